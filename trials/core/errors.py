@@ -1,0 +1,37 @@
+"""The error for input that cannot be used, and helpers that word it."""
+
+import difflib
+import json
+from collections.abc import Iterable
+
+MAX_LISTED_FAULTS = 50
+
+
+class InputError(ValueError):
+    """Input that cannot be used. Each of `faults` names a place and a cause."""
+
+    def __init__(self, summary: str, faults: Iterable[str] = ()) -> None:
+        found = list(faults)
+        self.summary = summary
+        self.faults = found[:MAX_LISTED_FAULTS]
+        if len(found) == MAX_LISTED_FAULTS + 1:  # As short as the line that would count it.
+            self.faults = found
+        elif len(found) > MAX_LISTED_FAULTS:
+            self.faults.append(f"and {len(found) - MAX_LISTED_FAULTS:,} more")
+        super().__init__("\n  ".join([summary, *self.faults]))
+
+
+class TooLargeError(InputError):
+    """Input past a published size limit."""
+
+
+def quoted(text: str, limit: int = 80) -> str:
+    """Quote a user's text so that any terminal, log or database can hold the message."""
+    clipped = text if len(text) <= limit else text[:limit] + "…"
+    return json.dumps(clipped, ensure_ascii=False).encode("utf-8", "backslashreplace").decode()
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or nothing."""
+    nearest = difflib.get_close_matches(word[:200], list(known), n=1)
+    return f" Did you mean {quoted(nearest[0])}?" if nearest else ""

@@ -1,0 +1,1 @@
+"""The file formats that the bench reads and writes."""

@@ -1,0 +1,54 @@
+"""Scores a JSON Lines file of answers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from trials.core import jsontext
+from trials.core.answer import answer_text
+from trials.core.arms import ARMS, build_packet
+from trials.core.corpus import Corpus, History, no_such_history
+from trials.core.errors import InputError
+from trials.core.packet import packet_of
+from trials.core.scoring import score_answer
+
+
+class AnswerLine(msgspec.Struct, frozen=True):
+    """One answer to score. Give `arm`, or `packet`: the ids of the records that the reader was shown."""
+
+    history: str
+    answer: str | dict[str, Any]
+    arm: str | None = None
+    packet: tuple[str, ...] | None = None
+
+
+def score_lines(corpus: Corpus, data: bytes, word_cap: int) -> Iterator[dict[str, Any]]:
+    """A result for each line that is not blank, in order. A line that cannot be used gives its error."""
+    histories = {history.id: history for history in corpus.histories}
+    for number, line in enumerate(jsontext.decode_lines(data), 1):
+        try:
+            if isinstance(line, InputError):
+                raise line
+            if line.strip():
+                yield _score_line(line, histories, word_cap) | {"status": corpus.status}
+        except InputError as error:
+            yield {"line": number, "error": str(error)}
+
+
+def _score_line(text: str, histories: dict[str, History], word_cap: int) -> dict[str, Any]:
+    line = jsontext.convert(jsontext.loads(text, keep_as_text="answer"), AnswerLine)
+    if line.history not in histories:
+        raise no_such_history(line.history, histories)
+    history = histories[line.history]
+    if line.arm is not None and line.packet is None:
+        packet = build_packet(line.arm, history.public, word_cap)
+        source = {"arm": line.arm, "label": ARMS[line.arm].label_for(history.public, word_cap, packet)}
+    elif line.packet is not None and line.arm is None:
+        packet, source = packet_of(history.public, line.packet), {}
+    else:
+        raise InputError('Give exactly one of "arm" and "packet".')
+    score = score_answer(history, packet, answer_text(line.answer))
+    capped = line.arm is None or ARMS[line.arm].capped
+    sizes = {"packet_words": packet.words, "over_cap": capped and packet.words > word_cap}
+    return {"history": history.id, **msgspec.to_builtins(score), **sizes, **source}

@@ -1,0 +1,37 @@
+"""Reads a JSON Lines file of the packets that an outside memory system made."""
+
+import msgspec
+
+from trials.core import jsontext
+from trials.core.corpus import no_such_history
+from trials.core.errors import InputError, quoted
+from trials.core.history import PublicHistory
+from trials.core.packet import positions_of
+
+
+class PacketLine(msgspec.Struct, frozen=True):
+    """The ids of the records that a memory system kept of one history."""
+
+    history: str
+    packet: tuple[str, ...]
+
+
+def parse_packets(data: bytes, histories: dict[str, PublicHistory]) -> dict[str, list[int]]:
+    """Each history's kept positions, by the hash of its public part. Every history needs exactly one line."""
+    kept, faults = dict[str, list[int]](), list[str]()
+    for number, text in enumerate(jsontext.decode_lines(data), 1):
+        try:
+            if isinstance(text, InputError):
+                raise text
+            if text.strip():
+                line = jsontext.convert(jsontext.loads(text), PacketLine)
+                if line.history not in histories:
+                    raise no_such_history(line.history, histories if len(faults) < 5 else ())
+                if line.history in kept:
+                    raise InputError(f"{quoted(line.history)} already has a packet.")
+                kept[line.history] = sorted(set(positions_of(histories[line.history], line.packet)))
+        except InputError as error:
+            faults.append(f"Line {number}: {error}")
+    if faults := faults or [f"{quoted(name)} has no line." for name in histories if name not in kept]:
+        raise InputError("The packets were refused.", faults)
+    return {jsontext.digest(public): kept[name] for name, public in histories.items()}

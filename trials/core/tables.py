@@ -1,0 +1,86 @@
+"""A report's tables. Cells keep their numbers, so a page rounds them and a CSV does not."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from trials.core.files.results import csv_lines
+
+_FIGURE = re.compile(r"[\d./]+( of \d+)?|none|undefined")
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\u2212": "$-$"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+_LATEX |= {sign: f"\\{sign}" for sign in "#$%&_{}"}
+
+
+class Percent(float):
+    def __str__(self) -> str:
+        return f"{self:.1%}"
+
+
+class Points(float):
+    """A difference between two rates."""
+
+    def __str__(self) -> str:
+        return f"{self * 100:+z.1f}".replace("-", "\u2212")
+
+
+class Decimals(float):
+    def __str__(self) -> str:
+        return "<0.001" if 0 < self < 0.001 else f"{self:z.3f}".replace("-", "\u2212")
+
+
+Cell = str | float | None
+
+
+class Table(NamedTuple):
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    note: str = ""
+
+    @property
+    def text_rows(self) -> list[list[str]]:
+        return [["" if cell is None else str(cell) for cell in row] for row in self.rows]
+
+    @property
+    def numeric(self) -> list[bool]:
+        """Which columns are set flush right."""
+        return [
+            index > 0
+            and all(not isinstance(row[index], str) or _FIGURE.fullmatch(str(row[index])) for row in self.rows)
+            for index in range(len(self.columns))
+        ]
+
+
+def as_csv(table: Table, source: str, cautions: Sequence[str]) -> Iterator[bytes]:
+    """`source` goes on every row, so that it survives sorting. The notes are in the first."""
+    notes = " ".join(["Rates are in percent.", table.note, *cautions]).strip()
+    rows = ([*map(_plain, row), source, "" if index else notes] for index, row in enumerate(table.rows))
+    return csv_lines([*table.columns, "Source", "Notes"], rows)
+
+
+def as_latex(table: Table, source: str, cautions: Sequence[str]) -> Iterator[bytes]:
+    def line(cells: Sequence[str]) -> str:
+        return f"    {' & '.join(map(_latex, cells))} \\\\"
+
+    lines = [
+        *(f"% {' '.join(caution.split())}" for caution in ("Needs \\usepackage{booktabs}.", *cautions)),
+        "\\begin{table}\n  \\centering\\small",
+        f"  \\caption{{{_latex(f'{table.title}. {source} {table.note}')}}}",
+        f"  \\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in table.numeric)}}}",
+        *("    \\toprule", line(table.columns), "    \\midrule", *map(line, table.text_rows), "    \\bottomrule"),
+        "  \\end{tabular}\n\\end{table}",
+    ]
+    return (f"{text}\n".encode(errors="backslashreplace") for text in lines)
+
+
+WRITERS = {"csv": as_csv, "tex": as_latex}
+
+
+def _plain(cell: Cell) -> Cell:
+    """On the scale that a page shows, in percent or in points, but not rounded as there."""
+    return round(cell * (100 if isinstance(cell, Percent | Points) else 1), 6) if isinstance(cell, float) else cell
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
