@@ -1,0 +1,109 @@
+"""A gate's chance of passing, worked out before any data. The variances are assumptions, and the planner says so."""
+
+from collections.abc import Callable
+from math import sqrt
+from typing import NamedTuple
+
+from scipy import special
+
+from trials.core.protocol import Gate
+from trials.core.stats.intervals import TAIL, t_quantile
+
+WANTED = 0.8
+
+# The spread of the true difference between families, and between readers.
+_FAMILY_SD, _READER_SD = 0.07, 0.05
+# The variance of a difference on one history: the arms' own part, and the part that more readers average away.
+_ARMS_VARIANCE, _READING_VARIANCE = 0.15, 0.10
+# The variance of a difference between trials on two histories, which is largest at a rate of one half.
+_UNPAIRED_VARIANCE = 0.5
+_FAMILY_CORRELATION = 0.05
+# The share of histories on which each error can be made, in the standard mix of pairs.
+_AT_RISK = {"missed_revision": 3 / 8, "false_revision": 4 / 8, "false_commitment": 1 / 8, "needless_deferral": 7 / 8}
+
+
+class Size(NamedTuple):
+    families: int
+    # Under one arm.
+    histories_a_family: float
+    paired: bool
+    overlap: int
+    # 1 for a model.
+    readers: int
+
+
+class Power(NamedTuple):
+    """`assumed` and `detectable` are true differences, or true rates. `detectable` passes 80% of the time."""
+
+    assumed: float
+    chance: float
+    detectable: float | None
+    families_needed: int | None
+
+
+def sample_size(variance: float, difference: float) -> int:
+    """Units for 80% power, by the normal approximation in Miller (2024), Adding Error Bars to Evals."""
+    quantiles = float(special.ndtri(1 - TAIL) + special.ndtri(WANTED))
+    return round(quantiles**2 * variance / difference**2)
+
+
+def power_of(gate: Gate, size: Size, gain: float) -> Power:
+    """A gate on one arm's rate assumes a rate that is `gain` inside its margin, or half-way to the end of the scale."""
+    sign, margin, needed = 1 if gate.below is None else -1, gate.margin, None
+    room = 1 - margin if sign > 0 else margin + bool(gate.versus)
+    if gate.versus:
+        lead, chance = gain - sign * margin, _contrast_chance(size)
+        needed = max(2, sample_size(_family_variance(size), lead)) if lead > 1e-6 else None
+    else:
+        lead, chance = min(gain, room / 2), _rate_chance(gate, size)
+    if size.families < 2:
+        return Power(margin + sign * lead, 0, None, needed)
+    least = _least_lead(chance, room)
+    return Power(margin + sign * lead, chance(lead), None if least is None else margin + sign * least, needed)
+
+
+def _family_variance(size: Size) -> float:
+    one_history = _ARMS_VARIANCE + _READING_VARIANCE / size.overlap if size.paired else _UNPAIRED_VARIANCE
+    return _FAMILY_SD**2 + one_history / size.histories_a_family
+
+
+def _contrast_chance(size: Size) -> Callable[[float], float]:
+    """Both intervals must clear the margin, so the weaker of the two sets the chance."""
+    clusters = [(size.families, _family_variance(size))]
+    if size.readers > 1:
+        trials_an_arm = size.families * size.histories_a_family * size.overlap / size.readers
+        clusters.append((size.readers, _READER_SD**2 + _UNPAIRED_VARIANCE / trials_an_arm))
+
+    def passing(count: int, variance: float, lead: float) -> float:
+        shift = lead / sqrt(variance / count)
+        failing = float(special.nctdtr(count - 1, shift, t_quantile(count - 1)))
+        return 1 - failing if 0 <= failing <= 1 else float(shift > 0)  # Far out in a tail, SciPy gives NaN.
+
+    return lambda lead: min(passing(count, variance, lead) for count, variance in clusters)
+
+
+def _rate_chance(gate: Gate, size: Size) -> Callable[[float], float]:
+    """An exact binomial test, on as many trials as the families, or if fewer the readers, are worth."""
+    each = size.histories_a_family * _AT_RISK.get(gate.metric, 1)
+    histories = size.families * each
+    worth = [(histories / (1 + max(0, each - 1) * _FAMILY_CORRELATION), size.families)]
+    if size.readers > 1:
+        trials = histories * size.overlap
+        worth.append((trials / (1 + trials / size.readers * _READER_SD**2 / 0.25), size.readers))
+    # The interval shrinks its sample by this ratio when the clusters are few.
+    count = int(
+        min(n * min(1, t_quantile(max(1, n - 1)) / t_quantile(max(1, clusters - 1))) ** 2 for n, clusters in worth)
+    )
+    bound = gate.margin if gate.below is not None else 1 - gate.margin
+    most = int((special.bdtr(range(count + 1), count, bound) < TAIL).sum()) - 1
+    return lambda lead: float(special.bdtr(most, count, max(0, bound - lead))) if most >= 0 else 0.0
+
+
+def _least_lead(chance: Callable[[float], float], room: float) -> float | None:
+    if chance(room) < WANTED:
+        return None
+    low, high = 0.0, room
+    for _ in range(20):
+        middle = (low + high) / 2
+        low, high = (middle, high) if chance(middle) < WANTED else (low, middle)
+    return high
