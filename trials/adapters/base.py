@@ -1,0 +1,144 @@
+"""What a run asks of its services, and the one error that they raise."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from threading import Thread
+from typing import Any, Literal, Protocol, TypeVar
+
+import msgspec
+
+from trials.core.errors import InputError
+from trials.core.runs.protocol import Service
+
+T = TypeVar("T")
+FailureKind = Literal["timeout", "connection", "rate_limited", "server_error", "rejected", "bad_reply"]
+Choice = Literal["proceed", "clarify", "review"]
+ChatMessages = Sequence[Mapping[str, str]]
+
+# A shorter key, such as "none" for a local server, is likelier to be an ordinary word of a reply.
+_SHORTEST_SECRET_IN_A_REPLY = 8
+
+
+class ServiceError(Exception):
+    def __init__(self, kind: FailureKind, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class Draft(msgspec.Struct, frozen=True):
+    text: str
+    finish_reason: str | None
+    model: str | None
+    request_id: str | None
+    usage: dict[str, int]
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    choice: Choice
+    confidence: float
+    probabilities: dict[str, float]
+    model: str | None
+    request_id: str | None
+    usage: dict[str, int]
+    # An `llm` reviewer's own words. If they hold no probabilities, the choice is "review".
+    text: str | None = None
+
+
+class ReviewQuestion(msgspec.Struct, frozen=True):
+    instructions: str
+    criteria: dict[str, str]
+    # How a chat model is to reply. Jev needs no telling.
+    reply_form: str
+
+
+class Worker(Protocol):
+    def draft(self, messages: ChatMessages, schema: Mapping[str, Any]) -> Draft: ...
+
+
+class Memory(Protocol):
+    def ingest(self, bank: str, text: str) -> None:
+        """Create the bank, and return once it holds the text. Doing so again changes nothing."""
+
+    def recall(self, bank: str, query: str) -> list[str]: ...
+
+    def delete(self, bank: str) -> None: ...
+
+
+class Reviewer(Protocol):
+    def judge(self, state: Mapping[str, Any], question: ReviewQuestion) -> Verdict: ...
+
+
+def secret_of(service: Service) -> str | None:
+    if service.api_key_env is None:
+        return None
+    secret = os.environ.get(service.api_key_env, "").strip()
+    if not secret:
+        raise InputError(f"The environment variable {service.api_key_env} is not set.")
+    if not (secret.isascii() and secret.isprintable()):
+        raise InputError(f"The environment variable {service.api_key_env} holds characters that no key has.")
+    return secret
+
+
+def without_secret(text: str, secret: str | None) -> str:
+    """Some servers repeat the key that they were sent."""
+    return text.replace(secret, "[secret]") if secret and len(secret) >= _SHORTEST_SECRET_IN_A_REPLY else text
+
+
+def optional_text(value: Any, secret: str | None) -> str | None:
+    return without_secret(value, secret) if isinstance(value, str) else None
+
+
+def token_counts(taken_in: Any, given_out: Any) -> dict[str, int]:
+    counts = {"input_tokens": taken_in, "output_tokens": given_out}
+    return {name: count for name, count in counts.items() if isinstance(count, int) and 0 <= count < 2**53}
+
+
+@contextmanager
+def as_service_error(secret: str | None) -> Iterator[None]:
+    """Whatever a client raises becomes a `ServiceError` whose message is safe to store."""
+    try:
+        yield
+    except ServiceError:
+        raise
+    except Exception as error:
+        message = " ".join(f"{type(error).__name__}: {error}".split())
+        # A client may have cut its message short in the middle of the key.
+        for length in range(len(secret or ""), min(len(secret or "x"), _SHORTEST_SECRET_IN_A_REPLY) - 1, -1):
+            message = message.replace((secret or "")[:length], "[secret]")
+        storable = message[:400].encode("utf-8", "backslashreplace").decode().replace("\x00", " ")
+        raise ServiceError(_kind_of(error), storable) from None
+
+
+def in_background(call: Callable[[], T]) -> Future[T]:
+    """A daemon thread, unlike an executor's, lets Ctrl-C end the process without waiting for a slow model."""
+    outcome = Future[T]()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    Thread(target=work, daemon=True).start()
+    return outcome
+
+
+def within(seconds: float, call: Callable[[], T]) -> T:
+    """A client's own time-out is for each read, so a server that trickles would never reach it."""
+    outcome = in_background(call)
+    if not wait([outcome], seconds).done:
+        raise ServiceError("timeout", f"There was no whole reply in {seconds:g} seconds.")
+    return outcome.result()
+
+
+def _kind_of(error: Exception) -> FailureKind:
+    status = getattr(error, "status_code", None) or getattr(error, "status", None)
+    if isinstance(status, int) and status >= 400:
+        return "rate_limited" if status == 429 else "server_error" if status >= 500 else "rejected"
+    # The three clients share no base classes, but they name their errors alike.
+    lineage = " ".join(kind.__name__ for kind in type(error).__mro__)
+    if "Timeout" in lineage:
+        return "timeout"
+    return "connection" if any(word in lineage for word in ("Connect", "OSError", "Payload")) else "bad_reply"

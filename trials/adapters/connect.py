@@ -1,0 +1,32 @@
+"""Makes each service's adapter from its settings."""
+
+from collections.abc import Callable
+
+from trials.adapters.base import Memory, Reviewer, Worker
+from trials.core.runs import protocol
+
+
+def worker(settings: protocol.Chat) -> Worker:
+    from trials.adapters.chat import ChatWorker
+
+    return ChatWorker(settings)
+
+
+def memory(settings: protocol.Memory, text_of: Callable[[str], str]) -> Memory:
+    if settings.kind == "hindsight":
+        from trials.adapters.hindsight import HindsightMemory
+
+        return HindsightMemory(settings)
+    from trials.adapters.builtin_memory import BuiltinMemory
+
+    return BuiltinMemory(text_of)
+
+
+def reviewer(settings: protocol.Reviewer) -> Reviewer:
+    if settings.kind == "jev":
+        from trials.adapters.jev import JevReviewer
+
+        return JevReviewer(settings)
+    from trials.adapters.llm_reviewer import LlmReviewer
+
+    return LlmReviewer(settings)

@@ -1,0 +1,1 @@
+"""What a live model run is given: its protocol and its recall suite."""

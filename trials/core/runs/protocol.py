@@ -1,0 +1,151 @@
+"""A run's protocol: the task, and the services that it calls."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, get_args
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec.structs import replace
+
+from trials.core import jsontext
+from trials.core.errors import InputError
+from trials.core.history import Name, Value
+from trials.core.packet import DEFAULT_WORD_CAP
+from trials.core.protocol import Gate, arm_faults, gate_faults
+
+Mode = Literal["baseline", "memory", "reviewer", "combined"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+WITH_MEMORY = frozenset({"memory", "combined"})
+WITH_REVIEWER = frozenset({"reviewer", "combined"})
+BUILTIN_SUITE = "project-facts"
+
+_OWN_KEYS = {"recall": ("suite", "source", "modes", "memory"), "revision": ("corpus", "arms", "word_cap", "gates")}
+
+
+class Service(Value, frozen=True, omit_defaults=False, kw_only=True):
+    # Set when the address came from an endpoint that an admin registered.
+    endpoint: Name | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=1800)] = 300
+    retries: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0
+
+
+class Chat(Service, frozen=True, kw_only=True):
+    """An OpenAI-compatible chat endpoint."""
+
+    model: Name | None = None
+    temperature: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0
+    max_tokens: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1024
+    json_schema: bool = False
+
+
+class Memory(Service, frozen=True, kw_only=True):
+    kind: Literal["builtin", "hindsight"] = "builtin"
+    keep_banks: bool = False
+
+
+class Reviewer(Chat, frozen=True, kw_only=True):
+    kind: Literal["jev", "llm"] = "jev"
+    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.6
+
+
+class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
+    """A live run of a model, on the recall task or the revision task."""
+
+    task: Literal["recall", "revision"] = "recall"
+    suite: str = BUILTIN_SUITE
+    source: str | None = None
+    modes: Annotated[tuple[Mode, ...], msgspec.Meta(min_length=1, max_length=4)] = MODES
+    corpus: str = ""
+    arms: Annotated[tuple[str, ...], msgspec.Meta(max_length=50)] = ()
+    word_cap: Annotated[int, msgspec.Meta(ge=1, le=10_000_000)] = DEFAULT_WORD_CAP
+    gates: Annotated[tuple[Gate, ...], msgspec.Meta(max_length=50)] = ()
+    repeats: Annotated[int, msgspec.Meta(ge=1, le=100)] = 2
+    concurrency: Annotated[int, msgspec.Meta(ge=1, le=64)] = 1
+    unwrap: bool = False
+    worker: Chat
+    memory: Memory = Memory()
+    reviewer: Reviewer | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """What the run compares: modes, or arms."""
+        return self.modes if self.task == "recall" else self.arms
+
+    @property
+    def memory_modes(self) -> list[str]:
+        return [mode for mode in self.columns if self.task == "recall" and mode in WITH_MEMORY]
+
+    def reviews(self, column: str) -> bool:
+        return column in WITH_REVIEWER if self.task == "recall" else self.reviewer is not None
+
+    def services(self) -> dict[str, Service]:
+        """Those that the run will call."""
+        memory = {"memory": self.memory} if self.memory_modes else {}
+        return {"worker": self.worker, **memory, **({"reviewer": self.reviewer} if self.reviewer else {})}
+
+    def as_document(self) -> dict[str, Any]:
+        """Without the other task's keys."""
+        unused = _OWN_KEYS["revision" if self.task == "recall" else "recall"]
+        return {key: value for key, value in msgspec.to_builtins(self).items() if key not in unused}
+
+
+def read_run_protocol(document: Any) -> RunProtocol:
+    """Checks the form. `complete` checks the rest, once any endpoints are filled in."""
+    protocol = jsontext.convert(document, RunProtocol)
+    other = "revision" if protocol.task == "recall" else "recall"
+    if strays := [key for key in _OWN_KEYS[other] if key in document]:
+        raise InputError(f'$.{strays[0]}: this key belongs to task = "{other}", and the task is "{protocol.task}".')
+    return protocol
+
+
+def complete(protocol: RunProtocol) -> RunProtocol:
+    """Write out the defaults that depend on other keys, so that the frozen protocol leaves nothing implied."""
+    worker, reviewer = protocol.worker, protocol.reviewer or Reviewer()
+    if reviewer.kind == "jev":
+        key = reviewer.api_key_env or "TYPESAFE_API_KEY"
+        reviewer = replace(reviewer, model=reviewer.model or "jev-latest", api_key_env=key)
+    elif reviewer.base_url is None:
+        shared = {"endpoint": worker.endpoint, "base_url": worker.base_url, "api_key_env": worker.api_key_env}
+        reviewer = replace(reviewer, model=reviewer.model or worker.model, **shared)
+    completed = replace(protocol, reviewer=reviewer if any(map(protocol.reviews, protocol.columns)) else None)
+    if faults := list(_faults(completed)):
+        raise InputError("The protocol was refused.", faults)
+    return completed
+
+
+def _faults(protocol: RunProtocol) -> Iterator[str]:
+    if protocol.task == "revision":
+        yield from (f"{key}: a revision run needs it." for key in ("corpus", "arms") if not getattr(protocol, key))
+        yield from arm_faults(protocol.arms)
+        yield from gate_faults(protocol.gates, protocol.arms)
+    elif len(set(protocol.modes)) < len(protocol.modes):
+        yield "modes: one is listed twice."
+    if protocol.memory.kind == "builtin" and protocol.memory.base_url is not None:
+        yield 'memory.base_url: the builtin memory has no address. Did you mean kind = "hindsight"?'
+    for name, service in protocol.services().items():
+        kind = getattr(service, "kind", "llm")
+        if service.base_url is None and kind in ("llm", "hindsight"):
+            yield f"{name}.base_url: it is missing."
+        if isinstance(service, Chat) and not (service.model and service.model.isprintable()):
+            yield f"{name}.model: give the model's name."
+        yield from (f"{name}.{fault}" for fault in address_faults(service.base_url, service.api_key_env))
+
+
+def address_faults(base_url: str | None, api_key_env: str | None) -> Iterator[str]:
+    """Neither value is quoted back, since a slip here is often a secret."""
+    if api_key_env is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,99}", api_key_env):
+        yield "api_key_env: give the name of an environment variable, and never the key itself."
+    if base_url is None:
+        return
+    try:
+        url = urlsplit(base_url)
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not base_url.isprintable() or " " in base_url:
+        yield "base_url: it must be an address such as http://127.0.0.1:8080/v1."
+    elif "@" in url.netloc or url.query or url.fragment:
+        yield "base_url: it may hold no password and no query, because it is stored. Use api_key_env."

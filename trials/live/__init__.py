@@ -1,0 +1,1 @@
+"""One live trial, from recall to grade, and the figures of a run. No Django is needed here."""
