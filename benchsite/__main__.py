@@ -1,0 +1,3 @@
+from benchsite.cli import main
+
+main()

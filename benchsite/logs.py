@@ -1,0 +1,24 @@
+import logging
+import re
+import traceback
+from typing import Any
+
+from django.db import InterfaceError, OperationalError
+
+# Gunicorn quotes a malformed request, which may hold a token, a cookie or an answer.
+_SECRET = re.compile(r"(/link/|\brb_)[\w-]+|(Invalid request from ip=\S* [\w ]*).*", re.DOTALL)
+
+
+class Redacting(logging.Formatter):
+    """Keeps links, tokens, keys and answers out of the log."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        record.exc_text = None  # Another handler may have cached it unredacted.
+        return _SECRET.sub(r"\1\2…", super().format(record))
+
+    def formatException(self, ei: Any) -> str:
+        """An error's message may quote any value, so only those about the machine are kept."""
+        kind, error, frames = ei
+        if isinstance(error, OperationalError | InterfaceError | OSError):
+            return f"{kind.__name__}: {str(error).partition(chr(10))[0]}"
+        return f"Traceback (most recent call last):\n{''.join(traceback.format_tb(frames))}{kind.__name__}"

@@ -1,0 +1,55 @@
+"""Who may do what. What a person may not see answers 404, whether or not it exists."""
+
+from django.contrib.auth.models import AnonymousUser
+from django.db.models import Q
+
+from trials.errors import ConflictError, NotFoundError
+from trials.models import Corpus, Participant, Role, User
+
+NOTHING_HERE = "There is nothing here, or it is not yours to see."
+
+
+def has_role(person: User | AnonymousUser, role: Role) -> bool:
+    return isinstance(person, User) and person.is_active and not person.roles.isdisjoint((role, Role.ADMIN))
+
+
+def require_role(person: User | None, role: Role) -> None:
+    """`None` stands for a command run on the server, whose operator can read the database anyway."""
+    if person is not None and not has_role(person, role):
+        raise NotFoundError(NOTHING_HERE)
+
+
+def corpora_seen_by(person: User) -> Q:
+    """The corpora whose names and checks a person may see."""
+    if has_role(person, Role.AUTHOR):
+        return Q()
+    if has_role(person, Role.COORDINATOR):
+        return Q(builtin=True) | Q(pk__in=person.granted_corpora.values("pk"))
+    return Q(builtin=True)
+
+
+def corpora_practised_by(person: User) -> Q:
+    """Practice ends in a reveal, so beyond the built-in corpus it is for those who may see keys anyway."""
+    return Q() if has_role(person, Role.AUTHOR) else Q(builtin=True)
+
+
+def studies_run_by(person: User) -> Q:
+    require_role(person, Role.COORDINATOR)
+    if not has_role(person, Role.ADMIN):
+        return Q(owner=person)
+    # An admin who reads in someone's study stays as blind to it as any other reader.
+    return Q(owner=person) | ~Q(
+        pk__in=Participant.objects.filter(user=person, status=Participant.Status.SEATED).values("study")
+    )
+
+
+def corpora_closed_to(person: User) -> Q:
+    """Practice would teach a seated reader the very histories that they are to read blind, or to qualify on."""
+    places = Participant.objects.filter(user=person, status=Participant.Status.SEATED).select_related("study")
+    closed = Q(pk__in=[place.study.corpus_id for place in places])
+    return closed | Q(builtin=True) if any(place.needs_qualifying for place in places) else closed
+
+
+def require_practice_open(person: User, corpus: Corpus) -> None:
+    if Corpus.objects.filter(corpora_closed_to(person), pk=corpus.pk).exists():
+        raise ConflictError("You have a seat in a study that uses this corpus, so practice on it is closed for now.")

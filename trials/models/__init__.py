@@ -1,0 +1,61 @@
+from importlib import import_module
+
+from trials.models.accounts import ApiToken, Role, SignInLink, User
+from trials.models.arms import UploadedArm, UploadedPacket
+from trials.models.audit import CellTotal, Mark, MarkTotal, Note, Rescore, Ruling
+from trials.models.checks import CheckBatch, CheckReport
+from trials.models.corpora import Corpus, CorpusVersion, Generation, History, Packet, PublicPart
+from trials.models.exposures import Exposure
+from trials.models.jobs import Job, Pulse
+from trials.models.log import Event
+from trials.models.runs import Endpoint, FrozenRun, RecallSuite, Run, RunTrial
+from trials.models.seats import Cell, Participant, Seat, Slot
+from trials.models.sessions import Draft, Problem, Submission, TrialSession
+from trials.models.studies import Amendment, Analysis, Bundle, Study
+
+# Django must load the sealed table, but this package does not hand it out.
+import_module("trials.models.keys")
+
+__all__ = [
+    "Amendment",
+    "Analysis",
+    "ApiToken",
+    "Bundle",
+    "Cell",
+    "CellTotal",
+    "CheckBatch",
+    "CheckReport",
+    "Corpus",
+    "CorpusVersion",
+    "Draft",
+    "Endpoint",
+    "Event",
+    "Exposure",
+    "FrozenRun",
+    "Generation",
+    "History",
+    "Job",
+    "Mark",
+    "MarkTotal",
+    "Note",
+    "Packet",
+    "Participant",
+    "Problem",
+    "PublicPart",
+    "Pulse",
+    "RecallSuite",
+    "Rescore",
+    "Role",
+    "Ruling",
+    "Run",
+    "RunTrial",
+    "Seat",
+    "SignInLink",
+    "Slot",
+    "Study",
+    "Submission",
+    "TrialSession",
+    "UploadedArm",
+    "UploadedPacket",
+    "User",
+]

@@ -1,0 +1,140 @@
+from functools import cached_property
+
+from django.db import models
+
+from trials.core import jsontext, packet
+from trials.core.arms import Tag, tag
+from trials.core.history import MAX_NAME_CHARS, PublicHistory
+from trials.models.accounts import User
+
+
+class Corpus(models.Model):
+    name = models.CharField(max_length=80, unique=True)
+    builtin = models.BooleanField(default=False)
+    coordinators = models.ManyToManyField(User, related_name="granted_corpora", blank=True)
+    # Arms that an author has asked to have in its checks, besides the built-in ones.
+    more_arms = models.JSONField(default=list)
+    created_at = models.DateTimeField(auto_now_add=True)
+    retired_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name_plural = "corpora"
+        ordering = ("-builtin", "name")
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def current(self) -> "CorpusVersion":
+        return self.versions.get(is_current=True)
+
+
+class CorpusVersion(models.Model):
+    """A corpus's content. Once anyone has a trial on it, it never changes."""
+
+    corpus = models.ForeignKey(Corpus, models.PROTECT, related_name="versions")
+    number = models.PositiveIntegerField()
+    is_current = models.BooleanField(default=True)
+    status = models.CharField(max_length=40)
+    content_hash = models.CharField(max_length=64)
+    history_count = models.PositiveIntegerField(default=0)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=["corpus", "number"], name="version_number_once"),
+            models.UniqueConstraint(fields=["corpus"], condition=models.Q(is_current=True), name="one_current_version"),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.corpus.name}, version {self.number}"
+
+
+class PublicPart(models.Model):
+    """A history's question and messages, stored once under its hash and shared by copies and versions."""
+
+    hash = models.CharField(max_length=64, primary_key=True)
+    json = models.TextField()
+    # As `outline_of` gives it, so that serving and scoring a trial cost little more for a long history.
+    outline_json = models.TextField()
+
+    def __str__(self) -> str:
+        return self.hash
+
+    @cached_property
+    def value(self) -> PublicHistory:
+        return jsontext.decode(self.json.encode(), PublicHistory)
+
+    @cached_property
+    def outline(self) -> PublicHistory:
+        return jsontext.decode(self.outline_json.encode(), PublicHistory)
+
+
+class History(models.Model):
+    version = models.ForeignKey(CorpusVersion, models.CASCADE, related_name="histories", db_index=False)
+    position = models.PositiveIntegerField()
+    name = models.CharField("id", max_length=MAX_NAME_CHARS)
+    family = models.CharField(max_length=MAX_NAME_CHARS)
+    pair = models.CharField(max_length=MAX_NAME_CHARS, blank=True)
+    kind = models.CharField(max_length=MAX_NAME_CHARS, blank=True)
+    public = models.ForeignKey(PublicPart, models.PROTECT, related_name="+")
+    content_hash = models.CharField(max_length=64)
+    # A worker sets these two. Until then `scorable` is null.
+    scorable = models.BooleanField(null=True)
+    findings = models.TextField(blank=True)
+
+    class Meta:
+        verbose_name_plural = "histories"
+        ordering = ("version_id", "position")
+        constraints = (models.UniqueConstraint(fields=["version", "name"], name="history_id_once"),)
+        indexes = (models.Index(fields=["version", "pair"]), models.Index(fields=["version", "position"]))
+
+    def __str__(self) -> str:
+        return self.name
+
+    def matched(self) -> "History | None":
+        if not self.pair:
+            return None
+        return History.objects.filter(version_id=self.version_id, pair=self.pair).exclude(pk=self.pk).first()
+
+
+class Packet(models.Model):
+    """What one arm kept of one public part. It holds nothing sealed."""
+
+    public = models.ForeignKey(PublicPart, models.PROTECT, related_name="+", db_index=False)
+    arm = models.CharField(max_length=80)
+    arm_version = models.CharField(max_length=200)
+    word_cap = models.PositiveIntegerField()
+    # False while this packet calls for its arm's warning.
+    tested = models.BooleanField()
+    json = models.TextField()
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=["public", "arm", "arm_version", "word_cap"], name="packet_once"),
+        )
+
+    def __str__(self) -> str:
+        return f"packet {self.pk}"
+
+    @cached_property
+    def value(self) -> packet.Packet:
+        return jsontext.decode(self.json.encode(), packet.Packet)
+
+    @property
+    def method(self) -> Tag:
+        return tag(self.arm, tested=self.tested)
+
+
+class Generation(models.Model):
+    """A corpus that a worker has yet to generate. The row, and so the seed, goes once the corpus is stored."""
+
+    name = models.CharField(max_length=80)
+    families = models.PositiveIntegerField()
+    messages = models.PositiveIntegerField()
+    seed = models.CharField(max_length=200)
+    # Whoever chose the seed can work out every key.
+    seed_known_to = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+
+    def __str__(self) -> str:
+        return f"generation:{self.name}"

@@ -1,0 +1,49 @@
+import uuid
+
+from django.db import models
+
+
+class Job(models.Model):
+    """One short piece of background work, which is safe to repeat."""
+
+    class Status(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        DONE = "done"
+        FAILED = "failed"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    kind = models.CharField(max_length=40)
+    # The id of the row that the job works on.
+    target = models.BigIntegerField()
+    # Jobs with one subject share a progress bar.
+    subject = models.CharField(max_length=100, db_index=True)
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
+    steps_done = models.PositiveIntegerField(default=0)
+    steps = models.PositiveIntegerField(default=1)
+    attempts = models.PositiveSmallIntegerField(default=0)
+    # If the job has not ended by then, its message or its worker is taken for lost, and it is sent again.
+    lease_until = models.DateTimeField(null=True, db_index=True)
+    error = models.TextField(blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = (
+            models.CheckConstraint(
+                condition=models.Q(status__in=["queued", "running"], lease_until__isnull=False)
+                | models.Q(status__in=["done", "failed"], lease_until__isnull=True),
+                name="unfinished_job_has_lease",
+            ),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.target}"
+
+
+class Pulse(models.Model):
+    """One row: when a worker last took a message from the broker."""
+
+    at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"pulse at {self.at}"

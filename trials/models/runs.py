@@ -1,0 +1,134 @@
+import uuid
+
+from django.db import models
+
+from trials.models.accounts import User
+from trials.models.seats import Slot
+from trials.models.studies import Study
+
+
+class Endpoint(models.Model):
+    """A service that an admin allows runs, studies and checks to call."""
+
+    class Kind(models.TextChoices):
+        CHAT = "chat", "OpenAI-compatible chat"
+        HINDSIGHT = "hindsight", "Hindsight"
+        JEV = "jev", "Jev"
+        ARM = "arm", "A memory system as an arm, over HTTP"
+
+    name = models.SlugField(max_length=60, unique=True)
+    kind = models.CharField(max_length=10, choices=Kind)
+    base_url = models.CharField(max_length=500, blank=True)
+    model = models.CharField(max_length=200, blank=True)
+    api_key_env = models.CharField(max_length=100, blank=True)
+    in_use = models.BooleanField(default=True)
+
+    class Meta:
+        ordering = ("name",)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class RecallSuite(models.Model):
+    """A run keeps its own copy, so replacing a suite changes no result."""
+
+    name = models.CharField(max_length=80, unique=True)
+    json = models.TextField()
+    case_count = models.PositiveIntegerField()
+
+    class Meta:
+        ordering = ("name",)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Run(models.Model):
+    class Status(models.TextChoices):
+        RUNNING = "running"
+        PAUSED = "paused"
+        CANCELLED = "cancelled"
+        FINISHED = "finished"
+
+    uuid = models.UUIDField(unique=True, default=uuid.uuid4)
+    # Null for a command run on the server, which then only admins see.
+    owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    # `revbench run` makes the calls itself, with its own environment. Otherwise Celery workers do.
+    by_command = models.BooleanField()
+    task = models.CharField(max_length=10)
+    material = models.CharField(max_length=80, db_index=True)
+    model_name = models.CharField(max_length=200)
+    frozen_hash = models.CharField(max_length=64)
+    product = models.JSONField()
+    # A revision run's answers are this study's submissions.
+    study = models.OneToOneField(Study, models.PROTECT, null=True, related_name="run")
+    status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING)
+    message = models.TextField(blank=True)
+    planned = models.PositiveIntegerField()
+    # Null until ingestion and warm-up are over.
+    ingestion = models.JSONField(null=True)
+    # For each service, the trials of its present unbroken run of errors.
+    streaks = models.JSONField(default=dict)
+    # A job is preparing or finishing the run, so a second must not be sent.
+    advancing = models.BooleanField(default=False)
+    figures_json = models.TextField(blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = (
+            models.CheckConstraint(
+                condition=models.Q(status="finished", finished_at__isnull=False) & ~models.Q(figures_json="")
+                | ~models.Q(status="finished") & models.Q(finished_at=None, figures_json=""),
+                name="only_a_finished_run_has_figures",
+            ),
+        )
+
+    def __str__(self) -> str:
+        return f"run:{self.uuid}"
+
+
+class FrozenRun(models.Model):
+    """A run's protocol, suite and prompts. A trigger refuses to change or delete one."""
+
+    run = models.OneToOneField(Run, models.PROTECT, primary_key=True, related_name="+")
+    json = models.TextField()
+    earlier_runs = models.JSONField()
+
+    def __str__(self) -> str:
+        return f"frozen run {self.pk}"
+
+
+class RunTrial(models.Model):
+    """One planned trial, and its result once it has one."""
+
+    run = models.ForeignKey(Run, models.PROTECT, related_name="trials", db_index=False)
+    position = models.PositiveIntegerField()
+    # The case or the history, and its place in the suite or corpus.
+    row = models.CharField(max_length=200)
+    row_number = models.PositiveIntegerField()
+    # The mode or the arm.
+    column = models.CharField(max_length=80)
+    repeat = models.PositiveSmallIntegerField()
+    slot = models.ForeignKey(Slot, models.PROTECT, null=True, related_name="+", db_index=False)
+    # A job or a thread has it in hand.
+    taken = models.BooleanField(default=False)
+    # Empty until it has a result.
+    disposition = models.CharField(max_length=8, blank=True)
+    success = models.BooleanField(default=False)
+    result_json = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ("position",)
+        indexes = (
+            models.Index(fields=["run", "position"], condition=models.Q(disposition=""), name="trials_to_run"),
+            models.Index(fields=["run"], condition=models.Q(taken=True), name="trials_in_hand"),
+        )
+        constraints = (
+            models.UniqueConstraint(fields=["run", "position"], name="trial_position_once"),
+            models.UniqueConstraint(fields=["run", "row_number", "column", "repeat"], name="one_row_a_planned_trial"),
+        )
+
+    def __str__(self) -> str:
+        return f"trial {self.position}"

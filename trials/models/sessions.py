@@ -1,0 +1,146 @@
+import uuid
+from functools import cached_property
+from typing import Literal
+
+import msgspec
+from django.db import models
+
+from trials.core.score import Score
+from trials.models.accounts import User
+from trials.models.corpora import History, Packet
+from trials.models.fields import ExactTextField
+from trials.models.seats import Participant, Seat, Slot
+from trials.models.studies import Study
+
+
+class TrialSession(models.Model):
+    """One reader, one history and one packet."""
+
+    class Purpose(models.TextChoices):
+        PRACTICE = "practice"
+        PREVIEW = "preview"
+        QUALIFICATION = "qualification"
+        STUDY = "study"
+
+    class Ending(models.TextChoices):
+        """Why a trial can no longer be answered."""
+
+        REPLACED = "replaced"
+        CLOSED = "closed"
+        WITHDRAWN = "withdrawn"
+        # It had an answer, until its reader withdrew.
+        ERASED = "erased"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    purpose = models.CharField(max_length=13, choices=Purpose, default=Purpose.PRACTICE)
+    reader = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
+    history = models.ForeignKey(History, models.PROTECT, related_name="+")
+    packet = models.ForeignKey(Packet, models.PROTECT, related_name="+", db_index=False)
+    study = models.ForeignKey(Study, models.PROTECT, null=True, related_name="+")
+    participant = models.ForeignKey(Participant, models.PROTECT, null=True, related_name="sessions")
+    seat = models.ForeignKey(Seat, models.PROTECT, null=True, related_name="sessions")
+    slot = models.ForeignKey(Slot, models.PROTECT, null=True, related_name="+", db_index=False)
+    opened_at = models.DateTimeField(auto_now_add=True)
+    scored_at = models.DateTimeField(null=True)
+    revealed_at = models.DateTimeField(null=True)
+    ending = models.CharField(max_length=9, choices=Ending, blank=True)
+    # Time on task. The clock runs from `clock_from`, and is stopped while that is null.
+    seconds = models.FloatField(default=0)
+    clock_from = models.DateTimeField(null=True)
+    # A page reports that its reader is there, so silence means absence. A script reports nothing.
+    watched = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = (models.Index(fields=["reader", "opened_at"]),)
+        constraints = (
+            models.CheckConstraint(
+                condition=models.Q(revealed_at__isnull=True) | models.Q(scored_at__isnull=False),
+                name="no_reveal_before_a_score",
+            ),
+            models.CheckConstraint(condition=models.Q(ending="") | models.Q(scored_at=None), name="scored_or_ended"),
+            models.CheckConstraint(
+                condition=models.Q(purpose="study", slot__isnull=False, seat__isnull=False, participant__isnull=False)
+                | ~models.Q(purpose="study") & models.Q(slot=None),
+                name="only_a_study_trial_has_a_slot",
+            ),
+            models.UniqueConstraint(
+                fields=["seat"], condition=models.Q(scored_at=None, ending=""), name="one_open_trial_a_seat"
+            ),
+            models.UniqueConstraint(fields=["slot"], condition=models.Q(ending=""), name="one_result_a_slot"),
+        )
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    @property
+    def state(self) -> Literal["open", "scored", "revealed", "unanswered"]:
+        if self.ending:
+            return "unanswered"
+        return "revealed" if self.revealed_at else "scored" if self.scored_at else "open"
+
+    @property
+    def is_practice(self) -> bool:
+        return self.purpose == self.Purpose.PRACTICE
+
+    @property
+    def feedback_held(self) -> bool:
+        """Whether the score and the key must wait for the study to close."""
+        if self.purpose != self.Purpose.STUDY or self.study is None:
+            return False
+        return self.study.protocol.feedback == "after_close" and self.study.closed_at is None
+
+
+class Draft(models.Model):
+    """The answer as it is being typed. `revision` lets a stale tab's save be refused."""
+
+    session = models.OneToOneField(TrialSession, models.CASCADE, primary_key=True, related_name="+")
+    text = ExactTextField()
+    revision = models.PositiveIntegerField()
+
+    def __str__(self) -> str:
+        return f"draft {self.revision}"
+
+
+class Submission(models.Model):
+    """An answer as given, with its score. A trigger refuses any change to a row."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    session = models.ForeignKey(TrialSession, models.PROTECT, related_name="submissions")
+    answer = ExactTextField()
+    result = models.JSONField()
+    scorer_version = models.PositiveSmallIntegerField()
+    after_reveal = models.BooleanField()
+    # Outside practice, the first submission is the only one.
+    final = models.BooleanField()
+    exposed = models.BooleanField()
+    # Why a model gave no answer: "withheld" or "error". Such a trial scores 0, and is counted apart.
+    absence = models.CharField(max_length=8, blank=True)
+    submitted_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=["session"], condition=models.Q(final=True), name="one_final_submission"),
+        )
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    @cached_property
+    def score(self) -> Score:
+        return msgspec.convert(self.result, Score)
+
+    @property
+    def shown_score(self) -> Score | None:
+        """The score as its own reader may see it."""
+        return None if self.session.feedback_held else self.score
+
+
+class Problem(models.Model):
+    """What a reader reported about a trial."""
+
+    session = models.ForeignKey(TrialSession, models.PROTECT, related_name="+")
+    text = ExactTextField()
+    at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"problem {self.pk}"
