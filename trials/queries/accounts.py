@@ -1,0 +1,33 @@
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from trials.models import ApiToken, Role, SignInLink, User, direct
+from trials.models.accounts import hash_secret
+
+_TOKENS_OWNER = """
+    SELECT id, username, is_active, is_superuser FROM trials_user WHERE is_active
+    AND id = (SELECT user_id FROM trials_apitoken WHERE secret_hash = %s AND revoked_at IS NULL)
+"""
+
+
+def owner_of_token(secret: str) -> User | None:
+    owner: User | None = direct.first(User, _TOKENS_OWNER, [hash_secret(secret)])
+    return owner
+
+
+def live_link(secret: str) -> SignInLink | None:
+    links = SignInLink.objects.filter(secret_hash=hash_secret(secret), expires_at__gt=timezone.now())
+    usable = Q(user__is_active=True) if admins().exists() else Q(user__is_active=True) | Q(user=None)
+    return links.filter(usable).select_related("user").first()
+
+
+def own_tokens(person: User) -> QuerySet[ApiToken]:
+    return person.tokens.filter(revoked_at=None).order_by("-created_at")
+
+
+def admins() -> QuerySet[User]:
+    return User.objects.filter(Q(groups__name=Role.ADMIN) | Q(is_superuser=True), is_active=True)
+
+
+def coordinators() -> QuerySet[User]:
+    return User.objects.filter(groups__name=Role.COORDINATOR, is_active=True).order_by("username")

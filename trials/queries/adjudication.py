@@ -1,0 +1,56 @@
+"""The adjudication queue, and the answers to one cell."""
+
+from typing import Any
+
+from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery
+
+from trials.access import NOTHING_HERE
+from trials.errors import NotFoundError
+from trials.models import Cell, CellTotal, Ruling
+from trials.models.audit import UNANSWERED
+from trials.queries.audit import Scope
+
+_COUNTS = {
+    "answers": Count("submission", distinct=True),
+    "stances": Count("stance", distinct=True),
+    "failed": Count("pk", filter=Q(failure_bits__gt=0)),
+    "unsupported": Count("pk", filter=Q(cause="retrieval")),
+}
+
+
+def present_totals(scope: Scope) -> QuerySet[Any]:
+    """Each cell's blind, well-formed answers, counted now, as the fields of a `CellTotal`."""
+    marks = scope.marks().filter(exposed=False).exclude(cause__in=UNANSWERED)
+    totals: QuerySet[Any] = marks.values("cell_id", "arm", "excluded", name=F("history__name")).annotate(**_COUNTS)
+    return totals
+
+
+def queue(scope: Scope) -> QuerySet[Any]:
+    """Cells whose blind, well-formed answers differ, or agree against the key. Either way, one is not grounded.
+
+    Those not yet ruled on come first, and among them those whose packet held enough.
+    """
+    stored = CellTotal.objects.filter(analysis__study=scope.study).values(
+        "cell_id", "arm", "excluded", "name", *_COUNTS
+    )
+    totals: QuerySet[Any] = present_totals(scope) if scope.stored_choices is None else stored
+    ruling = Ruling.objects.filter(cell=OuterRef("cell")).order_by("-pk").values("verdict")[:1]
+    cells: QuerySet[Any] = (
+        totals.annotate(verdict=Subquery(ruling))
+        .filter(Q(failed__gt=0) | Q(verdict__isnull=False))
+        .order_by(F("verdict").asc(nulls_first=True), "excluded", "unsupported", "-failed", "cell_id")
+    )
+    return cells
+
+
+def cell(scope: Scope, cell_id: int) -> Cell:
+    cells = Cell.objects.filter(study=scope.study, qualifying=False)
+    found = cells.select_related("history__public", "packet", "study").filter(pk=cell_id).first()
+    if found is None:
+        raise NotFoundError(NOTHING_HERE)
+    return found
+
+
+def marks_of(scope: Scope, of_cell: Cell) -> QuerySet[Any]:
+    """Ordered by the submissions' random ids, so that the order tells nothing of who is who."""
+    return scope.marks().filter(cell=of_cell).select_related("submission").order_by("submission", "pk")

@@ -1,0 +1,44 @@
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from trials import access
+from trials.core.arms import ARMS
+from trials.core.checks import recipe
+from trials.core.preflight import TELLING_CHECKS
+from trials.models import CheckReport, Corpus, Role, User
+from trials.queries import corpora
+from trials.queries.jobs import Progress, progress_of
+
+
+class CheckState(NamedTuple):
+    """The last computed checks, if any, and the progress of the next, if workers owe one."""
+
+    corpus: Corpus
+    result: dict[str, Any] | None
+    computed_at: datetime | None
+    progress: Progress | None
+
+    @property
+    def passed(self) -> bool:
+        return self.result is not None and all(row["passed"] for row in self.result["preflight"])
+
+
+def state_of(person: User, name: str) -> CheckState:
+    corpus = corpora.named(corpora.visible(person), name)
+    reports = list(CheckReport.objects.filter(version__corpus=corpus).order_by("-pk")[:2])
+    progress = progress_of(str(reports[0])) if reports and reports[0].result is None else None
+    for report in reports:
+        if report.result is not None:
+            outdated = (report.content_hash, report.recipe) != (corpus.current.content_hash, recipe(ARMS.values()))
+            result = report.result | {"stale": outdated or progress is not None}
+            if not access.has_role(person, Role.AUTHOR):
+                result["preflight"] = [_without_telling(row) for row in result["preflight"]]
+            return CheckState(corpus, result, report.computed_at, progress)
+    return CheckState(corpus, None, None, progress)
+
+
+def _without_telling(row: dict[str, Any]) -> dict[str, Any]:
+    if row["passed"] or row["check"] not in TELLING_CHECKS:
+        return row
+    detail = f"Histories at fault: {len(row['histories'])}. Only authors see which, since that tells part of a key."
+    return row | {"detail": detail, "histories": []}

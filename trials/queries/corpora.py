@@ -1,0 +1,51 @@
+from django.db.models import QuerySet
+
+from trials import access
+from trials.core.corpus import no_such_history
+from trials.core.errors import quoted
+from trials.errors import NotFoundError
+from trials.models import Corpus, CorpusVersion, History, Role, User
+
+
+def visible(person: User | None) -> QuerySet[Corpus]:
+    return Corpus.objects.all() if person is None else Corpus.objects.filter(access.corpora_seen_by(person))
+
+
+def current_versions(person: User) -> QuerySet[CorpusVersion]:
+    versions = CorpusVersion.objects.filter(is_current=True, corpus__in=visible(person))
+    return versions.select_related("corpus").order_by("-corpus__builtin", "corpus__name")
+
+
+def for_practice(person: User) -> QuerySet[Corpus]:
+    return Corpus.objects.filter(access.corpora_practised_by(person))
+
+
+def open_for_practice(person: User, name: str) -> Corpus:
+    corpus = named(for_practice(person), name)
+    access.require_practice_open(person, corpus)
+    return corpus
+
+
+def named(corpora: QuerySet[Corpus], name: str) -> Corpus:
+    corpus = corpora.filter(name=name).first() if name.isprintable() else None
+    if corpus is None:
+        raise NotFoundError(f"There is no corpus {quoted(name)} that you may use for this.")
+    return corpus
+
+
+def managed(person: User | None, name: str) -> Corpus:
+    access.require_role(person, Role.AUTHOR)
+    return named(visible(person), name)
+
+
+def history_named(corpus: Corpus, name: str) -> History:
+    """A history of a corpus that one of the functions above returned."""
+    histories = corpus.current.histories
+    history = histories.filter(name=name).first()
+    if history is None:
+        raise NotFoundError(str(no_such_history(name, histories.values_list("name", flat=True)[:1000])))
+    return history
+
+
+def servable_names(corpus: Corpus) -> QuerySet[History, str]:
+    return corpus.current.histories.exclude(scorable=False).values_list("name", flat=True)

@@ -1,0 +1,98 @@
+from collections.abc import Iterable
+
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from trials import access
+from trials.core import corpus as core
+from trials.core.errors import quoted
+from trials.core.files.corpus import check_name
+from trials.errors import ConflictError
+from trials.models import Corpus, CorpusVersion, Exposure, Role, User
+from trials.services import exposures, log, sealed, versions
+from trials.services.locks import lock_corpus
+
+
+@transaction.atomic
+def import_corpus(*, actor: User | None, content: core.Corpus, name: str = "", builtin: bool = False) -> Corpus:
+    access.require_role(actor, Role.AUTHOR)
+    version = _new_corpus(name or content.name, content.status, builtin=builtin)
+    _fill(actor, version, content)
+    log.record(
+        actor=actor,
+        action="corpus imported",
+        subject=version.corpus,
+        detail=f"{version.history_count} histories",
+    )
+    return version.corpus
+
+
+@transaction.atomic
+def replace_content(*, actor: User | None, corpus: Corpus, content: core.Corpus) -> CorpusVersion:
+    access.require_role(actor, Role.AUTHOR)
+    corpus = lock_corpus(corpus.pk)
+    require_in_use(corpus)
+    if corpus.builtin:
+        raise ConflictError(
+            "Everyone can reveal the built-in corpus's keys, so it cannot be replaced. Upload a new one."
+        )
+    before = dict(corpus.current.histories.values_list("name", "public_id"))
+    version = versions.succeed(corpus.current)  # Always a new version, so that a wrong file destroys nothing.
+    version.status = content.status
+    _fill(actor, version, content)
+    for name, public_hash in version.histories.values_list("name", "public_id"):
+        exposures.carry_over(old_hash=before.get(name, public_hash), new_hash=public_hash)
+    log.record(actor=actor, action="corpus replaced", subject=corpus, detail=f"version {version.number}")
+    return version
+
+
+@transaction.atomic
+def copy_corpus(*, actor: User, corpus: Corpus, name: str) -> Corpus:
+    access.require_role(actor, Role.AUTHOR)
+    source = lock_corpus(corpus.pk).current
+    version = _new_corpus(name, source.status)
+    sealed.copy(source, version)
+    versions.changed(version)
+    log.record(actor=actor, action="corpus copied", subject=version.corpus, detail=f"from {source}")
+    return version.corpus
+
+
+@transaction.atomic
+def grant(*, actor: User, corpus: Corpus, coordinators: Iterable[User]) -> None:
+    """Set the whole list of coordinators who may use a corpus."""
+    access.require_role(actor, Role.AUTHOR)
+    people = list(coordinators)
+    corpus.coordinators.set(people)
+    log.record(actor=actor, action="grants changed", subject=corpus, detail=", ".join(map(str, people)) or "nobody")
+
+
+@transaction.atomic
+def set_retired(*, actor: User, corpus: Corpus, retired: bool) -> None:
+    """A retired corpus takes no new trial or edit. Its trials, scores and exports stay."""
+    access.require_role(actor, Role.AUTHOR)
+    if corpus.builtin:
+        raise ConflictError("The built-in corpus cannot be retired, because the worked example is in it.")
+    corpus.retired_at = timezone.now() if retired else None
+    corpus.save(update_fields=["retired_at"])
+    log.record(actor=actor, action="corpus retired" if retired else "corpus restored", subject=corpus)
+
+
+def require_in_use(corpus: Corpus) -> None:
+    if corpus.retired_at is not None:
+        raise ConflictError(f"The corpus {quoted(corpus.name)} is retired. An author can restore it in the admin site.")
+
+
+def _new_corpus(name: str, status: str, *, builtin: bool = False) -> CorpusVersion:
+    check_name(name)
+    try:
+        corpus = Corpus.objects.create(name=name, builtin=builtin)
+    except IntegrityError:
+        raise ConflictError(f"There is already a corpus named {quoted(name)}. Choose another name.") from None
+    return corpus.versions.create(number=1, status=status)
+
+
+def _fill(actor: User | None, version: CorpusVersion, content: core.Corpus) -> None:
+    sealed.store(version, content.histories)
+    hashes = version.histories.values_list("public_id", flat=True)
+    exposures.record(person=actor, public_hashes=hashes, road=Exposure.Road.UPLOAD)
+    versions.changed(version)

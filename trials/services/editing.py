@@ -1,0 +1,91 @@
+"""Changes to single histories."""
+
+from django.db import transaction
+from django.db.models import Max
+
+from trials import access
+from trials.core import corpus as core
+from trials.core import jsontext
+from trials.core.corpus import MAX_HISTORIES
+from trials.core.errors import InputError, quoted
+from trials.core.files.structure import structure_faults
+from trials.errors import ConflictError
+from trials.models import Corpus, CorpusVersion, Exposure, History, Role, User
+from trials.services import corpora, exposures, log, sealed, versions
+from trials.services.locks import lock_corpus
+
+
+@transaction.atomic
+def add_history(*, actor: User, corpus: Corpus, history: core.History) -> History:
+    access.require_role(actor, Role.AUTHOR)
+    _check_structure(history)
+    version = _version_to_edit(corpus)
+    if version.histories.count() >= MAX_HISTORIES:
+        raise InputError(f"A corpus may hold {MAX_HISTORIES:,} histories, and this one is full.")
+    _require_free_name(version, history.id)
+    sealed.store(version, [history], version.histories.aggregate(last=Max("position", default=-1))["last"] + 1)
+    return _saved(actor, version.histories.get(name=history.id), "history added")
+
+
+@transaction.atomic
+def edit_history(*, actor: User, row: History, history: core.History, opened_hash: str) -> History:
+    """A key that disagrees with the solver is saved, and then flagged. Returns the current version's row."""
+    access.require_role(actor, Role.AUTHOR)
+    _check_structure(history)
+    if jsontext.digest(history) == opened_hash:
+        return row
+    edited = _row_to_edit(row, opened_hash)
+    if history.id != row.name:
+        _require_free_name(edited.version, history.id)
+    sealed.overwrite(edited, history)
+    exposures.carry_over(old_hash=row.public_id, new_hash=edited.public_id)
+    return _saved(actor, edited, "history edited")
+
+
+@transaction.atomic
+def remove_history(*, actor: User, row: History) -> CorpusVersion:
+    access.require_role(actor, Role.AUTHOR)
+    removed = _row_to_edit(row, row.content_hash)
+    version = removed.version
+    removed.delete()
+    if not version.histories.exists():
+        raise ConflictError("A corpus needs at least one history. Retire the corpus instead.")
+    versions.changed(version)
+    log.record(
+        actor=actor,
+        action="history removed",
+        subject=version.corpus,
+        detail=f"{row}, version {version.number}",
+    )
+    return version
+
+
+def _check_structure(history: core.History) -> None:
+    if faults := [f"{place}: {cause}" for place, cause in structure_faults(history)]:
+        raise InputError("The history was not saved.", faults)
+
+
+def _version_to_edit(corpus: Corpus) -> CorpusVersion:
+    corpus = lock_corpus(corpus.pk)
+    corpora.require_in_use(corpus)
+    return versions.editable(corpus)
+
+
+def _row_to_edit(row: History, opened_hash: str) -> History:
+    """The row's counterpart in the version to edit, provided that nobody else has changed it meanwhile."""
+    counterpart = _version_to_edit(row.version.corpus).histories.filter(name=row.name, content_hash=opened_hash).first()
+    if counterpart is None:
+        raise ConflictError(f"{row.name} has been changed since you opened it. Open it again in a new tab to compare.")
+    return counterpart
+
+
+def _require_free_name(version: CorpusVersion, name: str) -> None:
+    if version.histories.filter(name=name).exists():
+        raise ConflictError(f"The corpus already has a history {quoted(name)}. Choose another id.")
+
+
+def _saved(actor: User, row: History, action: str) -> History:
+    exposures.record(person=actor, public_hashes=[row.public_id], road=Exposure.Road.ADMIN)
+    versions.changed(row.version)
+    log.record(actor=actor, action=action, subject=row.version.corpus, detail=f"{row}, version {row.version.number}")
+    return row

@@ -1,0 +1,46 @@
+"""Has a worker generate a corpus."""
+
+import secrets
+from collections.abc import Callable
+
+from django.db import transaction
+
+from trials import access
+from trials.core.errors import quoted
+from trials.core.generator.evaluation import check_request, generate_corpus
+from trials.errors import ConflictError
+from trials.models import Corpus, Exposure, Generation, Role, User
+from trials.services import corpora, exposures, jobs, log
+
+GENERATE = "generate_corpus"
+
+
+@transaction.atomic
+def request(*, actor: User, name: str, families: int, messages: int, seed: str) -> Generation:
+    access.require_role(actor, Role.AUTHOR)
+    check_request(name, families, messages)
+    if Corpus.objects.filter(name=name).exists():
+        raise ConflictError(f"There is already a corpus named {quoted(name)}. Choose another name.")
+    order = Generation.objects.create(
+        name=name,
+        families=families,
+        messages=messages,
+        seed=seed or secrets.token_hex(32),
+        seed_known_to=actor if seed else None,
+    )
+    log.record(actor=actor, action="generation requested", subject=order, detail=f"{families} families of {messages}")
+    jobs.enqueue(kind=GENERATE, subject=str(order), steps_by_target=[(order.pk, families)])
+    return order
+
+
+def generate(order_id: int, step: Callable[[], None]) -> None:
+    order = Generation.objects.filter(pk=order_id).first()
+    if order is None:
+        return
+    content = generate_corpus(order.name, order.families, order.messages, order.seed, step)
+    with transaction.atomic():
+        if Generation.objects.filter(pk=order_id).delete()[0]:
+            hashes = corpora.import_corpus(actor=None, content=content).current.histories.values_list(
+                "public", flat=True
+            )
+            exposures.record(person=order.seed_known_to, public_hashes=hashes, road=Exposure.Road.UPLOAD)

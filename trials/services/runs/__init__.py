@@ -1,0 +1,1 @@
+"""Live model runs, from the freeze to the files."""

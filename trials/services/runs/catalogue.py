@@ -1,0 +1,48 @@
+"""The endpoints and suites from which runs in the browser choose."""
+
+from typing import Any
+
+from django.db import IntegrityError, transaction
+
+from trials import access
+from trials.core import jsontext
+from trials.core.arms import check_new_name
+from trials.core.errors import InputError, quoted
+from trials.core.runs.protocol import BUILTIN_SUITE, address_faults
+from trials.core.runs.suite import Suite
+from trials.errors import ConflictError
+from trials.models import Endpoint, RecallSuite, Role, User
+from trials.queries import arms
+from trials.services import log
+
+
+@transaction.atomic
+def save_endpoint(*, actor: User | None, endpoint: Endpoint | None = None, **fields: Any) -> Endpoint:
+    access.require_role(actor, Role.ADMIN)
+    saved = Endpoint(pk=endpoint.pk if endpoint else None, **fields)
+    faults = list(address_faults(saved.base_url or None, saved.api_key_env or None))
+    if not saved.base_url and saved.kind != Endpoint.Kind.JEV:
+        faults.append("base_url: it is missing.")
+    if not saved.model and saved.kind == Endpoint.Kind.CHAT:
+        faults.append("model: a chat endpoint needs the model's name.")
+    if saved.kind in arms.SERVER_KINDS:
+        check_new_name(saved.name)
+    if faults:
+        raise InputError("The endpoint was not saved.", faults)
+    try:
+        saved.save()
+    except IntegrityError:
+        raise ConflictError(f"There is already an endpoint named {quoted(saved.name)}.") from None
+    log.record(actor=actor, action="endpoint saved", subject=saved, detail=saved.base_url)
+    return saved
+
+
+@transaction.atomic
+def store_suite(*, actor: User | None, suite: Suite, replace: bool = False) -> RecallSuite:
+    access.require_role(actor, Role.AUTHOR)
+    if suite.name == BUILTIN_SUITE or (not replace and RecallSuite.objects.filter(name=suite.name).exists()):
+        raise ConflictError(f"There is already a suite named {quoted(suite.name)}. Rename this one.")
+    content = {"json": jsontext.encode(suite).decode(), "case_count": len(suite.cases)}
+    row, _ = RecallSuite.objects.update_or_create(name=suite.name, defaults=content)
+    log.record(actor=actor, action="suite stored", subject=row, detail=f"{row.case_count} cases")
+    return row

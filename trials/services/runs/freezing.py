@@ -1,0 +1,121 @@
+"""Stores a run with its protocol and its plan of trials, before any call is made."""
+
+from typing import Any
+from uuid import UUID, uuid4
+
+from django.db import transaction
+
+from trials.core import corpus as core
+from trials.core import jsontext
+from trials.core.errors import InputError, quoted
+from trials.core.protocol import StudyProtocol
+from trials.core.schedule import rotated
+from trials.core.schedule.design import MAX_TRIALS
+from trials.errors import ConflictError
+from trials.live.frozen import CorpusStamp, Frozen, product
+from trials.models import Corpus, FrozenRun, Run, RunTrial, Study, User
+from trials.queries import runs
+from trials.services import corpora, log
+from trials.services.locks import lock_corpus
+
+_EARLIER_RUNS_LISTED = 20
+
+
+def freeze(
+    *, owner: User | None, frozen: Frozen, run_id: UUID | None = None, content: core.Corpus | None = None
+) -> Run:
+    """A command gives `run_id`, and drives the run itself. `content` is a corpus to import if it is not stored."""
+    # As it will be read back, where a default of 0 is 0.0, so that its hash can be checked.
+    frozen = jsontext.decode(jsontext.encode(frozen), Frozen)
+    protocol, stamp = frozen.protocol, product()
+    run = Run(
+        uuid=run_id or uuid4(),
+        owner=owner,
+        by_command=run_id is not None,
+        task=protocol.task,
+        material=frozen.material,
+        model_name=protocol.worker.model or "",
+        frozen_hash=jsontext.digest(frozen.as_document()),
+        product=stamp,
+    )
+    earlier = _earlier_runs(run, frozen)
+    with transaction.atomic():
+        if frozen.suite is not None:
+            rows = len(frozen.suite.cases)
+        else:
+            run.study = _study(run, frozen, content)
+            rows = run.study.corpus.current.histories.exclude(scorable=False).count()
+        run.planned = rows * len(protocol.columns) * protocol.repeats
+        if run.planned > MAX_TRIALS:
+            raise InputError(f"That makes {run.planned:,} trials. The limit is {MAX_TRIALS:,}.")
+        run.save()
+        FrozenRun.objects.create(run=run, json=jsontext.encode(frozen).decode(), earlier_runs=earlier)
+        _plan_recall(run, frozen)
+        log.record(actor=owner, action="run frozen", subject=run, detail=run.frozen_hash)
+    return run
+
+
+def _earlier_runs(run: Run, frozen: Frozen) -> list[dict[str, Any]]:
+    """The same person's runs on the same suite or corpus, so that tuning after a result shows."""
+    same = Run.objects.filter(task=run.task, material=run.material, owner=run.owner).order_by("-pk")
+    return [
+        {
+            "id": str(earlier.uuid),
+            "created_at": earlier.created_at.isoformat(timespec="seconds"),
+            "status": str(earlier.status),
+            # Older ones are still listed, so that their number shows.
+            "differences": runs.frozen_of(earlier).differences(frozen) if index < _EARLIER_RUNS_LISTED else None,
+        }
+        for index, earlier in enumerate(same)
+    ]
+
+
+def _plan_recall(run: Run, frozen: Frozen) -> None:
+    """The modes rotate, so that none always goes first. A revision run is planned when its study is locked."""
+    cases, protocol = frozen.suite.cases if frozen.suite else (), frozen.protocol
+    plan = (
+        {"row": case.id, "row_number": index, "column": mode, "repeat": repeat + 1}
+        for repeat in range(protocol.repeats)
+        for index, case in enumerate(cases)
+        for mode in rotated(protocol.modes, index + repeat)
+    )
+    RunTrial.objects.bulk_create(
+        (RunTrial(run=run, position=n, **trial) for n, trial in enumerate(plan, 1)), batch_size=500
+    )
+
+
+def check_corpus(frozen: Frozen) -> None:
+    """Raises now what freezing would raise about a stored corpus."""
+    if frozen.corpus and (corpus := Corpus.objects.filter(name=frozen.corpus.name).first()):
+        _require_as_frozen(corpus, frozen.corpus)
+
+
+def _require_as_frozen(corpus: Corpus, stamp: CorpusStamp) -> None:
+    corpora.require_in_use(corpus)
+    if corpus.current.content_hash != stamp.content_hash:
+        raise ConflictError(
+            f"The stored corpus {quoted(corpus.name)} has other content. Rename the file's corpus, "
+            "or store it first with `revbench importcorpus --replace`."
+        )
+
+
+def _study(run: Run, frozen: Frozen, content: core.Corpus | None) -> Study:
+    assert frozen.corpus is not None
+    protocol, name = frozen.protocol, frozen.corpus.name
+    if content is not None and not Corpus.objects.filter(name=name).exists():
+        corpora.import_corpus(actor=None, content=content)
+    corpus = lock_corpus(Corpus.objects.get(name=name).pk)
+    _require_as_frozen(corpus, frozen.corpus)
+    slug = f"run-{run.uuid.hex[:12]}"
+    design = StudyProtocol(
+        slug, name, protocol.arms, overlap=protocol.repeats, word_cap=protocol.word_cap, gates=protocol.gates
+    )
+    return Study.objects.create(
+        slug=slug,
+        owner=run.owner,
+        read_by_model=True,
+        corpus=corpus,
+        version=corpus.current,
+        protocol_json=jsontext.encode(design).decode(),
+        seat_count=protocol.repeats,
+    )

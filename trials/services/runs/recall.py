@@ -1,0 +1,64 @@
+"""A recall run's banks and trials."""
+
+from functools import lru_cache
+
+from trials.core.runs.protocol import WITH_MEMORY
+from trials.live.figures import Result
+from trials.live.frozen import Frozen
+from trials.live.grading import grade_draft, succeeded
+from trials.live.readiness import Banks
+from trials.live.trial import Rig
+from trials.models import Run, RunTrial
+from trials.queries import runs
+
+
+def rig_for(run: Run) -> Rig:
+    frozen = runs.frozen_of(run)
+    return Rig(
+        frozen.protocol, frozen.prompts, lambda bank: _text_of(frozen, _users(run)[int(bank.rpartition("-")[2])])
+    )
+
+
+def banks_of(run: Run) -> Banks:
+    frozen = runs.frozen_of(run)
+    return {
+        mode: {_bank(run, mode, number): _text_of(frozen, user) for number, user in enumerate(_users(run))}
+        for mode in frozen.protocol.memory_modes
+    }
+
+
+@lru_cache(maxsize=8)
+def _users_of(run: Run, frozen_hash: str) -> list[str]:
+    suite = runs.frozen_of(run).suite
+    return suite.users if suite else []
+
+
+def _users(run: Run) -> list[str]:
+    return _users_of(run, run.frozen_hash)
+
+
+def _text_of(frozen: Frozen, user: str) -> str:
+    return frozen.suite.text_of(user) if frozen.suite else ""
+
+
+def _bank(run: Run, mode: str, user_number: int) -> str:
+    return f"revbench-{run.uuid.hex[:12]}-{mode}-{user_number}"
+
+
+def attempt(run: Run, trial: RunTrial, rig: Rig) -> Result:
+    frozen = runs.frozen_of(run)
+    assert frozen.suite is not None
+    case, protocol = frozen.suite.cases[trial.row_number], frozen.protocol
+    bank = _bank(run, trial.column, _users(run).index(case.user)) if trial.column in WITH_MEMORY else None
+    trace = rig.run(case.question, reviewed=protocol.reviews(trial.column), bank=bank)
+    expected = None if case.expected is None else str(case.expected)
+    grade = None if trace.draft is None else grade_draft(trace.draft, expected, unwrapping=protocol.unwrap)
+    return Result(
+        trial.row,
+        trial.column,
+        trial.repeat,
+        succeeded(trace, grade, expected),
+        grade,
+        trace,
+        known=expected is not None,
+    )

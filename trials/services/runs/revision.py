@@ -1,0 +1,112 @@
+"""A model as a reader of the revision task. Its answers become an ordinary study's submissions."""
+
+import msgspec
+from django.db import connection, transaction
+from django.utils import timezone
+
+from trials.core.packet import render
+from trials.core.runs.wrapping import unwrap
+from trials.core.score import SCORER_VERSION
+from trials.core.scoring import score_answer
+from trials.live.figures import Result
+from trials.live.grading import DraftGrade
+from trials.live.readiness import NotReadyError
+from trials.live.trace import Trace
+from trials.live.trial import Rig
+from trials.models import Run, RunTrial, Slot, Study, Submission, TrialSession, User
+from trials.queries import runs
+from trials.services import marks, sealed
+from trials.services.locks import lock_run
+from trials.services.studies import locking, turns
+
+_NO_ANSWER = {"withheld": "The reviewer withheld the answer.", "error": "A call failed, so there is no answer."}
+
+
+def plan(run: Run, study: Study) -> None:
+    """Lock the study, which builds its packets, and plan a trial for each of its slots."""
+    locking.build(study.pk, lambda: None)
+    study.refresh_from_db()
+    if study.locked_at is None:
+        raise NotReadyError(f"The corpus cannot be used. {study.lock_error}")
+    with transaction.atomic():
+        if lock_run(run.pk).trials.exists():
+            return
+        for seat in study.seats.all():
+            # An account that nobody can sign in to, because a trial session has a reader.
+            reader = User.objects.create(username=f"{study.slug}-model-{seat.number}", password="!", is_active=False)
+            study.participants.create(
+                user=reader, seat=seat, pseudonym=f"M{seat.number}", invited=False, share=seat.size
+            )
+        slots = Slot.objects.filter(seat__study=study).order_by("seat__number", "position")
+        numbers, trials = dict[str, int](), []
+        for position, (slot_id, history, arm, repeat) in enumerate(
+            slots.values_list("pk", "cell__history__name", "cell__packet__arm", "seat__number"), 1
+        ):
+            place = {"row": history, "row_number": numbers.setdefault(history, len(numbers)), "column": arm}
+            trials.append(RunTrial(run=run, position=position, slot_id=slot_id, repeat=repeat, **place))
+        RunTrial.objects.bulk_create(trials, batch_size=500)
+        Run.objects.filter(pk=run.pk).update(planned=len(trials))
+
+
+def attempt(run: Run, trial: RunTrial, rig: Rig) -> Result:
+    assert trial.slot is not None
+    cell, protocol = trial.slot.cell, runs.frozen_of(run).protocol
+    public, packet = cell.history.public.value, cell.packet.value
+    # A person sees the decisions' ids and the cutoff on the page, whatever the question says.
+    asked = "; ".join(f"{decision.id} for {decision.project}" for decision in public.decisions)
+    question = f"{public.question}\nThe cutoff is t={public.cutoff}. The decisions are {asked}."
+    if not connection.in_atomic_block:
+        connection.close()  # Back to the pool, which is smaller than a run's concurrency may be.
+    trace = rig.run(question, reviewed=protocol.reviews(trial.column), evidence=[render(m) for m in packet.messages])
+
+    history, grade = sealed.load(cell.history), None
+    score = score_answer(history, packet, _draft(run, trace))
+    if trace.draft is not None:
+        grade = _grade(score.primary, score.format_error)
+    if absence := _absence(trace):
+        score = msgspec.structs.replace(score_answer(history, packet, ""), format_error=_NO_ANSWER[absence])
+    return Result(trial.row, trial.column, trial.repeat, bool(score.primary), grade, trace, score=score)
+
+
+def submit(run: Run, trial: RunTrial, result: Result) -> None:
+    """Store a result as a trial session and its submission, inside the caller's transaction."""
+    assert trial.slot is not None
+    assert run.study is not None
+    slot, absence = trial.slot, _absence(result.trace)
+    participant = run.study.participants.get(seat=slot.seat_id)
+    session = TrialSession.objects.create(
+        purpose=TrialSession.Purpose.STUDY,
+        reader=participant.user,
+        history=slot.cell.history,
+        packet=slot.cell.packet,
+        study=run.study,
+        participant=participant,
+        seat_id=slot.seat_id,
+        slot=slot,
+        scored_at=timezone.now(),
+        seconds=result.trace.seconds,
+    )
+    submission = Submission.objects.create(
+        session=session,
+        answer="" if absence else _draft(run, result.trace),
+        result=msgspec.to_builtins(result.score),
+        scorer_version=SCORER_VERSION,
+        absence=absence,
+        after_reveal=False,
+        final=True,
+        exposed=False,  # Each call starts afresh, and no prompt holds the worked example.
+    )
+    marks.add(submission, sealed.load(slot.cell.history), run.study.corpus_id, slot.cell_id, participant.pseudonym)
+    turns.count_answer(session, slot.position)
+
+
+def _draft(run: Run, trace: Trace) -> str:
+    return unwrap(trace.draft or "") if runs.frozen_of(run).protocol.unwrap else trace.draft or ""
+
+
+def _grade(primary: int | None, format_error: str | None) -> DraftGrade:
+    return "malformed" if format_error else "right" if primary else "wrong"
+
+
+def _absence(trace: Trace) -> str:
+    return {"answered": "", "error": "error"}.get(trace.disposition, "withheld")

@@ -1,0 +1,109 @@
+"""The only code that touches the sealed table. It serves the scorer and the workers.
+
+Whatever is shown to a person goes through `services.keys`, which records the exposure.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import TypeVar
+
+from trials.core import corpus as core
+from trials.core import jsontext
+from trials.core.key import Sealed
+from trials.core.scoring import outline_of
+from trials.models import Amendment, CorpusVersion, History, PublicPart, Study
+from trials.models.keys import CorrectedPart, SealedPart
+
+T = TypeVar("T")
+
+# For a query on the history `h` that fetches its sealed part along with other things. `from_text` reads the result.
+TEXT_OF_H = "(SELECT json FROM trials_sealedpart WHERE history_id = h.id)"
+
+_BATCH = 100
+
+
+def batches(items: Iterable[T], size: int = _BATCH) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def load(row: History) -> core.History:
+    return from_text(row, SealedPart.objects.get(history=row).json)
+
+
+def from_text(row: History, text: str, *, in_outline: bool = False) -> core.History:
+    public, sealed = row.public.outline if in_outline else row.public.value, jsontext.decode(text.encode(), Sealed)
+    return core.History(row.name, row.family, row.pair or None, row.kind or None, public, sealed)
+
+
+def load_corrected(study: Study, row: History, score_version: int) -> core.History:
+    """A study's history under one version of its scores."""
+    corrections = CorrectedPart.objects.filter(
+        amendment__study=study, amendment__history=row, amendment__score_version__lte=score_version
+    )
+    corrected = corrections.order_by("amendment__score_version").last() if score_version > 1 else None
+    return load(row) if corrected is None else from_text(row, corrected.json)
+
+
+def correction_of(amendment: Amendment) -> Sealed:
+    return jsontext.decode(CorrectedPart.objects.get(amendment=amendment).json.encode(), Sealed)
+
+
+def store_correction(amendment: Amendment, part: Sealed) -> None:
+    CorrectedPart.objects.create(amendment=amendment, json=jsontext.encode(part).decode())
+
+
+def load_many(history_ids: Sequence[int]) -> list[tuple[History, core.History]]:
+    parts = SealedPart.objects.filter(history__in=history_ids).select_related("history__public")
+    return [(part.history, from_text(part.history, part.json)) for part in parts.order_by("history__position")]
+
+
+def load_version(version: CorpusVersion) -> Iterator[tuple[History, core.History]]:
+    """Every history in order, a batch at a time, so that a large corpus is never in memory whole."""
+    for history_ids in batches(list(version.histories.values_list("pk", flat=True))):
+        yield from load_many(history_ids)
+
+
+def store(version: CorpusVersion, histories: Iterable[core.History], first_position: int = 0) -> None:
+    for batch in batches(enumerate(histories, first_position)):
+        rows = [_describe(History(version=version, position=position), history) for position, history in batch]
+        PublicPart.objects.bulk_create([row.public for row in rows], ignore_conflicts=True)
+        History.objects.bulk_create(rows)
+        SealedPart.objects.bulk_create(_sealed(row, history) for row, (_, history) in zip(rows, batch, strict=True))
+
+
+def overwrite(row: History, history: core.History) -> None:
+    _describe(row, history)
+    PublicPart.objects.bulk_create([row.public], ignore_conflicts=True)
+    row.save()
+    _sealed(row, history).save()
+
+
+def _describe(row: History, history: core.History) -> History:
+    row.name, row.family, row.pair, row.kind = (
+        history.id,
+        history.family,
+        history.pair or "",
+        history.kind or "",
+    )
+    whole, outline = (jsontext.encode(part).decode() for part in (history.public, outline_of(history.public)))
+    row.public = PublicPart(jsontext.digest(history.public), whole, outline)
+    row.content_hash, row.scorable, row.findings = jsontext.digest(history), None, ""
+    return row
+
+
+def _sealed(row: History, history: core.History) -> SealedPart:
+    return SealedPart(history=row, json=jsontext.encode(history.sealed).decode())
+
+
+def copy(source: CorpusVersion, destination: CorpusVersion) -> None:
+    for history_ids in batches(list(source.histories.values_list("pk", flat=True))):
+        parts = list(SealedPart.objects.filter(history__in=history_ids).select_related("history"))
+        rows = [part.history for part in parts]
+        for row in rows:
+            row.pk, row.version = None, destination
+        History.objects.bulk_create(rows)
+        SealedPart.objects.bulk_create(
+            SealedPart(history=row, json=part.json) for row, part in zip(rows, parts, strict=True)
+        )

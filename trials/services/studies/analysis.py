@@ -1,0 +1,72 @@
+"""Has a worker compute a study's report and, once the study is closed, build its bundle."""
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+from django.db import transaction
+
+from trials.core.files.archives import write_archive
+from trials.core.report.bundle import bundle_files
+from trials.core.report.record import Record
+from trials.models import Analysis, Bundle, CellTotal, MarkTotal, Study
+from trials.queries import adjudication, audit, results, runs
+from trials.services import jobs, sealed
+from trials.services.locks import lock_study
+from trials.services.studies import records
+
+ANALYSE = "analyse_study"
+
+
+def request(*, study: Study) -> None:
+    """The caller holds the study's lock."""
+    Bundle.objects.filter(study=study).delete()
+    jobs.enqueue(kind=ANALYSE, subject=results.analysis_subject(study), steps_by_target=[(study.pk, 3)])
+
+
+def analyse(study_id: int, step: Callable[[], None]) -> None:
+    from trials.core.report import figures  # SciPy stays out of start-up.
+
+    study = Study.objects.get(pk=study_id)
+    basis = results.basis_of(study)
+    # An unfinished run has no score, and a rescoring that is still to come asks for a job of its own.
+    if not results.has_report(study) or study.amendments.filter(score_version__gt=study.score_version).exists():
+        return
+    record = records.record_of(study)
+    step()
+    report = figures.compute(record)
+    scope = audit.Scope(study.corpus, study)
+    totals, choices, cells = audit.present_totals(scope), audit.present_choices(scope), figures.cell_rates(record)
+    by_cell = list(adjudication.present_totals(scope))
+    with transaction.atomic():
+        if _still_stands(study, basis):
+            Analysis.objects.filter(study=study).delete()
+            analysis = Analysis.objects.create(study=study, basis=basis, result=report, cells=cells, choices=choices)
+            MarkTotal.objects.bulk_create((MarkTotal(analysis=analysis, **total) for total in totals), batch_size=500)
+            CellTotal.objects.bulk_create((CellTotal(analysis=analysis, **total) for total in by_cell), batch_size=500)
+    step()
+    if study.closed_at is not None:
+        bundle = Bundle(study=study, content=_zipped(study, record, report))
+        with transaction.atomic():
+            if _still_stands(study, basis):
+                bundle.save()
+
+
+def _still_stands(study: Study, basis: str) -> bool:
+    """A later change has asked for a job of its own. A later answer has not, and only makes the report stale."""
+    return results.basis_of(lock_study(study)).partition(" answers=")[0] == basis.partition(" answers=")[0]
+
+
+def _zipped(study: Study, record: Record, report: dict[str, Any]) -> bytes:
+    assert study.version is not None
+    files = bundle_files(
+        record,
+        report,
+        salt=study.salt,
+        instructions=study.instructions,
+        histories=(history for _, history in sealed.load_version(study.version)),
+        packets=records.packets_of(study),
+        run=runs.frozen_of(study.run).as_document() if study.read_by_model else None,
+    )
+    write_archive(out := io.BytesIO(), files)
+    return out.getvalue()

@@ -1,0 +1,89 @@
+"""Key corrections. Each makes a new version of a study's scores, and the old ones stay."""
+
+from collections.abc import Callable
+
+import msgspec
+from django.db import transaction
+from django.db.models import Max
+
+from trials.core import corpus as core
+from trials.core import jsontext
+from trials.core.errors import InputError
+from trials.core.files.structure import structure_faults
+from trials.core.key import Sealed
+from trials.core.preflight import content_findings, pair_findings
+from trials.core.scorability import why_unscorable
+from trials.core.scoring import score_answer
+from trials.errors import ConflictError
+from trials.models import Amendment, History, Rescore, Study, Submission, User
+from trials.queries import results
+from trials.services import jobs, marks, sealed
+from trials.services.locks import lock_study
+from trials.services.studies import analysis, conduct
+
+RESCORE = "rescore"
+
+
+@transaction.atomic
+def correct(*, actor: User, study: Study, row: History, part: Sealed, reason: str, opened_hash: str) -> Amendment:
+    """`opened_hash` is of the sealed part that the form started from, so that a stale tab undoes nothing."""
+    study = lock_study(study)
+    if study.status != Study.Status.CLOSED:
+        raise ConflictError("Keys are corrected only after the close, so that every answer is scored alike.")
+    latest = study.amendments.aggregate(latest=Max("score_version", default=1))["latest"]
+    before = sealed.load_corrected(study, row, latest)
+    if opened_hash != jsontext.digest(before.sealed):
+        raise ConflictError("This key has been corrected since you opened it. Open it again, and redo your change.")
+    if part == before.sealed:
+        raise InputError("Nothing was changed.")
+    match = row.matched()
+    others = [sealed.load_corrected(study, match, latest)] if match else []
+    if faults := _faults(msgspec.structs.replace(before, sealed=part), before, others):
+        raise InputError("The correction does not pass preflight. Mend it, or exclude the history instead.", faults)
+    amendment = conduct.append(actor, study, Amendment.Kind.CORRECTION, reason, row, latest + 1)
+    sealed.store_correction(amendment, part)
+    bring_up_to_date(study=study)
+    return amendment
+
+
+@transaction.atomic
+def bring_up_to_date(*, study: Study) -> None:
+    """Have a worker apply any correction that is not yet applied, and then compute the figures afresh."""
+    jobs.enqueue(kind=RESCORE, subject=results.rescore_subject(study), steps_by_target=[(study.pk, 1)])
+
+
+def _faults(after: core.History, before: core.History, others: list[core.History]) -> list[str]:
+    if broken := [f"{place}: {cause}" for place, cause in structure_faults(after)]:
+        return broken
+    if reason := why_unscorable(after):
+        return [reason]
+
+    def findings(history: core.History) -> set[str]:
+        in_pair = pair_findings([history, *others]) if others else ()
+        return {finding.reason for finding in (*content_findings(history), *in_pair)}
+
+    # A flag that the history already had is not the correction's doing.
+    return sorted(findings(after) - findings(before))
+
+
+@transaction.atomic
+def rescore(study_id: int, step: Callable[[], None]) -> None:
+    """Apply, in order, every correction that is not yet applied."""
+    study = lock_study(Study(pk=study_id))
+    for amendment in study.amendments.filter(score_version__gt=study.score_version).order_by("score_version"):
+        assert amendment.history is not None
+        study.score_version += 1
+        history = sealed.load_corrected(study, amendment.history, study.score_version)
+        affected = Submission.objects.filter(
+            session__study=study, session__slot__isnull=False, session__history=amendment.history
+        )
+        for submission in affected.select_related("session__packet"):
+            score = score_answer(history, submission.session.packet.value, submission.answer)
+            if submission.absence:
+                score = msgspec.structs.replace(score, format_error=submission.score.format_error)
+            Rescore.objects.create(
+                submission=submission, version=study.score_version, result=msgspec.to_builtins(score)
+            )
+            marks.update(submission, history, score)
+    study.save()
+    analysis.request(study=study)

@@ -1,0 +1,59 @@
+"""A finished study, answered by scripts, for a first look at the audit."""
+
+import random
+
+from django.db import transaction
+
+from trials.core.files.builtin import ILLUSTRATIVE
+from trials.core.oracle import oracle_answer
+from trials.core.protocol import Gate, StudyProtocol
+from trials.core.simulated import simulated_answer
+from trials.errors import ConflictError
+from trials.models import Participant, Role, Study, User
+from trials.services import accounts, answers, sealed
+from trials.services.studies import conduct, design, locking, seating, turns
+
+PROTOCOL = StudyProtocol(
+    slug="demo",
+    question="A demonstration of the audit. Its readers are scripts that slip at random, so it measures nothing.",
+    corpus=ILLUSTRATIVE,
+    arms=("decision_ledger", "nn_projected", "bm25"),
+    gates=(
+        Gate("ledger-wins", "primary", "decision_ledger", "nn_projected", above=0.05),
+        Gate("few-false-revisions", "false_revision", "decision_ledger", below=0.4),
+    ),
+    overlap=2,
+    word_cap=400,
+    seed=1,
+    simulated=True,
+)
+
+
+@transaction.atomic
+def ensure_demo() -> Study:
+    if study := Study.objects.filter(slug=PROTOCOL.slug).first():
+        if not study.protocol.simulated or str(study.owner) != "demo":
+            raise ConflictError('This bench has a study "demo" of its own. Set REVBENCH_HOME to an empty folder.')
+        return study
+    coordinator = accounts.create_user(actor=None, username="demo", roles=[Role.COORDINATOR])
+    study = locking.request(actor=coordinator, study=design.create(actor=coordinator, protocol=PROTOCOL))
+    locking.build(study.pk, lambda: None)  # No worker runs yet.
+    study.refresh_from_db()
+    rng = random.Random(PROTOCOL.seed)
+    for number in range(1, study.seat_count + 1):
+        _read_seat(_simulated_reader(coordinator, study, number), rng.uniform(0.05, 0.3), rng)
+    return conduct.close(actor=coordinator, study=study)
+
+
+def _simulated_reader(coordinator: User, study: Study, number: int) -> Participant:
+    script = accounts.create_user(actor=None, username=f"simulated-{number:02}", roles=[Role.ANNOTATOR])
+    return seating.seat_reader(actor=coordinator, study=study, user=script)
+
+
+def _read_seat(participant: Participant, slip_rate: float, rng: random.Random) -> None:
+    while session := turns.next_trial(reader=participant.user, slug=PROTOCOL.slug):
+        history, packet = sealed.load(session.history), session.packet.value
+        oracle = oracle_answer(history.public, history.sealed.logic, packet)
+        answers.submit(
+            reader=participant.user, session_id=session.pk, answer=simulated_answer(oracle, packet, slip_rate, rng)
+        )

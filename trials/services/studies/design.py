@@ -1,0 +1,76 @@
+"""A study before it is locked."""
+
+import secrets
+
+import msgspec
+from django.db import IntegrityError, transaction
+
+from trials import access
+from trials.core import jsontext
+from trials.core.arms import ARMS
+from trials.core.errors import InputError, quoted
+from trials.core.protocol import StudyProtocol
+from trials.core.scorability import why_unscorable
+from trials.errors import ConflictError
+from trials.models import Role, Study, TrialSession, User
+from trials.queries import planning
+from trials.services import log, packets, sealed, serving
+from trials.services.locks import lock_corpus, lock_study
+
+
+@transaction.atomic
+def create(*, actor: User, protocol: StudyProtocol) -> Study:
+    access.require_role(actor, Role.COORDINATOR)
+    study = Study(slug=protocol.slug, owner=actor)
+    try:
+        _save(actor, study, protocol, secrets.randbits(53))
+    except IntegrityError:
+        raise ConflictError(f"The slug {quoted(protocol.slug)} is taken. Choose another.") from None
+    log.record(actor=actor, action="study created", subject=study)
+    return study
+
+
+@transaction.atomic
+def change(*, actor: User, study: Study, protocol: StudyProtocol) -> Study:
+    study = lock_study(study)
+    require_in_design(study)
+    if protocol.slug != study.slug:
+        raise InputError(f"A study keeps its slug, which is {quoted(study.slug)}.")
+    _save(actor, study, protocol, study.protocol.seed)
+    log.record(actor=actor, action="protocol changed", subject=study)
+    return study
+
+
+def require_in_design(study: Study) -> None:
+    locking = planning.lock_progress(study)
+    if study.read_by_model or study.status != Study.Status.DESIGN or (locking and locking.running):
+        raise ConflictError("The protocol is locked, or being locked. Record a change as an amendment.")
+
+
+def _save(actor: User, study: Study, protocol: StudyProtocol, default_seed: int | None) -> None:
+    if protocol.seed is None:
+        protocol = msgspec.structs.replace(protocol, seed=default_seed)
+    study.corpus, plan = planning.plan(actor, protocol)
+    study.protocol, study.protocol_json = protocol, jsontext.encode(protocol).decode()
+    study.seat_count, study.version, study.lock_error = plan.seats, None, ""
+    study.save()
+
+
+@transaction.atomic
+def preview(*, actor: User, study: Study) -> TrialSession:
+    """A random trial as a reader would get it. It is in no result, and it exposes the coordinator."""
+    if study.read_by_model or study.status != Study.Status.DESIGN:
+        raise ConflictError("Previews end at the lock, since the coordinator sees no trial until the study closes.")
+    protocol = study.protocol
+    corpus = lock_corpus(planning.usable_corpus(actor, protocol.corpus).pk)
+    access.require_practice_open(actor, corpus)
+    candidates = corpus.current.histories.exclude(scorable=False).order_by("?")[:20]
+    history = next((row for row in candidates if not why_unscorable(sealed.load(row))), None)
+    if history is None:
+        raise ConflictError("No scorable history was found. See the corpus's checks.")
+    # Every arm is shown alike, so a preview need not wait for a download or a server.
+    arm = ARMS[secrets.choice([name for name in protocol.arms if name in ARMS] or ["recent"])]
+    packet = packets.packet_for(history=history, arm=arm, word_cap=protocol.word_cap)
+    return serving.open_session(
+        reader=actor, history=history, packet=packet, study=study, purpose=TrialSession.Purpose.PREVIEW
+    )

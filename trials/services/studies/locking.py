@@ -1,0 +1,165 @@
+"""Locking a study: a worker builds the schedule and the packets, and stores them all or not at all."""
+
+import secrets
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from django.db import transaction
+from django.utils import timezone
+
+from trials.core import jsontext, lock, qualification, schedule, worked_example
+from trials.core.arms import ArmError, arm_named
+from trials.core.errors import InputError
+from trials.core.files.builtin import illustrative_corpus
+from trials.core.instructions import instructions_text
+from trials.core.packet import DEFAULT_WORD_CAP
+from trials.core.scorability import why_unscorable
+from trials.errors import ConflictError
+from trials.models import Cell, Corpus, CorpusVersion, History, Seat, Slot, Study, User
+from trials.queries import arms as arm_queries
+from trials.queries import planning
+from trials.services import jobs, log, packets, sealed
+from trials.services.locks import lock_corpus, lock_study
+
+LOCK = "lock_study"
+
+
+class _Survey(NamedTuple):
+    """What one pass over a corpus tells the lock."""
+
+    entries: list[schedule.Entry]
+    fingerprints: list[tuple[str, str]]
+    row_ids: dict[str, int]
+    pair_hashes: dict[str, list[str]]
+
+
+@transaction.atomic
+def request(*, actor: User, study: Study) -> Study:
+    """Ask for the lock. Asking again while it is under way, or after it, changes nothing."""
+    corpus, study = lock_corpus(study.corpus_id), lock_study(study)
+    if study.status == Study.Status.CLOSED:
+        raise ConflictError("The study is closed.")
+    if study.read_by_model:
+        raise ConflictError("This study holds a model run's answers, and the run locks it.")
+    under_way = planning.lock_progress(study)
+    if study.status == Study.Status.LOCKED or (under_way and under_way.running):
+        return study
+    if corpus.pk != study.corpus_id:
+        raise ConflictError("The protocol has just been changed. Look at it, and then lock again.")
+    try:
+        _, plan = planning.plan(actor, study.protocol)
+    except InputError as error:
+        raise ConflictError(f"The study cannot be locked. {error}") from None
+    study.version, study.lock_error = corpus.current, ""
+    study.save()
+    log.record(actor=actor, action="lock requested", subject=study, detail=str(study.version))
+    steps = study.version.history_count + plan.histories
+    jobs.enqueue(kind=LOCK, subject=planning.lock_subject(study), steps_by_target=[(study.pk, steps)])
+    return study
+
+
+def build(study_id: int, step: Callable[[], None]) -> None:
+    study = Study.objects.filter(pk=study_id, status=Study.Status.DESIGN).first()
+    if study is None or study.version is None:
+        return
+    try:
+        _build(study, study.version, step)
+    except (InputError, ArmError) as error:
+        with transaction.atomic():
+            # A run is frozen on its version, and tries again when it is resumed.
+            version = study.version if study.read_by_model else None
+            Study.objects.filter(pk=study.pk, status=Study.Status.DESIGN).update(version=version, lock_error=str(error))
+            log.record(actor=None, action="lock failed", subject=study, detail=str(error))
+
+
+def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> None:
+    protocol, survey = study.protocol, _survey(version, step)
+    seats = (schedule.every_cell if study.read_by_model else schedule.make_schedule)(protocol, survey.entries)
+    cells, packet_digests, tested = _cells(study, survey, {cell for seat in seats for cell in seat}, step)
+    salt = secrets.token_hex(32)
+    manifest = lock.manifest(protocol, version.status, survey.fingerprints, packet_digests, seats, salt)
+    manifest |= {"tested_arms": sorted(tested), "run": study.run.frozen_hash if study.read_by_model else None}
+    with transaction.atomic():
+        qualifying = _qualifying_cells(study) if protocol.qualification else []
+        fresh = lock_study(study)
+        if (fresh.status, fresh.version_id, fresh.protocol_json) != (study.status, version.pk, study.protocol_json):
+            return  # Another attempt got here first.
+        Cell.objects.bulk_create([*qualifying, *cells.values()], batch_size=500)
+        rows = [Seat(study=study, number=number, size=len(seat)) for number, seat in enumerate(seats, 1)]
+        Seat.objects.bulk_create(rows, batch_size=500)
+        for row, seat in zip(rows, seats, strict=True):
+            Slot.objects.bulk_create(
+                Slot(seat=row, position=place, cell=cells[cell]) for place, cell in enumerate(seat)
+            )
+        fresh.status, fresh.locked_at, fresh.seat_count = Study.Status.LOCKED, timezone.now(), len(seats)
+        fresh.manifest, fresh.salt, fresh.lock_hash = manifest, salt, lock.lock_hash(manifest)
+        fresh.instructions, fresh.lock_error = instructions_text(), ""
+        fresh.save()
+        log.record(actor=None, action="study locked", subject=study, detail=fresh.lock_hash)
+
+
+def _survey(version: CorpusVersion, step: Callable[[], None]) -> _Survey:
+    survey, by_pair = _Survey([], [], {}, {}), dict[str, list[str]]()
+    for row, history in sealed.load_version(version):
+        survey.fingerprints.append(lock.fingerprints(history))
+        survey.row_ids[row.name] = row.pk
+        survey.pair_hashes[row.name] = by_pair.setdefault(row.pair, []) if row.pair else []
+        survey.pair_hashes[row.name].append(row.public_id)
+        if not why_unscorable(history):
+            changes = history.sealed.target_key.action != "RETAIN"
+            survey.entries.append(schedule.Entry(history.id, history.family, history.pair, history.kind, changes))
+        step()
+    return survey
+
+
+def _cells(
+    study: Study, survey: _Survey, in_use: Iterable[schedule.Cell], step: Callable[[], None]
+) -> tuple[dict[schedule.Cell, Cell], dict[schedule.Cell, str], set[str]]:
+    """The unsaved row of each cell in use, its packet's digest, and the arms that need no warning."""
+    arms_of: dict[str, list[str]] = {}
+    for cell in sorted(in_use):
+        arms_of.setdefault(cell.history, []).append(cell.arm)
+    arms, known_to_all = arm_queries.named(study.protocol.arms), _worked_example_hashes()
+    cells, digests, tested = {}, {}, set()
+    capped, word_cap = {arm.name for arm in arms if arm.capped}, study.protocol.word_cap
+    for names in sealed.batches(arms_of, 32):
+        rows = list(History.objects.filter(pk__in=[survey.row_ids[name] for name in names]).select_related("public"))
+        stored = packets.packets_for(histories=rows, arms=arms, word_cap=word_cap)
+        for row in sorted(rows, key=lambda row: row.name):
+            hashes = survey.pair_hashes[row.name]
+            for arm in arms_of[row.name]:
+                cell, packet = schedule.Cell(row.name, arm), stored[row.public_id, arm]
+                if arm in capped and packet.value.words > word_cap:
+                    raise InputError(f"{arm} kept {packet.value.words} words of {row.name}, and the cap is {word_cap}.")
+                tested |= {arm} if packet.tested else set()
+                digests[cell] = jsontext.digest(packet.value)
+                cells[cell] = Cell(
+                    study=study,
+                    history_id=row.pk,
+                    packet_id=packet.pk,
+                    known_to_all=not known_to_all.isdisjoint(hashes),
+                )
+            step()
+    return cells, digests, tested
+
+
+def _worked_example_hashes() -> set[str]:
+    """As shipped, and as any author here has edited it."""
+    pair = (worked_example.HISTORY, worked_example.MATCHED_HISTORY)
+    stored = History.objects.filter(version__corpus__builtin=True, name__in=pair).values_list("public_id", flat=True)
+    return {*stored, *(jsontext.digest(illustrative_corpus().history(name).public) for name in pair)}
+
+
+def _qualifying_cells(study: Study) -> list[Cell]:
+    """In the order in which they are served."""
+    builtin = lock_corpus(Corpus.objects.get(builtin=True).pk)
+    rows = {row.name: row for row in builtin.current.histories.filter(name__in=qualification.HISTORIES)}
+    cells = []
+    for name in qualification.HISTORIES:
+        if name not in rows or why_unscorable(sealed.load(rows[name])):
+            raise InputError(
+                f"The qualification round needs {name} of the built-in corpus, which is gone or unscorable."
+            )
+        packet = packets.packet_for(history=rows[name], arm=arm_named(qualification.ARM), word_cap=DEFAULT_WORD_CAP)
+        cells.append(Cell(study=study, history=rows[name], packet=packet, qualifying=True, known_to_all=True))
+    return cells

@@ -1,0 +1,108 @@
+"""Reads a study out of the database, for a worker to report on. It holds keys, and no person gets it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import msgspec
+
+from trials.core import jsontext, schedule
+from trials.core.history import PublicHistory
+from trials.core.packet import Packet
+from trials.core.report.bundle import ShownPacket
+from trials.core.report.record import Entry, Given, Head, Record, Scores
+from trials.core.score import Score
+from trials.live import report
+from trials.models import Slot, Study, TrialSession
+from trials.queries import results, runs
+from trials.services import sealed
+
+WithMessages = TypeVar("WithMessages", PublicHistory, Packet)
+
+
+def record_of(study: Study) -> Record:
+    cells = {pk: schedule.Cell(*cell) for pk, *cell in _cells(study).values_list("pk", "history__name", "packet__arm")}
+    slots, seats = {}, [list[schedule.Cell]() for _ in range(study.seat_count)]
+    in_order = Slot.objects.filter(seat__study=study).order_by("seat__number", "position")
+    for pk, number, position, cell in in_order.values_list("pk", "seat__number", "position", "cell").iterator():
+        slots[pk] = (number, position, *cells[cell])
+        seats[number - 1].append(cells[cell])
+    histories = {
+        history.id: msgspec.structs.replace(history, public=_records_alone(history.public))
+        for ids in sealed.batches(set(_cells(study).values_list("history", flat=True)))
+        for _, history in sealed.load_many(ids)
+    }
+    erased = TrialSession.objects.filter(study=study, ending=TrialSession.Ending.ERASED).exclude(slot=None)
+    return Record(
+        _head(study, sorted(slots[pk][:2] for pk in erased.values_list("slot", flat=True))),
+        study.protocol,
+        histories,
+        {schedule.Cell(shown.history, shown.arm): _records_alone(shown.packet) for shown in packets_of(study)},
+        seats,
+        *_answers(study, slots),
+        [
+            Entry(
+                row.kind,  # type: ignore[arg-type]
+                _time(row.at),
+                row.text,
+                row.history.name if row.history else None,
+                row.score_version,
+                sealed.correction_of(row) if row.score_version else None,
+            )
+            for row in study.amendments.select_related("history")
+        ],
+    )
+
+
+def packets_of(study: Study) -> Iterator[ShownPacket]:
+    rows = _cells(study).order_by("pk").values_list("history__name", "packet__arm", "packet__json")
+    return (ShownPacket(name, arm, jsontext.decode(text.encode(), Packet)) for name, arm, text in rows.iterator(200))
+
+
+def _cells(study: Study) -> Any:
+    return study.cells.filter(qualifying=False)
+
+
+def _records_alone(whole: WithMessages) -> WithMessages:
+    return msgspec.structs.replace(whole, messages=tuple(message for message in whole.messages if message.id))
+
+
+def _answers(study: Study, slots: dict[int, tuple[int, int, str, str]]) -> tuple[list[Given], dict[str, Scores]]:
+    latest = results.rescores(study, study.score_version)
+    pseudonyms, answers, scores = dict(study.participants.values_list("pk", "pseudonym")), [], {}
+    fields = ("session", "session__participant", "session__slot", "exposed", "absence", "answer", "session__seconds")
+    for session, reader, slot, exposed, absence, answer, seconds, result in (
+        results.submissions(study).values_list(*fields, "result").iterator(2000)
+    ):
+        place = str(session), pseudonyms[reader], *slots[slot]
+        answers.append(Given(*place, exposed, absence or "answered", answer, round(seconds, 1)))
+        scores[answers[-1].session] = _scores(jsontext.encode([result, latest.get(session, [result])[0]]))
+    return answers, scores
+
+
+@lru_cache(maxsize=4096)
+def _scores(both: bytes) -> Scores:
+    """Most scores are alike, so they share their objects."""
+    return Scores(*jsontext.decode(both, tuple[Score, Score]))
+
+
+def _head(study: Study, erased: list[Any]) -> Head:
+    run = study.run if study.read_by_model else None
+    assert study.locked_at is not None
+    return Head(
+        corpus=study.protocol.corpus,
+        status=study.corpus_status,
+        readers="model" if run else "simulated" if study.protocol.simulated else "people",
+        model=run.model_name if run else None,
+        lock_hash=study.lock_hash,
+        manifest=study.manifest or {},
+        locked_at=_time(study.locked_at),
+        closed_at=_time(study.closed_at) if study.closed_at else None,
+        erased=erased,
+        cautions=list(report.cautions(runs.frozen_of(run).protocol, run.product)) if run else [],
+    )
+
+
+def _time(moment: datetime) -> str:
+    return moment.isoformat(timespec="seconds")

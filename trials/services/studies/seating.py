@@ -1,0 +1,110 @@
+"""Who sits where."""
+
+import secrets
+from datetime import timedelta
+
+from django.db import transaction
+
+from trials import access
+from trials.errors import ConflictError
+from trials.models import Participant, Role, Seat, Study, TrialSession, User
+from trials.queries import progress
+from trials.services import accounts, log
+from trials.services.locks import lock_participant, lock_study
+
+
+@transaction.atomic
+def seat_reader(*, actor: User, study: Study, user: User, replaces: Participant | None = None) -> Participant:
+    """Seat someone who already has an account."""
+    if Participant.objects.filter(user=user, invited=True).exclude(study__owner=study.owner_id).exists():
+        raise ConflictError(f"{user} was made for another coordinator's study. Invite this person anew.")
+    return _seat(actor, study, user, replaces, label=user.username[:80], invited=False)
+
+
+@transaction.atomic
+def invite(
+    *, actor: User, study: Study, label: str = "", replaces: Participant | None = None
+) -> tuple[Participant, str]:
+    """Seat a new person, and return their personal link."""
+    user = accounts.create_user(actor=None, username=f"reader-{secrets.token_hex(5)}", roles=[Role.ANNOTATOR])
+    participant = _seat(actor, study, user, replaces, label=label, invited=True)
+    return participant, _link(participant)
+
+
+@transaction.atomic
+def invite_several(
+    *, actor: User, study: Study, count: int, label: str, readers_so_far: int
+) -> list[tuple[Participant, str]]:
+    """`readers_so_far` is what the coordinator's page showed, so that a reload seats nobody."""
+    _require_running(lock_study(study))
+    if study.participants.count() != readers_so_far:
+        raise ConflictError(
+            "Readers have been seated since that page was opened, so no more links were made. "
+            "Open the study again. A lost link can be reissued from its reader's page."
+        )
+    if count > (free := progress.free_seats(study).count()) > 0:
+        raise ConflictError(f"You asked for {count} invites, and the number of free seats is {free}. None was made.")
+    return [invite(actor=actor, study=study, label=label) for _ in range(count)]
+
+
+@transaction.atomic
+def reissue_invite(*, actor: User, participant: Participant) -> str:
+    """Keeps the reader's progress. It stays possible after the close, so that they can still withdraw."""
+    if not participant.invited or participant.user.roles != {Role.ANNOTATOR}:
+        raise ConflictError(f"{participant} has an account of their own. Only an admin can make a link to it.")
+    log.record(actor=actor, action="invite reissued", subject=participant.study, detail=participant.pseudonym)
+    return _link(participant)
+
+
+@transaction.atomic
+def release(*, actor: User, participant: Participant) -> Seat:
+    """Free a dropout's seat. Their answers stay, and whoever takes the seat inherits the rest."""
+    _require_running(lock_study(participant.study))
+    lock_participant(participant)
+    if participant.status != Participant.Status.SEATED:
+        raise ConflictError(f"{participant} has no seat any more. Seat the next reader in the usual way.")
+    if progress.answered_in(participant.seat) == participant.seat.size:
+        raise ConflictError(f"{participant} has answered everything, so there is nothing to hand on.")
+    participant.status = Participant.Status.REPLACED
+    participant.save(update_fields=["status"])
+    participant.sessions.filter(scored_at=None, ending="").update(ending=TrialSession.Ending.REPLACED, clock_from=None)
+    log.record(
+        actor=actor, action="seat released", subject=participant.study, detail=f"{participant}, {participant.seat}"
+    )
+    return participant.seat
+
+
+def _seat(
+    actor: User, study: Study, user: User, replaces: Participant | None, *, label: str, invited: bool
+) -> Participant:
+    _require_running(lock_study(study))
+    if study.participants.filter(user=user).exists():
+        raise ConflictError(f"{user} has had a seat in this study, and nobody may take a second.")
+    seat = release(actor=actor, participant=replaces) if replaces else progress.free_seats(study).first()
+    if seat is None:
+        raise ConflictError("No seat is free. To bring in someone new, replace a reader who has dropped out.")
+    pseudonym = f"R{study.participants.count() + 1:02}"
+    participant = study.participants.create(
+        user=user,
+        seat=seat,
+        pseudonym=pseudonym,
+        label=label,
+        invited=invited,
+        share=seat.size - progress.answered_in(seat),
+        insider=user.pk == study.owner_id or access.has_role(user, Role.ADMIN),
+    )
+    log.record(actor=actor, action="reader seated", subject=study, detail=f"{participant}, {seat}")
+    return participant
+
+
+def _require_running(study: Study) -> None:
+    if study.read_by_model:
+        raise ConflictError("This study holds a model run's answers, so it seats nobody.")
+    if study.status != Study.Status.LOCKED:
+        raise ConflictError(
+            "The study is closed." if study.closed_at else "Lock the study first: that makes its seats."
+        )
+
+
+def _link(participant: Participant) -> str:
+    return accounts.issue_invite(user=participant.user, life=timedelta(days=participant.study.protocol.invite_days))

@@ -1,0 +1,107 @@
+"""What a reader does in a study. No message here may name a history, an arm or another reader."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from trials.core import qualification
+from trials.core.errors import InputError
+from trials.errors import ConflictError
+from trials.models import Amendment, Draft, Participant, Problem, Seat, Submission, TrialSession
+from trials.queries import progress
+from trials.services import log
+from trials.services.locks import lock_participant, lock_session, lock_study
+from trials.services.studies import analysis
+
+MAX_PROBLEM_CHARS = 4000
+MAX_PROBLEMS_A_TRIAL = 10
+
+_WITHDRAWN = "You have withdrawn from this study, and your answers are erased."
+# By a participant's status, or a trial's ending.
+WHY_ENDED = {
+    "replaced": "Your seat in this study was given to another reader, so no more of your answers can be taken.",
+    "unqualified": "The qualification round was not passed, so there are no more trials for you in this study.",
+    "finished": "You have answered every trial. Thank you.",
+    "closed": "This study has closed, so no more answers can be taken.",
+    "withdrawn": _WITHDRAWN,
+    "erased": _WITHDRAWN,
+}
+
+
+def require_not_ended(session: TrialSession) -> None:
+    if session.ending:
+        raise ConflictError(WHY_ENDED[session.ending])
+
+
+def require_seated(participant: Participant) -> None:
+    if participant.status != Participant.Status.SEATED:
+        raise ConflictError(WHY_ENDED[participant.status])
+
+
+@transaction.atomic
+def consent(*, participant: Participant, version: str) -> None:
+    lock_participant(participant)
+    require_seated(participant)
+    if version != participant.study.protocol.consent_version:
+        raise ConflictError("That is not the version of this study's consent text. Read the text again.")
+    if participant.needs_consent:
+        participant.consent_version, participant.consented_at = version, timezone.now()
+        participant.save(update_fields=["consent_version", "consented_at"])
+
+
+def judge_qualification(participant: Participant) -> None:
+    """Called after each qualification answer, under the participant's lock. Failing frees the seat."""
+    answers = Submission.objects.filter(session__participant=participant).order_by("submitted_at")
+    outcome = qualification.outcome([answer.score.primary or 0 for answer in answers])
+    if outcome == "passed":
+        participant.qualified_at = timezone.now()
+    elif outcome == "failed":
+        participant.status = Participant.Status.UNQUALIFIED
+    participant.save(update_fields=["qualified_at", "status"])
+
+
+@transaction.atomic
+def report_problem(*, session: TrialSession, text: str) -> None:
+    if session.study is None:
+        raise ConflictError("This is a practice trial, so it has no coordinator to tell.")
+    if not text.strip() or len(text) > MAX_PROBLEM_CHARS:
+        raise InputError(f"Describe the problem in 1 to {MAX_PROBLEM_CHARS:,} characters.")
+    lock_session(session)
+    require_not_ended(session)
+    if Problem.objects.filter(session=session).count() >= MAX_PROBLEMS_A_TRIAL:
+        raise ConflictError(f"You have sent {MAX_PROBLEMS_A_TRIAL} reports on this trial, which is the limit.")
+    Problem.objects.create(session=session, text=text)
+
+
+@transaction.atomic
+def withdraw(*, participant: Participant) -> None:
+    """Erase all that the reader wrote, and free their cells. The trial rows stay, as the count."""
+    study = lock_study(participant.study)
+    lock_participant(participant)
+    if participant.status == Participant.Status.WITHDRAWN:
+        return
+    sessions, blank = participant.sessions, {"revealed_at": None, "seconds": 0, "clock_from": None}
+    erased = participant.answered
+    sessions.filter(scored_at=None).update(ending=TrialSession.Ending.WITHDRAWN, **blank)
+    sessions.filter(ending="").update(ending=TrialSession.Ending.ERASED, scored_at=None, **blank)
+    for written in (Submission, Draft, Problem):
+        written.objects.filter(session__participant=participant).delete()
+    nothing = {"answered": 0, "seconds": 0, "last_answer": None}
+    Participant.objects.filter(pk=participant.pk).update(status=Participant.Status.WITHDRAWN, **nothing)
+    if erased:
+        _hand_on(participant.seat, erased)
+    detail = f"{participant} withdrew. Answers erased: {erased}."
+    log.record(actor=participant.user, action="reader withdrew", subject=study, detail=detail)
+    if study.answers_visible:
+        study.amendments.create(kind=Amendment.Kind.WITHDRAWAL, text=detail)
+        analysis.request(study=study)
+
+
+def _hand_on(seat: Seat, freed: int) -> None:
+    """Freed trials go to the seat's present reader, unless they have been told that they are done."""
+    if successor := Participant.objects.filter(seat=seat, status=Participant.Status.SEATED).first():
+        lock_participant(successor)
+        if successor.status == Participant.Status.SEATED and progress.of_reader(successor).done:
+            successor.status = Participant.Status.FINISHED
+        else:
+            successor.share += freed
+        successor.save(update_fields=["status", "share"])
