@@ -1,0 +1,146 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import Prefetch, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import URLPattern, path, reverse
+from django.views.decorators.http import require_POST
+
+from trials.admin.base import ReadOnlyAdmin, person
+from trials.admin.corpus_forms import CopyForm, FileForm, GenerateForm, GrantForm, PacketsForm, RerunForm, UploadForm
+from trials.core.files.corpus import check_file_size
+from trials.doors.downloads import corpus_download
+from trials.doors.requests import posted, refusals_shown_on, valid_or_refused, wants_fragment
+from trials.models import Corpus, CorpusVersion, Generation
+from trials.queries import checks as check_queries
+from trials.queries.jobs import unfinished
+from trials.services import checks, corpora, generation, uploads
+
+
+class CorpusAdmin(ReadOnlyAdmin[Corpus]):
+    list_display = ("name", "status", "version", "histories", "in_use")
+    list_filter = (("retired_at", admin.EmptyFieldListFilter),)
+    search_fields = ("name",)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Corpus]:
+        current = Prefetch("versions", CorpusVersion.objects.filter(is_current=True), to_attr="listed")
+        rows: QuerySet[Corpus] = super().get_queryset(request).prefetch_related(current)
+        return rows
+
+    def status(self, corpus: Any) -> str:
+        return str(corpus.listed[0].status)
+
+    def version(self, corpus: Any) -> int:
+        return int(corpus.listed[0].number)
+
+    def histories(self, corpus: Any) -> int:
+        return int(corpus.listed[0].history_count)
+
+    @admin.display(boolean=True)
+    def in_use(self, corpus: Corpus) -> bool:
+        return corpus.retired_at is None
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return True
+
+    def get_urls(self) -> list[URLPattern]:
+        actions = {"rerun": self.rerun, "copy": self.copy, "grant": self.grant, "retire": self.retire}
+        actions |= {"replace": self.replace, "packets": self.packets}
+        own = [self.route(name, require_POST(view)) for name, view in actions.items()]
+        generate = path("generate/", self.admin_site.admin_view(self.generate), name="trials_corpus_generate")
+        return [generate, *own, self.route("export", self.export), *super().get_urls()]
+
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
+        form = UploadForm(posted(request), request.FILES if request.method == "POST" else None)
+        if form.is_valid():
+            with refusals_shown_on(form):
+                name = form.cleaned_data["name"]
+                corpus = corpora.import_corpus(actor=person(request), content=form.content(), name=name)
+                return self._done(request, corpus, f"Stored {corpus}, with {corpus.current.history_count} histories.")
+        return self.page(request, "upload", "Upload a corpus", form=form)
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        return self._overview(request, self.row(request, object_id))
+
+    def rerun(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        corpus = self.row(request, object_id)
+        checks.rerun(actor=person(request), corpus=corpus, **valid_or_refused(RerunForm(corpus, request.POST)))
+        return self._done(request, corpus, "The checks are running again.")
+
+    def generate(self, request: HttpRequest) -> HttpResponse:
+        if name := request.GET.get("name"):
+            progress = unfinished(str(Generation(name=name)))
+            if progress is None:
+                url = reverse("admin:trials_corpus_change", args=[get_object_or_404(Corpus, name=name).pk])
+                return HttpResponse(headers={"HX-Redirect": url}) if wants_fragment(request) else redirect(url)
+            return self.page(request, "generating", f"Generating {name}", progress=progress)
+        form = GenerateForm(posted(request))
+        if form.is_valid():
+            with refusals_shown_on(form):
+                order = generation.request(actor=person(request), **form.cleaned_data)
+                return redirect(reverse("admin:trials_corpus_generate", query={"name": order.name}))
+        return self.page(request, "form", "Generate a corpus", form=form, button="Generate")
+
+    def packets(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        corpus, form = self.row(request, object_id), PacketsForm(request.POST, request.FILES)
+        if form.is_valid():
+            with refusals_shown_on(form):
+                name, file = form.cleaned_data["arm"], form.cleaned_data["packets"]
+                check_file_size(file.size)
+                uploads.upload_packets(actor=person(request), corpus=corpus, name=name, data=file.read())
+                return self._done(request, corpus, f"{name} is now an arm for this corpus, and is being checked.")
+        return self._overview(request, corpus, packets_form=form)
+
+    def copy(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        corpus, form = self.row(request, object_id), CopyForm(request.POST)
+        if form.is_valid():
+            with refusals_shown_on(form):
+                copy = corpora.copy_corpus(actor=person(request), corpus=corpus, name=form.cleaned_data["name"])
+                return self._done(request, copy, f"This is the new copy of {corpus}.")
+        return self._overview(request, corpus, copy_form=form)
+
+    def grant(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        corpus, form = self.row(request, object_id), GrantForm(request.POST)
+        if not form.is_valid():
+            return self._overview(request, corpus, grant_form=form)
+        corpora.grant(actor=person(request), corpus=corpus, coordinators=form.cleaned_data["coordinators"])
+        return self._done(request, corpus, "The grants are saved.")
+
+    def retire(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        corpus, retired = self.row(request, object_id), "restore" not in request.POST
+        corpora.set_retired(actor=person(request), corpus=corpus, retired=retired)
+        return self._done(request, corpus, f"{corpus} is {'retired' if retired else 'in use again'}.")
+
+    def replace(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        corpus, form = self.row(request, object_id), FileForm(request.POST, request.FILES)
+        if form.is_valid():
+            with refusals_shown_on(form):
+                version = corpora.replace_content(actor=person(request), corpus=corpus, content=form.content())
+                return self._done(request, corpus, f"The file's histories are now {version}.")
+        return self._overview(request, corpus, replace_form=form)
+
+    def export(self, request: HttpRequest, object_id: str) -> Any:
+        number = request.GET.get("version", "")
+        versions = self.row(request, object_id).versions
+        version = get_object_or_404(versions, number=int(number) if number.isdecimal() and len(number) < 10 else 0)
+        return corpus_download(person(request), version, request.GET)
+
+    def _overview(self, request: HttpRequest, corpus: Corpus, **refused_forms: forms.Form) -> HttpResponse:
+        context = {
+            "corpus": corpus,
+            "versions": corpus.versions.order_by("-number"),
+            "state": check_queries.state_of(person(request), corpus.name),
+            "copy_form": CopyForm(),
+            "grant_form": GrantForm(initial={"coordinators": corpus.coordinators.all()}),
+            "replace_form": FileForm(),
+            "rerun_form": RerunForm(corpus),
+            "packets_form": PacketsForm(),
+        }
+        template = "corpus_checks" if wants_fragment(request) else "corpus"
+        return self.page(request, template, corpus.name, **(context | refused_forms))
+
+    def _done(self, request: HttpRequest, corpus: Corpus, message: str) -> HttpResponse:
+        messages.success(request, message)
+        return redirect("admin:trials_corpus_change", corpus.pk)

@@ -1,0 +1,57 @@
+from django import forms
+from django.http import QueryDict
+
+from trials.core import corpus as core
+from trials.core.arms import ARMS
+from trials.core.files.corpus import check_file_size, parse_corpus
+from trials.core.generator import evaluation
+from trials.models import Corpus, User
+from trials.queries import accounts, arms
+
+
+class FileForm(forms.Form):
+    file = forms.FileField(label="Corpus file")
+
+    def content(self) -> core.Corpus:
+        check_file_size(self.cleaned_data["file"].size)
+        return parse_corpus(self.cleaned_data["file"].read())
+
+
+class UploadForm(FileForm):
+    name = forms.CharField(required=False, help_text="Leave this empty to use the name in the file.")
+
+
+class GenerateForm(forms.Form):
+    name = forms.CharField()
+    families = forms.IntegerField(initial=evaluation.DEFAULT_FAMILIES, help_text="Each has eight histories.")
+    messages = forms.IntegerField(initial=evaluation.DEFAULT_MESSAGES, help_text="In each history: 80 to 10,000.")
+    seed = forms.CharField(
+        required=False, max_length=200, help_text="Empty: secret and random. Whoever knows it can work out every key."
+    )
+
+
+class CopyForm(forms.Form):
+    name = forms.CharField(label="Name of the copy")
+
+
+class GrantForm(forms.Form):
+    coordinators = forms.ModelMultipleChoiceField[User](
+        accounts.coordinators(), required=False, widget=forms.CheckboxSelectMultiple
+    )
+
+
+class RerunForm(forms.Form):
+    def __init__(self, corpus: Corpus, data: QueryDict | None = None) -> None:
+        super().__init__(data, initial={"more_arms": corpus.more_arms})
+        left_out = {*ARMS, *arms.without_packets(corpus.current)}
+        self.fields["more_arms"] = forms.MultipleChoiceField(
+            choices={arm.name: arm.name for arm in arms.offered() if arm.name not in left_out},
+            required=False,
+            widget=forms.CheckboxSelectMultiple,
+            label="Also check these arms",
+        )
+
+
+class PacketsForm(forms.Form):
+    arm = forms.CharField(label="Name of the arm")
+    packets = forms.FileField(help_text='JSON Lines, with {"history", "packet"} for every history.')

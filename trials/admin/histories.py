@@ -1,0 +1,129 @@
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+
+from trials.admin.base import ReadOnlyAdmin, person
+from trials.core import corpus as core
+from trials.core.claims import AUTHORED
+from trials.core.preflight import scope_slips
+from trials.core.scorability import why_unscorable
+from trials.doors.editor.forms import DestinationForm
+from trials.doors.editor.history import HistoryEditor
+from trials.doors.requests import posted, refusals_shown_on
+from trials.models import Exposure, History
+from trials.queries import studies
+from trials.services import bench, corpora, editing, exposures, keys
+
+
+class VersionFilter(admin.SimpleListFilter):
+    title = parameter_name = "versions"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("earlier", "Earlier")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[History]) -> QuerySet[History]:
+        return queryset.filter(version__is_current=self.value() != "earlier")
+
+    def choices(self, changelist: Any) -> Any:
+        return [
+            choice | {"display": "Current"} if choice["display"] == "All" else choice
+            for choice in super().choices(changelist)
+        ]
+
+
+class ChecksFilter(admin.SimpleListFilter):
+    title = parameter_name = "checks"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("failed", "Failed a check"), ("unscorable", "Unscorable")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[History]) -> QuerySet[History] | None:
+        return {"failed": queryset.exclude(findings=""), "unscorable": queryset.filter(scorable=False)}.get(
+            self.value() or ""
+        )
+
+
+class HistoryAdmin(ReadOnlyAdmin[History]):
+    list_display = ("name", "version", "family", "pair", "kind", "scorable", "findings")
+    list_filter = ("version__corpus", ChecksFilter, "kind", "family", VersionFilter)
+    show_full_result_count = True
+    list_select_related = ("version__corpus",)
+    search_fields = ("name", "family", "pair", "public__json")
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return True
+
+    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
+        found, duplicates = super().get_search_results(request, queryset, search_term)
+        if search_term and studies.read_in_by(person(request)).exists():
+            # A reader who is also an author could otherwise look up which history their packet is from.
+            hashes = found.values_list("public_id", flat=True)
+            exposures.record(person=person(request), public_hashes=hashes, road=Exposure.Road.ADMIN)
+        return found, duplicates
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("packets", self.packets), *super().get_urls()]
+
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
+        model = self.row(request, request.GET["like"]) if "like" in request.GET else None
+        editor = HistoryEditor(posted(request), self._open(request, model) if model else None, request.GET.get("page"))
+        corpus_id = model.version.corpus_id if model else request.GET.get("corpus")
+        destination = DestinationForm(posted(request), initial={"corpus": corpus_id})
+        if editor.is_valid() and destination.is_valid():
+            with refusals_shown_on(editor.main):
+                return self._saved(request, self._add(request, editor.history(), **destination.cleaned_data))
+        return self.page(request, "history", "Write a history", editor=editor, destination=destination)
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        row = self.row(request, object_id)
+        editor = HistoryEditor(posted(request), self._open(request, row), request.GET.get("page"))
+        if editor.is_valid():
+            with refusals_shown_on(editor.main):
+                opened_hash = editor.main.cleaned_data["opened_hash"]
+                saved = editing.edit_history(
+                    actor=person(request), row=row, history=editor.history(), opened_hash=opened_hash
+                )
+                if saved.version_id != row.version_id:
+                    messages.info(
+                        request,
+                        f"People have trials on {row.version}, so the edit is in version {saved.version.number}.",
+                    )
+                return self._saved(request, saved)
+        return self.page(request, "history", row.name, editor=editor, row=row)
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        row = self.row(request, object_id)
+        if request.method != "POST":
+            return self.page(request, "history_remove", f"Remove {row}?", row=row)
+        version = editing.remove_history(actor=person(request), row=row)
+        messages.success(request, f"{row} is not in {version}.")
+        return redirect("admin:trials_corpus_change", version.corpus_id)
+
+    def packets(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        row = self.row(request, object_id)
+        view = bench.inspect(author=person(request), row=row, road=Exposure.Road.ADMIN)
+        return self.page(request, "packets", f"Packets of {row}", row=row, view=view)
+
+    def _open(self, request: HttpRequest, row: History) -> core.History:
+        return keys.open_history(author=person(request), row=row, road=Exposure.Road.ADMIN)
+
+    def _add(self, request: HttpRequest, history: core.History, corpus: Any, new_corpus: str) -> History:
+        if not new_corpus:
+            return editing.add_history(actor=person(request), corpus=corpus, history=history)
+        content = core.Corpus(new_corpus, AUTHORED, (history,))
+        return corpora.import_corpus(actor=person(request), content=content).current.histories.get()
+
+    def _saved(self, request: HttpRequest, row: History) -> HttpResponse:
+        messages.success(request, f"Saved {row} in {row.version}.")
+        history = self._open(request, row)
+        for slip in dict.fromkeys(scope_slips(history)):
+            messages.warning(request, slip)
+        if reason := why_unscorable(history):
+            messages.warning(
+                request, f"It is unscorable and will not be served: {reason}. Bench shows the solver's side."
+            )
+        return redirect("admin:trials_history_change", row.pk)

@@ -1,0 +1,95 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+from django.views.decorators.http import require_POST
+
+from trials import access
+from trials.admin.base import ReadOnlyAdmin, person
+from trials.doors.requests import posted, refusals_shown_on
+from trials.models import ApiToken, Participant, Role, User
+from trials.services import accounts
+
+
+def _roles_field() -> forms.MultipleChoiceField:
+    return forms.MultipleChoiceField(
+        choices=Role.choices, widget=forms.CheckboxSelectMultiple, initial=[Role.ANNOTATOR]
+    )
+
+
+class NewPersonForm(forms.Form):
+    username = forms.CharField(max_length=150)
+    roles = _roles_field()
+
+
+class AccessForm(forms.Form):
+    roles = _roles_field()
+    active = forms.BooleanField(required=False, help_text="Untick this to end their sign-ins, links and tokens.")
+
+
+class PersonAdmin(ReadOnlyAdmin[User]):
+    role = Role.ADMIN
+    list_display = ("username", "role_names", "is_active", "last_login")
+    list_filter = ("groups", "is_active")
+    search_fields = ("username",)
+    ordering = ("username",)
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        models = Participant.objects.filter(study__read_by_model=True).values("user")
+        return super().get_queryset(request).exclude(pk__in=models).prefetch_related("groups")
+
+    @admin.display(description="roles")
+    def role_names(self, user: User) -> str:
+        return ", ".join(sorted(user.roles))
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return access.has_role(request.user, self.role)
+
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        return not lookup.startswith("password") and super().lookup_allowed(lookup, value, request)
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("link", require_POST(self.link)), *super().get_urls()]
+
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
+        access.require_role(person(request), self.role)
+        form = NewPersonForm(posted(request))
+        if form.is_valid():
+            with refusals_shown_on(form):
+                return self._show_link(request, accounts.create_user(actor=person(request), **form.cleaned_data))
+        return self.page(request, "person", "Add a person", form=form)
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        user = self.row(request, object_id)
+        form = AccessForm(posted(request), initial={"roles": list(user.roles), "active": user.is_active})
+        if form.is_valid():
+            with refusals_shown_on(form):
+                accounts.change_access(actor=person(request), user=user, **form.cleaned_data)
+                messages.success(request, f"Saved {user}.")
+                return redirect("admin:trials_user_changelist")
+        return self.page(request, "person", user.username, form=form, subject=user)
+
+    def link(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        return self._show_link(request, self.row(request, object_id))
+
+    def _show_link(self, request: HttpRequest, user: User) -> HttpResponse:
+        link = accounts.issue_link(actor=person(request), user=user)
+        return self.page(request, "link", f"Sign-in link for {user}", link=link)
+
+
+class TokenAdmin(ReadOnlyAdmin[ApiToken]):
+    role = Role.ADMIN
+    list_display = fields = ("hint", "user", "label", "created_at", "revoked_at")
+    list_select_related = ("user",)
+    search_fields = ("user__username", "hint")
+    actions = ("revoke",)
+
+    @admin.action(description="Revoke the selected tokens")
+    def revoke(self, request: HttpRequest, tokens: QuerySet[ApiToken]) -> None:
+        for token in tokens:
+            accounts.revoke_token(actor=person(request), token=token)
+        messages.success(request, "The selected tokens are revoked.")

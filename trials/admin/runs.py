@@ -1,0 +1,127 @@
+"""Endpoints and recall suites."""
+
+from typing import Any
+
+import msgspec
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+
+from trials import access
+from trials.admin.base import ReadOnlyAdmin, person
+from trials.core import jsontext
+from trials.core.errors import InputError
+from trials.core.files import suites
+from trials.core.runs.suite import Suite, checked
+from trials.doors.downloads import attachment
+from trials.doors.requests import posted, refusals_shown_on
+from trials.models import Endpoint, RecallSuite, Role
+from trials.queries import runs
+from trials.services.runs import catalogue
+
+
+class EndpointForm(forms.Form):
+    name = forms.SlugField(max_length=60, help_text="What coordinators pick.")
+    kind = forms.ChoiceField(choices=Endpoint.Kind.choices)
+    base_url = forms.CharField(
+        required=False,
+        max_length=500,
+        label="Address",
+        help_text="As the workers reach it. For Jev, empty means the hosted service.",
+    )
+    model = forms.CharField(
+        required=False,
+        max_length=200,
+        help_text="For an arm, any version label. Change it to have its packets built again.",
+    )
+    api_key_env = forms.CharField(
+        required=False,
+        max_length=100,
+        label="Key's environment variable",
+        help_text="The variable's name, never the key. Set it where the workers run.",
+    )
+    in_use = forms.BooleanField(required=False, initial=True)
+
+
+class EndpointAdmin(ReadOnlyAdmin[Endpoint]):
+    role = Role.ADMIN
+    list_display = ("name", "kind", "base_url", "model", "in_use")
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return access.has_role(request.user, self.role)
+
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
+        access.require_role(person(request), self.role)
+        return self._form(request, None)
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        return self._form(request, self.row(request, object_id))
+
+    def _form(self, request: HttpRequest, endpoint: Endpoint | None) -> HttpResponse:
+        form = EndpointForm(posted(request), initial=forms.model_to_dict(endpoint) if endpoint else None)
+        if form.is_valid():
+            with refusals_shown_on(form):
+                saved = catalogue.save_endpoint(actor=person(request), endpoint=endpoint, **form.cleaned_data)
+                messages.success(request, f"Saved {saved}.")
+                return redirect("admin:trials_endpoint_changelist")
+        return self.page(
+            request, "form", str(endpoint or "Register an endpoint"), form=form, button="Save the endpoint"
+        )
+
+
+class SuiteForm(forms.Form):
+    file = forms.FileField(
+        label="Suite", help_text="A suite as JSON, or a CSV with the columns id, user, question and expected."
+    )
+    source = forms.FileField(
+        required=False, label="Source text", help_text="For a CSV: the text that the memory is given."
+    )
+    name = forms.CharField(required=False, help_text="Leave this empty to use the file's own.")
+    replace = forms.BooleanField(
+        required=False, label="Replace a stored suite of that name", help_text="Earlier runs keep their own copy."
+    )
+
+    def suite(self) -> Suite:
+        file, source = self.cleaned_data["file"], self.cleaned_data["source"]
+        suites.check_size(file.size + (source.size if source else 0))
+        if not file.name.lower().endswith(suites.TABLE_SUFFIXES):
+            suite = suites.parse_suite(file.read())
+        elif source is None:
+            raise InputError("A CSV of cases needs its source text too.")
+        else:
+            suite = suites.parse_table(suites.name_from(file.name), file.read(), source.read())
+        return checked(msgspec.structs.replace(suite, name=self.cleaned_data["name"] or suite.name))
+
+
+class SuiteAdmin(ReadOnlyAdmin[RecallSuite]):
+    list_display = ("name", "case_count")
+    search_fields = ("name",)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return True
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("export", self.export), *super().get_urls()]
+
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
+        form = SuiteForm(posted(request), request.FILES if request.method == "POST" else None)
+        if form.is_valid():
+            with refusals_shown_on(form):
+                row = catalogue.store_suite(
+                    actor=person(request), suite=form.suite(), replace=form.cleaned_data["replace"]
+                )
+                messages.success(request, f"Stored {row}. Every coordinator can now run it, and see its answers.")
+                return redirect("admin:trials_recallsuite_change", row.pk)
+        return self.page(request, "form", "Upload a recall suite", form=form, button="Upload")
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        row = self.row(request, object_id)
+        return self.page(request, "suite", row.name, row=row, suite=runs.stored_suite(row.name))
+
+    def export(self, request: HttpRequest, object_id: str) -> Any:
+        suite = runs.stored_suite(self.row(request, object_id).name)
+        return attachment(
+            [f"{jsontext.pretty(suite, width=400)}\n".encode()], f"{suite.name}.suite.json", "application/json"
+        )

@@ -1,0 +1,1 @@
+"""Helpers that the pages, the admin site and the API share."""

@@ -1,0 +1,1 @@
+"""Forms for a history, shared by the admin site and by key corrections."""

@@ -1,0 +1,219 @@
+// The answer editor: a form and a JSON tab that stay in step, and records that are cited by a click.
+import { choose, chosen, format, parse } from "./answer.js";
+import { Draft } from "./draft.js";
+import { reportPresence } from "./presence.js";
+import { enableShortcuts } from "./shortcuts.js";
+
+const byId = (id) => document.getElementById(id);
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+
+const data = JSON.parse(byId("editor-data").textContent);
+const editor = byId("editor");
+const box = byId("answer");
+const fieldsets = all("[data-decision]");
+const decisionIds = fieldsets.map((fieldset) => fieldset.dataset.decision);
+const offered = {
+  selected_option_id: data.options,
+  decisive_premise_ids: data.premises,
+  unresolved_premise_ids: data.premises,
+  evidence_ids: [],
+};
+let activeDecision = decisionIds[0];
+let pointerIsDown = false;
+
+const partOf = (answer, decisionId) => answer?.decisions.find((part) => part.decision_id === decisionId);
+
+function render() {
+  const { answer, problem } = parse(box.value, decisionIds);
+  byId("doubt")?.replaceChildren();
+  byId("json-problem").textContent = problem ?? "";
+  byId("form-unusable").hidden = !problem;
+  if (byId("scored-answer")) byId("answer-changed").hidden = box.value === byId("scored-answer").textContent;
+  for (const fieldset of fieldsets) {
+    const part = partOf(answer, fieldset.dataset.decision);
+    fieldset.disabled = !part;
+    for (const radio of all("[type=radio]", fieldset)) radio.checked = radio.value === part?.action;
+    for (const row of all("[data-field]", fieldset)) renderChips(row, part ? chosen(part, row.dataset.field) : []);
+  }
+  for (const button of all("[data-cites]")) {
+    const cited = partOf(answer, button.dataset.cites)?.evidence_ids.includes(recordOf(button));
+    button.setAttribute("aria-pressed", Boolean(cited));
+    button.disabled = !answer;
+  }
+}
+
+// Chips are kept rather than rebuilt, so that the keyboard's focus stays where it is.
+function renderChips(row, picked) {
+  const holder = row.querySelector(".chips");
+  const ids = new Set([...offered[row.dataset.field], ...picked]);
+  for (const chip of all(".chip", holder)) {
+    if (ids.delete(chip.value)) continue;
+    if (chip === document.activeElement) row.querySelector("input").focus();
+    chip.remove();
+  }
+  for (const id of ids) {
+    holder.append(Object.assign(document.createElement("button"), { type: "button", className: "chip", value: id, textContent: id }));
+  }
+  for (const chip of holder.children) chip.setAttribute("aria-pressed", picked.includes(chip.value));
+}
+
+function show(text) {
+  box.value = text;
+  // A typed id is added as its field loses focus. Drawing its chip in mid-click would move the button being clicked.
+  if (pointerIsDown) document.addEventListener("pointerup", () => setTimeout(render), { once: true });
+  else render();
+}
+
+function edit(decisionId, change) {
+  const { answer } = parse(box.value, decisionIds);
+  if (!answer) return;
+  change(partOf(answer, decisionId));
+  activate(decisionId);
+  show(format(answer));
+  draft.change(box.value);
+}
+
+function toggle(decisionId, field, id) {
+  edit(decisionId, (part) => choose(part, field, id, !chosen(part, field).includes(id)));
+}
+
+function setAction(decisionId, action) {
+  edit(decisionId, (part) => Object.assign(part, { action }, action === "DEFER" && { selected_option_id: null }));
+}
+
+function nextOption(part) {
+  part.selected_option_id = data.options[data.options.indexOf(part.selected_option_id) + 1] ?? null;
+}
+
+function moveToRecord(step) {
+  const records = all("[data-record]");
+  const next = records[records.indexOf(byId("records").querySelector(".pointed")) + step];
+  if (!next) return;
+  for (const record of records) record.classList.toggle("pointed", record === next);
+  all("[data-cites]", next)[decisionIds.indexOf(activeDecision)].focus();
+}
+
+function focusField(field) {
+  fieldsets[decisionIds.indexOf(activeDecision)].querySelector(`[data-field=${field}] :is(button, input)`).focus();
+}
+
+function activate(decisionId) {
+  activeDecision = decisionId;
+  for (const fieldset of fieldsets) fieldset.classList.toggle("active", fieldset.dataset.decision === decisionId);
+}
+
+function recordOf(element) {
+  return element.closest("[data-record]")?.dataset.record;
+}
+
+function addTyped(input) {
+  const typed = input.value.trim();
+  const { field } = input.closest("[data-field]").dataset;
+  const known = [...offered[field], ...all("[data-record]").map(recordOf)];
+  const ids = known.includes(typed) ? [typed] : typed.split(/[\s,]+/).filter(Boolean);
+  input.value = "";
+  for (const id of ids) edit(input.closest("fieldset").dataset.decision, (part) => choose(part, field, id, true));
+}
+
+function selectTab(selected) {
+  for (const tab of all("[role=tab]")) {
+    tab.setAttribute("aria-selected", tab === selected);
+    tab.tabIndex = tab === selected ? 0 : -1;
+    byId(tab.getAttribute("aria-controls")).hidden = tab !== selected;
+  }
+}
+
+for (const fieldset of fieldsets) {
+  const decisionId = fieldset.dataset.decision;
+  fieldset.addEventListener("focusin", () => activate(decisionId));
+  fieldset.addEventListener("click", ({ target }) => {
+    activate(decisionId);
+    if (target.matches(".chip")) toggle(decisionId, target.closest("[data-field]").dataset.field, target.value);
+  });
+  fieldset.addEventListener("change", ({ target }) => {
+    if (target.type !== "radio") return addTyped(target);
+    setAction(decisionId, target.value);
+  });
+  fieldset.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !event.target.matches("input")) return;
+    event.preventDefault(); // Enter in a field must not send an answer that may be final.
+    if (event.target.type === "text") addTyped(event.target);
+  });
+}
+
+for (const type of ["pointerdown", "pointerup", "pointercancel"]) {
+  document.addEventListener(type, () => (pointerIsDown = type === "pointerdown"), true);
+}
+
+byId("records").addEventListener("click", ({ target }) => {
+  const selectingText = !target.dataset.cites && !getSelection().isCollapsed;
+  if (recordOf(target) && !selectingText) toggle(target.dataset.cites ?? activeDecision, "evidence_ids", recordOf(target));
+});
+
+box.addEventListener("input", () => {
+  render();
+  draft.change(box.value);
+});
+
+byId("reset-answer").addEventListener("click", () => {
+  if (!confirm("Replace your answer with the placeholder?")) return;
+  show(data.placeholder);
+  draft.change(box.value);
+});
+
+for (const tab of all("[role=tab]")) {
+  tab.addEventListener("click", () => selectTab(tab));
+  tab.addEventListener("keydown", ({ key }) => {
+    if (key !== "ArrowLeft" && key !== "ArrowRight") return;
+    const other = tab.nextElementSibling ?? tab.previousElementSibling;
+    selectTab(other);
+    other.focus();
+  });
+}
+
+for (const form of all("[data-leaves-trial]")) {
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    await draft.flush();
+    form.submit();
+  });
+}
+
+enableShortcuts({
+  submit: () => {
+    document.activeElement.blur(); // Adds an id that is typed but not yet entered.
+    byId("send").click();
+  },
+  actions: {
+    1: () => activate(decisionIds[0]),
+    2: () => activate(decisionIds[1]),
+    a: () => setAction(activeDecision, "RETAIN"),
+    s: () => setAction(activeDecision, "REVISE"),
+    d: () => setAction(activeDecision, "DEFER"),
+    o: () => edit(activeDecision, nextOption),
+    p: () => focusField("decisive_premise_ids"),
+    u: () => focusField("unresolved_premise_ids"),
+    j: () => moveToRecord(1),
+    k: () => moveToRecord(-1),
+    x: () => all("#records .pointed").forEach((record) => toggle(activeDecision, "evidence_ids", recordOf(record))),
+  },
+});
+
+editor.addEventListener("submit", () => draft.flush());
+editor.addEventListener("htmx:beforeOnLoad", ({ detail }) => detail.xhr.getResponseHeader("HX-Redirect") && draft.finish());
+byId("doubt")?.addEventListener("htmx:afterSwap", () => byId("doubt").scrollIntoView({ block: "nearest" }));
+byId("result").addEventListener("htmx:afterSwap", () => {
+  render();
+  const heading = byId("key-title") && !byId("result").dataset.revealed ? byId("key-title") : byId("score-title");
+  if (byId("key-title")) byId("result").dataset.revealed = "yes";
+  heading?.focus({ preventScroll: true });
+  heading?.parentElement.scrollIntoView({ block: "nearest" });
+});
+
+if (byId("key-title")) byId("result").dataset.revealed = "yes";
+for (const control of all(".cite, [role=tablist], #reset-answer")) control.hidden = false;
+activate(activeDecision);
+show(data.text);
+const draft = new Draft({ url: editor.dataset.draftUrl, text: data.text, revision: data.revision, show });
+selectTab(byId(parse(box.value, decisionIds).answer ? "form-tab" : "json-tab"));
+reportPresence(editor.dataset.presenceUrl, data.pingSeconds);

@@ -1,0 +1,93 @@
+"""Gives templates the core's fixed words, so that each is written once."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from django import template
+
+from trials.core import claims, instructions, jsontext
+from trials.core.arms import Tag, tag
+from trials.core.score import CAUSE_MEANINGS, FAILURE_MEANINGS
+from trials.core.tables import Percent, Points
+from trials.models import Study
+
+register = template.Library()
+
+_MEANINGS: dict[Any, str] = {
+    **FAILURE_MEANINGS,
+    **CAUSE_MEANINGS,
+    "format": "The answer is not well formed.",
+    "withheld": "The reviewer withheld the answer.",
+    "error": "A call failed, so there is no answer.",
+}
+
+
+@register.filter
+def meaning(failure_or_cause: str) -> str:
+    return _MEANINGS[failure_or_cause]
+
+
+@register.filter
+def at(mapping: Mapping[Any, Any], key: Any) -> Any:
+    return mapping.get(key)
+
+
+@register.filter
+def spaced(name: str) -> str:
+    return name.replace("_", " ")
+
+
+@register.simple_tag
+def evaluation_status() -> str:
+    return claims.PROPOSED_EVALUATION_STATUS
+
+
+@register.inclusion_tag("parts/limits.html")
+def limits_on_claims(expanded: bool = True) -> dict[str, Any]:
+    return {"limits": claims.LIMITS, "expanded": expanded}
+
+
+@register.inclusion_tag("parts/instructions.html")
+def reader_instructions() -> dict[str, Any]:
+    return {
+        "sections": instructions.SECTIONS,
+        "answer_form": instructions.ANSWER_FORM,
+        "version": instructions.INSTRUCTIONS_VERSION,
+    }
+
+
+@register.filter
+def arm(name: str, study: Study | None) -> Tag:
+    return study.tag(name) if study else tag(name)
+
+
+@register.filter
+def duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    return (
+        f"{round(seconds)} s"
+        if seconds < 60
+        else f"{minutes} min"
+        if minutes < 60
+        else f"{minutes // 60} h {minutes % 60} min"
+    )
+
+
+@register.filter
+def span(bounds: tuple[int, int]) -> str:
+    return str(bounds[0]) if bounds[0] == bounds[1] else f"{bounds[0]} to {bounds[1]}"
+
+
+@register.filter
+def as_json(value: Any) -> str:
+    return jsontext.pretty(value)
+
+
+@register.filter
+def gain_or_rate(value: float, is_contrast: bool) -> str:
+    return f"{Points(value)} points" if is_contrast else str(Percent(value))
+
+
+@register.filter
+def beside(one: Iterable[Any], other: Iterable[Any]) -> Iterable[tuple[Any, Any]]:
+    return zip(one, other, strict=True)

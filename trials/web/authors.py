@@ -1,0 +1,41 @@
+"""Bench and Export, the two pages that show keys."""
+
+from django.http import HttpResponse, StreamingHttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from trials import access
+from trials.core import worked_example
+from trials.core.files.builtin import ILLUSTRATIVE
+from trials.doors.downloads import corpus_download
+from trials.doors.requests import SignedInRequest, wants_fragment
+from trials.models import Exposure, Role
+from trials.queries import corpora
+from trials.services import bench as bench_service
+
+
+@require_safe
+def bench(request: SignedInRequest) -> HttpResponse:
+    corpus = corpora.managed(request.user, request.GET.get("corpus", ILLUSTRATIVE))
+    names = list(corpus.current.histories.values_list("name", flat=True))
+    picker = {"corpora": corpora.visible(request.user), "chosen_corpus": corpus, "histories": names}
+    if wants_fragment(request):
+        return render(request, "parts/history_options.html", picker)
+    # Opening a history exposes it, so none but the worked example, which everyone knows, opens unasked.
+    name = request.GET.get("history") or (worked_example.HISTORY if corpus.builtin else None)
+    if name is None or (name not in names and "history" not in request.GET):
+        return render(request, "pages/bench.html", picker)
+    row = corpora.history_named(corpus, name)
+    view = bench_service.inspect(author=request.user, row=row, road=Exposure.Road.BENCH)
+    return render(request, "pages/bench.html", picker | {"chosen_history": name, "row": row, "view": view})
+
+
+@require_safe
+def export(request: SignedInRequest) -> HttpResponse:
+    access.require_role(request.user, Role.AUTHOR)
+    return render(request, "pages/export.html", {"versions": corpora.current_versions(request.user)})
+
+
+@require_safe
+def download(request: SignedInRequest, name: str) -> StreamingHttpResponse:
+    return corpus_download(request.user, corpora.managed(request.user, name).current, request.GET)

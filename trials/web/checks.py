@@ -1,0 +1,65 @@
+from typing import Any
+
+from django.http import HttpResponse, StreamingHttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from trials.core import shortcut
+from trials.core.files.builtin import ILLUSTRATIVE
+from trials.core.preflight import CHECKS
+from trials.core.score import ERROR_MEANINGS
+from trials.core.support import ROLES
+from trials.doors.charts import Bar, BarChart, BarGroup, Chart, Line, LineChart, chart_download
+from trials.doors.requests import SignedInRequest, wants_fragment
+from trials.errors import ConflictError, NotFoundError
+from trials.queries import checks as queries
+from trials.queries import corpora
+
+
+@require_safe
+def checks(request: SignedInRequest) -> HttpResponse:
+    state = queries.state_of(request.user, request.GET.get("corpus", ILLUSTRATIVE))
+    context = {
+        "state": state,
+        "corpora": corpora.visible(request.user),
+        "charts": state.result and _charts(state.corpus.name, state.result),
+        "check_titles": CHECKS | {shortcut.CHECK: shortcut.MEANING},
+        "roles": ROLES,
+        "error_meanings": ERROR_MEANINGS,
+    }
+    return render(request, "parts/checks.html" if wants_fragment(request) else "pages/checks.html", context)
+
+
+@require_safe
+def chart(request: SignedInRequest, name: str, figure: str) -> StreamingHttpResponse:
+    result = queries.state_of(request.user, name).result
+    if result is None:
+        raise ConflictError("The checks have not been computed yet. Try again shortly.")
+    if figure not in (charts := _charts(name, result)):
+        raise NotFoundError(f"The charts are {', '.join(charts)}.")
+    return chart_download(charts[figure], f"{name}-{figure}.svg")
+
+
+def _charts(name: str, result: dict[str, Any]) -> dict[str, Chart]:
+    rows, whole = result["oracle"], result["oracle"][0]["histories"]
+    source = f"{name}, status {result['status']}, {whole} histories{', STALE' * result['stale']}."
+    at_cap, caution = (
+        f"Cap {result['word_cap']} words.",
+        "These figures describe the corpus. They are not model scores.",
+    )
+
+    def curve(key: str, axis: str, note: str) -> LineChart:
+        lines = [Line(row["arm"], row["label"], [p["support_in_packet"] for p in row[key]]) for row in rows if row[key]]
+        title, steps = f"Support in packet by {axis.lower()}", [point["at"] for point in rows[0][key]]
+        return LineChart(title, axis, steps, whole, lines, [f"{source} {note}", caution])
+
+    groups = [
+        BarGroup(r["arm"], r["label"], [Bar(r["support_in_packet"], whole), Bar(r["grounded"], whole)]) for r in rows
+    ]
+    series, captions = ["Support in packet", "Oracle grounded"], [f"{source} {at_cap}", caution]
+    thinned = "The shorter histories are these ones, thinned at random of all that may not be cited."
+    return {
+        "oracle": BarChart("A perfect reader, held to each arm's packet", series, groups, captions),
+        "cap": curve("by_word_cap", "Word cap", "Arms on a server or from a file are left out."),
+        "length": curve("by_length", "Mean number of messages", f"{at_cap} {thinned}"),
+    }

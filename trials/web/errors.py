@@ -1,0 +1,63 @@
+"""Refusals, as JSON for the API, plain text for scripts, and a page for people."""
+
+import sys
+from typing import Any
+
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.template.loader import render_to_string
+
+from trials.access import NOTHING_HERE
+from trials.core import jsontext
+from trials.doors.requests import wants_fragment
+
+_TITLES = {
+    404: "Not found",
+    409: "Not possible just now",
+    429: "Too many attempts",
+    500: "Something went wrong",
+    503: "Back in a moment",
+}
+
+
+def refusal(request: HttpRequest, status: int, message: str, *, with_navigation: bool = True) -> HttpResponse:
+    if request.path.startswith("/api/"):
+        return HttpResponse(jsontext.encode({"detail": message}), status=status, content_type="application/json")
+    if wants_fragment(request):
+        return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")
+    context = {"title": _TITLES.get(status, "That cannot be done"), "message": message}
+    if with_navigation:
+        return render(request, "pages/refusal.html", context, status=status)
+    return HttpResponse(render_to_string("pages/refusal.html", context), status=status)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    message = "The request is malformed or too large, or it names a host other than the one in REVBENCH_URL."
+    return refusal(request, 400, message, with_navigation=False)
+
+
+def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return refusal(request, 403, "Your roles do not allow this.")
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return refusal(request, 404, NOTHING_HERE)
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    # The navigation reads the database, which may be what failed.
+    if isinstance(sys.exception(), OperationalError | InterfaceError):
+        message = "The database cannot be used just now. Nothing that was confirmed is lost. Try again shortly."
+        response = refusal(request, 503, message, with_navigation=False)
+        response["Retry-After"] = "3"
+        return response
+    return refusal(request, 500, "The server failed, and has logged why. Try again.", with_navigation=False)
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return refusal(request, 403, "This page is out of date, or cookies are off. Reload it and try again.")
+
+
+def locked_out(request: HttpRequest, *context: Any) -> HttpResponse:
+    return refusal(request, 429, "There were too many failed attempts. Wait 15 minutes, or ask for a new link.")

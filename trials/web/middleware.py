@@ -1,0 +1,74 @@
+from collections.abc import Callable
+from contextlib import ExitStack
+from tempfile import SpooledTemporaryFile
+from typing import Any
+from wsgiref.util import FileWrapper
+
+from django.contrib.auth.middleware import LoginRequiredMiddleware
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.urls import is_valid_path
+
+from trials.core.files.corpus import MAX_FILE_BYTES
+from trials.doors.requests import wants_fragment
+from trials.errors import status_of
+from trials.web.errors import refusal
+
+# With room for a form around the file.
+_MOST_BYTES = MAX_FILE_BYTES + 65536
+
+
+class RefusalMiddleware:
+    """Shows the refusals that services raise, and keeps every reply out of caches, since some hold keys."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:
+        # PostgreSQL cannot even compare text that holds NUL.
+        if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+            return refusal(request, 400, "The address holds a NUL character. Remove it.")
+        if "Transfer-Encoding" in request.headers and not request.headers.get("Content-Length"):
+            return refusal(request, 411, "A body sent in chunks cannot be read. Send it with a Content-Length.")
+        if len(length := request.META.get("CONTENT_LENGTH") or "0") > 20 or (
+            length.isdecimal() and int(length) > _MOST_BYTES
+        ):
+            return refusal(
+                request, 413, "The request is too large. The limit for a file is 1 GiB.", with_navigation=False
+            )
+        posted_to_api = request.method == "POST" and request.path.startswith("/api/")
+        if posted_to_api and not request.path.endswith("/") and is_valid_path(f"{request.path}/"):
+            return refusal(request, 400, "End the address with a slash. A redirect would lose the body.")
+        response = self.get_response(request)
+        response.setdefault("Cache-Control", "no-store")
+        return response
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        status = status_of(error)
+        return refusal(request, status, str(error)) if status else None
+
+
+class WholeDownloadMiddleware:
+    """HTTP/1.0, which nginx speaks by default, has no chunks, so only a length can show that a file was cut short."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:
+        response = self.get_response(request)
+        if isinstance(response, StreamingHttpResponse) and request.META.get("SERVER_PROTOCOL") == "HTTP/1.0":
+            with ExitStack() as on_error:
+                spool = on_error.enter_context(SpooledTemporaryFile(2**20))
+                for piece in response:
+                    spool.write(piece)
+                response["Content-Length"] = spool.tell()
+                spool.seek(0)
+                response.streaming_content = FileWrapper(spool, 2**16)
+                on_error.pop_all()
+        return response
+
+
+class SignInRequiredMiddleware(LoginRequiredMiddleware):
+    def handle_no_permission(self, request: HttpRequest, view_func: Any) -> Any:
+        if wants_fragment(request):  # A redirect would put the sign-in page inside another page.
+            return refusal(request, 401, "You are signed out. Sign in again in another tab, then come back.")
+        return super().handle_no_permission(request, view_func)

@@ -1,0 +1,83 @@
+"""Choosing what to practise on, and My trials."""
+
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from trials import access
+from trials.core import worked_example
+from trials.core.arms import ARMS
+from trials.core.files.builtin import ILLUSTRATIVE
+from trials.doors.requests import SignedInRequest, valid_or_refused
+from trials.errors import ConflictError, NotFoundError
+from trials.models import Participant
+from trials.queries import corpora, sessions, studies
+from trials.services import practice
+
+
+class TrialChoice(forms.Form):
+    corpus = forms.CharField()
+    history = forms.CharField()
+    arm = forms.CharField()
+
+
+@require_safe
+def home(request: SignedInRequest) -> HttpResponse:
+    places = studies.places_of(request.user)
+    place = places.filter(status=Participant.Status.SEATED).first() or places.filter(invited=True).first()
+    return redirect("place", place.study.slug) if place else redirect("read")
+
+
+@require_safe
+def read(request: SignedInRequest) -> HttpResponse:
+    if corpora.for_practice(request.user).filter(access.corpora_closed_to(request.user), builtin=True).exists():
+        return redirect("home")
+    try:
+        return redirect("trial", practice.open_worked_example(reader=request.user).pk)
+    except (ConflictError, NotFoundError):
+        # An author has broken or removed the worked example. The other histories can still be read.
+        return render(request, "pages/read_empty.html", picker(request, ILLUSTRATIVE))
+
+
+@require_POST
+def start(request: SignedInRequest) -> HttpResponse:
+    choice = valid_or_refused(TrialChoice(request.POST))
+    session = practice.start(
+        reader=request.user, corpus_name=choice["corpus"], history_name=choice["history"], arm_name=choice["arm"]
+    )
+    return redirect("trial", session.pk)
+
+
+@require_safe
+def history_options(request: SignedInRequest) -> HttpResponse:
+    corpus = corpora.open_for_practice(request.user, request.GET.get("corpus", ""))
+    return render(request, "parts/history_options.html", {"histories": corpora.servable_names(corpus)})
+
+
+@require_POST
+def back_to_worked_example(request: SignedInRequest, session_id: UUID) -> HttpResponse:
+    coming_from = sessions.own_session(request.user, session_id)
+    return redirect("trial", practice.open_worked_example(reader=request.user, coming_from=coming_from).pk)
+
+
+@require_safe
+def my_trials(request: SignedInRequest) -> HttpResponse:
+    page = Paginator(sessions.own_with_scores(request.user), 50).get_page(request.GET.get("page"))
+    return render(request, "pages/my_trials.html", {"page": page, "places": studies.places_of(request.user)})
+
+
+def picker(request: SignedInRequest, preferred: str) -> dict[str, Any]:
+    offered = corpora.for_practice(request.user).filter(retired_at=None).exclude(access.corpora_closed_to(request.user))
+    corpus = offered.filter(name=preferred).first() or offered.first()
+    return {
+        "corpora": offered,
+        "chosen_corpus": corpus,
+        "histories": corpora.servable_names(corpus) if corpus else (),
+        "arms": ARMS.values(),
+        "chosen_arm": worked_example.ARM,
+    }

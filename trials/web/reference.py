@@ -1,0 +1,43 @@
+"""Pages that are the same for everyone, and the health checks."""
+
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from trials.core import worked_example
+from trials.core.arms import ARMS, build_packet
+from trials.core.files.builtin import illustrative_corpus
+from trials.core.score import CAUSE_MEANINGS, FAILURE_MEANINGS
+from trials.services import health
+
+
+@require_safe
+def guide(request: HttpRequest) -> HttpResponse:
+    public = illustrative_corpus().history(worked_example.HISTORY).public
+    context = {
+        "public": public,
+        "packet": build_packet(worked_example.ARM, public),
+        "worked_answer": worked_example.ANSWER.as_text(),
+        "failures": FAILURE_MEANINGS,
+        "causes": CAUSE_MEANINGS,
+    }
+    return render(request, "pages/guide.html", context)
+
+
+@require_safe
+def protocol(request: HttpRequest) -> HttpResponse:
+    return render(request, "pages/protocol.html", {"arms": ARMS})
+
+
+@login_not_required
+@require_safe
+def healthz(request: HttpRequest) -> HttpResponse:
+    return JsonResponse({"status": "ok"})
+
+
+@login_not_required
+@require_safe
+def readyz(request: HttpRequest) -> HttpResponse:
+    parts = health.readiness()
+    return JsonResponse(parts, status=200 if all(parts.values()) else 503)

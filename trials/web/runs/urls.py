@@ -1,0 +1,15 @@
+from django.urls import path
+
+from trials.services.runs.documents import FILES
+from trials.web.runs import pages, starting
+
+urlpatterns = [
+    path("", pages.run_list, name="runs"),
+    path("new/", starting.new_run, name="new-run"),
+    path("<uuid:run_id>/", pages.run_page, name="run"),
+    path("<uuid:run_id>/cancel/", pages.cancel, name="cancel-run"),
+    path("<uuid:run_id>/resume/", pages.resume, name="resume-run"),
+    path("<uuid:run_id>/outcomes.svg", pages.chart, name="run-chart"),
+    path("<uuid:run_id>/trials/<int:position>/", pages.trial, name="run-trial"),
+    *(path(f"<uuid:run_id>/{name}", pages.download, {"filename": name}) for name in FILES),
+]

@@ -1,0 +1,1 @@
+"""The pages of studies: for the coordinator, the reader and the audit."""

@@ -1,0 +1,150 @@
+"""The audit of a study, or of the practice on a corpus: a table of decisions, and each one in full."""
+
+from typing import Any
+
+from django import forms
+from django.core.paginator import Paginator
+from django.http import HttpResponse, StreamingHttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_safe
+
+from trials.core.answer import ACTIONS
+from trials.core.arms import describe
+from trials.core.score import CAUSE_MEANINGS
+from trials.doors.charts import Bar, BarChart, BarGroup, chart_download
+from trials.doors.requests import SignedInRequest, posted, refusals_shown_on, valid_or_refused
+from trials.models import Exposure
+from trials.models.audit import FAILURE_BITS, FORMAT, UNANSWERED
+from trials.queries import audit, studies
+from trials.queries.audit import Scope
+from trials.services import keys
+from trials.services.studies import adjudication
+from trials.web.studies.side_by_side import compare
+
+
+def _causes(scope: Scope) -> tuple[str, ...]:
+    return (*CAUSE_MEANINGS, *(UNANSWERED if scope.study and scope.study.read_by_model else [FORMAT]))
+
+
+class FilterForm(forms.Form):
+    def __init__(self, data: Any, scope: Scope) -> None:
+        super().__init__(data)
+        found, counts = audit.filter_choices(scope), audit.trial_counts(scope)
+        exposed = "exposed" if scope.study else "after a reveal"
+        trials = {
+            "": "blind" if scope.study else "before a reveal",
+            "exposed": exposed,
+            "excluded": "excluded",
+            "all": "all",
+        }
+        offered: dict[str, dict[str, str]] = {
+            "trials": {name: f"{label} ({counts[name or 'blind']})" for name, label in trials.items()},
+            "decision": _any_of(["target", "control"]),
+            "reader": _any_of(found["reader"]),
+            "arm": {"": "any"} | {name: describe(scope.tag(name)) for name in found["arm"]},
+            "kind": _any_of(found["kind"]),
+            "family": _any_of(found["family"]),
+            "expected": _any_of(ACTIONS),
+            "given": _any_of(ACTIONS),
+            "failure": {"": "any or none", "any": "any failure", "none": "none"}
+            | {name: name for name in FAILURE_BITS},
+            "cause": _any_of(_causes(scope)),
+            "tag": _any_of(found["tag"]),
+        }
+        self.fields = {name: _Filter(choices=choices, required=False) for name, choices in offered.items()}
+
+
+class _Filter(forms.ChoiceField):
+    default_error_messages = {"invalid_choice": "%(value)s is not among this audit's rows. Clear the filters."}
+
+
+def _any_of(values: Any) -> dict[str, str]:
+    return {"": "any"} | {value: value for value in values}
+
+
+class NoteForm(forms.Form):
+    tag = forms.CharField(required=False, max_length=40, widget=forms.TextInput({"list": "known-tags"}))
+    text = forms.CharField(required=False, max_length=4000, widget=forms.Textarea({"rows": 2}), label="Comment")
+
+
+def opened(request: SignedInRequest, slug: str | None = None, name: str | None = None) -> Scope:
+    if slug is None:
+        return keys.open_practice(actor=request.user, corpus_name=name or "")
+    return keys.open_study(actor=request.user, study=studies.run(request.user, slug), road=Exposure.Road.AUDIT)
+
+
+def scope_context(scope: Scope) -> dict[str, Any]:
+    base = (
+        reverse("audit", args=[scope.study.slug])
+        if scope.study
+        else reverse("practice-audit", args=[scope.corpus.name])
+    )
+    return {"study": scope.study, "corpus": scope.corpus, "base": base}
+
+
+@require_safe
+def table(request: SignedInRequest, **which: str) -> HttpResponse:
+    scope = opened(request, **which)
+    form = FilterForm(request.GET, scope)
+    filters = valid_or_refused(form)
+    pages = Paginator(audit.rows(scope, filters), 50)
+    pages.count = audit.row_count(scope, filters)
+    context = {
+        "form": form,
+        "page": pages.get_page(request.GET.get("page")),
+        "chart": _chart(scope, filters),
+    }
+    return render(request, "studies/audit.html", scope_context(scope) | context)
+
+
+@require_safe
+def chart(request: SignedInRequest, **which: str) -> StreamingHttpResponse:
+    scope = opened(request, **which)
+    name = scope.study.slug if scope.study else f"{scope.corpus.name}-practice"
+    return chart_download(_chart(scope, valid_or_refused(FilterForm(request.GET, scope))), f"{name}-failures.svg")
+
+
+def _chart(scope: Scope, filters: dict[str, str]) -> BarChart:
+    study = scope.study
+    source = f"Study {study.slug}, scores version {study.score_version}" if study else "Practice"
+    status = study.corpus_status if study else scope.corpus.current.status
+    applied = ", ".join(
+        f"{name}={value}" for name, value in (filters | {"trials": filters["trials"] or "blind"}).items() if value
+    )
+    simulated = "SIMULATED readers. " if study and study.protocol.simulated else ""
+    return BarChart(
+        title="Decisions that failed, by arm and cause",
+        series=_causes(scope),
+        groups=[
+            BarGroup(arm, scope.tag(arm).label, [Bar(failed[cause], total) for cause in _causes(scope)])
+            for arm, (total, failed) in audit.failures_by_arm(scope, filters).items()
+        ],
+        captions=[
+            f"{source}. Corpus {scope.corpus.name}, status {status}.",
+            f"{simulated}Exploratory counts. Filters: {applied}.",
+        ],
+    )
+
+
+def decision(request: SignedInRequest, mark_id: int, **which: str) -> HttpResponse:
+    scope = opened(request, **which)
+    mark, form = audit.row(scope, mark_id), NoteForm(posted(request))
+    if request.POST.get("remove", "").isdecimal():
+        adjudication.remove_note(actor=request.user, mark=mark, note_id=int(request.POST["remove"][:18]))
+        return redirect(request.get_full_path())
+    if form.is_valid():
+        with refusals_shown_on(form):
+            adjudication.add_note(actor=request.user, mark=mark, **form.cleaned_data)
+            return redirect(request.get_full_path())
+    history, packet = keys.history_within(scope, mark.history), mark.submission.session.packet
+    context = {
+        "mark": mark,
+        "arm": scope.tag(packet.arm),
+        "history": history,
+        "view": compare(history, packet.value, mark),
+        "form": form,
+        "notes": mark.notes.select_related("author"),
+        "tags": audit.filter_choices(scope)["tag"],
+    }
+    return render(request, "studies/decision.html", scope_context(scope) | context)

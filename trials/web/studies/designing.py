@@ -1,0 +1,84 @@
+"""The list of studies, and the form with its planner."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpResponse, StreamingHttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from trials import access
+from trials.core import jsontext
+from trials.core.errors import InputError
+from trials.doors.downloads import attachment
+from trials.doors.requests import SignedInRequest, posted, refusals_shown_on
+from trials.models import Role
+from trials.queries import corpora, planning, studies
+from trials.services.studies import design, locking
+from trials.web.studies.protocol_form import ProtocolEditor
+
+
+@require_safe
+def study_list(request: SignedInRequest) -> HttpResponse:
+    page = Paginator(studies.run_by(request.user).filter(read_by_model=False), 50).get_page(request.GET.get("page"))
+    return render(request, "studies/list.html", {"page": page, "corpora": corpora.visible(request.user)})
+
+
+def study_form(request: SignedInRequest, slug: str | None = None) -> HttpResponse:
+    access.require_role(request.user, Role.COORDINATOR)
+    study = studies.run(request.user, slug) if slug else None
+    if study and request.method != "POST":
+        design.require_in_design(study)
+    editor = ProtocolEditor(request.user, posted(request), study.protocol if study else None)
+    if editor.is_valid():
+        with refusals_shown_on(editor.form):
+            if study is None:
+                study = design.create(actor=request.user, protocol=editor.protocol())
+            else:
+                design.change(actor=request.user, study=study, protocol=editor.protocol())
+            messages.success(request, "The protocol is saved. Preview it, and lock it when it is final.")
+            return redirect("study", study.slug)
+    return render(request, "studies/form.html", {"study": study, "editor": editor} | _plan(request, editor))
+
+
+@require_POST
+def planner(request: SignedInRequest) -> HttpResponse:
+    access.require_role(request.user, Role.COORDINATOR)
+    data = request.POST.copy()
+    data["slug"] = "planned"  # The plan does not wait for a name.
+    editor = ProtocolEditor(request.user, data, None)
+    editor.is_valid()
+    return render(request, "studies/plan.html", _plan(request, editor))
+
+
+def _plan(request: SignedInRequest, editor: ProtocolEditor) -> dict[str, Any]:
+    if problems := editor.problems():
+        return {"problems": problems}
+    try:
+        protocol = editor.protocol()
+        return {"plan": planning.plan(request.user, protocol, editor.gain)[1], "protocol": protocol}
+    except InputError as error:
+        return {"problems": error.faults or [error.summary]}
+
+
+@require_safe
+def preview(request: SignedInRequest, slug: str) -> HttpResponse:
+    return render(request, "studies/preview.html", {"study": studies.run(request.user, slug)})
+
+
+@require_POST
+def preview_trial(request: SignedInRequest, slug: str) -> HttpResponse:
+    return redirect("trial", design.preview(actor=request.user, study=studies.run(request.user, slug)).pk)
+
+
+@require_POST
+def lock(request: SignedInRequest, slug: str) -> HttpResponse:
+    locking.request(actor=request.user, study=studies.run(request.user, slug))
+    return redirect("study", slug)
+
+
+@require_safe
+def protocol_file(request: SignedInRequest, slug: str) -> StreamingHttpResponse:
+    text = jsontext.pretty(studies.run(request.user, slug).protocol)
+    return attachment([f"{text}\n".encode()], f"{slug}.study.json", "application/json")

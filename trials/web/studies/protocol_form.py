@@ -1,0 +1,109 @@
+"""The study form, which reads and writes a protocol."""
+
+from typing import Any
+
+import msgspec
+from django import forms
+
+from trials.core.arms import describe
+from trials.core.files.builtin import ILLUSTRATIVE
+from trials.core.files.protocols import study_protocol
+from trials.core.planner import ASSUMED_GAIN
+from trials.core.protocol import METRICS, StudyProtocol
+from trials.doors.editor.tables import RowForm, all_valid, kept_rows, table
+from trials.models import User
+from trials.queries import arms, corpora
+
+_NEW = StudyProtocol(slug="", corpus=ILLUSTRATIVE, arms=("decision_ledger", "nn_full"), overlap=3, qualification=True)
+
+
+def _arm_choices() -> list[tuple[str, str]]:
+    return [(arm.name, describe(arm)) for arm in arms.offered()]
+
+
+def _count(label: str, help_text: str = "", *, required: bool = False) -> forms.IntegerField:
+    return forms.IntegerField(min_value=1, label=label, help_text=help_text, required=required)
+
+
+class ProtocolForm(forms.Form):
+    slug = forms.SlugField(
+        max_length=60, label="Short name", help_text="Readers see it in their links, so let it tell nothing."
+    )
+    corpus = forms.ChoiceField()
+    question = forms.CharField(required=False, label="Research question", help_text="Readers never see it.")
+    arms = forms.MultipleChoiceField(choices=_arm_choices, widget=forms.CheckboxSelectMultiple)
+    readers = _count("Readers", "Empty: the fewest who cover every cell.")
+    overlap = _count("Overlap", "Readers for each cell.", required=True)
+    trials_per_reader = _count("Trials per reader", "Empty: as many as the corpus allows.")
+    word_cap = _count("Word cap", required=True)
+    exclude = forms.ChoiceField(choices={"pair": "pair", "family": "family"}, label="One history of each")
+    feedback = forms.ChoiceField(
+        choices={"after_close": "after the close", "immediate": "at once"}, label="Readers see scores"
+    )
+    seed = forms.IntegerField(required=False, help_text="Empty: secret and random.")
+    assumed_gain = forms.FloatField(
+        required=False,
+        min_value=0,
+        max_value=1,
+        initial=ASSUMED_GAIN,
+        widget=forms.NumberInput({"step": "any"}),
+        help_text="For the gates' power. It is not part of the protocol.",
+    )
+    invite_days = _count("Invites last (days)", required=True)
+    consent = forms.CharField(
+        required=False, widget=forms.Textarea({"rows": 4}), label="Consent text", help_text="Empty: no consent step."
+    )
+    consent_version = forms.CharField()
+    completion_code = forms.CharField(required=False, help_text="Shown after the last trial.")
+    qualification = forms.BooleanField(
+        required=False, label="Qualification round", help_text="Three trials with feedback, two to pass, two attempts."
+    )
+
+
+class GateForm(RowForm):
+    name = forms.CharField()
+    metric = forms.ChoiceField(choices=[(name, name) for name in METRICS], initial="primary")
+    arm = forms.ChoiceField(choices=lambda: [("", ""), *_arm_choices()])
+    versus = forms.ChoiceField(choices=lambda: [("", "its own rate"), *_arm_choices()], required=False)
+    side = forms.ChoiceField(choices={"above": "above", "below": "below"}, initial="above", label="Must be")
+    margin = forms.FloatField(widget=forms.NumberInput({"step": "any"}))
+
+
+class ProtocolEditor:
+    def __init__(self, person: User, data: Any, original: StudyProtocol | None) -> None:
+        self._original = original or _NEW
+        self.form = ProtocolForm(data, initial=msgspec.structs.asdict(self._original))
+        names = corpora.visible(person).filter(retired_at=None).values_list("name", flat=True)
+        self.form.fields["corpus"] = forms.ChoiceField(choices=[(name, name) for name in names])
+        self.form.fields["slug"].disabled = original is not None
+        gates = [
+            msgspec.structs.asdict(gate) | {"side": "above" if gate.below is None else "below", "margin": gate.margin}
+            for gate in self._original.gates
+        ]
+        self.gates = table(GateForm, data, "gates", gates)
+
+    def is_valid(self) -> bool:
+        return all_valid(self.form, self.gates)
+
+    def protocol(self) -> StudyProtocol:
+        """From valid forms, or the one that the form opens with."""
+        if not self.form.is_bound:
+            return self._original
+        gates = [
+            {name: row[name] or None for name in ("name", "metric", "arm", "versus")} | {row["side"]: row["margin"]}
+            for _, row in kept_rows(self.gates)
+        ]
+        consent = self.form.cleaned_data["consent"].replace("\r\n", "\n")
+        given = {name: value for name, value in self.form.cleaned_data.items() if name != "assumed_gain"}
+        return study_protocol(given | {"gates": gates, "consent": consent, "simulated": self._original.simulated})
+
+    @property
+    def gain(self) -> float:
+        given = self.form.cleaned_data["assumed_gain"] if self.form.is_bound else None
+        return ASSUMED_GAIN if given is None else float(given)
+
+    def problems(self) -> list[str]:
+        found = [f"{field.label}: {error}" for field in self.form for error in field.errors]
+        for number, form in enumerate(self.gates, 1):
+            found += [f"Gate {number}, {field.label.lower()}: {error}" for field in form for error in field.errors]
+        return found

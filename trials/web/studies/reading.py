@@ -1,0 +1,53 @@
+"""A reader's own page for a study. Their trials are on the Read page."""
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
+
+from trials.core import qualification
+from trials.doors.requests import SignedInRequest
+from trials.models import Participant
+from trials.queries import progress, studies
+from trials.services.studies import taking_part, turns
+
+
+@require_safe
+def place(request: SignedInRequest, slug: str) -> HttpResponse:
+    participant = studies.place_in(request.user, slug)
+    own = progress.of_reader(participant)
+    context = {
+        "slug": slug,
+        "participant": participant,
+        "protocol": participant.study.protocol,
+        "own": own,
+        "ended": taking_part.WHY_ENDED.get(participant.status),
+        "completion_code": progress.completion_code(participant, own),
+        "to_pass": qualification.TO_PASS,
+    }
+    return render(request, "studies/place.html", context)
+
+
+@require_POST
+def consent(request: SignedInRequest, slug: str) -> HttpResponse:
+    taking_part.consent(participant=studies.place_in(request.user, slug), version=request.POST.get("version", ""))
+    return redirect("place", slug)
+
+
+@require_POST
+def next_trial(request: SignedInRequest, slug: str) -> HttpResponse:
+    return redirect(next_url(studies.place_in(request.user, slug)))
+
+
+def next_url(participant: Participant) -> str:
+    may_go_on = participant.status == Participant.Status.SEATED and not participant.needs_consent
+    session = turns.next_trial(reader=participant.user, slug=participant.study.slug) if may_go_on else None
+    return reverse("trial", args=[session.pk]) if session else reverse("place", args=[participant.study.slug])
+
+
+def withdraw(request: SignedInRequest, slug: str) -> HttpResponse:
+    participant = studies.place_in(request.user, slug)
+    if request.POST.get("confirmed") != "yes":
+        return render(request, "studies/withdraw.html", {"slug": slug})
+    taking_part.withdraw(participant=participant)
+    return redirect("place", slug)

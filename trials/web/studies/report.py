@@ -1,0 +1,56 @@
+"""A study's report, and its downloads."""
+
+from django.contrib import messages
+from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from trials.doors import report
+from trials.doors.downloads import attachment, bundle_download, codebook_download, results_download
+from trials.doors.requests import SignedInRequest
+from trials.errors import ConflictError
+from trials.queries import jobs, results, studies
+from trials.services.studies import corrections, reports
+
+
+@require_safe
+def page(request: SignedInRequest, slug: str) -> HttpResponse:
+    study = studies.run(request.user, slug)
+    state, job = reports.report_state(actor=request.user, study=study), jobs.unfinished(results.analysis_subject(study))
+    context = {"study": study, "state": state, "links": request.path, "failed": job and job.error}
+    return render(request, "studies/report.html", context | (report.page_context(state.result) if state.result else {}))
+
+
+@require_safe
+def file(request: SignedInRequest, slug: str, name: str, extension: str) -> StreamingHttpResponse:
+    found = reports.finished_report(actor=request.user, study=studies.run(request.user, slug))
+    if found is None or found["stale"]:
+        raise ConflictError("The report does not include the latest changes yet. Open its page.")
+    pieces = report.document(found, name, extension)
+    return attachment(pieces, f"{slug}-{name}.{extension}", report.CONTENT_TYPES[extension])
+
+
+@require_safe
+def bundle(request: SignedInRequest, slug: str) -> HttpResponseBase:
+    if download := bundle_download(request.user, studies.run(request.user, slug)):
+        return download
+    messages.info(request, "A worker is still building the bundle. Try again in a moment.")
+    return redirect("report", slug)
+
+
+@require_POST
+def recompute(request: SignedInRequest, slug: str) -> HttpResponse:
+    study = studies.run(request.user, slug)
+    reports.report_state(actor=request.user, study=study)
+    corrections.bring_up_to_date(study=study)
+    return redirect("report", slug)
+
+
+@require_safe
+def download(request: SignedInRequest, slug: str, extension: str) -> StreamingHttpResponse:
+    return results_download(request.user, studies.run(request.user, slug), extension, request.GET)
+
+
+@require_safe
+def codebook(request: SignedInRequest, slug: str) -> StreamingHttpResponse:
+    return codebook_download(studies.run(request.user, slug))

@@ -1,0 +1,99 @@
+"""The adjudication queue, and key corrections."""
+
+from itertools import groupby
+
+import msgspec
+from django import forms
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_safe
+
+from trials.core import jsontext
+from trials.core.citation import unmet_needs
+from trials.doors.editor.sealed import SealedEditor
+from trials.doors.editor.tables import all_valid
+from trials.doors.requests import SignedInRequest, posted, refusals_shown_on
+from trials.models import Ruling
+from trials.queries import adjudication as cells
+from trials.queries import results
+from trials.services import keys
+from trials.services.studies import adjudication, conduct
+from trials.web.studies.audit import opened, scope_context
+from trials.web.studies.side_by_side import compare
+
+
+class ReasonForm(forms.Form):
+    reason = forms.CharField(widget=forms.Textarea({"rows": 2}), max_length=conduct.MAX_REASON_CHARS)
+
+
+class CorrectionForm(ReasonForm):
+    opened_hash = forms.CharField(widget=forms.HiddenInput)
+
+
+class RulingForm(ReasonForm):
+    field_order = ("verdict", "reason")
+    verdict = forms.ChoiceField(
+        label="Ruling",
+        widget=forms.RadioSelect,
+        choices={
+            Ruling.Verdict.READER_ERROR.value: "Reader error: the key stands",
+            Ruling.Verdict.AMBIGUOUS.value: "Ambiguous: exclude the history under every arm",
+            Ruling.Verdict.KEY_WRONG.value: "Key wrong, and beyond mending: exclude the history under every arm",
+        },
+    )
+    reason = forms.CharField(
+        required=False,
+        widget=forms.Textarea({"rows": 2}),
+        help_text="An exclusion needs one, and it goes with the results.",
+    )
+
+
+@require_safe
+def queue(request: SignedInRequest, slug: str) -> HttpResponse:
+    scope = opened(request, slug)
+    page = Paginator(cells.queue(scope), 50).get_page(request.GET.get("page"))
+    return render(request, "studies/queue.html", scope_context(scope) | {"page": page})
+
+
+def cell(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
+    scope = opened(request, slug)
+    found, form = cells.cell(scope, cell_id), RulingForm(posted(request))
+    if form.is_valid():
+        with refusals_shown_on(form):
+            adjudication.rule(actor=request.user, cell=found, **form.cleaned_data)
+            messages.success(request, f"The ruling on {found.history} is recorded.")
+            return redirect("queue", slug)
+    history, packet = keys.history_within(scope, found.history), found.packet.value
+    by_submission = groupby(cells.marks_of(scope, found), key=lambda mark: mark.submission_id)
+    lost = {
+        name for key in history.sealed.key.values() for group in unmet_needs(key, packet.record_ids) for name in group
+    }
+    context = {
+        "cell": found,
+        "history": history,
+        "packet": packet,
+        "lost": [message for message in history.public.messages if message.id in lost],
+        "answers": [[compare(history, packet, mark) for mark in marks] for _, marks in by_submission],
+        "form": form,
+        "excluded": found.history_id in results.excluded_ids(found.study),
+    }
+    return render(request, "studies/cell.html", scope_context(scope) | context)
+
+
+def correction(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
+    scope = opened(request, slug)
+    found = cells.cell(scope, cell_id)
+    history = keys.history_within(scope, found.history)
+    form = CorrectionForm(posted(request), initial={"opened_hash": jsontext.digest(history.sealed)})
+    editor = SealedEditor(posted(request), history, public_is_fixed=True)
+    if all_valid(form, editor):
+        with refusals_shown_on(form):
+            part = editor.sealed(history.sealed.target, history.sealed.policy)
+            editor.check(msgspec.structs.replace(history, sealed=part))
+            adjudication.correct(actor=request.user, cell=found, part=part, **form.cleaned_data)
+            messages.success(request, f"The key of {found.history} is corrected. The scores as locked are kept.")
+            return redirect("report", slug)
+    context = {"cell": found, "history": history, "editor": editor, "form": form}
+    return render(request, "studies/correction.html", scope_context(scope) | context)

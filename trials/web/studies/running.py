@@ -1,0 +1,135 @@
+"""A study's own page, its readers, and its amendments."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from trials.core.errors import InputError
+from trials.doors.requests import SignedInRequest, posted, refusals_shown_on, valid_or_refused, wants_fragment
+from trials.models import Participant, Study
+from trials.queries import planning, progress, studies
+from trials.services.studies import conduct, seating
+
+_MOST_INVITES_AT_ONCE = 200
+
+
+class InviteForm(forms.Form):
+    count = forms.IntegerField(min_value=1, max_value=_MOST_INVITES_AT_ONCE)
+    label = forms.CharField(required=False, max_length=70)
+    readers_so_far = forms.IntegerField()
+
+
+class UsernameForm(forms.Form):
+    username = forms.CharField()
+
+
+class AmendmentForm(forms.Form):
+    kind = forms.ChoiceField(
+        choices={"note": "A note", "exclusion": "Exclude a history", "unblinding": "Unblind before the close"},
+        widget=forms.RadioSelect,
+        initial="note",
+    )
+    history = forms.CharField(
+        required=False, label="History to exclude", help_text="Its id. It is left out under every arm."
+    )
+    text = forms.CharField(
+        widget=forms.Textarea({"rows": 3}), label="What and why", max_length=conduct.MAX_REASON_CHARS
+    )
+
+
+@require_safe
+def overview(request: SignedInRequest, slug: str) -> HttpResponse:
+    study = studies.run(request.user, slug)
+    if study.read_by_model:
+        return redirect("run", study.run.uuid)
+    locking = planning.lock_progress(study)
+    if wants_fragment(request):
+        if request.GET.get("while") != study.status or (study.status == Study.Status.DESIGN and not locking):
+            return HttpResponse(headers={"HX-Refresh": "true"})
+        template = "studies/locking.html" if locking else "studies/progress.html"
+        return render(request, template, {"study": study, "locking": locking} | _progress(request, study))
+    plan = planning.plan_or_reason(request.user, study)
+    context = {
+        "study": study,
+        "protocol": study.protocol,
+        "arms": [study.tag(name) for name in study.protocol.arms],
+        "locking": locking,
+        **({"problems": [plan]} if isinstance(plan, str) else {"plan": plan}),
+    }
+    return render(request, "studies/overview.html", context | _progress(request, study))
+
+
+def _progress(request: SignedInRequest, study: Study) -> dict[str, Any]:
+    return {
+        "totals": progress.of_study(study),
+        "page": Paginator(progress.readers(study), 100).get_page(request.GET.get("page")),
+        "reported": studies.problems(study)[:50],
+    }
+
+
+@require_POST
+def invite(request: SignedInRequest, slug: str) -> HttpResponse:
+    study, given = studies.run(request.user, slug), valid_or_refused(InviteForm(request.POST))
+    return _show_links(request, study, seating.invite_several(actor=request.user, study=study, **given))
+
+
+@require_POST
+def seat_user(request: SignedInRequest, slug: str) -> HttpResponse:
+    study = studies.run(request.user, slug)
+    user = studies.user_to_seat(valid_or_refused(UsernameForm(request.POST))["username"])
+    participant = seating.seat_reader(actor=request.user, study=study, user=user)
+    messages.success(
+        request, f"{user} is {participant}, in {participant.seat}. They will find the study when they sign in."
+    )
+    return redirect("study", slug)
+
+
+def reader(request: SignedInRequest, slug: str, pseudonym: str) -> HttpResponse:
+    study = studies.run(request.user, slug)
+    participant = studies.participant(study, pseudonym)
+    if request.method != "POST":
+        return render(
+            request,
+            "studies/reader.html",
+            {"study": study, "participant": participant, "own": progress.of_reader(participant)},
+        )
+    match request.POST.get("do"):
+        case "reissue":
+            return _show_links(
+                request, study, [(participant, seating.reissue_invite(actor=request.user, participant=participant))]
+            )
+        case "replace":
+            return _show_links(request, study, [seating.invite(actor=request.user, study=study, replaces=participant)])
+        case "release":
+            messages.success(
+                request, f"{seating.release(actor=request.user, participant=participant)} is free.".capitalize()
+            )
+            return redirect("study", slug)
+    raise InputError("Use one of the buttons on the reader's page.")
+
+
+def _show_links(request: SignedInRequest, study: Study, invites: list[tuple[Participant, str]]) -> HttpResponse:
+    return render(request, "studies/invites.html", {"study": study, "invites": invites})
+
+
+def amendments(request: SignedInRequest, slug: str) -> HttpResponse:
+    study, form = studies.run(request.user, slug), AmendmentForm(posted(request))
+    if form.is_valid():
+        with refusals_shown_on(form):
+            conduct.add_amendment(actor=request.user, study=study, **form.cleaned_data)
+            return redirect("amendments", slug)
+    page = Paginator(studies.log_of(study), 100).get_page(request.GET.get("page"))
+    return render(request, "studies/amendments.html", {"study": study, "form": form, "page": page})
+
+
+def close(request: SignedInRequest, slug: str) -> HttpResponse:
+    study = studies.run(request.user, slug)
+    if request.method != "POST":
+        return render(request, "studies/close.html", {"study": study, "totals": progress.of_study(study)})
+    conduct.close(actor=request.user, study=study)
+    return redirect("report", slug)

@@ -1,0 +1,37 @@
+from django.contrib.auth.views import LoginView, LogoutView
+from django.urls import include, path
+
+from trials.web import accounts, authors, checks, practice, read, reference
+
+urlpatterns = [
+    path("", practice.home, name="home"),
+    path("healthz", reference.healthz),
+    path("readyz", reference.readyz),
+    path("guide/", reference.guide, name="guide"),
+    path("protocol/", reference.protocol, name="protocol"),
+    path("read/", practice.read, name="read"),
+    path("read/start/", practice.start, name="start-trial"),
+    path("read/histories/", practice.history_options, name="history-options"),
+    path("read/<uuid:session_id>/", read.trial, name="trial"),
+    path("read/<uuid:session_id>/draft/", read.save_draft, name="save-draft"),
+    path("read/<uuid:session_id>/score/", read.score, name="score"),
+    path("read/<uuid:session_id>/reveal/", read.reveal, name="reveal"),
+    path("read/<uuid:session_id>/worked-example/", practice.back_to_worked_example, name="worked-example"),
+    path("read/<uuid:session_id>/presence/", read.presence, name="presence"),
+    path("read/<uuid:session_id>/problem/", read.report_problem, name="report-problem"),
+    path("", include("trials.web.studies.urls")),
+    path("runs/", include("trials.web.runs.urls")),
+    path("trials/", practice.my_trials, name="my-trials"),
+    path("bench/", authors.bench, name="bench"),
+    path("export/", authors.export, name="export"),
+    path("export/<name>/", authors.download, name="download-corpus"),
+    path("checks/", checks.checks, name="checks"),
+    path("checks/<name>/<slug:figure>.svg", checks.chart, name="checks-chart"),
+    path("sign-in/", LoginView.as_view(template_name="pages/sign_in.html"), name="sign-in"),
+    path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    path("link/<secret>/", accounts.follow_link, name="link"),
+    path("account/", accounts.account, name="account"),
+    path("account/password/", accounts.set_password, name="set-password"),
+    path("account/tokens/", accounts.create_token, name="create-token"),
+    path("account/tokens/<int:token_id>/revoke/", accounts.revoke_token, name="revoke-token"),
+]
