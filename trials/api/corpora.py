@@ -1,0 +1,83 @@
+import msgspec
+from django.http import StreamingHttpResponse
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework.exceptions import PermissionDenied
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from trials import access
+from trials.api import replies
+from trials.api.base import Endpoint
+from trials.api.schema import PAGE, route
+from trials.core.errors import InputError
+from trials.core.files.corpus import CorpusFile, check_file_size, parse_corpus
+from trials.doors.downloads import corpus_download
+from trials.errors import ConflictError
+from trials.models import Role
+from trials.queries import checks
+from trials.queries import corpora as queries
+from trials.services import corpora
+
+
+class Corpora(Endpoint):
+    parser_classes = (MultiPartParser,)
+
+    @route("list_corpora", {200: replies.Page[replies.CorpusSummary]}, parameters=(PAGE,))
+    def get(self, request: Request) -> Response:
+        """The corpora that you may see."""
+        return self.page_of(queries.current_versions(self.person), replies.corpus_summary)
+
+    @route("import_corpus", {201: replies.CorpusSummary}, body=CorpusFile, refusals=(409,))
+    def post(self, request: Request) -> Response:
+        """Store a corpus file, sent as the body or as a form's one file. Authors only."""
+        if not access.has_role(self.person, Role.AUTHOR):
+            raise PermissionDenied("Importing a corpus takes the author role. Ask an admin for it.")
+        corpus = corpora.import_corpus(actor=self.person, content=parse_corpus(_file_in(request)))
+        return Response(replies.corpus_summary(corpus.current), status=201)
+
+
+def _file_in(request: Request) -> bytes:
+    length = request.headers.get("Content-Length", "")
+    if not length.isdecimal() or not int(length):
+        raise InputError("Send the corpus file as the request's body, with a Content-Length.")
+    check_file_size(int(length))
+    if not request.content_type.startswith("multipart/"):
+        return bytes(request.stream.read())
+    files = list(request.FILES.values())
+    if len(files) != 1:
+        raise InputError(f"The form must hold exactly one file, and it holds {len(files)}.")
+    return bytes(files[0].read())
+
+
+class Histories(Endpoint):
+    @route("list_histories", {200: replies.Page[replies.HistorySummary]}, refusals=(409,), parameters=(PAGE,))
+    def get(self, request: Request, name: str) -> Response:
+        """The ids of the histories that you may practise on."""
+        corpus = queries.open_for_practice(self.person, name)
+        return self.page_of(queries.servable_names(corpus), replies.HistorySummary)
+
+
+class Checks(Endpoint):
+    @route("get_checks", {200: replies.Checks, 202: replies.Pending}, refusals=(409,))
+    def get(self, request: Request, name: str) -> Response:
+        """Preflight and both tables. After an edit the last ones are given, marked `stale`."""
+        state = checks.state_of(self.person, name)
+        if state.result is not None:
+            return Response(msgspec.convert(state.result, replies.Checks))
+        if state.progress and state.progress.error:
+            raise ConflictError(f"The checks failed: {state.progress.error} An author can run them again.")
+        done, total = state.progress[:2] if state.progress else (0, 0)
+        pending = replies.Pending("Workers are computing the checks. Ask again shortly.", done, total)
+        return Response(pending, status=202, headers={"Retry-After": "1"})
+
+
+class Export(Endpoint):
+    @route(
+        "export_corpus",
+        {200: dict},
+        parameters=(OpenApiParameter("public", bool, description="Leave out all that is sealed."),),
+    )
+    def get(self, request: Request, name: str) -> StreamingHttpResponse:
+        """The corpus file, with its keys. Authors only, and it is recorded as an exposure."""
+        return corpus_download(self.person, queries.managed(self.person, name).current, request.GET)

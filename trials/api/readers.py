@@ -1,0 +1,95 @@
+"""Seating a study's readers, and the routes that they use."""
+
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from trials.api import study_replies as replies
+from trials.api.base import Endpoint
+from trials.api.replies import Page, Session, session
+from trials.api.schema import PAGE, route
+from trials.api.studies import StudyEndpoint
+from trials.models import Participant, Study
+from trials.queries import progress, studies
+from trials.services.studies import seating, taking_part, turns
+
+
+class NewInviteSerializer(serializers.Serializer[Any]):
+    replaces = serializers.CharField(default="", help_text="The pseudonym or username of a reader who dropped out.")
+
+
+class NewReaderSerializer(NewInviteSerializer):
+    username = serializers.CharField()
+
+
+class ConsentSerializer(serializers.Serializer[Any]):
+    version = serializers.CharField()
+
+
+def _replaced(study: Study, given: dict[str, Any]) -> Participant | None:
+    return studies.participant(study, given["replaces"]) if given["replaces"] else None
+
+
+class Readers(StudyEndpoint):
+    @route("list_readers", {200: Page[replies.ReaderRow]}, parameters=(PAGE,))
+    def get(self, request: Request, slug: str) -> Response:
+        """Each reader's progress."""
+        return self.page_of(progress.readers(self.study), replies.reader_row)
+
+    @route("seat_reader", {201: replies.SeatedReader}, body=NewReaderSerializer, refusals=(409,))
+    def post(self, request: Request, slug: str) -> Response:
+        """Give an existing user a free seat, or the seat of the reader that they replace."""
+        study, given = self.study, self.valid(NewReaderSerializer)
+        user = studies.user_to_seat(given["username"])
+        participant = seating.seat_reader(actor=self.person, study=study, user=user, replaces=_replaced(study, given))
+        return Response(replies.SeatedReader(**replies.seated(participant)), status=201)
+
+
+class Invites(StudyEndpoint):
+    @route("invite_reader", {201: replies.Invite}, body=NewInviteSerializer, refusals=(409,))
+    def post(self, request: Request, slug: str) -> Response:
+        """Seat a new person, and get their personal link."""
+        study, given = self.study, self.valid(NewInviteSerializer)
+        replaces = _replaced(study, given)
+        participant, link = seating.invite(actor=self.person, study=study, replaces=replaces)
+        return Response(replies.Invite(**replies.seated(participant), link=link), status=201)
+
+
+class ReaderEndpoint(Endpoint):
+    @property
+    def participant(self) -> Participant:
+        return studies.place_in(self.person, self.kwargs["slug"])
+
+
+class OwnPlace(ReaderEndpoint):
+    @route("get_own_place", {200: replies.Place})
+    def get(self, request: Request, slug: str) -> Response:
+        """Your consent, progress and completion code in a study that you read in."""
+        return Response(replies.place(self.participant))
+
+
+class Consent(ReaderEndpoint):
+    @route("give_consent", {200: replies.Place}, body=ConsentSerializer, refusals=(409,))
+    def post(self, request: Request, slug: str) -> Response:
+        """Agree to the version of the consent text that you have read."""
+        participant = self.participant
+        taking_part.consent(participant=participant, version=self.valid(ConsentSerializer)["version"])
+        return Response(replies.place(participant))
+
+
+class NextTrial(ReaderEndpoint):
+    @route("next_trial", {200: Session, 204: None}, refusals=(409,))
+    def post(self, request: Request, slug: str) -> Response:
+        """Your open trial, which is the same however often you ask. 204 when you are done."""
+        trial = turns.next_trial(reader=self.person, slug=slug)
+        return Response(session(trial)) if trial else Response(status=204)
+
+
+class Withdraw(ReaderEndpoint):
+    @route("withdraw", {204: None})
+    def post(self, request: Request, slug: str) -> Response:
+        """Leave the study, and erase your answers and drafts for good."""
+        taking_part.withdraw(participant=self.participant)
+        return Response(status=204)

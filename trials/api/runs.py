@@ -1,0 +1,101 @@
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.http import StreamingHttpResponse
+from msgspec import Struct
+from rest_framework.exceptions import PermissionDenied
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from trials import access
+from trials.api.base import Endpoint
+from trials.api.replies import Page
+from trials.api.schema import PAGE, route
+from trials.core.files.protocols import MAX_PROTOCOL_BYTES, read_document
+from trials.core.runs.protocol import RunProtocol
+from trials.doors.downloads import run_download
+from trials.models import Role, Run
+from trials.queries import runs
+from trials.services.runs import driving
+
+
+class RunProgress(Struct):
+    done: int
+    total: int
+
+
+class RunSummary(Struct):
+    """`status` is running, paused, cancelled or finished."""
+
+    id: UUID
+    status: str
+    message: str | None
+    progress: RunProgress
+    task: str
+    study: str | None
+    frozen_hash: str
+    created_at: datetime
+
+
+class EndpointSummary(Struct):
+    name: str
+    kind: str
+    model: str | None
+
+
+def _summary(run: Run) -> RunSummary:
+    status, message = runs.state_of(run)
+    progress, slug = RunProgress(runs.done(run), run.planned), run.study.slug if run.study else None
+    return RunSummary(run.uuid, status, message or None, progress, run.task, slug, run.frozen_hash, run.created_at)
+
+
+class Endpoints(Endpoint):
+    @route("list_endpoints", {200: Page[EndpointSummary]}, parameters=(PAGE,))
+    def get(self, request: Request) -> Response:
+        """The services that an admin has registered."""
+        return self.page_of(runs.endpoints(self.person), lambda e: EndpointSummary(e.name, e.kind, e.model or None))
+
+
+class Runs(Endpoint):
+    @route("list_runs", {200: Page[RunSummary]}, parameters=(PAGE,))
+    def get(self, request: Request) -> Response:
+        """Your runs, newest first."""
+        coordinates = access.has_role(self.person, Role.COORDINATOR)
+        return self.page_of(runs.run_by(self.person) if coordinates else Run.objects.none(), _summary)
+
+    @route("start_run", {202: RunSummary}, body=RunProtocol, refusals=(409,))
+    def post(self, request: Request) -> Response:
+        """Freeze a protocol, as JSON or TOML, and have workers run it. Each service is `{"endpoint": NAME}`."""
+        if not access.has_role(self.person, Role.COORDINATOR):
+            raise PermissionDenied("Starting a run takes the coordinator role. Ask an admin for it.")
+        run = driving.start(actor=self.person, document=read_document(self.raw_body(MAX_PROTOCOL_BYTES)))
+        return Response(_summary(run), status=202)
+
+
+class OneRun(Endpoint):
+    @route("get_run", {200: RunSummary})
+    def get(self, request: Request, id: UUID) -> Response:
+        """A run's status and progress."""
+        return Response(_summary(runs.run(self.person, id)))
+
+
+class Cancel(Endpoint):
+    @route("cancel_run", {200: RunSummary}, refusals=(409,))
+    def post(self, request: Request, id: UUID) -> Response:
+        """Stop after the trials that are under way. The run can be resumed."""
+        return Response(_summary(driving.cancel(actor=self.person, run=runs.run(self.person, id))))
+
+
+class Resume(Endpoint):
+    @route("resume_run", {202: RunSummary}, refusals=(409,))
+    def post(self, request: Request, id: UUID) -> Response:
+        """Go on with a paused or cancelled run, unless an endpoint or a prompt has changed."""
+        return Response(_summary(driving.resume(actor=self.person, run=runs.run(self.person, id))), status=202)
+
+
+class Results(Endpoint):
+    @route("get_run_results", {200: dict[str, Any]})
+    def get(self, request: Request, id: UUID) -> StreamingHttpResponse:
+        """The protocol, every trace and, once the run has finished, the summary."""
+        return run_download(self.person, runs.run(self.person, id), "results.json")

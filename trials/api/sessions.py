@@ -1,0 +1,106 @@
+from typing import Any
+from uuid import UUID
+
+import msgspec
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from trials.api import replies
+from trials.api.base import Endpoint
+from trials.api.schema import PAGE, route
+from trials.core import jsontext
+from trials.core.answer import answer_text
+from trials.core.errors import InputError
+from trials.core.instructions import INSTRUCTIONS_VERSION, instructions_text
+from trials.queries import sessions
+from trials.services import answers, keys, practice
+from trials.services.studies import taking_part
+
+
+class NewSessionSerializer(serializers.Serializer[Any]):
+    corpus = serializers.CharField()
+    history = serializers.CharField()
+    arm = serializers.CharField()
+
+
+class NewSubmission(msgspec.Struct):
+    """The answer, as text or as an object, of at most 64 KiB."""
+
+    answer: str | dict[str, Any]
+
+
+class Sessions(Endpoint):
+    @route("list_sessions", {200: replies.Page[replies.SessionSummary]}, parameters=(PAGE,))
+    def get(self, request: Request) -> Response:
+        """Your own trial sessions, newest first."""
+        return self.page_of(sessions.own(self.person), replies.session_summary)
+
+    @route("start_practice", {201: replies.Session}, body=NewSessionSerializer, refusals=(409,))
+    def post(self, request: Request) -> Response:
+        """Start a practice trial."""
+        choice = self.valid(NewSessionSerializer)
+        session = practice.start(
+            reader=self.person,
+            corpus_name=choice["corpus"],
+            history_name=choice["history"],
+            arm_name=choice["arm"],
+        )
+        return Response(replies.session(session), status=201)
+
+
+class Session(Endpoint):
+    @route("get_session", {200: replies.Session})
+    def get(self, request: Request, id: UUID) -> Response:
+        """One of your own trial sessions."""
+        return Response(replies.session(sessions.own_session(self.person, id)))
+
+
+class Submissions(Endpoint):
+    @route("list_submissions", {200: replies.Page[replies.StoredSubmission]}, parameters=(PAGE,))
+    def get(self, request: Request, id: UUID) -> Response:
+        """Your answers in this trial session, oldest first."""
+        session = sessions.own_session(self.person, id)
+        return self.page_of(session.submissions.order_by("submitted_at"), replies.stored_submission)
+
+    @route("submit_answer", {201: replies.Receipt, 200: replies.Receipt}, body=NewSubmission, refusals=(409,))
+    def post(self, request: Request, id: UUID) -> Response:
+        """Store an answer and score it. A malformed answer is stored too, and scores 0.
+
+        In a study the first answer is final: the same one again gets 200, and another gets 409.
+        """
+        try:
+            answer = answer_text(request.data.get("answer"))
+        except InputError:
+            sessions.own_session(self.person, id)  # Someone else's session is 404, whatever was sent.
+            raise
+        submission, is_new = answers.submit(reader=self.person, session_id=id, answer=answer)
+        return Response(replies.receipt(submission), status=201 if is_new else 200)
+
+
+class NewProblem(msgspec.Struct):
+    text: str
+
+
+class Problems(Endpoint):
+    @route("report_problem", {204: None}, body=NewProblem, refusals=(409,))
+    def post(self, request: Request, id: UUID) -> Response:
+        """Tell the study's coordinator about a problem with this trial."""
+        session = sessions.own_session(self.person, id)
+        taking_part.report_problem(session=session, text=jsontext.convert(request.data, NewProblem).text)
+        return Response(status=204)
+
+
+class Reveal(Endpoint):
+    @route("reveal_key", {200: replies.Revealed}, refusals=(409,))
+    def post(self, request: Request, id: UUID) -> Response:
+        """Reveal the key, once this trial session has a scored submission."""
+        revealed = keys.reveal(reader=self.person, session=sessions.own_session(self.person, id))
+        return Response(replies.Revealed(**revealed._asdict()))
+
+
+class Instructions(Endpoint):
+    @route("get_instructions", {200: replies.Instructions})
+    def get(self, request: Request) -> Response:
+        """The text that tells people and models how to answer."""
+        return Response(replies.Instructions(INSTRUCTIONS_VERSION, instructions_text()))

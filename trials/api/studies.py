@@ -1,0 +1,169 @@
+"""A coordinator's routes. To anyone else, a study's readers included, they answer 404."""
+
+from typing import Any
+
+import msgspec
+from django import forms
+from django.http import StreamingHttpResponse
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework import serializers
+from rest_framework.exceptions import PermissionDenied
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from trials import access
+from trials.api import study_replies as replies
+from trials.api.base import Endpoint
+from trials.api.replies import Page, Pending
+from trials.api.schema import PAGE, route
+from trials.core.files.protocols import MAX_PROTOCOL_BYTES, read_document, study_protocol
+from trials.core.planner import ASSUMED_GAIN, Plan
+from trials.core.protocol import StudyProtocol
+from trials.doors.downloads import bundle_download, codebook_download, results_download
+from trials.doors.requests import valid_or_refused
+from trials.errors import ConflictError
+from trials.models import Role, Study
+from trials.queries import planning, studies
+from trials.services.studies import conduct, design, locking, reports
+
+_VERSION = OpenApiParameter("score_version", int, description="1 is the scores as locked. The default is the latest.")
+_GAIN = OpenApiParameter("gain", float, description="The true gain that power assumes, from 0 to 1. Default: 0.1.")
+
+
+class _GainForm(forms.Form):
+    gain = forms.FloatField(required=False, min_value=0, max_value=1)
+
+
+class NewAmendmentSerializer(serializers.Serializer[Any]):
+    kind = serializers.ChoiceField(["note", "exclusion", "unblinding"], default="note")
+    text = serializers.CharField()
+    history = serializers.CharField(default="", help_text="The history to exclude.")
+
+
+class StudyEndpoint(Endpoint):
+    @property
+    def study(self) -> Study:
+        return studies.run(self.person, self.kwargs["slug"])
+
+    def protocol(self) -> StudyProtocol:
+        return study_protocol(read_document(self.raw_body(MAX_PROTOCOL_BYTES)))
+
+
+class Studies(StudyEndpoint):
+    @route("list_studies", {200: Page[replies.StudySummary]}, parameters=(PAGE,))
+    def get(self, request: Request) -> Response:
+        """The studies that you run."""
+        coordinates = access.has_role(self.person, Role.COORDINATOR)
+        return self.page_of(studies.run_by(self.person) if coordinates else Study.objects.none(), replies.study_summary)
+
+    @route("create_study", {201: replies.StudySummary}, body=StudyProtocol, refusals=(409,))
+    def post(self, request: Request) -> Response:
+        """Store a protocol, sent as JSON or TOML. A design that cannot work is refused, with the reason."""
+        if not access.has_role(self.person, Role.COORDINATOR):
+            raise PermissionDenied("Running a study takes the coordinator role. Ask an admin for it.")
+        return Response(replies.study_summary(design.create(actor=self.person, protocol=self.protocol())), status=201)
+
+
+class OneStudy(StudyEndpoint):
+    @route("get_study", {200: replies.StudySummary})
+    def get(self, request: Request, slug: str) -> Response:
+        """One of your studies."""
+        return Response(replies.study_summary(self.study))
+
+    @route("change_study", {200: replies.StudySummary}, body=StudyProtocol, refusals=(409,))
+    def put(self, request: Request, slug: str) -> Response:
+        """Replace the protocol, until it is locked."""
+        changed = design.change(actor=self.person, study=self.study, protocol=self.protocol())
+        return Response(replies.study_summary(changed))
+
+
+class StudyPlan(StudyEndpoint):
+    @route("get_plan", {200: Plan}, refusals=(409,), parameters=(_GAIN,))
+    def get(self, request: Request, slug: str) -> Response:
+        """Seats, coverage, balance, power and warnings."""
+        gain = valid_or_refused(_GainForm(request.GET))["gain"]
+        plan = planning.plan_or_reason(self.person, self.study, ASSUMED_GAIN if gain is None else gain)
+        if isinstance(plan, str):
+            raise ConflictError(plan)
+        return Response(plan)
+
+
+class Lock(StudyEndpoint):
+    @route("lock_study", {200: replies.StudySummary, 202: replies.StudySummary}, refusals=(409,))
+    def post(self, request: Request, slug: str) -> Response:
+        """Have a worker build the schedule and the packets. It answers 202 until the status is LOCKED."""
+        study = locking.request(actor=self.person, study=self.study)
+        return Response(replies.study_summary(study), status=200 if study.locked_at else 202)
+
+
+class Close(StudyEndpoint):
+    @route("close_study", {200: replies.StudySummary}, refusals=(409,))
+    def post(self, request: Request, slug: str) -> Response:
+        """End the study. Open trials become unanswered ones."""
+        return Response(replies.study_summary(conduct.close(actor=self.person, study=self.study)))
+
+
+class Amendments(StudyEndpoint):
+    @route("list_amendments", {200: Page[replies.AmendmentEntry]}, parameters=(PAGE,))
+    def get(self, request: Request, slug: str) -> Response:
+        """All that has been appended since the lock."""
+        return self.page_of(self.study.amendments.select_related("history"), replies.amendment_entry)
+
+    @route("amend_study", {201: replies.AmendmentEntry}, body=NewAmendmentSerializer, refusals=(409,))
+    def post(self, request: Request, slug: str) -> Response:
+        """Append a note, exclude a history, or unblind early."""
+        added = conduct.add_amendment(actor=self.person, study=self.study, **self.valid(NewAmendmentSerializer))
+        return Response(replies.amendment_entry(added), status=201)
+
+
+class ResultLines(StudyEndpoint):
+    @route("get_results_jsonl", {(200, "application/jsonl"): str}, refusals=(409,), parameters=(_VERSION,))
+    def get(self, request: Request, slug: str) -> StreamingHttpResponse:
+        """A line for each submission, once the study is closed."""
+        return results_download(self.person, self.study, "jsonl", request.GET)
+
+
+class ResultTable(StudyEndpoint):
+    @route("get_results_csv", {(200, "text/csv"): str}, refusals=(409,), parameters=(_VERSION,))
+    def get(self, request: Request, slug: str) -> StreamingHttpResponse:
+        """A row for each submission, once the study is closed."""
+        return results_download(self.person, self.study, "csv", request.GET)
+
+
+class Codebook(StudyEndpoint):
+    @route("get_codebook", {(200, "text/csv"): str})
+    def get(self, request: Request, slug: str) -> StreamingHttpResponse:
+        """What each column of the results means."""
+        return codebook_download(self.study)
+
+
+class Agreement(StudyEndpoint):
+    @route("get_agreement", {200: replies.StudyAgreement, 202: Pending}, refusals=(409,))
+    def get(self, request: Request, slug: str) -> Response:
+        """Agreement on each field of the target decision, over the blind trials."""
+        report = reports.finished_report(actor=self.person, study=self.study)
+        if report is None:
+            return _pending("agreement")
+        return Response(
+            msgspec.convert(report | {"simulated": report["readers"] == "simulated"}, replies.StudyAgreement)
+        )
+
+
+class Report(StudyEndpoint):
+    @route("get_report", {200: dict[str, Any], 202: Pending}, refusals=(409,))
+    def get(self, request: Request, slug: str) -> Response:
+        """Verdicts, rates, contrasts, agreement and the flow of trials. An undefined figure is null, with a reason."""
+        report = reports.finished_report(actor=self.person, study=self.study)
+        return _pending("the report") if report is None else Response(report)
+
+
+class BundleFile(StudyEndpoint):
+    @route("get_bundle", {(200, "application/zip"): bytes, 202: Pending}, refusals=(409,))
+    def get(self, request: Request, slug: str) -> StreamingHttpResponse | Response:
+        """All that `revbench verify` needs, keys included."""
+        return bundle_download(self.person, self.study) or _pending("the bundle")
+
+
+def _pending(what: str) -> Response:
+    pending = Pending(f"A worker is computing {what}. Ask again shortly.", 0, 1)
+    return Response(pending, status=202, headers={"Retry-After": "1"})

@@ -1,0 +1,159 @@
+"""What the commands share: exit statuses, the database, and reading and writing files."""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import IO, Any
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management.base import BaseCommand, CommandError
+from django.db import OperationalError, connection, connections
+
+from trials.core.arms import ArmError
+from trials.core.corpus import Corpus
+from trials.core.errors import InputError, quoted, suggestion
+from trials.core.files.corpus import check_file_size, load_corpus
+from trials.errors import status_of
+from trials.models import User
+from trials.queries import corpora
+from trials.services import keys, setup
+
+
+class BenchCommand(BaseCommand):
+    """Bad input exits with 2 and a failure with 1, each with a message and no traceback."""
+
+    requires_system_checks = ()
+    suppressed_base_arguments = {
+        *(
+            "--version",
+            "--verbosity",
+            "--settings",
+            "--pythonpath",
+            "--traceback",
+            "--no-color",
+            "--force-color",
+        )
+    }
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().execute(*args, **options)
+        except OperationalError as error:
+            raise CommandError(f"The database cannot be used: {error}. Check DATABASE_URL.") from None
+        except MemoryError:
+            raise CommandError("This needs more memory than the machine allows.") from None
+        except ArmError as error:
+            raise CommandError(str(error)) from None
+        except Exception as error:
+            if status_of(error) is None:
+                raise
+            raise CommandError(str(error), returncode=2) from None
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        try:
+            super().run_from_argv(argv)
+        finally:
+            release_database()
+
+    def note(self, message: str) -> None:
+        """A message that is no error, on standard error."""
+        self.stderr.write(message, style_func=str)
+
+
+def use_database(*, migrate: bool = False) -> None:
+    """The embedded database is set up on demand. A shared one is migrated only by `serve` and `setup`."""
+    try:
+        usable = bool(settings.SECRET_KEY)
+    except ImproperlyConfigured:
+        usable = False
+    embedded = connection.vendor == "sqlite"
+    try:
+        if embedded:
+            settings.REVBENCH_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:
+        usable = False
+    if not usable:
+        raise InputError(f"Cannot write to {settings.REVBENCH_HOME}. Set REVBENCH_HOME to a folder of yours.")
+    if not (migrate or embedded) and setup.needs_migrating():
+        raise CommandError("The database is not set up for this release. Run `revbench setup` first.")
+    setup.prepare()
+
+
+def release_database() -> None:
+    for open_connection in connections.all(initialized_only=True):
+        open_connection.close()
+        if close_pool := getattr(open_connection, "close_pool", None):
+            close_pool()
+
+
+def corpus_argument(name_or_path: str) -> Corpus:
+    """A file needs no database. Anything that is not a file, and does not look like one, is a stored name."""
+    if os.path.isfile(name_or_path) or os.sep in name_or_path or name_or_path.endswith(".json"):  # noqa: PTH113
+        return load_corpus(name_or_path)
+    use_database()
+    return keys.open_corpus(version=corpora.managed(None, name_or_path).current)
+
+
+def user_named(name: str) -> User:
+    user = User.objects.filter(username=name).first() if name.isprintable() else None
+    if user is None:
+        hint = suggestion(name, User.objects.values_list("username", flat=True))
+        raise InputError(f"There is no user {quoted(name)}.{hint or ' Create one with `revbench adduser`.'}")
+    return user
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def read_input(path: str) -> bytes:
+    try:
+        if path != "-":
+            check_file_size(Path(path).stat().st_size)
+        with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as stream:
+            data = bytearray()
+            while chunk := stream.read(1024**2):  # A pipe has no size to ask for.
+                data += chunk
+                check_file_size(len(data))
+            return bytes(data)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def write_output(pieces: Iterable[bytes], path: str | None = None) -> None:
+    """Write UTF-8 whatever the locale."""
+    with output(path) as stream:
+        stream.writelines(pieces)
+
+
+@contextmanager
+def output(path: str | None) -> Iterator[IO[bytes]]:
+    """A file appears whole or not at all, readable by its owner alone."""
+    if path in (None, "-"):
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    try:
+        target = Path(path)
+        if target.exists() and not target.is_file():  # A pipe or a device cannot be replaced.
+            with target.open("wb") as stream:
+                yield stream
+            return
+        target = target.resolve()
+        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+            draft = Path(folder) / target.name
+            draft.touch(mode=0o600)
+            with draft.open("wb") as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream)
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,31 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from trials.core.errors import InputError
+from trials.management.arms import is_address, split
+from trials.management.base import BenchCommand, read_input, use_database
+from trials.models import Endpoint
+from trials.queries.corpora import managed
+from trials.services import uploads
+from trials.services.runs import catalogue
+
+
+class Command(BenchCommand):
+    help = "Register a memory server, or store a file of packets, as an arm for studies and runs."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("arm", metavar="ARM", help="hindsight=URL, NAME=URL or NAME=FILE")
+        parser.add_argument("--corpus", help="the stored corpus that a file's packets are of")
+        parser.add_argument("--api-key-env", metavar="VARIABLE", default="", help="the variable with the server's key")
+
+    def handle(self, *args: Any, arm: str, corpus: str | None, api_key_env: str, **options: Any) -> None:
+        name, source = split(arm)
+        if not source or not (is_address(source) or corpus):
+            raise InputError("Give NAME=URL, or NAME=FILE with --corpus.")
+        use_database()
+        if is_address(source):
+            kind = Endpoint.Kind.HINDSIGHT if name == "hindsight" else Endpoint.Kind.ARM
+            catalogue.save_endpoint(actor=None, name=name, kind=kind, base_url=source, api_key_env=api_key_env)
+        else:
+            uploads.upload_packets(actor=None, corpus=managed(None, corpus or ""), name=name, data=read_input(source))
+        self.stdout.write(name)

@@ -1,0 +1,37 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from trials.adapters.arms.conformance import check_arm
+from trials.core.errors import InputError
+from trials.core.generator.evaluation import generate_corpus
+from trials.core.packet import DEFAULT_WORD_CAP
+from trials.management.arms import ARM_HELP, arm_argument, is_address, split
+from trials.management.base import BenchCommand, corpus_argument, positive
+
+
+class Command(BenchCommand):
+    help = "Test an arm for isolation between histories, finished ingestion, repeatability and the cap."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("arm", metavar="ARM", help=ARM_HELP)
+        parser.add_argument("--corpus", help="needed for a file of packets (default: a small generated one)")
+        parser.add_argument("--word-cap", type=positive, default=DEFAULT_WORD_CAP, help="default: %(default)s")
+        parser.add_argument(
+            "--wait", type=positive, default=2, help="seconds for late ingestion (default: %(default)s)"
+        )
+        parser.add_argument("--api-key-env", metavar="VARIABLE", help="the variable that holds the server's key")
+
+    def handle(self, *args: Any, arm: str, corpus: str | None, word_cap: int, wait: int, **options: Any) -> None:
+        if (source := split(arm)[1]) and not is_address(source) and not corpus:
+            raise InputError("A file of packets needs --corpus, the corpus that they are of.")
+        content = corpus_argument(corpus) if corpus else generate_corpus("sample", 1, 80, "checkarm")
+        method, failed = arm_argument(arm, content, options["api_key_env"]), []
+        for check, passed, detail in check_arm(
+            method, [history.public for history in content.histories], word_cap, wait
+        ):
+            self.stdout.write(f"{'SKIP' if passed is None else 'PASS' if passed else 'FAIL'}  {check:<14} {detail}")
+            failed += [check] * (passed is False)
+        if failed:
+            raise CommandError(f"{method.name} failed: {', '.join(failed)}.")

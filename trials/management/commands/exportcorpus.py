@@ -1,0 +1,20 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from trials.management.base import BenchCommand, use_database, write_output
+from trials.queries import corpora
+from trials.services import keys
+
+
+class Command(BenchCommand):
+    help = "Write a stored corpus out as a file."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("name", metavar="NAME")
+        parser.add_argument("--out", metavar="FILE", help="default: standard output")
+        parser.add_argument("--public", action="store_true", help="leave out all that is sealed")
+
+    def handle(self, *args: Any, name: str, out: str | None, public: bool, **options: Any) -> None:
+        use_database()
+        version = corpora.managed(None, name).current
+        write_output(keys.export(actor=None, version=version, public_only=public), out)

@@ -1,0 +1,30 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from trials.core.files.corpus import load_corpus, parse_corpus
+from trials.core.scorability import why_unscorable
+from trials.management.base import BenchCommand, read_input, use_database
+from trials.queries.corpora import managed
+from trials.services import corpora
+
+
+class Command(BenchCommand):
+    help = "Store a corpus file, all or nothing."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", metavar="FILE", help="a file, or - for standard input")
+        parser.add_argument("--name", default="", help="store it under this name instead of the file's own")
+        parser.add_argument("--replace", action="store_true", help="replace the content of the stored corpus")
+
+    def handle(self, *args: Any, file: str, name: str, replace: bool, **options: Any) -> None:
+        content = parse_corpus(read_input(file)) if file == "-" else load_corpus(file)
+        use_database()
+        if replace:
+            version = corpora.replace_content(actor=None, corpus=managed(None, name or content.name), content=content)
+        else:
+            version = corpora.import_corpus(actor=None, content=content, name=name).current
+        self.stdout.write(version.corpus.name)
+        self.note(f"Stored {version}: {version.history_count} histories, status {version.status}.")
+        for history in content.histories:
+            if reason := why_unscorable(history):
+                self.note(f"{history.id} is unscorable and will not be served: {reason}.")

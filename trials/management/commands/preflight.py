@@ -1,0 +1,59 @@
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from trials.core import jsontext
+from trials.core.checks import check_corpus
+from trials.core.packet import DEFAULT_WORD_CAP
+from trials.core.score import ERROR_MEANINGS
+from trials.management.arms import ARM_HELP, arm_argument
+from trials.management.base import BenchCommand, corpus_argument, positive, write_output
+
+
+class Command(BenchCommand):
+    help = "Print a corpus's checks and its oracle and baseline tables. Exits with 1 if a check fails."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("corpus", metavar="CORPUS", help="a stored corpus's name, or a file")
+        parser.add_argument("--json", action="store_true", help="print JSON")
+        parser.add_argument("--word-cap", type=positive, default=DEFAULT_WORD_CAP, help="default: %(default)s")
+        parser.add_argument("--arm", action="append", default=[], help=f"also check {ARM_HELP}")
+        parser.add_argument("--api-key-env", metavar="VARIABLE", help="the variable that holds a server's key")
+
+    def handle(self, *args: Any, corpus: str, json: bool, word_cap: int, **options: Any) -> None:
+        content = corpus_argument(corpus)
+        checks = check_corpus(
+            content, word_cap, [arm_argument(arm, content, options["api_key_env"]) for arm in options["arm"]]
+        )
+        text = jsontext.pretty(checks) if json else "\n".join(_lines(content.name, checks))
+        write_output([f"{text}\n".encode()])
+        if failed := [row["check"] for row in checks["preflight"] if not row["passed"]]:
+            raise CommandError(f"Failed: {', '.join(failed)}.")
+
+
+def _lines(name: str, checks: dict[str, Any]) -> Iterator[str]:
+    yield f"{name}: {checks['histories']} histories, status {checks['status']}, word cap {checks['word_cap']}\n"
+    for row in checks["preflight"]:
+        verdict = "INFO" if row.get("binding") is False else "PASS" if row["passed"] else "FAIL"
+        yield f"{verdict}  {row['check']:<22} {row['detail']}"
+    if checks["unscorable"]:
+        yield f"\nUnscorable, and left out of both tables: {', '.join(checks['unscorable'])}"
+    yield "\nOracle"
+    yield from _table(checks["oracle"], "arm", "support_in_packet")
+    yield "\nBaselines"
+    yield from _table(checks["baselines"], "name", "action_only")
+    yield "\nLimits"
+    yield from (f"- {limit}" for limit in checks["limits"])
+
+
+def _table(rows: list[dict[str, Any]], name: str, outcome: str) -> Iterator[str]:
+    cells = [[name, "grounded", outcome, *ERROR_MEANINGS, ""]]
+    for row in rows:
+        counts = [f"{row[column]}/{row['histories']}" for column in ("grounded", outcome)]
+        errors = [f"{row['errors'][error]['count']}/{row['errors'][error]['of']}" for error in ERROR_MEANINGS]
+        cells.append([row[name], *counts, *errors, row.get("label") or ""])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for line in cells:
+        yield "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()

@@ -1,0 +1,20 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from trials.core.files.archives import open_archive
+from trials.management.base import BenchCommand, use_database
+from trials.services import backups
+
+
+class Command(BenchCommand):
+    help = "Load a backup into an empty bench, on either database, and migrate it to this release."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", metavar="FILE")
+
+    def handle(self, *args: Any, file: str, **options: Any) -> None:
+        with open_archive(file) as archive:
+            contents = backups.read_contents(archive)
+            use_database(migrate=True)
+            backups.restore(archive, contents)
+        self.note(f"Restored {sum(table.rows for table in contents.tables.values()):,} rows.")

@@ -1,0 +1,16 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from trials.core import jsontext
+from trials.core.files.schemas import FORMATS, json_schema
+from trials.management.base import BenchCommand, write_output
+
+
+class Command(BenchCommand):
+    help = "Print the JSON Schema of a file format."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("name", choices=list(FORMATS))
+
+    def handle(self, *args: Any, name: str, **options: Any) -> None:
+        write_output([f"{jsontext.pretty(json_schema(name))}\n".encode()])

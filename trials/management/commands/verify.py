@@ -1,0 +1,41 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from trials.core.files.archives import open_archive
+from trials.core.report import wording
+from trials.management.base import BenchCommand, write_output
+
+_MOST_LISTED = 100
+
+
+class Command(BenchCommand):
+    help = "Recompute every score and verdict in a study's bundle, with no database. Exits with 1 if anything differs."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("bundle", metavar="BUNDLE")
+        parser.add_argument("--lock-hash", metavar="HASH", help="the hash that was published before the first answer")
+
+    def handle(self, *args: Any, bundle: str, lock_hash: str | None, **options: Any) -> None:
+        with open_archive(bundle) as archive:
+            from trials.core.report.verification import Verification  # SciPy loads only for a sound archive.
+
+            verification = Verification(archive)
+            faults = list(verification.faults(lock_hash))
+        if faults:
+            _print([f"DIFFERS  {fault}" for fault in faults[:_MOST_LISTED]])
+            raise CommandError(f"The bundle does not verify. Differences: {len(faults)}. The first: {faults[0]}")
+        report = wording.with_words(verification.report)
+        _print(
+            [
+                f"OK  {wording.source(report)}",
+                f"Lock hash {report['lock_hash']}" + ("" if lock_hash else ". Compare it with the published one."),
+                *(f"{gate['name']}: {gate['verdict']}. {gate['sentence']}" for gate in report["gates"]),
+            ]
+        )
+        self.note("\n".join([*report["warnings"], "Limits", *(f"- {limit}" for limit in report["limits"])]))
+
+
+def _print(lines: list[str]) -> None:
+    write_output(f"{line}\n".encode(errors="backslashreplace") for line in lines)
