@@ -1,0 +1,37 @@
+from tests.support.people import run_jobs
+from trials.core.corpus import content_hash
+from trials.core.generator.evaluation import generate_corpus
+from trials.core.jsontext import digest
+from trials.models import Corpus, Exposure, Generation, Job
+
+ADDRESS = "/admin/trials/corpus/generate/"
+
+
+def test_a_worker_generates_a_corpus_and_forgets_the_seed(author, coordinator):
+    Job.objects.all().delete()
+    order = {"name": "fresh", "families": 1, "messages": 80}
+    assert coordinator.browser.post(ADDRESS, order).status_code == 404
+    assert "80 to 10,000" in author.browser.post(ADDRESS, order | {"messages": 5}).text
+    waiting = author.browser.post(ADDRESS, order, follow=True)
+    assert "Waiting for a worker" in waiting.text
+    run_jobs()
+    assert "Browse its 8 histories" in author.browser.get(waiting.redirect_chain[0][0], follow=True).text
+    assert (Generation.objects.count(), Exposure.objects.count()) == (0, 0)
+    assert "already a corpus" in author.browser.post(ADDRESS, order).text
+
+    author.browser.post(ADDRESS, order | {"name": "seeded", "seed": "known"})
+    run_jobs()
+    expected = content_hash("GENERATED", [digest(h) for h in generate_corpus("any", 1, 80, "known").histories])
+    assert (Corpus.objects.get(name="seeded").current.content_hash, Exposure.objects.count()) == (expected, 8)
+    page = author.browser.get("/checks/?corpus=seeded")
+    ledger = page.context["state"].result["oracle"][0]
+    assert ledger["by_word_cap"][2]["support_in_packet"] == ledger["by_length"][-1]["support_in_packet"]
+    assert (ledger["lost"]["policy"], ledger["by_word_cap"][-1]) == (
+        {"count": 0, "of": 8},
+        {"at": 2048, "support_in_packet": 8},
+    )
+    assert [author.browser.get(f"/checks/seeded/{name}.svg").status_code for name in ("cap", "length", "x")] == [
+        200,
+        200,
+        404,
+    ]

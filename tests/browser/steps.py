@@ -1,0 +1,7 @@
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def type_json(page, text):
+    page.get_by_role("tab", name="JSON").click()
+    page.get_by_label("Answer as JSON").fill(text)

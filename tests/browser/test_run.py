@@ -1,0 +1,45 @@
+"""A run from the browser, carried out by a real Celery worker."""
+
+import threading
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.steps import press
+from tests.support.looks import faults_in_every_look, faults_of
+from tests.support.service import wait_for
+
+
+@pytest.mark.slow
+def test_a_run_is_started_watched_cancelled_resumed_and_read(service, sign_in, scripted):
+    admin = sign_in("admin")
+    admin.goto(f"{service.url}/admin/trials/endpoint/add/")
+    for label, text in {"Name": "local", "Address": f"{scripted.url}/v1", "Model": "scripted"}.items():
+        admin.get_by_label(label, exact=True).fill(text)
+    faults = faults_of(admin, "endpoint-form")
+    press(admin, "Save the endpoint")
+
+    go_on = threading.Event()
+    scripted.fault = lambda service, number: go_on.wait(60) and None if (service, number) == ("worker", 8) else None
+    page = sign_in("coordinator", name="runner")
+    page.get_by_role("link", name="Runs").click()
+    page.get_by_role("link", name="Start a run").click()
+    faults += faults_of(page, "run-form")
+    press(page, "Freeze and start")
+    expect(page.locator("#live")).to_contain_text("10 of 64 trials done")
+    faults += faults_of(page, "run-live")
+    press(page, "Cancel")
+    expect(page.locator("#run-status")).to_have_text("cancelled")
+    go_on.set()
+    api, route = service.client_of("runner"), page.url.removeprefix(f"{service.url}/")
+    wait_for(lambda: api.get(route).json()["progress"]["done"] == 11)
+    press(page, "Resume")
+    expect(page.locator("#run-status")).to_have_text("finished", timeout=90_000)
+    expect(page.get_by_role("region", name="Outcomes")).to_contain_text("14/16")
+    assert len(scripted.calls_to("worker")) == 43
+
+    faults += faults_in_every_look(page, "run")
+    page.locator("#trial-4").click()
+    expect(page.get_by_role("heading", name="Preflight")).to_be_visible()
+    faults += faults_in_every_look(page, "run-trial")
+    assert not faults, "\n".join(faults)

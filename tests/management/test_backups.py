@@ -1,0 +1,88 @@
+"""Files that this release wrote. Every later release must open them whole, so they are never written again."""
+
+import json
+import zipfile
+
+import pytest
+import requests
+
+from tests.support.samples import DATA
+from tests.support.service import wait_for
+
+BACKUP, BUNDLE = DATA / "backup-0.1.zip", DATA / "bundle-0.1.zip"
+COMPUTE = """
+import json
+from trials.core.report import figures
+from trials.models import Study
+from trials.queries import adjudication, audit
+from trials.services.studies import records
+study = Study.objects.get(slug="demo")
+scope = audit.Scope(study.corpus, study)
+shown = adjudication.queue(scope).count(), audit.row_count(scope, {})
+print(json.dumps([figures.compute(records.record_of(study))["flow"], shown]))
+"""
+# A release whose arms or scorer differ asks for the checks again.
+MAY_GROW = {"trials_job", "trials_checkreport", "trials_checkbatch"}
+LATER_RELEASE = """
+from django.db import connection
+from django.db.migrations.recorder import MigrationRecorder
+MigrationRecorder(connection).record_applied("trials", "9999_later")
+"""
+
+
+def tables_in(path):
+    with zipfile.ZipFile(path) as archive:
+        tables = json.loads(archive.read("backup.json"))["tables"]
+        return {
+            name: [
+                dict(zip(table["columns"], json.loads(line), strict=True))
+                for line in archive.read(f"{name}.jsonl").splitlines()
+            ]
+            for name, table in tables.items()
+        }
+
+
+def as_set(rows, columns):
+    return {json.dumps([row[column] for column in columns], sort_keys=True) for row in rows}
+
+
+@pytest.mark.slow
+def test_the_first_releases_backup_restores_and_migrates_whole(idle_service):
+    restored = idle_service.run("restore", BACKUP)
+    assert restored.returncode == 0, restored.stderr
+    assert idle_service.run("backup", "again.zip").returncode == 0
+    before, after = tables_in(BACKUP), tables_in(idle_service.folder / "again.zip")
+    for name, rows in before.items():
+        columns = list(rows[0])  # Every table has rows.
+        assert as_set(rows, columns) <= as_set(after[name], columns), name
+        assert len(after[name]) == len(rows) or name in MAY_GROW, name
+    with zipfile.ZipFile(BUNDLE) as bundle:
+        flow = json.loads(bundle.read("report.json"))["flow"]
+    assert json.loads(idle_service.script(COMPUTE)) == [flow, [66, 320]]
+    assert idle_service.run("adduser", "newcomer").returncode == 0
+    assert idle_service.run("verify", BUNDLE).returncode == 0
+    assert idle_service.run("restore", BACKUP).returncode == 2
+
+
+def test_a_damaged_backup_is_refused_before_anything_is_stored(idle_service):
+    with zipfile.ZipFile(BACKUP) as source, zipfile.ZipFile(idle_service.folder / "bad.zip", "w") as damaged:
+        for name in source.namelist():
+            damaged.writestr(name, b"" if name == "trials_submission.jsonl" else source.read(name))
+    refused = idle_service.run("restore", "bad.zip")
+    assert (refused.returncode, "trials_submission.jsonl: its SHA-256" in refused.stderr) == (2, True)
+
+
+def test_a_bench_that_is_serving_is_not_restored_into(fresh_service):
+    fresh_service.start()
+    wait_for(lambda: requests.get(f"{fresh_service.url}/readyz", timeout=30).ok)
+    refused = fresh_service.run("restore", BACKUP)
+    assert (refused.returncode, "Stop `revbench serve`" in refused.stderr) == (2, True)
+
+
+def test_a_backup_of_the_wrong_bench_is_refused(idle_service):
+    (idle_service.folder / "nightly.zip").write_bytes(BACKUP.read_bytes())
+    assert "is empty, so nightly.zip is kept" in idle_service.run("backup", "nightly.zip").stderr
+    idle_service.script(LATER_RELEASE)
+    refused = idle_service.run("backup", "new.zip")
+    assert (refused.returncode, "A later release" in refused.stderr) == (2, True)
+    assert (idle_service.folder / "nightly.zip").read_bytes() == BACKUP.read_bytes()

@@ -1,0 +1,191 @@
+"""What a blind reader can reach, with markers planted in all that they must not learn."""
+
+import json
+import re
+
+import pytest
+
+from tests.support.markers import IN_ANSWERS, IN_KEYS, IN_RULES, marked_document
+from tests.support.people import Person, run_jobs
+from tests.support.routes import walk
+from tests.support.samples import WORKED_TRIAL
+from tests.support.studies import Pilot, grant_private, private_document
+from trials.core import ARMS
+from trials.core.arms.ledger import DecisionLedger
+from trials.models import Cell, Corpus, History, Job, Mark, Submission, TrialSession
+from trials.services import corpora
+
+IN_IDS, IN_ARMS, IN_QUESTION, SEED, OTHER = "MARKEDID", "marked_arm", "MARKEDQUESTION", 987654321, "marked-reader"
+MARKERS = (IN_KEYS, IN_RULES, IN_ANSWERS, IN_IDS, IN_ARMS, IN_QUESTION, str(SEED), OTHER)
+
+
+class MarkedArm(DecisionLedger):
+    name = title = IN_ARMS
+
+
+@pytest.fixture
+def marked(coordinator, monkeypatch):
+    """A study in which another reader has answered every trial of a seat that shares the walker's cells."""
+    monkeypatch.setitem(ARMS, IN_ARMS, MarkedArm())
+    Job.objects.all().delete()
+    content = json.loads(
+        json.dumps(private_document(2, marked_document()))
+        .replace('"fam', f'"{IN_IDS}')
+        .replace(f"{IN_IDS}ily", "family")
+    )
+    for history in content["histories"]:
+        history["kind"] = f"{IN_IDS}{history['kind']}"
+    grant_private(coordinator, content)
+    pilot = Pilot(coordinator, arms=[IN_ARMS], readers=2, overlap=2, seed=SEED, question=IN_QUESTION)
+    pilot.answer(pilot.seat(OTHER), text=lambda _: IN_ANSWERS)
+    return pilot
+
+
+def everything(person, pilot):
+    sessions = [TrialSession.objects.filter(reader__username=OTHER).first().pk]
+    sessions += TrialSession.objects.filter(reader=person.user).values_list("pk", flat=True)
+    rows = [
+        Corpus.objects.get(name="private"),
+        Cell.objects.first().history,
+        Submission.objects.earliest("submitted_at"),
+    ]
+    values = {
+        **{"id": sessions, "session_id": sessions, "slug": ["pilot"], "name": ["private"], "pseudonym": ["R02"]},
+        **{"mark_id": [Mark.objects.first().pk], "cell_id": [Cell.objects.first().pk], "app_label": ["trials"]},
+        "object_id": sorted({str(row.pk) for row in rows}),
+        **{unused: ["0"] for unused in ("secret", "content_type_id", "url", "token_id", "position")},
+        "figure": ["oracle"],
+        "extension": ["html"],
+        "run_id": sessions[:1],
+    }
+    ends_it = [f"{door}/pilot/{act}/" for door in ("/api/v1/studies", "/studies") for act in ("withdraw", "close")]
+    return walk(person.browser, values, ("", "?corpus=private&format=json&while=LOCKED"), never_post=ends_it)
+
+
+@pytest.mark.parametrize("roles", [["annotator"], ["annotator", "coordinator"]], ids="+".join)
+def test_no_marker_reaches_a_blind_reader(marked, roles):
+    reader = marked.seat(Person("walker", *roles))
+    marked.answer(reader, 1)
+    marked.next(reader)
+    reached = set()
+    for method, url, status, text in everything(reader, marked):
+        assert status < 500 or url.startswith("/readyz"), (method, url)  # No worker runs here.
+        # A form that offers every arm there is says nothing about this study's.
+        offers_arms = url.startswith("/studies/-/") and status == 200
+        found = [marker for marker in MARKERS if marker in text and not (marker == IN_ARMS and offers_arms)]
+        assert (found, re.search(r"\bR01\b", text)) == ([], None), (method, url)
+        assert not any(tell in text for tell in ('data-outcome="', '"primary":0', '"primary":1', '"target":"D_')), url
+        reached.add(status)
+    assert {200, 404, 409} <= reached
+
+
+@pytest.mark.slow
+def test_the_coordinator_and_the_admin_site_see_no_answer_until_the_close(marked, administrator):
+    def answers_seen(person):
+        return {url for _, url, _, text in everything(person, marked) if IN_ANSWERS in text or "data-outcome" in text}
+
+    assert answers_seen(marked.coordinator) == answers_seen(administrator) == set()
+    assert administrator.browser.get("/admin/trials/submission/").context["cl"].result_count == 0
+    marked.close()
+    assert {"/studies/pilot/results.csv", "/api/v1/studies/pilot/results.jsonl"} <= answers_seen(marked.coordinator)
+    listing = administrator.browser.get("/admin/trials/submission/?q=pilot")
+    assert (listing.context["cl"].result_count, OTHER in listing.text) == (4, False)
+
+
+def test_unblinding_early_is_stated_and_logged(pilot):
+    reader = pilot.seat("ann")
+    (session,) = pilot.answer(reader, 1)
+    assert pilot.post("amendments/", {"kind": "unblinding", "text": " "}).status_code == 400
+    assert pilot.post("amendments/", {"kind": "unblinding", "text": "Checking the pilot."}).status_code == 201
+    run_jobs()
+    assert (len(pilot.results()), "unblinded early" in pilot.page("audit/").text) == (1, True)
+    assert "amendment: unblinding" in pilot.page("amendments/").text
+    assert reader.post(f"sessions/{session}/reveal/").status_code == 409
+    pilot.answer(reader, 1)
+    assert pilot.get("agreement/").json()["stale"] is True
+    pilot.form("report/recompute/")
+    run_jobs()
+    assert pilot.flow() == {"scored": 2, "unanswered": 22}
+
+
+def exposed_pairs(pilot, reader):
+    pilot.answer(reader)
+    pilot.close()
+    return {row["pair"] for row in pilot.results() if row["exposed"]}
+
+
+def test_practice_on_the_studys_corpus_is_closed_and_earlier_practice_exposes(coordinator, annotator):
+    pilot = Pilot(coordinator, corpus="illustrative")
+    earlier = annotator.start(history="kiln-se-2")
+    annotator.submit(earlier, "")
+    pilot.seat(annotator)
+    refused = [
+        annotator.post("sessions/", WORKED_TRIAL),
+        annotator.submit(earlier, ""),
+        annotator.post(f"sessions/{earlier}/reveal/"),
+        annotator.get("corpora/illustrative/histories/"),
+    ]
+    assert [reply.status_code for reply in refused] == [409] * 4
+    assert annotator.browser.get("/read/", follow=True).request["PATH_INFO"] == "/take-part/pilot/"
+    assert annotator.browser.get(f"/read/{earlier}/").status_code == 200
+    assert exposed_pairs(pilot, annotator) == {"kiln-se", "alder-cc"}
+    assert pilot.flow() == {"scored": 14, "exposed": 2, "unanswered": 48}
+    assert annotator.post("sessions/", WORKED_TRIAL).status_code == 201
+
+
+def test_a_second_study_on_a_copy_exposes(pilot, author, private):
+    corpora.copy_corpus(actor=author.user, corpus=private, name="copy").coordinators.add(pilot.coordinator.user)
+    second, reader = Pilot(pilot.coordinator, slug="second", corpus="copy", seed=8), pilot.seat("ann")
+    seen = second.next(second.seat(reader)).json()["id"]
+    assert exposed_pairs(pilot, reader) == {TrialSession.objects.get(pk=seen).history.pair}
+
+
+EVERY_PAIR = {f"fam{number}-{kind}" for number in range(3) for kind in ("cc", "we")}
+
+
+@pytest.mark.parametrize(
+    ("address", "exposed"),
+    [
+        ("/admin/trials/history/", set()),
+        ("/bench/?corpus=private&history=fam1-we-2", {"fam1-we"}),
+        ("/admin/trials/history/{row}/change/", {"fam1-we"}),
+        ("/admin/trials/history/{row}/packets/", {"fam1-we"}),
+        ("/admin/trials/history/add/?like={row}", {"fam1-we"}),
+        ('/admin/trials/history/?q="Room 2"', {"fam2-cc", "fam2-we"}),
+        ("/export/private/?public=true", EVERY_PAIR),
+        ("/api/v1/corpora/private/export/", EVERY_PAIR),
+    ],
+)
+def test_an_author_who_looks_is_marked_exposed(pilot, author, address, exposed):
+    pilot.seat(author)
+    assert author.post("sessions/", WORKED_TRIAL | {"corpus": "private", "history": "fam0-cc-1"}).status_code == 409
+    assert author.browser.get(address.format(row=History.objects.get(name="fam1-we-2").pk)).status_code == 200
+    assert exposed_pairs(pilot, author) == exposed
+
+
+def test_practice_on_a_copy_exposes(pilot, author, private):
+    corpora.copy_corpus(actor=author.user, corpus=private, name="copy")
+    pilot.seat(author).start(corpus="copy", history="fam2-cc-2")
+    assert exposed_pairs(pilot, author) == {"fam2-cc"}
+
+
+def test_auditing_one_study_exposes_its_coordinator_in_anothers(pilot, administrator):
+    pilot.close()
+    pilot.page("audit/")
+    second = Pilot(administrator, slug="second")
+    assert exposed_pairs(second, second.seat(pilot.coordinator)) == EVERY_PAIR
+
+
+def test_a_studys_own_coordinator_is_no_blind_reader_and_a_seated_admin_cannot_look(pilot, administrator):
+    assert pilot.seat(administrator).get(pilot.route).status_code == 404
+    assert exposed_pairs(pilot, pilot.seat(pilot.coordinator)) == EVERY_PAIR
+
+
+def test_a_seated_admin_cannot_trace_their_trial_and_is_no_blind_reader(pilot, administrator):
+    pilot.next(pilot.seat("ann"))
+    served = TrialSession.objects.get(pk=pilot.next(pilot.seat(administrator)).json()["id"]).history
+    browser, start = administrator.browser, served.public_id[:12]
+    assert start not in browser.get("/admin/trials/exposure/").text
+    assert "R01" not in browser.get("/admin/trials/event/").text
+    assert browser.get(f"/admin/trials/history/?public__hash__startswith={start}").status_code == 400
+    assert exposed_pairs(pilot, administrator) == EVERY_PAIR

@@ -1,0 +1,35 @@
+"""Checks how a page looks. Set SCREENSHOTS to a folder to keep a picture of each."""
+
+import os
+from pathlib import Path
+
+from axe_playwright_python.sync_playwright import Axe
+
+_LOOKS = {"dark-phone": ("dark", {"width": 390, "height": 800}), "light": ("light", {"width": 1360, "height": 900})}
+# The admin fades its links to a new colour scheme, and a colour that is half-way there has too little contrast.
+_END_TRANSITIONS = """() => {
+    const fading = () => document.getAnimations().filter((animation) => animation instanceof CSSTransition);
+    while (fading().length) fading().forEach((transition) => transition.finish());
+}"""
+
+
+def faults_in_every_look(page, name):
+    faults = []
+    for look, (scheme, size) in _LOOKS.items():
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size(size)
+        faults += faults_of(page, f"{name}-{look}")
+    return faults
+
+
+def faults_of(page, name):
+    """What axe finds on the page, and whether it scrolls sideways."""
+    page.wait_for_load_state()
+    page.evaluate(_END_TRANSITIONS)
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=Path(folder) / f"{name}.png", full_page=True)
+    violations = Axe().run(page).response["violations"]
+    faults = [f"{name}: {found['id']} at {found['nodes'][0]['target']}" for found in violations]
+    if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
+        faults.append(f"{name}: wider than the screen")
+    return faults

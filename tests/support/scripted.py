@@ -1,0 +1,132 @@
+"""One loopback server that speaks the chat, Jev and Hindsight protocols from a script. It measures no model."""
+
+import json
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+
+from trials.core.files.suites import builtin_suite
+
+EXPECTED = {case.question: case.expected for case in builtin_suite().cases if case.expected}
+
+
+class Request(NamedTuple):
+    service: str
+    method: str
+    path: str
+    body: dict
+    headers: dict
+
+
+def answer_in(question, evidence):
+    expected = EXPECTED.get(question)
+    return expected if expected and any(expected in text for text in evidence) else None
+
+
+def verdict_on(state):
+    """Clarify without the answer. Otherwise proceed, but doubtfully at the command case's preflight."""
+    if answer_in(state["question"], state["evidence"]) is None:
+        return "clarify", 0.9
+    return "proceed", 0.46 if "command" in state["question"] and "draft" not in state else 0.9
+
+
+def probabilities(choice, confidence):
+    top = confidence * 2 / 3 + 1 / 3
+    return {name: top if name == choice else (1 - top) / 2 for name in ("proceed", "clarify", "review")}
+
+
+class Scripted(ThreadingHTTPServer):
+    """Set `fault` to a function of (service, its call's number) that returns a status, a fault's name, or None."""
+
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests, self.banks, self.released = [], {}, threading.Event()
+        self.fault = lambda service, number: None
+        self.draft = lambda asked: json.dumps({"answer": answer_in(asked["question"], asked["evidence"])})
+        self.verdict = verdict_on
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def __exit__(self, *error):
+        self.released.set()
+        self.shutdown()
+        super().__exit__(*error)
+
+    def calls_to(self, service):
+        return [request for request in self.requests if request.service == service]
+
+    def protocol(self, **changes):
+        """A run protocol, as a command takes it."""
+        services = {
+            "worker": {"base_url": f"{self.url}/v1", "model": "scripted"},
+            "memory": {"kind": "hindsight", "base_url": self.url},
+            "reviewer": {"kind": "jev", "base_url": self.url, "api_key_env": "SCRIPTED_KEY"},
+        }
+        return {"task": "recall"} | services | changes
+
+    def reply_to(self, request, fault):
+        body = request.body
+        if request.service == "memory":
+            return self._memory(request)
+        if request.path.endswith("/systemone"):
+            choice, confidence = self.verdict(body["state"])
+            answer = {"type": "choice", "choice": choice, "confidence": confidence}
+            answers = {"disposition": answer | {"probabilities": probabilities(choice, confidence)}}
+            return {"model": "jev-scripted", "usage": {"input_tokens": 7, "output_tokens": 1}, "answers": answers}
+        asked = json.loads(body["messages"][-1]["content"])
+        text = json.dumps(probabilities(*self.verdict(asked))) if request.service == "reviewer" else self.draft(asked)
+        text = {"empty": None, "cut_off": text[:9], "echo": request.headers.get("authorization")}.get(fault, text)
+        message = {"role": "assistant", "content": text}
+        choice = {"index": 0, "message": message, "finish_reason": "length" if fault == "cut_off" else "stop"}
+        return {"model": "scripted-1", "choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 3}}
+
+    def _memory(self, request):
+        bank = request.path.split("/")[4]
+        if request.method == "PUT":
+            self.banks.setdefault(bank, {})
+            traits = dict.fromkeys(("skepticism", "literalism", "empathy"), 3)
+            return {"bank_id": bank, "name": bank, "mission": "", "disposition": traits}
+        if request.method == "DELETE":
+            return {"success": self.banks.pop(bank, None) is not None}
+        if request.path.endswith("/recall"):
+            found = self.banks[bank].items()
+            return {"results": [{"id": name, "document_id": name, "text": text} for name, text in found]}
+        items = request.body["items"]
+        self.banks[bank] |= {item["document_id"]: item["content"] for item in items}
+        return {"success": True, "bank_id": bank, "items_count": len(items), "async": False}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def answer(self):
+        body, server = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}"), self.server
+        reviewing = "state" in body or "probability" in body.get("messages", [{"content": ""}])[0]["content"]
+        service = "memory" if "/banks/" in self.path else "reviewer" if reviewing else "worker"
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Request(service, self.command, self.path, body, headers)
+        server.requests.append(request)
+        fault = server.fault(service, len(server.calls_to(service)))
+        if fault == "hang":
+            server.released.wait(60)
+        if fault in ("hang", "drop"):
+            return
+        if isinstance(fault, int):
+            status, reply = fault, {"error": {"message": f"Refused {headers.get('authorization')}"}}
+        else:
+            status, reply = 200, server.reply_to(request, fault)
+        content = b"<html>" if fault == "not_json" else json.dumps(reply).encode()
+        with suppress(ConnectionError):
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(content)))
+            if fault != "no_request_id":
+                self.send_header("x-typesafe-request-id", "request-1")
+            self.end_headers()
+            self.wfile.write(content)
+
+    do_POST = do_PUT = do_DELETE = answer
+
+    def log_message(self, *arguments):
+        pass

@@ -1,0 +1,110 @@
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.support.people import body_of, run_jobs
+from tests.support.samples import WORKED_ANSWER
+from trials.models import Draft, Exposure, History, TrialSession
+from trials.services import editing
+
+
+def save_draft(person, session, text, revision):
+    body = json.dumps({"text": text, "revision": revision})
+    return person.browser.post(f"/read/{session}/draft/", body, content_type="application/json")
+
+
+def answer_box(person, url):
+    return person.browser.get(url, follow=True).context["answer"].text
+
+
+def test_read_opens_on_the_same_worked_example_each_time(annotator):
+    for _ in range(2):
+        page = annotator.browser.get("/", follow=True)
+    session = TrialSession.objects.get()
+    assert (session.history.name, session.packet.arm) == ("alder-cc-1", "decision_ledger")
+    assert "Proposed evaluation: DESIGN" in page.text
+    assert "Reveal evaluator key" not in page.text
+
+
+def test_scoring_works_without_scripts(annotator):
+    page = annotator.browser.post(f"/read/{annotator.start()}/score/", {"answer": WORKED_ANSWER}, follow=True)
+    assert (page.context["submission"].score.primary, page.context["answer"].text) == (1, WORKED_ANSWER)
+
+
+def test_read_offers_other_histories_when_the_worked_example_is_gone(annotator, author):
+    editing.remove_history(actor=author.user, row=History.objects.get(name="alder-cc-1"))
+    page = annotator.browser.get("/read/")
+    assert ("cannot be served" in page.text, "harbor-cc-1" in page.text) == (True, True)
+
+
+def test_an_edit_elsewhere_does_not_strand_a_draft(annotator, author):
+    save_draft(annotator, annotator.start(), "typed", 0)
+    editing.remove_history(actor=author.user, row=History.objects.get(name="kiln-cc-1"))
+    assert answer_box(annotator, "/read/") == "typed"
+
+
+def test_a_stale_tab_cannot_overwrite_a_draft(annotator):
+    session = annotator.start()
+    assert save_draft(annotator, session, "first \x00\ud800", 0).json() == {"revision": 1}
+    stale = save_draft(annotator, session, "stale", 0)
+    assert (stale.status_code, stale.json()) == (409, {"revision": 1, "text": "first \x00\ud800"})
+    assert save_draft(annotator, session, "first \x00\ud800", 0).status_code == 200
+    assert save_draft(annotator, session, "x" * 65_537, 1).status_code == 413
+    assert answer_box(annotator, f"/read/{session}/") == "first \x00\ud800"
+
+
+@pytest.mark.parametrize(
+    ("history", "own_draft", "expected"),
+    [("alder-cc-2", None, "typed"), ("alder-cc-2", "earlier", "earlier"), ("harbor-cc-1", "earlier", "earlier")],
+)
+def test_opening_the_worked_example_loses_no_answer(annotator, history, own_draft, expected):
+    if own_draft:
+        save_draft(annotator, annotator.start(), own_draft, 0)
+    elsewhere = annotator.start(history=history, arm="nn_full")
+    save_draft(annotator, elsewhere, "typed", 0)
+    page = annotator.browser.post(f"/read/{elsewhere}/worked-example/", follow=True)
+    assert (page.context["session"].history.name, page.context["answer"].text) == ("alder-cc-1", expected)
+    assert Draft.objects.get(session=elsewhere).text == "typed"
+
+
+def test_my_trials_lists_only_ones_own(annotator, author):
+    assert "no trials yet" in annotator.browser.get("/trials/").text
+    annotator.submit(annotator.start(history="kiln-we-1", arm="hme_hybrid"), "")
+    author.start(history="nimbus-se-2")
+    page = annotator.browser.get("/trials/").text
+    assert ["kiln-we-1" in page, "MECHANISM_NOT_TESTED" in page, "nimbus-se-2" in page] == [True, True, False]
+
+
+def test_bench_shows_the_divergence_and_exposes_the_pair(author):
+    page = author.browser.get("/bench/?history=kiln-vt-1")
+    diverging = [
+        (message.effective_at, other.effective_at) for message, marked, other in page.context["view"].thread() if marked
+    ]
+    assert diverging == [(96, 64)]
+    assert "not a blind trial" in page.text
+    pair = History.objects.filter(pair="kiln-vt").values_list("public_id", flat=True)
+    assert set(Exposure.objects.filter(user=author.user).values_list("public_hash", flat=True)) == set(pair)
+
+
+def test_bench_opens_no_key_unasked(author, sample):
+    assert "Pick a history" in author.browser.get("/bench/?corpus=alder-sample").text
+    assert not Exposure.objects.exists()
+
+
+def test_checks_shows_progress_and_then_a_labelled_chart(annotator):
+    assert "Waiting for a worker" in annotator.browser.get("/checks/").text
+    run_jobs()
+    assert "Waiting for a worker" not in annotator.browser.get("/checks/").text
+    words = " ".join(
+        ElementTree.fromstring(body_of(annotator.browser.get("/checks/illustrative/oracle.svg"))).itertext()
+    )
+    for expected in ("32/32", "MECHANISM_NOT_TESTED", "ILLUSTRATIVE_FIXTURE", "not model scores"):
+        assert expected in words
+
+
+def test_pages_are_uncached_and_under_a_strict_policy(annotator):
+    headers = annotator.browser.get("/guide/").headers
+    assert headers["Cache-Control"] == "no-store"
+    assert "default-src 'self'" in headers["Content-Security-Policy"]
+    assert "unsafe" not in headers["Content-Security-Policy"]
