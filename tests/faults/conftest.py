@@ -1,0 +1,65 @@
+"""A real bench with a study under way. Each fault is staged while readers are answering."""
+
+import json
+from collections import Counter
+from contextlib import ExitStack
+
+import pytest
+import requests
+
+from tests.support.crowd import Crowd, locked_study
+from tests.support.servers import Postgres, Redis
+from tests.support.service import Service, wait_for
+from tests.support.studies import PROTOCOL, private_document
+
+READY = {"database": True, "broker": True, "worker": True}
+NOT_DONE = "from trials.models import Job; print(*{f'{j.kind}:{j.status}' for j in Job.objects.exclude(status='done')})"
+
+
+class Stage:
+    def __init__(self, stack, folder, *, embedded, disk=None):
+        self.stack, self.may_end_as = stack, set()
+        if not embedded:
+            self.postgres, self.redis = stack.enter_context(Postgres(within=disk)), stack.enter_context(Redis())
+        urls = {"DATABASE_URL": "" if embedded else self.postgres.url, "REDIS_URL": "" if embedded else self.redis.url}
+        home = {"REVBENCH_HOME": str(disk / "home")} if disk else {}
+        self.service = stack.enter_context(Service(folder / "bench", **urls, **home))
+        self.service.start()
+        self.admin = self.service.client("root", "admin")
+        self.admin.post("corpora/", json=private_document(50)).raise_for_status()
+        self.tokens = locked_study(self.service, self.admin, PROTOCOL | {"readers": 8, "overlap": 2}, 120)
+
+    def crowd(self, *more_ports):
+        crowd = self.stack.enter_context(Crowd([self.service.port, *more_ports], "pilot", self.tokens, pause=1))
+        crowd.goes_on()
+        return crowd
+
+    def readiness(self):
+        reply = requests.get(f"{self.service.url}/readyz", timeout=30)
+        assert reply.ok == all(reply.json().values())
+        return reply.json()
+
+    def jobs_finish(self):
+        wait_for(lambda: set(self.service.script(NOT_DONE).split()) <= self.may_end_as, 120)
+
+    def nothing_was_lost(self, crowd):
+        crowd.goes_on()
+        crowd.stop()
+        assert crowd.statuses.keys() <= {200, 201, 204, 503, "unreachable"}
+        self.admin.post("studies/pilot/close/").raise_for_status()
+        rows = [json.loads(line) for line in self.admin.get("studies/pilot/results.jsonl").iter_lines()]
+        assert set(Counter(row["session"] for row in rows).values()) == {1}
+        assert crowd.acknowledged.items() <= {row["session"]: row["answer"] for row in rows}.items()
+        self.jobs_finish()
+        assert sum(reader["answered"] for reader in self.admin.get("studies/pilot/readers/").json()["results"]) == len(
+            rows
+        )
+        assert self.admin.get("studies/pilot/report/").json()["flow"][0]["trials"] == len(rows)
+        log = self.service.log.read_text()
+        assert not [secret for secret in ("ANSWERMARK", "RIG_B", *self.tokens) if secret in log]
+
+
+@pytest.fixture
+def stage(request, tmp_path):
+    with ExitStack() as stack:
+        yield Stage(stack, tmp_path, embedded=getattr(request, "param", "") == "embedded")

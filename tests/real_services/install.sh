@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Installs llama.cpp, Hindsight with its database, and two small models into the folder given. It takes about 3 GB.
+set -euo pipefail
+folder=$1
+here=$(cd "$(dirname "$0")" && pwd)
+stamp=$(cat "$here/install.sh" "$here/fetch_models.py" | cksum)
+[ "$(cat "$folder/installed" 2>/dev/null)" != "$stamp" ] || exit 0
+
+command -v micromamba >/dev/null || { echo "The real servers are installed with micromamba, which is not on PATH." >&2; exit 1; }
+echo "Installing the real servers into $folder. This takes a few minutes, once." >&2
+mkdir -p "$folder"
+micromamba create --yes --quiet --prefix "$folder/programs" --channel conda-forge 'llama.cpp=*=cpu*' postgresql pgvector
+
+# Hindsight's dependencies clash with the bench's, so it gets an environment of its own.
+"${PYTHON:-python3}" -m venv "$folder/python"
+"$folder/python/bin/pip" --disable-pip-version-check install --quiet \
+  'hindsight-api-slim[embedded-db,local-onnx]==1.2.0' 'openai<3' gguf safetensors ml_dtypes huggingface_hub
+"$folder/python/bin/python" "$here/fetch_models.py" "$folder"
+echo "$stamp" > "$folder/installed"
