@@ -9,6 +9,7 @@ install_missing() {
   [ -n "$(postgres_bin)" ] || packages+=(postgresql)
   command -v redis-server >/dev/null || packages+=(redis-server)
   command -v chromium >/dev/null || packages+=(chromium)
+  kpsewhich booktabs.sty >/dev/null 2>&1 || packages+=(texlive-latex-recommended)
   command -v make >/dev/null || packages+=(make)
   command -v ps >/dev/null || packages+=(procps)
   python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)

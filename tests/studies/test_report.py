@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.support.people import Person, body_of, run_jobs
+from tests.support.programs import typesetting_faults
 from tests.support.runs import REVISION, Running, register
 from tests.support.samples import WORKED_ANSWER
 from tests.support.studies import PROTOCOL, Pilot, grant_private, private_document, right_answer
@@ -79,6 +80,14 @@ def test_a_report_from_the_lock_to_its_downloads(coordinator):
     wins = pilot.get("report/").json()["gates"][0]
     assert (wins["verdict"], wins["as_locked"]["verdict"]) == ("INCONCLUSIVE", "MET")
     assert "As locked, with no correction or exclusion, it is MET" in pilot.page("report/").text
+
+
+def test_every_latex_table_compiles_and_stays_on_the_page(coordinator, tmp_path):
+    pilot = study(coordinator, gates=[*GATES, GATES[0] | {"name": "[gain] ≥ 5% & *more* \\ {née} #1 ~^$"}])
+    finish(pilot, slips_in_some_families)
+    paths = re.findall(r'href="/studies/pilot/(report/[^"]+\.tex)"', pilot.page("report/").text)
+    assert {"report/gates.tex", "report/flow.tex"} <= set(paths)
+    assert typesetting_faults("".join(body_of(pilot.page(path)) for path in paths), tmp_path) == []
 
 
 def test_garbage_meets_no_gate(coordinator):

@@ -7,9 +7,6 @@ from typing import NamedTuple
 from trials.core.files.results import csv_lines
 
 _FIGURE = re.compile(r"[\d./]+( of \d+)?|none|undefined")
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\u2212": "$-$"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
-_LATEX |= {sign: f"\\{sign}" for sign in "#$%&_{}"}
 
 
 class Percent(float):
@@ -59,28 +56,6 @@ def as_csv(table: Table, source: str, cautions: Sequence[str]) -> Iterator[bytes
     return csv_lines([*table.columns, "Source", "Notes"], rows)
 
 
-def as_latex(table: Table, source: str, cautions: Sequence[str]) -> Iterator[bytes]:
-    def line(cells: Sequence[str]) -> str:
-        return f"    {' & '.join(map(_latex, cells))} \\\\"
-
-    lines = [
-        *(f"% {' '.join(caution.split())}" for caution in ("Needs \\usepackage{booktabs}.", *cautions)),
-        "\\begin{table}\n  \\centering\\small",
-        f"  \\caption{{{_latex(f'{table.title}. {source} {table.note}')}}}",
-        f"  \\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in table.numeric)}}}",
-        *("    \\toprule", line(table.columns), "    \\midrule", *map(line, table.text_rows), "    \\bottomrule"),
-        "  \\end{tabular}\n\\end{table}",
-    ]
-    return (f"{text}\n".encode(errors="backslashreplace") for text in lines)
-
-
-WRITERS = {"csv": as_csv, "tex": as_latex}
-
-
 def _plain(cell: Cell) -> Cell:
     """On the scale that a page shows, in percent or in points, but not rounded as there."""
     return round(cell * (100 if isinstance(cell, Percent | Points) else 1), 6) if isinstance(cell, float) else cell
-
-
-def _latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))

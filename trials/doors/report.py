@@ -7,11 +7,13 @@ from typing import Any
 from django.contrib.staticfiles import finders
 from django.template.loader import render_to_string
 
-from trials.core import markdown, tables
+from trials.core import markdown
+from trials.core.latex import as_latex
 from trials.core.report import wording
 from trials.core.report.tables import CAUSES
 from trials.core.report.tables import tables as tables_of
 from trials.core.report.wording import Report
+from trials.core.tables import as_csv
 from trials.doors.charts import Bar, BarChart, BarGroup, Chart, ForestChart, Tree
 from trials.errors import NotFoundError
 
@@ -22,6 +24,7 @@ CONTENT_TYPES = {
     "csv": "text/csv; charset=utf-8",
     "tex": "application/x-tex",
 }
+TABLE_WRITERS = {"csv": as_csv, "tex": as_latex}
 
 
 def charts(report: Report) -> dict[str, Chart]:
@@ -97,7 +100,7 @@ def document(report: Report, name: str, extension: str) -> Iterable[bytes]:
         return (f"{line}\n".encode() for line in _markdown(report))
     if extension == "svg" and (chart := charts(report).get(name)):
         return [chart.as_svg().encode()]
-    if (write := tables.WRITERS.get(extension)) and (table := tables_of(report).get(name)):
+    if (write := TABLE_WRITERS.get(extension)) and (table := tables_of(report).get(name)):
         return write(table, wording.source(report), [*report["warnings"], *report["limits"]])
     raise NotFoundError("This report has no such file.")
 

@@ -6,7 +6,6 @@ from django.http import HttpResponseBase
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from trials.core import tables
 from trials.core.claims import LIMITS
 from trials.core.errors import InputError
 from trials.core.report import wording
@@ -14,7 +13,7 @@ from trials.core.report.tables import spread
 from trials.core.tables import Decimals, Percent, Points, Table
 from trials.doors.charts import ForestChart, Tree, chart_download
 from trials.doors.downloads import attachment
-from trials.doors.report import CONTENT_TYPES
+from trials.doors.report import CONTENT_TYPES, TABLE_WRITERS
 from trials.doors.requests import SignedInRequest
 from trials.errors import ConflictError
 from trials.queries import studies
@@ -38,7 +37,7 @@ def compare(request: SignedInRequest) -> HttpResponseBase:
     name, _, extension = request.GET.get("file", "").partition(".")
     if name in parts and extension == "svg":
         return chart_download(parts[name]["chart"], f"comparison-{name}.svg")
-    if name in parts and (write := tables.WRITERS.get(extension)):
+    if name in parts and (write := TABLE_WRITERS.get(extension)):
         pieces = write(parts[name]["table"], " ".join(sources), [*warnings, *LIMITS])
         return attachment(pieces, f"comparison-{name}.{extension}", CONTENT_TYPES[extension])
     return render(request, "studies/compare.html", context | {"found": found, "parts": parts, "warnings": warnings})
