@@ -28,10 +28,10 @@ def is_address(source: str) -> bool:
 def arm_argument(argument: str, corpus: Corpus, api_key_env: str | None) -> Arm:
     name, source = split(argument)
     if not source:
-        if name not in sources.local_makers():
+        if name not in (makers := sources.local_makers()):
             use_database()  # It may have been registered.
             return arms.named([name])[0]
-        return sources.make(name, sources.local_makers())
+        return sources.make(name, makers)
     check_new_name(name)
     if not is_address(source):
         packets = parse_packets(read_input(source), {history.id: history.public for history in corpus.histories})
