@@ -114,8 +114,9 @@ def tables(report: Report) -> dict[str, Table]:
             "Agreement between the model's repeats" if report["readers"] == "model" else "Agreement",
             ["Field", "Statistic", "Cells", "Value", "95% low", "95% high", "Note"],
             list(_agreement(report)),
-            "On the target, in cells with two or more well-formed answers. Intervals leave out one family at a time. "
-            "Ids differ between histories, so except for the action, alpha stays near raw agreement.",
+            "On the target, in cells with two or more well-formed answers. Intervals leave out one family at a time, "
+            "so they describe these readers, and not readers in general. Ids differ between histories, "
+            "so except for the action, alpha stays near raw agreement.",
         ),
         "flow": Table(
             "Every planned trial",
