@@ -8,6 +8,7 @@ BENCHMARKS = {
     "generate": "generating",
     "seeds": "generating",
     "coverage": "coverage",
+    "agreement": "agreement",
     "peer": "peer",
     "volume": "volume",
     **dict.fromkeys(("scoring", "corpora", "workers", "embedded"), "work"),
