@@ -11,8 +11,8 @@ from django.core.management import CommandError, call_command
 from tests.support.markers import IN_RULES, marked_document
 from tests.support.memory_server import MemoryServer
 from tests.support.people import run_jobs
-from tests.support.samples import CORPUS_PATH, sample_corpus
-from tests.support.studies import PROTOCOL, Pilot, grant_private, private_document
+from tests.support.samples import CORPUS_PATH, private_document, sample_corpus
+from tests.support.studies import PROTOCOL, Pilot, grant_private
 from trials.adapters.arms import sources
 from trials.adapters.arms.conformance import check_arm
 from trials.core import check_corpus

@@ -6,18 +6,16 @@ from pathlib import Path
 import pytest
 import requests
 
-from tests.support import service as support
-
 ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.slow
-def test_the_wheel_serves_from_an_empty_folder(idle_service, tmp_path, monkeypatch):
+def test_the_wheel_serves_from_an_empty_folder(idle_service, tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     idle_service.env["PYTHONPATH"] = str(tmp_path / "site")
-    monkeypatch.setattr(support, "COMMAND", [sys.executable, "-m", "benchsite"])
+    idle_service.command = [sys.executable, "-m", "benchsite"]
 
     where = "from trials.core.files.builtin import fixture; print(fixture('illustrative.corpus.json'))"
     assert str(tmp_path / "site") in idle_service.run("shell", "-c", where).stdout

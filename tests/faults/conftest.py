@@ -8,9 +8,10 @@ import pytest
 import requests
 
 from tests.support.crowd import Crowd, locked_study
+from tests.support.samples import private_document
 from tests.support.servers import Postgres, Redis
 from tests.support.service import Service, wait_for
-from tests.support.studies import PROTOCOL, private_document
+from tests.support.studies import PROTOCOL
 
 READY = {"database": True, "broker": True, "worker": True}
 NOT_DONE = "from trials.models import Job; print(*{f'{j.kind}:{j.status}' for j in Job.objects.exclude(status='done')})"

@@ -10,8 +10,8 @@ from benchsite.logs import Redacting
 from tests.support.people import Person, run_jobs
 from tests.support.routes import walk
 from tests.support.runs import REVISION, Running, register
-from tests.support.samples import WORKED_ANSWER
-from tests.support.studies import Pilot, cell_path, grant_private, private_document
+from tests.support.samples import WORKED_ANSWER, private_document
+from tests.support.studies import Pilot, cell_path, grant_private
 from trials.models import Cell, Endpoint, Job, Mark, Submission
 
 TAG = '"><script>x</script>'

@@ -8,8 +8,8 @@ import pytest
 from tests.support.markers import IN_ANSWERS, IN_KEYS, IN_RULES, marked_document
 from tests.support.people import Person, run_jobs
 from tests.support.routes import walk
-from tests.support.samples import WORKED_TRIAL
-from tests.support.studies import Pilot, grant_private, private_document
+from tests.support.samples import WORKED_TRIAL, private_document
+from tests.support.studies import Pilot, grant_private
 from trials.core import ARMS
 from trials.core.arms.ledger import DecisionLedger
 from trials.models import Cell, Corpus, History, Job, Mark, Submission, TrialSession

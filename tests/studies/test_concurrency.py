@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.samples import private_document
 from tests.support.service import ApiClient, wait_for
-from tests.support.studies import PROTOCOL, private_document
+from tests.support.studies import PROTOCOL
 
 MAKE_READERS = """
 from trials.services import accounts

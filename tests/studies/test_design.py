@@ -5,8 +5,8 @@ import pytest
 
 from tests.support.forms import form_values
 from tests.support.people import Person, run_jobs
-from tests.support.samples import corpus_of
-from tests.support.studies import PROTOCOL, Pilot, grant_private, private_document, right_answer
+from tests.support.samples import corpus_of, private_document
+from tests.support.studies import PROTOCOL, Pilot, grant_private, right_answer
 from trials.core import jsontext, lock
 from trials.core.files.schemas import json_schema
 from trials.models import Cell, Corpus, Exposure, History, Mark, Slot, Study

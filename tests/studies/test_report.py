@@ -7,8 +7,8 @@ import pytest
 from tests.support.people import Person, body_of, run_jobs
 from tests.support.programs import typesetting_faults
 from tests.support.runs import REVISION, Running, register
-from tests.support.samples import WORKED_ANSWER
-from tests.support.studies import PROTOCOL, Pilot, grant_private, private_document, right_answer
+from tests.support.samples import WORKED_ANSWER, private_document
+from tests.support.studies import PROTOCOL, Pilot, grant_private, right_answer
 from trials.doors.report import charts
 from trials.models import Job, TrialSession
 

@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class MemoryServer(ThreadingHTTPServer):
     """Without a `fault` it returns the queried projects' records, as the ledger orders them."""
 
-    def __init__(self, fault=None):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, fault=None, port=0):
+        super().__init__(("127.0.0.1", port), _Handler)
         self.url, self.fault, self.spaces, self.bodies = f"http://127.0.0.1:{self.server_port}", fault, {}, []
         self.dice = random.Random(1)
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()

@@ -31,3 +31,15 @@ def as_expected(score):
     """A score in the form that the answers file uses."""
     outcomes = ("primary", "target", "control", "action_only", "support_in_packet", "decisions")
     return {"format_failure": score["format_error"] is not None} | {name: score[name] for name in outcomes}
+
+
+def private_document(families=3, base=None):
+    """The sample's two pairs, once for each family. The questions differ, so no two families share a hash."""
+    histories = [
+        history
+        | {field: history[field].replace("alder", f"fam{number}") for field in ("id", "family", "pair")}
+        | {"public": history["public"] | {"question": f"{history['public']['question']} (Room {number}.)"}}
+        for number in range(families)
+        for history in (base or document())["histories"]
+    ]
+    return document() | {"name": "private", "status": "AUTHORED", "histories": histories}

@@ -52,9 +52,10 @@ def descendants(pid):
 
 
 class Service:
-    def __init__(self, folder, *, fresh=False, **urls):
+    def __init__(self, folder, *, fresh=False, command=COMMAND, **urls):
         """`urls` are variables, such as DATABASE_URL. Without any, and unless `fresh`, it copies a ready database."""
         self._copied = not fresh and not urls
+        self.command = command
         folder.mkdir(exist_ok=True)
         self.folder, self.port, self.process = folder, free_port(), None
         self.url = f"http://127.0.0.1:{self.port}"
@@ -85,7 +86,7 @@ class Service:
 
     def run(self, *arguments, stdin=None, seconds=120, **env):
         return subprocess.run(
-            [*COMMAND, *map(str, arguments)],
+            [*self.command, *map(str, arguments)],
             env=self.env | env,
             cwd=self.folder,
             input=stdin,
@@ -96,7 +97,7 @@ class Service:
 
     def start(self, *arguments, command="serve"):
         with self.log.open("a") as log:
-            line = [*COMMAND, command, "--port", str(self.port), *arguments]
+            line = [*self.command, command, "--port", str(self.port), *arguments]
             self.process = subprocess.Popen(line, env=self.env, cwd=self.folder, stdout=log, stderr=log)
         wait_for(self._healthy)
 

@@ -4,7 +4,7 @@ import json
 
 from tests.support.forms import form_values
 from tests.support.people import Person, body_of, run_jobs
-from tests.support.samples import corpus_of, document
+from tests.support.samples import corpus_of, private_document
 from trials.core.oracle import oracle_answer
 from trials.models import Cell, TrialSession
 from trials.services import corpora, sealed
@@ -18,18 +18,6 @@ NARROWER_KEY = {
     "key0-needs": "E01\nE03\nE05",
     "key0-allowed": "E01, E03, E05",
 }
-
-
-def private_document(families=3, base=None):
-    """The sample's two pairs, once for each family. The questions differ, so no two families share a hash."""
-    histories = [
-        history
-        | {field: history[field].replace("alder", f"fam{number}") for field in ("id", "family", "pair")}
-        | {"public": history["public"] | {"question": f"{history['public']['question']} (Room {number}.)"}}
-        for number in range(families)
-        for history in (base or document())["histories"]
-    ]
-    return document() | {"name": "private", "status": "AUTHORED", "histories": histories}
 
 
 def grant_private(coordinator, content=None):
