@@ -6,7 +6,6 @@ from typing import Any
 from trials.core import jsontext
 from trials.core.corpus import History
 from trials.core.instructions import INSTRUCTIONS_VERSION, instructions_text
-from trials.core.protocol import StudyProtocol
 from trials.core.schedule import Cell
 from trials.core.score import SCORER_VERSION
 
@@ -18,14 +17,17 @@ def fingerprints(history: History) -> tuple[str, str]:
 
 
 def manifest(
-    protocol: StudyProtocol,
+    protocol: Mapping[str, Any],
     status: str,
     histories: Sequence[tuple[str, str]],
     packet_digests: Mapping[Cell, str],
     schedule: Sequence[Sequence[Cell]],
     salt: str,
 ) -> dict[str, Any]:
-    """`histories` holds each history's `fingerprints`. Without the salt, a key could be found by guessing."""
+    """`protocol` is the stored document, and `histories` holds each history's `fingerprints`.
+
+    Without the salt, a key could be found by guessing.
+    """
     return {
         "protocol": jsontext.digest(protocol),
         "corpus": jsontext.digest([status, [public for public, _ in histories]]),

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from trials.core import jsontext
-from trials.core.runs.protocol import RunProtocol
+from trials.core.runs.protocol import RunProtocol, without_other_task
 from trials.core.runs.suite import Suite
 from trials.live.prompts import Prompts
 
@@ -36,15 +36,21 @@ class Frozen(msgspec.Struct, frozen=True):
         """The suite's name, or the corpus's."""
         return self.suite.name if self.suite else self.protocol.corpus
 
-    def as_document(self) -> dict[str, Any]:
-        document: dict[str, Any] = jsontext.decode(jsontext.encode(self), dict)
-        return document | {"protocol": jsontext.decode(jsontext.encode(self.protocol.as_document()), dict)}
-
     def differences(self, other: "Frozen") -> list[str]:
-        """What would have to change to get from this to the other."""
-        found = list(_differences("", self.as_document(), other.as_document()))
+        """What would have to change to get from this to the other. Both have today's keys, with their defaults."""
+        old, new = (published(jsontext.encode(frozen)) for frozen in (self, other))
+        found = list(_differences("", old, new))
         more = [f"and {len(found) - _MOST_DIFFERENCES} more"] if len(found) > _MOST_DIFFERENCES else []
         return found[:_MOST_DIFFERENCES] + more
+
+
+def published(stored: bytes) -> dict[str, Any]:
+    """The document that a run's hash is of, from the bytes that were stored when it was frozen.
+
+    It never passes through `Frozen`, which would add the keys of later releases and so change the hash.
+    """
+    document: dict[str, Any] = jsontext.decode(stored, dict)
+    return document | {"protocol": without_other_task(document["protocol"])}
 
 
 def _differences(path: str, old: Any, new: Any) -> Iterator[str]:

@@ -1,4 +1,5 @@
 from functools import cached_property
+from typing import Any
 
 from django.db import models
 
@@ -55,6 +56,11 @@ class Study(models.Model):
     @cached_property
     def protocol(self) -> StudyProtocol:
         return jsontext.decode(self.protocol_json.encode(), StudyProtocol)
+
+    @property
+    def protocol_document(self) -> dict[str, Any]:
+        """The protocol as it was stored, which is what a lock hashes. `protocol` also has later releases' keys."""
+        return jsontext.decode(self.protocol_json.encode(), dict)
 
     def tag(self, arm: str) -> Tag:
         return tag(arm, tested=arm in (self.manifest or {}).get("tested_arms", ()))

@@ -14,7 +14,7 @@ from trials.core.runs.protocol import BUILTIN_SUITE
 from trials.core.runs.suite import Suite
 from trials.errors import NotFoundError
 from trials.live.figures import Result
-from trials.live.frozen import Frozen
+from trials.live.frozen import Frozen, published
 from trials.models import Endpoint, FrozenRun, Job, RecallSuite, Role, Run, RunTrial, User
 
 
@@ -39,6 +39,11 @@ def frozen_of(of_run: Run) -> Frozen:
 def _frozen(run_id: int, frozen_hash: str) -> Frozen:
     """Every trial needs it, it never changes, and a large suite is slow to read."""
     return jsontext.decode(FrozenRun.objects.get(run=run_id).json.encode(), Frozen)
+
+
+def document_of(of_run: Run) -> dict[str, Any]:
+    """What was frozen, exactly as it was hashed. Files that leave the bench hold this, and never `frozen_of`."""
+    return published(FrozenRun.objects.get(run=of_run).json.encode())
 
 
 def tags(of_run: Run) -> dict[str, Tag]:

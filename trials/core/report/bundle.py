@@ -74,9 +74,13 @@ def bundle_files(
     instructions: str,
     histories: Iterable[History],
     packets: Iterable[ShownPacket],
+    protocol: dict[str, Any],
     run: dict[str, Any] | None,
 ) -> Iterator[tuple[str, Iterable[bytes]]]:
-    """`histories` is the whole corpus and `packets` every cell's, both in full. Each is read once, as it is written."""
+    """`histories` is the whole corpus and `packets` every cell's, both in full. Each is read once, as it is written.
+
+    `protocol` and `run` are the documents as they were stored and hashed.
+    """
     head, fingerprints = record.head, []
 
     def noting(history: History) -> History:
@@ -85,7 +89,7 @@ def bundle_files(
 
     yield "README.txt", [_readme(record).encode()]
     yield "study.json", _document(Cover("revbench-bundle", 1, head, salt))
-    yield "protocol.json", _document(record.protocol)
+    yield "protocol.json", _document(protocol)
     yield "instructions.txt", [instructions.encode()]
     yield "corpus.json", write_corpus(head.corpus, head.status, map(noting, histories))
     yield "fingerprints.jsonl", results.as_json_lines(fingerprints)

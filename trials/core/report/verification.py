@@ -105,9 +105,9 @@ class Verification:
                 if digest != wanted:
                     yield f"corpus.json: the {part} of the history {quoted(history.id)} was altered."
         packets = {cell: jsontext.digest(packet) for cell, packet in record.packets.items()}
-        again = lock.manifest(record.protocol, corpus.status, prints, packets, record.schedule, self._cover.salt)
         # As written, so that a field which a later release adds to protocols does not count as a change.
-        again["protocol"] = jsontext.digest(self._document("protocol.json", dict))
+        protocol = self._document("protocol.json", dict)
+        again = lock.manifest(protocol, corpus.status, prints, packets, record.schedule, self._cover.salt)
         again["instructions"] = jsontext.digest(self._archive.read("instructions.txt").decode(errors="replace"))
         for part, what in _LOCKED.items():
             if again[part] != head.manifest.get(part):

@@ -86,10 +86,11 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
         memory = {"memory": self.memory} if self.memory_modes else {}
         return {"worker": self.worker, **memory, **({"reviewer": self.reviewer} if self.reviewer else {})}
 
-    def as_document(self) -> dict[str, Any]:
-        """Without the other task's keys."""
-        unused = _OWN_KEYS["revision" if self.task == "recall" else "recall"]
-        return {key: value for key, value in msgspec.to_builtins(self).items() if key not in unused}
+
+def without_other_task(protocol: dict[str, Any]) -> dict[str, Any]:
+    """A protocol's document, less the keys of the task that it does not run."""
+    unused = _OWN_KEYS["revision" if protocol["task"] == "recall" else "recall"]
+    return {key: value for key, value in protocol.items() if key not in unused}
 
 
 def read_run_protocol(document: Any) -> RunProtocol:

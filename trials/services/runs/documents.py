@@ -42,7 +42,7 @@ def results_json(run: Run) -> Iterator[bytes]:
         "cautions": list(report.cautions(frozen.protocol, run.product)),
         "limits": report.limits(frozen.protocol, frozen.material),
         "earlier_runs": runs.earlier_runs(run),
-        **frozen.as_document(),
+        **runs.document_of(run),
     }
     yield jsontext.pretty(head).removesuffix("\n}").encode() + b',\n  "trials": ['
     tags = runs.tags(run)
@@ -127,7 +127,7 @@ def _report_lines(run: Run) -> Iterator[str]:
 
 def protocol_md(run: Run) -> Iterator[bytes]:
     frozen = runs.frozen_of(run)
-    document = frozen.as_document()
+    document = runs.document_of(run)
     lines = ["# Frozen protocol\n", f"Run {run.uuid}, frozen before its first call. SHA-256: `{run.frozen_hash}`\n"]
     lines += ["## Protocol\n", markdown.block(jsontext.pretty(document["protocol"]), "json")]
     lines += ["## The worker's instructions\n", markdown.block(frozen.prompts.instructions)]

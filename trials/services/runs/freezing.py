@@ -12,7 +12,7 @@ from trials.core.protocol import StudyProtocol
 from trials.core.schedule import rotated
 from trials.core.schedule.design import MAX_TRIALS
 from trials.errors import ConflictError
-from trials.live.frozen import CorpusStamp, Frozen, product
+from trials.live.frozen import CorpusStamp, Frozen, product, published
 from trials.models import Corpus, FrozenRun, Run, RunTrial, Study, User
 from trials.queries import runs
 from trials.services import corpora, log
@@ -27,6 +27,7 @@ def freeze(
     """A command gives `run_id`, and drives the run itself. `content` is a corpus to import if it is not stored."""
     # As it will be read back, where a default of 0 is 0.0, so that its hash can be checked.
     frozen = jsontext.decode(jsontext.encode(frozen), Frozen)
+    stored = jsontext.encode(frozen)
     protocol, stamp = frozen.protocol, product()
     run = Run(
         uuid=run_id or uuid4(),
@@ -35,7 +36,7 @@ def freeze(
         task=protocol.task,
         material=frozen.material,
         model_name=protocol.worker.model or "",
-        frozen_hash=jsontext.digest(frozen.as_document()),
+        frozen_hash=jsontext.digest(published(stored)),
         product=stamp,
     )
     earlier = _earlier_runs(run, frozen)
@@ -49,7 +50,7 @@ def freeze(
         if run.planned > MAX_TRIALS:
             raise InputError(f"That makes {run.planned:,} trials. The limit is {MAX_TRIALS:,}.")
         run.save()
-        FrozenRun.objects.create(run=run, json=jsontext.encode(frozen).decode(), earlier_runs=earlier)
+        FrozenRun.objects.create(run=run, json=stored.decode(), earlier_runs=earlier)
         _plan_recall(run, frozen)
         log.record(actor=owner, action="run frozen", subject=run, detail=run.frozen_hash)
     return run

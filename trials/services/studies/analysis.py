@@ -66,7 +66,8 @@ def _zipped(study: Study, record: Record, report: dict[str, Any]) -> bytes:
         instructions=study.instructions,
         histories=(history for _, history in sealed.load_version(study.version)),
         packets=records.packets_of(study),
-        run=runs.frozen_of(study.run).as_document() if study.read_by_model else None,
+        protocol=study.protocol_document,
+        run=runs.document_of(study.run) if study.read_by_model else None,
     )
     write_archive(out := io.BytesIO(), files)
     return out.getvalue()

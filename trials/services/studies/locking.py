@@ -77,7 +77,7 @@ def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> No
     seats = (schedule.every_cell if study.read_by_model else schedule.make_schedule)(protocol, survey.entries)
     cells, packet_digests, tested = _cells(study, survey, {cell for seat in seats for cell in seat}, step)
     salt = secrets.token_hex(32)
-    manifest = lock.manifest(protocol, version.status, survey.fingerprints, packet_digests, seats, salt)
+    manifest = lock.manifest(study.protocol_document, version.status, survey.fingerprints, packet_digests, seats, salt)
     manifest |= {"tested_arms": sorted(tested), "run": study.run.frozen_hash if study.read_by_model else None}
     with transaction.atomic():
         qualifying = _qualifying_cells(study) if protocol.qualification else []
