@@ -1,15 +1,16 @@
 """Gunicorn's settings. There is no access log, since a sign-in link's path is a secret."""
 
 import gc
+import resource
+import sys
 from typing import Any
 
 from benchsite.logs import Redacting
 
-# With threads, a browser's idle connection or a long download does not hold up a whole process.
-worker_class = "gthread"
-threads = 4
-# A kept connection stays with the process that accepted it. Most ended up with one, while the other stood idle.
-keepalive = 0
+# A connection may hold a temporary file in each direction, besides its socket.
+_OPEN_FILES = 8192
+
+worker_class = "benchsite.webserver.BufferingWorker"
 graceful_timeout = 5
 timeout = 120
 loglevel = "warning"
@@ -17,11 +18,16 @@ control_socket_disable = True
 
 
 def on_starting(server: Any) -> None:
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= allowed < _OPEN_FILES:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most if 0 <= most < _OPEN_FILES else _OPEN_FILES, most))
     for handler in server.log.error_log.handlers:
         handler.setFormatter(Redacting("%(asctime)s %(levelname)s %(message)s"))
 
 
 def post_worker_init(worker: Any) -> None:
-    """By default the collector runs several times in every request, and at times walks all of Django."""
+    # By default the collector runs several times in every request, and at times walks all of Django.
     gc.freeze()
     gc.set_threshold(10_000)
+    # After each query, a request waits this long for a thread that is busy with a file. The default is 5 ms.
+    sys.setswitchinterval(0.0005)

@@ -5,8 +5,7 @@ from typing import Any
 
 from django.db import InterfaceError, OperationalError
 
-# Gunicorn quotes a malformed request, which may hold a token, a cookie or an answer.
-_SECRET = re.compile(r"(/link/|\brb_)[\w-]+|(Invalid request from ip=\S* [\w ]*).*", re.DOTALL)
+_SECRET = re.compile(r"(/link/|\brb_)[\w-]+")
 
 
 class Redacting(logging.Formatter):
@@ -14,7 +13,7 @@ class Redacting(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         record.exc_text = None  # Another handler may have cached it unredacted.
-        return _SECRET.sub(r"\1\2…", super().format(record))
+        return _SECRET.sub(r"\1…", super().format(record))
 
     def formatException(self, ei: Any) -> str:
         """An error's message may quote any value, so only those about the machine are kept."""

@@ -84,12 +84,11 @@ def test_the_log_holds_no_errors_message_and_no_link():
 
 def test_the_web_server_logs_nothing_of_a_malformed_request(service):
     for request in (
-        "GET /link/SECRET/\r\n\r\n",
+        "GET /link/SECRET/ HTTP/one\r\n\r\n",
         "GET / HTTP/1.1\r\nAuthorization Bearer rb_SECRET\r\n\r\n",
         '{"answer": "SECRET"}\r\n\r\n',
     ):
         with socket.create_connection(("127.0.0.1", service.port), timeout=30) as connection:
             connection.sendall(request.encode())
             assert b"400 Bad Request" in connection.recv(1000)
-    log = service.log.read_text()
-    assert (log.count("Invalid request"), "SECRET" in log) == (3, False)
+    assert "SECRET" not in service.log.read_text()

@@ -8,13 +8,37 @@ from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.urls import is_valid_path
 
-from trials.core.files.corpus import MAX_FILE_BYTES
 from trials.doors.requests import wants_fragment
 from trials.errors import status_of
 from trials.web.errors import refusal
+from trials.web.request_sizes import size_refusal
 
-# With room for a form around the file.
-_MOST_BYTES = MAX_FILE_BYTES + 65536
+
+class RequestLimitsMiddleware:
+    """Refuses a request that cannot be read, before anything tries to."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:
+        if fault := _unreadable(request):
+            return refusal(request, *fault, with_navigation=False)
+        return self.get_response(request)
+
+
+def _unreadable(request: HttpRequest) -> tuple[int, str] | None:
+    # PostgreSQL cannot even compare text that holds NUL.
+    if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+        return 400, "The address holds a NUL character. Remove it."
+    length = request.META.get("CONTENT_LENGTH") or "0"
+    if length.isdecimal() and (reason := size_refusal(request.path, request.content_type or "", int(length[:20]))):
+        return 413, reason
+    if "Transfer-Encoding" in request.headers and not request.headers.get("Content-Length"):
+        return 411, "A body sent in chunks cannot be read. Send it with a Content-Length."
+    posted_to_api = request.method == "POST" and request.path.startswith("/api/")
+    if posted_to_api and not request.path.endswith("/") and is_valid_path(f"{request.path}/"):
+        return 400, "End the address with a slash. A redirect would lose the body."
+    return None
 
 
 class RefusalMiddleware:
@@ -24,20 +48,6 @@ class RefusalMiddleware:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
-        # PostgreSQL cannot even compare text that holds NUL.
-        if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
-            return refusal(request, 400, "The address holds a NUL character. Remove it.")
-        if "Transfer-Encoding" in request.headers and not request.headers.get("Content-Length"):
-            return refusal(request, 411, "A body sent in chunks cannot be read. Send it with a Content-Length.")
-        if len(length := request.META.get("CONTENT_LENGTH") or "0") > 20 or (
-            length.isdecimal() and int(length) > _MOST_BYTES
-        ):
-            return refusal(
-                request, 413, "The request is too large. The limit for a file is 1 GiB.", with_navigation=False
-            )
-        posted_to_api = request.method == "POST" and request.path.startswith("/api/")
-        if posted_to_api and not request.path.endswith("/") and is_valid_path(f"{request.path}/"):
-            return refusal(request, 400, "End the address with a slash. A redirect would lose the body.")
         response = self.get_response(request)
         response.setdefault("Cache-Control", "no-store")
         return response
