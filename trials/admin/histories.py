@@ -57,6 +57,9 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
     def has_add_permission(self, request: HttpRequest) -> bool:
         return True
 
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return super().get_queryset(request).filter(version__corpus__staged_until=None)
+
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
         found, duplicates = super().get_search_results(request, queryset, search_term)
         if search_term and studies.read_in_by(person(request)).exists():

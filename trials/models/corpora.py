@@ -8,6 +8,11 @@ from trials.core.history import MAX_NAME_CHARS, PublicHistory
 from trials.models.accounts import User
 
 
+class StoredCorpora(models.Manager["Corpus"]):
+    def get_queryset(self) -> models.QuerySet["Corpus"]:
+        return super().get_queryset().filter(staged_until=None)
+
+
 class Corpus(models.Model):
     name = models.CharField(max_length=80, unique=True)
     builtin = models.BooleanField(default=False)
@@ -16,6 +21,11 @@ class Corpus(models.Model):
     more_arms = models.JSONField(default=list)
     created_at = models.DateTimeField(auto_now_add=True)
     retired_at = models.DateTimeField(null=True)
+    # Set on the stand-in that holds an import's histories until they are all stored. See `services.staging`.
+    staged_until = models.DateTimeField(null=True)
+
+    objects = StoredCorpora()
+    with_staged = models.Manager["Corpus"]()
 
     class Meta:
         verbose_name_plural = "corpora"

@@ -18,7 +18,7 @@ from trials.core.files.builtin import illustrative_corpus
 from trials.errors import ConflictError
 from trials.models import Corpus, CorpusVersion, Endpoint, RecallSuite, Run, UploadedArm, User
 from trials.services import health, setup
-from trials.services.sealed import batches
+from trials.services.long_writes import batches
 from trials.services.snapshots import snapshot
 
 _APPS = ("auth", "trials")

@@ -9,48 +9,52 @@ from trials.core.errors import quoted
 from trials.core.files.corpus import check_name
 from trials.errors import ConflictError
 from trials.models import Corpus, CorpusVersion, Exposure, Role, User
-from trials.services import exposures, log, sealed, versions
+from trials.services import exposures, log, sealed, staging, versions
 from trials.services.locks import lock_corpus
 
 
-@transaction.atomic
 def import_corpus(*, actor: User | None, content: core.Corpus, name: str = "", builtin: bool = False) -> Corpus:
     access.require_role(actor, Role.AUTHOR)
-    version = _new_corpus(name or content.name, content.status, builtin=builtin)
-    _fill(actor, version, content)
-    log.record(
-        actor=actor,
-        action="corpus imported",
-        subject=version.corpus,
-        detail=f"{version.history_count} histories",
-    )
-    return version.corpus
+    name = name or content.name
+    require_free_name(name)
+    with staging.staged(content) as version:
+        return publish_new(actor=actor, version=version, name=name, builtin=builtin)
 
 
 @transaction.atomic
+def publish_new(*, actor: User | None, version: CorpusVersion, name: str, builtin: bool = False) -> Corpus:
+    """Make a corpus of a staged version."""
+    corpus = _new_corpus(name, builtin=builtin)
+    _publish(actor, version, corpus, 1)
+    log.record(actor=actor, action="corpus imported", subject=corpus, detail=f"{version.history_count} histories")
+    return corpus
+
+
 def replace_content(*, actor: User | None, corpus: Corpus, content: core.Corpus) -> CorpusVersion:
+    """Always makes a new version, so that a wrong file destroys nothing."""
     access.require_role(actor, Role.AUTHOR)
-    corpus = lock_corpus(corpus.pk)
     require_in_use(corpus)
     if corpus.builtin:
         raise ConflictError(
             "Everyone can reveal the built-in corpus's keys, so it cannot be replaced. Upload a new one."
         )
-    before = dict(corpus.current.histories.values_list("name", "public_id"))
-    version = versions.succeed(corpus.current)  # Always a new version, so that a wrong file destroys nothing.
-    version.status = content.status
-    _fill(actor, version, content)
-    for name, public_hash in version.histories.values_list("name", "public_id"):
-        exposures.carry_over(old_hash=before.get(name, public_hash), new_hash=public_hash)
-    log.record(actor=actor, action="corpus replaced", subject=corpus, detail=f"version {version.number}")
+    with staging.staged(content) as version, transaction.atomic():
+        corpus = lock_corpus(corpus.pk)
+        require_in_use(corpus)
+        before = dict(corpus.current.histories.values_list("name", "public_id"))
+        _publish(actor, version, corpus, versions.close(corpus.current))
+        after = version.histories.values_list("name", "public_id")
+        exposures.carry_over((before[name], public_hash) for name, public_hash in after if name in before)
+        log.record(actor=actor, action="corpus replaced", subject=corpus, detail=f"version {version.number}")
     return version
 
 
 @transaction.atomic
 def copy_corpus(*, actor: User, corpus: Corpus, name: str) -> Corpus:
     access.require_role(actor, Role.AUTHOR)
+    require_free_name(name)
     source = lock_corpus(corpus.pk).current
-    version = _new_corpus(name, source.status)
+    version = _new_corpus(name).versions.create(number=1, status=source.status)
     sealed.copy(source, version)
     versions.changed(version)
     log.record(actor=actor, action="corpus copied", subject=version.corpus, detail=f"from {source}")
@@ -82,17 +86,25 @@ def require_in_use(corpus: Corpus) -> None:
         raise ConflictError(f"The corpus {quoted(corpus.name)} is retired. An author can restore it in the admin site.")
 
 
-def _new_corpus(name: str, status: str, *, builtin: bool = False) -> CorpusVersion:
+def require_free_name(name: str) -> None:
     check_name(name)
+    if Corpus.objects.filter(name=name).exists():
+        raise _name_taken(name)
+
+
+def _name_taken(name: str) -> ConflictError:
+    return ConflictError(f"There is already a corpus named {quoted(name)}. Choose another name.")
+
+
+def _new_corpus(name: str, *, builtin: bool = False) -> Corpus:
     try:
-        corpus = Corpus.objects.create(name=name, builtin=builtin)
+        return Corpus.objects.create(name=name, builtin=builtin)
     except IntegrityError:
-        raise ConflictError(f"There is already a corpus named {quoted(name)}. Choose another name.") from None
-    return corpus.versions.create(number=1, status=status)
+        raise _name_taken(name) from None
 
 
-def _fill(actor: User | None, version: CorpusVersion, content: core.Corpus) -> None:
-    sealed.store(version, content.histories)
+def _publish(actor: User | None, version: CorpusVersion, corpus: Corpus, number: int) -> None:
+    staging.publish(version, corpus=corpus, number=number)
     hashes = version.histories.values_list("public_id", flat=True)
     exposures.record(person=actor, public_hashes=hashes, road=Exposure.Road.UPLOAD)
     versions.changed(version)

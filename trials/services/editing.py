@@ -23,7 +23,8 @@ def add_history(*, actor: User, corpus: Corpus, history: core.History) -> Histor
     if version.histories.count() >= MAX_HISTORIES:
         raise InputError(f"A corpus may hold {MAX_HISTORIES:,} histories, and this one is full.")
     _require_free_name(version, history.id)
-    sealed.store(version, [history], version.histories.aggregate(last=Max("position", default=-1))["last"] + 1)
+    position = version.histories.aggregate(last=Max("position", default=-1))["last"] + 1
+    sealed.insert(list(sealed.encoded(version, [history], position)))
     return _saved(actor, version.histories.get(name=history.id), "history added")
 
 
@@ -38,7 +39,7 @@ def edit_history(*, actor: User, row: History, history: core.History, opened_has
     if history.id != row.name:
         _require_free_name(edited.version, history.id)
     sealed.overwrite(edited, history)
-    exposures.carry_over(old_hash=row.public_id, new_hash=edited.public_id)
+    exposures.carry_over([(row.public_id, edited.public_id)])
     return _saved(actor, edited, "history edited")
 
 

@@ -6,11 +6,9 @@ from collections.abc import Callable
 from django.db import transaction
 
 from trials import access
-from trials.core.errors import quoted
 from trials.core.generator.evaluation import check_request, generate_corpus
-from trials.errors import ConflictError
-from trials.models import Corpus, Exposure, Generation, Role, User
-from trials.services import corpora, exposures, jobs, log
+from trials.models import Exposure, Generation, Role, User
+from trials.services import corpora, exposures, jobs, log, staging
 
 GENERATE = "generate_corpus"
 
@@ -19,8 +17,7 @@ GENERATE = "generate_corpus"
 def request(*, actor: User, name: str, families: int, messages: int, seed: str) -> Generation:
     access.require_role(actor, Role.AUTHOR)
     check_request(name, families, messages)
-    if Corpus.objects.filter(name=name).exists():
-        raise ConflictError(f"There is already a corpus named {quoted(name)}. Choose another name.")
+    corpora.require_free_name(name)
     order = Generation.objects.create(
         name=name,
         families=families,
@@ -38,9 +35,8 @@ def generate(order_id: int, step: Callable[[], None]) -> None:
     if order is None:
         return
     content = generate_corpus(order.name, order.families, order.messages, order.seed, step)
-    with transaction.atomic():
+    with staging.staged(content) as version, transaction.atomic():
         if Generation.objects.filter(pk=order_id).delete()[0]:
-            hashes = corpora.import_corpus(actor=None, content=content).current.histories.values_list(
-                "public", flat=True
-            )
+            corpora.publish_new(actor=None, version=version, name=order.name)
+            hashes = version.histories.values_list("public", flat=True)
             exposures.record(person=order.seed_known_to, public_hashes=hashes, road=Exposure.Road.UPLOAD)

@@ -4,8 +4,9 @@ Whatever is shown to a person goes through `services.keys`, which records the ex
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import TypeVar
+from typing import NamedTuple
+
+from django.db import connection
 
 from trials.core import corpus as core
 from trials.core import jsontext
@@ -13,19 +14,30 @@ from trials.core.key import Sealed
 from trials.core.scoring import outline_of
 from trials.models import Amendment, CorpusVersion, History, PublicPart, Study
 from trials.models.keys import CorrectedPart, SealedPart
-
-T = TypeVar("T")
+from trials.services.long_writes import batches
 
 # For a query on the history `h` that fetches its sealed part along with other things. `from_text` reads the result.
 TEXT_OF_H = "(SELECT json FROM trials_sealedpart WHERE history_id = h.id)"
 
 _BATCH = 100
+_COPIED = "position, name, family, pair, kind, public_id, content_hash, scorable, findings"
+_COPY_HISTORIES = f"""
+    INSERT INTO trials_history (version_id, {_COPIED})
+    SELECT %s, {_COPIED} FROM trials_history WHERE version_id = %s ORDER BY position
+"""
+_COPY_SEALED_PARTS = """
+    INSERT INTO trials_sealedpart (history_id, json)
+    SELECT new.id, part.json FROM trials_history new
+        JOIN trials_history old ON old.name = new.name JOIN trials_sealedpart part ON part.history_id = old.id
+    WHERE new.version_id = %s AND old.version_id = %s
+"""
 
 
-def batches(items: Iterable[T], size: int = _BATCH) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
+class Encoded(NamedTuple):
+    """A history that is ready to insert. Encoding takes longer than inserting, and needs no transaction."""
+
+    row: History
+    sealed_json: str
 
 
 def load(row: History) -> core.History:
@@ -61,23 +73,27 @@ def load_many(history_ids: Sequence[int]) -> list[tuple[History, core.History]]:
 
 def load_version(version: CorpusVersion) -> Iterator[tuple[History, core.History]]:
     """Every history in order, a batch at a time, so that a large corpus is never in memory whole."""
-    for history_ids in batches(list(version.histories.values_list("pk", flat=True))):
+    for history_ids in batches(list(version.histories.values_list("pk", flat=True)), _BATCH):
         yield from load_many(history_ids)
 
 
-def store(version: CorpusVersion, histories: Iterable[core.History], first_position: int = 0) -> None:
-    for batch in batches(enumerate(histories, first_position)):
-        rows = [_describe(History(version=version, position=position), history) for position, history in batch]
-        PublicPart.objects.bulk_create([row.public for row in rows], ignore_conflicts=True)
-        History.objects.bulk_create(rows)
-        SealedPart.objects.bulk_create(_sealed(row, history) for row, (_, history) in zip(rows, batch, strict=True))
+def encoded(version: CorpusVersion, histories: Iterable[core.History], first_position: int = 0) -> Iterator[Encoded]:
+    for position, history in enumerate(histories, first_position):
+        row = _describe(History(version=version, position=position), history)
+        yield Encoded(row, jsontext.encode(history.sealed).decode())
+
+
+def insert(histories: Sequence[Encoded]) -> None:
+    PublicPart.objects.bulk_create([row.public for row, _ in histories], ignore_conflicts=True)
+    History.objects.bulk_create([row for row, _ in histories])
+    SealedPart.objects.bulk_create(SealedPart(history=row, json=text) for row, text in histories)
 
 
 def overwrite(row: History, history: core.History) -> None:
     _describe(row, history)
     PublicPart.objects.bulk_create([row.public], ignore_conflicts=True)
     row.save()
-    _sealed(row, history).save()
+    SealedPart(history=row, json=jsontext.encode(history.sealed).decode()).save()
 
 
 def _describe(row: History, history: core.History) -> History:
@@ -93,17 +109,8 @@ def _describe(row: History, history: core.History) -> History:
     return row
 
 
-def _sealed(row: History, history: core.History) -> SealedPart:
-    return SealedPart(history=row, json=jsontext.encode(history.sealed).decode())
-
-
 def copy(source: CorpusVersion, destination: CorpusVersion) -> None:
-    for history_ids in batches(list(source.histories.values_list("pk", flat=True))):
-        parts = list(SealedPart.objects.filter(history__in=history_ids).select_related("history"))
-        rows = [part.history for part in parts]
-        for row in rows:
-            row.pk, row.version = None, destination
-        History.objects.bulk_create(rows)
-        SealedPart.objects.bulk_create(
-            SealedPart(history=row, json=part.json) for row, part in zip(rows, parts, strict=True)
-        )
+    """The rows never leave the database, so that a large corpus is copied within one short transaction."""
+    with connection.cursor() as cursor:
+        for statement in (_COPY_HISTORIES, _COPY_SEALED_PARTS):
+            cursor.execute(statement, [destination.pk, source.pk])

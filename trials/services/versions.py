@@ -15,16 +15,16 @@ def editable(corpus: Corpus) -> CorpusVersion:
     )
     if not any(rows.exists() for rows in in_use):
         return current
-    successor = succeed(current)
+    successor = current.corpus.versions.create(number=close(current), status=current.status)
     sealed.copy(current, successor)
     return successor
 
 
-def succeed(current: CorpusVersion) -> CorpusVersion:
-    """Close a version, and return the empty one that follows it."""
+def close(current: CorpusVersion) -> int:
+    """Returns the number of the version that must follow it."""
     current.is_current = False
     current.save(update_fields=["is_current"])
-    return current.corpus.versions.create(number=current.number + 1, status=current.status)
+    return current.number + 1
 
 
 def changed(version: CorpusVersion) -> None:

@@ -20,11 +20,7 @@ TRIAL = "run_trial"
 
 def start(*, actor: User, document: Any) -> Run:
     access.require_role(actor, Role.COORDINATOR)
-    frozen = resolving.for_person(actor, document)
-    with transaction.atomic():
-        run = freezing.freeze(owner=actor, frozen=frozen)
-        _send_next(run)
-    return run
+    return freezing.freeze(owner=actor, frozen=resolving.for_person(actor, document), begin=_send_next)
 
 
 @transaction.atomic

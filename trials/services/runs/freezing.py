@@ -1,5 +1,6 @@
-"""Stores a run with its protocol and its plan of trials, before any call is made."""
+"""Stores a run with its protocol, before any call is made. Its trials are planned later, outside the request."""
 
+from collections.abc import Callable
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -9,22 +10,30 @@ from trials.core import corpus as core
 from trials.core import jsontext
 from trials.core.errors import InputError, quoted
 from trials.core.protocol import StudyProtocol
-from trials.core.schedule import rotated
 from trials.core.schedule.design import MAX_TRIALS
+from trials.core.scorability import why_unscorable
 from trials.errors import ConflictError
 from trials.live.frozen import CorpusStamp, Frozen, product, published
-from trials.models import Corpus, FrozenRun, Run, RunTrial, Study, User
+from trials.models import Corpus, FrozenRun, Run, Study, User
 from trials.queries import runs
-from trials.services import corpora, log
+from trials.services import corpora, log, sealed
 from trials.services.locks import lock_corpus
 
 _EARLIER_RUNS_LISTED = 20
 
 
 def freeze(
-    *, owner: User | None, frozen: Frozen, run_id: UUID | None = None, content: core.Corpus | None = None
+    *,
+    owner: User | None,
+    frozen: Frozen,
+    run_id: UUID | None = None,
+    content: core.Corpus | None = None,
+    begin: Callable[[Run], None] = lambda run: None,
 ) -> Run:
-    """A command gives `run_id`, and drives the run itself. `content` is a corpus to import if it is not stored."""
+    """A command gives `run_id`, and drives the run itself. `content` is a corpus to import if it is not stored.
+
+    `begin` is called inside the transaction that stores the run.
+    """
     # As it will be read back, where a default of 0 is 0.0, so that its hash can be checked.
     frozen = jsontext.decode(jsontext.encode(frozen), Frozen)
     stored = jsontext.encode(frozen)
@@ -39,21 +48,41 @@ def freeze(
         frozen_hash=jsontext.digest(published(stored)),
         product=stamp,
     )
+    run.planned = _count_trials(frozen, content)
     earlier = _earlier_runs(run, frozen)
+    if content is not None and not Corpus.objects.filter(name=content.name).exists():
+        corpora.import_corpus(actor=None, content=content)
     with transaction.atomic():
-        if frozen.suite is not None:
-            rows = len(frozen.suite.cases)
-        else:
-            run.study = _study(run, frozen, content)
-            rows = run.study.corpus.current.histories.exclude(scorable=False).count()
-        run.planned = rows * len(protocol.columns) * protocol.repeats
-        if run.planned > MAX_TRIALS:
-            raise InputError(f"That makes {run.planned:,} trials. The limit is {MAX_TRIALS:,}.")
+        if frozen.corpus is not None:
+            run.study = _study(run, frozen)
         run.save()
         FrozenRun.objects.create(run=run, json=stored.decode(), earlier_runs=earlier)
-        _plan_recall(run, frozen)
         log.record(actor=owner, action="run frozen", subject=run, detail=run.frozen_hash)
+        begin(run)
     return run
+
+
+def _count_trials(frozen: Frozen, content: core.Corpus | None) -> int:
+    if frozen.suite is not None:
+        rows = len(frozen.suite.cases)
+    elif content is not None:
+        rows = sum(not why_unscorable(history) for history in content.histories)
+    else:
+        rows = _scorable_histories(Corpus.objects.get(name=frozen.material))
+    if not rows:
+        raise InputError(f"The corpus {quoted(frozen.material)} has no scorable history. See its checks.")
+    trials = rows * len(frozen.protocol.columns) * frozen.protocol.repeats
+    if trials > MAX_TRIALS:
+        raise InputError(f"That makes {trials:,} trials. The limit is {MAX_TRIALS:,}.")
+    return trials
+
+
+def _scorable_histories(corpus: Corpus) -> int:
+    """Those that the workers have yet to check count as scorable, provided that one of them is."""
+    candidates = corpus.current.histories.exclude(scorable=False)
+    if all(why_unscorable(sealed.load(row)) for row in candidates):
+        return 0
+    return candidates.count()
 
 
 def _earlier_runs(run: Run, frozen: Frozen) -> list[dict[str, Any]]:
@@ -71,20 +100,6 @@ def _earlier_runs(run: Run, frozen: Frozen) -> list[dict[str, Any]]:
     ]
 
 
-def _plan_recall(run: Run, frozen: Frozen) -> None:
-    """The modes rotate, so that none always goes first. A revision run is planned when its study is locked."""
-    cases, protocol = frozen.suite.cases if frozen.suite else (), frozen.protocol
-    plan = (
-        {"row": case.id, "row_number": index, "column": mode, "repeat": repeat + 1}
-        for repeat in range(protocol.repeats)
-        for index, case in enumerate(cases)
-        for mode in rotated(protocol.modes, index + repeat)
-    )
-    RunTrial.objects.bulk_create(
-        (RunTrial(run=run, position=n, **trial) for n, trial in enumerate(plan, 1)), batch_size=500
-    )
-
-
 def check_corpus(frozen: Frozen) -> None:
     """Raises now what freezing would raise about a stored corpus."""
     if frozen.corpus and (corpus := Corpus.objects.filter(name=frozen.corpus.name).first()):
@@ -100,11 +115,9 @@ def _require_as_frozen(corpus: Corpus, stamp: CorpusStamp) -> None:
         )
 
 
-def _study(run: Run, frozen: Frozen, content: core.Corpus | None) -> Study:
+def _study(run: Run, frozen: Frozen) -> Study:
     assert frozen.corpus is not None
     protocol, name = frozen.protocol, frozen.corpus.name
-    if content is not None and not Corpus.objects.filter(name=name).exists():
-        corpora.import_corpus(actor=None, content=content)
     corpus = lock_corpus(Corpus.objects.get(name=name).pk)
     _require_as_frozen(corpus, frozen.corpus)
     slug = f"run-{run.uuid.hex[:12]}"

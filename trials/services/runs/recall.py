@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from trials.core.runs.protocol import WITH_MEMORY
+from trials.core.schedule import rotated
 from trials.live.figures import Result
 from trials.live.frozen import Frozen
 from trials.live.grading import grade_draft, succeeded
@@ -10,6 +11,20 @@ from trials.live.readiness import Banks
 from trials.live.trial import Rig
 from trials.models import Run, RunTrial
 from trials.queries import runs
+from trials.services.runs import plans
+
+
+def plan(run: Run) -> None:
+    """The modes rotate, so that none always goes first."""
+    frozen = runs.frozen_of(run)
+    assert frozen.suite is not None
+    trials = (
+        plans.PlannedTrial(case.id, index, mode, repeat + 1)
+        for repeat in range(frozen.protocol.repeats)
+        for index, case in enumerate(frozen.suite.cases)
+        for mode in rotated(frozen.protocol.modes, index + repeat)
+    )
+    plans.store(run, trials)
 
 
 def rig_for(run: Run) -> Rig:

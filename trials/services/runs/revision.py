@@ -2,6 +2,7 @@
 
 import msgspec
 from django.db import connection, transaction
+from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from trials.core.packet import render
@@ -17,6 +18,9 @@ from trials.models import Run, RunTrial, Slot, Study, Submission, TrialSession, 
 from trials.queries import runs
 from trials.services import marks, sealed
 from trials.services.locks import lock_run
+from trials.services.long_writes import write_in_batches
+from trials.services.runs import plans
+from trials.services.runs.plans import PlannedTrial
 from trials.services.studies import locking, turns
 
 _NO_ANSWER = {"withheld": "The reviewer withheld the answer.", "error": "A call failed, so there is no answer."}
@@ -28,24 +32,25 @@ def plan(run: Run, study: Study) -> None:
     study.refresh_from_db()
     if study.locked_at is None:
         raise NotReadyError(f"The corpus cannot be used. {study.lock_error}")
-    with transaction.atomic():
-        if lock_run(run.pk).trials.exists():
-            return
-        for seat in study.seats.all():
-            # An account that nobody can sign in to, because a trial session has a reader.
-            reader = User.objects.create(username=f"{study.slug}-model-{seat.number}", password="!", is_active=False)
-            study.participants.create(
-                user=reader, seat=seat, pseudonym=f"M{seat.number}", invited=False, share=seat.size
-            )
-        slots = Slot.objects.filter(seat__study=study).order_by("seat__number", "position")
-        numbers, trials = dict[str, int](), []
-        for position, (slot_id, history, arm, repeat) in enumerate(
-            slots.values_list("pk", "cell__history__name", "cell__packet__arm", "seat__number"), 1
-        ):
-            place = {"row": history, "row_number": numbers.setdefault(history, len(numbers)), "column": arm}
-            trials.append(RunTrial(run=run, position=position, slot_id=slot_id, repeat=repeat, **place))
-        RunTrial.objects.bulk_create(trials, batch_size=500)
-        Run.objects.filter(pk=run.pk).update(planned=len(trials))
+    _seat_the_model(run, study)
+    slots = Slot.objects.filter(seat__study=study).order_by("seat__number", "position")
+    rows = slots.values_list("pk", "cell__history__name", "cell__packet__arm", "seat__number")
+    numbers: dict[str, int] = {}
+    trials = [
+        PlannedTrial(history, numbers.setdefault(history, len(numbers)), arm, repeat, slot_id)
+        for slot_id, history, arm, repeat in rows.iterator()
+    ]
+    plans.store(run, trials)
+    Run.objects.filter(pk=run.pk).update(planned=len(trials))
+
+
+@transaction.atomic
+def _seat_the_model(run: Run, study: Study) -> None:
+    lock_run(run.pk)
+    for seat in study.seats.filter(participants=None):
+        # An account that nobody can sign in to, because a trial session has a reader.
+        reader = User.objects.create(username=f"{study.slug}-model-{seat.number}", password="!", is_active=False)
+        study.participants.create(user=reader, seat=seat, pseudonym=f"M{seat.number}", invited=False, share=seat.size)
 
 
 def attempt(run: Run, trial: RunTrial, rig: Rig) -> Result:
@@ -98,6 +103,18 @@ def submit(run: Run, trial: RunTrial, result: Result) -> None:
     )
     marks.add(submission, sealed.load(slot.cell.history), run.study.corpus_id, slot.cell_id, participant.pseudonym)
     turns.count_answer(session, slot.position)
+
+
+def submit_errors(run: Run) -> None:
+    """An error may yet be tried again, and a submission is for ever, so errors are submitted only at the end."""
+
+    def submit_each(trial_ids: list[int]) -> None:
+        lock_run(run.pk)
+        submitted = TrialSession.objects.filter(slot=OuterRef("slot"), ending="")
+        for trial in run.trials.filter(~Exists(submitted), pk__in=trial_ids):
+            submit(run, trial, runs.result_of(trial))
+
+    write_in_batches(run.trials.filter(disposition="error").values_list("pk", flat=True), submit_each, size=20)
 
 
 def _draft(run: Run, trace: Trace) -> str:

@@ -42,6 +42,8 @@ def prepare(run: Run, rig: Rig) -> None:
     try:
         if run.study is not None:
             revision.plan(run, run.study)
+        else:
+            recall.plan(run)
         ingestion = readiness.ingest(rig, banks)
         readiness.warm_up(rig, banks)
     except NotReadyError as error:
@@ -88,7 +90,6 @@ def save(run: Run, trial: RunTrial, result: Result) -> None:
     }
     if not run.trials.filter(pk=trial.pk, disposition="").update(taken=False, **fields):
         return
-    # An error may yet be tried again, and a submission is for ever, so errors are submitted at the end.
     if run.study_id is not None and trace.error is None:
         revision.submit(run, trial, result)
     for call in trace.calls:
@@ -126,6 +127,8 @@ def finish(run: Run, rig: Rig) -> None:
         pause(run, f"{error} Resume when it is back, and those trials are tried again.")
         return
     Run.objects.filter(pk=run.pk).update(streaks={})
+    if run.study is not None:
+        revision.submit_errors(run)
     computed = figures.summarise(runs.results(run), protocol.columns)
     remote = protocol.memory.kind != "builtin"
     kept = [bank for texts in banks.values() for bank in texts] if protocol.memory.keep_banks else []
@@ -139,6 +142,4 @@ def finish(run: Run, rig: Rig) -> None:
         run.save()
         log.record(actor=None, action="run finished", subject=run)
         if run.study is not None:
-            for trial in run.trials.filter(disposition="error"):
-                revision.submit(run, trial, runs.result_of(trial))
             conduct.close(actor=None, study=run.study)

@@ -13,6 +13,7 @@ from trials.models import Analysis, Bundle, CellTotal, MarkTotal, Study
 from trials.queries import adjudication, audit, results, runs
 from trials.services import jobs, sealed
 from trials.services.locks import lock_study
+from trials.services.long_writes import insert_rows
 from trials.services.studies import records
 
 ANALYSE = "analyse_study"
@@ -42,14 +43,19 @@ def analyse(study_id: int, step: Callable[[], None]) -> None:
         if _still_stands(study, basis):
             Analysis.objects.filter(study=study).delete()
             analysis = Analysis.objects.create(study=study, basis=basis, result=report, cells=cells, choices=choices)
-            MarkTotal.objects.bulk_create((MarkTotal(analysis=analysis, **total) for total in totals), batch_size=500)
-            CellTotal.objects.bulk_create((CellTotal(analysis=analysis, **total) for total in by_cell), batch_size=500)
+            _store_totals(MarkTotal, analysis, totals)
+            _store_totals(CellTotal, analysis, by_cell)
     step()
     if study.closed_at is not None:
         bundle = Bundle(study=study, content=_zipped(study, record, report))
         with transaction.atomic():
             if _still_stands(study, basis):
                 bundle.save()
+
+
+def _store_totals(model: type[MarkTotal | CellTotal], analysis: Analysis, totals: list[dict[str, Any]]) -> None:
+    if totals:
+        insert_rows(model, ["analysis_id", *totals[0]], ((analysis.pk, *total.values()) for total in totals))
 
 
 def _still_stands(study: Study, basis: str) -> bool:

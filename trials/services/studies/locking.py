@@ -1,10 +1,12 @@
-"""Locking a study: a worker builds the schedule and the packets, and stores them all or not at all."""
+"""Locking a study: a worker builds the schedule and the packets, and only then is the study locked."""
 
 import secrets
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from trials.core import jsontext, lock, qualification, schedule, worked_example
@@ -15,13 +17,19 @@ from trials.core.instructions import instructions_text
 from trials.core.packet import DEFAULT_WORD_CAP
 from trials.core.scorability import why_unscorable
 from trials.errors import ConflictError
-from trials.models import Cell, Corpus, CorpusVersion, History, Seat, Slot, Study, User
+from trials.models import Cell, Corpus, CorpusVersion, History, Study, User
 from trials.queries import arms as arm_queries
 from trials.queries import planning
 from trials.services import jobs, log, packets, sealed
 from trials.services.locks import lock_corpus, lock_study
+from trials.services.long_writes import batches
+from trials.services.studies import schedules
 
 LOCK = "lock_study"
+
+
+class _OvertakenError(Exception):
+    """Another attempt has taken over this lock, or the protocol has changed since it was asked for."""
 
 
 class _Survey(NamedTuple):
@@ -64,6 +72,8 @@ def build(study_id: int, step: Callable[[], None]) -> None:
         return
     try:
         _build(study, study.version, step)
+    except _OvertakenError:
+        return
     except (InputError, ArmError) as error:
         with transaction.atomic():
             # A run is frozen on its version, and tries again when it is resumed.
@@ -79,23 +89,45 @@ def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> No
     salt = secrets.token_hex(32)
     manifest = lock.manifest(study.protocol_document, version.status, survey.fingerprints, packet_digests, seats, salt)
     manifest |= {"tested_arms": sorted(tested), "run": study.run.frozen_hash if study.read_by_model else None}
-    with transaction.atomic():
-        qualifying = _qualifying_cells(study) if protocol.qualification else []
-        fresh = lock_study(study)
-        if (fresh.status, fresh.version_id, fresh.protocol_json) != (study.status, version.pk, study.protocol_json):
-            return  # Another attempt got here first.
-        Cell.objects.bulk_create([*qualifying, *cells.values()], batch_size=500)
-        rows = [Seat(study=study, number=number, size=len(seat)) for number, seat in enumerate(seats, 1)]
-        Seat.objects.bulk_create(rows, batch_size=500)
-        for row, seat in zip(rows, seats, strict=True):
-            Slot.objects.bulk_create(
-                Slot(seat=row, position=place, cell=cells[cell]) for place, cell in enumerate(seat)
-            )
-        fresh.status, fresh.locked_at, fresh.seat_count = Study.Status.LOCKED, timezone.now(), len(seats)
-        fresh.manifest, fresh.salt, fresh.lock_hash = manifest, salt, lock.lock_hash(manifest)
-        fresh.instructions, fresh.lock_error = instructions_text(), ""
-        fresh.save()
-        log.record(actor=None, action="study locked", subject=study, detail=fresh.lock_hash)
+    # The salt also marks this attempt as the one that may write, should a worker that was taken for lost go on.
+    if not _as_requested(study).update(salt=salt):
+        raise _OvertakenError
+    still_ours = partial(_lock_own_attempt, study, salt)
+    schedules.store(study, cells, seats, still_ours)
+    try:
+        _mark_as_locked(study, salt, manifest, len(seats))
+    except InputError:
+        schedules.clear(study, still_ours)
+        raise
+
+
+@transaction.atomic
+def _mark_as_locked(study: Study, salt: str, manifest: dict[str, Any], seat_count: int) -> None:
+    qualifying = _qualifying_cells(study) if study.protocol.qualification else []
+    study = _lock_own_attempt(study, salt)
+    Cell.objects.bulk_create(qualifying)
+    study.status = Study.Status.LOCKED
+    study.locked_at = timezone.now()
+    study.seat_count = seat_count
+    study.manifest = manifest
+    study.lock_hash = lock.lock_hash(manifest)
+    study.instructions = instructions_text()
+    study.lock_error = ""
+    study.save()
+    log.record(actor=None, action="study locked", subject=study, detail=study.lock_hash)
+
+
+def _lock_own_attempt(study: Study, salt: str) -> Study:
+    fresh = lock_study(study)
+    if not _as_requested(study).filter(salt=salt).exists():
+        raise _OvertakenError
+    return fresh
+
+
+def _as_requested(study: Study) -> QuerySet[Study]:
+    return Study.objects.filter(
+        pk=study.pk, status=Study.Status.DESIGN, version=study.version_id, protocol_json=study.protocol_json
+    )
 
 
 def _survey(version: CorpusVersion, step: Callable[[], None]) -> _Survey:
@@ -122,7 +154,7 @@ def _cells(
     arms, known_to_all = arm_queries.named(study.protocol.arms), _worked_example_hashes()
     cells, digests, tested = {}, {}, set()
     capped, word_cap = {arm.name for arm in arms if arm.capped}, study.protocol.word_cap
-    for names in sealed.batches(arms_of, 32):
+    for names in batches(arms_of, 32):
         rows = list(History.objects.filter(pk__in=[survey.row_ids[name] for name in names]).select_related("public"))
         stored = packets.packets_for(histories=rows, arms=arms, word_cap=word_cap)
         for row in sorted(rows, key=lambda row: row.name):

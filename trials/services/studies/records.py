@@ -17,6 +17,7 @@ from trials.live import report
 from trials.models import Slot, Study, TrialSession
 from trials.queries import results, runs
 from trials.services import sealed
+from trials.services.long_writes import batches
 
 WithMessages = TypeVar("WithMessages", PublicHistory, Packet)
 
@@ -30,7 +31,7 @@ def record_of(study: Study) -> Record:
         seats[number - 1].append(cells[cell])
     histories = {
         history.id: msgspec.structs.replace(history, public=_records_alone(history.public))
-        for ids in sealed.batches(set(_cells(study).values_list("history", flat=True)))
+        for ids in batches(set(_cells(study).values_list("history", flat=True)), 100)
         for _, history in sealed.load_many(ids)
     }
     erased = TrialSession.objects.filter(study=study, ending=TrialSession.Ending.ERASED).exclude(slot=None)

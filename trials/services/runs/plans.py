@@ -1,0 +1,29 @@
+"""Stores a row for each trial that a run will make."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
+
+from trials.models import Run, RunTrial
+from trials.services.long_writes import insert_rows, write_in_batches
+
+
+class PlannedTrial(NamedTuple):
+    """Named as the columns of `RunTrial`."""
+
+    row: str
+    row_number: int
+    column: str
+    repeat: int
+    slot_id: int | None = None
+
+
+_NOT_YET_RUN = {"taken": False, "disposition": "", "success": False, "result_json": ""}
+_COLUMNS = ("run_id", "position", *PlannedTrial._fields, *_NOT_YET_RUN)
+
+
+def store(run: Run, plan: Iterable[PlannedTrial]) -> None:
+    """`plan` must be the same each time, because this goes on from wherever an earlier attempt stopped."""
+    missing = islice(enumerate(plan, 1), run.trials.count(), None)
+    rows = ((run.pk, position, *trial, *_NOT_YET_RUN.values()) for position, trial in missing)
+    write_in_batches(rows, lambda batch: insert_rows(RunTrial, _COLUMNS, batch, on_conflict="DO NOTHING"))
