@@ -42,7 +42,7 @@ def test_a_table_as_a_spreadsheet_saves_it(saved):
         ("question,expected\nWhich, now?,1", "Line 2 has more cells"),
         ("id,question,expected\na,Q?,1\na,R?,2", "used twice"),
         ('question,expected\n"Which?,1\nWho?,2\n', "quote left open"),
-        ("PK\x03\x04", "This is a workbook"),
+        ("PK\x03\x04", "not a whole .xlsx workbook"),
     ],
 )
 def test_a_bad_table_is_refused_with_the_cause(text, message):

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -89,7 +90,8 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
             with refusals_shown_on(form):
                 name, file = form.cleaned_data["arm"], form.cleaned_data["packets"]
                 check_file_size(file.size)
-                uploads.upload_packets(actor=person(request), corpus=corpus, name=name, data=file.read())
+                notify = partial(messages.warning, request)
+                uploads.upload_packets(actor=person(request), corpus=corpus, name=name, data=file.read(), notify=notify)
                 return self._done(request, corpus, f"{name} is now an arm for this corpus, and is being checked.")
         return self._overview(request, corpus, packets_form=form)
 

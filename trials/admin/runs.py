@@ -12,8 +12,9 @@ from django.urls import URLPattern
 from trials import access
 from trials.admin.base import ReadOnlyAdmin, person
 from trials.core import jsontext
-from trials.core.errors import InputError
+from trials.core.errors import InputError, Notify
 from trials.core.files import suites
+from trials.core.runs.protocol import check_encoding
 from trials.core.runs.suite import Suite, checked
 from trials.doors.downloads import attachment
 from trials.doors.requests import posted, refusals_shown_on
@@ -73,25 +74,33 @@ class EndpointAdmin(ReadOnlyAdmin[Endpoint]):
 
 class SuiteForm(forms.Form):
     file = forms.FileField(
-        label="Suite", help_text="A suite as JSON, or a CSV with the columns id, user, question and expected."
+        label="Suite",
+        help_text="A suite as JSON, or a CSV or .xlsx table with the columns id, user, question and expected.",
     )
     source = forms.FileField(
-        required=False, label="Source text", help_text="For a CSV: the text that the memory is given."
+        required=False, label="Source text", help_text="For a table: the text that the memory is given."
+    )
+    encoding = forms.CharField(
+        required=False,
+        max_length=40,
+        help_text="Of a file that is not Unicode, such as cp1250 or shift_jis. Empty: Windows-1252, with a notice.",
     )
     name = forms.CharField(required=False, help_text="Leave this empty to use the file's own.")
     replace = forms.BooleanField(
         required=False, label="Replace a stored suite of that name", help_text="Earlier runs keep their own copy."
     )
 
-    def suite(self) -> Suite:
+    def suite(self, notify: Notify) -> Suite:
         file, source = self.cleaned_data["file"], self.cleaned_data["source"]
+        encoding = self.cleaned_data["encoding"] or None
+        check_encoding(encoding)
         suites.check_size(file.size + (source.size if source else 0))
         if not file.name.lower().endswith(suites.TABLE_SUFFIXES):
-            suite = suites.parse_suite(file.read())
+            suite = suites.parse_suite(file.read(), encoding, notify)
         elif source is None:
-            raise InputError("A CSV of cases needs its source text too.")
+            raise InputError("A table of cases needs its source text too.")
         else:
-            suite = suites.parse_table(suites.name_from(file.name), file.read(), source.read())
+            suite = suites.parse_table(suites.name_from(file.name), file.read(), source.read(), encoding, notify)
         return checked(msgspec.structs.replace(suite, name=self.cleaned_data["name"] or suite.name))
 
 
@@ -109,8 +118,10 @@ class SuiteAdmin(ReadOnlyAdmin[RecallSuite]):
         form = SuiteForm(posted(request), request.FILES if request.method == "POST" else None)
         if form.is_valid():
             with refusals_shown_on(form):
+                notices: list[str] = []
+                suite = form.suite(notices.append)
                 row = catalogue.store_suite(
-                    actor=person(request), suite=form.suite(), replace=form.cleaned_data["replace"]
+                    actor=person(request), suite=suite, notices=notices, replace=form.cleaned_data["replace"]
                 )
                 messages.success(request, f"Stored {row}. Every coordinator can now run it, and see its answers.")
                 return redirect("admin:trials_recallsuite_change", row.pk)

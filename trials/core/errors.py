@@ -2,9 +2,12 @@
 
 import difflib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 MAX_LISTED_FAULTS = 50
+
+# Takes a notice: a sentence on input that was used, but perhaps not as its author meant.
+Notify = Callable[[str], None]
 
 
 class InputError(ValueError):
@@ -23,6 +26,10 @@ class InputError(ValueError):
 
 class TooLargeError(InputError):
     """Input past a published size limit."""
+
+
+def unheard(notice: str) -> None:
+    """Takes the notices on input that no person gave."""
 
 
 def quoted(text: str, limit: int = 80) -> str:

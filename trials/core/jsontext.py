@@ -4,7 +4,7 @@ import codecs
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
@@ -16,60 +16,44 @@ from trials.core.errors import InputError, quoted, suggestion
 T = TypeVar("T")
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # Before UTF-16, whose mark it starts with.
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _ERROR_PLACE = re.compile(r"(?P<cause>.*?)(?: - at (?:`key` in )?`\$(?P<path>[^`]*)`)?", re.DOTALL)
 _TYPE_WORDS = {"str": "text", "int": "a whole number", "float": "a decimal", "bool": "true or false"} | {
     "array": "a list",
     "object": "an object",
 }
+_BOUND_WORDS = {"<=": "of at most", ">=": "of at least", "<": "below", ">": "above"}
 
 
-def decode_text(data: bytes) -> str:
-    """Decode a file as editors and shells save it: UTF-8 or UTF-16, with or without a byte order mark."""
-    encoding = _encoding(data)
+def decode_text(data: bytes, encoding: str | None = None, advice: str = "Save the file as UTF-8.") -> str:
+    """Without an `encoding`, any form of Unicode that editors and shells save, with or without a byte order mark."""
+    encoding = encoding or json.detect_encoding(data)
     try:
         return data.decode(encoding).lstrip("\ufeff")
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise InputError(f"Line {line} is not valid {encoding.upper()}. Save the file as UTF-8.") from None
+        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise InputError(f"Line {line} is not valid {encoding.upper().removesuffix('-SIG')}. {advice}") from None
 
 
 def as_utf8(data: bytes) -> bytes | memoryview:
     """Without a byte order mark. What is UTF-8 already is not copied."""
-    if _encoding(data) != "utf-8":
+    if not json.detect_encoding(data).startswith("utf-8"):
         return decode_text(data).encode()
     return memoryview(data)[len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8) :]
 
 
-def decode_lines(data: bytes) -> Iterator[str | InputError]:
-    """A file's lines. One that is not UTF-8 comes as an error, so that the others can still be used."""
-    if _encoding(data) != "utf-8":
-        data = decode_text(data).encode()
-    for line in data.splitlines():  # Unlike text, bytes do not split at U+2028, which JSON strings may hold.
-        try:
-            yield line.decode().lstrip("\ufeff")
-        except UnicodeDecodeError as error:
-            yield InputError(f"Byte {error.start + 1} of the line is not valid UTF-8. Save the file as UTF-8.")
-
-
-def _encoding(data: bytes) -> str:
-    marked = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    return marked or {0: "utf-16-be", 1: "utf-16-le"}.get(data[:2].find(0), "utf-8")
-
-
-def loads(text: str, *, keep_as_text: str | None = None) -> Any:
+def loads(text: str, *, keep_as_text: str | None = None, parse_decimal: Callable[[str], Any] | None = None) -> Any:
     """Parse JSON. A top-level member named `keep_as_text` that is an object or a list stays as its source."""
     if keep_as_text is not None:
         text = _quote_member(text, keep_as_text)
     try:
         return json.loads(
-            text, parse_constant=partial(_refuse_constant, text), parse_int=_parse_int, parse_float=_parse_decimal
+            text,
+            parse_constant=partial(_refuse_constant, text),
+            parse_int=_parse_int,
+            parse_float=parse_decimal or _parse_decimal,
         )
+    except ArithmeticError:
+        raise InputError("Not usable JSON: a number is too large.") from None
     except json.JSONDecodeError as error:
         raise InputError(f"Not valid JSON at line {error.lineno}, column {error.colno}: {_cause(error)}.") from None
     except RecursionError:
@@ -215,6 +199,8 @@ def _reword(error: str, value: Any, kind: type[Any], root: str) -> str:
     else:
         cause = re.sub(r"`([^`]*)`", lambda m: " or ".join(_TYPE_WORDS.get(t, t) for t in m[1].split(" | ")), cause)
         cause = cause.replace("length <=", "length at most").replace("length >=", "length at least")
+        for sign, words in _BOUND_WORDS.items():
+            cause = cause.replace(f" {sign} ", f" {words} ")
         cause = re.sub(r"(?<=length at most )\d+", lambda limit: f"{int(limit[0]):,}", cause)
         cause = f"{cause[:1].lower()}{cause[1:]}."
     return f"{root}{path}: {cause}"

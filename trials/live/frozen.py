@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from trials.core import jsontext
 from trials.core.runs.protocol import RunProtocol, without_other_task
@@ -30,6 +31,8 @@ class Frozen(msgspec.Struct, frozen=True):
     prompts: Prompts
     suite: Suite | None = None
     corpus: CorpusStamp | None = None
+    # What reading the suite's files gave notice of.
+    notices: tuple[str, ...] = ()
 
     @property
     def material(self) -> str:
@@ -38,7 +41,7 @@ class Frozen(msgspec.Struct, frozen=True):
 
     def differences(self, other: "Frozen") -> list[str]:
         """What would have to change to get from this to the other. Both have today's keys, with their defaults."""
-        old, new = (published(jsontext.encode(frozen)) for frozen in (self, other))
+        old, new = (published(jsontext.encode(replace(frozen, notices=()))) for frozen in (self, other))
         found = list(_differences("", old, new))
         more = [f"and {len(found) - _MOST_DIFFERENCES} more"] if len(found) > _MOST_DIFFERENCES else []
         return found[:_MOST_DIFFERENCES] + more

@@ -8,6 +8,7 @@ from trials.core.arms import Tag, describe
 from trials.core.claims import LIMITS
 from trials.core.runs.protocol import BUILTIN_SUITE, RunProtocol
 from trials.core.tables import Table
+from trials.live.frozen import Frozen
 
 Figures = Mapping[str, Any]
 
@@ -31,8 +32,10 @@ def limits(protocol: RunProtocol, material: str) -> list[str]:
     return [*([_BUILTIN_LIMIT] if material == BUILTIN_SUITE else []), *_RECALL_LIMITS, *_LIVE_LIMITS]
 
 
-def cautions(protocol: RunProtocol, product: Mapping[str, Any]) -> Iterator[str]:
+def cautions(frozen: Frozen, product: Mapping[str, Any]) -> Iterator[str]:
     """What a reader of the report must know first."""
+    protocol = frozen.protocol
+    yield from frozen.notices
     if product["unclean"]:
         yield "This run was made from a git checkout with uncommitted changes, so no revision identifies its code."
     if protocol.concurrency > 1:

@@ -4,7 +4,7 @@ from trials.adapters.arms import sources
 from trials.core.arms import Arm, check_new_name
 from trials.core.arms.given import GivenArm
 from trials.core.corpus import Corpus
-from trials.core.errors import InputError
+from trials.core.errors import InputError, Notify
 from trials.core.files.packets import parse_packets
 from trials.core.runs.protocol import Service, address_faults
 from trials.management.base import read_input, use_database
@@ -25,7 +25,7 @@ def is_address(source: str) -> bool:
     return "://" in source
 
 
-def arm_argument(argument: str, corpus: Corpus, api_key_env: str | None) -> Arm:
+def arm_argument(argument: str, corpus: Corpus, api_key_env: str | None, notify: Notify) -> Arm:
     name, source = split(argument)
     if not source:
         if name not in (makers := sources.local_makers()):
@@ -34,7 +34,8 @@ def arm_argument(argument: str, corpus: Corpus, api_key_env: str | None) -> Arm:
         return sources.make(name, makers)
     check_new_name(name)
     if not is_address(source):
-        packets = parse_packets(read_input(source), {history.id: history.public for history in corpus.histories})
+        histories = {history.id: history.public for history in corpus.histories}
+        packets = parse_packets(read_input(source), histories, notify)
         return GivenArm(name, "file", packets.get)
     if faults := list(address_faults(source, api_key_env)):
         raise InputError(f"{name} cannot be used.", faults)

@@ -36,6 +36,8 @@ class RecallSuite(models.Model):
     name = models.CharField(max_length=80, unique=True)
     json = models.TextField()
     case_count = models.PositiveIntegerField()
+    # What reading its files gave notice of. Every run on it repeats them.
+    notices = models.JSONField(default=list)
 
     class Meta:
         ordering = ("name",)

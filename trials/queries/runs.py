@@ -109,6 +109,10 @@ def stored_suite(name: str) -> Suite:
     return jsontext.decode(row.json.encode(), Suite)
 
 
+def suite_notices(name: str) -> list[str]:
+    return RecallSuite.objects.filter(name=name).values_list("notices", flat=True).first() or []
+
+
 def endpoints(person: User) -> QuerySet[Endpoint]:
     access.require_role(person, Role.COORDINATOR)
     return Endpoint.objects.filter(in_use=True)

@@ -1,24 +1,27 @@
 """Packets that an outside memory system made, stored as an arm."""
 
+import json
+
 from django.db import transaction
 
 from trials import access
 from trials.core.arms import check_new_name
-from trials.core.errors import quoted
+from trials.core.errors import Notify, quoted, unheard
 from trials.core.files.packets import parse_packets
 from trials.errors import ConflictError
 from trials.models import Corpus, Role, UploadedArm, UploadedPacket, User
 from trials.queries import arms
 from trials.services import checks, log
 from trials.services.locks import lock_corpus
+from trials.services.long_writes import insert_rows
 
 
-def upload_packets(*, actor: User | None, corpus: Corpus, name: str, data: bytes) -> None:
+def upload_packets(*, actor: User | None, corpus: Corpus, name: str, data: bytes, notify: Notify = unheard) -> None:
     """Studies that are already locked keep the packets that they have."""
     access.require_role(actor, Role.AUTHOR)
     check_new_name(name)
     rows = corpus.current.histories.select_related("public")
-    packets = parse_packets(data, {row.name: row.public.value for row in rows})
+    packets = parse_packets(data, {row.name: row.public.value for row in rows}, notify)
     with transaction.atomic():
         corpus = lock_corpus(corpus.pk)
         if name in [arm.name for arm in arms.offered()] and not UploadedArm.objects.filter(name=name).exists():
@@ -27,12 +30,11 @@ def upload_packets(*, actor: User | None, corpus: Corpus, name: str, data: bytes
         earlier = dict(arm.packets.values_list("public", "positions"))
         arm.version += any(earlier.get(public, positions) != positions for public, positions in packets.items())
         arm.save()
-        UploadedPacket.objects.bulk_create(
-            (UploadedPacket(arm=arm, public_id=public, positions=kept) for public, kept in packets.items()),
-            batch_size=500,
-            update_conflicts=True,
-            unique_fields=["arm", "public"],
-            update_fields=["positions"],
+        insert_rows(
+            UploadedPacket,
+            ("arm_id", "public_id", "positions"),
+            ((arm.pk, public, json.dumps(kept)) for public, kept in packets.items()),
+            on_conflict="(arm_id, public_id) DO UPDATE SET positions = excluded.positions",
         )
         log.record(actor=actor, action="packets uploaded", subject=corpus, detail=f"{name}, version {arm.version}")
         checks.rerun(actor=actor, corpus=corpus, more_arms=[*corpus.more_arms, name])

@@ -4,7 +4,8 @@ import msgspec
 
 from trials.core import jsontext
 from trials.core.corpus import no_such_history
-from trials.core.errors import InputError, quoted
+from trials.core.errors import InputError, Notify, quoted
+from trials.core.files.json_lines import read_lines
 from trials.core.history import PublicHistory
 from trials.core.packet import positions_of
 
@@ -16,20 +17,18 @@ class PacketLine(msgspec.Struct, frozen=True):
     packet: tuple[str, ...]
 
 
-def parse_packets(data: bytes, histories: dict[str, PublicHistory]) -> dict[str, list[int]]:
+def parse_packets(data: bytes, histories: dict[str, PublicHistory], notify: Notify) -> dict[str, list[int]]:
     """Each history's kept positions, by the hash of its public part. Every history needs exactly one line."""
     kept, faults = dict[str, list[int]](), list[str]()
-    for number, text in enumerate(jsontext.decode_lines(data), 1):
+    for number, line in read_lines(data, PacketLine, notify):
         try:
-            if isinstance(text, InputError):
-                raise text
-            if text.strip():
-                line = jsontext.convert(jsontext.loads(text), PacketLine)
-                if line.history not in histories:
-                    raise no_such_history(line.history, histories if len(faults) < 5 else ())
-                if line.history in kept:
-                    raise InputError(f"{quoted(line.history)} already has a packet.")
-                kept[line.history] = sorted(set(positions_of(histories[line.history], line.packet)))
+            if isinstance(line, InputError):
+                raise line
+            if line.history not in histories:
+                raise no_such_history(line.history, histories if len(faults) < 5 else ())
+            if line.history in kept:
+                raise InputError(f"{quoted(line.history)} already has a packet.")
+            kept[line.history] = sorted(set(positions_of(histories[line.history], line.packet)))
         except InputError as error:
             faults.append(f"Line {number}: {error}")
     if faults := faults or [f"{quoted(name)} has no line." for name in histories if name not in kept]:

@@ -1,27 +1,27 @@
-"""Reads a recall suite from JSON, or from a spreadsheet's CSV beside a source text."""
+"""Reads a recall suite from JSON, or from a table of cases beside a source text."""
 
-import csv
-import io
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from functools import cache
-from itertools import islice
 from pathlib import Path
-from unicodedata import normalize
+from typing import Any
 
 from trials.core import jsontext
-from trials.core.errors import InputError, TooLargeError, quoted
+from trials.core.errors import InputError, Notify, TooLargeError, quoted, unheard
 from trials.core.files.builtin import fixture
+from trials.core.files.case_tables import Row, cases_in, csv_rows
 from trials.core.files.sizes import check_suite_sizes
+from trials.core.files.workbooks import workbook_rows
 from trials.core.runs.protocol import BUILTIN_SUITE
-from trials.core.runs.suite import MAX_CASES, Suite, checked
+from trials.core.runs.suite import MAX_CASES, Suite, checked, likely_slips
 
 MAX_SUITE_BYTES = 256 * 1024**2
-TABLE_SUFFIXES = (".csv", ".tsv")
+# Those that cannot be read are listed too, so that they get an error that says how to save them.
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 
-_DEFAULT_USER = "user"
-_NEEDED = {"question", "expected"}
-_HEADER_WITHIN = 20
+_ZIP_MARK = b"PK\x03\x04"
+_OLD_WORKBOOK_MARK = b"\xd0\xcf\x11\xe0"
 
 
 @cache
@@ -29,17 +29,18 @@ def builtin_suite() -> Suite:
     return parse_suite(fixture(f"{BUILTIN_SUITE}.suite.json").read_bytes())
 
 
-def load_suite(path: Path, source: Path | None = None) -> Suite:
-    """A CSV's source text is `source`, or else NAME.txt or source.txt beside it."""
+def load_suite(path: Path, source: Path | None, encoding: str | None, notify: Notify) -> Suite:
+    """A table's source text is `source`, or else NAME.txt or source.txt beside it."""
     try:
         check_size(path.stat().st_size)
         if path.suffix.lower() not in TABLE_SUFFIXES:
-            return parse_suite(path.read_bytes())
+            return parse_suite(path.read_bytes(), encoding, notify)
         beside = [path.with_suffix(".txt"), path.with_name("source.txt")]
         source = source or next((candidate for candidate in beside if candidate.is_file()), None)
         if source is None:
             raise InputError(f'Its source text is missing. Save it as {beside[0].name}, or name it with "source".')
-        return parse_table(name_from(path.name), path.read_bytes(), source.read_bytes())
+        check_size(path.stat().st_size + source.stat().st_size)
+        return parse_table(name_from(path.name), path.read_bytes(), source.read_bytes(), encoding, notify)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
     except InputError as error:
@@ -55,84 +56,80 @@ def name_from(filename: str) -> str:
     return re.sub(r"[^A-Za-z0-9._-]+", "-", Path(filename).stem).strip("-._")[:80] or "suite"
 
 
-def parse_suite(data: bytes) -> Suite:
+def parse_suite(data: bytes, encoding: str | None = None, notify: Notify = unheard) -> Suite:
     check_suite_sizes(data, MAX_CASES)
-    document = jsontext.loads(jsontext.decode_text(data))
+    text = _decode("The suite", data, encoding or "utf-8", notify)
+    document = jsontext.loads(text, parse_decimal=Decimal)
     if not isinstance(document, dict) or document.get("format") != "revbench-recall":
         raise InputError('$.format: a suite is a JSON object whose "format" is "revbench-recall".')
-    return checked(jsontext.convert(document, Suite))
+    _spell_decimals(document)
+    return _suite(document, notify)
 
 
-def parse_table(name: str, cases: bytes, source: bytes) -> Suite:
+def parse_table(name: str, cases: bytes, source: bytes, encoding: str | None = None, notify: Notify = unheard) -> Suite:
     """The source belongs to the user of the first case that expects an answer. Other users have none."""
-    rows = list(_cases(normalize("NFC", _decode(cases))))
-    if not rows:
-        raise InputError("There is no case below the header.")
+    rows = cases_in(_rows(cases, encoding, notify), notify)
     owner = next((row["user"] for row in rows if row["expected"] is not None), rows[0]["user"])
-    sources = [{"user": owner, "text": _decode(source).replace("\r\n", "\n").strip()}]
-    return checked(
-        jsontext.convert(
-            {"format": "revbench-recall", "version": 1, "name": name, "sources": sources, "cases": rows}, Suite
-        )
-    )
+    if source.startswith((_ZIP_MARK, _OLD_WORKBOOK_MARK, b"%PDF", b"{\\rtf")):
+        raise InputError("The source is a document, and not plain text. Save it as a .txt file.")
+    text = _decode("The source text", source, encoding, notify).replace("\r\n", "\n").strip()
+    sources = [{"user": owner, "text": text}]
+    return _suite({"format": "revbench-recall", "version": 1, "name": name, "sources": sources, "cases": rows}, notify)
 
 
-def _decode(data: bytes) -> str:
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError('This is a workbook. Save the sheet as "CSV UTF-8".')
+def _suite(document: dict[str, Any], notify: Notify) -> Suite:
+    suite = checked(jsontext.convert(document, Suite))
+    for slip in likely_slips(suite):
+        notify(slip)
+    return suite
+
+
+def _rows(data: bytes, encoding: str | None, notify: Notify) -> Iterator[Row]:
+    if data.startswith(_OLD_WORKBOOK_MARK):
+        raise InputError("This workbook has a password, or is in the old .xls format. Save it as .xlsx, with none.")
+    if data.startswith(_ZIP_MARK):
+        return workbook_rows(data, notify)
+    return csv_rows(_decode("The table of cases", data, encoding, notify))
+
+
+def _decode(what: str, data: bytes, encoding: str | None, notify: Notify) -> str:
+    """`encoding` is for a file that is not Unicode, since a table and its source seldom come from one program."""
     try:
         return jsontext.decode_text(data)
     except InputError:
-        # Excel's plain CSV is Windows-1252 in the West, where accents stand alone. Other code pages come in runs.
-        if re.search(rb"[\x80-\xff]{3}|[\x81\x8d\x8f\x90\x9d]", data):
-            raise
-        return data.decode("cp1252")
+        # Windows-1252 is what Excel's plain CSV is in western Europe and the Americas.
+        text = jsontext.decode_text(data, encoding or "windows-1252", advice='Name its real "encoding", or use UTF-8.')
+    if encoding is None:
+        notify(
+            f"{what} is not Unicode, so it was read as Windows-1252. {_first_accent(text)} "
+            'If that is wrong, name the "encoding", such as cp1250, or save the file as UTF-8.'
+        )
+    return text
 
 
-def _cases(text: str) -> Iterator[dict[str, str | None]]:
-    header, rows = _table(text)
-    for count, (line, cells) in enumerate(rows, 1):
-        if count > MAX_CASES:
-            raise InputError(f"There are more than {MAX_CASES:,} cases, which is the limit.")
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"Line {line} has more cells than the header. Put quotes around text that holds the separator."
-            )
-        row = dict(zip(header, cells, strict=False))
-        if not row.get("question"):
-            raise InputError(f"Line {line} has no question.")
-        expected = row.get("expected", "")
-        yield {
-            "id": row.get("id") or f"case-{count}",
-            "user": row.get("user") or _DEFAULT_USER,
-            "question": row["question"],
-            "expected": None if expected.lower() in ("", "null") else expected,
-        }
+def _first_accent(text: str) -> str:
+    for number, line in enumerate(text.splitlines(), 1):
+        if accent := re.search(r"[^\x00-\x7f]", line):
+            return f"Line {number} was read as {quoted(line[max(0, accent.start() - 150) :], 200)}."
+    return ""
 
 
-def _table(text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
-    """Finds the separator and the header, below any title, and returns the rows that follow."""
-    for separator in ",;\t|":
-        # With the wrong separator, quotes fall in odd places, so the search for the header forgives them.
-        for header_line, cells in islice(_rows(text, separator, strict=False), _HEADER_WITHIN):
-            header = [cell.lower() for cell in cells]
-            if set(header) >= _NEEDED:
-                if twice := [name for name in ("id", "user", *_NEEDED) if header.count(name) > 1]:
-                    raise InputError(f"The header has two columns named {quoted(twice[0])}.")
-                rows = _rows(text, separator, strict=True)
-                return header, (row for row in rows if row[0] > header_line and row[1] != cells)
-    raise InputError(
-        'No header row was found. It needs the columns "question" and "expected", and may have "id" and "user".'
-    )
+def _spell_decimals(document: dict[str, Any]) -> None:
+    """An expected 12.50 stays 12.50. A data frame writes 8443 as 8443.0, so the source decides for a whole number."""
+    if document.get("version") == 1 and isinstance(document["version"], Decimal):
+        document["version"] = 1
+    texts = " ".join(str(source.get("text")) for source in _objects(document.get("sources")))
+    in_a_source = set(re.findall(r"\d+\.0+(?!\d)", texts))
+    for case in _objects(document.get("cases")):
+        if isinstance(number := case.get("expected"), Decimal):
+            is_whole = number.adjusted() < 20 and number == number.to_integral_value()
+            keeps_its_zeros = str(number).lstrip("-") in in_a_source
+            case["expected"] = str(int(number)) if is_whole and not keeps_its_zeros else _as_written(number)
 
 
-def _rows(text: str, separator: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(
-        io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=separator != "\t", strict=strict
-    )
-    try:
-        for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
-                yield reader.line_num, stripped
-    except csv.Error as error:
-        raise InputError(f"Line {reader.line_num} is not valid CSV: {error}. Is a quote left open?") from None
+def _as_written(number: Decimal) -> str:
+    return f"{number:f}" if abs(number.adjusted()) < 20 else str(number)
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from trials.core import jsontext
-from trials.core.errors import InputError
+from trials.core.errors import InputError, quoted
 from trials.core.history import Name, Value
 from trials.core.packet import DEFAULT_WORD_CAP
 from trials.core.protocol import Gate, arm_faults, gate_faults
@@ -20,7 +20,10 @@ WITH_MEMORY = frozenset({"memory", "combined"})
 WITH_REVIEWER = frozenset({"reviewer", "combined"})
 BUILTIN_SUITE = "project-facts"
 
-_OWN_KEYS = {"recall": ("suite", "source", "modes", "memory"), "revision": ("corpus", "arms", "word_cap", "gates")}
+_OWN_KEYS = {
+    "recall": ("suite", "source", "encoding", "modes", "memory"),
+    "revision": ("corpus", "arms", "word_cap", "gates"),
+}
 
 
 class Service(Value, frozen=True, omit_defaults=False, kw_only=True):
@@ -57,6 +60,8 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
     task: Literal["recall", "revision"] = "recall"
     suite: str = BUILTIN_SUITE
     source: str | None = None
+    # Of those of the suite's files that are not Unicode.
+    encoding: Name | None = None
     modes: Annotated[tuple[Mode, ...], msgspec.Meta(min_length=1, max_length=4)] = MODES
     corpus: str = ""
     arms: Annotated[tuple[str, ...], msgspec.Meta(max_length=50)] = ()
@@ -99,7 +104,15 @@ def read_run_protocol(document: Any) -> RunProtocol:
     other = "revision" if protocol.task == "recall" else "recall"
     if strays := [key for key in _OWN_KEYS[other] if key in document]:
         raise InputError(f'$.{strays[0]}: this key belongs to task = "{other}", and the task is "{protocol.task}".')
+    check_encoding(protocol.encoding)
     return protocol
+
+
+def check_encoding(name: str | None) -> None:
+    try:
+        b"\x00\x00\x00\x00".decode(name or "utf-8", "replace")
+    except (LookupError, ValueError):
+        raise InputError(f"encoding: {quoted(name or '')} is not a known one. Give one such as cp1250.") from None
 
 
 def complete(protocol: RunProtocol) -> RunProtocol:

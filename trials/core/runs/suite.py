@@ -1,7 +1,10 @@
 """A recall suite: what each user's memory is given, and the questions asked of it."""
 
+import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated, Literal
+from unicodedata import normalize
 
 import msgspec
 
@@ -10,6 +13,10 @@ from trials.core.files.corpus import check_name
 from trials.core.history import Name, Text, Value
 
 MAX_CASES = 100_000
+
+# Such as 8443, 12.50, 1.2E+12 or 2026-03-01, which a spreadsheet may have written in a form of its own.
+_FIGURE = re.compile(r"\d+(?:(?:[.,:/-]|[eE][+-]?)\d+)*")
+_MOST_SLIPS_NAMED = 5
 
 
 class Source(Value, frozen=True):
@@ -71,6 +78,37 @@ def _faults(suite: Suite) -> Iterator[str]:
             yield f"{place}: the expected answer is empty. Use null where there is none."
         elif case.expected is not None and case.user not in with_text:
             yield f"{place}: it expects an answer, but the user {quoted(case.user)} has no source to recall it from."
+
+
+def likely_slips(suite: Suite) -> list[str]:
+    """What breaks no rule, but would mark a right answer as wrong, or make a case too easy."""
+    return [
+        slip for slips in (_near_users(suite), _respelt_figures(suite)) for slip in islice(slips, _MOST_SLIPS_NAMED)
+    ]
+
+
+def _near_users(suite: Suite) -> Iterator[str]:
+    first_spelling: dict[str, str] = {}
+    for user in suite.users:
+        other = first_spelling.setdefault(normalize("NFKC", "".join(user.split())).casefold(), user)
+        if other != user:
+            yield (
+                f"{quoted(other)} and {quoted(user)} count as two users, and neither recalls the other's source. "
+                "If they are one, spell them alike."
+            )
+
+
+def _respelt_figures(suite: Suite) -> Iterator[str]:
+    text = "\n".join(source.text for source in suite.sources)
+    # Looking each figure up here first spares a search of the whole text for nearly every case.
+    in_a_source = set(_FIGURE.findall(text))
+    for case in suite.cases:
+        expected = str(case.expected)
+        if _FIGURE.fullmatch(expected) and expected not in in_a_source:
+            if re.search(rf"(?<!\d){re.escape(expected)}(?!\d)", text):
+                in_a_source.add(expected)
+            else:
+                yield f"The case {quoted(case.id)} expects exactly {quoted(expected)}, which no source spells so."
 
 
 def _sendable(text: str) -> bool:

@@ -27,5 +27,6 @@ class Command(BenchCommand):
             kind = Endpoint.Kind.HINDSIGHT if name == "hindsight" else Endpoint.Kind.ARM
             catalogue.save_endpoint(actor=None, name=name, kind=kind, base_url=source, api_key_env=api_key_env)
         else:
-            uploads.upload_packets(actor=None, corpus=managed(None, corpus or ""), name=name, data=read_input(source))
+            stored = managed(None, corpus or "")
+            uploads.upload_packets(actor=None, corpus=stored, name=name, data=read_input(source), notify=self.note)
         self.stdout.write(name)

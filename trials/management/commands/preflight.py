@@ -24,9 +24,8 @@ class Command(BenchCommand):
 
     def handle(self, *args: Any, corpus: str, json: bool, word_cap: int, **options: Any) -> None:
         content = corpus_argument(corpus)
-        checks = check_corpus(
-            content, word_cap, [arm_argument(arm, content, options["api_key_env"]) for arm in options["arm"]]
-        )
+        more_arms = [arm_argument(arm, content, options["api_key_env"], self.note) for arm in options["arm"]]
+        checks = check_corpus(content, word_cap, more_arms)
         text = jsontext.pretty(checks) if json else "\n".join(_lines(content.name, checks))
         write_output([f"{text}\n".encode()])
         if failed := [row["check"] for row in checks["preflight"] if not row["passed"]]:

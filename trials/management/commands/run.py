@@ -43,6 +43,8 @@ class Command(BenchCommand):
         document = read_document(read_input(protocol))
         use_database()
         frozen, content = resolving.for_command(document, Path(protocol).parent)
+        for notice in frozen.notices:
+            self.note(notice)
         if dry_run:
             _require_secrets(frozen)
             freezing.check_corpus(frozen)

@@ -26,7 +26,7 @@ class Command(BenchCommand):
         totals: Counter[str] = Counter()
 
         def lines() -> Iterator[bytes]:
-            for result in score_lines(content, data, word_cap):
+            for result in score_lines(content, data, word_cap, self.note):
                 _count(totals, result)
                 yield jsontext.encode(result) + b"\n"
 

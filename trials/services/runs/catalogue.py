@@ -1,5 +1,6 @@
 """The endpoints and suites from which runs in the browser choose."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.db import IntegrityError, transaction
@@ -37,12 +38,12 @@ def save_endpoint(*, actor: User | None, endpoint: Endpoint | None = None, **fie
     return saved
 
 
-@transaction.atomic
-def store_suite(*, actor: User | None, suite: Suite, replace: bool = False) -> RecallSuite:
+def store_suite(*, actor: User | None, suite: Suite, notices: Sequence[str] = (), replace: bool = False) -> RecallSuite:
     access.require_role(actor, Role.AUTHOR)
-    if suite.name == BUILTIN_SUITE or (not replace and RecallSuite.objects.filter(name=suite.name).exists()):
-        raise ConflictError(f"There is already a suite named {quoted(suite.name)}. Rename this one.")
-    content = {"json": jsontext.encode(suite).decode(), "case_count": len(suite.cases)}
-    row, _ = RecallSuite.objects.update_or_create(name=suite.name, defaults=content)
-    log.record(actor=actor, action="suite stored", subject=row, detail=f"{row.case_count} cases")
+    content = {"json": jsontext.encode(suite).decode(), "case_count": len(suite.cases), "notices": list(notices)}
+    with transaction.atomic():
+        if suite.name == BUILTIN_SUITE or (not replace and RecallSuite.objects.filter(name=suite.name).exists()):
+            raise ConflictError(f"There is already a suite named {quoted(suite.name)}. Rename this one.")
+        row, _ = RecallSuite.objects.update_or_create(name=suite.name, defaults=content)
+        log.record(actor=actor, action="suite stored", subject=row, detail=f"{row.case_count} cases")
     return row

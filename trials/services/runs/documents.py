@@ -39,7 +39,7 @@ def results_json(run: Run) -> Iterator[bytes]:
         **(runs.figures_of(run) or {"summary": None, "paired": None}),
         "gates": gates_of(run),
         "ingestion": run.ingestion,
-        "cautions": list(report.cautions(frozen.protocol, run.product)),
+        "cautions": list(report.cautions(frozen, run.product)),
         "limits": report.limits(frozen.protocol, frozen.material),
         "earlier_runs": runs.earlier_runs(run),
         **runs.document_of(run),
@@ -100,7 +100,7 @@ def _report_lines(run: Run) -> Iterator[str]:
     frozen, figures = runs.frozen_of(run), runs.figures_of(run)
     protocol, tags = frozen.protocol, runs.tags(run)
     yield f"# {protocol.task.capitalize()} run of {markdown.escaped(run.model_name)}\n"
-    yield from (f"> {markdown.escaped(caution)}\n" for caution in report.cautions(protocol, run.product))
+    yield from (f"> {markdown.escaped(caution)}\n" for caution in report.cautions(frozen, run.product))
     yield from markdown.bullets(f"{name}: {value}" for name, value in facts(run).items())
     if figures is None:
         status, message = runs.state_of(run)

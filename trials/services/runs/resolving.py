@@ -12,6 +12,7 @@ from trials.core.errors import InputError, quoted
 from trials.core.files.corpus import load_corpus
 from trials.core.files.suites import TABLE_SUFFIXES, load_suite
 from trials.core.runs.protocol import Chat, RunProtocol, Service, complete, read_run_protocol
+from trials.core.runs.suite import Suite
 from trials.live.frozen import CorpusStamp, Frozen
 from trials.live.prompts import prompts_for
 from trials.models import CorpusVersion, Endpoint, User
@@ -46,7 +47,7 @@ def for_person(person: User, document: Any) -> Frozen:
         )
     protocol = complete(protocol)
     if protocol.task == "recall":
-        return Frozen(protocol, prompts_for("recall"), suite=runs.stored_suite(protocol.suite))
+        return _on_stored_suite(protocol)
     return _on_stored(protocol, planning.usable_corpus(person, protocol.corpus).current)
 
 
@@ -54,10 +55,8 @@ def for_command(document: Any, folder: Path) -> tuple[Frozen, core.Corpus | None
     """From a file, whose paths are relative to `folder`. Also returns a corpus that has yet to be imported."""
     protocol = complete(_with_endpoints(read_run_protocol(document)))
     if protocol.task == "recall":
-        path, source = _file(protocol.suite, folder), folder / protocol.source if protocol.source else None
-        suite = load_suite(path, source) if path else runs.stored_suite(protocol.suite)
-        # The content is frozen, so moving its file changes nothing.
-        return Frozen(replace(protocol, suite=suite.name, source=None), prompts_for("recall"), suite=suite), None
+        path = _file(protocol.suite, folder)
+        return _on_suite_file(protocol, path, folder) if path else _on_stored_suite(protocol), None
     if (path := _file(protocol.corpus, folder)) is None:
         return _on_stored(protocol, corpora.managed(None, protocol.corpus).current), None
     content = load_corpus(path)
@@ -80,6 +79,26 @@ def _file(name_or_path: str, folder: Path) -> Path | None:
     path = folder / name_or_path
     looks_like_one = "/" in name_or_path or path.suffix.lower() in (".json", *TABLE_SUFFIXES)
     return path if looks_like_one or (len(name_or_path) < 200 and path.is_file()) else None
+
+
+def _on_suite_file(protocol: RunProtocol, path: Path, folder: Path) -> Frozen:
+    notices: list[str] = []
+    suite = load_suite(path, folder / protocol.source if protocol.source else None, protocol.encoding, notices.append)
+    return _on_suite(protocol, suite, notices)
+
+
+def _on_stored_suite(protocol: RunProtocol) -> Frozen:
+    suite = runs.stored_suite(protocol.suite)
+    notices = runs.suite_notices(protocol.suite)
+    if protocol.encoding or protocol.source:
+        notices.append('The suite is a stored one, so the protocol\'s "encoding" and "source" change nothing.')
+    return _on_suite(protocol, suite, notices)
+
+
+def _on_suite(protocol: RunProtocol, suite: Suite, notices: list[str]) -> Frozen:
+    # The content is frozen, so moving its file changes nothing.
+    protocol = replace(protocol, suite=suite.name, source=None)
+    return Frozen(protocol, prompts_for("recall"), suite=suite, notices=tuple(notices))
 
 
 def _on_stored(protocol: RunProtocol, version: CorpusVersion) -> Frozen:

@@ -101,7 +101,7 @@ def _head(study: Study, erased: list[Any]) -> Head:
         locked_at=_time(study.locked_at),
         closed_at=_time(study.closed_at) if study.closed_at else None,
         erased=erased,
-        cautions=list(report.cautions(runs.frozen_of(run).protocol, run.product)) if run else [],
+        cautions=list(report.cautions(runs.frozen_of(run), run.product)) if run else [],
     )
 
 

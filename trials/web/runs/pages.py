@@ -53,7 +53,7 @@ def run_page(request: SignedInRequest, run_id: UUID) -> HttpResponse:
     if wants_fragment(request):
         return render(request, "runs/live.html", context)
     context |= {
-        "cautions": list(report.cautions(protocol, run.product)),
+        "cautions": list(report.cautions(frozen, run.product)),
         "facts": documents.facts(run),
         "earlier": documents.earlier_run_lines(run),
         "limits": report.limits(protocol, frozen.material),
