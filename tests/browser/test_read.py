@@ -48,7 +48,7 @@ def test_the_form_builds_the_worked_answer_and_the_json_follows(sign_in):
     for premise in ("P_SHADOW", "P_DEADLINE"):
         page.get_by_role("group", name="Decisive premises for Alder").get_by_role("button", name=premise).click()
     for record in ("E01", "E02", "E04", "E03", "E04", "E05"):
-        page.locator(f"[data-record={record}] .text").click()
+        page.get_by_label(f"Cite {record} for Alder").click()
     for field, typed in (("option", "RIG_A"), ("decisive premises", "P_SHADOW")):
         page.get_by_label(f"Type an id: {field} for Birch").fill(typed)
         page.keyboard.press("Enter")

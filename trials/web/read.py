@@ -11,7 +11,8 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from trials.core import jsontext
-from trials.core.answer import ACTIONS, FormatError, check_size, parse_answer, placeholder
+from trials.core.answer import ACTIONS, check_size, placeholder
+from trials.core.slips import likely_slips
 from trials.doors.requests import SignedInRequest, wants_fragment
 from trials.models import TrialSession
 from trials.queries import progress, sessions
@@ -19,6 +20,14 @@ from trials.services import answers, clock, keys
 from trials.services.studies import taking_part
 from trials.web.practice import picker
 from trials.web.studies.reading import next_url
+
+# Only the page knows whether all that was typed has reached the server, so it says so as it pauses.
+_DRAFT_STATES = {
+    "saved": (messages.INFO, "Your draft is saved."),
+    "kept": (messages.WARNING, "Your latest changes are not saved. This browser keeps them, so go on in it."),
+    "lost": (messages.ERROR, "Your latest changes are not saved, and this browser could not keep them."),
+    "unknown": (messages.INFO, ""),
+}
 
 
 class DraftToSave(msgspec.Struct):
@@ -68,10 +77,10 @@ def score(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     if session.is_practice:
         receipt = answers.submit(reader=request.user, session_id=session_id, answer=text)
         return _show_result(request, receipt.submission.session)
-    if session.state == "open" and "confirmed" not in request.POST and (doubt := _doubt_about(session, text)):
+    if session.state == "open" and "confirmed" not in request.POST and (slips := _slips_in(session, text)):
         if wants_fragment(request):
-            return render(request, "studies/doubt.html", {"doubt": doubt})
-        return _page(request, session, sessions.answer_in_hand(session)._replace(text=text), doubt=doubt)
+            return render(request, "studies/doubt.html", {"slips": slips})
+        return _page(request, session, sessions.answer_in_hand(session)._replace(text=text), slips=slips)
     answers.submit(reader=request.user, session_id=session_id, answer=text)
     url = reverse("trial", args=[session.pk])
     if session.feedback_held and session.participant is not None:  # There is nothing to show, so go straight on.
@@ -79,19 +88,9 @@ def score(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     return HttpResponse(headers={"HX-Redirect": url}) if wants_fragment(request) else redirect(url)
 
 
-def _doubt_about(session: TrialSession, text: str) -> str | None:
-    """Why a final answer may be a slip. This reads the question alone, and never the key."""
+def _slips_in(session: TrialSession, text: str) -> list[str]:
     check_size(text)
-    decisions = session.history.public.value.decisions
-    try:
-        answer = parse_answer(text, frozenset(decision.id for decision in decisions))
-    except FormatError as error:
-        return f"This answer is not well formed, so it would score 0. {error}"
-    for part in answer.decisions:
-        if part.action != "DEFER" and (part.selected_option_id is None or not part.evidence_ids):
-            lack = "cites no record" if part.selected_option_id else "names no option"
-            return f"The answer for {part.decision_id} {lack}."
-    return None
+    return likely_slips(text, session.history.public.value.decisions, session.packet.value)
 
 
 @require_POST
@@ -106,7 +105,8 @@ def presence(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     session = sessions.own_session(request.user, session_id)
     clock.report_presence(session=session, present=request.POST.get("present") == "true")
     if "pause" in request.POST and session.study is not None:
-        messages.info(request, "Paused. Your draft is saved, and the clock is stopped.")
+        level, draft_state = _DRAFT_STATES.get(request.POST["pause"], _DRAFT_STATES["unknown"])
+        messages.add_message(request, level, f"Paused, and the clock is stopped. {draft_state}".strip())
         return redirect("place" if session.participant else "study", session.study.slug)
     return HttpResponse(status=204)
 

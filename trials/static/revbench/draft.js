@@ -1,4 +1,5 @@
 // Saves the answer as it is typed. Until the server has it, a copy stays in this browser.
+import { Copies } from "./copies.js";
 import { csrfToken } from "./site.js";
 
 const PAUSE_MS = 400;
@@ -10,7 +11,11 @@ export class Draft {
     Object.assign(this, { url, text, savedText: text, revision, show });
     this.status = document.getElementById("draft-status");
     this.conflictNotice = document.getElementById("draft-conflict");
+    this.copyNotice = document.getElementById("other-copy");
+    this.copies = new Copies(url);
     this.queue = Promise.resolve();
+    document.getElementById("take-copy").addEventListener("click", () => this.decideOnCopy(true));
+    document.getElementById("drop-copy").addEventListener("click", () => this.decideOnCopy(false));
     document.getElementById("take-saved").addEventListener("click", () => this.resolve(this.theirs.text));
     document.getElementById("keep-mine").addEventListener("click", () => this.resolve(this.text));
     window.addEventListener("beforeunload", (event) => {
@@ -33,10 +38,17 @@ export class Draft {
     return (this.queue = this.queue.then(() => this.save()));
   }
 
+  // Where the latest text is: "saved" on the server, "kept" in this browser alone, or else "lost" with this page.
+  get state() {
+    if (this.text === this.savedText) return "saved";
+    return this.isKept ? "kept" : "lost";
+  }
+
   // The final answer has been taken, so there is nothing left to keep.
   finish() {
     Object.assign(this, { savedText: this.text, failed: false, theirs: null });
-    this.keepLocally();
+    for (const copy of this.copies.others()) this.copies.drop(copy.key);
+    this.copies.drop();
   }
 
   saveIn(delay) {
@@ -64,7 +76,7 @@ export class Draft {
       this.settle();
     } catch {
       (this.unconfirmed ??= new Set()).add(text);
-      this.fail("The server cannot be reached. Your answer is kept in this browser.");
+      this.fail("The server cannot be reached.");
     }
   }
 
@@ -76,7 +88,9 @@ export class Draft {
 
   fail(reason) {
     this.failed = true;
-    this.report(`Not saved. ${reason}`, true);
+    this.keepLocally(); // Again, in case a page that has since closed took this copy up.
+    const kept = this.state === "lost" ? "Keep this page open." : "Your answer is kept in this browser.";
+    this.report(`Not saved. ${reason} ${kept}`, true);
     this.saveIn(RETRY_MS);
   }
 
@@ -99,24 +113,39 @@ export class Draft {
   }
 
   keepLocally() {
-    try {
-      if (this.text === this.savedText) localStorage.removeItem(this.url);
-      else localStorage.setItem(this.url, JSON.stringify({ text: this.text, revision: this.revision }));
-    } catch {
-      // Storage is full or turned off. The server's copy is the one that matters.
-    }
+    if (this.text === this.savedText) this.copies.drop();
+    else this.isKept = this.copies.keep(this.text, this.revision);
   }
 
+  // Takes up the newest copy that another page left, whether that was this tab before a reload or one that closed.
   recover() {
-    let kept = null;
-    try {
-      kept = JSON.parse(localStorage.getItem(this.url));
-    } catch {
-      // As above.
-    }
-    if (!kept || kept.text === this.text) return this.keepLocally();
-    this.revision = kept.revision;
-    this.show(kept.text);
-    this.change(kept.text);
+    const newest = this.unsavedCopies()[0];
+    if (newest) this.takeUp(newest);
+    this.offerNextCopy();
+  }
+
+  unsavedCopies() {
+    const all = this.copies.others();
+    for (const copy of all) if (copy.text === this.savedText) this.copies.drop(copy.key);
+    return all.filter((copy) => copy.text !== this.savedText && copy.text !== this.text);
+  }
+
+  takeUp(copy, revision = copy.revision) {
+    this.revision = revision;
+    this.show(copy.text);
+    this.change(copy.text);
+    if (this.isKept) this.copies.drop(copy.key);
+  }
+
+  offerNextCopy() {
+    this.offered = this.unsavedCopies()[0];
+    this.copyNotice.hidden = !this.offered;
+    this.copyNotice.querySelector("pre").textContent = this.offered?.text ?? "";
+  }
+
+  decideOnCopy(wanted) {
+    if (wanted) this.takeUp(this.offered, this.revision);
+    else this.copies.drop(this.offered.key);
+    this.offerNextCopy();
   }
 }

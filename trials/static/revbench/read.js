@@ -1,4 +1,4 @@
-// The answer editor: a form and a JSON tab that stay in step, and records that are cited by a click.
+// The answer editor: a form and a JSON tab that stay in step, and a control on each record that cites it.
 import { choose, chosen, format, parse } from "./answer.js";
 import { Draft } from "./draft.js";
 import { reportPresence } from "./presence.js";
@@ -18,6 +18,8 @@ const offered = {
   unresolved_premise_ids: data.premises,
   evidence_ids: [],
 };
+// The option that each decision had when DEFER cleared it. An arrow key can pass over DEFER by accident.
+const optionBeforeDefer = {};
 let activeDecision = decisionIds[0];
 let pointerIsDown = false;
 
@@ -70,7 +72,22 @@ function edit(decisionId, change) {
   change(partOf(answer, decisionId));
   activate(decisionId);
   show(format(answer));
-  draft.change(box.value);
+  saveDraft();
+}
+
+// The draft also holds any id that is typed but not yet entered.
+function saveDraft() {
+  const { answer } = parse(box.value, decisionIds);
+  const unentered = all("[data-field] input").filter((input) => input.value.trim());
+  if (!answer || !unentered.length) return draft.change(box.value);
+  for (const input of unentered) addTypedTo(partOf(answer, decisionOf(input)), input);
+  draft.change(format(answer));
+}
+
+// For text that comes from elsewhere, and takes the place of all that is on the page.
+function replaceAnswer(text) {
+  for (const input of all("[data-field] input")) input.value = "";
+  show(text);
 }
 
 function toggle(decisionId, field, id) {
@@ -78,7 +95,15 @@ function toggle(decisionId, field, id) {
 }
 
 function setAction(decisionId, action) {
-  edit(decisionId, (part) => Object.assign(part, { action }, action === "DEFER" && { selected_option_id: null }));
+  edit(decisionId, (part) => {
+    if (action === "DEFER") {
+      if (part.action !== "DEFER") optionBeforeDefer[decisionId] = part.selected_option_id;
+      part.selected_option_id = null;
+    } else if (part.action === "DEFER") {
+      part.selected_option_id ??= optionBeforeDefer[decisionId] ?? null;
+    }
+    part.action = action;
+  });
 }
 
 function nextOption(part) {
@@ -88,9 +113,23 @@ function nextOption(part) {
 function moveToRecord(step) {
   const records = all("[data-record]");
   const next = records[records.indexOf(byId("records").querySelector(".pointed")) + step];
-  if (!next) return;
-  for (const record of records) record.classList.toggle("pointed", record === next);
-  all("[data-cites]", next)[decisionIds.indexOf(activeDecision)].focus();
+  if (next) focusRecord(next);
+}
+
+function focusRecord(record) {
+  all("[data-cites]", record)[decisionIds.indexOf(activeDecision)].focus();
+  pointAt(record);
+}
+
+// Marks the record that j, k and x start from.
+function pointAt(pointed) {
+  for (const record of all("[data-record]")) record.classList.toggle("pointed", record === pointed);
+}
+
+function workOn(decisionId) {
+  activate(decisionId);
+  const focused = document.activeElement.closest("[data-record]");
+  if (focused) focusRecord(focused);
 }
 
 function focusField(field) {
@@ -106,13 +145,24 @@ function recordOf(element) {
   return element.closest("[data-record]")?.dataset.record;
 }
 
-function addTyped(input) {
+function decisionOf(element) {
+  return element.closest("[data-decision]").dataset.decision;
+}
+
+function addTypedTo(part, input) {
   const typed = input.value.trim();
   const { field } = input.closest("[data-field]").dataset;
   const known = [...offered[field], ...all("[data-record]").map(recordOf)];
   const ids = known.includes(typed) ? [typed] : typed.split(/[\s,]+/).filter(Boolean);
-  input.value = "";
-  for (const id of ids) edit(input.closest("fieldset").dataset.decision, (part) => choose(part, field, id, true));
+  for (const id of ids) choose(part, field, id, true);
+}
+
+function addTyped(input) {
+  if (!input.value) return;
+  edit(decisionOf(input), (part) => {
+    addTypedTo(part, input);
+    input.value = "";
+  });
 }
 
 function selectTab(selected) {
@@ -134,6 +184,7 @@ for (const fieldset of fieldsets) {
     if (target.type !== "radio") return addTyped(target);
     setAction(decisionId, target.value);
   });
+  fieldset.addEventListener("input", ({ target }) => target.type === "text" && saveDraft());
   fieldset.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || !event.target.matches("input")) return;
     event.preventDefault(); // Enter in a field must not send an answer that may be final.
@@ -145,20 +196,26 @@ for (const type of ["pointerdown", "pointerup", "pointercancel"]) {
   document.addEventListener(type, () => (pointerIsDown = type === "pointerdown"), true);
 }
 
-byId("records").addEventListener("click", ({ target }) => {
-  const selectingText = !target.dataset.cites && !getSelection().isCollapsed;
-  if (recordOf(target) && !selectingText) toggle(target.dataset.cites ?? activeDecision, "evidence_ids", recordOf(target));
-});
+for (const record of all("[data-record]")) {
+  record.addEventListener("focusin", ({ target }) => {
+    pointAt(record);
+    if (target.dataset.cites) activate(target.dataset.cites);
+  });
+  record.addEventListener("click", ({ target }) => {
+    pointAt(record);
+    if (target.dataset.cites) toggle(target.dataset.cites, "evidence_ids", record.dataset.record);
+  });
+}
 
 box.addEventListener("input", () => {
   render();
-  draft.change(box.value);
+  saveDraft();
 });
 
 byId("reset-answer").addEventListener("click", () => {
   if (!confirm("Replace your answer with the placeholder?")) return;
-  show(data.placeholder);
-  draft.change(box.value);
+  replaceAnswer(data.placeholder);
+  saveDraft();
 });
 
 for (const tab of all("[role=tab]")) {
@@ -175,6 +232,7 @@ for (const form of all("[data-leaves-trial]")) {
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     await draft.flush();
+    if (form.elements.pause) form.elements.pause.value = draft.state;
     form.submit();
   });
 }
@@ -185,8 +243,8 @@ enableShortcuts({
     byId("send").click();
   },
   actions: {
-    1: () => activate(decisionIds[0]),
-    2: () => activate(decisionIds[1]),
+    1: () => workOn(decisionIds[0]),
+    2: () => workOn(decisionIds[1]),
     a: () => setAction(activeDecision, "RETAIN"),
     s: () => setAction(activeDecision, "REVISE"),
     d: () => setAction(activeDecision, "DEFER"),
@@ -214,6 +272,6 @@ if (byId("key-title")) byId("result").dataset.revealed = "yes";
 for (const control of all(".cite, [role=tablist], #reset-answer")) control.hidden = false;
 activate(activeDecision);
 show(data.text);
-const draft = new Draft({ url: editor.dataset.draftUrl, text: data.text, revision: data.revision, show });
+const draft = new Draft({ url: editor.dataset.draftUrl, text: data.text, revision: data.revision, show: replaceAnswer });
 selectTab(byId(parse(box.value, decisionIds).answer ? "form-tab" : "json-tab"));
 reportPresence(editor.dataset.presenceUrl, data.pingSeconds);
