@@ -4,9 +4,10 @@ import os
 import secrets
 import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
@@ -35,8 +36,9 @@ def site_url(folder: Path) -> SplitResult:
     raise ImproperlyConfigured(f"REVBENCH_URL must be like https://bench.example.org, with no path. It is {given!r}.")
 
 
+@cache
 def secret_key(folder: Path) -> str:
-    """The configured key, or one generated once. Empty if the folder cannot be written, as `score` needs none."""
+    """The configured key, or one generated once. Empty if the folder cannot be written."""
     if key := os.environ.get("REVBENCH_SECRET_KEY"):
         return key
     path = folder / "secret_key"
@@ -78,4 +80,15 @@ def redis_url() -> str | None:
     url = os.environ.get("REDIS_URL")
     if url and url.partition("://")[0] not in ("redis", "rediss"):
         raise ImproperlyConfigured("REDIS_URL must start with redis:// or rediss://.")
-    return url or None
+    return _verifying(url) if url and url.startswith("rediss") else url or None
+
+
+def _verifying(url: str) -> str:
+    """Celery checks no certificate unless the address tells it to, or if that is misspelt."""
+    address, _, query = url.partition("?")
+    options = {"ssl_cert_reqs": "required"} | dict(parse_qsl(query))
+    options["ssl_cert_reqs"] = options["ssl_cert_reqs"].lower().removeprefix("cert_")
+    if options["ssl_cert_reqs"] not in ("required", "optional", "none"):
+        raise ImproperlyConfigured("In REDIS_URL, ssl_cert_reqs must be required, optional or none.")
+    options.setdefault("ssl_check_hostname", str(options["ssl_cert_reqs"] != "none"))
+    return f"{address}?{urlencode(options)}"

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import django_stubs_ext
+from django.utils.functional import lazy
 
 from benchsite import environment
 
@@ -16,7 +17,8 @@ REVBENCH_URL = _url.geturl()
 BEHIND_PROXY = _url.scheme == "https"
 
 DEBUG = False
-SECRET_KEY = environment.secret_key(REVBENCH_HOME)
+# Lazy, so that a command that needs no key, such as `--help` or `verify`, writes nothing.
+SECRET_KEY = lazy(environment.secret_key, str)(REVBENCH_HOME)
 _host = _url.hostname or ""
 # Loopback names stay allowed, for health checks.
 ALLOWED_HOSTS = [f"[{_host}]" if ":" in _host else _host, "localhost", "127.0.0.1", "[::1]"]
@@ -124,7 +126,7 @@ AXES_ENABLE_ADMIN = False
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
         "trials.api.authentication.BearerAuthentication",
-        "rest_framework.authentication.SessionAuthentication",
+        "trials.api.authentication.BrowserAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
     "DEFAULT_PARSER_CLASSES": ["trials.api.formats.JsonParser"],
