@@ -3,7 +3,7 @@
 from uuid import UUID
 
 from benchsite.celery import RESEND_JOBS, RUN_JOB, app
-from trials.services import checks, generation, health, jobs, staging
+from trials.services import checks, generation, health, jobs, repeats, staging
 from trials.services.runs import driving
 from trials.services.studies import analysis, corrections, locking
 
@@ -30,4 +30,5 @@ def run_job(job_id: str) -> None:
 def resend_jobs() -> None:
     health.note_pulse()
     jobs.resend_expired()
+    repeats.forget_expired()
     staging.discard_abandoned()

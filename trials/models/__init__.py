@@ -8,6 +8,7 @@ from trials.models.corpora import Corpus, CorpusVersion, Generation, History, Pa
 from trials.models.exposures import Exposure
 from trials.models.jobs import Job, Pulse
 from trials.models.log import Event
+from trials.models.replies import StoredReply
 from trials.models.runs import Endpoint, FrozenRun, RecallSuite, Run, RunTrial
 from trials.models.seats import Cell, Participant, Seat, Slot
 from trials.models.sessions import Draft, Problem, Submission, TrialSession
@@ -52,6 +53,7 @@ __all__ = [
     "Seat",
     "SignInLink",
     "Slot",
+    "StoredReply",
     "Study",
     "Submission",
     "TrialSession",

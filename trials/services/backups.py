@@ -23,7 +23,9 @@ from trials.services.snapshots import snapshot
 
 _APPS = ("auth", "trials")
 # Django's permissions are not used, and their ids differ from one database to the next.
-_LEFT_OUT = ("auth_permission", "auth_group_permissions", "auth_user", "trials_user_user_permissions")
+_PERMISSIONS = ("auth_permission", "auth_group_permissions", "auth_user", "trials_user_user_permissions")
+# Stored replies are for browsers that are signed in, and after a restore none is.
+_LEFT_OUT = (*_PERMISSIONS, "trials_storedreply")
 # Loaded before the rest, which leaves nothing for their triggers to add twice.
 _FIRST = ("trials_mark", "trials_exposure")
 _MOST_PARAMETERS = 900

@@ -1,20 +1,19 @@
 """Background work whose state is in the database, so that a lost message or worker loses nothing."""
 
 import logging
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from uuid import UUID
 
-from django.db import DatabaseError, connection, transaction
-from django.db.models import F, Q, QuerySet, Subquery
+from django.db import transaction
+from django.db.models import F, Q, Subquery
 from django.utils import timezone
 
 from trials import dispatch
 from trials.core.errors import quoted
 from trials.models import Job
+from trials.services.leases import LEASE, renewing
 
-LEASE = timedelta(seconds=20)
 RETRY_AFTER = timedelta(seconds=2)
 MAX_ATTEMPTS = 5
 
@@ -40,9 +39,15 @@ def run(*, job_id: UUID, handlers: Mapping[str, Handler]) -> None:
         return
     # A worker that lost its lease can no longer write to the job.
     claim = Job.objects.filter(pk=job_id, status=Job.Status.RUNNING, attempts=job.attempts + 1)
+    steps_done = 0
+
+    def step() -> None:
+        nonlocal steps_done
+        steps_done += 1
+
     try:
-        with _Heartbeat(claim) as heartbeat:
-            handlers[job.kind](job.target, heartbeat.step)
+        with renewing(lambda: claim.update(steps_done=steps_done, lease_until=timezone.now() + LEASE)):
+            handlers[job.kind](job.target, step)
     except Exception as error:
         logger.exception("Job %s failed on attempt %d.", job, job.attempts + 1)
         reason = f"{type(error).__name__}: {quoted(str(error), 300)}"
@@ -70,32 +75,3 @@ def resend_expired(*, just_run: UUID | None = None) -> None:
         job_ids = list(expired.order_by("created_at").values_list("pk", flat=True)[:500])
         expired.filter(pk__in=job_ids).update(status=Job.Status.QUEUED, lease_until=now + LEASE)
         dispatch.send_on_commit(job_ids)
-
-
-class _Heartbeat:
-    """Renews the lease and saves progress each second, from a thread, however long one step takes."""
-
-    def __init__(self, claim: QuerySet[Job]) -> None:
-        self._claim, self._steps = claim, 0
-        self._ended = threading.Event()
-        self._thread = threading.Thread(target=self._beat, daemon=True)
-
-    def __enter__(self) -> "_Heartbeat":
-        self._thread.start()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._ended.set()
-        self._thread.join()
-
-    def step(self) -> None:
-        self._steps += 1
-
-    def _beat(self) -> None:
-        while not self._ended.wait(1):
-            try:
-                self._claim.update(steps_done=self._steps, lease_until=timezone.now() + LEASE)
-            except DatabaseError:
-                logger.warning("A job's lease could not be renewed.")
-            finally:
-                connection.close()

@@ -8,7 +8,7 @@ from trials.core.errors import InputError
 from trials.errors import ConflictError
 from trials.models import Amendment, Draft, Participant, Problem, Seat, Submission, TrialSession
 from trials.queries import progress
-from trials.services import log
+from trials.services import log, repeats
 from trials.services.locks import lock_participant, lock_session, lock_study
 from trials.services.studies import analysis
 
@@ -85,6 +85,7 @@ def withdraw(*, participant: Participant) -> None:
     sessions.filter(ending="").update(ending=TrialSession.Ending.ERASED, scored_at=None, **blank)
     for written in (Submission, Draft, Problem):
         written.objects.filter(session__participant=participant).delete()
+    repeats.forget(participant.user)
     nothing = {"answered": 0, "seconds": 0, "last_answer": None}
     Participant.objects.filter(pk=participant.pk).update(status=Participant.Status.WITHDRAWN, **nothing)
     if erased:

@@ -10,9 +10,10 @@ export function reportPresence(url, everySeconds) {
   function report(present) {
     if (!present && !reported) return;
     reported = present;
-    const body = new URLSearchParams({ present, csrfmiddlewaretoken: csrfToken() });
+    const body = new URLSearchParams({ present });
+    const headers = { "HX-Request": "true", "X-CSRFToken": csrfToken() };
     // A lost report costs a few seconds on the clock, and nothing else.
-    fetch(url, { method: "POST", body, headers: { "HX-Request": "true" }, keepalive: true }).catch(() => {});
+    fetch(url, { method: "POST", body, headers, keepalive: true }).catch(() => {});
   }
 
   const isPresent = () => !document.hidden && Date.now() - lastInput < IDLE_MS;

@@ -1,8 +1,18 @@
-// What every page shares: CSRF for scripted requests, and making their failures visible.
+// What every page shares: safe scripted requests, refusals in view, and pages that do not go stale.
+
+let lastForm = {};
+let sentAForm = false;
 
 export function csrfToken() {
   // Read afresh each time, because signing in again in another tab changes it.
   return document.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1] ?? "";
+}
+
+// The same form sent twice in a row gets the same key, and so the server acts on it once.
+function idempotencyKey(path, fields) {
+  const content = `${path} ${new URLSearchParams(fields)}`;
+  if (content !== lastForm.content) lastForm = { content, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+  return lastForm.key;
 }
 
 function showFailure(message) {
@@ -11,9 +21,15 @@ function showFailure(message) {
   toast.hidden = !message;
 }
 
+function holdsTheSelection(element) {
+  const selection = getSelection();
+  return !selection.isCollapsed && selection.containsNode(element, true);
+}
+
 document.addEventListener("htmx:configRequest", ({ detail }) => {
   delete detail.parameters.csrfmiddlewaretoken;
   detail.headers["X-CSRFToken"] = csrfToken();
+  if (detail.elt.matches("form")) detail.headers["Idempotency-Key"] = idempotencyKey(detail.path, detail.formData);
 });
 
 document.addEventListener("htmx:afterRequest", ({ detail: { successful, xhr } }) => {
@@ -21,3 +37,19 @@ document.addEventListener("htmx:afterRequest", ({ detail: { successful, xhr } })
   const explained = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
   showFailure(explained ? xhr.responseText : "The server did not answer. Nothing on this page is lost, so try again.");
 });
+
+// A part that refreshes itself waits while someone is selecting its text.
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  if (detail.target.matches("[hx-trigger^=every]") && holdsTheSelection(detail.target)) detail.shouldSwap = false;
+});
+
+// Back may bring a page out of memory as it was before its form was sent, which is no longer how things stand.
+document.addEventListener("submit", () => (sentAForm = true));
+window.addEventListener("pageshow", ({ persisted }) => persisted && sentAForm && location.reload());
+
+const refusal = document.querySelector("[data-refusal], .errorlist");
+if (refusal) {
+  refusal.tabIndex = -1;
+  refusal.focus({ preventScroll: true });
+  refusal.scrollIntoView({ block: "center" });
+}
