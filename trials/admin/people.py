@@ -10,14 +10,16 @@ from django.views.decorators.http import require_POST
 
 from trials import access
 from trials.admin.base import ReadOnlyAdmin, person
-from trials.doors.requests import posted, refusals_shown_on
+from trials.doors.forms import EditForm
+from trials.doors.refusals import refusals_shown_on
+from trials.doors.requests import posted
 from trials.models import ApiToken, Participant, Role, User
 from trials.services import accounts
 
 
-def _roles_field() -> forms.MultipleChoiceField:
+def _roles_field(help_text: str = "") -> forms.MultipleChoiceField:
     return forms.MultipleChoiceField(
-        choices=Role.choices, widget=forms.CheckboxSelectMultiple, initial=[Role.ANNOTATOR]
+        choices=Role.choices, widget=forms.CheckboxSelectMultiple, initial=[Role.ANNOTATOR], help_text=help_text
     )
 
 
@@ -26,9 +28,9 @@ class NewPersonForm(forms.Form):
     roles = _roles_field()
 
 
-class AccessForm(forms.Form):
-    roles = _roles_field()
-    active = forms.BooleanField(required=False, help_text="Untick this to end their sign-ins, links and tokens.")
+class AccessForm(EditForm):
+    roles = _roles_field("Any role beyond annotator ends a study's invite, so make such a person a sign-in link.")
+    active = forms.BooleanField(required=False, help_text="Unticking ends their sign-ins, links and tokens for good.")
 
 
 class PersonAdmin(ReadOnlyAdmin[User]):
@@ -65,7 +67,8 @@ class PersonAdmin(ReadOnlyAdmin[User]):
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         user = self.row(request, object_id)
-        form = AccessForm(posted(request), initial={"roles": list(user.roles), "active": user.is_active})
+        stored = {"roles": list(user.roles), "active": user.is_active, "opened_hash": user.access_hash}
+        form = AccessForm(posted(request), initial=stored)
         if form.is_valid():
             with refusals_shown_on(form):
                 accounts.change_access(actor=person(request), user=user, **form.cleaned_data)

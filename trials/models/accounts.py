@@ -1,8 +1,12 @@
 import hashlib
 from functools import cached_property
+from typing import Any, ClassVar
+from unicodedata import normalize
 
-from django.contrib.auth.models import AbstractUser
+from django.contrib.auth.models import AbstractUser, UserManager
 from django.db import models
+
+from trials.core import jsontext
 
 
 class Role(models.TextChoices):
@@ -14,10 +18,52 @@ class Role(models.TextChoices):
     ADMIN = "admin"
 
 
+def fold_name(username: str) -> str:
+    """Two usernames are the same if they differ only in case, in spaces around them, or in their Unicode form."""
+    return normalize("NFKC", normalize("NFKC", username).casefold()).strip()
+
+
+class People(UserManager["User"]):
+    use_in_migrations = False
+
+    def named(self, username: str) -> "User | None":
+        """Every lookup by name goes through this."""
+        if not username.strip().isprintable():
+            return None
+        return self.filter(username=username).first() or self.filter(folded_name=fold_name(username)).first()
+
+    def get_by_natural_key(self, username: str | None) -> "User":
+        """Django signs people in through this."""
+        user = self.named(username or "")
+        if user is None:
+            raise User.DoesNotExist
+        return user
+
+
 class User(AbstractUser):
+    # Null where release 0.1 let in a second spelling of a name. Only that exact spelling finds such a person.
+    folded_name = models.TextField(null=True, unique=True, editable=False)  # noqa: DJ001
+    # Whoever signed in before this moment is signed out.
+    signed_out_at = models.DateTimeField(null=True, editable=False)
+
+    objects: ClassVar[People] = People()
+
     class Meta:
         verbose_name = "person"
         verbose_name_plural = "people"
+
+    def save(self, *args: Any, **options: Any) -> None:
+        if self._state.adding:
+            self.folded_name = fold_name(self.username)
+        super().save(*args, **options)
+
+    def get_session_auth_hash(self) -> str:
+        """Django ends a browser's sign-in once this has changed."""
+        return super().get_session_auth_hash() + (str(self.signed_out_at.timestamp()) if self.signed_out_at else "")
+
+    @property
+    def access_hash(self) -> str:
+        return jsontext.digest([sorted(self.roles), self.is_active])
 
     @cached_property
     def roles(self) -> frozenset[str]:

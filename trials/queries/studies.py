@@ -22,6 +22,10 @@ def places_of(person: User) -> QuerySet[Participant]:
     return Participant.objects.filter(user=person).select_related("study", "seat", "user").order_by("-pk")
 
 
+def seats_held_by(person: User) -> QuerySet[Participant]:
+    return places_of(person).filter(status=Participant.Status.SEATED)
+
+
 def read_in_by(person: User) -> QuerySet[Study]:
     """The studies to which a person must stay blind, whatever their roles."""
     return Study.objects.filter(participants__user=person, participants__status=Participant.Status.SEATED)
@@ -36,16 +40,19 @@ def place_in(person: User, slug: str) -> Participant:
 
 def participant(study: Study, name: str) -> Participant:
     """By pseudonym, or else by username."""
-    found = study.participants.filter(pseudonym=name).first() or study.participants.filter(user__username=name).first()
+    readers = study.participants
+    found = readers.filter(pseudonym=name).first() or readers.filter(user=User.objects.named(name)).first()
     if found is None:
         raise NotFoundError(f"This study has no reader {quoted(name)}.")
     return found
 
 
 def user_to_seat(username: str) -> User:
-    user = User.objects.filter(username=username, is_active=True).first()
-    if user is None:
-        raise InputError(f"There is no user {quoted(username)}. Invite them instead, which makes an account.")
+    user = User.objects.named(username)
+    if user is None or not user.is_active:
+        raise InputError(
+            f"There is no user {quoted(username)}. Check the spelling, or invite them, which makes an account."
+        )
     return user
 
 
@@ -55,4 +62,5 @@ def problems(study: Study) -> QuerySet[Problem]:
 
 
 def log_of(study: Study) -> QuerySet[Event]:
-    return Event.objects.filter(subject=str(study)).select_related("actor").order_by("-pk")
+    # A draft that was deleted may have had the same slug.
+    return Event.objects.filter(subject=str(study), at__gte=study.created_at).select_related("actor").order_by("-pk")

@@ -14,7 +14,8 @@ from trials.errors import ConflictError, NotFoundError
 from trials.models import ApiToken, Role, SignInLink, User
 from trials.models.accounts import hash_secret
 from trials.queries import accounts
-from trials.services import log
+from trials.services import log, repeats
+from trials.services.stale_forms import require_unchanged
 
 LINK_LIFE = timedelta(days=7)
 DEAD_LINK = "This link has been used, replaced or has expired. Ask for a new one."
@@ -23,17 +24,15 @@ DEAD_LINK = "This link has been used, replaced or has expired. Ask for a new one
 @transaction.atomic
 def create_user(*, actor: User | None, username: str, roles: Iterable[str]) -> User:
     access.require_role(actor, Role.ADMIN)
-    user = User(username=User.normalize_username(username))
+    user = User(username=User.normalize_username(username.strip()))
     user.set_unusable_password()
     try:
-        user.clean_fields()
+        user.clean_fields(exclude=["folded_name", "signed_out_at"])
     except ValidationError:
         raise InputError(
             f"{quoted(username)} cannot be a username. Use up to 150 letters, digits and @ . + - _"
         ) from None
     try:
-        if User.objects.filter(username__iexact=user.username).exists():
-            raise IntegrityError
         user.save()
     except IntegrityError:
         raise ConflictError(f"The username {quoted(username)} is taken.") from None
@@ -43,17 +42,36 @@ def create_user(*, actor: User | None, username: str, roles: Iterable[str]) -> U
 
 
 @transaction.atomic
-def change_access(*, actor: User, user: User, roles: Iterable[str], active: bool) -> None:
+def change_access(*, actor: User, user: User, roles: Iterable[str], active: bool, opened_hash: str = "") -> None:
     access.require_role(actor, Role.ADMIN)
-    user.is_active, user.is_superuser = active, False
+    user = User.objects.select_for_update(no_key=True).get(pk=user.pk)
+    require_unchanged(f"{user}'s access", opened_hash=opened_hash, present_hash=user.access_hash)
+    # On reactivating too, because release 0.1 left a deactivated person's links and tokens in place.
+    if not (active and user.is_active):
+        _shut_out(user)
+    user.is_active = active
+    user.is_superuser = False
     user.save(update_fields=["is_active", "is_superuser"])
     _set_roles(user, roles)
-    if user.roles != {Role.ANNOTATOR}:  # A coordinator has seen the invite, and must not gain these roles by it.
-        SignInLink.objects.filter(user=user, is_invite=True).delete()
+    # A coordinator has seen the invite and may have used it, and must not gain these roles that way.
+    if user.roles != {Role.ANNOTATOR} and SignInLink.objects.filter(user=user, is_invite=True).exists():
+        _shut_out(user, password_too=True)
     if not accounts.admins().exists():
         raise ConflictError("The bench needs one active admin. Make someone else an admin first.")
     detail = ", ".join(sorted(user.roles)) if active else "deactivated"
     log.record(actor=actor, action="access changed", subject=user, detail=detail)
+
+
+def _shut_out(user: User, *, password_too: bool = False) -> None:
+    """End every sign-in, link and token of a person's, for good."""
+    SignInLink.objects.filter(user=user).delete()
+    user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
+    repeats.forget(user)
+    user.signed_out_at = timezone.now()
+    user.save(update_fields=["signed_out_at"])
+    if password_too:
+        user.set_unusable_password()
+        user.save(update_fields=["password"])
 
 
 def _set_roles(user: User, roles: Iterable[str]) -> None:
@@ -78,10 +96,7 @@ def issue_first_admin_link() -> str | None:
 
 def issue_invite(*, user: User, life: timedelta) -> str:
     """A link that works until it expires. Whoever got in by an earlier one is shut out."""
-    SignInLink.objects.filter(user=user).delete()
-    user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
-    user.set_unusable_password()  # A new random value, which ends every signed-in browser's session.
-    user.save(update_fields=["password"])
+    _shut_out(user, password_too=True)
     return _new_link(user, life, is_invite=True)
 
 
@@ -131,4 +146,5 @@ def revoke_token(*, actor: User, token: ApiToken) -> None:
     if token.user_id != actor.pk:
         access.require_role(actor, Role.ADMIN)
     if ApiToken.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        repeats.forget(token.user)
         log.record(actor=actor, action="token revoked", subject=token.user, detail=str(token))

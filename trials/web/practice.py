@@ -15,7 +15,6 @@ from trials.core.arms import ARMS
 from trials.core.files.builtin import ILLUSTRATIVE
 from trials.doors.requests import SignedInRequest, valid_or_refused
 from trials.errors import ConflictError, NotFoundError
-from trials.models import Participant
 from trials.queries import corpora, sessions, studies
 from trials.services import practice
 
@@ -28,8 +27,7 @@ class TrialChoice(forms.Form):
 
 @require_safe
 def home(request: SignedInRequest) -> HttpResponse:
-    places = studies.places_of(request.user)
-    place = places.filter(status=Participant.Status.SEATED).first() or places.filter(invited=True).first()
+    place = studies.seats_held_by(request.user).first() or studies.places_of(request.user).filter(invited=True).first()
     return redirect("place", place.study.slug) if place else redirect("read")
 
 

@@ -10,6 +10,8 @@ from django.conf import settings
 from django.db.models import QuerySet, Sum
 from django.http import HttpRequest
 
+from trials.models.accounts import fold_name
+
 # Dead links are counted under a name that no account can have.
 A_LINK = "(a link)"
 # An account alone, or an address alone, may fail this many times as often as the two together.
@@ -41,5 +43,6 @@ def client_address(request: HttpRequest) -> str | None:
 
 
 def attempted_name(request: HttpRequest, credentials: dict[str, Any] | None) -> str:
-    """As much of it as the table of failed attempts can hold."""
-    return str((credentials or request.POST).get("username", "")).replace("\x00", "")[:200]
+    """Folded, so that a new spelling is no new try, and cut to what the table of failed attempts can hold."""
+    name = str((credentials or request.POST).get("username", ""))[:1000]
+    return fold_name(name).replace("\x00", "")[:200]
