@@ -100,7 +100,7 @@ def corpus_argument(name_or_path: str) -> Corpus:
 
 
 def user_named(name: str) -> User:
-    user = User.objects.filter(username=name).first() if name.isprintable() else None
+    user = User.objects.named(name)
     if user is None:
         hint = suggestion(name, User.objects.values_list("username", flat=True))
         raise InputError(f"There is no user {quoted(name)}.{hint or ' Create one with `revbench adduser`.'}")
@@ -127,15 +127,15 @@ def read_input(path: str) -> bytes:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def write_output(pieces: Iterable[bytes], path: str | None = None) -> None:
+def write_output(pieces: Iterable[bytes], path: str | None = None, *, private: bool = False) -> None:
     """Write UTF-8 whatever the locale."""
-    with output(path) as stream:
+    with output(path, private=private) as stream:
         stream.writelines(pieces)
 
 
 @contextmanager
-def output(path: str | None) -> Iterator[IO[bytes]]:
-    """A file appears whole or not at all, readable by its owner alone."""
+def output(path: str | None, *, private: bool) -> Iterator[IO[bytes]]:
+    """A file appears whole or not at all. A `private` one, which holds keys, is readable by its owner alone."""
     if path in (None, "-"):
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
@@ -149,7 +149,7 @@ def output(path: str | None) -> Iterator[IO[bytes]]:
         target = target.resolve()
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             draft = Path(folder) / target.name
-            draft.touch(mode=0o600)
+            draft.touch(mode=0o600 if private else 0o666)
             with draft.open("wb") as stream:
                 yield stream
                 stream.flush()

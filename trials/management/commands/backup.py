@@ -23,7 +23,7 @@ class Command(BenchCommand):
             raise InputError(
                 f"The bench in {database} is empty, so {file} is kept. Check REVBENCH_HOME and DATABASE_URL."
             )
-        with output(file) as stream:
+        with output(file, private=True) as stream:
             tables = backups.back_up(stream).tables
         counts = {"people": "trials_user", "studies": "trials_study", "answers": "trials_submission"}
         self.note(f"Saved {database}. " + " ".join(f"{k.capitalize()}: {tables[v].rows:,}." for k, v in counts.items()))

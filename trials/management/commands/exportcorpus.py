@@ -17,4 +17,4 @@ class Command(BenchCommand):
     def handle(self, *args: Any, name: str, out: str | None, public: bool, **options: Any) -> None:
         use_database()
         version = corpora.managed(None, name).current
-        write_output(keys.export(actor=None, version=version, public_only=public), out)
+        write_output(keys.export(actor=None, version=version, public_only=public), out, private=not public)

@@ -24,7 +24,7 @@ class Command(BenchCommand):
         if seed is not None and not seed.strip():
             raise InputError("--seed is empty. Leave it out for a secret one.")
         corpus = evaluation.generate_corpus(name, families, messages, seed)
-        with output(out) as stream:
+        with output(out, private=True) as stream:
             stream.writelines(write_corpus(corpus.name, corpus.status, corpus.histories))
             stream.flush()
             if out != "-":
