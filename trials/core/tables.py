@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from trials.core.files.results import csv_lines
 
@@ -15,7 +15,10 @@ class Percent(float):
 
 
 class Points(float):
-    """A difference between two rates."""
+    """A difference between two rates. A t interval can run past what any difference can be, and is cut there."""
+
+    def __new__(cls, value: float) -> Self:
+        return super().__new__(cls, min(1, max(-1, value)))
 
     def __str__(self) -> str:
         return f"{self * 100:+z.1f}".replace("-", "\u2212")

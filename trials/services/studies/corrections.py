@@ -12,13 +12,14 @@ from trials.core.errors import InputError
 from trials.core.files.structure import structure_faults
 from trials.core.key import Sealed
 from trials.core.preflight import content_findings, pair_findings
-from trials.core.scorability import why_unscorable
+from trials.core.scorability import disagreements, why_unscorable
 from trials.core.scoring import score_answer
 from trials.errors import ConflictError
 from trials.models import Amendment, History, Rescore, Study, Submission, User
 from trials.queries import results
 from trials.services import jobs, marks, sealed
 from trials.services.locks import lock_study
+from trials.services.stale_forms import require_unchanged
 from trials.services.studies import analysis, conduct
 
 RESCORE = "rescore"
@@ -32,8 +33,7 @@ def correct(*, actor: User, study: Study, row: History, part: Sealed, reason: st
         raise ConflictError("Keys are corrected only after the close, so that every answer is scored alike.")
     latest = study.amendments.aggregate(latest=Max("score_version", default=1))["latest"]
     before = sealed.load_corrected(study, row, latest)
-    if opened_hash != jsontext.digest(before.sealed):
-        raise ConflictError("This key has been corrected since you opened it. Open it again, and redo your change.")
+    require_unchanged("This key", opened_hash=opened_hash, present_hash=jsontext.digest(before.sealed))
     if part == before.sealed:
         raise InputError("Nothing was changed.")
     match = row.matched()
@@ -56,11 +56,12 @@ def _faults(after: core.History, before: core.History, others: list[core.History
     if broken := [f"{place}: {cause}" for place, cause in structure_faults(after)]:
         return broken
     if reason := why_unscorable(after):
-        return [reason]
+        return [reason, *disagreements(after)]
 
     def findings(history: core.History) -> set[str]:
         in_pair = pair_findings([history, *others]) if others else ()
-        return {finding.reason for finding in (*content_findings(history), *in_pair)}
+        own = {finding.reason for finding in content_findings(history)}
+        return own | {f"With its matched history, {others[0].id}, {finding.reason}." for finding in in_pair}
 
     # A flag that the history already had is not the correction's doing.
     return sorted(findings(after) - findings(before))
