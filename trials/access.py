@@ -3,8 +3,9 @@
 from django.contrib.auth.models import AnonymousUser
 from django.db.models import Q
 
+from trials.core.errors import quoted
 from trials.errors import ConflictError, NotFoundError
-from trials.models import Corpus, Participant, Role, User
+from trials.models import Corpus, Participant, Role, TrialSession, User
 
 NOTHING_HERE = "There is nothing here, or it is not yours to see."
 
@@ -31,6 +32,23 @@ def corpora_seen_by(person: User) -> Q:
 def corpora_practised_by(person: User) -> Q:
     """Practice ends in a reveal, so beyond the built-in corpus it is for those who may see keys anyway."""
     return Q() if has_role(person, Role.AUTHOR) else Q(builtin=True)
+
+
+def require_corpus_usable(person: User | None, corpus: Corpus) -> None:
+    """For a study or a run that is about to serve a corpus to someone new. `None` stands for a command."""
+    if corpus.retired_at is not None:
+        raise ConflictError(f"The corpus {quoted(corpus.name)} is retired. An author can restore it in the admin site.")
+    if person is not None and not Corpus.objects.filter(corpora_seen_by(person), pk=corpus.pk).exists():
+        raise ConflictError(f"The corpus {quoted(corpus.name)} is no longer granted to {person}. Ask an author.")
+
+
+def require_own_trial_usable(person: User, session: TrialSession) -> None:
+    """A practice or preview trial gives scores and a key, which end with the role or the grant that opened it."""
+    corpus = session.history.version.corpus
+    allowed = corpora_practised_by if session.is_practice else corpora_seen_by
+    if not corpus.builtin and not Corpus.objects.filter(allowed(person), pk=corpus.pk).exists():
+        raise ConflictError("You may no longer use this trial's corpus.")
+    require_practice_open(person, corpus)
 
 
 def studies_run_by(person: User) -> Q:

@@ -33,7 +33,7 @@ def test_saving_an_untouched_form_changes_nothing(author):
     public["messages"][0]["scope"].append('Oak, "the old one"')
     corpora.import_corpus(actor=None, content=corpus_of(odd))
     for history in odd["histories"]:
-        assert "Saved" in edit(author, {}, url(history["id"])).text
+        assert "Nothing was changed" in edit(author, {}, url(history["id"])).text
     assert exported(author) == odd["histories"]
     assert not Event.objects.filter(action="history edited").exists()
 

@@ -43,6 +43,8 @@ def design_and_lock(page):
     press(page, "Pause")
     faults += faults_of(page, "study-design")
     press(page, "Lock the study")
+    faults += faults_of(page, "study-lock")
+    press(page, "Lock it for good")
     expect(page.locator("#lock-hash")).to_have_text(re.compile("[0-9a-f]{64}"))
     return faults
 

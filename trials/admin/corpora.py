@@ -13,7 +13,8 @@ from trials.admin.base import ReadOnlyAdmin, person
 from trials.admin.corpus_forms import CopyForm, FileForm, GenerateForm, GrantForm, PacketsForm, RerunForm, UploadForm
 from trials.core.files.corpus import check_file_size
 from trials.doors.downloads import corpus_download
-from trials.doors.requests import posted, refusals_shown_on, valid_or_refused, wants_fragment
+from trials.doors.refusals import refusals_shown_on
+from trials.doors.requests import posted, wants_fragment
 from trials.models import Corpus, CorpusVersion, Generation
 from trials.queries import checks as check_queries
 from trials.queries.jobs import unfinished
@@ -67,8 +68,12 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
 
     def rerun(self, request: HttpRequest, object_id: str) -> HttpResponse:
         corpus = self.row(request, object_id)
-        checks.rerun(actor=person(request), corpus=corpus, **valid_or_refused(RerunForm(corpus, request.POST)))
-        return self._done(request, corpus, "The checks are running again.")
+        form = RerunForm(corpus, request.POST)
+        if form.is_valid():
+            with refusals_shown_on(form):
+                checks.rerun(actor=person(request), corpus=corpus, **form.cleaned_data)
+                return self._done(request, corpus, "The checks are running again.")
+        return self._overview(request, corpus, rerun_form=form)
 
     def generate(self, request: HttpRequest) -> HttpResponse:
         if name := request.GET.get("name"):
@@ -104,11 +109,13 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
         return self._overview(request, corpus, copy_form=form)
 
     def grant(self, request: HttpRequest, object_id: str) -> HttpResponse:
-        corpus, form = self.row(request, object_id), GrantForm(request.POST)
-        if not form.is_valid():
-            return self._overview(request, corpus, grant_form=form)
-        corpora.grant(actor=person(request), corpus=corpus, coordinators=form.cleaned_data["coordinators"])
-        return self._done(request, corpus, "The grants are saved.")
+        corpus = self.row(request, object_id)
+        form = GrantForm(corpus, request.POST)
+        if form.is_valid():
+            with refusals_shown_on(form):
+                corpora.grant(actor=person(request), corpus=corpus, **form.cleaned_data)
+                return self._done(request, corpus, "The grants are saved.")
+        return self._overview(request, corpus, grant_form=form)
 
     def retire(self, request: HttpRequest, object_id: str) -> HttpResponse:
         corpus, retired = self.row(request, object_id), "restore" not in request.POST
@@ -135,7 +142,7 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
             "versions": corpus.versions.order_by("-number"),
             "state": check_queries.state_of(person(request), corpus.name),
             "copy_form": CopyForm(),
-            "grant_form": GrantForm(initial={"coordinators": corpus.coordinators.all()}),
+            "grant_form": GrantForm(corpus),
             "replace_form": FileForm(),
             "rerun_form": RerunForm(corpus),
             "packets_form": PacketsForm(),

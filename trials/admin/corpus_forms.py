@@ -5,6 +5,7 @@ from trials.core import corpus as core
 from trials.core.arms import ARMS
 from trials.core.files.corpus import check_file_size, parse_corpus
 from trials.core.generator import evaluation
+from trials.doors.forms import EditForm
 from trials.models import Corpus, User
 from trials.queries import accounts, arms
 
@@ -34,15 +35,26 @@ class CopyForm(forms.Form):
     name = forms.CharField(label="Name of the copy")
 
 
-class GrantForm(forms.Form):
+class GrantForm(EditForm):
     coordinators = forms.ModelMultipleChoiceField[User](
         accounts.coordinators(), required=False, widget=forms.CheckboxSelectMultiple
     )
 
-
-class RerunForm(forms.Form):
     def __init__(self, corpus: Corpus, data: QueryDict | None = None) -> None:
-        super().__init__(data, initial={"more_arms": corpus.more_arms})
+        super().__init__(data, initial={"coordinators": corpus.coordinators.all(), "opened_hash": corpus.grants_hash})
+        if dormant := accounts.dormant_grantees(corpus):
+            self.fields["withdrawn"] = forms.ModelMultipleChoiceField(
+                dormant,
+                required=False,
+                widget=forms.CheckboxSelectMultiple,
+                label="Withdraw the grant of",
+                help_text="They are not active coordinators just now. Unless you tick them, they keep their grants.",
+            )
+
+
+class RerunForm(EditForm):
+    def __init__(self, corpus: Corpus, data: QueryDict | None = None) -> None:
+        super().__init__(data, initial={"more_arms": corpus.more_arms, "opened_hash": corpus.more_arms_hash})
         left_out = {*ARMS, *arms.without_packets(corpus.current)}
         self.fields["more_arms"] = forms.MultipleChoiceField(
             choices={arm.name: arm.name for arm in arms.offered() if arm.name not in left_out},

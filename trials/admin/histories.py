@@ -13,7 +13,8 @@ from trials.core.preflight import scope_slips
 from trials.core.scorability import why_unscorable
 from trials.doors.editor.forms import DestinationForm
 from trials.doors.editor.history import HistoryEditor
-from trials.doors.requests import posted, refusals_shown_on
+from trials.doors.refusals import refusals_shown_on
+from trials.doors.requests import posted
 from trials.models import Exposure, History
 from trials.queries import studies
 from trials.services import bench, corpora, editing, exposures, keys
@@ -90,6 +91,9 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
                 saved = editing.edit_history(
                     actor=person(request), row=row, history=editor.history(), opened_hash=opened_hash
                 )
+                if saved is None:
+                    messages.info(request, "Nothing was changed, so there was nothing to save.")
+                    return redirect(request.get_full_path())
                 if saved.version_id != row.version_id:
                     messages.info(
                         request,

@@ -8,22 +8,25 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
+from django.utils.text import capfirst
 
 from trials import access
 from trials.admin.base import ReadOnlyAdmin, person
 from trials.core import jsontext
 from trials.core.errors import InputError, Notify
 from trials.core.files import suites
-from trials.core.runs.protocol import check_encoding
+from trials.core.runs.protocol import address_faults, check_encoding
 from trials.core.runs.suite import Suite, checked
 from trials.doors.downloads import attachment
-from trials.doors.requests import posted, refusals_shown_on
+from trials.doors.forms import EditForm
+from trials.doors.refusals import refusals_shown_on
+from trials.doors.requests import posted
 from trials.models import Endpoint, RecallSuite, Role
 from trials.queries import runs
 from trials.services.runs import catalogue
 
 
-class EndpointForm(forms.Form):
+class EndpointForm(EditForm):
     name = forms.SlugField(max_length=60, help_text="What coordinators pick.")
     kind = forms.ChoiceField(choices=Endpoint.Kind.choices)
     base_url = forms.CharField(
@@ -45,6 +48,17 @@ class EndpointForm(forms.Form):
     )
     in_use = forms.BooleanField(required=False, initial=True)
 
+    def clean(self) -> None:
+        """A value that may be a secret does not come back with the form, whatever else is wrong with it."""
+        address, variable = (self.data.get(name, "").strip() for name in ("base_url", "api_key_env"))
+        self.data = self.data.copy()  # type: ignore[attr-defined]
+        for fault in address_faults(address or None, variable or None):
+            name, _, cause = fault.partition(": ")
+            self.add_error(name, capfirst(cause))
+            self.data[name] = ""
+        if self.errors:
+            self.add_error(None, "The endpoint was not saved.")
+
 
 class EndpointAdmin(ReadOnlyAdmin[Endpoint]):
     role = Role.ADMIN
@@ -61,7 +75,8 @@ class EndpointAdmin(ReadOnlyAdmin[Endpoint]):
         return self._form(request, self.row(request, object_id))
 
     def _form(self, request: HttpRequest, endpoint: Endpoint | None) -> HttpResponse:
-        form = EndpointForm(posted(request), initial=forms.model_to_dict(endpoint) if endpoint else None)
+        stored = forms.model_to_dict(endpoint) | {"opened_hash": endpoint.settings_hash} if endpoint else None
+        form = EndpointForm(posted(request), initial=stored)
         if form.is_valid():
             with refusals_shown_on(form):
                 saved = catalogue.save_endpoint(actor=person(request), endpoint=endpoint, **form.cleaned_data)

@@ -76,6 +76,12 @@ class OneStudy(StudyEndpoint):
         changed = design.change(actor=self.person, study=self.study, protocol=self.protocol())
         return Response(replies.study_summary(changed))
 
+    @route("delete_study", {204: None}, refusals=(409,))
+    def delete(self, request: Request, slug: str) -> Response:
+        """Delete a study that has not been locked, with its preview trials."""
+        design.delete(actor=self.person, study=self.study)
+        return Response(status=204)
+
 
 class StudyPlan(StudyEndpoint):
     @route("get_plan", {200: Plan}, refusals=(409,), parameters=(_GAIN,))

@@ -32,6 +32,8 @@ class SeatedReader(Struct):
 
 class ReaderRow(SeatedReader):
     answered: int
+    # Whether they have answered all their trials. Until the close, their `status` stays `seated`.
+    finished: bool
     seconds: float
 
 
@@ -110,7 +112,7 @@ def seated(participant: Participant) -> dict[str, Any]:
 
 
 def reader_row(row: Participant) -> ReaderRow:
-    return ReaderRow(**seated(row), answered=row.answered, seconds=round(row.seconds, 1))
+    return ReaderRow(**seated(row), answered=row.answered, finished=row.has_finished, seconds=round(row.seconds, 1))
 
 
 def amendment_entry(row: Amendment) -> AmendmentEntry:

@@ -1,12 +1,11 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
-from django.forms import BaseForm, Form
+from django.forms import Form
 from django.http import HttpRequest
+from django.utils.http import url_has_allowed_host_and_scheme
 
 from trials.core.errors import InputError
-from trials.errors import ConflictError
 from trials.models import User
 
 
@@ -32,13 +31,10 @@ def posted(request: HttpRequest) -> Any:
     return request.POST if request.method == "POST" else None
 
 
-@contextmanager
-def refusals_shown_on(form: BaseForm) -> Iterator[None]:
-    """Put a service's refusal on the form, so that the page comes back with all that was typed."""
-    try:
-        yield
-    except InputError as error:
-        for line in (error.summary, *error.faults):
-            form.add_error(None, line)
-    except ConflictError as error:
-        form.add_error(None, str(error))
+def page_before(request: HttpRequest) -> str | None:
+    """The address of the bench's own page from which the browser came."""
+    referer = request.headers.get("Referer", "")
+    if not url_has_allowed_host_and_scheme(referer, {request.get_host()}):
+        return None
+    address = urlsplit(referer)._replace(scheme="", netloc="").geturl()
+    return address if address.startswith("/") and url_has_allowed_host_and_scheme(address, None) else None

@@ -34,6 +34,14 @@ class Corpus(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def grants_hash(self) -> str:
+        return jsontext.digest(sorted(self.coordinators.values_list("pk", flat=True)))
+
+    @property
+    def more_arms_hash(self) -> str:
+        return jsontext.digest(self.more_arms)
+
     @cached_property
     def current(self) -> "CorpusVersion":
         return self.versions.get(is_current=True)

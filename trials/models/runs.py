@@ -2,6 +2,7 @@ import uuid
 
 from django.db import models
 
+from trials.core import jsontext
 from trials.models.accounts import User
 from trials.models.seats import Slot
 from trials.models.studies import Study
@@ -28,6 +29,10 @@ class Endpoint(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def settings_hash(self) -> str:
+        return jsontext.digest([self.name, self.kind, self.base_url, self.model, self.api_key_env, self.in_use])
 
 
 class RecallSuite(models.Model):

@@ -105,3 +105,19 @@ class Participant(models.Model):
     @property
     def needs_qualifying(self) -> bool:
         return self.study.protocol.qualification and self.qualified_at is None
+
+    @property
+    def has_finished(self) -> bool:
+        held_to_the_end = self.status in (self.Status.SEATED, self.Status.FINISHED, self.Status.CLOSED)
+        return held_to_the_end and self.answered >= self.share
+
+    @property
+    def standing(self) -> str:
+        """How far they have come, in the words that pages use."""
+        if self.has_finished:
+            return "finished"
+        if self.status != self.Status.SEATED:
+            return self.status
+        if self.needs_consent:
+            return "no consent yet"
+        return "qualifying" if self.needs_qualifying else "seated"

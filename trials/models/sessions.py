@@ -83,6 +83,11 @@ class TrialSession(models.Model):
         return self.purpose == self.Purpose.PRACTICE
 
     @property
+    def is_self_chosen(self) -> bool:
+        """Opened by its reader's own right to the corpus, and not through a seat in a study."""
+        return self.purpose in (self.Purpose.PRACTICE, self.Purpose.PREVIEW)
+
+    @property
     def feedback_held(self) -> bool:
         """Whether the score and the key must wait for the study to close."""
         if self.purpose != self.Purpose.STUDY or self.study is None:

@@ -62,6 +62,10 @@ class Study(models.Model):
         """The protocol as it was stored, which is what a lock hashes. `protocol` also has later releases' keys."""
         return jsontext.decode(self.protocol_json.encode(), dict)
 
+    @property
+    def protocol_hash(self) -> str:
+        return jsontext.digest(self.protocol_document)
+
     def tag(self, arm: str) -> Tag:
         return tag(arm, tested=arm in (self.manifest or {}).get("tested_arms", ()))
 

@@ -1,7 +1,7 @@
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from trials.models import ApiToken, Role, SignInLink, User, direct
+from trials.models import ApiToken, Corpus, Role, SignInLink, User, direct
 from trials.models.accounts import hash_secret
 
 _TOKENS_OWNER = """
@@ -31,3 +31,8 @@ def admins() -> QuerySet[User]:
 
 def coordinators() -> QuerySet[User]:
     return User.objects.filter(groups__name=Role.COORDINATOR, is_active=True).order_by("username")
+
+
+def dormant_grantees(corpus: Corpus) -> QuerySet[User]:
+    """Those who have a grant, but are inactive or lack the coordinator's role just now."""
+    return corpus.coordinators.exclude(pk__in=coordinators()).order_by("username")

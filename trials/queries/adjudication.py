@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery
 
 from trials.access import NOTHING_HERE
 from trials.errors import NotFoundError
-from trials.models import Cell, CellTotal, Ruling
+from trials.models import Amendment, Cell, CellTotal, Ruling
 from trials.models.audit import UNANSWERED
 from trials.queries.audit import Scope
 
@@ -35,8 +35,11 @@ def queue(scope: Scope) -> QuerySet[Any]:
     )
     totals: QuerySet[Any] = present_totals(scope) if scope.stored_choices is None else stored
     ruling = Ruling.objects.filter(cell=OuterRef("cell")).order_by("-pk").values("verdict")[:1]
+    correction = Amendment.objects.filter(
+        study=scope.study, kind=Amendment.Kind.CORRECTION, history__name=OuterRef("name")
+    )
     cells: QuerySet[Any] = (
-        totals.annotate(verdict=Subquery(ruling))
+        totals.annotate(verdict=Subquery(ruling), corrected=Exists(correction))
         .filter(Q(failed__gt=0) | Q(verdict__isnull=False))
         .order_by(F("verdict").asc(nulls_first=True), "excluded", "unsupported", "-failed", "cell_id")
     )

@@ -117,7 +117,8 @@ def failures_by_arm(scope: Scope, filters: Mapping[str, str]) -> dict[str, tuple
 
 def trial_counts(scope: Scope) -> dict[str, int]:
     counts = dict.fromkeys(TRIALS, 0)
-    for exposed, excluded, marks in scope.countable({}).values_list("exposed", "excluded").annotate(marks=_MARKS):
+    targets = scope.countable({}).filter(is_target=True)  # A trial has two decisions, of which one is the target.
+    for exposed, excluded, marks in targets.values_list("exposed", "excluded").annotate(marks=_MARKS):
         counts["excluded" if excluded else "exposed" if exposed else "blind"] += marks
         counts["all"] += marks
     return counts

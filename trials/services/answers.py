@@ -85,9 +85,9 @@ def submit(*, reader: User, session_id: UUID, answer: str) -> Receipt:
         session = _to_score(reader, session_id)
         check_size(answer)
         taking_part.require_not_ended(session)
-        if session.is_practice:
-            access.require_practice_open(reader, session.history.version.corpus)
-        elif session.scored_at is not None:
+        if session.is_self_chosen:
+            access.require_own_trial_usable(reader, session)
+        if session.scored_at is not None and not session.is_practice:
             return Receipt(_same_as_before(session, answer), is_new=False)
         if submission := _store(session, answer):
             return Receipt(submission, is_new=True)

@@ -14,6 +14,7 @@ from trials.models import CheckBatch, CheckReport, Corpus, CorpusVersion, Histor
 from trials.queries import arms
 from trials.services import jobs, packets, sealed
 from trials.services.locks import lock_corpus
+from trials.services.stale_forms import require_unchanged
 
 CHECK_BATCH = "check_batch"
 SUM_UP = "sum_up_checks"
@@ -21,10 +22,11 @@ BATCH_SIZE = 32
 
 
 @transaction.atomic
-def rerun(*, actor: User | None, corpus: Corpus, more_arms: Iterable[str] | None = None) -> None:
+def rerun(*, actor: User | None, corpus: Corpus, more_arms: Iterable[str] | None = None, opened_hash: str = "") -> None:
     access.require_role(actor, Role.AUTHOR)
     corpus = lock_corpus(corpus.pk)
     if more_arms is not None:
+        require_unchanged("The list of arms to check", opened_hash=opened_hash, present_hash=corpus.more_arms_hash)
         corpus.more_arms = [name for name in dict.fromkeys(more_arms) if name not in ARMS]
         arms.require_known(corpus.more_arms)
         corpus.save(update_fields=["more_arms"])

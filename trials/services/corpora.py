@@ -9,8 +9,10 @@ from trials.core.errors import quoted
 from trials.core.files.corpus import check_name
 from trials.errors import ConflictError
 from trials.models import Corpus, CorpusVersion, Exposure, Role, User
+from trials.queries import accounts
 from trials.services import exposures, log, sealed, staging, versions
 from trials.services.locks import lock_corpus
+from trials.services.stale_forms import require_unchanged
 
 
 def import_corpus(*, actor: User | None, content: core.Corpus, name: str = "", builtin: bool = False) -> Corpus:
@@ -62,10 +64,20 @@ def copy_corpus(*, actor: User, corpus: Corpus, name: str) -> Corpus:
 
 
 @transaction.atomic
-def grant(*, actor: User, corpus: Corpus, coordinators: Iterable[User]) -> None:
-    """Set the whole list of coordinators who may use a corpus."""
+def grant(
+    *,
+    actor: User,
+    corpus: Corpus,
+    coordinators: Iterable[User],
+    withdrawn: Iterable[User] = (),
+    opened_hash: str = "",
+) -> None:
+    """Set which active coordinators may use a corpus. Anyone else's grant stays, unless it is among `withdrawn`."""
     access.require_role(actor, Role.AUTHOR)
-    people = list(coordinators)
+    corpus = lock_corpus(corpus.pk)
+    require_unchanged("The list of grants", opened_hash=opened_hash, present_hash=corpus.grants_hash)
+    kept = set(accounts.dormant_grantees(corpus)).difference(withdrawn)
+    people = sorted({*coordinators, *kept}, key=str)
     corpus.coordinators.set(people)
     log.record(actor=actor, action="grants changed", subject=corpus, detail=", ".join(map(str, people)) or "nobody")
 
@@ -82,8 +94,7 @@ def set_retired(*, actor: User, corpus: Corpus, retired: bool) -> None:
 
 
 def require_in_use(corpus: Corpus) -> None:
-    if corpus.retired_at is not None:
-        raise ConflictError(f"The corpus {quoted(corpus.name)} is retired. An author can restore it in the admin site.")
+    access.require_corpus_usable(None, corpus)
 
 
 def require_free_name(name: str) -> None:

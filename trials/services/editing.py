@@ -13,6 +13,7 @@ from trials.errors import ConflictError
 from trials.models import Corpus, CorpusVersion, Exposure, History, Role, User
 from trials.services import corpora, exposures, log, sealed, versions
 from trials.services.locks import lock_corpus
+from trials.services.stale_forms import require_unchanged
 
 
 @transaction.atomic
@@ -29,13 +30,15 @@ def add_history(*, actor: User, corpus: Corpus, history: core.History) -> Histor
 
 
 @transaction.atomic
-def edit_history(*, actor: User, row: History, history: core.History, opened_hash: str) -> History:
-    """A key that disagrees with the solver is saved, and then flagged. Returns the current version's row."""
+def edit_history(*, actor: User, row: History, history: core.History, opened_hash: str) -> History | None:
+    """Returns the current version's row, or None if nothing changed. A key that fails a check is saved, and flagged."""
     access.require_role(actor, Role.AUTHOR)
     _check_structure(history)
-    if jsontext.digest(history) == opened_hash:
-        return row
-    edited = _row_to_edit(row, opened_hash)
+    # Before it counts as no change: these may be the old values, typed to undo an edit that made a new version.
+    current = _current_row(row, opened_hash)
+    if jsontext.digest(history) == current.content_hash:
+        return None
+    edited = _version_to_edit(row.version.corpus).histories.get(name=row.name)
     if history.id != row.name:
         _require_free_name(edited.version, history.id)
     sealed.overwrite(edited, history)
@@ -46,7 +49,8 @@ def edit_history(*, actor: User, row: History, history: core.History, opened_has
 @transaction.atomic
 def remove_history(*, actor: User, row: History) -> CorpusVersion:
     access.require_role(actor, Role.AUTHOR)
-    removed = _row_to_edit(row, row.content_hash)
+    _current_row(row, row.content_hash)
+    removed = _version_to_edit(row.version.corpus).histories.get(name=row.name)
     version = removed.version
     removed.delete()
     if not version.histories.exists():
@@ -72,11 +76,12 @@ def _version_to_edit(corpus: Corpus) -> CorpusVersion:
     return versions.editable(corpus)
 
 
-def _row_to_edit(row: History, opened_hash: str) -> History:
-    """The row's counterpart in the version to edit, provided that nobody else has changed it meanwhile."""
-    counterpart = _version_to_edit(row.version.corpus).histories.filter(name=row.name, content_hash=opened_hash).first()
+def _current_row(row: History, opened_hash: str) -> History:
+    """Locks the corpus. Returns the row's counterpart in the current version, unless that has changed meanwhile."""
+    counterpart = lock_corpus(row.version.corpus_id).current.histories.filter(name=row.name).first()
     if counterpart is None:
-        raise ConflictError(f"{row.name} has been changed since you opened it. Open it again in a new tab to compare.")
+        raise ConflictError(f"{row.name} has been removed or renamed since you opened it.")
+    require_unchanged(row.name, opened_hash=opened_hash or row.content_hash, present_hash=counterpart.content_hash)
     return counterpart
 
 

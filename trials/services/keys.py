@@ -38,8 +38,8 @@ def reveal(*, reader: User, session: TrialSession) -> Reveal:
         raise ConflictError("This study shows scores and keys only after it has closed. Ask again then.")
     row = session.history
     if session.revealed_at is None:
-        if session.is_practice:
-            access.require_practice_open(reader, row.version.corpus)
+        if session.is_self_chosen:
+            access.require_own_trial_usable(reader, session)
         session.revealed_at = timezone.now()
         session.save(update_fields=["revealed_at"])
         exposures.record(person=reader, public_hashes=[row.public_id], road=Exposure.Road.REVEAL)

@@ -9,9 +9,11 @@ from trials.core import claims, instructions, jsontext
 from trials.core.arms import Tag, tag
 from trials.core.score import CAUSE_MEANINGS, FAILURE_MEANINGS
 from trials.core.tables import Percent, Points
+from trials.doors.refusals import in_plain_words
 from trials.models import Study
 
 register = template.Library()
+register.filter(in_plain_words)
 
 _MEANINGS: dict[Any, str] = {
     **FAILURE_MEANINGS,

@@ -10,6 +10,7 @@ from django.template.loader import render_to_string
 
 from trials.access import NOTHING_HERE
 from trials.core import jsontext
+from trials.doors.refusals import in_plain_words
 from trials.doors.requests import wants_fragment
 
 _TITLES = {
@@ -26,7 +27,7 @@ def refusal(request: HttpRequest, status: int, message: str, *, with_navigation:
         return HttpResponse(jsontext.encode({"detail": message}), status=status, content_type="application/json")
     if wants_fragment(request):
         return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")
-    context = {"title": _TITLES.get(status, "That cannot be done"), "message": message}
+    context = {"title": _TITLES.get(status, "That cannot be done"), "message": in_plain_words(message)}
     if with_navigation:
         return render(request, "pages/refusal.html", context, status=status)
     return HttpResponse(render_to_string("pages/refusal.html", context), status=status)

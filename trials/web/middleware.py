@@ -1,14 +1,20 @@
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import PurePosixPath
 from tempfile import SpooledTemporaryFile
 from typing import Any
 from wsgiref.util import FileWrapper
 
+from django.contrib import messages
 from django.contrib.auth.middleware import LoginRequiredMiddleware
+from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.shortcuts import redirect
 from django.urls import is_valid_path
+from django.utils.encoding import iri_to_uri
 
-from trials.doors.requests import wants_fragment
+from trials.doors.refusals import in_plain_words
+from trials.doors.requests import page_before, wants_fragment
 from trials.errors import status_of
 from trials.web.errors import refusal
 from trials.web.request_sizes import size_refusal
@@ -49,12 +55,33 @@ class RefusalMiddleware:
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
         response = self.get_response(request)
+        if response.status_code == 405 and request.method == "GET" and _is_a_page_load(request):
+            # A form's own address, reached by the address bar or after signing in again.
+            response = redirect(_page_above(request.path))
         response.setdefault("Cache-Control", "no-store")
         return response
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         status = status_of(error)
-        return refusal(request, status, str(error)) if status else None
+        if status is None:
+            return None
+        before = page_before(request) if _is_a_page_load(request) else None
+        is_a_slip = request.method == "POST" or (status != 404 and before != request.get_full_path())
+        if before and is_a_slip:
+            # A form with fields shows its own refusals. This is for a button or a link.
+            messages.error(request, in_plain_words(str(error)))
+            return redirect(before)
+        return refusal(request, status, str(error))
+
+
+def _is_a_page_load(request: HttpRequest) -> bool:
+    wants_a_page = "text/html" in request.headers.get("Accept", "") or "Referer" in request.headers
+    return wants_a_page and not wants_fragment(request) and not request.path.startswith("/api/")
+
+
+def _page_above(path: str) -> str:
+    parents = (f"{str(parent).rstrip('/')}/" for parent in PurePosixPath(path).parents)
+    return iri_to_uri(next(parent for parent in parents if is_valid_path(parent)))
 
 
 class WholeDownloadMiddleware:
@@ -81,4 +108,7 @@ class SignInRequiredMiddleware(LoginRequiredMiddleware):
     def handle_no_permission(self, request: HttpRequest, view_func: Any) -> Any:
         if wants_fragment(request):  # A redirect would put the sign-in page inside another page.
             return refusal(request, 401, "You are signed out. Sign in again in another tab, then come back.")
+        if request.method == "POST":  # Its address may be one that only takes forms.
+            messages.warning(request, "You had been signed out, so nothing was saved. Sign in, and then do it again.")
+            return redirect_to_login(page_before(request) or "/")
         return super().handle_no_permission(request, view_func)

@@ -6,6 +6,7 @@ from django.utils.functional import SimpleLazyObject
 
 from trials.access import has_role
 from trials.models import Role
+from trials.queries import studies
 
 _LINKS = (
     ("Read", "read", None),
@@ -19,15 +20,28 @@ _LINKS = (
     ("Protocol", "protocol", None),
     ("Admin", "admin:index", Role.AUTHOR),
 )
+# These name the arms and what is expected of them, which would colour a seated reader's answers.
+_ABOUT_THE_ARMS = ("read", "checks", "protocol")
 
 
 def navigation(request: HttpRequest) -> dict[str, Any]:
     """Lazy, so that a fragment without the header costs no query."""
-    return {"navigation": SimpleLazyObject(lambda: _links(request))}
+    seats = SimpleLazyObject(lambda: _seats(request))
+    return {"navigation": SimpleLazyObject(lambda: _links(request, seats)), "seats_held": seats}
 
 
-def _links(request: HttpRequest) -> list[dict[str, Any]]:
+def _seats(request: HttpRequest) -> list[str]:
+    """The slugs of the studies in which the person is a reader."""
     if not request.user.is_authenticated:
         return []
-    allowed = [(title, reverse(name)) for title, name, role in _LINKS if role is None or has_role(request.user, role)]
-    return [{"title": title, "url": url, "current": request.path.startswith(url)} for title, url in allowed]
+    return list(studies.seats_held_by(request.user).values_list("study__slug", flat=True))
+
+
+def _links(request: HttpRequest, seats: Any) -> list[dict[str, Any]]:
+    if not request.user.is_authenticated:
+        return []
+    links = [("Your study" if len(seats) == 1 else f"Study {slug}", reverse("place", args=[slug])) for slug in seats]
+    for title, name, role in _LINKS:
+        if (role is None or has_role(request.user, role)) and not (seats and name in _ABOUT_THE_ARMS):
+            links.append((title, reverse(name)))
+    return [{"title": title, "url": url, "current": request.path.startswith(url)} for title, url in links]

@@ -1,3 +1,4 @@
+from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import include, path
 
@@ -28,7 +29,7 @@ urlpatterns = [
     path("checks/", checks.checks, name="checks"),
     path("checks/<name>/<slug:figure>.svg", checks.chart, name="checks-chart"),
     path("sign-in/", LoginView.as_view(template_name="pages/sign_in.html"), name="sign-in"),
-    path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    path("sign-out/", login_not_required(LogoutView.as_view()), name="sign-out"),
     path("link/<secret>/", accounts.follow_link, name="link"),
     path("account/", accounts.account, name="account"),
     path("account/password/", accounts.set_password, name="set-password"),

@@ -20,6 +20,8 @@ WITH_MEMORY = frozenset({"memory", "combined"})
 WITH_REVIEWER = frozenset({"reviewer", "combined"})
 BUILTIN_SUITE = "project-facts"
 
+# How some providers' keys begin, before letters of both cases.
+_KEY_PREFIX = re.compile(r"(gsk|hf|sk|pk|r8|fw|ghp|rb)_(?=\w*[a-z])(?=\w*[A-Z])\w{10}|AIza\w{10}")
 _OWN_KEYS = {
     "recall": ("suite", "source", "encoding", "modes", "memory"),
     "revision": ("corpus", "arms", "word_cap", "gates"),
@@ -145,13 +147,15 @@ def _faults(protocol: RunProtocol) -> Iterator[str]:
             yield f"{name}.base_url: it is missing."
         if isinstance(service, Chat) and not (service.model and service.model.isprintable()):
             yield f"{name}.model: give the model's name."
+    # A memory that no mode uses is frozen with the rest, so it too must hold no secret.
+    for name, service in ({"memory": protocol.memory} | protocol.services()).items():
         yield from (f"{name}.{fault}" for fault in address_faults(service.base_url, service.api_key_env))
 
 
 def address_faults(base_url: str | None, api_key_env: str | None) -> Iterator[str]:
     """Neither value is quoted back, since a slip here is often a secret."""
-    if api_key_env is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,99}", api_key_env):
-        yield "api_key_env: give the name of an environment variable, and never the key itself."
+    if api_key_env is not None and not is_variable_name(api_key_env):
+        yield "api_key_env: give the name of an environment variable, such as MODEL_KEY, and never the key itself."
     if base_url is None:
         return
     try:
@@ -163,3 +167,18 @@ def address_faults(base_url: str | None, api_key_env: str | None) -> Iterator[st
         yield "base_url: it must be an address such as http://127.0.0.1:8080/v1."
     elif "@" in url.netloc or url.query or url.fragment:
         yield "base_url: it may hold no password and no query, because it is stored. Use api_key_env."
+
+
+def is_variable_name(text: str) -> bool:
+    """False for what looks like a key too. Some, such as Groq's and Hugging Face's, would be lawful names."""
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,99}", text):
+        return False
+    return not _KEY_PREFIX.match(text) and not any(map(_looks_random, text.split("_")))
+
+
+def _looks_random(word: str) -> bool:
+    """A name is made of words. In a key, the case or the kind of character changes every two or three places."""
+    pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", word)
+    if len(word) >= 32 or (len(word) >= 20 and any(map(str.isdigit, pieces))):
+        return True
+    return len(word) >= 12 and not word.isupper() and len(word) <= 2.5 * len(pieces)

@@ -64,9 +64,9 @@ def _faults(suite: Suite) -> Iterator[str]:
     with_text, used = {source.user for source in suite.sources if source.text.strip()}, set()
     for index, source in enumerate(suite.sources):
         if not _sendable(source.text + source.user):
-            yield f"$.sources[{index}]: it holds a NUL or a lone surrogate, which services do not take."
+            yield f"Source {index + 1}: it holds a NUL or a lone surrogate, which services do not take."
     for index, case in enumerate(suite.cases):
-        place = f"$.cases[{index}] ({quoted(case.id)})"
+        place = f"Case {index + 1} ({quoted(case.id)})"
         if case.id in used:
             yield f"{place}: the id is used twice."
         used.add(case.id)

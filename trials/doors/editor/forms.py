@@ -9,6 +9,7 @@ from trials.core.history import MessageType
 from trials.core.reasoning import OPERATOR_SIGNS
 from trials.doors.editor.fields import IdsField, NameField, NeedsField, ProseField, TimeField, ValueField
 from trials.doors.editor.tables import RowForm
+from trials.doors.forms import EditForm
 from trials.models import Corpus
 
 
@@ -24,8 +25,7 @@ class DestinationForm(forms.Form):
         return self.cleaned_data
 
 
-class MainForm(forms.Form):
-    opened_hash = forms.CharField(required=False, widget=forms.HiddenInput)
+class MainForm(EditForm):
     id = NameField()
     family = NameField()
     pair = NameField(required=False, help_text="The same on both matched histories.")

@@ -15,11 +15,17 @@ from trials.errors import ConflictError
 from trials.models import Endpoint, RecallSuite, Role, User
 from trials.queries import arms
 from trials.services import log
+from trials.services.stale_forms import require_unchanged
 
 
 @transaction.atomic
-def save_endpoint(*, actor: User | None, endpoint: Endpoint | None = None, **fields: Any) -> Endpoint:
+def save_endpoint(
+    *, actor: User | None, endpoint: Endpoint | None = None, opened_hash: str = "", **fields: Any
+) -> Endpoint:
     access.require_role(actor, Role.ADMIN)
+    if endpoint is not None:
+        stored = Endpoint.objects.select_for_update().get(pk=endpoint.pk)
+        require_unchanged("The endpoint", opened_hash=opened_hash, present_hash=stored.settings_hash)
     saved = Endpoint(pk=endpoint.pk if endpoint else None, **fields)
     faults = list(address_faults(saved.base_url or None, saved.api_key_env or None))
     if not saved.base_url and saved.kind != Endpoint.Kind.JEV:

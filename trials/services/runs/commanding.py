@@ -16,7 +16,7 @@ from trials.live.trial import Rig
 from trials.models import Run, RunTrial
 from trials.queries import runs
 from trials.services.locks import lock_run
-from trials.services.runs import steps
+from trials.services.runs import permission, steps
 
 
 def drive(*, run: Run, report: Callable[[int, int], None]) -> Run:
@@ -25,6 +25,7 @@ def drive(*, run: Run, report: Callable[[int, int], None]) -> Run:
         run = lock_run(run.pk)
         if run.status == Run.Status.FINISHED:
             return run
+        permission.require_still_allowed(run)
         steps.reopen_outage(run)
         run.trials.filter(taken=True).update(taken=False)  # The command that had them in hand is gone.
         run.status, run.message = Run.Status.RUNNING, ""

@@ -12,7 +12,7 @@ from trials.models import Job, Role, Run, RunTrial, User
 from trials.queries import runs
 from trials.services import jobs, log
 from trials.services.locks import lock_run
-from trials.services.runs import freezing, resolving, steps
+from trials.services.runs import freezing, permission, resolving, steps
 
 ADVANCE = "advance_run"
 TRIAL = "run_trial"
@@ -45,13 +45,15 @@ def resume(*, actor: User, run: Run) -> Run:
         raise ConflictError("A command started this run. Resume it by running the same `revbench run` again.")
     if runs.state_of(run)[0] == Run.Status.RUNNING:
         return run
+    permission.require_still_allowed(run)
     frozen = runs.frozen_of(run)
     try:
         changes = frozen.differences(resolving.afresh(frozen))
     except InputError as error:
         changes = [str(error)]
     if changes:
-        raise ConflictError(f"The run cannot go on as it was frozen. Start a new one. Changed: {'; '.join(changes)}")
+        summary = "The run cannot go on as it was frozen. Start a new one, or have these changes undone."
+        raise ConflictError("\n".join([summary, *changes]))
     failed = Job.objects.filter(subject=str(run), status=Job.Status.FAILED)
     run.trials.filter(pk__in=failed.filter(kind=TRIAL).values("target")).update(taken=False)
     run.advancing &= not failed.filter(kind=ADVANCE).exists()

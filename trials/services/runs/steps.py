@@ -8,6 +8,7 @@ from django.utils import timezone
 from trials.adapters.base import ServiceError
 from trials.core import jsontext
 from trials.core.errors import InputError
+from trials.errors import ConflictError
 from trials.live import figures, readiness
 from trials.live.figures import Result
 from trials.live.readiness import NotReadyError
@@ -17,7 +18,7 @@ from trials.models import Run, RunTrial
 from trials.queries import runs
 from trials.services import log
 from trials.services.locks import lock_run
-from trials.services.runs import recall, revision
+from trials.services.runs import permission, recall, revision
 from trials.services.studies import conduct
 
 ERRORS_TO_PAUSE = 5
@@ -28,9 +29,13 @@ def pause(run: Run, message: str) -> None:
 
 
 def connect(run: Run) -> Rig | None:
-    """The run's services, or None once it has been paused for want of a key."""
+    """The run's services, or None once it has been paused for want of a key or of permission."""
     try:
+        permission.require_still_allowed(run)
         return recall.rig_for(run)
+    except ConflictError as error:
+        pause(run, str(error))
+        return None
     except (InputError, ServiceError) as error:
         pause(run, f"{error} Mend that where the run's calls are made, and resume.")
         return None

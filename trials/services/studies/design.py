@@ -12,10 +12,12 @@ from trials.core.errors import InputError, quoted
 from trials.core.protocol import StudyProtocol
 from trials.core.scorability import why_unscorable
 from trials.errors import ConflictError
-from trials.models import Role, Study, TrialSession, User
+from trials.models import Exposure, Problem, Role, Study, Submission, TrialSession, User
 from trials.queries import planning
-from trials.services import log, packets, sealed, serving
+from trials.services import exposures, log, packets, sealed, serving
 from trials.services.locks import lock_corpus, lock_study
+from trials.services.stale_forms import require_unchanged
+from trials.services.studies import schedules
 
 
 @transaction.atomic
@@ -25,20 +27,41 @@ def create(*, actor: User, protocol: StudyProtocol) -> Study:
     try:
         _save(actor, study, protocol, secrets.randbits(53))
     except IntegrityError:
-        raise ConflictError(f"The slug {quoted(protocol.slug)} is taken. Choose another.") from None
+        raise ConflictError(f"The short name {quoted(protocol.slug)} is taken. Choose another.") from None
     log.record(actor=actor, action="study created", subject=study)
     return study
 
 
 @transaction.atomic
-def change(*, actor: User, study: Study, protocol: StudyProtocol) -> Study:
+def change(*, actor: User, study: Study, protocol: StudyProtocol, opened_hash: str = "") -> Study:
     study = lock_study(study)
     require_in_design(study)
+    require_unchanged("The protocol", opened_hash=opened_hash, present_hash=study.protocol_hash)
     if protocol.slug != study.slug:
         raise InputError(f"A study keeps its slug, which is {quoted(study.slug)}.")
     _save(actor, study, protocol, study.protocol.seed)
     log.record(actor=actor, action="protocol changed", subject=study)
     return study
+
+
+def delete(*, actor: User, study: Study) -> None:
+    """A draft goes with its preview trials. What they exposed stays on record."""
+
+    def still_a_draft() -> None:
+        require_in_design(lock_study(study))
+
+    schedules.clear(study, still_a_draft)
+    with transaction.atomic():
+        still_a_draft()
+        previews = TrialSession.objects.filter(study=study)
+        for preview in previews.select_related("reader", "history"):
+            served = [preview.history.public_id]
+            exposures.record(person=preview.reader, public_hashes=served, road=Exposure.Road.SERVED)
+        for rows in (Exposure, Submission, Problem):
+            rows.objects.filter(session__in=previews).delete()
+        previews.delete()
+        log.record(actor=actor, action="study deleted", subject=study)
+        study.delete()
 
 
 def require_in_design(study: Study) -> None:

@@ -23,6 +23,7 @@ from trials.queries import planning
 from trials.services import jobs, log, packets, sealed
 from trials.services.locks import lock_corpus, lock_study
 from trials.services.long_writes import batches
+from trials.services.stale_forms import require_unchanged
 from trials.services.studies import schedules
 
 LOCK = "lock_study"
@@ -42,7 +43,7 @@ class _Survey(NamedTuple):
 
 
 @transaction.atomic
-def request(*, actor: User, study: Study) -> Study:
+def request(*, actor: User, study: Study, opened_hash: str = "") -> Study:
     """Ask for the lock. Asking again while it is under way, or after it, changes nothing."""
     corpus, study = lock_corpus(study.corpus_id), lock_study(study)
     if study.status == Study.Status.CLOSED:
@@ -52,6 +53,7 @@ def request(*, actor: User, study: Study) -> Study:
     under_way = planning.lock_progress(study)
     if study.status == Study.Status.LOCKED or (under_way and under_way.running):
         return study
+    require_unchanged("The protocol", opened_hash=opened_hash, present_hash=study.protocol_hash)
     if corpus.pk != study.corpus_id:
         raise ConflictError("The protocol has just been changed. Look at it, and then lock again.")
     try:

@@ -33,14 +33,14 @@ def invite(
 
 @transaction.atomic
 def invite_several(
-    *, actor: User, study: Study, count: int, label: str, readers_so_far: int
+    *, actor: User, study: Study, count: int, label: str, readers_so_far: int | None = None
 ) -> list[tuple[Participant, str]]:
-    """`readers_so_far` is what the coordinator's page showed, so that a reload seats nobody."""
+    """`readers_so_far` is what the coordinator's page showed, so that a stale tab fills no seat a second time."""
     _require_running(lock_study(study))
-    if study.participants.count() != readers_so_far:
+    if readers_so_far not in (None, study.participants.count()):
         raise ConflictError(
-            "Readers have been seated since that page was opened, so no more links were made. "
-            "Open the study again. A lost link can be reissued from its reader's page."
+            "Readers have been seated since this page was opened, so no links were made. If you still want more, "
+            "ask again. A lost link can be reissued from its reader's page."
         )
     if count > (free := progress.free_seats(study).count()) > 0:
         raise ConflictError(f"You asked for {count} invites, and the number of free seats is {free}. None was made.")
@@ -78,6 +78,7 @@ def _seat(
     actor: User, study: Study, user: User, replaces: Participant | None, *, label: str, invited: bool
 ) -> Participant:
     _require_running(lock_study(study))
+    access.require_corpus_usable(actor, study.corpus)
     if study.participants.filter(user=user).exists():
         raise ConflictError(f"{user} has had a seat in this study, and nobody may take a second.")
     seat = release(actor=actor, participant=replaces) if replaces else progress.free_seats(study).first()

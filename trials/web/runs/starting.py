@@ -9,7 +9,8 @@ from django.shortcuts import redirect, render
 from trials.core.arms import describe
 from trials.core.packet import DEFAULT_WORD_CAP
 from trials.core.runs.protocol import MODES
-from trials.doors.requests import SignedInRequest, posted, refusals_shown_on
+from trials.doors.refusals import refusals_shown_on
+from trials.doors.requests import SignedInRequest, posted
 from trials.models import Endpoint, User
 from trials.queries import arms, corpora, runs
 from trials.services.runs import driving

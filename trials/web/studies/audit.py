@@ -13,7 +13,8 @@ from trials.core.answer import ACTIONS
 from trials.core.arms import describe
 from trials.core.score import CAUSE_MEANINGS
 from trials.doors.charts import Bar, BarChart, BarGroup, chart_download
-from trials.doors.requests import SignedInRequest, posted, refusals_shown_on, valid_or_refused
+from trials.doors.refusals import refusals_shown_on
+from trials.doors.requests import SignedInRequest, posted, valid_or_refused
 from trials.models import Exposure
 from trials.models.audit import FAILURE_BITS, FORMAT, UNANSWERED
 from trials.queries import audit, studies
@@ -56,7 +57,9 @@ class FilterForm(forms.Form):
 
 
 class _Filter(forms.ChoiceField):
-    default_error_messages = {"invalid_choice": "%(value)s is not among this audit's rows. Clear the filters."}
+    default_error_messages = {
+        "invalid_choice": "No row has “%(value)s” any more. Choose another, or clear the filters."
+    }
 
 
 def _any_of(values: Any) -> dict[str, str]:
@@ -87,7 +90,9 @@ def scope_context(scope: Scope) -> dict[str, Any]:
 def table(request: SignedInRequest, **which: str) -> HttpResponse:
     scope = opened(request, **which)
     form = FilterForm(request.GET, scope)
-    filters = valid_or_refused(form)
+    if not form.is_valid():  # Rows under the other filters alone would pass for what was asked.
+        return render(request, "studies/audit.html", scope_context(scope) | {"form": form}, status=400)
+    filters = form.cleaned_data
     pages = Paginator(audit.rows(scope, filters), 50)
     pages.count = audit.row_count(scope, filters)
     context = {

@@ -12,8 +12,11 @@ from trials import access
 from trials.core import jsontext
 from trials.core.errors import InputError
 from trials.doors.downloads import attachment
-from trials.doors.requests import SignedInRequest, posted, refusals_shown_on
-from trials.models import Role
+from trials.doors.forms import EditForm
+from trials.doors.refusals import refusals_shown_on
+from trials.doors.requests import SignedInRequest, posted
+from trials.errors import NotFoundError
+from trials.models import Role, Study
 from trials.queries import corpora, planning, studies
 from trials.services.studies import design, locking
 from trials.web.studies.protocol_form import ProtocolEditor
@@ -30,13 +33,14 @@ def study_form(request: SignedInRequest, slug: str | None = None) -> HttpRespons
     study = studies.run(request.user, slug) if slug else None
     if study and request.method != "POST":
         design.require_in_design(study)
-    editor = ProtocolEditor(request.user, posted(request), study.protocol if study else None)
+    editor = ProtocolEditor(request.user, posted(request), study)
     if editor.is_valid():
         with refusals_shown_on(editor.form):
             if study is None:
                 study = design.create(actor=request.user, protocol=editor.protocol())
             else:
-                design.change(actor=request.user, study=study, protocol=editor.protocol())
+                opened_hash = editor.form.cleaned_data["opened_hash"]
+                design.change(actor=request.user, study=study, protocol=editor.protocol(), opened_hash=opened_hash)
             messages.success(request, "The protocol is saved. Preview it, and lock it when it is final.")
             return redirect("study", study.slug)
     return render(request, "studies/form.html", {"study": study, "editor": editor} | _plan(request, editor))
@@ -60,6 +64,8 @@ def _plan(request: SignedInRequest, editor: ProtocolEditor) -> dict[str, Any]:
         return {"plan": planning.plan(request.user, protocol, editor.gain)[1], "protocol": protocol}
     except InputError as error:
         return {"problems": error.faults or [error.summary]}
+    except NotFoundError as error:
+        return {"problems": [str(error)]}
 
 
 @require_safe
@@ -72,10 +78,39 @@ def preview_trial(request: SignedInRequest, slug: str) -> HttpResponse:
     return redirect("trial", design.preview(actor=request.user, study=studies.run(request.user, slug)).pk)
 
 
-@require_POST
 def lock(request: SignedInRequest, slug: str) -> HttpResponse:
-    locking.request(actor=request.user, study=studies.run(request.user, slug))
-    return redirect("study", slug)
+    """Shows what is about to be fixed for good, and locks exactly that."""
+    study = studies.run(request.user, slug)
+    if study.status != Study.Status.DESIGN and request.method != "POST":
+        return redirect("study", slug)
+    form = EditForm(posted(request), initial={"opened_hash": study.protocol_hash})
+    if form.is_valid():
+        with refusals_shown_on(form):
+            locking.request(actor=request.user, study=study, **form.cleaned_data)
+            return redirect("study", slug)
+        # The page now shows the protocol as it stands, so its button may lock that.
+        form.data = {"opened_hash": study.protocol_hash}
+    return render(request, "studies/lock.html", {"study": study, "form": form} | protocol_context(request, study))
+
+
+def protocol_context(request: SignedInRequest, study: Study) -> dict[str, Any]:
+    """For the cards that show a stored protocol and its plan."""
+    plan = planning.plan_or_reason(request.user, study)
+    return {
+        "protocol": study.protocol,
+        "arms": [study.tag(name) for name in study.protocol.arms],
+        **({"problems": [plan]} if isinstance(plan, str) else {"plan": plan}),
+    }
+
+
+def delete(request: SignedInRequest, slug: str) -> HttpResponse:
+    study = studies.run(request.user, slug)
+    if request.method != "POST":
+        design.require_in_design(study)
+        return render(request, "studies/delete.html", {"study": study})
+    design.delete(actor=request.user, study=study)
+    messages.success(request, f"The draft {slug} is deleted.")
+    return redirect("studies")
 
 
 @require_safe

@@ -11,10 +11,13 @@ from trials.core.files.protocols import study_protocol
 from trials.core.planner import ASSUMED_GAIN
 from trials.core.protocol import METRICS, StudyProtocol
 from trials.doors.editor.tables import RowForm, all_valid, kept_rows, table
-from trials.models import User
+from trials.doors.forms import EditForm
+from trials.models import Study, User
 from trials.queries import arms, corpora
 
 _NEW = StudyProtocol(slug="", corpus=ILLUSTRATIVE, arms=("decision_ledger", "nn_full"), overlap=3, qualification=True)
+_NOT_IN_PROTOCOL = ("assumed_gain", "opened_hash")
+_CORPUS_IS_GONE = {"invalid_choice": "That corpus is retired, or is not granted to you. Choose another."}
 
 
 def _arm_choices() -> list[tuple[str, str]]:
@@ -25,7 +28,7 @@ def _count(label: str, help_text: str = "", *, required: bool = False) -> forms.
     return forms.IntegerField(min_value=1, label=label, help_text=help_text, required=required)
 
 
-class ProtocolForm(forms.Form):
+class ProtocolForm(EditForm):
     slug = forms.SlugField(
         max_length=60, label="Short name", help_text="Readers see it in their links, so let it tell nothing."
     )
@@ -70,12 +73,16 @@ class GateForm(RowForm):
 
 
 class ProtocolEditor:
-    def __init__(self, person: User, data: Any, original: StudyProtocol | None) -> None:
-        self._original = original or _NEW
-        self.form = ProtocolForm(data, initial=msgspec.structs.asdict(self._original))
+    def __init__(self, person: User, data: Any, study: Study | None) -> None:
+        self._original = study.protocol if study else _NEW
+        opened = {"opened_hash": study.protocol_hash} if study else {}
+        self.form = ProtocolForm(data, initial=msgspec.structs.asdict(self._original) | opened)
         names = corpora.visible(person).filter(retired_at=None).values_list("name", flat=True)
-        self.form.fields["corpus"] = forms.ChoiceField(choices=[(name, name) for name in names])
-        self.form.fields["slug"].disabled = original is not None
+        choices = {name: name for name in names}
+        # Without this the browser would pick the first corpus, and a save would switch to it unasked.
+        choices.setdefault(self._original.corpus, f"{self._original.corpus} (no longer available)")
+        self.form.fields["corpus"] = forms.ChoiceField(choices=choices, error_messages=_CORPUS_IS_GONE)
+        self.form.fields["slug"].disabled = study is not None
         gates = [
             msgspec.structs.asdict(gate) | {"side": "above" if gate.below is None else "below", "margin": gate.margin}
             for gate in self._original.gates
@@ -94,7 +101,7 @@ class ProtocolEditor:
             for _, row in kept_rows(self.gates)
         ]
         consent = self.form.cleaned_data["consent"].replace("\r\n", "\n")
-        given = {name: value for name, value in self.form.cleaned_data.items() if name != "assumed_gain"}
+        given = {name: value for name, value in self.form.cleaned_data.items() if name not in _NOT_IN_PROTOCOL}
         return study_protocol(given | {"gates": gates, "consent": consent, "simulated": self._original.simulated})
 
     @property

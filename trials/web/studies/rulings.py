@@ -14,7 +14,9 @@ from trials.core import jsontext
 from trials.core.citation import unmet_needs
 from trials.doors.editor.sealed import SealedEditor
 from trials.doors.editor.tables import all_valid
-from trials.doors.requests import SignedInRequest, posted, refusals_shown_on
+from trials.doors.forms import EditForm
+from trials.doors.refusals import refusals_shown_on
+from trials.doors.requests import SignedInRequest, posted
 from trials.models import Ruling
 from trials.queries import adjudication as cells
 from trials.queries import results
@@ -28,8 +30,8 @@ class ReasonForm(forms.Form):
     reason = forms.CharField(widget=forms.Textarea({"rows": 2}), max_length=conduct.MAX_REASON_CHARS)
 
 
-class CorrectionForm(ReasonForm):
-    opened_hash = forms.CharField(widget=forms.HiddenInput)
+class CorrectionForm(ReasonForm, EditForm):
+    pass
 
 
 class RulingForm(ReasonForm):

@@ -10,18 +10,21 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from trials.core.errors import InputError
-from trials.doors.requests import SignedInRequest, posted, refusals_shown_on, valid_or_refused, wants_fragment
+from trials.doors.refusals import refusals_shown_on
+from trials.doors.requests import SignedInRequest, posted, wants_fragment
 from trials.models import Participant, Study
 from trials.queries import planning, progress, studies
 from trials.services.studies import conduct, seating
+from trials.web.studies.designing import protocol_context
 
 _MOST_INVITES_AT_ONCE = 200
+_PROBLEMS_ON_OVERVIEW = 50
 
 
 class InviteForm(forms.Form):
-    count = forms.IntegerField(min_value=1, max_value=_MOST_INVITES_AT_ONCE)
-    label = forms.CharField(required=False, max_length=70)
-    readers_so_far = forms.IntegerField()
+    count = forms.IntegerField(min_value=1, max_value=_MOST_INVITES_AT_ONCE, initial=1, label="How many")
+    label = forms.CharField(required=False, max_length=70, label="Your note on who")
+    readers_so_far = forms.IntegerField(required=False, widget=forms.HiddenInput)
 
 
 class UsernameForm(forms.Form):
@@ -47,46 +50,71 @@ def overview(request: SignedInRequest, slug: str) -> HttpResponse:
     study = studies.run(request.user, slug)
     if study.read_by_model:
         return redirect("run", study.run.uuid)
-    locking = planning.lock_progress(study)
     if wants_fragment(request):
+        locking = planning.lock_progress(study)
         if request.GET.get("while") != study.status or (study.status == Study.Status.DESIGN and not locking):
             return HttpResponse(headers={"HX-Refresh": "true"})
         template = "studies/locking.html" if locking else "studies/progress.html"
         return render(request, template, {"study": study, "locking": locking} | _progress(request, study))
-    plan = planning.plan_or_reason(request.user, study)
+    return _overview_page(request, study)
+
+
+def _overview_page(
+    request: SignedInRequest, study: Study, status: int = 200, **refused_forms: forms.Form
+) -> HttpResponse:
     context = {
         "study": study,
-        "protocol": study.protocol,
-        "arms": [study.tag(name) for name in study.protocol.arms],
-        "locking": locking,
-        **({"problems": [plan]} if isinstance(plan, str) else {"plan": plan}),
+        "locking": planning.lock_progress(study),
+        "invite_form": InviteForm(initial={"readers_so_far": study.participants.count()}),
+        "username_form": UsernameForm(),
+        "refused": bool(refused_forms),
+        **refused_forms,
     }
-    return render(request, "studies/overview.html", context | _progress(request, study))
+    context |= protocol_context(request, study) | _progress(request, study)
+    return render(request, "studies/overview.html", context, status=status)
 
 
 def _progress(request: SignedInRequest, study: Study) -> dict[str, Any]:
     return {
         "totals": progress.of_study(study),
         "page": Paginator(progress.readers(study), 100).get_page(request.GET.get("page")),
-        "reported": studies.problems(study)[:50],
+        "reported": Paginator(studies.problems(study), _PROBLEMS_ON_OVERVIEW).page(1),
     }
+
+
+@require_safe
+def problems(request: SignedInRequest, slug: str) -> HttpResponse:
+    study = studies.run(request.user, slug)
+    page = Paginator(studies.problems(study), 200).get_page(request.GET.get("page"))
+    return render(request, "studies/problems.html", {"study": study, "page": page})
 
 
 @require_POST
 def invite(request: SignedInRequest, slug: str) -> HttpResponse:
-    study, given = studies.run(request.user, slug), valid_or_refused(InviteForm(request.POST))
-    return _show_links(request, study, seating.invite_several(actor=request.user, study=study, **given))
+    study = studies.run(request.user, slug)
+    form = InviteForm(request.POST)
+    if form.is_valid():
+        with refusals_shown_on(form):
+            invites = seating.invite_several(actor=request.user, study=study, **form.cleaned_data)
+            return _show_links(request, study, invites)
+    # The page now shows the readers as they stand, so its button may add to those.
+    form.data = request.POST.dict() | {"readers_so_far": study.participants.count()}
+    return _overview_page(request, study, 409, invite_form=form)
 
 
 @require_POST
 def seat_user(request: SignedInRequest, slug: str) -> HttpResponse:
     study = studies.run(request.user, slug)
-    user = studies.user_to_seat(valid_or_refused(UsernameForm(request.POST))["username"])
-    participant = seating.seat_reader(actor=request.user, study=study, user=user)
-    messages.success(
-        request, f"{user} is {participant}, in {participant.seat}. They will find the study when they sign in."
-    )
-    return redirect("study", slug)
+    form = UsernameForm(request.POST)
+    if form.is_valid():
+        with refusals_shown_on(form):
+            user = studies.user_to_seat(form.cleaned_data["username"])
+            seated = seating.seat_reader(actor=request.user, study=study, user=user)
+            messages.success(
+                request, f"{user} is {seated}, in {seated.seat}. They will find the study when they sign in."
+            )
+            return redirect("study", slug)
+    return _overview_page(request, study, 400, username_form=form)
 
 
 def reader(request: SignedInRequest, slug: str, pseudonym: str) -> HttpResponse:

@@ -1,0 +1,19 @@
+"""A run makes calls and serves keys for a long time, so what allowed it to start must hold all the way."""
+
+from trials import access
+from trials.core.errors import quoted
+from trials.errors import ConflictError
+from trials.models import Endpoint, Role, Run
+from trials.queries import runs
+
+
+def require_still_allowed(run: Run) -> None:
+    # A command's operator can read the database, and its owner is only someone who may look at the results.
+    owner = None if run.by_command else run.owner
+    if owner is not None and not access.has_role(owner, Role.COORDINATOR):
+        raise ConflictError(f"{owner}, who started this run, is no longer an active coordinator.")
+    if run.study is not None:
+        access.require_corpus_usable(owner, run.study.corpus)
+    names = [service.endpoint for service in runs.frozen_of(run).protocol.services().values() if service.endpoint]
+    if withdrawn := Endpoint.objects.filter(name__in=names, in_use=False).first():
+        raise ConflictError(f"The endpoint {quoted(withdrawn.name)} is no longer in use. An admin can put it back.")
