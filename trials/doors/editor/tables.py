@@ -11,7 +11,10 @@ _MOST_NEW_ROWS = 5000
 def table(form: type[forms.Form], data: Any, prefix: str, rows: list[dict[str, Any]]) -> Any:
     limit = len(rows) + _MOST_NEW_ROWS
     formset = forms.formset_factory(form, extra=1, can_delete=True, max_num=limit, absolute_max=limit)
-    return formset(data, prefix=prefix, initial=rows)
+    table = formset(data, prefix=prefix, initial=rows)
+    # A stale page may have had fewer rows, and its blank one must not be taken for a newer row that was emptied.
+    table.initial = rows[: table.initial_form_count()]
+    return table
 
 
 def kept_rows(formset: Any) -> Iterator[tuple[int, dict[str, Any]]]:
