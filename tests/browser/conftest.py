@@ -12,7 +12,7 @@ _numbers = count(1)
 expect.set_options(timeout=20_000)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     path = program(*_NAMES)
     with sync_playwright() as playwright:

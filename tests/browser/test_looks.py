@@ -3,6 +3,8 @@ from playwright.sync_api import expect
 
 from tests.support.looks import faults_in_every_look
 
+pytestmark = pytest.mark.any_database
+
 PAGES = {
     "trials": "/trials/",
     "bench": "/bench/",

@@ -1,6 +1,7 @@
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.steps import press, type_json
@@ -41,6 +42,8 @@ def test_the_first_walk_through(service, open_page, sign_in):
     expect(page.locator("tbody tr")).to_contain_text([re.compile(r"revealed\s+0\s+1")])
 
 
+@pytest.mark.slow
+@pytest.mark.any_database
 def test_the_form_builds_the_worked_answer_and_the_json_follows(sign_in):
     page = sign_in("annotator")
     page.get_by_role("radiogroup", name="Action for Alder").get_by_label("REVISE").check()
@@ -63,6 +66,8 @@ def test_the_form_builds_the_worked_answer_and_the_json_follows(sign_in):
     expect(page.get_by_label("Cite E02 for Alder")).to_have_attribute("aria-pressed", "false")
 
 
+@pytest.mark.slow
+@pytest.mark.any_database
 def test_opening_the_worked_example_leaves_the_answer_untouched(sign_in):
     page = sign_in("annotator")
     page.locator("#history-choice").select_option("alder-vt-2")
@@ -74,6 +79,8 @@ def test_opening_the_worked_example_leaves_the_answer_untouched(sign_in):
     expect(page.get_by_label("Answer as JSON")).to_have_value("half an answer")
 
 
+@pytest.mark.slow
+@pytest.mark.any_database
 def test_a_draft_survives_a_reload_and_a_stale_tab(sign_in):
     page = sign_in("annotator")
     stale = page.context.new_page()
@@ -88,6 +95,8 @@ def test_a_draft_survives_a_reload_and_a_stale_tab(sign_in):
     expect(page.locator("#answer")).to_have_value("from the first tab")
 
 
+@pytest.mark.slow
+@pytest.mark.any_database
 def test_a_failed_save_is_visible_and_nothing_is_lost(sign_in):
     page = sign_in("annotator")
     page.on("dialog", lambda dialog: dialog.accept())
@@ -102,6 +111,8 @@ def test_a_failed_save_is_visible_and_nothing_is_lost(sign_in):
     expect(page.locator("#draft-status")).to_have_text("Draft saved")
 
 
+@pytest.mark.slow
+@pytest.mark.any_database
 def test_a_click_on_score_is_not_lost_to_typed_ids_and_a_later_change_is_pointed_out(sign_in):
     page = sign_in("annotator")
     page.get_by_label("Type an id: evidence for Birch").fill(" ".join(f"E{number:02}" for number in range(1, 16)))

@@ -139,6 +139,7 @@ def test_a_study_runs_from_the_form_to_the_audit(service, sign_in, open_page):
 
 
 @pytest.mark.slow
+@pytest.mark.any_database
 def test_the_demo_opens_on_an_audit_of_simulated_readers(idle_service, tmp_path, open_page):
     def look_at(name):
         faults.extend(faults_in_every_look(page, name))

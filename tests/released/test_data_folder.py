@@ -9,27 +9,18 @@ from contextlib import closing
 import pytest
 import requests
 
+from tests.released.home import HOME, KNOWN, released_bench
 from tests.released.record import DRAFT, MEMORY_PORT, PASSWORD, RUNS, answer_next, model_server, send_form
 from tests.support.memory_server import MemoryServer
-from tests.support.samples import DATA
-from tests.support.service import ApiClient, Service, wait_for
+from tests.support.service import ApiClient, wait_for
 from trials.core import jsontext
 
-pytestmark = pytest.mark.slow
-
-HOME = DATA / "home-0.1.zip"
-KNOWN = json.loads(zipfile.Path(HOME, "known.json").read_text())
-
-
-def unpacked(folder):
-    with zipfile.ZipFile(HOME) as archive:
-        archive.extractall(folder)
-    return Service(folder, DATABASE_URL="", REDIS_URL="")
+pytestmark = [pytest.mark.slow, pytest.mark.any_database]
 
 
 @pytest.fixture(scope="module")
 def bench(tmp_path_factory):
-    with unpacked(tmp_path_factory.mktemp("released")) as service, model_server(), MemoryServer(port=MEMORY_PORT):
+    with released_bench(tmp_path_factory.mktemp("released")) as service, model_server(), MemoryServer(port=MEMORY_PORT):
         service.start()
         yield service
 
@@ -66,7 +57,7 @@ def verified(bench, slug, lock_hash):
 
 
 def test_migrating_keeps_every_row_and_trigger(tmp_path):
-    with unpacked(tmp_path) as service:
+    with released_bench(tmp_path) as service:
         before, triggers = tables_in(tmp_path)
         assert service.run("setup").returncode == 0
     after, triggers_after = tables_in(tmp_path)
@@ -77,7 +68,7 @@ def test_migrating_keeps_every_row_and_trigger(tmp_path):
 
 
 def test_the_api_answers_as_the_release_did(tmp_path):
-    with unpacked(tmp_path) as service:
+    with released_bench(tmp_path) as service:
         service.start("--no-worker")
         for route, before in KNOWN["replies"].items():
             assert as_before(client(service).get(route).json(), before) == before, route
@@ -129,9 +120,7 @@ def test_a_bundle_made_after_a_new_amendment_verifies_against_the_old_lock_hash(
 
 
 def released_rows(table, bench):
-    with zipfile.ZipFile(HOME) as archive:
-        archive.extractall(bench.folder / "as released")
-    return tables_in(bench.folder / "as released")[0][table]
+    return tables_in(released_bench(bench.folder / "as released").folder)[0][table]
 
 
 def assert_finished_as_frozen(results, task):

@@ -46,9 +46,10 @@ def processes():
     return {int(pid): int(parent) for pid, parent, state in map(str.split, listing.splitlines()) if state[0] != "Z"}
 
 
-def descendants(pid):
-    children = [child for child, parent in processes().items() if parent == pid]
-    return children + [grandchild for child in children for grandchild in descendants(child)]
+def descendants(pid, parents=None):
+    parents = parents or processes()
+    children = [child for child, parent in parents.items() if parent == pid]
+    return children + [grandchild for child in children for grandchild in descendants(child, parents)]
 
 
 class Service:
@@ -76,7 +77,7 @@ class Service:
         return self
 
     def __exit__(self, *error):
-        self.stop()
+        self.kill()
         if self._server:
             self._on_server(f"DROP DATABASE {self._database} WITH (FORCE)")
 
@@ -114,6 +115,18 @@ class Service:
         if self.process is not None and self.process.poll() is None:
             self.process.send_signal(signal.SIGTERM)
             self.process.wait(30)
+
+    def kill(self):
+        """Quicker than `stop`, for a test that is not about stopping."""
+        if self.process is not None and self.process.poll() is None:
+            self.process.send_signal(signal.SIGSTOP)  # Or it would start its children again.
+            family = descendants(self.process.pid)
+            for pid in family:
+                with suppress(ProcessLookupError):
+                    os.killpg(pid, signal.SIGKILL)  # Each child leads a group that holds its own children.
+            self.process.kill()
+            self.process.wait()
+            wait_for(lambda: not processes().keys() & family)
 
     def script(self, code, seconds=120):
         """Run Python inside the bench, and return what it prints."""

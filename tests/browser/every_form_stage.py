@@ -1,0 +1,61 @@
+"""Runs inside the released data folder, and adds what it takes for every form to be on some page.
+
+It prints the visitors: for each, a session cookie and the pages to start from.
+"""
+
+import json
+
+from django.test import Client
+
+from trials.core import worked_example
+from trials.core.protocol import StudyProtocol
+from trials.models import Analysis, Corpus, Mark, Study, User
+from trials.services import accounts, answers, corpora, practice
+from trials.services.studies import adjudication, design, locking, seating, turns
+
+admin = User.objects.get(username="root")
+visitors = {}
+
+
+def visit(name, user, *pages):
+    browser = Client()
+    browser.force_login(user, backend="django.contrib.auth.backends.ModelBackend")
+    visitors[name] = {"session": browser.cookies["sessionid"].value, "pages": ["/", *pages]}
+
+
+def study(slug, **protocol):
+    arms = ("decision_ledger",)
+    draft = design.create(actor=admin, protocol=StudyProtocol(slug, "private", arms, overlap=3, seed=1, **protocol))
+    locking.build(locking.request(actor=admin, study=draft).pk, lambda: None)
+    return Study.objects.get(pk=draft.pk)
+
+
+def answered(session):
+    answers.submit(reader=session.reader, session_id=session.pk, answer=worked_example.ANSWER.as_text())
+    return f"/read/{session.pk}/"
+
+
+consenting, link = seating.invite(actor=admin, study=study("asks", consent="May we?"))
+visit("a reader who has yet to consent", consenting.user)
+invite = link[link.index("/link/") :]
+
+prompt = study("prompt", feedback="immediate")
+between = seating.invite(actor=admin, study=prompt)[0].user
+visit("a reader between trials", between, answered(turns.next_trial(reader=between, slug="prompt")))
+busy = seating.invite(actor=admin, study=prompt)[0].user
+visit("a reader in a trial", busy, f"/read/{turns.next_trial(reader=busy, slug='prompt').pk}/")
+
+practising = practice.start(reader=admin, corpus_name="illustrative", history_name="alder-vt-2", arm_name="recent")
+answers.save_draft(session=practising, text="half an answer", revision=0)
+preview = answered(design.preview(actor=admin, study=Study.objects.get(slug="design")))
+mark = Mark.objects.filter(study__slug="closed").first()
+adjudication.add_note(actor=admin, mark=mark, tag="odd", text="")
+Analysis.objects.filter(study__read_by_model=True).update(basis="stale")
+accounts.issue_token(actor=admin, user=admin)
+retired = corpora.copy_corpus(actor=admin, corpus=Corpus.objects.get(name="private"), name="retired")
+corpora.set_retired(actor=admin, corpus=retired, retired=True)
+visit("the admin", admin, f"/read/{practising.pk}/", preview, f"/studies/closed/audit/{mark.pk}/")
+
+link = accounts.issue_link(actor=None, user=accounts.create_user(actor=None, username="new", roles=["annotator"]))
+visitors["a stranger"] = {"session": "", "pages": ["/sign-in/", invite, link[link.index("/link/") :]]}
+print(json.dumps(visitors))  # noqa: T201
