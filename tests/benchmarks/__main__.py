@@ -11,6 +11,8 @@ BENCHMARKS = {
     "agreement": "agreement",
     "peer": "peer",
     "volume": "volume",
+    "slow_clients": "holding_up",
+    "long_writes": "holding_up",
     **dict.fromkeys(("scoring", "corpora", "workers", "embedded"), "work"),
 }
 RELATIONS = {

@@ -44,10 +44,11 @@ def answer_to(trial):
 
 
 class Crowd:
-    """`acknowledged` maps each session to the answer that the server confirmed."""
+    """`acknowledged` maps each session to the answer that the server confirmed. `waits` is in seconds."""
 
     def __init__(self, ports, slug, tokens, pause=0):
         self.acknowledged, self.statuses, self._stopping = {}, Counter(), threading.Event()
+        self.waits = []
         self._route, self._pause = f"/api/v1/studies/{slug}/next/", pause
         self._threads = [threading.Thread(target=self._read, args=(ports, token), daemon=True) for token in tokens]
 
@@ -86,6 +87,7 @@ class Crowd:
 
     def _post(self, connection, route, body, headers):
         while not self._stopping.is_set():
+            started = time.perf_counter()
             try:
                 connection.request("POST", route, body, headers)
                 reply = connection.getresponse()
@@ -94,6 +96,7 @@ class Crowd:
                 connection.close()
                 status = "unreachable"
             self.statuses[status] += 1
+            self.waits.append(time.perf_counter() - started)
             if status not in ("unreachable", 503):
                 return json.loads(content) if status in (200, 201) else None
             self._stopping.wait(0.2)

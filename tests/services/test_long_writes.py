@@ -1,0 +1,96 @@
+"""A long write goes in short transactions, and shows either whole or not at all."""
+
+import pytest
+from django.db import OperationalError
+from django.utils import timezone
+
+from tests.support.people import run_jobs
+from tests.support.runs import Running, register
+from tests.support.samples import corpus_of, private_document
+from tests.support.studies import PROTOCOL, grant_private
+from trials.errors import ConflictError
+from trials.models import Corpus, CorpusVersion, Event, Exposure, History, Job, PublicPart, RunTrial, Slot
+from trials.services import corpora, sealed, staging
+from trials.services.runs import plans
+from trials.services.studies import schedules
+
+# Enough for three batches.
+CONTENT = corpus_of(private_document(11))
+
+
+def counts():
+    tables = (Corpus.with_staged, *(m.objects for m in (CorpusVersion, History, PublicPart, Exposure, Event, Job)))
+    return [table.count() for table in tables]
+
+
+def on_call(monkeypatch, module, name, number, act):
+    """Does `act` just before the function's call of that number."""
+    real, calls = getattr(module, name), []
+
+    def counted(*arguments, **options):
+        calls.append(name)
+        if len(calls) == number:
+            act()
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(module, name, counted)
+
+
+def disk_is_full():
+    raise OperationalError("database or disk is full")
+
+
+@pytest.mark.parametrize("step", [(sealed, "insert", 3), (corpora.log, "record", 1)], ids=["midway", "at the end"])
+def test_a_failed_import_leaves_nothing(author, monkeypatch, step):
+    before = counts()
+    on_call(monkeypatch, *step, disk_is_full)
+    with pytest.raises(OperationalError):
+        corpora.import_corpus(actor=author.user, content=CONTENT)
+    assert counts() == before
+
+
+def test_a_failed_replacement_keeps_the_corpus_and_the_parts_that_it_shares(author, monkeypatch):
+    corpus = corpora.import_corpus(actor=None, content=corpus_of(private_document(2)))
+    before = counts()
+    on_call(monkeypatch, sealed, "insert", 3, disk_is_full)
+    with pytest.raises(OperationalError):
+        corpora.replace_content(actor=author.user, corpus=corpus, content=CONTENT)
+    assert counts() == before
+
+
+def test_an_import_under_way_is_out_of_sight(author):
+    with staging.staged(CONTENT):
+        assert author.get("corpora/").json()["count"] == 1
+        assert author.browser.get("/admin/trials/history/?versions=earlier").context["cl"].result_count == 0
+
+
+def test_what_a_killed_import_left_is_cleared_up(db):
+    before = counts()
+    with staging.staged(CONTENT) as version:
+        staging.discard_abandoned()
+        assert version.histories.count() == 44
+        Corpus.with_staged.exclude(staged_until=None).update(staged_until=timezone.now())
+        staging.discard_abandoned()
+        assert counts() == before
+        with pytest.raises(ConflictError, match="nothing of it was kept"):
+            corpora.publish_new(actor=None, version=version, name="late")
+
+
+def test_starting_a_run_leaves_its_plan_to_a_worker_that_goes_on_after_a_fault(coordinator, scripted, monkeypatch):
+    Job.objects.all().delete()
+    register(scripted)
+    Running(coordinator, repeats=100)
+    assert not RunTrial.objects.exists()
+    on_call(monkeypatch, plans, "insert_rows", 2, disk_is_full)
+    run_jobs(kind="advance_run")
+    assert list(RunTrial.objects.values_list("position", flat=True)) == list(range(1, 3201))
+
+
+def test_a_lock_that_was_cut_off_is_done_again_from_the_start(coordinator, monkeypatch):
+    grant_private(coordinator)
+    coordinator.post("studies/", PROTOCOL)
+    coordinator.post("studies/pilot/lock/")
+    on_call(monkeypatch, schedules, "insert_rows", 1, disk_is_full)
+    run_jobs()
+    assert coordinator.get("studies/pilot/").json()["status"] == "LOCKED"
+    assert Slot.objects.count() == 24
