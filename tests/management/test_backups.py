@@ -72,6 +72,7 @@ def test_a_damaged_backup_is_refused_before_anything_is_stored(idle_service):
     assert (refused.returncode, "trials_submission.jsonl: its SHA-256" in refused.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_bench_that_is_serving_is_not_restored_into(fresh_service):
     fresh_service.start()
     wait_for(lambda: requests.get(f"{fresh_service.url}/readyz", timeout=30).ok)

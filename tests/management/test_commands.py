@@ -1,11 +1,12 @@
 import json
 import re
+import stat
 
 import pytest
 from django.core.management import call_command
 
 from tests.support import samples
-from tests.support.service import free_port
+from tests.support.service import Service, free_port
 
 
 def test_score_gives_every_sample_result_with_no_database(idle_service):
@@ -91,3 +92,26 @@ def test_bad_input_exits_with_two_and_no_traceback(service, arguments, env, mess
     run = service.run(*arguments, **env)
     assert (run.returncode, run.stdout, "Traceback" in run.stderr) == (2, "", False)
     assert message in run.stderr
+
+
+def test_the_help_writes_nothing(tmp_path):
+    Service(tmp_path).run("--help")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_empty_file_of_answers_exits_with_two(idle_service):
+    assert idle_service.run("score", samples.CORPUS_PATH, "-", stdin="").returncode == 2
+
+
+def test_score_counts_a_null_answer_and_names_a_key_that_it_does_not_read(idle_service):
+    lines = (
+        (samples.DATA / "files/null-answer.jsonl").read_text().replace('"answer": null', '"answer": null, "text": 1')
+    )
+    run = idle_service.run("score", samples.CORPUS_PATH, "-", stdin=lines)
+    assert re.search(r"format_failure +1/2", run.stderr)
+    assert 'The key "text"' in run.stderr
+
+
+def test_a_generated_corpus_is_readable_by_its_owner_alone(tmp_path):
+    call_command("generate", name="mine", out=tmp_path / "mine.json", families=1, messages=80)
+    assert stat.S_IMODE((tmp_path / "mine.json").stat().st_mode) == 0o600

@@ -81,6 +81,7 @@ def test_several_people_answer_at_once(service):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a child that its parent has died")
 @pytest.mark.slow
+@pytest.mark.any_database
 def test_the_children_end_when_the_parent_is_killed(idle_service):
     idle_service.start()
     family = idle_service.family()

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from tests.support.runs import SECRET, column
-from tests.support.samples import CORPUS_PATH, WORKED_ANSWER
+from tests.support.samples import CORPUS_PATH, DATA, WORKED_ANSWER
+from tests.support.scripted import Scripted
 from tests.support.service import COMMAND, Service, wait_for
 from trials.core.files.builtin import fixture
 from trials.core.files.protocols import read_document
@@ -140,3 +141,25 @@ def test_bad_input_exits_2_before_any_call(bench, scripted, arguments, changes, 
 @pytest.mark.parametrize("name", ["recall-local", "recall-hindsight-jev", "revision-local"])
 def test_the_example_protocols_are_valid(name):
     assert complete(read_run_protocol(read_document(fixture(f"{name}.toml").read_bytes()))).worker.model == "my-model"
+
+
+@pytest.fixture(scope="module")
+def polish_run(bench, tmp_path_factory):
+    """What the command printed for a suite in a legacy encoding, and its folder."""
+    folder = tmp_path_factory.mktemp("polish")
+    with Scripted() as server:
+        suite = {"suite": str(DATA / "files/polish-cp1250.csv"), "modes": ["baseline"], "repeats": 1}
+        (folder / "protocol.json").write_text(json.dumps(suite | {"worker": server.protocol()["worker"]}))
+        return bench.run("run", folder / "protocol.json", "--out", folder / "out"), folder / "out"
+
+
+def test_the_console_and_the_report_say_how_a_suite_was_read(polish_run):
+    done, out = polish_run
+    assert "Wroc³aw" in done.stderr
+    assert "Wroc³aw" in (out / "REPORT.md").read_text()
+
+
+def test_a_runs_files_are_as_readable_as_any_new_file(polish_run):
+    _, out = polish_run
+    (out / "any").touch()
+    assert {(out / name).stat().st_mode for name in ("results.json", "REPORT.md")} == {(out / "any").stat().st_mode}

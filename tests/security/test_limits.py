@@ -13,6 +13,8 @@ from tests.support.samples import WORKED_TRIAL, document
 from tests.support.service import COMMAND
 from trials.core.files.archives import open_archive, write_archive
 
+pytestmark = pytest.mark.any_database
+
 MEMORY_CAP = 700 * 1024**2
 
 
@@ -71,6 +73,7 @@ def test_a_suite_past_its_limit(service):
     assert (status, "100,000" in message) == (2, True), message
 
 
+@pytest.mark.slow
 def test_a_large_request_is_refused_before_its_body_is_sent(service):
     author = service.client("ava", "author")
     session = author.post("sessions/", json=WORKED_TRIAL).json()["id"]

@@ -4,6 +4,7 @@ import json
 import logging
 import socket
 
+import pytest
 from django.db import IntegrityError
 
 from benchsite.logs import Redacting
@@ -23,6 +24,7 @@ def tagged(text, *words):
     return text
 
 
+@pytest.mark.slow
 def test_no_text_becomes_markup(scripted, db):
     Job.objects.all().delete()
     root, content = Person("walker", "admin"), json.dumps(private_document(2))
@@ -82,6 +84,8 @@ def test_the_log_holds_no_errors_message_and_no_link():
     assert (secret in line, "abc-123" in line, line.endswith("IntegrityError")) == (False, False, True)
 
 
+@pytest.mark.slow
+@pytest.mark.any_database
 def test_the_web_server_logs_nothing_of_a_malformed_request(service):
     for request in (
         "GET /link/SECRET/ HTTP/one\r\n\r\n",

@@ -1,12 +1,10 @@
 import pytest
 
 from tests.support.studies import Pilot, grant_private
-from trials.models import Job
 
 
 @pytest.fixture
 def private(coordinator):
-    Job.objects.all().delete()  # The built-in corpus's checks are slow, and no study waits for them.
     return grant_private(coordinator)
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.samples import private_document
+from tests.support.samples import WORKED_TRIAL, private_document
 from tests.support.service import ApiClient, wait_for
 from tests.support.studies import PROTOCOL
 
@@ -140,3 +140,11 @@ def test_an_export_is_of_one_moment_and_holds_up_no_writer(service, admin, token
         reader.post(f"sessions/{reader.post(f'{route}next/').json()['id']}/submissions/", json={"answer": ""})
     admin.post(f"{route}close/")
     assert service.script(WITHDRAW_DURING_AN_EXPORT).split() == ["3", "0"]
+
+
+def test_a_request_sent_many_times_at_once_acts_once(admin):
+    def start(_):
+        client = ApiClient(admin.url, admin.token)
+        return client.post("sessions/", json=WORKED_TRIAL, headers={"Idempotency-Key": "once"}).json()["id"]
+
+    assert len(set(together(start, range(8)))) == 1

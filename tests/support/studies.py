@@ -6,8 +6,8 @@ from tests.support.forms import form_values
 from tests.support.people import Person, body_of, run_jobs
 from tests.support.samples import corpus_of, private_document
 from trials.core.oracle import oracle_answer
-from trials.models import Cell, TrialSession
-from trials.services import corpora, sealed
+from trials.models import Cell, Job, TrialSession
+from trials.services import checks, corpora, sealed
 
 ARMS = ["decision_ledger", "nn_projected"]
 PROTOCOL = {"slug": "pilot", "corpus": "private", "arms": ARMS, "seed": 7}
@@ -21,8 +21,10 @@ NARROWER_KEY = {
 
 
 def grant_private(coordinator, content=None):
+    """No check is left waiting, of this corpus or another. They are slow, and no study or run waits for them."""
     corpus = corpora.import_corpus(actor=None, content=corpus_of(content or private_document()))
     corpus.coordinators.add(coordinator.user)
+    Job.objects.filter(kind=checks.CHECK_BATCH).delete()
     return corpus
 
 
