@@ -4,11 +4,13 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+# These tests spend much of their time waiting, so three at once keep two cores busy.
+WAITING_PYTEST := $(BIN)/pytest --numprocesses 3
 
 # Outside the home folder, because as root PostgreSQL is started as another user.
 export REAL_SERVERS ?= /var/tmp/revbench-real-servers
 
-.PHONY: run demo test test-slow test-live test-faults bench lint fixtures pins
+.PHONY: run demo test test-slow test-database test-live test-faults bench lint fixtures pins
 
 run: .venv/installed
 	exec $(BIN)/revbench serve $(ARGS)
@@ -21,14 +23,18 @@ test: .venv/installed-dev
 	$(PYTEST) -m "not slow" $(ARGS)
 
 test-slow: .venv/installed-dev
-	$(PYTEST) -m slow $(ARGS)
+	$(WAITING_PYTEST) --dist loadfile -m slow $(ARGS)
+
+# Those that touch the database or the broker, quick or slow, for a second run with DATABASE_URL and REDIS_URL set.
+test-database: .venv/installed-dev
+	$(WAITING_PYTEST) --dist loadfile -m database $(ARGS)
 
 test-live: .venv/installed-dev
 	PYTHON=$(PYTHON) tests/real_services/install.sh $(REAL_SERVERS)
 	$(BIN)/pytest tests/real_services $(ARGS)
 
 test-faults: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 tests/faults $(ARGS)
+	$(WAITING_PYTEST) tests/faults $(ARGS)
 
 bench: .venv/installed-dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.benchmarks $(ARGS)

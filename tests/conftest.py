@@ -5,11 +5,15 @@ import pytest
 from hypothesis import settings
 
 from tests.support import samples
-from tests.support.people import Person
+from tests.support.certificates import self_signed
+from tests.support.people import Person, run_jobs
 from tests.support.runs import SECRET
 from tests.support.scripted import Scripted
 from tests.support.service import Service
-from trials.services import corpora, setup
+from trials.models import CheckReport, History, Job, Packet
+from trials.services import checks, corpora, setup
+
+_DATABASE_FIXTURES = {"django_db_setup", "db", "service", "idle_service", "fresh_service", "bench"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -17,8 +21,20 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def django_db_setup(django_db_setup, django_db_blocker):
+    """The built-in corpus, checked once. Its checks take longer than most tests."""
     with django_db_blocker.unblock():
         setup.load_builtins()
+        run_jobs()
+        Job.objects.all().delete()
+
+
+@pytest.fixture
+def unchecked(db):
+    """The built-in corpus as on a first start, with its checks still to do."""
+    CheckReport.objects.all().delete()
+    Packet.objects.all().delete()
+    History.objects.update(scorable=None)
+    checks.rerun_outdated()
 
 
 @pytest.fixture
@@ -62,6 +78,14 @@ def fresh_service(tmp_path):
 
 
 @pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    """A bench that is not serving, for a module's commands to share."""
+    with Service(tmp_path_factory.mktemp("bench")) as service:
+        service.env["SCRIPTED_KEY"] = SECRET
+        yield service
+
+
+@pytest.fixture(scope="module")
 def service(tmp_path_factory):
     """A real `revbench serve`, with its web server and its Celery worker."""
     with Service(tmp_path_factory.mktemp("service")) as running:
@@ -69,16 +93,36 @@ def service(tmp_path_factory):
         yield running
 
 
+@pytest.fixture(scope="session")
+def one_certificate(tmp_path_factory):
+    return self_signed(tmp_path_factory.mktemp("certificates"), "localhost")
+
+
 @pytest.fixture
-def scripted(monkeypatch):
+def scripted(monkeypatch, one_certificate):
+    # Each new client loads every trusted certificate, which took longer than its calls. This server needs none.
+    monkeypatch.setenv("SSL_CERT_FILE", str(one_certificate))
     monkeypatch.setenv("SCRIPTED_KEY", SECRET)
     with Scripted() as server:
         yield server
 
 
+@pytest.hookimpl(tryfirst=True)  # Before `-m` picks by marks.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if _DATABASE_FIXTURES.intersection(item.fixturenames) and not item.get_closest_marker("any_database"):
+            item.add_marker("database")
+
+
 def pytest_collection_finish():
     gc.freeze()  # Otherwise each full collection walks every library that the tests have imported.
     gc.set_threshold(10_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _folder_for_the_whole_run(tmp_path_factory, worker_id):
+    own = tmp_path_factory.getbasetemp()
+    Service.shared_folder = own if worker_id == "master" else own.parent
 
 
 def pytest_runtest_setup():

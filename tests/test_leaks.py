@@ -77,7 +77,7 @@ def test_a_stranger_gets_nothing(stage):
     assert {url.partition("?")[0] for _, url, status, _ in found if status == 200} == {"/healthz", "/sign-in/"}
 
 
-@pytest.mark.parametrize("role", ["annotator", "coordinator"])
+@pytest.mark.parametrize("role", ["annotator", pytest.param("coordinator", marks=pytest.mark.slow)])
 def test_no_key_reaches_a_reader_who_has_not_scored(stage, role):
     other, private, theirs, values = stage
     person = Person("walker", role)

@@ -2,13 +2,12 @@ from tests.support.people import run_jobs
 from trials.core.corpus import content_hash
 from trials.core.generator.evaluation import generate_corpus
 from trials.core.jsontext import digest
-from trials.models import Corpus, Exposure, Generation, Job
+from trials.models import Corpus, Exposure, Generation
 
 ADDRESS = "/admin/trials/corpus/generate/"
 
 
 def test_a_worker_generates_a_corpus_and_forgets_the_seed(author, coordinator):
-    Job.objects.all().delete()
     order = {"name": "fresh", "families": 1, "messages": 80}
     assert coordinator.browser.post(ADDRESS, order).status_code == 404
     assert "80 to 10,000" in author.browser.post(ADDRESS, order | {"messages": 5}).text

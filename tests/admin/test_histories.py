@@ -126,6 +126,7 @@ def test_an_exposure_survives_an_edit(author, administrator, sample):
     assert Exposure.objects.filter(user=administrator.user, public_hash=edited.public_id).exists()
 
 
+@pytest.mark.slow
 def test_a_long_history_is_edited_a_page_at_a_time(author):
     long = document()
     messages = long["histories"][0]["public"]["messages"]

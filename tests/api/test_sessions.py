@@ -8,7 +8,7 @@ from trials.models import Exposure, Packet, Submission, TrialSession
 from trials.services import corpora
 
 
-def test_a_session_is_served_before_any_worker_has_run(annotator):
+def test_a_session_is_served_before_any_worker_has_run(unchecked, annotator):
     assert not Packet.objects.exists()
     reply = annotator.post("sessions/", WORKED_TRIAL | {"arm": "hme_hybrid"})
     session = reply.json()

@@ -18,16 +18,14 @@ from trials.adapters.arms.conformance import check_arm
 from trials.core import check_corpus
 from trials.core.generator.evaluation import generate_corpus
 from trials.core.runs.protocol import Service
-from trials.models import Endpoint, Job, Packet
+from trials.models import Endpoint, Packet
 from trials.services import checks
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "arms.md").read_text()
 PUBLIC = [history.public for history in generate_corpus("sample", 1, 80, "arms").histories]
 
 
-@pytest.fixture(autouse=True)
-def no_jobs(db):
-    Job.objects.all().delete()
+pytestmark = pytest.mark.django_db
 
 
 def failures(arm):
@@ -138,7 +136,7 @@ def test_a_file_arm_serves_only_the_corpus_that_it_has_packets_for(author, coord
 
 
 @pytest.mark.parametrize(("result", "label"), [("ranking", "MECHANISM_NOT_TESTED"), ("ranking[::-1]", None)])
-def test_the_hybrids_label_stays_until_a_readout_changes_a_packet(install, coordinator, result, label):
+def test_the_hybrids_label_stays_until_a_readout_changes_a_packet(unchecked, install, coordinator, result, label):
     install("revbench.readouts", "field = my_memory:read", f"def read(public, ranking): return {result}")
     assert row_of(check_corpus(sample_corpus(), 100), "hme_hybrid")["label"] == label
     grant_private(coordinator, private_document(1))

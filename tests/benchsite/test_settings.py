@@ -5,10 +5,13 @@ import pytest
 
 from benchsite import environment
 from benchsite.logs import Redacting
+from tests.support.service import Service
 
 
-def test_the_documented_production_settings_pass_the_deployment_checks(idle_service):
-    run = idle_service.run("check", "--deploy", "--fail-level", "WARNING", REVBENCH_URL="https://bench.example.org")
+def test_the_documented_production_settings_pass_the_deployment_checks(tmp_path):
+    run = Service(tmp_path).run(
+        "check", "--deploy", "--fail-level", "WARNING", REVBENCH_URL="https://bench.example.org"
+    )
     assert (run.returncode, run.stderr) == (0, "")
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 import requests
 
+pytestmark = pytest.mark.any_database
+
 ROOT = Path(__file__).parents[2]
 
 

@@ -148,6 +148,7 @@ def test_the_cap_binds_and_the_controls_bound_the_arms(corpus):
     assert grounded("nn_projected", corpus.histories[:120]) >= 10
 
 
+@pytest.mark.slow
 def test_the_shortcut_check_passes_this_corpus_and_fails_it_once_the_ids_tell(corpus):
     assert 0.4 < shortcut_row(corpus)["accuracy"] <= 0.6
     telling = tuple(

@@ -7,28 +7,50 @@ from contextlib import ExitStack
 import pytest
 import requests
 
-from tests.support.crowd import Crowd, locked_study
+from tests.support.crowd import Crowd
 from tests.support.samples import private_document
 from tests.support.servers import Postgres, Redis
-from tests.support.service import Service, wait_for
-from tests.support.studies import PROTOCOL
+from tests.support.service import ApiClient, Service, wait_for
 
 READY = {"database": True, "broker": True, "worker": True}
 NOT_DONE = "from trials.models import Job; print(*{f'{j.kind}:{j.status}' for j in Job.objects.exclude(status='done')})"
+_STAGE_A_STUDY = """
+from trials.core import load_corpus
+from trials.core.protocol import StudyProtocol
+from trials.management.base import use_database
+from trials.models import Job, Study
+from trials.services import accounts, corpora
+from trials.services.studies import design, locking, seating
+use_database()
+admin = accounts.create_user(actor=None, username="root", roles=["admin"])
+print(accounts.issue_token(actor=None, user=admin))
+corpora.import_corpus(actor=admin, content=load_corpus({corpus!r}))
+if not {checked}:
+    Job.objects.all().delete()
+protocol = StudyProtocol("pilot", "private", ("decision_ledger", "nn_projected"), readers=8, overlap=2, seed=7)
+locking.build(locking.request(actor=admin, study=design.create(actor=admin, protocol=protocol)).pk, lambda: None)
+Job.objects.filter(kind=locking.LOCK).delete()
+for number in range(8):
+    reader = accounts.create_user(actor=None, username=f"reader{{number}}", roles=["annotator"])
+    seating.seat_reader(actor=admin, study=Study.objects.get(), user=reader)
+    print(accounts.issue_token(actor=None, user=reader))
+"""
 
 
 class Stage:
-    def __init__(self, stack, folder, *, embedded, disk=None):
+    def __init__(self, stack, folder, *, embedded, disk=None, checked=False):
+        """If `checked`, the workers start out with the corpora's checks to do, which take longer than most tests."""
         self.stack, self.may_end_as = stack, set()
         if not embedded:
             self.postgres, self.redis = stack.enter_context(Postgres(within=disk)), stack.enter_context(Redis())
         urls = {"DATABASE_URL": "" if embedded else self.postgres.url, "REDIS_URL": "" if embedded else self.redis.url}
         home = {"REVBENCH_HOME": str(disk / "home")} if disk else {}
         self.service = stack.enter_context(Service(folder / "bench", **urls, **home))
+        (folder / "private.json").write_text(json.dumps(private_document(50)))
+        script = _STAGE_A_STUDY.format(corpus=str(folder / "private.json"), checked=checked)
+        admin_token, *self.tokens = self.service.script(script).split()
         self.service.start()
-        self.admin = self.service.client("root", "admin")
-        self.admin.post("corpora/", json=private_document(50)).raise_for_status()
-        self.tokens = locked_study(self.service, self.admin, PROTOCOL | {"readers": 8, "overlap": 2}, 120)
+        self.admin = ApiClient(self.service.url, admin_token)
 
     def crowd(self, *more_ports):
         crowd = self.stack.enter_context(Crowd([self.service.port, *more_ports], "pilot", self.tokens, pause=1))
@@ -63,4 +85,5 @@ class Stage:
 @pytest.fixture
 def stage(request, tmp_path):
     with ExitStack() as stack:
-        yield Stage(stack, tmp_path, embedded=getattr(request, "param", "") == "embedded")
+        kind = getattr(request, "param", "").split()
+        yield Stage(stack, tmp_path, embedded="embedded" in kind, checked="checked" in kind)

@@ -23,7 +23,7 @@ parameters = {{ id = "{run}" }}
 """
 
 
-@pytest.mark.parametrize("stage", ["embedded", "shared"], indirect=True)
+@pytest.mark.parametrize("stage", ["embedded checked", "shared checked"], indirect=True)
 def test_no_request_gives_a_5xx_or_a_reply_outside_the_schema(stage, scripted, tmp_path):
     stage.crowd().stop()
     session = stage.admin.post("sessions/", json=WORKED_TRIAL).json()["id"]

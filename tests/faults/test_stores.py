@@ -26,6 +26,7 @@ def test_redis_stops_and_comes_back_empty(stage):
     wait_for(lambda: stage.readiness() == READY)
 
 
+@pytest.mark.parametrize("stage", ["shared checked"], indirect=True)
 def test_postgresql_restarts_and_a_typed_draft_is_kept(stage, open_page):  # noqa: F811
     crowd, page = stage.crowd(), open_page(stage.service.link("typist"))
     press(page, "Sign in")
@@ -45,7 +46,7 @@ def test_postgresql_restarts_and_a_typed_draft_is_kept(stage, open_page):  # noq
     stage.nothing_was_lost(crowd)
 
 
-@pytest.mark.parametrize("stage", ["embedded"], indirect=True)
+@pytest.mark.parametrize("stage", ["embedded checked"], indirect=True)
 def test_a_backup_under_load_restores_from_sqlite_to_postgresql_and_back(stage, tmp_path):
     def seen_in(service):
         admin = ApiClient(service.url, stage.admin.token)

@@ -37,8 +37,8 @@ def test_generate_never_writes_over_another_corpus(tmp_path):
     assert (again, kept) == (first, {"mine.json": third, "mine.earlier-1.json": first, "mine.earlier-2.json": second})
 
 
-def test_the_help_says_what_each_command_does(service):
-    assert re.search(r"\n  verify +Recompute every score", service.run("--help").stdout)
+def test_the_help_says_what_each_command_does(bench):
+    assert re.search(r"\n  verify +Recompute every score", bench.run("--help").stdout)
 
 
 def test_a_corpus_goes_in_and_comes_out_unchanged(idle_service):
@@ -62,9 +62,9 @@ def test_preflight_exits_with_one_when_a_check_fails(idle_service):
     assert re.search(r"hme_hybrid +3/3 .* MECHANISM_NOT_TESTED", run.stdout)
 
 
-def test_adduser_prints_a_link_and_token_prints_a_token(service):
-    assert re.fullmatch(rf"{service.url}/link/[\w-]+/\n", service.run("adduser", "bo").stdout)
-    run = service.run("token", "bo")
+def test_adduser_prints_a_link_and_token_prints_a_token(bench):
+    assert re.fullmatch(r"http://127.0.0.1:8000/link/[\w-]+/\n", bench.run("adduser", "bo").stdout)
+    run = bench.run("token", "bo")
     assert (bool(re.fullmatch(r"rb_[\w-]{43}\n", run.stdout)), run.stderr) == (True, "")
 
 
@@ -88,8 +88,10 @@ def test_adduser_prints_a_link_and_token_prints_a_token(service):
     ],
     ids=range(14),
 )
-def test_bad_input_exits_with_two_and_no_traceback(service, arguments, env, message):
-    run = service.run(*arguments, **env)
+@pytest.mark.slow
+@pytest.mark.any_database
+def test_bad_input_exits_with_two_and_no_traceback(bench, arguments, env, message):
+    run = bench.run(*arguments, **env)
     assert (run.returncode, run.stdout, "Traceback" in run.stderr) == (2, "", False)
     assert message in run.stderr
 

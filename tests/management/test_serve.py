@@ -67,6 +67,7 @@ def test_a_job_whose_message_was_lost_is_still_done(service):
     assert author.fresh_checks("alder-sample")["histories"] == 4
 
 
+@pytest.mark.slow
 def test_several_people_answer_at_once(service):
     clients = [service.client(f"reader{number}") for number in range(2)] * 4
 

@@ -8,17 +8,10 @@ import pytest
 from tests.support.runs import SECRET, column
 from tests.support.samples import CORPUS_PATH, DATA, WORKED_ANSWER
 from tests.support.scripted import Scripted
-from tests.support.service import COMMAND, Service, wait_for
+from tests.support.service import COMMAND, wait_for
 from trials.core.files.builtin import fixture
 from trials.core.files.protocols import read_document
 from trials.core.runs.protocol import complete, read_run_protocol
-
-
-@pytest.fixture(scope="module")
-def bench(tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("bench")) as service:
-        service.env["SCRIPTED_KEY"] = SECRET
-        yield service
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ def fail_once(scripted, service, fault):
 @pytest.mark.parametrize(
     ("fault", "kind"),
     [
-        ("hang", "timeout"),
+        pytest.param("hang", "timeout", marks=pytest.mark.slow),
         (429, "rate_limited"),
         (500, "server_error"),
         (401, "rejected"),

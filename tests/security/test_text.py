@@ -13,7 +13,7 @@ from tests.support.routes import walk
 from tests.support.runs import REVISION, Running, register
 from tests.support.samples import WORKED_ANSWER, private_document
 from tests.support.studies import Pilot, cell_path, grant_private
-from trials.models import Cell, Endpoint, Job, Mark, Submission
+from trials.models import Cell, Endpoint, Mark, Submission
 
 TAG = '"><script>x</script>'
 
@@ -26,7 +26,6 @@ def tagged(text, *words):
 
 @pytest.mark.slow
 def test_no_text_becomes_markup(scripted, db):
-    Job.objects.all().delete()
     root, content = Person("walker", "admin"), json.dumps(private_document(2))
     words = ("Alder", "ALDER", "RIG_B", "P_SHADOW", "E05", "fam1", "Room")
     corpus = grant_private(

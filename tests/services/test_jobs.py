@@ -12,7 +12,7 @@ from trials.services import checks, corpora, jobs
 
 
 @pytest.fixture
-def job(db):
+def job(unchecked):
     return Job.objects.get()
 
 
@@ -52,7 +52,6 @@ def test_a_job_whose_worker_was_lost_is_sent_again_but_not_for_ever(job, attempt
 
 
 def test_a_backlog_is_not_sent_twice_but_a_job_that_was_passed_over_is(db, monkeypatch):
-    Job.objects.all().delete()
     jobs.enqueue(kind="any", subject="any", steps_by_target=[(target, 1) for target in range(5)])
     for target in range(5):
         Job.objects.filter(target=target).update(created_at=timezone.now() + timedelta(seconds=target))
@@ -72,10 +71,10 @@ def test_a_broker_that_is_down_fails_no_request(author, monkeypatch, django_capt
     monkeypatch.setattr("benchsite.celery.app.send_task", refuse)
     with django_capture_on_commit_callbacks(execute=True) as sends:
         assert author.post("corpora/", document()).status_code == 201
-    assert (len(sends), Job.objects.filter(status="queued").count()) == (1, 2)
+    assert (len(sends), Job.objects.filter(status="queued").count()) == (1, 1)
 
 
-def test_batches_keep_pairs_whole_and_add_up(db, monkeypatch):
+def test_batches_keep_pairs_whole_and_add_up(unchecked, monkeypatch):
     monkeypatch.setattr(checks, "BATCH_SIZE", 5)
     checks.rerun(actor=None, corpus=Corpus.objects.get())
     assert [len(batch.history_ids) for batch in CheckBatch.objects.order_by("pk")] == [6, 6, 6, 6, 6, 2]
@@ -84,7 +83,7 @@ def test_batches_keep_pairs_whole_and_add_up(db, monkeypatch):
     assert Packet.objects.count() == 32 * 9
 
 
-def test_findings_from_before_an_edit_are_dropped(sample):
+def test_findings_from_before_an_edit_are_dropped(unchecked, sample):
     broken = document()
     broken["histories"][0]["sealed"]["key"]["D_ALDER"]["action"] = "RETAIN"
     edits = [corpus_of(broken)]
@@ -100,7 +99,6 @@ def test_findings_from_before_an_edit_are_dropped(sample):
 
 
 def test_a_new_arm_version_makes_the_tables_stale_until_rebuilt(annotator, monkeypatch):
-    run_jobs()
     monkeypatch.setattr(ARMS["nn_full"], "version", 2)
     assert annotator.get("corpora/illustrative/checks/").json()["stale"] is True
     checks.rerun_outdated()

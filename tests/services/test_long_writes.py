@@ -77,7 +77,6 @@ def test_what_a_killed_import_left_is_cleared_up(db):
 
 
 def test_starting_a_run_leaves_its_plan_to_a_worker_that_goes_on_after_a_fault(coordinator, scripted, monkeypatch):
-    Job.objects.all().delete()
     register(scripted)
     Running(coordinator, repeats=100)
     assert not RunTrial.objects.exists()

@@ -12,7 +12,7 @@ from tests.support.samples import WORKED_TRIAL, private_document
 from tests.support.studies import Pilot, grant_private
 from trials.core import ARMS
 from trials.core.arms.ledger import DecisionLedger
-from trials.models import Cell, Corpus, History, Job, Mark, Submission, TrialSession
+from trials.models import Cell, Corpus, History, Mark, Submission, TrialSession
 from trials.services import corpora
 
 IN_IDS, IN_ARMS, IN_QUESTION, SEED, OTHER = "MARKEDID", "marked_arm", "MARKEDQUESTION", 987654321, "marked-reader"
@@ -27,7 +27,6 @@ class MarkedArm(DecisionLedger):
 def marked(coordinator, monkeypatch):
     """A study in which another reader has answered every trial of a seat that shares the walker's cells."""
     monkeypatch.setitem(ARMS, IN_ARMS, MarkedArm())
-    Job.objects.all().delete()
     content = json.loads(
         json.dumps(private_document(2, marked_document()))
         .replace('"fam', f'"{IN_IDS}')
@@ -62,7 +61,9 @@ def everything(person, pilot):
     return walk(person.browser, values, ("", "?corpus=private&format=json&while=LOCKED"), never_post=ends_it)
 
 
-@pytest.mark.parametrize("roles", [["annotator"], ["annotator", "coordinator"]], ids="+".join)
+@pytest.mark.parametrize(
+    "roles", [["annotator"], pytest.param(["annotator", "coordinator"], marks=pytest.mark.slow)], ids="+".join
+)
 def test_no_marker_reaches_a_blind_reader(marked, roles):
     reader = marked.seat(Person("walker", *roles))
     marked.answer(reader, 1)

@@ -11,6 +11,8 @@ from tests.support.samples import WORKED_TRIAL, private_document
 from tests.support.service import ApiClient, wait_for
 from tests.support.studies import PROTOCOL
 
+pytestmark = pytest.mark.slow
+
 MAKE_READERS = """
 from trials.services import accounts
 for number in range(32):
@@ -73,7 +75,6 @@ def results(admin, route):
     return [json.loads(line) for line in admin.get(f"{route}results.jsonl").iter_lines()]
 
 
-@pytest.mark.slow
 def test_32_readers_with_two_tabs_each_drain_a_study(service, admin, tokens):
     route = locked(admin, "drain", readers=32, overlap=8)
     assert seat(admin, route, range(32)) == [201] * 32

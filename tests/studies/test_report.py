@@ -10,7 +10,7 @@ from tests.support.runs import REVISION, Running, register
 from tests.support.samples import WORKED_ANSWER, private_document
 from tests.support.studies import PROTOCOL, Pilot, grant_private, right_answer
 from trials.doors.report import charts
-from trials.models import Job, TrialSession
+from trials.models import TrialSession
 
 ARMS = ["decision_ledger", "no_memory"]
 GATES = [
@@ -24,7 +24,6 @@ GATES = [
 
 
 def study(coordinator, families=3, **protocol):
-    Job.objects.all().delete()
     grant_private(coordinator, private_document(families))
     return Pilot(coordinator, **{"arms": ARMS, "gates": GATES} | protocol)
 
@@ -82,6 +81,7 @@ def test_a_report_from_the_lock_to_its_downloads(coordinator):
     assert "As locked, with no correction or exclusion, it is MET" in pilot.page("report/").text
 
 
+@pytest.mark.slow
 def test_every_latex_table_compiles_and_stays_on_the_page(coordinator, tmp_path):
     pilot = study(coordinator, gates=[*GATES, GATES[0] | {"name": "[gain] ≥ 5% & *more* \\ {née} #1 ~^$"}])
     finish(pilot, slips_in_some_families)

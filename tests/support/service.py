@@ -17,12 +17,15 @@ from urllib.parse import urlsplit
 
 import psycopg
 import requests
+from filelock import FileLock
 
 COMMAND = [sys.executable, str(Path(__file__).parents[2] / "manage.py")]
-_DO_THE_JOBS = """
+_SET_UP_AND_CHECK = """
+from trials.management.base import use_database
 from trials.models import Job
 from trials.services import jobs
 from trials.tasks import HANDLERS
+use_database()
 while job := Job.objects.filter(status="queued").first():
     jobs.run(job_id=job.pk, handlers=HANDLERS)
 """
@@ -53,6 +56,9 @@ def descendants(pid, parents=None):
 
 
 class Service:
+    # The test run sets this to a folder that all its processes see.
+    shared_folder = None
+
     def __init__(self, folder, *, fresh=False, command=COMMAND, **urls):
         """`urls` are variables, such as DATABASE_URL. Without any, and unless `fresh`, it copies a ready database."""
         self._copied = not fresh and not urls
@@ -67,13 +73,13 @@ class Service:
         self._database = f"revbench_{uuid.uuid4().hex}"
 
     def __enter__(self):
-        ready = _ready_bench() if self._copied else None
         if self._server:
-            self._on_server(f"CREATE DATABASE {self._database}" + (f" TEMPLATE {ready._database}" if ready else ""))
+            template = f" TEMPLATE {_ready_database()}" if self._copied else ""
+            self._on_server(f"CREATE DATABASE {self._database}{template}")
             self.env["DATABASE_URL"] = urlsplit(self._server)._replace(path=f"/{self._database}").geturl()
-            assert ready or self.run("setup").returncode == 0
-        elif ready:
-            shutil.copytree(ready.folder / "home", self.folder / "home", ignore=shutil.ignore_patterns("broker"))
+            assert self._copied or self.run("setup").returncode == 0
+        elif self._copied:
+            shutil.copytree(_ready_home(), self.folder / "home", ignore=shutil.ignore_patterns("broker"))
         return self
 
     def __exit__(self, *error):
@@ -146,15 +152,24 @@ class Service:
         return ApiClient(self.url, self.run("token", name).stdout.strip())
 
 
+def _ready_home():
+    """Migrated and checked once for all the test processes, because that takes longer than most tests."""
+    folder = Service.shared_folder / "ready"
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "done").exists():
+            Service(folder, fresh=True).script(_SET_UP_AND_CHECK)
+            (folder / "done").touch()
+    return folder / "home"
+
+
 @cache
-def _ready_bench():
-    """Migrated and checked once for each test process, because that takes longer than most tests."""
+def _ready_database():
+    """The same on PostgreSQL, once for each test process."""
     stack = ExitStack()
     atexit.register(stack.close)
     bench = stack.enter_context(Service(Path(stack.enter_context(tempfile.TemporaryDirectory())), fresh=True))
-    bench.run("setup")
-    bench.script(_DO_THE_JOBS)
-    return bench
+    bench.script(_SET_UP_AND_CHECK)
+    return bench._database
 
 
 class ApiClient(requests.Session):

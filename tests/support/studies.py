@@ -21,7 +21,7 @@ NARROWER_KEY = {
 
 
 def grant_private(coordinator, content=None):
-    """No check is left waiting, of this corpus or another. They are slow, and no study or run waits for them."""
+    """Its checks are not run. They are slow, and no study or run waits for them."""
     corpus = corpora.import_corpus(actor=None, content=corpus_of(content or private_document()))
     corpus.coordinators.add(coordinator.user)
     Job.objects.filter(kind=checks.CHECK_BATCH).delete()

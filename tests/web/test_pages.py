@@ -92,7 +92,7 @@ def test_bench_opens_no_key_unasked(author, sample):
     assert not Exposure.objects.exists()
 
 
-def test_checks_shows_progress_and_then_a_labelled_chart(annotator):
+def test_checks_shows_progress_and_then_a_labelled_chart(unchecked, annotator):
     assert "Waiting for a worker" in annotator.browser.get("/checks/").text
     run_jobs()
     assert "Waiting for a worker" not in annotator.browser.get("/checks/").text
