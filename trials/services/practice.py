@@ -1,7 +1,5 @@
 """Practice: the reader picks the history and the arm, and may submit again."""
 
-from django.db import transaction
-
 from trials.core import worked_example
 from trials.core.arms import arm_named
 from trials.core.files.builtin import ILLUSTRATIVE
@@ -11,18 +9,17 @@ from trials.models import Draft, History, TrialSession, User
 from trials.queries import corpora as corpus_queries
 from trials.queries import sessions
 from trials.services import answers, corpora, packets, sealed, serving
-from trials.services.locks import lock_corpus
 
 
-@transaction.atomic
 def start(*, reader: User, corpus_name: str, history_name: str, arm_name: str) -> TrialSession:
-    corpus = lock_corpus(corpus_queries.open_for_practice(reader, corpus_name).pk)
+    corpus = corpus_queries.open_for_practice(reader, corpus_name)
     corpora.require_in_use(corpus)
     history, arm = corpus_queries.history_named(corpus, history_name), arm_named(arm_name)
     # The workers may be behind, so the flag that they set is not relied on.
     if reason := why_unscorable(sealed.load(history)):
         raise ConflictError(f"{history.name} is unscorable, so it is not served: {reason}. Pick another history.")
-    return serving.open_session(reader=reader, history=history, packet=packets.packet_for(history=history, arm=arm))
+    packet = packets.packet_for(history=history, arm=arm)
+    return serving.open_on_current_version(reader=reader, history=history, packet=packet)
 
 
 def open_worked_example(*, reader: User, coming_from: TrialSession | None = None) -> TrialSession:

@@ -9,38 +9,42 @@ from trials import access
 from trials.core import jsontext
 from trials.core.arms import ARMS
 from trials.core.errors import InputError, quoted
+from trials.core.planner import Plan
 from trials.core.protocol import StudyProtocol
 from trials.core.scorability import why_unscorable
 from trials.errors import ConflictError
-from trials.models import Exposure, Problem, Role, Study, Submission, TrialSession, User
+from trials.models import Corpus, Exposure, Problem, Role, Study, Submission, TrialSession, User
 from trials.queries import planning
 from trials.services import exposures, log, packets, sealed, serving
-from trials.services.locks import lock_corpus, lock_study
+from trials.services.locks import lock_study
 from trials.services.stale_forms import require_unchanged
 from trials.services.studies import schedules
 
 
-@transaction.atomic
 def create(*, actor: User, protocol: StudyProtocol) -> Study:
     access.require_role(actor, Role.COORDINATOR)
     study = Study(slug=protocol.slug, owner=actor)
-    try:
-        _save(actor, study, protocol, secrets.randbits(53))
-    except IntegrityError:
-        raise ConflictError(f"The short name {quoted(protocol.slug)} is taken. Choose another.") from None
-    log.record(actor=actor, action="study created", subject=study)
+    corpus, plan = planning.plan(actor, protocol)  # It can take seconds, so it stays out of the transaction.
+    with transaction.atomic():
+        try:
+            _save(study, protocol, corpus, plan, default_seed=secrets.randbits(53))
+        except IntegrityError:
+            raise ConflictError(f"The short name {quoted(protocol.slug)} is taken. Choose another.") from None
+        log.record(actor=actor, action="study created", subject=study)
     return study
 
 
-@transaction.atomic
 def change(*, actor: User, study: Study, protocol: StudyProtocol, opened_hash: str = "") -> Study:
-    study = lock_study(study)
     require_in_design(study)
-    require_unchanged("The protocol", opened_hash=opened_hash, present_hash=study.protocol_hash)
     if protocol.slug != study.slug:
         raise InputError(f"A study keeps its slug, which is {quoted(study.slug)}.")
-    _save(actor, study, protocol, study.protocol.seed)
-    log.record(actor=actor, action="protocol changed", subject=study)
+    corpus, plan = planning.plan(actor, protocol)
+    with transaction.atomic():
+        study = lock_study(study)
+        require_in_design(study)
+        require_unchanged("The protocol", opened_hash=opened_hash, present_hash=study.protocol_hash)
+        _save(study, protocol, corpus, plan, default_seed=study.protocol.seed)
+        log.record(actor=actor, action="protocol changed", subject=study)
     return study
 
 
@@ -70,22 +74,21 @@ def require_in_design(study: Study) -> None:
         raise ConflictError("The protocol is locked, or being locked. Record a change as an amendment.")
 
 
-def _save(actor: User, study: Study, protocol: StudyProtocol, default_seed: int | None) -> None:
+def _save(study: Study, protocol: StudyProtocol, corpus: Corpus, plan: Plan, *, default_seed: int | None) -> None:
     if protocol.seed is None:
         protocol = msgspec.structs.replace(protocol, seed=default_seed)
-    study.corpus, plan = planning.plan(actor, protocol)
+    study.corpus = corpus
     study.protocol, study.protocol_json = protocol, jsontext.encode(protocol).decode()
     study.seat_count, study.version, study.lock_error = plan.seats, None, ""
     study.save()
 
 
-@transaction.atomic
 def preview(*, actor: User, study: Study) -> TrialSession:
     """A random trial as a reader would get it. It is in no result, and it exposes the coordinator."""
     if study.read_by_model or study.status != Study.Status.DESIGN:
         raise ConflictError("Previews end at the lock, since the coordinator sees no trial until the study closes.")
     protocol = study.protocol
-    corpus = lock_corpus(planning.usable_corpus(actor, protocol.corpus).pk)
+    corpus = planning.usable_corpus(actor, protocol.corpus)
     access.require_practice_open(actor, corpus)
     candidates = corpus.current.histories.exclude(scorable=False).order_by("?")[:20]
     history = next((row for row in candidates if not why_unscorable(sealed.load(row))), None)
@@ -94,6 +97,6 @@ def preview(*, actor: User, study: Study) -> TrialSession:
     # Every arm is shown alike, so a preview need not wait for a download or a server.
     arm = ARMS[secrets.choice([name for name in protocol.arms if name in ARMS] or ["recent"])]
     packet = packets.packet_for(history=history, arm=arm, word_cap=protocol.word_cap)
-    return serving.open_session(
+    return serving.open_on_current_version(
         reader=actor, history=history, packet=packet, study=study, purpose=TrialSession.Purpose.PREVIEW
     )

@@ -42,30 +42,38 @@ class _Survey(NamedTuple):
     pair_hashes: dict[str, list[str]]
 
 
-@transaction.atomic
 def request(*, actor: User, study: Study, opened_hash: str = "") -> Study:
     """Ask for the lock. Asking again while it is under way, or after it, changes nothing."""
-    corpus, study = lock_corpus(study.corpus_id), lock_study(study)
+    if _is_asked_for(study):
+        return study
+    require_unchanged("The protocol", opened_hash=opened_hash, present_hash=study.protocol_hash)
+    try:
+        _, plan = planning.plan(actor, study.protocol)  # It can take seconds, so it stays out of the transaction.
+    except InputError as error:
+        raise ConflictError(f"The study cannot be locked. {error}") from None
+    planned_hash = study.protocol_hash
+    with transaction.atomic():
+        corpus = lock_corpus(study.corpus_id)
+        study = lock_study(study)
+        if _is_asked_for(study):
+            return study
+        require_unchanged("The protocol", opened_hash=planned_hash, present_hash=study.protocol_hash)
+        study.version = corpus.current
+        study.lock_error = ""
+        study.save()
+        log.record(actor=actor, action="lock requested", subject=study, detail=str(study.version))
+        steps = study.version.history_count + plan.histories
+        jobs.enqueue(kind=LOCK, subject=planning.lock_subject(study), steps_by_target=[(study.pk, steps)])
+    return study
+
+
+def _is_asked_for(study: Study) -> bool:
     if study.status == Study.Status.CLOSED:
         raise ConflictError("The study is closed.")
     if study.read_by_model:
         raise ConflictError("This study holds a model run's answers, and the run locks it.")
     under_way = planning.lock_progress(study)
-    if study.status == Study.Status.LOCKED or (under_way and under_way.running):
-        return study
-    require_unchanged("The protocol", opened_hash=opened_hash, present_hash=study.protocol_hash)
-    if corpus.pk != study.corpus_id:
-        raise ConflictError("The protocol has just been changed. Look at it, and then lock again.")
-    try:
-        _, plan = planning.plan(actor, study.protocol)
-    except InputError as error:
-        raise ConflictError(f"The study cannot be locked. {error}") from None
-    study.version, study.lock_error = corpus.current, ""
-    study.save()
-    log.record(actor=actor, action="lock requested", subject=study, detail=str(study.version))
-    steps = study.version.history_count + plan.histories
-    jobs.enqueue(kind=LOCK, subject=planning.lock_subject(study), steps_by_target=[(study.pk, steps)])
-    return study
+    return study.status == Study.Status.LOCKED or bool(under_way and under_way.running)
 
 
 def build(study_id: int, step: Callable[[], None]) -> None:
