@@ -5,7 +5,6 @@ import time
 from contextlib import AbstractContextManager, suppress
 from datetime import timedelta
 
-from cryptography.fernet import Fernet
 from django.db import DatabaseError, IntegrityError, transaction
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
@@ -21,6 +20,8 @@ class Sending:
     """One request, known by a fingerprint that includes a secret of its sender's. The fingerprint is never stored."""
 
     def __init__(self, fingerprint: bytes) -> None:
+        from cryptography.fernet import Fernet  # Commands and workers have no use for it.
+
         self._hash = salted_hmac("request hash", fingerprint, algorithm="sha256").hexdigest()
         key = salted_hmac("reply key", fingerprint, algorithm="sha256").digest()
         self._cipher = Fernet(base64.urlsafe_b64encode(key))

@@ -3,6 +3,7 @@ from contextlib import ExitStack
 from pathlib import PurePosixPath
 from tempfile import SpooledTemporaryFile
 from typing import Any
+from urllib.parse import unquote
 from wsgiref.util import FileWrapper
 
 from django.contrib import messages
@@ -66,8 +67,9 @@ class RefusalMiddleware:
         if status is None:
             return None
         before = page_before(request) if _is_a_page_load(request) else None
-        is_a_slip = request.method == "POST" or (status != 404 and before != request.get_full_path())
-        if before and is_a_slip:
+        # A page that itself is refused must not be sent back to, or the browser would go round in circles.
+        came_from_elsewhere = unquote(before or "") != unquote(request.get_full_path())
+        if before and (request.method == "POST" or (status != 404 and came_from_elsewhere)):
             # A form with fields shows its own refusals. This is for a button or a link.
             messages.error(request, in_plain_words(str(error)))
             return redirect(before)
