@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 # These tests spend much of their time waiting, so three at once keep two cores busy.
-WAITING_PYTEST := $(BIN)/pytest --numprocesses 3
+WAITING_PYTEST := $(BIN)/pytest --numprocesses 3 --no-loadscope-reorder
 
 # Outside the home folder, because as root PostgreSQL is started as another user.
 export REAL_SERVERS ?= /var/tmp/revbench-real-servers

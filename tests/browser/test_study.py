@@ -65,7 +65,7 @@ def join(page):
 
 def answer_by_keyboard(page, action_key):
     expect(page.get_by_role("tab", name="Form")).to_be_visible()
-    for key in ("1", action_key, "o", "j", "x", "p", "Space", "2", "a", "o", "x"):
+    for key in ("1", action_key, "o", "j", "x", "p", "Space", "2", "a", "o", "p", "Space", "x"):
         page.keyboard.press(key)
     first, second = json.loads(page.locator("#answer").input_value())["decisions"]
     assert (first["evidence_ids"], len(first["decisive_premise_ids"]), second["evidence_ids"]) == (["E01"], 1, ["E01"])

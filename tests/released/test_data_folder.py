@@ -39,8 +39,9 @@ def tables_in(folder):
 
 
 def as_before(now, before):
-    """`now`, less any field that a later release has added."""
+    """`now`, less any field that a later release has added. A gate's sentence may be reworded."""
     if isinstance(now, dict) and isinstance(before, dict):
+        now = now | ({"sentence": before["sentence"]} if "sentence" in now and "sentence" in before else {})
         return {key: as_before(now[key], before[key]) for key in before if key in now}
     if isinstance(now, list) and isinstance(before, list) and len(now) == len(before):
         return list(map(as_before, now, before))

@@ -2,7 +2,9 @@
 
 import re
 from itertools import product
+from unittest.mock import patch
 
+from django.test.signals import template_rendered
 from django.urls import URLResolver, get_resolver
 
 from tests.support.people import body_of
@@ -31,5 +33,7 @@ def walk(client, values, queries=("",), never_post=()):
     requests += [("OPTIONS", url) for url in addresses]
     requests += [("POST", url) for url in addresses if url not in never_post]
     for method, url in requests:
-        reply = client.generic(method, url)
+        # The test client would copy the context of every template that is drawn, which takes longer than drawing it.
+        with patch.object(template_rendered, "send", lambda **signal: None):
+            reply = client.generic(method, url)
         yield method, url, reply.status_code, f"{dict(reply.headers)} {body_of(reply, 'replace')}"
