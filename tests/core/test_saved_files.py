@@ -69,12 +69,17 @@ def test_two_spellings_of_a_user_are_both_named(load, notices):
     assert notices[0].startswith('"ines" and "Ines" count as two users')
 
 
+def test_a_user_whom_another_spelling_left_with_no_source_is_named_with_it():
+    with pytest.raises(InputError, match=r'"ines" has no source\. These have one: "Ines"'):
+        parse_table("mine", b"user,question,expected\nInes,Who?,Zoe\nines,Who else?,Al", b"Zoe and Al.")
+
+
 def test_a_column_that_is_not_read_is_named(notices):
     parse_table("mine", b"username,question,expected\nines,Who?,Zoe", b"Zoe.", None, notices.append)
     assert '"username"' in notices[0]
 
 
-@pytest.mark.parametrize("respelt", ["8443.0", "8.443E+03", "01/03/2026"])
+@pytest.mark.parametrize("respelt", ["8443.0", "8.443E+03", "01/03/2026", "1-Mar-26"])
 def test_a_figure_that_a_spreadsheet_respelt_is_named(notices, respelt):
     cases = f"question,expected\nWhich?,{respelt}\nWhere?,8443".encode()
     parse_table("mine", cases, b"It moves to host:1:8443 on 2026-03-01.", None, notices.append)

@@ -14,8 +14,9 @@ from trials.core.history import Name, Text, Value
 
 MAX_CASES = 100_000
 
-# Such as 8443, 12.50, 1.2E+12 or 2026-03-01, which a spreadsheet may have written in a form of its own.
-_FIGURE = re.compile(r"\d+(?:(?:[.,:/-]|[eE][+-]?)\d+)*")
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+# Such as 1-Mar-26, 12.50, 1.2E+12 or 2026-03-01, which a spreadsheet may have written in a form of its own.
+_FIGURE = re.compile(rf"\d\d?[- ]{_MONTH}(?:[- ]\d+)?|{_MONTH}-\d+|\d+(?:(?:[.,:/-]|[eE][+-]?)\d+)*")
 _MOST_SLIPS_NAMED = 5
 
 
@@ -62,6 +63,7 @@ def checked(suite: Suite) -> Suite:
 
 def _faults(suite: Suite) -> Iterator[str]:
     with_text, used = {source.user for source in suite.sources if source.text.strip()}, set()
+    who_has = f" These have one: {', '.join(map(quoted, sorted(with_text)[:_MOST_SLIPS_NAMED]))}." if with_text else ""
     for index, source in enumerate(suite.sources):
         if not _sendable(source.text + source.user):
             yield f"Source {index + 1}: it holds a NUL or a lone surrogate, which services do not take."
@@ -77,7 +79,7 @@ def _faults(suite: Suite) -> Iterator[str]:
         if case.expected is not None and not str(case.expected).strip():
             yield f"{place}: the expected answer is empty. Use null where there is none."
         elif case.expected is not None and case.user not in with_text:
-            yield f"{place}: it expects an answer, but the user {quoted(case.user)} has no source to recall it from."
+            yield f"{place}: it expects an answer, but the user {quoted(case.user)} has no source.{who_has}"
 
 
 def likely_slips(suite: Suite) -> list[str]:
