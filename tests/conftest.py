@@ -10,6 +10,7 @@ from tests.support.people import Person, run_jobs
 from tests.support.runs import SECRET
 from tests.support.scripted import Scripted
 from tests.support.service import Service
+from tests.support.studies import Pilot, grant_private
 from trials.models import CheckReport, History, Job, Packet
 from trials.services import checks, corpora, setup
 
@@ -61,6 +62,17 @@ def administrator(db):
 def sample(db):
     """The sample corpus, stored as alder-sample."""
     return corpora.import_corpus(actor=None, content=samples.sample_corpus())
+
+
+@pytest.fixture
+def private(coordinator):
+    return grant_private(coordinator)
+
+
+@pytest.fixture
+def pilot(coordinator, private):
+    """Four seats of six trials, which cover the 24 cells once."""
+    return Pilot(coordinator)
 
 
 @pytest.fixture

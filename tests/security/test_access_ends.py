@@ -8,7 +8,7 @@ from tests.support.forms import form_values
 from tests.support.people import Person, run_jobs
 from tests.support.runs import REVISION, Running, register
 from tests.support.samples import WORKED_ANSWER
-from tests.support.studies import PROTOCOL, Pilot, grant_private
+from tests.support.studies import PROTOCOL, Pilot
 from trials.models import Corpus, Endpoint, Participant, TrialSession, User
 from trials.services import accounts, corpora
 
@@ -19,11 +19,6 @@ ENDINGS = {
 RUN_ENDINGS = ENDINGS | {
     "endpoint withdrawn": (lambda: Endpoint.objects.update(in_use=False), "no longer in use"),
 }
-
-
-@pytest.fixture
-def private(coordinator):
-    return grant_private(coordinator)
 
 
 @pytest.fixture

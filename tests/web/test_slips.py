@@ -11,22 +11,12 @@ from tests.support.forms import form_values
 from tests.support.people import Person
 from tests.support.runs import Running, register
 from tests.support.samples import WORKED_ANSWER, document
-from tests.support.studies import PROTOCOL, Pilot, grant_private
+from tests.support.studies import PROTOCOL, Pilot
 from trials.doors.refusals import in_plain_words
 from trials.models import Endpoint, Exposure, Study, TrialSession
 from trials.services import accounts
 
 AS_A_BROWSER = {"Accept": "text/html"}
-
-
-@pytest.fixture
-def private(coordinator):
-    return grant_private(coordinator)
-
-
-@pytest.fixture
-def pilot(coordinator, private):
-    return Pilot(coordinator)
 
 
 @pytest.fixture
