@@ -1,5 +1,6 @@
 """The `revbench` command, which is Django's `manage.py` under another name."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -11,6 +12,7 @@ from django.core.management import execute_from_command_line, get_commands, load
 
 
 def main() -> None:
+    gc.set_threshold(10_000)  # At the default, a tenth of a command's start goes on collecting nothing.
     settings_module = os.environ.setdefault("DJANGO_SETTINGS_MODULE", "benchsite.settings")
     if sys.argv[1:] in (["--version"], ["version"]):
         sys.stdout.write(f"{version('revbench')}\n")

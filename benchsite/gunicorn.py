@@ -11,6 +11,8 @@ from benchsite.logs import Redacting
 _OPEN_FILES = 8192
 
 worker_class = "benchsite.webserver.BufferingWorker"
+# The workers then share one copy of the code, and one that is replaced starts at once.
+preload_app = True
 graceful_timeout = 5
 timeout = 120
 loglevel = "warning"
