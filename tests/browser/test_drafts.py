@@ -87,13 +87,17 @@ def test_closing_one_of_two_tabs_during_an_outage_loses_nothing(service, practic
     assert alder(practice)["evidence_ids"] == ["E01", "E03", "E05"]
 
 
-def test_what_each_of_two_tabs_typed_during_an_outage_can_be_had(practice):
-    other = second_tab(practice)
-    refuse_saves(practice)
-    type_json(other, "from the tab that closes")
-    close(other)
-    type_json(practice, "from the tab that stays")
-    practice.reload()
+def test_what_each_of_two_tabs_typed_during_an_outage_can_be_had(service, practice):
+    address, other = practice.url, second_tab(practice)
+    service.kill()  # The save that a closing tab sends can slip past `refuse_saves`.
+    try:
+        type_json(other, "from the tab that closes")
+        close(other)
+        type_json(practice, "from the tab that stays")
+        practice.goto("about:blank")
+    finally:
+        service.start()
+    practice.goto(address)
     expect(practice.locator("#answer")).to_have_value("from the tab that stays")
     press(practice, "Use that one instead")
     expect(practice.locator("#answer")).to_have_value("from the tab that closes")
