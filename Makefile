@@ -3,7 +3,7 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 # These tests spend much of their time waiting, so three at once keep two cores busy.
 WAITING_PYTEST := $(BIN)/pytest --numprocesses 3 --no-loadscope-reorder
 
@@ -27,7 +27,7 @@ test-slow: .venv/installed-dev
 
 # Those that touch the database or the broker, quick or slow, for a second run with DATABASE_URL and REDIS_URL set.
 test-database: .venv/installed-dev
-	$(WAITING_PYTEST) --dist loadfile -m database $(ARGS)
+	SKIP_LOOKS=1 $(WAITING_PYTEST) --dist loadfile -m database $(ARGS)
 
 test-live: .venv/installed-dev
 	PYTHON=$(PYTHON) tests/real_services/install.sh $(REAL_SERVERS)

@@ -4,19 +4,29 @@ postgres_bin() {
   find /usr/lib/postgresql -name initdb -printf '%h\n' 2>/dev/null | sort -V | tail -n 1
 }
 
-install_missing() {
-  local packages=() sudo=()
+install_what_make_needs() {
+  local packages=()
+  command -v make >/dev/null || packages+=(make)
+  python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
+  apt_install "${packages[@]}"
+}
+
+install_what_tests_need() {
+  local packages=()
   [ -n "$(postgres_bin)" ] || packages+=(postgresql)
   command -v redis-server >/dev/null || packages+=(redis-server)
-  command -v chromium >/dev/null || packages+=(chromium)
+  command -v chromium-headless-shell >/dev/null || packages+=(chromium-headless-shell)
   kpsewhich booktabs.sty >/dev/null 2>&1 || packages+=(texlive-latex-recommended)
-  command -v make >/dev/null || packages+=(make)
   command -v ps >/dev/null || packages+=(procps)
-  python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
-  [ ${#packages[@]} -gt 0 ] || return 0
+  apt_install "${packages[@]}"
+}
+
+apt_install() {
+  local sudo=()
+  [ $# -gt 0 ] || return 0
   [ "$(id -u)" = 0 ] || sudo=(sudo)
   "${sudo[@]}" apt-get update -qq
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
 }
 
 # PostgreSQL refuses to run as root.
@@ -35,8 +45,9 @@ start_services() {
 
   postgres_port=$(free_port)
   as_postgres "$(postgres_bin)/initdb" -D "$services_folder/data" -U revbench -A trust -E UTF8 --no-locale >/dev/null
+  # -F skips waiting for the disk. The tests that crash PostgreSQL start one of their own.
   as_postgres "$(postgres_bin)/pg_ctl" -D "$services_folder/data" -l "$services_folder/postgres.log" -s -w \
-    -o "-h 127.0.0.1 -p $postgres_port -k $services_folder" start
+    -o "-F -h 127.0.0.1 -p $postgres_port -k $services_folder" start
   export DATABASE_URL="postgresql://revbench@127.0.0.1:$postgres_port/postgres"
 
   redis_port=$(free_port)

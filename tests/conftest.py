@@ -2,6 +2,7 @@ import gc
 import os
 
 import pytest
+from django.db import connection
 from hypothesis import settings
 
 from tests.support import samples
@@ -9,7 +10,7 @@ from tests.support.certificates import self_signed
 from tests.support.people import Person, run_jobs
 from tests.support.runs import SECRET
 from tests.support.scripted import Scripted
-from tests.support.service import Service
+from tests.support.service import Service, ready_home
 from tests.support.studies import Pilot, grant_private
 from trials.models import CheckReport, History, Job, Packet
 from trials.services import checks, corpora, setup
@@ -21,12 +22,14 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def django_db_setup(django_db_setup, django_db_blocker):
+def django_db_setup(django_db_setup, django_db_blocker, _folder_for_the_whole_run):
     """The built-in corpus, checked once. Its checks take longer than most tests."""
     with django_db_blocker.unblock():
         setup.load_builtins()
         run_jobs()
         Job.objects.all().delete()
+        if connection.vendor == "sqlite":
+            ready_home(copy_of=connection.connection)
 
 
 @pytest.fixture

@@ -186,6 +186,7 @@ def test_packets_are_previewed_for_every_arm(author, sample):
     | st.text()
     | st.sampled_from(["true", "8", "1e999", '"'])
 )
+@pytest.mark.slow
 def test_a_value_reads_back_as_it_was_shown(value):
     read = ValueField().clean(show_value(value))
     assert (read, type(read)) == (value, type(value))

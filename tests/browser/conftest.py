@@ -5,7 +5,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.programs import program
 
-_NAMES = ("chromium", "chromium-browser", "google-chrome")
+# The first is the same engine without a browser's windows, which cost more to open than most pages.
+_NAMES = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 _numbers = count(1)
 

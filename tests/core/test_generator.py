@@ -138,6 +138,7 @@ def test_no_project_name_is_part_of_another_and_both_sides_share_their_traps(cor
         assert one.public.messages[position].id == other.public.messages[position].id
 
 
+@pytest.mark.slow
 def test_the_cap_binds_and_the_controls_bound_the_arms(corpus):
     def grounded(arm, histories=corpus.histories):
         scorers = (Scorer(history, build_packet(arm, history.public)) for history in histories)

@@ -94,6 +94,7 @@ def test_every_schedule_keeps_the_rules(study):
         assert spread(Counter(item.family for item in held), {item.family for item in used}) <= 2
 
 
+@pytest.mark.slow
 @given(studies(), st.data())
 def test_the_hard_rules_hold_when_some_histories_are_unscorable_or_unpaired(study, data):
     design, whole = study

@@ -1,6 +1,7 @@
 """Schemathesis, against a real bench that has something behind every route."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -32,13 +33,15 @@ def test_no_request_gives_a_5xx_or_a_reply_outside_the_schema(stage, scripted, t
     (tmp_path / "run.json").write_text(json.dumps(scripted.protocol() | {"repeats": 1}))
     stage.service.run("run", tmp_path / "run.json", "--out", tmp_path / "out", SCRIPTED_KEY=SECRET)
     (run,) = stage.admin.get("runs/").json()["results"]
-    operations = sum(map(len, stage.admin.get("schema/?format=json").json()["paths"].values()))
+    paths = stage.admin.get("schema/?format=json").json()["paths"]
     line = [Path(sys.executable).with_name("schemathesis"), "run", f"{stage.service.url}/api/v1/schema/"]
     line += ["--header", f"Authorization: Bearer {stage.admin.token}", "--checks", CHECKS, "--seed", "1"]
     line += ["--max-examples", "15", "--phases", "coverage,fuzzing", "--suppress-health-check", "all", "--no-color"]
-    # Once with made-up names in the address, and once with real ones.
-    for configuration in ("", CONFIGURATION.format(session=session, run=run["id"])):
+    # Once with made-up names in the address. Then the routes that take a name again, with real ones.
+    for configuration, marker in (("", "/"), (CONFIGURATION.format(session=session, run=run["id"]), "{")):
         (tmp_path / "schemathesis.toml").write_text(configuration)
-        done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=900)
+        chosen = ["--include-path-regex", re.escape(marker)]
+        done = subprocess.run(line + chosen, cwd=tmp_path, capture_output=True, text=True, timeout=900)
         assert done.returncode == 0, done.stdout[-8000:]
+        operations = sum(len(methods) for path, methods in paths.items() if marker in path)
         assert f"Tested: {operations}\n" in done.stdout, done.stdout[-3000:]

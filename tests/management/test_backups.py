@@ -80,6 +80,7 @@ def test_a_bench_that_is_serving_is_not_restored_into(fresh_service):
     assert (refused.returncode, "Stop `revbench serve`" in refused.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_backup_of_the_wrong_bench_is_refused(idle_service):
     (idle_service.folder / "nightly.zip").write_bytes(BACKUP.read_bytes())
     assert "is empty, so nightly.zip is kept" in idle_service.run("backup", "nightly.zip").stderr

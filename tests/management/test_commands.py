@@ -41,6 +41,7 @@ def test_the_help_says_what_each_command_does(bench):
     assert re.search(r"\n  verify +Recompute every score", bench.run("--help").stdout)
 
 
+@pytest.mark.slow
 def test_a_corpus_goes_in_and_comes_out_unchanged(idle_service):
     assert idle_service.run("importcorpus", samples.CORPUS_PATH).stdout == "alder-sample\n"
     assert json.loads(idle_service.run("exportcorpus", "alder-sample").stdout) == samples.document()

@@ -13,7 +13,9 @@ micromamba create --yes --quiet --prefix "$folder/programs" --channel conda-forg
 
 # Hindsight's dependencies clash with the bench's, so it gets an environment of its own.
 "${PYTHON:-python3}" -m venv "$folder/python"
-"$folder/python/bin/pip" --disable-pip-version-check install --quiet \
+# pip takes minutes to settle their versions, and uv seconds.
+"$folder/python/bin/pip" --disable-pip-version-check install --quiet uv
+"$folder/python/bin/uv" pip install --quiet --no-cache --python "$folder/python/bin/python" \
   'hindsight-api-slim[embedded-db,local-onnx]==1.2.0' 'openai<3' gguf safetensors ml_dtypes huggingface_hub
 "$folder/python/bin/python" "$here/fetch_models.py" "$folder"
 echo "$stamp" > "$folder/installed"

@@ -82,6 +82,7 @@ def test_an_outage_exits_1_and_no_secret_is_kept(bench, scripted, arguments, tmp
     assert not any(SECRET.encode() in data for data in [*kept, (paused.stderr + resumed.stderr).encode()])
 
 
+@pytest.mark.slow
 def test_a_dry_run_checks_each_service_and_counts_the_calls(bench, scripted, arguments, tmp_path):
     scripted.fault = lambda service, number: 401 if service == "reviewer" else None
     dry = bench.run(*arguments(scripted.protocol()), "--dry-run")
@@ -146,12 +147,14 @@ def polish_run(bench, tmp_path_factory):
         return bench.run("run", folder / "protocol.json", "--out", folder / "out"), folder / "out"
 
 
+@pytest.mark.slow
 def test_the_console_and_the_report_say_how_a_suite_was_read(polish_run):
     done, out = polish_run
     assert "Wroc³aw" in done.stderr
     assert "Wroc³aw" in (out / "REPORT.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_runs_files_are_as_readable_as_any_new_file(polish_run):
     _, out = polish_run
     (out / "any").touch()

@@ -74,6 +74,7 @@ def test_a_broker_that_is_down_fails_no_request(author, monkeypatch, django_capt
     assert (len(sends), Job.objects.filter(status="queued").count()) == (1, 1)
 
 
+@pytest.mark.slow
 def test_batches_keep_pairs_whole_and_add_up(unchecked, monkeypatch):
     monkeypatch.setattr(checks, "BATCH_SIZE", 5)
     checks.rerun(actor=None, corpus=Corpus.objects.get())
@@ -83,6 +84,7 @@ def test_batches_keep_pairs_whole_and_add_up(unchecked, monkeypatch):
     assert Packet.objects.count() == 32 * 9
 
 
+@pytest.mark.slow
 def test_findings_from_before_an_edit_are_dropped(unchecked, sample):
     broken = document()
     broken["histories"][0]["sealed"]["key"]["D_ALDER"]["action"] = "RETAIN"
@@ -98,6 +100,7 @@ def test_findings_from_before_an_edit_are_dropped(unchecked, sample):
     assert CheckReport.objects.get(version__corpus=sample).result["unscorable"] == ["alder-cc-1"]
 
 
+@pytest.mark.slow
 def test_a_new_arm_version_makes_the_tables_stale_until_rebuilt(annotator, monkeypatch):
     monkeypatch.setattr(ARMS["nn_full"], "version", 2)
     assert annotator.get("corpora/illustrative/checks/").json()["stale"] is True

@@ -25,6 +25,8 @@ def faults_in_every_look(page, name):
 def faults_of(page, name):
     """What axe finds on the page, and whether it scrolls sideways."""
     page.wait_for_load_state()
+    if os.environ.get("SKIP_LOOKS"):  # A second pass, on another database, where every page looks the same.
+        return []
     page.evaluate(_END_TRANSITIONS)
     if folder := os.environ.get("SCREENSHOTS"):
         page.screenshot(path=Path(folder) / f"{name}.png", full_page=True)

@@ -5,12 +5,13 @@ import os
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 import uuid
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -79,7 +80,7 @@ class Service:
             self.env["DATABASE_URL"] = urlsplit(self._server)._replace(path=f"/{self._database}").geturl()
             assert self._copied or self.run("setup").returncode == 0
         elif self._copied:
-            shutil.copytree(_ready_home(), self.folder / "home", ignore=shutil.ignore_patterns("broker"))
+            shutil.copytree(ready_home(), self.folder / "home", ignore=shutil.ignore_patterns("broker"))
         return self
 
     def __exit__(self, *error):
@@ -152,11 +153,18 @@ class Service:
         return ApiClient(self.url, self.run("token", name).stdout.strip())
 
 
-def _ready_home():
-    """Migrated and checked once for all the test processes, because that takes longer than most tests."""
+def ready_home(copy_of=None):
+    """Migrated and checked once for all the test processes, because that takes longer than most tests.
+
+    `copy_of` is a connection to an SQLite database that is already so.
+    """
     folder = Service.shared_folder / "ready"
     with FileLock(f"{folder}.lock"):
         if not (folder / "done").exists():
+            if copy_of is not None:
+                (folder / "home").mkdir(parents=True)
+                with closing(sqlite3.connect(folder / "home/revbench.sqlite3")) as database:
+                    copy_of.backup(database)
             Service(folder, fresh=True).script(_SET_UP_AND_CHECK)
             (folder / "done").touch()
     return folder / "home"

@@ -61,6 +61,7 @@ def test_wrong_passwords_are_throttled(annotator, client):
     assert client.post("/sign-in/", {"username": "ann", "password": PASSWORD}).status_code == 429
 
 
+@pytest.mark.slow
 def test_guesses_spread_over_accounts_or_over_addresses_are_throttled_too(db, client):
     def guess(name, address):
         return client.post("/sign-in/", {"username": name, "password": "guess"}, REMOTE_ADDR=address).status_code
