@@ -77,7 +77,7 @@ def test_a_stranger_gets_nothing(stage):
     assert {url.partition("?")[0] for _, url, status, _ in found if status == 200} == {"/healthz", "/sign-in/"}
 
 
-@pytest.mark.parametrize("role", ["annotator", pytest.param("coordinator", marks=pytest.mark.any_database)])
+@pytest.mark.parametrize("role", ["annotator", "coordinator"])
 @pytest.mark.slow
 def test_no_key_reaches_a_reader_who_has_not_scored(stage, role):
     other, private, theirs, values = stage
@@ -92,7 +92,7 @@ def test_no_key_reaches_a_reader_who_has_not_scored(stage, role):
     assert closed == {404, 405}
 
 
-@pytest.mark.parametrize("role", [pytest.param("author", marks=pytest.mark.any_database), "admin"])
+@pytest.mark.parametrize("role", ["author", "admin"])
 @pytest.mark.slow
 def test_an_author_sees_keys_only_on_roads_that_record_it(stage, role):
     *_, theirs, values = stage

@@ -62,9 +62,7 @@ def everything(person, pilot):
 
 
 @pytest.mark.parametrize(
-    "roles",
-    [["annotator"], pytest.param(["annotator", "coordinator"], marks=[pytest.mark.slow, pytest.mark.any_database])],
-    ids="+".join,
+    "roles", [["annotator"], pytest.param(["annotator", "coordinator"], marks=pytest.mark.slow)], ids="+".join
 )
 def test_no_marker_reaches_a_blind_reader(marked, roles):
     reader = marked.seat(Person("walker", *roles))
@@ -82,7 +80,6 @@ def test_no_marker_reaches_a_blind_reader(marked, roles):
     assert {200, 404, 409} <= reached
 
 
-@pytest.mark.any_database
 @pytest.mark.slow
 def test_the_coordinator_and_the_admin_site_see_no_answer_until_the_close(marked, administrator):
     def answers_seen(person):
