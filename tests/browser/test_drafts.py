@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
@@ -71,17 +72,24 @@ def refuse_saves(page, status=503):
     page.context.route("**/draft/", lambda route: route.fulfill(status=status, content_type="text/plain", body="No."))
 
 
-def test_closing_one_of_two_tabs_during_an_outage_loses_nothing(service, practice):
-    address, other = practice.url, second_tab(practice)
+@contextmanager
+def outage(service):
+    """A real one, because the save that a closing tab sends can slip past `refuse_saves`."""
     service.kill()
     try:
+        yield
+    finally:
+        service.start()
+
+
+def test_closing_one_of_two_tabs_during_an_outage_loses_nothing(service, practice):
+    address, other = practice.url, second_tab(practice)
+    with outage(service):
         for record in ("E01", "E03", "E05"):
             practice.get_by_label(f"Cite {record} for Alder").click()
         expect(practice.locator("#draft-status")).to_contain_text("kept in this browser")
         close(other)
         practice.goto("about:blank")
-    finally:
-        service.start()
     practice.goto(address)
     expect(practice.locator("#draft-status")).to_have_text("Draft saved")
     assert alder(practice)["evidence_ids"] == ["E01", "E03", "E05"]
@@ -89,14 +97,11 @@ def test_closing_one_of_two_tabs_during_an_outage_loses_nothing(service, practic
 
 def test_what_each_of_two_tabs_typed_during_an_outage_can_be_had(service, practice):
     address, other = practice.url, second_tab(practice)
-    service.kill()  # The save that a closing tab sends can slip past `refuse_saves`.
-    try:
+    with outage(service):
         type_json(other, "from the tab that closes")
         close(other)
         type_json(practice, "from the tab that stays")
         practice.goto("about:blank")
-    finally:
-        service.start()
     practice.goto(address)
     expect(practice.locator("#answer")).to_have_value("from the tab that stays")
     press(practice, "Use that one instead")
