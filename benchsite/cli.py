@@ -12,7 +12,7 @@ from django.core.management import execute_from_command_line, get_commands, load
 
 
 def main() -> None:
-    gc.set_threshold(10_000)  # At the default, a tenth of a command's start goes on collecting nothing.
+    gc.set_threshold(10_000)  # By default the collector runs all through the imports, and finds little.
     settings_module = os.environ.setdefault("DJANGO_SETTINGS_MODULE", "benchsite.settings")
     if sys.argv[1:] in (["--version"], ["version"]):
         sys.stdout.write(f"{version('revbench')}\n")
