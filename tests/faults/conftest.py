@@ -10,10 +10,14 @@ import requests
 from tests.support.crowd import Crowd
 from tests.support.samples import private_document
 from tests.support.servers import Postgres, Redis
-from tests.support.service import ApiClient, Service, wait_for
+from tests.support.service import ApiClient, Service
 
 READY = {"database": True, "broker": True, "worker": True}
-NOT_DONE = "from trials.models import Job; print(*{f'{j.kind}:{j.status}' for j in Job.objects.exclude(status='done')})"
+_WAIT_FOR_JOBS = """
+from tests.support.service import wait_for
+from trials.models import Job
+wait_for(lambda: {condition}, 120)
+"""
 _STAGE_A_STUDY = """
 from trials.core import load_corpus
 from trials.core.protocol import StudyProtocol
@@ -62,8 +66,13 @@ class Stage:
         assert reply.ok == all(reply.json().values())
         return reply.json()
 
+    def wait_for_jobs(self, condition):
+        """`condition` is Python on `Job`. It is polled inside one process, since starting one costs half a second."""
+        self.service.script(_WAIT_FOR_JOBS.format(condition=condition), seconds=150)
+
     def jobs_finish(self):
-        wait_for(lambda: set(self.service.script(NOT_DONE).split()) <= self.may_end_as, 120)
+        not_done = "{f'{job.kind}:{job.status}' for job in Job.objects.exclude(status='done')}"
+        self.wait_for_jobs(f"{not_done} <= {self.may_end_as}")
 
     def nothing_was_lost(self, crowd):
         crowd.goes_on()

@@ -50,7 +50,7 @@ def test_sigkill_to_a_celery_worker_in_mid_task_and_a_task_that_always_fails(sta
             "from trials.models import Corpus; from trials.services import checks\n"
             "checks.rerun(actor=None, corpus=Corpus.objects.get(builtin=True), more_arms=['slow'])"
         )
-        wait_for(lambda: "'failed', 5" in stage.service.script(JOBS.format("check_batch")), 120)
+        stage.wait_for_jobs("Job.objects.filter(kind='check_batch', status='failed', attempts=5).exists()")
         assert "slow failed (server_error): /add gave 503" in stage.service.script(JOBS.format("check_batch"))
         stage.may_end_as = {"check_batch:failed"}
         stage.nothing_was_lost(crowd)
