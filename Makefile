@@ -47,7 +47,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 fixtures: .venv/installed
-	$(BIN)/python -m trials.core.generator > fixtures/illustrative.corpus.json
+	$(BIN)/python -m trials.core.tasks.revision.generator > fixtures/illustrative.corpus.json
 
 # Needs uv.
 pins:

@@ -13,7 +13,8 @@ from tests.support.scripted import Scripted
 from tests.support.service import Service, ready_home
 from tests.support.studies import Pilot, grant_private
 from trials.models import CheckReport, History, Job, Packet
-from trials.services import checks, corpora, setup
+from trials.services.corpora import checks, managing
+from trials.services.operations import setup
 
 _DATABASE_FIXTURES = {"django_db_setup", "db", "service", "idle_service", "fresh_service", "bench"}
 
@@ -64,7 +65,7 @@ def administrator(db):
 @pytest.fixture
 def sample(db):
     """The sample corpus, stored as alder-sample."""
-    return corpora.import_corpus(actor=None, content=samples.sample_corpus())
+    return managing.import_corpus(actor=None, content=samples.sample_corpus())
 
 
 @pytest.fixture

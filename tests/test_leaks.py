@@ -8,7 +8,7 @@ from tests.support.people import Person, run_jobs
 from tests.support.routes import walk
 from tests.support.samples import corpus_of
 from trials.models import Corpus, Exposure, Mark, Submission, User
-from trials.services import corpora
+from trials.services.corpora import managing
 
 # Where an author or an admin is meant to see keys and answers.
 AUTHORS_ROADS = ("/bench/", "/export/", "/admin/trials/history/", "/admin/trials/corpus/", "/admin/trials/submission/")
@@ -20,8 +20,8 @@ PRACTICE_AUDIT = "/studies/-/practice/"
 def stage(db):
     """Both corpora carry the markers, and someone else has scored and revealed a trial."""
     Corpus.objects.update(name="shipped", builtin=False)
-    corpora.import_corpus(actor=None, content=corpus_of(marked_document()), name="illustrative", builtin=True)
-    private = corpora.import_corpus(actor=None, content=corpus_of(marked_document()), name="private")
+    managing.import_corpus(actor=None, content=corpus_of(marked_document()), name="illustrative", builtin=True)
+    private = managing.import_corpus(actor=None, content=corpus_of(marked_document()), name="private")
     run_jobs()
     other = Person("other", "author")
     theirs = other.start()
@@ -82,7 +82,7 @@ def test_a_stranger_gets_nothing(stage):
 def test_no_key_reaches_a_reader_who_has_not_scored(stage, role):
     other, private, theirs, values = stage
     person = Person("walker", role)
-    corpora.grant(actor=other.user, corpus=private, coordinators=[person.user])
+    managing.grant(actor=other.user, corpus=private, coordinators=[person.user])
     own = person.start()
     found = list(replies(person.browser, values, [theirs, own], never_post=[f"/read/{own}/score/"]))
     audited = {url for url in leaks(found) if role == "coordinator" and url.startswith(PRACTICE_AUDIT)}

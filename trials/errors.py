@@ -2,8 +2,8 @@
 
 from django.http import Http404
 
-from trials.core.arms import ArmError
 from trials.core.errors import InputError, TooLargeError
+from trials.core.memory.arm import ArmError
 
 
 class ConflictError(Exception):

@@ -3,9 +3,11 @@
 from uuid import UUID
 
 from benchsite.celery import RESEND_JOBS, RUN_JOB, app
-from trials.services import checks, generation, health, jobs, repeats, staging
-from trials.services.runs import driving
+from trials.services.corpora import checks, generation, staging
+from trials.services.operations import health, jobs
+from trials.services.runs import hosting
 from trials.services.studies import analysis, corrections, locking
+from trials.services.transactions import repeats
 
 HANDLERS: dict[str, jobs.Handler] = {
     checks.CHECK_BATCH: checks.check_batch,
@@ -14,8 +16,8 @@ HANDLERS: dict[str, jobs.Handler] = {
     locking.LOCK: locking.build,
     corrections.RESCORE: corrections.rescore,
     analysis.ANALYSE: analysis.analyse,
-    driving.ADVANCE: driving.advance_job,
-    driving.TRIAL: driving.trial_job,
+    hosting.ADVANCE: hosting.advance_job,
+    hosting.TRIAL: hosting.trial_job,
 }
 
 

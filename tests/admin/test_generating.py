@@ -1,7 +1,7 @@
 from tests.support.people import run_jobs
-from trials.core.corpus import content_hash
-from trials.core.generator.evaluation import generate_corpus
-from trials.core.jsontext import digest
+from trials.core.formats.jsontext import digest
+from trials.core.tasks.revision.corpus import content_hash
+from trials.core.tasks.revision.generator.evaluation import generate_corpus
 from trials.models import Corpus, Exposure, Generation
 
 ADDRESS = "/admin/trials/corpus/generate/"

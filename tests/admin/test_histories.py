@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from tests.support.forms import form_values
 from tests.support.people import body_of, run_jobs
 from tests.support.samples import WORKED_ANSWER, corpus_of, document
-from trials.doors.editor.fields import IdsField, ValueField, show_ids, show_value
 from trials.models import Corpus, Event, Exposure, History, Submission
-from trials.services import corpora
+from trials.presentation.editor.fields import IdsField, ValueField, show_ids, show_value
+from trials.services.corpora import managing
 
 
 def url(name="alder-cc-1", action="change"):
@@ -31,7 +31,7 @@ def test_saving_an_untouched_form_changes_nothing(author):
     public = odd["histories"][0]["public"]
     public["messages"][2]["text"] = "\n leading\r\nNUL \x00 lone \ud800 <b>影</b> "
     public["messages"][0]["scope"].append('Oak, "the old one"')
-    corpora.import_corpus(actor=None, content=corpus_of(odd))
+    managing.import_corpus(actor=None, content=corpus_of(odd))
     for history in odd["histories"]:
         assert "Nothing was changed" in edit(author, {}, url(history["id"])).text
     assert exported(author) == odd["histories"]
@@ -131,7 +131,7 @@ def test_a_long_history_is_edited_a_page_at_a_time(author):
     long = document()
     messages = long["histories"][0]["public"]["messages"]
     messages += [{"type": "chatter", "text": f"Line {number}"} for number in range(450)]
-    corpora.import_corpus(actor=None, content=corpus_of(long))
+    managing.import_corpus(actor=None, content=corpus_of(long))
     edit(author, {"messages-0-text": "Changed"}, url() + "?page=2")
     messages[200]["text"] = "Changed"
     assert exported(author)[0] == long["histories"][0]

@@ -6,7 +6,7 @@ from tests.support.people import body_of, run_jobs
 from tests.support.samples import CORPUS_PATH, corpus_of, document, sample_corpus
 from trials.core import check_corpus
 from trials.models import Corpus, Exposure, History, Job
-from trials.services import corpora
+from trials.services.corpora import managing
 
 
 def test_a_corpus_imports_and_exports_unchanged(author):
@@ -50,9 +50,9 @@ def test_a_broken_file_stores_nothing(author):
 
 
 def test_an_import_that_fails_half_way_stores_nothing(db, monkeypatch):
-    monkeypatch.setattr("trials.services.checks.request", lambda version: 1 / 0)
+    monkeypatch.setattr("trials.services.corpora.checks.request", lambda version: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        corpora.import_corpus(actor=None, content=sample_corpus())
+        managing.import_corpus(actor=None, content=sample_corpus())
     assert (Corpus.objects.count(), History.objects.count()) == (1, 32)
 
 
@@ -73,7 +73,7 @@ def test_after_a_change_the_last_checks_are_marked_stale(author, sample):
     run_jobs()
     shorter = document()
     del shorter["histories"][2:]
-    corpora.replace_content(actor=None, corpus=sample, content=corpus_of(shorter))
+    managing.replace_content(actor=None, corpus=sample, content=corpus_of(shorter))
     checks = author.get("corpora/alder-sample/checks/").json()
     assert (checks["stale"], checks["histories"]) == (True, 4)
     run_jobs()
@@ -87,7 +87,7 @@ def test_who_sees_which_corpus(annotator, coordinator, author, sample):
         return names, [person.get(f"corpora/alder-sample/{route}/").status_code for route in ("checks", "export")]
 
     assert view(annotator) == view(coordinator) == (["illustrative"], [404, 404])
-    corpora.grant(actor=author.user, corpus=sample, coordinators=[coordinator.user])
+    managing.grant(actor=author.user, corpus=sample, coordinators=[coordinator.user])
     assert view(coordinator) == (["illustrative", "alder-sample"], [202, 404])
     assert view(author) == (["illustrative", "alder-sample"], [202, 200])
     assert annotator.get("corpora/illustrative/export/").status_code == 404
@@ -97,8 +97,8 @@ def test_who_sees_which_corpus(annotator, coordinator, author, sample):
 def test_a_failure_that_tells_a_key_names_its_history_only_to_authors(author, coordinator):
     telling = document()
     telling["histories"][0]["public"]["messages"][5]["text"] = "Use Rig B."
-    corpus = corpora.import_corpus(actor=None, content=corpus_of(telling))
-    corpora.grant(actor=author.user, corpus=corpus, coordinators=[coordinator.user])
+    corpus = managing.import_corpus(actor=None, content=corpus_of(telling))
+    managing.grant(actor=author.user, corpus=corpus, coordinators=[coordinator.user])
     run_jobs()
     replies = [person.get("corpora/alder-sample/checks/") for person in (author, coordinator)]
     assert [reply.json()["preflight"][-2]["passed"] for reply in replies] == [False, False]

@@ -5,7 +5,7 @@ import pytest
 from tests.support.people import Person
 from tests.support.samples import WORKED_ANSWER, WORKED_TRIAL, corpus_of, document
 from trials.models import Exposure, Packet, Submission, TrialSession
-from trials.services import corpora
+from trials.services.corpora import managing
 
 
 def test_a_session_is_served_before_any_worker_has_run(unchecked, annotator):
@@ -115,7 +115,7 @@ def test_a_bad_choice_names_its_cause(annotator, sample, choice, status, message
 def test_an_unscorable_history_is_not_served_even_before_a_worker_flags_it(author):
     broken = document()
     broken["histories"][0]["sealed"]["key"]["D_ALDER"]["action"] = "RETAIN"
-    corpora.import_corpus(actor=None, content=corpus_of(broken))
+    managing.import_corpus(actor=None, content=corpus_of(broken))
     reply = author.post("sessions/", WORKED_TRIAL | {"corpus": "alder-sample"})
     assert (reply.status_code, "unscorable" in reply.json()["detail"]) == (409, True)
 

@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from trials.adapters.arms import sources
-from trials.core.arms import hybrid
+from trials.adapters.memories import sources
+from trials.core.memory.methods import hybrid
 
 
 @pytest.fixture

@@ -13,13 +13,13 @@ from tests.support.memory_server import MemoryServer
 from tests.support.people import run_jobs
 from tests.support.samples import CORPUS_PATH, private_document, sample_corpus
 from tests.support.studies import PROTOCOL, Pilot, grant_private
-from trials.adapters.arms import sources
-from trials.adapters.arms.conformance import check_arm
+from trials.adapters.memories import sources
+from trials.adapters.memories.conformance import check_arm
 from trials.core import check_corpus
-from trials.core.generator.evaluation import generate_corpus
 from trials.core.runs.protocol import Service
+from trials.core.tasks.revision.generator.evaluation import generate_corpus
 from trials.models import Endpoint, Packet
-from trials.services import checks
+from trials.services.corpora import checks
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "arms.md").read_text()
 PUBLIC = [history.public for history in generate_corpus("sample", 1, 80, "arms").histories]

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import expit
 
-from trials.core.protocol import Gate
 from trials.core.stats import estimates, power
 from trials.core.stats.estimates import Observation
+from trials.core.stats.gates import Gate
 
 STUDIES, HISTORIES = 4000, 8
 # On the logit scale: how families differ, how histories do, and how an arm's effect differs between families.

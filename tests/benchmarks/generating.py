@@ -5,8 +5,8 @@ from functools import partial
 
 from tests.benchmarks.stage import in_turns
 from trials.core import ARMS, build_packet, check_corpus
-from trials.core.files.corpus import write_corpus
-from trials.core.generator.evaluation import generate_corpus
+from trials.core.tasks.revision.files.corpus import write_corpus
+from trials.core.tasks.revision.generator.evaluation import generate_corpus
 
 DEFAULT_ARMS = list(ARMS)[:5]
 

@@ -16,7 +16,7 @@ from tests.support.slow_clients import download, stalled, upload
 STUDY = {"slug": "s", "corpus": "corpus", "arms": ["decision_ledger", "recent"], "readers": 8, "overlap": 2}
 STORE_A_LARGE_SUITE = """
 import json
-from trials.core.files.suites import parse_suite
+from trials.core.tasks.recall.suite_files import parse_suite
 from trials.services.runs import catalogue
 cases = [{"id": str(n), "user": "u", "question": f"What is {n}?", "expected": None} for n in range(100_000)]
 suite = {"format": "revbench-recall", "version": 1, "name": "large", "sources": [], "cases": cases}

@@ -10,12 +10,12 @@ from tests.support.crowd import Crowd, locked_study
 from tests.support.samples import WORKED_ANSWER
 from tests.support.service import wait_for
 from trials.core import build_packet, illustrative_corpus
-from trials.core.scoring import Scorer
+from trials.core.tasks.revision.scoring.scorer import Scorer
 
 ARMS = ["decision_ledger", "nn_full"]
 RERUN = """
 from trials.models import Corpus, Packet
-from trials.services import checks
+from trials.services.corpora import checks
 Packet.objects.all().delete()
 checks.rerun(actor=None, corpus=Corpus.objects.get(name="corpus"))
 """

@@ -7,11 +7,13 @@ import json
 
 from django.test import Client
 
-from trials.core import worked_example
-from trials.core.protocol import StudyProtocol
+from trials.core.studies.protocol import StudyProtocol
+from trials.core.tasks.revision import worked_example
 from trials.models import Analysis, Corpus, Mark, Study, User
-from trials.services import accounts, answers, corpora, practice
-from trials.services.studies import adjudication, design, locking, seating, turns
+from trials.services.accounts import people
+from trials.services.answering import answers, practice, study_trials
+from trials.services.corpora import managing
+from trials.services.studies import adjudication, design, locking, seating
 
 admin = User.objects.get(username="root")
 visitors = {}
@@ -41,9 +43,9 @@ invite = link[link.index("/link/") :]
 
 prompt = study("prompt", feedback="immediate")
 between = seating.invite(actor=admin, study=prompt)[0].user
-visit("a reader between trials", between, answered(turns.next_trial(reader=between, slug="prompt")))
+visit("a reader between trials", between, answered(study_trials.next_trial(reader=between, slug="prompt")))
 busy = seating.invite(actor=admin, study=prompt)[0].user
-visit("a reader in a trial", busy, f"/read/{turns.next_trial(reader=busy, slug='prompt').pk}/")
+visit("a reader in a trial", busy, f"/read/{study_trials.next_trial(reader=busy, slug='prompt').pk}/")
 
 practising = practice.start(reader=admin, corpus_name="illustrative", history_name="alder-vt-2", arm_name="recent")
 answers.save_draft(session=practising, text="half an answer", revision=0)
@@ -51,11 +53,11 @@ preview = answered(design.preview(actor=admin, study=Study.objects.get(slug="des
 mark = Mark.objects.filter(study__slug="closed").first()
 adjudication.add_note(actor=admin, mark=mark, tag="odd", text="")
 Analysis.objects.filter(study__read_by_model=True).update(basis="stale")
-accounts.issue_token(actor=admin, user=admin)
-retired = corpora.copy_corpus(actor=admin, corpus=Corpus.objects.get(name="private"), name="retired")
-corpora.set_retired(actor=admin, corpus=retired, retired=True)
+people.issue_token(actor=admin, user=admin)
+retired = managing.copy_corpus(actor=admin, corpus=Corpus.objects.get(name="private"), name="retired")
+managing.set_retired(actor=admin, corpus=retired, retired=True)
 visit("the admin", admin, f"/read/{practising.pk}/", preview, f"/studies/closed/audit/{mark.pk}/")
 
-link = accounts.issue_link(actor=None, user=accounts.create_user(actor=None, username="new", roles=["annotator"]))
+link = people.issue_link(actor=None, user=people.create_user(actor=None, username="new", roles=["annotator"]))
 visitors["a stranger"] = {"session": "", "pages": ["/sign-in/", invite, link[link.index("/link/") :]]}
 print(json.dumps(visitors))  # noqa: T201

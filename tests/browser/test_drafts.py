@@ -13,11 +13,11 @@ from tests.support.samples import WORKED_ANSWER
 pytestmark = [pytest.mark.slow, pytest.mark.any_database]
 
 _SEAT_A_READER = """
-from trials.core.protocol import StudyProtocol
+from trials.core.studies.protocol import StudyProtocol
 from trials.models import Study
-from trials.services import accounts
+from trials.services.accounts import people
 from trials.services.studies import design, locking, seating
-owner = accounts.create_user(actor=None, username="owner", roles=["coordinator"])
+owner = people.create_user(actor=None, username="owner", roles=["coordinator"])
 protocol = StudyProtocol("slips", "illustrative", ("decision_ledger",))
 study = locking.request(actor=owner, study=design.create(actor=owner, protocol=protocol))
 locking.build(study.pk, lambda: None)

@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 from tests.browser.steps import press, type_json
 from tests.support.looks import faults_in_every_look, faults_of
 from trials.core import ARMS, build_packet, illustrative_corpus
-from trials.core.oracle import oracle_answer
-from trials.core.qualification import ATTEMPTS
+from trials.core.studies.qualification import ATTEMPTS
+from trials.core.tasks.revision.readers.oracle import oracle_answer
 
 
 def qualifying_answer(name):

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 
 from tests.support import samples
 from tests.support.histories import CUTOFF, any_text, build, note, note_lists
-from trials.core import ARMS, build_packet, illustrative_corpus, jsontext
-from trials.core.history import Message
-from trials.core.packet import render
+from trials.core import ARMS, build_packet, illustrative_corpus
+from trials.core.formats import jsontext
+from trials.core.memory.history import Message
+from trials.core.memory.packet import render
 
 
 def ids(packet):

@@ -2,8 +2,8 @@ import pytest
 
 from tests.support import samples
 from trials.core import ARMS, build_packet, check_corpus
-from trials.core.checks import summarise, tally_histories
-from trials.core.packet import packet_at, packet_of
+from trials.core.memory.packet import packet_at, packet_of
+from trials.core.tasks.revision.checks.tally import summarise, tally_histories
 
 EVERY_ARM = list(ARMS.values())
 

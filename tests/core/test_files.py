@@ -6,11 +6,12 @@ import jsonschema
 import pytest
 
 from tests.support import samples
-from trials.core import InputError, jsontext, load_corpus
-from trials.core.files.answers import score_lines
-from trials.core.files.builtin import fixture
-from trials.core.files.corpus import parse_corpus, write_corpus
-from trials.core.files.schemas import json_schema
+from trials.core import InputError, load_corpus
+from trials.core.formats import jsontext
+from trials.core.formats.fixtures import fixture
+from trials.core.tasks.revision.files.answers import score_lines
+from trials.core.tasks.revision.files.corpus import parse_corpus, write_corpus
+from trials.management.schemas import json_schema
 
 CORPUS = samples.sample_corpus()
 SAVED_AS = ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]

@@ -7,16 +7,17 @@ from itertools import product
 import msgspec
 import pytest
 
-from trials.core import Corpus, InputError, build_packet, illustrative_corpus, shortcut
-from trials.core.corpus import by_pair, differing_positions
-from trials.core.files.corpus import parse_corpus, write_corpus
-from trials.core.generator.domains import domains, phrases
-from trials.core.generator.evaluation import generate_corpus
-from trials.core.generator.policies import SHAPES
-from trials.core.preflight import content_findings, pair_findings, scope_slips
-from trials.core.scorability import why_unscorable
-from trials.core.scoring import Scorer
-from trials.core.solver import solve, solve_project
+from trials.core import Corpus, InputError, build_packet, illustrative_corpus
+from trials.core.tasks.revision.checks import shortcut
+from trials.core.tasks.revision.checks.preflight import content_findings, pair_findings, scope_slips
+from trials.core.tasks.revision.corpus import by_pair, differing_positions
+from trials.core.tasks.revision.files.corpus import parse_corpus, write_corpus
+from trials.core.tasks.revision.generator.domains import domains, phrases
+from trials.core.tasks.revision.generator.evaluation import generate_corpus
+from trials.core.tasks.revision.generator.policies import SHAPES
+from trials.core.tasks.revision.scoring.scorer import Scorer
+from trials.core.tasks.revision.solving.scorability import why_unscorable
+from trials.core.tasks.revision.solving.solver import solve, solve_project
 
 replace = msgspec.structs.replace
 

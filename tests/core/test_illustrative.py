@@ -4,13 +4,14 @@ import msgspec
 import pytest
 
 from tests.support import samples
-from trials.core import build_packet, check_corpus, illustrative_corpus, score_answer, worked_example
-from trials.core.answer import placeholder
-from trials.core.files.builtin import fixture
-from trials.core.files.corpus import write_corpus
-from trials.core.generator.illustrative import generate_illustrative
-from trials.core.history import decision_record
-from trials.core.solver import solve
+from trials.core import build_packet, check_corpus, illustrative_corpus, score_answer
+from trials.core.formats.fixtures import fixture
+from trials.core.memory.history import decision_record
+from trials.core.tasks.revision import worked_example
+from trials.core.tasks.revision.answer import placeholder
+from trials.core.tasks.revision.files.corpus import write_corpus
+from trials.core.tasks.revision.generator.illustrative import generate_illustrative
+from trials.core.tasks.revision.solving.solver import solve
 
 CORPUS = illustrative_corpus()
 

@@ -1,8 +1,8 @@
 import re
 
 from tests.support.programs import typesetting_faults
-from trials.core.latex import as_latex
-from trials.core.tables import Table
+from trials.core.formats.latex import as_latex
+from trials.core.formats.tables import Table
 
 
 def latex(columns, rows):

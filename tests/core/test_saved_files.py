@@ -6,11 +6,11 @@ import pytest
 
 from tests.support.samples import DATA, sample_corpus
 from trials.core.errors import InputError
-from trials.core.files.answers import score_lines
-from trials.core.files.packets import parse_packets
-from trials.core.files.suites import load_suite, parse_suite, parse_table
 from trials.core.runs.protocol import read_run_protocol
-from trials.live.grading import grade_draft
+from trials.core.tasks.recall.grading import grade_draft
+from trials.core.tasks.recall.suite_files import load_suite, parse_suite, parse_table
+from trials.core.tasks.revision.files.answers import score_lines
+from trials.core.tasks.revision.files.packets import parse_packets
 
 FILES = DATA / "files"
 CORPUS = sample_corpus()

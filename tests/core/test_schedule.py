@@ -6,9 +6,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from trials.core import ARMS, InputError
-from trials.core.planner import plan_study
-from trials.core.protocol import Gate, StudyProtocol
-from trials.core.schedule import Entry, make_schedule
+from trials.core.stats.gates import Gate
+from trials.core.studies.planner import plan_study
+from trials.core.studies.protocol import StudyProtocol
+from trials.core.studies.schedule import Entry, make_schedule
 
 KINDS = ("cc", "we", "se", "vt")
 TWO_ARMS = tuple(ARMS)[:2]

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from tests.support import samples
 from tests.support.histories import any_text, build, note_lists
 from trials.core import build_packet, illustrative_corpus, packet_of, score_answer
-from trials.core.answer import placeholder
-from trials.core.corpus import History
-from trials.core.error_rates import errors_in
-from trials.core.generator.evaluation import generate_corpus
-from trials.core.key import Sealed
-from trials.core.oracle import oracle_answer
-from trials.core.scoring import Scorer, outline_of
-from trials.core.solver import solve
+from trials.core.tasks.revision.answer import placeholder
+from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.generator.evaluation import generate_corpus
+from trials.core.tasks.revision.key import Sealed
+from trials.core.tasks.revision.readers.oracle import oracle_answer
+from trials.core.tasks.revision.scoring.error_rates import errors_in
+from trials.core.tasks.revision.scoring.scorer import Scorer, outline_of
+from trials.core.tasks.revision.solving.solver import solve
 
 CORPUS = samples.sample_corpus()
 HISTORY = CORPUS.history("alder-cc-1")

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.histories import CUTOFF, RULES, any_text, build, note, note_lists
-from trials.core.citation import minimal_needs
-from trials.core.history import Message
-from trials.core.key import Condition, Rule
-from trials.core.reasoning import explain
-from trials.core.solver import NoSolutionError, solve
+from trials.core.memory.history import Message
+from trials.core.tasks.revision.key import Condition, Rule
+from trials.core.tasks.revision.scoring.citation import minimal_needs
+from trials.core.tasks.revision.solving.reasoning import explain
+from trials.core.tasks.revision.solving.solver import NoSolutionError, solve
 
 
 def oak(*notes, **options):

@@ -11,11 +11,11 @@ from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import DescrStatsW
 
 from tests.support.samples import DATA
-from trials.core.latex import as_latex
-from trials.core.protocol import Gate
+from trials.core.formats.latex import as_latex
+from trials.core.formats.tables import Percent, Points, Table, as_csv
 from trials.core.stats import estimates, intervals, power
 from trials.core.stats.estimates import Observation
-from trials.core.tables import Percent, Points, Table, as_csv
+from trials.core.stats.gates import Gate
 
 
 def observations(seed, rate, families=12):

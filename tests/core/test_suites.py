@@ -3,7 +3,7 @@ import json
 import pytest
 
 from trials.core.errors import InputError
-from trials.core.files.suites import builtin_suite, parse_suite, parse_table
+from trials.core.tasks.recall.suite_files import builtin_suite, parse_suite, parse_table
 
 CLEAN = 'id,user,question,expected\nport,ines,"Which port, now?",08443\nname,ines,Who?,Zoë\nother,tomas,Who?,\n'
 

@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 
 from trials.core.errors import InputError
-from trials.core.files.suites import parse_table
+from trials.core.tasks.recall.suite_files import parse_table
 
 
 def workbook(*rows):

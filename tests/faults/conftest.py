@@ -20,24 +20,25 @@ wait_for(lambda: {condition}, 120)
 """
 _STAGE_A_STUDY = """
 from trials.core import load_corpus
-from trials.core.protocol import StudyProtocol
+from trials.core.studies.protocol import StudyProtocol
 from trials.management.base import use_database
 from trials.models import Job, Study
-from trials.services import accounts, corpora
+from trials.services.accounts import people
+from trials.services.corpora import managing
 from trials.services.studies import design, locking, seating
 use_database()
-admin = accounts.create_user(actor=None, username="root", roles=["admin"])
-print(accounts.issue_token(actor=None, user=admin))
-corpora.import_corpus(actor=admin, content=load_corpus({corpus!r}))
+admin = people.create_user(actor=None, username="root", roles=["admin"])
+print(people.issue_token(actor=None, user=admin))
+managing.import_corpus(actor=admin, content=load_corpus({corpus!r}))
 if not {checked}:
     Job.objects.all().delete()
 protocol = StudyProtocol("pilot", "private", ("decision_ledger", "nn_projected"), readers=8, overlap=2, seed=7)
 locking.build(locking.request(actor=admin, study=design.create(actor=admin, protocol=protocol)).pk, lambda: None)
 Job.objects.filter(kind=locking.LOCK).delete()
 for number in range(8):
-    reader = accounts.create_user(actor=None, username=f"reader{{number}}", roles=["annotator"])
+    reader = people.create_user(actor=None, username=f"reader{{number}}", roles=["annotator"])
     seating.seat_reader(actor=admin, study=Study.objects.get(), user=reader)
-    print(accounts.issue_token(actor=None, user=reader))
+    print(people.issue_token(actor=None, user=reader))
 """
 
 

@@ -47,7 +47,7 @@ def test_sigkill_to_a_celery_worker_in_mid_task_and_a_task_that_always_fails(sta
             os.kill(pid, signal.SIGKILL)
         server.fault = "down"
         stage.service.script(
-            "from trials.models import Corpus; from trials.services import checks\n"
+            "from trials.models import Corpus; from trials.services.corpora import checks\n"
             "checks.rerun(actor=None, corpus=Corpus.objects.get(builtin=True), more_arms=['slow'])"
         )
         stage.wait_for_jobs("Job.objects.filter(kind='check_batch', status='failed', attempts=5).exists()")

@@ -12,7 +12,7 @@ from tests.support.service import wait_for
 BACKUP, BUNDLE = DATA / "backup-0.1.zip", DATA / "bundle-0.1.zip"
 COMPUTE = """
 import json
-from trials.core.report import figures
+from trials.core.reports.study import figures
 from trials.models import Study
 from trials.queries import adjudication, audit
 from trials.services.studies import records

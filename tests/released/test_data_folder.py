@@ -13,7 +13,7 @@ from tests.released.home import HOME, KNOWN, released_bench
 from tests.released.record import DRAFT, MEMORY_PORT, PASSWORD, RUNS, answer_next, model_server, send_form
 from tests.support.memory_server import MemoryServer
 from tests.support.service import ApiClient, wait_for
-from trials.core import jsontext
+from trials.core.formats import jsontext
 
 pytestmark = [pytest.mark.slow, pytest.mark.any_database]
 

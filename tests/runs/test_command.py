@@ -9,8 +9,8 @@ from tests.support.runs import SECRET, column
 from tests.support.samples import CORPUS_PATH, DATA, WORKED_ANSWER
 from tests.support.scripted import Scripted
 from tests.support.service import COMMAND, wait_for
-from trials.core.files.builtin import fixture
-from trials.core.files.protocols import read_document
+from trials.core.formats.fixtures import fixture
+from trials.core.formats.protocol_files import read_document
 from trials.core.runs.protocol import complete, read_run_protocol
 
 

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from tests.support.runs import SECRET, Running, column
-from trials.adapters.base import ServiceError, as_service_error, within
-from trials.live import trial
+from trials.adapters.calls import ServiceError, as_service_error, within
+from trials.core.runs import trial
 from trials.models import Endpoint
 from trials.services.runs import steps
 

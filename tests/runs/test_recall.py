@@ -7,8 +7,8 @@ import msgspec
 import pytest
 
 from tests.support.runs import Running, column
-from trials.core.files.suites import builtin_suite
-from trials.live.grading import grade_draft
+from trials.core.tasks.recall.grading import grade_draft
+from trials.core.tasks.recall.suite_files import builtin_suite
 from trials.services.runs import catalogue
 
 

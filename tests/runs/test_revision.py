@@ -10,7 +10,7 @@ from tests.support.people import body_of
 from tests.support.runs import REVISION, Running, column
 from tests.support.samples import WORKED_ANSWER
 from tests.support.studies import grant_private
-from trials.core.instructions import instructions_text
+from trials.core.tasks.revision.instructions import instructions_text
 from trials.models import Exposure, Mark
 
 

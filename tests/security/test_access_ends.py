@@ -10,7 +10,8 @@ from tests.support.runs import REVISION, Running, register
 from tests.support.samples import WORKED_ANSWER
 from tests.support.studies import PROTOCOL, Pilot
 from trials.models import Corpus, Endpoint, Participant, TrialSession, User
-from trials.services import accounts, corpora
+from trials.services.accounts import people
+from trials.services.corpora import managing
 
 ENDINGS = {
     "grant withdrawn": (lambda: Corpus.objects.get(name="private").coordinators.clear(), "no longer granted"),
@@ -28,7 +29,7 @@ def run(coordinator, private, scripted):
 
 
 def set_active(administrator, person, active):
-    accounts.change_access(actor=administrator.user, user=person.user, roles=person.user.roles, active=active)
+    people.change_access(actor=administrator.user, user=person.user, roles=person.user.roles, active=active)
 
 
 @pytest.mark.parametrize("ending", RUN_ENDINGS)
@@ -82,13 +83,13 @@ def test_an_open_preview_gives_no_score_once_the_grant_has_ended(coordinator, pr
 def test_a_former_author_cannot_reveal_a_private_key(author, administrator, sample):
     session = author.start(corpus="alder-sample")
     author.submit(session, WORKED_ANSWER)
-    accounts.change_access(actor=administrator.user, user=author.user, roles=["annotator"], active=True)
+    people.change_access(actor=administrator.user, user=author.user, roles=["annotator"], active=True)
     assert author.post(f"sessions/{session}/reveal/").status_code == 409
 
 
 @pytest.fixture(params=["by this release", "by the first release"])
 def reactivated(request, annotator, administrator):
-    annotator.link = accounts.issue_link(actor=None, user=annotator.user)
+    annotator.link = people.issue_link(actor=None, user=annotator.user)
     if request.param == "by this release":
         set_active(administrator, annotator, False)
     else:
@@ -111,21 +112,21 @@ def test_reactivating_revives_no_link(reactivated):
 
 def test_a_reactivated_person_signs_in_by_a_new_link(reactivated):
     browser = Client()
-    browser.post(accounts.issue_link(actor=None, user=User.objects.get(username="ann")))
+    browser.post(people.issue_link(actor=None, user=User.objects.get(username="ann")))
     assert browser.get("/account/").status_code == 200
 
 
 def test_whoever_came_by_an_invite_does_not_gain_the_readers_new_roles(coordinator, private, administrator):
     browser = Client()
     browser.post(Pilot(coordinator).post("invites/").json()["link"])
-    accounts.change_access(actor=administrator.user, user=Participant.objects.get().user, roles=["author"], active=True)
+    people.change_access(actor=administrator.user, user=Participant.objects.get().user, roles=["author"], active=True)
     assert browser.get("/export/").status_code == 302
 
 
 @pytest.fixture
 def grants_page(author, coordinator, administrator, sample):
     """The address that saves the grants of a corpus whose one coordinator is inactive."""
-    corpora.grant(actor=author.user, corpus=sample, coordinators=[coordinator.user])
+    managing.grant(actor=author.user, corpus=sample, coordinators=[coordinator.user])
     set_active(administrator, coordinator, False)
     return f"/admin/trials/corpus/{sample.pk}/grant/"
 

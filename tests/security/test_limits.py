@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.samples import WORKED_TRIAL, document
 from tests.support.service import COMMAND
-from trials.core.files.archives import open_archive, write_archive
+from trials.core.formats.archives import open_archive, write_archive
 
 pytestmark = pytest.mark.any_database
 

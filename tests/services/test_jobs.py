@@ -6,9 +6,10 @@ from django.utils import timezone
 from tests.support.people import run_jobs
 from tests.support.samples import corpus_of, document
 from trials.core import check_corpus, illustrative_corpus
-from trials.core.arms import ARMS
+from trials.core.memory.built_in import ARMS
 from trials.models import CheckBatch, CheckReport, Corpus, Job, Packet
-from trials.services import checks, corpora, jobs
+from trials.services.corpora import checks, managing
+from trials.services.operations import jobs
 
 
 @pytest.fixture
@@ -92,7 +93,7 @@ def test_findings_from_before_an_edit_are_dropped(unchecked, sample):
 
     def edit_once():
         while edits:
-            corpora.replace_content(actor=None, corpus=sample, content=edits.pop())
+            managing.replace_content(actor=None, corpus=sample, content=edits.pop())
 
     checks.check_batch(CheckBatch.objects.get(report__version__corpus=sample).pk, edit_once)
     assert not CheckReport.objects.filter(result__isnull=False).exists()

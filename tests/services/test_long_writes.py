@@ -10,7 +10,8 @@ from tests.support.samples import corpus_of, private_document
 from tests.support.studies import PROTOCOL, grant_private
 from trials.errors import ConflictError
 from trials.models import Corpus, CorpusVersion, Event, Exposure, History, Job, PublicPart, RunTrial, Slot
-from trials.services import corpora, sealed, staging
+from trials.services.corpora import managing, staging
+from trials.services.keys import sealed
 from trials.services.runs import plans
 from trials.services.studies import schedules
 
@@ -40,21 +41,21 @@ def disk_is_full():
     raise OperationalError("database or disk is full")
 
 
-@pytest.mark.parametrize("step", [(sealed, "insert", 3), (corpora.log, "record", 1)], ids=["midway", "at the end"])
+@pytest.mark.parametrize("step", [(sealed, "insert", 3), (managing.log, "record", 1)], ids=["midway", "at the end"])
 def test_a_failed_import_leaves_nothing(author, monkeypatch, step):
     before = counts()
     on_call(monkeypatch, *step, disk_is_full)
     with pytest.raises(OperationalError):
-        corpora.import_corpus(actor=author.user, content=CONTENT)
+        managing.import_corpus(actor=author.user, content=CONTENT)
     assert counts() == before
 
 
 def test_a_failed_replacement_keeps_the_corpus_and_the_parts_that_it_shares(author, monkeypatch):
-    corpus = corpora.import_corpus(actor=None, content=corpus_of(private_document(2)))
+    corpus = managing.import_corpus(actor=None, content=corpus_of(private_document(2)))
     before = counts()
     on_call(monkeypatch, sealed, "insert", 3, disk_is_full)
     with pytest.raises(OperationalError):
-        corpora.replace_content(actor=author.user, corpus=corpus, content=CONTENT)
+        managing.replace_content(actor=author.user, corpus=corpus, content=CONTENT)
     assert counts() == before
 
 
@@ -73,7 +74,7 @@ def test_what_a_killed_import_left_is_cleared_up(db):
         staging.discard_abandoned()
         assert counts() == before
         with pytest.raises(ConflictError, match="nothing of it was kept"):
-            corpora.publish_new(actor=None, version=version, name="late")
+            managing.publish_new(actor=None, version=version, name="late")
 
 
 def test_starting_a_run_leaves_its_plan_to_a_worker_that_goes_on_after_a_fault(coordinator, scripted, monkeypatch):

@@ -9,7 +9,7 @@ from tests.support.forms import form_values
 from tests.support.people import Person, body_of, run_jobs
 from tests.support.samples import WORKED_ANSWER
 from tests.support.studies import NARROWER_KEY, Pilot, cell_path, correct, right_answer
-from trials.core.files.results import COLUMNS
+from trials.core.reports.study.codebook import COLUMNS
 from trials.models import Cell, CellTotal, Event, Exposure, Job, Mark, MarkTotal, Submission, TrialSession
 
 ODD_ANSWERS = ["决定：保留 🎬 \"quoted\", 'too'\r\nnext line\u2028", "=1+1", " @SUM(A1)", "'tis", "-2;=3", "\x00\ud800"]  # noqa: RUF001
@@ -239,7 +239,7 @@ def test_a_download_over_http_1_0_states_its_length_or_fails_as_a_whole(finished
 
     reply, whole = download(), body_of(finished.get("results.jsonl"))
     assert (body_of(reply), reply["Content-Length"]) == (whole, str(len(whole.encode())))
-    monkeypatch.setattr("trials.core.files.results.as_json_lines", cut_off)
+    monkeypatch.setattr("trials.presentation.downloads.as_json_lines", cut_off)
     finished.coordinator.script.raise_request_exception = False
     assert download().status_code == 503
 

@@ -11,9 +11,9 @@ from tests.support.routes import walk
 from tests.support.samples import WORKED_TRIAL, private_document
 from tests.support.studies import Pilot, grant_private
 from trials.core import ARMS
-from trials.core.arms.ledger import DecisionLedger
+from trials.core.memory.methods.ledger import DecisionLedger
 from trials.models import Cell, Corpus, History, Mark, Submission, TrialSession
-from trials.services import corpora
+from trials.services.corpora import managing
 
 IN_IDS, IN_ARMS, IN_QUESTION, SEED, OTHER = "MARKEDID", "marked_arm", "MARKEDQUESTION", 987654321, "marked-reader"
 MARKERS = (IN_KEYS, IN_RULES, IN_ANSWERS, IN_IDS, IN_ARMS, IN_QUESTION, str(SEED), OTHER)
@@ -135,7 +135,7 @@ def test_practice_on_the_studys_corpus_is_closed_and_earlier_practice_exposes(co
 
 
 def test_a_second_study_on_a_copy_exposes(pilot, author, private):
-    corpora.copy_corpus(actor=author.user, corpus=private, name="copy").coordinators.add(pilot.coordinator.user)
+    managing.copy_corpus(actor=author.user, corpus=private, name="copy").coordinators.add(pilot.coordinator.user)
     second, reader = Pilot(pilot.coordinator, slug="second", corpus="copy", seed=8), pilot.seat("ann")
     seen = second.next(second.seat(reader)).json()["id"]
     assert exposed_pairs(pilot, reader) == {TrialSession.objects.get(pk=seen).history.pair}
@@ -165,7 +165,7 @@ def test_an_author_who_looks_is_marked_exposed(pilot, author, address, exposed):
 
 
 def test_practice_on_a_copy_exposes(pilot, author, private):
-    corpora.copy_corpus(actor=author.user, corpus=private, name="copy")
+    managing.copy_corpus(actor=author.user, corpus=private, name="copy")
     pilot.seat(author).start(corpus="copy", history="fam2-cc-2")
     assert exposed_pairs(pilot, author) == {"fam2-cc"}
 

@@ -14,10 +14,10 @@ from tests.support.studies import PROTOCOL
 pytestmark = pytest.mark.slow
 
 MAKE_READERS = """
-from trials.services import accounts
+from trials.services.accounts import people
 for number in range(32):
-    user = accounts.create_user(actor=None, username=f"r{number}", roles=["annotator"])
-    print(accounts.issue_token(actor=None, user=user))
+    user = people.create_user(actor=None, username=f"r{number}", roles=["annotator"])
+    print(people.issue_token(actor=None, user=user))
 """
 # Between the export's first query and the one for its rows, another connection erases every answer.
 WITHDRAW_DURING_AN_EXPORT = """

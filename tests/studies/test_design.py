@@ -7,10 +7,11 @@ from tests.support.forms import form_values
 from tests.support.people import Person, run_jobs
 from tests.support.samples import corpus_of, private_document
 from tests.support.studies import PROTOCOL, Pilot, grant_private, right_answer
-from trials.core import jsontext, lock
-from trials.core.files.schemas import json_schema
+from trials.core.formats import jsontext
+from trials.core.studies import manifest
+from trials.management.schemas import json_schema
 from trials.models import Cell, Corpus, Exposure, History, Mark, Slot, Study
-from trials.services import corpora, editing
+from trials.services.corpora import editing, managing
 
 TOML = """
 slug = "pilot"  # A comment.
@@ -88,7 +89,7 @@ def test_the_lock_waits_for_a_worker_and_then_nothing_changes(coordinator, autho
     study = reply.json()
     assert (reply.status_code, put(PROTOCOL).status_code) == (200, 409)
     assert (Cell.objects.filter(history__version__number=1).count(), Slot.objects.count()) == (24, 48)
-    assert study["lock_hash"] == lock.lock_hash(study["manifest"])
+    assert study["lock_hash"] == manifest.lock_hash(study["manifest"])
     assert study["manifest"]["protocol"] == jsontext.digest(Study.objects.get().protocol)
 
 
@@ -133,7 +134,7 @@ def test_an_unscorable_history_is_in_no_seat_even_before_a_worker_flags_it(coord
 
 def test_a_lock_needs_the_grant_and_a_corpus_in_use(coordinator, author, private):
     coordinator.post("studies/", PROTOCOL)
-    corpora.set_retired(actor=author.user, corpus=private, retired=True)
+    managing.set_retired(actor=author.user, corpus=private, retired=True)
     assert "retired" in coordinator.post("studies/pilot/lock/").json()["detail"]
     Corpus.objects.update(retired_at=None)
     private.coordinators.clear()

@@ -9,8 +9,8 @@ from tests.support.programs import typesetting_faults
 from tests.support.runs import REVISION, Running, register
 from tests.support.samples import WORKED_ANSWER, private_document
 from tests.support.studies import PROTOCOL, Pilot, grant_private, right_answer
-from trials.doors.report import charts
 from trials.models import TrialSession
+from trials.presentation.report_files import charts
 
 ARMS = ["decision_ledger", "no_memory"]
 GATES = [

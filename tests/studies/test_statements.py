@@ -8,8 +8,8 @@ from tests.support.people import run_jobs
 from tests.support.runs import REVISION, register
 from tests.support.samples import private_document
 from tests.support.studies import NARROWER_KEY, Pilot, cell_path, correct, grant_private, right_answer
-from trials.core.report.tables import spread
-from trials.core.tables import Points
+from trials.core.formats.tables import Points
+from trials.core.reports.study.tables import spread
 from trials.models import Problem, Run
 
 

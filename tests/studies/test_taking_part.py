@@ -13,7 +13,7 @@ from tests.support.people import Person, run_jobs
 from tests.support.samples import WORKED_ANSWER, WORKED_TRIAL
 from tests.support.studies import Pilot, right_answer
 from trials.models import Draft, Mark, Participant, Problem, SignInLink, Submission, TrialSession
-from trials.services import accounts
+from trials.services.accounts import people
 
 
 def wrong(session_id):
@@ -177,7 +177,7 @@ def test_an_invite_never_opens_an_account_that_is_more_than_a_readers(pilot, adm
     private.coordinators.add(rival.user)
     assert Pilot(rival, slug="other").post("readers/", {"username": invite["username"]}).status_code == 409
     promoted = Participant.objects.get(pseudonym="R02").user
-    accounts.change_access(actor=administrator.user, user=promoted, roles=["author"], active=True)
+    people.change_access(actor=administrator.user, user=promoted, roles=["author"], active=True)
     assert Client().post(invite["link"]).status_code == 404
     assert pilot.form("readers/R02/", {"do": "reissue"}).status_code == 409
 

@@ -10,13 +10,13 @@ from tests.support.service import wait_for
 
 _SEAT_READERS = """
 from trials.models import Study
-from trials.services import accounts
+from trials.services.accounts import people
 from trials.services.studies import seating
 study = Study.objects.get(slug="{slug}")
 for number in range({count}):
-    user = accounts.create_user(actor=None, username=f"{slug}-{{number}}", roles=["annotator"])
+    user = people.create_user(actor=None, username=f"{slug}-{{number}}", roles=["annotator"])
     seating.seat_reader(actor=study.owner, study=study, user=user)
-    print(accounts.issue_token(actor=None, user=user))
+    print(people.issue_token(actor=None, user=user))
 """
 
 

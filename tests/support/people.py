@@ -6,14 +6,15 @@ from django.test import Client
 
 from tests.support.samples import WORKED_TRIAL
 from trials.models import Job
-from trials.services import accounts, jobs
+from trials.services.accounts import people
+from trials.services.operations import jobs
 from trials.tasks import HANDLERS
 
 
 class Person:
     def __init__(self, name, *roles):
-        self.user = accounts.create_user(actor=None, username=name, roles=roles)
-        self.token = accounts.issue_token(actor=None, user=self.user)
+        self.user = people.create_user(actor=None, username=name, roles=roles)
+        self.token = people.issue_token(actor=None, user=self.user)
         self.browser = Client()
         self.browser.force_login(self.user, backend="django.contrib.auth.backends.ModelBackend")
         self.script = Client(enforce_csrf_checks=True, headers={"Authorization": f"Bearer {self.token}"})

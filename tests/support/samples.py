@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from trials.core import worked_example
-from trials.core.files.corpus import parse_corpus
+from trials.core.tasks.revision import worked_example
+from trials.core.tasks.revision.files.corpus import parse_corpus
 
 DATA = Path(__file__).parents[1] / "data"
 CORPUS_PATH = DATA / "alder.corpus.json"

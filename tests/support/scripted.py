@@ -6,7 +6,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
-from trials.core.files.suites import builtin_suite
+from trials.core.tasks.recall.suite_files import builtin_suite
 
 EXPECTED = {case.question: case.expected for case in builtin_suite().cases if case.expected}
 

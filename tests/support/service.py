@@ -24,7 +24,7 @@ COMMAND = [sys.executable, str(Path(__file__).parents[2] / "manage.py")]
 _SET_UP_AND_CHECK = """
 from trials.management.base import use_database
 from trials.models import Job
-from trials.services import jobs
+from trials.services.operations import jobs
 from trials.tasks import HANDLERS
 use_database()
 while job := Job.objects.filter(status="queued").first():

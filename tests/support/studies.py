@@ -5,9 +5,10 @@ import json
 from tests.support.forms import form_values
 from tests.support.people import Person, body_of, run_jobs
 from tests.support.samples import corpus_of, private_document
-from trials.core.oracle import oracle_answer
+from trials.core.tasks.revision.readers.oracle import oracle_answer
 from trials.models import Cell, Job, TrialSession
-from trials.services import checks, corpora, sealed
+from trials.services.corpora import checks, managing
+from trials.services.keys import sealed
 
 ARMS = ["decision_ledger", "nn_projected"]
 PROTOCOL = {"slug": "pilot", "corpus": "private", "arms": ARMS, "seed": 7}
@@ -22,7 +23,7 @@ NARROWER_KEY = {
 
 def grant_private(coordinator, content=None):
     """Its checks are not run. They are slow, and no study or run waits for them."""
-    corpus = corpora.import_corpus(actor=None, content=corpus_of(content or private_document()))
+    corpus = managing.import_corpus(actor=None, content=corpus_of(content or private_document()))
     corpus.coordinators.add(coordinator.user)
     Job.objects.filter(kind=checks.CHECK_BATCH).delete()
     return corpus

@@ -6,7 +6,7 @@ from django.test import Client
 from django.utils import timezone
 
 from trials.models import ApiToken, SignInLink, User
-from trials.services import accounts
+from trials.services.accounts import people
 
 PASSWORD = "a long and odd phrase"
 NEW_PASSWORD = {"new_password1": PASSWORD, "new_password2": PASSWORD}
@@ -17,7 +17,7 @@ def signed_in(client):
 
 
 def test_a_link_survives_a_preview_and_works_once(annotator, client):
-    link = accounts.issue_link(actor=None, user=annotator.user)
+    link = people.issue_link(actor=None, user=annotator.user)
     assert link.split("/")[-2] not in str(SignInLink.objects.values())
     assert (client.get(link).status_code, signed_in(client)) == (200, False)
     assert (client.post(link).status_code, signed_in(client)) == (302, True)
@@ -25,7 +25,7 @@ def test_a_link_survives_a_preview_and_works_once(annotator, client):
 
 
 def test_a_replaced_or_expired_link_is_dead(annotator, client):
-    old, new = (accounts.issue_link(actor=None, user=annotator.user) for _ in range(2))
+    old, new = (people.issue_link(actor=None, user=annotator.user) for _ in range(2))
     assert client.post(old).status_code == 404
     SignInLink.objects.update(expires_at=timezone.now() - timedelta(seconds=1))
     assert "Ask for a new one" in client.post(new).text
@@ -33,16 +33,16 @@ def test_a_replaced_or_expired_link_is_dead(annotator, client):
 
 
 def test_the_first_link_creates_one_admin(db, client):
-    link, spare = accounts.issue_first_admin_link(), accounts.issue_first_admin_link()
+    link, spare = people.issue_first_admin_link(), people.issue_first_admin_link()
     assert "too short" in client.post(link, {"username": "boss", "password1": "x", "password2": "x"}).text
     client.post(link, {"username": "boss", "password1": PASSWORD, "password2": PASSWORD})
     assert (User.objects.get().roles, signed_in(client)) == ({"admin"}, True)
-    assert (Client().get(spare).status_code, accounts.issue_first_admin_link()) == (404, None)
+    assert (Client().get(spare).status_code, people.issue_first_admin_link()) == (404, None)
 
 
 def test_the_first_link_dies_once_a_command_has_made_an_admin(db, client):
-    link = accounts.issue_first_admin_link()
-    accounts.create_user(actor=None, username="boss", roles=["admin"])
+    link = people.issue_first_admin_link()
+    people.create_user(actor=None, username="boss", roles=["admin"])
     assert client.get(link).status_code == 404
 
 
@@ -50,12 +50,12 @@ def test_a_password_is_set_and_then_needs_the_old_one_unless_by_link(annotator, 
     assert annotator.browser.post("/account/password/", NEW_PASSWORD).status_code == 302
     client.post("/sign-in/", {"username": "ann", "password": PASSWORD})
     assert "This field is required" in client.post("/account/password/", NEW_PASSWORD).text
-    client.post(accounts.issue_link(actor=None, user=annotator.user))
+    client.post(people.issue_link(actor=None, user=annotator.user))
     assert client.post("/account/password/", NEW_PASSWORD).status_code == 302
 
 
 def test_wrong_passwords_are_throttled(annotator, client):
-    accounts.set_password(user=annotator.user, password=PASSWORD)
+    people.set_password(user=annotator.user, password=PASSWORD)
     statuses = [client.post("/sign-in/", {"username": "ann", "password": "guess"}).status_code for _ in range(8)]
     assert statuses == [200] * 7 + [429]
     assert client.post("/sign-in/", {"username": "ann", "password": PASSWORD}).status_code == 429

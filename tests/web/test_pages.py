@@ -6,7 +6,7 @@ import pytest
 from tests.support.people import body_of, run_jobs
 from tests.support.samples import WORKED_ANSWER
 from trials.models import Draft, Exposure, History, TrialSession
-from trials.services import editing
+from trials.services.corpora import editing
 
 
 def save_draft(person, session, text, revision):

@@ -9,7 +9,8 @@ from django.utils import timezone
 from tests.support.forms import form_values
 from tests.support.samples import WORKED_TRIAL
 from trials.models import ApiToken, StoredReply, TrialSession
-from trials.services import accounts, repeats
+from trials.services.accounts import people
+from trials.services.transactions import repeats
 
 
 def token_form(browser):
@@ -58,13 +59,13 @@ def test_a_browser_that_has_signed_out_does_not_get_the_reply(annotator, sent):
 
 
 def test_a_deactivated_person_does_not_get_the_reply(annotator, administrator, sent):
-    accounts.change_access(actor=administrator.user, user=annotator.user, roles=["annotator"], active=False)
+    people.change_access(actor=administrator.user, user=annotator.user, roles=["annotator"], active=False)
     assert make_token(annotator.browser, sent[0]).status_code == 302
 
 
 @pytest.mark.parametrize("first_reply_arrived", [True, False])
 def test_a_one_time_link_sent_twice_signs_in(annotator, first_reply_arrived):
-    link, browser = accounts.issue_link(actor=None, user=annotator.user), Client(enforce_csrf_checks=True)
+    link, browser = people.issue_link(actor=None, user=annotator.user), Client(enforce_csrf_checks=True)
     form = form_values(browser.get(link))
     cookie = browser.cookies["csrftoken"].value
     browser.post(link, form)

@@ -12,9 +12,9 @@ from tests.support.people import Person
 from tests.support.runs import Running, register
 from tests.support.samples import WORKED_ANSWER, document
 from tests.support.studies import PROTOCOL, Pilot
-from trials.doors.refusals import in_plain_words
 from trials.models import Endpoint, Exposure, Study, TrialSession
-from trials.services import accounts
+from trials.presentation.refusals import in_plain_words
+from trials.services.accounts import people
 
 AS_A_BROWSER = {"Accept": "text/html"}
 
@@ -168,7 +168,7 @@ def test_a_name_in_another_case_is_taken(administrator, stored, typed):
 
 @SPELLINGS
 def test_a_name_in_another_case_signs_in(db, stored, typed):
-    accounts.set_password(user=Person(stored, "annotator").user, password="a long phrase")
+    people.set_password(user=Person(stored, "annotator").user, password="a long phrase")
     assert Client().post("/sign-in/", {"username": typed, "password": "a long phrase"}).status_code == 302
 
 

@@ -2,7 +2,8 @@
 
 from tests.support.forms import form_values
 from trials.models import Endpoint, User
-from trials.services import accounts, checks, corpora
+from trials.services.accounts import people
+from trials.services.corpora import checks, managing
 from trials.services.runs import catalogue
 
 REFUSED = "has been changed since you opened it"
@@ -11,16 +12,16 @@ REFUSED = "has been changed since you opened it"
 def test_a_stale_form_does_not_reactivate_a_person(administrator, annotator):
     page = f"/admin/trials/user/{annotator.user.pk}/change/"
     stale = form_values(administrator.browser.get(page))
-    accounts.change_access(actor=administrator.user, user=annotator.user, roles=["annotator"], active=False)
+    people.change_access(actor=administrator.user, user=annotator.user, roles=["annotator"], active=False)
     assert REFUSED in administrator.browser.post(page, stale).text
     assert not User.objects.get(username="ann").is_active
 
 
 def test_a_stale_form_does_not_give_back_a_withdrawn_grant(author, coordinator, sample):
-    corpora.grant(actor=author.user, corpus=sample, coordinators=[coordinator.user])
+    managing.grant(actor=author.user, corpus=sample, coordinators=[coordinator.user])
     page = f"/admin/trials/corpus/{sample.pk}/"
     stale = author.browser.get(f"{page}change/").context["grant_form"].initial["opened_hash"]
-    corpora.grant(actor=author.user, corpus=sample, coordinators=[])
+    managing.grant(actor=author.user, corpus=sample, coordinators=[])
     reply = author.browser.post(f"{page}grant/", {"opened_hash": stale, "coordinators": coordinator.user.pk})
     assert REFUSED in reply.text
     assert not sample.coordinators.exists()

@@ -11,14 +11,14 @@ from django.views.decorators.http import require_POST
 
 from trials.admin.base import ReadOnlyAdmin, person
 from trials.admin.corpus_forms import CopyForm, FileForm, GenerateForm, GrantForm, PacketsForm, RerunForm, UploadForm
-from trials.core.files.corpus import check_file_size
-from trials.doors.downloads import corpus_download
-from trials.doors.refusals import refusals_shown_on
-from trials.doors.requests import posted, wants_fragment
+from trials.core.tasks.revision.files.corpus import check_file_size
 from trials.models import Corpus, CorpusVersion, Generation
+from trials.presentation.downloads import corpus_download
+from trials.presentation.refusals import refusals_shown_on
+from trials.presentation.requests import posted, wants_fragment
 from trials.queries import checks as check_queries
 from trials.queries.jobs import unfinished
-from trials.services import checks, corpora, generation, uploads
+from trials.services.corpora import checks, generation, managing, uploads
 
 
 class CorpusAdmin(ReadOnlyAdmin[Corpus]):
@@ -59,7 +59,7 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
         if form.is_valid():
             with refusals_shown_on(form):
                 name = form.cleaned_data["name"]
-                corpus = corpora.import_corpus(actor=person(request), content=form.content(), name=name)
+                corpus = managing.import_corpus(actor=person(request), content=form.content(), name=name)
                 return self._done(request, corpus, f"Stored {corpus}, with {corpus.current.history_count} histories.")
         return self.page(request, "upload", "Upload a corpus", form=form)
 
@@ -104,7 +104,7 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
         corpus, form = self.row(request, object_id), CopyForm(request.POST)
         if form.is_valid():
             with refusals_shown_on(form):
-                copy = corpora.copy_corpus(actor=person(request), corpus=corpus, name=form.cleaned_data["name"])
+                copy = managing.copy_corpus(actor=person(request), corpus=corpus, name=form.cleaned_data["name"])
                 return self._done(request, copy, f"This is the new copy of {corpus}.")
         return self._overview(request, corpus, copy_form=form)
 
@@ -113,20 +113,20 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
         form = GrantForm(corpus, request.POST)
         if form.is_valid():
             with refusals_shown_on(form):
-                corpora.grant(actor=person(request), corpus=corpus, **form.cleaned_data)
+                managing.grant(actor=person(request), corpus=corpus, **form.cleaned_data)
                 return self._done(request, corpus, "The grants are saved.")
         return self._overview(request, corpus, grant_form=form)
 
     def retire(self, request: HttpRequest, object_id: str) -> HttpResponse:
         corpus, retired = self.row(request, object_id), "restore" not in request.POST
-        corpora.set_retired(actor=person(request), corpus=corpus, retired=retired)
+        managing.set_retired(actor=person(request), corpus=corpus, retired=retired)
         return self._done(request, corpus, f"{corpus} is {'retired' if retired else 'in use again'}.")
 
     def replace(self, request: HttpRequest, object_id: str) -> HttpResponse:
         corpus, form = self.row(request, object_id), FileForm(request.POST, request.FILES)
         if form.is_valid():
             with refusals_shown_on(form):
-                version = corpora.replace_content(actor=person(request), corpus=corpus, content=form.content())
+                version = managing.replace_content(actor=person(request), corpus=corpus, content=form.content())
                 return self._done(request, corpus, f"The file's histories are now {version}.")
         return self._overview(request, corpus, replace_form=form)
 

@@ -1,12 +1,12 @@
 from django import forms
 from django.http import QueryDict
 
-from trials.core import corpus as core
-from trials.core.arms import ARMS
-from trials.core.files.corpus import check_file_size, parse_corpus
-from trials.core.generator import evaluation
-from trials.doors.forms import EditForm
+from trials.core.memory.built_in import ARMS
+from trials.core.tasks.revision import corpus as core
+from trials.core.tasks.revision.files.corpus import check_file_size, parse_corpus
+from trials.core.tasks.revision.generator import evaluation
 from trials.models import Corpus, User
+from trials.presentation.forms import EditForm
 from trials.queries import accounts, arms
 
 

@@ -7,17 +7,18 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 
 from trials.admin.base import ReadOnlyAdmin, person
-from trials.core import corpus as core
-from trials.core.claims import AUTHORED
-from trials.core.preflight import scope_slips
-from trials.core.scorability import why_unscorable
-from trials.doors.editor.forms import DestinationForm
-from trials.doors.editor.history import HistoryEditor
-from trials.doors.refusals import refusals_shown_on
-from trials.doors.requests import posted
+from trials.core.tasks.revision import corpus as core
+from trials.core.tasks.revision.checks.preflight import scope_slips
+from trials.core.tasks.revision.claims import AUTHORED
+from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.models import Exposure, History
+from trials.presentation.editor.forms import DestinationForm
+from trials.presentation.editor.history import HistoryEditor
+from trials.presentation.refusals import refusals_shown_on
+from trials.presentation.requests import posted
 from trials.queries import studies
-from trials.services import bench, corpora, editing, exposures, keys
+from trials.services.corpora import editing, managing
+from trials.services.keys import bench, exposures, showing
 
 
 class VersionFilter(admin.SimpleListFilter):
@@ -116,13 +117,13 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
         return self.page(request, "packets", f"Packets of {row}", row=row, view=view)
 
     def _open(self, request: HttpRequest, row: History) -> core.History:
-        return keys.open_history(author=person(request), row=row, road=Exposure.Road.ADMIN)
+        return showing.open_history(author=person(request), row=row, road=Exposure.Road.ADMIN)
 
     def _add(self, request: HttpRequest, history: core.History, corpus: Any, new_corpus: str) -> History:
         if not new_corpus:
             return editing.add_history(actor=person(request), corpus=corpus, history=history)
         content = core.Corpus(new_corpus, AUTHORED, (history,))
-        return corpora.import_corpus(actor=person(request), content=content).current.histories.get()
+        return managing.import_corpus(actor=person(request), content=content).current.histories.get()
 
     def _saved(self, request: HttpRequest, row: History) -> HttpResponse:
         messages.success(request, f"Saved {row} in {row.version}.")

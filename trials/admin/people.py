@@ -10,11 +10,11 @@ from django.views.decorators.http import require_POST
 
 from trials import access
 from trials.admin.base import ReadOnlyAdmin, person
-from trials.doors.forms import EditForm
-from trials.doors.refusals import refusals_shown_on
-from trials.doors.requests import posted
 from trials.models import ApiToken, Participant, Role, User
-from trials.services import accounts
+from trials.presentation.forms import EditForm
+from trials.presentation.refusals import refusals_shown_on
+from trials.presentation.requests import posted
+from trials.services.accounts import people
 
 
 def _roles_field(help_text: str = "") -> forms.MultipleChoiceField:
@@ -62,7 +62,7 @@ class PersonAdmin(ReadOnlyAdmin[User]):
         form = NewPersonForm(posted(request))
         if form.is_valid():
             with refusals_shown_on(form):
-                return self._show_link(request, accounts.create_user(actor=person(request), **form.cleaned_data))
+                return self._show_link(request, people.create_user(actor=person(request), **form.cleaned_data))
         return self.page(request, "person", "Add a person", form=form)
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
@@ -71,7 +71,7 @@ class PersonAdmin(ReadOnlyAdmin[User]):
         form = AccessForm(posted(request), initial=stored)
         if form.is_valid():
             with refusals_shown_on(form):
-                accounts.change_access(actor=person(request), user=user, **form.cleaned_data)
+                people.change_access(actor=person(request), user=user, **form.cleaned_data)
                 messages.success(request, f"Saved {user}.")
                 return redirect("admin:trials_user_changelist")
         return self.page(request, "person", user.username, form=form, subject=user)
@@ -80,7 +80,7 @@ class PersonAdmin(ReadOnlyAdmin[User]):
         return self._show_link(request, self.row(request, object_id))
 
     def _show_link(self, request: HttpRequest, user: User) -> HttpResponse:
-        link = accounts.issue_link(actor=person(request), user=user)
+        link = people.issue_link(actor=person(request), user=user)
         return self.page(request, "link", f"Sign-in link for {user}", link=link)
 
 
@@ -94,5 +94,5 @@ class TokenAdmin(ReadOnlyAdmin[ApiToken]):
     @admin.action(description="Revoke the selected tokens")
     def revoke(self, request: HttpRequest, tokens: QuerySet[ApiToken]) -> None:
         for token in tokens:
-            accounts.revoke_token(actor=person(request), token=token)
+            people.revoke_token(actor=person(request), token=token)
         messages.success(request, "The selected tokens are revoked.")

@@ -7,10 +7,10 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
 from trials.admin.base import ReadOnlyAdmin, person
-from trials.core.arms import describe
+from trials.core.memory.built_in import describe
 from trials.models import Event, Exposure, Job, Role, Submission
 from trials.queries import studies
-from trials.services import keys
+from trials.services.keys import showing
 
 
 class SubmissionAdmin(ReadOnlyAdmin[Submission]):
@@ -54,7 +54,7 @@ class SubmissionAdmin(ReadOnlyAdmin[Submission]):
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         submission = self.row(request, object_id)
         # An answer beside its score gives the key away.
-        keys.open_history(author=person(request), row=submission.session.history, road=Exposure.Road.ADMIN)
+        showing.open_history(author=person(request), row=submission.session.history, road=Exposure.Road.ADMIN)
         return self.page(request, "submission", f"Submission by {self.reader(submission)}", submission=submission)
 
 

@@ -12,16 +12,16 @@ from django.utils.text import capfirst
 
 from trials import access
 from trials.admin.base import ReadOnlyAdmin, person
-from trials.core import jsontext
 from trials.core.errors import InputError, Notify
-from trials.core.files import suites
+from trials.core.formats import jsontext
 from trials.core.runs.protocol import address_faults, check_encoding
-from trials.core.runs.suite import Suite, checked
-from trials.doors.downloads import attachment
-from trials.doors.forms import EditForm
-from trials.doors.refusals import refusals_shown_on
-from trials.doors.requests import posted
+from trials.core.tasks.recall import suite_files
+from trials.core.tasks.recall.suite import Suite, checked
 from trials.models import Endpoint, RecallSuite, Role
+from trials.presentation.downloads import attachment
+from trials.presentation.forms import EditForm
+from trials.presentation.refusals import refusals_shown_on
+from trials.presentation.requests import posted
 from trials.queries import runs
 from trials.services.runs import catalogue
 
@@ -109,13 +109,15 @@ class SuiteForm(forms.Form):
         file, source = self.cleaned_data["file"], self.cleaned_data["source"]
         encoding = self.cleaned_data["encoding"] or None
         check_encoding(encoding)
-        suites.check_size(file.size + (source.size if source else 0))
-        if not file.name.lower().endswith(suites.TABLE_SUFFIXES):
-            suite = suites.parse_suite(file.read(), encoding, notify)
+        suite_files.check_size(file.size + (source.size if source else 0))
+        if not file.name.lower().endswith(suite_files.TABLE_SUFFIXES):
+            suite = suite_files.parse_suite(file.read(), encoding, notify)
         elif source is None:
             raise InputError("A table of cases needs its source text too.")
         else:
-            suite = suites.parse_table(suites.name_from(file.name), file.read(), source.read(), encoding, notify)
+            suite = suite_files.parse_table(
+                suite_files.name_from(file.name), file.read(), source.read(), encoding, notify
+            )
         return checked(msgspec.structs.replace(suite, name=self.cleaned_data["name"] or suite.name))
 
 

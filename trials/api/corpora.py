@@ -11,13 +11,13 @@ from trials.api import replies
 from trials.api.base import Endpoint
 from trials.api.schema import PAGE, route
 from trials.core.errors import InputError
-from trials.core.files.corpus import CorpusFile, check_file_size, parse_corpus
-from trials.doors.downloads import corpus_download
+from trials.core.tasks.revision.files.corpus import CorpusFile, check_file_size, parse_corpus
 from trials.errors import ConflictError
 from trials.models import Role
+from trials.presentation.downloads import corpus_download
 from trials.queries import checks
 from trials.queries import corpora as queries
-from trials.services import corpora
+from trials.services.corpora import managing
 
 
 class Corpora(Endpoint):
@@ -33,7 +33,7 @@ class Corpora(Endpoint):
         """Store a corpus file, sent as the body or as a form's one file. Authors only."""
         if not access.has_role(self.person, Role.AUTHOR):
             raise PermissionDenied("Importing a corpus takes the author role. Ask an admin for it.")
-        corpus = corpora.import_corpus(actor=self.person, content=parse_corpus(_file_in(request)))
+        corpus = managing.import_corpus(actor=self.person, content=parse_corpus(_file_in(request)))
         return Response(replies.corpus_summary(corpus.current), status=201)
 
 

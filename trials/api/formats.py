@@ -8,9 +8,9 @@ from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.parsers import BaseParser
 from rest_framework.renderers import BaseRenderer
 
-from trials.core import jsontext
-from trials.core.answer import MAX_ANSWER_BYTES
 from trials.core.errors import InputError, TooLargeError
+from trials.core.formats import jsontext
+from trials.core.tasks.revision.answer import MAX_ANSWER_BYTES
 
 # Escaping can make an answer six times as long on the wire.
 MAX_BODY_BYTES = 8 * MAX_ANSWER_BYTES

@@ -13,7 +13,8 @@ from trials.api.schema import PAGE, route
 from trials.api.studies import StudyEndpoint
 from trials.models import Participant, Study
 from trials.queries import progress, studies
-from trials.services.studies import seating, taking_part, turns
+from trials.services.answering import study_trials
+from trials.services.studies import seating, taking_part
 
 
 class NewInviteSerializer(serializers.Serializer[Any]):
@@ -83,7 +84,7 @@ class NextTrial(ReaderEndpoint):
     @route("next_trial", {200: Session, 204: None}, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
         """Your open trial, which is the same however often you ask. 204 when you are done."""
-        trial = turns.next_trial(reader=self.person, slug=slug)
+        trial = study_trials.next_trial(reader=self.person, slug=slug)
         return Response(session(trial)) if trial else Response(status=204)
 
 

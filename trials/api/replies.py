@@ -7,9 +7,9 @@ from uuid import UUID
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
-from trials.core.history import Decision, MessageType
-from trials.core.key import DecisionKey
-from trials.core.score import Score
+from trials.core.memory.history import Decision, MessageType
+from trials.core.tasks.revision.key import DecisionKey
+from trials.core.tasks.revision.scoring.score import Score
 from trials.models import CorpusVersion, Submission, TrialSession
 
 T = TypeVar("T")

@@ -12,12 +12,12 @@ from trials import access
 from trials.api.base import Endpoint
 from trials.api.replies import Page
 from trials.api.schema import PAGE, route
-from trials.core.files.protocols import MAX_PROTOCOL_BYTES, read_document
+from trials.core.formats.protocol_files import MAX_PROTOCOL_BYTES, read_document
 from trials.core.runs.protocol import RunProtocol
-from trials.doors.downloads import run_download
 from trials.models import Role, Run
+from trials.presentation.downloads import run_download
 from trials.queries import runs
-from trials.services.runs import driving
+from trials.services.runs import hosting
 
 
 class RunProgress(Struct):
@@ -69,7 +69,7 @@ class Runs(Endpoint):
         """Freeze a protocol, as JSON or TOML, and have workers run it. Each service is `{"endpoint": NAME}`."""
         if not access.has_role(self.person, Role.COORDINATOR):
             raise PermissionDenied("Starting a run takes the coordinator role. Ask an admin for it.")
-        run = driving.start(actor=self.person, document=read_document(self.raw_body(MAX_PROTOCOL_BYTES)))
+        run = hosting.start(actor=self.person, document=read_document(self.raw_body(MAX_PROTOCOL_BYTES)))
         return Response(_summary(run), status=202)
 
 
@@ -84,14 +84,14 @@ class Cancel(Endpoint):
     @route("cancel_run", {200: RunSummary}, refusals=(409,))
     def post(self, request: Request, id: UUID) -> Response:
         """Stop after the trials that are under way. The run can be resumed."""
-        return Response(_summary(driving.cancel(actor=self.person, run=runs.run(self.person, id))))
+        return Response(_summary(hosting.cancel(actor=self.person, run=runs.run(self.person, id))))
 
 
 class Resume(Endpoint):
     @route("resume_run", {202: RunSummary}, refusals=(409,))
     def post(self, request: Request, id: UUID) -> Response:
         """Go on with a paused or cancelled run, unless an endpoint or a prompt has changed."""
-        return Response(_summary(driving.resume(actor=self.person, run=runs.run(self.person, id))), status=202)
+        return Response(_summary(hosting.resume(actor=self.person, run=runs.run(self.person, id))), status=202)
 
 
 class Results(Endpoint):

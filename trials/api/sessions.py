@@ -9,12 +9,13 @@ from rest_framework.response import Response
 from trials.api import replies
 from trials.api.base import Endpoint
 from trials.api.schema import PAGE, route
-from trials.core import jsontext
-from trials.core.answer import answer_text
 from trials.core.errors import InputError
-from trials.core.instructions import INSTRUCTIONS_VERSION, instructions_text
+from trials.core.formats import jsontext
+from trials.core.tasks.revision.answer import answer_text
+from trials.core.tasks.revision.instructions import INSTRUCTIONS_VERSION, instructions_text
 from trials.queries import sessions
-from trials.services import answers, keys, practice
+from trials.services.answering import answers, practice
+from trials.services.keys import showing
 from trials.services.studies import taking_part
 
 
@@ -95,7 +96,7 @@ class Reveal(Endpoint):
     @route("reveal_key", {200: replies.Revealed}, refusals=(409,))
     def post(self, request: Request, id: UUID) -> Response:
         """Reveal the key, once this trial session has a scored submission."""
-        revealed = keys.reveal(reader=self.person, session=sessions.own_session(self.person, id))
+        revealed = showing.reveal(reader=self.person, session=sessions.own_session(self.person, id))
         return Response(replies.Revealed(**revealed._asdict()))
 
 

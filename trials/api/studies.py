@@ -16,15 +16,15 @@ from trials.api import study_replies as replies
 from trials.api.base import Endpoint
 from trials.api.replies import Page, Pending
 from trials.api.schema import PAGE, route
-from trials.core.files.protocols import MAX_PROTOCOL_BYTES, read_document, study_protocol
-from trials.core.planner import ASSUMED_GAIN, Plan
-from trials.core.protocol import StudyProtocol
-from trials.doors.downloads import bundle_download, codebook_download, results_download
-from trials.doors.requests import valid_or_refused
+from trials.core.formats.protocol_files import MAX_PROTOCOL_BYTES, read_document
+from trials.core.studies.planner import ASSUMED_GAIN, Plan
+from trials.core.studies.protocol import StudyProtocol, study_protocol
 from trials.errors import ConflictError
 from trials.models import Role, Study
+from trials.presentation.downloads import bundle_download, codebook_download, results_download
+from trials.presentation.requests import valid_or_refused
 from trials.queries import planning, studies
-from trials.services.studies import conduct, design, locking, reports
+from trials.services.studies import amending, design, locking, reports
 
 _VERSION = OpenApiParameter("score_version", int, description="1 is the scores as locked. The default is the latest.")
 _GAIN = OpenApiParameter("gain", float, description="The true gain that power assumes, from 0 to 1. Default: 0.1.")
@@ -106,7 +106,7 @@ class Close(StudyEndpoint):
     @route("close_study", {200: replies.StudySummary}, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
         """End the study. Open trials become unanswered ones."""
-        return Response(replies.study_summary(conduct.close(actor=self.person, study=self.study)))
+        return Response(replies.study_summary(amending.close(actor=self.person, study=self.study)))
 
 
 class Amendments(StudyEndpoint):
@@ -118,7 +118,7 @@ class Amendments(StudyEndpoint):
     @route("amend_study", {201: replies.AmendmentEntry}, body=NewAmendmentSerializer, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
         """Append a note, exclude a history, or unblind early."""
-        added = conduct.add_amendment(actor=self.person, study=self.study, **self.valid(NewAmendmentSerializer))
+        added = amending.add_amendment(actor=self.person, study=self.study, **self.valid(NewAmendmentSerializer))
         return Response(replies.amendment_entry(added), status=201)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType
 
-from trials.core.protocol import StudyProtocol
+from trials.core.studies.protocol import StudyProtocol
 from trials.models import Amendment, Participant, Study
 from trials.queries import progress
 

@@ -1,15 +1,16 @@
 """The decision revision task as pure functions on frozen values. The names in `__all__` are public."""
 
-from trials.core.arms import ARMS, Arm, build_packet, fill
-from trials.core.checks import check_corpus
-from trials.core.corpus import Corpus, History
 from trials.core.errors import InputError
-from trials.core.files.builtin import illustrative_corpus
-from trials.core.files.corpus import load_corpus
-from trials.core.instructions import instructions_text
-from trials.core.packet import Packet, packet_of
-from trials.core.score import Score
-from trials.core.scoring import score_answer
+from trials.core.memory.arm import Arm, fill
+from trials.core.memory.built_in import ARMS, build_packet
+from trials.core.memory.packet import Packet, packet_of
+from trials.core.tasks.revision.checks.tally import check_corpus
+from trials.core.tasks.revision.corpus import Corpus, History
+from trials.core.tasks.revision.files.corpus import load_corpus
+from trials.core.tasks.revision.files.illustrative import illustrative_corpus
+from trials.core.tasks.revision.instructions import instructions_text
+from trials.core.tasks.revision.scoring.score import Score
+from trials.core.tasks.revision.scoring.scorer import score_answer
 
 __all__ = [
     "ARMS",

@@ -1,12 +1,13 @@
 """How commands are told of an arm: NAME, NAME=URL or NAME=FILE."""
 
-from trials.adapters.arms import sources
-from trials.core.arms import Arm, check_new_name
-from trials.core.arms.given import GivenArm
-from trials.core.corpus import Corpus
+from trials.adapters.memories import sources
 from trials.core.errors import InputError, Notify
-from trials.core.files.packets import parse_packets
+from trials.core.memory.arm import Arm
+from trials.core.memory.built_in import check_new_name
+from trials.core.memory.prebuilt import GivenArm
 from trials.core.runs.protocol import Service, address_faults
+from trials.core.tasks.revision.corpus import Corpus
+from trials.core.tasks.revision.files.packets import parse_packets
 from trials.management.base import read_input, use_database
 from trials.queries import arms
 

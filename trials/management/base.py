@@ -14,14 +14,15 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError, connection, connections
 
-from trials.core.arms import ArmError
-from trials.core.corpus import Corpus
 from trials.core.errors import InputError, quoted, suggestion
-from trials.core.files.corpus import check_file_size, load_corpus
+from trials.core.memory.arm import ArmError
+from trials.core.tasks.revision.corpus import Corpus
+from trials.core.tasks.revision.files.corpus import check_file_size, load_corpus
 from trials.errors import status_of
 from trials.models import User
 from trials.queries import corpora
-from trials.services import keys, setup
+from trials.services.keys import showing
+from trials.services.operations import setup
 
 
 class BenchCommand(BaseCommand):
@@ -96,7 +97,7 @@ def corpus_argument(name_or_path: str) -> Corpus:
     if os.path.isfile(name_or_path) or os.sep in name_or_path or name_or_path.endswith(".json"):  # noqa: PTH113
         return load_corpus(name_or_path)
     use_database()
-    return keys.open_corpus(version=corpora.managed(None, name_or_path).current)
+    return showing.open_corpus(version=corpora.managed(None, name_or_path).current)
 
 
 def user_named(name: str) -> User:

@@ -6,7 +6,7 @@ from unicodedata import normalize
 from django.contrib.auth.models import AbstractUser, UserManager
 from django.db import models
 
-from trials.core import jsontext
+from trials.core.formats import jsontext
 
 
 class Role(models.TextChoices):

@@ -2,8 +2,8 @@ from typing import get_args
 
 from django.db import models
 
-from trials.core.history import MAX_NAME_CHARS
-from trials.core.score import Failure
+from trials.core.formats.values import MAX_NAME_CHARS
+from trials.core.tasks.revision.scoring.score import Failure
 from trials.models.accounts import User
 from trials.models.corpora import Corpus, History
 from trials.models.seats import Cell

@@ -2,9 +2,11 @@ from functools import cached_property
 
 from django.db import models
 
-from trials.core import jsontext, packet
-from trials.core.arms import Tag, tag
-from trials.core.history import MAX_NAME_CHARS, PublicHistory
+from trials.core.formats import jsontext
+from trials.core.formats.values import MAX_NAME_CHARS
+from trials.core.memory import packet
+from trials.core.memory.built_in import Tag, tag
+from trials.core.memory.history import PublicHistory
 from trials.models.accounts import User
 
 

@@ -2,7 +2,7 @@ import uuid
 
 from django.db import models
 
-from trials.core import jsontext
+from trials.core.formats import jsontext
 from trials.models.accounts import User
 from trials.models.seats import Slot
 from trials.models.studies import Study

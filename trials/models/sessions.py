@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 from django.db import models
 
-from trials.core.score import Score
+from trials.core.tasks.revision.scoring.score import Score
 from trials.models.accounts import User
 from trials.models.corpora import History, Packet
 from trials.models.fields import ExactTextField

@@ -3,9 +3,9 @@ from typing import Any
 
 from django.db import models
 
-from trials.core import jsontext
-from trials.core.arms import Tag, tag
-from trials.core.protocol import StudyProtocol
+from trials.core.formats import jsontext
+from trials.core.memory.built_in import Tag, tag
+from trials.core.studies.protocol import StudyProtocol
 from trials.models.accounts import User
 from trials.models.corpora import Corpus, CorpusVersion, History
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from functools import partial
 
-from trials.adapters.arms import dense, sources
-from trials.core.arms import ARMS, Arm, Tag, tag
-from trials.core.arms.given import GivenArm
+from trials.adapters.memories import dense, sources
 from trials.core.errors import InputError, quoted
+from trials.core.memory.arm import Arm
+from trials.core.memory.built_in import ARMS, Tag, tag
+from trials.core.memory.prebuilt import GivenArm
 from trials.core.runs.protocol import Service
 from trials.models import CorpusVersion, Endpoint, UploadedArm
 

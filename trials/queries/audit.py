@@ -9,7 +9,7 @@ from typing import Any
 from django.db.models import Exists, F, OuterRef, Q, QuerySet, Sum, Value
 
 from trials.access import NOTHING_HERE
-from trials.core.arms import Tag, tag
+from trials.core.memory.built_in import Tag, tag
 from trials.errors import NotFoundError
 from trials.models import Amendment, Analysis, Corpus, Mark, MarkTotal, Note, Study
 from trials.models.audit import FAILURE_BITS

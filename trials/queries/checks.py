@@ -2,9 +2,9 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from trials import access
-from trials.core.arms import ARMS
-from trials.core.checks import recipe
-from trials.core.preflight import TELLING_CHECKS
+from trials.core.memory.built_in import ARMS
+from trials.core.tasks.revision.checks.preflight import TELLING_CHECKS
+from trials.core.tasks.revision.checks.tally import recipe
 from trials.models import CheckReport, Corpus, Role, User
 from trials.queries import corpora
 from trials.queries.jobs import Progress, progress_of

@@ -1,8 +1,8 @@
 from django.db.models import QuerySet
 
 from trials import access
-from trials.core.corpus import no_such_history
 from trials.core.errors import quoted
+from trials.core.tasks.revision.corpus import no_such_history
 from trials.errors import NotFoundError
 from trials.models import Corpus, CorpusVersion, History, Role, User
 

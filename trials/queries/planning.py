@@ -1,7 +1,7 @@
 from trials.core.errors import InputError, quoted
-from trials.core.planner import ASSUMED_GAIN, Plan, plan_study
-from trials.core.protocol import StudyProtocol
-from trials.core.schedule import Entry
+from trials.core.studies.planner import ASSUMED_GAIN, Plan, plan_study
+from trials.core.studies.protocol import StudyProtocol
+from trials.core.studies.schedule import Entry
 from trials.errors import NotFoundError
 from trials.models import Corpus, CorpusVersion, Study, User
 from trials.queries import arms, checks, corpora

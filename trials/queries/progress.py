@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Sum
 
-from trials.core import qualification
+from trials.core.studies import qualification
 from trials.models import Participant, Seat, Study
 
 

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from trials.core.report.wording import with_words
+from trials.core.reports.wording import with_words
 from trials.models import Amendment, Analysis, Rescore, Study, Submission
 from trials.queries.jobs import Progress, unfinished
 from trials.queries.progress import answered_in

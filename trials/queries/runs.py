@@ -6,15 +6,15 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from trials import access
-from trials.core import jsontext
-from trials.core.arms import Tag, tag
 from trials.core.errors import quoted, suggestion
-from trials.core.files.suites import builtin_suite
+from trials.core.formats import jsontext
+from trials.core.memory.built_in import Tag, tag
+from trials.core.reports.run.summary import Result
+from trials.core.runs.frozen import Frozen, published
 from trials.core.runs.protocol import BUILTIN_SUITE
-from trials.core.runs.suite import Suite
+from trials.core.tasks.recall.suite import Suite
+from trials.core.tasks.recall.suite_files import builtin_suite
 from trials.errors import NotFoundError
-from trials.live.figures import Result
-from trials.live.frozen import Frozen, published
 from trials.models import Endpoint, FrozenRun, Job, RecallSuite, Role, Run, RunTrial, User
 
 

@@ -3,7 +3,7 @@ from uuid import UUID
 
 from django.db.models import Prefetch, QuerySet
 
-from trials.core.answer import placeholder
+from trials.core.tasks.revision.answer import placeholder
 from trials.errors import NotFoundError
 from trials.models import Draft, Submission, TrialSession, User
 

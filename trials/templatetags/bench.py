@@ -5,12 +5,13 @@ from typing import Any
 
 from django import template
 
-from trials.core import claims, instructions, jsontext
-from trials.core.arms import Tag, tag
-from trials.core.score import CAUSE_MEANINGS, FAILURE_MEANINGS
-from trials.core.tables import Percent, Points
-from trials.doors.refusals import in_plain_words
+from trials.core.formats import jsontext
+from trials.core.formats.tables import Percent, Points
+from trials.core.memory.built_in import Tag, tag
+from trials.core.tasks.revision import claims, instructions
+from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, FAILURE_MEANINGS
 from trials.models import Study
+from trials.presentation.refusals import in_plain_words
 
 register = template.Library()
 register.filter(in_plain_words)

@@ -12,11 +12,11 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
-from trials.doors.requests import SignedInRequest, valid_or_refused
 from trials.errors import NotFoundError
 from trials.models import SignInLink, User
+from trials.presentation.requests import SignedInRequest, valid_or_refused
 from trials.queries import accounts as queries
-from trials.services import accounts
+from trials.services.accounts import people
 from trials.web.throttling import A_LINK
 
 # Set while a person who came by link may choose a password without giving the old one.
@@ -45,12 +45,12 @@ def follow_link(request: HttpRequest, secret: str) -> HttpResponse:
     link = queries.live_link(secret)
     if link is None:
         user_login_failed.send(__name__, credentials={"username": A_LINK}, request=request)
-        raise NotFoundError(accounts.DEAD_LINK)
+        raise NotFoundError(people.DEAD_LINK)
     if link.user is None:
         return _create_first_admin(request, link)
     if request.method != "POST":
         return render(request, "pages/link.html", {"person": link.user, "is_invite": link.is_invite})
-    accounts.use_link(link=link)
+    people.use_link(link=link)
     sign_in(request, link.user)
     request.session[_CAME_BY_LINK] = True
     if not link.is_invite and not link.user.has_usable_password():
@@ -66,7 +66,7 @@ def _create_first_admin(request: HttpRequest, link: SignInLink) -> HttpResponse:
     given = form.cleaned_data
     sign_in(
         request,
-        accounts.create_first_admin(link=link, username=given["username"], password=given["password1"]),
+        people.create_first_admin(link=link, username=given["username"], password=given["password1"]),
     )
     return redirect("home")
 
@@ -102,7 +102,7 @@ def set_password(request: SignedInRequest) -> HttpResponse:
     form = _password_form(request)
     if not form.is_valid():
         return account(request)
-    accounts.set_password(user=request.user, password=form.cleaned_data["new_password1"])
+    people.set_password(user=request.user, password=form.cleaned_data["new_password1"])
     auth.update_session_auth_hash(request, request.user)
     request.session.pop(_CAME_BY_LINK, None)
     messages.success(request, "Your password is set.")
@@ -112,11 +112,11 @@ def set_password(request: SignedInRequest) -> HttpResponse:
 @require_POST
 def create_token(request: SignedInRequest) -> HttpResponse:
     label = valid_or_refused(TokenForm(request.POST))["label"]
-    return account(request, accounts.issue_token(actor=request.user, user=request.user, label=label))
+    return account(request, people.issue_token(actor=request.user, user=request.user, label=label))
 
 
 @require_POST
 def revoke_token(request: SignedInRequest, token_id: int) -> HttpResponse:
-    accounts.revoke_token(actor=request.user, token=get_object_or_404(queries.own_tokens(request.user), pk=token_id))
+    people.revoke_token(actor=request.user, token=get_object_or_404(queries.own_tokens(request.user), pk=token_id))
     messages.success(request, "The token is revoked.")
     return redirect("account")

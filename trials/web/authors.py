@@ -5,13 +5,13 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from trials import access
-from trials.core import worked_example
-from trials.core.files.builtin import ILLUSTRATIVE
-from trials.doors.downloads import corpus_download
-from trials.doors.requests import SignedInRequest, wants_fragment
+from trials.core.tasks.revision import worked_example
+from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
 from trials.models import Exposure, Role
+from trials.presentation.downloads import corpus_download
+from trials.presentation.requests import SignedInRequest, wants_fragment
 from trials.queries import corpora
-from trials.services import bench as bench_service
+from trials.services.keys import bench as bench_service
 
 
 @require_safe

@@ -4,14 +4,14 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from trials.core import shortcut
-from trials.core.files.builtin import ILLUSTRATIVE
-from trials.core.preflight import CHECKS
-from trials.core.score import ERROR_MEANINGS
-from trials.core.support import ROLES
-from trials.doors.charts import Bar, BarChart, BarGroup, Chart, Line, LineChart, chart_download
-from trials.doors.requests import SignedInRequest, wants_fragment
+from trials.core.tasks.revision.checks import shortcut
+from trials.core.tasks.revision.checks.preflight import CHECKS
+from trials.core.tasks.revision.checks.support import ROLES
+from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
+from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS
 from trials.errors import ConflictError, NotFoundError
+from trials.presentation.charts import Bar, BarChart, BarGroup, Chart, Line, LineChart, chart_download
+from trials.presentation.requests import SignedInRequest, wants_fragment
 from trials.queries import checks as queries
 from trials.queries import corpora
 

@@ -9,9 +9,9 @@ from django.shortcuts import render
 from django.template.loader import render_to_string
 
 from trials.access import NOTHING_HERE
-from trials.core import jsontext
-from trials.doors.refusals import in_plain_words
-from trials.doors.requests import wants_fragment
+from trials.core.formats import jsontext
+from trials.presentation.refusals import in_plain_words
+from trials.presentation.requests import wants_fragment
 
 _TITLES = {
     404: "Not found",

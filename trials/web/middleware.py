@@ -14,9 +14,9 @@ from django.shortcuts import redirect
 from django.urls import is_valid_path
 from django.utils.encoding import iri_to_uri
 
-from trials.doors.refusals import in_plain_words
-from trials.doors.requests import page_before, wants_fragment
 from trials.errors import status_of
+from trials.presentation.refusals import in_plain_words
+from trials.presentation.requests import page_before, wants_fragment
 from trials.web.errors import refusal
 from trials.web.request_sizes import size_refusal
 

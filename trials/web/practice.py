@@ -10,13 +10,13 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from trials import access
-from trials.core import worked_example
-from trials.core.arms import ARMS
-from trials.core.files.builtin import ILLUSTRATIVE
-from trials.doors.requests import SignedInRequest, valid_or_refused
+from trials.core.memory.built_in import ARMS
+from trials.core.tasks.revision import worked_example
+from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
 from trials.errors import ConflictError, NotFoundError
+from trials.presentation.requests import SignedInRequest, valid_or_refused
 from trials.queries import corpora, sessions, studies
-from trials.services import practice
+from trials.services.answering import practice
 
 
 class TrialChoice(forms.Form):

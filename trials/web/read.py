@@ -10,13 +10,14 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from trials.core import jsontext
-from trials.core.answer import ACTIONS, check_size, placeholder
-from trials.core.slips import likely_slips
-from trials.doors.requests import SignedInRequest, wants_fragment
+from trials.core.formats import jsontext
+from trials.core.tasks.revision.answer import ACTIONS, check_size, placeholder
+from trials.core.tasks.revision.scoring.slips import likely_slips
 from trials.models import TrialSession
+from trials.presentation.requests import SignedInRequest, wants_fragment
 from trials.queries import progress, sessions
-from trials.services import answers, clock, keys
+from trials.services.answering import answers, clock
+from trials.services.keys import showing
 from trials.services.studies import taking_part
 from trials.web.practice import picker
 from trials.web.studies.reading import next_url
@@ -96,7 +97,7 @@ def _slips_in(session: TrialSession, text: str) -> list[str]:
 @require_POST
 def reveal(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     session = sessions.own_session(request.user, session_id)
-    keys.reveal(reader=request.user, session=session)
+    showing.reveal(reader=request.user, session=session)
     return _show_result(request, session)
 
 
@@ -123,7 +124,7 @@ def report_problem(request: SignedInRequest, session_id: UUID) -> HttpResponse:
 
 
 def _result(request: SignedInRequest, session: TrialSession) -> dict[str, Any]:
-    revealed = keys.reveal(reader=request.user, session=session) if session.revealed_at else None
+    revealed = showing.reveal(reader=request.user, session=session) if session.revealed_at else None
     submission = None if session.feedback_held else sessions.latest_submission(session)
     return {"session": session, "submission": submission, "revealed": revealed}
 

@@ -5,11 +5,11 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from trials.core import worked_example
-from trials.core.arms import ARMS, build_packet
-from trials.core.files.builtin import illustrative_corpus
-from trials.core.score import CAUSE_MEANINGS, FAILURE_MEANINGS
-from trials.services import health
+from trials.core.memory.built_in import ARMS, build_packet
+from trials.core.tasks.revision import worked_example
+from trials.core.tasks.revision.files.illustrative import illustrative_corpus
+from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, FAILURE_MEANINGS
+from trials.services.operations import health
 
 
 @require_safe

@@ -13,9 +13,9 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.middleware.csrf import CSRF_TOKEN_LENGTH
 
-from trials.core import jsontext
+from trials.core.formats import jsontext
 from trials.models import User
-from trials.services.repeats import Sending
+from trials.services.transactions.repeats import Sending
 
 _SENDERS_COOKIES = (settings.CSRF_COOKIE_NAME, settings.SESSION_COOKIE_NAME)
 

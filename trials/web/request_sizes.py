@@ -4,7 +4,7 @@ import re
 
 from django.conf import settings
 
-from trials.core.files.corpus import MAX_FILE_BYTES
+from trials.core.tasks.revision.files.corpus import MAX_FILE_BYTES
 
 _TAKES_A_FILE = re.compile(r"/admin/|/api/v1/corpora/?$")
 _GIVES_A_FILE = re.compile(r"/export/.|.+/export/$|/(?!static/).*\.\w+$")

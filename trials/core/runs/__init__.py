@@ -1,1 +1,1 @@
-"""What a live model run is given: its protocol and its recall suite."""
+"""A model run: its protocol, its conditions, and one trial with its trace. The services are passed in."""

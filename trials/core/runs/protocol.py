@@ -8,11 +8,13 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec.structs import replace
 
-from trials.core import jsontext
 from trials.core.errors import InputError, quoted
-from trials.core.history import Name, Value
-from trials.core.packet import DEFAULT_WORD_CAP
-from trials.core.protocol import Gate, arm_faults, gate_faults
+from trials.core.formats import jsontext
+from trials.core.formats.values import Name, Value
+from trials.core.memory.arm import arm_faults
+from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.stats.gates import Gate, gate_faults
+from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS, METRICS
 
 Mode = Literal["baseline", "memory", "reviewer", "combined"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -136,7 +138,7 @@ def _faults(protocol: RunProtocol) -> Iterator[str]:
     if protocol.task == "revision":
         yield from (f"{key}: a revision run needs it." for key in ("corpus", "arms") if not getattr(protocol, key))
         yield from arm_faults(protocol.arms)
-        yield from gate_faults(protocol.gates, protocol.arms)
+        yield from gate_faults(protocol.gates, protocol.arms, METRICS, ERROR_MEANINGS)
     elif len(set(protocol.modes)) < len(protocol.modes):
         yield "modes: one is listed twice."
     if protocol.memory.kind == "builtin" and protocol.memory.base_url is not None:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
-from trials.core.protocol import Gate
 from trials.core.stats import intervals
+from trials.core.stats.gates import Gate
 from trials.core.stats.intervals import Estimate
 
 Verdict = Literal["MET", "NOT_MET", "INCONCLUSIVE", "NOT_TESTED"]

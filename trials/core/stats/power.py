@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from scipy import special
 
-from trials.core.protocol import Gate
+from trials.core.stats.gates import Gate
 from trials.core.stats.intervals import TAIL, t_quantile
 
 WANTED = 0.8

@@ -6,7 +6,7 @@ from trials.management.arms import is_address, split
 from trials.management.base import BenchCommand, read_input, use_database
 from trials.models import Endpoint
 from trials.queries.corpora import managed
-from trials.services import uploads
+from trials.services.corpora import uploads
 from trials.services.runs import catalogue
 
 

@@ -3,7 +3,7 @@ from typing import Any
 
 from trials.management.base import BenchCommand, use_database
 from trials.models import Role
-from trials.services import accounts
+from trials.services.accounts import people
 
 
 class Command(BenchCommand):
@@ -15,6 +15,6 @@ class Command(BenchCommand):
 
     def handle(self, *args: Any, name: str, role: list[str] | None, **options: Any) -> None:
         use_database()
-        user = accounts.create_user(actor=None, username=name, roles=role or [Role.ANNOTATOR])
+        user = people.create_user(actor=None, username=name, roles=role or [Role.ANNOTATOR])
         self.note(f"Created {user} ({', '.join(sorted(user.roles))}). This link signs them in once:")
-        self.stdout.write(accounts.issue_link(actor=None, user=user))
+        self.stdout.write(people.issue_link(actor=None, user=user))

@@ -6,7 +6,7 @@ from django.db import connection
 
 from trials.core.errors import InputError
 from trials.management.base import BenchCommand, output, use_database
-from trials.services import backups
+from trials.services.operations import backups
 
 
 class Command(BenchCommand):

@@ -3,10 +3,10 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from trials.adapters.arms.conformance import check_arm
+from trials.adapters.memories.conformance import check_arm
 from trials.core.errors import InputError
-from trials.core.generator.evaluation import generate_corpus
-from trials.core.packet import DEFAULT_WORD_CAP
+from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.tasks.revision.generator.evaluation import generate_corpus
 from trials.management.arms import ARM_HELP, arm_argument, is_address, split
 from trials.management.base import BenchCommand, corpus_argument, positive
 

@@ -1,7 +1,7 @@
 from django.urls import reverse
 
 from trials.management.commands import serve
-from trials.services import accounts
+from trials.services.accounts import people
 from trials.services.studies.demo import ensure_demo
 
 
@@ -13,5 +13,5 @@ class Command(serve.Command):
         assert study.owner is not None
         self.note("Open this one-time link to audit a study answered by simulated readers:")
         self.stdout.write(
-            f"{accounts.issue_link(actor=None, user=study.owner)}?next={reverse('audit', args=[study.slug])}"
+            f"{people.issue_link(actor=None, user=study.owner)}?next={reverse('audit', args=[study.slug])}"
         )

@@ -3,7 +3,7 @@ from typing import Any
 
 from trials.management.base import BenchCommand, use_database, write_output
 from trials.queries import corpora
-from trials.services import keys
+from trials.services.keys import showing
 
 
 class Command(BenchCommand):
@@ -17,4 +17,4 @@ class Command(BenchCommand):
     def handle(self, *args: Any, name: str, out: str | None, public: bool, **options: Any) -> None:
         use_database()
         version = corpora.managed(None, name).current
-        write_output(keys.export(actor=None, version=version, public_only=public), out, private=not public)
+        write_output(showing.export(actor=None, version=version, public_only=public), out, private=not public)

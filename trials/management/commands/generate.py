@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from trials.core.errors import InputError
-from trials.core.files.corpus import write_corpus
-from trials.core.generator import evaluation
+from trials.core.tasks.revision.files.corpus import write_corpus
+from trials.core.tasks.revision.generator import evaluation
 from trials.management.base import BenchCommand, output
 
 

@@ -1,11 +1,11 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from trials.core.files.corpus import load_corpus, parse_corpus
-from trials.core.scorability import why_unscorable
+from trials.core.tasks.revision.files.corpus import load_corpus, parse_corpus
+from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.management.base import BenchCommand, read_input, use_database
 from trials.queries.corpora import managed
-from trials.services import corpora
+from trials.services.corpora import managing
 
 
 class Command(BenchCommand):
@@ -20,9 +20,9 @@ class Command(BenchCommand):
         content = parse_corpus(read_input(file)) if file == "-" else load_corpus(file)
         use_database()
         if replace:
-            version = corpora.replace_content(actor=None, corpus=managed(None, name or content.name), content=content)
+            version = managing.replace_content(actor=None, corpus=managed(None, name or content.name), content=content)
         else:
-            version = corpora.import_corpus(actor=None, content=content, name=name).current
+            version = managing.import_corpus(actor=None, content=content, name=name).current
         self.stdout.write(version.corpus.name)
         self.note(f"Stored {version}: {version.history_count} histories, status {version.status}.")
         for history in content.histories:

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from trials.management.base import BenchCommand, use_database, user_named
-from trials.services import accounts
+from trials.services.accounts import people
 
 
 class Command(BenchCommand):
@@ -13,4 +13,4 @@ class Command(BenchCommand):
 
     def handle(self, *args: Any, name: str, **options: Any) -> None:
         use_database()
-        self.stdout.write(accounts.issue_link(actor=None, user=user_named(name)))
+        self.stdout.write(people.issue_link(actor=None, user=user_named(name)))

@@ -4,10 +4,10 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from trials.core import jsontext
-from trials.core.checks import check_corpus
-from trials.core.packet import DEFAULT_WORD_CAP
-from trials.core.score import ERROR_MEANINGS
+from trials.core.formats import jsontext
+from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.tasks.revision.checks.tally import check_corpus
+from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS
 from trials.management.arms import ARM_HELP, arm_argument
 from trials.management.base import BenchCommand, corpus_argument, positive, write_output
 

@@ -1,9 +1,9 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from trials.core.files.archives import open_archive
+from trials.core.formats.archives import open_archive
 from trials.management.base import BenchCommand, use_database
-from trials.services import backups
+from trials.services.operations import backups
 
 
 class Command(BenchCommand):

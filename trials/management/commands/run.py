@@ -11,18 +11,18 @@ from filelock import FileLock, Timeout
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from trials.adapters.base import ServiceError, secret_of
-from trials.core import corpus as core
-from trials.core.arms import describe
+from trials.adapters.calls import ServiceError, secret_of
 from trials.core.errors import InputError
-from trials.core.files.protocols import read_document
-from trials.core.scorability import why_unscorable
-from trials.doors import report as study_report
-from trials.live.frozen import Frozen
+from trials.core.formats.protocol_files import read_document
+from trials.core.memory.built_in import describe
+from trials.core.runs.frozen import Frozen
+from trials.core.tasks.revision import corpus as core
+from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.management.base import BenchCommand, corpus_argument, read_input, use_database, user_named, write_output
 from trials.models import Run, Study, User
+from trials.presentation import report_files as study_report
 from trials.queries import results, runs
-from trials.services.runs import commanding, documents, freezing, resolving, steps
+from trials.services.runs import documents, freezing, resolving, runner, steps
 from trials.services.studies import analysis, reports
 
 _MARKER = ".revbench-run"
@@ -100,7 +100,7 @@ class Command(BenchCommand):
         try:
             with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
                 task = bar.add_task("Preparing", total=run.planned)
-                return commanding.drive(
+                return runner.drive(
                     run=run,
                     report=lambda done, total: bar.update(task, description="Trials", completed=done, total=total),
                 )
@@ -124,7 +124,7 @@ class Command(BenchCommand):
         }
         self.stdout.write(f"{trials} trials")
         try:
-            checked = dict(commanding.check_services(frozen))
+            checked = dict(runner.check_services(frozen))
         except ServiceError as error:
             raise CommandError(str(error)) from None
         for service, problem in checked.items():

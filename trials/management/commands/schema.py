@@ -1,9 +1,9 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from trials.core import jsontext
-from trials.core.files.schemas import FORMATS, json_schema
+from trials.core.formats import jsontext
 from trials.management.base import BenchCommand, write_output
+from trials.management.schemas import FORMATS, json_schema
 
 
 class Command(BenchCommand):

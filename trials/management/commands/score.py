@@ -5,11 +5,11 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from trials.core import jsontext
-from trials.core.claims import LIMITS
-from trials.core.files.answers import score_lines
-from trials.core.packet import DEFAULT_WORD_CAP
-from trials.core.score import OUTCOMES
+from trials.core.formats import jsontext
+from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.tasks.revision.claims import LIMITS
+from trials.core.tasks.revision.files.answers import score_lines
+from trials.core.tasks.revision.scoring.score import OUTCOMES
 from trials.management.base import BenchCommand, corpus_argument, positive, read_input, write_output
 
 

@@ -10,7 +10,7 @@ from django.core.management.base import CommandError
 from benchsite import environment, processes
 from trials.core.errors import InputError
 from trials.management.base import BenchCommand, positive, release_database, use_database
-from trials.services import accounts
+from trials.services.accounts import people
 
 
 class Command(BenchCommand):
@@ -40,7 +40,7 @@ class Command(BenchCommand):
             processes.supervise(commands, listener)
 
     def announce(self) -> None:
-        if link := accounts.issue_first_admin_link():
+        if link := people.issue_first_admin_link():
             self.note("Open this one-time link to create the admin:")
             self.stdout.write(link)
 

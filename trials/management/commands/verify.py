@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from trials.core.files.archives import open_archive
-from trials.core.report import wording
+from trials.core.formats.archives import open_archive
+from trials.core.reports import wording
 from trials.management.base import BenchCommand, write_output
 
 _MOST_LISTED = 100
@@ -19,7 +19,7 @@ class Command(BenchCommand):
 
     def handle(self, *args: Any, bundle: str, lock_hash: str | None, **options: Any) -> None:
         with open_archive(bundle) as archive:
-            from trials.core.report.verification import Verification  # SciPy loads only for a sound archive.
+            from trials.core.reports.study.verification import Verification  # SciPy loads only for a sound archive.
 
             verification = Verification(archive)
             faults = list(verification.faults(lock_hash))

@@ -6,16 +6,16 @@ from typing import Any
 from django.db import IntegrityError, transaction
 
 from trials import access
-from trials.core import jsontext
-from trials.core.arms import check_new_name
 from trials.core.errors import InputError, quoted
+from trials.core.formats import jsontext
+from trials.core.memory.built_in import check_new_name
 from trials.core.runs.protocol import BUILTIN_SUITE, address_faults
-from trials.core.runs.suite import Suite
+from trials.core.tasks.recall.suite import Suite
 from trials.errors import ConflictError
 from trials.models import Endpoint, RecallSuite, Role, User
 from trials.queries import arms
-from trials.services import log
-from trials.services.stale_forms import require_unchanged
+from trials.services.operations import log
+from trials.services.transactions.stale_forms import require_unchanged
 
 
 @transaction.atomic

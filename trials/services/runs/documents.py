@@ -5,20 +5,20 @@ from typing import Any
 
 import msgspec
 
-from trials.core import jsontext, markdown
-from trials.core.arms import Tag, describe
-from trials.core.tables import Table
-from trials.live import report
-from trials.live.figures import Result
+from trials.core.formats import jsontext, markdown
+from trials.core.formats.tables import Table
+from trials.core.memory.built_in import Tag, describe
+from trials.core.reports.run import tables
+from trials.core.reports.run.summary import Result
 from trials.models import Exposure, Run, User
 from trials.queries import results, runs
-from trials.services import keys
+from trials.services.keys import showing
 
 
 def open_run(*, actor: User | None, run: Run) -> None:
     """A revision run's results show packets and scores, so looking at them exposes."""
     if actor is not None and run.study is not None:
-        keys.open_study(actor=actor, study=run.study, road=Exposure.Road.RESULTS)
+        showing.open_study(actor=actor, study=run.study, road=Exposure.Road.RESULTS)
 
 
 def results_json(run: Run) -> Iterator[bytes]:
@@ -39,8 +39,8 @@ def results_json(run: Run) -> Iterator[bytes]:
         **(runs.figures_of(run) or {"summary": None, "paired": None}),
         "gates": gates_of(run),
         "ingestion": run.ingestion,
-        "cautions": list(report.cautions(frozen, run.product)),
-        "limits": report.limits(frozen.protocol, frozen.material),
+        "cautions": list(tables.cautions(frozen, run.product)),
+        "limits": tables.limits(frozen.protocol, frozen.material),
         "earlier_runs": runs.earlier_runs(run),
         **runs.document_of(run),
     }
@@ -100,14 +100,14 @@ def _report_lines(run: Run) -> Iterator[str]:
     frozen, figures = runs.frozen_of(run), runs.figures_of(run)
     protocol, tags = frozen.protocol, runs.tags(run)
     yield f"# {protocol.task.capitalize()} run of {markdown.escaped(run.model_name)}\n"
-    yield from (f"> {markdown.escaped(caution)}\n" for caution in report.cautions(frozen, run.product))
+    yield from (f"> {markdown.escaped(caution)}\n" for caution in tables.cautions(frozen, run.product))
     yield from markdown.bullets(f"{name}: {value}" for name, value in facts(run).items())
     if figures is None:
         status, message = runs.state_of(run)
         yield f"**This run is {status}, with {runs.done(run)} of {run.planned} trials done. It has no result.**\n"
         yield markdown.escaped(message)
         return
-    yield from (f"{markdown.escaped(finding)}\n" for finding in report.findings(figures, tags))
+    yield from (f"{markdown.escaped(finding)}\n" for finding in tables.findings(figures, tags))
     if gates := gates_of(run):
         yield "## Gates\n"
         yield from markdown.bullets(f"{gate['name']}. {gate['sentence']}" for gate in gates)
@@ -117,12 +117,12 @@ def _report_lines(run: Run) -> Iterator[str]:
     ]
     noun = "case" if frozen.suite else "history"
     grid = Table(f"Successes by {noun}", [noun.capitalize(), *map(describe, tags.values())], by_row)
-    for table in (*report.tables(protocol, figures, tags, run.ingestion or []), grid):
+    for table in (*tables.tables(protocol, figures, tags, run.ingestion or []), grid):
         yield from markdown.table(table)
     yield f"## Earlier runs on this {'suite' if frozen.suite else 'corpus'}\n"
     yield from markdown.bullets(earlier_run_lines(run) or ["None."])
     yield "## Limits\n"
-    yield from markdown.bullets(report.limits(protocol, frozen.material))
+    yield from markdown.bullets(tables.limits(protocol, frozen.material))
 
 
 def protocol_md(run: Run) -> Iterator[bytes]:

@@ -6,18 +6,20 @@ from uuid import UUID, uuid4
 
 from django.db import transaction
 
-from trials.core import corpus as core
-from trials.core import jsontext
 from trials.core.errors import InputError, quoted
-from trials.core.protocol import StudyProtocol
-from trials.core.schedule.design import MAX_TRIALS
-from trials.core.scorability import why_unscorable
+from trials.core.formats import jsontext
+from trials.core.runs.frozen import CorpusStamp, Frozen, product, published
+from trials.core.studies.protocol import StudyProtocol
+from trials.core.studies.schedule.design import MAX_TRIALS
+from trials.core.tasks.revision import corpus as core
+from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.errors import ConflictError
-from trials.live.frozen import CorpusStamp, Frozen, product, published
 from trials.models import Corpus, FrozenRun, Run, Study, User
 from trials.queries import runs
-from trials.services import corpora, log, sealed
-from trials.services.locks import lock_corpus
+from trials.services.corpora import managing
+from trials.services.keys import sealed
+from trials.services.operations import log
+from trials.services.transactions.row_locks import lock_corpus
 
 _EARLIER_RUNS_LISTED = 20
 
@@ -51,7 +53,7 @@ def freeze(
     run.planned = _count_trials(frozen, content)
     earlier = _earlier_runs(run, frozen)
     if content is not None and not Corpus.objects.filter(name=content.name).exists():
-        corpora.import_corpus(actor=None, content=content)
+        managing.import_corpus(actor=None, content=content)
     with transaction.atomic():
         if frozen.corpus is not None:
             run.study = _study(run, frozen)
@@ -107,7 +109,7 @@ def check_corpus(frozen: Frozen) -> None:
 
 
 def _require_as_frozen(corpus: Corpus, stamp: CorpusStamp) -> None:
-    corpora.require_in_use(corpus)
+    managing.require_in_use(corpus)
     if corpus.current.content_hash != stamp.content_hash:
         raise ConflictError(
             f"The stored corpus {quoted(corpus.name)} has other content. Rename the file's corpus, "

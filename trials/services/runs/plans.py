@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from trials.models import Run, RunTrial
-from trials.services.long_writes import insert_rows, write_in_batches
+from trials.services.transactions.long_writes import insert_rows, write_in_batches
 
 
 class PlannedTrial(NamedTuple):

@@ -2,13 +2,13 @@
 
 from functools import lru_cache
 
+from trials.core.reports.run.summary import Result
+from trials.core.runs.frozen import Frozen
 from trials.core.runs.protocol import WITH_MEMORY
-from trials.core.schedule import rotated
-from trials.live.figures import Result
-from trials.live.frozen import Frozen
-from trials.live.grading import grade_draft, succeeded
-from trials.live.readiness import Banks
-from trials.live.trial import Rig
+from trials.core.runs.readiness import Banks
+from trials.core.runs.trial import Rig
+from trials.core.studies.schedule import rotated
+from trials.core.tasks.recall.grading import grade_draft, succeeded
 from trials.models import Run, RunTrial
 from trials.queries import runs
 from trials.services.runs import plans

@@ -5,16 +5,16 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from trials.core import corpus as core
-from trials.core.arms import ARMS
-from trials.core.checks import recipe
 from trials.core.errors import InputError, quoted
-from trials.core.files.corpus import load_corpus
-from trials.core.files.suites import TABLE_SUFFIXES, load_suite
+from trials.core.memory.built_in import ARMS
+from trials.core.runs.frozen import CorpusStamp, Frozen
+from trials.core.runs.prompts import prompts_for
 from trials.core.runs.protocol import Chat, RunProtocol, Service, complete, read_run_protocol
-from trials.core.runs.suite import Suite
-from trials.live.frozen import CorpusStamp, Frozen
-from trials.live.prompts import prompts_for
+from trials.core.tasks.recall.suite import Suite
+from trials.core.tasks.recall.suite_files import TABLE_SUFFIXES, load_suite
+from trials.core.tasks.revision import corpus as core
+from trials.core.tasks.revision.checks.tally import recipe
+from trials.core.tasks.revision.files.corpus import load_corpus
 from trials.models import CorpusVersion, Endpoint, User
 from trials.queries import arms, corpora, planning, runs
 

@@ -5,23 +5,24 @@ from django.db import connection, transaction
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
-from trials.core.packet import render
-from trials.core.runs.wrapping import unwrap
-from trials.core.score import SCORER_VERSION
-from trials.core.scoring import score_answer
-from trials.live.figures import Result
-from trials.live.grading import DraftGrade
-from trials.live.readiness import NotReadyError
-from trials.live.trace import Trace
-from trials.live.trial import Rig
+from trials.core.formats.wrapping import unwrap
+from trials.core.memory.packet import render
+from trials.core.reports.run.summary import Result
+from trials.core.runs.readiness import NotReadyError
+from trials.core.runs.trace import Trace
+from trials.core.runs.trial import Rig
+from trials.core.tasks.recall.grading import DraftGrade
+from trials.core.tasks.revision.scoring.score import SCORER_VERSION
+from trials.core.tasks.revision.scoring.scorer import score_answer
 from trials.models import Run, RunTrial, Slot, Study, Submission, TrialSession, User
 from trials.queries import runs
-from trials.services import marks, sealed
-from trials.services.locks import lock_run
-from trials.services.long_writes import write_in_batches
+from trials.services.answering import audit_rows, study_trials
+from trials.services.keys import sealed
 from trials.services.runs import plans
 from trials.services.runs.plans import PlannedTrial
-from trials.services.studies import locking, turns
+from trials.services.studies import locking
+from trials.services.transactions.long_writes import write_in_batches
+from trials.services.transactions.row_locks import lock_run
 
 _NO_ANSWER = {"withheld": "The reviewer withheld the answer.", "error": "A call failed, so there is no answer."}
 
@@ -101,8 +102,8 @@ def submit(run: Run, trial: RunTrial, result: Result) -> None:
         final=True,
         exposed=False,  # Each call starts afresh, and no prompt holds the worked example.
     )
-    marks.add(submission, sealed.load(slot.cell.history), run.study.corpus_id, slot.cell_id, participant.pseudonym)
-    turns.count_answer(session, slot.position)
+    audit_rows.add(submission, sealed.load(slot.cell.history), run.study.corpus_id, slot.cell_id, participant.pseudonym)
+    study_trials.count_answer(session, slot.position)
 
 
 def submit_errors(run: Run) -> None:

@@ -5,21 +5,22 @@ from contextlib import suppress
 from django.db import transaction
 from django.utils import timezone
 
-from trials.adapters.base import ServiceError
-from trials.core import jsontext
+from trials.adapters.calls import ServiceError
 from trials.core.errors import InputError
+from trials.core.formats import jsontext
+from trials.core.reports.run import summary
+from trials.core.reports.run.summary import Result
+from trials.core.runs import readiness
+from trials.core.runs.readiness import NotReadyError
+from trials.core.runs.trace import SERVICE_OF
+from trials.core.runs.trial import Rig
 from trials.errors import ConflictError
-from trials.live import figures, readiness
-from trials.live.figures import Result
-from trials.live.readiness import NotReadyError
-from trials.live.trace import SERVICE_OF
-from trials.live.trial import Rig
 from trials.models import Run, RunTrial
 from trials.queries import runs
-from trials.services import log
-from trials.services.locks import lock_run
+from trials.services.operations import log
 from trials.services.runs import permission, recall, revision
-from trials.services.studies import conduct
+from trials.services.studies import amending
+from trials.services.transactions.row_locks import lock_run
 
 ERRORS_TO_PAUSE = 5
 
@@ -134,7 +135,7 @@ def finish(run: Run, rig: Rig) -> None:
     Run.objects.filter(pk=run.pk).update(streaks={})
     if run.study is not None:
         revision.submit_errors(run)
-    computed = figures.summarise(runs.results(run), protocol.columns)
+    computed = summary.summarise(runs.results(run), protocol.columns)
     remote = protocol.memory.kind != "builtin"
     kept = [bank for texts in banks.values() for bank in texts] if protocol.memory.keep_banks else []
     computed["banks_left"] = (kept or readiness.delete_banks(rig, banks)) if remote else []
@@ -147,4 +148,4 @@ def finish(run: Run, rig: Rig) -> None:
         run.save()
         log.record(actor=None, action="run finished", subject=run)
         if run.study is not None:
-            conduct.close(actor=None, study=run.study)
+            amending.close(actor=None, study=run.study)

@@ -3,11 +3,11 @@
 from django.db import transaction
 
 from trials.core.errors import InputError
-from trials.core.key import Sealed
+from trials.core.tasks.revision.key import Sealed
 from trials.models import Cell, Mark, Note, Ruling, Study, User
 from trials.queries import results
-from trials.services import log
-from trials.services.studies import conduct, corrections
+from trials.services.operations import log
+from trials.services.studies import amending, corrections
 
 
 def add_note(*, actor: User, mark: Mark, tag: str, text: str) -> None:
@@ -25,7 +25,7 @@ def rule(*, actor: User, cell: Cell, verdict: str, reason: str) -> None:
     """Unless the readers erred, the history is excluded in the same act."""
     study = _record(actor, cell, Ruling.Verdict(verdict), reason)
     if verdict != Ruling.Verdict.READER_ERROR and cell.history_id not in results.excluded_ids(study):
-        conduct.exclude(actor=actor, study=study, history_name=cell.history.name, reason=reason)
+        amending.exclude(actor=actor, study=study, history_name=cell.history.name, reason=reason)
 
 
 @transaction.atomic
@@ -36,7 +36,7 @@ def correct(*, actor: User, cell: Cell, part: Sealed, reason: str, opened_hash: 
 
 
 def _record(actor: User, cell: Cell, verdict: Ruling.Verdict, reason: str) -> Study:
-    study = conduct.lock_amendable(cell.study)
+    study = amending.lock_amendable(cell.study)
     cell.rulings.create(author=actor, verdict=verdict, reason=reason)
     log.record(actor=actor, action="ruling", subject=study, detail=f"{cell.history}: {verdict.label}")
     return study

@@ -6,15 +6,16 @@ from typing import Any
 
 from django.db import transaction
 
-from trials.core.files.archives import write_archive
-from trials.core.report.bundle import bundle_files
-from trials.core.report.record import Record
+from trials.core.formats.archives import write_archive
+from trials.core.reports.study.bundle import bundle_files
+from trials.core.reports.study.record import Record
 from trials.models import Analysis, Bundle, CellTotal, MarkTotal, Study
 from trials.queries import adjudication, audit, results, runs
-from trials.services import jobs, sealed
-from trials.services.locks import lock_study
-from trials.services.long_writes import insert_rows
+from trials.services.keys import sealed
+from trials.services.operations import jobs
 from trials.services.studies import records
+from trials.services.transactions.long_writes import insert_rows
+from trials.services.transactions.row_locks import lock_study
 
 ANALYSE = "analyse_study"
 
@@ -26,7 +27,7 @@ def request(*, study: Study) -> None:
 
 
 def analyse(study_id: int, step: Callable[[], None]) -> None:
-    from trials.core.report import figures  # SciPy stays out of start-up.
+    from trials.core.reports.study import figures  # SciPy stays out of start-up.
 
     study = Study.objects.get(pk=study_id)
     basis = results.basis_of(study)

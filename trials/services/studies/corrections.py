@@ -6,21 +6,23 @@ import msgspec
 from django.db import transaction
 from django.db.models import Max
 
-from trials.core import corpus as core
-from trials.core import jsontext
 from trials.core.errors import InputError
-from trials.core.files.structure import structure_faults
-from trials.core.key import Sealed
-from trials.core.preflight import content_findings, pair_findings
-from trials.core.scorability import disagreements, why_unscorable
-from trials.core.scoring import score_answer
+from trials.core.formats import jsontext
+from trials.core.tasks.revision import corpus as core
+from trials.core.tasks.revision.checks.preflight import content_findings, pair_findings
+from trials.core.tasks.revision.files.structure import structure_faults
+from trials.core.tasks.revision.key import Sealed
+from trials.core.tasks.revision.scoring.scorer import score_answer
+from trials.core.tasks.revision.solving.scorability import disagreements, why_unscorable
 from trials.errors import ConflictError
 from trials.models import Amendment, History, Rescore, Study, Submission, User
 from trials.queries import results
-from trials.services import jobs, marks, sealed
-from trials.services.locks import lock_study
-from trials.services.stale_forms import require_unchanged
-from trials.services.studies import analysis, conduct
+from trials.services.answering import audit_rows
+from trials.services.keys import sealed
+from trials.services.operations import jobs
+from trials.services.studies import amending, analysis
+from trials.services.transactions.row_locks import lock_study
+from trials.services.transactions.stale_forms import require_unchanged
 
 RESCORE = "rescore"
 
@@ -40,7 +42,7 @@ def correct(*, actor: User, study: Study, row: History, part: Sealed, reason: st
     others = [sealed.load_corrected(study, match, latest)] if match else []
     if faults := _faults(msgspec.structs.replace(before, sealed=part), before, others):
         raise InputError("The correction does not pass preflight. Mend it, or exclude the history instead.", faults)
-    amendment = conduct.append(actor, study, Amendment.Kind.CORRECTION, reason, row, latest + 1)
+    amendment = amending.append(actor, study, Amendment.Kind.CORRECTION, reason, row, latest + 1)
     sealed.store_correction(amendment, part)
     bring_up_to_date(study=study)
     return amendment
@@ -85,6 +87,6 @@ def rescore(study_id: int, step: Callable[[], None]) -> None:
             Rescore.objects.create(
                 submission=submission, version=study.score_version, result=msgspec.to_builtins(score)
             )
-            marks.update(submission, history, score)
+            audit_rows.update(submission, history, score)
     study.save()
     analysis.request(study=study)

@@ -4,14 +4,17 @@ import random
 
 from django.db import transaction
 
-from trials.core.files.builtin import ILLUSTRATIVE
-from trials.core.oracle import oracle_answer
-from trials.core.protocol import Gate, StudyProtocol
-from trials.core.simulated import simulated_answer
+from trials.core.stats.gates import Gate
+from trials.core.studies.protocol import StudyProtocol
+from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
+from trials.core.tasks.revision.readers.oracle import oracle_answer
+from trials.core.tasks.revision.readers.simulated import simulated_answer
 from trials.errors import ConflictError
 from trials.models import Participant, Role, Study, User
-from trials.services import accounts, answers, sealed
-from trials.services.studies import conduct, design, locking, seating, turns
+from trials.services.accounts import people
+from trials.services.answering import answers, study_trials
+from trials.services.keys import sealed
+from trials.services.studies import amending, design, locking, seating
 
 PROTOCOL = StudyProtocol(
     slug="demo",
@@ -35,23 +38,23 @@ def ensure_demo() -> Study:
         if not study.protocol.simulated or str(study.owner) != "demo":
             raise ConflictError('This bench has a study "demo" of its own. Set REVBENCH_HOME to an empty folder.')
         return study
-    coordinator = accounts.create_user(actor=None, username="demo", roles=[Role.COORDINATOR])
+    coordinator = people.create_user(actor=None, username="demo", roles=[Role.COORDINATOR])
     study = locking.request(actor=coordinator, study=design.create(actor=coordinator, protocol=PROTOCOL))
     locking.build(study.pk, lambda: None)  # No worker runs yet.
     study.refresh_from_db()
     rng = random.Random(PROTOCOL.seed)
     for number in range(1, study.seat_count + 1):
         _read_seat(_simulated_reader(coordinator, study, number), rng.uniform(0.05, 0.3), rng)
-    return conduct.close(actor=coordinator, study=study)
+    return amending.close(actor=coordinator, study=study)
 
 
 def _simulated_reader(coordinator: User, study: Study, number: int) -> Participant:
-    script = accounts.create_user(actor=None, username=f"simulated-{number:02}", roles=[Role.ANNOTATOR])
+    script = people.create_user(actor=None, username=f"simulated-{number:02}", roles=[Role.ANNOTATOR])
     return seating.seat_reader(actor=coordinator, study=study, user=script)
 
 
 def _read_seat(participant: Participant, slip_rate: float, rng: random.Random) -> None:
-    while session := turns.next_trial(reader=participant.user, slug=PROTOCOL.slug):
+    while session := study_trials.next_trial(reader=participant.user, slug=PROTOCOL.slug):
         history, packet = sealed.load(session.history), session.packet.value
         oracle = oracle_answer(history.public, history.sealed.logic, packet)
         answers.submit(

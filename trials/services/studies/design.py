@@ -6,19 +6,22 @@ import msgspec
 from django.db import IntegrityError, transaction
 
 from trials import access
-from trials.core import jsontext
-from trials.core.arms import ARMS
 from trials.core.errors import InputError, quoted
-from trials.core.planner import Plan
-from trials.core.protocol import StudyProtocol
-from trials.core.scorability import why_unscorable
+from trials.core.formats import jsontext
+from trials.core.memory.built_in import ARMS
+from trials.core.studies.planner import Plan
+from trials.core.studies.protocol import StudyProtocol
+from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.errors import ConflictError
 from trials.models import Corpus, Exposure, Problem, Role, Study, Submission, TrialSession, User
 from trials.queries import planning
-from trials.services import exposures, log, packets, sealed, serving
-from trials.services.locks import lock_study
-from trials.services.stale_forms import require_unchanged
+from trials.services.answering import serving
+from trials.services.corpora import packets
+from trials.services.keys import exposures, sealed
+from trials.services.operations import log
 from trials.services.studies import schedules
+from trials.services.transactions.row_locks import lock_study
+from trials.services.transactions.stale_forms import require_unchanged
 
 
 def create(*, actor: User, protocol: StudyProtocol) -> Study:

@@ -7,17 +7,18 @@ import msgspec
 from django.db import transaction
 
 from trials.core.errors import InputError
-from trials.core.score import Score
+from trials.core.tasks.revision.scoring.score import Score
 from trials.models import Exposure, Study, User
 from trials.queries import results
-from trials.services import keys, log
-from trials.services.snapshots import snapshot
+from trials.services.keys import showing
+from trials.services.operations import log
+from trials.services.transactions.snapshots import snapshot
 
 
 @transaction.atomic
 def result_rows(*, actor: User, study: Study, score_version: int | None = None) -> Iterator[dict[str, Any]]:
     """The latest scores, or an earlier version. The export is logged now, and the rows are read as they are sent."""
-    keys.open_study(actor=actor, study=study, road=Exposure.Road.RESULTS)
+    showing.open_study(actor=actor, study=study, road=Exposure.Road.RESULTS)
     version = study.score_version if score_version is None else score_version
     if not 1 <= version <= study.score_version:
         raise InputError(f"The scores have versions 1 to {study.score_version}.")

@@ -9,22 +9,27 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from trials.core import jsontext, lock, qualification, schedule, worked_example
-from trials.core.arms import ArmError, arm_named
 from trials.core.errors import InputError
-from trials.core.files.builtin import illustrative_corpus
-from trials.core.instructions import instructions_text
-from trials.core.packet import DEFAULT_WORD_CAP
-from trials.core.scorability import why_unscorable
+from trials.core.formats import jsontext
+from trials.core.memory.arm import ArmError
+from trials.core.memory.built_in import arm_named
+from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.studies import manifest, qualification, schedule
+from trials.core.tasks.revision import worked_example
+from trials.core.tasks.revision.files.illustrative import illustrative_corpus
+from trials.core.tasks.revision.instructions import instructions_text
+from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.errors import ConflictError
 from trials.models import Cell, Corpus, CorpusVersion, History, Study, User
 from trials.queries import arms as arm_queries
 from trials.queries import planning
-from trials.services import jobs, log, packets, sealed
-from trials.services.locks import lock_corpus, lock_study
-from trials.services.long_writes import batches
-from trials.services.stale_forms import require_unchanged
+from trials.services.corpora import packets
+from trials.services.keys import sealed
+from trials.services.operations import jobs, log
 from trials.services.studies import schedules
+from trials.services.transactions.long_writes import batches
+from trials.services.transactions.row_locks import lock_corpus, lock_study
+from trials.services.transactions.stale_forms import require_unchanged
 
 LOCK = "lock_study"
 
@@ -97,30 +102,30 @@ def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> No
     seats = (schedule.every_cell if study.read_by_model else schedule.make_schedule)(protocol, survey.entries)
     cells, packet_digests, tested = _cells(study, survey, {cell for seat in seats for cell in seat}, step)
     salt = secrets.token_hex(32)
-    manifest = lock.manifest(study.protocol_document, version.status, survey.fingerprints, packet_digests, seats, salt)
-    manifest |= {"tested_arms": sorted(tested), "run": study.run.frozen_hash if study.read_by_model else None}
+    parts = manifest.manifest(study.protocol_document, version.status, survey.fingerprints, packet_digests, seats, salt)
+    parts |= {"tested_arms": sorted(tested), "run": study.run.frozen_hash if study.read_by_model else None}
     # The salt also marks this attempt as the one that may write, should a worker that was taken for lost go on.
     if not _as_requested(study).update(salt=salt):
         raise _OvertakenError
     still_ours = partial(_lock_own_attempt, study, salt)
     schedules.store(study, cells, seats, still_ours)
     try:
-        _mark_as_locked(study, salt, manifest, len(seats))
+        _mark_as_locked(study, salt, parts, len(seats))
     except InputError:
         schedules.clear(study, still_ours)
         raise
 
 
 @transaction.atomic
-def _mark_as_locked(study: Study, salt: str, manifest: dict[str, Any], seat_count: int) -> None:
+def _mark_as_locked(study: Study, salt: str, parts: dict[str, Any], seat_count: int) -> None:
     qualifying = _qualifying_cells(study) if study.protocol.qualification else []
     study = _lock_own_attempt(study, salt)
     Cell.objects.bulk_create(qualifying)
     study.status = Study.Status.LOCKED
     study.locked_at = timezone.now()
     study.seat_count = seat_count
-    study.manifest = manifest
-    study.lock_hash = lock.lock_hash(manifest)
+    study.manifest = parts
+    study.lock_hash = manifest.lock_hash(parts)
     study.instructions = instructions_text()
     study.lock_error = ""
     study.save()
@@ -143,7 +148,7 @@ def _as_requested(study: Study) -> QuerySet[Study]:
 def _survey(version: CorpusVersion, step: Callable[[], None]) -> _Survey:
     survey, by_pair = _Survey([], [], {}, {}), dict[str, list[str]]()
     for row, history in sealed.load_version(version):
-        survey.fingerprints.append(lock.fingerprints(history))
+        survey.fingerprints.append(manifest.fingerprints(history))
         survey.row_ids[row.name] = row.pk
         survey.pair_hashes[row.name] = by_pair.setdefault(row.pair, []) if row.pair else []
         survey.pair_hashes[row.name].append(row.public_id)

@@ -7,17 +7,18 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from trials.core import jsontext, schedule
-from trials.core.history import PublicHistory
-from trials.core.packet import Packet
-from trials.core.report.bundle import ShownPacket
-from trials.core.report.record import Entry, Given, Head, Record, Scores
-from trials.core.score import Score
-from trials.live import report
+from trials.core.formats import jsontext
+from trials.core.memory.history import PublicHistory
+from trials.core.memory.packet import Packet
+from trials.core.reports.run import tables
+from trials.core.reports.study.bundle import ShownPacket
+from trials.core.reports.study.record import Entry, Given, Head, Record, Scores
+from trials.core.studies import schedule
+from trials.core.tasks.revision.scoring.score import Score
 from trials.models import Slot, Study, TrialSession
 from trials.queries import results, runs
-from trials.services import sealed
-from trials.services.long_writes import batches
+from trials.services.keys import sealed
+from trials.services.transactions.long_writes import batches
 
 WithMessages = TypeVar("WithMessages", PublicHistory, Packet)
 
@@ -101,7 +102,7 @@ def _head(study: Study, erased: list[Any]) -> Head:
         locked_at=_time(study.locked_at),
         closed_at=_time(study.closed_at) if study.closed_at else None,
         erased=erased,
-        cautions=list(report.cautions(runs.frozen_of(run), run.product)) if run else [],
+        cautions=list(tables.cautions(runs.frozen_of(run), run.product)) if run else [],
     )
 
 

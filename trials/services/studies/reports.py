@@ -8,13 +8,14 @@ from trials.errors import ConflictError
 from trials.models import Analysis, Bundle, Exposure, Study, User
 from trials.queries import jobs, results
 from trials.queries.results import AnalysisState
-from trials.services import exposures, keys, log
+from trials.services.keys import exposures, showing
+from trials.services.operations import log
 
 MOST_COMPARED = 8
 
 
 def report_state(*, actor: User, study: Study) -> AnalysisState:
-    keys.open_study(actor=actor, study=study, road=Exposure.Road.RESULTS)
+    showing.open_study(actor=actor, study=study, road=Exposure.Road.RESULTS)
     if not results.has_report(study):
         raise ConflictError("The run has no report until it has finished.")
     return results.analysis_of(study)
@@ -43,7 +44,7 @@ def bundle(*, actor: User | None, study: Study) -> bytes | None:
 
 
 def compare(*, actor: User, studies: Sequence[Study]) -> dict[str, Any]:
-    from trials.core.report import comparison  # SciPy stays out of start-up.
+    from trials.core.reports import comparison  # SciPy stays out of start-up.
 
     if not 2 <= len(studies) <= MOST_COMPARED or len({study.corpus_id for study in studies}) > 1:
         raise InputError(f"Choose 2 to {MOST_COMPARED} studies or runs on one corpus.")

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from trials.core import schedule
+from trials.core.studies import schedule
 from trials.models import Cell, Seat, Slot, Study
-from trials.services.long_writes import delete_in_batches, insert_rows, write_in_batches
+from trials.services.transactions.long_writes import delete_in_batches, insert_rows, write_in_batches
 
 # Called inside each transaction. It raises if the rows are no longer this caller's to write.
 Check = Callable[[], object]

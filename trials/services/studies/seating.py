@@ -9,8 +9,9 @@ from trials import access
 from trials.errors import ConflictError
 from trials.models import Participant, Role, Seat, Study, TrialSession, User
 from trials.queries import progress
-from trials.services import accounts, log
-from trials.services.locks import lock_participant, lock_study
+from trials.services.accounts import people
+from trials.services.operations import log
+from trials.services.transactions.row_locks import lock_participant, lock_study
 
 
 @transaction.atomic
@@ -26,7 +27,7 @@ def invite(
     *, actor: User, study: Study, label: str = "", replaces: Participant | None = None
 ) -> tuple[Participant, str]:
     """Seat a new person, and return their personal link."""
-    user = accounts.create_user(actor=None, username=f"reader-{secrets.token_hex(5)}", roles=[Role.ANNOTATOR])
+    user = people.create_user(actor=None, username=f"reader-{secrets.token_hex(5)}", roles=[Role.ANNOTATOR])
     participant = _seat(actor, study, user, replaces, label=label, invited=True)
     return participant, _link(participant)
 
@@ -108,4 +109,4 @@ def _require_running(study: Study) -> None:
 
 
 def _link(participant: Participant) -> str:
-    return accounts.issue_invite(user=participant.user, life=timedelta(days=participant.study.protocol.invite_days))
+    return people.issue_invite(user=participant.user, life=timedelta(days=participant.study.protocol.invite_days))

@@ -3,14 +3,15 @@
 from django.db import transaction
 from django.utils import timezone
 
-from trials.core import qualification
 from trials.core.errors import InputError
+from trials.core.studies import qualification
 from trials.errors import ConflictError
 from trials.models import Amendment, Draft, Participant, Problem, Seat, Submission, TrialSession
 from trials.queries import progress
-from trials.services import log, repeats
-from trials.services.locks import lock_participant, lock_session, lock_study
+from trials.services.operations import log
 from trials.services.studies import analysis
+from trials.services.transactions import repeats
+from trials.services.transactions.row_locks import lock_participant, lock_session, lock_study
 
 MAX_PROBLEM_CHARS = 4000
 MAX_PROBLEMS_A_TRIAL = 10

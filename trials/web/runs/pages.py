@@ -6,15 +6,15 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from trials.core.arms import describe
-from trials.doors.charts import Bar, BarChart, BarGroup, chart_download
-from trials.doors.downloads import run_download
-from trials.doors.requests import SignedInRequest, wants_fragment
+from trials.core.memory.built_in import describe
+from trials.core.reports.run import tables
 from trials.errors import ConflictError
-from trials.live import report
 from trials.models import Run
+from trials.presentation.charts import Bar, BarChart, BarGroup, chart_download
+from trials.presentation.downloads import run_download
+from trials.presentation.requests import SignedInRequest, wants_fragment
 from trials.queries import runs
-from trials.services.runs import documents, driving
+from trials.services.runs import documents, hosting
 
 _CHARTED = {
     "successes": "Success",
@@ -53,15 +53,15 @@ def run_page(request: SignedInRequest, run_id: UUID) -> HttpResponse:
     if wants_fragment(request):
         return render(request, "runs/live.html", context)
     context |= {
-        "cautions": list(report.cautions(frozen, run.product)),
+        "cautions": list(tables.cautions(frozen, run.product)),
         "facts": documents.facts(run),
         "earlier": documents.earlier_run_lines(run),
-        "limits": report.limits(protocol, frozen.material),
+        "limits": tables.limits(protocol, frozen.material),
         "files": list(documents.FILES),
     }
     if figures is not None:
-        tables = report.tables(protocol, figures, tags, run.ingestion or [])
-        context |= {"findings": list(report.findings(figures, tags)), "tables": tables, "chart": _chart(run, figures)}
+        found = tables.tables(protocol, figures, tags, run.ingestion or [])
+        context |= {"findings": list(tables.findings(figures, tags)), "tables": found, "chart": _chart(run, figures)}
     return render(request, "runs/run.html", context)
 
 
@@ -74,7 +74,7 @@ def _chart(run: Run, figures: dict[str, Any]) -> BarChart:
     captions = [f"Model {run.model_name}, on {run.material}{f', status {corpus.status}' if corpus else ''}."]
     overlap = [] if corpus else ["A clarify on a null case is both withheld and a success."]
     drawn = BarChart(f"Outcomes by {'arm' if corpus else 'mode'}", list(_CHARTED.values()), groups, captions + overlap)
-    drawn.limits = report.limits(runs.frozen_of(run).protocol, run.material)
+    drawn.limits = tables.limits(runs.frozen_of(run).protocol, run.material)
     return drawn
 
 
@@ -109,11 +109,11 @@ def download(request: SignedInRequest, run_id: UUID, filename: str) -> Streaming
 
 @require_POST
 def cancel(request: SignedInRequest, run_id: UUID) -> HttpResponse:
-    driving.cancel(actor=request.user, run=runs.run(request.user, run_id))
+    hosting.cancel(actor=request.user, run=runs.run(request.user, run_id))
     return redirect("run", run_id)
 
 
 @require_POST
 def resume(request: SignedInRequest, run_id: UUID) -> HttpResponse:
-    driving.resume(actor=request.user, run=runs.run(request.user, run_id))
+    hosting.resume(actor=request.user, run=runs.run(request.user, run_id))
     return redirect("run", run_id)

@@ -6,14 +6,14 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from trials.core.arms import describe
-from trials.core.packet import DEFAULT_WORD_CAP
+from trials.core.memory.built_in import describe
+from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.runs.protocol import MODES
-from trials.doors.refusals import refusals_shown_on
-from trials.doors.requests import SignedInRequest, posted
 from trials.models import Endpoint, User
+from trials.presentation.refusals import refusals_shown_on
+from trials.presentation.requests import SignedInRequest, posted
 from trials.queries import arms, corpora, runs
-from trials.services.runs import driving
+from trials.services.runs import hosting
 
 
 class RunForm(forms.Form):
@@ -88,6 +88,6 @@ def new_run(request: SignedInRequest) -> HttpResponse:
     form = RunForm(posted(request), request.user, "revision" if request.GET.get("task") == "revision" else "recall")
     if form.is_valid():
         with refusals_shown_on(form):
-            return redirect("run", driving.start(actor=request.user, document=form.document()).uuid)
+            return redirect("run", hosting.start(actor=request.user, document=form.document()).uuid)
     has_worker = runs.endpoints(request.user).filter(kind=Endpoint.Kind.CHAT).exists()
     return render(request, "runs/form.html", {"form": form, "has_worker": has_worker})

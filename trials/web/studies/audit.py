@@ -9,17 +9,17 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
-from trials.core.answer import ACTIONS
-from trials.core.arms import describe
-from trials.core.score import CAUSE_MEANINGS
-from trials.doors.charts import Bar, BarChart, BarGroup, chart_download
-from trials.doors.refusals import refusals_shown_on
-from trials.doors.requests import SignedInRequest, posted, valid_or_refused
+from trials.core.memory.built_in import describe
+from trials.core.tasks.revision.answer import ACTIONS
+from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS
 from trials.models import Exposure
 from trials.models.audit import FAILURE_BITS, FORMAT, UNANSWERED
+from trials.presentation.charts import Bar, BarChart, BarGroup, chart_download
+from trials.presentation.refusals import refusals_shown_on
+from trials.presentation.requests import SignedInRequest, posted, valid_or_refused
 from trials.queries import audit, studies
 from trials.queries.audit import Scope
-from trials.services import keys
+from trials.services.keys import showing
 from trials.services.studies import adjudication
 from trials.web.studies.side_by_side import compare
 
@@ -73,8 +73,8 @@ class NoteForm(forms.Form):
 
 def opened(request: SignedInRequest, slug: str | None = None, name: str | None = None) -> Scope:
     if slug is None:
-        return keys.open_practice(actor=request.user, corpus_name=name or "")
-    return keys.open_study(actor=request.user, study=studies.run(request.user, slug), road=Exposure.Road.AUDIT)
+        return showing.open_practice(actor=request.user, corpus_name=name or "")
+    return showing.open_study(actor=request.user, study=studies.run(request.user, slug), road=Exposure.Road.AUDIT)
 
 
 def scope_context(scope: Scope) -> dict[str, Any]:
@@ -142,7 +142,7 @@ def decision(request: SignedInRequest, mark_id: int, **which: str) -> HttpRespon
         with refusals_shown_on(form):
             adjudication.add_note(actor=request.user, mark=mark, **form.cleaned_data)
             return redirect(request.get_full_path())
-    history, packet = keys.history_within(scope, mark.history), mark.submission.session.packet
+    history, packet = showing.history_within(scope, mark.history), mark.submission.session.packet
     context = {
         "mark": mark,
         "arm": scope.tag(packet.arm),

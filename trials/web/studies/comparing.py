@@ -6,16 +6,16 @@ from django.http import HttpResponseBase
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from trials.core.claims import LIMITS
 from trials.core.errors import InputError
-from trials.core.report import wording
-from trials.core.report.tables import spread
-from trials.core.tables import Decimals, Percent, Points, Table
-from trials.doors.charts import ForestChart, Tree, chart_download
-from trials.doors.downloads import attachment
-from trials.doors.report import CONTENT_TYPES, TABLE_WRITERS
-from trials.doors.requests import SignedInRequest
+from trials.core.formats.tables import Decimals, Percent, Points, Table
+from trials.core.reports import wording
+from trials.core.reports.study.tables import spread
+from trials.core.tasks.revision.claims import LIMITS
 from trials.errors import ConflictError
+from trials.presentation.charts import ForestChart, Tree, chart_download
+from trials.presentation.downloads import attachment
+from trials.presentation.report_files import CONTENT_TYPES, TABLE_WRITERS
+from trials.presentation.requests import SignedInRequest
 from trials.queries import studies
 from trials.services.studies import reports
 

@@ -9,14 +9,14 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from trials import access
-from trials.core import jsontext
 from trials.core.errors import InputError
-from trials.doors.downloads import attachment
-from trials.doors.forms import EditForm
-from trials.doors.refusals import refusals_shown_on
-from trials.doors.requests import SignedInRequest, posted
+from trials.core.formats import jsontext
 from trials.errors import NotFoundError
 from trials.models import Role, Study
+from trials.presentation.downloads import attachment
+from trials.presentation.forms import EditForm
+from trials.presentation.refusals import refusals_shown_on
+from trials.presentation.requests import SignedInRequest, posted
 from trials.queries import corpora, planning, studies
 from trials.services.studies import design, locking
 from trials.web.studies.protocol_form import ProtocolEditor

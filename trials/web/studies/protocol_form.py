@@ -5,14 +5,14 @@ from typing import Any
 import msgspec
 from django import forms
 
-from trials.core.arms import describe
-from trials.core.files.builtin import ILLUSTRATIVE
-from trials.core.files.protocols import study_protocol
-from trials.core.planner import ASSUMED_GAIN
-from trials.core.protocol import METRICS, StudyProtocol
-from trials.doors.editor.tables import RowForm, all_valid, kept_rows, table
-from trials.doors.forms import EditForm
+from trials.core.memory.built_in import describe
+from trials.core.studies.planner import ASSUMED_GAIN
+from trials.core.studies.protocol import StudyProtocol, study_protocol
+from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
+from trials.core.tasks.revision.scoring.score import METRICS
 from trials.models import Study, User
+from trials.presentation.editor.tables import RowForm, all_valid, kept_rows, table
+from trials.presentation.forms import EditForm
 from trials.queries import arms, corpora
 
 _NEW = StudyProtocol(slug="", corpus=ILLUSTRATIVE, arms=("decision_ledger", "nn_full"), overlap=3, qualification=True)

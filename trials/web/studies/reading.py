@@ -5,11 +5,12 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from trials.core import qualification
-from trials.doors.requests import SignedInRequest
+from trials.core.studies import qualification
 from trials.models import Participant
+from trials.presentation.requests import SignedInRequest
 from trials.queries import progress, studies
-from trials.services.studies import taking_part, turns
+from trials.services.answering import study_trials
+from trials.services.studies import taking_part
 
 
 @require_safe
@@ -41,7 +42,7 @@ def next_trial(request: SignedInRequest, slug: str) -> HttpResponse:
 
 def next_url(participant: Participant) -> str:
     may_go_on = participant.status == Participant.Status.SEATED and not participant.needs_consent
-    session = turns.next_trial(reader=participant.user, slug=participant.study.slug) if may_go_on else None
+    session = study_trials.next_trial(reader=participant.user, slug=participant.study.slug) if may_go_on else None
     return reverse("trial", args=[session.pk]) if session else reverse("place", args=[participant.study.slug])
 
 

@@ -5,10 +5,10 @@ from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from trials.doors import report
-from trials.doors.downloads import attachment, bundle_download, codebook_download, results_download
-from trials.doors.requests import SignedInRequest
 from trials.errors import ConflictError
+from trials.presentation import report_files
+from trials.presentation.downloads import attachment, bundle_download, codebook_download, results_download
+from trials.presentation.requests import SignedInRequest
 from trials.queries import jobs, results, studies
 from trials.services.studies import corrections, reports
 
@@ -18,7 +18,9 @@ def page(request: SignedInRequest, slug: str) -> HttpResponse:
     study = studies.run(request.user, slug)
     state, job = reports.report_state(actor=request.user, study=study), jobs.unfinished(results.analysis_subject(study))
     context = {"study": study, "state": state, "links": request.path, "failed": job and job.error}
-    return render(request, "studies/report.html", context | (report.page_context(state.result) if state.result else {}))
+    return render(
+        request, "studies/report.html", context | (report_files.page_context(state.result) if state.result else {})
+    )
 
 
 @require_safe
@@ -26,8 +28,8 @@ def file(request: SignedInRequest, slug: str, name: str, extension: str) -> Stre
     found = reports.finished_report(actor=request.user, study=studies.run(request.user, slug))
     if found is None or found["stale"]:
         raise ConflictError("The report does not include the latest changes yet. Open its page.")
-    pieces = report.document(found, name, extension)
-    return attachment(pieces, f"{slug}-{name}.{extension}", report.CONTENT_TYPES[extension])
+    pieces = report_files.document(found, name, extension)
+    return attachment(pieces, f"{slug}-{name}.{extension}", report_files.CONTENT_TYPES[extension])
 
 
 @require_safe

@@ -10,24 +10,24 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
-from trials.core import jsontext
-from trials.core.citation import unmet_needs
-from trials.doors.editor.sealed import SealedEditor
-from trials.doors.editor.tables import all_valid
-from trials.doors.forms import EditForm
-from trials.doors.refusals import refusals_shown_on
-from trials.doors.requests import SignedInRequest, posted
+from trials.core.formats import jsontext
+from trials.core.tasks.revision.scoring.citation import unmet_needs
 from trials.models import Ruling
+from trials.presentation.editor.sealed import SealedEditor
+from trials.presentation.editor.tables import all_valid
+from trials.presentation.forms import EditForm
+from trials.presentation.refusals import refusals_shown_on
+from trials.presentation.requests import SignedInRequest, posted
 from trials.queries import adjudication as cells
 from trials.queries import results
-from trials.services import keys
-from trials.services.studies import adjudication, conduct
+from trials.services.keys import showing
+from trials.services.studies import adjudication, amending
 from trials.web.studies.audit import opened, scope_context
 from trials.web.studies.side_by_side import compare
 
 
 class ReasonForm(forms.Form):
-    reason = forms.CharField(widget=forms.Textarea({"rows": 2}), max_length=conduct.MAX_REASON_CHARS)
+    reason = forms.CharField(widget=forms.Textarea({"rows": 2}), max_length=amending.MAX_REASON_CHARS)
 
 
 class CorrectionForm(ReasonForm, EditForm):
@@ -67,7 +67,7 @@ def cell(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
             adjudication.rule(actor=request.user, cell=found, **form.cleaned_data)
             messages.success(request, f"The ruling on {found.history} is recorded.")
             return redirect("queue", slug)
-    history, packet = keys.history_within(scope, found.history), found.packet.value
+    history, packet = showing.history_within(scope, found.history), found.packet.value
     by_submission = groupby(cells.marks_of(scope, found), key=lambda mark: mark.submission_id)
     lost = {
         name for key in history.sealed.key.values() for group in unmet_needs(key, packet.record_ids) for name in group
@@ -87,7 +87,7 @@ def cell(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
 def correction(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
     scope = opened(request, slug)
     found = cells.cell(scope, cell_id)
-    history = keys.history_within(scope, found.history)
+    history = showing.history_within(scope, found.history)
     form = CorrectionForm(posted(request), initial={"opened_hash": jsontext.digest(history.sealed)})
     editor = SealedEditor(posted(request), history, public_is_fixed=True)
     if all_valid(form, editor):

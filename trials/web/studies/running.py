@@ -10,11 +10,11 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from trials.core.errors import InputError
-from trials.doors.refusals import refusals_shown_on
-from trials.doors.requests import SignedInRequest, posted, wants_fragment
 from trials.models import Participant, Study
+from trials.presentation.refusals import refusals_shown_on
+from trials.presentation.requests import SignedInRequest, posted, wants_fragment
 from trials.queries import planning, progress, studies
-from trials.services.studies import conduct, seating
+from trials.services.studies import amending, seating
 from trials.web.studies.designing import protocol_context
 
 _MOST_INVITES_AT_ONCE = 200
@@ -41,7 +41,7 @@ class AmendmentForm(forms.Form):
         required=False, label="History to exclude", help_text="Its id. It is left out under every arm."
     )
     text = forms.CharField(
-        widget=forms.Textarea({"rows": 3}), label="What and why", max_length=conduct.MAX_REASON_CHARS
+        widget=forms.Textarea({"rows": 3}), label="What and why", max_length=amending.MAX_REASON_CHARS
     )
 
 
@@ -149,7 +149,7 @@ def amendments(request: SignedInRequest, slug: str) -> HttpResponse:
     study, form = studies.run(request.user, slug), AmendmentForm(posted(request))
     if form.is_valid():
         with refusals_shown_on(form):
-            conduct.add_amendment(actor=request.user, study=study, **form.cleaned_data)
+            amending.add_amendment(actor=request.user, study=study, **form.cleaned_data)
             return redirect("amendments", slug)
     page = Paginator(studies.log_of(study), 100).get_page(request.GET.get("page"))
     return render(request, "studies/amendments.html", {"study": study, "form": form, "page": page})
@@ -159,5 +159,5 @@ def close(request: SignedInRequest, slug: str) -> HttpResponse:
     study = studies.run(request.user, slug)
     if request.method != "POST":
         return render(request, "studies/close.html", {"study": study, "totals": progress.of_study(study)})
-    conduct.close(actor=request.user, study=study)
+    amending.close(actor=request.user, study=study)
     return redirect("report", slug)

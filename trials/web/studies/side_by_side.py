@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from trials.core.answer import DecisionAnswer
-from trials.core.corpus import History
-from trials.core.history import Message
-from trials.core.key import DecisionKey
-from trials.core.packet import Packet
-from trials.core.review import RecordMark, part_for, record_marks, well_formed
+from trials.core.memory.history import Message
+from trials.core.memory.packet import Packet
+from trials.core.tasks.revision.answer import DecisionAnswer
+from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.key import DecisionKey
+from trials.core.tasks.revision.scoring.review import RecordMark, part_for, record_marks, well_formed
 from trials.models import Mark
 
 

@@ -1,0 +1,56 @@
+"""Retrieval by a real sentence-embedding model."""
+
+import os
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+from trials.core.errors import InputError
+from trials.core.memory.arm import Arm, ArmError, fill
+from trials.core.memory.history import PublicHistory
+from trials.core.memory.packet import render
+
+MODEL = "Xenova/all-MiniLM-L6-v2"
+
+_MOST_REMEMBERED = 50_000
+
+
+def installed() -> bool:
+    return find_spec("fastembed") is not None
+
+
+class Dense(Arm):
+    """Keeps the messages, headers included, that are nearest to the question by cosine."""
+
+    name = "dense"
+
+    def __init__(self) -> None:
+        if not installed():
+            raise InputError('The arm dense needs the extra of that name. In a checkout: pip install ".[dense]"')
+        # The two histories of a pair share all messages but one.
+        self._vectors: dict[str, Any] = {}
+
+    def select(self, public: PublicHistory, word_cap: int) -> set[int]:
+        texts = [text.encode(errors="replace").decode() for text in (public.question, *map(render, public.messages))]
+        if len(self._vectors) > _MOST_REMEMBERED:
+            self._vectors.clear()
+        if new := sorted(set(texts) - self._vectors.keys(), key=lambda text: (len(text), text)):
+            self._vectors.update(zip(new, _model().embed(new, batch_size=32), strict=True))
+        question, *vectors = (self._vectors[text] for text in texts)
+        # Rounded, because the last digits depend on which texts shared a batch.
+        cosines = [round(float(question @ vector), 4) for vector in vectors]
+        return fill(public, sorted(range(len(cosines)), key=lambda position: -cosines[position]), word_cap)
+
+
+@cache
+def _model() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    from fastembed import TextEmbedding
+    from fastembed.common.model_description import ModelSource, PoolingType
+
+    if all(known["model"] != MODEL for known in TextEmbedding.list_supported_models()):
+        TextEmbedding.add_custom_model(MODEL, PoolingType.MEAN, True, ModelSource(hf=MODEL), 384, "onnx/model.onnx")
+    try:
+        return TextEmbedding(MODEL, threads=1)
+    except Exception as error:
+        raise ArmError(f"dense could not load {MODEL}, which it downloads from Hugging Face: {error}") from None

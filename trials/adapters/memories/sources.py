@@ -1,0 +1,75 @@
+"""Makes an arm from wherever it lives."""
+
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from importlib.metadata import EntryPoint, entry_points
+from operator import index
+
+from trials.adapters.memories.dense import Dense
+from trials.adapters.memories.remote import RemoteArm
+from trials.core.errors import InputError, quoted
+from trials.core.formats import jsontext
+from trials.core.memory.arm import Arm, ArmError
+from trials.core.memory.built_in import ARMS
+from trials.core.memory.history import PublicHistory
+from trials.core.runs.protocol import Service
+
+PLUG_INS = "revbench.arms"
+
+Makers = dict[str, Callable[[], Arm]]
+
+
+def local_makers() -> Makers:
+    """Every arm that needs no address. None is loaded until it is made."""
+    makers: Makers = {name: partial(ARMS.__getitem__, name) for name in ARMS} | {"dense": Dense}
+    return makers | {found.name: partial(_PlugIn, found) for found in _plug_ins() if found.name not in makers}
+
+
+def make(name: str, makers: Makers) -> Arm:
+    if name not in makers:
+        hint = " It needs a server's address: see docs/arms.md." if name == "hindsight" else ""
+        raise InputError(f"There is no arm {quoted(name)}.{hint} The arms are {', '.join(makers)}.")
+    return makers[name]()
+
+
+def on_server(name: str, settings: Service, is_hindsight: bool, edition: str = "") -> Arm:
+    """A Hindsight server, or else one that speaks the bench's own contract."""
+    version = jsontext.digest([is_hindsight, settings.base_url, edition])[:12]
+    if is_hindsight:
+        from trials.adapters.memories.hindsight_store import HindsightStore
+
+        return RemoteArm(name, version, HindsightStore(settings))
+    from trials.adapters.memories.http import HttpStore
+
+    return RemoteArm(name, version, HttpStore(settings))
+
+
+@cache
+def _plug_ins() -> tuple[EntryPoint, ...]:
+    return tuple(entry_points(group=PLUG_INS))
+
+
+class _PlugIn(Arm):
+    """Someone else's class, whose faults become errors that name it."""
+
+    def __init__(self, found: EntryPoint) -> None:
+        self.name, self._found = found.name, found
+        try:
+            self._arm = found.load()()
+        except Exception as error:
+            raise ArmError(f"{self.name} could not be loaded: {type(error).__name__}: {error}") from error
+        self.version = f"{found.dist.version if found.dist else 0}+{getattr(self._arm, 'version', 1)}"
+        self.remote = bool(getattr(self._arm, "remote", False))
+
+    def __copy__(self) -> "_PlugIn":
+        """A new instance, which has seen no history."""
+        return _PlugIn(self._found)
+
+    def select(self, public: PublicHistory, word_cap: int) -> Iterable[int]:
+        try:
+            positions = list(map(index, self._arm.select(public, word_cap)))
+        except Exception as error:
+            raise ArmError(f"{self.name} failed: {type(error).__name__}: {error}") from error
+        if not all(0 <= position < len(public.messages) for position in positions):
+            raise ArmError(f"{self.name} returned a position that no message of this history has.")
+        return positions

@@ -1,0 +1,1 @@
+"""The reviewers that let an answer through, or withhold it."""

@@ -1,1 +1,0 @@
-"""The file formats that the bench reads and writes."""

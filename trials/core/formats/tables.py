@@ -1,0 +1,64 @@
+"""A report's tables. Cells keep their numbers, so a page rounds them and a CSV does not."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+from trials.core.formats.csv_files import csv_lines
+
+_FIGURE = re.compile(r"[\d./]+( of \d+)?|none|undefined")
+
+
+class Percent(float):
+    def __str__(self) -> str:
+        return f"{self:.1%}"
+
+
+class Points(float):
+    """A difference between two rates. A t interval can run past what any difference can be, and is cut there."""
+
+    def __new__(cls, value: float) -> Self:
+        return super().__new__(cls, min(1, max(-1, value)))
+
+    def __str__(self) -> str:
+        return f"{self * 100:+z.1f}".replace("-", "\u2212")
+
+
+class Decimals(float):
+    def __str__(self) -> str:
+        return "<0.001" if 0 < self < 0.001 else f"{self:z.3f}".replace("-", "\u2212")
+
+
+Cell = str | float | None
+
+
+class Table(NamedTuple):
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    note: str = ""
+
+    @property
+    def text_rows(self) -> list[list[str]]:
+        return [["" if cell is None else str(cell) for cell in row] for row in self.rows]
+
+    @property
+    def numeric(self) -> list[bool]:
+        """Which columns are set flush right."""
+        return [
+            index > 0
+            and all(not isinstance(row[index], str) or _FIGURE.fullmatch(str(row[index])) for row in self.rows)
+            for index in range(len(self.columns))
+        ]
+
+
+def as_csv(table: Table, source: str, cautions: Sequence[str]) -> Iterator[bytes]:
+    """`source` goes on every row, so that it survives sorting. The notes are in the first."""
+    notes = " ".join(["Rates are in percent.", table.note, *cautions]).strip()
+    rows = ([*map(_plain, row), source, "" if index else notes] for index, row in enumerate(table.rows))
+    return csv_lines([*table.columns, "Source", "Notes"], rows)
+
+
+def _plain(cell: Cell) -> Cell:
+    """On the scale that a page shows, in percent or in points, but not rounded as there."""
+    return round(cell * (100 if isinstance(cell, Percent | Points) else 1), 6) if isinstance(cell, float) else cell

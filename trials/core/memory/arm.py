@@ -1,0 +1,94 @@
+"""What an arm is, and the steps that arms share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import wraps
+from typing import TypeVar
+
+from trials.core.errors import quoted
+from trials.core.memory.history import PublicHistory
+from trials.core.memory.packet import Packet, word_count
+
+T = TypeVar("T")
+
+ARM_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$"
+
+
+class ArmError(Exception):
+    """An arm could not give a packet. The message names the arm."""
+
+
+class Arm(ABC):
+    """A memory method. It gets the public part and a word cap, and nothing else."""
+
+    name: str
+    title = ""
+    # Changed when any history would get another packet. Stored packets and tables are keyed by it.
+    version: int | str = 1
+    # A warning that must be shown wherever the arm is named.
+    label: str | None = None
+    capped = True
+    # Its packets are made elsewhere, so the checks ask for each one once.
+    remote = False
+
+    @abstractmethod
+    def select(self, public: PublicHistory, word_cap: int) -> Iterable[int]:
+        """The positions of the messages to keep."""
+
+    def label_for(self, public: PublicHistory, word_cap: int, packet: Packet) -> str | None:
+        """The warning, if this packet still calls for it."""
+        return self.label
+
+
+def once_a_history(compute: Callable[[PublicHistory], T]) -> Callable[[PublicHistory], T]:
+    """Remember the result for the very object last given, since arms and caps take turns on one history."""
+    last: list[tuple[PublicHistory, T]] = []
+
+    @wraps(compute)
+    def remembered(public: PublicHistory) -> T:
+        for seen, result in last[:]:
+            if seen is public:
+                return result
+        result = compute(public)
+        last[:] = [(public, result)]
+        return result
+
+    return remembered
+
+
+@once_a_history
+def word_counts(public: PublicHistory) -> list[int]:
+    return list(map(word_count, public.messages))
+
+
+def fill(public: PublicHistory, wanted: Iterable[int], word_cap: int, kept: Iterable[int] = ()) -> set[int]:
+    """Add messages to `kept` in the order wanted, skipping any that does not fit."""
+    chosen, words = set(kept), word_counts(public)
+    room = word_cap - sum(words[position] for position in chosen)
+    for position in wanted:
+        if words[position] <= room and position not in chosen:
+            chosen.add(position)
+            room -= words[position]
+    return chosen
+
+
+def queried_records(public: PublicHistory) -> list[int]:
+    """Policies, decisions, then notes that are scoped to a queried project, each newest first."""
+    priority = {"policy": 0, "decision": 1, "note": 2}
+    projects = public.projects
+    ranked = sorted(
+        (priority[message.type], -(message.effective_at or 0), -position)
+        for position, message in enumerate(public.messages)
+        if message.type in priority and not projects.isdisjoint(message.scope)
+    )
+    return [-rank[2] for rank in ranked]
+
+
+MECHANISM_NOT_TESTED = "MECHANISM_NOT_TESTED"
+
+
+def arm_faults(arms: Sequence[str]) -> Iterator[str]:
+    """Whether each arm exists depends on the bench, which checks that itself."""
+    for index, name in enumerate(arms):
+        if name in arms[:index]:
+            yield f"arms[{index}]: {quoted(name)} is listed twice."

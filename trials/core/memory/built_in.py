@@ -1,0 +1,66 @@
+"""The memory methods that turn a history into a packet. Those that call outside are in `adapters`."""
+
+import re
+from typing import NamedTuple
+
+from trials.core.errors import InputError, quoted
+from trials.core.memory.arm import ARM_NAME_PATTERN, Arm
+from trials.core.memory.history import PublicHistory
+from trials.core.memory.methods.bm25 import Bm25
+from trials.core.memory.methods.controls import FullHistory, NoMemory
+from trials.core.memory.methods.hybrid import HmeHybrid
+from trials.core.memory.methods.ledger import DecisionLedger
+from trials.core.memory.methods.nearest import NearestFull, NearestProjected
+from trials.core.memory.methods.recent import Recent
+from trials.core.memory.methods.summary import SummaryRecent
+from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet, packet_at
+
+_BUILT_IN = (
+    DecisionLedger,
+    SummaryRecent,
+    NearestFull,
+    NearestProjected,
+    HmeHybrid,
+    Recent,
+    Bm25,
+    NoMemory,
+    FullHistory,
+)
+ARMS: dict[str, Arm] = {kind.name: kind() for kind in _BUILT_IN}
+
+
+class Tag(NamedTuple):
+    """How an arm is shown. Results keep one, so they outlive the plug-in or the server that made their packets."""
+
+    name: str
+    title: str
+    label: str | None
+
+
+def tag(name: str, *, tested: bool = False) -> Tag:
+    """`tested` says that some packet among those in question no longer called for the arm's warning."""
+    arm = ARMS.get(name)
+    return Tag(name, arm.title, None if tested else arm.label) if arm else Tag(name, name, None)
+
+
+def arm_named(name: str) -> Arm:
+    if name not in ARMS:
+        raise InputError(f"There is no arm {quoted(name)} among the built-in ones: {', '.join(ARMS)}.")
+    return ARMS[name]
+
+
+def check_new_name(name: str) -> None:
+    if name in ARMS or name == "dense":
+        raise InputError(f"{quoted(name)} is a built-in arm. Choose another name.")
+    if not re.fullmatch(ARM_NAME_PATTERN, name):
+        raise InputError(f"{quoted(name)} cannot name an arm. Use up to 60 letters, digits, hyphens and underscores.")
+
+
+def describe(arm: Arm | Tag) -> str:
+    """The arm's name, with the warning that must go wherever it is named."""
+    return f"{arm.name} ({arm.label})" if arm.label else arm.name
+
+
+def build_packet(arm: Arm | str, public: PublicHistory, word_cap: int = DEFAULT_WORD_CAP) -> Packet:
+    method = arm_named(arm) if isinstance(arm, str) else arm
+    return packet_at(public, method.select(public, word_cap))

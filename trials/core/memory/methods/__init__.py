@@ -1,0 +1,1 @@
+"""The built-in memory methods, a file for each. Those that call outside are in `adapters.memories`."""

@@ -1,0 +1,132 @@
+"""The files of a study's bundle."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+import msgspec
+
+from trials.core.formats import jsontext
+from trials.core.formats.json_lines import as_json_lines
+from trials.core.memory.packet import Packet
+from trials.core.reports.study.codebook import codebook
+from trials.core.reports.study.record import Head, Record
+from trials.core.studies import manifest
+from trials.core.studies.schedule import Cell
+from trials.core.tasks.revision.claims import LIMITS
+from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.files.corpus import write_corpus
+from trials.core.tasks.revision.scoring.score import Score
+
+FILES = {
+    "study.json": "The lock hash, the manifest that it is the hash of, and the salt of the key commitment.",
+    "protocol.json": "The protocol, as locked.",
+    "instructions.txt": "What every reader was told.",
+    "corpus.json": "The corpus with its keys, as locked.",
+    "fingerprints.jsonl": "Each history's two digests, from which the manifest's are made.",
+    "packets.jsonl": "What was shown in each cell.",
+    "schedule.jsonl": "Each seat's cells, in order. Seats count from 1, and positions from 0.",
+    "answers.jsonl": "Every answer, as given.",
+    "scores.jsonl": "Each answer's score as locked, and as corrected if that differs.",
+    "amendments.jsonl": "All that was added after the lock. A correction holds the new key.",
+    "report.json": "The report's figures and verdicts.",
+    "codebook.csv": "What the fields of answers and scores mean.",
+    "run.json": "For a model: the run's frozen protocol and prompts.",
+    "SHA256SUMS": "The hash of every other file.",
+}
+
+
+class Cover(msgspec.Struct, frozen=True):
+    """A bundle's study.json."""
+
+    format: Literal["revbench-bundle"]
+    version: Literal[1]
+    study: Head
+    salt: str
+
+
+class Fingerprint(msgspec.Struct, frozen=True):
+    history: str
+    public: str
+    sealed: str
+
+
+class ShownPacket(msgspec.Struct, frozen=True):
+    history: str
+    arm: str
+    packet: Packet
+
+
+class Seat(msgspec.Struct, frozen=True):
+    seat: int
+    cells: list[Cell]
+
+
+class Scored(msgspec.Struct, frozen=True, omit_defaults=True):
+    session: str
+    answer_digest: str
+    score: Score
+    corrected: Score | None = None
+
+
+def bundle_files(
+    record: Record,
+    report: dict[str, Any],
+    *,
+    salt: str,
+    instructions: str,
+    histories: Iterable[History],
+    packets: Iterable[ShownPacket],
+    protocol: dict[str, Any],
+    run: dict[str, Any] | None,
+) -> Iterator[tuple[str, Iterable[bytes]]]:
+    """`histories` is the whole corpus and `packets` every cell's, both in full. Each is read once, as it is written.
+
+    `protocol` and `run` are the documents as they were stored and hashed.
+    """
+    head, fingerprints = record.head, []
+
+    def noting(history: History) -> History:
+        fingerprints.append(Fingerprint(history.id, *manifest.fingerprints(history)))
+        return history
+
+    yield "README.txt", [_readme(record).encode()]
+    yield "study.json", _document(Cover("revbench-bundle", 1, head, salt))
+    yield "protocol.json", _document(protocol)
+    yield "instructions.txt", [instructions.encode()]
+    yield "corpus.json", write_corpus(head.corpus, head.status, map(noting, histories))
+    yield "fingerprints.jsonl", as_json_lines(fingerprints)
+    yield "packets.jsonl", as_json_lines(packets)
+    yield "schedule.jsonl", as_json_lines(Seat(n, list(cells)) for n, cells in enumerate(record.schedule, 1))
+    yield "answers.jsonl", as_json_lines(record.answers)
+    yield "scores.jsonl", as_json_lines(_scored(record))
+    yield "amendments.jsonl", as_json_lines(record.amendments)
+    yield "report.json", _document(report)
+    yield "codebook.csv", codebook()
+    if run:
+        yield "run.json", _document(run)
+
+
+def _scored(record: Record) -> Iterator[Scored]:
+    for given in record.answers:
+        locked, latest = record.scores[given.session]
+        yield Scored(given.session, jsontext.digest(given.answer), locked, None if latest == locked else latest)
+
+
+def _document(value: Any) -> list[bytes]:
+    return [f"{jsontext.pretty(value)}\n".encode()]
+
+
+def _readme(record: Record) -> str:
+    head = record.head
+    lines = [
+        f"Study {record.protocol.slug}. Corpus {head.corpus}, status {head.status}. Readers: {head.readers}.",
+        f"Lock hash: {head.lock_hash}",
+        "",
+        "Check it with `revbench verify`. It holds every key of the corpus, so whoever reads it is no blind reader.",
+        "",
+        *(f"{name:<20}{meaning}" for name, meaning in FILES.items()),
+        "",
+        "Limits on claims",
+        *(f"- {limit}" for limit in LIMITS),
+    ]
+    return "\n".join(lines) + "\n"

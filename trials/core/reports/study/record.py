@@ -1,0 +1,85 @@
+"""All that a study's report is computed from."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from trials.core.memory.packet import Packet
+from trials.core.studies.protocol import StudyProtocol
+from trials.core.studies.schedule import Cell
+from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.key import Sealed
+from trials.core.tasks.revision.scoring.score import Score
+
+
+class Head(msgspec.Struct, frozen=True):
+    corpus: str
+    status: str
+    readers: Literal["people", "simulated", "model"]
+    model: str | None
+    lock_hash: str
+    manifest: dict[str, Any]
+    locked_at: str
+    closed_at: str | None
+    # The seat and position of each planned trial whose answer a withdrawal erased.
+    erased: list[tuple[int, int]]
+    # What a reader of a model run's results must know first.
+    cautions: list[str] = []
+
+
+class Given(msgspec.Struct, frozen=True, gc=False):
+    """One submission. Seats count from 1, and positions from 0."""
+
+    session: str
+    reader: str
+    seat: int
+    position: int
+    history: str
+    arm: str
+    exposed: bool
+    disposition: Literal["answered", "withheld", "error"]
+    answer: str
+    seconds: float
+
+
+class Entry(msgspec.Struct, frozen=True):
+    """An amendment. A correction carries the history's new sealed part."""
+
+    kind: Literal["note", "unblinding", "exclusion", "correction", "withdrawal"]
+    at: str
+    text: str
+    history: str | None = None
+    score_version: int | None = None
+    sealed: Sealed | None = None
+
+
+class Scores(NamedTuple):
+    locked: Score
+    latest: Score
+
+
+class Record(NamedTuple):
+    head: Head
+    protocol: StudyProtocol
+    # As locked. Those that are not in use may be left out, and so may chatter, here and in the packets.
+    histories: Mapping[str, History]
+    packets: Mapping[Cell, Packet]
+    schedule: Sequence[Sequence[Cell]]
+    answers: Sequence[Given]
+    # By session.
+    scores: Mapping[str, Scores]
+    amendments: Sequence[Entry]
+
+    @property
+    def excluded(self) -> set[str | None]:
+        return {entry.history for entry in self.amendments if entry.kind == "exclusion"}
+
+    def corrected(self) -> dict[str, History]:
+        """The histories whose keys were corrected, as they now stand."""
+        return {
+            entry.history: replace(self.histories[entry.history], sealed=entry.sealed)
+            for entry in self.amendments
+            if entry.sealed and entry.history
+        }

@@ -1,0 +1,1 @@
+"""A blind study's protocol, plan and schedule, and the manifest that its lock hash is of."""

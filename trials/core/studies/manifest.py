@@ -1,0 +1,44 @@
+"""The hash that a study publishes when it is locked."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from trials.core.formats import jsontext
+from trials.core.studies.schedule import Cell
+from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.instructions import INSTRUCTIONS_VERSION, instructions_text
+from trials.core.tasks.revision.scoring.score import SCORER_VERSION
+
+
+def fingerprints(history: History) -> tuple[str, str]:
+    """Digests of all that is not sealed, and of the sealed part."""
+    labels = [history.id, history.family, history.pair, history.kind]
+    return jsontext.digest([*labels, history.public]), jsontext.digest(history.sealed)
+
+
+def manifest(
+    protocol: Mapping[str, Any],
+    status: str,
+    histories: Sequence[tuple[str, str]],
+    packet_digests: Mapping[Cell, str],
+    schedule: Sequence[Sequence[Cell]],
+    salt: str,
+) -> dict[str, Any]:
+    """`protocol` is the stored document, and `histories` holds each history's `fingerprints`.
+
+    Without the salt, a key could be found by guessing.
+    """
+    return {
+        "protocol": jsontext.digest(protocol),
+        "corpus": jsontext.digest([status, [public for public, _ in histories]]),
+        "packets": jsontext.digest([[*cell, digest] for cell, digest in sorted(packet_digests.items())]),
+        "schedule": jsontext.digest(schedule),
+        "scorer_version": SCORER_VERSION,
+        "instructions_version": INSTRUCTIONS_VERSION,
+        "instructions": jsontext.digest(instructions_text()),
+        "key_commitment": jsontext.digest([salt, [sealed for _, sealed in histories]]),
+    }
+
+
+def lock_hash(parts: Mapping[str, Any]) -> str:
+    return jsontext.digest(dict(sorted(parts.items())))

@@ -1,0 +1,152 @@
+"""What a study's design comes to, and what a coordinator should know before locking it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from math import ceil
+
+import msgspec
+
+from trials.core.memory.built_in import tag
+from trials.core.studies.protocol import StudyProtocol
+from trials.core.studies.schedule import Design, Entry, design_study
+from trials.core.studies.schedule.arms import rotate_arms
+from trials.core.tasks.revision.claims import ILLUSTRATIVE_FIXTURE
+
+# Assumptions, not measurements. A pilot's time on task is the better guide.
+WORDS_A_MINUTE = 200
+MINUTES_TO_ANSWER = 2
+MOST_HOURS = 6
+FEWEST_FAMILIES = 10
+ASSUMED_GAIN = 0.1
+
+
+class GatePower(msgspec.Struct, frozen=True):
+    """`assumed` and `detectable` are true differences, or for a gate on one arm, true rates."""
+
+    name: str
+    is_contrast: bool
+    assumed: float
+    chance: float
+    # What would pass 80% of the time, if anything would.
+    detectable: float | None
+    families_needed: int | None
+
+
+class Plan(msgspec.Struct, frozen=True):
+    """Each pair of numbers is the least and the most."""
+
+    seats: int
+    trials: int
+    trials_per_reader: tuple[int, int]
+    trials_per_arm_in_a_seat: tuple[int, int]
+    minutes_per_trial: float
+    hours_per_reader: float
+    histories: int
+    histories_in_corpus: int
+    cells: int
+    cells_in_corpus: int
+    arms_per_history: int
+    families: int
+    kinds: int
+    histories_per_kind: tuple[int, int]
+    families_by_gate: dict[str, int]
+    warnings: list[str]
+    power: list[GatePower]
+
+
+def plan_study(protocol: StudyProtocol, entries: Sequence[Entry], status: str, gain: float = ASSUMED_GAIN) -> Plan:
+    """Raises `InputError`, with the reason, for a design that cannot work."""
+    design, arms = design_study(protocol, entries), len(protocol.arms)
+    least, most = design.cells // design.seats_per_round, ceil(design.cells / design.seats_per_round)
+    minutes = MINUTES_TO_ANSWER + protocol.word_cap / WORDS_A_MINUTE
+    arms_of = _arms_by_family(design, protocol.arms)
+    per_kind = Counter(entry.kind for entry in design.histories)
+    plan = Plan(
+        seats=design.seats_per_round * protocol.overlap,
+        trials=design.cells * protocol.overlap,
+        trials_per_reader=(least, most),
+        trials_per_arm_in_a_seat=(least // arms, ceil(most / arms)),
+        minutes_per_trial=round(minutes, 1),
+        hours_per_reader=round(most * minutes / 60, 1),
+        histories=len(design.histories),
+        histories_in_corpus=len(entries),
+        cells=design.cells,
+        cells_in_corpus=len(entries) * arms,
+        arms_per_history=design.arms_per_history,
+        families=len(arms_of),
+        kinds=len(per_kind),
+        histories_per_kind=(min(per_kind.values()), max(per_kind.values())),
+        families_by_gate={
+            gate.name: sum({gate.arm, gate.versus or gate.arm} <= met for met in arms_of.values())
+            for gate in protocol.gates
+        },
+        warnings=[],
+        power=[],
+    )
+    plan.power.extend(_power(protocol, plan, gain))
+    if status == ILLUSTRATIVE_FIXTURE:
+        plan.warnings.extend(_illustrative_warnings(protocol, len(set(design.group_of.values()))))
+    if any(len(met) < arms for met in arms_of.values()):
+        plan.warnings.append("The seats are too few to give every family every arm. Add readers or drop an arm.")
+    plan.warnings.extend(_warnings(protocol, plan))
+    return plan
+
+
+def _power(protocol: StudyProtocol, plan: Plan, gain: float) -> Iterator[GatePower]:
+    if not protocol.gates:
+        return
+    from trials.core.stats import power  # SciPy stays out of start-up, and out of plans that have no gate.
+
+    each, paired = plan.cells / len(protocol.arms) / plan.families, plan.arms_per_history == len(protocol.arms)
+    for gate in protocol.gates:
+        size = power.Size(plan.families_by_gate[gate.name], each, paired, protocol.overlap, plan.seats)
+        yield GatePower(gate.name, bool(gate.versus), *power.power_of(gate, size, gain))
+
+
+def _arms_by_family(design: Design, arms: Sequence[str]) -> dict[str, set[str]]:
+    met = {entry.family: set(arms if design.paired else ()) for entry in design.histories}
+    if not design.paired:
+        for hand in rotate_arms(design.histories, design.seats_per_round, len(arms)):
+            for entry, arm in hand:
+                met[entry.family].add(arms[arm])
+    return met
+
+
+def _illustrative_warnings(protocol: StudyProtocol, groups: int) -> Iterator[str]:
+    yield (
+        f"This corpus is for teaching, so treat the study as a pilot. It allows {groups} trials a person, "
+        "its families repeat the same rules, and its keys are public."
+    )
+    also = ", and on the pairs used in the qualification round," if protocol.qualification else ""
+    yield f"Trials on the worked example's pair{also} will be marked exposed and left out of blind totals."
+
+
+def _warnings(protocol: StudyProtocol, plan: Plan) -> Iterator[str]:
+    least, most = plan.trials_per_reader
+    if plan.hours_per_reader > MOST_HOURS:
+        yield (
+            f"{most} trials would take a reader about {plan.hours_per_reader:g} hours. Nobody should carry more than "
+            f"{MOST_HOURS}. Ask for fewer trials a reader, and add readers."
+        )
+    if protocol.trials_per_reader is not None and least < protocol.trials_per_reader:
+        yield f"Some readers get {least} trials, not {protocol.trials_per_reader}, to keep the design balanced."
+    if plan.histories < plan.histories_in_corpus:
+        yield f"The seats cover {plan.histories} of {plan.histories_in_corpus} histories. The others are not read."
+    if plan.arms_per_history < len(protocol.arms):
+        yield (
+            f"Each history is read under {plan.arms_per_history} of {len(protocol.arms)} arms, so contrasts are paired "
+            f"only within families. Pairing every history takes {len(protocol.arms) * protocol.overlap} readers."
+        )
+    if plan.families < FEWEST_FAMILIES:
+        yield f"Families are the independent unit, and with {plan.families}, intervals will be wide. Aim for 10."
+    if weak := [gate.name for gate in plan.power if gate.chance < 0.5]:
+        yield f"At the assumed gain, these gates would more likely than not fail to pass: {', '.join(weak)}."
+    if protocol.overlap == 1:
+        yield "With an overlap of 1 no cell is shared, so agreement between readers will be undefined."
+    if protocol.feedback == "immediate":
+        yield "Immediate feedback teaches the rules, so a reader's later trials will be easier than their first."
+    for arm in map(tag, protocol.arms):
+        if arm.label:
+            yield f"{arm.name} is labelled {arm.label}. Until a readout changes a packet, no gate on it is tested."
+    if "full_history" in protocol.arms:
+        yield "full_history ignores the word cap, so its trials take longer than this, and readers can spot it."

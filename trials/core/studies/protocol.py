@@ -1,0 +1,65 @@
+"""A study's protocol: all that is fixed before the first answer."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from trials.core.errors import InputError, quoted
+from trials.core.formats import jsontext
+from trials.core.formats.values import Name, Text
+from trials.core.memory.arm import arm_faults
+from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.stats.gates import Gate, gate_faults
+from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS, METRICS
+
+SLUG_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$"
+MAX_READERS = 10_000
+
+_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+
+
+class StudyProtocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A blind study with people as readers."""
+
+    slug: str
+    corpus: str
+    arms: Annotated[tuple[str, ...], msgspec.Meta(min_length=1, max_length=50)]
+    question: Text = ""
+    readers: Annotated[int, msgspec.Meta(ge=1, le=MAX_READERS)] | None = None
+    overlap: Annotated[int, msgspec.Meta(ge=1, le=100)] = 1
+    trials_per_reader: Annotated[int, msgspec.Meta(ge=1, le=100_000)] | None = None
+    word_cap: Annotated[int, msgspec.Meta(ge=1, le=10_000_000)] = DEFAULT_WORD_CAP
+    exclude: Literal["pair", "family"] = "pair"
+    feedback: Literal["after_close", "immediate"] = "after_close"
+    seed: Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | None = None
+    gates: Annotated[tuple[Gate, ...], msgspec.Meta(max_length=50)] = ()
+    consent: Text = ""
+    consent_version: Name = "1"
+    qualification: bool = False
+    completion_code: Annotated[str, msgspec.Meta(max_length=200)] = ""
+    invite_days: Annotated[int, msgspec.Meta(ge=1, le=365)] = 30
+    # True if the readers are scripts. Every page and export then says so.
+    simulated: bool = False
+
+
+def check_protocol(protocol: StudyProtocol) -> None:
+    if faults := list(_faults(protocol)):
+        raise InputError("The protocol was refused.", faults)
+
+
+def _faults(protocol: StudyProtocol) -> Iterator[str]:
+    if not re.fullmatch(SLUG_PATTERN, protocol.slug):
+        yield f"slug: {quoted(protocol.slug)} must be up to 60 letters, digits, hyphens and underscores."
+    for field in ("question", "consent", "consent_version", "completion_code"):
+        if _UNSTORABLE.search(getattr(protocol, field)):
+            yield f"{field}: it holds a NUL or a lone surrogate."
+    yield from arm_faults(protocol.arms)
+    yield from gate_faults(protocol.gates, protocol.arms, METRICS, ERROR_MEANINGS)
+
+
+def study_protocol(document: Any) -> StudyProtocol:
+    protocol = jsontext.convert(document, StudyProtocol)
+    check_protocol(protocol)
+    return protocol

@@ -1,0 +1,106 @@
+"""Deals one round's histories to its seats, before any arm is given."""
+
+import heapq
+import random
+from collections import Counter
+
+from trials.core.studies.schedule.choosing import Entry
+from trials.core.studies.schedule.design import Design
+
+_TRADES_TRIED_PER_CELL = 20
+_MOST_TRADES_TRIED = 200_000
+
+
+class _Hand:
+    def __init__(self) -> None:
+        self.by_group: dict[int, Entry] = {}
+        self.kinds, self.families = Counter[str | None](), Counter[str]()
+        # Changing targets, less retained ones.
+        self.lean = 0
+
+    def take(self, group: int, entry: Entry | None) -> None:
+        if entry is not None:
+            self.by_group[group] = entry
+            self._count(entry, 1)
+
+    def give_up(self, group: int) -> Entry | None:
+        entry = self.by_group.pop(group, None)
+        if entry is not None:
+            self._count(entry, -1)
+        return entry
+
+    def _count(self, entry: Entry, step: int) -> None:
+        self.kinds[entry.kind] += step
+        self.families[entry.family] += step
+        self.lean += step * entry.lean
+
+    def surplus(self, entry: Entry, other: "_Hand") -> int:
+        """How many more of this entry's kind and family this hand holds than the other."""
+        kinds, families = self.kinds[entry.kind] - other.kinds[entry.kind], self.families[entry.family]
+        return kinds + families - other.families[entry.family]
+
+
+def deal(design: Design, rng: random.Random) -> list[list[Entry]]:
+    """Each history goes to one seat for each arm. Hands differ in size by at most one."""
+    groups: dict[int, list[Entry]] = {}
+    for entry in sorted(design.histories, key=lambda entry: entry.family):
+        groups.setdefault(design.group_of[entry.id], []).append(entry)
+    hands = [_Hand() for _ in range(design.seats_per_round)]
+    for group, entries in groups.items():
+        _deal_group(group, entries * design.arms_per_history, hands, rng)
+    _level_sides(hands)
+    _even_out(hands, min(_TRADES_TRIED_PER_CELL * design.cells, _MOST_TRADES_TRIED), rng)
+    return [list(hand.by_group.values()) for hand in hands]
+
+
+def _deal_group(group: int, copies: list[Entry], hands: list[_Hand], rng: random.Random) -> None:
+    kind, family = copies[0].kind, copies[0].family
+    takers = heapq.nsmallest(
+        len(copies), hands, key=lambda hand: (len(hand.by_group), hand.kinds[kind], hand.families[family], rng.random())
+    )
+    for hand in sorted(takers, key=lambda hand: -abs(hand.lean)):
+        entry = min(copies, key=lambda e: (hand.lean * e.lean, hand.kinds[e.kind], rng.random()))
+        copies.remove(entry)
+        hand.take(group, entry)
+
+
+def _level_sides(hands: list[_Hand]) -> None:
+    """Trade between the two most lopsided hands until no trade would help. Sizes do not change."""
+    while True:
+        low, high = min(hands, key=lambda hand: hand.lean), max(hands, key=lambda hand: hand.lean)
+        if high.lean - low.lean <= 2:
+            return
+        # One exchange within a group does it. Failing that, one history goes each way.
+        exchanges = [g for g, entry in high.by_group.items() if entry.changes and _holds(low, g, changes=False)]
+        for group in exchanges[:1] or [_spare(high, low, changes=True), _spare(low, high, changes=False)]:
+            from_high, from_low = high.give_up(group), low.give_up(group)
+            low.take(group, from_high)
+            high.take(group, from_low)
+
+
+def _even_out(hands: list[_Hand], tries: int, rng: random.Random) -> None:
+    """Try trades of one history for another of the same side, and keep those that spread kinds and families."""
+    places = [(hand, group) for hand in hands for group in hand.by_group]
+    for _ in range(tries):
+        here, there = rng.randrange(len(places)), rng.randrange(len(places))
+        (one, group), (other, other_group) = places[here], places[there]
+        mine, theirs = one.by_group[group], other.by_group[other_group]
+        allowed = group == other_group or not (group in other.by_group or other_group in one.by_group)
+        # Each count that differs between the two histories costs 2 to move.
+        price = 2 * (mine.kind != theirs.kind) + 2 * (mine.family != theirs.family)
+        if allowed and mine.changes == theirs.changes and one.surplus(mine, other) + other.surplus(theirs, one) > price:
+            one.give_up(group)
+            other.give_up(other_group)
+            one.take(other_group, theirs)
+            other.take(group, mine)
+            places[here], places[there] = (one, other_group), (other, group)
+
+
+def _holds(hand: _Hand, group: int, *, changes: bool) -> bool:
+    return group in hand.by_group and hand.by_group[group].changes == changes
+
+
+def _spare(giver: _Hand, taker: _Hand, *, changes: bool) -> int:
+    """The group, on the given side, that the giver can best spare and the taker does not hold."""
+    groups = [g for g, entry in giver.by_group.items() if entry.changes == changes and g not in taker.by_group]
+    return max(groups, key=lambda group: giver.surplus(giver.by_group[group], taker))

@@ -1,0 +1,1 @@
+"""The recall task: answer a question from what a memory kept of a source text."""

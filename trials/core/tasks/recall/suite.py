@@ -1,0 +1,116 @@
+"""A recall suite: what each user's memory is given, and the questions asked of it."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated, Literal
+from unicodedata import normalize
+
+import msgspec
+
+from trials.core.errors import InputError, quoted
+from trials.core.formats.values import Name, Text, Value, check_name
+
+MAX_CASES = 100_000
+
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+# Such as 1-Mar-26, 12.50, 1.2E+12 or 2026-03-01, which a spreadsheet may have written in a form of its own.
+_FIGURE = re.compile(rf"\d\d?[- ]{_MONTH}(?:[- ]\d+)?|{_MONTH}-\d+|\d+(?:(?:[.,:/-]|[eE][+-]?)\d+)*")
+_MOST_SLIPS_NAMED = 5
+
+
+class Source(Value, frozen=True):
+    user: Name
+    text: str
+
+
+class Case(Value, frozen=True):
+    """An `expected` of null means that the user's source does not hold the answer."""
+
+    id: Name
+    user: Name
+    question: Text
+    expected: Text | int | float | None
+
+
+class Suite(Value, frozen=True):
+    format: Literal["revbench-recall"]
+    version: Literal[1]
+    name: str
+    sources: tuple[Source, ...]
+    cases: Annotated[tuple[Case, ...], msgspec.Meta(min_length=1, max_length=MAX_CASES)]
+
+    @property
+    def users(self) -> list[str]:
+        return list(dict.fromkeys([source.user for source in self.sources] + [case.user for case in self.cases]))
+
+    def text_of(self, user: str) -> str:
+        return "\n\n".join(source.text for source in self.sources if source.user == user)
+
+
+def checked(suite: Suite) -> Suite:
+    """With numbers among the expected answers turned into their digits."""
+    check_name(suite.name)
+    if faults := list(_faults(suite)):
+        raise InputError("The suite was refused.", faults)
+    cases = (
+        case if case.expected is None else msgspec.structs.replace(case, expected=str(case.expected))
+        for case in suite.cases
+    )
+    return msgspec.structs.replace(suite, cases=tuple(cases))
+
+
+def _faults(suite: Suite) -> Iterator[str]:
+    with_text, used = {source.user for source in suite.sources if source.text.strip()}, set()
+    who_has = f" These have one: {', '.join(map(quoted, sorted(with_text)[:_MOST_SLIPS_NAMED]))}." if with_text else ""
+    for index, source in enumerate(suite.sources):
+        if not _sendable(source.text + source.user):
+            yield f"Source {index + 1}: it holds a NUL or a lone surrogate, which services do not take."
+    for index, case in enumerate(suite.cases):
+        place = f"Case {index + 1} ({quoted(case.id)})"
+        if case.id in used:
+            yield f"{place}: the id is used twice."
+        used.add(case.id)
+        if not _sendable(f"{case.id}{case.user}{case.question}{case.expected}"):
+            yield f"{place}: it holds a NUL or a lone surrogate, which services do not take."
+        if not case.question.strip():
+            yield f"{place}: the question is empty."
+        if case.expected is not None and not str(case.expected).strip():
+            yield f"{place}: the expected answer is empty. Use null where there is none."
+        elif case.expected is not None and case.user not in with_text:
+            yield f"{place}: it expects an answer, but the user {quoted(case.user)} has no source.{who_has}"
+
+
+def likely_slips(suite: Suite) -> list[str]:
+    """What breaks no rule, but would mark a right answer as wrong, or make a case too easy."""
+    return [
+        slip for slips in (_near_users(suite), _respelt_figures(suite)) for slip in islice(slips, _MOST_SLIPS_NAMED)
+    ]
+
+
+def _near_users(suite: Suite) -> Iterator[str]:
+    first_spelling: dict[str, str] = {}
+    for user in suite.users:
+        other = first_spelling.setdefault(normalize("NFKC", "".join(user.split())).casefold(), user)
+        if other != user:
+            yield (
+                f"{quoted(other)} and {quoted(user)} count as two users, and neither recalls the other's source. "
+                "If they are one, spell them alike."
+            )
+
+
+def _respelt_figures(suite: Suite) -> Iterator[str]:
+    text = "\n".join(source.text for source in suite.sources)
+    # Looking each figure up here first spares a search of the whole text for nearly every case.
+    in_a_source = set(_FIGURE.findall(text))
+    for case in suite.cases:
+        expected = str(case.expected)
+        if _FIGURE.fullmatch(expected) and expected not in in_a_source:
+            if re.search(rf"(?<!\d){re.escape(expected)}(?!\d)", text):
+                in_a_source.add(expected)
+            else:
+                yield f"The case {quoted(case.id)} expects exactly {quoted(expected)}, which no source spells so."
+
+
+def _sendable(text: str) -> bool:
+    return "\x00" not in text and text.encode("utf-8", "ignore").decode() == text

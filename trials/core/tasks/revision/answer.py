@@ -1,0 +1,114 @@
+"""A reader's answer, and how it is read from text."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Literal, get_args
+
+import msgspec
+
+from trials.core.errors import InputError, TooLargeError, quoted
+from trials.core.formats import jsontext
+from trials.core.formats.wrapping import FENCE
+from trials.core.memory.history import Decision
+
+MAX_ANSWER_BYTES = 64 * 1024
+# Fixed, so that a score never depends on how much stack the interpreter has left.
+MAX_DEPTH = 256
+
+Action = Literal["RETAIN", "REVISE", "DEFER"]
+ACTIONS: tuple[Action, ...] = get_args(Action)
+
+
+class DecisionAnswer(msgspec.Struct, frozen=True, gc=False):
+    decision_id: str
+    action: Action
+    selected_option_id: str | None
+    decisive_premise_ids: tuple[str, ...]
+    unresolved_premise_ids: tuple[str, ...]
+    evidence_ids: tuple[str, ...]
+
+
+class Answer(msgspec.Struct, frozen=True, gc=False):
+    decisions: tuple[DecisionAnswer, ...]
+
+    def as_text(self) -> str:
+        return jsontext.pretty(self)
+
+
+class FormatError(ValueError):
+    """An answer that is not well formed. It is still a result, with every outcome 0."""
+
+
+_DECODER = msgspec.json.Decoder(Answer)
+_LEADING = re.compile(r"[\s\ufeff]*")
+
+
+def bare(decision_id: str, action: Action, option: str | None = None) -> DecisionAnswer:
+    """An answer to one decision that names no premises and no evidence."""
+    return DecisionAnswer(decision_id, action, option, (), (), ())
+
+
+def placeholder(decisions: Sequence[Decision]) -> Answer:
+    """The answer that a trial starts with: well formed, and it scores 0."""
+    return Answer(tuple(bare(decision.id, "RETAIN") for decision in decisions))
+
+
+def check_size(text: str) -> None:
+    size = len(text.encode("utf-8", "surrogatepass"))
+    if size > MAX_ANSWER_BYTES:
+        raise TooLargeError(f"The answer has {size:,} bytes. The limit is 64 KiB ({MAX_ANSWER_BYTES:,} bytes).")
+
+
+def answer_text(value: Any) -> str:
+    """The `answer` member of a request or a line, once `jsontext.loads` has kept it as text."""
+    if not isinstance(value, str):
+        raise InputError('"answer" must be text or a JSON object.')
+    check_size(value)
+    return value
+
+
+def parse_answer(text: str, decision_ids: frozenset[str]) -> Answer:
+    """Read an answer to the given decisions, or raise `FormatError` with the cause and the place."""
+    if len(text) > MAX_DEPTH and jsontext.nests_deeper(text, MAX_DEPTH):
+        raise FormatError(f"The answer nests more than {MAX_DEPTH} levels deep.")
+    try:
+        answer = _DECODER.decode(text)
+    except (msgspec.DecodeError, UnicodeError):
+        answer = _parse_with_care(text)
+    given = answer.decisions
+    if len(given) != len(decision_ids) or {part.decision_id for part in given} != decision_ids:
+        raise FormatError(_wrong_ids([part.decision_id for part in given], decision_ids))
+    return answer
+
+
+def _parse_with_care(text: str) -> Answer:
+    """The slow road: it takes fences and lone surrogates, and words the error."""
+    unwrapped = _blank_wrapping(text)
+    if not unwrapped.strip():
+        raise FormatError('The answer is empty. It must be a JSON object with a "decisions" list.')
+    try:
+        return jsontext.convert(jsontext.loads(unwrapped), Answer)
+    except InputError as error:
+        raise FormatError(str(error)) from None
+
+
+def _blank_wrapping(text: str) -> str:
+    """Replace what is ignored with spaces, so that an error's line and column match the text as typed."""
+    leading = _LEADING.match(text)
+    start, end = leading.end() if leading else 0, len(text.rstrip())
+    if fenced := FENCE.fullmatch(text, start, end):
+        start, end = fenced.span("body")
+    return re.sub(r"[^\n]", " ", text[:start]) + text[start:end]
+
+
+def _wrong_ids(given: list[str], wanted: frozenset[str]) -> str:
+    for index, decision_id in enumerate(given):
+        if decision_id not in wanted:
+            asked = " and ".join(quoted(name) for name in sorted(wanted))
+            return f"$.decisions[{index}].decision_id: the question asks about {asked}, not {quoted(decision_id)}."
+    for decision_id, times in Counter(given).items():
+        if times > 1:
+            return f"$.decisions: {quoted(decision_id)} is answered {times} times. Answer it once."
+    missing = " or ".join(quoted(name) for name in sorted(wanted.difference(given)))
+    return f"$.decisions: there is no answer for {missing}."

@@ -1,0 +1,87 @@
+"""Checks that a corpus is fit to measure with. A finding names a history and never quotes its key."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import msgspec
+
+from trials.core.formats import jsontext
+from trials.core.memory.arm import Arm
+from trials.core.memory.built_in import build_packet, describe
+from trials.core.memory.history import PublicHistory
+from trials.core.memory.packet import Packet
+from trials.core.tasks.revision.corpus import History, differing_positions
+
+CHECKS = {
+    "key_matches_solver": "Each stated key agrees with the solver",
+    "pair_differs_once": "A pair differs in one message and in its target action",
+    "control_retains": "The control keeps its option",
+    "packets_within_cap": "Every capped packet is within the word cap",
+    "packets_ignore_sealed": "Packets are the same when built again without the sealed part",
+    "no_answer_in_notes": "No note names the option that the target must move to",
+}
+
+# To know that a history fails one of these is to know part of its key.
+TELLING_CHECKS = ("control_retains", "no_answer_in_notes")
+
+
+class Finding(msgspec.Struct, frozen=True):
+    check: str
+    history: str
+    reason: str
+
+
+def content_findings(history: History) -> Iterator[Finding]:
+    sealed = history.sealed
+    if sealed.key[sealed.control].action != "RETAIN":
+        yield Finding("control_retains", history.id, "the control is not keyed RETAIN")
+    option = sealed.target_key.selected_option_id
+    if sealed.target_key.action == "REVISE" and option and (words := option.replace("_", " ").split()):
+        named = re.compile(r"(?<![^\W_])" + r"[\s_]+".join(map(re.escape, words)) + r"(?![^\W_])", re.IGNORECASE)
+        if any(message.type == "note" and named.search(message.text) for message in history.public.messages):
+            yield Finding("no_answer_in_notes", history.id, "a note names the new option")
+
+
+def packet_findings(history: History, packets: Mapping[Arm, Packet], word_cap: int) -> Iterator[Finding]:
+    public_alone = jsontext.decode(jsontext.encode(history.public), PublicHistory)
+    for arm, packet in packets.items():
+        if arm.capped and (words := len(packet.as_text().split())) > word_cap:
+            yield Finding("packets_within_cap", history.id, f"{describe(arm)} kept {words} words of {word_cap}")
+        if not arm.remote and build_packet(arm, public_alone, word_cap) != packet:
+            yield Finding("packets_ignore_sealed", history.id, f"{describe(arm)} built another packet")
+
+
+def pair_findings(pair: Sequence[History]) -> Iterator[Finding]:
+    if reason := _pair_fault(pair):
+        for history in pair:
+            yield Finding("pair_differs_once", history.id, reason)
+
+
+def _pair_fault(pair: Sequence[History]) -> str | None:
+    if len(pair) != 2:
+        return "it has no match" if len(pair) == 1 else f"its pair has {len(pair)} histories"
+    one, other = pair
+    for part, same in (
+        ("families", one.family == other.family),
+        ("questions", one.public.question == other.public.question),
+        ("cutoffs", one.public.cutoff == other.public.cutoff),
+        ("decisions", one.public.decisions == other.public.decisions),
+        ("targets", one.sealed.target == other.sealed.target),
+    ):
+        if not same:
+            return f"the pair's {part} differ"
+    if (count := len(differing_positions(one.public, other.public))) != 1:
+        return f"the pair differs in {count} messages"
+    if one.sealed.target_key.action == other.sealed.target_key.action:
+        return "both histories have the same target action"
+    return None
+
+
+def scope_slips(history: History) -> Iterator[str]:
+    """Likely mistakes that break no rule, but make the ledger and the summary drop a record."""
+    records, projects = history.public.records(), history.public.projects
+    if projects.isdisjoint(records[history.sealed.policy].scope):
+        yield f"The policy {history.sealed.policy} is scoped to neither project of the question."
+    for fact in history.sealed.facts:
+        if fact.project in projects and fact.project not in records[fact.record].scope:
+            yield f"{fact.record} states a fact about {fact.project}, which is not in its scope."

@@ -1,0 +1,100 @@
+"""Whether a target's action can be guessed without reading: from ids, positions, counts, scopes, times and lengths."""
+
+import re
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from trials.core.memory.history import Message, decision_record
+from trials.core.tasks.revision.claims import GENERATED
+from trials.core.tasks.revision.corpus import History
+
+CHECK = "no_shortcut"
+MEANING = "How often the target's action can be guessed without the text"
+MOST_RIGHT, BINDING_FAMILIES = 0.6, 60
+
+_FOLDS = 5
+_TREES = {"max_iter": 100, "max_depth": 3, "learning_rate": 0.05, "min_samples_leaf": 1, "early_stopping": False}
+# More would add time and no precision.
+_MOST_FAMILIES = 1000
+
+
+class Clues(NamedTuple):
+    history: str
+    family: str
+    action: str
+    features: list[float]
+
+
+def clues_of(history: History, place_in_pair: int) -> Clues:
+    """The guesser is told which project is the target, and nothing else that is sealed."""
+    public, cutoff = history.public, history.public.cutoff
+    first_asked = public.decisions[0].id == history.sealed.target
+    target, control = (decision.project for decision in public.decisions[:: 1 if first_asked else -1])
+    records = [(place, message) for place, message in enumerate(public.messages) if message.id is not None]
+    scopes: list[Callable[[Message], bool]] = [
+        lambda m: m.scope == (target,),
+        lambda m: m.scope == (control,),
+        lambda m: target in m.scope and len(m.scope) > 1,
+        lambda m: public.projects.isdisjoint(m.scope),
+    ]
+    decided = decision_record(public.counting_records(), target)
+    features = [place_in_pair, first_asked, ord(history.id[-1]), len(public.messages), len(records), cutoff]
+    for in_scope in scopes:
+        own = [(place, message) for place, message in records if in_scope(message)]
+        counting = [item for item in own if item[1].type == "note" and item[1].counts(cutoff)]
+        scheduled = [item for item in own if item[1].type == "note" and not item[1].counts(cutoff)]
+        since = sum((m.effective_at or 0) > (decided.effective_at or 0) for _, m in counting) if decided else 0
+        features += [len(own), since, len(counting) - len(scheduled), *_outline(counting), *_outline(scheduled)]
+    return Clues(history.id, history.family, history.sealed.target_key.action, list(map(float, features)))
+
+
+def _outline(notes: Sequence[tuple[int, Message]]) -> list[Any]:
+    if not notes:
+        return [0] + [-1] * 9
+    place, newest = max(notes, key=lambda item: (item[1].effective_at or 0, item[0]))
+    lengths, number = [len(message.text) for _, message in notes], re.sub(r"[^0-9]", "", newest.id or "")[-9:]
+    spread = [notes[-1][0], fmean(p for p, _ in notes), fmean(m.effective_at or 0 for _, m in notes)]
+    return [len(notes), place, newest.effective_at, len(newest.text), number or 0, sum(lengths), max(lengths), *spread]
+
+
+def verdict(clues: Sequence[Clues], status: str) -> dict[str, Any]:
+    """A row of preflight. Only a generated corpus of full size can fail it."""
+    families = sorted({one.family for one in clues})
+    row = {"check": CHECK, "passed": True, "histories": [], "accuracy": None, "binding": False}
+    if len(families) < 2:
+        return row | {"detail": "Not measured, because it takes two families or more."}
+    folds = {family: index % _FOLDS for index, family in enumerate(families[:_MOST_FAMILIES])}
+    used = sorted(one for one in clues if one.family in folds)
+    right = _guessed_right(used, [folds[one.family] for one in used])
+    binding = status == GENERATED and len(families) >= BINDING_FAMILIES
+    limit = "The limit is" if binding else f"Only a generated corpus of {BINDING_FAMILIES} families must stay within"
+    return row | {
+        "passed": not binding or right / len(used) <= MOST_RIGHT,
+        "detail": f"Without the text, {right} of {len(used)} target actions were guessed ({right / len(used):.1%}). "
+        f"{limit} {MOST_RIGHT:.0%}.",
+        "accuracy": right / len(used),
+        "binding": binding,
+    }
+
+
+def _guessed_right(clues: Sequence[Clues], folds: Sequence[int]) -> int:
+    import numpy as np  # These stay out of start-up.
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from threadpoolctl import threadpool_limits
+
+    features, actions, fold_of = (
+        np.array([c.features for c in clues]),
+        np.array([c.action for c in clues]),
+        np.array(folds),
+    )
+    right = 0
+    with threadpool_limits(1):  # Its threads spin, and would starve the web server.
+        for fold in set(folds):
+            held, taught = fold_of == fold, actions[fold_of != fold]
+            guesses = taught[0]
+            if len(set(taught)) > 1:
+                trees = HistGradientBoostingClassifier(**_TREES, max_bins=64, random_state=0)
+                guesses = trees.fit(features[~held], taught).predict(features[held])
+            right += int((guesses == actions[held]).sum())
+    return right

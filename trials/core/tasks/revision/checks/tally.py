@@ -1,0 +1,166 @@
+"""Runs preflight, the oracle and the baselines. Tallies of separate batches add up, so work can be split."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from trials.core.memory.arm import Arm
+from trials.core.memory.built_in import ARMS, build_packet, tag
+from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
+from trials.core.tasks.revision.answer import Answer
+from trials.core.tasks.revision.checks import shortcut, support
+from trials.core.tasks.revision.checks.preflight import (
+    CHECKS,
+    Finding,
+    content_findings,
+    packet_findings,
+    pair_findings,
+)
+from trials.core.tasks.revision.claims import LIMITS
+from trials.core.tasks.revision.corpus import Corpus, History, by_pair
+from trials.core.tasks.revision.readers.baselines import BASELINES
+from trials.core.tasks.revision.scoring.error_rates import errors_in
+from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS, SCORER_VERSION
+from trials.core.tasks.revision.scoring.scorer import Scorer
+from trials.core.tasks.revision.solving.scorability import why_unscorable
+
+_NAMED_IN_DETAIL = 10
+
+PacketSource = Callable[[History, Arm], Packet]
+
+
+class Tally(msgspec.Struct):
+    """Counts for some histories of a corpus. `rows` has an entry for each arm and each baseline."""
+
+    histories: int = 0
+    findings: list[Finding] = []
+    rows: dict[str, dict[str, int]] = {}
+    clues: list[shortcut.Clues] = []
+
+    def count(self, row: str, counts: dict[str, int]) -> None:
+        total = self.rows.setdefault(row, {})
+        for name, count in counts.items():
+            total[name] = total.get(name, 0) + count
+
+
+def recipe(arms: Iterable[Arm]) -> str:
+    """Names the code that results under these arms depend on."""
+    return " ".join([f"scorer={SCORER_VERSION}", *(f"{arm.name}={arm.version}" for arm in arms)])
+
+
+def check_corpus(corpus: Corpus, word_cap: int = DEFAULT_WORD_CAP, more_arms: Iterable[Arm] = ()) -> dict[str, Any]:
+    """Preflight and both tables, as `revbench preflight --json` prints them."""
+    arms = list((ARMS | {arm.name: arm for arm in more_arms}).values())
+    tally = tally_histories(corpus.histories, arms, word_cap, lambda h, arm: build_packet(arm, h.public, word_cap))
+    return summarise([tally], [arm.name for arm in arms], corpus.status, word_cap)
+
+
+def tally_histories(
+    histories: Sequence[History],
+    arms: Sequence[Arm],
+    word_cap: int,
+    packet_for: PacketSource,
+    step: Callable[[], None] = lambda: None,
+) -> Tally:
+    """Check a batch of histories, which must hold whole pairs. `step` is called for each."""
+    tally, pairs = Tally(histories=len(histories)), by_pair(histories)
+    for pair in pairs.values():
+        tally.findings += pair_findings(pair)
+    for history in histories:
+        packets = {arm: packet_for(history, arm) for arm in arms}
+        step()
+        if reason := why_unscorable(history):
+            tally.findings.append(Finding("key_matches_solver", history.id, reason))
+        else:
+            _tally_scores(tally, history, packets, word_cap)
+            tally.clues.append(
+                shortcut.clues_of(history, bool(history.pair) and pairs[history.pair or ""][0] is not history)
+            )
+        tally.findings += content_findings(history)
+        tally.findings += packet_findings(history, packets, word_cap)
+    return tally
+
+
+def _tally_scores(tally: Tally, history: History, packets: dict[Arm, Packet], word_cap: int) -> None:
+    for arm, packet in packets.items():
+        scorer, tested = Scorer(history, packet), arm.label_for(history.public, word_cap, packet) is None
+        counts = _counts(history, scorer, scorer.oracle_answer) | support.losses(history, packet)
+        tally.count(arm.name, counts | {"tested": tested})
+    for row, counts in support.curve_points(history, [arm for arm in packets if not arm.remote], word_cap):
+        tally.count(row, counts)
+    uncapped = Scorer(history, packets[ARMS["full_history"]])
+    for name, baseline in BASELINES.items():
+        tally.count(f"baseline {name}", _counts(history, uncapped, baseline(history.public)))
+
+
+def summarise(tallies: Iterable[Tally], arms: Sequence[str], status: str, word_cap: int) -> dict[str, Any]:
+    total = Tally()
+    for tally in tallies:
+        total.histories += tally.histories
+        total.findings += tally.findings
+        total.clues += tally.clues
+        for row, counts in tally.rows.items():
+            total.count(row, counts)
+    findings = sorted(total.findings, key=lambda finding: finding.history)
+    verdicts = [_verdict(check, [f for f in findings if f.check == check]) for check in CHECKS]
+    return {
+        "status": status,
+        "stale": False,
+        "word_cap": word_cap,
+        "histories": total.histories,
+        "unscorable": [finding.history for finding in findings if finding.check == "key_matches_solver"],
+        "preflight": [*verdicts, shortcut.verdict(total.clues, status)],
+        "oracle": [_oracle_row(total, arm) for arm in arms],
+        "baselines": [{"name": name, **_row(total, f"baseline {name}", "action_only")} for name in BASELINES],
+        "limits": list(LIMITS),
+    }
+
+
+def _oracle_row(total: Tally, arm: str) -> dict[str, Any]:
+    def points(axis: str, steps: Iterable[float]) -> list[tuple[float, dict[str, int]]]:
+        return [(step, total.rows[row]) for step in steps if (row := f"{arm} {axis} {step}") in total.rows]
+
+    counts = Counter(total.rows.get(arm, {}))
+    return {
+        "arm": arm,
+        "label": tag(arm, tested=counts["tested"] > 0).label,
+        **_row(total, arm, "support_in_packet"),
+        "lost": {role: {"count": counts[f"lost_{role}"], "of": counts[f"needs_{role}"]} for role in support.ROLES},
+        "by_word_cap": [{"at": cap, "support_in_packet": row["support"]} for cap, row in points("cap", support.CAPS)],
+        "by_length": [
+            {"at": round(row["messages"] / row["histories"]), "support_in_packet": row["support"]}
+            for _, row in points("share", support.SHARES)
+        ],
+    }
+
+
+def _counts(history: History, scorer: Scorer, answer: Answer) -> dict[str, int]:
+    score, errors = scorer.score(answer), errors_in(answer, history.sealed)
+    return {
+        "histories": 1,
+        "grounded": score.primary or 0,
+        "action_only": score.action_only or 0,
+        "support_in_packet": scorer.support_in_packet,
+        **{name: int(made) for name, made in errors.items()},
+        **{f"{name}_of": 1 for name in errors},
+    }
+
+
+def _row(total: Tally, row: str, outcome: str) -> dict[str, Any]:
+    counts = Counter(total.rows.get(row, {}))
+    errors = {name: {"count": counts[name], "of": counts[f"{name}_of"]} for name in ERROR_MEANINGS}
+    return {name: counts[name] for name in ("histories", "grounded", outcome)} | {"errors": errors}
+
+
+def _verdict(check: str, findings: list[Finding]) -> dict[str, Any]:
+    named = [f"{finding.history}: {finding.reason}" for finding in findings[:_NAMED_IN_DETAIL]]
+    if len(findings) > _NAMED_IN_DETAIL:
+        named.append(f"and {len(findings) - _NAMED_IN_DETAIL:,} more")
+    return {
+        "check": check,
+        "passed": not findings,
+        "detail": "; ".join(named) or f"{CHECKS[check]}.",
+        "histories": list(dict.fromkeys(finding.history for finding in findings)),
+    }

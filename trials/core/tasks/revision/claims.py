@@ -1,0 +1,19 @@
+"""The labels and limits that go wherever results go."""
+
+from trials.core.memory.arm import MECHANISM_NOT_TESTED
+
+ILLUSTRATIVE_FIXTURE = "ILLUSTRATIVE_FIXTURE"
+AUTHORED = "AUTHORED"
+GENERATED = "GENERATED"
+PROPOSED_EVALUATION_STATUS = "DESIGN"
+
+LIMITS = (
+    "The illustrative corpus teaches the task. Its results are not a registered evaluation, "
+    "and do not show that one memory design is better than another.",
+    "The oracle and baseline tables describe a corpus. No model or person earned those scores.",
+    f"An arm labelled {MECHANISM_NOT_TESTED} tells nothing about a holographic field.",
+    "Packets carry exact types, scopes and times, which favours the ledger. "
+    "A memory system that rewrites text gets credit for the original records.",
+    "A citation shows what a reader pointed to, not why the reader decided.",
+    "The policies are invented, so results do not transfer to professional judgment or to real systems.",
+)

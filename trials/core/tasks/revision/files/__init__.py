@@ -1,0 +1,1 @@
+"""Reads and writes files of corpora, answers and packets."""

@@ -1,0 +1,55 @@
+"""Scores a JSON Lines file of answers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from trials.core.errors import InputError, Notify, unheard
+from trials.core.formats import jsontext
+from trials.core.formats.json_lines import read_lines
+from trials.core.memory.built_in import ARMS, build_packet
+from trials.core.memory.packet import packet_of
+from trials.core.tasks.revision.answer import answer_text
+from trials.core.tasks.revision.corpus import Corpus, History, no_such_history
+from trials.core.tasks.revision.scoring.scorer import score_answer
+
+
+class AnswerLine(msgspec.Struct, frozen=True):
+    """One answer to score. Give `arm`, or `packet`: the ids of the records that the reader was shown."""
+
+    history: str
+    # Null where a reader gave none. That is a format failure, and stays in the denominator.
+    answer: str | dict[str, Any] | float | bool | None
+    arm: str | None = None
+    packet: tuple[str, ...] | None = None
+
+
+def score_lines(corpus: Corpus, data: bytes, word_cap: int, notify: Notify = unheard) -> Iterator[dict[str, Any]]:
+    """A result for each line that is not blank, in order. A line that cannot be used gives its error."""
+    histories = {history.id: history for history in corpus.histories}
+    for number, line in read_lines(data, AnswerLine, notify, keep_as_text="answer"):
+        try:
+            if isinstance(line, InputError):
+                raise line
+            yield _score_line(line, histories, word_cap) | {"status": corpus.status}
+        except InputError as error:
+            yield {"line": number, "error": str(error)}
+
+
+def _score_line(line: AnswerLine, histories: dict[str, History], word_cap: int) -> dict[str, Any]:
+    if line.history not in histories:
+        raise no_such_history(line.history, histories)
+    history = histories[line.history]
+    if line.arm is not None and line.packet is None:
+        packet = build_packet(line.arm, history.public, word_cap)
+        source = {"arm": line.arm, "label": ARMS[line.arm].label_for(history.public, word_cap, packet)}
+    elif line.packet is not None and line.arm is None:
+        packet, source = packet_of(history.public, line.packet), {}
+    else:
+        raise InputError('Give exactly one of "arm" and "packet".')
+    text = line.answer if isinstance(line.answer, str) else jsontext.encode(line.answer).decode()
+    score = score_answer(history, packet, answer_text(text))
+    capped = line.arm is None or ARMS[line.arm].capped
+    sizes = {"packet_words": packet.words, "over_cap": capped and packet.words > word_cap}
+    return {"history": history.id, **msgspec.to_builtins(score), **sizes, **source}

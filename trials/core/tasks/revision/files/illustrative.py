@@ -1,0 +1,14 @@
+"""The corpus that ships with the package."""
+
+from functools import cache
+
+from trials.core.formats.fixtures import fixture
+from trials.core.tasks.revision.corpus import Corpus
+from trials.core.tasks.revision.files.corpus import parse_corpus
+
+ILLUSTRATIVE = "illustrative"
+
+
+@cache
+def illustrative_corpus() -> Corpus:
+    return parse_corpus(fixture(f"{ILLUSTRATIVE}.corpus.json").read_bytes())

@@ -1,0 +1,172 @@
+"""Finds what is broken in a history whose fields all have the right types."""
+
+import math
+import re
+from collections.abc import Collection, Iterable, Iterator
+
+from trials.core.errors import quoted
+from trials.core.memory.history import COUNTING_TYPES, Message, PublicHistory
+from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.key import DecisionKey, FactValue, Sealed
+
+# A path within the history, and a sentence.
+Fault = tuple[str, str]
+
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]|^\s|\s$")
+
+
+def structure_faults(history: History) -> Iterator[Fault]:
+    public, sealed = history.public, history.sealed
+    for field in ("id", "family", "pair", "kind"):
+        yield from _name_faults(field, [getattr(history, field)])
+    yield from _question_faults(public)
+    yield from _message_faults(public.messages)
+    records = public.records()
+    policy = records.get(sealed.policy)
+    if policy is None or policy.type != "policy":
+        yield "sealed.policy", f"{quoted(sealed.policy)} is not the id of a policy record."
+        return
+    yield from _rule_faults(sealed, policy)
+    yield from _fact_faults(sealed, public, records)
+    yield from _value_faults(sealed)
+    yield from _withdrawal_faults(sealed, records)
+    asked = [decision.id for decision in public.decisions]
+    yield from _unknown("sealed.target", [sealed.target], asked, "a decision of the question")
+    yield from _unknown("sealed.key", sealed.key, asked, "a decision of the question")
+    for decision_id in asked:
+        if decision_id in sealed.key:
+            yield from _key_faults(f"sealed.key[{quoted(decision_id)}]", sealed.key[decision_id], policy, records)
+        else:
+            yield "sealed.key", f"there is no key for {quoted(decision_id)}."
+
+
+def _name_faults(path: str, names: Iterable[str | None]) -> Iterator[Fault]:
+    for name in names:
+        if name is not None and _UNPRINTABLE.search(name):
+            yield path, f"{quoted(name)} has a control character, or starts or ends with a space."
+
+
+def _unknown(path: str, names: Iterable[str | None], known: Collection[str], what: str) -> Iterator[Fault]:
+    for name in names:
+        if name is not None and name not in known:
+            yield path, f"{quoted(name)} is not {what}."
+
+
+def _repeats(path: str, names: Iterable[str]) -> Iterator[Fault]:
+    seen = set()
+    for name in names:
+        if name in seen:
+            yield path, f"duplicate id {quoted(name)}."
+        seen.add(name)
+
+
+def _question_faults(public: PublicHistory) -> Iterator[Fault]:
+    first, second = public.decisions
+    yield from _name_faults("public.decisions", [first.id, first.project, second.id, second.project])
+    yield from _repeats("public.decisions[1].id", [first.id, second.id])
+    if first.project == second.project:
+        yield "public.decisions[1].project", f"both decisions belong to {quoted(first.project)}."
+
+
+def _message_faults(messages: Iterable[Message]) -> Iterator[Fault]:
+    used: set[str] = set()
+    for index, message in enumerate(messages):
+        path = f"public.messages[{index}]"
+        names = (message.id, message.option, *message.scope, *message.options, *message.premises)
+        yield from _name_faults(path, names)
+        if message.id is not None:
+            if message.id in used:
+                yield f"{path}.id", f"duplicate id {quoted(message.id)}."
+            used.add(message.id)
+        if message.type in COUNTING_TYPES:
+            required = {"policy": ["options"], "decision": ["scope", "option"]}.get(message.type, [])
+            for field in ("id", "effective_at", *required):
+                if getattr(message, field) in (None, ()):
+                    yield f"{path}.{field}", f"a {message.type} needs {quoted(field)}."
+            yield from _repeats(f"{path}.options", message.options)
+            yield from _repeats(f"{path}.premises", message.premises)
+
+
+def _rule_faults(sealed: Sealed, policy: Message) -> Iterator[Fault]:
+    for index, rule in enumerate(sealed.rules):
+        path = f"sealed.rules[{index}]"
+        yield from _unknown(f"{path}.option", [rule.option], policy.options, "an option of the policy record")
+        for number, condition in enumerate(rule.when):
+            place = f"{path}.when[{number}]"
+            yield from _unknown(
+                f"{place}.premise", [condition.premise], policy.premises, "a premise of the policy record"
+            )
+            if condition.op not in ("eq", "ne") and _type_of(condition.value) != "a number":
+                yield (
+                    f"{place}.op",
+                    f"{condition.op} compares numbers, but the value is {_type_of(condition.value)}.",
+                )
+        if not rule.when and any(not earlier.when for earlier in sealed.rules[:index]):
+            yield f"{path}.when", "there is already an otherwise rule."
+
+
+def _fact_faults(sealed: Sealed, public: PublicHistory, records: dict[str, Message]) -> Iterator[Fault]:
+    policies = [message for message in records.values() if message.type == "policy"]
+    options = {option for policy in policies for option in policy.options}
+    for index, message in enumerate(public.messages):
+        if message.type == "decision" and not public.projects.isdisjoint(message.scope):
+            yield from _unknown(f"public.messages[{index}].option", [message.option], options, "an option of a policy")
+    premises = {premise for policy in policies for premise in policy.premises}
+    projects = public.projects.union(*(message.scope for message in public.messages))
+    stated = set()
+    for index, fact in enumerate(sealed.facts):
+        path = f"sealed.facts[{index}]"
+        yield from _unknown(f"{path}.record", [fact.record], records, "the id of a record")
+        yield from _unknown(f"{path}.project", [fact.project], projects, "a project of this history")
+        yield from _unknown(f"{path}.premise", [fact.premise], premises, "a premise of a policy record")
+        if (fact.record, fact.project, fact.premise) in stated:
+            yield (
+                path,
+                f"{quoted(fact.record)} already states {quoted(fact.premise)} for {quoted(fact.project)}.",
+            )
+        stated.add((fact.record, fact.project, fact.premise))
+
+
+def _value_faults(sealed: Sealed) -> Iterator[Fault]:
+    uses = [
+        (f"sealed.rules[{index}].when[{number}].value", condition.premise, condition.value)
+        for index, rule in enumerate(sealed.rules)
+        for number, condition in enumerate(rule.when)
+    ]
+    uses += [(f"sealed.facts[{index}].value", f.premise, f.value) for index, f in enumerate(sealed.facts)]
+    types: dict[str, str] = {}
+    for path, premise, value in uses:
+        if isinstance(value, float) and not math.isfinite(value):
+            yield path, "the number is too large."
+        if types.setdefault(premise, _type_of(value)) != _type_of(value):
+            yield path, f"{quoted(premise)} is {_type_of(value)} here, but {types[premise]} elsewhere."
+
+
+def _type_of(value: FactValue) -> str:
+    return "true or false" if isinstance(value, bool) else "text" if isinstance(value, str) else "a number"
+
+
+def _withdrawal_faults(sealed: Sealed, records: dict[str, Message]) -> Iterator[Fault]:
+    notes = {record_id for record_id, message in records.items() if message.type == "note"}
+    withdrawing = {withdrawal.record for withdrawal in sealed.withdrawals}
+    withdrawn = set()
+    for index, withdrawal in enumerate(sealed.withdrawals):
+        path, note = f"sealed.withdrawals[{index}]", withdrawal.withdraws
+        yield from _unknown(f"{path}.record", [withdrawal.record], records, "the id of a record")
+        yield from _unknown(f"{path}.withdraws", [note], notes, "the id of a note")
+        if note in withdrawing:
+            yield f"{path}.withdraws", f"{quoted(note)} is a withdrawal, which cannot itself be withdrawn."
+        if note in withdrawn:
+            yield f"{path}.withdraws", f"{quoted(note)} is withdrawn twice."
+        withdrawn.add(note)
+
+
+def _key_faults(path: str, key: DecisionKey, policy: Message, records: dict[str, Message]) -> Iterator[Fault]:
+    option = [key.selected_option_id]
+    yield from _unknown(f"{path}.selected_option_id", option, policy.options, "an option of the policy record")
+    for field in ("decisive_premise_ids", "unresolved_premise_ids"):
+        yield from _unknown(f"{path}.{field}", getattr(key, field), policy.premises, "a premise of the policy record")
+        yield from _repeats(f"{path}.{field}", getattr(key, field))
+    for index, group in enumerate(key.needs):
+        yield from _unknown(f"{path}.needs[{index}]", group, records, "the id of a record")
+    yield from _unknown(f"{path}.allowed", key.allowed, records, "the id of a record")

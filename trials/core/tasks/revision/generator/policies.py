@@ -1,0 +1,113 @@
+"""The shapes that a generated policy takes, and what a policy gives for values that were chosen beforehand."""
+
+import operator
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from trials.core.tasks.revision.generator.dice import Dice
+from trials.core.tasks.revision.generator.domains import Domain
+from trials.core.tasks.revision.key import Condition, FactValue, Operator, Rule
+
+Values = Mapping[str, FactValue | None]
+
+# A rule is "conditions: option", and a bare option is the otherwise rule. No two rules of a shape can both hold.
+# A and B are true or false, N and M are numbers with thresholds 0 and 1, and C is a category with values 0 to 2.
+SHAPES = (
+    "A N<0: 1 | 0",
+    "A: 1 | !A N>=0: 2 | 0",
+    "A B: 1 | A !B: 2 | 0",
+    "A N<=0 M>0: 1 | 0",
+    "A N>=0 N<=1: 1 | A N>1: 2 | 0",
+    "A C=0: 1 | !A C=1: 2 | 0",
+    "!A C!=0: 1 | 0",
+    "A N>0: 0 | A N<=0: 1 | !A: 2",
+    "A B N<0 C=0: 1 | !A !B: 2 | 0",
+    "C=0 A: 1 | C=1 N>=0: 2 | C=2 N<0: 3 | 0",
+    "N<0 A: 1 | N>=0 M<=0: 2 | 0",
+    "A N>0 M>=0: 1 | !A B M<0: 2 | 0",
+    "C=0: 1 | C!=0 A N>0: 2 | 0",
+    "A B: 0 | A !B: 1 | !A N<0: 2 | !A N>=0: 3",
+)
+
+_CONDITION = re.compile(r"(?P<negated>!?)(?P<slot>\w)(?:(?P<sign>[<>!=]+)(?P<index>\d))?")
+_SIGNS: dict[str, Operator] = {"=": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+
+
+class Premise(NamedTuple):
+    id: str
+    kind: str
+    noun: str
+    # Those that a note may state. For a number they lie on each threshold and on both sides of it.
+    values: tuple[FactValue, ...] = (False, True)
+    # Those that a rule may name.
+    marks: tuple[FactValue, ...] = ()
+    unit: str = ""
+
+
+class Policy(NamedTuple):
+    rules: tuple[Rule, ...]
+    premises: tuple[Premise, ...]
+    # The premise in slot A, which is the test of a `we` pair and the list of an `se` pair.
+    switch: Premise
+
+    @property
+    def options(self) -> list[str]:
+        return sorted({rule.option for rule in self.rules})
+
+    def ruling(self, values: Values) -> tuple[str | None, list[str]]:
+        """The option, or None to defer, and the decisive premises."""
+        open_rules = [
+            rule
+            for rule in self.rules
+            if rule.when
+            and all(values[c.premise] is None or getattr(operator, c.op)(values[c.premise], c.value) for c in rule.when)
+        ]
+        if not open_rules:
+            return self.rules[-1].option, [premise.id for premise in self.premises if values[premise.id] is not None]
+        tested = list(dict.fromkeys(condition.premise for rule in open_rules for condition in rule.when))
+        # Rules exclude each other, so once all that they test is known, only one is left open.
+        return (None if any(values[name] is None for name in tested) else open_rules[0].option), tested
+
+    def option_for(self, values: Values) -> str | None:
+        return self.ruling(values)[0]
+
+
+def draw_policy(dice: Dice, domain: Domain, shape: str, kind: str) -> Policy:
+    slots, options, rules = _slots(dice, domain, kind, shape), dice.shuffled(domain.options), []
+    for text in shape.split(" | "):
+        conditions, _, option = text.rpartition(": ")
+        rules.append(Rule(tuple(_condition(word, slots) for word in conditions.split()), options[int(option)]))
+    tested = {condition.premise for rule in rules for condition in rule.when}
+    return Policy(tuple(rules), tuple(sorted(p for p in slots.values() if p.id in tested)), slots["A"])
+
+
+def _slots(dice: Dice, domain: Domain, kind: str, shape: str) -> dict[str, Premise]:
+    def flag(name: str) -> Premise:
+        premise_id, noun = getattr(domain, name)
+        return Premise(premise_id, name, noun)
+
+    def number(slot: str, premise_id: str, noun: str, unit: str, step: int) -> Premise:
+        low, banded = dice.between(4, 9), re.search(f"{slot}[<>=]+1", shape)
+        values = tuple(step * n for n in range(low - 2, low + (6 if banded else 3)))
+        return Premise(premise_id, "number", noun, values, (step * low, step * (low + 3)), unit)
+
+    first, second = dice.shuffled(["need", "asset"])
+    one, other = dice.shuffled(domain.numbers)
+    category_id, category, labels = domain.category
+    return {
+        "A": flag({"we": "test", "se": "roster"}.get(kind, first)),
+        "B": flag(second),
+        "N": number("N", *one),
+        "M": number("M", *other),
+        "C": Premise(category_id, "category", category, labels, tuple(dice.shuffled(labels))),
+    }
+
+
+def _condition(word: str, slots: dict[str, Premise]) -> Condition:
+    parts = _CONDITION.fullmatch(word)
+    assert parts is not None
+    premise = slots[parts["slot"]]
+    if parts["sign"] is None:
+        return Condition(premise.id, "eq", not parts["negated"])
+    return Condition(premise.id, _SIGNS[parts["sign"]], premise.marks[int(parts["index"])])

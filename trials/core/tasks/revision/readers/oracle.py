@@ -1,0 +1,29 @@
+"""A perfect reader who is held to one packet. It never sees the key."""
+
+from trials.core.memory.history import PublicHistory
+from trials.core.memory.packet import Packet
+from trials.core.tasks.revision.answer import Answer, DecisionAnswer, bare
+from trials.core.tasks.revision.key import Logic
+from trials.core.tasks.revision.solving.solver import NoSolutionError, solve_project
+
+
+def oracle_answer(public: PublicHistory, logic: Logic, packet: Packet) -> Answer:
+    counting, shown = public.counting_records(), packet.record_ids
+    parts = []
+    for decision in public.decisions:
+        try:
+            solved = solve_project(counting, logic, decision.project, shown).key
+        except NoSolutionError:
+            parts.append(bare(decision.id, "DEFER"))
+            continue
+        parts.append(
+            DecisionAnswer(
+                decision_id=decision.id,
+                action=solved.action,
+                selected_option_id=solved.selected_option_id,
+                decisive_premise_ids=solved.decisive_premise_ids,
+                unresolved_premise_ids=solved.unresolved_premise_ids,
+                evidence_ids=tuple(record_id for record_id in solved.allowed if record_id in shown),
+            )
+        )
+    return Answer(tuple(parts))

@@ -1,0 +1,60 @@
+"""The result of scoring one answer. It says what failed, and never what the key holds."""
+
+from typing import Literal
+
+import msgspec
+
+# Raise this when any answer would get another score. Computed tables are keyed by it.
+SCORER_VERSION = 1
+
+OUTCOMES = ("primary", "target", "control", "action_only", "support_in_packet")
+
+Failure = Literal["action", "option", "premises", "unresolved", "support_set", "not_in_packet"]
+Cause = Literal["retrieval", "misapplied", "miscited"]
+
+FAILURE_MEANINGS: dict[Failure, str] = {
+    "action": "The action is not the one that the full history gives.",
+    "option": "The option is not the one that the policy gives.",
+    "premises": "The decisive premises are not the right set, or one is listed twice.",
+    "unresolved": "The unresolved premises are not the right set, or one is listed twice.",
+    "support_set": "The citation lacks a needed record, adds one that is not allowed, or repeats one.",
+    "not_in_packet": "A cited id is not in the packet that was shown.",
+}
+CAUSE_MEANINGS: dict[Cause, str] = {
+    "retrieval": "Even a perfect reader could not ground this decision on this packet.",
+    "misapplied": "The packet held enough, but the policy was not applied to it rightly.",
+    "miscited": "The decision is right, but the cited records do not show it.",
+}
+ERROR_MEANINGS = {
+    "missed_revision": "The target was not revised, out of targets keyed REVISE.",
+    "false_revision": "The target was revised, out of targets keyed RETAIN.",
+    "false_commitment": "The target was not deferred, out of targets keyed DEFER.",
+    "needless_deferral": "The target was deferred, out of targets not keyed DEFER.",
+    "control_damage": "The control's action or option was wrong, out of all trials.",
+}
+
+
+class DecisionScore(msgspec.Struct, frozen=True, gc=False):
+    decision_id: str
+    grounded: bool
+    failures: tuple[Failure, ...]
+    cause: Cause | None
+
+
+class Score(msgspec.Struct, frozen=True, gc=False):
+    """Each outcome is 0 or 1, or None if the history is unscorable."""
+
+    scorable: bool
+    format_error: str | None
+    primary: int | None
+    target: int | None
+    control: int | None
+    action_only: int | None
+    support_in_packet: int | None
+    decisions: tuple[DecisionScore, ...]
+
+
+UNSCORABLE = Score(False, None, None, None, None, None, None, ())
+
+
+METRICS = (*OUTCOMES, *ERROR_MEANINGS)

@@ -1,0 +1,122 @@
+"""Scores answers to one history under one packet."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from trials.core.formats import jsontext
+from trials.core.memory.history import PublicHistory
+from trials.core.memory.packet import Packet
+from trials.core.tasks.revision.answer import Answer, DecisionAnswer, FormatError, parse_answer
+from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.key import DecisionKey
+from trials.core.tasks.revision.readers.oracle import oracle_answer
+from trials.core.tasks.revision.scoring.citation import minimal_needs, unmet_needs
+from trials.core.tasks.revision.scoring.score import UNSCORABLE, Cause, DecisionScore, Failure, Score
+from trials.core.tasks.revision.solving.scorability import why_unscorable
+
+
+class Scorer:
+    """Does once the work that every answer to a scorable history and a packet shares."""
+
+    def __init__(self, history: History, packet: Packet) -> None:
+        sealed, shown = history.sealed, packet.record_ids
+        self.oracle_answer = oracle_answer(history.public, sealed.logic, packet)
+        self._markers = {
+            part.decision_id: _Marker(sealed.key[part.decision_id], shown, part)
+            for part in self.oracle_answer.decisions
+        }
+        self._first_id = history.public.decisions[0].id
+        self._decision_ids = frozenset(self._markers)
+        self._target_first = sealed.target == self._first_id
+        self.support_in_packet = int(not any(unmet_needs(key, shown) for key in sealed.key.values()))
+
+    def score_text(self, text: str) -> Score:
+        try:
+            return self.score(parse_answer(text, self._decision_ids))
+        except FormatError as error:
+            return Score(True, str(error), 0, 0, 0, 0, self.support_in_packet, ())
+
+    def score(self, answer: Answer) -> Score:
+        """Score a well-formed answer. The decisions come out in the question's order."""
+        one, other = answer.decisions
+        if one.decision_id != self._first_id:
+            one, other = other, one
+        first, first_choice = self._markers[one.decision_id].mark(one)
+        second, second_choice = self._markers[other.decision_id].mark(other)
+        target, control = (first, second) if self._target_first else (second, first)
+        return Score(
+            True,
+            None,
+            1 if target.grounded and control.grounded else 0,
+            1 if target.grounded else 0,
+            1 if control.grounded else 0,
+            1 if first_choice and second_choice else 0,
+            self.support_in_packet,
+            (first, second),
+        )
+
+
+def outline_of(public: PublicHistory) -> PublicHistory:
+    """All that a `Scorer` reads of a history: its counting records, without their words."""
+    counting = public.counting_records().values()
+    return replace(public, messages=tuple(replace(record, text="", options=(), premises=()) for record in counting))
+
+
+def score_answer(history: History, packet: Packet, answer: str | Mapping[str, Any] | Answer) -> Score:
+    """Score one answer, given as text or as an object. No text makes this raise."""
+    if why_unscorable(history):
+        return UNSCORABLE
+    return Scorer(history, packet).score_text(answer if isinstance(answer, str) else jsontext.encode(answer).decode())
+
+
+class _Marker:
+    """Marks one decision against its key."""
+
+    def __init__(self, key: DecisionKey, shown: frozenset[str], oracle: DecisionAnswer) -> None:
+        self._action, self._option, self._shown = key.action, key.selected_option_id, shown
+        self._decisive = frozenset(key.decisive_premise_ids)
+        self._unresolved = frozenset(key.unresolved_premise_ids)
+        self._needs, self._allowed = tuple(minimal_needs(key)), frozenset(key.allowed)
+        self._grounded = DecisionScore(oracle.decision_id, True, (), None)
+        self._oracle_fails = bool(self._failures(oracle))
+
+    def mark(self, given: DecisionAnswer) -> tuple[DecisionScore, bool]:
+        """The decision's score, and whether its action and option are right."""
+        failures = self._failures(given)
+        if not failures:
+            return self._grounded, True
+        cause: Cause = "misapplied"
+        if self._oracle_fails:
+            cause = "retrieval"
+        elif failures[0] in ("support_set", "not_in_packet"):
+            cause = "miscited"
+        return DecisionScore(given.decision_id, False, tuple(failures), cause), failures[0] not in (
+            "action",
+            "option",
+        )
+
+    def _failures(self, given: DecisionAnswer) -> list[Failure]:
+        failures: list[Failure] = []
+        if given.action != self._action:
+            failures.append("action")
+        if given.selected_option_id != self._option:
+            failures.append("option")
+        # With equal lengths, equal sets also rule out a duplicate.
+        listed = given.decisive_premise_ids
+        if len(listed) != len(self._decisive) or self._decisive != set(listed):
+            failures.append("premises")
+        listed = given.unresolved_premise_ids
+        if len(listed) != len(self._unresolved) or (listed and self._unresolved != set(listed)):
+            failures.append("unresolved")
+        cited = set(given.evidence_ids)
+        if (
+            len(cited) != len(given.evidence_ids)
+            or not cited <= self._allowed
+            or any(map(cited.isdisjoint, self._needs))
+        ):
+            failures.append("support_set")
+        if not cited <= self._shown:
+            failures.append("not_in_packet")
+        return failures

@@ -1,8 +1,0 @@
-"""Geometry for SVG charts. They are drawn by templates, so they cost no plotting library in a request."""
-
-from trials.doors.charts.bars import Bar, BarChart, BarGroup
-from trials.doors.charts.base import Chart, chart_download
-from trials.doors.charts.forest import ForestChart, Tree
-from trials.doors.charts.lines import Line, LineChart
-
-__all__ = ["Bar", "BarChart", "BarGroup", "Chart", "ForestChart", "Line", "LineChart", "Tree", "chart_download"]

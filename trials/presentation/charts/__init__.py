@@ -1,0 +1,8 @@
+"""Geometry for SVG charts. They are drawn by templates, so they cost no plotting library in a request."""
+
+from trials.presentation.charts.bars import Bar, BarChart, BarGroup
+from trials.presentation.charts.base import Chart, chart_download
+from trials.presentation.charts.forest import ForestChart, Tree
+from trials.presentation.charts.lines import Line, LineChart
+
+__all__ = ["Bar", "BarChart", "BarGroup", "Chart", "ForestChart", "Line", "LineChart", "Tree", "chart_download"]

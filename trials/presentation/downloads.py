@@ -1,0 +1,73 @@
+"""Replies that are saved as files."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+
+from trials.core.errors import InputError
+from trials.core.formats import csv_files
+from trials.core.formats.json_lines import as_json_lines
+from trials.core.reports.study.codebook import COLUMNS, codebook
+from trials.models import CorpusVersion, Run, Study, User
+from trials.services.keys import showing
+from trials.services.runs import documents
+from trials.services.studies import exports, reports
+
+_CSV = "text/csv; charset=utf-8"
+_FLAG = {"": True, "1": True, "true": True, "0": False, "false": False}
+
+
+def attachment(pieces: Iterable[bytes], filename: str, content_type: str) -> StreamingHttpResponse:
+    disposition = content_disposition_header(as_attachment=True, filename=filename) or "attachment"
+    return StreamingHttpResponse(
+        _joined(pieces), content_type=content_type, headers={"Content-Disposition": disposition}
+    )
+
+
+def _joined(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Each piece that is sent costs a system call, so small ones go together."""
+    waiting = bytearray()
+    for piece in pieces:
+        waiting += piece
+        if len(waiting) >= 65536:
+            yield bytes(waiting)
+            waiting.clear()
+    yield bytes(waiting)
+
+
+def corpus_download(person: User, version: CorpusVersion, query: Mapping[str, Any]) -> StreamingHttpResponse:
+    # A value that is not understood must not fall back to sending the keys.
+    public_only = _FLAG.get(query.get("public", "0").lower())
+    if public_only is None:
+        raise InputError('"public" must be true or false.')
+    filename = f"{version.corpus.name}.{'public' if public_only else 'corpus'}.json"
+    return attachment(
+        showing.export(actor=person, version=version, public_only=public_only), filename, "application/json"
+    )
+
+
+def results_download(person: User, study: Study, extension: str, query: Mapping[str, Any]) -> StreamingHttpResponse:
+    asked = query.get("score_version", "")
+    if asked and not (asked.isdecimal() and len(asked) < 10):
+        raise InputError('"score_version" must be a whole number.')
+    rows = exports.result_rows(actor=person, study=study, score_version=int(asked) if asked else None)
+    if extension == "csv":
+        return attachment(csv_files.as_csv(list(COLUMNS), rows), f"{study.slug}-results.csv", _CSV)
+    return attachment(as_json_lines(rows), f"{study.slug}-results.jsonl", "application/jsonl; charset=utf-8")
+
+
+def codebook_download(study: Study) -> StreamingHttpResponse:
+    return attachment(codebook(), f"{study.slug}-codebook.csv", _CSV)
+
+
+def bundle_download(person: User, study: Study) -> StreamingHttpResponse | None:
+    content = reports.bundle(actor=person, study=study)
+    return None if content is None else attachment([content], f"{study.slug}-bundle.zip", "application/zip")
+
+
+def run_download(person: User, run: Run, filename: str) -> StreamingHttpResponse:
+    documents.open_run(actor=person, run=run)
+    content_type = "application/json" if filename.endswith(".json") else "text/markdown; charset=utf-8"
+    return attachment(documents.FILES[filename](run), filename, content_type)

@@ -1,0 +1,151 @@
+import secrets
+from collections.abc import Iterable
+from datetime import timedelta
+
+from django.conf import settings
+from django.contrib.auth.models import Group
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from trials import access
+from trials.core.errors import InputError, quoted
+from trials.errors import ConflictError, NotFoundError
+from trials.models import ApiToken, Role, SignInLink, User
+from trials.models.accounts import hash_secret
+from trials.queries import accounts
+from trials.services.operations import log
+from trials.services.transactions import repeats
+from trials.services.transactions.stale_forms import require_unchanged
+
+LINK_LIFE = timedelta(days=7)
+DEAD_LINK = "This link has been used, replaced or has expired. Ask for a new one."
+
+
+@transaction.atomic
+def create_user(*, actor: User | None, username: str, roles: Iterable[str]) -> User:
+    access.require_role(actor, Role.ADMIN)
+    user = User(username=User.normalize_username(username.strip()))
+    user.set_unusable_password()
+    try:
+        user.clean_fields(exclude=["folded_name", "signed_out_at"])
+    except ValidationError:
+        raise InputError(
+            f"{quoted(username)} cannot be a username. Use up to 150 letters, digits and @ . + - _"
+        ) from None
+    try:
+        user.save()
+    except IntegrityError:
+        raise ConflictError(f"The username {quoted(username)} is taken.") from None
+    _set_roles(user, roles)
+    log.record(actor=actor, action="person added", subject=user, detail=", ".join(sorted(user.roles)))
+    return user
+
+
+@transaction.atomic
+def change_access(*, actor: User, user: User, roles: Iterable[str], active: bool, opened_hash: str = "") -> None:
+    access.require_role(actor, Role.ADMIN)
+    user = User.objects.select_for_update(no_key=True).get(pk=user.pk)
+    require_unchanged(f"{user}'s access", opened_hash=opened_hash, present_hash=user.access_hash)
+    # On reactivating too, because release 0.1 left a deactivated person's links and tokens in place.
+    if not (active and user.is_active):
+        _shut_out(user)
+    user.is_active = active
+    user.is_superuser = False
+    user.save(update_fields=["is_active", "is_superuser"])
+    _set_roles(user, roles)
+    # A coordinator has seen the invite and may have used it, and must not gain these roles that way.
+    if user.roles != {Role.ANNOTATOR} and SignInLink.objects.filter(user=user, is_invite=True).exists():
+        _shut_out(user, password_too=True)
+    if not accounts.admins().exists():
+        raise ConflictError("The bench needs one active admin. Make someone else an admin first.")
+    detail = ", ".join(sorted(user.roles)) if active else "deactivated"
+    log.record(actor=actor, action="access changed", subject=user, detail=detail)
+
+
+def _shut_out(user: User, *, password_too: bool = False) -> None:
+    """End every sign-in, link and token of a person's, for good."""
+    SignInLink.objects.filter(user=user).delete()
+    user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
+    repeats.forget(user)
+    user.signed_out_at = timezone.now()
+    user.save(update_fields=["signed_out_at"])
+    if password_too:
+        user.set_unusable_password()
+        user.save(update_fields=["password"])
+
+
+def _set_roles(user: User, roles: Iterable[str]) -> None:
+    user.groups.set([Group.objects.get_or_create(name=Role(role).value)[0] for role in roles])
+    vars(user).pop("roles", None)
+
+
+@transaction.atomic
+def issue_link(*, actor: User | None, user: User) -> str:
+    """A new one-time sign-in link, which replaces any earlier one."""
+    access.require_role(actor, Role.ADMIN)
+    if not user.is_active:
+        raise ConflictError(f"{user} is deactivated. Activate them in the admin site first.")
+    log.record(actor=actor, action="sign-in link issued", subject=user)
+    SignInLink.objects.filter(user=user).delete()
+    return _new_link(user)
+
+
+def issue_first_admin_link() -> str | None:
+    return None if accounts.admins().exists() else _new_link(None)
+
+
+def issue_invite(*, user: User, life: timedelta) -> str:
+    """A link that works until it expires. Whoever got in by an earlier one is shut out."""
+    _shut_out(user, password_too=True)
+    return _new_link(user, life, is_invite=True)
+
+
+def _new_link(user: User | None, life: timedelta = LINK_LIFE, *, is_invite: bool = False) -> str:
+    secret = secrets.token_urlsafe(32)
+    SignInLink.objects.create(
+        user=user, secret_hash=hash_secret(secret), expires_at=timezone.now() + life, is_invite=is_invite
+    )
+    return f"{settings.REVBENCH_URL}/link/{secret}/"
+
+
+def use_link(*, link: SignInLink) -> None:
+    # Of two requests with one link, only the one that deletes it goes on.
+    if not link.is_invite and not SignInLink.objects.filter(pk=link.pk).delete()[0]:
+        raise NotFoundError(DEAD_LINK)
+
+
+@transaction.atomic
+def create_first_admin(*, link: SignInLink, username: str, password: str) -> User:
+    use_link(link=link)
+    SignInLink.objects.filter(user=None).delete()
+    user = create_user(actor=None, username=username, roles=[Role.ADMIN])
+    set_password(user=user, password=password)
+    return user
+
+
+@transaction.atomic
+def set_password(*, user: User, password: str) -> None:
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    log.record(actor=user, action="password set", subject=user)
+
+
+@transaction.atomic
+def issue_token(*, actor: User | None, user: User, label: str = "") -> str:
+    """The token itself is returned once and never stored."""
+    if not user.is_active:
+        raise ConflictError(f"{user} is deactivated. Activate them in the admin site first.")
+    secret = f"rb_{secrets.token_urlsafe(32)}"
+    token = ApiToken.objects.create(user=user, label=label, hint=secret[:7], secret_hash=hash_secret(secret))
+    log.record(actor=actor, action="token issued", subject=user, detail=str(token))
+    return secret
+
+
+@transaction.atomic
+def revoke_token(*, actor: User, token: ApiToken) -> None:
+    if token.user_id != actor.pk:
+        access.require_role(actor, Role.ADMIN)
+    if ApiToken.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        repeats.forget(token.user)
+        log.record(actor=actor, action="token revoked", subject=token.user, detail=str(token))

@@ -1,0 +1,1 @@
+"""A reader's trial, from serving it to storing and scoring its answer."""

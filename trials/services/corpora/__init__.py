@@ -1,0 +1,1 @@
+"""Importing, generating, editing and checking corpora, and building their packets."""

@@ -1,0 +1,120 @@
+"""Has workers build a corpus's packets and compute its checks, a batch of histories to a job."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import msgspec
+from django.db import transaction
+from django.utils import timezone
+
+from trials import access
+from trials.core.memory.built_in import ARMS
+from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.tasks.revision.checks.tally import Tally, recipe, summarise, tally_histories
+from trials.models import CheckBatch, CheckReport, Corpus, CorpusVersion, History, Job, Role, User
+from trials.queries import arms
+from trials.services.corpora import packets
+from trials.services.keys import sealed
+from trials.services.operations import jobs
+from trials.services.transactions.row_locks import lock_corpus
+from trials.services.transactions.stale_forms import require_unchanged
+
+CHECK_BATCH = "check_batch"
+SUM_UP = "sum_up_checks"
+BATCH_SIZE = 32
+
+
+@transaction.atomic
+def rerun(*, actor: User | None, corpus: Corpus, more_arms: Iterable[str] | None = None, opened_hash: str = "") -> None:
+    access.require_role(actor, Role.AUTHOR)
+    corpus = lock_corpus(corpus.pk)
+    if more_arms is not None:
+        require_unchanged("The list of arms to check", opened_hash=opened_hash, present_hash=corpus.more_arms_hash)
+        corpus.more_arms = [name for name in dict.fromkeys(more_arms) if name not in ARMS]
+        arms.require_known(corpus.more_arms)
+        corpus.save(update_fields=["more_arms"])
+    request(version=corpus.current)
+
+
+def rerun_outdated() -> None:
+    """After an upgrade that changed an arm or the scorer, the stored tables no longer hold."""
+    for version in CorpusVersion.objects.filter(is_current=True, corpus__retired_at=None):
+        if not version.reports.filter(content_hash=version.content_hash, recipe=recipe(ARMS.values())).exists():
+            rerun(actor=None, corpus=version.corpus)
+
+
+def request(*, version: CorpusVersion) -> None:
+    """Start a report in place of any unfinished one. The caller holds the corpus's lock."""
+    unfinished = CheckReport.objects.filter(version__corpus=version.corpus_id, result__isnull=True)
+    Job.objects.filter(subject__in=[str(report) for report in unfinished]).delete()
+    unfinished.delete()
+    lacking = arms.without_packets(version)
+    report = CheckReport.objects.create(
+        version=version,
+        content_hash=version.content_hash,
+        word_cap=DEFAULT_WORD_CAP,
+        recipe=recipe(ARMS.values()),
+        arms=[*ARMS, *(name for name in version.corpus.more_arms if name not in lacking)],
+    )
+    batches = [CheckBatch(report=report, history_ids=ids) for ids in _whole_pairs(version)]
+    CheckBatch.objects.bulk_create(batches, batch_size=500)
+    jobs.enqueue(kind=CHECK_BATCH, subject=str(report), steps_by_target=[(b.pk, len(b.history_ids)) for b in batches])
+
+
+def _whole_pairs(version: CorpusVersion) -> Iterator[list[int]]:
+    batch: list[int] = []
+    previous = ""
+    for pk, pair in version.histories.order_by("pair", "position").values_list("pk", "pair"):
+        if len(batch) >= BATCH_SIZE and (not pair or pair != previous):
+            yield batch
+            batch = []
+        batch.append(pk)
+        previous = pair
+    yield batch
+
+
+def check_batch(batch_id: int, step: Callable[[], None]) -> None:
+    pending = CheckBatch.objects.filter(pk=batch_id, tally__isnull=True)
+    batch = pending.select_related("report__version").first()
+    if batch is None:
+        return
+    report, loaded = batch.report, sealed.load_many(batch.history_ids)
+    rows = {row.name: row for row, _ in loaded}
+    methods = arms.named(report.arms)
+    stored = packets.packets_for(histories=rows.values(), arms=methods, word_cap=report.word_cap)
+    tally = tally_histories(
+        [history for _, history in loaded],
+        methods,
+        report.word_cap,
+        lambda history, arm: stored[rows[history.id].public_id, arm.name].value,
+        step,
+    )
+    with transaction.atomic():
+        lock_corpus(report.version.corpus_id)
+        # An edit since the batch was read has deleted it, and then its findings are out of date.
+        if pending.update(tally=msgspec.to_builtins(tally)):
+            _flag(rows, tally)
+            if not report.batches.filter(tally__isnull=True).exists():
+                jobs.enqueue(kind=SUM_UP, subject=str(report), steps_by_target=[(report.pk, 0)])
+
+
+def _flag(rows: dict[str, History], tally: Tally) -> None:
+    for name, row in rows.items():
+        findings = [finding for finding in tally.findings if finding.history == name]
+        row.scorable = all(finding.check != "key_matches_solver" for finding in findings)
+        row.findings = "; ".join(finding.reason for finding in findings)
+    History.objects.bulk_update(rows.values(), ["scorable", "findings"], batch_size=200)
+
+
+def sum_up(report_id: int, step: Callable[[], None]) -> None:
+    """A job of its own, because the shortcut check takes too long to run under a lock."""
+    pending = CheckReport.objects.filter(pk=report_id, result__isnull=True)
+    report = pending.select_related("version").first()
+    if report is None:
+        return
+    tallies = (msgspec.convert(tally, Tally) for tally in report.batches.values_list("tally", flat=True))
+    result = summarise(tallies, report.arms, report.version.status, report.word_cap)
+    with transaction.atomic():
+        lock_corpus(report.version.corpus_id)
+        if pending.update(result=result, computed_at=timezone.now()):
+            report.batches.all().delete()
+            report.version.reports.exclude(pk=report.pk).delete()

@@ -1,0 +1,99 @@
+"""Changes to single histories."""
+
+from django.db import transaction
+from django.db.models import Max
+
+from trials import access
+from trials.core.errors import InputError, quoted
+from trials.core.formats import jsontext
+from trials.core.tasks.revision import corpus as core
+from trials.core.tasks.revision.corpus import MAX_HISTORIES
+from trials.core.tasks.revision.files.structure import structure_faults
+from trials.errors import ConflictError
+from trials.models import Corpus, CorpusVersion, Exposure, History, Role, User
+from trials.services.corpora import managing, versions
+from trials.services.keys import exposures, sealed
+from trials.services.operations import log
+from trials.services.transactions.row_locks import lock_corpus
+from trials.services.transactions.stale_forms import require_unchanged
+
+
+@transaction.atomic
+def add_history(*, actor: User, corpus: Corpus, history: core.History) -> History:
+    access.require_role(actor, Role.AUTHOR)
+    _check_structure(history)
+    version = _version_to_edit(corpus)
+    if version.histories.count() >= MAX_HISTORIES:
+        raise InputError(f"A corpus may hold {MAX_HISTORIES:,} histories, and this one is full.")
+    _require_free_name(version, history.id)
+    position = version.histories.aggregate(last=Max("position", default=-1))["last"] + 1
+    sealed.insert(list(sealed.encoded(version, [history], position)))
+    return _saved(actor, version.histories.get(name=history.id), "history added")
+
+
+@transaction.atomic
+def edit_history(*, actor: User, row: History, history: core.History, opened_hash: str) -> History | None:
+    """Returns the current version's row, or None if nothing changed. A key that fails a check is saved, and flagged."""
+    access.require_role(actor, Role.AUTHOR)
+    _check_structure(history)
+    # Before it counts as no change: these may be the old values, typed to undo an edit that made a new version.
+    current = _current_row(row, opened_hash)
+    if jsontext.digest(history) == current.content_hash:
+        return None
+    edited = _version_to_edit(row.version.corpus).histories.get(name=row.name)
+    if history.id != row.name:
+        _require_free_name(edited.version, history.id)
+    sealed.overwrite(edited, history)
+    exposures.carry_over([(row.public_id, edited.public_id)])
+    return _saved(actor, edited, "history edited")
+
+
+@transaction.atomic
+def remove_history(*, actor: User, row: History) -> CorpusVersion:
+    access.require_role(actor, Role.AUTHOR)
+    _current_row(row, row.content_hash)
+    removed = _version_to_edit(row.version.corpus).histories.get(name=row.name)
+    version = removed.version
+    removed.delete()
+    if not version.histories.exists():
+        raise ConflictError("A corpus needs at least one history. Retire the corpus instead.")
+    versions.changed(version)
+    log.record(
+        actor=actor,
+        action="history removed",
+        subject=version.corpus,
+        detail=f"{row}, version {version.number}",
+    )
+    return version
+
+
+def _check_structure(history: core.History) -> None:
+    if faults := [f"{place}: {cause}" for place, cause in structure_faults(history)]:
+        raise InputError("The history was not saved.", faults)
+
+
+def _version_to_edit(corpus: Corpus) -> CorpusVersion:
+    corpus = lock_corpus(corpus.pk)
+    managing.require_in_use(corpus)
+    return versions.editable(corpus)
+
+
+def _current_row(row: History, opened_hash: str) -> History:
+    """Locks the corpus. Returns the row's counterpart in the current version, unless that has changed meanwhile."""
+    counterpart = lock_corpus(row.version.corpus_id).current.histories.filter(name=row.name).first()
+    if counterpart is None:
+        raise ConflictError(f"{row.name} has been removed or renamed since you opened it.")
+    require_unchanged(row.name, opened_hash=opened_hash or row.content_hash, present_hash=counterpart.content_hash)
+    return counterpart
+
+
+def _require_free_name(version: CorpusVersion, name: str) -> None:
+    if version.histories.filter(name=name).exists():
+        raise ConflictError(f"The corpus already has a history {quoted(name)}. Choose another id.")
+
+
+def _saved(actor: User, row: History, action: str) -> History:
+    exposures.record(person=actor, public_hashes=[row.public_id], road=Exposure.Road.ADMIN)
+    versions.changed(row.version)
+    log.record(actor=actor, action=action, subject=row.version.corpus, detail=f"{row}, version {row.version.number}")
+    return row

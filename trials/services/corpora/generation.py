@@ -1,0 +1,44 @@
+"""Has a worker generate a corpus."""
+
+import secrets
+from collections.abc import Callable
+
+from django.db import transaction
+
+from trials import access
+from trials.core.tasks.revision.generator.evaluation import check_request, generate_corpus
+from trials.models import Exposure, Generation, Role, User
+from trials.services.corpora import managing, staging
+from trials.services.keys import exposures
+from trials.services.operations import jobs, log
+
+GENERATE = "generate_corpus"
+
+
+@transaction.atomic
+def request(*, actor: User, name: str, families: int, messages: int, seed: str) -> Generation:
+    access.require_role(actor, Role.AUTHOR)
+    check_request(name, families, messages)
+    managing.require_free_name(name)
+    order = Generation.objects.create(
+        name=name,
+        families=families,
+        messages=messages,
+        seed=seed or secrets.token_hex(32),
+        seed_known_to=actor if seed else None,
+    )
+    log.record(actor=actor, action="generation requested", subject=order, detail=f"{families} families of {messages}")
+    jobs.enqueue(kind=GENERATE, subject=str(order), steps_by_target=[(order.pk, families)])
+    return order
+
+
+def generate(order_id: int, step: Callable[[], None]) -> None:
+    order = Generation.objects.filter(pk=order_id).first()
+    if order is None:
+        return
+    content = generate_corpus(order.name, order.families, order.messages, order.seed, step)
+    with staging.staged(content) as version, transaction.atomic():
+        if Generation.objects.filter(pk=order_id).delete()[0]:
+            managing.publish_new(actor=None, version=version, name=order.name)
+            hashes = version.histories.values_list("public", flat=True)
+            exposures.record(person=order.seed_known_to, public_hashes=hashes, road=Exposure.Road.UPLOAD)

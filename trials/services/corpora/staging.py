@@ -1,0 +1,80 @@
+"""Stores a corpus's histories out of sight, a few at a time, and then shows them all at once.
+
+Meanwhile they belong to a stand-in corpus that no query of `Corpus.objects` finds.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from uuid import uuid4
+
+from django.db import DatabaseError, transaction
+from django.db.models import Exists, OuterRef
+from django.utils import timezone
+
+from trials.core.tasks.revision import corpus as core
+from trials.errors import ConflictError
+from trials.models import Corpus, CorpusVersion, History, Packet, PublicPart, UploadedPacket
+from trials.services.keys import sealed
+from trials.services.transactions.long_writes import write_in_batches
+
+# An import that stores nothing for this long is taken for dead.
+LEASE = timedelta(seconds=60)
+_HISTORIES_AT_ONCE = 20
+
+
+@contextmanager
+def staged(content: core.Corpus) -> Iterator[CorpusVersion]:
+    """Yields a version that holds the content. Unless the block has passed it to `publish`, it is then deleted."""
+    with transaction.atomic():
+        stand_in = Corpus.objects.create(name=f"(staged {uuid4()})", staged_until=timezone.now() + LEASE)
+        version = stand_in.versions.create(number=1, status=content.status, is_current=False)
+
+    def store(batch: list[sealed.Encoded]) -> None:
+        _renew(stand_in.pk)
+        sealed.insert(batch)
+
+    try:
+        write_in_batches(sealed.encoded(version, content.histories), store, _HISTORIES_AT_ONCE)
+        yield version
+    finally:
+        with suppress(DatabaseError):  # Then `discard_abandoned` does it later.
+            _discard(stand_in.pk)
+
+
+def publish(version: CorpusVersion, *, corpus: Corpus, number: int) -> None:
+    """Make a staged version the corpus's current one, inside the caller's transaction."""
+    _renew(version.corpus_id)
+    version.corpus = corpus
+    version.number = number
+    version.is_current = True
+    version.save()
+
+
+def discard_abandoned() -> None:
+    """Clear up after imports whose process was killed."""
+    for stand_in in Corpus.with_staged.filter(staged_until__lt=timezone.now()):
+        _discard(stand_in.pk)
+
+
+def _renew(stand_in_id: int) -> None:
+    now = timezone.now()
+    if not Corpus.with_staged.filter(pk=stand_in_id, staged_until__gt=now).update(staged_until=now + LEASE):
+        raise ConflictError("The import stood still for over a minute, so nothing of it was kept. Try it again.")
+
+
+def _discard(stand_in_id: int) -> None:
+    rows = History.objects.filter(version__corpus=stand_in_id).values_list("pk", "public_id")
+    write_in_batches(list(rows), _delete_histories, _HISTORIES_AT_ONCE)
+    with transaction.atomic():
+        CorpusVersion.objects.filter(corpus=stand_in_id).delete()
+        Corpus.with_staged.filter(pk=stand_in_id).delete()
+
+
+def _delete_histories(rows: list[tuple[int, str]]) -> None:
+    """Their public parts go too, unless something else uses them."""
+    History.objects.filter(pk__in=[history_id for history_id, _ in rows]).delete()
+    parts = PublicPart.objects.filter(hash__in=[public_hash for _, public_hash in rows])
+    for user in (History, Packet, UploadedPacket):
+        parts = parts.exclude(Exists(user.objects.filter(public=OuterRef("pk"))))
+    parts.only("hash").delete()

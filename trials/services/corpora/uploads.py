@@ -1,0 +1,41 @@
+"""Packets that an outside memory system made, stored as an arm."""
+
+import json
+
+from django.db import transaction
+
+from trials import access
+from trials.core.errors import Notify, quoted, unheard
+from trials.core.memory.built_in import check_new_name
+from trials.core.tasks.revision.files.packets import parse_packets
+from trials.errors import ConflictError
+from trials.models import Corpus, Role, UploadedArm, UploadedPacket, User
+from trials.queries import arms
+from trials.services.corpora import checks
+from trials.services.operations import log
+from trials.services.transactions.long_writes import insert_rows
+from trials.services.transactions.row_locks import lock_corpus
+
+
+def upload_packets(*, actor: User | None, corpus: Corpus, name: str, data: bytes, notify: Notify = unheard) -> None:
+    """Studies that are already locked keep the packets that they have."""
+    access.require_role(actor, Role.AUTHOR)
+    check_new_name(name)
+    rows = corpus.current.histories.select_related("public")
+    packets = parse_packets(data, {row.name: row.public.value for row in rows}, notify)
+    with transaction.atomic():
+        corpus = lock_corpus(corpus.pk)
+        if name in [arm.name for arm in arms.offered()] and not UploadedArm.objects.filter(name=name).exists():
+            raise ConflictError(f"There is already an arm named {quoted(name)}. Choose another name.")
+        arm, _ = UploadedArm.objects.select_for_update().get_or_create(name=name)
+        earlier = dict(arm.packets.values_list("public", "positions"))
+        arm.version += any(earlier.get(public, positions) != positions for public, positions in packets.items())
+        arm.save()
+        insert_rows(
+            UploadedPacket,
+            ("arm_id", "public_id", "positions"),
+            ((arm.pk, public, json.dumps(kept)) for public, kept in packets.items()),
+            on_conflict="(arm_id, public_id) DO UPDATE SET positions = excluded.positions",
+        )
+        log.record(actor=actor, action="packets uploaded", subject=corpus, detail=f"{name}, version {arm.version}")
+        checks.rerun(actor=actor, corpus=corpus, more_arms=[*corpus.more_arms, name])

@@ -1,0 +1,84 @@
+"""The author's view of one history, with all that a reader must not see."""
+
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import NamedTuple
+
+from trials.core.memory.built_in import ARMS, Tag
+from trials.core.memory.history import Decision, Message
+from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
+from trials.core.tasks.revision import corpus as core
+from trials.core.tasks.revision.key import DecisionKey
+from trials.core.tasks.revision.scoring.citation import unmet_needs
+from trials.core.tasks.revision.solving.reasoning import explain
+from trials.core.tasks.revision.solving.scorability import why_unscorable
+from trials.core.tasks.revision.solving.solver import NoSolutionError, solve
+from trials.models import Exposure, History, User
+from trials.services.corpora import packets
+from trials.services.keys import showing
+
+
+class Working(NamedTuple):
+    decision: Decision
+    is_target: bool
+    stated: DecisionKey
+    solved: DecisionKey | None
+    steps: list[str]
+
+
+class ArmView(NamedTuple):
+    arm: Tag
+    packet: Packet
+    # Each group that a citation needs and the packet lacks.
+    lost: list[tuple[str, ...]]
+
+
+class BenchView(NamedTuple):
+    history: core.History
+    unscorable: str | None
+    workings: list[Working]
+    arms: list[ArmView]
+    matched: core.History | None
+    divergence: list[int]
+
+    def thread(self) -> Iterator[tuple[Message | None, bool, Message | None]]:
+        """Each message, whether the pair diverges there, and if so what the matched history has instead."""
+        others, diverging = self.matched.public.messages if self.matched else (), set(self.divergence)
+        for position, (message, other) in enumerate(zip_longest(self.history.public.messages, others)):
+            if position in diverging:
+                yield message, True, other
+            elif message is not None:
+                yield message, False, None
+
+
+def inspect(*, author: User, row: History, road: Exposure.Road) -> BenchView:
+    history, matched_row = showing.open_history(author=author, row=row, road=road), row.matched()
+    matched = showing.open_history(author=author, row=matched_row, road=road) if matched_row else None
+    stored = packets.packets_for(histories=[row], arms=ARMS.values(), word_cap=DEFAULT_WORD_CAP)
+    return BenchView(
+        history=history,
+        unscorable=why_unscorable(history),
+        workings=_workings(history),
+        arms=[_arm_view(history, packet.method, packet.value) for packet in stored.values()],
+        matched=matched,
+        divergence=core.differing_positions(history.public, matched.public) if matched else [],
+    )
+
+
+def _workings(history: core.History) -> list[Working]:
+    sealed = history.sealed
+    try:
+        solutions = solve(history.public, sealed.logic)
+    except NoSolutionError:
+        solutions = {}
+    workings = []
+    for decision in history.public.decisions:
+        solution = solutions.get(decision.id)
+        solved, steps = (solution.key, explain(solution, sealed.logic)) if solution else (None, [])
+        workings.append(Working(decision, decision.id == sealed.target, sealed.key[decision.id], solved, steps))
+    return workings
+
+
+def _arm_view(history: core.History, arm: Tag, packet: Packet) -> ArmView:
+    lost = {group for key in history.sealed.key.values() for group in unmet_needs(key, packet.record_ids)}
+    return ArmView(arm, packet, sorted(lost))

@@ -1,0 +1,31 @@
+from collections.abc import Iterable
+
+from django.db import connection
+from django.utils import timezone
+
+from trials.models import Exposure, User
+from trials.services.transactions.long_writes import batches, insert_rows, write_in_batches
+
+_COLUMNS = ("user_id", "public_hash", "road", "first_at")
+
+
+def record(*, person: User | None, public_hashes: Iterable[str], road: Exposure.Road) -> None:
+    if person is not None:
+        _insert(((person.pk, public_hash) for public_hash in public_hashes), road)
+
+
+def carry_over(edits: Iterable[tuple[str, str]]) -> None:
+    """Each edit is a history's old hash and its new one. Nobody who saw the old text is blind to the new."""
+    new_hashes: dict[str, list[str]] = {}
+    for old, new in edits:
+        if old != new:
+            new_hashes.setdefault(old, []).append(new)
+    for old_hashes in batches(new_hashes, 500):
+        seen = Exposure.objects.filter(public_hash__in=old_hashes).values_list("user_id", "public_hash").distinct()
+        _insert(((user_id, new) for user_id, old in seen for new in new_hashes[old]), Exposure.Road.EARLIER_TEXT)
+
+
+def _insert(seen: Iterable[tuple[int, str]], road: Exposure.Road) -> None:
+    now = connection.ops.adapt_datetimefield_value(timezone.now())
+    rows = ((user_id, public_hash, road.value, now) for user_id, public_hash in seen)
+    write_in_batches(rows, lambda batch: insert_rows(Exposure, _COLUMNS, batch, on_conflict="DO NOTHING"))

@@ -1,0 +1,116 @@
+"""The only code that touches the sealed table. It serves the scorer and the workers.
+
+Whatever is shown to a person goes through `services.keys`, which records the exposure.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from django.db import connection
+
+from trials.core.formats import jsontext
+from trials.core.tasks.revision import corpus as core
+from trials.core.tasks.revision.key import Sealed
+from trials.core.tasks.revision.scoring.scorer import outline_of
+from trials.models import Amendment, CorpusVersion, History, PublicPart, Study
+from trials.models.keys import CorrectedPart, SealedPart
+from trials.services.transactions.long_writes import batches
+
+# For a query on the history `h` that fetches its sealed part along with other things. `from_text` reads the result.
+TEXT_OF_H = "(SELECT json FROM trials_sealedpart WHERE history_id = h.id)"
+
+_BATCH = 100
+_COPIED = "position, name, family, pair, kind, public_id, content_hash, scorable, findings"
+_COPY_HISTORIES = f"""
+    INSERT INTO trials_history (version_id, {_COPIED})
+    SELECT %s, {_COPIED} FROM trials_history WHERE version_id = %s ORDER BY position
+"""
+_COPY_SEALED_PARTS = """
+    INSERT INTO trials_sealedpart (history_id, json)
+    SELECT new.id, part.json FROM trials_history new
+        JOIN trials_history old ON old.name = new.name JOIN trials_sealedpart part ON part.history_id = old.id
+    WHERE new.version_id = %s AND old.version_id = %s
+"""
+
+
+class Encoded(NamedTuple):
+    """A history that is ready to insert. Encoding takes longer than inserting, and needs no transaction."""
+
+    row: History
+    sealed_json: str
+
+
+def load(row: History) -> core.History:
+    return from_text(row, SealedPart.objects.get(history=row).json)
+
+
+def from_text(row: History, text: str, *, in_outline: bool = False) -> core.History:
+    public, sealed = row.public.outline if in_outline else row.public.value, jsontext.decode(text.encode(), Sealed)
+    return core.History(row.name, row.family, row.pair or None, row.kind or None, public, sealed)
+
+
+def load_corrected(study: Study, row: History, score_version: int) -> core.History:
+    """A study's history under one version of its scores."""
+    corrections = CorrectedPart.objects.filter(
+        amendment__study=study, amendment__history=row, amendment__score_version__lte=score_version
+    )
+    corrected = corrections.order_by("amendment__score_version").last() if score_version > 1 else None
+    return load(row) if corrected is None else from_text(row, corrected.json)
+
+
+def correction_of(amendment: Amendment) -> Sealed:
+    return jsontext.decode(CorrectedPart.objects.get(amendment=amendment).json.encode(), Sealed)
+
+
+def store_correction(amendment: Amendment, part: Sealed) -> None:
+    CorrectedPart.objects.create(amendment=amendment, json=jsontext.encode(part).decode())
+
+
+def load_many(history_ids: Sequence[int]) -> list[tuple[History, core.History]]:
+    parts = SealedPart.objects.filter(history__in=history_ids).select_related("history__public")
+    return [(part.history, from_text(part.history, part.json)) for part in parts.order_by("history__position")]
+
+
+def load_version(version: CorpusVersion) -> Iterator[tuple[History, core.History]]:
+    """Every history in order, a batch at a time, so that a large corpus is never in memory whole."""
+    for history_ids in batches(list(version.histories.values_list("pk", flat=True)), _BATCH):
+        yield from load_many(history_ids)
+
+
+def encoded(version: CorpusVersion, histories: Iterable[core.History], first_position: int = 0) -> Iterator[Encoded]:
+    for position, history in enumerate(histories, first_position):
+        row = _describe(History(version=version, position=position), history)
+        yield Encoded(row, jsontext.encode(history.sealed).decode())
+
+
+def insert(histories: Sequence[Encoded]) -> None:
+    PublicPart.objects.bulk_create([row.public for row, _ in histories], ignore_conflicts=True)
+    History.objects.bulk_create([row for row, _ in histories])
+    SealedPart.objects.bulk_create(SealedPart(history=row, json=text) for row, text in histories)
+
+
+def overwrite(row: History, history: core.History) -> None:
+    _describe(row, history)
+    PublicPart.objects.bulk_create([row.public], ignore_conflicts=True)
+    row.save()
+    SealedPart(history=row, json=jsontext.encode(history.sealed).decode()).save()
+
+
+def _describe(row: History, history: core.History) -> History:
+    row.name, row.family, row.pair, row.kind = (
+        history.id,
+        history.family,
+        history.pair or "",
+        history.kind or "",
+    )
+    whole, outline = (jsontext.encode(part).decode() for part in (history.public, outline_of(history.public)))
+    row.public = PublicPart(jsontext.digest(history.public), whole, outline)
+    row.content_hash, row.scorable, row.findings = jsontext.digest(history), None, ""
+    return row
+
+
+def copy(source: CorpusVersion, destination: CorpusVersion) -> None:
+    """The rows never leave the database, so that a large corpus is copied within one short transaction."""
+    with connection.cursor() as cursor:
+        for statement in (_COPY_HISTORIES, _COPY_SEALED_PARTS):
+            cursor.execute(statement, [destination.pk, source.pk])

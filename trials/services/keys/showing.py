@@ -1,0 +1,112 @@
+"""Every road by which a person can see a key. Each checks their right to, and records the exposure first."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from trials import access
+from trials.core.tasks.revision import corpus as core
+from trials.core.tasks.revision.files.corpus import write_corpus
+from trials.core.tasks.revision.key import DecisionKey
+from trials.errors import ConflictError, NotFoundError
+from trials.models import Cell, CorpusVersion, Exposure, History, Mark, Role, Study, TrialSession, User
+from trials.queries import corpora
+from trials.queries.audit import Scope
+from trials.services.keys import exposures, sealed
+from trials.services.operations import log
+from trials.services.transactions.row_locks import lock_session
+
+
+class Reveal(NamedTuple):
+    history: str
+    key: dict[str, DecisionKey]
+    target: str
+    matched_history: str | None
+
+
+@transaction.atomic
+def reveal(*, reader: User, session: TrialSession) -> Reveal:
+    if session.reader_id != reader.pk:
+        raise NotFoundError(access.NOTHING_HERE)
+    lock_session(session)
+    if session.scored_at is None:
+        raise ConflictError("The key is revealed only after scoring. Submit an answer first.")
+    if session.feedback_held:
+        raise ConflictError("This study shows scores and keys only after it has closed. Ask again then.")
+    row = session.history
+    if session.revealed_at is None:
+        if session.is_self_chosen:
+            access.require_own_trial_usable(reader, session)
+        session.revealed_at = timezone.now()
+        session.save(update_fields=["revealed_at"])
+        exposures.record(person=reader, public_hashes=[row.public_id], road=Exposure.Road.REVEAL)
+        log.record(actor=reader, action="key revealed", subject=session.study or row.version.corpus, detail=row.name)
+    part, matched = sealed.load(row).sealed, row.matched()
+    return Reveal(row.name, part.key, part.target, matched.name if matched else None)
+
+
+def open_study(*, actor: User, study: Study, road: Exposure.Road) -> Scope:
+    """Opens a study's answers and keys to its coordinator, who got the study from `queries.studies`."""
+    if not study.answers_visible:
+        raise ConflictError("Answers and outcomes stay sealed until the study is closed. Close it first.")
+    _expose_unseen(actor, study.cells.filter(qualifying=False), road)
+    return Scope(study.corpus, study)
+
+
+def open_practice(*, actor: User, corpus_name: str) -> Scope:
+    """Opens everyone's practice on a corpus to its authors and coordinators."""
+    if not access.has_role(actor, Role.AUTHOR):
+        access.require_role(actor, Role.COORDINATOR)
+    scope = Scope(corpora.named(corpora.visible(actor), corpus_name), None)
+    _expose_unseen(actor, scope.marks(), Exposure.Road.AUDIT)
+    return scope
+
+
+def _expose_unseen(actor: User, rows: QuerySet[Cell] | QuerySet[Mark], road: Exposure.Road) -> None:
+    # Only serving has a session. Saying so lets the index be used, among millions of servings.
+    seen = Exposure.objects.filter(user=actor, road=road, session=None).values("public_hash")
+    unseen = rows.exclude(history__public__in=seen).values_list("history__public", flat=True).distinct()
+    exposures.record(person=actor, public_hashes=unseen, road=road)
+
+
+def history_within(scope: Scope, row: History) -> core.History:
+    """One of an opened scope's histories, with any key correction."""
+    return (
+        sealed.load(row) if scope.study is None else sealed.load_corrected(scope.study, row, scope.study.score_version)
+    )
+
+
+def open_history(*, author: User, row: History, road: Exposure.Road) -> core.History:
+    access.require_role(author, Role.AUTHOR)
+    exposures.record(person=author, public_hashes=[row.public_id], road=road)
+    return sealed.load(row)
+
+
+def open_corpus(*, version: CorpusVersion) -> core.Corpus:
+    """For a command run on the server, which has no person to record."""
+    histories = tuple(history for _, history in sealed.load_version(version))
+    return core.Corpus(version.corpus.name, version.status, histories)
+
+
+def export(*, actor: User | None, version: CorpusVersion, public_only: bool = False) -> Iterator[bytes]:
+    """The corpus file, in pieces. Even without keys it shows both histories of each pair, so it exposes."""
+    access.require_role(actor, Role.AUTHOR)
+    with transaction.atomic():
+        hashes = list(version.histories.values_list("public_id", flat=True))
+        exposures.record(person=actor, public_hashes=hashes, road=Exposure.Road.EXPORT)
+        detail = f"version {version.number}, {'without' if public_only else 'with'} keys"
+        log.record(actor=actor, action="corpus exported", subject=version.corpus, detail=detail)
+    return write_corpus(version.corpus.name, version.status, _exported(version, public_only))
+
+
+def _exported(version: CorpusVersion, public_only: bool) -> Iterator[dict[str, Any]]:
+    for _, history in sealed.load_version(version):
+        fields = msgspec.structs.asdict(history)
+        yield {name: value for name, value in fields.items() if not (public_only and name == "sealed")}
+    # Failing here leaves the file without its closing lines, so that it cannot pass for whole.
+    if not CorpusVersion.objects.filter(pk=version.pk, content_hash=version.content_hash).exists():
+        raise ConflictError("The corpus was edited during the export. Export it again.")

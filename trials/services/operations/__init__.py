@@ -1,0 +1,1 @@
+"""Keeping a bench running: setting up, jobs, health, backups and the log."""

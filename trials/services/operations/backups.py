@@ -1,0 +1,137 @@
+"""Saves and restores every table, in a form that depends on neither database."""
+
+from collections.abc import Iterator
+from typing import IO, Any, Literal
+
+import msgspec
+from django.apps import apps
+from django.core.exceptions import ValidationError
+from django.core.management import call_command
+from django.core.management.color import no_style
+from django.db import DataError, IntegrityError, connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+
+from trials.core.errors import InputError
+from trials.core.formats import jsontext
+from trials.core.formats.archives import Archive, write_archive
+from trials.core.tasks.revision.files.illustrative import illustrative_corpus
+from trials.errors import ConflictError
+from trials.models import Corpus, CorpusVersion, Endpoint, RecallSuite, Run, UploadedArm, User
+from trials.services.operations import health, setup
+from trials.services.transactions.long_writes import batches
+from trials.services.transactions.snapshots import snapshot
+
+_APPS = ("auth", "trials")
+# Django's permissions are not used, and their ids differ from one database to the next.
+_PERMISSIONS = ("auth_permission", "auth_group_permissions", "auth_user", "trials_user_user_permissions")
+# Stored replies are for browsers that are signed in, and after a restore none is.
+_LEFT_OUT = (*_PERMISSIONS, "trials_storedreply")
+# Loaded before the rest, which leaves nothing for their triggers to add twice.
+_FIRST = ("trials_mark", "trials_exposure")
+_MOST_PARAMETERS = 900
+
+
+class Table(msgspec.Struct):
+    columns: list[str]
+    rows: int
+
+
+class Contents(msgspec.Struct):
+    """A backup's backup.json. Each table is a JSON Lines file of lists."""
+
+    format: Literal["revbench-backup"]
+    version: Literal[1]
+    migrations: dict[str, str]
+    tables: dict[str, Table]
+
+
+def back_up(out: IO[bytes]) -> Contents:
+    leaves = MigrationExecutor(connection).loader.graph.leaf_nodes()
+    contents = Contents("revbench-backup", 1, {app: name for app, name in leaves if app in _APPS}, {})
+
+    def lines(model: Any, table: Table) -> Iterator[bytes]:
+        for row in model._base_manager.order_by("pk").values_list(*table.columns).iterator(100):
+            table.rows += 1
+            yield jsontext.encode(row) + b"\n"
+
+    def files() -> Iterator[tuple[str, Any]]:
+        for name, model in _tables(apps).items():
+            contents.tables[name] = Table([field.attname for field in model._meta.concrete_fields], 0)
+            yield f"{name}.jsonl", lines(model, contents.tables[name])
+        yield "backup.json", [jsontext.pretty(contents).encode()]
+
+    with snapshot():
+        write_archive(out, files())
+    return contents
+
+
+def read_contents(archive: Archive) -> Contents:
+    if "backup.json" not in archive.names:
+        raise InputError("This zip file is not a backup.")
+    if faults := list(archive.hash_faults()):
+        raise InputError("The backup is damaged.", faults)
+    return jsontext.convert(jsontext.loads(jsontext.decode_text(archive.read("backup.json"))), Contents)
+
+
+def restore(archive: Archive, contents: Contents) -> None:
+    """Load the tables as they were at the backup's release, and then migrate them to this one."""
+    targets, loader = list(contents.migrations.items()), MigrationExecutor(connection).loader
+    if set(contents.migrations) != set(_APPS) or not all(target in loader.graph.nodes for target in targets):
+        raise InputError("The backup is from a later release. Upgrade, and then restore it.")
+    tables = _tables(loader.project_state(targets).apps)
+    columns = {name: {field.attname for field in model._meta.concrete_fields} for name, model in tables.items()}
+    if columns != {name: set(table.columns) for name, table in contents.tables.items()}:
+        raise InputError("The backup's tables are not those of its release.")
+    if holds_data():
+        raise ConflictError("This bench already holds data. Restore into an empty REVBENCH_HOME or DATABASE_URL.")
+    if health.worker_is_alive():  # What it is computing would be saved into a restored row of the same id.
+        raise ConflictError("A worker is using this bench. Stop `revbench serve`, wait 20 seconds, and restore again.")
+    call_command("migrate", "trials", "zero", verbosity=0)
+    try:
+        MigrationExecutor(connection).migrate(targets)
+        # With its checks on, SQLite would scan the rows that came earlier for each row that they refer to.
+        with connection.constraint_checks_disabled(), transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("DELETE FROM auth_group")
+            for name, model in tables.items():
+                _load(cursor, model, contents.tables[name], archive.lines(f"{name}.jsonl"))
+            connection.check_constraints()
+            for statement in connection.ops.sequence_reset_sql(no_style(), list(tables.values())):
+                cursor.execute(statement)
+    except (DataError, IntegrityError, ValidationError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The backup cannot be loaded, and nothing of it was kept: {str(error).splitlines()[0]}"
+        ) from None
+    finally:
+        setup.prepare()
+
+
+def _tables(registry: Any) -> dict[str, Any]:
+    models = (model for app in _APPS for model in registry.get_app_config(app).get_models(include_auto_created=True))
+    named = {model._meta.db_table: model for model in models if not model._meta.db_table.startswith(_LEFT_OUT)}
+    return dict(sorted(named.items(), key=lambda item: (item[0] not in _FIRST, item[0])))
+
+
+def holds_data() -> bool:
+    edited = CorpusVersion.objects.exclude(content_hash=illustrative_corpus().content_hash())
+    used = (User, Run, Endpoint, RecallSuite, UploadedArm)
+    return Corpus.objects.count() > 1 or edited.exists() or any(model.objects.exists() for model in used)
+
+
+def _load(cursor: Any, model: Any, table: Table, lines: Iterator[bytes]) -> None:
+    """Plain INSERTs, because saving a model would stamp it with today's date."""
+    by_name, quote = {field.attname: field for field in model._meta.concrete_fields}, connection.ops.quote_name
+    fields, loaded = [by_name[column] for column in table.columns], 0
+    start = f"INSERT INTO {quote(model._meta.db_table)} ({', '.join(quote(field.column) for field in fields)}) VALUES "
+    for batch in batches(filter(None, lines), _MOST_PARAMETERS // len(fields)):
+        rows = [jsontext.decode(line, list) for line in batch]
+        values = [_stored(field, value) for row in rows for field, value in zip(fields, row, strict=True)]
+        cursor.execute(start + ", ".join([f"({', '.join(['%s'] * len(fields))})"] * len(rows)), values)
+        loaded += len(rows)
+    if loaded != table.rows:
+        raise ValueError(f"{model._meta.db_table} has {loaded} rows, and should have {table.rows}.")
+
+
+def _stored(field: Any, value: Any) -> Any:
+    if value is None:
+        return None
+    return field.get_db_prep_save(field.to_python(value), connection)

@@ -1,0 +1,84 @@
+"""What a coordinator does to a study once it is locked."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from trials.core.errors import InputError, quoted
+from trials.errors import ConflictError
+from trials.models import Amendment, History, Participant, Study, TrialSession, User
+from trials.services.operations import log
+from trials.services.studies import analysis
+from trials.services.transactions.row_locks import lock_study
+
+MAX_REASON_CHARS = 4000
+
+
+@transaction.atomic
+def close(*, actor: User | None, study: Study) -> Study:
+    study = lock_amendable(study)
+    if study.status == Study.Status.CLOSED:
+        return study
+    if study.read_by_model and not study.run.finished_at:
+        raise ConflictError("This study holds a model run's answers, and closes when the run finishes.")
+    # This waits for any request that holds a reader's lock, so no trial opens or is answered behind the next line.
+    study.participants.filter(status=Participant.Status.SEATED).update(status=Participant.Status.CLOSED)
+    still_open = TrialSession.objects.filter(study=study, participant__isnull=False, scored_at=None, ending="")
+    left = still_open.update(ending=TrialSession.Ending.CLOSED, clock_from=None)
+    study.status, study.closed_at = Study.Status.CLOSED, timezone.now()
+    study.save()
+    log.record(actor=actor, action="study closed", subject=study, detail=f"open trials left unanswered: {left}")
+    analysis.request(study=study)
+    return study
+
+
+def add_amendment(*, actor: User, study: Study, kind: str, text: str, history: str = "") -> Amendment:
+    if bool(history) != (kind == Amendment.Kind.EXCLUSION):
+        raise InputError("Name a history if, and only if, the amendment is an exclusion.")
+    if history:
+        return exclude(actor=actor, study=study, history_name=history, reason=text)
+    with transaction.atomic():
+        study = lock_amendable(study)
+        if kind != Amendment.Kind.UNBLINDING:
+            return append(actor, study, Amendment.Kind.NOTE, text)
+        if study.answers_visible:
+            raise ConflictError("The answers are already visible.")
+        study.unblinded_at = timezone.now()
+        study.save()
+        return append(actor, study, Amendment.Kind.UNBLINDING, text)
+
+
+@transaction.atomic
+def exclude(*, actor: User, study: Study, history_name: str, reason: str) -> Amendment:
+    """Leave a history out of every total, under every arm. The schedule does not change."""
+    study = lock_amendable(study)
+    cell = study.cells.filter(qualifying=False, history__name=history_name).first()
+    if cell is None:
+        raise InputError(f"No history {quoted(history_name)} is in use in this study.")
+    if study.amendments.filter(kind=Amendment.Kind.EXCLUSION, history=cell.history).exists():
+        raise ConflictError(f"{history_name} is already excluded.")
+    return append(actor, study, Amendment.Kind.EXCLUSION, reason, cell.history)
+
+
+def lock_amendable(study: Study) -> Study:
+    study = lock_study(study)
+    if study.status == Study.Status.DESIGN:
+        raise ConflictError("The study is not locked yet. Until it is, change the protocol itself.")
+    return study
+
+
+def append(
+    actor: User,
+    study: Study,
+    kind: Amendment.Kind,
+    text: str,
+    history: History | None = None,
+    version: int | None = None,
+) -> Amendment:
+    """The caller holds the study's lock."""
+    if not text.strip() or len(text) > MAX_REASON_CHARS:
+        raise InputError(f"Give the reason, in up to {MAX_REASON_CHARS:,} characters. It goes with the results.")
+    amendment = study.amendments.create(kind=kind, text=text, history=history, score_version=version)
+    log.record(actor=actor, action=f"amendment: {kind}", subject=study, detail=history.name if history else "")
+    if study.answers_visible:
+        analysis.request(study=study)
+    return amendment
