@@ -6,11 +6,13 @@ from django.http import HttpRequest
 from django.template.backends.django import DjangoTemplates, Template
 from django.utils.safestring import SafeString
 
+from trials.core.surrogates import spelled_out
+
 
 class EncodableTemplate(Template):
     def render(self, context: Any = None, request: HttpRequest | None = None) -> SafeString:
         # A lone surrogate has no UTF-8 form, so it is spelled out as its escape.
-        return SafeString(super().render(context, request).encode("utf-8", "backslashreplace").decode())
+        return SafeString(spelled_out(super().render(context, request)))
 
 
 class EncodableTemplates(DjangoTemplates):

@@ -11,6 +11,7 @@ import msgspec
 
 from trials.core.errors import InputError
 from trials.core.runs.protocol import Service
+from trials.core.surrogates import spelled_out
 
 T = TypeVar("T")
 FailureKind = Literal["timeout", "connection", "rate_limited", "server_error", "rejected", "bad_reply"]
@@ -107,7 +108,7 @@ def as_service_error(secret: str | None) -> Iterator[None]:
         # A client may have cut its message short in the middle of the key.
         for length in range(len(secret or ""), min(len(secret or "x"), _SHORTEST_SECRET_IN_A_REPLY) - 1, -1):
             message = message.replace((secret or "")[:length], "[secret]")
-        storable = message[:400].encode("utf-8", "backslashreplace").decode().replace("\x00", " ")
+        storable = spelled_out(message[:400]).replace("\x00", " ")
         raise ServiceError(_kind_of(error), storable) from None
 
 

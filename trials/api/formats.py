@@ -10,6 +10,7 @@ from rest_framework.renderers import BaseRenderer
 
 from trials.core.errors import InputError, TooLargeError
 from trials.core.formats import jsontext
+from trials.core.formats.text import decode_text
 from trials.core.tasks.revision.answer import MAX_ANSWER_BYTES
 
 # Escaping can make an answer six times as long on the wire.
@@ -22,7 +23,7 @@ class JsonParser(BaseParser):
     def parse(self, stream: IO[Any], media_type: Any = None, parser_context: Any = None) -> Mapping[str, Any]:
         if int(parser_context["request"].META["CONTENT_LENGTH"]) > MAX_BODY_BYTES:
             raise TooLargeError("The request is over 512 KiB. The limit for an answer is 64 KiB.")
-        data = jsontext.loads(jsontext.decode_text(stream.read()), keep_as_text="answer")
+        data = jsontext.loads(decode_text(stream.read()), keep_as_text="answer")
         if not isinstance(data, dict):
             raise InputError("The request's body must be a JSON object.")
         return data

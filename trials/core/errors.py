@@ -4,6 +4,8 @@ import difflib
 import json
 from collections.abc import Callable, Iterable
 
+from trials.core.surrogates import spelled_out
+
 MAX_LISTED_FAULTS = 50
 
 # Takes a notice: a sentence on input that was used, but perhaps not as its author meant.
@@ -35,7 +37,7 @@ def unheard(notice: str) -> None:
 def quoted(text: str, limit: int = 80) -> str:
     """Quote a user's text so that any terminal, log or database can hold the message."""
     clipped = text if len(text) <= limit else text[:limit] + "…"
-    return json.dumps(clipped, ensure_ascii=False).encode("utf-8", "backslashreplace").decode()
+    return spelled_out(json.dumps(clipped, ensure_ascii=False))
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

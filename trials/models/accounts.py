@@ -7,6 +7,7 @@ from django.contrib.auth.models import AbstractUser, UserManager
 from django.db import models
 
 from trials.core.formats import jsontext
+from trials.core.surrogates import exact_bytes
 
 
 class Role(models.TextChoices):
@@ -73,7 +74,7 @@ class User(AbstractUser):
 
 def hash_secret(secret: str) -> str:
     """Secrets are 256 random bits, so a fast hash is as safe at rest as a slow one."""
-    return hashlib.sha256(secret.encode("utf-8", "surrogatepass")).hexdigest()
+    return hashlib.sha256(exact_bytes(secret)).hexdigest()
 
 
 class SignInLink(models.Model):

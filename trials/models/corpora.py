@@ -83,11 +83,11 @@ class PublicPart(models.Model):
 
     @cached_property
     def value(self) -> PublicHistory:
-        return jsontext.decode(self.json.encode(), PublicHistory)
+        return jsontext.decode(self.json, PublicHistory)
 
     @cached_property
     def outline(self) -> PublicHistory:
-        return jsontext.decode(self.outline_json.encode(), PublicHistory)
+        return jsontext.decode(self.outline_json, PublicHistory)
 
 
 class History(models.Model):
@@ -139,7 +139,7 @@ class Packet(models.Model):
 
     @cached_property
     def value(self) -> packet.Packet:
-        return jsontext.decode(self.json.encode(), packet.Packet)
+        return jsontext.decode(self.json, packet.Packet)
 
     @property
     def method(self) -> Tag:

@@ -2,6 +2,8 @@ from typing import Any
 
 from django.db import models
 
+from trials.core.surrogates import exact_bytes, exact_text
+
 
 class ExactTextField(models.Field[str, str]):
     """Text kept as bytes, because PostgreSQL's `text` refuses NUL and lone surrogates."""
@@ -10,7 +12,7 @@ class ExactTextField(models.Field[str, str]):
         return "BinaryField"
 
     def get_prep_value(self, value: str | None) -> bytes | None:
-        return None if value is None else value.encode("utf-8", "surrogatepass")
+        return None if value is None else exact_bytes(value)
 
     def from_db_value(self, value: bytes | None, expression: Any, connection: Any) -> str | None:
-        return None if value is None else bytes(value).decode("utf-8", "surrogatepass")
+        return None if value is None else exact_text(bytes(value))

@@ -55,12 +55,12 @@ class Study(models.Model):
 
     @cached_property
     def protocol(self) -> StudyProtocol:
-        return jsontext.decode(self.protocol_json.encode(), StudyProtocol)
+        return jsontext.decode(self.protocol_json, StudyProtocol)
 
     @property
     def protocol_document(self) -> dict[str, Any]:
         """The protocol as it was stored, which is what a lock hashes. `protocol` also has later releases' keys."""
-        return jsontext.decode(self.protocol_json.encode(), dict)
+        return jsontext.decode(self.protocol_json, dict)
 
     @property
     def protocol_hash(self) -> str:

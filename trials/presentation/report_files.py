@@ -14,6 +14,7 @@ from trials.core.reports import wording
 from trials.core.reports.study.tables import CAUSES
 from trials.core.reports.study.tables import tables as tables_of
 from trials.core.reports.wording import Report
+from trials.core.surrogates import utf8_lines
 from trials.errors import NotFoundError
 from trials.presentation.charts import Bar, BarChart, BarGroup, Chart, ForestChart, Tree
 
@@ -97,7 +98,7 @@ def document(report: Report, name: str, extension: str) -> Iterable[bytes]:
         )
         return [render_to_string("report/file.html", page_context(report) | {"css": css}).encode()]
     if (name, extension) == ("report", "md"):
-        return (f"{line}\n".encode() for line in _markdown(report))
+        return utf8_lines(_markdown(report))
     if extension == "svg" and (chart := charts(report).get(name)):
         return [chart.as_svg().encode()]
     if (write := TABLE_WRITERS.get(extension)) and (table := tables_of(report).get(name)):

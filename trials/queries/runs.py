@@ -38,7 +38,7 @@ def frozen_of(of_run: Run) -> Frozen:
 @lru_cache(maxsize=8)
 def _frozen(run_id: int, frozen_hash: str) -> Frozen:
     """Every trial needs it, it never changes, and a large suite is slow to read."""
-    return jsontext.decode(FrozenRun.objects.get(run=run_id).json.encode(), Frozen)
+    return jsontext.decode(FrozenRun.objects.get(run=run_id).json, Frozen)
 
 
 def document_of(of_run: Run) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def earlier_runs(of_run: Run) -> list[dict[str, Any]]:
 
 
 def figures_of(of_run: Run) -> dict[str, Any] | None:
-    return jsontext.decode(of_run.figures_json.encode(), dict) if of_run.figures_json else None
+    return jsontext.decode(of_run.figures_json, dict) if of_run.figures_json else None
 
 
 def done(of_run: Run) -> int:
@@ -78,7 +78,7 @@ def state_of(of_run: Run) -> tuple[str, str]:
 
 
 def result_of(trial: RunTrial) -> Result:
-    return jsontext.decode(trial.result_json.encode(), Result)
+    return jsontext.decode(trial.result_json, Result)
 
 
 def results(of_run: Run) -> Iterator[Result]:
@@ -106,7 +106,7 @@ def stored_suite(name: str) -> Suite:
     row = RecallSuite.objects.filter(name=name).first() if name.isprintable() else None
     if row is None:
         raise NotFoundError(f"There is no stored suite {quoted(name)}.{suggestion(name, suite_names())}")
-    return jsontext.decode(row.json.encode(), Suite)
+    return jsontext.decode(row.json, Suite)
 
 
 def suite_notices(name: str) -> list[str]:

@@ -11,6 +11,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from trials.core.formats import jsontext
+from trials.core.formats.text import decode_text
 from trials.core.tasks.revision.answer import ACTIONS, check_size, placeholder
 from trials.core.tasks.revision.scoring.slips import likely_slips
 from trials.models import TrialSession
@@ -66,7 +67,7 @@ def _page(request: SignedInRequest, session: TrialSession, answer: sessions.Answ
 @require_POST
 def save_draft(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     session = sessions.own_session(request.user, session_id)
-    draft = jsontext.convert(jsontext.loads(jsontext.decode_text(request.body)), DraftToSave)
+    draft = jsontext.convert(jsontext.loads(decode_text(request.body)), DraftToSave)
     saved = answers.save_draft(session=session, text=draft.text, revision=draft.revision)
     reply = {"revision": saved.revision} if saved.accepted else {"revision": saved.revision, "text": saved.text}
     return HttpResponse(jsontext.encode(reply), status=200 if saved.accepted else 409, content_type="application/json")

@@ -9,6 +9,7 @@ from trials.core.errors import InputError
 from trials.core.memory.arm import Arm, ArmError, fill
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.packet import render
+from trials.core.surrogates import as_question_marks
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 
@@ -31,7 +32,7 @@ class Dense(Arm):
         self._vectors: dict[str, Any] = {}
 
     def select(self, public: PublicHistory, word_cap: int) -> set[int]:
-        texts = [text.encode(errors="replace").decode() for text in (public.question, *map(render, public.messages))]
+        texts = [as_question_marks(text) for text in (public.question, *map(render, public.messages))]
         if len(self._vectors) > _MOST_REMEMBERED:
             self._vectors.clear()
         if new := sorted(set(texts) - self._vectors.keys(), key=lambda text: (len(text), text)):

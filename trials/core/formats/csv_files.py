@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from trials.core.formats import jsontext
+from trials.core.surrogates import utf8
 
 _RUNS_AS_FORMULA = re.compile(r"[\t\r\n']|[\s\x00-\x1f]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
@@ -33,4 +34,4 @@ def _line(cells: Iterable[str]) -> bytes:
     line = io.StringIO()
     # Quoting everything keeps a semicolon from starting a new cell where that is the separator.
     csv.writer(line, quoting=csv.QUOTE_ALL).writerow(cells)
-    return line.getvalue().encode("utf-8", "backslashreplace")
+    return utf8(line.getvalue())

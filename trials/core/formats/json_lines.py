@@ -8,6 +8,7 @@ import msgspec
 
 from trials.core.errors import InputError, Notify, quoted, suggestion
 from trials.core.formats import jsontext
+from trials.core.formats.text import as_utf8, decode_text
 
 Line = TypeVar("Line", bound=msgspec.Struct)
 
@@ -43,7 +44,7 @@ def read_lines(
 
 def _decoded(data: bytes) -> Iterator[str | InputError]:
     # Unlike text, bytes do not split at U+2028, which JSON strings may hold.
-    for line in bytes(jsontext.as_utf8(data)).splitlines():
+    for line in bytes(as_utf8(data)).splitlines():
         try:
             yield line.decode("utf-8-sig")
         except UnicodeDecodeError as error:
@@ -59,7 +60,7 @@ def _is_one_document(first_line: str | InputError, data: bytes) -> bool:
     if isinstance(first_line, InputError) or (first_line.strip()[0], first_line.strip()[-1]) == ("{", "}"):
         return False
     try:
-        return isinstance(jsontext.loads(jsontext.decode_text(data)), list | dict)
+        return isinstance(jsontext.loads(decode_text(data)), list | dict)
     except InputError:
         return False
 

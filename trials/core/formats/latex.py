@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, groupby
 
 from trials.core.formats.tables import Table
+from trials.core.surrogates import utf8_lines
 
 _ESCAPES = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\u2212": "$-$"}
 _ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
@@ -37,7 +38,7 @@ def as_latex(table: Table, source: str, cautions: Sequence[str]) -> Iterator[byt
             *(_line(row, sides, "t") for row in part),
             "    \\bottomrule\n  \\end{tabular}}\n\\end{table*}",
         ]
-    return (f"{text}\n".encode(errors="backslashreplace") for text in lines)
+    return utf8_lines(lines)
 
 
 def _wrapped(text: str, width: int) -> list[str]:

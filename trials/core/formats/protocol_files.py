@@ -5,6 +5,7 @@ from typing import Any
 
 from trials.core.errors import InputError, TooLargeError
 from trials.core.formats import jsontext
+from trials.core.formats.text import decode_text
 
 MAX_PROTOCOL_BYTES = 512 * 1024
 
@@ -12,7 +13,7 @@ MAX_PROTOCOL_BYTES = 512 * 1024
 def read_document(data: bytes) -> Any:
     if len(data) > MAX_PROTOCOL_BYTES:
         raise TooLargeError("The protocol is over the limit of 512 KiB.")
-    text = jsontext.decode_text(data)
+    text = decode_text(data)
     if text.lstrip().startswith("{"):
         return jsontext.loads(text)
     try:

@@ -7,6 +7,7 @@ import msgspec
 
 from trials.adapters.calls import ReviewQuestion
 from trials.core.formats import jsontext
+from trials.core.surrogates import spelled_out
 from trials.core.tasks.revision.answer import ACTIONS
 from trials.core.tasks.revision.instructions import instructions_text
 
@@ -49,11 +50,9 @@ class Prompts(msgspec.Struct, frozen=True):
         return [{"role": "system", "content": self.instructions}, {"role": "user", "content": data}]
 
     def for_reviewer(self, question: str, evidence: Sequence[str], draft: str | None = None) -> dict[str, Any]:
-        state: dict[str, Any] = {"instructions": self.instructions, "question": question, "evidence": list(evidence)}
-        if draft is not None:
-            state["draft"] = draft
-        # No client can send a lone surrogate, so it goes as its escape.
-        return {key: _sendable(value) for key, value in state.items()}
+        state = {"instructions": self.instructions, "question": spelled_out(question)}
+        drafted = {} if draft is None else {"draft": spelled_out(draft)}
+        return {**state, "evidence": list(map(spelled_out, evidence)), **drafted}
 
 
 def prompts_for(task: str) -> Prompts:
@@ -74,11 +73,3 @@ def prompts_for(task: str) -> Prompts:
 
 def _object(**properties: Any) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
-
-
-def _sendable(value: Any) -> Any:
-    return (
-        [_sendable(item) for item in value]
-        if isinstance(value, list)
-        else value.encode(errors="backslashreplace").decode()
-    )

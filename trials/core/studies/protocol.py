@@ -12,12 +12,11 @@ from trials.core.formats.values import Name, Text
 from trials.core.memory.arm import arm_faults
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.stats.gates import Gate, gate_faults
+from trials.core.surrogates import is_plain
 from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS, METRICS
 
 SLUG_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$"
 MAX_READERS = 10_000
-
-_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
 class StudyProtocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -53,7 +52,7 @@ def _faults(protocol: StudyProtocol) -> Iterator[str]:
     if not re.fullmatch(SLUG_PATTERN, protocol.slug):
         yield f"slug: {quoted(protocol.slug)} must be up to 60 letters, digits, hyphens and underscores."
     for field in ("question", "consent", "consent_version", "completion_code"):
-        if _UNSTORABLE.search(getattr(protocol, field)):
+        if not is_plain(getattr(protocol, field)):
             yield f"{field}: it holds a NUL or a lone surrogate."
     yield from arm_faults(protocol.arms)
     yield from gate_faults(protocol.gates, protocol.arms, METRICS, ERROR_MEANINGS)

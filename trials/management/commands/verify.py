@@ -5,6 +5,7 @@ from django.core.management.base import CommandError
 
 from trials.core.formats.archives import open_archive
 from trials.core.reports import wording
+from trials.core.surrogates import utf8_lines
 from trials.management.base import BenchCommand, write_output
 
 _MOST_LISTED = 100
@@ -38,4 +39,4 @@ class Command(BenchCommand):
 
 
 def _print(lines: list[str]) -> None:
-    write_output(f"{line}\n".encode(errors="backslashreplace") for line in lines)
+    write_output(utf8_lines(lines))

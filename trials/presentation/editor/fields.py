@@ -11,6 +11,7 @@ from typing import Any
 from django import forms
 
 from trials.core.formats.values import MAX_MESSAGE_CHARS, MAX_NAME_CHARS
+from trials.core.surrogates import spelled_out
 from trials.core.tasks.revision.key import FactValue
 
 _NUMBER = re.compile(r"[-+]?(\d{1,50}(?P<fraction>\.\d*)?|(?P<bare>\.\d+))(?P<exponent>[eE][-+]?\d+)?", re.ASCII)
@@ -18,7 +19,7 @@ _NUMBER = re.compile(r"[-+]?(\d{1,50}(?P<fraction>\.\d*)?|(?P<bare>\.\d+))(?P<ex
 
 def as_shown(text: str) -> str:
     """What a browser sends back for text that nobody touched."""
-    return re.sub(r"\r\n?", "\n", text).replace("\x00", "\ufffd").encode("utf-8", "backslashreplace").decode()
+    return spelled_out(re.sub(r"\r\n?", "\n", text).replace("\x00", "\ufffd"))
 
 
 def show_ids(ids: Iterable[str]) -> str:

@@ -45,7 +45,7 @@ def load(row: History) -> core.History:
 
 
 def from_text(row: History, text: str, *, in_outline: bool = False) -> core.History:
-    public, sealed = row.public.outline if in_outline else row.public.value, jsontext.decode(text.encode(), Sealed)
+    public, sealed = row.public.outline if in_outline else row.public.value, jsontext.decode(text, Sealed)
     return core.History(row.name, row.family, row.pair or None, row.kind or None, public, sealed)
 
 
@@ -59,7 +59,7 @@ def load_corrected(study: Study, row: History, score_version: int) -> core.Histo
 
 
 def correction_of(amendment: Amendment) -> Sealed:
-    return jsontext.decode(CorrectedPart.objects.get(amendment=amendment).json.encode(), Sealed)
+    return jsontext.decode(CorrectedPart.objects.get(amendment=amendment).json, Sealed)
 
 
 def store_correction(amendment: Amendment, part: Sealed) -> None:

@@ -14,6 +14,7 @@ from django.db.migrations.executor import MigrationExecutor
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.archives import Archive, write_archive
+from trials.core.formats.text import decode_text
 from trials.core.tasks.revision.files.illustrative import illustrative_corpus
 from trials.errors import ConflictError
 from trials.models import Corpus, CorpusVersion, Endpoint, RecallSuite, Run, UploadedArm, User
@@ -70,7 +71,7 @@ def read_contents(archive: Archive) -> Contents:
         raise InputError("This zip file is not a backup.")
     if faults := list(archive.hash_faults()):
         raise InputError("The backup is damaged.", faults)
-    return jsontext.convert(jsontext.loads(jsontext.decode_text(archive.read("backup.json"))), Contents)
+    return jsontext.convert(jsontext.loads(decode_text(archive.read("backup.json"))), Contents)
 
 
 def restore(archive: Archive, contents: Contents) -> None:

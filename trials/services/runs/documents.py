@@ -1,6 +1,6 @@
 """A run's three files, all from the same stored rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -10,6 +10,7 @@ from trials.core.formats.tables import Table
 from trials.core.memory.built_in import Tag, describe
 from trials.core.reports.run import tables
 from trials.core.reports.run.summary import Result
+from trials.core.surrogates import utf8_lines
 from trials.models import Exposure, Run, User
 from trials.queries import results, runs
 from trials.services.keys import showing
@@ -93,7 +94,7 @@ def earlier_run_lines(run: Run) -> list[str]:
 
 
 def report_md(run: Run) -> Iterator[bytes]:
-    return _encoded(_report_lines(run))
+    return utf8_lines(_report_lines(run))
 
 
 def _report_lines(run: Run) -> Iterator[str]:
@@ -135,11 +136,7 @@ def protocol_md(run: Run) -> Iterator[bytes]:
         lines += ["## The reviewer's question\n", markdown.block(jsontext.pretty(frozen.prompts.review), "json")]
     material = "suite" if frozen.suite else "corpus"
     lines += [f"## The {material}\n", markdown.block(jsontext.pretty(document[material], width=400), "json")]
-    return _encoded(lines)
-
-
-def _encoded(lines: Iterable[str]) -> Iterator[bytes]:
-    return (f"{line}\n".encode("utf-8", "backslashreplace") for line in lines)
+    return utf8_lines(lines)
 
 
 FILES = {"results.json": results_json, "REPORT.md": report_md, "PROTOCOL.md": protocol_md}

@@ -59,7 +59,7 @@ def record_of(study: Study) -> Record:
 
 def packets_of(study: Study) -> Iterator[ShownPacket]:
     rows = _cells(study).order_by("pk").values_list("history__name", "packet__arm", "packet__json")
-    return (ShownPacket(name, arm, jsontext.decode(text.encode(), Packet)) for name, arm, text in rows.iterator(200))
+    return (ShownPacket(name, arm, jsontext.decode(text, Packet)) for name, arm, text in rows.iterator(200))
 
 
 def _cells(study: Study) -> Any:

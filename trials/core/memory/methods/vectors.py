@@ -82,7 +82,7 @@ def _lengths(squares: NDArray[Any]) -> NDArray[np.float64]:
 
 @lru_cache(maxsize=1 << 16)
 def _token(word: str) -> int:
-    digest = hashlib.blake2b(word.encode("utf-8", "surrogatepass"), digest_size=8).digest()
+    digest = hashlib.blake2b(word.encode(), digest_size=8).digest()
     return int.from_bytes(digest, "big", signed=True)
 
 

@@ -10,6 +10,7 @@ import msgspec
 
 from trials.core.errors import InputError, quoted
 from trials.core.formats.values import Name, Text, Value, check_name
+from trials.core.surrogates import is_plain
 
 MAX_CASES = 100_000
 
@@ -64,14 +65,14 @@ def _faults(suite: Suite) -> Iterator[str]:
     with_text, used = {source.user for source in suite.sources if source.text.strip()}, set()
     who_has = f" These have one: {', '.join(map(quoted, sorted(with_text)[:_MOST_SLIPS_NAMED]))}." if with_text else ""
     for index, source in enumerate(suite.sources):
-        if not _sendable(source.text + source.user):
+        if not is_plain(source.text + source.user):
             yield f"Source {index + 1}: it holds a NUL or a lone surrogate, which services do not take."
     for index, case in enumerate(suite.cases):
         place = f"Case {index + 1} ({quoted(case.id)})"
         if case.id in used:
             yield f"{place}: the id is used twice."
         used.add(case.id)
-        if not _sendable(f"{case.id}{case.user}{case.question}{case.expected}"):
+        if not is_plain(f"{case.id}{case.user}{case.question}{case.expected}"):
             yield f"{place}: it holds a NUL or a lone surrogate, which services do not take."
         if not case.question.strip():
             yield f"{place}: the question is empty."
@@ -110,7 +111,3 @@ def _respelt_figures(suite: Suite) -> Iterator[str]:
                 in_a_source.add(expected)
             else:
                 yield f"The case {quoted(case.id)} expects exactly {quoted(expected)}, which no source spells so."
-
-
-def _sendable(text: str) -> bool:
-    return "\x00" not in text and text.encode("utf-8", "ignore").decode() == text

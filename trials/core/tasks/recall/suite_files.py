@@ -10,6 +10,7 @@ from typing import Any
 from trials.core.errors import InputError, Notify, TooLargeError, quoted, unheard
 from trials.core.formats import jsontext
 from trials.core.formats.fixtures import fixture
+from trials.core.formats.text import decode_text
 from trials.core.runs.protocol import BUILTIN_SUITE
 from trials.core.tasks.recall.case_tables import Row, cases_in, csv_rows
 from trials.core.tasks.recall.suite import MAX_CASES, Suite, checked, likely_slips
@@ -95,10 +96,10 @@ def _rows(data: bytes, encoding: str | None, notify: Notify) -> Iterator[Row]:
 def _decode(what: str, data: bytes, encoding: str | None, notify: Notify) -> str:
     """`encoding` is for a file that is not Unicode, since a table and its source seldom come from one program."""
     try:
-        return jsontext.decode_text(data)
+        return decode_text(data)
     except InputError:
         # Windows-1252 is what Excel's plain CSV is in western Europe and the Americas.
-        text = jsontext.decode_text(data, encoding or "windows-1252", advice='Name its real "encoding", or use UTF-8.')
+        text = decode_text(data, encoding or "windows-1252", advice='Name its real "encoding", or use UTF-8.')
     if encoding is None:
         notify(
             f"{what} is not Unicode, so it was read as Windows-1252. {_first_accent(text)} "

@@ -11,6 +11,7 @@ from trials.core.errors import InputError, TooLargeError, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.wrapping import FENCE
 from trials.core.memory.history import Decision
+from trials.core.surrogates import exact_bytes
 
 MAX_ANSWER_BYTES = 64 * 1024
 # Fixed, so that a score never depends on how much stack the interpreter has left.
@@ -55,7 +56,7 @@ def placeholder(decisions: Sequence[Decision]) -> Answer:
 
 
 def check_size(text: str) -> None:
-    size = len(text.encode("utf-8", "surrogatepass"))
+    size = len(exact_bytes(text))
     if size > MAX_ANSWER_BYTES:
         raise TooLargeError(f"The answer has {size:,} bytes. The limit is 64 KiB ({MAX_ANSWER_BYTES:,} bytes).")
 

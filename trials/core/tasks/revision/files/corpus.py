@@ -10,6 +10,7 @@ import msgspec
 
 from trials.core.errors import InputError, TooLargeError, quoted
 from trials.core.formats import jsontext
+from trials.core.formats.text import as_utf8, decode_text
 from trials.core.formats.values import NAME_PATTERN, Value, check_name
 from trials.core.tasks.revision.claims import AUTHORED
 from trials.core.tasks.revision.corpus import MAX_HISTORIES, Corpus, History
@@ -62,7 +63,7 @@ def parse_corpus(data: bytes) -> Corpus:
     check_file_size(len(data))
     check_corpus_sizes(data)
     try:
-        file = msgspec.json.decode(jsontext.as_utf8(data), type=CorpusFile)
+        file = msgspec.json.decode(as_utf8(data), type=CorpusFile)
         corpus = Corpus(file.name, file.status, file.histories)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         corpus = _parse_with_care(data)
@@ -94,7 +95,7 @@ def _keys_in_order(history: History) -> History:
 
 def _parse_with_care(data: bytes) -> Corpus:
     """The slow road: it takes lone surrogates and numbers such as 80.0, and words the errors."""
-    envelope = _envelope(jsontext.loads(jsontext.decode_text(data)))
+    envelope = _envelope(jsontext.loads(decode_text(data)))
     histories, faults = [], []
     for index, item in enumerate(envelope.histories):
         try:

@@ -5,7 +5,7 @@ from contextlib import suppress
 import msgspec
 
 from trials.core.errors import InputError
-from trials.core.formats import jsontext
+from trials.core.formats.text import as_utf8
 from trials.core.formats.values import MAX_MESSAGE_CHARS
 from trials.core.memory.history import MAX_MESSAGES
 from trials.core.tasks.revision.corpus import MAX_HISTORIES
@@ -44,14 +44,14 @@ class _History(msgspec.Struct):
 def check_suite_sizes(data: bytes, most_cases: int) -> None:
     if len(data) > _LARGE_BYTES:
         with suppress(*_MALFORMED):
-            _refuse_over(most_cases, len(msgspec.json.decode(jsontext.as_utf8(data), type=_Counted).cases), "cases")
+            _refuse_over(most_cases, len(msgspec.json.decode(as_utf8(data), type=_Counted).cases), "cases")
 
 
 def check_corpus_sizes(data: bytes) -> None:
     if len(data) <= _LARGE_BYTES:
         return
     with suppress(*_MALFORMED):
-        text = jsontext.as_utf8(data)
+        text = as_utf8(data)
         _refuse_over(MAX_HISTORIES, len(msgspec.json.decode(text, type=_Counted).histories), "histories")
         for index, raw in enumerate(msgspec.json.decode(text, type=_Unparsed).histories):
             path, messages = (

@@ -1,0 +1,80 @@
+"""Words what is wrong with some JSON for the person who must mend it."""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from trials.core.errors import quoted, suggestion
+
+_ERROR_PLACE = re.compile(r"(?P<cause>.*?)(?: - at (?:`key` in )?`\$(?P<path>[^`]*)`)?", re.DOTALL)
+_TYPE_WORDS = {"str": "text", "int": "a whole number", "float": "a decimal", "bool": "true or false"} | {
+    "array": "a list",
+    "object": "an object",
+}
+_BOUND_WORDS = {"<=": "of at most", ">=": "of at least", "<": "below", ">": "above"}
+
+
+def syntax_fault(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 20]
+    if not before and not after:
+        return "there is no text"
+    if after.startswith(("//", "/*", "#")):
+        return "JSON allows no comments"
+    if after.startswith("```"):
+        return "remove the Markdown code fence"
+    if before.endswith(",") and after.startswith(("]", "}")):
+        return "remove the comma before the closing bracket"
+    expected = error.msg.removesuffix(" at").removesuffix(" starting")
+    return f"{expected}, at {quoted(after.splitlines()[0]) if after else 'the end'}"
+
+
+def type_fault(error: str, value: Any, kind: type[Any], root: str) -> str:
+    """Turn msgspec's message into the path of the fault and a plain sentence."""
+    parts = _ERROR_PLACE.fullmatch(error)
+    cause, path = (parts["cause"], parts["path"] or "") if parts else (error, "")
+    if "[...]" in path:
+        path = path.replace("...", quoted(_member_at_fault(value, kind, path)), 1)
+    expected = _type_at(inspect.type_info(kind), path)
+    if found := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
+        known = [field.encode_name for field in getattr(expected, "fields", ())]
+        cause = f"unknown field {quoted(found[1])}.{suggestion(found[1], known)}"
+    elif found := re.fullmatch(r"Object missing required field `(.*)`", cause):
+        cause = f"the field {quoted(found[1])} is missing."
+    elif found := re.fullmatch(r"Invalid (?:enum )?value '?(.*?)'?", cause, re.DOTALL):
+        allowed = ", ".join(str(value) for value in getattr(expected, "values", ()))
+        cause = f"{quoted(found[1])} is not allowed. It must be one of: {allowed}."
+    else:
+        cause = re.sub(r"`([^`]*)`", lambda m: " or ".join(_TYPE_WORDS.get(t, t) for t in m[1].split(" | ")), cause)
+        cause = cause.replace("length <=", "length at most").replace("length >=", "length at least")
+        for sign, words in _BOUND_WORDS.items():
+            cause = cause.replace(f" {sign} ", f" {words} ")
+        cause = re.sub(r"(?<=length at most )\d+", lambda limit: f"{int(limit[0]):,}", cause)
+        cause = f"{cause[:1].lower()}{cause[1:]}."
+    return f"{root}{path}: {cause}"
+
+
+def _member_at_fault(value: Any, kind: type[Any], path: str) -> str:
+    """msgspec does not say which member of a mapping was wrong, so each is tried."""
+    mapping_path = path.partition("[...]")[0]
+    for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", mapping_path):
+        value = value[name or int(index)]
+    member_type = _type_at(inspect.type_info(kind), f"{mapping_path}[...]").cls
+    for name, member in value.items():
+        try:
+            msgspec.convert(member, member_type)
+        except (msgspec.ValidationError, UnicodeError):
+            return str(name)
+    return "…"
+
+
+def _type_at(info: Any, path: str) -> Any:
+    for name in re.findall(r"\.(\w+)|\[[^\]]*\]", path):
+        info = getattr(info, "type", info)  # Past a Metadata wrapper.
+        if name:
+            info = next((f.type for f in getattr(info, "fields", ()) if f.encode_name == name), None)
+        else:
+            info = getattr(info, "item_type", None) or getattr(info, "value_type", None)
+    return getattr(info, "type", info)

@@ -1,0 +1,85 @@
+"""Parses JSON and checks it against a type."""
+
+import json
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn, TypeVar
+
+import msgspec
+
+from trials.core.errors import InputError
+from trials.core.formats.jsontext.brackets import TOKEN, quote_member
+from trials.core.formats.jsontext.faults import syntax_fault, type_fault
+from trials.core.surrogates import spelled_out
+
+T = TypeVar("T")
+
+
+def loads(text: str, *, keep_as_text: str | None = None, parse_decimal: Callable[[str], Any] | None = None) -> Any:
+    """Parse JSON. A top-level member named `keep_as_text` that is an object or a list stays as its source."""
+    if keep_as_text is not None:
+        text = quote_member(text, keep_as_text)
+    try:
+        return json.loads(
+            text,
+            parse_constant=partial(_refuse_constant, text),
+            parse_int=_parse_int,
+            parse_float=parse_decimal or _parse_decimal,
+        )
+    except ArithmeticError:
+        raise InputError("Not usable JSON: a number is too large.") from None
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"Not valid JSON at line {error.lineno}, column {error.colno}: {syntax_fault(error)}."
+        ) from None
+    except RecursionError:
+        raise InputError("Not usable JSON: it nests too deeply.") from None
+
+
+def convert(value: Any, kind: type[T], path: str = "$") -> T:
+    """Check parsed JSON against a type. The error starts with the path of the fault."""
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(type_fault(str(error), value, kind, path)) from None
+    except UnicodeError:
+        # Field names and fixed words are compared as UTF-8, which a lone surrogate is not.
+        return convert(_escape_names(value), kind, path)
+
+
+def decode(data: bytes | str, kind: type[T]) -> T:
+    """The inverse of `encode`."""
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except msgspec.DecodeError:
+        return convert(loads(data if isinstance(data, str) else data.decode()), kind)
+
+
+def _refuse_constant(text: str, word: str) -> NoReturn:
+    found = next(match for match in re.finditer(f"{TOKEN.pattern}|{word}", text, re.DOTALL) if match[0] == word)
+    raise json.JSONDecodeError(f"{word} is not a JSON value", text, found.start())
+
+
+def _parse_decimal(digits: str) -> int | float:
+    # Spreadsheets and data frames write 80 as 80.0.
+    number = float(digits)
+    return int(number) if number.is_integer() and abs(number) <= 2**53 else number
+
+
+def _parse_int(digits: str) -> int | float:
+    # Python refuses to convert integers of thousands of digits.
+    return int(digits) if len(digits) < 100 else float(digits)
+
+
+def _escape_names(value: Any) -> Any:
+    """Spell out lone surrogates in field names and in the fields that hold a fixed word."""
+
+    def spelled(text: Any) -> Any:
+        return spelled_out(text) if isinstance(text, str) else text
+
+    if isinstance(value, list):
+        return [_escape_names(item) for item in value]
+    if isinstance(value, dict):
+        return {spelled(k): _escape_names(v if k in ("text", "question") else spelled(v)) for k, v in value.items()}
+    return value

@@ -1,0 +1,23 @@
+"""Turns a file's bytes into text."""
+
+import codecs
+import json
+
+from trials.core.errors import InputError
+
+
+def decode_text(data: bytes, encoding: str | None = None, advice: str = "Save the file as UTF-8.") -> str:
+    """Without an `encoding`, any form of Unicode that editors and shells save, with or without a byte order mark."""
+    encoding = encoding or json.detect_encoding(data)
+    try:
+        return data.decode(encoding).lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise InputError(f"Line {line} is not valid {encoding.upper().removesuffix('-SIG')}. {advice}") from None
+
+
+def as_utf8(data: bytes) -> bytes | memoryview:
+    """Without a byte order mark. What is UTF-8 already is not copied."""
+    if not json.detect_encoding(data).startswith("utf-8"):
+        return decode_text(data).encode()
+    return memoryview(data)[len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8) :]
