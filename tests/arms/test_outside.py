@@ -16,7 +16,7 @@ from tests.support.studies import PROTOCOL, Pilot, grant_private
 from trials.adapters.memories import sources
 from trials.adapters.memories.conformance import check_arm
 from trials.core import check_corpus
-from trials.core.runs.protocol import Service
+from trials.core.runs.settings import Service
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
 from trials.models import Endpoint, Packet
 from trials.services.corpora import checks

@@ -4,7 +4,8 @@ import string
 import pytest
 
 from trials.core.errors import InputError
-from trials.core.runs.protocol import complete, is_variable_name, read_run_protocol
+from trials.core.runs.protocol import complete, read_run_protocol
+from trials.core.runs.settings import is_variable_name
 
 LETTERS_AND_DIGITS = string.ascii_letters + string.digits
 

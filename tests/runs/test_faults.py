@@ -5,7 +5,8 @@ import time
 import pytest
 
 from tests.support.runs import SECRET, Running, column
-from trials.adapters.calls import ServiceError, as_service_error, within
+from trials.adapters.calls import as_service_error, within
+from trials.core.errors import ServiceError
 from trials.core.runs import trial
 from trials.models import Endpoint
 from trials.services.runs import steps

@@ -9,23 +9,16 @@ from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
 
-from trials.core.errors import InputError
-from trials.core.runs.protocol import Service
+from trials.core.errors import FailureKind, InputError, ServiceError
+from trials.core.runs.settings import Service
 from trials.core.surrogates import spelled_out
 
 T = TypeVar("T")
-FailureKind = Literal["timeout", "connection", "rate_limited", "server_error", "rejected", "bad_reply"]
 Choice = Literal["proceed", "clarify", "review"]
 ChatMessages = Sequence[Mapping[str, str]]
 
 # A shorter key, such as "none" for a local server, is likelier to be an ordinary word of a reply.
 _SHORTEST_SECRET_IN_A_REPLY = 8
-
-
-class ServiceError(Exception):
-    def __init__(self, kind: FailureKind, message: str) -> None:
-        super().__init__(message)
-        self.kind = kind
 
 
 class Draft(msgspec.Struct, frozen=True):
@@ -56,15 +49,6 @@ class ReviewQuestion(msgspec.Struct, frozen=True):
 
 class Worker(Protocol):
     def draft(self, messages: ChatMessages, schema: Mapping[str, Any]) -> Draft: ...
-
-
-class Memory(Protocol):
-    def ingest(self, bank: str, text: str) -> None:
-        """Create the bank, and return once it holds the text. Doing so again changes nothing."""
-
-    def recall(self, bank: str, query: str) -> list[str]: ...
-
-    def delete(self, bank: str) -> None: ...
 
 
 class Reviewer(Protocol):

@@ -14,7 +14,8 @@ from trials import access
 from trials.admin.base import ReadOnlyAdmin, person
 from trials.core.errors import InputError, Notify
 from trials.core.formats import jsontext
-from trials.core.runs.protocol import address_faults, check_encoding
+from trials.core.runs.protocol import check_encoding
+from trials.core.runs.settings import address_faults
 from trials.core.tasks.recall import suite_files
 from trials.core.tasks.recall.suite import Suite, checked
 from trials.models import Endpoint, RecallSuite, Role

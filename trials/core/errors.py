@@ -1,8 +1,9 @@
-"""The error for input that cannot be used, and helpers that word it."""
+"""The errors for input that cannot be used and for a call that failed, and helpers that word them."""
 
 import difflib
 import json
 from collections.abc import Callable, Iterable
+from typing import Literal
 
 from trials.core.surrogates import spelled_out
 
@@ -44,3 +45,14 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or nothing."""
     nearest = difflib.get_close_matches(word[:200], list(known), n=1)
     return f" Did you mean {quoted(nearest[0])}?" if nearest else ""
+
+
+FailureKind = Literal["timeout", "connection", "rate_limited", "server_error", "rejected", "bad_reply"]
+
+
+class ServiceError(Exception):
+    """A call to a model, a memory or a reviewer failed. The message is safe to store."""
+
+    def __init__(self, kind: FailureKind, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind

@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from trials.adapters.memories.remote import RemoteArm
 from trials.core.memory.arm import Arm, fill
 from trials.core.memory.built_in import build_packet
 from trials.core.memory.history import PublicHistory
-from trials.core.memory.prebuilt import GivenArm
+from trials.core.memory.memory_arm import MemoryArm
+from trials.core.memory.prebuilt import PrebuiltArm
 
 # Isolated, ingested and repeatable. One fault can leave another check with nothing to go on.
 _Results = tuple[bool | None, bool | None, bool | None]
@@ -25,19 +25,19 @@ class Outcome(NamedTuple):
 def check_arm(arm: Arm, histories: Sequence[PublicHistory], word_cap: int, patience: float) -> Iterator[Outcome]:
     """`patience` is how many seconds to wait for an ingestion that may be going on in the background."""
     one, other = histories[0], next((history for history in histories if history != histories[0]), histories[0])
-    if isinstance(arm, GivenArm):
+    if isinstance(arm, PrebuiltArm):
         unknown = "A file cannot show how its packets were made."
         yield from (Outcome(check, None, unknown) for check in ("isolation", "ingestion", "repeatability"))
         yield _cap(arm, histories, [word_cap])
         return
     trial = one, other, word_cap, patience
     isolated, ingested, repeatable = (
-        _watch_server(arm, *trial) if isinstance(arm, RemoteArm) else _watch_code(arm, *trial)
+        _watch_server(arm, *trial) if isinstance(arm, MemoryArm) else _watch_code(arm, *trial)
     )
     yield Outcome("isolation", isolated, "Another history changes nothing that is kept of this one.")
     yield Outcome("ingestion", ingested, f"A search straight after adding finds what one {patience:g} s later does.")
     yield Outcome("repeatability", repeatable, "The same history gives the same packet again.")
-    if isolated or not isinstance(arm, RemoteArm):
+    if isolated or not isinstance(arm, MemoryArm):
         yield _cap(arm, [one, other], [word_cap, max(1, word_cap // 8)])
 
 
@@ -53,7 +53,7 @@ def _watch_code(arm: Arm, one: PublicHistory, other: PublicHistory, cap: int, pa
     return isolated, first == settled, True
 
 
-def _watch_server(arm: RemoteArm, one: PublicHistory, other: PublicHistory, cap: int, patience: float) -> _Results:
+def _watch_server(arm: MemoryArm, one: PublicHistory, other: PublicHistory, cap: int, patience: float) -> _Results:
     with arm.holding(one) as space:
         first = arm.search(space, one, cap)
         time.sleep(patience)

@@ -20,14 +20,18 @@ def installed() -> bool:
     return find_spec("fastembed") is not None
 
 
+def require_installed() -> None:
+    if not installed():
+        raise InputError('The arm dense needs the extra of that name. In a checkout: pip install ".[dense]"')
+
+
 class Dense(Arm):
     """Keeps the messages, headers included, that are nearest to the question by cosine."""
 
     name = "dense"
 
     def __init__(self) -> None:
-        if not installed():
-            raise InputError('The arm dense needs the extra of that name. In a checkout: pip install ".[dense]"')
+        require_installed()
         # The two histories of a pair share all messages but one.
         self._vectors: dict[str, Any] = {}
 

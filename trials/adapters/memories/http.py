@@ -1,35 +1,38 @@
 """Anyone's memory system, over the small contract in docs/arms.md."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 import urllib3
+from msgspec.structs import asdict
 
-from trials.adapters.calls import ServiceError, as_service_error, secret_of
+from trials.adapters.calls import as_service_error, secret_of
+from trials.core.errors import ServiceError
 from trials.core.formats import jsontext
-from trials.core.memory.history import Message, PublicHistory
+from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.packet import word_count
-from trials.core.runs.protocol import Service
+from trials.core.runs.settings import Service
 
 
 class _Found(msgspec.Struct):
     keys: list[str]
 
 
-class HttpStore:
+class HttpMemory:
     def __init__(self, settings: Service) -> None:
-        self._settings, self._secret = settings, secret_of(settings)
+        self._settings = settings
+        self._secret = secret_of(settings)
 
-    def add(self, space: str, messages: Mapping[str, Message]) -> None:
-        entries = [msgspec.structs.asdict(m) | {"key": key, "words": word_count(m)} for key, m in messages.items()]
-        self._post("add", {"space": space, "messages": entries})
+    def add(self, space: str, turns: Sequence[Turn]) -> None:
+        messages = [asdict(turn.message) | {"key": turn.key, "words": word_count(turn.message)} for turn in turns]
+        self._post("add", {"space": space, "messages": messages})
 
-    def search(self, space: str, public: PublicHistory, word_cap: int) -> list[str]:
-        asked = {"query": public.question, "cutoff": public.cutoff, "decisions": public.decisions}
+    def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
+        asked = {"query": question.text, "cutoff": question.cutoff, "decisions": question.decisions}
         reply = self._post("search", {"space": space, "word_cap": word_cap, **asked})
         try:
-            return msgspec.json.decode(reply, type=_Found).keys
+            return [Item(sources=(key,)) for key in msgspec.json.decode(reply, type=_Found).keys]
         except msgspec.DecodeError as error:
             raise ServiceError("bad_reply", f'/search must reply {{"keys": ["…"]}}. {error}.') from None
 

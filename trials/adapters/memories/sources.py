@@ -1,18 +1,19 @@
 """Makes an arm from wherever it lives."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from operator import index
 
-from trials.adapters.memories.dense import Dense
-from trials.adapters.memories.remote import RemoteArm
+from trials.adapters import connect
+from trials.adapters.memories import dense
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.memory.arm import Arm, ArmError
 from trials.core.memory.built_in import ARMS
 from trials.core.memory.history import PublicHistory
-from trials.core.runs.protocol import Service
+from trials.core.memory.memory_arm import MemoryArm
+from trials.core.runs.settings import Service
 
 PLUG_INS = "revbench.arms"
 
@@ -21,27 +22,33 @@ Makers = dict[str, Callable[[], Arm]]
 
 def local_makers() -> Makers:
     """Every arm that needs no address. None is loaded until it is made."""
-    makers: Makers = {name: partial(ARMS.__getitem__, name) for name in ARMS} | {"dense": Dense}
+    makers: Makers = {name: partial(ARMS.__getitem__, name) for name in ARMS} | {"dense": dense.Dense}
     return makers | {found.name: partial(_PlugIn, found) for found in _plug_ins() if found.name not in makers}
 
 
-def make(name: str, makers: Makers) -> Arm:
-    if name not in makers:
+def local_names() -> list[str]:
+    """Those that can be made here."""
+    return [name for name in local_makers() if name != "dense" or dense.installed()]
+
+
+def require_among(name: str, offered: Collection[str]) -> None:
+    if name == "dense":
+        dense.require_installed()
+    if name not in offered:
         hint = " It needs a server's address: see docs/arms.md." if name == "hindsight" else ""
-        raise InputError(f"There is no arm {quoted(name)}.{hint} The arms are {', '.join(makers)}.")
+        raise InputError(f"There is no arm {quoted(name)}.{hint} The arms are {', '.join(offered)}.")
+
+
+def make(name: str, makers: Makers) -> Arm:
+    require_among(name, makers)
     return makers[name]()
 
 
 def on_server(name: str, settings: Service, is_hindsight: bool, edition: str = "") -> Arm:
     """A Hindsight server, or else one that speaks the bench's own contract."""
+    memory = connect.hindsight(settings, "mid") if is_hindsight else connect.http(settings)
     version = jsontext.digest([is_hindsight, settings.base_url, edition])[:12]
-    if is_hindsight:
-        from trials.adapters.memories.hindsight_store import HindsightStore
-
-        return RemoteArm(name, version, HindsightStore(settings))
-    from trials.adapters.memories.http import HttpStore
-
-    return RemoteArm(name, version, HttpStore(settings))
+    return MemoryArm(name, memory, version=version, remote=True)
 
 
 @cache

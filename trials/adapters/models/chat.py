@@ -6,17 +6,9 @@ from typing import Any
 
 import openai
 
-from trials.adapters.calls import (
-    ChatMessages,
-    Draft,
-    ServiceError,
-    as_service_error,
-    optional_text,
-    secret_of,
-    token_counts,
-    within,
-)
-from trials.core.runs.protocol import Chat
+from trials.adapters.calls import ChatMessages, Draft, as_service_error, optional_text, secret_of, token_counts, within
+from trials.core.errors import ServiceError
+from trials.core.runs.settings import Chat
 
 
 @lru_cache(maxsize=8)

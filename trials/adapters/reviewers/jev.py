@@ -10,7 +10,6 @@ import typesafe_sdk as sdk
 
 from trials.adapters.calls import (
     ReviewQuestion,
-    ServiceError,
     Verdict,
     as_service_error,
     optional_text,
@@ -18,7 +17,8 @@ from trials.adapters.calls import (
     token_counts,
     within,
 )
-from trials.core.runs.protocol import Reviewer
+from trials.core.errors import ServiceError
+from trials.core.runs.settings import ReviewerSettings
 
 
 @lru_cache(maxsize=8)
@@ -28,7 +28,7 @@ def _client(base_url: str | None, secret: str | None, timeout: float) -> sdk.Typ
 
 
 class JevReviewer:
-    def __init__(self, settings: Reviewer) -> None:
+    def __init__(self, settings: ReviewerSettings) -> None:
         self._settings, self._secret = settings, secret_of(settings)
         with as_service_error(self._secret):
             self._client = _client(settings.base_url, self._secret, settings.timeout)

@@ -9,7 +9,7 @@ from trials.adapters.models.chat import ChatWorker
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.wrapping import unwrap
-from trials.core.runs.protocol import Reviewer
+from trials.core.runs.settings import ReviewerSettings
 
 _CHOICES: tuple[Choice, ...] = get_args(Choice)
 _SCHEMA = {
@@ -21,7 +21,7 @@ _SCHEMA = {
 
 
 class LlmReviewer:
-    def __init__(self, settings: Reviewer) -> None:
+    def __init__(self, settings: ReviewerSettings) -> None:
         self._chat = ChatWorker(settings)
 
     def judge(self, state: Mapping[str, Any], question: ReviewQuestion) -> Verdict:

@@ -1,4 +1,4 @@
-"""The memory methods that turn a history into a packet. Those that call outside are in `adapters`."""
+"""The arms that ship with the bench, by name."""
 
 import re
 from typing import NamedTuple
@@ -6,7 +6,8 @@ from typing import NamedTuple
 from trials.core.errors import InputError, quoted
 from trials.core.memory.arm import ARM_NAME_PATTERN, Arm
 from trials.core.memory.history import PublicHistory
-from trials.core.memory.methods.bm25 import Bm25
+from trials.core.memory.memory_arm import MemoryArm
+from trials.core.memory.methods.bm25 import Bm25Memory
 from trials.core.memory.methods.controls import FullHistory, NoMemory
 from trials.core.memory.methods.hybrid import HmeHybrid
 from trials.core.memory.methods.ledger import DecisionLedger
@@ -16,17 +17,17 @@ from trials.core.memory.methods.summary import SummaryRecent
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet, packet_at
 
 _BUILT_IN = (
-    DecisionLedger,
-    SummaryRecent,
-    NearestFull,
-    NearestProjected,
-    HmeHybrid,
-    Recent,
-    Bm25,
-    NoMemory,
-    FullHistory,
+    DecisionLedger(),
+    SummaryRecent(),
+    NearestFull(),
+    NearestProjected(),
+    HmeHybrid(),
+    Recent(),
+    MemoryArm("bm25", Bm25Memory(), title="Keyword search"),
+    NoMemory(),
+    FullHistory(),
 )
-ARMS: dict[str, Arm] = {kind.name: kind() for kind in _BUILT_IN}
+ARMS: dict[str, Arm] = {arm.name: arm for arm in _BUILT_IN}
 
 
 class Tag(NamedTuple):

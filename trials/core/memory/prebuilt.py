@@ -5,7 +5,7 @@ from trials.core.memory.arm import Arm, ArmError
 from trials.core.memory.history import PublicHistory
 
 
-class GivenArm(Arm):
+class PrebuiltArm(Arm):
     """Packets that a memory system made elsewhere. They are never cut to the cap, so one that is over it shows."""
 
     remote = True

@@ -1,17 +1,18 @@
 """What happens around the trials: ingestion, warm-up, probes and tidying up."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from trials.adapters.calls import ServiceError
+from trials.core.errors import ServiceError
+from trials.core.memory.interface import Turn
 from trials.core.runs.trace import Trace
 from trials.core.runs.trial import Rig
 
 # For each mode with memory, each bank's name and text.
-Banks = Mapping[str, Mapping[str, str]]
+Banks = Mapping[str, Mapping[str, Sequence[Turn]]]
 
 
 class NotReadyError(Exception):
@@ -34,7 +35,7 @@ def ingest(rig: Rig, banks: Banks) -> list[dict[str, Any]]:
         started, failures = time.perf_counter(), list[ServiceError]()
         with _naming("memory", "during ingestion"):
             for bank, text in texts.items():
-                rig.with_retries("memory", partial(rig.memory.ingest, bank, text), failures.append)
+                rig.with_retries("memory", partial(rig.memory.add, bank, text), failures.append)
         seconds = time.perf_counter() - started
         timings.append({"mode": mode, "banks": len(texts), "seconds": seconds, "retries": len(failures)})
     return timings

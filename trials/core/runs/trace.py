@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from trials.adapters.calls import FailureKind
+from trials.core.errors import FailureKind
 
 Stage = Literal["recall", "preflight", "worker", "review"]
 Disposition = Literal["answered", "clarify", "review", "error"]

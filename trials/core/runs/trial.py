@@ -1,13 +1,14 @@
 """Carries out one trial: recall, the reviewer's preflight, the worker's draft, and the review."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 
 from trials.adapters import connect
-from trials.adapters.calls import ServiceError
+from trials.core.errors import ServiceError
+from trials.core.memory.interface import Question, Turn
 from trials.core.runs.prompts import Prompts
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.trace import SERVICE_OF, Call, Failure, Stage, Trace
@@ -21,10 +22,10 @@ _FIRST_WAIT, _LONGEST_WAIT = 0.5, 8
 class Rig:
     """A run's services. It is given questions and evidence, and never a case, so it cannot leak an answer."""
 
-    def __init__(self, protocol: RunProtocol, prompts: Prompts, text_of: Callable[[str], str]) -> None:
+    def __init__(self, protocol: RunProtocol, prompts: Prompts, already_added: Mapping[str, Sequence[Turn]]) -> None:
         self.protocol, self.prompts = protocol, prompts
         self.worker = connect.worker(protocol.worker)
-        self.memory = connect.memory(protocol.memory, text_of) if protocol.memory_modes else None
+        self.memory = connect.memory(protocol.memory, already_added) if protocol.memory_modes else None
         self.reviewer = connect.reviewer(protocol.reviewer) if protocol.reviewer else None
 
     def run(self, question: str, *, reviewed: bool, bank: str | None = None, evidence: Sequence[str] = ()) -> Trace:
@@ -45,8 +46,11 @@ class Rig:
     def recall(self, trace: Trace, bank: str, question: str) -> None:
         memory = self.memory
         assert memory is not None
+        cap = 300 if self.protocol.memory.kind == "hindsight" else 900
         request = {"bank": bank, "query": question}
-        trace.evidence = self._call(trace, "recall", request, lambda: memory.recall(bank, question))
+        trace.evidence = self._call(
+            trace, "recall", request, lambda: [item.text for item in memory.search(bank, Question(question), cap)]
+        )
 
     def draft(self, trace: Trace, question: str) -> None:
         messages = self.prompts.for_worker(question, trace.evidence)

@@ -11,8 +11,8 @@ from filelock import FileLock, Timeout
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from trials.adapters.calls import ServiceError, secret_of
-from trials.core.errors import InputError
+from trials.adapters.calls import secret_of
+from trials.core.errors import InputError, ServiceError
 from trials.core.formats.protocol_files import read_document
 from trials.core.memory.built_in import describe
 from trials.core.runs.frozen import Frozen

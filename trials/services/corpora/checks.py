@@ -13,6 +13,7 @@ from trials.core.tasks.revision.checks.tally import Tally, recipe, summarise, ta
 from trials.models import CheckBatch, CheckReport, Corpus, CorpusVersion, History, Job, Role, User
 from trials.queries import arms
 from trials.services.corpora import packets
+from trials.services.corpora.arms import make_arms
 from trials.services.keys import sealed
 from trials.services.operations import jobs
 from trials.services.transactions.row_locks import lock_corpus
@@ -79,7 +80,7 @@ def check_batch(batch_id: int, step: Callable[[], None]) -> None:
         return
     report, loaded = batch.report, sealed.load_many(batch.history_ids)
     rows = {row.name: row for row, _ in loaded}
-    methods = arms.named(report.arms)
+    methods = make_arms(report.arms)
     stored = packets.packets_for(histories=rows.values(), arms=methods, word_cap=report.word_cap)
     tally = tally_histories(
         [history for _, history in loaded],

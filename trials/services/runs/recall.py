@@ -2,6 +2,8 @@
 
 from functools import lru_cache
 
+from trials.core.memory.history import Message
+from trials.core.memory.interface import Turn
 from trials.core.reports.run.summary import Result
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.protocol import WITH_MEMORY
@@ -29,15 +31,16 @@ def plan(run: Run) -> None:
 
 def rig_for(run: Run) -> Rig:
     frozen = runs.frozen_of(run)
-    return Rig(
-        frozen.protocol, frozen.prompts, lambda bank: _text_of(frozen, _users(run)[int(bank.rpartition("-")[2])])
-    )
+    return Rig(frozen.protocol, frozen.prompts, {k: v for banks in banks_of(run).values() for k, v in banks.items()})
 
 
 def banks_of(run: Run) -> Banks:
     frozen = runs.frozen_of(run)
     return {
-        mode: {_bank(run, mode, number): _text_of(frozen, user) for number, user in enumerate(_users(run))}
+        mode: {
+            _bank(run, mode, number): [Turn("source", Message(type="chatter", text=_text_of(frozen, user)))]
+            for number, user in enumerate(_users(run))
+        }
         for mode in frozen.protocol.memory_modes
     }
 

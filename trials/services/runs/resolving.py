@@ -9,7 +9,8 @@ from trials.core.errors import InputError, quoted
 from trials.core.memory.built_in import ARMS
 from trials.core.runs.frozen import CorpusStamp, Frozen
 from trials.core.runs.prompts import prompts_for
-from trials.core.runs.protocol import Chat, RunProtocol, Service, complete, read_run_protocol
+from trials.core.runs.protocol import RunProtocol, complete, read_run_protocol
+from trials.core.runs.settings import Chat, Service
 from trials.core.tasks.recall.suite import Suite
 from trials.core.tasks.recall.suite_files import TABLE_SUFFIXES, load_suite
 from trials.core.tasks.revision import corpus as core

@@ -8,6 +8,7 @@ from uuid import uuid4
 from django.db import connection, transaction
 
 from trials.adapters.calls import in_background
+from trials.core.memory.interface import Turn
 from trials.core.reports.run.summary import Result
 from trials.core.runs import readiness
 from trials.core.runs.frozen import Frozen
@@ -68,9 +69,9 @@ def _attempt(run: Run, trial: RunTrial, rig: Rig) -> Result:
 
 def check_services(frozen: Frozen) -> Iterator[tuple[str, str | None]]:
     """Call each service once, storing nothing. Yields its name, and what is wrong with it if anything is."""
-    rig, bank = Rig(frozen.protocol, frozen.prompts, lambda bank: ""), f"revbench-check-{uuid4().hex[:12]}"
+    rig, bank = Rig(frozen.protocol, frozen.prompts, {}), f"revbench-check-{uuid4().hex[:12]}"
     for service in frozen.protocol.services():
-        banks = {"check": {bank: ""}} if service == "memory" else {}
+        banks = {"check": {bank: list[Turn]()}} if service == "memory" else {}
         try:
             readiness.ingest(rig, banks)
             readiness.probe(rig, service, bank, "the check")

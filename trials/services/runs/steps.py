@@ -5,8 +5,7 @@ from contextlib import suppress
 from django.db import transaction
 from django.utils import timezone
 
-from trials.adapters.calls import ServiceError
-from trials.core.errors import InputError
+from trials.core.errors import InputError, ServiceError
 from trials.core.formats import jsontext
 from trials.core.reports.run import summary
 from trials.core.reports.run.summary import Result

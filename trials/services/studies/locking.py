@@ -21,9 +21,9 @@ from trials.core.tasks.revision.instructions import instructions_text
 from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.errors import ConflictError
 from trials.models import Cell, Corpus, CorpusVersion, History, Study, User
-from trials.queries import arms as arm_queries
 from trials.queries import planning
 from trials.services.corpora import packets
+from trials.services.corpora.arms import make_arms
 from trials.services.keys import sealed
 from trials.services.operations import jobs, log
 from trials.services.studies import schedules
@@ -166,7 +166,7 @@ def _cells(
     arms_of: dict[str, list[str]] = {}
     for cell in sorted(in_use):
         arms_of.setdefault(cell.history, []).append(cell.arm)
-    arms, known_to_all = arm_queries.named(study.protocol.arms), _worked_example_hashes()
+    arms, known_to_all = make_arms(study.protocol.arms), _worked_example_hashes()
     cells, digests, tested = {}, {}, set()
     capped, word_cap = {arm.name for arm in arms if arm.capped}, study.protocol.word_cap
     for names in batches(arms_of, 32):

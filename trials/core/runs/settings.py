@@ -1,0 +1,73 @@
+"""Where a model, a memory or a reviewer is, and how it is called."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+
+from trials.core.formats.values import Name, Value
+
+# How some providers' keys begin, before letters of both cases.
+_KEY_PREFIX = re.compile(r"(gsk|hf|sk|pk|r8|fw|ghp|rb)_(?=\w*[a-z])(?=\w*[A-Z])\w{10}|AIza\w{10}")
+
+
+class Service(Value, frozen=True, omit_defaults=False, kw_only=True):
+    # Set when the address came from an endpoint that an admin registered.
+    endpoint: Name | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=1800)] = 300
+    retries: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0
+
+
+class Chat(Service, frozen=True, kw_only=True):
+    """An OpenAI-compatible chat endpoint."""
+
+    model: Name | None = None
+    temperature: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0
+    max_tokens: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1024
+    json_schema: bool = False
+
+
+class MemorySettings(Service, frozen=True, kw_only=True):
+    kind: Literal["builtin", "hindsight"] = "builtin"
+    keep_banks: bool = False
+
+
+class ReviewerSettings(Chat, frozen=True, kw_only=True):
+    kind: Literal["jev", "llm"] = "jev"
+    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.6
+
+
+def address_faults(base_url: str | None, api_key_env: str | None) -> Iterator[str]:
+    """Neither value is quoted back, since a slip here is often a secret."""
+    if api_key_env is not None and not is_variable_name(api_key_env):
+        yield "api_key_env: give the name of an environment variable, such as MODEL_KEY, and never the key itself."
+    if base_url is None:
+        return
+    try:
+        url = urlsplit(base_url)
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not base_url.isprintable() or " " in base_url:
+        yield "base_url: it must be an address such as http://127.0.0.1:8080/v1."
+    elif "@" in url.netloc or url.query or url.fragment:
+        yield "base_url: it may hold no password and no query, because it is stored. Use api_key_env."
+
+
+def is_variable_name(text: str) -> bool:
+    """False for what looks like a key too. Some, such as Groq's and Hugging Face's, would be lawful names."""
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,99}", text):
+        return False
+    return not _KEY_PREFIX.match(text) and not any(map(_looks_random, text.split("_")))
+
+
+def _looks_random(word: str) -> bool:
+    """A name is made of words. In a key, the case or the kind of character changes every two or three places."""
+    pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", word)
+    if len(word) >= 32 or (len(word) >= 20 and any(map(str.isdigit, pieces))):
+        return True
+    return len(word) >= 12 and not word.isupper() and len(word) <= 2.5 * len(pieces)
