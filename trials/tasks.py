@@ -16,8 +16,8 @@ HANDLERS: dict[str, jobs.Handler] = {
     locking.LOCK: locking.build,
     corrections.RESCORE: corrections.rescore,
     analysis.ANALYSE: analysis.analyse,
-    hosting.ADVANCE: hosting.advance_job,
-    hosting.TRIAL: hosting.trial_job,
+    hosting.ADVANCE: hosting.host_in_job,
+    hosting.TRIAL: hosting.hand_over_trial,
 }
 
 

@@ -26,7 +26,7 @@ def test_a_run_is_started_watched_cancelled_resumed_and_read(service, sign_in, s
     page.get_by_role("link", name="Start a run").click()
     faults += faults_of(page, "run-form")
     press(page, "Freeze and start")
-    expect(page.locator("#live")).to_contain_text("10 of 64 trials done")
+    expect(page.locator("#progress")).to_contain_text("10 of 64 trials done")
     faults += faults_of(page, "run-live")
     press(page, "Cancel")
     expect(page.locator("#run-status")).to_have_text("cancelled")

@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.samples import DATA, sample_corpus
 from trials.core.errors import InputError
-from trials.core.runs.protocol import read_run_protocol
 from trials.core.tasks.recall.grading import grade_draft
 from trials.core.tasks.recall.suite_files import load_suite, parse_suite, parse_table
+from trials.core.tasks.registry import read_run_protocol
 from trials.core.tasks.revision.files.answers import score_lines
 from trials.core.tasks.revision.files.packets import parse_packets
 
@@ -56,7 +56,7 @@ def test_a_byte_that_the_encoding_lacks_is_refused_with_its_line():
 @pytest.mark.parametrize("name", ["cp12500", "base64", "\x00"])
 def test_an_unknown_encoding_is_refused(name):
     with pytest.raises(InputError, match="is not a known one"):
-        read_run_protocol({"encoding": name, "worker": {}})
+        read_run_protocol({"encoding": name, "worker": {}}).completed()
 
 
 def test_a_forgotten_comma_is_refused_with_its_line(load):

@@ -4,6 +4,7 @@ import pytest
 
 from trials.core.errors import InputError
 from trials.core.tasks.recall.suite_files import builtin_suite, parse_suite, parse_table
+from trials.core.tasks.recall.task import RecallTask
 
 CLEAN = 'id,user,question,expected\nport,ines,"Which port, now?",08443\nname,ines,Who?,Zoë\nother,tomas,Who?,\n'
 
@@ -15,7 +16,9 @@ def table(data):
 def test_the_built_in_suite_has_six_facts_that_its_source_holds():
     suite = builtin_suite()
     known = [case for case in suite.cases if case.expected]
-    assert (len(suite.cases), [case.expected in suite.text_of(case.user) for case in known]) == (8, [True] * 6)
+    sources = RecallTask().sources(suite)
+    assert len(suite.cases) == 8
+    assert [case.expected in sources[case.user][0].line for case in known] == [True] * 6
 
 
 @pytest.mark.parametrize(

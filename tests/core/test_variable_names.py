@@ -4,8 +4,8 @@ import string
 import pytest
 
 from trials.core.errors import InputError
-from trials.core.runs.protocol import complete, read_run_protocol
 from trials.core.runs.settings import is_variable_name
+from trials.core.tasks.registry import read_run_protocol
 
 LETTERS_AND_DIGITS = string.ascii_letters + string.digits
 
@@ -39,5 +39,5 @@ def test_a_key_is_refused_even_for_a_memory_that_no_mode_uses():
     worker = {"base_url": "http://127.0.0.1:1", "model": "m"}
     document = {"modes": ["baseline"], "worker": worker, "memory": {"api_key_env": "gsk_AbC123xyz456"}}
     with pytest.raises(InputError, match="never the key itself") as refused:
-        complete(read_run_protocol(document))
+        read_run_protocol(document).completed()
     assert "gsk_" not in str(refused.value)

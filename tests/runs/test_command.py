@@ -11,7 +11,7 @@ from tests.support.scripted import Scripted
 from tests.support.service import COMMAND, wait_for
 from trials.core.formats.fixtures import fixture
 from trials.core.formats.protocol_files import read_document
-from trials.core.runs.protocol import complete, read_run_protocol
+from trials.core.tasks.registry import read_run_protocol
 
 
 @pytest.fixture
@@ -134,7 +134,10 @@ def test_bad_input_exits_2_before_any_call(bench, scripted, arguments, changes, 
 
 @pytest.mark.parametrize("name", ["recall-local", "recall-hindsight-jev", "revision-local"])
 def test_the_example_protocols_are_valid(name):
-    assert complete(read_run_protocol(read_document(fixture(f"{name}.toml").read_bytes()))).worker.model == "my-model"
+    assert (
+        read_run_protocol(read_document(fixture(f"{name}.toml").read_bytes())).completed().model.model_name
+        == "my-model"
+    )
 
 
 @pytest.fixture(scope="module")

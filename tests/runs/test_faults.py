@@ -3,13 +3,14 @@
 import time
 
 import pytest
+import tenacity
 
 from tests.support.runs import SECRET, Running, column
 from trials.adapters.calls import as_service_error, within
 from trials.core.errors import ServiceError
 from trials.core.runs import trial
 from trials.models import Endpoint
-from trials.services.runs import steps
+from trials.services.runs.runner import Runner
 
 ONE_PASS = {"modes": ["combined"], "repeats": 1}
 # The call that each service gets in the first trial, after ingestion and warm-up.
@@ -66,7 +67,7 @@ def test_an_llm_reviewer_that_gives_no_probabilities_withholds(runner, scripted)
 
 
 def test_a_retry_is_made_only_on_request_and_is_recorded(runner, scripted, monkeypatch):
-    monkeypatch.setattr(trial, "_FIRST_WAIT", 0)
+    monkeypatch.setattr(trial, "_WAIT", tenacity.wait_none())
     fail_once(scripted, "worker", 503)
     results = Running(runner, **ONE_PASS, worker={"endpoint": "chat", "retries": 2}).go()
     assert [column(results, name) for name in ("successes", "errors", "retries")] == [[7], [0], [1]]
@@ -77,7 +78,7 @@ def test_an_outage_pauses_and_is_never_a_score(runner, scripted, down_from, fail
     scripted.fault = lambda service, number: 500 if service == "worker" and number >= down_from else None
     run = Running(runner, modes=["memory"], repeats=1)
     paused = run.go()
-    assert (paused["status"], paused["summary"], "The worker failed" in paused["message"]) == ("paused", None, True)
+    assert (paused["status"], paused["summary"], "The model failed" in paused["message"]) == ("paused", None, True)
     assert "It has no result" in run.page("REPORT.md")
     scripted.fault = lambda service, number: None
     assert run.post("resume").status_code == 202
@@ -86,12 +87,12 @@ def test_an_outage_pauses_and_is_never_a_score(runner, scripted, down_from, fail
     assert [a["error"]["kind"] for t in results["trials"] for a in t["earlier_attempts"]] == ["server_error"] * failed
 
 
-@pytest.mark.parametrize("service", ["memory", "worker"])
-def test_a_service_that_is_down_at_the_start_gives_no_result(runner, scripted, service):
+@pytest.mark.parametrize(("service", "name"), [("memory", "memory"), ("worker", "model")])
+def test_a_service_that_is_down_at_the_start_gives_no_result(runner, scripted, service, name):
     scripted.fault = lambda called, number: "drop" if called == service else None
     results = Running(runner).go()
     assert (results["status"], results["trials"], scripted.banks) == ("paused", [], {})
-    assert f"The {service} failed" in results["message"]
+    assert f"The {name} failed" in results["message"]
 
 
 def test_a_key_that_the_workers_lack_pauses_the_run(runner, monkeypatch):
@@ -108,15 +109,16 @@ def test_a_run_does_not_resume_on_an_endpoint_that_has_changed(runner):
 
 
 def test_an_outage_during_which_the_run_is_cancelled_is_not_scored(runner, scripted, monkeypatch):
-    def cancel_before_the_fifth_is_saved(run, trial, rig):
+    def cancel_before_the_fifth_is_saved(self, trial, result):
         if trial.position == 5:
             running.post("cancel")
-        return attempt(run, trial, rig)
+        return save(self, trial, result)
 
-    running, attempt = Running(runner, modes=["memory"], repeats=1), steps.attempt
+    running = Running(runner, modes=["memory"], repeats=1)
+    save = Runner._save
     scripted.fault = lambda service, number: 500 if service == "worker" and 2 <= number <= 6 else None
     with monkeypatch.context() as patch:
-        patch.setattr(steps, "attempt", cancel_before_the_fifth_is_saved)
+        patch.setattr(Runner, "_save", cancel_before_the_fifth_is_saved)
         assert running.go()["status"] == "cancelled"
     running.post("resume")
     assert [column(running.go(), name) for name in ("successes", "attempts_repeated")] == [[8], [5]]

@@ -12,6 +12,7 @@ from tests.support.studies import PROTOCOL, Pilot
 from trials.models import Corpus, Endpoint, Participant, TrialSession, User
 from trials.services.accounts import people
 from trials.services.corpora import managing
+from trials.services.runs.runner import Runner
 
 ENDINGS = {
     "grant withdrawn": (lambda: Corpus.objects.get(name="private").coordinators.clear(), "no longer granted"),
@@ -43,12 +44,17 @@ def test_a_cancelled_run_is_not_resumed_once_its_permission_has_ended(run, endin
 
 
 @pytest.mark.parametrize("ending", RUN_ENDINGS)
-def test_a_running_run_pauses_when_its_permission_ends(run, ending):
+def test_a_running_run_pauses_when_its_permission_ends(run, ending, monkeypatch):
     end, reason = RUN_ENDINGS[ending]
-    run_jobs(kind="advance_run")
-    end()
+    save = Runner._save
+
+    def end_during_the_first_trial(*arguments):
+        end()
+        save(*arguments)
+
+    monkeypatch.setattr(Runner, "_save", end_during_the_first_trial)
     results = run.go()
-    assert results["trials"] == []
+    assert len(results["trials"]) == 1
     assert reason in results["message"]
 
 

@@ -1,58 +1,20 @@
-"""What a run asks of its services, and the one error that they raise."""
+"""What every adapter needs around a call: its key, a time limit, and an error that is safe to store."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from threading import Thread
-from typing import Any, Literal, Protocol, TypeVar
-
-import msgspec
+from typing import Any, TypeVar
 
 from trials.core.errors import FailureKind, InputError, ServiceError
 from trials.core.runs.settings import Service
 from trials.core.surrogates import spelled_out
 
 T = TypeVar("T")
-Choice = Literal["proceed", "clarify", "review"]
-ChatMessages = Sequence[Mapping[str, str]]
 
 # A shorter key, such as "none" for a local server, is likelier to be an ordinary word of a reply.
 _SHORTEST_SECRET_IN_A_REPLY = 8
-
-
-class Draft(msgspec.Struct, frozen=True):
-    text: str
-    finish_reason: str | None
-    model: str | None
-    request_id: str | None
-    usage: dict[str, int]
-
-
-class Verdict(msgspec.Struct, frozen=True):
-    choice: Choice
-    confidence: float
-    probabilities: dict[str, float]
-    model: str | None
-    request_id: str | None
-    usage: dict[str, int]
-    # An `llm` reviewer's own words. If they hold no probabilities, the choice is "review".
-    text: str | None = None
-
-
-class ReviewQuestion(msgspec.Struct, frozen=True):
-    instructions: str
-    criteria: dict[str, str]
-    # How a chat model is to reply. Jev needs no telling.
-    reply_form: str
-
-
-class Worker(Protocol):
-    def draft(self, messages: ChatMessages, schema: Mapping[str, Any]) -> Draft: ...
-
-
-class Reviewer(Protocol):
-    def judge(self, state: Mapping[str, Any], question: ReviewQuestion) -> Verdict: ...
 
 
 def secret_of(service: Service) -> str | None:

@@ -1,21 +1,34 @@
 """Makes each service's adapter from its settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import Literal
 
-from trials.adapters.calls import Reviewer, Worker
 from trials.core.memory.interface import Memory, Turn
 from trials.core.memory.methods.bm25 import SentenceBm25Memory
-from trials.core.runs.settings import Chat, MemorySettings, ReviewerSettings, Service
+from trials.core.runs.clients import Clients, Reviewer
+from trials.core.runs.conditions import Condition
+from trials.core.runs.settings import MemorySettings, ReviewerSettings, Service
 
 
-def worker(settings: Chat) -> Worker:
-    from trials.adapters.models.chat import ChatWorker
+def clients(conditions: Iterable[Condition], already_added: Mapping[str, Sequence[Turn]]) -> dict[str, Clients]:
+    """By condition. Conditions that state a service alike share its client."""
+    from trials.adapters.models.chat import ChatModel
 
-    return ChatWorker(settings)
+    model = cache(ChatModel)
+    memory = cache(partial(_memory, already_added=already_added))
+    reviewer = cache(_reviewer)
+    return {
+        condition.name: Clients(
+            model(condition.model),
+            memory(condition.searched) if condition.searched else None,
+            reviewer(condition.reviewer) if condition.reviewer else None,
+        )
+        for condition in conditions
+    }
 
 
-def memory(settings: MemorySettings, already_added: Mapping[str, Sequence[Turn]]) -> Memory:
+def _memory(settings: MemorySettings, already_added: Mapping[str, Sequence[Turn]]) -> Memory:
     return hindsight(settings, "low") if settings.kind == "hindsight" else SentenceBm25Memory(already_added)
 
 
@@ -31,7 +44,7 @@ def http(settings: Service) -> Memory:
     return HttpMemory(settings)
 
 
-def reviewer(settings: ReviewerSettings) -> Reviewer:
+def _reviewer(settings: ReviewerSettings) -> Reviewer:
     if settings.kind == "jev":
         from trials.adapters.reviewers.jev import JevReviewer
 

@@ -10,10 +10,11 @@ from django.views.decorators.http import require_POST
 
 from trials import access
 from trials.admin.base import ReadOnlyAdmin, person
-from trials.models import ApiToken, Participant, Role, User
+from trials.models import ApiToken, Role, User
 from trials.presentation.forms import EditForm
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import posted
+from trials.queries.readers import seated_models
 from trials.services.accounts import people
 
 
@@ -41,7 +42,7 @@ class PersonAdmin(ReadOnlyAdmin[User]):
     ordering = ("username",)
 
     def get_queryset(self, request: HttpRequest) -> Any:
-        models = Participant.objects.filter(study__read_by_model=True).values("user")
+        models = seated_models().values("user")
         return super().get_queryset(request).exclude(pk__in=models).prefetch_related("groups")
 
     @admin.display(description="roles")

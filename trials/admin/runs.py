@@ -14,7 +14,7 @@ from trials import access
 from trials.admin.base import ReadOnlyAdmin, person
 from trials.core.errors import InputError, Notify
 from trials.core.formats import jsontext
-from trials.core.runs.protocol import check_encoding
+from trials.core.formats.text import check_encoding
 from trials.core.runs.settings import address_faults
 from trials.core.tasks.recall import suite_files
 from trials.core.tasks.recall.suite import Suite, checked
@@ -23,7 +23,7 @@ from trials.presentation.downloads import attachment
 from trials.presentation.forms import EditForm
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import posted
-from trials.queries import runs
+from trials.queries import suites
 from trials.services.runs import catalogue
 
 
@@ -147,10 +147,10 @@ class SuiteAdmin(ReadOnlyAdmin[RecallSuite]):
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         row = self.row(request, object_id)
-        return self.page(request, "suite", row.name, row=row, suite=runs.stored_suite(row.name))
+        return self.page(request, "suite", row.name, row=row, suite=suites.stored_suite(row.name))
 
     def export(self, request: HttpRequest, object_id: str) -> Any:
-        suite = runs.stored_suite(self.row(request, object_id).name)
+        suite = suites.stored_suite(self.row(request, object_id).name)
         return attachment(
             [f"{jsontext.pretty(suite, width=400)}\n".encode()], f"{suite.name}.suite.json", "application/json"
         )

@@ -13,7 +13,7 @@ from trials.api.base import Endpoint
 from trials.api.replies import Page
 from trials.api.schema import PAGE, route
 from trials.core.formats.protocol_files import MAX_PROTOCOL_BYTES, read_document
-from trials.core.runs.protocol import RunProtocol
+from trials.core.tasks.registry import protocol_of_any_task
 from trials.models import Role, Run
 from trials.presentation.downloads import run_download
 from trials.queries import runs
@@ -46,8 +46,10 @@ class EndpointSummary(Struct):
 
 def _summary(run: Run) -> RunSummary:
     status, message = runs.state_of(run)
-    progress, slug = RunProgress(runs.done(run), run.planned), run.study.slug if run.study else None
-    return RunSummary(run.uuid, status, message or None, progress, run.task, slug, run.frozen_hash, run.created_at)
+    progress = RunProgress(runs.done(run), run.planned)
+    return RunSummary(
+        run.uuid, status, message or None, progress, run.task, run.study_slug, run.frozen_hash, run.created_at
+    )
 
 
 class Endpoints(Endpoint):
@@ -64,7 +66,7 @@ class Runs(Endpoint):
         coordinates = access.has_role(self.person, Role.COORDINATOR)
         return self.page_of(runs.run_by(self.person) if coordinates else Run.objects.none(), _summary)
 
-    @route("start_run", {202: RunSummary}, body=RunProtocol, refusals=(409,))
+    @route("start_run", {202: RunSummary}, body=protocol_of_any_task(), refusals=(409,))
     def post(self, request: Request) -> Response:
         """Freeze a protocol, as JSON or TOML, and have workers run it. Each service is `{"endpoint": NAME}`."""
         if not access.has_role(self.person, Role.COORDINATOR):

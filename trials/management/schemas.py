@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 
 from trials.core.reports.study.bundle import Cover
-from trials.core.runs.protocol import RunProtocol
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.tasks.recall.suite import Suite
+from trials.core.tasks.registry import protocol_of_any_task
 from trials.core.tasks.revision.answer import Answer
 from trials.core.tasks.revision.files.answers import AnswerLine
 from trials.core.tasks.revision.files.corpus import CorpusFile
@@ -20,7 +20,7 @@ FORMATS = {
     "packet-line": PacketLine,
     "study": StudyProtocol,
     "bundle": Cover,
-    "run": RunProtocol,
+    "run": protocol_of_any_task(),
     "suite": Suite,
 }
 

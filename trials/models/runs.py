@@ -77,8 +77,10 @@ class Run(models.Model):
     ingestion = models.JSONField(null=True)
     # For each service, the trials of its present unbroken run of errors.
     streaks = models.JSONField(default=dict)
-    # A job is preparing or finishing the run, so a second must not be sent.
+    # A job has been sent to carry the run forward, so a second must not be.
     advancing = models.BooleanField(default=False)
+    # The latest runner to have claimed it. An earlier one, which was taken for lost, then takes no more trials.
+    runner = models.UUIDField(null=True)
     figures_json = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
     finished_at = models.DateTimeField(null=True)
@@ -94,6 +96,10 @@ class Run(models.Model):
 
     def __str__(self) -> str:
         return f"run:{self.uuid}"
+
+    @property
+    def study_slug(self) -> str | None:
+        return self.study.slug if self.study else None
 
 
 class FrozenRun(models.Model):
@@ -112,14 +118,14 @@ class RunTrial(models.Model):
 
     run = models.ForeignKey(Run, models.PROTECT, related_name="trials", db_index=False)
     position = models.PositiveIntegerField()
-    # The case or the history, and its place in the suite or corpus.
+    # The sample's id, and its place among the samples.
     row = models.CharField(max_length=200)
     row_number = models.PositiveIntegerField()
-    # The mode or the arm.
+    # The condition's name.
     column = models.CharField(max_length=80)
     repeat = models.PositiveSmallIntegerField()
     slot = models.ForeignKey(Slot, models.PROTECT, null=True, related_name="+", db_index=False)
-    # A job or a thread has it in hand.
+    # The runner has it in hand.
     taken = models.BooleanField(default=False)
     # Empty until it has a result.
     disposition = models.CharField(max_length=8, blank=True)

@@ -1,11 +1,12 @@
 from functools import cached_property
-from typing import Any
 
 from django.db import models
 
 from trials.core.formats import jsontext
+from trials.core.formats.frozen import FrozenDocument
 from trials.core.memory.built_in import Tag, tag
 from trials.core.studies.protocol import StudyProtocol
+from trials.core.tasks.revision.scoring.score import SCORER_VERSION
 from trials.models.accounts import User
 from trials.models.corpora import Corpus, CorpusVersion, History
 
@@ -58,13 +59,13 @@ class Study(models.Model):
         return jsontext.decode(self.protocol_json, StudyProtocol)
 
     @property
-    def protocol_document(self) -> dict[str, Any]:
-        """The protocol as it was stored, which is what a lock hashes. `protocol` also has later releases' keys."""
-        return jsontext.decode(self.protocol_json, dict)
+    def frozen_protocol(self) -> FrozenDocument:
+        return FrozenDocument(self.protocol_json)
 
     @property
-    def protocol_hash(self) -> str:
-        return jsontext.digest(self.protocol_document)
+    def scorer_version(self) -> int:
+        """The one that it locked."""
+        return int((self.manifest or {}).get("scorer_version", SCORER_VERSION))
 
     def tag(self, arm: str) -> Tag:
         return tag(arm, tested=arm in (self.manifest or {}).get("tested_arms", ()))

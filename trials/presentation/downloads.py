@@ -11,8 +11,9 @@ from trials.core.formats import csv_files
 from trials.core.formats.json_lines import as_json_lines
 from trials.core.reports.study.codebook import COLUMNS, codebook
 from trials.models import CorpusVersion, Run, Study, User
+from trials.presentation import run_files
 from trials.services.keys import showing
-from trials.services.runs import documents
+from trials.services.runs.viewing import RunView
 from trials.services.studies import exports, reports
 
 _CSV = "text/csv; charset=utf-8"
@@ -68,6 +69,5 @@ def bundle_download(person: User, study: Study) -> StreamingHttpResponse | None:
 
 
 def run_download(person: User, run: Run, filename: str) -> StreamingHttpResponse:
-    documents.open_run(actor=person, run=run)
     content_type = "application/json" if filename.endswith(".json") else "text/markdown; charset=utf-8"
-    return attachment(documents.FILES[filename](run), filename, content_type)
+    return attachment(run_files.FILES[filename](RunView(run, person)), filename, content_type)

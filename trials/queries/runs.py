@@ -1,21 +1,19 @@
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
 
 from trials import access
-from trials.core.errors import quoted, suggestion
 from trials.core.formats import jsontext
-from trials.core.memory.built_in import Tag, tag
-from trials.core.reports.run.summary import Result
-from trials.core.runs.frozen import Frozen, published
-from trials.core.runs.protocol import BUILTIN_SUITE
-from trials.core.tasks.recall.suite import Suite
-from trials.core.tasks.recall.suite_files import builtin_suite
+from trials.core.reports.run.summary import Summary
+from trials.core.reports.run.wording import run_cautions
+from trials.core.runs.frozen import EarlierRun, Frozen, FrozenRunDocument
+from trials.core.runs.product import Product
+from trials.core.runs.results import Result, read_result
+from trials.core.tasks.registry import read_frozen
 from trials.errors import NotFoundError
-from trials.models import Endpoint, FrozenRun, Job, RecallSuite, Role, Run, RunTrial, User
+from trials.models import Endpoint, FrozenRun, Job, Role, Run, RunTrial, User
 
 
 def run_by(person: User) -> QuerySet[Run]:
@@ -32,32 +30,31 @@ def run(person: User, run_id: UUID) -> Run:
 
 
 def frozen_of(of_run: Run) -> Frozen:
-    return _frozen(of_run.pk, of_run.frozen_hash)
+    return _frozen(of_run, of_run.frozen_hash)
 
 
 @lru_cache(maxsize=8)
-def _frozen(run_id: int, frozen_hash: str) -> Frozen:
+def _frozen(of_run: Run, frozen_hash: str) -> Frozen:
     """Every trial needs it, it never changes, and a large suite is slow to read."""
-    return jsontext.decode(FrozenRun.objects.get(run=run_id).json, Frozen)
+    return read_frozen(document_of(of_run).content)
 
 
-def document_of(of_run: Run) -> dict[str, Any]:
-    """What was frozen, exactly as it was hashed. Files that leave the bench hold this, and never `frozen_of`."""
-    return published(FrozenRun.objects.get(run=of_run).json.encode())
+def document_of(of_run: Run) -> FrozenRunDocument:
+    return FrozenRunDocument(FrozenRun.objects.get(run=of_run).json)
 
 
-def tags(of_run: Run) -> dict[str, Tag]:
-    """How each mode or arm is shown."""
-    study, columns = of_run.study, frozen_of(of_run).protocol.columns
-    return {column: study.tag(column) if study else tag(column) for column in columns}
+def cautions(of_run: Run) -> list[str]:
+    return list(run_cautions(frozen_of(of_run), jsontext.convert(of_run.product, Product)))
 
 
-def earlier_runs(of_run: Run) -> list[dict[str, Any]]:
-    return list(FrozenRun.objects.values_list("earlier_runs", flat=True).get(run=of_run))
+def earlier_runs(of_run: Run) -> list[EarlierRun]:
+    stored = FrozenRun.objects.values_list("earlier_runs", flat=True).get(run=of_run)
+    return jsontext.convert(stored, list[EarlierRun])
 
 
-def figures_of(of_run: Run) -> dict[str, Any] | None:
-    return jsontext.decode(of_run.figures_json, dict) if of_run.figures_json else None
+def summary_of(of_run: Run) -> Summary | None:
+    """None until the run has finished, so that an outage is never taken for a score."""
+    return jsontext.decode(of_run.figures_json, Summary) if of_run.figures_json else None
 
 
 def done(of_run: Run) -> int:
@@ -78,7 +75,7 @@ def state_of(of_run: Run) -> tuple[str, str]:
 
 
 def result_of(trial: RunTrial) -> Result:
-    return jsontext.decode(trial.result_json, Result)
+    return read_result(trial.result_json)
 
 
 def results(of_run: Run) -> Iterator[Result]:
@@ -86,31 +83,15 @@ def results(of_run: Run) -> Iterator[Result]:
 
 
 def grid(of_run: Run, row_numbers: range | None = None) -> dict[str, dict[str, list[RunTrial]]]:
-    """For each case or history and each mode or arm, its trials in order of repeat."""
+    """For each sample and each condition, its trials in order of repeat."""
     trials = of_run.trials.defer("result_json").order_by("row_number", "repeat")
     if row_numbers is not None:
         trials = trials.filter(row_number__gte=row_numbers.start, row_number__lt=row_numbers.stop)
-    columns, rows = frozen_of(of_run).protocol.columns, dict[str, dict[str, list[RunTrial]]]()
+    conditions = frozen_of(of_run).protocol.condition_names
+    rows: dict[str, dict[str, list[RunTrial]]] = {}
     for trial in trials:
-        rows.setdefault(trial.row, {column: [] for column in columns})[trial.column].append(trial)
+        rows.setdefault(trial.row, {name: [] for name in conditions})[trial.column].append(trial)
     return rows
-
-
-def suite_names() -> list[str]:
-    return [BUILTIN_SUITE, *RecallSuite.objects.values_list("name", flat=True)]
-
-
-def stored_suite(name: str) -> Suite:
-    if name == BUILTIN_SUITE:
-        return builtin_suite()
-    row = RecallSuite.objects.filter(name=name).first() if name.isprintable() else None
-    if row is None:
-        raise NotFoundError(f"There is no stored suite {quoted(name)}.{suggestion(name, suite_names())}")
-    return jsontext.decode(row.json, Suite)
-
-
-def suite_notices(name: str) -> list[str]:
-    return RecallSuite.objects.filter(name=name).values_list("notices", flat=True).first() or []
 
 
 def endpoints(person: User) -> QuerySet[Endpoint]:

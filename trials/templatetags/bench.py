@@ -8,10 +8,13 @@ from django import template
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Percent, Points
 from trials.core.memory.built_in import Tag, tag
+from trials.core.runs.trace import STAGE_NAMES
 from trials.core.tasks.revision import claims, instructions
 from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, FAILURE_MEANINGS
-from trials.models import Study
+from trials.core.tasks.revision.task import NO_ANSWER
+from trials.models import Run, Study
 from trials.presentation.refusals import in_plain_words
+from trials.queries.readers import Readers, readers_of
 
 register = template.Library()
 register.filter(in_plain_words)
@@ -20,8 +23,7 @@ _MEANINGS: dict[Any, str] = {
     **FAILURE_MEANINGS,
     **CAUSE_MEANINGS,
     "format": "The answer is not well formed.",
-    "withheld": "The reviewer withheld the answer.",
-    "error": "A call failed, so there is no answer.",
+    **NO_ANSWER,
 }
 
 
@@ -94,3 +96,19 @@ def gain_or_rate(value: float, is_contrast: bool) -> str:
 @register.filter
 def beside(one: Iterable[Any], other: Iterable[Any]) -> Iterable[tuple[Any, Any]]:
     return zip(one, other, strict=True)
+
+
+@register.filter
+def stage_name(stage: str) -> str:
+    return STAGE_NAMES[stage]
+
+
+@register.filter
+def readers(study: Study) -> Readers:
+    return readers_of(study)
+
+
+@register.filter
+def task_template(run: Run, name: str) -> list[str]:
+    """For `include`. A task may have its own version of a part of a run's pages."""
+    return [f"runs/{run.task}/{name}.html", f"runs/{name}.html"]

@@ -6,8 +6,9 @@ from typing import Any
 
 import openai
 
-from trials.adapters.calls import ChatMessages, Draft, as_service_error, optional_text, secret_of, token_counts, within
+from trials.adapters.calls import as_service_error, optional_text, secret_of, token_counts, within
 from trials.core.errors import ServiceError
+from trials.core.runs.clients import ChatMessages, Completion
 from trials.core.runs.settings import Chat
 
 
@@ -19,25 +20,25 @@ def _client(base_url: str | None, secret: str | None, timeout: float) -> openai.
     return openai.OpenAI(base_url=base_url, api_key=secret or "none", **options)
 
 
-class ChatWorker:
+class ChatModel:
     def __init__(self, settings: Chat) -> None:
         self._settings, self._secret = settings, secret_of(settings)
         # Built here, so that its cost is in no trial's time.
         self._completions = _client(settings.base_url, self._secret, settings.timeout).chat.completions
 
-    def draft(self, messages: ChatMessages, schema: Mapping[str, Any]) -> Draft:
+    def complete(self, messages: ChatMessages, schema: Mapping[str, Any]) -> Completion:
         settings, secret = self._settings, self._secret
         request: dict[str, Any] = {"temperature": settings.temperature, "max_tokens": settings.max_tokens}
         if settings.json_schema:
             form = {"name": "answer", "strict": True, "schema": schema}
             request["response_format"] = {"type": "json_schema", "json_schema": form}
         with as_service_error(secret):
-            request |= {"model": settings.model, "messages": list(messages)}
+            request |= {"model": settings.model_name, "messages": list(messages)}
             reply = within(settings.timeout, lambda: self._completions.create(**request))
             if not getattr(reply, "choices", None):
                 raise ServiceError("bad_reply", "The reply holds no choices. Does base_url end in /v1?")
             choice, usage = reply.choices[0], reply.usage
-            return Draft(
+            return Completion(
                 text=optional_text(choice.message.content, secret) or "",
                 finish_reason=optional_text(choice.finish_reason, secret),
                 model=optional_text(reply.model, secret),

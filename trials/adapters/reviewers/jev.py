@@ -8,16 +8,9 @@ from typing import Any
 
 import typesafe_sdk as sdk
 
-from trials.adapters.calls import (
-    ReviewQuestion,
-    Verdict,
-    as_service_error,
-    optional_text,
-    secret_of,
-    token_counts,
-    within,
-)
+from trials.adapters.calls import as_service_error, optional_text, secret_of, token_counts, within
 from trials.core.errors import ServiceError
+from trials.core.runs.clients import ReviewQuestion, Verdict
 from trials.core.runs.settings import ReviewerSettings
 
 
@@ -36,7 +29,7 @@ class JevReviewer:
     def judge(self, state: Mapping[str, Any], question: ReviewQuestion) -> Verdict:
         asked = {"disposition": sdk.Choice(instructions=question.instructions, criteria=question.criteria)}
         with as_service_error(self._secret):
-            ask = partial(self._client.system_one, state=dict(state), questions=asked, model=self._settings.model)
+            ask = partial(self._client.system_one, state=dict(state), questions=asked, model=self._settings.model_name)
             reply: Any = within(self._settings.timeout, ask)
             answer, request_id = reply.choices["disposition"], None
             if answer.choice not in question.criteria or not math.isfinite(answer.confidence):

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any, get_args
 
-from trials.adapters.calls import Choice, ReviewQuestion, Verdict
-from trials.adapters.models.chat import ChatWorker
+from trials.adapters.models.chat import ChatModel
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.wrapping import unwrap
+from trials.core.runs.clients import Choice, ReviewQuestion, Verdict
 from trials.core.runs.settings import ReviewerSettings
 
 _CHOICES: tuple[Choice, ...] = get_args(Choice)
@@ -22,13 +22,13 @@ _SCHEMA = {
 
 class LlmReviewer:
     def __init__(self, settings: ReviewerSettings) -> None:
-        self._chat = ChatWorker(settings)
+        self._chat = ChatModel(settings)
 
     def judge(self, state: Mapping[str, Any], question: ReviewQuestion) -> Verdict:
         criteria = (f"- {choice}: {meaning}" for choice, meaning in question.criteria.items())
         system = "\n".join([question.instructions, *criteria, question.reply_form])
         messages = [{"role": "system", "content": system}, {"role": "user", "content": jsontext.pretty(state)}]
-        reply = self._chat.draft(messages, _SCHEMA)
+        reply = self._chat.complete(messages, _SCHEMA)
         probabilities = _probabilities(reply.text)
         choice: Choice = max(_CHOICES, key=probabilities.__getitem__) if probabilities else "review"
         # The formula of Jev's makers, so that one threshold means the same for both reviewers.

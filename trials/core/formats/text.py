@@ -3,7 +3,7 @@
 import codecs
 import json
 
-from trials.core.errors import InputError
+from trials.core.errors import InputError, quoted
 
 
 def decode_text(data: bytes, encoding: str | None = None, advice: str = "Save the file as UTF-8.") -> str:
@@ -21,3 +21,10 @@ def as_utf8(data: bytes) -> bytes | memoryview:
     if not json.detect_encoding(data).startswith("utf-8"):
         return decode_text(data).encode()
     return memoryview(data)[len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8) :]
+
+
+def check_encoding(name: str | None) -> None:
+    try:
+        b"\x00\x00\x00\x00".decode(name or "utf-8", "replace")
+    except (LookupError, ValueError):
+        raise InputError(f"encoding: {quoted(name or '')} is not a known one. Give one such as cp1250.") from None

@@ -1,59 +1,67 @@
 """All that is fixed before a run's first call."""
 
-import subprocess
 from collections.abc import Iterator
-from importlib.metadata import version
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
+from trials.core.formats.frozen import FrozenDocument
+from trials.core.runs import first_version
 from trials.core.runs.prompts import Prompts
-from trials.core.runs.protocol import RunProtocol, without_other_task
-from trials.core.tasks.recall.suite import Suite
+from trials.core.runs.protocol import RunProtocol
 
-_CHECKOUT = Path(__file__).parents[3]
 _MOST_DIFFERENCES = 12
 
 
-class CorpusStamp(msgspec.Struct, frozen=True):
-    name: str
-    status: str
-    content_hash: str
-    # The versions of the scorer and the arms.
-    recipe: str = ""
+FROZEN_VERSION = 2
 
 
 class Frozen(msgspec.Struct, frozen=True):
     protocol: RunProtocol
     prompts: Prompts
-    suite: Suite | None = None
-    corpus: CorpusStamp | None = None
-    # What reading the suite's files gave notice of.
+    # What the samples come from. Its type is the task's.
+    material: Any
+    scorer_version: int
+    # What reading the material's files gave notice of.
     notices: tuple[str, ...] = ()
 
-    @property
-    def material(self) -> str:
-        """The suite's name, or the corpus's."""
-        return self.suite.name if self.suite else self.protocol.corpus
+    def document(self) -> "FrozenRunDocument":
+        # Programs that read a run's files expect both of these keys, whatever the task.
+        materials = {"suite": None, "corpus": None, self.protocol.material_key: self.material}
+        versions = {"scorer_version": self.scorer_version, "frozen_version": FROZEN_VERSION}
+        content = {"protocol": self.protocol, "prompts": self.prompts, **materials, "notices": self.notices, **versions}
+        return FrozenRunDocument(jsontext.encode(content).decode())
 
     def differences(self, other: "Frozen") -> list[str]:
-        """What would have to change to get from this to the other. Both have today's keys, with their defaults."""
-        old, new = (published(jsontext.encode(replace(frozen, notices=()))) for frozen in (self, other))
-        found = list(_differences("", old, new))
+        """What would have to change to get from this to the other. A run keeps its own scorer, so that is no change."""
+        comparable = replace(other, notices=self.notices, scorer_version=self.scorer_version)
+        found = list(_differences("", self.document().content, comparable.document().content))
         more = [f"and {len(found) - _MOST_DIFFERENCES} more"] if len(found) > _MOST_DIFFERENCES else []
         return found[:_MOST_DIFFERENCES] + more
 
 
-def published(stored: bytes) -> dict[str, Any]:
-    """The document that a run's hash is of, from the bytes that were stored when it was frozen.
+class FrozenRunDocument(FrozenDocument):
+    @cached_property
+    def content(self) -> dict[str, Any]:
+        stored: dict[str, Any] = jsontext.decode(self.text, dict)
+        return stored if "frozen_version" in stored else first_version.as_hashed(stored)
 
-    It never passes through `Frozen`, which would add the keys of later releases and so change the hash.
-    """
-    document: dict[str, Any] = jsontext.decode(stored, dict)
-    return document | {"protocol": without_other_task(document["protocol"])}
+
+class EarlierRun(msgspec.Struct, frozen=True):
+    """One of the same person's runs on the same material. They are listed so that tuning after a result shows."""
+
+    id: str
+    created_at: str
+    status: str
+    # None for one that is too far back to have been compared.
+    differences: list[str] | None
+
+    def __str__(self) -> str:
+        found = "not compared" if self.differences is None else "; ".join(self.differences) or "nothing differed"
+        return f"{self.created_at}, {self.id} ({self.status}): {found}"
 
 
 def _differences(path: str, old: Any, new: Any) -> Iterator[str]:
@@ -69,22 +77,3 @@ def _differences(path: str, old: Any, new: Any) -> Iterator[str]:
         before, after = (jsontext.encode(value).decode() for value in (old, new))
         name = path.removeprefix("protocol.")
         yield f"{name}: {before} became {after}" if len(before + after) <= 160 else f"{name} changed"
-
-
-def product() -> dict[str, Any]:
-    """The product's version and, in a git checkout, its revision and whether the tree is unclean."""
-    revision, changes = (
-        _git("rev-parse", "HEAD"),
-        _git("status", "--porcelain", "--", "benchsite", "trials", "fixtures"),
-    )
-    return {"version": version("revbench"), "revision": revision, "unclean": bool(changes)}
-
-
-def _git(*arguments: str) -> str | None:
-    if not (_CHECKOUT / ".git").exists():
-        return None
-    try:
-        run = subprocess.run(["git", *arguments], cwd=_CHECKOUT, capture_output=True, text=True, timeout=20, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return run.stdout.strip()

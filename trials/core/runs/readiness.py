@@ -1,18 +1,16 @@
 """What happens around the trials: ingestion, warm-up, probes and tidying up."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+
+import msgspec
 
 from trials.core.errors import ServiceError
-from trials.core.memory.interface import Turn
-from trials.core.runs.trace import Trace
-from trials.core.runs.trial import Rig
-
-# For each mode with memory, each bank's name and text.
-Banks = Mapping[str, Mapping[str, Sequence[Turn]]]
+from trials.core.runs.settings import MODEL, SERVICE_NAMES
+from trials.core.runs.trace import Failure, Trace
+from trials.core.runs.trial import Pipeline
 
 
 class NotReadyError(Exception):
@@ -24,50 +22,65 @@ def _naming(service: str, doing: str) -> Iterator[None]:
     try:
         yield
     except ServiceError as error:
-        raise NotReadyError(f"The {service} failed {doing} ({error.kind}): {error}") from None
+        raise NotReadyError(f"The {SERVICE_NAMES[service]} failed {doing} ({error.kind}): {error}") from None
 
 
-def ingest(rig: Rig, banks: Banks) -> list[dict[str, Any]]:
-    """Fill every bank, and return how long each mode's took."""
-    timings = []
-    for mode, texts in banks.items():
-        assert rig.memory is not None
-        started, failures = time.perf_counter(), list[ServiceError]()
-        with _naming("memory", "during ingestion"):
-            for bank, text in texts.items():
-                rig.with_retries("memory", partial(rig.memory.add, bank, text), failures.append)
-        seconds = time.perf_counter() - started
-        timings.append({"mode": mode, "banks": len(texts), "seconds": seconds, "retries": len(failures)})
-    return timings
+class Ingestion(msgspec.Struct, frozen=True):
+    condition: str = msgspec.field(name="mode")
+    spaces: int = msgspec.field(name="banks")
+    seconds: float
+    retries: int
 
 
-def probe(rig: Rig, service: str, bank: str | None, doing: str) -> None:
-    """Ask one service a question that is in no suite."""
+def ingest(pipeline: Pipeline) -> Ingestion:
+    started = time.perf_counter()
+    failures: list[Failure] = []
+    with _naming("memory", "during ingestion"):
+        for space in pipeline.spaces.values():
+            pipeline.with_retries("recall", partial(pipeline.memory.add, *space), failures)
+    return Ingestion(pipeline.condition.name, len(pipeline.spaces), time.perf_counter() - started, len(failures))
+
+
+def probe(pipelines: Iterable[Pipeline], service: str, doing: str) -> None:
+    """Ask a service a question that is in no sample, through the first pipeline that has it."""
+    pipeline = next(pipeline for pipeline in pipelines if service in pipeline.condition.services())
+    question = pipeline.prompts.warm_up
     with _naming(service, doing):
-        if service == "worker":
-            rig.draft(Trace(), rig.prompts.warm_up)
+        if service == MODEL:
+            pipeline.draft(Trace(), question)
         elif service == "reviewer":
-            rig.passes(Trace(), "preflight", rig.prompts.warm_up)
-        elif bank is not None:
-            rig.recall(Trace(), bank, rig.prompts.warm_up)
+            pipeline.passes(Trace(), "preflight", question)
+        else:
+            pipeline.recall(Trace(), next(iter(pipeline.spaces.values())), question)
 
 
-def warm_up(rig: Rig, banks: Banks) -> None:
-    for texts in banks.values():
-        probe(rig, "memory", next(iter(texts)), "at warm-up")
-    probe(rig, "worker", None, "at warm-up")
+def make_ready(pipelines: Collection[Pipeline]) -> list[Ingestion]:
+    """Fill every space and warm up. After a failure, no space is left behind."""
+    with_memory = [pipeline for pipeline in pipelines if pipeline.spaces]
+    try:
+        ingestions = list(map(ingest, with_memory))
+        for pipeline in with_memory:
+            probe([pipeline], "memory", "at warm-up")
+        probe(pipelines, MODEL, "at warm-up")
+    except NotReadyError:
+        delete_spaces(pipelines)
+        raise
+    return ingestions
 
 
-def delete_banks(rig: Rig, banks: Banks) -> list[str]:
-    """Returns the banks that could not be deleted."""
-    left: list[str] = []
-    for bank in (bank for texts in banks.values() for bank in texts):
-        assert rig.memory is not None
+def delete_spaces(pipelines: Iterable[Pipeline]) -> list[str]:
+    """Returns those that could not be deleted."""
+    spaces = [(pipeline.memory, space.name) for pipeline in pipelines for space in pipeline.spaces.values()]
+    for index, (memory, name) in enumerate(spaces):
         try:
-            if left:  # Waiting out a time-out for each of many banks would hold up the result.
-                left.append(bank)
-            else:
-                rig.memory.delete(bank)
-        except ServiceError:
-            left.append(bank)
-    return left
+            memory.delete(name)
+        except ServiceError:  # Waiting out a time-out for each of the others would hold up the result.
+            return [name for _, name in spaces[index:]]
+    return []
+
+
+def tidy_up(pipelines: Collection[Pipeline]) -> list[str]:
+    """At the end of a run. Returns the spaces that stay on a server, by request or by a failure."""
+    kept = [p for p in pipelines if (memory := p.condition.searched) and memory.keep_banks and memory.base_url]
+    names = [space.name for pipeline in kept for space in pipeline.spaces.values()]
+    return names + delete_spaces(pipeline for pipeline in pipelines if pipeline not in kept)

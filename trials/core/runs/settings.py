@@ -9,6 +9,10 @@ import msgspec
 
 from trials.core.formats.values import Name, Value
 
+# Protocols and stored traces call the model "worker". Everywhere else, a worker is Celery's.
+MODEL = "worker"
+SERVICE_NAMES = {MODEL: "model", "memory": "memory", "reviewer": "reviewer"}
+
 # How some providers' keys begin, before letters of both cases.
 _KEY_PREFIX = re.compile(r"(gsk|hf|sk|pk|r8|fw|ghp|rb)_(?=\w*[a-z])(?=\w*[A-Z])\w{10}|AIza\w{10}")
 
@@ -25,7 +29,7 @@ class Service(Value, frozen=True, omit_defaults=False, kw_only=True):
 class Chat(Service, frozen=True, kw_only=True):
     """An OpenAI-compatible chat endpoint."""
 
-    model: Name | None = None
+    model_name: Name | None = msgspec.field(default=None, name="model")
     temperature: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0
     max_tokens: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1024
     json_schema: bool = False

@@ -5,10 +5,13 @@ from typing import Any, Literal
 import msgspec
 
 from trials.core.errors import FailureKind
+from trials.core.runs.settings import MODEL
 
 Stage = Literal["recall", "preflight", "worker", "review"]
 Disposition = Literal["answered", "clarify", "review", "error"]
-SERVICE_OF = {"recall": "memory", "preflight": "reviewer", "worker": "worker", "review": "reviewer"}
+SERVICE_OF = {"recall": "memory", "preflight": "reviewer", "worker": MODEL, "review": "reviewer"}
+# Stages are stored under their released names. "preflight" is the reviewer's look before the draft.
+STAGE_NAMES = {"recall": "recall", "preflight": "screening", "worker": "draft", "review": "review"}
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -33,7 +36,7 @@ class Call(msgspec.Struct):
 
 class Trace(msgspec.Struct):
     disposition: Disposition = "error"
-    # The gate that withheld the answer.
+    # Where the reviewer withheld the answer.
     stopped_at: Stage | None = None
     error: Failure | None = None
     evidence: list[str] = []
@@ -41,6 +44,11 @@ class Trace(msgspec.Struct):
     finish_reason: str | None = None
     calls: list[Call] = []
     seconds: float = 0.0
+
+    @property
+    def absence(self) -> str:
+        """Why there is no answer: "withheld" or "error". Empty if there is one."""
+        return {"answered": "", "error": "error"}.get(self.disposition, "withheld")
 
     def seconds_in(self, service: str) -> float | None:
         """None if the trial never reached the service."""

@@ -1,93 +1,112 @@
-"""Carries out one trial: recall, the reviewer's preflight, the worker's draft, and the review."""
+"""Carries out one trial: recall, the reviewer's screening, the model's draft, and the review."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+import tenacity
 
-from trials.adapters import connect
 from trials.core.errors import ServiceError
-from trials.core.memory.interface import Question, Turn
-from trials.core.runs.prompts import Prompts
-from trials.core.runs.protocol import RunProtocol
+from trials.core.memory.interface import Memory, Question, Turn
+from trials.core.runs.clients import Clients
+from trials.core.runs.conditions import Condition
+from trials.core.runs.prompts import Prompt, Prompts
 from trials.core.runs.trace import SERVICE_OF, Call, Failure, Stage, Trace
 
 T = TypeVar("T")
 
 _WORTH_RETRYING = ("timeout", "connection", "rate_limited", "server_error")
-_FIRST_WAIT, _LONGEST_WAIT = 0.5, 8
+_WAIT = tenacity.wait_exponential(multiplier=0.5, max=8)
 
 
-class Rig:
-    """A run's services. It is given questions and evidence, and never a case, so it cannot leak an answer."""
+class Space(NamedTuple):
+    """Where a memory holds one owner's source."""
 
-    def __init__(self, protocol: RunProtocol, prompts: Prompts, already_added: Mapping[str, Sequence[Turn]]) -> None:
-        self.protocol, self.prompts = protocol, prompts
-        self.worker = connect.worker(protocol.worker)
-        self.memory = connect.memory(protocol.memory, already_added) if protocol.memory_modes else None
-        self.reviewer = connect.reviewer(protocol.reviewer) if protocol.reviewer else None
+    name: str
+    turns: Sequence[Turn]
 
-    def run(self, question: str, *, reviewed: bool, bank: str | None = None, evidence: Sequence[str] = ()) -> Trace:
+
+@dataclass
+class Pipeline:
+    """One condition's services. It is given prompts and never a sample, so it cannot leak an answer."""
+
+    condition: Condition
+    prompts: Prompts
+    clients: Clients
+    # By owner. Empty unless the condition searches a memory.
+    spaces: Mapping[str, Space]
+
+    def run(self, prompt: Prompt) -> Trace:
         """A failed call ends the trial with the disposition "error". It never raises."""
-        trace, started = Trace(evidence=list(evidence)), time.perf_counter()
+        trace = Trace(evidence=list(prompt.evidence))
+        started = time.perf_counter()
         try:
-            if bank is not None:
-                self.recall(trace, bank, question)
-            if not reviewed or self.passes(trace, "preflight", question):
-                self.draft(trace, question)
-                if not reviewed or self.passes(trace, "review", question):
+            if prompt.owner is not None and self.spaces:
+                self.recall(trace, self.spaces[prompt.owner], prompt.question)
+            if self.passes(trace, "preflight", prompt.question):
+                self.draft(trace, prompt.question)
+                if self.passes(trace, "review", prompt.question):
                     trace.disposition = "answered"
         except ServiceError:
             trace.error = trace.calls[-1].failures[-1]
         trace.seconds = time.perf_counter() - started
         return trace
 
-    def recall(self, trace: Trace, bank: str, question: str) -> None:
-        memory = self.memory
-        assert memory is not None
-        cap = 300 if self.protocol.memory.kind == "hindsight" else 900
-        request = {"bank": bank, "query": question}
-        trace.evidence = self._call(
-            trace, "recall", request, lambda: [item.text for item in memory.search(bank, Question(question), cap)]
-        )
+    @property
+    def memory(self) -> Memory:
+        assert self.clients.memory is not None
+        return self.clients.memory
+
+    def recall(self, trace: Trace, space: Space, question: str) -> None:
+        def search() -> list[str]:
+            return [item.text for item in self.memory.search(space.name, Question(question), self.condition.word_cap)]
+
+        trace.evidence = self._call(trace, "recall", {"bank": space.name, "query": question}, search)
 
     def draft(self, trace: Trace, question: str) -> None:
-        messages = self.prompts.for_worker(question, trace.evidence)
-        reply = self._call(trace, "worker", messages, lambda: self.worker.draft(messages, self.prompts.answer_schema))
-        trace.draft, trace.finish_reason = reply.text, reply.finish_reason
+        messages = self.prompts.for_model(question, trace.evidence)
+        complete = partial(self.clients.model.complete, messages, self.prompts.answer_schema)
+        completion = self._call(trace, "worker", messages, complete)
+        trace.draft = completion.text
+        trace.finish_reason = completion.finish_reason
 
-    def passes(self, trace: Trace, gate: Stage, question: str) -> bool:
-        reviewer, settings = self.reviewer, self.protocol.reviewer
-        assert reviewer is not None
-        assert settings is not None
+    def passes(self, trace: Trace, stage: Stage, question: str) -> bool:
+        """Whether the reviewer, if there is one, lets the trial go on."""
+        if self.clients.reviewer is None or self.condition.reviewer is None:
+            return True
         state = self.prompts.for_reviewer(question, trace.evidence, trace.draft)
-        verdict = self._call(trace, gate, state, lambda: reviewer.judge(state, self.prompts.review))
-        choice = verdict.choice if verdict.confidence >= settings.threshold else "review"
+        verdict = self._call(trace, stage, state, partial(self.clients.reviewer.judge, state, self.prompts.review))
+        choice = verdict.choice if verdict.confidence >= self.condition.reviewer.threshold else "review"
         if choice != "proceed":
-            trace.disposition, trace.stopped_at = choice, gate
+            trace.disposition = choice
+            trace.stopped_at = stage
         return choice == "proceed"
 
     def _call(self, trace: Trace, stage: Stage, request: Any, send: Callable[[], T]) -> T:
-        call, started = Call(stage, request), time.perf_counter()
+        call = Call(stage, request)
         trace.calls.append(call)
+        started = time.perf_counter()
         try:
-            reply = self.with_retries(
-                SERVICE_OF[stage], send, lambda e: call.failures.append(Failure(stage, e.kind, str(e)))
-            )
+            reply = self.with_retries(stage, send, call.failures)
         finally:
             call.seconds = time.perf_counter() - started
         call.reply = msgspec.to_builtins(reply)
         return reply
 
-    def with_retries(self, service: str, send: Callable[[], T], note: Callable[[ServiceError], None]) -> T:
-        retries, attempt = self.protocol.services()[service].retries, 0
-        while True:
+    def with_retries(self, stage: Stage, send: Callable[[], T], failures: list[Failure]) -> T:
+        """Each attempt that fails is added to `failures`."""
+
+        def attempt() -> T:
             try:
                 return send()
             except ServiceError as error:
-                note(error)
-                if attempt == retries or error.kind not in _WORTH_RETRYING:
-                    raise
-            time.sleep(min(_FIRST_WAIT * 2**attempt, _LONGEST_WAIT))
-            attempt += 1
+                failures.append(Failure(stage, error.kind, str(error)))
+                raise
+
+        retries = self.condition.services()[SERVICE_OF[stage]].retries
+        passing = tenacity.retry_if_exception(lambda e: isinstance(e, ServiceError) and e.kind in _WORTH_RETRYING)
+        stop = tenacity.stop_after_attempt(1 + retries)
+        return tenacity.Retrying(stop=stop, wait=_WAIT, retry=passing, reraise=True)(attempt)

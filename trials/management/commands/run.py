@@ -16,14 +16,18 @@ from trials.core.errors import InputError, ServiceError
 from trials.core.formats.protocol_files import read_document
 from trials.core.memory.built_in import describe
 from trials.core.runs.frozen import Frozen
-from trials.core.tasks.revision import corpus as core
-from trials.core.tasks.revision.solving.scorability import why_unscorable
-from trials.management.base import BenchCommand, corpus_argument, read_input, use_database, user_named, write_output
-from trials.models import Run, Study, User
+from trials.core.runs.settings import MODEL
+from trials.core.tasks.registry import task_of
+from trials.management.base import BenchCommand, read_input, use_database, user_named, write_output
+from trials.models import Run, User
 from trials.presentation import report_files as study_report
-from trials.queries import results, runs
-from trials.services.runs import documents, freezing, resolving, runner, steps
-from trials.services.studies import analysis, reports
+from trials.presentation import run_files
+from trials.queries import runs
+from trials.services.runs import freezing, hosting, resolving
+from trials.services.runs.pipelines import check_services
+from trials.services.runs.stores import store_for
+from trials.services.runs.stores.base import Resolved
+from trials.services.runs.viewing import RunView
 
 _MARKER = ".revbench-run"
 
@@ -42,33 +46,31 @@ class Command(BenchCommand):
     ) -> None:
         document = read_document(read_input(protocol))
         use_database()
-        frozen, content = resolving.for_command(document, Path(protocol).parent)
+        resolved = resolving.for_command(document, Path(protocol).parent)
+        frozen = resolved.frozen
         for notice in frozen.notices:
             self.note(notice)
         if dry_run:
-            _require_secrets(frozen)
-            freezing.check_corpus(frozen)
-            return self._dry_run(frozen, content)
+            return self._dry_run(resolved)
         if out is None:
             raise InputError("Give --out DIR, or --dry-run.")
         with _holding(out):
-            run = self._same_run(out, frozen) or self._new_run(
-                out, frozen, content, user_named(owner) if owner else None
-            )
+            run = self._same_run(out, frozen) or self._new_run(out, resolved, user_named(owner) if owner else None)
             if run.status != Run.Status.FINISHED:
                 _require_secrets(frozen)
-            write_output(documents.protocol_md(run), str(out / "PROTOCOL.md"))
-            run = run if run.status == Run.Status.FINISHED else self._drive(run)
-            if run.study is not None and run.study.closed_at is not None:
-                _write_study(run.study, out)
-            for name in ("results.json", "REPORT.md"):
-                write_output(documents.FILES[name](run), str(out / name))
-        figures = runs.figures_of(run)
-        if figures is None:
+            _write(RunView(run, None), out, "PROTOCOL.md")
+            run = run if run.status == Run.Status.FINISHED else self._host(run)
+            if run.status == Run.Status.FINISHED and (built := store_for(run.task).files(run)):
+                write_output([built[1]], str(out / "bundle.zip"))
+                write_output(study_report.document(built[0], "report", "html"), str(out / "study-report.html"))
+            view = RunView(run, None)
+            _write(view, out, "results.json", "REPORT.md")
+        if view.summary is None:
             raise CommandError(f"The run is {run.status}. {run.message}\nRun the same command again to resume.")
-        for column, counts in figures["summary"].items():
-            self.stdout.write(f"{describe(runs.tags(run)[column])}: {counts['successes']}/{counts['trials']}")
-        for gate in documents.gates_of(run) or ():
+        for name, shown in view.tags.items():
+            counts = view.summary.counts(name)
+            self.stdout.write(f"{describe(shown)}: {counts['successes']}/{counts['trials']}")
+        for gate in view.gates or ():
             self.stdout.write(f"{gate['name']}: {gate['sentence']}")
         self.note(f"Read {out / 'REPORT.md'} for what these figures mean, and their limits.")
         return None
@@ -79,7 +81,7 @@ class Command(BenchCommand):
         except (OSError, ValueError, KeyError):
             run = None
         if run is None:
-            if any((out / name).exists() for name in documents.FILES):
+            if any((out / name).exists() for name in run_files.FILES):
                 raise InputError(
                     f"{out} holds a run that this bench does not know. Check REVBENCH_HOME, or use another folder."
                 )
@@ -89,58 +91,56 @@ class Command(BenchCommand):
         self.note(f"Resuming {run.uuid}, with {runs.done(run)} of {run.planned} trials done.")
         return run
 
-    def _new_run(self, out: Path, frozen: Frozen, content: core.Corpus | None, owner: User | None) -> Run:
-        _require_secrets(frozen)
+    def _new_run(self, out: Path, resolved: Resolved, owner: User | None) -> Run:
+        _require_secrets(resolved.frozen)
         run_id = uuid4()
         # Written first, so that a kill at any point leaves either no run or one that the folder names.
         write_output([json.dumps({"id": str(run_id)}).encode()], str(out / _MARKER))
-        return freezing.freeze(owner=owner, frozen=frozen, run_id=run_id, content=content)
+        return freezing.freeze(owner=owner, resolved=resolved, run_id=run_id)
 
-    def _drive(self, run: Run) -> Run:
+    def _host(self, run: Run) -> Run:
         try:
             with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
-                task = bar.add_task("Preparing", total=run.planned)
-                return runner.drive(
-                    run=run,
-                    report=lambda done, total: bar.update(task, description="Trials", completed=done, total=total),
+                task = bar.add_task("Running", completed=runs.done(run), total=run.planned)
+                return hosting.host_in_command(
+                    run=run, show_progress=lambda done, total: bar.update(task, completed=done, total=total)
                 )
         except KeyboardInterrupt:
-            steps.pause(run, "It was interrupted.")
             self.note("Interrupted. Run the same command again to resume.")
             raise
 
-    def _dry_run(self, frozen: Frozen, content: core.Corpus | None) -> None:
-        protocol = frozen.protocol
-        if frozen.suite is not None:
-            rows, users = len(frozen.suite.cases), len(frozen.suite.users)
-        else:
-            rows, users = sum(not why_unscorable(h) for h in (content or corpus_argument(protocol.corpus)).histories), 0
-        each, with_memory = rows * protocol.repeats, len(protocol.memory_modes)
-        trials, reviewed = each * len(protocol.columns), each * sum(map(protocol.reviews, protocol.columns))
-        planned = {
-            "worker": f"{'at most ' if reviewed else ''}{trials} calls, and 1 to warm up",
-            "memory": f"{each * with_memory} recalls, {with_memory} to warm up, {users * with_memory} banks to fill",
-            "reviewer": f"at most {2 * reviewed} calls",
-        }
+    def _dry_run(self, resolved: Resolved) -> None:
+        frozen = resolved.frozen
+        _require_secrets(frozen)
+        trials = freezing.count_trials(resolved)
         self.stdout.write(f"{trials} trials")
         try:
-            checked = dict(runner.check_services(frozen))
+            checked = dict(check_services(frozen))
         except ServiceError as error:
             raise CommandError(str(error)) from None
+        planned = _planned_calls(frozen, trials)
         for service, problem in checked.items():
             self.stdout.write(f"{service}: {'FAIL' if problem else 'OK'}, {planned[service]}")
         if problems := [problem for problem in checked.values() if problem]:
             raise CommandError("\n".join(problems))
 
 
-def _write_study(study: Study, out: Path) -> None:
-    """No worker need be running, so the command does a worker's part."""
-    if (bundle := reports.bundle(actor=None, study=study)) is None:
-        analysis.analyse(study.pk, lambda: None)
-        bundle = reports.bundle(actor=None, study=study)
-    if bundle is not None and (report := results.analysis_of(study).result):
-        write_output([bundle], str(out / "bundle.zip"))
-        write_output(study_report.document(report, "report", "html"), str(out / "study-report.html"))
+def _planned_calls(frozen: Frozen, trials: int) -> dict[str, str]:
+    conditions = frozen.protocol.conditions()
+    each = trials // len(conditions)
+    with_memory = sum(condition.searched is not None for condition in conditions)
+    reviewed = each * sum(condition.reviewer is not None for condition in conditions)
+    spaces = with_memory * len(task_of(frozen).sources(frozen.material))
+    return {
+        MODEL: f"{'at most ' if reviewed else ''}{trials} calls, and 1 to warm up",
+        "memory": f"{each * with_memory} recalls, {with_memory} to warm up, {spaces} banks to fill",
+        "reviewer": f"at most {2 * reviewed} calls",
+    }
+
+
+def _write(view: RunView, out: Path, *names: str) -> None:
+    for name in names:
+        write_output(run_files.FILES[name](view), str(out / name))
 
 
 def _require_secrets(frozen: Frozen) -> None:

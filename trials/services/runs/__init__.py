@@ -1,1 +1,1 @@
-"""Live model runs, from the freeze to the files."""
+"""Model runs, from the freeze to the files. Only `stores` knows one task from another."""

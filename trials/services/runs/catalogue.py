@@ -9,8 +9,8 @@ from trials import access
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.memory.built_in import check_new_name
-from trials.core.runs.protocol import BUILTIN_SUITE
 from trials.core.runs.settings import address_faults
+from trials.core.tasks.recall.protocol import BUILTIN_SUITE
 from trials.core.tasks.recall.suite import Suite
 from trials.errors import ConflictError
 from trials.models import Endpoint, RecallSuite, Role, User

@@ -1,6 +1,8 @@
-"""Runs that Celery workers carry out: one job for each trial, each of which sends the next."""
+"""Starts, stops and resumes runs, and hosts the runner in a command or in a Celery job."""
 
+import time
 from collections.abc import Callable
+from itertools import count
 from typing import Any
 
 from django.db import transaction
@@ -10,17 +12,22 @@ from trials.core.errors import InputError
 from trials.errors import ConflictError
 from trials.models import Job, Role, Run, RunTrial, User
 from trials.queries import runs
+from trials.queries.jobs import any_waiting
 from trials.services.operations import jobs, log
-from trials.services.runs import freezing, permission, resolving, steps
+from trials.services.runs import freezing, outages, permission, resolving
+from trials.services.runs.runner import Runner
 from trials.services.transactions.row_locks import lock_run
 
 ADVANCE = "advance_run"
+# Release 0.1 sent a job for each trial, and some may still be stored.
 TRIAL = "run_trial"
+# A job takes trials for this long, so that a worker which is told to stop soon can.
+_SECONDS_A_JOB = 5
 
 
 def start(*, actor: User, document: Any) -> Run:
     access.require_role(actor, Role.COORDINATOR)
-    return freezing.freeze(owner=actor, frozen=resolving.for_person(actor, document), begin=_send_next)
+    return freezing.freeze(owner=actor, resolved=resolving.for_person(actor, document), begin=_send_next)
 
 
 @transaction.atomic
@@ -55,53 +62,53 @@ def resume(*, actor: User, run: Run) -> Run:
         summary = "The run cannot go on as it was frozen. Start a new one, or have these changes undone."
         raise ConflictError("\n".join([summary, *changes]))
     failed = Job.objects.filter(subject=str(run), status=Job.Status.FAILED)
-    run.trials.filter(pk__in=failed.filter(kind=TRIAL).values("target")).update(taken=False)
     run.advancing &= not failed.filter(kind=ADVANCE).exists()
     failed.delete()
-    steps.reopen_outage(run)
-    run.status, run.message = Run.Status.RUNNING, ""
-    run.save()
+    outages.resume(run)
     log.record(actor=actor, action="run resumed", subject=run)
     _send_next(run)
     return run
 
 
-def _send_next(run: Run) -> None:
-    """The caller holds the run's lock."""
-    if run.status != Run.Status.RUNNING:
-        return
-    if run.ingestion is not None and run.trials.filter(disposition="").exists():
-        jobs.enqueue(kind=TRIAL, subject=str(run), steps_by_target=[(pk, 1) for pk in steps.take_trials(run)])
-    elif not run.advancing:
-        run.advancing = True
-        run.save(update_fields=["advancing"])
-        jobs.enqueue(kind=ADVANCE, subject=str(run), steps_by_target=[(run.pk, 1)])
+def host_in_command(*, run: Run, show_progress: Callable[[int, int], None]) -> Run:
+    """Go on until the run finishes or pauses. The caller makes sure that no other command is hosting it."""
+    with transaction.atomic():
+        run = lock_run(run.pk)
+        if run.status == Run.Status.FINISHED:
+            return run
+        permission.require_still_allowed(run)
+        outages.resume(run)
+    done = count(runs.done(run) + 1)
+
+    def keep_going(current: Run) -> bool:
+        show_progress(next(done), current.planned)
+        return True
+
+    try:
+        Runner(run).go(keep_going)
+    except KeyboardInterrupt:
+        outages.pause(run, "It was interrupted.")
+        raise
+    return Run.objects.get(pk=run.pk)
 
 
-def advance_job(run_id: int, step: Callable[[], None]) -> None:
-    """The work before the first trial, or after the last."""
-    run = Run.objects.get(pk=run_id)
-    if run.status == Run.Status.RUNNING and (rig := steps.connect(run)):
-        if run.ingestion is None:
-            steps.prepare(run, rig)
-        elif not run.trials.filter(disposition="").exists():
-            steps.finish(run, rig)
+def host_in_job(run_id: int, step: Callable[[], None]) -> None:
+    """It gives way to any job that is waiting, and sends another to go on."""
+    ends = time.monotonic() + _SECONDS_A_JOB
+    Runner(Run.objects.get(pk=run_id)).go(lambda run: time.monotonic() < ends and not any_waiting())
     with transaction.atomic():
         Run.objects.filter(pk=run_id).update(advancing=False)
         _send_next(lock_run(run_id))
 
 
-def trial_job(trial_id: int, step: Callable[[], None]) -> None:
-    trial = RunTrial.objects.select_related("run").get(pk=trial_id)
-    if trial.disposition:
-        return
-    run = trial.run
-    rig = steps.connect(run) if run.status == Run.Status.RUNNING else None
-    result = steps.attempt(run, trial, rig) if rig else None
-    with transaction.atomic():
-        run = lock_run(run.pk)
-        if result is None:
-            run.trials.filter(pk=trial_id).update(taken=False)
-        else:
-            steps.save(run, trial, result)
-        _send_next(run)
+@transaction.atomic
+def hand_over_trial(trial_id: int, step: Callable[[], None]) -> None:
+    _send_next(lock_run(RunTrial.objects.get(pk=trial_id).run_id))
+
+
+def _send_next(run: Run) -> None:
+    """The caller holds the run's lock."""
+    if run.status == Run.Status.RUNNING and not run.advancing:
+        run.advancing = True
+        run.save(update_fields=["advancing"])
+        jobs.enqueue(kind=ADVANCE, subject=str(run), steps_by_target=[(run.pk, 1)])

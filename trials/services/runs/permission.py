@@ -5,6 +5,7 @@ from trials.core.errors import quoted
 from trials.errors import ConflictError
 from trials.models import Endpoint, Role, Run
 from trials.queries import runs
+from trials.services.runs.stores import store_for
 
 
 def require_still_allowed(run: Run) -> None:
@@ -12,8 +13,7 @@ def require_still_allowed(run: Run) -> None:
     owner = None if run.by_command else run.owner
     if owner is not None and not access.has_role(owner, Role.COORDINATOR):
         raise ConflictError(f"{owner}, who started this run, is no longer an active coordinator.")
-    if run.study is not None:
-        access.require_corpus_usable(owner, run.study.corpus)
+    store_for(run.task).require_allowed(run, owner)
     names = [service.endpoint for service in runs.frozen_of(run).protocol.services().values() if service.endpoint]
     if withdrawn := Endpoint.objects.filter(name__in=names, in_use=False).first():
         raise ConflictError(f"The endpoint {quoted(withdrawn.name)} is no longer in use. An admin can put it back.")

@@ -27,3 +27,4 @@ def store(run: Run, plan: Iterable[PlannedTrial]) -> None:
     missing = islice(enumerate(plan, 1), run.trials.count(), None)
     rows = ((run.pk, position, *trial, *_NOT_YET_RUN.values()) for position, trial in missing)
     write_in_batches(rows, lambda batch: insert_rows(RunTrial, _COLUMNS, batch, on_conflict="DO NOTHING"))
+    Run.objects.filter(pk=run.pk).update(planned=run.trials.count())

@@ -6,6 +6,7 @@ from django.utils import timezone
 from trials.core.errors import InputError, quoted
 from trials.errors import ConflictError
 from trials.models import Amendment, History, Participant, Study, TrialSession, User
+from trials.queries.readers import readers_of
 from trials.services.operations import log
 from trials.services.studies import analysis
 from trials.services.transactions.row_locks import lock_study
@@ -18,8 +19,8 @@ def close(*, actor: User | None, study: Study) -> Study:
     study = lock_amendable(study)
     if study.status == Study.Status.CLOSED:
         return study
-    if study.read_by_model and not study.run.finished_at:
-        raise ConflictError("This study holds a model run's answers, and closes when the run finishes.")
+    if actor is not None:
+        readers_of(study).require_led_by_coordinator()
     # This waits for any request that holds a reader's lock, so no trial opens or is answered behind the next line.
     study.participants.filter(status=Participant.Status.SEATED).update(status=Participant.Status.CLOSED)
     still_open = TrialSession.objects.filter(study=study, participant__isnull=False, scored_at=None, ending="")

@@ -10,7 +10,8 @@ from trials.core.formats.archives import write_archive
 from trials.core.reports.study.bundle import bundle_files
 from trials.core.reports.study.record import Record
 from trials.models import Analysis, Bundle, CellTotal, MarkTotal, Study
-from trials.queries import adjudication, audit, results, runs
+from trials.queries import adjudication, audit, results
+from trials.queries.readers import readers_of
 from trials.services.keys import sealed
 from trials.services.operations import jobs
 from trials.services.studies import records
@@ -73,8 +74,8 @@ def _zipped(study: Study, record: Record, report: dict[str, Any]) -> bytes:
         instructions=study.instructions,
         histories=(history for _, history in sealed.load_version(study.version)),
         packets=records.packets_of(study),
-        protocol=study.protocol_document,
-        run=runs.document_of(study.run) if study.read_by_model else None,
+        protocol=study.frozen_protocol,
+        run=readers_of(study).frozen_run(),
     )
     write_archive(out := io.BytesIO(), files)
     return out.getvalue()

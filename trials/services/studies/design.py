@@ -15,6 +15,7 @@ from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.errors import ConflictError
 from trials.models import Corpus, Exposure, Problem, Role, Study, Submission, TrialSession, User
 from trials.queries import planning
+from trials.queries.readers import readers_of
 from trials.services.answering import serving
 from trials.services.corpora import packets
 from trials.services.keys import exposures, sealed
@@ -45,7 +46,7 @@ def change(*, actor: User, study: Study, protocol: StudyProtocol, opened_hash: s
     with transaction.atomic():
         study = lock_study(study)
         require_in_design(study)
-        require_unchanged("The protocol", opened_hash=opened_hash, present_hash=study.protocol_hash)
+        require_unchanged("The protocol", opened_hash=opened_hash, present_hash=study.frozen_protocol.hash)
         _save(study, protocol, corpus, plan, default_seed=study.protocol.seed)
         log.record(actor=actor, action="protocol changed", subject=study)
     return study
@@ -72,8 +73,9 @@ def delete(*, actor: User, study: Study) -> None:
 
 
 def require_in_design(study: Study) -> None:
+    readers_of(study).require_led_by_coordinator()
     locking = planning.lock_progress(study)
-    if study.read_by_model or study.status != Study.Status.DESIGN or (locking and locking.running):
+    if study.status != Study.Status.DESIGN or (locking and locking.running):
         raise ConflictError("The protocol is locked, or being locked. Record a change as an amendment.")
 
 
@@ -88,7 +90,8 @@ def _save(study: Study, protocol: StudyProtocol, corpus: Corpus, plan: Plan, *, 
 
 def preview(*, actor: User, study: Study) -> TrialSession:
     """A random trial as a reader would get it. It is in no result, and it exposes the coordinator."""
-    if study.read_by_model or study.status != Study.Status.DESIGN:
+    readers_of(study).require_led_by_coordinator()
+    if study.status != Study.Status.DESIGN:
         raise ConflictError("Previews end at the lock, since the coordinator sees no trial until the study closes.")
     protocol = study.protocol
     corpus = planning.usable_corpus(actor, protocol.corpus)

@@ -22,6 +22,7 @@ from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.errors import ConflictError
 from trials.models import Cell, Corpus, CorpusVersion, History, Study, User
 from trials.queries import planning
+from trials.queries.readers import readers_of
 from trials.services.corpora import packets
 from trials.services.corpora.arms import make_arms
 from trials.services.keys import sealed
@@ -51,18 +52,18 @@ def request(*, actor: User, study: Study, opened_hash: str = "") -> Study:
     """Ask for the lock. Asking again while it is under way, or after it, changes nothing."""
     if _is_asked_for(study):
         return study
-    require_unchanged("The protocol", opened_hash=opened_hash, present_hash=study.protocol_hash)
+    require_unchanged("The protocol", opened_hash=opened_hash, present_hash=study.frozen_protocol.hash)
     try:
         _, plan = planning.plan(actor, study.protocol)  # It can take seconds, so it stays out of the transaction.
     except InputError as error:
         raise ConflictError(f"The study cannot be locked. {error}") from None
-    planned_hash = study.protocol_hash
+    planned_hash = study.frozen_protocol.hash
     with transaction.atomic():
         corpus = lock_corpus(study.corpus_id)
         study = lock_study(study)
         if _is_asked_for(study):
             return study
-        require_unchanged("The protocol", opened_hash=planned_hash, present_hash=study.protocol_hash)
+        require_unchanged("The protocol", opened_hash=planned_hash, present_hash=study.frozen_protocol.hash)
         study.version = corpus.current
         study.lock_error = ""
         study.save()
@@ -75,8 +76,7 @@ def request(*, actor: User, study: Study, opened_hash: str = "") -> Study:
 def _is_asked_for(study: Study) -> bool:
     if study.status == Study.Status.CLOSED:
         raise ConflictError("The study is closed.")
-    if study.read_by_model:
-        raise ConflictError("This study holds a model run's answers, and the run locks it.")
+    readers_of(study).require_led_by_coordinator()
     under_way = planning.lock_progress(study)
     return study.status == Study.Status.LOCKED or bool(under_way and under_way.running)
 
@@ -91,19 +91,21 @@ def build(study_id: int, step: Callable[[], None]) -> None:
         return
     except (InputError, ArmError) as error:
         with transaction.atomic():
-            # A run is frozen on its version, and tries again when it is resumed.
-            version = study.version if study.read_by_model else None
+            version = study.version if readers_of(study).keeps_corpus_version else None
             Study.objects.filter(pk=study.pk, status=Study.Status.DESIGN).update(version=version, lock_error=str(error))
             log.record(actor=None, action="lock failed", subject=study, detail=str(error))
 
 
 def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> None:
-    protocol, survey = study.protocol, _survey(version, step)
-    seats = (schedule.every_cell if study.read_by_model else schedule.make_schedule)(protocol, survey.entries)
+    readers = readers_of(study)
+    survey = _survey(version, step)
+    seats = readers.seats(survey.entries)
     cells, packet_digests, tested = _cells(study, survey, {cell for seat in seats for cell in seat}, step)
     salt = secrets.token_hex(32)
-    parts = manifest.manifest(study.protocol_document, version.status, survey.fingerprints, packet_digests, seats, salt)
-    parts |= {"tested_arms": sorted(tested), "run": study.run.frozen_hash if study.read_by_model else None}
+    parts = manifest.manifest(
+        study.frozen_protocol.content, version.status, survey.fingerprints, packet_digests, seats, salt
+    )
+    parts |= {"tested_arms": sorted(tested)} | readers.manifest_parts()
     # The salt also marks this attempt as the one that may write, should a worker that was taken for lost go on.
     if not _as_requested(study).update(salt=salt):
         raise _OvertakenError

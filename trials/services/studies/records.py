@@ -10,13 +10,13 @@ import msgspec
 from trials.core.formats import jsontext
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.packet import Packet
-from trials.core.reports.run import tables
 from trials.core.reports.study.bundle import ShownPacket
 from trials.core.reports.study.record import Entry, Given, Head, Record, Scores
 from trials.core.studies import schedule
 from trials.core.tasks.revision.scoring.score import Score
 from trials.models import Slot, Study, TrialSession
-from trials.queries import results, runs
+from trials.queries import results
+from trials.queries.readers import readers_of
 from trials.services.keys import sealed
 from trials.services.transactions.long_writes import batches
 
@@ -90,19 +90,19 @@ def _scores(both: bytes) -> Scores:
 
 
 def _head(study: Study, erased: list[Any]) -> Head:
-    run = study.run if study.read_by_model else None
+    readers = readers_of(study)
     assert study.locked_at is not None
     return Head(
         corpus=study.protocol.corpus,
         status=study.corpus_status,
-        readers="model" if run else "simulated" if study.protocol.simulated else "people",
-        model=run.model_name if run else None,
+        readers=readers.kind,
+        model=readers.model_name,
         lock_hash=study.lock_hash,
         manifest=study.manifest or {},
         locked_at=_time(study.locked_at),
         closed_at=_time(study.closed_at) if study.closed_at else None,
         erased=erased,
-        cautions=list(tables.cautions(runs.frozen_of(run), run.product)) if run else [],
+        cautions=readers.cautions(),
     )
 
 

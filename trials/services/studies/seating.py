@@ -9,6 +9,7 @@ from trials import access
 from trials.errors import ConflictError
 from trials.models import Participant, Role, Seat, Study, TrialSession, User
 from trials.queries import progress
+from trials.queries.readers import readers_of
 from trials.services.accounts import people
 from trials.services.operations import log
 from trials.services.transactions.row_locks import lock_participant, lock_study
@@ -100,8 +101,7 @@ def _seat(
 
 
 def _require_running(study: Study) -> None:
-    if study.read_by_model:
-        raise ConflictError("This study holds a model run's answers, so it seats nobody.")
+    readers_of(study).require_led_by_coordinator()
     if study.status != Study.Status.LOCKED:
         raise ConflictError(
             "The study is closed." if study.closed_at else "Lock the study first: that makes its seats."

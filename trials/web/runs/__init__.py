@@ -1,1 +1,1 @@
-"""The pages of live model runs."""
+"""The pages of model runs."""

@@ -6,45 +6,44 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from trials.core.memory.built_in import describe
 from trials.core.memory.packet import DEFAULT_WORD_CAP
-from trials.core.runs.protocol import MODES
+from trials.core.runs.settings import MODEL, SERVICE_NAMES
+from trials.core.tasks.registry import DEFAULT_TASK, TASKS
 from trials.models import Endpoint, User
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted
-from trials.queries import arms, corpora, runs
+from trials.queries import runs
 from trials.services.runs import hosting
+from trials.services.runs.stores import store_for
+from trials.services.runs.stores.base import Choice, TaskStore
 
 
 class RunForm(forms.Form):
-    def __init__(self, data: Any, person: User, task: str) -> None:
+    """Its fields are named as a protocol's keys."""
+
+    def __init__(self, data: Any, person: User, store: TaskStore) -> None:
         super().__init__(data)
-        self.task, endpoints = task, list(runs.endpoints(person))
+        self.task = store.task
+        self._keys = self.task.protocol_type.__struct_encode_fields__
+        endpoints = list(runs.endpoints(person))
 
-        def endpoint(*kinds: str, without: str = "") -> forms.ChoiceField:
+        def endpoint(label: str, *kinds: str, without: str = "") -> forms.ChoiceField:
             named = {e.name: f"{e.name} ({e.model or e.get_kind_display()})" for e in endpoints if e.kind in kinds}
-            return forms.ChoiceField(choices=({"": without} if without else {}) | named, required=not without)
-
-        def several(choices: dict[str, str], initial: Any) -> forms.MultipleChoiceField:
-            return forms.MultipleChoiceField(choices=choices, initial=initial, widget=forms.CheckboxSelectMultiple)
+            return forms.ChoiceField(
+                label=label, choices=({"": without} if without else {}) | named, required=not without
+            )
 
         def whole(initial: int, help_text: str = "") -> forms.IntegerField:
             return forms.IntegerField(min_value=1, initial=initial, help_text=help_text)
 
-        self.fields["worker"] = endpoint(Endpoint.Kind.CHAT)
-        if task == "recall":
-            self.fields["memory"] = endpoint(Endpoint.Kind.HINDSIGHT, without="built in (BM25)")
-            self.fields["reviewer"] = endpoint(Endpoint.Kind.CHAT, Endpoint.Kind.JEV, without="the worker itself")
-            self.fields["suite"] = forms.ChoiceField(choices=[(name, name) for name in runs.suite_names()])
-            self.fields["modes"] = several({mode: mode for mode in MODES}, MODES)
-        else:
-            names = corpora.visible(person).filter(retired_at=None).values_list("name", flat=True)
-            self.fields["reviewer"] = endpoint(Endpoint.Kind.CHAT, Endpoint.Kind.JEV, without="none")
-            self.fields["corpus"] = forms.ChoiceField(choices=[(name, name) for name in names])
+        self.fields[MODEL] = endpoint("Model", Endpoint.Kind.CHAT)
+        if "memory" in self._keys:
+            self.fields["memory"] = endpoint("Memory", Endpoint.Kind.HINDSIGHT, without="built in (BM25)")
+        no_reviewer = "the model itself" if self.task.reviews_itself else "none"
+        self.fields["reviewer"] = endpoint("Reviewer", Endpoint.Kind.CHAT, Endpoint.Kind.JEV, without=no_reviewer)
+        self.fields |= {key: _field_for(choice) for key, choice in store.choices(person).items()}
+        if "word_cap" in self._keys:
             self.fields["word_cap"] = whole(DEFAULT_WORD_CAP)
-            self.fields["arms"] = several(
-                {arm.name: describe(arm) for arm in arms.offered()}, ["decision_ledger", "nn_full"]
-            )
         self.fields |= {
             "repeats": whole(2),
             "concurrency": whole(1, "Above 1, timings overlap."),
@@ -64,30 +63,33 @@ class RunForm(forms.Form):
         }
 
     def document(self) -> dict[str, Any]:
-        given = self.cleaned_data
+        values = self.cleaned_data
 
         def service(name: str, *keys: str) -> dict[str, Any]:
-            return {"endpoint": given[name] or None} | {key: given[key] for key in ("timeout", "retries", *keys)}
+            return {"endpoint": values[name] or None} | {key: values[key] for key in ("timeout", "retries", *keys)}
 
-        keys = ("suite", "modes", "corpus", "arms", "word_cap", "repeats", "concurrency", "unwrap")
         chat = ("temperature", "max_tokens", "json_schema")
-        document = {key: given[key] for key in keys if key in given} | {
-            "task": self.task,
-            "worker": service("worker", *chat),
-        }
-        if self.task == "recall":
+        document = {key: values[key] for key in self._keys if key in values and key not in SERVICE_NAMES}
+        document |= {"task": self.task.name, MODEL: service(MODEL, *chat)}
+        if "memory" in values:
             document["memory"] = service("memory")
-        if self.task == "recall" or given["reviewer"]:
-            document["reviewer"] = service("reviewer", "threshold", *chat) | {
-                "kind": "llm"
-            }  # An endpoint sets its own.
+        if self.task.reviews_itself or values["reviewer"]:
+            # An endpoint sets its own kind.
+            document["reviewer"] = service("reviewer", "threshold", *chat) | {"kind": "llm"}
         return document
 
 
+def _field_for(choice: Choice) -> forms.Field:
+    if choice.ticked is None:
+        return forms.ChoiceField(choices=choice.titles)
+    return forms.MultipleChoiceField(choices=choice.titles, initial=choice.ticked, widget=forms.CheckboxSelectMultiple)
+
+
 def new_run(request: SignedInRequest) -> HttpResponse:
-    form = RunForm(posted(request), request.user, "revision" if request.GET.get("task") == "revision" else "recall")
+    asked = request.GET.get("task", "")
+    form = RunForm(posted(request), request.user, store_for(asked if asked in TASKS else DEFAULT_TASK))
     if form.is_valid():
         with refusals_shown_on(form):
             return redirect("run", hosting.start(actor=request.user, document=form.document()).uuid)
-    has_worker = runs.endpoints(request.user).filter(kind=Endpoint.Kind.CHAT).exists()
-    return render(request, "runs/form.html", {"form": form, "has_worker": has_worker})
+    has_model = runs.endpoints(request.user).filter(kind=Endpoint.Kind.CHAT).exists()
+    return render(request, "runs/form.html", {"form": form, "tasks": list(TASKS), "has_model": has_model})

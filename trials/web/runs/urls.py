@@ -1,6 +1,6 @@
 from django.urls import path
 
-from trials.services.runs.documents import FILES
+from trials.presentation.run_files import FILES
 from trials.web.runs import pages, starting
 
 urlpatterns = [

@@ -13,19 +13,20 @@ from trials.core.memory.built_in import describe
 from trials.core.tasks.revision.answer import ACTIONS
 from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS
 from trials.models import Exposure
-from trials.models.audit import FAILURE_BITS, FORMAT, UNANSWERED
+from trials.models.audit import FAILURE_BITS, FORMAT
 from trials.presentation.charts import Bar, BarChart, BarGroup, chart_download
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted, valid_or_refused
 from trials.queries import audit, studies
 from trials.queries.audit import Scope
+from trials.queries.readers import readers_of
 from trials.services.keys import showing
 from trials.services.studies import adjudication
 from trials.web.studies.side_by_side import compare
 
 
 def _causes(scope: Scope) -> tuple[str, ...]:
-    return (*CAUSE_MEANINGS, *(UNANSWERED if scope.study and scope.study.read_by_model else [FORMAT]))
+    return (*CAUSE_MEANINGS, *(readers_of(scope.study).causes_of_no_answer if scope.study else [FORMAT]))
 
 
 class FilterForm(forms.Form):

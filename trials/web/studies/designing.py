@@ -18,13 +18,14 @@ from trials.presentation.forms import EditForm
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted
 from trials.queries import corpora, planning, studies
+from trials.queries.readers import read_by_people
 from trials.services.studies import design, locking
 from trials.web.studies.protocol_form import ProtocolEditor
 
 
 @require_safe
 def study_list(request: SignedInRequest) -> HttpResponse:
-    page = Paginator(studies.run_by(request.user).filter(read_by_model=False), 50).get_page(request.GET.get("page"))
+    page = Paginator(read_by_people(studies.run_by(request.user)), 50).get_page(request.GET.get("page"))
     return render(request, "studies/list.html", {"page": page, "corpora": corpora.visible(request.user)})
 
 
@@ -83,13 +84,13 @@ def lock(request: SignedInRequest, slug: str) -> HttpResponse:
     study = studies.run(request.user, slug)
     if study.status != Study.Status.DESIGN and request.method != "POST":
         return redirect("study", slug)
-    form = EditForm(posted(request), initial={"opened_hash": study.protocol_hash})
+    form = EditForm(posted(request), initial={"opened_hash": study.frozen_protocol.hash})
     if form.is_valid():
         with refusals_shown_on(form):
             locking.request(actor=request.user, study=study, **form.cleaned_data)
             return redirect("study", slug)
         # The page now shows the protocol as it stands, so its button may lock that.
-        form.data = {"opened_hash": study.protocol_hash}
+        form.data = {"opened_hash": study.frozen_protocol.hash}
     return render(request, "studies/lock.html", {"study": study, "form": form} | protocol_context(request, study))
 
 

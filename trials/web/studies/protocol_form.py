@@ -75,7 +75,7 @@ class GateForm(RowForm):
 class ProtocolEditor:
     def __init__(self, person: User, data: Any, study: Study | None) -> None:
         self._original = study.protocol if study else _NEW
-        opened = {"opened_hash": study.protocol_hash} if study else {}
+        opened = {"opened_hash": study.frozen_protocol.hash} if study else {}
         self.form = ProtocolForm(data, initial=msgspec.structs.asdict(self._original) | opened)
         names = corpora.visible(person).filter(retired_at=None).values_list("name", flat=True)
         choices = {name: name for name in names}

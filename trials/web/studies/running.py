@@ -14,6 +14,7 @@ from trials.models import Participant, Study
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted, wants_fragment
 from trials.queries import planning, progress, studies
+from trials.queries.readers import readers_of
 from trials.services.studies import amending, seating
 from trials.web.studies.designing import protocol_context
 
@@ -48,8 +49,8 @@ class AmendmentForm(forms.Form):
 @require_safe
 def overview(request: SignedInRequest, slug: str) -> HttpResponse:
     study = studies.run(request.user, slug)
-    if study.read_by_model:
-        return redirect("run", study.run.uuid)
+    if run := readers_of(study).run:
+        return redirect("run", run.uuid)
     if wants_fragment(request):
         locking = planning.lock_progress(study)
         if request.GET.get("while") != study.status or (study.status == Study.Status.DESIGN and not locking):

@@ -1,61 +1,82 @@
-"""A finished run's figures. Every planned trial is in every denominator."""
+"""What a finished run's calls came to. Every planned trial is in every denominator."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import permutations
 from statistics import median
-from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from trials.core.runs.trace import Trace
-from trials.core.tasks.recall.grading import DraftGrade
-from trials.core.tasks.revision.scoring.score import OUTCOMES, Score
+from trials.core.runs.protocol import RunProtocol
+from trials.core.runs.results import Result
+from trials.core.runs.settings import MODEL
+from trials.core.tasks.task import Metric
 
-SERVICES = {"recall": "memory", "worker": "worker", "reviewer": "reviewer"}
-
-
-class Result(msgspec.Struct):
-    """One planned trial's outcome. `row` is its case or history, and `column` its mode or arm."""
-
-    row: str
-    column: str
-    repeat: int
-    success: bool
-    draft_grade: DraftGrade | None
-    trace: Trace
-    # For a recall trial: whether its case has an answer.
-    known: bool | None = None
-    score: Score | None = None
-    # Attempts that failed during an outage, and were made again.
-    earlier_attempts: list[Trace] = []
-    # It failed again, and a probe showed that this was no outage.
-    service_is_up: bool = False
+# Each timed stage's key in a summary, and the service that it calls.
+TIMED = {"recall": "memory", MODEL: MODEL, "reviewer": "reviewer"}
+Seconds = dict[str, float | None]
 
 
-def summarise(results: Iterable[Result], columns: Sequence[str]) -> dict[str, Any]:
-    counts = {column: Counter[str]() for column in columns}
-    times: dict[str, list[dict[str, float | None]]] = {column: [] for column in columns}
+class Paired(msgspec.Struct, frozen=True):
+    """What a reviewer changed, trial by trial."""
+
+    improved: int
+    regressed: int
+    tied: int
+
+
+class Summary(msgspec.Struct):
+    # For each condition: its counts, and its two sets of medians.
+    conditions: dict[str, dict[str, int | Seconds]] = msgspec.field(name="summary")
+    paired: Paired | None
+    # The names under which each service answered.
+    models: dict[str, list[str]]
+    spaces_left: list[str] = msgspec.field(name="banks_left", default_factory=list)
+
+    def counts(self, condition: str) -> dict[str, int]:
+        return {key: value for key, value in self.conditions[condition].items() if isinstance(value, int)}
+
+    def medians(self, condition: str) -> dict[str, Seconds]:
+        return {key: value for key, value in self.conditions[condition].items() if isinstance(value, dict)}
+
+
+def summarise(results: Iterable[Result], protocol: RunProtocol, metrics: Sequence[Metric]) -> Summary:
+    names = protocol.condition_names
+    counts = {name: Counter[str]() for name in names}
+    times: dict[str, list[Seconds]] = {name: [] for name in names}
     successes: dict[tuple[str, int], dict[str, bool]] = {}
-    models: dict[str, set[str]] = {"worker": set(), "reviewer": set()}
+    models: dict[str, set[str]] = {MODEL: set(), "reviewer": set()}
     for result in results:
         trace = result.trace
-        counts[result.column].update(_counts(result))
-        stages = {stage: trace.seconds_in(service) for stage, service in SERVICES.items()}
-        times[result.column].append({"total": trace.seconds} | stages)
-        successes.setdefault((result.row, result.repeat), {})[result.column] = result.success
-        for service, names in models.items():
-            names.update(reply["model"] for reply in trace.replies_from(service) if reply["model"])
-    return {
-        "summary": {column: dict(counts[column]) | _medians(times[column]) for column in columns},
-        "paired": _paired(successes.values()) if {"memory", "combined"} <= set(columns) else None,
-        "models": {service: sorted(names) for service, names in models.items()},
-    }
+        counts[result.condition].update(_counts(result, metrics))
+        stages = {stage: trace.seconds_in(service) for stage, service in TIMED.items()}
+        times[result.condition].append({"total": trace.seconds} | stages)
+        successes.setdefault((result.sample, result.repeat), {})[result.condition] = result.success
+        for service, answered_as in models.items():
+            answered_as.update(reply["model"] for reply in trace.replies_from(service) if reply["model"])
+    pair = reviewed_pair(protocol)
+    return Summary(
+        conditions={name: {**counts[name], **_medians(times[name])} for name in names},
+        paired=_paired(successes.values(), *pair) if pair else None,
+        models={service: sorted(answered_as) for service, answered_as in models.items()},
+    )
 
 
-def _counts(result: Result) -> dict[str, int]:
-    trace, grade = result.trace, result.draft_grade
-    verdicts, stopped_in_review = trace.replies_from("reviewer"), trace.stopped_at == "review"
-    counts: dict[str, Any] = {
+def reviewed_pair(protocol: RunProtocol) -> tuple[str, str] | None:
+    """Two conditions with a memory that differ only in that the second has a reviewer."""
+    for plain, reviewed in permutations(protocol.conditions(), 2):
+        if plain.memory and reviewed.reviewer and replace(reviewed, name=plain.name, reviewer=None) == plain:
+            return plain.name, reviewed.name
+    return None
+
+
+def _counts(result: Result, metrics: Sequence[Metric]) -> dict[str, int]:
+    trace = result.trace
+    grade = result.draft_grade
+    verdicts = trace.replies_from("reviewer")
+    stopped_in_review = trace.stopped_at == "review"
+    counts = {
         "trials": 1,
         "successes": result.success,
         "accepted_non_successes": trace.disposition == "answered" and not result.success,
@@ -71,27 +92,25 @@ def _counts(result: Result) -> dict[str, int]:
         "retries": sum(len(call.failures) - (call.reply is None) for call in trace.calls),
         "attempts_repeated": len(result.earlier_attempts),
     }
-    if result.score is not None:
-        counts |= {name: getattr(result.score, name) for name in OUTCOMES[1:]}
-    else:
-        for kind, applies in (("known", bool(result.known)), ("null", not result.known)):
-            counts |= {f"{kind}_trials": applies, f"{kind}_successes": applies and result.success}
-    for service in ("worker", "reviewer"):
+    for metric in metrics:
+        counts[f"{metric.name}_trials"] = metric.name in result.metrics
+        counts[metric.count_key] = result.metrics.get(metric.name, 0)
+    for service in (MODEL, "reviewer"):
         usages = [reply["usage"] for reply in trace.replies_from(service)]
         counts |= {f"{service}_{way}": sum(u.get(way, 0) for u in usages) for way in ("input_tokens", "output_tokens")}
-    counts["replies_without_usage"] = sum(not reply["usage"] for reply in (*verdicts, *trace.replies_from("worker")))
+    counts["replies_without_usage"] = sum(not reply["usage"] for reply in (*verdicts, *trace.replies_from(MODEL)))
     return {name: int(count) for name, count in counts.items()}
 
 
-def _medians(times: list[dict[str, float | None]]) -> dict[str, Any]:
+def _medians(times: list[Seconds]) -> dict[str, Seconds]:
     """Over all trials, a skipped stage counts as 0 seconds. That flatters withholding, hence the second set."""
-    reached = {stage: [time for trial in times if (time := trial[stage]) is not None] for stage in SERVICES}
+    reached = {stage: [time for trial in times if (time := trial[stage]) is not None] for stage in TIMED}
     return {
-        "median_seconds": {stage: median(trial[stage] or 0 for trial in times) for stage in ("total", *SERVICES)},
+        "median_seconds": {stage: median(trial[stage] or 0 for trial in times) for stage in ("total", *TIMED)},
         "median_seconds_where_reached": {stage: median(found) if found else None for stage, found in reached.items()},
     }
 
 
-def _paired(pairs: Iterable[dict[str, bool]]) -> dict[str, int]:
-    changes = Counter(pair["combined"] - pair["memory"] for pair in pairs)
-    return {"improved": changes[1], "regressed": changes[-1], "tied": changes[0]}
+def _paired(trials: Iterable[dict[str, bool]], plain: str, reviewed: str) -> Paired:
+    changes = Counter(success[reviewed] - success[plain] for success in trials)
+    return Paired(improved=changes[1], regressed=changes[-1], tied=changes[0])

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from trials.core.formats import jsontext
+from trials.core.formats.frozen import FrozenDocument
 from trials.core.formats.json_lines import as_json_lines
 from trials.core.memory.packet import Packet
 from trials.core.reports.study.codebook import codebook
@@ -76,13 +77,10 @@ def bundle_files(
     instructions: str,
     histories: Iterable[History],
     packets: Iterable[ShownPacket],
-    protocol: dict[str, Any],
-    run: dict[str, Any] | None,
+    protocol: FrozenDocument,
+    run: FrozenDocument | None,
 ) -> Iterator[tuple[str, Iterable[bytes]]]:
-    """`histories` is the whole corpus and `packets` every cell's, both in full. Each is read once, as it is written.
-
-    `protocol` and `run` are the documents as they were stored and hashed.
-    """
+    """`histories` is the whole corpus and `packets` every cell's, both in full. Each is read once, as it is written."""
     head, fingerprints = record.head, []
 
     def noting(history: History) -> History:
@@ -91,7 +89,7 @@ def bundle_files(
 
     yield "README.txt", [_readme(record).encode()]
     yield "study.json", _document(Cover("revbench-bundle", 1, head, salt))
-    yield "protocol.json", _document(protocol)
+    yield "protocol.json", _document(protocol.content)
     yield "instructions.txt", [instructions.encode()]
     yield "corpus.json", write_corpus(head.corpus, head.status, map(noting, histories))
     yield "fingerprints.jsonl", as_json_lines(fingerprints)
@@ -103,7 +101,7 @@ def bundle_files(
     yield "report.json", _document(report)
     yield "codebook.csv", codebook()
     if run:
-        yield "run.json", _document(run)
+        yield "run.json", _document(run.content)
 
 
 def _scored(record: Record) -> Iterator[Scored]:

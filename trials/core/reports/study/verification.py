@@ -13,10 +13,10 @@ from trials.core.formats.archives import Archive
 from trials.core.reports.study import figures
 from trials.core.reports.study.bundle import Cover, Fingerprint, Scored, Seat, ShownPacket
 from trials.core.reports.study.record import Entry, Given, Record, Scores
-from trials.core.runs.protocol import RunProtocol
 from trials.core.studies import manifest
 from trials.core.studies.protocol import StudyProtocol, check_protocol
 from trials.core.studies.schedule import Cell
+from trials.core.tasks.registry import read_frozen
 from trials.core.tasks.revision.files.corpus import MAX_FILE_BYTES, parse_corpus
 from trials.core.tasks.revision.files.structure import structure_faults
 from trials.core.tasks.revision.scoring.score import SCORER_VERSION, Score
@@ -27,10 +27,6 @@ T = TypeVar("T")
 
 # Sentences may be reworded by a later release, so only their presence is compared.
 _PROSE = ("reason", "reader_reason", "reasons", "format_error")
-
-
-class _Run(msgspec.Struct):
-    protocol: RunProtocol
 
 
 class Verification:
@@ -122,7 +118,7 @@ class Verification:
             run = self._document("run.json", dict)
             if jsontext.digest(run) != run_hash:
                 raise InputError("run.json: the run's protocol is not what was locked.")
-            readers, model = "model", self._document("run.json", _Run).protocol.worker.model
+            readers, model = "model", read_frozen(run).protocol.model.model_name
         if (head.readers, head.model) != (readers, model):
             yield "study.json: the readers are not those that were locked."
 

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from trials.core.errors import InputError
+from trials.core.runs.conditions import rotated
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.schedule.arms import give_arms, rotate_arms
 from trials.core.studies.schedule.choosing import Entry
 from trials.core.studies.schedule.dealing import deal
 from trials.core.studies.schedule.design import Design, design_study
 
-__all__ = ["Cell", "Design", "Entry", "design_study", "every_cell", "make_schedule", "rotated"]
+__all__ = ["Cell", "Design", "Entry", "design_study", "every_cell", "make_schedule"]
 
 
 class Cell(NamedTuple):
@@ -47,8 +48,3 @@ def every_cell(protocol: StudyProtocol, entries: Sequence[Entry]) -> list[list[C
         [Cell(entry.id, arm) for index, entry in enumerate(entries) for arm in rotated(protocol.arms, index + repeat)]
         for repeat in range(protocol.overlap)
     ]
-
-
-def rotated(items: Sequence[str], by: int) -> list[str]:
-    start = by % len(items)
-    return [*items[start:], *items[:start]]

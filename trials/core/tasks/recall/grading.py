@@ -2,13 +2,12 @@
 
 import json
 import re
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from trials.core.formats.wrapping import unwrap
+from trials.core.runs.results import DraftGrade
 from trials.core.runs.trace import Trace
-
-DraftGrade = Literal["right", "wrong", "malformed"]
 
 
 class _Number(NamedTuple):

@@ -45,9 +45,6 @@ class Suite(Value, frozen=True):
     def users(self) -> list[str]:
         return list(dict.fromkeys([source.user for source in self.sources] + [case.user for case in self.cases]))
 
-    def text_of(self, user: str) -> str:
-        return "\n\n".join(source.text for source in self.sources if source.user == user)
-
 
 def checked(suite: Suite) -> Suite:
     """With numbers among the expected answers turned into their digits."""

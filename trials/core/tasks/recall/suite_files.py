@@ -11,8 +11,8 @@ from trials.core.errors import InputError, Notify, TooLargeError, quoted, unhear
 from trials.core.formats import jsontext
 from trials.core.formats.fixtures import fixture
 from trials.core.formats.text import decode_text
-from trials.core.runs.protocol import BUILTIN_SUITE
 from trials.core.tasks.recall.case_tables import Row, cases_in, csv_rows
+from trials.core.tasks.recall.protocol import BUILTIN_SUITE
 from trials.core.tasks.recall.suite import MAX_CASES, Suite, checked, likely_slips
 from trials.core.tasks.recall.workbooks import workbook_rows
 from trials.core.tasks.revision.files.sizes import check_suite_sizes

@@ -23,7 +23,7 @@ from trials.core.tasks.revision.corpus import Corpus, History, by_pair
 from trials.core.tasks.revision.readers.baselines import BASELINES
 from trials.core.tasks.revision.scoring.error_rates import errors_in
 from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS, SCORER_VERSION
-from trials.core.tasks.revision.scoring.scorer import Scorer
+from trials.core.tasks.revision.scoring.scorer import Scorer, scorer_of
 from trials.core.tasks.revision.solving.scorability import why_unscorable
 
 _NAMED_IN_DETAIL = 10
@@ -85,12 +85,15 @@ def tally_histories(
 
 def _tally_scores(tally: Tally, history: History, packets: dict[Arm, Packet], word_cap: int) -> None:
     for arm, packet in packets.items():
-        scorer, tested = Scorer(history, packet), arm.label_for(history.public, word_cap, packet) is None
+        scorer, tested = (
+            scorer_of(SCORER_VERSION)(history, packet),
+            arm.label_for(history.public, word_cap, packet) is None,
+        )
         counts = _counts(history, scorer, scorer.oracle_answer) | support.losses(history, packet)
         tally.count(arm.name, counts | {"tested": tested})
     for row, counts in support.curve_points(history, [arm for arm in packets if not arm.remote], word_cap):
         tally.count(row, counts)
-    uncapped = Scorer(history, packets[ARMS["full_history"]])
+    uncapped = scorer_of(SCORER_VERSION)(history, packets[ARMS["full_history"]])
     for name, baseline in BASELINES.items():
         tally.count(f"baseline {name}", _counts(history, uncapped, baseline(history.public)))
 

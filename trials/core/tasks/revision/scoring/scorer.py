@@ -13,7 +13,7 @@ from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.key import DecisionKey
 from trials.core.tasks.revision.readers.oracle import oracle_answer
 from trials.core.tasks.revision.scoring.citation import minimal_needs, unmet_needs
-from trials.core.tasks.revision.scoring.score import UNSCORABLE, Cause, DecisionScore, Failure, Score
+from trials.core.tasks.revision.scoring.score import SCORER_VERSION, UNSCORABLE, Cause, DecisionScore, Failure, Score
 from trials.core.tasks.revision.solving.scorability import why_unscorable
 
 
@@ -58,6 +58,15 @@ class Scorer:
         )
 
 
+# Each scorer, by the first version that it serves. A study is scored for ever by the version that it locked, so a
+# change to any score needs a new class here.
+SCORERS = {1: Scorer}
+
+
+def scorer_of(version: int) -> type[Scorer]:
+    return SCORERS[max(first for first in SCORERS if first <= version)]
+
+
 def outline_of(public: PublicHistory) -> PublicHistory:
     """All that a `Scorer` reads of a history: its counting records, without their words."""
     counting = public.counting_records().values()
@@ -68,7 +77,8 @@ def score_answer(history: History, packet: Packet, answer: str | Mapping[str, An
     """Score one answer, given as text or as an object. No text makes this raise."""
     if why_unscorable(history):
         return UNSCORABLE
-    return Scorer(history, packet).score_text(answer if isinstance(answer, str) else jsontext.encode(answer).decode())
+    text = answer if isinstance(answer, str) else jsontext.encode(answer).decode()
+    return scorer_of(SCORER_VERSION)(history, packet).score_text(text)
 
 
 class _Marker:

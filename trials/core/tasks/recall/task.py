@@ -1,0 +1,99 @@
+"""The recall task, as the runner sees it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from trials.core.formats import jsontext
+from trials.core.memory.history import Message
+from trials.core.memory.interface import Turn
+from trials.core.runs.frozen import Frozen
+from trials.core.runs.prompts import Prompt, object_schema, prompts_with
+from trials.core.runs.protocol import RunProtocol
+from trials.core.runs.results import Grade
+from trials.core.runs.trace import Trace
+from trials.core.tasks.recall.grading import grade_draft, succeeded
+from trials.core.tasks.recall.protocol import BUILTIN_SUITE, RecallProtocol
+from trials.core.tasks.recall.suite import Suite
+from trials.core.tasks.recall.suite_files import load_suite
+from trials.core.tasks.task import REPEATS_LIMIT, Metric, Sample, SelfContainedTask, Words
+
+# No prompt shows a sample reply, because a weak model copies it.
+_INSTRUCTIONS = (
+    "Answer the question about the user's project from the evidence alone. "
+    'Reply with one JSON object and nothing else. Its only key is "answer". '
+    "Its value is the bare fact, copied exactly and not put in a sentence, or null if the evidence does not "
+    "state it.\n"
+)
+_LIMITS = (
+    REPEATS_LIMIT,
+    "Modes without memory measure behaviour when context is missing.",
+    "Sending a question to another user's bank does not test authorization.",
+)
+_BUILTIN_LIMIT = (
+    "The built-in suite is small, synthetic and exploratory. It was written for this product, with nothing held out."
+)
+
+
+class Asked(NamedTuple):
+    user: str
+    question: str
+
+
+class Expected(NamedTuple):
+    # None where the user's source does not hold it.
+    answer: str | None
+
+
+class RecallTask(SelfContainedTask[Asked, Expected]):
+    name = "recall"
+    purpose = "Measures what a memory and a reviewer add to a model."
+    words = Words(
+        "case", "mode", "case", "cases", withholding="A clarify on a null case is both withheld and a success."
+    )
+    protocol_type = RecallProtocol
+    material_type = Suite
+    prompts = prompts_with(_INSTRUCTIONS, object_schema(answer={"type": ["string", "null"]}))
+    metrics = (Metric("known", "Known cases", "known_successes"), Metric("null", "Null cases", "null_successes"))
+    reviews_itself = True
+
+    def load(self, protocol: RecallProtocol, folder: Path | None) -> Frozen:
+        assert folder is not None
+        notices: list[str] = []
+        source = folder / protocol.source if protocol.source else None
+        suite = load_suite(folder / protocol.suite, source, protocol.encoding, notices.append)
+        # The content is frozen, so moving its file changes nothing.
+        return self.frozen(replace(protocol, suite=suite.name, source=None), suite, notices)
+
+    def samples(self, material: Suite) -> list[Sample[Asked, Expected]]:
+        return [
+            Sample(c.id, c.id, Asked(c.user, c.question), Expected(None if c.expected is None else str(c.expected)))
+            for c in material.cases
+        ]
+
+    def sources(self, material: Suite) -> dict[str, list[Turn]]:
+        """A user's whole source is one turn. A user with none still gets a space."""
+        texts: dict[str, list[str]] = {user: [] for user in material.users}
+        for source in material.sources:
+            texts[source.user].append(source.text)
+        return {user: [Turn("source", Message(type="chatter", text="\n\n".join(own)))] for user, own in texts.items()}
+
+    def prompt(self, public: Asked) -> Prompt:
+        return Prompt(public.question, owner=public.user)
+
+    def score(self, sample: Sample[Asked, Expected], trace: Trace, frozen: Frozen) -> Grade:
+        expected = sample.sealed.answer
+        grade = None if trace.draft is None else grade_draft(trace.draft, expected, unwrapping=frozen.protocol.unwrap)
+        success = succeeded(trace, grade, expected)
+        return Grade(
+            success=success, draft_grade=grade, metrics={"null" if expected is None else "known": int(success)}
+        )
+
+    def describe(self, sample: Sample[Asked, Expected]) -> dict[str, str]:
+        expected = jsontext.pretty(sample.sealed.answer)
+        return {"Question": sample.public.question, "Asked by": sample.public.user, "Expected": expected}
+
+    def limits(self, protocol: RunProtocol) -> Sequence[str]:
+        return (_BUILTIN_LIMIT, *_LIMITS) if protocol.material_name == BUILTIN_SUITE else _LIMITS

@@ -1,0 +1,59 @@
+"""Every task by name, and reading the documents whose type depends on the task."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import fields
+
+from trials.core.errors import InputError, quoted
+from trials.core.formats import jsontext
+from trials.core.runs.frozen import Frozen
+from trials.core.runs.prompts import Prompts
+from trials.core.runs.protocol import RunProtocol
+from trials.core.tasks.recall.task import RecallTask
+from trials.core.tasks.revision.task import RevisionTask
+from trials.core.tasks.task import Task
+
+TASKS: dict[str, Task[Any, Any]] = {task.name: task for task in (RecallTask(), RevisionTask())}
+DEFAULT_TASK = RecallTask.name
+
+
+class _Named(msgspec.Struct):
+    task: str = DEFAULT_TASK
+
+
+def task_of(frozen: Frozen) -> Task[Any, Any]:
+    return TASKS[frozen.protocol.task]
+
+
+def read_run_protocol(document: Any) -> RunProtocol:
+    """Checks the form. `RunProtocol.completed` checks the rest, once any endpoints are filled in."""
+    name = jsontext.convert(document, _Named).task
+    if name not in TASKS:
+        raise InputError(f"$.task: {quoted(name)} is not allowed. It must be one of: {', '.join(TASKS)}.")
+    for key in (key for key in document if key not in TASKS[name].protocol_type.__struct_encode_fields__):
+        for other in TASKS.values():
+            if key in other.protocol_type.__struct_encode_fields__:
+                raise InputError(f'$.{key}: this key belongs to task = "{other.name}", and the task is "{name}".')
+    return jsontext.convert(document | {"task": name}, TASKS[name].protocol_type)
+
+
+def read_frozen(content: dict[str, Any]) -> Frozen:
+    """From a `FrozenRunDocument`. The first version had no notices, and one scorer."""
+    protocol = read_run_protocol(content.get("protocol"))
+    return Frozen(
+        protocol,
+        jsontext.convert(content.get("prompts"), Prompts),
+        jsontext.convert(content.get(protocol.material_key), TASKS[protocol.task].material_type),
+        jsontext.convert(content.get("scorer_version", 1), int),
+        jsontext.convert(content.get("notices", ()), tuple[str, ...]),
+    )
+
+
+def protocol_of_any_task() -> type[Any]:
+    """For a schema: one type that has the keys of every task."""
+    keys: dict[str, Any] = {}
+    for field in (field for task in TASKS.values() for field in fields(task.protocol_type)):
+        keys[field.name] = field.name, field.type, msgspec.field(default=field.default, name=field.encode_name)
+    keys["task"] = "task", Literal[tuple(TASKS)], DEFAULT_TASK
+    return msgspec.defstruct("RunProtocol", list(keys.values()), kw_only=True, forbid_unknown_fields=True)

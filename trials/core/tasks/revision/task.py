@@ -1,0 +1,106 @@
+"""The revision task, as the runner sees it."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from trials.core.formats.wrapping import unwrap
+from trials.core.memory.history import PublicHistory
+from trials.core.memory.packet import Packet, render
+from trials.core.runs.frozen import Frozen
+from trials.core.runs.prompts import Prompt, object_schema, prompts_with
+from trials.core.runs.protocol import RunProtocol
+from trials.core.runs.results import DraftGrade, Grade
+from trials.core.runs.trace import Trace
+from trials.core.tasks.revision.answer import ACTIONS
+from trials.core.tasks.revision.claims import LIMITS
+from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.instructions import instructions_text
+from trials.core.tasks.revision.protocol import RevisionProtocol
+from trials.core.tasks.revision.scoring.score import OUTCOMES, SCORER_VERSION
+from trials.core.tasks.revision.scoring.scorer import scorer_of
+from trials.core.tasks.task import REPEATS_LIMIT, Metric, Sample, Task, Words
+
+NO_ANSWER = {"withheld": "The reviewer withheld the answer.", "error": "A call failed, so there is no answer."}
+
+_IDS = {"type": "array", "items": {"type": "string"}}
+_DECISION = object_schema(
+    decision_id={"type": "string"},
+    action={"type": "string", "enum": list(ACTIONS)},
+    selected_option_id={"type": ["string", "null"]},
+    decisive_premise_ids=_IDS,
+    unresolved_premise_ids=_IDS,
+    evidence_ids=_IDS,
+)
+_ANSWER = object_schema(decisions={"type": "array", "items": _DECISION, "minItems": 2, "maxItems": 2})
+
+
+class CorpusStamp(msgspec.Struct):
+    """A corpus is too large to freeze with each run, and holds keys, so a run freezes this instead."""
+
+    name: str
+    status: str
+    content_hash: str
+    # The versions of the built-in arms.
+    recipe: str = ""
+
+    def __post_init__(self) -> None:
+        self.recipe = re.sub(r"^scorer=\d+ ?", "", self.recipe)  # Release 0.1 began it with the scorer's version.
+
+
+class Shown(NamedTuple):
+    history: PublicHistory
+    packet: Packet
+
+
+class RevisionTask(Task[Shown, History]):
+    name = "revision"
+    purpose = "The model reads every history under each arm, and its answers can be audited like a person's."
+    words = Words(
+        sample="history",
+        condition="arm",
+        cluster="family",
+        clusters="families",
+        success="primary outcome",
+        withholding="A success is the primary outcome. A withheld answer or an error scores 0.",
+    )
+    protocol_type = RevisionProtocol
+    material_type = CorpusStamp
+    prompts = prompts_with(f"{instructions_text()}\n\n", _ANSWER)
+    metrics = tuple(Metric(name, name.replace("_", " ").capitalize()) for name in OUTCOMES[1:])
+    scorer_version = SCORER_VERSION
+
+    def sample(self, history: History, packet: Packet) -> Sample[Shown, History]:
+        return Sample(history.id, history.family, Shown(history.public, packet), history)
+
+    def prompt(self, public: Shown) -> Prompt:
+        history, packet = public
+        # A person sees the decisions' ids and the cutoff on the page, whatever the question says.
+        asked = "; ".join(f"{decision.id} for {decision.project}" for decision in history.decisions)
+        question = f"{history.question}\nThe cutoff is t={history.cutoff}. The decisions are {asked}."
+        return Prompt(question, [render(message) for message in packet.messages])
+
+    def score(self, sample: Sample[Shown, History], trace: Trace, frozen: Frozen) -> Grade:
+        scorer = scorer_of(frozen.scorer_version)(sample.sealed, sample.public.packet)
+        score = scorer.score_text(answer_in(trace, frozen.protocol))
+        grade: DraftGrade = "malformed" if score.format_error else "right" if score.primary else "wrong"
+        if trace.absence:
+            score = msgspec.structs.replace(scorer.score_text(""), format_error=NO_ANSWER[trace.absence])
+        return Grade(
+            success=bool(score.primary),
+            draft_grade=None if trace.draft is None else grade,
+            metrics={metric.name: getattr(score, metric.name) for metric in self.metrics},
+            score=msgspec.to_builtins(score),
+        )
+
+    def status(self, material: CorpusStamp) -> str:
+        return material.status
+
+    def limits(self, protocol: RunProtocol) -> Sequence[str]:
+        return (*LIMITS, REPEATS_LIMIT)
+
+
+def answer_in(trace: Trace, protocol: RunProtocol) -> str:
+    return unwrap(trace.draft or "") if protocol.unwrap else trace.draft or ""

@@ -1,0 +1,108 @@
+"""What a task is. The runner, the report and the run pages know a task through this alone."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from trials.core.memory.interface import Turn
+from trials.core.runs.frozen import Frozen
+from trials.core.runs.prompts import Prompt, Prompts
+from trials.core.runs.protocol import RunProtocol
+from trials.core.runs.results import Grade
+from trials.core.runs.trace import Trace
+
+Public = TypeVar("Public")
+Sealed = TypeVar("Sealed")
+REPEATS_LIMIT = "Repeats ask the same cases again. They are not new scenarios."
+
+
+class Sample(msgspec.Struct, Generic[Public, Sealed], frozen=True):
+    """One thing to answer. A prompt is made from `public`, and only the score sees `sealed`."""
+
+    id: str
+    # Samples of one cluster are not independent, so intervals are taken over clusters.
+    cluster: str
+    public: Public
+    sealed: Sealed
+
+
+class Metric(NamedTuple):
+    """A figure besides success. It is 0 or 1 on each sample to which it applies."""
+
+    name: str
+    title: str
+    # Its count's key in a run's summary, where a release has fixed one other than the name.
+    released_key: str = ""
+
+    @property
+    def count_key(self) -> str:
+        return self.released_key or self.name
+
+
+class Words(NamedTuple):
+    """What pages and reports call things. `sample` and `condition` are also keys of a trial in results.json."""
+
+    sample: str
+    condition: str
+    cluster: str
+    clusters: str
+    success: str = "success"
+    # How a withheld answer scores.
+    withholding: str = "A withheld answer or an error is no success."
+
+
+class Task(ABC, Generic[Public, Sealed]):
+    """A task gives prompts, scores and metrics. It keeps no state, and calls no service."""
+
+    name: str
+    # One sentence, for the page that starts a run.
+    purpose: str
+    words: Words
+    protocol_type: type[RunProtocol]
+    material_type: type[Any]
+    prompts: Prompts
+    metrics: Sequence[Metric] = ()
+    # Raise it when any trace would get another grade, and keep grading by `frozen.scorer_version`.
+    scorer_version = 1
+    # Whether the model reviews itself when no other reviewer is picked on the page.
+    reviews_itself = False
+
+    @abstractmethod
+    def prompt(self, public: Public) -> Prompt: ...
+
+    @abstractmethod
+    def score(self, sample: Sample[Public, Sealed], trace: Trace, frozen: Frozen) -> Grade:
+        """Any trace gets a grade, even one with no draft."""
+
+    def sources(self, material: Any) -> Mapping[str, Sequence[Turn]]:
+        """What each owner's space is given, under a condition that searches a memory."""
+        return {}
+
+    def status(self, material: Any) -> str | None:
+        """A label that must go wherever the material is named."""
+        return None
+
+    def limits(self, protocol: RunProtocol) -> Sequence[str]:
+        """What its results cannot show."""
+        return (REPEATS_LIMIT,)
+
+    def frozen(self, protocol: RunProtocol, material: Any, notices: Sequence[str] = ()) -> Frozen:
+        return Frozen(protocol, self.prompts, material, self.scorer_version, tuple(notices))
+
+
+class SelfContainedTask(Task[Public, Sealed]):
+    """A task whose samples are frozen whole with each run. It needs no code outside its own class."""
+
+    @abstractmethod
+    def load(self, protocol: Any, folder: Path | None) -> Frozen:
+        """Read the material that a protocol names. Only a command has a `folder`, and may read files."""
+
+    @abstractmethod
+    def samples(self, material: Any) -> Sequence[Sample[Public, Sealed]]: ...
+
+    def describe(self, sample: Sample[Public, Sealed]) -> dict[str, str]:
+        """For a finished trial's page."""
+        return {"Question": self.prompt(sample.public).question}

@@ -1,0 +1,26 @@
+"""The recall suites that the bench holds."""
+
+from trials.core.errors import quoted, suggestion
+from trials.core.formats import jsontext
+from trials.core.tasks.recall.protocol import BUILTIN_SUITE
+from trials.core.tasks.recall.suite import Suite
+from trials.core.tasks.recall.suite_files import builtin_suite
+from trials.errors import NotFoundError
+from trials.models import RecallSuite
+
+
+def suite_names() -> list[str]:
+    return [BUILTIN_SUITE, *RecallSuite.objects.values_list("name", flat=True)]
+
+
+def stored_suite(name: str) -> Suite:
+    if name == BUILTIN_SUITE:
+        return builtin_suite()
+    row = RecallSuite.objects.filter(name=name).first() if name.isprintable() else None
+    if row is None:
+        raise NotFoundError(f"There is no stored suite {quoted(name)}.{suggestion(name, suite_names())}")
+    return jsontext.decode(row.json, Suite)
+
+
+def suite_notices(name: str) -> list[str]:
+    return RecallSuite.objects.filter(name=name).values_list("notices", flat=True).first() or []

@@ -1,0 +1,39 @@
+"""Tells an outage from a trial's own failure, so that an outage pauses a run and is never a score."""
+
+from trials.core.runs.results import Result
+from trials.core.runs.settings import SERVICE_NAMES
+from trials.core.runs.trace import SERVICE_OF
+from trials.models import Run, RunTrial
+
+ERRORS_TO_PAUSE = 5
+ADVICE = "Resume when it is back, and those trials are tried again."
+
+
+def pause(run: Run, message: str) -> None:
+    Run.objects.filter(pk=run.pk, status=Run.Status.RUNNING).update(status=Run.Status.PAUSED, message=message)
+
+
+def note_result(run: Run, trial: RunTrial, result: Result) -> None:
+    """Count each service's errors in a row. The caller holds the run's lock."""
+    for call in result.trace.calls:
+        service = SERVICE_OF[call.stage]
+        streak = run.streaks.get(service, [])
+        if call.reply is None and not result.service_is_up:
+            run.streaks[service] = [*streak, trial.pk]
+        elif len(streak) < ERRORS_TO_PAUSE:  # A late success from before the pause does not undo it.
+            run.streaks[service] = []
+    run.save(update_fields=["streaks"])
+    if (error := result.trace.error) and len(run.streaks[error.service]) >= ERRORS_TO_PAUSE:
+        name = SERVICE_NAMES[error.service]
+        pause(run, f"The {name} failed {ERRORS_TO_PAUSE} times in a row ({error.kind}): {error.message} {ADVICE}")
+
+
+def resume(run: Run) -> None:
+    """Trials that ended in a service's last errors lose their result, but keep its trace. The caller holds the lock."""
+    if run.status != Run.Status.RUNNING:
+        failed = [pk for streak in run.streaks.values() for pk in streak]
+        run.trials.filter(pk__in=failed, disposition="error").update(disposition="", taken=False)
+        run.streaks = {}
+    run.status = Run.Status.RUNNING
+    run.message = ""
+    run.save()

@@ -1,0 +1,13 @@
+"""Where each task's samples, answers and reports are kept."""
+
+from trials.core.tasks.registry import TASKS
+from trials.services.runs.stores.base import TaskStore
+from trials.services.runs.stores.corpora import CorpusStore
+from trials.services.runs.stores.self_contained import SelfContainedStore
+from trials.services.runs.stores.suites import SuiteStore
+
+_OWN_STORES: dict[str, type[TaskStore]] = {"recall": SuiteStore, "revision": CorpusStore}
+
+
+def store_for(task_name: str) -> TaskStore:
+    return _OWN_STORES.get(task_name, SelfContainedStore)(TASKS[task_name])

@@ -1,0 +1,113 @@
+"""What the runner, the files and the pages ask of the place where a task's samples and answers are kept."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from trials.core.errors import InputError, quoted
+from trials.core.memory.built_in import Tag
+from trials.core.runs.frozen import Frozen
+from trials.core.runs.results import Result
+from trials.core.tasks.recall.suite_files import TABLE_SUFFIXES
+from trials.core.tasks.task import Sample, Task
+from trials.models import Run, RunTrial, User
+from trials.queries import runs
+from trials.services.runs.plans import PlannedTrial
+
+
+class Resolved(NamedTuple):
+    frozen: Frozen
+    # What a file held, if the bench must store it before the run is frozen.
+    unstored: Any = None
+
+
+class Choice(NamedTuple):
+    """What the page that starts a run offers for one key of a protocol."""
+
+    titles: dict[str, str]
+    # Given where several can be picked.
+    ticked: Sequence[str] | None = None
+
+
+class TaskStore(ABC):
+    """The methods come in the order of a run's life. Each one that writes is safe to repeat."""
+
+    def __init__(self, task: Task[Any, Any]) -> None:
+        self.task = task
+
+    def choices(self, person: User) -> dict[str, Choice]:
+        return {}
+
+    @abstractmethod
+    def resolve(self, protocol: Any, person: User | None, folder: Path | None) -> Resolved:
+        """Find the material that a protocol names. A command has a `folder`, and a request has a `person`."""
+
+    def material_today(self, frozen: Frozen) -> Any:
+        """What would be frozen now. A run is not resumed if that differs."""
+        return frozen.material
+
+    @abstractmethod
+    def count_samples(self, resolved: Resolved) -> int:
+        """Raises if the material cannot be used. It stores nothing."""
+
+    def store_material(self, resolved: Resolved) -> None:
+        return None
+
+    def attach(self, run: Run, frozen: Frozen) -> None:
+        """Called in the transaction that stores the run, just before it is saved."""
+        return
+
+    def require_allowed(self, run: Run, person: User | None) -> None:
+        return None
+
+    @abstractmethod
+    def plan(self, run: Run) -> Iterable[PlannedTrial]:
+        """The same trials each time, in the order in which they are run."""
+
+    @abstractmethod
+    def sample(self, run: Run, trial: RunTrial) -> Sample[Any, Any]:
+        """For the runner alone, since it holds the sealed part."""
+
+    def keep(self, run: Run, trial: RunTrial, result: Result) -> None:
+        """Called in the transaction that stores a trial's result."""
+        return
+
+    def wind_up(self, run: Run) -> None:
+        """Called once every trial has its last result."""
+        return
+
+    def close(self, run: Run) -> None:
+        """Called in the transaction that marks the run as finished."""
+        return
+
+    def open_to(self, run: Run, person: User) -> None:
+        """Called before a person is shown any result."""
+        return
+
+    def tags(self, run: Run) -> dict[str, Tag]:
+        """How each condition is shown."""
+        return {name: Tag(name, name, None) for name in runs.frozen_of(run).protocol.condition_names}
+
+    def describe(self, run: Run, trial: RunTrial) -> dict[str, str]:
+        """What a finished trial's page says of its sample."""
+        return {}
+
+    def gates(self, run: Run) -> list[dict[str, Any]] | None:
+        return None
+
+    def files(self, run: Run) -> tuple[Any, bytes] | None:
+        return None
+
+
+def file_named(name_or_path: str, folder: Path | None) -> Path | None:
+    """None if this is the name of something that the bench holds."""
+    if folder is None:
+        return None
+    if not name_or_path.isprintable():
+        raise InputError(
+            f"{quoted(name_or_path)} holds a control character. In TOML, write a path with / or in single quotes."
+        )
+    path = folder / name_or_path
+    looks_like_one = "/" in name_or_path or path.suffix.lower() in (".json", *TABLE_SUFFIXES)
+    return path if looks_like_one or (len(name_or_path) < 200 and path.is_file()) else None
