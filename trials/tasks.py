@@ -5,7 +5,7 @@ from uuid import UUID
 from benchsite.celery import RESEND_JOBS, RUN_JOB, app
 from trials.services.corpora import checks, generation, staging
 from trials.services.operations import health, jobs
-from trials.services.runs import hosting
+from trials.services.runs import backfill, hosting
 from trials.services.studies import analysis, corrections, locking
 from trials.services.transactions import repeats
 
@@ -18,6 +18,7 @@ HANDLERS: dict[str, jobs.Handler] = {
     analysis.ANALYSE: analysis.analyse,
     hosting.ADVANCE: hosting.host_in_job,
     hosting.TRIAL: hosting.hand_over_trial,
+    backfill.ANALYSE: backfill.analyse,
 }
 
 

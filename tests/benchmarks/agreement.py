@@ -30,7 +30,7 @@ def study(rng, families, shift, skills):
         ]
 
     fields = measured.agreement(units(actions[..., None] + 1), categories=3), measured.agreement(units(cited))
-    return [(field[name], interval) for field in fields for name, interval in field["intervals"].items()]
+    return [(getattr(field, name), interval) for field in fields for name, interval in field.intervals.items()]
 
 
 def coverages(truths, studies):

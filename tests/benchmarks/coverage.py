@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import expit
 
 from trials.core.stats import estimates, power
-from trials.core.stats.estimates import Observation
 from trials.core.stats.gates import Gate
+from trials.core.stats.values import Observation
 
 STUDIES, HISTORIES = 4000, 8
 # On the logit scale: how families differ, how histories do, and how an arm's effect differs between families.
@@ -45,7 +45,7 @@ def figures(seed, families, rates, readers=0):
 
 
 def covered(found, truth):
-    return np.mean([bool(f["interval"]) and f["interval"][0] <= truth <= f["interval"][1] for f in found])
+    return np.mean([bool(f.interval) and f.interval[0] <= truth <= f.interval[1] for f in found])
 
 
 def passed(gate, found):

@@ -19,19 +19,21 @@ def nominal(cells):
 def test_alpha_matches_krippendorffs_example():
     example = PUBLISHED["krippendorff_alpha"]
     result = agreement(nominal(zip(*example["coders"], strict=True)))
-    assert (round(result["alpha"], 3), result["n"]) == (example["nominal"], 11)
+    assert (round(result.alpha, 3), result.n) == (example["nominal"], 11)
 
 
 def test_kappa_matches_the_worked_example():
     example = PUBLISHED["fleiss_kappa"]
     cells = [[category for category, count in enumerate(row) for _ in range(count)] for row in example["counts"]]
-    assert round(agreement(nominal(cells), categories=5)["kappa"], 2) == example["kappa"]
+    assert round(agreement(nominal(cells), categories=5).kappa, 2) == example["kappa"]
 
 
 def test_ac1_stays_high_where_one_category_prevails():
     # Raw agreement is 0.9 and the shares are 0.95 and 0.05, so chance is 0.905 for kappa and 0.0475 for AC1.
     result = agreement(nominal(["aa"] * 9 + ["ab"]), categories=3)
-    assert [result[name] for name in ("raw", "kappa", "ac1")] == pytest.approx([0.9, -0.005 / 0.095, 0.8525 / 0.9525])
+    assert [getattr(result, name) for name in ("raw", "kappa", "ac1")] == pytest.approx(
+        [0.9, -0.005 / 0.095, 0.8525 / 0.9525]
+    )
 
 
 @pytest.mark.parametrize(
@@ -63,19 +65,19 @@ def test_alpha_on_sets_and_its_interval_follow_the_definitions():
     result = agreement(units)
     left_out = [alpha_by_definition([unit for unit in units if unit.family != f"f{family}"]) for family in range(5)]
     half = stats.t.ppf(0.975, 4) * np.sqrt(4 * np.var(left_out))
-    assert result["alpha"] == pytest.approx(alpha_by_definition(units))
-    assert result["intervals"]["alpha"] == pytest.approx([result["alpha"] - half, result["alpha"] + half])
+    assert result.alpha == pytest.approx(alpha_by_definition(units))
+    assert result.intervals["alpha"] == pytest.approx([result.alpha - half, result.alpha + half])
 
 
 @pytest.mark.parametrize("cells", [[], ["a", "b"]])
 def test_no_shared_cell_is_undefined_with_the_reason(cells):
     result = agreement(nominal(cells), categories=3)
-    assert [result[name] for name in ("n", "raw", "alpha", "kappa", "ac1")] == [0, None, None, None, None]
-    assert "No cell was answered by two" in result["reason"]
+    assert [getattr(result, name) for name in ("n", "raw", "alpha", "kappa", "ac1")] == [0, None, None, None, None]
+    assert "No cell was answered by two" in result.reason
 
 
 def test_identical_answers_agree_but_not_beyond_chance():
     result = agreement([Unit(family, [frozenset()] * 2) for family in "ab"], categories=3)
-    assert (result["raw"], result["alpha"], result["kappa"], result["ac1"]) == (1, None, None, 1)
-    assert "cannot be told from chance" in result["reasons"]["alpha"]
-    assert (result["intervals"]["raw"], "do not vary" in result["reasons"]["raw"]) == (None, True)
+    assert (result.raw, result.alpha, result.kappa, result.ac1) == (1, None, None, 1)
+    assert "cannot be told from chance" in result.reasons["alpha"]
+    assert (result.intervals["raw"], "do not vary" in result.reasons["raw"]) == (None, True)

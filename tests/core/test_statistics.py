@@ -1,5 +1,6 @@
 import json
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,8 @@ from tests.support.samples import DATA
 from trials.core.formats.latex import as_latex
 from trials.core.formats.tables import Percent, Points, Table, as_csv
 from trials.core.stats import estimates, intervals, power
-from trials.core.stats.estimates import Observation
 from trials.core.stats.gates import Gate
+from trials.core.stats.values import Observation
 
 
 def observations(seed, rate, families=12):
@@ -31,7 +32,7 @@ def observations(seed, rate, families=12):
 
 
 def family_means(observed):
-    return pd.DataFrame(observed).groupby(["family", "history"]).value.mean().groupby("family").mean()
+    return pd.DataFrame(observed).groupby(["cluster", "sample"]).value.mean().groupby("cluster").mean()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -42,11 +43,11 @@ def test_a_contrast_matches_statsmodels(seed):
         (family_means(one) - family_means(other)).dropna(),
     )
     fit = sm.OLS(differences.to_numpy(), np.ones(11)).fit()
-    assert [figure["estimate"], *figure["interval"], figure["p"]] == pytest.approx(
+    assert [figure.estimate, *figure.interval, figure.p] == pytest.approx(
         [*fit.params, *fit.conf_int()[0], *fit.pvalues]
     )
     own = [pd.DataFrame(side).groupby("reader").value.mean() for side in (one, other)]
-    assert (figure["families"], figure["reader_interval"]) == (
+    assert (figure.clusters, figure.reader_interval) == (
         11,
         pytest.approx(DescrStatsW(own[0] - own[1]).tconfint_mean()),
     )
@@ -55,7 +56,7 @@ def test_a_contrast_matches_statsmodels(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_rate_is_clopper_pearson_on_the_effective_size(seed):
     observed = observations(seed, 0.5)
-    means, histories = DescrStatsW(family_means(observed)), len({one.history for one in observed})
+    means, histories = DescrStatsW(family_means(observed)), len({one.sample for one in observed})
     size = (
         means.mean
         * (1 - means.mean)
@@ -63,7 +64,7 @@ def test_a_rate_is_clopper_pearson_on_the_effective_size(seed):
         * (stats.t.ppf(0.975, histories - 1) / stats.t.ppf(0.975, 11)) ** 2
     )
     size = min(size, histories)
-    assert estimates.rate(observed)["interval"] == pytest.approx(
+    assert estimates.rate(observed).interval == pytest.approx(
         proportion_confint(means.mean * size, size, method="beta")
     )
 
@@ -96,7 +97,7 @@ def test_holm_matches_statsmodels():
 )
 def test_verdicts(side, interval, readers, verdict):
     gate = Gate("g", "primary", "a", "b", **{side: 0.05})
-    assert estimates.verdict(gate, {"interval": interval, "reader_interval": readers}) == verdict
+    assert estimates.verdict(gate, SimpleNamespace(interval=interval, reader_interval=readers)) == verdict
 
 
 def test_the_sample_size_matches_the_published_example():

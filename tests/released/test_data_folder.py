@@ -146,3 +146,12 @@ def test_a_paused_command_is_resumed_and_writes_the_same_protocol(bench, task):
     assert "Resuming" in done.stderr
     assert_finished_as_frozen(json.loads((bench.folder / task / "results.json").read_text()), task)
     assert (bench.folder / task / "PROTOCOL.md").read_bytes() == zipfile.Path(HOME, f"{task}/PROTOCOL.md").read_bytes()
+
+
+@pytest.mark.parametrize("task", RUNS)
+def test_a_finished_run_has_a_bundle_that_verifies(bench, task):
+    route = f"runs/{KNOWN['runs'][f'finished {task}']}/"
+    wait_for(lambda: client(bench).get(f"{route}bundle.zip").status_code == 200)
+    (bench.folder / "run.zip").write_bytes(client(bench).get(f"{route}bundle.zip").content)
+    done = bench.run("verify", "run.zip")
+    assert done.returncode == 0, done.stdout

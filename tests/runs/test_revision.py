@@ -47,8 +47,8 @@ def test_withheld_answers_and_errors_score_nothing_and_are_counted_apart(runner,
     assert (len(rows), {row["primary"] for row in absent}, column(results, "errors")) == (12, {0}, [1])
     assert {row["family"] for row in absent if row["disposition"] == "withheld"} == {"fam0"}
     assert Mark.objects.filter(cause="withheld").count() == 2 * column(results, "withheld")[0] >= 6
-    flow = runner.browser.get(f"/studies/{results['study']}/report/").context["state"].result["flow"]
-    assert {row["outcome"]: row["trials"] for row in flow}["error"] == 1
+    flow = runner.browser.get(f"/studies/{results['study']}/report/").context["report"].figures.flow
+    assert {row.outcome: row.trials for row in flow}["error"] == 1
 
 
 def test_a_run_needs_a_grant_and_its_study_takes_no_orders(runner, private):

@@ -79,6 +79,7 @@ def test_what_a_killed_import_left_is_cleared_up(db):
 
 def test_starting_a_run_leaves_its_plan_to_a_worker_that_goes_on_after_a_fault(coordinator, scripted, monkeypatch):
     register(scripted)
+    scripted.fault = lambda service, number: 500  # So that the run pauses once it is planned.
     Running(coordinator, repeats=100)
     assert not RunTrial.objects.exists()
     on_call(monkeypatch, plans, "insert_rows", 2, disk_is_full)

@@ -213,7 +213,7 @@ def test_a_correction_rescores_in_a_worker_and_keeps_the_old_scores(finished):
         "miscited",
         ("E01", "E03", "E05"),
     )
-    assert finished.page("report/").context["state"].result["arms"][0]["successes"] == 18
+    assert finished.page("report/").context["state"].report.figures.conditions[0].successes == 18
     assert finished.get("results.csv?score_version=3").status_code == 400
     assert finished.get("amendments/").json()["results"][0]["score_version"] == 2
 

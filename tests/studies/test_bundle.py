@@ -1,13 +1,11 @@
-import hashlib
-import io
 import json
 import re
 import subprocess
-import zipfile
 
 import pytest
 from django.core.management import CommandError, call_command
 
+from tests.support.bundles import unzipped, zipped
 from tests.support.people import run_jobs
 from tests.support.service import COMMAND
 from tests.support.studies import NARROWER_KEY, Pilot, correct
@@ -29,18 +27,7 @@ def closed(coordinator, private):
 
 
 def files_of(pilot):
-    with zipfile.ZipFile(io.BytesIO(b"".join(pilot.get("bundle.zip").streaming_content))) as archive:
-        return {name: archive.read(name).decode() for name in archive.namelist()}
-
-
-def zipped(folder, files, *, rehash=True):
-    hashes = (
-        f"{hashlib.sha256(text.encode()).hexdigest()}  {name}\n" for name, text in files.items() if name != "SHA256SUMS"
-    )
-    with zipfile.ZipFile(folder / "bundle.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, text in (files | {"SHA256SUMS": "".join(hashes)} if rehash else files).items():
-            archive.writestr(name, text)
-    return folder / "bundle.zip"
+    return unzipped(pilot.get("bundle.zip"))
 
 
 def test_an_untouched_bundle_verifies_in_an_empty_folder_through_every_amendment(closed, tmp_path):

@@ -117,7 +117,8 @@ def test_an_awkward_study_gets_a_truthful_report(coordinator, families, conduct,
     report = finish(pilot, **conduct)
     assert sum(row["trials"] for row in report["flow"]) == report["planned"] == 8 * families
     assert all(figure["reason"] for figure in (*report["arms"], *report["gates"]) if figure["interval"] is None)
-    shown = [pilot.page("report/").text, *(chart.as_svg() for chart in charts(report).values()), json.dumps(report)]
+    page = pilot.page("report/")
+    shown = [page.text, *(chart.as_svg() for chart in charts(page.context["report"]).values()), json.dumps(report)]
     assert (said in shown[0], [found for text in shown for found in re.findall(r"\b(nan|NaN|None|inf)\b", text)]) == (
         True,
         [],
@@ -137,8 +138,8 @@ def test_people_and_a_model_are_compared_on_the_cells_that_they_share(coordinato
 
     page = compared(runs[0])
     found = page.context["found"]
-    assert (found["shared_cells"], [row["successes"] for row in found["rates"]]) == (12, [12, 1])
-    assert (found["contrasts"][0]["estimate"], "exploratory" in page.text) == (pytest.approx(11 / 12), True)
+    assert (found.shared_cells, [row.cells_right for row in found.rates]) == (12, [12, 1])
+    assert (found.contrasts[0].figure.estimate, "exploratory" in page.text) == (pytest.approx(11 / 12), True)
     assert all("status AUTHORED" in body_of(compared(runs[0], f"&file=rates.{kind}")) for kind in ("svg", "csv", "tex"))
     assert "share no cell" in compared(runs[1]).text
     Pilot(coordinator, slug="open")

@@ -1,6 +1,7 @@
 """What the pages say about a study is true."""
 
 from html import unescape
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,7 +10,7 @@ from tests.support.runs import REVISION, register
 from tests.support.samples import private_document
 from tests.support.studies import NARROWER_KEY, Pilot, cell_path, correct, grant_private, right_answer
 from trials.core.formats.tables import Points
-from trials.core.reports.study.tables import spread
+from trials.core.reports.report import spread
 from trials.models import Problem, Run
 
 
@@ -69,7 +70,7 @@ def test_a_failed_first_attempt_at_qualifying_is_stated(coordinator, private):
 
 
 def test_an_interval_is_shown_within_100_points():
-    contrast = {"estimate": 0.5, "interval": [-5.85, 6.85], "reader_interval": [0.25, 1.2]}
+    contrast = SimpleNamespace(estimate=0.5, interval=(-5.85, 6.85), reader_interval=(0.25, 1.2))
     assert list(map(str, spread(contrast, Points))) == ["+50.0", "\u2212100.0", "+100.0", "+25.0", "+100.0"]
 
 

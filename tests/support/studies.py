@@ -84,11 +84,8 @@ class Pilot:
         return [json.loads(line) for line in body_of(self.get(f"results.jsonl{query}")).splitlines()]
 
     def flow(self):
-        return {
-            row["outcome"]: row["trials"]
-            for row in self.page("report/").context["state"].result["flow"]
-            if row["trials"]
-        }
+        flow = self.page("report/").context["report"].figures.flow
+        return {row.outcome: row.trials for row in flow if row.trials}
 
 
 def cell_path(history):

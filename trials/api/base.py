@@ -6,6 +6,7 @@ from rest_framework.generics import GenericAPIView
 from rest_framework.response import Response
 from rest_framework.serializers import Serializer
 
+from trials.api.replies import Pending
 from trials.models import User
 
 
@@ -25,3 +26,8 @@ class Endpoint(GenericAPIView[Any]):
 
     def page_of(self, rows: QuerySet[Any, Any], reply: Callable[[Any], object]) -> Response:
         return self.get_paginated_response([reply(row) for row in self.paginate_queryset(rows) or ()])
+
+
+def pending(what: str) -> Response:
+    waiting = Pending(f"A worker is computing {what}. Ask again shortly.", 0, 1)
+    return Response(waiting, status=202, headers={"Retry-After": "1"})

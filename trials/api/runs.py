@@ -9,13 +9,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from trials import access
-from trials.api.base import Endpoint
-from trials.api.replies import Page
+from trials.api.base import Endpoint, pending
+from trials.api.replies import Page, Pending
 from trials.api.schema import PAGE, route
 from trials.core.formats.protocol_files import MAX_PROTOCOL_BYTES, read_document
 from trials.core.tasks.registry import protocol_of_any_task
 from trials.models import Role, Run
-from trials.presentation.downloads import run_download
+from trials.presentation.run_files import run_download
 from trials.queries import runs
 from trials.services.runs import hosting
 
@@ -98,6 +98,20 @@ class Resume(Endpoint):
 
 class Results(Endpoint):
     @route("get_run_results", {200: dict[str, Any]})
-    def get(self, request: Request, id: UUID) -> StreamingHttpResponse:
+    def get(self, request: Request, id: UUID) -> StreamingHttpResponse | None:
         """The protocol, every trace and, once the run has finished, the summary."""
         return run_download(self.person, runs.run(self.person, id), "results.json")
+
+
+class ReportFile(Endpoint):
+    @route("get_run_report", {(200, "text/html"): str, 202: Pending}, refusals=(409,))
+    def get(self, request: Request, id: UUID) -> StreamingHttpResponse | Response:
+        """A finished run's report, as one HTML file."""
+        return run_download(self.person, runs.run(self.person, id), "report.html") or pending("the report")
+
+
+class BundleFile(Endpoint):
+    @route("get_run_bundle", {(200, "application/zip"): bytes, 202: Pending}, refusals=(409,))
+    def get(self, request: Request, id: UUID) -> StreamingHttpResponse | Response:
+        """All that `revbench verify` needs, expected answers included."""
+        return run_download(self.person, runs.run(self.person, id), "bundle.zip") or pending("the bundle")

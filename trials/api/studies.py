@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import msgspec
 from django import forms
 from django.http import StreamingHttpResponse
 from drf_spectacular.utils import OpenApiParameter
@@ -13,7 +12,7 @@ from rest_framework.response import Response
 
 from trials import access
 from trials.api import study_replies as replies
-from trials.api.base import Endpoint
+from trials.api.base import Endpoint, pending
 from trials.api.replies import Page, Pending
 from trials.api.schema import PAGE, route
 from trials.core.formats.protocol_files import MAX_PROTOCOL_BYTES, read_document
@@ -147,29 +146,20 @@ class Agreement(StudyEndpoint):
     @route("get_agreement", {200: replies.StudyAgreement, 202: Pending}, refusals=(409,))
     def get(self, request: Request, slug: str) -> Response:
         """Agreement on each field of the target decision, over the blind trials."""
-        report = reports.finished_report(actor=self.person, study=self.study)
-        if report is None:
-            return _pending("agreement")
-        return Response(
-            msgspec.convert(report | {"simulated": report["readers"] == "simulated"}, replies.StudyAgreement)
-        )
+        finished = reports.finished_report(actor=self.person, study=self.study)
+        return Response(replies.agreement(*finished)) if finished else pending("agreement")
 
 
 class Report(StudyEndpoint):
     @route("get_report", {200: dict[str, Any], 202: Pending}, refusals=(409,))
     def get(self, request: Request, slug: str) -> Response:
         """Verdicts, rates, contrasts, agreement and the flow of trials. An undefined figure is null, with a reason."""
-        report = reports.finished_report(actor=self.person, study=self.study)
-        return _pending("the report") if report is None else Response(report)
+        finished = reports.finished_report(actor=self.person, study=self.study)
+        return Response(replies.report(*finished)) if finished else pending("the report")
 
 
 class BundleFile(StudyEndpoint):
     @route("get_bundle", {(200, "application/zip"): bytes, 202: Pending}, refusals=(409,))
     def get(self, request: Request, slug: str) -> StreamingHttpResponse | Response:
         """All that `revbench verify` needs, keys included."""
-        return bundle_download(self.person, self.study) or _pending("the bundle")
-
-
-def _pending(what: str) -> Response:
-    pending = Pending(f"A worker is computing {what}. Ask again shortly.", 0, 1)
-    return Response(pending, status=202, headers={"Retry-After": "1"})
+        return bundle_download(self.person, self.study) or pending("the bundle")

@@ -3,8 +3,11 @@
 from datetime import datetime
 from typing import Any
 
-from msgspec import UNSET, Struct, UnsetType
+import msgspec
+from msgspec import Struct
 
+from trials.core.reports.study.report import StudyReport
+from trials.core.stats.values import FieldAgreement
 from trials.core.studies.protocol import StudyProtocol
 from trials.models import Amendment, Participant, Study
 from trials.queries import progress
@@ -67,17 +70,6 @@ class Place(Struct):
     completion_code: str | None
 
 
-class FieldAgreement(Struct):
-    n: int
-    raw: float | None
-    alpha: float | None
-    intervals: dict[str, tuple[float, float] | None]
-    reasons: dict[str, str]
-    reason: str | None
-    kappa: float | UnsetType | None = UNSET
-    ac1: float | UnsetType | None = UNSET
-
-
 class StudyAgreement(Struct):
     status: str
     stale: bool
@@ -131,3 +123,14 @@ def place(participant: Participant) -> Place:
         total=own.total,
         completion_code=progress.completion_code(participant, own),
     )
+
+
+def agreement(of: StudyReport, stale: bool) -> StudyAgreement:
+    figures = of.figures
+    simulated = figures.readers == "simulated"
+    return StudyAgreement(figures.status, stale, simulated, figures.score_version, figures.agreement, tuple(of.limits))
+
+
+def report(of: StudyReport, stale: bool) -> dict[str, object]:
+    words = {"gates": of.gates_with_sentences(), "warnings": of.warnings, "limits": of.limits, "stale": stale}
+    return {**msgspec.to_builtins(of.figures), **words}

@@ -38,6 +38,8 @@ urlpatterns = [
     path("runs/<uuid:id>/cancel/", runs.Cancel.as_view()),
     path("runs/<uuid:id>/resume/", runs.Resume.as_view()),
     path("runs/<uuid:id>/results.json", runs.Results.as_view()),
+    path("runs/<uuid:id>/report.html", runs.ReportFile.as_view()),
+    path("runs/<uuid:id>/bundle.zip", runs.BundleFile.as_view()),
     path("instructions/", sessions.Instructions.as_view()),
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
     path("docs/", viewer.Viewer.as_view(), name="docs"),

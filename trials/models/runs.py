@@ -145,3 +145,14 @@ class RunTrial(models.Model):
 
     def __str__(self) -> str:
         return f"trial {self.position}"
+
+
+class RunAnalysis(models.Model):
+    """The figures and the bundle of a run that has no study to hold them."""
+
+    run = models.OneToOneField(Run, models.PROTECT, primary_key=True, related_name="+")
+    figures_json = models.TextField()
+    bundle = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"analysis of run {self.pk}"

@@ -10,10 +10,8 @@ from trials.core.errors import InputError
 from trials.core.formats import csv_files
 from trials.core.formats.json_lines import as_json_lines
 from trials.core.reports.study.codebook import COLUMNS, codebook
-from trials.models import CorpusVersion, Run, Study, User
-from trials.presentation import run_files
+from trials.models import CorpusVersion, Study, User
 from trials.services.keys import showing
-from trials.services.runs.viewing import RunView
 from trials.services.studies import exports, reports
 
 _CSV = "text/csv; charset=utf-8"
@@ -66,8 +64,3 @@ def codebook_download(study: Study) -> StreamingHttpResponse:
 def bundle_download(person: User, study: Study) -> StreamingHttpResponse | None:
     content = reports.bundle(actor=person, study=study)
     return None if content is None else attachment([content], f"{study.slug}-bundle.zip", "application/zip")
-
-
-def run_download(person: User, run: Run, filename: str) -> StreamingHttpResponse:
-    content_type = "application/json" if filename.endswith(".json") else "text/markdown; charset=utf-8"
-    return attachment(run_files.FILES[filename](RunView(run, person)), filename, content_type)

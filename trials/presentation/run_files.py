@@ -1,16 +1,27 @@
 """A run's files, all from the same stored rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import msgspec
+from django.http import StreamingHttpResponse
 from msgspec.structs import asdict
 
 from trials.core.formats import jsontext, markdown
 from trials.core.formats.tables import Table
+from trials.core.reports.figures import PRIMARY
 from trials.core.runs.results import Result
+from trials.core.stats.values import Figure
 from trials.core.surrogates import utf8_lines
+from trials.errors import ConflictError
+from trials.models import Run, User
+from trials.presentation import report_files
+from trials.presentation.downloads import attachment
+from trials.presentation.report_files import CONTENT_TYPES, Section
 from trials.queries import runs
 from trials.services.runs.viewing import RunView
+
+_RATE = ("successes", "trials", "estimate", "interval", "clusters", "reason")
+_CONTRAST = ("condition", "versus", "estimate", "interval", "clusters", "p", "p_holm", "reason")
 
 
 def results_json(view: RunView) -> Iterator[bytes]:
@@ -28,7 +39,7 @@ def results_json(view: RunView) -> Iterator[bytes]:
         "finished_at": run.finished_at,
         "study": run.study_slug,
         **(msgspec.to_builtins(view.summary) or {"summary": None, "paired": None}),
-        "gates": view.gates,
+        **_estimates(view),
         "ingestion": run.ingestion,
         "cautions": view.cautions,
         "limits": view.limits,
@@ -39,6 +50,22 @@ def results_json(view: RunView) -> Iterator[bytes]:
     for index, result in enumerate(runs.results(run)):
         yield (b",\n    " if index else b"\n    ") + jsontext.encode(_trial_entry(view, result))
     yield b"\n  ]\n}\n"
+
+
+def _estimates(view: RunView) -> dict[str, object]:
+    if (report := view.report) is None:
+        return dict.fromkeys(("gates", "cluster", "rates", "contrasts"))
+    rates = {row.condition: {PRIMARY: row, **row.outcomes} for row in report.figures.conditions}
+    return {
+        "gates": report.gates_with_sentences() if hasattr(view.frozen.protocol, "gates") else None,
+        "cluster": report.words.cluster,
+        "rates": {name: {metric: _plain(rate, _RATE) for metric, rate in own.items()} for name, own in rates.items()},
+        "contrasts": [_plain(row, _CONTRAST) for row in report.figures.contrasts],
+    }
+
+
+def _plain(figure: Figure, keys: Sequence[str]) -> dict[str, object]:
+    return {key: getattr(figure, key) for key in keys}
 
 
 def _trial_entry(view: RunView, result: Result) -> dict[str, object]:
@@ -69,10 +96,14 @@ def _report_lines(view: RunView) -> Iterator[str]:
         yield markdown.escaped(view.message)
         return
     yield from (f"{markdown.escaped(finding)}\n" for finding in view.findings)
-    if gates := view.gates:
+    if view.report and view.report.verdicts:
         yield "## Gates\n"
-        yield from markdown.bullets(f"{gate['name']}. {gate['sentence']}" for gate in gates)
-    for table in (*view.tables.values(), _successes_by_sample(view)):
+        yield from markdown.bullets(f"{gate.name}. {sentence}" for gate, sentence in view.report.verdicts)
+    if view.report:
+        yield f"{markdown.escaped(view.report.source)}\n"
+    yield from (f"> {markdown.escaped(warning)}\n" for warning in view.warnings)
+    estimates = [section.table for section in estimate_sections(view)]
+    for table in (*estimates, *view.tables.values(), _successes_by_sample(view)):
         yield from markdown.table(table)
     yield f"## Earlier runs on this {view.frozen.protocol.material_key}\n"
     yield from markdown.bullets(list(map(str, view.earlier_runs)) or ["None."])
@@ -104,4 +135,33 @@ def protocol_md(view: RunView) -> Iterator[bytes]:
     return utf8_lines(lines)
 
 
-FILES = {"results.json": results_json, "REPORT.md": report_md, "PROTOCOL.md": protocol_md}
+def estimate_sections(view: RunView) -> list[Section]:
+    """The part of the report that a run's own page and REPORT.md repeat."""
+    sections = {section.name: section for section in report_files.sections(view.report)} if view.report else {}
+    return [sections[name] for name in ("rates", "contrasts") if name in sections]
+
+
+def report_html(view: RunView) -> list[bytes] | None:
+    return [report_files.as_html(view.report, view.tables, view.findings)] if view.report else None
+
+
+def bundle_zip(view: RunView) -> list[bytes] | None:
+    return [content] if (content := view.bundle()) else None
+
+
+# Each gives None if its file does not exist yet.
+FILES: dict[str, Callable[[RunView], Iterable[bytes] | None]] = {
+    "report.html": report_html,
+    "bundle.zip": bundle_zip,
+    "results.json": results_json,
+    "REPORT.md": report_md,
+    "PROTOCOL.md": protocol_md,
+}
+
+
+def run_download(person: User, run: Run, filename: str) -> StreamingHttpResponse | None:
+    """None while a worker is making the file."""
+    pieces = FILES[filename](RunView(run, person))
+    if pieces is None and run.status != Run.Status.FINISHED:
+        raise ConflictError("The run has no report and no bundle until it has finished.")
+    return None if pieces is None else attachment(pieces, filename, CONTENT_TYPES[filename.rpartition(".")[2]])

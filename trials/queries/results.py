@@ -5,14 +5,16 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from trials.core.reports.wording import with_words
+from trials.core.formats import jsontext
+from trials.core.reports.study.figures import StudyFigures
+from trials.core.reports.study.report import StudyReport
 from trials.models import Amendment, Analysis, Rescore, Study, Submission
 from trials.queries.jobs import Progress, unfinished
 from trials.queries.progress import answered_in
 
 
 class AnalysisState(NamedTuple):
-    result: dict[str, Any] | None
+    report: StudyReport | None
     stale: bool
     progress: Progress | None
 
@@ -58,4 +60,5 @@ def analysis_of(study: Study) -> AnalysisState:
     )
     stale = analysis is None or analysis.basis != basis_of(study) or rescoring is not None
     progress = (rescoring or unfinished(analysis_subject(study))) if stale else None
-    return AnalysisState(with_words(analysis.result) if analysis else None, stale, progress)
+    report = StudyReport(jsontext.convert(analysis.result, StudyFigures)) if analysis else None
+    return AnalysisState(report, stale, progress)

@@ -1,6 +1,7 @@
 """Flat zip files with a list of hashes: bundles and backups. Nothing is ever unpacked to disk."""
 
 import hashlib
+import io
 import re
 import zipfile
 import zlib
@@ -30,6 +31,11 @@ def write_archive(out: IO[bytes], files: Iterable[tuple[str, Iterable[bytes]]]) 
             archive.compression = zipfile.ZIP_STORED
             hashes.append(_write(archive, _PADDING, [bytes(2 * expanded // _MOST_RATIO)]))
         archive.writestr(HASHES, "".join(hashes))
+
+
+def archive_of(files: Iterable[tuple[str, Iterable[bytes]]]) -> bytes:
+    write_archive(out := io.BytesIO(), files)
+    return out.getvalue()
 
 
 def _write(archive: zipfile.ZipFile, name: str, pieces: Iterable[bytes]) -> str:

@@ -1,1 +1,1 @@
-"""Statistics. These modules load NumPy and SciPy, so only workers and commands import them."""
+"""Statistics. All but `gates` and `values` load NumPy or SciPy, so only workers and commands import those."""

@@ -10,8 +10,11 @@ from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 from scipy import sparse, stats
+
+from trials.core.stats.values import FieldAgreement, Interval
 
 # A category is a set of one, for which MASI is the nominal distance.
 Rating = frozenset[Hashable]
@@ -34,34 +37,33 @@ def masi_similarity(one: Rating, other: Rating) -> float:
     return weight * len(one & other) / len(one | other)
 
 
-def agreement(units: Iterable[Unit], categories: int | None = None) -> dict[str, Any]:
+def agreement(units: Iterable[Unit], categories: int | None = None) -> FieldAgreement:
     """Raw agreement and alpha, with kappa and AC1 if the number of `categories` is given.
 
     An undefined figure is None, with its reason in `reasons`. Intervals are 95%, by leaving out a family at a time.
     """
     shared = [Unit(u.family, [rating or _NOTHING for rating in u.ratings]) for u in units if len(u.ratings) > 1]
     names = ["raw", "alpha", *(["kappa", "ac1"] if categories else [])]
-    result: dict[str, Any] = {"n": len(shared), "intervals": dict.fromkeys(names), "reasons": {}, "reason": None}
+    result = FieldAgreement(
+        len(shared), intervals=dict.fromkeys(names), reasons={}, reason=None, **dict.fromkeys(names)
+    )
     if not shared:
-        return (
-            result | dict.fromkeys(names) | {"reasons": dict.fromkeys(names, NO_SHARED_CELL), "reason": NO_SHARED_CELL}
-        )
+        return replace(result, reasons=dict.fromkeys(names, NO_SHARED_CELL), reason=NO_SHARED_CELL)
     sums = _Sums(shared, categories or 0)
     for name in names:
         statistic: Callable[[int | None], float | None] = getattr(sums, name)
-        result[name] = estimate = statistic(None)
+        estimate = statistic(None)
+        setattr(result, name, estimate)
         if estimate is None:
-            result["reasons"][name] = result["reason"] = _NO_VARIATION
+            result.reasons[name] = result.reason = _NO_VARIATION
         elif isinstance(found := _jackknife(estimate, statistic, sums.families, 0 if name == "raw" else -1), str):
-            result["reasons"][name] = found
+            result.reasons[name] = found
         else:
-            result["intervals"][name] = found
+            result.intervals[name] = found
     return result
 
 
-def _jackknife(
-    estimate: float, statistic: Callable[[int], float | None], families: int, floor: int
-) -> list[float] | str:
+def _jackknife(estimate: float, statistic: Callable[[int], float | None], families: int, floor: int) -> Interval | str:
     if families < 2:
         return "One family gives no interval."
     left_out = np.array([statistic(family) for family in range(families)], dtype=float)
@@ -70,7 +72,7 @@ def _jackknife(
     if np.ptp(left_out) < 1e-12:
         return "The families do not vary, so there is no interval."
     half = stats.t.ppf(0.975, families - 1) * np.sqrt((families - 1) * left_out.var())
-    return [float(max(floor, estimate - half)), float(min(1, estimate + half))]
+    return float(max(floor, estimate - half)), float(min(1, estimate + half))
 
 
 class _Sums:

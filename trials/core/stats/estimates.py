@@ -1,66 +1,63 @@
-"""Rates, contrasts and gates' verdicts. Trials are averaged within a history, then a family, then over families."""
+"""Rates, contrasts and gates' verdicts. Trials are averaged within a sample, then a cluster, then over clusters."""
 
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
-from typing import Any, Literal, NamedTuple
+from typing import Any
+
+from msgspec.structs import asdict
 
 from trials.core.stats import intervals
 from trials.core.stats.gates import Gate
 from trials.core.stats.intervals import Estimate
-
-Verdict = Literal["MET", "NOT_MET", "INCONCLUSIVE", "NOT_TESTED"]
-
-
-class Observation(NamedTuple):
-    family: str
-    history: str
-    reader: str
-    value: float
+from trials.core.stats.values import Contrast, Figure, Observation, Rate, Verdict
 
 
-def rate(observed: Sequence[Observation], *, people: bool = False) -> dict[str, Any]:
-    """With `people`, it also gets an interval over its readers."""
-    families, histories = _family_means(observed), len({one.history for one in observed})
+def rate(observed: Sequence[Observation], *, cluster: str = "family", people: bool = False) -> Rate:
+    """With `people`, it also gets an interval over its readers. `cluster` is what a reason calls one."""
+    clusters = _cluster_means(observed)
     readers = _means(observed, lambda one: one.reader) if people else {}
     by_reader = intervals.rate(list(readers.values()), len(observed), "reader") if len(readers) > 1 else None
-    counts = {"successes": round(sum(one.value for one in observed)), "trials": len(observed)}
-    return counts | _fields(intervals.rate(list(families.values()), histories), len(families), by_reader)
+    estimate = intervals.rate(list(clusters.values()), len({one.sample for one in observed}), cluster)
+    successes = round(sum(one.value for one in observed))
+    return Rate(**asdict(_figure(estimate, len(clusters), by_reader)), successes=successes, trials=len(observed))
 
 
-def contrast(one: Sequence[Observation], other: Sequence[Observation], *, people: bool = False) -> dict[str, Any]:
-    """`one` less `other`, over the families that have both."""
-    by_family = _differences(_family_means(one), _family_means(other))
+def contrast(
+    one: Sequence[Observation], other: Sequence[Observation], *, cluster: str = "family", people: bool = False
+) -> Contrast:
+    """`one` less `other`, over the clusters that have both."""
+    by_cluster = _differences(_cluster_means(one), _cluster_means(other))
     by_reader = None
     if people and len({observed.reader for observed in (*one, *other)}) > 1:
         own = _differences(*(_means(side, lambda observed: observed.reader) for side in (one, other)))
         by_reader = intervals.difference(own, "reader")
-    estimate = intervals.difference(by_family)
-    return _fields(estimate, len(by_family), by_reader) | {"p": estimate.p}
+    estimate = intervals.difference(by_cluster, cluster)
+    return Contrast(**asdict(_figure(estimate, len(by_cluster), by_reader)), p=estimate.p)
 
 
-def verdict(gate: Gate, figure: dict[str, Any]) -> Verdict:
+def verdict(gate: Gate, figure: Figure) -> Verdict:
     """`figure` is the gate's rate or contrast."""
-    if figure["interval"] is None:
+    if figure.interval is None:
         return "INCONCLUSIVE"
-    sign, margin = 1 if gate.below is None else -1, gate.margin
+    sign = 1 if gate.below is None else -1
 
     def leads(interval: Iterable[float] | None) -> list[float]:
-        return [sign * (end - margin) for end in interval or ()]
+        return [sign * (end - gate.margin) for end in interval or ()]
 
-    if min(leads(figure["interval"]) + leads(figure["reader_interval"])) > 0:
+    if min(leads(figure.interval) + leads(figure.reader_interval)) > 0:
         return "MET"
-    return "NOT_MET" if max(leads(figure["interval"])) < 0 else "INCONCLUSIVE"
+    return "NOT_MET" if max(leads(figure.interval)) < 0 else "INCONCLUSIVE"
 
 
-def _fields(estimate: Estimate, families: int, by_reader: Estimate | None) -> dict[str, Any]:
-    return {
-        "estimate": estimate.value,
-        "interval": estimate.interval,
-        "families": families,
-        "reason": estimate.reason,
-        "reader_interval": by_reader and by_reader.interval,
-        "reader_reason": by_reader and by_reader.reason,
-    }
+def _figure(estimate: Estimate, clusters: int, by_reader: Estimate | None) -> Figure:
+    return Figure(
+        estimate=estimate.value,
+        interval=estimate.interval,
+        clusters=clusters,
+        reason=estimate.reason,
+        reader_interval=by_reader.interval if by_reader else None,
+        reader_reason=by_reader.reason if by_reader else None,
+    )
 
 
 def _means(observed: Iterable[Observation], group: Callable[[Observation], Any]) -> dict[Any, float]:
@@ -70,10 +67,10 @@ def _means(observed: Iterable[Observation], group: Callable[[Observation], Any])
     return {name: fmean(found) for name, found in values.items()}
 
 
-def _family_means(observed: Iterable[Observation]) -> dict[str, float]:
-    histories = _means(observed, lambda one: one[:2])
-    means = (Observation(family, history, "", mean) for (family, history), mean in histories.items())
-    return _means(means, lambda one: one.family)
+def _cluster_means(observed: Iterable[Observation]) -> dict[str, float]:
+    samples = _means(observed, lambda one: (one.cluster, one.sample))
+    means = (Observation(cluster, sample, "", mean) for (cluster, sample), mean in samples.items())
+    return _means(means, lambda one: one.cluster)
 
 
 def _differences(one: dict[str, float], other: dict[str, float]) -> list[float]:

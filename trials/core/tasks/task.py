@@ -49,7 +49,7 @@ class Words(NamedTuple):
     condition: str
     cluster: str
     clusters: str
-    success: str = "success"
+    success: str = "success rate"
     # How a withheld answer scores.
     withholding: str = "A withheld answer or an error is no success."
 

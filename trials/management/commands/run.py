@@ -20,7 +20,6 @@ from trials.core.runs.settings import MODEL
 from trials.core.tasks.registry import task_of
 from trials.management.base import BenchCommand, read_input, use_database, user_named, write_output
 from trials.models import Run, User
-from trials.presentation import report_files as study_report
 from trials.presentation import run_files
 from trials.queries import runs
 from trials.services.runs import freezing, hosting, resolving
@@ -33,7 +32,7 @@ _MARKER = ".revbench-run"
 
 
 class Command(BenchCommand):
-    help = "Run a model protocol, or resume it, and write results.json, REPORT.md and PROTOCOL.md."
+    help = "Run a model protocol, or resume it, and write its results, its report and its bundle."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("protocol", metavar="PROTOCOL", help="a TOML or JSON file")
@@ -58,20 +57,16 @@ class Command(BenchCommand):
             run = self._same_run(out, frozen) or self._new_run(out, resolved, user_named(owner) if owner else None)
             if run.status != Run.Status.FINISHED:
                 _require_secrets(frozen)
-            _write(RunView(run, None), out, "PROTOCOL.md")
+            write_output(run_files.protocol_md(RunView(run, None)), str(out / "PROTOCOL.md"))
             run = run if run.status == Run.Status.FINISHED else self._host(run)
-            if run.status == Run.Status.FINISHED and (built := store_for(run.task).files(run)):
-                write_output([built[1]], str(out / "bundle.zip"))
-                write_output(study_report.document(built[0], "report", "html"), str(out / "study-report.html"))
-            view = RunView(run, None)
-            _write(view, out, "results.json", "REPORT.md")
+            view = _write_results(run, out)
         if view.summary is None:
             raise CommandError(f"The run is {run.status}. {run.message}\nRun the same command again to resume.")
         for name, shown in view.tags.items():
             counts = view.summary.counts(name)
             self.stdout.write(f"{describe(shown)}: {counts['successes']}/{counts['trials']}")
-        for gate in view.gates or ():
-            self.stdout.write(f"{gate['name']}: {gate['sentence']}")
+        for gate, sentence in view.report.verdicts if view.report else ():
+            self.stdout.write(f"{gate.name}: {sentence}")
         self.note(f"Read {out / 'REPORT.md'} for what these figures mean, and their limits.")
         return None
 
@@ -138,9 +133,15 @@ def _planned_calls(frozen: Frozen, trials: int) -> dict[str, str]:
     }
 
 
-def _write(view: RunView, out: Path, *names: str) -> None:
-    for name in names:
-        write_output(run_files.FILES[name](view), str(out / name))
+def _write_results(run: Run, out: Path) -> RunView:
+    store = store_for(run.task)
+    if run.status == Run.Status.FINISHED:
+        store.analyse(run)  # No worker need be running, so the command does a worker's part.
+    view = RunView(run, None)
+    for name, write in (run_files.FILES | dict.fromkeys(store.html_files, run_files.report_html)).items():
+        if (pieces := write(view)) is not None:
+            write_output(pieces, str(out / name))
+    return view
 
 
 def _require_secrets(frozen: Frozen) -> None:

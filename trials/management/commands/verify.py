@@ -4,7 +4,6 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from trials.core.formats.archives import open_archive
-from trials.core.reports import wording
 from trials.core.surrogates import utf8_lines
 from trials.management.base import BenchCommand, write_output
 
@@ -12,7 +11,7 @@ _MOST_LISTED = 100
 
 
 class Command(BenchCommand):
-    help = "Recompute every score and verdict in a study's bundle, with no database. Exits with 1 if anything differs."
+    help = "Recompute every score and verdict in a bundle, with no database. Exits with 1 if anything differs."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("bundle", metavar="BUNDLE")
@@ -20,22 +19,22 @@ class Command(BenchCommand):
 
     def handle(self, *args: Any, bundle: str, lock_hash: str | None, **options: Any) -> None:
         with open_archive(bundle) as archive:
-            from trials.core.reports.study.verification import Verification  # SciPy loads only for a sound archive.
+            from trials.core.reports.verify import verification_of  # SciPy loads only for a sound archive.
 
-            verification = Verification(archive)
+            verification = verification_of(archive)
             faults = list(verification.faults(lock_hash))
         if faults:
             _print([f"DIFFERS  {fault}" for fault in faults[:_MOST_LISTED]])
             raise CommandError(f"The bundle does not verify. Differences: {len(faults)}. The first: {faults[0]}")
-        report = wording.with_words(verification.report)
+        report = verification.report
         _print(
             [
-                f"OK  {wording.source(report)}",
-                f"Lock hash {report['lock_hash']}" + ("" if lock_hash else ". Compare it with the published one."),
-                *(f"{gate['name']}: {gate['verdict']}. {gate['sentence']}" for gate in report["gates"]),
+                f"OK  {report.source}",
+                f"Lock hash {verification.lock_hash}" + ("" if lock_hash else ". Compare it with the published one."),
+                *(f"{gate.name}: {gate.verdict}. {sentence}" for gate, sentence in report.verdicts),
             ]
         )
-        self.note("\n".join([*report["warnings"], "Limits", *(f"- {limit}" for limit in report["limits"])]))
+        self.note("\n".join([*report.warnings, "Limits", *(f"- {limit}" for limit in report.limits)]))
 
 
 def _print(lines: list[str]) -> None:

@@ -1,9 +1,10 @@
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil, floor
 from typing import Any, NamedTuple
 
 from trials.core.formats.tables import Percent, Points
+from trials.core.stats.values import Figure
 from trials.presentation.charts.base import Chart
 
 _LEFT, _RIGHT, _TOP, _PITCH = 250, 610, 62, 40
@@ -13,8 +14,7 @@ _LONGEST_NAME = 40
 class Tree(NamedTuple):
     name: str
     detail: str
-    # A rate or a contrast, as a report gives it.
-    figure: Mapping[str, Any]
+    figure: Figure
     # A gate's margin, or the oracle's rate.
     mark: float | None = None
     verdict: str = ""
@@ -30,13 +30,15 @@ class ForestChart(Chart):
     captions: Sequence[str]
     differences: bool
 
+    clusters: str = "families"
+
     template = "charts/forest.svg"
     left, right, top = _LEFT, _RIGHT, _TOP - 6
 
     def __post_init__(self) -> None:
         self.bottom = _TOP + _PITCH * len(self.trees)
         # An interval over a few readers can be wider than any rate can be, so it does not stretch the scale.
-        values = [v for t in self.trees for v in (t.figure["estimate"], t.mark, *(t.figure["interval"] or ())) if v]
+        values = [v for t in self.trees for v in (t.figure.estimate, t.mark, *(t.figure.interval or ())) if v]
         low, high = max(-1, min([0, *values])), min(1, max([0.05, *values]))
         self._step = next(step for step in (0.02, 0.05, 0.1, 0.2, 0.5) if (high - low) / step <= 5)
         self._steps = range(floor(low / self._step), ceil(high / self._step - 1e-9) + 1)
@@ -47,7 +49,7 @@ class ForestChart(Chart):
 
     @property
     def has_readers(self) -> bool:
-        return any(tree.figure["reader_interval"] for tree in self.trees)
+        return any(tree.figure.reader_interval for tree in self.trees)
 
     def ticks(self) -> Iterator[dict[str, Any]]:
         for number in self._steps:
@@ -56,14 +58,15 @@ class ForestChart(Chart):
 
     def rows(self) -> Iterator[dict[str, Any]]:
         for number, (name, detail, figure, mark, verdict) in enumerate(self.trees):
-            estimate, shown = figure["estimate"], Points if self.differences else Percent
+            estimate, shown = figure.estimate, Points if self.differences else Percent
             yield {
                 "name": name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…",
                 "detail": detail,
                 "y": _TOP + _PITCH * number + 16,
                 "point": None if estimate is None else self._x(estimate),
                 "mark": None if mark is None else self._x(mark),
-                **{key: [self._x(end) for end in figure[key] or ()] for key in ("interval", "reader_interval")},
+                "interval": [self._x(end) for end in figure.interval or ()],
+                "reader_interval": [self._x(end) for end in figure.reader_interval or ()],
                 "value": "no data" if estimate is None else str(shown(estimate)),
-                "verdict": verdict or ("no interval" if estimate is not None and not figure["interval"] else ""),
+                "verdict": verdict or ("no interval" if estimate is not None and not figure.interval else ""),
             }

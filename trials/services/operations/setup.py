@@ -14,6 +14,7 @@ from trials.core.tasks.revision.files.illustrative import illustrative_corpus
 from trials.errors import ConflictError
 from trials.models import Corpus, Role
 from trials.services.corpora import checks, managing
+from trials.services.runs import backfill
 
 _ADVISORY_LOCK = 0x52455642
 
@@ -33,6 +34,7 @@ def prepare() -> None:
             call_command("migrate", verbosity=0, interactive=False)
         load_builtins()
         checks.rerun_outdated()
+        backfill.request()
 
 
 def load_builtins() -> None:

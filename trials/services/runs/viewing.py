@@ -1,11 +1,11 @@
 """A run as its page and its files show it."""
 
 from functools import cached_property
-from typing import Any
 
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Table
 from trials.core.memory.built_in import describe
+from trials.core.reports.report import Report
 from trials.core.reports.run.tables import summary_tables
 from trials.core.reports.run.wording import findings, material_of, run_limits
 from trials.core.runs.frozen import EarlierRun
@@ -23,6 +23,7 @@ class RunView:
         self._store = store_for(run.task)
         if person is not None:
             self._store.open_to(run, person)
+        self._person = person
         self.run = run
         self.frozen = runs.frozen_of(run)
         self.words = self._store.task.words
@@ -50,9 +51,18 @@ class RunView:
     def findings(self) -> list[str]:
         return list(findings(self.frozen, self.summary, self.tags)) if self.summary else []
 
+    @cached_property
+    def report(self) -> Report | None:
+        """None until the run has finished, and then while a worker is computing it."""
+        return self._store.report(self.run) if self.summary else None
+
     @property
-    def gates(self) -> list[dict[str, Any]] | None:
-        return self._store.gates(self.run)
+    def warnings(self) -> list[str]:
+        """The report's own, which come on top of the cautions."""
+        return [warning for warning in self.report.warnings if warning not in self.cautions] if self.report else []
+
+    def bundle(self) -> bytes | None:
+        return self._store.bundle(self.run, self._person) if self.summary else None
 
     @cached_property
     def tables(self) -> dict[str, Table]:

@@ -1,13 +1,14 @@
 """Has a worker compute a study's report and, once the study is closed, build its bundle."""
 
-import io
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from django.db import transaction
 
-from trials.core.formats.archives import write_archive
+from trials.core.formats.archives import archive_of
 from trials.core.reports.study.bundle import bundle_files
+from trials.core.reports.study.figures import StudyFigures
 from trials.core.reports.study.record import Record
 from trials.models import Analysis, Bundle, CellTotal, MarkTotal, Study
 from trials.queries import adjudication, audit, results
@@ -28,7 +29,7 @@ def request(*, study: Study) -> None:
 
 
 def analyse(study_id: int, step: Callable[[], None]) -> None:
-    from trials.core.reports.study import figures  # SciPy stays out of start-up.
+    from trials.core.reports.study import computing  # SciPy stays out of start-up.
 
     study = Study.objects.get(pk=study_id)
     basis = results.basis_of(study)
@@ -37,19 +38,20 @@ def analyse(study_id: int, step: Callable[[], None]) -> None:
         return
     record = records.record_of(study)
     step()
-    report = figures.compute(record)
+    figures = computing.compute(record)
     scope = audit.Scope(study.corpus, study)
-    totals, choices, cells = audit.present_totals(scope), audit.present_choices(scope), figures.cell_rates(record)
+    totals = audit.present_totals(scope)
+    stored = {"result": figures, "cells": list(computing.cell_rates(record)), "choices": audit.present_choices(scope)}
     by_cell = list(adjudication.present_totals(scope))
     with transaction.atomic():
         if _still_stands(study, basis):
             Analysis.objects.filter(study=study).delete()
-            analysis = Analysis.objects.create(study=study, basis=basis, result=report, cells=cells, choices=choices)
+            analysis = Analysis.objects.create(study=study, basis=basis, **msgspec.to_builtins(stored))
             _store_totals(MarkTotal, analysis, totals)
             _store_totals(CellTotal, analysis, by_cell)
     step()
     if study.closed_at is not None:
-        bundle = Bundle(study=study, content=_zipped(study, record, report))
+        bundle = Bundle(study=study, content=_zipped(study, record, figures))
         with transaction.atomic():
             if _still_stands(study, basis):
                 bundle.save()
@@ -65,11 +67,11 @@ def _still_stands(study: Study, basis: str) -> bool:
     return results.basis_of(lock_study(study)).partition(" answers=")[0] == basis.partition(" answers=")[0]
 
 
-def _zipped(study: Study, record: Record, report: dict[str, Any]) -> bytes:
+def _zipped(study: Study, record: Record, figures: StudyFigures) -> bytes:
     assert study.version is not None
     files = bundle_files(
         record,
-        report,
+        figures,
         salt=study.salt,
         instructions=study.instructions,
         histories=(history for _, history in sealed.load_version(study.version)),
@@ -77,5 +79,4 @@ def _zipped(study: Study, record: Record, report: dict[str, Any]) -> bytes:
         protocol=study.frozen_protocol,
         run=readers_of(study).frozen_run(),
     )
-    write_archive(out := io.BytesIO(), files)
-    return out.getvalue()
+    return archive_of(files)

@@ -12,7 +12,7 @@ from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.checks.preflight import content_findings, pair_findings
 from trials.core.tasks.revision.files.structure import structure_faults
 from trials.core.tasks.revision.key import Sealed
-from trials.core.tasks.revision.scoring.scorer import score_answer
+from trials.core.tasks.revision.scoring.scorer import scorer_of
 from trials.core.tasks.revision.solving.scorability import disagreements, why_unscorable
 from trials.errors import ConflictError
 from trials.models import Amendment, History, Rescore, Study, Submission, User
@@ -73,6 +73,7 @@ def _faults(after: core.History, before: core.History, others: list[core.History
 def rescore(study_id: int, step: Callable[[], None]) -> None:
     """Apply, in order, every correction that is not yet applied."""
     study = lock_study(Study(pk=study_id))
+    scorer = scorer_of(study.scorer_version)
     for amendment in study.amendments.filter(score_version__gt=study.score_version).order_by("score_version"):
         assert amendment.history is not None
         study.score_version += 1
@@ -81,7 +82,7 @@ def rescore(study_id: int, step: Callable[[], None]) -> None:
             session__study=study, session__slot__isnull=False, session__history=amendment.history
         )
         for submission in affected.select_related("session__packet"):
-            score = score_answer(history, submission.session.packet.value, submission.answer)
+            score = scorer(history, submission.session.packet.value).score_text(submission.answer)
             if submission.absence:
                 score = msgspec.structs.replace(score, format_error=submission.score.format_error)
             Rescore.objects.create(

@@ -1,9 +1,13 @@
 """A study's report and bundle, and comparisons, for a person who may have them. Each road records the exposure."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from trials.core.errors import InputError
+from trials.core.formats import jsontext
+from trials.core.reports.study import comparison
+from trials.core.reports.study.comparison import Comparison
+from trials.core.reports.study.figures import CellRate
+from trials.core.reports.study.report import StudyReport
 from trials.errors import ConflictError
 from trials.models import Analysis, Bundle, Exposure, Study, User
 from trials.queries import jobs, results
@@ -21,11 +25,11 @@ def report_state(*, actor: User, study: Study) -> AnalysisState:
     return results.analysis_of(study)
 
 
-def finished_report(*, actor: User, study: Study) -> dict[str, Any] | None:
-    """None while a worker is computing it."""
+def finished_report(*, actor: User, study: Study) -> tuple[StudyReport, bool] | None:
+    """The report, and whether it is stale. None while a worker is computing it."""
     state = report_state(actor=actor, study=study)
     _require_not_failed(state.progress)
-    return None if state.result is None or state.progress else state.result | {"stale": state.stale}
+    return None if state.report is None or state.progress else (state.report, state.stale)
 
 
 def bundle(*, actor: User | None, study: Study) -> bytes | None:
@@ -43,18 +47,18 @@ def bundle(*, actor: User | None, study: Study) -> bytes | None:
     return bytes(content)
 
 
-def compare(*, actor: User, studies: Sequence[Study]) -> dict[str, Any]:
-    from trials.core.reports import comparison  # SciPy stays out of start-up.
-
+def compare(*, actor: User, studies: Sequence[Study]) -> tuple[Comparison, dict[str, StudyReport]]:
     if not 2 <= len(studies) <= MOST_COMPARED or len({study.corpus_id for study in studies}) > 1:
         raise InputError(f"Choose 2 to {MOST_COMPARED} studies or runs on one corpus.")
     reports = {}
+    cells = {}
     for study in studies:
-        reports[study.slug] = study.closed_at and finished_report(actor=actor, study=study)
-        if not reports[study.slug]:
+        if not (study.closed_at and (finished := finished_report(actor=actor, study=study))):
             raise ConflictError(f"{study.slug} has no report yet. It must be closed, and a worker must compute it.")
-    cells = {study.slug: Analysis.objects.values_list("cells", flat=True).get(study=study) for study in studies}
-    return comparison.compare(cells) | {"reports": reports}
+        reports[study.slug], _ = finished
+        stored = Analysis.objects.values_list("cells", flat=True).get(study=study)
+        cells[study.slug] = jsontext.convert(stored, list[CellRate])
+    return comparison.compare(cells), reports
 
 
 def _require_not_failed(progress: jobs.Progress | None) -> None:

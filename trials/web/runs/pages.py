@@ -1,8 +1,9 @@
 from typing import Any
 from uuid import UUID
 
+from django.contrib import messages
 from django.core.paginator import Paginator
-from django.http import HttpResponse, StreamingHttpResponse
+from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
@@ -11,8 +12,8 @@ from trials.errors import ConflictError
 from trials.models import Run
 from trials.presentation import run_files
 from trials.presentation.charts import Bar, BarChart, BarGroup, chart_download
-from trials.presentation.downloads import run_download
 from trials.presentation.requests import SignedInRequest, wants_fragment
+from trials.presentation.run_files import run_download
 from trials.queries import runs
 from trials.services.runs import hosting
 from trials.services.runs.viewing import RunView
@@ -42,7 +43,9 @@ def run_page(request: SignedInRequest, run_id: UUID) -> HttpResponse:
     context = {"run": run, "view": view, "page": page, "grid": runs.grid(run, page.object_list)}
     if wants_fragment(request):
         return render(request, "runs/progress.html", context)
-    return render(request, "runs/run.html", context | {"files": list(run_files.FILES), "chart": _chart(view)})
+    return render(
+        request, "runs/run.html", context | {"chart": _chart(view), "sections": run_files.estimate_sections(view)}
+    )
 
 
 def _chart(view: RunView) -> BarChart | None:
@@ -82,8 +85,11 @@ def trial(request: SignedInRequest, run_id: UUID, position: int) -> HttpResponse
 
 
 @require_safe
-def download(request: SignedInRequest, run_id: UUID, filename: str) -> StreamingHttpResponse:
-    return run_download(request.user, runs.run(request.user, run_id), filename)
+def download(request: SignedInRequest, run_id: UUID, filename: str) -> HttpResponseBase:
+    if found := run_download(request.user, runs.run(request.user, run_id), filename):
+        return found
+    messages.info(request, f"A worker is still making {filename}. Try again in a moment.")
+    return redirect("run", run_id)
 
 
 @require_POST

@@ -18,17 +18,17 @@ def page(request: SignedInRequest, slug: str) -> HttpResponse:
     study = studies.run(request.user, slug)
     state, job = reports.report_state(actor=request.user, study=study), jobs.unfinished(results.analysis_subject(study))
     context = {"study": study, "state": state, "links": request.path, "failed": job and job.error}
-    return render(
-        request, "studies/report.html", context | (report_files.page_context(state.result) if state.result else {})
-    )
+    if state.report:
+        context |= {"report": state.report, "sections": report_files.sections(state.report)}
+    return render(request, "studies/report.html", context)
 
 
 @require_safe
 def file(request: SignedInRequest, slug: str, name: str, extension: str) -> StreamingHttpResponse:
-    found = reports.finished_report(actor=request.user, study=studies.run(request.user, slug))
-    if found is None or found["stale"]:
+    report, stale = reports.finished_report(actor=request.user, study=studies.run(request.user, slug)) or (None, True)
+    if report is None or stale:
         raise ConflictError("The report does not include the latest changes yet. Open its page.")
-    pieces = report_files.document(found, name, extension)
+    pieces = report_files.document(report, name, extension)
     return attachment(pieces, f"{slug}-{name}.{extension}", report_files.CONTENT_TYPES[extension])
 
 

@@ -1,15 +1,15 @@
 """Agreement on each field of the target decision. Controls always retain, so they would flatter it."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from trials.core.stats.agreement import Unit, agreement
+from trials.core.stats.values import FieldAgreement
 from trials.core.tasks.revision.answer import ACTIONS, DecisionAnswer
 
 _SETS = {"decisive": "decisive_premise_ids", "unresolved": "unresolved_premise_ids", "evidence": "evidence_ids"}
 
 
-def agreement_by_field(cells: Iterable[tuple[str, Sequence[DecisionAnswer]]]) -> dict[str, dict[str, Any]]:
+def agreement_by_field(cells: Iterable[tuple[str, Sequence[DecisionAnswer]]]) -> dict[str, FieldAgreement]:
     """`cells` holds each cell's family and its readers' well-formed answers for the target."""
     found = list(cells)
 

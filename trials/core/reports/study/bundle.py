@@ -1,7 +1,7 @@
 """The files of a study's bundle."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
@@ -9,7 +9,9 @@ from trials.core.formats import jsontext
 from trials.core.formats.frozen import FrozenDocument
 from trials.core.formats.json_lines import as_json_lines
 from trials.core.memory.packet import Packet
+from trials.core.reports.bundles import Files, json_file, readme_file
 from trials.core.reports.study.codebook import codebook
+from trials.core.reports.study.figures import StudyFigures
 from trials.core.reports.study.record import Head, Record
 from trials.core.studies import manifest
 from trials.core.studies.schedule import Cell
@@ -32,7 +34,6 @@ FILES = {
     "report.json": "The report's figures and verdicts.",
     "codebook.csv": "What the fields of answers and scores mean.",
     "run.json": "For a model: the run's frozen protocol and prompts.",
-    "SHA256SUMS": "The hash of every other file.",
 }
 
 
@@ -71,7 +72,7 @@ class Scored(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def bundle_files(
     record: Record,
-    report: dict[str, Any],
+    figures: StudyFigures,
     *,
     salt: str,
     instructions: str,
@@ -79,7 +80,7 @@ def bundle_files(
     packets: Iterable[ShownPacket],
     protocol: FrozenDocument,
     run: FrozenDocument | None,
-) -> Iterator[tuple[str, Iterable[bytes]]]:
+) -> Files:
     """`histories` is the whole corpus and `packets` every cell's, both in full. Each is read once, as it is written."""
     head, fingerprints = record.head, []
 
@@ -87,9 +88,15 @@ def bundle_files(
         fingerprints.append(Fingerprint(history.id, *manifest.fingerprints(history)))
         return history
 
-    yield "README.txt", [_readme(record).encode()]
-    yield "study.json", _document(Cover("revbench-bundle", 1, head, salt))
-    yield "protocol.json", _document(protocol.content)
+    opening = [
+        f"Study {record.protocol.slug}. Corpus {head.corpus}, status {head.status}. Readers: {head.readers}.",
+        f"Lock hash: {head.lock_hash}",
+        "",
+        "Check it with `revbench verify`. It holds every key of the corpus, so whoever reads it is no blind reader.",
+    ]
+    yield "README.txt", readme_file(opening, FILES, LIMITS)
+    yield "study.json", json_file(Cover("revbench-bundle", 1, head, salt))
+    yield "protocol.json", json_file(protocol.content)
     yield "instructions.txt", [instructions.encode()]
     yield "corpus.json", write_corpus(head.corpus, head.status, map(noting, histories))
     yield "fingerprints.jsonl", as_json_lines(fingerprints)
@@ -98,33 +105,13 @@ def bundle_files(
     yield "answers.jsonl", as_json_lines(record.answers)
     yield "scores.jsonl", as_json_lines(_scored(record))
     yield "amendments.jsonl", as_json_lines(record.amendments)
-    yield "report.json", _document(report)
+    yield "report.json", json_file(figures)
     yield "codebook.csv", codebook()
     if run:
-        yield "run.json", _document(run.content)
+        yield "run.json", json_file(run.content)
 
 
 def _scored(record: Record) -> Iterator[Scored]:
     for given in record.answers:
         locked, latest = record.scores[given.session]
         yield Scored(given.session, jsontext.digest(given.answer), locked, None if latest == locked else latest)
-
-
-def _document(value: Any) -> list[bytes]:
-    return [f"{jsontext.pretty(value)}\n".encode()]
-
-
-def _readme(record: Record) -> str:
-    head = record.head
-    lines = [
-        f"Study {record.protocol.slug}. Corpus {head.corpus}, status {head.status}. Readers: {head.readers}.",
-        f"Lock hash: {head.lock_hash}",
-        "",
-        "Check it with `revbench verify`. It holds every key of the corpus, so whoever reads it is no blind reader.",
-        "",
-        *(f"{name:<20}{meaning}" for name, meaning in FILES.items()),
-        "",
-        "Limits on claims",
-        *(f"- {limit}" for limit in LIMITS),
-    ]
-    return "\n".join(lines) + "\n"

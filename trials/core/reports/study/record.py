@@ -12,6 +12,7 @@ from trials.core.studies.schedule import Cell
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.key import Sealed
 from trials.core.tasks.revision.scoring.score import Score
+from trials.core.tasks.revision.scoring.scorer import Scorer, scorer_of
 
 
 class Head(msgspec.Struct, frozen=True):
@@ -75,6 +76,11 @@ class Record(NamedTuple):
     @property
     def excluded(self) -> set[str | None]:
         return {entry.history for entry in self.amendments if entry.kind == "exclusion"}
+
+    @property
+    def scorer(self) -> type[Scorer]:
+        """The one that the study locked."""
+        return scorer_of(self.head.manifest["scorer_version"])
 
     def corrected(self) -> dict[str, History]:
         """The histories whose keys were corrected, as they now stand."""

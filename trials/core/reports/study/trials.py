@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from trials.core.reports.study.record import Given, Record
-from trials.core.stats.estimates import Observation
+from trials.core.stats.values import Observation
 from trials.core.tasks.revision.answer import DecisionAnswer
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.scoring.error_rates import errors_in

@@ -2,17 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from math import isclose
-from typing import Any, TypeVar
 
 import msgspec
 
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
-from trials.core.formats.archives import Archive
-from trials.core.reports.study import figures
+from trials.core.reports.bundles import Verification, differences, require_known_scorer
 from trials.core.reports.study.bundle import Cover, Fingerprint, Scored, Seat, ShownPacket
+from trials.core.reports.study.computing import compute
 from trials.core.reports.study.record import Entry, Given, Record, Scores
+from trials.core.reports.study.report import StudyReport
 from trials.core.studies import manifest
 from trials.core.studies.protocol import StudyProtocol, check_protocol
 from trials.core.studies.schedule import Cell
@@ -23,53 +22,21 @@ from trials.core.tasks.revision.scoring.score import SCORER_VERSION, Score
 from trials.core.tasks.revision.scoring.scorer import Scorer
 from trials.core.tasks.revision.solving.scorability import why_unscorable
 
-T = TypeVar("T")
 
-# Sentences may be reworded by a later release, so only their presence is compared.
-_PROSE = ("reason", "reader_reason", "reasons", "format_error")
-
-
-class Verification:
-    """`faults` yields all that differs. If it yields nothing, `report` holds the recomputed figures."""
-
-    def __init__(self, archive: Archive) -> None:
-        if "study.json" not in archive.names and "answers.jsonl" not in archive.names:
-            raise InputError("This zip file is not a study's bundle.")
-        self._archive, self.report = archive, dict[str, Any]()
-
-    def faults(self, published_hash: str | None = None) -> Iterator[str]:
-        try:
-            yield from self._archive.hash_faults()
-            self._read()
-            if published_hash and published_hash.lower() != self._cover.study.lock_hash:
-                yield f"study.json: its lock hash is {self._cover.study.lock_hash}, and not the one that you gave."
-            yield from self._against_the_lock()
-            if broken := [*self._against_the_schedule(), *self._broken_keys()]:
-                yield from broken
-                return
-            yield from self._against_the_scores()
-            self.report = figures.compute(self._record)
-            yield from differences("report.json: $", self._document("report.json", dict), self.report)
-        except InputError as error:
-            yield str(error)
-
-    def _parsed(self, place: str, data: bytes, kind: type[T]) -> T:
-        try:
-            return jsontext.decode(data, kind)
-        except (InputError, UnicodeError, RecursionError) as error:
-            raise InputError(f"{place}: {error}") from None
-
-    def _document(self, name: str, kind: type[T]) -> T:
-        return self._parsed(name, self._archive.read(name), kind)
-
-    def _rows(self, name: str, kind: type[T]) -> list[T]:
-        lines = enumerate(self._archive.lines(name), 1)
-        return [self._parsed(f"{name}, line {number}", line, kind) for number, line in lines if line.strip()]
+class StudyVerification(Verification):
+    def _recompute(self) -> Iterator[str]:
+        yield from self._against_the_lock()
+        if broken := [*self._against_the_schedule(), *self._broken_keys()]:
+            yield from broken
+            return
+        yield from self._against_the_scores()
+        yield from self._against_the_report(StudyReport(compute(self._record)))
 
     def _read(self) -> None:
-        self._cover, protocol = self._document("study.json", Cover), self._document("protocol.json", StudyProtocol)
-        if (scorer := self._cover.study.manifest.get("scorer_version")) != SCORER_VERSION:
-            raise InputError(f"study.json: it was scored by version {scorer}, and this release has {SCORER_VERSION}.")
+        self._cover = self._document("study.json", Cover)
+        self.lock_hash = self._cover.study.lock_hash
+        require_known_scorer("study.json", self._cover.study.manifest.get("scorer_version"), SCORER_VERSION)
+        protocol = self._document("protocol.json", StudyProtocol)
         try:
             self._corpus = parse_corpus(self._archive.read("corpus.json", MAX_FILE_BYTES))
         except InputError as error:
@@ -102,8 +69,7 @@ class Verification:
                 if digest != wanted:
                     yield f"corpus.json: the {part} of the history {quoted(history.id)} was altered."
         packets = {cell: jsontext.digest(packet) for cell, packet in record.packets.items()}
-        # As written, so that a field which a later release adds to protocols does not count as a change.
-        protocol = self._document("protocol.json", dict)
+        protocol = self._document("protocol.json", dict)  # As it was hashed, and not as today's struct.
         again = manifest.manifest(protocol, corpus.status, prints, packets, record.schedule, self._cover.salt)
         again["instructions"] = jsontext.digest(self._archive.read("instructions.txt").decode(errors="replace"))
         for part, what in _LOCKED.items():
@@ -158,7 +124,7 @@ class Verification:
         for given in record.answers:
             if (cell := Cell(given.history, given.arm)) not in scorers:
                 versions = filter(None, (record.histories[cell.history], corrected.get(cell.history)))
-                scorers[cell] = [Scorer(history, record.packets[cell]) for history in versions]
+                scorers[cell] = [record.scorer(history, record.packets[cell]) for history in versions]
             again = [scorer.score_text(given.answer) for scorer in scorers[cell]]
             self._scores[given.session] = Scores(again[0], again[-1])
             yield from _score_faults(given, stored.pop(given.session, None), again[0], again[-1])
@@ -184,28 +150,4 @@ def _score_faults(given: Given, stored: Scored | None, locked: Score, latest: Sc
         yield f"answers.jsonl: the answer of {item} was altered."
     pairs = {(stored.score, locked), (stored.corrected or stored.score, latest)}
     for one, other in (pair for pair in pairs if pair[0] != pair[1]):
-        yield from differences(f"scores.jsonl: {item}: score", msgspec.to_builtins(one), msgspec.to_builtins(other))
-
-
-def differences(path: str, stored: Any, again: Any) -> Iterator[str]:
-    if isinstance(stored, dict) and isinstance(again, dict):
-        for key in again | stored:
-            one, other = stored.get(key), again.get(key)
-            yield from differences(f"{path}.{key}", *((bool(one), bool(other)) if key in _PROSE else (one, other)))
-    elif isinstance(stored, list | tuple) and isinstance(again, list | tuple) and len(stored) == len(again):
-        for index, (one, other) in enumerate(zip(stored, again, strict=True)):
-            name = other.get("name") or other.get("arm") if isinstance(other, dict) else None
-            yield from differences(f"{path}[{quoted(name) if name else index}]", one, other)
-    elif stored != again and not _near(stored, again):
-        shown = (jsontext.encode(value).decode()[:80] for value in (stored, again))
-        yield "{} is {}, and recomputes as {}.".format(path, *shown)
-
-
-def _near(one: Any, other: Any) -> bool:
-    """The last digits depend on the processor and on SciPy's release."""
-    return (
-        isinstance(one, int | float)
-        and isinstance(other, float)
-        and abs(one) < 1e300
-        and isclose(one, other, rel_tol=1e-7, abs_tol=1e-9)
-    )
+        yield from differences(f"scores.jsonl: {item}: score", msgspec.to_builtins(one), other)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from trials.core.errors import InputError, quoted
 from trials.core.memory.built_in import Tag
+from trials.core.reports.report import Report
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.results import Result
 from trials.core.tasks.recall.suite_files import TABLE_SUFFIXES
@@ -32,6 +33,9 @@ class Choice(NamedTuple):
 
 class TaskStore(ABC):
     """The methods come in the order of a run's life. Each one that writes is safe to repeat."""
+
+    # What a command calls the HTML report.
+    html_files: tuple[str, ...] = ("report.html",)
 
     def __init__(self, task: Task[Any, Any]) -> None:
         self.task = task
@@ -81,6 +85,18 @@ class TaskStore(ABC):
         """Called in the transaction that marks the run as finished."""
         return
 
+    @abstractmethod
+    def analyse(self, run: Run) -> None:
+        """Compute the report and build the bundle now, unless that is done."""
+
+    @abstractmethod
+    def report(self, run: Run) -> Report | None:
+        """None unless it is computed and up to date."""
+
+    @abstractmethod
+    def bundle(self, run: Run, person: User | None) -> bytes | None:
+        """Of a finished run. None while a worker is building it."""
+
     def open_to(self, run: Run, person: User) -> None:
         """Called before a person is shown any result."""
         return
@@ -92,12 +108,6 @@ class TaskStore(ABC):
     def describe(self, run: Run, trial: RunTrial) -> dict[str, str]:
         """What a finished trial's page says of its sample."""
         return {}
-
-    def gates(self, run: Run) -> list[dict[str, Any]] | None:
-        return None
-
-    def files(self, run: Run) -> tuple[Any, bytes] | None:
-        return None
 
 
 def file_named(name_or_path: str, folder: Path | None) -> Path | None:

@@ -9,6 +9,7 @@ from trials import access
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.memory.built_in import ARMS, Tag, describe
+from trials.core.reports.study.report import StudyReport
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.readiness import NotReadyError
@@ -21,7 +22,7 @@ from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.core.tasks.revision.task import CorpusStamp, RevisionTask
 from trials.core.tasks.task import Sample
 from trials.errors import ConflictError
-from trials.models import Corpus, Exposure, Run, RunTrial, Slot, Study, User
+from trials.models import Bundle, Corpus, Exposure, Run, RunTrial, Slot, Study, User
 from trials.queries import arms, corpora, planning, results
 from trials.services.corpora import managing
 from trials.services.keys import sealed, showing
@@ -34,6 +35,7 @@ from trials.services.transactions.row_locks import lock_corpus
 
 class CorpusStore(TaskStore):
     task: RevisionTask
+    html_files = ("report.html", "study-report.html")  # Release 0.1 wrote only the second.
 
     def choices(self, person: User) -> dict[str, Choice]:
         names = corpora.visible(person).filter(retired_at=None).values_list("name", flat=True)
@@ -127,6 +129,17 @@ class CorpusStore(TaskStore):
     def close(self, run: Run) -> None:
         amending.close(actor=None, study=_study(run))
 
+    def analyse(self, run: Run) -> None:
+        if not Bundle.objects.filter(study=_study(run)).exists():
+            analysis.analyse(_study(run).pk, lambda: None)
+
+    def report(self, run: Run) -> StudyReport | None:
+        state = results.analysis_of(_study(run))
+        return None if state.stale else state.report
+
+    def bundle(self, run: Run, person: User | None) -> bytes | None:
+        return reports.bundle(actor=person, study=_study(run))
+
     def open_to(self, run: Run, person: User) -> None:
         """The results show packets and scores, so looking at them exposes."""
         showing.open_study(actor=person, study=_study(run), road=Exposure.Road.RESULTS)
@@ -134,18 +147,6 @@ class CorpusStore(TaskStore):
     def tags(self, run: Run) -> dict[str, Tag]:
         study = _study(run)
         return {arm: study.tag(arm) for arm in study.protocol.arms}
-
-    def gates(self, run: Run) -> list[dict[str, Any]] | None:
-        state = results.analysis_of(_study(run))
-        return state.result["gates"] if state.result and not state.stale else None
-
-    def files(self, run: Run) -> tuple[Any, bytes] | None:
-        study = _study(run)
-        if (bundle := reports.bundle(actor=None, study=study)) is None:
-            analysis.analyse(study.pk, lambda: None)
-            bundle = reports.bundle(actor=None, study=study)
-        report = results.analysis_of(study).result
-        return (report, bundle) if report and bundle else None
 
 
 def _study(run: Run) -> Study:

@@ -5,10 +5,17 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from trials.core.formats import jsontext
+from trials.core.formats.archives import archive_of
+from trials.core.reports.figures import Figures
+from trials.core.reports.run.bundle import run_bundle_files
+from trials.core.reports.run.report import RunCover, RunReport, run_figures
 from trials.core.runs.conditions import rotated
+from trials.core.runs.product import Product
 from trials.core.tasks.task import Sample, SelfContainedTask
-from trials.models import Run, RunTrial, User
+from trials.models import Run, RunAnalysis, RunTrial, User
 from trials.queries import runs
+from trials.services.operations import log
 from trials.services.runs.plans import PlannedTrial
 from trials.services.runs.stores.base import Resolved, TaskStore
 
@@ -33,8 +40,36 @@ class SelfContainedStore(TaskStore):
     def sample(self, run: Run, trial: RunTrial) -> Sample[Any, Any]:
         return _samples(self.task, run, run.frozen_hash)[trial.row_number]
 
+    def wind_up(self, run: Run) -> None:
+        self.analyse(run)
+
+    def analyse(self, run: Run) -> None:
+        if RunAnalysis.objects.filter(run=run).exists():
+            return
+        frozen = runs.frozen_of(run)
+        figures = run_figures(frozen, _samples(self.task, run, run.frozen_hash), runs.results(run))
+        cover = _cover(run)
+        files = run_bundle_files(cover, runs.document_of(run), runs.results(run), RunReport(figures, frozen, cover))
+        stored = {"figures_json": jsontext.encode(figures).decode(), "bundle": archive_of(files)}
+        RunAnalysis.objects.get_or_create(run=run, defaults=stored)
+
+    def report(self, run: Run) -> RunReport | None:
+        stored = RunAnalysis.objects.filter(run=run).values_list("figures_json", flat=True).first()
+        return RunReport(jsontext.decode(stored, Figures), runs.frozen_of(run), _cover(run)) if stored else None
+
+    def bundle(self, run: Run, person: User | None) -> bytes | None:
+        content = RunAnalysis.objects.filter(run=run).values_list("bundle", flat=True).first()
+        if content is None:
+            return None
+        log.record(actor=person, action="bundle exported", subject=run)
+        return bytes(content)
+
     def describe(self, run: Run, trial: RunTrial) -> dict[str, str]:
         return self.task.describe(self.sample(run, trial))
+
+
+def _cover(run: Run) -> RunCover:
+    return RunCover("revbench-run-bundle", 1, run.uuid, run.frozen_hash, jsontext.convert(run.product, Product))
 
 
 @lru_cache(maxsize=8)

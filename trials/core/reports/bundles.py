@@ -1,0 +1,122 @@
+"""What the bundles of studies and of runs share: their small files, and the way that one is verified."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from math import isclose
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import UNSET
+from msgspec.structs import fields
+
+from trials.core.errors import InputError, quoted
+from trials.core.formats import jsontext
+from trials.core.formats.archives import HASHES, Archive
+from trials.core.reports.report import Report
+from trials.core.surrogates import utf8_lines
+
+T = TypeVar("T")
+Files = Iterator[tuple[str, Iterable[bytes]]]
+# Sentences may be reworded by a later release, so only their presence is compared.
+_PROSE = ("reason", "reader_reason", "reasons", "format_error")
+
+
+def json_file(value: Any) -> list[bytes]:
+    return [f"{jsontext.pretty(value)}\n".encode()]
+
+
+def readme_file(opening: Sequence[str], meanings: Mapping[str, str], limits: Sequence[str]) -> list[bytes]:
+    files = [f"{name:<20}{meaning}" for name, meaning in {**meanings, HASHES: "The hash of every other file."}.items()]
+    return list(utf8_lines([*opening, "", *files, "", "Limits on claims", *(f"- {limit}" for limit in limits)]))
+
+
+class Verification(ABC):
+    """`faults` yields all that differs. If it yields nothing, `report` has the recomputed figures."""
+
+    report: Report
+    # The hash that its owner could publish before the first answer.
+    lock_hash: str
+
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+
+    def faults(self, published_hash: str | None = None) -> Iterator[str]:
+        try:
+            yield from self._archive.hash_faults()
+            self._read()
+            if published_hash and published_hash.lower() != self.lock_hash:
+                yield f"The bundle's lock hash is {self.lock_hash}, and not the one that you gave."
+            yield from self._recompute()
+        except InputError as error:
+            yield str(error)
+
+    @abstractmethod
+    def _read(self) -> None:
+        """Sets `lock_hash`."""
+
+    @abstractmethod
+    def _recompute(self) -> Iterator[str]:
+        """Ends with `_against_the_report`, unless a fault leaves nothing to compute from."""
+
+    def _against_the_report(self, report: Report) -> Iterator[str]:
+        self.report = report
+        yield from differences("report.json: $", self._document("report.json", dict), report.figures)
+
+    def _parsed(self, place: str, data: bytes, kind: type[T]) -> T:
+        try:
+            return jsontext.decode(data, kind)
+        except (InputError, UnicodeError, RecursionError) as error:
+            raise InputError(f"{place}: {error}") from None
+
+    def _document(self, name: str, kind: type[T]) -> T:
+        return self._parsed(name, self._archive.read(name), kind)
+
+    def _rows(self, name: str, kind: type[T]) -> list[T]:
+        return list(self._each_row(name, kind))
+
+    def _each_row(self, name: str, kind: type[T]) -> Iterator[T]:
+        lines = enumerate(self._archive.lines(name), 1)
+        return (self._parsed(f"{name}, line {number}", line, kind) for number, line in lines if line.strip())
+
+
+def require_known_scorer(place: str, version: object, latest: int) -> None:
+    if not isinstance(version, int) or not 1 <= version <= latest:
+        raise InputError(f"{place}: it was scored by version {version}, and this release has versions 1 to {latest}.")
+
+
+def differences(path: str, stored: Any, again: Any) -> Iterator[str]:
+    """`stored` is plain JSON. `again` may hold structs."""
+    if isinstance(again, msgspec.Struct):
+        again = _as_once_stored(again, stored)
+    if isinstance(stored, dict) and isinstance(again, dict):
+        for key in again | stored:
+            pair = stored.get(key), again.get(key)
+            yield from differences(f"{path}.{key}", *(map(bool, pair) if key in _PROSE else pair))
+    elif isinstance(stored, list | tuple) and isinstance(again, list | tuple) and len(stored) == len(again):
+        for index, (one, other) in enumerate(zip(stored, again, strict=True)):
+            name = getattr(other, "name", None) or getattr(other, "condition", None)
+            yield from differences(f"{path}[{quoted(name) if name else index}]", one, other)
+    elif stored != again and not _near(stored, again):
+        shown = (jsontext.encode(value).decode()[:80] for value in (stored, again))
+        yield "{} is {}, and recomputes as {}.".format(path, *shown)
+
+
+def _as_once_stored(value: msgspec.Struct, stored: Any) -> dict[str, Any]:
+    """A field with a default may be newer than the bundle, and is compared only if the bundle has it."""
+    members = {}
+    for field in fields(value):
+        member = getattr(value, field.name)
+        is_expected = field.required or field.default is UNSET or not isinstance(stored, dict)
+        if member is not UNSET and (is_expected or field.encode_name in stored):
+            members[field.encode_name] = member
+    return members
+
+
+def _near(one: Any, other: Any) -> bool:
+    """The last digits depend on the processor and on SciPy's release."""
+    return (
+        isinstance(one, int | float)
+        and isinstance(other, float)
+        and abs(one) < 1e300
+        and isclose(one, other, rel_tol=1e-7, abs_tol=1e-9)
+    )

@@ -1,0 +1,77 @@
+"""Turns observations into the figures that every report has."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from msgspec.structs import asdict, replace
+
+from trials.core.memory.built_in import Tag
+from trials.core.reports.figures import PRIMARY, ConditionFigures, ContrastFigures, Figures, GateFigures
+from trials.core.stats import estimates, intervals
+from trials.core.stats.gates import Gate
+from trials.core.stats.values import Contrast, Observation, Rate
+
+
+@dataclass
+class Estimator:
+    # Each condition, in order.
+    tags: Mapping[str, Tag]
+    # Takes a condition and a metric.
+    observe: Callable[[str, str], Sequence[Observation]]
+    # What a cluster is called.
+    cluster: str
+    # People differ, so their figures also get an interval over readers.
+    people: bool = False
+    # The conditions under which no answer was well formed. A gain over one of those shows nothing.
+    silent: Collection[str] = ()
+
+    def figures(self, metrics: Sequence[str], gates: Sequence[Gate] = ()) -> Figures:
+        """`metrics` are those besides `PRIMARY`."""
+        successes = {condition: self.observe(condition, PRIMARY) for condition in self.tags}
+        return Figures(
+            clusters=len({one.cluster for observed in successes.values() for one in observed}),
+            conditions=[
+                ConditionFigures(
+                    **asdict(self._rate(observed)),
+                    condition=condition,
+                    label=self.tags[condition].label,
+                    outcomes={
+                        name: estimates.rate(self.observe(condition, name), cluster=self.cluster) for name in metrics
+                    },
+                )
+                for condition, observed in successes.items()
+            ],
+            gates=[self.judge(gate) for gate in gates],
+            contrasts=self._other_contrasts(successes, gates),
+        )
+
+    def judge(self, gate: Gate) -> GateFigures:
+        conditions = [name for name in (gate.arm, gate.versus) if name]
+        sides = [self.observe(name, gate.metric) for name in conditions]
+        figure = self._contrast(*sides) if gate.versus else self._rate(*sides)
+        judged = GateFigures(**asdict(gate), **asdict(figure), verdict=estimates.verdict(gate, figure))
+        if labelled := [self.tags[name] for name in conditions if self.tags[name].label]:
+            return replace(judged, verdict="NOT_TESTED", reason=f"{labelled[0].name} is labelled {labelled[0].label}.")
+        if judged.verdict == "MET" and (silent := [name for name in conditions if name in self.silent]):
+            return replace(judged, verdict="INCONCLUSIVE", reason=f"No answer under {silent[0]} was well formed.")
+        return judged
+
+    def _other_contrasts(
+        self, successes: Mapping[str, Sequence[Observation]], gates: Sequence[Gate]
+    ) -> list[ContrastFigures]:
+        """They are exploratory, and corrected together."""
+        gated = [{gate.arm, gate.versus} for gate in gates if gate.metric == PRIMARY]
+        pairs = [pair for pair in combinations(successes, 2) if set(pair) not in gated]
+        contrasts = [self._contrast(successes[one], successes[other]) for one, other in pairs]
+        corrected = intervals.holm([contrast.p for contrast in contrasts])
+        return [
+            ContrastFigures(**asdict(contrast), condition=one, versus=other, p_holm=p_holm, exploratory=True)
+            for (one, other), contrast, p_holm in zip(pairs, contrasts, corrected, strict=True)
+        ]
+
+    def _rate(self, observed: Sequence[Observation]) -> Rate:
+        return estimates.rate(observed, cluster=self.cluster, people=self.people)
+
+    def _contrast(self, one: Sequence[Observation], other: Sequence[Observation]) -> Contrast:
+        return estimates.contrast(one, other, cluster=self.cluster, people=self.people)

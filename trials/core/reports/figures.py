@@ -1,0 +1,73 @@
+"""The figures that every report has. Their JSON says "arm" for a condition and "families" for clusters.
+
+Stored reports and bundles are read with these types, so a new field needs a default.
+"""
+
+from collections.abc import Sequence
+
+from msgspec import UNSET, Struct, UnsetType, field
+
+from trials.core.stats.values import Contrast, Figure, Rate, Verdict
+
+# The metric of a success.
+PRIMARY = "primary"
+
+
+class ConditionFigures(Rate, kw_only=True):
+    """Its own rate is that of success."""
+
+    condition: str = field(name="arm")
+    label: str | None
+    # The task's other metrics.
+    outcomes: dict[str, Rate]
+
+
+class GateFigures(Figure, kw_only=True):
+    """A gate, its rate or its contrast, and its verdict."""
+
+    name: str
+    metric: str
+    arm: str
+    versus: str | None
+    above: float | None
+    below: float | None
+    verdict: Verdict
+    successes: int | UnsetType = UNSET
+    trials: int | UnsetType = UNSET
+    p: float | UnsetType | None = UNSET
+    # With every correction and exclusion set aside. None if there has been none.
+    as_locked: "GateFigures | UnsetType | None" = UNSET
+
+    @property
+    def side(self) -> str:
+        return "above" if self.below is None else "below"
+
+    @property
+    def margin(self) -> float:
+        return self.above or self.below or 0.0
+
+    @property
+    def conditions(self) -> list[str]:
+        return [self.arm, self.versus] if self.versus else [self.arm]
+
+
+class ContrastFigures(Contrast, kw_only=True):
+    condition: str = field(name="arm")
+    versus: str
+    p_holm: float | None
+    exploratory: bool
+
+
+class Figures(Struct, kw_only=True):
+    clusters: int = field(name="families")
+    conditions: Sequence[ConditionFigures] = field(name="arms")
+    gates: Sequence[GateFigures]
+    # Between every two conditions that no gate compares.
+    contrasts: Sequence[ContrastFigures]
+
+
+class AmendmentNote(Struct):
+    kind: str
+    at: str
+    history: str | None
+    text: str

@@ -1,0 +1,163 @@
+"""The one report: a study's or a run's figures as sentences and tables, which its page and its files share."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+
+from trials.core.formats.tables import Cell, Decimals, Percent, Points, Table
+from trials.core.memory.built_in import Tag, describe
+from trials.core.reports.figures import AmendmentNote, Figures, GateFigures
+from trials.core.stats.values import Figure, Rate
+from trials.core.studies.planner import FEWEST_FAMILIES
+from trials.core.tasks.task import Words
+
+EXPLORATORY = "Exploratory."
+RATE_COLUMNS = ("Count", "Out of", "Rate", "95% low", "95% high")
+_SPREAD_COLUMNS = ("95% low", "95% high", "Readers low", "Readers high")
+_OPENINGS = {"MET": "Met", "NOT_MET": "Not met", "INCONCLUSIVE": "Inconclusive", "NOT_TESTED": "Not tested"}
+
+
+class Shares(NamedTuple):
+    """The numbers of a bar chart: for each condition, a part of its whole in each series."""
+
+    title: str
+    series: Sequence[str]
+    parts: Mapping[str, Sequence[int]]
+    wholes: Mapping[str, int]
+
+
+@dataclass
+class Report:
+    figures: Figures
+    words: Words
+    title: str
+    # It goes with every chart and table, since each may be published alone.
+    source: str
+    # What identifies this report, after the source.
+    imprint: str
+    # What a reader must know first.
+    cautions: Sequence[str]
+    limits: Sequence[str]
+    question: str = ""
+    # None where there can be none.
+    amendments: Sequence[AmendmentNote] | None = None
+
+    @property
+    def names(self) -> dict[str, str]:
+        """Each condition's, with the warning that must go wherever it is named."""
+        return {row.condition: describe(Tag(row.condition, "", row.label)) for row in self.figures.conditions}
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self._few_clusters(), *self.cautions]
+
+    def _few_clusters(self) -> Iterator[str]:
+        if 0 < (count := self.figures.clusters) < FEWEST_FAMILIES:
+            clusters = self.words.clusters.capitalize()
+            yield f"{clusters} are the independent unit, and only {count} were read. Aim for {FEWEST_FAMILIES}."
+
+    @property
+    def verdicts(self) -> list[tuple[GateFigures, str]]:
+        return [(gate, self._sentence(gate)) for gate in self.figures.gates]
+
+    def gates_with_sentences(self) -> list[dict[str, object]]:
+        """As the API and results.json give them."""
+        return [msgspec.to_builtins(gate) | {"sentence": sentence} for gate, sentence in self.verdicts]
+
+    def _sentence(self, gate: GateFigures) -> str:
+        shown = Points if gate.versus else Percent
+        unit = " points" if gate.versus else ""
+        subject = " less ".join(gate.conditions)
+        parts = [
+            f"{_OPENINGS[gate.verdict]}: {gate.metric} for {subject} had to be {gate.side} {shown(gate.margin)}{unit}."
+        ]
+        if gate.estimate is not None:
+            intervals = {f"{gate.clusters} {self.words.clusters}": gate.interval, "readers": gate.reader_interval}
+            spans = [f"{shown(ends[0])} to {shown(ends[1])} over {over}" for over, ends in intervals.items() if ends]
+            parts.append(f"It was {shown(gate.estimate)}{unit}" + (f" (95%: {'; '.join(spans)})." if spans else "."))
+        parts += filter(None, (gate.reason, gate.reader_reason))
+        if locked := gate.as_locked:
+            estimate = "" if locked.estimate is None else f", at {shown(locked.estimate)}{unit}"
+            parts.append(f"As locked, with no correction or exclusion, it is {locked.verdict}{estimate}.")
+        return " ".join(parts)
+
+    def tables(self) -> dict[str, Table]:
+        """By the name of each one's file. Some may have no rows."""
+        return {"gates": self._gates(), "contrasts": self._contrasts(), "rates": self._rates()}
+
+    def shares(self) -> dict[str, Shares]:
+        """By the name of the table that holds the same numbers."""
+        return {}
+
+    def ceilings(self) -> tuple[dict[str, float | None], list[str]]:
+        """The rate of a perfect reader under each condition, if the task has one, and a caption to go with it."""
+        return {}, []
+
+    def _gates(self) -> Table:
+        def row(gate: GateFigures) -> list[Cell]:
+            kind = Points if gate.versus else Percent
+            subject = " less ".join(self.names[name] for name in gate.conditions)
+            verdicts = [gate.verdict, (gate.as_locked or gate).verdict]
+            on = f"{gate.metric}, {subject}, {gate.side}"
+            return [gate.name, on, kind(gate.margin), *spread(gate, kind), gate.clusters, *verdicts]
+
+        gates = self.figures.gates
+        columns = ["Gate", "On", "Margin", "Estimate", *_SPREAD_COLUMNS, self.words.clusters.capitalize()]
+        note = "Differences are in percentage points. As locked sets every correction and exclusion aside."
+        note += "".join(f" {gate.name}: {gate.reason}" for gate in gates if gate.reason)
+        return Table("Gates", [*columns, "Verdict", "As locked"], list(map(row, gates)), note)
+
+    def _rates(self) -> Table:
+        words = self.words
+        names = self.names
+        return Table(
+            f"{words.success.capitalize()} by {words.condition}",
+            [words.condition.capitalize(), *RATE_COLUMNS, "Note"],
+            [[names[row.condition], *rate_cells(row), row.reason] for row in self.figures.conditions],
+            f"{EXPLORATORY} Intervals are over {words.clusters}, so repeats do not count as more of them.",
+        )
+
+    def _contrasts(self) -> Table:
+        words = self.words
+        names = self.names
+        rows: list[list[Cell]] = [
+            [
+                names[row.condition],
+                names[row.versus],
+                row.clusters,
+                *spread(row, Points),
+                shown_as(Decimals, row.p_holm),
+                row.reason,
+            ]
+            for row in self.figures.contrasts
+        ]
+        return Table(
+            "Other contrasts" if self.figures.gates else "Contrasts",
+            [
+                words.condition.capitalize(),
+                "Less",
+                words.clusters.capitalize(),
+                "Points",
+                *_SPREAD_COLUMNS,
+                "Holm p",
+                "Note",
+            ],
+            rows,
+            f"{EXPLORATORY} On the {words.success}. The p-values have Holm's correction, and the intervals none.",
+        )
+
+
+def shown_as(kind: Callable[[float], float], value: float | None) -> float | None:
+    return None if value is None else kind(value)
+
+
+def spread(figure: Figure, kind: Callable[[float], float]) -> list[Cell]:
+    """The estimate, its interval over clusters, and its interval over readers."""
+    ends = [*(figure.interval or (None, None)), *(figure.reader_interval or (None, None))]
+    return [shown_as(kind, value) for value in (figure.estimate, *ends)]
+
+
+def rate_cells(rate: Rate) -> list[Cell]:
+    return [rate.successes, rate.trials, *spread(rate, Percent)[:3]]

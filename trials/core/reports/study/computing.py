@@ -1,0 +1,179 @@
+"""Computes a study's figures from its record."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from statistics import quantiles
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from trials.core.formats import jsontext
+from trials.core.memory.built_in import tag
+from trials.core.memory.packet import packet_of
+from trials.core.reports.estimator import Estimator
+from trials.core.reports.figures import PRIMARY, AmendmentNote, ConditionFigures, GateFigures
+from trials.core.reports.study.agreement import agreement_by_field
+from trials.core.reports.study.figures import (
+    ArmFigures,
+    BaselineFigures,
+    Breakdown,
+    CellRate,
+    Ending,
+    ErrorRate,
+    OfKind,
+    OfReader,
+    Share,
+    StudyFigures,
+    Times,
+)
+from trials.core.reports.study.record import Record
+from trials.core.reports.study.trials import ENDINGS, Trial, blind_trials, endings, observe
+from trials.core.stats import estimates
+from trials.core.studies.schedule import Cell
+from trials.core.tasks.revision.answer import ACTIONS
+from trials.core.tasks.revision.readers.baselines import BASELINES
+from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, ERROR_MEANINGS, OUTCOMES
+
+
+def compute(record: Record) -> StudyFigures:
+    head = record.head
+    protocol = record.protocol
+    trials = blind_trials(record)
+    by_arm = _by_arm(record, trials)
+    common = _estimator(record, by_arm).figures(OUTCOMES[1:], protocol.gates)
+    ended = endings(record, trials)
+    flow = {name: {arm: ended[arm, name] for arm in protocol.arms} for name in ENDINGS}
+    return StudyFigures(
+        clusters=common.clusters,
+        conditions=[_arm(record, row, by_arm[row.condition]) for row in common.conditions],
+        gates=[replace(gate, as_locked=locked) for gate, locked in zip(common.gates, _as_locked(record), strict=True)],
+        contrasts=common.contrasts,
+        version=1 + len(record.amendments),
+        slug=protocol.slug,
+        question=protocol.question,
+        **{name: getattr(head, name) for name in ("corpus", "status", "readers", "model", "lock_hash", "cautions")},
+        word_cap=protocol.word_cap,
+        closed=head.closed_at is not None,
+        unblinded_early=any(entry.kind == "unblinding" for entry in record.amendments),
+        score_version=max([1, *(entry.score_version or 1 for entry in record.amendments)]),
+        amendments=[AmendmentNote(entry.kind, entry.at, entry.history, entry.text) for entry in record.amendments],
+        planned=ended.total(),
+        flow=[Ending(name, sum(counts.values()), counts) for name, counts in flow.items()],
+        erased_answers=len(head.erased),
+        baselines=_baselines(record, trials),
+        kinds=[OfKind(kind=kind, **asdict(row)) for kind, row in _breakdown(record, trials, lambda t: t.history.kind)],
+        by_reader=[
+            OfReader(reader=who, **asdict(row)) for who, row in _breakdown(record, trials, lambda t: t.given.reader)
+        ],
+        agreement=agreement_by_field(
+            (cell[0].history.family, [trial.target for trial in cell if trial.target])
+            for cell in _grouped(trials, _cell).values()
+        ),
+    )
+
+
+def cell_rates(record: Record) -> Iterator[CellRate]:
+    for cell, trials in _grouped(blind_trials(record), _cell).items():
+        history = trials[0].history
+        fingerprint = jsontext.digest([history, record.packets[cell]])[:16]
+        yield CellRate(cell.arm, cell.history, fingerprint, history.family, _share(trials).successes / len(trials))
+
+
+def _estimator(record: Record, by_arm: Mapping[str, Sequence[Trial]]) -> Estimator:
+    return Estimator(
+        tags={arm: tag(arm, tested=arm in record.head.manifest["tested_arms"]) for arm in by_arm},
+        observe=lambda arm, metric: observe(by_arm[arm], metric),
+        cluster="family",
+        people=record.head.readers != "model",
+        silent=[arm for arm, trials in by_arm.items() if not any(trial.target for trial in trials)],
+    )
+
+
+def _as_locked(record: Record) -> Sequence[GateFigures | None]:
+    if not (record.excluded or record.corrected()):
+        return [None] * len(record.protocol.gates)
+    estimator = _estimator(record, _by_arm(record, blind_trials(record, as_locked=True)))
+    return [estimator.judge(gate) for gate in record.protocol.gates]
+
+
+def _cell(trial: Trial) -> Cell:
+    return Cell(trial.given.history, trial.given.arm)
+
+
+def _grouped(trials: Iterable[Trial], key: Callable[[Trial], Any]) -> dict[Any, list[Trial]]:
+    groups: dict[Any, list[Trial]] = {}
+    for trial in trials:
+        groups.setdefault(key(trial), []).append(trial)
+    return groups
+
+
+def _by_arm(record: Record, trials: Iterable[Trial]) -> dict[str, list[Trial]]:
+    return {arm: [] for arm in record.protocol.arms} | _grouped(trials, lambda trial: trial.given.arm)
+
+
+def _arm(record: Record, common: ConditionFigures, trials: Sequence[Trial]) -> ArmFigures:
+    oracle = {}
+    for cell, (first, *_) in _grouped(trials, _cell).items():
+        scorer = record.scorer(first.history, record.packets[cell])
+        oracle[cell.history] = scorer.score(scorer.oracle_answer).primary or 0
+    unanswered = [trial for trial in trials if not trial.target]
+    causes = Counter(decision.cause for trial in trials for decision in trial.score.decisions)
+    actions = Counter[tuple[str, str]](
+        (t.history.sealed.target_key.action, t.target.action if t.target else "none") for t in trials
+    )
+    return ArmFigures(
+        **asdict(common),
+        oracle=estimates.rate([one._replace(value=oracle[one.sample]) for one in observe(trials, PRIMARY)]),
+        errors={
+            name: ErrorRate(
+                **asdict(estimates.rate(observe(trials, name))), without_answer=len(observe(unanswered, name))
+            )
+            for name in ERROR_MEANINGS
+        },
+        decisions=2 * len(trials),
+        failures={str(cause): causes[cause] for cause in CAUSE_MEANINGS} | {"no_answer": 2 * len(unanswered)},
+        confusion={keyed: {action: actions[keyed, action] for action in (*ACTIONS, "none")} for keyed in ACTIONS},
+        both_of_a_pair=_both_of_a_pair(trials),
+        seconds=_times(trials),
+    )
+
+
+def _share(trials: Sequence[Trial]) -> Share:
+    return Share(successes=sum(trial.score.primary or 0 for trial in trials), trials=len(trials))
+
+
+def _both_of_a_pair(trials: Iterable[Trial]) -> Share:
+    """Nobody reads both, so each answer to one history is matched with each answer to the other."""
+    matches = Share(successes=0, trials=0)
+    for pair, found in _grouped(trials, lambda trial: trial.history.pair).items():
+        sides = [_share(side) for side in _grouped(found, lambda trial: trial.history.id).values()]
+        if pair is not None and len(sides) == 2:
+            matches.successes += sides[0].successes * sides[1].successes
+            matches.trials += sides[0].trials * sides[1].trials
+    return matches
+
+
+def _times(trials: Sequence[Trial]) -> Times:
+    times = [trial.given.seconds for trial in trials]
+    lower, median, upper = quantiles(times, method="inclusive") if len(times) > 1 else [times[0] if times else None] * 3
+    return Times(lower, median, upper, sum(times))
+
+
+def _baselines(record: Record, trials: Sequence[Trial]) -> list[BaselineFigures]:
+    """On the histories that have a blind trial."""
+    histories = {trial.history.id: trial.history for trial in trials}.values()
+    scorers = [(history.public, record.scorer(history, packet_of(history.public, ()))) for history in histories]
+    rows = []
+    for name, baseline in BASELINES.items():
+        scores = [scorer.score(baseline(public)) for public, scorer in scorers]
+        primary = sum(score.primary or 0 for score in scores)
+        rows.append(BaselineFigures(name, len(histories), primary, sum(score.action_only or 0 for score in scores)))
+    return rows
+
+
+def _breakdown(
+    record: Record, trials: Sequence[Trial], key: Callable[[Trial], str | None]
+) -> Iterator[tuple[str, Breakdown]]:
+    for value, found in sorted(_grouped(trials, lambda trial: key(trial) or "none").items()):
+        by_arm = {arm: _share(own) for arm, own in _by_arm(record, found).items()}
+        yield value, Breakdown(**asdict(_share(found)), median_seconds=_times(found).median, by_arm=by_arm)

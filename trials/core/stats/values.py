@@ -1,0 +1,49 @@
+"""What goes into the statistics, and what comes out. An undefined figure is None, beside its reason."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import UNSET, Struct, UnsetType, field
+
+Verdict = Literal["MET", "NOT_MET", "INCONCLUSIVE", "NOT_TESTED"]
+Interval = tuple[float, float]
+
+
+class Observation(NamedTuple):
+    """One trial's value of one metric. Only observations in different clusters count as independent."""
+
+    cluster: str
+    sample: str
+    reader: str
+    value: float
+
+
+class Figure(Struct, kw_only=True):
+    estimate: float | None
+    # 95%, over clusters.
+    interval: Interval | None
+    # Reports were released with the revision task's word for these.
+    clusters: int = field(name="families")
+    reason: str | None
+    reader_interval: Interval | None
+    reader_reason: str | None
+
+
+class Rate(Figure, kw_only=True):
+    successes: int
+    trials: int
+
+
+class Contrast(Figure, kw_only=True):
+    # Two-sided, against no difference.
+    p: float | None
+
+
+class FieldAgreement(Struct):
+    n: int
+    raw: float | None
+    alpha: float | None
+    intervals: dict[str, tuple[float, float] | None]
+    reasons: dict[str, str]
+    reason: str | None
+    kappa: float | UnsetType | None = UNSET
+    ac1: float | UnsetType | None = UNSET
