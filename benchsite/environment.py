@@ -23,17 +23,17 @@ def home() -> Path:
 
 
 def site_url(folder: Path) -> SplitResult:
-    given = os.environ.get("REVBENCH_URL", "").strip()
-    if not given:
+    address = os.environ.get("REVBENCH_URL", "").strip()
+    if not address:
         with suppress(OSError):
-            given = (folder / ADDRESS_FILE).read_text().strip()
+            address = (folder / ADDRESS_FILE).read_text().strip()
     with suppress(ValueError):
-        url = urlsplit((given or DEFAULT_URL).rstrip("/").lower())
+        url = urlsplit((address or DEFAULT_URL).rstrip("/").lower())
         if url.scheme in ("http", "https") and url.hostname and not (url.path or url.query or url.username):
             # Browsers leave a default port out of the origin that CSRF checks compare.
             default_port = url.port == {"http": 80, "https": 443}[url.scheme]
             return url._replace(netloc=url.netloc.rpartition(":")[0]) if default_port else url
-    raise ImproperlyConfigured(f"REVBENCH_URL must be like https://bench.example.org, with no path. It is {given!r}.")
+    raise ImproperlyConfigured(f"REVBENCH_URL must be like https://bench.example.org, with no path. It is {address!r}.")
 
 
 @cache
@@ -72,7 +72,7 @@ def database(folder: Path) -> dict[str, Any]:
         return config | {"OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": pragmas}}
     # The pool soon stops waiting for a server that is down, so that the first request after a restart connects.
     options = {"pool": {"min_size": 1, "max_size": 8, "timeout": 4, "reconnect_timeout": 2}, "connect_timeout": 5}
-    options["prepare_threshold"] = 0  # It applies only to the statements of `trials.models.direct`.
+    options["prepare_threshold"] = 0  # It applies only to the statements of `trials.models.sql`.
     return config | {"CONN_HEALTH_CHECKS": True, "OPTIONS": options | config.get("OPTIONS", {})}
 
 

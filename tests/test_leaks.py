@@ -7,7 +7,7 @@ from tests.support.markers import IN_ANSWERS, IN_KEYS, IN_RULES, marked_document
 from tests.support.people import Person, run_jobs
 from tests.support.routes import walk
 from tests.support.samples import corpus_of
-from trials.models import Corpus, Exposure, Mark, Submission, User
+from trials.models import AuditRow, Corpus, Exposure, Submission, User
 from trials.services.corpora import managing
 
 # Where an author or an admin is meant to see keys and answers.
@@ -41,7 +41,7 @@ def stage(db):
         **{
             unused: ["1"] for unused in ("secret", "content_type_id", "url", "slug", "pseudonym", "cell_id", "position")
         },
-        "mark_id": [Mark.objects.first().pk],
+        "row_id": [AuditRow.objects.first().pk],
         "figure": ["oracle"],
         "extension": ["html"],
         "run_id": [theirs],

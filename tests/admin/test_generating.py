@@ -23,12 +23,10 @@ def test_a_worker_generates_a_corpus_and_forgets_the_seed(author, coordinator):
     expected = content_hash("GENERATED", [digest(h) for h in generate_corpus("any", 1, 80, "known").histories])
     assert (Corpus.objects.get(name="seeded").current.content_hash, Exposure.objects.count()) == (expected, 8)
     page = author.browser.get("/checks/?corpus=seeded")
-    ledger = page.context["state"].result["oracle"][0]
-    assert ledger["by_word_cap"][2]["support_in_packet"] == ledger["by_length"][-1]["support_in_packet"]
-    assert (ledger["lost"]["policy"], ledger["by_word_cap"][-1]) == (
-        {"count": 0, "of": 8},
-        {"at": 2048, "support_in_packet": 8},
-    )
+    ledger = page.context["state"].result.oracle[0]
+    assert ledger.by_word_cap[2].support_in_packet == ledger.by_length[-1].support_in_packet
+    assert (ledger.lost["policy"].count, ledger.lost["policy"].of) == (0, 8)
+    assert (ledger.by_word_cap[-1].at, ledger.by_word_cap[-1].support_in_packet) == (2048, 8)
     assert [author.browser.get(f"/checks/seeded/{name}.svg").status_code for name in ("cap", "length", "x")] == [
         200,
         200,

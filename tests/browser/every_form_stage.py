@@ -9,9 +9,9 @@ from django.test import Client
 
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.tasks.revision import worked_example
-from trials.models import Analysis, Corpus, Mark, Study, User
+from trials.models import Analysis, AuditRow, Corpus, Study, TrialSession, User
 from trials.services.accounts import people
-from trials.services.answering import answers, practice, study_trials
+from trials.services.answering import answers, drafts, practice, study_trials
 from trials.services.corpora import managing
 from trials.services.studies import adjudication, design, locking, seating
 
@@ -43,14 +43,18 @@ invite = link[link.index("/link/") :]
 
 prompt = study("prompt", feedback="immediate")
 between = seating.invite(actor=admin, study=prompt)[0].user
-visit("a reader between trials", between, answered(study_trials.next_trial(reader=between, slug="prompt")))
+visit(
+    "a reader between trials",
+    between,
+    answered(TrialSession.objects.get(pk=study_trials.next_trial(reader=between, slug="prompt").id)),
+)
 busy = seating.invite(actor=admin, study=prompt)[0].user
-visit("a reader in a trial", busy, f"/read/{study_trials.next_trial(reader=busy, slug='prompt').pk}/")
+visit("a reader in a trial", busy, f"/read/{study_trials.next_trial(reader=busy, slug='prompt').id}/")
 
 practising = practice.start(reader=admin, corpus_name="illustrative", history_name="alder-vt-2", arm_name="recent")
-answers.save_draft(session=practising, text="half an answer", revision=0)
+drafts.save_draft(session=practising, text="half an answer", revision=0)
 preview = answered(design.preview(actor=admin, study=Study.objects.get(slug="design")))
-mark = Mark.objects.filter(study__slug="closed").first()
+mark = AuditRow.objects.filter(study__slug="closed").first()
 adjudication.add_note(actor=admin, mark=mark, tag="odd", text="")
 Analysis.objects.filter(study__read_by_model=True).update(basis="stale")
 people.issue_token(actor=admin, user=admin)

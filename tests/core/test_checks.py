@@ -1,4 +1,5 @@
 import pytest
+from msgspec import to_builtins
 
 from tests.support import samples
 from trials.core import ARMS, build_packet, check_corpus
@@ -90,11 +91,8 @@ def test_no_note_may_name_the_new_option(text, flagged):
 
 
 def failures_with(packet_for, cap):
-    return failures(
-        summarise(
-            [tally_histories(samples.sample_corpus().histories, EVERY_ARM, cap, packet_for)], list(ARMS), "X", cap
-        )
-    )
+    tally = tally_histories(samples.sample_corpus().histories, EVERY_ARM, cap, packet_for)
+    return failures(to_builtins(summarise([tally], list(ARMS), "X", cap)))
 
 
 def test_an_oversized_packet_is_caught():
@@ -112,6 +110,6 @@ def test_batches_add_up_to_the_whole():
     tallies = [
         tally_histories(half, EVERY_ARM, 100, lambda h, arm: build_packet(arm, h.public, 100)) for half in halves
     ]
-    checks = summarise(tallies, list(ARMS), corpus.status, 100)
+    checks = to_builtins(summarise(tallies, list(ARMS), corpus.status, 100))
     assert checks == check_corpus(corpus, 100)
     assert [row["arm"] for row in checks["oracle"]] == list(ARMS)

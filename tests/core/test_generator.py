@@ -152,15 +152,17 @@ def test_the_cap_binds_and_the_controls_bound_the_arms(corpus):
 
 @pytest.mark.slow
 def test_the_shortcut_check_passes_this_corpus_and_fails_it_once_the_ids_tell(corpus):
-    assert 0.4 < shortcut_row(corpus)["accuracy"] <= 0.6
+    assert 0.4 < shortcut_row(corpus).accuracy <= 0.6
     telling = tuple(
         replace(h, id=f"{h.id}-{len(h.sealed.target_key.action) + (h.sealed.target_key.action == 'RETAIN')}")
         for h in corpus.histories
     )
     row = shortcut_row(Corpus("telling", "GENERATED", telling))
-    assert (row["passed"], row["accuracy"]) == (False, 1)
+    assert not row.passed
+    assert row.accuracy == 1
 
 
 def test_on_another_corpus_the_shortcut_check_only_reports():
     row = shortcut_row(illustrative_corpus())
-    assert (row["passed"], row["accuracy"] > 0.6) == (True, True)
+    assert row.passed
+    assert row.accuracy > 0.6

@@ -11,7 +11,7 @@ from tests.support.runs import REVISION, Running, column
 from tests.support.samples import WORKED_ANSWER
 from tests.support.studies import grant_private
 from trials.core.tasks.revision.instructions import instructions_text
-from trials.models import Exposure, Mark
+from trials.models import AuditRow, Exposure
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +46,7 @@ def test_withheld_answers_and_errors_score_nothing_and_are_counted_apart(runner,
     absent = [row for row in rows if row["disposition"] != "answered"]
     assert (len(rows), {row["primary"] for row in absent}, column(results, "errors")) == (12, {0}, [1])
     assert {row["family"] for row in absent if row["disposition"] == "withheld"} == {"fam0"}
-    assert Mark.objects.filter(cause="withheld").count() == 2 * column(results, "withheld")[0] >= 6
+    assert AuditRow.objects.filter(cause="withheld").count() == 2 * column(results, "withheld")[0] >= 6
     flow = runner.browser.get(f"/studies/{results['study']}/report/").context["report"].figures.flow
     assert {row.outcome: row.trials for row in flow}["error"] == 1
 

@@ -13,7 +13,7 @@ from tests.support.routes import walk
 from tests.support.runs import REVISION, Running, register
 from tests.support.samples import WORKED_ANSWER, private_document
 from tests.support.studies import Pilot, cell_path, grant_private
-from trials.models import Cell, Endpoint, Mark, Submission
+from trials.models import AuditRow, Cell, Endpoint, Submission
 
 TAG = '"><script>x</script>'
 
@@ -40,7 +40,7 @@ def test_no_text_becomes_markup(scripted, db):
     root.post(f"sessions/{sessions[0]}/problems/", {"text": TAG})
     pilot.post("amendments/", {"text": TAG})
     pilot.close()
-    mark, cell = Mark.objects.first(), Cell.objects.filter(history__family__contains="script").first()
+    mark, cell = AuditRow.objects.first(), Cell.objects.filter(history__family__contains="script").first()
     pilot.form(f"audit/{mark.pk}/", {"tag": TAG, "text": TAG})
     pilot.form(cell_path(cell.history.name), {"verdict": "ambiguous", "reason": TAG})
     root.browser.post("/account/tokens/", {"label": TAG})
@@ -55,7 +55,7 @@ def test_no_text_becomes_markup(scripted, db):
     values = {
         **{"id": sessions[:1], "session_id": sessions[-2:], "slug": slugs, "pseudonym": ["R01"], "run_id": [run.id]},
         **{"name": ["private", "report", "gated-rates"], "extension": ["html", "svg", "md"], "figure": ["oracle"]},
-        **{"mark_id": [mark.pk], "cell_id": [cell.pk], "app_label": ["trials"], "position": [1]},
+        **{"row_id": [mark.pk], "cell_id": [cell.pk], "app_label": ["trials"], "position": [1]},
         **{unused: ["0"] for unused in ("secret", "content_type_id", "url", "token_id")},
         "object_id": sorted({str(row.pk) for row in rows}),
     }

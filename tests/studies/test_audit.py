@@ -10,7 +10,7 @@ from tests.support.people import Person, body_of, run_jobs
 from tests.support.samples import WORKED_ANSWER
 from tests.support.studies import NARROWER_KEY, Pilot, cell_path, correct, right_answer
 from trials.core.reports.study.codebook import COLUMNS
-from trials.models import Cell, CellTotal, Event, Exposure, Job, Mark, MarkTotal, Submission, TrialSession
+from trials.models import AuditRow, AuditTotal, Cell, CellTotal, Event, Exposure, Job, Submission, TrialSession
 
 ODD_ANSWERS = ["决定：保留 🎬 \"quoted\", 'too'\r\nnext line\u2028", "=1+1", " @SUM(A1)", "'tis", "-2;=3", "\x00\ud800"]  # noqa: RUF001
 
@@ -65,7 +65,7 @@ def test_exports_keep_any_text_and_no_cell_runs(pilot):
     ] == list(COLUMNS)
     assert Event.objects.filter(action="results exported").count() == 2
     assert pilot.flow() == {"format_failure": 6, "unanswered": 18}
-    for mark in Mark.objects.all():
+    for mark in AuditRow.objects.all():
         assert pilot.page(f"audit/{mark.pk}/").status_code == 200
 
 
@@ -119,7 +119,7 @@ def test_a_row_marks_cited_missing_surplus_and_lost_records(coordinator, private
     for name in ("ann", "bo"):
         pilot.answer(pilot.seat(name), text=lambda _: answer)
     pilot.close()
-    mark = Mark.objects.get(history__name="fam0-cc-1", is_target=True)
+    mark = AuditRow.objects.get(history__name="fam0-cc-1", is_target=True)
     view = pilot.page(f"audit/{mark.pk}/").context["view"]
     assert [(message.id, marked) for message, marked in view.packet] == [
         ("E01", "cited"),
@@ -134,11 +134,11 @@ def test_a_row_marks_cited_missing_surplus_and_lost_records(coordinator, private
 
 
 def test_tags_and_comments(finished):
-    path = f"audit/{Mark.objects.first().pk}/"
+    path = f"audit/{AuditRow.objects.first().pk}/"
     assert "Give a tag" in finished.form(path, {"tag": "", "text": ""}).text
     assert "&lt;b&gt;Odd" in finished.form(path, {"tag": " Off  By One", "text": "<b>Odd"}).text
     assert finished.page("audit/?tag=off by one").context["page"].paginator.count == 1
-    assert "Odd" not in finished.form(path, {"remove": Mark.objects.first().notes.get().pk}).text
+    assert "Odd" not in finished.form(path, {"remove": AuditRow.objects.first().notes.get().pk}).text
 
 
 def test_the_queue_holds_disagreement_and_agreement_against_the_key_without_names(finished):
@@ -167,7 +167,7 @@ def test_stored_totals_give_what_counting_afresh_gives(finished):
     run_jobs()
     assert (shown(), len(afresh[1])) == (afresh, 4)
     CellTotal.objects.all().delete()
-    MarkTotal.objects.all().delete()
+    AuditTotal.objects.all().delete()
     assert shown() == ([(0, [], [])] * 3, [])
 
 
@@ -191,7 +191,7 @@ def test_an_ambiguous_history_is_excluded_under_every_arm(pilot):
 def test_exposed_answers_put_no_cell_in_the_queue(pilot):
     pilot.answer(pilot.seat(pilot.coordinator), text=lambda _: WORKED_ANSWER)
     pilot.close()
-    assert Mark.objects.filter(cause="misapplied").exists()
+    assert AuditRow.objects.filter(cause="misapplied").exists()
     assert list(pilot.page("queue/").context["page"]) == []
 
 
@@ -208,7 +208,7 @@ def test_a_correction_rescores_in_a_worker_and_keeps_the_old_scores(finished):
     run_jobs()
     assert (primaries(), primaries("?score_version=1")) == ([(0, 2)] * 2, [(1, 1)] * 2)
     assert {s.score.primary for s in Submission.objects.filter(session__history__name="fam2-cc-1")} == {1}
-    mark = Mark.objects.filter(history__name="fam2-cc-1", is_target=True).first()
+    mark = AuditRow.objects.filter(history__name="fam2-cc-1", is_target=True).first()
     assert (mark.cause, finished.page(f"audit/{mark.pk}/").context["view"].key.allowed) == (
         "miscited",
         ("E01", "E03", "E05"),
@@ -273,7 +273,7 @@ def test_practice_is_audited_apart_under_pseudonyms(finished, annotator):
     assert ([mark.cause for mark in page.context["page"]], ">ann<" in page.text) == (["format", "format"], False)
     assert auditor.browser.get(f"{address}?trials=exposed").context["page"][0].cause == ""
     assert Exposure.objects.filter(user=auditor.user, road="audit").count() == 1
-    study_row = Mark.objects.exclude(study=None).first().pk
+    study_row = AuditRow.objects.exclude(study=None).first().pk
     for hidden in (f"{address}{study_row}/", "/studies/-/practice/private/"):
         assert auditor.browser.get(hidden).status_code == 404
     assert finished.coordinator.browser.get(f"/studies/-/practice/private/{study_row}/").status_code == 404

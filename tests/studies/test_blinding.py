@@ -12,7 +12,7 @@ from tests.support.samples import WORKED_TRIAL, private_document
 from tests.support.studies import Pilot, grant_private
 from trials.core import ARMS
 from trials.core.memory.methods.ledger import DecisionLedger
-from trials.models import Cell, Corpus, History, Mark, Submission, TrialSession
+from trials.models import AuditRow, Cell, Corpus, History, Submission, TrialSession
 from trials.services.corpora import managing
 
 IN_IDS, IN_ARMS, IN_QUESTION, SEED, OTHER = "MARKEDID", "marked_arm", "MARKEDQUESTION", 987654321, "marked-reader"
@@ -50,14 +50,14 @@ def everything(person, pilot):
     ]
     values = {
         **{"id": sessions, "session_id": sessions, "slug": ["pilot"], "name": ["private"], "pseudonym": ["R02"]},
-        **{"mark_id": [Mark.objects.first().pk], "cell_id": [Cell.objects.first().pk], "app_label": ["trials"]},
+        **{"row_id": [AuditRow.objects.first().pk], "cell_id": [Cell.objects.first().pk], "app_label": ["trials"]},
         "object_id": sorted({str(row.pk) for row in rows}),
         **{unused: ["0"] for unused in ("secret", "content_type_id", "url", "token_id", "position")},
         "figure": ["oracle"],
         "extension": ["html"],
         "run_id": sessions[:1],
     }
-    ends_it = [f"{door}/pilot/{act}/" for door in ("/api/v1/studies", "/studies") for act in ("withdraw", "close")]
+    ends_it = [f"{root}/pilot/{act}/" for root in ("/api/v1/studies", "/studies") for act in ("withdraw", "close")]
     return walk(person.browser, values, ("", "?corpus=private&format=json&while=LOCKED"), never_post=ends_it)
 
 

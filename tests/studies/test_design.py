@@ -10,7 +10,7 @@ from tests.support.studies import PROTOCOL, Pilot, grant_private, right_answer
 from trials.core.formats import jsontext
 from trials.core.studies import manifest
 from trials.management.schemas import json_schema
-from trials.models import Cell, Corpus, Exposure, History, Mark, Slot, Study
+from trials.models import AuditRow, Cell, Corpus, Exposure, History, Slot, Study
 from trials.services.corpora import editing, managing
 
 TOML = """
@@ -166,7 +166,7 @@ def test_a_preview_exposes_and_stays_out_of_the_results(coordinator, private):
     run_jobs()
     assert coordinator.browser.post("/studies/pilot/preview/trial/").status_code == 409
     coordinator.post("studies/pilot/close/")
-    assert (b"".join(coordinator.get("studies/pilot/results.jsonl").streaming_content), Mark.objects.count()) == (
+    assert (b"".join(coordinator.get("studies/pilot/results.jsonl").streaming_content), AuditRow.objects.count()) == (
         b"",
         0,
     )

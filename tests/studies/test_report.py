@@ -101,7 +101,7 @@ def test_a_gate_on_an_untested_arm_is_not_tested(coordinator):
 
 
 @pytest.mark.parametrize(
-    ("families", "conduct", "said"),
+    ("families", "answering", "said"),
     [
         (3, {"readers": 0}, "There is no blind trial"),
         (1, {}, "One family gives no interval"),
@@ -112,9 +112,9 @@ def test_a_gate_on_an_untested_arm_is_not_tested(coordinator):
     ],
     ids=["no data", "one family", "all right", "all wrong", "a missing arm", "half finished"],
 )
-def test_an_awkward_study_gets_a_truthful_report(coordinator, families, conduct, said):
+def test_an_awkward_study_gets_a_truthful_report(coordinator, families, answering, said):
     pilot = study(coordinator, families)
-    report = finish(pilot, **conduct)
+    report = finish(pilot, **answering)
     assert sum(row["trials"] for row in report["flow"]) == report["planned"] == 8 * families
     assert all(figure["reason"] for figure in (*report["arms"], *report["gates"]) if figure["interval"] is None)
     page = pilot.page("report/")

@@ -12,7 +12,7 @@ from django.utils import timezone
 from tests.support.people import Person, run_jobs
 from tests.support.samples import WORKED_ANSWER, WORKED_TRIAL
 from tests.support.studies import Pilot, right_answer
-from trials.models import Draft, Mark, Participant, Problem, SignInLink, Submission, TrialSession
+from trials.models import AuditRow, Draft, Participant, Problem, SignInLink, Submission, TrialSession
 from trials.services.accounts import people
 
 
@@ -100,7 +100,7 @@ def test_withdrawal_erases_leaves_a_count_and_frees_the_cells(pilot):
     assert reader.post(f"sessions/{left_open}/problems/", {"text": "A typo \x00"}).status_code == 204
     assert "A typo" in pilot.page().text
     assert [reader.post(pilot.route + "withdraw/").status_code for _ in range(2)] == [204, 204]
-    assert [model.objects.count() for model in (Submission, Draft, Problem, Mark)] == [0, 0, 0, 0]
+    assert [model.objects.count() for model in (Submission, Draft, Problem, AuditRow)] == [0, 0, 0, 0]
     assert "withdrawn" in reader.submit(left_open, "late").json()["detail"]
     assert "Answers erased: 2" in pilot.page("amendments/").text
     replacement = pilot.seat("bo")

@@ -10,7 +10,7 @@ from trials.api.replies import Pending
 from trials.models import User
 
 
-class Endpoint(GenericAPIView[Any]):
+class ApiView(GenericAPIView[Any]):
     @property
     def person(self) -> User:
         return cast(User, self.request.user)

@@ -1,4 +1,3 @@
-import msgspec
 from django.http import StreamingHttpResponse
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework.exceptions import PermissionDenied
@@ -8,9 +7,10 @@ from rest_framework.response import Response
 
 from trials import access
 from trials.api import replies
-from trials.api.base import Endpoint
+from trials.api.base import ApiView
 from trials.api.schema import PAGE, route
 from trials.core.errors import InputError
+from trials.core.tasks.revision.checks import results
 from trials.core.tasks.revision.files.corpus import CorpusFile, check_file_size, parse_corpus
 from trials.errors import ConflictError
 from trials.models import Role
@@ -20,7 +20,7 @@ from trials.queries import corpora as queries
 from trials.services.corpora import managing
 
 
-class Corpora(Endpoint):
+class Corpora(ApiView):
     parser_classes = (MultiPartParser,)
 
     @route("list_corpora", {200: replies.Page[replies.CorpusSummary]}, parameters=(PAGE,))
@@ -50,7 +50,7 @@ def _file_in(request: Request) -> bytes:
     return bytes(files[0].read())
 
 
-class Histories(Endpoint):
+class Histories(ApiView):
     @route("list_histories", {200: replies.Page[replies.HistorySummary]}, refusals=(409,), parameters=(PAGE,))
     def get(self, request: Request, name: str) -> Response:
         """The ids of the histories that you may practise on."""
@@ -58,13 +58,13 @@ class Histories(Endpoint):
         return self.page_of(queries.servable_names(corpus), replies.HistorySummary)
 
 
-class Checks(Endpoint):
-    @route("get_checks", {200: replies.Checks, 202: replies.Pending}, refusals=(409,))
+class Checks(ApiView):
+    @route("get_checks", {200: results.Checks, 202: replies.Pending}, refusals=(409,))
     def get(self, request: Request, name: str) -> Response:
         """Preflight and both tables. After an edit the last ones are given, marked `stale`."""
         state = checks.state_of(self.person, name)
         if state.result is not None:
-            return Response(msgspec.convert(state.result, replies.Checks))
+            return Response(state.result)
         if state.progress and state.progress.error:
             raise ConflictError(f"The checks failed: {state.progress.error} An author can run them again.")
         done, total = state.progress[:2] if state.progress else (0, 0)
@@ -72,7 +72,7 @@ class Checks(Endpoint):
         return Response(pending, status=202, headers={"Retry-After": "1"})
 
 
-class Export(Endpoint):
+class Export(ApiView):
     @route(
         "export_corpus",
         {200: dict},

@@ -7,10 +7,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from trials.api import study_replies as replies
-from trials.api.base import Endpoint
-from trials.api.replies import Page, Session, session
+from trials.api.base import ApiView
+from trials.api.replies import Page, Session, served
 from trials.api.schema import PAGE, route
-from trials.api.studies import StudyEndpoint
+from trials.api.studies import StudyView
 from trials.models import Participant, Study
 from trials.queries import progress, studies
 from trials.services.answering import study_trials
@@ -29,11 +29,11 @@ class ConsentSerializer(serializers.Serializer[Any]):
     version = serializers.CharField()
 
 
-def _replaced(study: Study, given: dict[str, Any]) -> Participant | None:
-    return studies.participant(study, given["replaces"]) if given["replaces"] else None
+def _replaced(study: Study, body: dict[str, Any]) -> Participant | None:
+    return studies.participant(study, body["replaces"]) if body["replaces"] else None
 
 
-class Readers(StudyEndpoint):
+class Readers(StudyView):
     @route("list_readers", {200: Page[replies.ReaderRow]}, parameters=(PAGE,))
     def get(self, request: Request, slug: str) -> Response:
         """Each reader's progress."""
@@ -42,36 +42,36 @@ class Readers(StudyEndpoint):
     @route("seat_reader", {201: replies.SeatedReader}, body=NewReaderSerializer, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
         """Give an existing user a free seat, or the seat of the reader that they replace."""
-        study, given = self.study, self.valid(NewReaderSerializer)
-        user = studies.user_to_seat(given["username"])
-        participant = seating.seat_reader(actor=self.person, study=study, user=user, replaces=_replaced(study, given))
+        study, body = self.study, self.valid(NewReaderSerializer)
+        user = studies.user_to_seat(body["username"])
+        participant = seating.seat_reader(actor=self.person, study=study, user=user, replaces=_replaced(study, body))
         return Response(replies.SeatedReader(**replies.seated(participant)), status=201)
 
 
-class Invites(StudyEndpoint):
+class Invites(StudyView):
     @route("invite_reader", {201: replies.Invite}, body=NewInviteSerializer, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
         """Seat a new person, and get their personal link."""
-        study, given = self.study, self.valid(NewInviteSerializer)
-        replaces = _replaced(study, given)
+        study, body = self.study, self.valid(NewInviteSerializer)
+        replaces = _replaced(study, body)
         participant, link = seating.invite(actor=self.person, study=study, replaces=replaces)
         return Response(replies.Invite(**replies.seated(participant), link=link), status=201)
 
 
-class ReaderEndpoint(Endpoint):
+class ReaderView(ApiView):
     @property
     def participant(self) -> Participant:
         return studies.place_in(self.person, self.kwargs["slug"])
 
 
-class OwnPlace(ReaderEndpoint):
+class OwnPlace(ReaderView):
     @route("get_own_place", {200: replies.Place})
     def get(self, request: Request, slug: str) -> Response:
         """Your consent, progress and completion code in a study that you read in."""
         return Response(replies.place(self.participant))
 
 
-class Consent(ReaderEndpoint):
+class Consent(ReaderView):
     @route("give_consent", {200: replies.Place}, body=ConsentSerializer, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
         """Agree to the version of the consent text that you have read."""
@@ -80,15 +80,15 @@ class Consent(ReaderEndpoint):
         return Response(replies.place(participant))
 
 
-class NextTrial(ReaderEndpoint):
+class NextTrial(ReaderView):
     @route("next_trial", {200: Session, 204: None}, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
         """Your open trial, which is the same however often you ask. 204 when you are done."""
         trial = study_trials.next_trial(reader=self.person, slug=slug)
-        return Response(session(trial)) if trial else Response(status=204)
+        return Response(served(trial, slug)) if trial else Response(status=204)
 
 
-class Withdraw(ReaderEndpoint):
+class Withdraw(ReaderView):
     @route("withdraw", {204: None})
     def post(self, request: Request, slug: str) -> Response:
         """Leave the study, and erase your answers and drafts for good."""

@@ -4,13 +4,15 @@ from datetime import datetime
 from typing import Generic, Literal, TypeVar
 from uuid import UUID
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import Struct
 from msgspec.structs import asdict
 
-from trials.core.memory.history import Decision, MessageType
+from trials.core.memory.history import Decision, MessageType, PublicHistory
+from trials.core.memory.packet import Packet
 from trials.core.tasks.revision.key import DecisionKey
 from trials.core.tasks.revision.scoring.score import Score
 from trials.models import CorpusVersion, Submission, TrialSession
+from trials.services.answering.study_trials import ServedTrial
 
 T = TypeVar("T")
 
@@ -45,57 +47,6 @@ class CorpusSummary(Struct):
 
 class HistorySummary(Struct):
     id: str
-
-
-class ErrorCount(Struct):
-    count: int
-    of: int
-
-
-class CheckVerdict(Struct):
-    check: str
-    passed: bool
-    detail: str
-    histories: list[str]
-    accuracy: float | UnsetType | None = UNSET
-    binding: bool | UnsetType = UNSET
-
-
-class SupportPoint(Struct):
-    at: int
-    support_in_packet: int
-
-
-class OracleRow(Struct):
-    arm: str
-    label: str | None
-    histories: int
-    grounded: int
-    support_in_packet: int
-    errors: dict[str, ErrorCount]
-    lost: dict[str, ErrorCount]
-    by_word_cap: list[SupportPoint]
-    by_length: list[SupportPoint]
-
-
-class BaselineRow(Struct):
-    name: str
-    histories: int
-    grounded: int
-    action_only: int
-    errors: dict[str, ErrorCount]
-
-
-class Checks(Struct):
-    status: str
-    stale: bool
-    word_cap: int
-    histories: int
-    unscorable: list[str]
-    preflight: list[CheckVerdict]
-    oracle: list[OracleRow]
-    baselines: list[BaselineRow]
-    limits: list[str]
 
 
 class ShownMessage(Struct):
@@ -173,10 +124,18 @@ def session_summary(trial: TrialSession) -> SessionSummary:
 
 
 def session(trial: TrialSession) -> Session:
-    public, packet = trial.history.public.outline, trial.packet.value
+    return _session(session_summary(trial), trial.history.public.outline, trial.packet.value)
+
+
+def served(trial: ServedTrial, slug: str) -> Session:
+    summary = SessionSummary(trial.id, "open", trial.purpose, trial.opened_at, slug, None)
+    return _session(summary, trial.outline, trial.packet)
+
+
+def _session(summary: SessionSummary, public: PublicHistory, packet: Packet) -> Session:
     messages = [ShownMessage(m.id, m.type, m.scope, m.effective_at, m.text) for m in packet.messages]
     return Session(
-        **asdict(session_summary(trial)),
+        **asdict(summary),
         question=public.question,
         cutoff=public.cutoff,
         decisions=public.decisions,
@@ -187,10 +146,6 @@ def session(trial: TrialSession) -> Session:
 def _choice(trial: TrialSession) -> PracticeChoice:
     version, arm = trial.history.version, trial.packet.method
     return PracticeChoice(version.corpus.name, version.status, trial.history.name, arm.name, arm.label)
-
-
-def receipt(submission: Submission) -> Receipt:
-    return Receipt(submission.id, submission.shown_score, submission.after_reveal)
 
 
 def stored_submission(row: Submission) -> StoredSubmission:

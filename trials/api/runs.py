@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from trials import access
-from trials.api.base import Endpoint, pending
+from trials.api.base import ApiView, pending
 from trials.api.replies import Page, Pending
 from trials.api.schema import PAGE, route
 from trials.core.formats.protocol_files import MAX_PROTOCOL_BYTES, read_document
@@ -52,14 +52,14 @@ def _summary(run: Run) -> RunSummary:
     )
 
 
-class Endpoints(Endpoint):
+class Endpoints(ApiView):
     @route("list_endpoints", {200: Page[EndpointSummary]}, parameters=(PAGE,))
     def get(self, request: Request) -> Response:
         """The services that an admin has registered."""
         return self.page_of(runs.endpoints(self.person), lambda e: EndpointSummary(e.name, e.kind, e.model or None))
 
 
-class Runs(Endpoint):
+class Runs(ApiView):
     @route("list_runs", {200: Page[RunSummary]}, parameters=(PAGE,))
     def get(self, request: Request) -> Response:
         """Your runs, newest first."""
@@ -75,42 +75,42 @@ class Runs(Endpoint):
         return Response(_summary(run), status=202)
 
 
-class OneRun(Endpoint):
+class OneRun(ApiView):
     @route("get_run", {200: RunSummary})
     def get(self, request: Request, id: UUID) -> Response:
         """A run's status and progress."""
         return Response(_summary(runs.run(self.person, id)))
 
 
-class Cancel(Endpoint):
+class Cancel(ApiView):
     @route("cancel_run", {200: RunSummary}, refusals=(409,))
     def post(self, request: Request, id: UUID) -> Response:
         """Stop after the trials that are under way. The run can be resumed."""
         return Response(_summary(hosting.cancel(actor=self.person, run=runs.run(self.person, id))))
 
 
-class Resume(Endpoint):
+class Resume(ApiView):
     @route("resume_run", {202: RunSummary}, refusals=(409,))
     def post(self, request: Request, id: UUID) -> Response:
         """Go on with a paused or cancelled run, unless an endpoint or a prompt has changed."""
         return Response(_summary(hosting.resume(actor=self.person, run=runs.run(self.person, id))), status=202)
 
 
-class Results(Endpoint):
+class Results(ApiView):
     @route("get_run_results", {200: dict[str, Any]})
     def get(self, request: Request, id: UUID) -> StreamingHttpResponse | None:
         """The protocol, every trace and, once the run has finished, the summary."""
         return run_download(self.person, runs.run(self.person, id), "results.json")
 
 
-class ReportFile(Endpoint):
+class ReportFile(ApiView):
     @route("get_run_report", {(200, "text/html"): str, 202: Pending}, refusals=(409,))
     def get(self, request: Request, id: UUID) -> StreamingHttpResponse | Response:
         """A finished run's report, as one HTML file."""
         return run_download(self.person, runs.run(self.person, id), "report.html") or pending("the report")
 
 
-class BundleFile(Endpoint):
+class BundleFile(ApiView):
     @route("get_run_bundle", {(200, "application/zip"): bytes, 202: Pending}, refusals=(409,))
     def get(self, request: Request, id: UUID) -> StreamingHttpResponse | Response:
         """All that `revbench verify` needs, expected answers included."""

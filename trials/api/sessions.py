@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from trials.api import replies
-from trials.api.base import Endpoint
+from trials.api.base import ApiView
 from trials.api.schema import PAGE, route
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
@@ -31,7 +31,7 @@ class NewSubmission(msgspec.Struct):
     answer: str | dict[str, Any]
 
 
-class Sessions(Endpoint):
+class Sessions(ApiView):
     @route("list_sessions", {200: replies.Page[replies.SessionSummary]}, parameters=(PAGE,))
     def get(self, request: Request) -> Response:
         """Your own trial sessions, newest first."""
@@ -50,14 +50,14 @@ class Sessions(Endpoint):
         return Response(replies.session(session), status=201)
 
 
-class Session(Endpoint):
+class Session(ApiView):
     @route("get_session", {200: replies.Session})
     def get(self, request: Request, id: UUID) -> Response:
         """One of your own trial sessions."""
         return Response(replies.session(sessions.own_session(self.person, id)))
 
 
-class Submissions(Endpoint):
+class Submissions(ApiView):
     @route("list_submissions", {200: replies.Page[replies.StoredSubmission]}, parameters=(PAGE,))
     def get(self, request: Request, id: UUID) -> Response:
         """Your answers in this trial session, oldest first."""
@@ -75,15 +75,17 @@ class Submissions(Endpoint):
         except InputError:
             sessions.own_session(self.person, id)  # Someone else's session is 404, whatever was sent.
             raise
-        submission, is_new = answers.submit(reader=self.person, session_id=id, answer=answer)
-        return Response(replies.receipt(submission), status=201 if is_new else 200)
+        receipt = answers.submit(reader=self.person, session_id=id, answer=answer)
+        return Response(
+            replies.Receipt(receipt.id, receipt.score, receipt.after_reveal), status=201 if receipt.is_new else 200
+        )
 
 
 class NewProblem(msgspec.Struct):
     text: str
 
 
-class Problems(Endpoint):
+class Problems(ApiView):
     @route("report_problem", {204: None}, body=NewProblem, refusals=(409,))
     def post(self, request: Request, id: UUID) -> Response:
         """Tell the study's coordinator about a problem with this trial."""
@@ -92,7 +94,7 @@ class Problems(Endpoint):
         return Response(status=204)
 
 
-class Reveal(Endpoint):
+class Reveal(ApiView):
     @route("reveal_key", {200: replies.Revealed}, refusals=(409,))
     def post(self, request: Request, id: UUID) -> Response:
         """Reveal the key, once this trial session has a scored submission."""
@@ -100,7 +102,7 @@ class Reveal(Endpoint):
         return Response(replies.Revealed(**revealed._asdict()))
 
 
-class Instructions(Endpoint):
+class Instructions(ApiView):
     @route("get_instructions", {200: replies.Instructions})
     def get(self, request: Request) -> Response:
         """The text that tells people and models how to answer."""

@@ -12,7 +12,7 @@ from rest_framework.response import Response
 
 from trials import access
 from trials.api import study_replies as replies
-from trials.api.base import Endpoint, pending
+from trials.api.base import ApiView, pending
 from trials.api.replies import Page, Pending
 from trials.api.schema import PAGE, route
 from trials.core.formats.protocol_files import MAX_PROTOCOL_BYTES, read_document
@@ -39,7 +39,7 @@ class NewAmendmentSerializer(serializers.Serializer[Any]):
     history = serializers.CharField(default="", help_text="The history to exclude.")
 
 
-class StudyEndpoint(Endpoint):
+class StudyView(ApiView):
     @property
     def study(self) -> Study:
         return studies.run(self.person, self.kwargs["slug"])
@@ -48,7 +48,7 @@ class StudyEndpoint(Endpoint):
         return study_protocol(read_document(self.raw_body(MAX_PROTOCOL_BYTES)))
 
 
-class Studies(StudyEndpoint):
+class Studies(StudyView):
     @route("list_studies", {200: Page[replies.StudySummary]}, parameters=(PAGE,))
     def get(self, request: Request) -> Response:
         """The studies that you run."""
@@ -63,7 +63,7 @@ class Studies(StudyEndpoint):
         return Response(replies.study_summary(design.create(actor=self.person, protocol=self.protocol())), status=201)
 
 
-class OneStudy(StudyEndpoint):
+class OneStudy(StudyView):
     @route("get_study", {200: replies.StudySummary})
     def get(self, request: Request, slug: str) -> Response:
         """One of your studies."""
@@ -82,7 +82,7 @@ class OneStudy(StudyEndpoint):
         return Response(status=204)
 
 
-class StudyPlan(StudyEndpoint):
+class StudyPlan(StudyView):
     @route("get_plan", {200: Plan}, refusals=(409,), parameters=(_GAIN,))
     def get(self, request: Request, slug: str) -> Response:
         """Seats, coverage, balance, power and warnings."""
@@ -93,7 +93,7 @@ class StudyPlan(StudyEndpoint):
         return Response(plan)
 
 
-class Lock(StudyEndpoint):
+class Lock(StudyView):
     @route("lock_study", {200: replies.StudySummary, 202: replies.StudySummary}, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
         """Have a worker build the schedule and the packets. It answers 202 until the status is LOCKED."""
@@ -101,14 +101,14 @@ class Lock(StudyEndpoint):
         return Response(replies.study_summary(study), status=200 if study.locked_at else 202)
 
 
-class Close(StudyEndpoint):
+class Close(StudyView):
     @route("close_study", {200: replies.StudySummary}, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
         """End the study. Open trials become unanswered ones."""
         return Response(replies.study_summary(amending.close(actor=self.person, study=self.study)))
 
 
-class Amendments(StudyEndpoint):
+class Amendments(StudyView):
     @route("list_amendments", {200: Page[replies.AmendmentEntry]}, parameters=(PAGE,))
     def get(self, request: Request, slug: str) -> Response:
         """All that has been appended since the lock."""
@@ -121,28 +121,28 @@ class Amendments(StudyEndpoint):
         return Response(replies.amendment_entry(added), status=201)
 
 
-class ResultLines(StudyEndpoint):
+class ResultLines(StudyView):
     @route("get_results_jsonl", {(200, "application/jsonl"): str}, refusals=(409,), parameters=(_VERSION,))
     def get(self, request: Request, slug: str) -> StreamingHttpResponse:
         """A line for each submission, once the study is closed."""
         return results_download(self.person, self.study, "jsonl", request.GET)
 
 
-class ResultTable(StudyEndpoint):
+class ResultTable(StudyView):
     @route("get_results_csv", {(200, "text/csv"): str}, refusals=(409,), parameters=(_VERSION,))
     def get(self, request: Request, slug: str) -> StreamingHttpResponse:
         """A row for each submission, once the study is closed."""
         return results_download(self.person, self.study, "csv", request.GET)
 
 
-class Codebook(StudyEndpoint):
+class Codebook(StudyView):
     @route("get_codebook", {(200, "text/csv"): str})
     def get(self, request: Request, slug: str) -> StreamingHttpResponse:
         """What each column of the results means."""
         return codebook_download(self.study)
 
 
-class Agreement(StudyEndpoint):
+class Agreement(StudyView):
     @route("get_agreement", {200: replies.StudyAgreement, 202: Pending}, refusals=(409,))
     def get(self, request: Request, slug: str) -> Response:
         """Agreement on each field of the target decision, over the blind trials."""
@@ -150,7 +150,7 @@ class Agreement(StudyEndpoint):
         return Response(replies.agreement(*finished)) if finished else pending("agreement")
 
 
-class Report(StudyEndpoint):
+class Report(StudyView):
     @route("get_report", {200: dict[str, Any], 202: Pending}, refusals=(409,))
     def get(self, request: Request, slug: str) -> Response:
         """Verdicts, rates, contrasts, agreement and the flow of trials. An undefined figure is null, with a reason."""
@@ -158,7 +158,7 @@ class Report(StudyEndpoint):
         return Response(replies.report(*finished)) if finished else pending("the report")
 
 
-class BundleFile(StudyEndpoint):
+class BundleFile(StudyView):
     @route("get_bundle", {(200, "application/zip"): bytes, 202: Pending}, refusals=(409,))
     def get(self, request: Request, slug: str) -> StreamingHttpResponse | Response:
         """All that `revbench verify` needs, keys included."""

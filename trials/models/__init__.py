@@ -2,7 +2,7 @@ from importlib import import_module
 
 from trials.models.accounts import ApiToken, Role, SignInLink, User
 from trials.models.arms import UploadedArm, UploadedPacket
-from trials.models.audit import CellTotal, Mark, MarkTotal, Note, Rescore, Ruling
+from trials.models.audit import AuditRow, AuditTotal, CellTotal, Note, Rescore, Ruling
 from trials.models.checks import CheckBatch, CheckReport
 from trials.models.corpora import Corpus, CorpusVersion, Generation, History, Packet, PublicPart
 from trials.models.exposures import Exposure
@@ -21,6 +21,8 @@ __all__ = [
     "Amendment",
     "Analysis",
     "ApiToken",
+    "AuditRow",
+    "AuditTotal",
     "Bundle",
     "Cell",
     "CellTotal",
@@ -36,8 +38,6 @@ __all__ = [
     "Generation",
     "History",
     "Job",
-    "Mark",
-    "MarkTotal",
     "Note",
     "Packet",
     "Participant",

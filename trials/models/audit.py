@@ -16,14 +16,14 @@ UNANSWERED = (FORMAT, "withheld", "error")
 FAILURE_BITS = {name: 1 << bit for bit, name in enumerate((*get_args(Failure), FORMAT))}
 
 
-class Mark(models.Model):
+class AuditRow(models.Model):
     """One decision of one submission under the latest scores, laid flat for the audit's filters.
 
     It holds the keyed action, so it is read only within a scope that `services.keys` has opened.
     """
 
     submission = models.ForeignKey(Submission, models.CASCADE, related_name="+")
-    # A study's mark has a study and a cell. A practice mark has neither.
+    # A study's row has a study and a cell. A practice row has neither.
     study = models.ForeignKey(Study, models.PROTECT, null=True, related_name="+", db_index=False)
     cell = models.ForeignKey(Cell, models.PROTECT, null=True, related_name="+")
     corpus = models.ForeignKey(Corpus, models.PROTECT, related_name="+", db_index=False)
@@ -43,6 +43,7 @@ class Mark(models.Model):
     stance = models.CharField(max_length=16)
 
     class Meta:
+        db_table = "trials_mark"
         indexes = (
             models.Index(fields=["study", "id"]),
             models.Index(fields=["study", "reader", "id"]),
@@ -51,15 +52,15 @@ class Mark(models.Model):
         )
 
     def __str__(self) -> str:
-        return f"mark {self.pk}"
+        return f"audit row {self.pk}"
 
     @property
     def failures(self) -> list[str]:
         return [name for name, bit in FAILURE_BITS.items() if self.failure_bits & bit]
 
 
-class MarkTotal(models.Model):
-    """How many of a closed study's marks are alike in all but reader and family, so that the audit need not count."""
+class AuditTotal(models.Model):
+    """How many of a closed study's rows are alike in all but reader and family, so that the audit need not count."""
 
     analysis = models.ForeignKey(Analysis, models.CASCADE, related_name="totals")
     arm = models.CharField(max_length=80)
@@ -72,6 +73,9 @@ class MarkTotal(models.Model):
     failure_bits = models.PositiveSmallIntegerField()
     cause = models.CharField(max_length=10)
     weight = models.PositiveIntegerField()
+
+    class Meta:
+        db_table = "trials_marktotal"
 
     def __str__(self) -> str:
         return f"total {self.pk}"
@@ -112,7 +116,7 @@ class Rescore(models.Model):
 class Note(models.Model):
     """A tag, a comment or both, on one row of the audit."""
 
-    mark = models.ForeignKey(Mark, models.CASCADE, related_name="notes")
+    row = models.ForeignKey(AuditRow, models.CASCADE, related_name="notes", db_column="mark_id")
     author = models.ForeignKey(User, models.PROTECT, related_name="+")
     tag = models.CharField(max_length=40, blank=True)
     text = models.TextField(blank=True)

@@ -13,7 +13,7 @@ from trials.core.formats.tables import Table, as_csv
 from trials.core.reports.report import EXPLORATORY, Report, Shares
 from trials.core.surrogates import utf8_lines
 from trials.errors import NotFoundError
-from trials.presentation.charts import Bar, BarChart, BarGroup, Chart, ForestChart, Tree
+from trials.presentation.charts import Bar, BarChart, BarGroup, Chart, ForestChart, ForestRow
 
 CONTENT_TYPES = {
     "html": "text/html; charset=utf-8",
@@ -44,9 +44,11 @@ def charts(report: Report) -> dict[str, Chart]:
 
     def gates(title: str, *, differences: bool) -> ForestChart:
         chosen = [gate for gate in figures.gates if bool(gate.versus) == differences]
-        trees = [Tree(gate.name, " less ".join(gate.conditions), gate, gate.margin, gate.verdict) for gate in chosen]
+        entries = [
+            ForestRow(gate.name, " less ".join(gate.conditions), gate, gate.margin, gate.verdict) for gate in chosen
+        ]
         warned = [f"{gate.name}: {gate.reason}" for gate in chosen if any(map(labels.get, gate.conditions))]
-        return ForestChart(title, trees, "margin", [report.source, *warned], differences)
+        return ForestChart(title, entries, "margin", [report.source, *warned], differences)
 
     def bars(shares: Shares) -> BarChart:
         groups = [
@@ -56,9 +58,12 @@ def charts(report: Report) -> dict[str, Chart]:
         return BarChart(shares.title, shares.series, groups, exploratory)
 
     contrasts = [
-        Tree(f"{c.condition} less {c.versus}", labels[c.condition] or labels[c.versus], c) for c in figures.contrasts
+        ForestRow(f"{c.condition} less {c.versus}", labels[c.condition] or labels[c.versus], c)
+        for c in figures.contrasts
     ]
-    rates = [Tree(row.condition, labels[row.condition], row, ceilings.get(row.condition)) for row in figures.conditions]
+    rates = [
+        ForestRow(row.condition, labels[row.condition], row, ceilings.get(row.condition)) for row in figures.conditions
+    ]
     forests = {
         "gated-contrasts": gates("Gated contrasts against their margins, in points", differences=True),
         "gated-rates": gates("Gated rates against their margins", differences=False),
@@ -71,7 +76,7 @@ def charts(report: Report) -> dict[str, Chart]:
     }
     for forest in forests.values():
         forest.clusters = words.clusters
-    drawn: dict[str, Chart] = {name: forest for name, forest in forests.items() if forest.trees}
+    drawn: dict[str, Chart] = {name: forest for name, forest in forests.items() if forest.entries}
     drawn |= {name: bars(shares) for name, shares in report.shares().items()}
     for chart in drawn.values():
         chart.limits = report.limits

@@ -20,8 +20,8 @@ _COUNTS = {
 
 def present_totals(scope: Scope) -> QuerySet[Any]:
     """Each cell's blind, well-formed answers, counted now, as the fields of a `CellTotal`."""
-    marks = scope.marks().filter(exposed=False).exclude(cause__in=UNANSWERED)
-    totals: QuerySet[Any] = marks.values("cell_id", "arm", "excluded", name=F("history__name")).annotate(**_COUNTS)
+    found = scope.audit_rows().filter(exposed=False).exclude(cause__in=UNANSWERED)
+    totals: QuerySet[Any] = found.values("cell_id", "arm", "excluded", name=F("history__name")).annotate(**_COUNTS)
     return totals
 
 
@@ -54,6 +54,6 @@ def cell(scope: Scope, cell_id: int) -> Cell:
     return found
 
 
-def marks_of(scope: Scope, of_cell: Cell) -> QuerySet[Any]:
+def rows_of(scope: Scope, of_cell: Cell) -> QuerySet[Any]:
     """Ordered by the submissions' random ids, so that the order tells nothing of who is who."""
-    return scope.marks().filter(cell=of_cell).select_related("submission").order_by("submission", "pk")
+    return scope.audit_rows().filter(cell=of_cell).select_related("submission").order_by("submission", "pk")

@@ -11,13 +11,13 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet, Sum, Value
 from trials.access import NOTHING_HERE
 from trials.core.memory.built_in import Tag, tag
 from trials.errors import NotFoundError
-from trials.models import Amendment, Analysis, Corpus, Mark, MarkTotal, Note, Study
+from trials.models import Amendment, Analysis, AuditRow, AuditTotal, Corpus, Note, Study
 from trials.models.audit import FAILURE_BITS
 from trials.queries.results import basis_of
 
 # Filters on which trials and decisions are looked at. They set a rate's denominator.
 _POPULATION = ("reader", "arm", "kind", "family", "expected")
-# Totals cannot answer these, and each leaves few enough marks to count.
+# Totals cannot answer these, and each leaves few enough rows to count.
 _NARROW = ("reader", "family", "tag")
 _TOTALLED = ("arm", "kind", "exposed", "excluded", "is_target", "expected", "given", "failure_bits", "cause")
 
@@ -32,19 +32,19 @@ class Scope:
     def tag(self, arm: str) -> Tag:
         return self.study.tag(arm) if self.study else tag(arm)
 
-    def marks(self, *, by_index: bool = False) -> QuerySet[Any]:
+    def audit_rows(self, *, by_index: bool = False) -> QuerySet[Any]:
         """Each has `excluded`. `by_index` orders them so that only the index on study and id can serve."""
         exclusion = Amendment.objects.filter(
             study=OuterRef("study"), kind=Amendment.Kind.EXCLUSION, history=OuterRef("history")
         )
         if self.study is None:
-            marks = Mark.objects.filter(study=None, corpus=self.corpus)
+            found = AuditRow.objects.filter(study=None, corpus=self.corpus)
         elif by_index:
-            # Given an equality, PostgreSQL walks the primary key instead, past the marks of every earlier study.
-            marks = Mark.objects.filter(study__id__range=[self.study.pk] * 2).order_by("study_id", "pk")
+            # Given an equality, PostgreSQL walks the primary key instead, past the rows of every earlier study.
+            found = AuditRow.objects.filter(study__id__range=[self.study.pk] * 2).order_by("study_id", "pk")
         else:
-            marks = Mark.objects.filter(study=self.study)
-        return marks.annotate(excluded=Exists(exclusion), weight=Value(1)).alias(kind=F("history__kind"))
+            found = AuditRow.objects.filter(study=self.study)
+        return found.annotate(excluded=Exists(exclusion), weight=Value(1)).alias(kind=F("history__kind"))
 
     @cached_property
     def stored_choices(self) -> dict[str, list[str]] | None:
@@ -53,10 +53,10 @@ class Scope:
         return None if fresh is None else fresh.values_list("choices", flat=True).first()
 
     def countable(self, filters: Mapping[str, str]) -> QuerySet[Any]:
-        """Rows whose weights add up to the number of marks."""
+        """Rows whose weights add up to the number of audit rows."""
         if self.stored_choices is None or any(map(filters.get, _NARROW)):
-            return self.marks()
-        return MarkTotal.objects.filter(analysis=self.study.pk if self.study else 0)
+            return self.audit_rows()
+        return AuditTotal.objects.filter(analysis=self.study.pk if self.study else 0)
 
 
 TRIALS = {
@@ -67,7 +67,7 @@ TRIALS = {
 }
 
 
-_MARKS = Sum("weight", default=0)
+_NUMBER = Sum("weight", default=0)
 
 
 def _population(found: QuerySet[Any], filters: Mapping[str, str]) -> QuerySet[Any]:
@@ -87,18 +87,18 @@ def _listed(found: QuerySet[Any], filters: Mapping[str, str]) -> QuerySet[Any]:
     elif failure:
         found = found.alias(hit=F("failure_bits").bitand(FAILURE_BITS[failure])).filter(hit__gt=0)
     if filters.get("tag"):
-        found = found.filter(pk__in=Note.objects.filter(tag=filters["tag"]).values("mark"))
+        found = found.filter(pk__in=Note.objects.filter(tag=filters["tag"]).values("row"))
     return found
 
 
 def rows(scope: Scope, filters: Mapping[str, str]) -> QuerySet[Any]:
     wide = scope.study is not None and not any(map(filters.get, _NARROW))
-    marks = scope.marks(by_index=True) if wide else scope.marks().order_by("pk")
-    return _listed(marks, filters).select_related("history").prefetch_related("notes")
+    found = scope.audit_rows(by_index=True) if wide else scope.audit_rows().order_by("pk")
+    return _listed(found, filters).select_related("history").prefetch_related("notes")
 
 
 def row_count(scope: Scope, filters: Mapping[str, str]) -> int:
-    return int(_listed(scope.countable(filters), filters).aggregate(marks=_MARKS)["marks"])
+    return int(_listed(scope.countable(filters), filters).aggregate(number=_NUMBER)["number"])
 
 
 def failures_by_arm(scope: Scope, filters: Mapping[str, str]) -> dict[str, tuple[int, Counter[str]]]:
@@ -106,10 +106,10 @@ def failures_by_arm(scope: Scope, filters: Mapping[str, str]) -> dict[str, tuple
     everyone = _population(scope.countable({**filters, "tag": ""}), filters)
     table = {
         arm: (total, Counter[str]())
-        for arm, total in everyone.values_list("arm").annotate(marks=_MARKS).order_by("arm")
+        for arm, total in everyone.values_list("arm").annotate(number=_NUMBER).order_by("arm")
     }
     failed = _listed(scope.countable(filters), filters).exclude(cause="")
-    for arm, cause, count in failed.values_list("arm", "cause").annotate(marks=_MARKS):
+    for arm, cause, count in failed.values_list("arm", "cause").annotate(number=_NUMBER):
         if arm in table:
             table[arm][1][cause] = count
     return table
@@ -118,33 +118,35 @@ def failures_by_arm(scope: Scope, filters: Mapping[str, str]) -> dict[str, tuple
 def trial_counts(scope: Scope) -> dict[str, int]:
     counts = dict.fromkeys(TRIALS, 0)
     targets = scope.countable({}).filter(is_target=True)  # A trial has two decisions, of which one is the target.
-    for exposed, excluded, marks in targets.values_list("exposed", "excluded").annotate(marks=_MARKS):
-        counts["excluded" if excluded else "exposed" if exposed else "blind"] += marks
-        counts["all"] += marks
+    for exposed, excluded, number in targets.values_list("exposed", "excluded").annotate(number=_NUMBER):
+        counts["excluded" if excluded else "exposed" if exposed else "blind"] += number
+        counts["all"] += number
     return counts
 
 
 def filter_choices(scope: Scope) -> dict[str, list[str]]:
-    notes = Note.objects.filter(mark__study=scope.study, mark__corpus=scope.corpus)
+    notes = Note.objects.filter(row__study=scope.study, row__corpus=scope.corpus)
     return (scope.stored_choices or present_choices(scope)) | {"tag": _values(notes, "tag")}
 
 
 def present_choices(scope: Scope) -> dict[str, list[str]]:
-    marks = scope.marks().annotate(kind=F("kind"))
-    return {name: _values(marks, name) for name in ("reader", "arm", "kind", "family")}
+    found = scope.audit_rows().annotate(kind=F("kind"))
+    return {name: _values(found, name) for name in ("reader", "arm", "kind", "family")}
 
 
 def present_totals(scope: Scope) -> list[dict[str, Any]]:
-    alike = scope.marks().annotate(kind=F("kind")).values(*_TOTALLED).annotate(marks=_MARKS)
-    return [{"weight": fields.pop("marks"), **fields} for fields in alike]
+    alike = scope.audit_rows().annotate(kind=F("kind")).values(*_TOTALLED).annotate(number=_NUMBER)
+    return [{"weight": fields.pop("number"), **fields} for fields in alike]
 
 
 def _values(found: QuerySet[Any], column: str) -> list[str]:
     return [value for value in found.order_by(column).values_list(column, flat=True).distinct() if value]
 
 
-def row(scope: Scope, mark_id: int) -> Any:
-    found = scope.marks().select_related("history__public", "submission__session__packet").filter(pk=mark_id).first()
+def one_row(scope: Scope, row_id: int) -> Any:
+    found = (
+        scope.audit_rows().select_related("history__public", "submission__session__packet").filter(pk=row_id).first()
+    )
     if found is None:
         raise NotFoundError(NOTHING_HERE)
     return found

@@ -1,9 +1,13 @@
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from trials import access
+from trials.core.formats import jsontext
 from trials.core.memory.built_in import ARMS
 from trials.core.tasks.revision.checks.preflight import TELLING_CHECKS
+from trials.core.tasks.revision.checks.results import Checks, CheckVerdict
 from trials.core.tasks.revision.checks.tally import recipe
 from trials.models import CheckReport, Corpus, Role, User
 from trials.queries import corpora
@@ -14,13 +18,13 @@ class CheckState(NamedTuple):
     """The last computed checks, if any, and the progress of the next, if workers owe one."""
 
     corpus: Corpus
-    result: dict[str, Any] | None
+    result: Checks | None
     computed_at: datetime | None
     progress: Progress | None
 
     @property
     def passed(self) -> bool:
-        return self.result is not None and all(row["passed"] for row in self.result["preflight"])
+        return self.result is not None and not self.result.failed
 
 
 def state_of(person: User, name: str) -> CheckState:
@@ -30,15 +34,16 @@ def state_of(person: User, name: str) -> CheckState:
     for report in reports:
         if report.result is not None:
             outdated = (report.content_hash, report.recipe) != (corpus.current.content_hash, recipe(ARMS.values()))
-            result = report.result | {"stale": outdated or progress is not None}
+            result = jsontext.convert(report.result, Checks)
+            result.stale = outdated or progress is not None
             if not access.has_role(person, Role.AUTHOR):
-                result["preflight"] = [_without_telling(row) for row in result["preflight"]]
+                result.preflight = [_without_telling(row) for row in result.preflight]
             return CheckState(corpus, result, report.computed_at, progress)
     return CheckState(corpus, None, None, progress)
 
 
-def _without_telling(row: dict[str, Any]) -> dict[str, Any]:
-    if row["passed"] or row["check"] not in TELLING_CHECKS:
+def _without_telling(row: CheckVerdict) -> CheckVerdict:
+    if row.passed or row.check not in TELLING_CHECKS:
         return row
-    detail = f"Histories at fault: {len(row['histories'])}. Only authors see which, since that tells part of a key."
-    return row | {"detail": detail, "histories": []}
+    detail = f"Histories at fault: {len(row.histories)}. Only authors see which, since that tells part of a key."
+    return replace(row, detail=detail, histories=[])

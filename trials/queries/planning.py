@@ -21,7 +21,7 @@ def plan(person: User, protocol: StudyProtocol, gain: float = ASSUMED_GAIN) -> t
     arms.require_known(protocol.arms, corpus.current)
     result = plan_version(protocol, corpus.current, gain)
     state = checks.state_of(person, corpus.name)
-    if state.result is None or state.result["stale"]:
+    if state.result is None or state.result.stale:
         result.warnings.append(
             "The corpus's checks are still running. Any history that they find unscorable drops out."
         )

@@ -42,7 +42,7 @@ class TokenForm(forms.Form):
 @login_not_required
 def follow_link(request: HttpRequest, secret: str) -> HttpResponse:
     """Only a POST uses the link up, because chat programs open links to preview them."""
-    link = queries.live_link(secret)
+    link = queries.usable_link(secret)
     if link is None:
         user_login_failed.send(__name__, credentials={"username": A_LINK}, request=request)
         raise NotFoundError(people.DEAD_LINK)
@@ -63,10 +63,10 @@ def _create_first_admin(request: HttpRequest, link: SignInLink) -> HttpResponse:
     form = FirstAdminForm(request.POST if request.method == "POST" else None)
     if not form.is_valid():
         return render(request, "pages/first_admin.html", {"form": form})
-    given = form.cleaned_data
+    entered = form.cleaned_data
     sign_in(
         request,
-        people.create_first_admin(link=link, username=given["username"], password=given["password1"]),
+        people.create_first_admin(link=link, username=entered["username"], password=entered["password1"]),
     )
     return redirect("home")
 

@@ -1,11 +1,10 @@
-from typing import Any
-
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from trials.core.tasks.revision.checks import shortcut
 from trials.core.tasks.revision.checks.preflight import CHECKS
+from trials.core.tasks.revision.checks.results import Checks
 from trials.core.tasks.revision.checks.support import ROLES
 from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
 from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS
@@ -40,22 +39,25 @@ def chart(request: SignedInRequest, name: str, figure: str) -> StreamingHttpResp
     return chart_download(charts[figure], f"{name}-{figure}.svg")
 
 
-def _charts(name: str, result: dict[str, Any]) -> dict[str, Chart]:
-    rows, whole = result["oracle"], result["oracle"][0]["histories"]
-    source = f"{name}, status {result['status']}, {whole} histories{', STALE' * result['stale']}."
+def _charts(name: str, result: Checks) -> dict[str, Chart]:
+    rows = result.oracle
+    whole = rows[0].histories
+    source = f"{name}, status {result.status}, {whole} histories{', STALE' * result.stale}."
     at_cap, caution = (
-        f"Cap {result['word_cap']} words.",
+        f"Cap {result.word_cap} words.",
         "These figures describe the corpus. They are not model scores.",
     )
 
     def curve(key: str, axis: str, note: str) -> LineChart:
-        lines = [Line(row["arm"], row["label"], [p["support_in_packet"] for p in row[key]]) for row in rows if row[key]]
-        title, steps = f"Support in packet by {axis.lower()}", [point["at"] for point in rows[0][key]]
+        lines = [
+            Line(row.arm, row.label, [p.support_in_packet for p in points])
+            for row in rows
+            if (points := getattr(row, key))
+        ]
+        title, steps = f"Support in packet by {axis.lower()}", [point.at for point in getattr(rows[0], key)]
         return LineChart(title, axis, steps, whole, lines, [f"{source} {note}", caution])
 
-    groups = [
-        BarGroup(r["arm"], r["label"], [Bar(r["support_in_packet"], whole), Bar(r["grounded"], whole)]) for r in rows
-    ]
+    groups = [BarGroup(r.arm, r.label, [Bar(r.support_in_packet, whole), Bar(r.grounded, whole)]) for r in rows]
     series, captions = ["Support in packet", "Oracle grounded"], [f"{source} {at_cap}", caution]
     thinned = "The shorter histories are these ones, thinned at random of all that may not be cited."
     return {

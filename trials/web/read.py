@@ -17,7 +17,7 @@ from trials.core.tasks.revision.scoring.slips import likely_slips
 from trials.models import TrialSession
 from trials.presentation.requests import SignedInRequest, wants_fragment
 from trials.queries import progress, sessions
-from trials.services.answering import answers, clock
+from trials.services.answering import answers, clock, drafts
 from trials.services.keys import showing
 from trials.services.studies import taking_part
 from trials.web.practice import picker
@@ -68,7 +68,7 @@ def _page(request: SignedInRequest, session: TrialSession, answer: sessions.Answ
 def save_draft(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     session = sessions.own_session(request.user, session_id)
     draft = jsontext.convert(jsontext.loads(decode_text(request.body)), DraftToSave)
-    saved = answers.save_draft(session=session, text=draft.text, revision=draft.revision)
+    saved = drafts.save_draft(session=session, text=draft.text, revision=draft.revision)
     reply = {"revision": saved.revision} if saved.accepted else {"revision": saved.revision, "text": saved.text}
     return HttpResponse(jsontext.encode(reply), status=200 if saved.accepted else 409, content_type="application/json")
 
@@ -77,8 +77,8 @@ def save_draft(request: SignedInRequest, session_id: UUID) -> HttpResponse:
 def score(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     session, text = sessions.own_session(request.user, session_id), request.POST.get("answer", "")
     if session.is_practice:
-        receipt = answers.submit(reader=request.user, session_id=session_id, answer=text)
-        return _show_result(request, receipt.submission.session)
+        answers.submit(reader=request.user, session_id=session_id, answer=text)
+        return _show_result(request, sessions.own_session(request.user, session_id))
     if session.state == "open" and "confirmed" not in request.POST and (slips := _slips_in(session, text)):
         if wants_fragment(request):
             return render(request, "studies/doubt.html", {"slips": slips})

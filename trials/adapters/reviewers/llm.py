@@ -40,10 +40,10 @@ class LlmReviewer:
 def _probabilities(text: str) -> dict[str, float]:
     """Scaled to add up to one. Empty if the reply gives none that can be used."""
     try:
-        given = jsontext.loads(unwrap(text))
+        stated = jsontext.loads(unwrap(text))
     except InputError:
         return {}
-    weights = [given.get(choice, 0) for choice in _CHOICES] if isinstance(given, dict) else []
+    weights = [stated.get(choice, 0) for choice in _CHOICES] if isinstance(stated, dict) else []
     if not all(type(weight) in (int, float) and weight >= 0 for weight in weights) or not 0 < sum(weights) < math.inf:
         return {}
     return {choice: weight / sum(weights) for choice, weight in zip(_CHOICES, weights, strict=True)}

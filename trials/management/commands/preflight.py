@@ -1,12 +1,13 @@
 from argparse import ArgumentParser
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from django.core.management.base import CommandError
 
 from trials.core.formats import jsontext
 from trials.core.memory.packet import DEFAULT_WORD_CAP
-from trials.core.tasks.revision.checks.tally import check_corpus
+from trials.core.tasks.revision.checks.results import BaselineRow, Checks, OracleRow
+from trials.core.tasks.revision.checks.tally import run_checks
 from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS
 from trials.management.arms import ARM_HELP, arm_argument
 from trials.management.base import BenchCommand, corpus_argument, positive, write_output
@@ -25,34 +26,34 @@ class Command(BenchCommand):
     def handle(self, *args: Any, corpus: str, json: bool, word_cap: int, **options: Any) -> None:
         content = corpus_argument(corpus)
         more_arms = [arm_argument(arm, content, options["api_key_env"], self.note) for arm in options["arm"]]
-        checks = check_corpus(content, word_cap, more_arms)
+        checks = run_checks(content, word_cap, more_arms)
         text = jsontext.pretty(checks) if json else "\n".join(_lines(content.name, checks))
         write_output([f"{text}\n".encode()])
-        if failed := [row["check"] for row in checks["preflight"] if not row["passed"]]:
+        if failed := checks.failed:
             raise CommandError(f"Failed: {', '.join(failed)}.")
 
 
-def _lines(name: str, checks: dict[str, Any]) -> Iterator[str]:
-    yield f"{name}: {checks['histories']} histories, status {checks['status']}, word cap {checks['word_cap']}\n"
-    for row in checks["preflight"]:
-        verdict = "INFO" if row.get("binding") is False else "PASS" if row["passed"] else "FAIL"
-        yield f"{verdict}  {row['check']:<22} {row['detail']}"
-    if checks["unscorable"]:
-        yield f"\nUnscorable, and left out of both tables: {', '.join(checks['unscorable'])}"
+def _lines(name: str, checks: Checks) -> Iterator[str]:
+    yield f"{name}: {checks.histories} histories, status {checks.status}, word cap {checks.word_cap}\n"
+    for row in checks.preflight:
+        verdict = "INFO" if row.binding is False else "PASS" if row.passed else "FAIL"
+        yield f"{verdict}  {row.check:<22} {row.detail}"
+    if checks.unscorable:
+        yield f"\nUnscorable, and left out of both tables: {', '.join(checks.unscorable)}"
     yield "\nOracle"
-    yield from _table(checks["oracle"], "arm", "support_in_packet")
+    yield from _table(checks.oracle, "arm", "support_in_packet")
     yield "\nBaselines"
-    yield from _table(checks["baselines"], "name", "action_only")
+    yield from _table(checks.baselines, "name", "action_only")
     yield "\nLimits"
-    yield from (f"- {limit}" for limit in checks["limits"])
+    yield from (f"- {limit}" for limit in checks.limits)
 
 
-def _table(rows: list[dict[str, Any]], name: str, outcome: str) -> Iterator[str]:
+def _table(rows: Sequence[OracleRow | BaselineRow], name: str, outcome: str) -> Iterator[str]:
     cells = [[name, "grounded", outcome, *ERROR_MEANINGS, ""]]
     for row in rows:
-        counts = [f"{row[column]}/{row['histories']}" for column in ("grounded", outcome)]
-        errors = [f"{row['errors'][error]['count']}/{row['errors'][error]['of']}" for error in ERROR_MEANINGS]
-        cells.append([row[name], *counts, *errors, row.get("label") or ""])
+        counts = [f"{getattr(row, column)}/{row.histories}" for column in ("grounded", outcome)]
+        errors = [f"{row.errors[error].count}/{row.errors[error].of}" for error in ERROR_MEANINGS]
+        cells.append([getattr(row, name), *counts, *errors, getattr(row, "label", None) or ""])
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for line in cells:
         yield "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()

@@ -11,12 +11,12 @@ _LEFT, _RIGHT, _TOP, _PITCH = 250, 610, 62, 40
 _LONGEST_NAME = 40
 
 
-class Tree(NamedTuple):
+class ForestRow(NamedTuple):
     name: str
     detail: str
     figure: Figure
     # A gate's margin, or the oracle's rate.
-    mark: float | None = None
+    threshold: float | None = None
     verdict: str = ""
 
 
@@ -25,8 +25,8 @@ class ForestChart(Chart):
     """Estimates with their 95% intervals, on a scale that always shows zero."""
 
     title: str
-    trees: Sequence[Tree]
-    mark_name: str
+    entries: Sequence[ForestRow]
+    threshold_name: str
     captions: Sequence[str]
     differences: bool
 
@@ -36,9 +36,9 @@ class ForestChart(Chart):
     left, right, top = _LEFT, _RIGHT, _TOP - 6
 
     def __post_init__(self) -> None:
-        self.bottom = _TOP + _PITCH * len(self.trees)
+        self.bottom = _TOP + _PITCH * len(self.entries)
         # An interval over a few readers can be wider than any rate can be, so it does not stretch the scale.
-        values = [v for t in self.trees for v in (t.figure.estimate, t.mark, *(t.figure.interval or ())) if v]
+        values = [v for t in self.entries for v in (t.figure.estimate, t.threshold, *(t.figure.interval or ())) if v]
         low, high = max(-1, min([0, *values])), min(1, max([0.05, *values]))
         self._step = next(step for step in (0.02, 0.05, 0.1, 0.2, 0.5) if (high - low) / step <= 5)
         self._steps = range(floor(low / self._step), ceil(high / self._step - 1e-9) + 1)
@@ -49,7 +49,7 @@ class ForestChart(Chart):
 
     @property
     def has_readers(self) -> bool:
-        return any(tree.figure.reader_interval for tree in self.trees)
+        return any(entry.figure.reader_interval for entry in self.entries)
 
     def ticks(self) -> Iterator[dict[str, Any]]:
         for number in self._steps:
@@ -57,14 +57,14 @@ class ForestChart(Chart):
             yield {"x": self._x(number * self._step), "label": label, "is_zero": number == 0}
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        for number, (name, detail, figure, mark, verdict) in enumerate(self.trees):
+        for number, (name, detail, figure, threshold, verdict) in enumerate(self.entries):
             estimate, shown = figure.estimate, Points if self.differences else Percent
             yield {
                 "name": name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…",
                 "detail": detail,
                 "y": _TOP + _PITCH * number + 16,
                 "point": None if estimate is None else self._x(estimate),
-                "mark": None if mark is None else self._x(mark),
+                "threshold": None if threshold is None else self._x(threshold),
                 "interval": [self._x(end) for end in figure.interval or ()],
                 "reader_interval": [self._x(end) for end in figure.reader_interval or ()],
                 "value": "no data" if estimate is None else str(shown(estimate)),

@@ -1,25 +1,32 @@
-"""Drafts and submissions. A session that is passed in comes from `queries.sessions`, so it is the reader's own."""
+"""Scores and stores a reader's answer."""
 
-from typing import Any, NamedTuple
-from uuid import UUID
+from datetime import datetime
+from typing import NamedTuple
+from uuid import UUID, uuid4
 
 import msgspec
-from django.db import transaction
+from django.db import connection, transaction
 from django.utils import timezone
 
 from trials import access
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
+from trials.core.memory.history import PublicHistory
+from trials.core.memory.packet import Packet
+from trials.core.studies.protocol import StudyProtocol
+from trials.core.surrogates import exact_bytes
 from trials.core.tasks.revision.answer import check_size
-from trials.core.tasks.revision.scoring.score import SCORER_VERSION
-from trials.core.tasks.revision.scoring.scorer import Scorer
+from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.key import Sealed
+from trials.core.tasks.revision.scoring.score import SCORER_VERSION, Score
+from trials.core.tasks.revision.scoring.scorer import scorer_of
 from trials.errors import ConflictError, NotFoundError
-from trials.models import Draft, History, Packet, PublicPart, Study, Submission, TrialSession, User, direct
+from trials.models import Participant, Submission, TrialSession, User, sql
 from trials.queries import sessions
 from trials.services.answering import audit_rows, clock, study_trials
 from trials.services.keys import sealed
 from trials.services.studies import taking_part
-from trials.services.transactions.row_locks import lock_participant, lock_session
+from trials.services.transactions.row_locks import lock_participant
 
 # Not EXISTS, which PostgreSQL may turn into a scan while the table is small, and a prepared statement keeps its plan.
 _EXPOSED_TO = """(
@@ -28,14 +35,16 @@ _EXPOSED_TO = """(
 ) IS NOT NULL"""
 # All that a submission needs. Each subquery finds one row by its key, which is cheaper to plan than a join.
 _TO_SCORE = f"""
-    SELECT {direct.columns(TrialSession, "t")},
-        h.name, h.family, h.pair, h.kind, h.public_id, s.position, s.cell_id,
+    SELECT t.id, t.purpose, t.reader_id, t.study_id, t.participant_id, t.history_id, t.ending,
+        t.scored_at, t.revealed_at, t.seconds, t.clock_from, t.watched,
+        h.name, h.family, h.pair, h.kind, s.position, s.cell_id,
         {sealed.TEXT_OF_H} AS sealed_json,
         (SELECT outline_json FROM trials_publicpart WHERE hash = h.public_id) AS outline_json,
         (SELECT json FROM trials_packet WHERE id = t.packet_id) AS packet_json,
         (SELECT arm FROM trials_packet WHERE id = t.packet_id) AS arm,
         (SELECT corpus_id FROM trials_corpusversion WHERE id = h.version_id) AS corpus_id,
         (SELECT protocol_json FROM trials_study WHERE id = t.study_id) AS protocol_json,
+        (SELECT CAST(manifest AS TEXT) FROM trials_study WHERE id = t.study_id) AS manifest_json,
         (SELECT pseudonym FROM trials_participant WHERE id = t.participant_id) AS pseudonym,
         (SELECT insider FROM trials_participant WHERE id = t.participant_id)
             OR (SELECT known_to_all FROM trials_cell WHERE id = s.cell_id)
@@ -50,99 +59,138 @@ _TO_SCORE = f"""
 """
 
 
-class SavedDraft(NamedTuple):
-    """What the server holds after a save. If it was not `accepted`, another tab had saved first."""
+# It changes nothing if another request has changed the trial since it was read.
+_MARK_AS_SCORED = """
+    UPDATE trials_trialsession SET scored_at = %s, seconds = %s, clock_from = NULL
+    WHERE id = %s AND ending = '' AND scored_at {same} %s AND revealed_at {same} %s AND clock_from {same} %s
+"""
 
-    accepted: bool
-    text: str
-    revision: int
+
+class _Trial(msgspec.Struct):
+    """A row of `_TO_SCORE`. It holds the sealed part, so it never leaves this module."""
+
+    id: UUID
+    purpose: TrialSession.Purpose
+    reader_id: int
+    study_id: int | None
+    participant_id: int | None
+    history_id: int
+    ending: str
+    scored_at: datetime | None
+    revealed_at: datetime | None
+    seconds: float
+    clock_from: datetime | None
+    watched: bool
+    name: str
+    family: str
+    pair: str
+    kind: str
+    # These two are of its slot, which only a trial that counts in a study has.
+    position: int | None
+    cell_id: int | None
+    sealed_json: str
+    outline_json: str
+    packet_json: str
+    arm: str
+    corpus_id: int
+    protocol_json: str | None
+    manifest_json: str | None
+    pseudonym: str | None
+    exposed: bool | None
 
 
 class Receipt(NamedTuple):
-    submission: Submission
+    id: UUID
+    # None while the study holds its feedback back.
+    score: Score | None
+    after_reveal: bool
     # False if the same final answer had already arrived.
     is_new: bool
 
 
-@transaction.atomic
-def save_draft(*, session: TrialSession, text: str, revision: int) -> SavedDraft:
-    """Save `text` if it was typed on top of the stored `revision`."""
-    check_size(text)
-    lock_session(session)
-    taking_part.require_not_ended(session)
-    # The save that a page sends along with its final answer may arrive second.
-    if session.scored_at and not session.is_practice and session.submissions.get().answer.split() != text.split():
-        raise ConflictError("This trial already has its final answer. Reload the page to go on.")
-    draft = Draft.objects.filter(session=session).first()
-    if draft is not None and (draft.revision != revision or draft.text == text):
-        return SavedDraft(draft.text == text, draft.text, draft.revision)
-    saved = Draft(session=session, text=text, revision=draft.revision + 1 if draft else 1)
-    saved.save(force_insert=draft is None)
-    return SavedDraft(True, text, saved.revision)
-
-
 def submit(*, reader: User, session_id: UUID, answer: str) -> Receipt:
     while True:
-        session = _to_score(reader, session_id)
+        trial = sql.first_row(_Trial, _TO_SCORE, [session_id, reader.pk])
+        if trial is None:
+            raise NotFoundError(sessions.NOT_YOURS)
         check_size(answer)
-        taking_part.require_not_ended(session)
-        if session.is_self_chosen:
-            access.require_own_trial_usable(reader, session)
-        if session.scored_at is not None and not session.is_practice:
-            return Receipt(_same_as_before(session, answer), is_new=False)
-        if submission := _store(session, answer):
-            return Receipt(submission, is_new=True)
+        if trial.ending:
+            raise ConflictError(taking_part.WHY_ENDED[trial.ending])
+        if trial.participant_id is None:  # Practice and previews rest on the reader's own right to the corpus.
+            access.require_own_trial_usable(reader, sessions.own_session(reader, session_id))
+        if trial.scored_at and trial.purpose != TrialSession.Purpose.PRACTICE:
+            first = _same_as_before(sessions.own_session(reader, session_id), answer)
+            return Receipt(first.id, first.shown_score, first.after_reveal, is_new=False)
+        if receipt := _store(trial, answer):
+            return receipt
 
 
-def _to_score(reader: User, session_id: UUID) -> Any:
-    session = direct.first(TrialSession, _TO_SCORE, [session_id.hex, reader.pk])
-    if session is None:
-        raise NotFoundError(sessions.NOT_YOURS)
-    labels = {field: getattr(session, field) for field in ("name", "family", "pair", "kind", "public_id")}
-    session.history = direct.known(History, id=session.history_id, **labels)
-    session.history.public = direct.known(PublicPart, hash=session.public_id, outline_json=session.outline_json)
-    session.packet = direct.known(Packet, id=session.packet_id, arm=session.arm, json=session.packet_json)
-    if session.study_id is not None:
-        # A trial is open only while its study is, so until it is scored, the study is known not to be closed.
-        still_open = {} if session.scored_at else {"closed_at": None}
-        session.study = direct.known(Study, id=session.study_id, protocol_json=session.protocol_json, **still_open)
-    return session
-
-
-def _store(session: Any, answer: str) -> Submission | None:
+def _store(trial: _Trial, answer: str) -> Receipt | None:
     """None if another request changed the trial since it was read."""
-    history = sealed.from_text(session.history, session.sealed_json, in_outline=True)
-    counts = session.slot_id is not None
-    submission = Submission(
-        session=session,
-        answer=answer,
-        scorer_version=SCORER_VERSION,
-        after_reveal=session.revealed_at is not None,
-        final=not session.is_practice,
-        exposed=counts and bool(session.exposed),
+    outline = jsontext.decode(trial.outline_json, PublicHistory)
+    history = History(
+        trial.name, trial.family, trial.pair, trial.kind, outline, jsontext.decode(trial.sealed_json, Sealed)
     )
+    version = jsontext.decode(trial.manifest_json, dict)["scorer_version"] if trial.manifest_json else SCORER_VERSION
     # Only a history that was found scorable is ever served, and it cannot change afterwards.
-    submission.score = Scorer(history, session.packet.value).score_text(answer)
-    submission.result = msgspec.to_builtins(submission.score)
-    as_read = {field: getattr(session, field) for field in ("scored_at", "revealed_at", "ending", "clock_from")}
-    if session.scored_at is None:
-        session.scored_at = timezone.now()
-        clock.advance(session, keep_running=False)
+    score = scorer_of(version)(history, jsontext.decode(trial.packet_json, Packet)).score_text(answer)
+    now = timezone.now()
+    is_practice = trial.purpose == TrialSession.Purpose.PRACTICE
+    after_reveal = trial.revealed_at is not None
+    exposed = trial.position is not None and bool(trial.exposed)
+    submission_id = uuid4()
+    submission = {
+        "id": submission_id,
+        "session_id": trial.id,
+        "answer": exact_bytes(answer),
+        "result": jsontext.encode(score).decode(),
+        "scorer_version": version,
+        "after_reveal": after_reveal,
+        "final": not is_practice,
+        "exposed": exposed,
+        "absence": "",
+        "submitted_at": now,
+    }
+    place = audit_rows.AuditPlace(
+        submission_id=submission_id,
+        study_id=trial.study_id,
+        cell_id=trial.cell_id,
+        corpus_id=trial.corpus_id,
+        history_id=trial.history_id,
+        reader=trial.pseudonym or audit_rows.practice_pseudonym(trial.reader_id),
+        arm=trial.arm,
+        exposed=exposed or after_reveal,
+    )
     with transaction.atomic():
-        qualifying = session.purpose == TrialSession.Purpose.QUALIFICATION
-        if qualifying:
-            lock_participant(session.participant)
-        if counts:
-            study_trials.count_answer(session, session.position)
-        if not direct.save_if_unchanged(session, ("scored_at", *clock.FIELDS), as_read):
+        qualifying = None
+        if trial.purpose == TrialSession.Purpose.QUALIFICATION:
+            qualifying = Participant.objects.get(sessions=trial.id)
+            lock_participant(qualifying)
+        if not _mark_as_scored(trial, now):
             transaction.set_rollback(True)
             return None
-        direct.insert(submission)
-        if counts or session.is_practice:
-            audit_rows.add(submission, history, session.corpus_id, session.cell_id, session.pseudonym)
-        elif qualifying:
-            taking_part.judge_qualification(session.participant)
-    return submission
+        sql.insert("trials_submission", submission)
+        if trial.position is not None or is_practice:
+            audit_rows.add(place, history, answer, score)
+        if qualifying:
+            taking_part.judge_qualification(qualifying)
+    return Receipt(submission_id, None if _holds_feedback(trial) else score, after_reveal, is_new=True)
+
+
+def _mark_as_scored(trial: _Trial, now: datetime) -> bool:
+    seconds = trial.seconds + clock.seconds_since(trial.clock_from, now, watched=trial.watched)
+    if trial.position is not None:
+        study_trials.count_answer(trial.participant_id, trial.position, seconds, now)
+    statement = _MARK_AS_SCORED.format(same="IS" if connection.vendor == "sqlite" else "IS NOT DISTINCT FROM")
+    as_read = [trial.id, trial.scored_at, trial.revealed_at, trial.clock_from]
+    return bool(sql.execute(statement, [trial.scored_at or now, seconds, *as_read]))
+
+
+def _holds_feedback(trial: _Trial) -> bool:
+    """A trial is open only while its study is, so the study is known not to be closed."""
+    if trial.purpose != TrialSession.Purpose.STUDY or trial.protocol_json is None:
+        return False
+    return jsontext.decode(trial.protocol_json, StudyProtocol).feedback == "after_close"
 
 
 def _same_as_before(session: TrialSession, answer: str) -> Submission:

@@ -1,6 +1,7 @@
 """Keeps the audit's rows in step with the scores."""
 
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import UUID
 
 from django.utils.crypto import salted_hmac
 
@@ -8,34 +9,36 @@ from trials.core.formats import jsontext
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.scoring.review import part_for, well_formed
 from trials.core.tasks.revision.scoring.score import Score
-from trials.models import Mark, Submission, direct
+from trials.models import AuditRow, Submission, sql
 from trials.models.audit import FAILURE_BITS, FORMAT
 
 
-def add(submission: Submission, history: History, corpus_id: int, cell_id: int | None, pseudonym: str | None) -> None:
-    """Practice has no cell, and no pseudonym of its own."""
-    session = submission.session
-    shared = {
-        "submission": submission,
-        "study_id": session.study_id,
-        "cell_id": cell_id,
-        "corpus_id": corpus_id,
-        "history_id": session.history_id,
-        "family": history.family,
-        "reader": pseudonym or _practice_pseudonym(session.reader_id),
-        "arm": session.packet.arm,
-        "exposed": submission.exposed or submission.after_reveal,
-    }
-    direct.insert(*(Mark(**shared, **fields) for fields in _outcomes(submission, history, submission.score)))
+class AuditPlace(NamedTuple):
+    """The columns that a submission's two rows share. Practice has no study and no cell."""
+
+    submission_id: UUID
+    study_id: int | None
+    cell_id: int | None
+    corpus_id: int
+    history_id: int
+    reader: str
+    arm: str
+    exposed: bool
+
+
+def add(place: AuditPlace, history: History, text: str, score: Score, absence: str = "") -> None:
+    shared = place._asdict() | {"family": history.family}
+    sql.insert(AuditRow._meta.db_table, *(shared | own for own in _outcomes(history, text, score, absence)))
 
 
 def update(submission: Submission, history: History, score: Score) -> None:
-    for fields in _outcomes(submission, history, score):
-        Mark.objects.filter(submission=submission, decision_id=fields["decision_id"]).update(**fields)
+    for own in _outcomes(history, submission.answer, score, submission.absence):
+        AuditRow.objects.filter(submission=submission, decision_id=own["decision_id"]).update(**own)
 
 
-def _outcomes(submission: Submission, history: History, score: Score) -> list[dict[str, Any]]:
-    answer, keys = well_formed(submission.answer, history.sealed.key), history.sealed.key
+def _outcomes(history: History, text: str, score: Score, absence: str) -> list[dict[str, Any]]:
+    keys = history.sealed.key
+    answer = well_formed(text, keys)
     scores = {decision.decision_id: decision for decision in score.decisions}
     rows, stance = [], []
     for decision_id, key in keys.items():
@@ -52,11 +55,11 @@ def _outcomes(submission: Submission, history: History, score: Score) -> list[di
                 "expected": key.action,
                 "given": part.action if part else "",
                 "failure_bits": sum(FAILURE_BITS[name] for name in (scored.failures if scored else [FORMAT])),
-                "cause": (scored.cause or "") if scored else submission.absence or FORMAT,
+                "cause": (scored.cause or "") if scored else absence or FORMAT,
             }
         )
     return [row | {"stance": jsontext.digest(stance)[:16]} for row in rows]
 
 
-def _practice_pseudonym(user_id: int) -> str:
+def practice_pseudonym(user_id: int) -> str:
     return f"P-{salted_hmac('practice', str(user_id)).hexdigest()[:8]}"

@@ -1,5 +1,7 @@
 """Time on task. Each trial has one clock on the server, so reloads and second tabs count nothing twice."""
 
+from datetime import datetime
+
 from django.db import transaction
 from django.utils import timezone
 
@@ -10,23 +12,20 @@ from trials.services.transactions.row_locks import lock_session
 PING_SECONDS = 15
 _LONGEST_SILENCE = 3 * PING_SECONDS
 
-FIELDS = ("seconds", "clock_from")
-
 
 @transaction.atomic
 def report_presence(*, session: TrialSession, present: bool) -> None:
     lock_session(session)
     if session.state == "open":
-        advance(session, keep_running=present)
+        now = timezone.now()
+        session.seconds += seconds_since(session.clock_from, now, watched=session.watched)
+        session.clock_from = now if present else None
         session.watched = True
-        session.save(update_fields=[*FIELDS, "watched"])
+        session.save(update_fields=["seconds", "clock_from", "watched"])
 
 
-def advance(session: TrialSession, *, keep_running: bool) -> None:
-    """Add the time since the last report. The caller holds the session's lock, and saves `FIELDS`."""
-    now = timezone.now()
-    if session.clock_from is not None:
-        gap = max(0.0, (now - session.clock_from).total_seconds())
-        # A page that fell silent was closed without notice, some time before its next report was due.
-        session.seconds += PING_SECONDS / 2 if session.watched and gap > _LONGEST_SILENCE else gap
-    session.clock_from = now if keep_running else None
+def seconds_since(clock_from: datetime | None, now: datetime, *, watched: bool) -> float:
+    """The time on task since the last report."""
+    gap = max(0.0, (now - clock_from).total_seconds()) if clock_from else 0.0
+    # A page that fell silent was closed without notice, some time before its next report was due.
+    return PING_SECONDS / 2 if watched and gap > _LONGEST_SILENCE else gap

@@ -8,7 +8,7 @@ from trials.errors import ConflictError
 from trials.models import Draft, History, TrialSession, User
 from trials.queries import corpora as corpus_queries
 from trials.queries import sessions
-from trials.services.answering import answers, serving
+from trials.services.answering import drafts, serving
 from trials.services.corpora import managing, packets
 from trials.services.keys import sealed
 
@@ -50,4 +50,4 @@ def _bring_answer(source: TrialSession, destination: TrialSession) -> None:
     draft = Draft.objects.filter(session=source).first()
     same_decisions = set(source.history.public.value.decisions) == set(destination.history.public.value.decisions)
     if draft is not None and same_decisions and destination.scored_at is None:
-        answers.save_draft(session=destination, text=draft.text, revision=0)
+        drafts.save_draft(session=destination, text=draft.text, revision=0)

@@ -5,15 +5,15 @@ from django.utils import timezone
 
 from trials import access
 from trials.errors import ConflictError
-from trials.models import History, Packet, TrialSession, User, direct
+from trials.models import History, Packet, TrialSession, User
 from trials.services.transactions.row_locks import lock_corpus
 
 
 def open_session(*, reader: User, history: History, packet: Packet, **place: Any) -> TrialSession:
     """Serve a history. `place` is the session's purpose and place in a study. A trigger records the exposure."""
-    session = TrialSession(reader=reader, history=history, packet=packet, clock_from=timezone.now(), **place)
-    direct.insert(session)
-    return session
+    return TrialSession.objects.create(
+        reader=reader, history=history, packet=packet, clock_from=timezone.now(), **place
+    )
 
 
 @transaction.atomic

@@ -1,21 +1,30 @@
 """Serves a reader their next trial, and counts their answer."""
 
-from typing import Any
+from datetime import datetime
+from typing import NamedTuple
+from uuid import UUID, uuid4
 
+import msgspec
 from django.db import connection, transaction
+from django.utils import timezone
 
 from trials import access
+from trials.core.formats import jsontext
+from trials.core.memory.history import PublicHistory
+from trials.core.memory.packet import Packet
+from trials.core.studies.protocol import StudyProtocol
 from trials.errors import ConflictError, NotFoundError
-from trials.models import History, Packet, Participant, PublicPart, Slot, Study, TrialSession, User, direct
+from trials.models import Participant, TrialSession, User, sql
 from trials.services.answering import serving
 from trials.services.studies import taking_part
 
 _PLACE = """
-    SELECT p.id, p.study_id, p.seat_id, p.status, p.position, p.consented_at, p.qualified_at, s.protocol_json
+    SELECT p.id, p.study_id, p.seat_id, p.status, p.position, s.protocol_json,
+        p.consented_at IS NOT NULL AS has_consented, p.qualified_at IS NOT NULL AS has_qualified
     FROM trials_participant p JOIN trials_study s ON s.id = p.study_id WHERE p.user_id = %s AND s.slug = %s
 """
 _UNANSWERED = """
-    SELECT s.id, s.position, c.history_id, c.packet_id, h.public_id, t.id AS open_id,
+    SELECT s.id, s.position, c.history_id, c.packet_id, t.id AS open_id, t.opened_at,
         (SELECT json FROM trials_packet WHERE id = c.packet_id) AS packet_json,
         (SELECT outline_json FROM trials_publicpart WHERE hash = h.public_id) AS outline_json
     FROM trials_slot s JOIN trials_cell c ON c.id = s.cell_id JOIN trials_history h ON h.id = c.history_id
@@ -28,53 +37,113 @@ _COUNT = """
 """
 
 
+class _Place(msgspec.Struct):
+    """A participant."""
+
+    id: int
+    study_id: int
+    seat_id: int
+    status: str
+    position: int
+    protocol_json: str
+    has_consented: bool
+    has_qualified: bool
+
+
+class _Slot(msgspec.Struct):
+    id: int
+    position: int
+    history_id: int
+    packet_id: int
+    # Of its trial, if that has been served already.
+    open_id: UUID | None
+    opened_at: datetime | None
+    packet_json: str
+    outline_json: str
+
+
+class ServedTrial(NamedTuple):
+    id: UUID
+    purpose: str
+    opened_at: datetime
+    outline: PublicHistory
+    packet: Packet
+
+
 @transaction.atomic
-def next_trial(*, reader: User, slug: str) -> TrialSession | None:
+def next_trial(*, reader: User, slug: str) -> ServedTrial | None:
     """The reader's one open trial, opened now if need be. None when their seat is done."""
     lock = " FOR NO KEY UPDATE OF p" if connection.features.has_select_for_update else ""
-    participant = direct.first(Participant, _PLACE + lock, [reader.pk, slug])
-    if participant is None:
+    place = sql.first_row(_Place, _PLACE + lock, [reader.pk, slug])
+    if place is None:
         raise NotFoundError(access.NOTHING_HERE)
-    if participant.status == Participant.Status.FINISHED:
+    if place.status == Participant.Status.FINISHED:
         return None
-    participant.study = direct.known(Study, id=participant.study_id, slug=slug, protocol_json=participant.protocol_json)
-    taking_part.require_seated(participant)
-    if participant.needs_consent:
+    if place.status != Participant.Status.SEATED:
+        raise ConflictError(taking_part.WHY_ENDED[place.status])
+    protocol = jsontext.decode(place.protocol_json, StudyProtocol)
+    if protocol.consent and not place.has_consented:
         raise ConflictError("This study needs your consent first. Read the text and agree to it.")
-    place = {"reader": reader, "study": participant.study, "participant": participant, "seat_id": participant.seat_id}
-    if participant.needs_qualifying:
-        return _qualification_trial(participant, place)
-    if (slot := _next_slot(participant)) is None:
-        return None
-    if slot.open_id is not None:
-        return TrialSession.objects.get(pk=slot.open_id)
-    history, packet = (
-        direct.known(History, id=slot.history_id, public_id=slot.public_id),
-        direct.known(Packet, id=slot.packet_id, json=slot.packet_json),
-    )
-    history.public = direct.known(PublicPart, hash=slot.public_id, outline_json=slot.outline_json)
-    return serving.open_session(history=history, packet=packet, purpose=TrialSession.Purpose.STUDY, slot=slot, **place)
+    if protocol.qualification and not place.has_qualified:
+        session = _qualification_trial(Participant.objects.get(pk=place.id))
+        outline = session.history.public.outline
+        return ServedTrial(session.id, str(session.purpose), session.opened_at, outline, session.packet.value)
+    slot = _next_slot(place)
+    return _study_trial(reader, place, slot) if slot else None
 
 
-def _qualification_trial(participant: Participant, place: dict[str, Any]) -> TrialSession:
+def _qualification_trial(participant: Participant) -> TrialSession:
     if session := participant.sessions.filter(scored_at=None, ending="").first():
         return session
     cell = participant.study.cells.filter(qualifying=True).order_by("pk")[participant.sessions.count()]
-    purpose = TrialSession.Purpose.QUALIFICATION
-    return serving.open_session(history=cell.history, packet=cell.packet, purpose=purpose, **place)
+    return serving.open_session(
+        reader=participant.user,
+        history=cell.history,
+        packet=cell.packet,
+        purpose=TrialSession.Purpose.QUALIFICATION,
+        study=participant.study,
+        participant=participant,
+        seat_id=participant.seat_id,
+    )
 
 
-def _next_slot(participant: Participant) -> Any:
+def _next_slot(place: _Place) -> _Slot | None:
     """Only a seat that has changed hands, or is done, needs a search."""
-    if slot := direct.first(Slot, f"{_UNANSWERED} AND s.position = %s", [participant.seat_id, participant.position]):
+    if slot := sql.first_row(_Slot, f"{_UNANSWERED} AND s.position = %s", [place.seat_id, place.position]):
         return slot
-    if slot := direct.first(Slot, f"{_UNANSWERED} ORDER BY t.id IS NULL, s.position LIMIT 1", [participant.seat_id]):
+    if slot := sql.first_row(_Slot, f"{_UNANSWERED} ORDER BY t.id IS NULL, s.position LIMIT 1", [place.seat_id]):
         # Remembered, so that the trial stays the next one even if a withdrawal frees others meanwhile.
-        Participant.objects.filter(pk=participant.pk).update(position=slot.position)
+        Participant.objects.filter(pk=place.id).update(position=slot.position)
     return slot
 
 
-def count_answer(session: TrialSession, position: int) -> None:
+def _study_trial(reader: User, place: _Place, slot: _Slot) -> ServedTrial:
+    trial = ServedTrial(
+        id=slot.open_id or uuid4(),
+        purpose=TrialSession.Purpose.STUDY.value,
+        opened_at=slot.opened_at or timezone.now(),
+        outline=jsontext.decode(slot.outline_json, PublicHistory),
+        packet=jsontext.decode(slot.packet_json, Packet),
+    )
+    if slot.open_id is None:
+        who = {"reader_id": reader.pk, "study_id": place.study_id, "participant_id": place.id, "seat_id": place.seat_id}
+        what = {
+            "purpose": trial.purpose,
+            "slot_id": slot.id,
+            "history_id": slot.history_id,
+            "packet_id": slot.packet_id,
+        }
+        state = {
+            "opened_at": trial.opened_at,
+            "clock_from": trial.opened_at,
+            "ending": "",
+            "seconds": 0,
+            "watched": False,
+        }
+        sql.insert("trials_trialsession", {"id": trial.id, **who, **what, **state})  # A trigger records the exposure.
+    return trial
+
+
+def count_answer(participant_id: int | None, position: int, seconds: float, at: datetime) -> None:
     """Add a study trial to its reader's totals, which also locks them."""
-    at = connection.ops.adapt_datetimefield_value(session.scored_at)
-    direct.execute(_COUNT, [session.seconds, at, position + 1, session.participant_id])
+    sql.execute(_COUNT, [seconds, at, position + 1, participant_id])

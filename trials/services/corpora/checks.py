@@ -116,6 +116,6 @@ def sum_up(report_id: int, step: Callable[[], None]) -> None:
     result = summarise(tallies, report.arms, report.version.status, report.word_cap)
     with transaction.atomic():
         lock_corpus(report.version.corpus_id)
-        if pending.update(result=result, computed_at=timezone.now()):
+        if pending.update(result=msgspec.to_builtins(result), computed_at=timezone.now()):
             report.batches.all().delete()
             report.version.reports.exclude(pk=report.pk).delete()

@@ -16,7 +16,7 @@ from trials.models import Amendment, CorpusVersion, History, PublicPart, Study
 from trials.models.keys import CorrectedPart, SealedPart
 from trials.services.transactions.long_writes import batches
 
-# For a query on the history `h` that fetches its sealed part along with other things. `from_text` reads the result.
+# For a query on the history `h` that fetches its sealed part along with other things.
 TEXT_OF_H = "(SELECT json FROM trials_sealedpart WHERE history_id = h.id)"
 
 _BATCH = 100
@@ -41,12 +41,12 @@ class Encoded(NamedTuple):
 
 
 def load(row: History) -> core.History:
-    return from_text(row, SealedPart.objects.get(history=row).json)
+    return _from_text(row, SealedPart.objects.get(history=row).json)
 
 
-def from_text(row: History, text: str, *, in_outline: bool = False) -> core.History:
-    public, sealed = row.public.outline if in_outline else row.public.value, jsontext.decode(text, Sealed)
-    return core.History(row.name, row.family, row.pair or None, row.kind or None, public, sealed)
+def _from_text(row: History, text: str) -> core.History:
+    sealed = jsontext.decode(text, Sealed)
+    return core.History(row.name, row.family, row.pair or None, row.kind or None, row.public.value, sealed)
 
 
 def load_corrected(study: Study, row: History, score_version: int) -> core.History:
@@ -55,7 +55,7 @@ def load_corrected(study: Study, row: History, score_version: int) -> core.Histo
         amendment__study=study, amendment__history=row, amendment__score_version__lte=score_version
     )
     corrected = corrections.order_by("amendment__score_version").last() if score_version > 1 else None
-    return load(row) if corrected is None else from_text(row, corrected.json)
+    return load(row) if corrected is None else _from_text(row, corrected.json)
 
 
 def correction_of(amendment: Amendment) -> Sealed:
@@ -68,7 +68,7 @@ def store_correction(amendment: Amendment, part: Sealed) -> None:
 
 def load_many(history_ids: Sequence[int]) -> list[tuple[History, core.History]]:
     parts = SealedPart.objects.filter(history__in=history_ids).select_related("history__public")
-    return [(part.history, from_text(part.history, part.json)) for part in parts.order_by("history__position")]
+    return [(part.history, _from_text(part.history, part.json)) for part in parts.order_by("history__position")]
 
 
 def load_version(version: CorpusVersion) -> Iterator[tuple[History, core.History]]:

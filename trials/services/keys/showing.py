@@ -13,7 +13,7 @@ from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.files.corpus import write_corpus
 from trials.core.tasks.revision.key import DecisionKey
 from trials.errors import ConflictError, NotFoundError
-from trials.models import Cell, CorpusVersion, Exposure, History, Mark, Role, Study, TrialSession, User
+from trials.models import AuditRow, Cell, CorpusVersion, Exposure, History, Role, Study, TrialSession, User
 from trials.queries import corpora
 from trials.queries.audit import Scope
 from trials.services.keys import exposures, sealed
@@ -62,11 +62,11 @@ def open_practice(*, actor: User, corpus_name: str) -> Scope:
     if not access.has_role(actor, Role.AUTHOR):
         access.require_role(actor, Role.COORDINATOR)
     scope = Scope(corpora.named(corpora.visible(actor), corpus_name), None)
-    _expose_unseen(actor, scope.marks(), Exposure.Road.AUDIT)
+    _expose_unseen(actor, scope.audit_rows(), Exposure.Road.AUDIT)
     return scope
 
 
-def _expose_unseen(actor: User, rows: QuerySet[Cell] | QuerySet[Mark], road: Exposure.Road) -> None:
+def _expose_unseen(actor: User, rows: QuerySet[Cell] | QuerySet[AuditRow], road: Exposure.Road) -> None:
     # Only serving has a session. Saying so lets the index be used, among millions of servings.
     seen = Exposure.objects.filter(user=actor, road=road, session=None).values("public_hash")
     unseen = rows.exclude(history__public__in=seen).values_list("history__public", flat=True).distinct()

@@ -4,20 +4,20 @@ from django.db import transaction
 
 from trials.core.errors import InputError
 from trials.core.tasks.revision.key import Sealed
-from trials.models import Cell, Mark, Note, Ruling, Study, User
+from trials.models import AuditRow, Cell, Note, Ruling, Study, User
 from trials.queries import results
 from trials.services.operations import log
 from trials.services.studies import amending, corrections
 
 
-def add_note(*, actor: User, mark: Mark, tag: str, text: str) -> None:
+def add_note(*, actor: User, row: AuditRow, tag: str, text: str) -> None:
     if not tag and not text:
         raise InputError("Give a tag, a comment or both.")
-    Note.objects.create(mark=mark, author=actor, tag=" ".join(tag.lower().split())[:40], text=text)
+    Note.objects.create(row=row, author=actor, tag=" ".join(tag.lower().split())[:40], text=text)
 
 
-def remove_note(*, actor: User, mark: Mark, note_id: int) -> None:
-    mark.notes.filter(pk=note_id, author=actor).delete()
+def remove_note(*, actor: User, row: AuditRow, note_id: int) -> None:
+    row.notes.filter(pk=note_id, author=actor).delete()
 
 
 @transaction.atomic

@@ -10,7 +10,7 @@ from trials.core.formats.archives import archive_of
 from trials.core.reports.study.bundle import bundle_files
 from trials.core.reports.study.figures import StudyFigures
 from trials.core.reports.study.record import Record
-from trials.models import Analysis, Bundle, CellTotal, MarkTotal, Study
+from trials.models import Analysis, AuditTotal, Bundle, CellTotal, Study
 from trials.queries import adjudication, audit, results
 from trials.queries.readers import readers_of
 from trials.services.keys import sealed
@@ -47,7 +47,7 @@ def analyse(study_id: int, step: Callable[[], None]) -> None:
         if _still_stands(study, basis):
             Analysis.objects.filter(study=study).delete()
             analysis = Analysis.objects.create(study=study, basis=basis, **msgspec.to_builtins(stored))
-            _store_totals(MarkTotal, analysis, totals)
+            _store_totals(AuditTotal, analysis, totals)
             _store_totals(CellTotal, analysis, by_cell)
     step()
     if study.closed_at is not None:
@@ -57,7 +57,7 @@ def analyse(study_id: int, step: Callable[[], None]) -> None:
                 bundle.save()
 
 
-def _store_totals(model: type[MarkTotal | CellTotal], analysis: Analysis, totals: list[dict[str, Any]]) -> None:
+def _store_totals(model: type[AuditTotal | CellTotal], analysis: Analysis, totals: list[dict[str, Any]]) -> None:
     if totals:
         insert_rows(model, ["analysis_id", *totals[0]], ((analysis.pk, *total.values()) for total in totals))
 

@@ -54,9 +54,10 @@ def _simulated_reader(coordinator: User, study: Study, number: int) -> Participa
 
 
 def _read_seat(participant: Participant, slip_rate: float, rng: random.Random) -> None:
-    while session := study_trials.next_trial(reader=participant.user, slug=PROTOCOL.slug):
-        history, packet = sealed.load(session.history), session.packet.value
+    while trial := study_trials.next_trial(reader=participant.user, slug=PROTOCOL.slug):
+        history = sealed.load(participant.sessions.get(pk=trial.id).history)
+        packet = trial.packet
         oracle = oracle_answer(history.public, history.sealed.logic, packet)
         answers.submit(
-            reader=participant.user, session_id=session.pk, answer=simulated_answer(oracle, packet, slip_rate, rng)
+            reader=participant.user, session_id=trial.id, answer=simulated_answer(oracle, packet, slip_rate, rng)
         )

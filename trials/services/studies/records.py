@@ -11,7 +11,7 @@ from trials.core.formats import jsontext
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.packet import Packet
 from trials.core.reports.study.bundle import ShownPacket
-from trials.core.reports.study.record import Entry, Given, Head, Record, Scores
+from trials.core.reports.study.record import Entry, Head, Record, Scores, Submitted
 from trials.core.studies import schedule
 from trials.core.tasks.revision.scoring.score import Score
 from trials.models import Slot, Study, TrialSession
@@ -70,7 +70,7 @@ def _records_alone(whole: WithMessages) -> WithMessages:
     return msgspec.structs.replace(whole, messages=tuple(message for message in whole.messages if message.id))
 
 
-def _answers(study: Study, slots: dict[int, tuple[int, int, str, str]]) -> tuple[list[Given], dict[str, Scores]]:
+def _answers(study: Study, slots: dict[int, tuple[int, int, str, str]]) -> tuple[list[Submitted], dict[str, Scores]]:
     latest = results.rescores(study, study.score_version)
     pseudonyms, answers, scores = dict(study.participants.values_list("pk", "pseudonym")), [], {}
     fields = ("session", "session__participant", "session__slot", "exposed", "absence", "answer", "session__seconds")
@@ -78,7 +78,7 @@ def _answers(study: Study, slots: dict[int, tuple[int, int, str, str]]) -> tuple
         results.submissions(study).values_list(*fields, "result").iterator(2000)
     ):
         place = str(session), pseudonyms[reader], *slots[slot]
-        answers.append(Given(*place, exposed, absence or "answered", answer, round(seconds, 1)))
+        answers.append(Submitted(*place, exposed, absence or "answered", answer, round(seconds, 1)))
         scores[answers[-1].session] = _scores(jsontext.encode([result, latest.get(session, [result])[0]]))
     return answers, scores
 

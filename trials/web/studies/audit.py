@@ -133,24 +133,24 @@ def _chart(scope: Scope, filters: dict[str, str]) -> BarChart:
     )
 
 
-def decision(request: SignedInRequest, mark_id: int, **which: str) -> HttpResponse:
+def decision(request: SignedInRequest, row_id: int, **which: str) -> HttpResponse:
     scope = opened(request, **which)
-    mark, form = audit.row(scope, mark_id), NoteForm(posted(request))
+    row, form = audit.one_row(scope, row_id), NoteForm(posted(request))
     if request.POST.get("remove", "").isdecimal():
-        adjudication.remove_note(actor=request.user, mark=mark, note_id=int(request.POST["remove"][:18]))
+        adjudication.remove_note(actor=request.user, row=row, note_id=int(request.POST["remove"][:18]))
         return redirect(request.get_full_path())
     if form.is_valid():
         with refusals_shown_on(form):
-            adjudication.add_note(actor=request.user, mark=mark, **form.cleaned_data)
+            adjudication.add_note(actor=request.user, row=row, **form.cleaned_data)
             return redirect(request.get_full_path())
-    history, packet = showing.history_within(scope, mark.history), mark.submission.session.packet
+    history, packet = showing.history_within(scope, row.history), row.submission.session.packet
     context = {
-        "mark": mark,
+        "row": row,
         "arm": scope.tag(packet.arm),
         "history": history,
-        "view": compare(history, packet.value, mark),
+        "view": compare(history, packet.value, row),
         "form": form,
-        "notes": mark.notes.select_related("author"),
+        "notes": row.notes.select_related("author"),
         "tags": audit.filter_choices(scope)["tag"],
     }
     return render(request, "studies/decision.html", scope_context(scope) | context)

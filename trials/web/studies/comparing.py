@@ -14,7 +14,7 @@ from trials.core.reports.study.comparison import Compared, Comparison
 from trials.core.reports.study.report import StudyReport
 from trials.core.tasks.revision.claims import LIMITS
 from trials.errors import ConflictError
-from trials.presentation.charts import ForestChart, Tree, chart_download
+from trials.presentation.charts import ForestChart, ForestRow, chart_download
 from trials.presentation.downloads import attachment
 from trials.presentation.report_files import CONTENT_TYPES, TABLE_WRITERS
 from trials.presentation.requests import SignedInRequest
@@ -63,7 +63,7 @@ def _parts(found: Comparison, own: Mapping[str, StudyReport]) -> dict[str, _Part
 
     def part(table: Table, rows: list[Compared], *, differences: bool) -> _Part:
         return _Part(
-            table, ForestChart(table.title, [Tree(*heads(r), r.figure) for r in rows], "", captions, differences)
+            table, ForestChart(table.title, [ForestRow(*heads(r), r.figure) for r in rows], "", captions, differences)
         )
 
     rates = Table(

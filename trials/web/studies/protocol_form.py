@@ -101,13 +101,13 @@ class ProtocolEditor:
             for _, row in kept_rows(self.gates)
         ]
         consent = self.form.cleaned_data["consent"].replace("\r\n", "\n")
-        given = {name: value for name, value in self.form.cleaned_data.items() if name not in _NOT_IN_PROTOCOL}
-        return study_protocol(given | {"gates": gates, "consent": consent, "simulated": self._original.simulated})
+        entered = {name: value for name, value in self.form.cleaned_data.items() if name not in _NOT_IN_PROTOCOL}
+        return study_protocol(entered | {"gates": gates, "consent": consent, "simulated": self._original.simulated})
 
     @property
     def gain(self) -> float:
-        given = self.form.cleaned_data["assumed_gain"] if self.form.is_bound else None
-        return ASSUMED_GAIN if given is None else float(given)
+        gain = self.form.cleaned_data["assumed_gain"] if self.form.is_bound else None
+        return ASSUMED_GAIN if gain is None else float(gain)
 
     def problems(self) -> list[str]:
         found = [f"{field.label}: {error}" for field in self.form for error in field.errors]

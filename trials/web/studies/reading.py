@@ -43,7 +43,7 @@ def next_trial(request: SignedInRequest, slug: str) -> HttpResponse:
 def next_url(participant: Participant) -> str:
     may_go_on = participant.status == Participant.Status.SEATED and not participant.needs_consent
     session = study_trials.next_trial(reader=participant.user, slug=participant.study.slug) if may_go_on else None
-    return reverse("trial", args=[session.pk]) if session else reverse("place", args=[participant.study.slug])
+    return reverse("trial", args=[session.id]) if session else reverse("place", args=[participant.study.slug])
 
 
 def withdraw(request: SignedInRequest, slug: str) -> HttpResponse:

@@ -68,7 +68,7 @@ def cell(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
             messages.success(request, f"The ruling on {found.history} is recorded.")
             return redirect("queue", slug)
     history, packet = showing.history_within(scope, found.history), found.packet.value
-    by_submission = groupby(cells.marks_of(scope, found), key=lambda mark: mark.submission_id)
+    by_submission = groupby(cells.rows_of(scope, found), key=lambda row: row.submission_id)
     lost = {
         name for key in history.sealed.key.values() for group in unmet_needs(key, packet.record_ids) for name in group
     }
@@ -77,7 +77,7 @@ def cell(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
         "history": history,
         "packet": packet,
         "lost": [message for message in history.public.messages if message.id in lost],
-        "answers": [[compare(history, packet, mark) for mark in marks] for _, marks in by_submission],
+        "answers": [[compare(history, packet, row) for row in rows] for _, rows in by_submission],
         "form": form,
         "excluded": found.history_id in results.excluded_ids(found.study),
     }

@@ -112,6 +112,6 @@ def bundle_files(
 
 
 def _scored(record: Record) -> Iterator[Scored]:
-    for given in record.answers:
-        locked, latest = record.scores[given.session]
-        yield Scored(given.session, jsontext.digest(given.answer), locked, None if latest == locked else latest)
+    for submitted in record.answers:
+        locked, latest = record.scores[submitted.session]
+        yield Scored(submitted.session, jsontext.digest(submitted.answer), locked, None if latest == locked else latest)

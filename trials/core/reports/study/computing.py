@@ -63,7 +63,7 @@ def compute(record: Record) -> StudyFigures:
         baselines=_baselines(record, trials),
         kinds=[OfKind(kind=kind, **asdict(row)) for kind, row in _breakdown(record, trials, lambda t: t.history.kind)],
         by_reader=[
-            OfReader(reader=who, **asdict(row)) for who, row in _breakdown(record, trials, lambda t: t.given.reader)
+            OfReader(reader=who, **asdict(row)) for who, row in _breakdown(record, trials, lambda t: t.submitted.reader)
         ],
         agreement=agreement_by_field(
             (cell[0].history.family, [trial.target for trial in cell if trial.target])
@@ -97,7 +97,7 @@ def _as_locked(record: Record) -> Sequence[GateFigures | None]:
 
 
 def _cell(trial: Trial) -> Cell:
-    return Cell(trial.given.history, trial.given.arm)
+    return Cell(trial.submitted.history, trial.submitted.arm)
 
 
 def _grouped(trials: Iterable[Trial], key: Callable[[Trial], Any]) -> dict[Any, list[Trial]]:
@@ -108,7 +108,7 @@ def _grouped(trials: Iterable[Trial], key: Callable[[Trial], Any]) -> dict[Any, 
 
 
 def _by_arm(record: Record, trials: Iterable[Trial]) -> dict[str, list[Trial]]:
-    return {arm: [] for arm in record.protocol.arms} | _grouped(trials, lambda trial: trial.given.arm)
+    return {arm: [] for arm in record.protocol.arms} | _grouped(trials, lambda trial: trial.submitted.arm)
 
 
 def _arm(record: Record, common: ConditionFigures, trials: Sequence[Trial]) -> ArmFigures:
@@ -154,7 +154,7 @@ def _both_of_a_pair(trials: Iterable[Trial]) -> Share:
 
 
 def _times(trials: Sequence[Trial]) -> Times:
-    times = [trial.given.seconds for trial in trials]
+    times = [trial.submitted.seconds for trial in trials]
     lower, median, upper = quantiles(times, method="inclusive") if len(times) > 1 else [times[0] if times else None] * 3
     return Times(lower, median, upper, sum(times))
 

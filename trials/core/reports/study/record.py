@@ -30,7 +30,7 @@ class Head(msgspec.Struct, frozen=True):
     cautions: list[str] = []
 
 
-class Given(msgspec.Struct, frozen=True, gc=False):
+class Submitted(msgspec.Struct, frozen=True, gc=False):
     """One submission. Seats count from 1, and positions from 0."""
 
     session: str
@@ -68,7 +68,7 @@ class Record(NamedTuple):
     histories: Mapping[str, History]
     packets: Mapping[Cell, Packet]
     schedule: Sequence[Sequence[Cell]]
-    answers: Sequence[Given]
+    answers: Sequence[Submitted]
     # By session.
     scores: Mapping[str, Scores]
     amendments: Sequence[Entry]

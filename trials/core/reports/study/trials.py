@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from trials.core.reports.study.record import Given, Record
+from trials.core.reports.study.record import Record, Submitted
 from trials.core.stats.values import Observation
 from trials.core.tasks.revision.answer import DecisionAnswer
 from trials.core.tasks.revision.corpus import History
@@ -16,7 +16,7 @@ ENDINGS = ("scored", "format_failure", "withheld", "error", "exposed", "excluded
 
 
 class Trial(NamedTuple):
-    given: Given
+    submitted: Submitted
     history: History
     score: Score
     # The answer for the target, unless there is no well-formed one.
@@ -25,8 +25,8 @@ class Trial(NamedTuple):
 
     @property
     def ending(self) -> str:
-        if self.given.disposition != "answered":
-            return self.given.disposition
+        if self.submitted.disposition != "answered":
+            return self.submitted.disposition
         return "scored" if self.target else "format_failure"
 
 
@@ -34,24 +34,24 @@ def blind_trials(record: Record, *, as_locked: bool = False) -> list[Trial]:
     """`as_locked` sets every correction and exclusion aside."""
     histories = record.histories if as_locked else {**record.histories, **record.corrected()}
     excluded, trials = set() if as_locked else record.excluded, []
-    for given in record.answers:
-        if not given.exposed and given.history not in excluded:
-            history, scores = histories[given.history], record.scores[given.session]
-            answer = well_formed(given.answer, history.sealed.key)
+    for submitted in record.answers:
+        if not submitted.exposed and submitted.history not in excluded:
+            history, scores = histories[submitted.history], record.scores[submitted.session]
+            answer = well_formed(submitted.answer, history.sealed.key)
             target, errors = part_for(answer, history.sealed.target), errors_in(answer, history.sealed)
-            trials.append(Trial(given, history, scores.locked if as_locked else scores.latest, target, errors))
+            trials.append(Trial(submitted, history, scores.locked if as_locked else scores.latest, target, errors))
     return trials
 
 
 def observe(trials: Iterable[Trial], metric: str) -> list[Observation]:
     """An error is observed only on histories that can show it."""
     values = ((t, getattr(t.score, metric) if metric in OUTCOMES else t.errors.get(metric)) for t in trials)
-    return [Observation(t.history.family, t.history.id, t.given.reader, v) for t, v in values if v is not None]
+    return [Observation(t.history.family, t.history.id, t.submitted.reader, v) for t, v in values if v is not None]
 
 
 def endings(record: Record, trials: Iterable[Trial]) -> Counter[tuple[str, str]]:
     """How every planned trial ended, by arm."""
-    blind = {(trial.given.seat, trial.given.position): trial.ending for trial in trials}
+    blind = {(trial.submitted.seat, trial.submitted.position): trial.ending for trial in trials}
     others = dict.fromkeys(record.head.erased, "withdrawn") | {(g.seat, g.position): "exposed" for g in record.answers}
     excluded = record.excluded
     return Counter(

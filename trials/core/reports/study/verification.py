@@ -10,7 +10,7 @@ from trials.core.formats import jsontext
 from trials.core.reports.bundles import Verification, differences, require_known_scorer
 from trials.core.reports.study.bundle import Cover, Fingerprint, Scored, Seat, ShownPacket
 from trials.core.reports.study.computing import compute
-from trials.core.reports.study.record import Entry, Given, Record, Scores
+from trials.core.reports.study.record import Entry, Record, Scores, Submitted
 from trials.core.reports.study.report import StudyReport
 from trials.core.studies import manifest
 from trials.core.studies.protocol import StudyProtocol, check_protocol
@@ -53,7 +53,7 @@ class StudyVerification(Verification):
             histories={history.id: history for history in self._corpus.histories},
             packets=packets,
             schedule=[seat.cells for seat in self._rows("schedule.jsonl", Seat)],
-            answers=self._rows("answers.jsonl", Given),
+            answers=self._rows("answers.jsonl", Submitted),
             scores=self._scores,
             amendments=self._rows("amendments.jsonl", Entry),
         )
@@ -98,11 +98,14 @@ class StudyVerification(Verification):
                 or cell.arm not in record.protocol.arms
             ):
                 yield f"schedule.jsonl: {quoted(cell.history)} under {quoted(cell.arm)} has no history, arm or packet."
-        uses = Counter(key for given in record.answers for key in (given.session, (given.seat, given.position)))
-        for given in record.answers:
-            slot = given.seat, given.position
-            if planned.get(slot) != (given.history, given.arm) or max(uses[slot], uses[given.session]) > 1:
-                yield f"answers.jsonl: the answer of session {given.session} is not the one answer to a planned trial."
+        uses = Counter(
+            key for submitted in record.answers for key in (submitted.session, (submitted.seat, submitted.position))
+        )
+        for submitted in record.answers:
+            slot = submitted.seat, submitted.position
+            if planned.get(slot) != (submitted.history, submitted.arm) or max(uses[slot], uses[submitted.session]) > 1:
+                session = submitted.session
+                yield f"answers.jsonl: the answer of session {session} is not the one answer to a planned trial."
         for entry in record.amendments:
             if entry.history is not None and entry.history not in record.histories:
                 raise InputError(f"amendments.jsonl: there is no history {quoted(entry.history)}.")
@@ -121,13 +124,13 @@ class StudyVerification(Verification):
         stored, scorers = {row.session: row for row in rows}, dict[Cell, list[Scorer]]()
         if len(stored) < len(rows):
             yield "scores.jsonl: a session has two scores."
-        for given in record.answers:
-            if (cell := Cell(given.history, given.arm)) not in scorers:
+        for submitted in record.answers:
+            if (cell := Cell(submitted.history, submitted.arm)) not in scorers:
                 versions = filter(None, (record.histories[cell.history], corrected.get(cell.history)))
                 scorers[cell] = [record.scorer(history, record.packets[cell]) for history in versions]
-            again = [scorer.score_text(given.answer) for scorer in scorers[cell]]
-            self._scores[given.session] = Scores(again[0], again[-1])
-            yield from _score_faults(given, stored.pop(given.session, None), again[0], again[-1])
+            again = [scorer.score_text(submitted.answer) for scorer in scorers[cell]]
+            self._scores[submitted.session] = Scores(again[0], again[-1])
+            yield from _score_faults(submitted, stored.pop(submitted.session, None), again[0], again[-1])
         yield from (f"answers.jsonl: the answer of session {session} is missing." for session in stored)
 
 
@@ -141,12 +144,12 @@ _LOCKED = {
 }
 
 
-def _score_faults(given: Given, stored: Scored | None, locked: Score, latest: Score) -> Iterator[str]:
-    item = f"session {given.session} ({given.history}, {given.arm})"
+def _score_faults(submitted: Submitted, stored: Scored | None, locked: Score, latest: Score) -> Iterator[str]:
+    item = f"session {submitted.session} ({submitted.history}, {submitted.arm})"
     if stored is None:
         yield f"scores.jsonl: {item} has no score."
         return
-    if stored.answer_digest != jsontext.digest(given.answer):
+    if stored.answer_digest != jsontext.digest(submitted.answer):
         yield f"answers.jsonl: the answer of {item} was altered."
     pairs = {(stored.score, locked), (stored.corrected or stored.score, latest)}
     for one, other in (pair for pair in pairs if pair[0] != pair[1]):

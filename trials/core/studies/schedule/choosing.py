@@ -29,14 +29,14 @@ def choose(families: list[list[Entry]], group_of: dict[str, int], room: dict[int
     """
     choice = _Choice(group_of, room)
     spare = {family[0].family: family for family in families}
-    turns = deque(spare.values())
+    queue = deque(spare.values())
     while len(choice.chosen) < count:
-        family = turns.popleft()
+        family = queue.popleft()
         if candidates := choice.with_room(family):
             entry = min(candidates, key=choice.cost)
             family.remove(entry)
             choice.add(entry)
-            turns.append(family)
+            queue.append(family)
     # The last picks of a turn can be forced ones. Exchanges within a family mend that.
     while sum(choice.improve(entry, spare[entry.family]) for entry in list(choice.chosen)):
         pass

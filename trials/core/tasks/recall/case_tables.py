@@ -85,14 +85,14 @@ def _case(row: Row, names: list[str], number: int) -> dict[str, str | None]:
             f"{row.place} has {len(row.cells)} of the header's {width} cells. Is a separator missing? "
             "A case that expects no answer needs an empty cell, or null."
         )
-    given = {name: _text(cell) for name, cell in zip(names, row.cells, strict=False) if name in COLUMNS}
-    if not given["question"]:
+    cells = {name: _text(cell) for name, cell in zip(names, row.cells, strict=False) if name in COLUMNS}
+    if not cells["question"]:
         raise InputError(f"{row.place} has no question.")
     return {
-        "id": given.get("id") or f"case-{number}",
-        "user": given.get("user") or _DEFAULT_USER,
-        "question": given["question"],
-        "expected": None if given["expected"].lower() in ("", "null") else given["expected"],
+        "id": cells.get("id") or f"case-{number}",
+        "user": cells.get("user") or _DEFAULT_USER,
+        "question": cells["question"],
+        "expected": None if cells["expected"].lower() in ("", "null") else cells["expected"],
     }
 
 

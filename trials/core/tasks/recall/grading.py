@@ -22,14 +22,14 @@ class _Object(NamedTuple):
 
 def grade_draft(draft: str, expected: str | None, *, unwrapping: bool) -> DraftGrade:
     try:
-        given = json.loads(
+        reply = json.loads(
             unwrap(draft) if unwrapping else draft, parse_int=_Number, parse_float=_Number, object_pairs_hook=_Object
         )
     except (ValueError, RecursionError):
         return "malformed"
-    if not isinstance(given, _Object) or [key for key, _ in given.members] != ["answer"]:
+    if not isinstance(reply, _Object) or [key for key, _ in reply.members] != ["answer"]:
         return "malformed"
-    answer = given.members[0][1]
+    answer = reply.members[0][1]
     if isinstance(answer, _Number):
         # 8443.0 is 8443, but 1.1 is not the version "1.10".
         readings = {answer.digits, re.sub(r"(\.\d*[1-9])0+$|\.0+$", r"\1", answer.digits)}

@@ -77,9 +77,9 @@ def parse_answer(text: str, decision_ids: frozenset[str]) -> Answer:
         answer = _DECODER.decode(text)
     except (msgspec.DecodeError, UnicodeError):
         answer = _parse_with_care(text)
-    given = answer.decisions
-    if len(given) != len(decision_ids) or {part.decision_id for part in given} != decision_ids:
-        raise FormatError(_wrong_ids([part.decision_id for part in given], decision_ids))
+    parts = answer.decisions
+    if len(parts) != len(decision_ids) or {part.decision_id for part in parts} != decision_ids:
+        raise FormatError(_wrong_ids([part.decision_id for part in parts], decision_ids))
     return answer
 
 
@@ -103,13 +103,13 @@ def _blank_wrapping(text: str) -> str:
     return re.sub(r"[^\n]", " ", text[:start]) + text[start:end]
 
 
-def _wrong_ids(given: list[str], wanted: frozenset[str]) -> str:
-    for index, decision_id in enumerate(given):
+def _wrong_ids(answered: list[str], wanted: frozenset[str]) -> str:
+    for index, decision_id in enumerate(answered):
         if decision_id not in wanted:
             asked = " and ".join(quoted(name) for name in sorted(wanted))
             return f"$.decisions[{index}].decision_id: the question asks about {asked}, not {quoted(decision_id)}."
-    for decision_id, times in Counter(given).items():
+    for decision_id, times in Counter(answered).items():
         if times > 1:
             return f"$.decisions: {quoted(decision_id)} is answered {times} times. Answer it once."
-    missing = " or ".join(quoted(name) for name in sorted(wanted.difference(given)))
+    missing = " or ".join(quoted(name) for name in sorted(wanted.difference(answered)))
     return f"$.decisions: there is no answer for {missing}."

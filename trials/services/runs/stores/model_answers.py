@@ -53,8 +53,18 @@ def submit(run: Run, trial: RunTrial, result: Result) -> None:
         final=True,
         exposed=False,  # Each call starts afresh, and no prompt holds the worked example.
     )
-    audit_rows.add(submission, sealed.load(slot.cell.history), run.study.corpus_id, slot.cell_id, participant.pseudonym)
-    study_trials.count_answer(session, slot.position)
+    place = audit_rows.AuditPlace(
+        submission_id=submission.pk,
+        study_id=run.study.pk,
+        cell_id=slot.cell_id,
+        corpus_id=run.study.corpus_id,
+        history_id=slot.cell.history_id,
+        reader=participant.pseudonym,
+        arm=trial.column,
+        exposed=False,
+    )
+    audit_rows.add(place, sealed.load(slot.cell.history), submission.answer, submission.score, absence)
+    study_trials.count_answer(participant.pk, slot.position, session.seconds, submission.submitted_at)
 
 
 def submit_errors(run: Run) -> None:

@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from trials.core.memory.history import Message, decision_record
+from trials.core.tasks.revision.checks.results import CheckVerdict
 from trials.core.tasks.revision.claims import GENERATED
 from trials.core.tasks.revision.corpus import History
 
@@ -58,24 +59,20 @@ def _outline(notes: Sequence[tuple[int, Message]]) -> list[Any]:
     return [len(notes), place, newest.effective_at, len(newest.text), number or 0, sum(lengths), max(lengths), *spread]
 
 
-def verdict(clues: Sequence[Clues], status: str) -> dict[str, Any]:
+def verdict(clues: Sequence[Clues], status: str) -> CheckVerdict:
     """A row of preflight. Only a generated corpus of full size can fail it."""
     families = sorted({one.family for one in clues})
-    row = {"check": CHECK, "passed": True, "histories": [], "accuracy": None, "binding": False}
     if len(families) < 2:
-        return row | {"detail": "Not measured, because it takes two families or more."}
+        return CheckVerdict(CHECK, True, "Not measured, because it takes two families or more.", [], None, False)
     folds = {family: index % _FOLDS for index, family in enumerate(families[:_MOST_FAMILIES])}
     used = sorted(one for one in clues if one.family in folds)
     right = _guessed_right(used, [folds[one.family] for one in used])
     binding = status == GENERATED and len(families) >= BINDING_FAMILIES
     limit = "The limit is" if binding else f"Only a generated corpus of {BINDING_FAMILIES} families must stay within"
-    return row | {
-        "passed": not binding or right / len(used) <= MOST_RIGHT,
-        "detail": f"Without the text, {right} of {len(used)} target actions were guessed ({right / len(used):.1%}). "
-        f"{limit} {MOST_RIGHT:.0%}.",
-        "accuracy": right / len(used),
-        "binding": binding,
-    }
+    accuracy = right / len(used)
+    detail = f"Without the text, {right} of {len(used)} target actions were guessed ({accuracy:.1%}). "
+    detail += f"{limit} {MOST_RIGHT:.0%}."
+    return CheckVerdict(CHECK, not binding or accuracy <= MOST_RIGHT, detail, [], accuracy, binding)
 
 
 def _guessed_right(clues: Sequence[Clues], folds: Sequence[int]) -> int:

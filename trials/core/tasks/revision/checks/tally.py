@@ -18,6 +18,14 @@ from trials.core.tasks.revision.checks.preflight import (
     packet_findings,
     pair_findings,
 )
+from trials.core.tasks.revision.checks.results import (
+    BaselineRow,
+    Checks,
+    CheckVerdict,
+    ErrorCount,
+    OracleRow,
+    SupportPoint,
+)
 from trials.core.tasks.revision.claims import LIMITS
 from trials.core.tasks.revision.corpus import Corpus, History, by_pair
 from trials.core.tasks.revision.readers.baselines import BASELINES
@@ -52,6 +60,11 @@ def recipe(arms: Iterable[Arm]) -> str:
 
 def check_corpus(corpus: Corpus, word_cap: int = DEFAULT_WORD_CAP, more_arms: Iterable[Arm] = ()) -> dict[str, Any]:
     """Preflight and both tables, as `revbench preflight --json` prints them."""
+    plain: dict[str, Any] = msgspec.to_builtins(run_checks(corpus, word_cap, more_arms))
+    return plain
+
+
+def run_checks(corpus: Corpus, word_cap: int, more_arms: Iterable[Arm]) -> Checks:
     arms = list((ARMS | {arm.name: arm for arm in more_arms}).values())
     tally = tally_histories(corpus.histories, arms, word_cap, lambda h, arm: build_packet(arm, h.public, word_cap))
     return summarise([tally], [arm.name for arm in arms], corpus.status, word_cap)
@@ -98,7 +111,7 @@ def _tally_scores(tally: Tally, history: History, packets: dict[Arm, Packet], wo
         tally.count(f"baseline {name}", _counts(history, uncapped, baseline(history.public)))
 
 
-def summarise(tallies: Iterable[Tally], arms: Sequence[str], status: str, word_cap: int) -> dict[str, Any]:
+def summarise(tallies: Iterable[Tally], arms: Sequence[str], status: str, word_cap: int) -> Checks:
     total = Tally()
     for tally in tallies:
         total.histories += tally.histories
@@ -108,35 +121,43 @@ def summarise(tallies: Iterable[Tally], arms: Sequence[str], status: str, word_c
             total.count(row, counts)
     findings = sorted(total.findings, key=lambda finding: finding.history)
     verdicts = [_verdict(check, [f for f in findings if f.check == check]) for check in CHECKS]
-    return {
-        "status": status,
-        "stale": False,
-        "word_cap": word_cap,
-        "histories": total.histories,
-        "unscorable": [finding.history for finding in findings if finding.check == "key_matches_solver"],
-        "preflight": [*verdicts, shortcut.verdict(total.clues, status)],
-        "oracle": [_oracle_row(total, arm) for arm in arms],
-        "baselines": [{"name": name, **_row(total, f"baseline {name}", "action_only")} for name in BASELINES],
-        "limits": list(LIMITS),
-    }
+    return Checks(
+        status=status,
+        stale=False,
+        word_cap=word_cap,
+        histories=total.histories,
+        unscorable=[finding.history for finding in findings if finding.check == "key_matches_solver"],
+        preflight=[*verdicts, shortcut.verdict(total.clues, status)],
+        oracle=[_oracle_row(total, arm) for arm in arms],
+        baselines=[_baseline_row(total, name) for name in BASELINES],
+        limits=list(LIMITS),
+    )
 
 
-def _oracle_row(total: Tally, arm: str) -> dict[str, Any]:
+def _oracle_row(total: Tally, arm: str) -> OracleRow:
     def points(axis: str, steps: Iterable[float]) -> list[tuple[float, dict[str, int]]]:
         return [(step, total.rows[row]) for step in steps if (row := f"{arm} {axis} {step}") in total.rows]
 
     counts = Counter(total.rows.get(arm, {}))
-    return {
-        "arm": arm,
-        "label": tag(arm, tested=counts["tested"] > 0).label,
-        **_row(total, arm, "support_in_packet"),
-        "lost": {role: {"count": counts[f"lost_{role}"], "of": counts[f"needs_{role}"]} for role in support.ROLES},
-        "by_word_cap": [{"at": cap, "support_in_packet": row["support"]} for cap, row in points("cap", support.CAPS)],
-        "by_length": [
-            {"at": round(row["messages"] / row["histories"]), "support_in_packet": row["support"]}
+    return OracleRow(
+        arm=arm,
+        label=tag(arm, tested=counts["tested"] > 0).label,
+        histories=counts["histories"],
+        grounded=counts["grounded"],
+        support_in_packet=counts["support_in_packet"],
+        errors=_errors(counts),
+        lost={role: ErrorCount(counts[f"lost_{role}"], counts[f"needs_{role}"]) for role in support.ROLES},
+        by_word_cap=[SupportPoint(int(cap), row["support"]) for cap, row in points("cap", support.CAPS)],
+        by_length=[
+            SupportPoint(round(row["messages"] / row["histories"]), row["support"])
             for _, row in points("share", support.SHARES)
         ],
-    }
+    )
+
+
+def _baseline_row(total: Tally, name: str) -> BaselineRow:
+    counts = Counter(total.rows.get(f"baseline {name}", {}))
+    return BaselineRow(name, counts["histories"], counts["grounded"], counts["action_only"], _errors(counts))
 
 
 def _counts(history: History, scorer: Scorer, answer: Answer) -> dict[str, int]:
@@ -151,19 +172,13 @@ def _counts(history: History, scorer: Scorer, answer: Answer) -> dict[str, int]:
     }
 
 
-def _row(total: Tally, row: str, outcome: str) -> dict[str, Any]:
-    counts = Counter(total.rows.get(row, {}))
-    errors = {name: {"count": counts[name], "of": counts[f"{name}_of"]} for name in ERROR_MEANINGS}
-    return {name: counts[name] for name in ("histories", "grounded", outcome)} | {"errors": errors}
+def _errors(counts: Counter[str]) -> dict[str, ErrorCount]:
+    return {name: ErrorCount(counts[name], counts[f"{name}_of"]) for name in ERROR_MEANINGS}
 
 
-def _verdict(check: str, findings: list[Finding]) -> dict[str, Any]:
+def _verdict(check: str, findings: list[Finding]) -> CheckVerdict:
     named = [f"{finding.history}: {finding.reason}" for finding in findings[:_NAMED_IN_DETAIL]]
     if len(findings) > _NAMED_IN_DETAIL:
         named.append(f"and {len(findings) - _NAMED_IN_DETAIL:,} more")
-    return {
-        "check": check,
-        "passed": not findings,
-        "detail": "; ".join(named) or f"{CHECKS[check]}.",
-        "histories": list(dict.fromkeys(finding.history for finding in findings)),
-    }
+    histories = list(dict.fromkeys(finding.history for finding in findings))
+    return CheckVerdict(check, not findings, "; ".join(named) or f"{CHECKS[check]}.", histories)

@@ -12,7 +12,7 @@ from trials.core.tasks.revision.key import Condition, FactValue, Operator, Rule
 Values = Mapping[str, FactValue | None]
 
 # A rule is "conditions: option", and a bare option is the otherwise rule. No two rules of a shape can both hold.
-# A and B are true or false, N and M are numbers with thresholds 0 and 1, and C is a category with values 0 to 2.
+# A and B are true or false, N and M are numbers with operands 0 and 1, and C is a category with values 0 to 2.
 SHAPES = (
     "A N<0: 1 | 0",
     "A: 1 | !A N>=0: 2 | 0",
@@ -41,7 +41,7 @@ class Premise(NamedTuple):
     # Those that a note may state. For a number they lie on each threshold and on both sides of it.
     values: tuple[FactValue, ...] = (False, True)
     # Those that a rule may name.
-    marks: tuple[FactValue, ...] = ()
+    operands: tuple[FactValue, ...] = ()
     unit: str = ""
 
 
@@ -110,4 +110,4 @@ def _condition(word: str, slots: dict[str, Premise]) -> Condition:
     premise = slots[parts["slot"]]
     if parts["sign"] is None:
         return Condition(premise.id, "eq", not parts["negated"])
-    return Condition(premise.id, _SIGNS[parts["sign"]], premise.marks[int(parts["index"])])
+    return Condition(premise.id, _SIGNS[parts["sign"]], premise.operands[int(parts["index"])])

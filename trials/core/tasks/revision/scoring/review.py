@@ -8,7 +8,7 @@ from trials.core.tasks.revision.key import DecisionKey
 from trials.core.tasks.revision.scoring.citation import surplus, unmet_needs
 
 # "lost" is a needed record that never reached the packet.
-RecordMark = Literal["cited", "surplus", "missing", "lost"]
+CitationRole = Literal["cited", "surplus", "missing", "lost"]
 
 
 def well_formed(text: str, decision_ids: Iterable[str]) -> Answer | None:
@@ -22,11 +22,11 @@ def part_for(answer: Answer | None, decision_id: str) -> DecisionAnswer | None:
     return next((part for part in answer.decisions if part.decision_id == decision_id), None) if answer else None
 
 
-def record_marks(key: DecisionKey, cited: Iterable[str], shown: frozenset[str]) -> dict[str, RecordMark]:
-    marks: dict[str, RecordMark] = dict.fromkeys(cited, "cited")
-    marks |= dict.fromkeys(surplus(key, marks), "surplus")
-    for group in unmet_needs(key, marks.keys()):
-        marks |= dict.fromkeys(shown.intersection(group), "missing")
+def citation_roles(key: DecisionKey, cited: Iterable[str], shown: frozenset[str]) -> dict[str, CitationRole]:
+    roles: dict[str, CitationRole] = dict.fromkeys(cited, "cited")
+    roles |= dict.fromkeys(surplus(key, roles), "surplus")
+    for group in unmet_needs(key, roles.keys()):
+        roles |= dict.fromkeys(shown.intersection(group), "missing")
     for group in unmet_needs(key, shown):
-        marks |= dict.fromkeys(group, "lost")
-    return marks
+        roles |= dict.fromkeys(group, "lost")
+    return roles

@@ -23,12 +23,12 @@ class Scorer:
     def __init__(self, history: History, packet: Packet) -> None:
         sealed, shown = history.sealed, packet.record_ids
         self.oracle_answer = oracle_answer(history.public, sealed.logic, packet)
-        self._markers = {
-            part.decision_id: _Marker(sealed.key[part.decision_id], shown, part)
+        self._by_decision = {
+            part.decision_id: _DecisionScorer(sealed.key[part.decision_id], shown, part)
             for part in self.oracle_answer.decisions
         }
         self._first_id = history.public.decisions[0].id
-        self._decision_ids = frozenset(self._markers)
+        self._decision_ids = frozenset(self._by_decision)
         self._target_first = sealed.target == self._first_id
         self.support_in_packet = int(not any(unmet_needs(key, shown) for key in sealed.key.values()))
 
@@ -43,8 +43,8 @@ class Scorer:
         one, other = answer.decisions
         if one.decision_id != self._first_id:
             one, other = other, one
-        first, first_choice = self._markers[one.decision_id].mark(one)
-        second, second_choice = self._markers[other.decision_id].mark(other)
+        first, first_choice = self._by_decision[one.decision_id].score(one)
+        second, second_choice = self._by_decision[other.decision_id].score(other)
         target, control = (first, second) if self._target_first else (second, first)
         return Score(
             True,
@@ -81,8 +81,8 @@ def score_answer(history: History, packet: Packet, answer: str | Mapping[str, An
     return scorer_of(SCORER_VERSION)(history, packet).score_text(text)
 
 
-class _Marker:
-    """Marks one decision against its key."""
+class _DecisionScorer:
+    """Scores one decision against its key."""
 
     def __init__(self, key: DecisionKey, shown: frozenset[str], oracle: DecisionAnswer) -> None:
         self._action, self._option, self._shown = key.action, key.selected_option_id, shown
@@ -92,9 +92,9 @@ class _Marker:
         self._grounded = DecisionScore(oracle.decision_id, True, (), None)
         self._oracle_fails = bool(self._failures(oracle))
 
-    def mark(self, given: DecisionAnswer) -> tuple[DecisionScore, bool]:
+    def score(self, answer: DecisionAnswer) -> tuple[DecisionScore, bool]:
         """The decision's score, and whether its action and option are right."""
-        failures = self._failures(given)
+        failures = self._failures(answer)
         if not failures:
             return self._grounded, True
         cause: Cause = "misapplied"
@@ -102,27 +102,25 @@ class _Marker:
             cause = "retrieval"
         elif failures[0] in ("support_set", "not_in_packet"):
             cause = "miscited"
-        return DecisionScore(given.decision_id, False, tuple(failures), cause), failures[0] not in (
-            "action",
-            "option",
-        )
+        right_choice = failures[0] not in ("action", "option")
+        return DecisionScore(answer.decision_id, False, tuple(failures), cause), right_choice
 
-    def _failures(self, given: DecisionAnswer) -> list[Failure]:
+    def _failures(self, answer: DecisionAnswer) -> list[Failure]:
         failures: list[Failure] = []
-        if given.action != self._action:
+        if answer.action != self._action:
             failures.append("action")
-        if given.selected_option_id != self._option:
+        if answer.selected_option_id != self._option:
             failures.append("option")
         # With equal lengths, equal sets also rule out a duplicate.
-        listed = given.decisive_premise_ids
+        listed = answer.decisive_premise_ids
         if len(listed) != len(self._decisive) or self._decisive != set(listed):
             failures.append("premises")
-        listed = given.unresolved_premise_ids
+        listed = answer.unresolved_premise_ids
         if len(listed) != len(self._unresolved) or (listed and self._unresolved != set(listed)):
             failures.append("unresolved")
-        cited = set(given.evidence_ids)
+        cited = set(answer.evidence_ids)
         if (
-            len(cited) != len(given.evidence_ids)
+            len(cited) != len(answer.evidence_ids)
             or not cited <= self._allowed
             or any(map(cited.isdisjoint, self._needs))
         ):

@@ -41,15 +41,15 @@ def _against_its_action(part: DecisionAnswer) -> Iterator[str]:
 
 def _against_the_packet(part: DecisionAnswer, packet: Packet) -> Iterator[str]:
     option = () if part.selected_option_id is None else (part.selected_option_id,)
-    for kind, given, shown in (
+    for kind, named, shown in (
         ("option", option, packet.options),
         ("premise", part.decisive_premise_ids, packet.premises),
         ("premise", part.unresolved_premise_ids, packet.premises),
         ("record", part.evidence_ids, packet.record_ids),
     ):
-        if strays := [name for name in dict.fromkeys(given) if name not in shown]:
+        if strays := [name for name in dict.fromkeys(named) if name not in shown]:
             yield f"names {_listed(strays)}, and the packet has no such {kind}"
-        if twice := [name for name, times in Counter(given).items() if times > 1]:
+        if twice := [name for name, times in Counter(named).items() if times > 1]:
             yield f"names {_listed(twice)} twice"
 
 

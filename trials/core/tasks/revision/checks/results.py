@@ -1,0 +1,62 @@
+"""What the checks found of a corpus."""
+
+from msgspec import UNSET, Struct, UnsetType
+
+
+class ErrorCount(Struct):
+    count: int
+    of: int
+
+
+class CheckVerdict(Struct):
+    check: str
+    passed: bool
+    detail: str
+    histories: list[str]
+    accuracy: float | UnsetType | None = UNSET
+    binding: bool | UnsetType = UNSET
+
+    @property
+    def is_a_measurement(self) -> bool:
+        return self.accuracy is not UNSET
+
+
+class SupportPoint(Struct):
+    at: int
+    support_in_packet: int
+
+
+class OracleRow(Struct):
+    arm: str
+    label: str | None
+    histories: int
+    grounded: int
+    support_in_packet: int
+    errors: dict[str, ErrorCount]
+    lost: dict[str, ErrorCount]
+    by_word_cap: list[SupportPoint]
+    by_length: list[SupportPoint]
+
+
+class BaselineRow(Struct):
+    name: str
+    histories: int
+    grounded: int
+    action_only: int
+    errors: dict[str, ErrorCount]
+
+
+class Checks(Struct):
+    status: str
+    stale: bool
+    word_cap: int
+    histories: int
+    unscorable: list[str]
+    preflight: list[CheckVerdict]
+    oracle: list[OracleRow]
+    baselines: list[BaselineRow]
+    limits: list[str]
+
+    @property
+    def failed(self) -> list[str]:
+        return [row.check for row in self.preflight if not row.passed]
