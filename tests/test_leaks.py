@@ -1,66 +1,67 @@
 """Every route, as every role, with a marker planted in every sealed part."""
 
+import re
+
 import pytest
 from django.test import Client
 
+from tests.support.full_bench import add_studies_and_runs, route_values
 from tests.support.markers import IN_ANSWERS, IN_KEYS, IN_RULES, marked_document
 from tests.support.people import Person, run_jobs
-from tests.support.routes import walk
-from tests.support.samples import corpus_of
-from trials.models import AuditRow, Corpus, Exposure, Submission, User
+from tests.support.routes import unreached, walk
+from tests.support.samples import corpus_of, private_document
+from tests.support.studies import Pilot
+from trials.models import Corpus, Exposure, Study, User
 from trials.services.corpora import managing
 
 # Where an author or an admin is meant to see keys and answers.
 AUTHORS_ROADS = ("/bench/", "/export/", "/admin/trials/history/", "/admin/trials/corpus/", "/admin/trials/submission/")
 # Where they, and coordinators, audit other people's practice.
 PRACTICE_AUDIT = "/studies/-/practice/"
+# Where an admin sees the results of other people's closed studies and runs.
+RESULTS = (
+    "/studies/closed/",
+    "/api/v1/studies/closed/",
+    "/studies/run-",
+    "/api/v1/studies/run-",
+    "/runs/",
+    "/api/v1/runs/",
+)
+# These have nothing to show: they redirect, wait for a worker, or are parts of Django's admin site that are closed.
+SHOW_NOTHING = re.compile(
+    r"/|/read/|/readyz|/admin/(login/|password_change/|autocomplete/|r/.*|\(\?P<url>.*)"
+    r"|/admin/trials/\w+/<path:object_id>/(delete/)?|/admin/trials/(apitoken|event|exposure|job|submission)/add/"
+)
 
 
 @pytest.fixture
-def stage(db):
-    """Both corpora carry the markers, and someone else has scored and revealed a trial."""
+def stage(db, scripted):
+    """Both corpora carry the markers. Someone else has scored and revealed a trial, and has studies and runs."""
     Corpus.objects.update(name="shipped", builtin=False)
     managing.import_corpus(actor=None, content=corpus_of(marked_document()), name="illustrative", builtin=True)
-    private = managing.import_corpus(actor=None, content=corpus_of(marked_document()), name="private")
+    private = managing.import_corpus(actor=None, content=corpus_of(private_document(2, marked_document())))
     run_jobs()
-    other = Person("other", "author")
+    other = Person("other", "admin")
     theirs = other.start()
     other.submit(theirs, IN_ANSWERS)
     assert IN_KEYS in other.post(f"sessions/{theirs}/reveal/").text
-    rows = [
-        Corpus.objects.get(builtin=True),
-        private,
-        private.current.histories.first(),
-        Submission.objects.get(),
-        other.user,
-    ]
-    values = {
-        "name": ["illustrative", "private"],
-        "object_id": sorted({str(row.pk) for row in rows}),
-        "token_id": [other.user.tokens.get().pk],
-        **{
-            unused: ["1"] for unused in ("secret", "content_type_id", "url", "slug", "pseudonym", "cell_id", "position")
-        },
-        "row_id": [AuditRow.objects.first().pk],
-        "figure": ["oracle"],
-        "extension": ["html"],
-        "run_id": [theirs],
-        "app_label": ["trials"],
-    }
-    return other, private, theirs, values
+    add_studies_and_runs(other, scripted, IN_ANSWERS)
+    Pilot(other).seat(other)
+    return other, private, theirs
 
 
-def replies(client, values, sessions, never_post=()):
-    queries = ("", "?corpus=private&history=alder-cc-1&version=1&format=json")
-    return walk(client, values | {"id": sessions, "session_id": sessions}, queries, never_post)
+def replies(client, owner, sessions, never_post=()):
+    compared = "&".join(f"study={study.slug}" for study in Study.objects.exclude(closed_at=None))
+    queries = ("", "?corpus=private&history=fam0-cc-1&version=1&format=json", f"?corpus=illustrative&{compared}")
+    return walk(client, route_values(owner, sessions), queries, never_post)
 
 
 def leaks(found):
-    markers, leaked = (IN_KEYS, IN_RULES, IN_ANSWERS), set()
-    for method, url, status, text in found:
-        assert status < 500 or url.startswith("/readyz"), (method, url)  # No worker runs here.
-        if any(marker in text for marker in markers):
-            leaked.add(url)
+    leaked = set()
+    for reply in found:
+        assert reply.status < 500 or reply.route == "/readyz", reply.url  # No worker runs here.
+        if any(marker in reply.text for marker in (IN_KEYS, IN_RULES, IN_ANSWERS)):
+            leaked.add(reply.url)
     return leaked
 
 
@@ -71,35 +72,45 @@ def records_an_exposure(role, method, url):
 
 
 def test_a_stranger_gets_nothing(stage):
-    *_, theirs, values = stage
-    found = list(replies(Client(), values, [theirs]))
+    other, _, theirs = stage
+    found = list(replies(Client(), other, [theirs]))
     assert leaks(found) == set()
-    assert {url.partition("?")[0] for _, url, status, _ in found if status == 200} == {"/healthz", "/sign-in/"}
+    assert {reply.route for reply in found if reply.status == 200} == {"/healthz", "/sign-in/", "/link/<secret>/"}
+
+
+@pytest.mark.slow
+def test_the_walk_reaches_every_route(stage):
+    """A wrong id gives everyone 404, and its page would never be searched."""
+    other, _, theirs = stage
+    missed = unreached(replies(other.browser, other, [theirs]))
+    assert [route for route in missed if not SHOW_NOTHING.fullmatch(route)] == []
 
 
 @pytest.mark.parametrize("role", ["annotator", "coordinator"])
 @pytest.mark.slow
 def test_no_key_reaches_a_reader_who_has_not_scored(stage, role):
-    other, private, theirs, values = stage
+    other, private, theirs = stage
     person = Person("walker", role)
     managing.grant(actor=other.user, corpus=private, coordinators=[person.user])
     own = person.start()
-    found = list(replies(person.browser, values, [theirs, own], never_post=[f"/read/{own}/score/"]))
+    found = list(replies(person.browser, other, [theirs, own], never_post=[f"/read/{own}/score/"]))
     audited = {url for url in leaks(found) if role == "coordinator" and url.startswith(PRACTICE_AUDIT)}
     assert leaks(found) == audited
     assert all(records_an_exposure(role, "GET", url) for url in audited)
-    closed = {status for _, url, status, _ in found if url.startswith(AUTHORS_ROADS) or theirs in url}
+    closed = {reply.status for reply in found if reply.url.startswith(AUTHORS_ROADS) or theirs in reply.url}
     assert closed == {404, 405}
 
 
-@pytest.mark.parametrize("role", ["author", "admin"])
+@pytest.mark.parametrize(("role", "more_roads"), [("author", ()), ("admin", RESULTS)], ids=["author", "admin"])
 @pytest.mark.slow
-def test_an_author_sees_keys_only_on_roads_that_record_it(stage, role):
-    *_, theirs, values = stage
-    person, leaked = Person("walker", role), set()
-    for method, url, status, text in replies(person.browser, values, [theirs]):
-        if leaks([(method, url, status, text)]):
-            leaked.add(url)
-            assert url.startswith((*AUTHORS_ROADS, PRACTICE_AUDIT)) or url.partition("?")[0].endswith("/export/"), url
-            assert records_an_exposure(role, method, url), url
+def test_an_author_sees_keys_only_on_roads_that_record_it(stage, role, more_roads):
+    other, _, theirs = stage
+    leaked = set()
+    for reply in replies(Person("walker", role).browser, other, [theirs]):
+        if leaks([reply]):
+            leaked.add(reply.url)
+            roads = (*AUTHORS_ROADS, PRACTICE_AUDIT, *more_roads)
+            assert reply.url.startswith(roads) or reply.route.endswith("/export/"), reply.url
+            assert records_an_exposure(role, reply.method, reply.url), reply.url
     assert {"/bench/", "/export/private/", "/api/v1/corpora/private/export/"} <= leaked
+    assert any(url.startswith("/runs/") for url in leaked) == (role == "admin")

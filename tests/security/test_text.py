@@ -40,8 +40,8 @@ def test_no_text_becomes_markup(scripted, db):
     root.post(f"sessions/{sessions[0]}/problems/", {"text": TAG})
     pilot.post("amendments/", {"text": TAG})
     pilot.close()
-    mark, cell = AuditRow.objects.first(), Cell.objects.filter(history__family__contains="script").first()
-    pilot.form(f"audit/{mark.pk}/", {"tag": TAG, "text": TAG})
+    row, cell = AuditRow.objects.first(), Cell.objects.filter(history__family__contains="script").first()
+    pilot.form(f"audit/{row.pk}/", {"tag": TAG, "text": TAG})
     pilot.form(cell_path(cell.history.name), {"verdict": "ambiguous", "reason": TAG})
     root.browser.post("/account/tokens/", {"label": TAG})
     register(scripted)
@@ -55,13 +55,13 @@ def test_no_text_becomes_markup(scripted, db):
     values = {
         **{"id": sessions[:1], "session_id": sessions[-2:], "slug": slugs, "pseudonym": ["R01"], "run_id": [run.id]},
         **{"name": ["private", "report", "gated-rates"], "extension": ["html", "svg", "md"], "figure": ["oracle"]},
-        **{"row_id": [mark.pk], "cell_id": [cell.pk], "app_label": ["trials"], "position": [1]},
+        **{"row_id": [row.pk], "cell_id": [cell.pk], "app_label": ["trials"], "position": [1]},
         **{unused: ["0"] for unused in ("secret", "content_type_id", "url", "token_id")},
-        "object_id": sorted({str(row.pk) for row in rows}),
+        "object_id": sorted({str(one.pk) for one in rows}),
     }
     query = f"?corpus=private&history=fam0-cc-1&trials=all&study={slugs[0]}&study={slugs[1]}"
     escaped = 0
-    for method, url, _, text in walk(root.browser, values, ("", query)):
+    for _, method, url, _, text in walk(root.browser, values, ("", query)):
         if method != "GET":
             break
         markup = any(kind in text.partition("} ")[0] for kind in ("text/html", "image/svg"))

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.support.full_bench import add_studies_and_runs, route_values
 from tests.support.markers import IN_ANSWERS, IN_KEYS, IN_RULES, marked_document
 from tests.support.people import Person, run_jobs
 from tests.support.routes import walk
@@ -12,7 +13,7 @@ from tests.support.samples import WORKED_TRIAL, private_document
 from tests.support.studies import Pilot, grant_private
 from trials.core import ARMS
 from trials.core.memory.methods.ledger import DecisionLedger
-from trials.models import AuditRow, Cell, Corpus, History, Submission, TrialSession
+from trials.models import AuditRow, History, Submission, TrialSession
 from trials.services.corpora import managing
 
 IN_IDS, IN_ARMS, IN_QUESTION, SEED, OTHER = "MARKEDID", "marked_arm", "MARKEDQUESTION", 987654321, "marked-reader"
@@ -24,7 +25,7 @@ class MarkedArm(DecisionLedger):
 
 
 @pytest.fixture
-def marked(coordinator, monkeypatch):
+def marked(coordinator, monkeypatch, scripted):
     """A study in which another reader has answered every trial of a seat that shares the walker's cells."""
     monkeypatch.setitem(ARMS, IN_ARMS, MarkedArm())
     content = json.loads(
@@ -35,28 +36,24 @@ def marked(coordinator, monkeypatch):
     for history in content["histories"]:
         history["kind"] = f"{IN_IDS}{history['kind']}"
     grant_private(coordinator, content)
+    add_studies_and_runs(coordinator, scripted, "{}")
     pilot = Pilot(coordinator, arms=[IN_ARMS], readers=2, overlap=2, seed=SEED, question=IN_QUESTION)
     pilot.answer(pilot.seat(OTHER), text=lambda _: IN_ANSWERS)
     return pilot
 
 
-def everything(person, pilot):
+def everything(person, pilot, **only):
     sessions = [TrialSession.objects.filter(reader__username=OTHER).first().pk]
     sessions += TrialSession.objects.filter(reader=person.user).values_list("pk", flat=True)
-    rows = [
-        Corpus.objects.get(name="private"),
-        Cell.objects.first().history,
-        Submission.objects.earliest("submitted_at"),
-    ]
-    values = {
-        **{"id": sessions, "session_id": sessions, "slug": ["pilot"], "name": ["private"], "pseudonym": ["R02"]},
-        **{"row_id": [AuditRow.objects.first().pk], "cell_id": [Cell.objects.first().pk], "app_label": ["trials"]},
-        "object_id": sorted({str(row.pk) for row in rows}),
-        **{unused: ["0"] for unused in ("secret", "content_type_id", "url", "token_id", "position")},
-        "figure": ["oracle"],
-        "extension": ["html"],
-        "run_id": sessions[:1],
+    answer = Submission.objects.filter(session=sessions[0]).get()
+    row = AuditRow.objects.filter(submission=answer).first()
+    in_pilot = {
+        "pseudonym": ["R02"],
+        "audit/row_id": [row.pk],
+        "cell_id": [row.cell_id],
+        "submission/object_id": [answer.pk],
     }
+    values = route_values(pilot.coordinator, sessions) | in_pilot | only
     ends_it = [f"{root}/pilot/{act}/" for root in ("/api/v1/studies", "/studies") for act in ("withdraw", "close")]
     return walk(person.browser, values, ("", "?corpus=private&format=json&while=LOCKED"), never_post=ends_it)
 
@@ -69,7 +66,7 @@ def test_no_marker_reaches_a_blind_reader(marked, roles):
     marked.answer(reader, 1)
     marked.next(reader)
     reached = set()
-    for method, url, status, text in everything(reader, marked):
+    for _, method, url, status, text in everything(reader, marked):
         assert status < 500 or url.startswith("/readyz"), (method, url)  # No worker runs here.
         # A form that offers every arm there is says nothing about this study's.
         offers_arms = url.startswith("/studies/-/") and status == 200
@@ -83,10 +80,14 @@ def test_no_marker_reaches_a_blind_reader(marked, roles):
 @pytest.mark.slow
 def test_the_coordinator_and_the_admin_site_see_no_answer_until_the_close(marked, administrator):
     def answers_seen(person):
-        return {url for _, url, _, text in everything(person, marked) if IN_ANSWERS in text or "data-outcome" in text}
+        found = list(everything(person, marked, slug=["pilot"]))
+        # A finished run's pages show its model's outcomes, which are no part of this study.
+        outcomes = {reply.url for reply in found if "data-outcome" in reply.text and not reply.url.startswith("/runs/")}
+        return outcomes | {reply.url for reply in found if IN_ANSWERS in reply.text}
 
     assert answers_seen(marked.coordinator) == answers_seen(administrator) == set()
-    assert administrator.browser.get("/admin/trials/submission/").context["cl"].result_count == 0
+    listed = administrator.browser.get("/admin/trials/submission/").context["cl"].queryset
+    assert not listed.filter(session__study__slug="pilot").exists()
     marked.close()
     assert {"/studies/pilot/results.csv", "/api/v1/studies/pilot/results.jsonl"} <= answers_seen(marked.coordinator)
     listing = administrator.browser.get("/admin/trials/submission/?q=pilot")

@@ -1,0 +1,62 @@
+"""A bench that has a row for every route to show, and the values that lead each route to one."""
+
+from django.apps import apps
+from msgspec.structs import replace
+
+from tests.support.people import run_jobs
+from tests.support.runs import REVISION, Running, register
+from tests.support.studies import PROTOCOL, Pilot
+from trials.core.tasks.recall.suite_files import builtin_suite
+from trials.models import AuditRow, Run, Study
+from trials.services.accounts import people
+from trials.services.runs import catalogue
+
+
+def add_studies_and_runs(owner, scripted, answer):
+    """On the corpus `private`: a study in design, a closed one, and a finished run. And a finished recall run."""
+    assert owner.post("studies/", PROTOCOL | {"slug": "design"}).status_code == 201
+    closed = Pilot(owner, slug="closed", arms=["decision_ledger"])
+    closed.answer(closed.seat("closed-reader"), 2, lambda _: answer)
+    closed.close()
+    register(scripted)
+    catalogue.store_suite(actor=None, suite=replace(builtin_suite(), name="own"))
+    Running(owner, modes=["memory"], repeats=1).go()
+    scripted.draft = lambda asked: answer
+    Running(owner, **REVISION).go()
+    run_jobs()
+
+
+def route_values(owner, sessions):
+    """`sessions` are the ids of the trials to try."""
+    runs = list(Run.objects.values_list("uuid", flat=True))
+    closed = Study.objects.get(slug="closed")
+    values = {
+        "id": sessions,
+        "session_id": sessions,
+        "runs/id": runs,
+        "run_id": runs,
+        "position": [1],
+        "slug": list(Study.objects.values_list("slug", flat=True)),
+        "pseudonym": ["R01"],
+        "cell_id": [closed.cells.first().pk],
+        "audit/row_id": [AuditRow.objects.filter(study=study).first().pk for study in _audited()],
+        "row_id": [(AuditRow.objects.filter(study=None) or AuditRow.objects.all())[0].pk],
+        "name": ["illustrative", "private"],
+        "report/name": ["report"],
+        "extension": ["html"],
+        "figure": ["oracle"],
+        "token_id": [owner.user.tokens.first().pk],
+        "app_label": ["trials"],
+        "secret": [people.issue_link(actor=None, user=owner.user).split("/")[-2]],
+        "url": ["1"],
+        "content_type_id": ["1"],
+        "object_id": ["1"],
+    }
+    for model in apps.get_app_config("trials").get_models():
+        keys = model.objects.order_by("pk").values_list("pk", flat=True)
+        values[f"{model._meta.model_name}/object_id"] = sorted({keys.first(), keys.last()} - {None})
+    return values
+
+
+def _audited():
+    return Study.objects.filter(pk__in=AuditRow.objects.values("study"))
