@@ -10,6 +10,7 @@ import pytest
 import requests
 
 from tests.released.home import HOME, KNOWN, released_bench
+from tests.released.later import upgrade
 from tests.released.record import DRAFT, MEMORY_PORT, PASSWORD, RUNS, answer_next, model_server, send_form
 from tests.support.memory_server import MemoryServer
 from tests.support.service import ApiClient, wait_for
@@ -18,9 +19,11 @@ from trials.core.formats import jsontext
 pytestmark = [pytest.mark.slow, pytest.mark.any_database]
 
 
-@pytest.fixture(scope="module")
-def bench(tmp_path_factory):
+@pytest.fixture(scope="module", params=["this release", "a later release"])
+def bench(tmp_path_factory, request):
     with released_bench(tmp_path_factory.mktemp("released")) as service, model_server(), MemoryServer(port=MEMORY_PORT):
+        if request.param == "a later release":
+            upgrade(service)
         service.start()
         yield service
 
