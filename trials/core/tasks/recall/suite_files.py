@@ -10,12 +10,12 @@ from typing import Any
 from trials.core.errors import InputError, Notify, TooLargeError, quoted, unheard
 from trials.core.formats import jsontext
 from trials.core.formats.fixtures import fixture
+from trials.core.formats.sizes import check_list_size
 from trials.core.formats.text import decode_text
 from trials.core.tasks.recall.case_tables import Row, cases_in, csv_rows
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE
 from trials.core.tasks.recall.suite import MAX_CASES, Suite, checked, likely_slips
 from trials.core.tasks.recall.workbooks import workbook_rows
-from trials.core.tasks.revision.files.sizes import check_suite_sizes
 
 MAX_SUITE_BYTES = 256 * 1024**2
 # Those that cannot be read are listed too, so that they get an error that says how to save them.
@@ -58,7 +58,7 @@ def name_from(filename: str) -> str:
 
 
 def parse_suite(data: bytes, encoding: str | None = None, notify: Notify = unheard) -> Suite:
-    check_suite_sizes(data, MAX_CASES)
+    check_list_size(data, "cases", MAX_CASES)
     text = _decode("The suite", data, encoding or "utf-8", notify)
     document = jsontext.loads(text, parse_decimal=Decimal)
     if not isinstance(document, dict) or document.get("format") != "revbench-recall":

@@ -1,0 +1,30 @@
+"""Refuses a large JSON file that is past a limit before it is parsed, which would take ten times its size."""
+
+from contextlib import suppress
+
+import msgspec
+
+from trials.core.errors import InputError
+from trials.core.formats.text import as_utf8
+
+# Below this the parser is quick, and lists every fault.
+LARGE_BYTES = 4 * 1024**2
+# The parser words these better.
+MALFORMED = (msgspec.DecodeError, UnicodeError, RecursionError)
+
+
+class _Skipped(msgspec.Struct, gc=False):
+    """An object of which nothing is kept."""
+
+
+def check_list_size(data: bytes, key: str, limit: int) -> None:
+    """`key` names a list of objects at the top of the file."""
+    if len(data) > LARGE_BYTES:
+        counted = msgspec.defstruct("Counted", [(key, list[_Skipped], [])])
+        with suppress(*MALFORMED):
+            refuse_over(limit, len(getattr(msgspec.json.decode(as_utf8(data), type=counted), key)), key)
+
+
+def refuse_over(limit: int, count: int, path: str, unit: str = "") -> None:
+    if count > limit:
+        raise InputError(f"$.{path}: there are {count:,}{unit}. The limit is {limit:,}.")
