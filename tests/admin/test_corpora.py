@@ -43,7 +43,8 @@ def test_a_grant_is_given_and_taken_back(author, coordinator, sample):
 
 
 def test_a_retired_corpus_takes_no_new_trial_but_keeps_the_old(author, sample):
-    session, choice = author.start(corpus="alder-sample"), WORKED_TRIAL | {"corpus": "alder-sample"}
+    session = author.start(corpus="alder-sample")
+    choice = WORKED_TRIAL | {"corpus": "alder-sample"}
     act(author, sample, "retire")
     assert author.post("sessions/", choice).status_code == 409
     assert author.submit(session, WORKED_ANSWER).json()["score"]["primary"] == 1

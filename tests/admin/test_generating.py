@@ -15,18 +15,22 @@ def test_a_worker_generates_a_corpus_and_forgets_the_seed(author, coordinator):
     assert "Waiting for a worker" in waiting.text
     run_jobs()
     assert "Browse its 8 histories" in author.browser.get(waiting.redirect_chain[0][0], follow=True).text
-    assert (Generation.objects.count(), Exposure.objects.count()) == (0, 0)
+    assert Generation.objects.count() == 0
+    assert Exposure.objects.count() == 0
     assert "already a corpus" in author.browser.post(ADDRESS, order).text
 
     author.browser.post(ADDRESS, order | {"name": "seeded", "seed": "known"})
     run_jobs()
     expected = content_hash("GENERATED", [digest(h) for h in generate_corpus("any", 1, 80, "known").histories])
-    assert (Corpus.objects.get(name="seeded").current.content_hash, Exposure.objects.count()) == (expected, 8)
+    assert Corpus.objects.get(name="seeded").current.content_hash == expected
+    assert Exposure.objects.count() == 8
     page = author.browser.get("/checks/?corpus=seeded")
     ledger = page.context["state"].result.oracle[0]
     assert ledger.by_word_cap[2].support_in_packet == ledger.by_length[-1].support_in_packet
-    assert (ledger.lost["policy"].count, ledger.lost["policy"].of) == (0, 8)
-    assert (ledger.by_word_cap[-1].at, ledger.by_word_cap[-1].support_in_packet) == (2048, 8)
+    assert ledger.lost["policy"].count == 0
+    assert ledger.lost["policy"].of == 8
+    assert ledger.by_word_cap[-1].at == 2048
+    assert ledger.by_word_cap[-1].support_in_packet == 8
     assert [author.browser.get(f"/checks/seeded/{name}.svg").status_code for name in ("cap", "length", "x")] == [
         200,
         200,

@@ -97,19 +97,19 @@ def test_an_edit_after_a_submission_makes_a_new_version(author, sample):
     session = author.start(corpus="alder-sample")
     author.submit(session, WORKED_ANSWER)
     page = edit(author, {"key0-action": "RETAIN"})
-    assert ("the edit is in version 2" in page.text, "It is unscorable" in page.text) == (True, True)
+    assert "the edit is in version 2" in page.text
+    assert "It is unscorable" in page.text
     assert exported(author)[0]["sealed"]["key"]["D_ALDER"]["action"] == "RETAIN"
     assert exported(author)[1:] == document()["histories"][1:]
-    assert (
-        Submission.objects.get().score.primary,
-        author.submit(session, WORKED_ANSWER).json()["score"]["primary"],
-    ) == (1, 1)
+    assert Submission.objects.get().score.primary == 1
+    assert author.submit(session, WORKED_ANSWER).json()["score"]["primary"] == 1
     assert author.post(f"sessions/{session}/reveal/").json()["key"]["D_ALDER"]["action"] == "REVISE"
 
 
 def test_a_slip_in_a_scope_is_pointed_out(author, sample):
     page = edit(author, {"messages-0-scope": "", "messages-1-scope": "Alder Birch"}).text
-    assert ("scoped to neither project" in page, "E02 states a fact about Alder" in page) == (True, True)
+    assert "scoped to neither project" in page
+    assert "E02 states a fact about Alder" in page
 
 
 def test_a_stale_form_cannot_undo_another_edit(author, sample):
@@ -143,7 +143,8 @@ def test_a_history_is_written_into_a_corpus_or_starts_one(author, sample):
     assert exported(author)[4] == document()["histories"][0] | {"id": "extra", "pair": None}
     assert "Either pick a corpus" in edit(author, {"new_corpus": "fresh"}, like).text
     edit(author, {"corpus": "", "new_corpus": "fresh"}, like)
-    assert (len(exported(author, "fresh")), Corpus.objects.get(name="fresh").current.status) == (1, "AUTHORED")
+    assert len(exported(author, "fresh")) == 1
+    assert Corpus.objects.get(name="fresh").current.status == "AUTHORED"
     assert "This field is required" in edit(author, {}, "/admin/trials/history/add/").text
 
 
@@ -176,7 +177,8 @@ def test_a_very_long_search_is_refused(author):
 
 def test_packets_are_previewed_for_every_arm(author, sample):
     page = author.browser.get(url(action="packets"))
-    assert (page.text.count("full support"), "MECHANISM_NOT_TESTED" in page.text) == (9, True)
+    assert page.text.count("full support") == 9
+    assert "MECHANISM_NOT_TESTED" in page.text
 
 
 @given(
@@ -189,7 +191,8 @@ def test_packets_are_previewed_for_every_arm(author, sample):
 @pytest.mark.slow
 def test_a_value_reads_back_as_it_was_shown(value):
     read = ValueField().clean(show_value(value))
-    assert (read, type(read)) == (value, type(value))
+    assert read == value
+    assert type(read) is type(value)
 
 
 @given(st.lists(st.text('ab ,"影', min_size=1).filter(lambda name: name == name.strip()), max_size=4))

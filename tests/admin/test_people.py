@@ -6,10 +6,8 @@ from trials.models import User
 def test_an_admin_adds_a_person_and_gets_their_link(administrator, client):
     page = administrator.browser.post("/admin/trials/user/add/", {"username": "bo", "roles": ["author", "coordinator"]})
     client.post(page.context["link"])
-    assert (User.objects.get(username="bo").roles, client.get("/bench/").status_code) == (
-        {"author", "coordinator"},
-        200,
-    )
+    assert User.objects.get(username="bo").roles == {"author", "coordinator"}
+    assert client.get("/bench/").status_code == 200
     assert (
         "is taken"
         in administrator.browser.post("/admin/trials/user/add/", {"username": "BO", "roles": ["author"]}).text
@@ -24,7 +22,8 @@ def test_an_author_cannot_manage_people(author, route):
 
 def test_deactivating_ends_sign_ins_and_tokens(administrator, annotator):
     administrator.browser.post(f"/admin/trials/user/{annotator.user.pk}/change/", {"roles": ["annotator"]})
-    assert (annotator.get("sessions/").status_code, annotator.browser.get("/guide/").status_code) == (401, 302)
+    assert annotator.get("sessions/").status_code == 401
+    assert annotator.browser.get("/guide/").status_code == 302
 
 
 def test_the_last_admin_stays(administrator):

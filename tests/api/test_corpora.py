@@ -11,7 +11,9 @@ from trials.services.corpora import managing
 
 def test_a_corpus_imports_and_exports_unchanged(author):
     reply = author.post("corpora/", CORPUS_PATH.read_bytes())
-    assert (reply.status_code, reply.json()["name"], reply.json()["histories"]) == (201, "alder-sample", 4)
+    assert reply.status_code == 201
+    assert reply.json()["name"] == "alder-sample"
+    assert reply.json()["histories"] == 4
     assert json.loads(body_of(author.get("corpora/alder-sample/export/"))) == document()
     assert Exposure.objects.filter(user=author.user, road="export").count() == 4
     assert author.post("corpora/", CORPUS_PATH.read_bytes()).status_code == 409
@@ -46,19 +48,22 @@ def test_a_broken_file_stores_nothing(author):
     reply = author.post("corpora/", broken)
     assert reply.status_code == 400
     assert "$.histories[3].sealed.facts[0].record" in reply.json()["detail"]
-    assert (Corpus.objects.count(), History.objects.count()) == (1, 32)
+    assert Corpus.objects.count() == 1
+    assert History.objects.count() == 32
 
 
 def test_an_import_that_fails_half_way_stores_nothing(db, monkeypatch):
     monkeypatch.setattr("trials.services.corpora.checks.request", lambda version: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         managing.import_corpus(actor=None, content=sample_corpus())
-    assert (Corpus.objects.count(), History.objects.count()) == (1, 32)
+    assert Corpus.objects.count() == 1
+    assert History.objects.count() == 32
 
 
 def test_a_file_past_the_limit_is_refused_by_its_length(author):
     reply = author.script.post("/api/v1/corpora/", b"{}", "application/json", CONTENT_LENGTH=str(1024**3 + 1))
-    assert (reply.status_code, "1 GiB" in reply.json()["detail"]) == (413, True)
+    assert reply.status_code == 413
+    assert "1 GiB" in reply.json()["detail"]
 
 
 def test_checks_wait_for_a_worker_and_then_equal_the_librarys(author, sample):
@@ -75,10 +80,12 @@ def test_after_a_change_the_last_checks_are_marked_stale(author, sample):
     del shorter["histories"][2:]
     managing.replace_content(actor=None, corpus=sample, content=corpus_of(shorter))
     checks = author.get("corpora/alder-sample/checks/").json()
-    assert (checks["stale"], checks["histories"]) == (True, 4)
+    assert checks["stale"] is True
+    assert checks["histories"] == 4
     run_jobs()
     checks = author.get("corpora/alder-sample/checks/").json()
-    assert (checks["stale"], checks["histories"]) == (False, 2)
+    assert checks["stale"] is False
+    assert checks["histories"] == 2
 
 
 def test_who_sees_which_corpus(annotator, coordinator, author, sample):

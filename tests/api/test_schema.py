@@ -11,7 +11,8 @@ def test_the_schema_is_valid_openapi(tmp_path):
 
 
 def test_replies_match_the_schema(annotator):
-    schema, session = annotator.get("schema/?format=json").json(), annotator.start()
+    schema = annotator.get("schema/?format=json").json()
+    session = annotator.start()
 
     def check(method, route, reply):
         responses = schema["paths"][f"/api/v1/{route}"][method]["responses"]

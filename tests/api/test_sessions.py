@@ -12,12 +12,12 @@ def test_a_session_is_served_before_any_worker_has_run(unchecked, annotator):
     assert not Packet.objects.exists()
     reply = annotator.post("sessions/", WORKED_TRIAL | {"arm": "hme_hybrid"})
     session = reply.json()
-    assert (reply.status_code, session["state"], session["cutoff"]) == (201, "open", 80)
+    assert reply.status_code == 201
+    assert session["state"] == "open"
+    assert session["cutoff"] == 80
     assert session["decisions"] == [{"id": "D_ALDER", "project": "Alder"}, {"id": "D_BIRCH", "project": "Birch"}]
-    assert (session["practice"]["status"], session["practice"]["label"]) == (
-        "ILLUSTRATIVE_FIXTURE",
-        "MECHANISM_NOT_TESTED",
-    )
+    assert session["practice"]["status"] == "ILLUSTRATIVE_FIXTURE"
+    assert session["practice"]["label"] == "MECHANISM_NOT_TESTED"
     messages = session["packet"]["messages"]
     assert {tuple(message) for message in messages} == {("id", "type", "scope", "effective_at", "text")}
     assert {message["id"] for message in messages if message["type"] == "chatter"} == {None}
@@ -25,14 +25,18 @@ def test_a_session_is_served_before_any_worker_has_run(unchecked, annotator):
 
 
 def test_the_key_is_revealed_only_after_a_score_and_only_to_that_session(annotator):
-    first, second = annotator.start(), annotator.start()
+    first = annotator.start()
+    second = annotator.start()
     assert annotator.post(f"sessions/{first}/reveal/").status_code == 409
     before = annotator.submit(first, json.loads(WORKED_ANSWER))
-    assert (before.status_code, before.json()["score"]["primary"], before.json()["after_reveal"]) == (201, 1, False)
+    assert before.status_code == 201
+    assert before.json()["score"]["primary"] == 1
+    assert before.json()["after_reveal"] is False
     assert annotator.get(f"sessions/{first}/").json()["state"] == "scored"
 
     revealed = annotator.post(f"sessions/{first}/reveal/").json()
-    assert (revealed["history"], revealed["matched_history"]) == ("alder-cc-1", "alder-cc-2")
+    assert revealed["history"] == "alder-cc-1"
+    assert revealed["matched_history"] == "alder-cc-2"
     assert revealed["key"] == document()["histories"][0]["sealed"]["key"]
     assert annotator.get(f"sessions/{first}/").json()["state"] == "revealed"
     assert annotator.submit(first, WORKED_ANSWER).json()["after_reveal"] is True
@@ -42,7 +46,8 @@ def test_the_key_is_revealed_only_after_a_score_and_only_to_that_session(annotat
 
 @pytest.mark.parametrize("role", ["annotator", "author", "admin"])
 def test_another_persons_session_is_not_found(annotator, role):
-    session, other = annotator.start(), Person("other", role)
+    session = annotator.start()
+    other = Person("other", role)
     annotator.submit(session, WORKED_ANSWER)
     unknown = other.get("sessions/00000000-0000-0000-0000-000000000000/")
     for reply in (
@@ -50,7 +55,8 @@ def test_another_persons_session_is_not_found(annotator, role):
         other.submit(session, ""),
         other.post(f"sessions/{session}/reveal/"),
     ):
-        assert (reply.status_code, reply.json()) == (404, unknown.json())
+        assert reply.status_code == 404
+        assert reply.json() == unknown.json()
     assert other.get("sessions/").json()["count"] == 0
 
 
@@ -60,7 +66,8 @@ def test_another_persons_session_is_not_found(annotator, role):
 def test_any_text_is_stored_as_given_and_scored(annotator, text):
     session = annotator.start()
     reply = annotator.submit(session, text)
-    assert (reply.status_code, reply.json()["score"]["primary"]) == (201, 0)
+    assert reply.status_code == 201
+    assert reply.json()["score"]["primary"] == 0
     assert annotator.get(f"sessions/{session}/submissions/").json()["results"][0]["answer"] == text
     assert annotator.browser.get(f"/read/{session}/").status_code == 200
 
@@ -88,7 +95,8 @@ def test_an_object_is_stored_as_its_source_however_deeply_it_nests(annotator):
 def test_a_refused_answer_leaves_the_trial_open(annotator, body, status, message):
     session = annotator.start()
     reply = annotator.post(f"sessions/{session}/submissions/", body)
-    assert (reply.status_code, annotator.get(f"sessions/{session}/").json()["state"]) == (status, "open")
+    assert reply.status_code == status
+    assert annotator.get(f"sessions/{session}/").json()["state"] == "open"
     assert message in reply.json()["detail"]
     assert not Submission.objects.exists()
 
@@ -117,7 +125,8 @@ def test_an_unscorable_history_is_not_served_even_before_a_worker_flags_it(autho
     broken["histories"][0]["sealed"]["key"]["D_ALDER"]["action"] = "RETAIN"
     managing.import_corpus(actor=None, content=corpus_of(broken))
     reply = author.post("sessions/", WORKED_TRIAL | {"corpus": "alder-sample"})
-    assert (reply.status_code, "unscorable" in reply.json()["detail"]) == (409, True)
+    assert reply.status_code == 409
+    assert "unscorable" in reply.json()["detail"]
 
 
 def test_errors_are_json_that_says_what_to_do(annotator, client):
@@ -130,7 +139,8 @@ def test_errors_are_json_that_says_what_to_do(annotator, client):
         400: annotator.get("corpora/a%00b/checks/"),
     }
     for status, reply in replies.items():
-        assert (reply.status_code, type(reply.json()["detail"])) == (status, str)
+        assert reply.status_code == status
+        assert type(reply.json()["detail"]) is str
 
 
 def test_a_missing_slash_is_explained(annotator):

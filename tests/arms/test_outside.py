@@ -74,7 +74,8 @@ def test_a_broken_plug_in_is_an_error_that_names_it(install, body):
 def test_checkarm_names_what_is_wrong_with_a_server(fault, failed):
     with MemoryServer(fault) as server:
         found = failures(sources.on_server("mine", Service(base_url=server.url), is_hindsight=False))
-        assert (found, server.spaces) == (failed, {})
+        assert found == failed
+        assert server.spaces == {}
 
 
 def test_a_server_is_an_arm_of_a_study_that_outlives_it(coordinator):
@@ -121,7 +122,8 @@ def test_uploaded_packets_are_checked_and_never_cut_to_the_cap(author, coordinat
 
 
 def test_a_file_arm_serves_only_the_corpus_that_it_has_packets_for(author, coordinator, sample, tmp_path, capfd):
-    other, file = grant_private(coordinator, private_document(1)), tmp_path / "packets.jsonl"
+    other = grant_private(coordinator, private_document(1))
+    file = tmp_path / "packets.jsonl"
     file.write_text("\n".join(json.dumps({"history": h.id, "packet": ["E01"]}) for h in sample_corpus().histories))
     call_command("addarm", f"mine={file}", corpus=sample.name)
     call_command("preflight", sample.name, arm=["mine"])
@@ -143,8 +145,6 @@ def test_the_hybrids_label_stays_until_a_readout_changes_a_packet(unchecked, ins
     pilot = Pilot(coordinator, arms=["hme_hybrid"], word_cap=100)
     pilot.answer(pilot.seat("ann"))
     pilot.close()
-    assert ({row["label"] for row in pilot.results()}, "MECHANISM_NOT_TESTED</" in pilot.page("audit/").text) == (
-        {label},
-        bool(label),
-    )
+    assert {row["label"] for row in pilot.results()} == {label}
+    assert ("MECHANISM_NOT_TESTED</" in pilot.page("audit/").text) == bool(label)
     assert Packet.objects.filter(arm="hme_hybrid").first().arm_version == "1+field-1.0"

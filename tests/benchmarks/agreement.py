@@ -6,7 +6,10 @@ from scipy.special import expit
 from tests.benchmarks.coverage import FAMILY_SD, HISTORIES, HISTORY_SD, READER_SD
 from trials.core.stats import agreement as measured
 
-STUDIES, OVERLAP, READERS, RECORDS = 1000, 3, 6, 3
+STUDIES = 1000
+OVERLAP = 3
+READERS = 6
+RECORDS = 3
 # So many that a figure over them stands for the true one.
 ALL_FAMILIES = 10_000
 KEYED_ACTIONS = np.array([0, 0, 0, 1, 1, 1, 1, 2])[:, None]

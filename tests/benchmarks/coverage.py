@@ -7,9 +7,13 @@ from trials.core.stats import estimates, power
 from trials.core.stats.gates import Gate
 from trials.core.stats.values import Observation
 
-STUDIES, HISTORIES = 4000, 8
+STUDIES = 4000
+HISTORIES = 8
 # On the logit scale: how families differ, how histories do, and how an arm's effect differs between families.
-FAMILY_SD, HISTORY_SD, EFFECT_SD, READER_SD = 0.5, 1.0, 0.4, 0.5
+FAMILY_SD = 0.5
+HISTORY_SD = 1.0
+EFFECT_SD = 0.4
+READER_SD = 0.5
 
 
 def true_rate(shift, *spreads):
@@ -25,7 +29,8 @@ def shift_for(rate, *spreads):
 def simulate(rng, families, shifts, readers=0):
     """One trial a cell, for each arm. Each reader has a skill, and a liking for each arm."""
     base = rng.normal(0, FAMILY_SD, (families, 1)) + rng.normal(0, HISTORY_SD, (families, HISTORIES))
-    skill, arms = rng.normal(0, READER_SD, max(readers, 1)) * bool(readers), []
+    skill = rng.normal(0, READER_SD, max(readers, 1)) * bool(readers)
+    arms = []
     for shift in shifts:
         who = rng.permutation(base.size).reshape(base.shape) % len(skill)
         own = skill + rng.normal(0, READER_SD, len(skill)) * bool(readers)
@@ -36,11 +41,10 @@ def simulate(rng, families, shifts, readers=0):
 
 
 def figures(seed, families, rates, readers=0):
-    rng, spreads = np.random.default_rng(seed), (FAMILY_SD, HISTORY_SD, EFFECT_SD, *[READER_SD] * 2 * bool(readers))
-    shifts, estimator = (
-        [shift_for(rate, *spreads) for rate in rates],
-        estimates.contrast if rates[1:] else estimates.rate,
-    )
+    rng = np.random.default_rng(seed)
+    spreads = (FAMILY_SD, HISTORY_SD, EFFECT_SD, *[READER_SD] * 2 * bool(readers))
+    shifts = [shift_for(rate, *spreads) for rate in rates]
+    estimator = estimates.contrast if rates[1:] else estimates.rate
     return [estimator(*simulate(rng, families, shifts, readers), people=bool(readers)) for _ in range(STUDIES)]
 
 
@@ -68,7 +72,8 @@ def coverage():
         yield f"{readers} readers who differ: the family interval's coverage", covered(found, 0.05), None, None
         yield f"{readers} readers who differ: a contrast's gate at its margin", passed(gain, found), "<=", 0.03
         for side, rate in (("above", 0.5), ("below", 0.05)):
-            gate, found = Gate("own", "primary", "a", **{side: rate}), figures(4, 60, [rate], readers)
+            gate = Gate("own", "primary", "a", **{side: rate})
+            found = figures(4, 60, [rate], readers)
             yield (
                 f"{readers} readers who differ: a gate {side} {rate:.0%} at its margin",
                 passed(gate, found),

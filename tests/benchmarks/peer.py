@@ -46,7 +46,8 @@ class LabelStudio:
             subprocess.run([PEER / "bin" / "pip", "install", "--quiet", "label-studio==1.23.2", "gunicorn"], check=True)
         sql(service, "CREATE DATABASE peer")
         (service.folder / "persistent.py").write_text(PERSISTENT)
-        self.package, self.log = next(PEER.glob("lib/*/site-packages/label_studio")), service.folder / "peer.log"
+        self.package = next(PEER.glob("lib/*/site-packages/label_studio"))
+        self.log = service.folder / "peer.log"
         self.env = {
             **dict.fromkeys(("DEBUG", "COLLECT_ANALYTICS", "LATEST_VERSION_CHECK"), "false"),
             **{"SENTRY_DSN": "", "FRONTEND_SENTRY_DSN": "", "FEATURE_FLAGS_OFFLINE": "true", "DJANGO_DB": "default"},
@@ -68,7 +69,8 @@ class LabelStudio:
                 return requests.get(f"{url}/user/login/", timeout=120).status_code
 
         port = free_port()
-        url, line = f"http://127.0.0.1:{port}", [PEER / "bin" / "gunicorn", f"{module}:application", "--workers=2"]
+        url = f"http://127.0.0.1:{port}"
+        line = [PEER / "bin" / "gunicorn", f"{module}:application", "--workers=2"]
         with (
             self.log.open("a") as log,
             subprocess.Popen(
@@ -106,7 +108,8 @@ def _signed_in(url, number):
 
 def _annotate(client, url, seconds):
     result = [{"from_name": "c", "to_name": "t", "type": "choices", "value": {"choices": ["RETAIN"]}}]
-    deadline, cycles = time.perf_counter() + seconds, 0
+    deadline = time.perf_counter() + seconds
+    cycles = 0
     while not cycles or time.perf_counter() < deadline:
         task = client.get(f"{url}/api/projects/1/next").json()["id"]
         client.post(f"{url}/api/tasks/{task}/annotations/", json={"result": result}).raise_for_status()

@@ -56,7 +56,8 @@ def cycles_a_second(service, admin, slug, corpus):
     tokens = locked_study(service, admin, protocol | {"readers": 16, "overlap": 2, "trials_per_reader": 120}, 900)
     with Crowd([service.port], slug, tokens) as crowd:
         crowd.finish()
-    assert (len(crowd.acknowledged), crowd.statuses.keys()) == (1920, {200, 201, 204}), crowd.statuses
+    assert len(crowd.acknowledged) == 1920, crowd.statuses
+    assert crowd.statuses.keys() == {200, 201, 204}, crowd.statuses
     return 1920 / (time.perf_counter() - crowd.started)
 
 

@@ -66,7 +66,8 @@ def started(service, *corpora):
     for name in corpora:
         store(service, name, {"narrow": 60, "wide": 600}[name], 80)
     service.start()
-    service.admin, service.browser = service.client("root", "admin"), requests.Session()
+    service.admin = service.client("root", "admin")
+    service.browser = requests.Session()
     service.browser.get(link := service.run("link", "root").stdout.strip())
     service.browser.post(link, {"csrfmiddlewaretoken": service.browser.cookies["csrftoken"]}, allow_redirects=False)
 
@@ -111,7 +112,9 @@ def seconds_to_report(service):
 
 def export_growth(service):
     """Rows, and the most that the service's memory grew while it sent them."""
-    before, peak, done = megabytes(service), [0], threading.Event()
+    before = megabytes(service)
+    peak = [0]
+    done = threading.Event()
 
     def watch():
         while not done.wait(0.5):

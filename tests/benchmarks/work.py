@@ -47,7 +47,9 @@ def corpora():
             generate(service, "corpus", families)
             service.script(NO_CHECKS)
             service.start()
-            admin, peaks, started = service.client("root", "admin"), [], time.perf_counter()
+            admin = service.client("root", "admin")
+            peaks = []
+            started = time.perf_counter()
             assert service.run("importcorpus", "corpus.json", seconds=900).returncode == 0
             until_checked(service, lambda: peaks.append(megabytes(service)))
             admin.post("studies/", json={"slug": "s", "corpus": "corpus", "arms": ARMS, "overlap": 3})
@@ -56,7 +58,8 @@ def corpora():
             assert admin.get("studies/s/").json()["status"] == "LOCKED"
             return time.perf_counter() - started, max(peaks)
 
-    (small, _), (large, peak) = cost(60), cost(600)
+    small, _ = cost(60)
+    large, peak = cost(600)
     largest_process = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
     yield "importing, checking and locking 480 histories, seconds", small, None, None
     yield "4,800 histories, ratio", large / small, "<=", 12
@@ -93,7 +96,8 @@ def embedded():
         )
         with Crowd([service.port], "s", tokens) as crowd:
             crowd.goes_on(2000, 600)
-            shared, resident = megabytes(service), megabytes(service, "Rss")
+            shared = megabytes(service)
+            resident = megabytes(service, "Rss")
             crowd.finish()
         yield (
             "50 annotators, cycles a second",

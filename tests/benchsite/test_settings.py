@@ -12,7 +12,8 @@ def test_the_documented_production_settings_pass_the_deployment_checks(tmp_path)
     run = Service(tmp_path).run(
         "check", "--deploy", "--fail-level", "WARNING", REVBENCH_URL="https://bench.example.org"
     )
-    assert (run.returncode, run.stderr) == (0, "")
+    assert run.returncode == 0
+    assert run.stderr == ""
 
 
 def test_the_secret_key_is_generated_once_and_private(tmp_path):
@@ -33,7 +34,8 @@ def test_the_url_becomes_the_origin_that_browsers_send(monkeypatch, tmp_path, gi
 
 def test_an_unknown_host_is_refused(client):
     reply = client.get("/healthz", headers={"Host": "elsewhere.example"})
-    assert (reply.status_code, "REVBENCH_URL" in reply.text) == (400, True)
+    assert reply.status_code == 400
+    assert "REVBENCH_URL" in reply.text
 
 
 def test_a_links_secret_stays_out_of_the_log():

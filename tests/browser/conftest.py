@@ -23,7 +23,8 @@ def browser():
 @pytest.fixture
 def open_page(browser):
     """Opens a browser of its own. A script error or a breach of the security policy fails the test."""
-    contexts, problems = [], []
+    contexts = []
+    problems = []
 
     def open_one(url, **options):
         context = browser.new_context(**{"viewport": {"width": 1360, "height": 900}} | options)

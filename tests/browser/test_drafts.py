@@ -83,7 +83,8 @@ def outage(service):
 
 
 def test_closing_one_of_two_tabs_during_an_outage_loses_nothing(service, practice):
-    address, other = practice.url, second_tab(practice)
+    address = practice.url
+    other = second_tab(practice)
     with outage(service):
         for record in ("E01", "E03", "E05"):
             practice.get_by_label(f"Cite {record} for Alder").click()
@@ -96,7 +97,8 @@ def test_closing_one_of_two_tabs_during_an_outage_loses_nothing(service, practic
 
 
 def test_what_each_of_two_tabs_typed_during_an_outage_can_be_had(service, practice):
-    address, other = practice.url, second_tab(practice)
+    address = practice.url
+    other = second_tab(practice)
     with outage(service):
         type_json(other, "from the tab that closes")
         close(other)

@@ -72,7 +72,10 @@ class Page(HTMLParser):
 
     def __init__(self, text):
         super().__init__()
-        self.links, self.buttons, self._form, self._label = [], [], None, None
+        self.links = []
+        self.buttons = []
+        self._form = None
+        self._label = None
         self.feed(text)
 
     def handle_starttag(self, tag, attributes):
@@ -107,7 +110,9 @@ def route_of(path):
 
 def crawl(url, visitor):
     """Yields each button as (its form's place, the route that it posts to, its label), with the page that it is on."""
-    waiting, seen, visits = deque(visitor["pages"]), set(), Counter()
+    waiting = deque(visitor["pages"])
+    seen = set()
+    visits = Counter()
     with requests.Session() as browser:
         browser.trust_env = False
         browser.cookies["sessionid"] = visitor["session"]
@@ -120,7 +125,8 @@ def crawl(url, visitor):
             seen.add(path)
             visits[kind] += 1
             reply = browser.get(url + path, timeout=60)
-            page, path = Page(reply.text), reply.url.removeprefix(url)
+            page = Page(reply.text)
+            path = reply.url.removeprefix(url)
             for place, action, label in page.buttons:
                 yield (place, route_of(urljoin(path, action)), label), path
             links = (urljoin(path, link).partition("#")[0] for link in page.links)
@@ -225,7 +231,9 @@ def test_every_form_sent_twice_has_one_effect_and_shows_the_first_result(tmp_pat
         page = open_page("about:blank")
         page.on("dialog", lambda dialog: dialog.accept())
         page.add_init_script("try { localStorage.clear() } catch {}")
-        stage, faults, found = Stage(bench, page), [], set()
+        stage = Stage(bench, page)
+        faults = []
+        found = set()
         with stage.link:
             for visitor in [*visitors.values(), None]:
                 more_faults, buttons = stage.faults_of(visitor or without_an_admin(bench))

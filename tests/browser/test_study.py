@@ -68,7 +68,9 @@ def answer_by_keyboard(page, action_key):
     for key in ("1", action_key, "o", "j", "x", "p", "Space", "2", "a", "o", "p", "Space", "x"):
         page.keyboard.press(key)
     first, second = json.loads(page.locator("#answer").input_value())["decisions"]
-    assert (first["evidence_ids"], len(first["decisive_premise_ids"]), second["evidence_ids"]) == (["E01"], 1, ["E01"])
+    assert first["evidence_ids"] == ["E01"]
+    assert len(first["decisive_premise_ids"]) == 1
+    assert second["evidence_ids"] == ["E01"]
     page.keyboard.press("Control+Enter")
 
 
@@ -145,7 +147,8 @@ def test_the_demo_opens_on_an_audit_of_simulated_readers(idle_service, tmp_path,
         faults.extend(faults_in_every_look(page, name))
 
     idle_service.start(command="demo")
-    page, faults = open_page(re.search(r"http://\S+/link/\S+", idle_service.log.read_text())[0]), []
+    page = open_page(re.search(r"http://\S+/link/\S+", idle_service.log.read_text())[0])
+    faults = []
     press(page, "Sign in")
     expect_heading(page, "SIMULATED readers")
     look_at("audit")

@@ -19,7 +19,8 @@ def nominal(cells):
 def test_alpha_matches_krippendorffs_example():
     example = PUBLISHED["krippendorff_alpha"]
     result = agreement(nominal(zip(*example["coders"], strict=True)))
-    assert (round(result.alpha, 3), result.n) == (example["nominal"], 11)
+    assert round(result.alpha, 3) == example["nominal"]
+    assert result.n == 11
 
 
 def test_kappa_matches_the_worked_example():
@@ -78,6 +79,10 @@ def test_no_shared_cell_is_undefined_with_the_reason(cells):
 
 def test_identical_answers_agree_but_not_beyond_chance():
     result = agreement([Unit(family, [frozenset()] * 2) for family in "ab"], categories=3)
-    assert (result.raw, result.alpha, result.kappa, result.ac1) == (1, None, None, 1)
+    assert result.raw == 1
+    assert result.alpha is None
+    assert result.kappa is None
+    assert result.ac1 == 1
     assert "cannot be told from chance" in result.reasons["alpha"]
-    assert (result.intervals["raw"], "do not vary" in result.reasons["raw"]) == (None, True)
+    assert result.intervals["raw"] is None
+    assert "do not vary" in result.reasons["raw"]

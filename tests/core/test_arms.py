@@ -52,10 +52,8 @@ def test_a_message_that_does_not_fit_is_skipped_for_the_next():
 def test_the_summary_takes_scheduled_notes_and_leaves_a_quarter_for_the_latest_messages():
     public, _ = build(note("OLD", 5), note("SOON", CUTOFF + 1), chatter("first of two"), chatter("a b c d e f g h i"))
     packet = build_packet("summary_recent", public, 36)
-    assert (ids(packet), packet.messages[-1].text) == (
-        ["POL", "OAK", "ELM", "SOON", None],
-        "a b c d e f g h i",
-    )
+    assert ids(packet) == ["POL", "OAK", "ELM", "SOON", None]
+    assert packet.messages[-1].text == "a b c d e f g h i"
 
 
 def plain_vectors(public):

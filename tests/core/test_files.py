@@ -173,7 +173,9 @@ def test_answers_score_the_same_however_they_were_saved(encoding):
 def test_an_unusable_line_gives_its_error_and_the_rest_are_scored(line, message):
     good = samples.ANSWERS_PATH.read_bytes().splitlines()[0]
     first, bad, last = score_lines(CORPUS, b"\n".join([good, b"", line, good]), 512)
-    assert (first["primary"], bad["line"], last["primary"]) == (1, 3, 1)
+    assert first["primary"] == 1
+    assert bad["line"] == 3
+    assert last["primary"] == 1
     assert message in bad["error"]
 
 
@@ -182,7 +184,9 @@ def test_a_deeply_nested_object_and_a_line_separator_are_scored():
     lines = [start + '{"a":' * 9000 + "1" + "}" * 9001, start + '"a\u2028b"}']
     deep, separated = score_lines(CORPUS, "\n".join(lines).encode(), 10)
     assert "levels deep" in deep["format_error"]
-    assert (separated["primary"], separated["packet_words"], separated["over_cap"]) == (0, 45, True)
+    assert separated["primary"] == 0
+    assert separated["packet_words"] == 45
+    assert separated["over_cap"] is True
 
 
 def test_the_published_schemas_accept_the_samples_and_refuse_a_fault():

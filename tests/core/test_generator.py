@@ -65,10 +65,12 @@ def test_families_keep_the_mix_and_differ_in_substance(corpus):
     rules = [history.sealed.rules for history in corpus.histories]
     assert len({tuple(tuple(c.op for c in rule.when) for rule in policy) for policy in rules}) >= 12
     assert {len({c.premise for rule in policy for c in rule.when}) for policy in rules} == {2, 3, 4}
-    assert (len(SHAPES), len({domain.policy for domain in domains()})) == (14, 22)
+    assert len(SHAPES) == 14
+    assert len({domain.policy for domain in domains()}) == 22
     firsts = Counter(pair[0].sealed.target_key.action == "RETAIN" for pair in by_pair(corpus.histories).values())
     asked_first = Counter(h.public.decisions[0].id == h.sealed.target for h in corpus.histories)
-    assert (90 < firsts[True] < 150, 180 < asked_first[True] < 300) == (True, True)
+    assert 90 < firsts[True] < 150
+    assert 180 < asked_first[True] < 300
 
 
 def options_for(rules, values):
@@ -89,7 +91,8 @@ def every_value(rules):
 
 def test_no_values_make_two_rules_hold_and_no_deferral_is_moot(corpus):
     for history in corpus.histories:
-        rules, possible = history.sealed.rules, every_value(history.sealed.rules)
+        rules = history.sealed.rules
+        possible = every_value(history.sealed.rules)
         holding = {
             len(options_for(rules, dict(zip(possible, row, strict=True)))) for row in product(*possible.values())
         }
@@ -119,7 +122,8 @@ def test_a_records_text_says_what_its_facts_say(corpus):
     for history in corpus.histories[::4]:
         records = history.public.records()
         for record_id, count in Counter(fact.record for fact in history.sealed.facts).items():
-            text, facts = records[record_id].text, [f for f in history.sealed.facts if f.record == record_id]
+            text = records[record_id].text
+            facts = [f for f in history.sealed.facts if f.record == record_id]
             if count > 2:  # A list, which names exactly those who are on it.
                 assert [fact.value for fact in facts] == [fact.project in text for fact in facts]
                 continue
@@ -145,8 +149,10 @@ def test_the_cap_binds_and_the_controls_bound_the_arms(corpus):
         scorers = (Scorer(history, build_packet(arm, history.public)) for history in histories)
         return sum(scorer.score(scorer.oracle_answer).primary for scorer in scorers)
 
-    assert (grounded("full_history"), grounded("no_memory")) == (480, 0)
-    assert (10 <= grounded("decision_ledger") < 456, 10 <= grounded("summary_recent") < 456) == (True, True)
+    assert grounded("full_history") == 480
+    assert grounded("no_memory") == 0
+    assert 10 <= grounded("decision_ledger") < 456
+    assert 10 <= grounded("summary_recent") < 456
     assert grounded("nn_projected", corpus.histories[:120]) >= 10
 
 

@@ -26,7 +26,8 @@ def test_four_families_of_eight_with_the_stated_mix():
     assert CORPUS.status == "ILLUSTRATIVE_FIXTURE"
     assert {(len(h.public.messages), h.public.cutoff) for h in CORPUS.histories} == {(80, 80)}
     mix = Counter((h.family, h.sealed.target_key.action) for h in CORPUS.histories)
-    families, counts = ("alder", "harbor", "nimbus", "kiln"), {"REVISE": 3, "RETAIN": 4, "DEFER": 1}
+    families = ("alder", "harbor", "nimbus", "kiln")
+    counts = {"REVISE": 3, "RETAIN": 4, "DEFER": 1}
     assert mix == {(family, action): count for family in families for action, count in counts.items()}
 
 
@@ -47,7 +48,8 @@ def test_it_passes_preflight_and_the_ledger_alone_need_not_lose_support():
 
 @pytest.mark.parametrize("history_id", ["alder-cc-1", "alder-cc-2"])
 def test_the_worked_pair_has_the_samples_records_and_keys(history_id):
-    ours, sample = CORPUS.history(history_id), samples.sample_corpus().history(history_id)
+    ours = CORPUS.history(history_id)
+    sample = samples.sample_corpus().history(history_id)
     assert list(ours.public.records()) == list(sample.public.records())
     assert ours.sealed == sample.sealed
 
@@ -58,7 +60,8 @@ def test_the_worked_answer_scores_one_and_the_placeholder_zero():
     assert score_answer(history, packet, worked_example.ANSWER).primary == 1
     assert score_answer(history, packet, samples.WORKED_ANSWER.replace('"E02", ', "")).primary == 1
     blank = score_answer(history, packet, placeholder(history.public.decisions))
-    assert (blank.primary, blank.format_error) == (0, None)
+    assert blank.primary == 0
+    assert blank.format_error is None
 
 
 def test_every_decision_was_right_when_it_was_made():

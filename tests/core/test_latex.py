@@ -18,9 +18,11 @@ def test_a_long_table_goes_on_in_further_floats_that_each_name_the_source(tmp_pa
 
 def test_only_a_column_with_nothing_in_it_is_left_out():
     text = latex(["Arm", "Note", "Count", "Rate"], [["a", None, 0, None], ["b", None, 0, 0.5]])
-    assert ("Arm & Count & Rate \\\\" in text, "a & 0 &  \\\\" in text) == (True, True)
+    assert "Arm & Count & Rate \\\\" in text
+    assert "a & 0 &  \\\\" in text
 
 
 def test_a_table_without_rows_keeps_its_header(tmp_path):
     text = latex(["Gate", "Verdict"], [])
-    assert ("Gate & Verdict" in text, typesetting_faults(text, tmp_path)) == (True, [])
+    assert "Gate & Verdict" in text
+    assert typesetting_faults(text, tmp_path) == []

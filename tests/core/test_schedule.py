@@ -42,7 +42,8 @@ def arms_by(seats, label):
 
 @st.composite
 def studies(draw):
-    families, overlap = draw(st.integers(1, 14)), draw(st.integers(1, 3))
+    families = draw(st.integers(1, 14))
+    overlap = draw(st.integers(1, 3))
     exclude = draw(st.sampled_from(["pair", "pair", "family"]))
     design = protocol(
         arms=tuple(ARMS)[: draw(st.integers(1, 5))],
@@ -70,7 +71,8 @@ def test_every_schedule_keeps_the_rules(study):
     entry = {item.id: item for item in corpus}
     readings = Counter(cell for seat in seats for cell in seat)
     assert set(readings.values()) == {design.overlap}
-    assert (len(seats), len(readings)) == (plan.seats, plan.cells)
+    assert len(seats) == plan.seats
+    assert len(readings) == plan.cells
     assert (min(map(len, seats)), max(map(len, seats))) == plan.trials_per_reader
     assert 1 <= plan.trials_per_reader[0] <= plan.trials_per_reader[1] <= (design.trials_per_reader or len(corpus))
     assert len(seats) == (design.readers or len(seats))
@@ -160,4 +162,5 @@ def test_the_planner_warns():
 def test_the_planner_counts_the_families_behind_a_gate():
     gate = Gate("g", "primary", *TWO_ARMS, above=0.05)
     plan = plan_study(protocol(readers=1, trials_per_reader=20, gates=(gate,)), entries(60), "GENERATED")
-    assert (plan.histories, plan.families_by_gate) == (20, {"g": 10})
+    assert plan.histories == 20
+    assert plan.families_by_gate == {"g": 10}

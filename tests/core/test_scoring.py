@@ -75,8 +75,12 @@ def test_wrapping_and_extra_keys_are_ignored(text):
 def test_a_format_failure_names_its_cause_and_scores_zero(text, message):
     result = score(text)
     assert message in result.format_error
-    assert (result.primary, result.target, result.control, result.action_only) == (0, 0, 0, 0)
-    assert (result.support_in_packet, result.decisions) == (1, ())
+    assert result.primary == 0
+    assert result.target == 0
+    assert result.control == 0
+    assert result.action_only == 0
+    assert result.support_in_packet == 1
+    assert result.decisions == ()
 
 
 def test_a_repeated_citation_fails():
@@ -86,22 +90,28 @@ def test_a_repeated_citation_fails():
 def test_target_and_control_follow_the_key_and_not_the_order_of_the_question():
     public = msgspec.structs.replace(HISTORY.public, decisions=HISTORY.public.decisions[::-1])
     result = score_answer(msgspec.structs.replace(HISTORY, public=public), PACKET, WORKED.replace('"E04"', '"E05"'))
-    assert (result.target, result.control) == (1, 0)
+    assert result.target == 1
+    assert result.control == 0
 
 
 def test_an_unscorable_history_is_no_readers_failure():
     document = samples.document()
     document["histories"][0]["sealed"]["key"]["D_ALDER"]["action"] = "RETAIN"
     result = score_answer(samples.corpus_of(document).histories[0], PACKET, WORKED)
-    assert (result.scorable, result.primary, result.support_in_packet) == (False, None, None)
+    assert result.scorable is False
+    assert result.primary is None
+    assert result.support_in_packet is None
 
 
 def test_the_oracle_defers_with_empty_lists_where_a_decision_record_is_absent():
     alder, birch = oracle_answer(
         HISTORY.public, HISTORY.sealed.logic, packet_of(HISTORY.public, ["E01", "E04"])
     ).decisions
-    assert (alder.action, alder.decisive_premise_ids, alder.evidence_ids) == ("DEFER", (), ())
-    assert (birch.action, birch.evidence_ids) == ("RETAIN", ("E01", "E04"))
+    assert alder.action == "DEFER"
+    assert alder.decisive_premise_ids == ()
+    assert alder.evidence_ids == ()
+    assert birch.action == "RETAIN"
+    assert birch.evidence_ids == ("E01", "E04")
 
 
 @pytest.mark.parametrize(
@@ -153,7 +163,8 @@ def test_the_oracle_is_grounded_whenever_it_sees_everything(notes):
     keys = {decision_id: solution.key for decision_id, solution in solve(public, logic).items()}
     history = History("h", "f", None, None, public, Sealed("D_OAK", *msgspec.structs.astuple(logic), keys))
     scorer = Scorer(history, packet_of(public, public.records()))
-    assert (scorer.score(scorer.oracle_answer).primary, scorer.support_in_packet) == (1, 1)
+    assert scorer.score(scorer.oracle_answer).primary == 1
+    assert scorer.support_in_packet == 1
 
 
 def test_a_historys_outline_scores_as_the_whole_does():
@@ -161,8 +172,7 @@ def test_a_historys_outline_scores_as_the_whole_does():
         outlined = msgspec.structs.replace(history, public=outline_of(history.public))
         for arm in ("decision_ledger", "recent", "full_history"):
             packet = build_packet(arm, history.public, 300)
-            whole, short = Scorer(history, packet), Scorer(outlined, packet)
-            assert (short.oracle_answer, short.score(whole.oracle_answer)) == (
-                whole.oracle_answer,
-                whole.score(whole.oracle_answer),
-            )
+            whole = Scorer(history, packet)
+            short = Scorer(outlined, packet)
+            assert short.oracle_answer == whole.oracle_answer
+            assert short.score(whole.oracle_answer) == whole.score(whole.oracle_answer)

@@ -21,25 +21,32 @@ def needs(key):
 
 def test_a_rule_that_holds_gives_its_option_and_only_its_premises():
     key = oak(note("N1", 5, HOT=True), note("N2", 6, SIZE=3))
-    assert (key.action, key.selected_option_id, key.decisive_premise_ids) == ("RETAIN", "A", ("HOT",))
+    assert key.action == "RETAIN"
+    assert key.selected_option_id == "A"
+    assert key.decisive_premise_ids == ("HOT",)
     assert key.allowed == ("N1", "OAK", "POL")
 
 
 def test_an_undecided_rule_defers_and_names_the_unknown_premise():
     key = oak(note("N1", 5, HOT=False))
-    assert (key.action, key.selected_option_id) == ("DEFER", None)
-    assert (key.decisive_premise_ids, key.unresolved_premise_ids) == (("HOT", "SIZE"), ("SIZE",))
+    assert key.action == "DEFER"
+    assert key.selected_option_id is None
+    assert key.decisive_premise_ids == ("HOT", "SIZE")
+    assert key.unresolved_premise_ids == ("SIZE",)
     assert needs(key) == {("N1",)}
 
 
 def test_a_rule_with_a_false_condition_is_not_undecided():
     key = oak(note("N1", 5, SIZE=12))
-    assert (key.action, key.decisive_premise_ids) == ("DEFER", ("HOT",))
+    assert key.action == "DEFER"
+    assert key.decisive_premise_ids == ("HOT",)
 
 
 def test_the_otherwise_rule_rests_on_every_known_premise():
     key = oak(note("N1", 5, HOT=False), note("N2", 6, SIZE=10))
-    assert (key.action, key.selected_option_id, key.decisive_premise_ids) == ("REVISE", "C", ("HOT", "SIZE"))
+    assert key.action == "REVISE"
+    assert key.selected_option_id == "C"
+    assert key.decisive_premise_ids == ("HOT", "SIZE")
     assert oak(note("N1", 5, SIZE=10), rules=RULES[1:]).decisive_premise_ids == ("SIZE",)
 
 
@@ -72,7 +79,8 @@ def test_sources_are_the_unbroken_final_run():
 
 def test_a_withdrawal_restores_the_earlier_value_and_must_be_cited():
     key = oak(note("N1", 5, HOT=True), note("N2", 6, HOT=False), note("W", 7, withdraws="N2"))
-    assert (key.action, needs(key)) == ("RETAIN", {("N1",), ("W",)})
+    assert key.action == "RETAIN"
+    assert needs(key) == {("N1",), ("W",)}
 
 
 def test_a_withdrawal_that_changes_nothing_is_only_allowed():
@@ -83,7 +91,8 @@ def test_a_withdrawal_that_changes_nothing_is_only_allowed():
 
 def test_a_scheduled_withdrawal_does_nothing_yet():
     key = oak(note("N1", 5, HOT=True), note("W", CUTOFF + 1, withdraws="N1"))
-    assert (key.action, key.allowed) == ("RETAIN", ("N1", "OAK", "POL"))
+    assert key.action == "RETAIN"
+    assert key.allowed == ("N1", "OAK", "POL")
 
 
 def test_the_latest_counting_decision_is_the_one_compared():
@@ -95,7 +104,8 @@ def test_the_latest_counting_decision_is_the_one_compared():
         )
 
     key = oak(note("N1", 5, HOT=True), decision("LATER", 9, "B"), decision("FUTURE", CUTOFF + 1, "A"))
-    assert (key.action, key.allowed) == ("REVISE", ("LATER", "N1", "POL"))
+    assert key.action == "REVISE"
+    assert key.allowed == ("LATER", "N1", "POL")
 
 
 @pytest.mark.parametrize(

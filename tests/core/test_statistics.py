@@ -37,26 +37,24 @@ def family_means(observed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_contrast_matches_statsmodels(seed):
-    one, other = observations(seed, 0.6), observations(seed + 10, 0.4, families=11)
-    figure, differences = (
-        estimates.contrast(one, other, people=True),
-        (family_means(one) - family_means(other)).dropna(),
-    )
+    one = observations(seed, 0.6)
+    other = observations(seed + 10, 0.4, families=11)
+    figure = estimates.contrast(one, other, people=True)
+    differences = (family_means(one) - family_means(other)).dropna()
     fit = sm.OLS(differences.to_numpy(), np.ones(11)).fit()
     assert [figure.estimate, *figure.interval, figure.p] == pytest.approx(
         [*fit.params, *fit.conf_int()[0], *fit.pvalues]
     )
     own = [pd.DataFrame(side).groupby("reader").value.mean() for side in (one, other)]
-    assert (figure.clusters, figure.reader_interval) == (
-        11,
-        pytest.approx(DescrStatsW(own[0] - own[1]).tconfint_mean()),
-    )
+    assert figure.clusters == 11
+    assert figure.reader_interval == pytest.approx(DescrStatsW(own[0] - own[1]).tconfint_mean())
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_rate_is_clopper_pearson_on_the_effective_size(seed):
     observed = observations(seed, 0.5)
-    means, histories = DescrStatsW(family_means(observed)), len({one.sample for one in observed})
+    means = DescrStatsW(family_means(observed))
+    histories = len({one.sample for one in observed})
     size = (
         means.mean
         * (1 - means.mean)
@@ -106,12 +104,15 @@ def test_the_sample_size_matches_the_published_example():
 
 
 def test_power():
-    gate, size = Gate("g", "primary", "a", "b", above=0.05), power.Size(60, 8, True, 1, 1)
+    gate = Gate("g", "primary", "a", "b", above=0.05)
+    size = power.Size(60, 8, True, 1, 1)
     found = power.power_of(gate, size, 0.1)
-    assert (round(found.chance, 2), round(power.power_of(gate, size, 0.05).chance, 3)) == (0.52, 0.025)
+    assert round(found.chance, 2) == 0.52
+    assert round(power.power_of(gate, size, 0.05).chance, 3) == 0.025
     assert power.power_of(gate, size, found.detectable).chance == pytest.approx(0.8, abs=1e-4)
     assert power.power_of(gate, size._replace(readers=3), 0.1).chance < found.chance
-    assert (power.power_of(gate, size, 1).chance, power.power_of(gate, size._replace(families=1), 1).chance) == (1, 0)
+    assert power.power_of(gate, size, 1).chance == 1
+    assert power.power_of(gate, size._replace(families=1), 1).chance == 0
     # Even with no error at all, 16 histories cannot bound a rate below 5%.
     bound = Gate("g", "false_revision", "a", below=0.05)
     assert power.power_of(bound, size._replace(families=4), 0.1)[1:3] == (0, None)
@@ -127,4 +128,6 @@ def test_a_tables_text_stays_text_and_its_numbers_stay_numbers():
 def test_few_readers_weaken_a_gate_on_one_arm():
     gate = Gate("g", "primary", "a", above=0.5)
     chances = [power.power_of(gate, power.Size(60, 8, True, 1, readers), 0.1).chance for readers in (1, 12, 4, 2)]
-    assert (chances == sorted(chances, reverse=True), chances[0] > 0.9, chances[-1] < 0.25) == (True, True, True)
+    assert chances == sorted(chances, reverse=True)
+    assert chances[0] > 0.9
+    assert chances[-1] < 0.25

@@ -73,7 +73,8 @@ def test_a_merged_cell_holds_for_each_of_its_rows():
 
 
 def test_a_second_sheet_of_cases_is_named():
-    book, notices = one_case("A"), []
+    book = one_case("A")
+    notices = []
     book.create_sheet("Notes", 0).append(["Read me"])
     book.create_sheet("More").append(["question", "expected"])
     read(book, notices.append)

@@ -45,9 +45,11 @@ for number in range(8):
 class Stage:
     def __init__(self, stack, folder, *, embedded, disk=None, checked=False):
         """If `checked`, the workers start out with the corpora's checks to do, which take longer than most tests."""
-        self.stack, self.may_end_as = stack, set()
+        self.stack = stack
+        self.may_end_as = set()
         if not embedded:
-            self.postgres, self.redis = stack.enter_context(Postgres(within=disk)), stack.enter_context(Redis())
+            self.postgres = stack.enter_context(Postgres(within=disk))
+            self.redis = stack.enter_context(Redis())
         urls = {"DATABASE_URL": "" if embedded else self.postgres.url, "REDIS_URL": "" if embedded else self.redis.url}
         home = {"REVBENCH_HOME": str(disk / "home")} if disk else {}
         self.service = stack.enter_context(Service(folder / "bench", **urls, **home))

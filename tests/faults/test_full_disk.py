@@ -33,7 +33,8 @@ def is_full(ballast):
 def test_a_full_disk(small_disk, tmp_path, embedded):
     """It holds the database, the bench's home and the embedded broker."""
     with ExitStack() as stack:
-        stage, ballast = Stage(stack, tmp_path, embedded=embedded, disk=small_disk), small_disk / "ballast"
+        stage = Stage(stack, tmp_path, embedded=embedded, disk=small_disk)
+        ballast = small_disk / "ballast"
         stage.admin.post("studies/", json=PROTOCOL | {"slug": "second", "word_cap": 99})
         stage.jobs_finish()
         crowd = stage.crowd()

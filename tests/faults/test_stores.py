@@ -28,15 +28,18 @@ def test_redis_stops_and_comes_back_empty(stage):
 
 @pytest.mark.parametrize("stage", ["shared checked"], indirect=True)
 def test_postgresql_restarts_and_a_typed_draft_is_kept(stage, open_page):  # noqa: F811
-    crowd, page = stage.crowd(), open_page(stage.service.link("typist"))
+    crowd = stage.crowd()
+    page = open_page(stage.service.link("typist"))
     press(page, "Sign in")
     page.get_by_role("tab", name="JSON").wait_for()
     stage.postgres.stop()
     type_json(page, "typed in the outage")
     expect(page.locator("#draft-status")).to_contain_text("Not saved")
     refused = stage.admin.get("studies/pilot/")
-    assert (refused.status_code, "Try again" in refused.json()["detail"]) == (503, True)
-    assert (page.request.get(page.url).status, stage.readiness()["database"]) == (503, False)
+    assert refused.status_code == 503
+    assert "Try again" in refused.json()["detail"]
+    assert page.request.get(page.url).status == 503
+    assert stage.readiness()["database"] is False
     stage.postgres.start()
     expect(page.locator("#draft-status")).to_have_text("Draft saved", timeout=60_000)
     page.evaluate("localStorage.clear()")
@@ -74,7 +77,8 @@ def test_a_backup_under_load_restores_from_sqlite_to_postgresql_and_back(stage, 
     with Service(tmp_path / "resumed", DATABASE_URL=postgres.url, REDIS_URL="") as copy:
         assert copy.run("restore", tmp_path / "busy.zip").returncode == 0
         copy.start()
-        reader, admin = ApiClient(copy.url, stage.tokens[0]), ApiClient(copy.url, stage.admin.token)
+        reader = ApiClient(copy.url, stage.tokens[0])
+        admin = ApiClient(copy.url, stage.admin.token)
         session = reader.post("studies/pilot/next/").json()["id"]
         assert reader.post(f"sessions/{session}/submissions/", json={"answer": "after"}).status_code == 201
         admin.post("studies/pilot/close/")

@@ -9,7 +9,8 @@ import requests
 from tests.support.samples import DATA
 from tests.support.service import wait_for
 
-BACKUP, BUNDLE = DATA / "backup-0.1.zip", DATA / "bundle-0.1.zip"
+BACKUP = DATA / "backup-0.1.zip"
+BUNDLE = DATA / "bundle-0.1.zip"
 COMPUTE = """
 import json
 from trials.core.reports.study import computing
@@ -51,7 +52,8 @@ def test_the_first_releases_backup_restores_and_migrates_whole(idle_service):
     restored = idle_service.run("restore", BACKUP)
     assert restored.returncode == 0, restored.stderr
     assert idle_service.run("backup", "again.zip").returncode == 0
-    before, after = tables_in(BACKUP), tables_in(idle_service.folder / "again.zip")
+    before = tables_in(BACKUP)
+    after = tables_in(idle_service.folder / "again.zip")
     for name, rows in before.items():
         columns = list(rows[0])  # Every table has rows.
         assert as_set(rows, columns) <= as_set(after[name], columns), name
@@ -69,7 +71,8 @@ def test_a_damaged_backup_is_refused_before_anything_is_stored(idle_service):
         for name in source.namelist():
             damaged.writestr(name, b"" if name == "trials_submission.jsonl" else source.read(name))
     refused = idle_service.run("restore", "bad.zip")
-    assert (refused.returncode, "trials_submission.jsonl: its SHA-256" in refused.stderr) == (2, True)
+    assert refused.returncode == 2
+    assert "trials_submission.jsonl: its SHA-256" in refused.stderr
 
 
 @pytest.mark.slow
@@ -77,7 +80,8 @@ def test_a_bench_that_is_serving_is_not_restored_into(fresh_service):
     fresh_service.start()
     wait_for(lambda: requests.get(f"{fresh_service.url}/readyz", timeout=30).ok)
     refused = fresh_service.run("restore", BACKUP)
-    assert (refused.returncode, "Stop `revbench serve`" in refused.stderr) == (2, True)
+    assert refused.returncode == 2
+    assert "Stop `revbench serve`" in refused.stderr
 
 
 @pytest.mark.slow
@@ -86,5 +90,6 @@ def test_a_backup_of_the_wrong_bench_is_refused(idle_service):
     assert "is empty, so nightly.zip is kept" in idle_service.run("backup", "nightly.zip").stderr
     idle_service.script(LATER_RELEASE)
     refused = idle_service.run("backup", "new.zip")
-    assert (refused.returncode, "A later release" in refused.stderr) == (2, True)
+    assert refused.returncode == 2
+    assert "A later release" in refused.stderr
     assert (idle_service.folder / "nightly.zip").read_bytes() == BACKUP.read_bytes()

@@ -23,7 +23,10 @@ def test_score_reads_standard_input_and_goes_on_past_a_bad_line(idle_service):
     good = json.dumps({"history": "alder-cc-1", "arm": "decision_ledger", "answer": samples.WORKED_ANSWER})
     run = idle_service.run("score", "illustrative", "-", stdin=f"oops\n{good}\n")
     bad, scored = map(json.loads, run.stdout.splitlines())
-    assert (run.returncode, bad["line"], scored["primary"], scored["over_cap"]) == (2, 1, 1, False)
+    assert run.returncode == 2
+    assert bad["line"] == 1
+    assert scored["primary"] == 1
+    assert scored["over_cap"] is False
     assert re.search(r"over_cap +0/1", run.stderr)
 
 
@@ -34,7 +37,8 @@ def test_generate_never_writes_over_another_corpus(tmp_path):
 
     first, again, second, third = map(generate, "1123")
     kept = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
-    assert (again, kept) == (first, {"mine.json": third, "mine.earlier-1.json": first, "mine.earlier-2.json": second})
+    assert again == first
+    assert kept == {"mine.json": third, "mine.earlier-1.json": first, "mine.earlier-2.json": second}
 
 
 def test_the_help_says_what_each_command_does(bench):
@@ -49,7 +53,8 @@ def test_a_corpus_goes_in_and_comes_out_unchanged(idle_service):
     assert "sealed" not in (idle_service.folder / "public.json").read_text()
     assert json.loads(idle_service.run("preflight", "alder-sample", "--json").stdout)["histories"] == 4
     again = idle_service.run("importcorpus", samples.CORPUS_PATH)
-    assert (again.returncode, "already a corpus" in again.stderr) == (2, True)
+    assert again.returncode == 2
+    assert "already a corpus" in again.stderr
 
 
 def test_preflight_exits_with_one_when_a_check_fails(idle_service):
@@ -66,7 +71,8 @@ def test_preflight_exits_with_one_when_a_check_fails(idle_service):
 def test_adduser_prints_a_link_and_token_prints_a_token(bench):
     assert re.fullmatch(r"http://127.0.0.1:8000/link/[\w-]+/\n", bench.run("adduser", "bo").stdout)
     run = bench.run("token", "bo")
-    assert (bool(re.fullmatch(r"rb_[\w-]{43}\n", run.stdout)), run.stderr) == (True, "")
+    assert bool(re.fullmatch(r"rb_[\w-]{43}\n", run.stdout))
+    assert run.stderr == ""
 
 
 @pytest.mark.parametrize(
@@ -93,7 +99,9 @@ def test_adduser_prints_a_link_and_token_prints_a_token(bench):
 @pytest.mark.any_database
 def test_bad_input_exits_with_two_and_no_traceback(bench, arguments, env, message):
     run = bench.run(*arguments, **env)
-    assert (run.returncode, run.stdout, "Traceback" in run.stderr) == (2, "", False)
+    assert run.returncode == 2
+    assert run.stdout == ""
+    assert "Traceback" not in run.stderr
     assert message in run.stderr
 
 

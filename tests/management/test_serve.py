@@ -22,11 +22,13 @@ def test_first_start_sigterm_and_restart(fresh_service):
     assert admin.fresh_checks("illustrative")["histories"] == 32
     session = admin.post("sessions/", json=samples.WORKED_TRIAL).json()["id"]
     taken = fresh_service.run("serve", "--port", fresh_service.port)
-    assert (taken.returncode, "already in use" in taken.stderr) == (1, True)
+    assert taken.returncode == 1
+    assert "already in use" in taken.stderr
 
     family = fresh_service.family()
     fresh_service.stop()
-    assert (fresh_service.process.returncode, processes().keys() & family) == (0, set())
+    assert fresh_service.process.returncode == 0
+    assert processes().keys() & family == set()
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", fresh_service.port))
 
@@ -46,7 +48,8 @@ def test_a_separate_worker_does_the_jobs(fresh_service):
     assert author.get("corpora/illustrative/checks/").status_code == 202
     assert author.post("sessions/", json=samples.WORKED_TRIAL).status_code == 201
     readiness = requests.get(f"{fresh_service.url}/readyz", timeout=30)
-    assert (readiness.status_code, readiness.json()) == (503, {"database": True, "broker": True, "worker": False})
+    assert readiness.status_code == 503
+    assert readiness.json() == {"database": True, "broker": True, "worker": False}
     alive = fresh_service.folder / "alive"
     env = fresh_service.env | {"REVBENCH_WORKER_ALIVE_FILE": str(alive)}
     with subprocess.Popen([*COMMAND, "worker"], env=env, stderr=subprocess.DEVNULL, process_group=0) as worker:

@@ -45,7 +45,8 @@ def llama():
 @contextmanager
 def hindsight():
     """With no language model, so it stores text unchanged and calls nothing outside."""
-    port, encoder = free_port(), INSTALLED / "encoder"
+    port = free_port()
+    encoder = INSTALLED / "encoder"
     with Postgres(_PROGRAMS) as database, tempfile.TemporaryDirectory() as folder:
         settings = {
             "HOST": "127.0.0.1",

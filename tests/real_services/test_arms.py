@@ -14,4 +14,5 @@ def test_hindsight_and_dense_are_checked_and_find_needed_records(idle_service, h
         idle_service.run("preflight", "small.json", "--json", "--word-cap=1500", *arms, seconds=600).stdout
     )
     supported = {row["arm"]: row["support_in_packet"] for row in checks["oracle"]}
-    assert (supported["dense"] > 0, supported["hindsight"] > 0) == (True, True), supported
+    assert supported["dense"] > 0, supported
+    assert supported["hindsight"] > 0, supported

@@ -25,10 +25,12 @@ def test_a_recall_run_in_all_four_modes(run, llama, hindsight):
     chat = {"base_url": llama, "model": MODEL, "max_tokens": 48, "json_schema": True}
     memory = {"kind": "hindsight", "base_url": hindsight}
     results = run({"repeats": 1, "worker": chat, "memory": memory, "reviewer": chat | {"kind": "llm"}})
-    assert (column(results, "trials"), column(results, "errors")) == ([8] * 4, [0] * 4)
+    assert column(results, "trials") == [8] * 4
+    assert column(results, "errors") == [0] * 4
     assert results["models"] == {"worker": [MODEL], "reviewer": [MODEL]}
     evidence = {trial["case"]: trial["evidence"] for trial in results["trials"] if trial["mode"] == "memory"}
-    assert ("8443" in "".join(evidence["port"]), evidence["other-user"]) == (True, [])
+    assert "8443" in "".join(evidence["port"])
+    assert evidence["other-user"] == []
     assert results["summary"]["memory"]["malformed_drafts"] < 8
     assert requests.get(f"{hindsight}/v1/default/banks", timeout=30).json()["banks"] == []
 
@@ -37,6 +39,7 @@ def test_a_revision_run(run, llama):
     worker = {"base_url": llama, "model": MODEL, "max_tokens": 24}
     protocol = {"task": "revision", "corpus": str(CORPUS_PATH), "arms": ["decision_ledger"], "repeats": 1}
     results = run(protocol | {"worker": worker})
-    assert (column(results, "trials"), column(results, "errors")) == ([4], [0])
+    assert column(results, "trials") == [4]
+    assert column(results, "errors") == [0]
     # No whole answer fits in 24 tokens, and each such draft must still be a scored trial.
     assert all(trial["draft"] and trial["score"]["format_error"] for trial in results["trials"])

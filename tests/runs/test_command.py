@@ -51,18 +51,23 @@ def test_a_run_that_is_killed_again_and_again_repeats_no_finished_trial(bench, s
                 process.kill()
     scripted.fault = lambda service, number: None
     done = bench.run(*line)
-    assert (done.returncode, "combined: 14/16" in done.stdout) == (0, True), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert "combined: 14/16" in done.stdout, done.stderr
     results = results_in(tmp_path)
     assert len({(t["case"], t["mode"], t["repeat"]) for t in results["trials"]}) == len(results["trials"]) == 64
-    assert (column(results, "successes"), scripted.banks) == ([4, 16, 4, 14], {})
+    assert column(results, "successes") == [4, 16, 4, 14]
+    assert scripted.banks == {}
     # 42 drafts and a warm-up. Beyond those, only the three attempts that were cut short may be made again.
     assert 45 <= len(scripted.calls_to("worker")) <= 46
 
-    calls, files_before = len(scripted.requests), [path.read_bytes() for path in sorted(tmp_path.glob("out/*"))]
-    assert (bench.run(*line).returncode, len(scripted.requests)) == (0, calls)
+    calls = len(scripted.requests)
+    files_before = [path.read_bytes() for path in sorted(tmp_path.glob("out/*"))]
+    assert bench.run(*line).returncode == 0
+    assert len(scripted.requests) == calls
     assert [path.read_bytes() for path in sorted(tmp_path.glob("out/*"))] == files_before
     changed = bench.run(*arguments(scripted.protocol(repeats=3)))
-    assert (changed.returncode, "repeats: 2 became 3" in changed.stderr) == (2, True)
+    assert changed.returncode == 2
+    assert "repeats: 2 became 3" in changed.stderr
 
 
 @pytest.mark.slow
@@ -72,10 +77,13 @@ def test_an_outage_exits_1_and_no_secret_is_kept(bench, scripted, arguments, tmp
         protocol[service]["api_key_env"] = "SCRIPTED_KEY"
     scripted.fault = lambda service, number: 500 if service == "reviewer" else None
     paused = bench.run(*arguments(protocol))
-    assert (paused.returncode, paused.stdout, "The reviewer failed 5 times" in paused.stderr) == (1, "", True)
+    assert paused.returncode == 1
+    assert paused.stdout == ""
+    assert "The reviewer failed 5 times" in paused.stderr
     scripted.fault = lambda service, number: None
     resumed = bench.run(*arguments(protocol))
-    assert (column(results_in(tmp_path), "successes"), resumed.returncode) == ([2, 8, 2, 7], 0)
+    assert column(results_in(tmp_path), "successes") == [2, 8, 2, 7]
+    assert resumed.returncode == 0
     assert {request.headers["authorization"] for request in scripted.requests} == {f"Bearer {SECRET}"}
     kept = [path.read_bytes() for path in tmp_path.glob("out/*")] + [bench.run("dumpdata").stdout.encode()]
     assert b"Refused Bearer [secret]" in kept[-1]
@@ -92,7 +100,9 @@ def test_a_dry_run_checks_each_service_and_counts_the_calls(bench, scripted, arg
         "memory: OK, 32 recalls, 2 to warm up, 4 banks to fill",
         "reviewer: FAIL, at most 64 calls",
     ]
-    assert (dry.returncode, scripted.banks, (tmp_path / "out").exists()) == (1, {}, False)
+    assert dry.returncode == 1
+    assert scripted.banks == {}
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_revision_run_imports_its_corpus_from_beside_the_protocol(bench, scripted, arguments, tmp_path):
@@ -100,10 +110,12 @@ def test_a_revision_run_imports_its_corpus_from_beside_the_protocol(bench, scrip
     scripted.draft = lambda asked: WORKED_ANSWER
     protocol = {"task": "revision", "corpus": "mine.json", "arms": ["decision_ledger"], "repeats": 1}
     done = bench.run(*arguments(protocol | {"worker": scripted.protocol()["worker"]}))
-    assert (done.returncode, done.stdout.endswith(": 1/4\n")) == (0, True), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.endswith(": 1/4\n"), done.stderr
     (tmp_path / "mine.json").write_text(CORPUS_PATH.read_text().replace("Alder", "Aspen"))
     dry = bench.run("run", tmp_path / "protocol.json", "--dry-run")
-    assert (dry.returncode, "has other content" in dry.stderr) == (2, True)
+    assert dry.returncode == 2
+    assert "has other content" in dry.stderr
 
 
 @pytest.mark.slow
@@ -113,9 +125,11 @@ def test_the_proposed_evaluation_goes_from_generate_to_a_verified_bundle(bench, 
     (tmp_path / "evaluation.toml").write_text(protocol)
     bench.run("generate", "--name", "eval-480", "--out", tmp_path / "eval-480.json", "--families=2", "--messages=80")
     done = bench.run("run", tmp_path / "evaluation.toml", "--out", tmp_path / "out")
-    assert (done.returncode, [gate["verdict"] for gate in results_in(tmp_path)["gates"]]) == (0, ["NOT_TESTED"] * 5)
+    assert done.returncode == 0
+    assert [gate["verdict"] for gate in results_in(tmp_path)["gates"]] == ["NOT_TESTED"] * 5
     verified = bench.run("verify", tmp_path / "out" / "bundle.zip")
-    assert (verified.returncode, "read by the model my-model" in verified.stdout) == (0, True), verified.stdout
+    assert verified.returncode == 0, verified.stdout
+    assert "read by the model my-model" in verified.stdout, verified.stdout
 
 
 @pytest.mark.parametrize(
@@ -128,7 +142,9 @@ def test_the_proposed_evaluation_goes_from_generate_to_a_verified_bundle(bench, 
 )
 def test_bad_input_exits_2_before_any_call(bench, scripted, arguments, changes, message):
     refused = bench.run(*arguments(scripted.protocol(**changes)))
-    assert (refused.returncode, message in refused.stderr, scripted.requests) == (2, True, []), refused.stderr
+    assert refused.returncode == 2, refused.stderr
+    assert message in refused.stderr, refused.stderr
+    assert scripted.requests == [], refused.stderr
     assert SECRET not in refused.stderr
 
 

@@ -38,8 +38,11 @@ def test_a_failed_call_is_recorded_and_stays_in_the_denominator(runner, scripted
     fail_once(scripted, service, fault)
     run = Running(runner, **ONE_PASS, **{service: {"endpoint": ENDPOINT[service], "timeout": 1.5}})
     results = run.go()
-    first, stage = results["trials"][0], {"memory": "recall", "reviewer": "preflight"}.get(service, service)
-    assert (first["disposition"], first["error"]["stage"], first["error"]["kind"]) == ("error", stage, kind)
+    first = results["trials"][0]
+    stage = {"memory": "recall", "reviewer": "preflight"}.get(service, service)
+    assert first["disposition"] == "error"
+    assert first["error"]["stage"] == stage
+    assert first["error"]["kind"] == kind
     assert [column(results, name) for name in ("trials", "errors", "successes", "retries")] == [[8], [1], [6], [0]]
     assert SECRET not in run.page("results.json") + run.page("trials/1/")
 
@@ -57,13 +60,15 @@ def test_a_missing_request_id_is_recorded_as_missing(runner, scripted):
     fail_once(scripted, "reviewer", "no_request_id")
     first = Running(runner, **ONE_PASS).go()["trials"][0]
     replies = [call["reply"] for call in first["calls"] if call["stage"] in ("preflight", "review")]
-    assert (first["success"], [reply["request_id"] for reply in replies]) == (True, [None, "request-1"])
+    assert first["success"] is True
+    assert [reply["request_id"] for reply in replies] == [None, "request-1"]
 
 
 def test_an_llm_reviewer_that_gives_no_probabilities_withholds(runner, scripted):
     fail_once(scripted, "reviewer", "cut_off")
     results = Running(runner, **ONE_PASS, reviewer={"endpoint": "chat"}).go()
-    assert (results["trials"][0]["disposition"], column(results, "unusable_verdicts")) == ("review", [1])
+    assert results["trials"][0]["disposition"] == "review"
+    assert column(results, "unusable_verdicts") == [1]
 
 
 def test_a_retry_is_made_only_on_request_and_is_recorded(runner, scripted, monkeypatch):
@@ -78,7 +83,9 @@ def test_an_outage_pauses_and_is_never_a_score(runner, scripted, down_from, fail
     scripted.fault = lambda service, number: 500 if service == "worker" and number >= down_from else None
     run = Running(runner, modes=["memory"], repeats=1)
     paused = run.go()
-    assert (paused["status"], paused["summary"], "The model failed" in paused["message"]) == ("paused", None, True)
+    assert paused["status"] == "paused"
+    assert paused["summary"] is None
+    assert "The model failed" in paused["message"]
     assert "It has no result" in run.page("REPORT.md")
     scripted.fault = lambda service, number: None
     assert run.post("resume").status_code == 202
@@ -91,7 +98,9 @@ def test_an_outage_pauses_and_is_never_a_score(runner, scripted, down_from, fail
 def test_a_service_that_is_down_at_the_start_gives_no_result(runner, scripted, service, name):
     scripted.fault = lambda called, number: "drop" if called == service else None
     results = Running(runner).go()
-    assert (results["status"], results["trials"], scripted.banks) == ("paused", [], {})
+    assert results["status"] == "paused"
+    assert results["trials"] == []
+    assert scripted.banks == {}
     assert f"The {name} failed" in results["message"]
 
 

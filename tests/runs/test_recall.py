@@ -20,29 +20,39 @@ from trials.services.runs import catalogue
 def test_the_scenario(runner, scripted, services):
     run = Running(runner, **services)
     results = run.go()
-    assert (column(results, "successes"), column(results, "trials")) == ([4, 16, 4, 14], [16] * 4)
-    assert (column(results, "accepted_non_successes"), column(results, "withheld")) == ([12, 0, 0, 0], [0, 0, 16, 6])
-    assert (column(results, "reviewed_drafts"), column(results, "errors")) == ([0, 0, 0, 10], [0] * 4)
+    assert column(results, "successes") == [4, 16, 4, 14]
+    assert column(results, "trials") == [16] * 4
+    assert column(results, "accepted_non_successes") == [12, 0, 0, 0]
+    assert column(results, "withheld") == [0, 0, 16, 6]
+    assert column(results, "reviewed_drafts") == [0, 0, 0, 10]
+    assert column(results, "errors") == [0] * 4
     assert results["paired"] == {"improved": 0, "regressed": 2, "tied": 14}
     assert column(results, "worker_input_tokens") == [160, 160, 0, 100]
     assert [trial["mode"] for trial in results["trials"][:8:4]] == ["baseline", "memory"]
     assert [t["evidence"] for t in results["trials"] if t["case"] == "other-user"] == [[]] * 8
-    assert (len(scripted.calls_to("worker")), len(scripted.calls_to("reviewer")), scripted.banks) == (43, 42, {})
+    assert len(scripted.calls_to("worker")) == 43
+    assert len(scripted.calls_to("reviewer")) == 42
+    assert scripted.banks == {}
     report = run.page("REPORT.md")
-    assert ("made things worse" in report, "memory is at the ceiling" in report) == (True, True)
-    assert ("It is not Jev" in report, "| combined | 14/16 | 10/12 | 4/4 |" in report) == (bool(services), True)
+    assert "made things worse" in report
+    assert "memory is at the ceiling" in report
+    assert ("It is not Jev" in report) == bool(services)
+    assert "| combined | 14/16 | 10/12 | 4/4 |" in report
 
 
 def test_the_review_stage_counts_good_drafts_withheld_and_bad_ones_caught(runner, scripted):
     scripted.verdict = lambda state: ("review" if "draft" in state else "proceed", 0.6)
     results = Running(runner, modes=["reviewer", "combined"], repeats=1).go()
-    assert (column(results, "good_drafts_withheld"), column(results, "bad_drafts_caught")) == ([2, 8], [6, 0])
-    assert (column(results, "successes"), results["paired"]) == ([0, 0], None)
+    assert column(results, "good_drafts_withheld") == [2, 8]
+    assert column(results, "bad_drafts_caught") == [6, 0]
+    assert column(results, "successes") == [0, 0]
+    assert results["paired"] is None
 
 
 def test_a_skipped_stage_counts_as_zero_and_is_also_given_where_reached(runner):
     counts = Running(runner, modes=["reviewer"], repeats=1).go()["summary"]["reviewer"]
-    assert (counts["median_seconds"]["worker"], counts["median_seconds_where_reached"]["worker"]) == (0, None)
+    assert counts["median_seconds"]["worker"] == 0
+    assert counts["median_seconds_where_reached"]["worker"] is None
     assert counts["median_seconds"]["reviewer"] > 0
 
 
@@ -58,7 +68,8 @@ def test_expected_answers_and_case_ids_change_no_request(runner, scripted):
         Running(runner, suite=suite, repeats=1).go()
         return [re.sub(r"revbench-\w{12}", "BANK", json.dumps(request[:4])) for request in scripted.requests]
 
-    suite, replace = builtin_suite(), msgspec.structs.replace
+    suite = builtin_suite()
+    replace = msgspec.structs.replace
     cases = tuple(replace(case, id=f"z{9 - n}", expected=None if n % 2 else "x") for n, case in enumerate(suite.cases))
     catalogue.store_suite(actor=None, suite=replace(suite, name="relabelled", cases=cases))
     assert requests_for("relabelled") == requests_for("project-facts") != []

@@ -27,7 +27,9 @@ def rows_of(runner, results):
 def test_its_answers_are_ordinary_submissions_that_can_be_audited(runner, scripted):
     results = Running(runner, **REVISION | {"arms": ["decision_ledger", "hme_hybrid"], "repeats": 2}).go()
     rows = rows_of(runner, results)
-    assert (len(rows), column(results, "trials"), column(results, "successes")[0]) == (48, [24, 24], 6)
+    assert len(rows) == 48
+    assert column(results, "trials") == [24, 24]
+    assert column(results, "successes")[0] == 6
     right = {row["history"] for row in rows if row["primary"] and row["arm"] == "decision_ledger"}
     assert right == {"fam0-cc-1", "fam1-cc-1", "fam2-cc-1"}
     assert {trial["label"] for trial in results["trials"] if trial["arm"] == "hme_hybrid"} == {"MECHANISM_NOT_TESTED"}
@@ -44,7 +46,9 @@ def test_withheld_answers_and_errors_score_nothing_and_are_counted_apart(runner,
     results = Running(runner, **REVISION, reviewer={"endpoint": "jev"}).go()
     rows = rows_of(runner, results)
     absent = [row for row in rows if row["disposition"] != "answered"]
-    assert (len(rows), {row["primary"] for row in absent}, column(results, "errors")) == (12, {0}, [1])
+    assert len(rows) == 12
+    assert {row["primary"] for row in absent} == {0}
+    assert column(results, "errors") == [1]
     assert {row["family"] for row in absent if row["disposition"] == "withheld"} == {"fam0"}
     assert AuditRow.objects.filter(cause="withheld").count() == 2 * column(results, "withheld")[0] >= 6
     flow = runner.browser.get(f"/studies/{results['study']}/report/").context["report"].figures.flow

@@ -26,8 +26,10 @@ from trials.models import Endpoint, FrozenRun, Run
 )
 def test_a_person_picks_endpoints_and_never_an_address(runner, scripted, changes, message):
     reply = runner.post("runs/", SERVICES | changes)
-    assert (reply.status_code in (400, 404), message in reply.json()["detail"]) == (True, True), reply.text
-    assert (Run.objects.count(), scripted.requests) == (0, [])
+    assert reply.status_code in (400, 404), reply.text
+    assert message in reply.json()["detail"], reply.text
+    assert Run.objects.count() == 0
+    assert scripted.requests == []
 
 
 def test_a_run_is_its_owners_and_the_admins(runner, annotator, administrator):
@@ -53,7 +55,8 @@ def test_the_database_refuses_to_change_a_frozen_run(runner):
 
 
 def test_only_an_admin_registers_an_endpoint_and_never_with_a_secret(author, administrator):
-    address, fields = "/admin/trials/endpoint/add/", {"name": "local", "kind": "chat", "model": "m", "in_use": "on"}
+    address = "/admin/trials/endpoint/add/"
+    fields = {"name": "local", "kind": "chat", "model": "m", "in_use": "on"}
     assert author.browser.post(address, fields | {"base_url": "http://127.0.0.1:1/v1"}).status_code == 404
     for slip in ({"base_url": "http://me:pw@127.0.0.1/v1"}, {"base_url": "http://127.0.0.1", "api_key_env": "sk-1"}):
         assert "was not saved" in administrator.browser.post(address, fields | slip).text

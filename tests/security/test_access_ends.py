@@ -149,7 +149,8 @@ def test_an_inactive_coordinators_grant_can_be_withdrawn(author, coordinator, sa
 
 @pytest.mark.parametrize("other_slip", [{}, {"name": ""}], ids=["alone", "with another slip"])
 def test_a_key_in_place_of_a_variables_name_is_refused_and_not_echoed(administrator, other_slip):
-    page, key = "/admin/trials/endpoint/add/", "gsk_AbC123xyz456"
+    page = "/admin/trials/endpoint/add/"
+    key = "gsk_AbC123xyz456"
     fields = {"name": "groq", "model": "m", "base_url": "http://127.0.0.1:1", "api_key_env": key}
     reply = administrator.browser.post(page, form_values(administrator.browser.get(page)) | fields | other_slip)
     assert "never the key itself" in reply.text

@@ -33,7 +33,8 @@ def capped(service, *arguments):
 def many_histories(count, *last_messages):
     """The pieces of a file, with some 3 KB to a history."""
     whole = document()
-    first, last = json.dumps(whole["histories"][0]), whole["histories"][1]
+    first = json.dumps(whole["histories"][0])
+    last = whole["histories"][1]
     last["public"]["messages"] += last_messages
     start, _, end = json.dumps(whole | {"histories": ["HERE", last]}).partition('"HERE", ')
     return ["\ufeff", start, *[f"{first},"] * (count - 1), end]
@@ -58,7 +59,8 @@ def test_a_corpus_past_a_limit(service, content, limit):
         file.writelines(content()) if content else file.truncate(1024**3 + 1)
     status, message = capped(service, "importcorpus", "big.json")
     (service.folder / "big.json").unlink()
-    assert (status, limit in message) == (2, True), message
+    assert status == 2, message
+    assert limit in message, message
 
 
 @pytest.mark.slow
@@ -70,7 +72,8 @@ def test_a_suite_past_its_limit(service):
         'suite = "suite.json"\nmodes = ["baseline"]\nworker = {base_url = "http://127.0.0.1:1", model = "m"}'
     )
     status, message = capped(service, "run", "run.toml", "--dry-run")
-    assert (status, "100,000" in message) == (2, True), message
+    assert status == 2, message
+    assert "100,000" in message, message
 
 
 @pytest.mark.slow
@@ -87,7 +90,8 @@ def test_a_large_request_is_refused_before_its_body_is_sent(service):
             "POST", route, b"{", {**author.headers, "Content-Type": "application/json", "Content-Length": size}
         )
         reply = connection.getresponse()
-        assert (reply.status, limit in reply.read().decode()) == (413, True), route
+        assert reply.status == 413, route
+        assert limit in reply.read().decode(), route
         connection.close()
     assert author.get(f"sessions/{session}/").json()["state"] == "open"
 
@@ -118,7 +122,8 @@ def hostile_archives(service):
 def test_a_hostile_archive_is_refused(service, hostile_archives, command):
     for name, reason in hostile_archives.items():
         status, message = capped(service, command, name)
-        assert (status in (1, 2), reason in message) == (True, True), message
+        assert status in (1, 2), message
+        assert reason in message, message
     assert not (service.folder.parent / "escaped.txt").exists()
 
 
@@ -126,4 +131,5 @@ def test_an_archive_that_the_bench_wrote_opens_however_well_it_packs(tmp_path):
     with (tmp_path / "alike.zip").open("wb") as out:
         write_archive(out, [("answers.jsonl", [b"la" * 32_768 + b"\n"] * 1200)])
     with open_archive(tmp_path / "alike.zip") as archive:
-        assert (list(archive.hash_faults()), sum(map(len, archive.lines("answers.jsonl")))) == ([], 1200 * 65_536)
+        assert list(archive.hash_faults()) == []
+        assert sum(map(len, archive.lines("answers.jsonl"))) == 1200 * 65_536

@@ -33,7 +33,8 @@ def listens(port):
     ids=["another name", "not trusted", "trusted for another name", "trusted", "opted out"],
 )
 def test_the_certificate_is_verified_unless_the_address_opts_out(idle_service, certified_name, options, accepted):
-    certificate, port = self_signed(idle_service.folder, certified_name), free_port()
+    certificate = self_signed(idle_service.folder, certified_name)
+    port = free_port()
     line = [program("redis-server"), "--bind", "127.0.0.1", "--port", "0", "--save", "", "--tls-port", str(port)]
     line += ["--tls-cert-file", certificate, "--tls-key-file", certificate, "--tls-auth-clients", "no"]
     idle_service.env["REDIS_URL"] = f"rediss://localhost:{port}/0{options.format(certificate=certificate)}"

@@ -26,21 +26,24 @@ def tagged(text, *words):
 
 @pytest.mark.slow
 def test_no_text_becomes_markup(scripted, db):
-    root, content = Person("walker", "admin"), json.dumps(private_document(2))
+    root = Person("walker", "admin")
+    content = json.dumps(private_document(2))
     words = ("Alder", "ALDER", "RIG_B", "P_SHADOW", "E05", "fam1", "Room")
     corpus = grant_private(
         root, json.loads(tagged(content, *words).replace('"kind": "cc', tagged('"kind": "cc', "cc")))
     )
     gate = {"name": TAG, "metric": "primary", "arm": "decision_ledger", "above": 0}
     texts = dict.fromkeys(("question", "consent", "consent_version", "completion_code"), TAG)
-    pilot, answer = Pilot(root, arms=["decision_ledger"], gates=[gate], **texts), tagged(WORKED_ANSWER, *words)
+    pilot = Pilot(root, arms=["decision_ledger"], gates=[gate], **texts)
+    answer = tagged(WORKED_ANSWER, *words)
     pilot.form("invite/", {"count": 1, "label": TAG, "readers_so_far": 0})
     pilot.seat(root).post(pilot.route + "consent/", {"version": TAG})
     sessions = pilot.answer(root, 3, lambda _: answer) + pilot.answer(root, text=lambda _: TAG)
     root.post(f"sessions/{sessions[0]}/problems/", {"text": TAG})
     pilot.post("amendments/", {"text": TAG})
     pilot.close()
-    row, cell = AuditRow.objects.first(), Cell.objects.filter(history__family__contains="script").first()
+    row = AuditRow.objects.first()
+    cell = Cell.objects.filter(history__family__contains="script").first()
     pilot.form(f"audit/{row.pk}/", {"tag": TAG, "text": TAG})
     pilot.form(cell_path(cell.history.name), {"verdict": "ambiguous", "reason": TAG})
     root.browser.post("/account/tokens/", {"label": TAG})
@@ -80,7 +83,9 @@ def test_the_log_holds_no_errors_message_and_no_link():
             {"msg": "Failed: /link/abc-123/", "exc_info": (type(error), error, error.__traceback__)}
         )
     line = Redacting().format(record)
-    assert (secret in line, "abc-123" in line, line.endswith("IntegrityError")) == (False, False, True)
+    assert secret not in line
+    assert "abc-123" not in line
+    assert line.endswith("IntegrityError")
 
 
 @pytest.mark.slow

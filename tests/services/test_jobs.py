@@ -30,14 +30,16 @@ def test_a_second_message_for_a_job_does_nothing(job):
 
     for _ in range(2):
         jobs.run(job_id=job.pk, handlers={job.kind: handler})
-    assert (calls, Job.objects.get().status) == ([job.target], "done")
+    assert calls == [job.target]
+    assert Job.objects.get().status == "done"
 
 
 def test_a_job_that_always_fails_ends_with_its_reason(annotator, job):
     for _ in range(jobs.MAX_ATTEMPTS + 1):
         jobs.run(job_id=job.pk, handlers={job.kind: lambda target, step: 1 / 0})
     job.refresh_from_db()
-    assert (job.status, job.attempts) == ("failed", jobs.MAX_ATTEMPTS)
+    assert job.status == "failed"
+    assert job.attempts == jobs.MAX_ATTEMPTS
     assert "ZeroDivisionError" in annotator.browser.get("/checks/").text
     assert annotator.get("corpora/illustrative/checks/").status_code == 409
 
@@ -56,7 +58,8 @@ def test_a_backlog_is_not_sent_twice_but_a_job_that_was_passed_over_is(db, monke
     jobs.enqueue(kind="any", subject="any", steps_by_target=[(target, 1) for target in range(5)])
     for target in range(5):
         Job.objects.filter(target=target).update(created_at=timezone.now() + timedelta(seconds=target))
-    ids, sent = list(Job.objects.order_by("target").values_list("pk", flat=True)), []
+    ids = list(Job.objects.order_by("target").values_list("pk", flat=True))
+    sent = []
     monkeypatch.setattr("trials.dispatch.send_on_commit", sent.extend)
     jobs.run(job_id=ids[1], handlers={"any": lambda target, step: None})
     jobs.run(job_id=ids[4], handlers={"any": lambda target, step: 1 / 0})
@@ -72,7 +75,8 @@ def test_a_broker_that_is_down_fails_no_request(author, monkeypatch, django_capt
     monkeypatch.setattr("benchsite.celery.app.send_task", refuse)
     with django_capture_on_commit_callbacks(execute=True) as sends:
         assert author.post("corpora/", document()).status_code == 201
-    assert (len(sends), Job.objects.filter(status="queued").count()) == (1, 1)
+    assert len(sends) == 1
+    assert Job.objects.filter(status="queued").count() == 1
 
 
 @pytest.mark.slow

@@ -26,7 +26,8 @@ def counts():
 
 def on_call(monkeypatch, module, name, number, act):
     """Does `act` just before the function's call of that number."""
-    real, calls = getattr(module, name), []
+    real = getattr(module, name)
+    calls = []
 
     def counted(*arguments, **options):
         calls.append(name)

@@ -53,10 +53,13 @@ def test_exports_keep_any_text_and_no_cell_runs(pilot):
     pilot.close()
     rows = pilot.results()
     assert [row["answer"] for row in rows] == ODD_ANSWERS
-    assert (list(rows[0]), rows[0]["reader"], rows[0]["status"]) == (list(COLUMNS), "R01", "AUTHORED")
+    assert list(rows[0]) == list(COLUMNS)
+    assert rows[0]["reader"] == "R01"
+    assert rows[0]["status"] == "AUTHORED"
 
     text = body_of(pilot.coordinator.script.get("/api/v1/studies/pilot/results.csv", headers={"Accept": "text/csv"}))
-    assert (text[0], "secret-name" in text) == ("\ufeff", False)
+    assert text[0] == "\ufeff"
+    assert "secret-name" not in text
     table = list(csv.DictReader(io.StringIO(text[1:], newline="")))
     assert [row["answer"] for row in table] == [ODD_ANSWERS[0], *(f"'{odd}" for odd in ODD_ANSWERS[1:5]), "\x00\\ud800"]
     assert [(row["primary"], row["exposed"], row["decisions"]) for row in table] == [("0", "false", "[]")] * 6
@@ -73,7 +76,9 @@ def test_agreement_is_undefined_with_the_reason_when_no_cell_is_shared(pilot):
     pilot.answer(pilot.seat("ann"))
     pilot.close()
     action = pilot.get("agreement/").json()["agreement"]["action"]
-    assert (action["n"], action["alpha"], action["kappa"]) == (0, None, None)
+    assert action["n"] == 0
+    assert action["alpha"] is None
+    assert action["kappa"] is None
     assert action["reason"] in pilot.page("report/").text
     assert "undefined" in pilot.page("report/").text
 
@@ -82,7 +87,8 @@ def test_agreement_is_per_field(finished):
     agreement = finished.get("agreement/").json()["agreement"]
     assert [agreement[field]["n"] for field in agreement] == [12] * 5
     assert [agreement["action"][name] for name in ("raw", "alpha", "kappa", "ac1")] == [1, 1, 1, 1]
-    assert (agreement["evidence"]["raw"], "kappa" in agreement["evidence"]) == (pytest.approx(10 / 12), False)
+    assert agreement["evidence"]["raw"] == pytest.approx(10 / 12)
+    assert "kappa" not in agreement["evidence"]
 
 
 @pytest.mark.parametrize(
@@ -126,11 +132,9 @@ def test_a_row_marks_cited_missing_surplus_and_lost_records(coordinator, private
         ("E03", "missing"),
         ("E04", "surplus"),
     ]
-    assert ([message.id for message in view.lost], view.cited_but_not_shown, mark.cause) == (
-        ["E05"],
-        ["E77"],
-        "retrieval",
-    )
+    assert [message.id for message in view.lost] == ["E05"]
+    assert view.cited_but_not_shown == ["E77"]
+    assert mark.cause == "retrieval"
 
 
 def test_tags_and_comments(finished):
@@ -145,11 +149,9 @@ def test_the_queue_holds_disagreement_and_agreement_against_the_key_without_name
     queue = finished.page("queue/").context["page"]
     assert {row["name"]: row["stances"] for row in queue} == {"fam0-cc-1": 2, "fam0-cc-2": 2, "fam1-cc-1": 1}
     page = finished.page(cell_path("fam0-cc-1"))
-    assert (
-        len(page.context["answers"]),
-        "person" in page.text,
-        " R0" in page.text.partition("<form class")[0].partition("<main")[2],
-    ) == (2, False, False)
+    assert len(page.context["answers"]) == 2
+    assert "person" not in page.text
+    assert " R0" not in page.text.partition("<form class")[0].partition("<main")[2]
     finished.form(cell_path("fam0-cc-1"), {"verdict": "reader_error"})
     assert finished.page("queue/").context["page"][2]["verdict"] == "reader_error"
     assert finished.get("amendments/").json()["count"] == 0
@@ -165,7 +167,8 @@ def test_stored_totals_give_what_counting_afresh_gives(finished):
     finished.form(cell_path("fam2-we-1"), {"verdict": "reader_error"})
     afresh = shown()
     run_jobs()
-    assert (shown(), len(afresh[1])) == (afresh, 4)
+    assert shown() == afresh
+    assert len(afresh[1]) == 4
     CellTotal.objects.all().delete()
     AuditTotal.objects.all().delete()
     assert shown() == ([(0, [], [])] * 3, [])
@@ -206,13 +209,12 @@ def test_a_correction_rescores_in_a_worker_and_keeps_the_old_scores(finished):
     assert "since you opened it" in correct(finished, "fam2-cc-1", stale_tab | {"reason": "Undoes the first."}).text
     assert primaries() == [(1, 1)] * 2
     run_jobs()
-    assert (primaries(), primaries("?score_version=1")) == ([(0, 2)] * 2, [(1, 1)] * 2)
+    assert primaries() == [(0, 2)] * 2
+    assert primaries("?score_version=1") == [(1, 1)] * 2
     assert {s.score.primary for s in Submission.objects.filter(session__history__name="fam2-cc-1")} == {1}
     mark = AuditRow.objects.filter(history__name="fam2-cc-1", is_target=True).first()
-    assert (mark.cause, finished.page(f"audit/{mark.pk}/").context["view"].key.allowed) == (
-        "miscited",
-        ("E01", "E03", "E05"),
-    )
+    assert mark.cause == "miscited"
+    assert finished.page(f"audit/{mark.pk}/").context["view"].key.allowed == ("E01", "E03", "E05")
     assert finished.page("report/").context["state"].report.figures.conditions[0].successes == 18
     assert finished.get("results.csv?score_version=3").status_code == 400
     assert finished.get("amendments/").json()["results"][0]["score_version"] == 2
@@ -223,7 +225,8 @@ def test_a_rescoring_that_failed_is_told_in_place_of_the_bundle(finished):
     Job.objects.filter(subject__startswith="rescore").update(status="failed", lease_until=None, error="No room.")
     run_jobs()
     refused = finished.get("bundle.zip")
-    assert (refused.status_code, "No room." in refused.text) == (409, True)
+    assert refused.status_code == 409
+    assert "No room." in refused.text
     finished.form("report/recompute/")
     run_jobs()
     assert finished.get("bundle.zip").status_code == 200
@@ -237,8 +240,10 @@ def test_a_download_over_http_1_0_states_its_length_or_fails_as_a_whole(finished
         yield bytes(100_000)
         raise OperationalError
 
-    reply, whole = download(), body_of(finished.get("results.jsonl"))
-    assert (body_of(reply), reply["Content-Length"]) == (whole, str(len(whole.encode())))
+    reply = download()
+    whole = body_of(finished.get("results.jsonl"))
+    assert body_of(reply) == whole
+    assert reply["Content-Length"] == str(len(whole.encode()))
     monkeypatch.setattr("trials.presentation.downloads.as_json_lines", cut_off)
     finished.coordinator.script.raise_request_exception = False
     assert download().status_code == 503
@@ -260,7 +265,8 @@ def test_a_download_over_http_1_0_states_its_length_or_fails_as_a_whole(finished
 )
 def test_a_correction_must_pass_preflight(finished, changes, message):
     assert message in correct(finished, "fam1-cc-1", changes).text
-    assert (finished.get("amendments/").json()["count"], Cell.objects.filter(rulings__isnull=False).count()) == (0, 0)
+    assert finished.get("amendments/").json()["count"] == 0
+    assert Cell.objects.filter(rulings__isnull=False).count() == 0
 
 
 def test_practice_is_audited_apart_under_pseudonyms(finished, annotator):
@@ -268,9 +274,11 @@ def test_practice_is_audited_apart_under_pseudonyms(finished, annotator):
     annotator.submit(session, "nonsense")
     annotator.post(f"sessions/{session}/reveal/")
     annotator.submit(session, right_answer(session))
-    auditor, address = Person("auditor", "coordinator"), "/studies/-/practice/illustrative/"
+    auditor = Person("auditor", "coordinator")
+    address = "/studies/-/practice/illustrative/"
     page = auditor.browser.get(address)
-    assert ([mark.cause for mark in page.context["page"]], ">ann<" in page.text) == (["format", "format"], False)
+    assert [mark.cause for mark in page.context["page"]] == ["format", "format"]
+    assert ">ann<" not in page.text
     assert auditor.browser.get(f"{address}?trials=exposed").context["page"][0].cause == ""
     assert Exposure.objects.filter(user=auditor.user, road="audit").count() == 1
     study_row = AuditRow.objects.exclude(study=None).first().pk

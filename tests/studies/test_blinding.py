@@ -16,7 +16,11 @@ from trials.core.memory.methods.ledger import DecisionLedger
 from trials.models import AuditRow, History, Submission, TrialSession
 from trials.services.corpora import managing
 
-IN_IDS, IN_ARMS, IN_QUESTION, SEED, OTHER = "MARKEDID", "marked_arm", "MARKEDQUESTION", 987654321, "marked-reader"
+IN_IDS = "MARKEDID"
+IN_ARMS = "marked_arm"
+IN_QUESTION = "MARKEDQUESTION"
+SEED = 987654321
+OTHER = "marked-reader"
 MARKERS = (IN_KEYS, IN_RULES, IN_ANSWERS, IN_IDS, IN_ARMS, IN_QUESTION, str(SEED), OTHER)
 
 
@@ -71,7 +75,8 @@ def test_no_marker_reaches_a_blind_reader(marked, roles):
         # A form that offers every arm there is says nothing about this study's.
         offers_arms = url.startswith("/studies/-/") and status == 200
         found = [marker for marker in MARKERS if marker in text and not (marker == IN_ARMS and offers_arms)]
-        assert (found, re.search(r"\bR01\b", text)) == ([], None), (method, url)
+        assert found == [], (method, url)
+        assert re.search(r"\bR01\b", text) is None, (method, url)
         assert not any(tell in text for tell in ('data-outcome="', '"primary":0', '"primary":1', '"target":"D_')), url
         reached.add(status)
     assert {200, 404, 409} <= reached
@@ -91,7 +96,8 @@ def test_the_coordinator_and_the_admin_site_see_no_answer_until_the_close(marked
     marked.close()
     assert {"/studies/pilot/results.csv", "/api/v1/studies/pilot/results.jsonl"} <= answers_seen(marked.coordinator)
     listing = administrator.browser.get("/admin/trials/submission/?q=pilot")
-    assert (listing.context["cl"].result_count, OTHER in listing.text) == (4, False)
+    assert listing.context["cl"].result_count == 4
+    assert OTHER not in listing.text
 
 
 def test_unblinding_early_is_stated_and_logged(pilot):
@@ -100,7 +106,8 @@ def test_unblinding_early_is_stated_and_logged(pilot):
     assert pilot.post("amendments/", {"kind": "unblinding", "text": " "}).status_code == 400
     assert pilot.post("amendments/", {"kind": "unblinding", "text": "Checking the pilot."}).status_code == 201
     run_jobs()
-    assert (len(pilot.results()), "unblinded early" in pilot.page("audit/").text) == (1, True)
+    assert len(pilot.results()) == 1
+    assert "unblinded early" in pilot.page("audit/").text
     assert "amendment: unblinding" in pilot.page("amendments/").text
     assert reader.post(f"sessions/{session}/reveal/").status_code == 409
     pilot.answer(reader, 1)
@@ -137,7 +144,8 @@ def test_practice_on_the_studys_corpus_is_closed_and_earlier_practice_exposes(co
 
 def test_a_second_study_on_a_copy_exposes(pilot, author, private):
     managing.copy_corpus(actor=author.user, corpus=private, name="copy").coordinators.add(pilot.coordinator.user)
-    second, reader = Pilot(pilot.coordinator, slug="second", corpus="copy", seed=8), pilot.seat("ann")
+    second = Pilot(pilot.coordinator, slug="second", corpus="copy", seed=8)
+    reader = pilot.seat("ann")
     seen = second.next(second.seat(reader)).json()["id"]
     assert exposed_pairs(pilot, reader) == {TrialSession.objects.get(pk=seen).history.pair}
 
@@ -186,7 +194,8 @@ def test_a_studys_own_coordinator_is_no_blind_reader_and_a_seated_admin_cannot_l
 def test_a_seated_admin_cannot_trace_their_trial_and_is_no_blind_reader(pilot, administrator):
     pilot.next(pilot.seat("ann"))
     served = TrialSession.objects.get(pk=pilot.next(pilot.seat(administrator)).json()["id"]).history
-    browser, start = administrator.browser, served.public_id[:12]
+    browser = administrator.browser
+    start = served.public_id[:12]
     assert start not in browser.get("/admin/trials/exposure/").text
     assert "R01" not in browser.get("/admin/trials/event/").text
     assert browser.get(f"/admin/trials/history/?public__hash__startswith={start}").status_code == 400

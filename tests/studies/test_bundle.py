@@ -39,13 +39,16 @@ def test_an_untouched_bundle_verifies_in_an_empty_folder_through_every_amendment
     assert closed.get("bundle.zip").status_code == 202
     run_jobs()
     files = files_of(closed)
-    assert ("WITHDRAWN" in "".join(files.values()), json.loads(files["report.json"])["version"]) == (False, 4)
+    assert "WITHDRAWN" not in "".join(files.values())
+    assert json.loads(files["report.json"])["version"] == 4
     assert '"corrected"' in files["scores.jsonl"]
     assert Exposure.objects.filter(user=closed.coordinator.user, road="bundle").count() == 12
     lock_hash = closed.get("").json()["lock_hash"]
     line = [*COMMAND, "verify", zipped(tmp_path, files, rehash=False), "--lock-hash", lock_hash]
     done = subprocess.run(line, cwd=tmp_path, env={"HOME": "/dev/null"}, capture_output=True, text=True)
-    assert (done.returncode, lock_hash in done.stdout, "right: " in done.stdout) == (0, True, True), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert lock_hash in done.stdout, done.stderr
+    assert "right: " in done.stdout, done.stderr
 
 
 def test_each_alteration_is_named_even_when_the_file_hashes_are_redone(closed, tmp_path, capsys):
@@ -73,7 +76,8 @@ def test_each_alteration_is_named_even_when_the_file_hashes_are_redone(closed, t
     for name, old, new, named in alterations:
         with pytest.raises(CommandError) as refusal:
             call_command("verify", zipped(tmp_path, files | {name: re.sub(old, new, files[name], count=1)}))
-        assert (refusal.value.returncode, named in capsys.readouterr().out) == (1, True), named
+        assert refusal.value.returncode == 1, named
+        assert named in capsys.readouterr().out, named
     with pytest.raises(CommandError, match=r"README\.txt: its SHA-256"):
         call_command("verify", zipped(tmp_path, files | {"README.txt": ""}, rehash=False))
     whole = zipped(tmp_path, files).read_bytes()

@@ -80,7 +80,8 @@ def test_32_readers_with_two_tabs_each_drain_a_study(service, admin, tokens):
     assert seat(admin, route, range(32)) == [201] * 32
 
     def tab(token):
-        client, statuses = ApiClient(service.url, token), []
+        client = ApiClient(service.url, token)
+        statuses = []
         while (trial := client.post(f"{route}next/")).status_code == 200 and len(statuses) < 20:
             session = trial.json()["id"]
             statuses.append(client.post(f"sessions/{session}/submissions/", json={"answer": session}).status_code)
@@ -88,7 +89,8 @@ def test_32_readers_with_two_tabs_each_drain_a_study(service, admin, tokens):
         return statuses
 
     statuses = Counter(status for statuses in together(tab, tokens * 2) for status in statuses)
-    assert (statuses[201], statuses.keys() <= {200, 201}) == (256, True)
+    assert statuses[201] == 256
+    assert statuses.keys() <= {200, 201}
     rows = results(admin, route)
     assert list(Counter((row["history"], row["arm"]) for row in rows).values()) == [8] * 32
     assert list(Counter((row["reader"], row["pair"]) for row in rows).values()) == [1] * 256
@@ -108,7 +110,8 @@ def test_20_parallel_retries_leave_one_row_and_a_race_for_seats_fills_each_once(
 
     replies = together(retry, range(20))
     assert sorted(status for status, _ in replies) == [200] * 19 + [201]
-    assert (len({receipt for _, receipt in replies}), len(results(admin, route))) == (1, 1)
+    assert len({receipt for _, receipt in replies}) == 1
+    assert len(results(admin, route)) == 1
 
 
 def test_a_close_in_mid_flight_keeps_exactly_the_acknowledged_answers(service, admin, tokens):

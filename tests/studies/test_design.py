@@ -33,8 +33,11 @@ GATE = {"name": "g", "metric": "primary", "arm": "decision_ledger", "versus": "n
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_protocol_may_be_toml_however_it_was_saved(coordinator, private, encoding):
     study = coordinator.post("studies/", TOML.replace("\n", "\r\n").encode(encoding)).json()
-    assert (study["slug"], study["status"], study["seats"]) == ("pilot", "DESIGN", 12)
-    assert (study["protocol"]["gates"][0]["above"], type(study["protocol"]["seed"])) == (0.05, int)
+    assert study["slug"] == "pilot"
+    assert study["status"] == "DESIGN"
+    assert study["seats"] == 12
+    assert study["protocol"]["gates"][0]["above"] == 0.05
+    assert type(study["protocol"]["seed"]) is int
     jsonschema.validate(study["protocol"], json_schema("study"))
 
 
@@ -59,7 +62,8 @@ def test_a_protocol_may_be_toml_however_it_was_saved(coordinator, private, encod
 )
 def test_a_bad_protocol_is_explained_and_not_stored(coordinator, private, sample, change, status, message):
     reply = coordinator.post("studies/", PROTOCOL | change)
-    assert (reply.status_code, Study.objects.count()) == (status, 0)
+    assert reply.status_code == status
+    assert Study.objects.count() == 0
     assert message in reply.json()["detail"]
 
 
@@ -87,8 +91,10 @@ def test_the_lock_waits_for_a_worker_and_then_nothing_changes(coordinator, autho
     run_jobs()
     reply = coordinator.post("studies/pilot/lock/")
     study = reply.json()
-    assert (reply.status_code, put(PROTOCOL).status_code) == (200, 409)
-    assert (Cell.objects.filter(history__version__number=1).count(), Slot.objects.count()) == (24, 48)
+    assert reply.status_code == 200
+    assert put(PROTOCOL).status_code == 409
+    assert Cell.objects.filter(history__version__number=1).count() == 24
+    assert Slot.objects.count() == 48
     assert study["lock_hash"] == manifest.lock_hash(study["manifest"])
     assert study["manifest"]["protocol"] == jsontext.digest(Study.objects.get().protocol)
 
@@ -115,7 +121,8 @@ def test_a_lock_that_fails_leaves_the_design_with_the_reason(coordinator, author
     coordinator.post("studies/pilot/lock/")
     run_jobs()
     study = coordinator.get("studies/pilot/").json()
-    assert (study["status"], Cell.objects.count()) == ("DESIGN", 0)
+    assert study["status"] == "DESIGN"
+    assert Cell.objects.count() == 0
     assert "kiln-we-2" in study["lock_error"]
     assert "The lock failed" in coordinator.browser.get("/studies/pilot/").text
 
@@ -151,7 +158,9 @@ def test_the_form_saves_a_protocol_and_the_planner_follows_it(coordinator, priva
     values |= gate | {"gates-0-side": "below", "gates-0-margin": "0", "slug": "pilot", "corpus": "private"}
     coordinator.browser.post("/studies/-/new/", values)
     saved = Study.objects.get().protocol
-    assert (saved.gates[0].below, saved.overlap, saved.qualification) == (0, 3, True)
+    assert saved.gates[0].below == 0
+    assert saved.overlap == 3
+    assert saved.qualification is True
     untouched = form_values(coordinator.browser.get("/studies/pilot/edit/")) | {"arms": list(saved.arms)}
     assert coordinator.browser.post("/studies/pilot/edit/", untouched).status_code == 302
     assert Study.objects.get().protocol == saved
@@ -166,7 +175,5 @@ def test_a_preview_exposes_and_stays_out_of_the_results(coordinator, private):
     run_jobs()
     assert coordinator.browser.post("/studies/pilot/preview/trial/").status_code == 409
     coordinator.post("studies/pilot/close/")
-    assert (b"".join(coordinator.get("studies/pilot/results.jsonl").streaming_content), AuditRow.objects.count()) == (
-        b"",
-        0,
-    )
+    assert b"".join(coordinator.get("studies/pilot/results.jsonl").streaming_content) == b""
+    assert AuditRow.objects.count() == 0

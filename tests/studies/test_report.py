@@ -48,24 +48,29 @@ def test_a_report_from_the_lock_to_its_downloads(coordinator):
     pilot = study(coordinator, families=10, question="<script>Why?")
     assert [pilot.get(route).status_code for route in ("report/", "bundle.zip")] == [409, 409]
     report = finish(pilot, slips_in_some_families)
-    ledger, wins = report["arms"][0], report["gates"][0]
-    assert (ledger["successes"], ledger["trials"], ledger["oracle"]["estimate"]) == (37, 40, 1)
-    assert (wins["estimate"], wins["families"], verdicts(report)[:3]) == (pytest.approx(0.925), 10, ["MET"] * 3)
+    ledger = report["arms"][0]
+    wins = report["gates"][0]
+    assert ledger["successes"] == 37
+    assert ledger["trials"] == 40
+    assert ledger["oracle"]["estimate"] == 1
+    assert wins["estimate"] == pytest.approx(0.925)
+    assert wins["families"] == 10
+    assert verdicts(report)[:3] == ["MET"] * 3
     assert wins["sentence"].startswith("Met: primary for decision_ledger less no_memory had to be above +5.0 points.")
     assert ledger["confusion"]["REVISE"] == {"RETAIN": 0, "REVISE": 7, "DEFER": 0, "none": 3}
-    assert (ledger["both_of_a_pair"], ledger["errors"]["missed_revision"]["successes"]) == (
-        {"successes": 17, "trials": 20},
-        3,
-    )
+    assert ledger["both_of_a_pair"] == {"successes": 17, "trials": 20}
+    assert ledger["errors"]["missed_revision"]["successes"] == 3
     assert report["arms"][1]["failures"] == {"retrieval": 74, "misapplied": 0, "miscited": 0, "no_answer": 6}
-    assert (pilot.flow(), report["baselines"][0]["action_only"]) == ({"scored": 74, "format_failure": 6}, 20)
+    assert pilot.flow() == {"scored": 74, "format_failure": 6}
+    assert report["baselines"][0]["action_only"] == 20
 
     page = pilot.page("report/").text
     files = set(re.findall(r'href="/studies/pilot/(report/[^"]+)"', page))
     assert {f"report/{name}" for name in ("report.html", "report.md", "rates.svg", "gates.tex", "flow.csv")} <= files
     for path in files:
         text = body_of(pilot.page(path))
-        assert ("status AUTHORED" in text, "<script>" in text) == (True, False), path
+        assert "status AUTHORED" in text, path
+        assert "<script>" not in text, path
         assert path.endswith(".csv") or "<b>calm" not in text
         assert not path.endswith(".svg") or ElementTree.fromstring(text).tag.endswith("svg")
     assert not re.search(r"\b(src|href)=|url\(", body_of(pilot.page("report/report.html")))
@@ -77,7 +82,8 @@ def test_a_report_from_the_lock_to_its_downloads(coordinator):
     assert [pilot.get(route).status_code for route in ("report/", "bundle.zip")] == [202, 202]
     run_jobs()
     wins = pilot.get("report/").json()["gates"][0]
-    assert (wins["verdict"], wins["as_locked"]["verdict"]) == ("INCONCLUSIVE", "MET")
+    assert wins["verdict"] == "INCONCLUSIVE"
+    assert wins["as_locked"]["verdict"] == "MET"
     assert "As locked, with no correction or exclusion, it is MET" in pilot.page("report/").text
 
 
@@ -97,7 +103,8 @@ def test_garbage_meets_no_gate(coordinator):
 def test_a_gate_on_an_untested_arm_is_not_tested(coordinator):
     gate = GATES[0] | {"versus": "hme_hybrid"}
     report = finish(study(coordinator, arms=[ARMS[0], "hme_hybrid"], gates=[gate]))
-    assert (verdicts(report), "MECHANISM_NOT_TESTED" in report["gates"][0]["sentence"]) == (["NOT_TESTED"], True)
+    assert verdicts(report) == ["NOT_TESTED"]
+    assert "MECHANISM_NOT_TESTED" in report["gates"][0]["sentence"]
 
 
 @pytest.mark.parametrize(
@@ -119,10 +126,8 @@ def test_an_awkward_study_gets_a_truthful_report(coordinator, families, answerin
     assert all(figure["reason"] for figure in (*report["arms"], *report["gates"]) if figure["interval"] is None)
     page = pilot.page("report/")
     shown = [page.text, *(chart.as_svg() for chart in charts(page.context["report"]).values()), json.dumps(report)]
-    assert (said in shown[0], [found for text in shown for found in re.findall(r"\b(nan|NaN|None|inf)\b", text)]) == (
-        True,
-        [],
-    )
+    assert said in shown[0]
+    assert [found for text in shown for found in re.findall(r"\b(nan|NaN|None|inf)\b", text)] == []
     assert pilot.get("bundle.zip").status_code == 200
 
 
@@ -138,8 +143,10 @@ def test_people_and_a_model_are_compared_on_the_cells_that_they_share(coordinato
 
     page = compared(runs[0])
     found = page.context["found"]
-    assert (found.shared_cells, [row.cells_right for row in found.rates]) == (12, [12, 1])
-    assert (found.contrasts[0].figure.estimate, "exploratory" in page.text) == (pytest.approx(11 / 12), True)
+    assert found.shared_cells == 12
+    assert [row.cells_right for row in found.rates] == [12, 1]
+    assert found.contrasts[0].figure.estimate == pytest.approx(11 / 12)
+    assert "exploratory" in page.text
     assert all("status AUTHORED" in body_of(compared(runs[0], f"&file=rates.{kind}")) for kind in ("svg", "csv", "tex"))
     assert "share no cell" in compared(runs[1]).text
     Pilot(coordinator, slug="open")
@@ -153,6 +160,8 @@ def test_people_and_a_model_are_compared_on_the_cells_that_they_share(coordinato
 def test_the_planner_shows_each_gates_power(coordinator, private):
     coordinator.post("studies/", PROTOCOL | {"arms": ARMS, "gates": GATES})
     slight, large = (coordinator.get(f"studies/pilot/plan/?gain={gain}").json()["power"][0] for gain in (0.1, 1))
-    assert (slight["chance"] < 0.1, large["chance"] > slight["chance"], slight["assumed"]) == (True, True, 0.1)
+    assert slight["chance"] < 0.1
+    assert large["chance"] > slight["chance"]
+    assert slight["assumed"] == 0.1
     assert coordinator.get("studies/pilot/plan/?gain=nan").status_code == 400
     assert "+10.0 points" in coordinator.browser.get("/studies/pilot/edit/").text

@@ -27,10 +27,12 @@ def test_one_open_trial_and_a_final_answer(pilot):
     answer = json.loads(right_answer(session["id"]))
     assert reader.submit(session["id"], "x" * 70_000).status_code == 413
     first = reader.submit(session["id"], answer)
-    assert (first.status_code, first.json()["score"]) == (201, None)
+    assert first.status_code == 201
+    assert first.json()["score"] is None
     for same in (answer, json.dumps(answer, indent=4, sort_keys=True)):
         again = reader.submit(session["id"], same)
-        assert (again.status_code, again.json()) == (200, first.json())
+        assert again.status_code == 200
+        assert again.json() == first.json()
     assert reader.submit(session["id"], "another").status_code == 409
     assert len(pilot.answer(reader)) == 5
     assert pilot.next(reader).status_code == 204
@@ -38,7 +40,8 @@ def test_one_open_trial_and_a_final_answer(pilot):
 
 def test_scores_and_keys_wait_for_the_close(pilot):
     reader = pilot.seat("ann")
-    (answered,), left_open = pilot.answer(reader, 1), pilot.next(reader).json()["id"]
+    (answered,) = pilot.answer(reader, 1)
+    left_open = pilot.next(reader).json()["id"]
     assert reader.post(f"sessions/{answered}/reveal/").status_code == 409
     assert reader.get(f"sessions/{answered}/submissions/").json()["results"][0]["score"] is None
     assert pilot.get("results.jsonl").status_code == pilot.get("agreement/").status_code == 409
@@ -47,7 +50,8 @@ def test_scores_and_keys_wait_for_the_close(pilot):
     assert reader.post(f"sessions/{answered}/reveal/").json()["history"].startswith("fam")
     assert reader.get(f"sessions/{left_open}/").json()["state"] == "unanswered"
     assert "has closed" in reader.submit(left_open, "late").json()["detail"]
-    assert (pilot.next(reader).status_code, pilot.flow()) == (409, {"scored": 1, "unanswered": 23})
+    assert pilot.next(reader).status_code == 409
+    assert pilot.flow() == {"scored": 1, "unanswered": 23}
 
 
 def test_immediate_feedback(coordinator, private):
@@ -79,10 +83,12 @@ def test_three_of_twelve_drop_out_and_replacements_restore_coverage(coordinator,
         pilot.answer(reader)
     assert "nothing to hand on" in pilot.post("invites/", {"replaces": "r5"}).json()["detail"]
     for number, dropout in enumerate(readers[:3]):
-        (*_, last), left_open = pilot.answer(dropout, 3), pilot.next(dropout).json()["id"]
+        (*_, last) = pilot.answer(dropout, 3)
+        left_open = pilot.next(dropout).json()["id"]
         replacement = pilot.seat(f"new{number}", replaces=dropout.user.username)
         for late in (dropout.submit(left_open, right_answer(left_open)), pilot.next(dropout)):
-            assert (late.status_code, "given to another reader" in late.json()["detail"]) == (409, True)
+            assert late.status_code == 409
+            assert "given to another reader" in late.json()["detail"]
         assert dropout.submit(last, right_answer(last)).status_code == 200
         assert len(pilot.answer(replacement)) == 3
     assert pilot.post("readers/", {"username": "r0", "replaces": "new1"}).status_code == 409
@@ -118,7 +124,8 @@ def test_withdrawal_after_the_close_is_an_amendment_and_renews_the_figures(pilot
     reader.browser.post("/take-part/pilot/withdraw/", {"confirmed": "yes"})
     assert pilot.get("agreement/").status_code == 202
     run_jobs()
-    assert (pilot.results(), pilot.flow()) == ([], {"withdrawn": 6, "unanswered": 18})
+    assert pilot.results() == []
+    assert pilot.flow() == {"withdrawn": 6, "unanswered": 18}
     assert [entry["kind"] for entry in pilot.get("amendments/").json()["results"]] == ["withdrawal"]
 
 
@@ -129,16 +136,16 @@ def test_consent_then_qualification_then_the_code(coordinator, private):
     assert reader.post(pilot.route + "consent/", {"version": "1"}).status_code == 409
     assert reader.post(pilot.route + "consent/", {"version": "2"}).json()["qualification_attempt"] == 1
     first = pilot.next(reader).json()
-    assert (first["purpose"], reader.submit(first["id"], right_answer(first["id"])).json()["score"]["primary"]) == (
-        "qualification",
-        1,
-    )
+    assert first["purpose"] == "qualification"
+    assert reader.submit(first["id"], right_answer(first["id"])).json()["score"]["primary"] == 1
     pilot.answer(reader, 2, wrong)
     assert reader.get(pilot.route + "me/").json()["qualification_attempt"] == 2
     pilot.answer(reader, 2)
     pilot.answer(reader, 1, wrong)
     place = reader.get(pilot.route + "me/").json()
-    assert (place["qualification_attempt"], place["answered"], place["completion_code"]) == (None, 0, None)
+    assert place["qualification_attempt"] is None
+    assert place["answered"] == 0
+    assert place["completion_code"] is None
     assert "THANKS" not in reader.browser.get("/take-part/pilot/").text
     assert len(pilot.answer(reader)) == 6
     assert reader.get(pilot.route + "me/").json()["completion_code"] == "THANKS"
@@ -151,17 +158,21 @@ def test_failing_both_attempts_frees_the_seat(coordinator, private):
     reader = pilot.seat("ann")
     assert len(pilot.answer(reader, text=wrong)) == 6
     page = reader.browser.get("/take-part/pilot/").text
-    assert ("was not passed" in page, "THANKS" in page) == (True, False)
+    assert "was not passed" in page
+    assert "THANKS" not in page
     assert pilot.next(pilot.seat("bo")).status_code == 200
 
 
 def test_an_invite_lasts_until_it_expires_or_is_reissued(pilot):
-    link, first, second = pilot.post("invites/").json()["link"], Client(), Client()
+    link = pilot.post("invites/").json()["link"]
+    first = Client()
+    second = Client()
     assert first.post(link, follow=True).request["PATH_INFO"] == "/take-part/pilot/"
     second.post(link)
     trial = second.post("/take-part/pilot/next/").url
     ((_, new_link),) = pilot.form("readers/R01/", {"do": "reissue"}).context["invites"]
-    assert (second.get(trial).status_code, second.post(link).status_code) == (302, 404)
+    assert second.get(trial).status_code == 302
+    assert second.post(link).status_code == 404
     first.post(new_link)
     assert first.post("/take-part/pilot/next/").url == trial
     assert SignInLink.objects.get().expires_at - timezone.now() > timedelta(days=29)
@@ -214,14 +225,17 @@ def test_the_page_points_out_a_slip_before_the_final_submission(pilot, text, dou
     url = reader.browser.post("/take-part/pilot/next/").url
     text = text or reader.browser.get(url).context["answer"].text
     page = reader.browser.post(f"{url}score/", {"answer": text})
-    assert (doubt in page.text, page.context["answer"].text, Submission.objects.count()) == (True, text, 0)
+    assert doubt in page.text
+    assert page.context["answer"].text == text
+    assert Submission.objects.count() == 0
     assert "Trial 2 of 6" in reader.browser.post(f"{url}score/", {"answer": text, "confirmed": "yes"}, follow=True).text
 
 
 @pytest.mark.parametrize("breach", ["two open trials", "two results for a slot", "two final submissions"])
 def test_the_database_refuses(pilot, breach):
     reader = pilot.seat("ann")
-    (answered,), open_id = pilot.answer(reader, 1), pilot.next(reader).json()["id"]
+    (answered,) = pilot.answer(reader, 1)
+    open_id = pilot.next(reader).json()["id"]
     twin = (
         Submission.objects.get()
         if "final" in breach
@@ -243,18 +257,21 @@ def test_a_withdrawal_gives_no_more_work_to_a_replacement_who_is_done(coordinato
     pilot.answer(second, answered)
     first.post(pilot.route + "withdraw/")
     place = second.get(pilot.route + "me/").json()
-    assert (place["total"], place["completion_code"]) == (total, code)
+    assert place["total"] == total
+    assert place["completion_code"] == code
     assert f"{answered}/{total}</span>" in pilot.page().text
     assert len(pilot.answer(pilot.seat("cy") if code else second)) == 6 - answered
     assert pilot.next(second).status_code == 204
     pilot.close()
-    assert (pilot.flow(), "THANKS" in second.browser.get("/take-part/pilot/").text) == ({"scored": 6}, True)
+    assert pilot.flow() == {"scored": 6}
+    assert "THANKS" in second.browser.get("/take-part/pilot/").text
 
 
 def test_invites_beyond_the_free_seats_or_from_a_reloaded_page_seat_nobody(pilot):
     assert "number of free seats is 4" in pilot.form("invite/", {"count": 5, "readers_so_far": 0}).text
     sent_twice = [pilot.form("invite/", {"count": 2, "readers_so_far": 0}).status_code for _ in range(2)]
-    assert (sent_twice, Participant.objects.count()) == ([200, 409], 2)
+    assert sent_twice == [200, 409]
+    assert Participant.objects.count() == 2
 
 
 def test_a_stale_tab_is_told_that_the_answer_is_final(pilot):
@@ -264,7 +281,8 @@ def test_a_stale_tab_is_told_that_the_answer_is_final(pilot):
     def save(text):
         return reader.browser.post(f"/read/{session}/draft/", {"text": text, "revision": 0}, "application/json")
 
-    assert ("its final answer" in save("second thoughts").text, save("one\ntwo").status_code) == (True, 200)
+    assert "its final answer" in save("second thoughts").text
+    assert save("one\ntwo").status_code == 200
 
 
 def test_the_qualification_keys_cannot_be_had_from_practice(coordinator, private):

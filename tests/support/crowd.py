@@ -47,9 +47,12 @@ class Crowd:
     """`acknowledged` maps each session to the answer that the server confirmed. `waits` is in seconds."""
 
     def __init__(self, ports, slug, tokens, pause=0):
-        self.acknowledged, self.statuses, self._stopping = {}, Counter(), threading.Event()
+        self.acknowledged = {}
+        self.statuses = Counter()
+        self._stopping = threading.Event()
         self.waits = []
-        self._route, self._pause = f"/api/v1/studies/{slug}/next/", pause
+        self._route = f"/api/v1/studies/{slug}/next/"
+        self._pause = pause
         self._threads = [threading.Thread(target=self._read, args=(ports, token), daemon=True) for token in tokens]
 
     def __enter__(self):
@@ -78,7 +81,8 @@ class Crowd:
         fetching, *rest = [http.client.HTTPConnection("127.0.0.1", port, timeout=60) for port in ports]
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         while not self._stopping.is_set() and (trial := self._post(fetching, self._route, "", headers)):
-            answer, route = answer_to(trial), f"/api/v1/sessions/{trial['id']}/submissions/"
+            answer = answer_to(trial)
+            route = f"/api/v1/sessions/{trial['id']}/submissions/"
             if self._post((rest or [fetching])[0], route, json.dumps({"answer": answer}), headers):
                 self.acknowledged[trial["id"]] = answer
             self._stopping.wait(self._pause)
@@ -91,7 +95,8 @@ class Crowd:
             try:
                 connection.request("POST", route, body, headers)
                 reply = connection.getresponse()
-                status, content = reply.status, reply.read()
+                status = reply.status
+                content = reply.read()
             except (OSError, http.client.HTTPException):
                 connection.close()
                 status = "unreachable"

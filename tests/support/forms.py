@@ -6,7 +6,9 @@ from html.parser import HTMLParser
 class _Fields(HTMLParser):
     def __init__(self):
         super().__init__()
-        self.values, self._open, self._inert = {}, None, False
+        self.values = {}
+        self._open = None
+        self._inert = False
 
     def handle_starttag(self, tag, attrs):
         attrs = dict(attrs)

@@ -42,9 +42,11 @@ def build(*notes, rules=RULES):
 
 @st.composite
 def note_lists(draw, prefix="N", kind="note"):
-    notes, standing = [], []
+    notes = []
+    standing = []
     for number in range(draw(st.integers(0, 8))):
-        record_id, time = f"{prefix}{number}", draw(st.integers(2, CUTOFF + 10))
+        record_id = f"{prefix}{number}"
+        time = draw(st.integers(2, CUTOFF + 10))
         project = draw(st.sampled_from(["Oak", "Elm", "Ash"]))
         if standing and draw(st.integers(0, 3)) == 0:
             notes.append(note(record_id, time, kind, project, withdraws=standing.pop()))

@@ -12,7 +12,10 @@ class MemoryServer(ThreadingHTTPServer):
 
     def __init__(self, fault=None, port=0):
         super().__init__(("127.0.0.1", port), _Handler)
-        self.url, self.fault, self.spaces, self.bodies = f"http://127.0.0.1:{self.server_port}", fault, {}, []
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.fault = fault
+        self.spaces = {}
+        self.bodies = []
         self.dice = random.Random(1)
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 

@@ -23,7 +23,8 @@ class Running:
         revision = protocol.get("task") == "revision"
         reply = person.post("runs/", ({"worker": SERVICES["worker"]} if revision else SERVICES) | protocol)
         assert reply.status_code == 202, reply.text
-        self.person, self.id = person, reply.json()["id"]
+        self.person = person
+        self.id = reply.json()["id"]
 
     def go(self):
         run_jobs()

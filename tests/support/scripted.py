@@ -44,7 +44,9 @@ class Scripted(ThreadingHTTPServer):
     def __init__(self, port=0):
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.requests, self.banks, self.released = [], {}, threading.Event()
+        self.requests = []
+        self.banks = {}
+        self.released = threading.Event()
         self.fault = lambda service, number: None
         self.draft = lambda asked: json.dumps({"answer": answer_in(asked["question"], asked["evidence"])})
         self.verdict = verdict_on
@@ -101,7 +103,8 @@ class Scripted(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def answer(self):
-        body, server = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}"), self.server
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        server = self.server
         reviewing = "state" in body or "probability" in body.get("messages", [{"content": ""}])[0]["content"]
         service = "memory" if "/banks/" in self.path else "reviewer" if reviewing else "worker"
         headers = {name.lower(): value for name, value in self.headers.items()}
@@ -113,9 +116,11 @@ class _Handler(BaseHTTPRequestHandler):
         if fault in ("hang", "drop"):
             return
         if isinstance(fault, int):
-            status, reply = fault, {"error": {"message": f"Refused {headers.get('authorization')}"}}
+            status = fault
+            reply = {"error": {"message": f"Refused {headers.get('authorization')}"}}
         else:
-            status, reply = 200, server.reply_to(request, fault)
+            status = 200
+            reply = server.reply_to(request, fault)
         content = b"<html>" if fault == "not_json" else json.dumps(reply).encode()
         with suppress(ConnectionError):
             self.send_response(status)

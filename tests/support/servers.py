@@ -18,7 +18,8 @@ def _postgres_programs():
 class Postgres:
     def __init__(self, programs=None, within=None):
         self._within = within
-        self.programs, self.port = programs or _postgres_programs(), free_port()
+        self.programs = programs or _postgres_programs()
+        self.port = free_port()
         self.url = f"postgresql://revbench@127.0.0.1:{self.port}/postgres"
         self._owner = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
 

@@ -65,7 +65,9 @@ class Service:
         self._copied = not fresh and not urls
         self.command = command
         folder.mkdir(exist_ok=True)
-        self.folder, self.port, self.process = folder, free_port(), None
+        self.folder = folder
+        self.port = free_port()
+        self.process = None
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = folder / "serve.log"
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(("DJANGO", "REVBENCH"))}
@@ -183,7 +185,9 @@ def _ready_database():
 class ApiClient(requests.Session):
     def __init__(self, url, token):
         super().__init__()
-        self.url, self.token, self.trust_env = url, token, False
+        self.url = url
+        self.token = token
+        self.trust_env = False
         self.headers["Authorization"] = f"Bearer {token}"
 
     def request(self, method, route, **options):

@@ -39,7 +39,8 @@ class Pilot:
     """A locked study, driven through the API."""
 
     def __init__(self, coordinator, **protocol):
-        self.coordinator, self.protocol = coordinator, PROTOCOL | protocol
+        self.coordinator = coordinator
+        self.protocol = PROTOCOL | protocol
         self.route = f"studies/{self.protocol['slug']}/"
         created = coordinator.post("studies/", self.protocol)
         assert created.status_code == 201, created.text

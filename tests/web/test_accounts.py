@@ -19,8 +19,10 @@ def signed_in(client):
 def test_a_link_survives_a_preview_and_works_once(annotator, client):
     link = people.issue_link(actor=None, user=annotator.user)
     assert link.split("/")[-2] not in str(SignInLink.objects.values())
-    assert (client.get(link).status_code, signed_in(client)) == (200, False)
-    assert (client.post(link).status_code, signed_in(client)) == (302, True)
+    assert client.get(link).status_code == 200
+    assert signed_in(client) is False
+    assert client.post(link).status_code == 302
+    assert signed_in(client) is True
     assert Client().post(link).status_code == 404
 
 
@@ -33,11 +35,14 @@ def test_a_replaced_or_expired_link_is_dead(annotator, client):
 
 
 def test_the_first_link_creates_one_admin(db, client):
-    link, spare = people.issue_first_admin_link(), people.issue_first_admin_link()
+    link = people.issue_first_admin_link()
+    spare = people.issue_first_admin_link()
     assert "too short" in client.post(link, {"username": "boss", "password1": "x", "password2": "x"}).text
     client.post(link, {"username": "boss", "password1": PASSWORD, "password2": PASSWORD})
-    assert (User.objects.get().roles, signed_in(client)) == ({"admin"}, True)
-    assert (Client().get(spare).status_code, people.issue_first_admin_link()) == (404, None)
+    assert User.objects.get().roles == {"admin"}
+    assert signed_in(client) is True
+    assert Client().get(spare).status_code == 404
+    assert people.issue_first_admin_link() is None
 
 
 def test_the_first_link_dies_once_a_command_has_made_an_admin(db, client):

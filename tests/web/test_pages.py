@@ -22,20 +22,23 @@ def test_read_opens_on_the_same_worked_example_each_time(annotator):
     for _ in range(2):
         page = annotator.browser.get("/", follow=True)
     session = TrialSession.objects.get()
-    assert (session.history.name, session.packet.arm) == ("alder-cc-1", "decision_ledger")
+    assert session.history.name == "alder-cc-1"
+    assert session.packet.arm == "decision_ledger"
     assert "Proposed evaluation: DESIGN" in page.text
     assert "Reveal evaluator key" not in page.text
 
 
 def test_scoring_works_without_scripts(annotator):
     page = annotator.browser.post(f"/read/{annotator.start()}/score/", {"answer": WORKED_ANSWER}, follow=True)
-    assert (page.context["submission"].score.primary, page.context["answer"].text) == (1, WORKED_ANSWER)
+    assert page.context["submission"].score.primary == 1
+    assert page.context["answer"].text == WORKED_ANSWER
 
 
 def test_read_offers_other_histories_when_the_worked_example_is_gone(annotator, author):
     editing.remove_history(actor=author.user, row=History.objects.get(name="alder-cc-1"))
     page = annotator.browser.get("/read/")
-    assert ("cannot be served" in page.text, "harbor-cc-1" in page.text) == (True, True)
+    assert "cannot be served" in page.text
+    assert "harbor-cc-1" in page.text
 
 
 def test_an_edit_elsewhere_does_not_strand_a_draft(annotator, author):
@@ -48,7 +51,8 @@ def test_a_stale_tab_cannot_overwrite_a_draft(annotator):
     session = annotator.start()
     assert save_draft(annotator, session, "first \x00\ud800", 0).json() == {"revision": 1}
     stale = save_draft(annotator, session, "stale", 0)
-    assert (stale.status_code, stale.json()) == (409, {"revision": 1, "text": "first \x00\ud800"})
+    assert stale.status_code == 409
+    assert stale.json() == {"revision": 1, "text": "first \x00\ud800"}
     assert save_draft(annotator, session, "first \x00\ud800", 0).status_code == 200
     assert save_draft(annotator, session, "x" * 65_537, 1).status_code == 413
     assert answer_box(annotator, f"/read/{session}/") == "first \x00\ud800"
@@ -64,7 +68,8 @@ def test_opening_the_worked_example_loses_no_answer(annotator, history, own_draf
     elsewhere = annotator.start(history=history, arm="nn_full")
     save_draft(annotator, elsewhere, "typed", 0)
     page = annotator.browser.post(f"/read/{elsewhere}/worked-example/", follow=True)
-    assert (page.context["session"].history.name, page.context["answer"].text) == ("alder-cc-1", expected)
+    assert page.context["session"].history.name == "alder-cc-1"
+    assert page.context["answer"].text == expected
     assert Draft.objects.get(session=elsewhere).text == "typed"
 
 

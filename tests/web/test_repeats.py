@@ -65,7 +65,8 @@ def test_a_deactivated_person_does_not_get_the_reply(annotator, administrator, s
 
 @pytest.mark.parametrize("first_reply_arrived", [True, False])
 def test_a_one_time_link_sent_twice_signs_in(annotator, first_reply_arrived):
-    link, browser = people.issue_link(actor=None, user=annotator.user), Client(enforce_csrf_checks=True)
+    link = people.issue_link(actor=None, user=annotator.user)
+    browser = Client(enforce_csrf_checks=True)
     form = form_values(browser.get(link))
     cookie = browser.cookies["csrftoken"].value
     browser.post(link, form)

@@ -34,7 +34,8 @@ class BenchAdminSite(admin.AdminSite):
         return request.user.is_authenticated
 
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
-        apps, order = super().get_app_list(request, app_label), list(self._registry)
+        apps = super().get_app_list(request, app_label)
+        order = list(self._registry)
         for app in apps:
             app["models"].sort(key=lambda entry: order.index(entry["model"]))
         return apps

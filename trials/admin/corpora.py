@@ -90,10 +90,12 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
         return self.page(request, "form", "Generate a corpus", form=form, button="Generate")
 
     def packets(self, request: HttpRequest, object_id: str) -> HttpResponse:
-        corpus, form = self.row(request, object_id), PacketsForm(request.POST, request.FILES)
+        corpus = self.row(request, object_id)
+        form = PacketsForm(request.POST, request.FILES)
         if form.is_valid():
             with refusals_shown_on(form):
-                name, file = form.cleaned_data["arm"], form.cleaned_data["packets"]
+                name = form.cleaned_data["arm"]
+                file = form.cleaned_data["packets"]
                 check_file_size(file.size)
                 notify = partial(messages.warning, request)
                 uploads.upload_packets(actor=person(request), corpus=corpus, name=name, data=file.read(), notify=notify)
@@ -101,7 +103,8 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
         return self._overview(request, corpus, packets_form=form)
 
     def copy(self, request: HttpRequest, object_id: str) -> HttpResponse:
-        corpus, form = self.row(request, object_id), CopyForm(request.POST)
+        corpus = self.row(request, object_id)
+        form = CopyForm(request.POST)
         if form.is_valid():
             with refusals_shown_on(form):
                 copy = managing.copy_corpus(actor=person(request), corpus=corpus, name=form.cleaned_data["name"])
@@ -118,12 +121,14 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
         return self._overview(request, corpus, grant_form=form)
 
     def retire(self, request: HttpRequest, object_id: str) -> HttpResponse:
-        corpus, retired = self.row(request, object_id), "restore" not in request.POST
+        corpus = self.row(request, object_id)
+        retired = "restore" not in request.POST
         managing.set_retired(actor=person(request), corpus=corpus, retired=retired)
         return self._done(request, corpus, f"{corpus} is {'retired' if retired else 'in use again'}.")
 
     def replace(self, request: HttpRequest, object_id: str) -> HttpResponse:
-        corpus, form = self.row(request, object_id), FileForm(request.POST, request.FILES)
+        corpus = self.row(request, object_id)
+        form = FileForm(request.POST, request.FILES)
         if form.is_valid():
             with refusals_shown_on(form):
                 version = managing.replace_content(actor=person(request), corpus=corpus, content=form.content())

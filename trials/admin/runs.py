@@ -107,7 +107,8 @@ class SuiteForm(forms.Form):
     )
 
     def suite(self, notify: Notify) -> Suite:
-        file, source = self.cleaned_data["file"], self.cleaned_data["source"]
+        file = self.cleaned_data["file"]
+        source = self.cleaned_data["source"]
         encoding = self.cleaned_data["encoding"] or None
         check_encoding(encoding)
         suite_files.check_size(file.size + (source.size if source else 0))

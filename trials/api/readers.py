@@ -42,7 +42,8 @@ class Readers(StudyView):
     @route("seat_reader", {201: replies.SeatedReader}, body=NewReaderSerializer, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
         """Give an existing user a free seat, or the seat of the reader that they replace."""
-        study, body = self.study, self.valid(NewReaderSerializer)
+        study = self.study
+        body = self.valid(NewReaderSerializer)
         user = studies.user_to_seat(body["username"])
         participant = seating.seat_reader(actor=self.person, study=study, user=user, replaces=_replaced(study, body))
         return Response(replies.SeatedReader(**replies.seated(participant)), status=201)
@@ -52,7 +53,8 @@ class Invites(StudyView):
     @route("invite_reader", {201: replies.Invite}, body=NewInviteSerializer, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
         """Seat a new person, and get their personal link."""
-        study, body = self.study, self.valid(NewInviteSerializer)
+        study = self.study
+        body = self.valid(NewInviteSerializer)
         replaces = _replaced(study, body)
         participant, link = seating.invite(actor=self.person, study=study, replaces=replaces)
         return Response(replies.Invite(**replies.seated(participant), link=link), status=201)

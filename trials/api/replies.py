@@ -119,7 +119,8 @@ def corpus_summary(version: CorpusVersion) -> CorpusSummary:
 
 
 def session_summary(trial: TrialSession) -> SessionSummary:
-    slug, choice = trial.study.slug if trial.study else None, _choice(trial) if trial.is_practice else None
+    slug = trial.study.slug if trial.study else None
+    choice = _choice(trial) if trial.is_practice else None
     return SessionSummary(trial.id, trial.state, str(trial.purpose), trial.opened_at, slug, choice)
 
 
@@ -144,7 +145,8 @@ def _session(summary: SessionSummary, public: PublicHistory, packet: Packet) -> 
 
 
 def _choice(trial: TrialSession) -> PracticeChoice:
-    version, arm = trial.history.version, trial.packet.method
+    version = trial.history.version
+    arm = trial.packet.method
     return PracticeChoice(version.corpus.name, version.status, trial.history.name, arm.name, arm.label)
 
 

@@ -112,7 +112,8 @@ def amendment_entry(row: Amendment) -> AmendmentEntry:
 
 
 def place(participant: Participant) -> Place:
-    protocol, own = participant.study.protocol, progress.of_reader(participant)
+    protocol = participant.study.protocol
+    own = progress.of_reader(participant)
     consent = ConsentText(protocol.consent_version, protocol.consent, participant.consented_at is not None)
     return Place(
         study=protocol.slug,

@@ -33,7 +33,8 @@ def plan(person: User, protocol: StudyProtocol, gain: float = ASSUMED_GAIN) -> t
 def plan_version(protocol: StudyProtocol, version: CorpusVersion, gain: float) -> Plan:
     """The figures do not depend on which side of a pair is which, so no key is read for them."""
     rows = version.histories.exclude(scorable=False).values_list("name", "family", "pair", "kind")
-    entries, pairs_met = [], set[str]()
+    entries = []
+    pairs_met = set[str]()
     for index, (name, family, pair, kind) in enumerate(rows):
         entries.append(Entry(name, family, pair or None, kind or None, pair in pairs_met if pair else bool(index % 2)))
         pairs_met.add(pair)

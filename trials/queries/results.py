@@ -54,10 +54,8 @@ def has_report(study: Study) -> bool:
 
 def analysis_of(study: Study) -> AnalysisState:
     """`progress` is of the work that the report still waits for."""
-    analysis, rescoring = (
-        Analysis.objects.filter(study=study).defer("cells", "choices").first(),
-        unfinished(rescore_subject(study)),
-    )
+    analysis = Analysis.objects.filter(study=study).defer("cells", "choices").first()
+    rescoring = unfinished(rescore_subject(study))
     stale = analysis is None or analysis.basis != basis_of(study) or rescoring is not None
     progress = (rescoring or unfinished(analysis_subject(study))) if stale else None
     report = StudyReport(jsontext.convert(analysis.result, StudyFigures)) if analysis else None

@@ -43,10 +43,8 @@ def _charts(name: str, result: Checks) -> dict[str, Chart]:
     rows = result.oracle
     whole = rows[0].histories
     source = f"{name}, status {result.status}, {whole} histories{', STALE' * result.stale}."
-    at_cap, caution = (
-        f"Cap {result.word_cap} words.",
-        "These figures describe the corpus. They are not model scores.",
-    )
+    at_cap = f"Cap {result.word_cap} words."
+    caution = "These figures describe the corpus. They are not model scores."
 
     def curve(key: str, axis: str, note: str) -> LineChart:
         lines = [
@@ -54,11 +52,13 @@ def _charts(name: str, result: Checks) -> dict[str, Chart]:
             for row in rows
             if (points := getattr(row, key))
         ]
-        title, steps = f"Support in packet by {axis.lower()}", [point.at for point in getattr(rows[0], key)]
+        title = f"Support in packet by {axis.lower()}"
+        steps = [point.at for point in getattr(rows[0], key)]
         return LineChart(title, axis, steps, whole, lines, [f"{source} {note}", caution])
 
     groups = [BarGroup(r.arm, r.label, [Bar(r.support_in_packet, whole), Bar(r.grounded, whole)]) for r in rows]
-    series, captions = ["Support in packet", "Oracle grounded"], [f"{source} {at_cap}", caution]
+    series = ["Support in packet", "Oracle grounded"]
+    captions = [f"{source} {at_cap}", caution]
     thinned = "The shorter histories are these ones, thinned at random of all that may not be cited."
     return {
         "oracle": BarChart("A perfect reader, held to each arm's packet", series, groups, captions),

@@ -44,7 +44,8 @@ def trial(request: SignedInRequest, session_id: UUID) -> HttpResponse:
 
 
 def _page(request: SignedInRequest, session: TrialSession, answer: sessions.AnswerInHand, **more: Any) -> HttpResponse:
-    public, packet = session.history.public.value, session.packet.value
+    public = session.history.public.value
+    packet = session.packet.value
     editor = {
         **answer._asdict(),
         "placeholder": placeholder(public.decisions).as_text(),
@@ -75,7 +76,8 @@ def save_draft(request: SignedInRequest, session_id: UUID) -> HttpResponse:
 
 @require_POST
 def score(request: SignedInRequest, session_id: UUID) -> HttpResponse:
-    session, text = sessions.own_session(request.user, session_id), request.POST.get("answer", "")
+    session = sessions.own_session(request.user, session_id)
+    text = request.POST.get("answer", "")
     if session.is_practice:
         answers.submit(reader=request.user, session_id=session_id, answer=text)
         return _show_result(request, sessions.own_session(request.user, session_id))

@@ -24,7 +24,8 @@ class Outcome(NamedTuple):
 
 def check_arm(arm: Arm, histories: Sequence[PublicHistory], word_cap: int, patience: float) -> Iterator[Outcome]:
     """`patience` is how many seconds to wait for an ingestion that may be going on in the background."""
-    one, other = histories[0], next((history for history in histories if history != histories[0]), histories[0])
+    one = histories[0]
+    other = next((history for history in histories if history != histories[0]), histories[0])
     if isinstance(arm, PrebuiltArm):
         unknown = "A file cannot show how its packets were made."
         yield from (Outcome(check, None, unknown) for check in ("isolation", "ingestion", "repeatability"))
@@ -45,7 +46,8 @@ def _watch_code(arm: Arm, one: PublicHistory, other: PublicHistory, cap: int, pa
     untouched = copy.copy(arm)
     first = build_packet(arm, one, cap)
     time.sleep(patience)
-    settled, again = build_packet(arm, one, cap), build_packet(arm, one, cap)
+    settled = build_packet(arm, one, cap)
+    again = build_packet(arm, one, cap)
     if again != settled:
         return None, None, False
     after_one = build_packet(arm, other, cap)

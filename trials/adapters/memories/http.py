@@ -42,7 +42,8 @@ class HttpMemory:
     def _post(self, route: str, body: dict[str, Any]) -> bytes:
         headers = {"Content-Type": "application/json"}
         headers |= {"Authorization": f"Bearer {self._secret}"} if self._secret else {}
-        url, timeout = f"{(self._settings.base_url or '').rstrip('/')}/{route}", self._settings.timeout
+        url = f"{(self._settings.base_url or '').rstrip('/')}/{route}"
+        timeout = self._settings.timeout
         with as_service_error(self._secret):
             reply = urllib3.request(
                 "POST", url, body=jsontext.encode(body), headers=headers, timeout=timeout, retries=False

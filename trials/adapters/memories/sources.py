@@ -60,7 +60,8 @@ class _PlugIn(Arm):
     """Someone else's class, whose faults become errors that name it."""
 
     def __init__(self, found: EntryPoint) -> None:
-        self.name, self._found = found.name, found
+        self.name = found.name
+        self._found = found
         try:
             self._arm = found.load()()
         except Exception as error:

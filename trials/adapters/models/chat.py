@@ -22,12 +22,14 @@ def _client(base_url: str | None, secret: str | None, timeout: float) -> openai.
 
 class ChatModel:
     def __init__(self, settings: Chat) -> None:
-        self._settings, self._secret = settings, secret_of(settings)
+        self._settings = settings
+        self._secret = secret_of(settings)
         # Built here, so that its cost is in no trial's time.
         self._completions = _client(settings.base_url, self._secret, settings.timeout).chat.completions
 
     def complete(self, messages: ChatMessages, schema: Mapping[str, Any]) -> Completion:
-        settings, secret = self._settings, self._secret
+        settings = self._settings
+        secret = self._secret
         request: dict[str, Any] = {"temperature": settings.temperature, "max_tokens": settings.max_tokens}
         if settings.json_schema:
             form = {"name": "answer", "strict": True, "schema": schema}
@@ -37,7 +39,8 @@ class ChatModel:
             reply = within(settings.timeout, lambda: self._completions.create(**request))
             if not getattr(reply, "choices", None):
                 raise ServiceError("bad_reply", "The reply holds no choices. Does base_url end in /v1?")
-            choice, usage = reply.choices[0], reply.usage
+            choice = reply.choices[0]
+            usage = reply.usage
             return Completion(
                 text=optional_text(choice.message.content, secret) or "",
                 finish_reason=optional_text(choice.finish_reason, secret),

@@ -22,7 +22,8 @@ def _client(base_url: str | None, secret: str | None, timeout: float) -> sdk.Typ
 
 class JevReviewer:
     def __init__(self, settings: ReviewerSettings) -> None:
-        self._settings, self._secret = settings, secret_of(settings)
+        self._settings = settings
+        self._secret = secret_of(settings)
         with as_service_error(self._secret):
             self._client = _client(settings.base_url, self._secret, settings.timeout)
 
@@ -31,7 +32,8 @@ class JevReviewer:
         with as_service_error(self._secret):
             ask = partial(self._client.system_one, state=dict(state), questions=asked, model=self._settings.model_name)
             reply: Any = within(self._settings.timeout, ask)
-            answer, request_id = reply.choices["disposition"], None
+            answer = reply.choices["disposition"]
+            request_id = None
             if answer.choice not in question.criteria or not math.isfinite(answer.confidence):
                 raise ServiceError("bad_reply", "The reviewer's choice is none of those offered, or has no confidence.")
             with suppress(sdk.TypeSafeError):  # The SDK raises if the header is absent.

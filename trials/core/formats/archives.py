@@ -16,7 +16,9 @@ HASHES = "SHA256SUMS"
 _PADDING = "padding"
 
 # Text compresses some ten times. Only a bomb, or an archive too small to matter, goes far past that.
-_MOST_RATIO, _HARMLESS_BYTES, _MOST_FILES = 200, 64 * 1024**2, 200
+_MOST_RATIO = 200
+_HARMLESS_BYTES = 64 * 1024**2
+_MOST_FILES = 200
 _CHUNK = 1024**2
 _BROKEN = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, ValueError)
 
@@ -50,7 +52,8 @@ def _write(archive: zipfile.ZipFile, name: str, pieces: Iterable[bytes]) -> str:
 class Archive:
     def __init__(self, opened: zipfile.ZipFile, size: int) -> None:
         members = opened.infolist()
-        self._opened, self.names = opened, [member.filename for member in members]
+        self._opened = opened
+        self.names = [member.filename for member in members]
         expanded = sum(member.file_size for member in members)
         if expanded > max(_HARMLESS_BYTES, _MOST_RATIO * size) or len(members) > _MOST_FILES:
             raise TooLargeError(
@@ -84,7 +87,8 @@ class Archive:
         for chunk in self.chunks(name):
             *whole, rest = chunk.split(b"\n")
             if whole:
-                whole[0], begun = b"".join([*begun, whole[0]]), []
+                whole[0] = b"".join([*begun, whole[0]])
+                begun = []
             yield from whole
             begun.append(rest)
         yield b"".join(begun)

@@ -19,7 +19,8 @@ _Row = Sequence[Sequence[str]]
 
 
 def as_latex(table: Table, source: str, cautions: Sequence[str]) -> Iterator[bytes]:
-    text_rows, numeric = table.text_rows, table.numeric
+    text_rows = table.text_rows
+    numeric = table.numeric
     shown = [index for index in range(len(numeric)) if not text_rows or any(row[index] for row in text_rows)]
     sides = ["r" if numeric[index] else "l" for index in shown]
     rows = [[_wrapped(row[index], _CELL_CHARACTERS) for index in shown] for row in text_rows]

@@ -63,7 +63,8 @@ def word_counts(public: PublicHistory) -> list[int]:
 
 def fill(public: PublicHistory, wanted: Iterable[int], word_cap: int, kept: Iterable[int] = ()) -> set[int]:
     """Add messages to `kept` in the order wanted, skipping any that does not fit."""
-    chosen, words = set(kept), word_counts(public)
+    chosen = set(kept)
+    words = word_counts(public)
     room = word_cap - sum(words[position] for position in chosen)
     for position in wanted:
         if words[position] <= room and position not in chosen:

@@ -12,7 +12,9 @@ class PrebuiltArm(Arm):
 
     def __init__(self, name: str, version: str, positions_for: Callable[[str], Sequence[int] | None]) -> None:
         """`positions_for` takes the hash of a public part."""
-        self.name, self.version, self._positions_for = name, version, positions_for
+        self.name = name
+        self.version = version
+        self._positions_for = positions_for
 
     def select(self, public: PublicHistory, word_cap: int) -> Sequence[int]:
         positions = self._positions_for(jsontext.digest(public))

@@ -82,7 +82,8 @@ class _Sums:
         by_family: dict[str, list[Sequence[Rating]]] = {}
         for unit in units:
             by_family.setdefault(unit.family, []).append(unit.ratings)
-        self.families, self._categories = len(by_family), categories
+        self.families = len(by_family)
+        self._categories = categories
         values = list(dict.fromkeys(rating for unit in units for rating in unit.ratings))
         counts = [Counter(rating for cell in cells for rating in cell) for cells in by_family.values()]
         total = Counter(rating for unit in units for rating in unit.ratings)
@@ -144,10 +145,13 @@ def _likeness_to_all(values: Sequence[Rating], counts: Sequence[int]) -> NDArray
     column: dict[Hashable, int] = {}
     cells = [(row, column.setdefault(member, len(column))) for row, value in enumerate(values) for member in value]
     members = sparse.csr_array((np.ones(len(cells)), tuple(np.array(cells).T)))
-    sizes, weights, sums = np.array([len(value) for value in values]), np.array(counts), []
+    sizes = np.array([len(value) for value in values])
+    weights = np.array(counts)
+    sums = []
     for start in range(0, len(values), _BLOCK):
         common = (members[start : start + _BLOCK] @ members.T).tocoo()
-        one, other = sizes[start + common.row], sizes[common.col]
+        one = sizes[start + common.row]
+        other = sizes[common.col]
         thirds = 1 + (common.data == np.minimum(one, other)) + (common.data == np.maximum(one, other))
         similarity = thirds / 3 * common.data / (one + other - common.data)
         sums.append(np.bincount(common.row, similarity * weights[common.col], common.shape[0]))

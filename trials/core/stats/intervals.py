@@ -53,16 +53,19 @@ def difference(cluster_differences: Sequence[float], cluster: str = "family") ->
     """Student's t over the clusters."""
     if len(cluster_differences) < 2:
         return _too_few(cluster_differences, cluster)
-    (mean, variance), degrees = _mean_and_its_variance(cluster_differences), len(cluster_differences) - 1
+    mean, variance = _mean_and_its_variance(cluster_differences)
+    degrees = len(cluster_differences) - 1
     if variance <= _NO_SPREAD:
         return Estimate(mean, reason=f"Every {cluster} shows the same difference, so there is no interval.")
-    half, p = t_quantile(degrees) * sqrt(variance), 2 * special.stdtr(degrees, -abs(mean) / sqrt(variance))
+    half = t_quantile(degrees) * sqrt(variance)
+    p = 2 * special.stdtr(degrees, -abs(mean) / sqrt(variance))
     return Estimate(mean, (mean - half, mean + half), p=float(p))
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
     """A test that could not be made still counts among those that were tried."""
-    adjusted, highest = list(p_values), 0.0
+    adjusted = list(p_values)
+    highest = 0.0
     for rank, (p, index) in enumerate(sorted((p, index) for index, p in enumerate(p_values) if p is not None)):
         adjusted[index] = highest = min(1.0, max(highest, p * (len(p_values) - rank)))
     return adjusted

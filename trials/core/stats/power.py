@@ -12,9 +12,11 @@ from trials.core.stats.intervals import TAIL, t_quantile
 WANTED = 0.8
 
 # The spread of the true difference between families, and between readers.
-_FAMILY_SD, _READER_SD = 0.07, 0.05
+_FAMILY_SD = 0.07
+_READER_SD = 0.05
 # The variance of a difference on one history: the arms' own part, and the part that more readers average away.
-_ARMS_VARIANCE, _READING_VARIANCE = 0.15, 0.10
+_ARMS_VARIANCE = 0.15
+_READING_VARIANCE = 0.10
 # The variance of a difference between trials on two histories, which is largest at a rate of one half.
 _UNPAIRED_VARIANCE = 0.5
 _FAMILY_CORRELATION = 0.05
@@ -49,13 +51,17 @@ def sample_size(variance: float, difference: float) -> int:
 
 def power_of(gate: Gate, size: Size, gain: float) -> Power:
     """A gate on one arm's rate assumes a rate that is `gain` inside its margin, or half-way to the end of the scale."""
-    sign, margin, needed = 1 if gate.below is None else -1, gate.margin, None
+    sign = 1 if gate.below is None else -1
+    margin = gate.margin
+    needed = None
     room = 1 - margin if sign > 0 else margin + bool(gate.versus)
     if gate.versus:
-        lead, chance = gain - sign * margin, _contrast_chance(size)
+        lead = gain - sign * margin
+        chance = _contrast_chance(size)
         needed = max(2, sample_size(_family_variance(size), lead)) if lead > 1e-6 else None
     else:
-        lead, chance = min(gain, room / 2), _rate_chance(gate, size)
+        lead = min(gain, room / 2)
+        chance = _rate_chance(gate, size)
     if size.families < 2:
         return Power(margin + sign * lead, 0, None, needed)
     least = _least_lead(chance, room)
@@ -102,7 +108,8 @@ def _rate_chance(gate: Gate, size: Size) -> Callable[[float], float]:
 def _least_lead(chance: Callable[[float], float], room: float) -> float | None:
     if chance(room) < WANTED:
         return None
-    low, high = 0.0, room
+    low = 0.0
+    high = room
     for _ in range(20):
         middle = (low + high) / 2
         low, high = (middle, high) if chance(middle) < WANTED else (low, middle)

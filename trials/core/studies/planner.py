@@ -56,8 +56,10 @@ class Plan(msgspec.Struct, frozen=True):
 
 def plan_study(protocol: StudyProtocol, entries: Sequence[Entry], status: str, gain: float = ASSUMED_GAIN) -> Plan:
     """Raises `InputError`, with the reason, for a design that cannot work."""
-    design, arms = design_study(protocol, entries), len(protocol.arms)
-    least, most = design.cells // design.seats_per_round, ceil(design.cells / design.seats_per_round)
+    design = design_study(protocol, entries)
+    arms = len(protocol.arms)
+    least = design.cells // design.seats_per_round
+    most = ceil(design.cells / design.seats_per_round)
     minutes = MINUTES_TO_ANSWER + protocol.word_cap / WORDS_A_MINUTE
     arms_of = _arms_by_family(design, protocol.arms)
     per_kind = Counter(entry.kind for entry in design.histories)
@@ -97,7 +99,8 @@ def _power(protocol: StudyProtocol, plan: Plan, gain: float) -> Iterator[GatePow
         return
     from trials.core.stats import power  # SciPy stays out of start-up, and out of plans that have no gate.
 
-    each, paired = plan.cells / len(protocol.arms) / plan.families, plan.arms_per_history == len(protocol.arms)
+    each = plan.cells / len(protocol.arms) / plan.families
+    paired = plan.arms_per_history == len(protocol.arms)
     for gate in protocol.gates:
         size = power.Size(plan.families_by_gate[gate.name], each, paired, protocol.overlap, plan.seats)
         yield GatePower(gate.name, bool(gate.versus), *power.power_of(gate, size, gain))

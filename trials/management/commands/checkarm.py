@@ -27,7 +27,8 @@ class Command(BenchCommand):
         if (source := split(arm)[1]) and not is_address(source) and not corpus:
             raise InputError("A file of packets needs --corpus, the corpus that they are of.")
         content = corpus_argument(corpus) if corpus else generate_corpus("sample", 1, 80, "checkarm")
-        method, failed = arm_argument(arm, content, options["api_key_env"], self.note), []
+        method = arm_argument(arm, content, options["api_key_env"], self.note)
+        failed = []
         for check, passed, detail in check_arm(
             method, [history.public for history in content.histories], word_cap, wait
         ):

@@ -22,7 +22,8 @@ class Command(BenchCommand):
         parser.add_argument("--word-cap", type=positive, default=DEFAULT_WORD_CAP, help="default: %(default)s")
 
     def handle(self, *args: Any, corpus: str, answers: str, word_cap: int, **options: Any) -> None:
-        content, data = corpus_argument(corpus), read_input(answers)
+        content = corpus_argument(corpus)
+        data = read_input(answers)
         totals: Counter[str] = Counter()
 
         def lines() -> Iterator[bytes]:

@@ -4,7 +4,11 @@ from typing import Any, NamedTuple
 
 from trials.presentation.charts.base import COLOURS, Chart
 
-_LEFT, _PLOT_WIDTH, _TOP, _BAR, _GAP = 190, 420, 66, 14, 16
+_LEFT = 190
+_PLOT_WIDTH = 420
+_TOP = 66
+_BAR = 14
+_GAP = 16
 
 
 class Bar(NamedTuple):

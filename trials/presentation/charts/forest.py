@@ -7,7 +7,10 @@ from trials.core.formats.tables import Percent, Points
 from trials.core.stats.values import Figure
 from trials.presentation.charts.base import Chart
 
-_LEFT, _RIGHT, _TOP, _PITCH = 250, 610, 62, 40
+_LEFT = 250
+_RIGHT = 610
+_TOP = 62
+_PITCH = 40
 _LONGEST_NAME = 40
 
 
@@ -33,13 +36,16 @@ class ForestChart(Chart):
     clusters: str = "families"
 
     template = "charts/forest.svg"
-    left, right, top = _LEFT, _RIGHT, _TOP - 6
+    left = _LEFT
+    right = _RIGHT
+    top = _TOP - 6
 
     def __post_init__(self) -> None:
         self.bottom = _TOP + _PITCH * len(self.entries)
         # An interval over a few readers can be wider than any rate can be, so it does not stretch the scale.
         values = [v for t in self.entries for v in (t.figure.estimate, t.threshold, *(t.figure.interval or ())) if v]
-        low, high = max(-1, min([0, *values])), min(1, max([0.05, *values]))
+        low = max(-1, min([0, *values]))
+        high = min(1, max([0.05, *values]))
         self._step = next(step for step in (0.02, 0.05, 0.1, 0.2, 0.5) if (high - low) / step <= 5)
         self._steps = range(floor(low / self._step), ceil(high / self._step - 1e-9) + 1)
 
@@ -58,7 +64,8 @@ class ForestChart(Chart):
 
     def rows(self) -> Iterator[dict[str, Any]]:
         for number, (name, detail, figure, threshold, verdict) in enumerate(self.entries):
-            estimate, shown = figure.estimate, Points if self.differences else Percent
+            estimate = figure.estimate
+            shown = Points if self.differences else Percent
             yield {
                 "name": name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…",
                 "detail": detail,

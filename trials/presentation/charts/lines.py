@@ -4,7 +4,10 @@ from typing import Any, NamedTuple
 
 from trials.presentation.charts.base import COLOURS, Chart
 
-_LEFT, _RIGHT, _TOP, _HEIGHT = 56, 470, 44, 240
+_LEFT = 56
+_RIGHT = 470
+_TOP = 44
+_HEIGHT = 240
 
 
 class Line(NamedTuple):
@@ -26,7 +29,8 @@ class LineChart(Chart):
 
     template = "charts/lines.svg"
     axis_height = 56
-    left, right = _LEFT, _RIGHT
+    left = _LEFT
+    right = _RIGHT
 
     def __post_init__(self) -> None:
         self.bottom = _TOP + _HEIGHT
@@ -43,14 +47,13 @@ class LineChart(Chart):
 
     def drawn(self) -> Iterator[dict[str, Any]]:
         """Every second line is dashed, so that one which lies on another still shows. Repeated colours are dotted."""
-        key_y, pitch = _TOP + 4, min(22, _HEIGHT // (len(self.lines) + 1))
+        key_y = _TOP + 4
+        pitch = min(22, _HEIGHT // (len(self.lines) + 1))
         for number, line in enumerate(self.lines):
             points = [
                 (self._x(i), self.bottom - round(_HEIGHT * n / (self.whole or 1))) for i, n in enumerate(line.counts)
             ]
-            colour, dashes = (
-                COLOURS[number % len(COLOURS)],
-                "1 3" if number >= len(COLOURS) else "5 4" if number % 2 == 0 and number else "none",
-            )
+            colour = COLOURS[number % len(COLOURS)]
+            dashes = "1 3" if number >= len(COLOURS) else "5 4" if number % 2 == 0 and number else "none"
             yield {"line": line, "points": points, "colour": colour, "dashes": dashes, "key_y": key_y}
             key_y += pitch + 12 * bool(line.warning)

@@ -44,7 +44,8 @@ class HistoryEditor:
 
     def history(self) -> History:
         """Build the history from valid forms. Raises `InputError`, naming rows, if it does not hold together."""
-        main, decisions = self.main.cleaned_data, self.sealed.decisions()
+        main = self.main.cleaned_data
+        decisions = self.sealed.decisions()
         question = _unless_untouched(main["question"], self._original.public.question)
         public = PublicHistory(question, main["cutoff"], decisions, self._messages())
         sealed = self.sealed.sealed(decisions[main["target"]].id, main["policy"])
@@ -52,7 +53,8 @@ class HistoryEditor:
         return self.sealed.check(History(*labels, public, sealed))
 
     def _messages(self) -> tuple[Message, ...]:
-        stored, shown = self._original.public.messages, self.page.object_list
+        stored = self._original.public.messages
+        shown = self.page.object_list
         placed = [(p + 1.0, message, f"Message {p + 1}") for p, message in enumerate(stored) if p not in shown]
         for number, row in kept_rows(self.messages):
             before = stored[shown[number - 1]].text if number <= len(shown) else ""

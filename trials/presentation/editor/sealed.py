@@ -17,7 +17,8 @@ from trials.presentation.editor.tables import all_valid, kept_rows, table
 
 class SealedEditor:
     def __init__(self, data: Any, history: History, *, public_is_fixed: bool = False) -> None:
-        sealed, decisions = history.sealed, history.public.decisions
+        sealed = history.sealed
+        decisions = history.public.decisions
         # Names each part of the built history by the row that it came from, for error messages.
         self.places = {"sealed.policy": "Policy record"}
         self.keys = [KeyForm(data, prefix=f"key{i}", initial=_key_row(d, sealed)) for i, d in enumerate(decisions)]

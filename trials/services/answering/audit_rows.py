@@ -40,9 +40,11 @@ def _outcomes(history: History, text: str, score: Score, absence: str) -> list[d
     keys = history.sealed.key
     answer = well_formed(text, keys)
     scores = {decision.decision_id: decision for decision in score.decisions}
-    rows, stance = [], []
+    rows = []
+    stance = []
     for decision_id, key in keys.items():
-        part, scored = part_for(answer, decision_id), scores.get(decision_id)
+        part = part_for(answer, decision_id)
+        scored = scores.get(decision_id)
         if part is not None and scored is not None:
             premises = sorted(part.decisive_premise_ids), sorted(part.unresolved_premise_ids)
             stance.append(

@@ -16,7 +16,8 @@ from trials.services.keys import sealed
 def start(*, reader: User, corpus_name: str, history_name: str, arm_name: str) -> TrialSession:
     corpus = corpus_queries.open_for_practice(reader, corpus_name)
     managing.require_in_use(corpus)
-    history, arm = corpus_queries.history_named(corpus, history_name), arm_named(arm_name)
+    history = corpus_queries.history_named(corpus, history_name)
+    arm = arm_named(arm_name)
     # The workers may be behind, so the flag that they set is not relied on.
     if reason := why_unscorable(sealed.load(history)):
         raise ConflictError(f"{history.name} is unscorable, so it is not served: {reason}. Pick another history.")

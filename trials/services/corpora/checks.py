@@ -78,7 +78,8 @@ def check_batch(batch_id: int, step: Callable[[], None]) -> None:
     batch = pending.select_related("report__version").first()
     if batch is None:
         return
-    report, loaded = batch.report, sealed.load_many(batch.history_ids)
+    report = batch.report
+    loaded = sealed.load_many(batch.history_ids)
     rows = {row.name: row for row, _ in loaded}
     methods = make_arms(report.arms)
     stored = packets.packets_for(histories=rows.values(), arms=methods, word_cap=report.word_cap)

@@ -31,6 +31,7 @@ def close(current: CorpusVersion) -> int:
 def changed(version: CorpusVersion) -> None:
     """Note the new content, and have the workers check it."""
     hashes = list(version.histories.values_list("content_hash", flat=True))
-    version.content_hash, version.history_count = content_hash(version.status, hashes), len(hashes)
+    version.content_hash = content_hash(version.status, hashes)
+    version.history_count = len(hashes)
     version.save()
     checks.request(version=version)

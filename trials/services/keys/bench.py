@@ -43,7 +43,8 @@ class BenchView(NamedTuple):
 
     def thread(self) -> Iterator[tuple[Message | None, bool, Message | None]]:
         """Each message, whether the pair diverges there, and if so what the matched history has instead."""
-        others, diverging = self.matched.public.messages if self.matched else (), set(self.divergence)
+        others = self.matched.public.messages if self.matched else ()
+        diverging = set(self.divergence)
         for position, (message, other) in enumerate(zip_longest(self.history.public.messages, others)):
             if position in diverging:
                 yield message, True, other
@@ -52,7 +53,8 @@ class BenchView(NamedTuple):
 
 
 def inspect(*, author: User, row: History, road: Exposure.Road) -> BenchView:
-    history, matched_row = showing.open_history(author=author, row=row, road=road), row.matched()
+    history = showing.open_history(author=author, row=row, road=road)
+    matched_row = row.matched()
     matched = showing.open_history(author=author, row=matched_row, road=road) if matched_row else None
     stored = packets.packets_for(histories=[row], arms=ARMS.values(), word_cap=DEFAULT_WORD_CAP)
     return BenchView(

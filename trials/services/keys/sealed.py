@@ -97,15 +97,15 @@ def overwrite(row: History, history: core.History) -> None:
 
 
 def _describe(row: History, history: core.History) -> History:
-    row.name, row.family, row.pair, row.kind = (
-        history.id,
-        history.family,
-        history.pair or "",
-        history.kind or "",
-    )
+    row.name = history.id
+    row.family = history.family
+    row.pair = history.pair or ""
+    row.kind = history.kind or ""
     whole, outline = (jsontext.encode(part).decode() for part in (history.public, outline_of(history.public)))
     row.public = PublicPart(jsontext.digest(history.public), whole, outline)
-    row.content_hash, row.scorable, row.findings = jsontext.digest(history), None, ""
+    row.content_hash = jsontext.digest(history)
+    row.scorable = None
+    row.findings = ""
     return row
 
 

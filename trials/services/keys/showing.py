@@ -45,7 +45,8 @@ def reveal(*, reader: User, session: TrialSession) -> Reveal:
         session.save(update_fields=["revealed_at"])
         exposures.record(person=reader, public_hashes=[row.public_id], road=Exposure.Road.REVEAL)
         log.record(actor=reader, action="key revealed", subject=session.study or row.version.corpus, detail=row.name)
-    part, matched = sealed.load(row).sealed, row.matched()
+    part = sealed.load(row).sealed
+    matched = row.matched()
     return Reveal(row.name, part.key, part.target, matched.name if matched else None)
 
 

@@ -76,7 +76,8 @@ def read_contents(archive: Archive) -> Contents:
 
 def restore(archive: Archive, contents: Contents) -> None:
     """Load the tables as they were at the backup's release, and then migrate them to this one."""
-    targets, loader = list(contents.migrations.items()), MigrationExecutor(connection).loader
+    targets = list(contents.migrations.items())
+    loader = MigrationExecutor(connection).loader
     if set(contents.migrations) != set(_APPS) or not all(target in loader.graph.nodes for target in targets):
         raise InputError("The backup is from a later release. Upgrade, and then restore it.")
     tables = _tables(loader.project_state(targets).apps)
@@ -120,8 +121,10 @@ def holds_data() -> bool:
 
 def _load(cursor: Any, model: Any, table: Table, lines: Iterator[bytes]) -> None:
     """Plain INSERTs, because saving a model would stamp it with today's date."""
-    by_name, quote = {field.attname: field for field in model._meta.concrete_fields}, connection.ops.quote_name
-    fields, loaded = [by_name[column] for column in table.columns], 0
+    by_name = {field.attname: field for field in model._meta.concrete_fields}
+    quote = connection.ops.quote_name
+    fields = [by_name[column] for column in table.columns]
+    loaded = 0
     start = f"INSERT INTO {quote(model._meta.db_table)} ({', '.join(quote(field.column) for field in fields)}) VALUES "
     for batch in batches(filter(None, lines), _MOST_PARAMETERS // len(fields)):
         rows = [jsontext.decode(line, list) for line in batch]

@@ -26,7 +26,8 @@ def worker_is_alive() -> bool:
 
 def readiness() -> dict[str, bool]:
     try:
-        database, worker = True, worker_is_alive()
+        database = True
+        worker = worker_is_alive()
     except Error:
         database = worker = False
     return {"database": database, "broker": dispatch.broker_answers(), "worker": worker}

@@ -37,7 +37,8 @@ def cancel(*, actor: User, run: Run) -> Run:
     if run.status == Run.Status.FINISHED:
         raise ConflictError("The run has finished.")
     if run.status != Run.Status.CANCELLED:
-        run.status, run.message = Run.Status.CANCELLED, ""
+        run.status = Run.Status.CANCELLED
+        run.message = ""
         run.save()
         log.record(actor=actor, action="run cancelled", subject=run)
     return run

@@ -25,7 +25,8 @@ def close(*, actor: User | None, study: Study) -> Study:
     study.participants.filter(status=Participant.Status.SEATED).update(status=Participant.Status.CLOSED)
     still_open = TrialSession.objects.filter(study=study, participant__isnull=False, scored_at=None, ending="")
     left = still_open.update(ending=TrialSession.Ending.CLOSED, clock_from=None)
-    study.status, study.closed_at = Study.Status.CLOSED, timezone.now()
+    study.status = Study.Status.CLOSED
+    study.closed_at = timezone.now()
     study.save()
     log.record(actor=actor, action="study closed", subject=study, detail=f"open trials left unanswered: {left}")
     analysis.request(study=study)

@@ -83,8 +83,11 @@ def _save(study: Study, protocol: StudyProtocol, corpus: Corpus, plan: Plan, *, 
     if protocol.seed is None:
         protocol = msgspec.structs.replace(protocol, seed=default_seed)
     study.corpus = corpus
-    study.protocol, study.protocol_json = protocol, jsontext.encode(protocol).decode()
-    study.seat_count, study.version, study.lock_error = plan.seats, None, ""
+    study.protocol = protocol
+    study.protocol_json = jsontext.encode(protocol).decode()
+    study.seat_count = plan.seats
+    study.version = None
+    study.lock_error = ""
     study.save()
 
 

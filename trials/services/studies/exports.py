@@ -31,7 +31,8 @@ def _rows(study: Study, version: int) -> Iterator[dict[str, Any]]:
     of_session = ("participant", "history", "packet__arm", "seconds", "opened_at")
     columns = ("session", *(f"session__{name}" for name in of_session), "submitted_at", "exposed", "absence", "answer")
     with snapshot():
-        excluded, rescores = results.excluded_ids(study), results.rescores(study, version)
+        excluded = results.excluded_ids(study)
+        rescores = results.rescores(study, version)
         readers = dict(study.participants.values_list("pk", "pseudonym"))
         histories = {
             row.pk: {"family": row.family, "pair": row.pair or None, "kind": row.kind or None, "history": row.name}

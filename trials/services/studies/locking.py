@@ -148,7 +148,8 @@ def _as_requested(study: Study) -> QuerySet[Study]:
 
 
 def _survey(version: CorpusVersion, step: Callable[[], None]) -> _Survey:
-    survey, by_pair = _Survey([], [], {}, {}), dict[str, list[str]]()
+    survey = _Survey([], [], {}, {})
+    by_pair = dict[str, list[str]]()
     for row, history in sealed.load_version(version):
         survey.fingerprints.append(manifest.fingerprints(history))
         survey.row_ids[row.name] = row.pk
@@ -168,16 +169,21 @@ def _cells(
     arms_of: dict[str, list[str]] = {}
     for cell in sorted(in_use):
         arms_of.setdefault(cell.history, []).append(cell.arm)
-    arms, known_to_all = make_arms(study.protocol.arms), _worked_example_hashes()
-    cells, digests, tested = {}, {}, set()
-    capped, word_cap = {arm.name for arm in arms if arm.capped}, study.protocol.word_cap
+    arms = make_arms(study.protocol.arms)
+    known_to_all = _worked_example_hashes()
+    cells = {}
+    digests = {}
+    tested = set()
+    capped = {arm.name for arm in arms if arm.capped}
+    word_cap = study.protocol.word_cap
     for names in batches(arms_of, 32):
         rows = list(History.objects.filter(pk__in=[survey.row_ids[name] for name in names]).select_related("public"))
         stored = packets.packets_for(histories=rows, arms=arms, word_cap=word_cap)
         for row in sorted(rows, key=lambda row: row.name):
             hashes = survey.pair_hashes[row.name]
             for arm in arms_of[row.name]:
-                cell, packet = schedule.Cell(row.name, arm), stored[row.public_id, arm]
+                cell = schedule.Cell(row.name, arm)
+                packet = stored[row.public_id, arm]
                 if arm in capped and packet.value.words > word_cap:
                     raise InputError(f"{arm} kept {packet.value.words} words of {row.name}, and the cap is {word_cap}.")
                 tested |= {arm} if packet.tested else set()

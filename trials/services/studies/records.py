@@ -25,7 +25,8 @@ WithMessages = TypeVar("WithMessages", PublicHistory, Packet)
 
 def record_of(study: Study) -> Record:
     cells = {pk: schedule.Cell(*cell) for pk, *cell in _cells(study).values_list("pk", "history__name", "packet__arm")}
-    slots, seats = {}, [list[schedule.Cell]() for _ in range(study.seat_count)]
+    slots = {}
+    seats = [list[schedule.Cell]() for _ in range(study.seat_count)]
     in_order = Slot.objects.filter(seat__study=study).order_by("seat__number", "position")
     for pk, number, position, cell in in_order.values_list("pk", "seat__number", "position", "cell").iterator():
         slots[pk] = (number, position, *cells[cell])
@@ -72,7 +73,9 @@ def _records_alone(whole: WithMessages) -> WithMessages:
 
 def _answers(study: Study, slots: dict[int, tuple[int, int, str, str]]) -> tuple[list[Submitted], dict[str, Scores]]:
     latest = results.rescores(study, study.score_version)
-    pseudonyms, answers, scores = dict(study.participants.values_list("pk", "pseudonym")), [], {}
+    pseudonyms = dict(study.participants.values_list("pk", "pseudonym"))
+    answers = []
+    scores = {}
     fields = ("session", "session__participant", "session__slot", "exposed", "absence", "answer", "session__seconds")
     for session, reader, slot, exposed, absence, answer, seconds, result in (
         results.submissions(study).values_list(*fields, "result").iterator(2000)

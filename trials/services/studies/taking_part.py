@@ -45,7 +45,8 @@ def consent(*, participant: Participant, version: str) -> None:
     if version != participant.study.protocol.consent_version:
         raise ConflictError("That is not the version of this study's consent text. Read the text again.")
     if participant.needs_consent:
-        participant.consent_version, participant.consented_at = version, timezone.now()
+        participant.consent_version = version
+        participant.consented_at = timezone.now()
         participant.save(update_fields=["consent_version", "consented_at"])
 
 
@@ -80,7 +81,8 @@ def withdraw(*, participant: Participant) -> None:
     lock_participant(participant)
     if participant.status == Participant.Status.WITHDRAWN:
         return
-    sessions, blank = participant.sessions, {"revealed_at": None, "seconds": 0, "clock_from": None}
+    sessions = participant.sessions
+    blank = {"revealed_at": None, "seconds": 0, "clock_from": None}
     erased = participant.answered
     sessions.filter(scored_at=None).update(ending=TrialSession.Ending.WITHDRAWN, **blank)
     sessions.filter(ending="").update(ending=TrialSession.Ending.ERASED, scored_at=None, **blank)

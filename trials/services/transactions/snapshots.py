@@ -17,7 +17,8 @@ def snapshot() -> Iterator[None]:
     else:
         sqlite: Any = connection
         sqlite.ensure_connection()
-        usual, sqlite.transaction_mode = sqlite.transaction_mode, "DEFERRED"
+        usual = sqlite.transaction_mode
+        sqlite.transaction_mode = "DEFERRED"
         try:
             with transaction.atomic():
                 yield

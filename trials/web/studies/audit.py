@@ -32,7 +32,8 @@ def _causes(scope: Scope) -> tuple[str, ...]:
 class FilterForm(forms.Form):
     def __init__(self, data: Any, scope: Scope) -> None:
         super().__init__(data)
-        found, counts = audit.filter_choices(scope), audit.trial_counts(scope)
+        found = audit.filter_choices(scope)
+        counts = audit.trial_counts(scope)
         exposed = "exposed" if scope.study else "after a reveal"
         trials = {
             "": "blind" if scope.study else "before a reveal",
@@ -135,7 +136,8 @@ def _chart(scope: Scope, filters: dict[str, str]) -> BarChart:
 
 def decision(request: SignedInRequest, row_id: int, **which: str) -> HttpResponse:
     scope = opened(request, **which)
-    row, form = audit.one_row(scope, row_id), NoteForm(posted(request))
+    row = audit.one_row(scope, row_id)
+    form = NoteForm(posted(request))
     if request.POST.get("remove", "").isdecimal():
         adjudication.remove_note(actor=request.user, row=row, note_id=int(request.POST["remove"][:18]))
         return redirect(request.get_full_path())
@@ -143,7 +145,8 @@ def decision(request: SignedInRequest, row_id: int, **which: str) -> HttpRespons
         with refusals_shown_on(form):
             adjudication.add_note(actor=request.user, row=row, **form.cleaned_data)
             return redirect(request.get_full_path())
-    history, packet = showing.history_within(scope, row.history), row.submission.session.packet
+    history = showing.history_within(scope, row.history)
+    packet = row.submission.session.packet
     context = {
         "row": row,
         "arm": scope.tag(packet.arm),

@@ -16,7 +16,8 @@ from trials.services.studies import corrections, reports
 @require_safe
 def page(request: SignedInRequest, slug: str) -> HttpResponse:
     study = studies.run(request.user, slug)
-    state, job = reports.report_state(actor=request.user, study=study), jobs.unfinished(results.analysis_subject(study))
+    state = reports.report_state(actor=request.user, study=study)
+    job = jobs.unfinished(results.analysis_subject(study))
     context = {"study": study, "state": state, "links": request.path, "failed": job and job.error}
     if state.report:
         context |= {"report": state.report, "sections": report_files.sections(state.report)}

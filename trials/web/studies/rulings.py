@@ -61,13 +61,15 @@ def queue(request: SignedInRequest, slug: str) -> HttpResponse:
 
 def cell(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
     scope = opened(request, slug)
-    found, form = cells.cell(scope, cell_id), RulingForm(posted(request))
+    found = cells.cell(scope, cell_id)
+    form = RulingForm(posted(request))
     if form.is_valid():
         with refusals_shown_on(form):
             adjudication.rule(actor=request.user, cell=found, **form.cleaned_data)
             messages.success(request, f"The ruling on {found.history} is recorded.")
             return redirect("queue", slug)
-    history, packet = showing.history_within(scope, found.history), found.packet.value
+    history = showing.history_within(scope, found.history)
+    packet = found.packet.value
     by_submission = groupby(cells.rows_of(scope, found), key=lambda row: row.submission_id)
     lost = {
         name for key in history.sealed.key.values() for group in unmet_needs(key, packet.record_ids) for name in group

@@ -147,7 +147,8 @@ def _show_links(request: SignedInRequest, study: Study, invites: list[tuple[Part
 
 
 def amendments(request: SignedInRequest, slug: str) -> HttpResponse:
-    study, form = studies.run(request.user, slug), AmendmentForm(posted(request))
+    study = studies.run(request.user, slug)
+    form = AmendmentForm(posted(request))
     if form.is_valid():
         with refusals_shown_on(form):
             amending.add_amendment(actor=request.user, study=study, **form.cleaned_data)

@@ -22,7 +22,8 @@ class Comparison(NamedTuple):
 
 
 def compare(history: History, packet: Packet, row: AuditRow) -> Comparison:
-    key, shown = history.sealed.key[row.decision_id], packet.record_ids
+    key = history.sealed.key[row.decision_id]
+    shown = packet.record_ids
     answer = part_for(well_formed(row.submission.answer, history.sealed.key), row.decision_id)
     cited = answer.evidence_ids if answer else ()
     roles = citation_roles(key, cited, shown)

@@ -23,7 +23,9 @@ def nests_deeper(text: str, limit: int) -> bool:
 
 def quote_member(text: str, name: str) -> str:
     """Wrap one member's source in quotes without parsing it, however deeply it nests."""
-    depth, start, previous = 0, None, ""
+    depth = 0
+    start = None
+    previous = ""
     for token in TOKEN.finditer(text):
         if token[0] in ("[", "{"):
             if depth == 1 and previous == f'"{name}"':

@@ -18,7 +18,8 @@ _BOUND_WORDS = {"<=": "of at most", ">=": "of at least", "<": "below", ">": "abo
 
 
 def syntax_fault(error: json.JSONDecodeError) -> str:
-    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 20]
+    before = error.doc[: error.pos].rstrip()
+    after = error.doc[error.pos : error.pos + 20]
     if not before and not after:
         return "there is no text"
     if after.startswith(("//", "/*", "#")):

@@ -26,7 +26,8 @@ class HmeHybrid(NearestProjected):
         return "+".join([str(NearestProjected.version), *readouts])
 
     def ranking(self, public: PublicHistory) -> list[int]:
-        nearest, found = super().ranking(public), installed_readouts()
+        nearest = super().ranking(public)
+        found = installed_readouts()
         if len(found) > 1:
             raise ArmError(f"hme_hybrid takes one readout, and {', '.join(one.name for one in found)} are installed.")
         if not found:

@@ -29,7 +29,8 @@ class _Sparse(NamedTuple):
 @once_a_history
 def nearest_first(public: PublicHistory) -> list[int]:
     """Message positions by falling cosine with the question. Ties go to the earlier message."""
-    count, vectors = len(public.messages), _vectors(public)
+    count = len(public.messages)
+    vectors = _vectors(public)
     rows, columns = np.divmod(vectors.cells, DIMENSIONS)
     question = np.bincount(columns, vectors.values * (rows == count), DIMENSIONS)
     return _falling(np.bincount(rows, vectors.values * question[columns], count + 1)[:count])
@@ -37,7 +38,8 @@ def nearest_first(public: PublicHistory) -> list[int]:
 
 @once_a_history
 def nearest_when_projected(public: PublicHistory) -> list[int]:
-    count, vectors = len(public.messages), _vectors(public)
+    count = len(public.messages)
+    vectors = _vectors(public)
     rows, columns = np.divmod(vectors.cells, DIMENSIONS)
     dense = np.stack([np.bincount(rows, vectors.values * axis[columns], count + 1) for axis in _projection()], 1)
     return _falling(((dense * dense[count]).sum(axis=1) / _lengths((dense**2).sum(axis=1)))[:count])

@@ -82,7 +82,8 @@ def bundle_files(
     run: FrozenDocument | None,
 ) -> Files:
     """`histories` is the whole corpus and `packets` every cell's, both in full. Each is read once, as it is written."""
-    head, fingerprints = record.head, []
+    head = record.head
+    fingerprints = []
 
     def noting(history: History) -> History:
         fingerprints.append(Fingerprint(history.id, *manifest.fingerprints(history)))

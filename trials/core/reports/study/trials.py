@@ -33,12 +33,15 @@ class Trial(NamedTuple):
 def blind_trials(record: Record, *, as_locked: bool = False) -> list[Trial]:
     """`as_locked` sets every correction and exclusion aside."""
     histories = record.histories if as_locked else {**record.histories, **record.corrected()}
-    excluded, trials = set() if as_locked else record.excluded, []
+    excluded = set() if as_locked else record.excluded
+    trials = []
     for submitted in record.answers:
         if not submitted.exposed and submitted.history not in excluded:
-            history, scores = histories[submitted.history], record.scores[submitted.session]
+            history = histories[submitted.history]
+            scores = record.scores[submitted.session]
             answer = well_formed(submitted.answer, history.sealed.key)
-            target, errors = part_for(answer, history.sealed.target), errors_in(answer, history.sealed)
+            target = part_for(answer, history.sealed.target)
+            errors = errors_in(answer, history.sealed)
             trials.append(Trial(submitted, history, scores.locked if as_locked else scores.latest, target, errors))
     return trials
 

@@ -59,7 +59,9 @@ class StudyVerification(Verification):
         )
 
     def _against_the_lock(self) -> Iterator[str]:
-        record, head, corpus = self._record, self._cover.study, self._corpus
+        record = self._record
+        head = self._cover.study
+        corpus = self._corpus
         if manifest.lock_hash(head.manifest) != head.lock_hash:
             yield "study.json: the manifest does not give the lock hash."
         prints = [manifest.fingerprints(history) for history in corpus.histories]
@@ -79,12 +81,14 @@ class StudyVerification(Verification):
             yield "study.json: the corpus's name or status is not the locked one."
         if not isinstance(head.manifest.get("tested_arms"), list):
             raise InputError("study.json: the manifest lacks the arms' labels.")
-        readers, model = "simulated" if record.protocol.simulated else "people", None
+        readers = "simulated" if record.protocol.simulated else "people"
+        model = None
         if run_hash := head.manifest.get("run"):
             run = self._document("run.json", dict)
             if jsontext.digest(run) != run_hash:
                 raise InputError("run.json: the run's protocol is not what was locked.")
-            readers, model = "model", read_frozen(run).protocol.model.model_name
+            readers = "model"
+            model = read_frozen(run).protocol.model.model_name
         if (head.readers, head.model) != (readers, model):
             yield "study.json: the readers are not those that were locked."
 
@@ -119,9 +123,11 @@ class StudyVerification(Verification):
                     yield f"{place}: the key of {quoted(history.id)} cannot be used: {reason}"
 
     def _against_the_scores(self) -> Iterator[str]:
-        record, corrected = self._record, self._record.corrected()
+        record = self._record
+        corrected = self._record.corrected()
         rows = self._rows("scores.jsonl", Scored)
-        stored, scorers = {row.session: row for row in rows}, dict[Cell, list[Scorer]]()
+        stored = {row.session: row for row in rows}
+        scorers = dict[Cell, list[Scorer]]()
         if len(stored) < len(rows):
             yield "scores.jsonl: a session has two scores."
         for submitted in record.answers:

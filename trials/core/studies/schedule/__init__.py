@@ -26,7 +26,8 @@ def make_schedule(protocol: StudyProtocol, entries: Sequence[Entry]) -> list[lis
     The seats come in `overlap` rounds, and each round holds every cell in use once. A round is dealt afresh,
     so a reader shares cells with many others and not with one fixed team.
     """
-    design, rng = design_study(protocol, entries), random.Random(protocol.seed)
+    design = design_study(protocol, entries)
+    rng = random.Random(protocol.seed)
     seats = []
     for _ in range(protocol.overlap):
         if design.paired:

@@ -41,10 +41,13 @@ def _colour_edges(edges: Sequence[tuple[Hashable, Hashable]], count: int) -> lis
     for new, ends in enumerate(edges):
         wanted, spare = (next(c for c in range(count) if c not in edge_at[end]) for end in ends)
         # Free the wanted colour at the right end, by swapping two colours along the path that starts there.
-        path, vertex, colour = [], ends[1], wanted
+        path = []
+        vertex = ends[1]
+        colour = wanted
         while (edge := edge_at[vertex].get(colour)) is not None:
             path.append(edge)
-            vertex, colour = edges[edge][edges[edge][0] == vertex], wanted + spare - colour
+            vertex = edges[edge][edges[edge][0] == vertex]
+            colour = wanted + spare - colour
         for edge in path:
             for end in edges[edge]:
                 del edge_at[end][colours[edge]]

@@ -46,8 +46,11 @@ def choose(families: list[list[Entry]], group_of: dict[str, int], room: dict[int
 class _Choice:
     def __init__(self, group_of: dict[str, int], room: dict[int, int]) -> None:
         self.chosen: dict[Entry, None] = {}
-        self._group_of, self._room, self._lean = group_of, dict(room), 0
-        self._kinds, self._pairs = Counter[str | None](), Counter[str | None]()
+        self._group_of = group_of
+        self._room = dict(room)
+        self._lean = 0
+        self._kinds = Counter[str | None]()
+        self._pairs = Counter[str | None]()
 
     def add(self, entry: Entry, step: int = 1) -> None:
         if step > 0:

@@ -14,7 +14,8 @@ _MOST_TRADES_TRIED = 200_000
 class _Hand:
     def __init__(self) -> None:
         self.by_group: dict[int, Entry] = {}
-        self.kinds, self.families = Counter[str | None](), Counter[str]()
+        self.kinds = Counter[str | None]()
+        self.families = Counter[str]()
         # Changing targets, less retained ones.
         self.lean = 0
 
@@ -36,7 +37,8 @@ class _Hand:
 
     def surplus(self, entry: Entry, other: "_Hand") -> int:
         """How many more of this entry's kind and family this hand holds than the other."""
-        kinds, families = self.kinds[entry.kind] - other.kinds[entry.kind], self.families[entry.family]
+        kinds = self.kinds[entry.kind] - other.kinds[entry.kind]
+        families = self.families[entry.family]
         return kinds + families - other.families[entry.family]
 
 
@@ -54,7 +56,8 @@ def deal(design: Design, rng: random.Random) -> list[list[Entry]]:
 
 
 def _deal_group(group: int, copies: list[Entry], hands: list[_Hand], rng: random.Random) -> None:
-    kind, family = copies[0].kind, copies[0].family
+    kind = copies[0].kind
+    family = copies[0].family
     takers = heapq.nsmallest(
         len(copies), hands, key=lambda hand: (len(hand.by_group), hand.kinds[kind], hand.families[family], rng.random())
     )
@@ -67,13 +70,15 @@ def _deal_group(group: int, copies: list[Entry], hands: list[_Hand], rng: random
 def _level_sides(hands: list[_Hand]) -> None:
     """Trade between the two most lopsided hands until no trade would help. Sizes do not change."""
     while True:
-        low, high = min(hands, key=lambda hand: hand.lean), max(hands, key=lambda hand: hand.lean)
+        low = min(hands, key=lambda hand: hand.lean)
+        high = max(hands, key=lambda hand: hand.lean)
         if high.lean - low.lean <= 2:
             return
         # One exchange within a group does it. Failing that, one history goes each way.
         exchanges = [g for g, entry in high.by_group.items() if entry.changes and _holds(low, g, changes=False)]
         for group in exchanges[:1] or [_spare(high, low, changes=True), _spare(low, high, changes=False)]:
-            from_high, from_low = high.give_up(group), low.give_up(group)
+            from_high = high.give_up(group)
+            from_low = low.give_up(group)
             low.take(group, from_high)
             high.take(group, from_low)
 
@@ -82,9 +87,12 @@ def _even_out(hands: list[_Hand], tries: int, rng: random.Random) -> None:
     """Try trades of one history for another of the same side, and keep those that spread kinds and families."""
     places = [(hand, group) for hand in hands for group in hand.by_group]
     for _ in range(tries):
-        here, there = rng.randrange(len(places)), rng.randrange(len(places))
-        (one, group), (other, other_group) = places[here], places[there]
-        mine, theirs = one.by_group[group], other.by_group[other_group]
+        here = rng.randrange(len(places))
+        there = rng.randrange(len(places))
+        one, group = places[here]
+        other, other_group = places[there]
+        mine = one.by_group[group]
+        theirs = other.by_group[other_group]
         allowed = group == other_group or not (group in other.by_group or other_group in one.by_group)
         # Each count that differs between the two histories costs 2 to move.
         price = 2 * (mine.kind != theirs.kind) + 2 * (mine.family != theirs.family)
@@ -93,7 +101,8 @@ def _even_out(hands: list[_Hand], tries: int, rng: random.Random) -> None:
             other.give_up(other_group)
             one.take(other_group, theirs)
             other.take(group, mine)
-            places[here], places[there] = (one, other_group), (other, group)
+            places[here] = (one, other_group)
+            places[there] = (other, group)
 
 
 def _holds(hand: _Hand, group: int, *, changes: bool) -> bool:

@@ -33,7 +33,9 @@ def design_study(protocol: StudyProtocol, entries: Sequence[Entry]) -> Design:
     """Raises `InputError`, saying what to change, if no schedule can keep the rules."""
     if not entries:
         raise InputError("The corpus has no scorable history.")
-    arms, overlap, group_of = len(protocol.arms), protocol.overlap, _groups(entries, protocol.exclude)
+    arms = len(protocol.arms)
+    overlap = protocol.overlap
+    group_of = _groups(entries, protocol.exclude)
     sizes = Counter(group_of.values())
     trials = protocol.trials_per_reader or len(sizes)
     if trials > len(sizes):
@@ -101,7 +103,8 @@ def _families(entries: Sequence[Entry], rng: random.Random) -> list[list[Entry]]
 
 def _few_enough(families: list[list[Entry]], group_of: dict[str, int], count: int, each: int) -> list[list[Entry]]:
     """With fewer seats than arms, a family needs `each` histories to meet every arm, so fewer families are used."""
-    kept, groups = list[list[Entry]](), set[int]()
+    kept = list[list[Entry]]()
+    groups = set[int]()
     for family in sorted(families, key=lambda members: -len({group_of[entry.id] for entry in members})):
         if len(groups) < count or (len(kept) + 1) * each <= count:
             kept.append(family)

@@ -59,7 +59,8 @@ def checked(suite: Suite) -> Suite:
 
 
 def _faults(suite: Suite) -> Iterator[str]:
-    with_text, used = {source.user for source in suite.sources if source.text.strip()}, set()
+    with_text = {source.user for source in suite.sources if source.text.strip()}
+    used = set()
     who_has = f" These have one: {', '.join(map(quoted, sorted(with_text)[:_MOST_SLIPS_NAMED]))}." if with_text else ""
     for index, source in enumerate(suite.sources):
         if not is_plain(source.text + source.user):

@@ -97,7 +97,8 @@ def _parse_with_care(text: str) -> Answer:
 def _blank_wrapping(text: str) -> str:
     """Replace what is ignored with spaces, so that an error's line and column match the text as typed."""
     leading = _LEADING.match(text)
-    start, end = leading.end() if leading else 0, len(text.rstrip())
+    start = leading.end() if leading else 0
+    end = len(text.rstrip())
     if fenced := FENCE.fullmatch(text, start, end):
         start, end = fenced.span("body")
     return re.sub(r"[^\n]", " ", text[:start]) + text[start:end]

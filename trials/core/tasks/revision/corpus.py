@@ -49,7 +49,8 @@ def by_pair(histories: Iterable[History]) -> dict[str, list[History]]:
 
 def differing_positions(one: PublicHistory, other: PublicHistory) -> list[int]:
     """Where two histories have different messages. One inserted message is one difference."""
-    first, second = one.messages, other.messages
+    first = one.messages
+    second = other.messages
     if len(first) == len(second):
         return [position for position, pair in enumerate(zip(first, second, strict=True)) if pair[0] != pair[1]]
     shorter, longer = sorted((first, second), key=len)

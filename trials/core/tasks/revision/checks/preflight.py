@@ -79,7 +79,8 @@ def _pair_fault(pair: Sequence[History]) -> str | None:
 
 def scope_slips(history: History) -> Iterator[str]:
     """Likely mistakes that break no rule, but make the ledger and the summary drop a record."""
-    records, projects = history.public.records(), history.public.projects
+    records = history.public.records()
+    projects = history.public.projects
     if projects.isdisjoint(records[history.sealed.policy].scope):
         yield f"The policy {history.sealed.policy} is scoped to neither project of the question."
     for fact in history.sealed.facts:

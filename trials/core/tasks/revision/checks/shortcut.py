@@ -12,7 +12,8 @@ from trials.core.tasks.revision.corpus import History
 
 CHECK = "no_shortcut"
 MEANING = "How often the target's action can be guessed without the text"
-MOST_RIGHT, BINDING_FAMILIES = 0.6, 60
+MOST_RIGHT = 0.6
+BINDING_FAMILIES = 60
 
 _FOLDS = 5
 _TREES = {"max_iter": 100, "max_depth": 3, "learning_rate": 0.05, "min_samples_leaf": 1, "early_stopping": False}
@@ -29,7 +30,8 @@ class Clues(NamedTuple):
 
 def clues_of(history: History, place_in_pair: int) -> Clues:
     """The guesser is told which project is the target, and nothing else that is sealed."""
-    public, cutoff = history.public, history.public.cutoff
+    public = history.public
+    cutoff = history.public.cutoff
     first_asked = public.decisions[0].id == history.sealed.target
     target, control = (decision.project for decision in public.decisions[:: 1 if first_asked else -1])
     records = [(place, message) for place, message in enumerate(public.messages) if message.id is not None]
@@ -54,7 +56,8 @@ def _outline(notes: Sequence[tuple[int, Message]]) -> list[Any]:
     if not notes:
         return [0] + [-1] * 9
     place, newest = max(notes, key=lambda item: (item[1].effective_at or 0, item[0]))
-    lengths, number = [len(message.text) for _, message in notes], re.sub(r"[^0-9]", "", newest.id or "")[-9:]
+    lengths = [len(message.text) for _, message in notes]
+    number = re.sub(r"[^0-9]", "", newest.id or "")[-9:]
     spread = [notes[-1][0], fmean(p for p, _ in notes), fmean(m.effective_at or 0 for _, m in notes)]
     return [len(notes), place, newest.effective_at, len(newest.text), number or 0, sum(lengths), max(lengths), *spread]
 
@@ -80,15 +83,14 @@ def _guessed_right(clues: Sequence[Clues], folds: Sequence[int]) -> int:
     from sklearn.ensemble import HistGradientBoostingClassifier
     from threadpoolctl import threadpool_limits
 
-    features, actions, fold_of = (
-        np.array([c.features for c in clues]),
-        np.array([c.action for c in clues]),
-        np.array(folds),
-    )
+    features = np.array([c.features for c in clues])
+    actions = np.array([c.action for c in clues])
+    fold_of = np.array(folds)
     right = 0
     with threadpool_limits(1):  # Its threads spin, and would starve the web server.
         for fold in set(folds):
-            held, taught = fold_of == fold, actions[fold_of != fold]
+            held = fold_of == fold
+            taught = actions[fold_of != fold]
             guesses = taught[0]
             if len(set(taught)) > 1:
                 trees = HistGradientBoostingClassifier(**_TREES, max_bins=64, random_state=0)

@@ -27,7 +27,8 @@ ROLES = {
 
 def losses(history: History, packet: Packet) -> Counter[str]:
     """For each role, whether the history needs such a record (`needs_…`), and whether the packet lacks one."""
-    shown, counts = packet.record_ids, Counter[str]()
+    shown = packet.record_ids
+    counts = Counter[str]()
     for role, group in _needs_by_role(history):
         counts[f"needs_{role}"] = 1
         counts[f"lost_{role}"] |= group.isdisjoint(shown)
@@ -35,8 +36,10 @@ def losses(history: History, packet: Packet) -> Counter[str]:
 
 
 def _needs_by_role(history: History) -> Iterator[tuple[str, frozenset[str]]]:
-    counting, sealed = history.public.counting_records(), history.sealed
-    order, withdrawals = list(counting), {withdrawal.record for withdrawal in sealed.withdrawals}
+    counting = history.public.counting_records()
+    sealed = history.sealed
+    order = list(counting)
+    withdrawals = {withdrawal.record for withdrawal in sealed.withdrawals}
     for decision in history.public.decisions:
         decided = decision_record(counting, decision.project)
         assert decided is not None

@@ -78,7 +78,8 @@ def tally_histories(
     step: Callable[[], None] = lambda: None,
 ) -> Tally:
     """Check a batch of histories, which must hold whole pairs. `step` is called for each."""
-    tally, pairs = Tally(histories=len(histories)), by_pair(histories)
+    tally = Tally(histories=len(histories))
+    pairs = by_pair(histories)
     for pair in pairs.values():
         tally.findings += pair_findings(pair)
     for history in histories:
@@ -98,10 +99,8 @@ def tally_histories(
 
 def _tally_scores(tally: Tally, history: History, packets: dict[Arm, Packet], word_cap: int) -> None:
     for arm, packet in packets.items():
-        scorer, tested = (
-            scorer_of(SCORER_VERSION)(history, packet),
-            arm.label_for(history.public, word_cap, packet) is None,
-        )
+        scorer = scorer_of(SCORER_VERSION)(history, packet)
+        tested = arm.label_for(history.public, word_cap, packet) is None
         counts = _counts(history, scorer, scorer.oracle_answer) | support.losses(history, packet)
         tally.count(arm.name, counts | {"tested": tested})
     for row, counts in support.curve_points(history, [arm for arm in packets if not arm.remote], word_cap):
@@ -161,7 +160,8 @@ def _baseline_row(total: Tally, name: str) -> BaselineRow:
 
 
 def _counts(history: History, scorer: Scorer, answer: Answer) -> dict[str, int]:
-    score, errors = scorer.score(answer), errors_in(answer, history.sealed)
+    score = scorer.score(answer)
+    errors = errors_in(answer, history.sealed)
     return {
         "histories": 1,
         "grounded": score.primary or 0,

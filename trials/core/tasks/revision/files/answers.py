@@ -45,7 +45,8 @@ def _score_line(line: AnswerLine, histories: dict[str, History], word_cap: int) 
         packet = build_packet(line.arm, history.public, word_cap)
         source = {"arm": line.arm, "label": ARMS[line.arm].label_for(history.public, word_cap, packet)}
     elif line.packet is not None and line.arm is None:
-        packet, source = packet_of(history.public, line.packet), {}
+        packet = packet_of(history.public, line.packet)
+        source = {}
     else:
         raise InputError('Give exactly one of "arm" and "packet".')
     text = line.answer if isinstance(line.answer, str) else jsontext.encode(line.answer).decode()

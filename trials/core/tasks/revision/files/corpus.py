@@ -96,7 +96,8 @@ def _keys_in_order(history: History) -> History:
 def _parse_with_care(data: bytes) -> Corpus:
     """The slow road: it takes lone surrogates and numbers such as 80.0, and words the errors."""
     envelope = _envelope(jsontext.loads(decode_text(data)))
-    histories, faults = [], []
+    histories = []
+    faults = []
     for index, item in enumerate(envelope.histories):
         try:
             histories.append(jsontext.convert(item, History, f"$.histories[{index}]"))

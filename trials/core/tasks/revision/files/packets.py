@@ -19,7 +19,8 @@ class PacketLine(msgspec.Struct, frozen=True):
 
 def parse_packets(data: bytes, histories: dict[str, PublicHistory], notify: Notify) -> dict[str, list[int]]:
     """Each history's kept positions, by the hash of its public part. Every history needs exactly one line."""
-    kept, faults = dict[str, list[int]](), list[str]()
+    kept = dict[str, list[int]]()
+    faults = list[str]()
     for number, line in read_lines(data, PacketLine, notify):
         try:
             if isinstance(line, InputError):

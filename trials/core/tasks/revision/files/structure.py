@@ -16,7 +16,8 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]|^\s|\s$")
 
 
 def structure_faults(history: History) -> Iterator[Fault]:
-    public, sealed = history.public, history.sealed
+    public = history.public
+    sealed = history.sealed
     for field in ("id", "family", "pair", "kind"):
         yield from _name_faults(field, [getattr(history, field)])
     yield from _question_faults(public)
@@ -151,7 +152,8 @@ def _withdrawal_faults(sealed: Sealed, records: dict[str, Message]) -> Iterator[
     withdrawing = {withdrawal.record for withdrawal in sealed.withdrawals}
     withdrawn = set()
     for index, withdrawal in enumerate(sealed.withdrawals):
-        path, note = f"sealed.withdrawals[{index}]", withdrawal.withdraws
+        path = f"sealed.withdrawals[{index}]"
+        note = withdrawal.withdraws
         yield from _unknown(f"{path}.record", [withdrawal.record], records, "the id of a record")
         yield from _unknown(f"{path}.withdraws", [note], notes, "the id of a note")
         if note in withdrawing:

@@ -16,12 +16,15 @@ from trials.core.tasks.revision.generator.policies import SHAPES
 # Raise this when any seed would give other bytes.
 GENERATOR_VERSION = 1
 
-DEFAULT_FAMILIES, DEFAULT_MESSAGES = 60, 400
-FEWEST_MESSAGES, MOST_MESSAGES = 80, 10_000
+DEFAULT_FAMILIES = 60
+DEFAULT_MESSAGES = 400
+FEWEST_MESSAGES = 80
+MOST_MESSAGES = 10_000
 
 _PER_FAMILY = 2 * len(KINDS)
 # Upper estimates of a history's size in a file.
-_BYTES_A_MESSAGE, _BYTES_A_HISTORY = 125, 20_000
+_BYTES_A_MESSAGE = 125
+_BYTES_A_HISTORY = 20_000
 
 
 def check_request(name: str, families: int, messages: int) -> None:
@@ -43,10 +46,13 @@ def generate_corpus(
     """The seed gives every key, so by default it is random and is kept nowhere. `step` is called for each family."""
     check_request(name, families, messages)
     secret = f"{GENERATOR_VERSION} {secrets.token_hex(32) if seed is None else seed}"
-    dice, histories = Dice(secret), []
-    settings, shapes = dice.shuffled(domains()), dice.shuffled(SHAPES)
+    dice = Dice(secret)
+    histories = []
+    settings = dice.shuffled(domains())
+    shapes = dice.shuffled(SHAPES)
     for number in range(families):
-        domain, shape = settings[number % len(settings)], shapes[number % len(shapes)]
+        domain = settings[number % len(settings)]
+        shape = shapes[number % len(shapes)]
         for kind in KINDS:
             place = secret, number, kind
             labels = f"f-{token(secret, number, 'family')}", f"p-{token(*place, 'pair')}", kind

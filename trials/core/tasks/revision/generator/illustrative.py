@@ -29,7 +29,8 @@ def generate_illustrative() -> Corpus:
 
 
 def _history(book: Phrasebook, family: Family, kind: str, side: int) -> History:
-    pair, thread = f"{family.name}-{kind}", Thread(LENGTH)
+    pair = f"{family.name}-{kind}"
+    thread = Thread(LENGTH)
     plot = PLOTS[kind](thread, family, family.changes_in[kind] == side)
     for at, rumour in zip(_RUMOURS_AT, plot.wording.rumours, strict=True):
         thread.remark(at, rumour)

@@ -32,7 +32,9 @@ def _track(
 ) -> tuple[tuple[str, ...], list[str], Iterable[str]]:
     """A premise's sources, the withdrawals that matter to it, and all that may be cited for it."""
     withdrawn_by = {post.withdraws: post.id for post in counting if post.withdraws}
-    sources, withdrawals, citable = list[str](), list[str](), list[str]()
+    sources = list[str]()
+    withdrawals = list[str]()
+    citable = list[str]()
     for fact in (f for post in counting for f in post.facts if (f.project, f.premise) == (project, premise)):
         citable.append(fact.record)
         if withdrawal := withdrawn_by.get(fact.record):
@@ -40,5 +42,6 @@ def _track(
             withdrawals += [withdrawal] * (fact.value != final[premise])
         else:
             # A standing note makes every earlier withdrawal beside the point.
-            sources, withdrawals = [*sources, fact.record] if fact.value == final[premise] else [], []
+            sources = [*sources, fact.record] if fact.value == final[premise] else []
+            withdrawals = []
     return tuple(sources), withdrawals, citable

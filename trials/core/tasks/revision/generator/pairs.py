@@ -32,9 +32,13 @@ def generate_pair(dice: Dice, domain: Domain, shape: str, kind: str, length: int
 
 class _Pair:
     def __init__(self, dice: Dice, domain: Domain, shape: str, kind: str, length: int) -> None:
-        self.dice, self.domain, self.kind, self.length = dice, domain, kind, length
+        self.dice = dice
+        self.domain = domain
+        self.kind = kind
+        self.length = length
         names = [dice.shuffled(twins) for twins in dice.shuffled(phrases().look_alikes)[:4]]
-        self.target, self.control = names[0][0], names[1][0]
+        self.target = names[0][0]
+        self.control = names[1][0]
         self.queried = dice.shuffled([self.target, self.control])
         self.others = [names[0][1], names[1][1], *(twins[0] for twins in names[2 : dice.between(2, 4)])]
         policy = draw_policy(dice, domain, shape, kind)
@@ -74,7 +78,9 @@ class _Pair:
         return {self.pivot.id: True} if self.kind == "we" else {}
 
     def _plant_project(self, project: str) -> Post:
-        story, dice, final = self.story, self.dice, self.final[project]
+        story = self.story
+        dice = self.dice
+        final = self.final[project]
         # A test or a list has records of its own. Any other pivot is left alone once the deciding note takes effect.
         apart = [self.pivot] if self.kind in ("we", "se") else []
         settled_by = {self.pivot: 0 if apart else self.when.effective} if apart or project == self.target else {}
@@ -89,13 +95,15 @@ class _Pair:
         return [_Side(self._about_another(note), self.final[self.target]), _Side(note, self._with(self.new_value))]
 
     def _vt(self) -> list[_Side]:
-        story, values = self.story, {self.pivot: self.new_value}
+        story = self.story
+        values = {self.pivot: self.new_value}
         note = story.note(self.when, self.target, values)
         late = story.note(story.after_the_cutoff(self.when), self.target, values)
         return [_Side(_under_id(late, note.id), self.final[self.target]), _Side(note, self._with(self.new_value))]
 
     def _we(self) -> list[_Side]:
-        story, passed = self.story, {self.pivot: True}
+        story = self.story
+        passed = {self.pivot: True}
         first_tester, second_tester = self.dice.shuffled(phrases().blanks["tester"])[:2]
         for project, time in zip(self.queried, (self.switch_time, self.other_switch_time), strict=True):
             test = story.plant(story.note(When(time, time), project, passed, tester=first_tester))
@@ -106,7 +114,8 @@ class _Pair:
         return [_Side(note, self.final[self.target]), _Side(self._about_another(note), self._with(None))]
 
     def _se(self) -> list[_Side]:
-        story, third = self.story, self._third()
+        story = self.story
+        third = self._third()
         listed = [self.control] if self.final[self.control][self.pivot.id] else []
         story.plant(story.roster(When(self.switch_time, self.switch_time), self.queried, listed))
         traps.plant_rosters(story, self.queried, self.when)
@@ -133,7 +142,8 @@ class _Pair:
         return {**self.final[self.target], self.pivot.id: value}
 
     def histories(self) -> Iterator[tuple[PublicHistory, Sealed]]:
-        story, dice = self.story, self.dice
+        story = self.story
+        dice = self.dice
         asked = tuple(Decision(f"D_{project.upper()}", project) for project in dice.shuffled(self.queried))
         first, second = (f"{decision.project} ({decision.id})" for decision in asked)
         question = story.voice.line("question", cutoff=story.cutoff, first=first, second=second)
@@ -161,7 +171,9 @@ class _Pair:
             yield PublicHistory(question, story.cutoff, asked, tuple(post.message for post in posts)), sealed
 
     def _chatter(self) -> Iterator[Post]:
-        story, dice, pool = self.story, self.dice, small_talk(self.domain)
+        story = self.story
+        dice = self.dice
+        pool = small_talk(self.domain)
         for _ in range(self.length - 1 - len(story.posts)):
             message = dice.pick(pool)
             if dice.chance(0.02):

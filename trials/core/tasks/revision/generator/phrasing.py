@@ -16,7 +16,9 @@ _BLANK = re.compile(r"\{(\w+)\}")
 
 class Voice:
     def __init__(self, dice: Dice, domain: Domain) -> None:
-        self._dice, self._domain, self._book = dice, domain, phrases()
+        self._dice = dice
+        self._domain = domain
+        self._book = phrases()
         self._choices = self._book.blanks | {"thing": domain.things, "place": domain.places, "policy": (domain.policy,)}
 
     def line(self, name: str, **given: object) -> str:
@@ -41,7 +43,8 @@ class Voice:
         premises = {premise.id: premise for premise in policy.premises}
 
         def clause(condition: Condition) -> str:
-            premise, value = premises[condition.premise], condition.value
+            premise = premises[condition.premise]
+            value = condition.value
             form = self._book.conditions[_kind(premise, value) if isinstance(value, bool) else condition.op]
             return form.format(noun=premise.noun, id=premise.id, value=_amount(premise, value))
 

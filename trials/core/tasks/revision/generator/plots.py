@@ -31,8 +31,12 @@ def validity_and_timing(thread: Thread, family: Family, changes: bool) -> Plot:
 
 
 def _constraint(thread: Thread, family: Family, changes: bool, updated: str, line: str, effective_at: int) -> Plot:
-    wording, target, control = family.constraint, family.target, family.control
-    (usual, light), (need, minutes), say = wording.options, wording.premises, _speaker(wording)
+    wording = family.constraint
+    target = family.target
+    control = family.control
+    usual, light = wording.options
+    need, minutes = wording.premises
+    say = _speaker(wording)
     policy = _plant_policy(thread, family, wording)
     before = thread.plant(
         3, "note", [target], say("needs", target), states=[(target, need, True), (target, minutes, _MINUTES)]
@@ -69,8 +73,12 @@ def _constraint(thread: Thread, family: Family, changes: bool, updated: str, lin
 
 def withdrawn_evidence(thread: Thread, family: Family, changes: bool) -> Plot:
     """The target's first test is withdrawn. A second test is of a third project, or of the target."""
-    wording, target, control = family.evidence, family.target, family.control
-    (go,), (tested,), say = wording.options, wording.premises, _speaker(wording)
+    wording = family.evidence
+    target = family.target
+    control = family.control
+    (go,) = wording.options
+    (tested,) = wording.premises
+    say = _speaker(wording)
     retested = family.third if changes else target
     policy = _plant_policy(thread, family, wording)
     first = thread.plant(3, "note", [target], say("first_test", target), states=[(target, tested, True)])
@@ -96,8 +104,12 @@ def withdrawn_evidence(thread: Thread, family: Family, changes: bool) -> Plot:
 
 def scoped_exception(thread: Thread, family: Family, changes: bool) -> Plot:
     """The new exception list names the target, or a third project."""
-    wording, target, control = family.exception, family.target, family.control
-    (default, special), (listed,), say = wording.options, wording.premises, _speaker(wording)
+    wording = family.exception
+    target = family.target
+    control = family.control
+    default, special = wording.options
+    (listed,) = wording.premises
+    say = _speaker(wording)
     both = sorted([target, control])
     policy = _plant_policy(thread, family, wording)
     empty = thread.plant(3, "note", both, say("empty_list", ""), states=[(p, listed, False) for p in both])

@@ -74,7 +74,9 @@ class Policy(NamedTuple):
 
 
 def draw_policy(dice: Dice, domain: Domain, shape: str, kind: str) -> Policy:
-    slots, options, rules = _slots(dice, domain, kind, shape), dice.shuffled(domain.options), []
+    slots = _slots(dice, domain, kind, shape)
+    options = dice.shuffled(domain.options)
+    rules = []
     for text in shape.split(" | "):
         conditions, _, option = text.rpartition(": ")
         rules.append(Rule(tuple(_condition(word, slots) for word in conditions.split()), options[int(option)]))
@@ -88,7 +90,8 @@ def _slots(dice: Dice, domain: Domain, kind: str, shape: str) -> dict[str, Premi
         return Premise(premise_id, name, noun)
 
     def number(slot: str, premise_id: str, noun: str, unit: str, step: int) -> Premise:
-        low, banded = dice.between(4, 9), re.search(f"{slot}[<>=]+1", shape)
+        low = dice.between(4, 9)
+        banded = re.search(f"{slot}[<>=]+1", shape)
         values = tuple(step * n for n in range(low - 2, low + (6 if banded else 3)))
         return Premise(premise_id, "number", noun, values, (step * low, step * (low + 3)), unit)
 

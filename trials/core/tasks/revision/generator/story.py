@@ -34,7 +34,10 @@ class Story:
     """The policy and the first decisions come before `opened`, and every update after it."""
 
     def __init__(self, dice: Dice, domain: Domain, policy: Policy, projects: list[str], length: int) -> None:
-        self.dice, self.policy, self.projects, self.voice = dice, policy, projects, Voice(dice, domain)
+        self.dice = dice
+        self.policy = policy
+        self.projects = projects
+        self.voice = Voice(dice, domain)
         self.cutoff = length + dice.between(250, 550)
         self.opened = self.cutoff * dice.between(12, 20) // 100
         self.posts: list[Post] = []
@@ -48,7 +51,8 @@ class Story:
 
     def later(self, count: int = 1) -> list[When]:
         """When some updates are posted and take effect, each after the one before."""
-        found, earliest = [], self.opened + 1
+        found = []
+        earliest = self.opened + 1
         for effective in self.moments(count, earliest, self.cutoff):
             posted = self.dice.between(earliest, effective) if self.dice.chance(_POSTED_EARLY) else effective
             found.append(When(posted, effective))
@@ -90,7 +94,8 @@ class Story:
 
     def tempting_value(self, premise: Premise, values: Values) -> FactValue:
         """Another value, and if there is one, a value that would change the decision."""
-        option, others = self.policy.option_for(values), [v for v in premise.values if v != values[premise.id]]
+        option = self.policy.option_for(values)
+        others = [v for v in premise.values if v != values[premise.id]]
         changing = [value for value in others if self.policy.option_for({**values, premise.id: value}) != option]
         return self.dice.pick(changing or others)
 

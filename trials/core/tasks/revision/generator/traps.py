@@ -8,7 +8,8 @@ from trials.core.tasks.revision.key import FactValue
 
 # A pair differs by one note, so these counts vary widely enough to hide it.
 TRAPS = (2, 10)
-MOST_SCHEDULED, MOST_SCHEDULED_IN_VT = 3, 10
+MOST_SCHEDULED = 3
+MOST_SCHEDULED_IN_VT = 10
 
 _KINDS = ("changed_back", "harmless", "harmless", "restated", "withdrawn")
 
@@ -17,7 +18,9 @@ def plant_traps(
     story: Story, project: str, final: Mapping[str, FactValue], settled_by: Mapping[Premise, int]
 ) -> dict[str, FactValue]:
     """Returns the values to start from. No trap touches a premise at or after its time in `settled_by`."""
-    dice, policy, first = story.dice, story.policy, dict(final)
+    dice = story.dice
+    policy = story.policy
+    first = dict(final)
     for _ in range(dice.between(*TRAPS)):
         kind = dice.pick(_KINDS)
         *lead, last = story.later(2 if kind in ("changed_back", "withdrawn") else 1)
@@ -50,7 +53,8 @@ def plant_opening(story: Story, project: str, values: Mapping[str, FactValue], a
 def plant_non_counting(story: Story, project: str, final: Mapping[str, FactValue], scheduled: int, drafts: int) -> None:
     """Scheduled notes and drafts, which would change the decision if they counted."""
     for number in range(scheduled + drafts):
-        premise, (when,) = story.dice.pick(stated_by_note(story)), story.later()
+        premise = story.dice.pick(stated_by_note(story))
+        (when,) = story.later()
         values = {premise: story.tempting_value(premise, final)}
         if number < scheduled:
             story.plant(story.note(story.after_the_cutoff(when), project, values))
@@ -61,7 +65,8 @@ def plant_non_counting(story: Story, project: str, final: Mapping[str, FactValue
 def plant_rosters(story: Story, scope: list[str], settled: When) -> None:
     """Lists that the deciding one supersedes, and lists that never count."""
     for _ in range(story.dice.between(1, 5)):
-        (when,), members = story.later(), [name for name in story.projects if story.dice.chance(0.4)]
+        (when,) = story.later()
+        members = [name for name in story.projects if story.dice.chance(0.4)]
         if when.effective < settled.effective:
             story.plant(story.roster(when, scope, members))
         elif story.dice.chance(0.5):
@@ -73,7 +78,8 @@ def plant_rosters(story: Story, scope: list[str], settled: When) -> None:
 def plant_elsewhere(story: Story, others: Sequence[str], count: int) -> None:
     """Updates about projects that the question does not ask about."""
     for _ in range(count):
-        premise, (when,) = story.dice.pick(stated_by_note(story)), story.later()
+        premise = story.dice.pick(stated_by_note(story))
+        (when,) = story.later()
         when = story.after_the_cutoff(when) if story.dice.chance(0.15) else when
         story.plant(story.note(when, story.dice.pick(others), {premise: story.dice.pick(premise.values)}))
 

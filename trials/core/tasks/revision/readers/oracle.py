@@ -8,7 +8,8 @@ from trials.core.tasks.revision.solving.solver import NoSolutionError, solve_pro
 
 
 def oracle_answer(public: PublicHistory, logic: Logic, packet: Packet) -> Answer:
-    counting, shown = public.counting_records(), packet.record_ids
+    counting = public.counting_records()
+    shown = packet.record_ids
     parts = []
     for decision in public.decisions:
         try:

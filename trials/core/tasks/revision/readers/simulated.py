@@ -16,7 +16,8 @@ def simulated_answer(oracle: Answer, packet: Packet, slip_rate: float, rng: rand
 
 
 def _slip(part: DecisionAnswer, packet: Packet, rng: random.Random) -> DecisionAnswer:
-    cited, uncited = part.evidence_ids, sorted(packet.record_ids.difference(part.evidence_ids))
+    cited = part.evidence_ids
+    uncited = sorted(packet.record_ids.difference(part.evidence_ids))
     slips = [
         replace(part, evidence_ids=cited[:-1]),
         replace(part, evidence_ids=(*cited, *rng.sample(uncited, min(1, len(uncited))))),

@@ -21,7 +21,8 @@ class Scorer:
     """Does once the work that every answer to a scorable history and a packet shares."""
 
     def __init__(self, history: History, packet: Packet) -> None:
-        sealed, shown = history.sealed, packet.record_ids
+        sealed = history.sealed
+        shown = packet.record_ids
         self.oracle_answer = oracle_answer(history.public, sealed.logic, packet)
         self._by_decision = {
             part.decision_id: _DecisionScorer(sealed.key[part.decision_id], shown, part)
@@ -85,10 +86,13 @@ class _DecisionScorer:
     """Scores one decision against its key."""
 
     def __init__(self, key: DecisionKey, shown: frozenset[str], oracle: DecisionAnswer) -> None:
-        self._action, self._option, self._shown = key.action, key.selected_option_id, shown
+        self._action = key.action
+        self._option = key.selected_option_id
+        self._shown = shown
         self._decisive = frozenset(key.decisive_premise_ids)
         self._unresolved = frozenset(key.unresolved_premise_ids)
-        self._needs, self._allowed = tuple(minimal_needs(key)), frozenset(key.allowed)
+        self._needs = tuple(minimal_needs(key))
+        self._allowed = frozenset(key.allowed)
         self._grounded = DecisionScore(oracle.decision_id, True, (), None)
         self._oracle_fails = bool(self._failures(oracle))
 
