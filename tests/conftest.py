@@ -1,9 +1,11 @@
 import gc
 import os
+from unittest.mock import patch
 
 import pytest
 from django.db import connection
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from tests.support import samples
 from tests.support.certificates import self_signed
@@ -20,6 +22,13 @@ _DATABASE_FIXTURES = {"django_db_setup", "db", "service", "idle_service", "fresh
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _the_same_examples_each_time():
+    """Hypothesis also draws the constants of whichever of our modules are loaded, so a seed alone does not fix them."""
+    with patch.object(providers, "_get_local_constants", providers.Constants):
+        yield
 
 
 @pytest.fixture(scope="session")

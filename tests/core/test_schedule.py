@@ -2,7 +2,7 @@ from collections import Counter
 from math import ceil
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from trials.core import ARMS, InputError
@@ -65,6 +65,8 @@ def scheduled(design, corpus):
 
 @settings(max_examples=250)
 @given(studies())
+@example((protocol(arms=tuple(ARMS)[:5], readers=8, trials_per_reader=15, seed=931), entries(10)))  # Families.
+@example((protocol(arms=tuple(ARMS)[:5], readers=7, trials_per_reader=17, seed=720), entries(7)))  # Kinds.
 def test_every_schedule_keeps_the_rules(study):
     design, corpus = study
     plan, seats = scheduled(design, corpus)

@@ -3,12 +3,17 @@
 import heapq
 import random
 from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from itertools import product
 
 from trials.core.studies.schedule.choosing import Entry
 from trials.core.studies.schedule.design import Design
 
 _TRADES_TRIED_PER_CELL = 20
 _MOST_TRADES_TRIED = 200_000
+# A hand is lopsided if it holds more than this many more of one family, or of one kind, than of another.
+_WIDEST_GAP = 2
+_MOST_TRADES_TRIED_FOR_LOPSIDED = 20_000
 
 
 class _Hand:
@@ -41,6 +46,16 @@ class _Hand:
         families = self.families[entry.family]
         return kinds + families - other.families[entry.family]
 
+    def lopsidedness(self, kinds: Collection[str | None], families: Collection[str]) -> int:
+        """0 unless it is lopsided."""
+        return _too_wide(self.kinds[kind] for kind in kinds) + _too_wide(self.families[name] for name in families)
+
+
+def _too_wide(counts: Iterable[int]) -> int:
+    """By how much the gaps between every two counts pass the widest allowed, in all."""
+    times = Counter(counts)
+    return sum(times[low] * times[high] * max(0, high - low - _WIDEST_GAP) for low in times for high in times)
+
 
 def deal(design: Design, rng: random.Random) -> list[list[Entry]]:
     """Each history goes to one seat for each arm. Hands differ in size by at most one."""
@@ -52,6 +67,10 @@ def deal(design: Design, rng: random.Random) -> list[list[Entry]]:
         _deal_group(group, entries * design.arms_per_history, hands, rng)
     _level_sides(hands)
     _even_out(hands, min(_TRADES_TRIED_PER_CELL * design.cells, _MOST_TRADES_TRIED), rng)
+    sizes = Counter(entry.family for entry in design.histories).values()
+    # Where families differ much in size, a lopsided hand is no fault. Where each is one group, it cannot be mended.
+    if max(sizes) - min(sizes) <= 1 and len(groups) > len(sizes):
+        _mend_lopsided(hands, design.histories)
     return [list(hand.by_group.values()) for hand in hands]
 
 
@@ -93,16 +112,46 @@ def _even_out(hands: list[_Hand], tries: int, rng: random.Random) -> None:
         other, other_group = places[there]
         mine = one.by_group[group]
         theirs = other.by_group[other_group]
-        allowed = group == other_group or not (group in other.by_group or other_group in one.by_group)
         # Each count that differs between the two histories costs 2 to move.
         price = 2 * (mine.kind != theirs.kind) + 2 * (mine.family != theirs.family)
-        if allowed and mine.changes == theirs.changes and one.surplus(mine, other) + other.surplus(theirs, one) > price:
-            one.give_up(group)
-            other.give_up(other_group)
-            one.take(other_group, theirs)
-            other.take(group, mine)
+        if _may_trade(one, group, other, other_group) and one.surplus(mine, other) + other.surplus(theirs, one) > price:
+            _trade(one, group, other, other_group)
             places[here] = (one, other_group)
             places[there] = (other, group)
+
+
+def _mend_lopsided(hands: list[_Hand], histories: Sequence[Entry]) -> None:
+    """Random trades miss a lopsided hand in about one small design in 400, so its trades are tried in order."""
+    kinds = {entry.kind for entry in histories}
+    families = {entry.family for entry in histories}
+    tries = iter(range(_MOST_TRADES_TRIED_FOR_LOPSIDED))
+
+    def improve(one: _Hand) -> bool:
+        for other in (hand for hand in hands if hand is not one):
+            before = one.lopsidedness(kinds, families) + other.lopsidedness(kinds, families)
+            for (group, other_group), _ in zip(product(one.by_group, other.by_group), tries, strict=False):
+                if _may_trade(one, group, other, other_group):
+                    _trade(one, group, other, other_group)
+                    if one.lopsidedness(kinds, families) + other.lopsidedness(kinds, families) < before:
+                        return True
+                    _trade(one, other_group, other, group)
+        return False
+
+    while any(hand.lopsidedness(kinds, families) and improve(hand) for hand in hands):
+        pass
+
+
+def _may_trade(one: _Hand, group: int, other: _Hand, other_group: int) -> bool:
+    """Neither hand gets a second history of a group, and neither's sides change."""
+    fits = group == other_group or not (group in other.by_group or other_group in one.by_group)
+    return fits and one.by_group[group].changes == other.by_group[other_group].changes
+
+
+def _trade(one: _Hand, group: int, other: _Hand, other_group: int) -> None:
+    mine = one.give_up(group)
+    theirs = other.give_up(other_group)
+    one.take(other_group, theirs)
+    other.take(group, mine)
 
 
 def _holds(hand: _Hand, group: int, *, changes: bool) -> bool:
