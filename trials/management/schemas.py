@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from trials.core.reports.run.report import RunCover
 from trials.core.reports.study.bundle import Cover
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.tasks.recall.suite import Suite
@@ -20,6 +21,7 @@ FORMATS = {
     "packet-line": PacketLine,
     "study": StudyProtocol,
     "bundle": Cover,
+    "run-bundle": RunCover,
     "run": protocol_of_any_task(),
     "suite": Suite,
 }
