@@ -2,6 +2,8 @@
 
 import json
 import re
+from bisect import bisect_left
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -36,9 +38,8 @@ def type_fault(error: str, value: Any, kind: type[Any], root: str) -> str:
     """Turn msgspec's message into the path of the fault and a plain sentence."""
     parts = _ERROR_PLACE.fullmatch(error)
     cause, path = (parts["cause"], parts["path"] or "") if parts else (error, "")
-    if "[...]" in path:
-        path = path.replace("...", quoted(_member_at_fault(value, kind, path)), 1)
     expected = _type_at(inspect.type_info(kind), path)
+    path = _with_members_named(path, value, lambda: _error_of(value, kind) == error)
     if found := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
         known = [field.encode_name for field in getattr(expected, "fields", ())]
         cause = f"unknown field {quoted(found[1])}.{suggestion(found[1], known)}"
@@ -57,18 +58,32 @@ def type_fault(error: str, value: Any, kind: type[Any], root: str) -> str:
     return f"{root}{path}: {cause}"
 
 
-def _member_at_fault(value: Any, kind: type[Any], path: str) -> str:
-    """msgspec does not say which member of a mapping was wrong, so each is tried."""
-    mapping_path = path.partition("[...]")[0]
-    for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", mapping_path):
+def _with_members_named(path: str, value: Any, still_fails: Callable[[], bool]) -> str:
+    """msgspec writes [...] for the member of a mapping that was wrong. `path` leads from `value`."""
+    before, unnamed, after = path.partition("[...]")
+    if not unnamed:
+        return path
+    for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", before):
         value = value[name or int(index)]
-    member_type = _type_at(inspect.type_info(kind), f"{mapping_path}[...]").cls
-    for name, member in value.items():
-        try:
-            msgspec.convert(member, member_type)
-        except (msgspec.ValidationError, UnicodeError):
-            return str(name)
-    return "…"
+    members = list(value.items())
+
+    def fails_with_first(count: int) -> bool:
+        value.clear()
+        value.update(members[:count])
+        fails = still_fails()
+        value.update(members)
+        return fails
+
+    name, member = members[bisect_left(range(1, len(members)), True, key=fails_with_first)]
+    return f"{before}[{quoted(name)}]{_with_members_named(after, member, still_fails)}"
+
+
+def _error_of(value: Any, kind: type[Any]) -> str:
+    try:
+        msgspec.convert(value, kind)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        return str(error)
+    return ""
 
 
 def _type_at(info: Any, path: str) -> Any:
