@@ -42,6 +42,10 @@ def test_a_metric_rests_on_the_cases_to_which_it_applies(finished):
     assert {metric: rate["clusters"] for metric, rate in rates.items()} == {"primary": 8, "known": 6, "null": 2}
 
 
+def test_contrasts_have_no_columns_for_readers(finished):
+    assert "| Mode | Less | Cases | Points | 95% low | 95% high | Holm p | Note |" in finished.page("REPORT.md")
+
+
 @pytest.mark.parametrize("path", ["", "report.html", "REPORT.md"])
 def test_intervals_come_with_a_warning_that_the_cases_are_few(finished, path):
     shown = finished.page(path)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple, Self
 
 from trials.core.formats.csv_files import csv_lines
@@ -37,6 +38,10 @@ class Table(NamedTuple):
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     note: str = ""
+
+    def without(self, columns: Sequence[str]) -> "Table":
+        kept = [column not in columns for column in self.columns]
+        return self._replace(columns=[*compress(self.columns, kept)], rows=[[*compress(r, kept)] for r in self.rows])
 
     @property
     def text_rows(self) -> list[list[str]]:

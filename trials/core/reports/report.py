@@ -15,7 +15,8 @@ from trials.core.tasks.task import Words
 
 EXPLORATORY = "Exploratory."
 RATE_COLUMNS = ("Count", "Out of", "Rate", "95% low", "95% high")
-_SPREAD_COLUMNS = ("95% low", "95% high", "Readers low", "Readers high")
+READER_COLUMNS = ("Readers low", "Readers high")
+_SPREAD_COLUMNS = ("95% low", "95% high", *READER_COLUMNS)
 _OPENINGS = {"MET": "Met", "NOT_MET": "Not met", "INCONCLUSIVE": "Inconclusive", "NOT_TESTED": "Not tested"}
 
 

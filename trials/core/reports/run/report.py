@@ -9,7 +9,7 @@ import msgspec
 from trials.core.formats.tables import Cell, Table
 from trials.core.memory.built_in import Tag
 from trials.core.reports.figures import PRIMARY, Figures
-from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, Report, rate_cells
+from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, READER_COLUMNS, Report, rate_cells
 from trials.core.reports.run.wording import material_of, run_cautions, run_limits
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.product import Product
@@ -68,4 +68,8 @@ class RunReport(Report):
             if (rate := row.outcomes[metric.name]).trials
         ]
         columns = [self.words.condition.capitalize(), "Metric", *RATE_COLUMNS, "Note"]
-        return {"rates": common["rates"], **common, "metrics": Table("Other rates", columns, rows, EXPLORATORY)}
+        return {
+            "rates": common["rates"],
+            "contrasts": common["contrasts"].without(READER_COLUMNS),
+            "metrics": Table("Other rates", columns, rows, EXPLORATORY),
+        }
