@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
-from typing import Literal
+from typing import Literal, assert_never
 
+from trials.core.memory.in_process import InProcess
 from trials.core.memory.interface import Memory, Turn
 from trials.core.memory.methods.bm25 import SentenceBm25Memory
 from trials.core.runs.clients import Clients, Reviewer
@@ -11,12 +12,12 @@ from trials.core.runs.conditions import Condition
 from trials.core.runs.settings import MemorySettings, ReviewerSettings, Service
 
 
-def clients(conditions: Iterable[Condition], already_added: Mapping[str, Sequence[Turn]]) -> dict[str, Clients]:
+def clients(conditions: Iterable[Condition], spaces: Mapping[str, Sequence[Turn]]) -> dict[str, Clients]:
     """By condition. Conditions that state a service alike share its client."""
     from trials.adapters.models.chat import ChatModel
 
     model = cache(ChatModel)
-    memory = cache(partial(_memory, already_added=already_added))
+    memory = cache(partial(_memory, spaces=spaces))
     reviewer = cache(_reviewer)
     return {
         condition.name: Clients(
@@ -28,8 +29,13 @@ def clients(conditions: Iterable[Condition], already_added: Mapping[str, Sequenc
     }
 
 
-def _memory(settings: MemorySettings, already_added: Mapping[str, Sequence[Turn]]) -> Memory:
-    return hindsight(settings, "low") if settings.kind == "hindsight" else SentenceBm25Memory(already_added)
+def _memory(settings: MemorySettings, spaces: Mapping[str, Sequence[Turn]]) -> Memory:
+    match settings.kind:
+        case "builtin":
+            return InProcess(SentenceBm25Memory(), spaces)
+        case "hindsight":
+            return hindsight(settings, "low")
+    assert_never(settings.kind)
 
 
 def hindsight(settings: Service, budget: Literal["low", "mid"]) -> Memory:

@@ -45,6 +45,6 @@ class Memory(Protocol):
         """Make the space, and return once its turns can be found. Doing so again changes nothing."""
 
     def search(self, space: str, question: Question, word_cap: int) -> Sequence[Item]:
-        """Best first."""
+        """Best first. A recall run shows the model every item, so keep to `word_cap`."""
 
     def delete(self, space: str) -> None: ...

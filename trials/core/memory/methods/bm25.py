@@ -1,7 +1,7 @@
 """Keyword search, as a memory that needs no server."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 
 from trials.core.memory.interface import Item, Question, Turn
@@ -41,9 +41,8 @@ class _Index:
 class Bm25Memory:
     """Finds the turns that share the most telling words with the question, headers included."""
 
-    def __init__(self, already_added: Mapping[str, Sequence[Turn]] | None = None) -> None:
-        """It lives in one process, so a process that takes over a run is told what was added."""
-        self._spaces = dict(already_added or {})
+    def __init__(self) -> None:
+        self._spaces: dict[str, Sequence[Turn]] = {}
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
         self._spaces[space] = turns
