@@ -1,4 +1,7 @@
-"""What every adapter needs around a call: its key, a time limit, and an error that is safe to store."""
+"""What every adapter needs around a call: its key, a time limit, and an error that is safe to store.
+
+An adapter tries once. Retries are in `core.runs.pipeline`, which records each attempt.
+"""
 
 import os
 from collections.abc import Callable, Iterator

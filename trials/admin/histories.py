@@ -18,7 +18,7 @@ from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import posted
 from trials.queries import studies
 from trials.services.corpora import editing, managing
-from trials.services.keys import bench, exposures, showing
+from trials.services.keys import author_view, exposures, showing
 
 
 class VersionFilter(admin.SimpleListFilter):
@@ -113,7 +113,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
 
     def packets(self, request: HttpRequest, object_id: str) -> HttpResponse:
         row = self.row(request, object_id)
-        view = bench.inspect(author=person(request), row=row, road=Exposure.Road.ADMIN)
+        view = author_view.inspect(author=person(request), row=row, road=Exposure.Road.ADMIN)
         return self.page(request, "packets", f"Packets of {row}", row=row, view=view)
 
     def _open(self, request: HttpRequest, row: History) -> core.History:

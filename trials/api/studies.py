@@ -23,7 +23,7 @@ from trials.models import Role, Study
 from trials.presentation.downloads import bundle_download, codebook_download, results_download
 from trials.presentation.requests import valid_or_refused
 from trials.queries import planning, studies
-from trials.services.studies import amending, design, locking, reports
+from trials.services.studies import amending, closing, design, locking, reports
 
 _VERSION = OpenApiParameter("score_version", int, description="1 is the scores as locked. The default is the latest.")
 _GAIN = OpenApiParameter("gain", float, description="The true gain that power assumes, from 0 to 1. Default: 0.1.")
@@ -105,7 +105,7 @@ class Close(StudyView):
     @route("close_study", {200: replies.StudySummary}, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
         """End the study. Open trials become unanswered ones."""
-        return Response(replies.study_summary(amending.close(actor=self.person, study=self.study)))
+        return Response(replies.study_summary(closing.close(actor=self.person, study=self.study)))
 
 
 class Amendments(StudyView):

@@ -71,10 +71,6 @@ class Study(models.Model):
         return tag(arm, tested=arm in (self.manifest or {}).get("tested_arms", ()))
 
     @property
-    def answers_visible(self) -> bool:
-        return self.read_by_model or self.closed_at is not None or self.unblinded_at is not None
-
-    @property
     def corpus_status(self) -> str:
         return (self.version or self.corpus.current).status
 

@@ -32,6 +32,10 @@ class Readers:
     def model_name(self) -> str | None:
         return None
 
+    @property
+    def answers_visible(self) -> bool:
+        return self.study.closed_at is not None or self.study.unblinded_at is not None
+
     def require_led_by_coordinator(self) -> None:
         pass
 
@@ -64,6 +68,10 @@ class _Model(Readers):
     @property
     def model_name(self) -> str:
         return self.run.model_name
+
+    @property
+    def answers_visible(self) -> bool:
+        return True
 
     def require_led_by_coordinator(self) -> None:
         raise ConflictError("This study holds a model run's answers. The run locks it, fills it and closes it.")

@@ -8,8 +8,8 @@ from trials import access
 from trials.core.formats import jsontext
 from trials.core.reports.run.summary import Summary
 from trials.core.reports.run.wording import run_cautions
+from trials.core.runs.code_version import Product
 from trials.core.runs.frozen import EarlierRun, Frozen, FrozenRunDocument
-from trials.core.runs.product import Product
 from trials.core.runs.results import Result, read_result
 from trials.core.tasks.registry import read_frozen
 from trials.errors import NotFoundError

@@ -109,6 +109,11 @@ def readers(study: Study) -> Readers:
 
 
 @register.filter
+def answers_visible(study: Study) -> bool:
+    return readers_of(study).answers_visible
+
+
+@register.filter
 def task_template(run: Run, name: str) -> list[str]:
     """For `include`. A task may have its own version of a part of a run's pages."""
     return [f"runs/{run.task}/{name}.html", f"runs/{name}.html"]

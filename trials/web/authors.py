@@ -11,7 +11,7 @@ from trials.models import Exposure, Role
 from trials.presentation.downloads import corpus_download
 from trials.presentation.requests import SignedInRequest, wants_fragment
 from trials.queries import corpora
-from trials.services.keys import bench as bench_service
+from trials.services.keys import author_view as bench_service
 
 
 @require_safe

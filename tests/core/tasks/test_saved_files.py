@@ -147,3 +147,8 @@ def test_a_file_that_is_not_json_lines_gets_one_message(notices, kind, data, mes
 def test_a_key_that_is_not_read_is_named(notices, kind):
     READERS[kind](json.dumps(LINE | {"text": "what the memory said"}).encode(), notices.append)
     assert notices[-1].startswith('The key "text", first on line 1, is not read')
+
+
+def test_a_model_block_is_pointed_to_its_released_name():
+    with pytest.raises(InputError, match=r"\[worker\]"):
+        read_run_protocol({"model": {"base_url": "http://127.0.0.1:1/v1", "model": "any"}})

@@ -8,7 +8,7 @@ import tenacity
 from tests.support.runs import SECRET, Running, column
 from trials.adapters.calls import as_service_error, within
 from trials.core.errors import ServiceError
-from trials.core.runs import trial
+from trials.core.runs import pipeline
 from trials.models import Endpoint
 from trials.services.runs.runner import Runner
 
@@ -72,7 +72,7 @@ def test_an_llm_reviewer_that_gives_no_probabilities_withholds(runner, scripted)
 
 
 def test_a_retry_is_made_only_on_request_and_is_recorded(runner, scripted, monkeypatch):
-    monkeypatch.setattr(trial, "_WAIT", tenacity.wait_none())
+    monkeypatch.setattr(pipeline, "_WAIT", tenacity.wait_none())
     fail_once(scripted, "worker", 503)
     results = Running(runner, **ONE_PASS, worker={"endpoint": "chat", "retries": 2}).go()
     assert [column(results, name) for name in ("successes", "errors", "retries")] == [[7], [0], [1]]

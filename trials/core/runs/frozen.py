@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from trials.core.formats import jsontext
 from trials.core.formats.frozen import FrozenDocument
-from trials.core.runs import first_version
+from trials.core.runs import release_0_1
 from trials.core.runs.prompts import Prompts
 from trials.core.runs.protocol import RunProtocol
 
@@ -47,7 +47,7 @@ class FrozenRunDocument(FrozenDocument):
     @cached_property
     def content(self) -> dict[str, Any]:
         stored: dict[str, Any] = jsontext.decode(self.text, dict)
-        return stored if "frozen_version" in stored else first_version.as_hashed(stored)
+        return stored if "frozen_version" in stored else release_0_1.as_hashed(stored)
 
 
 class EarlierRun(msgspec.Struct, frozen=True):

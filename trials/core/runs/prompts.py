@@ -37,7 +37,7 @@ class Prompt(msgspec.Struct, frozen=True):
     question: str
     evidence: Sequence[str] = ()
     # Whose source is searched for the evidence, under a condition that searches a memory.
-    owner: str | None = None
+    source_owner: str | None = None
 
 
 class Prompts(msgspec.Struct, frozen=True):

@@ -8,9 +8,9 @@ from functools import partial
 import msgspec
 
 from trials.core.errors import ServiceError
+from trials.core.runs.pipeline import Pipeline
 from trials.core.runs.settings import MODEL, SERVICE_NAMES
 from trials.core.runs.trace import Failure, Trace
-from trials.core.runs.trial import Pipeline
 
 
 class NotReadyError(Exception):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 from trials.core.formats import jsontext
-from trials.core.runs import first_version
+from trials.core.runs import release_0_1
 from trials.core.runs.trace import Trace
 
 DraftGrade = Literal["right", "wrong", "malformed"]
@@ -36,4 +36,4 @@ class Result(Grade, kw_only=True):
 
 def read_result(text: str) -> Result:
     stored = jsontext.decode(text, dict)
-    return jsontext.convert(stored if "metrics" in stored else first_version.with_metrics(stored), Result)
+    return jsontext.convert(stored if "metrics" in stored else release_0_1.with_metrics(stored), Result)

@@ -10,6 +10,7 @@ from trials.core.formats import jsontext
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.prompts import Prompts
 from trials.core.runs.protocol import RunProtocol
+from trials.core.runs.settings import MODEL
 from trials.core.tasks.recall.task import RecallTask
 from trials.core.tasks.revision.task import RevisionTask
 from trials.core.tasks.task import Task
@@ -31,6 +32,8 @@ def read_run_protocol(document: Any) -> RunProtocol:
     name = jsontext.convert(document, _Named).task
     if name not in TASKS:
         raise InputError(f"$.task: {quoted(name)} is not allowed. It must be one of: {', '.join(TASKS)}.")
+    if "model" in document:
+        raise InputError(f'$.model: the model\'s settings go under "{MODEL}", as in [{MODEL}] in TOML.')
     for key in (key for key in document if key not in TASKS[name].protocol_type.__struct_encode_fields__):
         for other in TASKS.values():
             if key in other.protocol_type.__struct_encode_fields__:

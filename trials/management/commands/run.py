@@ -23,7 +23,7 @@ from trials.models import Run, User
 from trials.presentation import run_files
 from trials.queries import runs
 from trials.services.runs import freezing, hosting, resolving
-from trials.services.runs.pipelines import check_services
+from trials.services.runs.connecting import check_services
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Resolved
 from trials.services.runs.viewing import RunView

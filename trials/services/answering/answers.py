@@ -26,7 +26,7 @@ from trials.queries import sessions
 from trials.services.answering import audit_rows, clock, study_trials
 from trials.services.keys import sealed
 from trials.services.studies import taking_part
-from trials.services.transactions.row_locks import lock_participant
+from trials.services.transactions.row_locks import lock_participant_row
 
 # Not EXISTS, which PostgreSQL may turn into a scan while the table is small, and a prepared statement keeps its plan.
 _EXPOSED_TO = """(
@@ -165,7 +165,7 @@ def _store(trial: _Trial, answer: str) -> Receipt | None:
         qualifying = None
         if trial.purpose == TrialSession.Purpose.QUALIFICATION:
             qualifying = Participant.objects.get(sessions=trial.id)
-            lock_participant(qualifying)
+            lock_participant_row(qualifying)
         if not _mark_as_scored(trial, now):
             transaction.set_rollback(True)
             return None

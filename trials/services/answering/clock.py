@@ -6,7 +6,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from trials.models import TrialSession
-from trials.services.transactions.row_locks import lock_session
+from trials.services.transactions.row_locks import lock_session_row
 
 # A page reports this often while its reader is there.
 PING_SECONDS = 15
@@ -15,7 +15,7 @@ _LONGEST_SILENCE = 3 * PING_SECONDS
 
 @transaction.atomic
 def report_presence(*, session: TrialSession, present: bool) -> None:
-    lock_session(session)
+    lock_session_row(session)
     if session.state == "open":
         now = timezone.now()
         session.seconds += seconds_since(session.clock_from, now, watched=session.watched)

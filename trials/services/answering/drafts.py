@@ -8,7 +8,7 @@ from trials.core.tasks.revision.answer import check_size
 from trials.errors import ConflictError
 from trials.models import Draft, TrialSession
 from trials.services.studies import taking_part
-from trials.services.transactions.row_locks import lock_session
+from trials.services.transactions.row_locks import lock_session_row
 
 
 class SavedDraft(NamedTuple):
@@ -23,7 +23,7 @@ class SavedDraft(NamedTuple):
 def save_draft(*, session: TrialSession, text: str, revision: int) -> SavedDraft:
     """Save `text` if it was typed on top of the stored `revision`. The session is the reader's own."""
     check_size(text)
-    lock_session(session)
+    lock_session_row(session)
     taking_part.require_not_ended(session)
     # The save that a page sends along with its final answer may arrive second.
     if session.scored_at and not session.is_practice and session.submissions.get().answer.split() != text.split():

@@ -8,7 +8,7 @@ from trials.errors import ConflictError
 from trials.models import Draft, History, TrialSession, User
 from trials.queries import corpora as corpus_queries
 from trials.queries import sessions
-from trials.services.answering import drafts, serving
+from trials.services.answering import drafts, opening
 from trials.services.corpora import managing, packets
 from trials.services.keys import sealed
 
@@ -22,7 +22,7 @@ def start(*, reader: User, corpus_name: str, history_name: str, arm_name: str) -
     if reason := why_unscorable(sealed.load(history)):
         raise ConflictError(f"{history.name} is unscorable, so it is not served: {reason}. Pick another history.")
     packet = packets.packet_for(history=history, arm=arm)
-    return serving.open_on_current_version(reader=reader, history=history, packet=packet)
+    return opening.open_on_current_version(reader=reader, history=history, packet=packet)
 
 
 def open_worked_example(*, reader: User, coming_from: TrialSession | None = None) -> TrialSession:

@@ -16,7 +16,7 @@ from trials.services.corpora import packets
 from trials.services.corpora.arms import make_arms
 from trials.services.keys import sealed
 from trials.services.operations import jobs
-from trials.services.transactions.row_locks import lock_corpus
+from trials.services.transactions.row_locks import lock_corpus_row
 from trials.services.transactions.stale_forms import require_unchanged
 
 CHECK_BATCH = "check_batch"
@@ -27,7 +27,7 @@ BATCH_SIZE = 32
 @transaction.atomic
 def rerun(*, actor: User | None, corpus: Corpus, more_arms: Iterable[str] | None = None, opened_hash: str = "") -> None:
     access.require_role(actor, Role.AUTHOR)
-    corpus = lock_corpus(corpus.pk)
+    corpus = lock_corpus_row(corpus.pk)
     if more_arms is not None:
         require_unchanged("The list of arms to check", opened_hash=opened_hash, present_hash=corpus.more_arms_hash)
         corpus.more_arms = [name for name in dict.fromkeys(more_arms) if name not in ARMS]
@@ -91,7 +91,7 @@ def check_batch(batch_id: int, step: Callable[[], None]) -> None:
         step,
     )
     with transaction.atomic():
-        lock_corpus(report.version.corpus_id)
+        lock_corpus_row(report.version.corpus_id)
         # An edit since the batch was read has deleted it, and then its findings are out of date.
         if pending.update(tally=msgspec.to_builtins(tally)):
             _flag(rows, tally)
@@ -116,7 +116,7 @@ def sum_up(report_id: int, step: Callable[[], None]) -> None:
     tallies = (msgspec.convert(tally, Tally) for tally in report.batches.values_list("tally", flat=True))
     result = summarise(tallies, report.arms, report.version.status, report.word_cap)
     with transaction.atomic():
-        lock_corpus(report.version.corpus_id)
+        lock_corpus_row(report.version.corpus_id)
         if pending.update(result=msgspec.to_builtins(result), computed_at=timezone.now()):
             report.batches.all().delete()
             report.version.reports.exclude(pk=report.pk).delete()

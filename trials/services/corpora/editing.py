@@ -14,7 +14,7 @@ from trials.models import Corpus, CorpusVersion, Exposure, History, Role, User
 from trials.services.corpora import managing, versions
 from trials.services.keys import exposures, sealed
 from trials.services.operations import log
-from trials.services.transactions.row_locks import lock_corpus
+from trials.services.transactions.row_locks import lock_corpus_row
 from trials.services.transactions.stale_forms import require_unchanged
 
 
@@ -73,14 +73,14 @@ def _check_structure(history: core.History) -> None:
 
 
 def _version_to_edit(corpus: Corpus) -> CorpusVersion:
-    corpus = lock_corpus(corpus.pk)
+    corpus = lock_corpus_row(corpus.pk)
     managing.require_in_use(corpus)
     return versions.editable(corpus)
 
 
 def _current_row(row: History, opened_hash: str) -> History:
     """Locks the corpus. Returns the row's counterpart in the current version, unless that has changed meanwhile."""
-    counterpart = lock_corpus(row.version.corpus_id).current.histories.filter(name=row.name).first()
+    counterpart = lock_corpus_row(row.version.corpus_id).current.histories.filter(name=row.name).first()
     if counterpart is None:
         raise ConflictError(f"{row.name} has been removed or renamed since you opened it.")
     require_unchanged(row.name, opened_hash=opened_hash or row.content_hash, present_hash=counterpart.content_hash)

@@ -13,7 +13,7 @@ from trials.queries import accounts
 from trials.services.corpora import staging, versions
 from trials.services.keys import exposures, sealed
 from trials.services.operations import log
-from trials.services.transactions.row_locks import lock_corpus
+from trials.services.transactions.row_locks import lock_corpus_row
 from trials.services.transactions.stale_forms import require_unchanged
 
 
@@ -43,7 +43,7 @@ def replace_content(*, actor: User | None, corpus: Corpus, content: core.Corpus)
             "Everyone can reveal the built-in corpus's keys, so it cannot be replaced. Upload a new one."
         )
     with staging.staged(content) as version, transaction.atomic():
-        corpus = lock_corpus(corpus.pk)
+        corpus = lock_corpus_row(corpus.pk)
         require_in_use(corpus)
         before = dict(corpus.current.histories.values_list("name", "public_id"))
         _publish(actor, version, corpus, versions.close(corpus.current))
@@ -57,7 +57,7 @@ def replace_content(*, actor: User | None, corpus: Corpus, content: core.Corpus)
 def copy_corpus(*, actor: User, corpus: Corpus, name: str) -> Corpus:
     access.require_role(actor, Role.AUTHOR)
     require_free_name(name)
-    source = lock_corpus(corpus.pk).current
+    source = lock_corpus_row(corpus.pk).current
     version = _new_corpus(name).versions.create(number=1, status=source.status)
     sealed.copy(source, version)
     versions.changed(version)
@@ -76,7 +76,7 @@ def grant(
 ) -> None:
     """Set which active coordinators may use a corpus. Anyone else's grant stays, unless it is among `withdrawn`."""
     access.require_role(actor, Role.AUTHOR)
-    corpus = lock_corpus(corpus.pk)
+    corpus = lock_corpus_row(corpus.pk)
     require_unchanged("The list of grants", opened_hash=opened_hash, present_hash=corpus.grants_hash)
     kept = set(accounts.dormant_grantees(corpus)).difference(withdrawn)
     people = sorted({*coordinators, *kept}, key=str)

@@ -14,7 +14,7 @@ from trials.queries import arms
 from trials.services.corpora import checks
 from trials.services.operations import log
 from trials.services.transactions.long_writes import insert_rows
-from trials.services.transactions.row_locks import lock_corpus
+from trials.services.transactions.row_locks import lock_corpus_row
 
 
 def upload_packets(*, actor: User | None, corpus: Corpus, name: str, data: bytes, notify: Notify = unheard) -> None:
@@ -24,7 +24,7 @@ def upload_packets(*, actor: User | None, corpus: Corpus, name: str, data: bytes
     rows = corpus.current.histories.select_related("public")
     packets = parse_packets(data, {row.name: row.public.value for row in rows}, notify)
     with transaction.atomic():
-        corpus = lock_corpus(corpus.pk)
+        corpus = lock_corpus_row(corpus.pk)
         if name in [arm.name for arm in arms.offered()] and not UploadedArm.objects.filter(name=name).exists():
             raise ConflictError(f"There is already an arm named {quoted(name)}. Choose another name.")
         arm, _ = UploadedArm.objects.select_for_update().get_or_create(name=name)

@@ -16,9 +16,10 @@ from trials.errors import ConflictError, NotFoundError
 from trials.models import AuditRow, Cell, CorpusVersion, Exposure, History, Role, Study, TrialSession, User
 from trials.queries import corpora
 from trials.queries.audit import Scope
+from trials.queries.readers import readers_of
 from trials.services.keys import exposures, sealed
 from trials.services.operations import log
-from trials.services.transactions.row_locks import lock_session
+from trials.services.transactions.row_locks import lock_session_row
 
 
 class Reveal(NamedTuple):
@@ -32,7 +33,7 @@ class Reveal(NamedTuple):
 def reveal(*, reader: User, session: TrialSession) -> Reveal:
     if session.reader_id != reader.pk:
         raise NotFoundError(access.NOTHING_HERE)
-    lock_session(session)
+    lock_session_row(session)
     if session.scored_at is None:
         raise ConflictError("The key is revealed only after scoring. Submit an answer first.")
     if session.feedback_held:
@@ -52,7 +53,7 @@ def reveal(*, reader: User, session: TrialSession) -> Reveal:
 
 def open_study(*, actor: User, study: Study, road: Exposure.Road) -> Scope:
     """Opens a study's answers and keys to its coordinator, who got the study from `queries.studies`."""
-    if not study.answers_visible:
+    if not readers_of(study).answers_visible:
         raise ConflictError("Answers and outcomes stay sealed until the study is closed. Close it first.")
     _expose_unseen(actor, study.cells.filter(qualifying=False), road)
     return Scope(study.corpus, study)

@@ -16,7 +16,7 @@ from trials.queries.jobs import any_waiting
 from trials.services.operations import jobs, log
 from trials.services.runs import freezing, outages, permission, resolving
 from trials.services.runs.runner import Runner
-from trials.services.transactions.row_locks import lock_run
+from trials.services.transactions.row_locks import lock_run_row
 
 ADVANCE = "advance_run"
 # Release 0.1 sent a job for each trial, and some may still be stored.
@@ -33,7 +33,7 @@ def start(*, actor: User, document: Any) -> Run:
 @transaction.atomic
 def cancel(*, actor: User, run: Run) -> Run:
     """A trial that is under way still ends and is kept."""
-    run = lock_run(run.pk)
+    run = lock_run_row(run.pk)
     if run.status == Run.Status.FINISHED:
         raise ConflictError("The run has finished.")
     if run.status != Run.Status.CANCELLED:
@@ -46,7 +46,7 @@ def cancel(*, actor: User, run: Run) -> Run:
 
 @transaction.atomic
 def resume(*, actor: User, run: Run) -> Run:
-    run = lock_run(run.pk)
+    run = lock_run_row(run.pk)
     if run.status == Run.Status.FINISHED:
         raise ConflictError("The run has finished.")
     if run.by_command:
@@ -74,7 +74,7 @@ def resume(*, actor: User, run: Run) -> Run:
 def host_in_command(*, run: Run, show_progress: Callable[[int, int], None]) -> Run:
     """Go on until the run finishes or pauses. The caller makes sure that no other command is hosting it."""
     with transaction.atomic():
-        run = lock_run(run.pk)
+        run = lock_run_row(run.pk)
         if run.status == Run.Status.FINISHED:
             return run
         permission.require_still_allowed(run)
@@ -99,12 +99,12 @@ def host_in_job(run_id: int, step: Callable[[], None]) -> None:
     Runner(Run.objects.get(pk=run_id)).go(lambda run: time.monotonic() < ends and not any_waiting())
     with transaction.atomic():
         Run.objects.filter(pk=run_id).update(advancing=False)
-        _send_next(lock_run(run_id))
+        _send_next(lock_run_row(run_id))
 
 
 @transaction.atomic
 def hand_over_trial(trial_id: int, step: Callable[[], None]) -> None:
-    _send_next(lock_run(RunTrial.objects.get(pk=trial_id).run_id))
+    _send_next(lock_run_row(RunTrial.objects.get(pk=trial_id).run_id))
 
 
 def _send_next(run: Run) -> None:

@@ -17,18 +17,18 @@ from trials.core.errors import InputError, ServiceError
 from trials.core.formats import jsontext
 from trials.core.reports.run.summary import summarise
 from trials.core.runs import readiness
+from trials.core.runs.pipeline import Pipeline
 from trials.core.runs.readiness import NotReadyError
 from trials.core.runs.results import Result
-from trials.core.runs.trial import Pipeline
 from trials.core.tasks.task import Sample
 from trials.errors import ConflictError
 from trials.models import Run, RunTrial
 from trials.queries import runs
 from trials.services.operations import log
 from trials.services.runs import outages, permission, plans
-from trials.services.runs.pipelines import pipelines_for
+from trials.services.runs.connecting import pipelines_for
 from trials.services.runs.stores import store_for
-from trials.services.transactions.row_locks import lock_run
+from trials.services.transactions.row_locks import lock_run_row
 
 
 class Runner:
@@ -61,7 +61,7 @@ class Runner:
     @transaction.atomic
     def _may_go_on(self) -> bool:
         """Reads the run afresh. Inside a transaction, it also keeps the run's lock."""
-        self._run = lock_run(self._run.pk)
+        self._run = lock_run_row(self._run.pk)
         if self._run.status != Run.Status.RUNNING or self._run.runner != self._id:
             return False
         try:
@@ -133,7 +133,7 @@ class Runner:
     @transaction.atomic
     def _save(self, trial: RunTrial, result: Result) -> None:
         """Store a result, unless the trial already has one."""
-        self._run = lock_run(self._run.pk)
+        self._run = lock_run_row(self._run.pk)
         is_first = self._run.trials.filter(pk=trial.pk, disposition="").update(
             taken=False,
             disposition=result.trace.disposition,
@@ -157,7 +157,7 @@ class Runner:
         summary = summarise(runs.results(self._run), self._frozen.protocol, self._task.metrics)
         summary.spaces_left = readiness.tidy_up(self._pipelines.values())
         with transaction.atomic():
-            run = lock_run(self._run.pk)
+            run = lock_run_row(self._run.pk)
             if run.finished_at is None:
                 run.status = Run.Status.FINISHED
                 run.message = ""

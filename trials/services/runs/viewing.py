@@ -8,8 +8,8 @@ from trials.core.memory.built_in import describe
 from trials.core.reports.report import Report
 from trials.core.reports.run.tables import summary_tables
 from trials.core.reports.run.wording import findings, material_of, run_limits
+from trials.core.runs.code_version import Product
 from trials.core.runs.frozen import EarlierRun
-from trials.core.runs.product import Product
 from trials.core.runs.readiness import Ingestion
 from trials.core.runs.settings import SERVICE_NAMES
 from trials.models import Run, RunTrial, User

@@ -36,7 +36,7 @@ def correct(*, actor: User, cell: Cell, part: Sealed, reason: str, opened_hash: 
 
 
 def _record(actor: User, cell: Cell, verdict: Ruling.Verdict, reason: str) -> Study:
-    study = amending.lock_amendable(cell.study)
+    study = amending.lock_amendable_row(cell.study)
     cell.rulings.create(author=actor, verdict=verdict, reason=reason)
     log.record(actor=actor, action="ruling", subject=study, detail=f"{cell.history}: {verdict.label}")
     return study

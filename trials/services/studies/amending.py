@@ -1,36 +1,17 @@
-"""What a coordinator does to a study once it is locked."""
+"""Notes, exclusions and early unblinding: what a coordinator may add to a study once it is locked."""
 
 from django.db import transaction
 from django.utils import timezone
 
 from trials.core.errors import InputError, quoted
 from trials.errors import ConflictError
-from trials.models import Amendment, History, Participant, Study, TrialSession, User
+from trials.models import Amendment, History, Study, User
 from trials.queries.readers import readers_of
 from trials.services.operations import log
 from trials.services.studies import analysis
-from trials.services.transactions.row_locks import lock_study
+from trials.services.transactions.row_locks import lock_study_row
 
 MAX_REASON_CHARS = 4000
-
-
-@transaction.atomic
-def close(*, actor: User | None, study: Study) -> Study:
-    study = lock_amendable(study)
-    if study.status == Study.Status.CLOSED:
-        return study
-    if actor is not None:
-        readers_of(study).require_led_by_coordinator()
-    # This waits for any request that holds a reader's lock, so no trial opens or is answered behind the next line.
-    study.participants.filter(status=Participant.Status.SEATED).update(status=Participant.Status.CLOSED)
-    still_open = TrialSession.objects.filter(study=study, participant__isnull=False, scored_at=None, ending="")
-    left = still_open.update(ending=TrialSession.Ending.CLOSED, clock_from=None)
-    study.status = Study.Status.CLOSED
-    study.closed_at = timezone.now()
-    study.save()
-    log.record(actor=actor, action="study closed", subject=study, detail=f"open trials left unanswered: {left}")
-    analysis.request(study=study)
-    return study
 
 
 def add_amendment(*, actor: User, study: Study, kind: str, text: str, history: str = "") -> Amendment:
@@ -39,10 +20,10 @@ def add_amendment(*, actor: User, study: Study, kind: str, text: str, history: s
     if history:
         return exclude(actor=actor, study=study, history_name=history, reason=text)
     with transaction.atomic():
-        study = lock_amendable(study)
+        study = lock_amendable_row(study)
         if kind != Amendment.Kind.UNBLINDING:
             return append(actor, study, Amendment.Kind.NOTE, text)
-        if study.answers_visible:
+        if readers_of(study).answers_visible:
             raise ConflictError("The answers are already visible.")
         study.unblinded_at = timezone.now()
         study.save()
@@ -52,7 +33,7 @@ def add_amendment(*, actor: User, study: Study, kind: str, text: str, history: s
 @transaction.atomic
 def exclude(*, actor: User, study: Study, history_name: str, reason: str) -> Amendment:
     """Leave a history out of every total, under every arm. The schedule does not change."""
-    study = lock_amendable(study)
+    study = lock_amendable_row(study)
     cell = study.cells.filter(qualifying=False, history__name=history_name).first()
     if cell is None:
         raise InputError(f"No history {quoted(history_name)} is in use in this study.")
@@ -61,8 +42,8 @@ def exclude(*, actor: User, study: Study, history_name: str, reason: str) -> Ame
     return append(actor, study, Amendment.Kind.EXCLUSION, reason, cell.history)
 
 
-def lock_amendable(study: Study) -> Study:
-    study = lock_study(study)
+def lock_amendable_row(study: Study) -> Study:
+    study = lock_study_row(study)
     if study.status == Study.Status.DESIGN:
         raise ConflictError("The study is not locked yet. Until it is, change the protocol itself.")
     return study
@@ -81,6 +62,6 @@ def append(
         raise InputError(f"Give the reason, in up to {MAX_REASON_CHARS:,} characters. It goes with the results.")
     amendment = study.amendments.create(kind=kind, text=text, history=history, score_version=version)
     log.record(actor=actor, action=f"amendment: {kind}", subject=study, detail=history.name if history else "")
-    if study.answers_visible:
+    if readers_of(study).answers_visible:
         analysis.request(study=study)
     return amendment

@@ -17,7 +17,7 @@ from trials.services.keys import sealed
 from trials.services.operations import jobs
 from trials.services.studies import records
 from trials.services.transactions.long_writes import insert_rows
-from trials.services.transactions.row_locks import lock_study
+from trials.services.transactions.row_locks import lock_study_row
 
 ANALYSE = "analyse_study"
 
@@ -64,7 +64,7 @@ def _store_totals(model: type[AuditTotal | CellTotal], analysis: Analysis, total
 
 def _still_stands(study: Study, basis: str) -> bool:
     """A later change has asked for a job of its own. A later answer has not, and only makes the report stale."""
-    return results.basis_of(lock_study(study)).partition(" answers=")[0] == basis.partition(" answers=")[0]
+    return results.basis_of(lock_study_row(study)).partition(" answers=")[0] == basis.partition(" answers=")[0]
 
 
 def _zipped(study: Study, record: Record, figures: StudyFigures) -> bytes:

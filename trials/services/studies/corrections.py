@@ -21,7 +21,7 @@ from trials.services.answering import audit_rows
 from trials.services.keys import sealed
 from trials.services.operations import jobs
 from trials.services.studies import amending, analysis
-from trials.services.transactions.row_locks import lock_study
+from trials.services.transactions.row_locks import lock_study_row
 from trials.services.transactions.stale_forms import require_unchanged
 
 RESCORE = "rescore"
@@ -30,7 +30,7 @@ RESCORE = "rescore"
 @transaction.atomic
 def correct(*, actor: User, study: Study, row: History, part: Sealed, reason: str, opened_hash: str) -> Amendment:
     """`opened_hash` is of the sealed part that the form started from, so that a stale tab undoes nothing."""
-    study = lock_study(study)
+    study = lock_study_row(study)
     if study.status != Study.Status.CLOSED:
         raise ConflictError("Keys are corrected only after the close, so that every answer is scored alike.")
     latest = study.amendments.aggregate(latest=Max("score_version", default=1))["latest"]
@@ -72,7 +72,7 @@ def _faults(after: core.History, before: core.History, others: list[core.History
 @transaction.atomic
 def rescore(study_id: int, step: Callable[[], None]) -> None:
     """Apply, in order, every correction that is not yet applied."""
-    study = lock_study(Study(pk=study_id))
+    study = lock_study_row(Study(pk=study_id))
     scorer = scorer_of(study.scorer_version)
     for amendment in study.amendments.filter(score_version__gt=study.score_version).order_by("score_version"):
         assert amendment.history is not None

@@ -14,7 +14,7 @@ from trials.models import Participant, Role, Study, User
 from trials.services.accounts import people
 from trials.services.answering import answers, study_trials
 from trials.services.keys import sealed
-from trials.services.studies import amending, design, locking, seating
+from trials.services.studies import closing, design, locking, seating
 
 PROTOCOL = StudyProtocol(
     slug="demo",
@@ -45,7 +45,7 @@ def ensure_demo() -> Study:
     rng = random.Random(PROTOCOL.seed)
     for number in range(1, study.seat_count + 1):
         _read_seat(_simulated_reader(coordinator, study, number), rng.uniform(0.05, 0.3), rng)
-    return amending.close(actor=coordinator, study=study)
+    return closing.close(actor=coordinator, study=study)
 
 
 def _simulated_reader(coordinator: User, study: Study, number: int) -> Participant:

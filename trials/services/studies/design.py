@@ -16,12 +16,12 @@ from trials.errors import ConflictError
 from trials.models import Corpus, Exposure, Problem, Role, Study, Submission, TrialSession, User
 from trials.queries import planning
 from trials.queries.readers import readers_of
-from trials.services.answering import serving
+from trials.services.answering import opening
 from trials.services.corpora import packets
 from trials.services.keys import exposures, sealed
 from trials.services.operations import log
 from trials.services.studies import schedules
-from trials.services.transactions.row_locks import lock_study
+from trials.services.transactions.row_locks import lock_study_row
 from trials.services.transactions.stale_forms import require_unchanged
 
 
@@ -44,7 +44,7 @@ def change(*, actor: User, study: Study, protocol: StudyProtocol, opened_hash: s
         raise InputError(f"A study keeps its slug, which is {quoted(study.slug)}.")
     corpus, plan = planning.plan(actor, protocol)
     with transaction.atomic():
-        study = lock_study(study)
+        study = lock_study_row(study)
         require_in_design(study)
         require_unchanged("The protocol", opened_hash=opened_hash, present_hash=study.frozen_protocol.hash)
         _save(study, protocol, corpus, plan, default_seed=study.protocol.seed)
@@ -56,7 +56,7 @@ def delete(*, actor: User, study: Study) -> None:
     """A draft goes with its preview trials. What they exposed stays on record."""
 
     def still_a_draft() -> None:
-        require_in_design(lock_study(study))
+        require_in_design(lock_study_row(study))
 
     schedules.clear(study, still_a_draft)
     with transaction.atomic():
@@ -106,6 +106,6 @@ def preview(*, actor: User, study: Study) -> TrialSession:
     # Every arm is shown alike, so a preview need not wait for a download or a server.
     arm = ARMS[secrets.choice([name for name in protocol.arms if name in ARMS] or ["recent"])]
     packet = packets.packet_for(history=history, arm=arm, word_cap=protocol.word_cap)
-    return serving.open_on_current_version(
+    return opening.open_on_current_version(
         reader=actor, history=history, packet=packet, study=study, purpose=TrialSession.Purpose.PREVIEW
     )

@@ -29,7 +29,7 @@ from trials.services.keys import sealed
 from trials.services.operations import jobs, log
 from trials.services.studies import schedules
 from trials.services.transactions.long_writes import batches
-from trials.services.transactions.row_locks import lock_corpus, lock_study
+from trials.services.transactions.row_locks import lock_corpus_row, lock_study_row
 from trials.services.transactions.stale_forms import require_unchanged
 
 LOCK = "lock_study"
@@ -59,8 +59,8 @@ def request(*, actor: User, study: Study, opened_hash: str = "") -> Study:
         raise ConflictError(f"The study cannot be locked. {error}") from None
     planned_hash = study.frozen_protocol.hash
     with transaction.atomic():
-        corpus = lock_corpus(study.corpus_id)
-        study = lock_study(study)
+        corpus = lock_corpus_row(study.corpus_id)
+        study = lock_study_row(study)
         if _is_asked_for(study):
             return study
         require_unchanged("The protocol", opened_hash=planned_hash, present_hash=study.frozen_protocol.hash)
@@ -135,7 +135,7 @@ def _mark_as_locked(study: Study, salt: str, parts: dict[str, Any], seat_count: 
 
 
 def _lock_own_attempt(study: Study, salt: str) -> Study:
-    fresh = lock_study(study)
+    fresh = lock_study_row(study)
     if not _as_requested(study).filter(salt=salt).exists():
         raise _OvertakenError
     return fresh
@@ -207,7 +207,7 @@ def _worked_example_hashes() -> set[str]:
 
 def _qualifying_cells(study: Study) -> list[Cell]:
     """In the order in which they are served."""
-    builtin = lock_corpus(Corpus.objects.get(builtin=True).pk)
+    builtin = lock_corpus_row(Corpus.objects.get(builtin=True).pk)
     rows = {row.name: row for row in builtin.current.histories.filter(name__in=qualification.HISTORIES)}
     cells = []
     for name in qualification.HISTORIES:

@@ -12,7 +12,7 @@ from trials.queries import progress
 from trials.queries.readers import readers_of
 from trials.services.accounts import people
 from trials.services.operations import log
-from trials.services.transactions.row_locks import lock_participant, lock_study
+from trials.services.transactions.row_locks import lock_participant_row, lock_study_row
 
 
 @transaction.atomic
@@ -38,7 +38,7 @@ def invite_several(
     *, actor: User, study: Study, count: int, label: str, readers_so_far: int | None = None
 ) -> list[tuple[Participant, str]]:
     """`readers_so_far` is what the coordinator's page showed, so that a stale tab fills no seat a second time."""
-    _require_running(lock_study(study))
+    _require_running(lock_study_row(study))
     if readers_so_far not in (None, study.participants.count()):
         raise ConflictError(
             "Readers have been seated since this page was opened, so no links were made. If you still want more, "
@@ -61,8 +61,8 @@ def reissue_invite(*, actor: User, participant: Participant) -> str:
 @transaction.atomic
 def release(*, actor: User, participant: Participant) -> Seat:
     """Free a dropout's seat. Their answers stay, and whoever takes the seat inherits the rest."""
-    _require_running(lock_study(participant.study))
-    lock_participant(participant)
+    _require_running(lock_study_row(participant.study))
+    lock_participant_row(participant)
     if participant.status != Participant.Status.SEATED:
         raise ConflictError(f"{participant} has no seat any more. Seat the next reader in the usual way.")
     if progress.answered_in(participant.seat) == participant.seat.size:
@@ -79,7 +79,7 @@ def release(*, actor: User, participant: Participant) -> Seat:
 def _seat(
     actor: User, study: Study, user: User, replaces: Participant | None, *, label: str, invited: bool
 ) -> Participant:
-    _require_running(lock_study(study))
+    _require_running(lock_study_row(study))
     access.require_corpus_usable(actor, study.corpus)
     if study.participants.filter(user=user).exists():
         raise ConflictError(f"{user} has had a seat in this study, and nobody may take a second.")

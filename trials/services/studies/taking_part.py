@@ -8,10 +8,11 @@ from trials.core.studies import qualification
 from trials.errors import ConflictError
 from trials.models import Amendment, Draft, Participant, Problem, Seat, Submission, TrialSession
 from trials.queries import progress
+from trials.queries.readers import readers_of
 from trials.services.operations import log
 from trials.services.studies import analysis
 from trials.services.transactions import repeats
-from trials.services.transactions.row_locks import lock_participant, lock_session, lock_study
+from trials.services.transactions.row_locks import lock_participant_row, lock_session_row, lock_study_row
 
 MAX_PROBLEM_CHARS = 4000
 MAX_PROBLEMS_A_TRIAL = 10
@@ -40,7 +41,7 @@ def require_seated(participant: Participant) -> None:
 
 @transaction.atomic
 def consent(*, participant: Participant, version: str) -> None:
-    lock_participant(participant)
+    lock_participant_row(participant)
     require_seated(participant)
     if version != participant.study.protocol.consent_version:
         raise ConflictError("That is not the version of this study's consent text. Read the text again.")
@@ -67,7 +68,7 @@ def report_problem(*, session: TrialSession, text: str) -> None:
         raise ConflictError("This is a practice trial, so it has no coordinator to tell.")
     if not text.strip() or len(text) > MAX_PROBLEM_CHARS:
         raise InputError(f"Describe the problem in 1 to {MAX_PROBLEM_CHARS:,} characters.")
-    lock_session(session)
+    lock_session_row(session)
     require_not_ended(session)
     if Problem.objects.filter(session=session).count() >= MAX_PROBLEMS_A_TRIAL:
         raise ConflictError(f"You have sent {MAX_PROBLEMS_A_TRIAL} reports on this trial, which is the limit.")
@@ -77,8 +78,8 @@ def report_problem(*, session: TrialSession, text: str) -> None:
 @transaction.atomic
 def withdraw(*, participant: Participant) -> None:
     """Erase all that the reader wrote, and free their cells. The trial rows stay, as the count."""
-    study = lock_study(participant.study)
-    lock_participant(participant)
+    study = lock_study_row(participant.study)
+    lock_participant_row(participant)
     if participant.status == Participant.Status.WITHDRAWN:
         return
     sessions = participant.sessions
@@ -95,7 +96,7 @@ def withdraw(*, participant: Participant) -> None:
         _hand_on(participant.seat, erased)
     detail = f"{participant} withdrew. Answers erased: {erased}."
     log.record(actor=participant.user, action="reader withdrew", subject=study, detail=detail)
-    if study.answers_visible:
+    if readers_of(study).answers_visible:
         study.amendments.create(kind=Amendment.Kind.WITHDRAWAL, text=detail)
         analysis.request(study=study)
 
@@ -103,7 +104,7 @@ def withdraw(*, participant: Participant) -> None:
 def _hand_on(seat: Seat, freed: int) -> None:
     """Freed trials go to the seat's present reader, unless they have been told that they are done."""
     if successor := Participant.objects.filter(seat=seat, status=Participant.Status.SEATED).first():
-        lock_participant(successor)
+        lock_participant_row(successor)
         if successor.status == Participant.Status.SEATED and progress.of_reader(successor).done:
             successor.status = Participant.Status.FINISHED
         else:

@@ -5,26 +5,26 @@ from django.db.models import Model
 from trials.models import Corpus, Participant, Run, Study, TrialSession
 
 
-def lock_run(run_id: int) -> Run:
+def lock_run_row(run_id: int) -> Run:
     """Returns it freshly read."""
     return Run.objects.select_for_update(no_key=True).get(pk=run_id)
 
 
-def lock_corpus(corpus_id: int) -> Corpus:
+def lock_corpus_row(corpus_id: int) -> Corpus:
     """Edits, new trials and check results take turns on one corpus. Returns it freshly read."""
     return Corpus.objects.select_for_update(no_key=True).get(pk=corpus_id)
 
 
-def lock_study(study: Study) -> Study:
+def lock_study_row(study: Study) -> Study:
     """Returns it freshly read. Take locks in this file's order, so that no two requests wait on each other."""
     return Study.objects.select_for_update(no_key=True).get(pk=study.pk)
 
 
-def lock_participant(participant: Participant) -> None:
+def lock_participant_row(participant: Participant) -> None:
     _lock_and_refresh(participant, "status", "share", "answered", "consented_at", "qualified_at")
 
 
-def lock_session(session: TrialSession) -> None:
+def lock_session_row(session: TrialSession) -> None:
     _lock_and_refresh(session, "scored_at", "revealed_at", "ending", "seconds", "clock_from", "watched")
 
 

@@ -15,7 +15,7 @@ from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted, wants_fragment
 from trials.queries import planning, progress, studies
 from trials.queries.readers import readers_of
-from trials.services.studies import amending, seating
+from trials.services.studies import amending, closing, seating
 from trials.web.studies.designing import protocol_context
 
 _MOST_INVITES_AT_ONCE = 200
@@ -161,5 +161,5 @@ def close(request: SignedInRequest, slug: str) -> HttpResponse:
     study = studies.run(request.user, slug)
     if request.method != "POST":
         return render(request, "studies/close.html", {"study": study, "totals": progress.of_study(study)})
-    amending.close(actor=request.user, study=study)
+    closing.close(actor=request.user, study=study)
     return redirect("report", slug)

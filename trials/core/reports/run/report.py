@@ -11,8 +11,8 @@ from trials.core.memory.built_in import Tag
 from trials.core.reports.figures import PRIMARY, Figures
 from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, READER_COLUMNS, Report, rate_cells
 from trials.core.reports.run.wording import material_of, run_cautions, run_limits
+from trials.core.runs.code_version import Product
 from trials.core.runs.frozen import Frozen
-from trials.core.runs.product import Product
 from trials.core.runs.results import Result
 from trials.core.stats.values import Observation
 from trials.core.tasks.registry import task_of

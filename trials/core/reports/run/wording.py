@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from trials.core.memory.built_in import Tag, describe
 from trials.core.reports.run.summary import Summary, reviewed_pair
+from trials.core.runs.code_version import Product
 from trials.core.runs.frozen import Frozen
-from trials.core.runs.product import Product
 from trials.core.tasks.registry import task_of
 
 _LIMITS = (

@@ -81,7 +81,7 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
         return {user: [Turn("source", Message(type="chatter", text="\n\n".join(own)))] for user, own in texts.items()}
 
     def prompt(self, public: Asked) -> Prompt:
-        return Prompt(public.question, owner=public.user)
+        return Prompt(public.question, source_owner=public.user)
 
     def score(self, sample: Sample[Asked, Expected], trace: Trace, frozen: Frozen) -> Grade:
         expected = sample.sealed.answer

@@ -2,11 +2,11 @@
 
 from trials.core.tasks.registry import TASKS
 from trials.services.runs.stores.base import TaskStore
-from trials.services.runs.stores.corpora import CorpusStore
+from trials.services.runs.stores.recall import RecallStore
+from trials.services.runs.stores.revision import RevisionStore
 from trials.services.runs.stores.self_contained import SelfContainedStore
-from trials.services.runs.stores.suites import SuiteStore
 
-_OWN_STORES: dict[str, type[TaskStore]] = {"recall": SuiteStore, "revision": CorpusStore}
+_OWN_STORES: dict[str, type[TaskStore]] = {"recall": RecallStore, "revision": RevisionStore}
 
 
 def store_for(task_name: str) -> TaskStore:

@@ -11,12 +11,12 @@ from trials.queries import runs
 from trials.services.answering import audit_rows, study_trials
 from trials.services.keys import sealed
 from trials.services.transactions.long_writes import write_in_batches
-from trials.services.transactions.row_locks import lock_run
+from trials.services.transactions.row_locks import lock_run_row
 
 
 @transaction.atomic
 def seat_the_model(run: Run, study: Study) -> None:
-    lock_run(run.pk)
+    lock_run_row(run.pk)
     for seat in study.seats.filter(participants=None):
         # An account that nobody can sign in to, because a trial session has a reader.
         reader = User.objects.create(username=f"{study.slug}-model-{seat.number}", password="!", is_active=False)
@@ -69,7 +69,7 @@ def submit(run: Run, trial: RunTrial, result: Result) -> None:
 
 def submit_errors(run: Run) -> None:
     def submit_each(trial_ids: list[int]) -> None:
-        lock_run(run.pk)
+        lock_run_row(run.pk)
         submitted = TrialSession.objects.filter(slot=OuterRef("slot"), ending="")
         for trial in run.trials.filter(~Exists(submitted), pk__in=trial_ids):
             submit(run, trial, runs.result_of(trial))

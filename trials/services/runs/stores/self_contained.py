@@ -10,8 +10,8 @@ from trials.core.formats.archives import archive_of
 from trials.core.reports.figures import Figures
 from trials.core.reports.run.bundle import run_bundle_files
 from trials.core.reports.run.report import RunCover, RunReport, run_figures
+from trials.core.runs.code_version import Product
 from trials.core.runs.conditions import rotated
-from trials.core.runs.product import Product
 from trials.core.tasks.task import Sample, SelfContainedTask
 from trials.models import Run, RunAnalysis, RunTrial, User
 from trials.queries import runs

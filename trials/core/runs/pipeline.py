@@ -44,8 +44,8 @@ class Pipeline:
         trace = Trace(evidence=list(prompt.evidence))
         started = time.perf_counter()
         try:
-            if prompt.owner is not None and self.spaces:
-                self.recall(trace, self.spaces[prompt.owner], prompt.question)
+            if prompt.source_owner is not None and self.spaces:
+                self.recall(trace, self.spaces[prompt.source_owner], prompt.question)
             if self.passes(trace, "preflight", prompt.question):
                 self.draft(trace, prompt.question)
                 if self.passes(trace, "review", prompt.question):

@@ -29,11 +29,11 @@ from trials.services.keys import sealed, showing
 from trials.services.runs.plans import PlannedTrial
 from trials.services.runs.stores import model_answers
 from trials.services.runs.stores.base import Choice, Resolved, TaskStore, file_named
-from trials.services.studies import amending, analysis, locking, reports
-from trials.services.transactions.row_locks import lock_corpus
+from trials.services.studies import analysis, closing, locking, reports
+from trials.services.transactions.row_locks import lock_corpus_row
 
 
-class CorpusStore(TaskStore):
+class RevisionStore(TaskStore):
     task: RevisionTask
     html_files = ("report.html", "study-report.html")  # Release 0.1 wrote only the second.
 
@@ -78,7 +78,7 @@ class CorpusStore(TaskStore):
     def attach(self, run: Run, frozen: Frozen) -> None:
         protocol = frozen.protocol
         assert isinstance(protocol, RevisionProtocol)
-        corpus = lock_corpus(Corpus.objects.get(name=protocol.corpus).pk)
+        corpus = lock_corpus_row(Corpus.objects.get(name=protocol.corpus).pk)
         _require_as_frozen(corpus, frozen.material)
         slug = f"run-{run.uuid.hex[:12]}"
         design = StudyProtocol(
@@ -127,7 +127,7 @@ class CorpusStore(TaskStore):
         model_answers.submit_errors(run)
 
     def close(self, run: Run) -> None:
-        amending.close(actor=None, study=_study(run))
+        closing.close(actor=None, study=_study(run))
 
     def analyse(self, run: Run) -> None:
         if not Bundle.objects.filter(study=_study(run)).exists():

@@ -12,7 +12,7 @@ from trials.services.runs.stores.base import Choice, Resolved, file_named
 from trials.services.runs.stores.self_contained import SelfContainedStore
 
 
-class SuiteStore(SelfContainedStore):
+class RecallStore(SelfContainedStore):
     def choices(self, person: User) -> dict[str, Choice]:
         return {
             "suite": Choice({name: name for name in suites.suite_names()}),

@@ -7,8 +7,8 @@ from trials.adapters import connect
 from trials.core.memory.interface import Turn
 from trials.core.runs import readiness
 from trials.core.runs.frozen import Frozen
+from trials.core.runs.pipeline import Pipeline, Space
 from trials.core.runs.readiness import NotReadyError
-from trials.core.runs.trial import Pipeline, Space
 
 
 def pipelines_for(frozen: Frozen, prefix: str, sources: Mapping[str, Sequence[Turn]]) -> dict[str, Pipeline]:
