@@ -12,7 +12,7 @@ from tests.support.service import wait_for
 BACKUP = DATA / "backup-0.1.zip"
 BUNDLE = DATA / "bundle-0.1.zip"
 COMPUTE = """
-import json
+import json, msgspec
 from trials.core.reports.study import computing
 from trials.models import Study
 from trials.queries import adjudication, audit
@@ -20,7 +20,7 @@ from trials.services.studies import records
 study = Study.objects.get(slug="demo")
 scope = audit.Scope(study.corpus, study)
 shown = adjudication.queue(scope).count(), audit.row_count(scope, {})
-print(json.dumps([repr(computing.compute(records.record_of(study)).flow), shown]))
+print(json.dumps([msgspec.to_builtins(computing.compute(records.record_of(study)).flow), shown]))
 """
 # A release whose arms or scorer differ asks for the checks again.
 MAY_GROW = {"trials_job", "trials_checkreport", "trials_checkbatch"}

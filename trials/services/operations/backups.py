@@ -51,13 +51,13 @@ def back_up(out: IO[bytes]) -> Contents:
     contents = Contents("revbench-backup", 1, {app: name for app, name in leaves if app in _APPS}, {})
 
     def lines(model: Any, table: Table) -> Iterator[bytes]:
-        for row in model._base_manager.order_by("pk").values_list(*table.columns).iterator(100):
+        for row in model._base_manager.order_by("pk").values_list().iterator(100):
             table.rows += 1
             yield jsontext.encode(row) + b"\n"
 
     def files() -> Iterator[tuple[str, Any]]:
         for name, model in _tables(apps).items():
-            contents.tables[name] = Table([field.attname for field in model._meta.concrete_fields], 0)
+            contents.tables[name] = Table([field.column for field in model._meta.concrete_fields], 0)
             yield f"{name}.jsonl", lines(model, contents.tables[name])
         yield "backup.json", [jsontext.pretty(contents).encode()]
 
@@ -81,7 +81,7 @@ def restore(archive: Archive, contents: Contents) -> None:
     if set(contents.migrations) != set(_APPS) or not all(target in loader.graph.nodes for target in targets):
         raise InputError("The backup is from a later release. Upgrade, and then restore it.")
     tables = _tables(loader.project_state(targets).apps)
-    columns = {name: {field.attname for field in model._meta.concrete_fields} for name, model in tables.items()}
+    columns = {name: {field.column for field in model._meta.concrete_fields} for name, model in tables.items()}
     if columns != {name: set(table.columns) for name, table in contents.tables.items()}:
         raise InputError("The backup's tables are not those of its release.")
     if holds_data():
@@ -121,7 +121,7 @@ def holds_data() -> bool:
 
 def _load(cursor: Any, model: Any, table: Table, lines: Iterator[bytes]) -> None:
     """Plain INSERTs, because saving a model would stamp it with today's date."""
-    by_name = {field.attname: field for field in model._meta.concrete_fields}
+    by_name = {field.column: field for field in model._meta.concrete_fields}
     quote = connection.ops.quote_name
     fields = [by_name[column] for column in table.columns]
     loaded = 0
