@@ -54,13 +54,13 @@ visit("a reader in a trial", busy, f"/read/{study_trials.next_trial(reader=busy,
 practising = practice.start(reader=admin, corpus_name="illustrative", history_name="alder-vt-2", arm_name="recent")
 drafts.save_draft(session=practising, text="half an answer", revision=0)
 preview = answered(design.preview(actor=admin, study=Study.objects.get(slug="design")))
-mark = AuditRow.objects.filter(study__slug="closed").first()
-adjudication.add_note(actor=admin, mark=mark, tag="odd", text="")
+row = AuditRow.objects.filter(study__slug="closed").first()
+adjudication.add_note(actor=admin, row=row, tag="odd", text="")
 Analysis.objects.filter(study__read_by_model=True).update(basis="stale")
 people.issue_token(actor=admin, user=admin)
 retired = managing.copy_corpus(actor=admin, corpus=Corpus.objects.get(name="private"), name="retired")
 managing.set_retired(actor=admin, corpus=retired, retired=True)
-visit("the admin", admin, f"/read/{practising.pk}/", preview, f"/studies/closed/audit/{mark.pk}/")
+visit("the admin", admin, f"/read/{practising.pk}/", preview, f"/studies/closed/audit/{row.pk}/")
 
 link = people.issue_link(actor=None, user=people.create_user(actor=None, username="new", roles=["annotator"]))
 visitors["a stranger"] = {"session": "", "pages": ["/sign-in/", invite, link[link.index("/link/") :]]}

@@ -41,6 +41,6 @@ def test_a_run_is_started_watched_cancelled_resumed_and_read(service, sign_in, s
 
     faults += faults_in_every_look(page, "run")
     page.locator("#trial-4").click()
-    expect(page.get_by_role("heading", name="Preflight")).to_be_visible()
+    expect(page.get_by_role("heading", name="Screening")).to_be_visible()
     faults += faults_in_every_look(page, "run-trial")
     assert not faults, "\n".join(faults)

@@ -30,6 +30,7 @@ def route_values(owner, sessions):
     """`sessions` are the ids of the trials to try."""
     runs = list(Run.objects.values_list("uuid", flat=True))
     closed = Study.objects.get(slug="closed")
+    people.issue_token(actor=None, user=owner.user)  # A spare one, since a walk may revoke it.
     values = {
         "id": sessions,
         "session_id": sessions,
@@ -45,7 +46,7 @@ def route_values(owner, sessions):
         "report/name": ["report"],
         "extension": ["html"],
         "figure": ["oracle"],
-        "token_id": [owner.user.tokens.first().pk],
+        "token_id": [owner.user.tokens.latest("pk").pk],
         "app_label": ["trials"],
         "secret": [people.issue_link(actor=None, user=owner.user).split("/")[-2]],
         "url": ["1"],
