@@ -193,7 +193,14 @@ def test_an_invite_never_opens_an_account_that_is_more_than_a_readers(pilot, adm
     assert pilot.form("readers/R02/", {"do": "reissue"}).status_code == 409
 
 
-def test_time_on_task_counts_once_and_leaves_out_absence(pilot):
+@pytest.fixture
+def stopped_clock(monkeypatch):
+    """So that the time which the requests themselves take is not counted."""
+    now = timezone.now()
+    monkeypatch.setattr(timezone, "now", lambda: now)
+
+
+def test_time_on_task_counts_once_and_leaves_out_absence(pilot, stopped_clock):
     reader = pilot.seat("ann")
     session = pilot.next(reader).json()["id"]
 
@@ -201,22 +208,22 @@ def test_time_on_task_counts_once_and_leaves_out_absence(pilot):
         TrialSession.objects.update(clock_from=F("clock_from") - timedelta(seconds=seconds))
         reader.browser.get(f"/read/{session}/")
         reader.browser.post(f"/read/{session}/presence/", {"present": present})
-        return round(TrialSession.objects.get().seconds)
+        return TrialSession.objects.get().seconds
 
     assert [after(10, "true"), after(0, "true"), after(15, "true"), after(5, "false")] == [10, 10, 25, 30]
     assert after(3600, "true") == 30  # It was paused.
-    assert after(3600, "true") == 38  # The tab died, and half a report's interval is allowed for it.
+    assert after(3600, "true") == 37.5  # The tab died, and half a report's interval is allowed for it.
     reader.submit(session, "")
-    assert after(100, "true") == 38
+    assert after(100, "true") == 37.5
 
 
-def test_a_script_that_reports_nothing_is_timed_from_first_serving(pilot):
+def test_a_script_that_reports_nothing_is_timed_from_first_serving(pilot, stopped_clock):
     reader = pilot.seat("ann")
     session = pilot.next(reader).json()["id"]
     TrialSession.objects.update(clock_from=F("clock_from") - timedelta(seconds=200))
     pilot.next(reader)
     reader.submit(session, "")
-    assert round(TrialSession.objects.get().seconds) == 200
+    assert TrialSession.objects.get().seconds == 200
 
 
 @pytest.mark.parametrize(("text", "doubt"), [('{"decisions": [', "line 1, column 16"), (None, "names no option")])
