@@ -114,8 +114,7 @@ def submit(*, reader: User, session_id: UUID, answer: str) -> Receipt:
         if trial is None:
             raise NotFoundError(sessions.NOT_YOURS)
         check_size(answer)
-        if trial.ending:
-            raise ConflictError(taking_part.WHY_ENDED[trial.ending])
+        taking_part.require_not_ended(trial.ending)
         if trial.participant_id is None:  # Practice and previews rest on the reader's own right to the corpus.
             access.require_own_trial_usable(reader, sessions.own_session(reader, session_id))
         if trial.scored_at and trial.purpose != TrialSession.Purpose.PRACTICE:

@@ -24,7 +24,7 @@ def save_draft(*, session: TrialSession, text: str, revision: int) -> SavedDraft
     """Save `text` if it was typed on top of the stored `revision`. The session is the reader's own."""
     check_size(text)
     lock_session_row(session)
-    taking_part.require_not_ended(session)
+    taking_part.require_not_ended(session.ending)
     # The save that a page sends along with its final answer may arrive second.
     if session.scored_at and not session.is_practice and session.submissions.get().answer.split() != text.split():
         raise ConflictError("This trial already has its final answer. Reload the page to go on.")

@@ -79,8 +79,7 @@ def next_trial(*, reader: User, slug: str) -> ServedTrial | None:
         raise NotFoundError(access.NOTHING_HERE)
     if place.status == Participant.Status.FINISHED:
         return None
-    if place.status != Participant.Status.SEATED:
-        raise ConflictError(taking_part.WHY_ENDED[place.status])
+    taking_part.require_seated(place.status)
     protocol = jsontext.decode(place.protocol_json, StudyProtocol)
     if protocol.consent and not place.has_consented:
         raise ConflictError("This study needs your consent first. Read the text and agree to it.")

@@ -29,20 +29,22 @@ WHY_ENDED = {
 }
 
 
-def require_not_ended(session: TrialSession) -> None:
-    if session.ending:
-        raise ConflictError(WHY_ENDED[session.ending])
+def require_not_ended(ending: str) -> None:
+    """`ending` is a trial's."""
+    if ending:
+        raise ConflictError(WHY_ENDED[ending])
 
 
-def require_seated(participant: Participant) -> None:
-    if participant.status != Participant.Status.SEATED:
-        raise ConflictError(WHY_ENDED[participant.status])
+def require_seated(status: str) -> None:
+    """`status` is a participant's."""
+    if status != Participant.Status.SEATED:
+        raise ConflictError(WHY_ENDED[status])
 
 
 @transaction.atomic
 def consent(*, participant: Participant, version: str) -> None:
     lock_participant_row(participant)
-    require_seated(participant)
+    require_seated(participant.status)
     if version != participant.study.protocol.consent_version:
         raise ConflictError("That is not the version of this study's consent text. Read the text again.")
     if participant.needs_consent:
@@ -69,7 +71,7 @@ def report_problem(*, session: TrialSession, text: str) -> None:
     if not text.strip() or len(text) > MAX_PROBLEM_CHARS:
         raise InputError(f"Describe the problem in 1 to {MAX_PROBLEM_CHARS:,} characters.")
     lock_session_row(session)
-    require_not_ended(session)
+    require_not_ended(session.ending)
     if Problem.objects.filter(session=session).count() >= MAX_PROBLEMS_A_TRIAL:
         raise ConflictError(f"You have sent {MAX_PROBLEMS_A_TRIAL} reports on this trial, which is the limit.")
     Problem.objects.create(session=session, text=text)
