@@ -96,10 +96,7 @@ def _level_sides(hands: list[_Hand]) -> None:
         # One exchange within a group does it. Failing that, one history goes each way.
         exchanges = [g for g, entry in high.by_group.items() if entry.changes and _holds(low, g, changes=False)]
         for group in exchanges[:1] or [_spare(high, low, changes=True), _spare(low, high, changes=False)]:
-            from_high = high.give_up(group)
-            from_low = low.give_up(group)
-            low.take(group, from_high)
-            high.take(group, from_low)
+            _trade(high, group, low, group)
 
 
 def _even_out(hands: list[_Hand], tries: int, rng: random.Random) -> None:
