@@ -20,9 +20,13 @@ class _Skipped(msgspec.Struct, gc=False):
 def check_list_size(data: bytes, key: str, limit: int) -> None:
     """`key` names a list of objects at the top of the file."""
     if len(data) > LARGE_BYTES:
-        counted = msgspec.defstruct("Counted", [(key, list[_Skipped], [])])
         with suppress(*MALFORMED):
-            refuse_over(limit, len(getattr(msgspec.json.decode(as_utf8(data), type=counted), key)), key)
+            refuse_over(limit, list_length(as_utf8(data), key), key)
+
+
+def list_length(text: bytes | memoryview, key: str) -> int:
+    counted = msgspec.defstruct("Counted", [(key, list[_Skipped], [])])
+    return len(getattr(msgspec.json.decode(text, type=counted), key))
 
 
 def refuse_over(limit: int, count: int, path: str, unit: str = "") -> None:

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import msgspec
 
-from trials.core.formats.sizes import LARGE_BYTES, MALFORMED, check_list_size, refuse_over
+from trials.core.formats.sizes import LARGE_BYTES, MALFORMED, list_length, refuse_over
 from trials.core.formats.text import as_utf8
 from trials.core.formats.values import MAX_MESSAGE_CHARS
 from trials.core.memory.history import MAX_MESSAGES
@@ -30,9 +30,10 @@ class _History(msgspec.Struct):
 def check_corpus_sizes(data: bytes) -> None:
     if len(data) <= LARGE_BYTES:
         return
-    check_list_size(data, "histories", MAX_HISTORIES)
     with suppress(*MALFORMED):
-        for index, raw in enumerate(msgspec.json.decode(as_utf8(data), type=_Unparsed).histories):
+        text = as_utf8(data)
+        refuse_over(MAX_HISTORIES, list_length(text, "histories"), "histories")
+        for index, raw in enumerate(msgspec.json.decode(text, type=_Unparsed).histories):
             path = f"histories[{index}].public.messages"
             messages = msgspec.json.decode(raw, type=_History).public.messages
             refuse_over(MAX_MESSAGES, len(messages), path)
