@@ -29,6 +29,8 @@ services:
   worker:
     <<: *bench
     command: [revbench, worker]
+    # The keys of models and memories, a NAME=value to a line. Only the worker calls them.
+    env_file: [{path: keys.env, required: false}]
     depends_on:
       web: {condition: service_healthy}  # The web service migrates the database.
     healthcheck:

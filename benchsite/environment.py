@@ -71,7 +71,7 @@ def database(folder: Path) -> dict[str, Any]:
         pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL"
         return config | {"OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": pragmas}}
     # The pool soon stops waiting for a server that is down, so that the first request after a restart connects.
-    options = {"pool": {"min_size": 1, "max_size": 8, "timeout": 4, "reconnect_timeout": 2}, "connect_timeout": 5}
+    options = {"pool": {"min_size": 1, "max_size": 32, "timeout": 4, "reconnect_timeout": 2}, "connect_timeout": 5}
     options["prepare_threshold"] = 0  # It applies only to the statements of `trials.models.sql`.
     return config | {"CONN_HEALTH_CHECKS": True, "OPTIONS": options | config.get("OPTIONS", {})}
 

@@ -11,6 +11,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from types import FrameType
 
+from django.conf import settings
+
+LONG_JOBS_AT_ONCE = 64
+
 _GRACE_SECONDS = 8
 _PR_SET_PDEATHSIG = 1
 
@@ -28,20 +32,28 @@ def web_command(listener: socket.socket, workers: int) -> list[str]:
     ]
 
 
-def worker_command(concurrency: int) -> list[str]:
+def worker_commands(concurrency: int) -> list[list[str]]:
+    """Processes do the jobs that compute. Threads do those that wait, so that they never hold up the others."""
+    return [
+        _celery_command(settings.CELERY_TASK_DEFAULT_QUEUE, "prefork", concurrency),
+        _celery_command(settings.LONG_QUEUE, "threads", LONG_JOBS_AT_ONCE),
+    ]
+
+
+def _celery_command(queue: str, pool: str, concurrency: int) -> list[str]:
     return [
         *(sys.executable, "-P", "-m", "celery", "--quiet", "--app", "benchsite.celery", "worker"),
-        *("--pool", "prefork", "--concurrency", str(concurrency)),
+        *("--queues", queue, "--pool", pool, "--concurrency", str(concurrency)),
         *("--without-gossip", "--without-mingle", "--without-heartbeat"),
     ]
 
 
-def child_environment() -> dict[str, str]:
+def _child_environment() -> dict[str, str]:
     # Threads inside NumPy only compete with the other processes.
     return {"OPENBLAS_NUM_THREADS": "1", **os.environ}
 
 
-def supervise(commands: Sequence[list[str]], listener: socket.socket) -> None:
+def supervise(commands: Sequence[list[str]], listener: socket.socket | None = None) -> None:
     """Run the commands until SIGTERM, SIGINT or SIGHUP, starting again any that ends."""
     stopping = False
 
@@ -66,13 +78,13 @@ def supervise(commands: Sequence[list[str]], listener: socket.socket) -> None:
         _stop(children)
 
 
-def _start(command: list[str], listener: socket.socket) -> subprocess.Popen[bytes]:
+def _start(command: list[str], listener: socket.socket | None) -> subprocess.Popen[bytes]:
     # A group of its own keeps Ctrl-C from reaching a child before its parent has asked it to stop.
     return subprocess.Popen(
         command,
-        env=child_environment(),
+        env=_child_environment(),
         stdin=subprocess.DEVNULL,
-        pass_fds=[listener.fileno()] if f"fd://{listener.fileno()}" in command else [],
+        pass_fds=[listener.fileno()] if listener and f"fd://{listener.fileno()}" in command else [],
         process_group=0,
         preexec_fn=_end_with_parent if sys.platform == "linux" else None,
     )

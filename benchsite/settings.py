@@ -164,10 +164,12 @@ else:
     CELERY_BROKER_TRANSPORT_OPTIONS = {"folder": str(REVBENCH_HOME / "broker"), "polling_interval": 0.1}
 # Benches with different databases can share one Redis without taking each other's messages.
 CELERY_TASK_DEFAULT_QUEUE = f"revbench-{Path(DATABASES['default']['NAME']).name}"
+# For jobs that wait on outside services. A worker that is given no queue's name takes from both.
+LONG_QUEUE = f"{CELERY_TASK_DEFAULT_QUEUE}-long"
+CELERY_TASK_QUEUES = {name: {"exchange": name, "routing_key": name} for name in (CELERY_TASK_DEFAULT_QUEUE, LONG_QUEUE)}
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True
-# Filling a memory server can take hours, and every call within a job has a time-out of its own.
 CELERY_TASK_TIME_LIMIT = 24 * 3600
 # In KiB. A process that has loaded the heavy libraries is replaced when its task ends.
 CELERY_WORKER_MAX_MEMORY_PER_CHILD = 170_000

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 from uuid import UUID
 
+from django.conf import settings
 from django.db import transaction
+
+from trials.models import Job
 
 logger = logging.getLogger(__name__)
 
@@ -19,8 +22,10 @@ def _send(job_ids: Sequence[UUID]) -> None:
     from benchsite.celery import RUN_JOB, app  # Celery stays out of start-up.
 
     try:
+        long_jobs = set(Job.objects.filter(lease_until__isnull=False, long=True).values_list("pk", flat=True))
         for job_id in job_ids:
-            app.send_task(RUN_JOB, args=[str(job_id)], retry=False)
+            queue = settings.LONG_QUEUE if job_id in long_jobs else settings.CELERY_TASK_DEFAULT_QUEUE
+            app.send_task(RUN_JOB, args=[str(job_id)], queue=queue, retry=False)
     except Exception as error:
         # The jobs are stored, so whatever ails the broker must not fail the request that made them.
         logger.warning("The broker took no message (%s). A worker will pick the jobs up.", type(error).__name__)

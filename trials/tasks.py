@@ -1,6 +1,10 @@
 """What a Celery worker runs."""
 
+import gc
+from typing import Any
 from uuid import UUID
+
+from celery.signals import worker_init, worker_shutting_down
 
 from benchsite.celery import RESEND_JOBS, RUN_JOB, app
 from trials.services.corpora import checks, generation, staging
@@ -11,12 +15,14 @@ from trials.services.transactions import repeats
 
 HANDLERS: dict[str, jobs.Handler] = {
     checks.CHECK_BATCH: checks.check_batch,
+    checks.CHECK_IN_TURN: checks.check_in_turn,
     checks.SUM_UP: checks.sum_up,
     generation.GENERATE: generation.generate,
     locking.LOCK: locking.build,
     corrections.RESCORE: corrections.rescore,
     analysis.ANALYSE: analysis.analyse,
-    hosting.ADVANCE: hosting.host_in_job,
+    hosting.ADVANCE: hosting.advance,
+    hosting.SHARE: hosting.run_share,
     hosting.TRIAL: hosting.hand_over_trial,
     backfill.ANALYSE: backfill.analyse,
 }
@@ -24,6 +30,8 @@ HANDLERS: dict[str, jobs.Handler] = {
 
 @app.task(name=RUN_JOB)
 def run_job(job_id: str) -> None:
+    if first := jobs.more_urgent_than(UUID(job_id)):
+        jobs.run(job_id=first, handlers=HANDLERS)
     jobs.run(job_id=UUID(job_id), handlers=HANDLERS)
     # Behind a backlog, the timer's own message expires before it is taken.
     jobs.resend_expired(just_run=UUID(job_id))
@@ -35,3 +43,15 @@ def resend_jobs() -> None:
     jobs.resend_expired()
     repeats.forget_expired()
     staging.discard_abandoned()
+
+
+@worker_init.connect
+def _collect_garbage_less_often(**details: Any) -> None:
+    """By default the collector runs many times in each trial, and at times walks all of Django."""
+    gc.freeze()
+    gc.set_threshold(10_000)
+
+
+@worker_shutting_down.connect
+def _tell_long_jobs(**details: Any) -> None:
+    jobs.stopping.set()

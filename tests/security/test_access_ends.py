@@ -12,7 +12,7 @@ from tests.support.studies import PROTOCOL, Pilot
 from trials.models import Corpus, Endpoint, Participant, TrialSession, User
 from trials.services.accounts import people
 from trials.services.corpora import managing
-from trials.services.runs.runner import Runner
+from trials.services.runs import saving
 
 ENDINGS = {
     "grant withdrawn": (lambda: Corpus.objects.get(name="private").coordinators.clear(), "no longer granted"),
@@ -46,13 +46,13 @@ def test_a_cancelled_run_is_not_resumed_once_its_permission_has_ended(run, endin
 @pytest.mark.parametrize("ending", RUN_ENDINGS)
 def test_a_running_run_pauses_when_its_permission_ends(run, ending, monkeypatch):
     end, reason = RUN_ENDINGS[ending]
-    save = Runner._save
+    save = saving.save
 
     def end_during_the_first_trial(*arguments):
         end()
         save(*arguments)
 
-    monkeypatch.setattr(Runner, "_save", end_during_the_first_trial)
+    monkeypatch.setattr(saving, "save", end_during_the_first_trial)
     results = run.go()
     assert len(results["trials"]) == 1
     assert reason in results["message"]

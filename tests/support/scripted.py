@@ -19,6 +19,12 @@ class Request(NamedTuple):
     headers: dict
 
 
+class Raw(NamedTuple):
+    status: int
+    body: object
+    headers: dict = {}
+
+
 def answer_in(question, evidence):
     expected = EXPECTED.get(question)
     return expected if expected and any(expected in text for text in evidence) else None
@@ -37,9 +43,13 @@ def probabilities(choice, confidence):
 
 
 class Scripted(ThreadingHTTPServer):
-    """Set `fault` to a function of (service, its call's number) that returns a status, a fault's name, or None."""
+    """Set `fault` to a function of (service, its call's number) that returns a status, a fault's name, a `Raw` or None.
+
+    Set `reshape` to a function of (request, chat reply) that returns what a provider would send in its place.
+    """
 
     daemon_threads = True
+    request_queue_size = 512
 
     def __init__(self, port=0):
         super().__init__(("127.0.0.1", port), _Handler)
@@ -50,6 +60,9 @@ class Scripted(ThreadingHTTPServer):
         self.fault = lambda service, number: None
         self.draft = lambda asked: json.dumps({"answer": answer_in(asked["question"], asked["evidence"])})
         self.verdict = verdict_on
+        self.reshape = lambda request, reply: reply
+        self.bank_stats = lambda bank: {}
+        self.counting = threading.Lock()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def __exit__(self, *error):
@@ -83,7 +96,8 @@ class Scripted(ThreadingHTTPServer):
         text = {"empty": None, "cut_off": text[:9], "echo": request.headers.get("authorization")}.get(fault, text)
         message = {"role": "assistant", "content": text}
         choice = {"index": 0, "message": message, "finish_reason": "length" if fault == "cut_off" else "stop"}
-        return {"model": "scripted-1", "choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 3}}
+        usage = {"prompt_tokens": 10, "completion_tokens": 3}
+        return self.reshape(request, {"model": "scripted-1", "choices": [choice], "usage": usage})
 
     def _memory(self, request):
         bank = request.path.split("/")[4]
@@ -93,6 +107,13 @@ class Scripted(ThreadingHTTPServer):
             return {"bank_id": bank, "name": bank, "mission": "", "disposition": traits}
         if request.method == "DELETE":
             return {"success": self.banks.pop(bank, None) is not None}
+        if request.method == "GET":
+            totals = dict.fromkeys(("total_links", "total_documents", "pending_operations", "failed_operations"), 0)
+            by_kind = {
+                name: {}
+                for name in ("nodes_by_fact_type", "links_by_link_type", "links_by_fact_type", "links_breakdown")
+            }
+            return {"bank_id": bank, "total_nodes": len(self.banks[bank])} | totals | by_kind | self.bank_stats(bank)
         if request.path.endswith("/recall"):
             found = self.banks[bank].items()
             return {"results": [{"id": name, "document_id": name, "text": text} for name, text in found]}
@@ -109,18 +130,18 @@ class _Handler(BaseHTTPRequestHandler):
         service = "memory" if "/banks/" in self.path else "reviewer" if reviewing else "worker"
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(service, self.command, self.path, body, headers)
-        server.requests.append(request)
-        fault = server.fault(service, len(server.calls_to(service)))
+        with server.counting:
+            server.requests.append(request)
+            number = len(server.calls_to(service))
+        fault = server.fault(service, number)
         if fault == "hang":
             server.released.wait(60)
         if fault in ("hang", "drop"):
             return
         if isinstance(fault, int):
-            status = fault
-            reply = {"error": {"message": f"Refused {headers.get('authorization')}"}}
-        else:
-            status = 200
-            reply = server.reply_to(request, fault)
+            fault = Raw(fault, {"error": {"message": f"Refused {headers.get('authorization')}"}})
+        reply = fault if isinstance(fault, Raw) else server.reply_to(request, fault)
+        status, reply, more_headers = reply if isinstance(reply, Raw) else Raw(200, reply)
         content = b"<html>" if fault == "not_json" else json.dumps(reply).encode()
         with suppress(ConnectionError):
             self.send_response(status)
@@ -128,10 +149,12 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Length", str(len(content)))
             if fault != "no_request_id":
                 self.send_header("x-typesafe-request-id", "request-1")
+            for name, value in more_headers.items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(content)
 
-    do_POST = do_PUT = do_DELETE = answer
+    do_GET = do_POST = do_PUT = do_DELETE = answer
 
     def log_message(self, *arguments):
         pass

@@ -117,8 +117,8 @@ class Service:
             return requests.get(f"{self.url}/healthz", timeout=5).ok
 
     def family(self):
-        """Gunicorn, Celery and two processes of each. It is healthy before the last of them has started."""
-        return wait_for(lambda: len(found := descendants(self.process.pid)) == 6 and found)
+        """Gunicorn, Celery, two processes of each, and the long jobs' worker. It is healthy before all have started."""
+        return wait_for(lambda: len(found := descendants(self.process.pid)) == 7 and found)
 
     def stop(self):
         if self.process is not None and self.process.poll() is None:

@@ -1,23 +1,21 @@
-"""What every adapter needs around a call: its key, a time limit, and an error that is safe to store.
+"""What every adapter needs around a call: its key and a time limit.
 
-An adapter tries once. Retries are in `core.runs.pipeline`, which records each attempt.
+An adapter tries once. Retries are in `core.runs.calling`, which records each attempt.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
 from threading import Thread
 from typing import Any, TypeVar
 
-from trials.core.errors import FailureKind, InputError, ServiceError
+from trials.core.errors import InputError, ServiceError
 from trials.core.runs.settings import Service
-from trials.core.surrogates import spelled_out
 
 T = TypeVar("T")
 
 # A shorter key, such as "none" for a local server, is likelier to be an ordinary word of a reply.
-_SHORTEST_SECRET_IN_A_REPLY = 8
+SHORTEST_SECRET_IN_A_REPLY = 8
 
 
 def secret_of(service: Service) -> str | None:
@@ -33,7 +31,7 @@ def secret_of(service: Service) -> str | None:
 
 def without_secret(text: str, secret: str | None) -> str:
     """Some servers repeat the key that they were sent."""
-    return text.replace(secret, "[secret]") if secret and len(secret) >= _SHORTEST_SECRET_IN_A_REPLY else text
+    return text.replace(secret, "[secret]") if secret and len(secret) >= SHORTEST_SECRET_IN_A_REPLY else text
 
 
 def optional_text(value: Any, secret: str | None) -> str | None:
@@ -43,22 +41,6 @@ def optional_text(value: Any, secret: str | None) -> str | None:
 def token_counts(taken_in: Any, given_out: Any) -> dict[str, int]:
     counts = {"input_tokens": taken_in, "output_tokens": given_out}
     return {name: count for name, count in counts.items() if isinstance(count, int) and 0 <= count < 2**53}
-
-
-@contextmanager
-def as_service_error(secret: str | None) -> Iterator[None]:
-    """Whatever a client raises becomes a `ServiceError` whose message is safe to store."""
-    try:
-        yield
-    except ServiceError:
-        raise
-    except Exception as error:
-        message = " ".join(f"{type(error).__name__}: {error}".split())
-        # A client may have cut its message short in the middle of the key.
-        for length in range(len(secret or ""), min(len(secret or "x"), _SHORTEST_SECRET_IN_A_REPLY) - 1, -1):
-            message = message.replace((secret or "")[:length], "[secret]")
-        storable = spelled_out(message[:400]).replace("\x00", " ")
-        raise ServiceError(_kind_of(error), storable) from None
 
 
 def in_background(call: Callable[[], T]) -> Future[T]:
@@ -81,14 +63,3 @@ def within(seconds: float, call: Callable[[], T]) -> T:
     if not wait([outcome], seconds).done:
         raise ServiceError("timeout", f"There was no whole reply in {seconds:g} seconds.")
     return outcome.result()
-
-
-def _kind_of(error: Exception) -> FailureKind:
-    status = getattr(error, "status_code", None) or getattr(error, "status", None)
-    if isinstance(status, int) and status >= 400:
-        return "rate_limited" if status == 429 else "server_error" if status >= 500 else "rejected"
-    # The three clients share no base classes, but they name their errors alike.
-    lineage = " ".join(kind.__name__ for kind in type(error).__mro__)
-    if "Timeout" in lineage:
-        return "timeout"
-    return "connection" if any(word in lineage for word in ("Connect", "OSError", "Payload")) else "bad_reply"

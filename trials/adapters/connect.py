@@ -1,47 +1,61 @@
 """Makes each service's adapter from its settings."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, partial
-from typing import Literal, assert_never
+from collections.abc import Iterable
+from typing import Any, Literal, assert_never
 
-from trials.core.memory.in_process import InProcess
-from trials.core.memory.interface import Memory, Turn
-from trials.core.memory.methods.bm25 import SentenceBm25Memory
+from trials.core.formats import jsontext
+from trials.core.memory.interface import Memory
 from trials.core.runs.clients import Clients, Reviewer
 from trials.core.runs.conditions import Condition
-from trials.core.runs.settings import MemorySettings, ReviewerSettings, Service
+from trials.core.runs.settings import HOSTED_JEV, MODEL, Chat, MemorySettings, ReviewerSettings, Service
 
 
-def clients(conditions: Iterable[Condition], spaces: Mapping[str, Sequence[Turn]]) -> dict[str, Clients]:
+def clients(conditions: Iterable[Condition]) -> dict[str, Clients]:
     """By condition. Conditions that state a service alike share its client."""
+    from trials.adapters.network import proxy_for, without_password
+
+    made: dict[bytes, Any] = {}
+    by_condition = {}
+    for condition in conditions:
+        own: dict[str, Any] = {}
+        proxies = {}
+        for key, settings in condition.services().items():
+            address = settings.base_url or (HOSTED_JEV if key == "reviewer" else None)
+            if proxy := proxy_for(address) if address else None:
+                proxies[key] = without_password(proxy)
+            if (stated := jsontext.encode(settings)) not in made:
+                made[stated] = _client(settings, proxy)
+            own[key] = made[stated]
+        by_condition[condition.name] = Clients(own[MODEL], own.get("memory"), own.get("reviewer"), proxies)
+    return by_condition
+
+
+def _client(settings: Service, proxy: str | None) -> object:
     from trials.adapters.models.chat import ChatModel
 
-    model = cache(ChatModel)
-    memory = cache(partial(_memory, spaces=spaces))
-    reviewer = cache(_reviewer)
-    return {
-        condition.name: Clients(
-            model(condition.model),
-            memory(condition.searched) if condition.searched else None,
-            reviewer(condition.reviewer) if condition.reviewer else None,
-        )
-        for condition in conditions
-    }
+    if isinstance(settings, MemorySettings):
+        return _memory(settings, proxy)
+    if isinstance(settings, ReviewerSettings):
+        return _reviewer(settings, proxy)
+    assert isinstance(settings, Chat)
+    return ChatModel(settings, proxy)
 
 
-def _memory(settings: MemorySettings, spaces: Mapping[str, Sequence[Turn]]) -> Memory:
+def _memory(settings: MemorySettings, proxy: str | None) -> Memory:
     match settings.kind:
         case "builtin":
-            return InProcess(SentenceBm25Memory(), spaces)
+            from trials.core.memory.methods.passages import PassageMemory
+
+            return PassageMemory()
         case "hindsight":
-            return hindsight(settings, "low")
+            return hindsight(settings, "low", proxy)
     assert_never(settings.kind)
 
 
-def hindsight(settings: Service, budget: Literal["low", "mid"]) -> Memory:
+def hindsight(settings: Service, budget: Literal["low", "mid"], proxy: str | None = None) -> Memory:
     from trials.adapters.memories.hindsight import HindsightMemory
 
-    return HindsightMemory(settings, budget)
+    return HindsightMemory(settings, budget, proxy)
 
 
 def http(settings: Service) -> Memory:
@@ -50,11 +64,11 @@ def http(settings: Service) -> Memory:
     return HttpMemory(settings)
 
 
-def _reviewer(settings: ReviewerSettings) -> Reviewer:
+def _reviewer(settings: ReviewerSettings, proxy: str | None) -> Reviewer:
     if settings.kind == "jev":
         from trials.adapters.reviewers.jev import JevReviewer
 
-        return JevReviewer(settings)
+        return JevReviewer(settings, proxy)
     from trials.adapters.reviewers.llm import LlmReviewer
 
-    return LlmReviewer(settings)
+    return LlmReviewer(settings, proxy)

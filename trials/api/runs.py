@@ -96,6 +96,13 @@ class Resume(ApiView):
         return Response(_summary(hosting.resume(actor=self.person, run=runs.run(self.person, id))), status=202)
 
 
+class RetryErrors(ApiView):
+    @route("retry_run_errors", {202: RunSummary}, refusals=(409,))
+    def post(self, request: Request, id: UUID) -> Response:
+        """Try the trials that ended in an error again. On a finished run this is an amendment."""
+        return Response(_summary(hosting.retry_errors(actor=self.person, run=runs.run(self.person, id))), status=202)
+
+
 class Results(ApiView):
     @route("get_run_results", {200: dict[str, Any]})
     def get(self, request: Request, id: UUID) -> StreamingHttpResponse | None:

@@ -37,6 +37,7 @@ urlpatterns = [
     path("runs/<uuid:id>/", runs.OneRun.as_view()),
     path("runs/<uuid:id>/cancel/", runs.Cancel.as_view()),
     path("runs/<uuid:id>/resume/", runs.Resume.as_view()),
+    path("runs/<uuid:id>/retry-errors/", runs.RetryErrors.as_view()),
     path("runs/<uuid:id>/results.json", runs.Results.as_view()),
     path("runs/<uuid:id>/report.html", runs.ReportFile.as_view()),
     path("runs/<uuid:id>/bundle.zip", runs.BundleFile.as_view()),

@@ -47,12 +47,16 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {quoted(nearest[0])}?" if nearest else ""
 
 
-FailureKind = Literal["timeout", "connection", "rate_limited", "server_error", "rejected", "bad_reply"]
+FailureKind = Literal[
+    "timeout", "connection", "rate_limited", "no_quota", "server_error", "rejected", "truncated", "bad_reply"
+]
 
 
 class ServiceError(Exception):
     """A call to a model, a memory or a reviewer failed. The message is safe to store."""
 
-    def __init__(self, kind: FailureKind, message: str) -> None:
+    def __init__(self, kind: FailureKind, message: str, retry_after: float | None = None) -> None:
+        """`retry_after` is how many seconds the server asked the caller to wait."""
         super().__init__(message)
         self.kind = kind
+        self.retry_after = retry_after

@@ -9,7 +9,7 @@ from trials.models.exposures import Exposure
 from trials.models.jobs import Job, Pulse
 from trials.models.log import Event
 from trials.models.replies import StoredReply
-from trials.models.runs import Endpoint, FrozenRun, RecallSuite, Run, RunAnalysis, RunTrial
+from trials.models.runs import Endpoint, FrozenRun, RecallSuite, Run, RunAnalysis, RunShare, RunTrial
 from trials.models.seats import Cell, Participant, Seat, Slot
 from trials.models.sessions import Draft, Problem, Submission, TrialSession
 from trials.models.studies import Amendment, Analysis, Bundle, Study
@@ -50,6 +50,7 @@ __all__ = [
     "Ruling",
     "Run",
     "RunAnalysis",
+    "RunShare",
     "RunTrial",
     "Seat",
     "SignInLink",

@@ -12,7 +12,7 @@ from trials.models.studies import Analysis, Study
 
 FORMAT = "format"
 # The causes of a decision that has no well-formed answer. All have the failure FORMAT.
-UNANSWERED = (FORMAT, "withheld", "error")
+UNANSWERED = (FORMAT, "withheld", "refused", "error")
 FAILURE_BITS = {name: 1 << bit for bit, name in enumerate((*get_args(Failure), FORMAT))}
 
 

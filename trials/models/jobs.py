@@ -4,7 +4,7 @@ from django.db import models
 
 
 class Job(models.Model):
-    """One short piece of background work, which is safe to repeat."""
+    """One piece of background work, which is safe to repeat."""
 
     class Status(models.TextChoices):
         QUEUED = "queued"
@@ -18,6 +18,8 @@ class Job(models.Model):
     target = models.BigIntegerField()
     # Jobs with one subject share a progress bar.
     subject = models.CharField(max_length=100, db_index=True)
+    # It spends its time waiting for outside services, so it goes to a worker with many threads.
+    long = models.BooleanField(default=False)
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
     steps_done = models.PositiveIntegerField(default=0)
     steps = models.PositiveIntegerField(default=1)

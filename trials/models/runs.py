@@ -79,8 +79,8 @@ class Run(models.Model):
     streaks = models.JSONField(default=dict)
     # A job has been sent to carry the run forward, so a second must not be.
     advancing = models.BooleanField(default=False)
-    # The latest runner to have claimed it. An earlier one, which was taken for lost, then takes no more trials.
-    runner = models.UUIDField(null=True)
+    # A note for each time that its errors were tried again after it had finished.
+    amendments = models.JSONField(default=list)
     figures_json = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
     finished_at = models.DateTimeField(null=True)
@@ -113,6 +113,20 @@ class FrozenRun(models.Model):
         return f"frozen run {self.pk}"
 
 
+class RunShare(models.Model):
+    """A part of a run's concurrency, which one job or command uses. The row goes when that has stopped."""
+
+    run = models.ForeignKey(Run, models.PROTECT, related_name="shares")
+    # How many trials it may have under way.
+    slots = models.PositiveSmallIntegerField()
+    # The latest to have claimed it. An earlier holder, which was taken for lost, then takes no more trials.
+    holder = models.UUIDField(null=True)
+    seen_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"share {self.pk}"
+
+
 class RunTrial(models.Model):
     """One planned trial, and its result once it has one."""
 
@@ -125,8 +139,9 @@ class RunTrial(models.Model):
     column = models.CharField(max_length=80)
     repeat = models.PositiveSmallIntegerField()
     slot = models.ForeignKey(Slot, models.PROTECT, null=True, related_name="+", db_index=False)
-    # The runner has it in hand.
+    # A share has it in hand, and `share` is that one's id.
     taken = models.BooleanField(default=False)
+    share = models.BigIntegerField(null=True)
     # Empty until it has a result.
     disposition = models.CharField(max_length=8, blank=True)
     success = models.BooleanField(default=False)

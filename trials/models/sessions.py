@@ -118,8 +118,10 @@ class Submission(models.Model):
     # Outside practice, the first submission is the only one.
     final = models.BooleanField()
     exposed = models.BooleanField()
-    # Why a model gave no answer: "withheld" or "error". Such a trial scores 0, and is counted apart.
+    # Why a model gave no answer: "withheld", "refused" or "error". Such a trial scores 0, and is counted apart.
     absence = models.CharField(max_length=8, blank=True)
+    # True if it took the place of an error, after the study had closed.
+    retried = models.BooleanField(null=True)
     submitted_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:

@@ -4,7 +4,8 @@ from django.db import models
 
 from trials.core.formats import jsontext
 from trials.core.formats.frozen import FrozenDocument
-from trials.core.memory.built_in import Tag, tag
+from trials.core.memory.built_in import Tag
+from trials.core.studies.manifest import tag_as_locked
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.tasks.revision.scoring.score import SCORER_VERSION
 from trials.models.accounts import User
@@ -68,7 +69,7 @@ class Study(models.Model):
         return int((self.manifest or {}).get("scorer_version", SCORER_VERSION))
 
     def tag(self, arm: str) -> Tag:
-        return tag(arm, tested=arm in (self.manifest or {}).get("tested_arms", ()))
+        return tag_as_locked(arm, self.manifest or {})
 
     @property
     def corpus_status(self) -> str:
@@ -84,6 +85,7 @@ class Amendment(models.Model):
         EXCLUSION = "exclusion"
         CORRECTION = "correction"
         WITHDRAWAL = "withdrawal"
+        RETRY = "retry"
 
     study = models.ForeignKey(Study, models.PROTECT, related_name="amendments")
     kind = models.CharField(max_length=12, choices=Kind)

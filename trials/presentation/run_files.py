@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from trials.core.formats import jsontext, markdown
 from trials.core.formats.tables import Table
-from trials.core.reports.figures import PRIMARY
+from trials.core.reports.figures import PRIMARY, AmendmentNote
 from trials.core.runs.results import Result
 from trials.core.stats.values import Figure
 from trials.core.surrogates import utf8_lines
@@ -18,7 +18,7 @@ from trials.presentation import report_files
 from trials.presentation.downloads import attachment
 from trials.presentation.report_files import CONTENT_TYPES, Section
 from trials.queries import runs
-from trials.services.runs.viewing import RunView
+from trials.services.runs.viewing import AS_RUN, RunView
 
 _RATE = ("successes", "trials", "estimate", "interval", "clusters", "reason")
 _CONTRAST = ("condition", "versus", "estimate", "interval", "clusters", "p", "p_holm", "reason")
@@ -43,6 +43,7 @@ def results_json(view: RunView) -> Iterator[bytes]:
         "ingestion": run.ingestion,
         "cautions": view.cautions,
         "limits": view.limits,
+        "amendments": view.amendments,
         "earlier_runs": view.earlier_runs,
         **runs.document_of(run).content,
     }
@@ -77,6 +78,7 @@ def _trial_entry(view: RunView, result: Result) -> dict[str, object]:
         "repeat": result.repeat,
         "success": result.success,
         "draft_grade": result.draft_grade,
+        "near_miss": result.near_miss,
         **asdict(result.trace),
         "earlier_attempts": result.earlier_attempts,
     }
@@ -102,6 +104,9 @@ def _report_lines(view: RunView) -> Iterator[str]:
     if view.report:
         yield f"{markdown.escaped(view.report.source)}\n"
     yield from (f"> {markdown.escaped(warning)}\n" for warning in view.warnings)
+    if view.amendments:
+        yield "## Amendments\n"
+        yield from markdown.bullets(map(_amendment_line, view.amendments))
     estimates = [section.table for section in estimate_sections(view)]
     for table in (*estimates, *view.tables.values(), _successes_by_sample(view)):
         yield from markdown.table(table)
@@ -111,12 +116,17 @@ def _report_lines(view: RunView) -> Iterator[str]:
     yield from markdown.bullets(view.limits)
 
 
+def _amendment_line(note: AmendmentNote) -> str:
+    return f"{note.at}, {note.kind}{f' of {note.history}' if note.history else ''}: {note.text}"
+
+
 def _successes_by_sample(view: RunView) -> Table:
     rows = [
         [name, *(f"{sum(trial.success for trial in trials)}/{len(trials)}" for trials in conditions.values())]
         for name, conditions in runs.grid(view.run).items()
     ]
-    return Table(f"Successes by {view.words.sample}", [view.words.sample.capitalize(), *view.conditions], rows)
+    columns = [view.words.sample.capitalize(), *view.conditions]
+    return Table(f"Successes by {view.words.sample}", columns, rows, AS_RUN if view.is_amended else "")
 
 
 def protocol_md(view: RunView) -> Iterator[bytes]:

@@ -1,19 +1,29 @@
 """The name of every arm that this bench can use: built in, plugged in, on a registered server, or uploaded."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from django.db.models import QuerySet
 
 from trials.adapters.memories import sources
 from trials.core.errors import InputError, quoted
 from trials.core.memory.built_in import Tag, tag
-from trials.models import CorpusVersion, Endpoint, UploadedArm
+from trials.models import CorpusVersion, Endpoint, Packet, UploadedArm
 
 SERVER_KINDS = (Endpoint.Kind.HINDSIGHT, Endpoint.Kind.ARM)
 
 
 def servers() -> QuerySet[Endpoint]:
     return Endpoint.objects.filter(in_use=True, kind__in=SERVER_KINDS)
+
+
+def any_on_a_server(names: Iterable[str]) -> bool:
+    return servers().filter(name__in=list(names)).exists()
+
+
+def with_stored_packets(versions: Mapping[str, str], word_cap: int) -> list[str]:
+    """Of these arms, each with its version, the servers that have given packets before."""
+    names = servers().filter(name__in=versions).values_list("name", flat=True)
+    return [n for n in names if Packet.objects.filter(arm=n, arm_version=versions[n], word_cap=word_cap).exists()]
 
 
 def offered() -> list[Tag]:

@@ -34,8 +34,3 @@ def unfinished(subject: str) -> Progress | None:
     if job is None or job.status == Job.Status.DONE:
         return None
     return Progress(job.steps_done, job.steps, job.attempts > 0, job.error if job.status == Job.Status.FAILED else None)
-
-
-def any_waiting() -> bool:
-    # Every unfinished job has a lease, and that column has an index.
-    return Job.objects.filter(lease_until__isnull=False, status=Job.Status.QUEUED).exists()

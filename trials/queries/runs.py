@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 
 from trials import access
 from trials.core.formats import jsontext
+from trials.core.reports.figures import AmendmentNote
 from trials.core.reports.run.summary import Summary
 from trials.core.reports.run.wording import run_cautions
 from trials.core.runs.code_version import Product
@@ -44,7 +45,11 @@ def document_of(of_run: Run) -> FrozenRunDocument:
 
 
 def cautions(of_run: Run) -> list[str]:
-    return list(run_cautions(frozen_of(of_run), jsontext.convert(of_run.product, Product)))
+    return list(run_cautions(frozen_of(of_run), jsontext.convert(of_run.product, Product), summary_of(of_run)))
+
+
+def amendments(of_run: Run) -> list[AmendmentNote]:
+    return jsontext.convert(of_run.amendments, list[AmendmentNote])
 
 
 def earlier_runs(of_run: Run) -> list[EarlierRun]:
@@ -59,6 +64,10 @@ def summary_of(of_run: Run) -> Summary | None:
 
 def done(of_run: Run) -> int:
     return of_run.trials.exclude(disposition="").count()
+
+
+def errors(of_run: Run) -> int:
+    return of_run.trials.filter(disposition="error").count()
 
 
 def job_failure(of_run: Run) -> str | None:

@@ -93,7 +93,7 @@ def test_a_source_that_is_a_word_document_is_refused():
 
 @pytest.mark.parametrize("draft", ['{"answer": "12.50"}', '{"answer": 12.50}'])
 def test_the_exact_copy_of_an_expected_decimal_is_right(load, draft):
-    assert grade_draft(draft, load("decimal-expected.suite.json").cases[0].expected, unwrapping=False) == "right"
+    assert grade_draft(draft, load("decimal-expected.suite.json").cases[0].expected) == "right"
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,9 @@ def test_a_revision_run_imports_its_corpus_from_beside_the_protocol(bench, scrip
     protocol = {"task": "revision", "corpus": "mine.json", "arms": ["decision_ledger"], "repeats": 1}
     done = bench.run(*arguments(protocol | {"worker": scripted.protocol()["worker"]}))
     assert done.returncode == 0, done.stderr
-    assert done.stdout.endswith(": 1/4\n"), done.stderr
+    assert done.stdout.splitlines() == ["decision_ledger: 1/4", "Scores: decision_ledger 1/4 (0 errors, 0 cut off)"], (
+        done.stderr
+    )
     (tmp_path / "mine.json").write_text(CORPUS_PATH.read_text().replace("Alder", "Aspen"))
     dry = bench.run("run", tmp_path / "protocol.json", "--dry-run")
     assert dry.returncode == 2

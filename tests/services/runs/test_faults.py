@@ -6,15 +6,16 @@ import pytest
 import tenacity
 
 from tests.support.runs import SECRET, Running, column
-from trials.adapters.calls import as_service_error, within
+from trials.adapters.calls import within
+from trials.adapters.failures import as_service_error
 from trials.core.errors import ServiceError
-from trials.core.runs import pipeline
+from trials.core.runs import calling
 from trials.models import Endpoint
-from trials.services.runs.runner import Runner
+from trials.services.runs import saving
 
 ONE_PASS = {"modes": ["combined"], "repeats": 1}
 # The call that each service gets in the first trial, after ingestion and warm-up.
-FIRST_TRIAL = {"memory": 5, "reviewer": 1, "worker": 2}
+FIRST_TRIAL = {"memory": 6, "reviewer": 1, "worker": 2}
 ENDPOINT = {"memory": "hindsight", "reviewer": "jev", "worker": "chat"}
 
 
@@ -27,7 +28,7 @@ def fail_once(scripted, service, fault):
     ("fault", "kind"),
     [
         pytest.param("hang", "timeout", marks=pytest.mark.slow),
-        (429, "rate_limited"),
+        (408, "timeout"),
         (500, "server_error"),
         (401, "rejected"),
         ("drop", "connection"),
@@ -72,7 +73,7 @@ def test_an_llm_reviewer_that_gives_no_probabilities_withholds(runner, scripted)
 
 
 def test_a_retry_is_made_only_on_request_and_is_recorded(runner, scripted, monkeypatch):
-    monkeypatch.setattr(pipeline, "_WAIT", tenacity.wait_none())
+    monkeypatch.setattr(calling, "_WAIT", tenacity.wait_none())
     fail_once(scripted, "worker", 503)
     results = Running(runner, **ONE_PASS, worker={"endpoint": "chat", "retries": 2}).go()
     assert [column(results, name) for name in ("successes", "errors", "retries")] == [[7], [0], [1]]
@@ -118,16 +119,17 @@ def test_a_run_does_not_resume_on_an_endpoint_that_has_changed(runner):
 
 
 def test_an_outage_during_which_the_run_is_cancelled_is_not_scored(runner, scripted, monkeypatch):
-    def cancel_before_the_fifth_is_saved(self, trial, result):
-        if trial.position == 5:
+    def cancel_before_the_fifth_is_saved(run, batch):
+        if batch[0].trial.position == 5:
             running.post("cancel")
-        return save(self, trial, result)
+            run.refresh_from_db()
+        return save(run, batch)
 
     running = Running(runner, modes=["memory"], repeats=1)
-    save = Runner._save
+    save = saving.save
     scripted.fault = lambda service, number: 500 if service == "worker" and 2 <= number <= 6 else None
     with monkeypatch.context() as patch:
-        patch.setattr(Runner, "_save", cancel_before_the_fifth_is_saved)
+        patch.setattr(saving, "save", cancel_before_the_fifth_is_saved)
         assert running.go()["status"] == "cancelled"
     running.post("resume")
     assert [column(running.go(), name) for name in ("successes", "attempts_repeated")] == [[8], [5]]

@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from tests.support.runs import Running, column
+from trials.core.formats.wrapping import unwrap
 from trials.core.tasks.recall.grading import grade_draft
 from trials.core.tasks.recall.suite_files import builtin_suite
 from trials.services.runs import catalogue
@@ -90,7 +91,7 @@ def test_a_report_lists_earlier_runs_and_what_differed(runner):
         ('{"answer": "Zoe\u0308"}', "Zoë", "right", "right"),
         ('{"answer": 8443}', "8443", "right", "right"),
         ('{"answer": 8443.0}', "8443", "right", "right"),
-        ('{"answer": 1.1}', "1.10", "wrong", "wrong"),
+        ('{"answer": 1.1}', "1.10", "near_miss", "near_miss"),
         ('{"answer": null}', None, "right", "right"),
         ('{"answer": null}', "8443", "wrong", "wrong"),
         ('{"answer": "null"}', None, "wrong", "wrong"),
@@ -102,10 +103,12 @@ def test_a_report_lists_earlier_runs_and_what_differed(runner):
         ('```json\n{"answer": "a"}\n```', "a", "malformed", "right"),
         ('<think>no</think>\n```\n{"answer": "a"}\n```', "a", "malformed", "right"),
         ('<think>{"answer": "a"}', "a", "malformed", "malformed"),
+        ('Let me look.\n</think>\n\n{"answer": "a"}', "a", "malformed", "right"),
+        ('{"answer": "a </think> b"}', "a </think> b", "right", "right"),
         ("[" * 100_000, "a", "malformed", "malformed"),
         ("", None, "malformed", "malformed"),
     ],
     ids=lambda value: str(value)[:24],
 )
 def test_grading(draft, expected, plain, unwrapped):
-    assert [grade_draft(draft, expected, unwrapping=on) for on in (False, True)] == [plain, unwrapped]
+    assert [grade_draft(text, expected) for text in (draft, unwrap(draft))] == [plain, unwrapped]

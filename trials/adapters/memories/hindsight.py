@@ -1,46 +1,100 @@
 """A Hindsight server, through its makers' client."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
+import aiohttp
 from hindsight_client import Hindsight
+from hindsight_client_api.exceptions import NotFoundException
+from hindsight_client_api.models.create_bank_request import CreateBankRequest
+from hindsight_client_api.rest import RESTClientObject
 
-from trials.adapters.calls import as_service_error, secret_of, without_secret
+from trials.adapters.calls import secret_of, without_secret
+from trials.adapters.failures import as_service_error
+from trials.adapters.network import trusted_certificates
 from trials.core.errors import ServiceError
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.runs.settings import Service
 
-_BATCH = 200
+# The server's language model reads each document, and a whole request must end within the time-out.
+_BATCH = 10
 # The server cuts at a number of tokens and the bench at a number of words, so more is asked for than can fit.
 _TOKENS_A_WORD = 4
+_POLL_SECONDS = 0.5
+_DAY_ZERO = datetime(2000, 1, 1, tzinfo=UTC)
+_MOST_DAYS = 700_000
+
+
+class _OwnSession(RESTClientObject):
+    """The makers' own session takes its proxy, and even a password, from the environment."""
+
+    def __init__(self, configuration: Any, session: aiohttp.ClientSession) -> None:
+        super().__init__(configuration)
+        self._session = session
+
+    @property
+    def pool_manager(self) -> aiohttp.ClientSession:
+        return self._session
+
+    @property
+    def retry_client(self) -> None:
+        return None
 
 
 class HindsightMemory:
     """A space is a bank, and each turn is a document in it, so that a result leads back to its turn."""
 
-    def __init__(self, settings: Service, budget: Literal["low", "mid"]) -> None:
+    def __init__(self, settings: Service, budget: Literal["low", "mid"], proxy: str | None) -> None:
         """`budget` is how hard the server searches."""
         self._settings = settings
         self._secret = secret_of(settings)
         self._budget = budget
+        self._proxy = proxy
+        # By space. After a rate limit, `add` goes on from here, or it might never get to the end.
+        self._documents_sent: dict[str, int] = {}
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
-        # With nothing to hold it is still made: a search of a missing bank is an error, and must stay one.
-        self._call(lambda client: client.acreate_bank(space))
-        # With a document id, a second attempt replaces the first instead of adding to it.
-        documents = [{"content": text, "document_id": turn.key} for turn in turns if (text := turn.line.strip())]
-        for start in range(0, len(documents), _BATCH):
+        if space not in self._documents_sent:
+            # With nothing to hold it is still made: a search of a missing bank is an error, and must stay one.
+            self._call(lambda client: client.banks.create_or_update_bank(space, CreateBankRequest()))
+            self._documents_sent[space] = 0
+        documents = list(_documents(turns))
+        for start in range(self._documents_sent[space], len(documents), _BATCH):
             self._retain(space, documents[start : start + _BATCH])
+            self._documents_sent[space] = start + _BATCH
+        if documents:
+            self._wait_until_settled(space)
 
-    def _retain(self, space: str, documents: list[dict[str, str]]) -> None:
+    def _retain(self, space: str, documents: list[dict[str, Any]]) -> None:
         if not self._call(lambda client: client.aretain_batch(space, documents, retain_async=False)).success:
             raise ServiceError("bad_reply", "The server says that it did not store what it was given.")
 
+    def _wait_until_settled(self, space: str) -> None:
+        """A server with a language model goes on merging facts after it has said that they are stored."""
+        pending = None
+        while True:
+            stats = self._call(lambda client: client.banks.get_agent_stats(space, refresh=True))
+            if not stats.total_nodes:
+                raise ServiceError("bad_reply", "The server stored nothing of its source. Check its language model.")
+            if not stats.pending_consolidation:
+                return
+            if stats.pending_consolidation != pending:
+                pending = stats.pending_consolidation
+                deadline = time.monotonic() + self._settings.timeout
+            if time.monotonic() > deadline:
+                raise ServiceError("timeout", f"The server has stopped consolidating, with {pending} facts to go.")
+            time.sleep(_POLL_SECONDS)
+
     def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
-        most = word_cap * _TOKENS_A_WORD
-        reply = self._call(lambda client: client.arecall(space, question.text, budget=self._budget, max_tokens=most))
+        options: dict[str, Any] = {"budget": self._budget, "max_tokens": word_cap * _TOKENS_A_WORD}
+        if question.cutoff is not None:
+            options["query_timestamp"] = _date_of(question.cutoff).isoformat()
+        reply = self._call(lambda client: client.arecall(space, question.text, **options))
         # A result that the server drew from several documents has no id, and so no source.
         return [
             Item(without_secret(found.text, self._secret), (found.document_id,) if found.document_id else ())
@@ -48,7 +102,12 @@ class HindsightMemory:
         ]
 
     def delete(self, space: str) -> None:
-        self._call(lambda client: client.adelete_bank(space))
+        async def unless_gone(client: Hindsight) -> None:
+            with suppress(NotFoundException):
+                await client.banks.delete_bank(space)
+
+        self._documents_sent.pop(space, None)
+        self._call(unless_gone)
 
     def _call(self, request: Callable[[Hindsight], Awaitable[Any]]) -> Any:
         """A client belongs to one event loop, so each call has both to itself, in a thread that has no other loop."""
@@ -56,10 +115,26 @@ class HindsightMemory:
 
         async def call() -> Any:
             client = Hindsight(settings.base_url or "", api_key=self._secret, timeout=settings.timeout, max_attempts=1)
-            try:
+            routes = client.banks.api_client
+            connector = aiohttp.TCPConnector(ssl=trusted_certificates())
+            async with aiohttp.ClientSession(connector=connector, proxy=self._proxy) as session:
+                routes.rest_client = _OwnSession(routes.configuration, session)
                 return await asyncio.wait_for(request(client), settings.timeout)
-            finally:
-                await client.aclose()  # type: ignore[no-untyped-call]
 
         with as_service_error(self._secret), ThreadPoolExecutor(1) as thread:
             return thread.submit(asyncio.run, call()).result()
+
+
+def _documents(turns: Sequence[Turn]) -> Iterator[dict[str, Any]]:
+    """With a document id, a second attempt replaces the first. A turn with no time takes that of the one before."""
+    latest = next((turn.message.effective_at for turn in turns if turn.message.effective_at is not None), None)
+    for turn in turns:
+        if turn.message.effective_at is not None:
+            latest = turn.message.effective_at
+        if text := turn.line.strip():
+            yield {"content": text, "document_id": turn.key, "timestamp": None if latest is None else _date_of(latest)}
+
+
+def _date_of(time_in_history: int) -> datetime:
+    """The server wants dates, so a history's times count as days."""
+    return _DAY_ZERO + timedelta(days=max(-_MOST_DAYS, min(_MOST_DAYS, time_in_history)))

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-import urllib3
 from msgspec.structs import asdict
 
-from trials.adapters.calls import as_service_error, secret_of
+from trials.adapters.failures import refusal
+from trials.adapters.json_client import JsonClient
 from trials.core.errors import ServiceError
-from trials.core.formats import jsontext
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.packet import word_count
 from trials.core.runs.settings import Service
@@ -21,8 +20,7 @@ class _Found(msgspec.Struct):
 
 class HttpMemory:
     def __init__(self, settings: Service) -> None:
-        self._settings = settings
-        self._secret = secret_of(settings)
+        self._client = JsonClient(settings)
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
         messages = [asdict(turn.message) | {"key": turn.key, "words": word_count(turn.message)} for turn in turns]
@@ -40,14 +38,7 @@ class HttpMemory:
         self._post("delete", {"space": space})
 
     def _post(self, route: str, body: dict[str, Any]) -> bytes:
-        headers = {"Content-Type": "application/json"}
-        headers |= {"Authorization": f"Bearer {self._secret}"} if self._secret else {}
-        url = f"{(self._settings.base_url or '').rstrip('/')}/{route}"
-        timeout = self._settings.timeout
-        with as_service_error(self._secret):
-            reply = urllib3.request(
-                "POST", url, body=jsontext.encode(body), headers=headers, timeout=timeout, retries=False
-            )
+        reply = self._client.post(route, body)
         if not 200 <= reply.status < 300:
-            raise ServiceError("server_error" if reply.status >= 500 else "rejected", f"/{route} gave {reply.status}.")
+            raise refusal(reply.status, f"/{route} gave {reply.status}.", reply.headers, None)
         return reply.data

@@ -1,6 +1,7 @@
 """Makes an arm from wherever it lives."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from operator import index
@@ -9,13 +10,17 @@ from trials.adapters import connect
 from trials.adapters.memories import dense
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
+from trials.core.formats.values import MAX_NAME_CHARS
 from trials.core.memory.arm import Arm, ArmError
 from trials.core.memory.built_in import ARMS
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.memory_arm import MemoryArm
+from trials.core.memory.packet import Packet
 from trials.core.runs.settings import Service
 
 PLUG_INS = "revbench.arms"
+# Raise it when the server would be sent anything else, so that stored packets are not reused.
+_HINDSIGHT_ADAPTER_VERSION = 2
 
 Makers = dict[str, Callable[[], Arm]]
 
@@ -47,8 +52,13 @@ def make(name: str, makers: Makers) -> Arm:
 def on_server(name: str, settings: Service, is_hindsight: bool, edition: str = "") -> Arm:
     """A Hindsight server, or else one that speaks the bench's own contract."""
     memory = connect.hindsight(settings, "mid") if is_hindsight else connect.http(settings)
-    version = jsontext.digest([is_hindsight, settings.base_url, edition])[:12]
-    return MemoryArm(name, memory, version=version, remote=True)
+    return MemoryArm(name, memory, version=server_version(settings.base_url, is_hindsight, edition), remote=True)
+
+
+def server_version(base_url: str | None, is_hindsight: bool, edition: str) -> str:
+    """The bench cannot see a server change, so its owner says so with a new `edition`."""
+    protocol = _HINDSIGHT_ADAPTER_VERSION if is_hindsight else False
+    return jsontext.digest([protocol, base_url, edition])[:12]
 
 
 @cache
@@ -68,16 +78,30 @@ class _PlugIn(Arm):
             raise ArmError(f"{self.name} could not be loaded: {type(error).__name__}: {error}") from error
         self.version = f"{found.dist.version if found.dist else 0}+{getattr(self._arm, 'version', 1)}"
         self.remote = bool(getattr(self._arm, "remote", False))
+        self.capped = bool(getattr(self._arm, "capped", True))
+        if label := getattr(self._arm, "label", None):
+            self.label = str(label)[:MAX_NAME_CHARS]
+
+    def label_for(self, public: PublicHistory, word_cap: int, packet: Packet) -> str | None:
+        if self.label is None or not hasattr(self._arm, "label_for"):
+            return self.label
+        with self._naming_its_faults():
+            return self.label if self._arm.label_for(public, word_cap, packet) else None
 
     def __copy__(self) -> "_PlugIn":
         """A new instance, which has seen no history."""
         return _PlugIn(self._found)
 
     def select(self, public: PublicHistory, word_cap: int) -> Iterable[int]:
-        try:
+        with self._naming_its_faults():
             positions = list(map(index, self._arm.select(public, word_cap)))
-        except Exception as error:
-            raise ArmError(f"{self.name} failed: {type(error).__name__}: {error}") from error
         if not all(0 <= position < len(public.messages) for position in positions):
             raise ArmError(f"{self.name} returned a position that no message of this history has.")
         return positions
+
+    @contextmanager
+    def _naming_its_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise ArmError(f"{self.name} failed: {type(error).__name__}: {error}") from error

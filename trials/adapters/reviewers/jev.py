@@ -1,31 +1,40 @@
 """TypeSafe's Jev classifier, through its makers' SDK."""
 
 import math
+import os
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
+import httpx2
 import typesafe_sdk as sdk
 
-from trials.adapters.calls import as_service_error, optional_text, secret_of, token_counts, within
-from trials.core.errors import ServiceError
+from trials.adapters.calls import optional_text, secret_of, token_counts, within
+from trials.adapters.failures import as_service_error
+from trials.adapters.network import trusted_certificates
+from trials.core.errors import InputError, ServiceError
 from trials.core.runs.clients import ReviewQuestion, Verdict
-from trials.core.runs.settings import ReviewerSettings
-
-
-@lru_cache(maxsize=8)
-def _client(base_url: str | None, secret: str | None, timeout: float) -> sdk.TypeSafeClient:
-    retry = sdk.RetryPolicy(max_retries=0)
-    return sdk.TypeSafeClient(api_key=secret, base_url=base_url, timeout=timeout, retry=retry, compression=False)
+from trials.core.runs.settings import HOSTED_JEV, JEV_ADDRESS_VARIABLE, ReviewerSettings
 
 
 class JevReviewer:
-    def __init__(self, settings: ReviewerSettings) -> None:
+    def __init__(self, settings: ReviewerSettings, proxy: str | None) -> None:
+        if settings.base_url is None and os.environ.get(JEV_ADDRESS_VARIABLE, "").strip():
+            # Following it would go unrecorded, and ignoring it would send the prompts where its owner did not expect.
+            raise InputError(f"{JEV_ADDRESS_VARIABLE} is set, but this run was frozen for Jev's hosted service.")
         self._settings = settings
         self._secret = secret_of(settings)
+        limits = httpx2.Limits(max_connections=None)
         with as_service_error(self._secret):
-            self._client = _client(settings.base_url, self._secret, settings.timeout)
+            self._client = sdk.TypeSafeClient(
+                api_key=self._secret,
+                base_url=settings.base_url or HOSTED_JEV,
+                timeout=settings.timeout,
+                retry=sdk.RetryPolicy(max_retries=0),
+                compression=False,
+                http_client=httpx2.Client(trust_env=False, proxy=proxy, verify=trusted_certificates(), limits=limits),
+            )
 
     def judge(self, state: Mapping[str, Any], question: ReviewQuestion) -> Verdict:
         asked = {"disposition": sdk.Choice(instructions=question.instructions, criteria=question.criteria)}

@@ -1,17 +1,21 @@
 """A chat model asked Jev's question. Its probabilities are its own say-so, and it is never reported as Jev."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any, get_args
+
+from msgspec.structs import asdict
 
 from trials.adapters.models.chat import ChatModel
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.wrapping import unwrap
-from trials.core.runs.clients import Choice, ReviewQuestion, Verdict
+from trials.core.runs.clients import Choice, Completion, ReviewQuestion, Verdict, is_cut_off
 from trials.core.runs.settings import ReviewerSettings
 
 _CHOICES: tuple[Choice, ...] = get_args(Choice)
+_FLAT_OBJECT = re.compile(r"\{[^{}]*\}")
 _SCHEMA = {
     "type": "object",
     "properties": {choice: {"type": "number"} for choice in _CHOICES},
@@ -21,26 +25,36 @@ _SCHEMA = {
 
 
 class LlmReviewer:
-    def __init__(self, settings: ReviewerSettings) -> None:
-        self._chat = ChatModel(settings)
+    def __init__(self, settings: ReviewerSettings, proxy: str | None) -> None:
+        self._chat = ChatModel(settings, proxy)
 
     def judge(self, state: Mapping[str, Any], question: ReviewQuestion) -> Verdict:
         criteria = (f"- {choice}: {meaning}" for choice, meaning in question.criteria.items())
         system = "\n".join([question.instructions, *criteria, question.reply_form])
         messages = [{"role": "system", "content": system}, {"role": "user", "content": jsontext.pretty(state)}]
         reply = self._chat.complete(messages, _SCHEMA)
-        probabilities = _probabilities(reply.text)
+        probabilities = _probabilities(reply)
         choice: Choice = max(_CHOICES, key=probabilities.__getitem__) if probabilities else "review"
         # The formula of Jev's makers, so that one threshold means the same for both reviewers.
         chance = 1 / len(_CHOICES)
         confidence = round((probabilities.get(choice, chance) - chance) / (1 - chance), 9)
-        return Verdict(choice, confidence, probabilities, reply.model, reply.request_id, reply.usage, reply.text)
+        return Verdict(choice, confidence, probabilities, **asdict(reply))
 
 
-def _probabilities(text: str) -> dict[str, float]:
-    """Scaled to add up to one. Empty if the reply gives none that can be used."""
+def _probabilities(reply: Completion) -> dict[str, float]:
+    """Those of the last verdict in the reply, which may have prose around it. Empty if it gives none."""
+    text = unwrap(reply.text)
+    if reply.refusal or "<think>" in text:
+        return {}
+    # In a reply that was cut off, an object amid prose may be one that the reviewer was only weighing.
+    candidates = [text] if is_cut_off(reply.finish_reason) else _FLAT_OBJECT.findall(text)
+    return next(filter(None, map(_scaled, reversed(candidates))), {})
+
+
+def _scaled(candidate: str) -> dict[str, float]:
+    """To add up to one."""
     try:
-        stated = jsontext.loads(unwrap(text))
+        stated = jsontext.loads(candidate)
     except InputError:
         return {}
     weights = [stated.get(choice, 0) for choice in _CHOICES] if isinstance(stated, dict) else []

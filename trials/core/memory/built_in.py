@@ -38,10 +38,14 @@ class Tag(NamedTuple):
     label: str | None
 
 
-def tag(name: str, *, tested: bool = False) -> Tag:
-    """`tested` says that some packet among those in question no longer called for the arm's warning."""
-    arm = ARMS.get(name)
-    return Tag(name, arm.title, None if tested else arm.label) if arm else Tag(name, name, None)
+def tag(name: str, *, tested: bool = False, label: str | None = None) -> Tag:
+    """`tested` says that some packet among those in question no longer called for the arm's warning.
+
+    `label` is the warning of an arm that is not built in.
+    """
+    if arm := ARMS.get(name):
+        return Tag(name, arm.title, None if tested else arm.label)
+    return Tag(name, name, None if tested else label)
 
 
 def arm_named(name: str) -> Arm:

@@ -35,7 +35,7 @@ class GateFigures(Figure, kw_only=True):
     successes: int | UnsetType = UNSET
     trials: int | UnsetType = UNSET
     p: float | UnsetType | None = UNSET
-    # With every correction and exclusion set aside. None if there has been none.
+    # With every correction, exclusion and retry set aside. None if there has been none.
     as_locked: "GateFigures | UnsetType | None" = UNSET
 
     @property

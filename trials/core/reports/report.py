@@ -81,7 +81,10 @@ class Report:
         parts += filter(None, (gate.reason, gate.reader_reason))
         if locked := gate.as_locked:
             estimate = "" if locked.estimate is None else f", at {shown(locked.estimate)}{unit}"
-            parts.append(f"As locked, with no correction or exclusion, it is {locked.verdict}{estimate}.")
+            if any(entry.kind == "retry" for entry in self.amendments or ()):
+                parts.append(f"Its first verdict, with every amendment set aside, was {locked.verdict}{estimate}.")
+            else:
+                parts.append(f"As locked, with no correction or exclusion, it is {locked.verdict}{estimate}.")
         return " ".join(parts)
 
     def tables(self) -> dict[str, Table]:
@@ -106,7 +109,7 @@ class Report:
 
         gates = self.figures.gates
         columns = ["Gate", "On", "Margin", "Estimate", *_SPREAD_COLUMNS, self.words.clusters.capitalize()]
-        note = "Differences are in percentage points. As locked sets every correction and exclusion aside."
+        note = "Differences are in percentage points. As locked sets every correction, exclusion and retry aside."
         note += "".join(f" {gate.name}: {gate.reason}" for gate in gates if gate.reason)
         return Table("Gates", [*columns, "Verdict", "As locked"], list(map(row, gates)), note)
 

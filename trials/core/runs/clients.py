@@ -11,12 +11,21 @@ Choice = Literal["proceed", "clarify", "review"]
 ChatMessages = Sequence[Mapping[str, str]]
 
 
+def is_cut_off(finish_reason: str | None) -> bool:
+    """Whether a reply ended at the token limit, in any provider's word for that."""
+    return (finish_reason or "").lower() in ("length", "model_length", "max_tokens")
+
+
 class Completion(msgspec.Struct, frozen=True):
     text: str
     finish_reason: str | None
     model: str | None
     request_id: str | None
     usage: dict[str, int]
+    # What the server sent apart from the answer. It is stored, and never graded.
+    reasoning: str | None = None
+    # Why the model, or its provider's filter, would not answer.
+    refusal: str | None = None
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -28,6 +37,9 @@ class Verdict(msgspec.Struct, frozen=True):
     usage: dict[str, int]
     # An `llm` reviewer's own words. If they hold no probabilities, the choice is "review".
     text: str | None = None
+    finish_reason: str | None = None
+    reasoning: str | None = None
+    refusal: str | None = None
 
 
 class ReviewQuestion(msgspec.Struct, frozen=True):
@@ -51,3 +63,5 @@ class Clients(NamedTuple):
     model: Model
     memory: Memory | None
     reviewer: Reviewer | None
+    # For each service that the environment sends through a proxy, the proxy's host.
+    proxies: Mapping[str, str]

@@ -27,20 +27,37 @@ class Frozen(msgspec.Struct, frozen=True):
     scorer_version: int
     # What reading the material's files gave notice of.
     notices: tuple[str, ...] = ()
+    # By name, of every arm, and of a memory that has a version.
+    memory_versions: dict[str, str] = {}
+    # Of the document that it was read from.
+    version: int = FROZEN_VERSION
 
     def document(self) -> "FrozenRunDocument":
         # Programs that read a run's files expect both of these keys, whatever the task.
         materials = {"suite": None, "corpus": None, self.protocol.material_key: self.material}
-        versions = {"scorer_version": self.scorer_version, "frozen_version": FROZEN_VERSION}
+        versions = {
+            "memory_versions": self.memory_versions,
+            "scorer_version": self.scorer_version,
+            "frozen_version": FROZEN_VERSION,
+        }
         content = {"protocol": self.protocol, "prompts": self.prompts, **materials, "notices": self.notices, **versions}
         return FrozenRunDocument(jsontext.encode(content).decode())
 
     def differences(self, other: "Frozen") -> list[str]:
-        """What would have to change to get from this to the other. A run keeps its own scorer, so that is no change."""
-        comparable = replace(other, notices=self.notices, scorer_version=self.scorer_version)
+        """What would have to change to get from this to the other."""
+        comparable = replace(other, notices=self.notices)
         found = list(_differences("", self.document().content, comparable.document().content))
         more = [f"and {len(found) - _MOST_DIFFERENCES} more"] if len(found) > _MOST_DIFFERENCES else []
         return found[:_MOST_DIFFERENCES] + more
+
+    def obstacles_to_resuming(self, today: "Frozen") -> list[str]:
+        """A run keeps its own scorer and its own schema for answers, so a change to those is none."""
+        prompts = replace(today.prompts, answer_schema=self.prompts.answer_schema)
+        today = replace(today, prompts=prompts, scorer_version=self.scorer_version)
+        if self.version == 1:
+            protocol = release_0_1.as_it_would_have_completed(today.protocol, self.protocol)
+            today = replace(today, protocol=protocol, memory_versions={})
+        return self.differences(today)
 
 
 class FrozenRunDocument(FrozenDocument):

@@ -1,25 +1,24 @@
 """Carries out one trial: recall, the reviewer's screening, the model's draft, and the review."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from threading import Event
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
-import tenacity
+from msgspec.structs import replace
 
 from trials.core.errors import ServiceError
 from trials.core.memory.interface import Memory, Question, Turn
-from trials.core.runs.clients import Clients
+from trials.core.runs.calling import LIMITS, Caller
+from trials.core.runs.clients import Clients, Completion, Verdict
 from trials.core.runs.conditions import Condition
 from trials.core.runs.prompts import Prompt, Prompts
+from trials.core.runs.throttle import StoppedError
 from trials.core.runs.trace import SERVICE_OF, Call, Failure, Stage, Trace
 
 T = TypeVar("T")
-
-_WORTH_RETRYING = ("timeout", "connection", "rate_limited", "server_error")
-_WAIT = tenacity.wait_exponential(multiplier=0.5, max=8)
 
 
 class Space(NamedTuple):
@@ -36,77 +35,100 @@ class Pipeline:
     condition: Condition
     prompts: Prompts
     clients: Clients
+    # By service.
+    callers: Mapping[str, Caller]
     # By owner. Empty unless the condition searches a memory.
     spaces: Mapping[str, Space]
-
-    def run(self, prompt: Prompt) -> Trace:
-        """A failed call ends the trial with the disposition "error". It never raises."""
-        trace = Trace(evidence=list(prompt.evidence))
-        started = time.perf_counter()
-        try:
-            if prompt.source_owner is not None and self.spaces:
-                self.recall(trace, self.spaces[prompt.source_owner], prompt.question)
-            if self.passes(trace, "preflight", prompt.question):
-                self.draft(trace, prompt.question)
-                if self.passes(trace, "review", prompt.question):
-                    trace.disposition = "answered"
-        except ServiceError:
-            trace.error = trace.calls[-1].failures[-1]
-        trace.seconds = time.perf_counter() - started
-        return trace
 
     @property
     def memory(self) -> Memory:
         assert self.clients.memory is not None
         return self.clients.memory
 
-    def recall(self, trace: Trace, space: Space, question: str) -> None:
+
+@dataclass
+class Attempt:
+    """One attempt at a trial."""
+
+    pipeline: Pipeline
+    prompt: Prompt
+    # The attempt before this one. No call that it completed is made again.
+    earlier: Trace | None = None
+    # Ends any wait for a service.
+    stop: Event = field(default_factory=Event)
+
+    def __post_init__(self) -> None:
+        self.trace = Trace(evidence=list(self.prompt.evidence))
+
+    def run(self) -> Trace:
+        """A failed call ends it with the disposition "error" or "postponed". It never raises."""
+        trace = self.trace
+        try:
+            self._go_through_the_stages()
+        except StoppedError:
+            trace.disposition = "postponed"
+        except ServiceError as error:
+            trace.error = Failure(trace.calls[-1].stage, error.kind, str(error))
+            trace.disposition = "postponed" if error.kind in LIMITS else "error"
+        trace.seconds = sum(call.seconds for call in trace.calls)
+        return trace
+
+    def _go_through_the_stages(self) -> None:
+        if self.prompt.source_owner is not None and self.pipeline.spaces:
+            self.recall(self.pipeline.spaces[self.prompt.source_owner])
+        if not self._passes("preflight"):
+            return
+        if self.draft().refusal:
+            self.trace.disposition = "refused"
+        elif self._passes("review"):
+            self.trace.disposition = "answered"
+
+    def recall(self, space: Space) -> None:
+        question = self.prompt.question
+
         def search() -> list[str]:
-            return [item.text for item in self.memory.search(space.name, Question(question), self.condition.word_cap)]
+            items = self.pipeline.memory.search(space.name, Question(question), self.pipeline.condition.word_cap)
+            return [item.text for item in items]
 
-        trace.evidence = self._call(trace, "recall", {"bank": space.name, "query": question}, search)
+        self.trace.evidence = self._call("recall", {"bank": space.name, "query": question}, search, list[str])
+        self.trace.empty_recall = not self.trace.evidence and any(turn.message.text for turn in space.turns)
 
-    def draft(self, trace: Trace, question: str) -> None:
-        messages = self.prompts.for_model(question, trace.evidence)
-        complete = partial(self.clients.model.complete, messages, self.prompts.answer_schema)
-        completion = self._call(trace, "worker", messages, complete)
-        trace.draft = completion.text
-        trace.finish_reason = completion.finish_reason
+    def draft(self) -> Completion:
+        prompts = self.pipeline.prompts
+        messages = prompts.for_model(self.prompt.question, self.trace.evidence)
+        complete = partial(self.pipeline.clients.model.complete, messages, prompts.answer_schema)
+        completion = self._call("worker", messages, complete, Completion)
+        self.trace.draft = completion.text
+        self.trace.finish_reason = completion.finish_reason
+        self.trace.reasoning = completion.reasoning
+        self.trace.refusal = completion.refusal
+        return completion
 
-    def passes(self, trace: Trace, stage: Stage, question: str) -> bool:
+    def judge(self, stage: Stage) -> Verdict:
+        reviewer = self.pipeline.clients.reviewer
+        assert reviewer is not None
+        prompts = self.pipeline.prompts
+        state = prompts.for_reviewer(self.prompt.question, self.trace.evidence, self.trace.draft)
+        return self._call(stage, state, partial(reviewer.judge, state, prompts.review), Verdict)
+
+    def _passes(self, stage: Stage) -> bool:
         """Whether the reviewer, if there is one, lets the trial go on."""
-        if self.clients.reviewer is None or self.condition.reviewer is None:
+        if (settings := self.pipeline.condition.reviewer) is None:
             return True
-        state = self.prompts.for_reviewer(question, trace.evidence, trace.draft)
-        verdict = self._call(trace, stage, state, partial(self.clients.reviewer.judge, state, self.prompts.review))
-        choice = verdict.choice if verdict.confidence >= self.condition.reviewer.threshold else "review"
+        verdict = self.judge(stage)
+        choice = verdict.choice if verdict.confidence >= settings.threshold else "review"
         if choice != "proceed":
-            trace.disposition = choice
-            trace.stopped_at = stage
+            self.trace.disposition = choice
+            self.trace.stopped_at = stage
         return choice == "proceed"
 
-    def _call(self, trace: Trace, stage: Stage, request: Any, send: Callable[[], T]) -> T:
+    def _call(self, stage: Stage, request: Any, send: Callable[[], T], reply_type: type[T]) -> T:
+        for made in self.earlier.calls if self.earlier else ():
+            if made.stage == stage and made.reply is not None:
+                self.trace.calls.append(replace(made, reused=True))
+                return msgspec.convert(made.reply, reply_type)
         call = Call(stage, request)
-        trace.calls.append(call)
-        started = time.perf_counter()
-        try:
-            reply = self.with_retries(stage, send, call.failures)
-        finally:
-            call.seconds = time.perf_counter() - started
+        self.trace.calls.append(call)
+        reply = self.pipeline.callers[SERVICE_OF[stage]].make(call, send, self.stop)
         call.reply = msgspec.to_builtins(reply)
         return reply
-
-    def with_retries(self, stage: Stage, send: Callable[[], T], failures: list[Failure]) -> T:
-        """Each attempt that fails is added to `failures`."""
-
-        def attempt() -> T:
-            try:
-                return send()
-            except ServiceError as error:
-                failures.append(Failure(stage, error.kind, str(error)))
-                raise
-
-        retries = self.condition.services()[SERVICE_OF[stage]].retries
-        passing = tenacity.retry_if_exception(lambda e: isinstance(e, ServiceError) and e.kind in _WORTH_RETRYING)
-        stop = tenacity.stop_after_attempt(1 + retries)
-        return tenacity.Retrying(stop=stop, wait=_WAIT, retry=passing, reraise=True)(attempt)

@@ -8,8 +8,17 @@ from msgspec.structs import fields, replace
 
 from trials.core.errors import InputError
 from trials.core.formats.values import Value
+from trials.core.runs.chat_options import chat_faults, completed_reviewer, with_token_limit
 from trials.core.runs.conditions import Condition
-from trials.core.runs.settings import MODEL, SERVICE_NAMES, Chat, ReviewerSettings, Service, address_faults
+from trials.core.runs.settings import (
+    MAX_CONCURRENCY,
+    MODEL,
+    SERVICE_NAMES,
+    Chat,
+    ReviewerSettings,
+    Service,
+    address_faults,
+)
 
 
 class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
@@ -18,7 +27,7 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
 
     task: str
     repeats: Annotated[int, msgspec.Meta(ge=1, le=100)] = 2
-    concurrency: Annotated[int, msgspec.Meta(ge=1, le=64)] = 1
+    concurrency: Annotated[int, msgspec.Meta(ge=1, le=MAX_CONCURRENCY)] = 1
     unwrap: bool = False
     model: Chat = msgspec.field(name=MODEL)
     reviewer: ReviewerSettings | None = None
@@ -51,30 +60,20 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
     def completed(self) -> Self:
         """With the defaults that depend on other keys written out, so that nothing frozen is left implied."""
         reviewer = self.services().get("reviewer")
-        protocol = replace(
-            self, reviewer=_completed(reviewer, self.model) if isinstance(reviewer, ReviewerSettings) else None
-        )
+        model = with_token_limit(self.model)
+        called = completed_reviewer(reviewer, model) if isinstance(reviewer, ReviewerSettings) else None
+        protocol = replace(self, model=model, reviewer=called)
         if faults := [*protocol.faults(), *_service_faults(protocol)]:
             raise InputError("The protocol was refused.", faults)
         return protocol
-
-
-def _completed(reviewer: ReviewerSettings, model: Chat) -> ReviewerSettings:
-    if reviewer.kind == "jev":
-        key = reviewer.api_key_env or "TYPESAFE_API_KEY"
-        return replace(reviewer, model_name=reviewer.model_name or "jev-latest", api_key_env=key)
-    if reviewer.base_url is not None:
-        return reviewer
-    shared = {"endpoint": model.endpoint, "base_url": model.base_url, "api_key_env": model.api_key_env}
-    return replace(reviewer, model_name=reviewer.model_name or model.model_name, **shared)
 
 
 def _service_faults(protocol: RunProtocol) -> Iterator[str]:
     for key, service in protocol.services().items():
         if service.base_url is None and getattr(service, "kind", "llm") in ("llm", "hindsight"):
             yield f"{key}.base_url: it is missing."
-        if isinstance(service, Chat) and not (service.model_name and service.model_name.isprintable()):
-            yield f"{key}.model: give the model's name."
+        if isinstance(service, Chat):
+            yield from (f"{key}.{fault}" for fault in chat_faults(service))
     # One that is never called is frozen with the rest, so it too must hold no secret.
     for key, service in protocol.stated_services().items():
         yield from (f"{key}.{fault}" for fault in address_faults(service.base_url, service.api_key_env))

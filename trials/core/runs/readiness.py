@@ -1,16 +1,19 @@
 """What happens around the trials: ingestion, warm-up, probes and tidying up."""
 
-import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from threading import Event
 
 import msgspec
 
 from trials.core.errors import ServiceError
-from trials.core.runs.pipeline import Pipeline
+from trials.core.runs.calling import LIMITS
+from trials.core.runs.clients import is_cut_off
+from trials.core.runs.pipeline import Attempt, Pipeline
+from trials.core.runs.prompts import Prompt
 from trials.core.runs.settings import MODEL, SERVICE_NAMES
-from trials.core.runs.trace import Failure, Trace
+from trials.core.runs.trace import Call
 
 
 class NotReadyError(Exception):
@@ -33,25 +36,37 @@ class Ingestion(msgspec.Struct, frozen=True):
 
 
 def ingest(pipeline: Pipeline) -> Ingestion:
-    started = time.perf_counter()
-    failures: list[Failure] = []
+    call = Call("recall", None)
     with _naming("memory", "during ingestion"):
         for space in pipeline.spaces.values():
-            pipeline.with_retries("recall", partial(pipeline.memory.add, *space), failures)
-    return Ingestion(pipeline.condition.name, len(pipeline.spaces), time.perf_counter() - started, len(failures))
+            pipeline.callers["memory"].make(call, partial(pipeline.memory.add, *space), Event())
+    retries = sum(failure.kind not in LIMITS for failure in call.failures)
+    return Ingestion(pipeline.condition.name, len(pipeline.spaces), call.seconds, retries)
 
 
-def probe(pipelines: Iterable[Pipeline], service: str, doing: str) -> None:
-    """Ask a service a question that is in no sample, through the first pipeline that has it."""
+def probe(pipelines: Iterable[Pipeline], service: str, doing: str, prompt: Prompt | None = None) -> bool:
+    """Ask a service a question, through the first pipeline that has it. By default it is one that is in no sample.
+
+    Returns false if a chat model used up its token limit before it wrote any of its answer.
+    """
     pipeline = next(pipeline for pipeline in pipelines if service in pipeline.condition.services())
-    question = pipeline.prompts.warm_up
+    attempt = Attempt(pipeline, prompt or Prompt(pipeline.prompts.warm_up))
     with _naming(service, doing):
-        if service == MODEL:
-            pipeline.draft(Trace(), question)
-        elif service == "reviewer":
-            pipeline.passes(Trace(), "preflight", question)
-        else:
-            pipeline.recall(Trace(), next(iter(pipeline.spaces.values())), question)
+        if service == "memory":
+            attempt.recall(next(iter(pipeline.spaces.values())))
+            return True
+        reply = attempt.draft() if service == MODEL else attempt.judge("preflight")
+    text = reply.text or ""
+    is_thinking = text.lstrip().startswith("<think>") and "</think>" not in text
+    return not is_cut_off(reply.finish_reason) or (bool(text.strip()) and not is_thinking)
+
+
+def warm_up(pipelines: Iterable[Pipeline], service: str, doing: str, prompt: Prompt | None = None) -> None:
+    if not probe(pipelines, service, doing, prompt):
+        raise NotReadyError(
+            f"The {SERVICE_NAMES[service]} failed {doing}: it was cut off at its token limit before any answer, "
+            "as happens when a model reasons first. Raise max_tokens or max_completion_tokens, and start a new run."
+        )
 
 
 def make_ready(pipelines: Collection[Pipeline]) -> list[Ingestion]:
@@ -60,8 +75,8 @@ def make_ready(pipelines: Collection[Pipeline]) -> list[Ingestion]:
     try:
         ingestions = list(map(ingest, with_memory))
         for pipeline in with_memory:
-            probe([pipeline], "memory", "at warm-up")
-        probe(pipelines, MODEL, "at warm-up")
+            warm_up([pipeline], "memory", "at warm-up")
+        warm_up(pipelines, MODEL, "at warm-up")
     except NotReadyError:
         delete_spaces(pipelines)
         raise
@@ -70,10 +85,10 @@ def make_ready(pipelines: Collection[Pipeline]) -> list[Ingestion]:
 
 def delete_spaces(pipelines: Iterable[Pipeline]) -> list[str]:
     """Returns those that could not be deleted."""
-    spaces = [(pipeline.memory, space.name) for pipeline in pipelines for space in pipeline.spaces.values()]
-    for index, (memory, name) in enumerate(spaces):
+    spaces = [(pipeline, space.name) for pipeline in pipelines for space in pipeline.spaces.values()]
+    for index, (pipeline, name) in enumerate(spaces):
         try:
-            memory.delete(name)
+            pipeline.callers["memory"].make(Call("recall", None), partial(pipeline.memory.delete, name), Event())
         except ServiceError:  # Waiting out a time-out for each of the others would hold up the result.
             return [name for _, name in spaces[index:]]
     return []

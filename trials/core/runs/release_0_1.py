@@ -2,11 +2,16 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
+from trials.core.runs.protocol import RunProtocol
+
 # It stored the keys of both tasks in a protocol, and hashed it without these.
 _OTHER_TASKS_KEYS = {
     "recall": ("corpus", "arms", "word_cap", "gates"),
     "revision": ("suite", "source", "encoding", "modes", "memory"),
 }
+_TOKEN_LIMIT = 1024
 _OUTCOMES = ("target", "control", "action_only", "support_in_packet")
 
 
@@ -19,3 +24,11 @@ def with_metrics(result: dict[str, Any]) -> dict[str, Any]:
     if result["score"] is not None:
         return result | {"metrics": {name: result["score"][name] for name in _OUTCOMES}}
     return result | {"metrics": {"known" if result["known"] else "null": int(result["success"])}}
+
+
+def as_it_would_have_completed(today: RunProtocol, frozen: RunProtocol) -> RunProtocol:
+    """Its `llm` reviewer did not inherit the model's token limit."""
+    if not (today.reviewer and frozen.reviewer) or today.reviewer.max_tokens != today.model.max_tokens:
+        return today
+    limit = _TOKEN_LIMIT if frozen.reviewer.max_tokens == _TOKEN_LIMIT else today.reviewer.max_tokens
+    return replace(today, reviewer=replace(today.reviewer, max_tokens=limit))

@@ -15,8 +15,10 @@ class Grade(msgspec.Struct, kw_only=True):
     """What a task makes of a trace."""
 
     success: bool
-    # Of the draft alone, whatever the reviewer did with it. None if there was no draft.
+    # Of the draft alone, whatever the reviewer did with it. None if there was no draft, or a refusal.
     draft_grade: DraftGrade | None
+    # The draft differed from the expected answer only in form. The protocol says whether that is right.
+    near_miss: bool = False
     # 0 or 1 for each of the task's metrics that applies to this sample.
     metrics: dict[str, int] = {}
     # The task's own account of the score, as plain JSON.
@@ -28,7 +30,7 @@ class Result(Grade, kw_only=True):
     condition: str = msgspec.field(name="column")
     repeat: int
     trace: Trace
-    # Attempts that failed during an outage, and were made again.
+    # Attempts that failed or were postponed, and were made again.
     earlier_attempts: list[Trace] = []
     # It failed again, and a probe showed that this was no outage.
     service_is_up: bool = False

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 import msgspec
@@ -12,6 +12,15 @@ from trials.core.formats.values import Name, Value
 # Protocols and stored traces call the model "worker". Everywhere else, a worker is Celery's.
 MODEL = "worker"
 SERVICE_NAMES = {MODEL: "model", "memory": "memory", "reviewer": "reviewer"}
+
+MAX_CONCURRENCY = 256
+DEFAULT_TOKEN_LIMIT = 1024
+HOSTED_JEV = "https://api.typesafe.ai"
+# Jev's SDK reads its address from this.
+JEV_ADDRESS_VARIABLE = "TYPESAFE_BASE_URL"
+
+Temperature = Annotated[float, msgspec.Meta(ge=0, le=2)] | Literal["default"]
+TokenLimit = Annotated[int, msgspec.Meta(ge=1, le=1_000_000)]
 
 # How some providers' keys begin, before letters of both cases.
 _KEY_PREFIX = re.compile(r"(gsk|hf|sk|pk|r8|fw|ghp|rb)_(?=\w*[a-z])(?=\w*[A-Z])\w{10}|AIza\w{10}")
@@ -30,9 +39,19 @@ class Chat(Service, frozen=True, kw_only=True):
     """An OpenAI-compatible chat endpoint."""
 
     model_name: Name | None = msgspec.field(default=None, name="model")
-    temperature: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0
-    max_tokens: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1024
+    # "default" sends none, which leaves it to the server.
+    temperature: Temperature = 0
+    # A server takes the limit under one of these two names. With neither, `max_tokens` is filled in before freezing.
+    max_tokens: TokenLimit | None = None
+    max_completion_tokens: TokenLimit | None = None
+    reasoning_effort: Annotated[str, msgspec.Meta(pattern=r"^[a-z_-]{1,20}$")] | None = None
     json_schema: bool = False
+    # Further keys of every request.
+    extra_body: dict[str, Any] = {}
+
+    @property
+    def token_limit(self) -> int | None:
+        return self.max_tokens or self.max_completion_tokens
 
 
 class MemorySettings(Service, frozen=True, kw_only=True):
@@ -42,6 +61,8 @@ class MemorySettings(Service, frozen=True, kw_only=True):
 
 class ReviewerSettings(Chat, frozen=True, kw_only=True):
     kind: Literal["jev", "llm"] = "jev"
+    # Filled in before freezing, since it can depend on the model's.
+    temperature: Temperature | None = None  # type: ignore[assignment]
     threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.6
 
 

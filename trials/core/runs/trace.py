@@ -5,19 +5,23 @@ from typing import Any, Literal
 import msgspec
 
 from trials.core.errors import FailureKind
+from trials.core.runs.clients import is_cut_off
 from trials.core.runs.settings import MODEL
 
 Stage = Literal["recall", "preflight", "worker", "review"]
-Disposition = Literal["answered", "clarify", "review", "error"]
+# "postponed" is never a result. The trial had to stop waiting for a service, and will be taken up again.
+Disposition = Literal["answered", "clarify", "review", "refused", "error", "postponed"]
 SERVICE_OF = {"recall": "memory", "preflight": "reviewer", "worker": MODEL, "review": "reviewer"}
 # Stages are stored under their released names. "preflight" is the reviewer's look before the draft.
 STAGE_NAMES = {"recall": "recall", "preflight": "screening", "worker": "draft", "review": "review"}
 
 
-class Failure(msgspec.Struct, frozen=True):
+class Failure(msgspec.Struct):
     stage: Stage
     kind: FailureKind
     message: str
+    # The seconds before the next attempt.
+    waited: float = 0.0
 
     @property
     def service(self) -> str:
@@ -31,7 +35,14 @@ class Call(msgspec.Struct):
     request: Any
     reply: Any = None
     failures: list[Failure] = []
+    # Of its attempts, less any that met a rate limit.
     seconds: float = 0.0
+    # Between attempts, and for its turn under a rate limit.
+    waited: float = 0.0
+    # The host of the proxy that the environment sent it through.
+    proxy: str | None = None
+    # An earlier attempt at the trial made this call, so it was not made again.
+    reused: bool = False
 
 
 class Trace(msgspec.Struct):
@@ -42,13 +53,23 @@ class Trace(msgspec.Struct):
     evidence: list[str] = []
     draft: str | None = None
     finish_reason: str | None = None
+    reasoning: str | None = None
+    refusal: str | None = None
+    # The memory had been given a source, and found nothing in it.
+    empty_recall: bool = False
     calls: list[Call] = []
     seconds: float = 0.0
 
     @property
     def absence(self) -> str:
-        """Why there is no answer: "withheld" or "error". Empty if there is one."""
-        return {"answered": "", "error": "error"}.get(self.disposition, "withheld")
+        """Why there is no answer: "withheld", "refused" or "error". Empty if there is one."""
+        if self.stopped_at:
+            return "withheld"
+        return {"answered": "", "refused": "refused"}.get(self.disposition, "error")
+
+    @property
+    def cut_off(self) -> bool:
+        return is_cut_off(self.finish_reason)
 
     def seconds_in(self, service: str) -> float | None:
         """None if the trial never reached the service."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trials.core.formats import jsontext
+from trials.core.memory.built_in import Tag, tag
 from trials.core.studies.schedule import Cell
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.instructions import INSTRUCTIONS_VERSION, instructions_text
@@ -42,3 +43,8 @@ def manifest(
 
 def lock_hash(parts: Mapping[str, Any]) -> str:
     return jsontext.digest(dict(sorted(parts.items())))
+
+
+def tag_as_locked(arm: str, parts: Mapping[str, Any]) -> Tag:
+    """`parts` is a manifest. It has the labels of plug-ins, so that they outlive them."""
+    return tag(arm, tested=arm in parts.get("tested_arms", ()), label=parts.get("arm_labels", {}).get(arm))

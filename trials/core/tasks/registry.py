@@ -50,6 +50,8 @@ def read_frozen(content: dict[str, Any]) -> Frozen:
         jsontext.convert(content.get(protocol.material_key), TASKS[protocol.task].material_type),
         jsontext.convert(content.get("scorer_version", 1), int),
         jsontext.convert(content.get("notices", ()), tuple[str, ...]),
+        jsontext.convert(content.get("memory_versions", {}), dict[str, str]),
+        content.get("frozen_version", 1),
     )
 
 

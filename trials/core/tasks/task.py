@@ -89,8 +89,17 @@ class Task(ABC, Generic[Public, Sealed]):
         """What its results cannot show."""
         return (REPEATS_LIMIT,)
 
+    def cautions(self, protocol: RunProtocol) -> Sequence[str]:
+        """What a reader of the report must know of the task's own keys."""
+        return ()
+
+    def memory_versions(self, protocol: RunProtocol) -> dict[str, str]:
+        """Of the memories that come with the task."""
+        return {}
+
     def frozen(self, protocol: RunProtocol, material: Any, notices: Sequence[str] = ()) -> Frozen:
-        return Frozen(protocol, self.prompts, material, self.scorer_version, tuple(notices))
+        versions = self.memory_versions(protocol)
+        return Frozen(protocol, self.prompts, material, self.scorer_version, tuple(notices), versions)
 
 
 class SelfContainedTask(Task[Public, Sealed]):

@@ -17,9 +17,17 @@ class Command(BenchCommand):
         parser.add_argument("arm", metavar="ARM", help="hindsight=URL, NAME=URL or NAME=FILE")
         parser.add_argument("--corpus", help="the stored corpus that a file's packets are of")
         parser.add_argument("--api-key-env", metavar="VARIABLE", default="", help="the variable with the server's key")
+        parser.add_argument(
+            "--refresh", action="store_true", help="the server NAME has changed, so ask it for new packets"
+        )
 
     def handle(self, *args: Any, arm: str, corpus: str | None, api_key_env: str, **options: Any) -> None:
         name, source = split(arm)
+        if options["refresh"]:
+            use_database()
+            catalogue.refresh_arm(name=name, base_url=source, api_key_env=api_key_env)
+            self.stdout.write(name)
+            return
         if not source or not (is_address(source) or corpus):
             raise InputError("Give NAME=URL, or NAME=FILE with --corpus.")
         use_database()

@@ -15,6 +15,7 @@ from trials.adapters.calls import secret_of
 from trials.core.errors import InputError, ServiceError
 from trials.core.formats.protocol_files import read_document
 from trials.core.memory.built_in import describe
+from trials.core.reports.run.wording import scores_line, warnings
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.settings import MODEL
 from trials.core.tasks.registry import task_of
@@ -38,6 +39,7 @@ class Command(BenchCommand):
         parser.add_argument("protocol", metavar="PROTOCOL", help="a TOML or JSON file")
         parser.add_argument("--out", metavar="DIR", type=Path, help="the run's folder")
         parser.add_argument("--dry-run", action="store_true", help="check each service and print the planned calls")
+        parser.add_argument("--retry-errors", action="store_true", help="try the trials that ended in an error again")
         parser.add_argument("--owner", metavar="NAME", help="a coordinator who may see the run, as admins always can")
 
     def handle(
@@ -55,20 +57,33 @@ class Command(BenchCommand):
             raise InputError("Give --out DIR, or --dry-run.")
         with _holding(out):
             run = self._same_run(out, frozen) or self._new_run(out, resolved, user_named(owner) if owner else None)
-            if run.status != Run.Status.FINISHED:
+            retry_errors = options["retry_errors"] and runs.errors(run) > 0
+            has_calls_to_make = retry_errors or run.status != Run.Status.FINISHED
+            if has_calls_to_make:
                 _require_secrets(frozen)
             write_output(run_files.protocol_md(RunView(run, None)), str(out / "PROTOCOL.md"))
-            run = run if run.status == Run.Status.FINISHED else self._host(run)
+            run = self._host(run, retry_errors) if has_calls_to_make else run
             view = _write_results(run, out)
         if view.summary is None:
             raise CommandError(f"The run is {run.status}. {run.message}\nRun the same command again to resume.")
+        return self._print_scores(view, out)
+
+    def _print_scores(self, view: RunView, out: Path) -> None:
+        outcomes = view.outcomes
+        if view.summary is None or outcomes is None:
+            raise CommandError("A key has been corrected, and a worker has yet to score the answers again.")
         for name, shown in view.tags.items():
-            counts = view.summary.counts(name)
+            counts = outcomes.counts(name)
             self.stdout.write(f"{describe(shown)}: {counts['successes']}/{counts['trials']}")
         for gate, sentence in view.report.verdicts if view.report else ():
             self.stdout.write(f"{gate.name}: {sentence}")
+        self.stdout.flush()
+        for warning in warnings(view.frozen, view.summary):
+            self.note(f"Warning: {warning}")
+        if view.errors_to_retry:
+            self.note("To try the errors again, run the same command with --retry-errors.")
         self.note(f"Read {out / 'REPORT.md'} for what these figures mean, and their limits.")
-        return None
+        self.stdout.write(f"Scores: {scores_line(outcomes, view.tags)}")
 
     def _same_run(self, out: Path, frozen: Frozen) -> Run | None:
         try:
@@ -81,7 +96,7 @@ class Command(BenchCommand):
                     f"{out} holds a run that this bench does not know. Check REVBENCH_HOME, or use another folder."
                 )
             return None
-        if changes := runs.frozen_of(run).differences(frozen):
+        if changes := runs.frozen_of(run).obstacles_to_resuming(frozen):
             raise InputError(f"{out} holds another run. Use a new folder, or undo these changes:", changes)
         self.note(f"Resuming {run.uuid}, with {runs.done(run)} of {run.planned} trials done.")
         return run
@@ -93,12 +108,14 @@ class Command(BenchCommand):
         write_output([json.dumps({"id": str(run_id)}).encode()], str(out / _MARKER))
         return freezing.freeze(owner=owner, resolved=resolved, run_id=run_id)
 
-    def _host(self, run: Run) -> Run:
+    def _host(self, run: Run, retry_errors: bool) -> Run:
         try:
             with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
                 task = bar.add_task("Running", completed=runs.done(run), total=run.planned)
                 return hosting.host_in_command(
-                    run=run, show_progress=lambda done, total: bar.update(task, completed=done, total=total)
+                    run=run,
+                    retry_errors=retry_errors,
+                    show_progress=lambda done, total: bar.update(task, completed=done, total=total),
                 )
         except KeyboardInterrupt:
             self.note("Interrupted. Run the same command again to resume.")
@@ -110,7 +127,7 @@ class Command(BenchCommand):
         trials = freezing.count_trials(resolved)
         self.stdout.write(f"{trials} trials")
         try:
-            checked = dict(check_services(frozen))
+            checked = dict(check_services(frozen, store_for(frozen.protocol.task).longest_prompt(resolved)))
         except ServiceError as error:
             raise CommandError(str(error)) from None
         planned = _planned_calls(frozen, trials)
@@ -141,6 +158,8 @@ def _write_results(run: Run, out: Path) -> RunView:
     for name, write in (run_files.FILES | dict.fromkeys(store.html_files, run_files.report_html)).items():
         if (pieces := write(view)) is not None:
             write_output(pieces, str(out / name))
+        else:
+            (out / name).unlink(missing_ok=True)  # It would be of the run as it stood before a retry.
     return view
 
 

@@ -36,7 +36,7 @@ class Command(BenchCommand):
             release_database()
             commands = [processes.web_command(listener, options["workers"])]
             if not options["no_worker"]:
-                commands.append(processes.worker_command(options["concurrency"]))
+                commands += processes.worker_commands(options["concurrency"])
             processes.supervise(commands, listener)
 
     def announce(self) -> None:

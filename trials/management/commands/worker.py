@@ -1,4 +1,3 @@
-import os
 from argparse import ArgumentParser
 from typing import Any
 
@@ -15,5 +14,4 @@ class Command(BenchCommand):
     def handle(self, *args: Any, concurrency: int, **options: Any) -> None:
         use_database()
         release_database()
-        command = processes.worker_command(concurrency)
-        os.execve(command[0], command, processes.child_environment())
+        processes.supervise(processes.worker_commands(concurrency))

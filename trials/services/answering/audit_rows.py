@@ -26,9 +26,13 @@ class AuditPlace(NamedTuple):
     exposed: bool
 
 
-def add(place: AuditPlace, history: History, text: str, score: Score, absence: str = "") -> None:
+def add(place: AuditPlace, history: History, text: str, score: Score) -> None:
+    sql.insert(AuditRow._meta.db_table, *rows_for(place, history, text, score))
+
+
+def rows_for(place: AuditPlace, history: History, text: str, score: Score, absence: str = "") -> list[dict[str, Any]]:
     shared = place._asdict() | {"family": history.family}
-    sql.insert(AuditRow._meta.db_table, *(shared | own for own in _outcomes(history, text, score, absence)))
+    return [shared | own for own in _outcomes(history, text, score, absence)]
 
 
 def update(submission: Submission, history: History, score: Score) -> None:

@@ -33,3 +33,17 @@ def make_arms(names: Iterable[str]) -> list[Arm]:
     wanted = list(names)
     makers = sources.local_makers() if ARMS.keys() >= set(wanted) else _makers()
     return [sources.make(name, makers) for name in wanted]
+
+
+def versions_of(names: Iterable[str]) -> dict[str, str]:
+    """No server's client is made, since only the workers need have its key."""
+    local = sources.local_makers()
+    on_servers = {server.name: server for server in servers() if server.name not in local}
+    versions = {}
+    for name in names:
+        if server := on_servers.get(name):
+            is_hindsight = server.kind == Endpoint.Kind.HINDSIGHT
+            versions[name] = sources.server_version(server.base_url, is_hindsight, server.model)
+        else:
+            versions[name] = str(make_arms([name])[0].version)
+    return versions

@@ -20,6 +20,7 @@ from trials.services.transactions.row_locks import lock_corpus_row
 from trials.services.transactions.stale_forms import require_unchanged
 
 CHECK_BATCH = "check_batch"
+CHECK_IN_TURN = "check_in_turn"
 SUM_UP = "sum_up_checks"
 BATCH_SIZE = 32
 
@@ -43,6 +44,13 @@ def rerun_outdated() -> None:
             rerun(actor=None, corpus=version.corpus)
 
 
+def rerun_with_arm(name: str) -> None:
+    """After the arm has changed."""
+    for corpus in Corpus.objects.filter(retired_at=None):
+        if name in corpus.more_arms:
+            rerun(actor=None, corpus=corpus)
+
+
 def request(*, version: CorpusVersion) -> None:
     """Start a report in place of any unfinished one. The caller holds the corpus's lock."""
     unfinished = CheckReport.objects.filter(version__corpus=version.corpus_id, result__isnull=True)
@@ -58,7 +66,13 @@ def request(*, version: CorpusVersion) -> None:
     )
     batches = [CheckBatch(report=report, history_ids=ids) for ids in _whole_pairs(version)]
     CheckBatch.objects.bulk_create(batches, batch_size=500)
-    jobs.enqueue(kind=CHECK_BATCH, subject=str(report), steps_by_target=[(b.pk, len(b.history_ids)) for b in batches])
+    if arms.any_on_a_server(report.arms):
+        whole = [(report.pk, version.history_count)]
+        jobs.enqueue(kind=CHECK_IN_TURN, subject=str(report), steps_by_target=whole, long=True)
+    else:
+        jobs.enqueue(
+            kind=CHECK_BATCH, subject=str(report), steps_by_target=[(b.pk, len(b.history_ids)) for b in batches]
+        )
 
 
 def _whole_pairs(version: CorpusVersion) -> Iterator[list[int]]:
@@ -71,6 +85,12 @@ def _whole_pairs(version: CorpusVersion) -> Iterator[list[int]]:
         batch.append(pk)
         previous = pair
     yield batch
+
+
+def check_in_turn(report_id: int, step: Callable[[], None]) -> None:
+    """One long job for all the batches, so that a memory server is not sent every one of them at once."""
+    for batch_id in list(CheckBatch.objects.filter(report=report_id).order_by("pk").values_list("pk", flat=True)):
+        check_batch(batch_id, step)
 
 
 def check_batch(batch_id: int, step: Callable[[], None]) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from django.db import connection
 
 from trials.core.formats import jsontext
+from trials.core.memory.history import PublicHistory
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.key import Sealed
 from trials.core.tasks.revision.scoring.scorer import outline_of
@@ -69,6 +70,25 @@ def store_correction(amendment: Amendment, part: Sealed) -> None:
 def load_many(history_ids: Sequence[int]) -> list[tuple[History, core.History]]:
     parts = SealedPart.objects.filter(history__in=history_ids).select_related("history__public")
     return [(part.history, _from_text(part.history, part.json)) for part in parts.order_by("history__position")]
+
+
+def load_outlines(history_ids: Iterable[int]) -> dict[int, core.History]:
+    """By id. Each has only what a scorer reads of its messages, which is far quicker to load."""
+    columns = ("history", "history__name", "history__family", "history__pair", "history__kind")
+    rows = SealedPart.objects.filter(history__in=history_ids).values_list(
+        *columns, "history__public__outline_json", "json"
+    )
+    return {
+        pk: core.History(
+            name,
+            family,
+            pair or None,
+            kind or None,
+            jsontext.decode(outline, PublicHistory),
+            jsontext.decode(text, Sealed),
+        )
+        for pk, name, family, pair, kind, outline, text in rows
+    }
 
 
 def load_version(version: CorpusVersion) -> Iterator[tuple[History, core.History]]:

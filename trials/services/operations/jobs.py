@@ -1,12 +1,13 @@
 """Background work whose state is in the database, so that a lost message or worker loses nothing."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import F, Q, Subquery
+from django.db.models import Count, F, Q, Subquery
 from django.utils import timezone
 
 from trials import dispatch
@@ -20,12 +21,19 @@ MAX_ATTEMPTS = 5
 # Takes the job's target, and a function to call after each step.
 Handler = Callable[[int, Callable[[], None]], None]
 
+# Set when this worker has been told to stop. A job that could go on for hours then hands its work on.
+stopping = threading.Event()
+
 logger = logging.getLogger(__name__)
 
 
-def enqueue(*, kind: str, subject: str, steps_by_target: Iterable[tuple[int, int]]) -> None:
+def enqueue(*, kind: str, subject: str, steps_by_target: Iterable[tuple[int, int]], long: bool = False) -> None:
+    """A `long` job waits for outside services. It never takes a process from the others."""
     lease = timezone.now() + LEASE
-    jobs = [Job(kind=kind, subject=subject, target=t, steps=steps, lease_until=lease) for t, steps in steps_by_target]
+    jobs = [
+        Job(kind=kind, subject=subject, target=target, steps=steps, long=long, lease_until=lease)
+        for target, steps in steps_by_target
+    ]
     Job.objects.bulk_create(jobs, batch_size=500)
     dispatch.send_on_commit([job.id for job in jobs])
 
@@ -57,6 +65,18 @@ def run(*, job_id: UUID, handlers: Mapping[str, Handler]) -> None:
             claim.update(status=Job.Status.FAILED, error=reason, lease_until=None)
     else:
         claim.update(status=Job.Status.DONE, steps_done=F("steps"), error="", lease_until=None)
+
+
+def more_urgent_than(job_id: UUID) -> UUID | None:
+    """A waiting job on a subject with a shorter backlog. So a lock never waits for all of a large corpus's checks."""
+    # Every unfinished job has a lease, and that column has an index.
+    waiting = Job.objects.filter(lease_until__isnull=False, status=Job.Status.QUEUED, attempts=0, long=False)
+    own = waiting.filter(subject__in=waiting.filter(pk=job_id).values("subject")).count()
+    if own <= 1:
+        return None
+    backlogs = waiting.values("subject").annotate(jobs=Count("pk")).filter(jobs__lt=own).order_by("jobs")
+    shortest = waiting.filter(subject=Subquery(backlogs.values("subject")[:1]))
+    return shortest.order_by("created_at").values_list("pk", flat=True).first()
 
 
 def resend_expired(*, just_run: UUID | None = None) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from django.db import IntegrityError, transaction
+from django.utils import timezone
 
 from trials import access
 from trials.core.errors import InputError, quoted
@@ -15,6 +16,7 @@ from trials.core.tasks.recall.suite import Suite
 from trials.errors import ConflictError
 from trials.models import Endpoint, RecallSuite, Role, User
 from trials.queries import arms
+from trials.services.corpora import checks
 from trials.services.operations import log
 from trials.services.transactions.stale_forms import require_unchanged
 
@@ -40,9 +42,28 @@ def save_endpoint(
     try:
         saved.save()
     except IntegrityError:
-        raise ConflictError(f"There is already an endpoint named {quoted(saved.name)}.") from None
+        hint = " If that server has changed, `revbench addarm` takes --refresh." * (saved.kind in arms.SERVER_KINDS)
+        raise ConflictError(f"There is already an endpoint named {quoted(saved.name)}.{hint}") from None
     log.record(actor=actor, action="endpoint saved", subject=saved, detail=saved.base_url)
+    if endpoint is not None and saved.in_use and (stored.base_url, stored.model) != (saved.base_url, saved.model):
+        checks.rerun_with_arm(saved.name)
     return saved
+
+
+def refresh_arm(*, name: str, base_url: str, api_key_env: str) -> None:
+    """Give a server's arm a new version, so that no stored packet is used for it. What is empty stays as it is."""
+    server = arms.servers().filter(name=name).first()
+    if server is None:
+        raise InputError(f"No server is registered as the arm {quoted(name)}.")
+    save_endpoint(
+        actor=None,
+        endpoint=server,
+        name=name,
+        kind=server.kind,
+        base_url=base_url or server.base_url,
+        api_key_env=api_key_env or server.api_key_env,
+        model=f"refreshed {timezone.now().isoformat()}",
+    )
 
 
 def store_suite(*, actor: User | None, suite: Suite, notices: Sequence[str] = (), replace: bool = False) -> RecallSuite:

@@ -1,36 +1,77 @@
 """Connects a run's conditions to their services."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from uuid import uuid4
+from threading import Lock
+from uuid import UUID, uuid4
+from weakref import WeakValueDictionary
 
 from trials.adapters import connect
 from trials.core.memory.interface import Turn
 from trials.core.runs import readiness
+from trials.core.runs.calling import Caller
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.pipeline import Pipeline, Space
+from trials.core.runs.prompts import Prompt
 from trials.core.runs.readiness import NotReadyError
+from trials.core.runs.throttle import Throttle
+from trials.core.tasks.registry import task_of
 
 
-def pipelines_for(frozen: Frozen, prefix: str, sources: Mapping[str, Sequence[Turn]]) -> dict[str, Pipeline]:
+class Connection:
+    """A run's pipelines. Its jobs in one process share them, and with them one index and one rate limit."""
+
+    def __init__(self, run_id: UUID, frozen: Frozen) -> None:
+        sources = task_of(frozen).sources(frozen.material)
+        self.pipelines = _pipelines_for(frozen, f"revbench-{run_id.hex[:12]}", sources)
+        self._filling = Lock()
+
+    def fill_local_memories(self) -> None:
+        """A memory with no server is filled in each process, before any trial is timed."""
+        with self._filling:
+            for pipeline in self.pipelines.values():
+                if (memory := pipeline.condition.searched) and memory.base_url is None:
+                    readiness.ingest(pipeline)
+
+
+_in_use = WeakValueDictionary[UUID, Connection]()
+_connecting = Lock()
+
+
+def connection_of(run_id: UUID, frozen: Frozen) -> Connection:
+    with _connecting:
+        connection = _in_use[run_id] = _in_use.get(run_id) or Connection(run_id, frozen)
+    return connection
+
+
+def _pipelines_for(frozen: Frozen, prefix: str, sources: Mapping[str, Sequence[Turn]]) -> dict[str, Pipeline]:
     """By condition. Each that searches a memory gets a space of its own for each owner's source."""
     conditions = frozen.protocol.conditions()
-    spaces: dict[str, dict[str, Space]] = {condition.name: {} for condition in conditions}
-    for name in (condition.name for condition in conditions if condition.searched):
-        for number, (owner, turns) in enumerate(sources.items()):
-            spaces[name][owner] = Space(f"{prefix}-{name}-{number}", turns)
-    clients = connect.clients(conditions, dict(space for own in spaces.values() for space in own.values()))
-    return {one.name: Pipeline(one, frozen.prompts, clients[one.name], spaces[one.name]) for one in conditions}
+    clients = connect.clients(conditions)
+    throttles: dict[tuple[str | None, str | None], Throttle] = {}
+    pipelines = {}
+    for condition in conditions:
+        name = condition.name
+        callers = {}
+        for key, service in condition.services().items():
+            # A model that also reviews has one rate limit for both.
+            limited = service.base_url, getattr(service, "model_name", None)
+            throttle = throttles.setdefault(limited, Throttle(frozen.protocol.concurrency))
+            callers[key] = Caller(service.retries, throttle, clients[name].proxies.get(key))
+        numbered = enumerate(sources.items() if condition.searched else ())
+        spaces = {owner: Space(f"{prefix}-{name}-{number}", turns) for number, (owner, turns) in numbered}
+        pipelines[name] = Pipeline(condition, frozen.prompts, clients[name], callers, spaces)
+    return pipelines
 
 
-def check_services(frozen: Frozen) -> Iterator[tuple[str, str | None]]:
+def check_services(frozen: Frozen, longest: Prompt) -> Iterator[tuple[str, str | None]]:
     """Call each service once, storing nothing. Yields its key, and what is wrong with it if anything is."""
-    pipelines = pipelines_for(frozen, f"revbench-check-{uuid4().hex[:12]}", {"nobody": []}).values()
+    pipelines = _pipelines_for(frozen, f"revbench-check-{uuid4().hex[:12]}", {"nobody": []}).values()
     for service in frozen.protocol.services():
         to_fill = [pipeline for pipeline in pipelines if pipeline.spaces and service == "memory"][:1]
         try:
             for pipeline in to_fill:
                 readiness.ingest(pipeline)
-            readiness.probe(pipelines, service, "the check")
+            readiness.warm_up(pipelines, service, "the check", None if to_fill else longest)
             yield service, None
         except NotReadyError as error:
             yield service, str(error)

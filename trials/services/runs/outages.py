@@ -1,28 +1,45 @@
 """Tells an outage from a trial's own failure, so that an outage pauses a run and is never a score."""
 
+from collections.abc import Iterable
+
 from trials.core.runs.results import Result
 from trials.core.runs.settings import SERVICE_NAMES
 from trials.core.runs.trace import SERVICE_OF
 from trials.models import Run, RunTrial
+from trials.services.runs.stores.base import Ended
 
 ERRORS_TO_PAUSE = 5
 ADVICE = "Resume when it is back, and those trials are tried again."
 
 
 def pause(run: Run, message: str) -> None:
-    Run.objects.filter(pk=run.pk, status=Run.Status.RUNNING).update(status=Run.Status.PAUSED, message=message)
+    if Run.objects.filter(pk=run.pk, status=Run.Status.RUNNING).update(status=Run.Status.PAUSED, message=message):
+        run.status = Run.Status.PAUSED
 
 
-def note_result(run: Run, trial: RunTrial, result: Result) -> None:
-    """Count each service's errors in a row. The caller holds the run's lock."""
-    for call in result.trace.calls:
+def note_results(run: Run, batch: Iterable[Ended]) -> None:
+    """The caller holds the run's lock."""
+    before = {service: streak for service, streak in run.streaks.items() if streak}
+    for trial, _, result in batch:
+        error = result.trace.error
+        if result.trace.disposition != "postponed":
+            _count_errors_in_a_row(run, trial, result)
+        elif error is not None:
+            cause = "has no quota left" if error.kind == "no_quota" else "is refusing calls"
+            name = SERVICE_NAMES[error.service]
+            pause(run, f"The {name} {cause} ({error.kind}): {error.message} Resume when it takes calls again.")
+    if before != {service: streak for service, streak in run.streaks.items() if streak}:
+        run.save(update_fields=["streaks"])
+
+
+def _count_errors_in_a_row(run: Run, trial: RunTrial, result: Result) -> None:
+    for call in (call for call in result.trace.calls if not call.reused):
         service = SERVICE_OF[call.stage]
         streak = run.streaks.get(service, [])
         if call.reply is None and not result.service_is_up:
             run.streaks[service] = [*streak, trial.pk]
         elif len(streak) < ERRORS_TO_PAUSE:  # A late success from before the pause does not undo it.
             run.streaks[service] = []
-    run.save(update_fields=["streaks"])
     if (error := result.trace.error) and len(run.streaks[error.service]) >= ERRORS_TO_PAUSE:
         name = SERVICE_NAMES[error.service]
         pause(run, f"The {name} failed {ERRORS_TO_PAUSE} times in a row ({error.kind}): {error.message} {ADVICE}")

@@ -5,6 +5,7 @@ from trials.core.errors import quoted
 from trials.errors import ConflictError
 from trials.models import Endpoint, Role, Run
 from trials.queries import runs
+from trials.services.runs import outages
 from trials.services.runs.stores import store_for
 
 
@@ -17,3 +18,13 @@ def require_still_allowed(run: Run) -> None:
     names = [service.endpoint for service in runs.frozen_of(run).protocol.services().values() if service.endpoint]
     if withdrawn := Endpoint.objects.filter(name__in=names, in_use=False).first():
         raise ConflictError(f"The endpoint {quoted(withdrawn.name)} is no longer in use. An admin can put it back.")
+
+
+def may_go_on(run: Run) -> bool:
+    """Pauses a run that is no longer allowed."""
+    if run.status == Run.Status.RUNNING:
+        try:
+            require_still_allowed(run)
+        except ConflictError as error:
+            outages.pause(run, str(error))
+    return run.status == Run.Status.RUNNING

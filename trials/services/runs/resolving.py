@@ -1,5 +1,6 @@
 """Turns what a person asked for into all that a run freezes. Nothing is stored here."""
 
+import os
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,7 +10,7 @@ from msgspec.structs import fields, replace
 from trials.core.errors import InputError, quoted
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.protocol import RunProtocol
-from trials.core.runs.settings import MODEL, SERVICE_NAMES, Chat, ReviewerSettings, Service
+from trials.core.runs.settings import JEV_ADDRESS_VARIABLE, MODEL, SERVICE_NAMES, Chat, ReviewerSettings, Service
 from trials.core.tasks.registry import read_run_protocol
 from trials.models import Endpoint, User
 from trials.services.runs.stores import store_for
@@ -45,13 +46,17 @@ def for_person(person: User, document: Any) -> Resolved:
 def for_command(document: Any, folder: Path) -> Resolved:
     """From a file, whose paths are relative to `folder`."""
     protocol = _with_endpoints(read_run_protocol(document)).completed()
+    reviewer = protocol.reviewer
+    if reviewer and reviewer.base_url is None and (address := os.environ.get(JEV_ADDRESS_VARIABLE, "").strip()):
+        # Written into the protocol, so that what is frozen shows where the calls go.
+        protocol = replace(protocol, reviewer=replace(reviewer, base_url=address)).completed()
     return store_for(protocol.task).resolve(protocol, None, folder)
 
 
 def afresh(frozen: Frozen) -> Frozen:
     """What a frozen run would be if it were made now, from today's endpoints, prompts and arms."""
     store = store_for(frozen.protocol.task)
-    return store.task.frozen(_with_endpoints(frozen.protocol).completed(), store.material_today(frozen))
+    return store.frozen_today(_with_endpoints(frozen.protocol).completed(), frozen.material)
 
 
 def _with_endpoints(protocol: RunProtocol) -> RunProtocol:

@@ -1,163 +1,85 @@
-"""The one runner. A command or a Celery job hosts it, and it never asks which task it has."""
+"""The one runner. A command or Celery jobs host it, and it never asks which task it has."""
 
-from collections.abc import Callable
-from concurrent.futures import Future, as_completed
-from contextlib import suppress
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Collection
 from uuid import uuid4
 
 import msgspec
 from django.db import transaction
 from django.utils import timezone
-from msgspec.structs import asdict
 
-from trials.adapters.calls import in_background
 from trials.core.errors import InputError, ServiceError
 from trials.core.formats import jsontext
 from trials.core.reports.run.summary import summarise
 from trials.core.runs import readiness
 from trials.core.runs.pipeline import Pipeline
 from trials.core.runs.readiness import NotReadyError
-from trials.core.runs.results import Result
-from trials.core.tasks.task import Sample
-from trials.errors import ConflictError
-from trials.models import Run, RunTrial
+from trials.models import Run, RunShare
 from trials.queries import runs
 from trials.services.operations import log
-from trials.services.runs import outages, permission, plans
-from trials.services.runs.connecting import pipelines_for
+from trials.services.runs import outages, permission, plans, shares
+from trials.services.runs.connecting import Connection, connection_of
 from trials.services.runs.stores import store_for
+from trials.services.runs.trial_loop import TrialLoop
 from trials.services.transactions.row_locks import lock_run_row
 
 
 class Runner:
-    """Its own thread does all the work on the database, and each trial's calls get another thread.
-
-    Every step is safe to repeat, and no transaction stays open across a call.
-    """
+    """Each step does nothing unless its time has come, and is safe to repeat. No transaction spans a call."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._id = uuid4()
         self._frozen = runs.frozen_of(run)
         self._store = store_for(run.task)
-        self._task = self._store.task
-        self._pipelines: dict[str, Pipeline] = {}
+        self._connection: Connection | None = None
 
-    def go(self, keep_going: Callable[[Run], bool]) -> None:
-        """Go on until the run finishes or pauses, or until `keep_going`, which is asked after each trial, says no."""
-        self._claim()
-        if self._may_go_on() and self._connect() and self._prepare():
-            self._run_trials(keep_going)
-            if self._may_go_on() and not self._run.trials.filter(disposition="").exists():
-                self._finish()
-
-    @transaction.atomic
-    def _claim(self) -> None:
-        Run.objects.filter(pk=self._run.pk).update(runner=self._id)
-        self._run.trials.filter(taken=True).update(taken=False)  # The runner that had them in hand is gone.
-
-    @transaction.atomic
-    def _may_go_on(self) -> bool:
-        """Reads the run afresh. Inside a transaction, it also keeps the run's lock."""
-        self._run = lock_run_row(self._run.pk)
-        if self._run.status != Run.Status.RUNNING or self._run.runner != self._id:
-            return False
-        try:
-            permission.require_still_allowed(self._run)
-        except ConflictError as error:
-            outages.pause(self._run, str(error))
-            return False
-        return True
-
-    def _connect(self) -> bool:
-        sources = self._task.sources(self._frozen.material)
-        try:
-            self._pipelines = pipelines_for(self._frozen, f"revbench-{self._run.uuid.hex[:12]}", sources)
-        except (InputError, ServiceError) as error:
-            outages.pause(self._run, f"{error} Mend that where the run's calls are made, and resume.")
-            return False
-        return True
-
-    def _prepare(self) -> bool:
-        """Plan, ingest and warm up, unless that is done."""
-        if self._run.ingestion is not None:
-            return True
+    def prepare(self) -> None:
+        """Plan, ingest and warm up."""
+        if not self._may_go_on() or self._run.ingestion is not None:
+            return
         try:
             plans.store(self._run, self._store.plan(self._run))
-            ingestions = readiness.make_ready(self._pipelines.values())
+            ingestions = readiness.make_ready(self._pipelines)
         except NotReadyError as error:
             outages.pause(self._run, f"{error} No trial was run.")
-            return False
+            return
         Run.objects.filter(pk=self._run.pk).update(ingestion=msgspec.to_builtins(ingestions))
-        return True
 
-    def _run_trials(self, keep_going: Callable[[Run], bool]) -> None:
-        in_hand: dict[Future[Result], RunTrial] = {}
-        taking = True
-        while True:
-            room = self._frozen.protocol.concurrency - len(in_hand)
-            for trial in self._take(room) if taking else ():
-                sample = self._store.sample(self._run, trial)
-                in_hand[in_background(partial(self._attempt, trial, sample))] = trial
-            if not in_hand:
-                return
-            outcome = next(as_completed(in_hand))
-            self._save(in_hand.pop(outcome), outcome.result())
-            taking = keep_going(self._run) and taking
+    def run_trials(
+        self,
+        share: RunShare,
+        on_saved: Callable[[int], None] = lambda count: None,
+        on_leaving: Callable[[Run], None] = lambda run: None,
+    ) -> None:
+        """`on_leaving` is called in the transaction that gives the share up, so that a crash cannot come between."""
+        holder = uuid4()
+        with transaction.atomic():
+            lock_run_row(share.run_id)
+            shares.claim(share, holder)
+        if self._may_go_on() and self._connection and self._run.ingestion is not None:
+            self._connection.fill_local_memories()
+            TrialLoop(share, holder, self._connection.pipelines, on_saved).go()
+        with transaction.atomic():
+            run = lock_run_row(share.run_id)
+            shares.leave(share, holder)
+            on_leaving(run)
 
-    @transaction.atomic
-    def _take(self, count: int) -> list[RunTrial]:
-        if not self._may_go_on():
-            return []
-        trials = list(self._run.trials.filter(disposition="", taken=False)[:count])
-        self._run.trials.filter(pk__in=[trial.pk for trial in trials]).update(taken=True)
-        return trials
-
-    def _attempt(self, trial: RunTrial, sample: Sample[Any, Any]) -> Result:
-        pipeline = self._pipelines[trial.column]
-        trace = pipeline.run(self._task.prompt(sample.public))
-        grade = self._task.score(sample, trace, self._frozen)
-        result = Result(**asdict(grade), sample=sample.id, condition=trial.column, repeat=trial.repeat, trace=trace)
-        if trial.result_json:
-            earlier = runs.result_of(trial)
-            result.earlier_attempts = [*earlier.earlier_attempts, earlier.trace]
-        if result.earlier_attempts and trace.error:
-            # A trial that fails again while its service answers a probe has a fault of its own, such as being too long.
-            with suppress(NotReadyError):
-                readiness.probe([pipeline], trace.error.service, "a probe")
-                result.service_is_up = True
-        return result
-
-    @transaction.atomic
-    def _save(self, trial: RunTrial, result: Result) -> None:
-        """Store a result, unless the trial already has one."""
-        self._run = lock_run_row(self._run.pk)
-        is_first = self._run.trials.filter(pk=trial.pk, disposition="").update(
-            taken=False,
-            disposition=result.trace.disposition,
-            success=result.success,
-            result_json=jsontext.encode(result).decode(),
-        )
-        if is_first:
-            self._store.keep(self._run, trial, result)
-            outages.note_result(self._run, trial, result)
-
-    def _finish(self) -> None:
+    def finish(self) -> None:
+        run = self._run
+        if not self._may_go_on() or self._run.ingestion is None or run.trials.filter(disposition="").exists():
+            return
         try:
             # An outage that began within the last few trials is too short to have paused the run.
             for service in (service for service, streak in self._run.streaks.items() if streak):
-                readiness.probe(self._pipelines.values(), service, "on the last trials, and again when probed")
+                readiness.probe(self._pipelines, service, "on the last trials, and again when probed")
         except NotReadyError as error:
-            outages.pause(self._run, f"{error} {outages.ADVICE}")
+            outages.pause(run, f"{error} {outages.ADVICE}")
             return
-        Run.objects.filter(pk=self._run.pk).update(streaks={})
-        self._store.wind_up(self._run)
-        summary = summarise(runs.results(self._run), self._frozen.protocol, self._task.metrics)
-        summary.spaces_left = readiness.tidy_up(self._pipelines.values())
+        Run.objects.filter(pk=run.pk).update(streaks={})
+        summary = summarise(runs.results(run), self._frozen.protocol, self._store.task.metrics)
+        self._store.wind_up(self._run, summary)
+        summary.spaces_left = readiness.tidy_up(self._pipelines)
         with transaction.atomic():
-            run = lock_run_row(self._run.pk)
+            run = lock_run_row(run.pk)
             if run.finished_at is None:
                 run.status = Run.Status.FINISHED
                 run.message = ""
@@ -166,3 +88,46 @@ class Runner:
                 run.save()
                 log.record(actor=None, action="run finished", subject=run)
                 self._store.close(run)
+
+    def delete_spaces_if_cancelled(self) -> None:
+        """If the run is resumed, they are filled again."""
+        with transaction.atomic():
+            run = lock_run_row(self._run.pk)
+            if not has_spaces_to_delete(run) or not run.trials.exists():
+                return
+            run.ingestion = None
+            run.save(update_fields=["ingestion"])
+        problem = self._connect()
+        if left := problem or ", ".join(readiness.tidy_up(self._pipelines)):
+            message = f"Its banks could not all be deleted from the memory's server: {left}"
+            Run.objects.filter(pk=run.pk, status=Run.Status.CANCELLED).update(message=message)
+
+    @property
+    def _pipelines(self) -> Collection[Pipeline]:
+        assert self._connection is not None
+        return self._connection.pipelines.values()
+
+    def _may_go_on(self) -> bool:
+        """Reads the run afresh, and connects to its services."""
+        with transaction.atomic():
+            self._run = lock_run_row(self._run.pk)
+            if not permission.may_go_on(self._run):
+                return False
+        if problem := self._connect():
+            outages.pause(self._run, f"{problem} Mend that where the run's calls are made, and resume.")
+        return problem is None
+
+    def _connect(self) -> str | None:
+        """Returns what went wrong."""
+        try:
+            self._connection = connection_of(self._run.uuid, self._frozen)
+        except (InputError, ServiceError) as error:
+            return str(error)
+        return None
+
+
+def has_spaces_to_delete(run: Run) -> bool:
+    """Whether it is cancelled, no trial of it is under way, and it may have left something on a memory's server."""
+    memories = filter(None, (condition.searched for condition in runs.frozen_of(run).protocol.conditions()))
+    on_a_server = any(memory.base_url and not memory.keep_banks for memory in memories)
+    return run.status == Run.Status.CANCELLED and on_a_server and not shares.any_at_work(run)

@@ -1,11 +1,14 @@
 """A run as its page and its files show it."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Table
 from trials.core.memory.built_in import describe
+from trials.core.reports.figures import AmendmentNote
 from trials.core.reports.report import Report
+from trials.core.reports.run.summary import Summary
 from trials.core.reports.run.tables import summary_tables
 from trials.core.reports.run.wording import findings, material_of, run_limits
 from trials.core.runs.code_version import Product
@@ -15,6 +18,8 @@ from trials.core.runs.settings import SERVICE_NAMES
 from trials.models import Run, RunTrial, User
 from trials.queries import runs
 from trials.services.runs.stores import store_for
+
+AS_RUN = "These are the trials as they were run, before any exclusion or correction."
 
 
 class RunView:
@@ -49,7 +54,26 @@ class RunView:
 
     @property
     def findings(self) -> list[str]:
-        return list(findings(self.frozen, self.summary, self.tags)) if self.summary else []
+        figures = self.report.figures if self.report else None
+        return list(findings(self.frozen, self.outcomes, self.tags, figures)) if self.outcomes else []
+
+    @cached_property
+    def outcomes(self) -> Summary | None:
+        """The summary as it stands after any exclusion or correction, so that it agrees with the gates."""
+        return self._store.as_amended(self.run, self.summary, self.report) if self.summary else None
+
+    @property
+    def is_amended(self) -> bool:
+        """Whether some trials no longer count as they were first scored."""
+        return self.outcomes is not self.summary
+
+    @property
+    def amendments(self) -> Sequence[AmendmentNote]:
+        return (self.report and self.report.amendments) or runs.amendments(self.run)
+
+    @property
+    def errors_to_retry(self) -> int:
+        return 0 if self.status == Run.Status.RUNNING else runs.errors(self.run)
 
     @cached_property
     def report(self) -> Report | None:
@@ -67,7 +91,14 @@ class RunView:
     @cached_property
     def tables(self) -> dict[str, Table]:
         ingestions = jsontext.convert(self.run.ingestion or [], list[Ingestion])
-        return summary_tables(self._store.task, self.summary, self.tags, ingestions) if self.summary else {}
+        if self.summary is None:
+            return {}
+        tables = summary_tables(self._store.task, self.outcomes or self.summary, self.tags, ingestions)
+        if self.is_amended:
+            tables = {name: table._replace(note=f"{table.note} {AS_RUN}".strip()) for name, table in tables.items()}
+            amended = tables.pop("outcomes")._replace(note="After every exclusion and correction.")
+            tables = {"outcomes": amended} | tables if self.outcomes else tables
+        return tables
 
     @property
     def facts(self) -> dict[str, str]:
@@ -81,6 +112,8 @@ class RunView:
             facts[SERVICE_NAMES[key].capitalize()] = (
                 f"{asked} (answered as {', '.join(answered)})" if answered else asked
             )
+        if versions := self.frozen.memory_versions:
+            facts["Memory versions"] = "; ".join(f"{name}: {version}" for name, version in versions.items())
         if self.summary and self.summary.spaces_left:
             facts["Banks left on the server"] = ", ".join(self.summary.spaces_left)
         return facts | {"Product": str(jsontext.convert(run.product, Product))}

@@ -50,7 +50,7 @@ def lock_amendable_row(study: Study) -> Study:
 
 
 def append(
-    actor: User,
+    actor: User | None,
     study: Study,
     kind: Amendment.Kind,
     text: str,

@@ -1,6 +1,6 @@
 """Key corrections. Each makes a new version of a study's scores, and the old ones stay."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import msgspec
 from django.db import transaction
@@ -73,21 +73,26 @@ def _faults(after: core.History, before: core.History, others: list[core.History
 def rescore(study_id: int, step: Callable[[], None]) -> None:
     """Apply, in order, every correction that is not yet applied."""
     study = lock_study_row(Study(pk=study_id))
-    scorer = scorer_of(study.scorer_version)
     for amendment in study.amendments.filter(score_version__gt=study.score_version).order_by("score_version"):
-        assert amendment.history is not None
         study.score_version += 1
-        history = sealed.load_corrected(study, amendment.history, study.score_version)
         affected = Submission.objects.filter(
             session__study=study, session__slot__isnull=False, session__history=amendment.history
         )
-        for submission in affected.select_related("session__packet"):
-            score = scorer(history, submission.session.packet.value).score_text(submission.answer)
-            if submission.absence:
-                score = msgspec.structs.replace(score, format_error=submission.score.format_error)
-            Rescore.objects.create(
-                submission=submission, version=study.score_version, result=msgspec.to_builtins(score)
-            )
-            audit_rows.update(submission, history, score)
+        apply(amendment, affected.select_related("session__packet"))
     study.save()
     analysis.request(study=study)
+
+
+def apply(correction: Amendment, submissions: Iterable[Submission]) -> None:
+    """Score answers to the corrected history under its new key. The caller holds the study's lock."""
+    assert correction.history is not None
+    assert correction.score_version is not None
+    scorer = scorer_of(correction.study.scorer_version)
+    history = sealed.load_corrected(correction.study, correction.history, correction.score_version)
+    for submission in submissions:
+        score = scorer(history, submission.session.packet.value).score_text(submission.answer)
+        if submission.absence:
+            score = msgspec.structs.replace(score, format_error=submission.score.format_error)
+        result = msgspec.to_builtins(score)
+        Rescore.objects.create(submission=submission, version=correction.score_version, result=result)
+        audit_rows.update(submission, history, score)

@@ -11,8 +11,8 @@ from django.utils import timezone
 
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
-from trials.core.memory.arm import ArmError
-from trials.core.memory.built_in import arm_named
+from trials.core.memory.arm import Arm, ArmError
+from trials.core.memory.built_in import ARMS, arm_named
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.studies import manifest, qualification, schedule
 from trials.core.tasks.revision import worked_example
@@ -22,6 +22,7 @@ from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.errors import ConflictError
 from trials.models import Cell, Corpus, CorpusVersion, History, Study, User
 from trials.queries import planning
+from trials.queries.arms import any_on_a_server
 from trials.queries.readers import readers_of
 from trials.services.corpora import packets
 from trials.services.corpora.arms import make_arms
@@ -69,7 +70,12 @@ def request(*, actor: User, study: Study, opened_hash: str = "") -> Study:
         study.save()
         log.record(actor=actor, action="lock requested", subject=study, detail=str(study.version))
         steps = study.version.history_count + plan.histories
-        jobs.enqueue(kind=LOCK, subject=planning.lock_subject(study), steps_by_target=[(study.pk, steps)])
+        jobs.enqueue(
+            kind=LOCK,
+            subject=planning.lock_subject(study),
+            steps_by_target=[(study.pk, steps)],
+            long=any_on_a_server(study.protocol.arms),
+        )
     return study
 
 
@@ -100,12 +106,15 @@ def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> No
     readers = readers_of(study)
     survey = _survey(version, step)
     seats = readers.seats(survey.entries)
-    cells, packet_digests, tested = _cells(study, survey, {cell for seat in seats for cell in seat}, step)
+    arms = make_arms(study.protocol.arms)
+    cells, packet_digests, tested = _cells(study, survey, arms, {cell for seat in seats for cell in seat}, step)
     salt = secrets.token_hex(32)
     parts = manifest.manifest(
         study.frozen_protocol.content, version.status, survey.fingerprints, packet_digests, seats, salt
     )
     parts |= {"tested_arms": sorted(tested)} | readers.manifest_parts()
+    if labels := {arm.name: arm.label for arm in arms if arm.label and arm.name not in ARMS}:
+        parts["arm_labels"] = labels
     # The salt also marks this attempt as the one that may write, should a worker that was taken for lost go on.
     if not _as_requested(study).update(salt=salt):
         raise _OvertakenError
@@ -163,13 +172,12 @@ def _survey(version: CorpusVersion, step: Callable[[], None]) -> _Survey:
 
 
 def _cells(
-    study: Study, survey: _Survey, in_use: Iterable[schedule.Cell], step: Callable[[], None]
+    study: Study, survey: _Survey, arms: list[Arm], in_use: Iterable[schedule.Cell], step: Callable[[], None]
 ) -> tuple[dict[schedule.Cell, Cell], dict[schedule.Cell, str], set[str]]:
     """The unsaved row of each cell in use, its packet's digest, and the arms that need no warning."""
     arms_of: dict[str, list[str]] = {}
     for cell in sorted(in_use):
         arms_of.setdefault(cell.history, []).append(cell.arm)
-    arms = make_arms(study.protocol.arms)
     known_to_all = _worked_example_hashes()
     cells = {}
     digests = {}

@@ -77,11 +77,11 @@ def _answers(study: Study, slots: dict[int, tuple[int, int, str, str]]) -> tuple
     answers = []
     scores = {}
     fields = ("session", "session__participant", "session__slot", "exposed", "absence", "answer", "session__seconds")
-    for session, reader, slot, exposed, absence, answer, seconds, result in (
-        results.submissions(study).values_list(*fields, "result").iterator(2000)
+    for session, reader, slot, exposed, absence, answer, seconds, result, retried in (
+        results.submissions(study).values_list(*fields, "result", "retried").iterator(2000)
     ):
         place = str(session), pseudonyms[reader], *slots[slot]
-        answers.append(Submitted(*place, exposed, absence or "answered", answer, round(seconds, 1)))
+        answers.append(Submitted(*place, exposed, absence or "answered", answer, round(seconds, 1), bool(retried)))
         scores[answers[-1].session] = _scores(jsontext.encode([result, latest.get(session, [result])[0]]))
     return answers, scores
 

@@ -49,14 +49,15 @@ def run_page(request: SignedInRequest, run_id: UUID) -> HttpResponse:
 
 
 def _chart(view: RunView) -> BarChart | None:
-    if view.summary is None:
+    if view.outcomes is None:
         return None
+    charted = _CHARTED | ({"refusals": "Refused"} if view.outcomes.total("refusals") else {})
     groups = []
     for name, shown in view.tags.items():
-        counts = view.summary.counts(name)
-        groups.append(BarGroup(name, shown.label, [Bar(counts[key], counts["trials"]) for key in _CHARTED]))
+        counts = view.outcomes.counts(name)
+        groups.append(BarGroup(name, shown.label, [Bar(counts[key], counts["trials"]) for key in charted]))
     captions = [f"Model {view.run.model_name}, on {view.material}.", view.words.withholding]
-    drawn = BarChart(f"Outcomes by {view.words.condition}", list(_CHARTED.values()), groups, captions)
+    drawn = BarChart(f"Outcomes by {view.words.condition}", list(charted.values()), groups, captions)
     drawn.limits = view.limits
     return drawn
 
@@ -101,4 +102,10 @@ def cancel(request: SignedInRequest, run_id: UUID) -> HttpResponse:
 @require_POST
 def resume(request: SignedInRequest, run_id: UUID) -> HttpResponse:
     hosting.resume(actor=request.user, run=runs.run(request.user, run_id))
+    return redirect("run", run_id)
+
+
+@require_POST
+def retry_errors(request: SignedInRequest, run_id: UUID) -> HttpResponse:
+    hosting.retry_errors(actor=request.user, run=runs.run(request.user, run_id))
     return redirect("run", run_id)

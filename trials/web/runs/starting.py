@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from trials.core.memory.packet import DEFAULT_WORD_CAP
-from trials.core.runs.settings import MODEL, SERVICE_NAMES
+from trials.core.runs.settings import DEFAULT_TOKEN_LIMIT, MAX_CONCURRENCY, MODEL, SERVICE_NAMES
 from trials.core.tasks.registry import DEFAULT_TASK, TASKS
 from trials.models import Endpoint, User
 from trials.presentation.refusals import refusals_shown_on
@@ -46,9 +46,20 @@ class RunForm(forms.Form):
             self.fields["word_cap"] = whole(DEFAULT_WORD_CAP)
         self.fields |= {
             "repeats": whole(2),
-            "concurrency": whole(1, "Above 1, timings overlap."),
-            "temperature": forms.FloatField(initial=0),
-            "max_tokens": whole(1024),
+            "concurrency": whole(1, f"Up to {MAX_CONCURRENCY}. Above 1, timings overlap."),
+            "temperature": forms.FloatField(initial=0, required=False, help_text="Leave it empty to send none."),
+            "max_tokens": whole(DEFAULT_TOKEN_LIMIT),
+            "max_completion_tokens": forms.BooleanField(
+                required=False,
+                label="Send the limit as max_completion_tokens",
+                help_text="OpenAI's reasoning models need this, and an empty temperature.",
+            ),
+            "reasoning_effort": forms.CharField(
+                required=False, help_text="Such as low or high. Leave it empty to send none."
+            ),
+            "extra_body": forms.JSONField(
+                required=False, widget=forms.TextInput, help_text='Further keys for the model, such as {"top_p": 0.9}.'
+            ),
             "threshold": forms.FloatField(
                 initial=0.6, help_text="Below this confidence, the reviewer's choice is review."
             ),
@@ -61,6 +72,11 @@ class RunForm(forms.Form):
                 required=False, help_text="Remove a think block and a code fence before grading."
             ),
         }
+        if "grader" in self._keys:
+            graders = {"exact": "Exact", "lenient": "Lenient: accepts near misses"}
+            self.fields["grader"] = forms.ChoiceField(
+                choices=graders, required=False, help_text="A near miss differs only in typography or a number's form."
+            )
 
     def document(self) -> dict[str, Any]:
         values = self.cleaned_data
@@ -68,14 +84,18 @@ class RunForm(forms.Form):
         def service(name: str, *keys: str) -> dict[str, Any]:
             return {"endpoint": values[name] or None} | {key: values[key] for key in ("timeout", "retries", *keys)}
 
-        chat = ("temperature", "max_tokens", "json_schema")
-        document = {key: values[key] for key in self._keys if key in values and key not in SERVICE_NAMES}
-        document |= {"task": self.task.name, MODEL: service(MODEL, *chat)}
+        limit_key = "max_completion_tokens" if values["max_completion_tokens"] else "max_tokens"
+        temperature = "default" if values["temperature"] is None else values["temperature"]
+        chat = {limit_key: values["max_tokens"], "temperature": temperature, "json_schema": values["json_schema"]}
+        # A reviewer that is the same model inherits these two.
+        own = {key: values[key] for key in ("reasoning_effort", "extra_body") if values[key]}
+        document = {key: values[key] for key in self._keys if values.get(key, "") != "" and key not in SERVICE_NAMES}
+        document |= {"task": self.task.name, MODEL: service(MODEL) | chat | own}
         if "memory" in values:
             document["memory"] = service("memory")
         if self.task.reviews_itself or values["reviewer"]:
             # An endpoint sets its own kind.
-            document["reviewer"] = service("reviewer", "threshold", *chat) | {"kind": "llm"}
+            document["reviewer"] = service("reviewer", "threshold") | chat | {"kind": "llm"}
         return document
 
 

@@ -9,6 +9,7 @@ urlpatterns = [
     path("<uuid:run_id>/", pages.run_page, name="run"),
     path("<uuid:run_id>/cancel/", pages.cancel, name="cancel-run"),
     path("<uuid:run_id>/resume/", pages.resume, name="resume-run"),
+    path("<uuid:run_id>/retry-errors/", pages.retry_errors, name="retry-run-errors"),
     path("<uuid:run_id>/outcomes.svg", pages.chart, name="run-chart"),
     path("<uuid:run_id>/trials/<int:position>/", pages.trial, name="run-trial"),
     *(path(f"<uuid:run_id>/{name}", pages.download, {"filename": name}) for name in FILES),

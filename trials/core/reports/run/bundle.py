@@ -20,7 +20,7 @@ from trials.core.tasks.task import SelfContainedTask
 COVER = "cover.json"
 _MOST_FROZEN_BYTES = 512 * 1024**2
 _MEANINGS = {
-    COVER: "The run's id, the hash of run.json, and the release that made it.",
+    COVER: "The run's id, the hash of run.json, the release that made it, and any cautions and amendments.",
     "run.json": "The protocol, the prompts and the samples with their answers, as frozen before the first call.",
     "trials.jsonl": 'Each trial, with its calls and its grade. "row" is its sample, and "column" its condition.',
     "report.json": 'The figures. An "arm" is a condition, and "families" counts the clusters behind an interval.',
@@ -29,6 +29,7 @@ _MEANINGS = {
 
 def run_bundle_files(cover: RunCover, document: FrozenDocument, results: Iterable[Result], report: Report) -> Files:
     opening = [report.source, report.imprint, "", "Check it with `revbench verify`. It holds every expected answer."]
+    opening += cover.cautions
     yield "README.txt", readme_file(opening, _MEANINGS, report.limits)
     yield COVER, json_file(cover)
     yield "run.json", json_file(document.content)

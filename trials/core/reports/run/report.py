@@ -8,9 +8,9 @@ import msgspec
 
 from trials.core.formats.tables import Cell, Table
 from trials.core.memory.built_in import Tag
-from trials.core.reports.figures import PRIMARY, Figures
+from trials.core.reports.figures import PRIMARY, AmendmentNote, Figures
 from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, READER_COLUMNS, Report, rate_cells
-from trials.core.reports.run.wording import material_of, run_cautions, run_limits
+from trials.core.reports.run.wording import material_of, run_limits
 from trials.core.runs.code_version import Product
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.results import Result
@@ -27,6 +27,9 @@ class RunCover(msgspec.Struct, frozen=True):
     id: UUID
     frozen_hash: str
     product: Product
+    # What a reader must know first. It depends on the calls, so it is stored and not worked out from run.json.
+    cautions: list[str] = []
+    amendments: list[AmendmentNote] = []
 
 
 def run_figures(frozen: Frozen, samples: Iterable[Sample[Any, Any]], results: Iterable[Result]) -> Figures:
@@ -48,14 +51,16 @@ class RunReport(Report):
     def __init__(self, figures: Figures, frozen: Frozen, cover: RunCover) -> None:
         protocol = frozen.protocol
         self._task = task_of(frozen)
+        amended = f", amendments: {len(cover.amendments)}" if cover.amendments else ""
         super().__init__(
             figures=figures,
             words=self._task.words,
             title=f"{protocol.task.capitalize()} run of {protocol.model.model_name}",
-            source=f"Run {cover.id}, read by the model {protocol.model.model_name}. "
+            source=f"Run {cover.id}, read by the model {protocol.model.model_name}{amended}. "
             f"{protocol.material_key.capitalize()} {material_of(frozen)}.",
             imprint=f"Made by {cover.product}. Lock hash {cover.frozen_hash}",
-            cautions=list(run_cautions(frozen, cover.product)),
+            cautions=cover.cautions,
+            amendments=cover.amendments or None,
             limits=run_limits(frozen),
         )
 

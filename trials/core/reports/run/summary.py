@@ -8,9 +8,12 @@ from statistics import median
 import msgspec
 from msgspec.structs import replace
 
+from trials.core.runs.calling import LIMITS
+from trials.core.runs.clients import is_cut_off
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.results import Result
 from trials.core.runs.settings import MODEL
+from trials.core.runs.trace import SERVICE_OF
 from trials.core.tasks.task import Metric
 
 # Each timed stage's key in a summary, and the service that it calls.
@@ -33,6 +36,12 @@ class Summary(msgspec.Struct):
     # The names under which each service answered.
     models: dict[str, list[str]]
     spaces_left: list[str] = msgspec.field(name="banks_left", default_factory=list)
+    # For each service, the proxies that the environment sent its calls through.
+    proxies: dict[str, list[str]] = {}
+
+    def total(self, key: str) -> int:
+        """Over all conditions. An earlier release did not count all that this one does."""
+        return sum(self.counts(condition).get(key, 0) for condition in self.conditions)
 
     def counts(self, condition: str) -> dict[str, int]:
         return {key: value for key, value in self.conditions[condition].items() if isinstance(value, int)}
@@ -47,8 +56,12 @@ def summarise(results: Iterable[Result], protocol: RunProtocol, metrics: Sequenc
     times: dict[str, list[Seconds]] = {name: [] for name in names}
     successes: dict[tuple[str, int], dict[str, bool]] = {}
     models: dict[str, set[str]] = {MODEL: set(), "reviewer": set()}
+    proxies: dict[str, set[str]] = {}
     for result in results:
         trace = result.trace
+        for call in trace.calls:
+            if call.proxy:
+                proxies.setdefault(SERVICE_OF[call.stage], set()).add(call.proxy)
         counts[result.condition].update(_counts(result, metrics))
         stages = {stage: trace.seconds_in(service) for stage, service in TIMED.items()}
         times[result.condition].append({"total": trace.seconds} | stages)
@@ -60,6 +73,7 @@ def summarise(results: Iterable[Result], protocol: RunProtocol, metrics: Sequenc
         conditions={name: {**counts[name], **_medians(times[name])} for name in names},
         paired=_paired(successes.values(), *pair) if pair else None,
         models={service: sorted(answered_as) for service, answered_as in models.items()},
+        proxies={service: sorted(hosts) for service, hosts in proxies.items()},
     )
 
 
@@ -75,6 +89,7 @@ def _counts(result: Result, metrics: Sequence[Metric]) -> dict[str, int]:
     trace = result.trace
     grade = result.draft_grade
     verdicts = trace.replies_from("reviewer")
+    failures = [failure for call in trace.calls for failure in call.failures]
     stopped_in_review = trace.stopped_at == "review"
     counts = {
         "trials": 1,
@@ -87,9 +102,15 @@ def _counts(result: Result, metrics: Sequence[Metric]) -> dict[str, int]:
         "good_drafts_withheld": stopped_in_review and grade == "right",
         "bad_drafts_caught": stopped_in_review and grade != "right",
         "malformed_drafts": grade == "malformed",
-        "cut_off_drafts": trace.finish_reason == "length",
+        "cut_off_drafts": trace.cut_off,
+        "whole_but_malformed_drafts": grade == "malformed" and not trace.cut_off,
+        "refusals": trace.disposition == "refused",
+        "near_misses": result.near_miss,
+        "empty_recalls": trace.empty_recall,
+        "cut_off_verdicts": sum(is_cut_off(verdict.get("finish_reason")) for verdict in verdicts),
         "unusable_verdicts": sum(not verdict["probabilities"] and verdict["text"] is not None for verdict in verdicts),
-        "retries": sum(len(call.failures) - (call.reply is None) for call in trace.calls),
+        "retries": sum(failure.kind not in LIMITS for failure in failures) - (trace.error is not None),
+        "rate_limits": sum(failure.kind == "rate_limited" for failure in failures),
         "attempts_repeated": len(result.earlier_attempts),
     }
     for metric in metrics:

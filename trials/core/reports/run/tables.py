@@ -10,7 +10,12 @@ from trials.core.runs.readiness import Ingestion
 from trials.core.runs.settings import MODEL
 from trials.core.tasks.task import Task
 
-_FAILURES = {"accepted_non_successes": "Accepted non-successes", "withheld": "Withheld", "errors": "Errors"}
+_FAILURES = {
+    "accepted_non_successes": "Accepted non-successes",
+    "withheld": "Withheld",
+    "refusals": "Refusals",
+    "errors": "Errors",
+}
 _DRAFTS = {
     "preflight_stops": "Stopped at screening",
     "reviewed_drafts": "Reviewed drafts",
@@ -18,6 +23,11 @@ _DRAFTS = {
     "bad_drafts_caught": "Bad drafts caught",
     "malformed_drafts": "Malformed drafts",
     "cut_off_drafts": "Cut off drafts",
+    "cut_off_verdicts": "Cut off verdicts",
+}
+_CALLS = {
+    "empty_recalls": "Empty recalls",
+    "rate_limits": "Rate limits waited out",
     "retries": "Retries",
     "attempts_repeated": "Attempts repeated",
 }
@@ -40,7 +50,7 @@ def summary_tables(
         return Table(title, [heading, *columns], [[describe(tags[name]), *cells_of(name)] for name in tags], note)
 
     def counted(keys: Iterable[str]) -> Callable[[str], Iterable[Cell]]:
-        return lambda name: [summary.counts(name)[key] for key in keys]
+        return lambda name: [summary.counts(name).get(key) for key in keys]
 
     def outcomes(name: str) -> Iterator[Cell]:
         counts = summary.counts(name)
@@ -57,6 +67,7 @@ def summary_tables(
         return ["none" if value is None else f"{value:.3f}" for value in of_all + where_reached]
 
     filled: list[list[Cell]] = [[one.condition, one.spaces, f"{one.seconds:.3f}", one.retries] for one in ingestions]
+    drafts = _DRAFTS | ({"near_misses": "Near misses"} if summary.total("near_misses") else {})
     tables = {
         "outcomes": table(
             "Outcomes",
@@ -64,17 +75,20 @@ def summary_tables(
             outcomes,
             f"Withheld is clarify or review. {task.words.withholding}",
         ),
-        "drafts": table(
-            "Drafts and reviews",
-            _DRAFTS.values(),
-            counted(_DRAFTS),
-            "Attempts repeated are those that failed in an outage and were made again on resuming.",
+        "drafts": table("Drafts and reviews", drafts.values(), counted(drafts), "Cut off means at the token limit."),
+        "calls": table(
+            "Calls",
+            _CALLS.values(),
+            counted(_CALLS),
+            "A recall is empty if it found nothing in a source. Attempts repeated failed or were postponed, and were "
+            "made again later.",
         ),
         "seconds": table(
             "Median seconds",
             ["Total", *_STAGES.values(), *(f"{title}, if reached" for title in _STAGES.values())],
             seconds,
-            "Each median is taken on its own. A skipped stage counts as 0, which makes withholding look fast.",
+            "Each median is taken on its own. A skipped stage counts as 0, which makes withholding look fast. "
+            "Waits for a rate limit or a retry are left out.",
         ),
         "tokens": table("Tokens", _TOKENS.values(), counted(_TOKENS), "As the services reported them."),
         "ingestion": Table("Ingestion", [heading, "Banks", "Seconds", "Retries"], filled),

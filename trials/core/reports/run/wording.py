@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 
+from trials.core.formats.tables import Points
 from trials.core.memory.built_in import Tag, describe
+from trials.core.reports.figures import Figures
 from trials.core.reports.run.summary import Summary, reviewed_pair
 from trials.core.runs.code_version import Product
 from trials.core.runs.frozen import Frozen
+from trials.core.runs.settings import SERVICE_NAMES
 from trials.core.tasks.registry import task_of
+from trials.core.tasks.task import Words
 
 _LIMITS = (
     "Every figure comes from this run's own calls. No scripted or oracle figure enters it.",
@@ -18,21 +22,44 @@ def run_limits(frozen: Frozen) -> list[str]:
     return [*task_of(frozen).limits(frozen.protocol), *_LIMITS]
 
 
-def run_cautions(frozen: Frozen, product: Product) -> Iterator[str]:
+def run_cautions(frozen: Frozen, product: Product, summary: Summary | None) -> Iterator[str]:
     """What a reader of the report must know first."""
     protocol = frozen.protocol
+    yield from warnings(frozen, summary) if summary else ()
     yield from frozen.notices
+    yield from task_of(frozen).cautions(protocol)
     if product.unclean:
         yield "This run was made from a git checkout with uncommitted changes, so no revision identifies its code."
     if protocol.concurrency > 1:
         yield f"Up to {protocol.concurrency} trials ran at once, so their timings overlap."
     if protocol.unwrap:
         yield "One closed <think> block and one enclosing code fence were removed from each draft before grading."
-    if protocol.model.json_schema:
+    if protocol.model.json_schema and not (summary and summary.total("whole_but_malformed_drafts")):
         yield "The server was asked to enforce the answer's form, so the model's own formatting was not measured."
     if protocol.reviewer and protocol.reviewer.kind == "llm":
         name = protocol.reviewer.model_name
         yield f"The reviewer is the chat model {name}, stating its own probabilities. It is not Jev."
+    for service, hosts in summary.proxies.items() if summary else ():
+        yield f"Calls to the {SERVICE_NAMES[service]} went through the environment's proxy, {', '.join(hosts)}."
+
+
+def warnings(frozen: Frozen, summary: Summary) -> Iterator[str]:
+    """Where a score may show the road to the model, and not the model."""
+    trials = summary.total("trials")
+    raise_it = "A higher max_tokens or max_completion_tokens may change the scores."
+    if count := summary.total("cut_off_drafts"):
+        yield f"In {count} of {trials} trials the draft was cut off at the token limit. {raise_it}"
+    if count := summary.total("cut_off_verdicts"):
+        yield f"{count} of the reviewer's replies were cut off at the token limit. {raise_it}"
+    if count := summary.total("refusals"):
+        yield f"In {count} of {trials} trials the model refused, or a filter stopped it. Those count as failures."
+    if frozen.protocol.model.json_schema and (count := summary.total("whole_but_malformed_drafts")):
+        yield (
+            f"In {count} of {trials} trials the draft was malformed in spite of the schema, so the server may ignore "
+            "response_format. If it puts replies in code fences, set unwrap = true."
+        )
+    if count := summary.total("empty_recalls"):
+        yield f"In {count} trials the recall was empty, although the memory had been given a source."
 
 
 def material_of(frozen: Frozen) -> str:
@@ -41,22 +68,57 @@ def material_of(frozen: Frozen) -> str:
     return frozen.protocol.material_name + (f", status {status}" if status else "")
 
 
-def findings(frozen: Frozen, summary: Summary, tags: Mapping[str, Tag]) -> Iterator[str]:
+def findings(frozen: Frozen, summary: Summary, tags: Mapping[str, Tag], figures: Figures | None) -> Iterator[str]:
     for condition, shown in tags.items():
         name = describe(shown)
         counts = summary.counts(condition)
         trials = counts["trials"]
-        if counts["successes"] == trials:
+        if counts["successes"] == trials > 0:
             yield f"{name} is at the ceiling, {trials} of {trials}, so nothing can show an improvement on it here."
         if counts["errors"]:
             yield f"{name}: {counts['errors']} of {trials} trials ended in an error, and count as failures."
+        if count := counts.get("near_misses"):
+            yield f"{name}: {count} of {trials} drafts were near misses, off only in typography or a number's form."
         if counts["unusable_verdicts"]:
             yield f"{name}: {counts['unusable_verdicts']} reviewer replies held no probabilities, and count as review."
-    if (paired := summary.paired) and (pair := reviewed_pair(frozen.protocol)):
-        plain, reviewed = pair
-        gain = paired.improved - paired.regressed
-        verdict = "made things worse" if gain < 0 else "helped" if gain > 0 else "made no net difference"
-        yield (
-            f"In this run the reviewer {verdict}. Against {plain} alone, paired by {task_of(frozen).words.sample} and "
-            f"repeat, {reviewed} improved {paired.improved}, regressed {paired.regressed} and tied {paired.tied}."
-        )
+    if figures and summary.paired and (pair := reviewed_pair(frozen.protocol)):
+        yield _on_the_reviewer(*pair, summary, figures, task_of(frozen).words)
+
+
+def _on_the_reviewer(plain: str, reviewed: str, summary: Summary, figures: Figures, words: Words) -> str:
+    paired = summary.paired
+    assert paired is not None
+    contrast = next(row for row in figures.contrasts if {row.condition, row.versus} == {plain, reviewed})
+    sign = 1 if contrast.condition == reviewed else -1
+    gain = sign * (contrast.estimate or 0.0) + 0.0  # Adding zero turns -0.0 into 0.0.
+    ends = sorted(sign * end for end in contrast.interval or ())
+    is_clear = bool(ends) and (ends[0] > 0 or ends[1] < 0)
+    if cut_off := summary.counts(reviewed).get("cut_off_verdicts"):
+        verdict = f"The reviewer cannot be judged, because {cut_off} of its replies were cut off."
+    elif is_clear:
+        verdict = f"The reviewer {'helped' if gain > 0 else 'made things worse'}."
+    elif paired.regressed > paired.improved:
+        verdict = "In these trials the reviewer made things worse, but that may be chance."
+    else:
+        verdict = "This run does not show that the reviewer is of use."
+    spread = f"95%: {Points(ends[0])} to {Points(ends[1])}" if ends else "with no interval"
+    return (
+        f"{verdict} Against {plain} alone, {reviewed} changed success by {Points(gain)} points ({spread}, over "
+        f"{contrast.clusters} {words.clusters}). Paired by {words.sample} and repeat, it improved {paired.improved}, "
+        f"regressed {paired.regressed} and tied {paired.tied}."
+    )
+
+
+def scores_line(summary: Summary, tags: Mapping[str, Tag]) -> str:
+    """Every score, each beside what may have lowered it."""
+    return "; ".join(_score(describe(shown), summary.counts(condition)) for condition, shown in tags.items())
+
+
+def _score(name: str, counts: Mapping[str, int]) -> str:
+    cut_off = counts["cut_off_drafts"] + counts.get("cut_off_verdicts", 0)
+    beside = [f"{counts['errors']} error{'s' * (counts['errors'] != 1)}", f"{cut_off} cut off"]
+    if refusals := counts.get("refusals"):
+        beside.append(f"{refusals} refused")
+    if near_misses := counts.get("near_misses"):
+        beside.append(f"{near_misses} near miss{'es' * (near_misses != 1)}")
+    return f"{name} {counts['successes']}/{counts['trials']} ({', '.join(beside)})"

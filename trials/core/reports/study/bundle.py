@@ -28,7 +28,7 @@ FILES = {
     "fingerprints.jsonl": "Each history's two digests, from which the manifest's are made.",
     "packets.jsonl": "What was shown in each cell.",
     "schedule.jsonl": "Each seat's cells, in order. Seats count from 1, and positions from 0.",
-    "answers.jsonl": "Every answer, as given.",
+    "answers.jsonl": 'Every answer, as given. One marked "retried" took the place of an error after the close.',
     "scores.jsonl": "Each answer's score as locked, and as corrected if that differs.",
     "amendments.jsonl": "All that was added after the lock. A correction holds the new key.",
     "report.json": "The report's figures and verdicts.",

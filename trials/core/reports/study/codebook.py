@@ -18,7 +18,7 @@ COLUMNS = {
     "label": "A warning that goes with the arm, if it has one.",
     "exposed": "True if the reader had seen this pair or its key by another road. Leave these out of blind totals.",
     "excluded": "True if an amendment excluded the history. Leave these out of every total.",
-    "disposition": "answered, or for a model also withheld or error. Those two have no answer, and score 0.",
+    "disposition": "answered, or for a model also withheld, refused or error. Those have no answer, and score 0.",
     "answer": "The answer's text, as given.",
     "scorable": "False if the history had no valid key. The outcomes are then empty.",
     "format_error": "Why the answer is not well formed. Every outcome but support_in_packet is then 0.",

@@ -8,7 +8,6 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from trials.core.formats import jsontext
-from trials.core.memory.built_in import tag
 from trials.core.memory.packet import packet_of
 from trials.core.reports.estimator import Estimator
 from trials.core.reports.figures import PRIMARY, AmendmentNote, ConditionFigures, GateFigures
@@ -29,6 +28,7 @@ from trials.core.reports.study.figures import (
 from trials.core.reports.study.record import Record
 from trials.core.reports.study.trials import ENDINGS, Trial, blind_trials, endings, observe
 from trials.core.stats import estimates
+from trials.core.studies.manifest import tag_as_locked
 from trials.core.studies.schedule import Cell
 from trials.core.tasks.revision.answer import ACTIONS
 from trials.core.tasks.revision.readers.baselines import BASELINES
@@ -43,6 +43,8 @@ def compute(record: Record) -> StudyFigures:
     common = _estimator(record, by_arm).figures(OUTCOMES[1:], protocol.gates)
     ended = endings(record, trials)
     flow = {name: {arm: ended[arm, name] for arm in protocol.arms} for name in ENDINGS}
+    if not any(flow["refused"].values()):  # Release 0.1 had no such row, and its bundles must verify.
+        del flow["refused"]
     return StudyFigures(
         clusters=common.clusters,
         conditions=[_arm(record, row, by_arm[row.condition]) for row in common.conditions],
@@ -81,7 +83,7 @@ def cell_rates(record: Record) -> Iterator[CellRate]:
 
 def _estimator(record: Record, by_arm: Mapping[str, Sequence[Trial]]) -> Estimator:
     return Estimator(
-        tags={arm: tag(arm, tested=arm in record.head.manifest["tested_arms"]) for arm in by_arm},
+        tags={arm: tag_as_locked(arm, record.head.manifest) for arm in by_arm},
         observe=lambda arm, metric: observe(by_arm[arm], metric),
         cluster="family",
         people=record.head.readers != "model",
@@ -90,7 +92,7 @@ def _estimator(record: Record, by_arm: Mapping[str, Sequence[Trial]]) -> Estimat
 
 
 def _as_locked(record: Record) -> Sequence[GateFigures | None]:
-    if not (record.excluded or record.corrected()):
+    if not (record.excluded or record.corrected() or any(entry.kind == "retry" for entry in record.amendments)):
         return [None] * len(record.protocol.gates)
     estimator = _estimator(record, _by_arm(record, blind_trials(record, as_locked=True)))
     return [estimator.judge(gate) for gate in record.protocol.gates]

@@ -30,7 +30,7 @@ class Head(msgspec.Struct, frozen=True):
     cautions: list[str] = []
 
 
-class Submitted(msgspec.Struct, frozen=True, gc=False):
+class Submitted(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     """One submission. Seats count from 1, and positions from 0."""
 
     session: str
@@ -40,15 +40,17 @@ class Submitted(msgspec.Struct, frozen=True, gc=False):
     history: str
     arm: str
     exposed: bool
-    disposition: Literal["answered", "withheld", "error"]
+    disposition: Literal["answered", "withheld", "refused", "error"]
     answer: str
     seconds: float
+    # It ended in an error at first, and was tried again after the close.
+    retried: bool = False
 
 
 class Entry(msgspec.Struct, frozen=True):
     """An amendment. A correction carries the history's new sealed part."""
 
-    kind: Literal["note", "unblinding", "exclusion", "correction", "withdrawal"]
+    kind: Literal["note", "unblinding", "exclusion", "correction", "withdrawal", "retry"]
     at: str
     text: str
     history: str | None = None

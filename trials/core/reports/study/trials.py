@@ -4,15 +4,18 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from trials.core.reports.study.record import Record, Submitted
+from msgspec.structs import replace
+
+from trials.core.reports.study.record import Record, Scores, Submitted
 from trials.core.stats.values import Observation
+from trials.core.studies.schedule import Cell
 from trials.core.tasks.revision.answer import DecisionAnswer
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.scoring.error_rates import errors_in
 from trials.core.tasks.revision.scoring.review import part_for, well_formed
 from trials.core.tasks.revision.scoring.score import OUTCOMES, Score
 
-ENDINGS = ("scored", "format_failure", "withheld", "error", "exposed", "excluded", "withdrawn", "unanswered")
+ENDINGS = ("scored", "format_failure", "withheld", "refused", "error", "exposed", "excluded", "withdrawn", "unanswered")
 
 
 class Trial(NamedTuple):
@@ -31,7 +34,7 @@ class Trial(NamedTuple):
 
 
 def blind_trials(record: Record, *, as_locked: bool = False) -> list[Trial]:
-    """`as_locked` sets every correction and exclusion aside."""
+    """`as_locked` sets every correction, exclusion and retry aside."""
     histories = record.histories if as_locked else {**record.histories, **record.corrected()}
     excluded = set() if as_locked else record.excluded
     trials = []
@@ -39,6 +42,12 @@ def blind_trials(record: Record, *, as_locked: bool = False) -> list[Trial]:
         if not submitted.exposed and submitted.history not in excluded:
             history = histories[submitted.history]
             scores = record.scores[submitted.session]
+            if as_locked and submitted.retried:
+                submitted = replace(submitted, disposition="error", answer="")
+                no_answer = record.scorer(history, record.packets[Cell(submitted.history, submitted.arm)]).score_text(
+                    ""
+                )
+                scores = Scores(no_answer, no_answer)
             answer = well_formed(submitted.answer, history.sealed.key)
             target = part_for(answer, history.sealed.target)
             errors = errors_in(answer, history.sealed)

@@ -110,6 +110,8 @@ class StudyVerification(Verification):
             if planned.get(slot) != (submitted.history, submitted.arm) or max(uses[slot], uses[submitted.session]) > 1:
                 session = submitted.session
                 yield f"answers.jsonl: the answer of session {session} is not the one answer to a planned trial."
+        if any(one.retried for one in record.answers) and all(entry.kind != "retry" for entry in record.amendments):
+            yield "amendments.jsonl: some answers were retried, and no amendment says so."
         for entry in record.amendments:
             if entry.history is not None and entry.history not in record.histories:
                 raise InputError(f"amendments.jsonl: there is no history {quoted(entry.history)}.")

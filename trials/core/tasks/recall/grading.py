@@ -2,12 +2,12 @@
 
 import json
 import re
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from unicodedata import normalize
 
-from trials.core.formats.wrapping import unwrap
 from trials.core.runs.results import DraftGrade
 from trials.core.runs.trace import Trace
+from trials.core.tasks.recall.near_misses import plain_form
 
 
 class _Number(NamedTuple):
@@ -20,11 +20,9 @@ class _Object(NamedTuple):
     members: list[tuple[str, Any]]
 
 
-def grade_draft(draft: str, expected: str | None, *, unwrapping: bool) -> DraftGrade:
+def grade_draft(draft: str, expected: str | None) -> DraftGrade | Literal["near_miss"]:
     try:
-        reply = json.loads(
-            unwrap(draft) if unwrapping else draft, parse_int=_Number, parse_float=_Number, object_pairs_hook=_Object
-        )
+        reply = json.loads(draft, parse_int=_Number, parse_float=_Number, object_pairs_hook=_Object)
     except (ValueError, RecursionError):
         return "malformed"
     if not isinstance(reply, _Object) or [key for key, _ in reply.members] != ["answer"]:
@@ -39,7 +37,11 @@ def grade_draft(draft: str, expected: str | None, *, unwrapping: bool) -> DraftG
         return "right" if expected is None else "wrong"
     else:
         return "malformed"
-    return "right" if expected is not None and _folded(expected) in readings else "wrong"
+    if expected is None:
+        return "wrong"
+    if _folded(expected) in readings:
+        return "right"
+    return "near_miss" if plain_form(expected) in map(plain_form, readings) else "wrong"
 
 
 def _folded(text: str) -> str:

@@ -28,6 +28,8 @@ class RecallProtocol(RunProtocol, frozen=True, kw_only=True):
     encoding: Name | None = None
     modes: Annotated[tuple[Mode, ...], msgspec.Meta(min_length=1, max_length=4)] = MODES
     memory: MemorySettings = MemorySettings()
+    # "lenient" accepts near misses.
+    grader: Literal["exact", "lenient"] = "exact"
 
     def conditions(self) -> list[Condition]:
         return [

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
+from trials.core.formats.wrapping import unwrap
 from trials.core.memory.history import Message
 from trials.core.memory.interface import Turn
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.prompts import Prompt, object_schema, prompts_with
 from trials.core.runs.protocol import RunProtocol
-from trials.core.runs.results import Grade
+from trials.core.runs.results import DraftGrade, Grade
 from trials.core.runs.trace import Trace
 from trials.core.tasks.recall.grading import grade_draft, succeeded
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE, RecallProtocol
@@ -35,6 +36,9 @@ _LIMITS = (
 _BUILTIN_LIMIT = (
     "The built-in suite is small, synthetic and exploratory. It was written for this product, with nothing held out."
 )
+_LENIENT = "The grader was lenient, so an answer that differs only in typography or a number's form counts as right."
+# Raise it when any search would find other passages.
+_BUILTIN_MEMORY_VERSION = "2"
 
 
 class Asked(NamedTuple):
@@ -57,6 +61,8 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
     material_type = Suite
     prompts = prompts_with(_INSTRUCTIONS, object_schema(answer={"type": ["string", "null"]}))
     metrics = (Metric("known", "Known cases", "known_successes"), Metric("null", "Null cases", "null_successes"))
+    # The first knew no near misses, and unwrapped only a <think> block that had its opening tag.
+    scorer_version = 2
     reviews_itself = True
 
     def load(self, protocol: RecallProtocol, folder: Path | None) -> Frozen:
@@ -85,11 +91,17 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
 
     def score(self, sample: Sample[Asked, Expected], trace: Trace, frozen: Frozen) -> Grade:
         expected = sample.sealed.answer
-        grade = None if trace.draft is None else grade_draft(trace.draft, expected, unwrapping=frozen.protocol.unwrap)
+        grade, near_miss = _grade_of(trace, expected, frozen)
         success = succeeded(trace, grade, expected)
-        return Grade(
-            success=success, draft_grade=grade, metrics={"null" if expected is None else "known": int(success)}
-        )
+        metrics = {"null" if expected is None else "known": int(success)}
+        return Grade(success=success, draft_grade=grade, near_miss=near_miss, metrics=metrics)
+
+    def memory_versions(self, protocol: RunProtocol) -> dict[str, str]:
+        memory = protocol.services().get("memory")
+        return {"builtin": _BUILTIN_MEMORY_VERSION} if memory and memory.base_url is None else {}
+
+    def cautions(self, protocol: RunProtocol) -> Sequence[str]:
+        return [_LENIENT] if isinstance(protocol, RecallProtocol) and protocol.grader == "lenient" else []
 
     def describe(self, sample: Sample[Asked, Expected]) -> dict[str, str]:
         expected = jsontext.pretty(sample.sealed.answer)
@@ -97,3 +109,17 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
 
     def limits(self, protocol: RunProtocol) -> Sequence[str]:
         return (_BUILTIN_LIMIT, *_LIMITS) if protocol.material_name == BUILTIN_SUITE else _LIMITS
+
+
+def _grade_of(trace: Trace, expected: str | None, frozen: Frozen) -> tuple[DraftGrade | None, bool]:
+    """The draft's grade, and whether it was a near miss."""
+    protocol = frozen.protocol
+    assert isinstance(protocol, RecallProtocol)
+    if trace.draft is None or trace.refusal:
+        return None, False
+    is_first_scorer = frozen.scorer_version == 1
+    draft = unwrap(trace.draft, needs_opening_tag=is_first_scorer) if protocol.unwrap else trace.draft
+    grade = grade_draft(draft, expected)
+    if grade == "near_miss":
+        return "right" if protocol.grader == "lenient" else "wrong", not is_first_scorer
+    return grade, False

@@ -23,7 +23,11 @@ from trials.core.tasks.revision.scoring.score import OUTCOMES, SCORER_VERSION
 from trials.core.tasks.revision.scoring.scorer import scorer_of
 from trials.core.tasks.task import REPEATS_LIMIT, Metric, Sample, Task, Words
 
-NO_ANSWER = {"withheld": "The reviewer withheld the answer.", "error": "A call failed, so there is no answer."}
+NO_ANSWER = {
+    "withheld": "The reviewer withheld the answer.",
+    "refused": "The model refused, or its provider's filter stopped it.",
+    "error": "A call failed, so there is no answer.",
+}
 
 _IDS = {"type": "array", "items": {"type": "string"}}
 _DECISION = object_schema(
@@ -34,7 +38,8 @@ _DECISION = object_schema(
     unresolved_premise_ids=_IDS,
     evidence_ids=_IDS,
 )
-_ANSWER = object_schema(decisions={"type": "array", "items": _DECISION, "minItems": 2, "maxItems": 2})
+# It does not say that there are two, because Azure refuses "minItems" and "maxItems".
+_ANSWER = object_schema(decisions={"type": "array", "items": _DECISION})
 
 
 class CorpusStamp(msgspec.Struct):
@@ -64,7 +69,7 @@ class RevisionTask(Task[Shown, History]):
         cluster="family",
         clusters="families",
         success="primary outcome",
-        withholding="A success is the primary outcome. A withheld answer or an error scores 0.",
+        withholding="A success is the primary outcome. A withheld answer, a refusal or an error scores 0.",
     )
     protocol_type = RevisionProtocol
     material_type = CorpusStamp
@@ -90,7 +95,7 @@ class RevisionTask(Task[Shown, History]):
             score = msgspec.structs.replace(scorer.score_text(""), format_error=NO_ANSWER[trace.absence])
         return Grade(
             success=bool(score.primary),
-            draft_grade=None if trace.draft is None else grade,
+            draft_grade=None if trace.draft is None or trace.refusal else grade,
             metrics={metric.name: getattr(score, metric.name) for metric in self.metrics},
             score=msgspec.to_builtins(score),
         )

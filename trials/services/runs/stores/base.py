@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from trials.core.errors import InputError, quoted
 from trials.core.memory.built_in import Tag
 from trials.core.reports.report import Report
+from trials.core.reports.run.summary import Summary
 from trials.core.runs.frozen import Frozen
+from trials.core.runs.prompts import Prompt
 from trials.core.runs.results import Result
 from trials.core.tasks.recall.suite_files import TABLE_SUFFIXES
 from trials.core.tasks.task import Sample, Task
@@ -21,6 +23,14 @@ class Resolved(NamedTuple):
     frozen: Frozen
     # What a file held, if the bench must store it before the run is frozen.
     unstored: Any = None
+
+
+class Ended(NamedTuple):
+    """An attempt at a trial, which has yet to be stored."""
+
+    trial: RunTrial
+    sample: Sample[Any, Any]
+    result: Result
 
 
 class Choice(NamedTuple):
@@ -47,9 +57,13 @@ class TaskStore(ABC):
     def resolve(self, protocol: Any, person: User | None, folder: Path | None) -> Resolved:
         """Find the material that a protocol names. A command has a `folder`, and a request has a `person`."""
 
-    def material_today(self, frozen: Frozen) -> Any:
+    def frozen_today(self, protocol: Any, material: Any) -> Frozen:
         """What would be frozen now. A run is not resumed if that differs."""
-        return frozen.material
+        return self.task.frozen(protocol, material)
+
+    @abstractmethod
+    def longest_prompt(self, resolved: Resolved) -> Prompt:
+        """For a dry run. It stores nothing, and asks no memory's server."""
 
     @abstractmethod
     def count_samples(self, resolved: Resolved) -> int:
@@ -70,19 +84,23 @@ class TaskStore(ABC):
         """The same trials each time, in the order in which they are run."""
 
     @abstractmethod
-    def sample(self, run: Run, trial: RunTrial) -> Sample[Any, Any]:
-        """For the runner alone, since it holds the sealed part."""
+    def samples(self, run: Run, trials: Sequence[RunTrial]) -> list[Sample[Any, Any]]:
+        """One for each trial. For the runner alone, since they hold the sealed part."""
 
-    def keep(self, run: Run, trial: RunTrial, result: Result) -> None:
-        """Called in the transaction that stores a trial's result."""
+    def keep(self, run: Run, batch: Sequence[Ended]) -> None:
+        """Called in the transaction that stores these results."""
         return
 
-    def wind_up(self, run: Run) -> None:
+    def wind_up(self, run: Run, summary: Summary) -> None:
         """Called once every trial has its last result."""
         return
 
     def close(self, run: Run) -> None:
         """Called in the transaction that marks the run as finished."""
+        return
+
+    def reopen(self, run: Run) -> None:
+        """Called in the transaction that lets a finished run try its errors again."""
         return
 
     @abstractmethod
@@ -92,6 +110,10 @@ class TaskStore(ABC):
     @abstractmethod
     def report(self, run: Run) -> Report | None:
         """None unless it is computed and up to date."""
+
+    def as_amended(self, run: Run, summary: Summary, report: Report | None) -> Summary | None:
+        """The counts after any exclusion or correction. None while the report that has them is being computed."""
+        return summary
 
     @abstractmethod
     def bundle(self, run: Run, person: User | None) -> bytes | None:

@@ -1,17 +1,46 @@
 """A model as a reader of the revision task. Its answers become an ordinary study's submissions."""
 
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import msgspec
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
+from trials.core.runs.frozen import Frozen
 from trials.core.runs.results import Result
+from trials.core.tasks.revision.scoring.score import Score
 from trials.core.tasks.revision.task import answer_in
-from trials.models import Run, RunTrial, Study, Submission, TrialSession, User
-from trials.queries import runs
+from trials.core.tasks.task import Sample
+from trials.models import (
+    AuditRow,
+    Participant,
+    Rescore,
+    Run,
+    RunTrial,
+    Slot,
+    Study,
+    Submission,
+    TrialSession,
+    User,
+    sql,
+)
+from trials.models.fields import ExactTextField
+from trials.queries import results, runs
 from trials.services.answering import audit_rows, study_trials
 from trials.services.keys import sealed
-from trials.services.transactions.long_writes import write_in_batches
-from trials.services.transactions.row_locks import lock_run_row
+from trials.services.runs.stores.base import Ended
+from trials.services.studies import corrections
+from trials.services.transactions.long_writes import batches, write_in_batches
+from trials.services.transactions.row_locks import lock_run_row, lock_study_row
+
+_SESSION = {"purpose": TrialSession.Purpose.STUDY.value, "ending": "", "watched": False}
+# Never exposed: each call starts afresh, and no prompt holds the worked example.
+_SUBMISSION = {"after_reveal": False, "final": True, "exposed": False}
+_ANSWER = ExactTextField()
 
 
 @transaction.atomic
@@ -23,55 +52,100 @@ def seat_the_model(run: Run, study: Study) -> None:
         study.participants.create(user=reader, seat=seat, pseudonym=f"M{seat.number}", invited=False, share=seat.size)
 
 
-def submit(run: Run, trial: RunTrial, result: Result) -> None:
-    """Store a result as a trial session and its submission, inside the caller's transaction."""
-    assert trial.slot is not None
-    assert run.study is not None
-    slot = trial.slot
-    absence = result.trace.absence
+class _Place(NamedTuple):
+    """Where a slot's answer belongs."""
+
+    position: int
+    seat_id: int
+    cell_id: int
+    history_id: int
+    packet_id: int
+
+
+def submit(run: Run, batch: Sequence[Ended]) -> None:
+    """Store each result as a trial session, its submission and its audit rows, inside the caller's transaction."""
+    study = run.study
+    assert study is not None
+    columns = ("position", "seat", "cell", "cell__history", "cell__packet")
+    slots = Slot.objects.filter(pk__in=[ended.trial.slot_id for ended in batch]).values_list("pk", *columns)
+    places = {pk: _Place(*place) for pk, *place in slots}
+    seats = {place.seat_id for place in places.values()}
+    readers = {reader.seat_id: reader for reader in Participant.objects.filter(seat__in=seats)}
     frozen = runs.frozen_of(run)
-    participant = run.study.participants.get(seat=slot.seat_id)
-    session = TrialSession.objects.create(
-        purpose=TrialSession.Purpose.STUDY,
-        reader=participant.user,
-        history=slot.cell.history,
-        packet=slot.cell.packet,
-        study=run.study,
-        participant=participant,
-        seat_id=slot.seat_id,
-        slot=slot,
-        scored_at=timezone.now(),
-        seconds=result.trace.seconds,
-    )
-    submission = Submission.objects.create(
-        session=session,
-        answer="" if absence else answer_in(result.trace, frozen.protocol),
-        result=result.score,
-        scorer_version=frozen.scorer_version,
-        absence=absence,
-        after_reveal=False,
-        final=True,
-        exposed=False,  # Each call starts afresh, and no prompt holds the worked example.
-    )
-    place = audit_rows.AuditPlace(
-        submission_id=submission.pk,
-        study_id=run.study.pk,
-        cell_id=slot.cell_id,
-        corpus_id=run.study.corpus_id,
-        history_id=slot.cell.history_id,
-        reader=participant.pseudonym,
-        arm=trial.column,
-        exposed=False,
-    )
-    audit_rows.add(place, sealed.load(slot.cell.history), submission.answer, submission.score, absence)
-    study_trials.count_answer(participant.pk, slot.position, session.seconds, submission.submitted_at)
+    now = timezone.now()
+    sessions = []
+    submissions = []
+    audited = []
+    for trial, sample, result in batch:
+        place = places[trial.slot_id or 0]
+        reader = readers[place.seat_id]
+        answer = _answer_of(result, frozen)
+        absence = result.trace.absence
+        who = {"reader_id": reader.user_id, "study_id": study.pk, "participant_id": reader.pk, "seat_id": place.seat_id}
+        what = {"slot_id": trial.slot_id, "history_id": place.history_id, "packet_id": place.packet_id}
+        when = {"opened_at": now, "scored_at": now, "seconds": result.trace.seconds}
+        sessions.append({"id": uuid4(), **_SESSION, **who, **what, **when})
+        given = {"answer": _ANSWER.get_prep_value(answer), "absence": absence, "submitted_at": now}
+        scored = {"result": json.dumps(result.score), "scorer_version": frozen.scorer_version}
+        submission_id = uuid4()
+        submissions.append({"id": submission_id, "session_id": sessions[-1]["id"], **_SUBMISSION, **given, **scored})
+        audit_place = audit_rows.AuditPlace(
+            submission_id,
+            study.pk,
+            place.cell_id,
+            study.corpus_id,
+            place.history_id,
+            reader.pseudonym,
+            trial.column,
+            False,
+        )
+        audited += audit_rows.rows_for(
+            audit_place, sample.sealed, answer, msgspec.convert(result.score, Score), absence
+        )
+        study_trials.count_answer(reader.pk, place.position, result.trace.seconds, now)
+    for model, rows in ((TrialSession, sessions), (Submission, submissions), (AuditRow, audited)):
+        sql.insert(model._meta.db_table, *rows)
 
 
-def submit_errors(run: Run) -> None:
-    def submit_each(trial_ids: list[int]) -> None:
-        lock_run_row(run.pk)
-        submitted = TrialSession.objects.filter(slot=OuterRef("slot"), ending="")
-        for trial in run.trials.filter(~Exists(submitted), pk__in=trial_ids):
-            submit(run, trial, runs.result_of(trial))
+def _answer_of(result: Result, frozen: Frozen) -> str:
+    return "" if result.trace.absence else answer_in(result.trace, frozen.protocol)
 
-    write_in_batches(run.trials.filter(disposition="error").values_list("pk", flat=True), submit_each, size=20)
+
+def submit_errors(run: Run, samples_of: Callable[[list[RunTrial]], list[Sample[Any, Any]]]) -> None:
+    """Inside the transaction that finishes the run. Release 0.1 may have submitted some already."""
+    submitted = TrialSession.objects.filter(slot=OuterRef("slot"), ending="")
+    for trials in batches(list(run.trials.filter(~Exists(submitted), disposition="error")), 100):
+        submit(run, list(map(Ended, trials, samples_of(trials), map(runs.result_of, trials))))
+
+
+def replace_errors(run: Run) -> None:
+    """After a retry, put each new result in the place of its error, which held no answer."""
+    assert run.study is not None
+    errors = results.submissions(run.study).filter(absence="error")
+    mended = run.trials.filter(slot__in=errors.values("session__slot")).exclude(disposition="error")
+
+    def replace_each(trial_ids: list[int]) -> None:
+        study = lock_run_row(run.pk).study
+        assert study is not None
+        study = lock_study_row(study)
+        for trial in mended.filter(pk__in=trial_ids):
+            _replace(study, errors.get(session__slot=trial.slot_id), runs.result_of(trial), runs.frozen_of(run))
+
+    write_in_batches(list(mended.values_list("pk", flat=True)), replace_each, size=20)
+
+
+def _replace(study: Study, submission: Submission, result: Result, frozen: Frozen) -> None:
+    """No submission may be changed, so this one is stored anew. It keeps its id, and with it any note in the audit."""
+    session = submission.session
+    Rescore.objects.filter(submission=submission).delete()
+    sql.execute("DELETE FROM trials_submission WHERE id = %s", [submission.pk])
+    submission.answer = _answer_of(result, frozen)
+    submission.result = result.score
+    submission.absence = result.trace.absence
+    submission.retried = True
+    submission.save(force_insert=True)
+    TrialSession.objects.filter(pk=session.pk).update(seconds=result.trace.seconds)
+    audit_rows.update(submission, sealed.load(session.history), submission.score)
+    applied = study.amendments.filter(history=session.history, score_version__lte=study.score_version)
+    for correction in applied.order_by("score_version"):
+        corrections.apply(correction, [submission])

@@ -1,5 +1,7 @@
 """The revision task's corpora. Each run gets a study, so that one audit and one bundle serve models and people."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,29 +10,35 @@ from msgspec.structs import replace
 from trials import access
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
-from trials.core.memory.built_in import ARMS, Tag, describe
+from trials.core.memory.arm import ArmError
+from trials.core.memory.built_in import ARMS, Tag, build_packet, describe
+from trials.core.memory.packet import Packet
+from trials.core.reports.report import Report
+from trials.core.reports.run.summary import Summary
+from trials.core.reports.study.amended import amended_summary
 from trials.core.reports.study.report import StudyReport
 from trials.core.runs.frozen import Frozen
+from trials.core.runs.prompts import Prompt
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.readiness import NotReadyError
-from trials.core.runs.results import Result
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.tasks.revision.checks.tally import recipe
 from trials.core.tasks.revision.files.corpus import load_corpus
 from trials.core.tasks.revision.protocol import RevisionProtocol
 from trials.core.tasks.revision.solving.scorability import why_unscorable
-from trials.core.tasks.revision.task import CorpusStamp, RevisionTask
+from trials.core.tasks.revision.task import CorpusStamp, RevisionTask, Shown
 from trials.core.tasks.task import Sample
 from trials.errors import ConflictError
-from trials.models import Bundle, Corpus, Exposure, Run, RunTrial, Slot, Study, User
-from trials.queries import arms, corpora, planning, results
+from trials.models import Amendment, Bundle, Corpus, Exposure, Run, RunTrial, Slot, Study, User
+from trials.queries import arms, corpora, planning, results, runs
 from trials.services.corpora import managing
+from trials.services.corpora.arms import make_arms, versions_of
 from trials.services.keys import sealed, showing
 from trials.services.runs.plans import PlannedTrial
 from trials.services.runs.stores import model_answers
-from trials.services.runs.stores.base import Choice, Resolved, TaskStore, file_named
-from trials.services.studies import analysis, closing, locking, reports
-from trials.services.transactions.row_locks import lock_corpus_row
+from trials.services.runs.stores.base import Choice, Ended, Resolved, TaskStore, file_named
+from trials.services.studies import amending, analysis, closing, locking, reports
+from trials.services.transactions.row_locks import lock_corpus_row, lock_study_row
 
 
 class RevisionStore(TaskStore):
@@ -48,16 +56,36 @@ class RevisionStore(TaskStore):
         if path := file_named(protocol.corpus, folder):
             content = load_corpus(path)
             arms.require_known(protocol.arms)
-            stamp = CorpusStamp(content.name, content.status, content.content_hash(), _recipe(protocol))
-            return Resolved(self.task.frozen(replace(protocol, corpus=content.name), stamp), content)
+            stamp = CorpusStamp(content.name, content.status, content.content_hash())
+            return Resolved(self.frozen_today(replace(protocol, corpus=content.name), stamp), content)
         corpus = planning.usable_corpus(person, protocol.corpus) if person else corpora.managed(None, protocol.corpus)
         version = corpus.current
         arms.require_known(protocol.arms, version)
-        stamp = CorpusStamp(corpus.name, version.status, version.content_hash, _recipe(protocol))
-        return Resolved(self.task.frozen(replace(protocol, corpus=corpus.name), stamp))
+        stamp = CorpusStamp(corpus.name, version.status, version.content_hash)
+        return Resolved(self.frozen_today(replace(protocol, corpus=corpus.name), stamp))
 
-    def material_today(self, frozen: Frozen) -> Any:
-        return replace(frozen.material, recipe=_recipe(frozen.protocol))
+    def frozen_today(self, protocol: RevisionProtocol, material: CorpusStamp) -> Frozen:
+        versions = versions_of(protocol.arms)
+        notices = [
+            f"{name} is a server, and any packets that it gave before are used again. If it has changed since, "
+            f"run `revbench addarm {name} --refresh`, and start a new run."
+            for name in arms.with_stored_packets(versions, protocol.word_cap)
+        ]
+        frozen = self.task.frozen(protocol, replace(material, recipe=_recipe(protocol)), notices)
+        return replace(frozen, memory_versions=versions)
+
+    def longest_prompt(self, resolved: Resolved) -> Prompt:
+        """An arm that is not built in is stood in for by one that fills its cap."""
+        protocol = resolved.frozen.protocol
+        assert isinstance(protocol, RevisionProtocol)
+        if resolved.unstored:
+            histories = (history.public for history in resolved.unstored.histories)
+        else:
+            rows = Corpus.objects.get(name=protocol.corpus).current.histories.select_related("public")
+            histories = (row.public.value for row in rows.iterator(100))
+        methods = set(map(_built_in_stand_in, protocol.arms))
+        shown = (Shown(public, build_packet(arm, public, protocol.word_cap)) for public in histories for arm in methods)
+        return self.task.prompt(max(shown, key=lambda one: one.packet.words + len(one.history.question.split())))
 
     def count_samples(self, resolved: Resolved) -> int:
         stamp = resolved.frozen.material
@@ -100,6 +128,9 @@ class RevisionStore(TaskStore):
     def plan(self, run: Run) -> list[PlannedTrial]:
         """Lock the study, which builds its packets, and plan a trial for each of its slots."""
         study = _study(run)
+        frozen = runs.frozen_of(run).memory_versions
+        if study.locked_at is None and (changed := _changed_arms(frozen)):
+            raise NotReadyError(f"The arm {changed[0]} has changed since this run was frozen. Start a new run.")
         locking.build(study.pk, lambda: None)
         study.refresh_from_db()
         if study.locked_at is None:
@@ -113,21 +144,32 @@ class RevisionStore(TaskStore):
             for slot_id, history, arm, repeat in rows.iterator()
         ]
 
-    def sample(self, run: Run, trial: RunTrial) -> Sample[Any, Any]:
-        assert trial.slot is not None
-        cell = trial.slot.cell
-        return self.task.sample(sealed.load(cell.history), cell.packet.value)
+    def samples(self, run: Run, trials: Sequence[RunTrial]) -> list[Sample[Any, Any]]:
+        slots = Slot.objects.filter(pk__in=[trial.slot_id for trial in trials])
+        columns = "cell__history", "cell__packet__json"
+        cells = {pk: (history, packet) for pk, history, packet in slots.values_list("pk", *columns)}
+        histories = sealed.load_outlines({history for history, _ in cells.values()})
+        in_order = (cells[trial.slot_id or 0] for trial in trials)
+        return [self.task.sample(histories[history], jsontext.decode(packet, Packet)) for history, packet in in_order]
 
-    def keep(self, run: Run, trial: RunTrial, result: Result) -> None:
+    def keep(self, run: Run, batch: Sequence[Ended]) -> None:
         # An error may yet be tried again, and a submission is for ever, so errors are submitted only at the end.
-        if result.trace.error is None:
-            model_answers.submit(run, trial, result)
+        without_errors = [ended for ended in batch if ended.result.trace.error is None]
+        if without_errors and _study(run).closed_at is None:
+            model_answers.submit(run, without_errors)
 
-    def wind_up(self, run: Run) -> None:
-        model_answers.submit_errors(run)
+    def wind_up(self, run: Run, summary: Summary) -> None:
+        model_answers.replace_errors(run)
 
     def close(self, run: Run) -> None:
-        closing.close(actor=None, study=_study(run))
+        study = lock_study_row(_study(run))
+        if study.closed_at is None:
+            model_answers.submit_errors(run, partial(self.samples, run))
+            closing.close(actor=None, study=study)
+        else:
+            amending.append(
+                None, study, Amendment.Kind.RETRY, runs.amendments(run)[-1].text[: amending.MAX_REASON_CHARS]
+            )
 
     def analyse(self, run: Run) -> None:
         if not Bundle.objects.filter(study=_study(run)).exists():
@@ -136,6 +178,11 @@ class RevisionStore(TaskStore):
     def report(self, run: Run) -> StudyReport | None:
         state = results.analysis_of(_study(run))
         return None if state.stale else state.report
+
+    def as_amended(self, run: Run, summary: Summary, report: Report | None) -> Summary | None:
+        if not _study(run).amendments.filter(history__isnull=False).exists():
+            return summary
+        return amended_summary(summary, report.figures) if isinstance(report, StudyReport) else None
 
     def bundle(self, run: Run, person: User | None) -> bytes | None:
         return reports.bundle(actor=person, study=_study(run))
@@ -156,6 +203,20 @@ def _study(run: Run) -> Study:
 
 def _recipe(protocol: RunProtocol) -> str:
     return recipe(ARMS[name] for name in protocol.condition_names if name in ARMS)
+
+
+def _built_in_stand_in(name: str) -> str:
+    if name in ARMS:
+        return name
+    return "recent" if arms.any_on_a_server([name]) or make_arms([name])[0].capped else "full_history"
+
+
+def _changed_arms(frozen_versions: dict[str, str]) -> list[str]:
+    try:
+        today = versions_of(frozen_versions)
+    except (InputError, ArmError) as error:
+        raise NotReadyError(str(error)) from None
+    return [name for name, version in frozen_versions.items() if today[name] != version]
 
 
 def _require_as_frozen(corpus: Corpus, stamp: CorpusStamp) -> None:

@@ -5,13 +5,18 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from trials.core.formats import jsontext
 from trials.core.formats.archives import archive_of
 from trials.core.reports.figures import Figures
 from trials.core.reports.run.bundle import run_bundle_files
 from trials.core.reports.run.report import RunCover, RunReport, run_figures
+from trials.core.reports.run.summary import Summary
+from trials.core.reports.run.wording import run_cautions
 from trials.core.runs.code_version import Product
 from trials.core.runs.conditions import rotated
+from trials.core.runs.prompts import Prompt
 from trials.core.tasks.task import Sample, SelfContainedTask
 from trials.models import Run, RunAnalysis, RunTrial, User
 from trials.queries import runs
@@ -29,6 +34,18 @@ class SelfContainedStore(TaskStore):
     def count_samples(self, resolved: Resolved) -> int:
         return len(self.task.samples(resolved.frozen.material))
 
+    def longest_prompt(self, resolved: Resolved) -> Prompt:
+        """A memory's evidence is stood in for by as much of the longest source as the cap allows."""
+        from trials.core.memory.methods.splitting import first_words  # `regex` stays out of start-up.
+
+        frozen = resolved.frozen
+        prompts = (self.task.prompt(sample.public) for sample in self.task.samples(frozen.material))
+        longest = max(prompts, key=lambda prompt: len(prompt.question) + sum(map(len, prompt.evidence)))
+        cap = max((condition.word_cap for condition in frozen.protocol.conditions() if condition.searched), default=0)
+        sources = ("\n".join(turn.line for turn in turns) for turns in self.task.sources(frozen.material).values())
+        source = max(sources, key=len, default="")
+        return replace(longest, evidence=[first_words(source, cap)]) if cap and source else longest
+
     def plan(self, run: Run) -> Iterator[PlannedTrial]:
         protocol = runs.frozen_of(run).protocol
         conditions = protocol.condition_names
@@ -37,25 +54,37 @@ class SelfContainedStore(TaskStore):
                 for condition in rotated(conditions, number + repeat):
                     yield PlannedTrial(sample.id, number, condition, repeat + 1)
 
-    def sample(self, run: Run, trial: RunTrial) -> Sample[Any, Any]:
-        return _samples(self.task, run, run.frozen_hash)[trial.row_number]
+    def samples(self, run: Run, trials: Sequence[RunTrial]) -> list[Sample[Any, Any]]:
+        every = _samples(self.task, run, run.frozen_hash)
+        return [every[trial.row_number] for trial in trials]
 
-    def wind_up(self, run: Run) -> None:
-        self.analyse(run)
+    def wind_up(self, run: Run, summary: Summary) -> None:
+        self._analyse(run, summary)
+
+    def reopen(self, run: Run) -> None:
+        RunAnalysis.objects.filter(run=run).delete()
 
     def analyse(self, run: Run) -> None:
+        if summary := runs.summary_of(run):
+            self._analyse(run, summary)
+
+    def _analyse(self, run: Run, summary: Summary) -> None:
         if RunAnalysis.objects.filter(run=run).exists():
             return
         frozen = runs.frozen_of(run)
         figures = run_figures(frozen, _samples(self.task, run, run.frozen_hash), runs.results(run))
-        cover = _cover(run)
+        cover = _cover(run, summary)
         files = run_bundle_files(cover, runs.document_of(run), runs.results(run), RunReport(figures, frozen, cover))
         stored = {"figures_json": jsontext.encode(figures).decode(), "bundle": archive_of(files)}
         RunAnalysis.objects.get_or_create(run=run, defaults=stored)
 
     def report(self, run: Run) -> RunReport | None:
         stored = RunAnalysis.objects.filter(run=run).values_list("figures_json", flat=True).first()
-        return RunReport(jsontext.decode(stored, Figures), runs.frozen_of(run), _cover(run)) if stored else None
+        return (
+            RunReport(jsontext.decode(stored, Figures), runs.frozen_of(run), _cover(run, runs.summary_of(run)))
+            if stored
+            else None
+        )
 
     def bundle(self, run: Run, person: User | None) -> bytes | None:
         content = RunAnalysis.objects.filter(run=run).values_list("bundle", flat=True).first()
@@ -65,11 +94,13 @@ class SelfContainedStore(TaskStore):
         return bytes(content)
 
     def describe(self, run: Run, trial: RunTrial) -> dict[str, str]:
-        return self.task.describe(self.sample(run, trial))
+        return self.task.describe(self.samples(run, [trial])[0])
 
 
-def _cover(run: Run) -> RunCover:
-    return RunCover("revbench-run-bundle", 1, run.uuid, run.frozen_hash, jsontext.convert(run.product, Product))
+def _cover(run: Run, summary: Summary | None) -> RunCover:
+    product = jsontext.convert(run.product, Product)
+    cautions = list(run_cautions(runs.frozen_of(run), product, summary))
+    return RunCover("revbench-run-bundle", 1, run.uuid, run.frozen_hash, product, cautions, runs.amendments(run))
 
 
 @lru_cache(maxsize=8)

@@ -46,6 +46,8 @@ class Tally(msgspec.Struct):
     findings: list[Finding] = []
     rows: dict[str, dict[str, int]] = {}
     clues: list[shortcut.Clues] = []
+    # By arm.
+    labels: dict[str, str] = {}
 
     def count(self, row: str, counts: dict[str, int]) -> None:
         total = self.rows.setdefault(row, {})
@@ -78,7 +80,7 @@ def tally_histories(
     step: Callable[[], None] = lambda: None,
 ) -> Tally:
     """Check a batch of histories, which must hold whole pairs. `step` is called for each."""
-    tally = Tally(histories=len(histories))
+    tally = Tally(histories=len(histories), labels={arm.name: arm.label for arm in arms if arm.label})
     pairs = by_pair(histories)
     for pair in pairs.values():
         tally.findings += pair_findings(pair)
@@ -116,6 +118,7 @@ def summarise(tallies: Iterable[Tally], arms: Sequence[str], status: str, word_c
         total.histories += tally.histories
         total.findings += tally.findings
         total.clues += tally.clues
+        total.labels |= tally.labels
         for row, counts in tally.rows.items():
             total.count(row, counts)
     findings = sorted(total.findings, key=lambda finding: finding.history)
@@ -140,7 +143,7 @@ def _oracle_row(total: Tally, arm: str) -> OracleRow:
     counts = Counter(total.rows.get(arm, {}))
     return OracleRow(
         arm=arm,
-        label=tag(arm, tested=counts["tested"] > 0).label,
+        label=tag(arm, tested=counts["tested"] > 0, label=total.labels.get(arm)).label,
         histories=counts["histories"],
         grounded=counts["grounded"],
         support_in_packet=counts["support_in_packet"],

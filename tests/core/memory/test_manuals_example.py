@@ -8,7 +8,6 @@ import pytest
 from tests.support.samples import sample_corpus
 from trials.adapters.memories.conformance import check_arm
 from trials.core.memory.history import Message
-from trials.core.memory.in_process import InProcess
 from trials.core.memory.interface import Question, Turn
 from trials.core.memory.memory_arm import MemoryArm
 
@@ -27,7 +26,6 @@ def test_it_passes_as_an_arm(memory):
     assert [outcome.passed for outcome in check_arm(MemoryArm("longest", memory), histories, 100, 0)] == [True] * 4
 
 
-def test_a_process_that_takes_over_finds_what_another_added(memory):
-    spaces = {"space": [Turn("source", Message(type="chatter", text="The port is 8443."))]}
-    found = InProcess(memory, spaces).search("space", Question("Which port?"), 20)
-    assert [item.text for item in found] == ["The port is 8443."]
+def test_it_finds_a_source(memory):
+    memory.add("space", [Turn("source", Message(type="chatter", text="The port is 8443."))])
+    assert [item.text for item in memory.search("space", Question("Which port?"), 20)] == ["The port is 8443."]

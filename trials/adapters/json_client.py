@@ -1,0 +1,81 @@
+"""Posts JSON to one server, over connections that many threads share."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import urllib3
+
+from trials.adapters.calls import secret_of, within
+from trials.adapters.failures import as_service_error
+from trials.adapters.network import trusted_certificates
+from trials.core.errors import ServiceError
+from trials.core.formats import jsontext
+from trials.core.runs.settings import MAX_CONCURRENCY, Service
+
+MAX_REPLY_BYTES = 16 * 1024**2
+
+# urllib3 drops the key when a redirect leads to another host.
+_REDIRECTS_ALONE = urllib3.Retry(
+    total=None,
+    connect=False,
+    read=False,
+    other=0,
+    redirect=3,
+    raise_on_redirect=False,
+    respect_retry_after_header=False,
+)
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    data: bytes
+
+
+class JsonClient:
+    def __init__(self, settings: Service, proxy: str | None = None) -> None:
+        self.secret = secret_of(settings)
+        self._base_url = (settings.base_url or "").rstrip("/")
+        self._timeout = settings.timeout
+        self._headers = {"Content-Type": "application/json", "User-Agent": f"revbench/{version('revbench')}"}
+        if self.secret:
+            self._headers["Authorization"] = f"Bearer {self.secret}"
+        with as_service_error(self.secret):
+            self._pool = _pool(proxy)
+
+    def post(self, route: str, body: Any) -> Reply:
+        """A reply with any status is returned."""
+        with as_service_error(self.secret):
+            return within(self._timeout, lambda: self._exchange(f"{self._base_url}/{route}", jsontext.encode(body)))
+
+    def _exchange(self, url: str, body: bytes) -> Reply:
+        try:
+            reply = self._pool.urlopen(
+                "POST",
+                url,
+                body=body,
+                headers=self._headers,
+                timeout=self._timeout,
+                retries=_REDIRECTS_ALONE,
+                preload_content=False,
+            )
+        except urllib3.exceptions.MaxRetryError as error:
+            raise error.reason or error from None
+        data = bytearray()
+        for piece in reply.stream():
+            data += piece
+            if len(data) > MAX_REPLY_BYTES:
+                reply.close()
+                raise ServiceError("bad_reply", "The reply is over the limit of 16 MiB.")
+        return Reply(reply.status, reply.headers, bytes(data))
+
+
+def _pool(proxy: str | None) -> urllib3.PoolManager:
+    options: dict[str, Any] = {"maxsize": MAX_CONCURRENCY, "ssl_context": trusted_certificates()}
+    if proxy is None:
+        return urllib3.PoolManager(**options)
+    address = urllib3.util.parse_url(proxy)
+    sign_in = urllib3.make_headers(proxy_basic_auth=unquote(address.auth or "") or None)
+    return urllib3.ProxyManager(address._replace(auth=None).url, proxy_headers=sign_in, **options)

@@ -1,0 +1,38 @@
+"""The road to a server. The environment may choose a proxy and the trusted certificates, and nothing else."""
+
+import ssl
+from contextlib import suppress
+from functools import cache
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import truststore
+
+
+def proxy_for(url: str) -> str | None:
+    """The one that the environment names for this address. A call to this machine never takes one."""
+    address = urlsplit(url)
+    if _is_this_machine(address.hostname or "") or proxy_bypass(address.netloc):
+        return None
+    proxies = getproxies()
+    proxy = proxies.get(address.scheme) or proxies.get("all")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+
+
+def without_password(proxy: str) -> str:
+    """As a trace records it."""
+    return proxy.partition("://")[2].rpartition("@")[2].rstrip("/")
+
+
+def _is_this_machine(host: str) -> bool:
+    with suppress(ValueError):
+        address = ip_address(host)
+        return address.is_loopback or address.is_unspecified
+    return host.rstrip(".").rpartition(".")[2] == "localhost"
+
+
+@cache
+def trusted_certificates() -> ssl.SSLContext:
+    """The system's own."""
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -1,0 +1,25 @@
+"""A run's outcomes after its study's exclusions and corrections."""
+
+from msgspec.structs import replace
+
+from trials.core.reports.run.summary import Summary
+from trials.core.reports.study.figures import StudyFigures
+
+
+def amended_summary(summary: Summary, figures: StudyFigures) -> Summary:
+    """Only the outcomes change. The counts of drafts, calls and tokens stay as they were run."""
+    conditions = {}
+    for arm in figures.conditions:
+        ended = {row.outcome: row.by_arm[arm.condition] for row in figures.flow}
+        counts = {
+            "trials": arm.trials,
+            "successes": arm.successes,
+            "accepted_non_successes": ended["scored"] + ended["format_failure"] - arm.successes,
+            "withheld": ended["withheld"],
+            "refusals": ended.get("refused", 0),
+            "errors": ended["error"],
+        }
+        for metric, rate in arm.outcomes.items():
+            counts |= {metric: rate.successes, f"{metric}_trials": rate.trials}
+        conditions[arm.condition] = {**summary.conditions[arm.condition], **counts}
+    return replace(summary, conditions=conditions)

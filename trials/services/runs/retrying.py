@@ -1,0 +1,43 @@
+"""Opens again the trials of a run that ended in an error."""
+
+import msgspec
+from django.utils import timezone
+
+from trials.core.reports.figures import AmendmentNote
+from trials.core.reports.run.wording import scores_line
+from trials.models import Run, User
+from trials.queries import runs
+from trials.services.operations import log
+from trials.services.runs.stores import store_for
+
+
+def reopen_errors(*, actor: User | None, run: Run) -> int:
+    """Returns how many there were. The caller holds the run's lock, and then resumes it."""
+    errors = run.trials.filter(disposition="error")
+    count = errors.count()
+    if not count:
+        return 0
+    if summary := runs.summary_of(run):
+        store = store_for(run.task)
+        text = f"Trials that had ended in an error were tried again: {count}. "
+        text += f"The scores before that: {scores_line(summary, store.tags(run))}."
+        note = AmendmentNote("retry", timezone.now().isoformat(timespec="seconds"), None, text)
+        run.amendments = [*run.amendments, msgspec.to_builtins(note)]
+        if _needs_its_memory_again(run):
+            run.ingestion = None
+        run.status = Run.Status.PAUSED
+        run.finished_at = None
+        run.figures_json = ""
+        run.save()
+        store.reopen(run)
+    errors.update(disposition="", taken=False)
+    log.record(actor=actor, action="errors retried", subject=run, detail=str(count))
+    return count
+
+
+def _needs_its_memory_again(run: Run) -> bool:
+    """A finished run has deleted its spaces. Only a trial whose recall failed will search one."""
+    if "memory" not in runs.frozen_of(run).protocol.services():
+        return False
+    failures = (runs.result_of(trial).trace.error for trial in run.trials.filter(disposition="error").iterator(200))
+    return any(failure and failure.stage == "recall" for failure in failures)
