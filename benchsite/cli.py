@@ -1,5 +1,6 @@
 """The `revbench` command, which is Django's `manage.py` under another name."""
 
+import atexit
 import gc
 import os
 import sys
@@ -13,6 +14,7 @@ from django.core.management import execute_from_command_line, get_commands, load
 
 def main() -> None:
     gc.set_threshold(10_000)  # By default the collector runs all through the imports, and finds little.
+    atexit.register(gc.freeze)  # Or it would walk every library once more as the process ends.
     settings_module = os.environ.setdefault("DJANGO_SETTINGS_MODULE", "benchsite.settings")
     if sys.argv[1:] in (["--version"], ["version"]):
         sys.stdout.write(f"{version('revbench')}\n")

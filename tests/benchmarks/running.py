@@ -164,7 +164,7 @@ def run_served():
         prepared(service, model)
         service.start()
         admin = service.client("root", "admin")
-        admin.fresh_checks("illustrative")
+        seconds_to_lock(admin)  # So that a worker is up.
         for task, protocol in PROTOCOLS.items():
             model.answer_with(ANSWERS[task])
             command_seconds, *_ = by_command(service, protocol | {"worker": {"endpoint": "quick"}})

@@ -43,8 +43,8 @@ def token_counts(taken_in: Any, given_out: Any) -> dict[str, int]:
     return {name: count for name, count in counts.items() if isinstance(count, int) and 0 <= count < 2**53}
 
 
-def in_background(call: Callable[[], T]) -> Future[T]:
-    """A daemon thread, unlike an executor's, lets Ctrl-C end the process without waiting for a slow model."""
+def within(seconds: float, call: Callable[[], T]) -> T:
+    """For a client whose own time-out is for each read, which a server that trickles would never reach."""
     outcome = Future[T]()
 
     def work() -> None:
@@ -54,12 +54,6 @@ def in_background(call: Callable[[], T]) -> Future[T]:
             outcome.set_exception(error)
 
     Thread(target=work, daemon=True).start()
-    return outcome
-
-
-def within(seconds: float, call: Callable[[], T]) -> T:
-    """A client's own time-out is for each read, so a server that trickles would never reach it."""
-    outcome = in_background(call)
     if not wait([outcome], seconds).done:
         raise ServiceError("timeout", f"There was no whole reply in {seconds:g} seconds.")
     return outcome.result()

@@ -1,5 +1,6 @@
 """Posts JSON to one server, over connections that many threads share."""
 
+import time
 from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from urllib.parse import unquote
 
 import urllib3
 
-from trials.adapters.calls import secret_of, within
+from trials.adapters.calls import secret_of
 from trials.adapters.failures import as_service_error
 from trials.adapters.network import trusted_certificates
 from trials.core.errors import ServiceError
@@ -16,6 +17,7 @@ from trials.core.runs.settings import MAX_CONCURRENCY, Service
 
 MAX_REPLY_BYTES = 16 * 1024**2
 
+_PIECE_BYTES = 64 * 1024
 # urllib3 drops the key when a redirect leads to another host.
 _REDIRECTS_ALONE = urllib3.Retry(
     total=None,
@@ -48,28 +50,43 @@ class JsonClient:
     def post(self, route: str, body: Any) -> Reply:
         """A reply with any status is returned."""
         with as_service_error(self.secret):
-            return within(self._timeout, lambda: self._exchange(f"{self._base_url}/{route}", jsontext.encode(body)))
+            return self._exchange(f"{self._base_url}/{route}", jsontext.encode(body))
 
     def _exchange(self, url: str, body: bytes) -> Reply:
+        deadline = time.monotonic() + self._timeout
         try:
             reply = self._pool.urlopen(
                 "POST",
                 url,
                 body=body,
                 headers=self._headers,
-                timeout=self._timeout,
+                timeout=urllib3.Timeout(total=self._timeout),
                 retries=_REDIRECTS_ALONE,
                 preload_content=False,
             )
         except urllib3.exceptions.MaxRetryError as error:
             raise error.reason or error from None
-        data = bytearray()
-        for piece in reply.stream():
-            data += piece
-            if len(data) > MAX_REPLY_BYTES:
-                reply.close()
-                raise ServiceError("bad_reply", "The reply is over the limit of 16 MiB.")
-        return Reply(reply.status, reply.headers, bytes(data))
+        try:
+            return Reply(reply.status, reply.headers, _whole_body(reply, deadline))
+        except Exception:
+            reply.close()
+            raise
+        finally:
+            reply.release_conn()
+
+
+def _whole_body(reply: urllib3.BaseHTTPResponse, deadline: float) -> bytes:
+    """A socket's time-out is for each read, so a server that trickles would never reach it."""
+    data = bytearray()
+    while (seconds_left := deadline - time.monotonic()) > 0:
+        if socket := getattr(reply.connection, "sock", None):
+            socket.settimeout(seconds_left)
+        if not (piece := reply.read1(_PIECE_BYTES)):
+            return bytes(data)
+        data += piece
+        if len(data) > MAX_REPLY_BYTES:
+            raise ServiceError("bad_reply", "The reply is over the limit of 16 MiB.")
+    raise ServiceError("timeout", "There was no whole reply within the time-out.")
 
 
 def _pool(proxy: str | None) -> urllib3.PoolManager:

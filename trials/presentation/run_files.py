@@ -121,10 +121,7 @@ def _amendment_line(note: AmendmentNote) -> str:
 
 
 def _successes_by_sample(view: RunView) -> Table:
-    rows = [
-        [name, *(f"{sum(trial.success for trial in trials)}/{len(trials)}" for trials in conditions.values())]
-        for name, conditions in runs.grid(view.run).items()
-    ]
+    rows = [[name, *map(cells.get, view.tags)] for name, cells in runs.successes_by_sample(view.run).items()]
     columns = [view.words.sample.capitalize(), *view.conditions]
     return Table(f"Successes by {view.words.sample}", columns, rows, AS_RUN if view.is_amended else "")
 

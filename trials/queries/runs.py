@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Count, Q, QuerySet
 
 from trials import access
 from trials.core.formats import jsontext
@@ -88,7 +88,7 @@ def result_of(trial: RunTrial) -> Result:
 
 
 def results(of_run: Run) -> Iterator[Result]:
-    return map(result_of, of_run.trials.exclude(disposition="").iterator(chunk_size=200))
+    return map(read_result, of_run.trials.exclude(disposition="").values_list("result_json", flat=True).iterator(200))
 
 
 def grid(of_run: Run, row_numbers: range | None = None) -> dict[str, dict[str, list[RunTrial]]]:
@@ -100,6 +100,16 @@ def grid(of_run: Run, row_numbers: range | None = None) -> dict[str, dict[str, l
     rows: dict[str, dict[str, list[RunTrial]]] = {}
     for trial in trials:
         rows.setdefault(trial.row, {name: [] for name in conditions})[trial.column].append(trial)
+    return rows
+
+
+def successes_by_sample(of_run: Run) -> dict[str, dict[str, str]]:
+    """For each sample and each condition, such as "1/2"."""
+    cells = of_run.trials.order_by("row_number").values_list("row_number", "row", "column")
+    rows: dict[str, dict[str, str]] = {}
+    counted = cells.annotate(successes=Count("pk", filter=Q(success=True)), trials=Count("pk"))
+    for _, sample, condition, successes, trials in counted:
+        rows.setdefault(sample, {})[condition] = f"{successes}/{trials}"
     return rows
 
 

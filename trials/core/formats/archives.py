@@ -19,12 +19,14 @@ _PADDING = "padding"
 _MOST_RATIO = 200
 _HARMLESS_BYTES = 64 * 1024**2
 _MOST_FILES = 200
+# The default of 6 takes over twice as long, at the end of every run.
+_LEVEL = 3
 _CHUNK = 1024**2
 _BROKEN = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, ValueError)
 
 
 def write_archive(out: IO[bytes], files: Iterable[tuple[str, Iterable[bytes]]]) -> None:
-    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED, compresslevel=_LEVEL) as archive:
         hashes = [_write(archive, name, pieces) for name, pieces in files]
         expanded = sum(member.file_size for member in archive.infolist())
         packed = sum(member.compress_size for member in archive.infolist())

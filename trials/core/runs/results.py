@@ -37,5 +37,8 @@ class Result(Grade, kw_only=True):
 
 
 def read_result(text: str) -> Result:
+    result = jsontext.decode(text, Result)
+    if result.metrics:
+        return result
     stored = jsontext.decode(text, dict)
-    return jsontext.convert(stored if "metrics" in stored else release_0_1.with_metrics(stored), Result)
+    return result if "metrics" in stored else jsontext.convert(release_0_1.with_metrics(stored), Result)

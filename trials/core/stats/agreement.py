@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
-from scipy import sparse, stats
+from scipy import sparse
 
+from trials.core.stats.intervals import t_quantile
 from trials.core.stats.values import FieldAgreement, Interval
 
 # A category is a set of one, for which MASI is the nominal distance.
@@ -71,7 +72,7 @@ def _jackknife(estimate: float, statistic: Callable[[int], float | None], famili
         return "All the variation lies in one family, so there is no interval."
     if np.ptp(left_out) < 1e-12:
         return "The families do not vary, so there is no interval."
-    half = stats.t.ppf(0.975, families - 1) * np.sqrt((families - 1) * left_out.var())
+    half = t_quantile(families - 1) * np.sqrt((families - 1) * left_out.var())
     return float(max(floor, estimate - half)), float(min(1, estimate + half))
 
 

@@ -2,6 +2,7 @@ import json
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 from uuid import UUID, uuid4
@@ -155,7 +156,8 @@ def _write_results(run: Run, out: Path) -> RunView:
     if run.status == Run.Status.FINISHED:
         store.analyse(run)  # No worker need be running, so the command does a worker's part.
     view = RunView(run, None)
-    for name, write in (run_files.FILES | dict.fromkeys(store.html_files, run_files.report_html)).items():
+    report_html = cache(run_files.report_html)
+    for name, write in (run_files.FILES | dict.fromkeys(store.html_files, report_html)).items():
         if (pieces := write(view)) is not None:
             write_output(pieces, str(out / name))
         else:

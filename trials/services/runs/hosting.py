@@ -1,6 +1,7 @@
 """Starts, stops and resumes runs, and hosts the runner in a command or in Celery jobs."""
 
 from collections.abc import Callable
+from threading import Thread
 from typing import Any
 
 from django.db import transaction
@@ -14,6 +15,7 @@ from trials.queries import runs
 from trials.services.operations import jobs, log
 from trials.services.runs import freezing, outages, permission, resolving, retrying, shares
 from trials.services.runs.runner import Runner, has_spaces_to_delete
+from trials.services.runs.stores import store_for
 from trials.services.transactions.row_locks import lock_run_row
 
 # Prepares a run, shares its trials out, finishes it, or tidies up after it: whichever is due.
@@ -106,6 +108,7 @@ def host_in_command(*, run: Run, retry_errors: bool, show_progress: Callable[[in
     try:
         runner.prepare()
         run.refresh_from_db(fields=["planned"])
+        Thread(target=store_for(run.task).load_what_the_end_needs, daemon=True).start()
         runner.run_trials(share, on_saved=count_saved)
         runner.finish()
         runner.delete_spaces_if_cancelled()

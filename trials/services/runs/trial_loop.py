@@ -1,20 +1,16 @@
 """Keeps one share's slots full of trials."""
 
 import time
-from collections import deque
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
 from queue import Empty, SimpleQueue
-from threading import Event
+from threading import Event, Thread
 from typing import Any
 from uuid import UUID
 
 from django.db import connection, transaction
 from msgspec.structs import asdict
 
-from trials.adapters.calls import in_background
 from trials.core.runs import readiness
 from trials.core.runs.pipeline import Attempt, Pipeline
 from trials.core.runs.readiness import NotReadyError
@@ -34,7 +30,7 @@ _POLL_SECONDS = 0.1
 
 
 class TrialLoop:
-    """Its own thread does all the work on the database, and each trial's calls get another thread.
+    """Its own thread does all the work on the database, and each slot has a thread for its trials' calls.
 
     It holds a few spare trials and saves results in batches, so a free slot seldom waits for the database.
     """
@@ -50,19 +46,25 @@ class TrialLoop:
         self._frozen = runs.frozen_of(share.run)
         self._store = store_for(share.run.task)
         self._batch_size = max(1, share.slots // 2)
-        self._in_hand: deque[tuple[RunTrial, Sample[Any, Any]]] = deque()
-        self._under_way = 0
-        self._ended = SimpleQueue[Future[Ended]]()
+        # With one slot there is none, so that each result is stored before the next trial starts.
+        self._spares = share.slots if share.slots > 1 else 0
+        # Trials that no thread has started. None tells a thread to end.
+        self._waiting = SimpleQueue[tuple[RunTrial, Sample[Any, Any]] | None]()
+        self._ended = SimpleQueue[Ended | Exception]()
+        # Waiting or under way.
+        self._held = 0
         self._unsaved: list[Ended] = []
         self._saved_at = 0.0
         self._stop = Event()
 
     def go(self) -> None:
         """Until no trial is left, the run is paused or cancelled, or the worker is told to stop."""
+        for _ in range(self._share.slots):
+            # A daemon thread, unlike an executor's, lets Ctrl-C end the process without waiting for a slow model.
+            Thread(target=self._work, daemon=True).start()
         try:
             self._save_and_take()
-            while self._in_hand or self._under_way:
-                self._start_trials()
+            while self._held:
                 self._collect()
                 if self._is_time_to_save():
                     self._save_and_take()
@@ -71,26 +73,37 @@ class TrialLoop:
             self._save_and_take()
             raise
         finally:
-            self._stop.set()
+            self._stop_starting_trials()
+            for _ in range(self._share.slots):
+                self._waiting.put(None)
 
-    def _start_trials(self) -> None:
-        while self._in_hand and self._under_way < self._share.slots:
-            self._under_way += 1
-            in_background(partial(self._attempt, *self._in_hand.popleft())).add_done_callback(self._ended.put)
+    def _work(self) -> None:
+        while taken := self._waiting.get():
+            try:
+                self._ended.put(self._attempt(*taken))
+            except Exception as error:
+                self._ended.put(error)
 
     def _collect(self) -> None:
         with suppress(Empty):
-            outcome = self._ended.get(timeout=_POLL_SECONDS)
-            while True:
-                self._under_way -= 1
-                self._unsaved.append(outcome.result())
-                outcome = self._ended.get_nowait()
+            ended = self._ended.get(timeout=_POLL_SECONDS)
+            while not isinstance(ended, Exception):
+                self._held -= 1
+                self._unsaved.append(ended)
+                ended = self._ended.get_nowait()
+            raise ended
+
+    def _stop_starting_trials(self) -> None:
+        self._stop.set()
+        with suppress(Empty):
+            while self._waiting.get_nowait():
+                self._held -= 1
 
     def _is_time_to_save(self) -> bool:
         return (
             time.monotonic() - self._saved_at >= _SAVE_EVERY_SECONDS
             or len(self._unsaved) >= self._batch_size
-            or (bool(self._unsaved) and not self._in_hand)
+            or (bool(self._unsaved) and self._held < self._share.slots)
             or any(ended.result.trace.error for ended in self._unsaved)  # It may pause the run.
         )
 
@@ -103,17 +116,16 @@ class TrialLoop:
                 saving.save(run, self._unsaved)
             is_ours = shares.still_holds(self._share, self._holder)
             if self._stop.is_set() or jobs.stopping.is_set() or not is_ours or not permission.may_go_on(run):
-                self._stop.set()
-                self._in_hand.clear()
+                self._stop_starting_trials()
             else:
-                held = self._under_way + len(self._in_hand)
-                needed = max(0, self._share.slots - held)
-                spare = self._share.slots + self._share.slots // 2 - held - needed
+                needed = max(0, self._share.slots - self._held)
+                spare = self._share.slots + self._spares - self._held - needed
                 taken = shares.take(run, self._share, needed, spare) if needed + spare else []
+        for trial, sample in zip(taken, self._store.samples(run, taken) if taken else (), strict=True):
+            self._held += 1
+            self._waiting.put((trial, sample))
         self._on_saved(sum(ended.result.trace.disposition != "postponed" for ended in self._unsaved))
         self._unsaved = []
-        if taken:
-            self._in_hand.extend(zip(taken, self._store.samples(run, taken), strict=True))
         if connection.vendor == "postgresql" and not connection.in_atomic_block:
             connection.close()  # Back to the pool, which has fewer connections than a worker has threads.
 

@@ -2,11 +2,15 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
 from trials.core.surrogates import spelled_out, utf8
+
+_LISTS = (list, tuple)
+_one_line = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 def encode(value: Any) -> bytes:
@@ -28,14 +32,21 @@ def pretty(value: Any, indent: str = "", width: int = 60) -> str:
 
 
 def _pretty(value: Any, indent: str, width: int) -> str:
-    members = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-    nested = [m for m in members if isinstance(m, dict | list | tuple) and m]
-    if not any(isinstance(m, dict) or isinstance(m[0], dict) for m in nested):
-        line = json.dumps(value, ensure_ascii=False)
-        if not isinstance(value, dict) or len(line) <= width:
-            return line
     inner = indent + "  "
     if isinstance(value, dict):
-        rows = [f"{inner}{json.dumps(k, ensure_ascii=False)}: {_pretty(v, inner, width)}" for k, v in value.items()]
+        if not _holds_objects(value.values()) and len(line := _one_line(value)) <= width:
+            return line
+        rows = [f"{inner}{_one_line(key)}: {_pretty(member, inner, width)}" for key, member in value.items()]
         return "{\n" + ",\n".join(rows) + f"\n{indent}}}"
-    return "[\n" + ",\n".join(inner + _pretty(item, inner, width) for item in value) + f"\n{indent}]"
+    if isinstance(value, _LISTS) and _holds_objects(value):
+        return "[\n" + ",\n".join([inner + _pretty(item, inner, width) for item in value]) + f"\n{indent}]"
+    return _one_line(value)
+
+
+def _holds_objects(members: Iterable[Any]) -> bool:
+    for member in members:
+        if isinstance(member, str) or not member:  # Nearly all of them, so they are passed over first.
+            continue
+        if isinstance(member, dict) or (isinstance(member, _LISTS) and isinstance(member[0], dict)):
+            return True
+    return False

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -90,6 +91,10 @@ class TaskStore(ABC):
     def keep(self, run: Run, batch: Sequence[Ended]) -> None:
         """Called in the transaction that stores these results."""
         return
+
+    def load_what_the_end_needs(self) -> None:
+        """Import what is slow to import. A command does so while it waits for the model."""
+        import_module("trials.core.reports.estimator")
 
     def wind_up(self, run: Run, summary: Summary) -> None:
         """Called once every trial has its last result."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -157,6 +158,10 @@ class RevisionStore(TaskStore):
         without_errors = [ended for ended in batch if ended.result.trace.error is None]
         if without_errors and _study(run).closed_at is None:
             model_answers.submit(run, without_errors)
+
+    def load_what_the_end_needs(self) -> None:
+        import_module("trials.core.reports.study.computing")
+        import_module("celery.app.amqp")  # Closing the study sends a job.
 
     def wind_up(self, run: Run, summary: Summary) -> None:
         model_answers.replace_errors(run)
