@@ -148,3 +148,29 @@ def test_the_hybrids_label_stays_until_a_readout_changes_a_packet(unchecked, ins
     assert {row["label"] for row in pilot.results()} == {label}
     assert ("MECHANISM_NOT_TESTED</" in pilot.page("audit/").text) == bool(label)
     assert Packet.objects.filter(arm="hme_hybrid").first().arm_version == "1+field-1.0"
+
+
+LABELLED = """
+from trials.core import Arm
+class Everything(Arm):
+    label = "A_CONTROL"
+    capped = False
+    def select(self, public, word_cap):
+        return range(len(public.messages))
+"""
+
+
+def test_a_plug_in_keeps_its_label_in_the_checks(install):
+    install("revbench.arms", "mine = my_memory:Everything", LABELLED)
+    arm = sources.make("mine", sources.local_makers())
+    assert row_of(check_corpus(sample_corpus(), 50, [arm]), "mine")["label"] == "A_CONTROL"
+
+
+def test_an_uncapped_plug_in_can_be_locked_and_its_label_goes_with_the_results(install, coordinator):
+    install("revbench.arms", "mine = my_memory:Everything", LABELLED)
+    grant_private(coordinator, private_document(1))
+    pilot = Pilot(coordinator, arms=["mine"], word_cap=50)
+    pilot.answer(pilot.seat("ann"))
+    pilot.close()
+    assert {row["label"] for row in pilot.results()} == {"A_CONTROL"}
+    assert "mine is labelled A_CONTROL" in pilot.page("report/").text

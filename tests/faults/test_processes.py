@@ -12,11 +12,10 @@ JOBS = "from trials.models import Job; print(*Job.objects.filter(kind='{}').valu
 
 
 def leaves(stage, program):
-    """The service's own web workers, or its Celery pool's processes."""
+    """The service's own web workers, or the processes that do its jobs."""
+    parents = set(processes().values())
     family = stage.service.family()
-    return [
-        pid for pid in family if program in Path(f"/proc/{pid}/cmdline").read_text() and processes().get(pid) in family
-    ]
+    return [pid for pid in family if program in Path(f"/proc/{pid}/cmdline").read_text() and pid not in parents]
 
 
 @pytest.mark.parametrize("stage", ["embedded", "shared"], indirect=True)
@@ -50,9 +49,9 @@ def test_sigkill_to_a_celery_worker_in_mid_task_and_a_task_that_always_fails(sta
             "from trials.models import Corpus; from trials.services.corpora import checks\n"
             "checks.rerun(actor=None, corpus=Corpus.objects.get(builtin=True), more_arms=['slow'])"
         )
-        stage.wait_for_jobs("Job.objects.filter(kind='check_batch', status='failed', attempts=5).exists()")
-        assert "slow failed (server_error): /add gave 503" in stage.service.script(JOBS.format("check_batch"))
-        stage.may_end_as = {"check_batch:failed"}
+        stage.wait_for_jobs("Job.objects.filter(kind='check_in_turn', status='failed', attempts=5).exists()")
+        assert "slow failed (server_error): /add gave 503" in stage.service.script(JOBS.format("check_in_turn"))
+        stage.may_end_as = {"check_in_turn:failed"}
         stage.nothing_was_lost(crowd)
     assert "('done', 2, '')" in stage.service.script(JOBS.format("lock_study"))
 

@@ -43,8 +43,8 @@ def llama():
 
 
 @contextmanager
-def hindsight():
-    """With no language model, so it stores text unchanged and calls nothing outside."""
+def hindsight(model_url=None):
+    """With no language model, it stores text unchanged."""
     port = free_port()
     encoder = INSTALLED / "encoder"
     with Postgres(_PROGRAMS) as database, tempfile.TemporaryDirectory() as folder:
@@ -61,6 +61,13 @@ def hindsight():
             "EMBEDDINGS_ONNX_QUERY_PREFIX": "",
             "EMBEDDINGS_ONNX_PASSAGE_PREFIX": "",
         }
+        if model_url:
+            settings |= {
+                "LLM_PROVIDER": "openai",
+                "LLM_BASE_URL": model_url,
+                "LLM_MODEL": "stand-in",
+                "LLM_API_KEY": "none",
+            }
         env = {f"HINDSIGHT_API_{name}": str(value) for name, value in settings.items()}
         env |= {"HF_HUB_OFFLINE": "1", "LITELLM_LOCAL_MODEL_COST_MAP": "True", "ORT_DISABLE_TELEMETRY": "1"}
         env |= {"HOME": folder, "PATH": os.environ["PATH"]}

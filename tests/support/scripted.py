@@ -54,16 +54,19 @@ class Scripted(ThreadingHTTPServer):
     def __init__(self, port=0):
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.released = threading.Event()
+        self.counting = threading.Lock()
+        self.reset()
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def reset(self):
         self.requests = []
         self.banks = {}
-        self.released = threading.Event()
         self.fault = lambda service, number: None
         self.draft = lambda asked: json.dumps({"answer": answer_in(asked["question"], asked["evidence"])})
         self.verdict = verdict_on
         self.reshape = lambda request, reply: reply
         self.bank_stats = lambda bank: {}
-        self.counting = threading.Lock()
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def __exit__(self, *error):
         self.released.set()

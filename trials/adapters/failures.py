@@ -11,6 +11,8 @@ from trials.core.errors import FailureKind, ServiceError
 from trials.core.surrogates import spelled_out
 
 _MOST_CHARACTERS = 400
+# OpenAI sends it with a 429, but waiting never helps.
+_NO_QUOTA = "insufficient_quota"
 _KIND_BY_STATUS: dict[int, FailureKind] = {402: "no_quota", 408: "timeout", 429: "rate_limited"}
 
 
@@ -19,7 +21,7 @@ def refusal(
 ) -> ServiceError:
     """For a reply whose status is an error's. `message` holds the reply's body."""
     kind = _KIND_BY_STATUS.get(status, "server_error" if status >= 500 else "rejected")
-    if "insufficient_quota" in message:  # OpenAI sends it as a 429, but waiting never helps.
+    if _NO_QUOTA in message:
         kind = "no_quota"
     return ServiceError(kind, f"{storable(message, secret)} {advice}".strip(), _seconds_to_wait(headers))
 
@@ -36,6 +38,8 @@ def as_service_error(secret: str | None) -> Iterator[None]:
         status = getattr(error, "status", None)
         if not isinstance(status, int) or status < 400:
             raise ServiceError(_kind_of(error), storable(message, secret)) from None
+        if _NO_QUOTA in str(getattr(error, "body", "")):  # A client may leave the code out of its message.
+            message = f"{_NO_QUOTA}: {message}"
         raise refusal(status, message, getattr(error, "headers", None) or {}, secret) from None
 
 

@@ -113,3 +113,12 @@ def test_a_new_arm_version_makes_the_tables_stale_until_rebuilt(annotator, monke
     run_jobs()
     assert annotator.get("corpora/illustrative/checks/").json()["stale"] is False
     assert Packet.objects.filter(arm_version=2).count() == 32
+
+
+def test_a_lone_job_overtakes_a_backlog_but_a_backlog_overtakes_nothing(db):
+    jobs.enqueue(kind="any", subject="backlog", steps_by_target=[(target, 1) for target in range(3)])
+    jobs.enqueue(kind="any", subject="long", steps_by_target=[(8, 1)], long=True)
+    jobs.enqueue(kind="any", subject="lone", steps_by_target=[(9, 1)])
+    lone = Job.objects.get(target=9).pk
+    assert jobs.more_urgent_than(Job.objects.get(target=0).pk) == lone
+    assert jobs.more_urgent_than(lone) is None

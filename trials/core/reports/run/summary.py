@@ -90,6 +90,7 @@ def _counts(result: Result, metrics: Sequence[Metric]) -> dict[str, int]:
     grade = result.draft_grade
     verdicts = trace.replies_from("reviewer")
     failures = [failure for call in trace.calls for failure in call.failures]
+    is_off_form = grade == "malformed" or (grade is not None and not (trace.draft or "").lstrip().startswith("{"))
     stopped_in_review = trace.stopped_at == "review"
     counts = {
         "trials": 1,
@@ -103,7 +104,7 @@ def _counts(result: Result, metrics: Sequence[Metric]) -> dict[str, int]:
         "bad_drafts_caught": stopped_in_review and grade != "right",
         "malformed_drafts": grade == "malformed",
         "cut_off_drafts": trace.cut_off,
-        "whole_but_malformed_drafts": grade == "malformed" and not trace.cut_off,
+        "fenced_or_malformed_drafts": is_off_form and not trace.cut_off,
         "refusals": trace.disposition == "refused",
         "near_misses": result.near_miss,
         "empty_recalls": trace.empty_recall,

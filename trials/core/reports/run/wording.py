@@ -34,7 +34,7 @@ def run_cautions(frozen: Frozen, product: Product, summary: Summary | None) -> I
         yield f"Up to {protocol.concurrency} trials ran at once, so their timings overlap."
     if protocol.unwrap:
         yield "One closed <think> block and one enclosing code fence were removed from each draft before grading."
-    if protocol.model.json_schema and not (summary and summary.total("whole_but_malformed_drafts")):
+    if protocol.model.json_schema and not (summary and summary.total("fenced_or_malformed_drafts")):
         yield "The server was asked to enforce the answer's form, so the model's own formatting was not measured."
     if protocol.reviewer and protocol.reviewer.kind == "llm":
         name = protocol.reviewer.model_name
@@ -53,10 +53,12 @@ def warnings(frozen: Frozen, summary: Summary) -> Iterator[str]:
         yield f"{count} of the reviewer's replies were cut off at the token limit. {raise_it}"
     if count := summary.total("refusals"):
         yield f"In {count} of {trials} trials the model refused, or a filter stopped it. Those count as failures."
-    if frozen.protocol.model.json_schema and (count := summary.total("whole_but_malformed_drafts")):
+    if frozen.protocol.model.json_schema and (count := summary.total("fenced_or_malformed_drafts")):
         yield (
-            f"In {count} of {trials} trials the draft was malformed in spite of the schema, so the server may ignore "
-            "response_format. If it puts replies in code fences, set unwrap = true."
+            f"In {count} of {trials} trials the draft was fenced or malformed in spite of the schema, so the server "
+            "may ignore response_format."
+            + " Setting unwrap = true removes a code fence."
+            * (not frozen.protocol.unwrap)
         )
     if count := summary.total("empty_recalls"):
         yield f"In {count} trials the recall was empty, although the memory had been given a source."

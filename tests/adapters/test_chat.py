@@ -1,0 +1,148 @@
+"""The chat client, on what providers really send."""
+
+import json
+import time
+from email.utils import formatdate
+
+import pytest
+
+from tests.support.scripted import Raw
+from tests.support.service import free_port
+from trials.adapters import json_client
+from trials.adapters.models.chat import ChatModel
+from trials.adapters.models.chat_replies import read_completion
+from trials.adapters.network import proxy_for, without_password
+from trials.adapters.reviewers.jev import JevReviewer
+from trials.core.errors import InputError, ServiceError
+from trials.core.runs.settings import Chat, ReviewerSettings
+
+LONG = [{"role": "user", "content": "word " * 6000}]
+ASKED = [{"role": "user", "content": '{"question": "", "evidence": []}'}]
+
+
+def read(message, sent=ASKED, finish_reason="stop", **more):
+    reply = {"choices": [{"message": message, "finish_reason": finish_reason}]} | more
+    return read_completion(json.dumps(reply), {}, sent, None)
+
+
+def error_of(call):
+    with pytest.raises(ServiceError) as raised:
+        call()
+    return raised.value
+
+
+def ask(url):
+    return ChatModel(Chat(base_url=url, model_name="m")).complete(ASKED, {})
+
+
+@pytest.mark.parametrize(
+    "message",
+    [None, {"content": 7}, {"content": [{"type": "image_url"}]}, {"content": ["a"]}, {"tool_calls": [{"id": "1"}]}],
+)
+def test_a_shape_that_is_not_understood_is_never_an_empty_draft(message):
+    assert error_of(lambda: read(message)).kind == "bad_reply"
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        ({"code": 429}, "rate_limited"),
+        ({"code": "rate_limit_exceeded"}, "rate_limited"),
+        ({"code": "401"}, "rejected"),
+        ({"code": 402}, "no_quota"),
+        ({"type": "insufficient_quota"}, "no_quota"),
+        ("It broke.", "server_error"),
+    ],
+)
+def test_an_error_inside_a_200_counts_as_its_status(error, kind):
+    assert error_of(lambda: read_completion(json.dumps({"error": error}), {}, ASKED, None)).kind == kind
+
+
+@pytest.mark.parametrize("key", ["reasoning", "reasoning_content"])
+def test_reasoning_is_kept_under_either_name(key):
+    assert read({"content": "a", key: "Hm"}).reasoning == "Hm"
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        None,
+        {"prompt_tokens": 0},
+        {"prompt_tokens": 7000},
+        {"prompt_tokens": 1000, "cache_read_input_tokens": 6000},
+        {"prompt_tokens": 1000, "prompt_tokens_details": {"cached_tokens": 6000}},
+    ],
+)
+def test_cached_tokens_and_missing_usage_are_no_truncation(usage):
+    assert read({"content": "a"}, LONG, usage=usage).text == "a"
+
+
+@pytest.mark.parametrize(
+    ("sent", "cached"),
+    [(LONG, 0), (LONG, 4000), ([{"role": "user", "content": "端口" * 20_000}], 0)],
+    ids=["plain", "cached", "unspaced"],
+)
+def test_far_fewer_tokens_than_words_are(sent, cached):
+    usage = {"prompt_tokens": 4096, "prompt_tokens_details": {"cached_tokens": cached}}
+    assert error_of(lambda: read({"content": "a"}, sent, usage=usage)).kind == "truncated"
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"Retry-After": "2"}, 2),
+        ({"retry-after": "0.5"}, 0.5),
+        ({"Retry-After-Ms": "1500", "Retry-After": "9"}, 1.5),
+        ({"Retry-After-Ms": "soon", "Retry-After": "9"}, 9),
+        ({"Retry-After": "nan"}, None),
+        ({"Retry-After": "Mon, 01 Jan 1990 00:00:00 GMT"}, None),
+        ({}, None),
+    ],
+)
+def test_the_wait_that_a_server_asks_for_is_read(scripted, headers, seconds):
+    scripted.fault = lambda service, number: Raw(429, {}, headers)
+    assert error_of(lambda: ask(scripted.url)).retry_after == seconds
+
+
+def test_a_wait_may_be_a_date(scripted):
+    scripted.fault = lambda service, number: Raw(429, {}, {"Retry-After": formatdate(time.time() + 500, usegmt=True)})
+    assert 400 < error_of(lambda: ask(scripted.url)).retry_after <= 500
+
+
+def test_a_refused_connection_is_no_time_out():
+    assert error_of(lambda: ask(f"http://127.0.0.1:{free_port()}")).kind == "connection"
+
+
+def test_a_reply_has_a_limit(scripted, monkeypatch):
+    monkeypatch.setattr(json_client, "MAX_REPLY_BYTES", 20)
+    assert "over the limit" in str(error_of(lambda: ask(scripted.url)))
+
+
+def test_a_redirect_is_followed(scripted):
+    scripted.fault = lambda service, number: Raw(307, {}, {"Location": "/moved"}) if number == 1 else None
+    assert ask(scripted.url).model == "scripted-1"
+
+
+def test_a_proxy_carries_the_call_and_gets_its_password(scripted):
+    proxy = scripted.url.replace("://", "://me:secret@")
+    address = f"http://127.0.0.1:{free_port()}"
+    ChatModel(Chat(base_url=address, model_name="m"), proxy).complete(ASKED, {})
+    assert scripted.requests[0].path == f"{address}/chat/completions"
+    assert scripted.requests[0].headers["proxy-authorization"] == "Basic bWU6c2VjcmV0"
+    assert without_password(proxy) == scripted.url.removeprefix("http://")
+
+
+@pytest.mark.parametrize(
+    ("host", "is_proxied"),
+    [("127.0.0.2", False), ("localhost", False), ("[::1]", False), ("spared.example", False), ("a.example", True)],
+)
+def test_only_calls_to_other_machines_take_the_environments_proxy(monkeypatch, host, is_proxied):
+    monkeypatch.setenv("http_proxy", "127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "spared.example")
+    assert proxy_for(f"http://{host}:8080/v1") == ("http://127.0.0.1:1" if is_proxied else None)
+
+
+def test_the_environment_cannot_move_a_jev_that_was_frozen_as_hosted(monkeypatch):
+    monkeypatch.setenv("TYPESAFE_BASE_URL", "http://127.0.0.1:1")
+    with pytest.raises(InputError, match="TYPESAFE_BASE_URL is set"):
+        JevReviewer(ReviewerSettings(), None)
