@@ -13,7 +13,7 @@ BENCHMARKS = {
     "volume": "volume",
     "slow_clients": "holding_up",
     "long_writes": "holding_up",
-    **dict.fromkeys(("run_speed", "run_served", "run_growth"), "running"),
+    **dict.fromkeys(("run_speed", "run_served", "run_growth", "run_limited"), "running"),
     **dict.fromkeys(("scoring", "corpora", "workers", "embedded"), "work"),
 }
 RELATIONS = {

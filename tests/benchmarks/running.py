@@ -13,7 +13,9 @@ from statistics import median
 
 from tests.benchmarks.stage import bench, megabytes, store
 from tests.benchmarks.stand_in import stand_in
+from tests.support.perfect import SUITE, perfect_draft
 from tests.support.samples import WORKED_ANSWER
+from tests.support.scripted import Scripted, three_a_second
 from tests.support.service import wait_for
 
 INSPECT = Path(os.environ.get("INSPECT", "/var/tmp/revbench-inspect"))
@@ -221,3 +223,17 @@ def run_growth():
         longest = max(trial["calls"][0]["seconds"] for trial in results["trials"])
         yield "indexing 5 MB, seconds", indexing, None, None
         yield "the longest recall, times that", longest / indexing, "<=", 0.25
+
+
+def run_limited():
+    """100 trials at concurrency 16, behind three calls a second. With the warm-up, the limit alone takes 33 seconds."""
+    with bench(embedded=True) as service, Scripted() as model:
+        (service.folder / "ports.json").write_text(json.dumps(SUITE))
+        protocol = {"suite": "ports.json", "modes": ["memory"], "repeats": 25, "concurrency": 16}
+        for told, headers in (("told to wait 1 s", {"Retry-After": "1"}), ("not told", {})):
+            for delay in (0, 0.5):
+                model.fault = three_a_second(headers)
+                model.draft = lambda asked, delay=delay: time.sleep(delay) or perfect_draft(asked)
+                seconds, _, results = by_command(service, protocol | {"worker": model.protocol()["worker"]})
+                yield f"a {delay} s model, {told}: successes", results["summary"]["memory"]["successes"], ">=", 100
+                yield "times what the limit requires", seconds / 33, "<=", 1.5

@@ -9,7 +9,7 @@ from django.test import Client
 
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.tasks.revision import worked_example
-from trials.models import Analysis, AuditRow, Corpus, Study, TrialSession, User
+from trials.models import Analysis, AuditRow, Corpus, RunTrial, Study, TrialSession, User
 from trials.services.accounts import people
 from trials.services.answering import answers, drafts, practice, study_trials
 from trials.services.corpora import managing
@@ -58,6 +58,8 @@ row = AuditRow.objects.filter(study__slug="closed").first()
 adjudication.add_note(actor=admin, row=row, tag="odd", text="")
 Analysis.objects.filter(study__read_by_model=True).update(basis="stale")
 people.issue_token(actor=admin, user=admin)
+failed = RunTrial.objects.filter(run__by_command=False, run__status="finished", run__task="recall").first()
+RunTrial.objects.filter(pk=failed.pk).update(disposition="error")
 retired = managing.copy_corpus(actor=admin, corpus=Corpus.objects.get(name="private"), name="retired")
 managing.set_retired(actor=admin, corpus=retired, retired=True)
 visit("the admin", admin, f"/read/{practising.pk}/", preview, f"/studies/closed/audit/{row.pk}/")

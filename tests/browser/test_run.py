@@ -9,6 +9,11 @@ from tests.browser.steps import press
 from tests.support.looks import faults_in_every_look, faults_of
 from tests.support.service import wait_for
 
+REGISTER = """
+from trials.services.runs import catalogue
+catalogue.save_endpoint(actor=None, name="reasoner", kind="chat", model="scripted", base_url="{url}/v1")
+"""
+
 
 @pytest.mark.slow
 def test_a_run_is_started_watched_cancelled_resumed_and_read(service, sign_in, scripted):
@@ -43,4 +48,30 @@ def test_a_run_is_started_watched_cancelled_resumed_and_read(service, sign_in, s
     page.locator("#trial-4").click()
     expect(page.get_by_role("heading", name="Screening")).to_be_visible()
     faults += faults_in_every_look(page, "run-trial")
+    assert not faults, "\n".join(faults)
+
+
+@pytest.mark.slow
+def test_a_reasoning_model_is_run_from_the_form_and_its_error_is_tried_again(service, sign_in, scripted):
+    service.script(REGISTER.format(url=scripted.url))
+    scripted.fault = lambda service, number: {2: 500, 3: 429}.get(number)
+    page = sign_in("coordinator", name="retrier")
+    page.goto(f"{service.url}/runs/new/")
+    page.get_by_label("Model", exact=True).select_option("reasoner")
+    for mode in ("baseline", "reviewer", "combined"):
+        page.get_by_label(mode, exact=True).uncheck()
+    page.get_by_label("Temperature").fill("")
+    page.get_by_label("Send the limit as max_completion_tokens").check()
+    page.get_by_label("Extra body").fill('{"seed": 7}')
+    press(page, "Freeze and start")
+    expect(page.get_by_role("region", name="Outcomes")).to_contain_text("15/16", timeout=90_000)
+    assert scripted.requests[0].body.keys() == {"model", "messages", "max_completion_tokens", "seed"}
+    faults = faults_of(page, "run-with-an-error")
+    press(page, "Try the errors again")
+    expect(page.get_by_role("heading", name="Amendments")).to_be_visible(timeout=90_000)
+    expect(page.get_by_role("region", name="Outcomes")).to_contain_text("16/16")
+    faults += faults_of(page, "run-retried")
+    page.locator("#trial-2").click()
+    expect(page.get_by_text("after waiting")).to_be_visible()
+    faults += faults_of(page, "run-trial-rate-limited")
     assert not faults, "\n".join(faults)

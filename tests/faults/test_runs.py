@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.perfect import SUITE, is_a_trial, perfect_draft
 from tests.support.runs import column
-from tests.support.scripted import Raw
+from tests.support.scripted import three_a_second
 from tests.support.servers import Postgres, Redis
 from tests.support.service import Service, wait_for
 from tests.support.studies import PROTOCOL
@@ -87,17 +87,8 @@ def worker_named(service, name):
 
 
 def test_a_perfect_model_behind_three_calls_a_second_scores_in_full(idle_service, scripted):
-    admitted = deque([0.0] * 3, maxlen=3)
-    turnstile = threading.Lock()
-
-    def three_a_second(service, number):
-        with turnstile:
-            if time.monotonic() - admitted[0] < 1:
-                return Raw(429, {"error": {"message": "Slow down."}}, {"Retry-After": "1"})
-            return admitted.append(time.monotonic())
-
     scripted.draft = perfect_draft
-    scripted.fault = three_a_second
+    scripted.fault = three_a_second({"Retry-After": "1"})
     set_up(idle_service, scripted)
     done = idle_service.run(*command_line(idle_service, repeats=25, concurrency=16), seconds=300)
     assert done.stdout.endswith("memory 100/100 (0 errors, 0 cut off)\n"), done.stderr

@@ -2,6 +2,8 @@
 
 import json
 import threading
+import time
+from collections import deque
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -40,6 +42,20 @@ def verdict_on(state):
 def probabilities(choice, confidence):
     top = confidence * 2 / 3 + 1 / 3
     return {name: top if name == choice else (1 - top) / 2 for name in ("proceed", "clarify", "review")}
+
+
+def three_a_second(headers):
+    """A `fault` that lets three calls through in any one second."""
+    admitted = deque([-1.0] * 3, maxlen=3)
+    turnstile = threading.Lock()
+
+    def limit(service, number):
+        with turnstile:
+            if time.monotonic() - admitted[0] < 1:
+                return Raw(429, {"error": {"message": "Slow down."}}, headers)
+            return admitted.append(time.monotonic())
+
+    return limit
 
 
 class Scripted(ThreadingHTTPServer):
@@ -103,6 +119,8 @@ class Scripted(ThreadingHTTPServer):
         return self.reshape(request, {"model": "scripted-1", "choices": [choice], "usage": usage})
 
     def _memory(self, request):
+        if request.path == "/version":
+            return Raw(404, {})
         bank = request.path.split("/")[4]
         if request.method == "PUT":
             self.banks.setdefault(bank, {})
@@ -130,7 +148,9 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
         server = self.server
         reviewing = "state" in body or "probability" in body.get("messages", [{"content": ""}])[0]["content"]
-        service = "memory" if "/banks/" in self.path else "reviewer" if reviewing else "worker"
+        service = (
+            "memory" if "/banks/" in self.path or self.path == "/version" else "reviewer" if reviewing else "worker"
+        )
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(service, self.command, self.path, body, headers)
         with server.counting:

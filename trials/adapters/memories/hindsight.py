@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any, Literal
 
 import aiohttp
@@ -81,7 +82,7 @@ class HindsightMemory:
             stats = self._call(lambda client: client.banks.get_agent_stats(space, refresh=True))
             if not stats.total_nodes:
                 raise ServiceError("bad_reply", "The server stored nothing of its source. Check its language model.")
-            if not stats.pending_consolidation:
+            if not stats.pending_consolidation or not self._consolidates:
                 return
             if stats.pending_consolidation != pending:
                 pending = stats.pending_consolidation
@@ -89,6 +90,13 @@ class HindsightMemory:
             if time.monotonic() > deadline:
                 raise ServiceError("timeout", f"The server has stopped consolidating, with {pending} facts to go.")
             time.sleep(_POLL_SECONDS)
+
+    @cached_property
+    def _consolidates(self) -> bool:
+        """A server with no language model counts facts as pending for ever. If it does not say, it is waited for."""
+        with suppress(ServiceError):
+            return bool(self._call(lambda client: client.aget_version()).features.observations)
+        return True
 
     def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
         options: dict[str, Any] = {"budget": self._budget, "max_tokens": word_cap * _TOKENS_A_WORD}
