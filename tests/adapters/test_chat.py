@@ -1,10 +1,17 @@
 """The chat client, on what providers really send."""
 
 import json
+import re
+import socket
+import threading
 import time
+import tomllib
+from contextlib import nullcontext, suppress
 from email.utils import formatdate
+from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.scripted import Raw
 from tests.support.service import free_port
@@ -15,7 +22,9 @@ from trials.adapters.network import proxy_for, without_password
 from trials.adapters.reviewers.jev import JevReviewer
 from trials.core.errors import InputError, ServiceError
 from trials.core.runs.settings import Chat, ReviewerSettings
+from trials.core.tasks.registry import read_run_protocol
 
+ROOT = Path(__file__).parents[2]
 LONG = [{"role": "user", "content": "word " * 6000}]
 ASKED = [{"role": "user", "content": '{"question": "", "evidence": []}'}]
 
@@ -146,3 +155,32 @@ def test_the_environment_cannot_move_a_jev_that_was_frozen_as_hosted(monkeypatch
     monkeypatch.setenv("TYPESAFE_BASE_URL", "http://127.0.0.1:1")
     with pytest.raises(InputError, match="TYPESAFE_BASE_URL is set"):
         JevReviewer(ReviewerSettings(), None)
+
+
+@pytest.mark.parametrize(("tokens", "is_truncated"), [(4096, True), (4097, False), (8192, False)])
+def test_a_full_window_is_a_truncation_even_with_fewer_words_than_tokens(tokens, is_truncated):
+    records = [{"role": "user", "content": "[E05] t=30 " * 1000}]
+    with pytest.raises(ServiceError, match="truncated") if is_truncated else nullcontext():
+        assert read({"content": "a"}, records, usage={"prompt_tokens": tokens}).text == "a"
+
+
+def test_a_server_that_trickles_meets_the_time_out():
+    def trickle():
+        with listener.accept()[0] as peer, suppress(OSError):
+            peer.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+            while True:
+                peer.sendall(b"1\r\n \r\n")
+                time.sleep(0.02)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=trickle, daemon=True).start()
+        model = ChatModel(Chat(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", model_name="m", timeout=0.2))
+        assert error_of(lambda: model.complete(ASKED, {})).kind == "timeout"
+
+
+@pytest.mark.parametrize("provider", ["OpenAI", "Anthropic", "Gemini", "OpenRouter", "Ollama", "vLLM", "llama.cpp"])
+def test_the_manuals_block_makes_a_call(provider, scripted, monkeypatch):
+    block = re.search(rf"### {provider}.*?```toml\n(.*?)```", (ROOT / "docs/providers.md").read_text(), re.DOTALL)[1]
+    settings = read_run_protocol(tomllib.loads(block) | {"modes": ["baseline"]}).completed().model
+    monkeypatch.setenv(settings.api_key_env or "UNUSED", "a key")
+    assert ChatModel(replace(settings, base_url=scripted.url)).complete(ASKED, {}).model == "scripted-1"

@@ -61,7 +61,7 @@ def test_a_reasoning_model_is_run_from_the_form_and_its_error_is_tried_again(ser
     for mode in ("baseline", "reviewer", "combined"):
         page.get_by_label(mode, exact=True).uncheck()
     page.get_by_label("Temperature").fill("")
-    page.get_by_label("Send the limit as max_completion_tokens").check()
+    page.get_by_label("Reasoning model").check()
     page.get_by_label("Extra body").fill('{"seed": 7}')
     press(page, "Freeze and start")
     expect(page.get_by_role("region", name="Outcomes")).to_contain_text("15/16", timeout=90_000)

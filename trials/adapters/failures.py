@@ -44,7 +44,7 @@ def as_service_error(secret: str | None) -> Iterator[None]:
 
 
 def storable(message: str, secret: str | None) -> str:
-    message = " ".join(message.split())
+    message = " ".join(message.split()).replace("\\/", "/")  # JSON may escape a slash in a key.
     # A client may have cut its message short in the middle of the key.
     for length in range(len(secret or ""), min(len(secret or "x"), SHORTEST_SECRET_IN_A_REPLY) - 1, -1):
         message = message.replace((secret or "")[:length], "[secret]")

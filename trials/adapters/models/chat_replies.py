@@ -18,6 +18,8 @@ _FILTERED = ("content_filter", "refusal", "safety")
 _THOUGHTS = ("thinking", "reasoning", "redacted_thinking")
 # No context window is this small, so a lower count leaves out a cached part, or is a placeholder.
 _SMALLEST_WINDOW = 256
+# Tokenizers first split text into runs of letters, of digits and of signs.
+_PIECE = re.compile(r"[^\W\d_]+|\d+|[^\w\s]+")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 
 
@@ -116,7 +118,9 @@ def _require_whole_prompt(usage: dict[str, Any], sent: ChatMessages) -> None:
     if tokens < _SMALLEST_WINDOW:
         return
     words = sum(_fewest_tokens(message["content"]) for message in sent)
-    if tokens < 0.9 * words:
+    # A count that is exactly a usual size of window is suspect, so a closer estimate is then trusted.
+    fills_a_window = tokens % 1024 == 0 and tokens < sum(len(_PIECE.findall(message["content"])) for message in sent)
+    if tokens < 0.9 * words or fills_a_window:
         raise ServiceError(
             "truncated",
             f"The prompt was truncated: it has {words:,} words, and the server read {tokens:,} tokens. "

@@ -51,14 +51,17 @@ class RunForm(forms.Form):
             "max_tokens": whole(DEFAULT_TOKEN_LIMIT),
             "max_completion_tokens": forms.BooleanField(
                 required=False,
-                label="Send the limit as max_completion_tokens",
-                help_text="OpenAI's reasoning models need this, and an empty temperature.",
+                label="Reasoning model",
+                help_text="Sends the limit as max_completion_tokens. OpenAI also needs an empty temperature.",
             ),
             "reasoning_effort": forms.CharField(
                 required=False, help_text="Such as low or high. Leave it empty to send none."
             ),
             "extra_body": forms.JSONField(
-                required=False, widget=forms.TextInput, help_text='Further keys for the model, such as {"top_p": 0.9}.'
+                required=False,
+                initial={},
+                widget=forms.TextInput,
+                help_text='Further keys for the model, such as {"top_p": 0.9}.',
             ),
             "threshold": forms.FloatField(
                 initial=0.6, help_text="Below this confidence, the reviewer's choice is review."
@@ -85,10 +88,10 @@ class RunForm(forms.Form):
             return {"endpoint": values[name] or None} | {key: values[key] for key in ("timeout", "retries", *keys)}
 
         limit_key = "max_completion_tokens" if values["max_completion_tokens"] else "max_tokens"
-        temperature = "default" if values["temperature"] is None else values["temperature"]
-        chat = {limit_key: values["max_tokens"], "temperature": temperature, "json_schema": values["json_schema"]}
-        # A reviewer that is the same model inherits these two.
-        own = {key: values[key] for key in ("reasoning_effort", "extra_body") if values[key]}
+        chat = {key: values[key] for key in ("temperature", "json_schema") if values[key] is not None}
+        # The reviewer inherits whichever of these suit its server.
+        own = {limit_key: values["max_tokens"], "temperature": chat.get("temperature", "default")}
+        own |= {key: values[key] for key in ("reasoning_effort", "extra_body") if values[key]}
         document = {key: values[key] for key in self._keys if values.get(key, "") != "" and key not in SERVICE_NAMES}
         document |= {"task": self.task.name, MODEL: service(MODEL) | chat | own}
         if "memory" in values:
