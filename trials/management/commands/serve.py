@@ -8,6 +8,7 @@ from django.conf import settings
 from django.core.management.base import CommandError
 
 from benchsite import environment, processes
+from benchsite.supervisor import become_supervisor
 from trials.core.errors import InputError
 from trials.management.base import BenchCommand, positive, release_database, use_database
 from trials.services.accounts import people
@@ -37,7 +38,7 @@ class Command(BenchCommand):
             commands = [processes.web_command(listener, options["workers"])]
             if not options["no_worker"]:
                 commands += processes.worker_commands(options["concurrency"])
-            processes.supervise(commands, listener)
+            become_supervisor(commands, listener)
 
     def announce(self) -> None:
         if link := people.issue_first_admin_link():

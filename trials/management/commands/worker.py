@@ -2,6 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from benchsite import processes
+from benchsite.supervisor import become_supervisor
 from trials.management.base import BenchCommand, positive, release_database, use_database
 
 
@@ -14,4 +15,4 @@ class Command(BenchCommand):
     def handle(self, *args: Any, concurrency: int, **options: Any) -> None:
         use_database()
         release_database()
-        processes.supervise(processes.worker_commands(concurrency))
+        become_supervisor(processes.worker_commands(concurrency))
