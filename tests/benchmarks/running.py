@@ -207,16 +207,16 @@ def run_growth():
             return small, large / small, rounds[-1][1][1]
 
         for name, sentences in (("small", 9_000), ("large", 90_000)):
-            write_suite(service, name, 200, sentences)
+            write_suite(service, name, 400, sentences)
         memory = {"task": "recall", "modes": ["memory"], "suite": "small.json"}
-        for task, protocol, repeats in (("recall", memory, 10), ("revision", PROTOCOLS["revision"], 5)):
+        for task, protocol, repeats in (("recall", memory, 5), ("revision", PROTOCOLS["revision"], 5)):
             model.answer_with(ANSWERS[task])
             by_command(service, protocol | worker | {"repeats": 1})  # Builds the packets.
             small, times, _ = growth((protocol, repeats), (protocol, 10 * repeats))
             yield f"{task}: CPU for one of 2,000 trials, ms", small, None, None
             yield f"{task}: for one of 20,000, times that", times, "<=", 1.2
         model.answer_with(ANSWERS["recall"])
-        small, times, results = growth((memory, 30), (memory | {"suite": "large.json"}, 30))
+        small, times, results = growth((memory, 15), (memory | {"suite": "large.json"}, 15))
         yield "CPU for a trial on a source of 0.5 MB, ms", small, None, None
         yield "on one of 5 MB, times that", times, "<=", 1.2
         indexing = results["ingestion"][0]["seconds"]

@@ -26,6 +26,14 @@ def digest(value: Any) -> str:
     return hashlib.sha256(encode(value)).hexdigest()
 
 
+def on_one_line(value: Any) -> str:
+    """With a space after each comma and colon, as `pretty` has."""
+    try:
+        return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+    except UnicodeError:
+        return spelled_out(_one_line(msgspec.to_builtins(value)))
+
+
 def pretty(value: Any, indent: str = "", width: int = 60) -> str:
     """Indented JSON in which lists of plain values, and objects that fit `width`, stay on one line."""
     return spelled_out(_pretty(msgspec.to_builtins(value), indent, width))

@@ -99,7 +99,7 @@ def bundle_files(
     yield "study.json", json_file(Cover("revbench-bundle", 1, head, salt))
     yield "protocol.json", json_file(protocol.content)
     yield "instructions.txt", [instructions.encode()]
-    yield "corpus.json", write_corpus(head.corpus, head.status, map(noting, histories))
+    yield "corpus.json", write_corpus(head.corpus, head.status, map(noting, histories), compact=True)
     yield "fingerprints.jsonl", as_json_lines(fingerprints)
     yield "packets.jsonl", as_json_lines(packets)
     yield "schedule.jsonl", as_json_lines(Seat(n, list(cells)) for n, cells in enumerate(record.schedule, 1))

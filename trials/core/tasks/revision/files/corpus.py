@@ -77,12 +77,17 @@ def check_file_size(size: int) -> None:
         raise TooLargeError(f"The file has {size:,} bytes. The limit is 1 GiB.")
 
 
-def write_corpus(name: str, status: str, histories: Iterable[History | dict[str, Any]]) -> Iterator[bytes]:
-    """A corpus file in pieces, with a line for each message so that it can be read and compared."""
+def write_corpus(
+    name: str, status: str, histories: Iterable[History | dict[str, Any]], *, compact: bool = False
+) -> Iterator[bytes]:
+    """A corpus file in pieces, with a line for each message so that it can be read and compared.
+
+    A `compact` one has a line for each history, and is far quicker to write.
+    """
     header = jsontext.pretty({"format": FORMAT, "version": VERSION, "name": name, "status": status}, width=0)
     yield header.removesuffix("\n}").encode() + b',\n  "histories": ['
     for index, history in enumerate(histories):
-        text = jsontext.pretty(history, indent="    ", width=_LINE_PER_MESSAGE)
+        text = jsontext.on_one_line(history) if compact else jsontext.pretty(history, "    ", _LINE_PER_MESSAGE)
         yield f"{',' if index else ''}\n    {text}".encode()
     yield b"\n  ]\n}\n"
 
