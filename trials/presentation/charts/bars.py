@@ -6,9 +6,12 @@ from trials.presentation.charts.base import COLOURS, Chart
 
 _LEFT = 190
 _PLOT_WIDTH = 420
-_TOP = 66
+_LEGEND = 35
+_BELOW_THE_LEGEND = 31
 _BAR = 14
 _GAP = 16
+# With more series than this, rows of zeros would hide the bars.
+_MOST_WITH_EMPTY_ONES = 4
 
 
 class Bar(NamedTuple):
@@ -33,19 +36,29 @@ class BarChart(Chart):
 
     template = "charts/bars.svg"
     left = _LEFT
-    top = _TOP - 8
 
     @property
     def _pitch(self) -> int:
-        return len(self.series) * (_BAR + 2) + _GAP
+        return len(self._drawn) * (_BAR + 2) + _GAP
 
     def __post_init__(self) -> None:
-        self.bottom = _TOP + len(self.groups) * self._pitch - 8
+        every = range(len(self.series))
+        occurring = [index for index in every if any(group.bars[index].part for group in self.groups)]
+        # The series' places, so that each keeps its colour.
+        self._drawn = occurring if occurring and len(every) > _MOST_WITH_EMPTY_ONES else list(every)
+        self._first_bar = max(entry["y"] for entry in self.legend()) + _BELOW_THE_LEGEND
+        self.top = self._first_bar - 8
+        self.bottom = self.top + len(self.groups) * self._pitch
 
     def legend(self) -> Iterator[dict[str, Any]]:
         x = _LEFT
-        for name, colour in zip(self.series, COLOURS, strict=False):
-            yield {"name": name, "x": x, "fill": colour}
+        y = _LEGEND
+        for index in self._drawn:
+            name = self.series[index]
+            if x + 16 + 7 * len(name) > self.width:
+                x = _LEFT
+                y += 18
+            yield {"name": name, "x": x, "y": y, "fill": COLOURS[index]}
             x += 32 + 7 * len(name)
 
     def ticks(self) -> Iterator[dict[str, Any]]:
@@ -54,15 +67,15 @@ class BarChart(Chart):
 
     def rows(self) -> Iterator[dict[str, Any]]:
         for number, group in enumerate(self.groups):
-            top = _TOP + number * self._pitch
+            top = self._first_bar + number * self._pitch
             bars = [
                 {
-                    "y": top + index * (_BAR + 2),
+                    "y": top + row * (_BAR + 2),
                     "width": round(_PLOT_WIDTH * bar.part / bar.whole) if bar.whole else 0,
                     "fill": COLOURS[index],
                     "label": f"{bar.part}/{bar.whole}",
                 }
-                for index, bar in enumerate(group.bars)
+                for row, (index, bar) in enumerate((index, group.bars[index]) for index in self._drawn)
             ]
-            middle = top + len(self.series) * (_BAR + 2) // 2
+            middle = top + len(self._drawn) * (_BAR + 2) // 2
             yield {"group": group, "y": middle + (-3 if group.warning else 3), "bars": bars}

@@ -11,7 +11,8 @@ from trials.core.tasks.revision.claims import LIMITS
 from trials.presentation.downloads import attachment
 
 # Okabe and Ito's palette, which stays distinct for colour-blind readers, with grey in place of black and yellow.
-COLOURS = ("#56b4e9", "#0072b2", "#e69f00", "#d55e00", "#cc79a7", "#009e73", "#8c8c8c")
+# The last three, for the few charts that need more, are from Paul Tol's muted palette.
+COLOURS = ("#56b4e9", "#0072b2", "#e69f00", "#d55e00", "#cc79a7", "#009e73", "#8c8c8c", "#7a68c9", "#999933", "#aa4499")
 
 
 class Chart:
