@@ -52,7 +52,7 @@ fixtures: .venv/installed
 # Needs uv.
 pins:
 	uv pip compile -q --universal --no-header --no-annotate --python-version 3.11 pyproject.toml -o requirements.txt
-	uv pip compile -q --universal --no-header --no-annotate --python-version 3.11 pyproject.toml --extra dense --group dev \
+	uv pip compile -q --universal --no-header --no-annotate --python-version 3.11 pyproject.toml --all-extras --group dev \
 		-c requirements.txt -o requirements-dev.txt
 
 .venv/installed: requirements.txt pyproject.toml

@@ -9,6 +9,7 @@ from hypothesis.internal.conjecture import providers
 
 from tests.support import samples
 from tests.support.certificates import self_signed
+from tests.support.installing import forget_packages, write_package
 from tests.support.people import Person, run_jobs
 from tests.support.runs import SECRET
 from tests.support.scripted import Scripted
@@ -130,6 +131,17 @@ def scripted(monkeypatch, one_certificate):
     monkeypatch.setenv("SCRIPTED_KEY", SECRET)
     with Scripted() as server:
         yield server
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    def install_package(group, entry, source):
+        write_package(tmp_path, group, entry, source)
+        monkeypatch.syspath_prepend(tmp_path)
+        forget_packages()
+
+    yield install_package
+    forget_packages()
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` picks by marks.

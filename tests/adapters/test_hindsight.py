@@ -6,7 +6,7 @@ from trials.adapters.memories import hindsight
 from trials.core.errors import ServiceError
 from trials.core.memory.history import Message
 from trials.core.memory.interface import Turn
-from trials.core.runs.settings import Service
+from trials.core.runs.settings import MemorySettings
 
 TURNS = [Turn(f"k{n}", Message(type="chatter", text=f"Text {n}", effective_at=n if n % 2 else None)) for n in range(25)]
 
@@ -14,7 +14,7 @@ TURNS = [Turn(f"k{n}", Message(type="chatter", text=f"Text {n}", effective_at=n 
 @pytest.fixture
 def memory(scripted, monkeypatch):
     monkeypatch.setattr(hindsight, "_POLL_SECONDS", 0.01)
-    return hindsight.HindsightMemory(Service(base_url=scripted.url, timeout=5), "low", None)
+    return hindsight.HindsightMemory(MemorySettings(kind="hindsight", base_url=scripted.url, timeout=5))
 
 
 def batches_sent(scripted):

@@ -16,7 +16,6 @@ from tests.support.studies import PROTOCOL, Pilot, grant_private
 from trials.adapters.memories import sources
 from trials.adapters.memories.conformance import check_arm
 from trials.core import check_corpus
-from trials.core.runs.settings import Service
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
 from trials.models import Endpoint, Packet
 from trials.services.corpora import checks
@@ -73,7 +72,7 @@ def test_a_broken_plug_in_is_an_error_that_names_it(install, body):
 )
 def test_checkarm_names_what_is_wrong_with_a_server(fault, failed):
     with MemoryServer(fault) as server:
-        found = failures(sources.on_server("mine", Service(base_url=server.url), is_hindsight=False))
+        found = failures(sources.at_address("mine", server.url))
         assert found == failed
         assert server.spaces == {}
 

@@ -7,20 +7,20 @@ from pathlib import Path
 _SOURCE = Path(__file__).parents[2]
 NEW_FIELD = "added_later"
 _NEW_LINE = f"    {NEW_FIELD}: int = 7\n"
-_SCORER_2 = """
+_NEW_SCORER = """
 class _FailsEveryAnswer(Scorer):
     def score_text(self, text):
         return super().score_text("")
 
-SCORERS[2] = _FailsEveryAnswer
+SCORERS[SCORER_VERSION] = _FailsEveryAnswer
 """
 # Each is a file under trials/core, a text that it holds once, and what takes that text's place.
 _CHANGES = [
     ("studies/protocol.py", "    simulated: bool = False\n", "{}" + _NEW_LINE),
     ("tasks/recall/protocol.py", "    suite: str = BUILTIN_SUITE\n", "{}" + _NEW_LINE),
     ("tasks/revision/protocol.py", '    corpus: str = ""\n', "{}" + _NEW_LINE),
-    ("tasks/revision/scoring/score.py", "SCORER_VERSION = 1\n", "SCORER_VERSION = 2\n"),
-    ("tasks/revision/scoring/scorer.py", "SCORERS = {1: Scorer}\n", "{}" + _SCORER_2),
+    ("tasks/revision/scoring/score.py", "\nSCORER_VERSION = ", "{}1 + "),
+    ("tasks/revision/scoring/scorer.py", "def scorer_of(", _NEW_SCORER + "\n{}"),
 ]
 
 

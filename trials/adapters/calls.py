@@ -6,11 +6,12 @@ An adapter tries once. Retries are in `core.runs.calling`, which records each at
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from threading import Thread
+from contextlib import closing
 from typing import Any, TypeVar
 
 from trials.core.errors import InputError, ServiceError
 from trials.core.runs.settings import Service
+from trials.core.runs.threads import DaemonPool
 
 T = TypeVar("T")
 
@@ -45,15 +46,12 @@ def token_counts(taken_in: Any, given_out: Any) -> dict[str, int]:
 
 def within(seconds: float, call: Callable[[], T]) -> T:
     """For a client whose own time-out is for each read, which a server that trickles would never reach."""
-    outcome = Future[T]()
+    with closing(DaemonPool(1)) as thread:
+        return outcome_of(thread.submit(call), seconds)
 
-    def work() -> None:
-        try:
-            outcome.set_result(call())
-        except Exception as error:
-            outcome.set_exception(error)
 
-    Thread(target=work, daemon=True).start()
-    if not wait([outcome], seconds).done:
+def outcome_of(call: Future[T], seconds: float) -> T:
+    if not wait([call], seconds).done:
+        call.cancel()
         raise ServiceError("timeout", f"There was no whole reply in {seconds:g} seconds.")
-    return outcome.result()
+    return call.result()

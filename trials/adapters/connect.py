@@ -1,7 +1,7 @@
 """Makes each service's adapter from its settings."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, assert_never
+from typing import Any
 
 from trials.core.formats import jsontext
 from trials.core.memory.interface import Memory
@@ -42,26 +42,14 @@ def _client(settings: Service, proxy: str | None) -> object:
 
 
 def _memory(settings: MemorySettings, proxy: str | None) -> Memory:
-    match settings.kind:
-        case "builtin":
-            from trials.core.memory.methods.passages import PassageMemory
+    """One that each trial searches."""
+    if settings.kind == "hindsight":
+        from trials.adapters.memories.hindsight import HindsightMemory
 
-            return PassageMemory()
-        case "hindsight":
-            return hindsight(settings, "low", proxy)
-    assert_never(settings.kind)
+        return HindsightMemory(settings, proxy)
+    from trials.core.memory.methods.passages import PassageMemory
 
-
-def hindsight(settings: Service, budget: Literal["low", "mid"], proxy: str | None = None) -> Memory:
-    from trials.adapters.memories.hindsight import HindsightMemory
-
-    return HindsightMemory(settings, budget, proxy)
-
-
-def http(settings: Service) -> Memory:
-    from trials.adapters.memories.http import HttpMemory
-
-    return HttpMemory(settings)
+    return PassageMemory()
 
 
 def _reviewer(settings: ReviewerSettings, proxy: str | None) -> Reviewer:

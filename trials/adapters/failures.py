@@ -33,7 +33,7 @@ def as_service_error(secret: str | None) -> Iterator[None]:
         yield
     except ServiceError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # A plug-in may call sys.exit.
         message = f"{type(error).__name__}: {error}"
         status = getattr(error, "status", None)
         if not isinstance(status, int) or status < 400:
@@ -51,7 +51,7 @@ def storable(message: str, secret: str | None) -> str:
     return spelled_out(message[:_MOST_CHARACTERS]).replace("\x00", " ")
 
 
-def _kind_of(error: Exception) -> FailureKind:
+def _kind_of(error: BaseException) -> FailureKind:
     # The clients share no base classes, but they name their errors alike.
     lineage = " ".join(kind.__name__ for kind in type(error).__mro__)
     if "Timeout" in lineage and "NewConnection" not in lineage:  # urllib3's refused connection is a kind of time-out.

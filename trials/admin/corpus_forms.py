@@ -57,7 +57,7 @@ class RerunForm(EditForm):
         super().__init__(data, initial={"more_arms": corpus.more_arms, "opened_hash": corpus.more_arms_hash})
         left_out = {*ARMS, *arms.without_packets(corpus.current)}
         self.fields["more_arms"] = forms.MultipleChoiceField(
-            choices={arm.name: arm.name for arm in arms.offered() if arm.name not in left_out},
+            choices={arm.name: arm.name for arm in arms.offered(with_companions=False) if arm.name not in left_out},
             required=False,
             widget=forms.CheckboxSelectMultiple,
             label="Also check these arms",
@@ -66,4 +66,6 @@ class RerunForm(EditForm):
 
 class PacketsForm(forms.Form):
     arm = forms.CharField(label="Name of the arm")
-    packets = forms.FileField(help_text='JSON Lines, with {"history", "packet"} for every history.')
+    packets = forms.FileField(
+        help_text='JSON Lines, with {"history", "packet"} or {"history", "items"} for every history.'
+    )

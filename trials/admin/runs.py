@@ -34,12 +34,12 @@ class EndpointForm(EditForm):
         required=False,
         max_length=500,
         label="Address",
-        help_text="As the workers reach it. For Jev, empty means the hosted service.",
+        help_text="As the workers reach it. For Jev, empty means the hosted service. Mem0 and Python have none.",
     )
     model = forms.CharField(
         required=False,
         max_length=200,
-        help_text="For an arm, any version label. Change it to have its packets built again.",
+        help_text="For a memory other than compaction, any version label. Change it to have its packets built again.",
     )
     api_key_env = forms.CharField(
         required=False,
@@ -47,7 +47,16 @@ class EndpointForm(EditForm):
         label="Key's environment variable",
         help_text="The variable's name, never the key. Set it where the workers run.",
     )
+    options = forms.JSONField(
+        required=False,
+        initial={},
+        widget=forms.Textarea({"rows": 4}),
+        help_text='For a memory, its further keys as JSON, such as {"concurrency": 4}. Mem0\'s go under "config".',
+    )
     in_use = forms.BooleanField(required=False, initial=True)
+
+    def clean_options(self) -> Any:
+        return self.cleaned_data["options"] or {}
 
     def clean(self) -> None:
         """A value that may be a secret does not come back with the form, whatever else is wrong with it."""

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Generic, Literal, TypeVar
 from uuid import UUID
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
 from trials.core.memory.history import Decision, MessageType, PublicHistory
@@ -57,9 +57,23 @@ class ShownMessage(Struct):
     text: str
 
 
+class ShownItem(Struct):
+    """Something that a memory said in its own words, and the ids that may be cited for it."""
+
+    text: str
+    ids: list[str]
+    # As a model gets it.
+    line: str
+
+
 class ShownPacket(Struct):
+    """A packet in a memory's own words has no messages. It has `items`, and the answer form's ids."""
+
     words: int
     messages: list[ShownMessage]
+    items: list[ShownItem] | UnsetType = UNSET
+    options: list[str] | UnsetType = UNSET
+    premises: list[str] | UnsetType = UNSET
 
 
 class PracticeChoice(Struct):
@@ -135,12 +149,16 @@ def served(trial: ServedTrial, slug: str) -> Session:
 
 def _session(summary: SessionSummary, public: PublicHistory, packet: Packet) -> Session:
     messages = [ShownMessage(m.id, m.type, m.scope, m.effective_at, m.text) for m in packet.messages]
+    shown = ShownPacket(packet.words, messages)
+    if packet.items:
+        items = [ShownItem(item.text, item.ids, item.line) for item in packet.items]
+        shown = ShownPacket(packet.words, messages, items, packet.options, packet.premises)
     return Session(
         **asdict(summary),
         question=public.question,
         cutoff=public.cutoff,
         decisions=public.decisions,
-        packet=ShownPacket(packet.words, messages),
+        packet=shown,
     )
 
 

@@ -25,6 +25,12 @@ class RunProgress(Struct):
     total: int
 
 
+class PacketProgress(RunProgress):
+    """The histories or sources that a memory has read, before the first trial."""
+
+    memory: str
+
+
 class RunSummary(Struct):
     """`status` is running, paused, cancelled or finished."""
 
@@ -36,6 +42,7 @@ class RunSummary(Struct):
     study: str | None
     frozen_hash: str
     created_at: datetime
+    packets: PacketProgress | None
 
 
 class EndpointSummary(Struct):
@@ -47,8 +54,9 @@ class EndpointSummary(Struct):
 def _summary(run: Run) -> RunSummary:
     status, message = runs.state_of(run)
     progress = RunProgress(runs.done(run), run.planned)
+    packets = PacketProgress(**run.building) if run.building else None
     return RunSummary(
-        run.uuid, status, message or None, progress, run.task, run.study_slug, run.frozen_hash, run.created_at
+        run.uuid, status, message or None, progress, run.task, run.study_slug, run.frozen_hash, run.created_at, packets
     )
 
 

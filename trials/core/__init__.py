@@ -3,6 +3,7 @@
 from trials.core.errors import InputError
 from trials.core.memory.arm import Arm, fill
 from trials.core.memory.built_in import ARMS, build_packet
+from trials.core.memory.interface import Item, Memory, Question, Turn
 from trials.core.memory.packet import Packet, packet_of
 from trials.core.tasks.revision.checks.tally import check_corpus
 from trials.core.tasks.revision.corpus import Corpus, History
@@ -18,8 +19,12 @@ __all__ = [
     "Corpus",
     "History",
     "InputError",
+    "Item",
+    "Memory",
     "Packet",
+    "Question",
     "Score",
+    "Turn",
     "build_packet",
     "check_corpus",
     "fill",

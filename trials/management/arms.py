@@ -1,18 +1,26 @@
-"""How commands are told of an arm: NAME, NAME=URL or NAME=FILE."""
+"""How commands are told of an arm: NAME, NAME=URL, NAME=FILE or NAME=PROTOCOL."""
 
-from trials.adapters.memories import sources
-from trials.core.errors import InputError, Notify
+from contextlib import suppress
+from typing import Any
+
+from trials.adapters.memories import kinds, sources
+from trials.core.errors import InputError, Notify, quoted
+from trials.core.formats import jsontext
+from trials.core.formats.protocol_files import read_document
 from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import check_new_name
+from trials.core.memory.companion import CompanionArm
 from trials.core.memory.prebuilt import PrebuiltArm
-from trials.core.runs.settings import Service, address_faults
+from trials.core.runs.memory_options import completed_memory
+from trials.core.runs.settings import MODEL, Chat, MemorySettings
 from trials.core.tasks.revision.corpus import Corpus
 from trials.core.tasks.revision.files.packets import parse_packets
 from trials.management.base import read_input, use_database
 from trials.services.corpora.arms import make_arms
 
 ARM_HELP = (
-    "an installed or registered arm's NAME, hindsight=URL, NAME=URL for the HTTP contract, or NAME=FILE of packets"
+    "an installed or registered arm's NAME, hindsight=URL, NAME=URL for the HTTP contract, NAME=FILE of packets, "
+    "or NAME=PROTOCOL for a memory that a protocol describes"
 )
 
 
@@ -26,18 +34,38 @@ def is_address(source: str) -> bool:
     return "://" in source
 
 
+def memory_in(source: str, name: str) -> MemorySettings | None:
+    """None unless the source is a protocol's file. A recall protocol's `[memory]` goes by any name."""
+    document = None
+    if source.lower().endswith(".toml") and not is_address(source):
+        document = read_document(read_input(source))
+    elif source.lower().endswith(".json") and not is_address(source):
+        with suppress(InputError):  # It may hold packets.
+            document = read_document(read_input(source))
+    if not isinstance(document, dict) or "history" in document:
+        return None
+    described = jsontext.convert(document.get("memories", {}), dict[str, dict[str, Any]], "$.memories")
+    if name not in described and "memory" not in document:
+        offered = f"It describes {', '.join(described)}." if described else "It has no [memories.NAME]."
+        raise InputError(f"{source} describes no memory {quoted(name)}. {offered}")
+    path = f"$.memories.{name}" if name in described else "$.memory"
+    memory = jsontext.convert(described.get(name, document.get("memory")), MemorySettings, path)
+    inherits = memory.kind == "compaction" and MODEL in document
+    return completed_memory(name, memory, jsontext.convert(document[MODEL], Chat, f"$.{MODEL}") if inherits else None)
+
+
 def arm_argument(argument: str, corpus: Corpus, api_key_env: str | None, notify: Notify) -> Arm:
     name, source = split(argument)
     if not source:
-        if name not in (makers := sources.local_makers()):
-            use_database()  # It may have been registered.
-            return make_arms([name])[0]
-        return sources.make(name, makers)
+        if name in (makers := sources.local_makers()):
+            return sources.make(name, makers)
+        use_database()  # It may have been registered.
+        (arm,) = make_arms([name])
+        return arm.principal if isinstance(arm, CompanionArm) else arm  # The checks show a companion unasked.
     check_new_name(name)
-    if not is_address(source):
-        histories = {history.id: history.public for history in corpus.histories}
-        packets = parse_packets(read_input(source), histories, notify)
-        return PrebuiltArm(name, "file", packets.get)
-    if faults := list(address_faults(source, api_key_env)):
-        raise InputError(f"{name} cannot be used.", faults)
-    return sources.on_server(name, Service(base_url=source, api_key_env=api_key_env), name == "hindsight")
+    if is_address(source):
+        return sources.at_address(name, source, api_key_env)
+    if memory := memory_in(source, name):
+        return kinds.outside_arm(name, memory)
+    histories = {history.id: history.public for history in corpus.histories}
+    return PrebuiltArm(name, "file", parse_packets(read_input(source), histories, notify).get)

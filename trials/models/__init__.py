@@ -1,7 +1,7 @@
 from importlib import import_module
 
 from trials.models.accounts import ApiToken, Role, SignInLink, User
-from trials.models.arms import UploadedArm, UploadedPacket
+from trials.models.arms import OpenSpace, SourcePacket, UploadedArm, UploadedPacket
 from trials.models.audit import AuditRow, AuditTotal, CellTotal, Note, Rescore, Ruling
 from trials.models.checks import CheckBatch, CheckReport
 from trials.models.corpora import Corpus, CorpusVersion, Generation, History, Packet, PublicPart
@@ -39,6 +39,7 @@ __all__ = [
     "History",
     "Job",
     "Note",
+    "OpenSpace",
     "Packet",
     "Participant",
     "Problem",
@@ -55,6 +56,7 @@ __all__ = [
     "Seat",
     "SignInLink",
     "Slot",
+    "SourcePacket",
     "StoredReply",
     "Study",
     "Submission",

@@ -38,7 +38,7 @@ class AuditRow(models.Model):
     expected = models.CharField(max_length=6)
     given = models.CharField(max_length=6, blank=True)
     failure_bits = models.PositiveSmallIntegerField()
-    cause = models.CharField(max_length=10, blank=True)
+    cause = models.CharField(max_length=12, blank=True)
     # Equal for two submissions that say the same, however each accepted citation was chosen.
     stance = models.CharField(max_length=16)
 
@@ -71,7 +71,7 @@ class AuditTotal(models.Model):
     expected = models.CharField(max_length=6)
     given = models.CharField(max_length=6)
     failure_bits = models.PositiveSmallIntegerField()
-    cause = models.CharField(max_length=10)
+    cause = models.CharField(max_length=12)
     weight = models.PositiveIntegerField()
 
     class Meta:

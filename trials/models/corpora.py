@@ -128,6 +128,8 @@ class Packet(models.Model):
     # False while this packet calls for its arm's warning.
     tested = models.BooleanField()
     json = models.TextField()
+    # Null unless an outside memory was called for it.
+    effort = models.JSONField(null=True)
 
     class Meta:
         constraints = (

@@ -3,6 +3,7 @@ import uuid
 from django.db import models
 
 from trials.core.formats import jsontext
+from trials.core.runs.settings import MemorySettings
 from trials.models.accounts import User
 from trials.models.seats import Slot
 from trials.models.studies import Study
@@ -13,15 +14,31 @@ class Endpoint(models.Model):
 
     class Kind(models.TextChoices):
         CHAT = "chat", "OpenAI-compatible chat"
-        HINDSIGHT = "hindsight", "Hindsight"
         JEV = "jev", "Jev"
-        ARM = "arm", "A memory system as an arm, over HTTP"
+        ARM = "arm", "A memory over HTTP"
+        MEM0 = "mem0", "Mem0"
+        HINDSIGHT_TEXT = "hindsight_text", "Hindsight, in its own words"
+        HINDSIGHT = "hindsight", "Hindsight, showing the original messages"
+        COMPACTION = "compaction", "Compaction by a chat model"
+        PYTHON = "python", "A memory that is installed in Python"
+
+    # Each kind that is a memory, and what a protocol calls it.
+    MEMORY_KINDS = {
+        "arm": "http",
+        "mem0": "mem0",
+        "hindsight_text": "hindsight",
+        "hindsight": "hindsight",
+        "compaction": "compaction",
+        "python": "python",
+    }
 
     name = models.SlugField(max_length=60, unique=True)
-    kind = models.CharField(max_length=10, choices=Kind)
+    kind = models.CharField(max_length=20, choices=Kind)
     base_url = models.CharField(max_length=500, blank=True)
     model = models.CharField(max_length=200, blank=True)
     api_key_env = models.CharField(max_length=100, blank=True)
+    # A memory's further keys, as a protocol would give them.
+    options = models.JSONField(default=dict)
     in_use = models.BooleanField(default=True)
 
     class Meta:
@@ -32,7 +49,16 @@ class Endpoint(models.Model):
 
     @property
     def settings_hash(self) -> str:
-        return jsontext.digest([self.name, self.kind, self.base_url, self.model, self.api_key_env, self.in_use])
+        address = [self.base_url, self.model, self.api_key_env]
+        return jsontext.digest([self.name, self.kind, *address, self.options, self.in_use])
+
+    @property
+    def memory_settings(self) -> MemorySettings:
+        """Only compaction has a model. For any other memory, `model` holds its version."""
+        label = "model" if self.kind == self.Kind.COMPACTION else "version"
+        own = {"base_url": self.base_url, "api_key_env": self.api_key_env, label: self.model}
+        stated = {key: value for key, value in own.items() if value} | {"kind": self.MEMORY_KINDS[self.kind]}
+        return jsontext.convert(self.options | stated, MemorySettings, "options")
 
 
 class RecallSuite(models.Model):
@@ -73,6 +99,8 @@ class Run(models.Model):
     status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING)
     message = models.TextField(blank=True)
     planned = models.PositiveIntegerField()
+    # While a memory is making its packets: its name, and how many of its spaces are done and planned.
+    building = models.JSONField(null=True)
     # Null until ingestion and warm-up are over.
     ingestion = models.JSONField(null=True)
     # For each service, the trials of its present unbroken run of errors.

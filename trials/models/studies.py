@@ -68,6 +68,11 @@ class Study(models.Model):
         """The one that it locked."""
         return int((self.manifest or {}).get("scorer_version", SCORER_VERSION))
 
+    @property
+    def rewritten_arms(self) -> list[str]:
+        """Those that show a memory's own words."""
+        return list((self.manifest or {}).get("rewritten_arms", ()))
+
     def tag(self, arm: str) -> Tag:
         return tag_as_locked(arm, self.manifest or {})
 

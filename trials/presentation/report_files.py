@@ -10,6 +10,7 @@ from django.template.loader import render_to_string
 from trials.core.formats import markdown
 from trials.core.formats.latex import as_latex
 from trials.core.formats.tables import Table, as_csv
+from trials.core.reports.figures import ContrastFigures
 from trials.core.reports.report import EXPLORATORY, Report, Shares
 from trials.core.surrogates import utf8_lines
 from trials.errors import NotFoundError
@@ -57,23 +58,30 @@ def charts(report: Report) -> dict[str, Chart]:
         ]
         return BarChart(shares.title, shares.series, groups, exploratory)
 
-    contrasts = [
-        ForestRow(f"{c.condition} less {c.versus}", labels[c.condition] or labels[c.versus], c)
-        for c in figures.contrasts
-    ]
+    def contrasts(name: str, rows: Sequence[ContrastFigures]) -> ForestChart:
+        entries = [
+            ForestRow(f"{c.condition} less {c.versus}", labels[c.condition] or labels[c.versus], c) for c in rows
+        ]
+        return ForestChart(f"{tables[name].title}, in points", entries, "", exploratory, True)
+
     rates = [
         ForestRow(row.condition, labels[row.condition], row, ceilings.get(row.condition)) for row in figures.conditions
     ]
     forests = {
         "gated-contrasts": gates("Gated contrasts against their margins, in points", differences=True),
         "gated-rates": gates("Gated rates against their margins", differences=False),
-        "contrasts": ForestChart(
-            f"{tables['contrasts'].title} on the {words.success}, in points", contrasts, "", exploratory, True
-        ),
+        "contrasts": contrasts("contrasts", figures.contrasts),
         "rates": ForestChart(
             tables["rates"].title, rates, "oracle" if ceilings else "", exploratory + about_ceilings, False
         ),
     }
+    if lead := report.lead:
+        entries = [
+            ForestRow(row.condition, labels[row.condition], row.outcomes[lead.metric], lead.chance)
+            for row in figures.conditions
+        ]
+        forests["lead"] = ForestChart(tables["lead"].title, entries, "chance" * bool(lead.chance), exploratory, False)
+        forests["lead-contrasts"] = contrasts("lead-contrasts", lead.contrasts)
     for forest in forests.values():
         forest.clusters = words.clusters
     drawn: dict[str, Chart] = {name: forest for name, forest in forests.items() if forest.entries}

@@ -20,6 +20,7 @@ from trials.presentation.report_files import CONTENT_TYPES, Section
 from trials.queries import runs
 from trials.services.runs.viewing import AS_RUN, RunView
 
+_REPEATED = ("lead", "rates", "lead-contrasts", "contrasts", "causes", "memories")
 _RATE = ("successes", "trials", "estimate", "interval", "clusters", "reason")
 _CONTRAST = ("condition", "versus", "estimate", "interval", "clusters", "p", "p_holm", "reason")
 
@@ -62,6 +63,7 @@ def _estimates(view: RunView) -> dict[str, object]:
         "cluster": report.words.cluster,
         "rates": {name: {metric: _plain(rate, _RATE) for metric, rate in own.items()} for name, own in rates.items()},
         "contrasts": [_plain(row, _CONTRAST) for row in report.figures.contrasts],
+        "memories": report.memories,
     }
 
 
@@ -74,7 +76,7 @@ def _trial_entry(view: RunView, result: Result) -> dict[str, object]:
         view.words.sample: result.sample,
         view.words.condition: result.condition,
         "label": view.tags[result.condition].label,
-        "score": result.score,
+        "score": view.score_of(result),
         "repeat": result.repeat,
         "success": result.success,
         "draft_grade": result.draft_grade,
@@ -145,7 +147,7 @@ def protocol_md(view: RunView) -> Iterator[bytes]:
 def estimate_sections(view: RunView) -> list[Section]:
     """The part of the report that a run's own page and REPORT.md repeat."""
     sections = {section.name: section for section in report_files.sections(view.report)} if view.report else {}
-    return [sections[name] for name in ("rates", "contrasts") if name in sections]
+    return [sections[name] for name in _REPEATED if name in sections]
 
 
 def report_html(view: RunView) -> list[bytes] | None:

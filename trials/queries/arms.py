@@ -1,34 +1,56 @@
-"""The name of every arm that this bench can use: built in, plugged in, on a registered server, or uploaded."""
+"""The name of every arm that this bench can use: built in, installed, registered or uploaded."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable
 
 from django.db.models import QuerySet
 
-from trials.adapters.memories import sources
+from trials.adapters.memories import kinds, sources
 from trials.core.errors import InputError, quoted
 from trials.core.memory.built_in import Tag, tag
+from trials.core.memory.companion import SUFFIX, companion_name
 from trials.models import CorpusVersion, Endpoint, Packet, UploadedArm
 
-SERVER_KINDS = (Endpoint.Kind.HINDSIGHT, Endpoint.Kind.ARM)
+# These always give their own words.
+_REWRITING_KINDS = (Endpoint.Kind.MEM0, Endpoint.Kind.HINDSIGHT_TEXT, Endpoint.Kind.COMPACTION)
 
 
-def servers() -> QuerySet[Endpoint]:
-    return Endpoint.objects.filter(in_use=True, kind__in=SERVER_KINDS)
+def registered() -> QuerySet[Endpoint]:
+    return Endpoint.objects.filter(in_use=True, kind__in=Endpoint.MEMORY_KINDS)
 
 
-def any_on_a_server(names: Iterable[str]) -> bool:
-    return servers().filter(name__in=list(names)).exists()
+def outside_memories() -> list[str]:
+    return list(dict.fromkeys([*kinds.installed(), *registered().values_list("name", flat=True)]))
 
 
-def with_stored_packets(versions: Mapping[str, str], word_cap: int) -> list[str]:
-    """Of these arms, each with its version, the servers that have given packets before."""
-    names = servers().filter(name__in=versions).values_list("name", flat=True)
-    return [n for n in names if Packet.objects.filter(arm=n, arm_version=versions[n], word_cap=word_cap).exists()]
+def any_outside_memory(names: Iterable[str]) -> bool:
+    """Whether these arms' packets would have to wait for one."""
+    wanted = set(names)
+    return any(wanted & {name, companion_name(name)} for name in outside_memories())
 
 
-def offered() -> list[Tag]:
-    stored = [*servers(), *UploadedArm.objects.order_by("name")]
-    return [tag(name) for name in dict.fromkeys([*sources.local_names(), *map(str, stored)])]
+def offered(*, with_companions: bool = True) -> list[Tag]:
+    names = [*sources.local_names(), *outside_memories(), *UploadedArm.objects.order_by("name")]
+    pointing = registered().filter(kind=Endpoint.Kind.HINDSIGHT).values_list("name", flat=True)
+    principals = [name for name in (*outside_memories(), *_uploaded_with_items()) if name not in pointing]
+    companions = map(companion_name, principals) if with_companions else ()
+    return [tag(name) for name in dict.fromkeys([*map(str, names), *companions])]
+
+
+def _uploaded_with_items() -> list[str]:
+    return [arm.name for arm in UploadedArm.objects.order_by("name") if arm.packets.exclude(items_json="").exists()]
+
+
+def own_words(names: Iterable[str]) -> dict[str, bool | None]:
+    """Whether each arm shows a memory's own words. None for a memory that has yet to give a packet."""
+    certain = {*registered().filter(kind__in=_REWRITING_KINDS).values_list("name", flat=True), *_uploaded_with_items()}
+    pointing = registered().filter(kind=Endpoint.Kind.HINDSIGHT).values_list("name", flat=True)
+    either = set(outside_memories()) - certain - set(pointing)
+    return {name: _latest_has_items(name) if name in either else name in certain for name in names}
+
+
+def _latest_has_items(name: str) -> bool | None:
+    latest = Packet.objects.filter(arm=name).order_by("-pk")[:20]
+    return next((bool(row.value.items) for row in latest if row.value.words), None)
 
 
 def without_packets(version: CorpusVersion) -> set[str]:
@@ -41,14 +63,15 @@ def without_packets(version: CorpusVersion) -> set[str]:
     }
 
 
-def require_known(names: Iterable[str], version: CorpusVersion | None = None) -> None:
-    """Loads nothing, so it suits a request."""
-    known = [arm.name for arm in offered()]
+def require_known(names: Iterable[str], version: CorpusVersion | None = None, declared: Collection[str] = ()) -> None:
+    """Loads nothing, so it suits a request. `declared` are the memories that a protocol describes itself."""
+    own = [*declared, *map(companion_name, declared)]
+    known = list(dict.fromkeys([*(arm.name for arm in offered()), *own]))
     lacking = without_packets(version) if version else set()
     for index, name in enumerate(names):
         try:
             sources.require_among(name, known)
-            if name in lacking:
+            if name not in own and lacking & {name, name.removesuffix(SUFFIX)}:
                 raise InputError(f"{quoted(name)} lacks packets for this corpus. Add its file for this corpus first.")
         except InputError as error:
             raise InputError(f"arms[{index}]: {error}") from None

@@ -150,3 +150,15 @@ def one_row(scope: Scope, row_id: int) -> Any:
     if found is None:
         raise NotFoundError(NOTHING_HERE)
     return found
+
+
+def attributed_causes(study: Study) -> dict[tuple[str, str, str], dict[str, str]]:
+    """By history, arm and reader, and then by decision: the causes that only the companion arm could tell."""
+    causes: dict[tuple[str, str, str], dict[str, str]] = {}
+    if study.rewritten_arms:
+        found = AuditRow.objects.filter(study=study, cause__in=("rewriting", "reader"))
+        for history, arm, reader, decision_id, cause in found.values_list(
+            "history__name", "arm", "reader", "decision_id", "cause"
+        ):
+            causes.setdefault((history, arm, reader), {})[decision_id] = cause
+    return causes

@@ -1,10 +1,12 @@
 """Who reads a study. A revision run keeps its answers in a study, and only this module tells such a one apart."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from django.db.models import QuerySet
 
 from trials.core.formats.frozen import FrozenDocument
+from trials.core.runs.settings import MemorySettings
 from trials.core.studies import schedule
 from trials.errors import ConflictError
 from trials.models import Participant, Run, Study
@@ -42,6 +44,11 @@ class Readers:
     def seats(self, entries: list[schedule.Entry]) -> list[list[schedule.Cell]]:
         return schedule.make_schedule(self.study.protocol, entries)
 
+    @property
+    def memories(self) -> Mapping[str, MemorySettings]:
+        """Those that are described in a run's protocol, and not registered."""
+        return {}
+
     def manifest_parts(self) -> dict[str, Any]:
         return {"run": None}
 
@@ -78,6 +85,10 @@ class _Model(Readers):
 
     def seats(self, entries: list[schedule.Entry]) -> list[list[schedule.Cell]]:
         return schedule.every_cell(self.study.protocol, entries)
+
+    @property
+    def memories(self) -> Mapping[str, MemorySettings]:
+        return runs.frozen_of(self.run).protocol.outside_memories()
 
     def manifest_parts(self) -> dict[str, Any]:
         return {"run": self.run.frozen_hash, "scorer_version": runs.frozen_of(self.run).scorer_version}

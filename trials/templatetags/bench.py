@@ -18,6 +18,7 @@ from trials.queries.readers import Readers, readers_of
 
 register = template.Library()
 register.filter(in_plain_words)
+register.filter(instructions.about_items)
 
 _MEANINGS: dict[Any, str] = {
     **FAILURE_MEANINGS,
@@ -86,6 +87,11 @@ def span(bounds: tuple[int, int]) -> str:
 @register.filter
 def as_json(value: Any) -> str:
     return jsontext.pretty(value)
+
+
+@register.filter
+def percent(share: float | None) -> str:
+    return "" if share is None else str(Percent(share))
 
 
 @register.filter

@@ -56,12 +56,16 @@ def _charts(name: str, result: Checks) -> dict[str, Chart]:
         steps = [point.at for point in getattr(rows[0], key)]
         return LineChart(title, axis, steps, whole, lines, [f"{source} {note}", caution])
 
-    groups = [BarGroup(r.arm, r.label, [Bar(r.support_in_packet, whole), Bar(r.grounded, whole)]) for r in rows]
+    groups = [
+        BarGroup(row.arm, row.label, [Bar(row.support_in_packet, whole), Bar(row.grounded, whole)])
+        for row in rows
+        if row.support_in_packet is not None and row.grounded is not None
+    ]
     series = ["Support in packet", "Oracle grounded"]
     captions = [f"{source} {at_cap}", caution]
     thinned = "The shorter histories are these ones, thinned at random of all that may not be cited."
     return {
         "oracle": BarChart("A perfect reader, held to each arm's packet", series, groups, captions),
-        "cap": curve("by_word_cap", "Word cap", "Arms on a server or from a file are left out."),
+        "cap": curve("by_word_cap", "Word cap", "Outside memories and arms from a file are left out."),
         "length": curve("by_length", "Mean number of messages", f"{at_cap} {thinned}"),
     }

@@ -21,7 +21,7 @@ from trials.models import Endpoint, FrozenRun, Run
         ({"source": "notes.txt"}, "store the suite first"),
         ({"suite": "fixtures/project-facts.suite.json"}, "no stored suite"),
         ({"repeat": 2}, "repeats"),
-        ({"arms": ["nn_full"]}, 'belongs to task = "revision"'),
+        ({"corpus": "illustrative"}, 'belongs to task = "revision"'),
     ],
 )
 def test_a_person_picks_endpoints_and_never_an_address(runner, scripted, changes, message):

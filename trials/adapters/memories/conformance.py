@@ -3,23 +3,17 @@
 import copy
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from trials.core.memory.arm import Arm, fill
+from trials.adapters.memories.memory_checks import check_memory
+from trials.adapters.memories.outcomes import Outcome, ingestion, outcome, repeatability
+from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import build_packet
 from trials.core.memory.history import PublicHistory
-from trials.core.memory.memory_arm import MemoryArm
 from trials.core.memory.prebuilt import PrebuiltArm
+from trials.core.runs.outside_arm import OutsideArm
 
 # Isolated, ingested and repeatable. One fault can leave another check with nothing to go on.
 _Results = tuple[bool | None, bool | None, bool | None]
-
-
-class Outcome(NamedTuple):
-    check: str
-    # None if the check cannot be made on this arm.
-    passed: bool | None
-    detail: str
 
 
 def check_arm(arm: Arm, histories: Sequence[PublicHistory], word_cap: int, patience: float) -> Iterator[Outcome]:
@@ -31,15 +25,19 @@ def check_arm(arm: Arm, histories: Sequence[PublicHistory], word_cap: int, patie
         yield from (Outcome(check, None, unknown) for check in ("isolation", "ingestion", "repeatability"))
         yield _cap(arm, histories, [word_cap])
         return
-    trial = one, other, word_cap, patience
-    isolated, ingested, repeatable = (
-        _watch_server(arm, *trial) if isinstance(arm, MemoryArm) else _watch_code(arm, *trial)
+    if isinstance(arm, OutsideArm):
+        yield from check_memory(arm, one, other, word_cap, patience)
+        return
+    isolated, ingested, repeatable = _watch_code(arm, one, other, word_cap, patience)
+    yield outcome(
+        "isolation",
+        isolated,
+        "Another history changes nothing that is kept of this one.",
+        "What it kept of one history changed once it had read another.",
     )
-    yield Outcome("isolation", isolated, "Another history changes nothing that is kept of this one.")
-    yield Outcome("ingestion", ingested, f"A search straight after adding finds what one {patience:g} s later does.")
-    yield Outcome("repeatability", repeatable, "The same history gives the same packet again.")
-    if isolated or not isinstance(arm, MemoryArm):
-        yield _cap(arm, [one, other], [word_cap, max(1, word_cap // 8)])
+    yield ingestion(ingested, patience)
+    yield repeatability(repeatable)
+    yield _cap(arm, [one, other], [word_cap, max(1, word_cap // 8)])
 
 
 def _watch_code(arm: Arm, one: PublicHistory, other: PublicHistory, cap: int, patience: float) -> _Results:
@@ -53,27 +51,6 @@ def _watch_code(arm: Arm, one: PublicHistory, other: PublicHistory, cap: int, pa
     after_one = build_packet(arm, other, cap)
     isolated = build_packet(arm, one, cap) == again and build_packet(untouched, other, cap) == after_one
     return isolated, first == settled, True
-
-
-def _watch_server(arm: MemoryArm, one: PublicHistory, other: PublicHistory, cap: int, patience: float) -> _Results:
-    with arm.holding(one) as space:
-        first = arm.search(space, one, cap)
-        time.sleep(patience)
-        settled = arm.search(space, one, cap)
-        with arm.holding(other) as others_space, arm.holding(one) as twin:
-            time.sleep(patience)
-            beside = [*arm.search(space, one, cap), *arm.search(others_space, other, cap)]
-            again = arm.search(twin, one, cap)
-    isolated = None not in [*first, *settled, *beside]
-    return (
-        isolated,
-        bool(first) and set(first) == set(settled),
-        _kept(one, again, cap) == _kept(one, settled, cap) if isolated else None,
-    )
-
-
-def _kept(public: PublicHistory, found: list[int | None], cap: int) -> set[int]:
-    return fill(public, (position for position in found if position is not None), cap)
 
 
 def _cap(arm: Arm, histories: Sequence[PublicHistory], caps: Sequence[int]) -> Outcome:

@@ -47,14 +47,21 @@ class Dense(Arm):
         return fill(public, sorted(range(len(cosines)), key=lambda position: -cosines[position]), word_cap)
 
 
-@cache
-def _model() -> Any:
+def register_model() -> None:
+    """Make `MODEL` known to fastembed."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 
     if all(known["model"] != MODEL for known in TextEmbedding.list_supported_models()):
         TextEmbedding.add_custom_model(MODEL, PoolingType.MEAN, True, ModelSource(hf=MODEL), 384, "onnx/model.onnx")
+
+
+@cache
+def _model() -> Any:
+    register_model()
+    from fastembed import TextEmbedding
+
     try:
         return TextEmbedding(MODEL, threads=1)
     except Exception as error:

@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import aiohttp
 from hindsight_client import Hindsight
@@ -15,17 +15,20 @@ from hindsight_client_api.exceptions import NotFoundException
 from hindsight_client_api.models.create_bank_request import CreateBankRequest
 from hindsight_client_api.rest import RESTClientObject
 
-from trials.adapters.calls import secret_of, without_secret
+from trials.adapters.calls import secret_of, token_counts, without_secret
 from trials.adapters.failures import as_service_error
 from trials.adapters.network import trusted_certificates
 from trials.core.errors import ServiceError
 from trials.core.memory.interface import Item, Question, Turn
-from trials.core.runs.settings import Service
+from trials.core.runs.outside_memory import OutsideMemory
+from trials.core.runs.settings import MemorySettings
 
 # The server's language model reads each document, and a whole request must end within the time-out.
 _BATCH = 10
 # The server cuts at a number of tokens and the bench at a number of words, so more is asked for than can fit.
 _TOKENS_A_WORD = 4
+# As a limit on their tokens.
+_ALL_SOURCE_FACTS = -1
 _POLL_SECONDS = 0.5
 _DAY_ZERO = datetime(2000, 1, 1, tzinfo=UTC)
 _MOST_DAYS = 700_000
@@ -47,33 +50,35 @@ class _OwnSession(RESTClientObject):
         return None
 
 
-class HindsightMemory:
+class HindsightMemory(OutsideMemory):
     """A space is a bank, and each turn is a document in it, so that a result leads back to its turn."""
 
-    def __init__(self, settings: Service, budget: Literal["low", "mid"], proxy: str | None) -> None:
-        """`budget` is how hard the server searches."""
+    def __init__(self, settings: MemorySettings, proxy: str | None = None, *, traces_observations: bool = False):
+        """An observation is drawn from several facts. Unless it is traced back through them, it has no source."""
+        super().__init__()
         self._settings = settings
         self._secret = secret_of(settings)
-        self._budget = budget
         self._proxy = proxy
-        # By space. After a rate limit, `add` goes on from here, or it might never get to the end.
-        self._documents_sent: dict[str, int] = {}
+        self._traces_observations = traces_observations
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
-        if space not in self._documents_sent:
+        if space not in self._sent:
             # With nothing to hold it is still made: a search of a missing bank is an error, and must stay one.
             self._call(lambda client: client.banks.create_or_update_bank(space, CreateBankRequest()))
-            self._documents_sent[space] = 0
+            self._sent[space] = 0
         documents = list(_documents(turns))
-        for start in range(self._documents_sent[space], len(documents), _BATCH):
-            self._retain(space, documents[start : start + _BATCH])
-            self._documents_sent[space] = start + _BATCH
+        for batch in self._unsent(space, documents, self._settings.batch or _BATCH):
+            self._retain(space, list(batch))
         if documents:
             self._wait_until_settled(space)
 
     def _retain(self, space: str, documents: list[dict[str, Any]]) -> None:
-        if not self._call(lambda client: client.aretain_batch(space, documents, retain_async=False)).success:
+        self._count(space, calls=1)
+        reply = self._call(lambda client: client.aretain_batch(space, documents, retain_async=False))
+        if not reply.success:
             raise ServiceError("bad_reply", "The server says that it did not store what it was given.")
+        if reply.usage:
+            self._count(space, **token_counts(reply.usage.input_tokens, reply.usage.output_tokens))
 
     def _wait_until_settled(self, space: str) -> None:
         """A server with a language model goes on merging facts after it has said that they are stored."""
@@ -99,22 +104,22 @@ class HindsightMemory:
         return True
 
     def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
-        options: dict[str, Any] = {"budget": self._budget, "max_tokens": word_cap * _TOKENS_A_WORD}
+        options: dict[str, Any] = {"budget": self._settings.budget or "low", "max_tokens": word_cap * _TOKENS_A_WORD}
         if question.cutoff is not None:
             options["query_timestamp"] = _date_of(question.cutoff).isoformat()
+        if self._traces_observations:
+            options |= {"include_source_facts": True, "max_source_facts_tokens": _ALL_SOURCE_FACTS}
+        self._count(space, calls=1)
         reply = self._call(lambda client: client.arecall(space, question.text, **options))
-        # A result that the server drew from several documents has no id, and so no source.
-        return [
-            Item(without_secret(found.text, self._secret), (found.document_id,) if found.document_id else ())
-            for found in reply.results
-        ]
+        facts = reply.source_facts or {}
+        return [Item(without_secret(found.text, self._secret), _documents_of(found, facts)) for found in reply.results]
 
     def delete(self, space: str) -> None:
         async def unless_gone(client: Hindsight) -> None:
             with suppress(NotFoundException):
                 await client.banks.delete_bank(space)
 
-        self._documents_sent.pop(space, None)
+        self._forget(space)
         self._call(unless_gone)
 
     def _call(self, request: Callable[[Hindsight], Awaitable[Any]]) -> Any:
@@ -131,6 +136,11 @@ class HindsightMemory:
 
         with as_service_error(self._secret), ThreadPoolExecutor(1) as thread:
             return thread.submit(asyncio.run, call()).result()
+
+
+def _documents_of(found: Any, facts: Mapping[str, Any]) -> list[str]:
+    behind = [facts[fact_id] for fact_id in found.source_fact_ids or () if fact_id in facts]
+    return [fact.document_id for fact in (found, *behind) if fact.document_id]
 
 
 def _documents(turns: Sequence[Turn]) -> Iterator[dict[str, Any]]:

@@ -6,21 +6,16 @@ from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from operator import index
 
-from trials.adapters import connect
-from trials.adapters.memories import dense
+from trials.adapters.memories import dense, kinds
 from trials.core.errors import InputError, quoted
-from trials.core.formats import jsontext
 from trials.core.formats.values import MAX_NAME_CHARS
 from trials.core.memory.arm import Arm, ArmError
 from trials.core.memory.built_in import ARMS
 from trials.core.memory.history import PublicHistory
-from trials.core.memory.memory_arm import MemoryArm
 from trials.core.memory.packet import Packet
-from trials.core.runs.settings import Service
+from trials.core.runs.settings import MemorySettings
 
 PLUG_INS = "revbench.arms"
-# Raise it when the server would be sent anything else, so that stored packets are not reused.
-_HINDSIGHT_ADAPTER_VERSION = 2
 
 Makers = dict[str, Callable[[], Arm]]
 
@@ -28,7 +23,9 @@ Makers = dict[str, Callable[[], Arm]]
 def local_makers() -> Makers:
     """Every arm that needs no address. None is loaded until it is made."""
     makers: Makers = {name: partial(ARMS.__getitem__, name) for name in ARMS} | {"dense": dense.Dense}
-    return makers | {found.name: partial(_PlugIn, found) for found in _plug_ins() if found.name not in makers}
+    makers |= {found.name: partial(_PlugIn, found) for found in _plug_ins() if found.name not in makers}
+    memories = (name for name in kinds.installed() if name not in makers)
+    return makers | {name: partial(kinds.outside_arm, name, MemorySettings(kind="python")) for name in memories}
 
 
 def local_names() -> list[str]:
@@ -40,7 +37,7 @@ def require_among(name: str, offered: Collection[str]) -> None:
     if name == "dense":
         dense.require_installed()
     if name not in offered:
-        hint = " It needs a server's address: see docs/arms.md." if name == "hindsight" else ""
+        hint = " It needs a server's address: see docs/memories.md." if name == "hindsight" else ""
         raise InputError(f"There is no arm {quoted(name)}.{hint} The arms are {', '.join(offered)}.")
 
 
@@ -49,16 +46,11 @@ def make(name: str, makers: Makers) -> Arm:
     return makers[name]()
 
 
-def on_server(name: str, settings: Service, is_hindsight: bool, edition: str = "") -> Arm:
-    """A Hindsight server, or else one that speaks the bench's own contract."""
-    memory = connect.hindsight(settings, "mid") if is_hindsight else connect.http(settings)
-    return MemoryArm(name, memory, version=server_version(settings.base_url, is_hindsight, edition), remote=True)
-
-
-def server_version(base_url: str | None, is_hindsight: bool, edition: str) -> str:
-    """The bench cannot see a server change, so its owner says so with a new `edition`."""
-    protocol = _HINDSIGHT_ADAPTER_VERSION if is_hindsight else False
-    return jsontext.digest([protocol, base_url, edition])[:12]
+def at_address(name: str, base_url: str, api_key_env: str | None = None) -> Arm:
+    """The arm called hindsight shows a Hindsight server's sources. Any other speaks the bench's own contract."""
+    is_hindsight = name == "hindsight"
+    settings = MemorySettings(kind="hindsight" if is_hindsight else "http", base_url=base_url, api_key_env=api_key_env)
+    return kinds.outside_arm(name, settings, shows_originals=is_hindsight)
 
 
 @cache

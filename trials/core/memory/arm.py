@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from trials.core.errors import quoted
 from trials.core.memory.history import PublicHistory
-from trials.core.memory.packet import Packet, word_count
+from trials.core.memory.packet import Packet, packet_at, positions_of, word_count
 
 T = TypeVar("T")
 
@@ -35,9 +35,25 @@ class Arm(ABC):
     def select(self, public: PublicHistory, word_cap: int) -> Iterable[int]:
         """The positions of the messages to keep."""
 
+    def packet_for(self, public: PublicHistory, word_cap: int) -> Packet:
+        return packet_at(public, self.select(public, word_cap))
+
     def label_for(self, public: PublicHistory, word_cap: int, packet: Packet) -> str | None:
         """The warning, if this packet still calls for it."""
         return self.label
+
+
+class PacketArm(Arm):
+    """An arm whose packets are made elsewhere, and may be in a memory's own words."""
+
+    remote = True
+
+    @abstractmethod
+    def packet_for(self, public: PublicHistory, word_cap: int) -> Packet: ...
+
+    def select(self, public: PublicHistory, word_cap: int) -> list[int]:
+        """The positions of the records whose ids the packet shows."""
+        return positions_of(public, self.packet_for(public, word_cap).record_ids)
 
 
 def once_a_history(compute: Callable[[PublicHistory], T]) -> Callable[[PublicHistory], T]:

@@ -14,7 +14,7 @@ from trials.core.memory.methods.ledger import DecisionLedger
 from trials.core.memory.methods.nearest import NearestFull, NearestProjected
 from trials.core.memory.methods.recent import Recent
 from trials.core.memory.methods.summary import SummaryRecent
-from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet, packet_at
+from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
 
 _BUILT_IN = (
     DecisionLedger(),
@@ -68,4 +68,4 @@ def describe(arm: Arm | Tag) -> str:
 
 def build_packet(arm: Arm | str, public: PublicHistory, word_cap: int = DEFAULT_WORD_CAP) -> Packet:
     method = arm_named(arm) if isinstance(arm, str) else arm
-    return packet_at(public, method.select(public, word_cap))
+    return method.packet_for(public, word_cap)

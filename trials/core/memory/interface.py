@@ -5,20 +5,41 @@ from typing import Protocol
 
 import msgspec
 
-from trials.core.memory.history import Decision, Message
+from trials.core.memory.history import Decision, Message, MessageType
 from trials.core.memory.packet import render
 
 
 class Turn(msgspec.Struct, frozen=True):
-    """One thing that a memory is given. Its `key` tells nothing of the task."""
+    """One thing that a memory is given. Its `key` tells nothing of the task, and no other space has it."""
 
     key: str
     message: Message
 
     @property
+    def text(self) -> str:
+        return self.message.text
+
+    @property
     def line(self) -> str:
-        """The message as a reader would get it."""
+        """The message as a reader would get it, with its id and labels."""
         return render(self.message)
+
+    @property
+    def id(self) -> str | None:
+        """What a reader would cite. Only a record has one."""
+        return self.message.id
+
+    @property
+    def type(self) -> MessageType:
+        return self.message.type
+
+    @property
+    def scope(self) -> tuple[str, ...]:
+        return self.message.scope
+
+    @property
+    def effective_at(self) -> int | None:
+        return self.message.effective_at
 
 
 class Question(msgspec.Struct, frozen=True):
@@ -32,19 +53,21 @@ class Item(msgspec.Struct, frozen=True):
     """One thing that a memory gives back: its own words, the keys of the turns that they came from, or both."""
 
     text: str = ""
-    sources: tuple[str, ...] = ()
+    sources: Sequence[str] = ()
 
 
 class Memory(Protocol):
     """A space holds one history or one user's source, and shares nothing with any other.
 
-    A call that fails raises `ServiceError`. Calls may come from several threads at once.
+    A space has been given all its turns before it is searched. Above a `concurrency` of 1, calls on different
+    spaces come from several threads at once.
     """
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
-        """Make the space, and return once its turns can be found. Doing so again changes nothing."""
+        """Make the space, read the turns in order, and return once they can be found."""
 
     def search(self, space: str, question: Question, word_cap: int) -> Sequence[Item]:
-        """Best first. A recall run shows the model every item, so keep to `word_cap`."""
+        """Best first. The reader gets as many as fit in `word_cap` words."""
 
-    def delete(self, space: str) -> None: ...
+    def delete(self, space: str) -> None:
+        """The space may be gone already, or may never have been made."""

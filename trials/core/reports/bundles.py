@@ -36,6 +36,8 @@ class Verification(ABC):
     report: Report
     # The hash that its owner could publish before the first answer.
     lock_hash: str
+    # What the published hash leaves open, if it is not the lock hash.
+    caveat = ""
 
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
@@ -45,10 +47,13 @@ class Verification(ABC):
             yield from self._archive.hash_faults()
             self._read()
             if published_hash and published_hash.lower() != self.lock_hash:
-                yield f"The bundle's lock hash is {self.lock_hash}, and not the one that you gave."
+                yield from self._against_another_hash(published_hash.lower())
             yield from self._recompute()
         except InputError as error:
             yield str(error)
+
+    def _against_another_hash(self, published_hash: str) -> Iterator[str]:
+        yield f"The bundle's lock hash is {self.lock_hash}, and not the one that you gave."
 
     @abstractmethod
     def _read(self) -> None:

@@ -1,7 +1,7 @@
 """Turns observations into the figures that every report has."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 
 from msgspec.structs import asdict, replace
@@ -25,6 +25,8 @@ class Estimator:
     people: bool = False
     # The conditions under which no answer was well formed. A gain over one of those shows nothing.
     silent: Collection[str] = ()
+    # By condition and metric: why there is no such figure.
+    unknown: Mapping[tuple[str, str], str] = field(default_factory=dict)
 
     def figures(self, metrics: Sequence[str], gates: Sequence[Gate] = ()) -> Figures:
         """`metrics` are those besides `PRIMARY`."""
@@ -43,7 +45,7 @@ class Estimator:
                 for condition, observed in successes.items()
             ],
             gates=[self.judge(gate) for gate in gates],
-            contrasts=self._other_contrasts(successes, gates),
+            contrasts=self.other_contrasts(PRIMARY, gates),
         )
 
     def judge(self, gate: Gate) -> GateFigures:
@@ -53,15 +55,17 @@ class Estimator:
         judged = GateFigures(**asdict(gate), **asdict(figure), verdict=estimates.verdict(gate, figure))
         if labelled := [self.tags[name] for name in conditions if self.tags[name].label]:
             return replace(judged, verdict="NOT_TESTED", reason=f"{labelled[0].name} is labelled {labelled[0].label}.")
+        for name in conditions:
+            if reason := self.unknown.get((name, gate.metric)):
+                return replace(judged, reason=reason)
         if judged.verdict == "MET" and (silent := [name for name in conditions if name in self.silent]):
             return replace(judged, verdict="INCONCLUSIVE", reason=f"No answer under {silent[0]} was well formed.")
         return judged
 
-    def _other_contrasts(
-        self, successes: Mapping[str, Sequence[Observation]], gates: Sequence[Gate]
-    ) -> list[ContrastFigures]:
+    def other_contrasts(self, metric: str, gates: Sequence[Gate]) -> list[ContrastFigures]:
         """They are exploratory, and corrected together."""
-        gated = [{gate.arm, gate.versus} for gate in gates if gate.metric == PRIMARY]
+        successes = {condition: self.observe(condition, metric) for condition in self.tags}
+        gated = [{gate.arm, gate.versus} for gate in gates if gate.metric == metric]
         pairs = [pair for pair in combinations(successes, 2) if set(pair) not in gated]
         contrasts = [self._contrast(successes[one], successes[other]) for one, other in pairs]
         corrected = intervals.holm([contrast.p for contrast in contrasts])

@@ -8,7 +8,9 @@ import msgspec
 
 from trials.core.formats.tables import Cell, Decimals, Percent, Points, Table
 from trials.core.memory.built_in import Tag, describe
-from trials.core.reports.figures import AmendmentNote, Figures, GateFigures
+from trials.core.memory.effort import MemoryFigures
+from trials.core.reports.figures import PRIMARY, AmendmentNote, ContrastFigures, Figures, GateFigures
+from trials.core.reports.memories import memory_table, warnings_about
 from trials.core.stats.values import Figure, Rate
 from trials.core.studies.planner import FEWEST_FAMILIES
 from trials.core.tasks.task import Words
@@ -29,6 +31,17 @@ class Shares(NamedTuple):
     wholes: Mapping[str, int]
 
 
+class Lead(NamedTuple):
+    """A second headline figure, which goes before the rate of success."""
+
+    metric: str
+    title: str
+    meaning: str
+    contrasts: Sequence[ContrastFigures] = ()
+    # What guessing earns.
+    chance: float | None = None
+
+
 @dataclass
 class Report:
     figures: Figures
@@ -44,6 +57,8 @@ class Report:
     question: str = ""
     # None where there can be none.
     amendments: Sequence[AmendmentNote] | None = None
+    lead: Lead | None = None
+    memories: Sequence[MemoryFigures] = ()
 
     @property
     def names(self) -> dict[str, str]:
@@ -52,7 +67,19 @@ class Report:
 
     @property
     def warnings(self) -> list[str]:
-        return [*self._few_clusters(), *self.cautions]
+        return [*self._few_clusters(), *self.memory_warnings(), *self.cautions]
+
+    def memory_warnings(self) -> Iterator[str]:
+        for row in self.memories:
+            yield from warnings_about(row)
+
+    def lead_lines(self) -> Iterator[str]:
+        """For the console."""
+        if self.lead:
+            rates = ((self.names[row.condition], row.outcomes[self.lead.metric]) for row in self.figures.conditions)
+            chance = f" (guessing earns {Percent(self.lead.chance)})" if self.lead.chance else ""
+            yield f"{self.lead.metric}{chance}: " + "; ".join(f"{name} {r.successes}/{r.trials}" for name, r in rates)
+            yield f"Every other count here is of {PRIMARY}."
 
     def _few_clusters(self) -> Iterator[str]:
         if 0 < (count := self.figures.clusters) < FEWEST_FAMILIES:
@@ -89,7 +116,13 @@ class Report:
 
     def tables(self) -> dict[str, Table]:
         """By the name of each one's file. Some may have no rows."""
-        return {"gates": self._gates(), "contrasts": self._contrasts(), "rates": self._rates()}
+        tables = {"gates": self._gates()}
+        tables |= {"lead": self._lead(self.lead)} if self.lead else {}
+        tables["rates"] = self._rates()
+        if self.lead:
+            tables["lead-contrasts"] = self._contrasts(self.lead.contrasts, self.lead.title.lower())
+        tables["contrasts"] = self._contrasts(self.figures.contrasts, self.words.success)
+        return tables | {"memories": memory_table(self.memories)}
 
     def shares(self) -> dict[str, Shares]:
         """By the name of the table that holds the same numbers."""
@@ -123,7 +156,16 @@ class Report:
             f"{EXPLORATORY} Intervals are over {words.clusters}, so repeats do not count as more of them.",
         )
 
-    def _contrasts(self) -> Table:
+    def _lead(self, lead: Lead) -> Table:
+        rates = {self.names[row.condition]: row.outcomes[lead.metric] for row in self.figures.conditions}
+        return Table(
+            f"{lead.title} by {self.words.condition}",
+            [self.words.condition.capitalize(), *RATE_COLUMNS, "Note"],
+            [[name, *rate_cells(rate), rate.reason] for name, rate in rates.items()],
+            f"{EXPLORATORY} {lead.meaning}",
+        )
+
+    def _contrasts(self, contrasts: Sequence[ContrastFigures], figure: str) -> Table:
         words = self.words
         names = self.names
         rows: list[list[Cell]] = [
@@ -135,10 +177,10 @@ class Report:
                 shown_as(Decimals, row.p_holm),
                 row.reason,
             ]
-            for row in self.figures.contrasts
+            for row in contrasts
         ]
         return Table(
-            "Other contrasts" if self.figures.gates else "Contrasts",
+            f"{'Other contrasts' if self.figures.gates else 'Contrasts'} on the {figure}",
             [
                 words.condition.capitalize(),
                 "Less",
@@ -149,7 +191,7 @@ class Report:
                 "Note",
             ],
             rows,
-            f"{EXPLORATORY} On the {words.success}. The p-values have Holm's correction, and the intervals none.",
+            f"{EXPLORATORY} The p-values have Holm's correction within this table, and the intervals none.",
         )
 
 

@@ -8,13 +8,17 @@ from msgspec.structs import fields, replace
 
 from trials.core.errors import InputError
 from trials.core.formats.values import Value
+from trials.core.memory.built_in import check_new_name
+from trials.core.memory.companion import companion_name
 from trials.core.runs.chat_options import chat_faults, completed_reviewer, with_token_limit
 from trials.core.runs.conditions import Condition
+from trials.core.runs.memory_options import completed_memory, memory_faults
 from trials.core.runs.settings import (
     MAX_CONCURRENCY,
     MODEL,
     SERVICE_NAMES,
     Chat,
+    MemorySettings,
     ReviewerSettings,
     Service,
     address_faults,
@@ -31,6 +35,8 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
     unwrap: bool = False
     model: Chat = msgspec.field(name=MODEL)
     reviewer: ReviewerSettings | None = None
+    # By the name that `arms` gives each.
+    memories: Annotated[dict[str, MemorySettings], msgspec.Meta(max_length=50)] = {}
 
     def conditions(self) -> list[Condition]:
         raise NotImplementedError
@@ -52,6 +58,11 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
         called = {key: service for condition in self.conditions() for key, service in condition.services().items()}
         return {key: called[key] for key in SERVICE_NAMES if key in called}
 
+    def outside_memories(self) -> dict[str, MemorySettings]:
+        """Those of the protocol's own whose packets the run needs, by name."""
+        needed = {condition.memory for condition in self.conditions() if isinstance(condition.memory, str)}
+        return {name: memory for name, memory in self.memories.items() if needed & {name, companion_name(name)}}
+
     def stated_services(self) -> dict[str, Service]:
         """Called or not."""
         values = {field.encode_name: getattr(self, field.name) for field in fields(self)}
@@ -62,8 +73,9 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
         reviewer = self.services().get("reviewer")
         model = with_token_limit(self.model)
         called = completed_reviewer(reviewer, model) if isinstance(reviewer, ReviewerSettings) else None
-        protocol = replace(self, model=model, reviewer=called)
-        if faults := [*protocol.faults(), *_service_faults(protocol)]:
+        memories = {name: completed_memory(name, memory, model) for name, memory in self.memories.items()}
+        protocol = replace(self, model=model, reviewer=called, memories=memories)
+        if faults := [*protocol.faults(), *_service_faults(protocol), *_memory_faults(protocol)]:
             raise InputError("The protocol was refused.", faults)
         return protocol
 
@@ -77,3 +89,15 @@ def _service_faults(protocol: RunProtocol) -> Iterator[str]:
     # One that is never called is frozen with the rest, so it too must hold no secret.
     for key, service in protocol.stated_services().items():
         yield from (f"{key}.{fault}" for fault in address_faults(service.base_url, service.api_key_env))
+
+
+def _memory_faults(protocol: RunProtocol) -> Iterator[str]:
+    for name, memory in protocol.memories.items():
+        try:
+            check_new_name(name)
+        except InputError as error:
+            yield f"memories: {error}"
+            continue
+        if name in map(companion_name, protocol.memories):
+            yield f"memories.{name}: that is the name of another memory's companion arm. Choose another."
+        yield from (f"memories.{name}.{fault}" for fault in memory_faults(memory))

@@ -1,7 +1,8 @@
 """What happens around the trials: ingestion, warm-up, probes and tidying up."""
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import wait
+from contextlib import closing, contextmanager
 from functools import partial
 from threading import Event
 
@@ -13,6 +14,7 @@ from trials.core.runs.clients import is_cut_off
 from trials.core.runs.pipeline import Attempt, Pipeline
 from trials.core.runs.prompts import Prompt
 from trials.core.runs.settings import MODEL, SERVICE_NAMES
+from trials.core.runs.threads import DaemonPool
 from trials.core.runs.trace import Call
 
 
@@ -36,12 +38,19 @@ class Ingestion(msgspec.Struct, frozen=True):
 
 
 def ingest(pipeline: Pipeline) -> Ingestion:
-    call = Call("recall", None)
-    with _naming("memory", "during ingestion"):
-        for space in pipeline.spaces.values():
-            pipeline.callers["memory"].make(call, partial(pipeline.memory.add, *space), Event())
-    retries = sum(failure.kind not in LIMITS for failure in call.failures)
-    return Ingestion(pipeline.condition.name, len(pipeline.spaces), call.seconds, retries)
+    memory = pipeline.condition.searched
+    assert memory is not None
+    caller = pipeline.callers["memory"]
+    calls = [Call("recall", None) for _ in pipeline.spaces]
+    with _naming("memory", "during ingestion"), closing(DaemonPool(memory.concurrency)) as pool:
+        adds = [partial(pipeline.memory.add, *space) for space in pipeline.spaces.values()]
+        for start in range(0, len(adds), memory.concurrency):
+            together = slice(start, start + memory.concurrency)
+            paired = zip(calls[together], adds[together], strict=True)
+            for outcome in wait([pool.submit(partial(caller.make, call, add, Event())) for call, add in paired]).done:
+                outcome.result()
+    retries = sum(failure.kind not in LIMITS for call in calls for failure in call.failures)
+    return Ingestion(pipeline.condition.name, len(calls), sum(call.seconds for call in calls), retries)
 
 
 def probe(pipelines: Iterable[Pipeline], service: str, doing: str, prompt: Prompt | None = None) -> bool:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from trials.core.formats.values import Name, Value
 
@@ -21,6 +22,7 @@ JEV_ADDRESS_VARIABLE = "TYPESAFE_BASE_URL"
 
 Temperature = Annotated[float, msgspec.Meta(ge=0, le=2)] | Literal["default"]
 TokenLimit = Annotated[int, msgspec.Meta(ge=1, le=1_000_000)]
+ReasoningEffort = Annotated[str, msgspec.Meta(pattern=r"^[a-z_-]{1,20}$")]
 
 # How some providers' keys begin, before letters of both cases.
 _KEY_PREFIX = re.compile(r"(gsk|hf|sk|pk|r8|fw|ghp|rb)_(?=\w*[a-z])(?=\w*[A-Z])\w{10}|AIza\w{10}")
@@ -44,7 +46,7 @@ class Chat(Service, frozen=True, kw_only=True):
     # A server takes the limit under one of these two names. With neither, `max_tokens` is filled in before freezing.
     max_tokens: TokenLimit | None = None
     max_completion_tokens: TokenLimit | None = None
-    reasoning_effort: Annotated[str, msgspec.Meta(pattern=r"^[a-z_-]{1,20}$")] | None = None
+    reasoning_effort: ReasoningEffort | None = None
     json_schema: bool = False
     # Further keys of every request.
     extra_body: dict[str, Any] = {}
@@ -55,8 +57,27 @@ class Chat(Service, frozen=True, kw_only=True):
 
 
 class MemorySettings(Service, frozen=True, kw_only=True):
-    kind: Literal["builtin", "hindsight"] = "builtin"
+    """A key that is unset here belongs to some kinds only. `memory_options` says which."""
+
+    kind: Literal["builtin", "http", "mem0", "hindsight", "compaction", "python"] = "builtin"
     keep_banks: bool = False
+    # The bench cannot see a system change, so its owner says so here.
+    version: Name | int | None = None
+    # How many spaces are filled at once.
+    concurrency: Annotated[int, msgspec.Meta(ge=1, le=MAX_CONCURRENCY)] = 1
+    # How many turns go in one call.
+    batch: Annotated[int, msgspec.Meta(ge=1, le=100_000)] | UnsetType = UNSET
+    budget: Literal["low", "mid", "high"] | UnsetType = UNSET
+    config: dict[str, Any] | UnsetType = UNSET
+    infer: bool | UnsetType = UNSET
+    entry_point: Name | UnsetType = UNSET
+    # These are as in `Chat`.
+    model_name: Name | UnsetType = msgspec.field(default=UNSET, name="model")
+    temperature: Temperature | UnsetType = UNSET
+    max_tokens: TokenLimit | UnsetType = UNSET
+    max_completion_tokens: TokenLimit | UnsetType = UNSET
+    reasoning_effort: ReasoningEffort | UnsetType = UNSET
+    extra_body: dict[str, Any] | UnsetType = UNSET
 
 
 class ReviewerSettings(Chat, frozen=True, kw_only=True):

@@ -1,7 +1,7 @@
 """What a study's design comes to, and what a coordinator should know before locking it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import ceil
 
 import msgspec
@@ -54,8 +54,17 @@ class Plan(msgspec.Struct, frozen=True):
     power: list[GatePower]
 
 
-def plan_study(protocol: StudyProtocol, entries: Sequence[Entry], status: str, gain: float = ASSUMED_GAIN) -> Plan:
-    """Raises `InputError`, with the reason, for a design that cannot work."""
+def plan_study(
+    protocol: StudyProtocol,
+    entries: Sequence[Entry],
+    status: str,
+    gain: float = ASSUMED_GAIN,
+    own_words: Mapping[str, bool | None] | None = None,
+) -> Plan:
+    """Raises `InputError`, with the reason, for a design that cannot work.
+
+    `own_words` says of each arm whether it shows a memory's own words, with None where that is not yet known.
+    """
     design = design_study(protocol, entries)
     arms = len(protocol.arms)
     least = design.cells // design.seats_per_round
@@ -91,6 +100,7 @@ def plan_study(protocol: StudyProtocol, entries: Sequence[Entry], status: str, g
     if any(len(met) < arms for met in arms_of.values()):
         plan.warnings.append("The seats are too few to give every family every arm. Add readers or drop an arm.")
     plan.warnings.extend(_warnings(protocol, plan))
+    plan.warnings.extend(_on_mixing(own_words or {}))
     return plan
 
 
@@ -153,3 +163,14 @@ def _warnings(protocol: StudyProtocol, plan: Plan) -> Iterator[str]:
             yield f"{arm.name} is labelled {arm.label}. Until a readout changes a packet, no gate on it is tested."
     if "full_history" in protocol.arms:
         yield "full_history ignores the word cap, so its trials take longer than this, and readers can spot it."
+
+
+def _on_mixing(own_words: Mapping[str, bool | None]) -> Iterator[str]:
+    rewriting = [arm for arm, is_rewritten in own_words.items() if is_rewritten is not False]
+    with_messages = [arm for arm, is_rewritten in own_words.items() if not is_rewritten and arm != "no_memory"]
+    if any(one != other for one in rewriting for other in with_messages):
+        will = "will" if any(own_words.values()) else "may"
+        yield (
+            f"Under {', '.join(rewriting)} readers {will} get a memory's own words. They can tell rewritten text from "
+            "original messages, so they are not blind to which of the two an arm gives."
+        )

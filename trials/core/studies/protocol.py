@@ -13,7 +13,8 @@ from trials.core.memory.arm import arm_faults
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.stats.gates import Gate, gate_faults
 from trials.core.surrogates import is_plain
-from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS, METRICS
+from trials.core.tasks.revision.protocol import RevisionProtocol
+from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS, METRICS, PAIR_CORRECT
 
 SLUG_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$"
 MAX_READERS = 10_000
@@ -61,4 +62,12 @@ def _faults(protocol: StudyProtocol) -> Iterator[str]:
 def study_protocol(document: Any) -> StudyProtocol:
     protocol = jsontext.convert(document, StudyProtocol)
     check_protocol(protocol)
+    for index in (index for index, gate in enumerate(protocol.gates) if gate.metric == PAIR_CORRECT):
+        fault = f"gates[{index}]: no person reads both histories of a pair, so use action_only for {PAIR_CORRECT}."
+        raise InputError("The protocol was refused.", [fault])
     return protocol
+
+
+def study_of_run(run: RevisionProtocol, slug: str) -> StudyProtocol:
+    """The design of the study that holds a run's answers."""
+    return StudyProtocol(slug, run.corpus, run.arms, overlap=run.repeats, word_cap=run.word_cap, gates=run.gates)

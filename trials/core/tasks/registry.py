@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 import msgspec
-from msgspec.structs import fields
+from msgspec.structs import FieldInfo, fields
 
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
@@ -59,6 +59,12 @@ def protocol_of_any_task() -> type[Any]:
     """For a schema: one type that has the keys of every task."""
     keys: dict[str, Any] = {}
     for field in (field for task in TASKS.values() for field in fields(task.protocol_type)):
-        keys[field.name] = field.name, field.type, msgspec.field(default=field.default, name=field.encode_name)
+        keys[field.name] = field.name, field.type, _like(field)
     keys["task"] = "task", Literal[tuple(TASKS)], DEFAULT_TASK
     return msgspec.defstruct("RunProtocol", list(keys.values()), kw_only=True, forbid_unknown_fields=True)
+
+
+def _like(field: FieldInfo) -> Any:
+    if field.default_factory is not msgspec.NODEFAULT:
+        return msgspec.field(default_factory=field.default_factory, name=field.encode_name)
+    return msgspec.field(default=field.default, name=field.encode_name)

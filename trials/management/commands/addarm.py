@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from trials.core.errors import InputError
-from trials.management.arms import is_address, split
+from trials.management.arms import is_address, memory_in, split
 from trials.management.base import BenchCommand, read_input, use_database
 from trials.models import Endpoint
 from trials.queries.corpora import managed
@@ -11,10 +11,10 @@ from trials.services.runs import catalogue
 
 
 class Command(BenchCommand):
-    help = "Register a memory server, or store a file of packets, as an arm for studies and runs."
+    help = "Register a memory, or store a file of packets, as an arm for studies and runs."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("arm", metavar="ARM", help="hindsight=URL, NAME=URL or NAME=FILE")
+        parser.add_argument("arm", metavar="ARM", help="hindsight=URL, NAME=URL, NAME=PROTOCOL or NAME=FILE")
         parser.add_argument("--corpus", help="the stored corpus that a file's packets are of")
         parser.add_argument("--api-key-env", metavar="VARIABLE", default="", help="the variable with the server's key")
         parser.add_argument(
@@ -28,10 +28,13 @@ class Command(BenchCommand):
             catalogue.refresh_arm(name=name, base_url=source, api_key_env=api_key_env)
             self.stdout.write(name)
             return
-        if not source or not (is_address(source) or corpus):
-            raise InputError("Give NAME=URL, or NAME=FILE with --corpus.")
+        memory = memory_in(source, name)
+        if not source or not (is_address(source) or memory or corpus):
+            raise InputError("Give NAME=URL, NAME=PROTOCOL, or NAME=FILE with --corpus.")
         use_database()
-        if is_address(source):
+        if memory:
+            catalogue.register_memory(name=name, memory=memory)
+        elif is_address(source):
             kind = Endpoint.Kind.HINDSIGHT if name == "hindsight" else Endpoint.Kind.ARM
             catalogue.save_endpoint(actor=None, name=name, kind=kind, base_url=source, api_key_env=api_key_env)
         else:

@@ -6,13 +6,16 @@ from django.core.management.base import CommandError
 from trials.adapters.memories.conformance import check_arm
 from trials.core.errors import InputError
 from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.memory.prebuilt import PrebuiltArm
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
-from trials.management.arms import ARM_HELP, arm_argument, is_address, split
+from trials.management.arms import ARM_HELP, arm_argument, is_address, memory_in, split
 from trials.management.base import BenchCommand, corpus_argument, positive
+
+_NEEDS_A_CORPUS = "A file of packets needs --corpus, the corpus that they are of."
 
 
 class Command(BenchCommand):
-    help = "Test an arm for isolation between histories, finished ingestion, repeatability and the cap."
+    help = "Test an arm for isolation between histories, finished ingestion, repeatability, the cap and a planted fact."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("arm", metavar="ARM", help=ARM_HELP)
@@ -24,10 +27,13 @@ class Command(BenchCommand):
         parser.add_argument("--api-key-env", metavar="VARIABLE", help="the variable that holds the server's key")
 
     def handle(self, *args: Any, arm: str, corpus: str | None, word_cap: int, wait: int, **options: Any) -> None:
-        if (source := split(arm)[1]) and not is_address(source) and not corpus:
-            raise InputError("A file of packets needs --corpus, the corpus that they are of.")
+        name, source = split(arm)
+        if source and not (is_address(source) or corpus or memory_in(source, name)):
+            raise InputError(_NEEDS_A_CORPUS)
         content = corpus_argument(corpus) if corpus else generate_corpus("sample", 1, 80, "checkarm")
         method = arm_argument(arm, content, options["api_key_env"], self.note)
+        if isinstance(method, PrebuiltArm) and not corpus:
+            raise InputError(_NEEDS_A_CORPUS)
         failed = []
         for check, passed, detail in check_arm(
             method, [history.public for history in content.histories], word_cap, wait

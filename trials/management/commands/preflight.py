@@ -51,6 +51,11 @@ def _lines(name: str, checks: Checks) -> Iterator[str]:
 def _table(rows: Sequence[OracleRow | BaselineRow], name: str, outcome: str) -> Iterator[str]:
     cells = [[name, "grounded", outcome, *ERROR_MEANINGS, ""]]
     for row in rows:
+        if row.grounded is None:
+            cells.append(
+                [getattr(row, name), *["-"] * (2 + len(ERROR_MEANINGS)), "the oracle cannot read its own words"]
+            )
+            continue
         counts = [f"{getattr(row, column)}/{row.histories}" for column in ("grounded", outcome)]
         errors = [f"{row.errors[error].count}/{row.errors[error].of}" for error in ERROR_MEANINGS]
         cells.append([getattr(row, name), *counts, *errors, getattr(row, "label", None) or ""])

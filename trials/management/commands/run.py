@@ -25,7 +25,7 @@ from trials.models import Run, User
 from trials.presentation import run_files
 from trials.queries import runs
 from trials.services.runs import freezing, hosting, resolving
-from trials.services.runs.connecting import check_services
+from trials.services.runs.connecting import check_outside_memory, check_services
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Resolved
 from trials.services.runs.viewing import RunView
@@ -50,14 +50,14 @@ class Command(BenchCommand):
         use_database()
         resolved = resolving.for_command(document, Path(protocol).parent)
         frozen = resolved.frozen
-        for notice in frozen.notices:
-            self.note(notice)
         if dry_run:
+            self._print_notices(frozen)
             return self._dry_run(resolved)
         if out is None:
             raise InputError("Give --out DIR, or --dry-run.")
         with _holding(out):
             run = self._same_run(out, frozen) or self._new_run(out, resolved, user_named(owner) if owner else None)
+            self._print_notices(runs.frozen_of(run))  # As they were at its start, before it had packets of its own.
             retry_errors = options["retry_errors"] and runs.errors(run) > 0
             has_calls_to_make = retry_errors or run.status != Run.Status.FINISHED
             if has_calls_to_make:
@@ -69,6 +69,10 @@ class Command(BenchCommand):
             raise CommandError(f"The run is {run.status}. {run.message}\nRun the same command again to resume.")
         return self._print_scores(view, out)
 
+    def _print_notices(self, frozen: Frozen) -> None:
+        for notice in frozen.notices:
+            self.note(notice)
+
     def _print_scores(self, view: RunView, out: Path) -> None:
         outcomes = view.outcomes
         if view.summary is None or outcomes is None:
@@ -79,7 +83,9 @@ class Command(BenchCommand):
         for gate, sentence in view.report.verdicts if view.report else ():
             self.stdout.write(f"{gate.name}: {sentence}")
         self.stdout.flush()
-        for warning in warnings(view.frozen, view.summary):
+        for line in view.report.lead_lines() if view.report else ():
+            self.note(line)
+        for warning in (*warnings(view.frozen, view.summary), *(view.report.memory_warnings() if view.report else ())):
             self.note(f"Warning: {warning}")
         if view.errors_to_retry:
             self.note("To try the errors again, run the same command with --retry-errors.")
@@ -112,11 +118,13 @@ class Command(BenchCommand):
     def _host(self, run: Run, retry_errors: bool) -> Run:
         try:
             with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
-                task = bar.add_task("Running", completed=runs.done(run), total=run.planned)
+                row_for = cache(bar.add_task)
                 return hosting.host_in_command(
                     run=run,
                     retry_errors=retry_errors,
-                    show_progress=lambda done, total: bar.update(task, completed=done, total=total),
+                    show_progress=lambda counted, done, total: bar.update(
+                        row_for(counted), completed=done, total=total
+                    ),
                 )
         except KeyboardInterrupt:
             self.note("Interrupted. Run the same command again to resume.")
@@ -134,6 +142,10 @@ class Command(BenchCommand):
         planned = _planned_calls(frozen, trials)
         for service, problem in checked.items():
             self.stdout.write(f"{service}: {'FAIL' if problem else 'OK'}, {planned[service]}")
+        for memory in store_for(frozen.protocol.task).memories(frozen):
+            checked[f"memories.{memory.name}"] = problem = check_outside_memory(memory)
+            state = "FAIL" if problem else "OK, its packets are made before the trials"
+            self.stdout.write(f"{memory.name}: {state}")
         if problems := [problem for problem in checked.values() if problem]:
             raise CommandError("\n".join(problems))
 
@@ -166,7 +178,8 @@ def _write_results(run: Run, out: Path) -> RunView:
 
 
 def _require_secrets(frozen: Frozen) -> None:
-    for name, service in frozen.protocol.services().items():
+    memories = {f"memories.{name}": memory for name, memory in frozen.protocol.outside_memories().items()}
+    for name, service in (frozen.protocol.services() | memories).items():
         try:
             secret_of(service)
         except InputError as error:

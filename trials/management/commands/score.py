@@ -6,10 +6,11 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from trials.core.formats import jsontext
+from trials.core.formats.tables import Percent
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.tasks.revision.claims import LIMITS
 from trials.core.tasks.revision.files.answers import score_lines
-from trials.core.tasks.revision.scoring.score import OUTCOMES
+from trials.core.tasks.revision.scoring.score import EVIDENCE_SHARE, OUTCOMES
 from trials.management.base import BenchCommand, corpus_argument, positive, read_input, write_output
 
 
@@ -25,16 +26,20 @@ class Command(BenchCommand):
         content = corpus_argument(corpus)
         data = read_input(answers)
         totals: Counter[str] = Counter()
+        shares: list[float] = []
 
         def lines() -> Iterator[bytes]:
             for result in score_lines(content, data, word_cap, self.note):
                 _count(totals, result)
+                shares.extend([result[EVIDENCE_SHARE]] if result.get("scorable") else [])
                 yield jsontext.encode(result) + b"\n"
 
         write_output(lines())
         self.note(f"{content.name}, status {content.status}: {totals['scored']} answers scored")
         for name in (*OUTCOMES, "format_failure", "over_cap"):
-            self.note(f"  {name:<18} {totals[name]}/{totals['scored']}")
+            self.note(f"  {name:<18} {totals[name]}/{totals['scored'] - totals[f'without_{name}']}")
+        if shares:
+            self.note(f"  {EVIDENCE_SHARE:<18} {Percent(sum(shares) / len(shares))}")
         if totals["unscorable"]:
             self.note(f"Answers to unscorable histories, left out of these totals: {totals['unscorable']}")
         self.note("\n".join(["Limits", *(f"- {limit}" for limit in LIMITS)]))
@@ -48,5 +53,6 @@ def _count(totals: Counter[str], result: dict[str, Any]) -> None:
     elif not result["scorable"]:
         totals["unscorable"] += 1
     else:
-        totals.update({name: int(result[name]) for name in (*OUTCOMES, "over_cap")})
+        totals.update({name: int(result[name] or 0) for name in (*OUTCOMES, "over_cap")})
+        totals.update(f"without_{name}" for name in OUTCOMES if result[name] is None)
         totals.update(scored=1, format_failure=int(result["format_error"] is not None))

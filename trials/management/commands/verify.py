@@ -31,6 +31,7 @@ class Command(BenchCommand):
             [
                 f"OK  {report.source}",
                 f"Lock hash {verification.lock_hash}" + ("" if lock_hash else ". Compare it with the published one."),
+                *filter(None, [verification.caveat]),
                 *(f"{gate.name}: {gate.verdict}. {sentence}" for gate, sentence in report.verdicts),
             ]
         )

@@ -1,49 +1,60 @@
-"""Makes any arm that this bench can use. One on a server gets its client here."""
+"""Makes any arm that this bench can use. No memory is called until a packet is asked of it."""
 
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Mapping
+from functools import cache, partial
 
-from trials.adapters.memories import sources
+from trials.adapters.memories import kinds, sources
+from trials.core.formats import jsontext
 from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import ARMS
-from trials.core.memory.prebuilt import PrebuiltArm
-from trials.core.runs.settings import Service
+from trials.core.memory.companion import SUFFIX, CompanionArm
+from trials.core.memory.interface import Item
+from trials.core.memory.prebuilt import Kept, PrebuiltArm
+from trials.core.runs.outside_arm import OutsideArm
+from trials.core.runs.settings import MemorySettings
 from trials.models import Endpoint, UploadedArm
-from trials.queries.arms import servers
+from trials.queries.arms import registered
 
 
-def _makers() -> sources.Makers:
-    local = sources.local_makers()
-    stored: sources.Makers = {server.name: partial(_on_server, server) for server in servers()}
-    stored |= {row.name: partial(_uploaded, row) for row in UploadedArm.objects.order_by("name")}
-    return local | {name: maker for name, maker in stored.items() if name not in local}
+def make_arms(names: Iterable[str], declared: Mapping[str, MemorySettings] | None = None) -> list[Arm]:
+    """`declared` are the memories that a protocol describes itself."""
+    wanted = list(names)
+    makers = sources.local_makers() if ARMS.keys() >= set(wanted) else _makers(declared or {})
+
+    @cache
+    def make(name: str) -> Arm:
+        principal = name.removesuffix(SUFFIX)
+        is_companion = name != principal and principal in makers and name not in makers
+        return CompanionArm(make(principal)) if is_companion else sources.make(name, makers)
+
+    return list(map(make, wanted))
 
 
-def _on_server(server: Endpoint) -> Arm:
-    settings = Service(base_url=server.base_url, api_key_env=server.api_key_env or None)
-    return sources.on_server(server.name, settings, server.kind == Endpoint.Kind.HINDSIGHT, server.model)
+def memories_behind(arms: Iterable[Arm]) -> list[OutsideArm]:
+    """Each once, whether it is listed itself or through its companion."""
+    principals = (arm.principal if isinstance(arm, CompanionArm) else arm for arm in arms)
+    return list(dict.fromkeys(arm for arm in principals if isinstance(arm, OutsideArm)))
+
+
+def _makers(declared: Mapping[str, MemorySettings]) -> sources.Makers:
+    """An admin's settings for an installed memory count, and a protocol's own count above all."""
+    makers: sources.Makers = {row.name: partial(_uploaded, row) for row in UploadedArm.objects.order_by("name")}
+    endpoints = {endpoint.name: partial(arm_of, endpoint) for endpoint in registered()}
+    makers = makers | endpoints | sources.local_makers()
+    makers |= {name: maker for name, maker in endpoints.items() if name in kinds.installed()}
+    return makers | {name: partial(kinds.outside_arm, name, settings) for name, settings in declared.items()}
+
+
+def arm_of(endpoint: Endpoint) -> OutsideArm:
+    shows_originals = endpoint.kind == Endpoint.Kind.HINDSIGHT
+    return kinds.outside_arm(endpoint.name, endpoint.memory_settings, shows_originals=shows_originals)
 
 
 def _uploaded(row: UploadedArm) -> Arm:
-    positions = row.packets.values_list("positions", flat=True)
-    return PrebuiltArm(row.name, f"upload {row.version}", lambda public: positions.filter(public=public).first())
+    def kept_of(public: str) -> Kept | None:
+        packet = row.packets.filter(public=public).first()
+        if packet and packet.items_json:
+            return jsontext.decode(packet.items_json, list[Item])
+        return packet.positions if packet else None
 
-
-def make_arms(names: Iterable[str]) -> list[Arm]:
-    wanted = list(names)
-    makers = sources.local_makers() if ARMS.keys() >= set(wanted) else _makers()
-    return [sources.make(name, makers) for name in wanted]
-
-
-def versions_of(names: Iterable[str]) -> dict[str, str]:
-    """No server's client is made, since only the workers need have its key."""
-    local = sources.local_makers()
-    on_servers = {server.name: server for server in servers() if server.name not in local}
-    versions = {}
-    for name in names:
-        if server := on_servers.get(name):
-            is_hindsight = server.kind == Endpoint.Kind.HINDSIGHT
-            versions[name] = sources.server_version(server.base_url, is_hindsight, server.model)
-        else:
-            versions[name] = str(make_arms([name])[0].version)
-    return versions
+    return PrebuiltArm(row.name, f"upload {row.version}", kept_of)

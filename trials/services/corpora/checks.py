@@ -13,8 +13,10 @@ from trials.core.tasks.revision.checks.tally import Tally, recipe, summarise, ta
 from trials.models import CheckBatch, CheckReport, Corpus, CorpusVersion, History, Job, Role, User
 from trials.queries import arms
 from trials.services.corpora import packets
-from trials.services.corpora.arms import make_arms
+from trials.services.corpora.arms import make_arms, memories_behind
 from trials.services.keys import sealed
+from trials.services.memories import history_packets
+from trials.services.memories.building import in_steps
 from trials.services.operations import jobs
 from trials.services.transactions.row_locks import lock_corpus_row
 from trials.services.transactions.stale_forms import require_unchanged
@@ -66,8 +68,8 @@ def request(*, version: CorpusVersion) -> None:
     )
     batches = [CheckBatch(report=report, history_ids=ids) for ids in _whole_pairs(version)]
     CheckBatch.objects.bulk_create(batches, batch_size=500)
-    if arms.any_on_a_server(report.arms):
-        whole = [(report.pk, version.history_count)]
+    if memories := set(report.arms).intersection(arms.outside_memories()):
+        whole = [(report.pk, version.history_count * (1 + len(memories)))]
         jobs.enqueue(kind=CHECK_IN_TURN, subject=str(report), steps_by_target=whole, long=True)
     else:
         jobs.enqueue(
@@ -88,7 +90,14 @@ def _whole_pairs(version: CorpusVersion) -> Iterator[list[int]]:
 
 
 def check_in_turn(report_id: int, step: Callable[[], None]) -> None:
-    """One long job for all the batches, so that a memory server is not sent every one of them at once."""
+    """One long job for all the batches, so that a memory gets no more calls at once than its settings allow."""
+    report = CheckReport.objects.filter(pk=report_id).select_related("version").first()
+    if report is None:
+        return
+    hashes = list(report.version.histories.values_list("public", flat=True))
+    subject = f"checks of corpus:{report.version.corpus_id}"
+    for memory in memories_behind(make_arms(report.arms)):
+        history_packets.build(memory, hashes, word_cap=report.word_cap, subject=subject, watch=in_steps(step))
     for batch_id in list(CheckBatch.objects.filter(report=report_id).order_by("pk").values_list("pk", flat=True)):
         check_batch(batch_id, step)
 

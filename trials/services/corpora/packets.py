@@ -3,6 +3,7 @@ from collections.abc import Collection
 from trials.core.formats import jsontext
 from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import build_packet
+from trials.core.memory.companion import CompanionArm, sources_of
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.models import History, Packet
 
@@ -14,7 +15,10 @@ def packet_for(*, history: History, arm: Arm, word_cap: int = DEFAULT_WORD_CAP) 
 def packets_for(
     *, histories: Collection[History], arms: Collection[Arm], word_cap: int
 ) -> dict[tuple[str, str], Packet]:
-    """Stored packets by public hash and arm name. Any that is missing is built now."""
+    """Stored packets by public hash and arm name. Any that is missing is built now.
+
+    An outside memory's are made beforehand, several at a time, by `services.memories.history_packets`.
+    """
     wanted = {(history.public_id, arm.name): (history, arm) for history in histories for arm in arms}
 
     def stored() -> dict[tuple[str, str], Packet]:
@@ -32,7 +36,10 @@ def packets_for(
 
 def _build(history: History, arm: Arm, word_cap: int) -> Packet:
     public = history.public.value
-    packet = build_packet(arm, public, word_cap)
+    if isinstance(arm, CompanionArm):
+        packet = sources_of(packet_for(history=history, arm=arm.principal, word_cap=word_cap).value, public)
+    else:
+        packet = build_packet(arm, public, word_cap)
     return Packet(
         public_id=history.public_id,
         arm=arm.name,

@@ -6,7 +6,10 @@ from django.db import transaction
 
 from trials import access
 from trials.core.errors import Notify, quoted, unheard
+from trials.core.formats import jsontext
 from trials.core.memory.built_in import check_new_name
+from trials.core.memory.interface import Item
+from trials.core.memory.prebuilt import Kept
 from trials.core.tasks.revision.files.packets import parse_packets
 from trials.errors import ConflictError
 from trials.models import Corpus, Role, UploadedArm, UploadedPacket, User
@@ -22,20 +25,28 @@ def upload_packets(*, actor: User | None, corpus: Corpus, name: str, data: bytes
     access.require_role(actor, Role.AUTHOR)
     check_new_name(name)
     rows = corpus.current.histories.select_related("public")
-    packets = parse_packets(data, {row.name: row.public.value for row in rows}, notify)
+    parsed = parse_packets(data, {row.name: row.public.value for row in rows}, notify)
+    packets = {public: _columns(kept) for public, kept in parsed.items()}
     with transaction.atomic():
         corpus = lock_corpus_row(corpus.pk)
         if name in [arm.name for arm in arms.offered()] and not UploadedArm.objects.filter(name=name).exists():
             raise ConflictError(f"There is already an arm named {quoted(name)}. Choose another name.")
         arm, _ = UploadedArm.objects.select_for_update().get_or_create(name=name)
-        earlier = dict(arm.packets.values_list("public", "positions"))
-        arm.version += any(earlier.get(public, positions) != positions for public, positions in packets.items())
+        earlier = {
+            public: tuple(kept) for public, *kept in arm.packets.values_list("public", "positions", "items_json")
+        }
+        arm.version += any(earlier.get(public, kept) != kept for public, kept in packets.items())
         arm.save()
         insert_rows(
             UploadedPacket,
-            ("arm_id", "public_id", "positions"),
-            ((arm.pk, public, json.dumps(kept)) for public, kept in packets.items()),
-            on_conflict="(arm_id, public_id) DO UPDATE SET positions = excluded.positions",
+            ("arm_id", "public_id", "positions", "items_json"),
+            ((arm.pk, public, json.dumps(positions), items) for public, (positions, items) in packets.items()),
+            on_conflict="(arm_id, public_id) DO UPDATE SET positions = excluded.positions, "
+            "items_json = excluded.items_json",
         )
         log.record(actor=actor, action="packets uploaded", subject=corpus, detail=f"{name}, version {arm.version}")
         checks.rerun(actor=actor, corpus=corpus, more_arms=[*corpus.more_arms, name])
+
+
+def _columns(kept: Kept) -> tuple[Kept, str]:
+    return ([], jsontext.encode(kept).decode()) if any(isinstance(item, Item) for item in kept) else (kept, "")

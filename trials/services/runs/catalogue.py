@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
@@ -10,13 +11,14 @@ from trials import access
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.memory.built_in import check_new_name
-from trials.core.runs.settings import address_faults
+from trials.core.runs.settings import MemorySettings, address_faults
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE
 from trials.core.tasks.recall.suite import Suite
 from trials.errors import ConflictError
 from trials.models import Endpoint, RecallSuite, Role, User
 from trials.queries import arms
 from trials.services.corpora import checks
+from trials.services.corpora.arms import arm_of
 from trials.services.operations import log
 from trials.services.transactions.stale_forms import require_unchanged
 
@@ -31,30 +33,56 @@ def save_endpoint(
         require_unchanged("The endpoint", opened_hash=opened_hash, present_hash=stored.settings_hash)
     saved = Endpoint(pk=endpoint.pk if endpoint else None, **fields)
     faults = list(address_faults(saved.base_url or None, saved.api_key_env or None))
-    if not saved.base_url and saved.kind != Endpoint.Kind.JEV:
+    is_memory = saved.kind in Endpoint.MEMORY_KINDS
+    if not saved.base_url and saved.kind == Endpoint.Kind.CHAT:
         faults.append("base_url: it is missing.")
     if not saved.model and saved.kind == Endpoint.Kind.CHAT:
         faults.append("model: a chat endpoint needs the model's name.")
-    if saved.kind in arms.SERVER_KINDS:
+    if is_memory:
         check_new_name(saved.name)
+        faults = faults or _memory_faults(saved)
+    elif saved.options:
+        faults.append("options: only a memory has any.")
     if faults:
         raise InputError("The endpoint was not saved.", faults)
     try:
         saved.save()
     except IntegrityError:
-        hint = " If that server has changed, `revbench addarm` takes --refresh." * (saved.kind in arms.SERVER_KINDS)
+        hint = " If that server has changed, `revbench addarm` takes --refresh." * is_memory
         raise ConflictError(f"There is already an endpoint named {quoted(saved.name)}.{hint}") from None
     log.record(actor=actor, action="endpoint saved", subject=saved, detail=saved.base_url)
-    if endpoint is not None and saved.in_use and (stored.base_url, stored.model) != (saved.base_url, saved.model):
+    if endpoint is not None and saved.in_use and stored.settings_hash != saved.settings_hash:
         checks.rerun_with_arm(saved.name)
     return saved
 
 
+def _memory_faults(endpoint: Endpoint) -> list[str]:
+    if not isinstance(endpoint.options, dict):
+        return ['options: give an object, such as {"concurrency": 4}.']
+    if own := [key for key in ("kind", "endpoint", "base_url", "api_key_env", "model") if key in endpoint.options]:
+        return [f"options: {own[0]} has a field of its own."]
+    try:
+        arm_of(endpoint)
+    except InputError as error:
+        return error.faults or [str(error)]
+    return []
+
+
+def register_memory(*, name: str, memory: MemorySettings) -> None:
+    """As a protocol describes it."""
+    stated = {key: value for key, value in msgspec.to_builtins(memory).items() if value is not None}
+    kind = {"http": Endpoint.Kind.ARM, "hindsight": Endpoint.Kind.HINDSIGHT_TEXT}.get(stated.pop("kind"), memory.kind)
+    own = {key: stated.pop(key, "") for key in ("base_url", "api_key_env", "model")}
+    save_endpoint(actor=None, name=name, kind=kind, options=stated, **own)
+
+
 def refresh_arm(*, name: str, base_url: str, api_key_env: str) -> None:
     """Give a server's arm a new version, so that no stored packet is used for it. What is empty stays as it is."""
-    server = arms.servers().filter(name=name).first()
+    server = arms.registered().filter(name=name).first()
     if server is None:
         raise InputError(f"No server is registered as the arm {quoted(name)}.")
+    stamp = f"refreshed {timezone.now().isoformat()}"
+    has_a_model = server.kind == Endpoint.Kind.COMPACTION
     save_endpoint(
         actor=None,
         endpoint=server,
@@ -62,7 +90,8 @@ def refresh_arm(*, name: str, base_url: str, api_key_env: str) -> None:
         kind=server.kind,
         base_url=base_url or server.base_url,
         api_key_env=api_key_env or server.api_key_env,
-        model=f"refreshed {timezone.now().isoformat()}",
+        model=server.model if has_a_model else stamp,
+        options=server.options | ({"version": stamp} if has_a_model else {}),
     )
 
 

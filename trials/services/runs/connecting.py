@@ -1,15 +1,20 @@
 """Connects a run's conditions to their services."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from threading import Lock
 from uuid import UUID, uuid4
 from weakref import WeakValueDictionary
 
 from trials.adapters import connect
-from trials.core.memory.interface import Turn
+from trials.core.memory.arm import ArmError
+from trials.core.memory.history import Message
+from trials.core.memory.interface import Question, Turn
+from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.runs import readiness
 from trials.core.runs.calling import Caller
 from trials.core.runs.frozen import Frozen
+from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.pipeline import Pipeline, Space
 from trials.core.runs.prompts import Prompt
 from trials.core.runs.readiness import NotReadyError
@@ -77,3 +82,14 @@ def check_services(frozen: Frozen, longest: Prompt) -> Iterator[tuple[str, str |
             yield service, str(error)
         finally:
             readiness.delete_spaces(to_fill)
+
+
+def check_outside_memory(memory: OutsideArm) -> str | None:
+    """Add one turn, search and delete, storing nothing. Returns what is wrong, if anything is."""
+    turn = Turn(uuid4().hex, Message(id="E01", type="note", effective_at=0, text="The office is open on Mondays."))
+    try:
+        with closing(memory), memory.temporary_space() as space:
+            memory.read(space, [turn], [Question("When is the office open?", cutoff=0)], DEFAULT_WORD_CAP)
+    except ArmError as error:
+        return str(error)
+    return None

@@ -83,8 +83,11 @@ def retry_errors(*, actor: User, run: Run) -> Run:
     return resume(actor=actor, run=run)
 
 
-def host_in_command(*, run: Run, retry_errors: bool, show_progress: Callable[[int, int], None]) -> Run:
-    """Go on until the run finishes or pauses. The caller makes sure that no other command is hosting it."""
+def host_in_command(*, run: Run, retry_errors: bool, show_progress: Callable[[str, int, int], None]) -> Run:
+    """Go on until the run finishes or pauses. The caller makes sure that no other command is hosting it.
+
+    `show_progress` is told what is being counted, how many are done, and how many there are.
+    """
     with transaction.atomic():
         run = lock_run_row(run.pk)
         if retry_errors:
@@ -102,12 +105,13 @@ def host_in_command(*, run: Run, retry_errors: bool, show_progress: Callable[[in
     def count_saved(count: int) -> None:
         nonlocal done
         done += count
-        show_progress(done, run.planned)
+        show_progress("Trials", done, run.planned)
 
     runner = Runner(run)
     try:
-        runner.prepare()
+        runner.prepare(lambda memory, built, total: show_progress(f"Packets from {memory}", built, total))
         run.refresh_from_db(fields=["planned"])
+        count_saved(0)
         Thread(target=store_for(run.task).load_what_the_end_needs, daemon=True).start()
         runner.run_trials(share, on_saved=count_saved)
         runner.finish()

@@ -1,6 +1,7 @@
 """The one runner. A command or Celery jobs host it, and it never asks which task it has."""
 
 from collections.abc import Callable, Collection
+from contextlib import closing, suppress
 from uuid import uuid4
 
 import msgspec
@@ -9,15 +10,20 @@ from django.utils import timezone
 
 from trials.core.errors import InputError, ServiceError
 from trials.core.formats import jsontext
+from trials.core.memory.arm import ArmError
 from trials.core.reports.run.summary import summarise
 from trials.core.runs import readiness
 from trials.core.runs.pipeline import Pipeline
 from trials.core.runs.readiness import NotReadyError
+from trials.core.runs.throttle import StoppedError
 from trials.models import Run, RunShare
 from trials.queries import runs
+from trials.services.memories import spaces
+from trials.services.memories.building import Watcher
 from trials.services.operations import log
 from trials.services.runs import outages, permission, plans, shares
 from trials.services.runs.connecting import Connection, connection_of
+from trials.services.runs.packet_progress import PacketProgress
 from trials.services.runs.stores import store_for
 from trials.services.runs.trial_loop import TrialLoop
 from trials.services.transactions.row_locks import lock_run_row
@@ -32,14 +38,20 @@ class Runner:
         self._store = store_for(run.task)
         self._connection: Connection | None = None
 
-    def prepare(self) -> None:
-        """Plan, ingest and warm up."""
+    def prepare(self, on_built: Watcher = lambda memory, done, total: None) -> None:
+        """Have the memories make their packets, then plan, ingest and warm up."""
         if not self._may_go_on() or self._run.ingestion is not None:
             return
         try:
+            self._store.build_packets(self._run, PacketProgress(self._run, on_built))
             plans.store(self._run, self._store.plan(self._run))
             ingestions = readiness.make_ready(self._pipelines)
-        except NotReadyError as error:
+        except StoppedError:
+            return
+        except ArmError as error:
+            outages.pause(self._run, f"{error} No trial was run, and the packets that were made are kept.")
+            return
+        except (InputError, NotReadyError) as error:
             outages.pause(self._run, f"{error} No trial was run.")
             return
         Run.objects.filter(pk=self._run.pk).update(ingestion=msgspec.to_builtins(ingestions))
@@ -77,7 +89,7 @@ class Runner:
         Run.objects.filter(pk=run.pk).update(streaks={})
         summary = summarise(runs.results(run), self._frozen.protocol, self._store.task.metrics)
         self._store.wind_up(self._run, summary)
-        summary.spaces_left = readiness.tidy_up(self._pipelines)
+        summary.spaces_left = self._delete_spaces()
         with transaction.atomic():
             run = lock_run_row(run.pk)
             if run.finished_at is None:
@@ -93,14 +105,23 @@ class Runner:
         """If the run is resumed, they are filled again."""
         with transaction.atomic():
             run = lock_run_row(self._run.pk)
-            if not has_spaces_to_delete(run) or not run.trials.exists():
+            if not has_spaces_to_delete(run) or not (run.trials.exists() or spaces.left_by(str(run))):
                 return
             run.ingestion = None
             run.save(update_fields=["ingestion"])
         problem = self._connect()
-        if left := problem or ", ".join(readiness.tidy_up(self._pipelines)):
+        if left := problem or ", ".join(self._delete_spaces()):
             message = f"Its banks could not all be deleted from the memory's server: {left}"
             Run.objects.filter(pk=run.pk, status=Run.Status.CANCELLED).update(message=message)
+
+    def _delete_spaces(self) -> list[str]:
+        """Returns those that are left."""
+        subject = str(self._run)
+        with suppress(InputError, ArmError):  # A memory may have been taken out of use since.
+            for memory in self._store.memories(self._frozen) if spaces.left_by(subject) else ():
+                with closing(memory):
+                    spaces.delete_those_left(memory, subject)
+        return readiness.tidy_up(self._pipelines) + spaces.left_by(subject)
 
     @property
     def _pipelines(self) -> Collection[Pipeline]:
@@ -130,4 +151,6 @@ def has_spaces_to_delete(run: Run) -> bool:
     """Whether it is cancelled, no trial of it is under way, and it may have left something on a memory's server."""
     memories = filter(None, (condition.searched for condition in runs.frozen_of(run).protocol.conditions()))
     on_a_server = any(memory.base_url and not memory.keep_banks for memory in memories)
-    return run.status == Run.Status.CANCELLED and on_a_server and not shares.any_at_work(run)
+    if run.status != Run.Status.CANCELLED or shares.any_at_work(run):
+        return False
+    return on_a_server or bool(spaces.left_by(str(run)))

@@ -1,7 +1,8 @@
 """A run as its page and its files show it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Table
@@ -14,6 +15,7 @@ from trials.core.reports.run.wording import findings, material_of, run_limits
 from trials.core.runs.code_version import Product
 from trials.core.runs.frozen import EarlierRun
 from trials.core.runs.readiness import Ingestion
+from trials.core.runs.results import Result
 from trials.core.runs.settings import SERVICE_NAMES
 from trials.models import Run, RunTrial, User
 from trials.queries import runs
@@ -117,6 +119,10 @@ class RunView:
         if self.summary and self.summary.spaces_left:
             facts["Banks left on the server"] = ", ".join(self.summary.spaces_left)
         return facts | {"Product": str(jsontext.convert(run.product, Product))}
+
+    @cached_property
+    def score_of(self) -> Callable[[Result], Any]:
+        return self._store.shown_scores(self.run)
 
     def describe(self, trial: RunTrial) -> dict[str, str]:
         return self._store.describe(self.run, trial)

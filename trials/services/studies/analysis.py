@@ -8,15 +8,18 @@ from django.db import transaction
 
 from trials.core.formats.archives import archive_of
 from trials.core.reports.study.bundle import bundle_files
+from trials.core.reports.study.causes import attribute
 from trials.core.reports.study.figures import StudyFigures
 from trials.core.reports.study.record import Record
-from trials.models import Analysis, AuditTotal, Bundle, CellTotal, Study
+from trials.core.reports.study.trials import blind_trials
+from trials.core.tasks.revision.scoring.score import CAUSES_ON_ITEMS, Cause
+from trials.models import Analysis, AuditRow, AuditTotal, Bundle, CellTotal, Study
 from trials.queries import adjudication, audit, results
 from trials.queries.readers import readers_of
 from trials.services.keys import sealed
 from trials.services.operations import jobs
 from trials.services.studies import records
-from trials.services.transactions.long_writes import insert_rows
+from trials.services.transactions.long_writes import insert_rows, write_in_batches
 from trials.services.transactions.row_locks import lock_study_row
 
 ANALYSE = "analyse_study"
@@ -39,6 +42,8 @@ def analyse(study_id: int, step: Callable[[], None]) -> None:
     record = records.record_of(study)
     step()
     figures = computing.compute(record)
+    if record.rewritten_arms:
+        _store_causes(study, basis, record)
     scope = audit.Scope(study.corpus, study)
     totals = audit.present_totals(scope)
     stored = {"result": figures, "cells": list(computing.cell_rates(record)), "choices": audit.present_choices(scope)}
@@ -55,6 +60,24 @@ def analyse(study_id: int, step: Callable[[], None]) -> None:
         with transaction.atomic():
             if _still_stands(study, basis):
                 bundle.save()
+
+
+def _store_causes(study: Study, basis: str, record: Record) -> None:
+    """Put the report's split of rewriting and reader into the audit's rows."""
+    causes = attribute(record, blind_trials(record)).causes
+    rows = AuditRow.objects.filter(study=study, cause__in=CAUSES_ON_ITEMS)
+    changes = [
+        (pk, cause)
+        for pk, session, decision_id, stored in rows.values_list("pk", "submission__session", "decision_id", "cause")
+        if (cause := causes.get((str(session), decision_id), "unattributed")) != stored
+    ]
+
+    @transaction.atomic
+    def write(batch: list[tuple[int, Cause]]) -> None:
+        for cause in CAUSES_ON_ITEMS if _still_stands(study, basis) else ():
+            rows.filter(pk__in=[pk for pk, new in batch if new == cause]).update(cause=cause)
+
+    write_in_batches(changes, write, size=500)
 
 
 def _store_totals(model: type[AuditTotal | CellTotal], analysis: Analysis, totals: list[dict[str, Any]]) -> None:

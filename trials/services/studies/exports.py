@@ -7,9 +7,10 @@ import msgspec
 from django.db import transaction
 
 from trials.core.errors import InputError
+from trials.core.reports.study.causes import with_causes
 from trials.core.tasks.revision.scoring.score import Score
 from trials.models import Exposure, Study, User
-from trials.queries import results
+from trials.queries import audit, results
 from trials.services.keys import showing
 from trials.services.operations import log
 from trials.services.transactions.snapshots import snapshot
@@ -33,6 +34,7 @@ def _rows(study: Study, version: int) -> Iterator[dict[str, Any]]:
     with snapshot():
         excluded = results.excluded_ids(study)
         rescores = results.rescores(study, version)
+        causes = audit.attributed_causes(study) if version == study.score_version else {}
         readers = dict(study.participants.values_list("pk", "pseudonym"))
         histories = {
             row.pk: {"family": row.family, "pair": row.pair or None, "kind": row.kind or None, "history": row.name}
@@ -43,6 +45,9 @@ def _rows(study: Study, version: int) -> Iterator[dict[str, Any]]:
         for row in results.submissions(study).values_list(*columns, "result").iterator(500):
             session, reader, history, arm, seconds, opened_at, submitted_at, exposed, absence, answer, locked = row
             score, scored_in = rescores.get(session, (locked, 1))
+            # Through the type, because PostgreSQL does not keep the order of an object's members.
+            plain = msgspec.to_builtins(msgspec.convert(score, Score))
+            share = plain.pop("evidence_share")  # It goes last, so that the released columns keep their places.
             yield {
                 "session": str(session),
                 "reader": readers[reader],
@@ -54,10 +59,10 @@ def _rows(study: Study, version: int) -> Iterator[dict[str, Any]]:
                 "excluded": history in excluded,
                 "disposition": absence or "answered",
                 "answer": answer,
-                # Through the type, because PostgreSQL does not keep the order of an object's members.
-                **msgspec.to_builtins(msgspec.convert(score, Score)),
+                **with_causes(plain, causes.get((str(histories[history]["history"]), arm, readers[reader]), {})),
                 "score_version": scored_in,
                 "seconds": round(seconds, 1),
                 "opened_at": opened_at.isoformat(timespec="seconds"),
                 "submitted_at": submitted_at.isoformat(timespec="seconds"),
+                "evidence_share": share,
             }

@@ -22,11 +22,13 @@ from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.errors import ConflictError
 from trials.models import Cell, Corpus, CorpusVersion, History, Study, User
 from trials.queries import planning
-from trials.queries.arms import any_on_a_server
+from trials.queries.arms import any_outside_memory, outside_memories
 from trials.queries.readers import readers_of
 from trials.services.corpora import packets
-from trials.services.corpora.arms import make_arms
+from trials.services.corpora.arms import make_arms, memories_behind
 from trials.services.keys import sealed
+from trials.services.memories import history_packets
+from trials.services.memories.building import in_steps
 from trials.services.operations import jobs, log
 from trials.services.studies import schedules
 from trials.services.transactions.long_writes import batches
@@ -47,6 +49,7 @@ class _Survey(NamedTuple):
     fingerprints: list[tuple[str, str]]
     row_ids: dict[str, int]
     pair_hashes: dict[str, list[str]]
+    public_hashes: dict[str, str]
 
 
 def request(*, actor: User, study: Study, opened_hash: str = "") -> Study:
@@ -69,12 +72,13 @@ def request(*, actor: User, study: Study, opened_hash: str = "") -> Study:
         study.lock_error = ""
         study.save()
         log.record(actor=actor, action="lock requested", subject=study, detail=str(study.version))
-        steps = study.version.history_count + plan.histories
+        memories = set(study.protocol.arms).intersection(outside_memories())
+        steps = study.version.history_count + plan.histories * (1 + len(memories))
         jobs.enqueue(
             kind=LOCK,
             subject=planning.lock_subject(study),
             steps_by_target=[(study.pk, steps)],
-            long=any_on_a_server(study.protocol.arms),
+            long=any_outside_memory(study.protocol.arms),
         )
     return study
 
@@ -106,13 +110,17 @@ def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> No
     readers = readers_of(study)
     survey = _survey(version, step)
     seats = readers.seats(survey.entries)
-    arms = make_arms(study.protocol.arms)
-    cells, packet_digests, tested = _cells(study, survey, arms, {cell for seat in seats for cell in seat}, step)
+    arms = make_arms(study.protocol.arms, readers.memories)
+    in_use = {cell for seat in seats for cell in seat}
+    _ask_memories(study, arms, {survey.public_hashes[cell.history] for cell in in_use}, step)
+    cells, packet_digests, tested, rewritten = _cells(study, survey, arms, in_use, step)
     salt = secrets.token_hex(32)
     parts = manifest.manifest(
         study.frozen_protocol.content, version.status, survey.fingerprints, packet_digests, seats, salt
     )
     parts |= {"tested_arms": sorted(tested)} | readers.manifest_parts()
+    if rewritten:
+        parts["rewritten_arms"] = sorted(rewritten)
     if labels := {arm.name: arm.label for arm in arms if arm.label and arm.name not in ARMS}:
         parts["arm_labels"] = labels
     # The salt also marks this attempt as the one that may write, should a worker that was taken for lost go on.
@@ -157,11 +165,12 @@ def _as_requested(study: Study) -> QuerySet[Study]:
 
 
 def _survey(version: CorpusVersion, step: Callable[[], None]) -> _Survey:
-    survey = _Survey([], [], {}, {})
+    survey = _Survey([], [], {}, {}, {})
     by_pair = dict[str, list[str]]()
     for row, history in sealed.load_version(version):
         survey.fingerprints.append(manifest.fingerprints(history))
         survey.row_ids[row.name] = row.pk
+        survey.public_hashes[row.name] = row.public_id
         survey.pair_hashes[row.name] = by_pair.setdefault(row.pair, []) if row.pair else []
         survey.pair_hashes[row.name].append(row.public_id)
         if not why_unscorable(history):
@@ -171,10 +180,16 @@ def _survey(version: CorpusVersion, step: Callable[[], None]) -> _Survey:
     return survey
 
 
+def _ask_memories(study: Study, arms: list[Arm], hashes: set[str], step: Callable[[], None]) -> None:
+    subject = planning.lock_subject(study)
+    for memory in memories_behind(arms):
+        history_packets.build(memory, hashes, word_cap=study.protocol.word_cap, subject=subject, watch=in_steps(step))
+
+
 def _cells(
     study: Study, survey: _Survey, arms: list[Arm], in_use: Iterable[schedule.Cell], step: Callable[[], None]
-) -> tuple[dict[schedule.Cell, Cell], dict[schedule.Cell, str], set[str]]:
-    """The unsaved row of each cell in use, its packet's digest, and the arms that need no warning."""
+) -> tuple[dict[schedule.Cell, Cell], dict[schedule.Cell, str], set[str], set[str]]:
+    """The unsaved row of each cell in use, its packet's digest, the arms that need no warning, and those with items."""
     arms_of: dict[str, list[str]] = {}
     for cell in sorted(in_use):
         arms_of.setdefault(cell.history, []).append(cell.arm)
@@ -182,6 +197,7 @@ def _cells(
     cells = {}
     digests = {}
     tested = set()
+    rewritten = set()
     capped = {arm.name for arm in arms if arm.capped}
     word_cap = study.protocol.word_cap
     for names in batches(arms_of, 32):
@@ -195,6 +211,7 @@ def _cells(
                 if arm in capped and packet.value.words > word_cap:
                     raise InputError(f"{arm} kept {packet.value.words} words of {row.name}, and the cap is {word_cap}.")
                 tested |= {arm} if packet.tested else set()
+                rewritten |= {arm} if packet.value.items else set()
                 digests[cell] = jsontext.digest(packet.value)
                 cells[cell] = Cell(
                     study=study,
@@ -203,7 +220,7 @@ def _cells(
                     known_to_all=not known_to_all.isdisjoint(hashes),
                 )
             step()
-    return cells, digests, tested
+    return cells, digests, tested, rewritten
 
 
 def _worked_example_hashes() -> set[str]:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from trials.core.formats import jsontext
+from trials.core.memory.effort import Effort
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.packet import Packet
 from trials.core.reports.study.bundle import ShownPacket
@@ -37,6 +38,7 @@ def record_of(study: Study) -> Record:
         for _, history in sealed.load_many(ids)
     }
     erased = TrialSession.objects.filter(study=study, ending=TrialSession.Ending.ERASED).exclude(slot=None)
+    with_effort = _cells(study).filter(packet__effort__isnull=False)
     return Record(
         _head(study, sorted(slots[pk][:2] for pk in erased.values_list("slot", flat=True))),
         study.protocol,
@@ -55,12 +57,19 @@ def record_of(study: Study) -> Record:
             )
             for row in study.amendments.select_related("history")
         ],
+        {
+            schedule.Cell(name, arm): jsontext.convert(effort, Effort)
+            for name, arm, effort in with_effort.values_list("history__name", "packet__arm", "packet__effort")
+        },
     )
 
 
 def packets_of(study: Study) -> Iterator[ShownPacket]:
-    rows = _cells(study).order_by("pk").values_list("history__name", "packet__arm", "packet__json")
-    return (ShownPacket(name, arm, jsontext.decode(text, Packet)) for name, arm, text in rows.iterator(200))
+    rows = _cells(study).order_by("pk").values_list("history__name", "packet__arm", "packet__json", "packet__effort")
+    for name, arm, text, effort in rows.iterator(200):
+        yield ShownPacket(
+            name, arm, jsontext.decode(text, Packet), None if effort is None else jsontext.convert(effort, Effort)
+        )
 
 
 def _cells(study: Study) -> Any:

@@ -6,6 +6,7 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
+from msgspec.structs import replace
 
 from trials.core.memory.built_in import describe
 from trials.errors import ConflictError
@@ -75,10 +76,11 @@ def trial(request: SignedInRequest, run_id: UUID, position: int) -> HttpResponse
     run = runs.run(request.user, run_id)
     view = RunView(run, request.user)
     row = get_object_or_404(run.trials.exclude(result_json=""), position=position)
+    result = runs.result_of(row)
     context = {
         "run": run,
         "view": view,
-        "result": runs.result_of(row),
+        "result": replace(result, score=view.score_of(result)),
         "condition": describe(view.tags[row.column]),
         "sample": view.describe(row),
     }

@@ -38,11 +38,11 @@ class RunForm(forms.Form):
 
         self.fields[MODEL] = endpoint("Model", Endpoint.Kind.CHAT)
         if "memory" in self._keys:
-            self.fields["memory"] = endpoint("Memory", Endpoint.Kind.HINDSIGHT, without="built in (BM25)")
+            self.fields["memory"] = endpoint("Memory", *Endpoint.MEMORY_KINDS, without="built in (BM25)")
         no_reviewer = "the model itself" if self.task.reviews_itself else "none"
         self.fields["reviewer"] = endpoint("Reviewer", Endpoint.Kind.CHAT, Endpoint.Kind.JEV, without=no_reviewer)
         self.fields |= {key: _field_for(choice) for key, choice in store.choices(person).items()}
-        if "word_cap" in self._keys:
+        if "arms" in self.fields:
             self.fields["word_cap"] = whole(DEFAULT_WORD_CAP)
         self.fields |= {
             "repeats": whole(2),

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_safe
 
 from trials.core.memory.built_in import describe
 from trials.core.tasks.revision.answer import ACTIONS
-from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS
+from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, CAUSES_ON_ITEMS
 from trials.models import Exposure
 from trials.models.audit import FAILURE_BITS, FORMAT
 from trials.presentation.charts import Bar, BarChart, BarGroup, chart_download
@@ -26,7 +26,9 @@ from trials.web.studies.side_by_side import compare
 
 
 def _causes(scope: Scope) -> tuple[str, ...]:
-    return (*CAUSE_MEANINGS, *(readers_of(scope.study).causes_of_no_answer if scope.study else [FORMAT]))
+    has_items = bool(scope.study and scope.study.rewritten_arms)
+    scored = [cause for cause in CAUSE_MEANINGS if has_items or cause not in CAUSES_ON_ITEMS]
+    return (*scored, *(readers_of(scope.study).causes_of_no_answer if scope.study else [FORMAT]))
 
 
 class FilterForm(forms.Form):

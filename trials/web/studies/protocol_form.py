@@ -9,7 +9,7 @@ from trials.core.memory.built_in import describe
 from trials.core.studies.planner import ASSUMED_GAIN
 from trials.core.studies.protocol import StudyProtocol, study_protocol
 from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
-from trials.core.tasks.revision.scoring.score import METRICS
+from trials.core.tasks.revision.scoring.score import METRICS, PAIR_CORRECT
 from trials.models import Study, User
 from trials.presentation.editor.tables import RowForm, all_valid, kept_rows, table
 from trials.presentation.forms import EditForm
@@ -65,7 +65,7 @@ class ProtocolForm(EditForm):
 
 class GateForm(RowForm):
     name = forms.CharField()
-    metric = forms.ChoiceField(choices=[(name, name) for name in METRICS], initial="primary")
+    metric = forms.ChoiceField(choices=[(name, name) for name in METRICS if name != PAIR_CORRECT], initial="primary")
     arm = forms.ChoiceField(choices=lambda: [("", ""), *_arm_choices()])
     versus = forms.ChoiceField(choices=lambda: [("", "its own rate"), *_arm_choices()], required=False)
     side = forms.ChoiceField(choices={"above": "above", "below": "below"}, initial="above", label="Must be")

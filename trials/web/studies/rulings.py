@@ -23,7 +23,7 @@ from trials.queries import results
 from trials.services.keys import showing
 from trials.services.studies import adjudication, amending
 from trials.web.studies.audit import opened, scope_context
-from trials.web.studies.side_by_side import compare
+from trials.web.studies.side_by_side import compare, traced_items
 
 
 class ReasonForm(forms.Form):
@@ -78,6 +78,7 @@ def cell(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
         "cell": found,
         "history": history,
         "packet": packet,
+        "items": traced_items(history, packet, {}),
         "lost": [message for message in history.public.messages if message.id in lost],
         "answers": [[compare(history, packet, row) for row in rows] for _, rows in by_submission],
         "form": form,

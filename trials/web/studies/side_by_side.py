@@ -1,21 +1,25 @@
 """One decision's answer beside its key and its packet, ready for a template."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from trials.core.memory.history import Message
-from trials.core.memory.packet import Packet
+from trials.core.memory.packet import Packet, ShownItem, positions_of
 from trials.core.tasks.revision.answer import DecisionAnswer
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.key import DecisionKey
 from trials.core.tasks.revision.scoring.review import CitationRole, citation_roles, part_for, well_formed
 from trials.models import AuditRow
 
+Marked = list[tuple[Message, CitationRole | None]]
+
 
 class Comparison(NamedTuple):
     row: AuditRow
     answer: DecisionAnswer | None
     key: DecisionKey
-    packet: list[tuple[Message, CitationRole | None]]
+    packet: Marked
+    items: list[tuple[ShownItem, Marked]]
     # Needed records that never reached the packet.
     lost: list[Message]
     cited_but_not_shown: list[str]
@@ -32,6 +36,18 @@ def compare(history: History, packet: Packet, row: AuditRow) -> Comparison:
         answer=answer,
         key=key,
         packet=[(message, roles.get(message.id or "")) for message in packet.messages],
+        items=traced_items(history, packet, roles),
         lost=[message for message in history.public.messages if roles.get(message.id or "") == "lost"],
         cited_but_not_shown=[record_id for record_id in cited if record_id not in shown],
     )
+
+
+def traced_items(history: History, packet: Packet, roles: Mapping[str, CitationRole]) -> list[tuple[ShownItem, Marked]]:
+    """Each item beside the messages that it came from."""
+
+    def sources(item: ShownItem) -> Marked:
+        positions = sorted({*item.origins, *positions_of(history.public, item.ids_in_text)})
+        messages = (history.public.messages[position] for position in positions)
+        return [(message, roles.get(message.id or "")) for message in messages]
+
+    return [(item, sources(item)) for item in packet.items]

@@ -8,6 +8,7 @@ import msgspec
 
 from trials.core.formats.tables import Cell, Table
 from trials.core.memory.built_in import Tag
+from trials.core.memory.effort import MemoryFigures
 from trials.core.reports.figures import PRIMARY, AmendmentNote, Figures
 from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, READER_COLUMNS, Report, rate_cells
 from trials.core.reports.run.wording import material_of, run_limits
@@ -30,6 +31,7 @@ class RunCover(msgspec.Struct, frozen=True):
     # What a reader must know first. It depends on the calls, so it is stored and not worked out from run.json.
     cautions: list[str] = []
     amendments: list[AmendmentNote] = []
+    memories: list[MemoryFigures] = []
 
 
 def run_figures(frozen: Frozen, samples: Iterable[Sample[Any, Any]], results: Iterable[Result]) -> Figures:
@@ -62,6 +64,7 @@ class RunReport(Report):
             cautions=cover.cautions,
             amendments=cover.amendments or None,
             limits=run_limits(frozen),
+            memories=cover.memories,
         )
 
     def tables(self) -> dict[str, Table]:
@@ -77,4 +80,5 @@ class RunReport(Report):
             "rates": common["rates"],
             "contrasts": common["contrasts"].without(READER_COLUMNS),
             "metrics": Table("Other rates", columns, rows, EXPLORATORY),
+            "memories": common["memories"],
         }

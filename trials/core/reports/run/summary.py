@@ -8,6 +8,7 @@ from statistics import median
 import msgspec
 from msgspec.structs import replace
 
+from trials.core.memory.effort import MemoryFigures
 from trials.core.runs.calling import LIMITS
 from trials.core.runs.clients import is_cut_off
 from trials.core.runs.protocol import RunProtocol
@@ -38,6 +39,8 @@ class Summary(msgspec.Struct):
     spaces_left: list[str] = msgspec.field(name="banks_left", default_factory=list)
     # For each service, the proxies that the environment sent its calls through.
     proxies: dict[str, list[str]] = {}
+    # Empty for a run whose study has them.
+    memories: list[MemoryFigures] = []
 
     def total(self, key: str) -> int:
         """Over all conditions. An earlier release did not count all that this one does."""

@@ -52,12 +52,18 @@ def summary_tables(
     def counted(keys: Iterable[str]) -> Callable[[str], Iterable[Cell]]:
         return lambda name: [summary.counts(name).get(key) for key in keys]
 
+    def calls(name: str) -> Iterator[Cell]:
+        makes_recalls = summary.medians(name)["median_seconds_where_reached"]["recall"] is not None
+        for key in _CALLS:
+            yield "no recalls" if key == "empty_recalls" and not makes_recalls else summary.counts(name).get(key)
+
     def outcomes(name: str) -> Iterator[Cell]:
         counts = summary.counts(name)
         yield f"{counts['successes']}/{counts['trials']}"
         for metric in task.metrics:
             # Release 0.1 stored no total for a metric that applies to every trial.
-            yield f"{counts[metric.count_key]}/{counts.get(f'{metric.name}_trials', counts['trials'])}"
+            total = counts.get(f"{metric.name}_trials", counts["trials"])
+            yield f"{counts[metric.count_key]}/{total}" if total else "none"
         yield from counted(_FAILURES)(name)
 
     def seconds(name: str) -> list[Cell]:
@@ -79,9 +85,9 @@ def summary_tables(
         "calls": table(
             "Calls",
             _CALLS.values(),
-            counted(_CALLS),
-            "A recall is empty if it found nothing in a source. Attempts repeated failed or were postponed, and were "
-            "made again later.",
+            calls,
+            "A recall is a search during a trial, and is empty if it found nothing in a source. Attempts repeated "
+            "failed or were postponed, and were made again later.",
         ),
         "seconds": table(
             "Median seconds",

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from trials.core.reports.run.summary import Summary
 from trials.core.reports.study.figures import StudyFigures
+from trials.core.tasks.revision.scoring.score import OUTCOMES
 
 
 def amended_summary(summary: Summary, figures: StudyFigures) -> Summary:
@@ -19,7 +20,8 @@ def amended_summary(summary: Summary, figures: StudyFigures) -> Summary:
             "refusals": ended.get("refused", 0),
             "errors": ended["error"],
         }
-        for metric, rate in arm.outcomes.items():
+        for metric in OUTCOMES[1:]:
+            rate = arm.outcomes[metric]
             counts |= {metric: rate.successes, f"{metric}_trials": rate.trials}
         conditions[arm.condition] = {**summary.conditions[arm.condition], **counts}
     return replace(summary, conditions=conditions)

@@ -8,6 +8,7 @@ import msgspec
 from trials.core.formats import jsontext
 from trials.core.formats.frozen import FrozenDocument
 from trials.core.formats.json_lines import as_json_lines
+from trials.core.memory.effort import Effort
 from trials.core.memory.packet import Packet
 from trials.core.reports.bundles import Files, json_file, readme_file
 from trials.core.reports.study.codebook import codebook
@@ -26,10 +27,10 @@ FILES = {
     "instructions.txt": "What every reader was told.",
     "corpus.json": "The corpus with its keys, as locked.",
     "fingerprints.jsonl": "Each history's two digests, from which the manifest's are made.",
-    "packets.jsonl": "What was shown in each cell.",
+    "packets.jsonl": "What was shown in each cell, and the time and calls that an outside memory took to make it.",
     "schedule.jsonl": "Each seat's cells, in order. Seats count from 1, and positions from 0.",
     "answers.jsonl": 'Every answer, as given. One marked "retried" took the place of an error after the close.',
-    "scores.jsonl": "Each answer's score as locked, and as corrected if that differs.",
+    "scores.jsonl": "Each answer's score as locked, and as corrected if that differs. report.json splits unattributed.",
     "amendments.jsonl": "All that was added after the lock. A correction holds the new key.",
     "report.json": "The report's figures and verdicts.",
     "codebook.csv": "What the fields of answers and scores mean.",
@@ -52,10 +53,11 @@ class Fingerprint(msgspec.Struct, frozen=True):
     sealed: str
 
 
-class ShownPacket(msgspec.Struct, frozen=True):
+class ShownPacket(msgspec.Struct, frozen=True, omit_defaults=True):
     history: str
     arm: str
     packet: Packet
+    effort: Effort | None = None
 
 
 class Seat(msgspec.Struct, frozen=True):

@@ -26,12 +26,13 @@ COLUMNS = {
     "target": "1 if the target decision is grounded.",
     "control": "1 if the control decision is grounded.",
     "action_only": "1 if both actions and options are right, whatever was cited.",
-    "support_in_packet": "1 if the packet held an accepted citation for both decisions.",
+    "support_in_packet": "1 if the packet held an accepted citation for both decisions. Empty for rewritten text.",
     "decisions": "For each decision, as JSON: its id, whether it is grounded, what failed, and the cause.",
     "score_version": "1 for the score as locked. Higher if a key correction rescored this answer.",
     "seconds": "Time on task, as the server measured it, leaving out pauses and time away from the page.",
     "opened_at": "When the trial was first served, in UTC.",
     "submitted_at": "When the answer was stored, in UTC.",
+    "evidence_share": "The share of the needed evidence whose ids the packet showed. Empty under the first scorer.",
 }
 _CSV_NOTE = (
     "In CSV, text that a spreadsheet could run as a formula, or that starts with an apostrophe, gets one apostrophe "

@@ -8,10 +8,12 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from trials.core.formats import jsontext
+from trials.core.memory.effort import Built, MemoryFigures, memory_figures
 from trials.core.memory.packet import packet_of
 from trials.core.reports.estimator import Estimator
 from trials.core.reports.figures import PRIMARY, AmendmentNote, ConditionFigures, GateFigures
 from trials.core.reports.study.agreement import agreement_by_field
+from trials.core.reports.study.causes import Attribution, attribute
 from trials.core.reports.study.figures import (
     ArmFigures,
     BaselineFigures,
@@ -28,11 +30,19 @@ from trials.core.reports.study.figures import (
 from trials.core.reports.study.record import Record
 from trials.core.reports.study.trials import ENDINGS, Trial, blind_trials, endings, observe
 from trials.core.stats import estimates
+from trials.core.stats.values import Observation
 from trials.core.studies.manifest import tag_as_locked
 from trials.core.studies.schedule import Cell
 from trials.core.tasks.revision.answer import ACTIONS
 from trials.core.tasks.revision.readers.baselines import BASELINES
-from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, ERROR_MEANINGS, OUTCOMES
+from trials.core.tasks.revision.scoring.score import (
+    CAUSE_MEANINGS,
+    CAUSES_ON_ITEMS,
+    ERROR_MEANINGS,
+    EVIDENCE_SHARE,
+    OUTCOMES,
+    PAIR_CORRECT,
+)
 
 
 def compute(record: Record) -> StudyFigures:
@@ -40,14 +50,18 @@ def compute(record: Record) -> StudyFigures:
     protocol = record.protocol
     trials = blind_trials(record)
     by_arm = _by_arm(record, trials)
-    common = _estimator(record, by_arm).figures(OUTCOMES[1:], protocol.gates)
+    estimator = _estimator(record, by_arm)
+    metrics = _metrics(record)
+    common = estimator.figures(metrics, protocol.gates)
+    lead_metric = PAIR_CORRECT if PAIR_CORRECT in metrics else "action_only"
+    attribution = attribute(record, trials)
     ended = endings(record, trials)
     flow = {name: {arm: ended[arm, name] for arm in protocol.arms} for name in ENDINGS}
     if not any(flow["refused"].values()):  # Release 0.1 had no such row, and its bundles must verify.
         del flow["refused"]
     return StudyFigures(
         clusters=common.clusters,
-        conditions=[_arm(record, row, by_arm[row.condition]) for row in common.conditions],
+        conditions=[_arm(record, row, by_arm[row.condition], attribution) for row in common.conditions],
         gates=[replace(gate, as_locked=locked) for gate, locked in zip(common.gates, _as_locked(record), strict=True)],
         contrasts=common.contrasts,
         version=1 + len(record.amendments),
@@ -71,7 +85,24 @@ def compute(record: Record) -> StudyFigures:
             (cell[0].history.family, [trial.target for trial in cell if trial.target])
             for cell in _grouped(trials, _cell).values()
         ),
+        lead_metric=lead_metric,
+        lead_contrasts=estimator.other_contrasts(lead_metric, protocol.gates),
+        memories=list(_memories(record)),
     )
+
+
+def _metrics(record: Record) -> list[str]:
+    """Besides the primary one. A study under the first scorer keeps the figures that it was released with."""
+    if record.head.manifest["scorer_version"] == 1:
+        return list(OUTCOMES[1:])
+    return [*OUTCOMES[1:], EVIDENCE_SHARE, *([PAIR_CORRECT] if record.head.readers == "model" else [])]
+
+
+def _memories(record: Record) -> Iterator[MemoryFigures]:
+    for arm in record.protocol.arms:
+        built = [Built(packet, record.efforts.get(cell)) for cell, packet in record.packets.items() if cell.arm == arm]
+        if arm in record.rewritten_arms or any(effort for _, effort in built):
+            yield memory_figures(arm, built)
 
 
 def cell_rates(record: Record) -> Iterator[CellRate]:
@@ -82,12 +113,22 @@ def cell_rates(record: Record) -> Iterator[CellRate]:
 
 
 def _estimator(record: Record, by_arm: Mapping[str, Sequence[Trial]]) -> Estimator:
+    # Such an arm has this figure only for its empty packets, which would pass for the whole.
+    unknown = {
+        (arm, "support_in_packet"): f"{arm} gives its own words, which the oracle cannot read."
+        for arm in record.rewritten_arms
+    }
+
+    def observe_arm(arm: str, metric: str) -> list[Observation]:
+        return [] if (arm, metric) in unknown else observe(by_arm[arm], metric)
+
     return Estimator(
         tags={arm: tag_as_locked(arm, record.head.manifest) for arm in by_arm},
-        observe=lambda arm, metric: observe(by_arm[arm], metric),
+        observe=observe_arm,
         cluster="family",
         people=record.head.readers != "model",
         silent=[arm for arm, trials in by_arm.items() if not any(trial.target for trial in trials)],
+        unknown=unknown,
     )
 
 
@@ -113,19 +154,26 @@ def _by_arm(record: Record, trials: Iterable[Trial]) -> dict[str, list[Trial]]:
     return {arm: [] for arm in record.protocol.arms} | _grouped(trials, lambda trial: trial.submitted.arm)
 
 
-def _arm(record: Record, common: ConditionFigures, trials: Sequence[Trial]) -> ArmFigures:
+def _arm(record: Record, common: ConditionFigures, trials: Sequence[Trial], attribution: Attribution) -> ArmFigures:
     oracle = {}
     for cell, (first, *_) in _grouped(trials, _cell).items():
         scorer = record.scorer(first.history, record.packets[cell])
         oracle[cell.history] = scorer.score(scorer.oracle_answer).primary or 0
     unanswered = [trial for trial in trials if not trial.target]
-    causes = Counter(decision.cause for trial in trials for decision in trial.score.decisions)
+    causes = Counter(
+        attribution.causes.get((trial.submitted.session, decision.decision_id), decision.cause)
+        for trial in trials
+        for decision in trial.score.decisions
+    )
+    possible = [cause for cause in CAUSE_MEANINGS if record.rewritten_arms or cause not in CAUSES_ON_ITEMS]
+    is_rewritten = common.condition in record.rewritten_arms
+    readable = [] if is_rewritten else observe(trials, PRIMARY)
     actions = Counter[tuple[str, str]](
         (t.history.sealed.target_key.action, t.target.action if t.target else "none") for t in trials
     )
     return ArmFigures(
         **asdict(common),
-        oracle=estimates.rate([one._replace(value=oracle[one.sample]) for one in observe(trials, PRIMARY)]),
+        oracle=estimates.rate([one._replace(value=oracle[one.sample]) for one in readable]),
         errors={
             name: ErrorRate(
                 **asdict(estimates.rate(observe(trials, name))), without_answer=len(observe(unanswered, name))
@@ -133,10 +181,12 @@ def _arm(record: Record, common: ConditionFigures, trials: Sequence[Trial]) -> A
             for name in ERROR_MEANINGS
         },
         decisions=2 * len(trials),
-        failures={str(cause): causes[cause] for cause in CAUSE_MEANINGS} | {"no_answer": 2 * len(unanswered)},
+        failures={str(cause): causes[cause] for cause in possible} | {"no_answer": 2 * len(unanswered)},
         confusion={keyed: {action: actions[keyed, action] for action in (*ACTIONS, "none")} for keyed in ACTIONS},
         both_of_a_pair=_both_of_a_pair(trials),
         seconds=_times(trials),
+        rewritten=is_rewritten,
+        right_only_as_rewritten=attribution.reversed.get(common.condition),
     )
 
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from trials.core.reports.figures import AmendmentNote, ConditionFigures, Figures
+from trials.core.memory.effort import MemoryFigures
+from trials.core.reports.figures import AmendmentNote, ConditionFigures, ContrastFigures, Figures
 from trials.core.stats.values import FieldAgreement, Rate
 
 
@@ -35,6 +36,10 @@ class ArmFigures(ConditionFigures, kw_only=True):
     confusion: dict[str, dict[str, int]]
     both_of_a_pair: Share
     seconds: Times
+    # Whether it showed a memory's own words.
+    rewritten: bool = False
+    # Decisions that were grounded on those words, and not on their sources. None without the companion arm.
+    right_only_as_rewritten: int | None = None
 
 
 class Ending(Struct):
@@ -88,6 +93,10 @@ class StudyFigures(Figures, kw_only=True):
     kinds: list[OfKind]
     by_reader: list[OfReader]
     agreement: dict[str, FieldAgreement]
+    # The outcome that goes before the primary one, since a memory that names no sources can earn it too.
+    lead_metric: str = "action_only"
+    lead_contrasts: list[ContrastFigures] = []
+    memories: list[MemoryFigures] = []
 
 
 class CellRate(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from trials.core.memory.effort import Effort
 from trials.core.memory.packet import Packet
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.schedule import Cell
@@ -74,10 +75,17 @@ class Record(NamedTuple):
     # By session.
     scores: Mapping[str, Scores]
     amendments: Sequence[Entry]
+    # Of the packets that an outside memory was called for.
+    efforts: Mapping[Cell, Effort] = {}
 
     @property
     def excluded(self) -> set[str | None]:
         return {entry.history for entry in self.amendments if entry.kind == "exclusion"}
+
+    @property
+    def rewritten_arms(self) -> Sequence[str]:
+        """Those that showed a memory's own words."""
+        return tuple(self.head.manifest.get("rewritten_arms", ()))
 
     @property
     def scorer(self) -> type[Scorer]:

@@ -3,12 +3,28 @@
 from collections.abc import Iterator
 
 from trials.core.formats.tables import Percent, Table
-from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, Report, Shares, rate_cells, shown_as
+from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, Lead, Report, Shares, rate_cells, shown_as
 from trials.core.reports.study.figures import StudyFigures
-from trials.core.reports.study.tables import CAUSES, study_tables
+from trials.core.reports.study.tables import causes_in, study_tables
 from trials.core.studies.planner import FEWEST_FAMILIES
 from trials.core.tasks.revision.claims import ILLUSTRATIVE_FIXTURE, LIMITS
+from trials.core.tasks.revision.scoring.score import PAIR_CHANCE, PAIR_CORRECT
 from trials.core.tasks.revision.task import RevisionTask
+
+_LEADS = {
+    PAIR_CORRECT: Lead(
+        PAIR_CORRECT,
+        "Share of pairs correct",
+        "A pair is correct if the actions and options are right on both its histories, whatever was cited. It shows "
+        f"whether the memory carried the change. No fixed answer earns any, and a coin earns {Percent(PAIR_CHANCE)}.",
+        chance=PAIR_CHANCE,
+    ),
+    "action_only": Lead(
+        "action_only",
+        "Share of right actions",
+        "Both actions and options are right, whatever was cited. Always retaining earns about half of this.",
+    ),
+}
 
 
 class StudyReport(Report):
@@ -29,11 +45,19 @@ class StudyReport(Report):
             limits=LIMITS,
             question=figures.question,
             amendments=figures.amendments,
+            lead=_LEADS[figures.lead_metric]._replace(contrasts=figures.lead_contrasts),
+            memories=figures.memories,
         )
 
     @property
     def warnings(self) -> list[str]:
-        return [*self._about_the_study(), *self._few_clusters(), *self._about_the_answers(), *self.cautions]
+        return [
+            *self._about_the_study(),
+            *self._few_clusters(),
+            *self._about_the_answers(),
+            *self.memory_warnings(),
+            *self.cautions,
+        ]
 
     def _about_the_study(self) -> Iterator[str]:
         figures = self.figures
@@ -74,12 +98,14 @@ class StudyReport(Report):
                 [self.names[a.condition], *rate_cells(a), shown_as(Percent, a.oracle.estimate), a.reason] for a in arms
             ],
             note=f"{EXPLORATORY} A rate is averaged within histories and then families, so it can differ from count "
-            "over total. The oracle is a perfect reader of the same packets, and earned no score.",
+            "over total. The oracle is a perfect reader of the same packets, and earned no score. "
+            "It cannot read a memory's own words.",
         )
         return common | {"rates": rates} | study_tables(self.figures, self.names)
 
     def shares(self) -> dict[str, Shares]:
         arms = self.figures.conditions
+        causes = causes_in(self.figures)
         return {
             "grounded": Shares(
                 "Right actions, and grounded ones",
@@ -89,8 +115,8 @@ class StudyReport(Report):
             ),
             "failures": Shares(
                 "Decisions that failed, by cause",
-                [cause.replace("_", " ").capitalize() for cause in CAUSES],
-                {arm.condition: [arm.failures[cause] for cause in CAUSES] for arm in arms},
+                [cause.replace("_", " ").capitalize() for cause in causes],
+                {arm.condition: [arm.failures[cause] for cause in causes] for arm in arms},
                 {arm.condition: arm.decisions for arm in arms},
             ),
         }

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from trials.core.formats.tables import Cell, Decimals, Table
+from trials.core.formats.tables import Cell, Decimals, Percent, Table
 from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, rate_cells, shown_as
 from trials.core.reports.study.figures import ArmFigures, Breakdown, StudyFigures, Times
 from trials.core.tasks.revision.answer import ACTIONS
+from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, EVIDENCE_SHARE
 
-CAUSES = ("retrieval", "misapplied", "miscited", "no_answer")
-
+_CAUSES = {cause: cause.capitalize() for cause in CAUSE_MEANINGS} | {"no_answer": "No usable answer"}
+_SPLIT = ("retrieval", "rewriting", "reader", "unattributed")
 _OUTCOMES = {"action_only": "Action only", "target": "Target", "control": "Control"}
 _OUTCOMES |= {"support_in_packet": "Support in packet"}
 _FIELDS = {"action": "Action", "option": "Option", "decisive": "Decisive premises"}
@@ -16,10 +17,30 @@ _FIELDS |= {"unresolved": "Unresolved premises", "evidence": "Evidence"}
 _STATISTICS = {"raw": "Raw agreement", "alpha": "Krippendorff's alpha", "kappa": "Fleiss' kappa", "ac1": "Gwet's AC1"}
 
 
+def causes_in(figures: StudyFigures) -> list[str]:
+    """Those that a decision of this study could have."""
+    return [cause for cause in _CAUSES if cause in figures.conditions[0].failures]
+
+
 def study_tables(figures: StudyFigures, names: Mapping[str, str]) -> dict[str, Table]:
     """`names` holds each arm's name as it is shown."""
     arms = [(names[arm.condition], arm) for arm in figures.conditions]
+    causes = causes_in(figures)
     return {
+        "causes": Table(
+            "Memory or reader",
+            ["Arm", "Decisions", *map(str.capitalize, _SPLIT), "Reverse of rewriting"],
+            [
+                [name, arm.decisions, *(arm.failures[cause] for cause in _SPLIT), arm.right_only_as_rewritten]
+                for name, arm in arms
+                if arm.rewritten
+            ],
+            f"{EXPLORATORY} Decisions that were not grounded on a memory's own words. Retrieval: the messages behind "
+            "those words did not hold enough. Rewriting: they did, and the same model was right on them. Reader: it "
+            "was wrong on them too. Unattributed: to tell takes a model, the companion arm and a memory that names its "
+            "sources. The reverse counts decisions that were right on the memory's words and wrong on the messages, "
+            "and so shows how much of rewriting is chance.",
+        ),
         "baselines": Table(
             "Baselines",
             ["Baseline", "Histories", "Primary", "Action only"],
@@ -28,14 +49,14 @@ def study_tables(figures: StudyFigures, names: Mapping[str, str]) -> dict[str, T
         ),
         "grounded": Table(
             "Grounded against action only",
-            ["Arm", "Trials", "Primary", *_OUTCOMES.values(), "Both of a pair", "Matches"],
+            ["Arm", "Trials", "Primary", *_OUTCOMES.values(), "Both of a pair", "Matches", "Evidence share"],
             [[name, arm.trials, arm.successes, *_outcomes(arm)] for name, arm in arms],
             f"{EXPLORATORY} Each answer is matched with each answer to the other history of its pair.",
         ),
         "failures": Table(
             "Why decisions failed",
-            ["Arm", "Decisions", "Retrieval", "Misapplied", "Miscited", "No usable answer"],
-            [[name, arm.decisions, *(arm.failures[cause] for cause in CAUSES)] for name, arm in arms],
+            ["Arm", "Decisions", *(_CAUSES[cause] for cause in causes)],
+            [[name, arm.decisions, *(arm.failures[cause] for cause in causes)] for name, arm in arms],
             f"{EXPLORATORY} A trial has two decisions.",
         ),
         "errors": Table(
@@ -89,8 +110,10 @@ def study_tables(figures: StudyFigures, names: Mapping[str, str]) -> dict[str, T
 
 
 def _outcomes(arm: ArmFigures) -> list[Cell]:
-    counts = [arm.outcomes[name].successes for name in _OUTCOMES]
-    return [*counts, arm.both_of_a_pair.successes, arm.both_of_a_pair.trials]
+    rates = (arm.outcomes[name] for name in _OUTCOMES)
+    counts = [rate.successes if rate.trials == arm.trials else None for rate in rates]
+    share = shown_as(Percent, arm.outcomes[EVIDENCE_SHARE].estimate) if EVIDENCE_SHARE in arm.outcomes else None
+    return [*counts, arm.both_of_a_pair.successes, arm.both_of_a_pair.trials, share]
 
 
 def _times(times: Times) -> list[Cell]:

@@ -13,7 +13,7 @@ from trials.core.tasks.revision.answer import DecisionAnswer
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.scoring.error_rates import errors_in
 from trials.core.tasks.revision.scoring.review import part_for, well_formed
-from trials.core.tasks.revision.scoring.score import OUTCOMES, Score
+from trials.core.tasks.revision.scoring.score import EVIDENCE_SHARE, OUTCOMES, PAIR_CORRECT, Score
 
 ENDINGS = ("scored", "format_failure", "withheld", "refused", "error", "exposed", "excluded", "withdrawn", "unanswered")
 
@@ -57,8 +57,21 @@ def blind_trials(record: Record, *, as_locked: bool = False) -> list[Trial]:
 
 def observe(trials: Iterable[Trial], metric: str) -> list[Observation]:
     """An error is observed only on histories that can show it."""
-    values = ((t, getattr(t.score, metric) if metric in OUTCOMES else t.errors.get(metric)) for t in trials)
+    if metric == PAIR_CORRECT:
+        return _pairs(trials)
+    is_in_the_score = metric in (*OUTCOMES, EVIDENCE_SHARE)
+    values = ((t, getattr(t.score, metric) if is_in_the_score else t.errors.get(metric)) for t in trials)
     return [Observation(t.history.family, t.history.id, t.submitted.reader, v) for t, v in values if v is not None]
+
+
+def _pairs(trials: Iterable[Trial]) -> list[Observation]:
+    """Of one arm's trials. The sample is the pair, so repeats never make a figure surer than the pairs allow."""
+    outcomes: dict[tuple[str, str, str], list[int]] = {}
+    for trial in trials:
+        if trial.history.pair:
+            place = trial.history.family, trial.history.pair, trial.submitted.reader
+            outcomes.setdefault(place, []).append(trial.score.action_only or 0)
+    return [Observation(*place, min(both)) for place, both in outcomes.items() if len(both) == 2]
 
 
 def endings(record: Record, trials: Iterable[Trial]) -> Counter[tuple[str, str]]:

@@ -13,11 +13,12 @@ from trials.core.reports.study.computing import compute
 from trials.core.reports.study.record import Entry, Record, Scores, Submitted
 from trials.core.reports.study.report import StudyReport
 from trials.core.studies import manifest
-from trials.core.studies.protocol import StudyProtocol, check_protocol
+from trials.core.studies.protocol import StudyProtocol, check_protocol, study_of_run
 from trials.core.studies.schedule import Cell
 from trials.core.tasks.registry import read_frozen
 from trials.core.tasks.revision.files.corpus import MAX_FILE_BYTES, parse_corpus
 from trials.core.tasks.revision.files.structure import structure_faults
+from trials.core.tasks.revision.protocol import RevisionProtocol
 from trials.core.tasks.revision.scoring.score import SCORER_VERSION, Score
 from trials.core.tasks.revision.scoring.scorer import Scorer
 from trials.core.tasks.revision.solving.scorability import why_unscorable
@@ -56,6 +57,25 @@ class StudyVerification(Verification):
             answers=self._rows("answers.jsonl", Submitted),
             scores=self._scores,
             amendments=self._rows("amendments.jsonl", Entry),
+            efforts={Cell(row.history, row.arm): row.effort for row in shown if row.effort},
+        )
+
+    def _against_another_hash(self, published_hash: str) -> Iterator[str]:
+        """A run's own hash is the only one that exists before its first call, so it may be the published one."""
+        if published_hash != self._cover.study.manifest.get("run"):
+            yield from super()._against_another_hash(published_hash)
+            return
+        frozen = read_frozen(self._document("run.json", dict))
+        if not isinstance(frozen.protocol, RevisionProtocol):
+            raise InputError("run.json: it is no revision run's.")
+        study = self._record.protocol
+        if study != study_of_run(frozen.protocol, study.slug):
+            yield "protocol.json: the protocol is not the one that the run froze."
+        if frozen.material.content_hash != self._corpus.content_hash():
+            yield "corpus.json: the corpus is not the one that the run froze."
+        self.caveat = (
+            "You gave the hash of the run's protocol. It vouches for the protocol, the prompts and the corpus. "
+            "Only the lock hash also vouches for the packets and the schedule."
         )
 
     def _against_the_lock(self) -> Iterator[str]:

@@ -1,22 +1,32 @@
-"""A recall run's protocol. Its four modes are four conditions."""
+"""A recall run's protocol. Each of its modes, or else each of its arms, is a condition."""
 
 from collections.abc import Iterator
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, Self, get_args
 
 import msgspec
+from msgspec.structs import replace
 
 from trials.core.formats.text import check_encoding
 from trials.core.formats.values import Name
+from trials.core.memory.arm import arm_faults
 from trials.core.runs.conditions import Condition
+from trials.core.runs.memory_options import completed_memory, memory_faults, stray_key_faults
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.settings import MemorySettings, ReviewerSettings
 
 Mode = Literal["baseline", "memory", "reviewer", "combined"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 BUILTIN_SUITE = "project-facts"
+# The arms that need no entry in `memories`.
+BUILTIN_ARMS = {"no_memory": None, "bm25": MemorySettings()}
 
-# Each comes to about 1200 tokens, since Hindsight is asked for four tokens a word.
-_WORD_CAPS = {"builtin": 900, "hindsight": 300}
+# Both come to about 1200 tokens, since Hindsight is asked for four tokens a word.
+_WORD_CAP = 900
+_HINDSIGHT_WORD_CAP = 300
+# Under the modes, each trial searches one of these itself. Any other kind makes its packets before the first trial.
+_SEARCHED_KINDS = ("builtin", "hindsight")
+# What the modes' memory is then called.
+_MEMORY = "memory"
 
 
 class RecallProtocol(RunProtocol, frozen=True, kw_only=True):
@@ -26,26 +36,63 @@ class RecallProtocol(RunProtocol, frozen=True, kw_only=True):
     source: str | None = None
     # Of those of the suite's files that are not Unicode.
     encoding: Name | None = None
-    modes: Annotated[tuple[Mode, ...], msgspec.Meta(min_length=1, max_length=4)] = MODES
+    # With neither of these two, all the modes are run.
+    modes: Annotated[tuple[Mode, ...], msgspec.Meta(min_length=1, max_length=4)] | None = None
+    arms: Annotated[tuple[str, ...], msgspec.Meta(max_length=50)] = ()
     memory: MemorySettings = MemorySettings()
+    word_cap: Annotated[int, msgspec.Meta(ge=1, le=10_000_000)] | None = None
     # "lenient" accepts near misses.
     grader: Literal["exact", "lenient"] = "exact"
 
+    @property
+    def cap(self) -> int:
+        return self.word_cap or (_HINDSIGHT_WORD_CAP if self.memory.kind == "hindsight" else _WORD_CAP)
+
     def conditions(self) -> list[Condition]:
+        if self.arms:
+            return [
+                Condition(arm, self.model, BUILTIN_ARMS.get(arm, arm), self.cap, self.reviewer) for arm in self.arms
+            ]
+        memory = self.memory if self.memory.kind in _SEARCHED_KINDS else _MEMORY
         return [
             Condition(
                 name=mode,
                 model=self.model,
-                memory=self.memory if mode in ("memory", "combined") else None,
-                word_cap=_WORD_CAPS[self.memory.kind],
+                memory=memory if mode in ("memory", "combined") else None,
+                word_cap=self.cap,
                 reviewer=self.reviewer or ReviewerSettings() if mode in ("reviewer", "combined") else None,
             )
-            for mode in self.modes
+            for mode in self.modes or MODES
         ]
+
+    def outside_memories(self) -> dict[str, MemorySettings]:
+        if self.arms:
+            return super().outside_memories()
+        return {_MEMORY: self.memory} if any(condition.memory == _MEMORY for condition in self.conditions()) else {}
+
+    def completed(self) -> Self:
+        protocol = self if self.arms else replace(self, modes=self.modes or MODES)
+        if self.memory.kind not in _SEARCHED_KINDS:
+            protocol = replace(protocol, memory=completed_memory(_MEMORY, self.memory, self.model))
+        return RunProtocol.completed(protocol)
 
     def faults(self) -> Iterator[str]:
         check_encoding(self.encoding)
-        if len(set(self.modes)) < len(self.modes):
+        yield from arm_faults(self.arms)
+        if self.modes and len(set(self.modes)) < len(self.modes):
             yield "modes: one is listed twice."
+        if self.modes and self.arms:
+            yield "arms: give it or modes, and not both."
+        if self.arms and (self.memory.kind != "builtin" or self.memory.endpoint):
+            yield "memory: it is for the modes. With arms, describe each memory as [memories.NAME]."
+        if self.memories and not self.arms:
+            yield "memories: list them in arms. The modes use [memory]."
         if self.memory.kind == "builtin" and self.memory.base_url is not None:
             yield 'memory.base_url: the builtin memory has no address. Did you mean kind = "hindsight"?'
+        elif self.memory.kind in _SEARCHED_KINDS:
+            # The first release let the builtin memory name a key, and ignored it.
+            yield from (f"memory.{fault}" for fault in stray_key_faults(replace(self.memory, api_key_env=None)))
+        else:
+            yield from (f"memory.{fault}" for fault in memory_faults(self.memory))
+        if self.word_cap and self.memory.kind == "hindsight":
+            yield "word_cap: the modes cannot hold Hindsight to a cap. List it in arms instead."

@@ -44,6 +44,8 @@ _BUILTIN_MEMORY_VERSION = "2"
 class Asked(NamedTuple):
     user: str
     question: str
+    # Where the packet was made before the first trial.
+    evidence: Sequence[str] = ()
 
 
 class Expected(NamedTuple):
@@ -87,7 +89,7 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
         return {user: [Turn("source", Message(type="chatter", text="\n\n".join(own)))] for user, own in texts.items()}
 
     def prompt(self, public: Asked) -> Prompt:
-        return Prompt(public.question, source_owner=public.user)
+        return Prompt(public.question, public.evidence, source_owner=public.user)
 
     def score(self, sample: Sample[Asked, Expected], trace: Trace, frozen: Frozen) -> Grade:
         expected = sample.sealed.answer

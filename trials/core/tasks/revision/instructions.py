@@ -1,5 +1,7 @@
 """The one text that tells people and models how to answer. Nobody is graded on a rule that is not here."""
 
+from trials.core.memory.packet import Packet
+
 # Raise this with any change to the wording: a protocol locks the version that its readers saw.
 INSTRUCTIONS_VERSION = 1
 
@@ -64,3 +66,15 @@ def instructions_text() -> str:
     """The instructions as plain text, for a model."""
     sections = ["\n".join([f"## {title}", *(f"- {line}" for line in lines)]) for title, lines in SECTIONS.items()]
     return "\n\n".join([*sections, ANSWER_FORM])
+
+
+def about_items(packet: Packet) -> list[str]:
+    """What goes with the question when the packet is in a memory's own words."""
+    if not packet.items:
+        return []
+    return [
+        "You get what a memory system kept of the history, in its own words, and not the messages themselves. "
+        "The ids in square brackets are those of the records that an item came from. Cite no other.",
+        f"The option ids are {', '.join(packet.form_options) or 'not given'}.",
+        f"The premise ids are {', '.join(packet.form_premises) or 'not given'}.",
+    ]

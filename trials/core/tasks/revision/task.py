@@ -8,7 +8,7 @@ import msgspec
 
 from trials.core.formats.wrapping import unwrap
 from trials.core.memory.history import PublicHistory
-from trials.core.memory.packet import Packet, render
+from trials.core.memory.packet import Packet
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.prompts import Prompt, object_schema, prompts_with
 from trials.core.runs.protocol import RunProtocol
@@ -17,7 +17,7 @@ from trials.core.runs.trace import Trace
 from trials.core.tasks.revision.answer import ACTIONS
 from trials.core.tasks.revision.claims import LIMITS
 from trials.core.tasks.revision.corpus import History
-from trials.core.tasks.revision.instructions import instructions_text
+from trials.core.tasks.revision.instructions import about_items, instructions_text
 from trials.core.tasks.revision.protocol import RevisionProtocol
 from trials.core.tasks.revision.scoring.score import OUTCOMES, SCORER_VERSION
 from trials.core.tasks.revision.scoring.scorer import scorer_of
@@ -85,7 +85,7 @@ class RevisionTask(Task[Shown, History]):
         # A person sees the decisions' ids and the cutoff on the page, whatever the question says.
         asked = "; ".join(f"{decision.id} for {decision.project}" for decision in history.decisions)
         question = f"{history.question}\nThe cutoff is t={history.cutoff}. The decisions are {asked}."
-        return Prompt(question, [render(message) for message in packet.messages])
+        return Prompt("\n".join([question, *about_items(packet)]), packet.lines())
 
     def score(self, sample: Sample[Shown, History], trace: Trace, frozen: Frozen) -> Grade:
         scorer = scorer_of(frozen.scorer_version)(sample.sealed, sample.public.packet)
@@ -96,7 +96,7 @@ class RevisionTask(Task[Shown, History]):
         return Grade(
             success=bool(score.primary),
             draft_grade=None if trace.draft is None or trace.refusal else grade,
-            metrics={metric.name: getattr(score, metric.name) for metric in self.metrics},
+            metrics={name: value for name in OUTCOMES[1:] if (value := getattr(score, name)) is not None},
             score=msgspec.to_builtins(score),
         )
 

@@ -1,22 +1,26 @@
 """What the runner, the files and the pages ask of the place where a task's samples and answers are kept."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from trials.core.errors import InputError, quoted
+from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import Tag
 from trials.core.reports.report import Report
 from trials.core.reports.run.summary import Summary
 from trials.core.runs.frozen import Frozen
+from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.prompts import Prompt
+from trials.core.runs.readiness import NotReadyError
 from trials.core.runs.results import Result
 from trials.core.tasks.recall.suite_files import TABLE_SUFFIXES
 from trials.core.tasks.task import Sample, Task
 from trials.models import Run, RunTrial, User
 from trials.queries import runs
+from trials.services.memories.building import Watcher
 from trials.services.runs.plans import PlannedTrial
 
 
@@ -80,6 +84,14 @@ class TaskStore(ABC):
     def require_allowed(self, run: Run, person: User | None) -> None:
         return None
 
+    def memories(self, frozen: Frozen) -> list[OutsideArm]:
+        """The outside memories that make the run's packets before its first trial."""
+        return []
+
+    def build_packets(self, run: Run, watch: Watcher) -> None:
+        """Raises `ArmError` if a memory fails, and whatever `watch` raises."""
+        return
+
     @abstractmethod
     def plan(self, run: Run) -> Iterable[PlannedTrial]:
         """The same trials each time, in the order in which they are run."""
@@ -128,6 +140,10 @@ class TaskStore(ABC):
         """Called before a person is shown any result."""
         return
 
+    def shown_scores(self, run: Run) -> Callable[[Result], Any]:
+        """Gives a trial's score, with anything that only the whole run could tell."""
+        return lambda result: result.score
+
     def tags(self, run: Run) -> dict[str, Tag]:
         """How each condition is shown."""
         return {name: Tag(name, name, None) for name in runs.frozen_of(run).protocol.condition_names}
@@ -148,3 +164,17 @@ def file_named(name_or_path: str, folder: Path | None) -> Path | None:
     path = folder / name_or_path
     looks_like_one = "/" in name_or_path or path.suffix.lower() in (".json", *TABLE_SUFFIXES)
     return path if looks_like_one or (len(name_or_path) < 200 and path.is_file()) else None
+
+
+def require_unchanged_arms(frozen: Frozen, today: Iterable[Arm]) -> None:
+    for arm in today:
+        if frozen.memory_versions.get(arm.name, str(arm.version)) != str(arm.version):
+            raise NotReadyError(f"The arm {arm.name} has changed since this run was frozen. Start a new run.")
+
+
+def reuse_notice(memory: OutsideArm, is_in_the_protocol: bool) -> str:
+    change = "change its version" if is_in_the_protocol else f"run `revbench addarm {memory.name} --refresh`"
+    return (
+        f"{memory.name} has given packets before, and any that this run needs are used again. "
+        f"If it has changed since, {change}, and start a new run."
+    )

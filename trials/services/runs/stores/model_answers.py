@@ -49,7 +49,13 @@ def seat_the_model(run: Run, study: Study) -> None:
     for seat in study.seats.filter(participants=None):
         # An account that nobody can sign in to, because a trial session has a reader.
         reader = User.objects.create(username=f"{study.slug}-model-{seat.number}", password="!", is_active=False)
-        study.participants.create(user=reader, seat=seat, pseudonym=f"M{seat.number}", invited=False, share=seat.size)
+        study.participants.create(
+            user=reader, seat=seat, pseudonym=pseudonym(seat.number), invited=False, share=seat.size
+        )
+
+
+def pseudonym(repeat: int) -> str:
+    return f"M{repeat}"
 
 
 class _Place(NamedTuple):

@@ -1,6 +1,6 @@
 """The revision task's corpora. Each run gets a study, so that one audit and one bundle serve models and people."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -11,18 +11,22 @@ from msgspec.structs import replace
 from trials import access
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
-from trials.core.memory.arm import ArmError
+from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import ARMS, Tag, build_packet, describe
+from trials.core.memory.companion import CompanionArm
 from trials.core.memory.packet import Packet
 from trials.core.reports.report import Report
 from trials.core.reports.run.summary import Summary
 from trials.core.reports.study.amended import amended_summary
+from trials.core.reports.study.causes import with_causes
 from trials.core.reports.study.report import StudyReport
 from trials.core.runs.frozen import Frozen
+from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.prompts import Prompt
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.readiness import NotReadyError
-from trials.core.studies.protocol import StudyProtocol
+from trials.core.runs.results import Result
+from trials.core.studies.protocol import study_of_run
 from trials.core.tasks.revision.checks.tally import recipe
 from trials.core.tasks.revision.files.corpus import load_corpus
 from trials.core.tasks.revision.protocol import RevisionProtocol
@@ -31,13 +35,23 @@ from trials.core.tasks.revision.task import CorpusStamp, RevisionTask, Shown
 from trials.core.tasks.task import Sample
 from trials.errors import ConflictError
 from trials.models import Amendment, Bundle, Corpus, Exposure, Run, RunTrial, Slot, Study, User
-from trials.queries import arms, corpora, planning, results, runs
+from trials.queries import arms, audit, corpora, planning, results, runs
 from trials.services.corpora import managing
-from trials.services.corpora.arms import make_arms, versions_of
+from trials.services.corpora.arms import make_arms, memories_behind
 from trials.services.keys import sealed, showing
+from trials.services.memories import history_packets
+from trials.services.memories.building import Watcher
 from trials.services.runs.plans import PlannedTrial
 from trials.services.runs.stores import model_answers
-from trials.services.runs.stores.base import Choice, Ended, Resolved, TaskStore, file_named
+from trials.services.runs.stores.base import (
+    Choice,
+    Ended,
+    Resolved,
+    TaskStore,
+    file_named,
+    require_unchanged_arms,
+    reuse_notice,
+)
 from trials.services.studies import amending, analysis, closing, locking, reports
 from trials.services.transactions.row_locks import lock_corpus_row, lock_study_row
 
@@ -56,24 +70,24 @@ class RevisionStore(TaskStore):
     def resolve(self, protocol: RevisionProtocol, person: User | None, folder: Path | None) -> Resolved:
         if path := file_named(protocol.corpus, folder):
             content = load_corpus(path)
-            arms.require_known(protocol.arms)
+            arms.require_known(protocol.arms, None, protocol.memories)
             stamp = CorpusStamp(content.name, content.status, content.content_hash())
             return Resolved(self.frozen_today(replace(protocol, corpus=content.name), stamp), content)
         corpus = planning.usable_corpus(person, protocol.corpus) if person else corpora.managed(None, protocol.corpus)
         version = corpus.current
-        arms.require_known(protocol.arms, version)
+        arms.require_known(protocol.arms, version, protocol.memories)
         stamp = CorpusStamp(corpus.name, version.status, version.content_hash)
         return Resolved(self.frozen_today(replace(protocol, corpus=corpus.name), stamp))
 
     def frozen_today(self, protocol: RevisionProtocol, material: CorpusStamp) -> Frozen:
-        versions = versions_of(protocol.arms)
+        methods = _arms_of(protocol)
         notices = [
-            f"{name} is a server, and any packets that it gave before are used again. If it has changed since, "
-            f"run `revbench addarm {name} --refresh`, and start a new run."
-            for name in arms.with_stored_packets(versions, protocol.word_cap)
+            reuse_notice(memory, memory.name in protocol.memories)
+            for memory in memories_behind(methods)
+            if history_packets.stored(memory, protocol.word_cap).exists()
         ]
         frozen = self.task.frozen(protocol, replace(material, recipe=_recipe(protocol)), notices)
-        return replace(frozen, memory_versions=versions)
+        return replace(frozen, memory_versions={arm.name: str(arm.version) for arm in methods})
 
     def longest_prompt(self, resolved: Resolved) -> Prompt:
         """An arm that is not built in is stood in for by one that fills its cap."""
@@ -84,7 +98,7 @@ class RevisionStore(TaskStore):
         else:
             rows = Corpus.objects.get(name=protocol.corpus).current.histories.select_related("public")
             histories = (row.public.value for row in rows.iterator(100))
-        methods = set(map(_built_in_stand_in, protocol.arms))
+        methods = set(map(_built_in_stand_in, _arms_of(protocol)))
         shown = (Shown(public, build_packet(arm, public, protocol.word_cap)) for public in histories for arm in methods)
         return self.task.prompt(max(shown, key=lambda one: one.packet.words + len(one.history.question.split())))
 
@@ -110,32 +124,41 @@ class RevisionStore(TaskStore):
         corpus = lock_corpus_row(Corpus.objects.get(name=protocol.corpus).pk)
         _require_as_frozen(corpus, frozen.material)
         slug = f"run-{run.uuid.hex[:12]}"
-        design = StudyProtocol(
-            slug, corpus.name, protocol.arms, overlap=protocol.repeats, word_cap=protocol.word_cap, gates=protocol.gates
-        )
         run.study = Study.objects.create(
             slug=slug,
             owner=run.owner,
             read_by_model=True,
             corpus=corpus,
             version=corpus.current,
-            protocol_json=jsontext.encode(design).decode(),
+            protocol_json=jsontext.encode(study_of_run(protocol, slug)).decode(),
             seat_count=protocol.repeats,
         )
 
     def require_allowed(self, run: Run, person: User | None) -> None:
         access.require_corpus_usable(person, _study(run).corpus)
 
+    def memories(self, frozen: Frozen) -> list[OutsideArm]:
+        return memories_behind(_arms_of(frozen.protocol))
+
+    def build_packets(self, run: Run, watch: Watcher) -> None:
+        study = _study(run)
+        if study.locked_at is not None:
+            return
+        frozen = runs.frozen_of(run)
+        methods = _arms_of(frozen.protocol)
+        require_unchanged_arms(frozen, methods)
+        assert study.version is not None
+        hashes = list(study.version.histories.exclude(scorable=False).values_list("public", flat=True))
+        for memory in memories_behind(methods):
+            history_packets.build(memory, hashes, word_cap=study.protocol.word_cap, subject=str(run), watch=watch)
+
     def plan(self, run: Run) -> list[PlannedTrial]:
         """Lock the study, which builds its packets, and plan a trial for each of its slots."""
         study = _study(run)
-        frozen = runs.frozen_of(run).memory_versions
-        if study.locked_at is None and (changed := _changed_arms(frozen)):
-            raise NotReadyError(f"The arm {changed[0]} has changed since this run was frozen. Start a new run.")
         locking.build(study.pk, lambda: None)
         study.refresh_from_db()
         if study.locked_at is None:
-            raise NotReadyError(f"The corpus cannot be used. {study.lock_error}")
+            raise NotReadyError(f"The trials cannot be planned. {study.lock_error}")
         model_answers.seat_the_model(run, study)
         slots = Slot.objects.filter(seat__study=study).order_by("seat__number", "position")
         rows = slots.values_list("pk", "cell__history__name", "cell__packet__arm", "seat__number")
@@ -196,6 +219,15 @@ class RevisionStore(TaskStore):
         """The results show packets and scores, so looking at them exposes."""
         showing.open_study(actor=person, study=_study(run), road=Exposure.Road.RESULTS)
 
+    def shown_scores(self, run: Run) -> Callable[[Result], Any]:
+        causes = audit.attributed_causes(_study(run))
+
+        def score_of(result: Result) -> Any:
+            reader = model_answers.pseudonym(result.repeat)
+            return with_causes(result.score, causes.get((result.sample, result.condition, reader), {}))
+
+        return score_of
+
     def tags(self, run: Run) -> dict[str, Tag]:
         study = _study(run)
         return {arm: study.tag(arm) for arm in study.protocol.arms}
@@ -210,18 +242,15 @@ def _recipe(protocol: RunProtocol) -> str:
     return recipe(ARMS[name] for name in protocol.condition_names if name in ARMS)
 
 
-def _built_in_stand_in(name: str) -> str:
-    if name in ARMS:
-        return name
-    return "recent" if arms.any_on_a_server([name]) or make_arms([name])[0].capped else "full_history"
+def _arms_of(protocol: RunProtocol) -> list[Arm]:
+    return make_arms(protocol.condition_names, protocol.outside_memories())
 
 
-def _changed_arms(frozen_versions: dict[str, str]) -> list[str]:
-    try:
-        today = versions_of(frozen_versions)
-    except (InputError, ArmError) as error:
-        raise NotReadyError(str(error)) from None
-    return [name for name, version in frozen_versions.items() if today[name] != version]
+def _built_in_stand_in(arm: Arm) -> str:
+    """A companion is uncapped, but it holds only records, and so is far nearer to the cap than to a whole history."""
+    if arm.name in ARMS:
+        return arm.name
+    return "recent" if arm.capped or isinstance(arm, CompanionArm) else "full_history"
 
 
 def _require_as_frozen(corpus: Corpus, stamp: CorpusStamp) -> None:

@@ -41,7 +41,7 @@ class SelfContainedStore(TaskStore):
         frozen = resolved.frozen
         prompts = (self.task.prompt(sample.public) for sample in self.task.samples(frozen.material))
         longest = max(prompts, key=lambda prompt: len(prompt.question) + sum(map(len, prompt.evidence)))
-        cap = max((condition.word_cap for condition in frozen.protocol.conditions() if condition.searched), default=0)
+        cap = max((condition.word_cap for condition in frozen.protocol.conditions() if condition.memory), default=0)
         sources = ("\n".join(turn.line for turn in turns) for turns in self.task.sources(frozen.material).values())
         source = max(sources, key=len, default="")
         return replace(longest, evidence=[first_words(source, cap)]) if cap and source else longest
@@ -100,7 +100,10 @@ class SelfContainedStore(TaskStore):
 def _cover(run: Run, summary: Summary | None) -> RunCover:
     product = jsontext.convert(run.product, Product)
     cautions = list(run_cautions(runs.frozen_of(run), product, summary))
-    return RunCover("revbench-run-bundle", 1, run.uuid, run.frozen_hash, product, cautions, runs.amendments(run))
+    memories = summary.memories if summary else []
+    return RunCover(
+        "revbench-run-bundle", 1, run.uuid, run.frozen_hash, product, cautions, runs.amendments(run), memories
+    )
 
 
 @lru_cache(maxsize=8)

@@ -45,7 +45,7 @@ def content_findings(history: History) -> Iterator[Finding]:
 def packet_findings(history: History, packets: Mapping[Arm, Packet], word_cap: int) -> Iterator[Finding]:
     public_alone = jsontext.decode(jsontext.encode(history.public), PublicHistory)
     for arm, packet in packets.items():
-        if arm.capped and (words := len(packet.as_text().split())) > word_cap:
+        if arm.capped and (words := packet.words if packet.items else len(packet.as_text().split())) > word_cap:
             yield Finding("packets_within_cap", history.id, f"{describe(arm)} kept {words} words of {word_cap}")
         if not arm.remote and build_packet(arm, public_alone, word_cap) != packet:
             yield Finding("packets_ignore_sealed", history.id, f"{describe(arm)} built another packet")

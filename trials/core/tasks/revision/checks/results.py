@@ -30,12 +30,15 @@ class OracleRow(Struct):
     arm: str
     label: str | None
     histories: int
-    grounded: int
-    support_in_packet: int
+    # Both are None for an arm in a memory's own words, which the oracle cannot read.
+    grounded: int | None
+    support_in_packet: int | None
     errors: dict[str, ErrorCount]
     lost: dict[str, ErrorCount]
     by_word_cap: list[SupportPoint]
     by_length: list[SupportPoint]
+    # The mean over histories.
+    evidence_share: float | None = None
 
 
 class BaselineRow(Struct):

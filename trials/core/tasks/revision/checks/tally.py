@@ -1,13 +1,15 @@
 """Runs preflight, the oracle and the baselines. Tallies of separate batches add up, so work can be split."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import ARMS, build_packet, tag
+from trials.core.memory.companion import companion_name
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
 from trials.core.tasks.revision.answer import Answer
 from trials.core.tasks.revision.checks import shortcut, support
@@ -35,6 +37,8 @@ from trials.core.tasks.revision.scoring.scorer import Scorer, scorer_of
 from trials.core.tasks.revision.solving.scorability import why_unscorable
 
 _NAMED_IN_DETAIL = 10
+# A tally holds whole numbers, so that its sums do not depend on their order.
+_MILLION = 1_000_000
 
 PacketSource = Callable[[History, Arm], Packet]
 
@@ -104,7 +108,8 @@ def _tally_scores(tally: Tally, history: History, packets: dict[Arm, Packet], wo
         scorer = scorer_of(SCORER_VERSION)(history, packet)
         tested = arm.label_for(history.public, word_cap, packet) is None
         counts = _counts(history, scorer, scorer.oracle_answer) | support.losses(history, packet)
-        tally.count(arm.name, counts | {"tested": tested})
+        share = round((scorer.evidence_share or 0) * _MILLION)
+        tally.count(arm.name, counts | {"tested": tested, "rewritten": bool(packet.items), "millionths": share})
     for row, counts in support.curve_points(history, [arm for arm in packets if not arm.remote], word_cap):
         tally.count(row, counts)
     uncapped = scorer_of(SCORER_VERSION)(history, packets[ARMS["full_history"]])
@@ -130,10 +135,22 @@ def summarise(tallies: Iterable[Tally], arms: Sequence[str], status: str, word_c
         histories=total.histories,
         unscorable=[finding.history for finding in findings if finding.check == "key_matches_solver"],
         preflight=[*verdicts, shortcut.verdict(total.clues, status)],
-        oracle=[_oracle_row(total, arm) for arm in arms],
+        oracle=list(_oracle_rows(total, arms)),
         baselines=[_baseline_row(total, name) for name in BASELINES],
         limits=list(LIMITS),
     )
+
+
+def _oracle_rows(total: Tally, arms: Sequence[str]) -> Iterator[OracleRow]:
+    """What was counted for a memory's own words holds for the messages behind them, so it goes to its companion."""
+    for arm in arms:
+        row = _oracle_row(total, arm)
+        if not total.rows.get(arm, {}).get("rewritten"):
+            yield row
+            continue
+        yield replace(row, grounded=None, support_in_packet=None, errors=_errors(Counter()))
+        if companion_name(arm) not in arms:
+            yield replace(row, arm=companion_name(arm))
 
 
 def _oracle_row(total: Tally, arm: str) -> OracleRow:
@@ -154,6 +171,7 @@ def _oracle_row(total: Tally, arm: str) -> OracleRow:
             SupportPoint(round(row["messages"] / row["histories"]), row["support"])
             for _, row in points("share", support.SHARES)
         ],
+        evidence_share=counts["millionths"] / _MILLION / counts["histories"] if counts["histories"] else None,
     )
 
 
@@ -169,7 +187,7 @@ def _counts(history: History, scorer: Scorer, answer: Answer) -> dict[str, int]:
         "histories": 1,
         "grounded": score.primary or 0,
         "action_only": score.action_only or 0,
-        "support_in_packet": scorer.support_in_packet,
+        "support_in_packet": scorer.sources_suffice,
         **{name: int(made) for name, made in errors.items()},
         **{f"{name}_of": 1 for name in errors},
     }

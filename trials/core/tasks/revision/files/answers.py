@@ -10,19 +10,22 @@ from trials.core.formats import jsontext
 from trials.core.formats.json_lines import read_lines
 from trials.core.memory.built_in import ARMS, build_packet
 from trials.core.memory.packet import packet_of
+from trials.core.memory.prebuilt import packet_of_items
 from trials.core.tasks.revision.answer import answer_text
 from trials.core.tasks.revision.corpus import Corpus, History, no_such_history
+from trials.core.tasks.revision.files.packets import StatedItem
 from trials.core.tasks.revision.scoring.scorer import score_answer
 
 
 class AnswerLine(msgspec.Struct, frozen=True):
-    """One answer to score. Give `arm`, or `packet`: the ids of the records that the reader was shown."""
+    """One answer to score. Say what its reader was shown: an `arm`, a `packet` of record ids, or `items`."""
 
     history: str
     # Null where a reader gave none. That is a format failure, and stays in the denominator.
     answer: str | dict[str, Any] | float | bool | None
     arm: str | None = None
     packet: tuple[str, ...] | None = None
+    items: tuple[StatedItem, ...] | None = None
 
 
 def score_lines(corpus: Corpus, data: bytes, word_cap: int, notify: Notify = unheard) -> Iterator[dict[str, Any]]:
@@ -41,14 +44,16 @@ def _score_line(line: AnswerLine, histories: dict[str, History], word_cap: int) 
     if line.history not in histories:
         raise no_such_history(line.history, histories)
     history = histories[line.history]
-    if line.arm is not None and line.packet is None:
+    if [line.arm, line.packet, line.items].count(None) != 2:
+        raise InputError('Give exactly one of "arm" and "packet", or else "items".')
+    source = {}
+    if line.arm is not None:
         packet = build_packet(line.arm, history.public, word_cap)
         source = {"arm": line.arm, "label": ARMS[line.arm].label_for(history.public, word_cap, packet)}
-    elif line.packet is not None and line.arm is None:
+    elif line.packet is not None:
         packet = packet_of(history.public, line.packet)
-        source = {}
     else:
-        raise InputError('Give exactly one of "arm" and "packet".')
+        packet = packet_of_items(history.public, [item.as_item() for item in line.items or ()])
     text = line.answer if isinstance(line.answer, str) else jsontext.encode(line.answer).decode()
     score = score_answer(history, packet, answer_text(text))
     capped = line.arm is None or ARMS[line.arm].capped

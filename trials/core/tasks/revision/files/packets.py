@@ -6,20 +6,33 @@ from trials.core.errors import InputError, Notify, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.json_lines import read_lines
 from trials.core.memory.history import PublicHistory
+from trials.core.memory.interface import Item
 from trials.core.memory.packet import positions_of
+from trials.core.memory.prebuilt import Kept, packet_of_items
 from trials.core.tasks.revision.corpus import no_such_history
 
 
+class StatedItem(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Something that a memory system said, with the ids of the records that it came from."""
+
+    text: str | None = None
+    sources: tuple[str, ...] | None = None
+
+    def as_item(self) -> Item:
+        return Item(self.text or "", self.sources or ())
+
+
 class PacketLine(msgspec.Struct, frozen=True):
-    """The ids of the records that a memory system kept of one history."""
+    """What a memory system kept of one history. Give `packet`, the ids of whole records, or `items`, best first."""
 
     history: str
-    packet: tuple[str, ...]
+    packet: tuple[str, ...] | None = None
+    items: tuple[StatedItem, ...] | None = None
 
 
-def parse_packets(data: bytes, histories: dict[str, PublicHistory], notify: Notify) -> dict[str, list[int]]:
-    """Each history's kept positions, by the hash of its public part. Every history needs exactly one line."""
-    kept = dict[str, list[int]]()
+def parse_packets(data: bytes, histories: dict[str, PublicHistory], notify: Notify) -> dict[str, Kept]:
+    """What was kept of each history, by the hash of its public part. Every history needs exactly one line."""
+    kept = dict[str, Kept]()
     faults = list[str]()
     for number, line in read_lines(data, PacketLine, notify):
         try:
@@ -29,9 +42,19 @@ def parse_packets(data: bytes, histories: dict[str, PublicHistory], notify: Noti
                 raise no_such_history(line.history, histories if len(faults) < 5 else ())
             if line.history in kept:
                 raise InputError(f"{quoted(line.history)} already has a packet.")
-            kept[line.history] = sorted(set(positions_of(histories[line.history], line.packet)))
+            kept[line.history] = _kept(line, histories[line.history])
         except InputError as error:
             faults.append(f"Line {number}: {error}")
     if faults := faults or [f"{quoted(name)} has no line." for name in histories if name not in kept]:
         raise InputError("The packets were refused.", faults)
     return {jsontext.digest(public): kept[name] for name, public in histories.items()}
+
+
+def _kept(line: PacketLine, public: PublicHistory) -> Kept:
+    if line.packet is not None and line.items is None:
+        return sorted(set(positions_of(public, line.packet)))
+    if line.items is None or line.packet is not None:
+        raise InputError('Give exactly one of "packet" and "items".')
+    items = [item.as_item() for item in line.items]
+    packet_of_items(public, items)  # For its errors.
+    return items

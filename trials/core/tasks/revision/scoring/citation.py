@@ -19,3 +19,10 @@ def unmet_needs(key: DecisionKey, record_ids: Set[str]) -> list[tuple[str, ...]]
 def surplus(key: DecisionKey, cited: Iterable[str]) -> list[str]:
     """The cited ids that the key does not allow."""
     return [record_id for record_id in dict.fromkeys(cited) if record_id not in key.allowed]
+
+
+def evidence_share(keys: Iterable[DecisionKey], record_ids: Set[str]) -> float:
+    """The share of the decisions' pooled groups of which `record_ids` holds a member."""
+    pooled = {group for key in keys for group in minimal_needs(key)}
+    groups = [group for group in pooled if not any(other < group for other in pooled)]
+    return sum(not group.isdisjoint(record_ids) for group in groups) / len(groups) if groups else 1.0

@@ -5,12 +5,14 @@ from typing import Literal
 import msgspec
 
 # Raise this when any answer would get another score, and add to `scorer.SCORERS`. Computed tables are keyed by it.
-SCORER_VERSION = 1
+SCORER_VERSION = 2
 
 OUTCOMES = ("primary", "target", "control", "action_only", "support_in_packet")
 
 Failure = Literal["action", "option", "premises", "unresolved", "support_set", "not_in_packet"]
-Cause = Literal["retrieval", "misapplied", "miscited"]
+# The last three are for a memory's own words. A scorer gives the last, and a report may turn it into one of the others.
+Cause = Literal["retrieval", "misapplied", "miscited", "rewriting", "reader", "unattributed"]
+CAUSES_ON_ITEMS: tuple[Cause, ...] = ("rewriting", "reader", "unattributed")
 
 FAILURE_MEANINGS: dict[Failure, str] = {
     "action": "The action is not the one that the full history gives.",
@@ -21,9 +23,12 @@ FAILURE_MEANINGS: dict[Failure, str] = {
     "not_in_packet": "A cited id is not in the packet that was shown.",
 }
 CAUSE_MEANINGS: dict[Cause, str] = {
-    "retrieval": "Even a perfect reader could not ground this decision on this packet.",
+    "retrieval": "Even a perfect reader could not ground this decision on this packet, or on the messages behind it.",
     "misapplied": "The packet held enough, but the policy was not applied to it rightly.",
     "miscited": "The decision is right, but the cited records do not show it.",
+    "rewriting": "The model failed on the memory's own words, and was right on the messages behind them.",
+    "reader": "The messages behind the memory's words held enough, and the model failed on those too.",
+    "unattributed": "The memory used its own words, and nothing shows whether it or the reader was at fault.",
 }
 ERROR_MEANINGS = {
     "missed_revision": "The target was not revised, out of targets keyed REVISE.",
@@ -42,7 +47,7 @@ class DecisionScore(msgspec.Struct, frozen=True, gc=False):
 
 
 class Score(msgspec.Struct, frozen=True, gc=False):
-    """Each outcome is 0 or 1, or None if the history is unscorable."""
+    """Each outcome is 0 or 1, or None if the history is unscorable. A packet of items has no `support_in_packet`."""
 
     scorable: bool
     format_error: str | None
@@ -52,9 +57,16 @@ class Score(msgspec.Struct, frozen=True, gc=False):
     action_only: int | None
     support_in_packet: int | None
     decisions: tuple[DecisionScore, ...]
+    # The share of the needed evidence whose ids the packet shows. The first scorer gave none.
+    evidence_share: float | None = None
 
 
 UNSCORABLE = Score(False, None, None, None, None, None, None, ())
 
 
-METRICS = (*OUTCOMES, *ERROR_MEANINGS)
+EVIDENCE_SHARE = "evidence_share"
+# 1 if `action_only` is 1 on both histories of a pair. Only a model reads both.
+PAIR_CORRECT = "pair_correct"
+# What a coin between a pair's two right answers earns.
+PAIR_CHANCE = 0.25
+METRICS = (*OUTCOMES, EVIDENCE_SHARE, PAIR_CORRECT, *ERROR_MEANINGS)

@@ -1,6 +1,6 @@
 """Scores answers to one history under one packet."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from trials.core.tasks.revision.answer import Answer, DecisionAnswer, FormatErro
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.key import DecisionKey
 from trials.core.tasks.revision.readers.oracle import oracle_answer
-from trials.core.tasks.revision.scoring.citation import minimal_needs, unmet_needs
+from trials.core.tasks.revision.scoring.citation import evidence_share, minimal_needs, unmet_needs
 from trials.core.tasks.revision.scoring.score import SCORER_VERSION, UNSCORABLE, Cause, DecisionScore, Failure, Score
 from trials.core.tasks.revision.solving.scorability import why_unscorable
 
@@ -25,19 +25,25 @@ class Scorer:
         shown = packet.record_ids
         self.oracle_answer = oracle_answer(history.public, sealed.logic, packet)
         self._by_decision = {
-            part.decision_id: _DecisionScorer(sealed.key[part.decision_id], shown, part)
+            part.decision_id: _DecisionScorer(sealed.key[part.decision_id], shown, part, packet)
             for part in self.oracle_answer.decisions
         }
         self._first_id = history.public.decisions[0].id
         self._decision_ids = frozenset(self._by_decision)
         self._target_first = sealed.target == self._first_id
-        self.support_in_packet = int(not any(unmet_needs(key, shown) for key in sealed.key.values()))
+        self.sources_suffice = not any(unmet_needs(key, shown) for key in sealed.key.values())
+        # The oracle cannot read a memory's own words, so nobody can say what they hold.
+        self.support_in_packet = None if packet.items else int(self.sources_suffice)
+        self.evidence_share = self._evidence_share(sealed.key.values(), shown)
+
+    def _evidence_share(self, keys: Iterable[DecisionKey], shown: frozenset[str]) -> float | None:
+        return evidence_share(keys, shown)
 
     def score_text(self, text: str) -> Score:
         try:
             return self.score(parse_answer(text, self._decision_ids))
         except FormatError as error:
-            return Score(True, str(error), 0, 0, 0, 0, self.support_in_packet, ())
+            return Score(True, str(error), 0, 0, 0, 0, self.support_in_packet, (), self.evidence_share)
 
     def score(self, answer: Answer) -> Score:
         """Score a well-formed answer. The decisions come out in the question's order."""
@@ -56,12 +62,18 @@ class Scorer:
             1 if first_choice and second_choice else 0,
             self.support_in_packet,
             (first, second),
+            self.evidence_share,
         )
+
+
+class _FirstScorer(Scorer):
+    def _evidence_share(self, keys: Iterable[DecisionKey], shown: frozenset[str]) -> None:
+        return None
 
 
 # Each scorer, by the first version that it serves. A study is scored for ever by the version that it locked, so a
 # change to any score needs a new class here.
-SCORERS = {1: Scorer}
+SCORERS = {1: _FirstScorer, 2: Scorer}
 
 
 def scorer_of(version: int) -> type[Scorer]:
@@ -85,7 +97,7 @@ def score_answer(history: History, packet: Packet, answer: str | Mapping[str, An
 class _DecisionScorer:
     """Scores one decision against its key."""
 
-    def __init__(self, key: DecisionKey, shown: frozenset[str], oracle: DecisionAnswer) -> None:
+    def __init__(self, key: DecisionKey, shown: frozenset[str], oracle: DecisionAnswer, packet: Packet) -> None:
         self._action = key.action
         self._option = key.selected_option_id
         self._shown = shown
@@ -94,18 +106,17 @@ class _DecisionScorer:
         self._needs = tuple(minimal_needs(key))
         self._allowed = frozenset(key.allowed)
         self._grounded = DecisionScore(oracle.decision_id, True, (), None)
-        self._oracle_fails = bool(self._failures(oracle))
+        # The cause of any failure, where the packet alone settles it.
+        self._cause: Cause | None = "unattributed" if packet.items else None
+        if packet.names_sources and self._failures(oracle):
+            self._cause = "retrieval"
 
     def score(self, answer: DecisionAnswer) -> tuple[DecisionScore, bool]:
         """The decision's score, and whether its action and option are right."""
         failures = self._failures(answer)
         if not failures:
             return self._grounded, True
-        cause: Cause = "misapplied"
-        if self._oracle_fails:
-            cause = "retrieval"
-        elif failures[0] in ("support_set", "not_in_packet"):
-            cause = "miscited"
+        cause: Cause = self._cause or ("miscited" if failures[0] in ("support_set", "not_in_packet") else "misapplied")
         right_choice = failures[0] not in ("action", "option")
         return DecisionScore(answer.decision_id, False, tuple(failures), cause), right_choice
 

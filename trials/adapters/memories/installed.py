@@ -1,0 +1,86 @@
+"""Someone else's `Memory` class, installed as an entry point."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.metadata import EntryPoint
+from pathlib import Path
+from traceback import walk_tb
+from types import FrameType
+from typing import Any, TypeVar
+
+import msgspec
+
+from trials.adapters.calls import outcome_of
+from trials.adapters.failures import as_service_error
+from trials.core.errors import InputError, ServiceError
+from trials.core.formats import jsontext
+from trials.core.memory.interface import Item, Question, Turn
+from trials.core.runs.outside_memory import OutsideMemory
+from trials.core.runs.settings import MemorySettings
+from trials.core.runs.threads import DaemonPool
+
+T = TypeVar("T")
+
+
+class InstalledMemory(OutsideMemory):
+    def __init__(self, found: EntryPoint, settings: MemorySettings) -> None:
+        super().__init__()
+        self._timeout = settings.timeout
+        self._package = found.module.partition(".")[0]
+        # At a concurrency of 1 it is made and called in one thread, as a SQLite connection needs.
+        self._threads = DaemonPool(settings.concurrency)
+        try:
+            self._memory = self._call(lambda: found.load()())
+        except ServiceError:
+            self.close()
+            raise
+
+    def add(self, space: str, turns: Sequence[Turn]) -> None:
+        if space in self._sent:  # The attempt that failed may have stored some of them.
+            self._call(lambda: self._memory.delete(space))
+        self._sent[space] = 0
+        self._count(space, calls=1)
+        self._call(lambda: self._memory.add(space, turns))
+
+    def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
+        self._count(space, calls=1)
+        return self._call(lambda: _checked(self._memory.search(space, question, word_cap)))
+
+    def delete(self, space: str) -> None:
+        self._forget(space)
+        self._call(lambda: self._memory.delete(space))
+
+    def close(self) -> None:
+        self._threads.close()
+
+    def _call(self, call: Callable[[], T]) -> T:
+        with as_service_error(None):
+            return outcome_of(self._threads.submit(partial(self._with_its_place, call)), self._timeout)
+
+    def _with_its_place(self, call: Callable[[], T]) -> T:
+        """An error's message gets the last line that was run in the memory's own package."""
+        try:
+            with as_service_error(None):
+                return call()
+        except ServiceError as error:
+            frames = walk_tb(error.__context__.__traceback__) if error.__context__ else ()
+            own = [(frame, line) for frame, line in frames if _package_of(frame) == self._package]
+            if not own:
+                raise
+            frame, line = own[-1]
+            place = f"{frame.f_code.co_name}, {Path(frame.f_code.co_filename).name}, line {line}"
+            raise ServiceError(error.kind, f"{error} (in {place})", error.retry_after) from None
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _checked(found: Any) -> list[Item]:
+    items = list(found) if found is not None else [None]
+    if not all(isinstance(item, Item) for item in items):
+        raise ServiceError("bad_reply", "search must return a list of trials.core.Item.")
+    try:
+        return jsontext.convert(msgspec.to_builtins(items), list[Item], "items")
+    except (InputError, TypeError) as error:
+        raise ServiceError("bad_reply", f"search returned an item that cannot be used. {error}") from None

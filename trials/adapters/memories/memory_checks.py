@@ -1,0 +1,109 @@
+"""Tests an outside memory through its spaces."""
+
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+
+from msgspec.structs import replace
+
+from trials.adapters.memories.outcomes import Outcome, ingestion, outcome, repeatability
+from trials.core.memory.history import Message, PublicHistory
+from trials.core.memory.interface import Item
+from trials.core.memory.items import require_keys_and_not_ids
+from trials.core.memory.memory_arm import question_of, turns_of
+from trials.core.memory.packet import Packet
+from trials.core.runs.outside_arm import OutsideArm
+
+# Few enough that a memory need leave nothing out.
+_MESSAGES_BESIDE_THE_FACT = 3
+_ISOLATED = "No space gives another's keys, or a fact that was planted in another."
+_FACT_LEAKED = "A fact that was planted in one space came back from another."
+_KEYS_LEAKED = "A search named sources that were not added to its space."
+
+
+class _Space:
+    """One history in one space of the memory."""
+
+    def __init__(self, arm: OutsideArm, public: PublicHistory, word_cap: int, spaces: ExitStack) -> None:
+        self._arm = arm
+        self._public = public
+        self._word_cap = word_cap
+        self._turns = turns_of(public)
+        self._name = spaces.enter_context(arm.temporary_space())
+        self.leaked = False
+        arm.add(self._name, self._turns, word_cap)
+
+    def search(self) -> list[Item]:
+        """Less any source that is not this space's, which is noted as a leak."""
+        own = {turn.key for turn in self._turns}
+        items, _ = self._arm.search(self._name, question_of(self._public), self._word_cap)
+        require_keys_and_not_ids(items, self._turns)
+        self.leaked |= any(key not in own for item in items for key in item.sources)
+        return [Item(item.text, [key for key in item.sources if key in own]) for item in items]
+
+    def packet(self, items: Sequence[Item]) -> Packet:
+        return self._arm.packet_of(items, self._turns, self._word_cap)
+
+
+def check_memory(
+    arm: OutsideArm, one: PublicHistory, other: PublicHistory, word_cap: int, patience: float
+) -> Iterator[Outcome]:
+    code = f"KX{secrets.randbelow(900_000) + 100_000}"
+    with closing(arm), ExitStack() as spaces:
+        space = _Space(arm, one, word_cap, spaces)
+        first = space.search()
+        time.sleep(patience)
+        settled = space.search()
+        twin = _Space(arm, one, word_cap, spaces)
+        planted = _Space(arm, _about_a_code(other, code), word_cap, spaces)
+        unplanted = _Space(arm, _about_a_code(other, None), word_cap, spaces)
+        time.sleep(patience)
+        space.search()
+        again = twin.packet(twin.search())
+        is_given_back = code in planted.packet(planted.search()).as_text()
+        is_given_away = any(code in item.text for item in unplanted.search())
+    isolated = not is_given_away and not any(each.leaked for each in (space, twin, planted, unplanted))
+    packet = space.packet(settled)
+    yield outcome("isolation", isolated, _ISOLATED, _FACT_LEAKED if is_given_away else _KEYS_LEAKED)
+    yield ingestion(_is_complete(first, settled), patience)
+    yield _repeatability(packet, again, isolated)
+    yield Outcome("cap", packet.words <= word_cap, f"The bench kept {packet.words} words of {word_cap}.")
+    told = f"Told that a locker's code is {code}"
+    yield outcome("planted fact", is_given_back, f"{told}, it gives that back.", f"{told}, it did not give that back.")
+    if packet.messages:
+        yield Outcome("own words", None, "It gives no text, so a reader gets the original messages.")
+    if not packet.names_sources:
+        yield Outcome("sources", None, "It names none, so it can earn pair_correct but never primary.")
+    elif not all(item.names_sources for item in packet.items):
+        yield Outcome("sources", None, "Some items name none. What only they tell of counts as not retrieved.")
+
+
+def _about_a_code(public: PublicHistory, code: str | None) -> PublicHistory:
+    """A short history that asks for a code. The fact is a note that counts, so that no filter by labels drops it."""
+    project = public.decisions[0].project
+    messages = [message for message in public.messages if message.id is None][:_MESSAGES_BESIDE_THE_FACT]
+    text = f"The code of the {project} locker is {code}." if code else f"The {project} team has a locker."
+    note = Message(id="E01", type="note", scope=(project,), effective_at=public.cutoff, text=text)
+    return replace(public, question=f"What is the code of the {project} locker?", messages=(*messages, note))
+
+
+def _is_complete(first: Sequence[Item], settled: Sequence[Item]) -> bool:
+    """Its wording may differ, so only its sources are compared, or else how much it found."""
+
+    def sources(items: Sequence[Item]) -> set[str]:
+        return {key for item in items for key in item.sources}
+
+    def found(items: Sequence[Item]) -> int:
+        return sum(bool(item.text.strip() or item.sources) for item in items)
+
+    if sources(settled):
+        return sources(first) == sources(settled)
+    return 0 < found(settled) <= found(first)
+
+
+def _repeatability(packet: Packet, again: Packet, isolated: bool) -> Outcome:
+    if isolated and packet.items and again.items and packet != again:
+        changed = "It reworded or reordered its items" if packet.record_ids == again.record_ids else "Its items changed"
+        return Outcome("repeatability", True, f"{changed} between two searches. That is no failure, but adds noise.")
+    return repeatability(packet == again if isolated else None)

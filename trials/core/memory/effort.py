@@ -1,0 +1,89 @@
+"""What it took a memory to make its packets."""
+
+from collections import Counter
+from collections.abc import Iterable
+from statistics import median
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from trials.core.memory.packet import Packet
+
+
+class Effort(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """Of one packet. Filling a space is put down to the first packet that was taken from it."""
+
+    # None unless a space was filled for it.
+    ingestion_seconds: float | None = None
+    search_seconds: float = 0.0
+    calls: int = 0
+    # None where the memory does not say.
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    # Replies of the memory's own model that ended at its token limit.
+    cut_off_replies: int = 0
+
+
+class Built(NamedTuple):
+    packet: Packet
+    # None if no memory was called for it.
+    effort: Effort | None
+
+
+class MemoryFigures(Struct, kw_only=True):
+    memory: str
+    packets: int
+    empty_packets: int
+    # Their first item was longer than the cap.
+    cut_packets: int
+    # They hold text, and nothing that says where it came from.
+    packets_without_sources: int
+    # Some of their items say so, and others do not.
+    packets_lacking_some_sources: int
+    # The memory gave sources and no text, so the reader got the original messages.
+    packets_of_originals: int
+    cut_off_replies: int
+    spaces: int
+    # Each of these is None where it is not known.
+    ingestion_seconds: float | None
+    median_ingestion_seconds: float | None
+    median_search_seconds: float | None
+    calls: int | None
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+def memory_figures(name: str, built: Iterable[Built]) -> MemoryFigures:
+    counts = Counter[str]()
+    efforts = []
+    for packet, effort in built:
+        counts["all"] += 1
+        counts["empty"] += not packet.words
+        counts["cut"] += any(item.cut for item in packet.items)
+        counts["no sources"] += not packet.names_sources
+        counts["some sources"] += packet.names_sources and not all(item.names_sources for item in packet.items)
+        counts["originals"] += bool(packet.messages)
+        efforts += [effort] if effort else []
+    ingestions = [effort.ingestion_seconds for effort in efforts if effort.ingestion_seconds is not None]
+    return MemoryFigures(
+        memory=name,
+        packets=counts["all"],
+        empty_packets=counts["empty"],
+        cut_packets=counts["cut"],
+        packets_without_sources=counts["no sources"],
+        packets_lacking_some_sources=counts["some sources"],
+        packets_of_originals=counts["originals"],
+        cut_off_replies=sum(effort.cut_off_replies for effort in efforts),
+        spaces=len(ingestions),
+        ingestion_seconds=sum(ingestions) if ingestions else None,
+        median_ingestion_seconds=median(ingestions) if ingestions else None,
+        median_search_seconds=median(effort.search_seconds for effort in efforts) if efforts else None,
+        calls=_total(effort.calls for effort in efforts),
+        input_tokens=_total(effort.input_tokens for effort in efforts),
+        output_tokens=_total(effort.output_tokens for effort in efforts),
+    )
+
+
+def _total(counts: Iterable[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None

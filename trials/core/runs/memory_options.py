@@ -1,0 +1,110 @@
+"""Which keys each kind of memory takes, their defaults, and what is wrong with them."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+from msgspec.structs import fields, replace
+
+from trials.core.runs.chat_options import chat_faults
+from trials.core.runs.settings import Chat, MemorySettings, address_faults, is_variable_name
+
+MAX_CONFIG_CHARS = 64_000
+# A text in Mem0's `config` that starts with this is read from the environment variable that it names.
+FROM_ENVIRONMENT = "env:"
+
+_SERVER_KEYS = ("base_url", "api_key_env")
+_CHAT_KEYS = ("model", "temperature", "max_tokens", "max_completion_tokens", "reasoning_effort", "extra_body")
+_KEYS = {
+    "builtin": (),
+    "http": (*_SERVER_KEYS, "batch"),
+    "mem0": ("api_key_env", "batch", "config", "infer"),
+    "hindsight": (*_SERVER_KEYS, "batch", "budget"),
+    "compaction": (*_SERVER_KEYS, "batch", *_CHAT_KEYS),
+    "python": ("entry_point",),
+}
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "mem0": {"batch": 1, "config": {}, "infer": True},
+    "hindsight": {"batch": 10, "budget": "mid"},
+    "compaction": {"batch": 50, "temperature": 0.0},
+}
+# They change how a memory is called, and not what it gives.
+_OPERATIONAL_KEYS = ("endpoint", "api_key_env", "timeout", "retries", "concurrency", "keep_banks")
+# A local server often wants some key, such as "none". No real one is as short as this.
+_LONGEST_MADE_UP_KEY = 15
+
+
+def completed_memory(name: str, memory: MemorySettings, model: Chat | None = None) -> MemorySettings:
+    """With its kind's defaults written out. Compaction with no address of its own uses the run's `model`."""
+    defaults: dict[str, Any] = {"entry_point": name} if memory.kind == "python" else _DEFAULTS.get(memory.kind, {})
+    if memory.kind == "compaction" and memory.base_url is None and model is not None:
+        memory = replace(memory, base_url=model.base_url, api_key_env=model.api_key_env)
+        inherited = ("model_name", "temperature", "reasoning_effort", "extra_body")
+        defaults = defaults | {key: value for key in inherited if (value := getattr(model, key))}
+        if memory.max_tokens is UNSET and model.max_completion_tokens:
+            defaults["max_completion_tokens"] = model.max_completion_tokens
+    return replace(memory, **{key: value for key, value in defaults.items() if getattr(memory, key) is UNSET})
+
+
+def chat_of(memory: MemorySettings) -> Chat:
+    """The model that keeps a compaction's summary."""
+    stated = {field.name: getattr(memory, field.name, UNSET) for field in fields(Chat)}
+    return Chat(**{key: value for key, value in stated.items() if value is not UNSET})
+
+
+def what_shapes_its_packets(memory: MemorySettings) -> dict[str, Any]:
+    return {key: value for key, value in msgspec.to_builtins(memory).items() if key not in _OPERATIONAL_KEYS}
+
+
+def stray_key_faults(memory: MemorySettings) -> Iterator[str]:
+    for field in fields(memory):
+        kinds = [kind for kind, keys in _KEYS.items() if field.encode_name in keys]
+        if kinds and memory.kind not in kinds and getattr(memory, field.name) != field.default:
+            yield f"{field.encode_name}: a memory of the kind {memory.kind} has none. It is for {', '.join(kinds)}."
+
+
+def memory_faults(memory: MemorySettings) -> Iterator[str]:
+    """Of a completed memory whose packets are made before the first trial."""
+    if memory.kind == "builtin":
+        yield f"kind: give one of {', '.join(kind for kind in _KEYS if kind != 'builtin')}."
+        return
+    yield from stray_key_faults(memory)
+    yield from address_faults(memory.base_url, memory.api_key_env)
+    if memory.keep_banks:
+        yield "keep_banks: only the hindsight memory of the recall modes can keep its banks."
+    if memory.base_url is None and "base_url" in _KEYS[memory.kind]:
+        yield "base_url: it is missing."
+    if memory.kind == "compaction":
+        yield from chat_faults(chat_of(memory))
+    if memory.config is not UNSET:
+        yield from _config_faults(memory.config)
+
+
+def _config_faults(config: dict[str, Any]) -> Iterator[str]:
+    try:
+        if len(json.dumps(config, allow_nan=False)) > MAX_CONFIG_CHARS:
+            yield f"config: it is over the limit of {MAX_CONFIG_CHARS:,} characters."
+        yield from _secret_faults("config", config)
+    except (TypeError, ValueError, RecursionError):
+        yield "config: it holds a value that JSON cannot, such as a date or nan."
+
+
+def _secret_faults(path: str, value: Any) -> Iterator[str]:
+    """No value is quoted back."""
+    if isinstance(value, dict | list):
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _secret_faults(f"{path}.{key}", member)
+    elif isinstance(value, str) and value.startswith(FROM_ENVIRONMENT):
+        if not is_variable_name(value.removeprefix(FROM_ENVIRONMENT)):
+            yield f"{path}: after {FROM_ENVIRONMENT} give the name of an environment variable, and never the key."
+    elif isinstance(value, str) and _looks_secret(path.rpartition(".")[2].lower(), value):
+        yield f'{path}: a protocol is published, so it may hold no secret. Write "{FROM_ENVIRONMENT}VARIABLE".'
+
+
+def _looks_secret(key: str, value: str) -> bool:
+    if re.search(r"://[^/\s@]*:[^/\s@]*@|password=", value) or (value and re.search("password|secret", key)):
+        return True
+    return bool(re.search(r"(key|token|authorization)$", key)) and len(value) > _LONGEST_MADE_UP_KEY

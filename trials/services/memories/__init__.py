@@ -1,0 +1,1 @@
+"""Has outside memories make their packets."""

@@ -1,0 +1,59 @@
+"""An outside memory's packets for the questions about sources, such as a recall suite's."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
+
+import msgspec
+from django.db.models import QuerySet
+
+from trials.core.formats import jsontext
+from trials.core.memory.effort import Built, Effort
+from trials.core.memory.interface import Question, Turn
+from trials.core.memory.packet import Packet
+from trials.core.runs.outside_arm import OutsideArm
+from trials.models import SourcePacket
+from trials.services.memories import building
+from trials.services.memories.building import Reading, Watcher
+from trials.services.transactions.long_writes import batches
+
+
+class Source:
+    """One owner's turns, and all that is asked of them."""
+
+    def __init__(self, owner: str, turns: Sequence[Turn], questions: Iterable[str]) -> None:
+        self.turns = turns
+        stamp = jsontext.digest([owner, turns])
+        # What each question's packet is stored under.
+        self.keys = {question: jsontext.digest([stamp, question]) for question in questions}
+
+
+def stored(arm: OutsideArm, word_cap: int) -> QuerySet[SourcePacket]:
+    return SourcePacket.objects.filter(arm=arm.name, arm_version=arm.version, word_cap=word_cap)
+
+
+def build(arm: OutsideArm, sources: Collection[Source], *, word_cap: int, subject: str, watch: Watcher) -> None:
+    due = [partial(_reading, arm, source, word_cap) for source in sources]
+    building.build(arm, due, total=len(due), word_cap=word_cap, subject=subject, watch=watch)
+
+
+def _reading(arm: OutsideArm, source: Source, word_cap: int) -> Reading | None:
+    rows = stored(arm, word_cap).values_list("asked", flat=True)
+    done = {key for keys in batches(source.keys.values(), 500) for key in rows.filter(asked__in=keys)}
+    missing = {question: key for question, key in source.keys.items() if key not in done}
+
+    def store(built: list[Built]) -> None:
+        place = {"arm": arm.name, "arm_version": arm.version, "word_cap": word_cap}
+        new = [
+            SourcePacket(asked=key, json=jsontext.encode(packet).decode(), effort=msgspec.to_builtins(effort), **place)
+            for key, (packet, effort) in zip(missing.values(), built, strict=True)
+        ]
+        SourcePacket.objects.bulk_create(new, batch_size=100, ignore_conflicts=True)
+
+    return Reading(source.turns, list(map(Question, missing)), store) if missing else None
+
+
+def load(name: str, version: str, word_cap: int, keys: Iterable[str]) -> Iterator[tuple[str, Built]]:
+    rows = SourcePacket.objects.filter(arm=name, arm_version=version, word_cap=word_cap)
+    for batch in batches(keys, 200):
+        for row in rows.filter(asked__in=batch):
+            yield row.asked, Built(jsontext.decode(row.json, Packet), jsontext.convert(row.effort, Effort))
