@@ -1,0 +1,49 @@
+"""The manual's way from nothing to a first result."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+from django.core.management import call_command
+
+from trials.core.tasks.registry import read_run_protocol
+
+DOCS = Path(__file__).parents[3] / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+(SOURCE,) = blocks("memories.md", "python")
+PACKAGE, PROTOCOL = map(tomllib.loads, blocks("memories.md", "toml"))
+
+
+@pytest.fixture
+def notes(install):
+    ((group, entries),) = PACKAGE["project"]["entry-points"].items()
+    install(group, f"notes = {entries['notes']}", SOURCE)
+
+
+def test_the_example_is_short():
+    assert len(SOURCE.splitlines()) < 30
+
+
+def test_it_passes_checkarm(notes, capsys):
+    call_command("checkarm", "notes", "--wait", "1")
+    assert capsys.readouterr().out.count("PASS") == 5
+
+
+def test_its_protocol_gives_a_result(notes, command, scripted):
+    scripted.draft = lambda asked: "{}"
+    results = command(PROTOCOL | {"worker": scripted.protocol()["worker"]})
+    assert results["rates"]["notes"]["pair_correct"]["trials"] == 16
+    assert results["memories"][0]["empty_packets"] == 0
+
+
+@pytest.mark.parametrize("block", [*blocks("memory-kinds.md", "toml"), *blocks("recall.md", "toml")])
+def test_each_other_protocol_is_accepted(block):
+    stated = tomllib.loads(block)
+    protocol = {"arms": list(stated["memories"]), "worker": PROTOCOL["worker"]} | stated
+    assert read_run_protocol(protocol).completed().outside_memories().keys() == stated["memories"].keys()
