@@ -1,4 +1,4 @@
-"""A stand-in for the language model behind a real Hindsight server, so that it extracts and consolidates.
+"""A stand-in for the language model behind a real Hindsight server or Mem0, so that they extract and consolidate.
 
 It makes a fact of each sentence and an observation of each fact. It measures no model.
 """
@@ -34,9 +34,14 @@ class Extractor(ThreadingHTTPServer):
         if "### New facts" in prompt:
             time.sleep(_SECONDS_TO_CONSOLIDATE)
             return {"facts": [_observation(*found) for found in re.findall(rf"\[(F\d+)\] {FACT}(.*)", prompt)]}
+        if text := prompt.partition("## New Messages\nuser: ")[2].partition("\n## Observation Date")[0]:
+            return {"memory": [{"text": FACT + sentence} for sentence in self._sentences(text)]}
         if text := prompt.partition("\nContent:\n")[2] or prompt.partition("\nText:\n")[2]:
-            return {"facts": [] if self.finds_nothing else list(map(_fact, re.split(r"(?<=\.)\s+", text.strip())))}
+            return {"facts": list(map(_fact, self._sentences(text)))}
         return {"action": "keep"}
+
+    def _sentences(self, text):
+        return [] if self.finds_nothing else re.split(r"(?<=\.)\s+", text.strip())
 
 
 def _fact(sentence):

@@ -5,27 +5,19 @@ import json
 import pytest
 import requests
 
-from tests.real_services import servers
-from tests.real_services.extractor import FACT, OBSERVATION, Extractor
+from tests.real_services.extractor import FACT, OBSERVATION
 from tests.support.runs import column
 from tests.support.samples import sample_corpus
-from trials.adapters import connect
+from trials.adapters.memories import sources
+from trials.adapters.memories.hindsight import HindsightMemory
 from trials.core.memory.history import Message
 from trials.core.memory.interface import Question, Turn
-from trials.core.memory.memory_arm import MemoryArm
-from trials.core.runs.settings import Service
+from trials.core.runs.settings import MemorySettings
 
 
-@pytest.fixture(scope="module")
-def extractor():
-    with Extractor() as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def hindsight(extractor):
-    with servers.hindsight(extractor.url) as url:
-        yield url
+@pytest.fixture
+def hindsight(extracting_hindsight):
+    return extracting_hindsight
 
 
 @pytest.fixture
@@ -40,7 +32,7 @@ def run(idle_service, scripted, hindsight, tmp_path):
 
 
 def test_a_search_straight_after_adding_finds_the_consolidated_observations(hindsight):
-    memory = connect.hindsight(Service(base_url=hindsight), "low")
+    memory = HindsightMemory(MemorySettings(kind="hindsight", base_url=hindsight))
     memory.add("ports", [Turn("source", Message(type="chatter", text="The staging port is 8443. The owner is Ines."))])
     found = memory.search("ports", Question("Which port does staging use?"), 300)
     memory.delete("ports")
@@ -60,6 +52,6 @@ def test_a_source_of_which_nothing_is_extracted_pauses_the_run(run, extractor, m
 
 
 def test_the_arm_tells_the_extractor_when_each_message_was(hindsight, extractor):
-    arm = MemoryArm("hindsight", connect.hindsight(Service(base_url=hindsight), "mid"))
+    arm = sources.at_address("hindsight", hindsight)
     assert arm.select(sample_corpus().histories[0].public, 512)
     assert any("t=30" in prompt and "2000-01-31" in prompt for prompt in extractor.prompts)
