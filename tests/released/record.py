@@ -1,4 +1,4 @@
-"""Records a release: a small data folder that it wrote, what it answered about that data, and its interfaces.
+"""Records a release: a small data folder that it wrote, what it answered about that data, its interfaces and its arms.
 
     python -m tests.released.record PATH/TO/THE/RELEASE/.venv/bin/revbench 0.1
 
@@ -18,6 +18,7 @@ from pathlib import Path
 
 import requests
 
+from tests.released.outside_arms import observe
 from tests.support.memory_server import MemoryServer
 from tests.support.samples import DATA, WORKED_ANSWER, private_document
 from tests.support.scripted import Scripted
@@ -217,6 +218,11 @@ def record_interfaces(bench, path):
         file.write(f"generate {generated}\n{bench.script(listing)}")
 
 
+def record_arms(bench, path):
+    with path.open("x") as file:
+        json.dump(observe(bench), file, indent=2)
+
+
 if __name__ == "__main__":
     program, release = sys.argv[1:]
     with (
@@ -225,3 +231,4 @@ if __name__ == "__main__":
     ):
         record_data(released, DATA / f"home-{release}.zip")
         record_interfaces(released, DATA / f"interfaces-{release}.txt")
+        record_arms(released, DATA / f"arms-{release}.json")
