@@ -2,8 +2,10 @@
 
 import json
 import subprocess
+import time
 
 import pytest
+from django.core.management import call_command
 
 from tests.support.runs import SECRET, column
 from tests.support.samples import CORPUS_PATH, DATA, WORKED_ANSWER
@@ -12,6 +14,7 @@ from tests.support.service import COMMAND, wait_for
 from trials.core.formats.fixtures import fixture
 from trials.core.formats.protocol_files import read_document
 from trials.core.tasks.registry import read_run_protocol
+from trials.services.runs.stores.revision import RevisionStore
 
 
 @pytest.fixture
@@ -180,3 +183,12 @@ def test_a_runs_files_are_as_readable_as_any_new_file(polish_run):
     _, out = polish_run
     (out / "any").touch()
     assert {(out / name).stat().st_mode for name in ("results.json", "REPORT.md")} == {(out / "any").stat().st_mode}
+
+
+def test_a_run_is_not_closed_while_its_last_modules_are_still_loading(db, scripted, arguments, monkeypatch):
+    order = []
+    monkeypatch.setattr(RevisionStore, "load_what_the_end_needs", lambda _: time.sleep(1) or order.append("loaded"))
+    monkeypatch.setattr(RevisionStore, "wind_up", lambda *_: order.append("ending"))
+    protocol = {"task": "revision", "corpus": str(CORPUS_PATH), "arms": ["no_memory"], "repeats": 1}
+    call_command(*arguments(protocol | {"worker": scripted.protocol()["worker"]}))
+    assert order == ["loaded", "ending"]

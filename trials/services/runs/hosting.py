@@ -112,8 +112,10 @@ def host_in_command(*, run: Run, retry_errors: bool, show_progress: Callable[[st
         runner.prepare(lambda memory, built, total: show_progress(f"Packets from {memory}", built, total))
         run.refresh_from_db(fields=["planned"])
         count_saved(0)
-        Thread(target=store_for(run.task).load_what_the_end_needs, daemon=True).start()
+        loading = Thread(target=store_for(run.task).load_what_the_end_needs, daemon=True)
+        loading.start()
         runner.run_trials(share, on_saved=count_saved)
+        loading.join()  # A package that another thread has half imported can fail to import here.
         runner.finish()
         runner.delete_spaces_if_cancelled()
     except KeyboardInterrupt:
