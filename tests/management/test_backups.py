@@ -54,6 +54,11 @@ def test_the_first_releases_backup_restores_and_migrates_whole(idle_service):
     assert idle_service.run("backup", "again.zip").returncode == 0
     before = tables_in(BACKUP)
     after = tables_in(idle_service.folder / "again.zip")
+    (waiting,) = before.pop("trials_checkbatch")
+    assert waiting["history_ids"] in [row["history_ids"] for row in after["trials_checkbatch"]]
+    # Those checks were to be made by the first scorer, so new ones have taken their place.
+    before["trials_checkreport"] = [row for row in before["trials_checkreport"] if row["id"] != waiting["report_id"]]
+    before["trials_job"] = [row for row in before["trials_job"] if row["subject"] != f"checks:{waiting['report_id']}"]
     for name, rows in before.items():
         columns = list(rows[0])  # Every table has rows.
         assert as_set(rows, columns) <= as_set(after[name], columns), name

@@ -42,9 +42,9 @@ def tables_in(folder):
 
 
 def as_before(now, before):
-    """`now`, less any field that a later release has added. A gate's sentence may be reworded."""
+    """`now`, less any field that a later release has added. A gate's sentence and the limits may be reworded."""
     if isinstance(now, dict) and isinstance(before, dict):
-        now = now | ({"sentence": before["sentence"]} if "sentence" in now and "sentence" in before else {})
+        now = now | {prose: before[prose] for prose in ("sentence", "limits") if now.get(prose) and prose in before}
         return {key: as_before(now[key], before[key]) for key in before if key in now}
     if isinstance(now, list) and isinstance(before, list) and len(now) == len(before):
         return list(map(as_before, now, before))
@@ -75,7 +75,9 @@ def test_the_api_answers_as_the_release_did(tmp_path):
     with released_bench(tmp_path) as service:
         service.start("--no-worker")
         for route, before in KNOWN["replies"].items():
-            assert as_before(client(service).get(route).json(), before) == before, route
+            # The checks were made by the first scorer, and no worker has made them again.
+            expected = before | {"stale": True} if route.endswith("/checks/") else before
+            assert as_before(client(service).get(route).json(), expected) == expected, route
 
 
 def test_a_password_still_signs_in(bench):
@@ -147,6 +149,7 @@ def test_a_paused_run_is_resumed_by_a_worker(bench, task):
 def test_a_paused_command_is_resumed_and_writes_the_same_protocol(bench, task):
     done = bench.run("run", f"{task}.json", "--out", task)
     assert "Resuming" in done.stderr
+    assert done.returncode == 0, done.stderr
     assert_finished_as_frozen(json.loads((bench.folder / task / "results.json").read_text()), task)
     assert (bench.folder / task / "PROTOCOL.md").read_bytes() == zipfile.Path(HOME, f"{task}/PROTOCOL.md").read_bytes()
 
