@@ -2,13 +2,14 @@
 
 import time
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from trials.core.runs.throttle import StoppedError
 from trials.models import Run
 from trials.services.memories.building import Watcher
 from trials.services.operations import jobs
 from trials.services.runs import permission
+from trials.services.transactions.pool import give_back_connection
 from trials.services.transactions.row_locks import lock_run_row
 
 _EVERY_SECONDS = 0.5
@@ -30,7 +31,6 @@ class PacketProgress:
             run.building = {"memory": memory, "done": done, "total": total} if done < total else None
             run.save(update_fields=["building"])
             may_go_on = permission.may_go_on(run)
-        if connection.vendor == "postgresql" and not connection.in_atomic_block:
-            connection.close()  # Back to the pool, which has fewer connections than a worker has threads.
+        give_back_connection()
         if jobs.stopping.is_set() or not may_go_on:
             raise StoppedError

@@ -8,7 +8,7 @@ from threading import Event, Thread
 from typing import Any
 from uuid import UUID
 
-from django.db import connection, transaction
+from django.db import transaction
 from msgspec.structs import asdict
 
 from trials.core.runs import readiness
@@ -22,6 +22,7 @@ from trials.services.operations import jobs
 from trials.services.runs import permission, saving, shares
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Ended
+from trials.services.transactions.pool import give_back_connection
 from trials.services.transactions.row_locks import lock_run_row
 
 # No result waits longer than about this to be stored, and no trial starts on older news of the run's state.
@@ -126,8 +127,7 @@ class TrialLoop:
             self._waiting.put((trial, sample))
         self._on_saved(sum(ended.result.trace.disposition != "postponed" for ended in self._unsaved))
         self._unsaved = []
-        if connection.vendor == "postgresql" and not connection.in_atomic_block:
-            connection.close()  # Back to the pool, which has fewer connections than a worker has threads.
+        give_back_connection()
 
     def _attempt(self, trial: RunTrial, sample: Sample[Any, Any]) -> Ended:
         task = self._store.task
