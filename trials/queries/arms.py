@@ -30,10 +30,14 @@ def any_outside_memory(names: Iterable[str]) -> bool:
 
 def offered(*, with_companions: bool = True) -> list[Tag]:
     names = [*sources.local_names(), *outside_memories(), *UploadedArm.objects.order_by("name")]
-    pointing = registered().filter(kind=Endpoint.Kind.HINDSIGHT).values_list("name", flat=True)
+    pointing = _showing_originals()
     principals = [name for name in (*outside_memories(), *_uploaded_with_items()) if name not in pointing]
     companions = map(companion_name, principals) if with_companions else ()
     return [tag(name) for name in dict.fromkeys([*map(str, names), *companions])]
+
+
+def _showing_originals() -> set[str]:
+    return set(registered().filter(kind=Endpoint.Kind.HINDSIGHT).values_list("name", flat=True))
 
 
 def _uploaded_with_items() -> list[str]:
@@ -43,8 +47,7 @@ def _uploaded_with_items() -> list[str]:
 def own_words(names: Iterable[str]) -> dict[str, bool | None]:
     """Whether each arm shows a memory's own words. None for a memory that has yet to give a packet."""
     certain = {*registered().filter(kind__in=_REWRITING_KINDS).values_list("name", flat=True), *_uploaded_with_items()}
-    pointing = registered().filter(kind=Endpoint.Kind.HINDSIGHT).values_list("name", flat=True)
-    either = set(outside_memories()) - certain - set(pointing)
+    either = set(outside_memories()) - certain - _showing_originals()
     return {name: _latest_has_items(name) if name in either else name in certain for name in names}
 
 
