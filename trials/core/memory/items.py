@@ -24,9 +24,9 @@ def packet_from(items: Sequence[Item], turns: Sequence[Turn], word_cap: int | No
     """`turns` are all that the memory was given. With no `word_cap`, every item is kept."""
     if len(items) > MAX_ITEMS:
         raise InputError(f"It gave {len(items):,} items, and the limit is {MAX_ITEMS:,}.")
-    require_keys_and_not_ids(items, turns)
     positions = {turn.key: position for position, turn in enumerate(turns)}
     for key in (key for item in items for key in item.sources if key not in positions):
+        require_keys_and_not_ids(items, turns)
         raise InputError(f"It named the source {quoted(key)}, which was not added to this space.")
     if not any(item.text.strip() for item in items):
         return _originals((positions[key] for item in items for key in item.sources), turns, word_cap)
