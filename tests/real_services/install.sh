@@ -16,6 +16,6 @@ micromamba create --yes --quiet --prefix "$folder/programs" --channel conda-forg
 # pip takes minutes to settle their versions, and uv seconds.
 "$folder/python/bin/pip" --disable-pip-version-check install --quiet uv
 "$folder/python/bin/uv" pip install --quiet --no-cache --python "$folder/python/bin/python" \
-  'hindsight-api-slim[embedded-db,local-onnx]==1.2.0' 'openai<3' gguf safetensors ml_dtypes huggingface_hub
+  'hindsight-api-slim[embedded-db,local-onnx]==1.2.0' 'openai<3' gguf safetensors huggingface_hub
 "$folder/python/bin/python" "$here/fetch_models.py" "$folder"
 echo "$stamp" > "$folder/installed"

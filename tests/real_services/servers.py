@@ -11,7 +11,7 @@ import requests
 from tests.support.servers import Postgres
 from tests.support.service import free_port, wait_for
 
-MODEL = "smollm2-135m"
+MODEL = "distilgpt2"
 INSTALLED = Path(os.environ.get("REAL_SERVERS", "/var/tmp/revbench-real-servers"))
 _PROGRAMS = INSTALLED / "programs" / "bin"
 
