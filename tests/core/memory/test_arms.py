@@ -15,6 +15,8 @@ from trials.core import ARMS, build_packet, illustrative_corpus
 from trials.core.formats import jsontext
 from trials.core.memory.history import Message
 from trials.core.memory.packet import render
+from trials.core.tasks.revision.generator.evaluation import generate_corpus
+from trials.core.tasks.revision.scoring.scorer import Scorer
 
 
 def ids(packet):
@@ -129,3 +131,9 @@ def test_the_sealed_part_never_changes_a_packet(data, cap, arm):
 def test_a_history_without_words_gives_a_packet(arm):
     public = msgspec.structs.replace(build()[0], question="", messages=(Message(type="chatter", text=""),))
     assert build_packet(arm, public).words == 0
+
+
+def test_the_latest_note_on_each_premise_reaches_the_ceiling_of_a_labelled_corpus():
+    for history in generate_corpus("labelled", 3, 120, "latest").histories:
+        scorer = Scorer(history, build_packet("latest_per_premise", history.public))
+        assert scorer.score(scorer.oracle_answer).primary == 1

@@ -6,7 +6,7 @@ from tests.support.samples import sample_corpus
 from trials.core import Item
 from trials.core.memory.effort import Built, memory_figures
 from trials.core.memory.items import packet_from
-from trials.core.memory.memory_arm import turns_of
+from trials.core.memory.turns import turns_of
 from trials.core.reports.memories import warnings_about
 
 TURNS = turns_of(sample_corpus().histories[0].public)

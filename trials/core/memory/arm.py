@@ -1,17 +1,22 @@
 """What an arm is, and the steps that arms share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import wraps
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
 
-from trials.core.errors import quoted
-from trials.core.memory.history import PublicHistory
-from trials.core.memory.packet import Packet, packet_at, positions_of, word_count
+from msgspec.structs import replace
 
-T = TypeVar("T")
+from trials.core.errors import InputError, quoted
+from trials.core.memory.history import PublicHistory, Style
+from trials.core.memory.packet import Packet, packet_at, positions_of, word_counts
+from trials.core.memory.remembering import remembering_the_last
+from trials.core.memory.threads import ThreadHistory
 
 ARM_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$"
+
+_WHY_NOT_ON = {
+    "thread": "needs each record's type, projects and time, and a thread has no such labels.",
+    "labelled": "is for threads, and this corpus is labelled.",
+}
 
 
 class ArmError(Exception):
@@ -30,13 +35,16 @@ class Arm(ABC):
     capped = True
     # Its packets are made elsewhere, so the checks ask for each one once.
     remote = False
+    # The kinds of history that it can read.
+    styles: tuple[Style, ...] = ("labelled", "thread")
 
     @abstractmethod
     def select(self, public: PublicHistory, word_cap: int) -> Iterable[int]:
         """The positions of the messages to keep."""
 
     def packet_for(self, public: PublicHistory, word_cap: int) -> Packet:
-        return packet_at(public, self.select(public, word_cap))
+        require_style(self, public.style)
+        return packet_at(public, self.select(without_answer_form(public), word_cap))
 
     def label_for(self, public: PublicHistory, word_cap: int, packet: Packet) -> str | None:
         """The warning, if this packet still calls for it."""
@@ -56,40 +64,33 @@ class PacketArm(Arm):
         return positions_of(public, self.packet_for(public, word_cap).record_ids)
 
 
-def once_a_history(compute: Callable[[PublicHistory], T]) -> Callable[[PublicHistory], T]:
-    """Remember the result for the very object last given, since arms and caps take turns on one history."""
-    last: list[tuple[PublicHistory, T]] = []
-
-    @wraps(compute)
-    def remembered(public: PublicHistory) -> T:
-        for seen, result in last[:]:
-            if seen is public:
-                return result
-        result = compute(public)
-        last[:] = [(public, result)]
-        return result
-
-    return remembered
+def require_style(arm: Arm, style: Style) -> None:
+    if style not in arm.styles:
+        raise InputError(f"{arm.name} {_WHY_NOT_ON[style]}")
 
 
-@once_a_history
-def word_counts(public: PublicHistory) -> list[int]:
-    return list(map(word_count, public.messages))
+@remembering_the_last
+def without_answer_form(public: PublicHistory) -> PublicHistory:
+    return replace(public, options={}, premises={}) if isinstance(public, ThreadHistory) else public
 
 
 def fill(public: PublicHistory, wanted: Iterable[int], word_cap: int, kept: Iterable[int] = ()) -> set[int]:
     """Add messages to `kept` in the order wanted, skipping any that does not fit."""
     chosen = set(kept)
-    words = word_counts(public)
+    words = word_counts(public.messages)
     room = word_cap - sum(words[position] for position in chosen)
+    shortest = min(words, default=0)
     for position in wanted:
+        if room < shortest:
+            break
         if words[position] <= room and position not in chosen:
             chosen.add(position)
             room -= words[position]
     return chosen
 
 
-def queried_records(public: PublicHistory) -> list[int]:
+@remembering_the_last
+def queried_records(public: PublicHistory) -> Sequence[int]:
     """Policies, decisions, then notes that are scoped to a queried project, each newest first."""
     priority = {"policy": 0, "decision": 1, "note": 2}
     projects = public.projects
@@ -102,6 +103,7 @@ def queried_records(public: PublicHistory) -> list[int]:
 
 
 MECHANISM_NOT_TESTED = "MECHANISM_NOT_TESTED"
+CEILING = "CEILING"
 
 
 def arm_faults(arms: Sequence[str]) -> Iterator[str]:

@@ -4,16 +4,17 @@ import re
 from typing import NamedTuple
 
 from trials.core.errors import InputError, quoted
-from trials.core.memory.arm import ARM_NAME_PATTERN, Arm
-from trials.core.memory.history import PublicHistory
-from trials.core.memory.memory_arm import MemoryArm
-from trials.core.memory.methods.bm25 import Bm25Memory
-from trials.core.memory.methods.controls import FullHistory, NoMemory
+from trials.core.memory.arm import ARM_NAME_PATTERN, Arm, require_style
+from trials.core.memory.history import PublicHistory, Style
+from trials.core.memory.methods.bm25 import Bm25
+from trials.core.memory.methods.controls import FullHistory, NeededOnly, NoMemory
 from trials.core.memory.methods.hybrid import HmeHybrid
+from trials.core.memory.methods.latest import LatestPerPremise
 from trials.core.memory.methods.ledger import DecisionLedger
 from trials.core.memory.methods.nearest import NearestFull, NearestProjected
 from trials.core.memory.methods.recent import Recent
 from trials.core.memory.methods.summary import SummaryRecent
+from trials.core.memory.methods.tracker.arm import KeywordTracker
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
 
 _BUILT_IN = (
@@ -23,11 +24,27 @@ _BUILT_IN = (
     NearestProjected(),
     HmeHybrid(),
     Recent(),
-    MemoryArm("bm25", Bm25Memory(), title="Keyword search"),
+    Bm25(),
+    LatestPerPremise(),
+    KeywordTracker(),
     NoMemory(),
     FullHistory(),
+    NeededOnly(),
 )
-ARMS: dict[str, Arm] = {arm.name: arm for arm in _BUILT_IN}
+BUILT_IN: dict[str, Arm] = {arm.name: arm for arm in _BUILT_IN}
+
+
+def arms_for(style: Style) -> dict[str, Arm]:
+    return {name: arm for name, arm in BUILT_IN.items() if style in arm.styles}
+
+
+def public_arms(style: Style) -> dict[str, Arm]:
+    """Those that need no key."""
+    return {name: arm for name, arm in arms_for(style).items() if not isinstance(arm, NeededOnly)}
+
+
+# Programs loop over this with a labelled history.
+ARMS = public_arms("labelled")
 
 
 class Tag(NamedTuple):
@@ -43,19 +60,25 @@ def tag(name: str, *, tested: bool = False, label: str | None = None) -> Tag:
 
     `label` is the warning of an arm that is not built in.
     """
-    if arm := ARMS.get(name):
+    if arm := BUILT_IN.get(name):
         return Tag(name, arm.title, None if tested else arm.label)
     return Tag(name, name, None if tested else label)
 
 
 def arm_named(name: str) -> Arm:
-    if name not in ARMS:
-        raise InputError(f"There is no arm {quoted(name)} among the built-in ones: {', '.join(ARMS)}.")
-    return ARMS[name]
+    if name not in BUILT_IN:
+        raise InputError(f"There is no arm {quoted(name)} among the built-in ones: {', '.join(BUILT_IN)}.")
+    return BUILT_IN[name]
+
+
+def require_fit(name: str, style: Style) -> None:
+    """Only a built-in arm is tied to one style."""
+    if name in BUILT_IN:
+        require_style(BUILT_IN[name], style)
 
 
 def check_new_name(name: str) -> None:
-    if name in ARMS or name == "dense":
+    if name in BUILT_IN or name == "dense":
         raise InputError(f"{quoted(name)} is a built-in arm. Choose another name.")
     if not re.fullmatch(ARM_NAME_PATTERN, name):
         raise InputError(f"{quoted(name)} cannot name an arm. Use up to 60 letters, digits, hyphens and underscores.")

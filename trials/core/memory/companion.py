@@ -11,10 +11,6 @@ def companion_name(name: str) -> str:
     return name + SUFFIX
 
 
-def sources_of(packet: Packet, public: PublicHistory) -> Packet:
-    return packet_of(public, packet.record_ids)
-
-
 class CompanionArm(PacketArm):
     capped = False
 
@@ -22,7 +18,8 @@ class CompanionArm(PacketArm):
         self.principal = principal
         self.name = companion_name(principal.name)
         self.version = principal.version
+        self.styles = principal.styles
 
     def packet_for(self, public: PublicHistory, word_cap: int) -> Packet:
-        """The bench itself derives it from the principal's stored packet, so that the memory is not asked again."""
-        return sources_of(self.principal.packet_for(public, word_cap), public)
+        """The bench derives it from the principal's stored packet, and adds the context of a thread's records."""
+        return packet_of(public, self.principal.packet_for(public, word_cap).record_ids)

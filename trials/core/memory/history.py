@@ -1,6 +1,6 @@
 """The public part of a history: all that an arm or a reader may ever be given."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import msgspec
 
@@ -10,21 +10,26 @@ MAX_MESSAGES = 100_000
 
 # Browsers read JSON numbers as doubles, so larger times would be shown wrongly.
 Time = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
+Date = Annotated[str, msgspec.Meta(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$", description="a date such as 2031-03-04")]
+# A labelled history shows each record's type, projects and time. A thread shows only a speaker and a date.
+Style = Literal["labelled", "thread"]
 MessageType = Literal["policy", "decision", "note", "draft", "chatter"]
 
 COUNTING_TYPES = frozenset({"policy", "decision", "note"})
 
 
 class Message(Value, frozen=True, kw_only=True):
-    """One post in a history. With an id it is a record, which a reader can cite."""
+    """With an id, a reader can cite it. In a thread it has a speaker and a date, and no labels."""
 
     id: Name | None = None
-    type: MessageType
+    type: MessageType | None = None
     scope: tuple[Name, ...] = ()
     effective_at: Time | None = None
     options: tuple[Name, ...] = ()
     premises: tuple[Name, ...] = ()
     option: Name | None = None
+    speaker: Name | None = None
+    date: Date | None = None
     text: Text
 
     def counts(self, cutoff: int) -> bool:
@@ -44,9 +49,15 @@ class PublicHistory(Value, frozen=True):
     decisions: Annotated[tuple[Decision, ...], msgspec.Meta(min_length=2, max_length=2)]
     messages: Annotated[tuple[Message, ...], msgspec.Meta(max_length=MAX_MESSAGES)]
 
+    style: ClassVar[Style] = "labelled"
+
     @property
     def projects(self) -> frozenset[str]:
         return frozenset(decision.project for decision in self.decisions)
+
+    @property
+    def cutoff_as_shown(self) -> str:
+        return f"t={self.cutoff}"
 
     def records(self) -> dict[str, Message]:
         return {message.id: message for message in self.messages if message.id is not None}

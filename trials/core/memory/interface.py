@@ -30,7 +30,16 @@ class Turn(msgspec.Struct, frozen=True):
         return self.message.id
 
     @property
-    def type(self) -> MessageType:
+    def speaker(self) -> str | None:
+        return self.message.speaker
+
+    @property
+    def date(self) -> str | None:
+        """Such as "2031-03-04". A thread has speakers and dates in place of the labels below."""
+        return self.message.date
+
+    @property
+    def type(self) -> MessageType | None:
         return self.message.type
 
     @property
@@ -44,8 +53,8 @@ class Turn(msgspec.Struct, frozen=True):
 
 class Question(msgspec.Struct, frozen=True):
     text: str
-    # The revision task's.
-    cutoff: int | None = None
+    # The revision task's. On a thread the cutoff is a date.
+    cutoff: int | str | None = None
     decisions: tuple[Decision, ...] = ()
 
 

@@ -1,11 +1,15 @@
 """A packet: the part of a history that one arm kept, as a reader gets it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 import msgspec
+from msgspec.structs import replace
 
 from trials.core.errors import InputError, quoted
 from trials.core.memory.history import Message, PublicHistory
+from trials.core.memory.remembering import remembering_the_last
+from trials.core.memory.threads import Thread, ThreadHistory
 
 DEFAULT_WORD_CAP = 512
 
@@ -43,15 +47,19 @@ class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
     words: int
     messages: tuple[Message, ...]
     items: tuple[ShownItem, ...] = ()
-    # The answer form's ids. They go with items, since a memory may have dropped them.
+    # The answer form's ids. They go with items, since a memory may have dropped them, and with any part of a thread.
     form_options: tuple[str, ...] = ()
     form_premises: tuple[str, ...] = ()
+    # The hash of the thread, if the packet holds all of it.
+    whole_thread: str | None = None
 
     @property
     def record_ids(self) -> frozenset[str]:
         """The ids that are shown, which alone may be cited."""
         if self.items:
             return frozenset(record_id for item in self.items for record_id in item.ids)
+        if isinstance(self.messages, Thread):
+            return frozenset(self.messages.positions)
         return frozenset(message.id for message in self.messages if message.id is not None)
 
     @property
@@ -76,9 +84,18 @@ class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
     def as_text(self) -> str:
         return "\n".join(self.lines())
 
+    def as_stored(self) -> "Packet":
+        """Also as it is hashed. A whole thread is left out, since it is stored once already."""
+        return replace(self, messages=()) if self.whole_thread else self
+
+    def restored(self, thread_with_hash: Callable[[str], Thread]) -> "Packet":
+        return replace(self, messages=thread_with_hash(self.whole_thread)) if self.whole_thread else self
+
 
 def render(message: Message) -> str:
-    """A message as a reader gets it, such as `[E05] note Alder t=30 Alder has dropped…`."""
+    """As a reader gets it, such as `[E05] note Alder t=30 Alder has dropped…` or `[M41] 2031-03-04 Ines: …`."""
+    if message.date is not None:
+        return f"[{message.id}] {message.date} {message.speaker}: {message.text}"
     if message.type == "chatter" and message.id is None:
         return message.text
     header = (
@@ -90,13 +107,24 @@ def render(message: Message) -> str:
     return " ".join(part for part in (*header, message.text) if part)
 
 
+# Packets, shorter copies and the other history of a pair count the same messages again.
+@lru_cache(maxsize=1 << 14)
 def word_count(message: Message) -> int:
     return len(render(message).split())
 
 
+@remembering_the_last
+def word_counts(messages: Sequence[Message]) -> list[int]:
+    return list(map(word_count, messages))
+
+
 def packet_at(public: PublicHistory, positions: Iterable[int]) -> Packet:
-    messages = tuple(public.messages[position] for position in sorted(set(positions)))
-    return Packet(sum(map(word_count, messages)), messages)
+    kept = sorted(set(positions))
+    if isinstance(public.messages, Thread) and len(kept) == len(public.messages):
+        whole = Packet(sum(word_counts(public.messages)), public.messages, whole_thread=public.messages.hash)
+        return with_answer_form(whole, public)
+    messages = tuple(public.messages[position] for position in kept)
+    return with_answer_form(Packet(sum(map(word_count, messages)), messages), public)
 
 
 def packet_of(public: PublicHistory, record_ids: Iterable[str]) -> Packet:
@@ -104,8 +132,13 @@ def packet_of(public: PublicHistory, record_ids: Iterable[str]) -> Packet:
     return packet_at(public, positions_of(public, record_ids))
 
 
+@remembering_the_last
+def positions_by_id(messages: Sequence[Message]) -> dict[str, int]:
+    return (messages if isinstance(messages, Thread) else Thread(messages)).positions
+
+
 def positions_of(public: PublicHistory, record_ids: Iterable[str]) -> list[int]:
-    positions = {message.id: position for position, message in enumerate(public.messages)}
+    positions = positions_by_id(public.messages)
     try:
         return [positions[record_id] for record_id in record_ids]
     except KeyError as error:
@@ -114,9 +147,9 @@ def positions_of(public: PublicHistory, record_ids: Iterable[str]) -> list[int]:
 
 def with_answer_form(packet: Packet, public: PublicHistory) -> Packet:
     """The ids are sorted, so that their order tells nothing of the history."""
+    if isinstance(public, ThreadHistory):
+        return replace(packet, form_options=tuple(sorted(public.options)), form_premises=tuple(sorted(public.premises)))
     if not packet.items:
         return packet
     whole = Packet(0, public.messages)
-    return msgspec.structs.replace(
-        packet, form_options=tuple(sorted(whole.options)), form_premises=tuple(sorted(whole.premises))
-    )
+    return replace(packet, form_options=tuple(sorted(whole.options)), form_premises=tuple(sorted(whole.premises)))

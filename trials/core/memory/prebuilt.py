@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 
 from trials.core.errors import InputError, quoted
-from trials.core.formats import jsontext
 from trials.core.memory.arm import ArmError, PacketArm
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.interface import Item, Turn
 from trials.core.memory.items import packet_from
 from trials.core.memory.packet import Packet, packet_at, with_answer_form
+from trials.core.memory.threads import public_hash
 
 # The positions of whole messages, or items whose sources are record ids.
 Kept = Sequence[int] | Sequence[Item]
@@ -33,7 +33,7 @@ class PrebuiltArm(PacketArm):
         self._kept_of = kept_of
 
     def packet_for(self, public: PublicHistory, word_cap: int) -> Packet:
-        kept = self._kept_of(jsontext.digest(public))
+        kept = self._kept_of(public_hash(public))
         if kept is None:
             raise ArmError(f"{self.name} has no packet for a history. Upload its packets for this corpus as it is now.")
         items = [item for item in kept if isinstance(item, Item)]

@@ -1,6 +1,7 @@
 """The floor and the ceiling, which show what the other arms are worth."""
 
-from trials.core.memory.arm import Arm
+from trials.core.errors import InputError
+from trials.core.memory.arm import CEILING, Arm
 from trials.core.memory.history import PublicHistory
 
 
@@ -19,3 +20,15 @@ class FullHistory(Arm):
 
     def select(self, public: PublicHistory, word_cap: int) -> range:
         return range(len(public.messages))
+
+
+class NeededOnly(Arm):
+    """What a perfect memory would keep. Its packets are made from the key, in `tasks.revision.sealed_packets`."""
+
+    name = "needed_only"
+    title = "Needed records (ceiling)"
+    label = CEILING
+    styles = ("thread",)
+
+    def select(self, public: PublicHistory, word_cap: int) -> range:
+        raise InputError(f"{self.name} is made from the key, so it cannot be built from a public part alone.")

@@ -7,6 +7,7 @@ class DecisionLedger(Arm):
 
     name = "decision_ledger"
     title = "Decision ledger"
+    styles = ("labelled",)
 
     def select(self, public: PublicHistory, word_cap: int) -> set[int]:
         counting = [p for p in queried_records(public) if public.messages[p].counts(public.cutoff)]

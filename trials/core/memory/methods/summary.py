@@ -7,6 +7,7 @@ class SummaryRecent(Arm):
 
     name = "summary_recent"
     title = "Summary and recent messages"
+    styles = ("labelled",)
 
     def select(self, public: PublicHistory, word_cap: int) -> set[int]:
         summary = fill(public, queried_records(public), word_cap * 3 // 4)

@@ -1,48 +1,78 @@
 """Signed feature-hashed TF-IDF vectors, held sparsely so that a long history stays small."""
 
-import hashlib
-import re
 from collections.abc import Sequence
-from functools import cache, lru_cache
-from itertools import chain
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
-from trials.core.memory.arm import once_a_history
-from trials.core.memory.history import PublicHistory
+from trials.core.memory.history import Message, PublicHistory
+from trials.core.memory.methods.tokens import Tokens, fields_of, tokens_of
+from trials.core.memory.remembering import remembering_the_last
 
 DIMENSIONS = 2048
 PROJECTED_DIMENSIONS = 64
 _PROJECTION_SEED = 1
-_WORD = re.compile(r"[^\W_]+")
 
 
-class _Sparse(NamedTuple):
-    """A matrix as its non-zero cells. A cell's index is `row * DIMENSIONS + column`."""
+class _Field(NamedTuple):
+    """One part of every message. IDF comes from the messages alone."""
 
-    cells: NDArray[np.int64]
-    values: NDArray[np.float64]
+    # Token hashes, in order, and the IDF of each.
+    vocabulary: NDArray[np.int64]
+    idf: NDArray[np.float64]
+    # A unit vector for each message.
+    vectors: csr_array
+
+    def embed(self, hashes: NDArray[np.int64]) -> NDArray[np.float64]:
+        """A word that no message has counts for nothing."""
+        if not len(self.vocabulary):
+            return np.zeros(DIMENSIONS)
+        places = np.searchsorted(self.vocabulary, hashes) % len(self.vocabulary)
+        weights = np.where(self.vocabulary[places] == hashes, self.idf[places], 0.0)
+        return _unit(np.bincount(hashes % DIMENSIONS, _signed(hashes, weights), DIMENSIONS))
 
 
-@once_a_history
+class _Index:
+    def __init__(self, messages: Sequence[Message]) -> None:
+        self._labels = _field(tokens_of([" ".join((m.type or m.speaker or "", *m.scope)) for m in messages]))
+        self._texts = _field(fields_of(messages).texts)
+        self.vectors = _unit_rows(self._labels.vectors + self._texts.vectors)
+
+    @cached_property
+    def projected(self) -> NDArray[np.float64]:
+        dense = self.vectors @ _projection()
+        unit: NDArray[np.float64] = dense / _lengths((dense**2).sum(axis=1))[:, None]
+        return unit
+
+    def embed(self, question: str) -> NDArray[np.float64]:
+        hashes = tokens_of([question]).hashes
+        return _unit(self._labels.embed(hashes) + self._texts.embed(hashes))
+
+
+_index_of = remembering_the_last(_Index)
+
+
+@remembering_the_last
 def nearest_first(public: PublicHistory) -> list[int]:
     """Message positions by falling cosine with the question. Ties go to the earlier message."""
-    count = len(public.messages)
-    vectors = _vectors(public)
-    rows, columns = np.divmod(vectors.cells, DIMENSIONS)
-    question = np.bincount(columns, vectors.values * (rows == count), DIMENSIONS)
-    return _falling(np.bincount(rows, vectors.values * question[columns], count + 1)[:count])
+    index = _index_of(public.messages)
+    return _falling(index.vectors @ _question_of(public))
 
 
-@once_a_history
+@remembering_the_last
 def nearest_when_projected(public: PublicHistory) -> list[int]:
-    count = len(public.messages)
-    vectors = _vectors(public)
-    rows, columns = np.divmod(vectors.cells, DIMENSIONS)
-    dense = np.stack([np.bincount(rows, vectors.values * axis[columns], count + 1) for axis in _projection()], 1)
-    return _falling(((dense * dense[count]).sum(axis=1) / _lengths((dense**2).sum(axis=1)))[:count])
+    whole = _question_of(public)
+    columns = whole.nonzero()[0]
+    question = np.einsum("d,dp->p", whole[columns], _projection()[columns])
+    return _falling(np.einsum("mp,p->m", _index_of(public.messages).projected, question))  # `@` would start threads.
+
+
+@remembering_the_last
+def _question_of(public: PublicHistory) -> NDArray[np.float64]:
+    return _index_of(public.messages).embed(public.question)
 
 
 def _falling(cosines: NDArray[Any]) -> list[int]:
@@ -51,44 +81,37 @@ def _falling(cosines: NDArray[Any]) -> list[int]:
     return order
 
 
-@once_a_history
-def _vectors(public: PublicHistory) -> _Sparse:
-    headers = _embed([" ".join((m.type, *m.scope)) for m in public.messages], public.question)
-    texts = _embed([m.text for m in public.messages], public.question)
-    return _unit_rows(np.concatenate([headers.cells, texts.cells]), np.concatenate([headers.values, texts.values]))
+def _field(tokens: Tokens) -> _Field:
+    rows, hashes, count = tokens
+    vocabulary, words = np.unique(hashes, return_inverse=True)
+    # Cells of a row and a word, in order. The first of each run is one more document that has the word.
+    cells = np.sort(rows * len(vocabulary) + words)
+    frequency = np.bincount(cells[np.diff(cells, prepend=-1) > 0] % max(len(vocabulary), 1))
+    idf = np.log((1 + count) / (1 + frequency)) + 1
+    vectors = csr_array((_signed(hashes, idf[words]), (rows, hashes % DIMENSIONS)), shape=(count, DIMENSIONS))
+    return _Field(vocabulary, idf, _unit_rows(vectors))
 
 
-def _embed(documents: Sequence[str], question: str) -> _Sparse:
-    """Unit vectors of one field, with the question as the last row. IDF comes from the documents alone."""
-    tokens = [[_token(word) for word in _WORD.findall(text.lower())] for text in (*documents, question)]
-    rows = np.repeat(np.arange(len(tokens)), [len(row) for row in tokens])
-    vocabulary, words = np.unique(np.fromiter(chain.from_iterable(tokens), np.int64), return_inverse=True)
-    size = max(len(vocabulary), 1)
-    frequency = np.bincount(np.unique((rows * size + words)[rows < len(documents)]) % size, minlength=size)
-    idf = np.where(frequency > 0, np.log((1 + len(documents)) / (1 + frequency)) + 1, 0.0)
-    hashes = vocabulary[words]
-    return _unit_rows(rows * DIMENSIONS + hashes % DIMENSIONS, np.where(hashes < 0, -1.0, 1.0) * idf[words])
+def _signed(hashes: NDArray[np.int64], weights: NDArray[Any]) -> NDArray[np.float64]:
+    return np.where(hashes < 0, -weights, weights)
 
 
-def _unit_rows(cells: NDArray[np.int64], values: NDArray[np.float64]) -> _Sparse:
-    """Add up values that share a cell, then scale each row to length one."""
-    distinct, slots = np.unique(cells, return_inverse=True)
-    sums = np.bincount(slots, values)
-    rows = distinct // DIMENSIONS
-    return _Sparse(distinct, sums / _lengths(np.bincount(rows, sums**2))[rows])
+def _unit(vector: NDArray[Any]) -> NDArray[np.float64]:
+    unit: NDArray[np.float64] = vector / _lengths((vector**2).sum())
+    return unit
+
+
+def _unit_rows(matrix: csr_array) -> csr_array:
+    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    matrix.data /= _lengths(np.bincount(rows, matrix.data**2))[rows]
+    return matrix
 
 
 def _lengths(squares: NDArray[Any]) -> NDArray[np.float64]:
     return np.sqrt(np.where(squares > 0, squares, 1.0))
 
 
-@lru_cache(maxsize=1 << 16)
-def _token(word: str) -> int:
-    digest = hashlib.blake2b(word.encode(), digest_size=8).digest()
-    return int.from_bytes(digest, "big", signed=True)
-
-
 @cache
 def _projection() -> NDArray[np.float64]:
     # RandomState's stream is frozen across NumPy releases, and the newer Generator's is not.
-    return np.random.RandomState(_PROJECTION_SEED).standard_normal((PROJECTED_DIMENSIONS, DIMENSIONS))
+    return np.random.RandomState(_PROJECTION_SEED).standard_normal((PROJECTED_DIMENSIONS, DIMENSIONS)).T.copy()

@@ -1,0 +1,63 @@
+"""The words of a history as arrays of hashes, which the ranking arms share. Importing it loads NumPy."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trials.core.memory.history import Message
+from trials.core.memory.methods.words import words_of
+from trials.core.memory.packet import render
+from trials.core.memory.remembering import remembering_the_last
+
+_HASH_BYTES = 8
+_HASH_TYPE = ">i8"
+
+
+class Tokens(NamedTuple):
+    """For each word of some documents, the number of its document and its hash."""
+
+    rows: NDArray[np.int64]
+    hashes: NDArray[np.int64]
+    documents: int
+
+
+class Fields(NamedTuple):
+    # All that a reader gets before the text.
+    headers: Tokens
+    texts: Tokens
+
+
+def tokens_of(documents: Sequence[str]) -> Tokens:
+    packed = {document: _packed(document) for document in set(documents)}
+    return _unpacked([packed[document] for document in documents])
+
+
+@remembering_the_last
+def fields_of(messages: Sequence[Message]) -> Fields:
+    both = list(map(_header_and_text, messages))
+    return Fields(_unpacked([header for header, _ in both]), _unpacked([text for _, text in both]))
+
+
+# The other history of a pair has nearly the same messages. This many is more than the longest history has.
+@lru_cache(maxsize=1 << 17)
+def _header_and_text(message: Message) -> tuple[bytes, bytes]:
+    return _packed(render(message).removesuffix(message.text)), _packed(message.text)
+
+
+def _packed(text: str) -> bytes:
+    return b"".join(map(_hash, words_of(text)))
+
+
+def _unpacked(documents: Sequence[bytes]) -> Tokens:
+    lengths = np.fromiter(map(len, documents), np.int64, len(documents)) // _HASH_BYTES
+    hashes = np.frombuffer(b"".join(documents), _HASH_TYPE).astype(np.int64)
+    return Tokens(np.repeat(np.arange(len(documents)), lengths), hashes, len(documents))
+
+
+@lru_cache(maxsize=1 << 16)
+def _hash(word: str) -> bytes:
+    return hashlib.blake2b(word.encode(), digest_size=_HASH_BYTES).digest()
