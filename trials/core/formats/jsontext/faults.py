@@ -38,7 +38,8 @@ def type_fault(error: str, value: Any, kind: type[Any], root: str) -> str:
     """Turn msgspec's message into the path of the fault and a plain sentence."""
     parts = _ERROR_PLACE.fullmatch(error)
     cause, path = (parts["cause"], parts["path"] or "") if parts else (error, "")
-    expected = _type_at(inspect.type_info(kind), path)
+    described = _type_at(inspect.type_info(kind), path)
+    expected = getattr(described, "type", described)
     path = _with_members_named(path, value, lambda: _error_of(value, kind) == error)
     if found := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
         known = [field.encode_name for field in getattr(expected, "fields", ())]
@@ -48,6 +49,8 @@ def type_fault(error: str, value: Any, kind: type[Any], root: str) -> str:
     elif found := re.fullmatch(r"Invalid (?:enum )?value '?(.*?)'?", cause, re.DOTALL):
         allowed = ", ".join(str(value) for value in getattr(expected, "values", ()))
         cause = f"{quoted(found[1])} is not allowed. It must be one of: {allowed}."
+    elif "matching regex" in cause and (form := getattr(described, "extra_json_schema", None)):
+        cause = f"expected {form['description']}."
     else:
         cause = re.sub(r"`([^`]*)`", lambda m: " or ".join(_TYPE_WORDS.get(t, t) for t in m[1].split(" | ")), cause)
         cause = cause.replace("length <=", "length at most").replace("length >=", "length at least")
@@ -93,4 +96,4 @@ def _type_at(info: Any, path: str) -> Any:
             info = next((f.type for f in getattr(info, "fields", ()) if f.encode_name == name), None)
         else:
             info = getattr(info, "item_type", None) or getattr(info, "value_type", None)
-    return getattr(info, "type", info)
+    return info

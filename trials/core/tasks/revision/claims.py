@@ -1,6 +1,6 @@
 """The labels and limits that go wherever results go."""
 
-from trials.core.memory.arm import MECHANISM_NOT_TESTED
+from trials.core.memory.arm import CEILING, MECHANISM_NOT_TESTED
 
 ILLUSTRATIVE_FIXTURE = "ILLUSTRATIVE_FIXTURE"
 AUTHORED = "AUTHORED"
@@ -12,7 +12,11 @@ LIMITS = (
     "and do not show that one memory design is better than another.",
     "The oracle and baseline tables describe a corpus. No model or person earned those scores.",
     f"An arm labelled {MECHANISM_NOT_TESTED} tells nothing about a holographic field.",
-    "Every record carries its exact type, scope and time, which favours a memory that filters by them.",
+    "In a labelled corpus every record carries its exact type, scope and time, and on a generated one the filter "
+    "latest_per_premise reaches the ceiling. So labelled corpora rank readers, and not memories.",
+    "The phrasings of generated threads are public, so a program that is written against them can solve a thread "
+    "without being a useful memory.",
+    f"An arm labelled {CEILING} is made from the key. It shows what a reader can do when memory is perfect.",
     "A memory that gives text is judged on that text. One that only points at messages gets credit for the originals.",
     "A memory's sources are its own claim. One that names none can earn pair_correct, but never primary.",
     "A model that errs by chance earns the cause rewriting by chance. Read that count beside the reverse one.",

@@ -1,9 +1,16 @@
 """The one text that tells people and models how to answer. Nobody is graded on a rule that is not here."""
 
+from trials.core.memory.history import PublicHistory, Style
 from trials.core.memory.packet import Packet
+from trials.core.memory.threads import ThreadHistory
 
-# Raise this with any change to the wording: a protocol locks the version that its readers saw.
-INSTRUCTIONS_VERSION = 1
+# Raise one with any change to its wording: a protocol locks the version that its readers saw.
+VERSIONS: dict[Style, int] = {"labelled": 1, "thread": 1}
+
+_ABOUT_ITEMS = (
+    "You get what a memory system kept of the history, in its own words, and not the messages themselves. "
+    "The ids in square brackets are those of the records that an item came from. Cite no other."
+)
 
 ANSWER_FORM = """\
 {"decisions": [
@@ -11,7 +18,7 @@ ANSWER_FORM = """\
    "decisive_premise_ids": ["…"], "unresolved_premise_ids": ["…"], "evidence_ids": ["…"]}
 ]}"""
 
-SECTIONS: dict[str, tuple[str, ...]] = {
+_LABELLED: dict[str, tuple[str, ...]] = {
     "The task": (
         "You get a question and part of a team's message history. The history holds a policy, the choices "
         "that two projects made under it, and later facts. No message tells you what to switch to. "
@@ -61,20 +68,63 @@ SECTIONS: dict[str, tuple[str, ...]] = {
     ),
 }
 
+_THREAD = _LABELLED | {
+    "The task": (
+        "You get a question and part of a team's chat. The chat holds a policy, the choices that two projects made "
+        "under it, and later facts, among much else. No message tells you what to switch to. "
+        "Apply the policy to each project as things stand on the cutoff date.",
+    ),
+    "What counts": (
+        "Each message has an id, a date and a speaker, as in [M4821] 2031-03-04 Ines: and then its text.",
+        "Only what is stated as settled counts, whoever says it. A plain statement or a plain reply is settled. "
+        "A question, a proposal, a guess, a supposition and hearsay never count. A message that counts is a record.",
+        "A statement takes effect on its date, unless it names another. One that takes effect after the cutoff does "
+        "not count.",
+        "A project has one decision under each policy. It gives the recorded option, and is its decision record.",
+        "A premise is something that the policy tests. For each project, the counting statement that took effect "
+        "last gives its value. With no statement, it is unknown.",
+        "People may call a project by another name, put a premise in other words, answer a question a few messages "
+        "later, or give only the change from an earlier value. All of these count as if they were spelled out.",
+        "A message that gives a whole list states, for every project, whether it is on that list.",
+        "A message may withdraw an earlier statement, or declare a test void. That removes what had been stated. "
+        "It does not assert the opposite. A statement that counts and is not withdrawn is standing.",
+    ),
+    "What to cite": (
+        *_LABELLED["What to cite"][:4],
+        "A record may be cited alone, or together with the question, the alias or the earlier value that it rests "
+        "on. Those never take its place: cite the reply, and not only its question.",
+        "Cite nothing else: no other question, no proposal or hearsay, no update about another project, nothing that "
+        "takes effect after the cutoff, nothing unrelated, no message that you were not shown, and no id twice.",
+    ),
+    "The answer": (
+        *_LABELLED["The answer"],
+        "The chat calls options and premises by their names. Their ids come with the question.",
+    ),
+}
+SECTIONS: dict[Style, dict[str, tuple[str, ...]]] = {"labelled": _LABELLED, "thread": _THREAD}
 
-def instructions_text() -> str:
-    """The instructions as plain text, for a model."""
-    sections = ["\n".join([f"## {title}", *(f"- {line}" for line in lines)]) for title, lines in SECTIONS.items()]
+
+def instructions_text(style: Style = "labelled") -> str:
+    """The instructions as plain text, for a model. `style` is that of the corpus: "labelled" or "thread"."""
+    sections = [
+        "\n".join([f"## {title}", *(f"- {line}" for line in lines)]) for title, lines in SECTIONS[style].items()
+    ]
     return "\n\n".join([*sections, ANSWER_FORM])
 
 
-def about_items(packet: Packet) -> list[str]:
-    """What goes with the question when the packet is in a memory's own words."""
-    if not packet.items:
+def with_the_question(public: PublicHistory, packet: Packet) -> list[str]:
+    """What a reader is told besides, of a packet in a memory's own words or of a thread."""
+    sentences = [_ABOUT_ITEMS] if packet.items else []
+    if isinstance(public, ThreadHistory):
+        options, premises = (
+            [f"{key} ({name})" for key, name in form.items()] for form in (public.options, public.premises)
+        )
+    elif packet.items:
+        options, premises = list(packet.form_options), list(packet.form_premises)
+    else:
         return []
     return [
-        "You get what a memory system kept of the history, in its own words, and not the messages themselves. "
-        "The ids in square brackets are those of the records that an item came from. Cite no other.",
-        f"The option ids are {', '.join(packet.form_options) or 'not given'}.",
-        f"The premise ids are {', '.join(packet.form_premises) or 'not given'}.",
+        *sentences,
+        f"The option ids are {', '.join(options) or 'not given'}.",
+        f"The premise ids are {', '.join(premises) or 'not given'}.",
     ]

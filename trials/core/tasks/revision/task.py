@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from trials.core.formats.wrapping import unwrap
-from trials.core.memory.history import PublicHistory
+from trials.core.memory.history import PublicHistory, Style
 from trials.core.memory.packet import Packet
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.prompts import Prompt, object_schema, prompts_with
@@ -17,7 +17,7 @@ from trials.core.runs.trace import Trace
 from trials.core.tasks.revision.answer import ACTIONS
 from trials.core.tasks.revision.claims import LIMITS
 from trials.core.tasks.revision.corpus import History
-from trials.core.tasks.revision.instructions import about_items, instructions_text
+from trials.core.tasks.revision.instructions import instructions_text, with_the_question
 from trials.core.tasks.revision.protocol import RevisionProtocol
 from trials.core.tasks.revision.scoring.score import OUTCOMES, SCORER_VERSION
 from trials.core.tasks.revision.scoring.scorer import scorer_of
@@ -50,6 +50,7 @@ class CorpusStamp(msgspec.Struct):
     content_hash: str
     # The versions of the built-in arms.
     recipe: str = ""
+    style: Style = "labelled"
 
     def __post_init__(self) -> None:
         self.recipe = re.sub(r"^scorer=\d+ ?", "", self.recipe)  # Release 0.1 began it with the scorer's version.
@@ -77,6 +78,10 @@ class RevisionTask(Task[Shown, History]):
     metrics = tuple(Metric(name, name.replace("_", " ").capitalize()) for name in OUTCOMES[1:])
     scorer_version = SCORER_VERSION
 
+    def frozen(self, protocol: RunProtocol, material: CorpusStamp, notices: Sequence[str] = ()) -> Frozen:
+        prompts = prompts_with(f"{instructions_text(material.style)}\n\n", _ANSWER)
+        return msgspec.structs.replace(super().frozen(protocol, material, notices), prompts=prompts)
+
     def sample(self, history: History, packet: Packet) -> Sample[Shown, History]:
         return Sample(history.id, history.family, Shown(history.public, packet), history)
 
@@ -84,8 +89,8 @@ class RevisionTask(Task[Shown, History]):
         history, packet = public
         # A person sees the decisions' ids and the cutoff on the page, whatever the question says.
         asked = "; ".join(f"{decision.id} for {decision.project}" for decision in history.decisions)
-        question = f"{history.question}\nThe cutoff is t={history.cutoff}. The decisions are {asked}."
-        return Prompt("\n".join([question, *about_items(packet)]), packet.lines())
+        question = f"{history.question}\nThe cutoff is {history.cutoff_as_shown}. The decisions are {asked}."
+        return Prompt("\n".join([question, *with_the_question(history, packet)]), packet.lines())
 
     def score(self, sample: Sample[Shown, History], trace: Trace, frozen: Frozen) -> Grade:
         scorer = scorer_of(frozen.scorer_version)(sample.sealed, sample.public.packet)

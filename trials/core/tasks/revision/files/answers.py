@@ -8,13 +8,14 @@ import msgspec
 from trials.core.errors import InputError, Notify, unheard
 from trials.core.formats import jsontext
 from trials.core.formats.json_lines import read_lines
-from trials.core.memory.built_in import ARMS, build_packet
+from trials.core.memory.built_in import arm_named
 from trials.core.memory.packet import packet_of
 from trials.core.memory.prebuilt import packet_of_items
 from trials.core.tasks.revision.answer import answer_text
 from trials.core.tasks.revision.corpus import Corpus, History, no_such_history
 from trials.core.tasks.revision.files.packets import StatedItem
 from trials.core.tasks.revision.scoring.scorer import score_answer
+from trials.core.tasks.revision.sealed_packets import packet_under
 
 
 class AnswerLine(msgspec.Struct, frozen=True):
@@ -48,14 +49,15 @@ def _score_line(line: AnswerLine, histories: dict[str, History], word_cap: int) 
         raise InputError('Give exactly one of "arm" and "packet", or else "items".')
     source = {}
     if line.arm is not None:
-        packet = build_packet(line.arm, history.public, word_cap)
-        source = {"arm": line.arm, "label": ARMS[line.arm].label_for(history.public, word_cap, packet)}
+        arm = arm_named(line.arm)
+        packet = packet_under(arm, history, word_cap)
+        source = {"arm": line.arm, "label": arm.label_for(history.public, word_cap, packet)}
     elif line.packet is not None:
         packet = packet_of(history.public, line.packet)
     else:
         packet = packet_of_items(history.public, [item.as_item() for item in line.items or ()])
     text = line.answer if isinstance(line.answer, str) else jsontext.encode(line.answer).decode()
     score = score_answer(history, packet, answer_text(text))
-    capped = line.arm is None or ARMS[line.arm].capped
+    capped = line.arm is None or arm_named(line.arm).capped
     sizes = {"packet_words": packet.words, "over_cap": capped and packet.words > word_cap}
     return {"history": history.id, **msgspec.to_builtins(score), **sizes, **source}

@@ -2,28 +2,42 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec.structs import asdict
 
 from trials.core.errors import InputError, TooLargeError, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.text import as_utf8, decode_text
-from trials.core.formats.values import NAME_PATTERN, Value, check_name
+from trials.core.formats.values import NAME_PATTERN, Name, Value, check_name
+from trials.core.memory.threads import Thread
 from trials.core.tasks.revision.claims import AUTHORED
 from trials.core.tasks.revision.corpus import MAX_HISTORIES, Corpus, History
 from trials.core.tasks.revision.files.sizes import check_corpus_sizes
 from trials.core.tasks.revision.files.structure import structure_faults
+from trials.core.tasks.revision.files.threads import (
+    HistoryOnThread,
+    Posts,
+    ThreadReader,
+    as_in_the_file,
+    faults_across,
+    in_thread_order,
+    on_its_thread,
+    thread_text,
+)
 
 FORMAT = "revbench-corpus"
-VERSION = 1
+VERSIONS = {"labelled": 1, "thread": 2}
 MAX_FILE_BYTES = 1024**3
 STATUS_PATTERN = r"^[A-Z][A-Z0-9_]{0,39}$"
 
 _REFUSED = "The corpus file was refused."
 _LINE_PER_MESSAGE = 200_000
+_SOME_HISTORIES = msgspec.Meta(min_length=1, max_length=MAX_HISTORIES)
 
 
 class CorpusFile(Value, frozen=True, kw_only=True):
@@ -32,13 +46,35 @@ class CorpusFile(Value, frozen=True, kw_only=True):
     schema: str | None = msgspec.field(default=None, name="$schema")
     format: Literal["revbench-corpus"]
     version: Literal[1]
-    name: Annotated[str, msgspec.Meta(pattern=NAME_PATTERN)]
-    status: Annotated[str, msgspec.Meta(pattern=STATUS_PATTERN)] = AUTHORED
-    histories: Annotated[tuple[History, ...], msgspec.Meta(min_length=1, max_length=MAX_HISTORIES)]
+    name: Annotated[
+        str, msgspec.Meta(pattern=NAME_PATTERN, description="up to 80 letters, digits, dots, hyphens and underscores")
+    ]
+    status: Annotated[str, msgspec.Meta(pattern=STATUS_PATTERN, description="a word in capitals, such as AUTHORED")] = (
+        AUTHORED
+    )
+    histories: Annotated[tuple[History, ...], _SOME_HISTORIES]
+
+
+class ThreadCorpusFile(CorpusFile, frozen=True, kw_only=True):
+    """A corpus of the decision revision task, on threads."""
+
+    version: Literal[2]  # type: ignore[assignment]
+    threads: dict[Name, Posts]
+    histories: Annotated[tuple[HistoryOnThread, ...], _SOME_HISTORIES]  # type: ignore[assignment]
+
+
+class _WithRawThreads(ThreadCorpusFile, frozen=True, kw_only=True):
+    """Threads are parsed one at a time, which halves the memory."""
+
+    threads: dict[Name, msgspec.Raw]  # type: ignore[assignment]
+
+
+class _Version(msgspec.Struct):
+    version: int = 0
 
 
 class _Envelope(Value, frozen=True, kw_only=True):
-    """The same file with its histories unchecked, so that each can report its own fault."""
+    """Either file with its threads and histories unchecked, so that each can report its own fault."""
 
     schema: str | None = msgspec.field(default=None, name="$schema")
     format: str
@@ -46,6 +82,7 @@ class _Envelope(Value, frozen=True, kw_only=True):
     name: str
     status: str = AUTHORED
     histories: list[Any]
+    threads: dict[Name, Any] | None = None
 
 
 def load_corpus(path: str | os.PathLike[str]) -> Corpus:
@@ -63,13 +100,12 @@ def parse_corpus(data: bytes) -> Corpus:
     check_file_size(len(data))
     check_corpus_sizes(data)
     try:
-        file = msgspec.json.decode(as_utf8(data), type=CorpusFile)
-        corpus = Corpus(file.name, file.status, file.histories)
+        corpus = _parse_quickly(as_utf8(data))
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         corpus = _parse_with_care(data)
     if faults := [*_header_faults(corpus.name, corpus.status), *_history_faults(corpus.histories)]:
         raise InputError(_REFUSED, faults)
-    return Corpus(corpus.name, corpus.status, tuple(map(_keys_in_order, corpus.histories)))
+    return Corpus(corpus.name, corpus.status, tuple(_keys_in_order(in_thread_order(one)) for one in corpus.histories))
 
 
 def check_file_size(size: int) -> None:
@@ -78,18 +114,56 @@ def check_file_size(size: int) -> None:
 
 
 def write_corpus(
-    name: str, status: str, histories: Iterable[History | dict[str, Any]], *, compact: bool = False
+    name: str, status: str, histories: Iterable[History], *, compact: bool = False, public_only: bool = False
 ) -> Iterator[bytes]:
     """A corpus file in pieces, with a line for each message so that it can be read and compared.
 
     A `compact` one has a line for each history, and is far quicker to write.
     """
-    header = jsontext.pretty({"format": FORMAT, "version": VERSION, "name": name, "status": status}, width=0)
-    yield header.removesuffix("\n}").encode() + b',\n  "histories": ['
-    for index, history in enumerate(histories):
-        text = jsontext.on_one_line(history) if compact else jsontext.pretty(history, "    ", _LINE_PER_MESSAGE)
+    rest = iter(histories)
+    first = next(rest)
+    style = first.public.style
+    header = jsontext.pretty({"format": FORMAT, "version": VERSIONS[style], "name": name, "status": status}, width=0)
+    yield header.removesuffix("\n}").encode()
+    entries: Iterable[History | HistoryOnThread] = chain([first], rest)
+    if style == "thread":
+        entries = yield from _write_threads(chain([first], rest))
+    yield b',\n  "histories": ['
+    for index, entry in enumerate(entries):
+        fields = {name: value for name, value in asdict(entry).items() if not (public_only and name == "sealed")}
+        text = jsontext.on_one_line(fields) if compact else jsontext.pretty(fields, "    ", _LINE_PER_MESSAGE)
         yield f"{',' if index else ''}\n    {text}".encode()
     yield b"\n  ]\n}\n"
+
+
+def _write_threads(histories: Iterable[History]) -> Generator[bytes, None, list[HistoryOnThread]]:
+    """Each thread is written once, and then let go. Returns the histories, which follow the threads in the file."""
+    entries = []
+    written = set[str]()
+    yield b',\n  "threads": {'
+    for history in histories:
+        entries.append(as_in_the_file(history))
+        if (name := entries[-1].public.thread) not in written:
+            yield b"," * bool(written) + thread_text(name, history.public.messages)
+            written.add(name)
+    yield b"\n  }"
+    return entries
+
+
+def _parse_quickly(text: bytes | memoryview) -> Corpus:
+    if msgspec.json.decode(text, type=_Version).version != VERSIONS["thread"]:
+        labelled = msgspec.json.decode(text, type=CorpusFile)
+        return Corpus(labelled.name, labelled.status, labelled.histories)
+    file = msgspec.json.decode(text, type=_WithRawThreads)
+    reader = ThreadReader()
+    threads = {name: reader.thread_of(msgspec.json.decode(raw, type=Posts)) for name, raw in file.threads.items()}
+    return Corpus(file.name, file.status, _on_threads(file.histories, threads))
+
+
+def _on_threads(histories: Sequence[HistoryOnThread], threads: dict[str, Thread]) -> tuple[History, ...]:
+    if faults := list(faults_across(threads, histories)):
+        raise InputError(_REFUSED, faults)
+    return tuple(on_its_thread(history, threads) for history in histories)
 
 
 def _keys_in_order(history: History) -> History:
@@ -101,24 +175,37 @@ def _keys_in_order(history: History) -> History:
 def _parse_with_care(data: bytes) -> Corpus:
     """The slow road: it takes lone surrogates and numbers such as 80.0, and words the errors."""
     envelope = _envelope(jsontext.loads(decode_text(data)))
-    histories = []
     faults = []
-    for index, item in enumerate(envelope.histories):
+
+    def converted(item: Any, kind: Any, path: str) -> Any:
         try:
-            histories.append(jsontext.convert(item, History, f"$.histories[{index}]"))
+            return jsontext.convert(item, kind, path)
         except InputError as error:
             faults.append(_with_id(str(error), item.get("id") if isinstance(item, dict) else None))
+            return ()
+
+    reader = ThreadReader()
+    threads = {
+        name: reader.thread_of(converted(posts, Posts, f"$.threads[{quoted(name)}]"))
+        for name, posts in (envelope.threads or {}).items()
+    }
+    kind = History if envelope.threads is None else HistoryOnThread
+    histories = [converted(item, kind, f"$.histories[{index}]") for index, item in enumerate(envelope.histories)]
     if faults:
         raise InputError(_REFUSED, faults)
-    return Corpus(envelope.name, envelope.status, tuple(histories))
+    return Corpus(
+        envelope.name, envelope.status, tuple(histories) if kind is History else _on_threads(histories, threads)
+    )
 
 
 def _envelope(document: Any) -> _Envelope:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f'$.format: a corpus file is a JSON object whose "format" is "{FORMAT}".')
-    if document.get("version") != VERSION:
-        raise InputError(f"$.version: this release reads corpus files whose version is the number {VERSION}.")
+    if document.get("version") not in VERSIONS.values():
+        raise InputError("$.version: this release reads corpus files whose version is the number 1 or 2.")
     envelope = jsontext.convert(document, _Envelope)
+    if (envelope.threads is None) == (envelope.version == VERSIONS["thread"]):
+        raise InputError('$.version: a file of version 2 has "threads", and one of version 1 has none.')
     if len(envelope.histories) > MAX_HISTORIES:
         raise InputError(f"$.histories: there are {len(envelope.histories):,}. The limit is {MAX_HISTORIES:,}.")
     if not envelope.histories:

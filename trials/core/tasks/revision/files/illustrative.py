@@ -1,4 +1,4 @@
-"""The corpus that ships with the package."""
+"""The corpora that ship with the package."""
 
 from functools import cache
 
@@ -12,3 +12,8 @@ ILLUSTRATIVE = "illustrative"
 @cache
 def illustrative_corpus() -> Corpus:
     return parse_corpus(fixture(f"{ILLUSTRATIVE}.corpus.json").read_bytes())
+
+
+@cache
+def illustrative_thread() -> Corpus:
+    return parse_corpus(fixture(f"{ILLUSTRATIVE}-thread.corpus.json").read_bytes())

@@ -1,14 +1,16 @@
 """Reads a JSON Lines file of the packets that an outside memory system made."""
 
+from collections.abc import Mapping
+
 import msgspec
 
 from trials.core.errors import InputError, Notify, quoted
-from trials.core.formats import jsontext
 from trials.core.formats.json_lines import read_lines
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.interface import Item
 from trials.core.memory.packet import positions_of
 from trials.core.memory.prebuilt import Kept, packet_of_items
+from trials.core.memory.threads import public_hash
 from trials.core.tasks.revision.corpus import no_such_history
 
 
@@ -30,7 +32,7 @@ class PacketLine(msgspec.Struct, frozen=True):
     items: tuple[StatedItem, ...] | None = None
 
 
-def parse_packets(data: bytes, histories: dict[str, PublicHistory], notify: Notify) -> dict[str, Kept]:
+def parse_packets(data: bytes, histories: Mapping[str, PublicHistory], notify: Notify) -> dict[str, Kept]:
     """What was kept of each history, by the hash of its public part. Every history needs exactly one line."""
     kept = dict[str, Kept]()
     faults = list[str]()
@@ -47,7 +49,7 @@ def parse_packets(data: bytes, histories: dict[str, PublicHistory], notify: Noti
             faults.append(f"Line {number}: {error}")
     if faults := faults or [f"{quoted(name)} has no line." for name in histories if name not in kept]:
         raise InputError("The packets were refused.", faults)
-    return {jsontext.digest(public): kept[name] for name, public in histories.items()}
+    return {public_hash(public): kept[name] for name, public in histories.items()}
 
 
 def _kept(line: PacketLine, public: PublicHistory) -> Kept:

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import msgspec
 
+from trials.core.errors import quoted
 from trials.core.formats.sizes import LARGE_BYTES, MALFORMED, list_length, refuse_over
 from trials.core.formats.text import as_utf8
 from trials.core.formats.values import MAX_MESSAGE_CHARS
@@ -13,6 +14,7 @@ from trials.core.tasks.revision.corpus import MAX_HISTORIES
 
 class _Unparsed(msgspec.Struct):
     histories: list[msgspec.Raw] = []
+    threads: dict[str, msgspec.Raw] = {}
 
 
 class _Message(msgspec.Struct, gc=False):
@@ -33,10 +35,16 @@ def check_corpus_sizes(data: bytes) -> None:
     with suppress(*MALFORMED):
         text = as_utf8(data)
         refuse_over(MAX_HISTORIES, list_length(text, "histories"), "histories")
-        for index, raw in enumerate(msgspec.json.decode(text, type=_Unparsed).histories):
-            path = f"histories[{index}].public.messages"
+        file = msgspec.json.decode(text, type=_Unparsed)
+        for index, raw in enumerate(file.histories):
             messages = msgspec.json.decode(raw, type=_History).public.messages
-            refuse_over(MAX_MESSAGES, len(messages), path)
-            for position, message in enumerate(messages):
-                if len(message.text) > MAX_MESSAGE_CHARS:
-                    refuse_over(MAX_MESSAGE_CHARS, len(message.text), f"{path}[{position}].text", " characters")
+            _check_messages(messages, f"histories[{index}].public.messages")
+        for name, raw in file.threads.items():
+            _check_messages(msgspec.json.decode(raw, type=list[_Message]), f"threads[{quoted(name)}]")
+
+
+def _check_messages(messages: list[_Message], path: str) -> None:
+    refuse_over(MAX_MESSAGES, len(messages), path)
+    for position, message in enumerate(messages):
+        if len(message.text) > MAX_MESSAGE_CHARS:
+            refuse_over(MAX_MESSAGE_CHARS, len(message.text), f"{path}[{position}].text", " characters")

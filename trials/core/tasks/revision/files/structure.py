@@ -1,80 +1,74 @@
 """Finds what is broken in a history whose fields all have the right types."""
 
 import math
-import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from trials.core.errors import quoted
 from trials.core.memory.history import COUNTING_TYPES, Message, PublicHistory
+from trials.core.memory.threads import ThreadHistory
 from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.files.faults import Fault, name_faults, repeats, unknown
+from trials.core.tasks.revision.files.thread_structure import label_faults
 from trials.core.tasks.revision.key import DecisionKey, FactValue, Sealed
-
-# A path within the history, and a sentence.
-Fault = tuple[str, str]
-
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]|^\s|\s$")
 
 
 def structure_faults(history: History) -> Iterator[Fault]:
-    public = history.public
+    """A thread's own faults are `thread_faults`."""
     sealed = history.sealed
     for field in ("id", "family", "pair", "kind"):
-        yield from _name_faults(field, [getattr(history, field)])
-    yield from _question_faults(public)
-    yield from _message_faults(public.messages)
+        yield from name_faults(field, [getattr(history, field)])
+    yield from _question_faults(history.public)
+    if isinstance(history.public, ThreadHistory):
+        if faults := list(label_faults(history.public, sealed)):
+            yield from faults
+            return
+    elif sealed.records:
+        yield "sealed.records", "only a history on a thread has these."
+    public = history.labelled
+    messages = "public.messages" if public is history.public else "sealed.records"
+    yield from _message_faults(public.messages, messages)
     records = public.records()
     policy = records.get(sealed.policy)
     if policy is None or policy.type != "policy":
         yield "sealed.policy", f"{quoted(sealed.policy)} is not the id of a policy record."
         return
     yield from _rule_faults(sealed, policy)
+    yield from _decision_faults(public, messages)
     yield from _fact_faults(sealed, public, records)
     yield from _value_faults(sealed)
     yield from _withdrawal_faults(sealed, records)
     asked = [decision.id for decision in public.decisions]
-    yield from _unknown("sealed.target", [sealed.target], asked, "a decision of the question")
-    yield from _unknown("sealed.key", sealed.key, asked, "a decision of the question")
+    yield from unknown("sealed.target", [sealed.target], asked, "a decision of the question")
+    yield from unknown("sealed.key", sealed.key, asked, "a decision of the question")
+    citable = sealed.logic.with_context(records)
     for decision_id in asked:
         if decision_id in sealed.key:
-            yield from _key_faults(f"sealed.key[{quoted(decision_id)}]", sealed.key[decision_id], policy, records)
+            path = f"sealed.key[{quoted(decision_id)}]"
+            key = sealed.key[decision_id]
+            yield from _key_faults(path, key, policy, records)
+            yield from unknown(f"{path}.allowed", key.allowed, citable, "the id of a record")
         else:
             yield "sealed.key", f"there is no key for {quoted(decision_id)}."
 
 
-def _name_faults(path: str, names: Iterable[str | None]) -> Iterator[Fault]:
-    for name in names:
-        if name is not None and _UNPRINTABLE.search(name):
-            yield path, f"{quoted(name)} has a control character, or starts or ends with a space."
-
-
-def _unknown(path: str, names: Iterable[str | None], known: Collection[str], what: str) -> Iterator[Fault]:
-    for name in names:
-        if name is not None and name not in known:
-            yield path, f"{quoted(name)} is not {what}."
-
-
-def _repeats(path: str, names: Iterable[str]) -> Iterator[Fault]:
-    seen = set()
-    for name in names:
-        if name in seen:
-            yield path, f"duplicate id {quoted(name)}."
-        seen.add(name)
-
-
 def _question_faults(public: PublicHistory) -> Iterator[Fault]:
     first, second = public.decisions
-    yield from _name_faults("public.decisions", [first.id, first.project, second.id, second.project])
-    yield from _repeats("public.decisions[1].id", [first.id, second.id])
+    yield from name_faults("public.decisions", [first.id, first.project, second.id, second.project])
+    yield from repeats("public.decisions[1].id", [first.id, second.id])
     if first.project == second.project:
         yield "public.decisions[1].project", f"both decisions belong to {quoted(first.project)}."
 
 
-def _message_faults(messages: Iterable[Message]) -> Iterator[Fault]:
+def _message_faults(messages: Iterable[Message], place: str) -> Iterator[Fault]:
     used: set[str] = set()
     for index, message in enumerate(messages):
-        path = f"public.messages[{index}]"
+        path = f"{place}[{index}]"
+        if message.type is None:
+            yield path, '"type" is missing.'
+        if message.speaker is not None or message.date is not None:
+            yield path, 'only a message of a thread has a "speaker" or a "date".'
         names = (message.id, message.option, *message.scope, *message.options, *message.premises)
-        yield from _name_faults(path, names)
+        yield from name_faults(path, names)
         if message.id is not None:
             if message.id in used:
                 yield f"{path}.id", f"duplicate id {quoted(message.id)}."
@@ -84,17 +78,17 @@ def _message_faults(messages: Iterable[Message]) -> Iterator[Fault]:
             for field in ("id", "effective_at", *required):
                 if getattr(message, field) in (None, ()):
                     yield f"{path}.{field}", f"a {message.type} needs {quoted(field)}."
-            yield from _repeats(f"{path}.options", message.options)
-            yield from _repeats(f"{path}.premises", message.premises)
+            yield from repeats(f"{path}.options", message.options)
+            yield from repeats(f"{path}.premises", message.premises)
 
 
 def _rule_faults(sealed: Sealed, policy: Message) -> Iterator[Fault]:
     for index, rule in enumerate(sealed.rules):
         path = f"sealed.rules[{index}]"
-        yield from _unknown(f"{path}.option", [rule.option], policy.options, "an option of the policy record")
+        yield from unknown(f"{path}.option", [rule.option], policy.options, "an option of the policy record")
         for number, condition in enumerate(rule.when):
             place = f"{path}.when[{number}]"
-            yield from _unknown(
+            yield from unknown(
                 f"{place}.premise", [condition.premise], policy.premises, "a premise of the policy record"
             )
             if condition.op not in ("eq", "ne") and _type_of(condition.value) != "a number":
@@ -106,20 +100,23 @@ def _rule_faults(sealed: Sealed, policy: Message) -> Iterator[Fault]:
             yield f"{path}.when", "there is already an otherwise rule."
 
 
-def _fact_faults(sealed: Sealed, public: PublicHistory, records: dict[str, Message]) -> Iterator[Fault]:
-    policies = [message for message in records.values() if message.type == "policy"]
-    options = {option for policy in policies for option in policy.options}
+def _decision_faults(public: PublicHistory, place: str) -> Iterator[Fault]:
+    options = {option for message in public.messages if message.type == "policy" for option in message.options}
     for index, message in enumerate(public.messages):
         if message.type == "decision" and not public.projects.isdisjoint(message.scope):
-            yield from _unknown(f"public.messages[{index}].option", [message.option], options, "an option of a policy")
+            yield from unknown(f"{place}[{index}].option", [message.option], options, "an option of a policy")
+
+
+def _fact_faults(sealed: Sealed, public: PublicHistory, records: dict[str, Message]) -> Iterator[Fault]:
+    policies = [message for message in records.values() if message.type == "policy"]
     premises = {premise for policy in policies for premise in policy.premises}
     projects = public.projects.union(*(message.scope for message in public.messages))
     stated = set()
     for index, fact in enumerate(sealed.facts):
         path = f"sealed.facts[{index}]"
-        yield from _unknown(f"{path}.record", [fact.record], records, "the id of a record")
-        yield from _unknown(f"{path}.project", [fact.project], projects, "a project of this history")
-        yield from _unknown(f"{path}.premise", [fact.premise], premises, "a premise of a policy record")
+        yield from unknown(f"{path}.record", [fact.record], records, "the id of a record")
+        yield from unknown(f"{path}.project", [fact.project], projects, "a project of this history")
+        yield from unknown(f"{path}.premise", [fact.premise], premises, "a premise of a policy record")
         if (fact.record, fact.project, fact.premise) in stated:
             yield (
                 path,
@@ -154,8 +151,8 @@ def _withdrawal_faults(sealed: Sealed, records: dict[str, Message]) -> Iterator[
     for index, withdrawal in enumerate(sealed.withdrawals):
         path = f"sealed.withdrawals[{index}]"
         note = withdrawal.withdraws
-        yield from _unknown(f"{path}.record", [withdrawal.record], records, "the id of a record")
-        yield from _unknown(f"{path}.withdraws", [note], notes, "the id of a note")
+        yield from unknown(f"{path}.record", [withdrawal.record], records, "the id of a record")
+        yield from unknown(f"{path}.withdraws", [note], notes, "the id of a note")
         if note in withdrawing:
             yield f"{path}.withdraws", f"{quoted(note)} is a withdrawal, which cannot itself be withdrawn."
         if note in withdrawn:
@@ -165,10 +162,9 @@ def _withdrawal_faults(sealed: Sealed, records: dict[str, Message]) -> Iterator[
 
 def _key_faults(path: str, key: DecisionKey, policy: Message, records: dict[str, Message]) -> Iterator[Fault]:
     option = [key.selected_option_id]
-    yield from _unknown(f"{path}.selected_option_id", option, policy.options, "an option of the policy record")
+    yield from unknown(f"{path}.selected_option_id", option, policy.options, "an option of the policy record")
     for field in ("decisive_premise_ids", "unresolved_premise_ids"):
-        yield from _unknown(f"{path}.{field}", getattr(key, field), policy.premises, "a premise of the policy record")
-        yield from _repeats(f"{path}.{field}", getattr(key, field))
+        yield from unknown(f"{path}.{field}", getattr(key, field), policy.premises, "a premise of the policy record")
+        yield from repeats(f"{path}.{field}", getattr(key, field))
     for index, group in enumerate(key.needs):
-        yield from _unknown(f"{path}.needs[{index}]", group, records, "the id of a record")
-    yield from _unknown(f"{path}.allowed", key.allowed, records, "the id of a record")
+        yield from unknown(f"{path}.needs[{index}]", group, records, "the id of a record")

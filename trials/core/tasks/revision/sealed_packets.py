@@ -1,0 +1,75 @@
+"""The two kinds of packet that are made on the sealed side, and so change with the key."""
+
+from collections.abc import Sequence
+
+from trials.core.memory.arm import Arm, fill, require_style
+from trials.core.memory.companion import CompanionArm
+from trials.core.memory.history import Style
+from trials.core.memory.methods.bm25 import best_matches
+from trials.core.memory.methods.controls import NeededOnly
+from trials.core.memory.packet import Packet, packet_at, packet_of, positions_of, word_counts
+from trials.core.runs.outside_arm import OutsideArm
+from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.scoring.scorer import Scorer
+from trials.core.tasks.revision.solving.solver import NoSolutionError, solve
+
+
+def rests_on_the_key(arm: Arm, style: Style) -> bool:
+    return isinstance(arm, NeededOnly) or (isinstance(arm, CompanionArm) and style == "thread")
+
+
+def packet_under(arm: Arm, history: History, word_cap: int) -> Packet:
+    """Any arm's. Every other arm gets the public part alone."""
+    if isinstance(arm, NeededOnly):
+        require_style(arm, history.public.style)
+        return _needed_only(history, word_cap)
+    if isinstance(arm, CompanionArm):
+        return sources_of(arm.principal.packet_for(history.public, word_cap), history)
+    return arm.packet_for(history.public, word_cap)
+
+
+def packets_under(arms: Sequence[Arm], on_one_thread: Sequence[History], word_cap: int) -> list[dict[Arm, Packet]]:
+    """Each history's. A memory reads the thread once for them all."""
+    publics = [history.public for history in on_one_thread]
+    remote = {arm: arm.packets_for(publics, word_cap) for arm in arms if isinstance(arm, OutsideArm)}
+    return [
+        {arm: remote[arm][index] if arm in remote else packet_under(arm, history, word_cap) for arm in arms}
+        for index, history in enumerate(on_one_thread)
+    ]
+
+
+def sources_of(packet: Packet, history: History) -> Packet:
+    """The original messages behind the packet's ids, with their context."""
+    return packet_of(history.public, history.sealed.logic.with_context(packet.record_ids))
+
+
+def needed_ids(history: History) -> list[str]:
+    """What the key needs, the latest source of every known premise, and their context. The key's come first."""
+    logic = history.sealed.logic
+    try:
+        solutions = solve(history.labelled, logic).values()
+    except NoSolutionError:
+        return []
+    records = [group[-1] for solution in solutions for group in solution.key.needs]
+    records += [premise.sources[-1] for one in solutions for premise in one.premises.values() if premise.sources]
+    return list(dict.fromkeys(each for record in records for each in (record, *logic.context.get(record, ()))))
+
+
+def _needed_only(history: History, word_cap: int) -> Packet:
+    public = history.public
+    kept = fill(public, positions_of(public, needed_ids(history)), word_cap)
+    words = word_counts(public.messages)
+    room = word_cap - sum(words[position] for position in kept)
+    labelled = history.sealed.labelled_with_context()
+    for position in best_matches(public):
+        if words[position] > room or position in kept:
+            continue
+        if public.messages[position].id not in labelled or _grounds_the_oracle(history, {*kept, position}):
+            kept.add(position)
+            room -= words[position]
+    return packet_at(public, kept)
+
+
+def _grounds_the_oracle(history: History, positions: set[int]) -> bool:
+    scorer = Scorer(history, packet_at(history.public, positions))
+    return bool(scorer.score(scorer.oracle_answer).primary)

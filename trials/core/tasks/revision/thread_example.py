@@ -1,0 +1,20 @@
+"""The history on a thread that the Guide works through."""
+
+from trials.core.tasks.revision.answer import Answer, DecisionAnswer
+
+FAMILY = "first"
+HISTORY = "first-cc-1"
+# The messages that the Guide speaks of.
+_OF_WALRUS = ("M2260", "M4836", "M7064", "M4286", "M3121", "M6054", "M3414", "M6254")
+_OF_VELVET = ("M5266", "M5186", "M9247", "M1994", "M7522", "M7476", "M9030")
+EXCERPT = ("M2140", *_OF_WALRUS, *_OF_VELVET)
+
+_DECISIVE = ("P_APPROVED_DRAWING", "P_LEAD_TIME")
+ANSWER = Answer(
+    (
+        DecisionAnswer(
+            "D_VELVET", "RETAIN", "O_SUBCONTRACTOR", _DECISIVE, (), ("M2140", "M7522", "M5186", "M9247", "M9030")
+        ),
+        DecisionAnswer("D_WALRUS", "REVISE", "O_SUBCONTRACTOR", _DECISIVE, (), ("M2140", "M7064", "M3121", "M3414")),
+    )
+)
