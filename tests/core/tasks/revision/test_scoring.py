@@ -161,7 +161,8 @@ def test_no_text_can_crash_the_scorer(text):
 def test_the_oracle_is_grounded_whenever_it_sees_everything(notes):
     public, logic = build(*notes)
     keys = {decision_id: solution.key for decision_id, solution in solve(public, logic).items()}
-    history = History("h", "f", None, None, public, Sealed("D_OAK", *msgspec.structs.astuple(logic), keys))
+    sealed = Sealed("D_OAK", logic.policy, logic.rules, logic.facts, logic.withdrawals, keys)
+    history = History("h", "f", None, None, public, sealed)
     scorer = Scorer(history, packet_of(public, public.records()))
     assert scorer.score(scorer.oracle_answer).primary == 1
     assert scorer.support_in_packet == 1

@@ -7,13 +7,22 @@ from trials.core.tasks.revision.key import Logic
 from trials.core.tasks.revision.solving.solver import NoSolutionError, solve_project
 
 
-def oracle_answer(public: PublicHistory, logic: Logic, packet: Packet) -> Answer:
-    counting = public.counting_records()
-    shown = packet.record_ids
+def oracle_answer(labelled: PublicHistory, logic: Logic, packet: Packet) -> Answer:
+    return answer_from(labelled, logic, ids_behind(packet, logic))
+
+
+def ids_behind(packet: Packet, logic: Logic) -> frozenset[str]:
+    """In a memory's own words an id brings its context, since a good memory has resolved the alias or the reply."""
+    return logic.with_context(packet.record_ids) if packet.items else packet.record_ids
+
+
+def answer_from(labelled: PublicHistory, logic: Logic, shown: frozenset[str]) -> Answer:
+    counting = labelled.counting_records()
+    understood = logic.understood(shown)
     parts = []
-    for decision in public.decisions:
+    for decision in labelled.decisions:
         try:
-            solved = solve_project(counting, logic, decision.project, shown).key
+            solved = solve_project(counting, logic, decision.project, understood).key
         except NoSolutionError:
             parts.append(bare(decision.id, "DEFER"))
             continue

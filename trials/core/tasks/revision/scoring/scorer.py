@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from trials.core.formats import jsontext
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.packet import Packet
+from trials.core.memory.threads import ThreadHistory, stamped
 from trials.core.tasks.revision.answer import Answer, DecisionAnswer, FormatError, parse_answer
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.key import DecisionKey
-from trials.core.tasks.revision.readers.oracle import oracle_answer
+from trials.core.tasks.revision.readers.oracle import answer_from, ids_behind
 from trials.core.tasks.revision.scoring.citation import evidence_share, minimal_needs, unmet_needs
 from trials.core.tasks.revision.scoring.score import SCORER_VERSION, UNSCORABLE, Cause, DecisionScore, Failure, Score
 from trials.core.tasks.revision.solving.scorability import why_unscorable
@@ -22,8 +23,12 @@ class Scorer:
 
     def __init__(self, history: History, packet: Packet) -> None:
         sealed = history.sealed
-        shown = packet.record_ids
-        self.oracle_answer = oracle_answer(history.public, sealed.logic, packet)
+        logic = sealed.logic
+        behind = ids_behind(packet, logic)
+        # The records that the packet holds, each with all its context.
+        self.understood = logic.understood(behind)
+        self.oracle_answer = answer_from(history.labelled, logic, behind)
+        shown = packet.record_ids if packet.items else behind
         self._by_decision = {
             part.decision_id: _DecisionScorer(sealed.key[part.decision_id], shown, part, packet)
             for part in self.oracle_answer.decisions
@@ -31,10 +36,10 @@ class Scorer:
         self._first_id = history.public.decisions[0].id
         self._decision_ids = frozenset(self._by_decision)
         self._target_first = sealed.target == self._first_id
-        self.sources_suffice = not any(unmet_needs(key, shown) for key in sealed.key.values())
+        self.sources_suffice = not any(unmet_needs(key, self.understood) for key in sealed.key.values())
         # The oracle cannot read a memory's own words, so nobody can say what they hold.
         self.support_in_packet = None if packet.items else int(self.sources_suffice)
-        self.evidence_share = self._evidence_share(sealed.key.values(), shown)
+        self.evidence_share = self._evidence_share(sealed.key.values(), self.understood)
 
     def _evidence_share(self, keys: Iterable[DecisionKey], shown: frozenset[str]) -> float | None:
         return evidence_share(keys, shown)
@@ -81,7 +86,9 @@ def scorer_of(version: int) -> type[Scorer]:
 
 
 def outline_of(public: PublicHistory) -> PublicHistory:
-    """All that a `Scorer` reads of a history: its counting records, without their words."""
+    """All that a `Scorer` reads of a history: its counting records, without their words. A thread's are sealed."""
+    if isinstance(public, ThreadHistory):
+        return stamped(public)
     counting = public.counting_records().values()
     return replace(public, messages=tuple(replace(record, text="", options=(), premises=()) for record in counting))
 
@@ -108,7 +115,8 @@ class _DecisionScorer:
         self._grounded = DecisionScore(oracle.decision_id, True, (), None)
         # The cause of any failure, where the packet alone settles it.
         self._cause: Cause | None = "unattributed" if packet.items else None
-        if packet.names_sources and self._failures(oracle):
+        # The oracle may cite the context behind a memory's words, which no reader is shown.
+        if packet.names_sources and set(self._failures(oracle)) - {"not_in_packet"}:
             self._cause = "retrieval"
 
     def score(self, answer: DecisionAnswer) -> tuple[DecisionScore, bool]:

@@ -9,7 +9,7 @@ from trials.core.tasks.revision.solving.solver import NoSolutionError, solve
 def why_unscorable(history: History) -> str | None:
     """None if key and solver agree. The reason names fields, never their values, so it is safe to show."""
     try:
-        solutions = solve(history.public, history.sealed.logic)
+        solutions = solve(history.labelled, history.sealed.logic)
     except NoSolutionError as error:
         return str(error)
     reasons = [
@@ -23,7 +23,7 @@ def why_unscorable(history: History) -> str | None:
 def disagreements(history: History) -> list[str]:
     """Each value on which key and solver differ. Only for someone who has the key in front of them."""
     try:
-        solutions = solve(history.public, history.sealed.logic)
+        solutions = solve(history.labelled, history.sealed.logic)
     except NoSolutionError:
         return []
     lines = []

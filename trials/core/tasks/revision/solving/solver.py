@@ -69,7 +69,7 @@ def solve_project(counting: dict[str, Message], logic: Logic, project: str, visi
         decisive_premise_ids=decisive,
         unresolved_premise_ids=tuple(name for name in decisive if premises[name].value is None),
         needs=tuple(dict.fromkeys(needs)),
-        allowed=tuple(sorted(allowed)),
+        allowed=tuple(sorted(logic.with_context(allowed))),
     )
     return Solution(key, record.id, record.option, premises, verdicts)
 
