@@ -5,9 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from trials.core.errors import InputError
+from trials.core.memory.history import Style
 from trials.core.tasks.revision.files.corpus import write_corpus
 from trials.core.tasks.revision.generator import evaluation
 from trials.management.base import BenchCommand, output
+
+
+class _Unstated(int):
+    """A default that the style may replace."""
 
 
 class Command(BenchCommand):
@@ -17,21 +22,38 @@ class Command(BenchCommand):
         parser.add_argument("--name", required=True)
         parser.add_argument("--out", metavar="FILE", required=True, help="a file, or - for standard output")
         parser.add_argument("--families", type=int, default=evaluation.DEFAULT_FAMILIES, help="default: %(default)s")
-        parser.add_argument("--messages", type=int, default=evaluation.DEFAULT_MESSAGES, help="default: %(default)s")
+        parser.add_argument(
+            "--style",
+            choices=evaluation.SIZES,
+            default="labelled",
+            help="thread to compare memories, or labelled to compare readers (default: %(default)s)",
+        )
+        parser.add_argument(
+            "--messages",
+            type=int,
+            default=_Unstated(evaluation.SIZES["labelled"].default),
+            help="in each history or thread (default: 400, or 10,000 for threads)",
+        )
         parser.add_argument("--seed", help="any text. It gives every key (default: secret and random)")
 
-    def handle(self, *args: Any, name: str, out: str, families: int, messages: int, seed: str | None, **_: Any) -> None:
+    def handle(
+        self, *args: Any, name: str, out: str, families: int, style: Style, seed: str | None, **options: Any
+    ) -> None:
         if seed is not None and not seed.strip():
             raise InputError("--seed is empty. Leave it out for a secret one.")
-        corpus = evaluation.generate_corpus(name, families, messages, seed)
+        messages = None if isinstance(options["messages"], _Unstated) else options["messages"]
+        corpus = evaluation.generate_corpus(name, families, messages, seed, style=style)
         with output(out, private=True) as stream:
             stream.writelines(write_corpus(corpus.name, corpus.status, corpus.histories))
             stream.flush()
             if out != "-":
                 self._keep_earlier(Path(out).resolve(), stream.name)
+        on_threads = style == "thread"
+        size = f"{f'on {2 * families:,} threads ' * on_threads}of {len(corpus.histories[0].public.messages):,} messages"
+        version = evaluation.THREAD_GENERATOR_VERSION if on_threads else evaluation.GENERATOR_VERSION
         self.note(
-            f"Wrote {len(corpus.histories):,} histories of {messages:,} messages, status {corpus.status}, "
-            f"by version {evaluation.GENERATOR_VERSION} of the generator."
+            f"Wrote {len(corpus.histories):,} histories {size}, status {corpus.status}, "
+            f"by version {version} of the {'thread ' * on_threads}generator."
         )
 
     def _keep_earlier(self, earlier: Path, draft: str) -> None:

@@ -12,19 +12,19 @@ class Dice:
     """Built on `random()` alone, whose stream for a seed is the only one that Python promises to keep."""
 
     def __init__(self, *seed: object) -> None:
-        self._draw = random.Random(int(token(*seed, length=64), 16)).random
+        self.fraction = random.Random(int(token(*seed, length=64), 16)).random
 
     def between(self, least: int, most: int) -> int:
-        return least + int(self._draw() * (most - least + 1))
+        return least + int(self.fraction() * (most - least + 1))
 
     def chance(self, probability: float) -> bool:
-        return self._draw() < probability
+        return self.fraction() < probability
 
     def pick(self, items: Sequence[T]) -> T:
-        return items[int(self._draw() * len(items))]
+        return items[int(self.fraction() * len(items))]
 
     def shuffled(self, items: Iterable[T]) -> list[T]:
-        return sorted(items, key=lambda _: self._draw())
+        return sorted(items, key=lambda _: self.fraction())
 
 
 def token(*parts: object, length: int = 10) -> str:

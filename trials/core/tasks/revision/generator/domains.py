@@ -36,13 +36,14 @@ class Phrases(_Words, frozen=True):
 
 @cache
 def domains() -> tuple[Domain, ...]:
-    return tuple(msgspec.toml.decode(_read("domains.toml"), type=dict[str, Domain]).values())
+    return tuple(msgspec.toml.decode(read_packaged("domains.toml"), type=dict[str, Domain]).values())
 
 
 @cache
 def phrases() -> Phrases:
-    return msgspec.toml.decode(_read("phrases.toml"), type=Phrases)
+    return msgspec.toml.decode(read_packaged("phrases.toml"), type=Phrases)
 
 
-def _read(name: str) -> bytes:
+def read_packaged(name: str) -> bytes:
+    """`name` is a path from the generator's folder."""
     return (files("trials.core.tasks.revision.generator") / name).read_bytes()

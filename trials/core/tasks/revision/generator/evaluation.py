@@ -1,10 +1,13 @@
 """Corpora that can measure: secret, varied, and too long for the word cap."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import count, cycle, islice
+from typing import NamedTuple
 
 from trials.core.errors import InputError
 from trials.core.formats.values import check_name
+from trials.core.memory.history import Style
 from trials.core.tasks.revision.claims import GENERATED
 from trials.core.tasks.revision.corpus import MAX_HISTORIES, Corpus, History
 from trials.core.tasks.revision.files.corpus import MAX_FILE_BYTES
@@ -12,26 +15,42 @@ from trials.core.tasks.revision.generator.dice import Dice, token
 from trials.core.tasks.revision.generator.domains import domains
 from trials.core.tasks.revision.generator.pairs import KINDS, generate_pair
 from trials.core.tasks.revision.generator.policies import SHAPES
+from trials.core.tasks.revision.generator.threads.families import generate_family
+from trials.core.tasks.revision.generator.threads.settings import settings
 
-# Raise this when any seed would give other bytes.
+# Raise one when any seed would give other bytes in its style.
 GENERATOR_VERSION = 1
+THREAD_GENERATOR_VERSION = 1
 
 DEFAULT_FAMILIES = 60
-DEFAULT_MESSAGES = 400
-FEWEST_MESSAGES = 80
-MOST_MESSAGES = 10_000
 
 _PER_FAMILY = 2 * len(KINDS)
-# Upper estimates of a history's size in a file.
-_BYTES_A_MESSAGE = 125
-_BYTES_A_HISTORY = 20_000
 
 
-def check_request(name: str, families: int, messages: int) -> None:
+class Sizes(NamedTuple):
+    """Of one history or one thread, in messages."""
+
+    default: int
+    fewest: int
+    most: int
+    # Upper estimates of a family's size in a file.
+    bytes_a_message: int
+    other_bytes: int
+
+
+SIZES: dict[Style, Sizes] = {
+    "labelled": Sizes(400, 80, 10_000, 125 * _PER_FAMILY, 20_000 * _PER_FAMILY),
+    "thread": Sizes(10_000, 300, 100_000, 400, 100_000),
+}
+
+
+def check_request(name: str, families: int, messages: int, style: Style = "labelled") -> None:
     check_name(name)
-    if not FEWEST_MESSAGES <= messages <= MOST_MESSAGES:
-        raise InputError(f"A history has {FEWEST_MESSAGES} to {MOST_MESSAGES:,} messages, not {messages:,}.")
-    fit = min(MAX_HISTORIES, MAX_FILE_BYTES // (_BYTES_A_HISTORY + messages * _BYTES_A_MESSAGE)) // _PER_FAMILY
+    sizes = SIZES[style]
+    if not sizes.fewest <= messages <= sizes.most:
+        whole = "thread" if style == "thread" else "history"
+        raise InputError(f"A {whole} has {sizes.fewest} to {sizes.most:,} messages, not {messages:,}.")
+    fit = min(MAX_HISTORIES // _PER_FAMILY, MAX_FILE_BYTES // (sizes.other_bytes + messages * sizes.bytes_a_message))
     if not 1 <= families <= fit:
         raise InputError(f"With {messages:,} messages, a corpus file of 1 GiB holds 1 to {fit:,} families.")
 
@@ -39,24 +58,40 @@ def check_request(name: str, families: int, messages: int) -> None:
 def generate_corpus(
     name: str,
     families: int = DEFAULT_FAMILIES,
-    messages: int = DEFAULT_MESSAGES,
+    messages: int | None = None,
     seed: str | int | None = None,
     step: Callable[[], None] = lambda: None,
+    style: Style = "labelled",
 ) -> Corpus:
     """The seed gives every key, so by default it is random and is kept nowhere. `step` is called for each family."""
-    check_request(name, families, messages)
-    secret = f"{GENERATOR_VERSION} {secrets.token_hex(32) if seed is None else seed}"
-    dice = Dice(secret)
+    messages = SIZES[style].default if messages is None else messages
+    check_request(name, families, messages, style)
+    secret = str(secrets.token_hex(32) if seed is None else seed)
     histories = []
-    settings = dice.shuffled(domains())
+    for family in islice((_on_threads if style == "thread" else _labelled)(secret, messages), families):
+        histories += family
+        step()
+    # A family's histories stay together on threads, so that whatever reads them in order holds few threads at once.
+    histories.sort(key=lambda history: (history.family if style == "thread" else "", history.id))
+    return Corpus(name, GENERATED, tuple(histories))
+
+
+def _labelled(seed: str, messages: int) -> Iterator[list[History]]:
+    secret = f"{GENERATOR_VERSION} {seed}"
+    dice = Dice(secret)
+    shuffled_domains = dice.shuffled(domains())
     shapes = dice.shuffled(SHAPES)
-    for number in range(families):
-        domain = settings[number % len(settings)]
-        shape = shapes[number % len(shapes)]
+    for number, domain, shape in zip(count(), cycle(shuffled_domains), cycle(shapes)):
+        family = []
         for kind in KINDS:
             place = secret, number, kind
             labels = f"f-{token(secret, number, 'family')}", f"p-{token(*place, 'pair')}", kind
             for side, parts in enumerate(generate_pair(Dice(*place), domain, shape, kind, messages)):
-                histories.append(History(f"h-{token(*place, side, length=12)}", *labels, *parts))
-        step()
-    return Corpus(name, GENERATED, tuple(sorted(histories, key=lambda history: history.id)))
+                family.append(History(f"h-{token(*place, side, length=12)}", *labels, *parts))
+        yield family
+
+
+def _on_threads(seed: str, messages: int) -> Iterator[list[History]]:
+    secret = f"threads {THREAD_GENERATOR_VERSION} {seed}"
+    for number, setting in enumerate(cycle(Dice(secret).shuffled(settings()))):
+        yield generate_family(secret, number, setting, messages)

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from trials.core.tasks.revision.generator.dice import Dice
@@ -75,7 +75,10 @@ class Policy(NamedTuple):
 
 def draw_policy(dice: Dice, domain: Domain, shape: str, kind: str) -> Policy:
     slots = _slots(dice, domain, kind, shape)
-    options = dice.shuffled(domain.options)
+    return policy_of(shape, slots, dice.shuffled(domain.options))
+
+
+def policy_of(shape: str, slots: Mapping[str, Premise], options: Sequence[str]) -> Policy:
     rules = []
     for text in shape.split(" | "):
         conditions, _, option = text.rpartition(": ")
@@ -107,7 +110,7 @@ def _slots(dice: Dice, domain: Domain, kind: str, shape: str) -> dict[str, Premi
     }
 
 
-def _condition(word: str, slots: dict[str, Premise]) -> Condition:
+def _condition(word: str, slots: Mapping[str, Premise]) -> Condition:
     parts = _CONDITION.fullmatch(word)
     assert parts is not None
     premise = slots[parts["slot"]]

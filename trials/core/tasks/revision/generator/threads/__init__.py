@@ -1,0 +1,1 @@
+"""Generates threads. What happens is planned first, then put into words, and then woven into one chat."""

@@ -1,0 +1,181 @@
+"""A family: two threads that differ in four messages, and the eight histories on them."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from trials.core.memory.history import Decision, Message
+from trials.core.memory.threads import Thread, ThreadHistory
+from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.generator.dice import Dice, token
+from trials.core.tasks.revision.generator.domains import phrases
+from trials.core.tasks.revision.generator.threads.courses import CourseDrawer
+from trials.core.tasks.revision.generator.threads.lines import Exchange
+from trials.core.tasks.revision.generator.threads.pairs import WrittenPair, decision_id, iso, write_course
+from trials.core.tasks.revision.generator.threads.plots import Plotter
+from trials.core.tasks.revision.generator.threads.rulebook import draw_rulebook
+from trials.core.tasks.revision.generator.threads.settings import Setting, wording
+from trials.core.tasks.revision.generator.threads.talk import TalkWriter
+from trials.core.tasks.revision.generator.threads.team import Team
+from trials.core.tasks.revision.generator.threads.timeline import Timeline
+from trials.core.tasks.revision.generator.threads.weaving import woven
+
+_MOST_PROJECTS = 25
+_FEWEST_PROJECTS = 12
+# In a thread shorter than this, a project is under two policies instead of three, and has one alias.
+_SHORT = 1000
+# The shares of a thread that are about premises and decisions, and that are about work at all.
+_ON_PREMISES = 0.55
+_ON_WORK = 0.8
+_ALIAS_KINDS = {"town": "towns", "firm": "firms", "nickname": "nicknames"}
+
+
+def generate_family(secret: str, number: int, setting: Setting, messages: int) -> list[History]:
+    dice = Dice(secret, number)
+    while not (family := _Family(dice, setting, messages)).fits:
+        pass
+    return list(family.histories(f"{secret} {number}"))
+
+
+class _Family:
+    def __init__(self, dice: Dice, setting: Setting, messages: int) -> None:
+        self._dice = dice
+        self._messages = messages
+        self._timeline = timeline = Timeline(dice, messages)
+        self._team = Team(dice, setting, messages)
+        kinds = ("we", "se", *dice.shuffled(("cc", "vt")))
+        self._rulebooks = {
+            kind: draw_rulebook(dice, words) for kind, words in zip(kinds, setting.policies, strict=True)
+        }
+        names = [name for twins in dice.shuffled(phrases().look_alikes) for name in twins]
+        self._projects = dice.shuffled(names[: min(max(messages // 100, _FEWEST_PROJECTS), _MOST_PROJECTS)])
+        self._starts = {name: timeline.day(dice, timeline.first, timeline.started) for name in self._projects}
+        self._queried = {kind: self._projects[2 * place : 2 * place + 2] for place, kind in enumerate(kinds)}
+        self._under = self._policies_of_projects()
+        self._exchanges = list(self._ties())
+        self._tie_lines = [line for exchange in self._exchanges for line in exchange.lines]
+        self._drawer = CourseDrawer(dice, timeline, self._starts, self._remarks_a_track())
+        self._pairs = {kind: self._write_policy(kind) for kind in kinds}
+        self.fits = self._team.ids.used <= messages
+        self._fill_up()
+
+    def _policies_of_projects(self) -> dict[str, list[str]]:
+        """The projects under each policy. A list speaks of them all, so no other pair's may be under that one."""
+        under: dict[str, list[str]] = {kind: [] for kind in self._rulebooks}
+        kinds = list(under)
+        own = {project: kind for kind, projects in self._queried.items() for project in projects}
+        for place, project in enumerate(self._projects):
+            if project in own:
+                more = self._dice.shuffled(kind for kind in kinds if kind not in ("se", own[project]))
+                chosen = [own[project], *more]
+            else:
+                chosen = [kinds[(place + step) % len(kinds)] for step in range(3)]
+            for kind in chosen[: 2 if self._messages < _SHORT and project in own else 3]:
+                under[kind].append(project)
+        return under
+
+    def _remarks_a_track(self) -> float:
+        tracks = sum(len(self._under[kind]) * len(book.policy.premises) for kind, book in self._rulebooks.items())
+        # A remark takes 1.4 messages on average, and a track's first note and its share of a decision take 1.5 remarks.
+        return max(0.0, _ON_PREMISES * self._messages / tracks / 1.4 - 1.5)
+
+    def _ties(self) -> Iterator[Exchange]:
+        """A project gets its first alias on the day that it starts, and perhaps more as time goes on."""
+        dice = self._dice
+        unused = {kind: dice.shuffled(wording().names[pool]) for kind, pool in _ALIAS_KINDS.items()}
+        for project, start in self._starts.items():
+            count = 1 if self._messages < _SHORT else dice.between(2, 3)
+            days = [start, *self._timeline.days(dice, count - 1, start, self._timeline.cutoff - 60)]
+            for day, kind in zip(days, dice.shuffled(unused), strict=False):
+                other = dice.pick([name for name in self._projects if name != project])
+                yield TalkWriter(self._team, dice, day).tie(project, kind, unused[kind].pop(), other)
+
+    def _write_policy(self, kind: str) -> WrittenPair:
+        """Its text, its pair, and the course of every other project under it."""
+        dice = self._dice
+        team = self._team
+        rulebook = self._rulebooks[kind]
+        queried = {project for projects in self._queried.values() for project in projects}
+        others = [project for project in self._under[kind] if project not in queried]
+        target, control = self._queried[kind]
+        plotter = Plotter(self._drawer, rulebook, target, control, others, self._under[kind])
+        used = team.ids.used
+        while True:
+            team.ids.used = used
+            policy = TalkWriter(team, dice, self._timeline.first).policy(rulebook)
+            pair = WrittenPair(team, dice, plotter.plot(kind), policy, self._timeline.cutoff)
+            if pair.fits_the_cap(self._tie_lines):
+                break
+        self._exchanges += pair.exchanges
+        third = pair.plot.turn.third
+        for project in (name for name in self._under[kind] if name not in self._queried[kind]):
+            course = (
+                third if third and third.project == project else self._drawer.course(project, rulebook, pair.plot.lists)
+            )
+            self._exchanges += write_course(team, dice, course)
+        return pair
+
+    def _fill_up(self) -> None:
+        dice = self._dice
+        ids = self._team.ids
+        while (used := ids.used) < self._messages:
+            project = dice.pick(self._projects)
+            is_work = used < _ON_WORK * self._messages
+            after = self._starts[project] if is_work else self._timeline.first - 1
+            writer = TalkWriter(self._team, dice, self._timeline.day(dice, after, self._timeline.cutoff))
+            if not is_work:
+                exchange = writer.chatter()
+            elif dice.chance(0.02):
+                exchange = writer.policy_talk(dice.pick(list(self._rulebooks.values())))
+            else:
+                exchange = writer.aside(project)
+            if ids.used > self._messages:
+                ids.used = used
+            else:
+                self._exchanges.append(exchange)
+
+    def histories(self, secret: str) -> Iterator[History]:
+        dice = self._dice
+        lines = list(woven(dice, self._exchanges))
+        positions = {line.id: position for position, line in enumerate(lines)}
+        # For each pair, the thread that has the twin in place of the deciding note.
+        twin_sides = {kind: dice.between(0, 1) for kind in self._pairs}
+        dates = {day: iso(day) for day in self._timeline.workdays}
+        common = [Message(id=line.id, speaker=line.speaker, date=dates[line.day], text=line.text) for line in lines]
+        asked = {kind: self._asked(kind) for kind in self._pairs}
+        for side in (0, 1):
+            messages = list(common)
+            for kind in (kind for kind in self._pairs if twin_sides[kind] == side):
+                for line, twin in self._pairs[kind].swaps.items():
+                    messages[positions[line.id]] = replace(messages[positions[line.id]], text=twin.text)
+            thread = Thread(messages)
+            for kind, pair in self._pairs.items():
+                public = replace(asked[kind], thread=f"t-{token(secret, side, 'thread')}", messages=thread)
+                sealed = pair.sealed(positions, with_twin=twin_sides[kind] == side)
+                yield History(
+                    id=f"h-{token(secret, kind, side, length=12)}",
+                    family=f"f-{token(secret, 'family')}",
+                    pair=f"p-{token(secret, kind, 'pair')}",
+                    kind=kind,
+                    public=public,
+                    sealed=replace(sealed, key={one.id: sealed.key[one.id] for one in public.decisions}),
+                )
+
+    def _asked(self, kind: str) -> ThreadHistory:
+        """The public part of both histories of a pair, as yet on no thread."""
+        rulebook = self._rulebooks[kind]
+        cutoff = iso(self._timeline.cutoff)
+        decisions = tuple(
+            Decision(decision_id(project), project) for project in self._dice.shuffled(self._queried[kind])
+        )
+        first, second = (f"{decision.project} ({decision.id})" for decision in decisions)
+        blanks = {"policy": rulebook.name, "cutoff": cutoff, "first": first, "second": second}
+        return ThreadHistory(
+            question=self._team.grammar.say(self._dice, "question", blanks),
+            cutoff=cutoff,
+            decisions=decisions,
+            messages=(),
+            thread="",
+            options=dict(sorted(rulebook.options.items())),
+            premises={name: words.names[0] for name, words in sorted(rulebook.words.items())},
+        )

@@ -1,0 +1,105 @@
+"""What every writer of one family's messages shares: its people, its words, and its names for projects."""
+
+from typing import NamedTuple
+
+from trials.core.tasks.revision.generator.dice import Dice
+from trials.core.tasks.revision.generator.threads.grammar import Grammar
+from trials.core.tasks.revision.generator.threads.lines import Exchange, Ids, Line
+from trials.core.tasks.revision.generator.threads.people import Person, draw_people
+from trials.core.tasks.revision.generator.threads.settings import Setting, wording
+from trials.core.tasks.revision.key import Obstacle
+
+# The chances of three of the obstacles, wherever they can occur. That of a relative value is in `tracks`.
+ALIAS = 0.35
+REPLY = 0.25
+PARAPHRASE = 0.35
+
+
+class Alias(NamedTuple):
+    text: str
+    # It is used only after this day.
+    tied: int
+    context: tuple[str, ...]
+
+
+class Phrase(NamedTuple):
+    """Some words, with what a reader needs in order to understand them."""
+
+    text: str
+    context: tuple[str, ...] = ()
+    obstacles: tuple[Obstacle, ...] = ()
+
+
+class Team:
+    def __init__(self, dice: Dice, setting: Setting, messages: int) -> None:
+        self.people = draw_people(dice)
+        # Some people write far more than others.
+        self.by_share = [person for person in self.people for _ in range(dice.between(1, 4))]
+        self.ids = Ids(dice, messages)
+        self.aliases: dict[str, list[Alias]] = {}
+        said = {f"said {words.names[0]}": [words.said] for policy in setting.policies for words in policy.premises}
+        own = {"outsider": setting.outsiders, "thing": setting.things, "town": wording().names["towns"]}
+        self.grammar = Grammar(wording().rules | said | own)
+
+
+class Writer:
+    """Writes one day's exchange. Two writers with like dice write alike, which is how a pair gets its two notes."""
+
+    def __init__(self, team: Team, dice: Dice, day: int) -> None:
+        self.team = team
+        self.dice = dice
+        self.day = day
+        self.speaker = dice.pick(team.by_share)
+        self.asker = self._someone_but(self.speaker)
+        self._blanks = {"colleague": self._someone_but(self.speaker, self.asker).name}
+
+    def say(self, rule: str, **blanks: str) -> str:
+        return self.team.grammar.say(self.dice, rule, self._blanks | blanks)
+
+    def name_for(self, project: str, chance: float = ALIAS) -> Phrase:
+        wants_alias = self.dice.chance(chance)
+        which = self.dice.fraction()
+        known = [alias for alias in self.team.aliases.get(project, ()) if alias.tied < self.day] if wants_alias else ()
+        if not known:
+            return Phrase(project)
+        alias = known[int(which * len(known))]
+        return Phrase(alias.text, alias.context, ("alias",))
+
+    def line(self, person: Person, text: str, *parts: Phrase) -> Line:
+        """`parts` are the phrases within the text."""
+        line = Line(self.team.ids.take(), person.name, self.day, person.writes(text))
+        for part in parts:
+            line.context += tuple(name for name in part.context if name not in line.context)
+            line.obstacles += tuple(name for name in part.obstacles if name not in line.obstacles)
+        return line
+
+    def statement(self, text: str, *parts: Phrase) -> Exchange:
+        """With the speaker's own frills, and now and then a colleague's reaction."""
+        dice = self.dice
+        speaker = self.speaker
+        if dice.chance(0.15):
+            text = speaker.opener + text
+        for rule in ("padding", "more_padding", "last_padding"):
+            if dice.chance(speaker.wordiness):
+                text += f" {self.say(rule)}."
+        if dice.chance(0.1):
+            text += speaker.closer
+        exchange = Exchange(self.line(speaker, text, *parts))
+        if dice.chance(0.06):
+            exchange.response = self.line(self.asker, self.say("reaction", name=self.asker.mention + speaker.name))
+            exchange.gap = dice.between(0, 3)
+        return exchange
+
+    def question(self, question: str, parts: tuple[Phrase, ...], rule: str, answer: Phrase) -> Exchange:
+        """The asker's question, and the speaker's reply by the given rule."""
+        asked = self.line(self.asker, self.say("ask", question=question), *parts)
+        gap = self.dice.pick((0, 0, 1, 1, 2, 3, 5))
+        to = f", {self.speaker.mention}{self.asker.name}" if gap or self.dice.chance(0.3) else ""
+        text = self.say(rule, answer=answer.text, to=to)
+        reply = self.line(self.speaker, text, Phrase("", (asked.id, *asked.context), ("reply",)), answer)
+        return Exchange(asked, reply, gap, is_question=True)
+
+    def _someone_but(self, *others: Person) -> Person:
+        while (person := self.dice.pick(self.team.by_share)) in others:
+            pass
+        return person

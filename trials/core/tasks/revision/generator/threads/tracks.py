@@ -1,0 +1,200 @@
+"""All that is said about one premise of one project, before it has words."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from trials.core.tasks.revision.generator.dice import Dice
+from trials.core.tasks.revision.generator.policies import Premise
+from trials.core.tasks.revision.generator.threads.settings import wording
+from trials.core.tasks.revision.generator.threads.timeline import Timeline
+from trials.core.tasks.revision.key import FactValue
+
+# Of the days on which a premise comes up before it has settled, the share on which something is stated as fact.
+_STATED = 0.6
+_SCHEDULED = 0.2
+# Of the other days, the shares on which it is only mentioned, and is stated of a lookalike.
+_MENTIONED = 0.15
+_OF_A_LOOKALIKE = 0.35
+# This many testers are only ever talked of, so that a withdrawal cannot be taken to be of a rumour.
+_TESTERS_IN_TALK = 3
+_RELATIVE = 0.4
+# How many relative values may rest on each other.
+_LONGEST_CHAIN = 2
+# Nobody announces a change more than this many days before the cutoff for a day after it.
+_LONGEST_NOTICE = 150
+
+Kind = Literal["note", "withdrawal", "rumour", "question", "mention", "lookalike"]
+IDLE_KINDS: tuple[Kind, ...] = ("rumour", "rumour", "question", "mention")
+# A list's value is its members.
+Stated = FactValue | tuple[str, ...]
+
+
+@dataclass(eq=False, slots=True)
+class Remark:
+    """A "question" is one that gets no real answer. A "mention" is firm, but says nothing of the value.
+
+    A "lookalike" is firm too, but is about some outside project that it names by way of this one.
+    """
+
+    kind: Kind
+    day: int
+    # Empty for a list.
+    project: str
+    premise: Premise
+    value: Stated = False
+    # The value that stood before it, if its words may lean on that.
+    previous: Stated | None = None
+    # A later day from which it holds.
+    effective: int | None = None
+    # The note whose value it changes, if it gives only the difference.
+    base: "Remark | None" = None
+    withdraws: "Remark | None" = None
+    tester: str = ""
+    # A note on another premise that the same message holds.
+    also: "Remark | None" = None
+
+    @property
+    def chain(self) -> int:
+        return 1 + self.base.chain if self.base else 0
+
+
+@dataclass
+class Track:
+    premise: Premise
+    # The first is the note that the decision rested on.
+    remarks: list[Remark]
+    # The notes that count and are not withdrawn, in order.
+    standing: list[Remark] = field(default_factory=list)
+
+    @property
+    def final(self) -> Stated | None:
+        return self.standing[-1].value if self.standing else None
+
+
+class TrackDrawer:
+    """Draws tracks. It knows nothing of what will be asked, so every project's are alike."""
+
+    def __init__(self, dice: Dice, timeline: Timeline, project: str, premise: Premise, *, grows: bool = False) -> None:
+        self._dice = dice
+        self._timeline = timeline
+        self._project = project
+        self._premise = premise
+        self._grows = grows
+        # What only grows is a count of what has happened so far.
+        self._can_be_planned = not grows
+
+    def draw(self, opened: int, days: list[int], settled: int) -> Track:
+        """After the day `settled` there is only talk, and notice of changes that come too late to count."""
+        dice = self._dice
+        opening = self._remark("note", opened, self._first_value())
+        track = Track(self._premise, [opening], [opening])
+        ahead = [self._timeline.cutoff + 1, *reversed(days)]
+        while len(ahead) > 1:
+            day = ahead.pop()
+            if day > settled or not dice.chance(_STATED):
+                track.remarks.append(self._talk(track, day))
+            elif ahead[-1] <= settled and dice.chance(0.15):
+                mistake = self._remark("note", day, self._next_value(track), previous=track.final)
+                track.remarks += [mistake, self._remark("withdrawal", ahead.pop(), withdraws=mistake)]
+            else:
+                track.standing.append(self._update(track, day, min(ahead[-1], settled + 1)))
+                track.remarks.append(track.standing[-1])
+        return track
+
+    def _update(self, track: Track, day: int, before: int) -> Remark:
+        dice = self._dice
+        assert track.final is not None
+        if dice.chance(0.7 if self._grows else 0.25):
+            return self._remark("note", day, track.final, previous=track.final)
+        value = self._next_value(track)
+        if dice.chance(_SCHEDULED) and self._can_be_planned and (effective := self._timeline.soon(dice, day, before)):
+            return self._remark("note", day, value, effective=effective)
+        return self._remark("note", day, value, previous=track.final, base=self._base(track, value))
+
+    def _talk(self, track: Track, day: int) -> Remark:
+        dice = self._dice
+        value = self._next_value(track)
+        if dice.chance(_MENTIONED):
+            return self._remark("mention", day)
+        if self._project and dice.chance(_OF_A_LOOKALIKE):
+            return self._remark("lookalike", day, value, previous=track.final)
+        if dice.chance(0.2):
+            return self._remark("question", day, value)
+        if self._timeline.cutoff - day < _LONGEST_NOTICE and self._can_be_planned and dice.chance(0.25):
+            return self._remark("note", day, value, effective=self._timeline.too_late(dice, day))
+        if dice.chance(_SCHEDULED / 2) and self._can_be_planned:
+            return self._remark("rumour", day, value, effective=day + 7 * dice.between(1, 8))
+        # Were a rumour never true, it would tell what the standing value is.
+        if track.final is not None and dice.chance(0.35):
+            return self._remark("rumour", day, track.final)
+        return self._remark("rumour", day, value, previous=track.final, base=self._base(track, value))
+
+    def _base(self, track: Track, value: Stated) -> Remark | None:
+        """Not just after a withdrawn note, since a reader might then start from that one."""
+        if self._premise.kind != "number" or value == track.final or not self._dice.chance(_RELATIVE):
+            return None
+        latest = next(one for one in reversed(track.remarks) if one.kind == "withdrawal" or one is track.standing[-1])
+        return latest if latest.kind == "note" and latest.chain < _LONGEST_CHAIN else None
+
+    def _first_value(self) -> Stated:
+        """What only grows needs room to grow, and must still be able to start on either side of its threshold."""
+        return self._dice.pick(self._premise.values[:-3] if self._grows else self._premise.values)
+
+    def _next_value(self, track: Track) -> Stated:
+        """A number drifts by a step or two."""
+        values = self._premise.values
+        if self._premise.kind != "number":
+            return self._dice.pick([value for value in values if value != track.final])
+        place = values.index(track.final)
+        moves = (1, 2) if self._grows else (-2, -1, 1, 2)
+        return values[self._dice.pick([place + move for move in moves if 0 <= place + move < len(values)] or [place])]
+
+    def _remark(self, kind: Kind, day: int, *args: Any, **more: Any) -> Remark:
+        return Remark(kind, day, self._project, self._premise, *args, **more)
+
+
+class ResultDrawer(TrackDrawer):
+    """Each result has a tester of its own, by which a withdrawal can name it. Any of them may be voided."""
+
+    def draw(self, opened: int, days: list[int], settled: int) -> Track:
+        dice = self._dice
+        testers = dice.shuffled(wording().names["testers"])
+        in_talk = [testers.pop() for _ in range(_TESTERS_IN_TALK)]
+        opening = self._remark("note", opened, dice.chance(0.75), tester=testers.pop())
+        track = Track(self._premise, [opening], [opening])
+        # However long the thread, a project has about four more results or withdrawals.
+        stated = min(0.8, 4 / max(1, sum(day <= settled for day in days)))
+        for day in days:
+            if day > settled or not testers or not dice.chance(stated):
+                kind = dice.pick((*IDLE_KINDS, "lookalike", "lookalike"))
+                track.remarks.append(self._remark(kind, day, dice.chance(0.6), tester=dice.pick(in_talk)))
+            elif track.standing and dice.chance(0.45):
+                voided = track.standing.pop(dice.between(0, len(track.standing) - 1))
+                track.remarks.append(self._remark("withdrawal", day, withdraws=voided))
+            else:
+                track.standing.append(self._remark("note", day, dice.chance(0.7), tester=testers.pop()))
+                track.remarks.append(track.standing[-1])
+        return track
+
+
+class ListDrawer(TrackDrawer):
+    """One track serves every project under the policy."""
+
+    def __init__(self, dice: Dice, timeline: Timeline, premise: Premise, projects: list[str]) -> None:
+        super().__init__(dice, timeline, "", premise)
+        self._projects = projects
+
+    def _first_value(self) -> Stated:
+        return tuple(self._dice.shuffled(self._projects)[: self._dice.between(2, min(4, len(self._projects) - 2))])
+
+    def _next_value(self, track: Track) -> Stated:
+        """One project joins, one leaves, or both."""
+        dice = self._dice
+        assert isinstance(track.final, tuple)
+        members = dice.shuffled(track.final)
+        if len(members) > 2 and (len(members) > 3 or dice.chance(0.5)):
+            members.pop()
+            if dice.chance(0.5):
+                return tuple(members)
+        newcomer = dice.pick([project for project in self._projects if project not in members])
+        return tuple(dice.shuffled([*members, newcomer]))
