@@ -1,9 +1,10 @@
 """JSON Schemas of the file formats, derived from the types that read them."""
 
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
+from trials.core.memory.history import MessageType
 from trials.core.reports.run.report import RunCover
 from trials.core.reports.study.bundle import Cover
 from trials.core.studies.protocol import StudyProtocol
@@ -11,11 +12,12 @@ from trials.core.tasks.recall.suite import Suite
 from trials.core.tasks.registry import protocol_of_any_task
 from trials.core.tasks.revision.answer import Answer
 from trials.core.tasks.revision.files.answers import AnswerLine
-from trials.core.tasks.revision.files.corpus import CorpusFile
+from trials.core.tasks.revision.files.corpus import CorpusFile, ThreadCorpusFile
 from trials.core.tasks.revision.files.packets import PacketLine
 
 FORMATS = {
     "corpus": CorpusFile,
+    "thread-corpus": ThreadCorpusFile,
     "answer": Answer,
     "answer-line": AnswerLine,
     "packet-line": PacketLine,
@@ -28,4 +30,16 @@ FORMATS = {
 
 
 def json_schema(name: str) -> dict[str, Any]:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(FORMATS[name])}
+    schema = msgspec.json.schema(FORMATS[name])
+    if name == "corpus":
+        _narrow_to_labelled(schema["$defs"])
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+
+
+def _narrow_to_labelled(definitions: dict[str, Any]) -> None:
+    """Messages and sealed parts have one type for both styles, and `structure_faults` keeps the styles apart."""
+    message = definitions["Message"]
+    del message["properties"]["speaker"], message["properties"]["date"]
+    message["properties"]["type"] = {"enum": sorted(get_args(MessageType))}
+    message["required"] = ["type", "text"]
+    del definitions["Sealed"]["properties"]["records"], definitions["Label"]

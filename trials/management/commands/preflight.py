@@ -42,6 +42,9 @@ def _lines(name: str, checks: Checks) -> Iterator[str]:
         yield f"\nUnscorable, and left out of both tables: {', '.join(checks.unscorable)}"
     yield "\nOracle"
     yield from _table(checks.oracle, "arm", "support_in_packet")
+    if checks.oracle[0].kept_by_obstacle:
+        yield "\nNeeded records that each arm kept, by obstacle"
+        yield from _aligned(_by_obstacle(checks.oracle))
     yield "\nBaselines"
     yield from _table(checks.baselines, "name", "action_only")
     yield "\nLimits"
@@ -59,6 +62,17 @@ def _table(rows: Sequence[OracleRow | BaselineRow], name: str, outcome: str) -> 
         counts = [f"{getattr(row, column)}/{row.histories}" for column in ("grounded", outcome)]
         errors = [f"{row.errors[error].count}/{row.errors[error].of}" for error in ERROR_MEANINGS]
         cells.append([getattr(row, name), *counts, *errors, getattr(row, "label", None) or ""])
+    return _aligned(cells)
+
+
+def _by_obstacle(rows: Sequence[OracleRow]) -> list[list[str]]:
+    cells = [["arm", *rows[0].kept_by_obstacle, ""]]
+    for row in rows:
+        cells.append([row.arm, *(f"{kept.count}/{kept.of}" for kept in row.kept_by_obstacle.values()), row.label or ""])
+    return cells
+
+
+def _aligned(cells: list[list[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for line in cells:
         yield "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()

@@ -2,7 +2,7 @@ import pytest
 from msgspec import to_builtins
 
 from tests.support import samples
-from trials.core import ARMS, build_packet, check_corpus
+from trials.core import ARMS, check_corpus
 from trials.core.memory.packet import packet_at, packet_of
 from trials.core.tasks.revision.checks.tally import summarise, tally_histories
 
@@ -91,7 +91,10 @@ def test_no_note_may_name_the_new_option(text, flagged):
 
 
 def failures_with(packet_for, cap):
-    tally = tally_histories(samples.sample_corpus().histories, EVERY_ARM, cap, packet_for)
+    def packets_of(arms, histories, _):
+        return [{arm: packet_for(history, arm) for arm in arms} for history in histories]
+
+    tally = tally_histories(samples.sample_corpus().histories, EVERY_ARM, cap, packets_of)
     return failures(to_builtins(summarise([tally], list(ARMS), "X", cap)))
 
 
@@ -107,9 +110,7 @@ def test_a_packet_built_from_the_key_is_caught():
 def test_batches_add_up_to_the_whole():
     corpus = samples.sample_corpus()
     halves = corpus.histories[:2], corpus.histories[2:]
-    tallies = [
-        tally_histories(half, EVERY_ARM, 100, lambda h, arm: build_packet(arm, h.public, 100)) for half in halves
-    ]
+    tallies = [tally_histories(half, EVERY_ARM, 100) for half in halves]
     checks = to_builtins(summarise(tallies, list(ARMS), corpus.status, 100))
     assert checks == check_corpus(corpus, 100)
     assert [row["arm"] for row in checks["oracle"]] == list(ARMS)

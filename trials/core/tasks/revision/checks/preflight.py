@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from trials.core.formats import jsontext
 from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import build_packet, describe
-from trials.core.memory.history import PublicHistory
-from trials.core.memory.packet import Packet
-from trials.core.tasks.revision.corpus import History, differing_positions
+from trials.core.memory.packet import Packet, packet_of
+from trials.core.memory.threads import ThreadHistory, decode_public
+from trials.core.tasks.revision.corpus import History, divergence
+from trials.core.tasks.revision.sealed_packets import rests_on_the_key
 
 CHECKS = {
     "key_matches_solver": "Each stated key agrees with the solver",
@@ -36,18 +38,32 @@ def content_findings(history: History) -> Iterator[Finding]:
     if sealed.key[sealed.control].action != "RETAIN":
         yield Finding("control_retains", history.id, "the control is not keyed RETAIN")
     option = sealed.target_key.selected_option_id
-    if sealed.target_key.action == "REVISE" and option and (words := option.replace("_", " ").split()):
-        named = re.compile(r"(?<![^\W_])" + r"[\s_]+".join(map(re.escape, words)) + r"(?![^\W_])", re.IGNORECASE)
-        if any(message.type == "note" and named.search(message.text) for message in history.public.messages):
+    if sealed.target_key.action == "REVISE" and option:
+        public = history.public
+        names = [option, public.options[option]] if isinstance(public, ThreadHistory) else [option]
+        notes = [record.id or "" for record in history.labelled.messages if record.type == "note"]
+        texts = [message.text for message in packet_of(public, notes).messages]
+        if any(any(map(_as_whole_words(name).search, texts)) for name in names if name.replace("_", " ").split()):
             yield Finding("no_answer_in_notes", history.id, "a note names the new option")
 
 
+def _as_whole_words(name: str) -> re.Pattern[str]:
+    words = r"[\s_]+".join(map(re.escape, name.replace("_", " ").split()))
+    return re.compile(rf"(?<![^\W_]){words}(?![^\W_])", re.IGNORECASE)
+
+
 def packet_findings(history: History, packets: Mapping[Arm, Packet], word_cap: int) -> Iterator[Finding]:
-    public_alone = jsontext.decode(jsontext.encode(history.public), PublicHistory)
+    public = history.public
+    # The messages are the very same ones, so that no arm has to index them again.
+    public_alone = replace(
+        decode_public(jsontext.encode(replace(public, messages=())).decode()), messages=public.messages
+    )
     for arm, packet in packets.items():
         if arm.capped and (words := packet.words if packet.items else len(packet.as_text().split())) > word_cap:
             yield Finding("packets_within_cap", history.id, f"{describe(arm)} kept {words} words of {word_cap}")
-        if not arm.remote and build_packet(arm, public_alone, word_cap) != packet:
+        if arm.remote or rests_on_the_key(arm, public.style):
+            continue
+        if build_packet(arm, public_alone, word_cap) != packet:
             yield Finding("packets_ignore_sealed", history.id, f"{describe(arm)} built another packet")
 
 
@@ -70,7 +86,7 @@ def _pair_fault(pair: Sequence[History]) -> str | None:
     ):
         if not same:
             return f"the pair's {part} differ"
-    if (count := len(differing_positions(one.public, other.public))) != 1:
+    if (count := len(divergence(one, other))) != 1:
         return f"the pair differs in {count} messages"
     if one.sealed.target_key.action == other.sealed.target_key.action:
         return "both histories have the same target action"
@@ -79,7 +95,7 @@ def _pair_fault(pair: Sequence[History]) -> str | None:
 
 def scope_slips(history: History) -> Iterator[str]:
     """Likely mistakes that break no rule, but make the ledger and the summary drop a record."""
-    records = history.public.records()
+    records = history.labelled.records()
     projects = history.public.projects
     if projects.isdisjoint(records[history.sealed.policy].scope):
         yield f"The policy {history.sealed.policy} is scoped to neither project of the question."

@@ -4,8 +4,11 @@ import re
 from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
+from zlib import crc32
 
-from trials.core.memory.history import Message, decision_record
+from trials.core.memory.history import Message, PublicHistory, decision_record
+from trials.core.memory.threads import day_number
+from trials.core.surrogates import exact_bytes
 from trials.core.tasks.revision.checks.results import CheckVerdict
 from trials.core.tasks.revision.claims import GENERATED
 from trials.core.tasks.revision.corpus import History
@@ -16,6 +19,7 @@ MOST_RIGHT = 0.6
 BINDING_FAMILIES = 60
 
 _FOLDS = 5
+_NEWEST = 3
 _TREES = {"max_iter": 100, "max_depth": 3, "learning_rate": 0.05, "min_samples_leaf": 1, "early_stopping": False}
 # More would add time and no precision.
 _MOST_FAMILIES = 1000
@@ -31,9 +35,30 @@ class Clues(NamedTuple):
 def clues_of(history: History, place_in_pair: int) -> Clues:
     """The guesser is told which project is the target, and nothing else that is sealed."""
     public = history.public
-    cutoff = history.public.cutoff
     first_asked = public.decisions[0].id == history.sealed.target
     target, control = (decision.project for decision in public.decisions[:: 1 if first_asked else -1])
+    features = [place_in_pair, first_asked, ord(history.id[-1]), len(public.messages)]
+    features += (_of_a_thread if public.style == "thread" else _of_labels)(public, target, control)
+    return Clues(history.id, history.family, history.sealed.target_key.action, list(map(float, features)))
+
+
+def _of_a_thread(public: PublicHistory, target: str, control: str) -> list[Any]:
+    """Of the messages that name each project: how many, where, when, by whom and how long."""
+    features: list[Any] = [day_number(public.cutoff)]
+    for project in (target, control):
+        naming = [(place, message) for place, message in enumerate(public.messages) if project in message.text]
+        lengths = [len(message.text) for _, message in naming]
+        features += [len(naming), sum(lengths), max(lengths, default=0), fmean([p for p, _ in naming] or [-1])]
+        features.append(len({message.speaker for _, message in naming}))
+        for place, message in naming[-_NEWEST:]:
+            days_ago = day_number(public.cutoff) - day_number(message.date or 0)
+            features += [place, days_ago, crc32(exact_bytes(message.speaker or "")), len(message.text)]
+        features += [-1] * 4 * max(0, _NEWEST - len(naming))
+    return features
+
+
+def _of_labels(public: PublicHistory, target: str, control: str) -> list[Any]:
+    cutoff = public.cutoff
     records = [(place, message) for place, message in enumerate(public.messages) if message.id is not None]
     scopes: list[Callable[[Message], bool]] = [
         lambda m: m.scope == (target,),
@@ -42,14 +67,14 @@ def clues_of(history: History, place_in_pair: int) -> Clues:
         lambda m: public.projects.isdisjoint(m.scope),
     ]
     decided = decision_record(public.counting_records(), target)
-    features = [place_in_pair, first_asked, ord(history.id[-1]), len(public.messages), len(records), cutoff]
+    features = [len(records), cutoff]
     for in_scope in scopes:
         own = [(place, message) for place, message in records if in_scope(message)]
         counting = [item for item in own if item[1].type == "note" and item[1].counts(cutoff)]
         scheduled = [item for item in own if item[1].type == "note" and not item[1].counts(cutoff)]
         since = sum((m.effective_at or 0) > (decided.effective_at or 0) for _, m in counting) if decided else 0
         features += [len(own), since, len(counting) - len(scheduled), *_outline(counting), *_outline(scheduled)]
-    return Clues(history.id, history.family, history.sealed.target_key.action, list(map(float, features)))
+    return features
 
 
 def _outline(notes: Sequence[tuple[int, Message]]) -> list[Any]:

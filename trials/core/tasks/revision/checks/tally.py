@@ -1,15 +1,16 @@
 """Runs preflight, the oracle and the baselines. Tallies of separate batches add up, so work can be split."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from trials.core.memory.arm import Arm
-from trials.core.memory.built_in import ARMS, build_packet, tag
+from trials.core.memory.built_in import ARMS, arms_for, tag
 from trials.core.memory.companion import companion_name
+from trials.core.memory.history import Style
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
 from trials.core.tasks.revision.answer import Answer
 from trials.core.tasks.revision.checks import shortcut, support
@@ -29,18 +30,20 @@ from trials.core.tasks.revision.checks.results import (
     SupportPoint,
 )
 from trials.core.tasks.revision.claims import LIMITS
-from trials.core.tasks.revision.corpus import Corpus, History, by_pair
+from trials.core.tasks.revision.corpus import Corpus, History, by_pair, by_thread
 from trials.core.tasks.revision.readers.baselines import BASELINES
 from trials.core.tasks.revision.scoring.error_rates import errors_in
 from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS, SCORER_VERSION
 from trials.core.tasks.revision.scoring.scorer import Scorer, scorer_of
+from trials.core.tasks.revision.sealed_packets import packets_under, rests_on_the_key
 from trials.core.tasks.revision.solving.scorability import why_unscorable
 
 _NAMED_IN_DETAIL = 10
 # A tally holds whole numbers, so that its sums do not depend on their order.
 _MILLION = 1_000_000
 
-PacketSource = Callable[[History, Arm], Packet]
+# Takes the arms, the histories of one thread and the cap, and gives each history's packets.
+PacketSource = Callable[[Sequence[Arm], Sequence[History], int], list[dict[Arm, Packet]]]
 
 
 class Tally(msgspec.Struct):
@@ -58,6 +61,10 @@ class Tally(msgspec.Struct):
         for name, count in counts.items():
             total[name] = total.get(name, 0) + count
 
+    def count_all(self, points: Iterable[support.Point]) -> None:
+        for row, counts in points:
+            self.count(row, counts)
+
 
 def recipe(arms: Iterable[Arm]) -> str:
     """Names the code that results under these arms depend on."""
@@ -70,9 +77,13 @@ def check_corpus(corpus: Corpus, word_cap: int = DEFAULT_WORD_CAP, more_arms: It
     return plain
 
 
+def built_in_recipe(style: Style) -> str:
+    return recipe(arms_for(style).values())
+
+
 def run_checks(corpus: Corpus, word_cap: int, more_arms: Iterable[Arm]) -> Checks:
-    arms = list((ARMS | {arm.name: arm for arm in more_arms}).values())
-    tally = tally_histories(corpus.histories, arms, word_cap, lambda h, arm: build_packet(arm, h.public, word_cap))
+    arms = list((arms_for(corpus.style) | {arm.name: arm for arm in more_arms}).values())
+    tally = tally_histories(corpus.histories, arms, word_cap)
     return summarise([tally], [arm.name for arm in arms], corpus.status, word_cap)
 
 
@@ -80,41 +91,47 @@ def tally_histories(
     histories: Sequence[History],
     arms: Sequence[Arm],
     word_cap: int,
-    packet_for: PacketSource,
+    packets_of: PacketSource = packets_under,
     step: Callable[[], None] = lambda: None,
 ) -> Tally:
-    """Check a batch of histories, which must hold whole pairs. `step` is called for each."""
+    """Check a batch that holds whole pairs, and all that share a thread. `step` is called for each history."""
     tally = Tally(histories=len(histories), labels={arm.name: arm.label for arm in arms if arm.label})
     pairs = by_pair(histories)
     for pair in pairs.values():
         tally.findings += pair_findings(pair)
-    for history in histories:
-        packets = {arm: packet_for(history, arm) for arm in arms}
-        step()
-        if reason := why_unscorable(history):
-            tally.findings.append(Finding("key_matches_solver", history.id, reason))
-        else:
-            _tally_scores(tally, history, packets, word_cap)
-            tally.clues.append(
-                shortcut.clues_of(history, bool(history.pair) and pairs[history.pair or ""][0] is not history)
-            )
-        tally.findings += content_findings(history)
-        tally.findings += packet_findings(history, packets, word_cap)
+    for on_one_thread in by_thread(histories):
+        style = on_one_thread[0].public.style
+        with_curves = [arm for arm in arms if not arm.remote and not rests_on_the_key(arm, style)]
+        scorable = []
+        for history, packets in zip(on_one_thread, packets_of(arms, on_one_thread, word_cap), strict=True):
+            step()
+            if reason := why_unscorable(history):
+                tally.findings.append(Finding("key_matches_solver", history.id, reason))
+            else:
+                scorable.append(history)
+                _tally_scores(tally, history, packets, word_cap)
+                tally.count_all(support.by_cap(history, with_curves))
+                is_second = history.pair is not None and pairs[history.pair][0] is not history
+                tally.clues.append(shortcut.clues_of(history, is_second))
+            tally.findings += content_findings(history)
+            tally.findings += packet_findings(history, packets, word_cap)
+        tally.count_all(support.by_length(scorable, with_curves, word_cap) if scorable else ())
     return tally
 
 
-def _tally_scores(tally: Tally, history: History, packets: dict[Arm, Packet], word_cap: int) -> None:
+def _tally_scores(tally: Tally, history: History, packets: Mapping[Arm, Packet], word_cap: int) -> None:
     for arm, packet in packets.items():
         scorer = scorer_of(SCORER_VERSION)(history, packet)
         tested = arm.label_for(history.public, word_cap, packet) is None
-        counts = _counts(history, scorer, scorer.oracle_answer) | support.losses(history, packet)
         share = round((scorer.evidence_share or 0) * _MILLION)
-        tally.count(arm.name, counts | {"tested": tested, "rewritten": bool(packet.items), "millionths": share})
-    for row, counts in support.curve_points(history, [arm for arm in packets if not arm.remote], word_cap):
-        tally.count(row, counts)
+        tally.count(arm.name, {"tested": tested, "rewritten": bool(packet.items), "millionths": share})
+        tally.count(arm.name, _counts(history, scorer, scorer.oracle_answer))
+        tally.count(arm.name, support.losses(history, scorer.understood))
+        tally.count(arm.name, support.obstacle_counts(history, scorer.understood))
     uncapped = scorer_of(SCORER_VERSION)(history, packets[ARMS["full_history"]])
+    labelled = history.labelled
     for name, baseline in BASELINES.items():
-        tally.count(f"baseline {name}", _counts(history, uncapped, baseline(history.public)))
+        tally.count(f"baseline {name}", _counts(history, uncapped, baseline(labelled)))
 
 
 def summarise(tallies: Iterable[Tally], arms: Sequence[str], status: str, word_cap: int) -> Checks:
@@ -124,8 +141,7 @@ def summarise(tallies: Iterable[Tally], arms: Sequence[str], status: str, word_c
         total.findings += tally.findings
         total.clues += tally.clues
         total.labels |= tally.labels
-        for row, counts in tally.rows.items():
-            total.count(row, counts)
+        total.count_all(tally.rows.items())
     findings = sorted(total.findings, key=lambda finding: finding.history)
     verdicts = [_verdict(check, [f for f in findings if f.check == check]) for check in CHECKS]
     return Checks(
@@ -172,6 +188,11 @@ def _oracle_row(total: Tally, arm: str) -> OracleRow:
             for _, row in points("share", support.SHARES)
         ],
         evidence_share=counts["millionths"] / _MILLION / counts["histories"] if counts["histories"] else None,
+        kept_by_obstacle={
+            name: ErrorCount(counts[f"kept_{name}"], counts[f"behind_{name}"])
+            for name in support.OBSTACLES
+            if counts[f"behind_{name}"]
+        },
     )
 
 
