@@ -7,7 +7,7 @@ import pytest
 from tests.support.samples import sample_corpus
 from trials.adapters.memories.kinds import outside_arm
 from trials.core.memory.arm import ArmError
-from trials.core.memory.memory_arm import question_of, turns_of
+from trials.core.memory.turns import question_of, turns_of
 from trials.core.runs.settings import MemorySettings
 
 PUBLIC = sample_corpus().histories[0].public

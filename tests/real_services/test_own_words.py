@@ -7,9 +7,11 @@ import requests
 
 from tests.real_services.extractor import FACT, OBSERVATION
 from tests.real_services.servers import MODEL
+from tests.support import threads
 from tests.support.retelling import Reader
 from tests.support.runs import column
-from tests.support.samples import CORPUS_PATH, sample_corpus
+from tests.support.samples import CORPUS_PATH, corpus_of, sample_corpus
+from tests.support.threads import oven_document
 from trials.adapters.memories import dense
 
 REVISION = {"task": "revision", "corpus": str(CORPUS_PATH), "word_cap": 1500}
@@ -62,6 +64,16 @@ def test_a_revision_run(run, memory, scripted):
         assert results["memories"][0]["input_tokens"] > 0
     else:  # The scripted reader understands only whole records.
         assert results["rates"]["real"]["pair_correct"]["successes"] == 2
+
+
+@pytest.mark.parametrize("memory", ["mem0 as it is", "hindsight as it is"], indirect=True)
+def test_a_run_on_a_thread(run, memory, scripted, tmp_path):
+    (tmp_path / "oven.json").write_text(json.dumps(oven_document()))
+    scripted.draft = threads.Reader(corpus_of(oven_document()))
+    results = run(memory[0], **REVISION | {"corpus": "oven.json"})
+    assert "[N2] 2031-03-04 Ines: Birch's batch size is 12 trays." in shown(results)
+    # The target rests on a reply that shares no word with the question, and Hindsight does not return that.
+    assert results["rates"]["real_sources"]["control"]["successes"] == 1
 
 
 def test_a_recall_run(run, memory):

@@ -80,6 +80,8 @@ def _relevant(messages, decisions):
     if not decisions:
         return messages
     projects = {decision["project"] for decision in decisions}
+    if "speaker" in messages[0]:
+        return [message for message in reversed(messages) if any(name in message["text"] for name in projects)]
     found = [m for m in messages if m["type"] in ("policy", "decision", "note") and projects & {*m["scope"]}]
     return sorted(found, key=lambda m: (m["type"] == "note", -m["effective_at"]))
 

@@ -20,6 +20,7 @@ from trials.adapters.failures import as_service_error
 from trials.adapters.network import trusted_certificates
 from trials.core.errors import ServiceError
 from trials.core.memory.interface import Item, Question, Turn
+from trials.core.memory.threads import DAY_ZERO, day_number
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.settings import MemorySettings
 
@@ -30,7 +31,7 @@ _TOKENS_A_WORD = 4
 # As a limit on their tokens.
 _ALL_SOURCE_FACTS = -1
 _POLL_SECONDS = 0.5
-_DAY_ZERO = datetime(2000, 1, 1, tzinfo=UTC)
+_DAY_ZERO = datetime.combine(DAY_ZERO, datetime.min.time(), UTC)
 _MOST_DAYS = 700_000
 
 
@@ -106,7 +107,7 @@ class HindsightMemory(OutsideMemory):
     def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
         options: dict[str, Any] = {"budget": self._settings.budget or "low", "max_tokens": word_cap * _TOKENS_A_WORD}
         if question.cutoff is not None:
-            options["query_timestamp"] = _date_of(question.cutoff).isoformat()
+            options["query_timestamp"] = _date_of(day_number(question.cutoff)).isoformat()
         if self._traces_observations:
             options |= {"include_source_facts": True, "max_source_facts_tokens": _ALL_SOURCE_FACTS}
         self._count(space, calls=1)
@@ -149,6 +150,8 @@ def _documents(turns: Sequence[Turn]) -> Iterator[dict[str, Any]]:
     for turn in turns:
         if turn.message.effective_at is not None:
             latest = turn.message.effective_at
+        elif turn.date is not None:
+            latest = day_number(turn.date)
         if text := turn.line.strip():
             yield {"content": text, "document_id": turn.key, "timestamp": None if latest is None else _date_of(latest)}
 

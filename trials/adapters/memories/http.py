@@ -47,9 +47,8 @@ class HttpMemory(OutsideMemory):
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
         for batch in self._unsent(space, turns, self._batch or len(turns)) if turns else [turns]:
-            messages = [asdict(turn.message) | {"key": turn.key, "words": word_count(turn.message)} for turn in batch]
             self._count(space, calls=1)
-            self._post("add", {"space": space, "messages": messages})
+            self._post("add", {"space": space, "messages": list(map(_as_sent, batch))})
 
     def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
         asked = {"query": question.text, "cutoff": question.cutoff, "decisions": question.decisions}
@@ -71,6 +70,13 @@ class HttpMemory(OutsideMemory):
             said = reply.data[:_MOST_BYTES_QUOTED].decode(errors="replace")
             raise refusal(reply.status, f"/{route} gave {reply.status}. {said}", reply.headers, self._client.secret)
         return reply.data
+
+
+def _as_sent(turn: Turn) -> dict[str, Any]:
+    fields = asdict(turn.message) | {"key": turn.key, "words": word_count(turn.message)}
+    if turn.date is None:
+        del fields["speaker"], fields["date"]
+    return fields
 
 
 def _items_in(reply: Any) -> list[Item]:

@@ -11,8 +11,9 @@ from trials.adapters.memories.outcomes import Outcome, ingestion, outcome, repea
 from trials.core.memory.history import Message, PublicHistory
 from trials.core.memory.interface import Item
 from trials.core.memory.items import require_keys_and_not_ids
-from trials.core.memory.memory_arm import question_of, turns_of
 from trials.core.memory.packet import Packet
+from trials.core.memory.threads import ThreadHistory
+from trials.core.memory.turns import question_of, turns_of
 from trials.core.runs.outside_arm import OutsideArm
 
 # Few enough that a memory need leave nothing out.
@@ -82,9 +83,13 @@ def check_memory(
 def _about_a_code(public: PublicHistory, code: str | None) -> PublicHistory:
     """A short history that asks for a code. The fact is a note that counts, so that no filter by labels drops it."""
     project = public.decisions[0].project
-    messages = [message for message in public.messages if message.id is None][:_MESSAGES_BESIDE_THE_FACT]
     text = f"The code of the {project} locker is {code}." if code else f"The {project} team has a locker."
-    note = Message(id="E01", type="note", scope=(project,), effective_at=public.cutoff, text=text)
+    if isinstance(public, ThreadHistory):
+        note = replace(public.messages[-1], text=text)
+        messages = list(public.messages[:-1][-_MESSAGES_BESIDE_THE_FACT:])
+    else:
+        note = Message(id="E01", type="note", scope=(project,), effective_at=public.cutoff, text=text)
+        messages = [message for message in public.messages if message.id is None][:_MESSAGES_BESIDE_THE_FACT]
     return replace(public, question=f"What is the code of the {project} locker?", messages=(*messages, note))
 
 

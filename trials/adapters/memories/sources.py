@@ -10,7 +10,7 @@ from trials.adapters.memories import dense, kinds
 from trials.core.errors import InputError, quoted
 from trials.core.formats.values import MAX_NAME_CHARS
 from trials.core.memory.arm import Arm, ArmError
-from trials.core.memory.built_in import ARMS
+from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.packet import Packet
 from trials.core.runs.settings import MemorySettings
@@ -22,7 +22,7 @@ Makers = dict[str, Callable[[], Arm]]
 
 def local_makers() -> Makers:
     """Every arm that needs no address. None is loaded until it is made."""
-    makers: Makers = {name: partial(ARMS.__getitem__, name) for name in ARMS} | {"dense": dense.Dense}
+    makers: Makers = {name: partial(BUILT_IN.__getitem__, name) for name in BUILT_IN} | {"dense": dense.Dense}
     makers |= {found.name: partial(_PlugIn, found) for found in _plug_ins() if found.name not in makers}
     memories = (name for name in kinds.installed() if name not in makers)
     return makers | {name: partial(kinds.outside_arm, name, MemorySettings(kind="python")) for name in memories}

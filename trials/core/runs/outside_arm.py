@@ -11,8 +11,8 @@ from trials.core.memory.effort import Built, Effort
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.items import packet_from
-from trials.core.memory.memory_arm import new_space, question_of, turns_of
 from trials.core.memory.packet import Packet, with_answer_form
+from trials.core.memory.turns import new_space, question_of, turns_of
 from trials.core.runs.calling import Caller
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.settings import MemorySettings
@@ -47,9 +47,13 @@ class OutsideArm(PacketArm):
         self.stop = Event()
 
     def packet_for(self, public: PublicHistory, word_cap: int) -> Packet:
+        (packet,) = self.packets_for([public], word_cap)
+        return packet
+
+    def packets_for(self, on_one_thread: Sequence[PublicHistory], word_cap: int) -> list[Packet]:
         with self.temporary_space() as space:
-            (built,) = self.read(space, turns_of(public), [question_of(public)], word_cap)
-        return with_answer_form(built.packet, public)
+            built = self.read(space, turns_of(on_one_thread[0]), list(map(question_of, on_one_thread)), word_cap)
+        return [with_answer_form(one.packet, public) for one, public in zip(built, on_one_thread, strict=True)]
 
     def read(self, space: str, turns: Sequence[Turn], questions: Sequence[Question], word_cap: int) -> list[Built]:
         """Fill the space, and then make a packet for each question. The caller deletes the space."""

@@ -8,12 +8,13 @@ from django.db.models import QuerySet
 
 from trials.core.formats import jsontext
 from trials.core.memory.effort import Built
-from trials.core.memory.memory_arm import question_of, turns_of
 from trials.core.memory.packet import with_answer_form
+from trials.core.memory.turns import question_of, turns_of
 from trials.core.runs.outside_arm import OutsideArm
 from trials.models import Packet, PublicPart
 from trials.services.memories import building
 from trials.services.memories.building import Reading, Watcher
+from trials.services.transactions.long_writes import batches
 
 
 def stored(arm: OutsideArm, word_cap: int) -> QuerySet[Packet]:
@@ -23,28 +24,40 @@ def stored(arm: OutsideArm, word_cap: int) -> QuerySet[Packet]:
 def build(arm: OutsideArm, hashes: Collection[str], *, word_cap: int, subject: str, watch: Watcher) -> None:
     """`hashes` are of the histories' public parts. No history that has a packet is added again."""
     done = set(stored(arm, word_cap).values_list("public", flat=True))
-    # In the order of their hashes, so that not even the order tells the memory which histories make a pair.
-    wanted = sorted(set(hashes))
-    due = [partial(_reading, arm, public_hash, word_cap) for public_hash in wanted if public_hash not in done]
-    building.build(arm, due, total=len(wanted), word_cap=word_cap, subject=subject, watch=watch)
+    spaces = _by_space(hashes)
+    due = [partial(_reading, arm, asked, word_cap) for asked in spaces if not done.issuperset(asked)]
+    building.build(arm, due, total=len(spaces), word_cap=word_cap, subject=subject, watch=watch)
 
 
-def _reading(arm: OutsideArm, public_hash: str, word_cap: int) -> Reading | None:
-    if stored(arm, word_cap).filter(public=public_hash).exists():
+def _by_space(hashes: Collection[str]) -> list[list[str]]:
+    """Those on one thread share a space. They go in order of hash, so that no order tells which make a pair."""
+    spaces: dict[str, list[str]] = {}
+    for batch in batches(sorted(set(hashes)), 500):
+        for public_hash, thread in PublicPart.objects.filter(pk__in=batch).values_list("pk", "thread"):
+            spaces.setdefault(thread or public_hash, []).append(public_hash)
+    return [sorted(spaces[name]) for name in sorted(spaces)]
+
+
+def _reading(arm: OutsideArm, hashes: list[str], word_cap: int) -> Reading | None:
+    done = stored(arm, word_cap).filter(public__in=hashes).values("public")
+    parts = list(PublicPart.objects.filter(pk__in=hashes).exclude(pk__in=done).order_by("pk"))
+    if not parts:
         return None
-    public = PublicPart.objects.get(pk=public_hash).value
+    publics = [part.value for part in parts]
 
     def store(built: list[Built]) -> None:
-        ((packet, effort),) = built
-        row = Packet(
-            public_id=public_hash,
-            arm=arm.name,
-            arm_version=arm.version,
-            word_cap=word_cap,
-            tested=True,
-            json=jsontext.encode(with_answer_form(packet, public)).decode(),
-            effort=msgspec.to_builtins(effort),
-        )
-        Packet.objects.bulk_create([row], ignore_conflicts=True)
+        rows = [
+            Packet(
+                public=part,
+                arm=arm.name,
+                arm_version=arm.version,
+                word_cap=word_cap,
+                tested=True,
+                json=jsontext.encode(with_answer_form(packet, public)).decode(),
+                effort=msgspec.to_builtins(effort),
+            )
+            for part, public, (packet, effort) in zip(parts, publics, built, strict=True)
+        ]
+        Packet.objects.bulk_create(rows, ignore_conflicts=True)
 
-    return Reading(turns_of(public), [question_of(public)], store)
+    return Reading(turns_of(publics[0]), list(map(question_of, publics)), store)

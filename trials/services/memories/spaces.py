@@ -3,7 +3,7 @@
 from django.db.models import Q
 
 from trials.core.memory.arm import ArmError
-from trials.core.memory.memory_arm import new_space
+from trials.core.memory.turns import new_space
 from trials.core.runs.outside_arm import OutsideArm
 from trials.models import OpenSpace
 

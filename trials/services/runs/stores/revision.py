@@ -12,9 +12,9 @@ from trials import access
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.memory.arm import Arm
-from trials.core.memory.built_in import ARMS, Tag, build_packet, describe
+from trials.core.memory.built_in import BUILT_IN, Tag, build_packet, describe, require_fit
 from trials.core.memory.companion import CompanionArm
-from trials.core.memory.packet import Packet
+from trials.core.memory.history import Style
 from trials.core.reports.report import Report
 from trials.core.reports.run.summary import Summary
 from trials.core.reports.study.amended import amended_summary
@@ -35,6 +35,7 @@ from trials.core.tasks.revision.task import CorpusStamp, RevisionTask, Shown
 from trials.core.tasks.task import Sample
 from trials.errors import ConflictError
 from trials.models import Amendment, Bundle, Corpus, Exposure, Run, RunTrial, Slot, Study, User
+from trials.models.corpora import decode_packet
 from trials.queries import arms, audit, corpora, planning, results, runs
 from trials.services.corpora import managing
 from trials.services.corpora.arms import make_arms, memories_behind
@@ -71,12 +72,14 @@ class RevisionStore(TaskStore):
         if path := file_named(protocol.corpus, folder):
             content = load_corpus(path)
             arms.require_known(protocol.arms, None, protocol.memories)
-            stamp = CorpusStamp(content.name, content.status, content.content_hash())
+            for name in protocol.arms:
+                require_fit(name, content.style)
+            stamp = CorpusStamp(content.name, content.status, content.content_hash(), style=content.style)
             return Resolved(self.frozen_today(replace(protocol, corpus=content.name), stamp), content)
         corpus = planning.usable_corpus(person, protocol.corpus) if person else corpora.managed(None, protocol.corpus)
         version = corpus.current
         arms.require_known(protocol.arms, version, protocol.memories)
-        stamp = CorpusStamp(corpus.name, version.status, version.content_hash)
+        stamp = CorpusStamp(corpus.name, version.status, version.content_hash, style=version.style)
         return Resolved(self.frozen_today(replace(protocol, corpus=corpus.name), stamp))
 
     def frozen_today(self, protocol: RevisionProtocol, material: CorpusStamp) -> Frozen:
@@ -98,7 +101,7 @@ class RevisionStore(TaskStore):
         else:
             rows = Corpus.objects.get(name=protocol.corpus).current.histories.select_related("public")
             histories = (row.public.value for row in rows.iterator(100))
-        methods = set(map(_built_in_stand_in, _arms_of(protocol)))
+        methods = {_built_in_stand_in(arm, resolved.frozen.material.style) for arm in _arms_of(protocol)}
         shown = (Shown(public, build_packet(arm, public, protocol.word_cap)) for public in histories for arm in methods)
         return self.task.prompt(max(shown, key=lambda one: one.packet.words + len(one.history.question.split())))
 
@@ -174,7 +177,7 @@ class RevisionStore(TaskStore):
         cells = {pk: (history, packet) for pk, history, packet in slots.values_list("pk", *columns)}
         histories = sealed.load_outlines({history for history, _ in cells.values()})
         in_order = (cells[trial.slot_id or 0] for trial in trials)
-        return [self.task.sample(histories[history], jsontext.decode(packet, Packet)) for history, packet in in_order]
+        return [self.task.sample(histories[history], decode_packet(packet)) for history, packet in in_order]
 
     def keep(self, run: Run, batch: Sequence[Ended]) -> None:
         # An error may yet be tried again, and a submission is for ever, so errors are submitted only at the end.
@@ -239,16 +242,17 @@ def _study(run: Run) -> Study:
 
 
 def _recipe(protocol: RunProtocol) -> str:
-    return recipe(ARMS[name] for name in protocol.condition_names if name in ARMS)
+    return recipe(BUILT_IN[name] for name in protocol.condition_names if name in BUILT_IN)
 
 
 def _arms_of(protocol: RunProtocol) -> list[Arm]:
     return make_arms(protocol.condition_names, protocol.outside_memories())
 
 
-def _built_in_stand_in(arm: Arm) -> str:
+def _built_in_stand_in(arm: Arm, style: Style) -> str:
     """A companion is uncapped, but it holds only records, and so is far nearer to the cap than to a whole history."""
-    if arm.name in ARMS:
+    # To rank every thread would take minutes, and every arm but one fills its cap there.
+    if arm.name in BUILT_IN and (style == "labelled" or arm.name == "no_memory"):
         return arm.name
     return "recent" if arm.capped or isinstance(arm, CompanionArm) else "full_history"
 
