@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from tests.support.forms import form_values
 from tests.support.people import body_of, run_jobs
 from tests.support.samples import WORKED_ANSWER, corpus_of, document
+from trials.core import ARMS
 from trials.models import Corpus, Event, Exposure, History, Submission
 from trials.presentation.editor.fields import IdsField, ValueField, show_ids, show_value
 from trials.services.corpora import managing
@@ -177,7 +178,7 @@ def test_a_very_long_search_is_refused(author):
 
 def test_packets_are_previewed_for_every_arm(author, sample):
     page = author.browser.get(url(action="packets"))
-    assert page.text.count("full support") == 9
+    assert page.text.count("full support") == len(ARMS)
     assert "MECHANISM_NOT_TESTED" in page.text
 
 

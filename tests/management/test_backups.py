@@ -7,7 +7,8 @@ import pytest
 import requests
 
 from tests.support.samples import DATA
-from tests.support.service import wait_for
+from tests.support.service import Service, wait_for
+from tests.support.threads import oven_document
 
 BACKUP = DATA / "backup-0.1.zip"
 BUNDLE = DATA / "bundle-0.1.zip"
@@ -98,3 +99,13 @@ def test_a_backup_of_the_wrong_bench_is_refused(idle_service):
     assert refused.returncode == 2
     assert "A later release" in refused.stderr
     assert (idle_service.folder / "nightly.zip").read_bytes() == BACKUP.read_bytes()
+
+
+@pytest.mark.slow
+def test_threads_survive_a_backup(idle_service, tmp_path):
+    (tmp_path / "oven.json").write_text(json.dumps(oven_document()))
+    idle_service.run("importcorpus", tmp_path / "oven.json")
+    idle_service.run("backup", tmp_path / "backup.zip")
+    with Service(tmp_path / "other") as other:
+        assert other.run("restore", tmp_path / "backup.zip").returncode == 0
+        assert json.loads(other.run("exportcorpus", "oven").stdout) == oven_document()

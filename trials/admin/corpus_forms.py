@@ -1,7 +1,7 @@
 from django import forms
 from django.http import QueryDict
 
-from trials.core.memory.built_in import ARMS
+from trials.core.memory.built_in import BUILT_IN
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.files.corpus import check_file_size, parse_corpus
 from trials.core.tasks.revision.generator import evaluation
@@ -25,7 +25,16 @@ class UploadForm(FileForm):
 class GenerateForm(forms.Form):
     name = forms.CharField()
     families = forms.IntegerField(initial=evaluation.DEFAULT_FAMILIES, help_text="Each has eight histories.")
-    messages = forms.IntegerField(initial=evaluation.DEFAULT_MESSAGES, help_text="In each history: 80 to 10,000.")
+    style = forms.TypedChoiceField(
+        choices={"labelled": "Labelled, to compare readers", "thread": "Threads, to compare memories"},
+        required=False,
+        empty_value="labelled",
+    )
+    messages = forms.IntegerField(
+        required=False,
+        help_text="In each labelled history: 80 to 10,000, by default 400. In each thread: 300 to 100,000, by default "
+        "10,000.",
+    )
     seed = forms.CharField(
         required=False, max_length=200, help_text="Empty: secret and random. Whoever knows it can work out every key."
     )
@@ -55,7 +64,7 @@ class GrantForm(EditForm):
 class RerunForm(EditForm):
     def __init__(self, corpus: Corpus, data: QueryDict | None = None) -> None:
         super().__init__(data, initial={"more_arms": corpus.more_arms, "opened_hash": corpus.more_arms_hash})
-        left_out = {*ARMS, *arms.without_packets(corpus.current)}
+        left_out = {*BUILT_IN, *arms.without_packets(corpus.current)}
         self.fields["more_arms"] = forms.MultipleChoiceField(
             choices={arm.name: arm.name for arm in arms.offered(with_companions=False) if arm.name not in left_out},
             required=False,

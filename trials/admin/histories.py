@@ -13,7 +13,7 @@ from trials.core.tasks.revision.claims import AUTHORED
 from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.models import Exposure, History
 from trials.presentation.editor.forms import DestinationForm
-from trials.presentation.editor.history import HistoryEditor
+from trials.presentation.editor.thread_history import editor_for
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import posted
 from trials.queries import studies
@@ -54,7 +54,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
     list_filter = ("version__corpus", ChecksFilter, "kind", "family", VersionFilter)
     show_full_result_count = True
     list_select_related = ("version__corpus",)
-    search_fields = ("name", "family", "pair", "public__json")
+    search_fields = ("name", "family", "pair", "thread_name", "public__json")
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return True
@@ -75,7 +75,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
         model = self.row(request, request.GET["like"]) if "like" in request.GET else None
-        editor = HistoryEditor(posted(request), self._open(request, model) if model else None, request.GET.get("page"))
+        editor = editor_for(posted(request), self._open(request, model) if model else None, request.GET)
         corpus_id = model.version.corpus_id if model else request.GET.get("corpus")
         destination = DestinationForm(posted(request), initial={"corpus": corpus_id})
         if editor.is_valid() and destination.is_valid():
@@ -85,7 +85,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         row = self.row(request, object_id)
-        editor = HistoryEditor(posted(request), self._open(request, row), request.GET.get("page"))
+        editor = editor_for(posted(request), self._open(request, row), request.GET)
         if editor.is_valid():
             with refusals_shown_on(editor.main):
                 opened_hash = editor.main.cleaned_data["opened_hash"]

@@ -4,7 +4,7 @@ from trials.models.accounts import ApiToken, Role, SignInLink, User
 from trials.models.arms import OpenSpace, SourcePacket, UploadedArm, UploadedPacket
 from trials.models.audit import AuditRow, AuditTotal, CellTotal, Note, Rescore, Ruling
 from trials.models.checks import CheckBatch, CheckReport
-from trials.models.corpora import Corpus, CorpusVersion, Generation, History, Packet, PublicPart
+from trials.models.corpora import Corpus, CorpusVersion, Generation, History, Packet, PublicPart, StoredThread
 from trials.models.exposures import Exposure
 from trials.models.jobs import Job, Pulse
 from trials.models.log import Event
@@ -58,6 +58,7 @@ __all__ = [
     "Slot",
     "SourcePacket",
     "StoredReply",
+    "StoredThread",
     "Study",
     "Submission",
     "TrialSession",

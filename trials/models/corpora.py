@@ -1,12 +1,14 @@
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from django.db import models
+from msgspec.structs import replace
 
 from trials.core.formats import jsontext
 from trials.core.formats.values import MAX_NAME_CHARS
 from trials.core.memory import packet
 from trials.core.memory.built_in import Tag, tag
-from trials.core.memory.history import PublicHistory
+from trials.core.memory.history import Message, PublicHistory, Style
+from trials.core.memory.threads import Thread, decode_public
 from trials.models.accounts import User
 
 
@@ -56,6 +58,7 @@ class CorpusVersion(models.Model):
     number = models.PositiveIntegerField()
     is_current = models.BooleanField(default=True)
     status = models.CharField(max_length=40)
+    style: "models.CharField[Style, Style]" = models.CharField(max_length=10, default="labelled")
     content_hash = models.CharField(max_length=64)
     history_count = models.PositiveIntegerField(default=0)
     created_at = models.DateTimeField(auto_now_add=True)
@@ -70,6 +73,26 @@ class CorpusVersion(models.Model):
         return f"{self.corpus.name}, version {self.number}"
 
 
+class StoredThread(models.Model):
+    """A thread's messages, stored once under their hash."""
+
+    hash = models.CharField(max_length=64, primary_key=True)
+    json = models.TextField()
+
+    def __str__(self) -> str:
+        return self.hash
+
+
+# A hash always stands for the same messages, so these never go stale. A family has two threads.
+@lru_cache(maxsize=4)
+def thread_with_hash(thread_hash: str) -> Thread:
+    return Thread(jsontext.decode(StoredThread.objects.get(pk=thread_hash).json, list[Message]))
+
+
+def decode_packet(text: str) -> packet.Packet:
+    return jsontext.decode(text, packet.Packet).restored(thread_with_hash)
+
+
 class PublicPart(models.Model):
     """A history's question and messages, stored once under its hash and shared by copies and versions."""
 
@@ -77,17 +100,24 @@ class PublicPart(models.Model):
     json = models.TextField()
     # As `outline_of` gives it, so that serving and scoring a trial cost little more for a long history.
     outline_json = models.TextField()
+    # With a thread, `json` has no messages.
+    thread = models.ForeignKey(StoredThread, models.PROTECT, null=True, related_name="+")
 
     def __str__(self) -> str:
         return self.hash
 
-    @cached_property
+    @property
     def value(self) -> PublicHistory:
+        """It does not hold on to a thread, so that many rows can be in memory at once."""
+        return replace(self.outline, messages=thread_with_hash(self.thread_id)) if self.thread_id else self._labelled
+
+    @cached_property
+    def _labelled(self) -> PublicHistory:
         return jsontext.decode(self.json, PublicHistory)
 
     @cached_property
     def outline(self) -> PublicHistory:
-        return jsontext.decode(self.outline_json, PublicHistory)
+        return decode_public(self.outline_json)
 
 
 class History(models.Model):
@@ -98,6 +128,8 @@ class History(models.Model):
     pair = models.CharField(max_length=MAX_NAME_CHARS, blank=True)
     kind = models.CharField(max_length=MAX_NAME_CHARS, blank=True)
     public = models.ForeignKey(PublicPart, models.PROTECT, related_name="+")
+    # Null in a labelled corpus.
+    thread_name = models.CharField("thread", max_length=MAX_NAME_CHARS, null=True)  # noqa: DJ001
     content_hash = models.CharField(max_length=64)
     # A worker sets these two. Until then `scorable` is null.
     scorable = models.BooleanField(null=True)
@@ -107,7 +139,11 @@ class History(models.Model):
         verbose_name_plural = "histories"
         ordering = ("version_id", "position")
         constraints = (models.UniqueConstraint(fields=["version", "name"], name="history_id_once"),)
-        indexes = (models.Index(fields=["version", "pair"]), models.Index(fields=["version", "position"]))
+        indexes = (
+            models.Index(fields=["version", "pair"]),
+            models.Index(fields=["version", "position"]),
+            models.Index(fields=["version", "family"]),
+        )
 
     def __str__(self) -> str:
         return self.name
@@ -119,7 +155,7 @@ class History(models.Model):
 
 
 class Packet(models.Model):
-    """What one arm kept of one public part. It holds nothing sealed."""
+    """What one arm kept of one public part. If it rests on a key, `arm_version` has that history's hash."""
 
     public = models.ForeignKey(PublicPart, models.PROTECT, related_name="+", db_index=False)
     arm = models.CharField(max_length=80)
@@ -141,7 +177,7 @@ class Packet(models.Model):
 
     @cached_property
     def value(self) -> packet.Packet:
-        return jsontext.decode(self.json, packet.Packet)
+        return decode_packet(self.json)
 
     @property
     def method(self) -> Tag:
@@ -154,6 +190,7 @@ class Generation(models.Model):
     name = models.CharField(max_length=80)
     families = models.PositiveIntegerField()
     messages = models.PositiveIntegerField()
+    style: "models.CharField[Style, Style]" = models.CharField(max_length=10, default="labelled")
     seed = models.CharField(max_length=200)
     # Whoever chose the seed can work out every key.
     seed_known_to = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")

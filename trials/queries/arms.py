@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 
 from trials.adapters.memories import kinds, sources
 from trials.core.errors import InputError, quoted
-from trials.core.memory.built_in import Tag, tag
+from trials.core.memory.built_in import Tag, require_fit, tag
 from trials.core.memory.companion import SUFFIX, companion_name
 from trials.models import CorpusVersion, Endpoint, Packet, UploadedArm
 
@@ -74,6 +74,8 @@ def require_known(names: Iterable[str], version: CorpusVersion | None = None, de
     for index, name in enumerate(names):
         try:
             sources.require_among(name, known)
+            if version:
+                require_fit(name, version.style)
             if name not in own and lacking & {name, name.removesuffix(SUFFIX)}:
                 raise InputError(f"{quoted(name)} lacks packets for this corpus. Add its file for this corpus first.")
         except InputError as error:

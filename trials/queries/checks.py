@@ -5,10 +5,9 @@ from msgspec.structs import replace
 
 from trials import access
 from trials.core.formats import jsontext
-from trials.core.memory.built_in import ARMS
 from trials.core.tasks.revision.checks.preflight import TELLING_CHECKS
 from trials.core.tasks.revision.checks.results import Checks, CheckVerdict
-from trials.core.tasks.revision.checks.tally import recipe
+from trials.core.tasks.revision.checks.tally import built_in_recipe
 from trials.models import CheckReport, Corpus, Role, User
 from trials.queries import corpora
 from trials.queries.jobs import Progress, progress_of
@@ -33,7 +32,8 @@ def state_of(person: User, name: str) -> CheckState:
     progress = progress_of(str(reports[0])) if reports and reports[0].result is None else None
     for report in reports:
         if report.result is not None:
-            outdated = (report.content_hash, report.recipe) != (corpus.current.content_hash, recipe(ARMS.values()))
+            current = corpus.current
+            outdated = (report.content_hash, report.recipe) != (current.content_hash, built_in_recipe(current.style))
             result = jsontext.convert(report.result, Checks)
             result.stale = outdated or progress is not None
             if not access.has_role(person, Role.AUTHOR):

@@ -1,7 +1,10 @@
+from collections.abc import Iterator, Mapping
+
 from django.db.models import QuerySet
 
 from trials import access
 from trials.core.errors import quoted
+from trials.core.memory.history import PublicHistory, Style
 from trials.core.tasks.revision.corpus import no_such_history
 from trials.errors import NotFoundError
 from trials.models import Corpus, CorpusVersion, History, Role, User
@@ -49,3 +52,30 @@ def history_named(corpus: Corpus, name: str) -> History:
 
 def servable_names(corpus: Corpus) -> QuerySet[History, str]:
     return corpus.current.histories.exclude(scorable=False).values_list("name", flat=True)
+
+
+def space_count(version: CorpusVersion) -> int:
+    """How many spaces a memory fills to read it all."""
+    if version.style == "labelled":
+        return version.history_count
+    return len(set(version.histories.values_list("thread_name", flat=True)))
+
+
+def built_in(style: Style) -> Corpus | None:
+    return Corpus.objects.filter(builtin=True, versions__is_current=True, versions__style=style).first()
+
+
+class PublicParts(Mapping[str, PublicHistory]):
+    """A version's, by history id. A thread is loaded only while it is looked at."""
+
+    def __init__(self, version: CorpusVersion) -> None:
+        self._rows = {row.name: row.public for row in version.histories.select_related("public")}
+
+    def __getitem__(self, name: str) -> PublicHistory:
+        return self._rows[name].value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)

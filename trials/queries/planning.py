@@ -1,6 +1,6 @@
 from trials.core.errors import InputError, quoted
 from trials.core.studies.planner import ASSUMED_GAIN, Plan, plan_study
-from trials.core.studies.protocol import StudyProtocol
+from trials.core.studies.protocol import StudyProtocol, fitted_to
 from trials.core.studies.schedule import Entry
 from trials.errors import NotFoundError
 from trials.models import Corpus, CorpusVersion, Study, User
@@ -38,7 +38,7 @@ def plan_version(protocol: StudyProtocol, version: CorpusVersion, gain: float) -
     for index, (name, family, pair, kind) in enumerate(rows):
         entries.append(Entry(name, family, pair or None, kind or None, pair in pairs_met if pair else bool(index % 2)))
         pairs_met.add(pair)
-    return plan_study(protocol, entries, version.status, gain, arms.own_words(protocol.arms))
+    return plan_study(fitted_to(version.style, protocol), entries, version.status, gain, arms.own_words(protocol.arms))
 
 
 def plan_or_reason(person: User, study: Study, gain: float = ASSUMED_GAIN) -> Plan | str:

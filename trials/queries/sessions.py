@@ -44,4 +44,4 @@ def answer_in_hand(session: TrialSession) -> AnswerInHand:
         return AnswerInHand(draft.text, draft.revision)
     if submission := latest_submission(session):
         return AnswerInHand(submission.answer, 0)
-    return AnswerInHand(placeholder(session.history.public.value.decisions).as_text(), 0)
+    return AnswerInHand(placeholder(session.history.public.outline.decisions).as_text(), 0)

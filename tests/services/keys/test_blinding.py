@@ -11,7 +11,7 @@ from tests.support.people import Person, run_jobs
 from tests.support.routes import walk
 from tests.support.samples import WORKED_TRIAL, private_document
 from tests.support.studies import Pilot, grant_private
-from trials.core import ARMS
+from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.methods.ledger import DecisionLedger
 from trials.models import AuditRow, History, Submission, TrialSession
 from trials.services.corpora import managing
@@ -31,7 +31,7 @@ class MarkedArm(DecisionLedger):
 @pytest.fixture
 def marked(coordinator, monkeypatch, scripted):
     """A study in which another reader has answered every trial of a seat that shares the walker's cells."""
-    monkeypatch.setitem(ARMS, IN_ARMS, MarkedArm())
+    monkeypatch.setitem(BUILT_IN, IN_ARMS, MarkedArm())
     content = json.loads(
         json.dumps(private_document(2, marked_document()))
         .replace('"fam', f'"{IN_IDS}')

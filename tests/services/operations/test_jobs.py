@@ -86,7 +86,7 @@ def test_batches_keep_pairs_whole_and_add_up(unchecked, monkeypatch):
     assert [len(batch.history_ids) for batch in CheckBatch.objects.order_by("pk")] == [6, 6, 6, 6, 6, 2]
     run_jobs()
     assert CheckReport.objects.get().result == check_corpus(illustrative_corpus())
-    assert Packet.objects.count() == 32 * 9
+    assert Packet.objects.count() == 32 * len(ARMS)
 
 
 @pytest.mark.slow

@@ -105,3 +105,13 @@ class ValueField(forms.CharField):
     def clean(self, value: Any) -> Any:
         text = super().clean(value)
         return _read_value(text) if text else None
+
+
+class DayField(forms.DateField):
+    """Its value is text, as in a corpus file."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(input_formats=["%Y-%m-%d"], error_messages={"invalid": "Write it as 2031-03-04."}, **options)
+
+    def clean(self, value: Any) -> str:
+        return str(super().clean(value).isoformat())

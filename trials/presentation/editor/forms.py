@@ -6,9 +6,18 @@ from django import forms
 
 from trials.core.memory.history import MessageType
 from trials.core.tasks.revision.answer import ACTIONS
+from trials.core.tasks.revision.key import Obstacle
 from trials.core.tasks.revision.solving.reasoning import OPERATOR_SIGNS
 from trials.models import Corpus
-from trials.presentation.editor.fields import IdsField, NameField, NeedsField, ProseField, TimeField, ValueField
+from trials.presentation.editor.fields import (
+    DayField,
+    IdsField,
+    NameField,
+    NeedsField,
+    ProseField,
+    TimeField,
+    ValueField,
+)
 from trials.presentation.editor.tables import RowForm
 from trials.presentation.forms import EditForm
 
@@ -36,6 +45,11 @@ class MainForm(EditForm):
     question = ProseField(help_text="Name the policy, both projects and both decision ids.")
 
 
+class ThreadMainForm(MainForm):
+    cutoff = DayField()  # type: ignore[assignment]
+    policy = NameField(label="Policy record", help_text="Its id, such as M4821.")
+
+
 class KeyForm(forms.Form):
     id = NameField(label="Decision id")
     project = NameField()
@@ -57,6 +71,38 @@ class MessageForm(RowForm):
     option = NameField(required=False, label="Option chosen")
     options = IdsField(label="Policy's options")
     premises = IdsField(label="Policy's premises")
+
+
+class PostForm(RowForm):
+    place = forms.FloatField(required=False)
+    id = NameField()
+    date = DayField()
+    speaker = NameField()
+    text = ProseField()
+
+
+class FormEntryForm(RowForm):
+    id = NameField()
+    name = ProseField(label="Its name in the thread")
+
+
+class LabelForm(RowForm):
+    id = NameField(label="Message")
+    type = forms.ChoiceField(choices=[(name, name) for name in ("note", "draft", "decision", "policy")], initial="note")
+    scope = IdsField()
+    effective_at = DayField(label="Takes effect")
+    option = NameField(required=False, label="Option chosen")
+    context = IdsField()
+    obstacles = IdsField()
+
+    def clean_option(self) -> str | None:
+        return self.cleaned_data["option"] or None
+
+    def clean_obstacles(self) -> tuple[str, ...]:
+        obstacles: tuple[str, ...] = self.cleaned_data["obstacles"]
+        if not set(obstacles) <= set(get_args(Obstacle)):
+            raise forms.ValidationError(f"The obstacles are {', '.join(get_args(Obstacle))}.")
+        return obstacles
 
 
 class ConditionForm(RowForm):

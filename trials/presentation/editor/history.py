@@ -7,14 +7,13 @@ from django.core.paginator import Paginator
 from msgspec.structs import asdict
 
 from trials.core.errors import InputError
-from trials.core.formats import jsontext
 from trials.core.memory.history import MAX_MESSAGES, Decision, Message, PublicHistory
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.key import DecisionKey, Sealed
 from trials.presentation.editor.fields import as_shown, show_ids
 from trials.presentation.editor.forms import MainForm, MessageForm
 from trials.presentation.editor.sealed import SealedEditor
-from trials.presentation.editor.tables import all_valid, kept_rows, table
+from trials.presentation.editor.tables import RowForm, all_valid, kept_rows, table
 
 MESSAGES_PER_PAGE = 200
 
@@ -31,13 +30,16 @@ _BLANK = History(
 class HistoryEditor:
     """A long history shows one page of its messages at a time. The others are kept as they are."""
 
-    def __init__(self, data: Any, original: History | None, page: str | None) -> None:
+    main_form: type[MainForm] = MainForm
+    message_form: type[RowForm] = MessageForm
+
+    def __init__(self, data: Any, original: History | None, page: str | int | None) -> None:
         self._original = history = original or _BLANK
         messages = history.public.messages
         self.page = Paginator(range(len(messages)), MESSAGES_PER_PAGE).get_page(page)
-        self.main = MainForm(data, initial=_main_row(history))
+        self.main = self.main_form(data, initial=_main_row(history))
         self.sealed = SealedEditor(data, history)
-        self.messages = table(MessageForm, data, "messages", [_message_row(p, messages[p]) for p in self.page])
+        self.messages = table(self.message_form, data, "messages", [_message_row(p, messages[p]) for p in self.page])
 
     def is_valid(self) -> bool:
         return all_valid(self.main, self.sealed, self.messages)
@@ -46,11 +48,18 @@ class HistoryEditor:
         """Build the history from valid forms. Raises `InputError`, naming rows, if it does not hold together."""
         main = self.main.cleaned_data
         decisions = self.sealed.decisions()
-        question = _unless_untouched(main["question"], self._original.public.question)
-        public = PublicHistory(question, main["cutoff"], decisions, self._messages())
+        question = unless_untouched(main["question"], self._original.public.question)
+        public = self._public(question, main["cutoff"], decisions)
         sealed = self.sealed.sealed(decisions[main["target"]].id, main["policy"])
         labels = main["id"], main["family"], main["pair"] or None, main["kind"] or None
         return self.sealed.check(History(*labels, public, sealed))
+
+    def _public(self, question: str, cutoff: Any, decisions: tuple[Decision, ...]) -> PublicHistory:
+        return PublicHistory(question, cutoff, decisions, self._messages())
+
+    def _message(self, row: dict[str, Any], text: str) -> Message:
+        labels = {name: row[name] for name in ("type", "scope", "effective_at", "options", "premises")}
+        return Message(id=row["id"] or None, option=row["option"] or None, text=text, **labels)
 
     def _messages(self) -> tuple[Message, ...]:
         stored = self._original.public.messages
@@ -58,12 +67,7 @@ class HistoryEditor:
         placed = [(p + 1.0, message, f"Message {p + 1}") for p, message in enumerate(stored) if p not in shown]
         for number, row in kept_rows(self.messages):
             before = stored[shown[number - 1]].text if number <= len(shown) else ""
-            message = Message(
-                **{name: row[name] for name in ("type", "scope", "effective_at", "options", "premises")},
-                id=row["id"] or None,
-                option=row["option"] or None,
-                text=_unless_untouched(row["text"], before),
-            )
+            message = self._message(row, unless_untouched(row["text"], before))
             placed.append((math.inf if row["place"] is None else row["place"], message, f"Message row {number}"))
         if len(placed) > MAX_MESSAGES:
             raise InputError(f"A history may hold {MAX_MESSAGES:,} messages.")
@@ -72,7 +76,7 @@ class HistoryEditor:
         return tuple(item[1] for item in placed)
 
 
-def _unless_untouched(posted: str, stored: str) -> str:
+def unless_untouched(posted: str, stored: str) -> str:
     """A browser alters line ends and odd characters, which must not count as an edit."""
     return stored if posted == as_shown(stored) else posted
 
@@ -83,7 +87,7 @@ def _main_row(history: History) -> dict[str, Any]:
     return (
         asdict(history)
         | public
-        | {"policy": history.sealed.policy, "target": target, "opened_hash": jsontext.digest(history)}
+        | {"policy": history.sealed.policy, "target": target, "opened_hash": history.content_hash()}
     )
 
 

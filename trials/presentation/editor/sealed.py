@@ -9,9 +9,10 @@ from trials.core.errors import InputError, quoted
 from trials.core.memory.history import Decision
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.files.structure import structure_faults
-from trials.core.tasks.revision.key import Condition, DecisionKey, Fact, Rule, Sealed, Withdrawal
+from trials.core.tasks.revision.files.threads import in_thread_order
+from trials.core.tasks.revision.key import Condition, DecisionKey, Fact, Label, Rule, Sealed, Withdrawal
 from trials.presentation.editor.fields import show_ids, show_value
-from trials.presentation.editor.forms import ConditionForm, FactForm, KeyForm, WithdrawalForm
+from trials.presentation.editor.forms import ConditionForm, FactForm, KeyForm, LabelForm, WithdrawalForm
 from trials.presentation.editor.tables import all_valid, kept_rows, table
 
 
@@ -27,9 +28,12 @@ class SealedEditor:
         self.rules = table(ConditionForm, data, "rules", list(_condition_rows(sealed.rules)))
         self.facts = table(FactForm, data, "facts", [asdict(f) | {"value": show_value(f.value)} for f in sealed.facts])
         self.withdrawals = table(WithdrawalForm, data, "withdrawals", [asdict(item) for item in sealed.withdrawals])
+        on_a_thread = history.public.style == "thread"
+        self.labels = table(LabelForm, data, "labels", list(map(_label_row, sealed.records))) if on_a_thread else None
 
     def is_valid(self) -> bool:
-        return all_valid(*self.keys, self.rules, self.facts, self.withdrawals)
+        labels = [] if self.labels is None else [self.labels]
+        return all_valid(*self.keys, self.rules, self.facts, self.withdrawals, *labels)
 
     def decisions(self) -> tuple[Decision, ...]:
         return tuple(Decision(form.cleaned_data["id"], form.cleaned_data["project"]) for form in self.keys)
@@ -39,13 +43,14 @@ class SealedEditor:
         self.places |= {f"sealed.key[{quoted(decision_id)}]": f"Key of {decision_id}" for decision_id in keys}
         facts = self._items(self.facts, Fact, "sealed.facts", "Fact")
         withdrawals = self._items(self.withdrawals, Withdrawal, "sealed.withdrawals", "Withdrawal")
-        return Sealed(target, policy, self._rules(), facts, withdrawals, keys)
+        labels = () if self.labels is None else self._items(self.labels, Label, "sealed.records", "Label")
+        return Sealed(target, policy, self._rules(), facts, withdrawals, keys, labels)
 
     def check(self, history: History) -> History:
         """Raises `InputError`, naming the form's rows, if the built history does not hold together."""
-        if faults := [f"{self._place(path)}: {cause}" for path, cause in structure_faults(history)]:
+        if faults := [f"{self.place(path)}: {cause}" for path, cause in structure_faults(history)]:
             raise InputError("Nothing was saved.", faults)
-        return history
+        return in_thread_order(history)
 
     def _rules(self) -> tuple[Rule, ...]:
         numbered: dict[int, list[dict[str, Any]]] = {}
@@ -63,9 +68,9 @@ class SealedEditor:
     def _items(self, formset: Any, kind: Any, path: str, label: str) -> tuple[Any, ...]:
         rows = list(kept_rows(formset))
         self.places |= {f"{path}[{index}]": f"{label} row {number}" for index, (number, _) in enumerate(rows)}
-        return tuple(kind(*(row[name] for name in kind.__struct_fields__)) for _, row in rows)
+        return tuple(kind(**{name: row[name] for name in kind.__struct_fields__}) for _, row in rows)
 
-    def _place(self, path: str) -> str:
+    def place(self, path: str) -> str:
         prefix = next((known for known in self.places if path.startswith(known)), None)
         return path if prefix is None else self.places[prefix] + path.removeprefix(prefix).replace(".", ", ")
 
@@ -75,6 +80,10 @@ def _condition_rows(rules: tuple[Rule, ...]) -> Iterator[dict[str, Any]]:
         conditions = [asdict(condition) | {"value": show_value(condition.value)} for condition in rule.when]
         for condition in conditions or [{}]:
             yield {"rule": number, "option": rule.option} | condition
+
+
+def _label_row(label: Label) -> dict[str, Any]:
+    return asdict(label) | {name: show_ids(getattr(label, name)) for name in ("scope", "context", "obstacles")}
 
 
 def _key_row(decision: Decision, sealed: Sealed) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from functools import cache, partial
 from trials.adapters.memories import kinds, sources
 from trials.core.formats import jsontext
 from trials.core.memory.arm import Arm
-from trials.core.memory.built_in import ARMS
+from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.companion import SUFFIX, CompanionArm
 from trials.core.memory.interface import Item
 from trials.core.memory.prebuilt import Kept, PrebuiltArm
@@ -19,7 +19,7 @@ from trials.queries.arms import registered
 def make_arms(names: Iterable[str], declared: Mapping[str, MemorySettings] | None = None) -> list[Arm]:
     """`declared` are the memories that a protocol describes itself."""
     wanted = list(names)
-    makers = sources.local_makers() if ARMS.keys() >= set(wanted) else _makers(declared or {})
+    makers = sources.local_makers() if BUILT_IN.keys() >= set(wanted) else _makers(declared or {})
 
     @cache
     def make(name: str) -> Arm:

@@ -1,17 +1,19 @@
 """Has workers build a corpus's packets and compute its checks, a batch of histories to a job."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import msgspec
 from django.db import transaction
 from django.utils import timezone
 
 from trials import access
-from trials.core.memory.built_in import ARMS
-from trials.core.memory.packet import DEFAULT_WORD_CAP
-from trials.core.tasks.revision.checks.tally import Tally, recipe, summarise, tally_histories
+from trials.core.memory.arm import Arm
+from trials.core.memory.built_in import BUILT_IN, arms_for
+from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
+from trials.core.tasks.revision import corpus as core
+from trials.core.tasks.revision.checks.tally import Tally, built_in_recipe, summarise, tally_histories
 from trials.models import CheckBatch, CheckReport, Corpus, CorpusVersion, History, Job, Role, User
-from trials.queries import arms
+from trials.queries import arms, corpora
 from trials.services.corpora import packets
 from trials.services.corpora.arms import make_arms, memories_behind
 from trials.services.keys import sealed
@@ -33,7 +35,7 @@ def rerun(*, actor: User | None, corpus: Corpus, more_arms: Iterable[str] | None
     corpus = lock_corpus_row(corpus.pk)
     if more_arms is not None:
         require_unchanged("The list of arms to check", opened_hash=opened_hash, present_hash=corpus.more_arms_hash)
-        corpus.more_arms = [name for name in dict.fromkeys(more_arms) if name not in ARMS]
+        corpus.more_arms = [name for name in dict.fromkeys(more_arms) if name not in BUILT_IN]
         arms.require_known(corpus.more_arms)
         corpus.save(update_fields=["more_arms"])
     request(version=corpus.current)
@@ -42,7 +44,9 @@ def rerun(*, actor: User | None, corpus: Corpus, more_arms: Iterable[str] | None
 def rerun_outdated() -> None:
     """After an upgrade that changed an arm or the scorer, the stored tables no longer hold."""
     for version in CorpusVersion.objects.filter(is_current=True, corpus__retired_at=None):
-        if not version.reports.filter(content_hash=version.content_hash, recipe=recipe(ARMS.values())).exists():
+        if not version.reports.filter(
+            content_hash=version.content_hash, recipe=built_in_recipe(version.style)
+        ).exists():
             rerun(actor=None, corpus=version.corpus)
 
 
@@ -63,13 +67,13 @@ def request(*, version: CorpusVersion) -> None:
         version=version,
         content_hash=version.content_hash,
         word_cap=DEFAULT_WORD_CAP,
-        recipe=recipe(ARMS.values()),
-        arms=[*ARMS, *(name for name in version.corpus.more_arms if name not in lacking)],
+        recipe=built_in_recipe(version.style),
+        arms=[*arms_for(version.style), *(name for name in version.corpus.more_arms if name not in lacking)],
     )
     batches = [CheckBatch(report=report, history_ids=ids) for ids in _whole_pairs(version)]
     CheckBatch.objects.bulk_create(batches, batch_size=500)
     if memories := set(report.arms).intersection(arms.outside_memories()):
-        whole = [(report.pk, version.history_count * (1 + len(memories)))]
+        whole = [(report.pk, version.history_count + len(memories) * corpora.space_count(version))]
         jobs.enqueue(kind=CHECK_IN_TURN, subject=str(report), steps_by_target=whole, long=True)
     else:
         jobs.enqueue(
@@ -78,14 +82,16 @@ def request(*, version: CorpusVersion) -> None:
 
 
 def _whole_pairs(version: CorpusVersion) -> Iterator[list[int]]:
+    """On threads, whole families."""
+    group, size = ("family", 1) if version.style == "thread" else ("pair", BATCH_SIZE)
     batch: list[int] = []
     previous = ""
-    for pk, pair in version.histories.order_by("pair", "position").values_list("pk", "pair"):
-        if len(batch) >= BATCH_SIZE and (not pair or pair != previous):
+    for pk, name in version.histories.order_by(group, "position").values_list("pk", group):
+        if len(batch) >= size and (not name or name != previous):
             yield batch
             batch = []
         batch.append(pk)
-        previous = pair
+        previous = name
     yield batch
 
 
@@ -110,15 +116,14 @@ def check_batch(batch_id: int, step: Callable[[], None]) -> None:
     report = batch.report
     loaded = sealed.load_many(batch.history_ids)
     rows = {row.name: row for row, _ in loaded}
-    methods = make_arms(report.arms)
-    stored = packets.packets_for(histories=rows.values(), arms=methods, word_cap=report.word_cap)
-    tally = tally_histories(
-        [history for _, history in loaded],
-        methods,
-        report.word_cap,
-        lambda history, arm: stored[rows[history.id].public_id, arm.name].value,
-        step,
-    )
+
+    def stored_packets(methods: Sequence[Arm], histories: Sequence[core.History], cap: int) -> list[dict[Arm, Packet]]:
+        own = [rows[history.id] for history in histories]
+        stored = packets.packets_for(histories=own, arms=methods, word_cap=cap)
+        return [{arm: stored[row.public_id, arm.name].value for arm in methods} for row in own]
+
+    histories = [history for _, history in loaded]
+    tally = tally_histories(histories, make_arms(report.arms), report.word_cap, stored_packets, step)
     with transaction.atomic():
         lock_corpus_row(report.version.corpus_id)
         # An edit since the batch was read has deleted it, and then its findings are out of date.

@@ -1,14 +1,17 @@
 """Changes to single histories."""
 
 from django.db import transaction
-from django.db.models import Max
+from django.db.models import Max, QuerySet
+from msgspec.structs import replace
 
 from trials import access
 from trials.core.errors import InputError, quoted
-from trials.core.formats import jsontext
+from trials.core.memory.history import Message
+from trials.core.memory.threads import Thread, ThreadHistory
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.corpus import MAX_HISTORIES
 from trials.core.tasks.revision.files.structure import structure_faults
+from trials.core.tasks.revision.files.threads import in_thread_order, one_family_a_thread
 from trials.errors import ConflictError
 from trials.models import Corpus, CorpusVersion, Exposure, History, Role, User
 from trials.services.corpora import managing, versions
@@ -26,6 +29,14 @@ def add_history(*, actor: User, corpus: Corpus, history: core.History) -> Histor
     if version.histories.count() >= MAX_HISTORIES:
         raise InputError(f"A corpus may hold {MAX_HISTORIES:,} histories, and this one is full.")
     _require_free_name(version, history.id)
+    if history.public.style != version.style:
+        raise ConflictError(f"{corpus.name} cannot hold labelled histories and threads together. Start a new corpus.")
+    for other in _on_the_same_thread(version, history):
+        if other.public.thread_id != _hash_of_its_thread(history):
+            raise ConflictError(
+                f"{other} is on a thread of that name with other messages. Leave the messages as they are, "
+                "and change them once the history is saved."
+            )
     position = version.histories.aggregate(last=Max("position", default=-1))["last"] + 1
     sealed.insert(list(sealed.encoded(version, [history], position)))
     return _saved(actor, version.histories.get(name=history.id), "history added")
@@ -33,18 +44,23 @@ def add_history(*, actor: User, corpus: Corpus, history: core.History) -> Histor
 
 @transaction.atomic
 def edit_history(*, actor: User, row: History, history: core.History, opened_hash: str) -> History | None:
-    """Returns the current version's row, or None if nothing changed. A key that fails a check is saved, and flagged."""
+    """Returns the current version's row, or None if nothing changed. A key that fails a check is saved, and flagged.
+
+    A change to a thread reaches every history on it.
+    """
     access.require_role(actor, Role.AUTHOR)
     _check_structure(history)
     # Before it counts as no change: these may be the old values, typed to undo an edit that made a new version.
     current = _current_row(row, opened_hash)
-    if jsontext.digest(history) == current.content_hash:
+    if history.content_hash() == current.content_hash:
         return None
     edited = _version_to_edit(row.version.corpus).histories.get(name=row.name)
     if history.id != row.name:
         _require_free_name(edited.version, history.id)
-    sealed.overwrite(edited, history)
-    exposures.carry_over([(row.public_id, edited.public_id)])
+    for other in _on_the_same_thread(edited.version, history).exclude(pk=edited.pk):
+        if other.public.thread_id != _hash_of_its_thread(history):
+            _overwrite(other, _moved_to(history.public.messages, sealed.load(other)))
+    _overwrite(edited, history)
     return _saved(actor, edited, "history edited")
 
 
@@ -67,9 +83,35 @@ def remove_history(*, actor: User, row: History) -> CorpusVersion:
     return version
 
 
-def _check_structure(history: core.History) -> None:
+def _check_structure(history: core.History, summary: str = "The history was not saved.") -> None:
     if faults := [f"{place}: {cause}" for place, cause in structure_faults(history)]:
-        raise InputError("The history was not saved.", faults)
+        raise InputError(summary, faults)
+
+
+def _overwrite(row: History, history: core.History) -> None:
+    earlier_hash = row.public_id
+    sealed.overwrite(row, history)
+    exposures.carry_over([(earlier_hash, row.public_id)])
+
+
+def _on_the_same_thread(version: CorpusVersion, history: core.History) -> QuerySet[History]:
+    """Refuses a history that would share a thread with another family."""
+    if not isinstance(history.public, ThreadHistory):
+        return History.objects.none()
+    rows = version.histories.filter(thread_name=history.public.thread).select_related("public")
+    if stranger := rows.exclude(family=history.family).exclude(name=history.id).first():
+        raise ConflictError(one_family_a_thread(history.public.thread, stranger.family))
+    return rows
+
+
+def _hash_of_its_thread(history: core.History) -> str | None:
+    return history.public.messages.hash if isinstance(history.public.messages, Thread) else None
+
+
+def _moved_to(messages: tuple[Message, ...], history: core.History) -> core.History:
+    moved = replace(history, public=replace(history.public, messages=messages))
+    _check_structure(moved, f"Nothing was saved. {history.id} is on the same thread, and the change would break it.")
+    return in_thread_order(moved)
 
 
 def _version_to_edit(corpus: Corpus) -> CorpusVersion:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from django.db import transaction
 
 from trials import access
-from trials.core.tasks.revision.generator.evaluation import check_request, generate_corpus
+from trials.core.memory.history import Style
+from trials.core.tasks.revision.generator.evaluation import SIZES, check_request, generate_corpus
 from trials.models import Exposure, Generation, Role, User
 from trials.services.corpora import managing, staging
 from trials.services.keys import exposures
@@ -16,14 +17,18 @@ GENERATE = "generate_corpus"
 
 
 @transaction.atomic
-def request(*, actor: User, name: str, families: int, messages: int, seed: str) -> Generation:
+def request(
+    *, actor: User, name: str, families: int, messages: int | None, seed: str, style: Style = "labelled"
+) -> Generation:
     access.require_role(actor, Role.AUTHOR)
-    check_request(name, families, messages)
+    messages = SIZES[style].default if messages is None else messages
+    check_request(name, families, messages, style)
     managing.require_free_name(name)
     order = Generation.objects.create(
         name=name,
         families=families,
         messages=messages,
+        style=style,
         seed=seed or secrets.token_hex(32),
         seed_known_to=actor if seed else None,
     )
@@ -36,7 +41,7 @@ def generate(order_id: int, step: Callable[[], None]) -> None:
     order = Generation.objects.filter(pk=order_id).first()
     if order is None:
         return
-    content = generate_corpus(order.name, order.families, order.messages, order.seed, step)
+    content = generate_corpus(order.name, order.families, order.messages, order.seed, step, order.style)
     with staging.staged(content) as version, transaction.atomic():
         if Generation.objects.filter(pk=order_id).delete()[0]:
             managing.publish_new(actor=None, version=version, name=order.name)

@@ -58,7 +58,7 @@ def copy_corpus(*, actor: User, corpus: Corpus, name: str) -> Corpus:
     access.require_role(actor, Role.AUTHOR)
     require_free_name(name)
     source = lock_corpus_row(corpus.pk).current
-    version = _new_corpus(name).versions.create(number=1, status=source.status)
+    version = _new_corpus(name).versions.create(number=1, status=source.status, style=source.style)
     sealed.copy(source, version)
     versions.changed(version)
     log.record(actor=actor, action="corpus copied", subject=version.corpus, detail=f"from {source}")

@@ -1,11 +1,14 @@
+"""Stored packets. Any that is missing is built when it is first asked for."""
+
 from collections.abc import Collection
 
 from trials.core.formats import jsontext
 from trials.core.memory.arm import Arm
-from trials.core.memory.built_in import build_packet
-from trials.core.memory.companion import CompanionArm, sources_of
+from trials.core.memory.companion import CompanionArm
 from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.tasks.revision.sealed_packets import packet_under, rests_on_the_key, sources_of
 from trials.models import History, Packet
+from trials.services.keys import sealed
 
 
 def packet_for(*, history: History, arm: Arm, word_cap: int = DEFAULT_WORD_CAP) -> Packet:
@@ -15,16 +18,17 @@ def packet_for(*, history: History, arm: Arm, word_cap: int = DEFAULT_WORD_CAP) 
 def packets_for(
     *, histories: Collection[History], arms: Collection[Arm], word_cap: int
 ) -> dict[tuple[str, str], Packet]:
-    """Stored packets by public hash and arm name. Any that is missing is built now.
+    """By public hash and arm name.
 
     An outside memory's are made beforehand, several at a time, by `services.memories.history_packets`.
     """
-    wanted = {(history.public_id, arm.name): (history, arm) for history in histories for arm in arms}
+    by_thread = sorted(histories, key=lambda history: history.thread_name or "")
+    wanted = {(history.public_id, arm.name): (history, arm) for history in by_thread for arm in arms}
 
     def stored() -> dict[tuple[str, str], Packet]:
         rows = Packet.objects.filter(public__in=[h.public_id for h in histories], word_cap=word_cap)
         found = {(row.public_id, row.arm, row.arm_version): row for row in rows}
-        return {key: row for key, (_, arm) in wanted.items() if (row := found.get((*key, str(arm.version))))}
+        return {key: row for key, cell in wanted.items() if (row := found.get((*key, _version_for(*cell))))}
 
     packets = stored()
     missing = [_build(history, arm, word_cap) for key, (history, arm) in wanted.items() if key not in packets]
@@ -34,17 +38,26 @@ def packets_for(
     return stored()
 
 
+def _version_for(history: History, arm: Arm) -> str:
+    """A packet that rests on the key is made again when the key changes."""
+    is_sealed = rests_on_the_key(arm, "thread" if history.thread_name else "labelled")
+    return f"{arm.version}+{history.content_hash[:16]}" if is_sealed else str(arm.version)
+
+
 def _build(history: History, arm: Arm, word_cap: int) -> Packet:
     public = history.public.value
     if isinstance(arm, CompanionArm):
-        packet = sources_of(packet_for(history=history, arm=arm.principal, word_cap=word_cap).value, public)
+        principal = packet_for(history=history, arm=arm.principal, word_cap=word_cap)
+        packet = sources_of(principal.value, sealed.load(history))
+    elif rests_on_the_key(arm, public.style):
+        packet = packet_under(arm, sealed.load(history), word_cap)
     else:
-        packet = build_packet(arm, public, word_cap)
+        packet = arm.packet_for(public, word_cap)
     return Packet(
         public_id=history.public_id,
         arm=arm.name,
-        arm_version=str(arm.version),
+        arm_version=_version_for(history, arm),
         word_cap=word_cap,
         tested=arm.label_for(public, word_cap, packet) is None,
-        json=jsontext.encode(packet).decode(),
+        json=jsontext.encode(packet.as_stored()).decode(),
     )

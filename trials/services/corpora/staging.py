@@ -14,13 +14,14 @@ from django.utils import timezone
 
 from trials.core.tasks.revision import corpus as core
 from trials.errors import ConflictError
-from trials.models import Corpus, CorpusVersion, History, Packet, PublicPart, UploadedPacket
+from trials.models import Corpus, CorpusVersion, History, Packet, PublicPart, StoredThread, UploadedPacket
 from trials.services.keys import sealed
 from trials.services.transactions.long_writes import write_in_batches
 
 # An import that stores nothing for this long is taken for dead.
 LEASE = timedelta(seconds=60)
-_HISTORIES_AT_ONCE = 20
+# How many histories one transaction stores.
+_AT_ONCE = {"labelled": 20, "thread": 4}
 
 
 @contextmanager
@@ -28,14 +29,14 @@ def staged(content: core.Corpus) -> Iterator[CorpusVersion]:
     """Yields a version that holds the content. Unless the block has passed it to `publish`, it is then deleted."""
     with transaction.atomic():
         stand_in = Corpus.objects.create(name=f"(staged {uuid4()})", staged_until=timezone.now() + LEASE)
-        version = stand_in.versions.create(number=1, status=content.status, is_current=False)
+        version = stand_in.versions.create(number=1, status=content.status, style=content.style, is_current=False)
 
     def store(batch: list[sealed.Encoded]) -> None:
         _renew(stand_in.pk)
         sealed.insert(batch)
 
     try:
-        write_in_batches(sealed.encoded(version, content.histories), store, _HISTORIES_AT_ONCE)
+        write_in_batches(sealed.encoded(version, content.histories), store, _AT_ONCE[content.style])
         yield version
     finally:
         with suppress(DatabaseError):  # Then `discard_abandoned` does it later.
@@ -65,16 +66,19 @@ def _renew(stand_in_id: int) -> None:
 
 def _discard(stand_in_id: int) -> None:
     rows = History.objects.filter(version__corpus=stand_in_id).values_list("pk", "public_id")
-    write_in_batches(list(rows), _delete_histories, _HISTORIES_AT_ONCE)
+    write_in_batches(list(rows), _delete_histories, _AT_ONCE["labelled"])
     with transaction.atomic():
         CorpusVersion.objects.filter(corpus=stand_in_id).delete()
         Corpus.with_staged.filter(pk=stand_in_id).delete()
 
 
 def _delete_histories(rows: list[tuple[int, str]]) -> None:
-    """Their public parts go too, unless something else uses them."""
+    """Their public parts and threads go too, unless something else uses them."""
     History.objects.filter(pk__in=[history_id for history_id, _ in rows]).delete()
     parts = PublicPart.objects.filter(hash__in=[public_hash for _, public_hash in rows])
     for user in (History, Packet, UploadedPacket):
         parts = parts.exclude(Exists(user.objects.filter(public=OuterRef("pk"))))
+    threads = list(parts.values_list("thread", flat=True))
     parts.only("hash").delete()
+    in_use = PublicPart.objects.filter(thread=OuterRef("pk"))
+    StoredThread.objects.filter(hash__in=threads).exclude(Exists(in_use)).only("hash").delete()

@@ -13,7 +13,7 @@ from trials.core.memory.prebuilt import Kept
 from trials.core.tasks.revision.files.packets import parse_packets
 from trials.errors import ConflictError
 from trials.models import Corpus, Role, UploadedArm, UploadedPacket, User
-from trials.queries import arms
+from trials.queries import arms, corpora
 from trials.services.corpora import checks
 from trials.services.operations import log
 from trials.services.transactions.long_writes import insert_rows
@@ -24,8 +24,7 @@ def upload_packets(*, actor: User | None, corpus: Corpus, name: str, data: bytes
     """Studies that are already locked keep the packets that they have."""
     access.require_role(actor, Role.AUTHOR)
     check_new_name(name)
-    rows = corpus.current.histories.select_related("public")
-    parsed = parse_packets(data, {row.name: row.public.value for row in rows}, notify)
+    parsed = parse_packets(data, corpora.PublicParts(corpus.current), notify)
     packets = {public: _columns(kept) for public, kept in parsed.items()}
     with transaction.atomic():
         corpus = lock_corpus_row(corpus.pk)

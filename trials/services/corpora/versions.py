@@ -16,7 +16,7 @@ def editable(corpus: Corpus) -> CorpusVersion:
     )
     if not any(rows.exists() for rows in in_use):
         return current
-    successor = current.corpus.versions.create(number=close(current), status=current.status)
+    successor = current.corpus.versions.create(number=close(current), status=current.status, style=current.style)
     sealed.copy(current, successor)
     return successor
 

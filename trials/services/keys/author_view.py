@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
-from trials.core.memory.built_in import ARMS, Tag
+from trials.core.memory.built_in import Tag, arms_for
 from trials.core.memory.history import Decision, Message
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
+from trials.core.memory.threads import Thread
 from trials.core.tasks.revision import corpus as core
-from trials.core.tasks.revision.key import DecisionKey
+from trials.core.tasks.revision.key import DecisionKey, Label
 from trials.core.tasks.revision.scoring.citation import unmet_needs
 from trials.core.tasks.revision.solving.reasoning import explain
 from trials.core.tasks.revision.solving.scorability import why_unscorable
@@ -33,6 +34,15 @@ class ArmView(NamedTuple):
     lost: list[tuple[str, ...]]
 
 
+class Entry(NamedTuple):
+    position: int
+    message: Message | None
+    # Whether the pair diverges here, and if so what the matched history has instead.
+    diverges: bool = False
+    other: Message | None = None
+    label: Label | None = None
+
+
 class BenchView(NamedTuple):
     history: core.History
     unscorable: str | None
@@ -41,36 +51,52 @@ class BenchView(NamedTuple):
     matched: core.History | None
     divergence: list[int]
 
-    def thread(self) -> Iterator[tuple[Message | None, bool, Message | None]]:
-        """Each message, whether the pair diverges there, and if so what the matched history has instead."""
+    def entries(self) -> Iterator[Entry]:
+        """Of a thread, only the messages that concern either history of the pair."""
+        messages = self.history.public.messages
+        if isinstance(messages, Thread):
+            yield from self._entries_of_a_thread(messages)
+            return
         others = self.matched.public.messages if self.matched else ()
         diverging = set(self.divergence)
-        for position, (message, other) in enumerate(zip_longest(self.history.public.messages, others)):
+        for position, (message, other) in enumerate(zip_longest(messages, others)):
             if position in diverging:
-                yield message, True, other
+                yield Entry(position, message, diverges=True, other=other)
             elif message is not None:
-                yield message, False, None
+                yield Entry(position, message)
+
+    def _entries_of_a_thread(self, thread: Thread) -> Iterator[Entry]:
+        labels = {label.id: label for label in self.history.sealed.records}
+        other_thread = Thread(self.matched.public.messages if self.matched else ())
+        concerned = {thread.positions[name] for name in self.history.sealed.labelled_with_context()}
+        for position in sorted(concerned.union(place for place in self.divergence if place < len(thread))):
+            message = thread[position]
+            diverges = position in self.divergence
+            other = other_thread.message(message.id or "") if diverges else None
+            yield Entry(position, message, diverges, other, labels.get(message.id or ""))
 
 
 def inspect(*, author: User, row: History, road: Exposure.Road) -> BenchView:
     history = showing.open_history(author=author, row=row, road=road)
     matched_row = row.matched()
     matched = showing.open_history(author=author, row=matched_row, road=road) if matched_row else None
-    stored = packets.packets_for(histories=[row], arms=ARMS.values(), word_cap=DEFAULT_WORD_CAP)
+    stored = packets.packets_for(
+        histories=[row], arms=arms_for(history.public.style).values(), word_cap=DEFAULT_WORD_CAP
+    )
     return BenchView(
         history=history,
         unscorable=why_unscorable(history),
         workings=_workings(history),
         arms=[_arm_view(history, packet.method, packet.value) for packet in stored.values()],
         matched=matched,
-        divergence=core.differing_positions(history.public, matched.public) if matched else [],
+        divergence=core.divergence(history, matched) if matched else [],
     )
 
 
 def _workings(history: core.History) -> list[Working]:
     sealed = history.sealed
     try:
-        solutions = solve(history.public, sealed.logic)
+        solutions = solve(history.labelled, sealed.logic)
     except NoSolutionError:
         solutions = {}
     workings = []
@@ -82,5 +108,6 @@ def _workings(history: core.History) -> list[Working]:
 
 
 def _arm_view(history: core.History, arm: Tag, packet: Packet) -> ArmView:
-    lost = {group for key in history.sealed.key.values() for group in unmet_needs(key, packet.record_ids)}
+    held = history.sealed.logic.understood(packet.record_ids)
+    lost = {group for key in history.sealed.key.values() for group in unmet_needs(key, held)}
     return ArmView(arm, packet, sorted(lost))

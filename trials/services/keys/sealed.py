@@ -3,25 +3,28 @@
 Whatever is shown to a person goes through `services.keys`, which records the exposure.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from django.db import connection
+from msgspec.structs import replace
 
 from trials.core.formats import jsontext
-from trials.core.memory.history import PublicHistory
+from trials.core.memory.threads import Thread, ThreadHistory, decode_public, public_hash, stamped
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.key import Sealed
 from trials.core.tasks.revision.scoring.scorer import outline_of
-from trials.models import Amendment, CorpusVersion, History, PublicPart, Study
+from trials.models import Amendment, CorpusVersion, History, PublicPart, StoredThread, Study
+from trials.models.corpora import thread_with_hash
 from trials.models.keys import CorrectedPart, SealedPart
 from trials.services.transactions.long_writes import batches
 
 # For a query on the history `h` that fetches its sealed part along with other things.
 TEXT_OF_H = "(SELECT json FROM trials_sealedpart WHERE history_id = h.id)"
 
-_BATCH = 100
-_COPIED = "position, name, family, pair, kind, public_id, content_hash, scorable, findings"
+_BATCH = {"labelled": 100, "thread": 8}
+_COPIED = "position, name, family, pair, kind, public_id, thread_name, content_hash, scorable, findings"
 _COPY_HISTORIES = f"""
     INSERT INTO trials_history (version_id, {_COPIED})
     SELECT %s, {_COPIED} FROM trials_history WHERE version_id = %s ORDER BY position
@@ -39,15 +42,19 @@ class Encoded(NamedTuple):
 
     row: History
     sealed_json: str
+    # Only the first history on a thread brings it.
+    thread: StoredThread | None
 
 
 def load(row: History) -> core.History:
     return _from_text(row, SealedPart.objects.get(history=row).json)
 
 
-def _from_text(row: History, text: str) -> core.History:
-    sealed = jsontext.decode(text, Sealed)
-    return core.History(row.name, row.family, row.pair or None, row.kind or None, row.public.value, sealed)
+def _from_text(row: History, text: str, thread_of: Callable[[str], Thread] = thread_with_hash) -> core.History:
+    public = row.public.outline if row.public.thread_id else row.public.value
+    if isinstance(public, ThreadHistory) and row.thread_name:
+        public = replace(public, messages=thread_of(public.thread), thread=row.thread_name)
+    return core.History(row.name, row.family, row.pair or None, row.kind or None, public, jsontext.decode(text, Sealed))
 
 
 def load_corrected(study: Study, row: History, score_version: int) -> core.History:
@@ -69,7 +76,10 @@ def store_correction(amendment: Amendment, part: Sealed) -> None:
 
 def load_many(history_ids: Sequence[int]) -> list[tuple[History, core.History]]:
     parts = SealedPart.objects.filter(history__in=history_ids).select_related("history__public")
-    return [(part.history, _from_text(part.history, part.json)) for part in parts.order_by("history__position")]
+    thread_of = cache(thread_with_hash)
+    return [
+        (part.history, _from_text(part.history, part.json, thread_of)) for part in parts.order_by("history__position")
+    ]
 
 
 def load_outlines(history_ids: Iterable[int]) -> dict[int, core.History]:
@@ -84,7 +94,7 @@ def load_outlines(history_ids: Iterable[int]) -> dict[int, core.History]:
             family,
             pair or None,
             kind or None,
-            jsontext.decode(outline, PublicHistory),
+            decode_public(outline),
             jsontext.decode(text, Sealed),
         )
         for pk, name, family, pair, kind, outline, text in rows
@@ -93,27 +103,41 @@ def load_outlines(history_ids: Iterable[int]) -> dict[int, core.History]:
 
 def load_version(version: CorpusVersion) -> Iterator[tuple[History, core.History]]:
     """Every history in order, a batch at a time, so that a large corpus is never in memory whole."""
-    for history_ids in batches(list(version.histories.values_list("pk", flat=True)), _BATCH):
+    for history_ids in batches(list(version.histories.values_list("pk", flat=True)), _BATCH[version.style]):
         yield from load_many(history_ids)
 
 
 def encoded(version: CorpusVersion, histories: Iterable[core.History], first_position: int = 0) -> Iterator[Encoded]:
+    brought = set[str | None]()
     for position, history in enumerate(histories, first_position):
         row = _describe(History(version=version, position=position), history)
-        yield Encoded(row, jsontext.encode(history.sealed).decode())
+        thread = None if row.public.thread_id in brought else _thread_row(history)
+        brought.add(row.public.thread_id)
+        yield Encoded(row, jsontext.encode(history.sealed).decode(), thread)
 
 
 def insert(histories: Sequence[Encoded]) -> None:
-    PublicPart.objects.bulk_create([row.public for row, _ in histories], ignore_conflicts=True)
-    History.objects.bulk_create([row for row, _ in histories])
-    SealedPart.objects.bulk_create(SealedPart(history=row, json=text) for row, text in histories)
+    _store_public_parts([one.row for one in histories], [one.thread for one in histories])
+    History.objects.bulk_create([one.row for one in histories])
+    SealedPart.objects.bulk_create(SealedPart(history=one.row, json=one.sealed_json) for one in histories)
 
 
 def overwrite(row: History, history: core.History) -> None:
     _describe(row, history)
-    PublicPart.objects.bulk_create([row.public], ignore_conflicts=True)
+    is_stored = StoredThread.objects.filter(pk=row.public.thread_id).exists()
+    _store_public_parts([row], [] if is_stored else [_thread_row(history)])
     row.save()
     SealedPart(history=row, json=jsontext.encode(history.sealed).decode()).save()
+
+
+def _store_public_parts(rows: Iterable[History], threads: Iterable[StoredThread | None]) -> None:
+    StoredThread.objects.bulk_create(filter(None, threads), ignore_conflicts=True)
+    PublicPart.objects.bulk_create([row.public for row in rows], ignore_conflicts=True)
+
+
+def _thread_row(history: core.History) -> StoredThread | None:
+    messages = history.public.messages
+    return StoredThread(messages.hash, jsontext.encode(messages).decode()) if isinstance(messages, Thread) else None
 
 
 def _describe(row: History, history: core.History) -> History:
@@ -121,9 +145,15 @@ def _describe(row: History, history: core.History) -> History:
     row.family = history.family
     row.pair = history.pair or ""
     row.kind = history.kind or ""
-    whole, outline = (jsontext.encode(part).decode() for part in (history.public, outline_of(history.public)))
-    row.public = PublicPart(jsontext.digest(history.public), whole, outline)
-    row.content_hash = jsontext.digest(history)
+    public = stamped(history.public)
+    row.public = PublicPart(
+        hash=public_hash(public),
+        json=jsontext.encode(public).decode(),
+        outline_json=jsontext.encode(outline_of(public)).decode(),
+        thread_id=public.thread if isinstance(public, ThreadHistory) else None,
+    )
+    row.thread_name = history.public.thread if isinstance(history.public, ThreadHistory) else None
+    row.content_hash = history.content_hash()
     row.scorable = None
     row.findings = ""
     return row

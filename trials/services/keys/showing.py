@@ -1,9 +1,8 @@
 """Every road by which a person can see a key. Each checks their right to, and records the exposure first."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import msgspec
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -102,13 +101,12 @@ def export(*, actor: User | None, version: CorpusVersion, public_only: bool = Fa
         exposures.record(person=actor, public_hashes=hashes, road=Exposure.Road.EXPORT)
         detail = f"version {version.number}, {'without' if public_only else 'with'} keys"
         log.record(actor=actor, action="corpus exported", subject=version.corpus, detail=detail)
-    return write_corpus(version.corpus.name, version.status, _exported(version, public_only))
+    return write_corpus(version.corpus.name, version.status, _exported(version), public_only=public_only)
 
 
-def _exported(version: CorpusVersion, public_only: bool) -> Iterator[dict[str, Any]]:
+def _exported(version: CorpusVersion) -> Iterator[core.History]:
     for _, history in sealed.load_version(version):
-        fields = msgspec.structs.asdict(history)
-        yield {name: value for name, value in fields.items() if not (public_only and name == "sealed")}
+        yield history
     # Failing here leaves the file without its closing lines, so that it cannot pass for whole.
     if not CorpusVersion.objects.filter(pk=version.pk, content_hash=version.content_hash).exists():
         raise ConflictError("The corpus was edited during the export. Export it again.")

@@ -12,7 +12,8 @@ from filelock import FileLock
 
 from trials.core.tasks.revision.files.illustrative import illustrative_corpus
 from trials.errors import ConflictError
-from trials.models import Corpus, Role
+from trials.models import Role
+from trials.queries import corpora
 from trials.services.corpora import checks, managing
 from trials.services.runs import backfill
 
@@ -40,7 +41,7 @@ def prepare() -> None:
 def load_builtins() -> None:
     for role in Role.values:
         Group.objects.get_or_create(name=role)
-    if not Corpus.objects.filter(builtin=True).exists():
+    if not corpora.built_in("labelled"):
         managing.import_corpus(actor=None, content=illustrative_corpus(), builtin=True)
 
 

@@ -1,0 +1,78 @@
+"""The editor of a history on a thread."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from trials.core.errors import InputError, quoted
+from trials.core.memory.history import Decision, Message, PublicHistory
+from trials.core.memory.threads import Thread, ThreadHistory
+from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.files.thread_structure import thread_faults
+from trials.core.tasks.revision.files.threads import MAX_FORM_ENTRIES
+from trials.presentation.editor.forms import FormEntryForm, PostForm, ThreadMainForm
+from trials.presentation.editor.history import MESSAGES_PER_PAGE, HistoryEditor, unless_untouched
+from trials.presentation.editor.tables import all_valid, kept_rows, table
+
+
+def editor_for(data: Any, original: History | None, query: Mapping[str, Any]) -> HistoryEditor:
+    """`query` may name a page of the messages, or the id of a message on it."""
+    page = query.get("page")
+    if original is None or not isinstance(original.public.messages, Thread):
+        return HistoryEditor(data, original, page)
+    if page is None and (position := original.public.messages.positions.get(query.get("message", "").strip())):
+        page = 1 + position // MESSAGES_PER_PAGE
+    return ThreadEditor(data, original, page)
+
+
+class ThreadEditor(HistoryEditor):
+    main_form = ThreadMainForm
+    message_form = PostForm
+
+    def __init__(self, data: Any, original: History, page: str | int | None) -> None:
+        super().__init__(data, original, page)
+        assert isinstance(original.public, ThreadHistory)
+        self._stored = original.public
+        self.thread_name = original.public.thread
+        self.options = table(FormEntryForm, data, "options", _entry_rows(original.public.options))
+        self.premises = table(FormEntryForm, data, "premises", _entry_rows(original.public.premises))
+
+    def is_valid(self) -> bool:
+        return all_valid(self.options, self.premises) & super().is_valid()
+
+    def _public(self, question: str, cutoff: Any, decisions: tuple[Decision, ...]) -> PublicHistory:
+        thread = Thread(self._messages())
+        if not thread:
+            raise InputError("A thread needs at least one message.")
+        if faults := [
+            f"{self.sealed.place(f'public.messages{path}')}: {cause}" for path, cause in thread_faults(thread)
+        ]:
+            raise InputError("Nothing was saved.", faults)
+        return replace(
+            self._stored,
+            question=question,
+            cutoff=cutoff,
+            decisions=decisions,
+            messages=thread,
+            options=_entries(self.options, self._stored.options),
+            premises=_entries(self.premises, self._stored.premises),
+        )
+
+    def _message(self, row: dict[str, Any], text: str) -> Message:
+        return Message(id=row["id"], speaker=row["speaker"], date=row["date"], text=text)
+
+
+def _entry_rows(entries: Mapping[str, str]) -> list[dict[str, Any]]:
+    return [{"id": key, "name": name} for key, name in entries.items()]
+
+
+def _entries(formset: Any, stored: Mapping[str, str]) -> dict[str, str]:
+    entries: dict[str, str] = {}
+    for _, row in kept_rows(formset):
+        if row["id"] in entries:
+            raise InputError(f"The answer form lists {quoted(row['id'])} twice.")
+        entries[row["id"]] = unless_untouched(row["name"], stored.get(row["id"], ""))
+    if len(entries) > MAX_FORM_ENTRIES:
+        raise InputError(f"The answer form may list {MAX_FORM_ENTRIES} options, and as many premises.")
+    return entries
