@@ -32,7 +32,7 @@ def grant_private(coordinator, content=None):
 def right_answer(session_id):
     session = TrialSession.objects.get(pk=session_id)
     history = sealed.load(session.history)
-    return oracle_answer(history.public, history.sealed.logic, session.packet.value).as_text()
+    return oracle_answer(history.labelled, history.sealed.logic, session.packet.value).as_text()
 
 
 class Pilot:

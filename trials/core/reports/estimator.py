@@ -6,6 +6,7 @@ from itertools import combinations
 
 from msgspec.structs import asdict, replace
 
+from trials.core.memory.arm import CEILING
 from trials.core.memory.built_in import Tag
 from trials.core.reports.figures import PRIMARY, ConditionFigures, ContrastFigures, Figures, GateFigures
 from trials.core.stats import estimates, intervals
@@ -53,8 +54,10 @@ class Estimator:
         sides = [self.observe(name, gate.metric) for name in conditions]
         figure = self._contrast(*sides) if gate.versus else self._rate(*sides)
         judged = GateFigures(**asdict(gate), **asdict(figure), verdict=estimates.verdict(gate, figure))
-        if labelled := [self.tags[name] for name in conditions if self.tags[name].label]:
+        if labelled := [self.tags[name] for name in conditions if self.tags[name].label not in (None, CEILING)]:
             return replace(judged, verdict="NOT_TESTED", reason=f"{labelled[0].name} is labelled {labelled[0].label}.")
+        if ceilings := [name for name in conditions if self.tags[name].label == CEILING]:
+            judged = replace(judged, reason=f"{ceilings[0]} is labelled {CEILING}. {judged.reason or ''}".strip())
         for name in conditions:
             if reason := self.unknown.get((name, gate.metric)):
                 return replace(judged, reason=reason)

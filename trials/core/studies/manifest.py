@@ -5,16 +5,18 @@ from typing import Any
 
 from trials.core.formats import jsontext
 from trials.core.memory.built_in import Tag, tag
+from trials.core.memory.history import Style
+from trials.core.memory.threads import stamped
 from trials.core.studies.schedule import Cell
 from trials.core.tasks.revision.corpus import History
-from trials.core.tasks.revision.instructions import INSTRUCTIONS_VERSION, instructions_text
+from trials.core.tasks.revision.instructions import VERSIONS, instructions_text
 from trials.core.tasks.revision.scoring.score import SCORER_VERSION
 
 
 def fingerprints(history: History) -> tuple[str, str]:
     """Digests of all that is not sealed, and of the sealed part."""
     labels = [history.id, history.family, history.pair, history.kind]
-    return jsontext.digest([*labels, history.public]), jsontext.digest(history.sealed)
+    return jsontext.digest([*labels, stamped(history.public)]), jsontext.digest(history.sealed)
 
 
 def manifest(
@@ -24,6 +26,7 @@ def manifest(
     packet_digests: Mapping[Cell, str],
     schedule: Sequence[Sequence[Cell]],
     salt: str,
+    style: Style = "labelled",
 ) -> dict[str, Any]:
     """`protocol` is the stored document, and `histories` holds each history's `fingerprints`.
 
@@ -35,8 +38,8 @@ def manifest(
         "packets": jsontext.digest([[*cell, digest] for cell, digest in sorted(packet_digests.items())]),
         "schedule": jsontext.digest(schedule),
         "scorer_version": SCORER_VERSION,
-        "instructions_version": INSTRUCTIONS_VERSION,
-        "instructions": jsontext.digest(instructions_text()),
+        "instructions_version": VERSIONS[style],
+        "instructions": jsontext.digest(instructions_text(style)),
         "key_commitment": jsontext.digest([salt, [sealed for _, sealed in histories]]),
     }
 

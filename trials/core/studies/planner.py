@@ -6,6 +6,7 @@ from math import ceil
 
 import msgspec
 
+from trials.core.memory.arm import CEILING
 from trials.core.memory.built_in import tag
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.schedule import Design, Entry, design_study
@@ -159,7 +160,9 @@ def _warnings(protocol: StudyProtocol, plan: Plan) -> Iterator[str]:
     if protocol.feedback == "immediate":
         yield "Immediate feedback teaches the rules, so a reader's later trials will be easier than their first."
     for arm in map(tag, protocol.arms):
-        if arm.label:
+        if arm.label == CEILING:
+            yield f"{arm.name} is made from the key. It is a ceiling for the readers, and no memory."
+        elif arm.label:
             yield f"{arm.name} is labelled {arm.label}. Until a readout changes a packet, no gate on it is tested."
     if "full_history" in protocol.arms:
         yield "full_history ignores the word cap, so its trials take longer than this, and readers can spot it."

@@ -10,6 +10,7 @@ from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.values import Name, Text
 from trials.core.memory.arm import arm_faults
+from trials.core.memory.history import Style
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.stats.gates import Gate, gate_faults
 from trials.core.surrogates import is_plain
@@ -71,3 +72,8 @@ def study_protocol(document: Any) -> StudyProtocol:
 def study_of_run(run: RevisionProtocol, slug: str) -> StudyProtocol:
     """The design of the study that holds a run's answers."""
     return StudyProtocol(slug, run.corpus, run.arms, overlap=run.repeats, word_cap=run.word_cap, gates=run.gates)
+
+
+def fitted_to(style: Style, protocol: StudyProtocol) -> StudyProtocol:
+    """A family's histories share their threads, so nobody may read two of them."""
+    return msgspec.structs.replace(protocol, exclude="family") if style == "thread" else protocol

@@ -11,8 +11,7 @@ from django.utils import timezone
 from trials import access
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
-from trials.core.memory.history import PublicHistory
-from trials.core.memory.packet import Packet
+from trials.core.memory.threads import decode_public
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.surrogates import exact_bytes
 from trials.core.tasks.revision.answer import check_size
@@ -22,6 +21,7 @@ from trials.core.tasks.revision.scoring.score import SCORER_VERSION, Score
 from trials.core.tasks.revision.scoring.scorer import scorer_of
 from trials.errors import ConflictError, NotFoundError
 from trials.models import Participant, Submission, TrialSession, User, sql
+from trials.models.corpora import decode_packet
 from trials.queries import sessions
 from trials.services.answering import audit_rows, clock, study_trials
 from trials.services.keys import sealed
@@ -32,6 +32,12 @@ from trials.services.transactions.row_locks import lock_participant_row
 _EXPOSED_TO = """(
     SELECT 1 FROM trials_exposure e WHERE e.public_hash = {}.public_id AND e.user_id = t.reader_id
     AND (e.session_id IS NULL OR e.session_id <> t.id) LIMIT 1
+) IS NOT NULL"""
+# To any history on either of its threads, in any corpus and under any name.
+_EXPOSED_TO_THE_FAMILY = f"""(
+    SELECT 1 FROM trials_history m JOIN trials_publicpart own ON own.hash = m.public_id
+        JOIN (SELECT hash AS public_id, thread_id FROM trials_publicpart) p ON p.thread_id = own.thread_id
+    WHERE m.version_id = h.version_id AND m.family = h.family AND {_EXPOSED_TO.format("p")} LIMIT 1
 ) IS NOT NULL"""
 # All that a submission needs. Each subquery finds one row by its key, which is cheaper to plan than a join.
 _TO_SCORE = f"""
@@ -53,7 +59,8 @@ _TO_SCORE = f"""
                 SELECT 1 FROM trials_history m
                 WHERE m.version_id = h.version_id AND m.pair = h.pair AND m.id <> h.id AND {_EXPOSED_TO.format("m")}
                 LIMIT 1
-            ) IS NOT NULL AS exposed
+            ) IS NOT NULL
+            OR h.thread_name IS NOT NULL AND {_EXPOSED_TO_THE_FAMILY} AS exposed
     FROM trials_trialsession t JOIN trials_history h ON h.id = t.history_id LEFT JOIN trials_slot s ON s.id = t.slot_id
     WHERE t.id = %s AND t.reader_id = %s
 """
@@ -126,13 +133,13 @@ def submit(*, reader: User, session_id: UUID, answer: str) -> Receipt:
 
 def _store(trial: _Trial, answer: str) -> Receipt | None:
     """None if another request changed the trial since it was read."""
-    outline = jsontext.decode(trial.outline_json, PublicHistory)
+    outline = decode_public(trial.outline_json)
     history = History(
         trial.name, trial.family, trial.pair, trial.kind, outline, jsontext.decode(trial.sealed_json, Sealed)
     )
     version = jsontext.decode(trial.manifest_json, dict)["scorer_version"] if trial.manifest_json else SCORER_VERSION
     # Only a history that was found scorable is ever served, and it cannot change afterwards.
-    score = scorer_of(version)(history, jsontext.decode(trial.packet_json, Packet)).score_text(answer)
+    score = scorer_of(version)(history, decode_packet(trial.packet_json)).score_text(answer)
     now = timezone.now()
     is_practice = trial.purpose == TrialSession.Purpose.PRACTICE
     after_reveal = trial.revealed_at is not None

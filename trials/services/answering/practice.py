@@ -1,15 +1,16 @@
 """Practice: the reader picks the history and the arm, and may submit again."""
 
 from trials.core.memory.built_in import arm_named
-from trials.core.tasks.revision import worked_example
+from trials.core.tasks.revision import thread_example, worked_example
 from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
+from trials.core.tasks.revision.sealed_packets import rests_on_the_key
 from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.errors import ConflictError
 from trials.models import Draft, History, TrialSession, User
 from trials.queries import corpora as corpus_queries
 from trials.queries import sessions
 from trials.services.answering import drafts, opening
-from trials.services.corpora import managing, packets
+from trials.services.corpora import built_in, managing, packets
 from trials.services.keys import sealed
 
 
@@ -18,6 +19,8 @@ def start(*, reader: User, corpus_name: str, history_name: str, arm_name: str) -
     managing.require_in_use(corpus)
     history = corpus_queries.history_named(corpus, history_name)
     arm = arm_named(arm_name)
+    if rests_on_the_key(arm, corpus.current.style):
+        raise ConflictError(f"{arm.name} is made from the key, so it is not offered in practice. Pick another arm.")
     # The workers may be behind, so the flag that they set is not relied on.
     if reason := why_unscorable(sealed.load(history)):
         raise ConflictError(f"{history.name} is unscorable, so it is not served: {reason}. Pick another history.")
@@ -46,9 +49,14 @@ def open_worked_example(*, reader: User, coming_from: TrialSession | None = None
     return session
 
 
+def open_thread_example(*, reader: User) -> TrialSession:
+    corpus = built_in.thread_corpus()
+    return start(reader=reader, corpus_name=corpus.name, history_name=thread_example.HISTORY, arm_name="full_history")
+
+
 def _bring_answer(source: TrialSession, destination: TrialSession) -> None:
     """An answer about the same decisions comes along, unless that would overwrite one."""
     draft = Draft.objects.filter(session=source).first()
-    same_decisions = set(source.history.public.value.decisions) == set(destination.history.public.value.decisions)
+    same_decisions = set(source.history.public.outline.decisions) == set(destination.history.public.outline.decisions)
     if draft is not None and same_decisions and destination.scored_at is None:
         drafts.save_draft(session=destination, text=draft.text, revision=0)

@@ -12,9 +12,11 @@ from trials import access
 from trials.core.formats import jsontext
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.packet import Packet
+from trials.core.memory.threads import decode_public
 from trials.core.studies.protocol import StudyProtocol
 from trials.errors import ConflictError, NotFoundError
 from trials.models import Participant, TrialSession, User, sql
+from trials.models.corpora import decode_packet
 from trials.services.answering import opening
 from trials.services.studies import taking_part
 
@@ -121,8 +123,8 @@ def _study_trial(reader: User, place: _Place, slot: _Slot) -> ServedTrial:
         id=slot.open_id or uuid4(),
         purpose=TrialSession.Purpose.STUDY.value,
         opened_at=slot.opened_at or timezone.now(),
-        outline=jsontext.decode(slot.outline_json, PublicHistory),
-        packet=jsontext.decode(slot.packet_json, Packet),
+        outline=decode_public(slot.outline_json),
+        packet=decode_packet(slot.packet_json),
     )
     if slot.open_id is None:
         who = {"reader_id": reader.pk, "study_id": place.study_id, "participant_id": place.id, "seat_id": place.seat_id}

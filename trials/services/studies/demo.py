@@ -57,7 +57,7 @@ def _read_seat(participant: Participant, slip_rate: float, rng: random.Random) -
     while trial := study_trials.next_trial(reader=participant.user, slug=PROTOCOL.slug):
         history = sealed.load(participant.sessions.get(pk=trial.id).history)
         packet = trial.packet
-        oracle = oracle_answer(history.public, history.sealed.logic, packet)
+        oracle = oracle_answer(history.labelled, history.sealed.logic, packet)
         answers.submit(
             reader=participant.user, session_id=trial.id, answer=simulated_answer(oracle, packet, slip_rate, rng)
         )

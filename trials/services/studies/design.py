@@ -8,9 +8,9 @@ from django.db import IntegrityError, transaction
 from trials import access
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
-from trials.core.memory.built_in import ARMS
+from trials.core.memory.built_in import public_arms
 from trials.core.studies.planner import Plan
-from trials.core.studies.protocol import StudyProtocol
+from trials.core.studies.protocol import StudyProtocol, fitted_to
 from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.errors import ConflictError
 from trials.models import Corpus, Exposure, Problem, Role, Study, Submission, TrialSession, User
@@ -82,6 +82,7 @@ def require_in_design(study: Study) -> None:
 def _save(study: Study, protocol: StudyProtocol, corpus: Corpus, plan: Plan, *, default_seed: int | None) -> None:
     if protocol.seed is None:
         protocol = msgspec.structs.replace(protocol, seed=default_seed)
+    protocol = fitted_to(corpus.current.style, protocol)
     study.corpus = corpus
     study.protocol = protocol
     study.protocol_json = jsontext.encode(protocol).decode()
@@ -104,7 +105,8 @@ def preview(*, actor: User, study: Study) -> TrialSession:
     if history is None:
         raise ConflictError("No scorable history was found. See the corpus's checks.")
     # Every arm is shown alike, so a preview need not wait for a download or a server.
-    arm = ARMS[secrets.choice([name for name in protocol.arms if name in ARMS] or ["recent"])]
+    offered = public_arms(corpus.current.style)
+    arm = offered[secrets.choice([name for name in protocol.arms if name in offered] or ["recent"])]
     packet = packets.packet_for(history=history, arm=arm, word_cap=protocol.word_cap)
     return opening.open_on_current_version(
         reader=actor, history=history, packet=packet, study=study, purpose=TrialSession.Purpose.PREVIEW

@@ -12,19 +12,21 @@ from django.utils import timezone
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.memory.arm import Arm, ArmError
-from trials.core.memory.built_in import ARMS, arm_named
+from trials.core.memory.built_in import BUILT_IN, arm_named
+from trials.core.memory.history import Style
 from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.memory.threads import public_hash
 from trials.core.studies import manifest, qualification, schedule
-from trials.core.tasks.revision import worked_example
-from trials.core.tasks.revision.files.illustrative import illustrative_corpus
+from trials.core.tasks.revision import thread_example, worked_example
+from trials.core.tasks.revision.files.illustrative import illustrative_corpus, illustrative_thread
 from trials.core.tasks.revision.instructions import instructions_text
 from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.errors import ConflictError
-from trials.models import Cell, Corpus, CorpusVersion, History, Study, User
-from trials.queries import planning
+from trials.models import Cell, CorpusVersion, History, Study, User
+from trials.queries import corpora, planning
 from trials.queries.arms import any_outside_memory, outside_memories
 from trials.queries.readers import readers_of
-from trials.services.corpora import packets
+from trials.services.corpora import built_in, packets
 from trials.services.corpora.arms import make_arms, memories_behind
 from trials.services.keys import sealed
 from trials.services.memories import history_packets
@@ -50,6 +52,8 @@ class _Survey(NamedTuple):
     row_ids: dict[str, int]
     pair_hashes: dict[str, list[str]]
     public_hashes: dict[str, str]
+    # Empty in a labelled corpus.
+    threads: dict[str, str]
 
 
 def request(*, actor: User, study: Study, opened_hash: str = "") -> Study:
@@ -73,7 +77,8 @@ def request(*, actor: User, study: Study, opened_hash: str = "") -> Study:
         study.save()
         log.record(actor=actor, action="lock requested", subject=study, detail=str(study.version))
         memories = set(study.protocol.arms).intersection(outside_memories())
-        steps = study.version.history_count + plan.histories * (1 + len(memories))
+        spaces = min(plan.histories, corpora.space_count(study.version))
+        steps = study.version.history_count + plan.histories + spaces * len(memories)
         jobs.enqueue(
             kind=LOCK,
             subject=planning.lock_subject(study),
@@ -112,16 +117,18 @@ def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> No
     seats = readers.seats(survey.entries)
     arms = make_arms(study.protocol.arms, readers.memories)
     in_use = {cell for seat in seats for cell in seat}
-    _ask_memories(study, arms, {survey.public_hashes[cell.history] for cell in in_use}, step)
+    _ask_memories(study, arms, _to_ask_about(survey, in_use), step)
     cells, packet_digests, tested, rewritten = _cells(study, survey, arms, in_use, step)
+    if study.protocol.qualification and version.style == "thread":
+        built_in.thread_corpus()  # An import cannot be part of the transaction that locks the study.
     salt = secrets.token_hex(32)
     parts = manifest.manifest(
-        study.frozen_protocol.content, version.status, survey.fingerprints, packet_digests, seats, salt
+        study.frozen_protocol.content, version.status, survey.fingerprints, packet_digests, seats, salt, version.style
     )
     parts |= {"tested_arms": sorted(tested)} | readers.manifest_parts()
     if rewritten:
         parts["rewritten_arms"] = sorted(rewritten)
-    if labels := {arm.name: arm.label for arm in arms if arm.label and arm.name not in ARMS}:
+    if labels := {arm.name: arm.label for arm in arms if arm.label and arm.name not in BUILT_IN}:
         parts["arm_labels"] = labels
     # The salt also marks this attempt as the one that may write, should a worker that was taken for lost go on.
     if not _as_requested(study).update(salt=salt):
@@ -145,7 +152,7 @@ def _mark_as_locked(study: Study, salt: str, parts: dict[str, Any], seat_count: 
     study.seat_count = seat_count
     study.manifest = parts
     study.lock_hash = manifest.lock_hash(parts)
-    study.instructions = instructions_text()
+    study.instructions = instructions_text(_style(study))
     study.lock_error = ""
     study.save()
     log.record(actor=None, action="study locked", subject=study, detail=study.lock_hash)
@@ -165,12 +172,14 @@ def _as_requested(study: Study) -> QuerySet[Study]:
 
 
 def _survey(version: CorpusVersion, step: Callable[[], None]) -> _Survey:
-    survey = _Survey([], [], {}, {}, {})
+    survey = _Survey([], [], {}, {}, {}, {})
     by_pair = dict[str, list[str]]()
     for row, history in sealed.load_version(version):
         survey.fingerprints.append(manifest.fingerprints(history))
         survey.row_ids[row.name] = row.pk
         survey.public_hashes[row.name] = row.public_id
+        if row.thread_name:
+            survey.threads[row.name] = row.thread_name
         survey.pair_hashes[row.name] = by_pair.setdefault(row.pair, []) if row.pair else []
         survey.pair_hashes[row.name].append(row.public_id)
         if not why_unscorable(history):
@@ -178,6 +187,19 @@ def _survey(version: CorpusVersion, step: Callable[[], None]) -> _Survey:
             survey.entries.append(schedule.Entry(history.id, history.family, history.pair, history.kind, changes))
         step()
     return survey
+
+
+def _to_ask_about(survey: _Survey, in_use: Iterable[schedule.Cell]) -> set[str]:
+    """A thread that is read at all is asked all its questions, so that no later study has it read again."""
+    names = {cell.history for cell in in_use}
+    threads = {survey.threads.get(name) for name in names}
+    names.update(name for name, thread in survey.threads.items() if thread in threads)
+    return {survey.public_hashes[name] for name in names}
+
+
+def _style(study: Study) -> Style:
+    assert study.version is not None
+    return study.version.style
 
 
 def _ask_memories(study: Study, arms: list[Arm], hashes: set[str], step: Callable[[], None]) -> None:
@@ -193,14 +215,14 @@ def _cells(
     arms_of: dict[str, list[str]] = {}
     for cell in sorted(in_use):
         arms_of.setdefault(cell.history, []).append(cell.arm)
-    known_to_all = _worked_example_hashes()
+    known_to_all = _worked_example_hashes(_style(study))
     cells = {}
     digests = {}
     tested = set()
     rewritten = set()
     capped = {arm.name for arm in arms if arm.capped}
     word_cap = study.protocol.word_cap
-    for names in batches(arms_of, 32):
+    for names in batches(sorted(arms_of, key=lambda name: survey.threads.get(name, "")), 32):
         rows = list(History.objects.filter(pk__in=[survey.row_ids[name] for name in names]).select_related("public"))
         stored = packets.packets_for(histories=rows, arms=arms, word_cap=word_cap)
         for row in sorted(rows, key=lambda row: row.name):
@@ -212,7 +234,7 @@ def _cells(
                     raise InputError(f"{arm} kept {packet.value.words} words of {row.name}, and the cap is {word_cap}.")
                 tested |= {arm} if packet.tested else set()
                 rewritten |= {arm} if packet.value.items else set()
-                digests[cell] = jsontext.digest(packet.value)
+                digests[cell] = jsontext.digest(packet.value.as_stored())
                 cells[cell] = Cell(
                     study=study,
                     history_id=row.pk,
@@ -223,23 +245,28 @@ def _cells(
     return cells, digests, tested, rewritten
 
 
-def _worked_example_hashes() -> set[str]:
-    """As shipped, and as any author here has edited it."""
-    pair = (worked_example.HISTORY, worked_example.MATCHED_HISTORY)
-    stored = History.objects.filter(version__corpus__builtin=True, name__in=pair).values_list("public_id", flat=True)
-    return {*stored, *(jsontext.digest(illustrative_corpus().history(name).public) for name in pair)}
+def _worked_example_hashes(style: Style) -> set[str]:
+    """As shipped, and as any author here has edited it. The Guide's thread gives away its whole family."""
+    if style == "thread":
+        shipped = [history for history in illustrative_thread().histories if history.family == thread_example.FAMILY]
+    else:
+        shipped = list(map(illustrative_corpus().history, (worked_example.HISTORY, worked_example.MATCHED_HISTORY)))
+    rows = History.objects.filter(version__corpus__builtin=True, name__in=[history.id for history in shipped])
+    return {*rows.values_list("public_id", flat=True), *(public_hash(history.public) for history in shipped)}
 
 
 def _qualifying_cells(study: Study) -> list[Cell]:
     """In the order in which they are served."""
-    builtin = lock_corpus_row(Corpus.objects.get(builtin=True).pk)
-    rows = {row.name: row for row in builtin.current.histories.filter(name__in=qualification.HISTORIES)}
+    arm, names = qualification.ROUNDS[_style(study)]
+    corpus = corpora.built_in(_style(study))
+    assert corpus is not None
+    rows = {row.name: row for row in lock_corpus_row(corpus.pk).current.histories.filter(name__in=names)}
     cells = []
-    for name in qualification.HISTORIES:
+    for name in names:
         if name not in rows or why_unscorable(sealed.load(rows[name])):
             raise InputError(
                 f"The qualification round needs {name} of the built-in corpus, which is gone or unscorable."
             )
-        packet = packets.packet_for(history=rows[name], arm=arm_named(qualification.ARM), word_cap=DEFAULT_WORD_CAP)
+        packet = packets.packet_for(history=rows[name], arm=arm_named(arm), word_cap=DEFAULT_WORD_CAP)
         cells.append(Cell(study=study, history=rows[name], packet=packet, qualifying=True, known_to_all=True))
     return cells

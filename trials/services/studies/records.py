@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,8 +14,10 @@ from trials.core.memory.packet import Packet
 from trials.core.reports.study.bundle import ShownPacket
 from trials.core.reports.study.record import Entry, Head, Record, Scores, Submitted
 from trials.core.studies import schedule
+from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.scoring.score import Score
 from trials.models import Slot, Study, TrialSession
+from trials.models.corpora import thread_with_hash
 from trials.queries import results
 from trials.queries.readers import readers_of
 from trials.services.keys import sealed
@@ -32,18 +34,17 @@ def record_of(study: Study) -> Record:
     for pk, number, position, cell in in_order.values_list("pk", "seat__number", "position", "cell").iterator():
         slots[pk] = (number, position, *cells[cell])
         seats[number - 1].append(cells[cell])
-    histories = {
-        history.id: msgspec.structs.replace(history, public=_records_alone(history.public))
-        for ids in batches(set(_cells(study).values_list("history", flat=True)), 100)
-        for _, history in sealed.load_many(ids)
-    }
+    thread_of = cache(thread_with_hash)
     erased = TrialSession.objects.filter(study=study, ending=TrialSession.Ending.ERASED).exclude(slot=None)
     with_effort = _cells(study).filter(packet__effort__isnull=False)
     return Record(
         _head(study, sorted(slots[pk][:2] for pk in erased.values_list("slot", flat=True))),
         study.protocol,
-        histories,
-        {schedule.Cell(shown.history, shown.arm): _records_alone(shown.packet) for shown in packets_of(study)},
+        {history.id: history for history in _histories(study)},
+        {
+            schedule.Cell(shown.history, shown.arm): _records_alone(shown.packet).restored(thread_of)
+            for shown in packets_of(study)
+        },
         seats,
         *_answers(study, slots),
         [
@@ -64,7 +65,20 @@ def record_of(study: Study) -> Record:
     )
 
 
+def _histories(study: Study) -> Iterator[History]:
+    """Without their chatter. No figure needs any message of a thread."""
+    assert study.version is not None
+    for ids in batches(set(_cells(study).values_list("history", flat=True)), 100):
+        if study.version.style == "thread":
+            yield from sealed.load_outlines(ids).values()
+        else:
+            yield from (
+                msgspec.structs.replace(one, public=_records_alone(one.public)) for _, one in sealed.load_many(ids)
+            )
+
+
 def packets_of(study: Study) -> Iterator[ShownPacket]:
+    """As they are stored."""
     rows = _cells(study).order_by("pk").values_list("history__name", "packet__arm", "packet__json", "packet__effort")
     for name, arm, text, effort in rows.iterator(200):
         yield ShownPacket(

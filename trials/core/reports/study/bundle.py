@@ -27,7 +27,8 @@ FILES = {
     "instructions.txt": "What every reader was told.",
     "corpus.json": "The corpus with its keys, as locked.",
     "fingerprints.jsonl": "Each history's two digests, from which the manifest's are made.",
-    "packets.jsonl": "What was shown in each cell, and the time and calls that an outside memory took to make it.",
+    "packets.jsonl": "What was shown in each cell, and what an outside memory took to make it. "
+    'One with "whole_thread" held all of its thread.',
     "schedule.jsonl": "Each seat's cells, in order. Seats count from 1, and positions from 0.",
     "answers.jsonl": 'Every answer, as given. One marked "retried" took the place of an error after the close.',
     "scores.jsonl": "Each answer's score as locked, and as corrected if that differs. report.json splits unattributed.",

@@ -45,7 +45,8 @@ def _shows_the_sources(record: Record, history: str, arm: str) -> bool:
     """The ids are compared because an arm from before there were companions may merely have such a name."""
     packet = record.packets[Cell(history, arm)]
     sources = record.packets[Cell(history, companion_name(arm))]
-    return bool(packet.items) and packet.names_sources and packet.record_ids == sources.record_ids
+    behind = record.histories[history].sealed.logic.with_context(packet.record_ids)
+    return bool(packet.items) and packet.names_sources and behind == sources.record_ids
 
 
 def with_causes(score: Any, causes: Mapping[str, str]) -> Any:

@@ -108,7 +108,7 @@ def _memories(record: Record) -> Iterator[MemoryFigures]:
 def cell_rates(record: Record) -> Iterator[CellRate]:
     for cell, trials in _grouped(blind_trials(record), _cell).items():
         history = trials[0].history
-        fingerprint = jsontext.digest([history, record.packets[cell]])[:16]
+        fingerprint = jsontext.digest([history, record.packets[cell].as_stored()])[:16]
         yield CellRate(cell.arm, cell.history, fingerprint, history.family, _share(trials).successes / len(trials))
 
 
@@ -214,7 +214,7 @@ def _times(trials: Sequence[Trial]) -> Times:
 def _baselines(record: Record, trials: Sequence[Trial]) -> list[BaselineFigures]:
     """On the histories that have a blind trial."""
     histories = {trial.history.id: trial.history for trial in trials}.values()
-    scorers = [(history.public, record.scorer(history, packet_of(history.public, ()))) for history in histories]
+    scorers = [(history.labelled, record.scorer(history, packet_of(history.public, ()))) for history in histories]
     rows = []
     for name, baseline in BASELINES.items():
         scores = [scorer.score(baseline(public)) for public, scorer in scorers]

@@ -7,6 +7,7 @@ import msgspec
 
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
+from trials.core.memory.threads import Thread
 from trials.core.reports.bundles import Verification, differences, require_known_scorer
 from trials.core.reports.study.bundle import Cover, Fingerprint, Scored, Seat, ShownPacket
 from trials.core.reports.study.computing import compute
@@ -44,7 +45,12 @@ class StudyVerification(Verification):
             raise InputError(f"corpus.json, which holds the histories and keys: {error}") from None
         check_protocol(protocol)
         shown = self._rows("packets.jsonl", ShownPacket)
-        packets = {Cell(row.history, row.arm): row.packet for row in shown}
+        all_messages = (history.public.messages for history in self._corpus.histories)
+        threads = {messages.hash: messages for messages in all_messages if isinstance(messages, Thread)}
+        # A thread that was altered is not found, and is reported as an altered history.
+        packets = {
+            Cell(row.history, row.arm): row.packet.restored(lambda key: threads.get(key, Thread())) for row in shown
+        }
         if len(packets) < len(shown):
             raise InputError("packets.jsonl: a cell has two packets.")
         self._scores: dict[str, Scores] = {}
@@ -90,7 +96,7 @@ class StudyVerification(Verification):
             for part, digest, wanted in zip(("text", "key"), found, listed.get(history.id, ("", "")), strict=True):
                 if digest != wanted:
                     yield f"corpus.json: the {part} of the history {quoted(history.id)} was altered."
-        packets = {cell: jsontext.digest(packet) for cell, packet in record.packets.items()}
+        packets = {cell: jsontext.digest(packet.as_stored()) for cell, packet in record.packets.items()}
         protocol = self._document("protocol.json", dict)  # As it was hashed, and not as today's struct.
         again = manifest.manifest(protocol, corpus.status, prints, packets, record.schedule, self._cover.salt)
         again["instructions"] = jsontext.digest(self._archive.read("instructions.txt").decode(errors="replace"))
