@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from tests.browser.steps import press, type_json
 from tests.support.looks import faults_in_every_look, faults_of
 from trials.core import ARMS, build_packet, illustrative_corpus
-from trials.core.studies.qualification import ATTEMPTS
+from trials.core.studies.qualification import PER_ATTEMPT, ROUNDS
 from trials.core.tasks.revision.readers.oracle import oracle_answer
 
 
@@ -52,7 +52,7 @@ def design_and_lock(page):
 def join(page):
     press(page, "Sign in")
     press(page, "I agree")
-    for number, name in enumerate(ATTEMPTS[0], 1):
+    for number, name in enumerate(ROUNDS["labelled"].histories[:PER_ATTEMPT], 1):
         press(page, "Continue")
         expect_heading(page, f"Qualification trial {number} of 3")
         type_json(page, qualifying_answer(name))

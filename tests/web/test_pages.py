@@ -83,9 +83,8 @@ def test_my_trials_lists_only_ones_own(annotator, author):
 
 def test_bench_shows_the_divergence_and_exposes_the_pair(author):
     page = author.browser.get("/bench/?history=kiln-vt-1")
-    diverging = [
-        (message.effective_at, other.effective_at) for message, marked, other in page.context["view"].thread() if marked
-    ]
+    entries = page.context["view"].entries()
+    diverging = [(entry.message.effective_at, entry.other.effective_at) for entry in entries if entry.diverges]
     assert diverging == [(96, 64)]
     assert "not a blind trial" in page.text
     pair = History.objects.filter(pair="kiln-vt").values_list("public_id", flat=True)

@@ -11,7 +11,7 @@ from trials.api.base import ApiView
 from trials.api.schema import PAGE, route
 from trials.core.errors import InputError
 from trials.core.tasks.revision.checks import results
-from trials.core.tasks.revision.files.corpus import CorpusFile, check_file_size, parse_corpus
+from trials.core.tasks.revision.files.corpus import CorpusFile, ThreadCorpusFile, check_file_size, parse_corpus
 from trials.errors import ConflictError
 from trials.models import Role
 from trials.presentation.downloads import corpus_download
@@ -28,7 +28,7 @@ class Corpora(ApiView):
         """The corpora that you may see."""
         return self.page_of(queries.current_versions(self.person), replies.corpus_summary)
 
-    @route("import_corpus", {201: replies.CorpusSummary}, body=CorpusFile, refusals=(409,))
+    @route("import_corpus", {201: replies.CorpusSummary}, body=(CorpusFile, ThreadCorpusFile), refusals=(409,))
     def post(self, request: Request) -> Response:
         """Store a corpus file, sent as the body or as a form's one file. Authors only."""
         if not access.has_role(self.person, Role.AUTHOR):

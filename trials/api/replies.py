@@ -7,8 +7,9 @@ from uuid import UUID
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
-from trials.core.memory.history import Decision, MessageType, PublicHistory
+from trials.core.memory.history import Decision, MessageType, PublicHistory, Style
 from trials.core.memory.packet import Packet
+from trials.core.memory.threads import ThreadHistory
 from trials.core.tasks.revision.key import DecisionKey
 from trials.core.tasks.revision.scoring.score import Score
 from trials.models import CorpusVersion, Submission, TrialSession
@@ -43,6 +44,7 @@ class CorpusSummary(Struct):
     version: int
     histories: int
     retired: bool
+    style: Style
 
 
 class HistorySummary(Struct):
@@ -50,11 +52,15 @@ class HistorySummary(Struct):
 
 
 class ShownMessage(Struct):
+    """A thread's has a speaker and a date, and no type, scope or time."""
+
     id: str | None
-    type: MessageType
+    type: MessageType | None
     scope: tuple[str, ...]
     effective_at: int | None
     text: str
+    speaker: str | UnsetType = UNSET
+    date: str | UnsetType = UNSET
 
 
 class ShownItem(Struct):
@@ -99,9 +105,14 @@ class SessionSummary(Struct):
 
 class Session(SessionSummary):
     question: str
-    cutoff: int
+    # On a thread, a date.
+    cutoff: int | str
     decisions: tuple[Decision, ...]
     packet: ShownPacket
+    style: Style
+    # On a thread: the answer form's ids, and what the thread calls each.
+    options: dict[str, str] | UnsetType = UNSET
+    premises: dict[str, str] | UnsetType = UNSET
 
 
 class Receipt(Struct):
@@ -129,7 +140,9 @@ class Instructions(Struct):
 
 def corpus_summary(version: CorpusVersion) -> CorpusSummary:
     corpus = version.corpus
-    return CorpusSummary(corpus.name, version.status, version.number, version.history_count, bool(corpus.retired_at))
+    return CorpusSummary(
+        corpus.name, version.status, version.number, version.history_count, bool(corpus.retired_at), version.style
+    )
 
 
 def session_summary(trial: TrialSession) -> SessionSummary:
@@ -148,7 +161,10 @@ def served(trial: ServedTrial, slug: str) -> Session:
 
 
 def _session(summary: SessionSummary, public: PublicHistory, packet: Packet) -> Session:
-    messages = [ShownMessage(m.id, m.type, m.scope, m.effective_at, m.text) for m in packet.messages]
+    messages = [
+        ShownMessage(m.id, m.type, m.scope, m.effective_at, m.text, m.speaker or UNSET, m.date or UNSET)
+        for m in packet.messages
+    ]
     shown = ShownPacket(packet.words, messages)
     if packet.items:
         items = [ShownItem(item.text, item.ids, item.line) for item in packet.items]
@@ -159,6 +175,9 @@ def _session(summary: SessionSummary, public: PublicHistory, packet: Packet) -> 
         cutoff=public.cutoff,
         decisions=public.decisions,
         packet=shown,
+        style=public.style,
+        options=public.options if isinstance(public, ThreadHistory) else UNSET,
+        premises=public.premises if isinstance(public, ThreadHistory) else UNSET,
     )
 
 

@@ -33,7 +33,7 @@ def route(
     refusals: tuple[int, ...] = (),
     parameters: tuple[OpenApiParameter, ...] = (),
 ) -> Callable[[View], View]:
-    """`body` and each reply is a serializer or a type that msgspec can describe."""
+    """`body` and each reply is a serializer or a type that msgspec can describe, or a tuple of alternatives."""
     responses = {status: OpenApiResponse(_schema(kind), "") for status, kind in replies.items()}
     for status in (400, 401, 403, 404, *refusals, *((413, 415) if body else ())):
         responses[status] = OpenApiResponse(_schema(Problem), _REFUSALS[status])
@@ -44,6 +44,8 @@ def route(
 def _schema(kind: Any) -> Any:
     if kind is None or hasattr(kind, "is_valid"):
         return kind
+    if isinstance(kind, tuple):
+        return {"anyOf": list(map(_schema, kind))}
     (schema,), components = msgspec.json.schema_components([kind], ref_template="#/components/schemas/{name}")
     _components.update(components)
     return schema

@@ -2,6 +2,7 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
+from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -11,8 +12,9 @@ from trials.api.base import ApiView
 from trials.api.schema import PAGE, route
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
+from trials.core.memory.history import Style
 from trials.core.tasks.revision.answer import answer_text
-from trials.core.tasks.revision.instructions import INSTRUCTIONS_VERSION, instructions_text
+from trials.core.tasks.revision.instructions import VERSIONS, instructions_text
 from trials.queries import sessions
 from trials.services.answering import answers, practice
 from trials.services.keys import showing
@@ -103,7 +105,14 @@ class Reveal(ApiView):
 
 
 class Instructions(ApiView):
-    @route("get_instructions", {200: replies.Instructions})
+    @route(
+        "get_instructions",
+        {200: replies.Instructions},
+        parameters=(
+            OpenApiParameter("style", str, enum=list(VERSIONS), description="The session's. Default: labelled."),
+        ),
+    )
     def get(self, request: Request) -> Response:
         """The text that tells people and models how to answer."""
-        return Response(replies.Instructions(INSTRUCTIONS_VERSION, instructions_text()))
+        style: Style = jsontext.convert(request.query_params.get("style", "labelled"), Style, "style")  # type: ignore[arg-type]
+        return Response(replies.Instructions(VERSIONS[style], instructions_text(style)))

@@ -8,6 +8,7 @@ from django import template
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Percent, Points
 from trials.core.memory.built_in import Tag, tag
+from trials.core.memory.history import Style
 from trials.core.runs.trace import STAGE_NAMES
 from trials.core.tasks.revision import claims, instructions
 from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, FAILURE_MEANINGS
@@ -18,7 +19,7 @@ from trials.queries.readers import Readers, readers_of
 
 register = template.Library()
 register.filter(in_plain_words)
-register.filter(instructions.about_items)
+register.filter(instructions.with_the_question)
 
 _MEANINGS: dict[Any, str] = {
     **FAILURE_MEANINGS,
@@ -54,11 +55,12 @@ def limits_on_claims(expanded: bool = True) -> dict[str, Any]:
 
 
 @register.inclusion_tag("parts/instructions.html")
-def reader_instructions() -> dict[str, Any]:
+def reader_instructions(style: Style = "labelled") -> dict[str, Any]:
     return {
-        "sections": instructions.SECTIONS,
+        "style": style,
+        "sections": instructions.SECTIONS[style],
         "answer_form": instructions.ANSWER_FORM,
-        "version": instructions.INSTRUCTIONS_VERSION,
+        "version": instructions.VERSIONS[style],
     }
 
 

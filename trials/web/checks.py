@@ -5,7 +5,7 @@ from django.views.decorators.http import require_safe
 from trials.core.tasks.revision.checks import shortcut
 from trials.core.tasks.revision.checks.preflight import CHECKS
 from trials.core.tasks.revision.checks.results import Checks
-from trials.core.tasks.revision.checks.support import ROLES
+from trials.core.tasks.revision.checks.support import OBSTACLES, ROLES
 from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
 from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS
 from trials.errors import ConflictError, NotFoundError
@@ -24,6 +24,7 @@ def checks(request: SignedInRequest) -> HttpResponse:
         "charts": state.result and _charts(state.corpus.name, state.result),
         "check_titles": CHECKS | {shortcut.CHECK: shortcut.MEANING},
         "roles": ROLES,
+        "obstacles": OBSTACLES,
         "error_meanings": ERROR_MEANINGS,
     }
     return render(request, "parts/checks.html" if wants_fragment(request) else "pages/checks.html", context)
@@ -66,6 +67,6 @@ def _charts(name: str, result: Checks) -> dict[str, Chart]:
     thinned = "The shorter histories are these ones, thinned at random of all that may not be cited."
     return {
         "oracle": BarChart("A perfect reader, held to each arm's packet", series, groups, captions),
-        "cap": curve("by_word_cap", "Word cap", "Outside memories and arms from a file are left out."),
+        "cap": curve("by_word_cap", "Word cap", "Arms that are made elsewhere or from the key are left out."),
         "length": curve("by_length", "Mean number of messages", f"{at_cap} {thinned}"),
     }

@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from trials import access
-from trials.core.memory.built_in import ARMS
+from trials.core.memory.built_in import public_arms
 from trials.core.tasks.revision import worked_example
 from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
 from trials.errors import ConflictError, NotFoundError
@@ -54,7 +54,13 @@ def start(request: SignedInRequest) -> HttpResponse:
 @require_safe
 def history_options(request: SignedInRequest) -> HttpResponse:
     corpus = corpora.open_for_practice(request.user, request.GET.get("corpus", ""))
-    return render(request, "parts/history_options.html", {"histories": corpora.servable_names(corpus)})
+    context = {"histories": corpora.servable_names(corpus), "arms": public_arms(corpus.current.style).values()}
+    return render(request, "parts/practice_options.html", context)
+
+
+@require_POST
+def thread_example(request: SignedInRequest) -> HttpResponse:
+    return redirect("trial", practice.open_thread_example(reader=request.user).pk)
 
 
 @require_POST
@@ -76,6 +82,6 @@ def picker(request: SignedInRequest, preferred: str) -> dict[str, Any]:
         "corpora": offered,
         "chosen_corpus": corpus,
         "histories": corpora.servable_names(corpus) if corpus else (),
-        "arms": ARMS.values(),
+        "arms": public_arms(corpus.current.style if corpus else "labelled").values(),
         "chosen_arm": worked_example.ARM,
     }

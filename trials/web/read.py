@@ -44,7 +44,7 @@ def trial(request: SignedInRequest, session_id: UUID) -> HttpResponse:
 
 
 def _page(request: SignedInRequest, session: TrialSession, answer: sessions.AnswerInHand, **more: Any) -> HttpResponse:
-    public = session.history.public.value
+    public = session.history.public.outline
     packet = session.packet.value
     editor = {
         **answer._asdict(),
@@ -94,7 +94,7 @@ def score(request: SignedInRequest, session_id: UUID) -> HttpResponse:
 
 def _slips_in(session: TrialSession, text: str) -> list[str]:
     check_size(text)
-    return likely_slips(text, session.history.public.value.decisions, session.packet.value)
+    return likely_slips(text, session.history.public.outline.decisions, session.packet.value)
 
 
 @require_POST

@@ -6,8 +6,9 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from trials.core.memory.built_in import ARMS, build_packet
-from trials.core.tasks.revision import worked_example
-from trials.core.tasks.revision.files.illustrative import illustrative_corpus
+from trials.core.memory.packet import packet_of
+from trials.core.tasks.revision import thread_example, worked_example
+from trials.core.tasks.revision.files.illustrative import illustrative_corpus, illustrative_thread
 from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, FAILURE_MEANINGS
 from trials.services.operations import health
 
@@ -23,6 +24,17 @@ def guide(request: HttpRequest) -> HttpResponse:
         "causes": CAUSE_MEANINGS,
     }
     return render(request, "pages/guide.html", context)
+
+
+@require_safe
+def thread_guide(request: HttpRequest) -> HttpResponse:
+    public = illustrative_thread().history(thread_example.HISTORY).public
+    context = {
+        "public": public,
+        "packet": packet_of(public, thread_example.EXCERPT),
+        "worked_answer": thread_example.ANSWER.as_text(),
+    }
+    return render(request, "pages/thread_guide.html", context)
 
 
 @require_safe

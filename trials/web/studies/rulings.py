@@ -11,7 +11,8 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
 from trials.core.formats import jsontext
-from trials.core.tasks.revision.scoring.citation import unmet_needs
+from trials.core.memory.packet import packet_of
+from trials.core.tasks.revision.scoring.review import lost_ids
 from trials.models import Ruling
 from trials.presentation.editor.sealed import SealedEditor
 from trials.presentation.editor.tables import all_valid
@@ -23,7 +24,7 @@ from trials.queries import results
 from trials.services.keys import showing
 from trials.services.studies import adjudication, amending
 from trials.web.studies.audit import opened, scope_context
-from trials.web.studies.side_by_side import compare, traced_items
+from trials.web.studies.side_by_side import compare, traced_items, worth_showing
 
 
 class ReasonForm(forms.Form):
@@ -71,13 +72,12 @@ def cell(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
     history = showing.history_within(scope, found.history)
     packet = found.packet.value
     by_submission = groupby(cells.rows_of(scope, found), key=lambda row: row.submission_id)
-    lost = {
-        name for key in history.sealed.key.values() for group in unmet_needs(key, packet.record_ids) for name in group
-    }
+    lost = lost_ids(history.sealed.key.values(), history.sealed.logic, packet)
     context = {
         "cell": found,
         "history": history,
-        "packet": packet,
+        "packet": worth_showing(history, packet),
+        "is_whole_thread": bool(packet.whole_thread),
         "items": traced_items(history, packet, {}),
         "lost": [message for message in history.public.messages if message.id in lost],
         "answers": [[compare(history, packet, row) for row in rows] for _, rows in by_submission],
@@ -96,9 +96,11 @@ def correction(request: SignedInRequest, slug: str, cell_id: int) -> HttpRespons
     if all_valid(form, editor):
         with refusals_shown_on(form):
             part = editor.sealed(history.sealed.target, history.sealed.policy)
-            editor.check(msgspec.structs.replace(history, sealed=part))
+            part = editor.check(msgspec.structs.replace(history, sealed=part)).sealed
             adjudication.correct(actor=request.user, cell=found, part=part, **form.cleaned_data)
             messages.success(request, f"The key of {found.history} is corrected. The scores as locked are kept.")
             return redirect("report", slug)
     context = {"cell": found, "history": history, "editor": editor, "form": form}
+    if concerned := history.sealed.labelled_with_context():
+        context["concerned"] = packet_of(history.public, concerned)
     return render(request, "studies/correction.html", scope_context(scope) | context)

@@ -1,10 +1,10 @@
 """One decision's answer beside its key and its packet, ready for a template."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from trials.core.memory.history import Message
-from trials.core.memory.packet import Packet, ShownItem, positions_of
+from trials.core.memory.packet import Packet, ShownItem, packet_of, positions_of
 from trials.core.tasks.revision.answer import DecisionAnswer
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.key import DecisionKey
@@ -19,6 +19,7 @@ class Comparison(NamedTuple):
     answer: DecisionAnswer | None
     key: DecisionKey
     packet: Marked
+    is_whole_thread: bool
     items: list[tuple[ShownItem, Marked]]
     # Needed records that never reached the packet.
     lost: list[Message]
@@ -30,16 +31,24 @@ def compare(history: History, packet: Packet, row: AuditRow) -> Comparison:
     shown = packet.record_ids
     answer = part_for(well_formed(row.submission.answer, history.sealed.key), row.decision_id)
     cited = answer.evidence_ids if answer else ()
-    roles = citation_roles(key, cited, shown)
+    roles = citation_roles(key, cited, history.sealed.logic, packet)
     return Comparison(
         row=row,
         answer=answer,
         key=key,
-        packet=[(message, roles.get(message.id or "")) for message in packet.messages],
+        packet=[(message, roles.get(message.id or "")) for message in worth_showing(history, packet, cited).messages],
+        is_whole_thread=bool(packet.whole_thread),
         items=traced_items(history, packet, roles),
         lost=[message for message in history.public.messages if roles.get(message.id or "") == "lost"],
         cited_but_not_shown=[record_id for record_id in cited if record_id not in shown],
     )
+
+
+def worth_showing(history: History, packet: Packet, cited: Iterable[str] = ()) -> Packet:
+    """A whole thread would bury the few messages that concern the history or were cited."""
+    if not packet.whole_thread:
+        return packet
+    return packet_of(history.public, history.sealed.labelled_with_context() | packet.record_ids.intersection(cited))
 
 
 def traced_items(history: History, packet: Packet, roles: Mapping[str, CitationRole]) -> list[tuple[ShownItem, Marked]]:

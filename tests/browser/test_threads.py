@@ -1,0 +1,61 @@
+"""A thread, from the Guide to the editor."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.steps import press
+from tests.support.looks import faults_in_every_look
+from tests.support.service import wait_for
+from tests.support.threads import oven_document
+
+pytestmark = [pytest.mark.slow, pytest.mark.any_database]
+
+
+@pytest.fixture(scope="module")
+def admin(service):
+    client = service.client("root", "admin")
+    client.post("corpora/", json=oven_document()).raise_for_status()
+    wait_for(lambda: client.get("corpora/oven/checks/").status_code == 200)
+    return client
+
+
+def test_the_guide_leads_to_a_trial_that_its_answer_solves(service, sign_in):
+    page = sign_in("annotator")
+    page.goto(f"{service.url}/guide/")
+    page.get_by_role("link", name="the Guide to threads").click()
+    worked_answer = page.locator("#worked-answer").inner_text()
+    faults = faults_in_every_look(page, "guide-threads")
+    press(page, "Try it yourself, on the whole thread")
+    page.get_by_role("tab", name="JSON").click()
+    page.locator("#answer").fill(worked_answer)
+    press(page, "Score this response")
+    expect(page.locator("[data-outcome=primary]")).to_have_text("1")
+    assert not faults
+
+
+def test_a_person_answers_in_the_form_with_the_threads_own_options(service, admin, sign_in):
+    page = sign_in("author")
+    page.goto(f"{service.url}/read/")
+    page.get_by_label("Corpus").select_option("oven")
+    expect(page.get_by_label("Packet")).not_to_contain_text("Decision ledger")
+    page.get_by_label("Packet").select_option("full_history")
+    press(page, "Start this trial")
+    page.get_by_role("group", name="Option for Alder").get_by_role("button", name="O_RACK").click()
+    page.get_by_label("Cite R1 for Alder").click()
+    assert '"O_RACK"' in page.locator("#answer").input_value()
+    assert not faults_in_every_look(page, "read-thread")
+
+
+def test_an_author_sees_the_labels_and_edits_a_message(service, admin, sign_in):
+    page = sign_in("admin")
+    faults = []
+    for name, path in (("checks", "/checks/?corpus=oven"), ("bench", "/bench/?corpus=oven&history=oven")):
+        page.goto(service.url + path)
+        faults += faults_in_every_look(page, f"{name}-thread")
+    page.goto(f"{service.url}/admin/trials/history/?q=bakery")
+    page.locator("#result_list").get_by_role("link", name="oven").first.click()
+    faults += faults_in_every_look(page, "editor-thread")
+    page.locator("[name=messages-7-text]").fill("The cake has gone.")
+    press(page, "Save the history")
+    assert "The cake has gone." in admin.get("corpora/oven/export/").text
+    assert not faults
