@@ -7,6 +7,8 @@ from importlib import import_module
 BENCHMARKS = {
     "generate": "generating",
     "seeds": "generating",
+    **dict.fromkeys(("thread_cost", "thread_service"), "thread_costs"),
+    **dict.fromkeys(("thread_seeds", "thread_subset"), "thread_arms"),
     "coverage": "coverage",
     "agreement": "agreement",
     "peer": "peer",
@@ -33,7 +35,7 @@ def main(names):
             met = RELATIONS[relation](figure, target)
             missed += not met
             verdict = f"{relation} {target}  {'met' if met else 'MISSED'}" if relation else ""
-            sys.stdout.write(f"{name:<10} {what:<64} {figure:>10.4g}  {verdict}\n")
+            sys.stdout.write(f"{name:<14} {what:<64} {figure:>10.4g}  {verdict}\n")
             sys.stdout.flush()
     sys.exit(bool(missed))
 

@@ -38,5 +38,6 @@ def seeds():
         yield f"seed {seed}: failed checks", sum(not row["passed"] for row in checks["preflight"]), "<=", 0
         yield f"seed {seed}: shortcut accuracy", checks["preflight"][-1]["accuracy"], "<=", 0.6
         yield f"seed {seed}: full_history", grounded["full_history"], ">=", 480
+        yield f"seed {seed}: latest_per_premise", grounded["latest_per_premise"], ">=", 480
         yield f"seed {seed}: no_memory", grounded["no_memory"], "<=", 0
         yield from ((f"seed {seed}: {arm}", grounded[arm], "in", (10, 455)) for arm in DEFAULT_ARMS)

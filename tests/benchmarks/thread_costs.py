@@ -1,0 +1,94 @@
+"""What a corpus on threads costs in time and memory, by command and in the service."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+
+from tests.benchmarks.stage import bench
+from tests.benchmarks.work import until_checked
+from tests.support.service import descendants
+
+MOST_MEGABYTES = 1500
+
+
+def cost_of(service, *arguments):
+    """The CPU seconds and the peak megabytes of one command."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*service.command, *arguments], env=service.env, cwd=service.folder, **quiet) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, arguments
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def generating_and_checking(service, *options):
+    return {
+        "generating": cost_of(service, "generate", "--name=corpus", "--out=corpus.json", "--seed=1", *options),
+        "checking": cost_of(service, "preflight", "corpus.json"),
+    }
+
+
+def thread_cost():
+    with bench(embedded=True) as service:
+        yield (
+            "checking 480 labelled histories, CPU seconds",
+            generating_and_checking(service)["checking"][0],
+            "<=",
+            15.5,
+        )
+        default = generating_and_checking(service, "--style=thread")
+        for (work, (seconds, megabytes)), most in zip(default.items(), (60, 240), strict=True):
+            yield f"{work} 60 families, CPU seconds", seconds, "<=", most
+            yield f"{work} 60 families, MB", megabytes, "<=", MOST_MEGABYTES
+        least, short, long = (
+            generating_and_checking(service, "--style=thread", f"--families={families}", f"--messages={messages}")
+            for families, messages in ((2, 300), (6, 10_000), (6, 100_000))
+        )
+        for work, (seconds, megabytes) in long.items():
+            start_up = least[work][0]
+            ratio = (seconds - start_up) / (short[work][0] - start_up)
+            yield f"{work} 6 families of ten times the messages, ratio", ratio, "<=", 12
+            yield f"{work} 6 families of ten times the messages, MB", megabytes, "<=", MOST_MEGABYTES
+
+
+def largest_process(service):
+    """The most megabytes that any of its processes has held."""
+    peaks = [0]
+    for pid in [service.process.pid, *descendants(service.process.pid)]:
+        try:
+            lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+        except OSError:  # It has just ended.
+            continue
+        peaks += [int(line.split()[1]) for line in lines if line.startswith("VmHWM:")]
+    return max(peaks) / 1024
+
+
+def thread_service():
+    """The default corpus is uploaded, checked, locked into a study, bundled and verified."""
+    with bench() as service:
+        cost_of(service, "generate", "--name=corpus", "--out=corpus.json", "--seed=1", "--style=thread")
+        yield "the corpus file, MB", (service.folder / "corpus.json").stat().st_size / 2**20, None, None
+        service.start()
+        admin = service.client("root", "admin")
+        protocol = {"slug": "s", "corpus": "corpus", "arms": ["keyword_tracker", "needed_only", "full_history"]}
+        peaks = []
+
+        def seconds_for(*requests):
+            started = time.perf_counter()
+            for route, options in requests:
+                admin.post(route, **options).raise_for_status()
+            until_checked(service, lambda: peaks.append(largest_process(service)))
+            return time.perf_counter() - started
+
+        upload = {
+            "data": (service.folder / "corpus.json").read_bytes(),
+            "headers": {"Content-Type": "application/json"},
+        }
+        yield "uploading and checking, seconds", seconds_for(("corpora/", upload)), None, None
+        yield "locking, seconds", seconds_for(("studies/", {"json": protocol}), ("studies/s/lock/", {})), None, None
+        yield "closing, seconds", seconds_for(("studies/s/close/", {})), None, None
+        while (bundle := admin.get("studies/s/bundle.zip")).status_code == 202:
+            seconds_for()
+        (service.folder / "bundle.zip").write_bytes(bundle.content)
+        yield "the service's largest process, MB", max(*peaks, largest_process(service)), "<=", MOST_MEGABYTES
+        yield "verifying the bundle, MB", cost_of(service, "verify", "bundle.zip")[1], "<=", MOST_MEGABYTES
