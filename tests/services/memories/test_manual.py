@@ -1,5 +1,6 @@
 """The manual's way from nothing to a first result."""
 
+import json
 import re
 import tomllib
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 from django.core.management import call_command
 
+from tests.support.threads import oven_document
 from trials.core.tasks.registry import read_run_protocol
 
 DOCS = Path(__file__).parents[3] / "docs"
@@ -40,6 +42,13 @@ def test_its_protocol_gives_a_result(notes, command, scripted):
     results = command(PROTOCOL | {"worker": scripted.protocol()["worker"]})
     assert results["rates"]["notes"]["pair_correct"]["trials"] == 16
     assert results["memories"][0]["empty_packets"] == 0
+
+
+def test_it_reads_a_thread_too(notes, command, scripted, tmp_path):
+    (tmp_path / "oven.json").write_text(json.dumps(oven_document()))
+    scripted.draft = lambda asked: "{}"
+    results = command(PROTOCOL | {"corpus": "oven.json", "worker": scripted.protocol()["worker"]})
+    assert "[R1] On 2031-04-01, Ines said: Up by six trays" in json.dumps(results["trials"])
 
 
 @pytest.mark.parametrize("block", [*blocks("memory-kinds.md", "toml"), *blocks("recall.md", "toml")])
