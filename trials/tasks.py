@@ -1,6 +1,8 @@
 """What a Celery worker runs."""
 
 import gc
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -30,11 +32,20 @@ HANDLERS: dict[str, jobs.Handler] = {
 
 @app.task(name=RUN_JOB)
 def run_job(job_id: str) -> None:
+    handlers = {kind: partial(_ending_with_a_pulse, handler) for kind, handler in HANDLERS.items()}
     if first := jobs.more_urgent_than(UUID(job_id)):
-        jobs.run(job_id=first, handlers=HANDLERS)
-    jobs.run(job_id=UUID(job_id), handlers=HANDLERS)
+        jobs.run(job_id=first, handlers=handlers)
+    jobs.run(job_id=UUID(job_id), handlers=handlers)
     # Behind a backlog, the timer's own message expires before it is taken.
     jobs.resend_expired(just_run=UUID(job_id))
+
+
+def _ending_with_a_pulse(handler: jobs.Handler, target: int, step: Callable[[], None]) -> None:
+    """A running job shows that its worker is alive. Without this, nothing would from its end to the next timer."""
+    try:
+        handler(target, step)
+    finally:
+        health.note_pulse()
 
 
 @app.task(name=RESEND_JOBS)

@@ -43,7 +43,7 @@ class Job(models.Model):
 
 
 class Pulse(models.Model):
-    """One row: when a worker last took a message from the broker."""
+    """One row: when a worker last ended a job, or took the timer's message from the broker."""
 
     at = models.DateTimeField()
 

@@ -9,7 +9,8 @@ from trials.core import check_corpus, illustrative_corpus
 from trials.core.memory.built_in import ARMS
 from trials.models import CheckBatch, CheckReport, Corpus, Job, Packet
 from trials.services.corpora import checks, managing
-from trials.services.operations import jobs
+from trials.services.operations import health, jobs
+from trials.tasks import HANDLERS, run_job
 
 
 @pytest.fixture
@@ -122,3 +123,10 @@ def test_a_lone_job_overtakes_a_backlog_but_a_backlog_overtakes_nothing(db):
     lone = Job.objects.get(target=9).pk
     assert jobs.more_urgent_than(Job.objects.get(target=0).pk) == lone
     assert jobs.more_urgent_than(lone) is None
+
+
+@pytest.mark.parametrize("handler", [lambda target, step: None, lambda target, step: 1 / 0], ids=["done", "failed"])
+def test_a_worker_that_has_just_ended_its_first_job_is_alive(job, monkeypatch, handler):
+    monkeypatch.setitem(HANDLERS, job.kind, handler)
+    run_job.run(str(job.pk))
+    assert health.worker_is_alive()
