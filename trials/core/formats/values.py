@@ -14,7 +14,7 @@ Text = Annotated[str, msgspec.Meta(max_length=MAX_MESSAGE_CHARS)]
 
 
 class Value(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """Base of every part of a corpus. A misspelt field is an error, so nothing is silently dropped."""
+    """Base of every part of a file. A misspelt field is an error, so nothing is silently dropped."""
 
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,79}$"

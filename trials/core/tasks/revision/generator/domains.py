@@ -5,12 +5,10 @@ from importlib.resources import files
 
 import msgspec
 
-
-class _Words(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+from trials.core.formats.values import Value
 
 
-class Domain(_Words, frozen=True):
+class Domain(Value, frozen=True):
     """Each premise starts with its id and its noun. A number adds a unit and a step, and a category its values."""
 
     policy: str
@@ -25,7 +23,7 @@ class Domain(_Words, frozen=True):
     places: tuple[str, ...]
 
 
-class Phrases(_Words, frozen=True):
+class Phrases(Value, frozen=True):
     look_alikes: tuple[tuple[str, str], ...]
     # Keyed by a premise's kind, with `_true` or `_false` for those that are one or the other.
     conditions: dict[str, str]

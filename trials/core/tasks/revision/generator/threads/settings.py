@@ -5,14 +5,11 @@ from typing import Literal
 
 import msgspec
 
+from trials.core.formats.values import Value
 from trials.core.tasks.revision.generator.domains import read_packaged
 
 
-class _Words(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    pass
-
-
-class PremiseWords(_Words, frozen=True):
+class PremiseWords(Value, frozen=True):
     kind: Literal["need", "asset", "test", "roster", "number", "category"]
     # The policy's own name for it, and then its paraphrases.
     names: tuple[str, ...]
@@ -25,20 +22,20 @@ class PremiseWords(_Words, frozen=True):
     values: tuple[str, ...] = ()
 
 
-class PolicyWords(_Words, frozen=True):
+class PolicyWords(Value, frozen=True):
     name: str
     options: tuple[str, str, str]
     premises: tuple[PremiseWords, ...]
 
 
-class Setting(_Words, frozen=True):
+class Setting(Value, frozen=True):
     outsiders: tuple[str, ...]
     things: tuple[str, ...]
     # The first rests on a test, and the second on a list.
     policies: tuple[PolicyWords, PolicyWords, PolicyWords, PolicyWords]
 
 
-class Wording(_Words, frozen=True):
+class Wording(Value, frozen=True):
     names: dict[str, tuple[str, ...]]
     rules: dict[str, tuple[str, ...]]
 
