@@ -1,7 +1,6 @@
 """Learns how a team mentions a condition without saying how it stands, as when asking who looks after it."""
 
-from collections import Counter
-from collections.abc import Iterable, Set
+from collections.abc import Set
 
 from trials.core.memory.methods.tracker.chat import Chat
 from trials.core.memory.methods.tracker.policy import is_telling
@@ -26,10 +25,10 @@ class Asides:
         self._chat = chat
         # Kept, since each message is asked about many times.
         self._marks_in: dict[int, set[str]] = {}
-        in_notes = _term_counts(chat, notes)
+        in_notes = chat.term_counts(notes)
         # Each mark's rate among all mentions of amounts.
         self._rates: dict[str, float] = {}
-        for term, count in _term_counts(chat, asides).items():
+        for term, count in chat.term_counts(asides).items():
             note_rate = (in_notes[term] + _PRIOR_COUNT) / (len(notes) + 1)
             thread_rate = len(chat.having(term)) / len(chat)
             rate = count / len(asides)
@@ -39,7 +38,7 @@ class Asides:
 
     def marks_for(self, mentions: Set[int]) -> frozenset[str]:
         """Without those that are a condition's own way of giving its value, such as "no longer"."""
-        counts = _term_counts(self._chat, mentions)
+        counts = self._chat.term_counts(mentions)
         limit = _MAX_OWN_LIFT * len(mentions)
         return frozenset(term for term, rate in self._rates.items() if counts[term] <= limit * rate + 1)
 
@@ -48,10 +47,3 @@ class Asides:
             self._marks_in[position] = self._rates.keys() & self._chat.wordings[position].terms
         found = self._marks_in[position]
         return len(found) >= _MIN_MARKS and len(marks & found) >= _MIN_MARKS
-
-
-def _term_counts(chat: Chat, positions: Iterable[int]) -> Counter[str]:
-    terms: list[str] = []
-    for position in positions:
-        terms += chat.wordings[position].terms
-    return Counter(terms)

@@ -1,6 +1,6 @@
 """A thread's messages, indexed by term."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from trials.core.memory.history import Message
@@ -37,3 +37,10 @@ class Chat:
         for term in set(terms):
             positions.update(self.having(term))
         return positions
+
+    def term_counts(self, positions: Iterable[int]) -> Counter[str]:
+        """How many of these messages hold each term."""
+        terms: list[str] = []
+        for position in positions:
+            terms += self.wordings[position].terms
+        return Counter(terms)

@@ -64,7 +64,7 @@ def _worth_per_word(candidate: _Candidate, words: Sequence[int]) -> float:
 
 
 def _group(analysis: Analysis, position: int) -> frozenset[int]:
-    return analysis.with_context(position, analysis.replies.question_of.get(position, position))
+    return analysis.with_context(position, analysis.replies.opening_of(position))
 
 
 def _filler(analysis: Analysis, projects: Sequence[str]) -> Iterator[frozenset[int]]:

@@ -41,6 +41,10 @@ class Replies:
                     self.question_of[position] = question
                     unanswered.remove(question)
 
+    def opening_of(self, position: int) -> int:
+        """The question that the message answers, or else the message itself."""
+        return self.question_of.get(position, position)
+
 
 def gives_value(text: str) -> bool:
     return says_yes_or_no(text) or bool(_LONE_NUMBER.search(text.lower()))

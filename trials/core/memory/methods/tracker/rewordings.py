@@ -124,13 +124,10 @@ def _phrased_like(analysis: Analysis, topic: Topic) -> set[int]:
 
 def _typical_terms(analysis: Analysis, positions: set[int]) -> list[str]:
     chat = analysis.chat
-    terms: list[str] = []
-    for position in positions:
-        terms += chat.wordings[position].terms
-        if (reply := analysis.replies.reply_to.get(position)) is not None:
-            terms += chat.wordings[reply].terms
+    reply_to = analysis.replies.reply_to
+    replies = [reply_to[position] for position in positions if position in reply_to]
     typical = []
-    for term, count in Counter(terms).items():
+    for term, count in chat.term_counts([*positions, *replies]).items():
         if count < _MIN_TYPICAL_USES:
             continue
         expected_count = len(chat.having(term)) * len(positions) / len(chat)

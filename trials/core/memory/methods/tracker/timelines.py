@@ -27,7 +27,7 @@ def timelines(analysis: Analysis, policy: Policy, projects: Sequence[str]) -> It
             about = analysis.about(project)
             # A value of the right kind shows what a message is on, however it is worded.
             valued = {position for position in topic.valued & about if not chat.is_question[position]}
-            openings = {analysis.replies.question_of.get(position, position) for position in valued}
+            openings = {analysis.replies.opening_of(position) for position in valued}
             chances = mentions | dict.fromkeys(openings, 1.0)
             found = topic.notes(about.intersection(chances) - off_topic)
             notes = [note._replace(weight=note.weight * chances[note.opening]) for note in found]
@@ -38,7 +38,7 @@ def _list_timeline(analysis: Analysis, topic: Topic, off_topic: set[int]) -> lis
     chat = analysis.chat
     questions = {position for position in topic.mentions - analysis.about_projects if chat.is_question[position]}
     withdrawals = topic.mentions.intersection(analysis.withdrawals)
-    lists = {analysis.replies.question_of.get(position, position) for position in analysis.project_lists}
+    lists = {analysis.replies.opening_of(position) for position in analysis.project_lists}
     return _with_withdrawals(analysis, topic.notes((lists | questions | withdrawals) - off_topic))
 
 
