@@ -55,6 +55,11 @@ def public_hash(public: PublicHistory) -> str:
     return jsontext.digest(stamped(public))
 
 
+def space_hash(public: PublicHistory) -> str:
+    """Of what a memory reads in one space. The histories on a thread share it."""
+    return public.messages.hash if isinstance(public.messages, Thread) else public_hash(public)
+
+
 class _OfEitherStyle(msgspec.Struct):
     thread: str | None = None
 

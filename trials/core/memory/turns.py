@@ -2,10 +2,9 @@
 
 from uuid import uuid4
 
-from trials.core.formats import jsontext
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.interface import Question, Turn
-from trials.core.memory.threads import Thread
+from trials.core.memory.threads import space_hash
 
 
 def new_space() -> str:
@@ -18,5 +17,5 @@ def question_of(public: PublicHistory) -> Question:
 
 def turns_of(public: PublicHistory) -> tuple[Turn, ...]:
     """The keys are the same each time, and shared with no other history or thread, so a leak between spaces shows."""
-    stamp = public.messages.hash if isinstance(public.messages, Thread) else jsontext.digest(public)
+    stamp = space_hash(public)
     return tuple(Turn(f"{stamp[:10]}-{position:06}", message) for position, message in enumerate(public.messages))

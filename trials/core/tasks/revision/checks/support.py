@@ -10,7 +10,7 @@ from trials.core.memory.arm import Arm, without_answer_form
 from trials.core.memory.history import PublicHistory, decision_record
 from trials.core.memory.packet import positions_by_id
 from trials.core.memory.remembering import remembering_the_last
-from trials.core.memory.threads import Thread, public_hash
+from trials.core.memory.threads import space_hash
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.generator.dice import Dice
 from trials.core.tasks.revision.key import Label
@@ -96,7 +96,7 @@ def by_length(on_one_thread: Sequence[History], arms: Sequence[Arm], word_cap: i
     """The histories of a thread share each shorter one, so that no arm has to index it twice."""
     whole = on_one_thread[0].public
     citable = {name for history in on_one_thread for key in history.sealed.key.values() for name in key.allowed}
-    dice = Dice(whole.messages.hash if isinstance(whole.messages, Thread) else public_hash(whole))
+    dice = Dice(space_hash(whole))
     draws = [0 if message.id in citable else dice.between(1, 1000) for message in whole.messages]
     for share in reversed(SHARES):
         kept = tuple(message for message, draw in zip(whole.messages, draws, strict=True) if draw <= 1000 * share)
