@@ -67,12 +67,12 @@ class BenchView(NamedTuple):
 
     def _entries_of_a_thread(self, thread: Thread) -> Iterator[Entry]:
         labels = {label.id: label for label in self.history.sealed.records}
-        other_thread = Thread(self.matched.public.messages if self.matched else ())
+        others = self.matched.public.messages if self.matched else ()
         concerned = {thread.positions[name] for name in self.history.sealed.labelled_with_context()}
         for position in sorted(concerned.union(place for place in self.divergence if place < len(thread))):
             message = thread[position]
             diverges = position in self.divergence
-            other = other_thread.message(message.id or "") if diverges else None
+            other = others.message(message.id or "") if diverges and isinstance(others, Thread) else None
             yield Entry(position, message, diverges, other, labels.get(message.id or ""))
 
 
