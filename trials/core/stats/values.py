@@ -1,11 +1,13 @@
 """What goes into the statistics, and what comes out. An undefined figure is None, beside its reason."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType, field
 
 Verdict = Literal["MET", "NOT_MET", "INCONCLUSIVE", "NOT_TESTED"]
 Interval = tuple[float, float]
+_LEVEL = 0.05
 
 
 class Observation(NamedTuple):
@@ -15,6 +17,9 @@ class Observation(NamedTuple):
     sample: str
     reader: str
     value: float
+
+
+Observed = Sequence[Observation]
 
 
 class Figure(Struct, kw_only=True):
@@ -36,6 +41,19 @@ class Rate(Figure, kw_only=True):
 class Contrast(Figure, kw_only=True):
     # Two-sided, against no difference.
     p: float | None
+
+
+class Tested(NamedTuple):
+    contrast: Contrast
+    # Two-sided, with Holm's correction. None if every cluster is tied, or there are fewer than two.
+    p_holm: float | None
+
+    @property
+    def direction(self) -> int:
+        """1 if the first side is significantly higher, -1 if it is significantly lower, and otherwise 0."""
+        if self.p_holm is None or self.p_holm >= _LEVEL or not self.contrast.estimate:
+            return 0
+        return 1 if self.contrast.estimate > 0 else -1
 
 
 class FieldAgreement(Struct):
