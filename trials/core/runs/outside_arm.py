@@ -1,6 +1,7 @@
 """The arm of any outside memory. It calls the memory as its settings say, and makes packets of what comes back."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from threading import Event, Lock
 from typing import TypeVar
@@ -51,21 +52,41 @@ class OutsideArm(PacketArm):
         return packet
 
     def packets_for(self, on_one_thread: Sequence[PublicHistory], word_cap: int) -> list[Packet]:
+        questions = list(map(question_of, on_one_thread))
         with self.temporary_space() as space:
-            built = self.read(space, turns_of(on_one_thread[0]), list(map(question_of, on_one_thread)), word_cap)
+            built = self.read(space, turns_of(on_one_thread[0]), questions, [word_cap])[word_cap]
         return [with_answer_form(one.packet, public) for one, public in zip(built, on_one_thread, strict=True)]
 
-    def read(self, space: str, turns: Sequence[Turn], questions: Sequence[Question], word_cap: int) -> list[Built]:
-        """Fill the space, and then make a packet for each question. The caller deletes the space."""
-        ingestion_seconds: float | None = self.add(space, turns, word_cap)
-        built = []
-        for question in questions:
+    def read(
+        self, space: str, turns: Sequence[Turn], questions: Sequence[Question], word_caps: Sequence[int]
+    ) -> dict[int, list[Built]]:
+        """Fill the space once, and make a packet for each cap and question. The caller deletes the space.
+
+        Filling it counts toward the effort of every cap, so that each shows what it would have taken alone.
+        """
+        _, adding = self._call(lambda: self._memory.add(space, turns), self.stop)
+        usage = self._memory.take_usage(space)
+        return {cap: list(self._read_at(cap, space, turns, questions, adding, usage)) for cap in word_caps}
+
+    def _read_at(
+        self,
+        word_cap: int,
+        space: str,
+        turns: Sequence[Turn],
+        questions: Sequence[Question],
+        adding_seconds: float,
+        adding_usage: Mapping[str, int],
+    ) -> Iterator[Built]:
+        _, reading = self._call(lambda: self._memory.read_for_cap(space, word_cap), self.stop)
+        for index, question in enumerate(questions):
             items, seconds = self.search(space, question, word_cap)
-            usage = self._memory.take_usage(space)
-            effort = Effort(ingestion_seconds=ingestion_seconds, search_seconds=seconds, **usage)
-            built.append(Built(self.packet_of(items, turns, word_cap), effort))
+            usage = Counter(self._memory.take_usage(space))
             ingestion_seconds = None
-        return built
+            if index == 0:
+                usage.update(adding_usage)
+                ingestion_seconds = adding_seconds + reading
+            effort = Effort(ingestion_seconds=ingestion_seconds, search_seconds=seconds, **usage)
+            yield Built(self.packet_of(items, turns, word_cap), effort)
 
     def add(self, space: str, turns: Sequence[Turn], word_cap: int) -> float:
         """Returns the seconds that it took."""

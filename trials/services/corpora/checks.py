@@ -103,7 +103,7 @@ def check_in_turn(report_id: int, step: Callable[[], None]) -> None:
     hashes = list(report.version.histories.values_list("public", flat=True))
     subject = f"checks of corpus:{report.version.corpus_id}"
     for memory in memories_behind(make_arms(report.arms)):
-        history_packets.build(memory, hashes, word_cap=report.word_cap, subject=subject, watch=in_steps(step))
+        history_packets.build(memory, hashes, word_caps=[report.word_cap], subject=subject, watch=in_steps(step))
     for batch_id in list(CheckBatch.objects.filter(report=report_id).order_by("pk").values_list("pk", flat=True)):
         check_batch(batch_id, step)
 

@@ -29,21 +29,22 @@ class Reading(NamedTuple):
 
     turns: Sequence[Turn]
     questions: Sequence[Question]
-    # Takes a packet for each question, inside a transaction.
-    store: Callable[[list[Built]], None]
+    word_caps: Sequence[int]
+    # Takes a cap, and its packet for each question, inside a transaction.
+    store: Callable[[int, list[Built]], None]
 
 
 # Called when its turn comes. It gives None if all its packets are stored by then.
 Due = Callable[[], Reading | None]
 
 
-def build(arm: OutsideArm, due: Sequence[Due], *, total: int, word_cap: int, subject: str, watch: Watcher) -> None:
+def build(arm: OutsideArm, due: Sequence[Due], *, total: int, subject: str, watch: Watcher) -> None:
     """`total` also counts the spaces that were done before. After a failure, all that was finished stays stored."""
     with closing(arm):
         spaces.delete_those_left(arm, subject)
         if due:
             with closing(DaemonPool(arm.settings.concurrency)) as pool:
-                _Builder(arm, pool, deque(due), word_cap, subject).go(lambda left: watch(arm.name, total - left, total))
+                _Builder(arm, pool, deque(due), subject).go(lambda left: watch(arm.name, total - left, total))
         else:
             watch(arm.name, total, total)
 
@@ -51,11 +52,10 @@ def build(arm: OutsideArm, due: Sequence[Due], *, total: int, word_cap: int, sub
 class _Builder:
     """Its own thread does all the work on the database. Each space has one call under way, in a thread of the pool."""
 
-    def __init__(self, arm: OutsideArm, pool: DaemonPool, due: deque[Due], word_cap: int, subject: str) -> None:
+    def __init__(self, arm: OutsideArm, pool: DaemonPool, due: deque[Due], subject: str) -> None:
         self._arm = arm
         self._pool = pool
         self._due = due
-        self._word_cap = word_cap
         self._subject = subject
         self._left = len(due)
         # Each with what comes after it.
@@ -84,10 +84,12 @@ class _Builder:
                 self._left -= 1
                 continue
             space = spaces.open_space(self._arm, self._subject)
-            read = partial(self._arm.read, space.name, reading.turns, reading.questions, self._word_cap)
+            read = partial(self._arm.read, space.name, reading.turns, reading.questions, reading.word_caps)
             self._under_way[self._pool.submit(read)] = partial(self._after_reading, due, reading, space)
 
-    def _after_reading(self, due: Due, reading: Reading, space: OpenSpace, outcome: Future[list[Built]]) -> None:
+    def _after_reading(
+        self, due: Due, reading: Reading, space: OpenSpace, outcome: Future[dict[int, list[Built]]]
+    ) -> None:
         """The packets are stored before the space is deleted, so a kill between the two costs no second reading."""
         with transaction.atomic():
             if not spaces.is_untouched(space):
@@ -95,7 +97,8 @@ class _Builder:
             elif error := outcome.exception():
                 self._stop(error)
             else:
-                reading.store(outcome.result())
+                for word_cap, built in outcome.result().items():
+                    reading.store(word_cap, built)
                 self._left -= 1
         deleting = self._pool.submit(partial(self._arm.delete, space.name))
         self._under_way[deleting] = partial(self._after_deleting, space)

@@ -1,6 +1,6 @@
 """An outside memory's packets of a corpus's histories."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import msgspec
@@ -21,12 +21,12 @@ def stored(arm: OutsideArm, word_cap: int) -> QuerySet[Packet]:
     return Packet.objects.filter(arm=arm.name, arm_version=arm.version, word_cap=word_cap)
 
 
-def build(arm: OutsideArm, hashes: Collection[str], *, word_cap: int, subject: str, watch: Watcher) -> None:
-    """`hashes` are of the histories' public parts. No history that has a packet is added again."""
-    done = set(stored(arm, word_cap).values_list("public", flat=True))
+def build(arm: OutsideArm, hashes: Collection[str], *, word_caps: Sequence[int], subject: str, watch: Watcher) -> None:
+    """`hashes` are of the histories' public parts. No history that has a packet at every cap is added again."""
+    done = set.intersection(*(set(stored(arm, cap).values_list("public", flat=True)) for cap in word_caps))
     spaces = _by_space(hashes)
-    due = [partial(_reading, arm, asked, word_cap) for asked in spaces if not done.issuperset(asked)]
-    building.build(arm, due, total=len(spaces), word_cap=word_cap, subject=subject, watch=watch)
+    due = [partial(_reading, arm, asked, word_caps) for asked in spaces if not done.issuperset(asked)]
+    building.build(arm, due, total=len(spaces), subject=subject, watch=watch)
 
 
 def _by_space(hashes: Collection[str]) -> list[list[str]]:
@@ -38,14 +38,17 @@ def _by_space(hashes: Collection[str]) -> list[list[str]]:
     return [sorted(spaces[name]) for name in sorted(spaces)]
 
 
-def _reading(arm: OutsideArm, hashes: list[str], word_cap: int) -> Reading | None:
-    done = stored(arm, word_cap).filter(public__in=hashes).values("public")
-    parts = list(PublicPart.objects.filter(pk__in=hashes).exclude(pk__in=done).order_by("pk"))
+def _reading(arm: OutsideArm, hashes: list[str], word_caps: Sequence[int]) -> Reading | None:
+    missing = {
+        cap: set(hashes).difference(stored(arm, cap).filter(public__in=hashes).values_list("public", flat=True))
+        for cap in word_caps
+    }
+    parts = list(PublicPart.objects.filter(pk__in=set().union(*missing.values())).order_by("pk"))
     if not parts:
         return None
     publics = [part.value for part in parts]
 
-    def store(built: list[Built]) -> None:
+    def store(word_cap: int, built: list[Built]) -> None:
         rows = [
             Packet(
                 public=part,
@@ -60,4 +63,6 @@ def _reading(arm: OutsideArm, hashes: list[str], word_cap: int) -> Reading | Non
         ]
         Packet.objects.bulk_create(rows, ignore_conflicts=True)
 
-    return Reading(turns_of(publics[0]), list(map(question_of, publics)), store)
+    return Reading(
+        turns_of(publics[0]), list(map(question_of, publics)), [cap for cap in word_caps if missing[cap]], store
+    )

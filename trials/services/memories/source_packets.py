@@ -31,17 +31,25 @@ def stored(arm: OutsideArm, word_cap: int) -> QuerySet[SourcePacket]:
     return SourcePacket.objects.filter(arm=arm.name, arm_version=arm.version, word_cap=word_cap)
 
 
-def build(arm: OutsideArm, sources: Collection[Source], *, word_cap: int, subject: str, watch: Watcher) -> None:
-    due = [partial(_reading, arm, source, word_cap) for source in sources]
-    building.build(arm, due, total=len(due), word_cap=word_cap, subject=subject, watch=watch)
+def build(
+    arm: OutsideArm, sources: Collection[Source], *, word_caps: Sequence[int], subject: str, watch: Watcher
+) -> None:
+    due = [partial(_reading, arm, source, word_caps) for source in sources]
+    building.build(arm, due, total=len(due), subject=subject, watch=watch)
 
 
-def _reading(arm: OutsideArm, source: Source, word_cap: int) -> Reading | None:
+def _missing(arm: OutsideArm, source: Source, word_cap: int) -> set[str]:
     rows = stored(arm, word_cap).values_list("asked", flat=True)
     done = {key for keys in batches(source.keys.values(), 500) for key in rows.filter(asked__in=keys)}
-    missing = {question: key for question, key in source.keys.items() if key not in done}
+    return set(source.keys.values()) - done
 
-    def store(built: list[Built]) -> None:
+
+def _reading(arm: OutsideArm, source: Source, word_caps: Sequence[int]) -> Reading | None:
+    by_cap = {cap: keys for cap in word_caps if (keys := _missing(arm, source, cap))}
+    at_any_cap = set().union(*by_cap.values())
+    missing = {question: key for question, key in source.keys.items() if key in at_any_cap}
+
+    def store(word_cap: int, built: list[Built]) -> None:
         place = {"arm": arm.name, "arm_version": arm.version, "word_cap": word_cap}
         new = [
             SourcePacket(asked=key, json=jsontext.encode(packet).decode(), effort=msgspec.to_builtins(effort), **place)
@@ -49,7 +57,7 @@ def _reading(arm: OutsideArm, source: Source, word_cap: int) -> Reading | None:
         ]
         SourcePacket.objects.bulk_create(new, batch_size=100, ignore_conflicts=True)
 
-    return Reading(source.turns, list(map(Question, missing)), store) if missing else None
+    return Reading(source.turns, list(map(Question, missing)), list(by_cap), store) if missing else None
 
 
 def load(name: str, version: str, word_cap: int, keys: Iterable[str]) -> Iterator[tuple[str, Built]]:

@@ -205,7 +205,9 @@ def _style(study: Study) -> Style:
 def _ask_memories(study: Study, arms: list[Arm], hashes: set[str], step: Callable[[], None]) -> None:
     subject = planning.lock_subject(study)
     for memory in memories_behind(arms):
-        history_packets.build(memory, hashes, word_cap=study.protocol.word_cap, subject=subject, watch=in_steps(step))
+        history_packets.build(
+            memory, hashes, word_caps=[study.protocol.word_cap], subject=subject, watch=in_steps(step)
+        )
 
 
 def _cells(
