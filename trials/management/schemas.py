@@ -9,11 +9,11 @@ from trials.core.reports.run.report import RunCover
 from trials.core.reports.study.bundle import Cover
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.tasks.recall.suite import Suite
-from trials.core.tasks.registry import protocol_of_any_task
 from trials.core.tasks.revision.answer import Answer
 from trials.core.tasks.revision.files.answers import AnswerLine
 from trials.core.tasks.revision.files.corpus import CorpusFile, ThreadCorpusFile
 from trials.core.tasks.revision.files.packets import PacketLine
+from trials.core.tasks.sweeps import sweep_of_any_task
 
 FORMATS = {
     "corpus": CorpusFile,
@@ -24,7 +24,7 @@ FORMATS = {
     "study": StudyProtocol,
     "bundle": Cover,
     "run-bundle": RunCover,
-    "run": protocol_of_any_task(),
+    "run": sweep_of_any_task("RunProtocol"),
     "suite": Suite,
 }
 

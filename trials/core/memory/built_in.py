@@ -32,6 +32,7 @@ _BUILT_IN = (
     NeededOnly(),
 )
 BUILT_IN: dict[str, Arm] = {arm.name: arm for arm in _BUILT_IN}
+SAME_AT_EVERY_CAP = (NoMemory.name, FullHistory.name)
 
 
 def arms_for(style: Style) -> dict[str, Arm]:

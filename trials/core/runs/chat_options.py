@@ -43,8 +43,12 @@ def _inheriting(reviewer: ReviewerSettings, model: Chat) -> ReviewerSettings:
         return reviewer
     if reviewer.temperature is None and model.temperature == "default":
         reviewer = replace(reviewer, temperature="default")
-    effort = reviewer.reasoning_effort or model.reasoning_effort
-    return replace(reviewer, reasoning_effort=effort, extra_body=reviewer.extra_body or model.extra_body)
+    return replace(
+        reviewer,
+        reasoning_effort=reviewer.reasoning_effort or model.reasoning_effort,
+        extra_body=reviewer.extra_body or model.extra_body,
+        price=reviewer.price or model.price,
+    )
 
 
 def chat_faults(chat: Chat) -> Iterator[str]:

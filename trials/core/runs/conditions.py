@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from trials.core.memory.built_in import SAME_AT_EVERY_CAP
 from trials.core.runs.settings import MODEL, Chat, MemorySettings, ReviewerSettings, Service
 
 
@@ -18,6 +19,10 @@ class Condition(msgspec.Struct, frozen=True):
     @property
     def searched(self) -> MemorySettings | None:
         return self.memory if isinstance(self.memory, MemorySettings) else None
+
+    @property
+    def ignores_the_cap(self) -> bool:
+        return self.memory is None or (isinstance(self.memory, str) and self.memory in SAME_AT_EVERY_CAP)
 
     def services(self) -> dict[str, Service]:
         """Those that a trial may call, by their keys in a protocol."""

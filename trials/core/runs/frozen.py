@@ -51,13 +51,18 @@ class Frozen(msgspec.Struct, frozen=True):
         return found[:_MOST_DIFFERENCES] + more
 
     def obstacles_to_resuming(self, today: "Frozen") -> list[str]:
-        """A run keeps its own scorer and its own schema for answers, so a change to those is none."""
+        """A run keeps its own scorer and its own schema for answers, so a change to those is none.
+
+        Nor is a change of price or of `max_cost`, which the run records.
+        """
+        frozen = replace(self, protocol=self.protocol.unpriced())
+        today = replace(today, protocol=today.protocol.unpriced())
         prompts = replace(today.prompts, answer_schema=self.prompts.answer_schema)
         today = replace(today, prompts=prompts, scorer_version=self.scorer_version)
         if self.version == 1:
             protocol = release_0_1.as_it_would_have_completed(today.protocol, self.protocol)
             today = replace(today, protocol=protocol, memory_versions={})
-        return self.differences(today)
+        return frozen.differences(today)
 
 
 class FrozenRunDocument(FrozenDocument):

@@ -39,6 +39,8 @@ class Pipeline:
     callers: Mapping[str, Caller]
     # By owner. Empty unless the condition searches a memory.
     spaces: Mapping[str, Space]
+    # The calls that were made outside any trial, and that have yet to be counted as spent.
+    probes: list[Call] = field(default_factory=list)
 
     @property
     def memory(self) -> Memory:
@@ -56,6 +58,8 @@ class Attempt:
     earlier: Trace | None = None
     # Ends any wait for a service.
     stop: Event = field(default_factory=Event)
+    # Gives an earlier run's reply to the same call, or None.
+    cached_reply: Callable[[Call], Any] = lambda call: None
 
     def __post_init__(self) -> None:
         self.trace = Trace(evidence=list(self.prompt.evidence))
@@ -129,6 +133,10 @@ class Attempt:
                 return msgspec.convert(made.reply, reply_type)
         call = Call(stage, request)
         self.trace.calls.append(call)
+        if (cached := self.cached_reply(call)) is not None:
+            call.reply = cached
+            call.cached = True
+            return msgspec.convert(cached, reply_type)
         reply = self.pipeline.callers[SERVICE_OF[stage]].make(call, send, self.stop)
         call.reply = msgspec.to_builtins(reply)
         return reply

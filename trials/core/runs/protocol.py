@@ -19,10 +19,13 @@ from trials.core.runs.settings import (
     SERVICE_NAMES,
     Chat,
     MemorySettings,
+    ModelSettings,
     ReviewerSettings,
     Service,
     address_faults,
 )
+
+MaxCost = Annotated[float, msgspec.Meta(gt=0, le=1_000_000_000)]
 
 
 class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
@@ -33,7 +36,12 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
     repeats: Annotated[int, msgspec.Meta(ge=1, le=100)] = 2
     concurrency: Annotated[int, msgspec.Meta(ge=1, le=MAX_CONCURRENCY)] = 1
     unwrap: bool = False
-    model: Chat = msgspec.field(name=MODEL)
+    # How many clusters of samples to run, if not all.
+    limit: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] | None = None
+    max_cost: MaxCost | None = None
+    # The file that replaces the task's instructions.
+    instructions: Annotated[str, msgspec.Meta(min_length=1, max_length=4096)] | None = None
+    model: ModelSettings = msgspec.field(name=MODEL)
     reviewer: ReviewerSettings | None = None
     # By the name that `arms` gives each.
     memories: Annotated[dict[str, MemorySettings], msgspec.Meta(max_length=50)] = {}
@@ -52,6 +60,16 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
     @property
     def condition_names(self) -> list[str]:
         return [condition.name for condition in self.conditions()]
+
+    @property
+    def cap(self) -> int:
+        """In words. It is 0 for a task that has none."""
+        return self.conditions()[0].word_cap
+
+    def unpriced(self) -> Self:
+        """Without the keys that may change after the freeze."""
+        reviewer = self.reviewer and replace(self.reviewer, price=None)
+        return replace(self, max_cost=None, model=replace(self.model, price=None), reviewer=reviewer)
 
     def services(self) -> dict[str, Service]:
         """Those that the run will call, by their keys."""
@@ -81,6 +99,10 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
 
 
 def _service_faults(protocol: RunProtocol) -> Iterator[str]:
+    if (name := protocol.model.name) and not (name.strip() and name.isprintable()):
+        yield f"{MODEL}.name: it is blank, or holds a character that does not print."
+    if protocol.max_cost and not protocol.model.price:
+        yield f"max_cost: it needs the model's price, such as price = {{ input = 0.15, output = 0.60 }} in [{MODEL}]."
     for key, service in protocol.services().items():
         if service.base_url is None and getattr(service, "kind", "llm") in ("llm", "hindsight"):
             yield f"{key}.base_url: it is missing."

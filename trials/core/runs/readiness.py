@@ -65,6 +65,7 @@ def probe(pipelines: Iterable[Pipeline], service: str, doing: str, prompt: Promp
             attempt.recall(next(iter(pipeline.spaces.values())))
             return True
         reply = attempt.draft() if service == MODEL else attempt.judge("preflight")
+    pipeline.probes += attempt.trace.calls
     text = reply.text or ""
     is_thinking = text.lstrip().startswith("<think>") and "</think>" not in text
     return not is_cut_off(reply.finish_reason) or (bool(text.strip()) and not is_thinking)
@@ -78,14 +79,15 @@ def warm_up(pipelines: Iterable[Pipeline], service: str, doing: str, prompt: Pro
         )
 
 
-def make_ready(pipelines: Collection[Pipeline]) -> list[Ingestion]:
+def make_ready(pipelines: Collection[Pipeline], *, warm_the_model: bool = True) -> list[Ingestion]:
     """Fill every space and warm up. After a failure, no space is left behind."""
     with_memory = [pipeline for pipeline in pipelines if pipeline.spaces]
     try:
         ingestions = list(map(ingest, with_memory))
         for pipeline in with_memory:
             warm_up([pipeline], "memory", "at warm-up")
-        warm_up(pipelines, MODEL, "at warm-up")
+        if warm_the_model:
+            warm_up(pipelines, MODEL, "at warm-up")
     except NotReadyError:
         delete_spaces(pipelines)
         raise

@@ -37,6 +37,13 @@ class Service(Value, frozen=True, omit_defaults=False, kw_only=True):
     retries: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0
 
 
+class Price(Value, frozen=True):
+    """For a million tokens, in any one currency."""
+
+    input: Annotated[float, msgspec.Meta(ge=0, le=1_000_000)]
+    output: Annotated[float, msgspec.Meta(ge=0, le=1_000_000)]
+
+
 class Chat(Service, frozen=True, kw_only=True):
     """An OpenAI-compatible chat endpoint."""
 
@@ -50,10 +57,20 @@ class Chat(Service, frozen=True, kw_only=True):
     json_schema: bool = False
     # Further keys of every request.
     extra_body: dict[str, Any] = {}
+    price: Price | None = None
 
     @property
     def token_limit(self) -> int | None:
         return self.max_tokens or self.max_completion_tokens
+
+
+class ModelSettings(Chat, frozen=True, kw_only=True):
+    name: Name | None = None
+
+    @property
+    def shown_name(self) -> str:
+        """What tables call it."""
+        return self.name or self.model_name or ""
 
 
 class MemorySettings(Service, frozen=True, kw_only=True):

@@ -43,6 +43,8 @@ class Call(msgspec.Struct):
     proxy: str | None = None
     # An earlier attempt at the trial made this call, so it was not made again.
     reused: bool = False
+    # The reply is an earlier run's, and the service was not called.
+    cached: bool = False
 
 
 class Trace(msgspec.Struct):
@@ -59,6 +61,12 @@ class Trace(msgspec.Struct):
     empty_recall: bool = False
     calls: list[Call] = []
     seconds: float = 0.0
+    # It is a copy from the experiment's run at the smallest cap, since no cap changes its prompt.
+    copied: bool = False
+
+    @property
+    def cached(self) -> bool:
+        return any(call.cached for call in self.calls)
 
     @property
     def absence(self) -> str:
@@ -72,8 +80,8 @@ class Trace(msgspec.Struct):
         return is_cut_off(self.finish_reason)
 
     def seconds_in(self, service: str) -> float | None:
-        """None if the trial never reached the service."""
-        times = [call.seconds for call in self.calls if SERVICE_OF[call.stage] == service]
+        """None if the trial never called the service."""
+        times = [call.seconds for call in self.calls if SERVICE_OF[call.stage] == service and not call.cached]
         return sum(times) if times else None
 
     def replies_from(self, service: str) -> list[Any]:

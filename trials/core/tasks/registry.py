@@ -1,5 +1,6 @@
 """Every task by name, and reading the documents whose type depends on the task."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -55,13 +56,13 @@ def read_frozen(content: dict[str, Any]) -> Frozen:
     )
 
 
-def protocol_of_any_task() -> type[Any]:
-    """For a schema: one type that has the keys of every task."""
+def protocol_of_any_task(name: str = "RunProtocol", types: Mapping[str, Any] | None = None) -> type[Any]:
+    """For a schema: one type that has the keys of every task. `types` replaces those of some keys."""
     keys: dict[str, Any] = {}
     for field in (field for task in TASKS.values() for field in fields(task.protocol_type)):
-        keys[field.name] = field.name, field.type, _like(field)
+        keys[field.name] = field.name, (types or {}).get(field.encode_name, field.type), _like(field)
     keys["task"] = "task", Literal[tuple(TASKS)], DEFAULT_TASK
-    return msgspec.defstruct("RunProtocol", list(keys.values()), kw_only=True, forbid_unknown_fields=True)
+    return msgspec.defstruct(name, list(keys.values()), kw_only=True, forbid_unknown_fields=True)
 
 
 def _like(field: FieldInfo) -> Any:

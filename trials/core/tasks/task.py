@@ -12,6 +12,7 @@ from trials.core.runs.frozen import Frozen
 from trials.core.runs.prompts import Prompt, Prompts
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.results import Grade
+from trials.core.runs.sampling import chosen
 from trials.core.runs.trace import Trace
 
 Public = TypeVar("Public")
@@ -42,6 +43,14 @@ class Metric(NamedTuple):
         return self.released_key or self.name
 
 
+class JointMetric(NamedTuple):
+    """It is 1 if both samples that share a value in the column `group` have 1 in the column `of`."""
+
+    name: str
+    group: str
+    of: str
+
+
 class Words(NamedTuple):
     """What pages and reports call things. `sample` and `condition` are also keys of a trial in results.json."""
 
@@ -65,6 +74,9 @@ class Task(ABC, Generic[Public, Sealed]):
     material_type: type[Any]
     prompts: Prompts
     metrics: Sequence[Metric] = ()
+    # What trials.csv and summary.csv call a success.
+    success_column = "success"
+    joint_metrics: Sequence[JointMetric] = ()
     # Raise it when any trace would get another grade, and keep grading by `frozen.scorer_version`.
     scorer_version = 1
     # Whether the model reviews itself when no other reviewer is picked on the page.
@@ -76,6 +88,16 @@ class Task(ABC, Generic[Public, Sealed]):
     @abstractmethod
     def score(self, sample: Sample[Public, Sealed], trace: Trace, frozen: Frozen) -> Grade:
         """Any trace gets a grade, even one with no draft."""
+
+    @property
+    def headlines(self) -> dict[str, str]:
+        """The titles of the metrics by which conditions are ranked and regressions are sought. Success is first."""
+        return {self.success_column: self.words.success.capitalize()}
+
+    def scores_of(self, grade: Grade) -> dict[str, float | None]:
+        """A trial's scores in trials.csv, by column."""
+        others = {metric.count_key: grade.metrics.get(metric.name) for metric in self.metrics}
+        return {self.success_column: int(grade.success), **others}
 
     def sources(self, material: Any) -> Mapping[str, Sequence[Turn]]:
         """What each owner's space is given, under a condition that searches a memory."""
@@ -111,6 +133,24 @@ class SelfContainedTask(Task[Public, Sealed]):
 
     @abstractmethod
     def samples(self, material: Any) -> Sequence[Sample[Public, Sealed]]: ...
+
+    def category(self, sample: Sample[Public, Sealed]) -> str:
+        """A run with a `limit` takes its clusters from each category in turn."""
+        return ""
+
+    def samples_to_run(self, frozen: Frozen) -> Sequence[Sample[Public, Sealed]]:
+        samples = self.samples(frozen.material)
+        if frozen.protocol.limit is None:
+            return samples
+        categories: dict[str, list[str]] = {}
+        for sample in samples:
+            categories.setdefault(self.category(sample), []).append(sample.cluster)
+        clusters = chosen((categories[name] for name in sorted(categories)), frozen.protocol.limit)
+        return [sample for sample in samples if sample.cluster in clusters]
+
+    def columns_of(self, sample: Sample[Public, Sealed]) -> dict[str, str | None]:
+        """What trials.csv says of a sample."""
+        return {self.words.cluster: sample.cluster, self.words.sample: sample.id}
 
     def describe(self, sample: Sample[Public, Sealed]) -> dict[str, str]:
         """For a finished trial's page."""

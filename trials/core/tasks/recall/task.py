@@ -98,6 +98,16 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
         metrics = {"null" if expected is None else "known": int(success)}
         return Grade(success=success, draft_grade=grade, near_miss=near_miss, metrics=metrics)
 
+    def category(self, sample: Sample[Asked, Expected]) -> str:
+        return "unanswerable" if sample.sealed.answer is None else "answerable"
+
+    def columns_of(self, sample: Sample[Asked, Expected]) -> dict[str, str | None]:
+        return {"case": sample.id, "user": sample.public.user, "category": self.category(sample)}
+
+    def scores_of(self, grade: Grade) -> dict[str, float | None]:
+        """These suites are graded by exact match, and mark no evidence."""
+        return super().scores_of(grade) | {"f1": None, "evidence_recall": None}
+
     def memory_versions(self, protocol: RunProtocol) -> dict[str, str]:
         memory = protocol.services().get("memory")
         return {"builtin": _BUILTIN_MEMORY_VERSION} if memory and memory.base_url is None else {}

@@ -10,7 +10,7 @@ from trials.core.formats.wrapping import unwrap
 from trials.core.memory.history import PublicHistory, Style
 from trials.core.memory.packet import Packet
 from trials.core.runs.frozen import Frozen
-from trials.core.runs.prompts import Prompt, object_schema, prompts_with
+from trials.core.runs.prompts import Prompt, Prompts, object_schema, prompts_with
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.results import DraftGrade, Grade
 from trials.core.runs.trace import Trace
@@ -19,9 +19,9 @@ from trials.core.tasks.revision.claims import LIMITS
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.instructions import instructions_text, with_the_question
 from trials.core.tasks.revision.protocol import RevisionProtocol
-from trials.core.tasks.revision.scoring.score import OUTCOMES, SCORER_VERSION
+from trials.core.tasks.revision.scoring.score import EVIDENCE_SHARE, OUTCOMES, PAIR_CORRECT, SCORER_VERSION
 from trials.core.tasks.revision.scoring.scorer import scorer_of
-from trials.core.tasks.task import REPEATS_LIMIT, Metric, Sample, Task, Words
+from trials.core.tasks.task import REPEATS_LIMIT, JointMetric, Metric, Sample, Task, Words
 
 NO_ANSWER = {
     "withheld": "The reviewer withheld the answer.",
@@ -61,6 +61,10 @@ class Shown(NamedTuple):
     packet: Packet
 
 
+def prompts_for(style: Style) -> Prompts:
+    return prompts_with(f"{instructions_text(style)}\n\n", _ANSWER)
+
+
 class RevisionTask(Task[Shown, History]):
     name = "revision"
     purpose = "The model reads every history under each arm, and its answers can be audited like a person's."
@@ -74,13 +78,21 @@ class RevisionTask(Task[Shown, History]):
     )
     protocol_type = RevisionProtocol
     material_type = CorpusStamp
-    prompts = prompts_with(f"{instructions_text()}\n\n", _ANSWER)
+    prompts = prompts_for("labelled")
     metrics = tuple(Metric(name, name.replace("_", " ").capitalize()) for name in OUTCOMES[1:])
+    success_column = "primary"
+    joint_metrics = (JointMetric(PAIR_CORRECT, group="pair", of="action_only"),)
     scorer_version = SCORER_VERSION
 
+    @property
+    def headlines(self) -> dict[str, str]:
+        return super().headlines | {PAIR_CORRECT: "Share of pairs correct"}
+
+    def scores_of(self, grade: Grade) -> dict[str, float | None]:
+        return {name: grade.score.get(name) for name in (*OUTCOMES, EVIDENCE_SHARE)}
+
     def frozen(self, protocol: RunProtocol, material: CorpusStamp, notices: Sequence[str] = ()) -> Frozen:
-        prompts = prompts_with(f"{instructions_text(material.style)}\n\n", _ANSWER)
-        return msgspec.structs.replace(super().frozen(protocol, material, notices), prompts=prompts)
+        return msgspec.structs.replace(super().frozen(protocol, material, notices), prompts=prompts_for(material.style))
 
     def sample(self, history: History, packet: Packet) -> Sample[Shown, History]:
         return Sample(history.id, history.family, Shown(history.public, packet), history)
@@ -110,6 +122,11 @@ class RevisionTask(Task[Shown, History]):
 
     def limits(self, protocol: RunProtocol) -> Sequence[str]:
         return (*LIMITS, REPEATS_LIMIT)
+
+
+def history_columns(family: str, pair: str | None, name: str, kind: str | None) -> dict[str, str | None]:
+    """What trials.csv says of a history."""
+    return {"family": family, "pair": pair or None, "history": name, "kind": kind or None}
 
 
 def answer_in(trace: Trace, protocol: RunProtocol) -> str:
