@@ -6,12 +6,13 @@ from typing import Any, Literal
 from django.db.models import QuerySet
 
 from trials.core.formats.frozen import FrozenDocument
+from trials.core.runs.flags import CACHED
 from trials.core.runs.settings import MemorySettings
 from trials.core.studies import schedule
 from trials.errors import ConflictError
 from trials.models import Participant, Run, Study
 from trials.models.audit import FORMAT, UNANSWERED
-from trials.queries import runs
+from trials.queries import corpora, runs
 
 
 class Readers:
@@ -58,6 +59,13 @@ class Readers:
     def cautions(self) -> list[str]:
         return []
 
+    def flags(self) -> list[str]:
+        return []
+
+    def cached_slots(self) -> set[int | None]:
+        """Those that an earlier run's reply stood for."""
+        return set()
+
 
 class _Model(Readers):
     run: Run
@@ -84,7 +92,9 @@ class _Model(Readers):
         raise ConflictError("This study holds a model run's answers. The run locks it, fills it and closes it.")
 
     def seats(self, entries: list[schedule.Entry]) -> list[list[schedule.Cell]]:
-        return schedule.every_cell(self.study.protocol, entries)
+        assert self.study.version is not None
+        families = corpora.families(self.study.version, runs.frozen_of(self.run).protocol.limit)
+        return schedule.every_cell(self.study.protocol, [entry for entry in entries if entry.family in families])
 
     @property
     def memories(self) -> Mapping[str, MemorySettings]:
@@ -98,6 +108,13 @@ class _Model(Readers):
 
     def cautions(self) -> list[str]:
         return runs.cautions(self.run)
+
+    def flags(self) -> list[str]:
+        return runs.flags(self.run)
+
+    def cached_slots(self) -> set[int | None]:
+        trials = self.run.trials.iterator(200) if CACHED in self.flags() else ()
+        return {trial.slot_id for trial in trials if runs.result_of(trial).trace.cached}
 
 
 def readers_of(study: Study) -> Readers:

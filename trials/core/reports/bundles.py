@@ -13,6 +13,8 @@ from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.archives import HASHES, Archive
 from trials.core.reports.report import Report
+from trials.core.runs.flags import flags_of
+from trials.core.runs.protocol import RunProtocol
 from trials.core.surrogates import utf8_lines
 
 T = TypeVar("T")
@@ -82,6 +84,13 @@ class Verification(ABC):
     def _each_row(self, name: str, kind: type[T]) -> Iterator[T]:
         lines = enumerate(self._archive.lines(name), 1)
         return (self._parsed(f"{name}, line {number}", line, kind) for number, line in lines if line.strip())
+
+
+def flag_faults(place: str, stored: Sequence[str], protocol: RunProtocol, *, cached: bool) -> Iterator[str]:
+    """Nothing in a bundle shows a change of price, and no figure in it depends on one."""
+    for flag in flags_of(protocol, cached=cached, repriced=False):
+        if flag not in stored:
+            yield f"{place}: the run is {flag}, and its flags do not say so."
 
 
 def require_known_scorer(place: str, version: object, latest: int) -> None:

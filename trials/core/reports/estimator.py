@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 from trials.core.memory.arm import CEILING
 from trials.core.memory.built_in import Tag
 from trials.core.reports.figures import PRIMARY, ConditionFigures, ContrastFigures, Figures, GateFigures
+from trials.core.runs.flags import PARTIAL
 from trials.core.stats import estimates, intervals
 from trials.core.stats.gates import Gate
 from trials.core.stats.values import Contrast, Observation, Rate
@@ -28,6 +29,7 @@ class Estimator:
     silent: Collection[str] = ()
     # By condition and metric: why there is no such figure.
     unknown: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    flags: Sequence[str] = ()
 
     def figures(self, metrics: Sequence[str], gates: Sequence[Gate] = ()) -> Figures:
         """`metrics` are those besides `PRIMARY`."""
@@ -47,6 +49,7 @@ class Estimator:
             ],
             gates=[self.judge(gate) for gate in gates],
             contrasts=self.other_contrasts(PRIMARY, gates),
+            flags=list(self.flags),
         )
 
     def judge(self, gate: Gate) -> GateFigures:
@@ -54,6 +57,8 @@ class Estimator:
         sides = [self.observe(name, gate.metric) for name in conditions]
         figure = self._contrast(*sides) if gate.versus else self._rate(*sides)
         judged = GateFigures(**asdict(gate), **asdict(figure), verdict=estimates.verdict(gate, figure))
+        if PARTIAL in self.flags:
+            return replace(judged, verdict="NOT_TESTED", reason="The run is partial, so its gates get no verdict.")
         if labelled := [self.tags[name] for name in conditions if self.tags[name].label not in (None, CEILING)]:
             return replace(judged, verdict="NOT_TESTED", reason=f"{labelled[0].name} is labelled {labelled[0].label}.")
         if ceilings := [name for name in conditions if self.tags[name].label == CEILING]:

@@ -64,6 +64,8 @@ class Figures(Struct, kw_only=True):
     gates: Sequence[GateFigures]
     # Between every two conditions that no gate compares.
     contrasts: Sequence[ContrastFigures]
+    # Such as "partial". They go wherever a figure goes.
+    flags: list[str] = []
 
 
 class AmendmentNote(Struct):

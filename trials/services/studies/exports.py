@@ -11,6 +11,7 @@ from trials.core.reports.study.causes import with_causes
 from trials.core.tasks.revision.scoring.score import Score
 from trials.models import Exposure, Study, User
 from trials.queries import audit, results
+from trials.queries.readers import readers_of
 from trials.services.keys import showing
 from trials.services.operations import log
 from trials.services.transactions.snapshots import snapshot
@@ -41,6 +42,7 @@ def _rows(study: Study, version: int) -> Iterator[dict[str, Any]]:
             for row in study.version.histories.all()
         }
         shared = {"simulated": study.protocol.simulated, "status": study.corpus_status}
+        flags = " ".join(readers_of(study).flags())
         labels = {arm: study.tag(arm).label for arm in study.protocol.arms}
         for row in results.submissions(study).values_list(*columns, "result").iterator(500):
             session, reader, history, arm, seconds, opened_at, submitted_at, exposed, absence, answer, locked = row
@@ -65,4 +67,5 @@ def _rows(study: Study, version: int) -> Iterator[dict[str, Any]]:
                 "opened_at": opened_at.isoformat(timespec="seconds"),
                 "submitted_at": submitted_at.isoformat(timespec="seconds"),
                 "evidence_share": share,
+                "flags": flags,
             }

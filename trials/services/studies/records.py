@@ -97,6 +97,7 @@ def _records_alone(whole: WithMessages) -> WithMessages:
 def _answers(study: Study, slots: dict[int, tuple[int, int, str, str]]) -> tuple[list[Submitted], dict[str, Scores]]:
     latest = results.rescores(study, study.score_version)
     pseudonyms = dict(study.participants.values_list("pk", "pseudonym"))
+    cached = readers_of(study).cached_slots()
     answers = []
     scores = {}
     fields = ("session", "session__participant", "session__slot", "exposed", "absence", "answer", "session__seconds")
@@ -104,7 +105,9 @@ def _answers(study: Study, slots: dict[int, tuple[int, int, str, str]]) -> tuple
         results.submissions(study).values_list(*fields, "result", "retried").iterator(2000)
     ):
         place = str(session), pseudonyms[reader], *slots[slot]
-        answers.append(Submitted(*place, exposed, absence or "answered", answer, round(seconds, 1), bool(retried)))
+        answers.append(
+            Submitted(*place, exposed, absence or "answered", answer, round(seconds, 1), bool(retried), slot in cached)
+        )
         scores[answers[-1].session] = _scores(jsontext.encode([result, latest.get(session, [result])[0]]))
     return answers, scores
 
@@ -129,6 +132,7 @@ def _head(study: Study, erased: list[Any]) -> Head:
         closed_at=_time(study.closed_at) if study.closed_at else None,
         erased=erased,
         cautions=readers.cautions(),
+        flags=readers.flags(),
     )
 
 

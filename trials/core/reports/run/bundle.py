@@ -9,7 +9,15 @@ from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.frozen import FrozenDocument
 from trials.core.formats.json_lines import as_json_lines
-from trials.core.reports.bundles import Files, Verification, differences, json_file, readme_file, require_known_scorer
+from trials.core.reports.bundles import (
+    Files,
+    Verification,
+    differences,
+    flag_faults,
+    json_file,
+    readme_file,
+    require_known_scorer,
+)
 from trials.core.reports.report import Report
 from trials.core.reports.run.report import RunCover, RunReport, run_figures
 from trials.core.runs.results import Grade, Result
@@ -51,20 +59,23 @@ class RunVerification(Verification):
         if not isinstance(task, SelfContainedTask):
             raise InputError(f"run.json: a {task.name} run has a study's bundle, and this is not one.")
         require_known_scorer("run.json", frozen.scorer_version, task.scorer_version)
-        samples = {sample.id: sample for sample in task.samples(frozen.material)}
+        samples = {sample.id: sample for sample in task.samples_to_run(frozen)}
         unmet = set(product(samples, frozen.protocol.condition_names, range(1, frozen.protocol.repeats + 1)))
         regraded = []
+        cached = False
         for result in self._each_row("trials.jsonl", Result):
             place = (result.sample, result.condition, result.repeat)
             if place not in unmet:
                 raise InputError(f"{_named(*place)} is not the one result of a planned trial.")
             unmet.remove(place)
+            cached |= result.trace.cached
             grade = task.score(samples[result.sample], result.trace, frozen)
             stored = {name: getattr(result, name) for name in Grade.__struct_fields__}
             yield from differences(f"{_named(*place)}: grade", stored, grade)
             regraded.append(replace(result, **asdict(grade), trace=Trace(), earlier_attempts=[]))
         yield from (f"{_named(*place)} is missing." for place in sorted(unmet))
-        figures = run_figures(frozen, samples.values(), regraded)
+        yield from flag_faults(COVER, self._cover.flags, frozen.protocol, cached=cached)
+        figures = run_figures(frozen, samples.values(), regraded, self._cover.flags)
         yield from self._against_the_report(RunReport(figures, frozen, self._cover))
 
 

@@ -1,6 +1,6 @@
 """The report of a run whose samples are frozen with it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 from uuid import UUID
 
@@ -13,6 +13,7 @@ from trials.core.reports.figures import PRIMARY, AmendmentNote, Figures
 from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, READER_COLUMNS, Report, rate_cells
 from trials.core.reports.run.wording import material_of, run_limits
 from trials.core.runs.code_version import Product
+from trials.core.runs.flags import after_a_name
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.results import Result
 from trials.core.stats.values import Observation
@@ -32,9 +33,12 @@ class RunCover(msgspec.Struct, frozen=True):
     cautions: list[str] = []
     amendments: list[AmendmentNote] = []
     memories: list[MemoryFigures] = []
+    flags: list[str] = []
 
 
-def run_figures(frozen: Frozen, samples: Iterable[Sample[Any, Any]], results: Iterable[Result]) -> Figures:
+def run_figures(
+    frozen: Frozen, samples: Iterable[Sample[Any, Any]], results: Iterable[Result], flags: Sequence[str]
+) -> Figures:
     from trials.core.reports.estimator import Estimator  # SciPy stays out of start-up.
 
     task = task_of(frozen)
@@ -45,7 +49,9 @@ def run_figures(frozen: Frozen, samples: Iterable[Sample[Any, Any]], results: It
             observation = Observation(clusters[result.sample], result.sample, "model", value)
             observed.setdefault((result.condition, metric), []).append(observation)
     tags = {name: Tag(name, name, None) for name in frozen.protocol.condition_names}
-    estimator = Estimator(tags, lambda condition, metric: observed.get((condition, metric), []), task.words.cluster)
+    estimator = Estimator(
+        tags, lambda condition, metric: observed.get((condition, metric), []), task.words.cluster, flags=flags
+    )
     return estimator.figures([metric.name for metric in task.metrics])
 
 
@@ -54,11 +60,12 @@ class RunReport(Report):
         protocol = frozen.protocol
         self._task = task_of(frozen)
         amended = f", amendments: {len(cover.amendments)}" if cover.amendments else ""
+        name = f"{cover.id}{after_a_name(cover.flags)}"
         super().__init__(
             figures=figures,
             words=self._task.words,
             title=f"{protocol.task.capitalize()} run of {protocol.model.model_name}",
-            source=f"Run {cover.id}, read by the model {protocol.model.model_name}{amended}. "
+            source=f"Run {name}, read by the model {protocol.model.model_name}{amended}. "
             f"{protocol.material_key.capitalize()} {material_of(frozen)}.",
             imprint=f"Made by {cover.product}. Lock hash {cover.frozen_hash}",
             cautions=cover.cautions,

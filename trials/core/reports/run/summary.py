@@ -67,7 +67,7 @@ def summarise(results: Iterable[Result], protocol: RunProtocol, metrics: Sequenc
                 proxies.setdefault(SERVICE_OF[call.stage], set()).add(call.proxy)
         counts[result.condition].update(_counts(result, metrics))
         stages = {stage: trace.seconds_in(service) for stage, service in TIMED.items()}
-        times[result.condition].append({"total": trace.seconds} | stages)
+        times[result.condition].append({"total": None if trace.cached else trace.seconds} | stages)
         successes.setdefault((result.sample, result.repeat), {})[result.condition] = result.success
         for service, answered_as in models.items():
             answered_as.update(reply["model"] for reply in trace.replies_from(service) if reply["model"])
@@ -116,6 +116,8 @@ def _counts(result: Result, metrics: Sequence[Metric]) -> dict[str, int]:
         "retries": sum(failure.kind not in LIMITS for failure in failures) - (trace.error is not None),
         "rate_limits": sum(failure.kind == "rate_limited" for failure in failures),
         "attempts_repeated": len(result.earlier_attempts),
+        "cached_trials": trace.cached,
+        "copied_trials": trace.copied,
     }
     for metric in metrics:
         counts[f"{metric.name}_trials"] = metric.name in result.metrics
@@ -130,8 +132,10 @@ def _counts(result: Result, metrics: Sequence[Metric]) -> dict[str, int]:
 def _medians(times: list[Seconds]) -> dict[str, Seconds]:
     """Over all trials, a skipped stage counts as 0 seconds. That flatters withholding, hence the second set."""
     reached = {stage: [time for trial in times if (time := trial[stage]) is not None] for stage in TIMED}
+    timed = [trial for trial in times if trial["total"] is not None]
+    of_all = {stage: [trial[stage] or 0 for trial in timed] for stage in ("total", *TIMED)}
     return {
-        "median_seconds": {stage: median(trial[stage] or 0 for trial in times) for stage in ("total", *TIMED)},
+        "median_seconds": {stage: median(found) if found else None for stage, found in of_all.items()},
         "median_seconds_where_reached": {stage: median(found) if found else None for stage, found in reached.items()},
     }
 

@@ -9,12 +9,13 @@ from trials.core.reports.run.summary import Summary, reviewed_pair
 from trials.core.runs.code_version import Product
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.settings import SERVICE_NAMES
+from trials.core.runs.spending import Pricing
 from trials.core.tasks.registry import task_of
 from trials.core.tasks.task import Words
 
 _LIMITS = (
-    "Every figure comes from this run's own calls. No scripted or oracle figure enters it.",
-    "Times are taken warm, and are not throughput. Money is not estimated.",
+    "Every score is of a reply that the model's server gave. No scripted or oracle figure enters it.",
+    "Times are taken warm, and are not throughput. Money is counted only at the prices that were given.",
 )
 
 
@@ -22,10 +23,16 @@ def run_limits(frozen: Frozen) -> list[str]:
     return [*task_of(frozen).limits(frozen.protocol), *_LIMITS]
 
 
-def run_cautions(frozen: Frozen, product: Product, summary: Summary | None) -> Iterator[str]:
+def run_cautions(frozen: Frozen, product: Product, summary: Summary | None, pricing: Pricing) -> Iterator[str]:
     """What a reader of the report must know first."""
     protocol = frozen.protocol
+    yield from flag_cautions(frozen, summary, pricing)
     yield from warnings(frozen, summary) if summary else ()
+    if summary and pricing.prices and (count := summary.total("replies_without_usage")):
+        yield f"{count} replies came with no count of tokens, so the cost that is given leaves their trials out."
+    if summary and summary.total("copied_trials"):
+        copied = " and ".join(condition.name for condition in protocol.conditions() if condition.ignores_the_cap)
+        yield f"No cap changes the prompts of {copied}, so those trials are copies of the ones at the smallest cap."
     yield from frozen.notices
     yield from task_of(frozen).cautions(protocol)
     if product.unclean:
@@ -41,6 +48,26 @@ def run_cautions(frozen: Frozen, product: Product, summary: Summary | None) -> I
         yield f"The reviewer is the chat model {name}, stating its own probabilities. It is not Jev."
     for service, hosts in summary.proxies.items() if summary else ():
         yield f"Calls to the {SERVICE_NAMES[service]} went through the environment's proxy, {', '.join(hosts)}."
+
+
+def flag_cautions(frozen: Frozen, summary: Summary | None, pricing: Pricing) -> Iterator[str]:
+    """What each of the run's flags means."""
+    protocol = frozen.protocol
+    if protocol.limit is not None:
+        clusters = task_of(frozen).words.clusters
+        yield f"This run is partial: it is limited to {protocol.limit} of the {clusters}, and no gate gets a verdict."
+    if summary and (count := summary.total("cached_trials")):
+        yield (
+            f"This run is cached: {count} of {summary.total('trials')} trials used an earlier run's replies. "
+            "They keep their tokens and cost, and are left out of the timings."
+        )
+    if pricing.changes:
+        yield f"This run is repriced: after the freeze, {'; '.join(pricing.changes)}. Costs are at the latest prices."
+    if protocol.instructions is not None:
+        yield (
+            f"This run is re-prompted: the file {protocol.instructions} replaced the model's instructions, "
+            "so its scores may differ from those under the usual ones."
+        )
 
 
 def warnings(frozen: Frozen, summary: Summary) -> Iterator[str]:

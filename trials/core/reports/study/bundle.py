@@ -14,6 +14,7 @@ from trials.core.reports.bundles import Files, json_file, readme_file
 from trials.core.reports.study.codebook import codebook
 from trials.core.reports.study.figures import StudyFigures
 from trials.core.reports.study.record import Head, Record
+from trials.core.runs.flags import after_a_name
 from trials.core.studies import manifest
 from trials.core.studies.schedule import Cell
 from trials.core.tasks.revision.claims import LIMITS
@@ -92,8 +93,9 @@ def bundle_files(
         fingerprints.append(Fingerprint(history.id, *manifest.fingerprints(history)))
         return history
 
+    name = record.protocol.slug + after_a_name(head.flags)
     opening = [
-        f"Study {record.protocol.slug}. Corpus {head.corpus}, status {head.status}. Readers: {head.readers}.",
+        f"Study {name}. Corpus {head.corpus}, status {head.status}. Readers: {head.readers}.",
         f"Lock hash: {head.lock_hash}",
         "",
         "Check it with `revbench verify`. It holds every key of the corpus, so whoever reads it is no blind reader.",

@@ -33,6 +33,7 @@ COLUMNS = {
     "opened_at": "When the trial was first served, in UTC.",
     "submitted_at": "When the answer was stored, in UTC.",
     "evidence_share": "The share of the needed evidence whose ids the packet showed. Empty under the first scorer.",
+    "flags": "For a model's run: partial, cached, repriced or re-prompted, where it is. Quote them with every result.",
 }
 _CSV_NOTE = (
     "In CSV, text that a spreadsheet could run as a formula, or that starts with an apostrophe, gets one apostrophe "

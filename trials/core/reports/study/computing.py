@@ -64,6 +64,7 @@ def compute(record: Record) -> StudyFigures:
         conditions=[_arm(record, row, by_arm[row.condition], attribution) for row in common.conditions],
         gates=[replace(gate, as_locked=locked) for gate, locked in zip(common.gates, _as_locked(record), strict=True)],
         contrasts=common.contrasts,
+        flags=common.flags,
         version=1 + len(record.amendments),
         slug=protocol.slug,
         question=protocol.question,
@@ -129,6 +130,7 @@ def _estimator(record: Record, by_arm: Mapping[str, Sequence[Trial]]) -> Estimat
         people=record.head.readers != "model",
         silent=[arm for arm, trials in by_arm.items() if not any(trial.target for trial in trials)],
         unknown=unknown,
+        flags=record.head.flags,
     )
 
 
@@ -206,7 +208,7 @@ def _both_of_a_pair(trials: Iterable[Trial]) -> Share:
 
 
 def _times(trials: Sequence[Trial]) -> Times:
-    times = [trial.submitted.seconds for trial in trials]
+    times = [trial.submitted.seconds for trial in trials if not trial.submitted.cached]
     lower, median, upper = quantiles(times, method="inclusive") if len(times) > 1 else [times[0] if times else None] * 3
     return Times(lower, median, upper, sum(times))
 

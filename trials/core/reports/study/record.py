@@ -29,6 +29,7 @@ class Head(msgspec.Struct, frozen=True):
     erased: list[tuple[int, int]]
     # What a reader of a model run's results must know first.
     cautions: list[str] = []
+    flags: list[str] = []
 
 
 class Submitted(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
@@ -46,6 +47,8 @@ class Submitted(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     seconds: float
     # It ended in an error at first, and was tried again after the close.
     retried: bool = False
+    # An earlier run's reply stood for it, so its time means nothing.
+    cached: bool = False
 
 
 class Entry(msgspec.Struct, frozen=True):

@@ -6,6 +6,7 @@ from trials.core.formats.tables import Percent, Table
 from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, Lead, Report, Shares, rate_cells, shown_as
 from trials.core.reports.study.figures import StudyFigures
 from trials.core.reports.study.tables import causes_in, study_tables
+from trials.core.runs.flags import after_a_name
 from trials.core.studies.planner import FEWEST_FAMILIES
 from trials.core.tasks.revision.claims import ILLUSTRATIVE_FIXTURE, LIMITS
 from trials.core.tasks.revision.scoring.score import PAIR_CHANCE, PAIR_CORRECT
@@ -38,7 +39,7 @@ class StudyReport(Report):
             figures=figures,
             words=RevisionTask.words,
             title=figures.slug,
-            source=f"Study {figures.slug}, read by {readers[figures.readers]}{amended}. "
+            source=f"Study {figures.slug}{after_a_name(figures.flags)}, read by {readers[figures.readers]}{amended}. "
             f"Corpus {figures.corpus}, status {figures.status}.",
             imprint=f"Word cap {figures.word_cap}. Report version {figures.version}. Lock hash {figures.lock_hash}",
             cautions=figures.cautions,

@@ -8,7 +8,7 @@ import msgspec
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.memory.threads import Thread
-from trials.core.reports.bundles import Verification, differences, require_known_scorer
+from trials.core.reports.bundles import Verification, differences, flag_faults, require_known_scorer
 from trials.core.reports.study.bundle import Cover, Fingerprint, Scored, Seat, ShownPacket
 from trials.core.reports.study.computing import compute
 from trials.core.reports.study.record import Entry, Record, Scores, Submitted
@@ -114,7 +114,10 @@ class StudyVerification(Verification):
             if jsontext.digest(run) != run_hash:
                 raise InputError("run.json: the run's protocol is not what was locked.")
             readers = "model"
-            model = read_frozen(run).protocol.model.model_name
+            frozen = read_frozen(run)
+            model = frozen.protocol.model.model_name
+            cached = any(submitted.cached for submitted in record.answers)
+            yield from flag_faults("study.json", head.flags, frozen.protocol, cached=cached)
         if (head.readers, head.model) != (readers, model):
             yield "study.json: the readers are not those that were locked."
 
