@@ -10,6 +10,7 @@ BENCHMARKS = {
     **dict.fromkeys(("thread_cost", "thread_service"), "thread_costs"),
     **dict.fromkeys(("thread_seeds", "thread_subset"), "thread_arms"),
     "coverage": "coverage",
+    **dict.fromkeys(("ranks", "regressions"), "ranking"),
     "agreement": "agreement",
     "peer": "peer",
     "volume": "volume",

@@ -14,11 +14,11 @@ FAMILY_SD = 0.5
 HISTORY_SD = 1.0
 EFFECT_SD = 0.4
 READER_SD = 0.5
+POINTS, WEIGHTS = np.polynomial.hermite_e.hermegauss(80)
 
 
 def true_rate(shift, *spreads):
-    points, weights = np.polynomial.hermite_e.hermegauss(80)
-    return float(expit(shift + np.hypot.reduce(spreads) * points) @ weights / weights.sum())
+    return float(expit(shift + np.hypot.reduce(spreads) * POINTS) @ WEIGHTS / WEIGHTS.sum())
 
 
 def shift_for(rate, *spreads):

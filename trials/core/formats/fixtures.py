@@ -4,7 +4,7 @@ from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
-EXAMPLE_PROTOCOLS = ("recall-local", "recall-hindsight-jev", "revision-local", "proposed-evaluation")
+EXAMPLE_PROTOCOLS = ("recall-local", "recall-hindsight-jev", "revision-local", "proposed-evaluation", "experiment")
 
 
 def fixture(name: str) -> Traversable:

@@ -9,7 +9,7 @@ from trials.core.surrogates import utf8_lines
 
 _ESCAPES = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\u2212": "$-$"}
 _ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
-_ESCAPES |= {"≤": r"$\leq$", "≥": r"$\geq$"} | {sign: f"\\{sign}" for sign in "#$%&_{}"}
+_ESCAPES |= {"\u2013": "--", "≤": r"$\leq$", "≥": r"$\geq$"} | {sign: f"\\{sign}" for sign in "#$%&_{}"}
 _CELL_CHARACTERS = 22
 # A float cannot break across pages.
 _FLOAT_LINES = 32

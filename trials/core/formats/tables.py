@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import compress
+from math import floor, log10
 from typing import NamedTuple, Self
 
 from trials.core.formats.csv_files import csv_lines
 
-_FIGURE = re.compile(r"[\d./]+( of \d+)?|none|undefined")
+_FIGURE = re.compile(r"[\d./,\u2013]+( of \d+| \([\d.\u2013]+\))?|none|undefined|unknown|any")
 
 
 class Percent(float):
@@ -28,6 +29,14 @@ class Points(float):
 class Decimals(float):
     def __str__(self) -> str:
         return "<0.001" if 0 < self < 0.001 else f"{self:z.3f}".replace("-", "\u2212")
+
+
+class Money(float):
+    """In the currency of the prices. A small sum keeps three significant digits."""
+
+    def __str__(self) -> str:
+        decimals = max(2, 2 - floor(log10(self))) if self > 0 else 2
+        return f"{self:,.{decimals}f}"
 
 
 Cell = str | float | None
@@ -55,6 +64,16 @@ class Table(NamedTuple):
             and all(not isinstance(row[index], str) or _FIGURE.fullmatch(str(row[index])) for row in self.rows)
             for index in range(len(self.columns))
         ]
+
+
+def as_text(table: Table) -> Iterator[str]:
+    """For the console."""
+    rows = [list(table.columns), *table.text_rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    aligners = [str.rjust if is_numeric else str.ljust for is_numeric in table.numeric]
+    yield table.title
+    for row in rows:
+        yield "  ".join(align(cell, width) for align, cell, width in zip(aligners, row, widths, strict=True)).rstrip()
 
 
 def as_csv(table: Table, source: str, cautions: Sequence[str]) -> Iterator[bytes]:

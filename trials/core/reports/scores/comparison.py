@@ -1,0 +1,176 @@
+"""Sets runs, experiments and studies side by side, paired on the samples that they all had. It is exploratory."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, product
+from typing import NamedTuple
+
+from trials.core.errors import InputError, quoted
+from trials.core.reports.scores.overview import Overview, Setting, overview_of, rows_by_setting
+from trials.core.reports.scores.sheet import Heading, Sheet, joined_heading, sheet_of
+from trials.core.stats.values import Observed, Tested
+
+MOST_COMPARED = 20
+# The sign test over this many clusters gives 0.002, which Holm's correction for over 25 tests would lift past 0.05.
+_CLUSTERS_OF_A_COLLAPSE = 10
+_MOST_NAMED = 5
+
+
+class Side(NamedTuple):
+    name: str
+    setting: Setting
+
+
+class Difference(NamedTuple):
+    """The first side less the second."""
+
+    metric: str
+    first: Side
+    second: Side
+    tested: Tested
+
+    @property
+    def is_testable(self) -> bool:
+        return self.tested.contrast.clusters >= 2
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether the second is significantly lower. A fall from 100% to 0% over ten clusters always is."""
+        contrast = self.tested.contrast
+        return self.tested.direction > 0 or (contrast.estimate == 1 and contrast.clusters >= _CLUSTERS_OF_A_COLLAPSE)
+
+
+class Comparison(NamedTuple):
+    heading: Heading
+    # By name. Their figures are on the shared samples alone.
+    overviews: dict[str, Overview]
+    shared_samples: int
+    differences: list[Difference]
+    # A sentence for each thing that is left out, with the reason.
+    left_out: list[str]
+
+
+def compare(sheets: Mapping[str, Sheet], *, across_arms: bool = True) -> Comparison:
+    """`sheets` are by name. Unless `across_arms`, an arm is set only against one of the same name."""
+    from trials.core.stats.significance import corrected_tests  # SciPy stays out of start-up.
+
+    if not 1 <= len(sheets) <= MOST_COMPARED:
+        raise InputError(f"Choose up to {MOST_COMPARED} to compare.")
+    left_out: list[str] = []
+    sheets, shared = _with_samples_in_common(sheets, left_out)
+    left_out += _samples_left_out(sheets, shared)
+    sheets = {name: _only(sheet, shared) for name, sheet in sheets.items()}
+    heading = _heading(sheets)
+    observed = {
+        Side(name, setting): {metric: sheet.observe(rows, metric) for metric in heading.of_task.headlines}
+        for name, sheet in sheets.items()
+        for setting, rows in rows_by_setting(sheet).items()
+    }
+    pairs = [pair for names in combinations(sheets, 2) for pair in _counterparts(sheets, *names, across_arms)]
+    left_out += _without_a_counterpart(sheets, list(observed), pairs) if len(sheets) > 1 else ()
+    planned = {
+        (metric, first, second): on_both
+        for metric in heading.of_task.headlines
+        for first, second in pairs
+        if (on_both := _on_both(observed[first][metric], observed[second][metric]))[0]
+    }
+    tests = corrected_tests(list(planned.values()), heading.of_task.words.cluster)
+    differences = [Difference(*place, test) for place, test in zip(planned, tests, strict=True)]
+    overviews = {name: overview_of(sheet) for name, sheet in sheets.items()}
+    return Comparison(heading, overviews, len(shared), differences, left_out)
+
+
+def _scored(sheet: Sheet) -> dict[str, str]:
+    """The fingerprint of each sample that has a score."""
+    success = sheet.heading.of_task.success_column
+    scored = (row.sample for row in sheet.rows if row.scores.get(success) is not None)
+    return {name: sheet.samples[name].fingerprint for name in scored}
+
+
+def _with_samples_in_common(sheets: Mapping[str, Sheet], left_out: list[str]) -> tuple[dict[str, Sheet], set[str]]:
+    """One that would leave no sample in common with those before it is left out, so that the rest can be compared."""
+    (first_name, first), *others = sheets.items()
+    kept = {first_name: first}
+    shared = set(_scored(first).items())
+    for name, sheet in others:
+        heading = sheet.heading
+        if heading.task != first.heading.task:
+            left_out.append(f"{name} is left out: its task is {heading.task}, and not {first.heading.task}.")
+        elif in_common := shared.intersection(_scored(sheet).items()):
+            kept[name] = sheet
+            shared = in_common
+        else:
+            sample = heading.of_task.words.sample
+            left_out.append(
+                f"{name} is left out: it shares no {sample} of the same text and key with {' and '.join(kept)}. "
+                f"It is on {heading.material}."
+            )
+    return kept, {name for name, _ in shared}
+
+
+def _samples_left_out(sheets: Mapping[str, Sheet], shared: set[str]) -> Iterator[str]:
+    scored = {name: _scored(sheet) for name, sheet in sheets.items()}
+    in_all = set.intersection(*map(set, scored.values()))
+    word = next(iter(sheets.values())).heading.of_task.words.sample
+    if changed := in_all - shared:
+        yield f"Left out, since the {word}'s text or key is not the same in all: {_some_of(changed)}."
+    for name, samples in scored.items():
+        if own := samples.keys() - in_all:
+            yield f"Left out of {name}, since not all the others scored that {word}: {_some_of(own)}."
+
+
+def _some_of(names: set[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(map(quoted, sorted(names)[:_MOST_NAMED])) + more
+
+
+def _only(sheet: Sheet, samples: set[str]) -> Sheet:
+    return sheet_of(sheet.heading, sheet.arms, sheet.samples, [row for row in sheet.rows if row.sample in samples])
+
+
+def _heading(sheets: Mapping[str, Sheet]) -> Heading:
+    headings = {name: sheet.heading for name, sheet in sheets.items()}
+    heading = joined_heading(headings, " ".join(f"{name}: {one.source}" for name, one in headings.items()))
+    if len({one.scorer_version for one in headings.values()}) > 1:
+        heading.warnings.insert(0, "They were scored by different versions of the scorer, which may make a difference.")
+    return heading
+
+
+def _counterparts(sheets: Mapping[str, Sheet], first: str, second: str, across_arms: bool) -> list[tuple[Side, Side]]:
+    """A model, an arm or a cap that both have is set against itself.
+
+    Those that only one has are set against each other. An arm that ignores the cap was read once, and is compared once.
+    """
+    ours = list(rows_by_setting(sheets[first]))
+    theirs = list(rows_by_setting(sheets[second]))
+    in_both = [{getattr(s, part) for s in ours} & {getattr(s, part) for s in theirs} for part in Setting._fields]
+
+    def without_its_cap(side: str, setting: Setting) -> Setting:
+        return setting._replace(word_cap=None) if sheets[side].arms[setting.arm].ignores_the_cap else setting
+
+    pairs: dict[tuple[Setting, Setting], tuple[Side, Side]] = {}
+    for one, other in product(ours, theirs):
+        values = zip(one, other, in_both, strict=True)
+        corresponds = all(own == their or common.isdisjoint((own, their)) for own, their, common in values)
+        if corresponds and (across_arms or one.arm == other.arm):
+            trials = without_its_cap(first, one), without_its_cap(second, other)
+            pairs.setdefault(trials, (Side(first, one), Side(second, other)))
+    return list(pairs.values())
+
+
+def _without_a_counterpart(
+    sheets: Mapping[str, Sheet], sides: Sequence[Side], pairs: Sequence[tuple[Side, Side]]
+) -> Iterator[str]:
+    paired = {side for pair in pairs for side in pair}
+    paired_at_some_cap = {(side.name, *side.setting[:2]) for side in paired}
+    for side in sides:
+        model, arm, cap = side.setting
+        was_read_once = sheets[side.name].arms[arm].ignores_the_cap and (side.name, model, arm) in paired_at_some_cap
+        if side not in paired and not was_read_once:
+            at_cap = f" at {cap:,} words" if cap else ""
+            yield f"{arm}{at_cap}, read by {model} in {side.name}, has a rate and no difference: it has no counterpart."
+
+
+def _on_both(one: Observed, other: Observed) -> tuple[Observed, Observed]:
+    """In a study with people, an arm may have been read on only some of the samples."""
+    both = {found[:2] for found in one} & {found[:2] for found in other}
+    return [found for found in one if found[:2] in both], [found for found in other if found[:2] in both]

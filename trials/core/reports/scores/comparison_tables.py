@@ -1,0 +1,103 @@
+"""A comparison as tables."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trials.core.formats.tables import Cell, Decimals, Percent, Points, Table
+from trials.core.reports.report import EXPLORATORY, shown_as, spread
+from trials.core.reports.scores.comparison import Comparison, Difference
+from trials.core.reports.scores.tables import arm_name
+from trials.core.stats.values import Figure
+
+
+class Part(NamedTuple):
+    # Its first four columns say whose figure each row has: the run, the model, the arm and the cap.
+    table: Table
+    # One for each row.
+    figures: list[Figure]
+    of_differences: bool
+
+    @property
+    def in_common(self) -> dict[str, str]:
+        """The run, the model and the cap by column, where every row has the same."""
+        first, *others = self.table.text_rows
+        same = (index for index in (0, 1, 3) if all(row[index] == first[index] for row in others))
+        return {self.table.columns[index]: first[index] for index in same}
+
+    @property
+    def said_once(self) -> str:
+        return " ".join(f"{column}: {value}." for column, value in self.in_common.items())
+
+    def labels(self) -> Iterator[tuple[str, str]]:
+        """For a chart: each row's arm, and whatever else sets it apart."""
+        table = self.table.without(list(self.in_common))
+        heads = self.table.columns[:4]
+        for row in table.text_rows:
+            own = {column: cell for column, cell in zip(table.columns, row, strict=True) if column in heads}
+            yield own.pop(heads[2]), ", ".join(reversed(own.values()))
+
+
+def comparison_parts(found: Comparison, noun: str = "Run") -> dict[str, Part]:
+    """By the name of each one's file. `noun` is what the things compared are called."""
+    task = found.heading.of_task
+    parts = {}
+    for metric, title in task.headlines.items():
+        suffix = "" if metric == task.success_column else f"-{metric}".replace("_", "-")
+        parts[f"rates{suffix}"] = _rates(found, metric, title, noun)
+        parts[f"differences{suffix}"] = _differences(found, metric, title, noun)
+    return {name: part for name, part in parts.items() if part.figures}
+
+
+def basis(found: Comparison) -> str:
+    words = found.heading.of_task.words
+    shared = f"Each {words.sample} that all of them scored counts, which makes {found.shared_samples:,}."
+    return f"{EXPLORATORY} {shared} Intervals are over {words.clusters} alone."
+
+
+def regression_line(difference: Difference) -> str:
+    model, arm, cap = difference.second.setting
+    at_cap = f" at {cap:,} words" if cap else ""
+    p_holm = Decimals(difference.tested.p_holm or 0)
+    points = str(Points(difference.tested.contrast.estimate or 0)).lstrip("+")
+    return f"{difference.metric} fell by {points} points under {arm}{at_cap}, read by {model} (Holm p {p_holm})."
+
+
+def _rates(found: Comparison, metric: str, title: str, noun: str) -> Part:
+    rows: list[list[Cell]] = []
+    shown: list[Figure] = []
+    for name, overview in found.overviews.items():
+        for cap, (figures, *_) in overview.distinct():
+            if rate := figures.rates.get(metric):
+                heads = [name, figures.setting.model, arm_name(figures), str(cap or "any")]
+                rows.append([*heads, rate.successes, rate.trials, *spread(rate, Percent)[:3], rate.reason])
+                shown.append(rate)
+    columns = [*_head_columns(found, noun), "Count", "Out of", "Rate", "95% low", "95% high", "Note"]
+    return Part(Table(title, columns, rows, basis(found)), shown, of_differences=False)
+
+
+def _differences(found: Comparison, metric: str, title: str, noun: str) -> Part:
+    labels = {one.setting.arm: one.note.label for o in found.overviews.values() for one in o.settings if one.note.label}
+    rows: list[list[Cell]] = []
+    shown: list[Figure] = []
+    for difference in (one for one in found.differences if one.metric == metric):
+        contrast, p_holm = difference.tested
+        heads = _heads(difference)
+        arms = dict.fromkeys((difference.first.setting.arm, difference.second.setting.arm))
+        heads[2] += "".join(f" ({labels[arm]})" for arm in arms if arm in labels)
+        figures = [contrast.clusters, *spread(contrast, Points)[:3], shown_as(Decimals, p_holm)]
+        rows.append([*heads, *figures, contrast.reason])
+        shown.append(contrast)
+    clusters = found.heading.of_task.words.clusters.capitalize()
+    columns = [*_head_columns(found, noun), clusters, "Points", "95% low", "95% high", "Holm p", "Note"]
+    note = f"{basis(found)} Holm's correction is over every table of differences. With no interval, p is a sign test's."
+    return Part(Table(f"{title}: paired differences, in points", columns, rows, note), shown, of_differences=True)
+
+
+def _head_columns(found: Comparison, noun: str) -> list[str]:
+    return [noun, "Model", found.heading.of_task.words.condition.capitalize(), "Cap"]
+
+
+def _heads(difference: Difference) -> list[str]:
+    """Each is such as "512 less 2048", or is given once if the two sides agree."""
+    first, second = ((side.name, *side.setting) for side in (difference.first, difference.second))
+    return [" less ".join(dict.fromkeys(str(v or "any") for v in both)) for both in zip(first, second, strict=True)]

@@ -1,0 +1,94 @@
+"""An overview as the tables that pages, files and the console share."""
+
+from collections.abc import Iterator
+
+from trials.core.formats.tables import Cell, Decimals, Money, Table, as_text
+from trials.core.memory.built_in import Tag, describe
+from trials.core.reports.report import shown_as
+from trials.core.reports.scores.overview import Overview, SettingFigures
+from trials.core.stats.values import Rate
+
+USAGE = "usage"
+
+
+def overview_tables(overview: Overview) -> dict[str, Table]:
+    """By the name of each one's file."""
+    tables = {table_name(metric): paper_table(overview, metric) for metric in overview.headlines}
+    return tables | {USAGE: _usage_table(overview)}
+
+
+def table_name(metric: str) -> str:
+    return f"ranks-{metric}".replace("_", "-")
+
+
+def paper_table(overview: Overview, metric: str, title: str = "") -> Table:
+    """A row for each model and arm, and two columns for each cap."""
+    words = overview.heading.of_task.words
+    columns = ["Model", words.condition.capitalize()]
+    for cap in overview.caps:
+        columns += [f"{cap:,} words" if cap else "Score", "Rank"]
+    rows = []
+    for (model, _), series in overview.by_model_and_arm().items():
+        row: list[Cell] = [model, arm_name(series[0])]
+        for one in series:
+            row += [_with_interval(one.rates.get(metric)), rank_range(one, metric)]
+        rows.append(row)
+    note = (
+        f"In percent, with 95% intervals over {words.clusters}. A rank is among the {words.condition}s of one model "
+        "and cap. A range holds every rank that paired tests with Holm's correction leave open."
+    )
+    if not all(one.note.ranked for one in overview.settings):
+        note += " Uncapped arms and ceilings take no rank."
+    return Table(title or f"{overview.headlines[metric]}, with ranks", columns, rows, note)
+
+
+def console_lines(overview: Overview) -> Iterator[str]:
+    tables = [paper_table(overview, metric) for metric in overview.headlines]
+    for table in tables:
+        yield from as_text(table)
+        yield ""
+    yield from (table.note for table in tables[:1])
+    yield overview.heading.source
+
+
+def arm_name(figures: SettingFigures) -> str:
+    return describe(Tag(figures.setting.arm, "", figures.note.label))
+
+
+def rank_range(figures: SettingFigures, metric: str) -> str | None:
+    return "\u2013".join(map(str, dict.fromkeys(figures.ranks.get(metric, ())))) or None
+
+
+def _with_interval(rate: Rate | None) -> str | None:
+    if rate is None or rate.estimate is None:
+        return None
+    ends = "\u2013".join(f"{100 * end:.0f}" for end in rate.interval or ())
+    return f"{100 * rate.estimate:.1f}" + (f" ({ends})" if ends else "")
+
+
+def _usage_table(overview: Overview) -> Table:
+    rows: list[list[Cell]] = []
+    for cap, (figures, *_) in overview.distinct():
+        usage = figures.usage
+        means = (usage.packet_words, usage.input_tokens, usage.output_tokens)
+        rows.append(
+            [
+                figures.setting.model,
+                arm_name(figures),
+                cap or "any",
+                usage.trials,
+                usage.errors,
+                *("unknown" if mean is None else round(mean) for mean in means),
+                shown_as(Decimals, usage.median_seconds),
+                shown_as(Money, usage.cost),
+                shown_as(Money, usage.total_cost),
+            ]
+        )
+    condition = overview.heading.of_task.words.condition.capitalize()
+    costs = ["Cost of a trial", "Cost in all"]
+    columns = ["Model", condition, "Cap", "Trials", "Errors", "Evidence words", "Input tokens", "Output tokens"]
+    note = "Words and tokens are means for a trial. Tokens are the model's, as its server reported them."
+    table = Table("What the trials took", [*columns, "Median seconds", *costs], rows, note)
+    if all(one.usage.cost is None for one in overview.settings):
+        return table.without(costs)
+    return table._replace(note=f"{note} Cost is of the trials whose tokens are known, for services that have a price.")
