@@ -11,7 +11,7 @@ from celery.signals import worker_init, worker_shutting_down
 from benchsite.celery import RESEND_JOBS, RUN_JOB, app
 from trials.services.corpora import checks, generation, staging
 from trials.services.operations import health, jobs
-from trials.services.runs import backfill, hosting
+from trials.services.runs import backfill, hosting, score_sheets
 from trials.services.studies import analysis, corrections, locking
 from trials.services.transactions import repeats
 
@@ -22,7 +22,7 @@ HANDLERS: dict[str, jobs.Handler] = {
     generation.GENERATE: generation.generate,
     locking.LOCK: locking.build,
     corrections.RESCORE: corrections.rescore,
-    analysis.ANALYSE: analysis.analyse,
+    analysis.ANALYSE: score_sheets.analyse_study,
     hosting.ADVANCE: hosting.advance,
     hosting.SHARE: hosting.run_share,
     hosting.TRIAL: hosting.hand_over_trial,

@@ -51,7 +51,8 @@ class EndpointForm(EditForm):
         required=False,
         initial={},
         widget=forms.Textarea({"rows": 4}),
-        help_text='For a memory, its further keys as JSON, such as {"concurrency": 4}. Mem0\'s go under "config".',
+        help_text='For a memory, its further keys as JSON, such as {"concurrency": 4}. Mem0\'s go under "config". '
+        'For a model, its price for a million tokens, as {"price": {"input": 0.15, "output": 0.6}}.',
     )
     in_use = forms.BooleanField(required=False, initial=True)
 

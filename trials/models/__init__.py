@@ -9,7 +9,17 @@ from trials.models.exposures import Exposure
 from trials.models.jobs import Job, Pulse
 from trials.models.log import Event
 from trials.models.replies import StoredReply
-from trials.models.runs import Endpoint, FrozenRun, RecallSuite, Run, RunAnalysis, RunShare, RunTrial
+from trials.models.runs import (
+    CachedReply,
+    Endpoint,
+    FrozenRun,
+    RecallSuite,
+    Run,
+    RunAnalysis,
+    RunScores,
+    RunShare,
+    RunTrial,
+)
 from trials.models.seats import Cell, Participant, Seat, Slot
 from trials.models.sessions import Draft, Problem, Submission, TrialSession
 from trials.models.studies import Amendment, Analysis, Bundle, Study
@@ -24,6 +34,7 @@ __all__ = [
     "AuditRow",
     "AuditTotal",
     "Bundle",
+    "CachedReply",
     "Cell",
     "CellTotal",
     "CheckBatch",
@@ -51,6 +62,7 @@ __all__ = [
     "Ruling",
     "Run",
     "RunAnalysis",
+    "RunScores",
     "RunShare",
     "RunTrial",
     "Seat",

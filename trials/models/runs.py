@@ -3,7 +3,7 @@ import uuid
 from django.db import models
 
 from trials.core.formats import jsontext
-from trials.core.runs.settings import MemorySettings
+from trials.core.runs.settings import MemorySettings, Price
 from trials.models.accounts import User
 from trials.models.seats import Slot
 from trials.models.studies import Study
@@ -37,7 +37,7 @@ class Endpoint(models.Model):
     base_url = models.CharField(max_length=500, blank=True)
     model = models.CharField(max_length=200, blank=True)
     api_key_env = models.CharField(max_length=100, blank=True)
-    # A memory's further keys, as a protocol would give them.
+    # A memory's further keys, or a model's price, as a protocol would give them.
     options = models.JSONField(default=dict)
     in_use = models.BooleanField(default=True)
 
@@ -51,6 +51,10 @@ class Endpoint(models.Model):
     def settings_hash(self) -> str:
         address = [self.base_url, self.model, self.api_key_env]
         return jsontext.digest([self.name, self.kind, *address, self.options, self.in_use])
+
+    @property
+    def price(self) -> Price | None:
+        return jsontext.convert(self.options["price"], Price, "options.price") if "price" in self.options else None
 
     @property
     def memory_settings(self) -> MemorySettings:
@@ -80,6 +84,8 @@ class RecallSuite(models.Model):
 class Run(models.Model):
     class Status(models.TextChoices):
         RUNNING = "running"
+        # For the runs before it in its experiment.
+        WAITING = "waiting"
         PAUSED = "paused"
         CANCELLED = "cancelled"
         FINISHED = "finished"
@@ -89,6 +95,8 @@ class Run(models.Model):
     owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     # `revbench run` makes the calls itself, with its own environment. Otherwise Celery workers do.
     by_command = models.BooleanField()
+    # Runs that share this were frozen together from one protocol. They take turns, in the order of their ids.
+    experiment = models.UUIDField(null=True, db_index=True)
     task = models.CharField(max_length=10)
     material = models.CharField(max_length=80, db_index=True)
     model_name = models.CharField(max_length=200)
@@ -109,6 +117,10 @@ class Run(models.Model):
     advancing = models.BooleanField(default=False)
     # A note for each time that its errors were tried again after it had finished.
     amendments = models.JSONField(default=list)
+    # Null until a price or `max_cost` has changed since the freeze.
+    pricing = models.JSONField(null=True)
+    # For each service, the tokens of every call that was really made, at warm-up too.
+    tokens = models.JSONField(null=True)
     figures_json = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
     finished_at = models.DateTimeField(null=True)
@@ -199,3 +211,34 @@ class RunAnalysis(models.Model):
 
     def __str__(self) -> str:
         return f"analysis of run {self.pk}"
+
+
+class RunScores(models.Model):
+    """A finished run's score sheet and its overview."""
+
+    run = models.OneToOneField(Run, models.PROTECT, primary_key=True, related_name="+")
+    # The hash of all that it was computed from, apart from the trials.
+    basis = models.CharField(max_length=64)
+    overview_json = models.TextField()
+    # JSON, compressed with zlib.
+    sheet = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"scores of run {self.pk}"
+
+
+class CachedReply(models.Model):
+    """A model's or a reviewer's reply. Every run stores them, and only `revbench run --cache` reads them."""
+
+    # The hash of the address, the model, the request and the repeat.
+    key = models.CharField(max_length=64)
+    # The hash of where the trial stood in its run. Several trials can make one request, and get different replies.
+    place = models.CharField(max_length=16)
+    run = models.ForeignKey(Run, models.PROTECT, related_name="+", db_index=False)
+    json = models.TextField()
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["key", "place"], name="one_cached_reply_a_place"),)
+
+    def __str__(self) -> str:
+        return f"cached reply {self.pk}"

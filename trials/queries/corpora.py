@@ -5,6 +5,7 @@ from django.db.models import QuerySet
 from trials import access
 from trials.core.errors import quoted
 from trials.core.memory.history import PublicHistory, Style
+from trials.core.runs.sampling import chosen
 from trials.core.tasks.revision.corpus import no_such_history
 from trials.errors import NotFoundError
 from trials.models import Corpus, CorpusVersion, History, Role, User
@@ -79,3 +80,8 @@ class PublicParts(Mapping[str, PublicHistory]):
 
     def __len__(self) -> int:
         return len(self._rows)
+
+
+def families(version: CorpusVersion, limit: int | None) -> set[str]:
+    """Those that a run with this `limit` reads."""
+    return chosen([version.histories.order_by().values_list("family", flat=True).distinct()], limit)

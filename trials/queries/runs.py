@@ -10,8 +10,10 @@ from trials.core.reports.figures import AmendmentNote
 from trials.core.reports.run.summary import Summary
 from trials.core.reports.run.wording import run_cautions
 from trials.core.runs.code_version import Product
+from trials.core.runs.flags import flags_of
 from trials.core.runs.frozen import EarlierRun, Frozen, FrozenRunDocument
 from trials.core.runs.results import Result, read_result
+from trials.core.runs.spending import Pricing, pricing_of
 from trials.core.tasks.registry import read_frozen
 from trials.errors import NotFoundError
 from trials.models import Endpoint, FrozenRun, Job, Role, Run, RunTrial, User
@@ -34,7 +36,7 @@ def frozen_of(of_run: Run) -> Frozen:
     return _frozen(of_run, of_run.frozen_hash)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _frozen(of_run: Run, frozen_hash: str) -> Frozen:
     """Every trial needs it, it never changes, and a large suite is slow to read."""
     return read_frozen(document_of(of_run).content)
@@ -45,7 +47,37 @@ def document_of(of_run: Run) -> FrozenRunDocument:
 
 
 def cautions(of_run: Run) -> list[str]:
-    return list(run_cautions(frozen_of(of_run), jsontext.convert(of_run.product, Product), summary_of(of_run)))
+    product = jsontext.convert(of_run.product, Product)
+    return list(run_cautions(frozen_of(of_run), product, summary_of(of_run), pricing(of_run)))
+
+
+def flags(of_run: Run, summary: Summary | None = None) -> list[str]:
+    """`summary` is for a run that is about to finish, and has yet to store its own."""
+    summary = summary or summary_of(of_run)
+    cached = bool(summary and summary.total("cached_trials"))
+    return flags_of(frozen_of(of_run).protocol, cached=cached, repriced=of_run.pricing is not None)
+
+
+def pricing(of_run: Run) -> Pricing:
+    return jsontext.convert(of_run.pricing, Pricing) if of_run.pricing else pricing_of(frozen_of(of_run).protocol)
+
+
+def together_with(of_run: Run) -> QuerySet[Run]:
+    """The runs of its experiment in order, or else itself alone."""
+    together = {"experiment": of_run.experiment} if of_run.experiment else {"pk": of_run.pk}
+    return Run.objects.filter(**together).order_by("pk")
+
+
+def caps(of_run: Run) -> list[int]:
+    """Of its whole experiment."""
+    return sorted({frozen_of(one).protocol.cap for one in together_with(of_run)})
+
+
+def at_the_smallest_cap(of_run: Run) -> Run | None:
+    """The same model's first run in the experiment, unless this is that one."""
+    model = frozen_of(of_run).protocol.model
+    earlier = together_with(of_run).filter(pk__lt=of_run.pk, model_name=of_run.model_name)
+    return next((one for one in earlier if frozen_of(one).protocol.model == model), None)
 
 
 def amendments(of_run: Run) -> list[AmendmentNote]:

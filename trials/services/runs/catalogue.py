@@ -41,8 +41,8 @@ def save_endpoint(
     if is_memory:
         check_new_name(saved.name)
         faults = faults or _memory_faults(saved)
-    elif saved.options:
-        faults.append("options: only a memory has any.")
+    else:
+        faults += _price_faults(saved)
     if faults:
         raise InputError("The endpoint was not saved.", faults)
     try:
@@ -54,6 +54,16 @@ def save_endpoint(
     if endpoint is not None and saved.in_use and stored.settings_hash != saved.settings_hash:
         checks.rerun_with_arm(saved.name)
     return saved
+
+
+def _price_faults(endpoint: Endpoint) -> list[str]:
+    if not isinstance(endpoint.options, dict) or endpoint.options.keys() - {"price"}:
+        return ['options: only a memory has any but a price, such as {"price": {"input": 0.15, "output": 0.6}}.']
+    try:
+        _ = endpoint.price
+    except InputError as error:
+        return [str(error)]
+    return []
 
 
 def _memory_faults(endpoint: Endpoint) -> list[str]:

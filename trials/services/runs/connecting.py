@@ -1,8 +1,9 @@
 """Connects a run's conditions to their services."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from threading import Lock
+from typing import NamedTuple
 from uuid import UUID, uuid4
 from weakref import WeakValueDictionary
 
@@ -19,6 +20,7 @@ from trials.core.runs.pipeline import Pipeline, Space
 from trials.core.runs.prompts import Prompt
 from trials.core.runs.readiness import NotReadyError
 from trials.core.runs.throttle import Throttle
+from trials.core.runs.trace import Call
 from trials.core.tasks.registry import task_of
 
 
@@ -36,6 +38,19 @@ class Connection:
             for pipeline in self.pipelines.values():
                 if (memory := pipeline.condition.searched) and memory.base_url is None:
                     readiness.ingest(pipeline)
+
+    def take_probes(self) -> list[Call]:
+        """The calls outside any trial since it was last asked."""
+        return _take_probes(self.pipelines.values())
+
+
+def _take_probes(pipelines: Iterable[Pipeline]) -> list[Call]:
+    taken = []
+    for pipeline in pipelines:
+        with suppress(IndexError):  # Another thread may be taking them too.
+            while True:
+                taken.append(pipeline.probes.pop())
+    return taken
 
 
 _in_use = WeakValueDictionary[UUID, Connection]()
@@ -68,8 +83,15 @@ def _pipelines_for(frozen: Frozen, prefix: str, sources: Mapping[str, Sequence[T
     return pipelines
 
 
-def check_services(frozen: Frozen, longest: Prompt) -> Iterator[tuple[str, str | None]]:
-    """Call each service once, storing nothing. Yields its key, and what is wrong with it if anything is."""
+class Checked(NamedTuple):
+    # What is wrong with the service, if anything is.
+    problem: str | None
+    # What a model or a reviewer was asked, with its reply.
+    calls: Sequence[Call] = ()
+
+
+def check_services(frozen: Frozen, longest: Prompt) -> Iterator[tuple[str, Checked]]:
+    """Call each service once, storing nothing. They are named by their keys."""
     pipelines = _pipelines_for(frozen, f"revbench-check-{uuid4().hex[:12]}", {"nobody": []}).values()
     for service in frozen.protocol.services():
         to_fill = [pipeline for pipeline in pipelines if pipeline.spaces and service == "memory"][:1]
@@ -77,9 +99,9 @@ def check_services(frozen: Frozen, longest: Prompt) -> Iterator[tuple[str, str |
             for pipeline in to_fill:
                 readiness.ingest(pipeline)
             readiness.warm_up(pipelines, service, "the check", None if to_fill else longest)
-            yield service, None
+            yield service, Checked(None, _take_probes(pipelines))
         except NotReadyError as error:
-            yield service, str(error)
+            yield service, Checked(str(error))
         finally:
             readiness.delete_spaces(to_fill)
 
@@ -89,7 +111,7 @@ def check_outside_memory(memory: OutsideArm) -> str | None:
     turn = Turn(uuid4().hex, Message(id="E01", type="note", effective_at=0, text="The office is open on Mondays."))
     try:
         with closing(memory), memory.temporary_space() as space:
-            memory.read(space, [turn], [Question("When is the office open?", cutoff=0)], DEFAULT_WORD_CAP)
+            memory.read(space, [turn], [Question("When is the office open?", cutoff=0)], [DEFAULT_WORD_CAP])
     except ArmError as error:
         return str(error)
     return None

@@ -1,6 +1,7 @@
-"""Stores a run with its protocol, before any call is made. Its trials are planned later, outside the request."""
+"""Stores a run or an experiment with its protocol, before any call. Trials are planned later, outside the request."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 from uuid import UUID, uuid4
 
 import msgspec
@@ -25,42 +26,65 @@ def freeze(
     owner: User | None,
     resolved: Resolved,
     run_id: UUID | None = None,
+    as_experiment: bool = False,
     begin: Callable[[Run], None] = lambda run: None,
 ) -> Run:
-    """A command gives `run_id`, and hosts the run itself. `begin` is called inside the transaction that stores it."""
-    frozen = read_frozen(resolved.frozen.document().content)  # As it will be read back, where a default of 0 is 0.0.
+    """Returns the first run, and the others wait for it. A command gives its `run_id`, and hosts the runs itself.
+
+    `begin` is called with it, inside the transaction that stores them all.
+    """
+    store = store_for(resolved.frozen.protocol.task)
+    in_common = {
+        "owner": owner,
+        "by_command": run_id is not None,
+        "experiment": uuid4() if as_experiment or resolved.later else None,
+        "product": msgspec.to_builtins(this_product()),
+        "planned": count_trials(resolved),
+    }
+    unsaved = [_unsaved_run(frozen, in_common) for frozen in resolved.every_run]
+    first = unsaved[0].run
+    first.uuid = run_id or first.uuid
+    first.status = Run.Status.RUNNING
+    store.store_material(resolved)
+    with transaction.atomic():
+        for run, frozen, text, earlier in unsaved:
+            store.attach(run, frozen)
+            run.save()
+            FrozenRun.objects.create(run=run, json=text, earlier_runs=msgspec.to_builtins(earlier))
+            log.record(actor=owner, action="run frozen", subject=run, detail=run.frozen_hash)
+        begin(first)
+    return first
+
+
+def count_trials(resolved: Resolved) -> int:
+    """Of each run. It raises whatever freezing would raise about the material."""
+    protocol = resolved.frozen.protocol
+    trials = store_for(protocol.task).count_samples(resolved) * len(protocol.conditions()) * protocol.repeats
+    if (in_all := trials * len(resolved.every_run)) > MAX_TRIALS:
+        raise InputError(f"That makes {in_all:,} trials. The limit is {MAX_TRIALS:,}.")
+    return trials
+
+
+class _Unsaved(NamedTuple):
+    run: Run
+    frozen: Frozen
+    text: str
+    earlier: list[EarlierRun]
+
+
+def _unsaved_run(frozen: Frozen, in_common: Mapping[str, Any]) -> _Unsaved:
+    frozen = read_frozen(frozen.document().content)  # As it will be read back, where a default of 0 is 0.0.
     document = frozen.document()
     protocol = frozen.protocol
-    store = store_for(protocol.task)
     run = Run(
-        uuid=run_id or uuid4(),
-        owner=owner,
-        by_command=run_id is not None,
         task=protocol.task,
         material=protocol.material_name,
         model_name=protocol.model.model_name or "",
         frozen_hash=document.hash,
-        product=msgspec.to_builtins(this_product()),
-        planned=count_trials(resolved),
+        status=Run.Status.WAITING,
+        **in_common,
     )
-    earlier = msgspec.to_builtins(_earlier_runs(run, frozen))
-    store.store_material(resolved)
-    with transaction.atomic():
-        store.attach(run, frozen)
-        run.save()
-        FrozenRun.objects.create(run=run, json=document.text, earlier_runs=earlier)
-        log.record(actor=owner, action="run frozen", subject=run, detail=run.frozen_hash)
-        begin(run)
-    return run
-
-
-def count_trials(resolved: Resolved) -> int:
-    """Raises whatever freezing would raise about the material."""
-    protocol = resolved.frozen.protocol
-    trials = store_for(protocol.task).count_samples(resolved) * len(protocol.conditions()) * protocol.repeats
-    if trials > MAX_TRIALS:
-        raise InputError(f"That makes {trials:,} trials. The limit is {MAX_TRIALS:,}.")
-    return trials
+    return _Unsaved(run, frozen, document.text, _earlier_runs(run, frozen))
 
 
 def _earlier_runs(run: Run, frozen: Frozen) -> list[EarlierRun]:

@@ -1,22 +1,26 @@
-"""Starts, stops and resumes runs, and hosts the runner in a command or in Celery jobs."""
+"""Starts, stops and resumes runs, and hosts the runner in Celery jobs.
 
-from collections.abc import Callable
-from threading import Thread
+Whatever is done to a run of an experiment is done to the experiment, and so to the run whose turn it is.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from django.db import transaction
-from django.utils import timezone
 
 from trials import access
 from trials.core.errors import InputError
+from trials.core.formats import jsontext
+from trials.core.runs.protocol import MaxCost
+from trials.core.runs.settings import MODEL
+from trials.core.runs.spending import Pricing
 from trials.errors import ConflictError
 from trials.models import Job, Role, Run, RunShare, RunTrial, User
 from trials.queries import runs
 from trials.services.operations import jobs, log
-from trials.services.runs import freezing, outages, permission, resolving, retrying, shares
+from trials.services.runs import freezing, outages, permission, resolving, retrying, score_sheets, shares, spending
 from trials.services.runs.runner import Runner, has_spaces_to_delete
-from trials.services.runs.stores import store_for
-from trials.services.transactions.row_locks import lock_run_row
+from trials.services.transactions.row_locks import lock_run_row, lock_together
 
 # Prepares a run, shares its trials out, finishes it, or tidies up after it: whichever is due.
 ADVANCE = "advance_run"
@@ -25,17 +29,19 @@ SHARE = "run_share"
 TRIAL = "run_trial"
 
 
-def start(*, actor: User, document: Any) -> Run:
+def start(*, actor: User, document: Any, as_experiment: bool | None = None) -> Run:
+    """Returns the first run. If `as_experiment` is None, it is one if the protocol lists several models or caps."""
     access.require_role(actor, Role.COORDINATOR)
-    return freezing.freeze(owner=actor, resolved=resolving.for_person(actor, document), begin=_send_next)
+    resolved = resolving.for_person(actor, document)
+    if resolved.later and as_experiment is False:
+        raise InputError("Several models or caps make an experiment. Send the protocol to experiments/ instead.")
+    return freezing.freeze(owner=actor, resolved=resolved, as_experiment=bool(as_experiment), begin=_send_next)
 
 
 @transaction.atomic
 def cancel(*, actor: User, run: Run) -> Run:
     """A trial that is under way still ends and is kept."""
-    run = lock_run_row(run.pk)
-    if run.status == Run.Status.FINISHED:
-        raise ConflictError("The run has finished.")
+    run = _unfinished(lock_together(run))
     if run.status != Run.Status.CANCELLED:
         run.status = Run.Status.CANCELLED
         run.message = ""
@@ -47,23 +53,18 @@ def cancel(*, actor: User, run: Run) -> Run:
 
 
 @transaction.atomic
-def resume(*, actor: User, run: Run) -> Run:
-    run = lock_run_row(run.pk)
-    if run.status == Run.Status.FINISHED:
-        raise ConflictError("The run has finished.")
+def resume(*, actor: User, run: Run, max_cost: float | None = None) -> Run:
+    """`max_cost` replaces the limit, if it is given."""
+    together = lock_together(run)
+    run = _unfinished(together)
     if run.by_command:
         raise ConflictError("A command started this run. Resume it by running the same `revbench run` again.")
+    if max_cost is not None:
+        _set_max_cost(actor, together, max_cost)
     if runs.state_of(run)[0] == Run.Status.RUNNING:
         return run
     permission.require_still_allowed(run)
-    frozen = runs.frozen_of(run)
-    try:
-        changes = frozen.obstacles_to_resuming(resolving.afresh(frozen))
-    except InputError as error:
-        changes = [str(error)]
-    if changes:
-        summary = "The run cannot go on as it was frozen. Start a new one, or have these changes undone."
-        raise ConflictError("\n".join([summary, *changes]))
+    _require_as_frozen(run)
     _forget_failed_jobs(run)
     outages.resume(run)
     log.record(actor=actor, action="run resumed", subject=run)
@@ -73,56 +74,42 @@ def resume(*, actor: User, run: Run) -> Run:
 
 @transaction.atomic
 def retry_errors(*, actor: User, run: Run) -> Run:
-    run = lock_run_row(run.pk)
+    together = lock_together(run)
     if run.by_command:
         raise ConflictError("A command started this run. Run the same `revbench run` again, with --retry-errors.")
-    if runs.state_of(run)[0] == Run.Status.RUNNING:
+    if any(runs.state_of(one)[0] == Run.Status.RUNNING for one in together):
         raise ConflictError("The run is still going. Try its errors again when it has stopped.")
-    if not retrying.reopen_errors(actor=actor, run=run):
+    if not retrying.reopen_errors(actor=actor, together=together):
         raise ConflictError("No trial of this run ended in an error.")
     return resume(actor=actor, run=run)
 
 
-def host_in_command(*, run: Run, retry_errors: bool, show_progress: Callable[[str, int, int], None]) -> Run:
-    """Go on until the run finishes or pauses. The caller makes sure that no other command is hosting it.
-
-    `show_progress` is told what is being counted, how many are done, and how many there are.
-    """
-    with transaction.atomic():
-        run = lock_run_row(run.pk)
-        if retry_errors:
-            retrying.reopen_errors(actor=None, run=run)
-        if run.status == Run.Status.FINISHED:
+def _unfinished(together: Sequence[Run]) -> Run:
+    """The one whose turn it is."""
+    for run in together:
+        if run.status != Run.Status.FINISHED:
             return run
-        if Job.objects.filter(subject=str(run), status=Job.Status.RUNNING, lease_until__gt=timezone.now()).exists():
-            raise ConflictError("The run was cancelled, and a worker is deleting its banks. Try again in a moment.")
-        permission.require_still_allowed(run)
-        outages.resume(run)
-        run.shares.all().delete()
-        (share,) = shares.open_shares(run, 1)
-    done = runs.done(run)
+    raise ConflictError("The run has finished.")
 
-    def count_saved(count: int) -> None:
-        nonlocal done
-        done += count
-        show_progress("Trials", done, run.planned)
 
-    runner = Runner(run)
+def _set_max_cost(actor: User, together: Sequence[Run], max_cost: float) -> None:
+    max_cost = jsontext.convert(max_cost, MaxCost, "max_cost")
+    for run in together:
+        prices = runs.pricing(run).prices
+        if MODEL not in prices:
+            raise InputError("max_cost: it needs the model's price, and this run has none.")
+        spending.reprice(actor=actor, run=run, pricing=Pricing(prices, max_cost))
+
+
+def _require_as_frozen(run: Run) -> None:
+    frozen = runs.frozen_of(run)
     try:
-        runner.prepare(lambda memory, built, total: show_progress(f"Packets from {memory}", built, total))
-        run.refresh_from_db(fields=["planned"])
-        count_saved(0)
-        loading = Thread(target=store_for(run.task).load_what_the_end_needs, daemon=True)
-        loading.start()
-        runner.run_trials(share, on_saved=count_saved)
-        loading.join()  # A package that another thread has half imported can fail to import here.
-        runner.finish()
-        runner.delete_spaces_if_cancelled()
-    except KeyboardInterrupt:
-        outages.pause(run, "It was interrupted.")
-        run.shares.all().delete()
-        raise
-    return Run.objects.get(pk=run.pk)
+        changes = frozen.obstacles_to_resuming(resolving.afresh(frozen))
+    except InputError as error:
+        changes = [str(error)]
+    if changes:
+        summary = "The run cannot go on as it was frozen. Start a new one, or have these changes undone."
+        raise ConflictError("\n".join([summary, *changes]))
 
 
 def advance(run_id: int, step: Callable[[], None]) -> None:
@@ -131,6 +118,8 @@ def advance(run_id: int, step: Callable[[], None]) -> None:
     if not run.by_command:
         runner.prepare()
         runner.finish()
+        score_sheets.tabulate(run)
+        _start_the_next(run)
     runner.delete_spaces_if_cancelled()
     with transaction.atomic():
         Run.objects.filter(pk=run_id).update(advancing=False)
@@ -141,6 +130,15 @@ def advance(run_id: int, step: Callable[[], None]) -> None:
             jobs.enqueue(kind=SHARE, subject=str(run), steps_by_target=new, long=True)
         elif is_ready or run.status == Run.Status.RUNNING:  # It was cancelled or resumed while this job ran.
             _send_next(run)
+
+
+@transaction.atomic
+def _start_the_next(run: Run) -> None:
+    """Of its experiment, once all before that one have finished."""
+    unfinished = [one for one in lock_together(run) if one.status != Run.Status.FINISHED] if run.experiment else []
+    if unfinished and unfinished[0].status == Run.Status.WAITING:
+        outages.resume(unfinished[0])
+        _send_next(unfinished[0])
 
 
 def run_share(share_id: int, step: Callable[[], None]) -> None:

@@ -22,6 +22,8 @@ def note_results(run: Run, batch: Iterable[Ended]) -> None:
     before = {service: streak for service, streak in run.streaks.items() if streak}
     for trial, _, result in batch:
         error = result.trace.error
+        if result.trace.copied:
+            continue
         if result.trace.disposition != "postponed":
             _count_errors_in_a_row(run, trial, result)
         elif error is not None:

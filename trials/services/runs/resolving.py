@@ -1,6 +1,7 @@
 """Turns what a person asked for into all that a run freezes. Nothing is stored here."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ from msgspec.structs import fields, replace
 
 from trials.core.errors import InputError, quoted
 from trials.core.runs.frozen import Frozen
+from trials.core.runs.instruction_files import read_instructions, with_instructions
 from trials.core.runs.memory_options import completed_memory
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.settings import (
@@ -20,7 +22,7 @@ from trials.core.runs.settings import (
     ReviewerSettings,
     Service,
 )
-from trials.core.tasks.registry import read_run_protocol
+from trials.core.tasks.sweeps import read_sweep, require_comparable, what_differs
 from trials.models import Endpoint, User
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Resolved
@@ -40,7 +42,12 @@ _KINDS: dict[str, dict[str, str | None]] = {
 
 def for_person(person: User, document: Any) -> Resolved:
     """From the browser or the API: no address, no variable's name and no path may be given."""
-    protocol = read_run_protocol(document)
+    return _resolved(list(map(_as_a_person_may_ask, read_sweep(document))), person, None)
+
+
+def _as_a_person_may_ask(protocol: RunProtocol) -> RunProtocol:
+    if protocol.instructions is not None:
+        raise InputError("$.instructions: it names a file, so only `revbench run` takes it.")
     for name, service in protocol.stated_services().items():
         stated = msgspec.to_builtins(service)
         if forbidden := [key for key in _ADMINS_ALONE if stated.get(key) is not None]:
@@ -52,7 +59,7 @@ def for_person(person: User, document: Any) -> Resolved:
         raise InputError('$.reviewer: these modes need one. Give {"endpoint": NAME}, or leave those modes out.')
     if protocol.model.endpoint is None:
         raise InputError(f'$.{MODEL}: give {{"endpoint": NAME}}.')
-    return store_for(protocol.task).resolve(protocol.completed(), person, None)
+    return protocol.completed()
 
 
 def _require_registered_memories(protocol: RunProtocol) -> None:
@@ -68,12 +75,39 @@ def _require_registered_memories(protocol: RunProtocol) -> None:
 
 def for_command(document: Any, folder: Path) -> Resolved:
     """From a file, whose paths are relative to `folder`."""
-    protocol = _with_endpoints(read_run_protocol(document)).completed()
+    protocols = list(map(_as_a_command_may_ask, read_sweep(document)))
+    if protocols[0].instructions is None:
+        return _resolved(protocols, None, folder)
+    path = folder / protocols[0].instructions
+    text = read_instructions(path)
+    resolved = _resolved(protocols, None, folder)
+    first, *later = (with_instructions(frozen, path, text) for frozen in resolved.every_run)
+    return resolved._replace(frozen=first, later=later)
+
+
+def _as_a_command_may_ask(protocol: RunProtocol) -> RunProtocol:
+    protocol = _with_endpoints(protocol).completed()
     reviewer = protocol.reviewer
     if reviewer and reviewer.base_url is None and (address := os.environ.get(JEV_ADDRESS_VARIABLE, "").strip()):
         # Written into the protocol, so that what is frozen shows where the calls go.
         protocol = replace(protocol, reviewer=replace(reviewer, base_url=address)).completed()
-    return store_for(protocol.task).resolve(protocol, None, folder)
+    return protocol
+
+
+def _resolved(protocols: Sequence[RunProtocol], person: User | None, folder: Path | None) -> Resolved:
+    """The material is found and read once for them all."""
+    require_comparable(protocols)
+    first, *others = protocols
+    store = store_for(first.task)
+    resolved = store.resolve(first, person, folder)
+    frozen = resolved.frozen
+    later = [
+        store.frozen_today(replace(frozen.protocol, **what_differs(one, first)), frozen.material) for one in others
+    ]
+    notices = tuple(dict.fromkeys(notice for one in (frozen, *later) for notice in one.notices))
+    return Resolved(
+        replace(frozen, notices=notices), resolved.unstored, [replace(one, notices=notices) for one in later]
+    )
 
 
 def afresh(frozen: Frozen) -> Frozen:
@@ -103,6 +137,7 @@ def _filled(name: str, service: S) -> S:
     changes: dict[str, Any] = {"base_url": endpoint.base_url or None, "api_key_env": endpoint.api_key_env or None}
     if isinstance(service, Chat):
         changes["model_name"] = endpoint.model or None
+        changes["price"] = service.price or endpoint.price
     if kind := _KINDS[name][endpoint.kind]:
         changes["kind"] = kind
     return replace(service, **changes)

@@ -1,5 +1,7 @@
 """Opens again the trials of a run that ended in an error."""
 
+from collections.abc import Sequence
+
 import msgspec
 from django.utils import timezone
 
@@ -11,8 +13,16 @@ from trials.services.operations import log
 from trials.services.runs.stores import store_for
 
 
-def reopen_errors(*, actor: User | None, run: Run) -> int:
-    """Returns how many there were. The caller holds the run's lock, and then resumes it."""
+def reopen_errors(*, actor: User | None, together: Sequence[Run]) -> int:
+    """Returns how many there were. The caller holds the locks of these runs, and then resumes the first unfinished."""
+    count = sum(_reopen(actor, run) for run in together)
+    for run in [run for run in together if run.status != Run.Status.FINISHED][1:]:
+        run.status = Run.Status.WAITING
+        run.save(update_fields=["status"])
+    return count
+
+
+def _reopen(actor: User | None, run: Run) -> int:
     errors = run.trials.filter(disposition="error")
     count = errors.count()
     if not count:

@@ -21,7 +21,7 @@ from trials.queries import runs
 from trials.services.memories import spaces
 from trials.services.memories.building import Watcher
 from trials.services.operations import log
-from trials.services.runs import outages, permission, plans, shares
+from trials.services.runs import outages, permission, plans, shares, spending
 from trials.services.runs.connecting import Connection, connection_of
 from trials.services.runs.packet_progress import PacketProgress
 from trials.services.runs.stores import store_for
@@ -32,20 +32,22 @@ from trials.services.transactions.row_locks import lock_run_row
 class Runner:
     """Each step does nothing unless its time has come, and is safe to repeat. No transaction spans a call."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, *, use_cache: bool = False) -> None:
         self._run = run
+        self._use_cache = use_cache
         self._frozen = runs.frozen_of(run)
         self._store = store_for(run.task)
         self._connection: Connection | None = None
 
     def prepare(self, on_built: Watcher = lambda memory, done, total: None) -> None:
         """Have the memories make their packets, then plan, ingest and warm up."""
-        if not self._may_go_on() or self._run.ingestion is not None:
+        if not self._may_go_on() or self._run.ingestion is not None or not self._may_spend():
             return
         try:
             self._store.build_packets(self._run, PacketProgress(self._run, on_built))
             plans.store(self._run, self._store.plan(self._run))
-            ingestions = readiness.make_ready(self._pipelines)
+            # If the cache has every reply, the model need not even be up.
+            ingestions = readiness.make_ready(self._pipelines, warm_the_model=not self._use_cache)
         except StoppedError:
             return
         except ArmError as error:
@@ -54,6 +56,8 @@ class Runner:
         except (InputError, NotReadyError) as error:
             outages.pause(self._run, f"{error} No trial was run.")
             return
+        finally:
+            self._pay_for_probes()
         Run.objects.filter(pk=self._run.pk).update(ingestion=msgspec.to_builtins(ingestions))
 
     def run_trials(
@@ -69,7 +73,7 @@ class Runner:
             shares.claim(share, holder)
         if self._may_go_on() and self._connection and self._run.ingestion is not None:
             self._connection.fill_local_memories()
-            TrialLoop(share, holder, self._connection.pipelines, on_saved).go()
+            TrialLoop(share, holder, self._connection, on_saved, use_cache=self._use_cache).go()
         with transaction.atomic():
             run = lock_run_row(share.run_id)
             shares.leave(share, holder)
@@ -137,6 +141,15 @@ class Runner:
         if problem := self._connect():
             outages.pause(self._run, f"{problem} Mend that where the run's calls are made, and resume.")
         return problem is None
+
+    @transaction.atomic
+    def _may_spend(self) -> bool:
+        return spending.may_spend(lock_run_row(self._run.pk))
+
+    @transaction.atomic
+    def _pay_for_probes(self) -> None:
+        if self._connection and (calls := self._connection.take_probes()):
+            spending.count(lock_run_row(self._run.pk), calls)
 
     def _connect(self) -> str | None:
         """Returns what went wrong."""

@@ -6,7 +6,7 @@ from django.db import connection
 
 from trials.core.formats import jsontext
 from trials.models import Run, RunTrial
-from trials.services.runs import outages
+from trials.services.runs import outages, reply_cache, spending
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Ended
 
@@ -17,6 +17,9 @@ def save(run: Run, batch: Sequence[Ended]) -> None:
     """The caller holds the run's lock. A trial that already has a result keeps it."""
     trials = RunTrial.objects.filter(pk__in=[ended.trial.pk for ended in batch]).order_by()
     still_open = {pk for pk, disposition in trials.values_list("pk", "disposition") if not disposition}
+    made_here = [ended for ended in batch if not ended.result.trace.copied]
+    spending.count(run, (call for ended in made_here for call in ended.result.trace.calls))
+    reply_cache.keep(run, made_here)
     batch = [ended for ended in batch if ended.trial.pk in still_open]
     with connection.cursor() as cursor:
         cursor.executemany(_SAVE, list(map(_row, batch)))

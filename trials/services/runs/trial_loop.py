@@ -1,25 +1,29 @@
 """Keeps one share's slots full of trials."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import transaction
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from trials.core.runs import readiness
-from trials.core.runs.pipeline import Attempt, Pipeline
+from trials.core.runs.pipeline import Attempt
 from trials.core.runs.readiness import NotReadyError
 from trials.core.runs.results import Result
+from trials.core.runs.trace import Call, Trace
 from trials.core.tasks.task import Sample
-from trials.models import RunShare, RunTrial
+from trials.models import Run, RunShare, RunTrial
 from trials.queries import runs
 from trials.services.operations import jobs
-from trials.services.runs import permission, saving, shares
+from trials.services.runs import permission, reply_cache, saving, shares, spending
+from trials.services.runs.connecting import Connection
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Ended
 from trials.services.transactions.pool import give_back_connection
@@ -30,6 +34,18 @@ _SAVE_EVERY_SECONDS = 0.5
 _POLL_SECONDS = 0.1
 
 
+class _Taken(NamedTuple):
+    trial: RunTrial
+    sample: Sample[Any, Any]
+    # What the same trial came to at the experiment's smallest cap, if no cap changes it.
+    copied: Trace | None
+
+
+class _LookUp(NamedTuple):
+    address: reply_cache.Address
+    reply: Future[Any]
+
+
 class TrialLoop:
     """Its own thread does all the work on the database, and each slot has a thread for its trials' calls.
 
@@ -37,21 +53,22 @@ class TrialLoop:
     """
 
     def __init__(
-        self, share: RunShare, holder: UUID, pipelines: Mapping[str, Pipeline], on_saved: Callable[[int], None]
+        self, share: RunShare, holder: UUID, connection: Connection, on_saved: Callable[[int], None], *, use_cache: bool
     ) -> None:
         """`on_saved` is told how many more trials have a result."""
         self._share = share
-        self._pipelines = pipelines
+        self._connection = connection
         self._on_saved = on_saved
         self._holder = holder
         self._frozen = runs.frozen_of(share.run)
         self._store = store_for(share.run.task)
         self._batch_size = max(1, share.slots // 2)
-        # With one slot there is none, so that each result is stored before the next trial starts.
-        self._spares = share.slots if share.slots > 1 else 0
+        self._use_cache = use_cache
+        self._own_runs = list(runs.together_with(share.run).values_list("pk", flat=True))
+        self._copied_from = runs.at_the_smallest_cap(share.run)
         # Trials that no thread has started. None tells a thread to end.
-        self._waiting = SimpleQueue[tuple[RunTrial, Sample[Any, Any]] | None]()
-        self._ended = SimpleQueue[Ended | Exception]()
+        self._waiting = SimpleQueue[_Taken | None]()
+        self._inbox = SimpleQueue[Ended | _LookUp | Exception]()
         # Waiting or under way.
         self._held = 0
         self._unsaved: list[Ended] = []
@@ -81,18 +98,21 @@ class TrialLoop:
     def _work(self) -> None:
         while taken := self._waiting.get():
             try:
-                self._ended.put(self._attempt(*taken))
+                self._inbox.put(self._attempt(*taken))
             except Exception as error:
-                self._ended.put(error)
+                self._inbox.put(error)
 
     def _collect(self) -> None:
         with suppress(Empty):
-            ended = self._ended.get(timeout=_POLL_SECONDS)
-            while not isinstance(ended, Exception):
-                self._held -= 1
-                self._unsaved.append(ended)
-                ended = self._ended.get_nowait()
-            raise ended
+            message = self._inbox.get(timeout=_POLL_SECONDS)
+            while not isinstance(message, Exception):
+                if isinstance(message, _LookUp):
+                    message.reply.set_result(reply_cache.look_up(message.address, self._own_runs))
+                else:
+                    self._held -= 1
+                    self._unsaved.append(message)
+                message = self._inbox.get_nowait()
+            raise message
 
     def _stop_starting_trials(self) -> None:
         self._stop.set()
@@ -115,30 +135,60 @@ class TrialLoop:
             run = lock_run_row(self._share.run_id)
             if self._unsaved:
                 saving.save(run, self._unsaved)
+            if probes := self._connection.take_probes():
+                spending.count(run, probes)
             is_ours = shares.still_holds(self._share, self._holder)
             if self._stop.is_set() or jobs.stopping.is_set() or not is_ours or not permission.may_go_on(run):
                 self._stop_starting_trials()
             else:
-                needed = max(0, self._share.slots - self._held)
-                spare = self._share.slots + self._spares - self._held - needed
-                taken = shares.take(run, self._share, needed, spare) if needed + spare else []
+                taken = self._take(run)
         for trial, sample in zip(taken, self._store.samples(run, taken) if taken else (), strict=True):
             self._held += 1
-            self._waiting.put((trial, sample))
+            self._waiting.put(_Taken(trial, sample, self._trace_to_copy(trial)))
         self._on_saved(sum(ended.result.trace.disposition != "postponed" for ended in self._unsaved))
         self._unsaved = []
         give_back_connection()
 
-    def _attempt(self, trial: RunTrial, sample: Sample[Any, Any]) -> Ended:
+    def _take(self, run: Run) -> list[RunTrial]:
+        slots = self._share.slots
+        has_a_limit = runs.pricing(run).max_cost is not None
+        if has_a_limit and not (shares.any_trial_waiting(run) and spending.may_spend(run)):
+            return []
+        # With no spares, each result is stored and paid for before the next trial starts in its slot.
+        spares = 0 if slots == 1 or has_a_limit else slots
+        needed = max(0, slots - self._held)
+        spare = slots + spares - self._held - needed
+        return shares.take(run, self._share, needed, spare) if needed + spare else []
+
+    def _trace_to_copy(self, trial: RunTrial) -> Trace | None:
+        if self._copied_from is None or not self._connection.pipelines[trial.column].condition.ignores_the_cap:
+            return None
+        original = self._copied_from.trials.exclude(disposition="").filter(position=trial.position, row=trial.row)
+        same = original.filter(column=trial.column, repeat=trial.repeat).first()
+        return replace(runs.result_of(same).trace, copied=True) if same else None
+
+    def _cached_reply(self, trial: RunTrial, call: Call) -> Any:
+        """In a slot's thread, which waits for the loop's own to read the database."""
+        if not (self._use_cache and (address := reply_cache.address_of(call, trial, self._frozen))):
+            return None
+        asked = _LookUp(address, Future())
+        self._inbox.put(asked)
+        return asked.reply.result()
+
+    def _attempt(self, trial: RunTrial, sample: Sample[Any, Any], copied: Trace | None) -> Ended:
         task = self._store.task
-        pipeline = self._pipelines[trial.column]
+        pipeline = self._connection.pipelines[trial.column]
         earlier = runs.result_of(trial) if trial.result_json else None
-        trace = Attempt(pipeline, task.prompt(sample.public), earlier.trace if earlier else None, self._stop).run()
+        cached_reply = partial(self._cached_reply, trial)
+        attempt = Attempt(
+            pipeline, task.prompt(sample.public), earlier.trace if earlier else None, self._stop, cached_reply
+        )
+        trace = copied or attempt.run()
         grade = task.score(sample, trace, self._frozen)
         result = Result(**asdict(grade), sample=sample.id, condition=trial.column, repeat=trial.repeat, trace=trace)
         if earlier:
             result.earlier_attempts = [*earlier.earlier_attempts, earlier.trace]
-        if earlier and trace.error and trace.disposition == "error":
+        if earlier and not copied and trace.error and trace.disposition == "error":
             # A trial that fails again while its service answers a probe has a fault of its own, such as being too long.
             with suppress(NotReadyError):
                 readiness.probe([pipeline], trace.error.service, "a probe")

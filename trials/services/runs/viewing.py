@@ -5,13 +5,15 @@ from functools import cached_property
 from typing import Any
 
 from trials.core.formats import jsontext
-from trials.core.formats.tables import Table
+from trials.core.formats.tables import Money, Table
 from trials.core.memory.built_in import describe
 from trials.core.reports.figures import AmendmentNote
 from trials.core.reports.report import Report
 from trials.core.reports.run.summary import Summary
 from trials.core.reports.run.tables import summary_tables
 from trials.core.reports.run.wording import findings, material_of, run_limits
+from trials.core.reports.scores.overview import Overview
+from trials.core.reports.scores.sheet import Sheet
 from trials.core.runs.code_version import Product
 from trials.core.runs.frozen import EarlierRun
 from trials.core.runs.readiness import Ingestion
@@ -19,6 +21,7 @@ from trials.core.runs.results import Result
 from trials.core.runs.settings import SERVICE_NAMES
 from trials.models import Run, RunTrial, User
 from trials.queries import runs
+from trials.services.runs import score_sheets
 from trials.services.runs.stores import store_for
 
 AS_RUN = "These are the trials as they were run, before any exclusion or correction."
@@ -38,6 +41,8 @@ class RunView:
         self.status, self.message = runs.state_of(run)
         self.summary = runs.summary_of(run)
         self.cautions = runs.cautions(run)
+        self.flags = runs.flags(run)
+        self.pricing = runs.pricing(run)
         self.limits = run_limits(self.frozen)
         self.material = material_of(self.frozen)
         self.material_status = self._store.task.status(self.frozen.material)
@@ -87,6 +92,19 @@ class RunView:
         """The report's own, which come on top of the cautions."""
         return [warning for warning in self.report.warnings if warning not in self.cautions] if self.report else []
 
+    @cached_property
+    def overview(self) -> Overview | None:
+        return score_sheets.stored_overview(self.run, self.report) if self.report else None
+
+    def sheet(self) -> Sheet | None:
+        return score_sheets.stored_sheet(self.run, self.report) if self.report else None
+
+    @property
+    def name(self) -> str:
+        """What tells it from the other runs of an experiment."""
+        protocol = self.frozen.protocol
+        return protocol.model.shown_name + (f" at {protocol.cap:,} words" if protocol.cap else "")
+
     def bundle(self) -> bytes | None:
         return self._store.bundle(self.run, self._person) if self.summary else None
 
@@ -114,6 +132,8 @@ class RunView:
             facts[SERVICE_NAMES[key].capitalize()] = (
                 f"{asked} (answered as {', '.join(answered)})" if answered else asked
             )
+        if self.pricing.prices:
+            facts["Spent"] = f"{Money(self.pricing.cost_of(run.tokens or {}))}, with the warm-up"
         if versions := self.frozen.memory_versions:
             facts["Memory versions"] = "; ".join(f"{name}: {version}" for name, version in versions.items())
         if self.summary and self.summary.spaces_left:

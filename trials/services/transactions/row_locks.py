@@ -3,11 +3,17 @@
 from django.db.models import Model
 
 from trials.models import Corpus, Participant, Run, Study, TrialSession
+from trials.queries.runs import together_with
 
 
 def lock_run_row(run_id: int) -> Run:
     """Returns it freshly read."""
     return Run.objects.select_for_update(no_key=True).get(pk=run_id)
+
+
+def lock_together(run: Run) -> list[Run]:
+    """Every run of its experiment, or else itself alone. They are locked in order, so the caller must hold none."""
+    return list(together_with(run).select_for_update(no_key=True))
 
 
 def lock_corpus_row(corpus_id: int) -> Corpus:

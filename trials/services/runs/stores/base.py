@@ -11,6 +11,8 @@ from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import Tag
 from trials.core.reports.report import Report
 from trials.core.reports.run.summary import Summary
+from trials.core.reports.scores.sheet import SampleNote
+from trials.core.runs.conditions import Condition
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.prompts import Prompt
@@ -23,11 +25,20 @@ from trials.queries import runs
 from trials.services.memories.building import Watcher
 from trials.services.runs.plans import PlannedTrial
 
+# How many samples `typical_prompts` looks at.
+TYPICAL_SAMPLES = 16
+
 
 class Resolved(NamedTuple):
     frozen: Frozen
     # What a file held, if the bench must store it before the run is frozen.
     unstored: Any = None
+    # The other runs of an experiment.
+    later: Sequence[Frozen] = ()
+
+    @property
+    def every_run(self) -> list[Frozen]:
+        return [self.frozen, *self.later]
 
 
 class Ended(NamedTuple):
@@ -69,6 +80,10 @@ class TaskStore(ABC):
     @abstractmethod
     def longest_prompt(self, resolved: Resolved) -> Prompt:
         """For a dry run. It stores nothing, and asks no memory's server."""
+
+    @abstractmethod
+    def typical_prompts(self, resolved: Resolved, condition: Condition) -> list[Prompt]:
+        """A few, from which a dry run estimates tokens. It stores nothing, and asks no memory's server."""
 
     @abstractmethod
     def count_samples(self, resolved: Resolved) -> int:
@@ -125,6 +140,10 @@ class TaskStore(ABC):
         """Compute the report and build the bundle now, unless that is done."""
 
     @abstractmethod
+    def forget_analysis(self, run: Run) -> None:
+        """Called in the transaction that changes what a finished run's report must say."""
+
+    @abstractmethod
     def report(self, run: Run) -> Report | None:
         """None unless it is computed and up to date."""
 
@@ -135,6 +154,18 @@ class TaskStore(ABC):
     @abstractmethod
     def bundle(self, run: Run, person: User | None) -> bytes | None:
         """Of a finished run. None while a worker is building it."""
+
+    @abstractmethod
+    def sample_notes(self, run: Run) -> dict[str, SampleNote]:
+        """For its score sheet, by id."""
+
+    def standing_scores(self, run: Run) -> Callable[[Result], dict[str, float | None] | None]:
+        """Gives a trial's scores after any correction, or None if it has been excluded."""
+        return self.task.scores_of
+
+    def uncapped(self, run: Run) -> set[str]:
+        """The conditions that are not held to the cap."""
+        return set()
 
     def open_to(self, run: Run, person: User) -> None:
         """Called before a person is shown any result."""

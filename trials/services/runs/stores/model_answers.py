@@ -155,3 +155,11 @@ def _replace(study: Study, submission: Submission, result: Result, frozen: Froze
     applied = study.amendments.filter(history=session.history, score_version__lte=study.score_version)
     for correction in applied.order_by("score_version"):
         corrections.apply(correction, [submission])
+
+
+def corrected_scores(study: Study) -> dict[tuple[str, str, int], Any]:
+    """The latest that a correction gave, by history, arm and repeat."""
+    rescores = results.rescores(study, study.score_version)
+    sessions = TrialSession.objects.filter(study=study, history__in=study.amendments.values("history"))
+    places = sessions.values_list("pk", "history__name", "packet__arm", "seat__number")
+    return {(history, arm, repeat): rescores[pk][0] for pk, history, arm, repeat in places if pk in rescores}

@@ -56,7 +56,7 @@ class RecallStore(SelfContainedStore):
         notices = [
             reuse_notice(memory, memory.settings.endpoint is None)
             for memory in memories
-            if source_packets.stored(memory, _cap(frozen)).exists()
+            if source_packets.stored(memory, frozen.protocol.cap).exists()
         ]
         versions = frozen.memory_versions | {memory.name: str(memory.version) for memory in memories}
         return replace(frozen, memory_versions=versions, notices=(*frozen.notices, *notices))
@@ -70,7 +70,7 @@ class RecallStore(SelfContainedStore):
         require_unchanged_arms(frozen, memories)
         for memory in memories:
             sources = _sources(run, run.frozen_hash).values()
-            source_packets.build(memory, sources, word_cap=_cap(frozen), subject=str(run), watch=watch)
+            source_packets.build(memory, sources, word_caps=runs.caps(run), subject=str(run), watch=watch)
 
     def samples(self, run: Run, trials: Sequence[RunTrial]) -> list[Sample[Any, Any]]:
         arm_of = {condition.name: condition.memory for condition in runs.frozen_of(run).protocol.conditions()}
@@ -79,13 +79,16 @@ class RecallStore(SelfContainedStore):
             for trial, sample in zip(trials, super().samples(run, trials), strict=True)
         ]
 
+    def uncapped(self, run: Run) -> set[str]:
+        return set(map(companion_name, runs.frozen_of(run).protocol.outside_memories()))
+
     def wind_up(self, run: Run, summary: Summary) -> None:
         frozen = runs.frozen_of(run)
         for name in frozen.protocol.outside_memories():
             # A user with no source has nothing to recall, so that empty packet is no fault of the memory's.
             sources = (source for source in _sources(run, run.frozen_hash).values() if source.turns)
             keys = (key for source in sources for key in source.keys.values())
-            found = source_packets.load(name, frozen.memory_versions[name], _cap(frozen), keys)
+            found = source_packets.load(name, frozen.memory_versions[name], frozen.protocol.cap, keys)
             summary.memories.append(memory_figures(name, (built for _, built in found)))
         super().wind_up(run, summary)
 
@@ -107,19 +110,14 @@ def _with_the_benchs_memories(protocol: RecallProtocol) -> RecallProtocol:
     return replace(protocol, memories=memories)
 
 
-def _cap(frozen: Frozen) -> int:
-    assert isinstance(frozen.protocol, RecallProtocol)
-    return frozen.protocol.cap
-
-
 @lru_cache(maxsize=8)
 def _sources(run: Run, frozen_hash: str) -> dict[str, Source]:
     """By user. One who is asked nothing is left out."""
-    suite = runs.frozen_of(run).material
+    frozen = runs.frozen_of(run)
     asked: dict[str, list[str]] = {}
-    for case in suite.cases:
-        asked.setdefault(case.user, []).append(case.question)
-    whole = RecallTask().sources(suite)
+    for sample in RecallTask().samples_to_run(frozen):
+        asked.setdefault(sample.public.user, []).append(sample.public.question)
+    whole = RecallTask().sources(frozen.material)
     return {user: Source(user, turns_from(user, whole[user][0].text), questions) for user, questions in asked.items()}
 
 
@@ -128,7 +126,7 @@ def _with_evidence(run: Run, sample: Sample[Any, Any], arm: str) -> Sample[Any, 
     name = arm if arm in frozen.protocol.outside_memories() else arm.removesuffix(SUFFIX)
     source = _sources(run, run.frozen_hash)[sample.public.user]
     key = source.keys[sample.public.question]
-    ((_, (packet, _)),) = source_packets.load(name, frozen.memory_versions[name], _cap(frozen), [key])
+    ((_, (packet, _)),) = source_packets.load(name, frozen.memory_versions[name], frozen.protocol.cap, [key])
     evidence = packet.lines()
     if arm != name and packet.items:
         origins = sorted({position for item in packet.items for position in item.origins})

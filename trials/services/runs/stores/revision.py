@@ -1,25 +1,28 @@
 """The revision task's corpora. Each run gets a study, so that one audit and one bundle serve models and people."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from django.db.models import QuerySet
 from msgspec.structs import replace
 
 from trials import access
 from trials.core.errors import InputError, quoted
+from trials.core.evaluation import scorable_histories
 from trials.core.formats import jsontext
-from trials.core.memory.arm import Arm
-from trials.core.memory.built_in import BUILT_IN, Tag, build_packet, describe, require_fit
-from trials.core.memory.companion import CompanionArm
-from trials.core.memory.history import Style
+from trials.core.memory.arm import Arm, ArmError
+from trials.core.memory.built_in import BUILT_IN, Tag, describe, require_fit
 from trials.core.reports.report import Report
 from trials.core.reports.run.summary import Summary
+from trials.core.reports.scores.sheet import SampleNote
 from trials.core.reports.study.amended import amended_summary
 from trials.core.reports.study.causes import with_causes
 from trials.core.reports.study.report import StudyReport
+from trials.core.runs.conditions import Condition
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.prompts import Prompt
@@ -31,10 +34,10 @@ from trials.core.tasks.revision.checks.tally import recipe
 from trials.core.tasks.revision.files.corpus import load_corpus
 from trials.core.tasks.revision.protocol import RevisionProtocol
 from trials.core.tasks.revision.solving.scorability import why_unscorable
-from trials.core.tasks.revision.task import CorpusStamp, RevisionTask, Shown
+from trials.core.tasks.revision.task import CorpusStamp, RevisionTask
 from trials.core.tasks.task import Sample
 from trials.errors import ConflictError
-from trials.models import Amendment, Bundle, Corpus, Exposure, Run, RunTrial, Slot, Study, User
+from trials.models import Amendment, Bundle, Corpus, CorpusVersion, Exposure, History, Run, RunTrial, Slot, Study, User
 from trials.models.corpora import decode_packet
 from trials.queries import arms, audit, corpora, planning, results, runs
 from trials.services.corpora import managing
@@ -43,7 +46,7 @@ from trials.services.keys import sealed, showing
 from trials.services.memories import history_packets
 from trials.services.memories.building import Watcher
 from trials.services.runs.plans import PlannedTrial
-from trials.services.runs.stores import model_answers
+from trials.services.runs.stores import model_answers, revision_prompts
 from trials.services.runs.stores.base import (
     Choice,
     Ended,
@@ -53,7 +56,7 @@ from trials.services.runs.stores.base import (
     require_unchanged_arms,
     reuse_notice,
 )
-from trials.services.studies import amending, analysis, closing, locking, reports
+from trials.services.studies import amending, analysis, closing, locking, reports, sheets
 from trials.services.transactions.row_locks import lock_corpus_row, lock_study_row
 
 
@@ -93,26 +96,20 @@ class RevisionStore(TaskStore):
         return replace(frozen, memory_versions={arm.name: str(arm.version) for arm in methods})
 
     def longest_prompt(self, resolved: Resolved) -> Prompt:
-        """An arm that is not built in is stood in for by one that fills its cap."""
-        protocol = resolved.frozen.protocol
-        assert isinstance(protocol, RevisionProtocol)
-        if resolved.unstored:
-            histories = (history.public for history in resolved.unstored.histories)
-        else:
-            rows = Corpus.objects.get(name=protocol.corpus).current.histories.select_related("public")
-            histories = (row.public.value for row in rows.iterator(100))
-        methods = {_built_in_stand_in(arm, resolved.frozen.material.style) for arm in _arms_of(protocol)}
-        shown = (Shown(public, build_packet(arm, public, protocol.word_cap)) for public in histories for arm in methods)
-        return self.task.prompt(max(shown, key=lambda one: one.packet.words + len(one.history.question.split())))
+        return revision_prompts.longest(resolved, _arms_of(resolved.frozen.protocol))
+
+    def typical_prompts(self, resolved: Resolved, condition: Condition) -> list[Prompt]:
+        (arm,) = make_arms([condition.name], resolved.frozen.protocol.outside_memories())
+        return revision_prompts.typical(resolved, arm, condition.word_cap)
 
     def count_samples(self, resolved: Resolved) -> int:
         stamp = resolved.frozen.material
         if corpus := Corpus.objects.filter(name=stamp.name).first():
             _require_as_frozen(corpus, stamp)
+        limit = resolved.frozen.protocol.limit
         if resolved.unstored:
-            count = sum(not why_unscorable(history) for history in resolved.unstored.histories)
-        else:
-            count = _scorable_histories(Corpus.objects.get(name=stamp.name))
+            return len(scorable_histories(resolved.unstored, limit))
+        count = _count_scorable(Corpus.objects.get(name=stamp.name).current, limit)
         if not count:
             raise InputError(f"The corpus {quoted(stamp.name)} has no scorable history. See its checks.")
         return count
@@ -151,9 +148,9 @@ class RevisionStore(TaskStore):
         methods = _arms_of(frozen.protocol)
         require_unchanged_arms(frozen, methods)
         assert study.version is not None
-        hashes = list(study.version.histories.exclude(scorable=False).values_list("public", flat=True))
+        hashes = list(_to_read(study.version, frozen.protocol.limit).values_list("public", flat=True))
         for memory in memories_behind(methods):
-            history_packets.build(memory, hashes, word_cap=study.protocol.word_cap, subject=str(run), watch=watch)
+            history_packets.build(memory, hashes, word_caps=runs.caps(run), subject=str(run), watch=watch)
 
     def plan(self, run: Run) -> list[PlannedTrial]:
         """Lock the study, which builds its packets, and plan a trial for each of its slots."""
@@ -206,6 +203,9 @@ class RevisionStore(TaskStore):
         if not Bundle.objects.filter(study=_study(run)).exists():
             analysis.analyse(_study(run).pk, lambda: None)
 
+    def forget_analysis(self, run: Run) -> None:
+        analysis.request(study=lock_study_row(_study(run)))
+
     def report(self, run: Run) -> StudyReport | None:
         state = results.analysis_of(_study(run))
         return None if state.stale else state.report
@@ -217,6 +217,32 @@ class RevisionStore(TaskStore):
 
     def bundle(self, run: Run, person: User | None) -> bytes | None:
         return reports.bundle(actor=person, study=_study(run))
+
+    def sample_notes(self, run: Run) -> dict[str, SampleNote]:
+        return sheets.history_notes(_study(run))
+
+    def standing_scores(self, run: Run) -> Callable[[Result], dict[str, float | None] | None]:
+        study = _study(run)
+        excluded = set(History.objects.filter(pk__in=results.excluded_ids(study)).values_list("name", flat=True))
+        corrected = model_answers.corrected_scores(study)
+        rewritten = (study.manifest or {}).get("rewritten_arms", ())
+
+        def scores_of(result: Result) -> dict[str, float | None] | None:
+            score = corrected.get((result.sample, result.condition, result.repeat), result.score)
+            scores = self.task.scores_of(replace(result, score=score))
+            if result.condition in rewritten:  # It has this only for its empty packets, which would pass for the whole.
+                scores["support_in_packet"] = None
+            return None if result.sample in excluded else scores
+
+        return scores_of
+
+    def uncapped(self, run: Run) -> set[str]:
+        protocol = runs.frozen_of(run).protocol
+        names = set()
+        for name in protocol.condition_names:
+            with suppress(InputError, ArmError):  # It may have been removed from the bench since.
+                names |= {arm.name for arm in make_arms([name], protocol.outside_memories()) if not arm.capped}
+        return names
 
     def open_to(self, run: Run, person: User) -> None:
         """The results show packets and scores, so looking at them exposes."""
@@ -249,14 +275,6 @@ def _arms_of(protocol: RunProtocol) -> list[Arm]:
     return make_arms(protocol.condition_names, protocol.outside_memories())
 
 
-def _built_in_stand_in(arm: Arm, style: Style) -> str:
-    """A companion is uncapped, but it holds only records, and so is far nearer to the cap than to a whole history."""
-    # To rank every thread would take minutes, and every arm but one fills its cap there.
-    if arm.name in BUILT_IN and (style == "labelled" or arm.name == "no_memory"):
-        return arm.name
-    return "recent" if arm.capped or isinstance(arm, CompanionArm) else "full_history"
-
-
 def _require_as_frozen(corpus: Corpus, stamp: CorpusStamp) -> None:
     managing.require_in_use(corpus)
     if corpus.current.content_hash != stamp.content_hash:
@@ -266,9 +284,14 @@ def _require_as_frozen(corpus: Corpus, stamp: CorpusStamp) -> None:
         )
 
 
-def _scorable_histories(corpus: Corpus) -> int:
+def _to_read(version: CorpusVersion, limit: int | None) -> QuerySet[History]:
+    candidates = version.histories.exclude(scorable=False)
+    return candidates if limit is None else candidates.filter(family__in=corpora.families(version, limit))
+
+
+def _count_scorable(version: CorpusVersion, limit: int | None) -> int:
     """Those that the workers have yet to check count as scorable, provided that one of them is."""
-    candidates = corpus.current.histories.exclude(scorable=False)
+    candidates = _to_read(version, limit)
     if all(why_unscorable(sealed.load(row)) for row in candidates):
         return 0
     return candidates.count()

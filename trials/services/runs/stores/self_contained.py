@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +10,22 @@ from msgspec.structs import replace
 
 from trials.core.formats import jsontext
 from trials.core.formats.archives import archive_of
+from trials.core.memory.interface import Turn
 from trials.core.reports.figures import Figures
 from trials.core.reports.run.bundle import run_bundle_files
 from trials.core.reports.run.report import RunCover, RunReport, run_figures
 from trials.core.reports.run.summary import Summary
 from trials.core.reports.run.wording import run_cautions
+from trials.core.reports.scores.sheet import SampleNote
 from trials.core.runs.code_version import Product
-from trials.core.runs.conditions import rotated
+from trials.core.runs.conditions import Condition, rotated
 from trials.core.runs.prompts import Prompt
 from trials.core.tasks.task import Sample, SelfContainedTask
 from trials.models import Run, RunAnalysis, RunTrial, User
 from trials.queries import runs
 from trials.services.operations import log
 from trials.services.runs.plans import PlannedTrial
-from trials.services.runs.stores.base import Resolved, TaskStore
+from trials.services.runs.stores.base import TYPICAL_SAMPLES, Resolved, TaskStore
 
 
 class SelfContainedStore(TaskStore):
@@ -32,19 +35,22 @@ class SelfContainedStore(TaskStore):
         return Resolved(self.task.load(protocol, folder))
 
     def count_samples(self, resolved: Resolved) -> int:
-        return len(self.task.samples(resolved.frozen.material))
+        return len(self.task.samples_to_run(resolved.frozen))
 
     def longest_prompt(self, resolved: Resolved) -> Prompt:
-        """A memory's evidence is stood in for by as much of the longest source as the cap allows."""
-        from trials.core.memory.methods.splitting import first_words  # `regex` stays out of start-up.
-
         frozen = resolved.frozen
-        prompts = (self.task.prompt(sample.public) for sample in self.task.samples(frozen.material))
+        prompts = (self.task.prompt(sample.public) for sample in self.task.samples_to_run(frozen))
         longest = max(prompts, key=lambda prompt: len(prompt.question) + sum(map(len, prompt.evidence)))
         cap = max((condition.word_cap for condition in frozen.protocol.conditions() if condition.memory), default=0)
-        sources = ("\n".join(turn.line for turn in turns) for turns in self.task.sources(frozen.material).values())
-        source = max(sources, key=len, default="")
-        return replace(longest, evidence=[first_words(source, cap)]) if cap and source else longest
+        sources = map(_as_text, self.task.sources(frozen.material).values())
+        return _with_stand_in(longest, max(sources, key=len, default=""), cap)
+
+    def typical_prompts(self, resolved: Resolved, condition: Condition) -> list[Prompt]:
+        samples = self.task.samples_to_run(resolved.frozen)
+        sources = self.task.sources(resolved.frozen.material)
+        prompts = (self.task.prompt(sample.public) for sample in samples[:: ceil(len(samples) / TYPICAL_SAMPLES)])
+        cap = condition.word_cap if condition.memory else 0
+        return [_with_stand_in(prompt, _as_text(sources.get(prompt.source_owner or "", ())), cap) for prompt in prompts]
 
     def plan(self, run: Run) -> Iterator[PlannedTrial]:
         protocol = runs.frozen_of(run).protocol
@@ -62,6 +68,9 @@ class SelfContainedStore(TaskStore):
         self._analyse(run, summary)
 
     def reopen(self, run: Run) -> None:
+        self.forget_analysis(run)
+
+    def forget_analysis(self, run: Run) -> None:
         RunAnalysis.objects.filter(run=run).delete()
 
     def analyse(self, run: Run) -> None:
@@ -72,8 +81,8 @@ class SelfContainedStore(TaskStore):
         if RunAnalysis.objects.filter(run=run).exists():
             return
         frozen = runs.frozen_of(run)
-        figures = run_figures(frozen, _samples(self.task, run, run.frozen_hash), runs.results(run))
         cover = _cover(run, summary)
+        figures = run_figures(frozen, _samples(self.task, run, run.frozen_hash), runs.results(run), cover.flags)
         files = run_bundle_files(cover, runs.document_of(run), runs.results(run), RunReport(figures, frozen, cover))
         stored = {"figures_json": jsontext.encode(figures).decode(), "bundle": archive_of(files)}
         RunAnalysis.objects.get_or_create(run=run, defaults=stored)
@@ -93,19 +102,48 @@ class SelfContainedStore(TaskStore):
         log.record(actor=person, action="bundle exported", subject=run)
         return bytes(content)
 
+    def sample_notes(self, run: Run) -> dict[str, SampleNote]:
+        sources = self.task.sources(runs.frozen_of(run).material)
+        stamps: dict[str | None, str] = {owner: jsontext.digest(turns) for owner, turns in sources.items()}
+        notes = {}
+        for sample in _samples(self.task, run, run.frozen_hash):
+            source = stamps.get(self.task.prompt(sample.public).source_owner)
+            fingerprint = jsontext.digest([sample, source])[:16]
+            notes[sample.id] = SampleNote(sample.cluster, fingerprint, self.task.columns_of(sample))
+        return notes
+
     def describe(self, run: Run, trial: RunTrial) -> dict[str, str]:
         return self.task.describe(self.samples(run, [trial])[0])
 
 
 def _cover(run: Run, summary: Summary | None) -> RunCover:
     product = jsontext.convert(run.product, Product)
-    cautions = list(run_cautions(runs.frozen_of(run), product, summary))
+    cautions = list(run_cautions(runs.frozen_of(run), product, summary, runs.pricing(run)))
     memories = summary.memories if summary else []
     return RunCover(
-        "revbench-run-bundle", 1, run.uuid, run.frozen_hash, product, cautions, runs.amendments(run), memories
+        format="revbench-run-bundle",
+        version=1,
+        id=run.uuid,
+        frozen_hash=run.frozen_hash,
+        product=product,
+        cautions=cautions,
+        amendments=runs.amendments(run),
+        memories=memories,
+        flags=runs.flags(run, summary),
     )
+
+
+def _as_text(turns: Sequence[Turn]) -> str:
+    return "\n".join(turn.line for turn in turns)
+
+
+def _with_stand_in(prompt: Prompt, source: str, cap: int) -> Prompt:
+    """A memory's evidence is stood in for by as much of the source as the cap allows."""
+    from trials.core.memory.methods.splitting import first_words  # `regex` stays out of start-up.
+
+    return replace(prompt, evidence=[first_words(source, cap)]) if cap and source else prompt
 
 
 @lru_cache(maxsize=8)
 def _samples(task: SelfContainedTask[Any, Any], run: Run, frozen_hash: str) -> Sequence[Sample[Any, Any]]:
-    return task.samples(runs.frozen_of(run).material)
+    return task.samples_to_run(runs.frozen_of(run))
