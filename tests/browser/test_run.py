@@ -57,7 +57,8 @@ def test_a_reasoning_model_is_run_from_the_form_and_its_error_is_tried_again(ser
     scripted.fault = lambda service, number: {2: 500, 3: 429}.get(number)
     page = sign_in("coordinator", name="retrier")
     page.goto(f"{service.url}/runs/new/")
-    page.get_by_label("Model", exact=True).select_option("reasoner")
+    for model in page.locator("[name=worker]").all():
+        model.set_checked(model.get_attribute("value") == "reasoner")
     for mode in ("baseline", "reviewer", "combined"):
         page.get_by_label(mode, exact=True).uncheck()
     page.get_by_label("Temperature").fill("")

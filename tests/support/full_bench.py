@@ -13,7 +13,7 @@ from trials.services.runs import catalogue
 
 
 def add_studies_and_runs(owner, scripted, answer):
-    """On the corpus `private`: a study in design, a closed one, and a finished run. And a finished recall run."""
+    """On the corpus `private`: a study in design, a closed one, a run and an experiment. And a recall run."""
     assert owner.post("studies/", PROTOCOL | {"slug": "design"}).status_code == 201
     closed = Pilot(owner, slug="closed", arms=["decision_ledger"])
     closed.answer(closed.seat("closed-reader"), 2, lambda _: answer)
@@ -23,12 +23,15 @@ def add_studies_and_runs(owner, scripted, answer):
     Running(owner, modes=["memory"], repeats=1).go()
     scripted.draft = lambda asked: answer
     Running(owner, **REVISION).go()
+    sweep = REVISION | {"worker": {"endpoint": "chat"}, "word_cap": [60, 512], "limit": 1}
+    assert owner.post("experiments/", sweep).status_code == 202
     run_jobs()
 
 
 def route_values(owner, sessions):
     """`sessions` are the ids of the trials to try."""
-    runs = list(Run.objects.values_list("uuid", flat=True))
+    runs = list(Run.objects.filter(experiment=None).values_list("uuid", flat=True))
+    experiment = Run.objects.exclude(experiment=None).first().experiment
     closed = Study.objects.get(slug="closed")
     people.issue_token(actor=None, user=owner.user)  # A spare one, since a walk may revoke it.
     values = {
@@ -36,8 +39,11 @@ def route_values(owner, sessions):
         "session_id": sessions,
         "runs/id": runs,
         "run_id": runs,
+        "experiments/id": [experiment],
+        "experiment_id": [experiment],
+        "filename": ["primary-by-cap.svg"],
         "position": [1],
-        "slug": list(Study.objects.values_list("slug", flat=True)),
+        "slug": list(Study.objects.filter(run__experiment=None).values_list("slug", flat=True)),
         "pseudonym": ["R01"],
         "cell_id": [closed.cells.first().pk],
         "audit/row_id": [AuditRow.objects.filter(study=study).first().pk for study in _audited()],

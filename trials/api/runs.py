@@ -2,6 +2,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 from msgspec import Struct
 from rest_framework.exceptions import PermissionDenied
@@ -12,9 +13,11 @@ from trials import access
 from trials.api.base import ApiView, pending
 from trials.api.replies import Page, Pending
 from trials.api.schema import PAGE, route
+from trials.core.formats import jsontext
 from trials.core.formats.protocol_files import MAX_PROTOCOL_BYTES, read_document
+from trials.core.runs.protocol import MaxCost
 from trials.core.tasks.registry import protocol_of_any_task
-from trials.models import Role, Run
+from trials.models import Role, Run, User
 from trials.presentation.run_files import run_download
 from trials.queries import runs
 from trials.services.runs import hosting
@@ -32,7 +35,7 @@ class PacketProgress(RunProgress):
 
 
 class RunSummary(Struct):
-    """`status` is running, paused, cancelled or finished."""
+    """`status` is running, paused, cancelled or finished, or in an experiment also waiting."""
 
     id: UUID
     status: str
@@ -43,6 +46,13 @@ class RunSummary(Struct):
     frozen_hash: str
     created_at: datetime
     packets: PacketProgress | None
+    experiment: UUID | None
+
+
+class Resumption(Struct, forbid_unknown_fields=True):
+    """`max_cost` replaces the limit."""
+
+    max_cost: MaxCost | None = None
 
 
 class EndpointSummary(Struct):
@@ -51,13 +61,40 @@ class EndpointSummary(Struct):
     model: str | None
 
 
-def _summary(run: Run) -> RunSummary:
+def run_summary(run: Run) -> RunSummary:
     status, message = runs.state_of(run)
     progress = RunProgress(runs.done(run), run.planned)
     packets = PacketProgress(**run.building) if run.building else None
     return RunSummary(
-        run.uuid, status, message or None, progress, run.task, run.study_slug, run.frozen_hash, run.created_at, packets
+        id=run.uuid,
+        status=status,
+        message=message or None,
+        progress=progress,
+        task=run.task,
+        study=run.study_slug,
+        frozen_hash=run.frozen_hash,
+        created_at=run.created_at,
+        packets=packets,
+        experiment=run.experiment,
     )
+
+
+def visible_runs(person: User) -> QuerySet[Run]:
+    return runs.run_by(person) if access.has_role(person, Role.COORDINATOR) else Run.objects.none()
+
+
+def started(view: ApiView, *, as_experiment: bool) -> Run:
+    if not access.has_role(view.person, Role.COORDINATOR):
+        raise PermissionDenied("Starting a run takes the coordinator role. Ask an admin for it.")
+    document = read_document(view.raw_body(MAX_PROTOCOL_BYTES))
+    return hosting.start(actor=view.person, document=document, as_experiment=as_experiment)
+
+
+def resumed(view: ApiView, run: Run) -> Run:
+    """The body may be left out. Earlier releases did not read it, so only one that names `max_cost` is checked."""
+    body = view.raw_body(MAX_PROTOCOL_BYTES)
+    asked = jsontext.convert(read_document(body), Resumption) if b"max_cost" in body else Resumption()
+    return hosting.resume(actor=view.person, run=run, max_cost=asked.max_cost)
 
 
 class Endpoints(ApiView):
@@ -71,44 +108,40 @@ class Runs(ApiView):
     @route("list_runs", {200: Page[RunSummary]}, parameters=(PAGE,))
     def get(self, request: Request) -> Response:
         """Your runs, newest first."""
-        coordinates = access.has_role(self.person, Role.COORDINATOR)
-        return self.page_of(runs.run_by(self.person) if coordinates else Run.objects.none(), _summary)
+        return self.page_of(visible_runs(self.person), run_summary)
 
     @route("start_run", {202: RunSummary}, body=protocol_of_any_task(), refusals=(409,))
     def post(self, request: Request) -> Response:
         """Freeze a protocol, as JSON or TOML, and have workers run it. Each service is `{"endpoint": NAME}`."""
-        if not access.has_role(self.person, Role.COORDINATOR):
-            raise PermissionDenied("Starting a run takes the coordinator role. Ask an admin for it.")
-        run = hosting.start(actor=self.person, document=read_document(self.raw_body(MAX_PROTOCOL_BYTES)))
-        return Response(_summary(run), status=202)
+        return Response(run_summary(started(self, as_experiment=False)), status=202)
 
 
 class OneRun(ApiView):
     @route("get_run", {200: RunSummary})
     def get(self, request: Request, id: UUID) -> Response:
         """A run's status and progress."""
-        return Response(_summary(runs.run(self.person, id)))
+        return Response(run_summary(runs.run(self.person, id)))
 
 
 class Cancel(ApiView):
     @route("cancel_run", {200: RunSummary}, refusals=(409,))
     def post(self, request: Request, id: UUID) -> Response:
         """Stop after the trials that are under way. The run can be resumed."""
-        return Response(_summary(hosting.cancel(actor=self.person, run=runs.run(self.person, id))))
+        return Response(run_summary(hosting.cancel(actor=self.person, run=runs.run(self.person, id))))
 
 
 class Resume(ApiView):
-    @route("resume_run", {202: RunSummary}, refusals=(409,))
+    @route("resume_run", {202: RunSummary}, body=Resumption, refusals=(409,))
     def post(self, request: Request, id: UUID) -> Response:
         """Go on with a paused or cancelled run, unless an endpoint or a prompt has changed."""
-        return Response(_summary(hosting.resume(actor=self.person, run=runs.run(self.person, id))), status=202)
+        return Response(run_summary(resumed(self, runs.run(self.person, id))), status=202)
 
 
 class RetryErrors(ApiView):
     @route("retry_run_errors", {202: RunSummary}, refusals=(409,))
     def post(self, request: Request, id: UUID) -> Response:
         """Try the trials that ended in an error again. On a finished run this is an amendment."""
-        return Response(_summary(hosting.retry_errors(actor=self.person, run=runs.run(self.person, id))), status=202)
+        return Response(run_summary(hosting.retry_errors(actor=self.person, run=runs.run(self.person, id))), status=202)
 
 
 class Results(ApiView):
@@ -130,3 +163,17 @@ class BundleFile(ApiView):
     def get(self, request: Request, id: UUID) -> StreamingHttpResponse | Response:
         """All that `revbench verify` needs, expected answers included."""
         return run_download(self.person, runs.run(self.person, id), "bundle.zip") or pending("the bundle")
+
+
+class TrialsFile(ApiView):
+    @route("get_run_trials", {(200, "text/csv"): str, 202: Pending}, refusals=(409,))
+    def get(self, request: Request, id: UUID) -> StreamingHttpResponse | Response:
+        """A row for each trial of a finished run."""
+        return run_download(self.person, runs.run(self.person, id), "trials.csv") or pending("the scores")
+
+
+class SummaryFile(ApiView):
+    @route("get_run_summary", {(200, "text/csv"): str, 202: Pending}, refusals=(409,))
+    def get(self, request: Request, id: UUID) -> StreamingHttpResponse | Response:
+        """A row for each arm and metric of a finished run."""
+        return run_download(self.person, runs.run(self.person, id), "summary.csv") or pending("the scores")

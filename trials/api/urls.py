@@ -1,7 +1,7 @@
 from django.urls import path
 from drf_spectacular.views import SpectacularAPIView
 
-from trials.api import corpora, readers, runs, sessions, studies, viewer
+from trials.api import corpora, experiments, readers, runs, sessions, studies, viewer
 
 app_name = "api"
 urlpatterns = [
@@ -41,6 +41,17 @@ urlpatterns = [
     path("runs/<uuid:id>/results.json", runs.Results.as_view()),
     path("runs/<uuid:id>/report.html", runs.ReportFile.as_view()),
     path("runs/<uuid:id>/bundle.zip", runs.BundleFile.as_view()),
+    path("runs/<uuid:id>/trials.csv", runs.TrialsFile.as_view()),
+    path("runs/<uuid:id>/summary.csv", runs.SummaryFile.as_view()),
+    path("experiments/", experiments.Experiments.as_view()),
+    path("experiments/<uuid:id>/", experiments.OneExperiment.as_view()),
+    path("experiments/<uuid:id>/cancel/", experiments.Cancel.as_view()),
+    path("experiments/<uuid:id>/resume/", experiments.Resume.as_view()),
+    path("experiments/<uuid:id>/retry-errors/", experiments.RetryErrors.as_view()),
+    path("experiments/<uuid:id>/results.json", experiments.Results.as_view()),
+    path("experiments/<uuid:id>/report.html", experiments.ReportFile.as_view()),
+    path("experiments/<uuid:id>/trials.csv", experiments.TrialsFile.as_view()),
+    path("experiments/<uuid:id>/summary.csv", experiments.SummaryFile.as_view()),
     path("instructions/", sessions.Instructions.as_view()),
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
     path("docs/", viewer.Viewer.as_view(), name="docs"),

@@ -1,10 +1,12 @@
 """A report as charts and documents."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.contrib.staticfiles import finders
+from django.http import StreamingHttpResponse
 from django.template.loader import render_to_string
 
 from trials.core.formats import markdown
@@ -12,9 +14,11 @@ from trials.core.formats.latex import as_latex
 from trials.core.formats.tables import Table, as_csv
 from trials.core.reports.figures import ContrastFigures
 from trials.core.reports.report import EXPLORATORY, Report, Shares
+from trials.core.reports.scores.sheet import Heading
 from trials.core.surrogates import utf8_lines
 from trials.errors import NotFoundError
 from trials.presentation.charts import Bar, BarChart, BarGroup, Chart, ForestChart, ForestRow
+from trials.presentation.downloads import attachment
 
 CONTENT_TYPES = {
     "html": "text/html; charset=utf-8",
@@ -104,16 +108,37 @@ def _table_for(chart: str) -> str:
     return "gates" if chart.startswith("gated") else chart
 
 
-def as_html(report: Report, more_tables: Mapping[str, Table] | None = None, findings: Sequence[str] = ()) -> bytes:
+def as_html(
+    report: Report, before: Sequence[Section] = (), after: Sequence[Section] = (), findings: Sequence[str] = ()
+) -> bytes:
+    context = {"report": report, "findings": findings, "sections": [*before, *sections(report), *after]}
+    return standalone_html(report.title, "report/body.html", context)
+
+
+def standalone_html(title: str, body_template: str, context: Mapping[str, Any]) -> bytes:
     """One file that needs no other."""
     sheets = (Path(str(finders.find(f"revbench/{name}.css"))) for name in ("tokens", "site", "records", "studies"))
-    context = {
-        "report": report,
-        "findings": findings,
-        "sections": sections(report) + [Section(name, table, {}) for name, table in (more_tables or {}).items()],
-        "css": "\n".join(sheet.read_text() for sheet in sheets),
-    }
-    return render_to_string("report/file.html", context).encode()
+    frame = {"title": title, "body": body_template, "css": "\n".join(sheet.read_text() for sheet in sheets)}
+    return render_to_string("report/file.html", {**context, **frame}).encode()
+
+
+def figure_files(shown: Sequence[Section], heading: Heading) -> dict[str, Callable[[], Iterable[bytes]]]:
+    """Each table as CSV and as LaTeX, and each chart as SVG, by the file's name."""
+    cautions = [*heading.all_warnings, *heading.limits]
+    files: dict[str, Callable[[], Iterable[bytes]]] = {}
+    for section in shown:
+        for extension, write in TABLE_WRITERS.items():
+            files[f"{section.name}.{extension}"] = partial(write, section.table, heading.source, cautions)
+        files |= {f"{name}.svg": partial(_as_svg, chart) for name, chart in section.charts.items()}
+    return files
+
+
+def _as_svg(chart: Chart) -> list[bytes]:
+    return [chart.as_svg().encode()]
+
+
+def download(pieces: Iterable[bytes], filename: str) -> StreamingHttpResponse:
+    return attachment(pieces, filename, CONTENT_TYPES[filename.rpartition(".")[2]])
 
 
 def document(report: Report, name: str, extension: str) -> Iterable[bytes]:
@@ -122,7 +147,7 @@ def document(report: Report, name: str, extension: str) -> Iterable[bytes]:
     if (name, extension) == ("report", "md"):
         return utf8_lines(_markdown(report))
     if extension == "svg" and (chart := charts(report).get(name)):
-        return [chart.as_svg().encode()]
+        return _as_svg(chart)
     if (write := TABLE_WRITERS.get(extension)) and (table := report.tables().get(name)):
         return write(table, report.source, [*report.warnings, *report.limits])
     raise NotFoundError("This report has no such file.")

@@ -1,6 +1,7 @@
 """A run's files, all from the same stored rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import msgspec
 from django.http import StreamingHttpResponse
@@ -9,14 +10,14 @@ from msgspec.structs import asdict
 from trials.core.formats import jsontext, markdown
 from trials.core.formats.tables import Table
 from trials.core.reports.figures import PRIMARY, AmendmentNote
+from trials.core.runs.frozen import Frozen
 from trials.core.runs.results import Result
 from trials.core.stats.values import Figure
 from trials.core.surrogates import utf8_lines
 from trials.errors import ConflictError
 from trials.models import Run, User
-from trials.presentation import report_files
-from trials.presentation.downloads import attachment
-from trials.presentation.report_files import CONTENT_TYPES, Section
+from trials.presentation import report_files, score_files
+from trials.presentation.report_files import Section
 from trials.queries import runs
 from trials.services.runs.viewing import AS_RUN, RunView
 
@@ -39,6 +40,9 @@ def results_json(view: RunView) -> Iterator[bytes]:
         "created_at": run.created_at,
         "finished_at": run.finished_at,
         "study": run.study_slug,
+        "experiment": run.experiment,
+        "flags": view.flags,
+        "pricing": view.pricing,
         **(msgspec.to_builtins(view.summary) or {"summary": None, "paired": None}),
         **_estimates(view),
         "ingestion": run.ingestion,
@@ -130,28 +134,34 @@ def _successes_by_sample(view: RunView) -> Table:
 
 def protocol_md(view: RunView) -> Iterator[bytes]:
     run = view.run
-    frozen = view.frozen
     content = runs.document_of(run).content
-    # A run's PROTOCOL.md may have been published before its results, so one from release 0.1 keeps its wording.
-    reader = "model" if "frozen_version" in content else "worker"
     lines = ["# Frozen protocol\n", f"Run {run.uuid}, frozen before its first call. SHA-256: `{run.frozen_hash}`\n"]
     lines += ["## Protocol\n", markdown.block(jsontext.pretty(content["protocol"]), "json")]
-    lines += [f"## The {reader}'s instructions\n", markdown.block(frozen.prompts.instructions)]
+    return utf8_lines([*lines, *prompts_and_material(view.frozen, content)])
+
+
+def prompts_and_material(frozen: Frozen, content: Mapping[str, Any]) -> Iterator[str]:
+    # A run's PROTOCOL.md may have been published before its results, so one from release 0.1 keeps its wording.
+    reader = "model" if "frozen_version" in content else "worker"
+    yield from (f"## The {reader}'s instructions\n", markdown.block(frozen.prompts.instructions))
     if frozen.protocol.reviewer:
-        lines += ["## The reviewer's question\n", markdown.block(jsontext.pretty(frozen.prompts.review), "json")]
+        yield from ("## The reviewer's question\n", markdown.block(jsontext.pretty(frozen.prompts.review), "json"))
     material = frozen.protocol.material_key
-    lines += [f"## The {material}\n", markdown.block(jsontext.pretty(content[material], width=400), "json")]
-    return utf8_lines(lines)
+    yield from (f"## The {material}\n", markdown.block(jsontext.pretty(content[material], width=400), "json"))
 
 
 def estimate_sections(view: RunView) -> list[Section]:
     """The part of the report that a run's own page and REPORT.md repeat."""
     sections = {section.name: section for section in report_files.sections(view.report)} if view.report else {}
-    return [sections[name] for name in _REPEATED if name in sections]
+    ranked = score_files.sections(view.overview) if view.overview else []
+    return ranked + [sections[name] for name in _REPEATED if name in sections]
 
 
 def report_html(view: RunView) -> list[bytes] | None:
-    return [report_files.as_html(view.report, view.tables, view.findings)] if view.report else None
+    if view.report is None or view.overview is None:
+        return None
+    calls = [Section(name, table, {}) for name, table in view.tables.items()]
+    return [report_files.as_html(view.report, score_files.sections(view.overview), calls, view.findings)]
 
 
 def bundle_zip(view: RunView) -> list[bytes] | None:
@@ -165,6 +175,7 @@ FILES: dict[str, Callable[[RunView], Iterable[bytes] | None]] = {
     "results.json": results_json,
     "REPORT.md": report_md,
     "PROTOCOL.md": protocol_md,
+    **score_files.FILES,
 }
 
 
@@ -172,5 +183,5 @@ def run_download(person: User, run: Run, filename: str) -> StreamingHttpResponse
     """None while a worker is making the file."""
     pieces = FILES[filename](RunView(run, person))
     if pieces is None and run.status != Run.Status.FINISHED:
-        raise ConflictError("The run has no report and no bundle until it has finished.")
-    return None if pieces is None else attachment(pieces, filename, CONTENT_TYPES[filename.rpartition(".")[2]])
+        raise ConflictError(f"The run has no {filename} until it has finished.")
+    return None if pieces is None else report_files.download(pieces, filename)

@@ -26,6 +26,7 @@ RESULTS = (
     "/api/v1/studies/run-",
     "/runs/",
     "/api/v1/runs/",
+    "/api/v1/experiments/",
 )
 # These have nothing to show: they redirect, wait for a worker, or are parts of Django's admin site that are closed.
 SHOW_NOTHING = re.compile(
@@ -71,6 +72,7 @@ def records_an_exposure(role, method, url):
     return Exposure.objects.filter(user=fresh.user).exists()
 
 
+@pytest.mark.slow
 def test_a_stranger_gets_nothing(stage):
     other, _, theirs = stage
     found = list(replies(Client(), other, [theirs]))

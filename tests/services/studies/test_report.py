@@ -143,12 +143,13 @@ def test_people_and_a_model_are_compared_on_the_cells_that_they_share(coordinato
 
     page = compared(runs[0])
     found = page.context["found"]
-    assert found.shared_cells == 12
-    assert [row.cells_right for row in found.rates] == [12, 1]
-    assert found.contrasts[0].figure.estimate == pytest.approx(11 / 12)
+    assert found.shared_samples == 12
+    assert [one.settings[0].rates["primary"].successes for one in found.overviews.values()] == [12, 1]
+    assert found.differences[0].tested.contrast.estimate == pytest.approx(11 / 12)
+    assert "no_memory at 512 words, read by people in pilot, has a rate and no difference" in page.text
     assert "exploratory" in page.text
     assert all("status AUTHORED" in body_of(compared(runs[0], f"&file=rates.{kind}")) for kind in ("svg", "csv", "tex"))
-    assert "share no cell" in compared(runs[1]).text
+    assert "512 less 60" in compared(runs[1]).text
     Pilot(coordinator, slug="open")
     assert "open has no report yet" in compared("open").text
     assert (

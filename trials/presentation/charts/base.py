@@ -15,6 +15,10 @@ from trials.presentation.downloads import attachment
 COLOURS = ("#56b4e9", "#0072b2", "#e69f00", "#d55e00", "#cc79a7", "#009e73", "#8c8c8c", "#7a68c9", "#999933", "#aa4499")
 
 
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
 class Chart:
     """`bottom` is where the plot ends. The axis and the captions go below it."""
 

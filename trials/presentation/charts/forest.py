@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 from trials.core.formats.tables import Percent, Points
 from trials.core.stats.values import Figure
-from trials.presentation.charts.base import Chart
+from trials.presentation.charts.base import Chart, clipped
 
 _LEFT = 250
 _RIGHT = 610
 _TOP = 62
 _PITCH = 40
 _LONGEST_NAME = 40
+_LONGEST_DETAIL = 46
 
 
 class ForestRow(NamedTuple):
@@ -67,8 +68,8 @@ class ForestChart(Chart):
             estimate = figure.estimate
             shown = Points if self.differences else Percent
             yield {
-                "name": name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…",
-                "detail": detail,
+                "name": clipped(name, _LONGEST_NAME),
+                "detail": clipped(detail, _LONGEST_DETAIL),
                 "y": _TOP + _PITCH * number + 16,
                 "point": None if estimate is None else self._x(estimate),
                 "threshold": None if threshold is None else self._x(threshold),

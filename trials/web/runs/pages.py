@@ -1,6 +1,7 @@
 from typing import Any
 from uuid import UUID
 
+from django import forms
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
@@ -9,13 +10,14 @@ from django.views.decorators.http import require_POST, require_safe
 from msgspec.structs import replace
 
 from trials.core.memory.built_in import describe
+from trials.core.runs.flags import after_a_name
 from trials.errors import ConflictError
 from trials.models import Run
 from trials.presentation import run_files
 from trials.presentation.charts import Bar, BarChart, BarGroup, chart_download
-from trials.presentation.requests import SignedInRequest, wants_fragment
+from trials.presentation.requests import SignedInRequest, valid_or_refused, wants_fragment
 from trials.presentation.run_files import run_download
-from trials.queries import runs
+from trials.queries import experiments, runs
 from trials.services.runs import hosting
 from trials.services.runs.viewing import RunView
 
@@ -29,8 +31,9 @@ _CHARTED = {
 
 @require_safe
 def run_list(request: SignedInRequest) -> HttpResponse:
-    page = Paginator(runs.run_by(request.user), 50).get_page(request.GET.get("page"))
-    return render(request, "runs/list.html", {"page": page})
+    page = Paginator(experiments.first_runs(runs.run_by(request.user)), 50).get_page(request.GET.get("page"))
+    listed = [experiments.of(run) if run.experiment else experiments.Experiment([run]) for run in page]
+    return render(request, "runs/list.html", {"page": page, "listed": listed})
 
 
 @require_safe
@@ -57,7 +60,7 @@ def _chart(view: RunView) -> BarChart | None:
     for name, shown in view.tags.items():
         counts = view.outcomes.counts(name)
         groups.append(BarGroup(name, shown.label, [Bar(counts[key], counts["trials"]) for key in charted]))
-    captions = [f"Model {view.run.model_name}, on {view.material}.", view.words.withholding]
+    captions = [f"Model {view.run.model_name}{after_a_name(view.flags)}, on {view.material}.", view.words.withholding]
     drawn = BarChart(f"Outcomes by {view.words.condition}", list(charted.values()), groups, captions)
     drawn.limits = view.limits
     return drawn
@@ -95,19 +98,26 @@ def download(request: SignedInRequest, run_id: UUID, filename: str) -> HttpRespo
     return redirect("run", run_id)
 
 
+class _ResumeForm(forms.Form):
+    max_cost = forms.FloatField(required=False)
+
+
+def page_of(run: Run) -> HttpResponse:
+    """Its experiment's, if it is in one."""
+    return redirect("experiment", run.experiment) if run.experiment else redirect("run", run.uuid)
+
+
 @require_POST
 def cancel(request: SignedInRequest, run_id: UUID) -> HttpResponse:
-    hosting.cancel(actor=request.user, run=runs.run(request.user, run_id))
-    return redirect("run", run_id)
+    return page_of(hosting.cancel(actor=request.user, run=runs.run(request.user, run_id)))
 
 
 @require_POST
 def resume(request: SignedInRequest, run_id: UUID) -> HttpResponse:
-    hosting.resume(actor=request.user, run=runs.run(request.user, run_id))
-    return redirect("run", run_id)
+    run = runs.run(request.user, run_id)
+    return page_of(hosting.resume(actor=request.user, run=run, **valid_or_refused(_ResumeForm(request.POST))))
 
 
 @require_POST
 def retry_errors(request: SignedInRequest, run_id: UUID) -> HttpResponse:
-    hosting.retry_errors(actor=request.user, run=runs.run(request.user, run_id))
-    return redirect("run", run_id)
+    return page_of(hosting.retry_errors(actor=request.user, run=runs.run(request.user, run_id)))

@@ -1,10 +1,11 @@
 """The form that starts a run. It offers endpoints by name, and has no field for an address."""
 
+import re
 from typing import Any
 
 from django import forms
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.runs.settings import DEFAULT_TOKEN_LIMIT, MAX_CONCURRENCY, MODEL, SERVICE_NAMES
@@ -16,6 +17,17 @@ from trials.queries import runs
 from trials.services.runs import hosting
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Choice, TaskStore
+from trials.web.runs.pages import page_of
+
+
+class _CapsField(forms.CharField):
+    def clean(self, value: Any) -> list[int]:
+        """A comma sets caps apart, unless it groups thousands as in 2,048."""
+        text = re.sub(r"(?<!\d)(\d\d?),(\d{3})(?!\d)", r"\1\2", super().clean(value))
+        caps = re.findall(r"[^\s,;]+", text)
+        if not caps or not all(cap.isascii() and cap.isdecimal() for cap in caps):
+            raise forms.ValidationError("Enter whole numbers with spaces between them, such as 512 2048.")
+        return list(map(int, caps))
 
 
 class RunForm(forms.Form):
@@ -27,25 +39,41 @@ class RunForm(forms.Form):
         self._keys = self.task.protocol_type.__struct_encode_fields__
         endpoints = list(runs.endpoints(person))
 
-        def endpoint(label: str, *kinds: str, without: str = "") -> forms.ChoiceField:
-            named = {e.name: f"{e.name} ({e.model or e.get_kind_display()})" for e in endpoints if e.kind in kinds}
-            return forms.ChoiceField(
-                label=label, choices=({"": without} if without else {}) | named, required=not without
-            )
+        def named(*kinds: str) -> dict[str, str]:
+            return {e.name: f"{e.name} ({e.model or e.get_kind_display()})" for e in endpoints if e.kind in kinds}
+
+        def endpoint(label: str, *kinds: str, without: str) -> forms.ChoiceField:
+            return forms.ChoiceField(label=label, choices={"": without} | named(*kinds), required=False)
 
         def whole(initial: int, help_text: str = "") -> forms.IntegerField:
             return forms.IntegerField(min_value=1, initial=initial, help_text=help_text)
 
-        self.fields[MODEL] = endpoint("Model", Endpoint.Kind.CHAT)
+        self.fields[MODEL] = forms.MultipleChoiceField(
+            label="Models",
+            choices=named(Endpoint.Kind.CHAT),
+            initial=list(named(Endpoint.Kind.CHAT))[:1],
+            widget=forms.CheckboxSelectMultiple,
+            help_text="Several models or several caps make an experiment, with a run for each pair.",
+        )
         if "memory" in self._keys:
             self.fields["memory"] = endpoint("Memory", *Endpoint.MEMORY_KINDS, without="built in (BM25)")
         no_reviewer = "the model itself" if self.task.reviews_itself else "none"
         self.fields["reviewer"] = endpoint("Reviewer", Endpoint.Kind.CHAT, Endpoint.Kind.JEV, without=no_reviewer)
         self.fields |= {key: _field_for(choice) for key, choice in store.choices(person).items()}
         if "arms" in self.fields:
-            self.fields["word_cap"] = whole(DEFAULT_WORD_CAP)
+            self.fields["word_cap"] = _CapsField(
+                label="Word caps", initial=DEFAULT_WORD_CAP, max_length=200, help_text="One, or several: 512 2048"
+            )
         self.fields |= {
             "repeats": whole(2),
+            "limit": forms.IntegerField(
+                min_value=1,
+                required=False,
+                help_text=f"Read only this many {self.task.words.clusters}. The result is then labelled partial.",
+            ),
+            "max_cost": forms.FloatField(
+                label="Most to spend", required=False, help_text="It pauses there. Each model needs a price."
+            ),
             "concurrency": whole(1, f"Up to {MAX_CONCURRENCY}. Above 1, timings overlap."),
             "temperature": forms.FloatField(initial=0, required=False, help_text="Leave it empty to send none."),
             "max_tokens": whole(DEFAULT_TOKEN_LIMIT),
@@ -84,21 +112,25 @@ class RunForm(forms.Form):
     def document(self) -> dict[str, Any]:
         values = self.cleaned_data
 
-        def service(name: str, *keys: str) -> dict[str, Any]:
-            return {"endpoint": values[name] or None} | {key: values[key] for key in ("timeout", "retries", *keys)}
+        def service(endpoint: str, *keys: str) -> dict[str, Any]:
+            return {"endpoint": endpoint or None} | {key: values[key] for key in ("timeout", "retries", *keys)}
 
         limit_key = "max_completion_tokens" if values["max_completion_tokens"] else "max_tokens"
         chat = {key: values[key] for key in ("temperature", "json_schema") if values[key] is not None}
         # The reviewer inherits whichever of these suit its server.
         own = {limit_key: values["max_tokens"], "temperature": chat.get("temperature", "default")}
         own |= {key: values[key] for key in ("reasoning_effort", "extra_body") if values[key]}
-        document = {key: values[key] for key in self._keys if values.get(key, "") != "" and key not in SERVICE_NAMES}
-        document |= {"task": self.task.name, MODEL: service(MODEL) | chat | own}
+        document = {
+            key: values[key] for key in self._keys if values.get(key) not in ("", None) and key not in SERVICE_NAMES
+        }
+        # Two endpoints can have one model, so several go by the endpoints' names.
+        models = [service(name) | chat | own | ({"name": name} if values[MODEL][1:] else {}) for name in values[MODEL]]
+        document |= {"task": self.task.name, MODEL: models if models[1:] else models[0]}
         if "memory" in values:
-            document["memory"] = service("memory")
+            document["memory"] = service(values["memory"])
         if self.task.reviews_itself or values["reviewer"]:
             # An endpoint sets its own kind.
-            document["reviewer"] = service("reviewer", "threshold") | chat | {"kind": "llm"}
+            document["reviewer"] = service(values["reviewer"], "threshold") | chat | {"kind": "llm"}
         return document
 
 
@@ -113,6 +145,6 @@ def new_run(request: SignedInRequest) -> HttpResponse:
     form = RunForm(posted(request), request.user, store_for(asked if asked in TASKS else DEFAULT_TASK))
     if form.is_valid():
         with refusals_shown_on(form):
-            return redirect("run", hosting.start(actor=request.user, document=form.document()).uuid)
+            return page_of(hosting.start(actor=request.user, document=form.document()))
     has_model = runs.endpoints(request.user).filter(kind=Endpoint.Kind.CHAT).exists()
     return render(request, "runs/form.html", {"form": form, "tasks": list(TASKS), "has_model": has_model})

@@ -1,7 +1,7 @@
 from django.urls import path
 
-from trials.presentation.run_files import FILES
-from trials.web.runs import pages, starting
+from trials.presentation import experiment_files, run_files
+from trials.web.runs import experiments, pages, starting
 
 urlpatterns = [
     path("", pages.run_list, name="runs"),
@@ -12,5 +12,11 @@ urlpatterns = [
     path("<uuid:run_id>/retry-errors/", pages.retry_errors, name="retry-run-errors"),
     path("<uuid:run_id>/outcomes.svg", pages.chart, name="run-chart"),
     path("<uuid:run_id>/trials/<int:position>/", pages.trial, name="run-trial"),
-    *(path(f"<uuid:run_id>/{name}", pages.download, {"filename": name}) for name in FILES),
+    *(path(f"<uuid:run_id>/{name}", pages.download, {"filename": name}) for name in run_files.FILES),
+    path("experiments/<uuid:experiment_id>/", experiments.experiment_page, name="experiment"),
+    path("experiments/<uuid:experiment_id>/figures/<str:filename>", experiments.figure),
+    *(
+        path(f"experiments/<uuid:experiment_id>/{name}", experiments.download, {"filename": name})
+        for name in experiment_files.FILES
+    ),
 ]
