@@ -1,6 +1,7 @@
 """The decision revision task as pure functions on frozen values. The names in `__all__` are public."""
 
 from trials.core.errors import InputError
+from trials.core.evaluation import Evaluation, build_prompt, evaluate
 from trials.core.memory.arm import Arm, fill
 from trials.core.memory.built_in import ARMS, build_packet
 from trials.core.memory.interface import Item, Memory, Question, Turn
@@ -17,6 +18,7 @@ __all__ = [
     "ARMS",
     "Arm",
     "Corpus",
+    "Evaluation",
     "History",
     "InputError",
     "Item",
@@ -26,7 +28,9 @@ __all__ = [
     "Score",
     "Turn",
     "build_packet",
+    "build_prompt",
     "check_corpus",
+    "evaluate",
     "fill",
     "illustrative_corpus",
     "instructions_text",

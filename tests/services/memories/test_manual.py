@@ -1,22 +1,14 @@
 """The manual's way from nothing to a first result."""
 
 import json
-import re
 import tomllib
-from pathlib import Path
 
 import pytest
 from django.core.management import call_command
 
+from tests.support.manual import blocks
 from tests.support.threads import oven_document
 from trials.core.tasks.registry import read_run_protocol
-
-DOCS = Path(__file__).parents[3] / "docs"
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-
 
 (SOURCE,) = blocks("memories.md", "python")
 PACKAGE, PROTOCOL = map(tomllib.loads, blocks("memories.md", "toml"))

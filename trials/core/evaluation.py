@@ -1,0 +1,187 @@
+"""Puts a model function and memories through a corpus in this process, with no bench."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
+from time import monotonic
+from typing import Any
+
+from msgspec import to_builtins
+
+from trials.core.errors import InputError, quoted
+from trials.core.memory.arm import CEILING, Arm, arm_faults, require_style
+from trials.core.memory.built_in import SAME_AT_EVERY_CAP, arm_named, check_new_name
+from trials.core.memory.history import PublicHistory
+from trials.core.memory.interface import Memory
+from trials.core.memory.items import packet_from
+from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet, with_answer_form
+from trials.core.memory.threads import space_hash
+from trials.core.memory.turns import new_space, question_of, turns_of
+from trials.core.reports.scores import tidy
+from trials.core.reports.scores.overview import overview_of
+from trials.core.reports.scores.sheet import ArmNote, Heading, Row, SampleNote, Sheet, sheet_of
+from trials.core.reports.scores.tables import console_lines
+from trials.core.runs.flags import PARTIAL, after_a_name
+from trials.core.runs.results import Grade
+from trials.core.runs.sampling import chosen
+from trials.core.tasks.revision.corpus import Corpus, History
+from trials.core.tasks.revision.scoring.scorer import score_answer
+from trials.core.tasks.revision.sealed_packets import packet_under
+from trials.core.tasks.revision.solving.scorability import why_unscorable
+from trials.core.tasks.revision.task import RevisionTask, Shown, history_columns, prompts_for
+
+Messages = list[dict[str, str]]
+# Gives its answer to a history, of which it was shown the packet.
+Reader = Callable[[History, Packet], str]
+
+_TASK = RevisionTask()
+
+
+def build_prompt(public: PublicHistory, packet: Packet) -> Messages:
+    """The chat messages that a run sends for one trial: the instructions, then the question with its evidence."""
+    prompt = _TASK.prompt(Shown(public, packet))
+    return prompts_for(public.style).for_model(prompt.question, prompt.evidence)
+
+
+class Evaluation:
+    """`trials` and `summary` are the rows of trials.csv and summary.csv, as dicts. Printed, it is the ranked table."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self._overview = overview_of(sheet)
+        self.trials: list[dict[str, Any]] = list(tidy.trial_records(sheet))
+        self.summary: list[dict[str, Any]] = list(tidy.summary_records(self._overview))
+
+    def __repr__(self) -> str:
+        return "\n".join(console_lines(self._overview))
+
+
+def evaluate(
+    corpus: Corpus,
+    model: Callable[[Messages], str],
+    *,
+    arms: Sequence[str | Arm] = (),
+    memories: Mapping[str, Memory] | None = None,
+    word_cap: int | Sequence[int] = DEFAULT_WORD_CAP,
+    repeats: int = 1,
+    limit: int | None = None,
+    name: str = "model",
+) -> Evaluation:
+    """Have a model read every scorable history of a corpus under each arm and cap.
+
+    Args:
+        corpus: From `load_corpus`.
+        model: Takes the messages of `build_prompt`, and returns the text of its reply. What it raises is not caught.
+        arms: Names of built-in arms, or your own `Arm`s.
+        memories: Your own memories, by name. Each reads a history once for all caps.
+        word_cap: One cap, or several.
+        repeats: How often the model is asked each prompt.
+        limit: How many families to read, chosen as `revbench run --limit` chooses them.
+        name: What the rows call the model.
+    """
+
+    def ask(history: History, packet: Packet) -> str:
+        reply = model(build_prompt(history.public, packet))
+        if not isinstance(reply, str):
+            raise InputError(f"The model must return the text of its reply, and returned {type(reply).__name__}.")
+        return reply
+
+    methods = [arm if isinstance(arm, Arm) else arm_named(arm) for arm in ([arms] if isinstance(arms, str) else arms)]
+    caps = sorted({word_cap} if isinstance(word_cap, int) else set(word_cap))
+    _check(corpus, methods, memories or {}, [*(caps or [0]), repeats, 1 if limit is None else limit])
+    return Evaluation(read_corpus(corpus, ask, name, methods, memories or {}, caps, repeats, limit))
+
+
+def read_corpus(
+    corpus: Corpus,
+    reader: Reader,
+    name: str,
+    arms: Sequence[Arm],
+    memories: Mapping[str, Memory],
+    caps: Sequence[int],
+    repeats: int = 1,
+    limit: int | None = None,
+) -> Sheet:
+    histories = scorable_histories(corpus, limit)
+    notes = {arm.name: _note_on(arm) for arm in arms} | dict.fromkeys(memories, ArmNote())
+    rows = []
+    trials = ((*shown, repeat) for shown in _packets(histories, arms, memories, caps) for repeat in range(repeats))
+    for history, arm, cap, packet, repeat in trials:
+        started = monotonic()
+        answer = reader(history, packet)
+        seconds = monotonic() - started
+        score = score_answer(history, packet, answer)
+        scores = _TASK.scores_of(Grade(success=bool(score.primary), draft_grade=None, score=to_builtins(score)))
+        place: dict[str, Any] = {"model": name, "arm": arm, "word_cap": cap, "sample": history.id, "repeat": repeat + 1}
+        rows.append(Row(**place, scores=scores, packet_words=packet.words, seconds=round(seconds, 4)))
+    # With no fingerprints, since nothing here is stored or compared.
+    samples = {h.id: SampleNote(h.family, "", history_columns(h.family, h.pair, h.id, h.kind)) for h in histories}
+    return sheet_of(_heading(corpus, name, limit), notes, samples, rows)
+
+
+def scorable_histories(corpus: Corpus, limit: int | None = None) -> list[History]:
+    families = chosen([(history.family for history in corpus.histories)], limit)
+    histories = [history for history in corpus.histories if history.family in families and not why_unscorable(history)]
+    if not histories:
+        raise InputError(f"The corpus {quoted(corpus.name)} has no scorable history. See its checks.")
+    return histories
+
+
+def by_thread(histories: Sequence[History]) -> list[list[History]]:
+    """A labelled history is alone in its list."""
+    threads: dict[str, list[History]] = {}
+    for history in histories:
+        threads.setdefault(space_hash(history.public), []).append(history)
+    return list(threads.values())
+
+
+def _check(corpus: Corpus, arms: Sequence[Arm], memories: Mapping[str, Memory], counts: Sequence[int]) -> None:
+    names = [*(arm.name for arm in arms), *memories]
+    if not names:
+        raise InputError("Give arms, memories or both.")
+    if faults := list(arm_faults(names)):
+        raise InputError("The arms were refused.", faults)
+    if not all(isinstance(count, int) and count >= 1 for count in counts):
+        raise InputError("word_cap, repeats and limit must be whole numbers of 1 or more.")
+    for arm in arms:
+        require_style(arm, corpus.style)
+    for name in memories:
+        check_new_name(name)
+
+
+def _note_on(arm: Arm) -> ArmNote:
+    return ArmNote(arm.label, arm.capped and arm.label != CEILING, arm.name in SAME_AT_EVERY_CAP)
+
+
+def _heading(corpus: Corpus, name: str, limit: int | None) -> Heading:
+    flags = [] if limit is None else [PARTIAL]
+    material = f"{corpus.name}, status {corpus.status}"
+    source = f"Read by {name}{after_a_name(flags)}. Corpus {material}."
+    return Heading(task=_TASK.name, material=material, scorer_version=_TASK.scorer_version, flags=flags, source=source)
+
+
+def _packets(
+    histories: Sequence[History], arms: Sequence[Arm], memories: Mapping[str, Memory], caps: Sequence[int]
+) -> Iterator[tuple[History, str, int | None, Packet]]:
+    """Thread by thread. The cap is None for a packet that stands for several."""
+    for on_one_thread in by_thread(histories):
+        for history, arm in product(on_one_thread, arms):
+            for cap in [None] if arm.name in SAME_AT_EVERY_CAP and len(caps) > 1 else caps:
+                yield history, arm.name, cap, packet_under(arm, history, cap or caps[0])
+        for name, memory in memories.items():
+            for history, word_cap, packet in _remembered(memory, on_one_thread, caps):
+                yield history, name, word_cap, packet
+
+
+def _remembered(
+    memory: Memory, on_one_thread: Sequence[History], caps: Sequence[int]
+) -> list[tuple[History, int, Packet]]:
+    turns = turns_of(on_one_thread[0].public)
+    space = new_space()
+    packets = []
+    try:
+        memory.add(space, turns)
+        for history, cap in product(on_one_thread, caps):
+            items = list(memory.search(space, question_of(history.public), cap))
+            packets.append((history, cap, with_answer_form(packet_from(items, turns, cap), history.public)))
+    finally:
+        memory.delete(space)
+    return packets
