@@ -10,7 +10,10 @@ WAITING_PYTEST := $(BIN)/pytest --numprocesses 3 --no-loadscope-reorder
 # Outside the home folder, because as root PostgreSQL is started as another user.
 export REAL_SERVERS ?= /var/tmp/revbench-real-servers
 
-.PHONY: run demo test test-slow test-database test-live test-faults bench lint fixtures pins
+.PHONY: quickstart run demo test test-slow test-database test-live test-faults bench lint fixtures pins
+
+quickstart: .venv/installed
+	@$(BIN)/revbench quickstart $(ARGS)
 
 run: .venv/installed
 	exec $(BIN)/revbench serve $(ARGS)

@@ -6,6 +6,7 @@ import pytest
 from django.core.management import call_command
 
 from tests.support import samples
+from tests.support.manual import blocks
 from tests.support.service import Service, free_port
 
 
@@ -126,3 +127,11 @@ def test_score_counts_a_null_answer_and_names_a_key_that_it_does_not_read(idle_s
 def test_a_generated_corpus_is_readable_by_its_owner_alone(tmp_path):
     call_command("generate", name="mine", out=tmp_path / "mine.json", families=1, messages=80)
     assert stat.S_IMODE((tmp_path / "mine.json").stat().st_mode) == 0o600
+
+
+@pytest.mark.slow
+@pytest.mark.any_database
+def test_the_readme_shows_what_quickstart_prints(bench):
+    (shown,) = blocks("../README.md", "text")
+    done = bench.run("quickstart", REVBENCH_HOME="/nowhere/at/all")
+    assert set(shown.splitlines()) <= set(done.stdout.splitlines()), done.stdout + done.stderr

@@ -1,14 +1,10 @@
-import json
 from argparse import ArgumentParser
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import uuid4
 
 from django.core.management.base import CommandError
-from filelock import FileLock, Timeout
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
@@ -16,30 +12,35 @@ from trials.adapters.calls import secret_of
 from trials.core.errors import InputError, ServiceError
 from trials.core.formats.protocol_files import read_document
 from trials.core.memory.built_in import describe
-from trials.core.reports.run.wording import scores_line, warnings
-from trials.core.runs.frozen import Frozen
-from trials.core.runs.settings import MODEL
-from trials.core.tasks.registry import task_of
-from trials.management.base import BenchCommand, read_input, use_database, user_named, write_output
+from trials.core.reports.run.wording import flag_cautions, scores_line, warnings
+from trials.core.reports.scores.experiment import verdict_count
+from trials.core.reports.scores.tables import console_lines
+from trials.core.runs.flags import after_a_name
+from trials.core.surrogates import utf8_lines
+from trials.management import result_folders
+from trials.management.base import BenchCommand, positive, read_input, use_database, user_named, write_output
 from trials.models import Run, User
-from trials.presentation import run_files
-from trials.queries import runs
-from trials.services.runs import freezing, hosting, resolving
-from trials.services.runs.connecting import check_outside_memory, check_services
-from trials.services.runs.stores import store_for
+from trials.presentation import experiment_files, run_files
+from trials.queries import experiments, runs
+from trials.services.runs import command_hosting, dry_runs, freezing, resolving, score_sheets
+from trials.services.runs.experiment_viewing import ExperimentView
 from trials.services.runs.stores.base import Resolved
 from trials.services.runs.viewing import RunView
 
-_MARKER = ".revbench-run"
+_MOST_WARNINGS_OF_RUNS = 5
+_NOT_SCORED_AGAIN = "A key has been corrected, and a worker has yet to score the answers again."
 
 
 class Command(BenchCommand):
-    help = "Run a model protocol, or resume it, and write its results, its report and its bundle."
+    help = "Run a model protocol or an experiment, or resume it, and write its results, its report and its bundles."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("protocol", metavar="PROTOCOL", help="a TOML or JSON file")
         parser.add_argument("--out", metavar="DIR", type=Path, help="the run's folder")
-        parser.add_argument("--dry-run", action="store_true", help="check each service and print the planned calls")
+        parser.add_argument("--dry-run", action="store_true", help="check each service, and estimate calls and cost")
+        parser.add_argument("--limit", metavar="N", type=positive, help="read only N families or cases")
+        parser.add_argument("--cache", action="store_true", help="reuse earlier runs' replies to the same requests")
+        parser.add_argument("--require-gates", action="store_true", help="exit with 1 unless every gate is MET")
         parser.add_argument("--retry-errors", action="store_true", help="try the trials that ended in an error again")
         parser.add_argument("--owner", metavar="NAME", help="a coordinator who may see the run, as admins always can")
 
@@ -47,36 +48,82 @@ class Command(BenchCommand):
         self, *args: Any, protocol: str, out: Path | None, dry_run: bool, owner: str | None, **options: Any
     ) -> None:
         document = read_document(read_input(protocol))
+        if options["limit"] and isinstance(document, dict):
+            document["limit"] = options["limit"]
         use_database()
         resolved = resolving.for_command(document, Path(protocol).parent)
-        frozen = resolved.frozen
         if dry_run:
-            self._print_notices(frozen)
             return self._dry_run(resolved)
         if out is None:
             raise InputError("Give --out DIR, or --dry-run.")
-        with _holding(out):
-            run = self._same_run(out, frozen) or self._new_run(out, resolved, user_named(owner) if owner else None)
-            self._print_notices(runs.frozen_of(run))  # As they were at its start, before it had packets of its own.
-            retry_errors = options["retry_errors"] and runs.errors(run) > 0
-            has_calls_to_make = retry_errors or run.status != Run.Status.FINISHED
-            if has_calls_to_make:
-                _require_secrets(frozen)
-            write_output(run_files.protocol_md(RunView(run, None)), str(out / "PROTOCOL.md"))
-            run = self._host(run, retry_errors) if has_calls_to_make else run
-            view = _write_results(run, out)
-        if view.summary is None:
-            raise CommandError(f"The run is {run.status}. {run.message}\nRun the same command again to resume.")
-        return self._print_scores(view, out)
+        with result_folders.holding(out):
+            first = self._same_run(out, resolved) or _new_run(out, resolved, user_named(owner) if owner else None)
+            for notice in runs.frozen_of(first).notices:  # As they were at its start, before it had packets.
+                self.note(notice)
+            self._carry_out(first, resolved, out, retry_errors=options["retry_errors"], use_cache=options["cache"])
+            view = _write_results(first, out)
+        if view.status != Run.Status.FINISHED:
+            what = "experiment" if first.experiment else "run"
+            raise CommandError(f"The {what} is {view.status}. {view.message}\nRun the same command again to resume.")
+        if first.experiment:
+            self._print_experiment(view, out)
+        else:
+            self._print_run(view.first, out)
+        if options["require_gates"]:
+            _require_gates(view)
+        return None
 
-    def _print_notices(self, frozen: Frozen) -> None:
-        for notice in frozen.notices:
+    def _same_run(self, out: Path, resolved: Resolved) -> Run | None:
+        if (first := result_folders.run_in(out)) is None:
+            return None
+        experiment = experiments.of(first)
+        if changes := _obstacles_to_resuming(experiment.runs, resolved):
+            raise InputError(f"{out} holds another run. Use a new folder, or undo these changes:", changes)
+        command_hosting.reprice(first, resolved.every_run)
+        self.note(
+            f"Resuming {first.experiment or first.uuid}, with {experiment.done} of {experiment.planned} trials done."
+        )
+        return first
+
+    def _carry_out(self, first: Run, resolved: Resolved, out: Path, *, retry_errors: bool, use_cache: bool) -> None:
+        experiment = experiments.of(first)
+        retry_errors = retry_errors and experiment.errors > 0
+        if not retry_errors and experiment.current.status == Run.Status.FINISHED:
+            return
+        _require_secrets(resolved)
+        view = ExperimentView(experiment, None)
+        frozen = experiment_files.FILES["PROTOCOL.md"](view) if first.experiment else run_files.protocol_md(view.first)
+        write_output(frozen or (), str(out / "PROTOCOL.md"))
+        try:
+            with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
+                row_for = cache(bar.add_task)
+
+                def show(counted: str, done: int, total: int) -> None:
+                    bar.update(row_for(counted), completed=done, total=total)
+
+                command_hosting.host(first=first, retry_errors=retry_errors, use_cache=use_cache, show_progress=show)
+        except KeyboardInterrupt:
+            self.note("Interrupted. Run the same command again to resume.")
+            raise
+
+    def _dry_run(self, resolved: Resolved) -> None:
+        for notice in resolved.frozen.notices:
             self.note(notice)
+        _require_secrets(resolved)
+        problems = []
+        try:
+            for text, problem in dry_runs.dry_run(resolved):
+                self.stdout.write(text)
+                problems += [problem] if problem else []
+        except ServiceError as error:
+            raise CommandError(str(error)) from None
+        if problems:
+            raise CommandError("\n".join(problems))
 
-    def _print_scores(self, view: RunView, out: Path) -> None:
+    def _print_run(self, view: RunView, out: Path) -> None:
         outcomes = view.outcomes
         if view.summary is None or outcomes is None:
-            raise CommandError("A key has been corrected, and a worker has yet to score the answers again.")
+            raise CommandError(_NOT_SCORED_AGAIN)
         for name, shown in view.tags.items():
             counts = outcomes.counts(name)
             self.stdout.write(f"{describe(shown)}: {counts['successes']}/{counts['trials']}")
@@ -85,121 +132,76 @@ class Command(BenchCommand):
         self.stdout.flush()
         for line in view.report.lead_lines() if view.report else ():
             self.note(line)
-        for warning in (*warnings(view.frozen, view.summary), *(view.report.memory_warnings() if view.report else ())):
-            self.note(f"Warning: {warning}")
-        if view.errors_to_retry:
-            self.note("To try the errors again, run the same command with --retry-errors.")
+        if view.overview:
+            self.note("\n".join(["", *console_lines(view.overview), ""]))
+        flagged = flag_cautions(view.frozen, view.summary, view.pricing)
+        of_memories = view.report.memory_warnings() if view.report else ()
+        self._print_warnings([*flagged, *warnings(view.frozen, view.summary), *of_memories], view.errors_to_retry)
         self.note(f"Read {out / 'REPORT.md'} for what these figures mean, and their limits.")
-        self.stdout.write(f"Scores: {scores_line(outcomes, view.tags)}")
+        self.stdout.write(f"Scores{after_a_name(view.flags)}: {scores_line(outcomes, view.tags)}")
 
-    def _same_run(self, out: Path, frozen: Frozen) -> Run | None:
-        try:
-            run = Run.objects.filter(uuid=UUID(json.loads((out / _MARKER).read_text())["id"])).first()
-        except (OSError, ValueError, KeyError):
-            run = None
-        if run is None:
-            if any((out / name).exists() for name in run_files.FILES):
-                raise InputError(
-                    f"{out} holds a run that this bench does not know. Check REVBENCH_HOME, or use another folder."
-                )
-            return None
-        if changes := runs.frozen_of(run).obstacles_to_resuming(frozen):
-            raise InputError(f"{out} holds another run. Use a new folder, or undo these changes:", changes)
-        self.note(f"Resuming {run.uuid}, with {runs.done(run)} of {run.planned} trials done.")
-        return run
+    def _print_experiment(self, view: ExperimentView, out: Path) -> None:
+        if view.overview is None:
+            raise CommandError(_NOT_SCORED_AGAIN)
+        lines = [*console_lines(view.overview), "", verdict_count(view.verdicts)]
+        lines += [f"{gate.name}, {model} at {cap:,} words: {sentence}" for model, cap, gate, sentence in view.verdicts]
+        write_output(utf8_lines(lines))
+        heading = view.overview.heading
+        shown = heading.warnings + heading.warnings_of_parts[:_MOST_WARNINGS_OF_RUNS]
+        if more := len(heading.all_warnings) - len(shown):
+            shown.append(f"the report has {more} more about single runs.")
+        self._print_warnings(shown, view.experiment.errors)
+        self.note(f"Open {out / 'report.html'} for the charts, and the limits of these figures.")
 
-    def _new_run(self, out: Path, resolved: Resolved, owner: User | None) -> Run:
-        _require_secrets(resolved.frozen)
-        run_id = uuid4()
-        # Written first, so that a kill at any point leaves either no run or one that the folder names.
-        write_output([json.dumps({"id": str(run_id)}).encode()], str(out / _MARKER))
-        return freezing.freeze(owner=owner, resolved=resolved, run_id=run_id)
-
-    def _host(self, run: Run, retry_errors: bool) -> Run:
-        try:
-            with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
-                row_for = cache(bar.add_task)
-                return hosting.host_in_command(
-                    run=run,
-                    retry_errors=retry_errors,
-                    show_progress=lambda counted, done, total: bar.update(
-                        row_for(counted), completed=done, total=total
-                    ),
-                )
-        except KeyboardInterrupt:
-            self.note("Interrupted. Run the same command again to resume.")
-            raise
-
-    def _dry_run(self, resolved: Resolved) -> None:
-        frozen = resolved.frozen
-        _require_secrets(frozen)
-        trials = freezing.count_trials(resolved)
-        self.stdout.write(f"{trials} trials")
-        try:
-            checked = dict(check_services(frozen, store_for(frozen.protocol.task).longest_prompt(resolved)))
-        except ServiceError as error:
-            raise CommandError(str(error)) from None
-        planned = _planned_calls(frozen, trials)
-        for service, problem in checked.items():
-            self.stdout.write(f"{service}: {'FAIL' if problem else 'OK'}, {planned[service]}")
-        for memory in store_for(frozen.protocol.task).memories(frozen):
-            checked[f"memories.{memory.name}"] = problem = check_outside_memory(memory)
-            state = "FAIL" if problem else "OK, its packets are made before the trials"
-            self.stdout.write(f"{memory.name}: {state}")
-        if problems := [problem for problem in checked.values() if problem]:
-            raise CommandError("\n".join(problems))
+    def _print_warnings(self, found: list[str], errors: int) -> None:
+        for warning in found:
+            self.note(f"Warning: {warning}")
+        if errors:
+            self.note("To try the errors again, run the same command with --retry-errors.")
 
 
-def _planned_calls(frozen: Frozen, trials: int) -> dict[str, str]:
-    conditions = frozen.protocol.conditions()
-    each = trials // len(conditions)
-    with_memory = sum(condition.searched is not None for condition in conditions)
-    reviewed = each * sum(condition.reviewer is not None for condition in conditions)
-    spaces = with_memory * len(task_of(frozen).sources(frozen.material))
-    return {
-        MODEL: f"{'at most ' if reviewed else ''}{trials} calls, and 1 to warm up",
-        "memory": f"{each * with_memory} recalls, {with_memory} to warm up, {spaces} banks to fill",
-        "reviewer": f"at most {2 * reviewed} calls",
-    }
+def _obstacles_to_resuming(stored: list[Run], resolved: Resolved) -> list[str]:
+    if len(stored) != len(resolved.every_run):
+        return [f"worker and word_cap: they made {len(stored)} runs, and now make {len(resolved.every_run)}"]
+    pairs = zip(stored, resolved.every_run, strict=True)
+    return list(
+        dict.fromkeys(found for run, today in pairs for found in runs.frozen_of(run).obstacles_to_resuming(today))
+    )
 
 
-def _write_results(run: Run, out: Path) -> RunView:
-    store = store_for(run.task)
-    if run.status == Run.Status.FINISHED:
-        store.analyse(run)  # No worker need be running, so the command does a worker's part.
-    view = RunView(run, None)
-    report_html = cache(run_files.report_html)
-    for name, write in (run_files.FILES | dict.fromkeys(store.html_files, report_html)).items():
-        if (pieces := write(view)) is not None:
-            write_output(pieces, str(out / name))
-        else:
-            (out / name).unlink(missing_ok=True)  # It would be of the run as it stood before a retry.
+def _new_run(out: Path, resolved: Resolved, owner: User | None) -> Run:
+    _require_secrets(resolved)
+    run_id = uuid4()
+    result_folders.mark(out, run_id)
+    return freezing.freeze(owner=owner, resolved=resolved, run_id=run_id)
+
+
+def _write_results(first: Run, out: Path) -> ExperimentView:
+    for run in runs.together_with(first).filter(status=Run.Status.FINISHED):
+        score_sheets.analyse_run(run)  # No worker need be running, so the command does a worker's part.
+    view = ExperimentView(experiments.of(first), None)
+    if first.experiment:
+        result_folders.write_experiment(view, out)
+    else:
+        result_folders.write_run(view.first, out)
     return view
 
 
-def _require_secrets(frozen: Frozen) -> None:
-    memories = {f"memories.{name}": memory for name, memory in frozen.protocol.outside_memories().items()}
-    for name, service in (frozen.protocol.services() | memories).items():
-        try:
-            secret_of(service)
-        except InputError as error:
-            instead = (
-                ' To review with a chat model instead, set kind = "llm".'
-                if getattr(service, "kind", "") == "jev"
-                else ""
-            )
-            raise InputError(f"{name}.api_key_env: {error}{instead}") from None
+def _require_gates(view: ExperimentView) -> None:
+    verdicts = [gate.verdict for run in view.runs if run.report for gate in run.report.figures.gates]
+    if not verdicts:
+        raise CommandError("--require-gates: the protocol has no gate, so none is MET.")
+    if unmet := len(verdicts) - verdicts.count("MET"):
+        raise CommandError(f"--require-gates: {unmet} of {len(verdicts)} verdicts are not MET.")
 
 
-@contextmanager
-def _holding(out: Path) -> Iterator[None]:
-    """The system frees this lock when a process dies, so a killed run resumes at once."""
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(out / f"{_MARKER}.lock", blocking=False).acquire()
-    except Timeout:
-        raise InputError(f"Another `revbench run` is using {out}.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error.strerror}.") from None
-    with lock:
-        yield
+def _require_secrets(resolved: Resolved) -> None:
+    for protocol in (frozen.protocol for frozen in resolved.every_run):
+        memories = {f"memories.{name}": memory for name, memory in protocol.outside_memories().items()}
+        for name, service in (protocol.services() | memories).items():
+            try:
+                secret_of(service)
+            except InputError as error:
+                is_jev = getattr(service, "kind", "") == "jev"
+                instead = ' To review with a chat model instead, set kind = "llm".' if is_jev else ""
+                raise InputError(f"{name}.api_key_env: {error}{instead}") from None

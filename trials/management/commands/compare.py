@@ -1,0 +1,90 @@
+from argparse import ArgumentParser
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from trials.core.errors import InputError
+from trials.core.formats.tables import as_text
+from trials.core.reports.scores.comparison import MOST_COMPARED, Comparison, compare
+from trials.core.reports.scores.comparison_tables import basis, comparison_parts, regression_line
+from trials.core.reports.scores.sheet import Sheet
+from trials.core.surrogates import utf8_lines
+from trials.management import result_folders
+from trials.management.base import BenchCommand, write_output
+from trials.presentation import comparison_files
+
+
+class Command(BenchCommand):
+    help = "Set finished runs or experiments side by side, from their folders alone."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("folders", metavar="DIR", type=Path, nargs="+", help="a folder that `revbench run` wrote")
+        parser.add_argument(
+            "--out", metavar="DIR", type=Path, help="where to write a report, its tables and its charts"
+        )
+        parser.add_argument(
+            "--fail-on-regression",
+            action="store_true",
+            help="given BASE and NEW, exit with 1 if NEW is significantly lower, and with 2 if nothing can be tested",
+        )
+
+    def handle(self, *args: Any, folders: list[Path], out: Path | None, fail_on_regression: bool, **_: Any) -> None:
+        if len(folders) > MOST_COMPARED:
+            raise InputError(f"That is {len(folders)} folders. The limit is {MOST_COMPARED}.")
+        if fail_on_regression and len(folders) != 2:
+            raise InputError("--fail-on-regression takes two folders: BASE and NEW.")
+        if out and result_folders.holds_results(out):
+            raise InputError(f"{out} holds a run, whose report this would replace. Give --out another folder.")
+        sheets, unread = _read(folders)
+        found = compare(sheets, across_arms=not fail_on_regression) if sheets else None
+        left_out = unread + (found.left_out if found else [])
+        if found is None or len(found.overviews) < min(2, len(folders)):
+            raise InputError("There is nothing to compare.", left_out)
+        found = found._replace(left_out=left_out)
+        write_output(utf8_lines(_lines(found)))
+        for warning in found.heading.all_warnings:
+            self.note(f"Warning: {warning}")
+        if out:
+            result_folders.write_files(comparison_files.files(found), out)
+        if fail_on_regression:
+            self._require_no_regression(found)
+
+    def _require_no_regression(self, found: Comparison) -> None:
+        tested = [difference for difference in found.differences if difference.is_testable]
+        if not tested:
+            clusters = found.heading.of_task.words.clusters
+            raise InputError(f"Nothing can be tested. That takes an arm that both have, on two {clusters} or more.")
+        if lower := [regression_line(difference) for difference in tested if difference.is_regression]:
+            raise CommandError("\n  ".join([f"Regressions in {len(lower)} of {len(tested)} comparisons:", *lower]))
+        self.stdout.write(
+            f"No regression is shown, in {len(tested)} comparisons. The intervals say how large one could be."
+        )
+
+
+def _read(folders: Sequence[Path]) -> tuple[dict[str, Sheet], list[str]]:
+    """The sheets by name, and why each other folder is left out."""
+    names = [folder.resolve().name for folder in folders]
+    if len(set(names)) < len(names):
+        names = list(map(str, folders))
+    if len(set(names)) < len(names):
+        names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
+    sheets = {}
+    unread = []
+    for name, folder in zip(names, folders, strict=True):
+        try:
+            sheets[name] = result_folders.read_sheet(folder)
+        except InputError as error:
+            unread.append(f"{folder} is left out: {error}")
+    return sheets, unread
+
+
+def _lines(found: Comparison) -> Iterator[str]:
+    for part in comparison_parts(found).values():
+        table = part.table.without(["Note", *part.in_common])
+        yield from as_text(table._replace(title=f"{table.title}. {part.said_once}".strip()))
+        yield ""
+    yield basis(found)
+    yield from (f"{name}: {overview.heading.source}" for name, overview in found.overviews.items())
+    yield from found.left_out
