@@ -35,6 +35,7 @@ def row_of(checks, arm):
     return next(row for row in checks["oracle"] if row["arm"] == arm)
 
 
+@pytest.mark.slow
 def test_the_manuals_arm_works(install, capsys):
     source = re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1]
     install("revbench.arms", "latest_facts = my_memory:LatestFacts", source)

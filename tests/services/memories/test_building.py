@@ -16,6 +16,8 @@ from tests.support.samples import corpus_of, private_document
 from trials.models import OpenSpace, Run, Submission
 from trials.services.corpora import managing
 
+pytestmark = pytest.mark.slow
+
 MINE = REVISION | {"arms": ["mine", "mine_sources"]}
 
 

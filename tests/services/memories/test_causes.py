@@ -13,6 +13,8 @@ from tests.support.runs import REVISION, Running
 from tests.support.samples import WORKED_ANSWER
 from trials.models import AuditRow
 
+pytestmark = pytest.mark.slow
+
 BOTH = REVISION | {"arms": ["mine", "mine_sources"]}
 
 

@@ -10,6 +10,8 @@ from tests.support.retelling import as_nonsense, without_sources
 from tests.support.runs import column
 from trials.core.tasks.recall.suite_files import builtin_suite
 
+pytestmark = pytest.mark.slow
+
 ARMS = {"task": "recall", "arms": ["no_memory", "bm25", "mine", "mine_sources"], "repeats": 2}
 
 

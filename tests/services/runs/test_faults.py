@@ -13,6 +13,8 @@ from trials.core.runs import calling
 from trials.models import Endpoint
 from trials.services.runs import saving
 
+pytestmark = pytest.mark.slow
+
 ONE_PASS = {"modes": ["combined"], "repeats": 1}
 # The call that each service gets in the first trial, after ingestion and warm-up.
 FIRST_TRIAL = {"memory": 6, "reviewer": 1, "worker": 2}
