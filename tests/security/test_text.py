@@ -51,6 +51,8 @@ def test_no_text_becomes_markup(scripted, db):
     Endpoint.objects.update(model=TAG)
     scripted.draft = lambda asked: answer
     run = Running(root, **REVISION, gates=[gate])
+    sweep = {"worker": {"endpoint": "chat", "name": TAG}, "word_cap": [60, 512], "limit": 1, "gates": [gate]}
+    experiment = root.post("experiments/", REVISION | sweep).json()["id"]
     slugs = ["pilot", run.go()["study"]]
     run_jobs()
 
@@ -60,6 +62,8 @@ def test_no_text_becomes_markup(scripted, db):
         **{"name": ["private", "report", "gated-rates"], "extension": ["html", "svg", "md"], "figure": ["oracle"]},
         **{"row_id": [row.pk], "cell_id": [cell.pk], "app_label": ["trials"], "position": [1]},
         **{unused: ["0"] for unused in ("secret", "content_type_id", "url", "token_id")},
+        "experiment_id": [experiment],
+        "filename": ["primary-by-cap.svg"],
         "object_id": sorted({str(one.pk) for one in rows}),
     }
     query = f"?corpus=private&history=fam0-cc-1&trials=all&study={slugs[0]}&study={slugs[1]}"
@@ -69,7 +73,7 @@ def test_no_text_becomes_markup(scripted, db):
             break
         markup = any(kind in text.partition("} ")[0] for kind in ("text/html", "image/svg"))
         assert "<script>x" not in text or not markup, url
-        assert "<script>x" not in text or not url.endswith("report.md"), url
+        assert "<script>x" not in text or not url.lower().endswith("report.md"), url
         escaped += markup and "&lt;script&gt;x" in text
     assert escaped > 50
 
