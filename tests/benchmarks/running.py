@@ -1,7 +1,6 @@
 """How fast model runs are: by the command against two peers, through the API, and as they grow."""
 
 import json
-import os
 import random
 import resource
 import subprocess
@@ -18,7 +17,7 @@ from tests.support.samples import WORKED_ANSWER
 from tests.support.scripted import Scripted, three_a_second
 from tests.support.service import wait_for
 
-INSPECT = Path(os.environ.get("INSPECT", "/var/tmp/revbench-inspect"))
+INSPECT = Path(sys.executable).with_name("inspect")
 TRIALS = 2000
 CONCURRENCY = 64
 FLOOR = f"""
@@ -102,11 +101,8 @@ def prepared(service, model):
 
 
 def by_inspect(service, model):
-    if not (INSPECT / "bin" / "inspect").exists():
-        subprocess.run([sys.executable, "-m", "venv", INSPECT], check=True)
-        subprocess.run([INSPECT / "bin" / "pip", "install", "--quiet", "inspect-ai==0.3.298", "openai"], check=True)
     (service.folder / "peer.py").write_text(INSPECT_TASK)
-    line = [INSPECT / "bin" / "inspect", "eval", "peer.py", "--model", "openai-api/local/0.5", "--display", "none"]
+    line = [INSPECT, "eval", "peer.py", "--model", "openai-api/local/0.5", "--display", "none"]
     env = {"LOCAL_BASE_URL": model.url, "LOCAL_API_KEY": "none", "HOME": str(service.folder)}
     model.seen()
     figures = timed(service, [*line, "--max-connections", str(CONCURRENCY)], **env)
