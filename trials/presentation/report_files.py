@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from django.contrib.staticfiles import finders
 from django.http import StreamingHttpResponse
-from django.template.loader import render_to_string
+from django.template.loader import get_template, render_to_string
 
 from trials.core.formats import markdown
 from trials.core.formats.latex import as_latex
@@ -113,6 +113,12 @@ def as_html(
 ) -> bytes:
     context = {"report": report, "findings": findings, "sections": [*before, *sections(report), *after]}
     return standalone_html(report.title, "report/body.html", context)
+
+
+def load_templates() -> None:
+    """Starting the template engine imports every app's tags, which takes longer than drawing a report."""
+    for name in ("report/file.html", "report/body.html", "charts/forest.svg", "charts/bars.svg", "charts/curves.svg"):
+        get_template(name)
 
 
 def standalone_html(title: str, body_template: str, context: Mapping[str, Any]) -> bytes:

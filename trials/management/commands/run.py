@@ -20,7 +20,7 @@ from trials.core.surrogates import utf8_lines
 from trials.management import result_folders
 from trials.management.base import BenchCommand, positive, read_input, use_database, user_named, write_output
 from trials.models import Run, User
-from trials.presentation import experiment_files, run_files
+from trials.presentation import experiment_files, report_files, run_files
 from trials.queries import experiments, runs
 from trials.services.runs import command_hosting, dry_runs, freezing, resolving, score_sheets
 from trials.services.runs.experiment_viewing import ExperimentView
@@ -101,7 +101,13 @@ class Command(BenchCommand):
                 def show(counted: str, done: int, total: int) -> None:
                     bar.update(row_for(counted), completed=done, total=total)
 
-                command_hosting.host(first=first, retry_errors=retry_errors, use_cache=use_cache, show_progress=show)
+                command_hosting.host(
+                    first=first,
+                    retry_errors=retry_errors,
+                    use_cache=use_cache,
+                    show_progress=show,
+                    load_more=report_files.load_templates,
+                )
         except KeyboardInterrupt:
             self.note("Interrupted. Run the same command again to resume.")
             raise

@@ -27,8 +27,13 @@ def reprice(first: Run, today: Sequence[Frozen]) -> None:
         spending.reprice(actor=None, run=run, pricing=pricing_of(frozen.protocol))
 
 
-def host(*, first: Run, retry_errors: bool, use_cache: bool, show_progress: ShowProgress) -> None:
-    """Go on until every run of the experiment has finished, or one stops."""
+def host(
+    *, first: Run, retry_errors: bool, use_cache: bool, show_progress: ShowProgress, load_more: Callable[[], None]
+) -> None:
+    """Go on until every run of the experiment has finished, or one stops.
+
+    `load_more` loads what the caller will need afterwards, and is called while the model is at work.
+    """
     if retry_errors:
         with transaction.atomic():
             retrying.reopen_errors(actor=None, together=lock_together(first))
@@ -40,17 +45,23 @@ def host(*, first: Run, retry_errors: bool, use_cache: bool, show_progress: Show
         done += count
         show_progress("Trials", done, experiment.planned)
 
+    def load() -> None:
+        store_for(first.task).load_what_the_end_needs()
+        load_more()
+
     turn = experiment.current
     for run in experiment.runs:
         if run != turn and Run.objects.filter(pk=run.pk, status=Run.Status.CANCELLED).exists():
             return  # It was cancelled on its page, just as the one before it finished.
-        _host_one(run, use_cache, show_progress, count_saved)
+        _host_one(run, use_cache, show_progress, count_saved, load)
         run.refresh_from_db()
         if run.status != Run.Status.FINISHED:
             return
 
 
-def _host_one(run: Run, use_cache: bool, show_progress: ShowProgress, on_saved: Callable[[int], None]) -> None:
+def _host_one(
+    run: Run, use_cache: bool, show_progress: ShowProgress, on_saved: Callable[[int], None], load: Callable[[], None]
+) -> None:
     with transaction.atomic():
         locked = lock_run_row(run.pk)
         if locked.status == Run.Status.FINISHED:
@@ -66,7 +77,7 @@ def _host_one(run: Run, use_cache: bool, show_progress: ShowProgress, on_saved: 
         runner.prepare(lambda memory, built, total: show_progress(f"Packets from {memory}", built, total))
         run.refresh_from_db(fields=["planned"])
         on_saved(0)
-        loading = Thread(target=store_for(run.task).load_what_the_end_needs, daemon=True)
+        loading = Thread(target=load, daemon=True)
         loading.start()
         runner.run_trials(share, on_saved=on_saved)
         loading.join()  # A package that another thread has half imported can fail to import here.

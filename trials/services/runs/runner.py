@@ -1,7 +1,9 @@
 """The one runner. A command or Celery jobs host it, and it never asks which task it has."""
 
 from collections.abc import Callable, Collection
+from concurrent.futures import wait
 from contextlib import closing, suppress
+from functools import partial
 from uuid import uuid4
 
 import msgspec
@@ -14,7 +16,8 @@ from trials.core.memory.arm import ArmError
 from trials.core.reports.run.summary import summarise
 from trials.core.runs import readiness
 from trials.core.runs.pipeline import Pipeline
-from trials.core.runs.readiness import NotReadyError
+from trials.core.runs.readiness import Ingestion, NotReadyError
+from trials.core.runs.threads import DaemonPool
 from trials.core.runs.throttle import StoppedError
 from trials.models import Run, RunShare
 from trials.queries import runs
@@ -45,9 +48,7 @@ class Runner:
             return
         try:
             self._store.build_packets(self._run, PacketProgress(self._run, on_built))
-            plans.store(self._run, self._store.plan(self._run))
-            # If the cache has every reply, the model need not even be up.
-            ingestions = readiness.make_ready(self._pipelines, warm_the_model=not self._use_cache)
+            ingestions = self._plan_and_make_ready()
         except StoppedError:
             return
         except ArmError as error:
@@ -59,6 +60,21 @@ class Runner:
         finally:
             self._pay_for_probes()
         Run.objects.filter(pk=self._run.pk).update(ingestion=msgspec.to_builtins(ingestions))
+
+    def _plan_and_make_ready(self) -> list[Ingestion]:
+        # If the cache has every reply, the model need not even be up.
+        make_ready = partial(readiness.make_ready, self._pipelines, warm_the_model=not self._use_cache)
+        if any(pipeline.spaces for pipeline in self._pipelines):
+            plans.store(self._run, self._store.plan(self._run))  # A stored plan shows that there may be spaces.
+            return make_ready()
+        with closing(DaemonPool(1)) as pool:
+            warming_up = pool.submit(make_ready)
+            try:
+                plans.store(self._run, self._store.plan(self._run))
+            except (InputError, NotReadyError):
+                wait([warming_up])
+                raise
+            return warming_up.result()
 
     def run_trials(
         self,
