@@ -13,13 +13,14 @@ from inspect_ai.solver import TaskState, generate
 
 from trials.adapters.memories import sources
 from trials.core import Arm, Corpus, InputError, Packet, build_prompt, load_corpus, score_answer
-from trials.core.evaluation import by_thread, scorable_histories
+from trials.core.evaluation import scorable_histories
 from trials.core.formats import wrapping
 from trials.core.memory.built_in import describe
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.memory.threads import Thread
 from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.settings import DEFAULT_TOKEN_LIMIT
+from trials.core.tasks.revision.corpus import by_thread
 from trials.core.tasks.revision.sealed_packets import packets_under
 from trials.core.tasks.revision.task import history_columns
 

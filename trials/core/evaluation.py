@@ -14,7 +14,6 @@ from trials.core.memory.history import PublicHistory
 from trials.core.memory.interface import Memory
 from trials.core.memory.items import packet_from
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet, with_answer_form
-from trials.core.memory.threads import space_hash
 from trials.core.memory.turns import new_space, question_of, turns_of
 from trials.core.reports.scores import tidy
 from trials.core.reports.scores.overview import overview_of
@@ -23,7 +22,7 @@ from trials.core.reports.scores.tables import console_lines
 from trials.core.runs.flags import PARTIAL, after_a_name
 from trials.core.runs.results import Grade
 from trials.core.runs.sampling import chosen
-from trials.core.tasks.revision.corpus import Corpus, History
+from trials.core.tasks.revision.corpus import Corpus, History, by_thread
 from trials.core.tasks.revision.scoring.scorer import score_answer
 from trials.core.tasks.revision.sealed_packets import packet_under
 from trials.core.tasks.revision.solving.scorability import why_unscorable
@@ -123,14 +122,6 @@ def scorable_histories(corpus: Corpus, limit: int | None = None) -> list[History
     if not histories:
         raise InputError(f"The corpus {quoted(corpus.name)} has no scorable history. See its checks.")
     return histories
-
-
-def by_thread(histories: Sequence[History]) -> list[list[History]]:
-    """A labelled history is alone in its list."""
-    threads: dict[str, list[History]] = {}
-    for history in histories:
-        threads.setdefault(space_hash(history.public), []).append(history)
-    return list(threads.values())
 
 
 def _check(corpus: Corpus, arms: Sequence[Arm], memories: Mapping[str, Memory], counts: Sequence[int]) -> None:
