@@ -7,7 +7,6 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from trials.core.formats import jsontext
 from trials.core.memory.effort import Built, MemoryFigures, memory_figures
 from trials.core.memory.packet import packet_of
 from trials.core.reports.estimator import Estimator
@@ -108,9 +107,7 @@ def _memories(record: Record) -> Iterator[MemoryFigures]:
 
 def cell_rates(record: Record) -> Iterator[CellRate]:
     for cell, trials in _grouped(blind_trials(record), _cell).items():
-        history = trials[0].history
-        fingerprint = jsontext.digest([history, record.packets[cell].as_stored()])[:16]
-        yield CellRate(cell.arm, cell.history, fingerprint, history.family, _share(trials).successes / len(trials))
+        yield CellRate(cell.arm, cell.history, "", trials[0].history.family, _share(trials).successes / len(trials))
 
 
 def _estimator(record: Record, by_arm: Mapping[str, Sequence[Trial]]) -> Estimator:

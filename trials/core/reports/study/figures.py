@@ -100,11 +100,11 @@ class StudyFigures(Figures, kw_only=True):
 
 
 class CellRate(NamedTuple):
-    """For comparing studies. Two cells are one if their arms, histories and fingerprints are equal."""
+    """For comparing studies. It is stored as a list, so no field may move."""
 
     arm: str
     history: str
-    # Of the history, its key and the packet.
+    # Nothing reads it, and only an earlier release's analyses have one.
     fingerprint: str
     family: str
     primary: float
