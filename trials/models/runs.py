@@ -138,6 +138,11 @@ class Run(models.Model):
         return f"run:{self.uuid}"
 
     @property
+    def short_name(self) -> str:
+        """Its study, if it has one, is named so."""
+        return f"run-{self.uuid.hex[:12]}"
+
+    @property
     def study_slug(self) -> str | None:
         return self.study.slug if self.study else None
 

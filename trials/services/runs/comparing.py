@@ -17,14 +17,10 @@ def sheets_of(*, actor: User, studies: Sequence[Study], runs: Sequence[Run]) -> 
     if len(studies) + len(runs) > MOST_COMPARED:
         raise InputError(f"Choose up to {MOST_COMPARED} studies or runs.")
     found = {study.slug: _of_study(actor, study) for study in studies}
-    found |= {name_of(run): RunView(run, actor).sheet() for run in runs}
+    found |= {run.short_name: RunView(run, actor).sheet() for run in runs}
     for name in (name for name, sheet in found.items() if sheet is None):
         raise ConflictError(f"{name} has no report yet. It must be closed, and a worker must compute it.")
     return {name: sheet for name, sheet in found.items() if sheet}
-
-
-def name_of(run: Run) -> str:
-    return f"run-{run.uuid.hex[:12]}"
 
 
 def _of_study(actor: User, study: Study) -> Sheet | None:

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from trials.errors import ConflictError
 from trials.presentation import report_files
-from trials.presentation.downloads import attachment, bundle_download, codebook_download, results_download
+from trials.presentation.downloads import bundle_download, codebook_download, results_download
 from trials.presentation.requests import SignedInRequest
 from trials.queries import jobs, results, studies
 from trials.services.studies import corrections, reports
@@ -30,7 +30,7 @@ def file(request: SignedInRequest, slug: str, name: str, extension: str) -> Stre
     if report is None or stale:
         raise ConflictError("The report does not include the latest changes yet. Open its page.")
     pieces = report_files.document(report, name, extension)
-    return attachment(pieces, f"{slug}-{name}.{extension}", report_files.CONTENT_TYPES[extension])
+    return report_files.download(pieces, f"{slug}-{name}.{extension}")
 
 
 @require_safe

@@ -123,7 +123,7 @@ class RevisionStore(TaskStore):
         assert isinstance(protocol, RevisionProtocol)
         corpus = lock_corpus_row(Corpus.objects.get(name=protocol.corpus).pk)
         _require_as_frozen(corpus, frozen.material)
-        slug = f"run-{run.uuid.hex[:12]}"
+        slug = run.short_name
         run.study = Study.objects.create(
             slug=slug,
             owner=run.owner,
