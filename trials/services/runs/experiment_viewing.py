@@ -49,7 +49,7 @@ class ExperimentView:
         sheets = [sheet for view in self.runs if (sheet := view.sheet())]
         return joined(sheets, self.overview.heading) if len(sheets) == len(self.runs) else None
 
-    @property
+    @cached_property
     def verdicts(self) -> list[Verdict]:
         """None is given until all are there."""
         return [

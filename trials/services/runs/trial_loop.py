@@ -179,11 +179,10 @@ class TrialLoop:
         task = self._store.task
         pipeline = self._connection.pipelines[trial.column]
         earlier = runs.result_of(trial) if trial.result_json else None
-        cached_reply = partial(self._cached_reply, trial)
-        attempt = Attempt(
-            pipeline, task.prompt(sample.public), earlier.trace if earlier else None, self._stop, cached_reply
-        )
-        trace = copied or attempt.run()
+        if (trace := copied) is None:
+            prompt = task.prompt(sample.public)
+            cached_reply = partial(self._cached_reply, trial)
+            trace = Attempt(pipeline, prompt, earlier.trace if earlier else None, self._stop, cached_reply).run()
         grade = task.score(sample, trace, self._frozen)
         result = Result(**asdict(grade), sample=sample.id, condition=trial.column, repeat=trial.repeat, trace=trace)
         if earlier:

@@ -65,8 +65,9 @@ def compare(sheets: Mapping[str, Sheet], *, across_arms: bool = True) -> Compari
         for name, sheet in sheets.items()
         for setting, rows in rows_by_setting(sheet).items()
     }
-    pairs = [pair for names in combinations(sheets, 2) for pair in _counterparts(sheets, *names, across_arms)]
-    left_out += _without_a_counterpart(sheets, list(observed), pairs) if len(sheets) > 1 else ()
+    sides = list(observed)
+    pairs = [pair for names in combinations(sheets, 2) for pair in _counterparts(sheets, sides, *names, across_arms)]
+    left_out += _without_a_counterpart(sheets, sides, pairs) if len(sheets) > 1 else ()
     planned = {
         (metric, first, second): on_both
         for metric in heading.of_task.headlines
@@ -135,13 +136,15 @@ def _heading(sheets: Mapping[str, Sheet]) -> Heading:
     return heading
 
 
-def _counterparts(sheets: Mapping[str, Sheet], first: str, second: str, across_arms: bool) -> list[tuple[Side, Side]]:
+def _counterparts(
+    sheets: Mapping[str, Sheet], sides: Sequence[Side], first: str, second: str, across_arms: bool
+) -> list[tuple[Side, Side]]:
     """A model, an arm or a cap that both have is set against itself.
 
     Those that only one has are set against each other. An arm that ignores the cap was read once, and is compared once.
     """
-    ours = list(rows_by_setting(sheets[first]))
-    theirs = list(rows_by_setting(sheets[second]))
+    ours = [side.setting for side in sides if side.name == first]
+    theirs = [side.setting for side in sides if side.name == second]
     in_both = [{getattr(s, part) for s in ours} & {getattr(s, part) for s in theirs} for part in Setting._fields]
 
     def without_its_cap(side: str, setting: Setting) -> Setting:
