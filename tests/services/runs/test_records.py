@@ -1,5 +1,6 @@
 """A run's record says what was run, and its figures agree with each other."""
 
+import csv
 import json
 
 import pytest
@@ -110,6 +111,19 @@ def test_a_retried_answer_is_scored_under_a_corrected_key_too(with_an_error, tmp
     (tmp_path / "bundle.zip").write_bytes(b"".join(study.get("bundle.zip").streaming_content))
     call_command("verify", tmp_path / "bundle.zip")
     assert {row["score_version"] for row in study.results() if row["history"] == "alder-cc-1"} == {2}
+
+
+def test_a_corrected_key_reaches_the_trials_file(with_an_error):
+    def primaries():
+        rows = csv.DictReader(with_an_error.page("trials.csv").lstrip("\ufeff").splitlines())
+        return {float(row["primary"]) for row in rows if row["history"] == "alder-cc-1"}
+
+    with_an_error.post("retry-errors")
+    run_jobs()
+    assert primaries() == {1}
+    correct(study_of(with_an_error), "alder-cc-1", NARROWER_KEY)
+    run_jobs()
+    assert primaries() == {0}
 
 
 def test_a_run_with_no_error_has_nothing_to_retry(runner):
