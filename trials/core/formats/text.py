@@ -2,6 +2,10 @@
 
 import codecs
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import TextIOWrapper
+from typing import IO, TextIO
 
 from trials.core.errors import InputError, quoted
 
@@ -14,6 +18,19 @@ def decode_text(data: bytes, encoding: str | None = None, advice: str = "Save th
     except UnicodeDecodeError as error:
         line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
         raise InputError(f"Line {line} is not valid {encoding.upper().removesuffix('-SIG')}. {advice}") from None
+
+
+@contextmanager
+def as_text_stream(file: IO[bytes], errors: str = "strict") -> Iterator[TextIO]:
+    """From its start, in any encoding that `decode_text` takes. The file is left open."""
+    file.seek(0)
+    encoding = json.detect_encoding(file.read(4))
+    file.seek(0)
+    text = TextIOWrapper(file, encoding, errors)
+    try:
+        yield text
+    finally:
+        text.detach()
 
 
 def as_utf8(data: bytes) -> bytes | memoryview:

@@ -2,6 +2,18 @@
 
 from trials.core.formats.jsontext.brackets import nests_deeper
 from trials.core.formats.jsontext.reading import convert, decode, loads
+from trials.core.formats.jsontext.streaming import Part, parts_of
 from trials.core.formats.jsontext.writing import digest, encode, on_one_line, pretty
 
-__all__ = ["convert", "decode", "digest", "encode", "loads", "nests_deeper", "on_one_line", "pretty"]
+__all__ = [
+    "Part",
+    "convert",
+    "decode",
+    "digest",
+    "encode",
+    "loads",
+    "nests_deeper",
+    "on_one_line",
+    "parts_of",
+    "pretty",
+]

@@ -24,7 +24,7 @@ def loads(text: str, *, keep_as_text: str | None = None, parse_decimal: Callable
         return json.loads(
             text,
             parse_constant=partial(_refuse_constant, text),
-            parse_int=_parse_int,
+            parse_int=parse_int,
             parse_float=parse_decimal or _parse_decimal,
         )
     except ArithmeticError:
@@ -67,7 +67,7 @@ def _parse_decimal(digits: str) -> int | float:
     return int(number) if number.is_integer() and abs(number) <= 2**53 else number
 
 
-def _parse_int(digits: str) -> int | float:
+def parse_int(digits: str) -> int | float:
     # Python refuses to convert integers of thousands of digits.
     return int(digits) if len(digits) < 100 else float(digits)
 
