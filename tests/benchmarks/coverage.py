@@ -87,3 +87,24 @@ def coverage():
         None,
     )
     yield "the same, by the planner", power.power_of(gain, power.Size(60, 8, True, 1, 1), 0.1).chance, None, None
+
+
+def pooled_coverage():
+    """Ten conversations of 100 to 260 questions, as a mean over questions weighs them."""
+    rng = np.random.default_rng(6)
+
+    def arms(shifts):
+        sizes = rng.integers(100, 261, 10)
+        clusters = np.repeat(range(len(sizes)), sizes)
+        base = rng.normal(0, FAMILY_SD, len(sizes))[clusters] + rng.normal(0, HISTORY_SD, len(clusters))
+        for shift in shifts:
+            right = rng.random(len(clusters)) < expit(base + shift + rng.normal(0, EFFECT_SD, len(sizes))[clusters])
+            yield [
+                Observation(c, n, "", v) for n, (c, v) in enumerate(zip(clusters.tolist(), right.tolist(), strict=True))
+            ]
+
+    for truth, rates in ((0.05, [0.55, 0.5]), (0.1, [0.1]), (0.5, [0.5]), (0.8, [0.8])):
+        shifts = [shift_for(rate, FAMILY_SD, HISTORY_SD, EFFECT_SD) for rate in rates]
+        estimator = estimates.contrast if rates[1:] else estimates.rate
+        found = [estimator(*arms(shifts), pooled=True) for _ in range(STUDIES)]
+        yield f"coverage of a pooled {estimator.__name__} of {truth:.0%}", covered(found, truth), "in", (0.93, 0.97)

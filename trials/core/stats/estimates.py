@@ -1,4 +1,7 @@
-"""Rates, contrasts and gates' verdicts. Trials are averaged within a sample, then a cluster, then over clusters."""
+"""Rates, contrasts and gates' verdicts. Trials are averaged within a sample, then a cluster, then over clusters.
+
+A `pooled` figure is a mean over samples, so a large cluster counts for more. Its interval is still over clusters.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
@@ -12,21 +15,33 @@ from trials.core.stats.intervals import Estimate
 from trials.core.stats.values import Contrast, Figure, Observation, Rate, Verdict
 
 
-def rate(observed: Sequence[Observation], *, cluster: str = "family", people: bool = False) -> Rate:
+def rate(
+    observed: Sequence[Observation], *, cluster: str = "family", people: bool = False, pooled: bool = False
+) -> Rate:
     """With `people`, it also gets an interval over its readers. `cluster` is what a reason calls one."""
-    clusters = _cluster_means(observed)
+    clusters = _pooled_values(_sample_means(observed)) if pooled else list(_cluster_means(observed).values())
     readers = _means(observed, lambda one: one.reader) if people else {}
     by_reader = intervals.rate(list(readers.values()), len(observed), "reader") if len(readers) > 1 else None
-    estimate = intervals.rate(list(clusters.values()), len({one.sample for one in observed}), cluster)
+    estimate = intervals.rate(clusters, len({one.sample for one in observed}), cluster)
     successes = round(sum(one.value for one in observed))
     return Rate(**asdict(_figure(estimate, len(clusters), by_reader)), successes=successes, trials=len(observed))
 
 
 def contrast(
-    one: Sequence[Observation], other: Sequence[Observation], *, cluster: str = "family", people: bool = False
+    one: Sequence[Observation],
+    other: Sequence[Observation],
+    *,
+    cluster: str = "family",
+    people: bool = False,
+    pooled: bool = False,
 ) -> Contrast:
-    """`one` less `other`, over the clusters that have both."""
-    by_cluster = _differences(_cluster_means(one), _cluster_means(other))
+    """`one` less `other`, over the clusters that have both, or if `pooled` over the samples that have both."""
+    if pooled:
+        theirs = _sample_means(other)
+        paired = {place: mean - theirs[place] for place, mean in _sample_means(one).items() if place in theirs}
+        by_cluster = _pooled_values(paired)
+    else:
+        by_cluster = _differences(_cluster_means(one), _cluster_means(other))
     by_reader = None
     if people and len({observed.reader for observed in (*one, *other)}) > 1:
         own = _differences(*(_means(side, lambda observed: observed.reader) for side in (one, other)))
@@ -67,8 +82,28 @@ def _means(observed: Iterable[Observation], group: Callable[[Observation], Any])
     return {name: fmean(found) for name, found in values.items()}
 
 
+def _sample_means(observed: Iterable[Observation]) -> dict[tuple[str, str], float]:
+    """By cluster and sample."""
+    return _means(observed, lambda one: (one.cluster, one.sample))
+
+
+def _pooled_values(samples: dict[tuple[str, str], float]) -> list[float]:
+    """A value for each cluster, such that their mean is the samples' and its variance is the cluster-robust one.
+
+    Each is the overall mean, plus the cluster's total departure from it divided by the usual size of a cluster.
+    """
+    if not samples:
+        return []
+    mean = fmean(samples.values())
+    departures: dict[str, float] = {}
+    for (cluster, _), value in samples.items():
+        departures[cluster] = departures.get(cluster, 0.0) + value - mean
+    usual_size = len(samples) / len(departures)
+    return [mean + departure / usual_size for departure in departures.values()]
+
+
 def _cluster_means(observed: Iterable[Observation]) -> dict[str, float]:
-    samples = _means(observed, lambda one: (one.cluster, one.sample))
+    samples = _sample_means(observed)
     means = (Observation(cluster, sample, "", mean) for (cluster, sample), mean in samples.items())
     return _means(means, lambda one: one.cluster)
 
