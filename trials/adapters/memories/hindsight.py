@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -31,7 +31,6 @@ _TOKENS_A_WORD = 4
 # As a limit on their tokens.
 _ALL_SOURCE_FACTS = -1
 _POLL_SECONDS = 0.5
-_DAY_ZERO = datetime.combine(DAY_ZERO, datetime.min.time(), UTC)
 _MOST_DAYS = 700_000
 
 
@@ -106,8 +105,8 @@ class HindsightMemory(OutsideMemory):
 
     def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
         options: dict[str, Any] = {"budget": self._settings.budget or "low", "max_tokens": word_cap * _TOKENS_A_WORD}
-        if question.cutoff is not None:
-            options["query_timestamp"] = _date_of(day_number(question.cutoff)).isoformat()
+        if (asked_on := question.date or question.cutoff) is not None:
+            options["query_timestamp"] = _date_of(day_number(asked_on), question.time).isoformat()
         if self._traces_observations:
             options |= {"include_source_facts": True, "max_source_facts_tokens": _ALL_SOURCE_FACTS}
         self._count(space, calls=1)
@@ -153,9 +152,11 @@ def _documents(turns: Sequence[Turn]) -> Iterator[dict[str, Any]]:
         elif turn.date is not None:
             latest = day_number(turn.date)
         if text := turn.line.strip():
-            yield {"content": text, "document_id": turn.key, "timestamp": None if latest is None else _date_of(latest)}
+            timestamp = None if latest is None else _date_of(latest, turn.time)
+            yield {"content": text, "document_id": turn.key, "timestamp": timestamp}
 
 
-def _date_of(time_in_history: int) -> datetime:
+def _date_of(time_in_history: int, time_of_day: str | None) -> datetime:
     """The server wants dates, so a history's times count as days."""
-    return _DAY_ZERO + timedelta(days=max(-_MOST_DAYS, min(_MOST_DAYS, time_in_history)))
+    day = DAY_ZERO + timedelta(days=max(-_MOST_DAYS, min(_MOST_DAYS, time_in_history)))
+    return datetime.fromisoformat(f"{day}T{time_of_day or '00:00'}+00:00")

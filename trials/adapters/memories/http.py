@@ -52,6 +52,8 @@ class HttpMemory(OutsideMemory):
 
     def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
         asked = {"query": question.text, "cutoff": question.cutoff, "decisions": question.decisions}
+        if question.date is not None:
+            asked |= {"date": question.date, "time": question.time}
         self._count(space, calls=1)
         reply = self._post("search", {"space": space, "word_cap": word_cap, **asked})
         try:

@@ -13,6 +13,7 @@ from trials.core.memory.arm import Arm, ArmError
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.packet import Packet
+from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.settings import MemorySettings
 
 PLUG_INS = "revbench.arms"
@@ -46,7 +47,7 @@ def make(name: str, makers: Makers) -> Arm:
     return makers[name]()
 
 
-def at_address(name: str, base_url: str, api_key_env: str | None = None) -> Arm:
+def at_address(name: str, base_url: str, api_key_env: str | None = None) -> OutsideArm:
     """The arm called hindsight shows a Hindsight server's sources. Any other speaks the bench's own contract."""
     is_hindsight = name == "hindsight"
     settings = MemorySettings(kind="hindsight" if is_hindsight else "http", base_url=base_url, api_key_env=api_key_env)

@@ -62,7 +62,7 @@ def memory_figures(name: str, built: Iterable[Built]) -> MemoryFigures:
         counts["cut"] += any(item.cut for item in packet.items)
         counts["no sources"] += not packet.names_sources
         counts["some sources"] += packet.names_sources and not all(item.names_sources for item in packet.items)
-        counts["originals"] += bool(packet.messages)
+        counts["originals"] += bool(packet.messages or packet.positions)
         efforts += [effort] if effort else []
     ingestions = [effort.ingestion_seconds for effort in efforts if effort.ingestion_seconds is not None]
     return MemoryFigures(

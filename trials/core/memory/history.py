@@ -36,6 +36,18 @@ class Message(Value, frozen=True, kw_only=True):
         return self.type in COUNTING_TYPES and self.effective_at is not None and self.effective_at <= cutoff
 
 
+class Utterance(Message, frozen=True, kw_only=True):
+    """A turn of a conversation. It has a speaker and a date, and no id, since the recall task cites nothing."""
+
+    # Such as "13:56".
+    time: str | None = None
+
+
+def moment_of(date: str | None, time: str | None) -> str:
+    """Such as "2031-03-04 09:30". It is empty if there is no date."""
+    return " ".join(filter(None, (date, time)))
+
+
 class Decision(Value, frozen=True):
     """One of the two decisions that the question asks about."""
 

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import msgspec
 
-from trials.core.memory.history import Decision, Message, MessageType
+from trials.core.memory.history import Decision, Message, MessageType, Utterance
 from trials.core.memory.packet import render
 
 
@@ -35,8 +35,13 @@ class Turn(msgspec.Struct, frozen=True):
 
     @property
     def date(self) -> str | None:
-        """Such as "2031-03-04". A thread has speakers and dates in place of the labels below."""
+        """Such as "2031-03-04". Threads and conversations have speakers and dates in place of the labels below."""
         return self.message.date
+
+    @property
+    def time(self) -> str | None:
+        """Such as "13:56", where a conversation gives the time of day."""
+        return self.message.time if isinstance(self.message, Utterance) else None
 
     @property
     def type(self) -> MessageType | None:
@@ -56,6 +61,9 @@ class Question(msgspec.Struct, frozen=True):
     # The revision task's. On a thread the cutoff is a date.
     cutoff: int | str | None = None
     decisions: tuple[Decision, ...] = ()
+    # When a question about a conversation is asked, if its suite says. Unlike a cutoff, it rules out no later turn.
+    date: str | None = None
+    time: str | None = None
 
 
 class Item(msgspec.Struct, frozen=True):

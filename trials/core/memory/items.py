@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from trials.core.errors import InputError, quoted
-from trials.core.memory.history import MAX_MESSAGES
+from trials.core.memory.history import MAX_MESSAGES, Utterance
 from trials.core.memory.interface import Item, Turn
 from trials.core.memory.packet import Packet, ShownItem, word_count
 
@@ -55,7 +55,10 @@ def _originals(wanted: Iterable[int], turns: Sequence[Turn], word_cap: int | Non
         if word_cap is None or total + words <= word_cap:
             kept.append(position)
             total += words
-    return Packet(total, tuple(turns[position].message for position in sorted(kept)))
+    kept.sort()
+    messages = tuple(turns[position].message for position in kept)
+    is_of_a_conversation = bool(messages) and isinstance(messages[0], Utterance)
+    return Packet(total, messages, positions=tuple(kept) if is_of_a_conversation else ())
 
 
 def _as_shown(items: Iterable[Item], turns: Sequence[Turn], positions: Mapping[str, int]) -> Iterator[ShownItem]:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from trials.core.errors import InputError, quoted
-from trials.core.memory.history import Message, PublicHistory
+from trials.core.memory.history import Message, PublicHistory, Utterance, moment_of
 from trials.core.memory.remembering import remembering_the_last
 from trials.core.memory.threads import Thread, ThreadHistory
 
@@ -52,6 +52,13 @@ class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
     form_premises: tuple[str, ...] = ()
     # The hash of the thread, if the packet holds all of it.
     whole_thread: str | None = None
+    # Where its messages are in a conversation, whose turns have no ids.
+    positions: tuple[int, ...] = ()
+
+    @property
+    def origins(self) -> list[int]:
+        """The positions of the conversation's turns that it holds, or that its items came from."""
+        return sorted({*self.positions, *(position for item in self.items for position in item.origins)})
 
     @property
     def record_ids(self) -> frozenset[str]:
@@ -85,8 +92,8 @@ class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
         return "\n".join(self.lines())
 
     def as_stored(self) -> "Packet":
-        """Also as it is hashed. A whole thread is left out, since it is stored once already."""
-        return replace(self, messages=()) if self.whole_thread else self
+        """Also as it is hashed. A whole thread and a conversation's turns are left out, being stored already."""
+        return replace(self, messages=()) if self.whole_thread or self.positions else self
 
     def restored(self, thread_with_hash: Callable[[str], Thread]) -> "Packet":
         return replace(self, messages=thread_with_hash(self.whole_thread)) if self.whole_thread else self
@@ -94,6 +101,8 @@ class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def render(message: Message) -> str:
     """As a reader gets it, such as `[E05] note Alder t=30 Alder has dropped…` or `[M41] 2031-03-04 Ines: …`."""
+    if isinstance(message, Utterance):
+        return f"{moment_of(message.date, message.time)} {message.speaker}: {message.text}".rstrip()
     if message.date is not None:
         return f"[{message.id}] {message.date} {message.speaker}: {message.text}"
     if message.type == "chatter" and message.id is None:

@@ -100,7 +100,7 @@ class OutsideArm(PacketArm):
 
     def packet_of(self, items: Sequence[Item], turns: Sequence[Turn], word_cap: int) -> Packet:
         try:
-            return packet_from(items, turns, word_cap)
+            return packet_from(items, turns, word_cap if self.capped else None)
         except InputError as error:
             raise ArmError(f"{self.name} failed (bad_reply): {error} Run `revbench checkarm`.") from None
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trials.core.memory.history import Message
+from trials.core.memory.history import Message, Utterance
 from trials.core.memory.methods.words import words_of
 from trials.core.memory.packet import render
 from trials.core.memory.remembering import remembering_the_last
@@ -38,14 +38,17 @@ def tokens_of(documents: Sequence[str]) -> Tokens:
 
 @remembering_the_last
 def fields_of(messages: Sequence[Message]) -> Fields:
-    both = list(map(_header_and_text, messages))
+    # No two conversations share their turns, and the long ones would fill the cache with hundreds of megabytes.
+    both = [_header_and_text(m) if isinstance(m, Utterance) else _remembered_header_and_text(m) for m in messages]
     return Fields(_unpacked([header for header, _ in both]), _unpacked([text for _, text in both]))
 
 
-# The other history of a pair has nearly the same messages. This many is more than the longest history has.
-@lru_cache(maxsize=1 << 17)
 def _header_and_text(message: Message) -> tuple[bytes, bytes]:
     return _packed(render(message).removesuffix(message.text)), _packed(message.text)
+
+
+# The other history of a pair has nearly the same messages. This many is more than the longest history has.
+_remembered_header_and_text = lru_cache(maxsize=1 << 17)(_header_and_text)
 
 
 def _packed(text: str) -> bytes:
