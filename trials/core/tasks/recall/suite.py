@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import islice
 from typing import Annotated, Literal
 from unicodedata import normalize
@@ -44,6 +45,10 @@ class Suite(Value, frozen=True):
     @property
     def users(self) -> list[str]:
         return list(dict.fromkeys([source.user for source in self.sources] + [case.user for case in self.cases]))
+
+
+def number_as_written(number: Decimal) -> str:
+    return f"{number:f}" if abs(number.adjusted()) < 20 else str(number)
 
 
 def checked(suite: Suite) -> Suite:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
@@ -14,7 +15,7 @@ from trials.core.formats.sizes import check_list_size
 from trials.core.formats.text import decode_text
 from trials.core.tasks.recall.case_tables import Row, cases_in, csv_rows
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE
-from trials.core.tasks.recall.suite import MAX_CASES, Suite, checked, likely_slips
+from trials.core.tasks.recall.suite import MAX_CASES, Suite, checked, likely_slips, number_as_written
 from trials.core.tasks.recall.workbooks import workbook_rows
 
 MAX_SUITE_BYTES = 256 * 1024**2
@@ -32,7 +33,7 @@ def builtin_suite() -> Suite:
 
 def load_suite(path: Path, source: Path | None, encoding: str | None, notify: Notify) -> Suite:
     """A table's source text is `source`, or else NAME.txt or source.txt beside it."""
-    try:
+    with naming_the_file(path):
         check_size(path.stat().st_size)
         if path.suffix.lower() not in TABLE_SUFFIXES:
             return parse_suite(path.read_bytes(), encoding, notify)
@@ -42,8 +43,14 @@ def load_suite(path: Path, source: Path | None, encoding: str | None, notify: No
             raise InputError(f'Its source text is missing. Save it as {beside[0].name}, or name it with "source".')
         check_size(path.stat().st_size + source.stat().st_size)
         return parse_table(name_from(path.name), path.read_bytes(), source.read_bytes(), encoding, notify)
+
+
+@contextmanager
+def naming_the_file(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
     except InputError as error:
         raise type(error)(f"{path}: {error.summary}", error.faults) from None
 
@@ -125,11 +132,7 @@ def _spell_decimals(document: dict[str, Any]) -> None:
         if isinstance(number := case.get("expected"), Decimal):
             is_whole = number.adjusted() < 20 and number == number.to_integral_value()
             keeps_its_zeros = str(number).lstrip("-") in in_a_source
-            case["expected"] = str(int(number)) if is_whole and not keeps_its_zeros else _as_written(number)
-
-
-def _as_written(number: Decimal) -> str:
-    return f"{number:f}" if abs(number.adjusted()) < 20 else str(number)
+            case["expected"] = str(int(number)) if is_whole and not keeps_its_zeros else number_as_written(number)
 
 
 def _objects(value: Any) -> list[dict[str, Any]]:

@@ -1,0 +1,93 @@
+"""Puts a suite together from what the reader of a file finds. The rules that hold for every kind of file are here."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from trials.core.errors import InputError, TooLargeError, quoted
+from trials.core.formats.values import MAX_MESSAGE_CHARS, MAX_NAME_CHARS
+from trials.core.memory.history import MAX_MESSAGES
+from trials.core.surrogates import as_question_marks, is_plain
+from trials.core.tasks.recall.conversations.suite import Case, Conversation
+from trials.core.tasks.recall.conversations.transcripts import Said, Spool
+from trials.core.tasks.recall.suite import MAX_CASES, number_as_written
+
+TurnText = Annotated[str, msgspec.Meta(max_length=1_000_000)]
+
+_ODD_CHARACTERS = 'texts in which a NUL or half of a surrogate pair became "?"'
+_NUMBERS = "answers that were numbers, read as text"
+
+
+class Assembly:
+    """Each `path` is the place in the file that an error names."""
+
+    def __init__(self) -> None:
+        self.spool = Spool()
+        self.conversations: dict[str, Conversation] = {}
+        self.cases: dict[str, Case] = {}
+        self.repairs = Counter[str]()
+
+    def add_conversation(self, path: str, name: str, transcript: Sequence[Said]) -> None:
+        _require_plain(path, name, *{said.speaker for said in transcript})
+        if name in self.conversations:
+            raise InputError(f"{path}: the id {quoted(name)} is used twice.")
+        if len(transcript) > MAX_MESSAGES:
+            raise TooLargeError(f"{path}: it has {len(transcript):,} turns. The limit is {MAX_MESSAGES:,}.")
+        if len(self.conversations) == MAX_CASES:
+            raise TooLargeError(f"{path}: there are more than {MAX_CASES:,} conversations, which is the limit.")
+        mended = [said._replace(text=self._plain(said.text)) for said in transcript]
+        words = sum(len(said.text.split()) for said in mended)
+        self.conversations[name] = Conversation(name, self.spool.add(mended), len(mended), words)
+
+    def add_case(self, path: str, case: Case) -> None:
+        _require_plain(path, case.id, case.cluster, case.category or "")
+        if case.id in self.cases:
+            raise InputError(f"{path}: the id {quoted(case.id)} is used twice.")
+        if len(case.id) > MAX_NAME_CHARS:
+            raise InputError(f"{path}: its id has more than {MAX_NAME_CHARS} characters, which is the limit.")
+        if not case.question.strip():
+            raise InputError(f"{path}: the question is empty.")
+        if case.expected is not None and not case.expected.strip():
+            raise InputError(f"{path}: the expected answer is empty.")
+        require_room_for_a_case(path, len(self.cases))
+        expected = case.expected and self._plain(case.expected)
+        self.cases[case.id] = replace(case, question=self._plain(case.question), expected=expected)
+
+    def answer_text(self, path: str, value: Any) -> str:
+        if isinstance(value, bool) or not isinstance(value, str | int | Decimal):
+            raise InputError(f"{path}: expected text or a number.")
+        text = number_as_written(value) if isinstance(value, Decimal) else str(value)
+        if len(text) > MAX_MESSAGE_CHARS:
+            raise InputError(f"{path}: it has more than {MAX_MESSAGE_CHARS:,} characters, which is the limit.")
+        self.repairs[_NUMBERS] += not isinstance(value, str)
+        return text
+
+    def _plain(self, text: str) -> str:
+        if is_plain(text):
+            return text
+        self.repairs[_ODD_CHARACTERS] += 1
+        return as_question_marks(text).replace("\x00", "?")
+
+
+def require_room_for_a_case(path: str, so_far: int) -> None:
+    if so_far >= MAX_CASES:
+        raise TooLargeError(f"{path}: there are more than {MAX_CASES:,} cases, which is the limit.")
+
+
+def date_and_time(path: str, text: str, form: str, example: str) -> tuple[str, str]:
+    """`form` is for `strptime`."""
+    try:
+        moment = datetime.strptime(text.strip(), form)
+    except ValueError:
+        raise InputError(f"{path}: {quoted(text)} is not a date such as {quoted(example)}.") from None
+    return moment.date().isoformat(), f"{moment:%H:%M}"
+
+
+def _require_plain(path: str, *names: str) -> None:
+    if not all(map(is_plain, names)):
+        raise InputError(f"{path}: an id or a name holds a NUL or a lone surrogate, which services do not take.")

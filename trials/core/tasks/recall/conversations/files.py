@@ -1,0 +1,137 @@
+"""Knows a file of conversations by its shape, and reads it as a stream."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from trials.core.errors import InputError, TooLargeError
+from trials.core.formats import jsontext
+from trials.core.formats.text import as_text_stream
+from trials.core.formats.values import check_name
+from trials.core.tasks.recall.conversations import locomo, longmemeval, own_format
+from trials.core.tasks.recall.conversations.assembly import Assembly
+from trials.core.tasks.recall.conversations.suite import Benchmark, ConversationSuite, Origin
+from trials.core.tasks.recall.conversations.transcripts import Spool
+from trials.core.tasks.recall.suite_files import TABLE_SUFFIXES, name_from, naming_the_file
+
+MAX_FILE_BYTES = 8 * 1024**3
+MAX_CATEGORIES = 50
+
+# What may come before a file's first bracket.
+_MOST_LEADING_CHARS = 65536
+
+
+class Loaded(NamedTuple):
+    suite: ConversationSuite
+    spool: Spool
+
+
+class _Shape(NamedTuple):
+    benchmark: Benchmark
+    title: str
+    keys: Sequence[str]
+    licence: str
+    categories: Sequence[str]
+    # Takes an item of the file's list, with its path.
+    add: Callable[[Assembly, str, Any], None]
+
+
+_SHAPES = (
+    _Shape("locomo", "LoCoMo", locomo.KEYS, locomo.LICENCE, [*locomo.CATEGORIES.values()], locomo.add_sample),
+    _Shape(
+        "longmemeval",
+        "LongMemEval",
+        longmemeval.KEYS,
+        longmemeval.LICENCE,
+        longmemeval.CATEGORIES,
+        longmemeval.add_instance,
+    ),
+)
+
+
+def path_holds_conversations(path: Path) -> bool:
+    with naming_the_file(path), path.open("rb") as file:
+        return holds_conversations(file, path.name)
+
+
+def load_conversations(path: Path) -> Loaded:
+    with naming_the_file(path), path.open("rb") as file:
+        return read_conversations(file, path.name)
+
+
+def holds_conversations(file: IO[bytes], filename: str) -> bool:
+    """Whether it is a JSON list, as both benchmarks are, or a suite of version 2."""
+    if filename.lower().endswith(TABLE_SUFFIXES):
+        return False
+    if _is_a_list(file):
+        return True
+    # The reader of the first version words whatever is wrong before the version.
+    with suppress(InputError), as_text_stream(file) as text:
+        for part in jsontext.parts_of(text):
+            if part.key == "version":
+                return bool(part.value == 2)
+    return False
+
+
+def read_conversations(file: IO[bytes], filename: str) -> Loaded:
+    """A benchmark's suite is named after its file."""
+    if (size := file.seek(0, os.SEEK_END)) > MAX_FILE_BYTES:
+        raise TooLargeError(f"The suite has {size:,} bytes. The limit is 8 GiB.")
+    assembly = Assembly()
+    is_a_list = _is_a_list(file)
+    with as_text_stream(file) as text:
+        shape = _read_benchmark(assembly, jsontext.parts_of(text)) if is_a_list else None
+        head = None if is_a_list else own_format.read_parts(assembly, jsontext.parts_of(text))
+    file.seek(0)
+    origin = Origin(
+        benchmark=shape.benchmark if shape else None,
+        licence=shape.licence if shape else head.licence if head else None,
+        sha256=hashlib.file_digest(file, "sha256").hexdigest(),  # type: ignore[call-overload]
+        repairs=dict(sorted((+assembly.repairs).items())),
+    )
+    name = head.name if head else name_from(filename)
+    return Loaded(_suite_of(assembly, name, origin, shape.categories if shape else ()), assembly.spool)
+
+
+def _is_a_list(file: IO[bytes]) -> bool:
+    with as_text_stream(file, errors="replace") as text:
+        return text.read(_MOST_LEADING_CHARS).lstrip().startswith("[")
+
+
+def _read_benchmark(assembly: Assembly, parts: Iterator[jsontext.Part]) -> _Shape:
+    """The first item decides which benchmark it is, and every other must be of the same."""
+    first = next(parts, None)
+    if first is None:
+        raise InputError("$: the list is empty.")
+    keys = set(first.value) if isinstance(first.value, dict) else set()
+    shape = max(_SHAPES, key=lambda known: len(keys.intersection(known.keys)))
+    if len(keys.intersection(shape.keys)) < 2:
+        wanted = " or ".join(f"of {known.title} ({', '.join(known.keys)})" for known in _SHAPES)
+        hint = ' This looks like a list of errata, which goes under "errata".' if "error_type" in keys else ""
+        raise InputError(f"{first.path}: a suite that is a list must have the keys {wanted}.{hint}")
+    for part in chain([first], parts):
+        shape.add(assembly, part.path, part.value)
+    return shape
+
+
+def _suite_of(assembly: Assembly, name: str, origin: Origin, usual_categories: Sequence[str]) -> ConversationSuite:
+    check_name(name)
+    cases = tuple(assembly.cases.values())
+    if not cases:
+        raise InputError("$: the file has no question.")
+    found = dict.fromkeys(case.category for case in cases if case.category)
+    if len(found) > MAX_CATEGORIES:
+        raise TooLargeError(f"$.cases: they have {len(found):,} categories. The limit is {MAX_CATEGORIES}.")
+    return ConversationSuite(
+        format="revbench-recall",
+        version=2,
+        name=name,
+        origin=origin,
+        categories=tuple(category for category in usual_categories or found if category in found),
+        conversations=tuple(assembly.conversations.values()),
+        cases=cases,
+    )
