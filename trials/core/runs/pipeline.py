@@ -62,7 +62,7 @@ class Attempt:
     cached_reply: Callable[[Call], Any] = lambda call: None
 
     def __post_init__(self) -> None:
-        self.trace = Trace(evidence=list(self.prompt.evidence))
+        self.trace = Trace(evidence=list(self.prompt.evidence), origins=self.prompt.origins)
 
     def run(self) -> Trace:
         """A failed call ends it with the disposition "error" or "postponed". It never raises."""

@@ -38,6 +38,8 @@ class Prompt(msgspec.Struct, frozen=True):
     evidence: Sequence[str] = ()
     # Whose source is searched for the evidence, under a condition that searches a memory.
     source_owner: str | None = None
+    # For the trace alone: the positions of the turns that the evidence came from, if they are known.
+    origins: list[int] | None = None
 
 
 class Prompts(msgspec.Struct, frozen=True):

@@ -8,7 +8,7 @@ from trials.core.formats import jsontext
 from trials.core.runs import release_0_1
 from trials.core.runs.trace import Trace
 
-DraftGrade = Literal["right", "wrong", "malformed"]
+DraftGrade = Literal["right", "wrong", "malformed", "ungraded"]
 
 
 class Grade(msgspec.Struct, kw_only=True):

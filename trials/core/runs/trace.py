@@ -53,6 +53,8 @@ class Trace(msgspec.Struct):
     stopped_at: Stage | None = None
     error: Failure | None = None
     evidence: list[str] = []
+    # The positions of the conversation's turns that the evidence came from, if they are known.
+    origins: list[int] | None = None
     draft: str | None = None
     finish_reason: str | None = None
     reasoning: str | None = None

@@ -20,25 +20,30 @@ class _Object(NamedTuple):
     members: list[tuple[str, Any]]
 
 
-def grade_draft(draft: str, expected: str | None) -> DraftGrade | Literal["near_miss"]:
+def readings_of(draft: str) -> list[str] | None:
+    """The texts that its answer can stand for, as written first. A null has none, and a malformed draft gives None."""
     try:
         reply = json.loads(draft, parse_int=_Number, parse_float=_Number, object_pairs_hook=_Object)
     except (ValueError, RecursionError):
-        return "malformed"
+        return None
     if not isinstance(reply, _Object) or [key for key, _ in reply.members] != ["answer"]:
-        return "malformed"
+        return None
     answer = reply.members[0][1]
     if isinstance(answer, _Number):
         # 8443.0 is 8443, but 1.1 is not the version "1.10".
-        readings = {answer.digits, re.sub(r"(\.\d*[1-9])0+$|\.0+$", r"\1", answer.digits)}
-    elif isinstance(answer, str):
-        readings = {_folded(answer)}
-    elif answer is None:
-        return "right" if expected is None else "wrong"
-    else:
+        return [answer.digits, re.sub(r"(\.\d*[1-9])0+$|\.0+$", r"\1", answer.digits)]
+    if isinstance(answer, str):
+        return [answer]
+    return [] if answer is None else None
+
+
+def grade_draft(draft: str, expected: str | None) -> DraftGrade | Literal["near_miss"]:
+    as_written = readings_of(draft)
+    if as_written is None:
         return "malformed"
-    if expected is None:
-        return "wrong"
+    if expected is None or not as_written:
+        return "right" if expected is None and not as_written else "wrong"
+    readings = set(map(_folded, as_written))
     if _folded(expected) in readings:
         return "right"
     return "near_miss" if plain_form(expected) in map(plain_form, readings) else "wrong"

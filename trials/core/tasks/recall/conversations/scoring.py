@@ -1,0 +1,73 @@
+"""What a trial on a conversation scores."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from trials.core.memory.packet import Packet
+from trials.core.runs.results import DraftGrade, Grade
+from trials.core.runs.trace import Trace
+from trials.core.tasks.recall.conversations import matching
+from trials.core.tasks.recall.conversations.suite import Scoring
+from trials.core.tasks.recall.grading import readings_of, succeeded
+
+F1 = "f1"
+EVIDENCE_RECALL = "evidence_recall"
+ABSTENTION = "abstention"
+NEEDLESS_ABSTENTION = "needless_abstention"
+
+
+class Key(NamedTuple):
+    # None where the conversation does not hold it.
+    expected: str | None
+    scoring: Scoring
+    evidence: tuple[int, ...]
+    category: str | None
+
+
+def grade(key: Key, trace: Trace, draft: str | None) -> Grade:
+    """`draft` is as it is to be graded, and is None if there was none."""
+    readings = None if draft is None else readings_of(draft)
+    draft_grade = None if draft is None else _draft_grade(key, readings)
+    success = succeeded(trace, draft_grade, key.expected)
+    got_through = readings if trace.disposition == "answered" else None
+    abstained = got_through == [] or trace.disposition == "clarify"
+    score = {
+        "answer": got_through[0] if got_through else None,
+        F1: float(success) if key.expected is None else _f1(key.expected, key.scoring, got_through or ()),
+        EVIDENCE_RECALL: evidence_recall(key.evidence, trace.origins),
+    }
+    metrics = {ABSTENTION if key.expected is None else NEEDLESS_ABSTENTION: int(abstained)}
+    return Grade(success=success, draft_grade=draft_grade, metrics=metrics, score=score)
+
+
+def evidence_recall(evidence: Sequence[int], origins: Sequence[int] | None) -> float | None:
+    """None if the case names no evidence, or the memory never says where its words came from."""
+    return len(set(evidence).intersection(origins)) / len(evidence) if evidence and origins is not None else None
+
+
+def can_be_traced(packets: Iterable[Packet]) -> bool:
+    """False for a memory that gives words and never a source, whose evidence recall is then unknown, and not 0."""
+    has_words = False
+    for packet in packets:
+        if packet.origins:
+            return True
+        has_words |= bool(packet.words)
+    return not has_words
+
+
+def _draft_grade(key: Key, readings: Sequence[str] | None) -> DraftGrade:
+    if readings is None:
+        return "malformed"
+    if key.expected is None:
+        return "wrong" if readings else "right"
+    if key.scoring == "none":
+        return "ungraded"
+    is_exact = matching.is_exact_by_parts if key.scoring == "parts" else matching.is_exact
+    return "right" if any(is_exact(reading, key.expected) for reading in readings) else "wrong"
+
+
+def _f1(expected: str, scoring: Scoring, readings: Sequence[str]) -> float | None:
+    if scoring == "none":
+        return None
+    f1_of = matching.f1_by_parts if scoring == "parts" else matching.token_f1
+    return max((f1_of(reading, expected) for reading in readings), default=0.0)
