@@ -8,6 +8,7 @@ import requests
 from tests.real_services.extractor import FACT, OBSERVATION
 from tests.real_services.servers import MODEL
 from tests.support import threads
+from tests.support.conversations import longmemeval
 from tests.support.retelling import Reader
 from tests.support.runs import column
 from tests.support.samples import CORPUS_PATH, corpus_of, sample_corpus
@@ -81,6 +82,14 @@ def test_a_recall_run(run, memory):
     results = run(settings, task="recall")
     assert column(results, "successes") == [8, 8]
     assert any(FACT in line or OBSERVATION in line for line in shown(results)) == extracts
+
+
+@pytest.mark.parametrize("memory", ["mem0 as it is", "hindsight as it is"], indirect=True)
+def test_a_run_on_conversations(run, memory, tmp_path):
+    (tmp_path / "talks.json").write_text(json.dumps(longmemeval()))
+    results = run(memory[0], suite="talks.json")
+    assert "2031-03-04 09:30 user: I repainted my bike teal." in shown(results)
+    assert results["rates"]["real"]["evidence_recall"]["estimate"] == 1
 
 
 def test_an_observation_leads_back_to_its_documents(run, extracting_hindsight):

@@ -8,9 +8,10 @@ import pytest
 from django.db import IntegrityError
 
 from benchsite.logs import Redacting
+from tests.support import conversations
 from tests.support.people import Person, run_jobs
 from tests.support.routes import walk
-from tests.support.runs import REVISION, Running, register
+from tests.support.runs import REVISION, Running, register, store_conversations
 from tests.support.samples import WORKED_ANSWER, private_document
 from tests.support.studies import Pilot, cell_path, grant_private
 from trials.models import AuditRow, Cell, Endpoint, Submission
@@ -53,12 +54,17 @@ def test_no_text_becomes_markup(scripted, db):
     run = Running(root, **REVISION, gates=[gate])
     sweep = {"worker": {"endpoint": "chat", "name": TAG}, "word_cap": [60, 512], "limit": 1, "gates": [gate]}
     experiment = root.post("experiments/", REVISION | sweep).json()["id"]
+    talks = conversations.own_suite() | {"licence": "prices"}
+    stored = store_conversations(json.loads(tagged(json.dumps(talks), "Ines", "ferry", "fare", "prices", "12.50")))
+    recall = root.post("runs/", {"worker": {"endpoint": "chat"}, "suite": "trips", "arms": ["bm25"]}).json()["id"]
     slugs = ["pilot", run.go()["study"]]
     run_jobs()
 
-    rows = (corpus, cell.history, Submission.objects.first(), Endpoint.objects.first())
+    rows = (corpus, cell.history, Submission.objects.first(), Endpoint.objects.first(), stored)
     values = {
-        **{"id": sessions[:1], "session_id": sessions[-2:], "slug": slugs, "pseudonym": ["R01"], "run_id": [run.id]},
+        **{"id": sessions[:1], "session_id": sessions[-2:], "slug": slugs, "pseudonym": ["R01"]},
+        "run_id": [run.id, recall],
+        "condition": ["bm25"],
         **{"name": ["private", "report", "gated-rates"], "extension": ["html", "svg", "md"], "figure": ["oracle"]},
         **{"row_id": [row.pk], "cell_id": [cell.pk], "app_label": ["trials"], "position": [1]},
         **{unused: ["0"] for unused in ("secret", "content_type_id", "url", "token_id")},

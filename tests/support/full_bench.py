@@ -3,8 +3,9 @@
 from django.apps import apps
 from msgspec.structs import replace
 
+from tests.support import conversations
 from tests.support.people import run_jobs
-from tests.support.runs import REVISION, Running, register
+from tests.support.runs import REVISION, Running, register, store_conversations
 from tests.support.studies import PROTOCOL, Pilot
 from trials.core.tasks.recall.suite_files import builtin_suite
 from trials.models import AuditRow, Run, Study
@@ -13,7 +14,7 @@ from trials.services.runs import catalogue
 
 
 def add_studies_and_runs(owner, scripted, answer):
-    """On the corpus `private`: a study in design, a closed one, a run and an experiment. And a recall run."""
+    """On the corpus `private`: a study in design, a closed one, a run and an experiment. And three of recall."""
     assert owner.post("studies/", PROTOCOL | {"slug": "design"}).status_code == 201
     closed = Pilot(owner, slug="closed", arms=["decision_ledger"])
     closed.answer(closed.seat("closed-reader"), 2, lambda _: answer)
@@ -21,6 +22,11 @@ def add_studies_and_runs(owner, scripted, answer):
     register(scripted)
     catalogue.store_suite(actor=None, suite=replace(builtin_suite(), name="own"))
     Running(owner, modes=["memory"], repeats=1).go()
+    store_conversations(conversations.locomo())
+    on_conversations = {"worker": {"endpoint": "chat"}, "suite": "talks", "arms": ["bm25"], "repeats": 1, "limit": 2}
+    assert owner.post("runs/", on_conversations).status_code == 202
+    assert owner.post("experiments/", on_conversations).status_code == 202
+    run_jobs()
     scripted.draft = lambda asked: answer
     Running(owner, **REVISION).go()
     sweep = REVISION | {"worker": {"endpoint": "chat"}, "word_cap": [60, 512], "limit": 1}
@@ -31,7 +37,7 @@ def add_studies_and_runs(owner, scripted, answer):
 def route_values(owner, sessions):
     """`sessions` are the ids of the trials to try."""
     runs = list(Run.objects.filter(experiment=None).values_list("uuid", flat=True))
-    experiment = Run.objects.exclude(experiment=None).first().experiment
+    experiments = sorted(set(Run.objects.exclude(experiment=None).values_list("experiment", flat=True)))
     closed = Study.objects.get(slug="closed")
     people.issue_token(actor=None, user=owner.user)  # A spare one, since a walk may revoke it.
     values = {
@@ -39,8 +45,9 @@ def route_values(owner, sessions):
         "session_id": sessions,
         "runs/id": runs,
         "run_id": runs,
-        "experiments/id": [experiment],
-        "experiment_id": [experiment],
+        "experiments/id": experiments,
+        "experiment_id": experiments,
+        "condition": ["bm25"],
         "filename": ["primary-by-cap.svg"],
         "position": [1],
         "slug": list(Study.objects.filter(run__experiment=None).values_list("slug", flat=True)),

@@ -2,6 +2,7 @@
 
 import json
 
+from tests.support.conversations import loaded
 from tests.support.people import body_of, run_jobs
 from trials.services.runs import catalogue
 
@@ -14,6 +15,11 @@ def register(scripted):
     for kind, path, model in (("chat", "/v1", "scripted"), ("hindsight", "", ""), ("jev", "", "")):
         address = {"base_url": scripted.url + path, "api_key_env": "SCRIPTED_KEY"}
         catalogue.save_endpoint(actor=None, name=kind, kind=kind, model=model, **address)
+
+
+def store_conversations(document):
+    suite, spool = loaded(document)
+    return catalogue.store_suite(actor=None, suite=suite, spool=spool)
 
 
 class Running:

@@ -119,3 +119,10 @@ class SummaryFile(_OfAnExperiment):
     def get(self, request: Request, id: UUID) -> StreamingHttpResponse | Response:
         """A row for each model, arm, cap and metric."""
         return self.download(id, "summary.csv")
+
+
+class CategoriesFile(_OfAnExperiment):
+    @route("get_experiment_categories", {(200, "text/csv"): str, 202: Pending}, refusals=(409,))
+    def get(self, request: Request, id: UUID) -> StreamingHttpResponse | Response:
+        """A row for each model, arm, cap, category and metric of an experiment on conversations."""
+        return self.download(id, "categories.csv")

@@ -18,7 +18,7 @@ from trials.core.formats.protocol_files import MAX_PROTOCOL_BYTES, read_document
 from trials.core.runs.protocol import MaxCost
 from trials.core.tasks.registry import protocol_of_any_task
 from trials.models import Role, Run, User
-from trials.presentation.run_files import run_download
+from trials.presentation.run_files import hypotheses_download, run_download
 from trials.queries import runs
 from trials.services.runs import hosting
 
@@ -177,3 +177,17 @@ class SummaryFile(ApiView):
     def get(self, request: Request, id: UUID) -> StreamingHttpResponse | Response:
         """A row for each arm and metric of a finished run."""
         return run_download(self.person, runs.run(self.person, id), "summary.csv") or pending("the scores")
+
+
+class CategoriesFile(ApiView):
+    @route("get_run_categories", {(200, "text/csv"): str, 202: Pending}, refusals=(409,))
+    def get(self, request: Request, id: UUID) -> StreamingHttpResponse | Response:
+        """A row for each arm, category and metric of a finished run on conversations."""
+        return run_download(self.person, runs.run(self.person, id), "categories.csv") or pending("the scores")
+
+
+class HypothesesFile(ApiView):
+    @route("get_run_hypotheses", {(200, "application/jsonl"): str}, refusals=(409,))
+    def get(self, request: Request, id: UUID, condition: str) -> StreamingHttpResponse:
+        """One condition's answers in a finished run on conversations, for an outside judge."""
+        return hypotheses_download(self.person, runs.run(self.person, id), condition)

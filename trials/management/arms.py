@@ -3,8 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from trials.adapters.memories import kinds, sources
-from trials.core.errors import InputError, Notify, quoted
+from trials.adapters.memories import built_in, kinds, sources
+from trials.core.errors import InputError, Notify, quoted, suggestion
 from trials.core.formats import jsontext
 from trials.core.formats.protocol_files import read_document
 from trials.core.memory.arm import Arm
@@ -12,11 +12,14 @@ from trials.core.memory.built_in import check_new_name
 from trials.core.memory.companion import CompanionArm
 from trials.core.memory.prebuilt import PrebuiltArm
 from trials.core.runs.memory_options import completed_memory
+from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.settings import MODEL, Chat, MemorySettings
+from trials.core.tasks.recall.conversations.protocol import BUILT_IN_ARMS
 from trials.core.tasks.revision.corpus import Corpus
 from trials.core.tasks.revision.files.packets import parse_packets
 from trials.management.base import read_input, use_database
-from trials.services.corpora.arms import make_arms
+from trials.queries.arms import outside_memories
+from trials.services.corpora.arms import make_arms, memories_behind
 
 ARM_HELP = (
     "an installed or registered arm's NAME, hindsight=URL, NAME=URL for the HTTP contract, NAME=FILE of packets, "
@@ -69,3 +72,27 @@ def arm_argument(argument: str, corpus: Corpus, api_key_env: str | None, notify:
         return kinds.outside_arm(name, memory)
     histories = {history.id: history.public for history in corpus.histories}
     return PrebuiltArm(name, "file", parse_packets(read_input(source), histories, notify).get)
+
+
+def conversation_arm(argument: str, api_key_env: str | None) -> OutsideArm:
+    """As `arm_argument`, for a suite of conversations."""
+    name, source = split(argument)
+    if not source:
+        return built_in.as_memory(name) if name in BUILT_IN_ARMS else _memory_of_the_bench(name)
+    check_new_name(name)
+    if is_address(source):
+        return sources.at_address(name, source, api_key_env)
+    if memory := memory_in(source, name):
+        return kinds.outside_arm(name, memory)
+    raise InputError(f"{quoted(source)} is neither an address nor a protocol that describes a memory.")
+
+
+def _memory_of_the_bench(name: str) -> OutsideArm:
+    use_database()
+    memories = outside_memories()
+    if name not in memories:
+        known = [*BUILT_IN_ARMS, *memories]
+        hint = f"{suggestion(name, known)} Those that can are {', '.join(known)}."
+        raise InputError(f"No arm {quoted(name)} can read conversations.{hint}")
+    (memory,) = memories_behind(make_arms([name]))
+    return memory

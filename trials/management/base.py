@@ -4,8 +4,9 @@ import argparse
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -64,6 +65,17 @@ class BenchCommand(BaseCommand):
     def note(self, message: str) -> None:
         """A message that is no error, on standard error."""
         self.stderr.write(message, style_func=str)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+    """Yields what shows progress. It takes what is being counted, how many are done, and how many there are."""
+    from rich.console import Console  # Most commands show none.
+    from rich.progress import MofNCompleteColumn, Progress
+
+    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bars:
+        row_for = cache(bars.add_task)
+        yield lambda counted, done, total: bars.update(row_for(counted), completed=done, total=total)
 
 
 def use_database(*, migrate: bool = False) -> None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 from uuid import UUID
@@ -14,13 +14,13 @@ from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.text import decode_text
 from trials.core.reports.scores.sheet import Sheet
-from trials.core.tasks.registry import TASKS
+from trials.core.tasks.registry import every_task
 from trials.management.base import read_input, write_output
 from trials.models import Run
 from trials.presentation import experiment_files, run_files
 from trials.presentation.score_files import SHEET_FILE
 from trials.services.runs.experiment_viewing import ExperimentView
-from trials.services.runs.stores import store_for
+from trials.services.runs.stores import store_of
 from trials.services.runs.viewing import RunView
 
 View = TypeVar("View")
@@ -73,7 +73,10 @@ def run_in(out: Path) -> Run | None:
 
 def write_run(view: RunView, out: Path) -> None:
     report_html = cache(run_files.report_html)
-    _write(run_files.FILES | dict.fromkeys(store_for(view.run.task).html_files, report_html), view, out)
+    _write(run_files.FILES | dict.fromkeys(store_of(view.run).html_files, report_html), view, out)
+    for condition in view.judged_conditions:
+        write = partial(run_files.hypotheses_jsonl, condition=condition)
+        _write({run_files.HYPOTHESES: write}, view, out / "conditions" / condition)
 
 
 def write_experiment(view: ExperimentView, out: Path) -> None:
@@ -81,7 +84,7 @@ def write_experiment(view: ExperimentView, out: Path) -> None:
         write_run(run, out / folder)
     _write(experiment_files.FILES, view, out)
     figures = experiment_files.figure_files(view)
-    for pattern in ("ranks-*", "usage.*", "verdicts.*", "*-by-*.svg"):
+    for pattern in ("ranks-*", "categories-*", "usage.*", "verdicts.*", "*-by-*.svg"):
         for earlier in (out / "figures").glob(pattern):
             earlier.unlink()  # It may be of the experiment as it stood before a retry.
     if figures:
@@ -115,7 +118,7 @@ def read_sheet(folder: Path) -> Sheet:
         sheet = jsontext.convert(jsontext.loads(decode_text(read_input(str(path)))), Sheet)
     except InputError as error:
         raise InputError(f"its {SHEET_FILE} cannot be read. {error}") from None
-    if sheet.heading.task not in TASKS:
+    if sheet.heading.task_key not in every_task():
         raise InputError("its task is one that this release does not know.")
     if not all(row.arm in sheet.arms and row.sample in sheet.samples for row in sheet.rows):
         raise InputError(f"its {SHEET_FILE} has a row for an arm or a sample that it does not describe.")

@@ -8,6 +8,7 @@ from trials.core.memory.history import MessageType
 from trials.core.reports.run.report import RunCover
 from trials.core.reports.study.bundle import Cover
 from trials.core.studies.protocol import StudyProtocol
+from trials.core.tasks.recall.conversations.own_format import SuiteFile
 from trials.core.tasks.recall.suite import Suite
 from trials.core.tasks.revision.answer import Answer
 from trials.core.tasks.revision.files.answers import AnswerLine
@@ -26,6 +27,7 @@ FORMATS = {
     "run-bundle": RunCover,
     "run": sweep_of_any_task("RunProtocol"),
     "suite": Suite,
+    "conversation-suite": SuiteFile,
 }
 
 

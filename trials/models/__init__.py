@@ -10,6 +10,7 @@ from trials.models.jobs import Job, Pulse
 from trials.models.log import Event
 from trials.models.replies import StoredReply
 from trials.models.runs import (
+    BundlePart,
     CachedReply,
     Endpoint,
     FrozenRun,
@@ -19,6 +20,7 @@ from trials.models.runs import (
     RunScores,
     RunShare,
     RunTrial,
+    Transcript,
 )
 from trials.models.seats import Cell, Participant, Seat, Slot
 from trials.models.sessions import Draft, Problem, Submission, TrialSession
@@ -34,6 +36,7 @@ __all__ = [
     "AuditRow",
     "AuditTotal",
     "Bundle",
+    "BundlePart",
     "CachedReply",
     "Cell",
     "CellTotal",
@@ -73,6 +76,7 @@ __all__ = [
     "StoredThread",
     "Study",
     "Submission",
+    "Transcript",
     "TrialSession",
     "UploadedArm",
     "UploadedPacket",

@@ -71,6 +71,8 @@ class RecallSuite(models.Model):
     name = models.CharField(max_length=80, unique=True)
     json = models.TextField()
     case_count = models.PositiveIntegerField()
+    # Null unless it is a suite of conversations. Its JSON then has a `Transcript`'s hash in place of each one's turns.
+    conversation_count = models.PositiveIntegerField(null=True)
     # What reading its files gave notice of. Every run on it repeats them.
     notices = models.JSONField(default=list)
 
@@ -79,6 +81,17 @@ class RecallSuite(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Transcript(models.Model):
+    """A conversation's turns, which every suite and run that has them shares. A trigger refuses to change one."""
+
+    hash = models.CharField(max_length=64, primary_key=True)
+    # JSON, compressed with zlib.
+    packed = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"transcript {self.hash[:10]}"
 
 
 class Run(models.Model):
@@ -212,10 +225,25 @@ class RunAnalysis(models.Model):
 
     run = models.OneToOneField(Run, models.PROTECT, primary_key=True, related_name="+")
     figures_json = models.TextField()
+    # The bundle, or the start of a large one.
     bundle = models.BinaryField()
+    # The `attempt` of any `BundlePart`s that hold the rest.
+    rest = models.UUIDField(null=True)
 
     def __str__(self) -> str:
         return f"analysis of run {self.pk}"
+
+
+class BundlePart(models.Model):
+    """A bundle can be larger than a database takes in one value, or than a process should hold."""
+
+    run = models.ForeignKey(Run, models.PROTECT, related_name="+")
+    # Shared by the parts of one attempt at building it. They go in the order of their ids.
+    attempt = models.UUIDField()
+    data = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"bundle part {self.pk}"
 
 
 class RunScores(models.Model):

@@ -131,6 +131,7 @@ FILES: dict[str, Callable[[ExperimentView], Iterable[bytes] | None]] = {
 def experiment_download(person: User, experiment: Experiment, filename: str) -> StreamingHttpResponse | None:
     """None while a worker is making the file."""
     view = ExperimentView(experiment, person)
+    score_files.require_offered(filename, view.first.task)
     pieces = FILES[filename](view)
     if pieces is None and view.status != Run.Status.FINISHED:
         raise ConflictError(f"The experiment has no {filename} until it has finished.")

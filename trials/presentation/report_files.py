@@ -24,6 +24,7 @@ CONTENT_TYPES = {
     "html": "text/html; charset=utf-8",
     "md": "text/markdown; charset=utf-8",
     "json": "application/json",
+    "jsonl": "application/jsonl; charset=utf-8",
     "zip": "application/zip",
     "svg": "image/svg+xml",
     "csv": "text/csv; charset=utf-8",

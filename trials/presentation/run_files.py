@@ -8,18 +8,22 @@ from django.http import StreamingHttpResponse
 from msgspec.structs import asdict
 
 from trials.core.formats import jsontext, markdown
+from trials.core.formats.json_lines import as_json_lines
 from trials.core.formats.tables import Table
 from trials.core.reports.figures import PRIMARY, AmendmentNote
+from trials.core.reports.scores import tidy
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.results import Result
 from trials.core.stats.values import Figure
 from trials.core.surrogates import utf8_lines
-from trials.errors import ConflictError
+from trials.errors import ConflictError, NotFoundError
 from trials.models import Run, User
 from trials.presentation import report_files, score_files
 from trials.presentation.report_files import Section
 from trials.queries import runs
 from trials.services.runs.viewing import AS_RUN, RunView
+
+HYPOTHESES = "hypotheses.jsonl"
 
 _REPEATED = ("lead", "rates", "lead-contrasts", "contrasts", "causes", "memories")
 _RATE = ("successes", "trials", "estimate", "interval", "clusters", "reason")
@@ -68,6 +72,11 @@ def _estimates(view: RunView) -> dict[str, object]:
         "rates": {name: {metric: _plain(rate, _RATE) for metric, rate in own.items()} for name, own in rates.items()},
         "contrasts": [_plain(row, _CONTRAST) for row in report.figures.contrasts],
         "memories": report.memories,
+        **(
+            {"categories": list(tidy.category_records(view.overview))}
+            if view.overview and view.task.group_metrics
+            else {}
+        ),
     }
 
 
@@ -78,7 +87,7 @@ def _plain(figure: Figure, keys: Sequence[str]) -> dict[str, object]:
 def _trial_entry(view: RunView, result: Result) -> dict[str, object]:
     return {
         view.words.sample: result.sample,
-        view.words.condition: result.condition,
+        view.words.condition_key or view.words.condition: result.condition,
         "label": view.tags[result.condition].label,
         "score": view.score_of(result),
         "repeat": result.repeat,
@@ -164,14 +173,20 @@ def report_html(view: RunView) -> list[bytes] | None:
     return [report_files.as_html(view.report, score_files.sections(view.overview), calls, view.findings)]
 
 
-def bundle_zip(view: RunView) -> list[bytes] | None:
-    return [content] if (content := view.bundle()) else None
+def hypotheses_jsonl(view: RunView, condition: str) -> Iterator[bytes] | None:
+    """An outside judge takes one answer to each question, so these are the first repeat's."""
+    if view.summary is None:
+        return None
+    return as_json_lines(
+        {"question_id": result.sample, "hypothesis": view.task.hypothesis(result, result.trace)}
+        for result in runs.results(view.run, column=condition, repeat=1)
+    )
 
 
 # Each gives None if its file does not exist yet.
 FILES: dict[str, Callable[[RunView], Iterable[bytes] | None]] = {
     "report.html": report_html,
-    "bundle.zip": bundle_zip,
+    "bundle.zip": RunView.bundle,
     "results.json": results_json,
     "REPORT.md": report_md,
     "PROTOCOL.md": protocol_md,
@@ -181,7 +196,18 @@ FILES: dict[str, Callable[[RunView], Iterable[bytes] | None]] = {
 
 def run_download(person: User, run: Run, filename: str) -> StreamingHttpResponse | None:
     """None while a worker is making the file."""
-    pieces = FILES[filename](RunView(run, person))
+    view = RunView(run, person)
+    score_files.require_offered(filename, view.task)
+    pieces = FILES[filename](view)
     if pieces is None and run.status != Run.Status.FINISHED:
         raise ConflictError(f"The run has no {filename} until it has finished.")
     return None if pieces is None else report_files.download(pieces, filename)
+
+
+def hypotheses_download(person: User, run: Run, condition: str) -> StreamingHttpResponse:
+    view = RunView(run, person)
+    if condition not in view.judged_conditions:
+        raise NotFoundError(f"The run has no {HYPOTHESES} for a condition of that name.")
+    if (pieces := hypotheses_jsonl(view, condition)) is None:
+        raise ConflictError(f"The run has no {HYPOTHESES} until it has finished.")
+    return report_files.download(pieces, f"{condition}-{HYPOTHESES}")

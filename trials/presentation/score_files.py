@@ -1,17 +1,20 @@
 """What runs and experiments both have: the tidy files, the table for a paper, and its charts."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from trials.core.formats import jsontext
 from trials.core.reports.scores import tidy
 from trials.core.reports.scores.overview import Overview, SettingFigures
 from trials.core.reports.scores.sheet import Sheet
 from trials.core.reports.scores.tables import USAGE, arm_name, overview_tables, table_name
+from trials.core.tasks.task import Task
+from trials.errors import NotFoundError
 from trials.presentation.charts import Chart, Curve, CurveChart
 from trials.presentation.report_files import Section
 
 SHEET_FILE = "scores.json"
+CATEGORIES_FILE = "categories.csv"
 
 
 class Scored(Protocol):
@@ -31,6 +34,11 @@ def _summary_csv(view: Scored) -> Iterable[bytes] | None:
     return tidy.as_csv(tidy.summary_records(view.overview)) if view.overview else None
 
 
+def _categories_csv(view: Scored) -> Iterable[bytes] | None:
+    overview = view.overview
+    return tidy.as_csv(tidy.category_records(overview)) if overview and overview.heading.of_task.group_metrics else None
+
+
 def _scores_json(view: Scored) -> Iterable[bytes] | None:
     return [jsontext.encode(sheet), b"\n"] if (sheet := view.sheet()) else None
 
@@ -38,8 +46,14 @@ def _scores_json(view: Scored) -> Iterable[bytes] | None:
 FILES: dict[str, Callable[[Scored], Iterable[bytes] | None]] = {
     "trials.csv": _trials_csv,
     "summary.csv": _summary_csv,
+    CATEGORIES_FILE: _categories_csv,
     SHEET_FILE: _scores_json,
 }
+
+
+def require_offered(filename: str, task: Task[Any, Any]) -> None:
+    if filename == CATEGORIES_FILE and not task.group_metrics:
+        raise NotFoundError(f"Only a suite of conversations gives {filename}.")
 
 
 def sections(overview: Overview) -> list[Section]:

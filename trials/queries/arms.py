@@ -30,13 +30,13 @@ def any_outside_memory(names: Iterable[str]) -> bool:
 
 def offered(*, with_companions: bool = True) -> list[Tag]:
     names = [*sources.local_names(), *outside_memories(), *UploadedArm.objects.order_by("name")]
-    pointing = _showing_originals()
+    pointing = showing_originals()
     principals = [name for name in (*outside_memories(), *_uploaded_with_items()) if name not in pointing]
     companions = map(companion_name, principals) if with_companions else ()
     return [tag(name) for name in dict.fromkeys([*map(str, names), *companions])]
 
 
-def _showing_originals() -> set[str]:
+def showing_originals() -> set[str]:
     return set(registered().filter(kind=Endpoint.Kind.HINDSIGHT).values_list("name", flat=True))
 
 
@@ -47,7 +47,7 @@ def _uploaded_with_items() -> list[str]:
 def own_words(names: Iterable[str]) -> dict[str, bool | None]:
     """Whether each arm shows a memory's own words. None for a memory that has yet to give a packet."""
     certain = {*registered().filter(kind__in=_REWRITING_KINDS).values_list("name", flat=True), *_uploaded_with_items()}
-    either = set(outside_memories()) - certain - _showing_originals()
+    either = set(outside_memories()) - certain - showing_originals()
     return {name: _latest_has_items(name) if name in either else name in certain for name in names}
 
 

@@ -119,8 +119,10 @@ def result_of(trial: RunTrial) -> Result:
     return read_result(trial.result_json)
 
 
-def results(of_run: Run) -> Iterator[Result]:
-    return map(read_result, of_run.trials.exclude(disposition="").values_list("result_json", flat=True).iterator(200))
+def results(of_run: Run, **only: object) -> Iterator[Result]:
+    """`only` filters by the columns of a trial. Few are fetched at once, since one can hold a whole conversation."""
+    trials = of_run.trials.filter(**only).exclude(disposition="")
+    return map(read_result, trials.values_list("result_json", flat=True).iterator(25))
 
 
 def grid(of_run: Run, row_numbers: range | None = None) -> dict[str, dict[str, list[RunTrial]]]:

@@ -2,24 +2,37 @@
 
 from trials.core.errors import quoted, suggestion
 from trials.core.formats import jsontext
+from trials.core.memory.interface import Turn
+from trials.core.tasks.recall.conversations.suite import ConversationSuite
+from trials.core.tasks.recall.conversations.transcripts import turns_in
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE
 from trials.core.tasks.recall.suite import Suite
 from trials.core.tasks.recall.suite_files import builtin_suite
 from trials.errors import NotFoundError
-from trials.models import RecallSuite
+from trials.models import RecallSuite, Transcript
 
 
 def suite_names() -> list[str]:
     return [BUILTIN_SUITE, *RecallSuite.objects.values_list("name", flat=True)]
 
 
-def stored_suite(name: str) -> Suite:
+def of_conversations() -> list[str]:
+    return list(RecallSuite.objects.exclude(conversation_count=None).values_list("name", flat=True))
+
+
+def turns_of(transcript_hash: str) -> list[Turn]:
+    return turns_in(transcript_hash, bytes(Transcript.objects.get(pk=transcript_hash).packed))
+
+
+def stored_suite(name: str) -> Suite | ConversationSuite:
     if name == BUILTIN_SUITE:
         return builtin_suite()
     row = RecallSuite.objects.filter(name=name).first() if name.isprintable() else None
     if row is None:
         raise NotFoundError(f"There is no stored suite {quoted(name)}.{suggestion(name, suite_names())}")
-    return jsontext.decode(row.json, Suite)
+    if row.conversation_count is None:
+        return jsontext.decode(row.json, Suite)
+    return jsontext.decode(row.json, ConversationSuite)
 
 
 def suite_notices(name: str) -> list[str]:

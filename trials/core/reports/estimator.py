@@ -30,6 +30,8 @@ class Estimator:
     # By condition and metric: why there is no such figure.
     unknown: Mapping[tuple[str, str], str] = field(default_factory=dict)
     flags: Sequence[str] = ()
+    # Every figure is a mean over samples, and not over clusters.
+    pooled: bool = False
 
     def figures(self, metrics: Sequence[str], gates: Sequence[Gate] = ()) -> Figures:
         """`metrics` are those besides `PRIMARY`."""
@@ -42,7 +44,8 @@ class Estimator:
                     condition=condition,
                     label=self.tags[condition].label,
                     outcomes={
-                        name: estimates.rate(self.observe(condition, name), cluster=self.cluster) for name in metrics
+                        name: estimates.rate(self.observe(condition, name), cluster=self.cluster, pooled=self.pooled)
+                        for name in metrics
                     },
                 )
                 for condition, observed in successes.items()
@@ -83,7 +86,7 @@ class Estimator:
         ]
 
     def _rate(self, observed: Sequence[Observation]) -> Rate:
-        return estimates.rate(observed, cluster=self.cluster, people=self.people)
+        return estimates.rate(observed, cluster=self.cluster, people=self.people, pooled=self.pooled)
 
     def _contrast(self, one: Sequence[Observation], other: Sequence[Observation]) -> Contrast:
-        return estimates.contrast(one, other, cluster=self.cluster, people=self.people)
+        return estimates.contrast(one, other, cluster=self.cluster, people=self.people, pooled=self.pooled)

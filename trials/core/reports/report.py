@@ -16,7 +16,8 @@ from trials.core.studies.planner import FEWEST_FAMILIES
 from trials.core.tasks.task import Words
 
 EXPLORATORY = "Exploratory."
-RATE_COLUMNS = ("Count", "Out of", "Rate", "95% low", "95% high")
+COUNT_COLUMNS = ("Count", "Out of")
+RATE_COLUMNS = (*COUNT_COLUMNS, "Rate", "95% low", "95% high")
 READER_COLUMNS = ("Readers low", "Readers high")
 _SPREAD_COLUMNS = ("95% low", "95% high", *READER_COLUMNS)
 _OPENINGS = {"MET": "Met", "NOT_MET": "Not met", "INCONCLUSIVE": "Inconclusive", "NOT_TESTED": "Not tested"}
@@ -40,6 +41,8 @@ class Lead(NamedTuple):
     contrasts: Sequence[ContrastFigures] = ()
     # What guessing earns.
     chance: float | None = None
+    # A trial can score between 0 and 1, so there is no count of successes.
+    is_a_fraction: bool = False
 
 
 @dataclass
@@ -75,7 +78,9 @@ class Report:
 
     def lead_lines(self) -> Iterator[str]:
         """For the console."""
-        if self.lead:
+        if self.lead and self.lead.is_a_fraction:
+            yield f"Each count here is of {self.words.success}. The tables give {self.lead.metric}."
+        elif self.lead:
             rates = ((self.names[row.condition], row.outcomes[self.lead.metric]) for row in self.figures.conditions)
             chance = f" (guessing earns {Percent(self.lead.chance)})" if self.lead.chance else ""
             yield f"{self.lead.metric}{chance}: " + "; ".join(f"{name} {r.successes}/{r.trials}" for name, r in rates)
@@ -120,7 +125,9 @@ class Report:
         tables |= {"lead": self._lead(self.lead)} if self.lead else {}
         tables["rates"] = self._rates()
         if self.lead:
-            tables["lead-contrasts"] = self._contrasts(self.lead.contrasts, self.lead.title.lower())
+            tables["lead-contrasts"] = self._contrasts(
+                self.lead.contrasts, self.lead.title[0].lower() + self.lead.title[1:]
+            )
         tables["contrasts"] = self._contrasts(self.figures.contrasts, self.words.success)
         return tables | {"memories": memory_table(self.memories)}
 
@@ -158,12 +165,13 @@ class Report:
 
     def _lead(self, lead: Lead) -> Table:
         rates = {self.names[row.condition]: row.outcomes[lead.metric] for row in self.figures.conditions}
-        return Table(
+        table = Table(
             f"{lead.title} by {self.words.condition}",
             [self.words.condition.capitalize(), *RATE_COLUMNS, "Note"],
             [[name, *rate_cells(rate), rate.reason] for name, rate in rates.items()],
             f"{EXPLORATORY} {lead.meaning}",
         )
+        return table.without(COUNT_COLUMNS) if lead.is_a_fraction else table
 
     def _contrasts(self, contrasts: Sequence[ContrastFigures], figure: str) -> Table:
         words = self.words

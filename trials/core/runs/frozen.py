@@ -31,6 +31,12 @@ class Frozen(msgspec.Struct, frozen=True):
     memory_versions: dict[str, str] = {}
     # Of the document that it was read from.
     version: int = FROZEN_VERSION
+    # That of the task's class, if it has one.
+    variant: str = ""
+
+    @property
+    def task_key(self) -> str:
+        return self.variant or self.protocol.task
 
     def document(self) -> "FrozenRunDocument":
         # Programs that read a run's files expect both of these keys, whatever the task.
@@ -39,6 +45,7 @@ class Frozen(msgspec.Struct, frozen=True):
             "memory_versions": self.memory_versions,
             "scorer_version": self.scorer_version,
             "frozen_version": FROZEN_VERSION,
+            **({"variant": self.variant} if self.variant else {}),
         }
         content = {"protocol": self.protocol, "prompts": self.prompts, **materials, "notices": self.notices, **versions}
         return FrozenRunDocument(jsontext.encode(content).decode())

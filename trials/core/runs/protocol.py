@@ -1,10 +1,10 @@
 """What the protocol of every run has. Each task adds its own keys in a subclass."""
 
 from collections.abc import Iterator
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Self, TypeVar
 
 import msgspec
-from msgspec.structs import fields, replace
+from msgspec.structs import asdict, fields, replace
 
 from trials.core.errors import InputError
 from trials.core.formats.values import Value
@@ -26,6 +26,7 @@ from trials.core.runs.settings import (
 )
 
 MaxCost = Annotated[float, msgspec.Meta(gt=0, le=1_000_000_000)]
+P = TypeVar("P", bound="RunProtocol")
 
 
 class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
@@ -36,7 +37,7 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
     repeats: Annotated[int, msgspec.Meta(ge=1, le=100)] = 2
     concurrency: Annotated[int, msgspec.Meta(ge=1, le=MAX_CONCURRENCY)] = 1
     unwrap: bool = False
-    # How many clusters of samples to run, if not all.
+    # How many of the task's samples or clusters to run, if not all.
     limit: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] | None = None
     max_cost: MaxCost | None = None
     # The file that replaces the task's instructions.
@@ -65,6 +66,10 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
     def cap(self) -> int:
         """In words. It is 0 for a task that has none."""
         return self.conditions()[0].word_cap
+
+    def converted(self, kind: type[P]) -> P:
+        """To the type of one of the task's variants, which has the same keys."""
+        return kind(**asdict(self))
 
     def unpriced(self) -> Self:
         """Without the keys that may change after the freeze."""

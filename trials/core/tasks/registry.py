@@ -12,11 +12,13 @@ from trials.core.runs.frozen import Frozen
 from trials.core.runs.prompts import Prompts
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.settings import MODEL
+from trials.core.tasks.recall.conversations.task import ConversationTask
 from trials.core.tasks.recall.task import RecallTask
 from trials.core.tasks.revision.task import RevisionTask
 from trials.core.tasks.task import Task
 
 TASKS: dict[str, Task[Any, Any]] = {task.name: task for task in (RecallTask(), RevisionTask())}
+VARIANTS: dict[str, Task[Any, Any]] = {task.variant: task for task in (ConversationTask(),)}
 DEFAULT_TASK = RecallTask.name
 
 
@@ -24,8 +26,13 @@ class _Named(msgspec.Struct):
     task: str = DEFAULT_TASK
 
 
+def every_task() -> dict[str, Task[Any, Any]]:
+    """By key, which is a task's variant if it has one, and otherwise its name."""
+    return TASKS | VARIANTS
+
+
 def task_of(frozen: Frozen) -> Task[Any, Any]:
-    return TASKS[frozen.protocol.task]
+    return every_task()[frozen.task_key]
 
 
 def read_run_protocol(document: Any) -> RunProtocol:
@@ -45,14 +52,19 @@ def read_run_protocol(document: Any) -> RunProtocol:
 def read_frozen(content: dict[str, Any]) -> Frozen:
     """From a `FrozenRunDocument`. The first version had no notices, and one scorer."""
     protocol = read_run_protocol(content.get("protocol"))
+    variant = jsontext.convert(content.get("variant", ""), str)
+    task = VARIANTS.get(variant) if variant else TASKS[protocol.task]
+    if task is None or task.name != protocol.task:
+        raise InputError(f"$.variant: this release knows no {quoted(variant)} for the task {protocol.task}.")
     return Frozen(
-        protocol,
+        protocol.converted(task.protocol_type),
         jsontext.convert(content.get("prompts"), Prompts),
-        jsontext.convert(content.get(protocol.material_key), TASKS[protocol.task].material_type),
+        jsontext.convert(content.get(protocol.material_key), task.material_type),
         jsontext.convert(content.get("scorer_version", 1), int),
         jsontext.convert(content.get("notices", ()), tuple[str, ...]),
         jsontext.convert(content.get("memory_versions", {}), dict[str, str]),
         content.get("frozen_version", 1),
+        variant,
     )
 
 

@@ -7,6 +7,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
+from trials.core.errors import InputError
+from trials.core.memory.built_in import Tag
 from trials.core.memory.interface import Turn
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.prompts import Prompt, Prompts
@@ -51,8 +53,17 @@ class JointMetric(NamedTuple):
     of: str
 
 
+class Group(msgspec.Struct, frozen=True):
+    """Samples that get figures of their own, such as those of one category."""
+
+    name: str
+    samples: tuple[str, ...]
+    # It leaves out those whose expected answers are disputed.
+    without_disputed: bool = False
+
+
 class Words(NamedTuple):
-    """What pages and reports call things. `sample` and `condition` are also keys of a trial in results.json."""
+    """What pages and reports call things. `sample` is also a key of a trial in results.json."""
 
     sample: str
     condition: str
@@ -61,12 +72,20 @@ class Words(NamedTuple):
     success: str = "success rate"
     # How a withheld answer scores.
     withholding: str = "A withheld answer or an error is no success."
+    # What an answer is that is no success.
+    miss: str = "wrong"
+    # What a `limit` counts, if not clusters.
+    limited: str = ""
+    # A condition's key in results.json, if it is not `condition`.
+    condition_key: str = ""
 
 
 class Task(ABC, Generic[Public, Sealed]):
     """A task gives prompts, scores and metrics. It keeps no state, and calls no service."""
 
     name: str
+    # Set where a task has a second class, for material of another kind. A protocol still gives only the name.
+    variant = ""
     # One sentence, for the page that starts a run.
     purpose: str
     words: Words
@@ -81,6 +100,14 @@ class Task(ABC, Generic[Public, Sealed]):
     scorer_version = 1
     # Whether the model reviews itself when no other reviewer is picked on the page.
     reviews_itself = False
+    # Whether a figure is a mean over samples. Otherwise each cluster counts once, whatever its size.
+    pooled = False
+    # The titles of the scores that run from 0 to 1 on a single sample, by column. The first leads the report.
+    fractions: Mapping[str, str] = {}
+    # The titles of the scores that each group gets, by column.
+    group_metrics: Mapping[str, str] = {}
+    # Whether a run writes each condition's answers for an outside judge.
+    has_hypotheses = False
 
     @abstractmethod
     def prompt(self, public: Public) -> Prompt: ...
@@ -91,13 +118,25 @@ class Task(ABC, Generic[Public, Sealed]):
 
     @property
     def headlines(self) -> dict[str, str]:
-        """The titles of the metrics by which conditions are ranked and regressions are sought. Success is first."""
+        """The titles of the metrics by which conditions are ranked and regressions are sought."""
         return {self.success_column: self.words.success.capitalize()}
 
     def scores_of(self, grade: Grade) -> dict[str, float | None]:
         """A trial's scores in trials.csv, by column."""
         others = {metric.count_key: grade.metrics.get(metric.name) for metric in self.metrics}
         return {self.success_column: int(grade.success), **others}
+
+    def hypothesis(self, grade: Grade, trace: Trace) -> str:
+        """A trial's answer, as an outside judge would be given it."""
+        return trace.draft or ""
+
+    def load_scorer(self) -> None:
+        """Import what scoring needs and is slow to import, before several threads all try to."""
+        return
+
+    def tags(self, protocol: RunProtocol) -> dict[str, Tag]:
+        """How each condition is shown."""
+        return {name: Tag(name, name, None) for name in protocol.condition_names}
 
     def sources(self, material: Any) -> Mapping[str, Sequence[Turn]]:
         """What each owner's space is given, under a condition that searches a memory."""
@@ -121,32 +160,50 @@ class Task(ABC, Generic[Public, Sealed]):
 
     def frozen(self, protocol: RunProtocol, material: Any, notices: Sequence[str] = ()) -> Frozen:
         versions = self.memory_versions(protocol)
-        return Frozen(protocol, self.prompts, material, self.scorer_version, tuple(notices), versions)
+        return Frozen(
+            protocol, self.prompts, material, self.scorer_version, tuple(notices), versions, variant=self.variant
+        )
 
 
 class SelfContainedTask(Task[Public, Sealed]):
-    """A task whose samples are frozen whole with each run. It needs no code outside its own class."""
+    """A task whose samples are frozen with each run. It needs no code outside its own class."""
 
-    @abstractmethod
     def load(self, protocol: Any, folder: Path | None) -> Frozen:
-        """Read the material that a protocol names. Only a command has a `folder`, and may read files."""
+        """Read the material that a protocol names. Only a command has a `folder`, and may read files.
+
+        A task whose store finds its material has no need of this.
+        """
+        raise InputError(f"The {self.name} task has no material of its own.")
 
     @abstractmethod
     def samples(self, material: Any) -> Sequence[Sample[Public, Sealed]]: ...
 
     def category(self, sample: Sample[Public, Sealed]) -> str:
-        """A run with a `limit` takes its clusters from each category in turn."""
+        """A run with a `limit` takes its samples from each category in turn."""
         return ""
 
+    def limited_unit(self, sample: Sample[Public, Sealed]) -> str:
+        """What a `limit` takes whole."""
+        return sample.cluster
+
     def samples_to_run(self, frozen: Frozen) -> Sequence[Sample[Public, Sealed]]:
-        samples = self.samples(frozen.material)
-        if frozen.protocol.limit is None:
+        return self.limited(self.samples(frozen.material), frozen.protocol.limit)
+
+    def limited(self, samples: Sequence[Sample[Public, Sealed]], limit: int | None) -> Sequence[Sample[Public, Sealed]]:
+        if limit is None:
             return samples
         categories: dict[str, list[str]] = {}
         for sample in samples:
-            categories.setdefault(self.category(sample), []).append(sample.cluster)
-        clusters = chosen((categories[name] for name in sorted(categories)), frozen.protocol.limit)
-        return [sample for sample in samples if sample.cluster in clusters]
+            categories.setdefault(self.category(sample), []).append(self.limited_unit(sample))
+        units = chosen((categories[name] for name in sorted(categories)), limit)
+        return [sample for sample in samples if self.limited_unit(sample) in units]
+
+    def groups(self, material: Any) -> Sequence[Group]:
+        return ()
+
+    def observations(self, grade: Grade) -> Mapping[str, float | None]:
+        """What a trial adds to the report's figures, by metric."""
+        return {self.success_column: int(grade.success), **grade.metrics}
 
     def columns_of(self, sample: Sample[Public, Sealed]) -> dict[str, str | None]:
         """What trials.csv says of a sample."""

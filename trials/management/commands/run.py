@@ -1,12 +1,9 @@
 from argparse import ArgumentParser
-from functools import cache
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from django.core.management.base import CommandError
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from trials.adapters.calls import secret_of
 from trials.core.errors import InputError, ServiceError
@@ -18,7 +15,15 @@ from trials.core.reports.scores.tables import console_lines
 from trials.core.runs.flags import after_a_name
 from trials.core.surrogates import utf8_lines
 from trials.management import result_folders
-from trials.management.base import BenchCommand, positive, read_input, use_database, user_named, write_output
+from trials.management.base import (
+    BenchCommand,
+    positive,
+    progress_bars,
+    read_input,
+    use_database,
+    user_named,
+    write_output,
+)
 from trials.models import Run, User
 from trials.presentation import experiment_files, report_files, run_files
 from trials.queries import experiments, runs
@@ -95,12 +100,7 @@ class Command(BenchCommand):
         frozen = experiment_files.FILES["PROTOCOL.md"](view) if first.experiment else run_files.protocol_md(view.first)
         write_output(frozen or (), str(out / "PROTOCOL.md"))
         try:
-            with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
-                row_for = cache(bar.add_task)
-
-                def show(counted: str, done: int, total: int) -> None:
-                    bar.update(row_for(counted), completed=done, total=total)
-
+            with progress_bars() as show:
                 command_hosting.host(
                     first=first,
                     retry_errors=retry_errors,

@@ -1,6 +1,6 @@
 """An outside memory's packets for the questions about sources, such as a recall suite's."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 
 import msgspec
@@ -18,13 +18,19 @@ from trials.services.transactions.long_writes import batches
 
 
 class Source:
-    """One owner's turns, and all that is asked of them."""
+    """What one space is given, and all that is asked of it."""
 
-    def __init__(self, owner: str, turns: Sequence[Turn], questions: Iterable[str]) -> None:
+    def __init__(
+        self, stamp: str, turns: Callable[[], Sequence[Turn]], questions: Iterable[Question], *, has_turns: bool
+    ) -> None:
+        """`stamp` is a hash of the turns, which are loaded only when they are needed."""
         self.turns = turns
-        stamp = jsontext.digest([owner, turns])
+        self.has_turns = has_turns
         # What each question's packet is stored under.
-        self.keys = {question: jsontext.digest([stamp, question]) for question in questions}
+        self.keys = {
+            question: jsontext.digest([stamp, *filter(None, (question.text, question.date, question.time))])
+            for question in questions
+        }
 
 
 def stored(arm: OutsideArm, word_cap: int) -> QuerySet[SourcePacket]:
@@ -52,16 +58,21 @@ def _reading(arm: OutsideArm, source: Source, word_caps: Sequence[int]) -> Readi
     def store(word_cap: int, built: list[Built]) -> None:
         place = {"arm": arm.name, "arm_version": arm.version, "word_cap": word_cap}
         new = [
-            SourcePacket(asked=key, json=jsontext.encode(packet).decode(), effort=msgspec.to_builtins(effort), **place)
+            SourcePacket(
+                asked=key,
+                json=jsontext.encode(packet.as_stored()).decode(),
+                effort=msgspec.to_builtins(effort),
+                **place,
+            )
             for key, (packet, effort) in zip(missing.values(), built, strict=True)
         ]
         SourcePacket.objects.bulk_create(new, batch_size=100, ignore_conflicts=True)
 
-    return Reading(source.turns, list(map(Question, missing)), list(by_cap), store) if missing else None
+    return Reading(source.turns(), list(missing), list(by_cap), store) if missing else None
 
 
-def load(name: str, version: str, word_cap: int, keys: Iterable[str]) -> Iterator[tuple[str, Built]]:
+def load(name: str, version: str, word_cap: int, keys: Iterable[str]) -> Iterator[Built]:
     rows = SourcePacket.objects.filter(arm=name, arm_version=version, word_cap=word_cap)
     for batch in batches(keys, 200):
         for row in rows.filter(asked__in=batch):
-            yield row.asked, Built(jsontext.decode(row.json, Packet), jsontext.convert(row.effort, Effort))
+            yield Built(jsontext.decode(row.json, Packet), jsontext.convert(row.effort, Effort))

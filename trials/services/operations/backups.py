@@ -19,7 +19,6 @@ from trials.core.tasks.revision.files.illustrative import illustrative_corpus
 from trials.errors import ConflictError
 from trials.models import Corpus, CorpusVersion, Endpoint, RecallSuite, Run, UploadedArm, User
 from trials.services.operations import health, setup
-from trials.services.transactions.long_writes import batches
 from trials.services.transactions.snapshots import snapshot
 
 _APPS = ("auth", "trials")
@@ -29,7 +28,10 @@ _PERMISSIONS = ("auth_permission", "auth_group_permissions", "auth_user", "trial
 _LEFT_OUT = (*_PERMISSIONS, "trials_storedreply")
 # Loaded before the rest, which leaves nothing for their triggers to add twice.
 _FIRST = ("trials_mark", "trials_exposure")
+# For the tables whose every row is megabytes long.
+_ROWS_AT_ONCE = {"trials_bundlepart": 1, "trials_transcript": 10}
 _MOST_PARAMETERS = 900
+_MOST_STATEMENT_BYTES = 8 * 1024**2
 
 
 class Table(msgspec.Struct):
@@ -51,7 +53,9 @@ def back_up(out: IO[bytes]) -> Contents:
     contents = Contents("revbench-backup", 1, {app: name for app, name in leaves if app in _APPS}, {})
 
     def lines(model: Any, table: Table) -> Iterator[bytes]:
-        for row in model._base_manager.order_by("pk").values_list().iterator(100):
+        for row in (
+            model._base_manager.order_by("pk").values_list().iterator(_ROWS_AT_ONCE.get(model._meta.db_table, 100))
+        ):
             table.rows += 1
             yield jsontext.encode(row) + b"\n"
 
@@ -126,13 +130,28 @@ def _load(cursor: Any, model: Any, table: Table, lines: Iterator[bytes]) -> None
     fields = [by_name[column] for column in table.columns]
     loaded = 0
     start = f"INSERT INTO {quote(model._meta.db_table)} ({', '.join(quote(field.column) for field in fields)}) VALUES "
-    for batch in batches(filter(None, lines), _MOST_PARAMETERS // len(fields)):
+    for batch in _statements(filter(None, lines), _MOST_PARAMETERS // len(fields)):
         rows = [jsontext.decode(line, list) for line in batch]
         values = [_stored(field, value) for row in rows for field, value in zip(fields, row, strict=True)]
         cursor.execute(start + ", ".join([f"({', '.join(['%s'] * len(fields))})"] * len(rows)), values)
         loaded += len(rows)
     if loaded != table.rows:
         raise ValueError(f"{model._meta.db_table} has {loaded} rows, and should have {table.rows}.")
+
+
+def _statements(lines: Iterator[bytes], most_rows: int) -> Iterator[list[bytes]]:
+    """Batches that are small in bytes too, since one row can hold a whole conversation."""
+    batch: list[bytes] = []
+    size = 0
+    for line in lines:
+        batch.append(line)
+        size += len(line)
+        if len(batch) == most_rows or size > _MOST_STATEMENT_BYTES:
+            yield batch
+            batch = []
+            size = 0
+    if batch:
+        yield batch
 
 
 def _stored(field: Any, value: Any) -> Any:

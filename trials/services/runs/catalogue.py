@@ -12,14 +12,17 @@ from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.memory.built_in import check_new_name
 from trials.core.runs.settings import MemorySettings, address_faults
+from trials.core.tasks.recall.conversations.suite import ConversationSuite
+from trials.core.tasks.recall.conversations.transcripts import Spool
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE
 from trials.core.tasks.recall.suite import Suite
 from trials.errors import ConflictError
-from trials.models import Endpoint, RecallSuite, Role, User
+from trials.models import Endpoint, RecallSuite, Role, Transcript, User
 from trials.queries import arms
 from trials.services.corpora import checks
 from trials.services.corpora.arms import arm_of
 from trials.services.operations import log
+from trials.services.transactions.long_writes import write_in_batches
 from trials.services.transactions.stale_forms import require_unchanged
 
 
@@ -105,12 +108,39 @@ def refresh_arm(*, name: str, base_url: str, api_key_env: str) -> None:
     )
 
 
-def store_suite(*, actor: User | None, suite: Suite, notices: Sequence[str] = (), replace: bool = False) -> RecallSuite:
+def store_suite(
+    *,
+    actor: User | None,
+    suite: Suite | ConversationSuite,
+    spool: Spool | None = None,
+    notices: Sequence[str] = (),
+    replace: bool = False,
+) -> RecallSuite:
+    """A suite of conversations comes with the `spool` that holds their turns."""
     access.require_role(actor, Role.AUTHOR)
-    content = {"json": jsontext.encode(suite).decode(), "case_count": len(suite.cases), "notices": list(notices)}
+    content = {
+        "json": jsontext.encode(suite).decode(),
+        "case_count": len(suite.cases),
+        "conversation_count": len(suite.conversations) if isinstance(suite, ConversationSuite) else None,
+        "notices": list(notices),
+    }
+    if spool is not None:
+        _require_free(suite.name, replace)
+        store_transcripts(spool)
     with transaction.atomic():
-        if suite.name == BUILTIN_SUITE or (not replace and RecallSuite.objects.filter(name=suite.name).exists()):
-            raise ConflictError(f"There is already a suite named {quoted(suite.name)}. Rename this one.")
+        _require_free(suite.name, replace)
         row, _ = RecallSuite.objects.update_or_create(name=suite.name, defaults=content)
         log.record(actor=actor, action="suite stored", subject=row, detail=f"{row.case_count} cases")
     return row
+
+
+def _require_free(name: str, replace: bool) -> None:
+    if name == BUILTIN_SUITE or (not replace and RecallSuite.objects.filter(name=name).exists()):
+        raise ConflictError(f"There is already a suite named {quoted(name)}. Rename this one.")
+
+
+def store_transcripts(spool: Spool) -> None:
+    """Nothing shows them until a suite or a run names them. After a crash, the next attempt finds those it stored."""
+    missing = (name for name in spool.hashes if not Transcript.objects.filter(pk=name).exists())
+    rows = (Transcript(hash=name, packed=spool.packed(name)) for name in missing)
+    write_in_batches(rows, lambda batch: Transcript.objects.bulk_create(batch, ignore_conflicts=True), size=4)

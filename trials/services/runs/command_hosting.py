@@ -13,7 +13,7 @@ from trials.models import Job, Run
 from trials.queries import experiments
 from trials.services.runs import outages, permission, retrying, shares, spending
 from trials.services.runs.runner import Runner
-from trials.services.runs.stores import store_for
+from trials.services.runs.stores import store_of
 from trials.services.transactions.row_locks import lock_run_row, lock_together
 
 # Takes what is being counted, how many are done, and how many there are.
@@ -46,7 +46,7 @@ def host(
         show_progress("Trials", done, experiment.planned)
 
     def load() -> None:
-        store_for(first.task).load_what_the_end_needs()
+        store_of(first).load_what_the_end_needs()
         load_more()
 
     turn = experiment.current

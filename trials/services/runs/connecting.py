@@ -28,7 +28,9 @@ class Connection:
     """A run's pipelines. Its jobs in one process share them, and with them one index and one rate limit."""
 
     def __init__(self, run_id: UUID, frozen: Frozen) -> None:
-        sources = task_of(frozen).sources(frozen.material)
+        task = task_of(frozen)
+        task.load_scorer()
+        sources = task.sources(frozen.material)
         self.pipelines = _pipelines_for(frozen, f"revbench-{run_id.hex[:12]}", sources)
         self._filling = Lock()
 

@@ -40,7 +40,7 @@ class _ModelPlan(NamedTuple):
 
 def dry_run(resolved: Resolved) -> Iterator[Line]:
     protocol = resolved.frozen.protocol
-    store = store_for(protocol.task)
+    store = store_for(resolved.frozen.task_key)
     each = freezing.count_trials(resolved) // len(protocol.conditions())
     plans: dict[str, _ModelPlan] = {}
     for frozen in resolved.every_run:
@@ -96,7 +96,7 @@ def _estimates(
 
 def _prompt_sizes(resolved: Resolved, conditions: Sequence[Condition]) -> list[float]:
     """The mean size of each one's request, in bytes."""
-    store = store_for(resolved.frozen.protocol.task)
+    store = store_for(resolved.frozen.task_key)
     for_model = resolved.frozen.prompts.for_model
     return [
         fmean(

@@ -33,7 +33,7 @@ def freeze(
 
     `begin` is called with it, inside the transaction that stores them all.
     """
-    store = store_for(resolved.frozen.protocol.task)
+    store = store_for(resolved.frozen.task_key)
     in_common = {
         "owner": owner,
         "by_command": run_id is not None,
@@ -59,7 +59,7 @@ def freeze(
 def count_trials(resolved: Resolved) -> int:
     """Of each run. It raises whatever freezing would raise about the material."""
     protocol = resolved.frozen.protocol
-    trials = store_for(protocol.task).count_samples(resolved) * len(protocol.conditions()) * protocol.repeats
+    trials = store_for(resolved.frozen.task_key).count_samples(resolved) * len(protocol.conditions()) * protocol.repeats
     if (in_all := trials * len(resolved.every_run)) > MAX_TRIALS:
         raise InputError(f"That makes {in_all:,} trials. The limit is {MAX_TRIALS:,}.")
     return trials

@@ -6,7 +6,7 @@ from trials.errors import ConflictError
 from trials.models import Endpoint, Role, Run
 from trials.queries import runs
 from trials.services.runs import outages
-from trials.services.runs.stores import store_for
+from trials.services.runs.stores import store_of
 
 
 def require_still_allowed(run: Run) -> None:
@@ -14,7 +14,7 @@ def require_still_allowed(run: Run) -> None:
     owner = None if run.by_command else run.owner
     if owner is not None and not access.has_role(owner, Role.COORDINATOR):
         raise ConflictError(f"{owner}, who started this run, is no longer an active coordinator.")
-    store_for(run.task).require_allowed(run, owner)
+    store_of(run).require_allowed(run, owner)
     names = [service.endpoint for service in runs.frozen_of(run).protocol.services().values() if service.endpoint]
     if withdrawn := Endpoint.objects.filter(name__in=names, in_use=False).first():
         raise ConflictError(f"The endpoint {quoted(withdrawn.name)} is no longer in use. An admin can put it back.")

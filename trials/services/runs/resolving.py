@@ -98,8 +98,8 @@ def _resolved(protocols: Sequence[RunProtocol], person: User | None, folder: Pat
     """The material is found and read once for them all."""
     require_comparable(protocols)
     first, *others = protocols
-    store = store_for(first.task)
-    resolved = store.resolve(first, person, folder)
+    store = store_for(store_for(first.task).variant_for(first, folder) or first.task)
+    resolved = store.resolve(first.converted(store.task.protocol_type), person, folder)
     frozen = resolved.frozen
     later = [
         store.frozen_today(replace(frozen.protocol, **what_differs(one, first)), frozen.material) for one in others
@@ -112,7 +112,7 @@ def _resolved(protocols: Sequence[RunProtocol], person: User | None, folder: Pat
 
 def afresh(frozen: Frozen) -> Frozen:
     """What a frozen run would be if it were made now, from today's endpoints, prompts and arms."""
-    store = store_for(frozen.protocol.task)
+    store = store_for(frozen.task_key)
     return store.frozen_today(_with_endpoints(frozen.protocol).completed(), frozen.material)
 
 

@@ -10,7 +10,7 @@ from trials.core.reports.run.wording import scores_line
 from trials.models import Run, User
 from trials.queries import runs
 from trials.services.operations import log
-from trials.services.runs.stores import store_for
+from trials.services.runs.stores import store_of
 
 
 def reopen_errors(*, actor: User | None, together: Sequence[Run]) -> int:
@@ -28,7 +28,7 @@ def _reopen(actor: User | None, run: Run) -> int:
     if not count:
         return 0
     if summary := runs.summary_of(run):
-        store = store_for(run.task)
+        store = store_of(run)
         text = f"Trials that had ended in an error were tried again: {count}. "
         text += f"The scores before that: {scores_line(summary, store.tags(run))}."
         note = AmendmentNote("retry", timezone.now().isoformat(timespec="seconds"), None, text)

@@ -27,7 +27,7 @@ from trials.services.operations import log
 from trials.services.runs import outages, permission, plans, shares, spending
 from trials.services.runs.connecting import Connection, connection_of
 from trials.services.runs.packet_progress import PacketProgress
-from trials.services.runs.stores import store_for
+from trials.services.runs.stores import store_of
 from trials.services.runs.trial_loop import TrialLoop
 from trials.services.transactions.row_locks import lock_run_row
 
@@ -39,7 +39,7 @@ class Runner:
         self._run = run
         self._use_cache = use_cache
         self._frozen = runs.frozen_of(run)
-        self._store = store_for(run.task)
+        self._store = store_of(run)
         self._connection: Connection | None = None
 
     def prepare(self, on_built: Watcher = lambda memory, done, total: None) -> None:

@@ -7,7 +7,7 @@ from django.db import connection
 from trials.core.formats import jsontext
 from trials.models import Run, RunTrial
 from trials.services.runs import outages, reply_cache, spending
-from trials.services.runs.stores import store_for
+from trials.services.runs.stores import store_of
 from trials.services.runs.stores.base import Ended
 
 _SAVE = "UPDATE trials_runtrial SET taken = %s, disposition = %s, success = %s, result_json = %s WHERE id = %s"
@@ -23,7 +23,7 @@ def save(run: Run, batch: Sequence[Ended]) -> None:
     batch = [ended for ended in batch if ended.trial.pk in still_open]
     with connection.cursor() as cursor:
         cursor.executemany(_SAVE, list(map(_row, batch)))
-    store_for(run.task).keep(run, [ended for ended in batch if ended.result.trace.disposition != "postponed"])
+    store_of(run).keep(run, [ended for ended in batch if ended.result.trace.disposition != "postponed"])
     outages.note_results(run, batch)
 
 

@@ -14,14 +14,14 @@ from trials.core.reports.scores.overview import Overview, overview_of
 from trials.core.reports.scores.sheet import EXCLUDED, ArmNote, Heading, Row, Sheet, row_of, sheet_of
 from trials.models import Run, RunScores
 from trials.queries import runs
-from trials.services.runs.stores import store_for
+from trials.services.runs.stores import store_of
 from trials.services.studies import analysis
 from trials.services.transactions.row_locks import lock_run_row
 
 
 def analyse_run(run: Run) -> None:
     """All that a finished run's files need, now. Nothing that is up to date is computed again."""
-    store_for(run.task).analyse(run)
+    store_of(run).analyse(run)
     tabulate(run)
 
 
@@ -63,7 +63,7 @@ def stored_sheet(run: Run, report: Report) -> Sheet | None:
 
 
 def _report(run: Run) -> Report | None:
-    return store_for(run.task).report(run) if run.status == Run.Status.FINISHED else None
+    return store_of(run).report(run) if run.status == Run.Status.FINISHED else None
 
 
 def _basis(run: Run, report: Report) -> str:
@@ -72,7 +72,7 @@ def _basis(run: Run, report: Report) -> str:
 
 
 def _sheet(run: Run, report: Report) -> Sheet:
-    store = store_for(run.task)
+    store = store_of(run)
     frozen = runs.frozen_of(run)
     protocol = frozen.protocol
     rows = _rows(run)
@@ -86,6 +86,7 @@ def _sheet(run: Run, report: Report) -> Sheet:
         arms[condition.name] = ArmNote(label, ranked, condition.ignores_the_cap)
     heading = Heading(
         task=run.task,
+        variant=frozen.variant,
         material=material_of(frozen),
         scorer_version=frozen.scorer_version,
         flags=report.figures.flags,
@@ -93,11 +94,11 @@ def _sheet(run: Run, report: Report) -> Sheet:
         warnings=report.warnings,
         limits=run_limits(frozen),
     )
-    return sheet_of(heading, arms, store.sample_notes(run), rows)
+    return sheet_of(heading, arms, store.sample_notes(run), rows, store.groups(run))
 
 
 def _rows(run: Run) -> list[Row]:
-    store = store_for(run.task)
+    store = store_of(run)
     protocol = runs.frozen_of(run).protocol
     place = protocol.model.shown_name, protocol.cap, runs.pricing(run)
     standing_scores = store.standing_scores(run)

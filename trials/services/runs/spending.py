@@ -11,7 +11,7 @@ from trials.models import Run, User
 from trials.queries import runs
 from trials.services.operations import log
 from trials.services.runs import outages
-from trials.services.runs.stores import store_for
+from trials.services.runs.stores import store_of
 
 
 def count(run: Run, calls: Iterable[Call]) -> None:
@@ -45,4 +45,4 @@ def reprice(*, actor: User | None, run: Run, pricing: Pricing) -> None:
     run.save(update_fields=["pricing"])
     log.record(actor=actor, action="run repriced", subject=run, detail="; ".join(changed.changes))
     if is_finished:
-        store_for(run.task).forget_analysis(run)
+        store_of(run).forget_analysis(run)

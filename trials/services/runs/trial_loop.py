@@ -24,7 +24,7 @@ from trials.queries import runs
 from trials.services.operations import jobs
 from trials.services.runs import permission, reply_cache, saving, shares, spending
 from trials.services.runs.connecting import Connection
-from trials.services.runs.stores import store_for
+from trials.services.runs.stores import store_of
 from trials.services.runs.stores.base import Ended
 from trials.services.transactions.pool import give_back_connection
 from trials.services.transactions.row_locks import lock_run_row
@@ -61,7 +61,7 @@ class TrialLoop:
         self._on_saved = on_saved
         self._holder = holder
         self._frozen = runs.frozen_of(share.run)
-        self._store = store_for(share.run.task)
+        self._store = store_of(share.run)
         self._batch_size = max(1, share.slots // 2)
         self._use_cache = use_cache
         self._own_runs = list(runs.together_with(share.run).values_list("pk", flat=True))

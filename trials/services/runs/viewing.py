@@ -1,6 +1,6 @@
 """A run as its page and its files show it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -22,7 +22,7 @@ from trials.core.runs.settings import SERVICE_NAMES
 from trials.models import Run, RunTrial, User
 from trials.queries import runs
 from trials.services.runs import score_sheets
-from trials.services.runs.stores import store_for
+from trials.services.runs.stores import store_of
 
 AS_RUN = "These are the trials as they were run, before any exclusion or correction."
 
@@ -30,13 +30,14 @@ AS_RUN = "These are the trials as they were run, before any exclusion or correct
 class RunView:
     def __init__(self, run: Run, person: User | None) -> None:
         """`person` is who will see it, and is None for a command."""
-        self._store = store_for(run.task)
+        self._store = store_of(run)
         if person is not None:
             self._store.open_to(run, person)
         self._person = person
         self.run = run
         self.frozen = runs.frozen_of(run)
-        self.words = self._store.task.words
+        self.task = self._store.task
+        self.words = self.task.words
         self.tags = self._store.tags(run)
         self.status, self.message = runs.state_of(run)
         self.summary = runs.summary_of(run)
@@ -45,11 +46,16 @@ class RunView:
         self.pricing = runs.pricing(run)
         self.limits = run_limits(self.frozen)
         self.material = material_of(self.frozen)
-        self.material_status = self._store.task.status(self.frozen.material)
+        self.material_status = self.task.status(self.frozen.material)
 
     @property
     def conditions(self) -> list[str]:
         return [describe(shown) for shown in self.tags.values()]
+
+    @property
+    def judged_conditions(self) -> list[str]:
+        """Those whose answers are written out for an outside judge."""
+        return list(self.tags) if self.task.has_hypotheses else []
 
     @property
     def done(self) -> int:
@@ -105,7 +111,7 @@ class RunView:
         protocol = self.frozen.protocol
         return protocol.model.shown_name + (f" at {protocol.cap:,} words" if protocol.cap else "")
 
-    def bundle(self) -> bytes | None:
+    def bundle(self) -> Iterable[bytes] | None:
         return self._store.bundle(self.run, self._person) if self.summary else None
 
     @cached_property
@@ -113,7 +119,7 @@ class RunView:
         ingestions = jsontext.convert(self.run.ingestion or [], list[Ingestion])
         if self.summary is None:
             return {}
-        tables = summary_tables(self._store.task, self.outcomes or self.summary, self.tags, ingestions)
+        tables = summary_tables(self.task, self.outcomes or self.summary, self.tags, ingestions)
         if self.is_amended:
             tables = {name: table._replace(note=f"{table.note} {AS_RUN}".strip()) for name, table in tables.items()}
             amended = tables.pop("outcomes")._replace(note="After every exclusion and correction.")

@@ -9,6 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 from msgspec.structs import replace
 
+from trials.core.formats.tables import Percent
 from trials.core.memory.built_in import describe
 from trials.core.runs.flags import after_a_name
 from trials.errors import ConflictError
@@ -55,7 +56,8 @@ def run_page(request: SignedInRequest, run_id: UUID) -> HttpResponse:
 def _chart(view: RunView) -> BarChart | None:
     if view.outcomes is None:
         return None
-    charted = _CHARTED | ({"refusals": "Refused"} if view.outcomes.total("refusals") else {})
+    charted = _CHARTED | {"accepted_non_successes": f"Accepted, {view.words.miss}"}
+    charted |= {"refusals": "Refused"} if view.outcomes.total("refusals") else {}
     groups = []
     for name, shown in view.tags.items():
         counts = view.outcomes.counts(name)
@@ -80,9 +82,15 @@ def trial(request: SignedInRequest, run_id: UUID, position: int) -> HttpResponse
     view = RunView(run, request.user)
     row = get_object_or_404(run.trials.exclude(result_json=""), position=position)
     result = runs.result_of(row)
+    scores = view.task.scores_of(result)
     context = {
         "run": run,
         "view": view,
+        "shares": {
+            title: str(Percent(share))
+            for name, title in view.task.fractions.items()
+            if (share := scores[name]) is not None
+        },
         "result": replace(result, score=view.score_of(result)),
         "condition": describe(view.tags[row.column]),
         "sample": view.describe(row),
@@ -96,6 +104,11 @@ def download(request: SignedInRequest, run_id: UUID, filename: str) -> HttpRespo
         return found
     messages.info(request, f"A worker is still making {filename}. Try again in a moment.")
     return redirect("run", run_id)
+
+
+@require_safe
+def hypotheses(request: SignedInRequest, run_id: UUID, condition: str) -> HttpResponseBase:
+    return run_files.hypotheses_download(request.user, runs.run(request.user, run_id), condition)
 
 
 class _ResumeForm(forms.Form):

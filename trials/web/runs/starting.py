@@ -7,9 +7,8 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.runs.settings import DEFAULT_TOKEN_LIMIT, MAX_CONCURRENCY, MODEL, SERVICE_NAMES
-from trials.core.tasks.registry import DEFAULT_TASK, TASKS
+from trials.core.tasks.registry import DEFAULT_TASK, every_task
 from trials.models import Endpoint, User
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted
@@ -55,21 +54,23 @@ class RunForm(forms.Form):
             widget=forms.CheckboxSelectMultiple,
             help_text="Several models or several caps make an experiment, with a run for each pair.",
         )
-        if "memory" in self._keys:
+        choices = store.choices(person)
+        if "modes" in choices:
             self.fields["memory"] = endpoint("Memory", *Endpoint.MEMORY_KINDS, without="built in (BM25)")
         no_reviewer = "the model itself" if self.task.reviews_itself else "none"
         self.fields["reviewer"] = endpoint("Reviewer", Endpoint.Kind.CHAT, Endpoint.Kind.JEV, without=no_reviewer)
-        self.fields |= {key: _field_for(choice) for key, choice in store.choices(person).items()}
+        self.fields |= {key: _field_for(choice) for key, choice in choices.items()}
         if "arms" in self.fields:
             self.fields["word_cap"] = _CapsField(
-                label="Word caps", initial=DEFAULT_WORD_CAP, max_length=200, help_text="One, or several: 512 2048"
+                label="Word caps", initial=store.default_word_cap, max_length=200, help_text="One, or several: 512 2048"
             )
+        limited = self.task.words.limited or self.task.words.clusters
         self.fields |= {
             "repeats": whole(2),
             "limit": forms.IntegerField(
                 min_value=1,
                 required=False,
-                help_text=f"Read only this many {self.task.words.clusters}. The result is then labelled partial.",
+                help_text=f"Read only this many {limited}. The result is then labelled partial.",
             ),
             "max_cost": forms.FloatField(
                 label="Most to spend", required=False, help_text="It pauses there. Each model needs a price."
@@ -103,7 +104,7 @@ class RunForm(forms.Form):
                 required=False, help_text="Remove a think block and a code fence before grading."
             ),
         }
-        if "grader" in self._keys:
+        if "modes" in choices:
             graders = {"exact": "Exact", "lenient": "Lenient: accepts near misses"}
             self.fields["grader"] = forms.ChoiceField(
                 choices=graders, required=False, help_text="A near miss differs only in typography or a number's form."
@@ -142,9 +143,12 @@ def _field_for(choice: Choice) -> forms.Field:
 
 def new_run(request: SignedInRequest) -> HttpResponse:
     asked = request.GET.get("task", "")
-    form = RunForm(posted(request), request.user, store_for(asked if asked in TASKS else DEFAULT_TASK))
+    key = asked if asked in every_task() else DEFAULT_TASK
+    form = RunForm(posted(request), request.user, store_for(key))
     if form.is_valid():
         with refusals_shown_on(form):
             return page_of(hosting.start(actor=request.user, document=form.document()))
     has_model = runs.endpoints(request.user).filter(kind=Endpoint.Kind.CHAT).exists()
-    return render(request, "runs/form.html", {"form": form, "tasks": list(TASKS), "has_model": has_model})
+    return render(
+        request, "runs/form.html", {"form": form, "key": key, "tasks": list(every_task()), "has_model": has_model}
+    )

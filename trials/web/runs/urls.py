@@ -12,6 +12,7 @@ urlpatterns = [
     path("<uuid:run_id>/retry-errors/", pages.retry_errors, name="retry-run-errors"),
     path("<uuid:run_id>/outcomes.svg", pages.chart, name="run-chart"),
     path("<uuid:run_id>/trials/<int:position>/", pages.trial, name="run-trial"),
+    path(f"<uuid:run_id>/conditions/<str:condition>/{run_files.HYPOTHESES}", pages.hypotheses, name="run-hypotheses"),
     *(path(f"<uuid:run_id>/{name}", pages.download, {"filename": name}) for name in run_files.FILES),
     path("experiments/<uuid:experiment_id>/", experiments.experiment_page, name="experiment"),
     path("experiments/<uuid:experiment_id>/figures/<str:filename>", experiments.figure),

@@ -5,12 +5,14 @@ from typing import Any, Literal
 from uuid import UUID
 
 import msgspec
+from msgspec import UNSET, UnsetType
+from msgspec.structs import asdict
 
 from trials.core.formats.tables import Cell, Table
-from trials.core.memory.built_in import Tag
 from trials.core.memory.effort import MemoryFigures
-from trials.core.reports.figures import PRIMARY, AmendmentNote, Figures
-from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, READER_COLUMNS, Report, rate_cells
+from trials.core.reports.figures import PRIMARY, AmendmentNote, ContrastFigures, Figures
+from trials.core.reports.groups import GroupFigures, figures_by_group
+from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, READER_COLUMNS, Lead, Report, rate_cells
 from trials.core.reports.run.wording import material_of, run_limits
 from trials.core.runs.code_version import Product
 from trials.core.runs.flags import after_a_name
@@ -18,7 +20,7 @@ from trials.core.runs.frozen import Frozen
 from trials.core.runs.results import Result
 from trials.core.stats.values import Observation
 from trials.core.tasks.registry import task_of
-from trials.core.tasks.task import Sample
+from trials.core.tasks.task import Sample, SelfContainedTask, Task
 
 
 class RunCover(msgspec.Struct, frozen=True):
@@ -36,27 +38,48 @@ class RunCover(msgspec.Struct, frozen=True):
     flags: list[str] = []
 
 
+class RunFigures(Figures, kw_only=True):
+    """Only a task that has groups or fractions sets these."""
+
+    # By condition.
+    categories: dict[str, list[GroupFigures]] | UnsetType = UNSET
+    # On the first of the task's fractions.
+    lead_contrasts: Sequence[ContrastFigures] | UnsetType = UNSET
+
+
 def run_figures(
     frozen: Frozen, samples: Iterable[Sample[Any, Any]], results: Iterable[Result], flags: Sequence[str]
-) -> Figures:
+) -> RunFigures:
     from trials.core.reports.estimator import Estimator  # SciPy stays out of start-up.
 
     task = task_of(frozen)
+    assert isinstance(task, SelfContainedTask)
     clusters = {sample.id: sample.cluster for sample in samples}
     observed: dict[tuple[str, str], list[Observation]] = {}
     for result in results:
-        for metric, value in {PRIMARY: int(result.success), **result.metrics}.items():
-            observation = Observation(clusters[result.sample], result.sample, "model", value)
-            observed.setdefault((result.condition, metric), []).append(observation)
-    tags = {name: Tag(name, name, None) for name in frozen.protocol.condition_names}
-    estimator = Estimator(
-        tags, lambda condition, metric: observed.get((condition, metric), []), task.words.cluster, flags=flags
-    )
-    return estimator.figures([metric.name for metric in task.metrics])
+        for metric, value in task.observations(result).items():
+            if value is not None:
+                observation = Observation(clusters[result.sample], result.sample, "model", value)
+                observed.setdefault((result.condition, metric), []).append(observation)
+
+    def observe(condition: str, metric: str) -> list[Observation]:
+        return observed.get((condition, task.success_column if metric == PRIMARY else metric), [])
+
+    tags = task.tags(frozen.protocol)
+    estimator = Estimator(tags, observe, task.words.cluster, flags=flags, pooled=task.pooled)
+    figures = RunFigures(**asdict(estimator.figures([*task.fractions, *(metric.name for metric in task.metrics)])))
+    if task.fractions:
+        figures.lead_contrasts = estimator.other_contrasts(next(iter(task.fractions)), ())
+    if groups := task.groups(frozen.material):
+        figures.categories = {
+            name: figures_by_group(task, groups, {metric: observe(name, metric) for metric in task.group_metrics})
+            for name in tags
+        }
+    return figures
 
 
 class RunReport(Report):
-    def __init__(self, figures: Figures, frozen: Frozen, cover: RunCover) -> None:
+    def __init__(self, figures: RunFigures, frozen: Frozen, cover: RunCover) -> None:
         protocol = frozen.protocol
         self._task = task_of(frozen)
         amended = f", amendments: {len(cover.amendments)}" if cover.amendments else ""
@@ -71,21 +94,31 @@ class RunReport(Report):
             cautions=cover.cautions,
             amendments=cover.amendments or None,
             limits=run_limits(frozen),
+            lead=_lead(self._task, figures),
             memories=cover.memories,
         )
 
     def tables(self) -> dict[str, Table]:
         common = super().tables()
         rows: list[list[Cell]] = [
-            [row.condition, metric.title, *rate_cells(rate), rate.reason]
+            [self.names[row.condition], metric.title, *rate_cells(rate), rate.reason]
             for row in self.figures.conditions
             for metric in self._task.metrics
             if (rate := row.outcomes[metric.name]).trials
         ]
         columns = [self.words.condition.capitalize(), "Metric", *RATE_COLUMNS, "Note"]
-        return {
+        of_the_lead = {name: common[name].without(READER_COLUMNS) for name in common if name.startswith("lead")}
+        return of_the_lead | {
             "rates": common["rates"],
             "contrasts": common["contrasts"].without(READER_COLUMNS),
             "metrics": Table("Other rates", columns, rows, EXPLORATORY),
             "memories": common["memories"],
         }
+
+
+def _lead(task: Task[Any, Any], figures: RunFigures) -> Lead | None:
+    if figures.lead_contrasts is UNSET:
+        return None
+    metric, title = next(iter(task.fractions.items()))
+    meaning = f"It is a mean over {task.words.sample}s, and its intervals are over {task.words.clusters}."
+    return Lead(metric, title, meaning, figures.lead_contrasts, is_a_fraction=True)

@@ -54,8 +54,9 @@ def flag_cautions(frozen: Frozen, summary: Summary | None, pricing: Pricing) -> 
     """What each of the run's flags means."""
     protocol = frozen.protocol
     if protocol.limit is not None:
-        clusters = task_of(frozen).words.clusters
-        yield f"This run is partial: it is limited to {protocol.limit} of the {clusters}, and no gate gets a verdict."
+        words = task_of(frozen).words
+        units = words.limited or words.clusters
+        yield f"This run is partial: it is limited to {protocol.limit} of the {units}, and no gate gets a verdict."
     if summary and (count := summary.total("cached_trials")):
         yield (
             f"This run is cached: {count} of {summary.total('trials')} trials used an earlier run's replies. "

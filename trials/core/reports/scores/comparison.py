@@ -74,7 +74,7 @@ def compare(sheets: Mapping[str, Sheet], *, across_arms: bool = True) -> Compari
         for first, second in pairs
         if (on_both := _on_both(observed[first][metric], observed[second][metric]))[0]
     }
-    tests = corrected_tests(list(planned.values()), heading.of_task.words.cluster)
+    tests = corrected_tests(list(planned.values()), heading.of_task.words.cluster, pooled=heading.of_task.pooled)
     differences = [Difference(*place, test) for place, test in zip(planned, tests, strict=True)]
     overviews = {name: overview_of(sheet) for name, sheet in sheets.items()}
     return Comparison(heading, overviews, len(shared), differences, left_out)
@@ -82,8 +82,8 @@ def compare(sheets: Mapping[str, Sheet], *, across_arms: bool = True) -> Compari
 
 def _scored(sheet: Sheet) -> dict[str, str]:
     """The fingerprint of each sample that has a score."""
-    success = sheet.heading.of_task.success_column
-    scored = (row.sample for row in sheet.rows if row.scores.get(success) is not None)
+    headlines = list(sheet.heading.of_task.headlines)
+    scored = (row.sample for row in sheet.rows if any(row.scores.get(name) is not None for name in headlines))
     return {name: sheet.samples[name].fingerprint for name in scored}
 
 

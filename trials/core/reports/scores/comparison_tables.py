@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trials.core.formats.tables import Cell, Decimals, Percent, Points, Table
-from trials.core.reports.report import EXPLORATORY, shown_as, spread
+from trials.core.reports.report import COUNT_COLUMNS, EXPLORATORY, RATE_COLUMNS, shown_as, spread
 from trials.core.reports.scores.comparison import Comparison, Difference
 from trials.core.reports.scores.tables import arm_name
 from trials.core.stats.values import Figure
@@ -71,8 +71,10 @@ def _rates(found: Comparison, metric: str, title: str, noun: str) -> Part:
                 heads = [name, figures.setting.model, arm_name(figures), str(cap or "any")]
                 rows.append([*heads, rate.successes, rate.trials, *spread(rate, Percent)[:3], rate.reason])
                 shown.append(rate)
-    columns = [*_head_columns(found, noun), "Count", "Out of", "Rate", "95% low", "95% high", "Note"]
-    return Part(Table(title, columns, rows, basis(found)), shown, of_differences=False)
+    columns = [*_head_columns(found, noun), *RATE_COLUMNS, "Note"]
+    table = Table(title, columns, rows, basis(found))
+    is_a_fraction = metric in found.heading.of_task.fractions
+    return Part(table.without(COUNT_COLUMNS) if is_a_fraction else table, shown, of_differences=False)
 
 
 def _differences(found: Comparison, metric: str, title: str, noun: str) -> Part:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from trials.core.reports.groups import GroupFigures, figures_by_group
 from trials.core.reports.scores.sheet import ArmNote, Heading, Row, Sheet
 from trials.core.stats.values import Observed, Rate
 
@@ -28,6 +29,7 @@ class Usage(Struct, kw_only=True):
     cost: float | None
     total_cost: float | None
     median_seconds: float | None
+    source_turns: float | None = None
 
     @property
     def tokens(self) -> float | None:
@@ -41,6 +43,7 @@ class SettingFigures(Struct, kw_only=True):
     # By headline metric: its best and its worst rank among the arms of that model and cap.
     ranks: dict[str, tuple[int, int]]
     usage: Usage
+    groups: list[GroupFigures] = []
 
 
 class Overview(Struct):
@@ -105,13 +108,15 @@ def overview_of(sheet: Sheet) -> Overview:
         rates = {}
         for metric in metrics:
             if observed := sheet.observe(rows, metric):
-                rates[metric] = estimates.rate(observed, cluster=task.words.cluster)
+                rates[metric] = estimates.rate(observed, cluster=task.words.cluster, pooled=task.pooled)
                 if note.ranked and metric in task.headlines:
                     to_rank.setdefault((setting.model, setting.word_cap, metric), {})[setting.arm] = observed
-        settings.append(SettingFigures(setting=setting, note=note, rates=rates, ranks={}, usage=_usage(rows)))
+        groups = figures_by_group(task, sheet.groups, {name: sheet.observe(rows, name) for name in task.group_metrics})
+        usage = _usage(rows)
+        settings.append(SettingFigures(setting=setting, note=note, rates=rates, ranks={}, usage=usage, groups=groups))
     ranks_of = {one.setting: one.ranks for one in settings}
     for (model, cap, metric), arms in to_rank.items():
-        for arm, ranks in significance.rank_ranges(arms).items():
+        for arm, ranks in significance.rank_ranges(arms, pooled=task.pooled).items():
             ranks_of[Setting(model, arm, cap)][metric] = ranks
     return Overview(sheet.heading, settings)
 
@@ -132,4 +137,5 @@ def _usage(rows: Sequence[Row]) -> Usage:
         cost=mean("cost"),
         total_cost=sum(costs) if (costs := known("cost")) else None,
         median_seconds=median(seconds) if (seconds := known("seconds")) else None,
+        source_turns=mean("source_turns"),
     )

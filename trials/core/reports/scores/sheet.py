@@ -11,8 +11,8 @@ from trials.core.runs.results import Result
 from trials.core.runs.settings import MODEL
 from trials.core.runs.spending import WAYS, Pricing, reported_tokens
 from trials.core.stats.values import Observation
-from trials.core.tasks.registry import TASKS
-from trials.core.tasks.task import JointMetric, Task
+from trials.core.tasks.registry import every_task
+from trials.core.tasks.task import Group, JointMetric, Task
 
 # An amendment took the trial's sample out, so it has no scores.
 EXCLUDED = "excluded"
@@ -22,6 +22,7 @@ class Heading(Struct, kw_only=True):
     """What must go with every figure."""
 
     task: str
+    variant: str = ""
     # The corpus or suite, with its status.
     material: str
     scorer_version: int
@@ -38,8 +39,12 @@ class Heading(Struct, kw_only=True):
         return self.warnings + self.warnings_of_parts
 
     @property
+    def task_key(self) -> str:
+        return self.variant or self.task
+
+    @property
     def of_task(self) -> Task[Any, Any]:
-        return TASKS[self.task]
+        return every_task()[self.task_key]
 
 
 class ArmNote(Struct, frozen=True):
@@ -67,6 +72,8 @@ class Row(Struct, kw_only=True, gc=False):
     disposition: str = "answered"
     scores: dict[str, float | None]
     packet_words: int = 0
+    # How many of a conversation's turns the packet came from, where that is known.
+    source_turns: int | None = None
     # The model's. None where its server did not say, or its call failed.
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -85,6 +92,7 @@ class Sheet(Struct, kw_only=True):
     arms: dict[str, ArmNote]
     samples: dict[str, SampleNote]
     rows: list[Row]
+    groups: Sequence[Group] = ()
 
     def observe(self, rows: Iterable[Row], metric: str) -> list[Observation]:
         """`rows` are of one model, arm and cap."""
@@ -107,11 +115,17 @@ class Sheet(Struct, kw_only=True):
 
 
 def sheet_of(
-    heading: Heading, arms: Mapping[str, ArmNote], samples: Mapping[str, SampleNote], rows: list[Row]
+    heading: Heading,
+    arms: Mapping[str, ArmNote],
+    samples: Mapping[str, SampleNote],
+    rows: list[Row],
+    groups: Sequence[Group] = (),
 ) -> Sheet:
     """Only the samples that have a row are kept."""
     read = {row.sample: samples[row.sample] for row in rows}
-    return Sheet(format="revbench-scores", version=1, heading=heading, arms=dict(arms), samples=read, rows=rows)
+    return Sheet(
+        format="revbench-scores", version=1, heading=heading, arms=dict(arms), samples=read, rows=rows, groups=groups
+    )
 
 
 def row_of(result: Result, scores: dict[str, float | None], model: str, word_cap: int, pricing: Pricing) -> Row:
@@ -128,6 +142,7 @@ def row_of(result: Result, scores: dict[str, float | None], model: str, word_cap
         disposition=trace.disposition,
         scores=scores,
         packet_words=sum(len(line.split()) for line in trace.evidence),
+        source_turns=None if trace.origins is None else len(trace.origins),
         input_tokens=input_tokens,
         output_tokens=output_tokens,
         cost=pricing.cost_of_calls(trace.calls),
@@ -148,7 +163,7 @@ def joined(sheets: Sequence[Sheet], heading: Heading) -> Sheet:
                 rows.append(replace(row, word_cap=None))
     arms = {name: _in_every_run([sheet.arms[name] for sheet in sheets]) for name in sheets[0].arms}
     samples = {name: note for sheet in reversed(sheets) for name, note in sheet.samples.items()}
-    return sheet_of(heading, arms, samples, rows)
+    return sheet_of(heading, arms, samples, rows, sheets[0].groups)
 
 
 def _in_every_run(notes: Sequence[ArmNote]) -> ArmNote:

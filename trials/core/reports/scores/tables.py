@@ -4,17 +4,19 @@ from collections.abc import Iterator
 
 from trials.core.formats.tables import Cell, Decimals, Money, Table, as_text
 from trials.core.memory.built_in import Tag, describe
+from trials.core.reports.groups import GroupFigures, group_table_name, group_tables, with_interval
 from trials.core.reports.report import shown_as
 from trials.core.reports.scores.overview import Overview, SettingFigures
-from trials.core.stats.values import Rate
 
 USAGE = "usage"
+# A memory could reach a high evidence recall just by naming every turn as a source. This column would show it.
+_SOURCE_TURNS = "Source turns"
 
 
 def overview_tables(overview: Overview) -> dict[str, Table]:
     """By the name of each one's file."""
     tables = {table_name(metric): paper_table(overview, metric) for metric in overview.headlines}
-    return tables | {USAGE: _usage_table(overview)}
+    return tables | _category_tables(overview) | {USAGE: _usage_table(overview)}
 
 
 def table_name(metric: str) -> str:
@@ -31,7 +33,7 @@ def paper_table(overview: Overview, metric: str, title: str = "") -> Table:
     for (model, _), series in overview.by_model_and_arm().items():
         row: list[Cell] = [model, arm_name(series[0])]
         for one in series:
-            row += [_with_interval(one.rates.get(metric)), rank_range(one, metric)]
+            row += [with_interval(one.rates.get(metric)), rank_range(one, metric)]
         rows.append(row)
     note = (
         f"In percent, with 95% intervals over {words.clusters}. A rank is among the {words.condition}s of one model "
@@ -44,6 +46,9 @@ def paper_table(overview: Overview, metric: str, title: str = "") -> Table:
 
 def console_lines(overview: Overview) -> Iterator[str]:
     tables = [paper_table(overview, metric) for metric in overview.headlines]
+    by_category = _category_tables(overview)
+    names = (group_table_name(metric, undisputed) for undisputed in (False, True) for metric in overview.headlines)
+    tables += [by_category[name] for name in names if name in by_category]
     for table in tables:
         yield from as_text(table)
         yield ""
@@ -59,11 +64,13 @@ def rank_range(figures: SettingFigures, metric: str) -> str | None:
     return "\u2013".join(map(str, dict.fromkeys(figures.ranks.get(metric, ())))) or None
 
 
-def _with_interval(rate: Rate | None) -> str | None:
-    if rate is None or rate.estimate is None:
-        return None
-    ends = "\u2013".join(f"{100 * end:.0f}" for end in rate.interval or ())
-    return f"{100 * rate.estimate:.1f}" + (f" ({ends})" if ends else "")
+def _category_tables(overview: Overview) -> dict[str, Table]:
+    task = overview.heading.of_task
+    rows: list[tuple[list[Cell], list[GroupFigures]]] = [
+        ([figures.setting.model, arm_name(figures), cap or "any"], figures.groups)
+        for cap, (figures, *_) in overview.distinct()
+    ]
+    return group_tables(task, ["Model", task.words.condition.capitalize(), "Cap"], rows)
 
 
 def _usage_table(overview: Overview) -> Table:
@@ -79,6 +86,7 @@ def _usage_table(overview: Overview) -> Table:
                 usage.trials,
                 usage.errors,
                 *("unknown" if mean is None else round(mean) for mean in means),
+                None if usage.source_turns is None else f"{usage.source_turns:.1f}",
                 shown_as(Decimals, usage.median_seconds),
                 shown_as(Money, usage.cost),
                 shown_as(Money, usage.total_cost),
@@ -88,7 +96,9 @@ def _usage_table(overview: Overview) -> Table:
     costs = ["Cost of a trial", "Cost in all"]
     columns = ["Model", condition, "Cap", "Trials", "Errors", "Evidence words", "Input tokens", "Output tokens"]
     note = "Words and tokens are means for a trial. Tokens are the model's, as its server reported them."
-    table = Table("What the trials took", [*columns, "Median seconds", *costs], rows, note)
+    table = Table("What the trials took", [*columns, _SOURCE_TURNS, "Median seconds", *costs], rows, note)
+    if all(one.usage.source_turns is None for one in overview.settings):
+        table = table.without([_SOURCE_TURNS])
     if all(one.usage.cost is None for one in overview.settings):
         return table.without(costs)
     return table._replace(note=f"{note} Cost is of the trials whose tokens are known, for services that have a price.")

@@ -1,10 +1,11 @@
-"""trials.csv and summary.csv, in which each row is one observation and each column one variable."""
+"""trials.csv, summary.csv and categories.csv, in which each row is one observation and each column one variable."""
 
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 from trials.core.formats import csv_files
+from trials.core.reports.groups import as_record
 from trials.core.reports.scores.overview import Overview
 from trials.core.reports.scores.sheet import Heading, Sheet
 
@@ -13,6 +14,7 @@ Records = Iterator[dict[str, Any]]
 
 def trial_records(sheet: Sheet) -> Records:
     is_priced = any(row.cost is not None for row in sheet.rows)
+    is_traced = any(row.source_turns is not None for row in sheet.rows)
     on_every_row = _on_every_row(sheet.heading)
     for row in sheet.rows:
         yield {
@@ -24,6 +26,7 @@ def trial_records(sheet: Sheet) -> Records:
             "disposition": row.disposition,
             **row.scores,
             "packet_words": row.packet_words,
+            **({"source_turns": row.source_turns} if is_traced else {}),
             "input_tokens": row.input_tokens,
             "output_tokens": row.output_tokens,
             **({"cost": row.cost} if is_priced else {}),
@@ -56,6 +59,13 @@ def summary_records(overview: Overview) -> Records:
                 "label": figures.note.label,
                 **_on_every_row(overview.heading),
             }
+
+
+def category_records(overview: Overview) -> Records:
+    for word_cap, (figures, *_) in overview.distinct():
+        setting = {"model": figures.setting.model, "arm": figures.setting.arm, "word_cap": word_cap}
+        for one in figures.groups:
+            yield {**setting, **as_record(one), "label": figures.note.label, **_on_every_row(overview.heading)}
 
 
 def as_csv(records: Records) -> Iterator[bytes]:

@@ -1,7 +1,7 @@
 """A recall run's protocol. Each of its modes, or else each of its arms, is a condition."""
 
-from collections.abc import Iterator
-from typing import Annotated, Literal, Self, get_args
+from collections.abc import Iterator, Mapping
+from typing import Annotated, ClassVar, Literal, Self, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -17,23 +17,25 @@ from trials.core.runs.settings import MemorySettings, ReviewerSettings
 Mode = Literal["baseline", "memory", "reviewer", "combined"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 BUILTIN_SUITE = "project-facts"
-# The arms that need no entry in `memories`.
-BUILTIN_ARMS = {"no_memory": None, "bm25": MemorySettings()}
 
 # Both come to about 1200 tokens, since Hindsight is asked for four tokens a word.
 _WORD_CAP = 900
 _HINDSIGHT_WORD_CAP = 300
-# Under the modes, each trial searches one of these itself. Any other kind makes its packets before the first trial.
-_SEARCHED_KINDS = ("builtin", "hindsight")
 # What the modes' memory is then called.
 _MEMORY = "memory"
 
 
 class RecallProtocol(RunProtocol, frozen=True, kw_only=True):
     material_key = "suite"
+    # Under the modes, each trial searches one of these itself. Any other kind makes its packets before the first trial.
+    searched_kinds: ClassVar[tuple[str, ...]] = ("builtin", "hindsight")
+    # The arms that need no entry in `memories`, each with its condition's memory.
+    built_in_arms: ClassVar[Mapping[str, str | MemorySettings | None]] = {"no_memory": None, "bm25": MemorySettings()}
 
     suite: str = BUILTIN_SUITE
     source: str | None = None
+    # A file that disputes some of LoCoMo's answers.
+    errata: Annotated[str, msgspec.Meta(min_length=1, max_length=4096)] | None = None
     # Of those of the suite's files that are not Unicode.
     encoding: Name | None = None
     # With neither of these two, all the modes are run.
@@ -51,9 +53,10 @@ class RecallProtocol(RunProtocol, frozen=True, kw_only=True):
     def conditions(self) -> list[Condition]:
         if self.arms:
             return [
-                Condition(arm, self.model, BUILTIN_ARMS.get(arm, arm), self.cap, self.reviewer) for arm in self.arms
+                Condition(arm, self.model, self.built_in_arms.get(arm, arm), self.cap, self.reviewer)
+                for arm in self.arms
             ]
-        memory = self.memory if self.memory.kind in _SEARCHED_KINDS else _MEMORY
+        memory = self.memory_of_the_modes()
         return [
             Condition(
                 name=mode,
@@ -65,6 +68,9 @@ class RecallProtocol(RunProtocol, frozen=True, kw_only=True):
             for mode in self.modes or MODES
         ]
 
+    def memory_of_the_modes(self) -> str | MemorySettings:
+        return self.memory if self.memory.kind in self.searched_kinds else _MEMORY
+
     def outside_memories(self) -> dict[str, MemorySettings]:
         if self.arms:
             return super().outside_memories()
@@ -72,7 +78,7 @@ class RecallProtocol(RunProtocol, frozen=True, kw_only=True):
 
     def completed(self) -> Self:
         protocol = self if self.arms else replace(self, modes=self.modes or MODES)
-        if self.memory.kind not in _SEARCHED_KINDS:
+        if self.memory.kind not in self.searched_kinds:
             protocol = replace(protocol, memory=completed_memory(_MEMORY, self.memory, self.model))
         return RunProtocol.completed(protocol)
 
@@ -89,10 +95,10 @@ class RecallProtocol(RunProtocol, frozen=True, kw_only=True):
             yield "memories: list them in arms. The modes use [memory]."
         if self.memory.kind == "builtin" and self.memory.base_url is not None:
             yield 'memory.base_url: the builtin memory has no address. Did you mean kind = "hindsight"?'
-        elif self.memory.kind in _SEARCHED_KINDS:
+        elif self.memory.kind in self.searched_kinds:
             # The first release let the builtin memory name a key, and ignored it.
             yield from (f"memory.{fault}" for fault in stray_key_faults(replace(self.memory, api_key_env=None)))
         else:
             yield from (f"memory.{fault}" for fault in memory_faults(self.memory))
-        if self.word_cap and self.memory.kind == "hindsight":
+        if self.word_cap and self.memory.kind == "hindsight" and "hindsight" in self.searched_kinds:
             yield "word_cap: the modes cannot hold Hindsight to a cap. List it in arms instead."

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from trials.core.errors import InputError, quoted
 from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import Tag
+from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.reports.report import Report
 from trials.core.reports.run.summary import Summary
 from trials.core.reports.scores.sheet import SampleNote
@@ -19,7 +20,7 @@ from trials.core.runs.prompts import Prompt
 from trials.core.runs.readiness import NotReadyError
 from trials.core.runs.results import Result
 from trials.core.tasks.recall.suite_files import TABLE_SUFFIXES
-from trials.core.tasks.task import Sample, Task
+from trials.core.tasks.task import Group, Sample, Task
 from trials.models import Run, RunTrial, User
 from trials.queries import runs
 from trials.services.memories.building import Watcher
@@ -62,12 +63,18 @@ class TaskStore(ABC):
 
     # What a command calls the HTML report.
     html_files: tuple[str, ...] = ("report.html",)
+    # What the page that starts a run suggests.
+    default_word_cap = DEFAULT_WORD_CAP
 
     def __init__(self, task: Task[Any, Any]) -> None:
         self.task = task
 
     def choices(self, person: User) -> dict[str, Choice]:
         return {}
+
+    def variant_for(self, protocol: Any, folder: Path | None) -> str:
+        """The task's variant, if the material that a protocol names calls for one. Its store then does the rest."""
+        return ""
 
     @abstractmethod
     def resolve(self, protocol: Any, person: User | None, folder: Path | None) -> Resolved:
@@ -152,12 +159,15 @@ class TaskStore(ABC):
         return summary
 
     @abstractmethod
-    def bundle(self, run: Run, person: User | None) -> bytes | None:
+    def bundle(self, run: Run, person: User | None) -> Iterable[bytes] | None:
         """Of a finished run. None while a worker is building it."""
 
     @abstractmethod
     def sample_notes(self, run: Run) -> dict[str, SampleNote]:
         """For its score sheet, by id."""
+
+    def groups(self, run: Run) -> Sequence[Group]:
+        return ()
 
     def standing_scores(self, run: Run) -> Callable[[Result], dict[str, float | None] | None]:
         """Gives a trial's scores after any correction, or None if it has been excluded."""
@@ -177,7 +187,7 @@ class TaskStore(ABC):
 
     def tags(self, run: Run) -> dict[str, Tag]:
         """How each condition is shown."""
-        return {name: Tag(name, name, None) for name in runs.frozen_of(run).protocol.condition_names}
+        return self.task.tags(runs.frozen_of(run).protocol)
 
     def describe(self, run: Run, trial: RunTrial) -> dict[str, str]:
         """What a finished trial's page says of its sample."""
@@ -188,13 +198,15 @@ def file_named(name_or_path: str, folder: Path | None) -> Path | None:
     """None if this is the name of something that the bench holds."""
     if folder is None:
         return None
-    if not name_or_path.isprintable():
-        raise InputError(
-            f"{quoted(name_or_path)} holds a control character. In TOML, write a path with / or in single quotes."
-        )
-    path = folder / name_or_path
+    path = path_in(folder, name_or_path)
     looks_like_one = "/" in name_or_path or path.suffix.lower() in (".json", *TABLE_SUFFIXES)
     return path if looks_like_one or (len(name_or_path) < 200 and path.is_file()) else None
+
+
+def path_in(folder: Path, path: str) -> Path:
+    if not path.isprintable():
+        raise InputError(f"{quoted(path)} holds a control character. In TOML, write a path with / or in single quotes.")
+    return folder / path
 
 
 def require_unchanged_arms(frozen: Frozen, today: Iterable[Arm]) -> None:

@@ -215,8 +215,9 @@ class RevisionStore(TaskStore):
             return summary
         return amended_summary(summary, report.figures) if isinstance(report, StudyReport) else None
 
-    def bundle(self, run: Run, person: User | None) -> bytes | None:
-        return reports.bundle(actor=person, study=_study(run))
+    def bundle(self, run: Run, person: User | None) -> list[bytes] | None:
+        content = reports.bundle(actor=person, study=_study(run))
+        return [content] if content else None
 
     def sample_notes(self, run: Run) -> dict[str, SampleNote]:
         return sheets.history_notes(_study(run))

@@ -1,6 +1,6 @@
 """For any task whose samples are frozen whole with each run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from math import ceil
 from pathlib import Path
@@ -9,21 +9,20 @@ from typing import Any
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
-from trials.core.formats.archives import archive_of
 from trials.core.memory.interface import Turn
-from trials.core.reports.figures import Figures
 from trials.core.reports.run.bundle import run_bundle_files
-from trials.core.reports.run.report import RunCover, RunReport, run_figures
+from trials.core.reports.run.report import RunCover, RunFigures, RunReport, run_figures
 from trials.core.reports.run.summary import Summary
 from trials.core.reports.run.wording import run_cautions
 from trials.core.reports.scores.sheet import SampleNote
 from trials.core.runs.code_version import Product
 from trials.core.runs.conditions import Condition, rotated
 from trials.core.runs.prompts import Prompt
-from trials.core.tasks.task import Sample, SelfContainedTask
+from trials.core.tasks.task import Group, Sample, SelfContainedTask
 from trials.models import Run, RunAnalysis, RunTrial, User
 from trials.queries import runs
 from trials.services.operations import log
+from trials.services.runs import run_bundles
 from trials.services.runs.plans import PlannedTrial
 from trials.services.runs.stores.base import TYPICAL_SAMPLES, Resolved, TaskStore
 
@@ -71,7 +70,7 @@ class SelfContainedStore(TaskStore):
         self.forget_analysis(run)
 
     def forget_analysis(self, run: Run) -> None:
-        RunAnalysis.objects.filter(run=run).delete()
+        run_bundles.forget(run)
 
     def analyse(self, run: Run) -> None:
         if summary := runs.summary_of(run):
@@ -84,23 +83,21 @@ class SelfContainedStore(TaskStore):
         cover = _cover(run, summary)
         figures = run_figures(frozen, _samples(self.task, run, run.frozen_hash), runs.results(run), cover.flags)
         files = run_bundle_files(cover, runs.document_of(run), runs.results(run), RunReport(figures, frozen, cover))
-        stored = {"figures_json": jsontext.encode(figures).decode(), "bundle": archive_of(files)}
-        RunAnalysis.objects.get_or_create(run=run, defaults=stored)
+        run_bundles.store(run, jsontext.encode(figures).decode(), files)
 
     def report(self, run: Run) -> RunReport | None:
         stored = RunAnalysis.objects.filter(run=run).values_list("figures_json", flat=True).first()
         return (
-            RunReport(jsontext.decode(stored, Figures), runs.frozen_of(run), _cover(run, runs.summary_of(run)))
+            RunReport(jsontext.decode(stored, RunFigures), runs.frozen_of(run), _cover(run, runs.summary_of(run)))
             if stored
             else None
         )
 
-    def bundle(self, run: Run, person: User | None) -> bytes | None:
-        content = RunAnalysis.objects.filter(run=run).values_list("bundle", flat=True).first()
-        if content is None:
-            return None
-        log.record(actor=person, action="bundle exported", subject=run)
-        return bytes(content)
+    def bundle(self, run: Run, person: User | None) -> Iterable[bytes] | None:
+        pieces = run_bundles.pieces(run)
+        if pieces is not None:
+            log.record(actor=person, action="bundle exported", subject=run)
+        return pieces
 
     def sample_notes(self, run: Run) -> dict[str, SampleNote]:
         sources = self.task.sources(runs.frozen_of(run).material)
@@ -111,6 +108,9 @@ class SelfContainedStore(TaskStore):
             fingerprint = jsontext.digest([sample, source])[:16]
             notes[sample.id] = SampleNote(sample.cluster, fingerprint, self.task.columns_of(sample))
         return notes
+
+    def groups(self, run: Run) -> Sequence[Group]:
+        return self.task.groups(runs.frozen_of(run).material)
 
     def describe(self, run: Run, trial: RunTrial) -> dict[str, str]:
         return self.task.describe(self.samples(run, [trial])[0])

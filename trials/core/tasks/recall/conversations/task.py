@@ -1,0 +1,166 @@
+"""The recall task on a suite of conversations, as the runner sees it."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from trials.core.formats import jsontext
+from trials.core.formats.wrapping import unwrap
+from trials.core.memory.built_in import Tag, tag
+from trials.core.memory.history import moment_of
+from trials.core.memory.interface import Question
+from trials.core.runs.frozen import Frozen
+from trials.core.runs.prompts import Prompt, object_schema, prompts_with
+from trials.core.runs.protocol import RunProtocol
+from trials.core.runs.results import Grade
+from trials.core.runs.trace import Trace
+from trials.core.tasks.recall.conversations import matching, scoring
+from trials.core.tasks.recall.conversations.groups import groups_of
+from trials.core.tasks.recall.conversations.notices import notices_of
+from trials.core.tasks.recall.conversations.protocol import ConversationProtocol
+from trials.core.tasks.recall.conversations.scoring import ABSTENTION, EVIDENCE_RECALL, F1, NEEDLESS_ABSTENTION, Key
+from trials.core.tasks.recall.conversations.suite import ConversationSuite
+from trials.core.tasks.task import REPEATS_LIMIT, Group, Metric, Sample, SelfContainedTask, Words
+
+F1_ANSWERABLE = "f1_answerable"
+NO_JUDGE = (
+    "No model judges the answers. These are not the figures of LongMemEval's official judge, nor of any other, and "
+    "cannot be set beside those."
+)
+
+# No prompt shows a sample reply, because a weak model copies it.
+_INSTRUCTIONS = (
+    "Answer the question about a long conversation from the evidence alone. A line of evidence may start with the "
+    "date on which it was said, and its speaker. Work out a time such as last week from that date. "
+    'Reply with one JSON object and nothing else. Its only key is "answer". '
+    "Its value is a short answer of a few words, not put in a sentence, or null if the evidence does not give one. "
+    "Put commas between several things. Write a date as its day, the name of its month and its year.\n"
+)
+_LIMITS = (
+    NO_JUDGE,
+    "Token F1 and exact success compare words, so a right answer in other words scores low.",
+    "Evidence recall trusts the sources that a memory names. It does not show that the memory's words kept the fact.",
+    "A model may have met a public benchmark in its training. The arm no_memory shows what it answers unaided.",
+    REPEATS_LIMIT,
+)
+# What an outside judge is given for a null.
+_ABSTAINING = "The conversation does not give the answer."
+
+
+class Asked(NamedTuple):
+    conversation: str
+    # The hash of its turns.
+    transcript: str
+    question: Question
+    # These two are filled in from the condition's packet.
+    evidence: Sequence[str] = ()
+    origins: list[int] | None = None
+
+
+class ConversationTask(SelfContainedTask[Asked, Key]):
+    name = "recall"
+    variant = "conversations"
+    purpose = "Compares memories on questions about long conversations, such as LoCoMo's and LongMemEval's."
+    words = Words(
+        sample="case",
+        condition="arm",
+        cluster="conversation",
+        clusters="conversations",
+        success="exact success",
+        withholding="A clarify counts as abstaining. Any other withheld answer, and an error, scores 0.",
+        miss="not exact",
+        limited="cases",
+        condition_key="mode",
+    )
+    protocol_type = ConversationProtocol
+    material_type = ConversationSuite
+    prompts = prompts_with(_INSTRUCTIONS, object_schema(answer={"type": ["string", "null"]}))
+    metrics = (
+        Metric(ABSTENTION, "Abstention on unanswerable questions"),
+        Metric(NEEDLESS_ABSTENTION, "Needless abstention"),
+    )
+    pooled = True
+    fractions = {F1: "Token F1", F1_ANSWERABLE: "Token F1 on answerable questions", EVIDENCE_RECALL: "Evidence recall"}
+    group_metrics = {F1: fractions[F1], "success": "Exact success", EVIDENCE_RECALL: fractions[EVIDENCE_RECALL]} | {
+        metric.name: metric.title for metric in metrics
+    }
+    has_hypotheses = True
+
+    def frozen(self, protocol: RunProtocol, material: ConversationSuite, notices: Sequence[str] = ()) -> Frozen:
+        return super().frozen(protocol, material, [*notices_of(material), *notices])
+
+    def samples(self, material: ConversationSuite) -> list[Sample[Asked, Key]]:
+        hashes = material.hashes
+        samples = []
+        for case in material.cases:
+            question = Question(case.question, date=case.date, time=case.time)
+            asked = Asked(case.conversation, hashes[case.conversation], question)
+            key = Key(case.expected, case.scoring, case.evidence, case.category)
+            samples.append(Sample(case.id, case.cluster, asked, key))
+        return samples
+
+    def prompt(self, public: Asked) -> Prompt:
+        question = public.question
+        dated = f"\nThe question is asked on {moment_of(question.date, question.time)}." if question.date else ""
+        return Prompt(question.text + dated, public.evidence, origins=public.origins)
+
+    def load_scorer(self) -> None:
+        matching.stemmer()
+
+    def score(self, sample: Sample[Asked, Key], trace: Trace, frozen: Frozen) -> Grade:
+        draft = None if trace.refusal else trace.draft
+        return scoring.grade(sample.sealed, trace, unwrap(draft) if draft and frozen.protocol.unwrap else draft)
+
+    @property
+    def headlines(self) -> dict[str, str]:
+        return {name: self.fractions[name] for name in (F1, F1_ANSWERABLE)} | super().headlines | dict(self.fractions)
+
+    def scores_of(self, grade: Grade) -> dict[str, float | None]:
+        f1 = grade.score[F1]
+        return super().scores_of(grade) | {
+            self.success_column: None if f1 is None else int(grade.success),
+            F1: f1,
+            F1_ANSWERABLE: f1 if NEEDLESS_ABSTENTION in grade.metrics else None,
+            EVIDENCE_RECALL: grade.score[EVIDENCE_RECALL],
+        }
+
+    def observations(self, grade: Grade) -> Mapping[str, float | None]:
+        return self.scores_of(grade)
+
+    def hypothesis(self, grade: Grade, trace: Trace) -> str:
+        """A judge can read a draft that is not in the form asked for, so it gets that as it is."""
+        if any(grade.metrics.values()):
+            return _ABSTAINING
+        as_drafted = trace.draft if trace.disposition == "answered" and grade.draft_grade == "malformed" else None
+        return grade.score["answer"] or as_drafted or ""
+
+    def groups(self, material: ConversationSuite) -> list[Group]:
+        return groups_of(material)
+
+    def category(self, sample: Sample[Asked, Key]) -> str:
+        return sample.sealed.category or ""
+
+    def limited_unit(self, sample: Sample[Asked, Key]) -> str:
+        return sample.id
+
+    def columns_of(self, sample: Sample[Asked, Key]) -> dict[str, str | None]:
+        user = sample.public.conversation
+        return {"case": sample.id, "user": user, "cluster": sample.cluster, "category": sample.sealed.category}
+
+    def tags(self, protocol: RunProtocol) -> dict[str, Tag]:
+        return {name: tag(name) for name in protocol.condition_names}
+
+    def describe(self, sample: Sample[Asked, Key]) -> dict[str, str]:
+        key = sample.sealed
+        facts = {
+            "Question": self.prompt(sample.public).question,
+            "Conversation": sample.public.conversation,
+            "Category": key.category,
+            "Rubric" if key.scoring == "none" else "Expected": jsontext.pretty(key.expected),
+        }
+        return {name: text for name, text in facts.items() if text}
+
+    def cautions(self, protocol: RunProtocol) -> Sequence[str]:
+        return [NO_JUDGE]
+
+    def limits(self, protocol: RunProtocol) -> Sequence[str]:
+        return _LIMITS

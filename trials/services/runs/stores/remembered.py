@@ -1,0 +1,119 @@
+"""What both kinds of recall suite share: memories make a packet for each question before the first trial."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from trials.adapters.memories import kinds
+from trials.core.errors import InputError, quoted, suggestion
+from trials.core.memory.companion import SUFFIX, companion_name
+from trials.core.memory.effort import Built, memory_figures
+from trials.core.memory.interface import Question
+from trials.core.memory.packet import Packet
+from trials.core.reports.run.summary import Summary
+from trials.core.runs.frozen import Frozen
+from trials.core.runs.memory_options import completed_memory
+from trials.core.runs.outside_arm import OutsideArm
+from trials.core.runs.settings import MemorySettings
+from trials.core.tasks.recall.protocol import RecallProtocol
+from trials.core.tasks.task import Sample
+from trials.models import Run, RunTrial
+from trials.queries import arms, runs
+from trials.services.memories import source_packets
+from trials.services.memories.building import Watcher
+from trials.services.memories.source_packets import Source
+from trials.services.runs.stores.base import require_unchanged_arms, reuse_notice
+from trials.services.runs.stores.self_contained import SelfContainedStore
+
+
+class RememberedStore(SelfContainedStore):
+    @abstractmethod
+    def sources(self, run: Run) -> Collection[Source]:
+        """Those of which the run asks something."""
+
+    @abstractmethod
+    def with_evidence(self, run: Run, sample: Sample[Any, Any], arm: str | None) -> Sample[Any, Any]:
+        """`arm` is None under a condition that has no packets."""
+
+    def frozen_today(self, protocol: Any, material: Any) -> Frozen:
+        return self.with_versions(self.task.frozen(protocol, material))
+
+    def with_versions(self, frozen: Frozen) -> Frozen:
+        memories = self.memories(frozen)
+        outside = frozen.protocol.outside_memories()
+        notices = [
+            reuse_notice(memory, memory.settings.endpoint is None)
+            for memory in memories
+            if memory.name in outside and source_packets.stored(memory, frozen.protocol.cap).exists()
+        ]
+        versions = frozen.memory_versions | {memory.name: str(memory.version) for memory in memories}
+        return replace(frozen, memory_versions=versions, notices=(*frozen.notices, *notices))
+
+    def memories(self, frozen: Frozen) -> list[OutsideArm]:
+        return [kinds.outside_arm(name, settings) for name, settings in frozen.protocol.outside_memories().items()]
+
+    def build_packets(self, run: Run, watch: Watcher) -> None:
+        frozen = runs.frozen_of(run)
+        memories = self.memories(frozen)
+        require_unchanged_arms(frozen, memories)
+        for memory in memories:
+            source_packets.build(memory, self.sources(run), word_caps=runs.caps(run), subject=str(run), watch=watch)
+
+    def samples(self, run: Run, trials: Sequence[RunTrial]) -> list[Sample[Any, Any]]:
+        conditions = runs.frozen_of(run).protocol.conditions()
+        arm_of = {condition.name: condition.memory for condition in conditions if isinstance(condition.memory, str)}
+        paired = zip(trials, super().samples(run, trials), strict=True)
+        return [self.with_evidence(run, sample, arm_of.get(trial.column)) for trial, sample in paired]
+
+    def uncapped(self, run: Run) -> set[str]:
+        return set(map(companion_name, runs.frozen_of(run).protocol.outside_memories()))
+
+    def wind_up(self, run: Run, summary: Summary) -> None:
+        for name in runs.frozen_of(run).protocol.outside_memories():
+            # With no turns there is nothing to recall, so that empty packet is no fault of the memory's.
+            sources = [source for source in self.sources(run) if source.has_turns]
+            summary.memories.append(memory_figures(name, packets_of(run, name, sources)))
+        super().wind_up(run, summary)
+
+
+def packets_of(run: Run, memory: str, sources: Collection[Source]) -> Iterator[Built]:
+    return _load(run, memory, [key for source in sources for key in source.keys.values()])
+
+
+def principal_of(run: Run, arm: str) -> str:
+    """The memory whose packets the arm shows. It is the arm itself, unless that is a companion."""
+    return arm if arm in runs.frozen_of(run).memory_versions else arm.removesuffix(SUFFIX)
+
+
+def evidence_under(run: Run, arm: str, source: Source, question: Question) -> tuple[list[str], Packet]:
+    """The lines that the reader gets, and the packet behind them."""
+    memory = principal_of(run, arm)
+    ((packet, _),) = _load(run, memory, [source.keys[question]])
+    if packet.positions or (packet.items and arm != memory):
+        turns = source.turns()
+        return [turns[position].line for position in packet.origins], packet
+    return packet.lines(), packet
+
+
+def _load(run: Run, memory: str, keys: Sequence[str]) -> Iterator[Built]:
+    frozen = runs.frozen_of(run)
+    return source_packets.load(memory, frozen.memory_versions[memory], frozen.protocol.cap, keys)
+
+
+def with_the_benchs_memories(protocol: RecallProtocol) -> RecallProtocol:
+    """An arm that is registered or installed is written into the protocol, so that its settings are frozen."""
+    offered = {name: MemorySettings(kind="python") for name in kinds.installed()}
+    offered |= {row.name: replace(row.memory_settings, endpoint=row.name) for row in arms.registered()}
+    offered |= protocol.memories
+    memories = dict(protocol.memories)
+    for index, arm in enumerate(protocol.arms):
+        name = arm if arm in offered else arm.removesuffix(SUFFIX)
+        if name in offered:
+            memories[name] = completed_memory(name, offered[name])
+        elif arm not in protocol.built_in_arms:
+            known = [*protocol.built_in_arms, *offered, *map(companion_name, offered)]
+            hint = f"{suggestion(arm, known)} This suite's arms are {', '.join(known)}."
+            raise InputError(f"arms[{index}]: There is no arm {quoted(arm)}.{hint}")
+    return replace(protocol, memories=memories)
