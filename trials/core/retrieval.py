@@ -1,0 +1,113 @@
+"""Evidence recall on a suite of conversations, with no reader. It needs no bench, and stores nothing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from trials.core.formats.tables import Cell, Table
+from trials.core.memory.built_in import Tag, describe
+from trials.core.memory.effort import Built, memory_figures
+from trials.core.memory.interface import Turn
+from trials.core.reports.groups import GroupFigures, as_record, figures_by_group, group_tables
+from trials.core.reports.memories import warnings_about
+from trials.core.runs.outside_arm import OutsideArm
+from trials.core.stats.values import Observation
+from trials.core.tasks.recall.conversations.protocol import BUILT_IN_ARMS
+from trials.core.tasks.recall.conversations.scoring import EVIDENCE_RECALL, Key, can_be_traced, evidence_recall
+from trials.core.tasks.recall.conversations.suite import ConversationSuite
+from trials.core.tasks.recall.conversations.task import Asked, ConversationTask
+from trials.core.tasks.task import Sample
+
+_TASK = ConversationTask()
+
+
+class Retrieved(NamedTuple):
+    """What one arm found at one cap."""
+
+    arm: Tag
+    # None for an arm that is not held to a cap.
+    word_cap: int | None
+    # By the id of each case that has one.
+    recalls: dict[str, float]
+    groups: list[GroupFigures]
+    mean_words: float
+    # A memory could reach a high recall just by naming every turn as a source. This would show it.
+    mean_sources: float
+    warnings: list[str]
+
+
+def retrieve(
+    suite: ConversationSuite,
+    turns_of: Callable[[str], Sequence[Turn]],
+    arm: OutsideArm,
+    word_caps: Sequence[int],
+    limit: int | None,
+    watch: Callable[[int, int], None],
+) -> list[Retrieved]:
+    """`turns_of` takes a conversation's hash. `watch` is told how many conversations are done, and of how many."""
+    by_transcript: dict[str, list[Sample[Asked, Key]]] = {}
+    for sample in _TASK.limited(_TASK.samples(suite), limit):
+        by_transcript.setdefault(sample.public.transcript, []).append(sample)
+    word_caps = word_caps if arm.capped else word_caps[:1]
+    built: dict[int, list[Built]] = {cap: [] for cap in word_caps}
+    with closing(arm):
+        for done, (transcript, samples) in enumerate(by_transcript.items()):
+            watch(done, len(by_transcript))
+            # As in a run, a question that is repeated is asked once.
+            questions = list(dict.fromkeys(sample.public.question for sample in samples))
+            with arm.temporary_space() as space:
+                read = arm.read(space, turns_of(transcript), questions, word_caps)
+            for cap, packets in read.items():
+                answers = dict(zip(questions, map(_without_its_turns, packets), strict=True))
+                built[cap] += [answers[sample.public.question] for sample in samples]
+    watch(len(by_transcript), len(by_transcript))
+    in_order = [sample for samples in by_transcript.values() for sample in samples]
+    return [_figures(suite, arm, cap, in_order, packets) for cap, packets in built.items()]
+
+
+def _without_its_turns(built: Built) -> Built:
+    """Or every conversation would stay in memory."""
+    return built._replace(packet=built.packet.as_stored())
+
+
+def _figures(
+    suite: ConversationSuite, arm: OutsideArm, cap: int, samples: Sequence[Sample[Asked, Key]], built: Sequence[Built]
+) -> Retrieved:
+    packets = [one.packet for one in built]
+    is_traced = can_be_traced(packets)
+    observed = [
+        Observation(sample.cluster, sample.id, "", recall)
+        for sample, packet in zip(samples, packets, strict=True)
+        if (recall := evidence_recall(sample.sealed.evidence, packet.origins if is_traced else None)) is not None
+    ]
+    return Retrieved(
+        arm=Tag(arm.name, arm.name, arm.label),
+        word_cap=cap if arm.capped else None,
+        recalls={one.sample: one.value for one in observed},
+        groups=figures_by_group(_TASK, _TASK.groups(suite), {EVIDENCE_RECALL: observed}),
+        mean_words=fmean(packet.words for packet in packets),
+        mean_sources=fmean(len(packet.origins) for packet in packets),
+        warnings=[] if arm.name in BUILT_IN_ARMS else list(warnings_about(memory_figures(arm.name, built))),
+    )
+
+
+def retrieval_tables(found: Sequence[Retrieved]) -> Iterator[Table]:
+    heads: list[list[Cell]] = [[describe(one.arm), one.word_cap or "any"] for one in found]
+    rows = [(own, one.groups) for own, one in zip(heads, found, strict=True)]
+    yield from group_tables(_TASK, ["Arm", "Cap"], rows).values()
+    sizes = [[*own, round(one.mean_words), f"{one.mean_sources:.1f}"] for own, one in zip(heads, found, strict=True)]
+    yield Table("The mean packet", ["Arm", "Cap", "Words", "Source turns"], sizes)
+
+
+def retrieval_record(found: Retrieved) -> dict[str, Any]:
+    return {
+        "arm": found.arm.name,
+        "label": found.arm.label,
+        "word_cap": found.word_cap,
+        "mean_words": found.mean_words,
+        "mean_sources": found.mean_sources,
+        "warnings": found.warnings,
+        "categories": list(map(as_record, found.groups)),
+        "cases": found.recalls,
+    }
