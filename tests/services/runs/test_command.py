@@ -153,7 +153,7 @@ def test_bad_input_exits_2_before_any_call(bench, scripted, arguments, changes, 
     assert SECRET not in refused.stderr
 
 
-@pytest.mark.parametrize("name", ["recall-local", "recall-hindsight-jev", "revision-local"])
+@pytest.mark.parametrize("name", ["recall-local", "recall-hindsight-jev", "revision-local", "locomo"])
 def test_the_example_protocols_are_valid(name):
     assert (
         read_run_protocol(read_document(fixture(f"{name}.toml").read_bytes())).completed().model.model_name

@@ -4,7 +4,14 @@ from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
-EXAMPLE_PROTOCOLS = ("recall-local", "recall-hindsight-jev", "revision-local", "proposed-evaluation", "experiment")
+EXAMPLE_PROTOCOLS = (
+    "recall-local",
+    "recall-hindsight-jev",
+    "revision-local",
+    "proposed-evaluation",
+    "experiment",
+    "locomo",
+)
 
 
 def fixture(name: str) -> Traversable:
