@@ -9,6 +9,7 @@ from tests.browser.steps import press
 from tests.support.conversations import errata, gold_reader, locomo, search_by_overlap
 from tests.support.looks import faults_in_every_look
 from tests.support.memory_server import MemoryServer
+from tests.support.service import wait_for
 
 REGISTER = """
 from trials.services.runs import catalogue
@@ -43,6 +44,7 @@ def test_it_is_uploaded_run_and_read(service, sign_in, scripted, memory, tmp_pat
     press(page, "Freeze and start")
     by_category = page.get_by_role("region", name="Token F1 by category", exact=True)
     expect(page.locator("#run-status")).to_have_text("finished", timeout=120_000)
+    wait_for(lambda: by_category.count() or not page.reload())  # The tables come a moment after the last trial.
     expect(by_category).to_contain_text("categories 1 to 4 (16)")
     faults += faults_in_every_look(page, "conversations-run")
     with page.expect_download() as download:
