@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from trials.core.formats import jsontext
 from trials.core.memory.history import Message
 from trials.core.memory.interface import Turn
+from trials.core.memory.turns import keyed
 
 
 def turns_from(owner: str, source: str) -> list[Turn]:
-    """No other user's turns have these keys, so a leak between spaces shows."""
-    prefix = jsontext.digest([owner, source])[:10]
-    texts = enumerate(_pieces(source))
-    return [Turn(f"{prefix}-{position:06}", Message(type="chatter", text=text)) for position, text in texts]
+    messages = (Message(type="chatter", text=text) for text in _pieces(source))
+    return keyed(jsontext.digest([owner, source]), messages)
 
 
 def _pieces(source: str) -> Iterator[str]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from trials.core.formats import jsontext
 from trials.core.memory.history import Utterance
 from trials.core.memory.interface import Turn
+from trials.core.memory.turns import keyed
 
 
 class Said(NamedTuple):
@@ -21,12 +22,8 @@ class Said(NamedTuple):
 
 
 def turns_in(transcript_hash: str, packed: bytes) -> list[Turn]:
-    """A key is made of the hash and a position, so it marks no evidence, and a leak between spaces shows."""
     transcript = jsontext.decode(zlib.decompress(packed), list[Said])
-    return [
-        Turn(f"{transcript_hash[:10]}-{position:06}", Utterance(**said._asdict()))
-        for position, said in enumerate(transcript)
-    ]
+    return keyed(transcript_hash, (Utterance(**said._asdict()) for said in transcript))
 
 
 class Spool:
