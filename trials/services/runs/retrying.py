@@ -49,5 +49,5 @@ def _needs_its_memory_again(run: Run) -> bool:
     """A finished run has deleted its spaces. Only a trial whose recall failed will search one."""
     if "memory" not in runs.frozen_of(run).protocol.services():
         return False
-    failures = (runs.result_of(trial).trace.error for trial in run.trials.filter(disposition="error").iterator(200))
+    failures = (result.trace.error for result in runs.results(run, disposition="error"))
     return any(failure and failure.stage == "recall" for failure in failures)

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from functools import lru_cache, partial
-from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +31,7 @@ from trials.queries import arms, runs, suites
 from trials.services.memories.source_packets import Source
 from trials.services.runs import catalogue
 from trials.services.runs.stores import remembered
-from trials.services.runs.stores.base import TYPICAL_SAMPLES, Choice, Resolved, file_named, path_in
+from trials.services.runs.stores.base import Choice, Resolved, file_named, path_in
 
 
 class ConversationStore(remembered.RememberedStore):
@@ -73,9 +72,7 @@ class ConversationStore(remembered.RememberedStore):
         return max(prompts, key=lambda prompt: len(prompt.evidence))
 
     def typical_prompts(self, resolved: Resolved, condition: Condition) -> list[Prompt]:
-        samples = self.task.samples_to_run(resolved.frozen)
-        spread = samples[:: ceil(len(samples) / TYPICAL_SAMPLES)]
-        return [self._stood_in_for(resolved, sample, condition) for sample in spread]
+        return [self._stood_in_for(resolved, sample, condition) for sample in self.typical_samples(resolved)]
 
     def _stood_in_for(self, resolved: Resolved, sample: Sample[Asked, Key], condition: Condition) -> Prompt:
         """A memory's packet is stood in for by as many of the first turns as the cap allows."""

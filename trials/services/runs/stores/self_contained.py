@@ -45,11 +45,14 @@ class SelfContainedStore(TaskStore):
         return _with_stand_in(longest, max(sources, key=len, default=""), cap)
 
     def typical_prompts(self, resolved: Resolved, condition: Condition) -> list[Prompt]:
-        samples = self.task.samples_to_run(resolved.frozen)
         sources = self.task.sources(resolved.frozen.material)
-        prompts = (self.task.prompt(sample.public) for sample in samples[:: ceil(len(samples) / TYPICAL_SAMPLES)])
+        prompts = (self.task.prompt(sample.public) for sample in self.typical_samples(resolved))
         cap = condition.word_cap if condition.memory else 0
         return [_with_stand_in(prompt, _as_text(sources.get(prompt.source_owner or "", ())), cap) for prompt in prompts]
+
+    def typical_samples(self, resolved: Resolved) -> Sequence[Sample[Any, Any]]:
+        samples = self.task.samples_to_run(resolved.frozen)
+        return samples[:: ceil(len(samples) / TYPICAL_SAMPLES)]
 
     def plan(self, run: Run) -> Iterator[PlannedTrial]:
         protocol = runs.frozen_of(run).protocol
@@ -113,7 +116,7 @@ class SelfContainedStore(TaskStore):
         return self.task.groups(runs.frozen_of(run).material)
 
     def describe(self, run: Run, trial: RunTrial) -> dict[str, str]:
-        return self.task.describe(self.samples(run, [trial])[0])
+        return self.task.describe(_samples(self.task, run, run.frozen_hash)[trial.row_number])
 
 
 def _cover(run: Run, summary: Summary | None) -> RunCover:
