@@ -65,11 +65,8 @@ def arm_argument(argument: str, corpus: Corpus, api_key_env: str | None, notify:
         use_database()  # It may have been registered.
         (arm,) = make_arms([name])
         return arm.principal if isinstance(arm, CompanionArm) else arm  # The checks show a companion unasked.
-    check_new_name(name)
-    if is_address(source):
-        return sources.at_address(name, source, api_key_env)
-    if memory := memory_in(source, name):
-        return kinds.outside_arm(name, memory)
+    if memory := _outside_arm(name, source, api_key_env):
+        return memory
     histories = {history.id: history.public for history in corpus.histories}
     return PrebuiltArm(name, "file", parse_packets(read_input(source), histories, notify).get)
 
@@ -79,12 +76,19 @@ def conversation_arm(argument: str, api_key_env: str | None) -> OutsideArm:
     name, source = split(argument)
     if not source:
         return built_in.as_memory(name) if name in BUILT_IN_ARMS else _memory_of_the_bench(name)
+    if memory := _outside_arm(name, source, api_key_env):
+        return memory
+    raise InputError(f"{quoted(source)} is neither an address nor a protocol that describes a memory.")
+
+
+def _outside_arm(name: str, source: str, api_key_env: str | None) -> OutsideArm | None:
+    """None unless the source is an address, or a protocol that describes a memory."""
     check_new_name(name)
     if is_address(source):
         return sources.at_address(name, source, api_key_env)
     if memory := memory_in(source, name):
         return kinds.outside_arm(name, memory)
-    raise InputError(f"{quoted(source)} is neither an address nor a protocol that describes a memory.")
+    return None
 
 
 def _memory_of_the_bench(name: str) -> OutsideArm:

@@ -12,6 +12,7 @@ from trials.core.memory.remembering import remembering_the_last
 from trials.core.memory.threads import Thread, ThreadHistory
 
 DEFAULT_WORD_CAP = 512
+MAX_WORD_CAP = 10_000_000
 
 
 class ShownItem(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -37,15 +37,13 @@ def contrast(
 ) -> Contrast:
     """`one` less `other`, over the clusters that have both, or if `pooled` over the samples that have both."""
     if pooled:
-        theirs = _sample_means(other)
-        paired = {place: mean - theirs[place] for place, mean in _sample_means(one).items() if place in theirs}
-        by_cluster = _pooled_values(paired)
+        by_cluster = _pooled_values(_differences(_sample_means(one), _sample_means(other)))
     else:
-        by_cluster = _differences(_cluster_means(one), _cluster_means(other))
+        by_cluster = list(_differences(_cluster_means(one), _cluster_means(other)).values())
     by_reader = None
     if people and len({observed.reader for observed in (*one, *other)}) > 1:
         own = _differences(*(_means(side, lambda observed: observed.reader) for side in (one, other)))
-        by_reader = intervals.difference(own, "reader")
+        by_reader = intervals.difference(list(own.values()), "reader")
     estimate = intervals.difference(by_cluster, cluster)
     return Contrast(**asdict(_figure(estimate, len(by_cluster), by_reader)), p=estimate.p)
 
@@ -108,5 +106,5 @@ def _cluster_means(observed: Iterable[Observation]) -> dict[str, float]:
     return _means(means, lambda one: one.cluster)
 
 
-def _differences(one: dict[str, float], other: dict[str, float]) -> list[float]:
-    return [mean - other[name] for name, mean in one.items() if name in other]
+def _differences(one: dict[Any, float], other: dict[Any, float]) -> dict[Any, float]:
+    return {name: mean - other[name] for name, mean in one.items() if name in other}

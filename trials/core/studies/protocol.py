@@ -11,7 +11,7 @@ from trials.core.formats import jsontext
 from trials.core.formats.values import Name, Text
 from trials.core.memory.arm import arm_faults
 from trials.core.memory.history import Style
-from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.memory.packet import DEFAULT_WORD_CAP, MAX_WORD_CAP
 from trials.core.stats.gates import Gate, gate_faults
 from trials.core.surrogates import is_plain
 from trials.core.tasks.revision.protocol import RevisionProtocol
@@ -31,7 +31,7 @@ class StudyProtocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     readers: Annotated[int, msgspec.Meta(ge=1, le=MAX_READERS)] | None = None
     overlap: Annotated[int, msgspec.Meta(ge=1, le=100)] = 1
     trials_per_reader: Annotated[int, msgspec.Meta(ge=1, le=100_000)] | None = None
-    word_cap: Annotated[int, msgspec.Meta(ge=1, le=10_000_000)] = DEFAULT_WORD_CAP
+    word_cap: Annotated[int, msgspec.Meta(ge=1, le=MAX_WORD_CAP)] = DEFAULT_WORD_CAP
     exclude: Literal["pair", "family"] = "pair"
     feedback: Literal["after_close", "immediate"] = "after_close"
     seed: Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | None = None

@@ -9,6 +9,7 @@ from msgspec.structs import fields
 
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
+from trials.core.memory.packet import MAX_WORD_CAP
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.settings import MODEL, ModelSettings
 from trials.core.tasks.registry import protocol_of_any_task, read_run_protocol
@@ -17,7 +18,7 @@ MOST_LISTED = 20
 MOST_RUNS = 100
 _CAP = "word_cap"
 _LISTED = msgspec.Meta(min_length=1, max_length=MOST_LISTED)
-_Cap = Annotated[int, msgspec.Meta(ge=1, le=10_000_000)]
+_Cap = Annotated[int, msgspec.Meta(ge=1, le=MAX_WORD_CAP)]
 _Models = Annotated[list[ModelSettings], _LISTED]
 _Caps = Annotated[list[_Cap], _LISTED]
 

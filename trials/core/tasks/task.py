@@ -79,6 +79,10 @@ class Words(NamedTuple):
     # A condition's key in results.json, if it is not `condition`.
     condition_key: str = ""
 
+    @property
+    def limit_counts(self) -> str:
+        return self.limited or self.clusters
+
 
 class Task(ABC, Generic[Public, Sealed]):
     """A task gives prompts, scores and metrics. It keeps no state, and calls no service."""

@@ -9,6 +9,7 @@ from trials.core.formats import jsontext
 from trials.core.formats.tables import as_text
 from trials.core.memory.arm import arm_faults
 from trials.core.memory.interface import Turn
+from trials.core.memory.packet import MAX_WORD_CAP
 from trials.core.retrieval import Retrieved, retrieval_record, retrieval_tables, retrieve
 from trials.core.runs.flags import PARTIAL, after_a_name
 from trials.core.surrogates import utf8_lines
@@ -16,13 +17,12 @@ from trials.core.tasks.recall.conversations import errata, files
 from trials.core.tasks.recall.conversations.notices import notices_of
 from trials.core.tasks.recall.conversations.protocol import DEFAULT_WORD_CAP
 from trials.core.tasks.recall.conversations.suite import ConversationSuite
+from trials.core.tasks.sweeps import MOST_LISTED
 from trials.management.arms import conversation_arm
 from trials.management.base import BenchCommand, positive, progress_bars, use_database, write_output
 from trials.queries import suites
 from trials.services.runs.stores.base import file_named
 
-_MOST_CAPS = 20
-_LARGEST_CAP = 10_000_000
 _ARM_HELP = "a built-in, installed or registered arm's NAME, hindsight=URL, NAME=URL or NAME=PROTOCOL"
 
 
@@ -41,8 +41,8 @@ class Command(BenchCommand):
 
     def handle(self, *args: Any, suite: str, arms: list[str], limit: int | None, **options: Any) -> None:
         caps = sorted(set(options["word_cap"] or [DEFAULT_WORD_CAP]))
-        if len(caps) > _MOST_CAPS or caps[-1] > _LARGEST_CAP:
-            raise InputError(f"--word-cap: give at most {_MOST_CAPS}, each of at most {_LARGEST_CAP:,}.")
+        if len(caps) > MOST_LISTED or caps[-1] > MAX_WORD_CAP:
+            raise InputError(f"--word-cap: give at most {MOST_LISTED}, each of at most {MAX_WORD_CAP:,}.")
         memories = [conversation_arm(argument, options["api_key_env"]) for argument in arms]
         if faults := list(arm_faults([memory.name for memory in memories])):
             raise InputError("The arms were refused.", faults)

@@ -24,7 +24,7 @@ from trials.services.runs.viewing import RunView
 
 _CHARTED = {
     "successes": "Success",
-    "accepted_non_successes": "Accepted, wrong",
+    "accepted_non_successes": "Accepted, {miss}",
     "withheld": "Withheld",
     "errors": "Error",
 }
@@ -56,7 +56,7 @@ def run_page(request: SignedInRequest, run_id: UUID) -> HttpResponse:
 def _chart(view: RunView) -> BarChart | None:
     if view.outcomes is None:
         return None
-    charted = _CHARTED | {"accepted_non_successes": f"Accepted, {view.words.miss}"}
+    charted = {key: title.format(miss=view.words.miss) for key, title in _CHARTED.items()}
     charted |= {"refusals": "Refused"} if view.outcomes.total("refusals") else {}
     groups = []
     for name, shown in view.tags.items():

@@ -64,7 +64,7 @@ class RunForm(forms.Form):
             self.fields["word_cap"] = _CapsField(
                 label="Word caps", initial=store.default_word_cap, max_length=200, help_text="One, or several: 512 2048"
             )
-        limited = self.task.words.limited or self.task.words.clusters
+        limited = self.task.words.limit_counts
         self.fields |= {
             "repeats": whole(2),
             "limit": forms.IntegerField(

@@ -54,8 +54,7 @@ def flag_cautions(frozen: Frozen, summary: Summary | None, pricing: Pricing) -> 
     """What each of the run's flags means."""
     protocol = frozen.protocol
     if protocol.limit is not None:
-        words = task_of(frozen).words
-        units = words.limited or words.clusters
+        units = task_of(frozen).words.limit_counts
         yield f"This run is partial: it is limited to {protocol.limit} of the {units}, and no gate gets a verdict."
     if summary and (count := summary.total("cached_trials")):
         yield (

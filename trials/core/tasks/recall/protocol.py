@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from trials.core.formats.text import check_encoding
 from trials.core.formats.values import Name
 from trials.core.memory.arm import arm_faults
+from trials.core.memory.packet import MAX_WORD_CAP
 from trials.core.runs.conditions import Condition
 from trials.core.runs.memory_options import completed_memory, memory_faults, stray_key_faults
 from trials.core.runs.protocol import RunProtocol
@@ -42,7 +43,7 @@ class RecallProtocol(RunProtocol, frozen=True, kw_only=True):
     modes: Annotated[tuple[Mode, ...], msgspec.Meta(min_length=1, max_length=4)] | None = None
     arms: Annotated[tuple[str, ...], msgspec.Meta(max_length=50)] = ()
     memory: MemorySettings = MemorySettings()
-    word_cap: Annotated[int, msgspec.Meta(ge=1, le=10_000_000)] | None = None
+    word_cap: Annotated[int, msgspec.Meta(ge=1, le=MAX_WORD_CAP)] | None = None
     # "lenient" accepts near misses.
     grader: Literal["exact", "lenient"] = "exact"
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from trials.core.memory.arm import arm_faults
-from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.memory.packet import DEFAULT_WORD_CAP, MAX_WORD_CAP
 from trials.core.runs.conditions import Condition
 from trials.core.runs.protocol import RunProtocol
 from trials.core.stats.gates import Gate, gate_faults
@@ -18,7 +18,7 @@ class RevisionProtocol(RunProtocol, frozen=True, kw_only=True):
 
     corpus: str = ""
     arms: Annotated[tuple[str, ...], msgspec.Meta(max_length=50)] = ()
-    word_cap: Annotated[int, msgspec.Meta(ge=1, le=10_000_000)] = DEFAULT_WORD_CAP
+    word_cap: Annotated[int, msgspec.Meta(ge=1, le=MAX_WORD_CAP)] = DEFAULT_WORD_CAP
     gates: Annotated[tuple[Gate, ...], msgspec.Meta(max_length=50)] = ()
 
     def conditions(self) -> list[Condition]:

@@ -82,19 +82,23 @@ def read_conversations(file: IO[bytes], filename: str) -> Loaded:
     if (size := file.seek(0, os.SEEK_END)) > MAX_FILE_BYTES:
         raise TooLargeError(f"The suite has {size:,} bytes. The limit is 8 GiB.")
     assembly = Assembly()
-    is_a_list = _is_a_list(file)
-    with as_text_stream(file) as text:
-        shape = _read_benchmark(assembly, jsontext.parts_of(text)) if is_a_list else None
-        head = None if is_a_list else own_format.read_parts(assembly, jsontext.parts_of(text))
+    if _is_a_list(file):
+        with as_text_stream(file) as text:
+            shape = _read_benchmark(assembly, jsontext.parts_of(text))
+        origin = _origin(file, assembly, shape.benchmark, shape.licence)
+        suite = _suite_of(assembly, name_from(filename), origin, shape.categories)
+    else:
+        with as_text_stream(file) as text:
+            head = own_format.read_parts(assembly, jsontext.parts_of(text))
+        suite = _suite_of(assembly, head.name, _origin(file, assembly, None, head.licence), ())
+    return Loaded(suite, assembly.spool)
+
+
+def _origin(file: IO[bytes], assembly: Assembly, benchmark: Benchmark | None, licence: str | None) -> Origin:
     file.seek(0)
-    origin = Origin(
-        benchmark=shape.benchmark if shape else None,
-        licence=shape.licence if shape else head.licence if head else None,
-        sha256=hashlib.file_digest(file, "sha256").hexdigest(),  # type: ignore[call-overload]
-        repairs=dict(sorted((+assembly.repairs).items())),
-    )
-    name = head.name if head else name_from(filename)
-    return Loaded(_suite_of(assembly, name, origin, shape.categories if shape else ()), assembly.spool)
+    sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+    repairs = {what: count for what, count in sorted(assembly.repairs.items()) if count}
+    return Origin(benchmark=benchmark, licence=licence, sha256=sha256, repairs=repairs)
 
 
 def _is_a_list(file: IO[bytes]) -> bool:

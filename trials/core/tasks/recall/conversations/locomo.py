@@ -1,4 +1,4 @@
-"""Reads a conversation of LoCoMo (Maharana et al., 2024) from the benchmark's own file."""
+"""Reads a conversation of LoCoMo (Maharana et al.) from the benchmark's own file."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Reads an instance of LongMemEval (Wu et al., 2025) from the benchmark's own file."""
+"""Reads an instance of LongMemEval (Wu et al.) from the benchmark's own file."""
 
 from collections import Counter
 from typing import Any, Literal, get_args
