@@ -5,15 +5,16 @@ from typing import Any
 
 from django.db import InterfaceError, OperationalError
 
-_SECRET = re.compile(r"(/link/|\brb_)[\w-]+")
+# A join link's query holds a platform's id.
+_SECRET = re.compile(r"(/link/|\brb_)[\w-]+|(/join/)\S+")
 
 
 class Redacting(logging.Formatter):
-    """Keeps links, tokens, keys and answers out of the log."""
+    """Keeps links, tokens, platforms' ids, keys and answers out of the log."""
 
     def format(self, record: logging.LogRecord) -> str:
         record.exc_text = None  # Another handler may have cached it unredacted.
-        return _SECRET.sub(r"\1…", super().format(record))
+        return _SECRET.sub(r"\1\2…", super().format(record))
 
     def formatException(self, ei: Any) -> str:
         """An error's message may quote any value, so only those about the machine are kept."""

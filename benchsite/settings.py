@@ -72,6 +72,7 @@ MIDDLEWARE = [
     "trials.web.middleware.WholeDownloadMiddleware",
     "trials.web.middleware.RefusalMiddleware",
     "trials.web.middleware.SignInRequiredMiddleware",
+    "trials.web.recruits.RecruitMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 

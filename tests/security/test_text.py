@@ -67,7 +67,7 @@ def test_no_text_becomes_markup(scripted, db):
         "condition": ["bm25"],
         **{"name": ["private", "report", "gated-rates"], "extension": ["html", "svg", "md"], "figure": ["oracle"]},
         **{"row_id": [row.pk], "cell_id": [cell.pk], "app_label": ["trials"], "position": [1]},
-        **{unused: ["0"] for unused in ("secret", "content_type_id", "url", "token_id")},
+        **{unused: ["0"] for unused in ("secret", "join_secret", "content_type_id", "url", "token_id")},
         "experiment_id": [experiment],
         "filename": ["primary-by-cap.svg"],
         "object_id": sorted({str(one.pk) for one in rows}),

@@ -5,19 +5,23 @@ from msgspec.structs import replace
 
 from tests.support import conversations
 from tests.support.people import run_jobs
+from tests.support.recruits import RECRUITMENT, Visitor
 from tests.support.runs import REVISION, Running, register, store_conversations
 from tests.support.studies import PROTOCOL, Pilot
 from trials.core.tasks.recall.suite_files import builtin_suite
-from trials.models import AuditRow, Run, Study
+from trials.models import AuditRow, JoinLink, Run, Study
 from trials.services.accounts import people
 from trials.services.runs import catalogue
+
+RECRUITS_ID = "MARKEDPLATFORMID"
 
 
 def add_studies_and_runs(owner, scripted, answer):
     """On the corpus `private`: a study in design, a closed one, a run and an experiment. And three of recall."""
     assert owner.post("studies/", PROTOCOL | {"slug": "design"}).status_code == 201
-    closed = Pilot(owner, slug="closed", arms=["decision_ledger"])
+    closed = Pilot(owner, slug="closed", arms=["decision_ledger"], recruitment=RECRUITMENT)
     closed.answer(closed.seat("closed-reader"), 2, lambda _: answer)
+    Visitor(closed, RECRUITS_ID).joined()
     closed.close()
     register(scripted)
     catalogue.store_suite(actor=None, suite=replace(builtin_suite(), name="own"))
@@ -62,6 +66,7 @@ def route_values(owner, sessions):
         "token_id": [owner.user.tokens.latest("pk").pk],
         "app_label": ["trials"],
         "secret": [people.issue_link(actor=None, user=owner.user).split("/")[-2]],
+        "join_secret": list(JoinLink.objects.values_list("secret", flat=True)),
         "url": ["1"],
         "content_type_id": ["1"],
         "object_id": ["1"],

@@ -43,7 +43,7 @@ class PersonAdmin(ReadOnlyAdmin[User]):
 
     def get_queryset(self, request: HttpRequest) -> Any:
         models = seated_models().values("user")
-        return super().get_queryset(request).exclude(pk__in=models).prefetch_related("groups")
+        return super().get_queryset(request).filter(recruited=None).exclude(pk__in=models).prefetch_related("groups")
 
     @admin.display(description="roles")
     def role_names(self, user: User) -> str:

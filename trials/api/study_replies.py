@@ -10,7 +10,7 @@ from trials.core.reports.study.report import StudyReport
 from trials.core.stats.values import FieldAgreement
 from trials.core.studies.protocol import StudyProtocol
 from trials.models import Amendment, Participant, Study
-from trials.queries import progress
+from trials.queries import progress, recruits
 
 
 class StudySummary(Struct):
@@ -24,6 +24,10 @@ class StudySummary(Struct):
     lock_error: str | None
     unblinded_early: bool
     score_version: int
+    # These are null unless the study is locked and has recruitment.
+    join_url: str | None
+    address_to_paste: str | None
+    join_paused: bool | None
 
 
 class SeatedReader(Struct):
@@ -68,6 +72,8 @@ class Place(Struct):
     answered: int
     total: int
     completion_code: str | None
+    # For a reader from a crowd platform, once their part has ended.
+    return_url: str | None
 
 
 class StudyAgreement(Struct):
@@ -80,6 +86,7 @@ class StudyAgreement(Struct):
 
 
 def study_summary(study: Study) -> StudySummary:
+    link = recruits.link_of(study)
     return StudySummary(
         slug=study.slug,
         status=str(study.status),
@@ -91,6 +98,9 @@ def study_summary(study: Study) -> StudySummary:
         lock_error=study.lock_error or None,
         unblinded_early=study.unblinded_at is not None,
         score_version=study.score_version,
+        join_url=link.url if link else None,
+        address_to_paste=link.address_to_paste if link else None,
+        join_paused=link.paused if link else None,
     )
 
 
@@ -115,6 +125,7 @@ def place(participant: Participant) -> Place:
     protocol = participant.study.protocol
     own = progress.of_reader(participant)
     consent = ConsentText(protocol.consent_version, protocol.consent, participant.consented_at is not None)
+    way_back = recruits.way_back_for(participant)
     return Place(
         study=protocol.slug,
         status=str(participant.status),
@@ -122,7 +133,8 @@ def place(participant: Participant) -> Place:
         qualification_attempt=own.attempt,
         answered=own.answered,
         total=own.total,
-        completion_code=progress.completion_code(participant, own),
+        completion_code=way_back.code or None,
+        return_url=way_back.url or None,
     )
 
 

@@ -1,7 +1,7 @@
 from django.urls import path
 from drf_spectacular.views import SpectacularAPIView
 
-from trials.api import corpora, experiments, readers, runs, sessions, studies, viewer
+from trials.api import corpora, experiments, readers, recruiting, runs, sessions, studies, viewer
 
 app_name = "api"
 urlpatterns = [
@@ -10,10 +10,10 @@ urlpatterns = [
     path("corpora/<str:name>/checks/", corpora.Checks.as_view()),
     path("corpora/<str:name>/export/", corpora.Export.as_view()),
     path("sessions/", sessions.Sessions.as_view()),
-    path("sessions/<uuid:id>/", sessions.Session.as_view()),
-    path("sessions/<uuid:id>/submissions/", sessions.Submissions.as_view()),
+    path("sessions/<uuid:id>/", sessions.Session.as_view(), name="session"),
+    path("sessions/<uuid:id>/submissions/", sessions.Submissions.as_view(), name="submissions"),
     path("sessions/<uuid:id>/reveal/", sessions.Reveal.as_view()),
-    path("sessions/<uuid:id>/problems/", sessions.Problems.as_view()),
+    path("sessions/<uuid:id>/problems/", sessions.Problems.as_view(), name="problems"),
     path("studies/", studies.Studies.as_view()),
     path("studies/<slug:slug>/", studies.OneStudy.as_view()),
     path("studies/<slug:slug>/plan/", studies.StudyPlan.as_view()),
@@ -28,10 +28,13 @@ urlpatterns = [
     path("studies/<slug:slug>/bundle.zip", studies.BundleFile.as_view()),
     path("studies/<slug:slug>/readers/", readers.Readers.as_view()),
     path("studies/<slug:slug>/invites/", readers.Invites.as_view()),
-    path("studies/<slug:slug>/me/", readers.OwnPlace.as_view()),
-    path("studies/<slug:slug>/consent/", readers.Consent.as_view()),
-    path("studies/<slug:slug>/next/", readers.NextTrial.as_view()),
-    path("studies/<slug:slug>/withdraw/", readers.Withdraw.as_view()),
+    path("studies/<slug:slug>/join-link/", recruiting.JoinLink.as_view()),
+    path("studies/<slug:slug>/payments.csv", recruiting.Payments.as_view()),
+    path("studies/<slug:slug>/bonuses.csv", recruiting.Bonuses.as_view()),
+    path("studies/<slug:slug>/me/", readers.OwnPlace.as_view(), name="own-place"),
+    path("studies/<slug:slug>/consent/", readers.Consent.as_view(), name="consent"),
+    path("studies/<slug:slug>/next/", readers.NextTrial.as_view(), name="next-trial"),
+    path("studies/<slug:slug>/withdraw/", readers.Withdraw.as_view(), name="withdraw"),
     path("endpoints/", runs.Endpoints.as_view()),
     path("runs/", runs.Runs.as_view()),
     path("runs/<uuid:id>/", runs.OneRun.as_view()),
@@ -55,7 +58,7 @@ urlpatterns = [
     path("experiments/<uuid:id>/trials.csv", experiments.TrialsFile.as_view()),
     path("experiments/<uuid:id>/summary.csv", experiments.SummaryFile.as_view()),
     path("experiments/<uuid:id>/categories.csv", experiments.CategoriesFile.as_view()),
-    path("instructions/", sessions.Instructions.as_view()),
+    path("instructions/", sessions.Instructions.as_view(), name="instructions"),
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
     path("docs/", viewer.Viewer.as_view(), name="docs"),
 ]

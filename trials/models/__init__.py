@@ -8,6 +8,7 @@ from trials.models.corpora import Corpus, CorpusVersion, Generation, History, Pa
 from trials.models.exposures import Exposure
 from trials.models.jobs import Job, Pulse
 from trials.models.log import Event
+from trials.models.recruits import JoinLink, Recruit
 from trials.models.replies import StoredReply
 from trials.models.runs import (
     BundlePart,
@@ -52,6 +53,7 @@ __all__ = [
     "Generation",
     "History",
     "Job",
+    "JoinLink",
     "Note",
     "OpenSpace",
     "Packet",
@@ -60,6 +62,7 @@ __all__ = [
     "PublicPart",
     "Pulse",
     "RecallSuite",
+    "Recruit",
     "Rescore",
     "Role",
     "Ruling",

@@ -28,10 +28,11 @@ class People(UserManager["User"]):
     use_in_migrations = False
 
     def named(self, username: str) -> "User | None":
-        """Every lookup by name goes through this."""
+        """Every lookup by name goes through this. It finds no recruit, who may have no link, token or second seat."""
         if not username.strip().isprintable():
             return None
-        return self.filter(username=username).first() or self.filter(folded_name=fold_name(username)).first()
+        people = self.filter(recruited=None)
+        return people.filter(username=username).first() or people.filter(folded_name=fold_name(username)).first()
 
     def get_by_natural_key(self, username: str | None) -> "User":
         """Django signs people in through this."""
@@ -46,6 +47,8 @@ class User(AbstractUser):
     folded_name = models.TextField(null=True, unique=True, editable=False)  # noqa: DJ001
     # Whoever signed in before this moment is signed out.
     signed_out_at = models.DateTimeField(null=True, editable=False)
+    # Made by a join link, for one study. Nobody has verified who holds it, so it opens nothing else.
+    recruited = models.BooleanField(null=True, editable=False)
 
     objects: ClassVar[People] = People()
 

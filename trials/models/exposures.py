@@ -18,6 +18,7 @@ class Exposure(models.Model):
         RESULTS = "results"
         BUNDLE = "bundle"
         EARLIER_TEXT = "earlier_text", "Before an edit"
+        SAME_ID = "same_id", "Under the same platform id"
 
     user = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
     public_hash = models.CharField(max_length=64)

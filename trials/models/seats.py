@@ -116,6 +116,8 @@ class Participant(models.Model):
         """How far they have come, in the words that pages use."""
         if self.has_finished:
             return "finished"
+        if self.status == self.Status.WITHDRAWN and self.needs_consent:
+            return "declined"
         if self.status != self.Status.SEATED:
             return self.status
         if self.needs_consent:

@@ -89,10 +89,12 @@ class TrialSession(models.Model):
 
     @property
     def feedback_held(self) -> bool:
-        """Whether the score and the key must wait for the study to close."""
+        """Whether the score and the key must wait for the study to close. A recruit never gets them."""
         if self.purpose != self.Purpose.STUDY or self.study is None:
             return False
-        return self.study.protocol.feedback == "after_close" and self.study.closed_at is None
+        if self.study.closed_at is None:
+            return self.study.protocol.feedback == "after_close"
+        return self.study.protocol.recruitment is not None and bool(self.reader.recruited)
 
 
 class Draft(models.Model):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from django import forms
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
@@ -11,8 +12,9 @@ from trials.core.formats import csv_files
 from trials.core.formats.json_lines import as_json_lines
 from trials.core.reports.study.codebook import COLUMNS, codebook
 from trials.models import CorpusVersion, Study, User
+from trials.presentation.requests import valid_or_refused
 from trials.services.keys import showing
-from trials.services.studies import exports, reports
+from trials.services.studies import exports, payments, reports
 
 _CSV = "text/csv; charset=utf-8"
 _FLAG = {"": True, "1": True, "true": True, "0": False, "false": False}
@@ -59,6 +61,25 @@ def results_download(person: User, study: Study, extension: str, query: Mapping[
 
 def codebook_download(study: Study) -> StreamingHttpResponse:
     return attachment(codebook(), f"{study.slug}-codebook.csv", _CSV)
+
+
+class BonusForm(forms.Form):
+    bonus_per_trial = forms.DecimalField(
+        required=False, min_value=0, max_value=1000, decimal_places=4, label="Bonus for each trial"
+    )
+
+
+def payments_download(person: User, study: Study, query: Mapping[str, Any]) -> StreamingHttpResponse:
+    rows = payments.payments(actor=person, study=study, **valid_or_refused(BonusForm(query)))
+    return attachment(csv_files.csv_lines(payments.Payment._fields, rows), "payments.csv", _CSV)
+
+
+def bonuses_download(person: User, study: Study, query: Mapping[str, Any]) -> StreamingHttpResponse:
+    bonus = valid_or_refused(BonusForm(query))["bonus_per_trial"]
+    if bonus is None:
+        raise InputError("Give the amount for each trial, as in ?bonus_per_trial=0.25.")
+    lines = payments.bonus_lines(payments.payments(actor=person, study=study, bonus_per_trial=bonus))
+    return attachment([lines.encode()], "bonuses.csv", _CSV)
 
 
 def bundle_download(person: User, study: Study) -> StreamingHttpResponse | None:

@@ -19,6 +19,7 @@ class _Owner(msgspec.Struct):
     is_superuser: bool
     username: str
     is_active: bool = True
+    recruited: None = None
 
 
 def owner_of_token(secret: str) -> User | None:

@@ -58,7 +58,3 @@ def of_reader(participant: Participant) -> ReaderProgress:
         attempt, answered = divmod(participant.sessions.exclude(scored_at=None).count(), qualification.PER_ATTEMPT)
         return ReaderProgress(answered, qualification.PER_ATTEMPT, attempt + 1)
     return ReaderProgress(participant.answered, participant.share, None)
-
-
-def completion_code(participant: Participant, progress: ReaderProgress) -> str | None:
-    return participant.study.protocol.completion_code or None if progress.done else None

@@ -1,4 +1,4 @@
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from trials import access
 from trials.core.errors import InputError, quoted
@@ -24,6 +24,11 @@ def places_of(person: User) -> QuerySet[Participant]:
 
 def seats_held_by(person: User) -> QuerySet[Participant]:
     return places_of(person).filter(status=Participant.Status.SEATED)
+
+
+def made_for(person: User) -> Participant | None:
+    """The place for which an invite or a join link made this account."""
+    return places_of(person).filter(Q(invited=True) | Q(user__recruited=True)).first()
 
 
 def read_in_by(person: User) -> QuerySet[Study]:

@@ -40,6 +40,9 @@ def _seats(request: HttpRequest) -> list[str]:
 def _links(request: HttpRequest, seats: Any) -> list[dict[str, Any]]:
     if not request.user.is_authenticated:
         return []
+    if request.user.recruited:
+        own = [("Your study", reverse("home")), ("Guide", reverse("guide"))]
+        return [{"title": title, "url": url, "current": request.path == url} for title, url in own]
     links = [("Your study" if len(seats) == 1 else f"Study {slug}", reverse("place", args=[slug])) for slug in seats]
     for title, name, role in _LINKS:
         if (role is None or has_role(request.user, role)) and not (seats and name in _ABOUT_THE_ARMS):

@@ -27,7 +27,7 @@ class TrialChoice(forms.Form):
 
 @require_safe
 def home(request: SignedInRequest) -> HttpResponse:
-    place = studies.seats_held_by(request.user).first() or studies.places_of(request.user).filter(invited=True).first()
+    place = studies.seats_held_by(request.user).first() or studies.made_for(request.user)
     return redirect("place", place.study.slug) if place else redirect("read")
 
 

@@ -7,6 +7,7 @@ import msgspec
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
@@ -111,6 +112,9 @@ def presence(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     if "pause" in request.POST and session.study is not None:
         level, draft_state = _DRAFT_STATES.get(request.POST["pause"], _DRAFT_STATES["unknown"])
         messages.add_message(request, level, f"Paused, and the clock is stopped. {draft_state}".strip())
+        if request.user.recruited and (recruitment := session.study.protocol.recruitment):
+            minutes = f"{recruitment.idle_minutes} minute{pluralize(recruitment.idle_minutes)}"
+            messages.warning(request, f"Come back within {minutes}, or your place may go to someone else.")
         return redirect("place" if session.participant else "study", session.study.slug)
     return HttpResponse(status=204)
 

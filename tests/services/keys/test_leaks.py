@@ -1,17 +1,19 @@
 """Every route, as every role, with a marker planted in every sealed part."""
 
 import re
+from urllib.parse import urlsplit
 
 import pytest
 from django.test import Client
 
-from tests.support.full_bench import add_studies_and_runs, route_values
+from tests.support.full_bench import RECRUITS_ID, add_studies_and_runs, route_values
 from tests.support.markers import IN_ANSWERS, IN_KEYS, IN_RULES, marked_document
 from tests.support.people import Person, run_jobs
+from tests.support.recruits import RECRUITMENT, Visitor
 from tests.support.routes import unreached, walk
 from tests.support.samples import corpus_of, private_document
 from tests.support.studies import Pilot
-from trials.models import Corpus, Exposure, Study, User
+from trials.models import Corpus, Exposure, JoinLink, Study, User
 from trials.services.corpora import managing
 
 # Where an author or an admin is meant to see keys and answers.
@@ -53,7 +55,8 @@ def stage(db, scripted):
 
 def replies(client, owner, sessions, never_post=()):
     compared = "&".join(f"study={study.slug}" for study in Study.objects.exclude(closed_at=None))
-    queries = ("", "?corpus=private&history=fam0-cc-1&version=1&format=json", f"?corpus=illustrative&{compared}")
+    details = f"version=1&format=json&PROLIFIC_PID={RECRUITS_ID}&bonus_per_trial=1"
+    queries = ("", f"?corpus=private&history=fam0-cc-1&{details}", f"?corpus=illustrative&{compared}")
     return walk(client, route_values(owner, sessions), queries, never_post)
 
 
@@ -77,7 +80,35 @@ def test_a_stranger_gets_nothing(stage):
     other, _, theirs = stage
     found = list(replies(Client(), other, [theirs]))
     assert leaks(found) == set()
-    assert {reply.route for reply in found if reply.status == 200} == {"/healthz", "/sign-in/", "/link/<secret>/"}
+    open_to_all = {"/healthz", "/sign-in/", "/link/<secret>/", "/join/<join_secret>/"}
+    assert {reply.route for reply in found if reply.status == 200} == open_to_all
+
+
+@pytest.mark.slow
+def test_a_recruit_reaches_their_own_study_and_nothing_else(stage):
+    other, _, theirs = stage
+    recruit = Visitor(Pilot(other, slug="paid", arms=["decision_ledger"], recruitment=RECRUITMENT), "walker").joined()
+    own = recruit.answer(1, lambda _: "{}")
+    never_post = ["/api/v1/studies/paid/withdraw/", *(urlsplit(link.url).path for link in JoinLink.objects.all())]
+    found = list(replies(recruit.browser, other, [theirs, *own], never_post))
+    assert leaks(found) == set()
+    answered = {reply.url.partition("?")[0] for reply in found if reply.status in (200, 201, 204)}
+    theirs_to_see = rf"/(api/v1/)?((take-part|studies)/paid|(read|sessions)/{own[0]}|guide|instructions)/.*"
+    assert {url for url in answered if not re.fullmatch(theirs_to_see, url)} == {
+        "/healthz",
+        "/sign-in/",
+        *(url for url in answered if url.startswith(("/link/", "/join/"))),
+    }
+    assert not any(url.startswith("/studies/") or url == "/api/v1/studies/paid/" for url in answered)
+
+
+@pytest.mark.slow
+def test_a_platforms_id_is_shown_only_with_the_payments(stage):
+    other, _, theirs = stage
+    found = walk(other.browser, route_values(other, [theirs]), ("", "?trials=all"))
+    showing = {reply.route for reply in found if RECRUITS_ID in reply.text}
+    payments = ("/studies/{}/payments/", "/studies/{}/payments.csv", "/api/v1/studies/{}/payments.csv")
+    assert showing == {route.format("<slug:slug>") for route in payments}
 
 
 @pytest.mark.slow

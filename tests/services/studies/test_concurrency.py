@@ -6,6 +6,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import requests
 
 from tests.support.samples import WORKED_TRIAL, private_document
 from tests.support.service import ApiClient, wait_for
@@ -152,3 +153,26 @@ def test_a_request_sent_many_times_at_once_acts_once(admin):
         return client.post("sessions/", json=WORKED_TRIAL, headers={"Idempotency-Key": "once"}).json()["id"]
 
     assert len(set(together(start, range(8)))) == 1
+
+
+def test_racing_tabs_and_strangers_fill_each_seat_once(service, admin):
+    recruitment = {"id_parameter": "id", "visit_parameter": "visit"}
+    admin.post("studies/", json=PROTOCOL | {"slug": "crowd", "recruitment": recruitment}).raise_for_status()
+    wait_for(lambda: admin.post("studies/crowd/lock/").status_code == 200)
+    join_url = admin.get("studies/crowd/").json()["join_url"]
+
+    def open_tab(name):
+        tab = requests.Session()
+        tab.trust_env = False
+        tab.get(f"{join_url}?id={name}&visit=v{name}", timeout=60)
+        return name, tab
+
+    def press_start(opened):
+        name, tab = opened
+        token = {"csrfmiddlewaretoken": tab.cookies["csrftoken"]}
+        return name, tab.post(f"{join_url}?id={name}&visit=v{name}", token, timeout=60).status_code
+
+    tabs = [open_tab(f"person{number}") for number in range(6) for _ in range(4)]
+    outcomes = set(together(press_start, tabs))
+    assert Counter(status for _, status in outcomes) == {200: 4, 409: 2}
+    assert sorted(row["seat"] for row in admin.get("studies/crowd/readers/").json()["results"]) == [1, 2, 3, 4]

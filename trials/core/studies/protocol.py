@@ -13,6 +13,7 @@ from trials.core.memory.arm import arm_faults
 from trials.core.memory.history import Style
 from trials.core.memory.packet import DEFAULT_WORD_CAP, MAX_WORD_CAP
 from trials.core.stats.gates import Gate, gate_faults
+from trials.core.studies.recruitment import Recruitment, recruitment_faults
 from trials.core.surrogates import is_plain
 from trials.core.tasks.revision.protocol import RevisionProtocol
 from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS, METRICS, PAIR_CORRECT
@@ -43,6 +44,7 @@ class StudyProtocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     invite_days: Annotated[int, msgspec.Meta(ge=1, le=365)] = 30
     # True if the readers are scripts. Every page and export then says so.
     simulated: bool = False
+    recruitment: Recruitment | None = None
 
 
 def check_protocol(protocol: StudyProtocol) -> None:
@@ -56,6 +58,10 @@ def _faults(protocol: StudyProtocol) -> Iterator[str]:
     for field in ("question", "consent", "consent_version", "completion_code"):
         if not is_plain(getattr(protocol, field)):
             yield f"{field}: it holds a NUL or a lone surrogate."
+    if protocol.recruitment:
+        yield from recruitment_faults(protocol.recruitment)
+    if protocol.recruitment and protocol.feedback == "immediate":
+        yield "feedback: it cannot be immediate with recruitment, since anyone with the link could collect the keys."
     yield from arm_faults(protocol.arms)
     yield from gate_faults(protocol.gates, protocol.arms, METRICS, ERROR_MEANINGS)
 

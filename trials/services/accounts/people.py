@@ -28,7 +28,7 @@ def create_user(*, actor: User | None, username: str, roles: Iterable[str]) -> U
     user = User(username=User.normalize_username(username.strip()))
     user.set_unusable_password()
     try:
-        user.clean_fields(exclude=["folded_name", "signed_out_at"])
+        user.clean_fields(exclude=["folded_name", "signed_out_at", "recruited"])
     except ValidationError:
         raise InputError(
             f"{quoted(username)} cannot be a username. Use up to 150 letters, digits and @ . + - _"
@@ -39,6 +39,15 @@ def create_user(*, actor: User | None, username: str, roles: Iterable[str]) -> U
         raise ConflictError(f"The username {quoted(username)} is taken.") from None
     _set_roles(user, roles)
     log.record(actor=actor, action="person added", subject=user, detail=", ".join(sorted(user.roles)))
+    return user
+
+
+def create_reader(*, recruited: bool = False) -> User:
+    """An account for one study, whose name tells nothing."""
+    user = create_user(actor=None, username=f"reader-{secrets.token_hex(5)}", roles=[Role.ANNOTATOR])
+    if recruited:
+        user.recruited = True
+        user.save(update_fields=["recruited"])
     return user
 
 

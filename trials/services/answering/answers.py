@@ -24,7 +24,7 @@ from trials.models import Participant, Submission, TrialSession, User, sql
 from trials.models.corpora import decode_packet
 from trials.queries import sessions
 from trials.services.answering import audit_rows, clock, study_trials
-from trials.services.keys import sealed
+from trials.services.keys import exposures, sealed
 from trials.services.studies import taking_part
 from trials.services.transactions.row_locks import lock_participant_row
 
@@ -116,6 +116,8 @@ class Receipt(NamedTuple):
 
 
 def submit(*, reader: User, session_id: UUID, answer: str) -> Receipt:
+    if reader.recruited:  # Now, and not on joining, because they may be in two studies at once.
+        exposures.follow_platform_id(reader)
     while True:
         trial = sql.first_row(_Trial, _TO_SCORE, [session_id, reader.pk])
         if trial is None:

@@ -3,7 +3,7 @@ from collections.abc import Iterable
 from django.db import connection
 from django.utils import timezone
 
-from trials.models import Exposure, User
+from trials.models import Exposure, Recruit, User
 from trials.services.transactions.long_writes import batches, insert_rows, write_in_batches
 
 _COLUMNS = ("user_id", "public_hash", "road", "first_at")
@@ -21,8 +21,19 @@ def carry_over(edits: Iterable[tuple[str, str]]) -> None:
         if old != new:
             new_hashes.setdefault(old, []).append(new)
     for old_hashes in batches(new_hashes, 500):
-        seen = Exposure.objects.filter(public_hash__in=old_hashes).values_list("user_id", "public_hash").distinct()
+        originals = Exposure.objects.filter(public_hash__in=old_hashes).exclude(road=Exposure.Road.SAME_ID)
+        seen = originals.values_list("user_id", "public_hash").distinct()
         _insert(((user_id, new) for user_id, old in seen for new in new_hashes[old]), Exposure.Road.EARLIER_TEXT)
+
+
+def follow_platform_id(recruit: User) -> None:
+    """Whatever was served under this reader's platform id in another study counts as seen by them."""
+    own_id = Recruit.objects.filter(participant__user=recruit).values("platform_id")
+    elsewhere = Recruit.objects.filter(platform_id__in=own_id).exclude(participant__user=recruit)
+    seen = Exposure.objects.filter(user__in=elsewhere.values("participant__user"))
+    # Copies are not copied again, or a reader's own trial would come back to them as an exposure.
+    hashes = seen.exclude(road=Exposure.Road.SAME_ID).values_list("public_hash", flat=True).distinct()
+    record(person=recruit, public_hashes=hashes, road=Exposure.Road.SAME_ID)
 
 
 def _insert(seen: Iterable[tuple[int, str]], road: Exposure.Road) -> None:

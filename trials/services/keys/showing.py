@@ -35,6 +35,8 @@ def reveal(*, reader: User, session: TrialSession) -> Reveal:
     lock_session_row(session)
     if session.scored_at is None:
         raise ConflictError("The key is revealed only after scoring. Submit an answer first.")
+    if session.feedback_held and reader.recruited:
+        raise ConflictError("This study does not show its scores or its keys.")
     if session.feedback_held:
         raise ConflictError("This study shows scores and keys only after it has closed. Ask again then.")
     row = session.history

@@ -32,7 +32,7 @@ from trials.services.keys import sealed
 from trials.services.memories import history_packets
 from trials.services.memories.building import in_steps
 from trials.services.operations import jobs, log
-from trials.services.studies import schedules
+from trials.services.studies import recruiting, schedules
 from trials.services.transactions.long_writes import batches
 from trials.services.transactions.row_locks import lock_corpus_row, lock_study_row
 from trials.services.transactions.stale_forms import require_unchanged
@@ -147,6 +147,8 @@ def _mark_as_locked(study: Study, salt: str, parts: dict[str, Any], seat_count: 
     qualifying = _qualifying_cells(study) if study.protocol.qualification else []
     study = _lock_own_attempt(study, salt)
     Cell.objects.bulk_create(qualifying)
+    if study.protocol.recruitment:
+        recruiting.create_link(study)
     study.status = Study.Status.LOCKED
     study.locked_at = timezone.now()
     study.seat_count = seat_count

@@ -1,6 +1,5 @@
 """Who sits where."""
 
-import secrets
 from datetime import timedelta
 
 from django.db import transaction
@@ -28,9 +27,13 @@ def invite(
     *, actor: User, study: Study, label: str = "", replaces: Participant | None = None
 ) -> tuple[Participant, str]:
     """Seat a new person, and return their personal link."""
-    user = people.create_user(actor=None, username=f"reader-{secrets.token_hex(5)}", roles=[Role.ANNOTATOR])
-    participant = _seat(actor, study, user, replaces, label=label, invited=True)
+    participant = _seat(actor, study, people.create_reader(), replaces, label=label, invited=True)
     return participant, _link(participant)
+
+
+def seat_recruit(*, study: Study, replaces: Participant | None) -> Participant:
+    """Seat a new person who came by the join link. The caller holds the study's lock."""
+    return _seat(None, study, people.create_reader(recruited=True), replaces, label="", invited=False)
 
 
 @transaction.atomic
@@ -52,6 +55,8 @@ def invite_several(
 @transaction.atomic
 def reissue_invite(*, actor: User, participant: Participant) -> str:
     """Keeps the reader's progress. It stays possible after the close, so that they can still withdraw."""
+    if participant.user.recruited:
+        raise ConflictError(f"{participant} came by the join link, and comes back by it too.")
     if not participant.invited or participant.user.roles != {Role.ANNOTATOR}:
         raise ConflictError(f"{participant} has an account of their own. Only an admin can make a link to it.")
     log.record(actor=actor, action="invite reissued", subject=participant.study, detail=participant.pseudonym)
@@ -59,7 +64,7 @@ def reissue_invite(*, actor: User, participant: Participant) -> str:
 
 
 @transaction.atomic
-def release(*, actor: User, participant: Participant) -> Seat:
+def release(*, actor: User | None, participant: Participant) -> Seat:
     """Free a dropout's seat. Their answers stay, and whoever takes the seat inherits the rest."""
     _require_running(lock_study_row(participant.study))
     lock_participant_row(participant)
@@ -77,7 +82,7 @@ def release(*, actor: User, participant: Participant) -> Seat:
 
 
 def _seat(
-    actor: User, study: Study, user: User, replaces: Participant | None, *, label: str, invited: bool
+    actor: User | None, study: Study, user: User, replaces: Participant | None, *, label: str, invited: bool
 ) -> Participant:
     _require_running(lock_study_row(study))
     access.require_corpus_usable(actor, study.corpus)

@@ -1,12 +1,13 @@
 """What a reader does in a study. No message here may name a history, an arm or another reader."""
 
 from django.db import transaction
+from django.db.models import Sum
 from django.utils import timezone
 
 from trials.core.errors import InputError
 from trials.core.studies import qualification
 from trials.errors import ConflictError
-from trials.models import Amendment, Draft, Participant, Problem, Seat, Submission, TrialSession
+from trials.models import Amendment, Draft, Participant, Problem, Recruit, Seat, Submission, TrialSession
 from trials.queries import progress
 from trials.queries.readers import readers_of
 from trials.services.operations import log
@@ -87,6 +88,8 @@ def withdraw(*, participant: Participant) -> None:
     sessions = participant.sessions
     blank = {"revealed_at": None, "seconds": 0, "clock_from": None}
     erased = participant.answered
+    seconds = sessions.aggregate(total=Sum("seconds", default=0))["total"]
+    Recruit.objects.filter(participant=participant).update(erased_answers=erased, erased_seconds=seconds)
     sessions.filter(scored_at=None).update(ending=TrialSession.Ending.WITHDRAWN, **blank)
     sessions.filter(ending="").update(ending=TrialSession.Ending.ERASED, scored_at=None, **blank)
     for written in (Submission, Draft, Problem):
@@ -96,6 +99,9 @@ def withdraw(*, participant: Participant) -> None:
     Participant.objects.filter(pk=participant.pk).update(status=Participant.Status.WITHDRAWN, **nothing)
     if erased:
         _hand_on(participant.seat, erased)
+    if participant.needs_consent:
+        log.record(actor=participant.user, action="reader declined", subject=study, detail=participant.pseudonym)
+        return
     detail = f"{participant} withdrew. Answers erased: {erased}."
     log.record(actor=participant.user, action="reader withdrew", subject=study, detail=detail)
     if readers_of(study).answers_visible:

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_POST, require_safe
 from trials.core.studies import qualification
 from trials.models import Participant
 from trials.presentation.requests import SignedInRequest
-from trials.queries import progress, studies
+from trials.queries import progress, recruits, studies
 from trials.services.answering import study_trials
 from trials.services.studies import taking_part
 
@@ -23,7 +23,8 @@ def place(request: SignedInRequest, slug: str) -> HttpResponse:
         "protocol": participant.study.protocol,
         "own": own,
         "ended": taking_part.WHY_ENDED.get(participant.status),
-        "completion_code": progress.completion_code(participant, own),
+        "way_back": recruits.way_back_for(participant),
+        "recruitment": participant.study.protocol.recruitment if request.user.recruited else None,
         "to_pass": qualification.TO_PASS,
     }
     return render(request, "studies/place.html", context)
@@ -49,6 +50,6 @@ def next_url(participant: Participant) -> str:
 def withdraw(request: SignedInRequest, slug: str) -> HttpResponse:
     participant = studies.place_in(request.user, slug)
     if request.POST.get("confirmed") != "yes":
-        return render(request, "studies/withdraw.html", {"slug": slug})
+        return render(request, "studies/withdraw.html", {"slug": slug, "participant": participant})
     taking_part.withdraw(participant=participant)
     return redirect("place", slug)

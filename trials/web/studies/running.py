@@ -13,7 +13,7 @@ from trials.core.errors import InputError
 from trials.models import Participant, Study
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted, wants_fragment
-from trials.queries import planning, progress, studies
+from trials.queries import planning, progress, recruits, studies
 from trials.queries.readers import readers_of
 from trials.services.studies import amending, closing, seating
 from trials.web.studies.designing import protocol_context
@@ -69,6 +69,8 @@ def _overview_page(
         "invite_form": InviteForm(initial={"readers_so_far": study.participants.count()}),
         "username_form": UsernameForm(),
         "refused": bool(refused_forms),
+        "join_link": recruits.link_of(study),
+        "why_stopped": study.protocol.recruitment and recruits.why_stopped(study),
         **refused_forms,
     }
     context |= protocol_context(request, study) | _progress(request, study)
@@ -78,6 +80,7 @@ def _overview_page(
 def _progress(request: SignedInRequest, study: Study) -> dict[str, Any]:
     return {
         "totals": progress.of_study(study),
+        "idle": set(recruits.idle(study).values_list("pk", flat=True)),
         "page": Paginator(progress.readers(study), 100).get_page(request.GET.get("page")),
         "reported": Paginator(studies.problems(study), _PROBLEMS_ON_OVERVIEW).page(1),
     }

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from trials.web.studies import audit, comparing, designing, reading, report, rulings, running
+from trials.web.studies import audit, comparing, designing, joining, reading, recruiting, report, rulings, running
 
 _one_study = [
     path("", running.overview, name="study"),
@@ -13,6 +13,10 @@ _one_study = [
     path("invite/", running.invite, name="invite"),
     path("seat/", running.seat_user, name="seat-user"),
     path("readers/<pseudonym>/", running.reader, name="reader"),
+    path("join-link/", recruiting.change_link, name="join-link"),
+    path("payments/", recruiting.payments_page, name="payments"),
+    path("payments.csv", recruiting.payments_file, name="payments-file"),
+    path("bonuses.csv", recruiting.bonuses_file, name="bonuses-file"),
     path("problems/", running.problems, name="problems"),
     path("amendments/", running.amendments, name="amendments"),
     path("close/", running.close, name="close"),
@@ -41,6 +45,7 @@ urlpatterns = [
     path("studies/-/practice/<name>/failures.svg", audit.chart),
     path("studies/-/practice/<name>/<int:row_id>/", audit.decision),
     path("studies/<slug:slug>/", include(_one_study)),
+    path("join/<join_secret>/", joining.join, name="join"),
     path("take-part/<slug:slug>/", reading.place, name="place"),
     path("take-part/<slug:slug>/consent/", reading.consent, name="consent"),
     path("take-part/<slug:slug>/next/", reading.next_trial, name="next-trial"),

@@ -1,0 +1,104 @@
+"""Readers who come from a crowd platform, such as Prolific, through one address that carries their id."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, NamedTuple
+from urllib.parse import parse_qs, urlsplit
+
+import msgspec
+
+from trials.core.errors import InputError, quoted
+
+MAX_ID_CHARS = 128
+MAX_IDLE_MINUTES = 7 * 24 * 60
+MAX_URL_CHARS = 2000
+
+_PARAMETER = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,59}")
+# No comma, quote or leading sign, so that an id stays one plain field of a payment file.
+_ID = re.compile(rf"[A-Za-z0-9][A-Za-z0-9._@+-]{{0,{MAX_ID_CHARS - 1}}}")
+_WEB_ADDRESS = re.compile(r"https?://[A-Za-z0-9.-]+(:\d+)?([/?#][!-~]*)?")
+
+Url = Annotated[str, msgspec.Meta(max_length=MAX_URL_CHARS)]
+
+
+class Platform(NamedTuple):
+    title: str
+    id_parameter: str
+    visit_parameter: str
+    # True if it fills in marks such as {{%NAME%}}. Otherwise it adds the parameters by itself.
+    fills_placeholders: bool = False
+
+
+PLATFORMS = {
+    "prolific": Platform("Prolific", "PROLIFIC_PID", "SESSION_ID", fills_placeholders=True),
+    "connect": Platform("CloudResearch Connect", "participantId", "assignmentId"),
+}
+
+
+class Arrival(NamedTuple):
+    """Who the platform says has come. `visit` is empty if it did not say."""
+
+    platform_id: str
+    visit: str
+
+
+class WayBack(NamedTuple):
+    """Where a reader goes when their part has ended. Either may be empty."""
+
+    url: str
+    code: str
+
+
+class Recruitment(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The names under which a platform passes its ids, and the addresses that lead back to it."""
+
+    id_parameter: str
+    visit_parameter: str = ""
+    idle_minutes: Annotated[int, msgspec.Meta(ge=1, le=MAX_IDLE_MINUTES)] = 60
+    completed_url: Url = ""
+    no_consent_url: Url = ""
+    screened_out_url: Url = ""
+
+    @property
+    def platform(self) -> Platform:
+        known = (platform for platform in PLATFORMS.values() if platform.id_parameter == self.id_parameter)
+        return next(known, Platform("the platform", self.id_parameter, self.visit_parameter))
+
+    def address_to_paste(self, join_url: str) -> str:
+        if not self.platform.fills_placeholders:
+            return join_url
+        names = filter(None, (self.id_parameter, self.visit_parameter))
+        return f"{join_url}?" + "&".join(f"{name}={{{{%{name}%}}}}" for name in names)
+
+    def arrival(self, query: Mapping[str, str]) -> Arrival:
+        """No message quotes the id, since it is personal data."""
+        platform_id = query.get(self.id_parameter, "").strip()
+        visit = query.get(self.visit_parameter, "").strip() if self.visit_parameter else ""
+        if not platform_id:
+            raise InputError("This address does not say who you are.")
+        if "{" in platform_id + visit:
+            raise InputError("This address still has a blank where your id should be.")
+        if not _ID.fullmatch(platform_id) or len(visit) > MAX_ID_CHARS:
+            raise InputError("The id in this address is not in a form that the study can use.")
+        return Arrival(platform_id, visit)
+
+
+def way_back(url: str, code: str = "") -> WayBack:
+    """Prolific's addresses hold their own code, which a reader can type in if the link fails."""
+    own_codes = parse_qs(urlsplit(url).query).get("cc", ())
+    return WayBack(url, next(iter(own_codes), code))
+
+
+def recruitment_faults(recruitment: Recruitment) -> Iterator[str]:
+    names = {"id_parameter": recruitment.id_parameter}
+    if recruitment.visit_parameter:
+        names["visit_parameter"] = recruitment.visit_parameter
+    for key, name in names.items():
+        if not _PARAMETER.fullmatch(name):
+            yield f"recruitment.{key}: {quoted(name)} must be a name of up to 60 letters, digits and underscores."
+    if recruitment.visit_parameter == recruitment.id_parameter:
+        yield "recruitment.visit_parameter: it must differ from the id's parameter, since an id is no secret."
+    for key in ("completed_url", "no_consent_url", "screened_out_url"):
+        url = getattr(recruitment, key)
+        if url and not _WEB_ADDRESS.fullmatch(url):
+            yield f"recruitment.{key}: {quoted(url)} must be a whole address that starts with https://."

@@ -1,0 +1,40 @@
+"""Keeps a reader who came by a join link to their own study, since nobody has verified who they are."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+
+from trials.access import NOTHING_HERE
+from trials.models import User
+from trials.services.studies import recruiting
+from trials.web.errors import refusal
+
+# By name. Each of these serves only a person's own seat and trials, or is the same for everyone.
+_PAGES = ("home", "guide", "thread-guide", "place", "consent", "next-trial", "withdraw")
+_TRIAL = ("trial", "save-draft", "score", "reveal", "presence", "report-problem")
+_API = ("instructions", "own-place", "consent", "next-trial", "withdraw", "session", "submissions", "problems")
+_OPEN_TO_RECRUITS = frozenset([*_PAGES, *_TRIAL, *(f"api:{name}" for name in _API)])
+
+
+class RecruitMiddleware:
+    """A new route is closed to recruits until it is listed. Any request of theirs also shows that they are not idle."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:
+        return self.get_response(request)
+
+    def process_view(self, request: HttpRequest, view: Any, *arguments: Any) -> HttpResponse | None:
+        # The API checks sign-ins itself, so its views look as if they needed none.
+        is_public = not getattr(view, "login_required", True) and not request.path.startswith("/api/")
+        if is_public or settings.SESSION_COOKIE_NAME not in request.COOKIES:
+            return None
+        if not isinstance(request.user, User) or not request.user.recruited:
+            return None
+        if request.resolver_match is None or request.resolver_match.view_name not in _OPEN_TO_RECRUITS:
+            return refusal(request, 404, NOTHING_HERE)
+        recruiting.note_activity(request.user)
+        return None
