@@ -19,8 +19,10 @@ RECRUITS_ID = "MARKEDPLATFORMID"
 def add_studies_and_runs(owner, scripted, answer):
     """On the corpus `private`: a study in design, a closed one, a run and an experiment. And three of recall."""
     assert owner.post("studies/", PROTOCOL | {"slug": "design"}).status_code == 201
-    closed = Pilot(owner, slug="closed", arms=["decision_ledger"], recruitment=RECRUITMENT)
-    closed.answer(closed.seat("closed-reader"), 2, lambda _: answer)
+    closed = Pilot(owner, slug="closed", arms=["decision_ledger"], recruitment=RECRUITMENT, integrity=True)
+    reader = closed.seat("closed-reader")
+    reader.post(f"{closed.route}consent/", {"version": "1"})
+    closed.answer(reader, 2, lambda _: answer)
     Visitor(closed, RECRUITS_ID).joined()
     closed.close()
     register(scripted)

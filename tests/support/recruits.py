@@ -35,6 +35,10 @@ class Visitor:
         assert self.join().url == self.place
         return self
 
+    def consented(self):
+        self.joined().browser.post(f"{self.place}consent/", {"version": "1"})
+        return self
+
     def page(self):
         return self.browser.get(self.place).text
 

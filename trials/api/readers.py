@@ -37,7 +37,9 @@ class Readers(StudyView):
     @route("list_readers", {200: Page[replies.ReaderRow]}, parameters=(PAGE,))
     def get(self, request: Request, slug: str) -> Response:
         """Each reader's progress."""
-        return self.page_of(progress.readers(self.study), replies.reader_row)
+        study = self.study
+        page = self.paginate_queryset(progress.readers(study)) or ()
+        return self.get_paginated_response(replies.reader_rows(study, page))
 
     @route("seat_reader", {201: replies.SeatedReader}, body=NewReaderSerializer, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:

@@ -20,7 +20,7 @@ from trials.core.studies.planner import ASSUMED_GAIN, Plan
 from trials.core.studies.protocol import StudyProtocol, study_protocol
 from trials.errors import ConflictError
 from trials.models import Role, Study
-from trials.presentation.downloads import bundle_download, codebook_download, results_download
+from trials.presentation.downloads import bundle_download, codebook_download, integrity_download, results_download
 from trials.presentation.requests import valid_or_refused
 from trials.queries import planning, studies
 from trials.services.studies import amending, closing, design, locking, reports
@@ -37,6 +37,7 @@ class NewAmendmentSerializer(serializers.Serializer[Any]):
     kind = serializers.ChoiceField(["note", "exclusion", "unblinding"], default="note")
     text = serializers.CharField()
     history = serializers.CharField(default="", help_text="The history to exclude.")
+    reader = serializers.CharField(default="", help_text="Or the pseudonym of the reader to exclude.")
 
 
 class StudyView(ApiView):
@@ -116,7 +117,7 @@ class Amendments(StudyView):
 
     @route("amend_study", {201: replies.AmendmentEntry}, body=NewAmendmentSerializer, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
-        """Append a note, exclude a history, or unblind early."""
+        """Append a note, exclude a history or a reader, or unblind early."""
         added = amending.add_amendment(actor=self.person, study=self.study, **self.valid(NewAmendmentSerializer))
         return Response(replies.amendment_entry(added), status=201)
 
@@ -140,6 +141,13 @@ class Codebook(StudyView):
     def get(self, request: Request, slug: str) -> StreamingHttpResponse:
         """What each column of the results means."""
         return codebook_download(self.study)
+
+
+class IntegrityTable(StudyView):
+    @route("get_integrity_counts", {(200, "text/csv"): str}, refusals=(409,))
+    def get(self, request: Request, slug: str) -> StreamingHttpResponse:
+        """What was counted on each trial of a study that has `integrity`. It tells no outcome."""
+        return integrity_download(self.study)
 
 
 class Agreement(StudyView):

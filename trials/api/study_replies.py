@@ -1,5 +1,6 @@
 """The shapes of the studies routes' replies."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -10,7 +11,7 @@ from trials.core.reports.study.report import StudyReport
 from trials.core.stats.values import FieldAgreement
 from trials.core.studies.protocol import StudyProtocol
 from trials.models import Amendment, Participant, Study
-from trials.queries import progress, recruits
+from trials.queries import integrity, progress, recruits, results
 
 
 class StudySummary(Struct):
@@ -42,6 +43,9 @@ class ReaderRow(SeatedReader):
     # Whether they have answered all their trials. Until the close, their `status` stays `seated`.
     finished: bool
     seconds: float
+    # With `integrity`: each flag that their trials raise, and how many raise it.
+    flags: dict[str, int]
+    excluded: bool
 
 
 class Invite(SeatedReader):
@@ -54,6 +58,7 @@ class AmendmentEntry(Struct):
     text: str
     history: str | None
     score_version: int | None
+    reader: str | None
 
 
 class ConsentText(Struct):
@@ -113,23 +118,36 @@ def seated(participant: Participant) -> dict[str, Any]:
     }
 
 
-def reader_row(row: Participant) -> ReaderRow:
-    return ReaderRow(**seated(row), answered=row.answered, finished=row.has_finished, seconds=round(row.seconds, 1))
+def reader_rows(study: Study, readers: Sequence[Participant]) -> list[ReaderRow]:
+    flags = integrity.flags_by_reader(study, readers)
+    excluded = results.excluded_readers(study)
+    return [
+        ReaderRow(
+            **seated(row),
+            answered=row.answered,
+            finished=row.has_finished,
+            seconds=round(row.seconds, 1),
+            flags=flags.get(row.pk, {}),
+            excluded=row.pseudonym in excluded,
+        )
+        for row in readers
+    ]
 
 
 def amendment_entry(row: Amendment) -> AmendmentEntry:
-    return AmendmentEntry(str(row.kind), row.at, row.text, row.history.name if row.history else None, row.score_version)
+    history = row.history.name if row.history else None
+    return AmendmentEntry(str(row.kind), row.at, row.text, history, row.score_version, row.reader)
 
 
 def place(participant: Participant) -> Place:
     protocol = participant.study.protocol
     own = progress.of_reader(participant)
-    consent = ConsentText(protocol.consent_version, protocol.consent, participant.consented_at is not None)
+    consent = ConsentText(protocol.consent_version, protocol.consent_text, participant.consented_at is not None)
     way_back = recruits.way_back_for(participant)
     return Place(
         study=protocol.slug,
         status=str(participant.status),
-        consent=consent if protocol.consent else None,
+        consent=consent if protocol.consent_text else None,
         qualification_attempt=own.attempt,
         answered=own.answered,
         total=own.total,

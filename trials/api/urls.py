@@ -23,6 +23,7 @@ urlpatterns = [
     path("studies/<slug:slug>/results.jsonl", studies.ResultLines.as_view()),
     path("studies/<slug:slug>/results.csv", studies.ResultTable.as_view()),
     path("studies/<slug:slug>/codebook.csv", studies.Codebook.as_view()),
+    path("studies/<slug:slug>/integrity.csv", studies.IntegrityTable.as_view()),
     path("studies/<slug:slug>/agreement/", studies.Agreement.as_view()),
     path("studies/<slug:slug>/report/", studies.Report.as_view()),
     path("studies/<slug:slug>/bundle.zip", studies.BundleFile.as_view()),

@@ -24,7 +24,7 @@ from trials.models.runs import (
     Transcript,
 )
 from trials.models.seats import Cell, Participant, Seat, Slot
-from trials.models.sessions import Draft, Problem, Submission, TrialSession
+from trials.models.sessions import Draft, IntegrityCounts, Problem, Submission, TrialSession
 from trials.models.studies import Amendment, Analysis, Bundle, Study
 
 # Django must load the sealed table, but this package does not hand it out.
@@ -52,6 +52,7 @@ __all__ = [
     "FrozenRun",
     "Generation",
     "History",
+    "IntegrityCounts",
     "Job",
     "JoinLink",
     "Note",

@@ -100,7 +100,7 @@ class Participant(models.Model):
 
     @property
     def needs_consent(self) -> bool:
-        return bool(self.study.protocol.consent) and self.consented_at is None
+        return bool(self.study.protocol.consent_text) and self.consented_at is None
 
     @property
     def needs_qualifying(self) -> bool:

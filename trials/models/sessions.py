@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 from django.db import models
 
+from trials.core.studies.integrity import Counts
 from trials.core.tasks.revision.scoring.score import Score
 from trials.models.accounts import User
 from trials.models.corpora import History, Packet
@@ -88,6 +89,10 @@ class TrialSession(models.Model):
         return self.purpose in (self.Purpose.PRACTICE, self.Purpose.PREVIEW)
 
     @property
+    def has_integrity_counts(self) -> bool:
+        return self.participant_id is not None and self.study is not None and self.study.protocol.integrity
+
+    @property
     def feedback_held(self) -> bool:
         """Whether the score and the key must wait for the study to close. A recruit never gets them."""
         if self.purpose != self.Purpose.STUDY or self.study is None:
@@ -142,6 +147,24 @@ class Submission(models.Model):
     def shown_score(self) -> Score | None:
         """The score as its own reader may see it."""
         return None if self.session.feedback_held else self.score
+
+
+class IntegrityCounts(models.Model):
+    """What the Read page counted on a trial. The fields are those of `core.studies.integrity.Counts`."""
+
+    session = models.OneToOneField(TrialSession, models.CASCADE, primary_key=True, related_name="integrity")
+    copied_chars = models.PositiveIntegerField(default=0)
+    pasted_chars = models.PositiveIntegerField(default=0)
+    seconds_away = models.PositiveIntegerField(default=0)
+    scripted_events = models.PositiveIntegerField(default=0)
+    outside_page = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return f"counts of {self.pk}"
+
+    @property
+    def counts(self) -> Counts:
+        return msgspec.convert(self, Counts, from_attributes=True)
 
 
 class Problem(models.Model):

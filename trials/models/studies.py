@@ -95,6 +95,8 @@ class Amendment(models.Model):
     study = models.ForeignKey(Study, models.PROTECT, related_name="amendments")
     kind = models.CharField(max_length=12, choices=Kind)
     history = models.ForeignKey(History, models.PROTECT, null=True, related_name="+")
+    # An exclusion has a history, or else this: a reader's pseudonym.
+    reader = models.CharField(max_length=12, null=True)  # noqa: DJ001  With a default, SQLite would drop the triggers.
     # The version of the scores that a correction makes.
     score_version = models.PositiveIntegerField(null=True)
     text = models.TextField()
@@ -106,6 +108,9 @@ class Amendment(models.Model):
             models.UniqueConstraint(fields=["study", "score_version"], name="score_version_once"),
             models.UniqueConstraint(
                 fields=["study", "history"], condition=models.Q(kind="exclusion"), name="excluded_once"
+            ),
+            models.UniqueConstraint(
+                fields=["study", "reader"], condition=models.Q(kind="exclusion"), name="reader_excluded_once"
             ),
         )
 

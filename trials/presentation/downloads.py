@@ -11,8 +11,10 @@ from trials.core.errors import InputError
 from trials.core.formats import csv_files
 from trials.core.formats.json_lines import as_json_lines
 from trials.core.reports.study.codebook import COLUMNS, codebook
+from trials.errors import ConflictError
 from trials.models import CorpusVersion, Study, User
 from trials.presentation.requests import valid_or_refused
+from trials.queries import integrity
 from trials.services.keys import showing
 from trials.services.studies import exports, payments, reports
 
@@ -61,6 +63,14 @@ def results_download(person: User, study: Study, extension: str, query: Mapping[
 
 def codebook_download(study: Study) -> StreamingHttpResponse:
     return attachment(codebook(), f"{study.slug}-codebook.csv", _CSV)
+
+
+def integrity_download(study: Study) -> StreamingHttpResponse:
+    if not study.protocol.integrity:
+        raise ConflictError("This study's protocol does not have integrity = true, so nothing was counted.")
+    return attachment(
+        csv_files.as_csv(integrity.COLUMNS, integrity.records(study)), f"{study.slug}-integrity.csv", _CSV
+    )
 
 
 class BonusForm(forms.Form):

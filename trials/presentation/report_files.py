@@ -169,7 +169,7 @@ def _markdown(report: Report) -> Iterator[str]:
     for table in report.tables().values():
         yield from markdown.table(table) if table.rows else ()
     yield "## Amendments\n"
-    entries = [f"{e.at}, {' of '.join(filter(None, (e.kind, e.history)))}: {e.text}" for e in report.amendments or ()]
+    entries = [f"{e.at}, {' of '.join(filter(None, (e.kind, e.subject)))}: {e.text}" for e in report.amendments or ()]
     yield from markdown.bullets(entries or ["None."])
     yield "## Limits on claims\n"
     yield from markdown.bullets(report.limits)

@@ -21,6 +21,7 @@ _COUNTS = {
 def present_totals(scope: Scope) -> QuerySet[Any]:
     """Each cell's blind, well-formed answers, counted now, as the fields of a `CellTotal`."""
     found = scope.audit_rows().filter(exposed=False).exclude(cause__in=UNANSWERED)
+    found = found.exclude(reader__in=scope.excluded_readers)
     totals: QuerySet[Any] = found.values("cell_id", "arm", "excluded", name=F("history__name")).annotate(**_COUNTS)
     return totals
 

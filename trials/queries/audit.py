@@ -13,7 +13,7 @@ from trials.core.memory.built_in import Tag, tag
 from trials.errors import NotFoundError
 from trials.models import Amendment, Analysis, AuditRow, AuditTotal, Corpus, Note, Study
 from trials.models.audit import FAILURE_BITS
-from trials.queries.results import basis_of
+from trials.queries.results import basis_of, excluded_readers
 
 # Filters on which trials and decisions are looked at. They set a rate's denominator.
 _POPULATION = ("reader", "arm", "kind", "family", "expected")
@@ -37,6 +37,9 @@ class Scope:
         exclusion = Amendment.objects.filter(
             study=OuterRef("study"), kind=Amendment.Kind.EXCLUSION, history=OuterRef("history")
         )
+        excluded: Exists | Q = Exists(exclusion)
+        if self.excluded_readers:
+            excluded |= Q(reader__in=self.excluded_readers)
         if self.study is None:
             found = AuditRow.objects.filter(study=None, corpus=self.corpus)
         elif by_index:
@@ -44,7 +47,11 @@ class Scope:
             found = AuditRow.objects.filter(study__id__range=[self.study.pk] * 2).order_by("study_id", "pk")
         else:
             found = AuditRow.objects.filter(study=self.study)
-        return found.annotate(excluded=Exists(exclusion), weight=Value(1)).alias(kind=F("history__kind"))
+        return found.annotate(excluded=excluded, weight=Value(1)).alias(kind=F("history__kind"))
+
+    @cached_property
+    def excluded_readers(self) -> set[str | None]:
+        return excluded_readers(self.study) if self.study else set()
 
     @cached_property
     def stored_choices(self) -> dict[str, list[str]] | None:

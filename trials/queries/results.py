@@ -20,7 +20,13 @@ class AnalysisState(NamedTuple):
 
 
 def excluded_ids(study: Study) -> set[int]:
-    return set(study.amendments.filter(kind=Amendment.Kind.EXCLUSION).values_list("history", flat=True))
+    """Of histories."""
+    exclusions = study.amendments.filter(kind=Amendment.Kind.EXCLUSION, history__isnull=False)
+    return set(exclusions.values_list("history", flat=True))
+
+
+def excluded_readers(study: Study) -> set[str | None]:
+    return set(study.amendments.filter(reader__isnull=False).values_list("reader", flat=True))
 
 
 def submissions(study: Study) -> QuerySet[Submission]:

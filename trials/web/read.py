@@ -11,13 +11,15 @@ from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
+from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.text import decode_text
+from trials.core.studies.integrity import Counts
 from trials.core.tasks.revision.answer import ACTIONS, check_size, placeholder
 from trials.core.tasks.revision.scoring.slips import likely_slips
 from trials.models import TrialSession
 from trials.presentation.requests import SignedInRequest, wants_fragment
-from trials.queries import progress, sessions
+from trials.queries import integrity, progress, sessions
 from trials.services.answering import answers, clock, drafts
 from trials.services.keys import showing
 from trials.services.studies import taking_part
@@ -53,6 +55,7 @@ def _page(request: SignedInRequest, session: TrialSession, answer: sessions.Answ
         "options": packet.options,
         "premises": packet.premises,
         "pingSeconds": clock.PING_SECONDS,
+        "counts": msgspec.to_builtins(integrity.counts_so_far(session)),
     }
     context = {"public": public, "packet": packet, "answer": answer, "actions": ACTIONS, "editor": editor}
     context |= _result(request, session) | more
@@ -86,11 +89,19 @@ def score(request: SignedInRequest, session_id: UUID) -> HttpResponse:
         if wants_fragment(request):
             return render(request, "studies/doubt.html", {"slips": slips})
         return _page(request, session, sessions.answer_in_hand(session)._replace(text=text), slips=slips)
-    answers.submit(reader=request.user, session_id=session_id, answer=text)
+    answers.submit(reader=request.user, session_id=session_id, answer=text, counts=_counts(request))
     url = reverse("trial", args=[session.pk])
     if session.feedback_held and session.participant is not None:  # There is nothing to show, so go straight on.
         url = next_url(session.participant)
     return HttpResponse(headers={"HX-Redirect": url}) if wants_fragment(request) else redirect(url)
+
+
+def _counts(request: SignedInRequest) -> Counts | None:
+    """Counts that cannot be read are taken as none, because they must never cost a reader their answer."""
+    try:
+        return jsontext.decode(request.POST.get("counts", ""), Counts)
+    except InputError:
+        return None
 
 
 def _slips_in(session: TrialSession, text: str) -> list[str]:
@@ -108,7 +119,7 @@ def reveal(request: SignedInRequest, session_id: UUID) -> HttpResponse:
 @require_POST
 def presence(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     session = sessions.own_session(request.user, session_id)
-    clock.report_presence(session=session, present=request.POST.get("present") == "true")
+    clock.report_presence(session=session, present=request.POST.get("present") == "true", counts=_counts(request))
     if "pause" in request.POST and session.study is not None:
         level, draft_state = _DRAFT_STATES.get(request.POST["pause"], _DRAFT_STATES["unknown"])
         messages.add_message(request, level, f"Paused, and the clock is stopped. {draft_state}".strip())

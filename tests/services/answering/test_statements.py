@@ -55,7 +55,7 @@ def test_every_problem_report_can_be_read(pilot):
 def test_a_reader_who_has_answered_everything_shows_as_finished(pilot):
     reader = pilot.seat("ann")
     pilot.answer(reader)
-    assert "<td>finished</td>" in pilot.page().text
+    assert ">finished</td>" in pilot.page().text
     assert ": finished" in reader.browser.get("/trials/").text
     assert pilot.get("readers/").json()["results"][0]["finished"] is True
 

@@ -37,6 +37,8 @@ class GateFigures(Figure, kw_only=True):
     p: float | UnsetType | None = UNSET
     # With every correction, exclusion and retry set aside. None if there has been none.
     as_locked: "GateFigures | UnsetType | None" = UNSET
+    # With the excluded readers put back, and every other amendment standing. Unset if none is excluded.
+    with_every_reader: "GateFigures | UnsetType" = UNSET
 
     @property
     def side(self) -> str:
@@ -73,3 +75,8 @@ class AmendmentNote(Struct):
     at: str
     history: str | None
     text: str
+    reader: str | None = None
+
+    @property
+    def subject(self) -> str | None:
+        return self.history or self.reader

@@ -111,7 +111,10 @@ class Report:
             spans = [f"{shown(ends[0])} to {shown(ends[1])} over {over}" for over, ends in intervals.items() if ends]
             parts.append(f"It was {shown(gate.estimate)}{unit}" + (f" (95%: {'; '.join(spans)})." if spans else "."))
         parts += filter(None, (gate.reason, gate.reader_reason))
-        if locked := gate.as_locked:
+        if with_all := gate.with_every_reader:
+            estimate = "" if with_all.estimate is None else f", at {shown(with_all.estimate)}{unit}"
+            parts.append(f"With the excluded readers put back, it is {with_all.verdict}{estimate}.")
+        if (locked := gate.as_locked) and locked != with_all:
             estimate = "" if locked.estimate is None else f", at {shown(locked.estimate)}{unit}"
             if any(entry.kind == "retry" for entry in self.amendments or ()):
                 parts.append(f"Its first verdict, with every amendment set aside, was {locked.verdict}{estimate}.")
@@ -144,6 +147,7 @@ class Report:
             kind = Points if gate.versus else Percent
             subject = " less ".join(self.names[name] for name in gate.conditions)
             verdicts = [gate.verdict, (gate.as_locked or gate).verdict]
+            verdicts += [gate.with_every_reader.verdict] if gate.with_every_reader else []
             on = f"{gate.metric}, {subject}, {gate.side}"
             return [gate.name, on, kind(gate.margin), *spread(gate, kind), gate.clusters, *verdicts]
 
@@ -151,7 +155,9 @@ class Report:
         columns = ["Gate", "On", "Margin", "Estimate", *_SPREAD_COLUMNS, self.words.clusters.capitalize()]
         note = "Differences are in percentage points. As locked sets every correction, exclusion and retry aside."
         note += "".join(f" {gate.name}: {gate.reason}" for gate in gates if gate.reason)
-        return Table("Gates", [*columns, "Verdict", "As locked"], list(map(row, gates)), note)
+        columns += ["Verdict", "As locked"]
+        columns += ["With every reader"] if any(gate.with_every_reader for gate in gates) else []
+        return Table("Gates", columns, list(map(row, gates)), note)
 
     def _rates(self) -> Table:
         words = self.words

@@ -13,6 +13,7 @@ from trials.core.memory.arm import arm_faults
 from trials.core.memory.history import Style
 from trials.core.memory.packet import DEFAULT_WORD_CAP, MAX_WORD_CAP
 from trials.core.stats.gates import Gate, gate_faults
+from trials.core.studies.integrity import DISCLOSURE
 from trials.core.studies.recruitment import Recruitment, recruitment_faults
 from trials.core.surrogates import is_plain
 from trials.core.tasks.revision.protocol import RevisionProtocol
@@ -45,6 +46,13 @@ class StudyProtocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # True if the readers are scripts. Every page and export then says so.
     simulated: bool = False
     recruitment: Recruitment | None = None
+    # Count the signs that a reader had help from a program.
+    integrity: bool = False
+
+    @property
+    def consent_text(self) -> str:
+        """All that a reader must agree to. If it is empty, they are not asked."""
+        return "\n\n".join(filter(None, (self.consent, DISCLOSURE if self.integrity else "")))
 
 
 def check_protocol(protocol: StudyProtocol) -> None:
@@ -67,12 +75,20 @@ def _faults(protocol: StudyProtocol) -> Iterator[str]:
 
 
 def study_protocol(document: Any) -> StudyProtocol:
-    protocol = jsontext.convert(document, StudyProtocol)
+    protocol = jsontext.convert(_with_integrity_on_top(document), StudyProtocol)
     check_protocol(protocol)
     for index in (index for index, gate in enumerate(protocol.gates) if gate.metric == PAIR_CORRECT):
         fault = f"gates[{index}]: no person reads both histories of a pair, so use action_only for {PAIR_CORRECT}."
         raise InputError("The protocol was refused.", [fault])
     return protocol
+
+
+def _with_integrity_on_top(document: Any) -> Any:
+    """In TOML, a key that is added at the end of a file lands in its last table."""
+    match document:
+        case {"recruitment": {"integrity": integrity, **recruitment}} if "integrity" not in document:
+            return {**document, "recruitment": recruitment, "integrity": integrity}
+    return document
 
 
 def study_of_run(run: RevisionProtocol, slug: str) -> StudyProtocol:

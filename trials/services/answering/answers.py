@@ -12,6 +12,7 @@ from trials import access
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.memory.threads import decode_public
+from trials.core.studies.integrity import Counts
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.surrogates import exact_bytes
 from trials.core.tasks.revision.answer import check_size
@@ -23,7 +24,7 @@ from trials.errors import ConflictError, NotFoundError
 from trials.models import Participant, Submission, TrialSession, User, sql
 from trials.models.corpora import decode_packet
 from trials.queries import sessions
-from trials.services.answering import audit_rows, clock, study_trials
+from trials.services.answering import audit_rows, clock, integrity, study_trials
 from trials.services.keys import exposures, sealed
 from trials.services.studies import taking_part
 from trials.services.transactions.row_locks import lock_participant_row
@@ -115,7 +116,8 @@ class Receipt(NamedTuple):
     is_new: bool
 
 
-def submit(*, reader: User, session_id: UUID, answer: str) -> Receipt:
+def submit(*, reader: User, session_id: UUID, answer: str, counts: Counts | None = None) -> Receipt:
+    """`counts` are the Read page's. An answer from anywhere else has none."""
     if reader.recruited:  # Now, and not on joining, because they may be in two studies at once.
         exposures.follow_platform_id(reader)
     while True:
@@ -129,11 +131,11 @@ def submit(*, reader: User, session_id: UUID, answer: str) -> Receipt:
         if trial.scored_at and trial.purpose != TrialSession.Purpose.PRACTICE:
             first = _same_as_before(sessions.own_session(reader, session_id), answer)
             return Receipt(first.id, first.shown_score, first.after_reveal, is_new=False)
-        if receipt := _store(trial, answer):
+        if receipt := _store(trial, answer, counts):
             return receipt
 
 
-def _store(trial: _Trial, answer: str) -> Receipt | None:
+def _store(trial: _Trial, answer: str, counts: Counts | None) -> Receipt | None:
     """None if another request changed the trial since it was read."""
     outline = decode_public(trial.outline_json)
     history = History(
@@ -142,6 +144,7 @@ def _store(trial: _Trial, answer: str) -> Receipt | None:
     version = jsontext.decode(trial.manifest_json, dict)["scorer_version"] if trial.manifest_json else SCORER_VERSION
     # Only a history that was found scorable is ever served, and it cannot change afterwards.
     score = scorer_of(version)(history, decode_packet(trial.packet_json)).score_text(answer)
+    protocol = jsontext.decode(trial.protocol_json, StudyProtocol) if trial.protocol_json else None
     now = timezone.now()
     is_practice = trial.purpose == TrialSession.Purpose.PRACTICE
     after_reveal = trial.revealed_at is not None
@@ -180,9 +183,11 @@ def _store(trial: _Trial, answer: str) -> Receipt | None:
         sql.insert("trials_submission", submission)
         if trial.position is not None or is_practice:
             audit_rows.add(place, history, answer, score)
+        if protocol and protocol.integrity and trial.participant_id is not None:
+            integrity.record(trial.id, counts)
         if qualifying:
             taking_part.judge_qualification(qualifying)
-    return Receipt(submission_id, None if _holds_feedback(trial) else score, after_reveal, is_new=True)
+    return Receipt(submission_id, None if _holds_feedback(trial, protocol) else score, after_reveal, is_new=True)
 
 
 def _mark_as_scored(trial: _Trial, now: datetime) -> bool:
@@ -194,11 +199,9 @@ def _mark_as_scored(trial: _Trial, now: datetime) -> bool:
     return bool(sql.execute(statement, [trial.scored_at or now, seconds, *as_read]))
 
 
-def _holds_feedback(trial: _Trial) -> bool:
+def _holds_feedback(trial: _Trial, protocol: StudyProtocol | None) -> bool:
     """A trial is open only while its study is, so the study is known not to be closed."""
-    if trial.purpose != TrialSession.Purpose.STUDY or trial.protocol_json is None:
-        return False
-    return jsontext.decode(trial.protocol_json, StudyProtocol).feedback == "after_close"
+    return trial.purpose == TrialSession.Purpose.STUDY and protocol is not None and protocol.feedback == "after_close"
 
 
 def _same_as_before(session: TrialSession, answer: str) -> Submission:

@@ -5,7 +5,9 @@ from datetime import datetime
 from django.db import transaction
 from django.utils import timezone
 
+from trials.core.studies.integrity import Counts
 from trials.models import TrialSession
+from trials.services.answering import integrity
 from trials.services.transactions.row_locks import lock_session_row
 
 # A page reports this often while its reader is there.
@@ -14,7 +16,7 @@ _LONGEST_SILENCE = 3 * PING_SECONDS
 
 
 @transaction.atomic
-def report_presence(*, session: TrialSession, present: bool) -> None:
+def report_presence(*, session: TrialSession, present: bool, counts: Counts | None = None) -> None:
     lock_session_row(session)
     if session.state == "open":
         now = timezone.now()
@@ -22,6 +24,8 @@ def report_presence(*, session: TrialSession, present: bool) -> None:
         session.clock_from = now if present else None
         session.watched = True
         session.save(update_fields=["seconds", "clock_from", "watched"])
+        if counts is not None and session.has_integrity_counts:
+            integrity.record(session.pk, counts)
 
 
 def seconds_since(clock_from: datetime | None, now: datetime, *, watched: bool) -> float:

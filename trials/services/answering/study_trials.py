@@ -83,7 +83,7 @@ def next_trial(*, reader: User, slug: str) -> ServedTrial | None:
         return None
     taking_part.require_seated(place.status)
     protocol = jsontext.decode(place.protocol_json, StudyProtocol)
-    if protocol.consent and not place.has_consented:
+    if protocol.consent_text and not place.has_consented:
         raise ConflictError("This study needs your consent first. Read the text and agree to it.")
     if protocol.qualification and not place.has_qualified:
         session = _qualification_trial(Participant.objects.get(pk=place.id))

@@ -14,9 +14,11 @@ from trials.services.transactions.row_locks import lock_study_row
 MAX_REASON_CHARS = 4000
 
 
-def add_amendment(*, actor: User, study: Study, kind: str, text: str, history: str = "") -> Amendment:
-    if bool(history) != (kind == Amendment.Kind.EXCLUSION):
-        raise InputError("Name a history if, and only if, the amendment is an exclusion.")
+def add_amendment(*, actor: User, study: Study, kind: str, text: str, history: str = "", reader: str = "") -> Amendment:
+    if bool(history) + bool(reader) != (kind == Amendment.Kind.EXCLUSION):
+        raise InputError("An exclusion names one history or one reader, and no other amendment names either.")
+    if reader:
+        return exclude_reader(actor=actor, study=study, pseudonym=reader, reason=text)
     if history:
         return exclude(actor=actor, study=study, history_name=history, reason=text)
     with transaction.atomic():
@@ -42,6 +44,18 @@ def exclude(*, actor: User, study: Study, history_name: str, reason: str) -> Ame
     return append(actor, study, Amendment.Kind.EXCLUSION, reason, cell.history)
 
 
+@transaction.atomic
+def exclude_reader(*, actor: User, study: Study, pseudonym: str, reason: str) -> Amendment:
+    """Leave a reader's answers out of every total. They are not told, and keep their seat and their pay."""
+    study = lock_amendable_row(study)
+    readers_of(study).require_led_by_coordinator()
+    if not study.participants.filter(pseudonym=pseudonym).exists():
+        raise InputError(f"This study has no reader {quoted(pseudonym)}. Give a pseudonym, such as R01.")
+    if study.amendments.filter(reader=pseudonym).exists():
+        raise ConflictError(f"{pseudonym} is already excluded.")
+    return append(actor, study, Amendment.Kind.EXCLUSION, reason, reader=pseudonym)
+
+
 def lock_amendable_row(study: Study) -> Study:
     study = lock_study_row(study)
     if study.status == Study.Status.DESIGN:
@@ -56,12 +70,13 @@ def append(
     text: str,
     history: History | None = None,
     version: int | None = None,
+    reader: str | None = None,
 ) -> Amendment:
     """The caller holds the study's lock."""
     if not text.strip() or len(text) > MAX_REASON_CHARS:
         raise InputError(f"Give the reason, in up to {MAX_REASON_CHARS:,} characters. It goes with the results.")
-    amendment = study.amendments.create(kind=kind, text=text, history=history, score_version=version)
-    log.record(actor=actor, action=f"amendment: {kind}", subject=study, detail=history.name if history else "")
+    amendment = study.amendments.create(kind=kind, text=text, history=history, score_version=version, reader=reader)
+    log.record(actor=actor, action=f"amendment: {kind}", subject=study, detail=str(history or reader or ""))
     if readers_of(study).answers_visible:
         analysis.request(study=study)
     return amendment

@@ -34,6 +34,7 @@ def _rows(study: Study, version: int) -> Iterator[dict[str, Any]]:
     columns = ("session", *(f"session__{name}" for name in of_session), "submitted_at", "exposed", "absence", "answer")
     with snapshot():
         excluded = results.excluded_ids(study)
+        excluded_readers = results.excluded_readers(study)
         rescores = results.rescores(study, version)
         causes = audit.attributed_causes(study) if version == study.score_version else {}
         readers = dict(study.participants.values_list("pk", "pseudonym"))
@@ -58,7 +59,7 @@ def _rows(study: Study, version: int) -> Iterator[dict[str, Any]]:
                 "arm": arm,
                 "label": labels[arm],
                 "exposed": exposed,
-                "excluded": history in excluded,
+                "excluded": history in excluded or readers[reader] in excluded_readers,
                 "disposition": absence or "answered",
                 "answer": answer,
                 **with_causes(plain, causes.get((str(histories[history]["history"]), arm, readers[reader]), {})),

@@ -55,6 +55,7 @@ def record_of(study: Study) -> Record:
                 row.history.name if row.history else None,
                 row.score_version,
                 sealed.correction_of(row) if row.score_version else None,
+                row.reader,
             )
             for row in study.amendments.select_related("history")
         ],

@@ -7,7 +7,17 @@ from django.utils import timezone
 from trials.core.errors import InputError
 from trials.core.studies import qualification
 from trials.errors import ConflictError
-from trials.models import Amendment, Draft, Participant, Problem, Recruit, Seat, Submission, TrialSession
+from trials.models import (
+    Amendment,
+    Draft,
+    IntegrityCounts,
+    Participant,
+    Problem,
+    Recruit,
+    Seat,
+    Submission,
+    TrialSession,
+)
 from trials.queries import progress
 from trials.queries.readers import readers_of
 from trials.services.operations import log
@@ -92,7 +102,7 @@ def withdraw(*, participant: Participant) -> None:
     Recruit.objects.filter(participant=participant).update(erased_answers=erased, erased_seconds=seconds)
     sessions.filter(scored_at=None).update(ending=TrialSession.Ending.WITHDRAWN, **blank)
     sessions.filter(ending="").update(ending=TrialSession.Ending.ERASED, scored_at=None, **blank)
-    for written in (Submission, Draft, Problem):
+    for written in (Submission, Draft, Problem, IntegrityCounts):
         written.objects.filter(session__participant=participant).delete()
     repeats.forget(participant.user)
     nothing = {"answered": 0, "seconds": 0, "last_answer": None}

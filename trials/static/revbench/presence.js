@@ -3,14 +3,15 @@ import { csrfToken } from "./site.js";
 
 const IDLE_MS = 5 * 60 * 1000;
 
-export function reportPresence(url, everySeconds) {
+// `counts` is the field that holds what integrity.js has counted, which goes with every report.
+export function reportPresence(url, everySeconds, counts) {
   let lastInput = Date.now();
   let reported = true; // The server's clock starts when the trial is served, even to a hidden tab.
 
   function report(present) {
     if (!present && !reported) return;
     reported = present;
-    const body = new URLSearchParams({ present });
+    const body = new URLSearchParams({ present, counts: counts.value });
     const headers = { "HX-Request": "true", "X-CSRFToken": csrfToken() };
     // A lost report costs a few seconds on the clock, and nothing else.
     fetch(url, { method: "POST", body, headers, keepalive: true }).catch(() => {});

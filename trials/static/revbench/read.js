@@ -1,6 +1,7 @@
 // The answer editor: a form and a JSON tab that stay in step, and a control on each record that cites it.
 import { choose, chosen, format, parse } from "./answer.js";
 import { Draft } from "./draft.js";
+import { countSigns } from "./integrity.js";
 import { reportPresence } from "./presence.js";
 import { enableShortcuts } from "./shortcuts.js";
 
@@ -240,7 +241,7 @@ for (const form of all("[data-leaves-trial]")) {
 enableShortcuts({
   submit: () => {
     document.activeElement.blur(); // Adds an id that is typed but not yet entered.
-    byId("send").click();
+    if (!byId("send").disabled) editor.requestSubmit(byId("send"));
   },
   actions: {
     1: () => workOn(decisionIds[0]),
@@ -274,4 +275,8 @@ activate(activeDecision);
 show(data.text);
 const draft = new Draft({ url: editor.dataset.draftUrl, text: data.text, revision: data.revision, show: replaceAnswer });
 selectTab(byId(parse(box.value, decisionIds).answer ? "form-tab" : "json-tab"));
-reportPresence(editor.dataset.presenceUrl, data.pingSeconds);
+if (data.counts) {
+  const changed = (counts) => (editor.elements.counts.value = JSON.stringify(counts));
+  countSigns({ trial: editor.dataset.draftUrl, stored: data.counts, editor, changed });
+}
+reportPresence(editor.dataset.presenceUrl, data.pingSeconds, editor.elements.counts);

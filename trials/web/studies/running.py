@@ -9,11 +9,10 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from trials.core.errors import InputError
 from trials.models import Participant, Study
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted, wants_fragment
-from trials.queries import planning, progress, recruits, studies
+from trials.queries import integrity, planning, progress, recruits, results, studies
 from trials.queries.readers import readers_of
 from trials.services.studies import amending, closing, seating
 from trials.web.studies.designing import protocol_context
@@ -39,7 +38,9 @@ class AmendmentForm(forms.Form):
         initial="note",
     )
     history = forms.CharField(
-        required=False, label="History to exclude", help_text="Its id. It is left out under every arm."
+        required=False,
+        label="History to exclude",
+        help_text="Its id. It is left out under every arm. A reader is excluded on their own page.",
     )
     text = forms.CharField(
         widget=forms.Textarea({"rows": 3}), label="What and why", max_length=amending.MAX_REASON_CHARS
@@ -78,10 +79,13 @@ def _overview_page(
 
 
 def _progress(request: SignedInRequest, study: Study) -> dict[str, Any]:
+    page = Paginator(progress.readers(study), 100).get_page(request.GET.get("page"))
     return {
         "totals": progress.of_study(study),
         "idle": set(recruits.idle(study).values_list("pk", flat=True)),
-        "page": Paginator(progress.readers(study), 100).get_page(request.GET.get("page")),
+        "page": page,
+        "flags": integrity.flags_by_reader(study, page),
+        "excluded": results.excluded_readers(study),
         "reported": Paginator(studies.problems(study), _PROBLEMS_ON_OVERVIEW).page(1),
     }
 
@@ -100,7 +104,7 @@ def invite(request: SignedInRequest, slug: str) -> HttpResponse:
     if form.is_valid():
         with refusals_shown_on(form):
             invites = seating.invite_several(actor=request.user, study=study, **form.cleaned_data)
-            return _show_links(request, study, invites)
+            return show_links(request, study, invites)
     # The page now shows the readers as they stand, so its button may add to those.
     form.data = request.POST.dict() | {"readers_so_far": study.participants.count()}
     return _overview_page(request, study, 409, invite_form=form)
@@ -121,31 +125,7 @@ def seat_user(request: SignedInRequest, slug: str) -> HttpResponse:
     return _overview_page(request, study, 400, username_form=form)
 
 
-def reader(request: SignedInRequest, slug: str, pseudonym: str) -> HttpResponse:
-    study = studies.run(request.user, slug)
-    participant = studies.participant(study, pseudonym)
-    if request.method != "POST":
-        return render(
-            request,
-            "studies/reader.html",
-            {"study": study, "participant": participant, "own": progress.of_reader(participant)},
-        )
-    match request.POST.get("do"):
-        case "reissue":
-            return _show_links(
-                request, study, [(participant, seating.reissue_invite(actor=request.user, participant=participant))]
-            )
-        case "replace":
-            return _show_links(request, study, [seating.invite(actor=request.user, study=study, replaces=participant)])
-        case "release":
-            messages.success(
-                request, f"{seating.release(actor=request.user, participant=participant)} is free.".capitalize()
-            )
-            return redirect("study", slug)
-    raise InputError("Use one of the buttons on the reader's page.")
-
-
-def _show_links(request: SignedInRequest, study: Study, invites: list[tuple[Participant, str]]) -> HttpResponse:
+def show_links(request: SignedInRequest, study: Study, invites: list[tuple[Participant, str]]) -> HttpResponse:
     return render(request, "studies/invites.html", {"study": study, "invites": invites})
 
 

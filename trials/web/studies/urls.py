@@ -1,6 +1,17 @@
 from django.urls import include, path
 
-from trials.web.studies import audit, comparing, designing, joining, reading, recruiting, report, rulings, running
+from trials.web.studies import (
+    audit,
+    comparing,
+    designing,
+    joining,
+    one_reader,
+    reading,
+    recruiting,
+    report,
+    rulings,
+    running,
+)
 
 _one_study = [
     path("", running.overview, name="study"),
@@ -12,7 +23,9 @@ _one_study = [
     path("delete/", designing.delete, name="delete-study"),
     path("invite/", running.invite, name="invite"),
     path("seat/", running.seat_user, name="seat-user"),
-    path("readers/<pseudonym>/", running.reader, name="reader"),
+    path("readers/<pseudonym>/", one_reader.page, name="reader"),
+    path("readers/<pseudonym>/exclude/", one_reader.exclude, name="exclude-reader"),
+    path("integrity.csv", one_reader.integrity_file, name="integrity-file"),
     path("join-link/", recruiting.change_link, name="join-link"),
     path("payments/", recruiting.payments_page, name="payments"),
     path("payments.csv", recruiting.payments_file, name="payments-file"),

@@ -17,7 +17,7 @@ COLUMNS = {
     "arm": "The memory method that made the packet.",
     "label": "A warning that goes with the arm, if it has one.",
     "exposed": "True if the reader had seen this pair or its key by another road. Leave these out of blind totals.",
-    "excluded": "True if an amendment excluded the history. Leave these out of every total.",
+    "excluded": "True if an amendment excluded the history or the reader. Leave these out of every total.",
     "disposition": "answered, or for a model also withheld, refused or error. Those have no answer, and score 0.",
     "answer": "The answer's text, as given.",
     "scorable": "False if the history had no valid key. The outcomes are then empty.",

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from statistics import quantiles
 from typing import Any
 
+from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict, replace
 
 from trials.core.memory.effort import Built, MemoryFigures, memory_figures
@@ -61,7 +62,10 @@ def compute(record: Record) -> StudyFigures:
     return StudyFigures(
         clusters=common.clusters,
         conditions=[_arm(record, row, by_arm[row.condition], attribution) for row in common.conditions],
-        gates=[replace(gate, as_locked=locked) for gate, locked in zip(common.gates, _as_locked(record), strict=True)],
+        gates=[
+            replace(gate, as_locked=locked, with_every_reader=with_all)
+            for gate, locked, with_all in zip(common.gates, _as_locked(record), _with_every_reader(record), strict=True)
+        ],
         contrasts=common.contrasts,
         flags=common.flags,
         version=1 + len(record.amendments),
@@ -72,7 +76,7 @@ def compute(record: Record) -> StudyFigures:
         closed=head.closed_at is not None,
         unblinded_early=any(entry.kind == "unblinding" for entry in record.amendments),
         score_version=max([1, *(entry.score_version or 1 for entry in record.amendments)]),
-        amendments=[AmendmentNote(entry.kind, entry.at, entry.history, entry.text) for entry in record.amendments],
+        amendments=[AmendmentNote(one.kind, one.at, one.history, one.text, one.reader) for one in record.amendments],
         planned=ended.total(),
         flow=[Ending(name, sum(counts.values()), counts) for name, counts in flow.items()],
         erased_answers=len(head.erased),
@@ -132,9 +136,19 @@ def _estimator(record: Record, by_arm: Mapping[str, Sequence[Trial]]) -> Estimat
 
 
 def _as_locked(record: Record) -> Sequence[GateFigures | None]:
-    if not (record.excluded or record.corrected() or any(entry.kind == "retry" for entry in record.amendments)):
+    if not any(entry.kind in ("exclusion", "correction", "retry") for entry in record.amendments):
         return [None] * len(record.protocol.gates)
-    estimator = _estimator(record, _by_arm(record, blind_trials(record, as_locked=True)))
+    return _judged(record, blind_trials(record, as_locked=True))
+
+
+def _with_every_reader(record: Record) -> Sequence[GateFigures | UnsetType]:
+    if not record.excluded_readers:
+        return [UNSET] * len(record.protocol.gates)
+    return _judged(record, blind_trials(record.with_every_reader()))
+
+
+def _judged(record: Record, trials: Iterable[Trial]) -> list[GateFigures]:
+    estimator = _estimator(record, _by_arm(record, trials))
     return [estimator.judge(gate) for gate in record.protocol.gates]
 
 

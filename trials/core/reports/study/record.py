@@ -60,6 +60,7 @@ class Entry(msgspec.Struct, frozen=True):
     history: str | None = None
     score_version: int | None = None
     sealed: Sealed | None = None
+    reader: str | None = None
 
 
 class Scores(NamedTuple):
@@ -83,7 +84,16 @@ class Record(NamedTuple):
 
     @property
     def excluded(self) -> set[str | None]:
-        return {entry.history for entry in self.amendments if entry.kind == "exclusion"}
+        """Histories."""
+        return {entry.history for entry in self.amendments if entry.kind == "exclusion" and entry.history}
+
+    @property
+    def excluded_readers(self) -> set[str]:
+        return {entry.reader for entry in self.amendments if entry.kind == "exclusion" and entry.reader}
+
+    def with_every_reader(self) -> "Record":
+        """As if no reader had been excluded. Every other amendment stands."""
+        return self._replace(amendments=[entry for entry in self.amendments if not entry.reader])
 
     @property
     def rewritten_arms(self) -> Sequence[str]:

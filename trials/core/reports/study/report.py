@@ -78,6 +78,8 @@ class StudyReport(Report):
         arms = figures.conditions
         if missing := sum(row.trials for row in figures.flow if row.outcome in ("unanswered", "withdrawn")):
             yield f"{missing} of {figures.planned} planned trials have no answer, which may bias the rates."
+        if excluded := [note.reader for note in figures.amendments if note.reader]:
+            yield f"Readers who were excluded: {', '.join(excluded)}. Each verdict is also given with them."
         if figures.erased_answers:
             yield f"Answers erased because their readers withdrew: {figures.erased_answers}."
         for gate in (gate for gate in figures.gates if 0 < gate.clusters < FEWEST_FAMILIES <= figures.clusters):

@@ -37,9 +37,10 @@ def blind_trials(record: Record, *, as_locked: bool = False) -> list[Trial]:
     """`as_locked` sets every correction, exclusion and retry aside."""
     histories = record.histories if as_locked else {**record.histories, **record.corrected()}
     excluded = set() if as_locked else record.excluded
+    excluded_readers = set() if as_locked else record.excluded_readers
     trials = []
     for submitted in record.answers:
-        if not submitted.exposed and submitted.history not in excluded:
+        if not submitted.exposed and submitted.history not in excluded and submitted.reader not in excluded_readers:
             history = histories[submitted.history]
             scores = record.scores[submitted.session]
             if as_locked and submitted.retried:
@@ -77,7 +78,10 @@ def _pairs(trials: Iterable[Trial]) -> list[Observation]:
 def endings(record: Record, trials: Iterable[Trial]) -> Counter[tuple[str, str]]:
     """How every planned trial ended, by arm."""
     blind = {(trial.submitted.seat, trial.submitted.position): trial.ending for trial in trials}
-    others = dict.fromkeys(record.head.erased, "withdrawn") | {(g.seat, g.position): "exposed" for g in record.answers}
+    others = dict.fromkeys(record.head.erased, "withdrawn")
+    excluded_readers = record.excluded_readers
+    for one in record.answers:
+        others[one.seat, one.position] = "excluded" if one.reader in excluded_readers else "exposed"
     excluded = record.excluded
     return Counter(
         (cell.arm, "excluded" if cell.history in excluded else blind.get(slot) or others.get(slot, "unanswered"))
