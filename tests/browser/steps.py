@@ -1,3 +1,6 @@
+PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
+
+
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 

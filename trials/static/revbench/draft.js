@@ -1,5 +1,6 @@
 // Saves the answer as it is typed. Until the server has it, a copy stays in this browser.
 import { Copies } from "./copies.js";
+import { bringIntoView } from "./drawer.js";
 import { csrfToken } from "./site.js";
 
 const PAUSE_MS = 400;
@@ -97,6 +98,7 @@ export class Draft {
   conflict(theirs) {
     this.theirs = theirs;
     this.conflictNotice.hidden = false;
+    bringIntoView(this.conflictNotice);
     this.report("Not saved", true);
   }
 
@@ -141,6 +143,7 @@ export class Draft {
     this.offered = this.unsavedCopies()[0];
     this.copyNotice.hidden = !this.offered;
     this.copyNotice.querySelector("pre").textContent = this.offered?.text ?? "";
+    if (this.offered) bringIntoView(this.copyNotice);
   }
 
   decideOnCopy(wanted) {

@@ -1,6 +1,7 @@
 // The answer editor: a form and a JSON tab that stay in step, and a control on each record that cites it.
 import { choose, chosen, format, parse } from "./answer.js";
 import { Draft } from "./draft.js";
+import { bringIntoView, summarise } from "./drawer.js";
 import { countSigns } from "./integrity.js";
 import { reportPresence } from "./presence.js";
 import { enableShortcuts } from "./shortcuts.js";
@@ -13,6 +14,10 @@ const editor = byId("editor");
 const box = byId("answer");
 const fieldsets = all("[data-decision]");
 const decisionIds = fieldsets.map((fieldset) => fieldset.dataset.decision);
+const records = all("[data-record]");
+// Several of a memory's items may name one record.
+const recordsById = new Map(records.map((record) => [record.dataset.record, []]));
+for (const record of records) recordsById.get(record.dataset.record).push(record);
 const offered = {
   selected_option_id: data.options,
   decisive_premise_ids: data.premises,
@@ -23,6 +28,9 @@ const offered = {
 const optionBeforeDefer = {};
 let activeDecision = decisionIds[0];
 let pointerIsDown = false;
+// A whole thread has thousands of records, so only the controls that change are touched.
+let pressedCites = [];
+let citesAreUsable = true;
 
 const partOf = (answer, decisionId) => answer?.decisions.find((part) => part.decision_id === decisionId);
 
@@ -38,11 +46,20 @@ function render() {
     for (const radio of all("[type=radio]", fieldset)) radio.checked = radio.value === part?.action;
     for (const row of all("[data-field]", fieldset)) renderChips(row, part ? chosen(part, row.dataset.field) : []);
   }
-  for (const button of all("[data-cites]")) {
-    const cited = partOf(answer, button.dataset.cites)?.evidence_ids.includes(recordOf(button));
-    button.setAttribute("aria-pressed", Boolean(cited));
-    button.disabled = !answer;
-  }
+  renderCites(answer);
+  summarise(fieldsets.map(({ dataset }) => ({ project: dataset.project, part: partOf(answer, dataset.decision) })));
+}
+
+function renderCites(answer) {
+  for (const button of pressedCites) button.setAttribute("aria-pressed", false);
+  pressedCites = (answer?.decisions ?? []).flatMap((part) => {
+    const cited = part.evidence_ids.flatMap((id) => recordsById.get(id) ?? []);
+    return cited.map((record) => all("[data-cites]", record)[decisionIds.indexOf(part.decision_id)]);
+  });
+  for (const button of pressedCites) button.setAttribute("aria-pressed", true);
+  if (citesAreUsable === Boolean(answer)) return;
+  citesAreUsable = Boolean(answer);
+  for (const button of all("[data-cites]")) button.disabled = !citesAreUsable;
 }
 
 // Chips are kept rather than rebuilt, so that the keyboard's focus stays where it is.
@@ -112,8 +129,8 @@ function nextOption(part) {
 }
 
 function moveToRecord(step) {
-  const records = all("[data-record]");
-  const next = records[records.indexOf(byId("records").querySelector(".pointed")) + step];
+  const shown = records.filter((record) => !record.closest(".message").hidden);
+  const next = shown[shown.indexOf(byId("records").querySelector(".pointed")) + step];
   if (next) focusRecord(next);
 }
 
@@ -124,7 +141,8 @@ function focusRecord(record) {
 
 // Marks the record that j, k and x start from.
 function pointAt(pointed) {
-  for (const record of all("[data-record]")) record.classList.toggle("pointed", record === pointed);
+  byId("records").querySelector(".pointed")?.classList.remove("pointed");
+  pointed.classList.add("pointed");
 }
 
 function workOn(decisionId) {
@@ -134,7 +152,9 @@ function workOn(decisionId) {
 }
 
 function focusField(field) {
-  fieldsets[decisionIds.indexOf(activeDecision)].querySelector(`[data-field=${field}] :is(button, input)`).focus();
+  const control = fieldsets[decisionIds.indexOf(activeDecision)].querySelector(`[data-field=${field}] :is(button, input)`);
+  bringIntoView(control);
+  control.focus();
 }
 
 function activate(decisionId) {
@@ -153,7 +173,7 @@ function decisionOf(element) {
 function addTypedTo(part, input) {
   const typed = input.value.trim();
   const { field } = input.closest("[data-field]").dataset;
-  const known = [...offered[field], ...all("[data-record]").map(recordOf)];
+  const known = [...offered[field], ...recordsById.keys()];
   const ids = known.includes(typed) ? [typed] : typed.split(/[\s,]+/).filter(Boolean);
   for (const id of ids) choose(part, field, id, true);
 }
@@ -197,7 +217,7 @@ for (const type of ["pointerdown", "pointerup", "pointercancel"]) {
   document.addEventListener(type, () => (pointerIsDown = type === "pointerdown"), true);
 }
 
-for (const record of all("[data-record]")) {
+for (const record of records) {
   record.addEventListener("focusin", ({ target }) => {
     pointAt(record);
     if (target.dataset.cites) activate(target.dataset.cites);
@@ -252,6 +272,7 @@ enableShortcuts({
     o: () => edit(activeDecision, nextOption),
     p: () => focusField("decisive_premise_ids"),
     u: () => focusField("unresolved_premise_ids"),
+    "/": () => byId("find").focus(),
     j: () => moveToRecord(1),
     k: () => moveToRecord(-1),
     x: () => all("#records .pointed").forEach((record) => toggle(activeDecision, "evidence_ids", recordOf(record))),
@@ -260,13 +281,14 @@ enableShortcuts({
 
 editor.addEventListener("submit", () => draft.flush());
 editor.addEventListener("htmx:beforeOnLoad", ({ detail }) => detail.xhr.getResponseHeader("HX-Redirect") && draft.finish());
-byId("doubt")?.addEventListener("htmx:afterSwap", () => byId("doubt").scrollIntoView({ block: "nearest" }));
+byId("doubt")?.addEventListener("htmx:afterSwap", () => bringIntoView(byId("doubt")));
 byId("result").addEventListener("htmx:afterSwap", () => {
   render();
   const heading = byId("key-title") && !byId("result").dataset.revealed ? byId("key-title") : byId("score-title");
   if (byId("key-title")) byId("result").dataset.revealed = "yes";
-  heading?.focus({ preventScroll: true });
-  heading?.parentElement.scrollIntoView({ block: "nearest" });
+  if (!heading) return;
+  bringIntoView(heading.parentElement);
+  heading.focus({ preventScroll: true });
 });
 
 if (byId("key-title")) byId("result").dataset.revealed = "yes";

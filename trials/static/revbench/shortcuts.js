@@ -12,7 +12,7 @@ export function enableShortcuts({ actions, submit }) {
   }
   document.addEventListener("keydown", (event) => {
     const modified = event.ctrlKey || event.metaKey;
-    const typing = event.target.matches("textarea, select, [type=text]");
+    const typing = event.target.matches("textarea, select, [type=text], [type=search]");
     const inAnotherForm = event.target.form && event.target.form.id !== "editor";
     const action = modified ? event.key === "Enter" && !inAnotherForm && submit : enabled.checked && !typing && actions[event.key];
     if (!action || event.altKey || (modified && event.repeat)) return;
