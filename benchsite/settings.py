@@ -89,7 +89,8 @@ TEMPLATES = [
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
                 "trials.web.navigation.navigation",
-            ]
+            ],
+            "builtins": ["trials.templatetags.names"],
         },
     }
 ]

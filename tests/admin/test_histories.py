@@ -178,7 +178,7 @@ def test_a_very_long_search_is_refused(author):
 
 def test_packets_are_previewed_for_every_arm(author, sample):
     page = author.browser.get(url(action="packets"))
-    assert page.text.count("full support") == len(ARMS)
+    assert page.text.count("holds the proof") == len(ARMS)
     assert "MECHANISM_NOT_TESTED" in page.text
 
 

@@ -43,10 +43,11 @@ def open_page(browser):
 
 @pytest.fixture
 def sign_in(service, open_page):
-    def sign_in_as(*roles, name=None, **options):
+    def sign_in_as(*roles, name=None, start="/read/", **options):
         page = open_page(service.link(name or f"person{next(_numbers)}", *roles), **options)
         page.get_by_role("button", name="Sign in").click()
         page.get_by_role("link", name="Account").wait_for()
+        page.goto(f"{service.url}{start}")
         return page
 
     return sign_in_as

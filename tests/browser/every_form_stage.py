@@ -8,12 +8,13 @@ import json
 from django.test import Client
 
 from trials.core.studies.protocol import StudyProtocol
+from trials.core.studies.recruitment import Recruitment
 from trials.core.tasks.revision import worked_example
-from trials.models import Analysis, AuditRow, Corpus, RunTrial, Study, TrialSession, User
+from trials.models import Analysis, AuditRow, Corpus, JoinLink, RunTrial, Study, TrialSession, User
 from trials.services.accounts import people
 from trials.services.answering import answers, drafts, practice, study_trials
 from trials.services.corpora import managing
-from trials.services.studies import adjudication, design, locking, seating
+from trials.services.studies import adjudication, design, locking, recruiting, seating
 
 admin = User.objects.get(username="root")
 visitors = {}
@@ -51,6 +52,11 @@ visit(
 busy = seating.invite(actor=admin, study=prompt)[0].user
 visit("a reader in a trial", busy, f"/read/{study_trials.next_trial(reader=busy, slug='prompt').id}/")
 
+paid = study("paid", recruitment=Recruitment("id"))
+join = f"/join/{JoinLink.objects.get(study=paid).secret}/?id=someone"
+paused = study("paused", recruitment=Recruitment("id"))
+recruiting.change_link(actor=admin, study=paused, action="pause")
+
 practising = practice.start(reader=admin, corpus_name="illustrative", history_name="alder-vt-2", arm_name="recent")
 drafts.save_draft(session=practising, text="half an answer", revision=0)
 preview = answered(design.preview(actor=admin, study=Study.objects.get(slug="design")))
@@ -65,5 +71,5 @@ managing.set_retired(actor=admin, corpus=retired, retired=True)
 visit("the admin", admin, f"/read/{practising.pk}/", preview, f"/studies/closed/audit/{row.pk}/")
 
 link = people.issue_link(actor=None, user=people.create_user(actor=None, username="new", roles=["annotator"]))
-visitors["a stranger"] = {"session": "", "pages": ["/sign-in/", invite, link[link.index("/link/") :]]}
+visitors["a stranger"] = {"session": "", "pages": ["/sign-in/", join, invite, link[link.index("/link/") :]]}
 print(json.dumps(visitors))  # noqa: T201

@@ -1,3 +1,8 @@
+from playwright.sync_api import expect
+
+from trials.core import build_packet, illustrative_corpus
+from trials.core.tasks.revision.readers.oracle import oracle_answer
+
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
 
 
@@ -8,3 +13,14 @@ def press(page, name):
 def type_json(page, text):
     page.get_by_role("tab", name="JSON").click()
     page.get_by_label("Answer as JSON").fill(text)
+
+
+def qualifying_answer(name):
+    history = illustrative_corpus().history(name)
+    return oracle_answer(
+        history.public, history.sealed.logic, build_packet("decision_ledger", history.public)
+    ).as_text()
+
+
+def expect_heading(page, text):
+    expect(page.get_by_role("heading", level=1)).to_contain_text(text)

@@ -48,6 +48,7 @@ def fill_in_the_form(page):
     page.get_by_label("Corpus").select_option("private")
     for box in page.locator("[name=arms], [name=worker]").all():
         box.set_checked(box.get_attribute("value") in [*ARMS, *SKILLS])
+    page.get_by_text("More settings").click()
     for label, text in {
         "Word caps": "200 512 2048",
         "Repeats": "1",
@@ -92,7 +93,7 @@ def test_it_is_started_paused_at_its_limit_killed_resumed_and_read(service, sign
     faults += faults_of(page, "experiment-run")
     page.goto(f"{service.url}/runs/")
     faults += faults_of(page, "experiment-listed")
-    page.get_by_role("link", name="Compare").click()
+    page.get_by_role("link", name="Compare").first.click()
     for box in page.locator("[name=study]").all()[:2]:
         box.check()
     press(page, "Compare")

@@ -114,6 +114,7 @@ def test_a_reload_after_making_a_token_makes_no_second(page):
 def test_a_stale_edit_tab_cannot_remove_a_gate(api, page, draft):
     page.goto(f"{page.site}/studies/{draft}/edit/")
     add_a_gate(other_tab(page, f"/studies/{draft}/edit/"))
+    page.get_by_text("More settings").click()
     page.get_by_label("Research question").fill("From the stale tab")
     press(page, "Save the protocol")
     expect(page.locator("[data-refusal]")).to_contain_text("has been changed since you opened it")

@@ -6,6 +6,9 @@ from tests.support.looks import faults_in_every_look
 pytestmark = pytest.mark.any_database
 
 PAGES = {
+    "home": "/",
+    "studies": "/studies/",
+    "runs": "/runs/",
     "trials": "/trials/",
     "bench": "/bench/",
     "checks": "/checks/",

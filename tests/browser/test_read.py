@@ -18,6 +18,7 @@ def test_the_first_walk_through(service, open_page, sign_in):
     for field in page.locator("[type=password]").all():
         field.fill("a long and odd phrase")
     press(page, "Create the admin")
+    page.get_by_role("link", name="Try the worked example").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("alder-cc-1 · Decision ledger")
     expect(page.get_by_role("button", name="Reveal evaluator key")).to_have_count(0)
 

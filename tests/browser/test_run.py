@@ -27,6 +27,7 @@ def test_a_run_is_started_watched_cancelled_resumed_and_read(service, sign_in, s
     go_on = threading.Event()
     scripted.fault = lambda service, number: go_on.wait(60) and None if (service, number) == ("worker", 8) else None
     page = sign_in("coordinator", name="runner")
+    page.get_by_role("link", name="Research").click()
     page.get_by_role("link", name="Runs").click()
     page.get_by_role("link", name="Start a run").click()
     faults += faults_of(page, "run-form")
@@ -60,7 +61,8 @@ def test_a_reasoning_model_is_run_from_the_form_and_its_error_is_tried_again(ser
     for model in page.locator("[name=worker]").all():
         model.set_checked(model.get_attribute("value") == "reasoner")
     for mode in ("baseline", "reviewer", "combined"):
-        page.get_by_label(mode, exact=True).uncheck()
+        page.locator(f"[name=modes][value={mode}]").uncheck()
+    page.get_by_text("More settings").click()
     page.get_by_label("Temperature").fill("")
     page.get_by_label("Reasoning model").check()
     page.get_by_label("Extra body").fill('{"seed": 7}')

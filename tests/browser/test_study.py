@@ -4,26 +4,14 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.steps import press, type_json
+from tests.browser.steps import expect_heading, press, qualifying_answer, type_json
 from tests.support.looks import faults_in_every_look, faults_of
-from trials.core import ARMS, build_packet, illustrative_corpus
+from trials.core import ARMS
 from trials.core.studies.qualification import PER_ATTEMPT, ROUNDS
-from trials.core.tasks.revision.readers.oracle import oracle_answer
-
-
-def qualifying_answer(name):
-    history = illustrative_corpus().history(name)
-    return oracle_answer(
-        history.public, history.sealed.logic, build_packet("decision_ledger", history.public)
-    ).as_text()
-
-
-def expect_heading(page, text):
-    expect(page.get_by_role("heading", level=1)).to_contain_text(text)
 
 
 def design_and_lock(page):
-    page.get_by_role("link", name="Studies").click()
+    page.get_by_role("link", name="Research").click()
     page.get_by_role("link", name="Design a study").click()
     page.get_by_label("Short name").fill("spring")
     page.get_by_label("Trials per reader").fill("40")
@@ -31,19 +19,20 @@ def design_and_lock(page):
     page.get_by_label("Trials per reader").fill("2")
     page.get_by_label("Readers", exact=True).fill("3")
     page.get_by_label("Consent text").fill("Your answers will be published under a pseudonym.")
+    page.get_by_text("More settings").click()
     page.get_by_label("Completion code").fill("WELL-DONE")
     page.get_by_label("Seed").fill("3")
     expect(page.locator("[data-plan]")).to_have_text(["3", "2"])
-    faults = faults_of(page, "study-form")
+    faults = faults_in_every_look(page, "study-form")
     press(page, "Save the protocol")
 
     page.get_by_role("link", name="Preview as an annotator").click()
     press(page, "Start a preview trial")
     expect_heading(page, "Preview trial")
     press(page, "Pause")
-    faults += faults_of(page, "study-design")
+    faults += faults_in_every_look(page, "study-design")
     press(page, "Lock the study")
-    faults += faults_of(page, "study-lock")
+    faults += faults_in_every_look(page, "study-lock")
     press(page, "Lock it for good")
     expect(page.locator("#lock-hash")).to_have_text(re.compile("[0-9a-f]{64}"))
     return faults
@@ -100,7 +89,7 @@ def test_a_study_runs_from_the_form_to_the_audit(service, sign_in, open_page):
     press(coordinator, "Make invite links")
     expect(coordinator.locator(".invite")).to_have_count(3)
     links = coordinator.locator(".invite").all_inner_texts()
-    faults += faults_of(coordinator, "study-invites")
+    faults += faults_in_every_look(coordinator, "study-invites")
     coordinator.get_by_role("link", name="Back to the study").click()
 
     for link, action_key in zip(links, "asa", strict=True):
@@ -112,7 +101,7 @@ def test_a_study_runs_from_the_form_to_the_audit(service, sign_in, open_page):
             page.get_by_label("What is wrong").fill("The second note is hard to follow.")
             press(page, "Send the report")
             expect(page.get_by_text("Your report has been sent")).to_be_visible()
-            faults += faults_of(page, "study-trial")
+            faults += faults_in_every_look(page, "study-trial")
             press(page, "Submit it as it is")
         else:
             answer_by_keyboard(page, action_key)
@@ -122,11 +111,11 @@ def test_a_study_runs_from_the_form_to_the_audit(service, sign_in, open_page):
         ]
         answer_by_keyboard(page, action_key)
         expect(page.locator("#completion-code")).to_have_text("WELL-DONE")
-    faults += faults_of(page, "study-done")
+    faults += faults_in_every_look(page, "study-done")
 
     expect(coordinator.locator("[data-total=answered]")).to_have_text("6 of 6")
     expect(coordinator.locator("#progress")).to_contain_text("hard to follow")
-    faults += faults_of(coordinator, "study-progress")
+    faults += faults_in_every_look(coordinator, "study-progress")
     coordinator.get_by_role("link", name="Close the study").click()
     press(coordinator, "Close it for good")
     expect(coordinator.locator("#flow")).to_contain_text(re.compile(r"Planned\s*6"))
@@ -170,6 +159,6 @@ def test_the_demo_opens_on_an_audit_of_simulated_readers(idle_service, tmp_path,
         page.get_by_role("link", name="Report as HTML").click()
     download.value.save_as(tmp_path / "report.html")
     faults += faults_of(open_page((tmp_path / "report.html").as_uri(), color_scheme="dark"), "report-file-dark")
-    page.get_by_role("link", name="Compare").click()
+    page.get_by_role("main").get_by_role("link", name="Compare").click()
     look_at("compare")
     assert not faults, "\n".join(faults)

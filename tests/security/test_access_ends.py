@@ -161,4 +161,9 @@ def test_a_key_in_place_of_a_variables_name_is_refused_and_not_echoed(administra
 def test_a_seated_readers_menu_leads_to_their_study_and_not_to_the_arms(coordinator, private):
     reader = Pilot(coordinator).seat("ann")
     menu = reader.browser.get("/trials/").context["navigation"]
-    assert [link["url"] for link in menu] == ["/take-part/pilot/", "/trials/", "/guide/"]
+    assert [link.url for group in menu for link in group.links] == [
+        "/take-part/pilot/",
+        "/trials/",
+        "/guide/",
+        "/guide/threads/",
+    ]

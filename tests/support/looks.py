@@ -1,11 +1,14 @@
 """Checks how a page looks. Set SCREENSHOTS to a folder to keep a picture of each."""
 
 import os
+from itertools import product
 from pathlib import Path
 
 from axe_playwright_python.sync_playwright import Axe
 
-_LOOKS = {"dark-phone": ("dark", {"width": 390, "height": 800}), "light": ("light", {"width": 1360, "height": 900})}
+_SIZES = {"phone": {"width": 390, "height": 800}, "desk": {"width": 1360, "height": 900}}
+# Between them these two have each scheme and each width. With SCREENSHOTS set, all four are checked.
+_USUAL_LOOKS = (("dark", "phone"), ("light", "desk"))
 # The admin fades its links to a new colour scheme, and a colour that is half-way there has too little contrast.
 _END_TRANSITIONS = """() => {
     const fading = () => document.getAnimations().filter((animation) => animation instanceof CSSTransition);
@@ -15,10 +18,12 @@ _END_TRANSITIONS = """() => {
 
 def faults_in_every_look(page, name):
     faults = []
-    for look, (scheme, size) in _LOOKS.items():
+    own_size = page.viewport_size
+    for scheme, size in product(("dark", "light"), _SIZES) if os.environ.get("SCREENSHOTS") else _USUAL_LOOKS:
         page.emulate_media(color_scheme=scheme)
-        page.set_viewport_size(size)
-        faults += faults_of(page, f"{name}-{look}")
+        page.set_viewport_size(_SIZES[size])
+        faults += faults_of(page, f"{name}-{scheme}-{size}")
+    page.set_viewport_size(own_size)
     return faults
 
 
@@ -32,6 +37,6 @@ def faults_of(page, name):
         page.screenshot(path=Path(folder) / f"{name}.png", full_page=True)
     violations = Axe().run(page).response["violations"]
     faults = [f"{name}: {found['id']} at {found['nodes'][0]['target']}" for found in violations]
-    if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
+    if page.evaluate("document.documentElement.scrollWidth") > page.viewport_size["width"]:
         faults.append(f"{name}: wider than the screen")
     return faults

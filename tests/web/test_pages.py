@@ -20,7 +20,7 @@ def answer_box(person, url):
 
 def test_read_opens_on_the_same_worked_example_each_time(annotator):
     for _ in range(2):
-        page = annotator.browser.get("/", follow=True)
+        page = annotator.browser.get("/read/", follow=True)
     session = TrialSession.objects.get()
     assert session.history.name == "alder-cc-1"
     assert session.packet.arm == "decision_ledger"

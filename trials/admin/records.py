@@ -46,7 +46,7 @@ class SubmissionAdmin(ReadOnlyAdmin[Submission]):
         return submission.session.history.name
 
     def arm(self, submission: Submission) -> str:
-        return describe(submission.session.packet.method)
+        return describe(submission.session.packet.method).plain
 
     def primary_as_scored(self, submission: Submission) -> int | None:
         return submission.score.primary

@@ -23,7 +23,7 @@ from trials.services.runs.viewing import RunView
 def sections(view: ExperimentView) -> list[Section]:
     if view.overview is None:
         return []
-    verdicts = [Section("verdicts", verdict_table(view.verdicts), {})] if view.verdicts else []
+    verdicts = [Section("verdicts", verdict_table(view.verdicts, view.first.words), {})] if view.verdicts else []
     return score_files.sections(view.overview) + verdicts
 
 

@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 from django import forms
 
 
@@ -8,3 +10,23 @@ class EditForm(forms.Form):
     """
 
     opened_hash = forms.CharField(required=False, widget=forms.HiddenInput({"id": False}))
+
+
+class FoldedForm(forms.Form):
+    """A form that shows the few fields that matter first, and folds the rest away."""
+
+    # The names of those that are in view, in order.
+    first: Sequence[str] = ()
+
+    def fields_named(self, names: Sequence[str]) -> list[forms.BoundField]:
+        return [self[name] for name in names if name in self.fields]
+
+    def first_fields(self) -> list[forms.BoundField]:
+        return self.fields_named(self.first)
+
+    def folded_fields(self) -> list[forms.BoundField]:
+        return [field for field in self.visible_fields() if field.name not in self.first]
+
+    def must_unfold(self) -> bool:
+        """Neither a refusal nor anything that was just entered may be out of sight."""
+        return self.is_bound and any(field.errors or field.name in self.changed_data for field in self.folded_fields())

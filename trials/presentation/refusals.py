@@ -9,6 +9,7 @@ from django.utils.text import capfirst
 
 from trials.core.errors import InputError
 from trials.errors import ConflictError, NotFoundError
+from trials.presentation.plain_names import with_plain_names
 
 # A place in a protocol or a history, such as `$.worker.temperature` or `gates[0]`, where a fault begins.
 _PATH = re.compile(r"(?:^ *(?:\$\.)?[a-z_]+(?:\.[a-z_]+)*|(?:\$\.)?[a-z_.]+\[\d+\][\w.\[\]]*)(?=: )", re.MULTILINE)
@@ -48,8 +49,8 @@ def _show(form: BaseForm, fault: str) -> None:
 
 
 def in_plain_words(text: str) -> str:
-    """With `gates[0]: …` as `Gate 1: …`, and so on for every path."""
-    return _PATH.sub(_spelled_out, text)
+    """With `gates[0]: …` as `Gate 1: …`, and so on for every path and identifier."""
+    return with_plain_names(_PATH.sub(_spelled_out, text))
 
 
 def _spelled_out(path: re.Match[str]) -> str:

@@ -12,13 +12,17 @@ from django.template.loader import get_template, render_to_string
 from trials.core.formats import markdown
 from trials.core.formats.latex import as_latex
 from trials.core.formats.tables import Table, as_csv
+from trials.core.formats.terms import in_a_sentence
+from trials.core.memory.built_in import named
 from trials.core.reports.figures import ContrastFigures
 from trials.core.reports.report import EXPLORATORY, Report, Shares
 from trials.core.reports.scores.sheet import Heading
+from trials.core.reports.verdicts import arms_of, verdict_of
 from trials.core.surrogates import utf8_lines
 from trials.errors import NotFoundError
 from trials.presentation.charts import Bar, BarChart, BarGroup, Chart, ForestChart, ForestRow
 from trials.presentation.downloads import attachment
+from trials.presentation.plain_names import with_plain_names
 
 CONTENT_TYPES = {
     "html": "text/html; charset=utf-8",
@@ -50,10 +54,9 @@ def charts(report: Report) -> dict[str, Chart]:
 
     def gates(title: str, *, differences: bool) -> ForestChart:
         chosen = [gate for gate in figures.gates if bool(gate.versus) == differences]
-        entries = [
-            ForestRow(gate.name, " less ".join(gate.conditions), gate, gate.margin, gate.verdict) for gate in chosen
-        ]
-        warned = [f"{gate.name}: {gate.reason}" for gate in chosen if any(map(labels.get, gate.conditions))]
+        entries = [ForestRow(gate.name, arms_of(gate), gate, gate.margin, verdict_of(gate)) for gate in chosen]
+        labelled = [gate for gate in chosen if any(map(labels.get, gate.conditions))]
+        warned = [f"{gate.name}: {with_plain_names(gate.reason or '')}" for gate in labelled]
         return ForestChart(title, entries, "margin", [report.source, *warned], differences)
 
     def bars(shares: Shares) -> BarChart:
@@ -64,25 +67,25 @@ def charts(report: Report) -> dict[str, Chart]:
         return BarChart(shares.title, shares.series, groups, exploratory)
 
     def contrasts(name: str, rows: Sequence[ContrastFigures]) -> ForestChart:
-        entries = [
-            ForestRow(f"{c.condition} less {c.versus}", labels[c.condition] or labels[c.versus], c) for c in rows
-        ]
+        names = report.names
+        entries = [ForestRow(names[row.condition], f"minus {in_a_sentence(names[row.versus])}", row) for row in rows]
         return ForestChart(f"{tables[name].title}, in points", entries, "", exploratory, True)
 
     rates = [
-        ForestRow(row.condition, labels[row.condition], row, ceilings.get(row.condition)) for row in figures.conditions
+        ForestRow(named(row.condition), labels[row.condition], row, ceilings.get(row.condition))
+        for row in figures.conditions
     ]
     forests = {
-        "gated-contrasts": gates("Gated contrasts against their margins, in points", differences=True),
-        "gated-rates": gates("Gated rates against their margins", differences=False),
+        "gated-contrasts": gates("Claimed differences against their margins, in points", differences=True),
+        "gated-rates": gates("Claimed rates against their margins", differences=False),
         "contrasts": contrasts("contrasts", figures.contrasts),
         "rates": ForestChart(
-            tables["rates"].title, rates, "oracle" if ceilings else "", exploratory + about_ceilings, False
+            tables["rates"].title, rates, "a perfect reader" if ceilings else "", exploratory + about_ceilings, False
         ),
     }
     if lead := report.lead:
         entries = [
-            ForestRow(row.condition, labels[row.condition], row.outcomes[lead.metric], lead.chance)
+            ForestRow(named(row.condition), labels[row.condition], row.outcomes[lead.metric], lead.chance)
             for row in figures.conditions
         ]
         forests["lead"] = ForestChart(tables["lead"].title, entries, "chance" * bool(lead.chance), exploratory, False)

@@ -48,3 +48,9 @@ def coordinators() -> QuerySet[User]:
 def dormant_grantees(corpus: Corpus) -> QuerySet[User]:
     """Those who have a grant, but are inactive or lack the coordinator's role just now."""
     return corpus.coordinators.exclude(pk__in=coordinators()).order_by("username")
+
+
+def has_colleagues(person: User) -> bool:
+    """Whether anyone else has a role beyond reading."""
+    beyond_reading = (Role.COORDINATOR, Role.AUTHOR, Role.ADMIN)
+    return User.objects.filter(groups__name__in=beyond_reading).exclude(pk=person.pk).exists()

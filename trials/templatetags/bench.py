@@ -10,7 +10,6 @@ from trials.core.formats.tables import Percent, Points
 from trials.core.memory.built_in import Tag, tag
 from trials.core.memory.history import Style
 from trials.core.runs.trace import STAGE_NAMES
-from trials.core.studies.integrity import FLAG_TITLES
 from trials.core.tasks.revision import claims, instructions
 from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, FAILURE_MEANINGS
 from trials.core.tasks.revision.task import NO_ANSWER
@@ -105,11 +104,6 @@ def gain_or_rate(value: float, is_contrast: bool) -> str:
 @register.filter
 def beside(one: Iterable[Any], other: Iterable[Any]) -> Iterable[tuple[Any, Any]]:
     return zip(one, other, strict=True)
-
-
-@register.filter
-def flag_title(flag: str) -> str:
-    return FLAG_TITLES[flag]
 
 
 @register.filter

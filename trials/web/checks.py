@@ -2,11 +2,13 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from trials.core.memory.built_in import title_of
 from trials.core.tasks.revision.checks import shortcut
 from trials.core.tasks.revision.checks.preflight import CHECKS
 from trials.core.tasks.revision.checks.results import Checks
 from trials.core.tasks.revision.checks.support import OBSTACLES, ROLES
 from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
+from trials.core.tasks.revision.scoring.names import METRIC_NAMES
 from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS
 from trials.errors import ConflictError, NotFoundError
 from trials.presentation.charts import Bar, BarChart, BarGroup, Chart, Line, LineChart, chart_download
@@ -49,11 +51,11 @@ def _charts(name: str, result: Checks) -> dict[str, Chart]:
 
     def curve(key: str, axis: str, note: str) -> LineChart:
         lines = [
-            Line(row.arm, row.label, [p.support_in_packet for p in points])
+            Line(title_of(row.arm), row.label, [p.support_in_packet for p in points])
             for row in rows
             if (points := getattr(row, key))
         ]
-        title = f"Support in packet by {axis.lower()}"
+        title = f"Packets with the proof, by {axis.lower()}"
         steps = [point.at for point in getattr(rows[0], key)]
         return LineChart(title, axis, steps, whole, lines, [f"{source} {note}", caution])
 
@@ -62,7 +64,7 @@ def _charts(name: str, result: Checks) -> dict[str, Chart]:
         for row in rows
         if row.support_in_packet is not None and row.grounded is not None
     ]
-    series = ["Support in packet", "Oracle grounded"]
+    series = [METRIC_NAMES["support_in_packet"], METRIC_NAMES["primary"]]
     captions = [f"{source} {at_cap}", caution]
     thinned = "The shorter histories are these ones, thinned at random of all that may not be cited."
     return {

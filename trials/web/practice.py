@@ -26,15 +26,10 @@ class TrialChoice(forms.Form):
 
 
 @require_safe
-def home(request: SignedInRequest) -> HttpResponse:
-    place = studies.seats_held_by(request.user).first() or studies.made_for(request.user)
-    return redirect("place", place.study.slug) if place else redirect("read")
-
-
-@require_safe
 def read(request: SignedInRequest) -> HttpResponse:
     if corpora.for_practice(request.user).filter(access.corpora_closed_to(request.user), builtin=True).exists():
-        return redirect("home")
+        place = studies.seats_held_by(request.user).first()
+        return redirect("place", place.study.slug) if place else redirect("home")
     try:
         return redirect("trial", practice.open_worked_example(reader=request.user).pk)
     except (ConflictError, NotFoundError):

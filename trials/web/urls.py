@@ -2,10 +2,10 @@ from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import include, path
 
-from trials.web import accounts, authors, checks, practice, read, reference
+from trials.web import accounts, authors, checks, home, practice, read, reference
 
 urlpatterns = [
-    path("", practice.home, name="home"),
+    path("", home.home, name="home"),
     path("healthz", reference.healthz),
     path("readyz", reference.readyz),
     path("guide/", reference.guide, name="guide"),

@@ -56,7 +56,7 @@ def test_a_report_from_the_lock_to_its_downloads(coordinator):
     assert wins["estimate"] == pytest.approx(0.925)
     assert wins["families"] == 10
     assert verdicts(report)[:3] == ["MET"] * 3
-    assert wins["sentence"].startswith("Met: primary for decision_ledger less no_memory had to be above +5.0 points.")
+    assert wins["sentence"].startswith("Met: Decision ledger beat no memory by 92.5 points on fully right answers.")
     assert ledger["confusion"]["REVISE"] == {"RETAIN": 0, "REVISE": 7, "DEFER": 0, "none": 3}
     assert ledger["both_of_a_pair"] == {"successes": 17, "trials": 20}
     assert ledger["errors"]["missed_revision"]["successes"] == 3
@@ -146,7 +146,7 @@ def test_people_and_a_model_are_compared_on_the_cells_that_they_share(coordinato
     assert found.shared_samples == 12
     assert [one.settings[0].rates["primary"].successes for one in found.overviews.values()] == [12, 1]
     assert found.differences[0].tested.contrast.estimate == pytest.approx(11 / 12)
-    assert "no_memory at 512 words, read by people in pilot, has a rate and no difference" in page.text
+    assert "No memory at 512 words, read by people in pilot, has a rate and no difference" in page.text
     assert "exploratory" in page.text
     assert all("status AUTHORED" in body_of(compared(runs[0], f"&file=rates.{kind}")) for kind in ("svg", "csv", "tex"))
     assert "512 less 60" in compared(runs[1]).text

@@ -54,7 +54,7 @@ class Table(NamedTuple):
 
     @property
     def text_rows(self) -> list[list[str]]:
-        return [["" if cell is None else str(cell) for cell in row] for row in self.rows]
+        return [list(map(_as_text, row)) for row in self.rows]
 
     @property
     def numeric(self) -> list[bool]:
@@ -64,6 +64,13 @@ class Table(NamedTuple):
             and all(not isinstance(row[index], str) or _FIGURE.fullmatch(str(row[index])) for row in self.rows)
             for index in range(len(self.columns))
         ]
+
+
+def _as_text(cell: Cell) -> str:
+    """Text is passed on as it is, since it may be a `Term`."""
+    if isinstance(cell, str):
+        return cell
+    return "" if cell is None else str(cell)
 
 
 def as_text(table: Table) -> Iterator[str]:

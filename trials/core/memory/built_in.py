@@ -4,7 +4,9 @@ import re
 from typing import NamedTuple
 
 from trials.core.errors import InputError, quoted
+from trials.core.formats.terms import Term
 from trials.core.memory.arm import ARM_NAME_PATTERN, Arm, require_style
+from trials.core.memory.companion import SUFFIX
 from trials.core.memory.history import PublicHistory, Style
 from trials.core.memory.methods.bm25 import Bm25
 from trials.core.memory.methods.controls import FullHistory, NeededOnly, NoMemory
@@ -63,7 +65,16 @@ def tag(name: str, *, tested: bool = False, label: str | None = None) -> Tag:
     """
     if arm := BUILT_IN.get(name):
         return Tag(name, arm.title, None if tested else arm.label)
-    return Tag(name, name, None if tested else label)
+    return Tag(name, title_of(name), None if tested else label)
+
+
+def title_of(name: str) -> str:
+    """What a page calls an arm. One that is not built in goes by the name that its owner gave it."""
+    if name in BUILT_IN:
+        return BUILT_IN[name].title
+    if name.endswith(SUFFIX) and name != SUFFIX:
+        return f"Messages behind {name.removesuffix(SUFFIX)}"
+    return "Embedding search" if name == "dense" else name
 
 
 def arm_named(name: str) -> Arm:
@@ -85,9 +96,14 @@ def check_new_name(name: str) -> None:
         raise InputError(f"{quoted(name)} cannot name an arm. Use up to 60 letters, digits, hyphens and underscores.")
 
 
-def describe(arm: Arm | Tag) -> str:
-    """The arm's name, with the warning that must go wherever it is named."""
-    return f"{arm.name} ({arm.label})" if arm.label else arm.name
+def named(name: str, label: str | None = None) -> Term:
+    """An arm's name, with the warning that must go wherever it is named."""
+    warning = f" ({label})" if label else ""
+    return Term(name + warning, title_of(name) + warning)
+
+
+def describe(arm: Arm | Tag) -> Term:
+    return named(arm.name, arm.label)
 
 
 def build_packet(arm: Arm | str, public: PublicHistory, word_cap: int = DEFAULT_WORD_CAP) -> Packet:

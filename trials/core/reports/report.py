@@ -7,10 +7,12 @@ from typing import NamedTuple
 import msgspec
 
 from trials.core.formats.tables import Cell, Decimals, Percent, Points, Table
-from trials.core.memory.built_in import Tag, describe
+from trials.core.formats.terms import Term, difference
+from trials.core.memory.built_in import named
 from trials.core.memory.effort import MemoryFigures
 from trials.core.reports.figures import PRIMARY, AmendmentNote, ContrastFigures, Figures, GateFigures
 from trials.core.reports.memories import memory_table, warnings_about
+from trials.core.reports.verdicts import sentence, subject, verdict_of
 from trials.core.stats.values import Figure, Rate
 from trials.core.studies.planner import FEWEST_FAMILIES
 from trials.core.tasks.task import Words
@@ -18,9 +20,9 @@ from trials.core.tasks.task import Words
 EXPLORATORY = "Exploratory."
 COUNT_COLUMNS = ("Count", "Out of")
 RATE_COLUMNS = (*COUNT_COLUMNS, "Rate", "95% low", "95% high")
-READER_COLUMNS = ("Readers low", "Readers high")
+READER_COLUMNS = (Term("Readers low", "Low, over readers"), Term("Readers high", "High, over readers"))
+HOLM_P = Term("Holm p", "Corrected p")
 _SPREAD_COLUMNS = ("95% low", "95% high", *READER_COLUMNS)
-_OPENINGS = {"MET": "Met", "NOT_MET": "Not met", "INCONCLUSIVE": "Inconclusive", "NOT_TESTED": "Not tested"}
 
 
 class Shares(NamedTuple):
@@ -64,9 +66,9 @@ class Report:
     memories: Sequence[MemoryFigures] = ()
 
     @property
-    def names(self) -> dict[str, str]:
+    def names(self) -> dict[str, Term]:
         """Each condition's, with the warning that must go wherever it is named."""
-        return {row.condition: describe(Tag(row.condition, "", row.label)) for row in self.figures.conditions}
+        return {row.condition: named(row.condition, row.label) for row in self.figures.conditions}
 
     @property
     def warnings(self) -> list[str]:
@@ -93,34 +95,12 @@ class Report:
 
     @property
     def verdicts(self) -> list[tuple[GateFigures, str]]:
-        return [(gate, self._sentence(gate)) for gate in self.figures.gates]
+        was_retried = any(entry.kind == "retry" for entry in self.amendments or ())
+        return [(gate, sentence(gate, self.words, was_retried=was_retried)) for gate in self.figures.gates]
 
     def gates_with_sentences(self) -> list[dict[str, object]]:
         """As the API and results.json give them."""
         return [msgspec.to_builtins(gate) | {"sentence": sentence} for gate, sentence in self.verdicts]
-
-    def _sentence(self, gate: GateFigures) -> str:
-        shown = Points if gate.versus else Percent
-        unit = " points" if gate.versus else ""
-        subject = " less ".join(gate.conditions)
-        parts = [
-            f"{_OPENINGS[gate.verdict]}: {gate.metric} for {subject} had to be {gate.side} {shown(gate.margin)}{unit}."
-        ]
-        if gate.estimate is not None:
-            intervals = {f"{gate.clusters} {self.words.clusters}": gate.interval, "readers": gate.reader_interval}
-            spans = [f"{shown(ends[0])} to {shown(ends[1])} over {over}" for over, ends in intervals.items() if ends]
-            parts.append(f"It was {shown(gate.estimate)}{unit}" + (f" (95%: {'; '.join(spans)})." if spans else "."))
-        parts += filter(None, (gate.reason, gate.reader_reason))
-        if with_all := gate.with_every_reader:
-            estimate = "" if with_all.estimate is None else f", at {shown(with_all.estimate)}{unit}"
-            parts.append(f"With the excluded readers put back, it is {with_all.verdict}{estimate}.")
-        if (locked := gate.as_locked) and locked != with_all:
-            estimate = "" if locked.estimate is None else f", at {shown(locked.estimate)}{unit}"
-            if any(entry.kind == "retry" for entry in self.amendments or ()):
-                parts.append(f"Its first verdict, with every amendment set aside, was {locked.verdict}{estimate}.")
-            else:
-                parts.append(f"As locked, with no correction or exclusion, it is {locked.verdict}{estimate}.")
-        return " ".join(parts)
 
     def tables(self) -> dict[str, Table]:
         """By the name of each one's file. Some may have no rows."""
@@ -145,14 +125,19 @@ class Report:
     def _gates(self) -> Table:
         def row(gate: GateFigures) -> list[Cell]:
             kind = Points if gate.versus else Percent
-            subject = " less ".join(self.names[name] for name in gate.conditions)
-            verdicts = [gate.verdict, (gate.as_locked or gate).verdict]
-            verdicts += [gate.with_every_reader.verdict] if gate.with_every_reader else []
-            on = f"{gate.metric}, {subject}, {gate.side}"
+            verdicts = [verdict_of(one) for one in (gate, gate.as_locked or gate, gate.with_every_reader) if one]
+            on = subject(gate, self.words, difference(*(self.names[name] for name in gate.conditions)))
             return [gate.name, on, kind(gate.margin), *spread(gate, kind), gate.clusters, *verdicts]
 
         gates = self.figures.gates
-        columns = ["Gate", "On", "Margin", "Estimate", *_SPREAD_COLUMNS, self.words.clusters.capitalize()]
+        columns = [
+            "Gate",
+            Term("On", "Claim"),
+            "Margin",
+            "Estimate",
+            *_SPREAD_COLUMNS,
+            self.words.clusters.capitalize(),
+        ]
         note = "Differences are in percentage points. As locked sets every correction, exclusion and retry aside."
         note += "".join(f" {gate.name}: {gate.reason}" for gate in gates if gate.reason)
         columns += ["Verdict", "As locked"]
@@ -194,14 +179,14 @@ class Report:
             for row in contrasts
         ]
         return Table(
-            f"{'Other contrasts' if self.figures.gates else 'Contrasts'} on the {figure}",
+            f"{'Other differences' if self.figures.gates else 'Differences'} in {figure}",
             [
                 words.condition.capitalize(),
-                "Less",
+                Term("Less", "Minus"),
                 words.clusters.capitalize(),
                 "Points",
                 *_SPREAD_COLUMNS,
-                "Holm p",
+                HOLM_P,
                 "Note",
             ],
             rows,

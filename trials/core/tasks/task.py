@@ -78,6 +78,8 @@ class Words(NamedTuple):
     limited: str = ""
     # A condition's key in results.json, if it is not `condition`.
     condition_key: str = ""
+    # What pages call each metric that a gate can be on.
+    metrics: Mapping[str, str] = {}
 
     @property
     def limit_counts(self) -> str:

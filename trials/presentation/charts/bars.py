@@ -2,6 +2,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from trials.core.memory.built_in import title_of
 from trials.presentation.charts.base import COLOURS, Chart
 
 _LEFT = 190
@@ -20,6 +21,7 @@ class Bar(NamedTuple):
 
 
 class BarGroup(NamedTuple):
+    # An arm's identifier.
     name: str
     warning: str | None
     bars: Sequence[Bar]
@@ -35,6 +37,7 @@ class BarChart(Chart):
     captions: Sequence[str]
 
     template = "charts/bars.svg"
+    phone_template = "charts/bars_phone.html"
     left = _LEFT
 
     @property
@@ -72,10 +75,17 @@ class BarChart(Chart):
                 {
                     "y": top + row * (_BAR + 2),
                     "width": round(_PLOT_WIDTH * bar.part / bar.whole) if bar.whole else 0,
+                    "percent": round(100 * bar.part / bar.whole) if bar.whole else 0,
+                    "series": self.series[index],
                     "fill": COLOURS[index],
                     "label": f"{bar.part}/{bar.whole}",
                 }
                 for row, (index, bar) in enumerate((index, group.bars[index]) for index in self._drawn)
             ]
             middle = top + len(self._drawn) * (_BAR + 2) // 2
-            yield {"group": group, "y": middle + (-3 if group.warning else 3), "bars": bars}
+            yield {
+                "name": title_of(group.name),
+                "group": group,
+                "y": middle + (-3 if group.warning else 3),
+                "bars": bars,
+            }

@@ -23,6 +23,8 @@ class Chart:
     """`bottom` is where the plot ends. The axis and the captions go below it."""
 
     template: str
+    # Where there is one, a narrow screen gets this in place of the SVG, whose text would be too small to read.
+    phone_template = ""
     title: str
     captions: Sequence[str]
     bottom: int

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from math import ceil, floor, log10
 from typing import Any, NamedTuple
 
+from trials.core.formats.terms import plain
 from trials.core.stats.values import Rate
 from trials.presentation.charts.base import COLOURS, Chart, clipped
 
@@ -71,11 +72,11 @@ class CurveChart(Chart):
         x = _LEFT
         y = 42
         for name in self._dashed:
-            width = 58 + round(_LETTER_WIDTH * len(name))
+            width = 58 + round(_LETTER_WIDTH * len(plain(name)))
             if x + width > _RIGHT and x > _LEFT:
                 x = _LEFT
                 y += 18
-            yield {"name": name, "x": x, "y": y, **self._look(name)}
+            yield {"name": plain(name), "x": x, "y": y, **self._look(name)}
             x += width
 
     def drawn(self) -> Iterator[dict[str, Any]]:

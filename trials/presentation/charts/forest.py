@@ -4,6 +4,7 @@ from math import ceil, floor
 from typing import Any, NamedTuple
 
 from trials.core.formats.tables import Percent, Points
+from trials.core.formats.terms import plain
 from trials.core.stats.values import Figure
 from trials.presentation.charts.base import Chart, clipped
 
@@ -12,7 +13,7 @@ _RIGHT = 610
 _TOP = 62
 _PITCH = 40
 _LONGEST_NAME = 40
-_LONGEST_DETAIL = 46
+_LONGEST_DETAIL = 52
 
 
 class ForestRow(NamedTuple):
@@ -37,6 +38,7 @@ class ForestChart(Chart):
     clusters: str = "families"
 
     template = "charts/forest.svg"
+    phone_template = "charts/forest_phone.html"
     left = _LEFT
     right = _RIGHT
     top = _TOP - 6
@@ -68,13 +70,15 @@ class ForestChart(Chart):
             estimate = figure.estimate
             shown = Points if self.differences else Percent
             yield {
-                "name": clipped(name, _LONGEST_NAME),
-                "detail": clipped(detail, _LONGEST_DETAIL),
+                "name": clipped(plain(name), _LONGEST_NAME),
+                "detail": clipped(plain(detail), _LONGEST_DETAIL),
+                "whole_name": plain(name),
+                "whole_detail": plain(detail),
                 "y": _TOP + _PITCH * number + 16,
                 "point": None if estimate is None else self._x(estimate),
                 "threshold": None if threshold is None else self._x(threshold),
                 "interval": [self._x(end) for end in figure.interval or ()],
                 "reader_interval": [self._x(end) for end in figure.reader_interval or ()],
                 "value": "no data" if estimate is None else str(shown(estimate)),
-                "verdict": verdict or ("no interval" if estimate is not None and not figure.interval else ""),
+                "verdict": plain(verdict) or ("no interval" if estimate is not None and not figure.interval else ""),
             }

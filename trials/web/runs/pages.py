@@ -24,7 +24,7 @@ from trials.services.runs.viewing import RunView
 
 _CHARTED = {
     "successes": "Success",
-    "accepted_non_successes": "Accepted, {miss}",
+    "accepted_non_successes": "Let through, {miss}",
     "withheld": "Withheld",
     "errors": "Error",
 }

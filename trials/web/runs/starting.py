@@ -10,6 +10,8 @@ from django.shortcuts import render
 from trials.core.runs.settings import DEFAULT_TOKEN_LIMIT, MAX_CONCURRENCY, MODEL, SERVICE_NAMES
 from trials.core.tasks.registry import DEFAULT_TASK, every_task
 from trials.models import Endpoint, User
+from trials.presentation.arm_choices import arm_label
+from trials.presentation.forms import FoldedForm
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted
 from trials.queries import runs
@@ -29,8 +31,22 @@ class _CapsField(forms.CharField):
         return list(map(int, caps))
 
 
-class RunForm(forms.Form):
+class RunForm(FoldedForm):
     """Its fields are named as a protocol's keys."""
+
+    first = (
+        MODEL,
+        "corpus",
+        "suite",
+        "memory",
+        "reviewer",
+        "modes",
+        "arms",
+        "word_cap",
+        "repeats",
+        "limit",
+        "max_cost",
+    )
 
     def __init__(self, data: Any, person: User, store: TaskStore) -> None:
         super().__init__(data)
@@ -62,11 +78,14 @@ class RunForm(forms.Form):
         self.fields |= {key: _field_for(choice) for key, choice in choices.items()}
         if "arms" in self.fields:
             self.fields["word_cap"] = _CapsField(
-                label="Word caps", initial=store.default_word_cap, max_length=200, help_text="One, or several: 512 2048"
+                label="Word caps",
+                initial=store.default_word_cap,
+                max_length=200,
+                help_text="The most that a memory may show. One, or several: 512 2048",
             )
         limited = self.task.words.limit_counts
         self.fields |= {
-            "repeats": whole(2),
+            "repeats": whole(2, "How often each trial is run."),
             "limit": forms.IntegerField(
                 min_value=1,
                 required=False,
@@ -138,7 +157,8 @@ class RunForm(forms.Form):
 def _field_for(choice: Choice) -> forms.Field:
     if choice.ticked is None:
         return forms.ChoiceField(choices=choice.titles)
-    return forms.MultipleChoiceField(choices=choice.titles, initial=choice.ticked, widget=forms.CheckboxSelectMultiple)
+    labels = {name: arm_label(name, title) for name, title in choice.titles.items()}
+    return forms.MultipleChoiceField(choices=labels, initial=choice.ticked, widget=forms.CheckboxSelectMultiple)
 
 
 def new_run(request: SignedInRequest) -> HttpResponse:

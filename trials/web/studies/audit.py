@@ -1,5 +1,6 @@
 """The audit of a study, or of the practice on a corpus: a table of decisions, and each one in full."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django import forms
@@ -11,10 +12,12 @@ from django.views.decorators.http import require_safe
 
 from trials.core.memory.built_in import describe
 from trials.core.tasks.revision.answer import ACTIONS
+from trials.core.tasks.revision.scoring.names import CAUSE_NAMES, FAILURE_NAMES, KIND_NAMES
 from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, CAUSES_ON_ITEMS
 from trials.models import Exposure
-from trials.models.audit import FAILURE_BITS, FORMAT
+from trials.models.audit import FORMAT
 from trials.presentation.charts import Bar, BarChart, BarGroup, chart_download
+from trials.presentation.forms import FoldedForm
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted, valid_or_refused
 from trials.queries import audit, studies
@@ -31,7 +34,9 @@ def _causes(scope: Scope) -> tuple[str, ...]:
     return (*scored, *(readers_of(scope.study).causes_of_no_answer if scope.study else [FORMAT]))
 
 
-class FilterForm(forms.Form):
+class FilterForm(FoldedForm):
+    first = ("trials", "arm", "cause")
+
     def __init__(self, data: Any, scope: Scope) -> None:
         super().__init__(data)
         found = audit.filter_choices(scope)
@@ -43,21 +48,26 @@ class FilterForm(forms.Form):
             "excluded": "excluded",
             "all": "all",
         }
-        offered: dict[str, dict[str, str]] = {
+        self._offered: dict[str, dict[str, str]] = {
             "trials": {name: f"{label} ({counts[name or 'blind']})" for name, label in trials.items()},
             "decision": _any_of(["target", "control"]),
             "reader": _any_of(found["reader"]),
-            "arm": {"": "any"} | {name: describe(scope.tag(name)) for name in found["arm"]},
-            "kind": _any_of(found["kind"]),
+            "arm": {"": "any"} | {name: describe(scope.tag(name)).plain for name in found["arm"]},
+            "kind": _any_of(found["kind"], KIND_NAMES),
             "family": _any_of(found["family"]),
             "expected": _any_of(ACTIONS),
             "given": _any_of(ACTIONS),
-            "failure": {"": "any or none", "any": "any failure", "none": "none"}
-            | {name: name for name in FAILURE_BITS},
-            "cause": _any_of(_causes(scope)),
+            "failure": {"": "any or none", "any": "any failure", "none": "none"} | FAILURE_NAMES,
+            "cause": _any_of(_causes(scope), CAUSE_NAMES),
             "tag": _any_of(found["tag"]),
         }
-        self.fields = {name: _Filter(choices=choices, required=False) for name, choices in offered.items()}
+        self.fields = {name: _Filter(choices=choices, required=False) for name, choices in self._offered.items()}
+
+    def applied(self) -> str:
+        """The filters that are set, in the page's words."""
+        chosen = {name: value for name, value in self.cleaned_data.items() if value and name != "trials"}
+        said = [f"{name}: {self._offered[name][value]}" for name, value in chosen.items()]
+        return ", ".join([f"trials: {self.cleaned_data['trials'] or 'blind'}", *said])
 
 
 class _Filter(forms.ChoiceField):
@@ -66,8 +76,8 @@ class _Filter(forms.ChoiceField):
     }
 
 
-def _any_of(values: Any) -> dict[str, str]:
-    return {"": "any"} | {value: value for value in values}
+def _any_of(values: Iterable[str], names: Mapping[str, str] = {}) -> dict[str, str]:
+    return {"": "any"} | {value: names.get(value, value) for value in values}
 
 
 class NoteForm(forms.Form):
@@ -102,7 +112,8 @@ def table(request: SignedInRequest, **which: str) -> HttpResponse:
     context = {
         "form": form,
         "page": pages.get_page(request.GET.get("page")),
-        "chart": _chart(scope, filters),
+        "chart": _chart(scope, form),
+        "causes": _causes(scope),
     }
     return render(request, "studies/audit.html", scope_context(scope) | context)
 
@@ -111,27 +122,26 @@ def table(request: SignedInRequest, **which: str) -> HttpResponse:
 def chart(request: SignedInRequest, **which: str) -> StreamingHttpResponse:
     scope = opened(request, **which)
     name = scope.study.slug if scope.study else f"{scope.corpus.name}-practice"
-    return chart_download(_chart(scope, valid_or_refused(FilterForm(request.GET, scope))), f"{name}-failures.svg")
+    form = FilterForm(request.GET, scope)
+    valid_or_refused(form)
+    return chart_download(_chart(scope, form), f"{name}-failures.svg")
 
 
-def _chart(scope: Scope, filters: dict[str, str]) -> BarChart:
+def _chart(scope: Scope, form: FilterForm) -> BarChart:
     study = scope.study
     source = f"Study {study.slug}, scores version {study.score_version}" if study else "Practice"
     status = study.corpus_status if study else scope.corpus.current.status
-    applied = ", ".join(
-        f"{name}={value}" for name, value in (filters | {"trials": filters["trials"] or "blind"}).items() if value
-    )
     simulated = "SIMULATED readers. " if study and study.protocol.simulated else ""
     return BarChart(
         title="Decisions that failed, by arm and cause",
-        series=_causes(scope),
+        series=[CAUSE_NAMES[cause] for cause in _causes(scope)],
         groups=[
             BarGroup(arm, scope.tag(arm).label, [Bar(failed[cause], total) for cause in _causes(scope)])
-            for arm, (total, failed) in audit.failures_by_arm(scope, filters).items()
+            for arm, (total, failed) in audit.failures_by_arm(scope, form.cleaned_data).items()
         ],
         captions=[
             f"{source}. Corpus {scope.corpus.name}, status {status}.",
-            f"{simulated}Exploratory counts. Filters: {applied}.",
+            f"{simulated}Exploratory counts. Filtered to {form.applied()}.",
         ],
     )
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.conf import settings
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import HttpResponse, StreamingHttpResponse
@@ -62,7 +63,9 @@ def _plan(request: SignedInRequest, editor: ProtocolEditor) -> dict[str, Any]:
         return {"problems": problems}
     try:
         protocol = editor.protocol()
-        return {"plan": planning.plan(request.user, protocol, editor.gain)[1], "protocol": protocol}
+        address = protocol.recruitment and protocol.recruitment.address_to_paste(f"{settings.REVBENCH_URL}/join/…/")
+        _, plan = planning.plan(request.user, protocol, editor.gain)
+        return {"plan": plan, "protocol": protocol, "address_to_come": address}
     except InputError as error:
         return {"problems": error.faults or [error.summary]}
     except NotFoundError as error:

@@ -9,63 +9,89 @@ from trials.core.memory.built_in import describe
 from trials.core.studies.planner import ASSUMED_GAIN
 from trials.core.studies.protocol import StudyProtocol, study_protocol
 from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
-from trials.core.tasks.revision.scoring.score import METRICS, PAIR_CORRECT
+from trials.core.tasks.revision.scoring.names import METRIC_NAMES
+from trials.core.tasks.revision.scoring.score import PAIR_CORRECT
 from trials.models import Study, User
+from trials.presentation.arm_choices import arm_label
 from trials.presentation.editor.tables import RowForm, all_valid, kept_rows, table
-from trials.presentation.forms import EditForm
+from trials.presentation.forms import EditForm, FoldedForm
 from trials.queries import arms, corpora
+from trials.web.studies.recruitment_form import RecruitmentFields
 
 _NEW = StudyProtocol(slug="", corpus=ILLUSTRATIVE, arms=("decision_ledger", "nn_full"), overlap=3, qualification=True)
-_NOT_IN_PROTOCOL = ("assumed_gain", "opened_hash")
+_NOT_IN_PROTOCOL = ("assumed_gain", "opened_hash", *RecruitmentFields.base_fields)
 _CORPUS_IS_GONE = {"invalid_choice": "That corpus is retired, or is not granted to you. Choose another."}
 
 
+def _arm_labels() -> list[tuple[str, str]]:
+    return [(arm.name, arm_label(arm.name, describe(arm))) for arm in arms.offered()]
+
+
 def _arm_choices() -> list[tuple[str, str]]:
-    return [(arm.name, describe(arm)) for arm in arms.offered()]
+    return [(arm.name, describe(arm).plain) for arm in arms.offered()]
 
 
 def _count(label: str, help_text: str = "", *, required: bool = False) -> forms.IntegerField:
     return forms.IntegerField(min_value=1, label=label, help_text=help_text, required=required)
 
 
-class ProtocolForm(EditForm):
+class ProtocolForm(RecruitmentFields, FoldedForm, EditForm):
+    _ESSENTIALS = ("slug", "corpus", "arms", "readers", "overlap", "trials_per_reader")
+    _TAKING_PART = ("platform", *RecruitmentFields.DETAILS, "consent", "qualification", "integrity")
+    first = (*_ESSENTIALS, *_TAKING_PART)
+
     slug = forms.SlugField(
         max_length=60, label="Short name", help_text="Readers see it in their links, so let it tell nothing."
     )
     corpus = forms.ChoiceField()
-    question = forms.CharField(required=False, label="Research question", help_text="Readers never see it.")
-    arms = forms.MultipleChoiceField(choices=_arm_choices, widget=forms.CheckboxSelectMultiple)
-    readers = _count("Readers", "Empty: the fewest who cover every cell.")
-    overlap = _count("Overlap", "Readers for each cell.", required=True)
+    arms = forms.MultipleChoiceField(
+        choices=_arm_labels, widget=forms.CheckboxSelectMultiple, label="Arms: the memories to compare"
+    )
+    readers = _count("Readers", "Empty: the fewest who cover it all.")
+    overlap = _count("Overlap", "How many people read each packet.", required=True)
     trials_per_reader = _count("Trials per reader", "Empty: as many as the corpus allows.")
-    word_cap = _count("Word cap", required=True)
-    exclude = forms.ChoiceField(choices={"pair": "pair", "family": "family"}, label="One history of each")
+    consent = forms.CharField(
+        required=False, widget=forms.Textarea({"rows": 3}), label="Consent text", help_text="Empty: no consent step."
+    )
+    qualification = forms.BooleanField(
+        required=False, label="Qualification round", help_text="Three trials with feedback, two to pass, two attempts."
+    )
+    integrity = forms.BooleanField(
+        required=False,
+        label="Look for signs of a chat model",
+        help_text="Counts copying and pasting, and tells readers so when it asks for consent.",
+    )
+    question = forms.CharField(required=False, label="Research question", help_text="Readers never see it.")
+    word_cap = _count("Word cap", "The most that a memory may show.", required=True)
+    exclude = forms.ChoiceField(choices={"pair": "pair", "family": "family"}, label="A reader gets one history of each")
     feedback = forms.ChoiceField(
         choices={"after_close": "after the close", "immediate": "at once"}, label="Readers see scores"
     )
-    seed = forms.IntegerField(required=False, help_text="Empty: secret and random.")
+    seed = forms.IntegerField(required=False, help_text="Decides the schedule. Empty: secret and random.")
     assumed_gain = forms.FloatField(
         required=False,
         min_value=0,
         max_value=1,
         initial=ASSUMED_GAIN,
         widget=forms.NumberInput({"step": "any"}),
-        help_text="For the gates' power. It is not part of the protocol.",
+        help_text="The true difference that the planner assumes. Ten points is 0.1.",
     )
     invite_days = _count("Invites last (days)", required=True)
-    consent = forms.CharField(
-        required=False, widget=forms.Textarea({"rows": 4}), label="Consent text", help_text="Empty: no consent step."
-    )
     consent_version = forms.CharField()
     completion_code = forms.CharField(required=False, help_text="Shown after the last trial.")
-    qualification = forms.BooleanField(
-        required=False, label="Qualification round", help_text="Three trials with feedback, two to pass, two attempts."
-    )
+
+    def essentials(self) -> list[forms.BoundField]:
+        return self.fields_named(self._ESSENTIALS)
+
+    def taking_part(self) -> list[forms.BoundField]:
+        return self.fields_named(self._TAKING_PART)
 
 
 class GateForm(RowForm):
     name = forms.CharField()
-    metric = forms.ChoiceField(choices=[(name, name) for name in METRICS if name != PAIR_CORRECT], initial="primary")
+    metric = forms.ChoiceField(
+        choices={name: title for name, title in METRIC_NAMES.items() if name != PAIR_CORRECT}, initial="primary"
+    )
     arm = forms.ChoiceField(choices=lambda: [("", ""), *_arm_choices()])
     versus = forms.ChoiceField(choices=lambda: [("", "its own rate"), *_arm_choices()], required=False)
     side = forms.ChoiceField(choices={"above": "above", "below": "below"}, initial="above", label="Must be")
@@ -76,12 +102,15 @@ class ProtocolEditor:
     def __init__(self, person: User, data: Any, study: Study | None) -> None:
         self._original = study.protocol if study else _NEW
         opened = {"opened_hash": study.frozen_protocol.hash} if study else {}
-        self.form = ProtocolForm(data, initial=msgspec.structs.asdict(self._original) | opened)
+        stored = msgspec.structs.asdict(self._original) | RecruitmentFields.entries_for(self._original.recruitment)
+        self.form = ProtocolForm(data, initial=stored | opened)
         names = corpora.visible(person).filter(retired_at=None).values_list("name", flat=True)
         choices = {name: name for name in names}
         # Without this the browser would pick the first corpus, and a save would switch to it unasked.
         choices.setdefault(self._original.corpus, f"{self._original.corpus} (no longer available)")
-        self.form.fields["corpus"] = forms.ChoiceField(choices=choices, error_messages=_CORPUS_IS_GONE)
+        self.form.fields["corpus"] = forms.ChoiceField(
+            choices=choices, error_messages=_CORPUS_IS_GONE, help_text="The histories that people will read."
+        )
         self.form.fields["slug"].disabled = study is not None
         gates = [
             msgspec.structs.asdict(gate) | {"side": "above" if gate.below is None else "below", "margin": gate.margin}
@@ -102,7 +131,8 @@ class ProtocolEditor:
         ]
         consent = self.form.cleaned_data["consent"].replace("\r\n", "\n")
         entered = {name: value for name, value in self.form.cleaned_data.items() if name not in _NOT_IN_PROTOCOL}
-        return study_protocol(entered | {"gates": gates, "consent": consent, "simulated": self._original.simulated})
+        entered |= {"gates": gates, "consent": consent, "recruitment": self.form.recruitment()}
+        return study_protocol(entered | {"simulated": self._original.simulated})
 
     @property
     def gain(self) -> float:

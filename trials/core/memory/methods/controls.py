@@ -7,7 +7,7 @@ from trials.core.memory.history import PublicHistory
 
 class NoMemory(Arm):
     name = "no_memory"
-    title = "No memory (control)"
+    title = "No memory"
 
     def select(self, public: PublicHistory, word_cap: int) -> range:
         return range(0)
@@ -15,7 +15,7 @@ class NoMemory(Arm):
 
 class FullHistory(Arm):
     name = "full_history"
-    title = "Full history (control, uncapped)"
+    title = "Full history"
     capped = False
 
     def select(self, public: PublicHistory, word_cap: int) -> range:
@@ -26,7 +26,7 @@ class NeededOnly(Arm):
     """What a perfect memory would keep. Its packets are made from the key, in `tasks.revision.sealed_packets`."""
 
     name = "needed_only"
-    title = "Needed records (ceiling)"
+    title = "Needed records"
     label = CEILING
     styles = ("thread",)
 

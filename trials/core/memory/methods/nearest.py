@@ -6,7 +6,7 @@ class NearestFull(Arm):
     """Keeps the messages nearest to the question by cosine."""
 
     name = "nn_full"
-    title = "Nearest neighbours"
+    title = "Similarity retrieval"
     projected = False
 
     def select(self, public: PublicHistory, word_cap: int) -> set[int]:
@@ -22,5 +22,5 @@ class NearestProjected(NearestFull):
     """The same, after a fixed random projection to 64 dimensions."""
 
     name = "nn_projected"
-    title = "Nearest neighbours, projected"
+    title = "Projected retrieval"
     projected = True

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from trials.core.formats.tables import Cell, Table
+from trials.core.formats.terms import Term
 from trials.core.memory.built_in import Tag, describe
 from trials.core.reports.run.summary import Summary
 from trials.core.runs.readiness import Ingestion
@@ -11,7 +12,7 @@ from trials.core.runs.settings import MODEL
 from trials.core.tasks.task import Task
 
 _FAILURES = {
-    "accepted_non_successes": "Accepted non-successes",
+    "accepted_non_successes": Term("Accepted non-successes", "Let through, and not right"),
     "withheld": "Withheld",
     "refusals": "Refusals",
     "errors": "Errors",

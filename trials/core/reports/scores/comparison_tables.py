@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from trials.core.formats import terms
 from trials.core.formats.tables import Cell, Decimals, Percent, Points, Table
-from trials.core.reports.report import COUNT_COLUMNS, EXPLORATORY, RATE_COLUMNS, shown_as, spread
+from trials.core.formats.terms import Term
+from trials.core.memory.built_in import named
+from trials.core.reports.report import COUNT_COLUMNS, EXPLORATORY, HOLM_P, RATE_COLUMNS, shown_as, spread
 from trials.core.reports.scores.comparison import Comparison, Difference
 from trials.core.reports.scores.tables import arm_name
 from trials.core.stats.values import Figure
@@ -34,7 +37,7 @@ class Part(NamedTuple):
         heads = self.table.columns[:4]
         for row in table.text_rows:
             own = {column: cell for column, cell in zip(table.columns, row, strict=True) if column in heads}
-            yield own.pop(heads[2]), ", ".join(reversed(own.values()))
+            yield own.pop(heads[2]), ", ".join(map(terms.plain, reversed(own.values())))
 
 
 def comparison_parts(found: Comparison, noun: str = "Run") -> dict[str, Part]:
@@ -85,12 +88,13 @@ def _differences(found: Comparison, metric: str, title: str, noun: str) -> Part:
         contrast, p_holm = difference.tested
         heads = _heads(difference)
         arms = dict.fromkeys((difference.first.setting.arm, difference.second.setting.arm))
-        heads[2] += "".join(f" ({labels[arm]})" for arm in arms if arm in labels)
+        warnings = "".join(f" ({labels[arm]})" for arm in arms if arm in labels)
+        heads[2] = Term(heads[2] + warnings, terms.difference(*map(named, arms)).plain + warnings)
         figures = [contrast.clusters, *spread(contrast, Points)[:3], shown_as(Decimals, p_holm)]
         rows.append([*heads, *figures, contrast.reason])
         shown.append(contrast)
     clusters = found.heading.of_task.words.clusters.capitalize()
-    columns = [*_head_columns(found, noun), clusters, "Points", "95% low", "95% high", "Holm p", "Note"]
+    columns = [*_head_columns(found, noun), clusters, "Points", "95% low", "95% high", HOLM_P, "Note"]
     note = f"{basis(found)} Holm's correction is over every table of differences. With no interval, p is a sign test's."
     return Part(Table(f"{title}: paired differences, in points", columns, rows, note), shown, of_differences=True)
 
@@ -102,4 +106,5 @@ def _head_columns(found: Comparison, noun: str) -> list[str]:
 def _heads(difference: Difference) -> list[str]:
     """Each is such as "512 less 2048", or is given once if the two sides agree."""
     first, second = ((side.name, *side.setting) for side in (difference.first, difference.second))
-    return [" less ".join(dict.fromkeys(str(v or "any") for v in both)) for both in zip(first, second, strict=True)]
+    values = (dict.fromkeys(str(value or "any") for value in both) for both in zip(first, second, strict=True))
+    return [terms.difference(*sides) for sides in values]

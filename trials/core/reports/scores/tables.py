@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from trials.core.formats.tables import Cell, Decimals, Money, Table, as_text
-from trials.core.memory.built_in import Tag, describe
+from trials.core.memory.built_in import named
 from trials.core.reports.groups import GroupFigures, group_table_name, group_tables, with_interval
 from trials.core.reports.report import shown_as
 from trials.core.reports.scores.overview import Overview, SettingFigures
@@ -57,7 +57,7 @@ def console_lines(overview: Overview) -> Iterator[str]:
 
 
 def arm_name(figures: SettingFigures) -> str:
-    return describe(Tag(figures.setting.arm, "", figures.note.label))
+    return named(figures.setting.arm, figures.note.label)
 
 
 def rank_range(figures: SettingFigures, metric: str) -> str | None:

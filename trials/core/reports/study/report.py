@@ -3,20 +3,22 @@
 from collections.abc import Iterator
 
 from trials.core.formats.tables import Percent, Table
+from trials.core.formats.terms import Term
 from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, Lead, Report, Shares, rate_cells, shown_as
 from trials.core.reports.study.figures import StudyFigures
 from trials.core.reports.study.tables import causes_in, study_tables
 from trials.core.runs.flags import after_a_name
 from trials.core.studies.planner import FEWEST_FAMILIES
 from trials.core.tasks.revision.claims import ILLUSTRATIVE_FIXTURE, LIMITS
+from trials.core.tasks.revision.scoring.names import CAUSE_NAMES, METRIC_NAMES
 from trials.core.tasks.revision.scoring.score import PAIR_CHANCE, PAIR_CORRECT
 from trials.core.tasks.revision.task import RevisionTask
 
 _LEADS = {
     PAIR_CORRECT: Lead(
         PAIR_CORRECT,
-        "Share of pairs correct",
-        "A pair is correct if the actions and options are right on both its histories, whatever was cited. It shows "
+        "Share of pairs with right actions",
+        "A pair counts if the actions and options are right on both its histories, whatever was cited. It shows "
         f"whether the memory carried the change. No fixed answer earns any, and a coin earns {Percent(PAIR_CHANCE)}.",
         chance=PAIR_CHANCE,
     ),
@@ -96,13 +98,13 @@ class StudyReport(Report):
         common = super().tables()
         arms = self.figures.conditions
         rates = common["rates"]._replace(
-            columns=["Arm", *RATE_COLUMNS, "Oracle", "Note"],
+            columns=["Arm", *RATE_COLUMNS, Term("Oracle", "A perfect reader"), "Note"],
             rows=[
                 [self.names[a.condition], *rate_cells(a), shown_as(Percent, a.oracle.estimate), a.reason] for a in arms
             ],
             note=f"{EXPLORATORY} A rate is averaged within histories and then families, so it can differ from count "
-            "over total. The oracle is a perfect reader of the same packets, and earned no score. "
-            "It cannot read a memory's own words.",
+            "over total. A fully right answer has both decisions right, with the records that prove them. The oracle "
+            "is a perfect reader of the same packets, and earned no score. It cannot read a memory's own words.",
         )
         return common | {"rates": rates} | study_tables(self.figures, self.names)
 
@@ -111,14 +113,14 @@ class StudyReport(Report):
         causes = causes_in(self.figures)
         return {
             "grounded": Shares(
-                "Right actions, and grounded ones",
-                ["Action only", "Grounded"],
+                "Right actions, and fully right answers",
+                [METRIC_NAMES["action_only"], METRIC_NAMES["primary"]],
                 {arm.condition: [arm.outcomes["action_only"].successes, arm.successes] for arm in arms},
                 {arm.condition: arm.trials for arm in arms},
             ),
             "failures": Shares(
                 "Decisions that failed, by cause",
-                [cause.replace("_", " ").capitalize() for cause in causes],
+                [CAUSE_NAMES[cause] for cause in causes],
                 {arm.condition: [arm.failures[cause] for cause in causes] for arm in arms},
                 {arm.condition: arm.decisions for arm in arms},
             ),
@@ -127,4 +129,4 @@ class StudyReport(Report):
     def ceilings(self) -> tuple[dict[str, float | None], list[str]]:
         best = max(self.figures.baselines, key=lambda row: row.primary)
         oracle = {arm.condition: arm.oracle.estimate for arm in self.figures.conditions}
-        return oracle, [f"The best baseline grounds {best.primary} of {best.histories} histories."]
+        return oracle, [f"The best fixed habit is fully right on {best.primary} of {best.histories} histories."]

@@ -3,15 +3,21 @@
 from collections.abc import Iterator, Mapping
 
 from trials.core.formats.tables import Cell, Decimals, Percent, Table
+from trials.core.formats.terms import Term
 from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, rate_cells, shown_as
 from trials.core.reports.study.figures import ArmFigures, Breakdown, StudyFigures, Times
 from trials.core.tasks.revision.answer import ACTIONS
+from trials.core.tasks.revision.scoring.names import BASELINE_NAMES, CAUSE_NAMES, KIND_NAMES, METRIC_NAMES
 from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, EVIDENCE_SHARE
+from trials.core.tasks.revision.task import metric_heading
 
-_CAUSES = {cause: cause.capitalize() for cause in CAUSE_MEANINGS} | {"no_answer": "No usable answer"}
+_CAUSES: dict[str, str] = {cause: Term(cause.capitalize(), CAUSE_NAMES[cause]) for cause in CAUSE_MEANINGS}
+_CAUSES["no_answer"] = CAUSE_NAMES["no_answer"]
 _SPLIT = ("retrieval", "rewriting", "reader", "unattributed")
-_OUTCOMES = {"action_only": "Action only", "target": "Target", "control": "Control"}
-_OUTCOMES |= {"support_in_packet": "Support in packet"}
+_OUTCOMES = {name: metric_heading(name) for name in ("action_only", "target", "control", "support_in_packet")}
+_PRIMARY = metric_heading("primary")
+_PAIR_COLUMNS = (Term("Both of a pair", "Pairs fully right"), Term("Matches", "Out of pairs"))
+_ENDINGS = {"format_failure": "Malformed", "error": "Call failed", "exposed": "Reader had seen it before"}
 _FIELDS = {"action": "Action", "option": "Option", "decisive": "Decisive premises"}
 _FIELDS |= {"unresolved": "Unresolved premises", "evidence": "Evidence"}
 _STATISTICS = {"raw": "Raw agreement", "alpha": "Krippendorff's alpha", "kappa": "Fleiss' kappa", "ac1": "Gwet's AC1"}
@@ -29,27 +35,36 @@ def study_tables(figures: StudyFigures, names: Mapping[str, str]) -> dict[str, T
     return {
         "causes": Table(
             "Memory or reader",
-            ["Arm", "Decisions", *map(str.capitalize, _SPLIT), "Reverse of rewriting"],
+            [
+                "Arm",
+                "Decisions",
+                *(_CAUSES[cause] for cause in _SPLIT),
+                Term("Reverse of rewriting", "Gained in rewording"),
+            ],
             [
                 [name, arm.decisions, *(arm.failures[cause] for cause in _SPLIT), arm.right_only_as_rewritten]
                 for name, arm in arms
                 if arm.rewritten
             ],
-            f"{EXPLORATORY} Decisions that were not grounded on a memory's own words. Retrieval: the messages behind "
-            "those words did not hold enough. Rewriting: they did, and the same model was right on them. Reader: it "
-            "was wrong on them too. Unattributed: to tell takes a model, the companion arm and a memory that names its "
-            "sources. The reverse counts decisions that were right on the memory's words and wrong on the messages, "
-            "and so shows how much of rewriting is chance.",
+            f"{EXPLORATORY} Decisions that failed on a memory's own words. The memory lacked it (retrieval) if the "
+            "messages behind those words did not hold enough. It was lost in rewording (rewriting) if they did, and "
+            "the same model was right on them. The reader failed if it was wrong on them too. To tell takes a model, "
+            "the companion arm and a memory that names its sources. The last column counts the reverse, decisions "
+            "that were right on the memory's words and wrong on the messages, and so shows how much of rewriting is "
+            "chance.",
         ),
         "baselines": Table(
             "Baselines",
-            ["Baseline", "Histories", "Primary", "Action only"],
-            [[row.name, row.histories, row.primary, row.action_only] for row in figures.baselines],
+            ["Baseline", "Histories", _PRIMARY, _OUTCOMES["action_only"]],
+            [
+                [Term(row.name, BASELINE_NAMES[row.name]), row.histories, row.primary, row.action_only]
+                for row in figures.baselines
+            ],
             "Fixed habits on the same histories. They describe the corpus.",
         ),
         "grounded": Table(
-            "Grounded against action only",
-            ["Arm", "Trials", "Primary", *_OUTCOMES.values(), "Both of a pair", "Matches", "Evidence share"],
+            "Fully right answers against right actions",
+            ["Arm", "Trials", _PRIMARY, *_OUTCOMES.values(), *_PAIR_COLUMNS, metric_heading(EVIDENCE_SHARE)],
             [[name, arm.trials, arm.successes, *_outcomes(arm)] for name, arm in arms],
             f"{EXPLORATORY} Each answer is matched with each answer to the other history of its pair.",
         ),
@@ -63,7 +78,7 @@ def study_tables(figures: StudyFigures, names: Mapping[str, str]) -> dict[str, T
             "Error rates",
             ["Arm", "Error", *RATE_COLUMNS, "With no usable answer"],
             [
-                [name, error.replace("_", " "), *rate_cells(rate), rate.without_answer]
+                [name, Term(error.replace("_", " "), METRIC_NAMES[error]), *rate_cells(rate), rate.without_answer]
                 for name, arm in arms
                 for error, rate in sorted(arm.errors.items())
             ],
@@ -71,7 +86,7 @@ def study_tables(figures: StudyFigures, names: Mapping[str, str]) -> dict[str, T
         ),
         "confusion": Table(
             "The target's action",
-            ["Arm", "Keyed", "Gave RETAIN", "Gave REVISE", "Gave DEFER", "No usable answer"],
+            ["Arm", Term("Keyed", "The key said"), "Gave RETAIN", "Gave REVISE", "Gave DEFER", "No usable answer"],
             [
                 [name, keyed, *(arm.confusion[keyed][action] for action in (*ACTIONS, "none"))]
                 for name, arm in arms
@@ -79,7 +94,7 @@ def study_tables(figures: StudyFigures, names: Mapping[str, str]) -> dict[str, T
             ],
             EXPLORATORY,
         ),
-        "kinds": _breakdown("By kind of pair", "Kind", {row.kind: row for row in figures.kinds}, names),
+        "kinds": _breakdown("By kind of pair", "Kind", {_kind(row.kind): row for row in figures.kinds}, names),
         "readers": _breakdown("By reader", "Reader", {row.reader: row for row in figures.by_reader}, names),
         "time": Table(
             "Time on task",
@@ -98,15 +113,20 @@ def study_tables(figures: StudyFigures, names: Mapping[str, str]) -> dict[str, T
             "Every planned trial",
             ["Ended as", "Trials", *names.values()],
             [
-                *(
-                    [r.outcome.replace("_", " ").capitalize(), r.trials, *map(r.by_arm.get, names)]
-                    for r in figures.flow
-                ),
+                *([_ending(r.outcome), r.trials, *map(r.by_arm.get, names)] for r in figures.flow),
                 ["Planned", figures.planned, *(sum(row.by_arm[arm] for row in figures.flow) for arm in names)],
             ],
             "The first four are the blind trials, on which every other figure rests.",
         ),
     }
+
+
+def _kind(kind: str) -> str:
+    return Term(kind, KIND_NAMES.get(kind, kind))
+
+
+def _ending(outcome: str) -> Term:
+    return Term(outcome.replace("_", " ").capitalize(), _ENDINGS.get(outcome, ""))
 
 
 def _outcomes(arm: ArmFigures) -> list[Cell]:
@@ -129,7 +149,7 @@ def _breakdown(title: str, heading: str, rows: Mapping[str, Breakdown], names: M
         shares = [f"{row.by_arm[arm].successes} of {row.by_arm[arm].trials}" for arm in names]
         return [name, row.successes, row.trials, *shares, _tenths(row.median_seconds)]
 
-    columns = [heading, "Primary", "Trials", *names.values(), "Median seconds"]
+    columns = [heading, _PRIMARY, "Trials", *names.values(), "Median seconds"]
     return Table(title, columns, [cells(name, row) for name, row in rows.items()], EXPLORATORY)
 
 

@@ -23,7 +23,7 @@ FAILURE_MEANINGS: dict[Failure, str] = {
     "not_in_packet": "A cited id is not in the packet that was shown.",
 }
 CAUSE_MEANINGS: dict[Cause, str] = {
-    "retrieval": "Even a perfect reader could not ground this decision on this packet, or on the messages behind it.",
+    "retrieval": "Even a perfect reader could not prove this decision from this packet, or the messages behind it.",
     "misapplied": "The packet held enough, but the policy was not applied to it rightly.",
     "miscited": "The decision is right, but the cited records do not show it.",
     "rewriting": "The model failed on the memory's own words, and was right on the messages behind them.",

@@ -1,0 +1,102 @@
+"""A gate and its verdict in words."""
+
+from collections.abc import Iterator
+
+from trials.core.formats.tables import Percent, Points
+from trials.core.formats.terms import Term, difference, in_a_sentence
+from trials.core.memory.built_in import named
+from trials.core.reports.figures import GateFigures
+from trials.core.stats.gates import Gate
+from trials.core.tasks.task import Words
+
+VERDICT_NAMES = {"MET": "Met", "NOT_MET": "Not met", "INCONCLUSIVE": "Inconclusive", "NOT_TESTED": "Not tested"}
+
+
+def verdict_of(gate: GateFigures) -> Term:
+    return Term(gate.verdict, VERDICT_NAMES[gate.verdict])
+
+
+def claim(gate: Gate | GateFigures, words: Words) -> str:
+    """What the gate asks for, before there is any figure."""
+    arm = named(gate.arm).plain
+    metric = _metric(gate, words)
+    if gate.versus is None:
+        return f"{arm} has a rate of {metric} {_side(gate)} {Percent(gate.margin)}."
+    other = in_a_sentence(named(gate.versus))
+    if gate.below is not None or gate.margin < 0:
+        return f"{arm} minus {other} is {_side(gate)} {Points(gate.margin)} points on {metric}."
+    by = f" by more than {_size(gate.margin)}" if gate.margin else ""
+    return f"{arm} beats {other}{by} on {metric}."
+
+
+def subject(gate: GateFigures, words: Words, arms: Term) -> Term:
+    """For a table, whose next column has the margin."""
+    metric = words.metrics.get(gate.metric, gate.metric)
+    return Term(f"{gate.metric}, {arms}, {gate.side}", f"{metric}: {arms.plain}, {gate.side}")
+
+
+def arms_of(gate: GateFigures) -> Term:
+    return difference(*map(named, gate.conditions))
+
+
+def sentence(gate: GateFigures, words: Words, *, was_retried: bool) -> str:
+    parts = [f"{VERDICT_NAMES[gate.verdict]}: {_finding(gate, words)}", _needed(gate), *_intervals(gate, words)]
+    parts += filter(None, (gate.reason, gate.reader_reason))
+    if with_all := gate.with_every_reader:
+        parts.append(f"With the excluded readers put back, it is {_in_brief(with_all)}.")
+    if (locked := gate.as_locked) and locked != with_all:
+        if was_retried:
+            parts.append(f"Its first verdict, with every amendment set aside, was {_in_brief(locked)}.")
+        else:
+            parts.append(f"As locked, with no correction or exclusion, it is {_in_brief(locked)}.")
+    return " ".join(parts)
+
+
+def _finding(gate: GateFigures, words: Words) -> str:
+    arm = named(gate.arm).plain
+    metric = _metric(gate, words)
+    if gate.estimate is None:
+        return f"{arms_of(gate).plain} has no figure for {metric}."
+    if gate.versus is None:
+        return f"{arm} had a rate of {metric} of {Percent(gate.estimate)}."
+    other = in_a_sentence(named(gate.versus))
+    if round(gate.estimate, 3) == 0:
+        return f"{arm} was level with {other} on {metric}."
+    # "Beat" says that the difference is real, which only a gate that was met has shown.
+    if gate.verdict == "MET" and gate.below is None and gate.margin >= 0:
+        return f"{arm} beat {other} by {_size(gate.estimate)} on {metric}."
+    return f"{arm} scored {_size(gate.estimate)} {'above' if gate.estimate > 0 else 'below'} {other} on {metric}."
+
+
+def _needed(gate: GateFigures) -> str:
+    figure = "difference" if gate.versus else "rate"
+    return f"The claim needed a {figure} that is clearly {gate.side} {_shown(gate, gate.margin)}."
+
+
+def _intervals(gate: GateFigures, words: Words) -> Iterator[str]:
+    kind = Points if gate.versus else Percent
+    intervals = {f"{gate.clusters} {words.clusters}": gate.interval, "readers": gate.reader_interval}
+    if spans := [f"{kind(ends[0])} to {kind(ends[1])} over {over}" for over, ends in intervals.items() if ends]:
+        yield f"The 95% interval is {', and '.join(spans)}."
+
+
+def _in_brief(gate: GateFigures) -> str:
+    estimate = "" if gate.estimate is None else f", at {_shown(gate, gate.estimate)}"
+    return VERDICT_NAMES[gate.verdict].lower() + estimate
+
+
+def _shown(gate: GateFigures, value: float) -> str:
+    return f"{Points(value)} points" if gate.versus else str(Percent(value))
+
+
+def _size(value: float) -> str:
+    number = f"{abs(value) * 100:.1f}".removesuffix(".0")
+    return f"{number} point{'s' * (number != '1')}"
+
+
+def _side(gate: Gate | GateFigures) -> str:
+    return "above" if gate.below is None else "below"
+
+
+def _metric(gate: Gate | GateFigures, words: Words) -> str:
+    return words.metrics.get(gate.metric, gate.metric).lower()

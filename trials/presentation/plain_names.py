@@ -1,0 +1,30 @@
+"""Plain names for the identifiers in sentences that files, the console and pages all share."""
+
+import re
+
+from django.utils.text import capfirst
+
+from trials.core.formats.terms import Term, in_a_sentence
+from trials.core.memory.built_in import BUILT_IN, named
+from trials.core.tasks.revision.scoring.names import METRIC_NAMES
+
+_NAMES = {
+    **{name: in_a_sentence(named(name)) for name in (*BUILT_IN, "dense")},
+    # The other metrics are ordinary words too.
+    **{name: in_a_sentence(Term(name, title)) for name, title in METRIC_NAMES.items() if "_" in name},
+    "max_cost": "the most to spend",
+}
+# Text in quotes is a user's own, and so is a longer name that only holds one of ours.
+_QUOTED_OR_NAME = re.compile(r'"[^"]*"|(?<![\w./-])(' + "|".join(_NAMES) + r")(?![\w/-]|\.\w)")
+
+
+def with_plain_names(sentences: str) -> str:
+    return _QUOTED_OR_NAME.sub(_plain_name, sentences)
+
+
+def _plain_name(found: re.Match[str]) -> str:
+    if found[1] is None:
+        return found[0]
+    before = found.string[: found.start()].rstrip()
+    begins_a_sentence = not before or before.endswith(".")
+    return str(capfirst(_NAMES[found[1]])) if begins_a_sentence else _NAMES[found[1]]

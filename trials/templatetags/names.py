@@ -1,0 +1,49 @@
+"""Pages give plain names, and keep each identifier in a tooltip."""
+
+from collections.abc import Mapping
+
+from django import template
+from django.utils.html import format_html
+
+from trials.core.formats.terms import Term
+from trials.core.memory.built_in import named
+from trials.core.reports import verdicts
+from trials.core.stats.gates import Gate
+from trials.core.studies.integrity import FLAG_TITLES
+from trials.core.tasks.revision.scoring import names
+from trials.core.tasks.revision.task import RevisionTask
+from trials.presentation.plain_names import with_plain_names
+
+register = template.Library()
+register.filter(with_plain_names)
+
+_NAMES: dict[str, Mapping[str, str]] = {
+    "metric": names.METRIC_NAMES,
+    "failure": names.FAILURE_NAMES,
+    "cause": {"": "Fully right"} | names.CAUSE_NAMES,
+    "baseline": names.BASELINE_NAMES,
+    "verdict": verdicts.VERDICT_NAMES,
+    "flag": FLAG_TITLES,
+    "status": {"DESIGN": "Draft", "LOCKED": "Taking answers", "CLOSED": "Closed"},
+}
+
+
+@register.filter
+def shown(text: str) -> str:
+    """A `Term` by its plain name. Any other text stays as it is."""
+    if isinstance(text, Term) and text.plain != text:
+        return format_html('<span title="{}">{}</span>', text, text.plain)
+    return text
+
+
+@register.filter
+def name_of(identifier: str | None, kind: str) -> str:
+    """`kind` is "arm", or one of those above."""
+    identifier = identifier or ""
+    term = named(identifier) if kind == "arm" else Term(identifier, _NAMES[kind][identifier])
+    return shown(term) if identifier else term.plain
+
+
+@register.filter
+def claim(gate: Gate) -> str:
+    return verdicts.claim(gate, RevisionTask.words)

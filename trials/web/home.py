@@ -1,0 +1,85 @@
+"""The home page, which says what this person should do next."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_safe
+
+from trials.access import has_role
+from trials.models import Endpoint, Role, Run, Study, User
+from trials.presentation.requests import SignedInRequest
+from trials.queries import accounts, corpora, progress, runs, sessions, studies
+from trials.queries.readers import read_by_people
+
+_MOST_OF_A_KIND = 4
+
+
+class Step(NamedTuple):
+    why: str
+    action: str
+    url: str
+
+
+@require_safe
+def home(request: SignedInRequest) -> HttpResponse:
+    person = request.user
+    place = studies.seats_held_by(person).first() or studies.made_for(person)
+    if place and person.roles <= {Role.ANNOTATOR}:  # A reader has one thing to do.
+        return redirect("place", place.study.slug)
+    return render(request, "pages/home.html", {"steps": list(_steps(person))})
+
+
+def _steps(person: User) -> Iterator[Step]:
+    """Work that is waiting comes first, and then whatever a new bench still lacks."""
+    seats = list(studies.seats_held_by(person))
+    for seat in seats:
+        yield Step(f"You are a reader in {seat.study.slug}.", "Go on reading", reverse("place", args=[seat.study.slug]))
+    is_new = not sessions.own(person).exclude(scored_at=None).exists()
+    if has_role(person, Role.COORDINATOR):
+        yield from map(_for_study, read_by_people(studies.run_by(person))[:_MOST_OF_A_KIND])
+        yield from map(_for_paused_run, runs.run_by(person).filter(status=Run.Status.PAUSED)[:_MOST_OF_A_KIND])
+    if is_new and not seats:
+        yield Step(
+            "Learn the task by answering one trial. It is scored at once.", "Try the worked example", reverse("read")
+        )
+    yield from _setting_up(person)
+    if not is_new and not seats:
+        yield Step("Practice never counts toward a study.", "Practise", reverse("read"))
+
+
+def _for_study(study: Study) -> Step:
+    name = f"The study {study.slug}"
+    own_page = reverse("study", args=[study.slug])
+    if study.status == Study.Status.DESIGN:
+        return Step(f"{name} is a draft.", "Preview and lock it", own_page)
+    if study.status == Study.Status.CLOSED:
+        return Step(f"{name} is closed.", "See its report", reverse("report", args=[study.slug]))
+    totals = progress.of_study(study)
+    if totals.answered == totals.planned:
+        return Step(f"{name} has every answer.", "Close it", reverse("close", args=[study.slug]))
+    how_far = f"{name} has {totals.answered} of {totals.planned} answers"
+    if totals.free_seats:
+        return Step(f"{how_far}, and {totals.free_seats} of its seats are free.", "Bring in readers", own_page)
+    return Step(f"{how_far}.", "Watch it", own_page)
+
+
+def _for_paused_run(run: Run) -> Step:
+    return Step(f"A run of {run.model_name} on {run.material} has paused.", "See why", reverse("run", args=[run.uuid]))
+
+
+def _setting_up(person: User) -> Iterator[Step]:
+    if has_role(person, Role.AUTHOR) and not corpora.visible(person).filter(builtin=False).exists():
+        why = "The built-in corpus has public keys. To measure anything, you need histories of your own."
+        yield Step(why, "Generate a corpus", reverse("admin:trials_corpus_generate"))
+    if has_role(person, Role.COORDINATOR):
+        yield Step("Have people read blind, by invite or from Prolific.", "Design a study", reverse("new-study"))
+        if runs.endpoints(person).filter(kind=Endpoint.Kind.CHAT).exists():
+            yield Step("Have a model read, and compare memories.", "Start a run", reverse("new-run"))
+        elif has_role(person, Role.ADMIN):
+            why = "To run a model from the browser, the bench needs its address."
+            yield Step(why, "Register a model", reverse("admin:trials_endpoint_add"))
+    if has_role(person, Role.ADMIN) and not accounts.has_colleagues(person):
+        yield Step("You are the only person here.", "Add a colleague", reverse("admin:trials_user_add"))
