@@ -65,7 +65,7 @@ def test_it_is_started_paused_at_its_limit_killed_resumed_and_read(service, sign
     fill_in_the_form(page)
     faults = faults_in_every_look(page, "experiment-form")
     press(page, "Freeze and start")
-    expect(page.get_by_role("alert")).to_contain_text("Raise max_cost", timeout=90_000)
+    expect(page.get_by_role("alert")).to_contain_text("Raise the most to spend", timeout=90_000)
     faults += faults_in_every_look(page, "experiment-paused")
     scripted.fault = lambda called, number: "hang" if number >= 200 else None
     page.get_by_label("Most to spend").fill("5")

@@ -52,7 +52,8 @@ def test_no_page_of_a_study_shows_an_identifier_and_its_files_keep_them(closed):
     ],
 )
 def test_a_verdict_says_beat_only_where_that_was_shown(figures, opening):
-    rest = {"below": None, "verdict": "INCONCLUSIVE", "interval": None, "reason": None, "clusters": 10}
+    rest = dict.fromkeys(("below", "interval", "reason", "reader_interval", "reader_reason"))
+    rest |= {"verdict": "INCONCLUSIVE", "clusters": 10}
     gate = GateFigures(**GATE | rest | figures)
     assert sentence(gate, RevisionTask.words, was_retried=False).startswith(opening)
 

@@ -14,6 +14,7 @@ from trials.queries import progress
 FULL = "Every place in this study has been taken. Please return your submission."
 _NOT_NOW = "This study is not taking new people just now. Please return your submission."
 _CLOSED = "This study has closed. Please return your submission."
+_FEWEST_TELLING_CHARS = 8
 
 
 def link_of(study: Study) -> JoinLink | None:
@@ -29,6 +30,12 @@ def link_with(secret: str) -> JoinLink:
 
 def with_id(study: Study, platform_id: str) -> Recruit | None:
     return Recruit.objects.filter(study=study, platform_id=platform_id).select_related("participant__user").first()
+
+
+def names_one(study: Study, text: str) -> bool:
+    """Whether the text holds one of the study's platform ids. A short id could be any number or word."""
+    ids = Recruit.objects.filter(study=study).values_list("platform_id", flat=True)
+    return any(len(platform_id) >= _FEWEST_TELLING_CHARS and platform_id in text for platform_id in ids)
 
 
 def idle(study: Study) -> QuerySet[Recruit]:

@@ -47,3 +47,9 @@ def name_of(identifier: str | None, kind: str) -> str:
 @register.filter
 def claim(gate: Gate) -> str:
     return verdicts.claim(gate, RevisionTask.words)
+
+
+@register.filter
+def after_the_verdict(sentence: str) -> str:
+    """A gate's sentence opens with its verdict, which a page shows as a badge."""
+    return sentence.partition(": ")[2]

@@ -97,7 +97,7 @@ def test_the_audits_chart_draws_only_the_causes_that_occur(runner, memory):
     memory.retell = retelling.as_nonsense
     results = Running(runner, **BOTH).go()
     chart = runner.browser.get(f"/studies/{results['study']}/audit/").context["chart"]
-    assert [entry["name"] for entry in chart.legend()] == ["rewriting"]
+    assert [entry["name"] for entry in chart.legend()] == ["Lost in rewording"]
 
 
 def test_the_audit_shows_each_item_beside_its_messages(runner, memory):

@@ -81,7 +81,7 @@ def test_after_an_exclusion_the_outcomes_agree_with_the_gate(with_an_error):
     study_of(with_an_error).post("amendments/", exclusion)
     run_jobs()
     report = with_an_error.page("REPORT.md")
-    assert "rate of fully right answers of 100.0%" in report
+    assert "had 100.0% fully right answers" in report
     assert "| decision_ledger | 3/3 | 3/3 |" in report
     assert "3/4" not in report
 

@@ -301,6 +301,12 @@ def test_a_bonus_that_is_no_amount_is_refused(paid, amount):
     assert paid.get(f"bonuses.csv?bonus_per_trial={amount}").status_code == 400
 
 
+def test_an_amendment_cannot_publish_a_platforms_id(paid):
+    Visitor(paid, "5fa7c0de5fa7c0de").joined()
+    reply = paid.post("amendments/", {"kind": "exclusion", "reader": "R01", "text": "5fa7c0de5fa7c0de pasted."})
+    assert reply.status_code == 400
+
+
 def test_the_servers_log_blanks_a_join_link_with_its_query():
     line = Redacting().format(logging.makeLogRecord({"msg": "Failed: /join/abc/?PROLIFIC_PID=5f1&SESSION_ID=9 again"}))
     assert line == "Failed: /join/… again"

@@ -58,7 +58,7 @@ def _finding(gate: GateFigures, words: Words) -> str:
     if gate.estimate is None:
         return f"{arms_of(gate).plain} has no figure for {metric}."
     if gate.versus is None:
-        return f"{arm} had a rate of {metric} of {Percent(gate.estimate)}."
+        return f"{arm} had {Percent(gate.estimate)} {metric}."
     other = in_a_sentence(named(gate.versus))
     if round(gate.estimate, 3) == 0:
         return f"{arm} was level with {other} on {metric}."

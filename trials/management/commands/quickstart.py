@@ -39,7 +39,7 @@ class Command(BenchCommand):
             "",
             f"In percent, with 95% intervals over {_FAMILIES} families. No model was used: the reader is a program.",
             "A rank such as 2\u20134 means that the data cannot tell those places apart.",
-            "To do this with your own models and memories, see docs/experiments.md.",
+            "To do this with your own models and memories, see the tutorial 'Compare memories' in the manual.",
         ]
         write_output(utf8_lines(lines))
 

@@ -6,6 +6,7 @@ from django.utils import timezone
 from trials.core.errors import InputError, quoted
 from trials.errors import ConflictError
 from trials.models import Amendment, History, Study, User
+from trials.queries import recruits
 from trials.queries.readers import readers_of
 from trials.services.operations import log
 from trials.services.studies import analysis
@@ -75,6 +76,8 @@ def append(
     """The caller holds the study's lock."""
     if not text.strip() or len(text) > MAX_REASON_CHARS:
         raise InputError(f"Give the reason, in up to {MAX_REASON_CHARS:,} characters. It goes with the results.")
+    if recruits.names_one(study, text):
+        raise InputError("The reason holds a participant's platform id, and would publish it. Use their pseudonym.")
     amendment = study.amendments.create(kind=kind, text=text, history=history, score_version=version, reader=reader)
     log.record(actor=actor, action=f"amendment: {kind}", subject=study, detail=str(history or reader or ""))
     if readers_of(study).answers_visible:
