@@ -20,7 +20,7 @@ PAGES = {
     "not-found": "/nowhere/",
     "admin": "/admin/",
     "admin-corpora": "/admin/trials/corpus/",
-    "admin-corpus": "/admin/trials/corpus/1/change/",
+    "admin-corpus": "/admin/trials/corpus/{corpus}/change/",
     "admin-upload": "/admin/trials/corpus/add/",
     "admin-generate": "/admin/trials/corpus/generate/",
     "admin-histories": "/admin/trials/history/",
@@ -38,8 +38,9 @@ def test_every_page_is_accessible_and_fits(service, sign_in):
     page.get_by_role("button", name="Reveal evaluator key").click()
     expect(page.locator("#key")).to_be_visible()
     faults = faults_in_every_look(page, "read")
+    corpus = service.script("from trials.models import Corpus; print(Corpus.objects.get().pk)").strip()
     for name, path in PAGES.items():
-        page.goto(service.url + path)
+        assert page.goto(service.url + path.format(corpus=corpus)).ok == (name != "not-found"), name
         faults += faults_in_every_look(page, name)
     assert not faults, "\n".join(faults)
 

@@ -3,10 +3,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from trials.core.memory.built_in import title_of
-from trials.presentation.charts.base import COLOURS, Chart
+from trials.presentation.charts.base import COLOURS, Chart, clipped
 
-_LEFT = 190
-_PLOT_WIDTH = 420
+_LEFT = 215
+_PLOT_WIDTH = 400
+_LONGEST_NAME = 29
 _LEGEND = 35
 _BELOW_THE_LEGEND = 31
 _BAR = 14
@@ -84,7 +85,7 @@ class BarChart(Chart):
             ]
             middle = top + len(self._drawn) * (_BAR + 2) // 2
             yield {
-                "name": title_of(group.name),
+                "name": clipped(title_of(group.name), _LONGEST_NAME),
                 "group": group,
                 "y": middle + (-3 if group.warning else 3),
                 "bars": bars,
