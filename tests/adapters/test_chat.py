@@ -160,7 +160,7 @@ def test_the_environment_cannot_move_a_jev_that_was_frozen_as_hosted(monkeypatch
 @pytest.mark.parametrize(("tokens", "is_truncated"), [(4096, True), (4097, False), (8192, False)])
 def test_a_full_window_is_a_truncation_even_with_fewer_words_than_tokens(tokens, is_truncated):
     records = [{"role": "user", "content": "[E05] t=30 " * 1000}]
-    with pytest.raises(ServiceError, match="truncated") if is_truncated else nullcontext():
+    with pytest.raises(ServiceError, match=r"truncated.* size of a context window") if is_truncated else nullcontext():
         assert read({"content": "a"}, records, usage={"prompt_tokens": tokens}).text == "a"
 
 

@@ -38,5 +38,6 @@ def test_the_public_benchmark(idle_service, scripted):
         reader.do(table if real else table._replace(text=table.text.splitlines()[0]))
         reader.follow(2)
         for figure in ("Token F1", "Token F1 on answerable questions", "Exact success", "Evidence recall"):
-            assert f"{figure} by category" in reader.printed
+            assert f"{figure}, with ranks" in reader.printed
+            assert (f"{figure} by category" in reader.printed) == ("answerable" not in figure)
         reader.follow()

@@ -1,6 +1,7 @@
 """What `revbench run` prints."""
 
 import json
+import re
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -26,6 +27,17 @@ def test_the_last_line_gives_errors_and_cut_offs_beside_the_score(troubled):
 def test_a_cut_off_is_a_warning_on_the_console_and_in_the_markdown_report(troubled, command):
     assert "Warning: In 1 of 4 trials the draft was cut off" in troubled.err
     assert "In 1 of 4 trials the draft was cut off" in command.text("REPORT.md")
+
+
+def test_malformed_drafts_are_a_warning_that_names_the_setting(command, provider, capfd):
+    reshape(provider, lambda text: saying(f"<think>Hm</think>{text}"), only=[1, 2])
+    command.run()
+    assert re.search("Warning: In 2 of 4 trials the draft was not in the form .* unwrap = true", capfd.readouterr().err)
+
+
+def test_well_formed_drafts_bring_no_warning(command, capfd):
+    command.run()
+    assert "not in the form" not in capfd.readouterr().err
 
 
 def test_the_dry_run_sends_the_longest_prompt(command, provider, task, tmp_path):

@@ -131,3 +131,10 @@ def test_a_bundle_that_is_built_again_leaves_no_part_of_the_last(command, script
     for price in (1, 2):
         command(locomo(), worker=scripted.protocol()["worker"] | {"price": {"input": price, "output": 1}})
     assert set(BundlePart.objects.values_list("attempt", flat=True)) == {RunAnalysis.objects.get().rest}
+
+
+def test_verify_says_once_that_there_is_no_judge(command, tmp_path, capsys):
+    command(locomo())
+    capsys.readouterr()
+    call_command("verify", tmp_path / "out/bundle.zip")
+    assert capsys.readouterr().err.count("No model judges the answers") == 1

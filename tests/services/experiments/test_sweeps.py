@@ -143,3 +143,9 @@ def test_the_manuals_pandas_example_gives_the_summarys_estimates(run, tmp_path, 
 def test_its_tables_can_be_set_in_a_paper(run, tmp_path):
     tables = run(arms=["decision_ledger", "recent"], **CAPS).glob("figures/*.tex")
     assert typesetting_faults("".join(path.read_text() for path in tables), tmp_path) == []
+
+
+def test_malformed_drafts_of_all_its_runs_are_one_warning(run, scripted, capfd):
+    scripted.draft = lambda asked: "It depends."
+    run(word_cap=[100, 512])
+    assert "Warning: In 24 of 24 trials the draft was not in the form" in capfd.readouterr().err

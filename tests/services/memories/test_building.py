@@ -133,6 +133,13 @@ def test_the_bundle_verifies_against_the_hash_that_the_run_froze(runner, command
     assert "Only the lock hash also vouches for the packets" in capsys.readouterr().out
 
 
+def test_verify_prints_that_hash_to_compare_by_eye(runner, command, tmp_path, capsys):
+    frozen_hash = command(MINE)["frozen_hash"]
+    capsys.readouterr()
+    call_command("verify", tmp_path / "out" / "bundle.zip")
+    assert frozen_hash in capsys.readouterr().out
+
+
 def test_that_hash_does_not_vouch_for_another_protocol(runner, command, tmp_path, capsys):
     frozen_hash = command(MINE)["frozen_hash"]
     with ZipFile(tmp_path / "out" / "bundle.zip") as bundle:

@@ -38,6 +38,8 @@ class Verification(ABC):
     report: Report
     # The hash that its owner could publish before the first answer.
     lock_hash: str
+    # The hash in a run's PROTOCOL.md, where that is not the lock hash.
+    run_hash: str | None = None
     # What the published hash leaves open, if it is not the lock hash.
     caveat = ""
 

@@ -44,8 +44,8 @@ def warnings_about(row: MemoryFigures) -> Iterator[str]:
         )
     if row.packets_of_originals:
         yield (
-            f"{row.packets_of_originals} {of_all} had no text of its own, so the reader got the original messages. "
-            "They test what it finds, and not what it stores."
+            f"{row.packets_of_originals} {of_all} only pointed at messages, so the reader got the originals. "
+            "That tests what the memory finds, and not how it words it."
         )
     if row.cut_off_replies:
         yield f"{row.cut_off_replies} of the summaries in {row.memory} were cut off at its model's token limit."

@@ -86,7 +86,7 @@ class Report:
             rates = ((self.names[row.condition], row.outcomes[self.lead.metric]) for row in self.figures.conditions)
             chance = f" (guessing earns {Percent(self.lead.chance)})" if self.lead.chance else ""
             yield f"{self.lead.metric}{chance}: " + "; ".join(f"{name} {r.successes}/{r.trials}" for name, r in rates)
-            yield f"Every other count here is of {PRIMARY}."
+            yield f"Every other count here is of {PRIMARY}: answers that are right, and cite their proof."
 
     def _few_clusters(self) -> Iterator[str]:
         if 0 < (count := self.figures.clusters) < FEWEST_FAMILIES:

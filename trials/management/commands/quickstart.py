@@ -39,6 +39,8 @@ class Command(BenchCommand):
             "",
             f"In percent, with 95% intervals over {_FAMILIES} families. No model was used: the reader is a program.",
             "A rank such as 2\u20134 means that the data cannot tell those places apart.",
+            "full_history has no cap, and needed_only is made from the right answers, so neither takes a rank.",
+            "The nn_ arms search by similarity. hme_hybrid is an empty slot, and gives what nn_projected does.",
             "To do this with your own models and memories, see the tutorial 'Compare memories' in the manual.",
         ]
         write_output(utf8_lines(lines))

@@ -9,7 +9,7 @@ from trials.adapters.calls import secret_of
 from trials.core.errors import InputError, ServiceError
 from trials.core.formats.protocol_files import read_document
 from trials.core.memory.built_in import describe
-from trials.core.reports.run.wording import flag_cautions, scores_line, warnings
+from trials.core.reports.run.wording import flag_cautions, on_malformed_drafts, scores_line, warnings
 from trials.core.reports.scores.experiment import verdict_count
 from trials.core.reports.scores.tables import console_lines
 from trials.core.runs.flags import after_a_name
@@ -140,9 +140,13 @@ class Command(BenchCommand):
             self.note(line)
         if view.overview:
             self.note("\n".join(["", *console_lines(view.overview), ""]))
-        flagged = flag_cautions(view.frozen, view.summary, view.pricing)
-        of_memories = view.report.memory_warnings() if view.report else ()
-        self._print_warnings([*flagged, *warnings(view.frozen, view.summary), *of_memories], view.errors_to_retry)
+        found = [
+            *flag_cautions(view.frozen, view.summary, view.pricing),
+            *warnings(view.frozen, view.summary),
+            *on_malformed_drafts(view.frozen, [view.summary]),
+            *(view.report.memory_warnings() if view.report else ()),
+        ]
+        self._print_warnings(found, view.errors_to_retry)
         self.note(f"Read {out / 'REPORT.md'} for what these figures mean, and their limits.")
         self.stdout.write(f"Scores{after_a_name(view.flags)}: {scores_line(outcomes, view.tags)}")
 
@@ -156,6 +160,7 @@ class Command(BenchCommand):
         shown = heading.warnings + heading.warnings_of_parts[:_MOST_WARNINGS_OF_RUNS]
         if more := len(heading.all_warnings) - len(shown):
             shown.append(f"the report has {more} more about single runs.")
+        shown += on_malformed_drafts(view.first.frozen, [run.summary for run in view.runs if run.summary])
         self._print_warnings(shown, view.experiment.errors)
         self.note(f"Open {out / 'report.html'} for the charts, and the limits of these figures.")
 

@@ -27,15 +27,15 @@ class Command(BenchCommand):
             _print([f"DIFFERS  {fault}" for fault in faults[:_MOST_LISTED]])
             raise CommandError(f"The bundle does not verify. Differences: {len(faults)}. The first: {faults[0]}")
         report = verification.report
-        _print(
-            [
-                f"OK  {report.source}",
-                f"Lock hash {verification.lock_hash}" + ("" if lock_hash else ". Compare it with the published one."),
-                *filter(None, [verification.caveat]),
-                *(f"{gate.name}: {gate.verdict}. {sentence}" for gate, sentence in report.verdicts),
-            ]
-        )
-        self.note("\n".join([*report.warnings, "Limits", *(f"- {limit}" for limit in report.limits)]))
+        lines = [f"OK  {report.source}"]
+        lines += [f"Lock hash {verification.lock_hash}" + ("" if lock_hash else ". Compare it with the published one.")]
+        if verification.run_hash and not lock_hash:
+            lines += [f"If it was the run's PROTOCOL.md that was published, its hash is {verification.run_hash}."]
+        lines += filter(None, [verification.caveat])
+        lines += [f"{gate.name}: {gate.verdict}. {sentence}" for gate, sentence in report.verdicts]
+        _print(lines)
+        warnings = [warning for warning in report.warnings if warning not in report.limits]
+        self.note("\n".join([*warnings, "Limits", *(f"- {limit}" for limit in report.limits)]))
 
 
 def _print(lines: list[str]) -> None:

@@ -1,6 +1,6 @@
 """A run's sentences."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from trials.core.formats.tables import Points
 from trials.core.memory.built_in import Tag, describe
@@ -89,6 +89,16 @@ def warnings(frozen: Frozen, summary: Summary) -> Iterator[str]:
         )
     if count := summary.total("empty_recalls"):
         yield f"In {count} trials the recall was empty, although the memory had been given a source."
+
+
+def on_malformed_drafts(frozen: Frozen, summaries: Sequence[Summary]) -> Iterator[str]:
+    """For the console, which has no column of these as the report has."""
+    count = sum(summary.total("malformed_drafts") for summary in summaries)
+    if not count:
+        return
+    trials = sum(summary.total("trials") for summary in summaries)
+    advice = "" if frozen.protocol.unwrap else " If they are in a code fence or after <think>, set unwrap = true."
+    yield f"In {count} of {trials} trials the draft was not in the form that was asked for, and scored 0.{advice}"
 
 
 def material_of(frozen: Frozen) -> str:

@@ -37,7 +37,7 @@ def paper_table(overview: Overview, metric: str, title: str = "") -> Table:
         rows.append(row)
     note = (
         f"In percent, with 95% intervals over {words.clusters}. A rank is among the {words.condition}s of one model "
-        "and cap. A range holds every rank that paired tests with Holm's correction leave open."
+        "and cap. A range of ranks means that paired tests, with Holm's correction, cannot tell those places apart."
     )
     if not all(one.note.ranked for one in overview.settings):
         note += " Uncapped arms and ceilings take no rank."

@@ -37,6 +37,7 @@ class StudyVerification(Verification):
     def _read(self) -> None:
         self._cover = self._document("study.json", Cover)
         self.lock_hash = self._cover.study.lock_hash
+        self.run_hash = self._cover.study.manifest.get("run")
         require_known_scorer("study.json", self._cover.study.manifest.get("scorer_version"), SCORER_VERSION)
         protocol = self._document("protocol.json", StudyProtocol)
         try:
@@ -68,7 +69,7 @@ class StudyVerification(Verification):
 
     def _against_another_hash(self, published_hash: str) -> Iterator[str]:
         """A run's own hash is the only one that exists before its first call, so it may be the published one."""
-        if published_hash != self._cover.study.manifest.get("run"):
+        if published_hash != self.run_hash:
             yield from super()._against_another_hash(published_hash)
             return
         frozen = read_frozen(self._document("run.json", dict))
@@ -109,9 +110,9 @@ class StudyVerification(Verification):
             raise InputError("study.json: the manifest lacks the arms' labels.")
         readers = "simulated" if record.protocol.simulated else "people"
         model = None
-        if run_hash := head.manifest.get("run"):
+        if self.run_hash:
             run = self._document("run.json", dict)
-            if jsontext.digest(run) != run_hash:
+            if jsontext.digest(run) != self.run_hash:
                 raise InputError("run.json: the run's protocol is not what was locked.")
             readers = "model"
             frozen = read_frozen(run)

@@ -8,8 +8,8 @@ GENERATED = "GENERATED"
 PROPOSED_EVALUATION_STATUS = "DESIGN"
 
 LIMITS = (
-    "The illustrative corpus teaches the task. Its results are not a registered evaluation, "
-    "and do not show that one memory design is better than another.",
+    "The built-in illustrative corpus only teaches the task. A result on it is not a registered evaluation, "
+    "and does not show that one memory design is better than another.",
     "The oracle and baseline tables describe a corpus. No model or person earned those scores.",
     f"An arm labelled {MECHANISM_NOT_TESTED} tells nothing about a holographic field.",
     "In a labelled corpus every record carries its exact type, scope and time, and on a generated one a filter "
