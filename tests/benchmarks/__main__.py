@@ -10,6 +10,7 @@ BENCHMARKS = {
     **dict.fromkeys(("thread_cost", "thread_service"), "thread_costs"),
     **dict.fromkeys(("thread_seeds", "thread_subset"), "thread_arms"),
     **dict.fromkeys(("locomo", "locomo_memories", "locomo_http"), "locomo"),
+    "phone_study": "phone",
     "long_suite": "long_suite",
     "pooled_coverage": "coverage",
     "coverage": "coverage",

@@ -3,11 +3,8 @@ from itertools import count
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.programs import program
+from tests.support.programs import chromium
 
-# The first is the same engine without a browser's windows, which cost more to open than most pages.
-_NAMES = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
-_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 _numbers = count(1)
 
 expect.set_options(timeout=20_000)
@@ -15,9 +12,8 @@ expect.set_options(timeout=20_000)
 
 @pytest.fixture(scope="session")
 def browser():
-    path = program(*_NAMES)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=_QUIET)
+        yield chromium(playwright)
 
 
 @pytest.fixture

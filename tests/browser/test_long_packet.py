@@ -8,8 +8,15 @@ from playwright.sync_api import expect
 
 from tests.browser.steps import PHONE, press
 from tests.support.looks import faults_of
+from trials.core import load_corpus
 
 pytestmark = [pytest.mark.slow, pytest.mark.any_database]
+
+IS_IN_THE_MIDDLE = """async (id) => {
+    for (let frame = 0; frame < 10; frame++) await new Promise(requestAnimationFrame);
+    const { top, bottom } = document.querySelector(`[data-record="${id}"]`).getBoundingClientRect();
+    return top < innerHeight / 2 && innerHeight / 2 < bottom;
+}"""
 
 
 @pytest.fixture
@@ -74,3 +81,36 @@ def test_a_search_is_plain_text_and_fires_no_shortcut(open_thread):
     page.keyboard.type("sod (.*")
     expect(page.locator("#find-count")).to_have_text("No message matches")
     assert json.loads(page.locator("#answer").input_value()) == before
+
+
+@pytest.fixture(scope="module")
+def long_history(service):
+    """Long enough that the browser lays out only what is near the screen."""
+    service.run(
+        "generate", "--style=thread", "--name=long", "--families=1", "--messages=900", "--seed=1", "--out=l.json"
+    )
+    service.run("importcorpus", "l.json")
+    return load_corpus(service.folder / "l.json").histories[0]
+
+
+@pytest.fixture
+def long_page(service, sign_in, long_history, request):
+    name = request.node.name[:30]
+    page = sign_in("admin", name=name, **PHONE)
+    trial = {"corpus": "long", "history": long_history.id, "arm": "full_history"}
+    session = service.client_of(name).post("sessions/", json=trial).json()["id"]
+    page.goto(f"{service.url}/read/{session}/")
+    return page
+
+
+def test_a_match_far_down_a_long_packet_ends_in_the_middle_of_the_screen(long_page, long_history):
+    for message in long_history.public.messages[120::150]:
+        long_page.get_by_label("Search the packet").fill(message.id)
+        expect(long_page.locator(".found")).to_have_attribute("data-record", message.id)
+        assert long_page.evaluate(IS_IN_THE_MIDDLE, message.id)
+
+
+def test_only_matches_closes_up_a_long_packet(long_page, long_history):
+    long_page.get_by_label("Search the packet").fill(long_history.public.messages[-1].id)
+    long_page.get_by_label("Only matches").check()
+    assert long_page.locator("#records").bounding_box()["height"] < PHONE["viewport"]["height"]

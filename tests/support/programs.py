@@ -8,6 +8,9 @@ import subprocess
 import pytest
 
 _PAPER = "\\documentclass[%s]{article}\\usepackage{booktabs,graphicx}\\begin{document}\n%s\\end{document}\n"
+# The first is the same engine without a browser's windows, which cost more to open than most pages.
+_CHROMIUMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 def program(*names):
@@ -28,3 +31,7 @@ def typesetting_faults(latex, folder):
         assert "Output written" in log, log
         faults += re.findall(r"^!.*|Overfull.*|Float too large.*", log, re.MULTILINE)
     return faults
+
+
+def chromium(playwright):
+    return playwright.chromium.launch(executable_path=program(*_CHROMIUMS), args=_QUIET)

@@ -13,7 +13,7 @@ import truststore
 def proxy_for(url: str) -> str | None:
     """The one that the environment names for this address. A call to this machine never takes one."""
     address = urlsplit(url)
-    if _is_this_machine(address.hostname or "") or proxy_bypass(address.netloc):
+    if is_this_machine(address.hostname or "") or proxy_bypass(address.netloc):
         return None
     proxies = getproxies()
     proxy = proxies.get(address.scheme) or proxies.get("all")
@@ -25,7 +25,7 @@ def without_password(proxy: str) -> str:
     return proxy.partition("://")[2].rpartition("@")[2].rstrip("/")
 
 
-def _is_this_machine(host: str) -> bool:
+def is_this_machine(host: str) -> bool:
     with suppress(ValueError):
         address = ip_address(host)
         return address.is_loopback or address.is_unspecified

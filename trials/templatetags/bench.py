@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 from django import template
+from django.conf import settings
 
+from trials.adapters.network import is_this_machine
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Percent, Points
 from trials.core.memory.built_in import Tag, tag
@@ -16,8 +19,10 @@ from trials.core.tasks.revision.task import NO_ANSWER
 from trials.models import Run, Study
 from trials.presentation.refusals import in_plain_words
 from trials.queries.readers import Readers, readers_of
+from trials.services.transactions.long_writes import batches
 
 register = template.Library()
+register.filter(batches)
 register.filter(in_plain_words)
 register.filter(instructions.with_the_question)
 
@@ -52,6 +57,11 @@ def evaluation_status() -> str:
 @register.inclusion_tag("parts/limits.html")
 def limits_on_claims(expanded: bool = True) -> dict[str, Any]:
     return {"limits": claims.LIMITS, "expanded": expanded}
+
+
+@register.inclusion_tag("parts/local_address.html")
+def warn_if_the_address_is_local() -> dict[str, Any]:
+    return {"is_local": is_this_machine(urlsplit(settings.REVBENCH_URL).hostname or "")}
 
 
 @register.inclusion_tag("parts/instructions.html")

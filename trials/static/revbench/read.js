@@ -217,16 +217,16 @@ for (const type of ["pointerdown", "pointerup", "pointercancel"]) {
   document.addEventListener(type, () => (pointerIsDown = type === "pointerdown"), true);
 }
 
-for (const record of records) {
-  record.addEventListener("focusin", ({ target }) => {
-    pointAt(record);
-    if (target.dataset.cites) activate(target.dataset.cites);
-  });
-  record.addEventListener("click", ({ target }) => {
-    pointAt(record);
-    if (target.dataset.cites) toggle(target.dataset.cites, "evidence_ids", record.dataset.record);
-  });
-}
+byId("records").addEventListener("focusin", ({ target }) => {
+  const record = target.closest("[data-record]");
+  if (record) pointAt(record);
+  if (target.dataset.cites) activate(target.dataset.cites);
+});
+byId("records").addEventListener("click", ({ target }) => {
+  const record = target.closest("[data-record]");
+  if (record) pointAt(record);
+  if (target.dataset.cites) toggle(target.dataset.cites, "evidence_ids", record.dataset.record);
+});
 
 box.addEventListener("input", () => {
   render();
@@ -292,7 +292,7 @@ byId("result").addEventListener("htmx:afterSwap", () => {
 });
 
 if (byId("key-title")) byId("result").dataset.revealed = "yes";
-for (const control of all(".cite, [role=tablist], #reset-answer")) control.hidden = false;
+for (const control of all(".cite, #how-to-cite, [role=tablist], #reset-answer")) control.hidden = false;
 activate(activeDecision);
 show(data.text);
 const draft = new Draft({ url: editor.dataset.draftUrl, text: data.text, revision: data.revision, show: replaceAnswer });

@@ -4,6 +4,7 @@ const byId = (id) => document.getElementById(id);
 const PAUSE_MS = 150;
 // Marking the words of more messages than this would hold up typing.
 const MOST_MARKED = 500;
+const FRAMES_TO_SETTLE = 3;
 
 const field = byId("find");
 const onlyMatches = byId("only-matches");
@@ -13,6 +14,7 @@ let words = [];
 let matches = [];
 let place = 0;
 let timer;
+let settling;
 
 // The buttons that cite a message name both projects, so they are no part of its text.
 const partsOf = (message) => [...message.querySelectorAll(".header > *, .text")];
@@ -36,6 +38,11 @@ function patternFor(word) {
 function hideOthers() {
   const shown = new Set(words.length && onlyMatches.checked ? matches : messages);
   for (const message of messages) if (message.hidden === shown.has(message)) message.hidden = !message.hidden;
+  for (const stretch of byId("records").querySelectorAll(".messages")) {
+    const count = [...stretch.children].filter((message) => !message.hidden).length;
+    stretch.hidden = !count;
+    stretch.style.setProperty("--shown", count);
+  }
 }
 
 function goTo(wanted) {
@@ -45,8 +52,15 @@ function goTo(wanted) {
   byId("find-count").textContent = matches.length ? `${place + 1} of ${matches.length}` : "No message matches";
   matches[place]?.classList.add("found");
   // After a search is cleared, the reader stays at the message that they had reached.
-  (matches[place] ?? before)?.scrollIntoView({ block: "center" });
+  centre(matches[place] ?? before);
   markWords(matches.slice(Math.max(0, place - MOST_MARKED / 2), place + MOST_MARKED / 2));
+}
+
+// In a long packet, the messages around it get their true heights only once they are near the screen, which moves it.
+function centre(message, framesLeft = FRAMES_TO_SETTLE) {
+  cancelAnimationFrame(settling);
+  message?.scrollIntoView({ block: "center" });
+  if (framesLeft) settling = requestAnimationFrame(() => centre(message, framesLeft - 1));
 }
 
 function markWords(marked) {
