@@ -63,6 +63,7 @@ class Person:
             if text == "no idea":
                 press(self.page, "Submit it as it is")
             expect(self.page.locator("[data-outcome=primary]")).to_be_in_viewport()
+            expect(self.page.get_by_role("button", name="Show the right answer")).to_be_visible()
         self.page.get_by_role("link", name="Continue").click()
 
     def qualify(self):
@@ -176,13 +177,13 @@ def test_twelve_people_fill_six_seats_through_one_link(service, admin, platform,
 
     coordinator.get_by_role("link", name="Payments").click()
     coordinator.get_by_label("Bonus for each trial").fill("0.40")
+    with coordinator.expect_download() as download:
+        press(coordinator, "Download payments.csv")
     press(coordinator, "Work out the bonuses")
     owed = {"pauses": 1} | finishers
     lines = [f"{MARK}{name},{trials * 0.4:.2f}" for name, trials in owed.items()]
     assert coordinator.locator("#bonus-lines").inner_text().split() == lines
     look_at(coordinator, "crowd-payments")
-    with coordinator.expect_download() as download:
-        coordinator.get_by_role("link", name="Download payments.csv").click()
     rows = list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
     statuses = {"pauses": "replaced", "vanishes": "replaced", "declines": "declined", "fails": "unqualified"}
     statuses |= dict.fromkeys(finishers, "finished")

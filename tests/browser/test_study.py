@@ -26,7 +26,7 @@ def design_and_lock(page):
     faults = faults_in_every_look(page, "study-form")
     press(page, "Save the protocol")
 
-    page.get_by_role("link", name="Preview as an annotator").click()
+    page.get_by_role("link", name="Preview as a reader").click()
     press(page, "Start a preview trial")
     expect_heading(page, "Preview trial")
     press(page, "Pause")

@@ -84,6 +84,10 @@ class TrialSession(models.Model):
         return self.purpose == self.Purpose.PRACTICE
 
     @property
+    def is_qualifying(self) -> bool:
+        return self.purpose == self.Purpose.QUALIFICATION
+
+    @property
     def is_self_chosen(self) -> bool:
         """Opened by its reader's own right to the corpus, and not through a seat in a study."""
         return self.purpose in (self.Purpose.PRACTICE, self.Purpose.PREVIEW)

@@ -9,6 +9,7 @@ from trials.core import ARMS, InputError
 from trials.core.stats.gates import Gate
 from trials.core.studies.planner import plan_study
 from trials.core.studies.protocol import StudyProtocol
+from trials.core.studies.recruitment import Recruitment
 from trials.core.studies.schedule import Entry, make_schedule
 
 KINDS = ("cc", "we", "se", "vt")
@@ -159,6 +160,18 @@ def test_the_planner_warns():
         assert phrase in pilot
     (load,) = plan_study(protocol(overlap=2), entries(60), "GENERATED").warnings
     assert load.startswith("240 trials would take a reader about 18.2 hours")
+
+
+@pytest.mark.parametrize(("qualification", "minutes"), [(True, (14, 27)), (False, (0, 0))])
+def test_the_planner_times_the_qualification_round_apart(qualification, minutes):
+    design = protocol(qualification=qualification, word_cap=2000)
+    assert plan_study(design, entries(4), "GENERATED").minutes_to_qualify == minutes
+
+
+@pytest.mark.parametrize("consent", ["", "You agree."])
+def test_the_planner_warns_of_recruiting_with_no_consent_text(consent):
+    design = protocol(recruitment=Recruitment(id_parameter="id"), consent=consent)
+    assert ("no consent text" in " ".join(plan_study(design, entries(4), "GENERATED").warnings)) == (not consent)
 
 
 def test_the_planner_counts_the_families_behind_a_gate():

@@ -109,6 +109,12 @@ def test_an_id_alone_opens_nobodys_seat(paid, own_visit, their_visit):
     assert Participant.objects.count() == 1
 
 
+def test_someone_who_will_be_refused_is_not_first_welcomed_back(paid):
+    Visitor(paid, "first", "one").joined()
+    stranger = Visitor(paid, "first", "other")
+    assert "use the browser in which you started" in stranger.browser.get(stranger.address).text
+
+
 def test_a_full_study_asks_for_the_submission_back(paid, full):
     late = Visitor(paid, "late")
     for reply in (late.browser.get(late.address), late.browser.post(late.address)):
@@ -310,3 +316,9 @@ def test_an_amendment_cannot_publish_a_platforms_id(paid):
 def test_the_servers_log_blanks_a_join_link_with_its_query():
     line = Redacting().format(logging.makeLogRecord({"msg": "Failed: /join/abc/?PROLIFIC_PID=5f1&SESSION_ID=9 again"}))
     assert line == "Failed: /join/… again"
+
+
+@pytest.mark.parametrize(("address", "warns"), [("http://127.0.0.1:8000", True), ("https://bench.example.org", False)])
+def test_an_address_that_nobody_else_can_reach_is_a_warning(paid, coordinator, settings, address, warns):
+    settings.REVBENCH_URL = address
+    assert ("only on the computer that runs it" in coordinator.browser.get("/studies/pilot/").text) == warns

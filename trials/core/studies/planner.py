@@ -8,6 +8,8 @@ import msgspec
 
 from trials.core.memory.arm import CEILING
 from trials.core.memory.built_in import tag
+from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.studies import qualification
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.schedule import Design, Entry, design_study
 from trials.core.studies.schedule.arms import rotate_arms
@@ -42,6 +44,8 @@ class Plan(msgspec.Struct, frozen=True):
     trials_per_arm_in_a_seat: tuple[int, int]
     minutes_per_trial: float
     hours_per_reader: float
+    # On top of those hours, for one attempt and for all.
+    minutes_to_qualify: tuple[int, int]
     histories: int
     histories_in_corpus: int
     cells: int
@@ -70,7 +74,8 @@ def plan_study(
     arms = len(protocol.arms)
     least = design.cells // design.seats_per_round
     most = ceil(design.cells / design.seats_per_round)
-    minutes = MINUTES_TO_ANSWER + protocol.word_cap / WORDS_A_MINUTE
+    minutes = _minutes_for_a_trial(protocol.word_cap)
+    attempt = qualification.PER_ATTEMPT * _minutes_for_a_trial(DEFAULT_WORD_CAP) if protocol.qualification else 0
     arms_of = _arms_by_family(design, protocol.arms)
     per_kind = Counter(entry.kind for entry in design.histories)
     plan = Plan(
@@ -80,6 +85,7 @@ def plan_study(
         trials_per_arm_in_a_seat=(least // arms, ceil(most / arms)),
         minutes_per_trial=round(minutes, 1),
         hours_per_reader=round(most * minutes / 60, 1),
+        minutes_to_qualify=(round(attempt), round(attempt * qualification.ATTEMPTS)),
         histories=len(design.histories),
         histories_in_corpus=len(entries),
         cells=design.cells,
@@ -103,6 +109,10 @@ def plan_study(
     plan.warnings.extend(_warnings(protocol, plan))
     plan.warnings.extend(_on_mixing(own_words or {}))
     return plan
+
+
+def _minutes_for_a_trial(word_cap: int) -> float:
+    return MINUTES_TO_ANSWER + word_cap / WORDS_A_MINUTE
 
 
 def _power(protocol: StudyProtocol, plan: Plan, gain: float) -> Iterator[GatePower]:
@@ -156,9 +166,11 @@ def _warnings(protocol: StudyProtocol, plan: Plan) -> Iterator[str]:
     if weak := [gate.name for gate in plan.power if gate.chance < 0.5]:
         yield f"At the assumed gain, these gates would more likely than not fail to pass: {', '.join(weak)}."
     if protocol.overlap == 1:
-        yield "With an overlap of 1 no cell is shared, so agreement between readers will be undefined."
+        yield "With an overlap of 1 no two people read the same packet, so agreement between readers will be undefined."
     if protocol.feedback == "immediate":
         yield "Immediate feedback teaches the rules, so a reader's later trials will be easier than their first."
+    if protocol.recruitment and not protocol.consent:
+        yield "There is no consent text, so people from the platform will not be told what they are agreeing to."
     for arm in map(tag, protocol.arms):
         if arm.label == CEILING:
             yield f"{arm.name} is made from the key. It is a ceiling for the readers, and no memory."

@@ -45,7 +45,7 @@ def join(*, link: JoinLink, arrival: Arrival, browser: str, signed_in: User | No
     study = lock_study_row(link.study)
     link = recruits.link_with(link.secret)  # It may have been paused or replaced while this waited for the lock.
     if known := recruits.with_id(study, arrival.platform_id):
-        _require_same_person(known, arrival, browser, signed_in)
+        require_same_person(known, arrival, browser, signed_in)
         note_activity(known.participant.user)
         return known.participant
     if reason := recruits.why_no_place(link):
@@ -66,7 +66,7 @@ def note_activity(recruit: User) -> None:
     Recruit.objects.filter(participant__in=Participant.objects.filter(user=recruit)).update(last_active=timezone.now())
 
 
-def _require_same_person(known: Recruit, arrival: Arrival, browser: str, signed_in: User | None) -> None:
+def require_same_person(known: Recruit, arrival: Arrival, browser: str, signed_in: User | None) -> None:
     """An id alone is not enough, since other researchers and the platform's forums know it too."""
     same_visit = constant_time_compare(known.visit_hash, hash_secret(arrival.visit))
     same_browser = known.participant.user == signed_in or constant_time_compare(

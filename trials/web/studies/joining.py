@@ -30,14 +30,16 @@ def _join(request: HttpRequest, secret: str) -> HttpResponse:
     recruitment = link.study.protocol.recruitment
     assert recruitment is not None
     arrival = recruitment.arrival(request.GET.dict())
-    if request.method != "POST":
-        is_known = recruits.with_id(link.study, arrival.platform_id) is not None
-        if not is_known and (reason := recruits.why_no_place(link)):
-            raise ConflictError(reason)
-        return render(request, "studies/join.html", {"recruitment": recruitment, "is_known": is_known})
     get_token(request)  # Which sets the next line's key.
     browser = request.META["CSRF_COOKIE"]
     signed_in = request.user if isinstance(request.user, User) else None
+    if request.method != "POST":
+        known = recruits.with_id(link.study, arrival.platform_id)
+        if known:
+            recruiting.require_same_person(known, arrival, browser, signed_in)
+        elif reason := recruits.why_no_place(link):
+            raise ConflictError(reason)
+        return render(request, "studies/join.html", {"recruitment": recruitment, "is_known": known is not None})
     participant = recruiting.join(link=link, arrival=arrival, browser=browser, signed_in=signed_in)
     sign_in(request, participant.user)
     # Signing in makes a new CSRF secret. The old one is how this browser is known, and a second tab's form needs it.

@@ -19,7 +19,7 @@ class RecruitmentFields(forms.Form):
 
     platform = forms.ChoiceField(
         label="Readers come from",
-        choices={"": "Invite links that I send"}
+        choices={"": "Invite links"}
         | {key: platform.title for key, platform in PLATFORMS.items()}
         | {_OTHER: "Another platform"},
         required=False,
