@@ -1,4 +1,4 @@
-"""Files that this release wrote. Every later release must open them whole, so they are never written again."""
+"""Files that release 0.1 wrote. Every later release must open them whole, so they are never written again."""
 
 import json
 import zipfile
@@ -6,6 +6,7 @@ import zipfile
 import pytest
 import requests
 
+from tests.support.backups import MAY_GROW, as_set, tables_in
 from tests.support.samples import DATA
 from tests.support.service import Service, wait_for
 from tests.support.threads import oven_document
@@ -23,29 +24,11 @@ scope = audit.Scope(study.corpus, study)
 shown = adjudication.queue(scope).count(), audit.row_count(scope, {})
 print(json.dumps([msgspec.to_builtins(computing.compute(records.record_of(study)).flow), shown]))
 """
-# A release whose arms or scorer differ asks for the checks again.
-MAY_GROW = {"trials_job", "trials_checkreport", "trials_checkbatch"}
 LATER_RELEASE = """
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 MigrationRecorder(connection).record_applied("trials", "9999_later")
 """
-
-
-def tables_in(path):
-    with zipfile.ZipFile(path) as archive:
-        tables = json.loads(archive.read("backup.json"))["tables"]
-        return {
-            name: [
-                dict(zip(table["columns"], json.loads(line), strict=True))
-                for line in archive.read(f"{name}.jsonl").splitlines()
-            ]
-            for name, table in tables.items()
-        }
-
-
-def as_set(rows, columns):
-    return {json.dumps([row[column] for column in columns], sort_keys=True) for row in rows}
 
 
 @pytest.mark.slow
