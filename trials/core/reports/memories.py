@@ -44,7 +44,7 @@ def warnings_about(row: MemoryFigures) -> Iterator[str]:
         )
     if row.packets_of_originals:
         yield (
-            f"{row.packets_of_originals} {of_all} only pointed at messages, so the reader got the originals. "
+            f"{row.packets_of_originals} {of_all} gave only sources, so the reader got the original messages. "
             "That tests what the memory finds, and not how it words it."
         )
     if row.cut_off_replies:
