@@ -68,7 +68,8 @@ failed = RunTrial.objects.filter(run__by_command=False, run__status="finished", 
 RunTrial.objects.filter(pk=failed.pk).update(disposition="error")
 retired = managing.copy_corpus(actor=admin, corpus=Corpus.objects.get(name="private"), name="retired")
 managing.set_retired(actor=admin, corpus=retired, retired=True)
-visit("the admin", admin, f"/read/{practising.pk}/", preview, f"/studies/closed/audit/{row.pk}/")
+stale_report = f"/studies/{Analysis.objects.filter(basis='stale').first().study.slug}/report/"
+visit("the admin", admin, f"/read/{practising.pk}/", preview, f"/studies/closed/audit/{row.pk}/", stale_report)
 
 link = people.issue_link(actor=None, user=people.create_user(actor=None, username="new", roles=["annotator"]))
 visitors["a stranger"] = {"session": "", "pages": ["/sign-in/", join, invite, link[link.index("/link/") :]]}

@@ -55,7 +55,7 @@ def stage(db, scripted):
 
 def replies(client, owner, sessions, never_post=()):
     compared = "&".join(f"study={study.slug}" for study in Study.objects.exclude(closed_at=None))
-    details = f"version=1&format=json&PROLIFIC_PID={RECRUITS_ID}&bonus_per_trial=1"
+    details = f"version=1&format=json&PROLIFIC_PID={RECRUITS_ID}&SESSION_ID=visit-of-{RECRUITS_ID}&bonus_per_trial=1"
     queries = ("", f"?corpus=private&history=fam0-cc-1&{details}", f"?corpus=illustrative&{compared}")
     return walk(client, route_values(owner, sessions), queries, never_post)
 

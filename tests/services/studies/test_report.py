@@ -84,7 +84,7 @@ def test_a_report_from_the_lock_to_its_downloads(coordinator):
     wins = pilot.get("report/").json()["gates"][0]
     assert wins["verdict"] == "INCONCLUSIVE"
     assert wins["as_locked"]["verdict"] == "MET"
-    assert "As locked, with no correction or exclusion, it is MET" in pilot.page("report/").text
+    assert "As locked, with no correction or exclusion, it is met" in pilot.page("report/").text
 
 
 @pytest.mark.slow
