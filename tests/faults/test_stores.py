@@ -31,6 +31,8 @@ def test_postgresql_restarts_and_a_typed_draft_is_kept(stage, open_page):  # noq
     crowd = stage.crowd()
     page = open_page(stage.service.link("typist"))
     press(page, "Sign in")
+    page.get_by_role("link", name="Account").wait_for()
+    page.goto(f"{stage.service.url}/read/")
     page.get_by_role("tab", name="JSON").wait_for()
     stage.postgres.stop()
     type_json(page, "typed in the outage")
