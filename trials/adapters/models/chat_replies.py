@@ -120,8 +120,9 @@ def _require_whole_prompt(usage: dict[str, Any], sent: ChatMessages) -> None:
     words = sum(_fewest_tokens(message["content"]) for message in sent)
     # A count that is exactly a usual size of window is suspect, so a closer estimate is then trusted.
     fills_a_window = tokens % 1024 == 0 and tokens < sum(len(_PIECE.findall(message["content"])) for message in sent)
-    if tokens < 0.9 * words or fills_a_window:
-        why = ", which is just the size of a context window" if tokens >= 0.9 * words else ""
+    is_too_few = tokens < 0.9 * words
+    if is_too_few or fills_a_window:
+        why = "" if is_too_few else ", which is just the size of a context window"
         raise ServiceError(
             "truncated",
             f"The prompt was truncated: it has {words:,} words, and the server read {tokens:,} tokens{why}. "

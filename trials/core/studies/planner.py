@@ -75,7 +75,6 @@ def plan_study(
     least = design.cells // design.seats_per_round
     most = ceil(design.cells / design.seats_per_round)
     minutes = _minutes_for_a_trial(protocol.word_cap)
-    attempt = qualification.PER_ATTEMPT * _minutes_for_a_trial(DEFAULT_WORD_CAP) if protocol.qualification else 0
     arms_of = _arms_by_family(design, protocol.arms)
     per_kind = Counter(entry.kind for entry in design.histories)
     plan = Plan(
@@ -85,7 +84,7 @@ def plan_study(
         trials_per_arm_in_a_seat=(least // arms, ceil(most / arms)),
         minutes_per_trial=round(minutes, 1),
         hours_per_reader=round(most * minutes / 60, 1),
-        minutes_to_qualify=(round(attempt), round(attempt * qualification.ATTEMPTS)),
+        minutes_to_qualify=_minutes_to_qualify() if protocol.qualification else (0, 0),
         histories=len(design.histories),
         histories_in_corpus=len(entries),
         cells=design.cells,
@@ -113,6 +112,11 @@ def plan_study(
 
 def _minutes_for_a_trial(word_cap: int) -> float:
     return MINUTES_TO_ANSWER + word_cap / WORDS_A_MINUTE
+
+
+def _minutes_to_qualify() -> tuple[int, int]:
+    one_attempt = qualification.PER_ATTEMPT * _minutes_for_a_trial(DEFAULT_WORD_CAP)
+    return round(one_attempt), round(one_attempt * qualification.ATTEMPTS)
 
 
 def _power(protocol: StudyProtocol, plan: Plan, gain: float) -> Iterator[GatePower]:
