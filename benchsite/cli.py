@@ -6,6 +6,7 @@ import os
 import sys
 from importlib import import_module
 from importlib.metadata import version
+from io import TextIOWrapper
 
 import django
 from django.core.exceptions import ImproperlyConfigured
@@ -15,6 +16,9 @@ from django.core.management import execute_from_command_line, get_commands, load
 def main() -> None:
     gc.set_threshold(10_000)  # By default the collector runs all through the imports, and finds little.
     atexit.register(gc.freeze)  # Or it would walk every library once more as the process ends.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # As in every file, whatever the locale.
     settings_module = os.environ.setdefault("DJANGO_SETTINGS_MODULE", "benchsite.settings")
     if sys.argv[1:] in (["--version"], ["version"]):
         sys.stdout.write(f"{version('revbench')}\n")

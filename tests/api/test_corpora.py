@@ -37,7 +37,7 @@ def test_odd_text_survives_the_database_and_the_pages(author):
 
 def test_a_public_export_has_nothing_sealed_and_says_so_if_imported(author, sample):
     public = json.loads(body_of(author.get("corpora/alder-sample/export/?public=true")))
-    assert public["histories"] == [{k: v for k, v in h.items() if k != "sealed"} for h in document()["histories"]]
+    assert public["histories"] == [{"id": h["id"], "public": h["public"]} for h in document()["histories"]]
     assert "public export has no keys" in author.post("corpora/", public).json()["detail"]
     assert author.get("corpora/alder-sample/export/?public=yes please").status_code == 400
 

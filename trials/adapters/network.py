@@ -1,4 +1,4 @@
-"""The road to a server. The environment may choose a proxy and the trusted certificates, and nothing else."""
+"""Proxy and TLS settings. The environment may choose these two, and nothing else."""
 
 import ssl
 from contextlib import suppress
@@ -9,6 +9,8 @@ from urllib.request import getproxies, proxy_bypass
 
 import truststore
 
+from trials.core.errors import InputError
+
 
 def proxy_for(url: str) -> str | None:
     """The one that the environment names for this address. A call to this machine never takes one."""
@@ -17,7 +19,16 @@ def proxy_for(url: str) -> str | None:
         return None
     proxies = getproxies()
     proxy = proxies.get(address.scheme) or proxies.get("all")
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    if not proxy:
+        return None
+    scheme, has_scheme, _ = proxy.partition("://")
+    if has_scheme and scheme.lower() not in ("http", "https"):
+        variable = f"{address.scheme.upper()}_PROXY" if proxies.get(address.scheme) else "ALL_PROXY"
+        raise InputError(
+            f"{variable} names a {'SOCKS' if 'socks' in scheme.lower() else 'non-HTTP'} proxy, which the bench cannot "
+            f"use. Give an HTTP proxy, unset it, or add {address.hostname} to NO_PROXY."
+        )
+    return proxy if has_scheme else f"http://{proxy}"
 
 
 def without_password(proxy: str) -> str:

@@ -81,7 +81,7 @@ def test_a_limit_is_labelled(retrieval):
     ("suite", "arms", "said"),
     [
         ("project-facts", ["bm25"], "marks no evidence"),
-        (str(CORPUS_PATH), ["bm25"], "marks no evidence"),
+        (str(CORPUS_PATH), ["bm25"], "This is a corpus"),
         ("missing.json", ["bm25"], "Cannot read missing.json"),
         ("talks", ["bm52"], 'Did you mean "bm25"'),
         ("talks", ["bm25", "bm25"], "listed twice"),

@@ -8,11 +8,12 @@ import msgspec
 
 from trials.core.errors import InputError, Notify, quoted, suggestion
 from trials.core.formats import jsontext
-from trials.core.formats.text import as_utf8, decode_text
+from trials.core.formats.text import as_utf8, decode_text, require_content
 
 Line = TypeVar("Line", bound=msgspec.Struct)
 
 _MOST_KEYS_NAMED = 20
+_TABLE_HEADER = re.compile(r"""(?:[\w "'.-]*[,;\t])+[\w "'.-]*""")
 
 
 def read_lines(
@@ -22,6 +23,9 @@ def read_lines(
     lines = [(number, text) for number, text in enumerate(_decoded(data), 1) if not _is_blank(text)]
     if not lines:
         raise InputError("The file is empty. It needs one JSON object on each line.")
+    require_content(data)
+    if isinstance(lines[0][1], str) and _TABLE_HEADER.fullmatch(lines[0][1]):
+        raise InputError("The file is a table, such as a CSV, and JSON Lines is needed: one JSON object on each line.")
     if _is_one_document(lines[0][1], data):
         raise InputError("The file is one JSON document, and JSON Lines is needed: one whole object on each line.")
     unread: set[str] = set()

@@ -9,6 +9,16 @@ from typing import IO, TextIO
 
 from trials.core.errors import InputError, quoted
 
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+def require_content(start: bytes) -> None:
+    """Refuses a download that went wrong. `start` is the whole file, or its first part."""
+    if start.startswith(_LFS_POINTER):
+        raise InputError("The file is a Git LFS pointer, and not the data. Run `git lfs pull`, or download it again.")
+    if not start or start == codecs.BOM_UTF8 or start.isspace():
+        raise InputError("The file is empty.")
+
 
 def decode_text(data: bytes, encoding: str | None = None, advice: str = "Save the file as UTF-8.") -> str:
     """Without an `encoding`, any form of Unicode that editors and shells save, with or without a byte order mark."""

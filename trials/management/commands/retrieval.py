@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trials.core.errors import InputError, quoted
+from trials.core.errors import InputError, quoted, unheard
 from trials.core.formats import jsontext
 from trials.core.formats.tables import as_text
 from trials.core.memory.arm import arm_faults
@@ -17,6 +17,7 @@ from trials.core.tasks.recall.conversations import errata, files
 from trials.core.tasks.recall.conversations.notices import notices_of
 from trials.core.tasks.recall.conversations.protocol import DEFAULT_WORD_CAP
 from trials.core.tasks.recall.conversations.suite import ConversationSuite
+from trials.core.tasks.recall.suite_files import load_suite
 from trials.core.tasks.sweeps import MOST_LISTED
 from trials.management.arms import conversation_arm
 from trials.management.base import BenchCommand, positive, progress_bars, use_database, write_output
@@ -65,6 +66,7 @@ def _suite_argument(name_or_path: str) -> tuple[ConversationSuite, Callable[[str
         if files.path_holds_conversations(path):
             suite, spool = files.load_conversations(path)
             return suite, spool.turns
+        load_suite(path, None, None, unheard)  # For its error, if the file is no suite at all.
     else:
         use_database()
         if isinstance(stored := suites.stored_suite(name_or_path), ConversationSuite):

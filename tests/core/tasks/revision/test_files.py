@@ -114,7 +114,7 @@ def test_a_broken_corpus_is_refused_with_the_path_of_the_fault(path, value, mess
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"", "there is no text"),
+        (b"", "The file is empty"),
         (b"// mine\n{}", "JSON allows no comments"),
         (b'{"a": [1,]}', "remove the comma|trailing comma"),
         (b'{"NaN":\n NaN}', "line 2, column 2: NaN is not"),

@@ -2,7 +2,7 @@
 
 from trials.core.formats.jsontext.brackets import nests_deeper
 from trials.core.formats.jsontext.reading import convert, decode, loads
-from trials.core.formats.jsontext.streaming import Part, parts_of
+from trials.core.formats.jsontext.streaming import Part, lines_of, parts_of
 from trials.core.formats.jsontext.writing import digest, encode, on_one_line, pretty
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "decode",
     "digest",
     "encode",
+    "lines_of",
     "loads",
     "nests_deeper",
     "on_one_line",

@@ -35,6 +35,13 @@ class Part(NamedTuple):
         return _path(self.key, self.position)
 
 
+def lines_of(text: TextIO) -> Iterator[Part]:
+    """Each value of a JSON Lines file, as if the file were a list."""
+    cursor = _Cursor(text)
+    for position, _ in enumerate(iter(cursor.peek, "")):
+        yield Part("", position, cursor.value(_path("", position)))
+
+
 def parts_of(text: TextIO) -> Iterator[Part]:
     """Each item of a file that is a list. Of a file that is an object, each member, and a list item by item."""
     cursor = _Cursor(text)
@@ -145,9 +152,10 @@ class _Cursor:
         """As much again as is held, so that a long part is parsed only a few times."""
         self._line, self._column = self._place_of(self._at)
         unread = self._buffer[self._at :]
-        if len(unread) >= MAX_PART_CHARS:
+        room = MAX_PART_CHARS + _MARGIN + 1 - len(unread)
+        if room <= 0:
             raise TooLargeError(f"{self._path}: it has more than {MAX_PART_CHARS:,} characters, which is the limit.")
-        wanted = max(_CHUNK_CHARS, len(unread))
+        wanted = min(max(_CHUNK_CHARS, len(unread)), room)
         try:
             more = self._text.read(wanted)
         except UnicodeDecodeError as error:

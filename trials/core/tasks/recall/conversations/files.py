@@ -2,15 +2,16 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TextIO
 
 from trials.core.errors import InputError, TooLargeError
 from trials.core.formats import jsontext
-from trials.core.formats.text import as_text_stream
+from trials.core.formats.text import as_text_stream, require_content
 from trials.core.formats.values import check_name
 from trials.core.tasks.recall.conversations import locomo, longmemeval, own_format
 from trials.core.tasks.recall.conversations.assembly import Assembly
@@ -23,6 +24,7 @@ MAX_CATEGORIES = 50
 
 # What may come before a file's first bracket.
 _MOST_LEADING_CHARS = 65536
+_KEY = re.compile(r'(?<!\\)"(\w+)"\s*:')
 
 
 class Loaded(NamedTuple):
@@ -64,27 +66,46 @@ def load_conversations(path: Path) -> Loaded:
 
 
 def holds_conversations(file: IO[bytes], filename: str) -> bool:
-    """Whether it is a JSON list, as both benchmarks are, or a suite of version 2."""
+    """Whether it is a benchmark's own file, or a suite of version 2. Raises if it is no suite of any kind."""
+    file.seek(0)
+    require_content(file.read(_MOST_LEADING_CHARS))
+    if (size := file.seek(0, os.SEEK_END)) > MAX_FILE_BYTES:
+        raise TooLargeError(f"The suite has {size:,} bytes. The limit is 8 GiB.")
     if filename.lower().endswith(TABLE_SUFFIXES):
         return False
-    if _is_a_list(file):
+    if _benchmark_reader(file):
         return True
-    # The reader of the first version words whatever is wrong before the version.
+    head = _head_of(file)
+    if head.get("format") == "revbench-corpus":
+        raise InputError('This is a corpus, and not a suite. A protocol names it as "corpus", with task = "revision".')
+    if "version" in head:
+        return bool(head["version"] == 2)
+    return not {"conversations", "conversation"}.isdisjoint(_KEY.findall(_start_of(file)))
+
+
+def _head_of(file: IO[bytes]) -> dict[str, Any]:
+    """The file's format and version, if they come before any fault. The suite's own reader reports that."""
+    head = {}
     with suppress(InputError), as_text_stream(file) as text:
         for part in jsontext.parts_of(text):
-            if part.key == "version":
-                return bool(part.value == 2)
-    return False
+            if part.key in ("format", "version"):
+                head[part.key] = part.value
+            if len(head) == 2:
+                break
+    return head
+
+
+def _start_of(file: IO[bytes]) -> str:
+    with as_text_stream(file, errors="replace") as text:
+        return text.read(_MOST_LEADING_CHARS).lstrip()
 
 
 def read_conversations(file: IO[bytes], filename: str) -> Loaded:
     """A benchmark's suite is named after its file."""
-    if (size := file.seek(0, os.SEEK_END)) > MAX_FILE_BYTES:
-        raise TooLargeError(f"The suite has {size:,} bytes. The limit is 8 GiB.")
     assembly = Assembly()
-    if _is_a_list(file):
+    if items_of := _benchmark_reader(file):
         with as_text_stream(file) as text:
-            shape = _read_benchmark(assembly, jsontext.parts_of(text))
+            shape = _read_benchmark(assembly, items_of(text))
         origin = _origin(file, assembly, shape.benchmark, shape.licence)
         suite = _suite_of(assembly, name_from(filename), origin, shape.categories)
     else:
@@ -101,9 +122,14 @@ def _origin(file: IO[bytes], assembly: Assembly, benchmark: Benchmark | None, li
     return Origin(benchmark=benchmark, licence=licence, sha256=sha256, repairs=repairs)
 
 
-def _is_a_list(file: IO[bytes]) -> bool:
-    with as_text_stream(file, errors="replace") as text:
-        return text.read(_MOST_LEADING_CHARS).lstrip().startswith("[")
+def _benchmark_reader(file: IO[bytes]) -> Callable[[TextIO], Iterator[jsontext.Part]] | None:
+    """A benchmark's items come as a JSON list, or one to a line. None for any other file."""
+    start = _start_of(file)
+    if start.startswith("["):
+        return jsontext.parts_of
+    keys = set(_KEY.findall(start))
+    is_an_item = not keys & {"format", "cases", "conversations"} and any(keys & set(known.keys) for known in _SHAPES)
+    return jsontext.lines_of if start.startswith("{") and is_an_item else None
 
 
 def _read_benchmark(assembly: Assembly, parts: Iterator[jsontext.Part]) -> _Shape:

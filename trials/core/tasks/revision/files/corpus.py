@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 
 from trials.core.errors import InputError, TooLargeError, quoted
 from trials.core.formats import jsontext
-from trials.core.formats.text import as_utf8, decode_text
+from trials.core.formats.text import as_utf8, decode_text, require_content
 from trials.core.formats.values import NAME_PATTERN, Name, Value, check_name
 from trials.core.memory.threads import Thread
 from trials.core.tasks.revision.claims import AUTHORED
@@ -37,6 +37,8 @@ STATUS_PATTERN = r"^[A-Z][A-Z0-9_]{0,39}$"
 
 _REFUSED = "The corpus file was refused."
 _LINE_PER_MESSAGE = 200_000
+# A history's family, pair and kind would tell a memory where to look, and which actions are possible.
+_PUBLIC_FIELDS = ("id", "public")
 _SOME_HISTORIES = msgspec.Meta(min_length=1, max_length=MAX_HISTORIES)
 
 
@@ -98,6 +100,7 @@ def load_corpus(path: str | os.PathLike[str]) -> Corpus:
 
 def parse_corpus(data: bytes) -> Corpus:
     check_file_size(len(data))
+    require_content(data)
     check_corpus_sizes(data)
     try:
         corpus = _parse_quickly(as_utf8(data))
@@ -130,7 +133,7 @@ def write_corpus(
         entries = yield from _write_threads(chain([first], rest))
     yield b',\n  "histories": ['
     for index, entry in enumerate(entries):
-        fields = {name: value for name, value in asdict(entry).items() if not (public_only and name == "sealed")}
+        fields = {name: value for name, value in asdict(entry).items() if not public_only or name in _PUBLIC_FIELDS}
         text = jsontext.on_one_line(fields) if compact else jsontext.pretty(fields, "    ", _LINE_PER_MESSAGE)
         yield f"{',' if index else ''}\n    {text}".encode()
     yield b"\n  ]\n}\n"
@@ -199,6 +202,8 @@ def _parse_with_care(data: bytes) -> Corpus:
 
 
 def _envelope(document: Any) -> _Envelope:
+    if isinstance(document, dict) and document.get("format") == "revbench-recall":
+        raise InputError('This is a suite, and not a corpus. A protocol names it as "suite", with task = "recall".')
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f'$.format: a corpus file is a JSON object whose "format" is "{FORMAT}".')
     if document.get("version") not in VERSIONS.values():
