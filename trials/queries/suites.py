@@ -3,6 +3,7 @@
 from trials.core.errors import quoted, suggestion
 from trials.core.formats import jsontext
 from trials.core.memory.interface import Turn
+from trials.core.tasks.recall.conversations.longmemeval import as_its_authors_score_it
 from trials.core.tasks.recall.conversations.suite import ConversationSuite
 from trials.core.tasks.recall.conversations.transcripts import turns_in
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE
@@ -32,7 +33,7 @@ def stored_suite(name: str) -> Suite | ConversationSuite:
         raise NotFoundError(f"There is no stored suite {quoted(name)}.{suggestion(name, suite_names())}")
     if row.conversation_count is None:
         return jsontext.decode(row.json, Suite)
-    return jsontext.decode(row.json, ConversationSuite)
+    return as_its_authors_score_it(jsontext.decode(row.json, ConversationSuite))
 
 
 def suite_notices(name: str) -> list[str]:

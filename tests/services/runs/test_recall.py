@@ -35,7 +35,7 @@ def test_the_scenario(runner, scripted, services):
     assert len(scripted.calls_to("reviewer")) == 42
     assert scripted.banks == {}
     report = run.page("REPORT.md")
-    assert "made things worse" in report
+    assert "does not show whether the reviewer helps or harms" in report
     assert "memory is at the ceiling" in report
     assert ("It is not Jev" in report) == bool(services)
     assert "| combined | 14/16 | 10/12 | 4/4 |" in report

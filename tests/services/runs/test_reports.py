@@ -90,8 +90,8 @@ def test_each_alteration_is_named_even_when_the_file_hashes_are_redone(finished,
 
 def test_a_bundle_from_a_later_scorer_is_refused_by_name(finished, tmp_path):
     files = bundle_of(finished)
-    frozen = json.loads(files["run.json"]) | {"scorer_version": 3}
+    frozen = json.loads(files["run.json"]) | {"scorer_version": 99}
     cover = json.loads(files["cover.json"]) | {"frozen_hash": jsontext.digest(frozen)}
     later = files | {"run.json": json.dumps(frozen), "cover.json": json.dumps(cover)}
-    with pytest.raises(CommandError, match="scored by version 3"):
+    with pytest.raises(CommandError, match="scored by version 99"):
         call_command("verify", zipped(tmp_path, later))

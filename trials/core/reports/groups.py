@@ -17,6 +17,7 @@ class GroupFigures(Struct, kw_only=True):
     # How many of the group's samples have this metric.
     samples: int
     rate: Rate
+    note: str = ""
 
 
 def figures_by_group(
@@ -37,6 +38,7 @@ def figures_by_group(
                         metric=metric,
                         samples=len({one.sample for one in own}),
                         rate=estimates.rate(own, cluster=task.words.cluster, pooled=task.pooled),
+                        note=group.note,
                     )
                 )
     return figures
@@ -59,7 +61,8 @@ def group_tables(
             cells = [[*heads, *_cells(figures, sizes)] for (heads, _), figures in zip(rows, chosen, strict=True)]
             headings = [*columns, *(f"{name} ({size:,})" for name, size in sizes.items())]
             title += " by category" + ", without the disputed answers" * without_disputed
-            table = Table(title, headings, cells, note)
+            own_notes = dict.fromkeys(one.note for figures in chosen for one in figures.values() if one.note)
+            table = Table(title, headings, cells, " ".join([note, *own_notes]))
             with_them = tables.get(group_table_name(metric))
             if sizes and not (with_them and with_them.columns == headings):  # Then no case of it is disputed.
                 tables[group_table_name(metric, without_disputed)] = table

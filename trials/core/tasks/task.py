@@ -60,6 +60,8 @@ class Group(msgspec.Struct, frozen=True):
     samples: tuple[str, ...]
     # It leaves out those whose expected answers are disputed.
     without_disputed: bool = False
+    # What must be said beside its figures.
+    note: str = ""
 
 
 class Words(NamedTuple):
@@ -203,6 +205,10 @@ class SelfContainedTask(Task[Public, Sealed]):
             categories.setdefault(self.category(sample), []).append(self.limited_unit(sample))
         units = chosen((categories[name] for name in sorted(categories)), limit)
         return [sample for sample in samples if self.limited_unit(sample) in units]
+
+    def identity(self, sample: Sample[Public, Sealed]) -> object:
+        """What is hashed to tell whether two runs had the same sample. It must not change between releases."""
+        return sample
 
     def groups(self, material: Any) -> Sequence[Group]:
         return ()

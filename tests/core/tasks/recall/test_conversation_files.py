@@ -112,6 +112,7 @@ def test_an_abstention_question_and_its_twin_are_one_cluster():
 
 def test_every_oddity_is_counted():
     assert loaded(longmemeval()).suite.origin.repairs == {
+        "unanswerable questions whose evidence is not counted": 1,
         "answers that were numbers, read as text": 1,
         "conversations whose sessions were put in order of date": 4,
         "empty turns, kept": 4,

@@ -136,10 +136,8 @@ def _on_the_reviewer(plain: str, reviewed: str, summary: Summary, figures: Figur
         verdict = f"The reviewer cannot be judged, because {cut_off} of its replies were cut off."
     elif is_clear:
         verdict = f"The reviewer {'helped' if gain > 0 else 'made things worse'}."
-    elif paired.regressed > paired.improved:
-        verdict = "In these trials the reviewer made things worse, but that may be chance."
     else:
-        verdict = "This run does not show that the reviewer is of use."
+        verdict = "This run does not show whether the reviewer helps or harms."
     spread = f"95%: {Points(ends[0])} to {Points(ends[1])}" if ends else "with no interval"
     return (
         f"{verdict} Against {plain} alone, {reviewed} changed success by {Points(gain)} points ({spread}, over "

@@ -53,6 +53,7 @@ def console_lines(overview: Overview) -> Iterator[str]:
         yield from as_text(table)
         yield ""
     yield from (table.note for table in tables[:1])
+    yield from dict.fromkeys(group.note for one in overview.settings for group in one.groups if group.note)
     yield overview.heading.source
 
 

@@ -17,11 +17,22 @@ _THOUSANDS = re.compile(r"(?<![\w.,])[1-9]\d{0,2}([, '])\d{3}(?:\1\d{3})*(?!\d|,
 _EMPTY_FRACTION = re.compile(r"(?<![\w.])(\d+)\.0+(?!\w|\.\d)")
 # Only where the number is the whole answer, since "Python 3.10" is not "Python 3.1".
 _PADDED_FRACTION = re.compile(r"\A(\W{0,2}\d+\.\d*[1-9])0+(\W{0,2})\Z")
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 
 
 def plain_form(text: str) -> str:
     """Two answers have the same one if, and only if, they are equal or a near miss."""
-    text = " ".join(normalize("NFC", text.translate(_PLAIN).casefold()).split())
-    text = re.sub(r"(?<=[^.])[.\u3002]\Z", "", text)
-    text = _THOUSANDS.sub(lambda number: number[0].replace(number[1], ""), text)
+    text = _THOUSANDS.sub(lambda number: number[0].replace(number[1], ""), _without_typography(text))
     return _PADDED_FRACTION.sub(r"\1\2", _EMPTY_FRACTION.sub(r"\1", text))
+
+
+def are_told_apart(answer: str, expected: str, source: str) -> bool:
+    """Whether the two spell a number differently, and the source has both spellings, as with versions 3.1 and 3.10."""
+    given, wanted = (_NUMBER.findall(_without_typography(text)) for text in (answer, expected))
+    differing = set(given) ^ set(wanted)
+    return bool(differing) and differing <= set(_NUMBER.findall(source))
+
+
+def _without_typography(text: str) -> str:
+    text = " ".join(normalize("NFC", text.translate(_PLAIN).casefold()).split())
+    return re.sub(r"(?<=[^.])[.\u3002]\Z", "", text)

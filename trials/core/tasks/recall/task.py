@@ -64,7 +64,8 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
     prompts = prompts_with(_INSTRUCTIONS, object_schema(answer={"type": ["string", "null"]}))
     metrics = (Metric("known", "Known cases", "known_successes"), Metric("null", "Null cases", "null_successes"))
     # The first knew no near misses, and unwrapped only a <think> block that had its opening tag.
-    scorer_version = 2
+    # The second took 3.10 for 3.1.
+    scorer_version = 3
     reviews_itself = True
 
     def load(self, protocol: RecallProtocol, folder: Path | None) -> Frozen:
@@ -93,7 +94,7 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
 
     def score(self, sample: Sample[Asked, Expected], trace: Trace, frozen: Frozen) -> Grade:
         expected = sample.sealed.answer
-        grade, near_miss = _grade_of(trace, expected, frozen)
+        grade, near_miss = _grade_of(trace, sample, frozen)
         success = succeeded(trace, grade, expected)
         metrics = {"null" if expected is None else "known": int(success)}
         return Grade(success=success, draft_grade=grade, near_miss=near_miss, metrics=metrics)
@@ -123,7 +124,7 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
         return (_BUILTIN_LIMIT, *_LIMITS) if protocol.material_name == BUILTIN_SUITE else _LIMITS
 
 
-def _grade_of(trace: Trace, expected: str | None, frozen: Frozen) -> tuple[DraftGrade | None, bool]:
+def _grade_of(trace: Trace, sample: Sample[Asked, Expected], frozen: Frozen) -> tuple[DraftGrade | None, bool]:
     """The draft's grade, and whether it was a near miss."""
     protocol = frozen.protocol
     assert isinstance(protocol, RecallProtocol)
@@ -131,7 +132,11 @@ def _grade_of(trace: Trace, expected: str | None, frozen: Frozen) -> tuple[Draft
         return None, False
     is_first_scorer = frozen.scorer_version == 1
     draft = unwrap(trace.draft, needs_opening_tag=is_first_scorer) if protocol.unwrap else trace.draft
-    grade = grade_draft(draft, expected)
+    expected = sample.sealed.answer
+    grade = grade_draft(draft, expected, drops_any_zeros=frozen.scorer_version < 3)
+    if grade == "near_miss" and frozen.scorer_version >= 3:
+        own = (source.text for source in frozen.material.sources if source.user == sample.public.user)
+        grade = grade_draft(draft, expected, "\n".join(own))
     if grade == "near_miss":
         return "right" if protocol.grader == "lenient" else "wrong", not is_first_scorer
     return grade, False

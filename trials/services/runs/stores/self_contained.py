@@ -108,7 +108,7 @@ class SelfContainedStore(TaskStore):
         notes = {}
         for sample in _samples(self.task, run, run.frozen_hash):
             source = stamps.get(self.task.prompt(sample.public).source_owner)
-            fingerprint = jsontext.digest([sample, source])[:16]
+            fingerprint = jsontext.digest([self.task.identity(sample), source])[:16]
             notes[sample.id] = SampleNote(sample.cluster, fingerprint, self.task.columns_of(sample))
         return notes
 

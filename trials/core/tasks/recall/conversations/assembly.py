@@ -56,7 +56,10 @@ class Assembly:
             raise InputError(f"{path}: the expected answer is empty.")
         require_room_for_a_case(path, len(self.cases))
         expected = case.expected and self._plain(case.expected)
-        self.cases[case.id] = replace(case, question=self._plain(case.question), expected=expected)
+        others = tuple(map(self._plain, case.also_accepted))
+        self.cases[case.id] = replace(
+            case, question=self._plain(case.question), expected=expected, also_accepted=others
+        )
 
     def answer_text(self, path: str, value: Any) -> str:
         if isinstance(value, bool) or not isinstance(value, str | int | Decimal):

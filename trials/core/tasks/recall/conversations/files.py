@@ -107,7 +107,7 @@ def read_conversations(file: IO[bytes], filename: str) -> Loaded:
         with as_text_stream(file) as text:
             shape = _read_benchmark(assembly, items_of(text))
         origin = _origin(file, assembly, shape.benchmark, shape.licence)
-        suite = _suite_of(assembly, name_from(filename), origin, shape.categories)
+        suite = longmemeval.as_its_authors_score_it(_suite_of(assembly, name_from(filename), origin, shape.categories))
     else:
         with as_text_stream(file) as text:
             head = own_format.read_parts(assembly, jsontext.parts_of(text))

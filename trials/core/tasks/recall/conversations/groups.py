@@ -5,14 +5,22 @@ from collections.abc import Iterator
 from trials.core.tasks.recall.conversations.suite import Case, ConversationSuite
 from trials.core.tasks.task import Group
 
+_LOCOMO_NOTES = {
+    "adversarial": "LoCoMo's authors put each adversarial question as a choice of two. Here it is an open question, so "
+    "this category's answers cannot be set beside theirs."
+}
+
 
 def groups_of(suite: ConversationSuite) -> list[Group]:
     """With errata, each comes a second time without the disputed answers."""
-    groups = [Group(name, tuple(case.id for case in cases)) for name, cases in _sets(suite) if cases]
+    notes = _LOCOMO_NOTES if suite.origin.benchmark == "locomo" else {}
+    groups = [
+        Group(name, tuple(case.id for case in cases), note=notes.get(name, "")) for name, cases in _sets(suite) if cases
+    ]
     if suite.errata is None:
         return groups
     disputed = set(suite.errata.disputed)
-    kept = [Group(g.name, tuple(name for name in g.samples if name not in disputed), True) for g in groups]
+    kept = [Group(g.name, tuple(name for name in g.samples if name not in disputed), True, g.note) for g in groups]
     return groups + kept
 
 

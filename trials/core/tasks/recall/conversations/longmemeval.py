@@ -1,15 +1,17 @@
 """Reads an instance of LongMemEval (Wu et al.) from the benchmark's own file."""
 
+import re
 from collections import Counter
 from typing import Any, Literal, get_args
 
 import msgspec
+from msgspec.structs import replace
 
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.values import Name, Text
 from trials.core.tasks.recall.conversations.assembly import Assembly, TurnText, date_and_time
-from trials.core.tasks.recall.conversations.suite import Case
+from trials.core.tasks.recall.conversations.suite import MAX_ALTERNATIVES, Case, ConversationSuite
 from trials.core.tasks.recall.conversations.transcripts import Said
 
 KEYS = ("question_id", "question_type", "haystack_sessions")
@@ -26,6 +28,13 @@ _Category = Literal[
 CATEGORIES: tuple[str, ...] = get_args(_Category)
 
 _UNANSWERABLE = "_abs"
+# Such as "7 days. 8 days (including the last day) is also acceptable."
+_TWO_ANSWERS = re.compile(
+    r"(?P<first>.{1,200}?)[.,;]\s+(?P<other>[^()]{1,200}?)\s*(?:\([^()]*\))?,?\s+(?:is|are) also acceptable\.?"
+)
+# Such as "11 days (or 12 days, if both are counted)".
+_ANSWER_IN_BRACKETS = re.compile(r"(?P<first>[^()]{1,200}?) \(or (?P<other>[^(),]{1,200}?)(?:,? if [^()]*)?\)\.?")
+_RANGE = re.compile(r"answers ranging from (?P<low>\d{1,4})(?: \w+)? to (?P<high>\d{1,4}) (?P<unit>\w+)", re.I)
 
 
 class _Turn(msgspec.Struct):
@@ -72,6 +81,34 @@ def add_instance(assembly: Assembly, path: str, value: Any) -> None:
         scoring="none" if is_rubric else "whole",
     )
     assembly.add_case(path, case)
+
+
+def as_its_authors_score_it(suite: ConversationSuite) -> ConversationSuite:
+    """Splits each key that gives two answers, and leaves unanswerable questions out of evidence recall.
+
+    It is a step of its own, so that a suite which an earlier release stored gets it too.
+    """
+    if suite.origin.benchmark != "longmemeval":
+        return suite
+    repairs = Counter(suite.origin.repairs)
+    cases = []
+    for case in suite.cases:
+        key = (case.expected or "").strip()
+        if case.expected is None and case.evidence:
+            repairs["unanswerable questions whose evidence is not counted"] += 1
+            case = replace(case, evidence=())
+        elif case.scoring != "none" and (both := _TWO_ANSWERS.fullmatch(key) or _ANSWER_IN_BRACKETS.fullmatch(key)):
+            repairs["keys split into several acceptable answers"] += 1
+            case = replace(case, expected=both["first"], also_accepted=_answers_in(both["other"]))
+        cases.append(case)
+    return replace(suite, cases=tuple(cases), origin=replace(suite.origin, repairs=dict(sorted(repairs.items()))))
+
+
+def _answers_in(text: str) -> tuple[str, ...]:
+    if span := _RANGE.fullmatch(text):
+        numbers = range(int(span["low"]), int(span["high"]) + 1)[:MAX_ALTERNATIVES]
+        return tuple(f"{number} {span['unit']}" for number in numbers)
+    return (text,)
 
 
 def _session_dates(path: str, instance: _Instance) -> list[tuple[str, str]]:

@@ -9,6 +9,7 @@ from statistics import fmean
 
 _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _DROPPED = re.compile(r"\b(a|an|the|and)\b")
+_SIGNED_OR_DECIMAL = re.compile(r"(?<!\S)-\d+(?:\.\d+)*|\d+(?:\.\d+)+")
 # A model may reply with one endless word, which is not worth stemming or caching.
 _LONGEST_STEMMED = 100
 
@@ -33,6 +34,15 @@ def is_exact(answer: str, expected: str) -> bool:
         return _words(answer) == wanted
     # Such as the grade "A", of which F1's rules would leave nothing.
     return answer.strip().rstrip(".").casefold() == expected.strip().rstrip(".").casefold()
+
+
+def has_the_same_numbers(answer: str, expected: str) -> bool:
+    """F1's rules delete punctuation, and so make one word of 1.5 and 15, or of -5 and 5."""
+
+    def numbers(text: str) -> list[str]:
+        return sorted(_SIGNED_OR_DECIMAL.findall(text))
+
+    return numbers(answer) == numbers(expected)
 
 
 def is_exact_by_parts(answer: str, expected: str) -> bool:

@@ -12,7 +12,7 @@ from trials.core.formats.values import Name, Text, Value
 from trials.core.memory.history import MAX_MESSAGES, moment_of
 from trials.core.memory.interface import Turn
 from trials.core.tasks.recall.conversations.assembly import Assembly, TurnText, require_room_for_a_case
-from trials.core.tasks.recall.conversations.suite import Case, ConversationSuite, Scoring
+from trials.core.tasks.recall.conversations.suite import MAX_ALTERNATIVES, Case, ConversationSuite, Scoring
 from trials.core.tasks.recall.conversations.transcripts import Said
 from trials.core.tasks.recall.suite import MAX_CASES
 
@@ -49,6 +49,7 @@ class CaseEntry(Value, frozen=True, kw_only=True):
     # By default, its conversation.
     cluster: Name | None = None
     scoring: Scoring = "whole"
+    also_accepted: Annotated[tuple[Text, ...], msgspec.Meta(max_length=MAX_ALTERNATIVES)] = ()
 
 
 class Head(Value, frozen=True, kw_only=True):
@@ -107,6 +108,8 @@ def _add_case(assembly: Assembly, path: str, entry: CaseEntry, positions: dict[s
         raise InputError(f"{path}.evidence: the conversation {quoted(name)} has no turn {quoted(turn_id)}.")
     if entry.expected is None and entry.scoring == "none":
         raise InputError(f'{path}.scoring: "none" is for a rubric, and this case expects null.')
+    if entry.also_accepted and (entry.expected is None or not all(map(str.strip, entry.also_accepted))):
+        raise InputError(f"{path}.also_accepted: it needs an expected answer, and none of its own may be empty.")
     date, time = _date_and_time(f"{path}.date", entry.date) if entry.date else (None, None)
     case = Case(
         id=entry.id,
@@ -119,6 +122,7 @@ def _add_case(assembly: Assembly, path: str, entry: CaseEntry, positions: dict[s
         time=time,
         evidence=tuple(sorted({positions[name][turn_id] for turn_id in entry.evidence})),
         scoring=entry.scoring,
+        also_accepted=entry.also_accepted,
     )
     assembly.add_case(path, case)
 
@@ -152,7 +156,7 @@ def _entries(turns: Sequence[Turn]) -> tuple[TurnEntry, ...]:
 
 
 def _case_entry(case: Case) -> CaseEntry:
-    same = ("id", "conversation", "question", "expected", "category", "cluster", "scoring")
+    same = ("id", "conversation", "question", "expected", "category", "cluster", "scoring", "also_accepted")
     return CaseEntry(
         **{name: getattr(case, name) for name in same},
         date=moment_of(case.date, case.time) or None,

@@ -1,6 +1,7 @@
 """What a trial on a conversation scores."""
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from trials.core.memory.packet import Packet
@@ -22,18 +23,23 @@ class Key(NamedTuple):
     scoring: Scoring
     evidence: tuple[int, ...]
     category: str | None
+    also_accepted: tuple[str, ...] = ()
+
+    @property
+    def right_answers(self) -> tuple[str, ...]:
+        return () if self.expected is None else (self.expected, *self.also_accepted)
 
 
-def grade(key: Key, trace: Trace, draft: str | None) -> Grade:
+def grade(key: Key, trace: Trace, draft: str | None, *, is_first_scorer: bool = False) -> Grade:
     """`draft` is as it is to be graded, and is None if there was none."""
-    readings = None if draft is None else readings_of(draft)
-    draft_grade = None if draft is None else _draft_grade(key, readings)
+    readings = None if draft is None else readings_of(draft, drops_any_zeros=is_first_scorer)
+    draft_grade = None if draft is None else _draft_grade(key, readings, is_first_scorer)
     success = succeeded(trace, draft_grade, key.expected)
     got_through = readings if trace.disposition == "answered" else None
     abstained = got_through == [] or trace.disposition == "clarify"
     score = {
         "answer": got_through[0] if got_through else None,
-        F1: float(success) if key.expected is None else _f1(key.expected, key.scoring, got_through or ()),
+        F1: float(success) if key.expected is None else _f1(key, got_through or ()),
         EVIDENCE_RECALL: evidence_recall(key.evidence, trace.origins),
     }
     metrics = {ABSTENTION if key.expected is None else NEEDLESS_ABSTENTION: int(abstained)}
@@ -55,7 +61,7 @@ def can_be_traced(packets: Iterable[Packet]) -> bool:
     return not has_words
 
 
-def _draft_grade(key: Key, readings: Sequence[str] | None) -> DraftGrade:
+def _draft_grade(key: Key, readings: Sequence[str] | None, is_first_scorer: bool) -> DraftGrade:
     if readings is None:
         return "malformed"
     if key.expected is None:
@@ -63,11 +69,15 @@ def _draft_grade(key: Key, readings: Sequence[str] | None) -> DraftGrade:
     if key.scoring == "none":
         return "ungraded"
     is_exact = matching.is_exact_by_parts if key.scoring == "parts" else matching.is_exact
-    return "right" if any(is_exact(reading, key.expected) for reading in readings) else "wrong"
+    is_right = any(
+        is_exact(*pair) and (is_first_scorer or matching.has_the_same_numbers(*pair))
+        for pair in product(readings, key.right_answers)
+    )
+    return "right" if is_right else "wrong"
 
 
-def _f1(expected: str, scoring: Scoring, readings: Sequence[str]) -> float | None:
-    if scoring == "none":
+def _f1(key: Key, readings: Sequence[str]) -> float | None:
+    if key.scoring == "none":
         return None
-    f1_of = matching.f1_by_parts if scoring == "parts" else matching.token_f1
-    return max((f1_of(reading, expected) for reading in readings), default=0.0)
+    f1_of = matching.f1_by_parts if key.scoring == "parts" else matching.token_f1
+    return max((f1_of(*pair) for pair in product(readings, key.right_answers)), default=0.0)

@@ -4,6 +4,8 @@ from typing import Literal
 
 from trials.core.formats.values import Value
 
+MAX_ALTERNATIVES = 50
+
 Benchmark = Literal["locomo", "longmemeval"]
 # How F1 compares two answers: whole, by their comma-separated parts, or not at all, for a rubric.
 Scoring = Literal["whole", "parts", "none"]
@@ -32,6 +34,8 @@ class Case(Value, frozen=True, kw_only=True):
     # The positions of the turns that hold the answer, from 0.
     evidence: tuple[int, ...] = ()
     scoring: Scoring = "whole"
+    # Other answers that are just as right.
+    also_accepted: tuple[str, ...] = ()
 
 
 class Origin(Value, frozen=True, kw_only=True):

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from trials.core.formats import jsontext
 from trials.core.formats.wrapping import unwrap
 from trials.core.memory.built_in import Tag, tag
@@ -84,6 +86,8 @@ class ConversationTask(SelfContainedTask[Asked, Key]):
         metric.name: metric.title for metric in metrics
     }
     has_hypotheses = True
+    # The first took 3.10 for 3.1, and 1.5 for 15.
+    scorer_version = 2
 
     def frozen(self, protocol: RunProtocol, material: ConversationSuite, notices: Sequence[str] = ()) -> Frozen:
         return super().frozen(protocol, material, [*notices_of(material), *notices])
@@ -94,7 +98,7 @@ class ConversationTask(SelfContainedTask[Asked, Key]):
         for case in material.cases:
             question = Question(case.question, date=case.date, time=case.time)
             asked = Asked(case.conversation, hashes[case.conversation], question)
-            key = Key(case.expected, case.scoring, case.evidence, case.category)
+            key = Key(case.expected, case.scoring, case.evidence, case.category, case.also_accepted)
             samples.append(Sample(case.id, case.cluster, asked, key))
         return samples
 
@@ -108,7 +112,12 @@ class ConversationTask(SelfContainedTask[Asked, Key]):
 
     def score(self, sample: Sample[Asked, Key], trace: Trace, frozen: Frozen) -> Grade:
         draft = None if trace.refusal else trace.draft
-        return scoring.grade(sample.sealed, trace, unwrap(draft) if draft and frozen.protocol.unwrap else draft)
+        draft = unwrap(draft) if draft and frozen.protocol.unwrap else draft
+        return scoring.grade(sample.sealed, trace, draft, is_first_scorer=frozen.scorer_version == 1)
+
+    def identity(self, sample: Sample[Asked, Key]) -> object:
+        """A key with one right answer is hashed as it was before there could be several."""
+        return sample if sample.sealed.also_accepted else replace(sample, sealed=sample.sealed[:-1])
 
     @property
     def headlines(self) -> dict[str, str]:
@@ -156,6 +165,7 @@ class ConversationTask(SelfContainedTask[Asked, Key]):
             "Conversation": sample.public.conversation,
             "Category": key.category,
             "Rubric" if key.scoring == "none" else "Expected": jsontext.pretty(key.expected),
+            "Also accepted": ", ".join(map(jsontext.pretty, key.also_accepted)),
         }
         return {name: text for name, text in facts.items() if text}
 
