@@ -15,6 +15,7 @@ from trials.adapters.memories import sources
 from trials.core import Arm, Corpus, InputError, Packet, build_prompt, load_corpus, score_answer
 from trials.core.evaluation import scorable_histories
 from trials.core.formats import wrapping
+from trials.core.memory.arm import require_within_cap
 from trials.core.memory.built_in import describe
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.memory.threads import Thread
@@ -59,7 +60,7 @@ def revision(corpus: str, arm: str = "bm25", word_cap: int = DEFAULT_WORD_CAP, u
 def _samples(corpus: Corpus, arm: Arm, word_cap: int) -> Iterator[Sample]:
     for histories in by_thread(scorable_histories(corpus)):
         for history, packets in zip(histories, packets_under([arm], histories, word_cap), strict=True):
-            packet = packets[arm]
+            packet = require_within_cap(arm, packets[arm], history.id, word_cap)
             instructions, question = build_prompt(history.public, packet)
             about = history_columns(history.family, history.pair, history.id, history.kind)
             yield Sample(

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from trials.core.errors import InputError, quoted
-from trials.core.memory.arm import CEILING, Arm, arm_faults, require_style
+from trials.core.memory.arm import CEILING, Arm, arm_faults, require_style, require_within_cap
 from trials.core.memory.built_in import SAME_AT_EVERY_CAP, arm_named, check_new_name
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.interface import Memory
@@ -17,7 +17,7 @@ from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet, with_answer_form
 from trials.core.memory.turns import new_space, question_of, turns_of
 from trials.core.reports.scores import tidy
 from trials.core.reports.scores.overview import overview_of
-from trials.core.reports.scores.sheet import ArmNote, Heading, Row, SampleNote, Sheet, sheet_of
+from trials.core.reports.scores.sheet import ArmNote, Heading, Row, SampleNote, Sheet, sheet_of, with_claims
 from trials.core.reports.scores.tables import console_lines
 from trials.core.runs.flags import PARTIAL, after_a_name
 from trials.core.runs.results import Grade
@@ -113,7 +113,7 @@ def read_corpus(
         rows.append(Row(**place, scores=scores, packet_words=packet.words, seconds=round(seconds, 4)))
     # With no fingerprints, since nothing here is stored or compared.
     samples = {h.id: SampleNote(h.family, "", history_columns(h.family, h.pair, h.id, h.kind)) for h in histories}
-    return sheet_of(_heading(corpus, name, limit), notes, samples, rows)
+    return sheet_of(_heading(corpus, name, limit), notes, samples, with_claims(rows, _TASK))
 
 
 def scorable_histories(corpus: Corpus, limit: int | None = None) -> list[History]:
@@ -156,7 +156,8 @@ def _packets(
     for on_one_thread in by_thread(histories):
         for history, arm in product(on_one_thread, arms):
             for cap in [None] if arm.name in SAME_AT_EVERY_CAP and len(caps) > 1 else caps:
-                yield history, arm.name, cap, packet_under(arm, history, cap or caps[0])
+                packet = packet_under(arm, history, cap or caps[0])
+                yield history, arm.name, cap, require_within_cap(arm, packet, history.id, cap or caps[0])
         for name, memory in memories.items():
             for history, word_cap, packet in _remembered(memory, on_one_thread, caps):
                 yield history, name, word_cap, packet

@@ -5,7 +5,7 @@ from contextlib import closing
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from trials.core.formats.tables import Cell, Table
+from trials.core.formats.tables import Cell, Percent, Table
 from trials.core.memory.built_in import Tag, describe
 from trials.core.memory.effort import Built, memory_figures
 from trials.core.memory.interface import Turn
@@ -32,8 +32,11 @@ class Retrieved(NamedTuple):
     recalls: dict[str, float]
     groups: list[GroupFigures]
     mean_words: float
-    # A memory could reach a high recall just by naming every turn as a source. This would show it.
+    # Those that fit the cap.
     mean_sources: float
+    # With every source that the memory names. None unless it names more than fit.
+    claimed_sources: float | None
+    claimed_recall: float | None
     warnings: list[str]
 
 
@@ -67,7 +70,7 @@ def retrieve(
 
 
 def _without_its_turns(built: Built) -> Built:
-    """Or every conversation would stay in memory."""
+    """Drop the turns' text, to limit memory use."""
     return built._replace(packet=built.packet.as_stored())
 
 
@@ -79,15 +82,20 @@ def _figures(
     observed = [
         Observation(sample.cluster, sample.id, "", recall)
         for sample, packet in zip(samples, packets, strict=True)
-        if (recall := evidence_recall(sample.sealed.evidence, packet.origins if is_traced else None)) is not None
+        if (recall := evidence_recall(sample.sealed.evidence, packet.counted_origins if is_traced else None))
+        is not None
     ]
+    claims = any(packet.counted for packet in packets)
+    claimed = [evidence_recall(s.sealed.evidence, packet.origins) for s, packet in zip(samples, packets, strict=True)]
     return Retrieved(
         arm=Tag(arm.name, arm.name, arm.label),
         word_cap=cap if arm.capped else None,
         recalls={one.sample: one.value for one in observed},
         groups=figures_by_group(_TASK, _TASK.groups(suite), {EVIDENCE_RECALL: observed}),
         mean_words=fmean(packet.words for packet in packets),
-        mean_sources=fmean(len(packet.origins) for packet in packets),
+        mean_sources=fmean(len(packet.counted_origins) for packet in packets),
+        claimed_sources=fmean(len(packet.origins) for packet in packets) if claims else None,
+        claimed_recall=fmean(recall for recall in claimed if recall is not None) if claims and observed else None,
         warnings=[] if arm.name in BUILT_IN_ARMS else list(warnings_about(memory_figures(arm.name, built))),
     )
 
@@ -98,6 +106,14 @@ def retrieval_tables(found: Sequence[Retrieved]) -> Iterator[Table]:
     yield from group_tables(_TASK, ["Arm", "Cap"], rows).values()
     sizes = [[*own, round(one.mean_words), f"{one.mean_sources:.1f}"] for own, one in zip(heads, found, strict=True)]
     yield Table("The mean packet", ["Arm", "Cap", "Words", "Source turns"], sizes)
+    claims = [
+        [*own, Percent(fmean(one.recalls.values())), Percent(one.claimed_recall), f"{one.claimed_sources:.1f}"]
+        for own, one in zip(heads, found, strict=True)
+        if one.claimed_recall is not None
+    ]
+    if claims:
+        columns = ["Arm", "Cap", "Evidence recall", "Claimed", "Claimed turns"]
+        yield Table("Sources that are claimed beyond the cap", columns, claims)
 
 
 def retrieval_record(found: Retrieved) -> dict[str, Any]:
@@ -107,6 +123,8 @@ def retrieval_record(found: Retrieved) -> dict[str, Any]:
         "word_cap": found.word_cap,
         "mean_words": found.mean_words,
         "mean_sources": found.mean_sources,
+        "claimed_sources": found.claimed_sources,
+        "claimed_recall": found.claimed_recall,
         "warnings": found.warnings,
         "categories": list(map(as_record, found.groups)),
         "cases": found.recalls,

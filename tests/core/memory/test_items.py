@@ -72,8 +72,7 @@ def test_an_id_that_was_cut_off_is_not_shown():
 
 
 def test_text_with_no_spaces_cannot_pass_the_cap_as_one_word():
-    with pytest.raises(InputError, match="characters for each word"):
-        packet(Item("fact_" * 10_000))
+    assert len(packet(Item("fact_" * 10_000), cap=70).as_text()) == 490
 
 
 def test_too_many_items_are_an_error():

@@ -65,7 +65,7 @@ def test_a_memory_that_names_no_source_is_unknown_and_not_zero(retrieval, memory
 def test_a_memory_that_names_every_turn_shows_in_its_count_of_sources(retrieval, memory):
     name_every_turn(memory)
     (found,) = retrieval("--arm", f"mine={memory.url}", "--json")
-    assert found.items() >= {"mean_words": 1, "mean_sources": 8}.items()
+    assert found.items() >= {"mean_words": 2, "mean_sources": 8}.items()
 
 
 def test_errata_add_a_second_table(retrieval, tmp_path):

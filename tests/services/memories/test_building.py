@@ -152,7 +152,6 @@ def test_that_hash_does_not_vouch_for_another_protocol(runner, command, tmp_path
 
 BAD_REPLIES = {
     "huge": (lambda: {"items": [{"text": "word " * 20_000_000}]}, "limit"),
-    "one huge word": (lambda: {"items": [{"text": "x" * 100_000}]}, "characters for each word"),
     "not JSON": (lambda: b"<html>", "/search must reply"),
     "not UTF-8": (lambda: b'{"items": [{"text": "\xff"}]}', "/search must reply"),
     "deep": (lambda: b'{"items": ' + b"[" * 100_000, "/search must reply"),

@@ -69,6 +69,12 @@ def require_style(arm: Arm, style: Style) -> None:
         raise InputError(f"{arm.name} {_WHY_NOT_ON[style]}")
 
 
+def require_within_cap(arm: Arm, packet: Packet, history: str, word_cap: int) -> Packet:
+    if arm.capped and packet.words > word_cap:
+        raise InputError(f"{arm.name} kept {packet.words} words of {history}, and the cap is {word_cap}.")
+    return packet
+
+
 @remembering_the_last
 def without_answer_form(public: PublicHistory) -> PublicHistory:
     return replace(public, options={}, premises={}) if isinstance(public, ThreadHistory) else public

@@ -42,6 +42,8 @@ class MemoryFigures(Struct, kw_only=True):
     packets_lacking_some_sources: int
     # The memory gave sources and no text, so the reader got the original messages.
     packets_of_originals: int
+    # They name more sources than would fit the cap.
+    packets_with_excess_sources: int = 0
     cut_off_replies: int
     spaces: int
     # Each of these is None where it is not known.
@@ -63,6 +65,7 @@ def memory_figures(name: str, built: Iterable[Built]) -> MemoryFigures:
         counts["no sources"] += not packet.names_sources
         counts["some sources"] += packet.names_sources and not all(item.names_sources for item in packet.items)
         counts["originals"] += bool(packet.messages or packet.positions)
+        counts["excess"] += packet.counted is not None
         efforts += [effort] if effort else []
     ingestions = [effort.ingestion_seconds for effort in efforts if effort.ingestion_seconds is not None]
     return MemoryFigures(
@@ -73,6 +76,7 @@ def memory_figures(name: str, built: Iterable[Built]) -> MemoryFigures:
         packets_without_sources=counts["no sources"],
         packets_lacking_some_sources=counts["some sources"],
         packets_of_originals=counts["originals"],
+        packets_with_excess_sources=counts["excess"],
         cut_off_replies=sum(effort.cut_off_replies for effort in efforts),
         spaces=len(ingestions),
         ingestion_seconds=sum(ingestions) if ingestions else None,

@@ -3,21 +3,25 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from math import ceil
 
 from msgspec.structs import replace
 
 from trials.core.errors import InputError, quoted
-from trials.core.memory.history import MAX_MESSAGES, Utterance
+from trials.core.memory.history import MAX_MESSAGES, Message, Utterance
 from trials.core.memory.interface import Item, Turn
-from trials.core.memory.packet import Packet, ShownItem, word_count
+from trials.core.memory.packet import CountedSources, Packet, ShownItem, word_count
 
 MAX_ITEMS = MAX_MESSAGES
-# Without this, a memory could pass any amount of text as one word.
-MAX_CHARACTERS_A_WORD = 50
-_SPARE_CHARACTERS = 2000
+# A memory's own text costs at least a word for this many characters, so joining words gains nothing.
+CHARACTERS_A_WORD = 7
+_NEAR_CAPS = 10
 
 # Punctuation that follows the brackets goes with them, and is no word of its own.
 _BRACKETS = re.compile(r"\[([^\[\]]*)\][.,;:!?)]{0,3}")
+# An item is cut between words, or inside anything that is too long to be one.
+_PIECE = re.compile(r"\S{1,49}")
 
 
 def packet_from(items: Sequence[Item], turns: Sequence[Turn], word_cap: int | None) -> Packet:
@@ -28,17 +32,30 @@ def packet_from(items: Sequence[Item], turns: Sequence[Turn], word_cap: int | No
     for key in (key for item in items for key in item.sources if key not in positions):
         require_keys_and_not_ids(items, turns)
         raise InputError(f"It named the source {quoted(key)}, which was not added to this space.")
+    messages = [turn.message for turn in turns]
     if not any(item.text.strip() for item in items):
-        return _originals((positions[key] for item in items for key in item.sources), turns, word_cap)
-    known_ids = frozenset(turn.id for turn in turns if turn.id is not None)
-    packet = _within_the_cap(_as_shown(items, turns, positions), known_ids, word_cap)
-    characters = sum(len(item.text) for item in packet.items)
-    if word_cap is not None and characters > word_cap * MAX_CHARACTERS_A_WORD + _SPARE_CHARACTERS:
-        raise InputError(
-            f"Its items have {characters:,} characters in {packet.words:,} words. "
-            f"The limit is {MAX_CHARACTERS_A_WORD} characters for each word of the cap."
-        )
-    return packet
+        return _originals((positions[key] for item in items for key in item.sources), messages, word_cap)
+    packet = _within_the_cap(_as_shown(items, turns, positions), turns, word_cap)
+    return packet if word_cap is None else with_sources_counted(packet, messages, word_cap)
+
+
+def with_sources_counted(packet: Packet, messages: Sequence[Message], word_cap: int) -> Packet:
+    """Notes which sources count, if the original messages behind the packet's items would not all fit the cap."""
+    by_id = {message.id: position for position, message in enumerate(messages) if message.id is not None}
+    shown = {None, *packet.record_ids}
+    named = (
+        position for item in packet.items for position in (*item.origins, *map(by_id.__getitem__, item.ids_in_text))
+    )
+    in_order = [position for position in dict.fromkeys(named) if messages[position].id in shown]
+    fitting = _fitting(in_order, messages, word_cap)
+    if len(fitting) == len(in_order):
+        return packet
+
+    def ids_at(positions: Iterable[int]) -> tuple[str, ...]:
+        return tuple(record_id for position in positions if (record_id := messages[position].id) is not None)
+
+    near = dict.fromkeys([*fitting, *_fitting(in_order, messages, _NEAR_CAPS * word_cap)])
+    return replace(packet, counted=CountedSources(tuple(fitting), ids_at(fitting), ids_at(near)))
 
 
 def require_keys_and_not_ids(items: Sequence[Item], turns: Sequence[Turn]) -> None:
@@ -47,18 +64,23 @@ def require_keys_and_not_ids(items: Sequence[Item], turns: Sequence[Turn]) -> No
         raise InputError(f"It named the source {quoted(source)}, which is a message's id. Give the message's key.")
 
 
-def _originals(wanted: Iterable[int], turns: Sequence[Turn], word_cap: int | None) -> Packet:
+def _fitting(wanted: Iterable[int], messages: Sequence[Message], word_cap: int | None) -> list[int]:
+    """The positions in the order wanted, less any whose message no longer fits."""
     kept = []
     total = 0
-    for position in dict.fromkeys(wanted):
-        words = word_count(turns[position].message)
+    for position in wanted:
+        words = word_count(messages[position])
         if word_cap is None or total + words <= word_cap:
             kept.append(position)
             total += words
-    kept.sort()
-    messages = tuple(turns[position].message for position in kept)
-    is_of_a_conversation = bool(messages) and isinstance(messages[0], Utterance)
-    return Packet(total, messages, positions=tuple(kept) if is_of_a_conversation else ())
+    return kept
+
+
+def _originals(wanted: Iterable[int], messages: Sequence[Message], word_cap: int | None) -> Packet:
+    positions = sorted(_fitting(dict.fromkeys(wanted), messages, word_cap))
+    kept = tuple(messages[position] for position in positions)
+    is_of_a_conversation = bool(kept) and isinstance(kept[0], Utterance)
+    return Packet(sum(map(word_count, kept)), kept, positions=tuple(positions) if is_of_a_conversation else ())
 
 
 def _as_shown(items: Iterable[Item], turns: Sequence[Turn], positions: Mapping[str, int]) -> Iterator[ShownItem]:
@@ -80,11 +102,14 @@ def _as_shown(items: Iterable[Item], turns: Sequence[Turn], positions: Mapping[s
             pointed_at.update(origins)
 
 
-def _within_the_cap(items: Iterable[ShownItem], known_ids: frozenset[str], word_cap: int | None) -> Packet:
+def _within_the_cap(items: Iterable[ShownItem], turns: Sequence[Turn], word_cap: int | None) -> Packet:
+    known_ids = frozenset(turn.id for turn in turns if turn.id is not None)
     kept: list[ShownItem] = []
     total = 0
     for item in items:
         ids, words = _read(item.text, known_ids)
+        if len(item.origins) == 1 and item.line == (turn := turns[item.origins[0]]).line.strip():
+            words = word_count(turn.message) - len(item.source_ids)  # An original costs the same under every arm.
         if word_cap is not None and total + len(item.source_ids) + words > word_cap:
             if kept:
                 continue
@@ -98,14 +123,14 @@ def _within_the_cap(items: Iterable[ShownItem], known_ids: frozenset[str], word_
 def _cut(item: ShownItem, known_ids: frozenset[str], word_cap: int) -> ShownItem:
     source_ids = item.source_ids[:word_cap]
     room = word_cap - len(source_ids)
-    # Each stretch between spaces costs a word, except for a few within brackets, so no more than these can fit.
-    ends = [0, *(word.end() for word, _ in zip(re.finditer(r"\S+", item.text), range(2 * room), strict=False))]
+    # Each piece costs a word, except for a few within brackets, so no more than these can fit.
+    ends = [0, *(piece.end() for piece in islice(_PIECE.finditer(item.text), 2 * room))]
     fitting = bisect_right(ends, room, key=lambda end: _read(item.text[:end], known_ids)[1])
     return replace(item, text=item.text[: ends[fitting - 1]], source_ids=source_ids, cut=True)
 
 
 def _read(text: str, known_ids: frozenset[str]) -> tuple[list[str], int]:
-    """The ids that the text has in square brackets, and its words. An id is one word, however it is spaced."""
+    """The ids that the text has in square brackets, and its cost in words. An id is one, however it is spaced."""
     ids = []
 
     def spaced_out(brackets: re.Match[str]) -> str:
@@ -113,7 +138,8 @@ def _read(text: str, known_ids: frozenset[str]) -> tuple[list[str], int]:
         words = [word for part in parts for word in ([part] if part in known_ids else part.split())]
         found = [word for word in words if word in known_ids]
         ids.extend(found)
-        return " word " * len(words) if found else brackets[0]
+        return " word " * (len(words) - len(found)) + " " if found else brackets[0]
 
     words = len(_BRACKETS.sub(spaced_out, text).split())
-    return ids, words
+    characters = len(text) - sum(len(f"[{record_id}] ") for record_id in ids)
+    return ids, len(ids) + max(words, ceil(characters / CHARACTERS_A_WORD))

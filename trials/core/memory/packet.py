@@ -42,6 +42,18 @@ class ShownItem(msgspec.Struct, frozen=True, omit_defaults=True):
         return f"[{', '.join(self.source_ids)}] {self.text}".rstrip() if self.source_ids else self.text
 
 
+class CountedSources(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Those of a memory's sources whose original messages fit the cap, taken in the memory's order.
+
+    A figure that rests on sources alone counts only these. Otherwise a memory could name every turn and score 100%.
+    """
+
+    positions: tuple[int, ...] = ()
+    ids: tuple[str, ...] = ()
+    # Those that fit a cap ten times as large. A failure for want of any other is one of retrieval.
+    near_ids: tuple[str, ...] = ()
+
+
 class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
     """It holds original messages or a memory's items, and never both."""
 
@@ -55,6 +67,8 @@ class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
     whole_thread: str | None = None
     # Where its messages are in a conversation, whose turns have no ids.
     positions: tuple[int, ...] = ()
+    # None unless its items name more sources than fit the cap.
+    counted: CountedSources | None = None
 
     @property
     def origins(self) -> list[int]:
@@ -69,6 +83,10 @@ class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
         if isinstance(self.messages, Thread):
             return frozenset(self.messages.positions)
         return frozenset(message.id for message in self.messages if message.id is not None)
+
+    @property
+    def counted_origins(self) -> list[int]:
+        return self.origins if self.counted is None else sorted(self.counted.positions)
 
     @property
     def names_sources(self) -> bool:

@@ -42,6 +42,11 @@ def warnings_about(row: MemoryFigures) -> Iterator[str]:
             f"In {row.packets_lacking_some_sources} {of_all}, some items name no source. "
             "A message that only they tell of counts as not retrieved."
         )
+    if row.packets_with_excess_sources:
+        yield (
+            f"{row.packets_with_excess_sources} {of_all} name more sources than would fit the cap. Figures of evidence "
+            "count those that fit. What it claims with them all is given beside, with no rank."
+        )
     if row.packets_of_originals:
         yield (
             f"{row.packets_of_originals} {of_all} gave only sources, so the reader got the original messages. "

@@ -62,7 +62,13 @@ class Attempt:
     cached_reply: Callable[[Call], Any] = lambda call: None
 
     def __post_init__(self) -> None:
-        self.trace = Trace(evidence=list(self.prompt.evidence), origins=self.prompt.origins)
+        prompt = self.prompt
+        self.trace = Trace(
+            evidence=list(prompt.evidence),
+            origins=prompt.origins,
+            claimed_origins=prompt.claimed_origins,
+            packet_words=prompt.packet_words,
+        )
 
     def run(self) -> Trace:
         """A failed call ends it with the disposition "error" or "postponed". It never raises."""

@@ -38,8 +38,10 @@ class Prompt(msgspec.Struct, frozen=True):
     evidence: Sequence[str] = ()
     # Whose source is searched for the evidence, under a condition that searches a memory.
     source_owner: str | None = None
-    # For the trace alone: the positions of the turns that the evidence came from, if they are known.
+    # These three are for the trace alone, which says what they mean.
     origins: list[int] | None = None
+    claimed_origins: list[int] | None = None
+    packet_words: int | None = None
 
 
 class Prompts(msgspec.Struct, frozen=True):

@@ -55,6 +55,10 @@ class Trace(msgspec.Struct):
     evidence: list[str] = []
     # The positions of the conversation's turns that the evidence came from, if they are known.
     origins: list[int] | None = None
+    # All that the memory named, if that was more than fit the cap.
+    claimed_origins: list[int] | None = None
+    # What the evidence cost of the cap, if it is a packet.
+    packet_words: int | None = None
     draft: str | None = None
     finish_reason: str | None = None
     reasoning: str | None = None

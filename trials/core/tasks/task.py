@@ -114,6 +114,8 @@ class Task(ABC, Generic[Public, Sealed]):
     fractions: Mapping[str, str] = {}
     # The titles of the scores that each group gets, by column.
     group_metrics: Mapping[str, str] = {}
+    # For each score that rests on a memory's sources: the column that counts all of them, and not only those that fit.
+    claims: Mapping[str, str] = {}
     # Whether a run writes each condition's answers for an outside judge.
     has_hypotheses = False
 

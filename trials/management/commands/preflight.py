@@ -5,6 +5,8 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from trials.core.formats import jsontext
+from trials.core.formats.tables import Percent
+from trials.core.memory.companion import SUFFIX
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.tasks.revision.checks.results import BaselineRow, Checks, OracleRow
 from trials.core.tasks.revision.checks.tally import run_checks
@@ -42,6 +44,10 @@ def _lines(name: str, checks: Checks) -> Iterator[str]:
         yield f"\nUnscorable, and left out of both tables: {', '.join(checks.unscorable)}"
     yield "\nOracle"
     yield from _table(checks.oracle, "arm", "support_in_packet")
+    claims = {row.arm.removesuffix(SUFFIX): row for row in checks.oracle if row.claimed_share is not None}
+    for arm, row in claims.items():
+        shares = f"{Percent(row.evidence_share or 0)}, and it claims {Percent(row.claimed_share or 0)}"
+        yield f"{arm} names more sources than fit the cap. Only those that fit count: its evidence share is {shares}."
     if checks.oracle[0].kept_by_obstacle:
         yield "\nNeeded records that each arm kept, by obstacle"
         yield from _aligned(_by_obstacle(checks.oracle))

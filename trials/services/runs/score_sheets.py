@@ -11,7 +11,7 @@ from trials.core.memory.arm import CEILING
 from trials.core.reports.report import Report
 from trials.core.reports.run.wording import material_of, run_limits
 from trials.core.reports.scores.overview import Overview, overview_of
-from trials.core.reports.scores.sheet import EXCLUDED, ArmNote, Heading, Row, Sheet, row_of, sheet_of
+from trials.core.reports.scores.sheet import EXCLUDED, ArmNote, Heading, Row, Sheet, row_of, sheet_of, with_claims
 from trials.models import Run, RunScores
 from trials.queries import runs
 from trials.services.runs.stores import store_of
@@ -107,4 +107,4 @@ def _rows(run: Run) -> list[Row]:
         scores = standing_scores(result)
         row = row_of(result, scores or dict.fromkeys(store.task.scores_of(result)), *place)
         rows.append(row if scores else replace(row, disposition=EXCLUDED))
-    return rows
+    return with_claims(rows, store.task)

@@ -51,6 +51,7 @@ def _rows(study: Study, version: int) -> Iterator[dict[str, Any]]:
             # Through the type, because PostgreSQL does not keep the order of an object's members.
             plain = msgspec.to_builtins(msgspec.convert(score, Score))
             share = plain.pop("evidence_share")  # It goes last, so that the released columns keep their places.
+            plain.pop("claimed_share", None)  # Only some rows would have it. The report gives it by arm.
             yield {
                 "session": str(session),
                 "reader": readers[reader],

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
-from trials.core.memory.arm import Arm, ArmError
+from trials.core.memory.arm import Arm, ArmError, require_within_cap
 from trials.core.memory.built_in import BUILT_IN, arm_named
 from trials.core.memory.history import Style
 from trials.core.memory.packet import DEFAULT_WORD_CAP
@@ -224,7 +224,7 @@ def _cells(
     digests = {}
     tested = set()
     rewritten = set()
-    capped = {arm.name for arm in arms if arm.capped}
+    by_name = {arm.name: arm for arm in arms}
     word_cap = study.protocol.word_cap
     for names in batches(sorted(arms_of, key=lambda name: survey.threads.get(name, "")), 32):
         rows = list(History.objects.filter(pk__in=[survey.row_ids[name] for name in names]).select_related("public"))
@@ -234,8 +234,7 @@ def _cells(
             for arm in arms_of[row.name]:
                 cell = schedule.Cell(row.name, arm)
                 packet = stored[row.public_id, arm]
-                if arm in capped and packet.value.words > word_cap:
-                    raise InputError(f"{arm} kept {packet.value.words} words of {row.name}, and the cap is {word_cap}.")
+                require_within_cap(by_name[arm], packet.value, row.name, word_cap)
                 tested |= {arm} if packet.tested else set()
                 rewritten |= {arm} if packet.value.items else set()
                 digests[cell] = jsontext.digest(packet.value.as_stored())

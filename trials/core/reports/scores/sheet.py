@@ -141,7 +141,7 @@ def row_of(result: Result, scores: dict[str, float | None], model: str, word_cap
         repeat=result.repeat,
         disposition=trace.disposition,
         scores=scores,
-        packet_words=sum(len(line.split()) for line in trace.evidence),
+        packet_words=trace.packet_words or sum(len(line.split()) for line in trace.evidence),
         source_turns=None if trace.origins is None else len(trace.origins),
         input_tokens=input_tokens,
         output_tokens=output_tokens,
@@ -149,6 +149,16 @@ def row_of(result: Result, scores: dict[str, float | None], model: str, word_cap
         seconds=None if trace.cached else round(trace.seconds, 4),
         cached=trace.cached,
     )
+
+
+def with_claims(rows: list[Row], task: Task[Any, Any]) -> list[Row]:
+    """An arm that claims beyond the cap in any trial gets that score in all of them, so that its mean is whole."""
+    for metric, claimed in task.claims.items():
+        claiming = {(row.arm, row.word_cap) for row in rows if row.scores.get(claimed) is not None}
+        for row in rows:
+            if (row.arm, row.word_cap) in claiming and row.scores.get(claimed) is None:
+                row.scores[claimed] = row.scores[metric]
+    return rows
 
 
 def joined(sheets: Sequence[Sheet], heading: Heading) -> Sheet:

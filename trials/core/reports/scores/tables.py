@@ -9,7 +9,6 @@ from trials.core.reports.report import shown_as
 from trials.core.reports.scores.overview import Overview, SettingFigures
 
 USAGE = "usage"
-# A memory could reach a high evidence recall just by naming every turn as a source. This column would show it.
 _SOURCE_TURNS = "Source turns"
 
 
@@ -27,13 +26,16 @@ def paper_table(overview: Overview, metric: str, title: str = "") -> Table:
     """A row for each model and arm, and two columns for each cap."""
     words = overview.heading.of_task.words
     columns = ["Model", words.condition.capitalize()]
+    claimed = overview.heading.of_task.claims.get(metric, "")
+    has_claims = any(claimed in one.rates for one in overview.settings)
     for cap in overview.caps:
-        columns += [f"{cap:,} words" if cap else "Score", "Rank"]
+        columns += [f"{cap:,} words" if cap else "Score", "Rank", *["Claimed"] * has_claims]
     rows = []
     for (model, _), series in overview.by_model_and_arm().items():
         row: list[Cell] = [model, arm_name(series[0])]
         for one in series:
             row += [with_interval(one.rates.get(metric)), rank_range(one, metric)]
+            row += [with_interval(one.rates.get(claimed))] * has_claims
         rows.append(row)
     note = (
         f"In percent, with 95% intervals over {words.clusters}. A rank is among the {words.condition}s of one model "
@@ -41,6 +43,8 @@ def paper_table(overview: Overview, metric: str, title: str = "") -> Table:
     )
     if not all(one.note.ranked for one in overview.settings):
         note += " Uncapped arms and ceilings take no rank."
+    if has_claims:
+        note += " Claimed counts every source that a memory names, even beyond the cap, and takes no rank."
     return Table(title or f"{overview.headlines[metric]}, with ranks", columns, rows, note)
 
 

@@ -32,7 +32,8 @@ COLUMNS = {
     "seconds": "Time on task, as the server measured it, leaving out pauses and time away from the page.",
     "opened_at": "When the trial was first served, in UTC.",
     "submitted_at": "When the answer was stored, in UTC.",
-    "evidence_share": "The share of the needed evidence whose ids the packet showed. Empty under the first scorer.",
+    "evidence_share": "The share of the needed evidence in the packet, or in those of its sources that fit the cap. "
+    "Empty under the first scorer.",
     "flags": "For a model's run: partial, cached, repriced or re-prompted, where it is. Quote them with every result.",
 }
 _CSV_NOTE = (

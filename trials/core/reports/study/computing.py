@@ -38,6 +38,7 @@ from trials.core.tasks.revision.readers.baselines import BASELINES
 from trials.core.tasks.revision.scoring.score import (
     CAUSE_MEANINGS,
     CAUSES_ON_ITEMS,
+    CLAIMED_SHARE,
     ERROR_MEANINGS,
     EVIDENCE_SHARE,
     OUTCOMES,
@@ -99,7 +100,8 @@ def _metrics(record: Record) -> list[str]:
     """Besides the primary one. A study under the first scorer keeps the figures that it was released with."""
     if record.head.manifest["scorer_version"] == 1:
         return list(OUTCOMES[1:])
-    return [*OUTCOMES[1:], EVIDENCE_SHARE, *([PAIR_CORRECT] if record.head.readers == "model" else [])]
+    claimed = [CLAIMED_SHARE] if any(packet.counted for packet in record.packets.values()) else []
+    return [*OUTCOMES[1:], EVIDENCE_SHARE, *claimed, *([PAIR_CORRECT] if record.head.readers == "model" else [])]
 
 
 def _memories(record: Record) -> Iterator[MemoryFigures]:

@@ -8,7 +8,7 @@ from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, rate_cells, sh
 from trials.core.reports.study.figures import ArmFigures, Breakdown, StudyFigures, Times
 from trials.core.tasks.revision.answer import ACTIONS
 from trials.core.tasks.revision.scoring.names import BASELINE_NAMES, CAUSE_NAMES, KIND_NAMES, METRIC_NAMES
-from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, EVIDENCE_SHARE
+from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, CLAIMED_SHARE, EVIDENCE_SHARE
 from trials.core.tasks.revision.task import metric_heading
 
 _CAUSES: dict[str, str] = {cause: Term(cause.capitalize(), CAUSE_NAMES[cause]) for cause in CAUSE_MEANINGS}
@@ -32,6 +32,7 @@ def study_tables(figures: StudyFigures, names: Mapping[str, str]) -> dict[str, T
     """`names` holds each arm's name as it is shown."""
     arms = [(names[arm.condition], arm) for arm in figures.conditions]
     causes = causes_in(figures)
+    claimed = [metric_heading(CLAIMED_SHARE)] if CLAIMED_SHARE in figures.conditions[0].outcomes else []
     return {
         "causes": Table(
             "Memory or reader",
@@ -64,7 +65,7 @@ def study_tables(figures: StudyFigures, names: Mapping[str, str]) -> dict[str, T
         ),
         "grounded": Table(
             "Fully right answers against right actions",
-            ["Arm", "Trials", _PRIMARY, *_OUTCOMES.values(), *_PAIR_COLUMNS, metric_heading(EVIDENCE_SHARE)],
+            ["Arm", "Trials", _PRIMARY, *_OUTCOMES.values(), *_PAIR_COLUMNS, metric_heading(EVIDENCE_SHARE), *claimed],
             [[name, arm.trials, arm.successes, *_outcomes(arm)] for name, arm in arms],
             f"{EXPLORATORY} Each answer is matched with each answer to the other history of its pair.",
         ),
@@ -133,7 +134,8 @@ def _outcomes(arm: ArmFigures) -> list[Cell]:
     rates = (arm.outcomes[name] for name in _OUTCOMES)
     counts = [rate.successes if rate.trials == arm.trials else None for rate in rates]
     share = shown_as(Percent, arm.outcomes[EVIDENCE_SHARE].estimate) if EVIDENCE_SHARE in arm.outcomes else None
-    return [*counts, arm.both_of_a_pair.successes, arm.both_of_a_pair.trials, share]
+    claimed = [shown_as(Percent, arm.outcomes[CLAIMED_SHARE].estimate)] if CLAIMED_SHARE in arm.outcomes else []
+    return [*counts, arm.both_of_a_pair.successes, arm.both_of_a_pair.trials, share, *claimed]
 
 
 def _times(times: Times) -> list[Cell]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from trials.core.reports.study.record import Record, Scores, Submitted
@@ -13,7 +14,7 @@ from trials.core.tasks.revision.answer import DecisionAnswer
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.scoring.error_rates import errors_in
 from trials.core.tasks.revision.scoring.review import part_for, well_formed
-from trials.core.tasks.revision.scoring.score import EVIDENCE_SHARE, OUTCOMES, PAIR_CORRECT, Score
+from trials.core.tasks.revision.scoring.score import CLAIMED_SHARE, EVIDENCE_SHARE, OUTCOMES, PAIR_CORRECT, Score
 
 ENDINGS = ("scored", "format_failure", "withheld", "refused", "error", "exposed", "excluded", "withdrawn", "unanswered")
 
@@ -60,6 +61,10 @@ def observe(trials: Iterable[Trial], metric: str) -> list[Observation]:
     """An error is observed only on histories that can show it."""
     if metric == PAIR_CORRECT:
         return _pairs(trials)
+    if metric == CLAIMED_SHARE:
+        trials = list(trials)
+        shares = zip(observe(trials, EVIDENCE_SHARE), (trial.score.claimed_share for trial in trials), strict=True)
+        return [one if claimed is UNSET else one._replace(value=claimed) for one, claimed in shares]
     is_in_the_score = metric in (*OUTCOMES, EVIDENCE_SHARE)
     values = ((t, getattr(t.score, metric) if is_in_the_score else t.errors.get(metric)) for t in trials)
     return [Observation(t.history.family, t.history.id, t.submitted.reader, v) for t, v in values if v is not None]

@@ -46,6 +46,7 @@ class Asked(NamedTuple):
     question: str
     # Where the packet was made before the first trial.
     evidence: Sequence[str] = ()
+    packet_words: int | None = None
 
 
 class Expected(NamedTuple):
@@ -90,7 +91,7 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
         return {user: [Turn("source", Message(type="chatter", text="\n\n".join(own)))] for user, own in texts.items()}
 
     def prompt(self, public: Asked) -> Prompt:
-        return Prompt(public.question, public.evidence, source_owner=public.user)
+        return Prompt(public.question, public.evidence, source_owner=public.user, packet_words=public.packet_words)
 
     def score(self, sample: Sample[Asked, Expected], trace: Trace, frozen: Frozen) -> Grade:
         expected = sample.sealed.answer
@@ -98,6 +99,9 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
         success = succeeded(trace, grade, expected)
         metrics = {"null" if expected is None else "known": int(success)}
         return Grade(success=success, draft_grade=grade, near_miss=near_miss, metrics=metrics)
+
+    def identity(self, sample: Sample[Asked, Expected]) -> object:
+        return Sample(sample.id, sample.cluster, sample.public[:3], sample.sealed)
 
     def category(self, sample: Sample[Asked, Expected]) -> str:
         return "unanswerable" if sample.sealed.answer is None else "answerable"

@@ -21,7 +21,13 @@ from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.instructions import instructions_text, with_the_question
 from trials.core.tasks.revision.protocol import RevisionProtocol
 from trials.core.tasks.revision.scoring.names import METRIC_NAMES
-from trials.core.tasks.revision.scoring.score import EVIDENCE_SHARE, OUTCOMES, PAIR_CORRECT, SCORER_VERSION
+from trials.core.tasks.revision.scoring.score import (
+    CLAIMED_SHARE,
+    EVIDENCE_SHARE,
+    OUTCOMES,
+    PAIR_CORRECT,
+    SCORER_VERSION,
+)
 from trials.core.tasks.revision.scoring.scorer import scorer_of
 from trials.core.tasks.task import REPEATS_LIMIT, JointMetric, Metric, Sample, Task, Words
 
@@ -89,6 +95,7 @@ class RevisionTask(Task[Shown, History]):
     metrics = tuple(Metric(name, metric_heading(name)) for name in OUTCOMES[1:])
     success_column = "primary"
     joint_metrics = (JointMetric(PAIR_CORRECT, group="pair", of="action_only"),)
+    claims = {EVIDENCE_SHARE: CLAIMED_SHARE}
     scorer_version = SCORER_VERSION
 
     @property
@@ -96,7 +103,7 @@ class RevisionTask(Task[Shown, History]):
         return super().headlines | {PAIR_CORRECT: "Share of pairs with right actions"}
 
     def scores_of(self, grade: Grade) -> dict[str, float | None]:
-        return {name: grade.score.get(name) for name in (*OUTCOMES, EVIDENCE_SHARE)}
+        return {name: grade.score.get(name) for name in (*OUTCOMES, EVIDENCE_SHARE, CLAIMED_SHARE)}
 
     def frozen(self, protocol: RunProtocol, material: CorpusStamp, notices: Sequence[str] = ()) -> Frozen:
         return msgspec.structs.replace(super().frozen(protocol, material, notices), prompts=prompts_for(material.style))
@@ -109,7 +116,9 @@ class RevisionTask(Task[Shown, History]):
         # A person sees the decisions' ids and the cutoff on the page, whatever the question says.
         asked = "; ".join(f"{decision.id} for {decision.project}" for decision in history.decisions)
         question = f"{history.question}\nThe cutoff is {history.cutoff_as_shown}. The decisions are {asked}."
-        return Prompt("\n".join([question, *with_the_question(history, packet)]), packet.lines())
+        return Prompt(
+            "\n".join([question, *with_the_question(history, packet)]), packet.lines(), packet_words=packet.words
+        )
 
     def score(self, sample: Sample[Shown, History], trace: Trace, frozen: Frozen) -> Grade:
         scorer = scorer_of(frozen.scorer_version)(sample.sealed, sample.public.packet)

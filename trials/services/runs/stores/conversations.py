@@ -103,9 +103,12 @@ class ConversationStore(remembered.RememberedStore):
         if arm is None:
             return replace(sample, public=asked._replace(origins=[]))
         source = _sources(run, run.frozen_hash)[asked.transcript]
-        evidence, packet = remembered.evidence_under(run, arm, source, asked.question)
-        is_traced = _can_be_traced(run, run.frozen_hash, remembered.principal_of(run, arm))
-        return replace(sample, public=asked._replace(evidence=evidence, origins=packet.origins if is_traced else None))
+        packet = remembered.packet_under(run, arm, source, asked.question)
+        asked = asked._replace(evidence=packet.lines(), packet_words=packet.words)
+        if _can_be_traced(run, run.frozen_hash, remembered.principal_of(run, arm)):
+            claimed = packet.origins if packet.counted else None
+            asked = asked._replace(origins=packet.counted_origins, claimed_origins=claimed)
+        return replace(sample, public=asked)
 
     def uncapped(self, run: Run) -> set[str]:
         return {FullHistory.name, *super().uncapped(run)}

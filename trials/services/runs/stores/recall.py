@@ -20,7 +20,7 @@ from trials.models import Run, User
 from trials.queries import runs, suites
 from trials.services.memories.source_packets import Source
 from trials.services.runs.stores.base import Choice, Resolved, file_named
-from trials.services.runs.stores.remembered import RememberedStore, evidence_under, with_the_benchs_memories
+from trials.services.runs.stores.remembered import RememberedStore, packet_under, with_the_benchs_memories
 
 
 class RecallStore(RememberedStore):
@@ -56,8 +56,8 @@ class RecallStore(RememberedStore):
         if arm is None:
             return sample
         source = _sources(run, run.frozen_hash)[sample.public.user]
-        evidence, _ = evidence_under(run, arm, source, Question(sample.public.question))
-        return replace(sample, public=sample.public._replace(evidence=evidence))
+        packet = packet_under(run, arm, source, Question(sample.public.question))
+        return replace(sample, public=sample.public._replace(evidence=packet.lines(), packet_words=packet.words))
 
 
 @lru_cache(maxsize=8)

@@ -11,7 +11,7 @@ from trials.core.errors import InputError, quoted, suggestion
 from trials.core.memory.companion import SUFFIX, companion_name
 from trials.core.memory.effort import Built, memory_figures
 from trials.core.memory.interface import Question
-from trials.core.memory.packet import Packet
+from trials.core.memory.packet import Packet, word_count
 from trials.core.reports.run.summary import Summary
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.memory_options import completed_memory
@@ -87,14 +87,15 @@ def principal_of(run: Run, arm: str) -> str:
     return arm if arm in runs.frozen_of(run).memory_versions else arm.removesuffix(SUFFIX)
 
 
-def evidence_under(run: Run, arm: str, source: Source, question: Question) -> tuple[list[str], Packet]:
-    """The lines that the reader gets, and the packet behind them."""
+def packet_under(run: Run, arm: str, source: Source, question: Question) -> Packet:
+    """As the reader gets it. A companion's holds the original turns behind its memory's items."""
     memory = principal_of(run, arm)
     ((packet, _),) = _load(run, memory, [source.keys[question]])
     if packet.positions or (packet.items and arm != memory):
         turns = source.turns()
-        return [turns[position].line for position in packet.origins], packet
-    return packet.lines(), packet
+        messages = tuple(turns[position].message for position in packet.origins)
+        return Packet(sum(map(word_count, messages)), messages, positions=tuple(packet.origins))
+    return packet
 
 
 def _load(run: Run, memory: str, keys: Sequence[str]) -> Iterator[Built]:

@@ -13,6 +13,7 @@ from trials.core.tasks.recall.grading import readings_of, succeeded
 
 F1 = "f1"
 EVIDENCE_RECALL = "evidence_recall"
+CLAIMED_RECALL = "claimed_recall"
 ABSTENTION = "abstention"
 NEEDLESS_ABSTENTION = "needless_abstention"
 
@@ -42,6 +43,8 @@ def grade(key: Key, trace: Trace, draft: str | None, *, is_first_scorer: bool = 
         F1: float(success) if key.expected is None else _f1(key, got_through or ()),
         EVIDENCE_RECALL: evidence_recall(key.evidence, trace.origins),
     }
+    if trace.claimed_origins is not None:
+        score[CLAIMED_RECALL] = evidence_recall(key.evidence, trace.claimed_origins)
     metrics = {ABSTENTION if key.expected is None else NEEDLESS_ABSTENTION: int(abstained)}
     return Grade(success=success, draft_grade=draft_grade, metrics=metrics, score=score)
 

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from trials.core.formats import jsontext
 from trials.core.formats.wrapping import unwrap
 from trials.core.memory.built_in import Tag, tag
@@ -19,7 +17,14 @@ from trials.core.tasks.recall.conversations import matching, scoring
 from trials.core.tasks.recall.conversations.groups import groups_of
 from trials.core.tasks.recall.conversations.notices import notices_of
 from trials.core.tasks.recall.conversations.protocol import ConversationProtocol
-from trials.core.tasks.recall.conversations.scoring import ABSTENTION, EVIDENCE_RECALL, F1, NEEDLESS_ABSTENTION, Key
+from trials.core.tasks.recall.conversations.scoring import (
+    ABSTENTION,
+    CLAIMED_RECALL,
+    EVIDENCE_RECALL,
+    F1,
+    NEEDLESS_ABSTENTION,
+    Key,
+)
 from trials.core.tasks.recall.conversations.suite import ConversationSuite
 from trials.core.tasks.task import REPEATS_LIMIT, Group, Metric, Sample, SelfContainedTask, Words
 
@@ -40,7 +45,7 @@ _INSTRUCTIONS = (
 _LIMITS = (
     NO_JUDGE,
     "Token F1 and exact success compare words, so a right answer in other words scores low.",
-    "Evidence recall trusts the sources that a memory names. It does not show that the memory's words kept the fact.",
+    "Evidence recall counts a memory's sources, as far as the cap. It does not show that its words kept the fact.",
     "A model may have met a public benchmark in its training. The arm no_memory shows what it answers unaided.",
     REPEATS_LIMIT,
 )
@@ -53,9 +58,11 @@ class Asked(NamedTuple):
     # The hash of its turns.
     transcript: str
     question: Question
-    # These two are filled in from the condition's packet.
+    # The rest are filled in from the condition's packet, and are as in `Trace`.
     evidence: Sequence[str] = ()
     origins: list[int] | None = None
+    claimed_origins: list[int] | None = None
+    packet_words: int | None = None
 
 
 class ConversationTask(SelfContainedTask[Asked, Key]):
@@ -85,6 +92,7 @@ class ConversationTask(SelfContainedTask[Asked, Key]):
     group_metrics = {F1: fractions[F1], "success": "Exact success", EVIDENCE_RECALL: fractions[EVIDENCE_RECALL]} | {
         metric.name: metric.title for metric in metrics
     }
+    claims = {EVIDENCE_RECALL: CLAIMED_RECALL}
     has_hypotheses = True
     # The first took 3.10 for 3.1, and 1.5 for 15.
     scorer_version = 2
@@ -105,7 +113,13 @@ class ConversationTask(SelfContainedTask[Asked, Key]):
     def prompt(self, public: Asked) -> Prompt:
         question = public.question
         dated = f"\nThe question is asked on {moment_of(question.date, question.time)}." if question.date else ""
-        return Prompt(question.text + dated, public.evidence, origins=public.origins)
+        return Prompt(
+            question.text + dated,
+            public.evidence,
+            origins=public.origins,
+            claimed_origins=public.claimed_origins,
+            packet_words=public.packet_words,
+        )
 
     def load_scorer(self) -> None:
         matching.stemmer()
@@ -116,8 +130,8 @@ class ConversationTask(SelfContainedTask[Asked, Key]):
         return scoring.grade(sample.sealed, trace, draft, is_first_scorer=frozen.scorer_version == 1)
 
     def identity(self, sample: Sample[Asked, Key]) -> object:
-        """A key with one right answer is hashed as it was before there could be several."""
-        return sample if sample.sealed.also_accepted else replace(sample, sealed=sample.sealed[:-1])
+        key = sample.sealed
+        return Sample(sample.id, sample.cluster, sample.public[:5], key if key.also_accepted else key[:4])
 
     @property
     def headlines(self) -> dict[str, str]:
@@ -130,6 +144,7 @@ class ConversationTask(SelfContainedTask[Asked, Key]):
             F1: f1,
             F1_ANSWERABLE: f1 if NEEDLESS_ABSTENTION in grade.metrics else None,
             EVIDENCE_RECALL: grade.score[EVIDENCE_RECALL],
+            CLAIMED_RECALL: grade.score.get(CLAIMED_RECALL),
         }
 
     def observations(self, grade: Grade) -> Mapping[str, float | None]:

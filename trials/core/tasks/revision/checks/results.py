@@ -39,6 +39,8 @@ class OracleRow(Struct):
     by_length: list[SupportPoint]
     # The mean over histories.
     evidence_share: float | None = None
+    # The same with every source that a memory names. None unless it names more than fit the cap.
+    claimed_share: float | None = None
     # On threads: of the needed records that have each obstacle, those that the packets hold with their context.
     kept_by_obstacle: dict[str, ErrorCount] = {}
 

@@ -125,6 +125,8 @@ def _tally_scores(tally: Tally, history: History, packets: Mapping[Arm, Packet],
         tested = arm.label_for(history.public, word_cap, packet) is None
         share = round((scorer.evidence_share or 0) * _MILLION)
         tally.count(arm.name, {"tested": tested, "rewritten": bool(packet.items), "millionths": share})
+        claimed = share if scorer.claimed_share is msgspec.UNSET else round(scorer.claimed_share * _MILLION)
+        tally.count(arm.name, {"claims": packet.counted is not None, "claimed_millionths": claimed})
         tally.count(arm.name, _counts(history, scorer, scorer.oracle_answer))
         tally.count(arm.name, support.losses(history, scorer.understood))
         tally.count(arm.name, support.obstacle_counts(history, scorer.understood))
@@ -188,6 +190,7 @@ def _oracle_row(total: Tally, arm: str) -> OracleRow:
             for _, row in points("share", support.SHARES)
         ],
         evidence_share=counts["millionths"] / _MILLION / counts["histories"] if counts["histories"] else None,
+        claimed_share=counts["claimed_millionths"] / _MILLION / counts["histories"] if counts["claims"] else None,
         kept_by_obstacle={
             name: ErrorCount(counts[f"kept_{name}"], counts[f"behind_{name}"])
             for name in support.OBSTACLES

@@ -9,6 +9,7 @@ from trials.core.errors import InputError, Notify, unheard
 from trials.core.formats import jsontext
 from trials.core.formats.json_lines import read_lines
 from trials.core.memory.built_in import arm_named
+from trials.core.memory.items import with_sources_counted
 from trials.core.memory.packet import packet_of
 from trials.core.memory.prebuilt import packet_of_items
 from trials.core.tasks.revision.answer import answer_text
@@ -56,6 +57,7 @@ def _score_line(line: AnswerLine, histories: dict[str, History], word_cap: int) 
         packet = packet_of(history.public, line.packet)
     else:
         packet = packet_of_items(history.public, [item.as_item() for item in line.items or ()])
+        packet = with_sources_counted(packet, history.public.messages, word_cap)
     text = line.answer if isinstance(line.answer, str) else jsontext.encode(line.answer).decode()
     score = score_answer(history, packet, answer_text(text))
     capped = line.arm is None or arm_named(line.arm).capped

@@ -8,7 +8,17 @@ from trials.core.tasks.revision.solving.solver import NoSolutionError, solve_pro
 
 
 def oracle_answer(labelled: PublicHistory, logic: Logic, packet: Packet) -> Answer:
-    return answer_from(labelled, logic, ids_behind(packet, logic))
+    return answer_from(labelled, logic, ids_that_count(packet, logic))
+
+
+def ids_that_count(packet: Packet, logic: Logic) -> frozenset[str]:
+    """What the oracle reads: of a memory's sources, only as many as would fit the cap."""
+    return ids_behind(packet, logic) if packet.counted is None else logic.with_context(packet.counted.ids)
+
+
+def ids_in_reach(packet: Packet, logic: Logic) -> frozenset[str]:
+    """What counts as retrieved when a failure is given its cause."""
+    return ids_behind(packet, logic) if packet.counted is None else logic.with_context(packet.counted.near_ids)
 
 
 def ids_behind(packet: Packet, logic: Logic) -> frozenset[str]:

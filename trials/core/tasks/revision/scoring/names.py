@@ -8,6 +8,7 @@ METRIC_NAMES = {
     "action_only": "Right actions",
     "support_in_packet": "Packets with the proof",
     "evidence_share": "Evidence kept",
+    "claimed_share": "Evidence claimed",
     "pair_correct": "Pairs with right actions",
     "missed_revision": "Missed changes",
     "false_revision": "Needless changes",

@@ -6,7 +6,7 @@ from typing import Literal
 from trials.core.memory.packet import Packet
 from trials.core.tasks.revision.answer import Answer, DecisionAnswer, FormatError, parse_answer
 from trials.core.tasks.revision.key import DecisionKey, Logic
-from trials.core.tasks.revision.readers.oracle import ids_behind
+from trials.core.tasks.revision.readers.oracle import ids_in_reach
 from trials.core.tasks.revision.scoring.citation import surplus, unmet_needs
 
 # "lost" is a needed record that never reached the packet.
@@ -35,6 +35,6 @@ def citation_roles(key: DecisionKey, cited: Iterable[str], logic: Logic, packet:
 
 def lost_ids(keys: Iterable[DecisionKey], logic: Logic, packet: Packet) -> frozenset[str]:
     """The needed records that the packet lacks, and on a thread any of their context that it lacks."""
-    behind = ids_behind(packet, logic)
+    behind = ids_in_reach(packet, logic)
     groups = (group for key in keys for group in unmet_needs(key, logic.understood(behind)))
     return logic.with_context(name for group in groups for name in group) - behind

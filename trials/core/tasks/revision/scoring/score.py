@@ -59,12 +59,15 @@ class Score(msgspec.Struct, frozen=True, gc=False):
     decisions: tuple[DecisionScore, ...]
     # The share of the needed evidence whose ids the packet shows. The first scorer gave none.
     evidence_share: float | None = None
+    # The same with every source that a memory names. Unset unless it names more than fit the cap.
+    claimed_share: float | msgspec.UnsetType = msgspec.UNSET
 
 
 UNSCORABLE = Score(False, None, None, None, None, None, None, ())
 
 
 EVIDENCE_SHARE = "evidence_share"
+CLAIMED_SHARE = "claimed_share"
 # 1 if `action_only` is 1 on both histories of a pair. Only a model reads both.
 PAIR_CORRECT = "pair_correct"
 # What a coin between a pair's two right answers earns.

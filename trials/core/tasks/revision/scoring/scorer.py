@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
@@ -12,7 +13,7 @@ from trials.core.memory.threads import ThreadHistory, stamped
 from trials.core.tasks.revision.answer import Answer, DecisionAnswer, FormatError, parse_answer
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.key import DecisionKey
-from trials.core.tasks.revision.readers.oracle import answer_from, ids_behind
+from trials.core.tasks.revision.readers.oracle import answer_from, ids_behind, ids_in_reach, ids_that_count
 from trials.core.tasks.revision.scoring.citation import evidence_share, minimal_needs, unmet_needs
 from trials.core.tasks.revision.scoring.score import SCORER_VERSION, UNSCORABLE, Cause, DecisionScore, Failure, Score
 from trials.core.tasks.revision.solving.scorability import why_unscorable
@@ -24,14 +25,19 @@ class Scorer:
     def __init__(self, history: History, packet: Packet) -> None:
         sealed = history.sealed
         logic = sealed.logic
-        behind = ids_behind(packet, logic)
+        behind = ids_that_count(packet, logic)
         # The records that the packet holds, each with all its context.
         self.understood = logic.understood(behind)
         self.oracle_answer = answer_from(history.labelled, logic, behind)
         shown = packet.record_ids if packet.items else behind
+        in_reach = self.oracle_answer
+        self.claimed_share: float | UnsetType = UNSET
+        if packet.counted:
+            in_reach = answer_from(history.labelled, logic, ids_in_reach(packet, logic))
+            self.claimed_share = evidence_share(sealed.key.values(), logic.understood(ids_behind(packet, logic)))
         self._by_decision = {
             part.decision_id: _DecisionScorer(sealed.key[part.decision_id], shown, part, packet)
-            for part in self.oracle_answer.decisions
+            for part in in_reach.decisions
         }
         self._first_id = history.public.decisions[0].id
         self._decision_ids = frozenset(self._by_decision)
@@ -48,7 +54,9 @@ class Scorer:
         try:
             return self.score(parse_answer(text, self._decision_ids))
         except FormatError as error:
-            return Score(True, str(error), 0, 0, 0, 0, self.support_in_packet, (), self.evidence_share)
+            return Score(
+                True, str(error), 0, 0, 0, 0, self.support_in_packet, (), self.evidence_share, self.claimed_share
+            )
 
     def score(self, answer: Answer) -> Score:
         """Score a well-formed answer. The decisions come out in the question's order."""
@@ -68,6 +76,7 @@ class Scorer:
             self.support_in_packet,
             (first, second),
             self.evidence_share,
+            self.claimed_share,
         )
 
 
