@@ -20,7 +20,6 @@ from trials.core.memory.built_in import describe
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.memory.threads import Thread
 from trials.core.runs.outside_arm import OutsideArm
-from trials.core.runs.settings import DEFAULT_TOKEN_LIMIT
 from trials.core.tasks.revision.corpus import by_thread
 from trials.core.tasks.revision.sealed_packets import packets_under
 from trials.core.tasks.revision.task import history_columns
@@ -32,7 +31,7 @@ _load = lru_cache(maxsize=1)(load_corpus)
 
 
 @task
-def revision(corpus: str, arm: str = "bm25", word_cap: int = DEFAULT_WORD_CAP, unwrap: bool = False) -> Task:
+def revision(corpus: str, arm: str = "bm25", word_cap: int = DEFAULT_WORD_CAP, unwrap: bool = True) -> Task:
     """Does a model know when to keep, change or defer a decision, given what a memory kept?
 
     Args:
@@ -52,7 +51,7 @@ def revision(corpus: str, arm: str = "bm25", word_cap: int = DEFAULT_WORD_CAP, u
         dataset=MemoryDataset(samples, name=content.name),
         solver=generate(),
         scorer=grounded(corpus, unwrap),
-        config=GenerateConfig(temperature=0, max_tokens=DEFAULT_TOKEN_LIMIT),
+        config=GenerateConfig(temperature=0),
         metadata={"status": content.status, "corpus_hash": content.content_hash(), "arm": describe(method)},
     )
 
@@ -75,7 +74,7 @@ def _samples(corpus: Corpus, arm: Arm, word_cap: int) -> Iterator[Sample]:
 
 
 @scorer(metrics={name: [mean(), stderr(cluster="family")] for name in _SCORES})
-def grounded(corpus: str, unwrap: bool = False) -> Scorer:
+def grounded(corpus: str, unwrap: bool = True) -> Scorer:
     """The bench's own scorer. It reads the corpus itself, so `inspect score` can use it on a log."""
     histories = {history.id: history for history in _load(corpus).histories}
 

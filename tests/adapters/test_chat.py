@@ -18,9 +18,11 @@ from tests.support.service import free_port
 from trials.adapters import json_client
 from trials.adapters.models.chat import ChatModel
 from trials.adapters.models.chat_replies import read_completion
+from trials.adapters.models.truncation import TruncationCheck
 from trials.adapters.network import proxy_for, without_password
 from trials.adapters.reviewers.jev import JevReviewer
 from trials.core.errors import InputError, ServiceError
+from trials.core.runs.clients import Learned
 from trials.core.runs.settings import Chat, ReviewerSettings
 from trials.core.tasks.registry import read_run_protocol
 
@@ -29,9 +31,13 @@ LONG = [{"role": "user", "content": "word " * 6000}]
 ASKED = [{"role": "user", "content": '{"question": "", "evidence": []}'}]
 
 
-def read(message, sent=ASKED, finish_reason="stop", **more):
-    reply = {"choices": [{"message": message, "finish_reason": finish_reason}]} | more
-    return read_completion(json.dumps(reply), {}, sent, None)
+def read(message, sent=ASKED, **more):
+    """The server's count of tokens grows as it should for a longer prompt."""
+    reply = {"choices": [{"message": message, "finish_reason": "stop"}]} | more
+    completion = read_completion(json.dumps(reply), {}, None)
+    tokens = completion.usage.get("input_tokens", 0)
+    TruncationCheck(Learned()).require_whole(sent, tokens, lambda longer: tokens + 70)
+    return completion
 
 
 def error_of(call):
@@ -64,7 +70,7 @@ def test_a_shape_that_is_not_understood_is_never_an_empty_draft(message):
     ],
 )
 def test_an_error_inside_a_200_counts_as_its_status(error, kind):
-    assert error_of(lambda: read_completion(json.dumps({"error": error}), {}, ASKED, None)).kind == kind
+    assert error_of(lambda: read_completion(json.dumps({"error": error}), {}, None)).kind == kind
 
 
 @pytest.mark.parametrize("key", ["reasoning", "reasoning_content"])

@@ -62,7 +62,7 @@ def test_a_model_that_is_cut_off_while_thinking_is_an_error_and_no_empty_summary
         arm.packet_for(PUBLIC, 100)
 
 
-def test_a_summary_that_is_cut_off_is_counted(arm, scripted):
-    scripted.fault = lambda service, number: "cut_off" if number == 1 else None
+def test_a_summary_that_is_cut_off_at_every_limit_is_counted(arm, scripted):
+    scripted.fault = lambda service, number: "cut_off" if number <= 3 else None
     (built,) = arm.read("space", turns_of(PUBLIC), [question_of(PUBLIC)], [100])[100]
     assert built.effort.cut_off_replies == 1

@@ -147,7 +147,7 @@ def test_the_hybrids_label_stays_until_a_readout_changes_a_packet(unchecked, ins
     pilot.close()
     assert {row["label"] for row in pilot.results()} == {label}
     assert ("MECHANISM_NOT_TESTED</" in pilot.page("audit/").text) == bool(label)
-    assert Packet.objects.filter(arm="hme_hybrid").first().arm_version == "1+field-1.0"
+    assert Packet.objects.filter(arm="hme_hybrid").first().arm_version.startswith("1+field-1.0@")
 
 
 LABELLED = """

@@ -9,9 +9,12 @@ from concurrent.futures import Future, wait
 from contextlib import closing
 from typing import Any, TypeVar
 
+from trials.adapters.network import without_password
 from trials.core.errors import InputError, ServiceError
-from trials.core.runs.settings import Service
+from trials.core.runs.calling import Caller
+from trials.core.runs.settings import MemorySettings, Service
 from trials.core.runs.threads import DaemonPool
+from trials.core.runs.throttle import Throttle
 
 T = TypeVar("T")
 
@@ -30,6 +33,11 @@ def secret_of(service: Service) -> str | None:
     return secret
 
 
+def model_caller(memory: MemorySettings, proxy: str | None) -> Caller:
+    """The waits and the retries of a model or an embedder that a memory calls."""
+    return Caller(memory.retries, Throttle(memory.concurrency), proxy and without_password(proxy))
+
+
 def without_secret(text: str, secret: str | None) -> str:
     """Some servers repeat the key that they were sent."""
     return text.replace(secret, "[secret]") if secret and len(secret) >= SHORTEST_SECRET_IN_A_REPLY else text
@@ -42,6 +50,30 @@ def optional_text(value: Any, secret: str | None) -> str | None:
 def token_counts(taken_in: Any, given_out: Any) -> dict[str, int]:
     counts = {"input_tokens": taken_in, "output_tokens": given_out}
     return {name: count for name, count in counts.items() if isinstance(count, int) and 0 <= count < 2**53}
+
+
+def usage_in(usage: Any) -> dict[str, int]:
+    """The tokens in a server's `usage`, under OpenAI's names or under the bench's own.
+
+    Some servers count cached input apart from the prompt, and some count thinking only in the total.
+    """
+
+    def count(counts: Any, *keys: str) -> int | None:
+        found = (counts.get(key) for key in keys) if isinstance(counts, dict) else ()
+        return next((value for value in found if type(value) is int and value >= 0), None)
+
+    taken_in = count(usage, "prompt_tokens", "input_tokens")
+    given_out = count(usage, "completion_tokens", "output_tokens")
+    if taken_in is not None:
+        cached = max(
+            count(usage.get("prompt_tokens_details"), "cached_tokens") or 0,
+            count(usage, "prompt_cache_hit_tokens") or 0,
+        )
+        taken_in += cached if cached > taken_in else 0  # Most servers include these, and then they cannot be more.
+        taken_in += (count(usage, "cache_read_input_tokens") or 0) + (count(usage, "cache_creation_input_tokens") or 0)
+        if (total := count(usage, "total_tokens")) is not None:
+            given_out = max(given_out or 0, total - taken_in)
+    return token_counts(taken_in, given_out)
 
 
 def within(seconds: float, call: Callable[[], T]) -> T:

@@ -1,6 +1,7 @@
 """Turns whatever went wrong with a call into a `ServiceError`, whose message is safe to store."""
 
 import math
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -13,6 +14,8 @@ from trials.core.surrogates import spelled_out
 _MOST_CHARACTERS = 400
 # OpenAI sends it with a 429, but waiting never helps.
 _NO_QUOTA = "insufficient_quota"
+# OpenAI and Groq say this of one request that is larger than a minute's allowance, so no wait lets it through.
+_TOO_LARGE = re.compile("request too large|must be reduced", re.IGNORECASE)
 _KIND_BY_STATUS: dict[int, FailureKind] = {402: "no_quota", 408: "timeout", 429: "rate_limited"}
 
 
@@ -23,6 +26,8 @@ def refusal(
     kind = _KIND_BY_STATUS.get(status, "server_error" if status >= 500 else "rejected")
     if _NO_QUOTA in message:
         kind = "no_quota"
+    elif status in (413, 429) and _TOO_LARGE.search(message):
+        kind = "too_large"
     return ServiceError(kind, f"{storable(message, secret)} {advice}".strip(), _seconds_to_wait(headers))
 
 

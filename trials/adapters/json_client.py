@@ -37,8 +37,8 @@ class Reply(NamedTuple):
 
 
 class JsonClient:
-    def __init__(self, settings: Service, proxy: str | None = None) -> None:
-        self.secret = secret_of(settings)
+    def __init__(self, settings: Service, proxy: str | None = None, secret: str | None = None) -> None:
+        self.secret = secret or secret_of(settings)
         self._base_url = (settings.base_url or "").rstrip("/")
         self._timeout = settings.timeout
         self._headers = {"Content-Type": "application/json", "User-Agent": f"revbench/{version('revbench')}"}

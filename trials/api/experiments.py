@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from trials.api.base import ApiView, pending
 from trials.api.replies import Page, Pending
 from trials.api.runs import Resumption, RunProgress, RunSummary, resumed, run_summary, started, visible_runs
-from trials.api.schema import PAGE, route
+from trials.api.schema import CACHE, PAGE, route
 from trials.core.tasks.sweeps import sweep_of_any_task
 from trials.models import Run
 from trials.presentation.experiment_files import experiment_download
@@ -59,7 +59,7 @@ class Experiments(ApiView):
         """Your experiments, newest first."""
         return self.page_of(experiments.first_runs(visible_runs(self.person).exclude(experiment=None)), _summary)
 
-    @route("start_experiment", {202: ExperimentSummary}, body=sweep_of_any_task(), refusals=(409,))
+    @route("start_experiment", {202: ExperimentSummary}, body=sweep_of_any_task(), refusals=(409,), parameters=(CACHE,))
     def post(self, request: Request) -> Response:
         """Freeze a protocol whose `worker` and `word_cap` may be lists, and have workers run it."""
         return Response(_summary(started(self, as_experiment=True)), status=202)

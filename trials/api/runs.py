@@ -12,12 +12,13 @@ from rest_framework.response import Response
 from trials import access
 from trials.api.base import ApiView, pending
 from trials.api.replies import Page, Pending
-from trials.api.schema import PAGE, route
+from trials.api.schema import CACHE, PAGE, route
 from trials.core.formats import jsontext
 from trials.core.formats.protocol_files import MAX_PROTOCOL_BYTES, read_document
 from trials.core.runs.protocol import MaxCost
 from trials.core.tasks.registry import protocol_of_any_task
 from trials.models import Role, Run, User
+from trials.presentation.downloads import flag_in
 from trials.presentation.run_files import hypotheses_download, run_download
 from trials.queries import runs
 from trials.services.runs import hosting
@@ -87,7 +88,8 @@ def started(view: ApiView, *, as_experiment: bool) -> Run:
     if not access.has_role(view.person, Role.COORDINATOR):
         raise PermissionDenied("Starting a run takes the coordinator role. Ask an admin for it.")
     document = read_document(view.raw_body(MAX_PROTOCOL_BYTES))
-    return hosting.start(actor=view.person, document=document, as_experiment=as_experiment)
+    use_cache = flag_in(view.request.query_params, "cache")
+    return hosting.start(actor=view.person, document=document, as_experiment=as_experiment, use_cache=use_cache)
 
 
 def resumed(view: ApiView, run: Run) -> Run:
@@ -110,7 +112,7 @@ class Runs(ApiView):
         """Your runs, newest first."""
         return self.page_of(visible_runs(self.person), run_summary)
 
-    @route("start_run", {202: RunSummary}, body=protocol_of_any_task(), refusals=(409,))
+    @route("start_run", {202: RunSummary}, body=protocol_of_any_task(), refusals=(409,), parameters=(CACHE,))
     def post(self, request: Request) -> Response:
         """Freeze a protocol, as JSON or TOML, and have workers run it. Each service is `{"endpoint": NAME}`."""
         return Response(run_summary(started(self, as_experiment=False)), status=202)

@@ -22,6 +22,7 @@ _REFUSALS = {
     415: "The body is not JSON.",
 }
 PAGE = OpenApiParameter("page", int, description="The page, from 1.")
+CACHE = OpenApiParameter("cache", bool, description="Reuse earlier runs' packets and replies.")
 _components: dict[str, Any] = {}
 
 

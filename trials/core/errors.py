@@ -48,8 +48,19 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 FailureKind = Literal[
-    "timeout", "connection", "rate_limited", "no_quota", "server_error", "rejected", "truncated", "bad_reply"
+    "timeout",
+    "connection",
+    "rate_limited",
+    "no_quota",
+    "server_error",
+    "rejected",
+    "too_large",
+    "truncated",
+    "cut_off",
+    "bad_reply",
 ]
+# The same call may well succeed a moment later.
+TRANSIENT_KINDS = ("timeout", "connection", "server_error", "bad_reply")
 
 
 class ServiceError(Exception):
@@ -60,3 +71,11 @@ class ServiceError(Exception):
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
+        # The tokens that the server counted all the same.
+        self.usage: dict[str, int] = {}
+        # Set when a call inside this one has already had its waits and retries.
+        self.is_final = False
+
+    @property
+    def is_transient(self) -> bool:
+        return self.kind in TRANSIENT_KINDS and not self.is_final

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from trials.core.errors import InputError, quoted
+from trials.core.formats import wrapping
 from trials.core.memory.arm import CEILING, Arm, arm_faults, require_style, require_within_cap
 from trials.core.memory.built_in import SAME_AT_EVERY_CAP, arm_named, check_new_name
 from trials.core.memory.history import PublicHistory
@@ -63,6 +64,7 @@ def evaluate(
     repeats: int = 1,
     limit: int | None = None,
     name: str = "model",
+    unwrap: bool = True,
 ) -> Evaluation:
     """Have a model read every scorable history of a corpus under each arm and cap.
 
@@ -75,13 +77,14 @@ def evaluate(
         repeats: How often the model is asked each prompt.
         limit: How many families to read, chosen as `revbench run --limit` chooses them.
         name: What the rows call the model.
+        unwrap: Remove one closed <think> block and one code fence from each reply before scoring it.
     """
 
     def ask(history: History, packet: Packet) -> str:
         reply = model(build_prompt(history.public, packet))
         if not isinstance(reply, str):
             raise InputError(f"The model must return the text of its reply, and returned {type(reply).__name__}.")
-        return reply
+        return wrapping.unwrap(reply) if unwrap else reply
 
     methods = [arm if isinstance(arm, Arm) else arm_named(arm) for arm in ([arms] if isinstance(arms, str) else arms)]
     caps = sorted({word_cap} if isinstance(word_cap, int) else set(word_cap))

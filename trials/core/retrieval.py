@@ -26,6 +26,7 @@ class Retrieved(NamedTuple):
     """What one arm found at one cap."""
 
     arm: Tag
+    version: str
     # None for an arm that is not held to a cap.
     word_cap: int | None
     # By the id of each case that has one.
@@ -89,6 +90,7 @@ def _figures(
     claimed = [evidence_recall(s.sealed.evidence, packet.origins) for s, packet in zip(samples, packets, strict=True)]
     return Retrieved(
         arm=Tag(arm.name, arm.name, arm.label),
+        version=arm.version,
         word_cap=cap if arm.capped else None,
         recalls={one.sample: one.value for one in observed},
         groups=figures_by_group(_TASK, _TASK.groups(suite), {EVIDENCE_RECALL: observed}),
@@ -120,6 +122,7 @@ def retrieval_record(found: Retrieved) -> dict[str, Any]:
     return {
         "arm": found.arm.name,
         "label": found.arm.label,
+        "version": found.version,
         "word_cap": found.word_cap,
         "mean_words": found.mean_words,
         "mean_sources": found.mean_sources,

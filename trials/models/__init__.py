@@ -1,7 +1,7 @@
 from importlib import import_module
 
 from trials.models.accounts import ApiToken, Role, SignInLink, User
-from trials.models.arms import OpenSpace, SourcePacket, UploadedArm, UploadedPacket
+from trials.models.arms import MemoryLease, OpenSpace, SourcePacket, UploadedArm, UploadedPacket
 from trials.models.audit import AuditRow, AuditTotal, CellTotal, Note, Rescore, Ruling
 from trials.models.checks import CheckBatch, CheckReport
 from trials.models.corpora import Corpus, CorpusVersion, Generation, History, Packet, PublicPart, StoredThread
@@ -55,6 +55,7 @@ __all__ = [
     "IntegrityCounts",
     "Job",
     "JoinLink",
+    "MemoryLease",
     "Note",
     "OpenSpace",
     "Packet",

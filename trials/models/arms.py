@@ -61,3 +61,17 @@ class OpenSpace(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class MemoryLease(models.Model):
+    """The right to fill one memory's spaces. Runs take turns at it, so that its concurrency holds over them all."""
+
+    # A hash of where the memory is.
+    memory = models.CharField(max_length=64, primary_key=True)
+    # The run, the lock or the checks that hold it.
+    subject = models.CharField(max_length=80)
+    holder = models.UUIDField()
+    until = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"lease of {self.subject}"

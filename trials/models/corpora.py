@@ -23,6 +23,8 @@ class Corpus(models.Model):
     coordinators = models.ManyToManyField(User, related_name="granted_corpora", blank=True)
     # Arms that an author has asked to have in its checks, besides the built-in ones.
     more_arms = models.JSONField(default=list)
+    # How often someone has asked for its checks. Those that follow an edit keep the last round's packets.
+    check_round = models.PositiveIntegerField(null=True, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
     retired_at = models.DateTimeField(null=True)
     # Set on the stand-in that holds an import's histories until they are all stored. See `services.staging`.
@@ -155,7 +157,7 @@ class History(models.Model):
 
 
 class Packet(models.Model):
-    """What one arm kept of one public part. If it rests on a key, `arm_version` has that history's hash."""
+    """What one arm kept of one public part. `services.memories.scopes` says what `arm_version` holds."""
 
     public = models.ForeignKey(PublicPart, models.PROTECT, related_name="+", db_index=False)
     arm = models.CharField(max_length=80)

@@ -134,6 +134,12 @@ class Run(models.Model):
     pricing = models.JSONField(null=True)
     # For each service, the tokens of every call that was really made, at warm-up too.
     tokens = models.JSONField(null=True)
+    # For each service, what its calls have shown of its server. See `Learned`.
+    learned = models.JSONField(null=True)
+    # It was started in the browser or the API with the cache on. A command says so each time that it is run.
+    use_cache = models.BooleanField(null=True)
+    # Some of its packets are copies of an earlier run's.
+    has_cached_packets = models.BooleanField(null=True)
     figures_json = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
     finished_at = models.DateTimeField(null=True)
@@ -261,7 +267,7 @@ class RunScores(models.Model):
 
 
 class CachedReply(models.Model):
-    """A model's or a reviewer's reply. Every run stores them, and only `revbench run --cache` reads them."""
+    """A model's or a reviewer's reply. Every run stores them, and only one with the cache on reads them."""
 
     # The hash of the address, the model, the request and the repeat.
     key = models.CharField(max_length=64)

@@ -40,11 +40,15 @@ def _joined(pieces: Iterable[bytes]) -> Iterator[bytes]:
     yield bytes(waiting)
 
 
+def flag_in(query: Mapping[str, Any], name: str) -> bool:
+    """A value that is not understood is refused. Taken for false, it might send the keys."""
+    if (flag := _FLAG.get(query.get(name, "0").lower())) is None:
+        raise InputError(f'"{name}" must be true or false.')
+    return flag
+
+
 def corpus_download(person: User, version: CorpusVersion, query: Mapping[str, Any]) -> StreamingHttpResponse:
-    # A value that is not understood must not fall back to sending the keys.
-    public_only = _FLAG.get(query.get("public", "0").lower())
-    if public_only is None:
-        raise InputError('"public" must be true or false.')
+    public_only = flag_in(query, "public")
     filename = f"{version.corpus.name}.{'public' if public_only else 'corpus'}.json"
     return attachment(
         showing.export(actor=person, version=version, public_only=public_only), filename, "application/json"

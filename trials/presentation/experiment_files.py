@@ -65,6 +65,7 @@ def _results_json(view: ExperimentView) -> list[bytes]:
         "message": view.message or None,
         "frozen_hash": view.experiment.frozen_hash,
         "flags": view.flags,
+        "spent": view.spent,
         "runs": [_run_entry(folder, run) for folder, run in folders(view).items()],
         "summary": overview and list(tidy.summary_records(overview)),
         "gates": overview and verdicts,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 from trials.core.formats import jsontext
+from trials.core.formats.terms import plain
 from trials.core.reports.scores import tidy
 from trials.core.reports.scores.overview import Overview, SettingFigures
 from trials.core.reports.scores.sheet import Sheet
@@ -97,9 +98,12 @@ def _chart(
     if not steps and len(overview.caps) > 1:
         note += " A line joins one arm's caps."
     if any(curve.dashed for curves in panels.values() for curve in curves):
-        note += " A dashed line is an uncapped arm or a ceiling."
+        note += " A dashed line is an arm that takes no rank."
     if lacking := [model for model in overview.models if model not in panels]:
         note += f" Left out, with no figure for {against}: {', '.join(lacking)}."
+    drawn = {curve.name for curves in panels.values() for curve in curves}
+    if lacking := list(dict.fromkeys(name for one in overview.settings if (name := arm_name(one)) not in drawn)):
+        note += f" Arms with no figure for {against}: {', '.join(map(plain, lacking))}."
     title = f"{overview.headlines[metric]} against {against}"
     chart = CurveChart(title, f"{axis} (log scale)", panels, [note, heading.source], steps)
     chart.limits = heading.limits

@@ -46,20 +46,21 @@ def document_of(of_run: Run) -> FrozenRunDocument:
     return FrozenRunDocument(FrozenRun.objects.get(run=of_run).json)
 
 
-def cautions(of_run: Run) -> list[str]:
+def cautions(of_run: Run, summary: Summary | None = None) -> list[str]:
+    """`summary` is for a run that is about to finish, and has yet to store its own."""
     product = jsontext.convert(of_run.product, Product)
-    return list(run_cautions(frozen_of(of_run), product, summary_of(of_run), pricing(of_run)))
+    return list(run_cautions(frozen_of(of_run), product, summary or summary_of(of_run), pricing(of_run)))
 
 
 def flags(of_run: Run, summary: Summary | None = None) -> list[str]:
     """`summary` is for a run that is about to finish, and has yet to store its own."""
     summary = summary or summary_of(of_run)
-    cached = bool(summary and summary.total("cached_trials"))
+    cached = bool(summary and (summary.has_cached_packets or summary.total("cached_trials")))
     return flags_of(frozen_of(of_run).protocol, cached=cached, repriced=of_run.pricing is not None)
 
 
 def pricing(of_run: Run) -> Pricing:
-    return jsontext.convert(of_run.pricing, Pricing) if of_run.pricing else pricing_of(frozen_of(of_run).protocol)
+    return jsontext.convert(of_run.pricing, Pricing) if of_run.pricing else pricing_of(frozen_of(of_run))
 
 
 def together_with(of_run: Run) -> QuerySet[Run]:

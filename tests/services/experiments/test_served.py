@@ -101,7 +101,7 @@ def test_a_bad_max_cost_is_refused(coordinator, start, max_cost):
 
 
 def test_the_errors_of_all_its_runs_are_tried_again_in_turn(coordinator, start, scripted):
-    scripted.fault = lambda service, number: 500 if number in (3, 18) else None
+    scripted.fault = lambda service, number: 400 if number in (3, 18) else None
     route = start()
     run_jobs()
     coordinator.post(f"{route}retry-errors/")

@@ -60,7 +60,7 @@ def test_banks_that_could_not_be_deleted_are_named(paused, scripted):
 
 
 def test_a_recall_that_failed_is_retried_on_banks_that_are_filled_again(runner, scripted):
-    scripted.fault = lambda service, number: 500 if (service, number) == ("memory", 6) else None
+    scripted.fault = lambda service, number: 400 if (service, number) == ("memory", 7) else None
     run = Running(runner, **ONE_PASS)
     assert column(run.go(), "errors") == [1]
     run.post("retry-errors")

@@ -78,9 +78,9 @@ def test_expected_answers_and_case_ids_change_no_request(runner, scripted):
 
 def test_a_report_lists_earlier_runs_and_what_differed(runner):
     first = Running(runner, modes=["baseline"], repeats=1)
-    report = Running(runner, modes=["baseline"], repeats=1, unwrap=True, concurrency=3)
+    report = Running(runner, modes=["baseline"], repeats=1, unwrap=False, concurrency=3)
     report.go()
-    assert f"{first.id} (running): concurrency: 1 became 3; unwrap: false became true" in report.page("REPORT.md")
+    assert f"{first.id} (running): concurrency: 1 became 3; unwrap: true became false" in report.page("REPORT.md")
     assert "their timings overlap" in report.page()
 
 

@@ -30,7 +30,7 @@ def revision(runner, scripted, sample):
 @pytest.fixture
 def with_an_error(revision, scripted):
     """A finished run whose first trial, of alder-cc-1, failed."""
-    scripted.fault = lambda service, number: 500 if number == 2 else None
+    scripted.fault = lambda service, number: 400 if number == 2 else None
     run = revision(gates=[GATE])
     run.go()
     return run

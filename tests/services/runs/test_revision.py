@@ -42,7 +42,7 @@ def test_its_answers_are_ordinary_submissions_that_can_be_audited(runner, script
 
 def test_withheld_answers_and_errors_score_nothing_and_are_counted_apart(runner, scripted):
     scripted.verdict = lambda state: ("review" if "draft" in state and "Room 0" in state["question"] else "proceed", 1)
-    scripted.fault = lambda service, number: 500 if (service, number) == ("reviewer", 1) else None
+    scripted.fault = lambda service, number: 400 if (service, number) == ("reviewer", 1) else None
     results = Running(runner, **REVISION, reviewer={"endpoint": "jev"}).go()
     rows = rows_of(runner, results)
     absent = [row for row in rows if row["disposition"] != "answered"]
@@ -73,7 +73,7 @@ def test_a_run_whose_arm_was_down_goes_on_when_it_is_back(runner):
 
 
 def test_a_gain_over_an_arm_that_never_answered_meets_no_gate(runner, scripted):
-    scripted.draft = lambda asked: WORKED_ANSWER if asked["evidence"] and "Room 0" not in asked["question"] else ""
+    scripted.draft = lambda asked: WORKED_ANSWER if asked["evidence"] and "Room 0" not in asked["question"] else "?"
     gate = {"name": "g", "metric": "primary", "arm": "decision_ledger", "versus": "no_memory", "above": -0.5}
     results = Running(runner, **REVISION | {"arms": ["decision_ledger", "no_memory"], "gates": [gate]}).go()
     assert "No answer under no_memory was well formed" in results["gates"][0]["sentence"]

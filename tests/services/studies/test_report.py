@@ -135,7 +135,7 @@ def test_people_and_a_model_are_compared_on_the_cells_that_they_share(coordinato
     pilot = study(coordinator)
     finish(pilot)
     register(scripted)
-    scripted.draft = lambda asked: WORKED_ANSWER if "Room 0" in asked["question"] else ""
+    scripted.draft = lambda asked: WORKED_ANSWER if "Room 0" in asked["question"] else "?"
     runs = [Running(coordinator, **REVISION | changes).go()["study"] for changes in ({}, {"word_cap": 60})]
 
     def compared(slug, more=""):

@@ -15,7 +15,7 @@ from trials.core.runs.settings import MemorySettings
 
 def as_memory(name: str) -> OutsideArm:
     arm = dense.Dense() if name == dense.Dense.name else BUILT_IN[name]
-    memory = OutsideArm(name, MemorySettings(), str(arm.version), partial(_ArmMemory, arm))
+    memory = OutsideArm(name, MemorySettings(), lambda: str(arm.version), partial(_ArmMemory, arm))
     memory.capped = arm.capped
     memory.label = arm.label
     return memory

@@ -1,21 +1,24 @@
 """What agents do today: a chat model keeps a rolling summary of all that it has read."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from msgspec.structs import replace
-
+from trials.adapters.calls import model_caller
 from trials.adapters.models.chat import ChatModel
+from trials.adapters.network import proxy_for
 from trials.core.errors import ServiceError
 from trials.core.formats import jsontext
 from trials.core.formats.wrapping import unwrap
+from trials.core.memory.effort import MODEL_PART
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.items import packet_from
-from trials.core.runs.clients import is_cut_off
+from trials.core.runs.clients import Completion
 from trials.core.runs.memory_options import chat_of
 from trials.core.runs.outside_memory import OutsideMemory
-from trials.core.runs.settings import DEFAULT_TOKEN_LIMIT, MemorySettings
+from trials.core.runs.settings import FIRST_TOKEN_LIMIT, MemorySettings
+from trials.core.runs.trace import is_cut_off
 
-# Stored packets are keyed by `VERSIONS` in kinds.py, so raise that with any change to these words.
+# Cached packets are keyed by `VERSIONS` in kinds.py, so raise that with any change to these words.
 _INSTRUCTIONS = (
     "You keep the running summary of a long conversation. Someone will later answer questions from the summary "
     'alone, and you cannot know which. The user\'s message is a JSON object with the "summary" so far and the next '
@@ -34,11 +37,16 @@ class CompactionMemory(OutsideMemory):
     def __init__(self, settings: MemorySettings) -> None:
         super().__init__()
         self._chat = chat_of(settings)
+        self._proxy = proxy_for(self._chat.base_url or "")
+        self._caller = model_caller(settings, self._proxy)
         self._batch = settings.batch or 1
         self._turns: dict[str, Sequence[Turn]] = {}
         # By space and cap: the summary, and how many turns it covers.
         self._summaries: dict[str, dict[int, tuple[str, int]]] = {}
         self._models: dict[int, ChatModel] = {}
+
+    def batches(self, turns: Sequence[Turn]) -> list[Sequence[Turn]]:
+        return [turns[start : start + self._batch] for start in range(0, len(turns), self._batch)]
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
         self._turns[space] = turns
@@ -68,20 +76,23 @@ class CompactionMemory(OutsideMemory):
             {"role": "system", "content": _INSTRUCTIONS.format(words=word_cap)},
             {"role": "user", "content": data},
         ]
-        self._count(space, calls=1)
-        completion = self._model_for(word_cap).complete(messages, {})
-        self._count(space, cut_off_replies=is_cut_off(completion.finish_reason), **completion.usage)
-        if completion.refusal:
-            raise ServiceError("rejected", "Its model refused to summarise, or a filter stopped it.")
-        text = unwrap(completion.text).strip()
-        if is_cut_off(completion.finish_reason) and (not text or text.startswith("<think>")):
-            raise ServiceError("bad_reply", "Its model was cut off before it wrote any summary. Raise its token limit.")
-        return text
+        ask = partial(self._model_for(word_cap).complete, messages, {}, check=_require_a_summary)
+        completion = self._call_model(space, MODEL_PART, self._caller, messages, ask)
+        used = self._using(space)
+        used.calls += 1
+        used.cut_off_replies += is_cut_off(completion.finish_reason)
+        return unwrap(completion.text)
 
     def _model_for(self, word_cap: int) -> ChatModel:
         if word_cap not in self._models:
-            room = max(DEFAULT_TOKEN_LIMIT, _TOKENS_A_WORD * word_cap)
-            self._models[word_cap] = ChatModel(
-                self._chat if self._chat.token_limit else replace(self._chat, max_tokens=room)
-            )
+            room = max(FIRST_TOKEN_LIMIT, _TOKENS_A_WORD * word_cap)
+            self._models[word_cap] = ChatModel(self._chat, self._proxy, first_limit=room)
         return self._models[word_cap]
+
+
+def _require_a_summary(completion: Completion) -> None:
+    """Anything else would erase all that had been read before it."""
+    if completion.refusal:
+        raise ServiceError("rejected", "It refused to summarise, or a filter stopped it.")
+    if not (text := unwrap(completion.text)) or text.startswith("<think>"):
+        raise ServiceError("bad_reply", "It stopped before it wrote any summary. Raise its token limit.")

@@ -2,27 +2,33 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import aiohttp
 from hindsight_client import Hindsight
+from hindsight_client_api.api.llm_traces_api import LLMTracesApi
 from hindsight_client_api.exceptions import NotFoundException
 from hindsight_client_api.models.create_bank_request import CreateBankRequest
 from hindsight_client_api.rest import RESTClientObject
 
-from trials.adapters.calls import secret_of, token_counts, without_secret
+from trials.adapters.calls import secret_of, usage_in, without_secret
 from trials.adapters.failures import as_service_error
 from trials.adapters.network import trusted_certificates
 from trials.core.errors import ServiceError
 from trials.core.memory.interface import Item, Question, Turn
-from trials.core.memory.threads import DAY_ZERO, day_number
+from trials.core.memory.turns import KEEP_IDS, Facts, Session, as_datetime, sessions_of
+from trials.core.runs.calling import Caller
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.settings import MemorySettings
+from trials.core.runs.spending import UNREPORTED
+from trials.core.runs.throttle import Throttle
+from trials.core.runs.trace import Call
 
 # The server's language model reads each document, and a whole request must end within the time-out.
 _BATCH = 10
@@ -31,7 +37,7 @@ _TOKENS_A_WORD = 4
 # As a limit on their tokens.
 _ALL_SOURCE_FACTS = -1
 _POLL_SECONDS = 0.5
-_MOST_DAYS = 700_000
+_MOST_SPEAKERS = 20
 
 
 class _OwnSession(RESTClientObject):
@@ -50,69 +56,158 @@ class _OwnSession(RESTClientObject):
         return None
 
 
-class HindsightMemory(OutsideMemory):
-    """A space is a bank, and each turn is a document in it, so that a result leads back to its turn."""
+class _Bank:
+    """What the bench knows of one space."""
 
-    def __init__(self, settings: MemorySettings, proxy: str | None = None, *, traces_observations: bool = False):
-        """An observation is drawn from several facts. Unless it is traced back through them, it has no source."""
+    def __init__(self, turns: Sequence[Turn], *, by_session: bool) -> None:
+        self.by_session = by_session
+        self.facts = Facts(turns)
+        sessions = sessions_of(turns)
+        sessions = sessions if by_session else [alone for session in sessions for alone in _turn_by_turn(session)]
+        # By a document's id, which is the key of its first turn.
+        self.documents = {session.turns[0].key: session for session in sessions}
+        # By a chunk's id, the keys of its turns. It is filled in as searches need it.
+        self.chunks: dict[str, list[str]] = {}
+        # The tokens that have been charged for it.
+        self.usage = Counter[str]()
+        self.has_failed_facts = False
+
+
+class HindsightMemory(OutsideMemory):
+    """A space is a bank. A session is a document in it, or each turn is where no model extracts facts."""
+
+    is_elsewhere = True
+
+    def __init__(self, settings: MemorySettings, proxy: str | None = None, *, makes_packets: bool = False):
+        """For a packet, an observation takes the place of its facts, and is traced back through them."""
         super().__init__()
         self._settings = settings
         self._secret = secret_of(settings)
         self._proxy = proxy
-        self._traces_observations = traces_observations
+        self._makes_packets = makes_packets
+        self._banks: dict[str, _Bank] = {}
+        self._patient = Caller(0, Throttle(settings.concurrency))
+
+    def batches(self, turns: Sequence[Turn]) -> list[Sequence[Turn]]:
+        return [session.turns for session in sessions_of(turns)]
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
-        if space not in self._sent:
+        if space not in self._banks:
             # With nothing to hold it is still made: a search of a missing bank is an error, and must stay one.
             self._call(lambda client: client.banks.create_or_update_bank(space, CreateBankRequest()))
-            self._sent[space] = 0
-        documents = list(_documents(turns))
-        for batch in self._unsent(space, documents, self._settings.batch or _BATCH):
-            self._retain(space, list(batch))
-        if documents:
+            self._banks[space] = _Bank(turns, by_session=self._makes_packets and self._extracts(space))
+        bank = self._banks[space]
+        for batch in self._unsent(space, list(bank.documents.values()), self._settings.batch or _BATCH):
+            self._retain(space, [_document(session, has_context=bank.by_session) for session in batch])
+        if bank.documents:
             self._wait_until_settled(space)
+            self._charge_for_consolidation(space)
+
+    def _extracts(self, space: str) -> bool:
+        """Whether the server has a language model read each document. Without one, it stores the text as it is."""
+        if not (self._features and self._features.bank_config_api):
+            return self._consolidates
+        config = self._follow_up(lambda client: client.banks.get_bank_config(space)).config
+        return bool(config.get("retain_extraction_mode") != "chunks")
 
     def _retain(self, space: str, documents: list[dict[str, Any]]) -> None:
-        self._count(space, calls=1)
+        self._using(space).calls += 1
         reply = self._call(lambda client: client.aretain_batch(space, documents, retain_async=False))
+        if reply.usage:
+            usage = usage_in(reply.usage.to_dict())
+            self._banks[space].usage.update(usage)
+            self.charge(space, usage)
         if not reply.success:
             raise ServiceError("bad_reply", "The server says that it did not store what it was given.")
-        if reply.usage:
-            self._count(space, **token_counts(reply.usage.input_tokens, reply.usage.output_tokens))
 
     def _wait_until_settled(self, space: str) -> None:
         """A server with a language model goes on merging facts after it has said that they are stored."""
+        bank = self._banks[space]
+        if bank.has_failed_facts:
+            self._follow_up(lambda client: client.banks.recover_consolidation(space))
+            self._follow_up(lambda client: client.banks.trigger_consolidation(space))
         pending = None
         while True:
-            stats = self._call(lambda client: client.banks.get_agent_stats(space, refresh=True))
+            stats = self._follow_up(lambda client: client.banks.get_agent_stats(space, refresh=True))
             if not stats.total_nodes:
                 raise ServiceError("bad_reply", "The server stored nothing of its source. Check its language model.")
             if not stats.pending_consolidation or not self._consolidates:
-                return
+                break
             if stats.pending_consolidation != pending:
                 pending = stats.pending_consolidation
                 deadline = time.monotonic() + self._settings.timeout
             if time.monotonic() > deadline:
                 raise ServiceError("timeout", f"The server has stopped consolidating, with {pending} facts to go.")
             time.sleep(_POLL_SECONDS)
+        bank.has_failed_facts = bool(stats.failed_consolidation)
+        if bank.has_failed_facts:
+            failed = f"The server failed to consolidate {stats.failed_consolidation} facts."
+            raise ServiceError("server_error", f"{failed} Check its language model.")
+
+    def _charge_for_consolidation(self, space: str) -> None:
+        """The reply to a retain counts only the extraction. The server's own log of its calls has the rest."""
+        if not self._features:
+            return
+        if not self._features.llm_trace:
+            self.charge(space, {UNREPORTED: 1} if self._consolidates else {})
+            return
+        log = self._follow_up(
+            lambda client: LLMTracesApi(client.banks.api_client).llm_request_stats(space, call_type="llm")
+        )
+        taken_in = sum(bucket.tokens.input for bucket in log.buckets)
+        given_out = sum(max(one.tokens.output, one.tokens.total - one.tokens.input) for one in log.buckets)
+        charged = self._banks[space].usage
+        logged = {"input_tokens": taken_in, "output_tokens": given_out}
+        self.charge(space, {way: max(0, count - charged[way]) for way, count in logged.items()})
 
     @cached_property
+    def _features(self) -> Any:
+        """None if the server does not say."""
+        try:
+            return self._follow_up(lambda client: client.aget_version()).features
+        except ServiceError as error:
+            if error.kind in ("rejected", "bad_reply"):
+                return None
+            raise
+
+    @property
     def _consolidates(self) -> bool:
         """A server with no language model counts facts as pending for ever. If it does not say, it is waited for."""
-        with suppress(ServiceError):
-            return bool(self._call(lambda client: client.aget_version()).features.observations)
-        return True
+        return self._features is None or bool(self._features.observations)
 
     def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
         options: dict[str, Any] = {"budget": self._settings.budget or "low", "max_tokens": word_cap * _TOKENS_A_WORD}
         if (asked_on := question.date or question.cutoff) is not None:
-            options["query_timestamp"] = _date_of(day_number(asked_on), question.time).isoformat()
-        if self._traces_observations:
+            options["query_timestamp"] = as_datetime(asked_on, question.time).isoformat()
+        if self._makes_packets:
             options |= {"include_source_facts": True, "max_source_facts_tokens": _ALL_SOURCE_FACTS}
-        self._count(space, calls=1)
+            options |= {"prefer_observations": True}
+        self._using(space).calls += 1
         reply = self._call(lambda client: client.arecall(space, question.text, **options))
-        facts = reply.source_facts or {}
-        return [Item(without_secret(found.text, self._secret), _documents_of(found, facts)) for found in reply.results]
+        if not self._makes_packets:
+            return [Item(without_secret(found.text, self._secret)) for found in reply.results]
+        return [self._item(space, found, reply.source_facts or {}) for found in reply.results]
+
+    def _item(self, space: str, found: Any, source_facts: Mapping[str, Any]) -> Item:
+        facts = self._banks[space].facts
+        behind = [source_facts[fact_id] for fact_id in found.source_fact_ids or () if fact_id in source_facts]
+        # An observation may drop the ids that its facts kept, so each of those is traced on its own.
+        traced = (facts.item(fact.text, self._turns_behind(space, fact), None) for fact in (found, *behind))
+        keys = list(dict.fromkeys(key for item in traced for key in item.sources))
+        said, *happened = map(facts.date, (found.mentioned_at, found.occurred_start, found.occurred_end))
+        span = " to ".join(dict.fromkeys(filter(None, happened)))
+        text = without_secret(found.text, self._secret) + (f" (happened {span})" if span not in ("", said) else "")
+        return Item(facts.item(text, keys, found.mentioned_at).text, keys)
+
+    def _turns_behind(self, space: str, fact: Any) -> list[str]:
+        """The keys of those in the chunk that the fact was extracted from."""
+        bank = self._banks[space]
+        if (session := bank.documents.get(fact.document_id)) is None:
+            return [fact.document_id] if fact.document_id else []
+        if len(session.turns) > 1 and fact.chunk_id and fact.chunk_id not in bank.chunks:
+            chunk = self._follow_up(lambda client: client.documents.get_chunk(fact.chunk_id))
+            bank.chunks[fact.chunk_id] = _keys_within(session.turns, chunk.chunk_text)
+        return bank.chunks.get(fact.chunk_id) or [turn.key for turn in session.turns]
 
     def delete(self, space: str) -> None:
         async def unless_gone(client: Hindsight) -> None:
@@ -120,7 +215,12 @@ class HindsightMemory(OutsideMemory):
                 await client.banks.delete_bank(space)
 
         self._forget(space)
+        self._banks.pop(space, None)
         self._call(unless_gone)
+
+    def _follow_up(self, request: Callable[[Hindsight], Awaitable[Any]]) -> Any:
+        """A later request of a step waits out a rate limit by itself. Begun again each time, a step might never end."""
+        return self._patient.make(Call("recall", None), lambda: self._call(request), self.stop)
 
     def _call(self, request: Callable[[Hindsight], Awaitable[Any]]) -> Any:
         """A client belongs to one event loop, so each call has both to itself, in a thread that has no other loop."""
@@ -138,25 +238,34 @@ class HindsightMemory(OutsideMemory):
             return thread.submit(asyncio.run, call()).result()
 
 
-def _documents_of(found: Any, facts: Mapping[str, Any]) -> list[str]:
-    behind = [facts[fact_id] for fact_id in found.source_fact_ids or () if fact_id in facts]
-    return [fact.document_id for fact in (found, *behind) if fact.document_id]
+def _turn_by_turn(session: Session) -> Iterator[Session]:
+    for turn in session.turns:
+        yield Session(as_datetime(turn.date, turn.time) if turn.date else session.start, [turn])
 
 
-def _documents(turns: Sequence[Turn]) -> Iterator[dict[str, Any]]:
-    """With a document id, a second attempt replaces the first. A turn with no time takes that of the one before."""
-    latest = next((turn.message.effective_at for turn in turns if turn.message.effective_at is not None), None)
-    for turn in turns:
-        if turn.message.effective_at is not None:
-            latest = turn.message.effective_at
-        elif turn.date is not None:
-            latest = day_number(turn.date)
-        if text := turn.line.strip():
-            timestamp = None if latest is None else _date_of(latest, turn.time)
-            yield {"content": text, "document_id": turn.key, "timestamp": timestamp}
+def _document(session: Session, *, has_context: bool) -> dict[str, Any]:
+    """With a document id, a second attempt replaces the first."""
+    document = {"content": _content(session.turns), "document_id": session.turns[0].key, "timestamp": session.start}
+    if not has_context:
+        return document
+    speakers = list(dict.fromkeys(turn.speaker for turn in session.turns if turn.speaker))[:_MOST_SPEAKERS]
+    context = f"A conversation between {', '.join(speakers)}." if speakers else "A team's messages about its work."
+    return document | {"context": f"{context} {KEEP_IDS}" if any(turn.id for turn in session.turns) else context}
 
 
-def _date_of(time_in_history: int, time_of_day: str | None) -> datetime:
-    """The server wants dates, so a history's times count as days."""
-    day = DAY_ZERO + timedelta(days=max(-_MOST_DAYS, min(_MOST_DAYS, time_in_history)))
-    return datetime.fromisoformat(f"{day}T{time_of_day or '00:00'}+00:00")
+def _content(turns: Sequence[Turn]) -> str:
+    return "\n".join(turn.line.strip() for turn in turns)
+
+
+def _keys_within(turns: Sequence[Turn], chunk: str) -> list[str]:
+    """Of the turns that a chunk of their document overlaps. It is empty if the server has altered the text."""
+    start = _content(turns).find(chunk.strip())
+    if start < 0:
+        return []
+    end = start + len(chunk.strip())
+    starts = [0, *accumulate(len(turn.line.strip()) + 1 for turn in turns)]
+    return [
+        turn.key
+        for turn, (first, after) in zip(turns, pairwise(starts), strict=True)
+        if first < end and after - 1 > start
+    ]

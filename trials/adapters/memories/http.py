@@ -1,24 +1,28 @@
 """Anyone's memory system, over the small contract in docs/memories.md."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 from msgspec.structs import asdict
 
-from trials.adapters.calls import without_secret
+from trials.adapters.calls import usage_in, without_secret
 from trials.adapters.failures import refusal, storable
-from trials.adapters.json_client import JsonClient
+from trials.adapters.json_client import JsonClient, Reply
 from trials.core.errors import InputError, ServiceError, quoted
 from trials.core.formats import jsontext
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.packet import word_count
+from trials.core.memory.turns import new_space
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.settings import MemorySettings
 
 _FORM = '/search must reply {"items": [{"text": "…", "sources": ["…"]}]} or {"keys": ["…"]}.'
 # A server need have no /delete.
 _NO_SUCH_ROUTE = (404, 405, 501)
+# With these a server turns a request away before it does any of it.
+_NOT_CARRIED_OUT = (429, 503, 529)
 _MOST_BYTES_QUOTED = 2000
 
 
@@ -39,39 +43,76 @@ class _Items(msgspec.Struct):
     items: list[_FoundItem]
 
 
+class _Reported(msgspec.Struct):
+    usage: Any = None
+
+
 class HttpMemory(OutsideMemory):
+    is_elsewhere = True
+
     def __init__(self, settings: MemorySettings) -> None:
         super().__init__()
         self._client = JsonClient(settings)
         self._batch = settings.batch or None
+        # The spaces in which an /add failed, and may have stored some of its turns all the same.
+        self._in_doubt = set[str]()
+        # Where such a space could not be deleted: the name under which it was begun again.
+        self._renamed: dict[str, str] = {}
+
+    def batches(self, turns: Sequence[Turn]) -> list[Sequence[Turn]]:
+        size = self._batch or len(turns) or 1
+        return [turns[start : start + size] for start in range(0, len(turns), size)]
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
+        if space in self._in_doubt:
+            self._begin_again(space)
         for batch in self._unsent(space, turns, self._batch or len(turns)) if turns else [turns]:
-            self._count(space, calls=1)
-            self._post("add", {"space": space, "messages": list(map(_as_sent, batch))})
+            self._using(space).calls += 1
+            self._in_doubt.add(space)
+            reply = self._post("add", space, {"messages": list(map(_as_sent, batch))})
+            if 200 <= reply.status < 300 or reply.status in _NOT_CARRIED_OUT:
+                self._in_doubt.remove(space)
+            self._require_success("add", space, reply)
+
+    def _begin_again(self, space: str) -> None:
+        """Sending the same turns once more could leave them in the space twice."""
+        reply = self._post("delete", space, {})
+        if not 200 <= reply.status < 300:
+            self._renamed[space] = new_space()
+        self._sent[space] = 0
+        self._in_doubt.remove(space)
 
     def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
         asked = {"query": question.text, "cutoff": question.cutoff, "decisions": question.decisions}
         if question.date is not None:
             asked |= {"date": question.date, "time": question.time}
-        self._count(space, calls=1)
-        reply = self._post("search", {"space": space, "word_cap": word_cap, **asked})
+        self._using(space).calls += 1
+        reply = self._post("search", space, {"word_cap": word_cap, **asked})
+        self._require_success("search", space, reply)
         try:
             # Before it is parsed, so that no error or item can hold the key.
-            return _items_in(jsontext.loads(without_secret(reply.decode(), self._client.secret)))
+            return _items_in(jsontext.loads(without_secret(reply.data.decode(), self._client.secret)))
         except (InputError, UnicodeError, RecursionError) as error:
             raise ServiceError("bad_reply", storable(f"{_FORM} {error}", self._client.secret)) from None
 
     def delete(self, space: str) -> None:
+        reply = self._post("delete", space, {})
+        if reply.status not in _NO_SUCH_ROUTE:
+            self._require_success("delete", space, reply)
         self._forget(space)
-        self._post("delete", {"space": space}, also_fine=_NO_SUCH_ROUTE)
+        self._in_doubt.discard(space)
+        self._renamed.pop(space, None)
 
-    def _post(self, route: str, body: dict[str, Any], also_fine: Sequence[int] = ()) -> bytes:
-        reply = self._client.post(route, body)
-        if not 200 <= reply.status < 300 and reply.status not in also_fine:
+    def _post(self, route: str, space: str, body: dict[str, Any]) -> Reply:
+        return self._client.post(route, {"space": self._renamed.get(space, space), **body})
+
+    def _require_success(self, route: str, space: str, reply: Reply) -> None:
+        """Also counts any tokens that the reply reports."""
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            self.charge(space, usage_in(msgspec.json.decode(reply.data, type=_Reported).usage))
+        if not 200 <= reply.status < 300:
             said = reply.data[:_MOST_BYTES_QUOTED].decode(errors="replace")
             raise refusal(reply.status, f"/{route} gave {reply.status}. {said}", reply.headers, self._client.secret)
-        return reply.data
 
 
 def _as_sent(turn: Turn) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from trials.adapters.calls import outcome_of
+from trials.adapters.calls import outcome_of, usage_in
 from trials.adapters.failures import as_service_error
 from trials.core.errors import InputError, ServiceError
 from trials.core.formats import jsontext
@@ -23,9 +23,12 @@ T = TypeVar("T")
 
 
 class InstalledMemory(OutsideMemory):
+    is_elsewhere = True
+
     def __init__(self, found: EntryPoint, settings: MemorySettings) -> None:
         super().__init__()
         self._timeout = settings.timeout
+        self._reported: dict[str, dict[str, int]] = {}
         self._package = found.module.partition(".")[0]
         # At a concurrency of 1 it is made and called in one thread, as a SQLite connection needs.
         self._threads = DaemonPool(settings.concurrency)
@@ -39,15 +42,26 @@ class InstalledMemory(OutsideMemory):
         if space in self._sent:  # The attempt that failed may have stored some of them.
             self._call(lambda: self._memory.delete(space))
         self._sent[space] = 0
-        self._count(space, calls=1)
         self._call(lambda: self._memory.add(space, turns))
+        self._note_usage(space)
 
     def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
-        self._count(space, calls=1)
-        return self._call(lambda: _checked(self._memory.search(space, question, word_cap)))
+        items = self._call(lambda: _checked(self._memory.search(space, question, word_cap)))
+        self._note_usage(space)
+        return items
+
+    def _note_usage(self, space: str) -> None:
+        """A memory may have a method `usage`, which gives the tokens that a space has taken so far."""
+        self._using(space).calls += 1
+        if hasattr(self._memory, "usage") and callable(self._memory.usage):
+            so_far = usage_in(self._call(lambda: self._memory.usage(space)))
+            before = self._reported.get(space, {})
+            self.charge(space, {way: max(0, count - before.get(way, 0)) for way, count in so_far.items()})
+            self._reported[space] = before | so_far
 
     def delete(self, space: str) -> None:
         self._forget(space)
+        self._reported.pop(space, None)
         self._call(lambda: self._memory.delete(space))
 
     def close(self) -> None:

@@ -5,13 +5,14 @@ from importlib.metadata import EntryPoint, PackageNotFoundError, entry_points, v
 
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
+from trials.core.runs.frozen import RANKING_BY
 from trials.core.runs.memory_options import completed_memory, memory_faults, what_shapes_its_packets
 from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.settings import MemorySettings
 
 ENTRY_POINTS = "revbench.memories"
-# Raise one when its memory would be sent anything else, so that stored packets are not reused.
+# Raise one when its memory would be sent anything else, so that cached packets are not reused.
 VERSIONS = {"http": 1, "mem0": 1, "hindsight": 2, "compaction": 1, "python": 1}
 
 
@@ -22,8 +23,16 @@ def outside_arm(name: str, settings: MemorySettings, *, shows_originals: bool = 
     shapes = [VERSIONS[settings.kind], _package_version(settings), shows_originals, what_shapes_its_packets(settings)]
     stamp = jsontext.digest(shapes)[:12]
     stamp = stamp if settings.version is None else f"{quoted(str(settings.version), 40)[1:-1][:150]} ({stamp})"
-    connect = partial(_connect, settings, shows_originals)
-    return OutsideArm(name, settings, stamp, connect, shows_originals=shows_originals)
+    whole = partial(_with_rankers, stamp, settings)
+    return OutsideArm(name, settings, whole, partial(_connect, settings), shows_originals=shows_originals)
+
+
+def _with_rankers(stamp: str, settings: MemorySettings) -> str:
+    if settings.kind != "mem0":
+        return stamp
+    from trials.adapters.memories.mem0_setup import rankers_of
+
+    return stamp + RANKING_BY + " and ".join(rankers_of(settings))
 
 
 @cache
@@ -49,7 +58,7 @@ def _entry_point(settings: MemorySettings) -> EntryPoint:
     return installed()[name]
 
 
-def _connect(settings: MemorySettings, shows_originals: bool) -> OutsideMemory:
+def _connect(settings: MemorySettings) -> OutsideMemory:
     match settings.kind:
         case "http":
             from trials.adapters.memories.http import HttpMemory
@@ -62,7 +71,7 @@ def _connect(settings: MemorySettings, shows_originals: bool) -> OutsideMemory:
         case "hindsight":
             from trials.adapters.memories.hindsight import HindsightMemory
 
-            return HindsightMemory(settings, traces_observations=not shows_originals)
+            return HindsightMemory(settings, makes_packets=True)
         case "compaction":
             from trials.adapters.memories.compaction import CompactionMemory
 

@@ -1,157 +1,204 @@
-"""Mem0, through its makers' package. It runs in this process, and calls whatever its `config` names."""
+"""Mem0, through its makers' package. It runs in this process, and is given a session at a time."""
 
-import os
-import tempfile
+import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache, partial
+from datetime import datetime
+from functools import partial
 from typing import Any, TypeVar
 
-from trials.adapters.calls import secret_of, token_counts, within, without_secret
-from trials.adapters.failures import as_service_error
-from trials.adapters.memories import dense
+from trials.adapters.calls import without_secret
+from trials.adapters.failures import as_service_error, storable
+from trials.adapters.memories import mem0_setup
+from trials.adapters.memories.mem0_models import Mem0Embedder, Mem0Model
 from trials.core.errors import InputError, ServiceError
 from trials.core.memory.interface import Item, Question, Turn
-from trials.core.runs.memory_options import FROM_ENVIRONMENT
+from trials.core.memory.turns import KEEP_IDS, Facts, Session, sessions_of
+from trials.core.runs.calling import Caller, Exchange
+from trials.core.runs.memory_options import LOCAL_EMBEDDERS
 from trials.core.runs.outside_memory import OutsideMemory
-from trials.core.runs.settings import MemorySettings, Service
+from trials.core.runs.settings import MemorySettings
+from trials.core.runs.spending import UNREPORTED
+from trials.core.runs.throttle import StoppedError
 from trials.core.surrogates import as_question_marks
 
 T = TypeVar("T")
 
 # Mem0 gives a number of memories and the bench wants a number of words. No memory is much shorter than this.
 _WORDS_A_MEMORY = 3
-_IN_MEMORY = ":memory:"
+# Mem0 embeds a whole batch at once, and OpenAI's embedders take about 8,000 tokens.
+_MOST_BATCH_CHARACTERS = 20_000
+_HOSTED_RERANKERS = ("cohere", "zero_entropy")
+
+
+class _PastMem0(BaseException):
+    """Carries a failure out through Mem0, which logs any `Exception` and goes on without what was lost."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+class _AtHand(threading.local):
+    """What Mem0 is working on in this thread."""
+
+    space = ""
+    date: str | None = None
+    # The failures that Mem0 has logged. None between calls.
+    logged: list[str] | None = None
+
+
+class _LoggedFailures(logging.Handler):
+    """When its store or its reranker fails, Mem0 only logs it."""
+
+    def __init__(self, at_hand: _AtHand) -> None:
+        super().__init__(logging.WARNING)
+        self._at_hand = at_hand
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        is_of_a_missing_ranker = record.name.endswith("spacy_models")  # That is frozen with the run.
+        if self._at_hand.logged is not None and "fail" in message.lower() and not is_of_a_missing_ranker:
+            self._at_hand.logged.append(message)
 
 
 class Mem0Memory(OutsideMemory):
-    """A space is one of its users. Each memory carries the keys of the turns that it was extracted from."""
+    """A space is one of its users. Each memory carries the keys and the date of the turns that it was drawn from."""
 
     def __init__(self, settings: MemorySettings) -> None:
         super().__init__()
         self._settings = settings
         self._secrets: list[str] = []
-        self._calling = threading.local()
+        self._at_hand = _AtHand()
         self._stored: dict[str, int] = {}
-        config = self._config(settings)
+        self._facts: dict[str, Facts] = {}
+        config = mem0_setup.completed_config(settings, self._secrets)
+        self._has_hosted_reranker = config.get("reranker", {}).get("provider") in _HOSTED_RERANKERS
         with self._naming_failures():
-            self._mem0 = _package().Memory.from_config(config)
+            self._mem0 = mem0_setup.package().Memory.from_config(config)
+        self._take_over_its_clients(config)
+        store = config["vector_store"]
+        if store["provider"] == "qdrant":
+            self._use_the_frozen_keyword_model()
         # A store in this process, unlike a server, cannot be used by two threads at once.
-        store = config["vector_store"]["config"]
-        self._turn: AbstractContextManager[Any] = threading.Lock() if store.get("path") else nullcontext()
+        self._turn: AbstractContextManager[Any] = threading.Lock() if store["config"].get("path") else nullcontext()
+        self._log = _LoggedFailures(self._at_hand)
+        logging.getLogger("mem0").addHandler(self._log)
+
+    def _take_over_its_clients(self, config: dict[str, Any]) -> None:
+        mem0 = self._mem0
+        model = partial(Mem0Model, settings=self._settings, call=self._call_for_mem0, date=lambda: self._at_hand.date)
+        mem0.llm = model(mem0.llm, config["llm"])
+        if hasattr(mem0.reranker, "llm"):
+            mem0.reranker.llm = model(mem0.reranker.llm, config["reranker"]["config"]["llm"])
+        if config["embedder"]["provider"] not in LOCAL_EMBEDDERS:
+            own = mem0.embedding_model
+            mem0.embedding_model = Mem0Embedder(own, config["embedder"], self._settings, self._call_for_mem0)
+
+    def _use_the_frozen_keyword_model(self) -> None:
+        store = self._mem0.vector_store
+        store._bm25_encoder = mem0_setup.keyword_model() or False
+        if store._bm25_encoder and not store._has_bm25_slot:
+            self._close_its_stores()
+            raise InputError("Its Qdrant collection is too old to rank by keywords. Give another collection_name.")
+
+    def batches(self, turns: Sequence[Turn]) -> list[Sequence[Turn]]:
+        return [batch.turns for batch in self._dated_batches(turns)]
+
+    def _dated_batches(self, turns: Sequence[Turn]) -> list[Session]:
+        batches: list[Session] = []
+        for session in sessions_of(turns):
+            characters = 0
+            for index, turn in enumerate(session.turns):
+                characters += len(turn.line)
+                if not index or len(batches[-1].turns) == self._settings.batch or characters > _MOST_BATCH_CHARACTERS:
+                    batches.append(Session(session.start, []))
+                    characters = len(turn.line)
+                batches[-1].turns.append(turn)
+        return batches
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
-        worded = [turn for turn in turns if turn.line.strip()]
-        for batch in self._unsent(space, worded, self._settings.batch or 1):
-            text = as_question_marks("\n".join(turn.line for turn in batch))
-            options = {"metadata": {"sources": [turn.key for turn in batch]}, "infer": self._settings.infer}
-            self._count(space, calls=1)
-            reply = self._call(space, partial(self._mem0.add, text, user_id=space, **options))
-            self._stored[space] = self._stored.get(space, 0) + len(reply["results"])
-        if worded and not self._stored[space]:
+        self._facts[space] = Facts(turns)
+        batches = self._dated_batches(turns)
+        for ((start, batch),) in self._unsent(space, batches, 1):
+            self._stored[space] = self._stored.get(space, 0) + self._add_batch(space, start, batch)
+        if batches and not self._stored[space]:
             raise ServiceError("bad_reply", "Mem0 stored nothing of its source. Check its language model.")
+
+    def _add_batch(self, space: str, start: datetime | None, turns: Sequence[Turn]) -> int:
+        """Returns how many memories it stored."""
+        date = start.date().isoformat() if start else None
+        metadata = {"sources": [turn.key for turn in turns]} | ({"created_at": start.isoformat()} if start else {})
+        messages = [
+            {"role": "assistant" if turn.speaker == "assistant" else "user", "content": as_question_marks(turn.line)}
+            for turn in turns
+        ]
+        # Mem0 takes this prompt in place of the config's own instructions, so those are repeated.
+        instructions = [
+            self._mem0.custom_instructions,
+            date and f"These messages were written on {date}, which is the Observation Date.",
+            KEEP_IDS if any(turn.id for turn in turns) else None,
+        ]
+        options = {"metadata": metadata, "infer": self._settings.infer, "prompt": "\n".join(filter(None, instructions))}
+        self._using(space).calls += 1
+        return len(self._call(space, partial(self._mem0.add, messages, user_id=space, **options), date)["results"])
 
     def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
         options = {"filters": {"user_id": space}, "top_k": word_cap // _WORDS_A_MEMORY + 1, "threshold": 0}
-        self._count(space, calls=1)
-        reply = self._call(space, partial(self._mem0.search, as_question_marks(question.text), **options))
-        return [Item(found["memory"], (found.get("metadata") or {}).get("sources", ())) for found in reply["results"]]
+        self._using(space).calls += 1
+        reply = self._call(space, partial(self._mem0.search, as_question_marks(question.text), rerank=True, **options))
+        if self._has_hosted_reranker:
+            self.charge(space, {UNREPORTED: 1}, "reranker")
+        facts = self._facts[space]
+        return [
+            facts.item(found["memory"], (found.get("metadata") or {}).get("sources", ()), found.get("created_at"))
+            for found in reply["results"]
+        ]
 
     def delete(self, space: str) -> None:
-        self._stored.pop(space, None)
-        self._forget(space)
         self._call(space, partial(self._mem0.delete_all, user_id=space))
+        self._stored.pop(space, None)
+        self._facts.pop(space, None)
+        self._forget(space)
 
     def close(self) -> None:
+        logging.getLogger("mem0").removeHandler(self._log)
+        self._close_its_stores()
+
+    def _close_its_stores(self) -> None:
         self._mem0.close()
         # A store on disk stays locked until its client is closed.
         if close := getattr(getattr(self._mem0.vector_store, "client", None), "close", None):
             close()
 
-    def _call(self, space: str, request: Callable[[], T]) -> T:
-        def for_the_space() -> T:
-            self._calling.space = space
-            with self._naming_failures():
-                return request()
+    def _call(self, space: str, request: Callable[[], T], date: str | None = None) -> T:
+        at_hand = self._at_hand
+        logged: list[str] = []
+        at_hand.space, at_hand.date, at_hand.logged = space, date, logged
+        try:
+            with self._turn, self._naming_failures():
+                reply = request()
+                if logged:
+                    raise ServiceError("server_error", storable(f"Mem0 went on after this: {logged[0]}", None))
+        finally:
+            at_hand.logged = None
+        return reply
 
-        with self._turn:
-            return within(self._settings.timeout, for_the_space)
+    def _call_for_mem0(self, part: str, caller: Caller, request: Any, ask: Callable[[Exchange], T]) -> T:
+        try:
+            return self._call_model(self._at_hand.space, part, caller, request, ask)
+        except (ServiceError, StoppedError) as error:
+            raise _PastMem0(error) from None
 
     @contextmanager
     def _naming_failures(self) -> Iterator[None]:
         try:
-            with as_service_error(None), _as_its_cause():
-                yield
+            try:
+                with as_service_error(None):
+                    yield
+            except _PastMem0 as carrier:
+                raise carrier.error from None
         except ServiceError as error:
-            message = str(error)
             for secret in self._secrets:
-                message = without_secret(message, secret)
-            raise ServiceError(error.kind, message, error.retry_after) from None
-
-    def _config(self, settings: MemorySettings) -> dict[str, Any]:
-        """By default Mem0 keeps files that every user of the machine shares, so here it keeps none unless told to."""
-        config: dict[str, Any] = {"history_db_path": _IN_MEMORY} | self._with_secrets(settings.config or {})
-        store = _part(config, "vector_store", "qdrant")
-        if store["provider"] == "qdrant" and not store["config"].keys() & {"path", "host", "url"}:
-            store["config"]["path"] = _IN_MEMORY
-        model = _part(config, "llm", "openai")
-        embedder = _part(config, "embedder", "openai")
-        secret = secret_of(settings)
-        self._secrets += [secret] if secret else []
-        for part in (part for part in (model, embedder) if part["provider"] == "openai"):
-            part["config"].setdefault("api_key", secret or "none")
-            # Left out, it would come from the environment, and the protocol would not show where the calls go.
-            part["config"].setdefault("openai_base_url", "https://api.openai.com/v1")
-        if model["provider"] == "openai":
-            if settings.infer and os.environ.get("OPENROUTER_API_KEY"):
-                raise InputError("OPENROUTER_API_KEY is set, and Mem0 would then ignore its model's address. Unset it.")
-            model["config"]["response_callback"] = self._note_tokens
-        if embedder["provider"] == "fastembed":
-            dense.register_model()
-        return config
-
-    def _with_secrets(self, value: Any) -> Any:
-        """A copy."""
-        if isinstance(value, dict):
-            return {key: self._with_secrets(member) for key, member in value.items()}
-        if isinstance(value, list):
-            return list(map(self._with_secrets, value))
-        if isinstance(value, str) and value.startswith(FROM_ENVIRONMENT):
-            self._secrets.append(secret_of(Service(api_key_env=value.removeprefix(FROM_ENVIRONMENT))) or "")
-            return self._secrets[-1]
-        return value
-
-    def _note_tokens(self, model: Any, reply: Any, request: Any) -> None:
-        if reply.usage:
-            self._count(self._calling.space, **token_counts(reply.usage.prompt_tokens, reply.usage.completion_tokens))
-
-
-def _part(config: dict[str, Any], name: str, default_provider: str) -> dict[str, Any]:
-    part = config.setdefault(name, {})
-    if not isinstance(part, dict) or not isinstance(part.setdefault("config", {}), dict):
-        raise InputError(f"config.{name}: it must be a table with a provider and a config.")
-    part.setdefault("provider", default_provider)
-    return part
-
-
-@contextmanager
-def _as_its_cause() -> Iterator[None]:
-    """Mem0 wraps its model's errors, and only the cause tells a rate limit from an outage."""
-    try:
-        yield
-    except Exception as error:
-        cause = error.__cause__ if type(error).__name__ == "LLMError" and error.__cause__ else error
-        if response := getattr(cause, "response", None):
-            vars(cause).update(status=response.status_code, headers=response.headers)
-        raise cause from None
-
-
-@cache
-def _package() -> Any:
-    os.environ["MEM0_TELEMETRY"] = "False"
-    # Importing it writes a file of settings, by default in the home folder.
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["MEM0_DIR"] = folder
-        import mem0
-    return mem0
+                error.args = (without_secret(str(error), secret),)
+            raise

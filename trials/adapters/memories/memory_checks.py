@@ -33,7 +33,7 @@ class _Space:
         self._turns = turns_of(public)
         self._name = spaces.enter_context(arm.temporary_space())
         self.leaked = False
-        arm.add(self._name, self._turns, word_cap)
+        arm.fill(self._name, self._turns)
 
     def search(self) -> list[Item]:
         """Less any source that is not this space's, which is noted as a leak."""

@@ -14,7 +14,8 @@ from trials.adapters.calls import optional_text, secret_of, token_counts, within
 from trials.adapters.failures import as_service_error
 from trials.adapters.network import trusted_certificates
 from trials.core.errors import InputError, ServiceError
-from trials.core.runs.clients import ReviewQuestion, Verdict
+from trials.core.runs.calling import Exchange
+from trials.core.runs.clients import Learned, ReviewQuestion, Verdict
 from trials.core.runs.settings import HOSTED_JEV, JEV_ADDRESS_VARIABLE, ReviewerSettings
 
 
@@ -23,6 +24,7 @@ class JevReviewer:
         if settings.base_url is None and os.environ.get(JEV_ADDRESS_VARIABLE, "").strip():
             # Following it would go unrecorded, and ignoring it would send the prompts where its owner did not expect.
             raise InputError(f"{JEV_ADDRESS_VARIABLE} is set, but this run was frozen for Jev's hosted service.")
+        self.learned = Learned()
         self._settings = settings
         self._secret = secret_of(settings)
         limits = httpx2.Limits(max_connections=None)
@@ -36,7 +38,10 @@ class JevReviewer:
                 http_client=httpx2.Client(trust_env=False, proxy=proxy, verify=trusted_certificates(), limits=limits),
             )
 
-    def judge(self, state: Mapping[str, Any], question: ReviewQuestion) -> Verdict:
+    def judge(self, state: Mapping[str, Any], question: ReviewQuestion, exchange: Exchange) -> Verdict:
+        return exchange.send(partial(self._ask, state, question))
+
+    def _ask(self, state: Mapping[str, Any], question: ReviewQuestion) -> Verdict:
         asked = {"disposition": sdk.Choice(instructions=question.instructions, criteria=question.criteria)}
         with as_service_error(self._secret):
             ask = partial(self._client.system_one, state=dict(state), questions=asked, model=self._settings.model_name)

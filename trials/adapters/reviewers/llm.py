@@ -11,8 +11,10 @@ from trials.adapters.models.chat import ChatModel
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.wrapping import unwrap
-from trials.core.runs.clients import Choice, Completion, ReviewQuestion, Verdict, is_cut_off
+from trials.core.runs.calling import Exchange
+from trials.core.runs.clients import Choice, Completion, ReviewQuestion, Verdict
 from trials.core.runs.settings import ReviewerSettings
+from trials.core.runs.trace import is_cut_off
 
 _CHOICES: tuple[Choice, ...] = get_args(Choice)
 _FLAT_OBJECT = re.compile(r"\{[^{}]*\}")
@@ -27,12 +29,13 @@ _SCHEMA = {
 class LlmReviewer:
     def __init__(self, settings: ReviewerSettings, proxy: str | None) -> None:
         self._chat = ChatModel(settings, proxy)
+        self.learned = self._chat.learned
 
-    def judge(self, state: Mapping[str, Any], question: ReviewQuestion) -> Verdict:
+    def judge(self, state: Mapping[str, Any], question: ReviewQuestion, exchange: Exchange) -> Verdict:
         criteria = (f"- {choice}: {meaning}" for choice, meaning in question.criteria.items())
         system = "\n".join([question.instructions, *criteria, question.reply_form])
         messages = [{"role": "system", "content": system}, {"role": "user", "content": jsontext.pretty(state)}]
-        reply = self._chat.complete(messages, _SCHEMA)
+        reply = self._chat.complete(messages, _SCHEMA, exchange)
         probabilities = _probabilities(reply)
         choice: Choice = max(_CHOICES, key=probabilities.__getitem__) if probabilities else "review"
         # The formula of Jev's makers, so that one threshold means the same for both reviewers.

@@ -28,7 +28,7 @@ class Arm(ABC):
 
     name: str
     title = ""
-    # Changed when any history would get another packet. Stored packets and tables are keyed by it.
+    # Changed when any history would get another packet. Cached packets and stored tables are keyed by it.
     version: int | str = 1
     # A warning that must be shown wherever the arm is named.
     label: str | None = None

@@ -10,7 +10,7 @@ from trials.core.memory.companion import SUFFIX
 from trials.core.memory.history import PublicHistory, Style
 from trials.core.memory.methods.bm25 import Bm25
 from trials.core.memory.methods.controls import FullHistory, NeededOnly, NoMemory
-from trials.core.memory.methods.hybrid import HmeHybrid
+from trials.core.memory.methods.hybrid import HmeHybrid, installed_readouts
 from trials.core.memory.methods.latest import LatestPerPremise
 from trials.core.memory.methods.ledger import DecisionLedger
 from trials.core.memory.methods.nearest import NearestFull, NearestProjected
@@ -87,6 +87,11 @@ def require_fit(name: str, style: Style) -> None:
     """Only a built-in arm is tied to one style."""
     if name in BUILT_IN:
         require_style(BUILT_IN[name], style)
+
+
+def is_built_in(name: str) -> bool:
+    """Whether the bench's own code makes all of this arm's packets, so that its version says when they change."""
+    return name == "dense" or (name in BUILT_IN and not (name == HmeHybrid.name and installed_readouts()))
 
 
 def check_new_name(name: str) -> None:

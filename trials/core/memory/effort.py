@@ -1,13 +1,33 @@
 """What it took a memory to make its packets."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from statistics import median
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from trials.core.memory.packet import Packet
+
+# The parts of a memory that can use tokens. Whatever a memory elsewhere reports is its model's.
+MODEL_PART = "model"
+EMBEDDER_PART = "embedder"
+
+
+class ModelCall(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """The trace of a call that a memory made through the bench's client. Prompts are too many to keep."""
+
+    part: str
+    # The name under which the server answered.
+    model: str | None = None
+    request_id: str | None = None
+    input_tokens: int
+    output_tokens: int
+    seconds: float
+    waited: float = 0.0
+    proxy: str | None = None
+    # The kind and the message of each attempt that failed.
+    failures: tuple[str, ...] = ()
 
 
 class Effort(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -22,6 +42,9 @@ class Effort(Struct, frozen=True, omit_defaults=True, kw_only=True):
     output_tokens: int | None = None
     # Replies of the memory's own model that ended at its token limit.
     cut_off_replies: int = 0
+    # By part, the tokens to pay for. The caps that a space was filled for share those. Release 0.2 stored none.
+    usage: Mapping[str, Mapping[str, float]] | None = None
+    model_calls: tuple[ModelCall, ...] = ()
 
 
 class Built(NamedTuple):
@@ -44,6 +67,8 @@ class MemoryFigures(Struct, kw_only=True):
     packets_of_originals: int
     # They name more sources than would fit the cap.
     packets_with_excess_sources: int = 0
+    # The run was paused part of the way through its packets, and the bench was upgraded from release 0.2.
+    is_of_two_releases: bool = False
     cut_off_replies: int
     spaces: int
     # Each of these is None where it is not known.
@@ -77,6 +102,7 @@ def memory_figures(name: str, built: Iterable[Built]) -> MemoryFigures:
         packets_lacking_some_sources=counts["some sources"],
         packets_of_originals=counts["originals"],
         packets_with_excess_sources=counts["excess"],
+        is_of_two_releases=len({effort.usage is None for effort in efforts}) == 2,
         cut_off_replies=sum(effort.cut_off_replies for effort in efforts),
         spaces=len(ingestions),
         ingestion_seconds=sum(ingestions) if ingestions else None,

@@ -58,6 +58,11 @@ def with_sources_counted(packet: Packet, messages: Sequence[Message], word_cap: 
     return replace(packet, counted=CountedSources(tuple(fitting), ids_at(fitting), ids_at(near)))
 
 
+def ids_in(text: str, known_ids: frozenset[str]) -> list[str]:
+    """Those that the text has in square brackets."""
+    return _read(text, known_ids)[0]
+
+
 def require_keys_and_not_ids(items: Sequence[Item], turns: Sequence[Turn]) -> None:
     only_ids = {turn.id for turn in turns} - {turn.key for turn in turns}
     for source in (source for item in items for source in item.sources if source in only_ids):

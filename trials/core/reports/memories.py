@@ -19,9 +19,9 @@ _COLUMNS = (
     "Output tokens",
 )
 _NOTE = (
-    "Ingestion is the time to fill one space. Times are from when the packets were made, perhaps for an earlier run, "
+    "Ingestion is the time to fill one space. Times are from when the packets were made, "
     "and overlap above a concurrency of 1. Calls are adds and searches, or for compaction its model's. Tokens are "
-    "those that the memory reported, which may not be all that it used."
+    "those of its model and its embedder, or those that a memory elsewhere reported."
 )
 
 
@@ -52,6 +52,8 @@ def warnings_about(row: MemoryFigures) -> Iterator[str]:
             f"{row.packets_of_originals} {of_all} gave only sources, so the reader got the original messages. "
             "That tests what the memory finds, and not how it words it."
         )
+    if row.is_of_two_releases:
+        yield f"Release 0.2 made some {of_all}, by other rules than the rest. Start a new run before you publish."
     if row.cut_off_replies:
         yield f"{row.cut_off_replies} of the summaries in {row.memory} were cut off at its model's token limit."
 

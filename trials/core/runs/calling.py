@@ -2,14 +2,15 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from threading import Event
 from typing import TypeVar
 
 import tenacity
 
-from trials.core.errors import ServiceError
+from trials.core.errors import FailureKind, ServiceError
+from trials.core.runs.settings import MODEL
 from trials.core.runs.throttle import PATIENCE_SECONDS, StoppedError, Throttle
 from trials.core.runs.trace import Call, Failure
 
@@ -17,7 +18,6 @@ T = TypeVar("T")
 
 # These say nothing of the trial, so they are never its result.
 LIMITS = ("rate_limited", "no_quota")
-_WORTH_RETRYING = ("timeout", "connection", "server_error")
 _WAIT = tenacity.wait_exponential(multiplier=0.5, max=8)
 
 
@@ -31,7 +31,7 @@ class Caller:
         """Raises the last attempt's `ServiceError`, or `StoppedError` if `stop` is set during a wait."""
         call.proxy = self.proxy
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda e: isinstance(e, ServiceError) and e.kind in _WORTH_RETRYING),
+            retry=tenacity.retry_if_exception(lambda e: isinstance(e, ServiceError) and e.is_transient),
             stop=tenacity.stop_after_attempt(1 + self.retries),
             wait=_before_a_retry,
             sleep=partial(_wait, call, stop),
@@ -47,8 +47,8 @@ class Caller:
                 try:
                     reply = send()
                 except ServiceError as error:
-                    call.failures.append(Failure(call.stage, error.kind, str(error)))
-                    if error.kind != "rate_limited":
+                    call.failures.append(Failure(call.stage, error.kind, str(error), usage=error.usage))
+                    if error.kind != "rate_limited" or error.is_final:
                         call.seconds += time.monotonic() - sent_at
                         raise
                     if (wait := self.throttle.note_rate_limit(sent_at, error.retry_after)) is None:
@@ -58,6 +58,23 @@ class Caller:
                     call.seconds += time.monotonic() - sent_at
                     self.throttle.note_success()
                     return reply
+
+
+@dataclass
+class Exchange:
+    """One call under way, for a client that may need several requests to complete it. By default each is tried once."""
+
+    caller: Caller | None = None
+    call: Call = field(default_factory=lambda: Call(MODEL, None))
+    stop: Event = field(default_factory=Event)
+
+    def send(self, request: Callable[[], T]) -> T:
+        return self.caller.make(self.call, request, self.stop) if self.caller else request()
+
+    def set_aside(self, kind: FailureKind, message: str, usage: dict[str, int]) -> Failure:
+        """Records a reply that was paid for and not used."""
+        self.call.failures.append(Failure(self.call.stage, kind, message, usage=usage))
+        return self.call.failures[-1]
 
 
 def _before_a_retry(state: tenacity.RetryCallState) -> float:

@@ -2,23 +2,16 @@
 
 import json
 from collections.abc import Iterator
-from typing import TypeVar
 
 from msgspec.structs import replace
 
 from trials.core.errors import quoted
-from trials.core.runs.settings import DEFAULT_TOKEN_LIMIT, Chat, ReviewerSettings
-
-C = TypeVar("C", bound=Chat)
+from trials.core.runs.settings import Chat, ReviewerSettings
 
 MAX_EXTRA_BODY_CHARS = 16_000
 _OWN_KEYS = ("temperature", "max_tokens", "max_completion_tokens", "reasoning_effort")
 # With one of these, the report would describe another request than the one that was sent, or publish a secret.
 _RESERVED_KEYS = ("model", "models", "messages", "response_format", "stream", "n", "api_key", "api_base", "base_url")
-
-
-def with_token_limit(chat: C) -> C:
-    return chat if chat.token_limit else replace(chat, max_tokens=DEFAULT_TOKEN_LIMIT)
 
 
 def completed_reviewer(reviewer: ReviewerSettings, model: Chat) -> ReviewerSettings:
@@ -27,7 +20,7 @@ def completed_reviewer(reviewer: ReviewerSettings, model: Chat) -> ReviewerSetti
         reviewer = replace(reviewer, model_name=reviewer.model_name or "jev-latest", api_key_env=key)
     else:
         reviewer = _inheriting(reviewer, model)
-    return with_token_limit(replace(reviewer, temperature=reviewer.temperature or 0.0))
+    return replace(reviewer, temperature=reviewer.temperature or 0.0)
 
 
 def _inheriting(reviewer: ReviewerSettings, model: Chat) -> ReviewerSettings:

@@ -6,14 +6,23 @@ from typing import Any, Literal, NamedTuple, Protocol
 import msgspec
 
 from trials.core.memory.interface import Memory
+from trials.core.runs.calling import Exchange
 
 Choice = Literal["proceed", "clarify", "review"]
 ChatMessages = Sequence[Mapping[str, str]]
 
 
-def is_cut_off(finish_reason: str | None) -> bool:
-    """Whether a reply ended at the token limit, in any provider's word for that."""
-    return (finish_reason or "").lower() in ("length", "model_length", "max_tokens")
+class Learned(msgspec.Struct):
+    """What a run has found out about a model's server. It is stored, so that a resumed run and each worker know it."""
+
+    # The raised token limit that let a reply end.
+    token_limit: int | None = None
+    # Some prompts that the server read whole: the tokens that it counted, and their characters.
+    prompt_sizes: dict[int, int] = {}
+
+    def update(self, other: "Learned") -> None:
+        self.token_limit = max(self.token_limit or 0, other.token_limit or 0) or None
+        self.prompt_sizes = other.prompt_sizes | self.prompt_sizes
 
 
 class Completion(msgspec.Struct, frozen=True):
@@ -50,11 +59,15 @@ class ReviewQuestion(msgspec.Struct, frozen=True):
 
 
 class Model(Protocol):
-    def complete(self, messages: ChatMessages, schema: Mapping[str, Any]) -> Completion: ...
+    learned: Learned
+
+    def complete(self, messages: ChatMessages, schema: Mapping[str, Any], exchange: Exchange) -> Completion: ...
 
 
 class Reviewer(Protocol):
-    def judge(self, state: Mapping[str, Any], question: ReviewQuestion) -> Verdict: ...
+    learned: Learned
+
+    def judge(self, state: Mapping[str, Any], question: ReviewQuestion, exchange: Exchange) -> Verdict: ...
 
 
 class Clients(NamedTuple):

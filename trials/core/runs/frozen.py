@@ -9,14 +9,17 @@ from msgspec.structs import replace
 
 from trials.core.formats import jsontext
 from trials.core.formats.frozen import FrozenDocument
-from trials.core.runs import release_0_1
+from trials.core.runs import release_0_1, release_0_2
 from trials.core.runs.prompts import Prompts
 from trials.core.runs.protocol import RunProtocol
+from trials.core.runs.settings import Price
 
 _MOST_DIFFERENCES = 12
 
 
-FROZEN_VERSION = 2
+FROZEN_VERSION = 3
+# In the version of a memory, before the rankers that it has on this machine.
+RANKING_BY = ", ranking by "
 
 
 class Frozen(msgspec.Struct, frozen=True):
@@ -33,6 +36,8 @@ class Frozen(msgspec.Struct, frozen=True):
     version: int = FROZEN_VERSION
     # That of the task's class, if it has one.
     variant: str = ""
+    # By service, as the memories state them or inherit them.
+    memory_prices: dict[str, Price] = {}
 
     @property
     def task_key(self) -> str:
@@ -45,6 +50,7 @@ class Frozen(msgspec.Struct, frozen=True):
             "memory_versions": self.memory_versions,
             "scorer_version": self.scorer_version,
             "frozen_version": FROZEN_VERSION,
+            **({"memory_prices": self.memory_prices} if self.memory_prices else {}),
             **({"variant": self.variant} if self.variant else {}),
         }
         content = {"protocol": self.protocol, "prompts": self.prompts, **materials, "notices": self.notices, **versions}
@@ -57,15 +63,26 @@ class Frozen(msgspec.Struct, frozen=True):
         more = [f"and {len(found) - _MOST_DIFFERENCES} more"] if len(found) > _MOST_DIFFERENCES else []
         return found[:_MOST_DIFFERENCES] + more
 
+    def has_version(self, arm: str, today: str) -> bool:
+        """Whether an arm is still the one that was frozen. Release 0.2 did not freeze Mem0's rankers."""
+        return self.memory_versions.get(arm, today) == today or (self.version <= 2 and RANKING_BY in today)
+
     def obstacles_to_resuming(self, today: "Frozen") -> list[str]:
         """A run keeps its own scorer and its own schema for answers, so a change to those is none.
 
         Nor is a change of price or of `max_cost`, which the run records.
         """
-        frozen = replace(self, protocol=self.protocol.unpriced())
-        today = replace(today, protocol=today.protocol.unpriced())
-        prompts = replace(today.prompts, answer_schema=self.prompts.answer_schema)
+        frozen = replace(self, protocol=self.protocol.unpriced(), memory_prices={})
+        versions = {
+            name: self.memory_versions[name] if name in self.memory_versions and self.has_version(name, now) else now
+            for name, now in today.memory_versions.items()
+        }
+        today = replace(today, protocol=today.protocol.unpriced(), memory_prices={}, memory_versions=versions)
+        schema = {"answer_schema": self.prompts.answer_schema, "lists_choices": self.prompts.lists_choices}
+        prompts = replace(today.prompts, **schema)
         today = replace(today, prompts=prompts, scorer_version=self.scorer_version)
+        if self.version <= 2:
+            today = replace(today, protocol=release_0_2.with_its_defaults(today.protocol, frozen.protocol))
         if self.version == 1:
             protocol = release_0_1.as_it_would_have_completed(today.protocol, self.protocol)
             today = replace(today, protocol=protocol, memory_versions={})

@@ -2,37 +2,50 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 from msgspec import UNSET
 from msgspec.structs import fields, replace
 
+from trials.core.memory.effort import EMBEDDER_PART, MODEL_PART
 from trials.core.runs.chat_options import chat_faults
-from trials.core.runs.settings import Chat, MemorySettings, address_faults, is_variable_name
+from trials.core.runs.settings import Chat, MemorySettings, Price, address_faults, is_variable_name
 
 MAX_CONFIG_CHARS = 64_000
 # A text in Mem0's `config` that starts with this is read from the environment variable that it names.
 FROM_ENVIRONMENT = "env:"
+OPENAI = "https://api.openai.com/v1"
+# Mem0's embedders that run in this process, and cost nothing.
+LOCAL_EMBEDDERS = ("fastembed", "huggingface")
 
 _SERVER_KEYS = ("base_url", "api_key_env")
 _CHAT_KEYS = ("model", "temperature", "max_tokens", "max_completion_tokens", "reasoning_effort", "extra_body")
 _KEYS = {
     "builtin": (),
-    "http": (*_SERVER_KEYS, "batch"),
-    "mem0": ("api_key_env", "batch", "config", "infer"),
-    "hindsight": (*_SERVER_KEYS, "batch", "budget"),
-    "compaction": (*_SERVER_KEYS, "batch", *_CHAT_KEYS),
-    "python": ("entry_point",),
+    "http": (*_SERVER_KEYS, "batch", "price"),
+    "mem0": ("api_key_env", "batch", "config", "infer", "price", "embedder_price"),
+    "hindsight": (*_SERVER_KEYS, "batch", "budget", "price"),
+    "compaction": (*_SERVER_KEYS, "batch", *_CHAT_KEYS, "price"),
+    "python": ("entry_point", "price"),
 }
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "mem0": {"batch": 1, "config": {}, "infer": True},
+    "mem0": {"batch": 20, "config": {}, "infer": True},
     "hindsight": {"batch": 10, "budget": "mid"},
     "compaction": {"batch": 50, "temperature": 0.0},
 }
 # They change how a memory is called, and not what it gives.
-_OPERATIONAL_KEYS = ("endpoint", "api_key_env", "timeout", "retries", "concurrency", "keep_banks")
+_OPERATIONAL_KEYS = (
+    "endpoint",
+    "api_key_env",
+    "timeout",
+    "retries",
+    "concurrency",
+    "keep_banks",
+    "price",
+    "embedder_price",
+)
 # A local server often wants some key, such as "none". No real one is as short as this.
 _LONGEST_MADE_UP_KEY = 15
 
@@ -40,6 +53,8 @@ _LONGEST_MADE_UP_KEY = 15
 def completed_memory(name: str, memory: MemorySettings, model: Chat | None = None) -> MemorySettings:
     """With its kind's defaults written out. Compaction with no address of its own uses the run's `model`."""
     defaults: dict[str, Any] = {"entry_point": name} if memory.kind == "python" else _DEFAULTS.get(memory.kind, {})
+    if memory.kind == "mem0" and memory.infer is False:
+        defaults = defaults | {"batch": 1}  # Each turn is then stored as it is, and keeps a source of its own.
     if memory.kind == "compaction" and memory.base_url is None and model is not None:
         memory = replace(memory, base_url=model.base_url, api_key_env=model.api_key_env)
         inherited = ("model_name", "temperature", "reasoning_effort", "extra_body")
@@ -53,6 +68,41 @@ def chat_of(memory: MemorySettings) -> Chat:
     """The model that keeps a compaction's summary."""
     stated = {field.name: getattr(memory, field.name, UNSET) for field in fields(Chat)}
     return Chat(**{key: value for key, value in stated.items() if value is not UNSET})
+
+
+def paid_parts(memory: MemorySettings, models: Iterable[Chat] = ()) -> dict[str, Price | None]:
+    """The price of each model or embedder that the bench itself calls for a memory, or None where it has none.
+
+    A memory's model that is one of the run's own `models` has that one's price.
+    """
+    own = memory.price or None
+    named = _model_of(memory)
+    inherited = next(
+        (one.price for one in models if one.price and _address(one.base_url, one.model_name) == named), None
+    )
+    parts = {MODEL_PART: own or inherited} if named else {}
+    if memory.kind == "mem0" and _part_of(memory, "embedder")[0] not in LOCAL_EMBEDDERS:
+        parts[EMBEDDER_PART] = memory.embedder_price or own or inherited
+    return parts
+
+
+def _model_of(memory: MemorySettings) -> tuple[str, str] | None:
+    if memory.kind == "compaction":
+        return _address(memory.base_url, memory.model_name or None)
+    if memory.kind == "mem0" and (memory.infer or _part_of(memory, "reranker")[0] == "llm_reranker"):
+        _, config = _part_of(memory, "llm")
+        return _address(config.get("openai_base_url", OPENAI), config.get("model"))
+    return None
+
+
+def _address(base_url: object, model: object) -> tuple[str, str]:
+    return str(base_url).rstrip("/"), str(model)
+
+
+def _part_of(memory: MemorySettings, name: str) -> tuple[object, dict[str, Any]]:
+    """The provider and the config of one part of Mem0."""
+    part = (memory.config or {}).get(name, {})
+    return part.get("provider", "openai"), part.get("config", {})
 
 
 def what_shapes_its_packets(memory: MemorySettings) -> dict[str, Any]:
@@ -84,6 +134,10 @@ def memory_faults(memory: MemorySettings) -> Iterator[str]:
 
 
 def _config_faults(config: dict[str, Any]) -> Iterator[str]:
+    for name in ("llm", "embedder", "vector_store", "reranker"):
+        part = config.get(name, {})
+        if not isinstance(part, dict) or not isinstance(part.get("config", {}), dict):
+            yield f"config.{name}: it must be a table with a provider and a config."
     try:
         if len(json.dumps(config, allow_nan=False)) > MAX_CONFIG_CHARS:
             yield f"config: it is over the limit of {MAX_CONFIG_CHARS:,} characters."

@@ -1,10 +1,13 @@
 """The arm of any outside memory. It calls the memory as its settings say, and makes packets of what comes back."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from threading import Event, Lock
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from trials.core.errors import InputError, ServiceError
 from trials.core.memory.arm import ArmError, PacketArm
@@ -15,12 +18,15 @@ from trials.core.memory.items import packet_from
 from trials.core.memory.packet import Packet, with_answer_form
 from trials.core.memory.turns import new_space, question_of, turns_of
 from trials.core.runs.calling import Caller
-from trials.core.runs.outside_memory import OutsideMemory
+from trials.core.runs.outside_memory import OutsideMemory, Used
 from trials.core.runs.settings import MemorySettings
+from trials.core.runs.spending import WAYS, Account, added, scaled
 from trials.core.runs.throttle import Throttle
 from trials.core.runs.trace import Call
 
 T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
 
 
 class OutsideArm(PacketArm):
@@ -30,22 +36,29 @@ class OutsideArm(PacketArm):
         self,
         name: str,
         settings: MemorySettings,
-        version: str,
+        version: Callable[[], str],
         connect: Callable[[], OutsideMemory],
         *,
         shows_originals: bool = False,
     ) -> None:
-        """`connect` waits for the first call, since only the processes that make calls need have the memory's key."""
+        """`version` and `connect` wait until they are needed, since either may load the memory's package."""
         self.name = name
-        self.version = version
         self.settings = settings
         self.shows_originals = shows_originals
+        self._version = version
         self._connect = connect
         self._connected: OutsideMemory | None = None
         self._connecting = Lock()
         self._caller = Caller(settings.retries, Throttle(settings.concurrency))
+        self._can_delete = True
         # Ends any wait for a rate limit or a retry, with `StoppedError`.
         self.stop = Event()
+        # A run puts its own here before the first call.
+        self.account = Account()
+
+    @cached_property
+    def version(self) -> str:  # type: ignore[override]
+        return self._version()
 
     def packet_for(self, public: PublicHistory, word_cap: int) -> Packet:
         (packet,) = self.packets_for([public], word_cap)
@@ -64,39 +77,30 @@ class OutsideArm(PacketArm):
 
         Filling it counts toward the effort of every cap, so that each shows what it would have taken alone.
         """
-        _, adding = self._call(lambda: self._memory.add(space, turns), self.stop)
-        usage = self._memory.take_usage(space)
-        return {cap: list(self._read_at(cap, space, turns, questions, adding, usage)) for cap in word_caps}
+        adding = self.fill(space, turns)
+        built: dict[int, list[Built]] = {}
+        for cap in word_caps:
+            reading = self.read_for_cap(space, cap)
+            for question in questions:
+                items, searching = self.search(space, question, cap)
+                is_first = cap not in built
+                effort = _first_effort(adding, reading, searching, cap, word_caps) if is_first else _effort(searching)
+                built.setdefault(cap, []).append(Built(self.packet_of(items, turns, cap), effort))
+        efforts = [one.effort for own in built.values() for one in own if one.effort]
+        if turns and not any(effort.usage for effort in efforts) and (unknown := self.memory.unreported()):
+            for own in built.values():
+                own[0] = own[0]._replace(effort=replace(own[0].effort or Effort(), usage=unknown))
+        return built
 
-    def _read_at(
-        self,
-        word_cap: int,
-        space: str,
-        turns: Sequence[Turn],
-        questions: Sequence[Question],
-        adding_seconds: float,
-        adding_usage: Mapping[str, int],
-    ) -> Iterator[Built]:
-        _, reading = self._call(lambda: self._memory.read_for_cap(space, word_cap), self.stop)
-        for index, question in enumerate(questions):
-            items, seconds = self.search(space, question, word_cap)
-            usage = Counter(self._memory.take_usage(space))
-            ingestion_seconds = None
-            if index == 0:
-                usage.update(adding_usage)
-                ingestion_seconds = adding_seconds + reading
-            effort = Effort(ingestion_seconds=ingestion_seconds, search_seconds=seconds, **usage)
-            yield Built(self.packet_of(items, turns, word_cap), effort)
+    def fill(self, space: str, turns: Sequence[Turn]) -> Used:
+        return self._step(space, lambda: self.memory.add(space, turns))[1]
 
-    def add(self, space: str, turns: Sequence[Turn], word_cap: int) -> float:
-        """Returns the seconds that it took."""
-        _, adding = self._call(lambda: self._memory.add(space, turns), self.stop)
-        _, reading = self._call(lambda: self._memory.read_for_cap(space, word_cap), self.stop)
-        return adding + reading
+    def read_for_cap(self, space: str, word_cap: int) -> Used:
+        return self._step(space, lambda: self.memory.read_for_cap(space, word_cap))[1]
 
-    def search(self, space: str, question: Question, word_cap: int) -> tuple[Sequence[Item], float]:
-        items, seconds = self._call(lambda: self._memory.search(space, question, word_cap), self.stop)
-        return [Item(sources=item.sources) for item in items] if self.shows_originals else items, seconds
+    def search(self, space: str, question: Question, word_cap: int) -> tuple[Sequence[Item], Used]:
+        items, used = self._step(space, lambda: self.memory.search(space, question, word_cap))
+        return [Item(sources=item.sources) for item in items] if self.shows_originals else items, used
 
     def packet_of(self, items: Sequence[Item], turns: Sequence[Turn], word_cap: int) -> Packet:
         try:
@@ -105,7 +109,16 @@ class OutsideArm(PacketArm):
             raise ArmError(f"{self.name} failed (bad_reply): {error} Run `revbench checkarm`.") from None
 
     def delete(self, space: str) -> None:
-        self._call(lambda: self._memory.delete(space), Event())
+        """Once one space could not be deleted, the others get one attempt each, so that they hold nothing up."""
+        caller = self._caller if self._can_delete else Caller(0, self._caller.throttle)
+        try:
+            with self._naming_failures():
+                caller.make(Call("recall", None), lambda: self.memory.delete(space), Event())
+        except ArmError as error:
+            if self._can_delete:
+                logger.warning("The space %s could not be deleted, and later ones may stay too. %s", space, error)
+            self._can_delete = False
+            raise
 
     @contextmanager
     def temporary_space(self) -> Iterator[str]:
@@ -124,18 +137,63 @@ class OutsideArm(PacketArm):
             self._connected = None
 
     @property
-    def _memory(self) -> OutsideMemory:
+    def memory(self) -> OutsideMemory:
         with self._connecting:
-            self._connected = self._connected or self._connect()
+            if self._connected is None:
+                with self._naming_failures():
+                    self._connected = self._connect()
+            self._connected.account = self.account
+            self._connected.stop = self.stop
             return self._connected
 
-    def _call(self, send: Callable[[], T], stop: Event) -> tuple[T, float]:
-        """The reply, and the seconds that its attempts took."""
+    def _step(self, space: str, send: Callable[[], T]) -> tuple[T, Used]:
+        """The retries start afresh whenever a long `add` has got further, so they are for each of its batches."""
+        memory = self.memory  # Starting a memory can take seconds, which are no part of a call.
         call = Call("recall", None)
+        self.account.require_funds()
+        with self._naming_failures():
+            while True:
+                before = memory.progress(space)
+                try:
+                    reply = self._caller.make(call, send, self.stop)
+                    break
+                except ServiceError as error:
+                    if not (self.settings.retries and error.is_transient and memory.progress(space) > before):
+                        raise
+        used = memory.take_used(space)
+        used.seconds = max(0, call.seconds - sum(one.waited for one in used.model_calls))
+        return reply, used
+
+    @contextmanager
+    def _naming_failures(self) -> Iterator[None]:
         try:
-            _ = self._memory  # Starting a memory can take seconds, which are no part of a call.
-            return self._caller.make(call, send, stop), call.seconds
+            yield
         except InputError as error:
             raise ArmError(f"{self.name} cannot be used. {error}") from None
         except ServiceError as error:
             raise ArmError(f"{self.name} failed ({error.kind}): {error}") from None
+
+
+def _effort(searching: Used, *before: Used) -> Effort:
+    steps = (*before, searching)
+    tokens = added(*(step.tokens for step in steps))
+    counts = {way: [used[way] for used in tokens.values() if way in used] for way in WAYS}
+    input_tokens, output_tokens = (round(sum(counts[way])) if counts[way] else None for way in WAYS)
+    return Effort(
+        ingestion_seconds=sum(step.seconds for step in before) if before else None,
+        search_seconds=searching.seconds,
+        calls=sum(step.calls for step in steps),
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+        cut_off_replies=sum(step.cut_off_replies for step in steps),
+        usage=tokens,
+        model_calls=tuple(searching.model_calls),
+    )
+
+
+def _first_effort(adding: Used, reading: Used, searching: Used, cap: int, word_caps: Sequence[int]) -> Effort:
+    """Of a cap's first packet. The caps share the price of filling the space, and the first of them has its trace."""
+    usage = added(scaled(adding.tokens, 1 / len(word_caps)), reading.tokens, searching.tokens)
+    traced = (adding, reading, searching) if cap == word_caps[0] else (reading, searching)
+    model_calls = tuple(call for step in traced for call in step.model_calls)
+    return replace(_effort(searching, adding, reading), usage=usage, model_calls=model_calls)

@@ -1,22 +1,54 @@
-"""What every kind of outside memory shares: a count of its calls and tokens, and its place in a long `add`."""
+"""What every kind of outside memory shares: its calls to models, what it has used, and its place in a long `add`."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from threading import Event
+from typing import Any, TypeVar
 
+import msgspec
+
+from trials.core.errors import ServiceError
+from trials.core.memory.effort import MODEL_PART, ModelCall
 from trials.core.memory.interface import Item, Question, Turn
+from trials.core.runs.calling import Caller, Exchange
+from trials.core.runs.settings import MODEL
+from trials.core.runs.spending import UNREPORTED, Account, Tokens, added, usage_of
+from trials.core.runs.trace import Call
 
 T = TypeVar("T")
 
 
+@dataclass
+class Used:
+    """What one step of the work on a space took."""
+
+    seconds: float = 0.0
+    calls: int = 0
+    cut_off_replies: int = 0
+    # By part.
+    tokens: Tokens = field(default_factory=dict)
+    model_calls: list[ModelCall] = field(default_factory=list)
+
+
 class OutsideMemory(ABC):
-    """A `Memory` whose calls raise only `ServiceError`. A call is tried once, and its caller may repeat it."""
+    """A `Memory` whose calls raise `ServiceError`. A call is tried once, and its caller may repeat it."""
+
+    # It may call models where the bench cannot see, so its cost is unknown unless it reports its tokens.
+    is_elsewhere = False
 
     def __init__(self) -> None:
-        # Both are by space, which only one thread works on at a time.
-        self._usage: dict[str, Counter[str]] = {}
+        # Its arm replaces these two with its own.
+        self.account = Account()
+        self.stop = Event()
+        # These are by space, which only one thread works on at a time.
+        self._used: dict[str, Used] = {}
         self._sent: dict[str, int] = {}
+        self._most_sent: dict[str, int] = {}
+
+    def batches(self, turns: Sequence[Turn]) -> Sequence[Sequence[Turn]]:
+        """The turns, as its model would read them together."""
+        return [turns]
 
     @abstractmethod
     def add(self, space: str, turns: Sequence[Turn]) -> None: ...
@@ -35,19 +67,69 @@ class OutsideMemory(ABC):
         """Let go of any file or thread."""
         return
 
-    def take_usage(self, space: str) -> Mapping[str, int]:
-        """The calls and the tokens since it was last asked."""
-        return self._usage.pop(space, {})
+    def take_used(self, space: str) -> Used:
+        """Since it was last asked."""
+        return self._used.pop(space, Used())
 
-    def _count(self, space: str, **usage: int) -> None:
-        self._usage.setdefault(space, Counter()).update(usage)
+    def progress(self, space: str) -> int:
+        """It rises whenever an attempt at adding gets further than any before it."""
+        return self._most_sent.get(space, 0)
 
-    def _unsent(self, space: str, turns: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    def _using(self, space: str) -> Used:
+        return self._used.setdefault(space, Used())
+
+    def charge(self, space: str, usage: Mapping[str, float], part: str = MODEL_PART) -> None:
+        if usage:
+            used = self._using(space)
+            used.tokens = added(used.tokens, {part: usage})
+            self.account.charge({part: usage})
+
+    def unreported(self) -> Tokens:
+        """For work of which no tokens were reported. Unless the bench made every call, its cost is then unknown."""
+        tokens = {MODEL_PART: {UNREPORTED: 1}} if self.is_elsewhere else {}
+        self.account.charge(tokens)
+        return tokens
+
+    def _call_model(self, space: str, part: str, caller: Caller, request: Any, ask: Callable[[Exchange], T]) -> T:
+        """Makes one call of the memory's own as a reader's is made: with its waits, retries, trace and price."""
+        self.account.require_funds()
+        call = Call(MODEL, request)
+        try:
+            reply = ask(Exchange(caller, call, self.stop))
+            call.reply = msgspec.to_builtins(reply)
+        except ServiceError as error:
+            failed = ServiceError(error.kind, f"Its {part} failed. {error}")
+            failed.is_final = True
+            raise failed from None
+        finally:
+            usage = usage_of(call)
+            self.charge(space, usage, part)
+            self._using(space).model_calls.append(_traced(part, call, usage))
+        return reply
+
+    def _unsent(self, space: str, parts: Sequence[T], size: int) -> Iterator[Sequence[T]]:
         """Batches, from where the last attempt failed. Starting again after each rate limit, it might never end."""
-        for start in range(self._sent.get(space, 0), len(turns), size):
-            yield turns[start : start + size]
+        for start in range(self._sent.get(space, 0), len(parts), size):
+            self.account.require_funds()
+            yield parts[start : start + size]
             self._sent[space] = start + size
+            self._most_sent[space] = max(self.progress(space), start + size)
 
     def _forget(self, space: str) -> None:
-        self._sent.pop(space, None)
-        self._usage.pop(space, None)
+        for by_space in (self._sent, self._most_sent, self._used):
+            by_space.pop(space, None)
+
+
+def _traced(part: str, call: Call, usage: Mapping[str, int]) -> ModelCall:
+    reply = call.reply or {}
+    return ModelCall(
+        part=part,
+        model=reply.get("model"),
+        request_id=reply.get("request_id"),
+        input_tokens=usage.get("input_tokens", 0),
+        output_tokens=usage.get("output_tokens", 0),
+        seconds=round(call.seconds, 3),
+        waited=round(call.waited, 3),
+        proxy=call.proxy,
+        failures=tuple(f"{failure.kind}: {failure.message}" for failure in call.failures),
+    )

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from trials.core.errors import ServiceError
 from trials.core.memory.interface import Memory, Question, Turn
-from trials.core.runs.calling import LIMITS, Caller
+from trials.core.runs.calling import LIMITS, Caller, Exchange
 from trials.core.runs.clients import Clients, Completion, Verdict
 from trials.core.runs.conditions import Condition
 from trials.core.runs.prompts import Prompt, Prompts
@@ -100,13 +100,14 @@ class Attempt:
             items = self.pipeline.memory.search(space.name, Question(question), self.pipeline.condition.word_cap)
             return [item.text for item in items]
 
-        self.trace.evidence = self._call("recall", {"bank": space.name, "query": question}, search, list[str])
+        request = {"bank": space.name, "query": question}
+        self.trace.evidence = self._call("recall", request, lambda exchange: exchange.send(search), list[str])
         self.trace.empty_recall = not self.trace.evidence and any(turn.message.text for turn in space.turns)
 
     def draft(self) -> Completion:
         prompts = self.pipeline.prompts
         messages = prompts.for_model(self.prompt.question, self.trace.evidence)
-        complete = partial(self.pipeline.clients.model.complete, messages, prompts.answer_schema)
+        complete = partial(self.pipeline.clients.model.complete, messages, prompts.schema_for(self.prompt))
         completion = self._call("worker", messages, complete, Completion)
         self.trace.draft = completion.text
         self.trace.finish_reason = completion.finish_reason
@@ -132,7 +133,7 @@ class Attempt:
             self.trace.stopped_at = stage
         return choice == "proceed"
 
-    def _call(self, stage: Stage, request: Any, send: Callable[[], T], reply_type: type[T]) -> T:
+    def _call(self, stage: Stage, request: Any, send: Callable[[Exchange], T], reply_type: type[T]) -> T:
         for made in self.earlier.calls if self.earlier else ():
             if made.stage == stage and made.reply is not None:
                 self.trace.calls.append(replace(made, reused=True))
@@ -143,6 +144,6 @@ class Attempt:
             call.reply = cached
             call.cached = True
             return msgspec.convert(cached, reply_type)
-        reply = self.pipeline.callers[SERVICE_OF[stage]].make(call, send, self.stop)
+        reply = send(Exchange(self.pipeline.callers[SERVICE_OF[stage]], call, self.stop))
         call.reply = msgspec.to_builtins(reply)
         return reply

@@ -10,7 +10,7 @@ from trials.core.errors import InputError
 from trials.core.formats.values import Value
 from trials.core.memory.built_in import check_new_name
 from trials.core.memory.companion import companion_name
-from trials.core.runs.chat_options import chat_faults, completed_reviewer, with_token_limit
+from trials.core.runs.chat_options import chat_faults, completed_reviewer
 from trials.core.runs.conditions import Condition
 from trials.core.runs.memory_options import completed_memory, memory_faults
 from trials.core.runs.settings import (
@@ -36,7 +36,7 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
     task: str
     repeats: Annotated[int, msgspec.Meta(ge=1, le=100)] = 2
     concurrency: Annotated[int, msgspec.Meta(ge=1, le=MAX_CONCURRENCY)] = 1
-    unwrap: bool = False
+    unwrap: bool = True
     # How many of the task's samples or clusters to run, if not all.
     limit: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] | None = None
     max_cost: MaxCost | None = None
@@ -74,7 +74,8 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
     def unpriced(self) -> Self:
         """Without the keys that may change after the freeze."""
         reviewer = self.reviewer and replace(self.reviewer, price=None)
-        return replace(self, max_cost=None, model=replace(self.model, price=None), reviewer=reviewer)
+        memories = {name: memory.unpriced() for name, memory in self.memories.items()}
+        return replace(self, max_cost=None, model=replace(self.model, price=None), reviewer=reviewer, memories=memories)
 
     def services(self) -> dict[str, Service]:
         """Those that the run will call, by their keys."""
@@ -94,10 +95,10 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
     def completed(self) -> Self:
         """With the defaults that depend on other keys written out, so that nothing frozen is left implied."""
         reviewer = self.services().get("reviewer")
-        model = with_token_limit(self.model)
+        model = self.model
         called = completed_reviewer(reviewer, model) if isinstance(reviewer, ReviewerSettings) else None
         memories = {name: completed_memory(name, memory, model) for name, memory in self.memories.items()}
-        protocol = replace(self, model=model, reviewer=called, memories=memories)
+        protocol = replace(self, reviewer=called, memories=memories)
         if faults := [*protocol.faults(), *_service_faults(protocol), *_memory_faults(protocol)]:
             raise InputError("The protocol was refused.", faults)
         return protocol

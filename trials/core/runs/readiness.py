@@ -10,12 +10,13 @@ import msgspec
 
 from trials.core.errors import ServiceError
 from trials.core.runs.calling import LIMITS
-from trials.core.runs.clients import is_cut_off
+from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.pipeline import Attempt, Pipeline
 from trials.core.runs.prompts import Prompt
 from trials.core.runs.settings import MODEL, SERVICE_NAMES
+from trials.core.runs.spending import Tokens, added
 from trials.core.runs.threads import DaemonPool
-from trials.core.runs.trace import Call
+from trials.core.runs.trace import Call, is_cut_off
 
 
 class NotReadyError(Exception):
@@ -35,6 +36,8 @@ class Ingestion(msgspec.Struct, frozen=True):
     spaces: int = msgspec.field(name="banks")
     seconds: float
     retries: int
+    # By part, the tokens that a memory on a server reported. Release 0.2 stored none.
+    usage: Tokens | None = None
 
 
 def ingest(pipeline: Pipeline) -> Ingestion:
@@ -50,7 +53,15 @@ def ingest(pipeline: Pipeline) -> Ingestion:
             for outcome in wait([pool.submit(partial(caller.make, call, add, Event())) for call, add in paired]).done:
                 outcome.result()
     retries = sum(failure.kind not in LIMITS for call in calls for failure in call.failures)
-    return Ingestion(pipeline.condition.name, len(calls), sum(call.seconds for call in calls), retries)
+    seconds = sum(call.seconds for call in calls)
+    return Ingestion(pipeline.condition.name, len(calls), seconds, retries, _usage_of(pipeline))
+
+
+def _usage_of(pipeline: Pipeline) -> Tokens:
+    memory = pipeline.memory
+    if not isinstance(memory, OutsideMemory):
+        return {}
+    return added(*(memory.take_used(space.name).tokens for space in pipeline.spaces.values())) or memory.unreported()
 
 
 def probe(pipelines: Iterable[Pipeline], service: str, doing: str, prompt: Prompt | None = None) -> bool:

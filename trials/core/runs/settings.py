@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 from urllib.parse import urlsplit
 
 import msgspec
@@ -11,11 +11,14 @@ from msgspec import UNSET, UnsetType
 from trials.core.formats.values import Name, Value
 
 # Protocols and stored traces call the model "worker". Everywhere else, a worker is Celery's.
-MODEL = "worker"
+MODEL: Final = "worker"
 SERVICE_NAMES = {MODEL: "model", "memory": "memory", "reviewer": "reviewer"}
 
 MAX_CONCURRENCY = 256
-DEFAULT_TOKEN_LIMIT = 1024
+# Where no token limit is set, a call starts with the first, and may be repeated with more up to the second.
+FIRST_TOKEN_LIMIT = 1024
+HIGHEST_TOKEN_LIMIT = 16_384
+DEFAULT_RETRIES = 2
 HOSTED_JEV = "https://api.typesafe.ai"
 # Jev's SDK reads its address from this.
 JEV_ADDRESS_VARIABLE = "TYPESAFE_BASE_URL"
@@ -34,7 +37,7 @@ class Service(Value, frozen=True, omit_defaults=False, kw_only=True):
     base_url: str | None = None
     api_key_env: str | None = None
     timeout: Annotated[float, msgspec.Meta(gt=0, le=1800)] = 300
-    retries: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0
+    retries: Annotated[int, msgspec.Meta(ge=0, le=10)] = DEFAULT_RETRIES
 
 
 class Price(Value, frozen=True):
@@ -50,7 +53,7 @@ class Chat(Service, frozen=True, kw_only=True):
     model_name: Name | None = msgspec.field(default=None, name="model")
     # "default" sends none, which leaves it to the server.
     temperature: Temperature = 0
-    # A server takes the limit under one of these two names. With neither, `max_tokens` is filled in before freezing.
+    # A server takes the limit under one of these two names. With neither, the client finds one that works.
     max_tokens: TokenLimit | None = None
     max_completion_tokens: TokenLimit | None = None
     reasoning_effort: ReasoningEffort | None = None
@@ -78,7 +81,7 @@ class MemorySettings(Service, frozen=True, kw_only=True):
 
     kind: Literal["builtin", "http", "mem0", "hindsight", "compaction", "python"] = "builtin"
     keep_banks: bool = False
-    # The bench cannot see a system change, so its owner says so here.
+    # A label for the reports, and part of the key under which `--cache` finds its packets.
     version: Name | int | None = None
     # How many spaces are filled at once.
     concurrency: Annotated[int, msgspec.Meta(ge=1, le=MAX_CONCURRENCY)] = 1
@@ -88,6 +91,9 @@ class MemorySettings(Service, frozen=True, kw_only=True):
     config: dict[str, Any] | UnsetType = UNSET
     infer: bool | UnsetType = UNSET
     entry_point: Name | UnsetType = UNSET
+    # Of its model's tokens, or of those that it reports.
+    price: Price | UnsetType = UNSET
+    embedder_price: Price | UnsetType = UNSET
     # These are as in `Chat`.
     model_name: Name | UnsetType = msgspec.field(default=UNSET, name="model")
     temperature: Temperature | UnsetType = UNSET
@@ -95,6 +101,9 @@ class MemorySettings(Service, frozen=True, kw_only=True):
     max_completion_tokens: TokenLimit | UnsetType = UNSET
     reasoning_effort: ReasoningEffort | UnsetType = UNSET
     extra_body: dict[str, Any] | UnsetType = UNSET
+
+    def unpriced(self) -> "MemorySettings":
+        return msgspec.structs.replace(self, price=UNSET, embedder_price=UNSET)
 
 
 class ReviewerSettings(Chat, frozen=True, kw_only=True):

@@ -1,24 +1,46 @@
-"""What calls cost. Only the model and the reviewer have prices."""
+"""What calls cost. A cost that is known only in part is unknown, and never given as if it were whole."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from math import ceil
+from math import ceil, inf
+from threading import Lock
 from typing import Self
 
 import msgspec
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
-from trials.core.runs.protocol import RunProtocol
+from trials.core.formats.tables import Money
+from trials.core.memory.effort import MODEL_PART
+from trials.core.runs.frozen import Frozen
 from trials.core.runs.settings import SERVICE_NAMES, Chat, Price
+from trials.core.runs.throttle import StoppedError
 from trials.core.runs.trace import SERVICE_OF, Call
 
 WAYS = ("input_tokens", "output_tokens")
+# Beside `WAYS`: how many calls came with no count of their tokens.
+UNREPORTED = "unreported_calls"
 # For English text. It is used only where no server has said how many tokens there are.
 CHARACTERS_A_TOKEN = 4
 
-# By service, and then by one of `WAYS`.
-Tokens = Mapping[str, Mapping[str, int]]
+# By service, and then by one of `WAYS` or `UNREPORTED`.
+Tokens = Mapping[str, Mapping[str, float]]
+
+# What the memory of the recall modes is called, in place of a name of its own.
+SEARCHED = "memory"
+_MEMORIES = "memories."
+
+
+def service_of(memory: str, part: str) -> str:
+    """Such as "memories.mine" or "memories.mine.embedder"."""
+    return _MEMORIES + memory + ("" if part == MODEL_PART else f".{part}")
+
+
+def service_name(service: str) -> str:
+    memory, _, part = service.removeprefix(_MEMORIES).partition(".")
+    if part:
+        return f"{part} of {memory}"
+    return SERVICE_NAMES.get(service) or ("memory" if memory == SEARCHED else f"memory {memory}")
 
 
 class Pricing(msgspec.Struct, frozen=True):
@@ -30,17 +52,24 @@ class Pricing(msgspec.Struct, frozen=True):
     changes: tuple[str, ...] = ()
 
     def cost_of(self, tokens: Tokens) -> float:
+        """As far as it is known or can be estimated. This is what counts toward `max_cost`."""
         total = 0.0
         for service, price in self.prices.items():
             used = tokens.get(service, {})
             total += used.get("input_tokens", 0) * price.input + used.get("output_tokens", 0) * price.output
         return total / 1_000_000
 
-    def cost_of_calls(self, calls: Iterable[Call]) -> float | None:
-        """None without a price, or if a priced service did not report its tokens."""
-        priced = [call for call in calls if SERVICE_OF[call.stage] in self.prices]
-        tokens = reported_tokens(priced)
-        return self.cost_of(tokens) if self.prices and tokens is not None else None
+    def unknown_in(self, tokens: Tokens) -> list[str]:
+        """The services that used tokens and have no price, or that did not say how many."""
+        return [
+            service
+            for service, used in tokens.items()
+            if self.prices.get(service) != Price(0, 0)
+            and (used.get(UNREPORTED) or (service not in self.prices and any(used.values())))
+        ]
+
+    def whole_cost_of(self, tokens: Tokens) -> float | None:
+        return None if not self.prices or self.unknown_in(tokens) else self.cost_of(tokens)
 
     def changed_to(self, other: "Pricing") -> Self:
         return replace(self, prices=other.prices, max_cost=other.max_cost, changes=(*self.changes, *self._to(other)))
@@ -50,37 +79,106 @@ class Pricing(msgspec.Struct, frozen=True):
             before = self.prices.get(service)
             after = other.prices.get(service)
             if before != after:
-                yield f"the {SERVICE_NAMES[service]}'s price went from {_in_words(before)} to {_in_words(after)}"
+                yield f"the {service_name(service)}'s price went from {_in_words(before)} to {_in_words(after)}"
         if self.max_cost != other.max_cost:
             yield f"max_cost went from {self.max_cost or 'none'} to {other.max_cost or 'none'}"
 
 
-def pricing_of(protocol: RunProtocol) -> Pricing:
-    services = protocol.services().items()
+class Spent(msgspec.Struct, frozen=True):
+    """What one or more runs cost, with every call that was made."""
+
+    # None if any part is unknown.
+    total: float | None
+    known: float
+    # The services whose cost is not known.
+    unknown: list[str]
+
+    def __str__(self) -> str:
+        if self.total is not None:
+            return str(Money(self.total))
+        lacking = " and the ".join(map(service_name, self.unknown))
+        return f"unknown, for want of a price or of tokens from the {lacking}. The rest is {Money(self.known)}"
+
+
+def spent_on(priced: Iterable[tuple[Pricing, Tokens]]) -> Spent:
+    known = 0.0
+    unknown: dict[str, None] = {}
+    for pricing, tokens in priced:
+        known += pricing.cost_of(tokens)
+        unknown |= dict.fromkeys(pricing.unknown_in(tokens))
+    return Spent(None if unknown else known, known, list(unknown))
+
+
+def pricing_of(frozen: Frozen) -> Pricing:
+    services = frozen.protocol.services().items()
     prices = {key: service.price for key, service in services if isinstance(service, Chat) and service.price}
-    return Pricing(prices, protocol.max_cost)
+    return Pricing(prices | frozen.memory_prices, frozen.protocol.max_cost)
 
 
-def reported_tokens(calls: Iterable[Call]) -> Tokens | None:
-    """None if a reply came without its counts."""
-    answered = _answered(calls)
-    is_known = all(way in call.reply["usage"] for call in answered for way in WAYS)
-    return tokens_to_pay_for(answered) if is_known else None
-
-
-def tokens_to_pay_for(calls: Iterable[Call], so_far: Tokens | None = None) -> Tokens:
-    """A count that a server left out is estimated, so that a limit holds even then."""
-    tokens = {service: Counter(used) for service, used in (so_far or {}).items()}
-    for call in _answered(calls):
-        used = tokens.setdefault(SERVICE_OF[call.stage], Counter())
+def usage_of(call: Call) -> Counter[str]:
+    """With each attempt that failed and was counted. A count that a server left out is estimated."""
+    used = Counter(call.check_usage)
+    for failure in call.failures:
+        used.update(failure.usage)
+    if call.reply is not None:
         usage = call.reply["usage"]
         for way, content in zip(WAYS, (call.request, call.reply), strict=True):
             used[way] += usage[way] if way in usage else ceil(len(jsontext.encode(content)) / CHARACTERS_A_TOKEN)
-    return tokens
+        used.update([UNREPORTED] * any(way not in usage for way in WAYS))
+    return used
 
 
-def _answered(calls: Iterable[Call]) -> list[Call]:
-    return [call for call in calls if call.stage != "recall" and call.reply is not None]
+def tokens_to_pay_for(calls: Iterable[Call]) -> Tokens:
+    """Of the model's and the reviewer's."""
+    return added(*({SERVICE_OF[call.stage]: usage_of(call)} for call in calls if call.stage != "recall"))
+
+
+def added(*several: Tokens) -> Tokens:
+    total: dict[str, dict[str, float]] = {}
+    for tokens in several:
+        for service, used in tokens.items():
+            own = total.setdefault(service, {})
+            own.update({key: own.get(key, 0) + count for key, count in used.items()})
+    return total
+
+
+def scaled(tokens: Tokens, factor: float) -> Tokens:
+    return {service: {key: count * factor for key, count in used.items()} for service, used in tokens.items()}
+
+
+def of_memory(memory: str, by_part: Tokens) -> Tokens:
+    return {service_of(memory, part): used for part, used in by_part.items()}
+
+
+class OverBudgetError(StoppedError):
+    """A memory was about to make a call after its run had reached `max_cost`."""
+
+
+class Account:
+    """Counts what a memory spends as it goes, so that it stops at `max_cost` in the middle of a space."""
+
+    def __init__(self, memory: str = "", pricing: Pricing | None = None, allowance: float = inf) -> None:
+        self._memory = memory
+        self._pricing = pricing or Pricing()
+        self._allowance = allowance
+        self._untaken: Tokens = {}
+        self._lock = Lock()
+
+    def require_funds(self) -> None:
+        if self._allowance <= 0:
+            raise OverBudgetError
+
+    def charge(self, by_part: Tokens) -> None:
+        tokens = of_memory(self._memory, by_part)
+        with self._lock:
+            self._untaken = added(self._untaken, tokens)
+            self._allowance -= self._pricing.cost_of(tokens)
+
+    def take(self) -> Tokens:
+        """All that was charged since it was last asked."""
+        with self._lock:
+            tokens, self._untaken = self._untaken, {}
+        return tokens
 
 
 def _in_words(price: Price | None) -> str:

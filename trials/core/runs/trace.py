@@ -5,7 +5,6 @@ from typing import Any, Literal
 import msgspec
 
 from trials.core.errors import FailureKind
-from trials.core.runs.clients import is_cut_off
 from trials.core.runs.settings import MODEL
 
 Stage = Literal["recall", "preflight", "worker", "review"]
@@ -16,12 +15,19 @@ SERVICE_OF = {"recall": "memory", "preflight": "reviewer", "worker": MODEL, "rev
 STAGE_NAMES = {"recall": "recall", "preflight": "screening", "worker": "draft", "review": "review"}
 
 
+def is_cut_off(finish_reason: str | None) -> bool:
+    """Whether a reply ended at the token limit, in any provider's word for that."""
+    return (finish_reason or "").lower() in ("length", "model_length", "max_tokens")
+
+
 class Failure(msgspec.Struct):
     stage: Stage
     kind: FailureKind
     message: str
     # The seconds before the next attempt.
     waited: float = 0.0
+    # The tokens that the server counted for the attempt.
+    usage: dict[str, int] = {}
 
     @property
     def service(self) -> str:
@@ -35,6 +41,8 @@ class Call(msgspec.Struct):
     request: Any
     reply: Any = None
     failures: list[Failure] = []
+    # The tokens of any requests that only checked whether the server had read the whole prompt.
+    check_usage: dict[str, int] = {}
     # Of its attempts, less any that met a rate limit.
     seconds: float = 0.0
     # Between attempts, and for its turn under a rate limit.

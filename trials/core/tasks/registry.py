@@ -11,7 +11,7 @@ from trials.core.formats import jsontext
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.prompts import Prompts
 from trials.core.runs.protocol import RunProtocol
-from trials.core.runs.settings import MODEL
+from trials.core.runs.settings import MODEL, Price
 from trials.core.tasks.recall.conversations.task import ConversationTask
 from trials.core.tasks.recall.task import RecallTask
 from trials.core.tasks.revision.task import RevisionTask
@@ -65,6 +65,7 @@ def read_frozen(content: dict[str, Any]) -> Frozen:
         jsontext.convert(content.get("memory_versions", {}), dict[str, str]),
         content.get("frozen_version", 1),
         variant,
+        jsontext.convert(content.get("memory_prices", {}), dict[str, Price]),
     )
 
 

@@ -45,8 +45,8 @@ def _lines(name: str, checks: Checks) -> Iterator[str]:
     yield "\nOracle"
     yield from _table(checks.oracle, "arm", "support_in_packet")
     claims = {row.arm.removesuffix(SUFFIX): row for row in checks.oracle if row.claimed_share is not None}
-    for arm, row in claims.items():
-        shares = f"{Percent(row.evidence_share or 0)}, and it claims {Percent(row.claimed_share or 0)}"
+    for arm, claim in claims.items():
+        shares = f"{Percent(claim.evidence_share or 0)}, and it claims {Percent(claim.claimed_share or 0)}"
         yield f"{arm} names more sources than fit the cap. Only those that fit count: its evidence share is {shares}."
     if checks.oracle[0].kept_by_obstacle:
         yield "\nNeeded records that each arm kept, by obstacle"

@@ -12,6 +12,7 @@ from trials.core.memory.interface import Turn
 from trials.core.memory.packet import MAX_WORD_CAP
 from trials.core.retrieval import Retrieved, retrieval_record, retrieval_tables, retrieve
 from trials.core.runs.flags import PARTIAL, after_a_name
+from trials.core.runs.frozen import RANKING_BY
 from trials.core.surrogates import utf8_lines
 from trials.core.tasks.recall.conversations import errata, files
 from trials.core.tasks.recall.conversations.notices import notices_of
@@ -90,4 +91,5 @@ def _as_text(suite: ConversationSuite, flags: list[str], found: Sequence[Retriev
         yield ""
     yield f"Suite {suite.name}{after_a_name(flags)}. {tables[0].note}".strip()
     yield from notices_of(suite)
+    yield from dict.fromkeys(f"Version of {one.arm.name}: {one.version}." for one in found if RANKING_BY in one.version)
     yield from dict.fromkeys(f"Warning: {warning}" for one in found for warning in one.warnings)

@@ -33,6 +33,7 @@ from trials.services.runs.stores.base import Resolved
 from trials.services.runs.viewing import RunView
 
 _MOST_WARNINGS_OF_RUNS = 5
+_MOST_SPACES_NAMED = 5
 _NOT_SCORED_AGAIN = "A key has been corrected, and a worker has yet to score the answers again."
 
 
@@ -44,7 +45,9 @@ class Command(BenchCommand):
         parser.add_argument("--out", metavar="DIR", type=Path, help="the run's folder")
         parser.add_argument("--dry-run", action="store_true", help="check each service, and estimate calls and cost")
         parser.add_argument("--limit", metavar="N", type=positive, help="read only N families or cases")
-        parser.add_argument("--cache", action="store_true", help="reuse earlier runs' replies to the same requests")
+        parser.add_argument(
+            "--cache", action="store_true", help="reuse earlier runs' packets, and their replies to the same requests"
+        )
         parser.add_argument("--require-gates", action="store_true", help="exit with 1 unless every gate is MET")
         parser.add_argument("--retry-errors", action="store_true", help="try the trials that ended in an error again")
         parser.add_argument("--owner", metavar="NAME", help="a coordinator who may see the run, as admins always can")
@@ -63,10 +66,15 @@ class Command(BenchCommand):
             raise InputError("Give --out DIR, or --dry-run.")
         with result_folders.holding(out):
             first = self._same_run(out, resolved) or _new_run(out, resolved, user_named(owner) if owner else None)
-            for notice in runs.frozen_of(first).notices:  # As they were at its start, before it had packets.
+            for notice in runs.frozen_of(first).notices:
                 self.note(notice)
             self._carry_out(first, resolved, out, retry_errors=options["retry_errors"], use_cache=options["cache"])
             view = _write_results(first, out)
+        if left := [space for run in view.runs if run.summary for space in run.summary.spaces_left]:
+            more = f" and {len(left) - _MOST_SPACES_NAMED:,} more" if len(left) > _MOST_SPACES_NAMED else ""
+            self.note(f"Spaces that were not deleted from the memory: {', '.join(left[:_MOST_SPACES_NAMED])}{more}.")
+        if view.spent:
+            self.note(f"Spent: {view.spent}.")
         if view.status != Run.Status.FINISHED:
             what = "experiment" if first.experiment else "run"
             raise CommandError(f"The {what} is {view.status}. {view.message}\nRun the same command again to resume.")
@@ -175,9 +183,8 @@ def _obstacles_to_resuming(stored: list[Run], resolved: Resolved) -> list[str]:
     if len(stored) != len(resolved.every_run):
         return [f"worker and word_cap: they made {len(stored)} runs, and now make {len(resolved.every_run)}"]
     pairs = zip(stored, resolved.every_run, strict=True)
-    return list(
-        dict.fromkeys(found for run, today in pairs for found in runs.frozen_of(run).obstacles_to_resuming(today))
-    )
+    found = (resolving.obstacles_to_resuming(runs.frozen_of(run), today) for run, today in pairs)
+    return list(dict.fromkeys(obstacle for obstacles in found for obstacle in obstacles))
 
 
 def _new_run(out: Path, resolved: Resolved, owner: User | None) -> Run:

@@ -17,7 +17,7 @@ from trials.queries import arms, corpora
 from trials.services.corpora import packets
 from trials.services.corpora.arms import make_arms, memories_behind
 from trials.services.keys import sealed
-from trials.services.memories import history_packets
+from trials.services.memories import history_packets, scopes
 from trials.services.memories.building import in_steps
 from trials.services.operations import jobs
 from trials.services.transactions.row_locks import lock_corpus_row
@@ -31,13 +31,15 @@ BATCH_SIZE = 32
 
 @transaction.atomic
 def rerun(*, actor: User | None, corpus: Corpus, more_arms: Iterable[str] | None = None, opened_hash: str = "") -> None:
+    """For checks that someone asks for. Every arm that is not built in is asked for its packets again."""
     access.require_role(actor, Role.AUTHOR)
     corpus = lock_corpus_row(corpus.pk)
     if more_arms is not None:
         require_unchanged("The list of arms to check", opened_hash=opened_hash, present_hash=corpus.more_arms_hash)
         corpus.more_arms = [name for name in dict.fromkeys(more_arms) if name not in BUILT_IN]
         arms.require_known(corpus.more_arms)
-        corpus.save(update_fields=["more_arms"])
+    corpus.check_round = (corpus.check_round or 0) + 1
+    corpus.save(update_fields=["more_arms", "check_round"])
     request(version=corpus.current)
 
 
@@ -47,7 +49,8 @@ def rerun_outdated() -> None:
         if not version.reports.filter(
             content_hash=version.content_hash, recipe=built_in_recipe(version.style)
         ).exists():
-            rerun(actor=None, corpus=version.corpus)
+            with transaction.atomic():
+                request(version=lock_corpus_row(version.corpus_id).current)
 
 
 def rerun_with_arm(name: str) -> None:
@@ -102,8 +105,11 @@ def check_in_turn(report_id: int, step: Callable[[], None]) -> None:
         return
     hashes = list(report.version.histories.values_list("public", flat=True))
     subject = f"checks of corpus:{report.version.corpus_id}"
+    scope = scopes.of_checks(report.version.corpus)
     for memory in memories_behind(make_arms(report.arms)):
-        history_packets.build(memory, hashes, word_caps=[report.word_cap], subject=subject, watch=in_steps(step))
+        history_packets.build(
+            memory, hashes, scope=scope, word_caps=[report.word_cap], subject=subject, watch=in_steps(step)
+        )
     for batch_id in list(CheckBatch.objects.filter(report=report_id).order_by("pk").values_list("pk", flat=True)):
         check_batch(batch_id, step)
 
@@ -114,12 +120,13 @@ def check_batch(batch_id: int, step: Callable[[], None]) -> None:
     if batch is None:
         return
     report = batch.report
+    scope = scopes.of_checks(report.version.corpus)
     loaded = sealed.load_many(batch.history_ids)
     rows = {row.name: row for row, _ in loaded}
 
     def stored_packets(methods: Sequence[Arm], histories: Sequence[core.History], cap: int) -> list[dict[Arm, Packet]]:
         own = [rows[history.id] for history in histories]
-        stored = packets.packets_for(histories=own, arms=methods, word_cap=cap)
+        stored = packets.packets_for(histories=own, arms=methods, word_cap=cap, scope=scope)
         return [{arm: stored[row.public_id, arm.name].value for arm in methods} for row in own]
 
     histories = [history for _, history in loaded]

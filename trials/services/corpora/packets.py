@@ -9,14 +9,18 @@ from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.tasks.revision.sealed_packets import packet_under, rests_on_the_key, sources_of
 from trials.models import History, Packet
 from trials.services.keys import sealed
+from trials.services.memories.scopes import Scope
+
+# Enough for the built-in arms, whose packets everyone shares.
+_SHARED = Scope()
 
 
-def packet_for(*, history: History, arm: Arm, word_cap: int = DEFAULT_WORD_CAP) -> Packet:
-    return packets_for(histories=[history], arms=[arm], word_cap=word_cap)[history.public_id, arm.name]
+def packet_for(*, history: History, arm: Arm, word_cap: int = DEFAULT_WORD_CAP, scope: Scope = _SHARED) -> Packet:
+    return packets_for(histories=[history], arms=[arm], word_cap=word_cap, scope=scope)[history.public_id, arm.name]
 
 
 def packets_for(
-    *, histories: Collection[History], arms: Collection[Arm], word_cap: int
+    *, histories: Collection[History], arms: Collection[Arm], word_cap: int, scope: Scope = _SHARED
 ) -> dict[tuple[str, str], Packet]:
     """By public hash and arm name.
 
@@ -28,26 +32,26 @@ def packets_for(
     def stored() -> dict[tuple[str, str], Packet]:
         rows = Packet.objects.filter(public__in=[h.public_id for h in histories], word_cap=word_cap)
         found = {(row.public_id, row.arm, row.arm_version): row for row in rows}
-        return {key: row for key, cell in wanted.items() if (row := found.get((*key, _version_for(*cell))))}
+        return {key: row for key, cell in wanted.items() if (row := found.get((*key, _version_for(*cell, scope))))}
 
     packets = stored()
-    missing = [_build(history, arm, word_cap) for key, (history, arm) in wanted.items() if key not in packets]
+    missing = [_build(history, arm, word_cap, scope) for key, (history, arm) in wanted.items() if key not in packets]
     if not missing:
         return packets
     Packet.objects.bulk_create(missing, batch_size=200, ignore_conflicts=True)
     return stored()
 
 
-def _version_for(history: History, arm: Arm) -> str:
+def _version_for(history: History, arm: Arm, scope: Scope) -> str:
     """A packet that rests on the key is made again when the key changes."""
     is_sealed = rests_on_the_key(arm, "thread" if history.thread_name else "labelled")
-    return f"{arm.version}+{history.content_hash[:16]}" if is_sealed else str(arm.version)
+    return scope.version_of(arm) + (f"+{history.content_hash[:16]}" if is_sealed else "")
 
 
-def _build(history: History, arm: Arm, word_cap: int) -> Packet:
+def _build(history: History, arm: Arm, word_cap: int, scope: Scope) -> Packet:
     public = history.public.value
     if isinstance(arm, CompanionArm):
-        principal = packet_for(history=history, arm=arm.principal, word_cap=word_cap)
+        principal = packet_for(history=history, arm=arm.principal, word_cap=word_cap, scope=scope)
         packet = sources_of(principal.value, sealed.load(history))
     elif rests_on_the_key(arm, public.style):
         packet = packet_under(arm, sealed.load(history), word_cap)
@@ -56,7 +60,7 @@ def _build(history: History, arm: Arm, word_cap: int) -> Packet:
     return Packet(
         public_id=history.public_id,
         arm=arm.name,
-        arm_version=_version_for(history, arm),
+        arm_version=_version_for(history, arm, scope),
         word_cap=word_cap,
         tested=arm.label_for(public, word_cap, packet) is None,
         json=jsontext.encode(packet.as_stored()).decode(),

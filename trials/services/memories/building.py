@@ -43,7 +43,8 @@ def build(arm: OutsideArm, due: Sequence[Due], *, total: int, subject: str, watc
     with closing(arm):
         spaces.delete_those_left(arm, subject)
         if due:
-            with closing(DaemonPool(arm.settings.concurrency)) as pool:
+            turn = spaces.taking_a_turn(arm.settings, subject, lambda: watch(arm.name, total - len(due), total))
+            with turn, closing(DaemonPool(arm.settings.concurrency)) as pool:
                 _Builder(arm, pool, deque(due), subject).go(lambda left: watch(arm.name, total - left, total))
         else:
             watch(arm.name, total, total)

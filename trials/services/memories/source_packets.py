@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 
 import msgspec
-from django.db.models import QuerySet
 
 from trials.core.formats import jsontext
 from trials.core.memory.effort import Built, Effort
@@ -14,6 +13,7 @@ from trials.core.runs.outside_arm import OutsideArm
 from trials.models import SourcePacket
 from trials.services.memories import building
 from trials.services.memories.building import Reading, Watcher
+from trials.services.memories.scopes import Scope, copy_from_the_cache
 from trials.services.transactions.long_writes import batches
 
 
@@ -33,30 +33,45 @@ class Source:
         }
 
 
-def stored(arm: OutsideArm, word_cap: int) -> QuerySet[SourcePacket]:
-    return SourcePacket.objects.filter(arm=arm.name, arm_version=arm.version, word_cap=word_cap)
+def use_the_cache(arm: OutsideArm, sources: Collection[Source], scope: Scope, word_caps: Sequence[int]) -> int:
+    """Returns how many packets were copied."""
+    keys = [key for source in sources for key in source.keys.values()]
+    return sum(
+        copy_from_the_cache(SourcePacket.objects.filter(asked__in=batch, word_cap=cap), "asked", arm, scope)
+        for cap in word_caps
+        for batch in batches(keys, 200)
+    )
 
 
 def build(
-    arm: OutsideArm, sources: Collection[Source], *, word_caps: Sequence[int], subject: str, watch: Watcher
+    arm: OutsideArm,
+    sources: Collection[Source],
+    *,
+    scope: Scope,
+    word_caps: Sequence[int],
+    subject: str,
+    watch: Watcher,
 ) -> None:
-    due = [partial(_reading, arm, source, word_caps) for source in sources]
-    building.build(arm, due, total=len(due), subject=subject, watch=watch)
+    version = scope.version_of(arm)
+    unfinished = [source for source in sources if any(_missing(arm, version, source, cap) for cap in word_caps)]
+    due = [partial(_reading, arm, version, source, word_caps) for source in unfinished]
+    building.build(arm, due, total=len(sources), subject=subject, watch=watch)
 
 
-def _missing(arm: OutsideArm, source: Source, word_cap: int) -> set[str]:
-    rows = stored(arm, word_cap).values_list("asked", flat=True)
-    done = {key for keys in batches(source.keys.values(), 500) for key in rows.filter(asked__in=keys)}
+def _missing(arm: OutsideArm, version: str, source: Source, word_cap: int) -> set[str]:
+    rows = SourcePacket.objects.filter(arm=arm.name, arm_version=version, word_cap=word_cap)
+    asked = rows.values_list("asked", flat=True)
+    done = {key for keys in batches(source.keys.values(), 500) for key in asked.filter(asked__in=keys)}
     return set(source.keys.values()) - done
 
 
-def _reading(arm: OutsideArm, source: Source, word_caps: Sequence[int]) -> Reading | None:
-    by_cap = {cap: keys for cap in word_caps if (keys := _missing(arm, source, cap))}
+def _reading(arm: OutsideArm, version: str, source: Source, word_caps: Sequence[int]) -> Reading | None:
+    by_cap = {cap: keys for cap in word_caps if (keys := _missing(arm, version, source, cap))}
     at_any_cap = set().union(*by_cap.values())
     missing = {question: key for question, key in source.keys.items() if key in at_any_cap}
 
     def store(word_cap: int, built: list[Built]) -> None:
-        place = {"arm": arm.name, "arm_version": arm.version, "word_cap": word_cap}
+        place = {"arm": arm.name, "arm_version": version, "word_cap": word_cap}
         new = [
             SourcePacket(
                 asked=key,

@@ -1,11 +1,52 @@
-"""Keeps track of the spaces that are open in outside memories, so that none is left behind."""
+"""Keeps track of who is using each outside memory, and of the spaces that are open in it, so that none is left."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from uuid import UUID, uuid4
 
 from django.db.models import Q
+from django.utils import timezone
 
+from trials.core.formats import jsontext
 from trials.core.memory.arm import ArmError
 from trials.core.memory.turns import new_space
 from trials.core.runs.outside_arm import OutsideArm
-from trials.models import OpenSpace
+from trials.core.runs.settings import MemorySettings
+from trials.models import MemoryLease, OpenSpace
+from trials.services.operations.leases import LEASE, renewing
+from trials.services.transactions.pool import give_back_connection
+
+_POLL_SECONDS = 0.25
+
+
+@contextmanager
+def taking_a_turn(memory: MemorySettings, subject: str, while_waiting: Callable[[], None]) -> Iterator[None]:
+    """Waits until nothing else on the bench is filling this memory. `while_waiting` may raise to give up."""
+    if memory.kind == "builtin":
+        yield
+        return
+    place = [memory.kind, (memory.base_url or "").rstrip("/"), memory.model_name or "", memory.entry_point or ""]
+    name = jsontext.digest([*place, memory.config or {}])
+    holder = uuid4()
+    while not _take(name, subject, holder):
+        while_waiting()
+        give_back_connection()
+        time.sleep(_POLL_SECONDS)
+    own = MemoryLease.objects.filter(memory=name, holder=holder)
+    try:
+        with renewing(lambda: own.update(until=timezone.now() + LEASE)):
+            yield
+    finally:
+        own.delete()
+
+
+def _take(memory: str, subject: str, holder: UUID) -> bool:
+    """A lease of the same subject is that of an attempt which was killed."""
+    now = timezone.now()
+    lease = {"subject": subject, "holder": holder, "until": now + LEASE}
+    MemoryLease.objects.bulk_create([MemoryLease(memory=memory, **lease)], ignore_conflicts=True)
+    return bool(MemoryLease.objects.filter(Q(until__lt=now) | Q(subject=subject), memory=memory).update(**lease))
 
 
 def open_space(arm: OutsideArm, subject: str) -> OpenSpace:

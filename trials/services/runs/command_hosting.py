@@ -5,12 +5,13 @@ from threading import Thread
 
 from django.db import transaction
 from django.utils import timezone
+from msgspec.structs import replace
 
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.spending import pricing_of
 from trials.errors import ConflictError
 from trials.models import Job, Run
-from trials.queries import experiments
+from trials.queries import experiments, runs
 from trials.services.runs import outages, permission, retrying, shares, spending
 from trials.services.runs.runner import Runner
 from trials.services.runs.stores import store_of
@@ -24,7 +25,9 @@ ShowProgress = Callable[[str, int, int], None]
 def reprice(first: Run, today: Sequence[Frozen]) -> None:
     """`today` is what each run of the experiment would be if it were frozen now."""
     for run, frozen in zip(lock_together(first), today, strict=True):
-        spending.reprice(actor=None, run=run, pricing=pricing_of(frozen.protocol))
+        is_before_memory_prices = runs.frozen_of(run).version <= 2
+        pricing = pricing_of(replace(frozen, memory_prices={}) if is_before_memory_prices else frozen)
+        spending.reprice(actor=None, run=run, pricing=pricing)
 
 
 def host(
@@ -80,6 +83,11 @@ def _host_one(
         loading = Thread(target=load, daemon=True)
         loading.start()
         runner.run_trials(share, on_saved=on_saved)
+        if reopened := runner.reopen_passing_errors():
+            on_saved(-reopened)
+            with transaction.atomic():
+                (share,) = shares.open_shares(lock_run_row(run.pk), 1)
+            runner.run_trials(share, on_saved=on_saved)
         loading.join()  # A package that another thread has half imported can fail to import here.
         runner.finish()
         runner.delete_spaces_if_cancelled()

@@ -1,27 +1,31 @@
 """Connects a run's conditions to their services."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from threading import Lock
 from typing import NamedTuple
 from uuid import UUID, uuid4
 from weakref import WeakValueDictionary
 
+import msgspec
+
 from trials.adapters import connect
-from trials.core.memory.arm import ArmError
-from trials.core.memory.history import Message
-from trials.core.memory.interface import Question, Turn
-from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.memory.interface import Turn
 from trials.core.runs import readiness
 from trials.core.runs.calling import Caller
+from trials.core.runs.clients import Learned
 from trials.core.runs.frozen import Frozen
-from trials.core.runs.outside_arm import OutsideArm
+from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.pipeline import Pipeline, Space
 from trials.core.runs.prompts import Prompt
 from trials.core.runs.readiness import NotReadyError
+from trials.core.runs.settings import MODEL
+from trials.core.runs.spending import SEARCHED, Account
 from trials.core.runs.throttle import Throttle
 from trials.core.runs.trace import Call
 from trials.core.tasks.registry import task_of
+from trials.models import Run
+from trials.services.runs import spending
 
 
 class Connection:
@@ -33,6 +37,10 @@ class Connection:
         sources = task.sources(frozen.material)
         self.pipelines = _pipelines_for(frozen, f"revbench-{run_id.hex[:12]}", sources)
         self._filling = Lock()
+        self._account = Account(SEARCHED)
+        for pipeline in self.pipelines.values():
+            if isinstance(pipeline.clients.memory, OutsideMemory):
+                pipeline.clients.memory.account = self._account
 
     def fill_local_memories(self) -> None:
         """A memory with no server is filled in each process, before any trial is timed."""
@@ -41,9 +49,23 @@ class Connection:
                 if (memory := pipeline.condition.searched) and memory.base_url is None:
                     readiness.ingest(pipeline)
 
-    def take_probes(self) -> list[Call]:
-        """The calls outside any trial since it was last asked."""
-        return _take_probes(self.pipelines.values())
+    def save(self, run: Run) -> None:
+        """Stores the cost of the calls outside any trial, and shares what was learned. The caller holds the lock."""
+        if probes := _take_probes(self.pipelines.values()):
+            spending.count_calls(run, probes)
+        if tokens := self._account.take():
+            spending.count(run, tokens)
+        learned: dict[str, Learned] = {}
+        for clients in (pipeline.clients for pipeline in self.pipelines.values()):
+            learned[MODEL] = clients.model.learned
+            if clients.reviewer:
+                learned["reviewer"] = clients.reviewer.learned
+        stored = msgspec.convert(run.learned or {}, dict[str, Learned], str_keys=True)
+        for service in stored.keys() & learned.keys():
+            learned[service].update(stored[service])
+        if learned != stored:
+            run.learned = msgspec.to_builtins(learned, str_keys=True)
+            run.save(update_fields=["learned"])
 
 
 def _take_probes(pipelines: Iterable[Pipeline]) -> list[Call]:
@@ -106,14 +128,3 @@ def check_services(frozen: Frozen, longest: Prompt) -> Iterator[tuple[str, Check
             yield service, Checked(str(error))
         finally:
             readiness.delete_spaces(to_fill)
-
-
-def check_outside_memory(memory: OutsideArm) -> str | None:
-    """Add one turn, search and delete, storing nothing. Returns what is wrong, if anything is."""
-    turn = Turn(uuid4().hex, Message(id="E01", type="note", effective_at=0, text="The office is open on Mondays."))
-    try:
-        with closing(memory), memory.temporary_space() as space:
-            memory.read(space, [turn], [Question("When is the office open?", cutoff=0)], [DEFAULT_WORD_CAP])
-    except ArmError as error:
-        return str(error)
-    return None

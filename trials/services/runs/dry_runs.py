@@ -2,18 +2,37 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
 from statistics import fmean
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Money
+from trials.core.memory.arm import ArmError
+from trials.core.memory.built_in import is_built_in
+from trials.core.memory.effort import MODEL_PART
 from trials.core.runs.conditions import Condition
 from trials.core.runs.frozen import Frozen
-from trials.core.runs.settings import MODEL, SERVICE_NAMES
-from trials.core.runs.spending import pricing_of, tokens_to_pay_for
+from trials.core.runs.ingestion_estimates import Estimate, estimate
+from trials.core.runs.settings import MODEL
+from trials.core.runs.spending import (
+    SEARCHED,
+    UNREPORTED,
+    Pricing,
+    Tokens,
+    added,
+    of_memory,
+    pricing_of,
+    service_name,
+    spent_on,
+    usage_of,
+)
+from trials.core.runs.trace import Call
 from trials.core.tasks.registry import task_of
 from trials.services.runs import freezing
-from trials.services.runs.connecting import Checked, check_outside_memory, check_services
+from trials.services.runs.connecting import Checked, check_services
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Resolved
 
@@ -39,6 +58,7 @@ class _ModelPlan(NamedTuple):
 
 
 def dry_run(resolved: Resolved) -> Iterator[Line]:
+    freezing.require_prices_for_the_limit(resolved)
     protocol = resolved.frozen.protocol
     store = store_for(resolved.frozen.task_key)
     each = freezing.count_trials(resolved) // len(protocol.conditions())
@@ -54,11 +74,21 @@ def dry_run(resolved: Resolved) -> Iterator[Line]:
         for service, (problem, _) in checks[name].items():
             whose = f"{name}, " if len(plans) > 1 else ""
             yield Line(f"{whose}{service}: {'FAIL' if problem else 'OK'}, {planned[service]}", problem)
-    for memory in store.memories(resolved.frozen):
-        problem = check_outside_memory(memory)
-        yield Line(f"{memory.name}: {'FAIL' if problem else 'OK, its packets are made before the trials'}", problem)
-    if not any(checked.problem for own in checks.values() for checked in own.values()):
-        yield from map(Line, _estimates(resolved, plans, checks))
+    caps = sorted({frozen.protocol.cap for frozen in resolved.every_run})
+    outside = [memory for memory in store.memories(resolved.frozen) if not is_built_in(memory.name)]
+    ingestions: dict[str, Estimate] = {}
+    for memory in outside:
+        try:
+            found = ingestions[memory.name] = estimate(memory, store.workload(resolved), caps)
+        except ArmError as error:
+            yield Line(f"{memory.name}: FAIL", str(error))
+        else:
+            to_models = f", and {found.model_calls:,} to its model and embedder" * (found.model_calls > found.calls)
+            took = timedelta(seconds=round(found.seconds))
+            yield Line(f"{memory.name}: OK, about {found.calls:,} calls{to_models}, in {took} before the trials")
+    is_sound = not any(checked.problem for own in checks.values() for checked in own.values())
+    if is_sound and len(ingestions) == len(outside):
+        yield from map(Line, _estimates(resolved, plans, checks, ingestions))
 
 
 def _planned_calls(plan: _ModelPlan) -> dict[str, str]:
@@ -75,43 +105,59 @@ def _planned_calls(plan: _ModelPlan) -> dict[str, str]:
 
 
 def _estimates(
-    resolved: Resolved, plans: Mapping[str, _ModelPlan], checks: Mapping[str, Mapping[str, Checked]]
+    resolved: Resolved,
+    plans: Mapping[str, _ModelPlan],
+    checks: Mapping[str, Mapping[str, Checked]],
+    ingestions: Mapping[str, Estimate],
 ) -> Iterator[str]:
-    sizes = _prompt_sizes(resolved, next(iter(plans.values())).conditions)
-    costs = []
+    sizes = _prompt_sizes(resolved, next(iter(plans.values())).conditions, ingestions)
+    priced = []
     for name, plan in plans.items():
-        tokens = _tokens(plan, sizes, checks[name])
-        pricing = pricing_of(plan.runs[0].protocol)
-        for service, used in tokens.items():
-            whose = name if service == MODEL else f"the {SERVICE_NAMES[service]} of {name}"
-            amounts = f"{used['input_tokens']:,} input tokens and {used['output_tokens']:,} output tokens"
-            if service in pricing.prices:
-                costs.append(pricing.cost_of({service: used}))
-                amounts += f", which cost {Money(costs[-1])}"
-            yield f"Estimate for {whose}: {amounts}"
-    if costs:
+        priced.append((pricing_of(plan.runs[0]), _tokens(plan, sizes, checks[name])))
+        for service in priced[-1][1]:
+            whose = name if service == MODEL else f"the {service_name(service)} of {name}"
+            yield f"Estimate for {whose}: {_amounts(service, *priced[-1])}"
+    of_memories = added(*(of_memory(name, found.tokens) for name, found in ingestions.items()))
+    if any(one.searched and one.searched.base_url for one in resolved.frozen.protocol.conditions()):
+        of_memories = added(of_memories, of_memory(SEARCHED, {MODEL_PART: {UNREPORTED: 1}}))
+    priced.append((pricing_of(resolved.frozen), of_memories))
+    for service in of_memories:
+        yield f"Estimate for the {service_name(service)}: {_amounts(service, *priced[-1])}"
+    if any(pricing.prices for pricing, _ in priced):
         max_cost = resolved.frozen.protocol.max_cost
-        yield f"Estimated cost: {Money(sum(costs))}" + (f", and max_cost is {Money(max_cost)}" if max_cost else "")
+        yield f"Estimated cost: {spent_on(priced)}" + (f", and max_cost is {Money(max_cost)}" if max_cost else "")
 
 
-def _prompt_sizes(resolved: Resolved, conditions: Sequence[Condition]) -> list[float]:
-    """The mean size of each one's request, in bytes."""
+def _amounts(service: str, pricing: Pricing, tokens: Tokens) -> str:
+    used = tokens[service]
+    if "input_tokens" not in used:
+        return "unknown, since it reports no tokens"
+    amounts = f"{used['input_tokens']:,.0f} input tokens and {used.get('output_tokens', 0):,.0f} output tokens"
+    return amounts + (f", which cost {Money(pricing.cost_of({service: used}))}" if service in pricing.prices else "")
+
+
+def _prompt_sizes(
+    resolved: Resolved, conditions: Sequence[Condition], ingestions: Mapping[str, Estimate]
+) -> list[float]:
+    """The mean bytes of each one's request. A memory fills its cap, unless its small space showed otherwise."""
     store = store_for(resolved.frozen.task_key)
     for_model = resolved.frozen.prompts.for_model
-    return [
-        fmean(
-            len(jsontext.encode(for_model(p.question, p.evidence))) for p in store.typical_prompts(resolved, condition)
-        )
-        for condition in conditions
-    ]
+    sizes = []
+    for condition in conditions:
+        if isinstance(condition.memory, str) and (found := ingestions.get(condition.memory)):
+            words = found.packet_words.get(condition.word_cap, condition.word_cap)
+            condition = replace(condition, word_cap=max(1, words))
+        prompts = store.typical_prompts(resolved, condition)
+        sizes.append(fmean(len(jsontext.encode(for_model(prompt.question, prompt.evidence))) for prompt in prompts))
+    return sizes
 
 
-def _tokens(plan: _ModelPlan, sizes: Sequence[float], checks: Mapping[str, Checked]) -> dict[str, Counter[str]]:
+def _tokens(plan: _ModelPlan, sizes: Sequence[float], checks: Mapping[str, Checked]) -> Tokens:
     """The check shows how many tokens this server makes of a byte, and how long its replies are."""
     tokens = {}
     for service in (service for service in checks if service != "memory"):
         (call,) = checks[service].calls
-        used = tokens_to_pay_for([call])[service]
+        used = usage_of(Call(call.stage, call.request, call.reply))
         tokens_a_byte = used["input_tokens"] / len(jsontext.encode(call.request))
         called = [size for one, size in zip(plan.conditions, sizes, strict=True) if service in one.services()]
         calls_each = plan.each * (1 if service == MODEL else 2)

@@ -2,11 +2,11 @@
 
 from functools import cached_property
 
-from trials.core.formats.tables import Money
 from trials.core.reports.scores.experiment import Verdict
 from trials.core.reports.scores.overview import Overview
 from trials.core.reports.scores.sheet import Sheet, joined, joined_heading
 from trials.core.runs.flags import after_a_name, flags_of_any
+from trials.core.runs.spending import Spent
 from trials.models import User
 from trials.queries.experiments import Experiment
 from trials.services.runs import spending
@@ -59,12 +59,17 @@ class ExperimentView:
             for gate, sentence in view.report.verdicts
         ]
 
+    @cached_property
+    def spent(self) -> Spent | None:
+        """None unless something has a price."""
+        return spending.spent(self.first.run) if any(view.pricing.prices for view in self.runs) else None
+
     @property
     def facts(self) -> dict[str, str]:
         first = self.first.facts
         facts = {"Experiment": str(self.experiment.id), "Frozen": first["Frozen"], "Hash": self.experiment.frozen_hash}
         for view in self.runs:
             facts[f"Model {view.frozen.protocol.model.shown_name}"] = view.facts["Model"]
-        if any(view.pricing.prices for view in self.runs):
-            facts["Spent"] = f"{Money(spending.spent(self.first.run))}, with the warm-ups"
+        if self.spent:
+            facts["Spent"] = str(self.spent)
         return facts | {name: first[name] for name in ("Reviewer", "Memory versions", "Product") if name in first}

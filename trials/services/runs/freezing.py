@@ -10,11 +10,13 @@ from django.db import transaction
 from trials.core.errors import InputError
 from trials.core.runs.code_version import this_product
 from trials.core.runs.frozen import EarlierRun, Frozen
+from trials.core.runs.spending import service_name
 from trials.core.studies.schedule.design import MAX_TRIALS
 from trials.core.tasks.registry import read_frozen
 from trials.models import FrozenRun, Run, User
 from trials.queries import runs
 from trials.services.operations import log
+from trials.services.runs import resolving
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Resolved
 
@@ -27,17 +29,20 @@ def freeze(
     resolved: Resolved,
     run_id: UUID | None = None,
     as_experiment: bool = False,
+    use_cache: bool = False,
     begin: Callable[[Run], None] = lambda run: None,
 ) -> Run:
     """Returns the first run, and the others wait for it. A command gives its `run_id`, and hosts the runs itself.
 
     `begin` is called with it, inside the transaction that stores them all.
     """
+    require_prices_for_the_limit(resolved)
     store = store_for(resolved.frozen.task_key)
     in_common = {
         "owner": owner,
         "by_command": run_id is not None,
         "experiment": uuid4() if as_experiment or resolved.later else None,
+        "use_cache": use_cache,
         "product": msgspec.to_builtins(this_product()),
         "planned": count_trials(resolved),
     }
@@ -54,6 +59,16 @@ def freeze(
             log.record(actor=owner, action="run frozen", subject=run, detail=run.frozen_hash)
         begin(first)
     return first
+
+
+def require_prices_for_the_limit(resolved: Resolved) -> None:
+    """A limit that left out the calls which cost most would be no limit."""
+    prices = resolving.memory_prices(resolved.every_run) if resolved.frozen.protocol.max_cost else {}
+    for service in (service for service, price in prices.items() if price is None):
+        raise InputError(
+            f"max_cost: the {service_name(service)} makes calls that have no price. "
+            "Give the memory one, such as price = { input = 0.15, output = 0.60 }."
+        )
 
 
 def count_trials(resolved: Resolved) -> int:

@@ -29,13 +29,15 @@ SHARE = "run_share"
 TRIAL = "run_trial"
 
 
-def start(*, actor: User, document: Any, as_experiment: bool | None = None) -> Run:
+def start(*, actor: User, document: Any, as_experiment: bool | None = None, use_cache: bool = False) -> Run:
     """Returns the first run. If `as_experiment` is None, it is one if the protocol lists several models or caps."""
     access.require_role(actor, Role.COORDINATOR)
     resolved = resolving.for_person(actor, document)
     if resolved.later and as_experiment is False:
         raise InputError("Several models or caps make an experiment. Send the protocol to experiments/ instead.")
-    return freezing.freeze(owner=actor, resolved=resolved, as_experiment=bool(as_experiment), begin=_send_next)
+    return freezing.freeze(
+        owner=actor, resolved=resolved, as_experiment=bool(as_experiment), use_cache=use_cache, begin=_send_next
+    )
 
 
 @transaction.atomic
@@ -117,6 +119,7 @@ def advance(run_id: int, step: Callable[[], None]) -> None:
     runner = Runner(run)
     if not run.by_command:
         runner.prepare()
+        runner.reopen_passing_errors()
         runner.finish()
         score_sheets.tabulate(run)
         _start_the_next(run)

@@ -38,7 +38,8 @@ def _count_errors_in_a_row(run: Run, trial: RunTrial, result: Result) -> None:
     for call in (call for call in result.trace.calls if not call.reused):
         service = SERVICE_OF[call.stage]
         streak = run.streaks.get(service, [])
-        if call.reply is None and not result.service_is_up:
+        is_its_own_fault = result.service_is_up or (result.trace.error and result.trace.error.kind == "too_large")
+        if call.reply is None and not is_its_own_fault:
             run.streaks[service] = [*streak, trial.pk]
         elif len(streak) < ERRORS_TO_PAUSE:  # A late success from before the pause does not undo it.
             run.streaks[service] = []

@@ -9,9 +9,10 @@ import msgspec
 from msgspec.structs import fields, replace
 
 from trials.core.errors import InputError, quoted
+from trials.core.memory.effort import MODEL_PART
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.instruction_files import read_instructions, with_instructions
-from trials.core.runs.memory_options import completed_memory
+from trials.core.runs.memory_options import completed_memory, paid_parts
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.settings import (
     JEV_ADDRESS_VARIABLE,
@@ -19,9 +20,11 @@ from trials.core.runs.settings import (
     SERVICE_NAMES,
     Chat,
     MemorySettings,
+    Price,
     ReviewerSettings,
     Service,
 )
+from trials.core.runs.spending import SEARCHED, service_of
 from trials.core.tasks.sweeps import read_sweep, require_comparable, what_differs
 from trials.models import Endpoint, User
 from trials.services.runs.stores import store_for
@@ -105,9 +108,30 @@ def _resolved(protocols: Sequence[RunProtocol], person: User | None, folder: Pat
         store.frozen_today(replace(frozen.protocol, **what_differs(one, first)), frozen.material) for one in others
     ]
     notices = tuple(dict.fromkeys(notice for one in (frozen, *later) for notice in one.notices))
-    return Resolved(
-        replace(frozen, notices=notices), resolved.unstored, [replace(one, notices=notices) for one in later]
-    )
+    prices = {service: price for service, price in memory_prices([frozen, *later]).items() if price}
+    frozen, *later = (replace(one, notices=notices, memory_prices=prices) for one in (frozen, *later))
+    return Resolved(frozen, resolved.unstored, later)
+
+
+def memory_prices(every_run: Sequence[Frozen]) -> dict[str, Price | None]:
+    """By service. It is None for a model or an embedder that the bench calls for a memory, and that has no price."""
+    first = every_run[0]
+    models = [frozen.protocol.model for frozen in every_run]
+    memories = {arm.name: arm.settings for arm in store_for(first.task_key).memories(first)}
+    if searched := next((one.searched for one in first.protocol.conditions() if one.searched), None):
+        memories[SEARCHED] = searched
+    prices: dict[str, Price | None] = {}
+    for name, memory in memories.items():
+        parts = ({MODEL_PART: memory.price} if memory.price else {}) | paid_parts(memory, models)
+        prices |= {service_of(name, part): price for part, price in parts.items()}
+    return prices
+
+
+def obstacles_to_resuming(frozen: Frozen, today: Frozen) -> list[str]:
+    """`today` is what the same protocol would freeze now."""
+    if frozen.version <= 2 and store_for(frozen.task_key).as_read_today(frozen.material) == today.material:
+        today = replace(today, material=frozen.material)
+    return frozen.obstacles_to_resuming(today)
 
 
 def afresh(frozen: Frozen) -> Frozen:

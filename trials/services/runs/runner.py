@@ -10,13 +10,14 @@ import msgspec
 from django.db import transaction
 from django.utils import timezone
 
-from trials.core.errors import InputError, ServiceError
+from trials.core.errors import TRANSIENT_KINDS, InputError, ServiceError
 from trials.core.formats import jsontext
 from trials.core.memory.arm import ArmError
 from trials.core.reports.run.summary import summarise
 from trials.core.runs import readiness
 from trials.core.runs.pipeline import Pipeline
 from trials.core.runs.readiness import Ingestion, NotReadyError
+from trials.core.runs.spending import OverBudgetError
 from trials.core.runs.threads import DaemonPool
 from trials.core.runs.throttle import StoppedError
 from trials.models import Run, RunShare
@@ -29,7 +30,8 @@ from trials.services.runs.connecting import Connection, connection_of
 from trials.services.runs.packet_progress import PacketProgress
 from trials.services.runs.stores import store_of
 from trials.services.runs.trial_loop import TrialLoop
-from trials.services.transactions.row_locks import lock_run_row
+from trials.services.transactions.long_writes import batches
+from trials.services.transactions.row_locks import lock_run_row, lock_together
 
 
 class Runner:
@@ -37,7 +39,7 @@ class Runner:
 
     def __init__(self, run: Run, *, use_cache: bool = False) -> None:
         self._run = run
-        self._use_cache = use_cache
+        self._use_cache = use_cache or bool(run.use_cache)
         self._frozen = runs.frozen_of(run)
         self._store = store_of(run)
         self._connection: Connection | None = None
@@ -46,9 +48,16 @@ class Runner:
         """Have the memories make their packets, then plan, ingest and warm up."""
         if not self._may_go_on() or self._run.ingestion is not None or not self._may_spend():
             return
+        progress = PacketProgress(self._run, on_built)
         try:
-            self._store.build_packets(self._run, PacketProgress(self._run, on_built))
-            ingestions = self._plan_and_make_ready()
+            if self._use_cache:
+                self._use_cached_packets()
+            self._store.build_packets(self._run, progress)
+            ingestions = self._plan_and_make_ready(progress)
+        except OverBudgetError:
+            progress.settle()
+            spending.pause_at_the_limit(self._run)
+            return
         except StoppedError:
             return
         except ArmError as error:
@@ -58,15 +67,24 @@ class Runner:
             outages.pause(self._run, f"{error} No trial was run.")
             return
         finally:
-            self._pay_for_probes()
+            progress.settle()
+            self._save_connection()
         Run.objects.filter(pk=self._run.pk).update(ingestion=msgspec.to_builtins(ingestions))
 
-    def _plan_and_make_ready(self) -> list[Ingestion]:
+    @transaction.atomic
+    def _use_cached_packets(self) -> None:
+        """In one transaction, so that no packet is reused without the flag that says so."""
+        together = lock_together(self._run)
+        if self._store.use_cached_packets(self._run):
+            Run.objects.filter(pk__in=[run.pk for run in together]).update(has_cached_packets=True)
+
+    def _plan_and_make_ready(self, progress: PacketProgress) -> list[Ingestion]:
         # If the cache has every reply, the model need not even be up.
         make_ready = partial(readiness.make_ready, self._pipelines, warm_the_model=not self._use_cache)
-        if any(pipeline.spaces for pipeline in self._pipelines):
+        if memory := next((pipeline.condition.searched for pipeline in self._pipelines if pipeline.spaces), None):
             plans.store(self._run, self._store.plan(self._run))  # A stored plan shows that there may be spaces.
-            return make_ready()
+            with spaces.taking_a_turn(memory, str(self._run), progress.require_going_on):
+                return make_ready()
         with closing(DaemonPool(1)) as pool:
             warming_up = pool.submit(make_ready)
             try:
@@ -95,6 +113,29 @@ class Runner:
             shares.leave(share, holder)
             on_leaving(run)
 
+    @transaction.atomic
+    def reopen_passing_errors(self) -> int:
+        """When all else is done, a trial that an outage outlasted gets one more attempt. Returns how many do.
+
+        That is unless the protocol allows no retries.
+        """
+        run = lock_run_row(self._run.pk)
+        if run.status != Run.Status.RUNNING or run.trials.filter(disposition="").exists():
+            return 0
+        services = self._frozen.protocol.services()
+        reopened = []
+        for trial in run.trials.filter(disposition="error").iterator(25):
+            result = runs.result_of(trial)
+            error = result.trace.error
+            is_first = not (result.earlier_attempts or result.trace.copied)
+            if error and error.kind in TRANSIENT_KINDS and services[error.service].retries and is_first:
+                reopened.append(trial.pk)
+        for batch in batches(reopened, 500):
+            run.trials.filter(pk__in=batch).update(disposition="", taken=False)
+        run.streaks = {service: [pk for pk in streak if pk not in reopened] for service, streak in run.streaks.items()}
+        run.save(update_fields=["streaks"])
+        return len(reopened)
+
     def finish(self) -> None:
         run = self._run
         if not self._may_go_on() or self._run.ingestion is None or run.trials.filter(disposition="").exists():
@@ -106,8 +147,11 @@ class Runner:
         except NotReadyError as error:
             outages.pause(run, f"{error} {outages.ADVICE}")
             return
+        finally:
+            self._save_connection()
         Run.objects.filter(pk=run.pk).update(streaks={})
         summary = summarise(runs.results(run), self._frozen.protocol, self._store.task.metrics)
+        summary.has_cached_packets = bool(self._run.has_cached_packets)
         self._store.wind_up(self._run, summary)
         summary.spaces_left = self._delete_spaces()
         with transaction.atomic():
@@ -163,9 +207,9 @@ class Runner:
         return spending.may_spend(lock_run_row(self._run.pk))
 
     @transaction.atomic
-    def _pay_for_probes(self) -> None:
-        if self._connection and (calls := self._connection.take_probes()):
-            spending.count(lock_run_row(self._run.pk), calls)
+    def _save_connection(self) -> None:
+        if self._connection:
+            self._connection.save(lock_run_row(self._run.pk))
 
     def _connect(self) -> str | None:
         """Returns what went wrong."""

@@ -18,7 +18,7 @@ def save(run: Run, batch: Sequence[Ended]) -> None:
     trials = RunTrial.objects.filter(pk__in=[ended.trial.pk for ended in batch]).order_by()
     still_open = {pk for pk, disposition in trials.values_list("pk", "disposition") if not disposition}
     made_here = [ended for ended in batch if not ended.result.trace.copied]
-    spending.count(run, (call for ended in made_here for call in ended.result.trace.calls))
+    spending.count_calls(run, (call for ended in made_here for call in ended.result.trace.calls))
     reply_cache.keep(run, made_here)
     batch = [ended for ended in batch if ended.trial.pk in still_open]
     with connection.cursor() as cursor:

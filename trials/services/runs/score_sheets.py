@@ -8,10 +8,14 @@ from msgspec.structs import replace
 
 from trials.core.formats import jsontext
 from trials.core.memory.arm import CEILING
+from trials.core.memory.companion import companion_name
+from trials.core.memory.effort import MODEL_PART
 from trials.core.reports.report import Report
-from trials.core.reports.run.wording import material_of, run_limits
+from trials.core.reports.run.wording import MOST_ERRORS_TO_RANK, material_of, run_limits
 from trials.core.reports.scores.overview import Overview, overview_of
 from trials.core.reports.scores.sheet import EXCLUDED, ArmNote, Heading, Row, Sheet, row_of, sheet_of, with_claims
+from trials.core.runs.readiness import Ingestion
+from trials.core.runs.spending import SEARCHED, UNREPORTED, Tokens, added, of_memory, scaled
 from trials.models import Run, RunScores
 from trials.queries import runs
 from trials.services.runs.stores import store_of
@@ -82,7 +86,10 @@ def _sheet(run: Run, report: Report) -> Sheet:
     arms = {}
     for condition in protocol.conditions():
         label = tags[condition.name].label
-        ranked = condition.name not in uncapped and label != CEILING
+        errors = [row.disposition == "error" for row in rows if row.arm == condition.name]
+        ranked = (
+            condition.name not in uncapped and label != CEILING and sum(errors) <= MOST_ERRORS_TO_RANK * len(errors)
+        )
         arms[condition.name] = ArmNote(label, ranked, condition.ignores_the_cap)
     heading = Heading(
         task=run.task,
@@ -102,9 +109,35 @@ def _rows(run: Run) -> list[Row]:
     protocol = runs.frozen_of(run).protocol
     place = protocol.model.shown_name, protocol.cap, runs.pricing(run)
     standing_scores = store.standing_scores(run)
+    ingestion = _ingestion_by_condition(run)
     rows = []
     for result in runs.results(run):
         scores = standing_scores(result)
-        row = row_of(result, scores or dict.fromkeys(store.task.scores_of(result)), *place)
+        row = row_of(
+            result, scores or dict.fromkeys(store.task.scores_of(result)), *place, ingestion.get(result.condition, {})
+        )
         rows.append(row if scores else replace(row, disposition=EXCLUDED))
     return with_claims(rows, store.task)
+
+
+def _ingestion_by_condition(run: Run) -> dict[str, Tokens]:
+    """One trial's share of its memory's tokens. Every trial that read the same packets bears an equal one."""
+    protocol = runs.frozen_of(run).protocol
+    conditions = protocol.conditions()
+    trials_each = run.planned / len(conditions)
+    models = sum(runs.frozen_of(one).protocol.cap == protocol.cap for one in runs.together_with(run))
+    shares: dict[str, Tokens] = {}
+    for memory, efforts in store_of(run).efforts(run).items():
+        readers = [one.name for one in conditions if one.memory == memory]
+        readers = readers or [one.name for one in conditions if one.memory == companion_name(memory)]
+        tokens = of_memory(memory, added(*(_or_unknown(effort.usage) for effort in efforts)))
+        shares |= dict.fromkeys(readers, scaled(tokens, 1 / (models * trials_each * max(1, len(readers)))))
+    on_a_server = {one.name for one in conditions if one.searched and one.searched.base_url}
+    for one in jsontext.convert(run.ingestion or [], list[Ingestion]):
+        if one.condition in on_a_server:
+            shares[one.condition] = scaled(of_memory(SEARCHED, _or_unknown(one.usage)), 1 / trials_each)
+    return shares
+
+
+def _or_unknown(usage: Tokens | None) -> Tokens:
+    return {MODEL_PART: {UNREPORTED: 1}} if usage is None else usage

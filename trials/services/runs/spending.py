@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 
 from trials.core.formats.tables import Money
-from trials.core.runs.spending import Pricing, tokens_to_pay_for
+from trials.core.runs.spending import Pricing, Spent, Tokens, added, spent_on, tokens_to_pay_for
 from trials.core.runs.trace import Call
 from trials.models import Run, User
 from trials.queries import runs
@@ -14,24 +14,32 @@ from trials.services.runs import outages
 from trials.services.runs.stores import store_of
 
 
-def count(run: Run, calls: Iterable[Call]) -> None:
-    run.tokens = tokens_to_pay_for((call for call in calls if not (call.reused or call.cached)), run.tokens)
+def count(run: Run, tokens: Tokens) -> None:
+    run.tokens = added(run.tokens or {}, tokens)
     run.save(update_fields=["tokens"])
 
 
-def spent(run: Run) -> float:
+def count_calls(run: Run, calls: Iterable[Call]) -> None:
+    count(run, tokens_to_pay_for(call for call in calls if not (call.reused or call.cached)))
+
+
+def spent(run: Run) -> Spent:
     """By its whole experiment."""
-    return sum(runs.pricing(one).cost_of(one.tokens) for one in runs.together_with(run) if one.tokens)
+    return spent_on((runs.pricing(one), one.tokens) for one in runs.together_with(run) if one.tokens)
 
 
 def may_spend(run: Run) -> bool:
     """Pauses a run that has reached its limit."""
     max_cost = runs.pricing(run).max_cost
-    if max_cost is None or (so_far := spent(run)) < max_cost:
+    if max_cost is None or spent(run).known < max_cost:
         return True
-    reached = f"It has spent {Money(so_far)}, and max_cost is {Money(max_cost)}."
-    outages.pause(run, f"{reached} Raise max_cost and resume. Every result so far is kept.")
+    pause_at_the_limit(run)
     return False
+
+
+def pause_at_the_limit(run: Run) -> None:
+    reached = f"It has spent {Money(spent(run).known)}, and max_cost is {Money(runs.pricing(run).max_cost or 0)}."
+    outages.pause(run, f"{reached} Raise max_cost and resume. Every result and packet so far is kept.")
 
 
 def reprice(*, actor: User | None, run: Run, pricing: Pricing) -> None:

@@ -135,8 +135,7 @@ class TrialLoop:
             run = lock_run_row(self._share.run_id)
             if self._unsaved:
                 saving.save(run, self._unsaved)
-            if probes := self._connection.take_probes():
-                spending.count(run, probes)
+            self._connection.save(run)
             is_ours = shares.still_holds(self._share, self._holder)
             if self._stop.is_set() or jobs.stopping.is_set() or not is_ours or not permission.may_go_on(run):
                 self._stop_starting_trials()

@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import Any
 
 from trials.core.formats import jsontext
-from trials.core.formats.tables import Money, Table
+from trials.core.formats.tables import Table
 from trials.core.memory.built_in import describe
+from trials.core.memory.effort import ModelCall
 from trials.core.reports.figures import AmendmentNote
 from trials.core.reports.report import Report
 from trials.core.reports.run.summary import Summary
@@ -19,6 +20,7 @@ from trials.core.runs.frozen import EarlierRun
 from trials.core.runs.readiness import Ingestion
 from trials.core.runs.results import Result
 from trials.core.runs.settings import SERVICE_NAMES
+from trials.core.runs.spending import Spent, spent_on
 from trials.models import Run, RunTrial, User
 from trials.queries import runs
 from trials.services.runs import score_sheets
@@ -127,6 +129,18 @@ class RunView:
         return tables
 
     @property
+    def spent(self) -> Spent:
+        """With its warm-up, and with its memories if it was this run that had them make their packets."""
+        return spent_on([(self.pricing, self.run.tokens or {})])
+
+    @property
+    def memory_calls(self) -> dict[str, list[ModelCall]]:
+        """By memory, the trace of each call that it made to a model or an embedder."""
+        efforts = self._store.efforts(self.run)
+        calls = {name: [call for effort in own for call in effort.model_calls] for name, own in efforts.items()}
+        return {name: own for name, own in calls.items() if own}
+
+    @property
     def facts(self) -> dict[str, str]:
         run = self.run
         protocol = self.frozen.protocol
@@ -139,7 +153,7 @@ class RunView:
                 f"{asked} (answered as {', '.join(answered)})" if answered else asked
             )
         if self.pricing.prices:
-            facts["Spent"] = f"{Money(self.pricing.cost_of(run.tokens or {}))}, with the warm-up"
+            facts["Spent"] = str(self.spent)
         if versions := self.frozen.memory_versions:
             facts["Memory versions"] = "; ".join(f"{name}: {version}" for name, version in versions.items())
         if self.summary and self.summary.spaces_left:

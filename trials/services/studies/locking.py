@@ -29,8 +29,9 @@ from trials.queries.readers import readers_of
 from trials.services.corpora import built_in, packets
 from trials.services.corpora.arms import make_arms, memories_behind
 from trials.services.keys import sealed
-from trials.services.memories import history_packets
+from trials.services.memories import history_packets, scopes
 from trials.services.memories.building import in_steps
+from trials.services.memories.scopes import Scope
 from trials.services.operations import jobs, log
 from trials.services.studies import recruiting, schedules
 from trials.services.transactions.long_writes import batches
@@ -117,8 +118,9 @@ def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> No
     seats = readers.seats(survey.entries)
     arms = make_arms(study.protocol.arms, readers.memories)
     in_use = {cell for seat in seats for cell in seat}
-    _ask_memories(study, arms, _to_ask_about(survey, in_use), step)
-    cells, packet_digests, tested, rewritten = _cells(study, survey, arms, in_use, step)
+    scope = scopes.of_lock(study)
+    _ask_memories(study, arms, {survey.public_hashes[cell.history] for cell in in_use}, scope, step)
+    cells, packet_digests, tested, rewritten = _cells(study, survey, arms, in_use, scope, step)
     if study.protocol.qualification and version.style == "thread":
         built_in.thread_corpus()  # An import cannot be part of the transaction that locks the study.
     salt = secrets.token_hex(32)
@@ -191,29 +193,26 @@ def _survey(version: CorpusVersion, step: Callable[[], None]) -> _Survey:
     return survey
 
 
-def _to_ask_about(survey: _Survey, in_use: Iterable[schedule.Cell]) -> set[str]:
-    """A thread that is read at all is asked all its questions, so that no later study has it read again."""
-    names = {cell.history for cell in in_use}
-    threads = {survey.threads.get(name) for name in names}
-    names.update(name for name, thread in survey.threads.items() if thread in threads)
-    return {survey.public_hashes[name] for name in names}
-
-
 def _style(study: Study) -> Style:
     assert study.version is not None
     return study.version.style
 
 
-def _ask_memories(study: Study, arms: list[Arm], hashes: set[str], step: Callable[[], None]) -> None:
+def _ask_memories(study: Study, arms: list[Arm], hashes: set[str], scope: Scope, step: Callable[[], None]) -> None:
     subject = planning.lock_subject(study)
     for memory in memories_behind(arms):
         history_packets.build(
-            memory, hashes, word_caps=[study.protocol.word_cap], subject=subject, watch=in_steps(step)
+            memory, hashes, scope=scope, word_caps=[study.protocol.word_cap], subject=subject, watch=in_steps(step)
         )
 
 
 def _cells(
-    study: Study, survey: _Survey, arms: list[Arm], in_use: Iterable[schedule.Cell], step: Callable[[], None]
+    study: Study,
+    survey: _Survey,
+    arms: list[Arm],
+    in_use: Iterable[schedule.Cell],
+    scope: Scope,
+    step: Callable[[], None],
 ) -> tuple[dict[schedule.Cell, Cell], dict[schedule.Cell, str], set[str], set[str]]:
     """The unsaved row of each cell in use, its packet's digest, the arms that need no warning, and those with items."""
     arms_of: dict[str, list[str]] = {}
@@ -228,7 +227,7 @@ def _cells(
     word_cap = study.protocol.word_cap
     for names in batches(sorted(arms_of, key=lambda name: survey.threads.get(name, "")), 32):
         rows = list(History.objects.filter(pk__in=[survey.row_ids[name] for name in names]).select_related("public"))
-        stored = packets.packets_for(histories=rows, arms=arms, word_cap=word_cap)
+        stored = packets.packets_for(histories=rows, arms=arms, word_cap=word_cap, scope=scope)
         for row in sorted(rows, key=lambda row: row.name):
             hashes = survey.pair_hashes[row.name]
             for arm in arms_of[row.name]:

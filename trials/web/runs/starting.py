@@ -7,7 +7,7 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from trials.core.runs.settings import DEFAULT_TOKEN_LIMIT, MAX_CONCURRENCY, MODEL, SERVICE_NAMES
+from trials.core.runs.settings import DEFAULT_RETRIES, HIGHEST_TOKEN_LIMIT, MAX_CONCURRENCY, MODEL, SERVICE_NAMES
 from trials.core.tasks.registry import DEFAULT_TASK, every_task
 from trials.models import Endpoint, User
 from trials.presentation.arm_choices import arm_label
@@ -96,7 +96,9 @@ class RunForm(FoldedForm):
             ),
             "concurrency": whole(1, f"Up to {MAX_CONCURRENCY}. Above 1, timings overlap."),
             "temperature": forms.FloatField(initial=0, required=False, help_text="Leave it empty to send none."),
-            "max_tokens": whole(DEFAULT_TOKEN_LIMIT),
+            "max_tokens": forms.IntegerField(
+                min_value=1, required=False, help_text="Leave it empty, and it is raised whenever a reply is cut off."
+            ),
             "max_completion_tokens": forms.BooleanField(
                 required=False,
                 label="Reasoning model",
@@ -115,14 +117,19 @@ class RunForm(FoldedForm):
                 initial=0.6, help_text="Below this confidence, the reviewer's choice is review."
             ),
             "timeout": whole(300, "Seconds for each call."),
-            "retries": forms.IntegerField(min_value=0, initial=0),
+            "retries": forms.IntegerField(min_value=0, initial=DEFAULT_RETRIES),
             "json_schema": forms.BooleanField(
                 required=False, label="Enforce JSON", help_text="This changes what is measured."
             ),
             "unwrap": forms.BooleanField(
-                required=False, help_text="Remove a think block and a code fence before grading."
+                required=False, initial=True, help_text="Remove a think block and a code fence before grading."
             ),
         }
+        self.fields["cache"] = forms.BooleanField(
+            required=False,
+            label="Use the cache",
+            help_text="Reuse earlier runs' packets and replies. The result is then labelled cached.",
+        )
         if "modes" in choices:
             graders = {"exact": "Exact", "lenient": "Lenient: accepts near misses"}
             self.fields["grader"] = forms.ChoiceField(
@@ -135,10 +142,12 @@ class RunForm(FoldedForm):
         def service(endpoint: str, *keys: str) -> dict[str, Any]:
             return {"endpoint": endpoint or None} | {key: values[key] for key in ("timeout", "retries", *keys)}
 
-        limit_key = "max_completion_tokens" if values["max_completion_tokens"] else "max_tokens"
+        limit = {"max_tokens": values["max_tokens"]}
+        if values["max_completion_tokens"]:
+            limit = {"max_completion_tokens": values["max_tokens"] or HIGHEST_TOKEN_LIMIT}
         chat = {key: values[key] for key in ("temperature", "json_schema") if values[key] is not None}
         # The reviewer inherits whichever of these suit its server.
-        own = {limit_key: values["max_tokens"], "temperature": chat.get("temperature", "default")}
+        own = limit | {"temperature": chat.get("temperature", "default")}
         own |= {key: values[key] for key in ("reasoning_effort", "extra_body") if values[key]}
         document = {
             key: values[key] for key in self._keys if values.get(key) not in ("", None) and key not in SERVICE_NAMES
@@ -167,7 +176,8 @@ def new_run(request: SignedInRequest) -> HttpResponse:
     form = RunForm(posted(request), request.user, store_for(key))
     if form.is_valid():
         with refusals_shown_on(form):
-            return page_of(hosting.start(actor=request.user, document=form.document()))
+            run = hosting.start(actor=request.user, document=form.document(), use_cache=form.cleaned_data["cache"])
+            return page_of(run)
     has_model = runs.endpoints(request.user).filter(kind=Endpoint.Kind.CHAT).exists()
     return render(
         request, "runs/form.html", {"form": form, "key": key, "tasks": list(every_task()), "has_model": has_model}

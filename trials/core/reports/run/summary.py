@@ -10,11 +10,10 @@ from msgspec.structs import replace
 
 from trials.core.memory.effort import MemoryFigures
 from trials.core.runs.calling import LIMITS
-from trials.core.runs.clients import is_cut_off
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.results import Result
 from trials.core.runs.settings import MODEL
-from trials.core.runs.trace import SERVICE_OF
+from trials.core.runs.trace import SERVICE_OF, is_cut_off
 from trials.core.tasks.task import Metric
 
 # Each timed stage's key in a summary, and the service that it calls.
@@ -41,6 +40,7 @@ class Summary(msgspec.Struct):
     proxies: dict[str, list[str]] = {}
     # Empty for a run whose study has them.
     memories: list[MemoryFigures] = []
+    has_cached_packets: bool = False
 
     def total(self, key: str) -> int:
         """Over all conditions. An earlier release did not count all that this one does."""
@@ -108,12 +108,14 @@ def _counts(result: Result, metrics: Sequence[Metric]) -> dict[str, int]:
         "malformed_drafts": grade == "malformed",
         "cut_off_drafts": trace.cut_off,
         "fenced_or_malformed_drafts": is_off_form and not trace.cut_off,
+        "unwrapped_drafts": is_off_form and grade != "malformed",
         "refusals": trace.disposition == "refused",
         "near_misses": result.near_miss,
         "empty_recalls": trace.empty_recall,
         "cut_off_verdicts": sum(is_cut_off(verdict.get("finish_reason")) for verdict in verdicts),
         "unusable_verdicts": sum(not verdict["probabilities"] and verdict["text"] is not None for verdict in verdicts),
-        "retries": sum(failure.kind not in LIMITS for failure in failures) - (trace.error is not None),
+        "retries": sum(failure.kind not in (*LIMITS, "cut_off") for failure in failures) - (trace.error is not None),
+        "token_limits_raised": sum(failure.kind == "cut_off" for failure in failures),
         "rate_limits": sum(failure.kind == "rate_limited" for failure in failures),
         "attempts_repeated": len(result.earlier_attempts),
         "cached_trials": trace.cached,

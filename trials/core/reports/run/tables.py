@@ -30,6 +30,7 @@ _CALLS = {
     "empty_recalls": "Empty recalls",
     "rate_limits": "Rate limits waited out",
     "retries": "Retries",
+    "token_limits_raised": "Token limits raised",
     "attempts_repeated": "Attempts repeated",
 }
 _TOKENS = {

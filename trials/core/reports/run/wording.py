@@ -13,6 +13,8 @@ from trials.core.runs.spending import Pricing
 from trials.core.tasks.registry import task_of
 from trials.core.tasks.task import Words
 
+MOST_ERRORS_TO_RANK = 0.05
+
 _LIMITS = (
     "Every score is of a reply that the model's server gave. No scripted or oracle figure enters it.",
     "Times are taken warm, and are not throughput. Money is counted only at the prices that were given.",
@@ -29,7 +31,7 @@ def run_cautions(frozen: Frozen, product: Product, summary: Summary | None, pric
     yield from flag_cautions(frozen, summary, pricing)
     yield from warnings(frozen, summary) if summary else ()
     if summary and pricing.prices and (count := summary.total("replies_without_usage")):
-        yield f"{count} replies came with no count of tokens, so the cost that is given leaves their trials out."
+        yield f"{count} replies came with no count of tokens, so the cost is unknown."
     if summary and summary.total("copied_trials"):
         copied = " and ".join(condition.name for condition in protocol.conditions() if condition.ignores_the_cap)
         yield f"No cap changes the prompts of {copied}, so those trials are copies of the ones at the smallest cap."
@@ -39,8 +41,8 @@ def run_cautions(frozen: Frozen, product: Product, summary: Summary | None, pric
         yield "This run was made from a git checkout with uncommitted changes, so no revision identifies its code."
     if protocol.concurrency > 1:
         yield f"Up to {protocol.concurrency} trials ran at once, so their timings overlap."
-    if protocol.unwrap:
-        yield "One closed <think> block and one enclosing code fence were removed from each draft before grading."
+    if protocol.unwrap and summary and (count := summary.total("unwrapped_drafts")):
+        yield f"A <think> block or an enclosing code fence was removed from {count} drafts before grading."
     if protocol.model.json_schema and not (summary and summary.total("fenced_or_malformed_drafts")):
         yield "The server was asked to enforce the answer's form, so the model's own formatting was not measured."
     if protocol.reviewer and protocol.reviewer.kind == "llm":
@@ -61,6 +63,8 @@ def flag_cautions(frozen: Frozen, summary: Summary | None, pricing: Pricing) -> 
             f"This run is cached: {count} of {summary.total('trials')} trials used an earlier run's replies. "
             "They keep their tokens and cost, and are left out of the timings."
         )
+    if summary and summary.has_cached_packets:
+        yield "This run is cached: it used packets that a memory gave an earlier run, and did not ask it again."
     if pricing.changes:
         yield f"This run is repriced: after the freeze, {'; '.join(pricing.changes)}. Costs are at the latest prices."
     if protocol.instructions is not None:
@@ -78,6 +82,11 @@ def warnings(frozen: Frozen, summary: Summary) -> Iterator[str]:
         yield f"In {count} of {trials} trials the draft was cut off at the token limit. {raise_it}"
     if count := summary.total("cut_off_verdicts"):
         yield f"{count} of the reviewer's replies were cut off at the token limit. {raise_it}"
+    if count := summary.total("errors"):
+        yield (
+            f"In {count} of {trials} trials a call failed, and those score 0. "
+            f"An arm takes no rank if more than {MOST_ERRORS_TO_RANK:.0%} of its trials are errors."
+        )
     if count := summary.total("refusals"):
         yield f"In {count} of {trials} trials the model refused, or a filter stopped it. Those count as failures."
     if frozen.protocol.model.json_schema and (count := summary.total("fenced_or_malformed_drafts")):

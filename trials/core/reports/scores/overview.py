@@ -19,7 +19,7 @@ class Setting(NamedTuple):
 
 
 class Usage(Struct, kw_only=True):
-    """Means for a trial, over those for which each is known."""
+    """Means for a trial, over those for which each is known. A cost is known only if it is for every trial."""
 
     trials: int
     errors: int
@@ -30,6 +30,7 @@ class Usage(Struct, kw_only=True):
     total_cost: float | None
     median_seconds: float | None
     source_turns: float | None = None
+    priced: bool = False
 
     @property
     def tokens(self) -> float | None:
@@ -128,14 +129,16 @@ def _usage(rows: Sequence[Row]) -> Usage:
     def mean(name: str) -> float | None:
         return fmean(values) if (values := known(name)) else None
 
+    costs = known("cost")
     return Usage(
         trials=len(rows),
         errors=sum(row.disposition == "error" for row in rows),
         packet_words=fmean(row.packet_words for row in rows),
         input_tokens=mean("input_tokens"),
         output_tokens=mean("output_tokens"),
-        cost=mean("cost"),
-        total_cost=sum(costs) if (costs := known("cost")) else None,
+        cost=fmean(costs) if len(costs) == len(rows) else None,
+        total_cost=sum(costs) if len(costs) == len(rows) else None,
+        priced=any(row.priced for row in rows),
         median_seconds=median(seconds) if (seconds := known("seconds")) else None,
         source_turns=mean("source_turns"),
     )

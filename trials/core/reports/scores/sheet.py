@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from trials.core.runs.flags import flags_of_any
 from trials.core.runs.results import Result
 from trials.core.runs.settings import MODEL
-from trials.core.runs.spending import WAYS, Pricing, reported_tokens
+from trials.core.runs.spending import UNREPORTED, WAYS, Pricing, Tokens, added, tokens_to_pay_for
 from trials.core.stats.values import Observation
 from trials.core.tasks.registry import every_task
 from trials.core.tasks.task import Group, JointMetric, Task
@@ -49,7 +49,7 @@ class Heading(Struct, kw_only=True):
 
 class ArmNote(Struct, frozen=True):
     label: str | None = None
-    # An uncapped arm and a ceiling are not.
+    # An uncapped arm, a ceiling and an arm with many errors are not.
     ranked: bool = True
     ignores_the_cap: bool = False
 
@@ -77,8 +77,12 @@ class Row(Struct, kw_only=True, gc=False):
     # The model's. None where its server did not say, or its call failed.
     input_tokens: int | None = None
     output_tokens: int | None = None
-    # Of the model and the reviewer together.
+    # Of the model, the reviewer and `ingestion_cost` together. None if any of them is unknown.
     cost: float | None = None
+    # The trial's share of what its memory spent.
+    ingestion_cost: float | None = None
+    # Its run has prices, so a cost of None is one that is unknown.
+    priced: bool = False
     seconds: float | None = None
     cached: bool = False
 
@@ -128,11 +132,17 @@ def sheet_of(
     )
 
 
-def row_of(result: Result, scores: dict[str, float | None], model: str, word_cap: int, pricing: Pricing) -> Row:
+def row_of(
+    result: Result, scores: dict[str, float | None], model: str, word_cap: int, pricing: Pricing, ingestion: Tokens
+) -> Row:
+    """`ingestion` is the trial's share of its memory's tokens."""
     trace = result.trace
-    drafts = [call for call in trace.calls if call.stage == MODEL]
-    tokens = None if trace.error and trace.draft is None else reported_tokens(drafts)
-    input_tokens, output_tokens = (None if tokens is None else tokens.get(MODEL, {}).get(way, 0) for way in WAYS)
+    tokens = tokens_to_pay_for(
+        call for one in (*result.earlier_attempts, trace) for call in one.calls if not call.reused
+    )
+    drafting = tokens.get(MODEL, {})
+    is_known = not (drafting.get(UNREPORTED) or (trace.error and trace.draft is None))
+    input_tokens, output_tokens = (int(drafting.get(way, 0)) if is_known else None for way in WAYS)
     return Row(
         model=model,
         arm=result.condition,
@@ -145,7 +155,9 @@ def row_of(result: Result, scores: dict[str, float | None], model: str, word_cap
         source_turns=None if trace.origins is None else len(trace.origins),
         input_tokens=input_tokens,
         output_tokens=output_tokens,
-        cost=pricing.cost_of_calls(trace.calls),
+        cost=pricing.whole_cost_of(added(tokens, ingestion)),
+        ingestion_cost=pricing.whole_cost_of(ingestion),
+        priced=bool(pricing.prices),
         seconds=None if trace.cached else round(trace.seconds, 4),
         cached=trace.cached,
     )

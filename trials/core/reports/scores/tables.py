@@ -42,7 +42,7 @@ def paper_table(overview: Overview, metric: str, title: str = "") -> Table:
         "and cap. A range of ranks means that paired tests, with Holm's correction, cannot tell those places apart."
     )
     if not all(one.note.ranked for one in overview.settings):
-        note += " Uncapped arms and ceilings take no rank."
+        note += " Uncapped arms, ceilings and arms with many errors take no rank."
     if has_claims:
         note += " Claimed counts every source that a memory names, even beyond the cap, and takes no rank."
     return Table(title or f"{overview.headlines[metric]}, with ranks", columns, rows, note)
@@ -93,8 +93,7 @@ def _usage_table(overview: Overview) -> Table:
                 *("unknown" if mean is None else round(mean) for mean in means),
                 None if usage.source_turns is None else f"{usage.source_turns:.1f}",
                 shown_as(Decimals, usage.median_seconds),
-                shown_as(Money, usage.cost),
-                shown_as(Money, usage.total_cost),
+                *("unknown" if cost is None else Money(cost) for cost in (usage.cost, usage.total_cost)),
             ]
         )
     condition = overview.heading.of_task.words.condition.capitalize()
@@ -104,6 +103,6 @@ def _usage_table(overview: Overview) -> Table:
     table = Table("What the trials took", [*columns, _SOURCE_TURNS, "Median seconds", *costs], rows, note)
     if all(one.usage.source_turns is None for one in overview.settings):
         table = table.without([_SOURCE_TURNS])
-    if all(one.usage.cost is None for one in overview.settings):
+    if not any(one.usage.priced or one.usage.cost is not None for one in overview.settings):
         return table.without(costs)
-    return table._replace(note=f"{note} Cost is of the trials whose tokens are known, for services that have a price.")
+    return table._replace(note=f"{note} Cost includes the arm's share of what its memory spent.")

@@ -13,7 +13,7 @@ Records = Iterator[dict[str, Any]]
 
 
 def trial_records(sheet: Sheet) -> Records:
-    is_priced = any(row.cost is not None for row in sheet.rows)
+    is_priced = any(row.priced or row.cost is not None for row in sheet.rows)
     is_traced = any(row.source_turns is not None for row in sheet.rows)
     on_every_row = _on_every_row(sheet.heading)
     for row in sheet.rows:
@@ -29,7 +29,7 @@ def trial_records(sheet: Sheet) -> Records:
             **({"source_turns": row.source_turns} if is_traced else {}),
             "input_tokens": row.input_tokens,
             "output_tokens": row.output_tokens,
-            **({"cost": row.cost} if is_priced else {}),
+            **({"cost": row.cost, "ingestion_cost": row.ingestion_cost} if is_priced else {}),
             "seconds": row.seconds,
             "cached": row.cached,
             "label": sheet.arms[row.arm].label,

@@ -77,6 +77,9 @@ class RecallProtocol(RunProtocol, frozen=True, kw_only=True):
             return super().outside_memories()
         return {_MEMORY: self.memory} if any(condition.memory == _MEMORY for condition in self.conditions()) else {}
 
+    def unpriced(self) -> Self:
+        return replace(super().unpriced(), memory=self.memory.unpriced())
+
     def completed(self) -> Self:
         protocol = self if self.arms else replace(self, modes=self.modes or MODES)
         if self.memory.kind not in self.searched_kinds:

@@ -1,7 +1,7 @@
 """The revision task, as the runner sees it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -46,8 +46,7 @@ _DECISION = object_schema(
     unresolved_premise_ids=_IDS,
     evidence_ids=_IDS,
 )
-# It does not say that there are two, because Azure refuses "minItems" and "maxItems".
-_ANSWER = object_schema(decisions={"type": "array", "items": _DECISION})
+_ANSWER = object_schema(decisions={"type": "array", "items": _DECISION, "minItems": 2, "maxItems": 2})
 
 
 class CorpusStamp(msgspec.Struct):
@@ -70,7 +69,7 @@ class Shown(NamedTuple):
 
 
 def prompts_for(style: Style) -> Prompts:
-    return prompts_with(f"{instructions_text(style)}\n\n", _ANSWER)
+    return prompts_with(f"{instructions_text(style)}\n\n", _ANSWER, lists_choices=True)
 
 
 def metric_heading(name: str) -> Term:
@@ -117,7 +116,10 @@ class RevisionTask(Task[Shown, History]):
         asked = "; ".join(f"{decision.id} for {decision.project}" for decision in history.decisions)
         question = f"{history.question}\nThe cutoff is {history.cutoff_as_shown}. The decisions are {asked}."
         return Prompt(
-            "\n".join([question, *with_the_question(history, packet)]), packet.lines(), packet_words=packet.words
+            "\n".join([question, *with_the_question(history, packet)]),
+            packet.lines(),
+            choices=_choices(history, packet),
+            packet_words=packet.words,
         )
 
     def score(self, sample: Sample[Shown, History], trace: Trace, frozen: Frozen) -> Grade:
@@ -138,6 +140,18 @@ class RevisionTask(Task[Shown, History]):
 
     def limits(self, protocol: RunProtocol) -> Sequence[str]:
         return (*LIMITS, REPEATS_LIMIT)
+
+
+def _choices(history: PublicHistory, packet: Packet) -> dict[str, Collection[str]]:
+    """The ids that the prompt offers for each key of an answer."""
+    premises = packet.premises
+    return {
+        "decision_id": [decision.id for decision in history.decisions],
+        "selected_option_id": packet.options,
+        "decisive_premise_ids": premises,
+        "unresolved_premise_ids": premises,
+        "evidence_ids": packet.record_ids,
+    }
 
 
 def history_columns(family: str, pair: str | None, name: str, kind: str | None) -> dict[str, str | None]:

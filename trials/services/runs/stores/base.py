@@ -3,18 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
+from math import ceil
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from trials.core.errors import InputError, quoted
 from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import Tag
+from trials.core.memory.effort import Effort
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.reports.report import Report
 from trials.core.reports.run.summary import Summary
 from trials.core.reports.scores.sheet import SampleNote
 from trials.core.runs.conditions import Condition
 from trials.core.runs.frozen import Frozen
+from trials.core.runs.ingestion_estimates import Workload
 from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.prompts import Prompt
 from trials.core.runs.readiness import NotReadyError
@@ -23,10 +26,11 @@ from trials.core.tasks.recall.suite_files import TABLE_SUFFIXES
 from trials.core.tasks.task import Group, Sample, Task
 from trials.models import Run, RunTrial, User
 from trials.queries import runs
-from trials.services.memories.building import Watcher
 from trials.services.runs.plans import PlannedTrial
 
-# How many samples `typical_prompts` looks at.
+T = TypeVar("T")
+
+# How many samples or spaces a dry run looks at.
 TYPICAL_SAMPLES = 16
 
 
@@ -48,6 +52,15 @@ class Ended(NamedTuple):
     trial: RunTrial
     sample: Sample[Any, Any]
     result: Result
+
+
+class Progress(Protocol):
+    """Follows a run's memories as they make their packets."""
+
+    def __call__(self, memory: str, done: int, total: int) -> None: ...
+
+    def fund(self, memory: OutsideArm) -> None:
+        """Called before each memory starts."""
 
 
 class Choice(NamedTuple):
@@ -84,6 +97,10 @@ class TaskStore(ABC):
         """What would be frozen now. A run is not resumed if that differs."""
         return self.task.frozen(protocol, material)
 
+    def as_read_today(self, material: Any) -> Any:
+        """What this release makes of the file from which an earlier one froze this material."""
+        return material
+
     @abstractmethod
     def longest_prompt(self, resolved: Resolved) -> Prompt:
         """For a dry run. It stores nothing, and asks no memory's server."""
@@ -110,9 +127,21 @@ class TaskStore(ABC):
         """The outside memories that make the run's packets before its first trial."""
         return []
 
-    def build_packets(self, run: Run, watch: Watcher) -> None:
-        """Raises `ArmError` if a memory fails, and whatever `watch` raises."""
+    def workload(self, resolved: Resolved) -> Workload:
+        """What each of those memories would be given. It stores nothing."""
+        return Workload()
+
+    def use_cached_packets(self, run: Run) -> int:
+        """Copies any of the run's packets that an earlier run has. Returns how many."""
+        return 0
+
+    def build_packets(self, run: Run, progress: Progress) -> None:
+        """Raises `ArmError` if a memory fails, and whatever `progress` raises."""
         return
+
+    def efforts(self, run: Run) -> dict[str, list[Effort]]:
+        """By outside memory: what each of the run's packets took."""
+        return {}
 
     @abstractmethod
     def plan(self, run: Run) -> Iterable[PlannedTrial]:
@@ -211,13 +240,13 @@ def path_in(folder: Path, path: str) -> Path:
 
 def require_unchanged_arms(frozen: Frozen, today: Iterable[Arm]) -> None:
     for arm in today:
-        if frozen.memory_versions.get(arm.name, str(arm.version)) != str(arm.version):
-            raise NotReadyError(f"The arm {arm.name} has changed since this run was frozen. Start a new run.")
+        if not frozen.has_version(arm.name, str(arm.version)):
+            versions = f"Its version was {frozen.memory_versions[arm.name]}, and is {arm.version}."
+            raise NotReadyError(
+                f"The arm {arm.name} has changed since this run was frozen. {versions} Start a new run."
+            )
 
 
-def reuse_notice(memory: OutsideArm, is_in_the_protocol: bool) -> str:
-    change = "change its version" if is_in_the_protocol else f"run `revbench addarm {memory.name} --refresh`"
-    return (
-        f"{memory.name} has given packets before, and any that this run needs are used again. "
-        f"If it has changed since, {change}, and start a new run."
-    )
+def spread_over(items: Sequence[T]) -> Sequence[T]:
+    """Up to `TYPICAL_SAMPLES` of them, evenly spaced."""
+    return items[:: ceil(len(items) / TYPICAL_SAMPLES) or 1]

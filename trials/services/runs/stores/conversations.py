@@ -1,6 +1,6 @@
 """The recall task's suites of conversations. A run freezes the cases, and the bench stores each conversation once."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,12 @@ from trials.core.memory.methods.controls import FullHistory
 from trials.core.reports.scores.sheet import SampleNote
 from trials.core.runs.conditions import Condition
 from trials.core.runs.frozen import Frozen
+from trials.core.runs.ingestion_estimates import Workload
 from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.prompts import Prompt
 from trials.core.tasks.recall.conversations.errata import with_errata_at
 from trials.core.tasks.recall.conversations.files import load_conversations
+from trials.core.tasks.recall.conversations.longmemeval import as_its_authors_score_it
 from trials.core.tasks.recall.conversations.protocol import BUILT_IN_ARMS, DEFAULT_WORD_CAP, ConversationProtocol
 from trials.core.tasks.recall.conversations.scoring import Key, can_be_traced
 from trials.core.tasks.recall.conversations.suite import ConversationSuite
@@ -64,6 +66,9 @@ class ConversationStore(remembered.RememberedStore):
         completed = replace(completed, suite=suite.name, source=None, errata=None)
         return Resolved(self.with_versions(self.task.frozen(completed, suite, notices)), spool)
 
+    def as_read_today(self, material: ConversationSuite) -> ConversationSuite:
+        return as_its_authors_score_it(material)
+
     def longest_prompt(self, resolved: Resolved) -> Prompt:
         frozen = resolved.frozen
         words = {conversation.hash: conversation.words for conversation in frozen.material.conversations}
@@ -98,6 +103,10 @@ class ConversationStore(remembered.RememberedStore):
     def sources(self, run: Run) -> Collection[Source]:
         return _sources(run, run.frozen_hash).values()
 
+    def workload(self, resolved: Resolved) -> Workload:
+        turns_of = resolved.unstored.turns if resolved.unstored else suites.turns_of
+        return remembered.workload_of(_sources_in(resolved.frozen, turns_of).values())
+
     def with_evidence(self, run: Run, sample: Sample[Any, Any], arm: str | None) -> Sample[Any, Any]:
         asked = sample.public
         if arm is None:
@@ -124,14 +133,17 @@ class ConversationStore(remembered.RememberedStore):
 
 @lru_cache(maxsize=8)
 def _sources(run: Run, frozen_hash: str) -> dict[str, Source]:
+    return _sources_in(runs.frozen_of(run), _turns_of)
+
+
+def _sources_in(frozen: Frozen, turns_of: Callable[[str], Sequence[Turn]]) -> dict[str, Source]:
     """By the hash of its turns, so two conversations that are the same are read once."""
-    frozen = runs.frozen_of(run)
     asked: dict[str, list[Question]] = {}
     for sample in ConversationTask().samples_to_run(frozen):
         asked.setdefault(sample.public.transcript, []).append(sample.public.question)
     sizes = {conversation.hash: conversation.turns for conversation in frozen.material.conversations}
     return {
-        stamp: Source(stamp, partial(_turns_of, stamp), questions, has_turns=bool(sizes[stamp]))
+        stamp: Source(stamp, partial(turns_of, stamp), questions, has_turns=bool(sizes[stamp]))
         for stamp, questions in asked.items()
     }
 

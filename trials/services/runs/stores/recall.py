@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.memory.interface import Question, Turn
+from trials.core.runs.frozen import Frozen
+from trials.core.runs.ingestion_estimates import Workload
 from trials.core.tasks.recall.conversations.files import path_holds_conversations
 from trials.core.tasks.recall.conversations.task import ConversationTask
 from trials.core.tasks.recall.protocol import MODES, RecallProtocol
@@ -20,7 +22,7 @@ from trials.models import Run, User
 from trials.queries import runs, suites
 from trials.services.memories.source_packets import Source
 from trials.services.runs.stores.base import Choice, Resolved, file_named
-from trials.services.runs.stores.remembered import RememberedStore, packet_under, with_the_benchs_memories
+from trials.services.runs.stores.remembered import RememberedStore, packet_under, with_the_benchs_memories, workload_of
 
 
 class RecallStore(RememberedStore):
@@ -52,6 +54,9 @@ class RecallStore(RememberedStore):
     def sources(self, run: Run) -> Collection[Source]:
         return _sources(run, run.frozen_hash).values()
 
+    def workload(self, resolved: Resolved) -> Workload:
+        return workload_of(_sources_in(resolved.frozen).values())
+
     def with_evidence(self, run: Run, sample: Sample[Any, Any], arm: str | None) -> Sample[Any, Any]:
         if arm is None:
             return sample
@@ -62,8 +67,11 @@ class RecallStore(RememberedStore):
 
 @lru_cache(maxsize=8)
 def _sources(run: Run, frozen_hash: str) -> dict[str, Source]:
+    return _sources_in(runs.frozen_of(run))
+
+
+def _sources_in(frozen: Frozen) -> dict[str, Source]:
     """By user."""
-    frozen = runs.frozen_of(run)
     asked: dict[str, list[Question]] = {}
     for sample in RecallTask().samples_to_run(frozen):
         asked.setdefault(sample.public.user, []).append(Question(sample.public.question))

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from trials.adapters.memories import kinds
 from trials.core.errors import InputError, quoted, suggestion
 from trials.core.memory.companion import SUFFIX, companion_name
-from trials.core.memory.effort import Built, memory_figures
+from trials.core.memory.effort import Built, Effort, memory_figures
 from trials.core.memory.interface import Question
 from trials.core.memory.packet import Packet, word_count
 from trials.core.reports.run.summary import Summary
 from trials.core.runs.frozen import Frozen
+from trials.core.runs.ingestion_estimates import Workload
 from trials.core.runs.memory_options import completed_memory
 from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.settings import MemorySettings
@@ -21,10 +22,9 @@ from trials.core.tasks.recall.protocol import RecallProtocol
 from trials.core.tasks.task import Sample
 from trials.models import Run, RunTrial
 from trials.queries import arms, runs
-from trials.services.memories import source_packets
-from trials.services.memories.building import Watcher
+from trials.services.memories import scopes, source_packets
 from trials.services.memories.source_packets import Source
-from trials.services.runs.stores.base import require_unchanged_arms, reuse_notice
+from trials.services.runs.stores.base import Progress, require_unchanged_arms, spread_over
 from trials.services.runs.stores.self_contained import SelfContainedStore
 
 
@@ -41,25 +41,31 @@ class RememberedStore(SelfContainedStore):
         return self.with_versions(self.task.frozen(protocol, material))
 
     def with_versions(self, frozen: Frozen) -> Frozen:
-        memories = self.memories(frozen)
-        outside = frozen.protocol.outside_memories()
-        notices = [
-            reuse_notice(memory, memory.settings.endpoint is None)
-            for memory in memories
-            if memory.name in outside and source_packets.stored(memory, frozen.protocol.cap).exists()
-        ]
-        versions = frozen.memory_versions | {memory.name: str(memory.version) for memory in memories}
-        return replace(frozen, memory_versions=versions, notices=(*frozen.notices, *notices))
+        versions = {memory.name: str(memory.version) for memory in self.memories(frozen)}
+        return replace(frozen, memory_versions=frozen.memory_versions | versions)
 
     def memories(self, frozen: Frozen) -> list[OutsideArm]:
         return [kinds.outside_arm(name, settings) for name, settings in frozen.protocol.outside_memories().items()]
 
-    def build_packets(self, run: Run, watch: Watcher) -> None:
+    def use_cached_packets(self, run: Run) -> int:
+        memories = self.memories(runs.frozen_of(run))
+        place = self.sources(run), scopes.of_run(run), runs.caps(run)
+        return sum(source_packets.use_the_cache(memory, *place) for memory in memories)
+
+    def build_packets(self, run: Run, progress: Progress) -> None:
         frozen = runs.frozen_of(run)
         memories = self.memories(frozen)
         require_unchanged_arms(frozen, memories)
+        place: dict[str, Any] = {"scope": scopes.of_run(run), "word_caps": runs.caps(run), "subject": str(run)}
         for memory in memories:
-            source_packets.build(memory, self.sources(run), word_caps=runs.caps(run), subject=str(run), watch=watch)
+            progress.fund(memory)
+            source_packets.build(memory, self.sources(run), watch=progress, **place)
+
+    def efforts(self, run: Run) -> dict[str, list[Effort]]:
+        return {
+            name: [effort for _, effort in packets_of(run, name, self.sources(run)) if effort]
+            for name in runs.frozen_of(run).protocol.outside_memories()
+        }
 
     def samples(self, run: Run, trials: Sequence[RunTrial]) -> list[Sample[Any, Any]]:
         conditions = runs.frozen_of(run).protocol.conditions()
@@ -76,6 +82,12 @@ class RememberedStore(SelfContainedStore):
             sources = [source for source in self.sources(run) if source.has_turns]
             summary.memories.append(memory_figures(name, packets_of(run, name, sources)))
         super().wind_up(run, summary)
+
+
+def workload_of(sources: Collection[Source]) -> Workload:
+    filled = [source for source in sources if source.has_turns]
+    typical = ((source.turns(), next(iter(source.keys))) for source in spread_over(filled))
+    return Workload(len(filled), sum(len(source.keys) for source in filled), typical)
 
 
 def packets_of(run: Run, memory: str, sources: Collection[Source]) -> Iterator[Built]:
@@ -100,7 +112,8 @@ def packet_under(run: Run, arm: str, source: Source, question: Question) -> Pack
 
 def _load(run: Run, memory: str, keys: Sequence[str]) -> Iterator[Built]:
     frozen = runs.frozen_of(run)
-    return source_packets.load(memory, frozen.memory_versions[memory], frozen.protocol.cap, keys)
+    version = scopes.of_run(run).stored_version(memory, frozen.memory_versions[memory])
+    return source_packets.load(memory, version, frozen.protocol.cap, keys)
 
 
 def with_the_benchs_memories(protocol: RecallProtocol) -> RecallProtocol:

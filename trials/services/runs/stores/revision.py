@@ -15,7 +15,11 @@ from trials.core.errors import InputError, quoted
 from trials.core.evaluation import scorable_histories
 from trials.core.formats import jsontext
 from trials.core.memory.arm import Arm, ArmError
-from trials.core.memory.built_in import BUILT_IN, Tag, describe, require_fit
+from trials.core.memory.built_in import BUILT_IN, Tag, describe, is_built_in, require_fit
+from trials.core.memory.companion import SUFFIX, CompanionArm
+from trials.core.memory.effort import Effort
+from trials.core.memory.prebuilt import PrebuiltArm
+from trials.core.memory.turns import question_of, turns_of
 from trials.core.reports.report import Report
 from trials.core.reports.run.summary import Summary
 from trials.core.reports.scores.sheet import SampleNote
@@ -24,6 +28,7 @@ from trials.core.reports.study.causes import with_causes
 from trials.core.reports.study.report import StudyReport
 from trials.core.runs.conditions import Condition
 from trials.core.runs.frozen import Frozen
+from trials.core.runs.ingestion_estimates import Workload
 from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.prompts import Prompt
 from trials.core.runs.protocol import RunProtocol
@@ -31,30 +36,45 @@ from trials.core.runs.readiness import NotReadyError
 from trials.core.runs.results import Result
 from trials.core.studies.protocol import study_of_run
 from trials.core.tasks.revision.checks.tally import recipe
+from trials.core.tasks.revision.corpus import by_thread
 from trials.core.tasks.revision.files.corpus import load_corpus
 from trials.core.tasks.revision.protocol import RevisionProtocol
 from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.core.tasks.revision.task import CorpusStamp, RevisionTask
 from trials.core.tasks.task import Sample
 from trials.errors import ConflictError
-from trials.models import Amendment, Bundle, Corpus, CorpusVersion, Exposure, History, Run, RunTrial, Slot, Study, User
+from trials.models import (
+    Amendment,
+    Bundle,
+    Corpus,
+    CorpusVersion,
+    Exposure,
+    History,
+    Packet,
+    PublicPart,
+    Run,
+    RunTrial,
+    Slot,
+    Study,
+    User,
+)
 from trials.models.corpora import decode_packet
 from trials.queries import arms, audit, corpora, planning, results, runs
 from trials.services.corpora import managing
 from trials.services.corpora.arms import make_arms, memories_behind
 from trials.services.keys import sealed, showing
-from trials.services.memories import history_packets
-from trials.services.memories.building import Watcher
+from trials.services.memories import history_packets, scopes
 from trials.services.runs.plans import PlannedTrial
 from trials.services.runs.stores import model_answers, revision_prompts
 from trials.services.runs.stores.base import (
     Choice,
     Ended,
+    Progress,
     Resolved,
     TaskStore,
     file_named,
     require_unchanged_arms,
-    reuse_notice,
+    spread_over,
 )
 from trials.services.studies import amending, analysis, closing, locking, reports, sheets
 from trials.services.transactions.row_locks import lock_corpus_row, lock_study_row
@@ -87,12 +107,7 @@ class RevisionStore(TaskStore):
 
     def frozen_today(self, protocol: RevisionProtocol, material: CorpusStamp) -> Frozen:
         methods = _arms_of(protocol)
-        notices = [
-            reuse_notice(memory, memory.name in protocol.memories)
-            for memory in memories_behind(methods)
-            if history_packets.stored(memory, protocol.word_cap).exists()
-        ]
-        frozen = self.task.frozen(protocol, replace(material, recipe=_recipe(protocol)), notices)
+        frozen = self.task.frozen(protocol, replace(material, recipe=_recipe(protocol)))
         return replace(frozen, memory_versions={arm.name: str(arm.version) for arm in methods})
 
     def longest_prompt(self, resolved: Resolved) -> Prompt:
@@ -140,17 +155,54 @@ class RevisionStore(TaskStore):
     def memories(self, frozen: Frozen) -> list[OutsideArm]:
         return memories_behind(_arms_of(frozen.protocol))
 
-    def build_packets(self, run: Run, watch: Watcher) -> None:
+    def workload(self, resolved: Resolved) -> Workload:
+        limit = resolved.frozen.protocol.limit
+        if resolved.unstored:
+            spaces: list[Any] = list(by_thread(scorable_histories(resolved.unstored, limit)))
+            publics = (on_one_thread[0].public for on_one_thread in spread_over(spaces))
+        else:
+            version = Corpus.objects.get(name=resolved.frozen.material.name).current
+            spaces = history_packets.by_space(_hashes_to_read(version, limit))
+            publics = (PublicPart.objects.get(pk=hashes[0]).value for hashes in spread_over(spaces))
+        typical = ((turns_of(public), question_of(public)) for public in publics)
+        return Workload(len(spaces), sum(map(len, spaces)), typical)
+
+    def use_cached_packets(self, run: Run) -> int:
+        if _study(run).locked_at is not None:
+            return 0
+        protocol = runs.frozen_of(run).protocol
+        principals = {arm.principal if isinstance(arm, CompanionArm) else arm for arm in _arms_of(protocol)}
+        place = _hashes_to_read(_study(run).version, protocol.limit), scopes.of_run(run), runs.caps(run)
+        # A file's packets are as quick to read again as to copy.
+        return sum(history_packets.use_the_cache(arm, *place) for arm in principals if not isinstance(arm, PrebuiltArm))
+
+    def build_packets(self, run: Run, progress: Progress) -> None:
         study = _study(run)
         if study.locked_at is not None:
             return
         frozen = runs.frozen_of(run)
         methods = _arms_of(frozen.protocol)
         require_unchanged_arms(frozen, methods)
-        assert study.version is not None
-        hashes = list(_to_read(study.version, frozen.protocol.limit).values_list("public", flat=True))
+        hashes = _hashes_to_read(study.version, frozen.protocol.limit)
+        place: dict[str, Any] = {"scope": scopes.of_run(run), "word_caps": runs.caps(run), "subject": str(run)}
         for memory in memories_behind(methods):
-            history_packets.build(memory, hashes, word_caps=runs.caps(run), subject=str(run), watch=watch)
+            progress.fund(memory)
+            history_packets.build(memory, hashes, watch=progress, **place)
+
+    def efforts(self, run: Run) -> dict[str, list[Effort]]:
+        """Found by the frozen versions, since a memory may have left the bench."""
+        frozen = runs.frozen_of(run)
+        scope = scopes.of_run(run)
+        read = Packet.objects.filter(public__in=_study(run).cells.values("history__public"), effort__isnull=False)
+        efforts = {}
+        for arm, version in frozen.memory_versions.items():
+            for name in {arm, arm.removesuffix(SUFFIX)} if not is_built_in(arm) else ():
+                rows = read.filter(
+                    arm=name, arm_version=scope.stored_version(name, version), word_cap=frozen.protocol.cap
+                )
+                if found := list(rows.order_by("pk").values_list("effort", flat=True)):
+                    efforts[name] = jsontext.convert(found, list[Effort])
+        return efforts
 
     def plan(self, run: Run) -> list[PlannedTrial]:
         """Lock the study, which builds its packets, and plan a trial for each of its slots."""
@@ -288,6 +340,11 @@ def _require_as_frozen(corpus: Corpus, stamp: CorpusStamp) -> None:
 def _to_read(version: CorpusVersion, limit: int | None) -> QuerySet[History]:
     candidates = version.histories.exclude(scorable=False)
     return candidates if limit is None else candidates.filter(family__in=corpora.families(version, limit))
+
+
+def _hashes_to_read(version: CorpusVersion | None, limit: int | None) -> list[str]:
+    assert version is not None
+    return list(_to_read(version, limit).values_list("public", flat=True))
 
 
 def _count_scorable(version: CorpusVersion, limit: int | None) -> int:

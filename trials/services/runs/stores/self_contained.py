@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ from trials.core.memory.interface import Turn
 from trials.core.reports.run.bundle import run_bundle_files
 from trials.core.reports.run.report import RunCover, RunFigures, RunReport, run_figures
 from trials.core.reports.run.summary import Summary
-from trials.core.reports.run.wording import run_cautions
 from trials.core.reports.scores.sheet import SampleNote
 from trials.core.runs.code_version import Product
 from trials.core.runs.conditions import Condition, rotated
@@ -24,7 +22,7 @@ from trials.queries import runs
 from trials.services.operations import log
 from trials.services.runs import run_bundles
 from trials.services.runs.plans import PlannedTrial
-from trials.services.runs.stores.base import TYPICAL_SAMPLES, Resolved, TaskStore
+from trials.services.runs.stores.base import Resolved, TaskStore, spread_over
 
 
 class SelfContainedStore(TaskStore):
@@ -51,8 +49,7 @@ class SelfContainedStore(TaskStore):
         return [_with_stand_in(prompt, _as_text(sources.get(prompt.source_owner or "", ())), cap) for prompt in prompts]
 
     def typical_samples(self, resolved: Resolved) -> Sequence[Sample[Any, Any]]:
-        samples = self.task.samples_to_run(resolved.frozen)
-        return samples[:: ceil(len(samples) / TYPICAL_SAMPLES)]
+        return spread_over(self.task.samples_to_run(resolved.frozen))
 
     def plan(self, run: Run) -> Iterator[PlannedTrial]:
         protocol = runs.frozen_of(run).protocol
@@ -121,7 +118,6 @@ class SelfContainedStore(TaskStore):
 
 def _cover(run: Run, summary: Summary | None) -> RunCover:
     product = jsontext.convert(run.product, Product)
-    cautions = list(run_cautions(runs.frozen_of(run), product, summary, runs.pricing(run)))
     memories = summary.memories if summary else []
     return RunCover(
         format="revbench-run-bundle",
@@ -129,7 +125,7 @@ def _cover(run: Run, summary: Summary | None) -> RunCover:
         id=run.uuid,
         frozen_hash=run.frozen_hash,
         product=product,
-        cautions=cautions,
+        cautions=runs.cautions(run, summary),
         amendments=runs.amendments(run),
         memories=memories,
         flags=runs.flags(run, summary),

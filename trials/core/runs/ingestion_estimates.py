@@ -1,0 +1,126 @@
+"""Has a memory fill one small space, and scales what that took to a whole run."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from statistics import fmean
+from typing import NamedTuple
+
+from trials.core.memory.effort import MODEL_PART
+from trials.core.memory.interface import Question, Turn
+from trials.core.runs.outside_arm import OutsideArm
+from trials.core.runs.outside_memory import Used
+from trials.core.runs.spending import CHARACTERS_A_TOKEN, Tokens, added, scaled
+
+# The small space has this many batches. Of a memory that takes all its turns at once, it has this many turns.
+_BATCHES = 12
+_TURNS = 200
+
+
+class Workload(NamedTuple):
+    """What a run asks of a memory that makes its packets."""
+
+    spaces: int = 0
+    questions: int = 0
+    # A few of the spaces: each one's turns, and one of its questions.
+    typical: Iterable[tuple[Sequence[Turn], Question]] = ()
+
+
+class Estimate(NamedTuple):
+    # To add and to search.
+    calls: int
+    # To its own model and embedder.
+    model_calls: int
+    # By part.
+    tokens: Tokens
+    seconds: float
+    # By cap, the words of a packet. It has only the caps for which the small space shows that.
+    packet_words: dict[int, int]
+
+
+class _Scale(NamedTuple):
+    """How many times the small space the whole run is, by two measures."""
+
+    by_batches: float
+    by_text: float
+    # The characters by which the run's batches together are longer than as many of the small space's.
+    more_text: float
+
+
+class _Trial(NamedTuple):
+    """What the small space took."""
+
+    adding: Used
+    # Each of these has one for each cap.
+    reading: list[Used]
+    searching: list[Used]
+    packet_words: list[int]
+
+
+def estimate(arm: OutsideArm, workload: Workload, word_caps: Sequence[int]) -> Estimate:
+    """Raises `ArmError` if the memory fails."""
+    with closing(arm):
+        sizes, (turns, question) = _survey(arm, workload)
+        batches = arm.memory.batches(turns)[:_BATCHES]
+        in_batches = [turn for batch in batches for turn in batch]
+        small = in_batches[:_TURNS] if len(batches) == 1 else in_batches
+        trial = _try(arm, small, question, word_caps)
+    all_batches, all_text = (workload.spaces * fmean(size) for size in zip(*sizes, strict=True))
+    by_batches = all_batches / max(1, len(batches))
+    by_text = all_text / max(1, _characters(small))
+    scale = _Scale(by_batches, by_text, all_text - by_batches * _characters(small))
+    if len(small) < len(in_batches):  # Nothing shows how the memory splits its one batch, so all grows with the text.
+        scale = _Scale(by_text, by_text, 0)
+    ingesting = [trial.adding, *trial.reading]
+
+    def total(figure: Callable[[Used], float], times: float = scale.by_batches) -> float:
+        return times * sum(map(figure, ingesting)) + workload.questions * sum(map(figure, trial.searching))
+
+    tokens = added(
+        # The facts that are written and embedded grow with the text, but each batch gives one whole summary.
+        _ingested(trial.adding, scale, scale.by_text),
+        *(_ingested(used, scale, scale.by_batches) for used in trial.reading),
+        *(scaled(used.tokens, workload.questions) for used in trial.searching),
+    )
+    return Estimate(
+        calls=round(total(lambda used: used.calls, by_batches)),
+        model_calls=round(total(lambda used: len(used.model_calls))),
+        tokens=tokens,
+        seconds=total(lambda used: used.seconds) / min(arm.settings.concurrency, max(1, workload.spaces)),
+        packet_words=dict(zip(word_caps, trial.packet_words, strict=True)) if len(small) > 0.9 * len(turns) else {},
+    )
+
+
+def _survey(arm: OutsideArm, workload: Workload) -> tuple[list[tuple[int, int]], tuple[Sequence[Turn], Question]]:
+    """The batches and the characters of each typical space, and the space that has most turns."""
+    sizes = []
+    longest: tuple[Sequence[Turn], Question] = (), Question("Is anything recorded?")
+    for turns, question in workload.typical:
+        sizes.append((len(arm.memory.batches(turns)), _characters(turns)))
+        longest = (turns, question) if len(turns) > len(longest[0]) else longest
+    return sizes or [(0, 0)], longest
+
+
+def _try(arm: OutsideArm, turns: Sequence[Turn], question: Question, word_caps: Sequence[int]) -> _Trial:
+    with arm.temporary_space() as space:
+        trial = _Trial(arm.fill(space, turns), [], [], [])
+        for cap in word_caps:
+            trial.reading.append(arm.read_for_cap(space, cap))
+            items, used = arm.search(space, question, cap)
+            trial.searching.append(used)
+            trial.packet_words.append(arm.packet_of(items, turns, cap).words)
+    if not any(used.tokens for used in (trial.adding, *trial.reading, *trial.searching)):
+        trial.adding.tokens = arm.memory.unreported()
+    return trial
+
+
+def _ingested(used: Used, scale: _Scale, times: float) -> Tokens:
+    """The model's input is the same prompt for each batch, and that batch's text. All else is scaled by `times`."""
+    tokens = {part: dict(counts) for part, counts in scaled(used.tokens, times).items()}
+    if measured := used.tokens.get(MODEL_PART, {}).get("input_tokens"):
+        more = scale.more_text / CHARACTERS_A_TOKEN
+        tokens[MODEL_PART]["input_tokens"] = max(measured, measured * scale.by_batches + more)
+    return tokens
+
+
+def _characters(turns: Sequence[Turn]) -> int:
+    return sum(len(turn.line) for turn in turns)
