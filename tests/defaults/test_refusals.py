@@ -10,6 +10,7 @@ from tests.support.samples import CORPUS_PATH
 from trials.core.errors import InputError
 from trials.core.formats.jsontext import streaming
 from trials.core.tasks.recall.conversations import files
+from trials.core.tasks.recall.suite_files import parse_table
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a2146\nsize 277383467\n"
 
@@ -95,3 +96,16 @@ def test_a_public_export_tells_a_memory_nothing_of_a_historys_design(sample, tmp
     call_command("exportcorpus", "alder-sample", "--public", "--out", tmp_path / "public.json")
     histories = json.loads((tmp_path / "public.json").read_text())["histories"]
     assert {key for history in histories for key in history} == {"id", "public"}
+
+
+def test_a_table_in_another_code_page_than_its_source_is_refused():
+    table = "question,expected\nWhere is the depot?,Wrocław\n".encode("cp1250")
+    with pytest.raises(InputError, match='Name the real "encoding"'):
+        parse_table("depots", table, "The depot is in Wrocław.".encode())
+
+
+def test_a_key_inside_extra_body_is_refused_and_not_quoted(run):
+    extra_body = {"extra_headers": {"Authorization": "Bearer sk-0123456789"}}
+    with pytest.raises(CommandError, match="no secret") as raised:
+        run(modes=["baseline"], model={"extra_body": extra_body})
+    assert "0123456789" not in str(raised.value)

@@ -1,6 +1,7 @@
 """The defaults of a chat endpoint that depend on other keys, and what is wrong with its options."""
 
 import json
+import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from trials.core.errors import quoted
 from trials.core.runs.settings import Chat, ReviewerSettings
 
 MAX_EXTRA_BODY_CHARS = 16_000
+_SECRET = re.compile(r'(?i)(api[_-]?key|access[_-]?(key|token)|authorization|password|secret)": "[^"]{8}')
 _OWN_KEYS = ("temperature", "max_tokens", "max_completion_tokens", "reasoning_effort")
 # With one of these, the report would describe another request than the one that was sent, or publish a secret.
 _RESERVED_KEYS = ("model", "models", "messages", "response_format", "stream", "n", "api_key", "api_base", "base_url")
@@ -55,7 +57,10 @@ def chat_faults(chat: Chat) -> Iterator[str]:
         elif key in _RESERVED_KEYS:
             yield f"extra_body: it may not hold {quoted(key)}, which the bench sets or must control."
     try:
-        if len(json.dumps(chat.extra_body, allow_nan=False)) > MAX_EXTRA_BODY_CHARS:
+        text = json.dumps(chat.extra_body, allow_nan=False)
+        if _SECRET.search(text):
+            yield "extra_body: a protocol is published, so it may hold no secret. Name a key's variable in api_key_env."
+        if len(text) > MAX_EXTRA_BODY_CHARS:
             yield f"extra_body: it is over the limit of {MAX_EXTRA_BODY_CHARS:,} characters."
     except (TypeError, ValueError, RecursionError):
         yield "extra_body: it holds a value that JSON cannot, such as a date or nan."

@@ -22,6 +22,7 @@ MAX_SUITE_BYTES = 256 * 1024**2
 # Those that cannot be read are listed too, so that they get an error that says how to save them.
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 
+_GUESSED = "is not Unicode, so it was read as Windows-1252."
 _ZIP_MARK = b"PK\x03\x04"
 _OLD_WORKBOOK_MARK = b"\xd0\xcf\x11\xe0"
 
@@ -76,13 +77,32 @@ def parse_suite(data: bytes, encoding: str | None = None, notify: Notify = unhea
 
 def parse_table(name: str, cases: bytes, source: bytes, encoding: str | None = None, notify: Notify = unheard) -> Suite:
     """The source belongs to the user of the first case that expects an answer. Other users have none."""
-    rows = cases_in(_rows(cases, encoding, notify), notify)
+    guesses: list[str] = []
+
+    def note(notice: str) -> None:
+        guesses.extend([notice] * (_GUESSED in notice))
+        notify(notice)
+
+    rows = cases_in(_rows(cases, encoding, note), notify)
     owner = next((row["user"] for row in rows if row["expected"] is not None), rows[0]["user"])
     if source.startswith((_ZIP_MARK, _OLD_WORKBOOK_MARK, b"%PDF", b"{\\rtf")):
         raise InputError("The source is a document, and not plain text. Save it as a .txt file.")
-    text = _decode("The source text", source, encoding, notify).replace("\r\n", "\n").strip()
+    text = _decode("The source text", source, encoding, note).replace("\r\n", "\n").strip()
+    if guesses:
+        _require_a_likely_guess([row["expected"] for row in rows], text)
     sources = [{"user": owner, "text": text}]
     return _suite({"format": "revbench-recall", "version": 1, "name": name, "sources": sources, "cases": rows}, notify)
+
+
+def _require_a_likely_guess(answers: list[str | None], source: str) -> None:
+    """With one file in the wrong encoding, every answer that has an accent would be graded as wrong."""
+    accented = [answer for answer in answers if answer and not answer.isascii()]
+    source = source.casefold()
+    if accented and not any(answer.casefold() in source for answer in accented):
+        raise InputError(
+            f"A file {_GUESSED} No answer with an accent, such as {quoted(accented[0])}, is then in the source. "
+            'Name the real "encoding", such as cp1250 or windows-1252, or save both files as UTF-8.'
+        )
 
 
 def _suite(document: dict[str, Any], notify: Notify) -> Suite:
@@ -109,7 +129,7 @@ def _decode(what: str, data: bytes, encoding: str | None, notify: Notify) -> str
         text = decode_text(data, encoding or "windows-1252", advice='Name its real "encoding", or use UTF-8.')
     if encoding is None:
         notify(
-            f"{what} is not Unicode, so it was read as Windows-1252. {_first_accent(text)} "
+            f"{what} {_GUESSED} {_first_accent(text)} "
             'If that is wrong, name the "encoding", such as cp1250, or save the file as UTF-8.'
         )
     return text
