@@ -55,7 +55,7 @@ def test_a_run_is_started_watched_cancelled_resumed_and_read(service, sign_in, s
 @pytest.mark.slow
 def test_a_reasoning_model_is_run_from_the_form_and_its_error_is_tried_again(service, sign_in, scripted):
     service.script(REGISTER.format(url=scripted.url))
-    scripted.fault = lambda service, number: {2: 500, 3: 429}.get(number)
+    scripted.fault = lambda service, number: {2: 400, 3: 429}.get(number)
     page = sign_in("coordinator", name="retrier")
     page.goto(f"{service.url}/runs/new/")
     for model in page.locator("[name=worker]").all():

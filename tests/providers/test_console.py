@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.any_database]
 def troubled(command, provider, capfd):
     reshape(provider, lambda text: saying(text[:4], "length"), only=[2])
     provider.fault = lambda service, number: 500 if number == 2 else None
-    command.run()
+    command.run(worker={"retries": 0, "max_tokens": 1024})
     return capfd.readouterr()
 
 
@@ -31,7 +31,7 @@ def test_a_cut_off_is_a_warning_on_the_console_and_in_the_markdown_report(troubl
 
 def test_malformed_drafts_are_a_warning_that_names_the_setting(command, provider, capfd):
     reshape(provider, lambda text: saying(f"<think>Hm</think>{text}"), only=[1, 2])
-    command.run()
+    command.run(unwrap=False)
     assert re.search("Warning: In 2 of 4 trials the draft was not in the form .* unwrap = true", capfd.readouterr().err)
 
 

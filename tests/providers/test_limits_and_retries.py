@@ -45,12 +45,12 @@ def test_a_wait_of_over_ten_minutes_pauses_the_run(host, provider):
 
 def test_a_408_is_a_time_out(host, provider):
     reshape(provider, lambda text: Raw(408, {}), only=[1])
-    assert host.run()["trials"][0]["error"]["kind"] == "timeout"
+    assert host.run(worker={"retries": 0})["trials"][0]["error"]["kind"] == "timeout"
 
 
 def test_a_retry_repeats_only_the_stage_that_failed(host, provider):
     fail(provider, "reviewer", [2], 500)
-    assert counts(host.run(reviewer=JEV))["errors"] == 1
+    assert counts(host.run(reviewer=JEV | {"retries": 0}))["errors"] == 1
     results = host.retry_errors()
     assert counts(results)["successes"] == 4
     assert drafts_asked_for(provider) == 4
@@ -60,7 +60,7 @@ def test_a_retry_repeats_only_the_stage_that_failed(host, provider):
 
 def test_a_retry_of_a_finished_run_is_an_amendment_whose_bundle_verifies(host, provider, tmp_path, capfd):
     fail(provider, "worker", [2], 500)
-    host.run()
+    host.run(worker={"retries": 0})
     host.retry_errors()
     assert "3/4 (1 error, 0 cut off)" in host.text("report.html")
     (tmp_path / "bundle.zip").write_bytes(host.file("bundle.zip"))

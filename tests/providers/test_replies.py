@@ -18,7 +18,7 @@ FAILURES_IN_A_200 = {
 @pytest.mark.parametrize(("shape", "said"), [("OpenRouter", "went away"), ("DeepSeek", "insufficient_system")])
 def test_a_failure_inside_a_200_is_an_error_with_its_message(host, provider, shape, said):
     reshape(provider, lambda text: FAILURES_IN_A_200[shape], only=[1])
-    results = host.run()
+    results = host.run(worker={"retries": 0})
     assert counts(results)["errors"] == 1
     assert said in results["trials"][0]["error"]["message"]
 
@@ -50,7 +50,7 @@ def test_the_text_parts_of_a_list_are_joined(host, provider):
 
 def test_a_shape_that_is_not_understood_is_an_error(host, provider):
     reshape(provider, lambda text: saying({"text": text}), only=[1])
-    assert host.run()["trials"][0]["error"]["kind"] == "bad_reply"
+    assert host.run(worker={"retries": 0})["trials"][0]["error"]["kind"] == "bad_reply"
 
 
 def test_a_think_block_with_no_opening_tag_is_unwrapped(host, provider):
@@ -79,7 +79,7 @@ def test_a_refusal_is_stored_as_a_failure_and_counted_apart(host, provider, refu
 
 def test_a_draft_cut_off_while_reasoning_keeps_that_and_the_report_warns(host, provider):
     reshape(provider, lambda text: saying("", "length", reasoning_content="First, the"), only=[1])
-    assert host.run()["trials"][0]["reasoning"] == "First, the"
+    assert host.run(worker={"max_tokens": 1024})["trials"][0]["reasoning"] == "First, the"
     assert "In 1 of 4 trials the draft was cut off" in host.text("report.html")
 
 

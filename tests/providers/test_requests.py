@@ -43,9 +43,12 @@ def test_its_400_says_which_key_to_set(host, provider, worker, advice):
     assert advice in host.run(worker=worker)["message"]
 
 
-def test_the_schema_has_no_key_that_azure_refuses(host, provider):
-    host.run(worker={"json_schema": True}, reviewer={"kind": "llm", "json_schema": True})
-    assert all("Items" not in json.dumps(request.body["response_format"]) for request in provider.requests)
+def test_a_key_of_the_schema_that_azure_refuses_is_left_out_from_then_on(host, provider):
+    refusal = Raw(400, {"error": {"message": "Invalid schema: 'minItems' is not permitted."}})
+    provider.reshape = lambda request, reply: refusal if "Items" in json.dumps(request.body) else reply
+    results = host.run(worker={"json_schema": True}, reviewer={"kind": "llm", "json_schema": True})
+    assert [counts["successes"] for counts in results["summary"].values()] == [4]
+    assert sum("Items" in json.dumps(request.body) for request in provider.requests) <= 1
 
 
 def test_the_environment_changes_no_request(host, provider, bystander, task):

@@ -26,3 +26,8 @@ def extractor():
 def extracting_hindsight(extractor):
     with servers.hindsight(extractor.url) as url:
         yield url
+
+
+@pytest.fixture(autouse=True)
+def _fresh_extractor(extractor):
+    extractor.reset()

@@ -67,6 +67,9 @@ def hindsight(model_url=None):
                 "LLM_BASE_URL": model_url,
                 "LLM_MODEL": "stand-in",
                 "LLM_API_KEY": "none",
+                # Otherwise it takes minutes to give up on a model that fails.
+                "LLM_MAX_RETRIES": 0,
+                "CONSOLIDATION_MAX_ATTEMPTS": 1,
             }
         env = {f"HINDSIGHT_API_{name}": str(value) for name, value in settings.items()}
         env |= {"HF_HUB_OFFLINE": "1", "LITELLM_LOCAL_MODEL_COST_MAP": "True", "ORT_DISABLE_TELEMETRY": "1"}

@@ -34,9 +34,9 @@ def test_a_named_encoding_reads_the_table_and_leaves_a_unicode_source_alone(load
 
 
 def test_without_an_encoding_the_first_odd_line_is_quoted_as_it_was_read(load, notices):
-    load("polish-cp1250.csv")
+    load("french-cp1252.csv")
     (notice,) = notices
-    assert 'read as Windows-1252. Line 2 was read as "Gdzie jest biuro?;Wroc³aw"' in notice
+    assert 'read as Windows-1252. Line 2 was read as "Qui a dit «\xa0été\xa0» ?;René"' in notice
 
 
 def test_windows_1252_with_accents_in_a_row_is_read(load):

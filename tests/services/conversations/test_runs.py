@@ -141,10 +141,10 @@ def test_the_modes_take_any_memory(command, scripted, memory, kind):
     assert [estimate(results, "evidence_recall", mode) for mode in ("baseline", "memory")] == [0, 1]
 
 
-def test_hindsight_is_told_when_each_turn_was_said_and_the_question_asked(command, scripted):
+def test_hindsight_is_told_when_each_session_was_held_and_the_question_asked(command, scripted):
     command(longmemeval()[:1], memories={"mine": scripted.protocol()["memory"]})
     retained, recalled = (call.body for call in scripted.calls_to("memory") if call.method == "POST")
-    assert retained["items"][2]["timestamp"].startswith("2031-03-04T09:30")
+    assert retained["items"][1]["timestamp"].startswith("2031-03-04T09:30")
     assert recalled["query_timestamp"].startswith("2031-03-09T18:00")
 
 

@@ -53,7 +53,7 @@ def test_only_a_further_repeat_is_called(run, warm):
 
 
 def test_an_error_is_not_cached(run, scripted):
-    scripted.fault = lambda service, number: 500 if number == 3 else None
+    scripted.fault = lambda service, number: 400 if number == 3 else None
     run()
     trials, _ = read_tables(run("--cache"))
     assert set(trials.disposition) == {"answered"}

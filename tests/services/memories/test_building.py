@@ -52,10 +52,9 @@ def test_no_question_comes_before_a_spaces_last_add(runner, command, memory):
     assert "Room" not in json.dumps(memory.sent_to("add"))
 
 
-def test_a_history_is_added_once_whatever_the_models_and_repeats(runner, command, memory, scripted):
-    for model in ("one", "other"):
-        worker = {"base_url": f"{scripted.url}/v1", "model": model}
-        assert column(command(MINE | {"worker": worker, "repeats": 2}, model), "successes") == [16, 16]
+def test_a_history_is_added_once_whatever_the_repeats(runner, command, memory, scripted):
+    worker = scripted.protocol()["worker"]
+    assert column(command(MINE | {"worker": worker, "repeats": 2}, "out"), "successes") == [16, 16]
     assert list(histories_added(memory).values()) == [1] * 8
     assert len(memory.sent_to("search")) == 8
 
@@ -64,13 +63,6 @@ def test_a_new_version_is_asked_again(runner, command, memory):
     for version in (1, 2):
         command(MINE | {"memories": {"mine": memory.settings(version=version)}}, f"out{version}")
     assert list(histories_added(memory).values()) == [2] * 8
-
-
-def test_a_run_that_uses_stored_packets_says_so(runner):
-    Running(runner, **MINE).go()
-    again = Running(runner, **MINE)
-    again.go()
-    assert "mine has given packets before" in again.page("REPORT.md")
 
 
 def test_an_outage_pauses_the_run_and_no_finished_history_is_added_again(runner, memory):

@@ -78,7 +78,7 @@ def test_without_the_companion_a_cause_is_unattributed(runner, memory):
 
 def test_the_reverse_of_rewriting_is_counted(runner, scripted):
     reader = scripted.draft
-    scripted.draft = lambda asked: reader(asked) if "own words" in asked["question"] else ""
+    scripted.draft = lambda asked: reader(asked) if "own words" in asked["question"] else "?"
     report = report_of(runner, Running(runner, **BOTH).go())
     assert report.tables()["causes"].rows == [["mine", 16, 0, 0, 0, 0, 16]]
 

@@ -162,25 +162,25 @@ def test_the_example_protocols_are_valid(name):
 
 
 @pytest.fixture(scope="module")
-def polish_run(bench, tmp_path_factory):
+def french_run(bench, tmp_path_factory):
     """What the command printed for a suite in a legacy encoding, and its folder."""
-    folder = tmp_path_factory.mktemp("polish")
+    folder = tmp_path_factory.mktemp("french")
     with Scripted() as server:
-        suite = {"suite": str(DATA / "files/polish-cp1250.csv"), "modes": ["baseline"], "repeats": 1}
+        suite = {"suite": str(DATA / "files/french-cp1252.csv"), "modes": ["baseline"], "repeats": 1}
         (folder / "protocol.json").write_text(json.dumps(suite | {"worker": server.protocol()["worker"]}))
         return bench.run("run", folder / "protocol.json", "--out", folder / "out"), folder / "out"
 
 
 @pytest.mark.slow
-def test_the_console_and_the_report_say_how_a_suite_was_read(polish_run):
-    done, out = polish_run
-    assert "Wroc³aw" in done.stderr
-    assert "Wroc³aw" in (out / "REPORT.md").read_text()
+def test_the_console_and_the_report_say_how_a_suite_was_read(french_run):
+    done, out = french_run
+    assert "René" in done.stderr
+    assert "René" in (out / "REPORT.md").read_text()
 
 
 @pytest.mark.slow
-def test_a_runs_files_are_as_readable_as_any_new_file(polish_run):
-    _, out = polish_run
+def test_a_runs_files_are_as_readable_as_any_new_file(french_run):
+    _, out = french_run
     (out / "any").touch()
     assert {(out / name).stat().st_mode for name in ("results.json", "REPORT.md")} == {(out / "any").stat().st_mode}
 

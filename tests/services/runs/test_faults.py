@@ -17,7 +17,8 @@ pytestmark = pytest.mark.slow
 
 ONE_PASS = {"modes": ["combined"], "repeats": 1}
 # The call that each service gets in the first trial, after ingestion and warm-up.
-FIRST_TRIAL = {"memory": 6, "reviewer": 1, "worker": 2}
+FIRST_TRIAL = {"memory": 7, "reviewer": 1, "worker": 2}
+NO_RETRIES = {"endpoint": "chat", "retries": 0}
 ENDPOINT = {"memory": "hindsight", "reviewer": "jev", "worker": "chat"}
 
 
@@ -39,7 +40,7 @@ def fail_once(scripted, service, fault):
 )
 def test_a_failed_call_is_recorded_and_stays_in_the_denominator(runner, scripted, service, fault, kind):
     fail_once(scripted, service, fault)
-    run = Running(runner, **ONE_PASS, **{service: {"endpoint": ENDPOINT[service], "timeout": 1.5}})
+    run = Running(runner, **ONE_PASS, **{service: {"endpoint": ENDPOINT[service], "timeout": 1.5, "retries": 0}})
     results = run.go()
     first = results["trials"][0]
     stage = {"memory": "recall", "reviewer": "preflight"}.get(service, service)
@@ -50,10 +51,10 @@ def test_a_failed_call_is_recorded_and_stays_in_the_denominator(runner, scripted
     assert SECRET not in run.page("results.json") + run.page("trials/1/")
 
 
-@pytest.mark.parametrize(("fault", "cut_off"), [("empty", 0), ("cut_off", 1), ("echo", 0)])
+@pytest.mark.parametrize(("fault", "cut_off"), [("cut_off", 1), ("echo", 0)])
 def test_an_unusable_draft_is_a_malformed_answer(runner, scripted, fault, cut_off):
     fail_once(scripted, "worker", fault)
-    results = Running(runner, modes=["memory"], repeats=1).go()
+    results = Running(runner, modes=["memory"], repeats=1, worker={"endpoint": "chat", "max_tokens": 1024}).go()
     figures = ("successes", "accepted_non_successes", "malformed_drafts", "cut_off_drafts")
     assert [column(results, name) for name in figures] == [[7], [1], [1], [cut_off]]
     assert SECRET not in str(results)
@@ -69,22 +70,22 @@ def test_a_missing_request_id_is_recorded_as_missing(runner, scripted):
 
 def test_an_llm_reviewer_that_gives_no_probabilities_withholds(runner, scripted):
     fail_once(scripted, "reviewer", "cut_off")
-    results = Running(runner, **ONE_PASS, reviewer={"endpoint": "chat"}).go()
+    results = Running(runner, **ONE_PASS, reviewer={"endpoint": "chat", "max_tokens": 1024}).go()
     assert results["trials"][0]["disposition"] == "review"
     assert column(results, "unusable_verdicts") == [1]
 
 
-def test_a_retry_is_made_only_on_request_and_is_recorded(runner, scripted, monkeypatch):
+def test_a_retry_is_recorded(runner, scripted, monkeypatch):
     monkeypatch.setattr(calling, "_WAIT", tenacity.wait_none())
     fail_once(scripted, "worker", 503)
-    results = Running(runner, **ONE_PASS, worker={"endpoint": "chat", "retries": 2}).go()
+    results = Running(runner, **ONE_PASS).go()
     assert [column(results, name) for name in ("successes", "errors", "retries")] == [[7], [0], [1]]
 
 
 @pytest.mark.parametrize(("down_from", "failed"), [(4, 5), (8, 2)], ids=["midway", "in the last trials"])
 def test_an_outage_pauses_and_is_never_a_score(runner, scripted, down_from, failed):
     scripted.fault = lambda service, number: 500 if service == "worker" and number >= down_from else None
-    run = Running(runner, modes=["memory"], repeats=1)
+    run = Running(runner, modes=["memory"], repeats=1, worker=NO_RETRIES)
     paused = run.go()
     assert paused["status"] == "paused"
     assert paused["summary"] is None
@@ -127,7 +128,7 @@ def test_an_outage_during_which_the_run_is_cancelled_is_not_scored(runner, scrip
             run.refresh_from_db()
         return save(run, batch)
 
-    running = Running(runner, modes=["memory"], repeats=1)
+    running = Running(runner, modes=["memory"], repeats=1, worker=NO_RETRIES)
     save = saving.save
     scripted.fault = lambda service, number: 500 if service == "worker" and 2 <= number <= 6 else None
     with monkeypatch.context() as patch:

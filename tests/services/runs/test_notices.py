@@ -6,17 +6,17 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from tests.support.runs import Running
 from tests.support.samples import DATA
 
-QUOTED = "Gdzie jest biuro?;Wroc³aw"
+QUOTED = "Qui a dit «\xa0été\xa0» ?;René"
 
 
 @pytest.fixture
 def upload(author):
-    def upload_polish(**fields):
-        names = {"file": "polish-cp1250.csv", "source": "polish-cp1250.txt"}
+    def upload(stem="french-cp1252", **fields):
+        names = {"file": f"{stem}.csv", "source": f"{stem}.txt"}
         files = {field: SimpleUploadedFile(name, (DATA / "files" / name).read_bytes()) for field, name in names.items()}
         return author.browser.post("/admin/trials/recallsuite/add/", files | fields, follow=True)
 
-    return upload_polish
+    return upload
 
 
 def test_the_upload_page_says_how_the_file_was_read(upload):
@@ -24,7 +24,7 @@ def test_the_upload_page_says_how_the_file_was_read(upload):
 
 
 def test_the_upload_form_takes_an_encoding(upload):
-    page = upload(encoding="cp1250").text
+    page = upload("polish-cp1250", encoding="cp1250").text
     assert "<td>Wrocław</td>" in page
     assert "Windows-1252" not in page
 
@@ -36,6 +36,6 @@ def test_an_unknown_encoding_is_refused_on_its_field(upload):
 @pytest.mark.parametrize("path", ["", "REPORT.md", "results.json"])
 def test_a_run_on_the_stored_suite_repeats_the_notice(upload, runner, path):
     upload()
-    run = Running(runner, suite="polish-cp1250", modes=["baseline"], repeats=1)
+    run = Running(runner, suite="french-cp1252", modes=["baseline"], repeats=1)
     run.go()
     assert QUOTED in run.page(path)

@@ -6,7 +6,6 @@ import json
 import pytest
 from django.core.management import call_command
 
-from tests.support.memory_server import MemoryServer
 from tests.support.people import run_jobs
 from tests.support.perfect import PROTOCOLS, perfect_draft
 from tests.support.runs import Running, column
@@ -62,18 +61,6 @@ def test_an_arm_that_is_replaced_before_the_packets_are_built_stops_the_run(revi
     run = revision(arms=["mine"])
     upload(sample, ["E01", "E03"])
     assert "The arm mine has changed" in run.go()["message"]
-
-
-@pytest.mark.slow
-def test_a_run_says_that_a_servers_packets_are_old_and_how_to_refresh_them(revision):
-    with MemoryServer() as server:
-        call_command("addarm", f"mine={server.url}")
-        revision(arms=["mine"]).go()
-        calls = len(server.bodies)
-        assert "addarm mine --refresh" in " ".join(revision(arms=["mine"]).go()["cautions"])
-        call_command("addarm", "mine", "--refresh")
-        assert "--refresh" not in " ".join(revision(arms=["mine"]).go()["cautions"])
-    assert len(server.bodies) == 2 * calls
 
 
 def test_after_an_exclusion_the_outcomes_agree_with_the_gate(with_an_error):

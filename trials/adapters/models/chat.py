@@ -59,7 +59,6 @@ class ChatModel:
         self._first_limit = settings.token_limit or first_limit
         self._highest_limit = settings.token_limit or max(first_limit, HIGHEST_TOKEN_LIMIT)
         self._limit_key = "max_completion_tokens" if settings.max_completion_tokens else limit_key
-        self._takes_lengths = True
         options = {
             "temperature": None if settings.temperature == "default" else settings.temperature,
             "reasoning_effort": settings.reasoning_effort,
@@ -123,7 +122,7 @@ class ChatModel:
 
     def _post(self, messages: ChatMessages, schema: Mapping[str, Any], limit: int) -> Completion:
         request = {"model": self._settings.model_name, "messages": messages, self._limit_key: limit, **self._options}
-        has_lengths = self._settings.json_schema and self._takes_lengths
+        has_lengths = self._settings.json_schema and not self.learned.refuses_lengths
         if self._settings.json_schema:
             form = {"name": "answer", "strict": True, "schema": schema if has_lengths else _without_lengths(schema)}
             request["response_format"] = {"type": "json_schema", "json_schema": form}
@@ -134,7 +133,7 @@ class ChatModel:
         if reply.status == 400 and is_filtered(text):
             return Completion("", "content_filter", None, None, {"input_tokens": 0, "output_tokens": 0}, None, FILTERED)
         if reply.status == 400 and has_lengths and any(keyword in text for keyword in _LENGTH_KEYWORDS):
-            self._takes_lengths = False  # Azure's strict mode takes fewer keywords than OpenAI's.
+            self.learned.refuses_lengths = True  # Azure's strict mode takes fewer keywords than OpenAI's.
             return self._post(messages, schema, limit)
         raise _refusal(reply, request, self._client.secret)
 

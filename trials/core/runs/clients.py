@@ -19,10 +19,13 @@ class Learned(msgspec.Struct):
     token_limit: int | None = None
     # Some prompts that the server read whole: the tokens that it counted, and their characters.
     prompt_sizes: dict[int, int] = {}
+    # It takes no bounds on the length of a list in a schema.
+    refuses_lengths: bool = False
 
     def update(self, other: "Learned") -> None:
         self.token_limit = max(self.token_limit or 0, other.token_limit or 0) or None
         self.prompt_sizes = other.prompt_sizes | self.prompt_sizes
+        self.refuses_lengths |= other.refuses_lengths
 
 
 class Completion(msgspec.Struct, frozen=True):

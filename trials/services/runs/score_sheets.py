@@ -87,9 +87,9 @@ def _sheet(run: Run, report: Report) -> Sheet:
     for condition in protocol.conditions():
         label = tags[condition.name].label
         errors = [row.disposition == "error" for row in rows if row.arm == condition.name]
-        ranked = (
-            condition.name not in uncapped and label != CEILING and sum(errors) <= MOST_ERRORS_TO_RANK * len(errors)
-        )
+        # A protocol that allows no retry has chosen to score the server along with the model.
+        is_damaged = protocol.model.retries > 0 and sum(errors) > MOST_ERRORS_TO_RANK * len(errors)
+        ranked = condition.name not in uncapped and label != CEILING and not is_damaged
         arms[condition.name] = ArmNote(label, ranked, condition.ignores_the_cap)
     heading = Heading(
         task=run.task,

@@ -83,9 +83,9 @@ def warnings(frozen: Frozen, summary: Summary) -> Iterator[str]:
     if count := summary.total("cut_off_verdicts"):
         yield f"{count} of the reviewer's replies were cut off at the token limit. {raise_it}"
     if count := summary.total("errors"):
-        yield (
-            f"In {count} of {trials} trials a call failed, and those score 0. "
-            f"An arm takes no rank if more than {MOST_ERRORS_TO_RANK:.0%} of its trials are errors."
+        unranked = f" An arm takes no rank if more than {MOST_ERRORS_TO_RANK:.0%} of its trials are errors."
+        yield f"In {count} of {trials} trials a call failed, and those score 0." + unranked * (
+            frozen.protocol.model.retries > 0
         )
     if count := summary.total("refusals"):
         yield f"In {count} of {trials} trials the model refused, or a filter stopped it. Those count as failures."
