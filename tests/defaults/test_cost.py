@@ -54,7 +54,8 @@ def test_what_was_spent_is_what_the_server_counted(priced, meter):
 
 
 def test_the_trials_share_all_of_it_but_the_warm_up(priced, meter):
-    assert meter.cost - meter.dearest <= priced().table("trials").cost.sum() <= meter.cost
+    shared = priced().table("trials").cost.sum()
+    assert meter.cost - meter.dearest <= shared <= meter.cost
 
 
 def test_the_dry_run_is_within_a_quarter(priced, meter, capfd):

@@ -134,7 +134,7 @@ def test_mem0s_reranker_is_used(run, mem0, extractor):
 
 
 def test_mem0s_rankers_are_frozen(run, mem0):
-    assert ", ranking by embeddings" in run(mem0, **TALK).text("PROTOCOL.md")
+    assert ", ranking by embeddings" in run(mem0, **TALK).results["memory_versions"]["real"]
 
 
 def test_the_manuals_block_sends_mem0s_default_model_nothing_that_openai_refuses(run, mem0, extractor, idle_service):
@@ -176,9 +176,9 @@ def test_hindsight_is_told_the_sessions_date_and_speakers(run, hindsight, extrac
     assert "A conversation between Ines, Tomas." in prompt
 
 
-def test_hindsight_gives_an_observation_in_place_of_its_fact(run, hindsight, scripted):
-    run(hindsight, **TALK)
-    assert {OBSERVATION in line for line in shown(scripted) if "Varna" in line} == {True}
+def test_hindsight_gives_a_fact_or_its_observation_and_never_both(run, hindsight):
+    packets = ["\n".join(trial["evidence"]) for trial in run(hindsight, **TALK).results["trials"]]
+    assert ({packet.count("Varna") for packet in packets}, OBSERVATION in packets[0]) == ({1}, True)
 
 
 def test_a_consolidation_that_fails_pauses_the_run(run, hindsight, extractor):
