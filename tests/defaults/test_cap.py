@@ -6,8 +6,11 @@ import pytest
 from django.core.management import call_command
 
 from tests.support.conversations import locomo, name_every_turn
-from tests.support.threads import Reader, as_bytes, short_threads
-from trials.core import Arm, InputError, evaluate, illustrative_corpus
+from tests.support.samples import corpus_of
+from tests.support.threads import Reader, as_bytes, oven_document, short_threads
+from trials.core import Arm, InputError, Item, evaluate, illustrative_corpus, score_answer
+from trials.core.memory.items import packet_from
+from trials.core.memory.turns import turns_of
 
 pytestmark = pytest.mark.slow
 
@@ -132,3 +135,18 @@ def test_evaluate_refuses_an_arm_that_passes_its_cap():
 
     with pytest.raises(InputError, match="the cap is 512"):
         evaluate(illustrative_corpus(), lambda messages: "{}", arms=[Greedy()])
+
+
+def test_camel_case_costs_as_much_as_the_same_words_with_spaces():
+    words = ["We", "Met", "In", "May", "And", "Had", "Tea", "By", "The", "Sea"]
+    assert packet_from([Item("".join(words))], [], 100).words == len(words)
+
+
+@pytest.mark.parametrize(("text", "share"), [(None, 4 / 5), (".", 4 / 5), ("Alder now has 24 trays.", 5 / 5)])
+def test_only_words_of_its_own_bring_a_record_its_context(text, share):
+    """R1 is a reply, and its question and alias are not among the sources."""
+    (history,) = corpus_of(oven_document()).histories
+    turns = turns_of(history.public)
+    needed = [turn for turn in turns if turn.id in ("P1", "D1", "D2", "N2", "R1")]
+    items = [Item(text if text and turn.id == "R1" else turn.line, [turn.key]) for turn in needed]
+    assert score_answer(history, packet_from(items, turns, 512), "").evidence_share == pytest.approx(share)

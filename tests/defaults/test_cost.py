@@ -116,3 +116,35 @@ def test_a_summary_that_stays_empty_pauses_the_run(run, scripted):
     scripted.draft = lambda asked: "" if "summary" in asked else json.dumps({"answer": None})
     folder = run(arms=["rolling"], memories={"rolling": {"kind": "compaction"}})
     assert (folder.status, "rolling failed (bad_reply)" in folder.message) == ("paused", True)
+
+
+def test_a_refusal_is_not_kept_as_the_summary(run, scripted):
+    answer = scripted.draft
+
+    def summarise(asked):
+        return "I'm sorry, but I can't help with that." if len(scripted.requests) % 2 else summary_of(asked)
+
+    scripted.draft = lambda asked: summarise(asked) if "summary" in asked else answer(asked)
+    assert run(arms=["rolling"], memories={"rolling": {"kind": "compaction"}}).count("successes") == 8
+
+
+def test_a_count_of_zero_is_no_count(run, scripted):
+    scripted.reshape = lambda request, reply: reply | {"usage": {"prompt_tokens": 0, "completion_tokens": 0}}
+    folder = run(modes=["baseline"], max_cost=0.0005, model={"price": PRICE})
+    assert (folder.status, folder.results["spent"]["total"]) == ("paused", None)
+
+
+def test_the_dry_run_counts_all_that_a_companion_arm_shows(run, saved, memory, scripted, meter, capfd):
+    def search(space, **_):
+        keys = [message["key"] for message in memory.spaces[space]]
+        return {"items": [{"text": "A fact.", "sources": keys[start : start + 20]} for start in range(0, 300, 20)]}
+
+    memory.search = search
+    scripted.draft = lambda asked: WORKED_ANSWER
+    keys = {"task": "revision", "corpus": saved("threads.json", as_bytes(short_threads())), "word_cap": 150}
+    keys |= {"arms": ["mine_sources"], "memories": {"mine": memory.settings(price={"input": 0, "output": 0})}}
+    run("--dry-run", model={"price": PRICE}, **keys)
+    estimate = estimated_cost(capfd.readouterr().out)
+    meter.cost = 0
+    run(**keys)
+    assert estimate == pytest.approx(meter.cost, rel=0.25)

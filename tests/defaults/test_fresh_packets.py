@@ -7,6 +7,7 @@ from django.core.management import CommandError, call_command
 
 from tests.support.conversations import locomo, search_by_overlap
 from tests.support.people import run_jobs
+from tests.support.perfect import SUITE, perfect_draft
 from tests.support.retelling import Reader
 from tests.support.runs import Running, register
 from tests.support.samples import CORPUS_PATH, private_document, sample_corpus
@@ -62,9 +63,7 @@ def test_a_memory_that_broke_is_a_regression(run, memory):
     keys = {"arms": ["mine"], "memories": {"mine": memory.settings()}}
     before = run(**keys)
     forget_everything(memory)
-    with pytest.raises(CommandError) as raised:
-        call_command("compare", before.path, run(**keys).path, "--fail-on-regression")
-    assert raised.value.returncode == 1
+    assert regression_status(before, run(**keys)) == 1
 
 
 def test_each_lock_asks_again(registered, memory):
@@ -104,3 +103,32 @@ def test_a_space_that_cannot_be_deleted_is_named_on_the_console(run, memory, cap
     memory.handle_error = lambda *arguments: None
     run(arms=["mine"], memories={"mine": memory.settings(retries=0)})
     assert f"not deleted from the memory: {memory.sent_to('add')[0]['space']}" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("route", ["add", "search"])
+def test_a_failure_under_status_200_is_tried_again(run, memory, route):
+    works = getattr(memory, route)
+    failure = {"items": [], "error": "The store timed out."}
+    setattr(memory, route, lambda **body: failure if len(memory.sent_to(route)) == 1 else works(**body))
+    assert run(arms=["mine"], memories={"mine": memory.settings()}).count("successes") == 8
+
+
+def regression_status(before, after):
+    with pytest.raises(CommandError) as raised:
+        call_command("compare", before.path, after.path, "--fail-on-regression")
+    return raised.value.returncode
+
+
+@pytest.mark.parametrize(("cases", "status"), [(6, 1), (5, 2)])
+def test_a_fall_from_all_to_nothing_never_passes(run, saved, scripted, cases, status):
+    suite = SUITE | {"cases": [SUITE["cases"][0] | {"id": str(number)} for number in range(cases)]}
+    keys = {"suite": saved("ports.json", suite), "modes": ["baseline", "memory"]}
+    scripted.draft = perfect_draft
+    before = run(**keys)
+    scripted.draft = lambda asked: '{"answer": "wrong"}'
+    assert regression_status(before, run(**keys)) == status
+
+
+def test_a_renamed_memory_does_not_pass_untested(run, memory):
+    before, after = (run(arms=["bm25", name], memories={name: memory.settings()}) for name in ("mine", "mine2"))
+    assert regression_status(before, after) == 2

@@ -86,3 +86,19 @@ def test_no_direction_is_claimed_for_a_reviewer_whose_interval_spans_zero(run, s
 def test_locomos_adversarial_category_says_how_its_authors_differ(run, saved):
     report = run(suite=saved("talks.json", locomo()), arms=["bm25"]).text("REPORT.md")
     assert "choice of two" in report.partition("Token F1 by category")[2].partition("\n## ")[0]
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected", "right"),
+    [
+        *[(*pair.split(" for "), False) for pair in ("C# for C++", "B- for B+", "<5 for >5", "50% for $50")],
+        *[(*pair.split(" for "), False) for pair in ("23 weeks for 2-3 weeks", "12 for 1/2", "Plan for Plan A")],
+        ("O\u2019Brien", "O'Brien", True),
+        ("a well-known ferry.", "A well-known ferry", True),
+    ],
+)
+def test_exact_success_keeps_the_marks_that_tell_two_answers_apart(run, saved, scripted, answer, expected, right):
+    suite = own_suite()
+    suite["cases"][0]["expected"] = expected
+    scripted.draft = lambda asked: json.dumps({"answer": answer})
+    assert run(suite=saved("trips.json", suite), arms=["bm25"]).count("successes") == right

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.support.perfect import PROTOCOLS, SUITE, is_a_trial, perfect_draft
-from tests.support.samples import CORPUS_PATH
+from tests.support.samples import CORPUS_PATH, sample_corpus
 from tests.support.scripted import Raw
 from tests.support.tokens import Meter, tokens_in
 
@@ -159,3 +159,61 @@ def test_a_perfect_model_scores_all_behind_every_fault_at_once(perfect, scripted
     scripted.reshape = reshape
     folder = perfect(task, repeats=2, concurrency=concurrency)
     assert (folder.count("successes"), len(met)) == (8, len(faults))
+
+
+@pytest.mark.parametrize(
+    "wrapping",
+    [
+        "[THINK]Hm.[/THINK]%s",
+        "<thought>Hm.</thought>%s",
+        "<reasoning>Hm.</reasoning>\n%s",
+        "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>%s<|return|>",
+        "\ufeff%s",
+        "%s<|im_end|>",
+    ],
+)
+def test_what_a_server_leaves_of_its_template_is_not_graded(perfect, scripted, wrapping):
+    scripted.reshape = lambda request, reply: with_message(reply, content=wrapping % content_of(reply))
+    assert perfect().count("successes") == 4
+
+
+PASSING_FAULTS = {
+    "another model": lambda reply: with_message(reply, content='{"answer": null}') | {"model": "fallback"},
+    "a broken stream": lambda reply: with_message(reply, None, content='{"answ'),
+    "stop at the limit": lambda reply: with_message(reply, content="So") | {"usage": {"completion_tokens": 1024}},
+    "unended thinking": lambda reply: with_message(reply, content="<think>Let me see"),
+    "a notice": lambda reply: with_message(reply, content="The server is busy.") | {"usage": {"prompt_tokens": 0}},
+}
+
+
+@pytest.mark.parametrize("fault", PASSING_FAULTS)
+def test_a_reply_that_is_not_the_models_whole_answer_is_asked_for_again(perfect, scripted, fault):
+    scripted.reshape = lambda request, reply: PASSING_FAULTS[fault](reply) if len(scripted.requests) == 3 else reply
+    assert perfect().count("successes") == 4
+
+
+def test_a_router_that_never_gives_the_name_asked_for_is_believed(perfect, scripted):
+    scripted.reshape = lambda request, reply: reply | {"model": f"host-{len(scripted.requests)}"}
+    assert perfect().count("successes") == 4
+
+
+def test_an_arm_that_a_filter_often_stops_takes_no_rank(perfect, scripted):
+    scripted.reshape = on_one_trial(lambda reply: Raw(400, {"error": {"code": "content_filter"}}))
+    assert perfect(modes=["memory", "baseline"]).table("summary").best_rank.isna().all()
+
+
+@pytest.mark.parametrize("code", ["context_length_exceeded", "content_filter"])
+def test_a_gate_is_not_settled_by_the_other_arms_errors(perfect, scripted, code):
+    lengths = {len(history.public.messages) for history in sample_corpus().histories}
+
+    def reshape(request, reply):
+        is_whole = len(json.loads(request.body["messages"][-1]["content"])["evidence"]) in lengths
+        return Raw(400, {"error": {"code": code}}) if is_whole and len(scripted.requests) % 3 else reply
+
+    scripted.reshape = reshape
+    gate = {"name": "g", "metric": "primary", "arm": "decision_ledger", "versus": "full_history", "above": 0}
+    (judged,) = perfect("revision", arms=["decision_ledger", "full_history"], gates=[gate]).results["gates"]
+    assert (judged["verdict"], "under full_history were errors or refusals" in judged["reason"]) == (
+        "INCONCLUSIVE",
+        True,
+    )

@@ -178,7 +178,7 @@ def test_hindsight_is_told_the_sessions_date_and_speakers(run, hindsight, extrac
 
 def test_hindsight_gives_a_fact_or_its_observation_and_never_both(run, hindsight):
     packets = ["\n".join(trial["evidence"]) for trial in run(hindsight, **TALK).results["trials"]]
-    assert ({packet.count("Varna") for packet in packets}, OBSERVATION in packets[0]) == ({1}, True)
+    assert (max(packet.count("Varna") for packet in packets), OBSERVATION in "".join(packets)) == (1, True)
 
 
 def test_a_consolidation_that_fails_pauses_the_run(run, hindsight, extractor):

@@ -1,5 +1,6 @@
 """What agents do today: a chat model keeps a rolling summary of all that it has read."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -29,6 +30,7 @@ _INSTRUCTIONS = (
 )
 # Ids and numbers take more tokens than plain words do.
 _TOKENS_A_WORD = 3
+_APOLOGY = re.compile(r"(?is)(sorry|as an ai|I.{1,3} (sorry|unable|not able)|I (apologi|cannot|can.t|won.t)).{0,300}")
 
 
 class CompactionMemory(OutsideMemory):
@@ -94,5 +96,7 @@ def _require_a_summary(completion: Completion) -> None:
     """Anything else would erase all that had been read before it."""
     if completion.refusal:
         raise ServiceError("rejected", "It refused to summarise, or a filter stopped it.")
+    if _APOLOGY.fullmatch(unwrap(completion.text)):
+        raise ServiceError("bad_reply", "It wrote a refusal in place of a summary.")
     if not (text := unwrap(completion.text)) or text.startswith("<think>"):
         raise ServiceError("bad_reply", "It stopped before it wrote any summary. Raise its token limit.")

@@ -45,6 +45,16 @@ class _Items(msgspec.Struct):
 
 class _Reported(msgspec.Struct):
     usage: Any = None
+    # Some servers tell of a failure only here, under the status 200.
+    error: Any = None
+    success: Any = None
+    items: msgspec.Raw = msgspec.Raw(b"[]")
+    keys: msgspec.Raw = msgspec.Raw(b"[]")
+
+    @property
+    def is_failure(self) -> bool:
+        has_found = any(bytes(found).strip(b"[] \r\n") not in (b"", b"null") for found in (self.items, self.keys))
+        return bool(self.error or self.success is False) and not has_found
 
 
 class HttpMemory(OutsideMemory):
@@ -70,9 +80,10 @@ class HttpMemory(OutsideMemory):
             self._using(space).calls += 1
             self._in_doubt.add(space)
             reply = self._post("add", space, {"messages": list(map(_as_sent, batch))})
-            if 200 <= reply.status < 300 or reply.status in _NOT_CARRIED_OUT:
+            if reply.status in _NOT_CARRIED_OUT:
                 self._in_doubt.remove(space)
             self._require_success("add", space, reply)
+            self._in_doubt.remove(space)
 
     def _begin_again(self, space: str) -> None:
         """Sending the same turns once more could leave them in the space twice."""
@@ -108,11 +119,14 @@ class HttpMemory(OutsideMemory):
 
     def _require_success(self, route: str, space: str, reply: Reply) -> None:
         """Also counts any tokens that the reply reports."""
+        reported = _Reported()
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-            self.charge(space, usage_in(msgspec.json.decode(reply.data, type=_Reported).usage))
-        if not 200 <= reply.status < 300:
+            reported = msgspec.json.decode(reply.data, type=_Reported)
+        self.charge(space, usage_in(reported.usage))
+        status = 502 if reply.status < 300 and reported.is_failure and route != "delete" else reply.status
+        if not 200 <= status < 300:
             said = reply.data[:_MOST_BYTES_QUOTED].decode(errors="replace")
-            raise refusal(reply.status, f"/{route} gave {reply.status}. {said}", reply.headers, self._client.secret)
+            raise refusal(status, f"/{route} gave {reply.status}. {said}", reply.headers, self._client.secret)
 
 
 def _as_sent(turn: Turn) -> dict[str, Any]:

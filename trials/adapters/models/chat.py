@@ -3,19 +3,21 @@
 The `openai` package is not used. It adds headers from the environment, and takes in a reply of any shape.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from trials.adapters.calls import usage_in
 from trials.adapters.failures import refusal, storable
 from trials.adapters.json_client import JsonClient, Reply
-from trials.adapters.models.chat_replies import FILTERED, is_filtered, read_completion
+from trials.adapters.models.chat_replies import FILTERED, counted, is_filtered, read_completion
 from trials.adapters.models.truncation import TruncationCheck
 from trials.core.errors import ServiceError
+from trials.core.formats.wrapping import unwrap
 from trials.core.runs.calling import Exchange
 from trials.core.runs.clients import ChatMessages, Completion, Learned
 from trials.core.runs.settings import FIRST_TOKEN_LIMIT, HIGHEST_TOKEN_LIMIT, Chat
@@ -37,6 +39,8 @@ _LENGTH_KEYWORDS = ("minItems", "maxItems")
 _SMALLEST_STEP = 512
 # Of a request that is sent only for its count of tokens. Some servers take no lower limit.
 _TOKENS_OF_A_CHECK = 16
+# In characters.
+_LONGEST_NOTICE = 200
 
 
 class ChatModel:
@@ -110,8 +114,9 @@ class ChatModel:
             exchange.call.check_usage = dict(Counter(exchange.call.check_usage) + Counter(usage))
             return usage.get("input_tokens", 0)
 
-        completion = self._post(messages, schema, limit)
+        completion = _marked_if_cut_off(self._post(messages, schema, limit), limit)
         try:
+            self._require_its_own_reply(completion)
             self._truncation.require_whole(messages, completion.usage.get("input_tokens", 0), count_tokens)
             if limit == self._highest_limit or not is_cut_off(completion.finish_reason):
                 check(completion)
@@ -119,6 +124,17 @@ class ChatModel:
             error.usage = completion.usage
             raise
         return completion
+
+    def _require_its_own_reply(self, completion: Completion) -> None:
+        """A gateway under load may answer with another model, or with a notice of its own."""
+        asked, answered = (_bare(name or "") for name in (self._settings.model_name, completion.model))
+        if answered and (asked in answered or answered in asked):
+            self.learned.names_its_model = True
+        elif answered and self.learned.names_its_model:
+            raise ServiceError("bad_reply", storable(f"Another model answered: {completion.model}.", None))
+        is_notice = not completion.usage and "{" not in completion.text and len(completion.text) < _LONGEST_NOTICE
+        if is_notice and self.learned.prompt_sizes and not (completion.refusal or is_cut_off(completion.finish_reason)):
+            raise ServiceError("bad_reply", storable(f"It counted no tokens, and said: {completion.text}", None))
 
     def _post(self, messages: ChatMessages, schema: Mapping[str, Any], limit: int) -> Completion:
         request = {"model": self._settings.model_name, "messages": messages, self._limit_key: limit, **self._options}
@@ -136,6 +152,21 @@ class ChatModel:
             self.learned.refuses_lengths = True  # Azure's strict mode takes fewer keywords than OpenAI's.
             return self._post(messages, schema, limit)
         raise _refusal(reply, request, self._client.secret)
+
+
+def _marked_if_cut_off(completion: Completion, limit: int) -> Completion:
+    """Some servers give "stop" at the token limit, and some give no reason when a stream breaks."""
+    is_at_the_limit = completion.usage.get("output_tokens") == limit
+    if (is_at_the_limit or completion.finish_reason is None) and not completion.refusal:
+        text = unwrap(completion.text)
+        if text.count("{") > text.count("}") or (is_at_the_limit and not text.endswith("}")):
+            return replace(completion, finish_reason="length")
+    return completion
+
+
+def _bare(name: str) -> str:
+    """Such as "gpt4o" for "openai/GPT-4o:free"."""
+    return re.sub(r"[\W_]", "", name.rpartition("/")[2].partition(":")[0].casefold())
 
 
 class Embedded(NamedTuple):
@@ -173,7 +204,7 @@ class Embedder:
         vectors = [one.embedding for one in sorted(found.data, key=lambda one: one.index) if one.embedding]
         if len(vectors) != len(request["input"]):
             raise ServiceError("bad_reply", f"It gave {len(vectors)} embeddings for {len(request['input'])} texts.")
-        return Embedded(vectors, usage_in(found.usage))
+        return Embedded(vectors, counted(found.usage))
 
 
 def _refusal(reply: Reply, request: Mapping[str, Any], secret: str | None) -> ServiceError:

@@ -18,6 +18,12 @@ from trials.core.runs.trace import is_cut_off
 _FAILED = ("error", "insufficient_system_resource", "network_error", "abort")
 _FILTERED = ("content_filter", "refusal", "safety")
 _THOUGHTS = ("thinking", "reasoning", "redacted_thinking")
+# What a server leaves in the content when it does not parse its model's template.
+_RAW_REASONING = re.compile(
+    r"\s*(?:\[THINK\].*?\[/THINK\]|<(thought|thinking|reasoning)>.*?</\1>|<\|.*<\|channel\|>final<\|message\|>)",
+    re.DOTALL,
+)
+_RAW_END = re.compile(r"(<\|(im_end|eot_id|end|return|endoftext)\|>|<end_of_turn>|</s>)\s*$")
 FILTERED = "The provider's filter stopped the reply."
 
 
@@ -58,8 +64,14 @@ def read_completion(text: str, headers: Mapping[str, str], secret: str | None) -
     try:
         return _completion_in(reply, text, headers, secret)
     except ServiceError as error:
-        error.usage = usage_in(reply.usage)
+        error.usage = counted(reply.usage)
         raise
+
+
+def counted(usage: Any) -> dict[str, int]:
+    """No prompt has 0 tokens, so a server that says so has not counted."""
+    counts = usage_in(usage)
+    return {} if counts.get("input_tokens") == 0 else counts
 
 
 def is_filtered(body: str) -> bool:
@@ -78,14 +90,15 @@ def _completion_in(reply: _Reply, text: str, headers: Mapping[str, str], secret:
     if choice.finish_reason in _FAILED and not filtered:
         raise ServiceError("server_error", f'The server gave up, with the finish reason "{choice.finish_reason}".')
     answer, reasoning, refused = _texts_of(choice.message or _Message(), secret)
-    if not (unwrap(answer) or refused or filtered or is_cut_off(choice.finish_reason)):
+    has_answer = unwrap(answer) and not (answer.lstrip().startswith("<think>") and "</think>" not in answer)
+    if not (has_answer or refused or filtered or is_cut_off(choice.finish_reason)):
         raise ServiceError("bad_reply", storable(f"The reply holds no answer: {text}", secret))
     return Completion(
         text=without_secret(answer, secret),
         finish_reason=optional_text(choice.finish_reason, secret),
         model=optional_text(reply.model, secret),
         request_id=optional_text(headers.get("x-request-id") or headers.get("request-id"), secret),
-        usage=usage_in(reply.usage),
+        usage=counted(reply.usage),
         reasoning=optional_text(reasoning or None, secret),
         refusal=optional_text(refused or (FILTERED if filtered else None), secret),
     )
@@ -113,6 +126,9 @@ def _texts_of(message: _Message, secret: str | None) -> tuple[str, str, str]:
             refused += part.refusal
         else:
             raise ServiceError("bad_reply", storable(f'A part of type "{part.type}" is not understood.', secret))
+    answer = _RAW_END.sub("", answer.removeprefix("\ufeff"))
+    if thought := _RAW_REASONING.match(answer):
+        return answer[thought.end() :], reasoning + thought[0], refused
     return answer, reasoning, refused
 
 

@@ -22,6 +22,9 @@ _NEAR_CAPS = 10
 _BRACKETS = re.compile(r"\[([^\[\]]*)\][.,;:!?)]{0,3}")
 # An item is cut between words, or inside anything that is too long to be one.
 _PIECE = re.compile(r"\S{1,49}")
+_WORD = re.compile(r"\w+")
+# Where two words are joined in CamelCase. A name such as "LongMemEval" has fewer than three, and stays one word.
+_HUMP = re.compile(r"[a-z][A-Z]|[A-Z][A-Z][a-z]")
 
 
 def packet_from(items: Sequence[Item], turns: Sequence[Turn], word_cap: int | None) -> Packet:
@@ -108,7 +111,8 @@ def _as_shown(items: Iterable[Item], turns: Sequence[Turn], positions: Mapping[s
 
 
 def _within_the_cap(items: Iterable[ShownItem], turns: Sequence[Turn], word_cap: int | None) -> Packet:
-    known_ids = frozenset(turn.id for turn in turns if turn.id is not None)
+    by_id = {turn.id: turn for turn in turns if turn.id is not None}
+    known_ids = frozenset(by_id)
     kept: list[ShownItem] = []
     total = 0
     for item in items:
@@ -120,7 +124,8 @@ def _within_the_cap(items: Iterable[ShownItem], turns: Sequence[Turn], word_cap:
                 continue
             item = _cut(item, known_ids, word_cap)
             ids, words = _read(item.text, known_ids)
-        kept.append(replace(item, ids_in_text=tuple(dict.fromkeys(ids))))
+        item = replace(item, ids_in_text=tuple(dict.fromkeys(ids)))
+        kept.append(replace(item, quoted=_only_quotes(item.text, [by_id[name] for name in item.ids])))
         total += len(item.source_ids) + words
     return Packet(total, (), tuple(kept))
 
@@ -134,6 +139,13 @@ def _cut(item: ShownItem, known_ids: frozenset[str], word_cap: int) -> ShownItem
     return replace(item, text=item.text[: ends[fitting - 1]], source_ids=source_ids, cut=True)
 
 
+def _only_quotes(text: str, sources: Sequence[Turn]) -> bool:
+    if not any(turn.date for turn in sources):
+        return False
+    said = {word for turn in sources for word in _WORD.findall(turn.line.casefold())}
+    return said.issuperset(_WORD.findall(text.casefold()))
+
+
 def _read(text: str, known_ids: frozenset[str]) -> tuple[list[str], int]:
     """The ids that the text has in square brackets, and its cost in words. An id is one, however it is spaced."""
     ids = []
@@ -145,6 +157,8 @@ def _read(text: str, known_ids: frozenset[str]) -> tuple[list[str], int]:
         ids.extend(found)
         return " word " * (len(words) - len(found)) + " " if found else brackets[0]
 
-    words = len(_BRACKETS.sub(spaced_out, text).split())
+    spaced = _BRACKETS.sub(spaced_out, text).split()
+    humps = (len(_HUMP.findall(word)) for word in spaced if len(word) > CHARACTERS_A_WORD)
+    words = len(spaced) + sum(count for count in humps if count >= 3)
     characters = len(text) - sum(len(f"[{record_id}] ") for record_id in ids)
     return ids, len(ids) + max(words, ceil(characters / CHARACTERS_A_WORD))

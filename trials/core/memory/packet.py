@@ -27,6 +27,8 @@ class ShownItem(msgspec.Struct, frozen=True, omit_defaults=True):
     origins: tuple[int, ...] = ()
     # It was longer than the whole cap.
     cut: bool = False
+    # On a thread: it has no word that its sources lack, so it has resolved no alias and no reply.
+    quoted: bool = False
 
     @property
     def ids(self) -> list[str]:

@@ -14,6 +14,13 @@ from trials.core.stats import estimates, intervals
 from trials.core.stats.gates import Gate
 from trials.core.stats.values import Contrast, Observation, Rate
 
+MOST_UNANSWERED = 0.05
+
+
+def is_damaged(dispositions: Sequence[str]) -> bool:
+    """Whether so many of an arm's trials were errors or refusals that its score tells more of the server."""
+    return sum(one in ("error", "refused") for one in dispositions) > MOST_UNANSWERED * len(dispositions)
+
 
 @dataclass
 class Estimator:
@@ -27,6 +34,8 @@ class Estimator:
     people: bool = False
     # The conditions under which no answer was well formed. A gain over one of those shows nothing.
     silent: Collection[str] = ()
+    # The conditions of which `is_damaged` holds. They settle no claim, either way.
+    damaged: Collection[str] = ()
     # By condition and metric: why there is no such figure.
     unknown: Mapping[tuple[str, str], str] = field(default_factory=dict)
     flags: Sequence[str] = ()
@@ -69,6 +78,9 @@ class Estimator:
         for name in conditions:
             if reason := self.unknown.get((name, gate.metric)):
                 return replace(judged, reason=reason)
+        if damaged := [name for name in conditions if name in self.damaged]:
+            reason = f"More than {MOST_UNANSWERED:.0%} of the trials under {damaged[0]} were errors or refusals."
+            return replace(judged, verdict="INCONCLUSIVE", reason=reason)
         if judged.verdict == "MET" and (silent := [name for name in conditions if name in self.silent]):
             return replace(judged, verdict="INCONCLUSIVE", reason=f"No answer under {silent[0]} was well formed.")
         return judged

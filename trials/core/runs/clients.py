@@ -21,11 +21,14 @@ class Learned(msgspec.Struct):
     prompt_sizes: dict[int, int] = {}
     # It takes no bounds on the length of a list in a schema.
     refuses_lengths: bool = False
+    # Its replies have borne the name of the model that was asked for.
+    names_its_model: bool = False
 
     def update(self, other: "Learned") -> None:
         self.token_limit = max(self.token_limit or 0, other.token_limit or 0) or None
         self.prompt_sizes = other.prompt_sizes | self.prompt_sizes
         self.refuses_lengths |= other.refuses_lengths
+        self.names_its_model |= other.names_its_model
 
 
 class Completion(msgspec.Struct, frozen=True):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from trials.core.memory.effort import MODEL_PART
 from trials.core.memory.interface import Question, Turn
+from trials.core.memory.packet import Packet, word_count
 from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.outside_memory import Used
 from trials.core.runs.spending import CHARACTERS_A_TOKEN, Tokens, added, scaled
@@ -35,6 +36,8 @@ class Estimate(NamedTuple):
     seconds: float
     # By cap, the words of a packet. It has only the caps for which the small space shows that.
     packet_words: dict[int, int]
+    # By cap, the words of the originals behind a packet, which its companion arm shows.
+    source_words: dict[int, int]
 
 
 class _Scale(NamedTuple):
@@ -53,7 +56,7 @@ class _Trial(NamedTuple):
     # Each of these has one for each cap.
     reading: list[Used]
     searching: list[Used]
-    packet_words: list[int]
+    packets: list[Packet]
 
 
 def estimate(arm: OutsideArm, workload: Workload, word_caps: Sequence[int]) -> Estimate:
@@ -81,12 +84,15 @@ def estimate(arm: OutsideArm, workload: Workload, word_caps: Sequence[int]) -> E
         *(_ingested(used, scale, scale.by_batches) for used in trial.reading),
         *(scaled(used.tokens, workload.questions) for used in trial.searching),
     )
+    packets = dict(zip(word_caps, trial.packets, strict=True))
+    is_whole = len(small) > 0.9 * len(turns)
     return Estimate(
         calls=round(total(lambda used: used.calls, by_batches)),
         model_calls=round(total(lambda used: len(used.model_calls))),
         tokens=tokens,
         seconds=total(lambda used: used.seconds) / min(arm.settings.concurrency, max(1, workload.spaces)),
-        packet_words=dict(zip(word_caps, trial.packet_words, strict=True)) if len(small) > 0.9 * len(turns) else {},
+        packet_words={cap: packet.words for cap, packet in packets.items() if is_whole},
+        source_words={cap: _source_words(packet, small, None if is_whole else cap) for cap, packet in packets.items()},
     )
 
 
@@ -107,10 +113,21 @@ def _try(arm: OutsideArm, turns: Sequence[Turn], question: Question, word_caps: 
             trial.reading.append(arm.read_for_cap(space, cap))
             items, used = arm.search(space, question, cap)
             trial.searching.append(used)
-            trial.packet_words.append(arm.packet_of(items, turns, cap).words)
+            trial.packets.append(arm.packet_of(items, turns, cap))
     if not any(used.tokens for used in (trial.adding, *trial.reading, *trial.searching)):
         trial.adding.tokens = arm.memory.unreported()
     return trial
+
+
+def _source_words(packet: Packet, turns: Sequence[Turn], filling: int | None) -> int:
+    """With `filling`, for a packet of that many words from a larger space, where fewer items share their sources."""
+    if not packet.items:
+        return filling or packet.words
+    by_id = {turn.id: position for position, turn in enumerate(turns)}
+    named = [{*item.origins, *map(by_id.__getitem__, item.ids_in_text)} for item in packet.items]
+    positions = [position for own in named for position in own] if filling else set[int]().union(*named)
+    words = sum(word_count(turns[position].message) for position in positions)
+    return round(words * filling / max(1, packet.words)) if filling else words
 
 
 def _ingested(used: Used, scale: _Scale, times: float) -> Tokens:

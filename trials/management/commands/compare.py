@@ -7,7 +7,7 @@ from django.core.management.base import CommandError
 
 from trials.core.errors import InputError
 from trials.core.formats.tables import as_text
-from trials.core.reports.scores.comparison import MOST_COMPARED, Comparison, compare
+from trials.core.reports.scores.comparison import CLUSTERS_OF_A_COLLAPSE, MOST_COMPARED, Comparison, compare
 from trials.core.reports.scores.comparison_tables import basis, comparison_parts, regression_line
 from trials.core.reports.scores.sheet import Sheet
 from trials.core.surrogates import utf8_lines
@@ -53,11 +53,18 @@ class Command(BenchCommand):
 
     def _require_no_regression(self, found: Comparison) -> None:
         tested = [difference for difference in found.differences if difference.is_testable]
+        clusters = found.heading.of_task.words.clusters
         if not tested:
-            clusters = found.heading.of_task.words.clusters
             raise InputError(f"Nothing can be tested. That takes an arm that both have, on two {clusters} or more.")
         if lower := [regression_line(difference) for difference in tested if difference.is_regression]:
             raise CommandError("\n  ".join([f"Regressions in {len(lower)} of {len(tested)} comparisons:", *lower]))
+        if any(difference.is_collapse for difference in tested):
+            raise InputError(
+                f"A score fell from 100% to 0%, but testing that takes {CLUSTERS_OF_A_COLLAPSE} {clusters}."
+            )
+        base, new = ({one.setting.arm for one in overview.settings} for overview in found.overviews.values())
+        if base - new and new - base:
+            raise InputError(f"{min(new - base)} is not tested against {min(base - new)}. Give the two the same name.")
         self.stdout.write(
             f"No regression is shown, in {len(tested)} comparisons. The intervals say how large one could be."
         )

@@ -12,6 +12,7 @@ from trials.core.formats import jsontext
 from trials.core.formats.tables import Money
 from trials.core.memory.arm import ArmError
 from trials.core.memory.built_in import is_built_in
+from trials.core.memory.companion import companion_name
 from trials.core.memory.effort import MODEL_PART
 from trials.core.runs.conditions import Condition
 from trials.core.runs.frozen import Frozen
@@ -142,10 +143,12 @@ def _prompt_sizes(
     """The mean bytes of each one's request. A memory fills its cap, unless its small space showed otherwise."""
     store = store_for(resolved.frozen.task_key)
     for_model = resolved.frozen.prompts.for_model
+    words_shown = {companion_name(name): found.source_words for name, found in ingestions.items()}
+    words_shown |= {name: found.packet_words for name, found in ingestions.items()}
     sizes = []
     for condition in conditions:
-        if isinstance(condition.memory, str) and (found := ingestions.get(condition.memory)):
-            words = found.packet_words.get(condition.word_cap, condition.word_cap)
+        if isinstance(condition.memory, str) and condition.memory in words_shown:
+            words = words_shown[condition.memory].get(condition.word_cap, condition.word_cap)
             condition = replace(condition, word_cap=max(1, words))
         prompts = store.typical_prompts(resolved, condition)
         sizes.append(fmean(len(jsontext.encode(for_model(prompt.question, prompt.evidence))) for prompt in prompts))

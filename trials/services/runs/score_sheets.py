@@ -10,8 +10,9 @@ from trials.core.formats import jsontext
 from trials.core.memory.arm import CEILING
 from trials.core.memory.companion import companion_name
 from trials.core.memory.effort import MODEL_PART
+from trials.core.reports.estimator import is_damaged
 from trials.core.reports.report import Report
-from trials.core.reports.run.wording import MOST_ERRORS_TO_RANK, material_of, run_limits
+from trials.core.reports.run.wording import material_of, run_limits
 from trials.core.reports.scores.overview import Overview, overview_of
 from trials.core.reports.scores.sheet import EXCLUDED, ArmNote, Heading, Row, Sheet, row_of, sheet_of, with_claims
 from trials.core.runs.readiness import Ingestion
@@ -86,10 +87,10 @@ def _sheet(run: Run, report: Report) -> Sheet:
     arms = {}
     for condition in protocol.conditions():
         label = tags[condition.name].label
-        errors = [row.disposition == "error" for row in rows if row.arm == condition.name]
+        dispositions = [row.disposition for row in rows if row.arm == condition.name]
         # A protocol that allows no retry has chosen to score the server along with the model.
-        is_damaged = protocol.model.retries > 0 and sum(errors) > MOST_ERRORS_TO_RANK * len(errors)
-        ranked = condition.name not in uncapped and label != CEILING and not is_damaged
+        damaged = protocol.model.retries > 0 and is_damaged(dispositions)
+        ranked = condition.name not in uncapped and label != CEILING and not damaged
         arms[condition.name] = ArmNote(label, ranked, condition.ignores_the_cap)
     heading = Heading(
         task=run.task,

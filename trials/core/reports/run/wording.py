@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from trials.core.formats.tables import Points
 from trials.core.memory.built_in import Tag, describe
+from trials.core.reports.estimator import MOST_UNANSWERED
 from trials.core.reports.figures import Figures
 from trials.core.reports.run.summary import Summary, reviewed_pair
 from trials.core.runs.code_version import Product
@@ -12,8 +13,6 @@ from trials.core.runs.settings import SERVICE_NAMES
 from trials.core.runs.spending import Pricing
 from trials.core.tasks.registry import task_of
 from trials.core.tasks.task import Words
-
-MOST_ERRORS_TO_RANK = 0.05
 
 _LIMITS = (
     "Every score is of a reply that the model's server gave. No scripted or oracle figure enters it.",
@@ -83,7 +82,7 @@ def warnings(frozen: Frozen, summary: Summary) -> Iterator[str]:
     if count := summary.total("cut_off_verdicts"):
         yield f"{count} of the reviewer's replies were cut off at the token limit. {raise_it}"
     if count := summary.total("errors"):
-        unranked = f" An arm takes no rank if more than {MOST_ERRORS_TO_RANK:.0%} of its trials are errors."
+        unranked = f" An arm takes no rank if more than {MOST_UNANSWERED:.0%} of its trials are errors or refusals."
         yield f"In {count} of {trials} trials a call failed, and those score 0." + unranked * (
             frozen.protocol.model.retries > 0
         )

@@ -10,8 +10,8 @@ from trials.core.reports.scores.sheet import Heading, Sheet, joined_heading, she
 from trials.core.stats.values import Observed, Tested
 
 MOST_COMPARED = 20
-# The sign test over this many clusters gives 0.002, which Holm's correction for over 25 tests would lift past 0.05.
-_CLUSTERS_OF_A_COLLAPSE = 10
+# The fewest clusters over which the sign test gives less than 0.05. Holm's correction alone would lift it past that.
+CLUSTERS_OF_A_COLLAPSE = 6
 _MOST_NAMED = 5
 
 
@@ -33,10 +33,15 @@ class Difference(NamedTuple):
         return self.tested.contrast.clusters >= 2
 
     @property
+    def is_collapse(self) -> bool:
+        """A fall from 100% to 0%."""
+        return self.tested.contrast.estimate == 1
+
+    @property
     def is_regression(self) -> bool:
-        """Whether the second is significantly lower. A fall from 100% to 0% over ten clusters always is."""
-        contrast = self.tested.contrast
-        return self.tested.direction > 0 or (contrast.estimate == 1 and contrast.clusters >= _CLUSTERS_OF_A_COLLAPSE)
+        """Whether the second is significantly lower. A collapse over enough clusters always is."""
+        has_enough = self.tested.contrast.clusters >= CLUSTERS_OF_A_COLLAPSE
+        return self.tested.direction > 0 or (self.is_collapse and has_enough)
 
 
 class Comparison(NamedTuple):

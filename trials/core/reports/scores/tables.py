@@ -42,7 +42,7 @@ def paper_table(overview: Overview, metric: str, title: str = "") -> Table:
         "and cap. A range of ranks means that paired tests, with Holm's correction, cannot tell those places apart."
     )
     if not all(one.note.ranked for one in overview.settings):
-        note += " Uncapped arms, ceilings and arms with many errors take no rank."
+        note += " Uncapped arms, ceilings and arms with many errors or refusals take no rank."
     if has_claims:
         note += " Claimed counts every source that a memory names, even beyond the cap, and takes no rank."
     return Table(title or f"{overview.headlines[metric]}, with ranks", columns, rows, note)

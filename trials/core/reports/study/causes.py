@@ -8,6 +8,7 @@ from trials.core.memory.companion import companion_name
 from trials.core.reports.study.record import Record
 from trials.core.reports.study.trials import Trial
 from trials.core.studies.schedule import Cell
+from trials.core.tasks.revision.readers.oracle import ids_behind
 from trials.core.tasks.revision.scoring.score import Cause
 
 
@@ -45,7 +46,7 @@ def _shows_the_sources(record: Record, history: str, arm: str) -> bool:
     """The ids are compared because an arm from before there were companions may merely have such a name."""
     packet = record.packets[Cell(history, arm)]
     sources = record.packets[Cell(history, companion_name(arm))]
-    behind = record.histories[history].sealed.logic.with_context(packet.record_ids)
+    behind = ids_behind(packet, record.histories[history].sealed.logic)
     return bool(packet.items) and packet.names_sources and behind == sources.record_ids
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 
 from trials.core.memory.effort import Built, MemoryFigures, memory_figures
 from trials.core.memory.packet import packet_of
-from trials.core.reports.estimator import Estimator
+from trials.core.reports.estimator import Estimator, is_damaged
 from trials.core.reports.figures import PRIMARY, AmendmentNote, ConditionFigures, GateFigures
 from trials.core.reports.study.agreement import agreement_by_field
 from trials.core.reports.study.causes import Attribution, attribute
@@ -126,12 +126,15 @@ def _estimator(record: Record, by_arm: Mapping[str, Sequence[Trial]]) -> Estimat
     def observe_arm(arm: str, metric: str) -> list[Observation]:
         return [] if (arm, metric) in unknown else observe(by_arm[arm], metric)
 
+    damaged = [arm for arm, trials in by_arm.items() if is_damaged([trial.ending for trial in trials])]
     return Estimator(
         tags={arm: tag_as_locked(arm, record.head.manifest) for arm in by_arm},
         observe=observe_arm,
         cluster="family",
         people=record.head.readers != "model",
         silent=[arm for arm, trials in by_arm.items() if not any(trial.target for trial in trials)],
+        # Under earlier scorers such an arm's gates got verdicts, which their bundles must still give.
+        damaged=damaged if record.head.manifest["scorer_version"] > 2 else (),
         unknown=unknown,
         flags=record.head.flags,
     )

@@ -10,6 +10,7 @@ from trials.core.memory.methods.controls import NeededOnly
 from trials.core.memory.packet import Packet, packet_at, packet_of, positions_of, word_counts
 from trials.core.runs.outside_arm import OutsideArm
 from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.readers.oracle import ids_behind
 from trials.core.tasks.revision.scoring.scorer import Scorer
 from trials.core.tasks.revision.solving.solver import NoSolutionError, solve
 
@@ -39,8 +40,8 @@ def packets_under(arms: Sequence[Arm], on_one_thread: Sequence[History], word_ca
 
 
 def sources_of(packet: Packet, history: History) -> Packet:
-    """The original messages behind the packet's ids, with their context."""
-    return packet_of(history.public, history.sealed.logic.with_context(packet.record_ids))
+    """The original messages behind the packet's ids, with the context of those that it has reworded."""
+    return packet_of(history.public, ids_behind(packet, history.sealed.logic))
 
 
 def needed_ids(history: History) -> list[str]:

@@ -36,7 +36,7 @@ def _histories(resolved: Resolved) -> Iterator[PublicHistory]:
 def _built_in_stand_in(arm: Arm, style: Style) -> str:
     """An arm that is not built in is stood in for by one that fills its cap.
 
-    A companion is uncapped, but it holds only records, and so is far nearer to the cap than to a whole history.
+    A companion is uncapped, and its caller gives the words that it is expected to show as the cap.
     """
     # To rank every thread would take minutes, and every arm but one fills its cap there.
     if arm.name in BUILT_IN and (style == "labelled" or arm.name == "no_memory"):

@@ -9,7 +9,14 @@ from statistics import fmean
 
 _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _DROPPED = re.compile(r"\b(a|an|the|and)\b")
-_SIGNED_OR_DECIMAL = re.compile(r"(?<!\S)-\d+(?:\.\d+)*|\d+(?:\.\d+)+")
+_MARK = re.compile(
+    r"""(?<!\S)-\d+(?:\.\d+)* | \d+(?:[-./:]\d+)+  # A signed number, a decimal, a range, a fraction or a time.
+    | [+#<>%$] | (?<=\w)-(?![\w-])
+    | (?<=\w[ ])A\b(?![ ][a-z])  # A label, and not the article.
+    """,
+    re.VERBOSE,
+)
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2212", "''\"\"----")
 # A model may reply with one endless word, which is not worth stemming or caching.
 _LONGEST_STEMMED = 100
 
@@ -36,13 +43,14 @@ def is_exact(answer: str, expected: str) -> bool:
     return answer.strip().rstrip(".").casefold() == expected.strip().rstrip(".").casefold()
 
 
-def has_the_same_numbers(answer: str, expected: str) -> bool:
-    """F1's rules delete punctuation, and so make one word of 1.5 and 15, or of -5 and 5."""
+def has_the_same_marks(answer: str, expected: str) -> bool:
+    """F1's rules delete punctuation and "a", and so make one answer of 1.5 and 15, B+ and B-, or Plan and Plan A."""
+    return sorted(_MARK.findall(answer)) == sorted(_MARK.findall(expected))
 
-    def numbers(text: str) -> list[str]:
-        return sorted(_SIGNED_OR_DECIMAL.findall(text))
 
-    return numbers(answer) == numbers(expected)
+def in_plain_type(text: str) -> str:
+    """F1's rules know only ASCII's quotation marks and hyphen."""
+    return text.translate(_TYPOGRAPHY)
 
 
 def is_exact_by_parts(answer: str, expected: str) -> bool:

@@ -72,10 +72,12 @@ def _draft_grade(key: Key, readings: Sequence[str] | None, is_first_scorer: bool
     if key.scoring == "none":
         return "ungraded"
     is_exact = matching.is_exact_by_parts if key.scoring == "parts" else matching.is_exact
-    is_right = any(
-        is_exact(*pair) and (is_first_scorer or matching.has_the_same_numbers(*pair))
-        for pair in product(readings, key.right_answers)
-    )
+    pairs = product(readings, key.right_answers)
+    if is_first_scorer:
+        is_right = any(is_exact(*pair) for pair in pairs)
+    else:
+        plain = (list(map(matching.in_plain_type, pair)) for pair in pairs)
+        is_right = any(is_exact(*pair) and matching.has_the_same_marks(*pair) for pair in plain)
     return "right" if is_right else "wrong"
 
 

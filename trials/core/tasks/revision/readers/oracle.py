@@ -1,5 +1,7 @@
 """A perfect reader who is held to one packet. It never sees the key."""
 
+from collections.abc import Iterable
+
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.packet import Packet
 from trials.core.tasks.revision.answer import Answer, DecisionAnswer, bare
@@ -13,17 +15,19 @@ def oracle_answer(labelled: PublicHistory, logic: Logic, packet: Packet) -> Answ
 
 def ids_that_count(packet: Packet, logic: Logic) -> frozenset[str]:
     """What the oracle reads: of a memory's sources, only as many as would fit the cap."""
-    return ids_behind(packet, logic) if packet.counted is None else logic.with_context(packet.counted.ids)
+    return ids_behind(packet, logic, packet.counted.ids if packet.counted else None)
 
 
 def ids_in_reach(packet: Packet, logic: Logic) -> frozenset[str]:
     """What counts as retrieved when a failure is given its cause."""
-    return ids_behind(packet, logic) if packet.counted is None else logic.with_context(packet.counted.near_ids)
+    return ids_behind(packet, logic, packet.counted.near_ids if packet.counted else None)
 
 
-def ids_behind(packet: Packet, logic: Logic) -> frozenset[str]:
+def ids_behind(packet: Packet, logic: Logic, only: Iterable[str] | None = None) -> frozenset[str]:
     """In a memory's own words an id brings its context, since a good memory has resolved the alias or the reply."""
-    return logic.with_context(packet.record_ids) if packet.items else packet.record_ids
+    ids = packet.record_ids if only is None else frozenset(only)
+    reworded = ids.intersection(name for item in packet.items if not item.quoted for name in item.ids)
+    return ids | logic.with_context(reworded) if reworded else ids
 
 
 def answer_from(labelled: PublicHistory, logic: Logic, shown: frozenset[str]) -> Answer:

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 # Raise this when any answer would get another score, and add to `scorer.SCORERS`. Computed tables are keyed by it.
-SCORER_VERSION = 2
+SCORER_VERSION = 3
 
 OUTCOMES = ("primary", "target", "control", "action_only", "support_in_packet")
 
