@@ -6,7 +6,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from tests.support.runs import Running
 from tests.support.samples import DATA
 
-QUOTED = "Qui a dit «\xa0été\xa0» ?;René"
+QUOTED = "?;René"
 
 
 @pytest.fixture

@@ -24,7 +24,8 @@ _BRACKETS = re.compile(r"\[([^\[\]]*)\][.,;:!?)]{0,3}")
 _PIECE = re.compile(r"\S{1,49}")
 _WORD = re.compile(r"\w+")
 # Where two words are joined in CamelCase. A name such as "LongMemEval" has fewer than three, and stays one word.
-_HUMP = re.compile(r"[a-z][A-Z]|[A-Z][A-Z][a-z]")
+_HUMP = re.compile(r"[a-z][A-Z]")
+_JOINED_WORD = re.compile(r"[A-Z]|\d+|^[a-z]")
 
 
 def packet_from(items: Sequence[Item], turns: Sequence[Turn], word_cap: int | None) -> Packet:
@@ -158,7 +159,7 @@ def _read(text: str, known_ids: frozenset[str]) -> tuple[list[str], int]:
         return " word " * (len(words) - len(found)) + " " if found else brackets[0]
 
     spaced = _BRACKETS.sub(spaced_out, text).split()
-    humps = (len(_HUMP.findall(word)) for word in spaced if len(word) > CHARACTERS_A_WORD)
-    words = len(spaced) + sum(count for count in humps if count >= 3)
+    joined = (word for word in spaced if len(word) > CHARACTERS_A_WORD and len(_HUMP.findall(word)) >= 3)
+    words = len(spaced) + sum(len(_JOINED_WORD.findall(word)) - 1 for word in joined)
     characters = len(text) - sum(len(f"[{record_id}] ") for record_id in ids)
     return ids, len(ids) + max(words, ceil(characters / CHARACTERS_A_WORD))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
+from math import exp
 from statistics import fmean
 from typing import NamedTuple
 
@@ -85,14 +86,13 @@ def estimate(arm: OutsideArm, workload: Workload, word_caps: Sequence[int]) -> E
         *(scaled(used.tokens, workload.questions) for used in trial.searching),
     )
     packets = dict(zip(word_caps, trial.packets, strict=True))
-    is_whole = len(small) > 0.9 * len(turns)
     return Estimate(
         calls=round(total(lambda used: used.calls, by_batches)),
         model_calls=round(total(lambda used: len(used.model_calls))),
         tokens=tokens,
         seconds=total(lambda used: used.seconds) / min(arm.settings.concurrency, max(1, workload.spaces)),
-        packet_words={cap: packet.words for cap, packet in packets.items() if is_whole},
-        source_words={cap: _source_words(packet, small, None if is_whole else cap) for cap, packet in packets.items()},
+        packet_words={cap: packet.words for cap, packet in packets.items() if _is_nearly_all(small, turns)},
+        source_words={cap: _source_words(packet, small, turns, cap) for cap, packet in packets.items()},
     )
 
 
@@ -119,15 +119,22 @@ def _try(arm: OutsideArm, turns: Sequence[Turn], question: Question, word_caps: 
     return trial
 
 
-def _source_words(packet: Packet, turns: Sequence[Turn], filling: int | None) -> int:
-    """With `filling`, for a packet of that many words from a larger space, where fewer items share their sources."""
+def _source_words(packet: Packet, small: Sequence[Turn], whole: Sequence[Turn], word_cap: int) -> int:
+    """`packet` is from the small space. One from the whole space is taken to fill the cap with items like its own."""
     if not packet.items:
-        return filling or packet.words
-    by_id = {turn.id: position for position, turn in enumerate(turns)}
+        return word_cap
+    by_id = {turn.id: position for position, turn in enumerate(small)}
     named = [{*item.origins, *map(by_id.__getitem__, item.ids_in_text)} for item in packet.items]
-    positions = [position for own in named for position in own] if filling else set[int]().union(*named)
-    words = sum(word_count(turns[position].message) for position in positions)
-    return round(words * filling / max(1, packet.words)) if filling else words
+    words = [word_count(turn.message) for turn in small]
+    if _is_nearly_all(small, whole):
+        return sum(words[position] for position in set[int]().union(*named))
+    with_repeats = sum(words[position] for own in named for position in own) * word_cap / max(1, packet.words)
+    in_all = sum(word_count(turn.message) for turn in whole)
+    return round(in_all * (1 - exp(-with_repeats / in_all)))  # As if each item drew its sources at random.
+
+
+def _is_nearly_all(small: Sequence[Turn], whole: Sequence[Turn]) -> bool:
+    return len(small) >= 0.9 * len(whole)
 
 
 def _ingested(used: Used, scale: _Scale, times: float) -> Tokens:

@@ -23,6 +23,7 @@ MAX_SUITE_BYTES = 256 * 1024**2
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 
 _GUESSED = "is not Unicode, so it was read as Windows-1252."
+_NOT_ASCII = r"[^\x00-\x7f]"
 _ZIP_MARK = b"PK\x03\x04"
 _OLD_WORKBOOK_MARK = b"\xd0\xcf\x11\xe0"
 
@@ -96,13 +97,14 @@ def parse_table(name: str, cases: bytes, source: bytes, encoding: str | None = N
 
 def _require_a_likely_guess(answers: list[str | None], source: str) -> None:
     """With one file in the wrong encoding, every answer that has an accent would be graded as wrong."""
-    accented = [answer for answer in answers if answer and not answer.isascii()]
     source = source.casefold()
-    if accented and not any(answer.casefold() in source for answer in accented):
-        raise InputError(
-            f"A file {_GUESSED} No answer with an accent, such as {quoted(accented[0])}, is then in the source. "
-            'Name the real "encoding", such as cp1250 or windows-1252, or save both files as UTF-8.'
-        )
+    for answer in (answer.casefold() for answer in answers if answer and not answer.isascii()):
+        with_other_accents = _NOT_ASCII.join(map(re.escape, re.split(_NOT_ASCII, answer)))
+        if answer not in source and re.search("[a-z]{3}", answer) and (found := re.search(with_other_accents, source)):
+            raise InputError(
+                f"A file {_GUESSED} The table then has {quoted(answer)} where the source has {quoted(found[0])}. "
+                'Name the real "encoding", such as cp1250 or windows-1252, or save both files as UTF-8.'
+            )
 
 
 def _suite(document: dict[str, Any], notify: Notify) -> Suite:
@@ -137,7 +139,7 @@ def _decode(what: str, data: bytes, encoding: str | None, notify: Notify) -> str
 
 def _first_accent(text: str) -> str:
     for number, line in enumerate(text.splitlines(), 1):
-        if accent := re.search(r"[^\x00-\x7f]", line):
+        if accent := re.search(_NOT_ASCII, line):
             return f"Line {number} was read as {quoted(line[max(0, accent.start() - 150) :], 200)}."
     return ""
 

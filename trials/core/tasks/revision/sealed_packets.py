@@ -40,8 +40,11 @@ def packets_under(arms: Sequence[Arm], on_one_thread: Sequence[History], word_ca
 
 
 def sources_of(packet: Packet, history: History) -> Packet:
-    """The original messages behind the packet's ids, with the context of those that it has reworded."""
-    return packet_of(history.public, ids_behind(packet, history.sealed.logic))
+    """The original messages behind the packet's ids, with their context. An item that only quotes brings none."""
+    logic = history.sealed.logic
+    return packet_of(
+        history.public, ids_behind(packet, logic) if packet.items else logic.with_context(packet.record_ids)
+    )
 
 
 def needed_ids(history: History) -> list[str]:
