@@ -90,8 +90,9 @@ def test_the_oracle_and_the_obstacle_table_count_only_the_sources_that_fit(saved
     assert all(kept["count"] < kept["of"] / 2 for kept in rows["mine"]["kept_by_obstacle"].values())
 
 
-def test_a_run_on_threads_gives_the_share_that_fits_beside_the_claim(on_threads, memory):
+def test_a_run_on_threads_gives_the_share_that_fits_beside_the_claim(on_threads, memory, scripted):
     name_every_turn(memory)
+    scripted.draft = lambda asked: "{}"
     folder = on_threads()
     assert folder.estimate("mine", "evidence_share") < 0.3
     assert folder.estimate("mine", "claimed_share") == 1

@@ -71,6 +71,12 @@ def test_a_limit_that_nobody_set_is_raised_once_and_kept(perfect, scripted):
     assert [request.body["max_tokens"] for request in scripted.requests] == [1024, 4096, *[16_384] * 5]
 
 
+def test_a_short_cut_at_the_highest_limit_is_asked_for_again(perfect, scripted):
+    scripted.reshape = thinks_for(5000)
+    scripted.fault = lambda service, number: "cut_off" if number == 5 else None
+    assert perfect().count("successes") == 4
+
+
 def test_a_limit_that_was_set_is_never_raised(perfect, scripted):
     scripted.reshape = lambda request, reply: thinks_for(2000)(request, reply) if is_a_trial(request) else reply
     assert perfect(model={"max_tokens": 1024}).count("successes") == 0
@@ -181,6 +187,10 @@ PASSING_FAULTS = {
     "another model": lambda reply: with_message(reply, content='{"answer": null}') | {"model": "fallback"},
     "a broken stream": lambda reply: with_message(reply, None, content='{"answ'),
     "stop at the limit": lambda reply: with_message(reply, content="So") | {"usage": {"completion_tokens": 1024}},
+    "cut off by the host": lambda reply: (
+        reply
+        | {"choices": [{"message": {"content": "So"}, "finish_reason": "stop", "native_finish_reason": "MAX_TOKENS"}]}
+    ),
     "unended thinking": lambda reply: with_message(reply, content="<think>Let me see"),
     "a notice": lambda reply: with_message(reply, content="The server is busy.") | {"usage": {"prompt_tokens": 0}},
 }

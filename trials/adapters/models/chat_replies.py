@@ -44,6 +44,8 @@ class _Message(msgspec.Struct):
 class _Choice(msgspec.Struct):
     message: _Message | None = None
     finish_reason: str | None = None
+    # From a gateway, the reason that the host gave.
+    native_finish_reason: Any = None
     error: Any = None
 
 
@@ -81,6 +83,8 @@ def is_filtered(body: str) -> bool:
 
 def _completion_in(reply: _Reply, text: str, headers: Mapping[str, str], secret: str | None) -> Completion:
     choice = reply.choices[0] if reply.choices else _Choice()
+    if is_cut_off(str(choice.native_finish_reason)):
+        choice.finish_reason = "length"
     failure = reply.error or choice.error
     filtered = (choice.finish_reason or "").lower().startswith(_FILTERED) or is_filtered(json.dumps(failure))
     if failure and not filtered:
