@@ -90,7 +90,7 @@ class ChatModel:
             else:
                 if not is_cut_off(completion.finish_reason) and limit > (self.learned.token_limit or self._first_limit):
                     self.learned.token_limit = limit
-                # A limit that was raised as far as it goes is not what cut off a short reply, so that gets a second try.
+                # The highest limit is not what cut off a short reply, so that gets a second try.
                 is_worth_a_try = not (cut_off or self._settings.token_limit) and len(completion.text) < limit
                 if not is_cut_off(completion.finish_reason) or (limit == self._highest_limit and not is_worth_a_try):
                     return completion
