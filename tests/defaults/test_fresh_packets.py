@@ -6,12 +6,15 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from tests.support.conversations import locomo, search_by_overlap
+from tests.support.forms import resend
 from tests.support.people import run_jobs
 from tests.support.perfect import SUITE, perfect_draft
 from tests.support.retelling import Reader
 from tests.support.runs import Running, register
 from tests.support.samples import CORPUS_PATH, private_document, sample_corpus
 from tests.support.studies import Pilot, grant_private
+from trials.models import Corpus, Run
+from trials.services.corpora import checks
 
 pytestmark = pytest.mark.slow
 
@@ -71,6 +74,27 @@ def test_each_lock_asks_again(registered, memory):
     memory.calls.clear()
     Pilot(registered, slug="second", arms=["mine"])
     assert memory.sent_to("search")
+
+
+def test_checks_that_someone_asks_for_ask_again(registered, memory):
+    def evidence_share():
+        checks.rerun(actor=None, corpus=Corpus.objects.get(name="private"), more_arms=["mine"])
+        run_jobs()
+        rows = registered.get("corpora/private/checks/").json()["oracle"]
+        return next(row["evidence_share"] for row in rows if row["arm"] == "mine")
+
+    assert evidence_share() == 1
+    forget_everything(memory)
+    assert evidence_share() == 0
+
+
+def test_the_forms_box_reuses_packets(registered, memory):
+    for box in ({}, {"cache": "on"}):
+        memory.calls.clear()
+        resend(registered.browser, "/runs/new/?task=revision", {"corpus": "private", "arms": ["mine"]} | box)
+        run_jobs()
+        assert bool(memory.calls) != bool(box)
+    assert "This run is cached" in registered.browser.get(f"/runs/{Run.objects.latest('pk').uuid}/").text
 
 
 def test_the_api_reuses_packets_only_when_asked(registered, memory):

@@ -37,3 +37,7 @@ def form_values(response):
     parser = _Fields()
     parser.feed(response.content.decode())
     return parser.values
+
+
+def resend(browser, page, changes):
+    return browser.post(page, form_values(browser.get(page)) | changes)

@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from django.test import Client
 
-from tests.support.forms import form_values
+from tests.support.forms import form_values, resend
 from tests.support.people import Person
 from tests.support.runs import Running, register
 from tests.support.samples import WORKED_ANSWER, document
@@ -22,10 +22,6 @@ AS_A_BROWSER = {"Accept": "text/html"}
 @pytest.fixture
 def draft(coordinator, private):
     coordinator.post("studies/", PROTOCOL)
-
-
-def resend(browser, page, changes):
-    return browser.post(page, form_values(browser.get(page)) | changes)
 
 
 def test_more_invites_than_seats_are_refused_on_the_form(pilot):
