@@ -141,6 +141,13 @@ def test_the_schema_lists_the_prompts_ids_and_asks_for_its_decisions(perfect, sc
     assert members["evidence_ids"]["items"]["enum"] == sorted(shown)
 
 
+def test_the_warm_ups_schema_bounds_its_answer_too(perfect, scripted):
+    perfect("revision", model={"json_schema": True})
+    schema = scripted.requests[0].body["response_format"]["json_schema"]["schema"]
+    members = schema["properties"]["decisions"]["items"]["properties"].values()
+    assert all("enum" in member or member["maxItems"] == 1 for member in members)
+
+
 @pytest.mark.parametrize("concurrency", [1, 8])
 def test_a_perfect_model_scores_all_behind_every_fault_at_once(perfect, scripted, task, concurrency):
     """Each call meets two faults in a row, and then needs more tokens than it was given, and is wrapped twice."""

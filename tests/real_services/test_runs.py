@@ -45,7 +45,7 @@ def test_a_revision_run(run, llama):
     assert all(trial["draft"] and trial["score"]["format_error"] for trial in results["trials"])
 
 
-def test_under_the_schema_even_a_small_model_ends_with_a_well_formed_answer(run, llama):
+def test_under_the_schema_even_a_small_model_ends_its_answer(run, llama):
     protocol = {"task": "revision", "corpus": str(CORPUS_PATH), "arms": ["decision_ledger"], "repeats": 1}
     results = run(protocol | {"word_cap": 120, "worker": {"base_url": llama, "model": MODEL, "json_schema": True}})
     assert column(results, "cut_off_drafts") == [0]

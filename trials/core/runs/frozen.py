@@ -78,7 +78,7 @@ class Frozen(msgspec.Struct, frozen=True):
             for name, now in today.memory_versions.items()
         }
         today = replace(today, protocol=today.protocol.unpriced(), memory_prices={}, memory_versions=versions)
-        schema = {"answer_schema": self.prompts.answer_schema, "lists_choices": self.prompts.lists_choices}
+        schema = {"answer_schema": self.prompts.answer_schema, "id_keys": self.prompts.id_keys}
         prompts = replace(today.prompts, **schema)
         today = replace(today, prompts=prompts, scorer_version=self.scorer_version)
         if self.version <= 2:

@@ -59,13 +59,15 @@ class Prompts(msgspec.Struct, frozen=True):
     # Sent only if the protocol sets `json_schema`.
     answer_schema: dict[str, Any]
     warm_up: str = "Is anything recorded about the weather?"
-    # Whether each trial's schema lists that trial's ids.
-    lists_choices: bool = False
+    # The keys of an answer that hold ids. Each trial's schema lists that trial's.
+    id_keys: tuple[str, ...] = ()
 
     def schema_for(self, prompt: Prompt) -> dict[str, Any]:
-        if not (self.lists_choices and prompt.choices):
+        if not self.id_keys:
             return self.answer_schema
-        return _with_choices(self.answer_schema, _within_strict_mode(prompt.choices))
+        # The warm-up offers no ids, and with none listed a small model would never end its answer.
+        choices = prompt.choices or dict.fromkeys(self.id_keys, ("none",))
+        return _with_choices(self.answer_schema, _within_strict_mode(choices))
 
     def for_model(self, question: str, evidence: Sequence[str]) -> list[dict[str, str]]:
         data = jsontext.pretty({"question": question, "evidence": list(evidence)}, width=0)
@@ -77,8 +79,8 @@ class Prompts(msgspec.Struct, frozen=True):
         return {**state, "evidence": list(map(spelled_out, evidence)), **drafted}
 
 
-def prompts_with(instructions: str, answer_schema: dict[str, Any], *, lists_choices: bool = False) -> Prompts:
-    return Prompts(instructions + _QUOTED, _REVIEW, answer_schema, lists_choices=lists_choices)
+def prompts_with(instructions: str, answer_schema: dict[str, Any], *, id_keys: tuple[str, ...] = ()) -> Prompts:
+    return Prompts(instructions + _QUOTED, _REVIEW, answer_schema, id_keys=id_keys)
 
 
 def object_schema(**properties: Any) -> dict[str, Any]:

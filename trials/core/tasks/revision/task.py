@@ -46,6 +46,7 @@ _DECISION = object_schema(
     unresolved_premise_ids=_IDS,
     evidence_ids=_IDS,
 )
+_ID_KEYS = tuple(key for key in _DECISION["properties"] if key != "action")
 _ANSWER = object_schema(decisions={"type": "array", "items": _DECISION, "minItems": 2, "maxItems": 2})
 
 
@@ -69,7 +70,7 @@ class Shown(NamedTuple):
 
 
 def prompts_for(style: Style) -> Prompts:
-    return prompts_with(f"{instructions_text(style)}\n\n", _ANSWER, lists_choices=True)
+    return prompts_with(f"{instructions_text(style)}\n\n", _ANSWER, id_keys=_ID_KEYS)
 
 
 def metric_heading(name: str) -> Term:
