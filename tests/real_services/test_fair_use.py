@@ -149,7 +149,7 @@ def test_the_manuals_block_sends_mem0s_default_model_nothing_that_openai_refuses
 
 @pytest.mark.parametrize(
     ("times", "fault", "applies"),
-    [(4, 429, embeds), (2, 503, embeds), (2, "length", extracts), (2, "garbage", extracts)],
+    [(15, 429, embeds), (2, 503, embeds), (2, "length", extracts), (2, "garbage", extracts)],
 )
 def test_mem0_loses_nothing_to_a_fault_that_passes(run, mem0, extractor, times, fault, applies):
     later = count()  # The first embedding is of the session, and the next is of its facts.
