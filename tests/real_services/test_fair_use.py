@@ -88,6 +88,10 @@ def embeds(request):
     return "input" in request
 
 
+def embeds_facts(request):
+    return embeds(request) and FACT in str(request["input"])
+
+
 def extracts(request):
     return "messages" in request and "### New facts" not in request["messages"][-1]["content"]
 
@@ -149,11 +153,10 @@ def test_the_manuals_block_sends_mem0s_default_model_nothing_that_openai_refuses
 
 @pytest.mark.parametrize(
     ("times", "fault", "applies"),
-    [(15, 429, embeds), (2, 503, embeds), (2, "length", extracts), (2, "garbage", extracts)],
+    [(30, 429, embeds_facts), (2, 503, embeds_facts), (2, "length", extracts), (2, "garbage", extracts)],
 )
 def test_mem0_loses_nothing_to_a_fault_that_passes(run, mem0, extractor, times, fault, applies):
-    later = count()  # The first embedding is of the session, and the next is of its facts.
-    extractor.fault = at_first(times, fault, lambda request: applies(request) and (applies is extracts or next(later)))
+    extractor.fault = at_first(times, fault, applies)
     assert run(mem0).count("successes") == 8
 
 
