@@ -10,7 +10,7 @@ import msgspec
 from trials.adapters.calls import optional_text, usage_in, without_secret
 from trials.adapters.failures import refusal, storable
 from trials.core.errors import ServiceError
-from trials.core.formats.wrapping import unwrap
+from trials.core.formats.wrapping import is_still_thinking, unwrap
 from trials.core.runs.clients import Completion
 from trials.core.runs.trace import is_cut_off
 
@@ -94,7 +94,7 @@ def _completion_in(reply: _Reply, text: str, headers: Mapping[str, str], secret:
     if choice.finish_reason in _FAILED and not filtered:
         raise ServiceError("server_error", f'The server gave up, with the finish reason "{choice.finish_reason}".')
     answer, reasoning, refused = _texts_of(choice.message or _Message(), secret)
-    has_answer = unwrap(answer) and not (answer.lstrip().startswith("<think>") and "</think>" not in answer)
+    has_answer = unwrap(answer) and not is_still_thinking(answer)
     if not (has_answer or refused or filtered or is_cut_off(choice.finish_reason)):
         raise ServiceError("bad_reply", storable(f"The reply holds no answer: {text}", secret))
     return Completion(

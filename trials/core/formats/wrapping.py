@@ -13,4 +13,9 @@ def unwrap(draft: str, *, needs_opening_tag: bool = False) -> str:
     return fenced["body"].strip() if fenced else rest
 
 
+def is_still_thinking(draft: str) -> bool:
+    """Whether it opens a <think> block and never closes it, so that it holds no answer."""
+    return draft.lstrip().startswith("<think>") and "</think>" not in draft
+
+
 FENCE = re.compile(r"(?P<fence>`{3,10}|~{3,10})[ \t]*[\w+-]{0,20}(?P<body>.*)(?P=fence)", re.DOTALL)

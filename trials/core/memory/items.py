@@ -14,7 +14,7 @@ from trials.core.memory.interface import Item, Turn
 from trials.core.memory.packet import CountedSources, Packet, ShownItem, word_count
 
 MAX_ITEMS = MAX_MESSAGES
-# A memory's own text costs at least a word for this many characters, so joining words gains nothing.
+# A memory's own text costs at least a word for this many characters, which bounds what joining words can gain.
 CHARACTERS_A_WORD = 7
 _NEAR_CAPS = 10
 

@@ -9,6 +9,7 @@ from threading import Event
 import msgspec
 
 from trials.core.errors import ServiceError
+from trials.core.formats.wrapping import is_still_thinking
 from trials.core.runs.calling import LIMITS
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.pipeline import Attempt, Pipeline
@@ -78,8 +79,7 @@ def probe(pipelines: Iterable[Pipeline], service: str, doing: str, prompt: Promp
         reply = attempt.draft() if service == MODEL else attempt.judge("preflight")
     pipeline.probes += attempt.trace.calls
     text = reply.text or ""
-    is_thinking = text.lstrip().startswith("<think>") and "</think>" not in text
-    return not is_cut_off(reply.finish_reason) or (bool(text.strip()) and not is_thinking)
+    return not is_cut_off(reply.finish_reason) or (bool(text.strip()) and not is_still_thinking(text))
 
 
 def warm_up(pipelines: Iterable[Pipeline], service: str, doing: str, prompt: Prompt | None = None) -> None:

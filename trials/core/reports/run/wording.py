@@ -82,10 +82,9 @@ def warnings(frozen: Frozen, summary: Summary) -> Iterator[str]:
     if count := summary.total("cut_off_verdicts"):
         yield f"{count} of the reviewer's replies were cut off at the token limit. {raise_it}"
     if count := summary.total("errors"):
-        unranked = f" An arm takes no rank if more than {MOST_UNANSWERED:.0%} of its trials are errors or refusals."
-        yield f"In {count} of {trials} trials a call failed, and those score 0." + unranked * (
-            frozen.protocol.model.retries > 0
-        )
+        failed = f"In {count} of {trials} trials a call failed, and those score 0."
+        unranked = f"An arm takes no rank if more than {MOST_UNANSWERED:.0%} of its trials are errors or refusals."
+        yield f"{failed} {unranked}" if frozen.protocol.model.retries else failed
     if count := summary.total("refusals"):
         yield f"In {count} of {trials} trials the model refused, or a filter stopped it. Those count as failures."
     if frozen.protocol.model.json_schema and (count := summary.total("fenced_or_malformed_drafts")):

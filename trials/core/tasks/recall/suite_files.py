@@ -81,7 +81,8 @@ def parse_table(name: str, cases: bytes, source: bytes, encoding: str | None = N
     guesses: list[str] = []
 
     def note(notice: str) -> None:
-        guesses.extend([notice] * (_GUESSED in notice))
+        if _GUESSED in notice:
+            guesses.append(notice)
         notify(notice)
 
     rows = cases_in(_rows(cases, encoding, note), notify)
