@@ -13,7 +13,7 @@ import sqlite3
 import sys
 import tempfile
 import zipfile
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import requests
@@ -223,12 +223,19 @@ def record_arms(bench, path):
         json.dump(observe(bench), file, indent=2)
 
 
-if __name__ == "__main__":
-    program, release = sys.argv[1:]
+@contextmanager
+def bench_of(program):
+    """An empty bench on SQLite, run by a release's own command."""
     with (
         tempfile.TemporaryDirectory() as folder,
         Service(Path(folder), command=[program], DATABASE_URL="", REDIS_URL="") as released,
     ):
+        yield released
+
+
+if __name__ == "__main__":
+    program, release = sys.argv[1:]
+    with bench_of(program) as released:
         record_data(released, DATA / f"home-{release}.zip")
         record_interfaces(released, DATA / f"interfaces-{release}.txt")
         record_arms(released, DATA / f"arms-{release}.json")

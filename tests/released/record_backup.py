@@ -7,17 +7,15 @@ Every reader is a script. A release is recorded once, and its files are never wr
 
 import json
 import sys
-import tempfile
-from pathlib import Path
 
 import requests
 
-from tests.released.record import record_arms, record_interfaces, send_form, signed_in
+from tests.released.record import bench_of, record_arms, record_interfaces, send_form, signed_in
 from tests.support import conversations
 from tests.support.memory_server import MemoryServer
 from tests.support.samples import DATA, WORKED_ANSWER, private_document
 from tests.support.scripted import Scripted
-from tests.support.service import Service, wait_for
+from tests.support.service import wait_for
 from tests.support.threads import oven_document
 
 # A frozen run holds its server's address, so that must come back on this port.
@@ -117,10 +115,7 @@ def record(bench, release):
 
 if __name__ == "__main__":
     program, release = sys.argv[1:]
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Service(Path(folder), command=[program], DATABASE_URL="", REDIS_URL="") as released,
-    ):
+    with bench_of(program) as released:
         record(released, release)
         record_interfaces(released, DATA / f"interfaces-{release}.txt")
         record_arms(released, DATA / f"arms-{release}.json")

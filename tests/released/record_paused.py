@@ -7,16 +7,14 @@ The model and the memory are scripts. A release is recorded once, and its file i
 
 import json
 import sys
-import tempfile
 import tomllib
 import zipfile
-from pathlib import Path
 
+from tests.released.record import bench_of
 from tests.support import conversations
 from tests.support.memory_server import MemoryServer
 from tests.support.samples import CORPUS_PATH, DATA
 from tests.support.scripted import Scripted
-from tests.support.service import Service
 
 # A frozen run holds its servers' addresses, so those must come back on these ports.
 MODEL_PORT, MEMORY_PORT = 18475, 18476
@@ -71,8 +69,5 @@ def record(bench, release):
 
 if __name__ == "__main__":
     program, release = sys.argv[1:]
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Service(Path(folder), command=[program], DATABASE_URL="", REDIS_URL="") as released,
-    ):
+    with bench_of(program) as released:
         record(released, release)
