@@ -48,7 +48,8 @@ def require_own_trial_usable(person: User, session: TrialSession) -> None:
     allowed = corpora_practised_by if session.is_practice else corpora_seen_by
     if not corpus.builtin and not Corpus.objects.filter(allowed(person), pk=corpus.pk).exists():
         raise ConflictError("You may no longer use this trial's corpus.")
-    require_practice_open(person, corpus)
+    if not session.is_exercise:
+        require_practice_open(person, corpus)
 
 
 def studies_run_by(person: User) -> Q:
@@ -59,6 +60,16 @@ def studies_run_by(person: User) -> Q:
     return Q(owner=person) | ~Q(
         pk__in=Participant.objects.filter(user=person, status=Participant.Status.SEATED).values("study")
     )
+
+
+def is_blind(person: User) -> bool:
+    """Whether arms must go unnamed for this person, since knowing what is compared could colour their answers."""
+    return bool(person.recruited) or Participant.objects.filter(user=person, status=Participant.Status.SEATED).exists()
+
+
+def require_not_blind(person: User) -> None:
+    if is_blind(person):
+        raise NotFoundError("You have a seat in a study, so this page is closed to you until that study closes.")
 
 
 def corpora_closed_to(person: User) -> Q:

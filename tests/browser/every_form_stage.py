@@ -58,7 +58,7 @@ paused = study("paused", recruitment=Recruitment("id"))
 recruiting.change_link(actor=admin, study=paused, action="pause")
 
 practising = practice.start(reader=admin, corpus_name="illustrative", history_name="alder-vt-2", arm_name="recent")
-drafts.save_draft(session=practising, text="half an answer", revision=0)
+drafts.save(session=practising, draft=drafts.Versioned("half an answer", {"page": 1}))
 preview = answered(design.preview(actor=admin, study=Study.objects.get(slug="design")))
 row = AuditRow.objects.filter(study__slug="closed").first()
 adjudication.add_note(actor=admin, row=row, tag="odd", text="")

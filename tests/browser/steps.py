@@ -1,3 +1,5 @@
+import json
+
 from playwright.sync_api import expect
 
 from trials.core import build_packet, illustrative_corpus
@@ -24,3 +26,15 @@ def qualifying_answer(name):
 
 def expect_heading(page, text):
     expect(page.get_by_role("heading", level=1)).to_contain_text(text)
+
+
+def another_tab(page, address=None):
+    tab = page.context.new_page()
+    tab.on("dialog", lambda dialog: dialog.accept())
+    tab.goto(address or page.url)
+    tab.get_by_role("tab", name="Form").wait_for(state="attached")
+    return tab
+
+
+def shown_answer(page):
+    return json.loads(page.locator("#answer").input_value())["decisions"]

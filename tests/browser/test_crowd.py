@@ -246,6 +246,7 @@ def test_pasting_after_copying_and_leaving_is_flagged_and_using_the_form_is_not(
     honest.keyboard.press("Control+c")
     honest.get_by_label("Type an id: evidence").first.press("Control+v")
     honest.get_by_role("radiogroup").first.get_by_text("REVISE").click(force=True)
+    honest.get_by_role("radiogroup").last.get_by_text("RETAIN").click(force=True)
     honest.locator("[data-cites]").last.click()
     honest.get_by_role("tab", name="JSON").click()
     honest.locator("#answer").select_text()

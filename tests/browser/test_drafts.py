@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.steps import press, type_json
+from tests.browser.steps import another_tab, press, shown_answer, type_json
 from tests.support.samples import WORKED_ANSWER
 
 pytestmark = [pytest.mark.slow, pytest.mark.any_database]
@@ -46,20 +46,14 @@ def trial(invite, open_page):
     press(page, "Sign in")
     press(page, "Continue")
     press(page, "Reset")
+    for actions in page.get_by_role("radiogroup").all():
+        actions.get_by_label("RETAIN").check()
     expect(page.locator("#draft-status")).to_have_text("Draft saved")
     return page
 
 
 def alder(page):
-    return json.loads(page.locator("#answer").input_value())["decisions"][0]
-
-
-def second_tab(page):
-    tab = page.context.new_page()
-    tab.on("dialog", lambda dialog: dialog.accept())
-    tab.goto(page.url)
-    tab.get_by_role("tab", name="Form").wait_for()
-    return tab
+    return shown_answer(page)[0]
 
 
 def close(tab):
@@ -84,7 +78,7 @@ def outage(service):
 
 def test_closing_one_of_two_tabs_during_an_outage_loses_nothing(service, practice):
     address = practice.url
-    other = second_tab(practice)
+    other = another_tab(practice)
     with outage(service):
         for record in ("E01", "E03", "E05"):
             practice.get_by_label(f"Cite {record} for Alder").click()
@@ -98,7 +92,7 @@ def test_closing_one_of_two_tabs_during_an_outage_loses_nothing(service, practic
 
 def test_what_each_of_two_tabs_typed_during_an_outage_can_be_had(service, practice):
     address = practice.url
-    other = second_tab(practice)
+    other = another_tab(practice)
     with outage(service):
         type_json(other, "from the tab that closes")
         close(other)
@@ -106,7 +100,7 @@ def test_what_each_of_two_tabs_typed_during_an_outage_can_be_had(service, practi
         practice.goto("about:blank")
     practice.goto(address)
     expect(practice.locator("#answer")).to_have_value("from the tab that stays")
-    press(practice, "Use that one instead")
+    press(practice, "Use the other answer")
     expect(practice.locator("#answer")).to_have_value("from the tab that closes")
 
 

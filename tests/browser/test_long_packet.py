@@ -65,8 +65,8 @@ def test_a_search_steps_through_the_messages_that_hold_every_word(open_thread):
     page.get_by_label("Search the packet").fill("THE walrus")
     expect(page.locator("#find-count")).to_have_text(f"1 of {len(wanted)}")
     press(page, "Previous match")
-    expect(page.locator(".found")).to_be_in_viewport()
-    assert page.locator(".found .text").text_content().lower() == wanted[-1]
+    expect(page.locator("#records [aria-current]")).to_be_in_viewport()
+    assert page.locator("#records [aria-current] .text").text_content().lower() == wanted[-1]
     page.get_by_label("Only matches").check()
     expect(page.locator("#records .message:visible")).to_have_count(len(wanted))
     assert not faults_of(page, "read-search")
@@ -106,7 +106,7 @@ def long_page(service, sign_in, long_history, request):
 def test_a_match_far_down_a_long_packet_ends_in_the_middle_of_the_screen(long_page, long_history):
     for message in long_history.public.messages[120::150]:
         long_page.get_by_label("Search the packet").fill(message.id)
-        expect(long_page.locator(".found")).to_have_attribute("data-record", message.id)
+        expect(long_page.locator("#records [aria-current]")).to_have_attribute("data-record", message.id)
         assert long_page.evaluate(IS_IN_THE_MIDDLE, message.id)
 
 

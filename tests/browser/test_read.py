@@ -24,7 +24,7 @@ def test_the_first_walk_through(service, open_page, sign_in):
 
     press(page, "Score this response")
     expect_outcomes(page, 0, 0, 0, 0)
-    expect(page.locator("#result")).to_contain_text("misapplied")
+    expect(page.locator("#result")).to_contain_text("No action is chosen for Alder or Birch")
     assert "Must cite" not in page.content()
 
     type_json(page, WORKED_ANSWER)
@@ -53,6 +53,7 @@ def test_the_form_builds_the_worked_answer_and_the_json_follows(sign_in):
         page.get_by_role("group", name="Decisive premises for Alder").get_by_role("button", name=premise).click()
     for record in ("E01", "E02", "E04", "E03", "E04", "E05"):
         page.get_by_label(f"Cite {record} for Alder").click()
+    page.get_by_role("radiogroup", name="Action for Birch").get_by_label("RETAIN").check()
     for field, typed in (("option", "RIG_A"), ("decisive premises", "P_SHADOW")):
         page.get_by_label(f"Type an id: {field} for Birch").fill(typed)
         page.keyboard.press("Enter")
@@ -90,7 +91,7 @@ def test_a_draft_survives_a_reload_and_a_stale_tab(sign_in):
     expect(page.locator("#draft-status")).to_have_text("Draft saved")
     type_json(stale, "from the stale tab")
     expect(stale.locator("#draft-conflict")).to_be_visible()
-    press(stale, "Load the saved draft")
+    press(stale, "Use the other answer")
     expect(stale.locator("#answer")).to_have_value("from the first tab")
     page.reload()
     expect(page.locator("#answer")).to_have_value("from the first tab")

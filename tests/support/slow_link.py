@@ -1,4 +1,4 @@
-"""A proxy between a browser and a bench. It delays the replies to forms, and notes what each form did."""
+"""Proxies between a browser and a bench, which make the network slow or cut it."""
 
 import http.client
 import threading
@@ -19,7 +19,10 @@ class Sent(NamedTuple):
 
 
 class SlowLink(ThreadingHTTPServer):
-    """`state` returns all that a form might change. Requests take turns, so that each change has one cause."""
+    """Delays the replies to forms, and notes what each form did.
+
+    `state` returns all that a form might change. Requests take turns, so that each change has one cause.
+    """
 
     daemon_threads = True
 
@@ -44,10 +47,7 @@ class SlowLink(ThreadingHTTPServer):
         is_a_form = method == "POST" and (b"csrfmiddlewaretoken" in body or "Idempotency-Key" in headers)
         with self.turn:
             before = is_a_form and self._state()
-            connection = http.client.HTTPConnection("127.0.0.1", self._port, timeout=60)
-            connection.request(method, path, body, headers)
-            reply = connection.getresponse()
-            content = reply.read()
+            reply, content = self._ask(method, path, body, headers)
             if is_a_form:
                 location = reply.getheader("Location") or reply.getheader("HX-Redirect")
                 changed = self._state() != before
@@ -55,6 +55,29 @@ class SlowLink(ThreadingHTTPServer):
         if is_a_form:
             time.sleep(self.latency)
         return reply, content
+
+    def _ask(self, method, path, body, headers):
+        connection = http.client.HTTPConnection("127.0.0.1", self._port, timeout=60)
+        connection.request(method, path, body, headers)
+        reply = connection.getresponse()
+        return reply, reply.read()
+
+
+class PoorLink(SlowLink):
+    """Delays every request. While `loses` is "requests" or "replies", it drops those of each POST."""
+
+    loses = None
+
+    def forward(self, method, path, body, headers):
+        loses = self.loses if method == "POST" else None
+        time.sleep(self.latency / 2)
+        if loses == "requests":
+            raise ConnectionError
+        answered = self._ask(method, path, body, headers)
+        time.sleep(self.latency / 2)
+        if loses == "replies":
+            raise ConnectionError
+        return answered
 
 
 class _Handler(BaseHTTPRequestHandler):

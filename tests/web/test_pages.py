@@ -9,8 +9,8 @@ from trials.models import Draft, Exposure, History, TrialSession
 from trials.services.corpora import editing
 
 
-def save_draft(person, session, text, revision):
-    body = json.dumps({"text": text, "revision": revision})
+def save_draft(person, session, text, **version):
+    body = json.dumps({"text": text, "version": version or {"page": 1}})
     return person.browser.post(f"/read/{session}/draft/", body, content_type="application/json")
 
 
@@ -42,19 +42,19 @@ def test_read_offers_other_histories_when_the_worked_example_is_gone(annotator, 
 
 
 def test_an_edit_elsewhere_does_not_strand_a_draft(annotator, author):
-    save_draft(annotator, annotator.start(), "typed", 0)
+    save_draft(annotator, annotator.start(), "typed")
     editing.remove_history(actor=author.user, row=History.objects.get(name="kiln-cc-1"))
     assert answer_box(annotator, "/read/") == "typed"
 
 
 def test_a_stale_tab_cannot_overwrite_a_draft(annotator):
     session = annotator.start()
-    assert save_draft(annotator, session, "first \x00\ud800", 0).json() == {"revision": 1}
-    stale = save_draft(annotator, session, "stale", 0)
-    assert stale.status_code == 409
-    assert stale.json() == {"revision": 1, "text": "first \x00\ud800"}
-    assert save_draft(annotator, session, "first \x00\ud800", 0).status_code == 200
-    assert save_draft(annotator, session, "x" * 65_537, 1).status_code == 413
+    first = {"text": "first \x00\ud800", "version": {"a": 2}}
+    assert save_draft(annotator, session, first["text"], a=2).json() == first
+    for stale in (save_draft(annotator, session, "stale", a=1, b=5), save_draft(annotator, session, "late", a=1)):
+        assert (stale.status_code, stale.json()) == (409, first)
+    assert save_draft(annotator, session, first["text"], a=2).status_code == 200
+    assert save_draft(annotator, session, "x" * 65_537, a=3).status_code == 413
     assert answer_box(annotator, f"/read/{session}/") == "first \x00\ud800"
 
 
@@ -64,9 +64,9 @@ def test_a_stale_tab_cannot_overwrite_a_draft(annotator):
 )
 def test_opening_the_worked_example_loses_no_answer(annotator, history, own_draft, expected):
     if own_draft:
-        save_draft(annotator, annotator.start(), own_draft, 0)
+        save_draft(annotator, annotator.start(), own_draft)
     elsewhere = annotator.start(history=history, arm="nn_full")
-    save_draft(annotator, elsewhere, "typed", 0)
+    save_draft(annotator, elsewhere, "typed")
     page = annotator.browser.post(f"/read/{elsewhere}/worked-example/", follow=True)
     assert page.context["session"].history.name == "alder-cc-1"
     assert page.context["answer"].text == expected
@@ -112,3 +112,31 @@ def test_pages_are_uncached_and_under_a_strict_policy(annotator):
     assert headers["Cache-Control"] == "no-store"
     assert "default-src 'self'" in headers["Content-Security-Policy"]
     assert "unsafe" not in headers["Content-Security-Policy"]
+
+
+@pytest.mark.parametrize("headers", [{"HX-Request": "true"}, {}], ids=["with scripts", "without"])
+def test_a_submit_that_has_not_seen_the_stored_draft_is_shown_it(pilot, headers):
+    reader = pilot.seat("ann")
+    session = pilot.next(reader).json()["id"]
+    save_draft(reader, session, "from the other tab", b=1)
+    form = {"answer": "older", "version": '{"a": 1}', "confirmed": "yes"}
+    assert "from the other tab" in reader.browser.post(f"/read/{session}/score/", form, headers=headers).text
+    assert TrialSession.objects.get().state == "open"
+
+
+@pytest.mark.parametrize("chosen", [0, 1])
+def test_a_study_takes_no_answer_from_the_page_until_both_actions_are_chosen(pilot, chosen):
+    reader = pilot.seat("ann")
+    session = pilot.next(reader).json()["id"]
+    text = answer_box(reader, f"/read/{session}/").replace('"action": null', '"action": "DEFER"', chosen)
+    page = reader.browser.post(f"/read/{session}/score/", {"answer": text, "confirmed": "yes"})
+    assert "No action is chosen for" in page.text
+    assert TrialSession.objects.get().state == "open"
+
+
+def test_the_untouched_form_scores_zero_in_practice(annotator):
+    session = annotator.start()
+    untouched = {"answer": answer_box(annotator, f"/read/{session}/")}
+    page = annotator.browser.post(f"/read/{session}/score/", untouched, follow=True)
+    assert page.context["submission"].score.primary == 0
+    assert "No action is chosen for Alder or Birch." in page.text

@@ -55,12 +55,12 @@ def test_another_browser_does_not_get_the_reply(sent):
 
 def test_a_browser_that_has_signed_out_does_not_get_the_reply(annotator, sent):
     annotator.browser.post("/sign-out/")
-    assert make_token(annotator.browser, sent[0]).status_code == 302
+    assert sent[1].context["new_token"] not in make_token(annotator.browser, sent[0]).text
 
 
 def test_a_deactivated_person_does_not_get_the_reply(annotator, administrator, sent):
     people.change_access(actor=administrator.user, user=annotator.user, roles=["annotator"], active=False)
-    assert make_token(annotator.browser, sent[0]).status_code == 302
+    assert sent[1].context["new_token"] not in make_token(annotator.browser, sent[0]).text
 
 
 @pytest.mark.parametrize("first_reply_arrived", [True, False])

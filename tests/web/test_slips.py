@@ -2,7 +2,6 @@
 
 import json
 from html import unescape
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from django.test import Client
@@ -88,14 +87,6 @@ def test_a_gates_fault_names_its_row(coordinator, draft):
 )
 def test_a_path_is_put_into_words(fault, plain):
     assert in_plain_words(fault) == plain
-
-
-def test_a_form_sent_after_the_sign_in_expired_leads_back_to_its_page(db):
-    reply = Client().post(
-        "/studies/pilot/invite/", headers={"Referer": "http://testserver/studies/pilot/"}, follow=True
-    )
-    assert parse_qs(urlsplit(reply.redirect_chain[0][0]).query) == {"next": ["/studies/pilot/"]}
-    assert "nothing was saved" in reply.text
 
 
 @pytest.mark.parametrize(

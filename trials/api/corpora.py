@@ -62,6 +62,7 @@ class Checks(ApiView):
     @route("get_checks", {200: results.Checks, 202: replies.Pending}, refusals=(409,))
     def get(self, request: Request, name: str) -> Response:
         """Preflight and both tables. After an edit the last ones are given, marked `stale`."""
+        access.require_not_blind(self.person)
         state = checks.state_of(self.person, name)
         if state.result is not None:
             return Response(state.result)

@@ -7,6 +7,7 @@ from uuid import UUID
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
+from trials import access
 from trials.core.memory.history import Decision, MessageType, PublicHistory, Style
 from trials.core.memory.packet import Packet
 from trials.core.memory.threads import ThreadHistory
@@ -83,7 +84,7 @@ class ShownPacket(Struct):
 
 
 class PracticeChoice(Struct):
-    """What the reader picked."""
+    """What the reader picked. While they have a seat in a study, `arm` is empty."""
 
     corpus: str
     status: str
@@ -145,14 +146,15 @@ def corpus_summary(version: CorpusVersion) -> CorpusSummary:
     )
 
 
-def session_summary(trial: TrialSession) -> SessionSummary:
+def session_summary(trial: TrialSession, *, is_blind: bool) -> SessionSummary:
     slug = trial.study.slug if trial.study else None
-    choice = _choice(trial) if trial.is_practice else None
+    choice = _choice(trial, is_blind) if trial.is_practice else None
     return SessionSummary(trial.id, trial.state, str(trial.purpose), trial.opened_at, slug, choice)
 
 
 def session(trial: TrialSession) -> Session:
-    return _session(session_summary(trial), trial.history.public.outline, trial.packet.value)
+    summary = session_summary(trial, is_blind=trial.is_practice and access.is_blind(trial.reader))
+    return _session(summary, trial.history.public.outline, trial.packet.value)
 
 
 def served(trial: ServedTrial, slug: str) -> Session:
@@ -181,10 +183,11 @@ def _session(summary: SessionSummary, public: PublicHistory, packet: Packet) -> 
     )
 
 
-def _choice(trial: TrialSession) -> PracticeChoice:
+def _choice(trial: TrialSession, is_blind: bool) -> PracticeChoice:
     version = trial.history.version
     arm = trial.packet.method
-    return PracticeChoice(version.corpus.name, version.status, trial.history.name, arm.name, arm.label)
+    name, label = ("", None) if is_blind else (arm.name, arm.label)
+    return PracticeChoice(version.corpus.name, version.status, trial.history.name, name, label)
 
 
 def stored_submission(row: Submission) -> StoredSubmission:

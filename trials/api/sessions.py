@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -7,6 +8,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from trials import access
 from trials.api import replies
 from trials.api.base import ApiView
 from trials.api.schema import PAGE, route
@@ -24,7 +26,7 @@ from trials.services.studies import taking_part
 class NewSessionSerializer(serializers.Serializer[Any]):
     corpus = serializers.CharField()
     history = serializers.CharField()
-    arm = serializers.CharField()
+    arm = serializers.CharField(default="")
 
 
 class NewSubmission(msgspec.Struct):
@@ -37,7 +39,8 @@ class Sessions(ApiView):
     @route("list_sessions", {200: replies.Page[replies.SessionSummary]}, parameters=(PAGE,))
     def get(self, request: Request) -> Response:
         """Your own trial sessions, newest first."""
-        return self.page_of(sessions.own(self.person), replies.session_summary)
+        summary = partial(replies.session_summary, is_blind=access.is_blind(self.person))
+        return self.page_of(sessions.own(self.person), summary)
 
     @route("start_practice", {201: replies.Session}, body=NewSessionSerializer, refusals=(409,))
     def post(self, request: Request) -> Response:

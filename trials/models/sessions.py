@@ -6,6 +6,7 @@ import msgspec
 from django.db import models
 
 from trials.core.studies.integrity import Counts
+from trials.core.tasks.revision import thread_example, worked_example
 from trials.core.tasks.revision.scoring.score import Score
 from trials.models.accounts import User
 from trials.models.corpora import History, Packet
@@ -84,6 +85,12 @@ class TrialSession(models.Model):
         return self.purpose == self.Purpose.PRACTICE
 
     @property
+    def is_exercise(self) -> bool:
+        """Practice on one of the Guide's two examples, whose answers everyone is shown."""
+        is_an_example = self.history.name in (worked_example.HISTORY, thread_example.HISTORY)
+        return self.is_practice and is_an_example and self.history.version.corpus.builtin
+
+    @property
     def is_qualifying(self) -> bool:
         return self.purpose == self.Purpose.QUALIFICATION
 
@@ -107,14 +114,15 @@ class TrialSession(models.Model):
 
 
 class Draft(models.Model):
-    """The answer as it is being typed. `revision` lets a stale tab's save be refused."""
+    """The answer as it is being typed."""
 
     session = models.OneToOneField(TrialSession, models.CASCADE, primary_key=True, related_name="+")
     text = ExactTextField()
-    revision = models.PositiveIntegerField()
+    # A version vector: for each page that has led to this text, how many edits it made.
+    version = models.JSONField(default=dict)
 
     def __str__(self) -> str:
-        return f"draft {self.revision}"
+        return f"draft of {self.pk}"
 
 
 class Submission(models.Model):

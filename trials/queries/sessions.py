@@ -1,18 +1,12 @@
-from typing import NamedTuple
+from collections.abc import Sequence
 from uuid import UUID
 
 from django.db.models import Prefetch, QuerySet
 
-from trials.core.tasks.revision.answer import placeholder
 from trials.errors import NotFoundError
-from trials.models import Draft, Submission, TrialSession, User
+from trials.models import Problem, Submission, TrialSession, User
 
 NOT_YOURS = "You have no trial session with this id."
-
-
-class AnswerInHand(NamedTuple):
-    text: str
-    revision: int
 
 
 def own(person: User) -> QuerySet[TrialSession]:
@@ -37,11 +31,12 @@ def latest_submission(session: TrialSession) -> Submission | None:
     return session.submissions.order_by("submitted_at").last()
 
 
-def answer_in_hand(session: TrialSession) -> AnswerInHand:
-    """What the answer box opens with: the draft, or the last submission, or the placeholder."""
-    draft = Draft.objects.filter(session=session).first()
-    if draft is not None and (session.is_practice or session.scored_at is None):
-        return AnswerInHand(draft.text, draft.revision)
-    if submission := latest_submission(session):
-        return AnswerInHand(submission.answer, 0)
-    return AnswerInHand(placeholder(session.history.public.outline.decisions).as_text(), 0)
+def problems_sent(session: TrialSession) -> QuerySet[Problem]:
+    return Problem.objects.filter(session=session).order_by("pk")
+
+
+def no_longer_open(session_ids: Sequence[UUID]) -> dict[str, list[UUID]]:
+    """Which of these trials have a final answer, and which have ended without one or were erased."""
+    trials = TrialSession.objects.filter(pk__in=session_ids).values_list("pk", flat=True)
+    answered = trials.exclude(scored_at=None).exclude(purpose=TrialSession.Purpose.PRACTICE)
+    return {"answered": list(answered), "ended": list(trials.exclude(ending=""))}

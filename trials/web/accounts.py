@@ -16,7 +16,9 @@ from trials.errors import NotFoundError
 from trials.models import SignInLink, User
 from trials.presentation.requests import SignedInRequest, valid_or_refused
 from trials.queries import accounts as queries
+from trials.queries import studies
 from trials.services.accounts import people
+from trials.web.signing_in import sign_in, sign_in_reader
 from trials.web.throttling import A_LINK
 
 # Set while a person who came by link may choose a password without giving the old one.
@@ -51,12 +53,16 @@ def follow_link(request: HttpRequest, secret: str) -> HttpResponse:
     if request.method != "POST":
         return render(request, "pages/link.html", {"person": link.user, "is_invite": link.is_invite})
     people.use_link(link=link)
-    sign_in(request, link.user)
+    wanted = request.GET.get("next", "")
+    onward = redirect(wanted if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None) else "home")
+    if place := studies.made_for(link.user) if link.is_invite else None:
+        sign_in_reader(request, place, onward)
+    else:
+        sign_in(request, link.user)
     request.session[_CAME_BY_LINK] = True
     if not link.is_invite and not link.user.has_usable_password():
         messages.info(request, "You are signed in. To come back without a new link, set a password under Account.")
-    wanted = request.GET.get("next", "")
-    return redirect(wanted if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None) else "home")
+    return onward
 
 
 def _create_first_admin(request: HttpRequest, link: SignInLink) -> HttpResponse:
@@ -69,10 +75,6 @@ def _create_first_admin(request: HttpRequest, link: SignInLink) -> HttpResponse:
         people.create_first_admin(link=link, username=entered["username"], password=entered["password1"]),
     )
     return redirect("home")
-
-
-def sign_in(request: HttpRequest, user: User) -> None:
-    auth.login(request, user, backend="django.contrib.auth.backends.ModelBackend")
 
 
 def account(request: SignedInRequest, new_token: str | None = None) -> HttpResponse:

@@ -2,6 +2,7 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from trials import access
 from trials.core.memory.built_in import title_of
 from trials.core.tasks.revision.checks import shortcut
 from trials.core.tasks.revision.checks.preflight import CHECKS
@@ -19,6 +20,7 @@ from trials.queries import corpora
 
 @require_safe
 def checks(request: SignedInRequest) -> HttpResponse:
+    access.require_not_blind(request.user)
     state = queries.state_of(request.user, request.GET.get("corpus", ILLUSTRATIVE))
     context = {
         "state": state,
@@ -34,6 +36,7 @@ def checks(request: SignedInRequest) -> HttpResponse:
 
 @require_safe
 def chart(request: SignedInRequest, name: str, figure: str) -> StreamingHttpResponse:
+    access.require_not_blind(request.user)
     result = queries.state_of(request.user, name).result
     if result is None:
         raise ConflictError("The checks have not been computed yet. Try again shortly.")

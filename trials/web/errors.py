@@ -11,8 +11,10 @@ from django.template.loader import render_to_string
 from trials.access import NOTHING_HERE
 from trials.core.formats import jsontext
 from trials.presentation.refusals import in_plain_words
-from trials.presentation.requests import wants_fragment
+from trials.presentation.requests import page_before, wants_fragment
+from trials.web.signing_in import hold_form
 
+_SIGN_IN_PAGES = ("/sign-in/", "/sign-out/", "/link/", "/join/")
 _TITLES = {
     404: "Not found",
     409: "Not possible just now",
@@ -57,6 +59,10 @@ def server_error(request: HttpRequest) -> HttpResponse:
 
 
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    # Signing in makes a new CSRF secret. Only a form from one of the bench's own pages is held.
+    is_own_form = page_before(request) and not wants_fragment(request) and not request.path.startswith("/api/")
+    if is_own_form and ("held" in request.POST or not request.path.startswith(_SIGN_IN_PAGES)):
+        return hold_form(request)
     return refusal(request, 403, "This page is out of date, or cookies are off. Reload it and try again.")
 
 

@@ -8,7 +8,6 @@ from wsgiref.util import FileWrapper
 
 from django.contrib import messages
 from django.contrib.auth.middleware import LoginRequiredMiddleware
-from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import redirect
 from django.urls import is_valid_path
@@ -19,6 +18,7 @@ from trials.presentation.refusals import in_plain_words
 from trials.presentation.requests import page_before, wants_fragment
 from trials.web.errors import refusal
 from trials.web.request_sizes import size_refusal
+from trials.web.signing_in import hold_form, way_back_in
 
 
 class RequestLimitsMiddleware:
@@ -109,8 +109,8 @@ class WholeDownloadMiddleware:
 class SignInRequiredMiddleware(LoginRequiredMiddleware):
     def handle_no_permission(self, request: HttpRequest, view_func: Any) -> Any:
         if wants_fragment(request):  # A redirect would put the sign-in page inside another page.
-            return refusal(request, 401, "You are signed out. Sign in again in another tab, then come back.")
-        if request.method == "POST":  # Its address may be one that only takes forms.
-            messages.warning(request, "You had been signed out, so nothing was saved. Sign in, and then do it again.")
-            return redirect_to_login(page_before(request) or "/")
+            how = way_back_in(request, request.path) or "Sign in again"
+            return refusal(request, 401, f"You are signed out. {how}, in another tab, and then come back to this one.")
+        if request.method == "POST":
+            return hold_form(request)
         return super().handle_no_permission(request, view_func)

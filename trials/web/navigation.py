@@ -6,7 +6,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.functional import SimpleLazyObject
 
-from trials.access import has_role
+from trials.access import has_role, is_blind
 from trials.models import Role, User
 from trials.queries import studies
 
@@ -69,7 +69,14 @@ _GROUPS = {
 def navigation(request: HttpRequest) -> dict[str, Any]:
     """Lazy, so that a fragment without the header costs no query."""
     seats = SimpleLazyObject(lambda: _seats(request))
-    return {"navigation": SimpleLazyObject(lambda: _groups(request, seats)), "seats_held": seats}
+    user = request.user
+    return {
+        "navigation": SimpleLazyObject(lambda: _groups(request, seats)),
+        "is_blind": SimpleLazyObject(lambda: isinstance(user, User) and is_blind(user)),
+        "recruits_place": SimpleLazyObject(
+            lambda: isinstance(user, User) and user.recruited and studies.made_for(user)
+        ),
+    }
 
 
 def _seats(request: HttpRequest) -> list[str]:

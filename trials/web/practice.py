@@ -22,14 +22,11 @@ from trials.services.answering import practice
 class TrialChoice(forms.Form):
     corpus = forms.CharField()
     history = forms.CharField()
-    arm = forms.CharField()
+    arm = forms.CharField(required=False)
 
 
 @require_safe
 def read(request: SignedInRequest) -> HttpResponse:
-    if corpora.for_practice(request.user).filter(access.corpora_closed_to(request.user), builtin=True).exists():
-        place = studies.seats_held_by(request.user).first()
-        return redirect("place", place.study.slug) if place else redirect("home")
     try:
         return redirect("trial", practice.open_worked_example(reader=request.user).pk)
     except (ConflictError, NotFoundError):
@@ -72,6 +69,8 @@ def my_trials(request: SignedInRequest) -> HttpResponse:
 
 def picker(request: SignedInRequest, preferred: str) -> dict[str, Any]:
     offered = corpora.for_practice(request.user).filter(retired_at=None).exclude(access.corpora_closed_to(request.user))
+    if request.user.recruited:
+        offered = offered.none()
     corpus = offered.filter(name=preferred).first() or offered.first()
     return {
         "corpora": offered,

@@ -5,7 +5,8 @@ from uuid import UUID
 
 import msgspec
 from django.contrib import messages
-from django.http import HttpResponse
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
@@ -15,8 +16,9 @@ from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.text import decode_text
 from trials.core.studies.integrity import Counts
-from trials.core.tasks.revision.answer import ACTIONS, check_size, placeholder
-from trials.core.tasks.revision.scoring.slips import likely_slips
+from trials.core.tasks.revision.answer import ACTIONS, blank_text, check_size
+from trials.core.tasks.revision.scoring.slips import likely_slips, missing_actions
+from trials.errors import ConflictError
 from trials.models import TrialSession
 from trials.presentation.requests import SignedInRequest, wants_fragment
 from trials.queries import integrity, progress, sessions
@@ -26,6 +28,7 @@ from trials.services.studies import taking_part
 from trials.web.practice import picker
 from trials.web.studies.reading import next_url
 
+_MOST_TRIALS_ASKED_ABOUT = 50
 # Only the page knows whether all that was typed has reached the server, so it says so as it pauses.
 _DRAFT_STATES = {
     "saved": (messages.INFO, "Your draft is saved."),
@@ -35,23 +38,18 @@ _DRAFT_STATES = {
 }
 
 
-class DraftToSave(msgspec.Struct):
-    text: str
-    revision: int
-
-
 @require_safe
 def trial(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     session = sessions.own_session(request.user, session_id)
-    return _page(request, session, sessions.answer_in_hand(session))
+    return _page(request, session, drafts.opening_answer(session))
 
 
-def _page(request: SignedInRequest, session: TrialSession, answer: sessions.AnswerInHand, **more: Any) -> HttpResponse:
+def _page(request: SignedInRequest, session: TrialSession, answer: drafts.Versioned, **more: Any) -> HttpResponse:
     public = session.history.public.outline
     packet = session.packet.value
     editor = {
-        **answer._asdict(),
-        "placeholder": placeholder(public.decisions).as_text(),
+        "draft": msgspec.to_builtins(answer),
+        "blank": blank_text(public.decisions),
         "options": packet.options,
         "premises": packet.premises,
         "pingSeconds": clock.PING_SECONDS,
@@ -65,35 +63,84 @@ def _page(request: SignedInRequest, session: TrialSession, answer: sessions.Answ
             request, "pages/read.html", picker(request, session.history.version.corpus.name) | chosen | context
         )
     own = progress.of_reader(session.participant) if session.participant else None
-    ended = taking_part.WHY_ENDED.get(session.ending)
-    return render(request, "studies/trial.html", context | {"own": own, "ended": ended})
+    context |= {"ended": taking_part.WHY_ENDED.get(session.ending), "problems_sent": sessions.problems_sent(session)}
+    return render(request, "studies/trial.html", context | {"own": own})
 
 
 @require_POST
 def save_draft(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     session = sessions.own_session(request.user, session_id)
-    draft = jsontext.convert(jsontext.loads(decode_text(request.body)), DraftToSave)
-    saved = drafts.save_draft(session=session, text=draft.text, revision=draft.revision)
-    reply = {"revision": saved.revision} if saved.accepted else {"revision": saved.revision, "text": saved.text}
-    return HttpResponse(jsontext.encode(reply), status=200 if saved.accepted else 409, content_type="application/json")
+    draft = jsontext.convert(jsontext.loads(decode_text(request.body)), drafts.Versioned)
+    stored = drafts.save(session=session, draft=draft)
+    return _as_json(stored, status=200 if stored == draft else 409)
+
+
+@login_not_required
+@require_safe
+def ended(request: HttpRequest) -> HttpResponse:
+    """Tells a browser which of the texts that it keeps to delete. Only a trial's own reader knows its id."""
+    asked = request.GET.getlist("trial")[:_MOST_TRIALS_ASKED_ABOUT]
+    return _as_json(sessions.no_longer_open(jsontext.convert(asked, list[UUID])))
+
+
+def _as_json(content: object, status: int = 200) -> HttpResponse:
+    return HttpResponse(jsontext.encode(content), status=status, content_type="application/json")
 
 
 @require_POST
 def score(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     session = sessions.own_session(request.user, session_id)
     text = request.POST.get("answer", "")
-    if session.is_practice:
-        answers.submit(reader=request.user, session_id=session_id, answer=text)
-        return _show_result(request, sessions.own_session(request.user, session_id))
-    if session.state == "open" and "confirmed" not in request.POST and (slips := _slips_in(session, text)):
+    check_size(text)
+    version = jsontext.decode(request.POST["version"], drafts.Version) if "version" in request.POST else None
+    try:
+        if not session.is_practice and session.state == "open":
+            if version is not None:
+                drafts.require_latest(session_id, drafts.Versioned(text, version))
+            if doubts := _doubts(session, text, confirmed="confirmed" in request.POST):
+                return _show_doubts(request, session, text, doubts)
+        answers.submit(
+            reader=request.user, session_id=session_id, answer=text, counts=_counts(request), version=version
+        )
+    except drafts.OvertakenError as error:
         if wants_fragment(request):
-            return render(request, "studies/doubt.html", {"slips": slips})
-        return _page(request, session, sessions.answer_in_hand(session)._replace(text=text), slips=slips)
-    answers.submit(reader=request.user, session_id=session_id, answer=text, counts=_counts(request))
+            return _as_json(error.stored, status=409)
+        messages.warning(request, str(error))
+        return _show_doubts(request, session, text, {})
+    if session.is_practice:
+        return _show_result(request, sessions.own_session(request.user, session_id))
+    _send_unsent_problem(request, session)
     url = reverse("trial", args=[session.pk])
     if session.feedback_held and session.participant is not None:  # There is nothing to show, so go straight on.
         url = next_url(session.participant)
     return HttpResponse(headers={"HX-Redirect": url}) if wants_fragment(request) else redirect(url)
+
+
+def _doubts(session: TrialSession, text: str, *, confirmed: bool) -> dict[str, Any]:
+    """What stands between an answer and its becoming final: a refusal, or slips that the reader may wave through."""
+    decisions = session.history.public.outline.decisions
+    if refusal := missing_actions(text, decisions):
+        return {"refusal": refusal}
+    slips = [] if confirmed else likely_slips(text, decisions, session.packet.value)
+    return {"slips": slips} if slips else {}
+
+
+def _show_doubts(request: SignedInRequest, session: TrialSession, text: str, doubts: dict[str, Any]) -> HttpResponse:
+    if wants_fragment(request):
+        return render(request, "studies/doubt.html", doubts)
+    return _page(request, session, drafts.Versioned(text, drafts.opening_answer(session).version), **doubts)
+
+
+def _send_unsent_problem(request: SignedInRequest, session: TrialSession) -> None:
+    """A report that was typed and not sent goes with the answer, since the reader is about to leave its page."""
+    text = request.POST.get("problem", "")
+    if not text.strip():
+        return
+    try:
+        taking_part.report_problem(session=session, text=text)
+        messages.success(request, "Your problem report was sent with your answer.")
+    except (InputError, ConflictError) as error:
+        messages.warning(request, f"Your answer is recorded, but your report was not sent. {error}\n{text}")
 
 
 def _counts(request: SignedInRequest) -> Counts | None:
@@ -102,11 +149,6 @@ def _counts(request: SignedInRequest) -> Counts | None:
         return jsontext.decode(request.POST.get("counts", ""), Counts)
     except InputError:
         return None
-
-
-def _slips_in(session: TrialSession, text: str) -> list[str]:
-    check_size(text)
-    return likely_slips(text, session.history.public.outline.decisions, session.packet.value)
 
 
 @require_POST
@@ -132,11 +174,11 @@ def presence(request: SignedInRequest, session_id: UUID) -> HttpResponse:
 
 @require_POST
 def report_problem(request: SignedInRequest, session_id: UUID) -> HttpResponse:
-    taking_part.report_problem(
-        session=sessions.own_session(request.user, session_id), text=request.POST.get("text", "")
-    )
+    session = sessions.own_session(request.user, session_id)
+    taking_part.report_problem(session=session, text=request.POST.get("problem", ""))
     if wants_fragment(request):
-        return render(request, "studies/problem_sent.html")
+        context = {"session": session, "problems_sent": sessions.problems_sent(session)}
+        return render(request, "studies/problems_sent.html", context)
     messages.success(request, "Your report has been sent.")
     return redirect("trial", session_id)
 
@@ -144,7 +186,8 @@ def report_problem(request: SignedInRequest, session_id: UUID) -> HttpResponse:
 def _result(request: SignedInRequest, session: TrialSession) -> dict[str, Any]:
     revealed = showing.reveal(reader=request.user, session=session) if session.revealed_at else None
     submission = None if session.feedback_held else sessions.latest_submission(session)
-    return {"session": session, "submission": submission, "revealed": revealed}
+    no_action = submission and missing_actions(submission.answer, session.history.public.outline.decisions)
+    return {"session": session, "submission": submission, "revealed": revealed, "no_action": no_action}
 
 
 def _show_result(request: SignedInRequest, session: TrialSession) -> HttpResponse:

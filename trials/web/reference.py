@@ -5,11 +5,13 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from trials import access
 from trials.core.memory.built_in import ARMS, build_packet
 from trials.core.memory.packet import packet_of
 from trials.core.tasks.revision import thread_example, worked_example
 from trials.core.tasks.revision.files.illustrative import illustrative_corpus, illustrative_thread
 from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, FAILURE_MEANINGS
+from trials.presentation.requests import SignedInRequest
 from trials.services.operations import health
 
 
@@ -38,7 +40,8 @@ def thread_guide(request: HttpRequest) -> HttpResponse:
 
 
 @require_safe
-def protocol(request: HttpRequest) -> HttpResponse:
+def protocol(request: SignedInRequest) -> HttpResponse:
+    access.require_not_blind(request.user)
     return render(request, "pages/protocol.html", {"arms": ARMS})
 
 

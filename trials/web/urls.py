@@ -1,8 +1,8 @@
 from django.contrib.auth.decorators import login_not_required
-from django.contrib.auth.views import LoginView, LogoutView
+from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
-from trials.web import accounts, authors, checks, home, practice, read, reference
+from trials.web import accounts, authors, checks, home, practice, read, reference, signing_in
 
 urlpatterns = [
     path("", home.home, name="home"),
@@ -15,6 +15,7 @@ urlpatterns = [
     path("read/start/", practice.start, name="start-trial"),
     path("read/thread-example/", practice.thread_example, name="thread-example"),
     path("read/histories/", practice.history_options, name="history-options"),
+    path("read/ended/", read.ended),
     path("read/<uuid:session_id>/", read.trial, name="trial"),
     path("read/<uuid:session_id>/draft/", read.save_draft, name="save-draft"),
     path("read/<uuid:session_id>/score/", read.score, name="score"),
@@ -30,7 +31,7 @@ urlpatterns = [
     path("export/<name>/", authors.download, name="download-corpus"),
     path("checks/", checks.checks, name="checks"),
     path("checks/<name>/<slug:figure>.svg", checks.chart, name="checks-chart"),
-    path("sign-in/", LoginView.as_view(template_name="pages/sign_in.html"), name="sign-in"),
+    path("sign-in/", signing_in.SignInView.as_view(), name="sign-in"),
     path("sign-out/", login_not_required(LogoutView.as_view()), name="sign-out"),
     path("link/<secret>/", accounts.follow_link, name="link"),
     path("account/", accounts.account, name="account"),

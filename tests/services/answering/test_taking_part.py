@@ -102,7 +102,9 @@ def test_withdrawal_erases_leaves_a_count_and_frees_the_cells(pilot):
     reader = pilot.seat("ann")
     pilot.answer(reader, 2)
     left_open = pilot.next(reader).json()["id"]
-    reader.browser.post(f"/read/{left_open}/draft/", {"text": "typed", "revision": 0}, content_type="application/json")
+    reader.browser.post(
+        f"/read/{left_open}/draft/", {"text": "typed", "version": {"page": 1}}, content_type="application/json"
+    )
     assert reader.post(f"sessions/{left_open}/problems/", {"text": "A typo \x00"}).status_code == 204
     assert "A typo" in pilot.page().text
     assert [reader.post(pilot.route + "withdraw/").status_code for _ in range(2)] == [204, 204]
@@ -230,7 +232,7 @@ def test_a_script_that_reports_nothing_is_timed_from_first_serving(pilot, stoppe
 def test_the_page_points_out_a_slip_before_the_final_submission(pilot, text, doubt):
     reader = pilot.seat("ann")
     url = reader.browser.post("/take-part/pilot/next/").url
-    text = text or reader.browser.get(url).context["answer"].text
+    text = text or reader.browser.get(url).context["answer"].text.replace('"action": null', '"action": "RETAIN"')
     page = reader.browser.post(f"{url}score/", {"answer": text})
     assert doubt in page.text
     assert page.context["answer"].text == text
@@ -286,7 +288,9 @@ def test_a_stale_tab_is_told_that_the_answer_is_final(pilot):
     (session,) = pilot.answer(reader, 1, text=lambda _: "one\r\ntwo")
 
     def save(text):
-        return reader.browser.post(f"/read/{session}/draft/", {"text": text, "revision": 0}, "application/json")
+        return reader.browser.post(
+            f"/read/{session}/draft/", {"text": text, "version": {"page": 1}}, "application/json"
+        )
 
     assert "its final answer" in save("second thoughts").text
     assert save("one\ntwo").status_code == 200
@@ -296,7 +300,6 @@ def test_the_qualification_keys_cannot_be_had_from_practice(coordinator, private
     pilot = Pilot(coordinator, qualification=True)
     reader = pilot.seat("ann")
     assert reader.post("sessions/", WORKED_TRIAL).status_code == 409
-    assert reader.browser.get("/read/", follow=True).request["PATH_INFO"] == "/take-part/pilot/"
     pilot.answer(reader, 3)
     assert reader.post("sessions/", WORKED_TRIAL).status_code == 201
 

@@ -8,6 +8,7 @@ import pytest
 from tests.support.full_bench import add_studies_and_runs, route_values
 from tests.support.markers import IN_ANSWERS, IN_KEYS, IN_RULES, marked_document
 from tests.support.people import Person, run_jobs
+from tests.support.recruits import RECRUITMENT, Visitor
 from tests.support.routes import walk
 from tests.support.samples import WORKED_TRIAL, private_document
 from tests.support.studies import Pilot, grant_private
@@ -22,6 +23,11 @@ IN_QUESTION = "MARKEDQUESTION"
 SEED = 987654321
 OTHER = "marked-reader"
 MARKERS = (IN_KEYS, IN_RULES, IN_ANSWERS, IN_IDS, IN_ARMS, IN_QUESTION, str(SEED), OTHER)
+
+# Every title, and each name that is not a plain word too.
+ANY_ARM = re.compile(
+    "|".join({arm.title for arm in BUILT_IN.values()} | {name for name in BUILT_IN if not name.isalpha()})
+)
 
 
 class MarkedArm(DecisionLedger):
@@ -66,18 +72,27 @@ def everything(person, pilot, **only):
     "roles", [["annotator"], pytest.param(["annotator", "coordinator"], marks=pytest.mark.slow)], ids="+".join
 )
 def test_no_marker_reaches_a_blind_reader(marked, roles):
-    reader = marked.seat(Person("walker", *roles))
+    reader = Person("walker", *roles)
+    reader.start(arm="nn_full")
+    marked.seat(reader)
     marked.answer(reader, 1)
     marked.next(reader)
+    reader.submit(reader.browser.get("/read/").url.split("/")[2], "")
+    reader.browser.post("/read/thread-example/")
+    practice = [str(session.pk) for session in TrialSession.objects.filter(reader=reader.user, purpose="practice")]
     reached = set()
     for _, method, url, status, text in everything(reader, marked):
         assert status < 500 or url.startswith("/readyz"), (method, url)  # No worker runs here.
         # A form that offers every arm there is says nothing about this study's.
         offers_arms = url.startswith("/studies/-/") and status == 200
         found = [marker for marker in MARKERS if marker in text and not (marker == IN_ARMS and offers_arms)]
+        found += [] if "coordinator" in roles else ANY_ARM.findall(text)
         assert found == [], (method, url)
         assert re.search(r"\bR01\b", text) is None, (method, url)
-        assert not any(tell in text for tell in ('data-outcome="', '"primary":0', '"primary":1', '"target":"D_')), url
+        if not any(session in url for session in practice):
+            assert not any(tell in text for tell in ('data-outcome="', '"primary":0', '"primary":1', '"target":"D_')), (
+                url
+            )
         reached.add(status)
     assert {200, 404, 409} <= reached
 
@@ -135,11 +150,28 @@ def test_practice_on_the_studys_corpus_is_closed_and_earlier_practice_exposes(co
         annotator.get("corpora/illustrative/histories/"),
     ]
     assert [reply.status_code for reply in refused] == [409] * 4
-    assert annotator.browser.get("/read/", follow=True).request["PATH_INFO"] == "/take-part/pilot/"
     assert annotator.browser.get(f"/read/{earlier}/").status_code == 200
     assert exposed_pairs(pilot, annotator) == {"kiln-se", "alder-cc"}
     assert pilot.flow() == {"scored": 14, "exposed": 2, "unanswered": 48}
     assert annotator.post("sessions/", WORKED_TRIAL).status_code == 201
+
+
+@pytest.mark.parametrize("way_in", ["invite", "platform"])
+def test_the_guides_exercises_work_for_a_reader_who_has_yet_to_qualify_on_the_same_corpus(coordinator, way_in):
+    pilot = Pilot(coordinator, corpus="illustrative", qualification=True, recruitment=RECRUITMENT)
+    browser = pilot.seat("ann").browser if way_in == "invite" else Visitor(pilot, "first").joined().browser
+    exercises = {"/guide/": browser.get("/read/").url, "/guide/threads/": browser.post("/read/thread-example/").url}
+    for guide, trial in exercises.items():
+        answer = browser.get(guide).context["worked_answer"]
+        page = browser.post(f"{trial}score/", {"answer": answer}, follow=True)
+        assert page.context["submission"].score.primary == 1
+        assert not ANY_ARM.search(page.text)
+
+
+def test_a_seated_reader_cannot_choose_an_arm_in_practice(pilot):
+    reply = pilot.seat("ann").post("sessions/", WORKED_TRIAL | {"arm": "unknown"})
+    assert reply.status_code == 409
+    assert not ANY_ARM.search(reply.text)
 
 
 def test_a_second_study_on_a_copy_exposes(pilot, author, private):

@@ -13,7 +13,7 @@ from tests.support.recruits import RECRUITMENT, Visitor
 from tests.support.routes import unreached, walk
 from tests.support.samples import corpus_of, private_document
 from tests.support.studies import Pilot
-from trials.models import Corpus, Exposure, JoinLink, Study, User
+from trials.models import Corpus, Exposure, JoinLink, Participant, Study, User
 from trials.services.corpora import managing
 
 # Where an author or an admin is meant to see keys and answers.
@@ -80,7 +80,7 @@ def test_a_stranger_gets_nothing(stage):
     other, _, theirs = stage
     found = list(replies(Client(), other, [theirs]))
     assert leaks(found) == set()
-    open_to_all = {"/healthz", "/sign-in/", "/link/<secret>/", "/join/<join_secret>/"}
+    open_to_all = {"/healthz", "/sign-in/", "/read/ended/", "/link/<secret>/", "/join/<join_secret>/"}
     assert {reply.route for reply in found if reply.status == 200} == open_to_all
 
 
@@ -97,6 +97,7 @@ def test_a_recruit_reaches_their_own_study_and_nothing_else(stage):
     assert {url for url in answered if not re.fullmatch(theirs_to_see, url)} == {
         "/healthz",
         "/sign-in/",
+        "/read/ended/",
         *(url for url in answered if url.startswith(("/link/", "/join/"))),
     }
     assert not any(url.startswith("/studies/") or url == "/api/v1/studies/paid/" for url in answered)
@@ -115,7 +116,9 @@ def test_a_platforms_id_is_shown_only_with_the_payments(stage):
 def test_the_walk_reaches_every_route(stage):
     """A wrong id gives everyone 404, and its page would never be searched."""
     other, _, theirs = stage
-    missed = unreached(replies(other.browser, other, [theirs]))
+    found = list(replies(other.browser, other, [theirs]))
+    Participant.objects.filter(user=other.user).update(status="finished")  # Some pages are closed to a seated reader.
+    missed = unreached([*found, *replies(other.browser, other, [theirs])])
     assert [route for route in missed if not SHOW_NOTHING.fullmatch(route)] == []
 
 

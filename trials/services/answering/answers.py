@@ -24,7 +24,7 @@ from trials.errors import ConflictError, NotFoundError
 from trials.models import Participant, Submission, TrialSession, User, sql
 from trials.models.corpora import decode_packet
 from trials.queries import sessions
-from trials.services.answering import audit_rows, clock, integrity, study_trials
+from trials.services.answering import audit_rows, clock, drafts, integrity, study_trials
 from trials.services.keys import exposures, sealed
 from trials.services.studies import taking_part
 from trials.services.transactions.row_locks import lock_participant_row
@@ -116,8 +116,10 @@ class Receipt(NamedTuple):
     is_new: bool
 
 
-def submit(*, reader: User, session_id: UUID, answer: str, counts: Counts | None = None) -> Receipt:
-    """`counts` are the Read page's. An answer from anywhere else has none."""
+def submit(
+    *, reader: User, session_id: UUID, answer: str, counts: Counts | None = None, version: drafts.Version | None = None
+) -> Receipt:
+    """`counts` and the draft's `version` are the Read page's. An answer from anywhere else has neither."""
     if reader.recruited:  # Now, and not on joining, because they may be in two studies at once.
         exposures.follow_platform_id(reader)
     while True:
@@ -131,11 +133,11 @@ def submit(*, reader: User, session_id: UUID, answer: str, counts: Counts | None
         if trial.scored_at and trial.purpose != TrialSession.Purpose.PRACTICE:
             first = _same_as_before(sessions.own_session(reader, session_id), answer)
             return Receipt(first.id, first.shown_score, first.after_reveal, is_new=False)
-        if receipt := _store(trial, answer, counts):
+        if receipt := _store(trial, answer, counts, version):
             return receipt
 
 
-def _store(trial: _Trial, answer: str, counts: Counts | None) -> Receipt | None:
+def _store(trial: _Trial, answer: str, counts: Counts | None, draft_version: drafts.Version | None) -> Receipt | None:
     """None if another request changed the trial since it was read."""
     outline = decode_public(trial.outline_json)
     history = History(
@@ -180,6 +182,8 @@ def _store(trial: _Trial, answer: str, counts: Counts | None) -> Receipt | None:
         if not _mark_as_scored(trial, now):
             transaction.set_rollback(True)
             return None
+        if draft_version is not None:  # The trial's row is locked now, so no save can come between.
+            drafts.require_latest(trial.id, drafts.Versioned(answer, draft_version))
         sql.insert("trials_submission", submission)
         if trial.position is not None or is_practice:
             audit_rows.add(place, history, answer, score)

@@ -77,13 +77,17 @@ def judge_qualification(participant: Participant) -> None:
 
 @transaction.atomic
 def report_problem(*, session: TrialSession, text: str) -> None:
+    """The same text twice is one report."""
     if session.study is None:
         raise ConflictError("This is a practice trial, so it has no coordinator to tell.")
     if not text.strip() or len(text) > MAX_PROBLEM_CHARS:
         raise InputError(f"Describe the problem in 1 to {MAX_PROBLEM_CHARS:,} characters.")
     lock_session_row(session)
     require_not_ended(session.ending)
-    if Problem.objects.filter(session=session).count() >= MAX_PROBLEMS_A_TRIAL:
+    sent = [problem.text for problem in Problem.objects.filter(session=session)]
+    if text in sent:
+        return
+    if len(sent) >= MAX_PROBLEMS_A_TRIAL:
         raise ConflictError(f"You have sent {MAX_PROBLEMS_A_TRIAL} reports on this trial, which is the limit.")
     Problem.objects.create(session=session, text=text)
 

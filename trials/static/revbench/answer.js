@@ -3,7 +3,7 @@
 const ACTIONS = ["RETAIN", "REVISE", "DEFER"];
 const LISTS = ["decisive_premise_ids", "unresolved_premise_ids", "evidence_ids"];
 
-// Returns { answer } if the text is a well-formed answer to these decisions, and { problem } if not.
+// Returns { answer } if the form can show the text, and { problem } if not. An action is null until it is chosen.
 export function parse(text, decisionIds) {
   let answer;
   try {
@@ -24,7 +24,7 @@ function shapeProblem(answer, decisionIds) {
   const isText = (value) => typeof value === "string";
   for (const part of answer.decisions) {
     const list = LISTS.find((name) => !Array.isArray(part[name]) || !part[name].every(isText));
-    if (!ACTIONS.includes(part.action)) return `${part.decision_id}: "action" must be one of ${ACTIONS.join(", ")}.`;
+    if (part.action !== null && !ACTIONS.includes(part.action)) return `${part.decision_id}: "action" must be one of ${ACTIONS.join(", ")}.`;
     if (part.selected_option_id !== null && !isText(part.selected_option_id)) {
       return `${part.decision_id}: "selected_option_id" must be text or null.`;
     }
@@ -37,6 +37,18 @@ function shapeProblem(answer, decisionIds) {
 export function format(answer) {
   const listOfText = /\[\n\s*((?:"(?:[^"\\]|\\.)*",?\n\s*)+)\]/g;
   return JSON.stringify(answer, null, 2).replace(listOfText, (_, items) => `[${items.trim().replace(/\n\s*/g, " ")}]`);
+}
+
+// For setting two answers side by side. `projects` has each decision's project. A malformed answer stays as it is.
+export function inWords(text, projects) {
+  const { answer } = parse(text, Object.keys(projects));
+  if (!answer) return text || "(empty)";
+  const names = { selected_option_id: "Option", decisive_premise_ids: "Decisive", unresolved_premise_ids: "Unresolved", evidence_ids: "Evidence" };
+  const lines = (part) => [
+    `${projects[part.decision_id]}: ${part.action ?? "no action"}`,
+    ...Object.keys(names).filter((field) => chosen(part, field).length).map((field) => `  ${names[field]}: ${chosen(part, field).join(", ")}`),
+  ];
+  return answer.decisions.flatMap(lines).join("\n");
 }
 
 export function chosen(part, field) {

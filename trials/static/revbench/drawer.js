@@ -9,6 +9,8 @@ function setOpen(isOpen) {
   handle.textContent = isOpen ? "Hide the answer" : "Your answer";
 }
 
+export const closeDrawer = () => setOpen(false);
+
 export function bringIntoView(element) {
   setOpen(true);
   element.scrollIntoView({ block: "nearest" });
@@ -16,7 +18,7 @@ export function bringIntoView(element) {
 
 // `decisions` holds each project's name, and its part of the answer if that is well formed.
 export function summarise(decisions) {
-  const lines = decisions.map(({ project, part }) => part && `${project}: ${part.action}, ${part.evidence_ids.length} cited`);
+  const lines = decisions.map(({ project, part }) => part && `${project}: ${part.action ?? "no action"}, ${part.evidence_ids.length} cited`);
   const score = document.querySelector("[data-outcome=primary]")?.textContent;
   const said = lines.every(Boolean) ? lines : ["The answer is not well formed."];
   const spans = [...said, ...(score ? [`Last score: ${score}`] : [])].map((text) => Object.assign(document.createElement("span"), { textContent: text }));
@@ -29,5 +31,5 @@ side.addEventListener("keydown", ({ key }) => {
   setOpen(false);
   handle.focus();
 });
-document.getElementById("find").addEventListener("focus", () => setOpen(false));
+document.getElementById("find").addEventListener("focus", closeDrawer);
 side.classList.add("docked");

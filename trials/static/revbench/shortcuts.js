@@ -2,7 +2,7 @@
 
 const SETTING = "revbench-shortcuts";
 
-export function enableShortcuts({ actions, submit }) {
+export function enableShortcuts({ actions, submit, undo }) {
   const enabled = document.getElementById("shortcuts-on");
   try {
     enabled.checked = localStorage.getItem(SETTING) !== "off";
@@ -10,12 +10,18 @@ export function enableShortcuts({ actions, submit }) {
   } catch {
     // Storage is turned off, so the setting lasts for this page.
   }
+
+  function actionFor({ key, target, ctrlKey, metaKey, shiftKey, repeat }) {
+    const typing = target.matches("textarea, select, [type=text], [type=search], #find-results *");
+    if (!ctrlKey && !metaKey) return enabled.checked && !typing && actions[key];
+    if (key === "z") return !typing && !shiftKey && undo;
+    const inAnotherForm = target.form && target.form.id !== "editor";
+    return key === "Enter" && !inAnotherForm && !repeat && submit;
+  }
+
   document.addEventListener("keydown", (event) => {
-    const modified = event.ctrlKey || event.metaKey;
-    const typing = event.target.matches("textarea, select, [type=text], [type=search]");
-    const inAnotherForm = event.target.form && event.target.form.id !== "editor";
-    const action = modified ? event.key === "Enter" && !inAnotherForm && submit : enabled.checked && !typing && actions[event.key];
-    if (!action || event.altKey || (modified && event.repeat)) return;
+    const action = !event.altKey && actionFor(event);
+    if (!action) return;
     event.preventDefault();
     action();
   });

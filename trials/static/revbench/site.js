@@ -1,4 +1,5 @@
 // What every page shares: safe scripted requests, refusals in view, and pages that do not go stale.
+import { forgetEnded } from "./storage.js";
 
 let lastForm = {};
 let sentAForm = false;
@@ -33,8 +34,9 @@ document.addEventListener("htmx:configRequest", ({ detail }) => {
 });
 
 document.addEventListener("htmx:afterRequest", ({ detail: { successful, xhr } }) => {
-  if (successful) return showFailure("");
-  const explained = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
+  const type = xhr.getResponseHeader("Content-Type") ?? "";
+  if (successful || type.includes("json")) return showFailure(""); // The page's own script reads a reply in JSON.
+  const explained = type.startsWith("text/plain");
   showFailure(explained ? xhr.responseText : "The server did not answer. Nothing on this page is lost, so try again.");
 });
 
@@ -53,3 +55,5 @@ if (refusal) {
   refusal.focus({ preventScroll: true });
   refusal.scrollIntoView({ block: "center" });
 }
+
+forgetEnded().catch(() => {}); // The next page asks again.

@@ -11,7 +11,7 @@ from trials.errors import ConflictError, NotFoundError, status_of
 from trials.models import User
 from trials.queries import recruits
 from trials.services.studies import recruiting
-from trials.web.accounts import sign_in
+from trials.web.signing_in import sign_in_reader
 
 
 @login_not_required
@@ -41,7 +41,4 @@ def _join(request: HttpRequest, secret: str) -> HttpResponse:
             raise ConflictError(reason)
         return render(request, "studies/join.html", {"recruitment": recruitment, "is_known": known is not None})
     participant = recruiting.join(link=link, arrival=arrival, browser=browser, signed_in=signed_in)
-    sign_in(request, participant.user)
-    # Signing in makes a new CSRF secret. The old one is how this browser is known, and a second tab's form needs it.
-    request.META["CSRF_COOKIE"] = browser
-    return redirect("place", link.study.slug)
+    return sign_in_reader(request, participant, redirect("place", link.study.slug))

@@ -8,7 +8,7 @@ from trials.core import build_packet, check_corpus, illustrative_corpus, score_a
 from trials.core.formats.fixtures import fixture
 from trials.core.memory.history import decision_record
 from trials.core.tasks.revision import worked_example
-from trials.core.tasks.revision.answer import placeholder
+from trials.core.tasks.revision.answer import blank_text
 from trials.core.tasks.revision.files.corpus import write_corpus
 from trials.core.tasks.revision.generator.illustrative import generate_illustrative
 from trials.core.tasks.revision.solving.solver import solve
@@ -54,14 +54,13 @@ def test_the_worked_pair_has_the_samples_records_and_keys(history_id):
     assert ours.sealed == sample.sealed
 
 
-def test_the_worked_answer_scores_one_and_the_placeholder_zero():
+def test_the_worked_answer_scores_one_and_the_untouched_form_zero():
     history = CORPUS.history(worked_example.HISTORY)
     packet = build_packet(worked_example.ARM, history.public)
     assert score_answer(history, packet, worked_example.ANSWER).primary == 1
     assert score_answer(history, packet, samples.WORKED_ANSWER.replace('"E02", ', "")).primary == 1
-    blank = score_answer(history, packet, placeholder(history.public.decisions))
+    blank = score_answer(history, packet, blank_text(history.public.decisions))
     assert blank.primary == 0
-    assert blank.format_error is None
 
 
 def test_every_decision_was_right_when_it_was_made():

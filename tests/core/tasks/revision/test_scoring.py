@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.support import samples
 from tests.support.histories import any_text, build, note_lists
 from trials.core import build_packet, illustrative_corpus, packet_of, score_answer
-from trials.core.tasks.revision.answer import placeholder
+from trials.core.tasks.revision.answer import Answer, bare
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
 from trials.core.tasks.revision.key import Sealed
@@ -123,7 +123,9 @@ def test_the_oracle_defers_with_empty_lists_where_a_decision_record_is_absent():
     ],
 )
 def test_each_error_rate_counts_only_its_own_targets(history, expected):
-    errors = errors_in(placeholder(HISTORY.public.decisions), CORPUS.history(history).sealed)
+    errors = errors_in(
+        Answer(tuple(bare(one.id, "RETAIN") for one in HISTORY.public.decisions)), CORPUS.history(history).sealed
+    )
     assert errors == expected | {"control_damage": True}
 
 

@@ -37,6 +37,10 @@ class Answer(msgspec.Struct, frozen=True, gc=False):
         return jsontext.pretty(self)
 
 
+class _Unfinished(msgspec.Struct):
+    decisions: list[dict[str, Any]]
+
+
 class FormatError(ValueError):
     """An answer that is not well formed. It is still a result, with every outcome 0."""
 
@@ -50,9 +54,10 @@ def bare(decision_id: str, action: Action, option: str | None = None) -> Decisio
     return DecisionAnswer(decision_id, action, option, (), (), ())
 
 
-def placeholder(decisions: Sequence[Decision]) -> Answer:
-    """The answer that a trial starts with: well formed, and it scores 0."""
-    return Answer(tuple(bare(decision.id, "RETAIN") for decision in decisions))
+def blank_text(decisions: Sequence[Decision]) -> str:
+    """The text that a trial starts with. No action is chosen, so it is not yet a well-formed answer."""
+    parts = (msgspec.structs.asdict(bare(decision.id, "RETAIN")) | {"action": None} for decision in decisions)
+    return jsontext.pretty({"decisions": list(parts)})
 
 
 def check_size(text: str) -> None:
@@ -81,6 +86,20 @@ def parse_answer(text: str, decision_ids: frozenset[str]) -> Answer:
     if len(parts) != len(decision_ids) or {part.decision_id for part in parts} != decision_ids:
         raise FormatError(_wrong_ids([part.decision_id for part in parts], decision_ids))
     return answer
+
+
+def without_an_action(text: str, decisions: Sequence[Decision]) -> list[Decision]:
+    """The decisions whose action is still to be chosen. Text that is not in the answer's shape gives none."""
+    unwrapped = _blank_wrapping(text)
+    if not unwrapped.strip():
+        return list(decisions)
+    try:
+        parts = jsontext.convert(jsontext.loads(unwrapped), _Unfinished).decisions
+    except (InputError, RecursionError):
+        return []
+    return [
+        one for one in decisions if any(part.get("decision_id") == one.id and not part.get("action") for part in parts)
+    ]
 
 
 def _parse_with_care(text: str) -> Answer:

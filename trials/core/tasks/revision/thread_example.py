@@ -4,6 +4,7 @@ from trials.core.tasks.revision.answer import Answer, DecisionAnswer
 
 FAMILY = "first"
 HISTORY = "first-cc-1"
+ARM = "full_history"
 # The messages that the Guide speaks of.
 _OF_WALRUS = ("M2260", "M4836", "M7064", "M4286", "M3121", "M6054", "M3414", "M6254")
 _OF_VELVET = ("M5266", "M5186", "M9247", "M1994", "M7522", "M7476", "M9030")

@@ -6,9 +6,15 @@ from collections.abc import Iterator, Sequence
 from trials.core.errors import quoted
 from trials.core.memory.history import Decision
 from trials.core.memory.packet import Packet
-from trials.core.tasks.revision.answer import DecisionAnswer, FormatError, parse_answer
+from trials.core.tasks.revision.answer import DecisionAnswer, FormatError, parse_answer, without_an_action
 
 _MOST_IDS_NAMED = 5
+
+
+def missing_actions(text: str, decisions: Sequence[Decision]) -> str | None:
+    """What to tell a reader who has not chosen every action."""
+    projects = " or ".join(decision.project for decision in without_an_action(text, decisions))
+    return f"No action is chosen for {projects}. Choose RETAIN, REVISE or DEFER." if projects else None
 
 
 def likely_slips(text: str, decisions: Sequence[Decision], packet: Packet) -> list[str]:
