@@ -10,9 +10,9 @@ from celery.signals import worker_init, worker_shutting_down
 
 from benchsite.celery import RESEND_JOBS, RUN_JOB, app
 from trials.services.corpora import checks, generation, staging
-from trials.services.operations import health, jobs
+from trials.services.operations import health, jobs, purging
 from trials.services.runs import backfill, hosting, score_sheets
-from trials.services.studies import analysis, corrections, locking
+from trials.services.studies import analysis, corrections, erasing, locking
 from trials.services.transactions import repeats
 
 HANDLERS: dict[str, jobs.Handler] = {
@@ -54,6 +54,8 @@ def resend_jobs() -> None:
     jobs.resend_expired()
     repeats.forget_expired()
     staging.discard_abandoned()
+    erasing.erase_ids_that_are_due()
+    purging.purge()
 
 
 @worker_init.connect

@@ -17,7 +17,12 @@ from trials.core import load_corpus
 TRIALS = 4
 SLOWED = 4
 STUDY = {"slug": "long", "corpus": "long", "arms": ["full_history"], "readers": 1, "overlap": 1}
-STUDY |= {"trials_per_reader": TRIALS, "qualification": False, "recruitment": {"id_parameter": "id"}}
+STUDY |= {
+    "trials_per_reader": TRIALS,
+    "qualification": False,
+    "completion_code": "DONE",
+    "recruitment": {"id_parameter": "id"},
+}
 FIELDS = ("decisive_premise_ids", "unresolved_premise_ids")
 _CAN_BE_TAPPED = """(selector) => {
     const { x, y, width, height } = document.querySelector(selector).getBoundingClientRect();

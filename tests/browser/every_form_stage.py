@@ -52,9 +52,9 @@ visit(
 busy = seating.invite(actor=admin, study=prompt)[0].user
 visit("a reader in a trial", busy, f"/read/{study_trials.next_trial(reader=busy, slug='prompt').id}/")
 
-paid = study("paid", recruitment=Recruitment("id"))
+paid = study("paid", completion_code="DONE", recruitment=Recruitment("id"))
 join = f"/join/{JoinLink.objects.get(study=paid).secret}/?id=someone"
-paused = study("paused", recruitment=Recruitment("id"))
+paused = study("paused", completion_code="DONE", recruitment=Recruitment("id"))
 recruiting.change_link(actor=admin, study=paused, action="pause")
 
 practising = practice.start(reader=admin, corpus_name="illustrative", history_name="alder-vt-2", arm_name="recent")

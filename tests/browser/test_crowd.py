@@ -25,6 +25,11 @@ ROUND = ROUNDS["labelled"].histories
 WAYS_BACK = {"finish": "DONE", "decline": "DECLINED", "fail to qualify": "SCREENED"}
 
 
+def id_of(name):
+    """In the form of Prolific's."""
+    return (MARK + name.encode().hex()).ljust(24, "0")[:24]
+
+
 @pytest.fixture(scope="module")
 def admin(service):
     client = service.client("root", "admin")
@@ -42,7 +47,7 @@ class Person:
     """Someone who comes from the platform, in a browser of their own."""
 
     def __init__(self, open_page, platform, name, **options):
-        self.id = MARK + name
+        self.id = id_of(name)
         self.page = open_page(f"{platform.url}?person={self.id}", **options)
         self.page.get_by_role("link", name="Take part").click()
 
@@ -173,7 +178,7 @@ def test_twelve_people_fill_six_seats_through_one_link(service, admin, platform,
 
     finishers = {f"steady{number}": 2 for number in range(4)} | {"heir": 1, "heiress": 2}
     codes = {"declines": "DECLINED", "fails": "SCREENED"} | dict.fromkeys(finishers, "DONE")
-    assert platform.returned == {MARK + name: [code] for name, code in codes.items()}
+    assert platform.returned == {id_of(name): [code] for name, code in codes.items()}
 
     coordinator.get_by_role("link", name="Payments").click()
     coordinator.get_by_label("Bonus for each trial").fill("0.40")
@@ -181,14 +186,14 @@ def test_twelve_people_fill_six_seats_through_one_link(service, admin, platform,
         press(coordinator, "Download payments.csv")
     press(coordinator, "Work out the bonuses")
     owed = {"pauses": 1} | finishers
-    lines = [f"{MARK}{name},{trials * 0.4:.2f}" for name, trials in owed.items()]
+    lines = [f"{id_of(name)},{trials * 0.4:.2f}" for name, trials in owed.items()]
     assert coordinator.locator("#bonus-lines").inner_text().split() == lines
     look_at(coordinator, "crowd-payments")
     rows = list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
     statuses = {"pauses": "replaced", "vanishes": "replaced", "declines": "declined", "fails": "unqualified"}
     statuses |= dict.fromkeys(finishers, "finished")
     assert [(row["platform_id"], row["status"], row["trials_answered"], row["bonus"]) for row in rows] == [
-        (MARK + name, status, str(owed.get(name, 0)), f"{owed.get(name, 0) * 0.4:.2f}")
+        (id_of(name), status, str(owed.get(name, 0)), f"{owed.get(name, 0) * 0.4:.2f}")
         for name, status in statuses.items()
     ]
 
@@ -203,7 +208,10 @@ def test_pasting_after_copying_and_leaving_is_flagged_and_using_the_form_is_not(
     service, admin, platform, sign_in, open_page
 ):
     protocol = {"slug": "checked", "corpus": "private", "arms": ["decision_ledger"], "trials_per_reader": 1}
-    admin.post("studies/", json=protocol | {"integrity": True, "recruitment": {"id_parameter": "PROLIFIC_PID"}})
+    admin.post(
+        "studies/",
+        json=protocol | {"integrity": True, "completion_code": "DONE", "recruitment": {"id_parameter": "PROLIFIC_PID"}},
+    )
     wait_for(lambda: admin.post("studies/checked/lock/").status_code == 200)
     platform.study_address = admin.get("studies/checked/").json()["address_to_paste"]
 
@@ -270,3 +278,18 @@ def test_pasting_after_copying_and_leaving_is_flagged_and_using_the_form_is_not(
     logs = (coordinator.content(), service.log.read_text())
     assert not any(MARK in text for text in (*every_file(admin, "checked"), *logs))
     assert not faults, "\n".join(faults)
+
+
+def test_an_open_page_keeps_saying_so_until_the_first_answer(admin, platform, open_page):
+    protocol = {"slug": "held", "corpus": "private", "arms": ["decision_ledger"], "consent": "Agree?"}
+    admin.post("studies/", json=protocol | {"completion_code": "DONE", "recruitment": {"id_parameter": "PROLIFIC_PID"}})
+    wait_for(lambda: admin.post("studies/held/lock/").status_code == 200)
+    platform.study_address = admin.get("studies/held/").json()["address_to_paste"]
+    page = Person(open_page, platform, "waits").page
+    page.clock.install()
+    press(page, "Start")
+    expect(page.get_by_text("is erased 90 days after the study closes")).to_be_visible()
+    page.wait_for_load_state()
+    with page.expect_response("**/still-open/") as reply:
+        page.clock.fast_forward(60_000)
+    assert reply.value.status == 204

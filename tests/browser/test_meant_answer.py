@@ -18,7 +18,9 @@ STUDY = {"slug": "long", "corpus": "long", "arms": ["full_history"], "readers": 
 
 @pytest.fixture(scope="module")
 def admin(service):
-    service.run("generate", *"--style=thread --name=long --families=2 --messages=2000 --seed=1 --out=l.json".split())
+    service.run(
+        "generate", "--style=thread", "--name=long", "--families=2", "--messages=2000", "--seed=1", "--out=l.json"
+    )
     service.run("importcorpus", "l.json")
     client = service.client("root", "admin")
     client.post("studies/", json=STUDY | {"completion_code": "DONE"}).raise_for_status()

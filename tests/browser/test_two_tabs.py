@@ -25,7 +25,8 @@ _CHOOSE = """(button) => {
     return both;
 }"""
 _SUBMIT = """() => {
-    const offered = document.getElementById("draft-conflict").hidden ? "" : document.getElementById("other-answer").textContent;
+    const isAsking = !document.getElementById("draft-conflict").hidden;
+    const offered = !isAsking ? "" : document.getElementById("other-answer").textContent;
     document.getElementById("send").click();
     return [document.getElementById("answer").value, offered];
 }"""

@@ -64,3 +64,14 @@ def test_the_paused_experiment_resumes_to_its_end(admin):
         admin.post(f"{route}resume/").raise_for_status()
         wait_for(lambda: admin.get(route).json()["status"] != "running")
     assert admin.get(route).json()["status"] == "finished"
+
+
+def test_the_closed_studys_ids_stay_until_the_button_is_pressed(bench, admin):
+    bench.script(
+        "from trials.models import Study; Study.objects.exclude(closed_at=None).update(closed_at='2001-01-01 00:00Z')"
+    )
+    bench.script("from trials.tasks import resend_jobs; resend_jobs()")
+    assert [row[0] for row in payments(admin, "closed")] == ["first", "second"]
+    admin.post("studies/closed/erase-ids/").raise_for_status()
+    assert [row[0] for row in payments(admin, "closed")] == ["(erased)"] * 2
+    assert join(admin, "closed", "first").get(f"{bench.url}/api/v1/studies/closed/me/").json()["answered"] == 4

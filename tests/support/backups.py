@@ -1,7 +1,10 @@
-"""Reads the rows of a backup."""
+"""Reads the rows of a backup, or of the database."""
 
+import io
 import json
 import zipfile
+
+from django.db import connection
 
 # A release whose arms or scorer differ asks for the checks again.
 MAY_GROW = {"trials_job", "trials_checkreport", "trials_checkbatch"}
@@ -21,3 +24,21 @@ def tables_in(path):
 
 def as_set(rows, columns):
     return {json.dumps([row[column] for column in columns], sort_keys=True) for row in rows}
+
+
+def tables_holding(text):
+    """The tables of this process's database in which some row holds the text, in any letter case, zipped or not."""
+
+    def holds(value):
+        if isinstance(value, bytes | memoryview):
+            value = bytes(value)
+            if zipfile.is_zipfile(io.BytesIO(value)):
+                with zipfile.ZipFile(io.BytesIO(value)) as archive:
+                    value = b"".join(map(archive.read, archive.namelist()))
+        return text.lower() in str(value).lower()
+
+    with connection.cursor() as cursor:
+        rows = {
+            name: cursor.execute(f"SELECT * FROM {name}").fetchall() for name in connection.introspection.table_names()
+        }
+    return [name for name in rows if any(holds(value) for row in rows[name] for value in row)]

@@ -4,6 +4,9 @@ import hashlib
 import io
 import zipfile
 
+from trials.core.formats.archives import open_archive
+from trials.core.reports.verify import verification_of
+
 
 def zipped(folder, files, *, rehash=True):
     hashes = (
@@ -18,3 +21,9 @@ def zipped(folder, files, *, rehash=True):
 def unzipped(response):
     with zipfile.ZipFile(io.BytesIO(b"".join(response.streaming_content))) as archive:
         return {name: archive.read(name).decode() for name in archive.namelist()}
+
+
+def bundle_faults(pilot, folder):
+    """What `revbench verify` finds in a closed study's bundle."""
+    with open_archive(str(zipped(folder, unzipped(pilot.get("bundle.zip")), rehash=False))) as archive:
+        return list(verification_of(archive).faults(pilot.get("").json()["lock_hash"]))

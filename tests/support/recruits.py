@@ -1,10 +1,13 @@
 """People who come from a crowd platform, for tests that run in process."""
 
+import csv
+import io
 from datetime import timedelta
 
 from django.db.models import F
 from django.test import Client
 
+from tests.support.people import body_of
 from tests.support.studies import right_answer
 from trials.models import Recruit
 
@@ -16,12 +19,16 @@ RECRUITMENT = {
     "screened_out_url": "https://platform.example/complete?cc=SCREENED",
 }
 
+TWO_SEATS = {"arms": ["decision_ledger"], "recruitment": RECRUITMENT}
+# In the form of Prolific's.
+AN_ID = "5fa7c0de5fa7c0de5fa7c0de"
+
 
 class Visitor:
     """A browser of its own, sent by the platform."""
 
-    def __init__(self, pilot, platform_id, visit=None):
-        self.browser = Client()
+    def __init__(self, pilot, platform_id, visit=None, browser=None):
+        self.browser = browser or Client()
         self.place = f"/take-part/{pilot.protocol['slug']}/"
         self.platform_id = platform_id
         visit = f"visit-of-{platform_id}" if visit is None else visit
@@ -59,5 +66,18 @@ class Visitor:
         self.browser.post(f"{self.place}withdraw/", {"confirmed": "yes"})
 
     def stay_away(self, minutes):
-        away = timedelta(minutes=minutes)
-        Recruit.objects.filter(platform_id=self.platform_id).update(last_active=F("last_active") - away)
+        """With their page left open."""
+        self._turn_back(minutes, "last_active")
+
+    def close_page(self, minutes_ago):
+        self._turn_back(minutes_ago, "last_active", "last_seen")
+
+    def _turn_back(self, minutes, *times):
+        earlier = {name: F(name) - timedelta(minutes=minutes) for name in times}
+        Recruit.objects.filter(platform_id=self.platform_id).update(**earlier)
+
+
+def payments(pilot, query=""):
+    """By pseudonym."""
+    text = body_of(pilot.get(f"payments.csv{query}")).removeprefix("\ufeff")
+    return {row["reader"]: row for row in csv.DictReader(io.StringIO(text))}

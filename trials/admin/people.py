@@ -5,17 +5,20 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import URLPattern
+from django.urls import URLPattern, path
 from django.views.decorators.http import require_POST
 
 from trials import access
 from trials.admin.base import ReadOnlyAdmin, person
+from trials.core.errors import InputError
 from trials.models import ApiToken, Role, User
 from trials.presentation.forms import EditForm
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import posted
+from trials.queries import studies
 from trials.queries.readers import seated_models
 from trials.services.accounts import people
+from trials.services.studies import erasing
 
 
 def _roles_field(help_text: str = "") -> forms.MultipleChoiceField:
@@ -34,6 +37,14 @@ class AccessForm(EditForm):
     active = forms.BooleanField(required=False, help_text="Unticking ends their sign-ins, links and tokens for good.")
 
 
+class ErasureForm(forms.Form):
+    who = forms.CharField(
+        max_length=150,
+        label="Name or platform id",
+        help_text="A username, an id, or a coordinator's note on an invited reader.",
+    )
+
+
 class PersonAdmin(ReadOnlyAdmin[User]):
     role = Role.ADMIN
     list_display = ("username", "role_names", "is_active", "last_login")
@@ -43,7 +54,10 @@ class PersonAdmin(ReadOnlyAdmin[User]):
 
     def get_queryset(self, request: HttpRequest) -> Any:
         models = seated_models().values("user")
-        return super().get_queryset(request).filter(recruited=None).exclude(pk__in=models).prefetch_related("groups")
+        everyone = super().get_queryset(request).filter(recruited=None).exclude(pk__in=models)
+        return everyone.exclude(is_active=False, username__startswith=erasing.ERASED_NAME_PREFIX).prefetch_related(
+            "groups"
+        )
 
     @admin.display(description="roles")
     def role_names(self, user: User) -> str:
@@ -56,7 +70,8 @@ class PersonAdmin(ReadOnlyAdmin[User]):
         return not lookup.startswith("password") and super().lookup_allowed(lookup, value, request)
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("link", require_POST(self.link)), *super().get_urls()]
+        erase = path("erase/", self.admin_site.admin_view(self.erase), name="trials_user_erase")
+        return [erase, self.route("link", require_POST(self.link)), *super().get_urls()]
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
         access.require_role(person(request), self.role)
@@ -76,6 +91,23 @@ class PersonAdmin(ReadOnlyAdmin[User]):
                 messages.success(request, f"Saved {user}.")
                 return redirect("admin:trials_user_changelist")
         return self.page(request, "person", user.username, form=form, subject=user)
+
+    def erase(self, request: HttpRequest) -> HttpResponse:
+        """It asks twice, and only by POST, so that no address holds an id."""
+        access.require_role(person(request), self.role)
+        form = ErasureForm(posted(request))
+        found = []
+        if form.is_valid():
+            with refusals_shown_on(form):
+                accounts = erasing.accounts_of(form.cleaned_data["who"])
+                if not accounts:
+                    raise InputError("Nobody here has that name or id. Check the spelling, or they are erased already.")
+                if request.POST.get("confirmed") == "yes":
+                    erasing.erase_person(actor=person(request), accounts=accounts)
+                    messages.success(request, "The person is erased. Backups and downloaded files are not reached.")
+                    return redirect("admin:trials_user_changelist")
+                found = [(user, studies.places_of(user)) for user in accounts]
+        return self.page(request, "erase", "Erase a person", form=form, found=found)
 
     def link(self, request: HttpRequest, object_id: str) -> HttpResponse:
         return self._show_link(request, self.row(request, object_id))

@@ -12,7 +12,7 @@ from trials.api import study_replies as replies
 from trials.api.schema import route
 from trials.api.studies import StudyView
 from trials.presentation.downloads import bonuses_download, payments_download
-from trials.services.studies import recruiting
+from trials.services.studies import erasing, recruiting
 
 _BONUS = OpenApiParameter("bonus_per_trial", float, description="The amount for each answered trial, from 0 to 1,000.")
 
@@ -30,10 +30,19 @@ class JoinLink(StudyView):
         return Response(replies.study_summary(study))
 
 
+class EraseIds(StudyView):
+    @route("erase_ids", {200: replies.StudySummary}, refusals=(409,))
+    def post(self, request: Request, slug: str) -> Response:
+        """Erase the platform ids of a closed study, for good."""
+        study = self.study
+        erasing.erase_ids(actor=self.person, study=study)
+        return Response(replies.study_summary(study))
+
+
 class Payments(StudyView):
     @route("get_payments", {(200, "text/csv"): str}, refusals=(409,), parameters=(_BONUS,))
     def get(self, request: Request, slug: str) -> StreamingHttpResponse:
-        """A row for each person who joined, with their platform's id. It is personal data."""
+        """A row for each reader, with their platform's id. It is personal data."""
         return payments_download(self.person, self.study, request.GET)
 
 

@@ -29,6 +29,8 @@ class StudySummary(Struct):
     join_url: str | None
     address_to_paste: str | None
     join_paused: bool | None
+    turned_away: int | None
+    ids_erased_at: datetime | None
 
 
 class SeatedReader(Struct):
@@ -106,6 +108,8 @@ def study_summary(study: Study) -> StudySummary:
         join_url=link.url if link else None,
         address_to_paste=link.address_to_paste if link else None,
         join_paused=link.paused if link else None,
+        turned_away=recruits.turned_away(study) if link else None,
+        ids_erased_at=link.ids_erased_at if link else None,
     )
 
 
@@ -142,7 +146,10 @@ def amendment_entry(row: Amendment) -> AmendmentEntry:
 def place(participant: Participant) -> Place:
     protocol = participant.study.protocol
     own = progress.of_reader(participant)
-    consent = ConsentText(protocol.consent_version, protocol.consent_text, participant.consented_at is not None)
+    promise = recruits.promise_on_ids(participant.study) if participant.user.recruited else ""
+    consent = ConsentText(
+        protocol.consent_version, f"{protocol.consent_text}\n\n{promise}".strip(), participant.consented_at is not None
+    )
     way_back = recruits.way_back_for(participant)
     return Place(
         study=protocol.slug,

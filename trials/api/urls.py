@@ -30,6 +30,7 @@ urlpatterns = [
     path("studies/<slug:slug>/readers/", readers.Readers.as_view()),
     path("studies/<slug:slug>/invites/", readers.Invites.as_view()),
     path("studies/<slug:slug>/join-link/", recruiting.JoinLink.as_view()),
+    path("studies/<slug:slug>/erase-ids/", recruiting.EraseIds.as_view()),
     path("studies/<slug:slug>/payments.csv", recruiting.Payments.as_view()),
     path("studies/<slug:slug>/bonuses.csv", recruiting.Bonuses.as_view()),
     path("studies/<slug:slug>/me/", readers.OwnPlace.as_view(), name="own-place"),

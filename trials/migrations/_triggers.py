@@ -24,6 +24,20 @@ def trigger(name: str, table: str, when: str, sqlite: str, postgresql: str | Non
     return migrations.RunPython(create, drop)
 
 
+def refuse_outside_an_erasure(table: str) -> migrations.RunPython:
+    """Replaces `refuse(table, "UPDATE")`, so that personal data can be erased from the table's text."""
+    message = f"'rows of {table} are permanent'"
+    usual = "NOT EXISTS (SELECT 1 FROM trials_erasure WHERE is_under_way)"
+    operation = trigger(
+        f"{table}_no_update",
+        table,
+        "BEFORE UPDATE",
+        f"SELECT RAISE(ABORT, {message}) WHERE {usual}",
+        f"IF {usual} THEN RAISE integrity_constraint_violation USING MESSAGE = {message}; END IF; RETURN NEW",
+    )
+    return migrations.RunPython(operation.code, refuse(table, "UPDATE").code)
+
+
 def refuse(table: str, statement: str) -> migrations.RunPython:
     """An operation after which the database refuses `statement`, such as UPDATE, on the table."""
     message = f"'rows of {table} are permanent'"

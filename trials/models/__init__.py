@@ -7,8 +7,8 @@ from trials.models.checks import CheckBatch, CheckReport
 from trials.models.corpora import Corpus, CorpusVersion, Generation, History, Packet, PublicPart, StoredThread
 from trials.models.exposures import Exposure
 from trials.models.jobs import Job, Pulse
-from trials.models.log import Event
-from trials.models.recruits import JoinLink, Recruit
+from trials.models.log import Erasure, Event
+from trials.models.recruits import IdKey, JoinLink, Recruit, TurnedAway
 from trials.models.replies import StoredReply
 from trials.models.runs import (
     BundlePart,
@@ -47,11 +47,13 @@ __all__ = [
     "CorpusVersion",
     "Draft",
     "Endpoint",
+    "Erasure",
     "Event",
     "Exposure",
     "FrozenRun",
     "Generation",
     "History",
+    "IdKey",
     "IntegrityCounts",
     "Job",
     "JoinLink",
@@ -83,6 +85,7 @@ __all__ = [
     "Submission",
     "Transcript",
     "TrialSession",
+    "TurnedAway",
     "UploadedArm",
     "UploadedPacket",
     "User",

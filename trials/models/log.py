@@ -4,7 +4,7 @@ from trials.models.accounts import User
 
 
 class Event(models.Model):
-    """An entry in the log of who did what. A trigger refuses to change or delete one."""
+    """An entry in the log of who did what. A trigger refuses to delete one, or to change it except in an erasure."""
 
     at = models.DateTimeField(auto_now_add=True)
     # Null for a command run on the server.
@@ -19,3 +19,15 @@ class Event(models.Model):
 
     def __str__(self) -> str:
         return f"{self.action}: {self.subject}"
+
+
+class Erasure(models.Model):
+    """Text has been erased from its rows, and is still to be purged from the database's file."""
+
+    at = models.DateTimeField(auto_now_add=True)
+    # While such a row exists, the triggers let permanent text be changed. It is true only inside one transaction.
+    is_under_way = models.BooleanField(default=False)
+    is_vacuumed = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return f"erasure {self.pk}"

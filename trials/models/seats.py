@@ -44,8 +44,14 @@ class Slot(models.Model):
     seat = models.ForeignKey(Seat, models.PROTECT, related_name="slots", db_index=False)
     position = models.PositiveIntegerField()
     cell = models.ForeignKey(Cell, models.PROTECT, related_name="+")
+    # Set if it was added after the lock, to take the place of one that an excluded reader had answered.
+    # Without a constraint, because checking one would scan the table for each slot that is deleted.
+    repeats = models.ForeignKey(
+        "self", models.DO_NOTHING, null=True, related_name="+", db_index=False, db_constraint=False
+    )
 
     class Meta:
+        indexes = (models.Index(fields=["repeats"], condition=models.Q(repeats__isnull=False), name="repeated_slots"),)
         constraints = (models.UniqueConstraint(fields=["seat", "position"], name="slot_position_once"),)
 
     def __str__(self) -> str:
@@ -60,7 +66,9 @@ class Participant(models.Model):
         REPLACED = "replaced"
         UNQUALIFIED = "unqualified"
         WITHDRAWN = "withdrawn"
-        # Had answered their share when an earlier reader of the seat withdrew, so the seat is free again.
+        # Excluded before they had finished.
+        EXCLUDED = "excluded"
+        # Had answered their share when some of the seat's trials were freed, so the seat is free again.
         FINISHED = "finished"
         # Still seated when the study closed.
         CLOSED = "closed"
@@ -85,6 +93,8 @@ class Participant(models.Model):
     answered = models.PositiveIntegerField(default=0)
     seconds = models.FloatField(default=0)
     last_answer = models.DateTimeField(null=True)
+    # They were excluded while the study was open, so their answers fill none of the seat's trials.
+    is_set_aside = models.BooleanField(default=False)
     # Where in the seat their next trial most likely is.
     position = models.PositiveIntegerField(default=0)
 
@@ -110,6 +120,17 @@ class Participant(models.Model):
     def has_finished(self) -> bool:
         held_to_the_end = self.status in (self.Status.SEATED, self.Status.FINISHED, self.Status.CLOSED)
         return held_to_the_end and self.answered >= self.share
+
+    @property
+    def erased_answers(self) -> int:
+        """How many of their study trials had an answer until they withdrew."""
+        is_withdrawn = self.status == self.Status.WITHDRAWN
+        return self.sessions.filter(ending="erased", purpose="study").count() if is_withdrawn else 0
+
+    @property
+    def has_answered_all(self) -> bool:
+        """Unlike `has_finished`, it still holds after a withdrawal."""
+        return self.answered + self.erased_answers >= self.share
 
     @property
     def standing(self) -> str:

@@ -30,6 +30,7 @@ class TrialSession(models.Model):
         REPLACED = "replaced"
         CLOSED = "closed"
         WITHDRAWN = "withdrawn"
+        EXCLUDED = "excluded"
         # It had an answer, until its reader withdrew.
         ERASED = "erased"
 
@@ -119,14 +120,16 @@ class Draft(models.Model):
     session = models.OneToOneField(TrialSession, models.CASCADE, primary_key=True, related_name="+")
     text = ExactTextField()
     # A version vector: for each page that has led to this text, how many edits it made.
-    version = models.JSONField(default=dict)
+    version = models.JSONField(null=True)
+    # How often it has been saved. It stands for the version of a draft from release 0.2, which has none.
+    revision = models.PositiveIntegerField()
 
     def __str__(self) -> str:
         return f"draft of {self.pk}"
 
 
 class Submission(models.Model):
-    """An answer as given, with its score. A trigger refuses any change to a row."""
+    """An answer as given, with its score. A trigger refuses any change to a row, except in an erasure."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     session = models.ForeignKey(TrialSession, models.PROTECT, related_name="submissions")

@@ -92,7 +92,7 @@ def bonuses_download(person: User, study: Study, query: Mapping[str, Any]) -> St
     bonus = valid_or_refused(BonusForm(query))["bonus_per_trial"]
     if bonus is None:
         raise InputError("Give the amount for each trial, as in ?bonus_per_trial=0.25.")
-    lines = payments.bonus_lines(payments.payments(actor=person, study=study, bonus_per_trial=bonus))
+    lines = payments.bonuses(study, payments.payments(actor=person, study=study, bonus_per_trial=bonus)).lines
     return attachment([lines.encode()], "bonuses.csv", _CSV)
 
 

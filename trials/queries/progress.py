@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
-from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Sum
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models.expressions import Combinable
+from django.db.models.functions import Coalesce
+from django.db.models.lookups import Exact
 
 from trials.core.studies import qualification
-from trials.models import Participant, Seat, Study
+from trials.models import Participant, Seat, Study, TrialSession
 
 
 class StudyProgress(NamedTuple):
@@ -29,18 +32,25 @@ class ReaderProgress(NamedTuple):
 
 
 def answered_in(whole: Seat | Study) -> int:
-    readers = Participant.objects.filter(**{"seat" if isinstance(whole, Seat) else "study": whole})
+    readers = Participant.objects.filter(**{"seat" if isinstance(whole, Seat) else "study": whole}, is_set_aside=False)
     return int(readers.aggregate(total=Sum("answered", default=0))["total"])
 
 
 def free_seats(study: Study) -> QuerySet[Seat]:
     held = Participant.objects.filter(seat=OuterRef("pk"), status=Participant.Status.SEATED)
-    vacant = study.seats.filter(~Exists(held)).annotate(answered=Sum("participants__answered", default=0))
+    answered = Sum("participants__answered", filter=Q(participants__is_set_aside=False), default=0)
+    vacant = study.seats.filter(~Exists(held)).annotate(answered=answered)
     return vacant.filter(answered__lt=F("size")).order_by("number")
 
 
 def of_study(study: Study) -> StudyProgress:
-    complete = Count("pk", filter=Q(answers=study.protocol.overlap))
+    counted: Combinable = F("answers")
+    if set_aside := list(study.participants.filter(is_set_aside=True, answered__gt=0)):
+        theirs = TrialSession.objects.filter(
+            participant__in=set_aside, scored_at__isnull=False, slot__cell=OuterRef("pk")
+        )
+        counted -= Coalesce(Subquery(theirs.values("slot__cell").annotate(number=Count("pk")).values("number")), 0)
+    complete = Count("pk", filter=Exact(counted, study.protocol.overlap))
     return StudyProgress(
         planned=study.seats.aggregate(total=Sum("size", default=0))["total"],
         answered=answered_in(study),

@@ -1,20 +1,33 @@
 """A study's join link, and the people who came by it."""
 
-from datetime import timedelta
+import hmac
+import re
+from datetime import datetime, timedelta
 
-from django.db.models import F, QuerySet
+from django.db.models import Case, F, Q, QuerySet, When
 from django.utils import timezone
 
 from trials import access
-from trials.core.studies.recruitment import WayBack, way_back
+from trials.core.studies.recruitment import (
+    ABANDONED_MINUTES,
+    ERASE_AFTER_DAYS,
+    FEWEST_TELLING_CHARS,
+    ID,
+    WayBack,
+    pattern_for,
+    way_back,
+)
 from trials.errors import ConflictError, NotFoundError
-from trials.models import JoinLink, Participant, Recruit, Role, Study
+from trials.models import IdKey, JoinLink, Participant, Recruit, Role, Study, TurnedAway, User
 from trials.queries import progress
 
 FULL = "Every place in this study has been taken. Please return your submission."
+_FULL_FOR_NOW = (
+    f"Every place in this study is taken just now. One may come free within {ABANDONED_MINUTES} minutes, "
+    "so you can reload this page then. Please return your submission if it does not."
+)
 _NOT_NOW = "This study is not taking new people just now. Please return your submission."
 _CLOSED = "This study has closed. Please return your submission."
-_FEWEST_TELLING_CHARS = 8
 
 
 def link_of(study: Study) -> JoinLink | None:
@@ -28,25 +41,73 @@ def link_with(secret: str) -> JoinLink:
     return link
 
 
-def with_id(study: Study, platform_id: str) -> Recruit | None:
-    return Recruit.objects.filter(study=study, platform_id=platform_id).select_related("participant__user").first()
+def hashes_of(*platform_ids: str) -> list[str]:
+    """Letter case does not matter. A bench has its key once it has a join link, and before that no id to match."""
+    secret = IdKey.objects.values_list("secret", flat=True).first() or ""
+    return [hmac.new(secret.encode(), one.lower().encode(), "sha256").hexdigest() for one in platform_ids]
+
+
+def with_id(platform_id: str) -> QuerySet[Recruit]:
+    """In any study, and also once the id has been erased."""
+    found = Recruit.objects.filter(id_hash__in=hashes_of(platform_id) if ID.fullmatch(platform_id) else ())
+    return found.select_related("participant__user", "study")
+
+
+def in_study_with_id(study: Study, platform_id: str) -> Recruit | None:
+    # Release 0.2 gave two spellings of an id a seat each.
+    found = with_id(platform_id).filter(study=study)
+    return found.filter(platform_id=platform_id).first() or found.first()
+
+
+def own_id_pattern(reader: User) -> re.Pattern[str]:
+    return pattern_for(Recruit.objects.filter(participant__user=reader).values_list("platform_id", flat=True))
 
 
 def names_one(study: Study, text: str) -> bool:
-    """Whether the text holds one of the study's platform ids. A short id could be any number or word."""
-    ids = Recruit.objects.filter(study=study).values_list("platform_id", flat=True)
-    return any(len(platform_id) >= _FEWEST_TELLING_CHARS and platform_id in text for platform_id in ids)
+    """Whether the text holds one of the study's platform ids, present or erased."""
+    people = Recruit.objects.filter(study=study)
+    words = {word.strip(".") for word in ID.findall(text) if len(word) >= FEWEST_TELLING_CHARS}
+    has_a_present_id = pattern_for(people.values_list("platform_id", flat=True)).search(text)
+    return bool(has_a_present_id) or people.filter(id_hash__in=hashes_of(*words)).exists()
+
+
+def promise_on_ids(study: Study) -> str:
+    """What the people who come by the join link are told before they consent. A draft has it too."""
+    link = link_of(study)
+    if study.protocol.recruitment is None or (link and not link.erases_ids):
+        return ""
+    return (
+        f"Your id from {study.protocol.recruitment.platform.title} is erased {ERASE_AFTER_DAYS} days after the study "
+        "closes, or at the close if you do not consent. Only a keyed hash of it stays, by which a later study here "
+        "can tell that you have seen these trials."
+    )
+
+
+def ids_erased_on(link: JoinLink) -> datetime | None:
+    """When the ids were erased, or will be. None if that waits for the close or for the coordinator."""
+    closed_at = link.study.closed_at
+    due = closed_at + timedelta(days=ERASE_AFTER_DAYS) if closed_at and link.erases_ids else None
+    return link.ids_erased_at or due
+
+
+def _unfinished(study: Study) -> QuerySet[Recruit]:
+    return Recruit.objects.filter(
+        study=study, participant__status=Participant.Status.SEATED, participant__answered__lt=F("participant__share")
+    )
 
 
 def idle(study: Study) -> QuerySet[Recruit]:
-    """Those whose remaining trials the next arrival may take, the longest away first."""
+    """Those whose remaining trials the next arrival may take: first any who left without an answer."""
     if study.protocol.recruitment is None:
         return Recruit.objects.none()
-    since = timezone.now() - timedelta(minutes=study.protocol.recruitment.idle_minutes)
-    unfinished = Recruit.objects.filter(
-        study=study, participant__status=Participant.Status.SEATED, participant__answered__lt=F("participant__share")
-    )
-    return unfinished.filter(last_active__lte=since).order_by("last_active")
+    now = timezone.now()
+    inactive = Q(last_active__lte=now - timedelta(minutes=study.protocol.recruitment.idle_minutes))
+    abandoned = Q(participant__answered=0, last_seen__lte=now - timedelta(minutes=ABANDONED_MINUTES))
+    return _unfinished(study).filter(inactive | abandoned).order_by(Case(When(abandoned, 0), default=1), "last_active")
+
+
+def turned_away(study: Study) -> int:
+    return TurnedAway.objects.filter(study=study).count()
 
 
 def why_no_place(link: JoinLink) -> str | None:
@@ -56,7 +117,9 @@ def why_no_place(link: JoinLink) -> str | None:
         return _CLOSED
     if link.paused or why_stopped(study):
         return _NOT_NOW
-    return None if progress.free_seats(study).exists() or idle(study).exists() else FULL
+    if progress.free_seats(study).exists() or idle(study).exists():
+        return None
+    return _FULL_FOR_NOW if _unfinished(study).filter(participant__answered=0).exists() else FULL
 
 
 def why_stopped(study: Study) -> str | None:
@@ -80,4 +143,5 @@ def way_back_for(participant: Participant) -> WayBack:
             "declined": way_back(protocol.recruitment.no_consent_url),
             "unqualified": way_back(protocol.recruitment.screened_out_url),
         }
-    return ways.get(participant.standing, WayBack("", ""))
+    is_thanked = participant.has_answered_all or participant.status == Participant.Status.EXCLUDED
+    return ways.get("finished" if is_thanked else participant.standing, WayBack("", ""))

@@ -19,10 +19,12 @@ from trials.core.tasks.revision.task import NO_ANSWER
 from trials.models import Run, Study
 from trials.presentation.refusals import in_plain_words
 from trials.queries.readers import Readers, readers_of
+from trials.queries.recruits import promise_on_ids
 from trials.services.transactions.long_writes import batches
 
 register = template.Library()
 register.filter(batches)
+register.filter(promise_on_ids)
 register.filter(in_plain_words)
 register.filter(instructions.with_the_question)
 

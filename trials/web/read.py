@@ -167,7 +167,8 @@ def presence(request: SignedInRequest, session_id: UUID) -> HttpResponse:
         messages.add_message(request, level, f"Paused, and the clock is stopped. {draft_state}".strip())
         if request.user.recruited and (recruitment := session.study.protocol.recruitment):
             minutes = f"{recruitment.idle_minutes} minute{pluralize(recruitment.idle_minutes)}"
-            messages.warning(request, f"Come back within {minutes}, or your place may go to someone else.")
+            also = "" if session.participant and session.participant.answered else "and keep this page open, "
+            messages.warning(request, f"Come back within {minutes}, {also}or your place may go to someone else.")
         return redirect("place" if session.participant else "study", session.study.slug)
     return HttpResponse(status=204)
 

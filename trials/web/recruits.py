@@ -16,7 +16,7 @@ from trials.web.errors import refusal
 from trials.web.signing_in import switch_reader
 
 # By name. Each of these serves only a person's own seat and trials, or is the same for everyone.
-_PAGES = ("home", "guide", "thread-guide", "place", "consent", "next-trial", "withdraw")
+_PAGES = ("home", "guide", "thread-guide", "place", "consent", "next-trial", "withdraw", "still-open")
 _EXERCISES = ("read", "worked-example", "thread-example")
 _TRIAL = ("trial", "save-draft", "score", "reveal", "presence", "report-problem")
 _API = ("instructions", "own-place", "consent", "next-trial", "withdraw", "session", "submissions", "problems")
@@ -43,5 +43,5 @@ class RecruitMiddleware:
             return None
         if request.resolver_match is None or request.resolver_match.view_name not in _OPEN_TO_RECRUITS:
             return refusal(request, 404, NOTHING_HERE)
-        recruiting.note_activity(request.user)
+        recruiting.note_request(request.user, is_activity=request.resolver_match.view_name != "still-open")
         return None

@@ -156,7 +156,7 @@ def test_a_request_sent_many_times_at_once_acts_once(admin):
 
 
 def test_racing_tabs_and_strangers_fill_each_seat_once(service, admin):
-    recruitment = {"id_parameter": "id", "visit_parameter": "visit"}
+    recruitment = {"id_parameter": "id", "visit_parameter": "visit", "completed_url": "https://platform.example/"}
     admin.post("studies/", json=PROTOCOL | {"slug": "crowd", "recruitment": recruitment}).raise_for_status()
     wait_for(lambda: admin.post("studies/crowd/lock/").status_code == 200)
     join_url = admin.get("studies/crowd/").json()["join_url"]

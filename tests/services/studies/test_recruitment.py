@@ -1,7 +1,5 @@
 """One link seats everyone who comes from a crowd platform."""
 
-import csv
-import io
 import logging
 
 import pytest
@@ -9,13 +7,11 @@ from django.test import Client
 
 from benchsite.logs import Redacting
 from tests.support.people import body_of
-from tests.support.recruits import RECRUITMENT, Visitor
+from tests.support.recruits import AN_ID, RECRUITMENT, TWO_SEATS, Visitor, payments
 from tests.support.studies import PROTOCOL, Pilot
 from trials.models import Event, Participant, TrialSession, User
 from trials.services.accounts import people
 from trials.services.corpora import managing
-
-TWO_SEATS = {"arms": ["decision_ledger"], "recruitment": RECRUITMENT}
 
 
 @pytest.fixture
@@ -27,11 +23,6 @@ def paid(coordinator, private):
 @pytest.fixture
 def full(paid):
     return [Visitor(paid, name).joined() for name in ("first", "second")]
-
-
-def payments(pilot, query=""):
-    text = body_of(pilot.get(f"payments.csv{query}")).removeprefix("\ufeff")
-    return {row["platform_id"]: row for row in csv.DictReader(io.StringIO(text))}
 
 
 @pytest.mark.parametrize(
@@ -287,7 +278,7 @@ def test_a_withdrawal_keeps_what_is_needed_to_pay(paid):
     visitor.leave()
     paid.close()
     assert paid.results() == []
-    assert payments(paid, "?bonus_per_trial=0.25")["first"] == {
+    assert payments(paid, "?bonus_per_trial=0.25")["R01"] == {
         "platform_id": "first",
         "reader": "R01",
         "status": "withdrawn",
@@ -297,9 +288,10 @@ def test_a_withdrawal_keeps_what_is_needed_to_pay(paid):
     }
 
 
-def test_bonus_lines_are_rounded_to_the_cent_and_leave_out_those_who_are_owed_nothing(paid, full):
-    full[0].answer(3)
-    assert body_of(paid.get("bonuses.csv?bonus_per_trial=0.125")) == "first,0.38\n"
+def test_bonus_lines_are_rounded_to_the_cent_and_leave_out_those_who_are_owed_nothing(paid):
+    Visitor(paid, AN_ID).joined().answer(3)
+    Visitor(paid, AN_ID[::-1]).joined()
+    assert body_of(paid.get("bonuses.csv?bonus_per_trial=0.125")) == f"{AN_ID},0.38\n"
 
 
 @pytest.mark.parametrize("amount", ["", "-1", "0,25", "NaN", "1e9"])
@@ -307,9 +299,10 @@ def test_a_bonus_that_is_no_amount_is_refused(paid, amount):
     assert paid.get(f"bonuses.csv?bonus_per_trial={amount}").status_code == 400
 
 
-def test_an_amendment_cannot_publish_a_platforms_id(paid):
-    Visitor(paid, "5fa7c0de5fa7c0de").joined()
-    reply = paid.post("amendments/", {"kind": "exclusion", "reader": "R01", "text": "5fa7c0de5fa7c0de pasted."})
+@pytest.mark.parametrize("written", ["CCCC2222DDDD", "cccc2222dddd"])
+def test_an_amendment_cannot_publish_a_platforms_id(paid, written):
+    Visitor(paid, "CCCC2222DDDD").joined()
+    reply = paid.post("amendments/", {"kind": "exclusion", "reader": "R01", "text": f"{written} pasted."})
     assert reply.status_code == 400
 
 

@@ -175,6 +175,8 @@ def _warnings(protocol: StudyProtocol, plan: Plan) -> Iterator[str]:
         yield "Immediate feedback teaches the rules, so a reader's later trials will be easier than their first."
     if protocol.recruitment and not protocol.consent:
         yield "There is no consent text, so people from the platform will not be told what they are agreeing to."
+    if protocol.why_no_way_back:
+        yield f"The study cannot be locked yet. {protocol.why_no_way_back}"
     for arm in map(tag, protocol.arms):
         if arm.label == CEILING:
             yield f"{arm.name} is made from the key. It is a ceiling for the readers, and no memory."

@@ -54,6 +54,15 @@ class StudyProtocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """All that a reader must agree to. If it is empty, they are not asked."""
         return "\n\n".join(filter(None, (self.consent, DISCLOSURE if self.integrity else "")))
 
+    @property
+    def why_no_way_back(self) -> str | None:
+        if self.recruitment is None or self.recruitment.completed_url or self.completion_code:
+            return None
+        return (
+            "People who finish would have no way back to the platform. "
+            "Give the address to send them to, or a completion code."
+        )
+
 
 def check_protocol(protocol: StudyProtocol) -> None:
     if faults := list(_faults(protocol)):

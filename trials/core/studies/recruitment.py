@@ -1,7 +1,7 @@
 """Readers who come from a crowd platform, such as Prolific, through one address that carries their id."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
@@ -12,10 +12,16 @@ from trials.core.errors import InputError, quoted
 MAX_ID_CHARS = 128
 MAX_IDLE_MINUTES = 7 * 24 * 60
 MAX_URL_CHARS = 2000
+# A seat with no answer is given up once its page has been closed this long. Platforms refill a place at once.
+ABANDONED_MINUTES = 5
+ERASE_AFTER_DAYS = 90
+ERASED = "(erased)"
+# A shorter id could be any number or word, so text is not searched for it.
+FEWEST_TELLING_CHARS = 8
 
 _PARAMETER = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,59}")
-# No comma, quote or leading sign, so that an id stays one plain field of a payment file.
-_ID = re.compile(rf"[A-Za-z0-9][A-Za-z0-9._@+-]{{0,{MAX_ID_CHARS - 1}}}")
+# No comma or quote, so that an id stays one field of a payment file.
+ID = re.compile(rf"[A-Za-z0-9._@+-]{{1,{MAX_ID_CHARS}}}")
 _WEB_ADDRESS = re.compile(r"https?://[A-Za-z0-9.-]+(:\d+)?([/?#][!-~]*)?")
 
 Url = Annotated[str, msgspec.Meta(max_length=MAX_URL_CHARS)]
@@ -27,10 +33,12 @@ class Platform(NamedTuple):
     visit_parameter: str
     # True if it fills in marks such as {{%NAME%}}. Otherwise it adds the parameters by itself.
     fills_placeholders: bool = False
+    # The ids that its box for bulk bonuses takes. A leading sign would run as a formula in a spreadsheet.
+    id_shape: str = r"[A-Za-z0-9].*"
 
 
 PLATFORMS = {
-    "prolific": Platform("Prolific", "PROLIFIC_PID", "SESSION_ID", fills_placeholders=True),
+    "prolific": Platform("Prolific", "PROLIFIC_PID", "SESSION_ID", fills_placeholders=True, id_shape="[0-9a-f]{24}"),
     "connect": Platform("CloudResearch Connect", "participantId", "assignmentId"),
 }
 
@@ -78,7 +86,7 @@ class Recruitment(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise InputError("This address does not say who you are.")
         if "{" in platform_id + visit:
             raise InputError("This address still has a blank where your id should be.")
-        if not _ID.fullmatch(platform_id) or len(visit) > MAX_ID_CHARS:
+        if not ID.fullmatch(platform_id) or len(visit) > MAX_ID_CHARS:
             raise InputError("The id in this address is not in a form that the study can use.")
         return Arrival(platform_id, visit)
 
@@ -87,6 +95,12 @@ def way_back(url: str, code: str = "") -> WayBack:
     """Prolific's addresses hold their own code, which a reader can type in if the link fails."""
     own_codes = parse_qs(urlsplit(url).query).get("cc", ())
     return WayBack(url, next(iter(own_codes), code))
+
+
+def pattern_for(ids: Iterable[str]) -> re.Pattern[str]:
+    """Finds any of these ids in a text, in any letter case."""
+    telling = sorted((one for one in ids if len(one) >= FEWEST_TELLING_CHARS), key=len, reverse=True)
+    return re.compile("|".join(map(re.escape, telling)) or "(?!)", re.IGNORECASE)
 
 
 def recruitment_faults(recruitment: Recruitment) -> Iterator[str]:

@@ -19,6 +19,15 @@ from trials.services.transactions import repeats
 from trials.services.transactions.stale_forms import require_unchanged
 
 LINK_LIFE = timedelta(days=7)
+# The log's entries whose subject is a username.
+ACTIONS_ON_A_PERSON = (
+    "person added",
+    "access changed",
+    "sign-in link issued",
+    "password set",
+    "token issued",
+    "token revoked",
+)
 DEAD_LINK = "This link has been used, replaced or has expired. Ask for a new one."
 
 

@@ -14,6 +14,7 @@ from trials.core.formats import jsontext
 from trials.core.memory.threads import decode_public
 from trials.core.studies.integrity import Counts
 from trials.core.studies.protocol import StudyProtocol
+from trials.core.studies.recruitment import ERASED
 from trials.core.surrogates import exact_bytes
 from trials.core.tasks.revision.answer import check_size
 from trials.core.tasks.revision.corpus import History
@@ -23,7 +24,7 @@ from trials.core.tasks.revision.scoring.scorer import scorer_of
 from trials.errors import ConflictError, NotFoundError
 from trials.models import Participant, Submission, TrialSession, User, sql
 from trials.models.corpora import decode_packet
-from trials.queries import sessions
+from trials.queries import recruits, sessions
 from trials.services.answering import audit_rows, clock, drafts, integrity, study_trials
 from trials.services.keys import exposures, sealed
 from trials.services.studies import taking_part
@@ -122,6 +123,7 @@ def submit(
     """`counts` and the draft's `version` are the Read page's. An answer from anywhere else has neither."""
     if reader.recruited:  # Now, and not on joining, because they may be in two studies at once.
         exposures.follow_platform_id(reader)
+        answer = recruits.own_id_pattern(reader).sub(ERASED, answer)  # The form says "type an id", and some do.
     while True:
         trial = sql.first_row(_Trial, _TO_SCORE, [session_id, reader.pk])
         if trial is None:

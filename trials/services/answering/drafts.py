@@ -5,6 +5,7 @@ from uuid import UUID
 
 import msgspec
 from django.db import transaction
+from django.db.models import F
 
 from trials.core.tasks.revision.answer import blank_text, check_size
 from trials.errors import ConflictError
@@ -55,7 +56,10 @@ def save(*, session: TrialSession, draft: Versioned) -> Versioned:
     stored = _stored(session.pk)
     if stored is not None and not _includes(draft.version, stored.version):
         return stored
-    Draft(session=session, text=draft.text, version=draft.version).save(force_insert=stored is None)
+    if stored is None:
+        Draft.objects.create(session=session, text=draft.text, version=draft.version, revision=1)
+    else:
+        Draft.objects.filter(session=session).update(text=draft.text, version=draft.version, revision=F("revision") + 1)
     return draft
 
 
@@ -68,7 +72,7 @@ def require_latest(session_id: UUID, answer: Versioned) -> None:
 
 def _stored(session_id: UUID) -> Versioned | None:
     row = Draft.objects.filter(session=session_id).first()
-    return Versioned(row.text, row.version) if row else None
+    return Versioned(row.text, {"": row.revision} if row.version is None else row.version) if row else None
 
 
 def _includes(version: Version, other: Version) -> bool:

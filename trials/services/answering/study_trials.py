@@ -31,7 +31,7 @@ _UNANSWERED = """
         (SELECT outline_json FROM trials_publicpart WHERE hash = h.public_id) AS outline_json
     FROM trials_slot s JOIN trials_cell c ON c.id = s.cell_id JOIN trials_history h ON h.id = c.history_id
         LEFT JOIN trials_trialsession t ON t.slot_id = s.id AND t.ending = ''
-    WHERE s.seat_id = %s AND t.scored_at IS NULL
+    WHERE s.seat_id = %s AND t.scored_at IS NULL AND (SELECT 1 FROM trials_slot WHERE repeats_id = s.id) IS NULL
 """
 _COUNT = """
     UPDATE trials_participant SET answered = answered + 1, seconds = seconds + %s, last_answer = %s, position = %s

@@ -28,8 +28,8 @@ def carry_over(edits: Iterable[tuple[str, str]]) -> None:
 
 def follow_platform_id(recruit: User) -> None:
     """Whatever was served under this reader's platform id in another study counts as seen by them."""
-    own_id = Recruit.objects.filter(participant__user=recruit).values("platform_id")
-    elsewhere = Recruit.objects.filter(platform_id__in=own_id).exclude(participant__user=recruit)
+    own_id = Recruit.objects.filter(participant__user=recruit).values("id_hash")
+    elsewhere = Recruit.objects.filter(id_hash__in=own_id).exclude(participant__user=recruit)
     seen = Exposure.objects.filter(user__in=elsewhere.values("participant__user"))
     # Copies are not copied again, or a reader's own trial would come back to them as an exposure.
     hashes = seen.exclude(road=Exposure.Road.SAME_ID).values_list("public_hash", flat=True).distinct()

@@ -24,8 +24,9 @@ from trials.services.transactions.snapshots import snapshot
 _APPS = ("auth", "trials")
 # Django's permissions are not used, and their ids differ from one database to the next.
 _PERMISSIONS = ("auth_permission", "auth_group_permissions", "auth_user", "trials_user_user_permissions")
-# Stored replies are for browsers that are signed in, and after a restore none is. Nor is anyone filling a memory.
-_LEFT_OUT = (*_PERMISSIONS, "trials_storedreply", "trials_memorylease")
+# Stored replies are for browsers that are signed in, and after a restore none is. Nor is anyone filling a memory,
+# and a restored file has nothing to purge.
+_LEFT_OUT = (*_PERMISSIONS, "trials_storedreply", "trials_memorylease", "trials_erasure")
 # Loaded before the rest, which leaves nothing for their triggers to add twice.
 _FIRST = ("trials_mark", "trials_exposure")
 # For the tables whose every row is megabytes long.

@@ -9,7 +9,7 @@ from trials.models import Amendment, History, Study, User
 from trials.queries import recruits
 from trials.queries.readers import readers_of
 from trials.services.operations import log
-from trials.services.studies import analysis
+from trials.services.studies import analysis, taking_part
 from trials.services.transactions.row_locks import lock_study_row
 
 MAX_REASON_CHARS = 4000
@@ -47,13 +47,16 @@ def exclude(*, actor: User, study: Study, history_name: str, reason: str) -> Ame
 
 @transaction.atomic
 def exclude_reader(*, actor: User, study: Study, pseudonym: str, reason: str) -> Amendment:
-    """Leave a reader's answers out of every total. They are not told, and keep their seat and their pay."""
+    """Leave a reader's answers out of every total. They keep the pay for those, and get no more trials."""
     study = lock_amendable_row(study)
     readers_of(study).require_led_by_coordinator()
-    if not study.participants.filter(pseudonym=pseudonym).exists():
+    participant = study.participants.filter(pseudonym=pseudonym).first()
+    if participant is None:
         raise InputError(f"This study has no reader {quoted(pseudonym)}. Give a pseudonym, such as R01.")
     if study.amendments.filter(reader=pseudonym).exists():
         raise ConflictError(f"{pseudonym} is already excluded.")
+    if study.closed_at is None:
+        taking_part.set_aside(participant)
     return append(actor, study, Amendment.Kind.EXCLUSION, reason, reader=pseudonym)
 
 

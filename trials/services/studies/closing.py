@@ -6,7 +6,7 @@ from django.utils import timezone
 from trials.models import Participant, Study, TrialSession, User
 from trials.queries.readers import readers_of
 from trials.services.operations import log
-from trials.services.studies import analysis
+from trials.services.studies import analysis, erasing
 from trials.services.studies.amending import lock_amendable_row
 
 
@@ -25,5 +25,6 @@ def close(*, actor: User | None, study: Study) -> Study:
     study.closed_at = timezone.now()
     study.save()
     log.record(actor=actor, action="study closed", subject=study, detail=f"open trials left unanswered: {left}")
+    erasing.erase_ids_of_decliners(study)
     analysis.request(study=study)
     return study

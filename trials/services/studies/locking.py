@@ -62,6 +62,8 @@ def request(*, actor: User, study: Study, opened_hash: str = "") -> Study:
     if _is_asked_for(study):
         return study
     require_unchanged("The protocol", opened_hash=opened_hash, present_hash=study.frozen_protocol.hash)
+    if reason := study.protocol.why_no_way_back:
+        raise ConflictError(f"The study cannot be locked. {reason}")
     try:
         _, plan = planning.plan(actor, study.protocol)  # It can take seconds, so it stays out of the transaction.
     except InputError as error:

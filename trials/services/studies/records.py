@@ -31,14 +31,20 @@ def record_of(study: Study) -> Record:
     slots = {}
     seats = [list[schedule.Cell]() for _ in range(study.seat_count)]
     in_order = Slot.objects.filter(seat__study=study).order_by("seat__number", "position")
-    for pk, number, position, cell in in_order.values_list("pk", "seat__number", "position", "cell").iterator():
+    repeated = []
+    for pk, number, position, cell, repeats in in_order.values_list(
+        "pk", "seat__number", "position", "cell", "repeats"
+    ).iterator():
         slots[pk] = (number, position, *cells[cell])
-        seats[number - 1].append(cells[cell])
+        if repeats is None:
+            seats[number - 1].append(cells[cell])
+        else:
+            repeated.append(slots[repeats][:2])
     thread_of = cache(thread_with_hash)
     erased = TrialSession.objects.filter(study=study, ending=TrialSession.Ending.ERASED).exclude(slot=None)
     with_effort = _cells(study).filter(packet__effort__isnull=False)
     return Record(
-        _head(study, sorted(slots[pk][:2] for pk in erased.values_list("slot", flat=True))),
+        _head(study, sorted(slots[pk][:2] for pk in erased.values_list("slot", flat=True)), repeated),
         study.protocol,
         {history.id: history for history in _histories(study)},
         {
@@ -119,7 +125,7 @@ def _scores(both: bytes) -> Scores:
     return Scores(*jsontext.decode(both, tuple[Score, Score]))
 
 
-def _head(study: Study, erased: list[Any]) -> Head:
+def _head(study: Study, erased: list[Any], repeated: list[Any]) -> Head:
     readers = readers_of(study)
     assert study.locked_at is not None
     return Head(
@@ -134,6 +140,7 @@ def _head(study: Study, erased: list[Any]) -> Head:
         erased=erased,
         cautions=readers.cautions(),
         flags=readers.flags(),
+        repeated=repeated,
     )
 
 

@@ -1,7 +1,7 @@
 """Seats people who come by a study's join link. No log entry or message here may hold a platform's id."""
 
 import secrets
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from django.db import transaction
 from django.utils import timezone
@@ -9,7 +9,7 @@ from django.utils.crypto import constant_time_compare
 
 from trials.core.studies.recruitment import Arrival
 from trials.errors import ConflictError, NotFoundError
-from trials.models import JoinLink, Participant, Recruit, Study, User
+from trials.models import IdKey, JoinLink, Participant, Recruit, Study, TurnedAway, User
 from trials.models.accounts import hash_secret
 from trials.queries import progress, recruits
 from trials.services.operations import log
@@ -18,10 +18,25 @@ from trials.services.transactions.row_locks import lock_study_row
 
 LinkAction = Literal["pause", "resume", "replace"]
 _LOGGED_AS = {"pause": "join link paused", "resume": "join link resumed", "replace": "join link replaced"}
+# Anyone with the link can add to this count, so it stops here.
+MAX_TURNED_AWAY = 100_000
+
+
+class Visitor(NamedTuple):
+    arrival: Arrival
+    # A secret that only their browser holds.
+    browser: str
+    # The account that their browser has signed in to for this study, if any.
+    signed_in: User | None
+
+
+class NoPlaceError(ConflictError):
+    """The study has no seat for someone new."""
 
 
 def create_link(study: Study) -> None:
-    JoinLink.objects.create(study=study, secret=_new_secret())
+    IdKey.objects.get_or_create(pk=1, defaults={"secret": secrets.token_hex(32)})
+    JoinLink.objects.create(study=study, secret=_new_secret(), erases_ids=True)
 
 
 @transaction.atomic
@@ -39,40 +54,64 @@ def change_link(*, actor: User, study: Study, action: LinkAction) -> None:
     log.record(actor=actor, action=_LOGGED_AS[action], subject=study)
 
 
+def known_place(*, link: JoinLink, visitor: Visitor) -> Participant | None:
+    """The place that this visitor already has, or None if they can be seated. Otherwise it raises."""
+    if known := recruits.in_study_with_id(link.study, visitor.arrival.platform_id):
+        _require_same_person(known, visitor)
+        return known.participant
+    same_browser = Recruit.objects.filter(study=link.study, browser_hash=hash_secret(visitor.browser))
+    if same_browser.exists() or (visitor.signed_in and link.study.participants.filter(user=visitor.signed_in).exists()):
+        raise ConflictError(
+            "This browser has already been used for this study under another id, and nobody may take part twice. "
+            "Please return this submission."
+        )
+    if reason := recruits.why_no_place(link):
+        raise NoPlaceError(reason)
+    return None
+
+
 @transaction.atomic
-def join(*, link: JoinLink, arrival: Arrival, browser: str, signed_in: User | None) -> Participant:
-    """The place that this id has, or else a new one. `browser` is a secret that only the sender's browser holds."""
+def join(*, link: JoinLink, visitor: Visitor) -> Participant:
+    """The place that this visitor has, or else a new one."""
     study = lock_study_row(link.study)
     link = recruits.link_with(link.secret)  # It may have been paused or replaced while this waited for the lock.
-    if known := recruits.with_id(study, arrival.platform_id):
-        require_same_person(known, arrival, browser, signed_in)
-        note_activity(known.participant.user)
-        return known.participant
-    if reason := recruits.why_no_place(link):
-        raise ConflictError(reason)
+    if known := known_place(link=link, visitor=visitor):
+        note_request(known.user, is_activity=True)
+        return known
     participant = seating.seat_recruit(study=study, replaces=_reader_to_replace(study))
+    platform_id, visit = visitor.arrival
     Recruit.objects.create(
         participant=participant,
         study=study,
-        platform_id=arrival.platform_id,
-        visit_hash=hash_secret(arrival.visit) if arrival.visit else "",
-        browser_hash=hash_secret(browser),
+        platform_id=platform_id,
+        id_hash=recruits.hashes_of(platform_id)[0],
+        visit_hash=hash_secret(visit) if visit else "",
+        browser_hash=hash_secret(visitor.browser),
         last_active=timezone.now(),
+        last_seen=timezone.now(),
     )
     return participant
 
 
-def note_activity(recruit: User) -> None:
-    Recruit.objects.filter(participant__in=Participant.objects.filter(user=recruit)).update(last_active=timezone.now())
+def note_turned_away(study: Study, arrival: Arrival) -> None:
+    if study.closed_at is None and recruits.turned_away(study) < MAX_TURNED_AWAY:
+        (id_hash,) = recruits.hashes_of(f"turned away from {study.pk}: {arrival.platform_id}")
+        TurnedAway.objects.bulk_create([TurnedAway(study=study, id_hash=id_hash)], ignore_conflicts=True)
 
 
-def require_same_person(known: Recruit, arrival: Arrival, browser: str, signed_in: User | None) -> None:
+def note_request(recruit: User, *, is_activity: bool) -> None:
+    """A page that only says that it is still open is no activity."""
+    times = dict.fromkeys(["last_seen", "last_active"] if is_activity else ["last_seen"], timezone.now())
+    Recruit.objects.filter(participant__in=Participant.objects.filter(user=recruit)).update(**times)
+
+
+def _require_same_person(known: Recruit, visitor: Visitor) -> None:
     """An id alone is not enough, since other researchers and the platform's forums know it too."""
-    same_visit = constant_time_compare(known.visit_hash, hash_secret(arrival.visit))
-    same_browser = known.participant.user == signed_in or constant_time_compare(
-        known.browser_hash, hash_secret(browser)
-    )
-    if not (same_visit or same_browser):
+    if not known.participant.user.is_active:
+        raise ConflictError("This id has already taken part in this study. Please return your submission.")
+    same_visit = constant_time_compare(known.visit_hash, hash_secret(visitor.arrival.visit))
+    same_browser = constant_time_compare(known.browser_hash, hash_secret(visitor.browser))
+    if not (same_visit or same_browser or known.participant.user == visitor.signed_in):
         raise NotFoundError(
             "This id already has a place in the study. To go on, use the browser in which you started, "
             "or the very link that you first came by."
@@ -86,7 +125,7 @@ def _reader_to_replace(study: Study) -> Participant | None:
     # The lock makes the database look again at one who has just come back.
     idle = recruits.idle(study).select_for_update(no_key=True, of=["self"]).first()
     if idle is None:
-        raise ConflictError(recruits.FULL)
+        raise NoPlaceError(recruits.FULL)
     return idle.participant
 
 

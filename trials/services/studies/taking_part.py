@@ -1,7 +1,7 @@
 """What a reader does in a study. No message here may name a history, an arm or another reader."""
 
 from django.db import transaction
-from django.db.models import Sum
+from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
 from trials.core.errors import InputError
@@ -15,12 +15,13 @@ from trials.models import (
     Problem,
     Recruit,
     Seat,
+    Slot,
     Submission,
     TrialSession,
 )
 from trials.queries import progress
 from trials.queries.readers import readers_of
-from trials.services.operations import log
+from trials.services.operations import log, purging
 from trials.services.studies import analysis
 from trials.services.transactions import repeats
 from trials.services.transactions.row_locks import lock_participant_row, lock_session_row, lock_study_row
@@ -34,6 +35,7 @@ WHY_ENDED = {
     "replaced": "Your seat in this study was given to another reader, so no more of your answers can be taken.",
     "unqualified": "The qualification round was not passed, so there are no more trials for you in this study.",
     "finished": "You have answered every trial. Thank you.",
+    "excluded": "There are no more trials for you in this study. Thank you for your time.",
     "closed": "This study has closed, so no more answers can be taken.",
     "withdrawn": _WITHDRAWN,
     "erased": _WITHDRAWN,
@@ -99,19 +101,19 @@ def withdraw(*, participant: Participant) -> None:
     lock_participant_row(participant)
     if participant.status == Participant.Status.WITHDRAWN:
         return
-    sessions = participant.sessions
-    blank = {"revealed_at": None, "seconds": 0, "clock_from": None}
     erased = participant.answered
-    seconds = sessions.aggregate(total=Sum("seconds", default=0))["total"]
-    Recruit.objects.filter(participant=participant).update(erased_answers=erased, erased_seconds=seconds)
-    sessions.filter(scored_at=None).update(ending=TrialSession.Ending.WITHDRAWN, **blank)
-    sessions.filter(ending="").update(ending=TrialSession.Ending.ERASED, scored_at=None, **blank)
-    for written in (Submission, Draft, Problem, IntegrityCounts):
-        written.objects.filter(session__participant=participant).delete()
+    seconds = participant.sessions.aggregate(total=Sum("seconds", default=0))["total"]
+    # A recruit's account is for this study alone, so their practice goes too.
+    erase_writing(
+        TrialSession.objects.filter(reader=participant.user)
+        if participant.user.recruited
+        else participant.sessions.all()
+    )
     repeats.forget(participant.user)
+    Recruit.objects.filter(participant=participant).update(erased_answers=erased, erased_seconds=seconds)
     nothing = {"answered": 0, "seconds": 0, "last_answer": None}
     Participant.objects.filter(pk=participant.pk).update(status=Participant.Status.WITHDRAWN, **nothing)
-    if erased:
+    if erased and not participant.is_set_aside:
         _hand_on(participant.seat, erased)
     if participant.needs_consent:
         log.record(actor=participant.user, action="reader declined", subject=study, detail=participant.pseudonym)
@@ -121,6 +123,46 @@ def withdraw(*, participant: Participant) -> None:
     if readers_of(study).answers_visible:
         study.amendments.create(kind=Amendment.Kind.WITHDRAWAL, text=detail)
         analysis.request(study=study)
+
+
+def erase_writing(sessions: QuerySet[TrialSession]) -> None:
+    """End these trials, and delete all that was written in them."""
+    blank = {"revealed_at": None, "seconds": 0, "clock_from": None}
+    sessions.filter(scored_at=None).exclude(ending=TrialSession.Ending.ERASED).update(
+        ending=TrialSession.Ending.WITHDRAWN, **blank
+    )
+    sessions.filter(ending="").update(ending=TrialSession.Ending.ERASED, scored_at=None, **blank)
+    deleted = [
+        written.objects.filter(session__in=sessions).delete()[0]
+        for written in (Submission, Draft, Problem, IntegrityCounts)
+    ]
+    if any(deleted):
+        purging.request()
+
+
+def set_aside(participant: Participant) -> None:
+    """End an excluded reader's part, and plan their trials again for the seat's next reader. Their answers stay.
+
+    The caller holds the lock of the study, which is open.
+    """
+    lock_participant_row(participant)
+    if participant.status == Participant.Status.SEATED:
+        participant.status = Participant.Status.FINISHED if participant.has_finished else Participant.Status.EXCLUDED
+        participant.sessions.filter(scored_at=None, ending="").update(
+            ending=TrialSession.Ending.EXCLUDED, clock_from=None
+        )
+    participant.is_set_aside = True
+    participant.save(update_fields=["status", "is_set_aside"])
+    seat = participant.seat
+    answered = seat.slots.filter(pk__in=participant.sessions.exclude(scored_at=None).values("slot")).order_by(
+        "position"
+    )
+    repeated = Slot.objects.bulk_create(
+        Slot(seat=seat, position=position, cell_id=slot.cell_id, repeats=slot)
+        for position, slot in enumerate(answered, seat.slots.count())
+    )
+    if repeated:
+        _hand_on(seat, len(repeated))
 
 
 def _hand_on(seat: Seat, freed: int) -> None:

@@ -27,7 +27,7 @@ def lock_study_row(study: Study) -> Study:
 
 
 def lock_participant_row(participant: Participant) -> None:
-    _lock_and_refresh(participant, "status", "share", "answered", "consented_at", "qualified_at")
+    _lock_and_refresh(participant, "status", "share", "answered", "consented_at", "qualified_at", "is_set_aside")
 
 
 def lock_session_row(session: TrialSession) -> None:

@@ -56,4 +56,13 @@ if (refusal) {
   refusal.scrollIntoView({ block: "center" });
 }
 
+// Someone from a crowd platform who has no answer yet keeps their seat only while one of their pages is open.
+const { stillOpenUrl } = document.body.dataset;
+if (stillOpenUrl) {
+  const headers = () => ({ "HX-Request": "true", "X-CSRFToken": csrfToken() });
+  const sayStillOpen = () => fetch(stillOpenUrl, { method: "POST", headers: headers(), keepalive: true }).catch(() => {});
+  setInterval(sayStillOpen, 30 * 1000);
+  document.addEventListener("visibilitychange", sayStillOpen);
+}
+
 forgetEnded().catch(() => {}); // The next page asks again.

@@ -9,9 +9,9 @@ from django.views.decorators.http import require_http_methods
 from trials.core.errors import InputError
 from trials.errors import ConflictError, NotFoundError, status_of
 from trials.models import User
-from trials.queries import recruits
+from trials.queries import recruits, studies
 from trials.services.studies import recruiting
-from trials.web.signing_in import sign_in_reader
+from trials.web.signing_in import reader_of, sign_in_reader
 
 
 @login_not_required
@@ -31,14 +31,16 @@ def _join(request: HttpRequest, secret: str) -> HttpResponse:
     assert recruitment is not None
     arrival = recruitment.arrival(request.GET.dict())
     get_token(request)  # Which sets the next line's key.
-    browser = request.META["CSRF_COOKIE"]
-    signed_in = request.user if isinstance(request.user, User) else None
-    if request.method != "POST":
-        known = recruits.with_id(link.study, arrival.platform_id)
-        if known:
-            recruiting.require_same_person(known, arrival, browser, signed_in)
-        elif reason := recruits.why_no_place(link):
-            raise ConflictError(reason)
-        return render(request, "studies/join.html", {"recruitment": recruitment, "is_known": known is not None})
-    participant = recruiting.join(link=link, arrival=arrival, browser=browser, signed_in=signed_in)
-    return sign_in_reader(request, participant, redirect("place", link.study.slug))
+    own = request.user if isinstance(request.user, User) and request.user.recruited else None
+    visitor = recruiting.Visitor(arrival, request.META["CSRF_COOKIE"], reader_of(request, link.study.slug) or own)
+    try:
+        if request.method == "POST":
+            participant = recruiting.join(link=link, visitor=visitor)
+            return sign_in_reader(request, participant, redirect("place", link.study.slug))
+        is_known = recruiting.known_place(link=link, visitor=visitor) is not None
+    except recruiting.NoPlaceError:
+        recruiting.note_turned_away(link.study, arrival)
+        raise
+    context = {"recruitment": recruitment, "is_known": is_known, "promise_on_ids": recruits.promise_on_ids(link.study)}
+    context["signs_out"] = isinstance(request.user, User) and not studies.made_for(request.user)
+    return render(request, "studies/join.html", context)

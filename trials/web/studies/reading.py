@@ -6,6 +6,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from trials.core.studies import qualification
+from trials.core.studies.recruitment import ABANDONED_MINUTES
 from trials.models import Participant
 from trials.presentation.requests import SignedInRequest
 from trials.queries import progress, recruits, studies
@@ -25,6 +26,8 @@ def place(request: SignedInRequest, slug: str) -> HttpResponse:
         "ended": taking_part.WHY_ENDED.get(participant.status),
         "way_back": recruits.way_back_for(participant),
         "recruitment": participant.study.protocol.recruitment if request.user.recruited else None,
+        "promise_on_ids": recruits.promise_on_ids(participant.study) if request.user.recruited else "",
+        "abandoned_minutes": ABANDONED_MINUTES,
         "to_pass": qualification.TO_PASS,
     }
     return render(request, "studies/place.html", context)
@@ -45,6 +48,13 @@ def next_url(participant: Participant) -> str:
     may_go_on = participant.status == Participant.Status.SEATED and not participant.needs_consent
     session = study_trials.next_trial(reader=participant.user, slug=participant.study.slug) if may_go_on else None
     return reverse("trial", args=[session.id]) if session else reverse("place", args=[participant.study.slug])
+
+
+@require_POST
+def still_open(request: SignedInRequest, slug: str) -> HttpResponse:
+    """A recruit's pages call this while they are open. The middleware has noted the request."""
+    studies.place_in(request.user, slug)
+    return HttpResponse(status=204)
 
 
 def withdraw(request: SignedInRequest, slug: str) -> HttpResponse:

@@ -8,10 +8,11 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from trials.core.studies.recruitment import ERASE_AFTER_DAYS
 from trials.presentation.downloads import BonusForm, bonuses_download, payments_download
 from trials.presentation.requests import SignedInRequest, valid_or_refused
-from trials.queries import studies
-from trials.services.studies import payments, recruiting
+from trials.queries import recruits, studies
+from trials.services.studies import erasing, payments, recruiting
 
 _DONE = {
     "pause": "The link is paused. People who have a seat can still come back by it.",
@@ -39,8 +40,19 @@ def payments_page(request: SignedInRequest, slug: str) -> HttpResponse:
     form = BonusForm(request.GET)
     bonus = form.cleaned_data["bonus_per_trial"] if form.is_valid() else None
     rows = payments.payments(actor=request.user, study=study, bonus_per_trial=bonus)
-    context = {"study": study, "form": form, "rows": rows, "bonus": bonus, "bonus_lines": payments.bonus_lines(rows)}
+    context = {"study": study, "form": form, "rows": rows, "bonus": bonus, "bonuses": payments.bonuses(study, rows)}
+    if link := recruits.link_of(study):
+        context |= {"link": link, "ids_erased_on": recruits.ids_erased_on(link), "erase_after_days": ERASE_AFTER_DAYS}
     return render(request, "studies/payments.html", context)
+
+
+def erase_ids(request: SignedInRequest, slug: str) -> HttpResponse:
+    study = studies.run(request.user, slug)
+    if request.POST.get("confirmed") != "yes":
+        return render(request, "studies/erase_ids.html", {"study": study})
+    erasing.erase_ids(actor=request.user, study=study)
+    messages.success(request, "The platform ids are erased.")
+    return redirect("payments", slug)
 
 
 @require_safe

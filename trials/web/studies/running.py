@@ -83,6 +83,7 @@ def _progress(request: SignedInRequest, study: Study) -> dict[str, Any]:
     return {
         "totals": progress.of_study(study),
         "idle": set(recruits.idle(study).values_list("pk", flat=True)),
+        "turned_away": recruits.turned_away(study),
         "page": page,
         "flags": integrity.flags_by_reader(study, page),
         "excluded": results.excluded_readers(study),

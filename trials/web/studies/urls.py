@@ -28,6 +28,7 @@ _one_study = [
     path("integrity.csv", one_reader.integrity_file, name="integrity-file"),
     path("join-link/", recruiting.change_link, name="join-link"),
     path("payments/", recruiting.payments_page, name="payments"),
+    path("erase-ids/", recruiting.erase_ids, name="erase-ids"),
     path("payments.csv", recruiting.payments_file, name="payments-file"),
     path("bonuses.csv", recruiting.bonuses_file, name="bonuses-file"),
     path("problems/", running.problems, name="problems"),
@@ -62,5 +63,6 @@ urlpatterns = [
     path("take-part/<slug:slug>/", reading.place, name="place"),
     path("take-part/<slug:slug>/consent/", reading.consent, name="consent"),
     path("take-part/<slug:slug>/next/", reading.next_trial, name="next-trial"),
+    path("take-part/<slug:slug>/still-open/", reading.still_open, name="still-open"),
     path("take-part/<slug:slug>/withdraw/", reading.withdraw, name="withdraw"),
 ]

@@ -30,7 +30,8 @@ FILES = {
     "fingerprints.jsonl": "Each history's two digests, from which the manifest's are made.",
     "packets.jsonl": "What was shown in each cell, and what an outside memory took to make it. "
     'One with "whole_thread" held all of its thread.',
-    "schedule.jsonl": "Each seat's cells, in order. Seats count from 1, and positions from 0.",
+    "schedule.jsonl": "Each seat's cells as locked, in order. Seats count from 1, and positions from 0. "
+    'Any that study.json lists as "repeated" were added again at the end of their seat.',
     "answers.jsonl": 'Every answer, as given. One marked "retried" took the place of an error after the close.',
     "scores.jsonl": "Each answer's score as locked, and as corrected if that differs. report.json splits unattributed.",
     "amendments.jsonl": "All that was added after the lock. A correction holds the new key.",

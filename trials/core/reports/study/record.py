@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from trials.core.errors import InputError
 from trials.core.memory.effort import Effort
 from trials.core.memory.packet import Packet
 from trials.core.studies.protocol import StudyProtocol
@@ -30,6 +31,8 @@ class Head(msgspec.Struct, frozen=True):
     # What a reader of a model run's results must know first.
     cautions: list[str] = []
     flags: list[str] = []
+    # Likewise of each trial that was planned again, at the end of its seat, because its reader was excluded.
+    repeated: list[tuple[int, int]] = []
 
 
 class Submitted(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
@@ -81,6 +84,15 @@ class Record(NamedTuple):
     amendments: Sequence[Entry]
     # Of the packets that an outside memory was called for.
     efforts: Mapping[Cell, Effort] = {}
+
+    def planned(self) -> dict[tuple[int, int], Cell]:
+        """Every trial by its seat and position: those that were locked, and the repeats."""
+        seats = {number: list(cells) for number, cells in enumerate(self.schedule, 1)}
+        for number, position in self.head.repeated:
+            if not 0 <= position < len(seats.get(number, ())):
+                raise InputError(f"study.json: seat {number} has no trial at position {position} to repeat.")
+            seats[number].append(seats[number][position])
+        return {(number, position): cell for number, cells in seats.items() for position, cell in enumerate(cells)}
 
     @property
     def excluded(self) -> set[str | None]:

@@ -124,7 +124,7 @@ class StudyVerification(Verification):
 
     def _against_the_schedule(self) -> Iterator[str]:
         record = self._record
-        planned = {(n, place): cell for n, seat in enumerate(record.schedule, 1) for place, cell in enumerate(seat)}
+        planned = record.planned()
         for cell in sorted(set(planned.values())):
             if (
                 cell not in record.packets
@@ -140,6 +140,9 @@ class StudyVerification(Verification):
             if planned.get(slot) != (submitted.history, submitted.arm) or max(uses[slot], uses[submitted.session]) > 1:
                 session = submitted.session
                 yield f"answers.jsonl: the answer of session {session} is not the one answer to a planned trial."
+        set_aside = {(one.seat, one.position) for one in record.answers if one.reader in record.excluded_readers}
+        if Counter(record.head.repeated) - Counter({*set_aside, *record.head.erased}):
+            yield "study.json: a trial was repeated, and no exclusion of its reader accounts for that."
         if any(one.retried for one in record.answers) and all(entry.kind != "retry" for entry in record.amendments):
             yield "amendments.jsonl: some answers were retried, and no amendment says so."
         for entry in record.amendments:

@@ -1,0 +1,76 @@
+"""Removes erased text from SQLite's files, where deleted rows linger in free space and in the write-ahead log."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from django.db import OperationalError, connection, transaction
+from django.utils import timezone
+
+from trials.models import Erasure, Job, TrialSession
+
+# Rewriting the file holds up every writer. Above this size that takes seconds, so it waits for a quiet moment.
+_QUICK_BYTES = 256 * 1024**2
+_QUIET_FOR = timedelta(minutes=5)
+_LONGEST_WAIT = timedelta(days=1)
+
+logger = logging.getLogger(__name__)
+
+
+def request() -> None:
+    """Call this in the transaction that erases. A worker then calls `purge`."""
+    Erasure.objects.create()
+
+
+@contextmanager
+def erasure() -> Iterator[None]:
+    """A transaction in which permanent text can be changed. The files are purged as soon as it commits."""
+    with transaction.atomic():
+        row = Erasure.objects.create(is_under_way=True)
+        yield
+        Erasure.objects.filter(pk=row.pk).update(is_under_way=False)
+        transaction.on_commit(purge)
+
+
+def purge() -> None:
+    """Whatever cannot be done now is left for the next call."""
+    pending = list(Erasure.objects.order_by("pk"))
+    if not pending:
+        return
+    rows = Erasure.objects.filter(pk__in=[row.pk for row in pending])
+    try:
+        if connection.vendor == "sqlite":
+            if not all(row.is_vacuumed for row in pending):
+                if timezone.now() - pending[0].at < _LONGEST_WAIT and _would_hold_someone_up():
+                    return
+                connection.cursor().execute("VACUUM")
+                rows.update(is_vacuumed=True)
+            if not _empty_the_log():
+                return
+        rows.delete()
+    except OperationalError:
+        logger.exception("Erased text could not yet be purged from the database's file.")
+
+
+def _would_hold_someone_up() -> bool:
+    if _pragma("page_count") * _pragma("page_size") <= _QUICK_BYTES:
+        return False
+    reading = TrialSession.objects.filter(scored_at=None, ending="", clock_from__gt=timezone.now() - _QUIET_FOR)
+    return reading.exists() or Job.objects.filter(status=Job.Status.RUNNING).exists()
+
+
+def _empty_the_log() -> bool:
+    """False if a long read is in the way. Waiting for that would hold up the writers too."""
+    usual = _pragma("busy_timeout")
+    _pragma("busy_timeout = 1000")
+    try:
+        return not _pragma("wal_checkpoint(TRUNCATE)")
+    finally:
+        _pragma(f"busy_timeout = {usual}")
+
+
+def _pragma(statement: str) -> int:
+    with connection.cursor() as cursor:
+        cursor.execute(f"PRAGMA {statement}")
+        return int(cursor.fetchall()[0][0])
