@@ -59,3 +59,19 @@ def test_an_author_sees_the_labels_and_edits_a_message(service, admin, sign_in):
     press(page, "Save the history")
     assert "The cake has gone." in admin.get("corpora/oven/export/").text
     assert not faults
+
+
+@pytest.mark.parametrize("form", ["/studies/-/new/", "/runs/new/?task=revision"])
+def test_choosing_a_thread_corpus_offers_arms_and_a_cap_for_threads(service, sign_in, form):
+    service.script(
+        "from trials.models import Endpoint; from trials.services.corpora import built_in; built_in.thread_corpus(); "
+        "Endpoint.objects.get_or_create(name='chat', kind='chat', model='m', base_url='http://127.0.0.1:1/v1')"
+    )
+    page = sign_in("admin", start=form)
+    page.get_by_label("Corpus").first.select_option("illustrative-thread")
+    assert [box.get_attribute("value") for box in page.locator("[name=arms]:checked").all()] == [
+        "bm25",
+        "keyword_tracker",
+    ]
+    expect(page.locator("[name=arms][value=decision_ledger]")).to_be_hidden()
+    expect(page.locator("[name=word_cap]")).to_have_value("2048")

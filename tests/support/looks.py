@@ -6,13 +6,25 @@ from pathlib import Path
 
 from axe_playwright_python.sync_playwright import Axe
 
-_SIZES = {"phone": {"width": 390, "height": 800}, "desk": {"width": 1360, "height": 900}}
+_SIZES = {"phone": {"width": 390, "height": 800}, "desk": {"width": 1280, "height": 900}}
 # Between them these two have each scheme and each width. With SCREENSHOTS set, all four are checked.
 _USUAL_LOOKS = (("dark", "phone"), ("light", "desk"))
 # The admin fades its links to a new colour scheme, and a colour that is half-way there has too little contrast.
 _END_TRANSITIONS = """() => {
     const fading = () => document.getAnimations().filter((animation) => animation instanceof CSSTransition);
     while (fading().length) fading().forEach((transition) => transition.finish());
+}"""
+# A chart, a table of figures or a gate's choice that does not fit. A table that is edited may scroll.
+_CUT_OFF = """() => {
+    const overflows = (box) => box.scrollWidth > box.clientWidth + 1;
+    const boxes = [...document.querySelectorAll(".scroll:not(:has(.rows)), .card")].filter(overflows);
+    const ruler = document.createElement("canvas").getContext("2d");
+    const choices = [...document.querySelectorAll("#gates select")].filter((select) => {
+        ruler.font = getComputedStyle(select).font;
+        const widest = Math.max(...[...select.options].map((option) => ruler.measureText(option.text).width));
+        return select.clientWidth && widest + 30 > select.clientWidth;
+    });
+    return [...boxes, ...choices].map((found) => found.ariaLabel ?? found.name ?? found.textContent.slice(0, 40));
 }"""
 
 
@@ -28,7 +40,7 @@ def faults_in_every_look(page, name):
 
 
 def faults_of(page, name):
-    """What axe finds on the page, and whether it scrolls sideways."""
+    """What axe finds on the page, whether it scrolls sideways, and what is cut off."""
     page.wait_for_load_state()
     if os.environ.get("SKIP_LOOKS"):  # A second pass, on another database, where every page looks the same.
         return []
@@ -39,4 +51,4 @@ def faults_of(page, name):
     faults = [f"{name}: {found['id']} at {found['nodes'][0]['target']}" for found in violations]
     if page.evaluate("document.documentElement.scrollWidth") > page.viewport_size["width"]:
         faults.append(f"{name}: wider than the screen")
-    return faults
+    return faults + [f"{name}: {part} is cut off" for part in page.evaluate(_CUT_OFF)]

@@ -34,8 +34,8 @@ def test_scoring_works_without_scripts(annotator):
     assert page.context["answer"].text == WORKED_ANSWER
 
 
-def test_read_offers_other_histories_when_the_worked_example_is_gone(annotator, author):
-    editing.remove_history(actor=author.user, row=History.objects.get(name="alder-cc-1"))
+def test_read_offers_other_histories_when_the_worked_example_is_gone(annotator):
+    History.objects.get(name="alder-cc-1").delete()
     page = annotator.browser.get("/read/")
     assert "cannot be served" in page.text
     assert "harbor-cc-1" in page.text

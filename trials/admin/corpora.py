@@ -11,6 +11,7 @@ from django.views.decorators.http import require_POST
 
 from trials.admin.base import ReadOnlyAdmin, person
 from trials.admin.corpus_forms import CopyForm, FileForm, GenerateForm, GrantForm, PacketsForm, RerunForm, UploadForm
+from trials.core.formats.terms import counted
 from trials.core.tasks.revision.files.corpus import check_file_size
 from trials.models import Corpus, CorpusVersion, Generation
 from trials.presentation.downloads import corpus_download
@@ -60,7 +61,9 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
             with refusals_shown_on(form):
                 name = form.cleaned_data["name"]
                 corpus = managing.import_corpus(actor=person(request), content=form.content(), name=name)
-                return self._done(request, corpus, f"Stored {corpus}, with {corpus.current.history_count} histories.")
+                return self._done(
+                    request, corpus, f"Stored {corpus}, with {counted(corpus.current.history_count, 'history')}."
+                )
         return self.page(request, "upload", "Upload a corpus", form=form)
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
@@ -77,7 +80,7 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
 
     def generate(self, request: HttpRequest) -> HttpResponse:
         if name := request.GET.get("name"):
-            progress = unfinished(str(Generation(name=name)))
+            progress = unfinished(Generation(pk=request.GET.get("order", "")[:20]).job_subject)
             if progress is None:
                 url = reverse("admin:trials_corpus_change", args=[get_object_or_404(Corpus, name=name).pk])
                 return HttpResponse(headers={"HX-Redirect": url}) if wants_fragment(request) else redirect(url)
@@ -86,7 +89,7 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
         if form.is_valid():
             with refusals_shown_on(form):
                 order = generation.request(actor=person(request), **form.cleaned_data)
-                return redirect(reverse("admin:trials_corpus_generate", query={"name": order.name}))
+                return redirect(reverse("admin:trials_corpus_generate", query={"name": order.name, "order": order.pk}))
         return self.page(request, "form", "Generate a corpus", form=form, button="Generate")
 
     def packets(self, request: HttpRequest, object_id: str) -> HttpResponse:

@@ -4,14 +4,14 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import URLPattern
+from django.urls import URLPattern, reverse
 
 from trials.admin.base import ReadOnlyAdmin, person
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.checks.preflight import scope_slips
 from trials.core.tasks.revision.claims import AUTHORED
 from trials.core.tasks.revision.solving.scorability import why_unscorable
-from trials.models import Exposure, History
+from trials.models import Corpus, Exposure, History
 from trials.presentation.editor.forms import DestinationForm
 from trials.presentation.editor.thread_history import editor_for
 from trials.presentation.refusals import refusals_shown_on
@@ -74,14 +74,14 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
         return [self.route("packets", self.packets), *super().get_urls()]
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
-        model = self.row(request, request.GET["like"]) if "like" in request.GET else None
+        model = self._to_start_from(request)
         editor = editor_for(posted(request), self._open(request, model) if model else None, request.GET)
         corpus_id = model.version.corpus_id if model else request.GET.get("corpus")
-        destination = DestinationForm(posted(request), initial={"corpus": corpus_id})
+        destination = DestinationForm(posted(request), model.version.style if model else "labelled", corpus_id)
         if editor.is_valid() and destination.is_valid():
             with refusals_shown_on(editor.main):
                 return self._saved(request, self._add(request, editor.history(), **destination.cleaned_data))
-        return self.page(request, "history", "Write a history", editor=editor, destination=destination)
+        return self.page(request, "history", "Write a history", editor=editor, destination=destination, model=model)
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         row = self.row(request, object_id)
@@ -100,12 +100,13 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
                         request,
                         f"People have trials on {row.version}, so the edit is in version {saved.version.number}.",
                     )
-                return self._saved(request, saved)
+                return self._saved(request, saved, editor.page.number)
         return self.page(request, "history", row.name, editor=editor, row=row)
 
     def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
         row = self.row(request, object_id)
         if request.method != "POST":
+            editing.require_removable(row)
             return self.page(request, "history_remove", f"Remove {row}?", row=row)
         version = editing.remove_history(actor=person(request), row=row)
         messages.success(request, f"{row} is not in {version}.")
@@ -116,6 +117,16 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
         view = author_view.inspect(author=person(request), row=row, road=Exposure.Road.ADMIN)
         return self.page(request, "packets", f"Packets of {row}", row=row, view=view)
 
+    def _to_start_from(self, request: HttpRequest) -> History | None:
+        """A history on a thread cannot be written from nothing, so for such a corpus the form starts as a copy."""
+        if "like" in request.GET:
+            return self.row(request, request.GET["like"])
+        number = request.GET.get("corpus", "")
+        corpus = Corpus.objects.filter(pk=number).first() if number.isdecimal() and len(number) < 10 else None
+        if corpus and request.method != "POST":
+            managing.require_in_use(corpus)
+        return corpus.current.histories.first() if corpus and corpus.current.style == "thread" else None
+
     def _open(self, request: HttpRequest, row: History) -> core.History:
         return showing.open_history(author=person(request), row=row, road=Exposure.Road.ADMIN)
 
@@ -125,7 +136,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
         content = core.Corpus(new_corpus, AUTHORED, (history,))
         return managing.import_corpus(actor=person(request), content=content).current.histories.get()
 
-    def _saved(self, request: HttpRequest, row: History) -> HttpResponse:
+    def _saved(self, request: HttpRequest, row: History, page: int = 1) -> HttpResponse:
         messages.success(request, f"Saved {row} in {row.version}.")
         history = self._open(request, row)
         for slip in dict.fromkeys(scope_slips(history)):
@@ -134,4 +145,6 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
             messages.warning(
                 request, f"It is unscorable and will not be served: {reason}. Bench shows the solver's side."
             )
-        return redirect("admin:trials_history_change", row.pk)
+        return redirect(
+            reverse("admin:trials_history_change", args=[row.pk], query={"page": page} if page > 1 else None)
+        )

@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 from django import forms
-from django.contrib import messages
+from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
+from django.views.decorators.http import require_POST
 
 from trials.admin.base import ReadOnlyAdmin, person
 from trials.core.errors import InputError, Notify
@@ -93,17 +94,39 @@ class SuiteForm(forms.Form):
 
 
 class SuiteAdmin(ReadOnlyAdmin[RecallSuite]):
-    list_display = ("name", "case_count")
+    list_display = ("name", "case_count", "in_use")
     search_fields = ("name",)
+
+    @admin.display(boolean=True)
+    def in_use(self, row: RecallSuite) -> bool:
+        return row.retired_at is None
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return True
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("export", self.export), *super().get_urls()]
+        views = {"export": self.export, "replace": self.replace, "retire": require_POST(self.retire)}
+        return [*(self.route(name, view) for name, view in views.items()), *super().get_urls()]
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
-        form = SuiteForm(posted(request), request.FILES if request.method == "POST" else None)
+        return self._upload(request, "Upload a recall suite")
+
+    def replace(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        row = self.row(request, object_id)
+        return self._upload(request, f"Replace {row}", name=row.name, replace=True)
+
+    def retire(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        row = self.row(request, object_id)
+        retired = "restore" not in request.POST
+        catalogue.set_suite_retired(actor=person(request), row=row, retired=retired)
+        messages.success(request, f"{row} is {'retired' if retired else 'in use again'}.")
+        return redirect("admin:trials_recallsuite_change", row.pk)
+
+    def _upload(self, request: HttpRequest, title: str, **fixed: Any) -> HttpResponse:
+        form = SuiteForm(posted(request), request.FILES if request.method == "POST" else None, initial=fixed)
+        for name in fixed:
+            form.fields[name].disabled = True
+            form.fields[name].widget = forms.HiddenInput()
         if form.is_valid():
             with refusals_shown_on(form):
                 notices: list[str] = []
@@ -117,7 +140,7 @@ class SuiteAdmin(ReadOnlyAdmin[RecallSuite]):
                 )
                 messages.success(request, f"Stored {row}. Every coordinator can now run it, and see its answers.")
                 return redirect("admin:trials_recallsuite_change", row.pk)
-        return self.page(request, "form", "Upload a recall suite", form=form, button="Upload")
+        return self.page(request, "form", title, form=form, button="Upload")
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         row = self.row(request, object_id)

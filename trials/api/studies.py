@@ -5,6 +5,7 @@ from typing import Any
 from django import forms
 from django.http import StreamingHttpResponse
 from drf_spectacular.utils import OpenApiParameter
+from msgspec.structs import replace
 from rest_framework import serializers
 from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
@@ -16,17 +17,17 @@ from trials.api.base import ApiView, pending
 from trials.api.replies import Page, Pending
 from trials.api.schema import PAGE, route
 from trials.core.formats.protocol_files import MAX_PROTOCOL_BYTES, read_document
-from trials.core.studies.planner import ASSUMED_GAIN, Plan
+from trials.core.studies.planner import Plan
 from trials.core.studies.protocol import StudyProtocol, study_protocol
 from trials.errors import ConflictError
 from trials.models import Role, Study
 from trials.presentation.downloads import bundle_download, codebook_download, integrity_download, results_download
 from trials.presentation.requests import valid_or_refused
-from trials.queries import planning, studies
-from trials.services.studies import amending, closing, design, locking, reports
+from trials.queries import studies
+from trials.services.studies import amending, closing, design, locking, plans, reports
 
 _VERSION = OpenApiParameter("score_version", int, description="1 is the scores as locked. The default is the latest.")
-_GAIN = OpenApiParameter("gain", float, description="The true gain that power assumes, from 0 to 1. Default: 0.1.")
+_GAIN = OpenApiParameter("gain", float, description="The true gain that power assumes. The default is the protocol's.")
 
 
 class _GainForm(forms.Form):
@@ -88,7 +89,8 @@ class StudyPlan(StudyView):
     def get(self, request: Request, slug: str) -> Response:
         """Seats, coverage, balance, power and warnings."""
         gain = valid_or_refused(_GainForm(request.GET))["gain"]
-        plan = planning.plan_or_reason(self.person, self.study, ASSUMED_GAIN if gain is None else gain)
+        protocol = self.study.protocol if gain is None else replace(self.study.protocol, assumed_gain=gain)
+        plan = plans.plan_or_reason(self.person, self.study, protocol)
         if isinstance(plan, str):
             raise ConflictError(plan)
         return Response(plan)

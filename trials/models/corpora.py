@@ -199,3 +199,7 @@ class Generation(models.Model):
 
     def __str__(self) -> str:
         return f"generation:{self.name}"
+
+    @property
+    def job_subject(self) -> str:
+        return f"generation:{self.pk}"

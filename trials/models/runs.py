@@ -75,6 +75,7 @@ class RecallSuite(models.Model):
     conversation_count = models.PositiveIntegerField(null=True)
     # What reading its files gave notice of. Every run on it repeats them.
     notices = models.JSONField(default=list)
+    retired_at = models.DateTimeField(null=True)
 
     class Meta:
         ordering = ("name",)
@@ -155,6 +156,11 @@ class Run(models.Model):
 
     def __str__(self) -> str:
         return f"run:{self.uuid}"
+
+    @property
+    def material_and_version(self) -> str:
+        version = self.study.version if self.study else None
+        return f"{self.material}, version {version.number}" if version else self.material
 
     @property
     def short_name(self) -> str:

@@ -1,8 +1,13 @@
 """Arms as a form offers them."""
 
+import json
+from collections.abc import Mapping
+
+from django import forms
 from django.utils.html import format_html
 
 from trials.core.formats.terms import plain
+from trials.core.memory.built_in import BUILT_IN, USUAL, arms_for
 
 _ABOUT = {
     "decision_ledger": "the two projects' records, newest first. Labelled corpora only",
@@ -31,3 +36,12 @@ def arm_label(name: str, title: str) -> str:
     return format_html(
         '<span><span title="{}">{}</span> <span class="quiet">{}</span></span>', name, plain(title), about
     )
+
+
+def corpus_select(styles: Mapping[str, str]) -> forms.Select:
+    """`styles` is by corpus. With these, arms.js fits the form's arms and word cap to the corpus that is chosen."""
+    suits = {
+        style: usual._asdict() | {"unfit": sorted(BUILT_IN.keys() - arms_for(style).keys())}
+        for style, usual in USUAL.items()
+    }
+    return forms.Select({"data-styles": json.dumps(styles), "data-suits": json.dumps(suits)})

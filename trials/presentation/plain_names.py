@@ -14,12 +14,14 @@ _NAMES = {
     **{name: in_a_sentence(Term(name, title)) for name, title in METRIC_NAMES.items() if "_" in name},
     "max_cost": "the most to spend",
 }
-# Text in quotes is a user's own, and so is a longer name that only holds one of ours.
-_QUOTED_OR_NAME = re.compile(r'"[^"]*"|(?<![\w./-])(' + "|".join(_NAMES) + r")(?![\w/-]|\.\w)")
+# Text in quotes is a user's own. A plain name may hold an identifier, as "recent messages" does.
+_LEFT_ALONE = '"[^"]*"|(?i:' + "|".join(re.escape(plain) for name, plain in _NAMES.items() if plain != name) + ")"
+# A longer name that only holds one of ours is a user's own too.
+_TO_SKIP_OR_NAME = re.compile(rf"{_LEFT_ALONE}|(?<![\w./-])({'|'.join(_NAMES)})(?![\w/-]|\.\w)")
 
 
 def with_plain_names(sentences: str) -> str:
-    return _QUOTED_OR_NAME.sub(_plain_name, sentences)
+    return _TO_SKIP_OR_NAME.sub(_plain_name, sentences)
 
 
 def _plain_name(found: re.Match[str]) -> str:

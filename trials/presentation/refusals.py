@@ -43,7 +43,7 @@ def _show(form: BaseForm, fault: str) -> None:
     if form.is_multipart() and fault.startswith("$"):
         form.add_error(None, fault)  # It is a place in the uploaded file, which the person must find there.
     elif path and fields:
-        form.add_error(fields[-1], capfirst(fault[path.end() :].removeprefix(": ")))
+        form.add_error(fields[-1], capfirst(with_plain_names(fault[path.end() :].removeprefix(": "))))
     else:
         form.add_error(None, in_plain_words(fault))
 

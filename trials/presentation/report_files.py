@@ -12,7 +12,7 @@ from django.template.loader import get_template, render_to_string
 from trials.core.formats import markdown
 from trials.core.formats.latex import as_latex
 from trials.core.formats.tables import Table, as_csv
-from trials.core.formats.terms import in_a_sentence
+from trials.core.formats.terms import in_a_sentence, readable_time
 from trials.core.memory.built_in import named
 from trials.core.reports.figures import ContrastFigures
 from trials.core.reports.report import EXPLORATORY, Report, Shares
@@ -172,7 +172,10 @@ def _markdown(report: Report) -> Iterator[str]:
     for table in report.tables().values():
         yield from markdown.table(table) if table.rows else ()
     yield "## Amendments\n"
-    entries = [f"{e.at}, {' of '.join(filter(None, (e.kind, e.subject)))}: {e.text}" for e in report.amendments or ()]
+    entries = [
+        f"{readable_time(entry.at)}, {' of '.join(filter(None, (entry.kind, entry.subject)))}: {entry.text}"
+        for entry in report.amendments or ()
+    ]
     yield from markdown.bullets(entries or ["None."])
     yield "## Limits on claims\n"
     yield from markdown.bullets(report.limits)

@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from trials.core.formats import jsontext, markdown
 from trials.core.formats.json_lines import as_json_lines
 from trials.core.formats.tables import Table
+from trials.core.formats.terms import readable_time
 from trials.core.reports.figures import PRIMARY, AmendmentNote
 from trials.core.reports.scores import tidy
 from trials.core.runs.frozen import Frozen
@@ -135,7 +136,7 @@ def _report_lines(view: RunView) -> Iterator[str]:
 
 
 def _amendment_line(note: AmendmentNote) -> str:
-    return f"{note.at}, {note.kind}{f' of {note.history}' if note.history else ''}: {note.text}"
+    return f"{readable_time(note.at)}, {note.kind}{f' of {note.history}' if note.history else ''}: {note.text}"
 
 
 def _successes_by_sample(view: RunView) -> Table:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Value
 
 from trials.access import NOTHING_HERE
 from trials.errors import NotFoundError
@@ -56,5 +56,7 @@ def cell(scope: Scope, cell_id: int) -> Cell:
 
 
 def rows_of(scope: Scope, of_cell: Cell) -> QuerySet[Any]:
-    """Ordered by the submissions' random ids, so that the order tells nothing of who is who."""
-    return scope.audit_rows().filter(cell=of_cell).select_related("submission").order_by("submission", "pk")
+    """Excluded readers' come last. Otherwise the order is that of random ids, which tells nothing of who is who."""
+    is_set_aside = Q(reader__in=scope.excluded_readers) if scope.excluded_readers else Value(False)
+    rows: QuerySet[Any] = scope.audit_rows().filter(cell=of_cell).annotate(of_excluded_reader=is_set_aside)
+    return rows.select_related("submission").order_by("of_excluded_reader", "submission", "pk")

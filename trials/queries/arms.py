@@ -8,6 +8,7 @@ from trials.adapters.memories import kinds, sources
 from trials.core.errors import InputError, quoted
 from trials.core.memory.built_in import Tag, require_fit, tag
 from trials.core.memory.companion import SUFFIX, companion_name
+from trials.errors import ConflictError
 from trials.models import CorpusVersion, Endpoint, Packet, UploadedArm
 
 # These always give their own words.
@@ -16,6 +17,32 @@ _REWRITING_KINDS = (Endpoint.Kind.MEM0, Endpoint.Kind.HINDSIGHT_TEXT, Endpoint.K
 
 def registered() -> QuerySet[Endpoint]:
     return Endpoint.objects.filter(in_use=True, kind__in=Endpoint.MEMORY_KINDS)
+
+
+def why_withdrawn(endpoints: Iterable[str]) -> str | None:
+    withdrawn = Endpoint.objects.filter(name__in=list(endpoints), in_use=False).first()
+    if withdrawn is None:
+        return None
+    return f"The endpoint {quoted(withdrawn.name)} is no longer in use. An admin can put it back."
+
+
+def require_free_name(name: str, endpoint: Endpoint | None = None) -> None:
+    """For a new uploaded arm, or for `endpoint`. No arm may take the place of another, or of another's companion."""
+    others = Endpoint.objects.filter(kind__in=Endpoint.MEMORY_KINDS).exclude(
+        pk__in=[endpoint.pk] if endpoint and endpoint.pk else []
+    )
+    principals = {*others.values_list("name", flat=True), *UploadedArm.objects.values_list("name", flat=True)}
+    # An endpoint of this kind holds the settings of the installed memory with its name.
+    own = {name} if endpoint and endpoint.kind == Endpoint.Kind.PYTHON else set()
+    principals |= kinds.installed().keys() - own
+    if name in principals or name in set(sources.local_names()) - own:
+        raise ConflictError(f"There is already an arm named {quoted(name)}. Choose another name.")
+    for principal, companion in ((name.removesuffix(SUFFIX), name), (name, companion_name(name))):
+        if ({principal, companion} - {name}) & principals:
+            raise ConflictError(
+                f"{quoted(companion)} is the name of the arm that shows the sources of {quoted(principal)}, "
+                "so the two cannot both be memories. Choose another name."
+            )
 
 
 def outside_memories() -> list[str]:

@@ -62,6 +62,13 @@ def space_count(version: CorpusVersion) -> int:
     return len(set(version.histories.values_list("thread_name", flat=True)))
 
 
+def usable_styles(person: User) -> dict[str, str]:
+    """The style of each corpus that the person can use in a new study or run, by its name."""
+    usable = visible(person).filter(retired_at=None)
+    styles = dict(CorpusVersion.objects.filter(corpus__in=usable, is_current=True).values_list("corpus__name", "style"))
+    return {name: styles[name] for name in usable.values_list("name", flat=True) if name in styles}
+
+
 def built_in(style: Style) -> Corpus | None:
     return Corpus.objects.filter(builtin=True, versions__is_current=True, versions__style=style).first()
 

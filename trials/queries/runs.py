@@ -22,7 +22,7 @@ from trials.models import Endpoint, FrozenRun, Job, Role, Run, RunTrial, User
 def run_by(person: User) -> QuerySet[Run]:
     access.require_role(person, Role.COORDINATOR)
     runs = Run.objects.all() if access.has_role(person, Role.ADMIN) else Run.objects.filter(owner=person)
-    return runs.select_related("study").order_by("-pk")
+    return runs.select_related("study__version").order_by("-pk")
 
 
 def run(person: User, run_id: UUID) -> Run:

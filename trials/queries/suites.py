@@ -1,6 +1,6 @@
 """The recall suites that the bench holds."""
 
-from trials.core.errors import quoted, suggestion
+from trials.core.errors import InputError, quoted, suggestion
 from trials.core.formats import jsontext
 from trials.core.memory.interface import Turn
 from trials.core.tasks.recall.conversations.longmemeval import as_its_authors_score_it
@@ -14,11 +14,18 @@ from trials.models import RecallSuite, Transcript
 
 
 def suite_names() -> list[str]:
-    return [BUILTIN_SUITE, *RecallSuite.objects.values_list("name", flat=True)]
+    return [BUILTIN_SUITE, *RecallSuite.objects.filter(retired_at=None).values_list("name", flat=True)]
 
 
 def of_conversations() -> list[str]:
     return list(RecallSuite.objects.exclude(conversation_count=None).values_list("name", flat=True))
+
+
+def usable_suite(name: str) -> Suite | ConversationSuite:
+    suite = stored_suite(name)
+    if name not in suite_names():
+        raise InputError(f"The suite {quoted(name)} is retired. An author can restore it in the admin site.")
+    return suite
 
 
 def turns_of(transcript_hash: str) -> list[Turn]:

@@ -9,7 +9,8 @@ from django.conf import settings
 
 from trials.adapters.network import is_this_machine
 from trials.core.formats import jsontext
-from trials.core.formats.tables import Percent, Points
+from trials.core.formats.tables import Percent, Points, Table
+from trials.core.formats.terms import counted, plain, readable_time
 from trials.core.memory.built_in import Tag, tag
 from trials.core.memory.history import Style
 from trials.core.runs.trace import STAGE_NAMES
@@ -24,6 +25,9 @@ from trials.services.transactions.long_writes import batches
 
 register = template.Library()
 register.filter(batches)
+register.filter(counted)
+register.filter(plain)
+register.filter(readable_time)
 register.filter(promise_on_ids)
 register.filter(in_plain_words)
 register.filter(instructions.with_the_question)
@@ -116,6 +120,12 @@ def gain_or_rate(value: float, is_contrast: bool) -> str:
 @register.filter
 def beside(one: Iterable[Any], other: Iterable[Any]) -> Iterable[tuple[Any, Any]]:
     return zip(one, other, strict=True)
+
+
+@register.filter
+def headings(table: Table) -> list[dict[str, Any]]:
+    columns = zip(table.columns, table.numeric, strict=True)
+    return [{"name": name, "label": plain(name), "is_numeric": is_numeric} for name, is_numeric in columns]
 
 
 @register.filter

@@ -45,6 +45,12 @@ def name_of(identifier: str | None, kind: str) -> str:
 
 
 @register.filter
+def label_of(identifier: str, kind: str) -> str:
+    """With no tooltip, for an attribute."""
+    return _NAMES[kind][identifier]
+
+
+@register.filter
 def claim(gate: Gate) -> str:
     return verdicts.claim(gate, RevisionTask.words)
 

@@ -3,6 +3,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from trials import access
+from trials.core.formats.terms import counted
 from trials.core.memory.built_in import title_of
 from trials.core.tasks.revision.checks import shortcut
 from trials.core.tasks.revision.checks.preflight import CHECKS
@@ -48,7 +49,7 @@ def chart(request: SignedInRequest, name: str, figure: str) -> StreamingHttpResp
 def _charts(name: str, result: Checks) -> dict[str, Chart]:
     rows = result.oracle
     whole = rows[0].histories
-    source = f"{name}, status {result.status}, {whole} histories{', STALE' * result.stale}."
+    source = f"{name}, status {result.status}, {counted(whole, 'history')}{', STALE' * result.stale}."
     at_cap = f"Cap {result.word_cap} words."
     caution = "These figures describe the corpus. They are not model scores."
 

@@ -17,6 +17,7 @@ from trials.errors import status_of
 from trials.presentation.refusals import in_plain_words
 from trials.presentation.requests import page_before, wants_fragment
 from trials.web.errors import refusal
+from trials.web.repeats import RefusedRedirect
 from trials.web.request_sizes import size_refusal
 from trials.web.signing_in import hold_form, way_back_in
 
@@ -72,7 +73,7 @@ class RefusalMiddleware:
         if before and (request.method == "POST" or (status != 404 and came_from_elsewhere)):
             # A form with fields shows its own refusals. This is for a button or a link.
             messages.error(request, in_plain_words(str(error)))
-            return redirect(before)
+            return RefusedRedirect(before)
         return refusal(request, status, str(error))
 
 

@@ -1,5 +1,7 @@
 """Makes every form safe to send twice: the second send changes nothing, and gets the first one's reply.
 
+A refusal is not kept, so a form that was refused is tried afresh.
+
 No form has to do anything for this. Django masks a page's CSRF token afresh each time that it draws the page,
 so the same token with the same fields is the same form sent again. A script names its request with the header
 `Idempotency-Key` instead, as the pages' own scripts do.
@@ -10,7 +12,7 @@ from collections.abc import Callable
 
 import msgspec
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.middleware.csrf import CSRF_TOKEN_LENGTH
 
 from trials.core.formats import jsontext
@@ -18,6 +20,12 @@ from trials.models import User
 from trials.services.transactions.repeats import Sending
 
 _SENDERS_COOKIES = (settings.CSRF_COOKIE_NAME, settings.SESSION_COOKIE_NAME)
+# Users' text is escaped, so it cannot hold these.
+_MARKS_OF_A_REFUSED_FORM = (b" data-refusal>", b'class="errorlist')
+
+
+class RefusedRedirect(HttpResponseRedirect):
+    """Back to the page of a button that was refused."""
 
 
 class _Reply(msgspec.Struct):
@@ -45,12 +53,18 @@ class RepeatMiddleware:
             return _replayed(reply) if _sender(request) in reply.senders else self.get_response(request)
         with sending.acting():
             response = self.get_response(request)
-        if isinstance(response, HttpResponse) and response.status_code < 400:
+        if isinstance(response, HttpResponse) and not _is_a_refusal(response):
             user = getattr(request, "user", None)
             sending.keep(msgspec.msgpack.encode(_recorded(request, response)), user if isinstance(user, User) else None)
         else:
             sending.release()
         return response
+
+
+def _is_a_refusal(response: HttpResponse) -> bool:
+    """It changed nothing, and its cause may have been mended by the time that the form is sent again."""
+    marked = any(mark in response.content for mark in _MARKS_OF_A_REFUSED_FORM)
+    return marked or response.status_code >= 400 or isinstance(response, RefusedRedirect)
 
 
 def _fingerprint(request: HttpRequest) -> bytes | None:

@@ -37,6 +37,19 @@ BUILT_IN: dict[str, Arm] = {arm.name: arm for arm in _BUILT_IN}
 SAME_AT_EVERY_CAP = (NoMemory.name, FullHistory.name)
 
 
+class Usual(NamedTuple):
+    """What a form offers first."""
+
+    arms: tuple[str, ...]
+    word_cap: int
+
+
+USUAL: dict[Style, Usual] = {
+    "labelled": Usual(("decision_ledger", "nn_full"), DEFAULT_WORD_CAP),
+    "thread": Usual(("bm25", "keyword_tracker"), 2048),
+}
+
+
 def arms_for(style: Style) -> dict[str, Arm]:
     return {name: arm for name, arm in BUILT_IN.items() if style in arm.styles}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -91,7 +91,8 @@ class Report:
     def _few_clusters(self) -> Iterator[str]:
         if 0 < (count := self.figures.clusters) < FEWEST_FAMILIES:
             clusters = self.words.clusters.capitalize()
-            yield f"{clusters} are the independent unit, and only {count} were read. Aim for {FEWEST_FAMILIES}."
+            were = "was" if count == 1 else "were"
+            yield f"{clusters} are the independent unit, and only {count} {were} read. Aim for {FEWEST_FAMILIES}."
 
     @property
     def verdicts(self) -> list[tuple[GateFigures, str]]:
@@ -102,8 +103,16 @@ class Report:
         """As the API and results.json give them."""
         return [msgspec.to_builtins(gate) | {"sentence": sentence} for gate, sentence in self.verdicts]
 
+    @property
+    def unit(self) -> str:
+        """What has an equal weight in a rate."""
+        return self.words.cluster
+
     def tables(self) -> dict[str, Table]:
         """By the name of each one's file. Some may have no rows."""
+        return {name: with_mean_explained(table, self.unit) for name, table in self._tables().items()}
+
+    def _tables(self) -> dict[str, Table]:
         tables = {"gates": self._gates()}
         tables |= {"lead": self._lead(self.lead)} if self.lead else {}
         tables["rates"] = self._rates()
@@ -192,6 +201,19 @@ class Report:
             rows,
             f"{EXPLORATORY} The p-values have Holm's correction within this table, and the intervals none.",
         )
+
+
+def with_mean_explained(table: Table, unit: str) -> Table:
+    """A rate is a mean over units, so it need not be the count over the total. A table in which one is not says so."""
+    if not set(RATE_COLUMNS) <= set(table.columns):
+        return table
+    first = table.columns.index(COUNT_COLUMNS[0])
+    figures: list[Sequence[Any]] = [row[first : first + 3] for row in table.rows]
+    if all(rate is None or str(Percent(count / total)) == str(rate) for count, total, rate in figures if total):
+        return table
+    columns = [Term(column, f"Mean rate by {unit}") if column == "Rate" else column for column in table.columns]
+    why = f"Each {unit} has equal weight, however many trials it has, so a rate need not be count over total."
+    return table._replace(columns=columns, note=f"{table.note} {why}")
 
 
 def shown_as(kind: Callable[[float], float], value: float | None) -> float | None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from trials.core.formats import jsontext
 from trials.core.formats.frozen import FrozenDocument
+from trials.core.formats.terms import readable_time
 from trials.core.runs import release_0_1, release_0_2
 from trials.core.runs.prompts import Prompts
 from trials.core.runs.protocol import RunProtocol
@@ -107,7 +108,7 @@ class EarlierRun(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         found = "not compared" if self.differences is None else "; ".join(self.differences) or "nothing differed"
-        return f"{self.created_at}, {self.id} ({self.status}): {found}"
+        return f"{readable_time(self.created_at)}, {self.id} ({self.status}): {found}"
 
 
 def _differences(path: str, old: Any, new: Any) -> Iterator[str]:

@@ -53,6 +53,8 @@ class OutsideArm(PacketArm):
         self._can_delete = True
         # Ends any wait for a rate limit or a retry, with `StoppedError`.
         self.stop = Event()
+        # Also ends the filling of a space, before its next batch.
+        self.withdrawn = Event()
         # A run puts its own here before the first call.
         self.account = Account()
 
@@ -106,7 +108,7 @@ class OutsideArm(PacketArm):
         try:
             return packet_from(items, turns, word_cap if self.capped else None)
         except InputError as error:
-            raise ArmError(f"{self.name} failed (bad_reply): {error} Run `revbench checkarm`.") from None
+            raise ArmError(f"{self.name} failed (bad_reply): {error}") from None
 
     def delete(self, space: str) -> None:
         """Once one space could not be deleted, the others get one attempt each, so that they hold nothing up."""
@@ -144,13 +146,14 @@ class OutsideArm(PacketArm):
                     self._connected = self._connect()
             self._connected.account = self.account
             self._connected.stop = self.stop
+            self._connected.withdrawn = self.withdrawn
             return self._connected
 
     def _step(self, space: str, send: Callable[[], T]) -> tuple[T, Used]:
         """The retries start afresh whenever a long `add` has got further, so they are for each of its batches."""
         memory = self.memory  # Starting a memory can take seconds, which are no part of a call.
         call = Call("recall", None)
-        self.account.require_funds()
+        memory.require_going_on()
         with self._naming_failures():
             while True:
                 before = memory.progress(space)

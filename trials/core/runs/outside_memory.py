@@ -14,6 +14,7 @@ from trials.core.memory.interface import Item, Question, Turn
 from trials.core.runs.calling import Caller, Exchange
 from trials.core.runs.settings import MODEL
 from trials.core.runs.spending import UNREPORTED, Account, Tokens, added, usage_of
+from trials.core.runs.throttle import StoppedError
 from trials.core.runs.trace import Call
 
 T = TypeVar("T")
@@ -38,9 +39,10 @@ class OutsideMemory(ABC):
     is_elsewhere = False
 
     def __init__(self) -> None:
-        # Its arm replaces these two with its own.
+        # Its arm replaces these three with its own.
         self.account = Account()
         self.stop = Event()
+        self.withdrawn = Event()
         # These are by space, which only one thread works on at a time.
         self._used: dict[str, Used] = {}
         self._sent: dict[str, int] = {}
@@ -90,9 +92,15 @@ class OutsideMemory(ABC):
         self.account.charge(tokens)
         return tokens
 
+    def require_going_on(self) -> None:
+        """Before any call that sends it text, or costs money."""
+        if self.withdrawn.is_set():
+            raise StoppedError
+        self.account.require_funds()
+
     def _call_model(self, space: str, part: str, caller: Caller, request: Any, ask: Callable[[Exchange], T]) -> T:
         """Makes one call of the memory's own as a reader's is made: with its waits, retries, trace and price."""
-        self.account.require_funds()
+        self.require_going_on()
         call = Call(MODEL, request)
         try:
             reply = ask(Exchange(caller, call, self.stop))
@@ -110,7 +118,7 @@ class OutsideMemory(ABC):
     def _unsent(self, space: str, parts: Sequence[T], size: int) -> Iterator[Sequence[T]]:
         """Batches, from where the last attempt failed. Starting again after each rate limit, it might never end."""
         for start in range(self._sent.get(space, 0), len(parts), size):
-            self.account.require_funds()
+            self.require_going_on()
             yield parts[start : start + size]
             self._sent[space] = start + size
             self._most_sent[space] = max(self.progress(space), start + size)

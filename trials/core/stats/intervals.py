@@ -56,7 +56,9 @@ def difference(cluster_differences: Sequence[float], cluster: str = "family") ->
     mean, variance = _mean_and_its_variance(cluster_differences)
     degrees = len(cluster_differences) - 1
     if variance <= _NO_SPREAD:
-        return Estimate(mean, reason=f"Every {cluster} shows the same difference, so there is no interval.")
+        return Estimate(
+            mean, reason=f"Every {cluster} shows the same difference, so there is no interval by {cluster}."
+        )
     half = t_quantile(degrees) * sqrt(variance)
     p = 2 * special.stdtr(degrees, -abs(mean) / sqrt(variance))
     return Estimate(mean, (mean - half, mean + half), p=float(p))

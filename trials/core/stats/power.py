@@ -20,11 +20,11 @@ _READING_VARIANCE = 0.10
 # The variance of a difference between trials on two histories, which is largest at a rate of one half.
 _UNPAIRED_VARIANCE = 0.5
 _FAMILY_CORRELATION = 0.05
-# The share of histories on which each error can be made, in the standard mix of pairs.
-_AT_RISK = {"missed_revision": 3 / 8, "false_revision": 4 / 8, "false_commitment": 1 / 8, "needless_deferral": 7 / 8}
 
 
 class Size(NamedTuple):
+    """For a gate on an error rate, it counts only the families and histories that can show that error."""
+
     families: int
     # Under one arm.
     histories_a_family: float
@@ -90,7 +90,7 @@ def _contrast_chance(size: Size) -> Callable[[float], float]:
 
 def _rate_chance(gate: Gate, size: Size) -> Callable[[float], float]:
     """An exact binomial test, on as many trials as the families, or if fewer the readers, are worth."""
-    each = size.histories_a_family * _AT_RISK.get(gate.metric, 1)
+    each = size.histories_a_family
     histories = size.families * each
     worth = [(histories / (1 + max(0, each - 1) * _FAMILY_CORRELATION), size.families)]
     if size.readers > 1:

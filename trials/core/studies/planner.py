@@ -6,21 +6,23 @@ from math import ceil
 
 import msgspec
 
+from trials.core.formats.terms import counted
 from trials.core.memory.arm import CEILING
 from trials.core.memory.built_in import tag
 from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.stats.gates import Gate
 from trials.core.studies import qualification
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.schedule import Design, Entry, design_study
 from trials.core.studies.schedule.arms import rotate_arms
 from trials.core.tasks.revision.claims import ILLUSTRATIVE_FIXTURE
+from trials.core.tasks.revision.scoring.error_rates import TARGET_ERRORS
 
 # Assumptions, not measurements. A pilot's time on task is the better guide.
 WORDS_A_MINUTE = 200
 MINUTES_TO_ANSWER = 2
 MOST_HOURS = 6
 FEWEST_FAMILIES = 10
-ASSUMED_GAIN = 0.1
 
 
 class GatePower(msgspec.Struct, frozen=True):
@@ -63,19 +65,22 @@ def plan_study(
     protocol: StudyProtocol,
     entries: Sequence[Entry],
     status: str,
-    gain: float = ASSUMED_GAIN,
     own_words: Mapping[str, bool | None] | None = None,
+    target_actions: Mapping[str, str] | None = None,
 ) -> Plan:
     """Raises `InputError`, with the reason, for a design that cannot work.
 
     `own_words` says of each arm whether it shows a memory's own words, with None where that is not yet known.
+    `target_actions` holds each history's keyed action, which a gate on an error rate needs.
     """
     design = design_study(protocol, entries)
     arms = len(protocol.arms)
     least = design.cells // design.seats_per_round
     most = ceil(design.cells / design.seats_per_round)
     minutes = _minutes_for_a_trial(protocol.word_cap)
-    arms_of = _arms_by_family(design, protocol.arms)
+    read = _histories_by_arm(design, protocol.arms)
+    families = {entry.family for entry in design.histories}
+    evidence = {gate.name: _evidence_for(gate, read, target_actions or {}) for gate in protocol.gates}
     per_kind = Counter(entry.kind for entry in design.histories)
     plan = Plan(
         seats=design.seats_per_round * protocol.overlap,
@@ -90,20 +95,17 @@ def plan_study(
         cells=design.cells,
         cells_in_corpus=len(entries) * arms,
         arms_per_history=design.arms_per_history,
-        families=len(arms_of),
+        families=len(families),
         kinds=len(per_kind),
         histories_per_kind=(min(per_kind.values()), max(per_kind.values())),
-        families_by_gate={
-            gate.name: sum({gate.arm, gate.versus or gate.arm} <= met for met in arms_of.values())
-            for gate in protocol.gates
-        },
+        families_by_gate={name: len(by_family) for name, by_family in evidence.items()},
         warnings=[],
         power=[],
     )
-    plan.power.extend(_power(protocol, plan, gain))
+    plan.power.extend(_power(protocol, plan, evidence))
     if status == ILLUSTRATIVE_FIXTURE:
         plan.warnings.extend(_illustrative_warnings(protocol, len(set(design.group_of.values()))))
-    if any(len(met) < arms for met in arms_of.values()):
+    if any({entry.family for entry in of_arm} != families for of_arm in read.values()):
         plan.warnings.append("The seats are too few to give every family every arm. Add readers or drop an arm.")
     plan.warnings.extend(_warnings(protocol, plan))
     plan.warnings.extend(_on_mixing(own_words or {}))
@@ -119,30 +121,44 @@ def _minutes_to_qualify() -> tuple[int, int]:
     return round(one_attempt), round(one_attempt * qualification.ATTEMPTS)
 
 
-def _power(protocol: StudyProtocol, plan: Plan, gain: float) -> Iterator[GatePower]:
+def _power(protocol: StudyProtocol, plan: Plan, evidence: Mapping[str, Counter[str]]) -> Iterator[GatePower]:
     if not protocol.gates:
         return
     from trials.core.stats import power  # SciPy stays out of start-up, and out of plans that have no gate.
 
-    each = plan.cells / len(protocol.arms) / plan.families
     paired = plan.arms_per_history == len(protocol.arms)
     for gate in protocol.gates:
-        size = power.Size(plan.families_by_gate[gate.name], each, paired, protocol.overlap, plan.seats)
-        yield GatePower(gate.name, bool(gate.versus), *power.power_of(gate, size, gain))
+        by_family = evidence[gate.name]
+        each = by_family.total() / len(by_family) if by_family else 1
+        size = power.Size(len(by_family), each, paired, protocol.overlap, plan.seats)
+        yield GatePower(gate.name, bool(gate.versus), *power.power_of(gate, size, protocol.assumed_gain))
 
 
-def _arms_by_family(design: Design, arms: Sequence[str]) -> dict[str, set[str]]:
-    met = {entry.family: set(arms if design.paired else ()) for entry in design.histories}
-    if not design.paired:
-        for hand in rotate_arms(design.histories, design.seats_per_round, len(arms)):
-            for entry, arm in hand:
-                met[entry.family].add(arms[arm])
-    return met
+def _histories_by_arm(design: Design, arms: Sequence[str]) -> dict[str, list[Entry]]:
+    if design.paired:
+        return dict.fromkeys(arms, design.histories)
+    read: dict[str, list[Entry]] = {arm: [] for arm in arms}
+    for hand in rotate_arms(design.histories, design.seats_per_round, len(arms)):
+        for entry, arm in hand:
+            read[arms[arm]].append(entry)
+    return read
+
+
+def _evidence_for(gate: Gate, read: Mapping[str, list[Entry]], target_actions: Mapping[str, str]) -> Counter[str]:
+    """For each family that the verdict will rest on, how many of its histories under the gate's arm bear on it."""
+    entries = read[gate.arm]
+    if gate.versus:
+        under_both = {entry.family for entry in read[gate.versus]}
+        entries = [entry for entry in entries if entry.family in under_both]
+    if gate.metric in TARGET_ERRORS:
+        keyed, _ = TARGET_ERRORS[gate.metric]
+        entries = [entry for entry in entries if target_actions[entry.id] in keyed]
+    return Counter(entry.family for entry in entries)
 
 
 def _illustrative_warnings(protocol: StudyProtocol, groups: int) -> Iterator[str]:
     yield (
-        f"This corpus is for teaching, so treat the study as a pilot. It allows {groups} trials a person, "
+        f"This corpus is for teaching, so treat the study as a pilot. It allows {counted(groups, 'trial')} a person, "
         "its families repeat the same rules, and its keys are public."
     )
     also = ", and on the pairs used in the qualification round," if protocol.qualification else ""
@@ -156,8 +172,8 @@ def _warnings(protocol: StudyProtocol, plan: Plan) -> Iterator[str]:
             f"{most} trials would take a reader about {plan.hours_per_reader:g} hours. Nobody should carry more than "
             f"{MOST_HOURS}. Ask for fewer trials a reader, and add readers."
         )
-    if protocol.trials_per_reader is not None and least < protocol.trials_per_reader:
-        yield f"Some readers get {least} trials, not {protocol.trials_per_reader}, to keep the design balanced."
+    if (asked := protocol.trials_per_reader) and least < asked:
+        yield f"To keep the design balanced, some readers get {counted(least, 'trial')}, not {asked}."
     if plan.histories < plan.histories_in_corpus:
         yield f"The seats cover {plan.histories} of {plan.histories_in_corpus} histories. The others are not read."
     if plan.arms_per_history < len(protocol.arms):
@@ -167,6 +183,9 @@ def _warnings(protocol: StudyProtocol, plan: Plan) -> Iterator[str]:
         )
     if plan.families < FEWEST_FAMILIES:
         yield f"Families are the independent unit, and with {plan.families}, intervals will be wide. Aim for 10."
+    for gate in protocol.gates:
+        if gate.metric in TARGET_ERRORS and (count := plan.families_by_gate[gate.name]) < plan.families:
+            yield f"The gate {gate.name} rests on {count} of {plan.families} families. The rest cannot show its error."
     if weak := [gate.name for gate in plan.power if gate.chance < 0.5]:
         yield f"At the assumed gain, these gates would more likely than not fail to pass: {', '.join(weak)}."
     if protocol.overlap == 1:

@@ -21,6 +21,7 @@ from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS, METRICS, PA
 
 SLUG_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$"
 MAX_READERS = 10_000
+ASSUMED_GAIN = 0.1
 
 
 class StudyProtocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -48,6 +49,8 @@ class StudyProtocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     recruitment: Recruitment | None = None
     # Count the signs that a reader had help from a program.
     integrity: bool = False
+    # The true difference that the plan's power assumes.
+    assumed_gain: Annotated[float, msgspec.Meta(ge=0, le=1)] = ASSUMED_GAIN
 
     @property
     def consent_text(self) -> str:

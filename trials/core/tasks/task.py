@@ -119,6 +119,11 @@ class Task(ABC, Generic[Public, Sealed]):
     # Whether a run writes each condition's answers for an outside judge.
     has_hypotheses = False
 
+    @property
+    def unit(self) -> str:
+        """What has an equal weight in a figure."""
+        return self.words.sample if self.pooled else self.words.cluster
+
     @abstractmethod
     def prompt(self, public: Public) -> Prompt: ...
 

@@ -1,10 +1,12 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from trials.core.errors import InputError
+from trials.core.errors import InputError, quoted
+from trials.errors import ConflictError
 from trials.management.arms import is_address, memory_in, split
 from trials.management.base import BenchCommand, read_input, use_database
 from trials.models import Endpoint
+from trials.queries import arms
 from trials.queries.corpora import managed
 from trials.services.corpora import uploads
 from trials.services.runs import catalogue
@@ -32,6 +34,8 @@ class Command(BenchCommand):
         if not source or not (is_address(source) or memory or corpus):
             raise InputError("Give NAME=URL, NAME=PROTOCOL, or NAME=FILE with --corpus.")
         use_database()
+        if not corpus and arms.registered().filter(name=name).exists():
+            raise ConflictError(f"There is already an endpoint named {quoted(name)}. If it has changed, add --refresh.")
         if memory:
             catalogue.register_memory(name=name, memory=memory)
         elif is_address(source):

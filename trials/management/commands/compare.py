@@ -7,6 +7,7 @@ from django.core.management.base import CommandError
 
 from trials.core.errors import InputError
 from trials.core.formats.tables import as_text
+from trials.core.formats.terms import counted
 from trials.core.reports.scores.comparison import CLUSTERS_OF_A_COLLAPSE, MOST_COMPARED, Comparison, compare
 from trials.core.reports.scores.comparison_tables import basis, comparison_parts, regression_line
 from trials.core.reports.scores.sheet import Sheet
@@ -57,7 +58,9 @@ class Command(BenchCommand):
         if not tested:
             raise InputError(f"Nothing can be tested. That takes an arm that both have, on two {clusters} or more.")
         if lower := [regression_line(difference) for difference in tested if difference.is_regression]:
-            raise CommandError("\n  ".join([f"Regressions in {len(lower)} of {len(tested)} comparisons:", *lower]))
+            raise CommandError(
+                "\n  ".join([f"Regressions in {len(lower)} of {counted(len(tested), 'comparison')}:", *lower])
+            )
         if any(difference.is_collapse for difference in tested):
             raise InputError(
                 f"A score fell from 100% to 0%, but testing that takes {CLUSTERS_OF_A_COLLAPSE} {clusters}."
@@ -66,7 +69,8 @@ class Command(BenchCommand):
         if base - new and new - base:
             raise InputError(f"{min(new - base)} is not tested against {min(base - new)}. Give the two the same name.")
         self.stdout.write(
-            f"No regression is shown, in {len(tested)} comparisons. The intervals say how large one could be."
+            f"No regression is shown, in {counted(len(tested), 'comparison')}. "
+            "The intervals say how large one could be."
         )
 
 

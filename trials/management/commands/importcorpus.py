@@ -1,6 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from trials.core.formats.terms import counted
 from trials.core.tasks.revision.files.corpus import load_corpus, parse_corpus
 from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.management.base import BenchCommand, read_input, use_database
@@ -24,7 +25,7 @@ class Command(BenchCommand):
         else:
             version = managing.import_corpus(actor=None, content=content, name=name).current
         self.stdout.write(version.corpus.name)
-        self.note(f"Stored {version}: {version.history_count} histories, status {version.status}.")
+        self.note(f"Stored {version}: {counted(version.history_count, 'history')}, status {version.status}.")
         for history in content.histories:
             if reason := why_unscorable(history):
                 self.note(f"{history.id} is unscorable and will not be served: {reason}.")

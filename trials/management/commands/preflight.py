@@ -6,6 +6,7 @@ from django.core.management.base import CommandError
 
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Percent
+from trials.core.formats.terms import counted
 from trials.core.memory.companion import SUFFIX
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.tasks.revision.checks.results import BaselineRow, Checks, OracleRow
@@ -36,7 +37,7 @@ class Command(BenchCommand):
 
 
 def _lines(name: str, checks: Checks) -> Iterator[str]:
-    yield f"{name}: {checks.histories} histories, status {checks.status}, word cap {checks.word_cap}\n"
+    yield f"{name}: {counted(checks.histories, 'history')}, status {checks.status}, word cap {checks.word_cap}\n"
     for row in checks.preflight:
         verdict = "INFO" if row.binding is False else "PASS" if row.passed else "FAIL"
         yield f"{verdict}  {row.check:<22} {row.detail}"

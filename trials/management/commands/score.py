@@ -7,6 +7,7 @@ from django.core.management.base import CommandError
 
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Percent
+from trials.core.formats.terms import counted
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.tasks.revision.claims import LIMITS
 from trials.core.tasks.revision.files.answers import score_lines
@@ -35,7 +36,7 @@ class Command(BenchCommand):
                 yield jsontext.encode(result) + b"\n"
 
         write_output(lines())
-        self.note(f"{content.name}, status {content.status}: {totals['scored']} answers scored")
+        self.note(f"{content.name}, status {content.status}: {counted(totals['scored'], 'answer')} scored")
         for name in (*OUTCOMES, "format_failure", "over_cap"):
             self.note(f"  {name:<18} {totals[name]}/{totals['scored'] - totals[f'without_{name}']}")
         if shares:

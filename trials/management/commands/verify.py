@@ -32,7 +32,7 @@ class Command(BenchCommand):
         if verification.run_hash and not lock_hash:
             lines += [f"If it was the run's PROTOCOL.md that was published, its hash is {verification.run_hash}."]
         lines += filter(None, [verification.caveat])
-        lines += [f"{gate.name}: {gate.verdict}. {sentence}" for gate, sentence in report.verdicts]
+        lines += [f"{gate.name}. {sentence}" for gate, sentence in report.verdicts]
         _print(lines)
         warnings = [warning for warning in report.warnings if warning not in report.limits]
         self.note("\n".join([*warnings, "Limits", *(f"- {limit}" for limit in report.limits)]))

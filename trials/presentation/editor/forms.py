@@ -23,10 +23,16 @@ from trials.presentation.forms import EditForm
 
 
 class DestinationForm(forms.Form):
-    corpus = forms.ModelChoiceField(
-        Corpus.objects.filter(retired_at=None, builtin=False), required=False, label="Add it to"
-    )
+    field_order = ("corpus", "new_corpus")
     new_corpus = forms.CharField(required=False, label="Or start a corpus named")
+
+    def __init__(self, data: Any, style: str, corpus_id: object) -> None:
+        super().__init__(data, initial={"corpus": corpus_id})
+        open_to_it = Corpus.objects.filter(
+            retired_at=None, builtin=False, versions__is_current=True, versions__style=style
+        )
+        self.fields["corpus"] = forms.ModelChoiceField(open_to_it, required=False, label="Add it to")
+        self.order_fields(self.field_order)
 
     def clean(self) -> dict[str, Any]:
         if bool(self.cleaned_data.get("corpus")) == bool(self.cleaned_data.get("new_corpus")):

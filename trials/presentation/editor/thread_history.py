@@ -21,14 +21,18 @@ def editor_for(data: Any, original: History | None, query: Mapping[str, Any]) ->
     page = query.get("page")
     if original is None or not isinstance(original.public.messages, Thread):
         return HistoryEditor(data, original, page)
-    if page is None and (position := original.public.messages.positions.get(query.get("message", "").strip())):
-        page = 1 + position // MESSAGES_PER_PAGE
-    return ThreadEditor(data, original, page)
+    sought = query.get("message", "").strip() if page is None else ""
+    position = original.public.messages.positions.get(sought)
+    editor = ThreadEditor(data, original, page if position is None else 1 + position // MESSAGES_PER_PAGE)
+    editor.missing_id = sought if position is None else ""
+    return editor
 
 
 class ThreadEditor(HistoryEditor):
     main_form = ThreadMainForm
     message_form = PostForm
+    # What was sought among the messages, and is not there.
+    missing_id = ""
 
     def __init__(self, data: Any, original: History, page: str | int | None) -> None:
         super().__init__(data, original, page)

@@ -1,15 +1,29 @@
-"""The built-in thread. It is stored when a reader first needs it, so a bench that uses no threads never has it."""
+"""The built-in corpora."""
 
 from contextlib import suppress
 
-from trials.core.tasks.revision.files.illustrative import illustrative_thread
+from trials.core.tasks.revision.files.illustrative import illustrative_corpus, illustrative_thread
 from trials.errors import ConflictError
 from trials.models import Corpus
 from trials.queries import corpora
-from trials.services.corpora import managing
+from trials.services.corpora import editing, managing
+
+
+def load() -> None:
+    """Stores the labelled one, and puts back any needed history that an author could once remove."""
+    if not corpora.built_in("labelled"):
+        managing.import_corpus(actor=None, content=illustrative_corpus(), builtin=True)
+    for corpus in Corpus.objects.filter(builtin=True):
+        style = corpus.current.style
+        present = corpus.current.histories.values_list("name", flat=True)
+        for name in sorted(editing.NEEDED[style].difference(present)):
+            shipped = illustrative_thread() if style == "thread" else illustrative_corpus()
+            with suppress(ConflictError):  # Its thread may have been edited since.
+                editing.add_history(actor=None, corpus=corpus, history=shipped.history(name))
 
 
 def thread_corpus() -> Corpus:
+    """It is stored when a reader first needs it, so a bench that uses no threads never has it."""
     content = illustrative_thread()
     # Someone may have given its name to a corpus of their own.
     for name in (content.name, f"{content.name}-{content.content_hash()[:8]}"):

@@ -8,7 +8,9 @@ from trials import access
 from trials.core.errors import InputError, quoted
 from trials.core.memory.history import Message
 from trials.core.memory.threads import Thread, ThreadHistory
+from trials.core.studies.qualification import ROUNDS
 from trials.core.tasks.revision import corpus as core
+from trials.core.tasks.revision import thread_example, worked_example
 from trials.core.tasks.revision.corpus import MAX_HISTORIES
 from trials.core.tasks.revision.files.structure import structure_faults
 from trials.core.tasks.revision.files.threads import in_thread_order, one_family_a_thread
@@ -20,9 +22,15 @@ from trials.services.operations import log
 from trials.services.transactions.row_locks import lock_corpus_row
 from trials.services.transactions.stale_forms import require_unchanged
 
+# The histories of each built-in corpus that the Guide and the qualification round serve.
+NEEDED = {
+    "labelled": {worked_example.HISTORY, worked_example.MATCHED_HISTORY, *ROUNDS["labelled"].histories},
+    "thread": {thread_example.HISTORY, *ROUNDS["thread"].histories},
+}
+
 
 @transaction.atomic
-def add_history(*, actor: User, corpus: Corpus, history: core.History) -> History:
+def add_history(*, actor: User | None, corpus: Corpus, history: core.History) -> History:
     access.require_role(actor, Role.AUTHOR)
     _check_structure(history)
     version = _version_to_edit(corpus)
@@ -56,6 +64,7 @@ def edit_history(*, actor: User, row: History, history: core.History, opened_has
         return None
     edited = _version_to_edit(row.version.corpus).histories.get(name=row.name)
     if history.id != row.name:
+        require_removable(row)
         _require_free_name(edited.version, history.id)
     for other in _on_the_same_thread(edited.version, history).exclude(pk=edited.pk):
         if other.public.thread_id != _hash_of_its_thread(history):
@@ -67,6 +76,7 @@ def edit_history(*, actor: User, row: History, history: core.History, opened_has
 @transaction.atomic
 def remove_history(*, actor: User, row: History) -> CorpusVersion:
     access.require_role(actor, Role.AUTHOR)
+    require_removable(row)
     _current_row(row, row.content_hash)
     removed = _version_to_edit(row.version.corpus).histories.get(name=row.name)
     version = removed.version
@@ -81,6 +91,15 @@ def remove_history(*, actor: User, row: History) -> CorpusVersion:
         detail=f"{row}, version {version.number}",
     )
     return version
+
+
+def require_removable(row: History) -> None:
+    managing.require_in_use(row.version.corpus)
+    if row.version.corpus.builtin and row.name in NEEDED[row.version.style]:
+        raise ConflictError(
+            f"The Guide or the qualification round serves {row.name}, so it cannot be removed or renamed. "
+            "Copy the corpus, and change the copy."
+        )
 
 
 def _check_structure(history: core.History, summary: str = "The history was not saved.") -> None:
@@ -134,7 +153,7 @@ def _require_free_name(version: CorpusVersion, name: str) -> None:
         raise ConflictError(f"The corpus already has a history {quoted(name)}. Choose another id.")
 
 
-def _saved(actor: User, row: History, action: str) -> History:
+def _saved(actor: User | None, row: History, action: str) -> History:
     exposures.record(person=actor, public_hashes=[row.public_id], road=Exposure.Road.ADMIN)
     versions.changed(row.version)
     log.record(actor=actor, action=action, subject=row.version.corpus, detail=f"{row}, version {row.version.number}")

@@ -6,9 +6,13 @@ from collections.abc import Callable
 from django.db import transaction
 
 from trials import access
+from trials.core.errors import quoted
+from trials.core.formats.terms import counted
 from trials.core.memory.history import Style
 from trials.core.tasks.revision.generator.evaluation import SIZES, check_request, generate_corpus
+from trials.errors import ConflictError
 from trials.models import Exposure, Generation, Role, User
+from trials.queries.jobs import unfinished
 from trials.services.corpora import managing, staging
 from trials.services.keys import exposures
 from trials.services.operations import jobs, log
@@ -24,6 +28,9 @@ def request(
     messages = SIZES[style].default if messages is None else messages
     check_request(name, families, messages, style)
     managing.require_free_name(name)
+    for earlier in Generation.objects.filter(name=name):
+        if (progress := unfinished(earlier.job_subject)) and progress.running:
+            raise ConflictError(f"A corpus named {quoted(name)} is being generated already. Choose another name.")
     order = Generation.objects.create(
         name=name,
         families=families,
@@ -32,8 +39,10 @@ def request(
         seed=seed or secrets.token_hex(32),
         seed_known_to=actor if seed else None,
     )
-    log.record(actor=actor, action="generation requested", subject=order, detail=f"{families} families of {messages}")
-    jobs.enqueue(kind=GENERATE, subject=str(order), steps_by_target=[(order.pk, families)])
+    log.record(
+        actor=actor, action="generation requested", subject=order, detail=f"{counted(families, 'family')} of {messages}"
+    )
+    jobs.enqueue(kind=GENERATE, subject=order.job_subject, steps_by_target=[(order.pk, families)])
     return order
 
 

@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from trials import access
 from trials.core.errors import quoted
+from trials.core.formats.terms import counted
 from trials.core.formats.values import check_name
 from trials.core.tasks.revision import corpus as core
 from trials.errors import ConflictError
@@ -30,7 +31,7 @@ def publish_new(*, actor: User | None, version: CorpusVersion, name: str, builti
     """Make a corpus of a staged version."""
     corpus = _new_corpus(name, builtin=builtin)
     _publish(actor, version, corpus, 1)
-    log.record(actor=actor, action="corpus imported", subject=corpus, detail=f"{version.history_count} histories")
+    log.record(actor=actor, action="corpus imported", subject=corpus, detail=counted(version.history_count, "history"))
     return corpus
 
 

@@ -5,13 +5,12 @@ import json
 from django.db import transaction
 
 from trials import access
-from trials.core.errors import Notify, quoted, unheard
+from trials.core.errors import Notify, unheard
 from trials.core.formats import jsontext
 from trials.core.memory.built_in import check_new_name
 from trials.core.memory.interface import Item
 from trials.core.memory.prebuilt import Kept
 from trials.core.tasks.revision.files.packets import parse_packets
-from trials.errors import ConflictError
 from trials.models import Corpus, Role, UploadedArm, UploadedPacket, User
 from trials.queries import arms, corpora
 from trials.services.corpora import checks
@@ -28,8 +27,8 @@ def upload_packets(*, actor: User | None, corpus: Corpus, name: str, data: bytes
     packets = {public: _columns(kept) for public, kept in parsed.items()}
     with transaction.atomic():
         corpus = lock_corpus_row(corpus.pk)
-        if name in [arm.name for arm in arms.offered()] and not UploadedArm.objects.filter(name=name).exists():
-            raise ConflictError(f"There is already an arm named {quoted(name)}. Choose another name.")
+        if not UploadedArm.objects.filter(name=name).exists():
+            arms.require_free_name(name)
         arm, _ = UploadedArm.objects.select_for_update().get_or_create(name=name)
         earlier = {
             public: tuple(kept) for public, *kept in arm.packets.values_list("public", "positions", "items_json")

@@ -101,6 +101,12 @@ def load_outlines(history_ids: Iterable[int]) -> dict[int, core.History]:
     }
 
 
+def target_actions(version: CorpusVersion) -> dict[str, str]:
+    """Each history's keyed action, by its name."""
+    rows = SealedPart.objects.filter(history__version=version).values_list("history__name", "json")
+    return {name: jsontext.decode(text, Sealed).target_key.action for name, text in rows.iterator()}
+
+
 def load_version(version: CorpusVersion) -> Iterator[tuple[History, core.History]]:
     """Every history in order, a batch at a time, so that a large corpus is never in memory whole."""
     for history_ids in batches(list(version.histories.values_list("pk", flat=True)), _BATCH[version.style]):

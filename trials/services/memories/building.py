@@ -16,6 +16,7 @@ from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.threads import DaemonPool
 from trials.core.runs.throttle import StoppedError
 from trials.models import OpenSpace
+from trials.queries.arms import why_withdrawn
 from trials.services.memories import spaces
 
 _POLL_SECONDS = 0.5
@@ -65,11 +66,13 @@ class _Builder:
 
     def go(self, tell_how_many_are_left: Callable[[int], None]) -> None:
         self._arm.stop.clear()
+        self._arm.withdrawn.clear()
         while True:
             try:
                 tell_how_many_are_left(self._left)
             except StoppedError as error:
                 self._stop(error)
+            self._stop_if_withdrawn()
             self._start_readings()
             if not self._under_way:
                 break
@@ -77,6 +80,13 @@ class _Builder:
                 self._under_way.pop(ended)(ended)
         if self._error:
             raise self._error
+
+    def _stop_if_withdrawn(self) -> None:
+        """Once an admin takes the memory out of use, it is sent nothing more, even of a space that is half full."""
+        endpoint = self._arm.settings.endpoint
+        if self._left and endpoint and (reason := why_withdrawn([endpoint])):
+            self._arm.withdrawn.set()
+            self._stop(ArmError(reason))
 
     def _start_readings(self) -> None:
         while self._due and self._error is None and len(self._under_way) < self._arm.settings.concurrency:

@@ -12,6 +12,8 @@ from django.utils import timezone
 
 from trials import dispatch
 from trials.core.errors import quoted
+from trials.core.surrogates import spelled_out
+from trials.errors import status_of
 from trials.models import Job
 from trials.services.operations.leases import LEASE, renewing
 
@@ -58,13 +60,20 @@ def run(*, job_id: UUID, handlers: Mapping[str, Handler]) -> None:
             handlers[job.kind](job.target, step)
     except Exception as error:
         logger.exception("Job %s failed on attempt %d.", job, job.attempts + 1)
-        reason = f"{type(error).__name__}: {quoted(str(error), 300)}"
+        reason = _reason(error)
         if job.attempts + 1 < MAX_ATTEMPTS:
             claim.update(status=Job.Status.QUEUED, error=reason, lease_until=timezone.now() + RETRY_AFTER)
         else:
             claim.update(status=Job.Status.FAILED, error=reason, lease_until=None)
     else:
         claim.update(status=Job.Status.DONE, steps_done=F("steps"), error="", lease_until=None)
+
+
+def _reason(error: Exception) -> str:
+    """A refusal is already a sentence for people."""
+    if status_of(error):
+        return spelled_out(str(error)[:1000]).replace("\0", "")
+    return f"The server's log has the details of this {type(error).__name__}: {quoted(str(error), 300)}"
 
 
 def more_urgent_than(job_id: UUID) -> UUID | None:

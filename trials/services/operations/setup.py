@@ -10,11 +10,9 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
-from trials.core.tasks.revision.files.illustrative import illustrative_corpus
 from trials.errors import ConflictError
 from trials.models import Role
-from trials.queries import corpora
-from trials.services.corpora import checks, managing
+from trials.services.corpora import built_in, checks
 from trials.services.runs import backfill
 
 _ADVISORY_LOCK = 0x52455642
@@ -41,8 +39,7 @@ def prepare() -> None:
 def load_builtins() -> None:
     for role in Role.values:
         Group.objects.get_or_create(name=role)
-    if not corpora.built_in("labelled"):
-        managing.import_corpus(actor=None, content=illustrative_corpus(), builtin=True)
+    built_in.load()
 
 
 @contextmanager

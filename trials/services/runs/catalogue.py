@@ -10,6 +10,7 @@ from django.utils import timezone
 from trials import access
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
+from trials.core.formats.terms import counted
 from trials.core.memory.built_in import check_new_name
 from trials.core.runs.settings import MemorySettings, address_faults
 from trials.core.tasks.recall.conversations.suite import ConversationSuite
@@ -43,6 +44,9 @@ def save_endpoint(
         faults.append("model: a chat endpoint needs the model's name.")
     if is_memory:
         check_new_name(saved.name)
+        is_same_arm = endpoint is not None and stored.in_use and (stored.name, stored.kind) == (saved.name, saved.kind)
+        if not is_same_arm and (endpoint is None or saved.in_use):
+            arms.require_free_name(saved.name, saved)
         faults = faults or _memory_faults(saved)
     else:
         faults += _price_faults(saved)
@@ -51,8 +55,7 @@ def save_endpoint(
     try:
         saved.save()
     except IntegrityError:
-        hint = " If that server has changed, `revbench addarm` takes --refresh." * is_memory
-        raise ConflictError(f"There is already an endpoint named {quoted(saved.name)}.{hint}") from None
+        raise ConflictError(f"There is already an endpoint named {quoted(saved.name)}.") from None
     log.record(actor=actor, action="endpoint saved", subject=saved, detail=saved.base_url)
     if endpoint is not None and saved.in_use and stored.settings_hash != saved.settings_hash:
         checks.rerun_with_arm(saved.name)
@@ -123,6 +126,7 @@ def store_suite(
         "case_count": len(suite.cases),
         "conversation_count": len(suite.conversations) if isinstance(suite, ConversationSuite) else None,
         "notices": list(notices),
+        "retired_at": None,
     }
     if spool is not None:
         _require_free(suite.name, replace)
@@ -130,13 +134,21 @@ def store_suite(
     with transaction.atomic():
         _require_free(suite.name, replace)
         row, _ = RecallSuite.objects.update_or_create(name=suite.name, defaults=content)
-        log.record(actor=actor, action="suite stored", subject=row, detail=f"{row.case_count} cases")
+        log.record(actor=actor, action="suite stored", subject=row, detail=counted(row.case_count, "case"))
     return row
+
+
+@transaction.atomic
+def set_suite_retired(*, actor: User, row: RecallSuite, retired: bool) -> None:
+    """A retired suite takes no new run. Each earlier run has its own copy."""
+    access.require_role(actor, Role.AUTHOR)
+    RecallSuite.objects.filter(pk=row.pk).update(retired_at=timezone.now() if retired else None)
+    log.record(actor=actor, action="suite retired" if retired else "suite restored", subject=row)
 
 
 def _require_free(name: str, replace: bool) -> None:
     if name == BUILTIN_SUITE or (not replace and RecallSuite.objects.filter(name=name).exists()):
-        raise ConflictError(f"There is already a suite named {quoted(name)}. Rename this one.")
+        raise ConflictError(f"There is already a suite named {quoted(name)}. Rename this one, or replace that one.")
 
 
 def store_transcripts(spool: Spool) -> None:

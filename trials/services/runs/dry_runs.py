@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Money
+from trials.core.formats.terms import counted
 from trials.core.memory.arm import ArmError
 from trials.core.memory.built_in import is_built_in
 from trials.core.memory.companion import companion_name
@@ -67,7 +68,7 @@ def dry_run(resolved: Resolved) -> Iterator[Line]:
     for frozen in resolved.every_run:
         plans.setdefault(frozen.protocol.model.shown_name, _ModelPlan([], each)).runs.append(frozen)
     trials = each * sum(len(plan.conditions) for plan in plans.values())
-    yield Line(f"{trials} trials" + (f" in {len(resolved.every_run)} runs" if resolved.later else ""))
+    yield Line(counted(trials, "trial") + (f" in {len(resolved.every_run)} runs" if resolved.later else ""))
     longest = store.longest_prompt(Resolved(resolved.every_run[-1], resolved.unstored))
     checks = {name: dict(check_services(plan.runs[-1], longest)) for name, plan in plans.items()}
     for name, plan in plans.items():

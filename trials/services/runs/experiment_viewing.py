@@ -25,7 +25,7 @@ class ExperimentView:
 
     @property
     def title(self) -> str:
-        return f"{self.first.run.task.capitalize()} experiment on {self.first.run.material}"
+        return f"{self.first.run.task.capitalize()} experiment on {self.first.run.material_and_version}"
 
     @property
     def source(self) -> str:

@@ -1,10 +1,9 @@
 """A run makes calls and serves keys for a long time, so what allowed it to start must hold all the way."""
 
 from trials import access
-from trials.core.errors import quoted
 from trials.errors import ConflictError
-from trials.models import Endpoint, Role, Run
-from trials.queries import runs
+from trials.models import Role, Run
+from trials.queries import arms, runs
 from trials.services.runs import outages
 from trials.services.runs.stores import store_of
 
@@ -15,9 +14,12 @@ def require_still_allowed(run: Run) -> None:
     if owner is not None and not access.has_role(owner, Role.COORDINATOR):
         raise ConflictError(f"{owner}, who started this run, is no longer an active coordinator.")
     store_of(run).require_allowed(run, owner)
-    names = [service.endpoint for service in runs.frozen_of(run).protocol.services().values() if service.endpoint]
-    if withdrawn := Endpoint.objects.filter(name__in=names, in_use=False).first():
-        raise ConflictError(f"The endpoint {quoted(withdrawn.name)} is no longer in use. An admin can put it back.")
+    protocol = runs.frozen_of(run).protocol
+    services = list(protocol.services().values())
+    if run.ingestion is None:  # After that its memories have made every packet.
+        services += protocol.outside_memories().values()
+    if reason := arms.why_withdrawn(service.endpoint for service in services if service.endpoint):
+        raise ConflictError(reason)
 
 
 def may_go_on(run: Run) -> bool:

@@ -67,13 +67,19 @@ def _as_a_person_may_ask(protocol: RunProtocol) -> RunProtocol:
 
 def _require_registered_memories(protocol: RunProtocol) -> None:
     advice = "only an admin describes a memory."
-    if protocol.memories:
-        raise InputError(f"$.memories: {advice} List a registered one in arms instead.")
-    if isinstance(memory := protocol.stated_services().get("memory"), MemorySettings):
-        own = [f.encode_name for f in fields(memory) if getattr(memory, f.name) != f.default]
-        forbidden = [key for key in own if key not in _OF_A_MEMORY]
-        if forbidden or (memory.kind != "builtin" and not memory.endpoint):
+    for name, memory in protocol.memories.items():
+        is_installed = memory.kind == "python" and not Endpoint.objects.filter(name=name).exists()
+        if _described_keys(memory) or not (memory.endpoint == name or (is_installed and not memory.endpoint)):
+            raise InputError(f"$.memories: {advice} List a registered one in arms instead.")
+    if isinstance(searched := protocol.stated_services().get("memory"), MemorySettings):
+        forbidden = _described_keys(searched)
+        if forbidden or (searched.kind != "builtin" and not searched.endpoint):
             raise InputError(f'$.memory.{(forbidden or ["kind"])[0]}: {advice} Give {{"endpoint": NAME}} instead.')
+
+
+def _described_keys(memory: MemorySettings) -> list[str]:
+    stated = [field.encode_name for field in fields(memory) if getattr(memory, field.name) != field.default]
+    return [key for key in stated if key not in _OF_A_MEMORY]
 
 
 def for_command(document: Any, folder: Path) -> Resolved:

@@ -54,6 +54,16 @@ def bring_up_to_date(*, study: Study) -> None:
     jobs.enqueue(kind=RESCORE, subject=results.rescore_subject(study), steps_by_target=[(study.pk, 1)])
 
 
+def require_pair_to_differ(before: Sealed, after: Sealed, twin: core.History | None) -> None:
+    """No other change to the sealed part can mend this, so an editor checks it before anything else."""
+    action = after.key[after.target].action if after.target in after.key else None
+    if twin and action == twin.sealed.target_key.action != before.target_key.action:
+        raise InputError(
+            f"The target cannot become {action}, since that is the key of its matched history, {twin.id}, and a pair "
+            f"must differ. If {action} is right, go back and exclude the history."
+        )
+
+
 def _faults(after: core.History, before: core.History, others: list[core.History]) -> list[str]:
     if broken := [f"{place}: {cause}" for place, cause in structure_faults(after)]:
         return broken

@@ -20,7 +20,7 @@ from trials.services.answering import opening
 from trials.services.corpora import packets
 from trials.services.keys import exposures, sealed
 from trials.services.operations import log
-from trials.services.studies import schedules
+from trials.services.studies import plans, schedules
 from trials.services.transactions.row_locks import lock_study_row
 from trials.services.transactions.stale_forms import require_unchanged
 
@@ -28,7 +28,7 @@ from trials.services.transactions.stale_forms import require_unchanged
 def create(*, actor: User, protocol: StudyProtocol) -> Study:
     access.require_role(actor, Role.COORDINATOR)
     study = Study(slug=protocol.slug, owner=actor)
-    corpus, plan = planning.plan(actor, protocol)  # It can take seconds, so it stays out of the transaction.
+    corpus, plan = plans.plan(actor, protocol)  # It can take seconds, so it stays out of the transaction.
     with transaction.atomic():
         try:
             _save(study, protocol, corpus, plan, default_seed=secrets.randbits(53))
@@ -42,7 +42,7 @@ def change(*, actor: User, study: Study, protocol: StudyProtocol, opened_hash: s
     require_in_design(study)
     if protocol.slug != study.slug:
         raise InputError(f"A study keeps its slug, which is {quoted(study.slug)}.")
-    corpus, plan = planning.plan(actor, protocol)
+    corpus, plan = plans.plan(actor, protocol)
     with transaction.atomic():
         study = lock_study_row(study)
         require_in_design(study)

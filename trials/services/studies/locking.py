@@ -33,7 +33,7 @@ from trials.services.memories import history_packets, scopes
 from trials.services.memories.building import in_steps
 from trials.services.memories.scopes import Scope
 from trials.services.operations import jobs, log
-from trials.services.studies import recruiting, schedules
+from trials.services.studies import plans, recruiting, schedules
 from trials.services.transactions.long_writes import batches
 from trials.services.transactions.row_locks import lock_corpus_row, lock_study_row
 from trials.services.transactions.stale_forms import require_unchanged
@@ -65,7 +65,7 @@ def request(*, actor: User, study: Study, opened_hash: str = "") -> Study:
     if reason := study.protocol.why_no_way_back:
         raise ConflictError(f"The study cannot be locked. {reason}")
     try:
-        _, plan = planning.plan(actor, study.protocol)  # It can take seconds, so it stays out of the transaction.
+        _, plan = plans.plan(actor, study.protocol)  # It can take seconds, so it stays out of the transaction.
     except InputError as error:
         raise ConflictError(f"The study cannot be locked. {error}") from None
     planned_hash = study.frozen_protocol.hash

@@ -5,6 +5,7 @@ from datetime import timedelta
 from django.db import transaction
 
 from trials import access
+from trials.core.formats.terms import counted
 from trials.errors import ConflictError
 from trials.models import Participant, Role, Seat, Study, TrialSession, User
 from trials.queries import progress
@@ -48,7 +49,9 @@ def invite_several(
             "ask again. A lost link can be reissued from its reader's page."
         )
     if count > (free := progress.free_seats(study).count()) > 0:
-        raise ConflictError(f"You asked for {count} invites, and the number of free seats is {free}. None was made.")
+        raise ConflictError(
+            f"You asked for {counted(count, 'invite')}, and the number of free seats is {free}. None was made."
+        )
     return [invite(actor=actor, study=study, label=label) for _ in range(count)]
 
 

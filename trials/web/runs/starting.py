@@ -7,14 +7,15 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from trials.core.memory.companion import SUFFIX
 from trials.core.runs.settings import DEFAULT_RETRIES, HIGHEST_TOKEN_LIMIT, MAX_CONCURRENCY, MODEL, SERVICE_NAMES
 from trials.core.tasks.registry import DEFAULT_TASK, every_task
 from trials.models import Endpoint, User
-from trials.presentation.arm_choices import arm_label
+from trials.presentation.arm_choices import arm_label, corpus_select
 from trials.presentation.forms import FoldedForm
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted
-from trials.queries import runs
+from trials.queries import arms, runs
 from trials.services.runs import hosting
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Choice, TaskStore
@@ -23,8 +24,11 @@ from trials.web.runs.pages import page_of
 
 class _CapsField(forms.CharField):
     def clean(self, value: Any) -> list[int]:
-        """A comma sets caps apart, unless it groups thousands as in 2,048."""
-        text = re.sub(r"(?<!\d)(\d\d?),(\d{3})(?!\d)", r"\1\2", super().clean(value))
+        """A comma sets caps apart, unless it can only be grouping thousands, as in 8,192 or 64,000."""
+        text = re.sub(r"(?<!\d)(\d(?=,\d{3}\b)|\d{2,3}(?=,0\d\d\b)),", r"\1", super().clean(value))
+        if unclear := re.search(r"(?<!\d)(\d\d),(\d{3})(?!\d)", text):
+            first, second = unclear.groups()
+            raise forms.ValidationError(f"For two caps write {first} {second}, and for one write {first}{second}.")
         caps = re.findall(r"[^\s,;]+", text)
         if not caps or not all(cap.isascii() and cap.isdecimal() for cap in caps):
             raise forms.ValidationError("Enter whole numbers with spaces between them, such as 512 2048.")
@@ -116,7 +120,7 @@ class RunForm(FoldedForm):
             "threshold": forms.FloatField(
                 initial=0.6, help_text="Below this confidence, the reviewer's choice is review."
             ),
-            "timeout": whole(300, "Seconds for each call."),
+            "timeout": whole(300, "Seconds for each call to a model or a memory."),
             "retries": forms.IntegerField(min_value=0, initial=DEFAULT_RETRIES),
             "json_schema": forms.BooleanField(
                 required=False, label="Enforce JSON", help_text="This changes what is measured."
@@ -155,6 +159,8 @@ class RunForm(FoldedForm):
         # Two endpoints can have one model, so several go by the endpoints' names.
         models = [service(name) | chat | own | ({"name": name} if values[MODEL][1:] else {}) for name in values[MODEL]]
         document |= {"task": self.task.name, MODEL: models if models[1:] else models[0]}
+        if memories := self._memories_to_call():
+            document["memories"] = memories
         if "memory" in values:
             document["memory"] = service(values["memory"])
         if self.task.reviews_itself or values["reviewer"]:
@@ -162,10 +168,22 @@ class RunForm(FoldedForm):
             document["reviewer"] = service(values["reviewer"], "threshold") | chat | {"kind": "llm"}
         return document
 
+    def _memories_to_call(self) -> dict[str, dict[str, Any]]:
+        """The ticked memories, where the form changes how they are called. Otherwise they keep an admin's settings."""
+        values = self.cleaned_data
+        changed = {key: values[key] for key in ("timeout", "retries") if values[key] != self.fields[key].initial}
+        ticked = {arm.removesuffix(SUFFIX) for arm in values.get("arms", ())} | set(values.get("arms", ()))
+        registered = set(arms.registered().values_list("name", flat=True))
+        return {
+            name: ({"endpoint": name} if name in registered else {"kind": "python"}) | changed
+            for name in arms.outside_memories()
+            if changed and name in ticked
+        }
+
 
 def _field_for(choice: Choice) -> forms.Field:
     if choice.ticked is None:
-        return forms.ChoiceField(choices=choice.titles)
+        return forms.ChoiceField(choices=choice.titles, widget=corpus_select(choice.styles) if choice.styles else None)
     labels = {name: arm_label(name, title) for name, title in choice.titles.items()}
     return forms.MultipleChoiceField(choices=labels, initial=choice.ticked, widget=forms.CheckboxSelectMultiple)
 

@@ -36,7 +36,8 @@ def compare(request: SignedInRequest) -> HttpResponseBase:
     slugs, run_ids = (list(dict.fromkeys(request.GET.getlist(field))) for field in ("study", "run"))
     context: dict[str, Any] = {"offered": _offered(person), "chosen": slugs + run_ids}
     if len(slugs + run_ids) < 2:
-        return render(request, "studies/compare.html", context)
+        problem = "Tick at least two to compare." if slugs or run_ids or "asked" in request.GET else ""
+        return render(request, "studies/compare.html", context | {"problem": problem})
     try:
         sheets = comparing.sheets_of(
             actor=person,
@@ -64,10 +65,17 @@ def _run(person: User, run_id: str) -> Run:
 def _offered(person: User) -> dict[str, list[_Offer]]:
     """By corpus or suite. A run that has a study is offered as that study."""
     offers: dict[str, list[_Offer]] = {}
-    closed = studies.run_by(person).exclude(closed_at=None).select_related("run", "corpus").order_by("corpus", "-pk")
+    closed = (
+        studies.run_by(person)
+        .exclude(closed_at=None)
+        .select_related("run", "corpus", "version")
+        .order_by("corpus", "-pk")
+    )
     for study in closed:
+        assert study.version is not None
         readers = readers_of(study)
-        detail = f"{readers.model_name or _WHO[readers.kind]}, {study.protocol.word_cap:,} words"
+        who = readers.model_name or _WHO[readers.kind]
+        detail = f"{who}, {study.protocol.word_cap:,} words, on version {study.version.number}"
         offers.setdefault(study.corpus.name, []).append(_Offer("study", study.slug, study.slug, detail))
     for run in runs.run_by(person).filter(status=Run.Status.FINISHED, study=None):
         offer = _Offer("run", str(run.uuid), run.short_name, f"{run.model_name}, {run.created_at:%d %b %Y}")

@@ -18,9 +18,9 @@ from trials.presentation.downloads import attachment
 from trials.presentation.forms import EditForm
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted
-from trials.queries import corpora, planning, studies
+from trials.queries import corpora, studies
 from trials.queries.readers import read_by_people
-from trials.services.studies import design, locking
+from trials.services.studies import design, locking, plans
 from trials.web.studies.protocol_form import ProtocolEditor
 
 
@@ -64,7 +64,7 @@ def _plan(request: SignedInRequest, editor: ProtocolEditor) -> dict[str, Any]:
     try:
         protocol = editor.protocol()
         address = protocol.recruitment and protocol.recruitment.address_to_paste(f"{settings.REVBENCH_URL}/join/…/")
-        _, plan = planning.plan(request.user, protocol, editor.gain)
+        _, plan = plans.plan(request.user, protocol)
         return {"plan": plan, "protocol": protocol, "address_to_come": address}
     except InputError as error:
         return {"problems": error.faults or [error.summary]}
@@ -99,7 +99,7 @@ def lock(request: SignedInRequest, slug: str) -> HttpResponse:
 
 def protocol_context(request: SignedInRequest, study: Study) -> dict[str, Any]:
     """For the cards that show a stored protocol and its plan."""
-    plan = planning.plan_or_reason(request.user, study)
+    plan = plans.plan_or_reason(request.user, study, study.protocol)
     return {
         "protocol": study.protocol,
         "arms": [study.tag(name) for name in study.protocol.arms],

@@ -5,21 +5,20 @@ from typing import Any
 import msgspec
 from django import forms
 
-from trials.core.memory.built_in import describe
-from trials.core.studies.planner import ASSUMED_GAIN
-from trials.core.studies.protocol import StudyProtocol, study_protocol
+from trials.core.memory.built_in import USUAL, describe
+from trials.core.studies.protocol import ASSUMED_GAIN, StudyProtocol, study_protocol
 from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
 from trials.core.tasks.revision.scoring.names import METRIC_NAMES
 from trials.core.tasks.revision.scoring.score import PAIR_CORRECT
 from trials.models import Study, User
-from trials.presentation.arm_choices import arm_label
+from trials.presentation.arm_choices import arm_label, corpus_select
 from trials.presentation.editor.tables import RowForm, all_valid, kept_rows, table
 from trials.presentation.forms import EditForm, FoldedForm
 from trials.queries import arms, corpora
 from trials.web.studies.recruitment_form import RecruitmentFields
 
-_NEW = StudyProtocol(slug="", corpus=ILLUSTRATIVE, arms=("decision_ledger", "nn_full"), overlap=3, qualification=True)
-_NOT_IN_PROTOCOL = ("assumed_gain", "opened_hash", *RecruitmentFields.base_fields)
+_NEW = StudyProtocol(slug="", corpus=ILLUSTRATIVE, arms=USUAL["labelled"].arms, overlap=3, qualification=True)
+_NOT_IN_PROTOCOL = ("opened_hash", *RecruitmentFields.base_fields)
 _CORPUS_IS_GONE = {"invalid_choice": "That corpus is retired, or is not granted to you. Choose another."}
 
 
@@ -72,7 +71,6 @@ class ProtocolForm(RecruitmentFields, FoldedForm, EditForm):
         required=False,
         min_value=0,
         max_value=1,
-        initial=ASSUMED_GAIN,
         widget=forms.NumberInput({"step": "any"}),
         help_text="The true difference that the planner assumes. Ten points is 0.1.",
     )
@@ -104,12 +102,15 @@ class ProtocolEditor:
         opened = {"opened_hash": study.frozen_protocol.hash} if study else {}
         stored = msgspec.structs.asdict(self._original) | RecruitmentFields.entries_for(self._original.recruitment)
         self.form = ProtocolForm(data, initial=stored | opened)
-        names = corpora.visible(person).filter(retired_at=None).values_list("name", flat=True)
-        choices = {name: name for name in names}
+        styles = corpora.usable_styles(person)
+        choices = {name: name for name in styles}
         # Without this the browser would pick the first corpus, and a save would switch to it unasked.
         choices.setdefault(self._original.corpus, f"{self._original.corpus} (no longer available)")
         self.form.fields["corpus"] = forms.ChoiceField(
-            choices=choices, error_messages=_CORPUS_IS_GONE, help_text="The histories that people will read."
+            choices=choices,
+            widget=corpus_select(styles),
+            error_messages=_CORPUS_IS_GONE,
+            help_text="The histories that people will read.",
         )
         self.form.fields["slug"].disabled = study is not None
         gates = [
@@ -132,12 +133,9 @@ class ProtocolEditor:
         consent = self.form.cleaned_data["consent"].replace("\r\n", "\n")
         entered = {name: value for name, value in self.form.cleaned_data.items() if name not in _NOT_IN_PROTOCOL}
         entered |= {"gates": gates, "consent": consent, "recruitment": self.form.recruitment()}
+        if entered["assumed_gain"] is None:
+            entered["assumed_gain"] = ASSUMED_GAIN
         return study_protocol(entered | {"simulated": self._original.simulated})
-
-    @property
-    def gain(self) -> float:
-        gain = self.form.cleaned_data["assumed_gain"] if self.form.is_bound else None
-        return ASSUMED_GAIN if gain is None else float(gain)
 
     def problems(self) -> list[str]:
         found = [f"{field.label}: {error}" for field in self.form for error in field.errors]

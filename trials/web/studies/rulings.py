@@ -22,7 +22,7 @@ from trials.presentation.requests import SignedInRequest, posted
 from trials.queries import adjudication as cells
 from trials.queries import results
 from trials.services.keys import showing
-from trials.services.studies import adjudication, amending
+from trials.services.studies import adjudication, amending, corrections
 from trials.web.studies.audit import opened, scope_context
 from trials.web.studies.side_by_side import compare, traced_items, worth_showing
 
@@ -57,7 +57,8 @@ class RulingForm(ReasonForm):
 def queue(request: SignedInRequest, slug: str) -> HttpResponse:
     scope = opened(request, slug)
     page = Paginator(cells.queue(scope), 50).get_page(request.GET.get("page"))
-    return render(request, "studies/queue.html", scope_context(scope) | {"page": page})
+    has_answers = bool(page.object_list) or cells.present_totals(scope).exists()
+    return render(request, "studies/queue.html", scope_context(scope) | {"page": page, "has_answers": has_answers})
 
 
 def cell(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
@@ -93,14 +94,17 @@ def correction(request: SignedInRequest, slug: str, cell_id: int) -> HttpRespons
     history = showing.history_within(scope, found.history)
     form = CorrectionForm(posted(request), initial={"opened_hash": jsontext.digest(history.sealed)})
     editor = SealedEditor(posted(request), history, public_is_fixed=True)
+    match = found.history.matched()
+    twin = showing.history_within(scope, match) if match else None
     if all_valid(form, editor):
         with refusals_shown_on(form):
             part = editor.sealed(history.sealed.target, history.sealed.policy)
+            corrections.require_pair_to_differ(history.sealed, part, twin)
             part = editor.check(msgspec.structs.replace(history, sealed=part)).sealed
             adjudication.correct(actor=request.user, cell=found, part=part, **form.cleaned_data)
             messages.success(request, f"The key of {found.history} is corrected. The scores as locked are kept.")
             return redirect("report", slug)
-    context = {"cell": found, "history": history, "editor": editor, "form": form}
+    context = {"cell": found, "history": history, "twin": twin, "editor": editor, "form": form}
     if concerned := history.sealed.labelled_with_context():
         context["concerned"] = packet_of(history.public, concerned)
     return render(request, "studies/correction.html", scope_context(scope) | context)

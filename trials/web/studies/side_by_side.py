@@ -8,6 +8,7 @@ from trials.core.memory.packet import Packet, ShownItem, packet_of, positions_of
 from trials.core.tasks.revision.answer import DecisionAnswer
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.key import DecisionKey
+from trials.core.tasks.revision.scoring import citation
 from trials.core.tasks.revision.scoring.review import CitationRole, citation_roles, part_for, well_formed
 from trials.models import AuditRow
 
@@ -24,6 +25,9 @@ class Comparison(NamedTuple):
     # Needed records that never reached the packet.
     lost: list[Message]
     cited_but_not_shown: list[str]
+    # Why the key does not accept the citation: ids that it does not allow, and groups of which none was cited.
+    surplus: list[str]
+    unmet: list[tuple[str, ...]]
 
 
 def compare(history: History, packet: Packet, row: AuditRow) -> Comparison:
@@ -41,6 +45,8 @@ def compare(history: History, packet: Packet, row: AuditRow) -> Comparison:
         items=traced_items(history, packet, roles),
         lost=[message for message in history.public.messages if roles.get(message.id or "") == "lost"],
         cited_but_not_shown=[record_id for record_id in cited if record_id not in shown],
+        surplus=citation.surplus(key, cited),
+        unmet=citation.unmet_needs(key, set(cited)),
     )
 
 

@@ -45,7 +45,7 @@ def type_fault(error: str, value: Any, kind: type[Any], root: str) -> str:
         known = [field.encode_name for field in getattr(expected, "fields", ())]
         cause = f"unknown field {quoted(found[1])}.{suggestion(found[1], known)}"
     elif found := re.fullmatch(r"Object missing required field `(.*)`", cause):
-        cause = f"the field {quoted(found[1])} is missing."
+        cause = missing_field(found[1])
     elif found := re.fullmatch(r"Invalid (?:enum )?value '?(.*?)'?", cause, re.DOTALL):
         allowed = ", ".join(str(value) for value in getattr(expected, "values", ()))
         cause = f"{quoted(found[1])} is not allowed. It must be one of: {allowed}."
@@ -59,6 +59,10 @@ def type_fault(error: str, value: Any, kind: type[Any], root: str) -> str:
         cause = re.sub(r"(?<=length at most )\d+", lambda limit: f"{int(limit[0]):,}", cause)
         cause = f"{cause[:1].lower()}{cause[1:]}."
     return f"{root}{path}: {cause}"
+
+
+def missing_field(name: str) -> str:
+    return f"the field {quoted(name)} is missing."
 
 
 def _with_members_named(path: str, value: Any, still_fails: Callable[[], bool]) -> str:

@@ -2,15 +2,15 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import Annotated, Any, NoReturn, TypeVar, get_args, get_origin
 
 import msgspec
 
-from trials.core.errors import InputError
+from trials.core.errors import InputError, quoted
 from trials.core.formats.jsontext.brackets import TOKEN, quote_member
-from trials.core.formats.jsontext.faults import syntax_fault, type_fault
+from trials.core.formats.jsontext.faults import missing_field, syntax_fault, type_fault
 from trials.core.surrogates import spelled_out
 
 T = TypeVar("T")
@@ -46,6 +46,38 @@ def convert(value: Any, kind: type[T], path: str = "$") -> T:
     except UnicodeError:
         # Field names and fixed words are compared as UTF-8, which a lone surrogate is not.
         return convert(_escape_names(value), kind, path)
+
+
+def faults_in(value: Any, kind: Any, path: str = "$") -> Iterator[str]:
+    """Every fault in a value, where `convert` stops at the first."""
+    try:
+        convert(value, kind, path)
+    except InputError as error:
+        first = str(error)
+        yield first
+        yield from (fault for fault in _faults_within(value, kind, path) if fault != first)
+
+
+def _faults_within(value: Any, kind: Any, path: str) -> Iterator[str]:
+    while get_origin(kind) is Annotated:
+        kind = get_args(kind)[0]
+    if isinstance(value, list) and get_origin(kind) in (list, tuple):
+        for index, item in enumerate(value):
+            yield from faults_in(item, get_args(kind)[0], f"{path}[{index}]")
+    elif isinstance(value, dict) and get_origin(kind) is dict:
+        for key, item in value.items():
+            yield from faults_in(item, get_args(kind)[1], f"{path}[{quoted(key)}]")
+    elif isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+        for key, item in value.items():
+            if key in fields:
+                yield from faults_in(item, fields[key].type, f"{path}.{key}")
+            else:
+                yield next(faults_in({key: item}, kind, path))
+        # Beside an unknown field, a missing one is most likely the same field, misspelt.
+        if value.keys() <= fields.keys():
+            missing = (key for key, field in fields.items() if field.required and key not in value)
+            yield from (f"{path}: {missing_field(key)}" for key in missing)
 
 
 def decode(data: bytes | str, kind: type[T]) -> T:

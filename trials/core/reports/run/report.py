@@ -98,8 +98,12 @@ class RunReport(Report):
             memories=cover.memories,
         )
 
-    def tables(self) -> dict[str, Table]:
-        common = super().tables()
+    @property
+    def unit(self) -> str:
+        return self._task.unit
+
+    def _tables(self) -> dict[str, Table]:
+        common = super()._tables()
         rows: list[list[Cell]] = [
             [self.names[row.condition], metric.title, *rate_cells(rate), rate.reason]
             for row in self.figures.conditions

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from trials.core.formats.tables import Points
+from trials.core.formats.terms import counted
 from trials.core.memory.built_in import Tag, describe
 from trials.core.reports.estimator import MOST_UNANSWERED
 from trials.core.reports.figures import Figures
@@ -30,7 +31,7 @@ def run_cautions(frozen: Frozen, product: Product, summary: Summary | None, pric
     yield from flag_cautions(frozen, summary, pricing)
     yield from warnings(frozen, summary) if summary else ()
     if summary and pricing.prices and (count := summary.total("replies_without_usage")):
-        yield f"{count} replies came with no count of tokens, so the cost is unknown."
+        yield f"{counted(count, 'reply')} came with no count of tokens, so the cost is unknown."
     if summary and summary.total("copied_trials"):
         copied = " and ".join(condition.name for condition in protocol.conditions() if condition.ignores_the_cap)
         yield f"No cap changes the prompts of {copied}, so those trials are copies of the ones at the smallest cap."
@@ -41,7 +42,7 @@ def run_cautions(frozen: Frozen, product: Product, summary: Summary | None, pric
     if protocol.concurrency > 1:
         yield f"Up to {protocol.concurrency} trials ran at once, so their timings overlap."
     if protocol.unwrap and summary and (count := summary.total("unwrapped_drafts")):
-        yield f"A <think> block or an enclosing code fence was removed from {count} drafts before grading."
+        yield f"A <think> block or an enclosing code fence was removed from {counted(count, 'draft')} before grading."
     if protocol.model.json_schema and not (summary and summary.total("fenced_or_malformed_drafts")):
         yield "The server was asked to enforce the answer's form, so the model's own formatting was not measured."
     if protocol.reviewer and protocol.reviewer.kind == "llm":
@@ -95,7 +96,7 @@ def warnings(frozen: Frozen, summary: Summary) -> Iterator[str]:
             * (not frozen.protocol.unwrap)
         )
     if count := summary.total("empty_recalls"):
-        yield f"In {count} trials the recall was empty, although the memory had been given a source."
+        yield f"In {counted(count, 'trial')} the recall was empty, although the memory had been given a source."
 
 
 def on_malformed_drafts(frozen: Frozen, summaries: Sequence[Summary]) -> Iterator[str]:

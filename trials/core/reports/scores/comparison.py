@@ -93,24 +93,27 @@ def _scored(sheet: Sheet) -> dict[str, str]:
 
 
 def _with_samples_in_common(sheets: Mapping[str, Sheet], left_out: list[str]) -> tuple[dict[str, Sheet], set[str]]:
-    """One that would leave no sample in common with those before it is left out, so that the rest can be compared."""
-    (first_name, first), *others = sheets.items()
-    kept = {first_name: first}
-    shared = set(_scored(first).items())
-    for name, sheet in others:
-        heading = sheet.heading
-        if heading.task != first.heading.task:
-            left_out.append(f"{name} is left out: its task is {heading.task}, and not {first.heading.task}.")
-        elif in_common := shared.intersection(_scored(sheet).items()):
-            kept[name] = sheet
-            shared = in_common
+    """The largest group that has a sample in common, or of several, the one named first. The others are left out."""
+    scored = {name: set(_scored(sheet).items()) for name, sheet in sheets.items()}
+    holders: dict[tuple[str, tuple[str, str]], list[str]] = {}
+    for name, samples in scored.items():
+        for sample in sorted(samples):
+            holders.setdefault((sheets[name].heading.task, sample), []).append(name)
+    kept = max(holders.values(), key=len, default=[next(iter(sheets))])
+    task = sheets[kept[0]].heading.task
+    for name in (name for name in sheets if name not in kept):
+        heading = sheets[name].heading
+        if not scored[name]:
+            left_out.append(f"{name} is left out: it has no scored trial.")
+        elif heading.task != task:
+            left_out.append(f"{name} is left out: its task is {heading.task}, and not {task}.")
         else:
-            sample = heading.of_task.words.sample
             left_out.append(
-                f"{name} is left out: it shares no {sample} of the same text and key with {' and '.join(kept)}. "
-                f"It is on {heading.material}."
+                f"{name} is left out: it shares no {heading.of_task.words.sample} of the same text and key with "
+                f"{' and '.join(kept)}. It is on {heading.material}."
             )
-    return kept, {name for name, _ in shared}
+    shared = set.intersection(*(scored[name] for name in kept))
+    return {name: sheets[name] for name in kept}, {sample for sample, _ in shared}
 
 
 def _samples_left_out(sheets: Mapping[str, Sheet], shared: set[str]) -> Iterator[str]:

@@ -7,7 +7,15 @@ from trials.core.formats import terms
 from trials.core.formats.tables import Cell, Decimals, Percent, Points, Table
 from trials.core.formats.terms import Term
 from trials.core.memory.built_in import named
-from trials.core.reports.report import COUNT_COLUMNS, EXPLORATORY, HOLM_P, RATE_COLUMNS, shown_as, spread
+from trials.core.reports.report import (
+    COUNT_COLUMNS,
+    EXPLORATORY,
+    HOLM_P,
+    RATE_COLUMNS,
+    shown_as,
+    spread,
+    with_mean_explained,
+)
 from trials.core.reports.scores.comparison import Comparison, Difference
 from trials.core.reports.scores.tables import arm_name
 from trials.core.stats.values import Figure
@@ -77,7 +85,8 @@ def _rates(found: Comparison, metric: str, title: str, noun: str) -> Part:
     columns = [*_head_columns(found, noun), *RATE_COLUMNS, "Note"]
     table = Table(title, columns, rows, basis(found))
     is_a_fraction = metric in found.heading.of_task.fractions
-    return Part(table.without(COUNT_COLUMNS) if is_a_fraction else table, shown, of_differences=False)
+    table = table.without(COUNT_COLUMNS) if is_a_fraction else with_mean_explained(table, found.heading.of_task.unit)
+    return Part(table, shown, of_differences=False)
 
 
 def _differences(found: Comparison, metric: str, title: str, noun: str) -> Part:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from trials.core.formats.tables import Percent, Table
-from trials.core.formats.terms import Term
+from trials.core.formats.terms import Term, counted
 from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, Lead, Report, Shares, rate_cells, shown_as
 from trials.core.reports.study.figures import StudyFigures
 from trials.core.reports.study.tables import causes_in, study_tables
@@ -94,17 +94,16 @@ class StudyReport(Report):
             yield from (f"{arm.condition} has no blind trial." for arm in arms if not arm.trials)
         yield from (f"{arm.condition} is labelled {arm.label}." for arm in arms if arm.label)
 
-    def tables(self) -> dict[str, Table]:
-        common = super().tables()
+    def _tables(self) -> dict[str, Table]:
+        common = super()._tables()
         arms = self.figures.conditions
         rates = common["rates"]._replace(
             columns=["Arm", *RATE_COLUMNS, Term("Oracle", "A perfect reader"), "Note"],
             rows=[
                 [self.names[a.condition], *rate_cells(a), shown_as(Percent, a.oracle.estimate), a.reason] for a in arms
             ],
-            note=f"{EXPLORATORY} A rate is averaged within histories and then families, so it can differ from count "
-            "over total. A fully right answer has both decisions right, with the records that prove them. The oracle "
-            "is a perfect reader of the same packets, and earned no score. It cannot read a memory's own words.",
+            note=f"{EXPLORATORY} A fully right answer has both decisions right, with the records that prove them. The "
+            "oracle is a perfect reader of the same packets, and earned no score. It cannot read a memory's own words.",
         )
         return common | {"rates": rates} | study_tables(self.figures, self.names)
 
@@ -129,4 +128,6 @@ class StudyReport(Report):
     def ceilings(self) -> tuple[dict[str, float | None], list[str]]:
         best = max(self.figures.baselines, key=lambda row: row.primary)
         oracle = {arm.condition: arm.oracle.estimate for arm in self.figures.conditions}
-        return oracle, [f"The best fixed habit is fully right on {best.primary} of {best.histories} histories."]
+        return oracle, [
+            f"The best fixed habit is fully right on {best.primary} of {counted(best.histories, 'history')}."
+        ]

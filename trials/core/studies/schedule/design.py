@@ -7,6 +7,7 @@ from math import ceil
 from typing import NamedTuple
 
 from trials.core.errors import InputError
+from trials.core.formats.terms import counted
 from trials.core.studies.protocol import MAX_READERS, StudyProtocol
 from trials.core.studies.schedule.choosing import Entry, choose
 
@@ -40,8 +41,8 @@ def design_study(protocol: StudyProtocol, entries: Sequence[Entry]) -> Design:
     trials = protocol.trials_per_reader or len(sizes)
     if trials > len(sizes):
         raise InputError(
-            f"This corpus allows {len(sizes)} trials a person, not {trials}, because nobody may read two histories "
-            f"of one {protocol.exclude}. Ask for fewer trials, or use a larger corpus."
+            f"This corpus allows {counted(len(sizes), 'trial')} a person, not {trials}, because nobody may read "
+            f"two histories of one {protocol.exclude}. Ask for fewer trials, or use a larger corpus."
         )
     seats = max(ceil(len(entries) * arms / trials), max(sizes.values()) * arms)
     if protocol.readers is not None:

@@ -1,7 +1,7 @@
 """What the runner, the files and the pages ask of the place where a task's samples and answers are kept."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
 from math import ceil
 from pathlib import Path
@@ -69,6 +69,8 @@ class Choice(NamedTuple):
     titles: dict[str, str]
     # Given where several can be picked.
     ticked: Sequence[str] | None = None
+    # For a choice of corpus, the style of each, on which the arms depend.
+    styles: Mapping[str, str] = {}
 
 
 class TaskStore(ABC):

@@ -43,15 +43,16 @@ class ConversationStore(remembered.RememberedStore):
     def choices(self, person: User) -> dict[str, Choice]:
         names = [name for name in BUILT_IN_ARMS if name != dense.Dense.name or dense.installed()]
         names += [name for memory in arms.outside_memories() for name in (memory, companion_name(memory))]
+        in_use = suites.suite_names()
         return {
-            "suite": Choice({name: name for name in suites.of_conversations()}),
+            "suite": Choice({name: name for name in suites.of_conversations() if name in in_use}),
             "arms": Choice({name: describe(tag(name)) for name in names}, ticked=["bm25", "no_memory"]),
         }
 
     def resolve(self, protocol: ConversationProtocol, person: User | None, folder: Path | None) -> Resolved:
         completed = remembered.with_the_benchs_memories(protocol).completed()
         path = file_named(protocol.suite, folder)
-        suite, spool = load_conversations(path) if path else (suites.stored_suite(protocol.suite), None)
+        suite, spool = load_conversations(path) if path else (suites.usable_suite(protocol.suite), None)
         assert isinstance(suite, ConversationSuite)
         if protocol.errata is not None:
             if folder is None:

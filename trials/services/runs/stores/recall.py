@@ -45,7 +45,7 @@ class RecallStore(RememberedStore):
             return Resolved(self.with_versions(self.task.load(protocol, folder)))
         if protocol.source is not None and folder is None:
             raise InputError("$.source: store the suite first.")
-        suite = suites.stored_suite(protocol.suite)
+        suite = suites.usable_suite(protocol.suite)
         notices = suites.suite_notices(protocol.suite)
         if protocol.encoding or protocol.source:
             notices.append('The suite is a stored one, so the protocol\'s "encoding" and "source" change nothing.')

@@ -15,7 +15,7 @@ from trials.core.errors import InputError, quoted
 from trials.core.evaluation import scorable_histories
 from trials.core.formats import jsontext
 from trials.core.memory.arm import Arm, ArmError
-from trials.core.memory.built_in import BUILT_IN, Tag, describe, is_built_in, require_fit
+from trials.core.memory.built_in import BUILT_IN, USUAL, Tag, describe, is_built_in, require_fit
 from trials.core.memory.companion import SUFFIX, CompanionArm
 from trials.core.memory.effort import Effort
 from trials.core.memory.prebuilt import PrebuiltArm
@@ -85,10 +85,10 @@ class RevisionStore(TaskStore):
     html_files = ("report.html", "study-report.html")  # Release 0.1 wrote only the second.
 
     def choices(self, person: User) -> dict[str, Choice]:
-        names = corpora.visible(person).filter(retired_at=None).values_list("name", flat=True)
+        styles = corpora.usable_styles(person)
         return {
-            "corpus": Choice({name: name for name in names}),
-            "arms": Choice({arm.name: describe(arm) for arm in arms.offered()}, ticked=["decision_ledger", "nn_full"]),
+            "corpus": Choice({name: name for name in styles}, styles=styles),
+            "arms": Choice({arm.name: describe(arm) for arm in arms.offered()}, ticked=USUAL["labelled"].arms),
         }
 
     def resolve(self, protocol: RevisionProtocol, person: User | None, folder: Path | None) -> Resolved:

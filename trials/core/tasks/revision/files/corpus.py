@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import asdict
 
-from trials.core.errors import InputError, TooLargeError, quoted
+from trials.core.errors import MAX_LISTED_FAULTS, InputError, TooLargeError, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.text import as_utf8, decode_text, require_content
 from trials.core.formats.values import NAME_PATTERN, Name, Value, check_name
@@ -87,6 +87,16 @@ class _Envelope(Value, frozen=True, kw_only=True):
     threads: dict[Name, Any] | None = None
 
 
+class _Parsed(NamedTuple):
+    """As much of a file as could be read, so that one fault hides no other."""
+
+    name: str
+    status: str
+    # By their index in the file.
+    histories: dict[int, History]
+    faults: list[str]
+
+
 def load_corpus(path: str | os.PathLike[str]) -> Corpus:
     """Read a corpus file. Raises `InputError`, which lists each fault with its path."""
     try:
@@ -103,12 +113,13 @@ def parse_corpus(data: bytes) -> Corpus:
     require_content(data)
     check_corpus_sizes(data)
     try:
-        corpus = _parse_quickly(as_utf8(data))
+        file = _parse_quickly(as_utf8(data))
     except (msgspec.DecodeError, UnicodeError, RecursionError):
-        corpus = _parse_with_care(data)
-    if faults := [*_header_faults(corpus.name, corpus.status), *_history_faults(corpus.histories)]:
+        file = _parse_with_care(data)
+    if faults := [*_header_faults(file.name, file.status), *file.faults, *_history_faults(file.histories)]:
         raise InputError(_REFUSED, faults)
-    return Corpus(corpus.name, corpus.status, tuple(_keys_in_order(in_thread_order(one)) for one in corpus.histories))
+    histories = (_keys_in_order(in_thread_order(history)) for history in file.histories.values())
+    return Corpus(file.name, file.status, tuple(histories))
 
 
 def check_file_size(size: int) -> None:
@@ -153,20 +164,24 @@ def _write_threads(histories: Iterable[History]) -> Generator[bytes, None, list[
     return entries
 
 
-def _parse_quickly(text: bytes | memoryview) -> Corpus:
+def _parse_quickly(text: bytes | memoryview) -> _Parsed:
     if msgspec.json.decode(text, type=_Version).version != VERSIONS["thread"]:
         labelled = msgspec.json.decode(text, type=CorpusFile)
-        return Corpus(labelled.name, labelled.status, labelled.histories)
+        return _Parsed(labelled.name, labelled.status, dict(enumerate(labelled.histories)), [])
     file = msgspec.json.decode(text, type=_WithRawThreads)
     reader = ThreadReader()
     threads = {name: reader.thread_of(msgspec.json.decode(raw, type=Posts)) for name, raw in file.threads.items()}
-    return Corpus(file.name, file.status, _on_threads(file.histories, threads))
+    histories = _on_threads(file.histories, threads)
+    return _Parsed(file.name, file.status, histories, list(faults_across(threads, file.histories)))
 
 
-def _on_threads(histories: Sequence[HistoryOnThread], threads: dict[str, Thread]) -> tuple[History, ...]:
-    if faults := list(faults_across(threads, histories)):
-        raise InputError(_REFUSED, faults)
-    return tuple(on_its_thread(history, threads) for history in histories)
+def _on_threads(histories: Sequence[HistoryOnThread | None], threads: Mapping[str, Thread]) -> dict[int, History]:
+    """A thread that could not be read is empty, and a history is None. Neither is checked any further."""
+    return {
+        index: on_its_thread(history, threads)
+        for index, history in enumerate(histories)
+        if history and threads.get(history.public.thread)
+    }
 
 
 def _keys_in_order(history: History) -> History:
@@ -175,40 +190,46 @@ def _keys_in_order(history: History) -> History:
     return msgspec.structs.replace(history, sealed=msgspec.structs.replace(history.sealed, key=key))
 
 
-def _parse_with_care(data: bytes) -> Corpus:
+def _parse_with_care(data: bytes) -> _Parsed:
     """The slow road: it takes lone surrogates and numbers such as 80.0, and words the errors."""
-    envelope = _envelope(jsontext.loads(decode_text(data)))
-    faults = []
+    envelope, faults = _envelope(jsontext.loads(decode_text(data)))
 
     def converted(item: Any, kind: Any, path: str) -> Any:
         try:
             return jsontext.convert(item, kind, path)
-        except InputError as error:
-            faults.append(_with_id(str(error), item.get("id") if isinstance(item, dict) else None))
-            return ()
+        except InputError:
+            found = islice(jsontext.faults_in(item, kind, path), max(1, MAX_LISTED_FAULTS - len(faults)))
+            faults.extend(_with_id(fault, item.get("id") if isinstance(item, dict) else None) for fault in found)
+            return None
 
     reader = ThreadReader()
     threads = {
-        name: reader.thread_of(converted(posts, Posts, f"$.threads[{quoted(name)}]"))
+        name: reader.thread_of(converted(posts, Posts, f"$.threads[{quoted(name)}]") or ())
         for name, posts in (envelope.threads or {}).items()
     }
     kind = History if envelope.threads is None else HistoryOnThread
     histories = [converted(item, kind, f"$.histories[{index}]") for index, item in enumerate(envelope.histories)]
-    if faults:
-        raise InputError(_REFUSED, faults)
-    return Corpus(
-        envelope.name, envelope.status, tuple(histories) if kind is History else _on_threads(histories, threads)
-    )
+    if kind is History:
+        readable = {index: history for index, history in enumerate(histories) if history}
+        return _Parsed(envelope.name, envelope.status, readable, faults)
+    faults += faults_across(threads, histories)
+    return _Parsed(envelope.name, envelope.status, _on_threads(histories, threads), faults)
 
 
-def _envelope(document: Any) -> _Envelope:
+def _envelope(document: Any) -> tuple[_Envelope, list[str]]:
+    """With a fault for each unknown field, since the rest can be checked all the same."""
     if isinstance(document, dict) and document.get("format") == "revbench-recall":
         raise InputError('This is a suite, and not a corpus. A protocol names it as "suite", with task = "recall".')
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f'$.format: a corpus file is a JSON object whose "format" is "{FORMAT}".')
     if document.get("version") not in VERSIONS.values():
         raise InputError("$.version: this release reads corpus files whose version is the number 1 or 2.")
-    envelope = jsontext.convert(document, _Envelope)
+    faults = list(islice(jsontext.faults_in(document, _Envelope), MAX_LISTED_FAULTS))
+    known = {key: value for key, value in document.items() if key in _Envelope.__struct_encode_fields__}
+    try:
+        envelope = jsontext.convert(known, _Envelope)
+    except InputError:
+        raise InputError(_REFUSED, faults) from None
     if (envelope.threads is None) == (envelope.version == VERSIONS["thread"]):
         raise InputError('$.version: a file of version 2 has "threads", and one of version 1 has none.')
     if len(envelope.histories) > MAX_HISTORIES:
@@ -217,7 +238,7 @@ def _envelope(document: Any) -> _Envelope:
         raise InputError("$.histories: a corpus needs at least one history.")
     if all(isinstance(item, dict) and "public" in item and "sealed" not in item for item in envelope.histories):
         raise InputError('$.histories[0]: "sealed" is missing. A public export has no keys and cannot be scored.')
-    return envelope
+    return envelope, faults
 
 
 def _header_faults(name: str, status: str) -> Iterator[str]:
@@ -229,9 +250,9 @@ def _header_faults(name: str, status: str) -> Iterator[str]:
         yield f"$.status: {quoted(status)} is no label. Use up to 40 capitals, digits and underscores."
 
 
-def _history_faults(histories: Iterable[History]) -> Iterator[str]:
+def _history_faults(histories: Mapping[int, History]) -> Iterator[str]:
     first_use: dict[str, int] = {}
-    for index, history in enumerate(histories):
+    for index, history in histories.items():
         path = f"$.histories[{index}]"
         if first_use.setdefault(history.id, index) != index:
             yield f"{path}.id: duplicate id {quoted(history.id)}, first used by histories[{first_use[history.id]}]."

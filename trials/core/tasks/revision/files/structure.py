@@ -31,10 +31,12 @@ def structure_faults(history: History) -> Iterator[Fault]:
     policy = records.get(sealed.policy)
     if policy is None or policy.type != "policy":
         yield "sealed.policy", f"{quoted(sealed.policy)} is not the id of a policy record."
-        return
-    yield from _rule_faults(sealed, policy)
-    yield from _decision_faults(public, messages)
-    yield from _fact_faults(sealed, public, records)
+        policy = None
+    else:
+        yield from _rule_faults(sealed, policy)
+    if any(message.type == "policy" for message in records.values()):
+        yield from _decision_faults(public, messages)
+        yield from _fact_faults(sealed, public, records)
     yield from _value_faults(sealed)
     yield from _withdrawal_faults(sealed, records)
     asked = [decision.id for decision in public.decisions]
@@ -45,7 +47,9 @@ def structure_faults(history: History) -> Iterator[Fault]:
         if decision_id in sealed.key:
             path = f"sealed.key[{quoted(decision_id)}]"
             key = sealed.key[decision_id]
-            yield from _key_faults(path, key, policy, records)
+            yield from _option_and_premise_faults(path, key, policy) if policy else ()
+            for index, group in enumerate(key.needs):
+                yield from unknown(f"{path}.needs[{index}]", group, records, "the id of a record")
             yield from unknown(f"{path}.allowed", key.allowed, citable, "the id of a record")
         else:
             yield "sealed.key", f"there is no key for {quoted(decision_id)}."
@@ -160,11 +164,9 @@ def _withdrawal_faults(sealed: Sealed, records: dict[str, Message]) -> Iterator[
         withdrawn.add(note)
 
 
-def _key_faults(path: str, key: DecisionKey, policy: Message, records: dict[str, Message]) -> Iterator[Fault]:
+def _option_and_premise_faults(path: str, key: DecisionKey, policy: Message) -> Iterator[Fault]:
     option = [key.selected_option_id]
     yield from unknown(f"{path}.selected_option_id", option, policy.options, "an option of the policy record")
     for field in ("decisive_premise_ids", "unresolved_premise_ids"):
         yield from unknown(f"{path}.{field}", getattr(key, field), policy.premises, "a premise of the policy record")
         yield from repeats(f"{path}.{field}", getattr(key, field))
-    for index, group in enumerate(key.needs):
-        yield from unknown(f"{path}.needs[{index}]", group, records, "the id of a record")

@@ -1,6 +1,6 @@
 """Version 2 of the corpus file, whose histories ask their questions of shared threads."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated
 
 import msgspec
@@ -76,18 +76,22 @@ class ThreadReader:
         return Thread(messages)
 
 
-def faults_across(threads: Mapping[str, Thread], histories: Iterable[HistoryOnThread]) -> Iterator[str]:
+def faults_across(threads: Mapping[str, Thread], histories: Sequence[HistoryOnThread | None]) -> Iterator[str]:
+    """A history that could not be read is None."""
     for name, thread in threads.items():
         yield from (f"$.threads[{quoted(name)}]{place}: {cause}" for place, cause in thread_faults(thread))
     families: dict[str, str] = {}
     for index, history in enumerate(histories):
+        if history is None:
+            continue
         path = f"$.histories[{index}].public.thread"
         name = history.public.thread
         if name not in threads:
             yield f"{path}: there is no thread {quoted(name)}.{suggestion(name, threads)}"
         elif (family := families.setdefault(name, history.family)) != history.family:
             yield f"{path}: {one_family_a_thread(name, family)}"
-    yield from (f"$.threads[{quoted(name)}]: no history is on it." for name in threads if name not in families)
+    if all(histories):
+        yield from (f"$.threads[{quoted(name)}]: no history is on it." for name in threads if name not in families)
 
 
 def one_family_a_thread(name: str, family: str) -> str:
