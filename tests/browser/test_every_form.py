@@ -4,7 +4,7 @@ import json
 import re
 import sqlite3
 from collections import Counter, deque
-from contextlib import closing
+from contextlib import closing, contextmanager
 from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
@@ -31,13 +31,15 @@ DEFERRED |= {name: [] for name in ("decisive_premise_ids", "unresolved_premise_i
 ENTRIES = {
     **dict.fromkeys(("password", "password1", "password2", "old_password"), PASSWORD),
     **dict.fromkeys(("new_password1", "new_password2"), "another long phrase"),
-    **dict.fromkeys(("text", "reason", "family", "slug", "new_corpus", "model", "id"), "sample"),
+    **dict.fromkeys(("text", "problem", "reason", "family", "slug", "new_corpus", "model", "id"), "sample"),
     "answer": json.dumps({"decisions": [DEFERRED | {"decision_id": name} for name in ("D_ALDER", "D_BIRCH")]}),
     "base_url": "http://127.0.0.1:1/v1",
     "action": "revoke",
     "file": CORPUS_PATH,
     "trials_recallsuite_add file": DATA / "files/decimal-expected.suite.json",
+    "trials_recallsuite_replace file": DATA / "files/decimal-expected.suite.json",
     "trials_history_add corpus": "",
+    "who": "new",
     "sign-in username": "coco",
     "seat-user username": "new",
     "correction key0-allowed": "E01, E03, E05",
@@ -101,6 +103,15 @@ class Page(HTMLParser):
             self._label = None
         elif tag == "form":
             self._form = None
+
+
+@contextmanager
+def naming(what):
+    try:
+        yield
+    except Exception as error:
+        error.add_note(what)
+        raise
 
 
 def route_of(path):
@@ -210,7 +221,8 @@ class Stage:
         for field in form.locator("[type=file][required]").all():
             field.set_input_files(entries.get(field.get_attribute("name"), CORPUS_PATH))
         control.evaluate(CLICK, times)
-        self.page.wait_for_function("() => !window.waiting && document.readyState === 'complete'")
+        with naming(f"{button} on {path}"):
+            self.page.wait_for_function("() => !window.waiting && document.readyState === 'complete'")
         refused = self.page.locator("[data-refusal], .errorlist").count()
         if times == 1 and (refused or not self.link.forms[0].had_an_effect):
             return None

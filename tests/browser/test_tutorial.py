@@ -49,6 +49,8 @@ def test_the_blind_study(idle_service, open_page):
     choose(private, "Sign in", "Continue")
     for number in range(1, 5):
         expect_heading(private, f"Trial {number} of 4")
+        for retain in private.locator("[data-decision] [value=RETAIN]").all():
+            retain.check()
         choose(private, "Submit final answer")
         press(private, "Submit it as it is")
     expect(private.get_by_text("You have answered every trial")).to_be_visible()

@@ -16,6 +16,7 @@ from trials.presentation.plain_names import with_plain_names
 
 register = template.Library()
 register.filter(with_plain_names)
+register.filter(verdicts.after_the_verdict)
 
 _NAMES: dict[str, Mapping[str, str]] = {
     "metric": names.METRIC_NAMES,
@@ -53,9 +54,3 @@ def label_of(identifier: str, kind: str) -> str:
 @register.filter
 def claim(gate: Gate) -> str:
     return verdicts.claim(gate, RevisionTask.words)
-
-
-@register.filter
-def after_the_verdict(sentence: str) -> str:
-    """A gate's sentence opens with its verdict, which a page shows as a badge."""
-    return sentence.partition(": ")[2]

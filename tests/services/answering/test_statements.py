@@ -85,7 +85,9 @@ def test_a_refused_correction_names_the_matched_history(all_right):
     row = next(row for row, fact in enumerate(facts) if (fact["record"], fact["premise"]) == ("E05", "P_SHADOW"))
     as_its_match = {f"facts-{row}-value": "true", "key0-action": "RETAIN", "key0-option": "RIG_A"}
     as_its_match |= {"key0-decisive": "P_SHADOW", "key0-needs": "E01\nE03\nE02, E05"}
-    assert "With its matched history, fam0-cc-2," in unescape(correct(all_right, "fam0-cc-1", as_its_match).text)
+    assert "since that is the key of its matched history, fam0-cc-2," in unescape(
+        correct(all_right, "fam0-cc-1", as_its_match).text
+    )
 
 
 def test_a_run_on_a_corpus_with_no_scorable_history_is_refused(coordinator, scripted):

@@ -253,12 +253,12 @@ def test_a_download_over_http_1_0_states_its_length_or_fails_as_a_whole(finished
     ("changes", "message"),
     [
         ({}, "Nothing was changed"),
-        ({"key0-action": "RETAIN"}, "key and solver differ on action"),
+        ({"key0-action": "DEFER"}, "key and solver differ on action"),
         ({"facts-0-record": "E99"}, "Fact row 1, record"),
         (
             {"facts-3-value": "true", "key0-action": "RETAIN", "key0-option": "RIG_A", "key0-decisive": "P_SHADOW"}
             | {"key0-needs": "E01\nE03\nE02, E05"},
-            "both histories have the same target action",
+            "The target cannot become RETAIN, since",
         ),
     ],
     ids=range(4),

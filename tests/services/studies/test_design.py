@@ -115,8 +115,8 @@ def test_the_hash_commits_to_each_part(coordinator, private):
     assert first["key_commitment"] == jsontext.digest([study.salt, keys])
 
 
-def test_a_lock_that_fails_leaves_the_design_with_the_reason(coordinator, author, private):
-    editing.remove_history(actor=author.user, row=History.objects.get(name="kiln-we-2"))
+def test_a_lock_that_fails_leaves_the_design_with_the_reason(coordinator, private):
+    History.objects.get(name="kiln-we-2").delete()
     coordinator.post("studies/", PROTOCOL | {"qualification": True})
     coordinator.post("studies/pilot/lock/")
     run_jobs()

@@ -126,7 +126,8 @@ def test_a_history_is_added_on_the_same_thread(author, oven):
 def test_a_corpus_keeps_to_one_style(author, oven, sample):
     like = History.objects.get(name="oven").pk
     page = edit(author, {"corpus": sample.pk}, f"/admin/trials/history/add/?like={like}")
-    assert "cannot hold labelled histories and threads together" in page.text
+    assert list(page.context["destination"].errors) == ["corpus", "__all__"]
+    assert not sample.current.histories.filter(name="oven").exists()
 
 
 def test_the_editor_opens_at_the_page_of_a_message(author, private):

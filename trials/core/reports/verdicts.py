@@ -52,6 +52,11 @@ def sentence(gate: GateFigures, words: Words, *, was_retried: bool) -> str:
     return " ".join(parts)
 
 
+def after_the_verdict(sentence: str) -> str:
+    """A gate's sentence opens with its verdict, which pages and `verify` show in their own way."""
+    return sentence.partition(": ")[2]
+
+
 def _finding(gate: GateFigures, words: Words) -> str:
     arm = named(gate.arm).plain
     metric = _metric(gate, words)

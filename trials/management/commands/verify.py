@@ -4,6 +4,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from trials.core.formats.archives import open_archive
+from trials.core.reports.verdicts import after_the_verdict
 from trials.core.surrogates import utf8_lines
 from trials.management.base import BenchCommand, write_output
 
@@ -32,7 +33,7 @@ class Command(BenchCommand):
         if verification.run_hash and not lock_hash:
             lines += [f"If it was the run's PROTOCOL.md that was published, its hash is {verification.run_hash}."]
         lines += filter(None, [verification.caveat])
-        lines += [f"{gate.name}. {sentence}" for gate, sentence in report.verdicts]
+        lines += [f"{gate.name}: {gate.verdict}. {after_the_verdict(text)}" for gate, text in report.verdicts]
         _print(lines)
         warnings = [warning for warning in report.warnings if warning not in report.limits]
         self.note("\n".join([*warnings, "Limits", *(f"- {limit}" for limit in report.limits)]))
