@@ -4,7 +4,6 @@ import json
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
-from django.core.management import call_command
 
 from tests.support.conversations import locomo
 from tests.support.forms import form_values, resend
@@ -76,9 +75,10 @@ def test_a_memory_that_is_taken_out_of_use_is_sent_no_more(coordinator, threads,
     assert len({body["space"] for body in memory.sent_to("add")}) == 1
     assert memory.sent_to("search") == []
     assert memory.spaces == {}
+    assert run.post("resume").json()["detail"].startswith('The endpoint "mine" is no longer in use.')
 
 
-@pytest.mark.parametrize("name", ["filed", "mine_sources", "filed_sources"])
+@pytest.mark.parametrize("name", ["filed", "mine_sources", "nobody_sources"])
 def test_a_memory_cannot_take_another_arms_name(administrator, memory, sample, name):
     lines = (json.dumps({"history": history["id"], "packet": ["E01"]}) for history in document()["histories"])
     uploads.upload_packets(actor=None, corpus=sample, name="filed", data="\n".join(lines).encode())
@@ -88,7 +88,7 @@ def test_a_memory_cannot_take_another_arms_name(administrator, memory, sample, n
 
 
 def test_a_memory_cannot_make_an_existing_one_its_companion(administrator, memory):
-    call_command("addarm", f"other_sources={memory.url}")
+    Endpoint.objects.create(name="other_sources", kind="arm", base_url=memory.url)
     fields = {"name": "other", "kind": "arm", "base_url": memory.url}
     assert "Choose another name" in resend(administrator.browser, "/admin/trials/endpoint/add/", fields).text
 
@@ -105,7 +105,7 @@ def test_a_comma_with_one_reading_is_read_so(coordinator, private, memory, typed
     assert sorted(run.study.protocol.word_cap for run in Run.objects.all()) == caps
 
 
-@pytest.mark.parametrize("name", ["alder-cc-1", "harbor-we-2"])
+@pytest.mark.parametrize("name", ["alder-cc-1", "kiln-vt-2"])
 def test_a_history_that_teaches_cannot_be_removed(author, name):
     author.browser.post(history_page(name, Corpus.objects.get(), "delete"))
     assert Corpus.objects.get().current.histories.filter(name=name).exists()
@@ -126,7 +126,7 @@ def test_the_forms_timeout_reaches_a_registered_memory(coordinator, private, mem
     memory.seconds = 2
     start_in_the_browser(coordinator, arms=["mine"], timeout=1, retries=0)
     run_jobs()
-    assert Run.objects.get().message.startswith("mine failed (timeout)")
+    assert Run.objects.get().message.startswith("mine failed (timeout): There was no whole reply in 1 second.")
 
 
 def test_a_person_still_cannot_describe_a_memory(coordinator, private, memory):
@@ -259,3 +259,37 @@ def test_a_page_does_not_advise_a_command(administrator, memory):
 def test_one_history_is_not_called_histories(author):
     corpus = managing.import_corpus(actor=None, content=corpus_of(oven_document()))
     assert "1 histories" not in author.browser.get(f"/admin/trials/corpus/{corpus.pk}/change/").text
+
+
+def test_a_match_is_written_on_a_thread_of_its_own(author, threads):
+    first = threads.current.histories.first()
+    changes = {"id": "match", "thread": "another", "messages-0-text": "Edited."}
+    resend(author.browser, f"/admin/trials/history/add/?like={first.pk}", changes)
+    match = threads.current.histories.get(name="match")
+    assert (match.thread_name, match.public.value.messages[0].text) == ("another", "Edited.")
+    assert threads.current.histories.get(name=first.name).public_id == first.public_id
+
+
+def test_a_refused_run_form_does_not_fall_back_to_another_corpus(author, coordinator, private, memory):
+    form = form_values(coordinator.browser.get("/runs/new/?task=revision")) | {"corpus": "private"}
+    managing.set_retired(actor=author.user, corpus=private, retired=True)
+    assert form_values(coordinator.browser.post("/runs/new/?task=revision", form))["corpus"] == "private"
+
+
+def test_finding_a_message_puts_the_cursor_in_it(author, threads):
+    row = threads.current.histories.first()
+    sought = row.public.value.messages[250]
+    page = author.browser.get(f"{history_page(row.name, threads)}?message={sought.id}")
+    (focused,) = [form for form in page.context["editor"].messages if "autofocus" in str(form["text"])]
+    assert focused.initial["id"] == sought.id
+
+
+def test_adding_from_a_thread_corpuss_list_starts_on_a_thread(author, threads):
+    address = f"/admin/trials/history/add/?_changelist_filters=version__corpus__id__exact%3D{threads.pk}"
+    assert form_values(author.browser.get(address))["corpus"] == str(threads.pk)
+
+
+def test_a_retired_suite_stays_retired_when_it_is_replaced(author, suite_page):
+    address = f"/admin/trials/recallsuite/{RecallSuite.objects.get().pk}"
+    author.browser.post(f"{address}/retire/")
+    assert "still retired" in author.browser.post(f"{address}/replace/", {"file": suite_file("new")}, follow=True).text

@@ -325,3 +325,29 @@ def test_the_question_about_two_answers_looks_right(sign_in):
     keys(page, "a", "j", "j", "x", "j", "x")
     expect(page.locator("#draft-conflict")).to_be_visible()
     assert not faults_in_every_look(page, "read-two-answers")
+
+
+def test_a_typed_id_is_taken_in_any_letter_case(page):
+    field = page.locator("[data-field=evidence_ids] input").first
+    field.fill(id_at(page, 5).lower())
+    field.press("Enter")
+    assert evidence(page) == [id_at(page, 5)]
+
+
+def test_an_option_that_is_typed_in_words_is_not_cut_to_its_last(page):
+    field = page.locator("[data-field=selected_option_id] input").first
+    field.fill("the visitor camera")
+    field.press("Enter")
+    assert shown_answer(page)[0]["selected_option_id"] == "the visitor camera"
+
+
+def test_pausing_offline_stays_on_the_trial(page):
+    page.context.set_offline(True)
+    press(page, "Pause")
+    expect(page.locator("#request-failed")).to_contain_text("The server did not answer")
+
+
+def test_a_reader_who_loses_every_cookie_is_told_to_open_their_link(page):
+    page.context.clear_cookies()
+    cite(page, 5)
+    expect(page.locator("#draft-status")).to_contain_text("link")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import product
 
 import pytest
 from django.core.management import call_command
@@ -12,6 +13,9 @@ from tests.support.samples import private_document
 from tests.support.studies import ARMS, PROTOCOL, Pilot, cell_path, correct, grant_private, right_answer
 from trials.core.stats import estimates
 from trials.core.stats.values import Observation
+from trials.core.studies.planner import plan_study
+from trials.core.studies.protocol import study_protocol
+from trials.core.studies.schedule import Entry
 from trials.models import AuditRow, Study, TrialSession
 
 BEATS_RECENT = {"name": "g", "metric": "primary", "arm": "decision_ledger", "versus": "recent", "above": 0}
@@ -153,3 +157,39 @@ def test_a_study_from_before_the_assumed_gain_was_kept_has_the_usual_one(coordin
     stored = json.loads(Study.objects.get().protocol_json)
     del stored["assumed_gain"]
     assert Study(protocol_json=json.dumps(stored)).protocol.assumed_gain == 0.1
+
+
+def test_trials_that_were_planned_again_and_never_answered_are_warned_of(pilot):
+    for name in ("ann", "bob", "cy", "di"):
+        pilot.answer(pilot.seat(name))
+    pilot.form("readers/R01/exclude/", {"reason": "Pasted every answer."})
+    pilot.close()
+    assert pilot.flow() == {"scored": 18, "excluded": 6, "unanswered": 6}
+    assert "6 of 30 planned trials have no answer" in pilot.page("report/").text
+
+
+def test_the_families_and_readers_that_the_planner_asks_for_give_its_power():
+    def power(families, readers):
+        entries = [
+            Entry(f"f{family}-{pair}-{side}", f"f{family}", f"f{family}-{pair}", str(pair), bool(side))
+            for family, pair, side in product(range(families), range(4), range(2))
+        ]
+        design = {"arms": ["decision_ledger", "recent"], "readers": readers, "overlap": 3, "trials_per_reader": 16}
+        protocol = study_protocol(PROTOCOL | design | {"gates": [BEATS_RECENT], "assumed_gain": 0.15})
+        return plan_study(protocol, entries, "GENERATED").power[0]
+
+    small = power(4, 12)
+    assert small.chance < 0.5
+    assert power(small.families_needed, small.readers_needed).chance >= 0.8
+
+
+def test_a_new_studys_plan_rests_on_the_seed_that_is_saved(coordinator, private):
+    form = form_values(coordinator.browser.get("/studies/-/new/")) | {"slug": "pilot", "arms": ARMS}
+    coordinator.browser.post("/studies/-/new/", form)
+    assert str(Study.objects.get().protocol.seed) == form["seed"]
+
+
+def test_the_audit_says_when_a_citation_only_repeats_an_id(coordinator, private):
+    twice = in_history("fam0-cc-1", lambda answer: answer.replace('"E01"', '"E01", "E01"', 1))
+    pilot = finished(coordinator, twice, arms=["decision_ledger"])
+    assert "Repeated</dt><dd>E01 " in pilot.page(f"audit/{AuditRow.objects.exclude(cause='').get().pk}/").text

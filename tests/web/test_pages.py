@@ -3,10 +3,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tests.support.forms import resend
 from tests.support.people import body_of, run_jobs
 from tests.support.samples import WORKED_ANSWER
 from trials.models import Draft, Exposure, History, TrialSession
-from trials.services.corpora import editing
 
 
 def save_draft(person, session, text, **version):
@@ -43,7 +43,8 @@ def test_read_offers_other_histories_when_the_worked_example_is_gone(annotator):
 
 def test_an_edit_elsewhere_does_not_strand_a_draft(annotator, author):
     save_draft(annotator, annotator.start(), "typed")
-    editing.remove_history(actor=author.user, row=History.objects.get(name="kiln-cc-1"))
+    page = f"/admin/trials/history/{History.objects.get(name='kiln-cc-1').pk}/change/"
+    assert resend(author.browser, page, {"messages-0-text": "Edited."}).status_code == 302
     assert answer_box(annotator, "/read/") == "typed"
 
 

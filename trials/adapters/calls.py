@@ -85,5 +85,9 @@ def within(seconds: float, call: Callable[[], T]) -> T:
 def outcome_of(call: Future[T], seconds: float) -> T:
     if not wait([call], seconds).done:
         call.cancel()
-        raise ServiceError("timeout", f"There was no whole reply in {seconds:g} seconds.")
+        raise timed_out(seconds)
     return call.result()
+
+
+def timed_out(seconds: float) -> ServiceError:
+    return ServiceError("timeout", f"There was no whole reply in {seconds:g} second{'s' * (seconds != 1)}.")

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import urllib3
 
-from trials.adapters.calls import secret_of
+from trials.adapters.calls import secret_of, timed_out
 from trials.adapters.failures import as_service_error
 from trials.adapters.network import trusted_certificates
 from trials.core.errors import ServiceError
@@ -50,7 +50,10 @@ class JsonClient:
     def post(self, route: str, body: Any) -> Reply:
         """A reply with any status is returned."""
         with as_service_error(self.secret):
-            return self._exchange(f"{self._base_url}/{route}", jsontext.encode(body))
+            try:
+                return self._exchange(f"{self._base_url}/{route}", jsontext.encode(body))
+            except (urllib3.exceptions.ReadTimeoutError, TimeoutError):
+                raise timed_out(self._timeout) from None
 
     def _exchange(self, url: str, body: bytes) -> Reply:
         deadline = time.monotonic() + self._timeout
@@ -86,7 +89,7 @@ def _whole_body(reply: urllib3.BaseHTTPResponse, deadline: float) -> bytes:
         data += piece
         if len(data) > MAX_REPLY_BYTES:
             raise ServiceError("bad_reply", "The reply is over the limit of 16 MiB.")
-    raise ServiceError("timeout", "There was no whole reply within the time-out.")
+    raise TimeoutError
 
 
 def _pool(proxy: str | None) -> urllib3.PoolManager:

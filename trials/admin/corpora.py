@@ -22,9 +22,19 @@ from trials.queries.jobs import unfinished
 from trials.services.corpora import checks, generation, managing, uploads
 
 
+class InUseFilter(admin.SimpleListFilter):
+    title = parameter_name = "use"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("in-use", "In use"), ("retired", "Retired")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Corpus]) -> QuerySet[Corpus] | None:
+        return queryset.filter(retired_at__isnull=self.value() == "in-use") if self.value() else None
+
+
 class CorpusAdmin(ReadOnlyAdmin[Corpus]):
     list_display = ("name", "status", "version", "histories", "in_use")
-    list_filter = (("retired_at", admin.EmptyFieldListFilter),)
+    list_filter = (InUseFilter,)
     search_fields = ("name",)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Corpus]:

@@ -2,9 +2,10 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
 from django.urls import URLPattern, reverse
+from msgspec.structs import replace
 
 from trials.admin.base import ReadOnlyAdmin, person
 from trials.core.tasks.revision import corpus as core
@@ -76,8 +77,8 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
         model = self._to_start_from(request)
         editor = editor_for(posted(request), self._open(request, model) if model else None, request.GET)
-        corpus_id = model.version.corpus_id if model else request.GET.get("corpus")
-        destination = DestinationForm(posted(request), model.version.style if model else "labelled", corpus_id)
+        corpus_id = model.version.corpus_id if model else getattr(_corpus_in_view(request), "pk", None)
+        destination = DestinationForm(posted(request), model.thread_name if model else None, corpus_id)
         if editor.is_valid() and destination.is_valid():
             with refusals_shown_on(editor.main):
                 return self._saved(request, self._add(request, editor.history(), **destination.cleaned_data))
@@ -98,7 +99,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
                 if saved.version_id != row.version_id:
                     messages.info(
                         request,
-                        f"People have trials on {row.version}, so the edit is in version {saved.version.number}.",
+                        f"Trials or studies rest on {row.version}, so the edit is in version {saved.version.number}.",
                     )
                 return self._saved(request, saved, editor.page.number)
         return self.page(request, "history", row.name, editor=editor, row=row)
@@ -109,7 +110,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
             editing.require_removable(row)
             return self.page(request, "history_remove", f"Remove {row}?", row=row)
         version = editing.remove_history(actor=person(request), row=row)
-        messages.success(request, f"{row} is not in {version}.")
+        messages.success(request, f"Removed {row} from {version}.")
         return redirect("admin:trials_corpus_change", version.corpus_id)
 
     def packets(self, request: HttpRequest, object_id: str) -> HttpResponse:
@@ -121,8 +122,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
         """A history on a thread cannot be written from nothing, so for such a corpus the form starts as a copy."""
         if "like" in request.GET:
             return self.row(request, request.GET["like"])
-        number = request.GET.get("corpus", "")
-        corpus = Corpus.objects.filter(pk=number).first() if number.isdecimal() and len(number) < 10 else None
+        corpus = _corpus_in_view(request)
         if corpus and request.method != "POST":
             managing.require_in_use(corpus)
         return corpus.current.histories.first() if corpus and corpus.current.style == "thread" else None
@@ -130,7 +130,11 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
     def _open(self, request: HttpRequest, row: History) -> core.History:
         return showing.open_history(author=person(request), row=row, road=Exposure.Road.ADMIN)
 
-    def _add(self, request: HttpRequest, history: core.History, corpus: Any, new_corpus: str) -> History:
+    def _add(
+        self, request: HttpRequest, history: core.History, corpus: Any, new_corpus: str, thread: str = ""
+    ) -> History:
+        if thread:
+            history = replace(history, public=replace(history.public, thread=thread))
         if not new_corpus:
             return editing.add_history(actor=person(request), corpus=corpus, history=history)
         content = core.Corpus(new_corpus, AUTHORED, (history,))
@@ -148,3 +152,10 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
         return redirect(
             reverse("admin:trials_history_change", args=[row.pk], query={"page": page} if page > 1 else None)
         )
+
+
+def _corpus_in_view(request: HttpRequest) -> Corpus | None:
+    """The one whose page, or whose list of histories, led here."""
+    filters = QueryDict(request.GET.get("_changelist_filters", ""))
+    number = request.GET.get("corpus") or filters.get("version__corpus__id__exact", "")
+    return Corpus.objects.filter(pk=number).first() if number.isdecimal() and len(number) < 10 else None

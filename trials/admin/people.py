@@ -102,6 +102,7 @@ class PersonAdmin(ReadOnlyAdmin[User]):
                 accounts = erasing.accounts_of(form.cleaned_data["who"])
                 if not accounts:
                     raise InputError("Nobody here has that name or id. Check the spelling, or they are erased already.")
+                erasing.require_someone_else(person(request), accounts)
                 if request.POST.get("confirmed") == "yes":
                     erasing.erase_person(actor=person(request), accounts=accounts)
                     messages.success(request, "The person is erased. Backups and downloaded files are not reached.")

@@ -19,7 +19,11 @@ from trials.services.runs import catalogue
 
 
 class EndpointForm(EditForm):
-    name = forms.SlugField(max_length=60, help_text="What coordinators pick.")
+    name = forms.SlugField(
+        max_length=60,
+        help_text="What coordinators pick.",
+        error_messages={"invalid": "Use only a to z, A to Z, digits, hyphens and underscores."},
+    )
     kind = forms.ChoiceField(choices=Endpoint.Kind.choices)
     base_url = forms.CharField(
         required=False,

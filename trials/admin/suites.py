@@ -31,6 +31,7 @@ from trials.queries import suites
 from trials.services.runs import catalogue
 
 _TURNS_SHOWN = 10
+_FOR_EVERYONE = "Every coordinator can now run it, and see its answers."
 
 
 class SuiteForm(forms.Form):
@@ -138,7 +139,9 @@ class SuiteAdmin(ReadOnlyAdmin[RecallSuite]):
                     notices=notices,
                     replace=form.cleaned_data["replace"],
                 )
-                messages.success(request, f"Stored {row}. Every coordinator can now run it, and see its answers.")
+                messages.success(
+                    request, f"Stored {row}. {'It is still retired.' if row.retired_at else _FOR_EVERYONE}"
+                )
                 return redirect("admin:trials_recallsuite_change", row.pk)
         return self.page(request, "form", title, form=form, button="Upload")
 

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Mapping
 
-from django import forms
 from django.utils.html import format_html
 
 from trials.core.formats.terms import plain
 from trials.core.memory.built_in import BUILT_IN, USUAL, arms_for
+from trials.presentation.forms import KeepingSelect
 
 _ABOUT = {
     "decision_ledger": "the two projects' records, newest first. Labelled corpora only",
@@ -38,10 +38,10 @@ def arm_label(name: str, title: str) -> str:
     )
 
 
-def corpus_select(styles: Mapping[str, str]) -> forms.Select:
+def corpus_select(styles: Mapping[str, str]) -> KeepingSelect:
     """`styles` is by corpus. With these, arms.js fits the form's arms and word cap to the corpus that is chosen."""
     suits = {
         style: usual._asdict() | {"unfit": sorted(BUILT_IN.keys() - arms_for(style).keys())}
         for style, usual in USUAL.items()
     }
-    return forms.Select({"data-styles": json.dumps(styles), "data-suits": json.dumps(suits)})
+    return KeepingSelect({"data-styles": json.dumps(styles), "data-suits": json.dumps(suits)})

@@ -1,6 +1,18 @@
 from collections.abc import Sequence
+from typing import Any
 
 from django import forms
+
+NO_LONGER_ON_OFFER = {"invalid_choice": "This is no longer on offer. It may be retired, or out of use."}
+
+
+class KeepingSelect(forms.Select):
+    """Keeps a choice that is no longer on offer. The browser would pick another, and the next send would use it."""
+
+    def optgroups(self, name: str, value: list[str], attrs: Any = None) -> Any:
+        offered = {str(choice) for choice, _ in self.choices}
+        self.choices = [*self.choices, *((one, f"{one} (no longer available)") for one in {*value} - offered - {""})]
+        return super().optgroups(name, value, attrs)
 
 
 class EditForm(forms.Form):

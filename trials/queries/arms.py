@@ -26,6 +26,14 @@ def why_withdrawn(endpoints: Iterable[str]) -> str | None:
     return f"The endpoint {quoted(withdrawn.name)} is no longer in use. An admin can put it back."
 
 
+def withdrawn_among(names: Iterable[str]) -> list[str]:
+    """The registered memories behind these arms that are out of use. An uploaded arm may have had one's name first."""
+    principals = {name.removesuffix(SUFFIX) for name in names}
+    withdrawn = Endpoint.objects.filter(kind__in=Endpoint.MEMORY_KINDS, in_use=False, name__in=principals)
+    stand_ins = [*kinds.installed(), *UploadedArm.objects.values_list("name", flat=True)]
+    return list(withdrawn.exclude(name__in=stand_ins).values_list("name", flat=True))
+
+
 def require_free_name(name: str, endpoint: Endpoint | None = None) -> None:
     """For a new uploaded arm, or for `endpoint`. No arm may take the place of another, or of another's companion."""
     others = Endpoint.objects.filter(kind__in=Endpoint.MEMORY_KINDS).exclude(
@@ -37,12 +45,8 @@ def require_free_name(name: str, endpoint: Endpoint | None = None) -> None:
     principals |= kinds.installed().keys() - own
     if name in principals or name in set(sources.local_names()) - own:
         raise ConflictError(f"There is already an arm named {quoted(name)}. Choose another name.")
-    for principal, companion in ((name.removesuffix(SUFFIX), name), (name, companion_name(name))):
-        if ({principal, companion} - {name}) & principals:
-            raise ConflictError(
-                f"{quoted(companion)} is the name of the arm that shows the sources of {quoted(principal)}, "
-                "so the two cannot both be memories. Choose another name."
-            )
+    if name.endswith(SUFFIX) or companion_name(name) in principals:
+        raise ConflictError(f"NAME{SUFFIX} is kept for the arm that shows the sources of NAME. Choose another name.")
 
 
 def outside_memories() -> list[str]:

@@ -11,14 +11,15 @@ from trials import access
 from trials.core.studies.recruitment import (
     ABANDONED_MINUTES,
     ERASE_AFTER_DAYS,
-    FEWEST_TELLING_CHARS,
     ID,
     WayBack,
     pattern_for,
+    telling_words,
     way_back,
 )
 from trials.errors import ConflictError, NotFoundError
 from trials.models import IdKey, JoinLink, Participant, Recruit, Role, Study, TurnedAway, User
+from trials.models.accounts import hash_secret
 from trials.queries import progress
 
 FULL = "Every place in this study has been taken. Please return your submission."
@@ -64,11 +65,12 @@ def own_id_pattern(reader: User) -> re.Pattern[str]:
 
 
 def names_one(study: Study, text: str) -> bool:
-    """Whether the text holds one of the study's platform ids, present or erased."""
+    """Whether the text holds one of the study's platform ids, present or erased, or the id of a visit."""
     people = Recruit.objects.filter(study=study)
-    words = {word.strip(".") for word in ID.findall(text) if len(word) >= FEWEST_TELLING_CHARS}
+    words = telling_words(text)
     has_a_present_id = pattern_for(people.values_list("platform_id", flat=True)).search(text)
-    return bool(has_a_present_id) or people.filter(id_hash__in=hashes_of(*words)).exists()
+    visits = [hash_secret(spelling) for word in words for spelling in {word, word.lower()}]
+    return bool(has_a_present_id) or people.filter(Q(id_hash__in=hashes_of(*words)) | Q(visit_hash__in=visits)).exists()
 
 
 def promise_on_ids(study: Study) -> str:

@@ -12,7 +12,7 @@ from trials.access import NOTHING_HERE
 from trials.core.formats import jsontext
 from trials.presentation.refusals import in_plain_words
 from trials.presentation.requests import page_before, wants_fragment
-from trials.web.signing_in import hold_form
+from trials.web.signing_in import hold_form, way_back_in
 
 _SIGN_IN_PAGES = ("/sign-in/", "/sign-out/", "/link/", "/join/")
 _TITLES = {
@@ -63,7 +63,15 @@ def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
     is_own_form = page_before(request) and not wants_fragment(request) and not request.path.startswith("/api/")
     if is_own_form and ("held" in request.POST or not request.path.startswith(_SIGN_IN_PAGES)):
         return hold_form(request)
+    if wants_fragment(request) and not request.user.is_authenticated:
+        return signed_out(request)
     return refusal(request, 403, "This page is out of date, or cookies are off. Reload it and try again.")
+
+
+def signed_out(request: HttpRequest) -> HttpResponse:
+    """For a page's script. A redirect would put the sign-in page inside that page."""
+    how = way_back_in(request, request.path) or "Sign in again"
+    return refusal(request, 401, f"You are signed out. {how}, in another tab, and then come back to this one.")
 
 
 def locked_out(request: HttpRequest, *context: Any) -> HttpResponse:

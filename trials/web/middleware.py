@@ -16,10 +16,10 @@ from django.utils.encoding import iri_to_uri
 from trials.errors import status_of
 from trials.presentation.refusals import in_plain_words
 from trials.presentation.requests import page_before, wants_fragment
-from trials.web.errors import refusal
+from trials.web.errors import refusal, signed_out
 from trials.web.repeats import RefusedRedirect
 from trials.web.request_sizes import size_refusal
-from trials.web.signing_in import hold_form, way_back_in
+from trials.web.signing_in import hold_form
 
 
 class RequestLimitsMiddleware:
@@ -109,9 +109,8 @@ class WholeDownloadMiddleware:
 
 class SignInRequiredMiddleware(LoginRequiredMiddleware):
     def handle_no_permission(self, request: HttpRequest, view_func: Any) -> Any:
-        if wants_fragment(request):  # A redirect would put the sign-in page inside another page.
-            how = way_back_in(request, request.path) or "Sign in again"
-            return refusal(request, 401, f"You are signed out. {how}, in another tab, and then come back to this one.")
+        if wants_fragment(request):
+            return signed_out(request)
         if request.method == "POST":
             return hold_form(request)
         return super().handle_no_permission(request, view_func)

@@ -65,3 +65,9 @@ def test_equal_systems_seldom_raise_an_alarm():
 
 def test_ranges_hold_the_true_rank():
     assert share_of_true_ranks_held(families=10, rates=(0.52, 0.51, 0.5, 0.49), experiments=100)[0] >= 0.95
+
+
+def test_an_arm_that_was_read_on_no_shared_history_is_named():
+    both = sheet({("m", "x", 1): RIGHT[:2], ("m", "y", 1): [[], [], [1, 1]]})
+    found = compare({"a": both, "b": sheet({("m", "x", 1): RIGHT[:2]})})
+    assert "y in a is left out: it was read on no history that all share." in found.left_out

@@ -190,3 +190,19 @@ def test_an_erasure_that_makes_no_sense_is_refused(administrator, who, cause):
 
 def test_only_an_admin_erases_a_person(author, annotator):
     assert author.browser.post(ERASE, {"who": "ann", "confirmed": "yes"}).status_code == 404
+
+
+def test_the_id_of_a_visit_is_refused_in_an_amendment_and_erased_with_the_rest(paid):
+    visitor = Visitor(paid, AN_ID, visit="77aa09c2e4b7").consented()
+    visitor.browser.post(f"/read/{visitor.next()}/problem/", {"problem": "My session is 77aa09c2e4b7."})
+    assert paid.post("amendments/", {"kind": "note", "text": "A bot, 77AA09C2E4B7."}).status_code == 400
+    paid.close()
+    assert tables_holding("77aa09c2e4b7")
+    paid.post("erase-ids/")
+    assert tables_holding("77aa09c2e4b7") == []
+
+
+def test_someone_who_declined_is_not_told_that_they_have_a_place(paid):
+    visitor = Visitor(paid, AN_ID).joined()
+    visitor.leave()
+    assert "Your part in this study has ended" in visitor.browser.get(visitor.address).text

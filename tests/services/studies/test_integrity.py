@@ -134,7 +134,7 @@ def test_putting_readers_back_leaves_an_excluded_history_out(one_excluded):
 
 
 def test_an_excluded_readers_trials_are_counted_apart_everywhere(one_excluded):
-    assert one_excluded.flow() == {"scored": 30, "excluded": 6}
+    assert one_excluded.flow() == {"scored": 30, "excluded": 6, "unanswered": 6}
     assert {row["reader"] for row in one_excluded.results() if row["excluded"]} == {"R01"}
     assert one_excluded.page("audit/").context["page"].paginator.count == 60
     assert {row.reader for row in one_excluded.page("audit/?trials=excluded").context["page"]} == {"R01"}

@@ -15,6 +15,7 @@ MODEL: Final = "worker"
 SERVICE_NAMES = {MODEL: "model", "memory": "memory", "reviewer": "reviewer"}
 
 MAX_CONCURRENCY = 256
+MAX_TIMEOUT = 1800
 # Where no token limit is set, a call starts with the first, and may be repeated with more up to the second.
 FIRST_TOKEN_LIMIT = 1024
 HIGHEST_TOKEN_LIMIT = 16_384
@@ -36,7 +37,7 @@ class Service(Value, frozen=True, omit_defaults=False, kw_only=True):
     endpoint: Name | None = None
     base_url: str | None = None
     api_key_env: str | None = None
-    timeout: Annotated[float, msgspec.Meta(gt=0, le=1800)] = 300
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=MAX_TIMEOUT)] = 300
     retries: Annotated[int, msgspec.Meta(ge=0, le=10)] = DEFAULT_RETRIES
 
 

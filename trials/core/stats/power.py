@@ -1,7 +1,8 @@
 """A gate's chance of passing, worked out before any data. The variances are assumptions, and the planner says so."""
 
+from bisect import bisect_left
 from collections.abc import Callable
-from math import sqrt
+from math import ceil, sqrt
 from typing import NamedTuple
 
 from scipy import special
@@ -10,6 +11,7 @@ from trials.core.stats.gates import Gate
 from trials.core.stats.intervals import TAIL, t_quantile
 
 WANTED = 0.8
+_MOST_FAMILIES = 100_000
 
 # The spread of the true difference between families, and between readers.
 _FAMILY_SD = 0.07
@@ -58,7 +60,7 @@ def power_of(gate: Gate, size: Size, gain: float) -> Power:
     if gate.versus:
         lead = gain - sign * margin
         chance = _contrast_chance(size)
-        needed = max(2, sample_size(_family_variance(size), lead)) if lead > 1e-6 else None
+        needed = _families_needed(size, lead)
     else:
         lead = min(gain, room / 2)
         chance = _rate_chance(gate, size)
@@ -66,6 +68,21 @@ def power_of(gate: Gate, size: Size, gain: float) -> Power:
         return Power(margin + sign * lead, 0, None, needed)
     least = _least_lead(chance, room)
     return Power(margin + sign * lead, chance(lead), None if least is None else margin + sign * least, needed)
+
+
+def _families_needed(size: Size, lead: float) -> int | None:
+    """With as many histories read in each family as now, and so with more readers in proportion."""
+    if lead <= 1e-6 or not size.families:
+        return None
+
+    def is_enough(families: int) -> bool:
+        readers = ceil(size.readers * families / size.families) if size.readers > 1 else 1
+        return _contrast_chance(size._replace(families=families, readers=readers))(lead) >= WANTED
+
+    fewest = max(2, sample_size(_family_variance(size), lead))
+    candidates = range(fewest, max(fewest, _MOST_FAMILIES))
+    index = bisect_left(candidates, True, key=is_enough)
+    return candidates[index] if index < len(candidates) else None
 
 
 def _family_variance(size: Size) -> float:

@@ -35,6 +35,8 @@ class GatePower(msgspec.Struct, frozen=True):
     # What would pass 80% of the time, if anything would.
     detectable: float | None
     families_needed: int | None
+    # For those families, at the present number of trials for each reader.
+    readers_needed: int | None
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -131,7 +133,11 @@ def _power(protocol: StudyProtocol, plan: Plan, evidence: Mapping[str, Counter[s
         by_family = evidence[gate.name]
         each = by_family.total() / len(by_family) if by_family else 1
         size = power.Size(len(by_family), each, paired, protocol.overlap, plan.seats)
-        yield GatePower(gate.name, bool(gate.versus), *power.power_of(gate, size, protocol.assumed_gain))
+        found = power.power_of(gate, size, protocol.assumed_gain)
+        readers = None
+        if found.families_needed:
+            readers = protocol.overlap * ceil(plan.seats / protocol.overlap * found.families_needed / size.families)
+        yield GatePower(gate.name, bool(gate.versus), *found, readers)
 
 
 def _histories_by_arm(design: Design, arms: Sequence[str]) -> dict[str, list[Entry]]:

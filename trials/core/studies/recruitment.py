@@ -103,6 +103,11 @@ def pattern_for(ids: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(re.escape, telling)) or "(?!)", re.IGNORECASE)
 
 
+def telling_words(text: str) -> set[str]:
+    """Those that could be an id, for comparing with the hash of one."""
+    return {word.strip(".") for word in ID.findall(text) if len(word) >= FEWEST_TELLING_CHARS}
+
+
 def recruitment_faults(recruitment: Recruitment) -> Iterator[str]:
     names = {"id_parameter": recruitment.id_parameter}
     if recruitment.visit_parameter:

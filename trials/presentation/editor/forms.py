@@ -19,19 +19,27 @@ from trials.presentation.editor.fields import (
     ValueField,
 )
 from trials.presentation.editor.tables import RowForm
-from trials.presentation.forms import EditForm
+from trials.presentation.forms import NO_LONGER_ON_OFFER, EditForm, KeepingSelect
 
 
 class DestinationForm(forms.Form):
     field_order = ("corpus", "new_corpus")
     new_corpus = forms.CharField(required=False, label="Or start a corpus named")
 
-    def __init__(self, data: Any, style: str, corpus_id: object) -> None:
-        super().__init__(data, initial={"corpus": corpus_id})
+    def __init__(self, data: Any, thread: str | None, corpus_id: object) -> None:
+        """`thread` is that of the history which the form starts from, if it is on one."""
+        super().__init__(data, initial={"corpus": corpus_id, "thread": thread})
+        style = "thread" if thread else "labelled"
+        if thread:
+            self.fields["thread"] = NameField(
+                help_text="Histories on one thread share its messages. To change any, as for a match, name a new one."
+            )
         open_to_it = Corpus.objects.filter(
             retired_at=None, builtin=False, versions__is_current=True, versions__style=style
         )
-        self.fields["corpus"] = forms.ModelChoiceField(open_to_it, required=False, label="Add it to")
+        self.fields["corpus"] = forms.ModelChoiceField(
+            open_to_it, required=False, label="Add it to", widget=KeepingSelect, error_messages=NO_LONGER_ON_OFFER
+        )
         self.order_fields(self.field_order)
 
     def clean(self) -> dict[str, Any]:

@@ -25,6 +25,8 @@ def editor_for(data: Any, original: History | None, query: Mapping[str, Any]) ->
     position = original.public.messages.positions.get(sought)
     editor = ThreadEditor(data, original, page if position is None else 1 + position // MESSAGES_PER_PAGE)
     editor.missing_id = sought if position is None else ""
+    if position is not None and data is None:  # Which also scrolls to it.
+        editor.messages.forms[position % MESSAGES_PER_PAGE].fields["text"].widget.attrs["autofocus"] = True
     return editor
 
 

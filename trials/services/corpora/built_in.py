@@ -2,11 +2,19 @@
 
 from contextlib import suppress
 
+from trials.core.studies.qualification import ROUNDS
+from trials.core.tasks.revision import thread_example, worked_example
 from trials.core.tasks.revision.files.illustrative import illustrative_corpus, illustrative_thread
 from trials.errors import ConflictError
 from trials.models import Corpus
 from trials.queries import corpora
 from trials.services.corpora import editing, managing
+
+# The histories of each built-in corpus that the Guide and the qualification round serve.
+_NEEDED = {
+    "labelled": {worked_example.HISTORY, worked_example.MATCHED_HISTORY, *ROUNDS["labelled"].histories},
+    "thread": {thread_example.HISTORY, *ROUNDS["thread"].histories},
+}
 
 
 def load() -> None:
@@ -16,7 +24,7 @@ def load() -> None:
     for corpus in Corpus.objects.filter(builtin=True):
         style = corpus.current.style
         present = corpus.current.histories.values_list("name", flat=True)
-        for name in sorted(editing.NEEDED[style].difference(present)):
+        for name in sorted(_NEEDED[style].difference(present)):
             shipped = illustrative_thread() if style == "thread" else illustrative_corpus()
             with suppress(ConflictError):  # Its thread may have been edited since.
                 editing.add_history(actor=None, corpus=corpus, history=shipped.history(name))

@@ -8,9 +8,7 @@ from trials import access
 from trials.core.errors import InputError, quoted
 from trials.core.memory.history import Message
 from trials.core.memory.threads import Thread, ThreadHistory
-from trials.core.studies.qualification import ROUNDS
 from trials.core.tasks.revision import corpus as core
-from trials.core.tasks.revision import thread_example, worked_example
 from trials.core.tasks.revision.corpus import MAX_HISTORIES
 from trials.core.tasks.revision.files.structure import structure_faults
 from trials.core.tasks.revision.files.threads import in_thread_order, one_family_a_thread
@@ -21,12 +19,6 @@ from trials.services.keys import exposures, sealed
 from trials.services.operations import log
 from trials.services.transactions.row_locks import lock_corpus_row
 from trials.services.transactions.stale_forms import require_unchanged
-
-# The histories of each built-in corpus that the Guide and the qualification round serve.
-NEEDED = {
-    "labelled": {worked_example.HISTORY, worked_example.MATCHED_HISTORY, *ROUNDS["labelled"].histories},
-    "thread": {thread_example.HISTORY, *ROUNDS["thread"].histories},
-}
 
 
 @transaction.atomic
@@ -42,8 +34,8 @@ def add_history(*, actor: User | None, corpus: Corpus, history: core.History) ->
     for other in _on_the_same_thread(version, history):
         if other.public.thread_id != _hash_of_its_thread(history):
             raise ConflictError(
-                f"{other} is on a thread of that name with other messages. Leave the messages as they are, "
-                "and change them once the history is saved."
+                f"{other} is on a thread of that name with other messages. Give this one's thread a new name, "
+                "or leave the messages as they are."
             )
     position = version.histories.aggregate(last=Max("position", default=-1))["last"] + 1
     sealed.insert(list(sealed.encoded(version, [history], position)))
@@ -95,9 +87,9 @@ def remove_history(*, actor: User, row: History) -> CorpusVersion:
 
 def require_removable(row: History) -> None:
     managing.require_in_use(row.version.corpus)
-    if row.version.corpus.builtin and row.name in NEEDED[row.version.style]:
+    if row.version.corpus.builtin:
         raise ConflictError(
-            f"The Guide or the qualification round serves {row.name}, so it cannot be removed or renamed. "
+            f"Everyone learns from the built-in corpus, so {row.name} cannot be removed or renamed. "
             "Copy the corpus, and change the copy."
         )
 

@@ -126,7 +126,6 @@ def store_suite(
         "case_count": len(suite.cases),
         "conversation_count": len(suite.conversations) if isinstance(suite, ConversationSuite) else None,
         "notices": list(notices),
-        "retired_at": None,
     }
     if spool is not None:
         _require_free(suite.name, replace)

@@ -15,10 +15,11 @@ def require_still_allowed(run: Run) -> None:
         raise ConflictError(f"{owner}, who started this run, is no longer an active coordinator.")
     store_of(run).require_allowed(run, owner)
     protocol = runs.frozen_of(run).protocol
-    services = list(protocol.services().values())
+    endpoints = [service.endpoint for service in protocol.services().values()]
     if run.ingestion is None:  # After that its memories have made every packet.
-        services += protocol.outside_memories().values()
-    if reason := arms.why_withdrawn(service.endpoint for service in services if service.endpoint):
+        endpoints += [memory.endpoint for memory in protocol.outside_memories().values()]
+        endpoints += arms.withdrawn_among(set(runs.frozen_of(run).memory_versions) - protocol.memories.keys())
+    if reason := arms.why_withdrawn(filter(None, endpoints)):
         raise ConflictError(reason)
 
 

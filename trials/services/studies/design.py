@@ -25,13 +25,18 @@ from trials.services.transactions.row_locks import lock_study_row
 from trials.services.transactions.stale_forms import require_unchanged
 
 
+def new_seed() -> int:
+    """It fits the numbers of any JSON reader."""
+    return secrets.randbits(53)
+
+
 def create(*, actor: User, protocol: StudyProtocol) -> Study:
     access.require_role(actor, Role.COORDINATOR)
     study = Study(slug=protocol.slug, owner=actor)
     corpus, plan = plans.plan(actor, protocol)  # It can take seconds, so it stays out of the transaction.
     with transaction.atomic():
         try:
-            _save(study, protocol, corpus, plan, default_seed=secrets.randbits(53))
+            _save(study, protocol, corpus, plan, default_seed=new_seed())
         except IntegrityError:
             raise ConflictError(f"The short name {quoted(protocol.slug)} is taken. Choose another.") from None
         log.record(actor=actor, action="study created", subject=study)

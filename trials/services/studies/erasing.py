@@ -2,8 +2,9 @@
 
 import re
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -14,7 +15,7 @@ from django.utils import timezone
 
 from trials import access
 from trials.core.errors import InputError
-from trials.core.studies.recruitment import ERASE_AFTER_DAYS, ERASED, pattern_for
+from trials.core.studies.recruitment import ERASE_AFTER_DAYS, ERASED, pattern_for, telling_words
 from trials.core.tasks.revision.scoring.scorer import scorer_of
 from trials.errors import ConflictError
 from trials.models import (
@@ -36,6 +37,7 @@ from trials.models import (
     TrialSession,
     User,
 )
+from trials.models.accounts import hash_secret
 from trials.queries import recruits
 from trials.queries.readers import seated_models
 from trials.services.accounts import people
@@ -47,6 +49,9 @@ from trials.services.transactions.row_locks import lock_study_row
 
 # An erased person's row stays under such a name, because the log, the seats and the exposures point at it.
 ERASED_NAME_PREFIX = "erased-"
+
+# Gives a text without what is to be erased.
+_Eraser = Callable[[str], str]
 
 
 def erase_ids(*, actor: User | None, study: Study) -> None:
@@ -108,11 +113,15 @@ def is_erased(user: User) -> bool:
     return not user.is_active and user.username.startswith(ERASED_NAME_PREFIX)
 
 
+def require_someone_else(actor: User, accounts: Sequence[User]) -> None:
+    if actor in accounts:
+        raise ConflictError("You cannot erase yourself. Ask another admin.")
+
+
 def erase_person(*, actor: User, accounts: Sequence[User]) -> None:
     """Withdraw them from every study, and erase their name, ids, drafts, reports and practice."""
     access.require_role(actor, Role.ADMIN)
-    if actor in accounts:
-        raise ConflictError("You cannot erase yourself. Ask another admin.")
+    require_someone_else(actor, accounts)
     with purging.erasure():
         for user in accounts:
             for place in Participant.objects.filter(user=user).order_by("study"):
@@ -138,10 +147,10 @@ def _erase_account(actor: User, user: User) -> None:
     user.granted_corpora.clear()
     Participant.objects.filter(user=user).update(label="")
     Event.objects.filter(subject=name, action__in=people.ACTIONS_ON_A_PERSON).update(subject=new_name)
-    pattern = re.compile(rf"(?<![\w@+-]){re.escape(name)}(?![\w@+-])", re.IGNORECASE)
-    _redact(Event.objects.filter(action="grants changed"), "detail", pattern)
-    _redact(Run.objects.filter(owner=user), "message", pattern)
-    _redact_unpublished(Study.objects.all(), pattern)
+    erase = partial(re.compile(rf"(?<![\w@+-]){re.escape(name)}(?![\w@+-])", re.IGNORECASE).sub, ERASED)
+    _redact(Event.objects.filter(action="grants changed"), "detail", erase)
+    _redact(Run.objects.filter(owner=user), "message", erase)
+    _redact_unpublished(Study.objects.all(), erase)
     log.record(actor=actor, action="person erased", subject=new_name)
 
 
@@ -150,41 +159,54 @@ def _erase_ids(whose: QuerySet[Recruit], studies: Iterable[Study]) -> None:
     present = list(whose.exclude(platform_id="").select_related("participant"))
     if not present:
         return
-    pattern = pattern_for(recruit.platform_id for recruit in present)
+    erase = _eraser_of(present)
     readers = [recruit.participant.user_id for recruit in present]
     Recruit.objects.filter(pk__in=[recruit.pk for recruit in present]).update(platform_id="")
-    _redact(Draft.objects.filter(session__reader__in=readers), "text", pattern)
-    _redact_unpublished(studies, pattern)
-    amended = _redact(Amendment.objects.filter(study__in=studies), "text", pattern)
-    changed = {row.study for row in amended} | _redact_answers(readers, pattern)
+    _redact(Draft.objects.filter(session__reader__in=readers), "text", erase)
+    _redact_unpublished(studies, erase)
+    amended = _redact(Amendment.objects.filter(study__in=studies), "text", erase)
+    changed = {row.study for row in amended} | _redact_answers(readers, erase)
     for study in sorted(filter(None, changed), key=lambda study: study.pk):
         Analysis.objects.filter(study=study).delete()
         note = f"A participant's platform id was replaced by {ERASED} in the text of an answer or an amendment."
         amending.append(None, lock_study_row(study), Amendment.Kind.NOTE, note)
 
 
-def _redact_unpublished(studies: Iterable[Study], pattern: re.Pattern[str]) -> None:
+def _eraser_of(people: Sequence[Recruit]) -> _Eraser:
+    """A visit's id is stored only as a hash, so each word of a text is tried against those."""
+    ids = pattern_for(recruit.platform_id for recruit in people)
+    visits = {recruit.visit_hash for recruit in people}
+
+    def erase(text: str) -> str:
+        typed = (word for word in telling_words(text) if {hash_secret(word), hash_secret(word.lower())} & visits)
+        return pattern_for(typed).sub(ERASED, ids.sub(ERASED, text))
+
+    return erase
+
+
+def _redact_unpublished(studies: Iterable[Study], erase: _Eraser) -> None:
     """The text that people type and that no result holds."""
-    _redact(Problem.objects.filter(session__study__in=studies), "text", pattern)
-    _redact(Participant.objects.filter(study__in=studies), "label", pattern)
-    _redact(Ruling.objects.filter(cell__study__in=studies), "reason", pattern)
+    _redact(Problem.objects.filter(session__study__in=studies), "text", erase)
+    _redact(Participant.objects.filter(study__in=studies), "label", erase)
+    _redact(Ruling.objects.filter(cell__study__in=studies), "reason", erase)
     for field in ("tag", "text"):
-        _redact(Note.objects.filter(row__study__in=studies), field, pattern)
+        _redact(Note.objects.filter(row__study__in=studies), field, erase)
     for attempt in AccessAttempt.objects.all():  # People try their id as a username.
-        if pattern.search(f"{attempt.username} {attempt.get_data} {attempt.post_data}"):
+        typed = f"{attempt.username} {attempt.get_data} {attempt.post_data}"
+        if erase(typed) != typed:
             attempt.delete()
 
 
-def _redact(rows: QuerySet[Any], field: str, pattern: re.Pattern[str]) -> list[Any]:
+def _redact(rows: QuerySet[Any], field: str, erase: _Eraser) -> list[Any]:
     """Returns the rows that it changed."""
     limit = rows.model._meta.get_field(field).max_length
-    changed = [row for row in rows.iterator() if pattern.search(getattr(row, field))]
+    changed = [row for row in rows.iterator() if erase(getattr(row, field)) != getattr(row, field)]
     for row in changed:
-        rows.model.objects.filter(pk=row.pk).update(**{field: pattern.sub(ERASED, getattr(row, field))[:limit]})
+        rows.model.objects.filter(pk=row.pk).update(**{field: erase(getattr(row, field))[:limit]})
     return changed
 
 
-def _redact_answers(readers: list[int], pattern: re.Pattern[str]) -> set[Study | None]:
+def _redact_answers(readers: list[int], erase: _Eraser) -> set[Study | None]:
     """Release 0.2 stored an id that a reader typed into their answer. Returns the studies that had such an answer.
 
     A format error quotes its answer, so the answer is scored again. One whose outcome would change is left as it is,
@@ -192,8 +214,8 @@ def _redact_answers(readers: list[int], pattern: re.Pattern[str]) -> set[Study |
     """
     changed = set()
     answers = Submission.objects.filter(session__reader__in=readers).iterator()
-    for submission in [one for one in answers if pattern.search(one.answer)]:
-        text = pattern.sub(ERASED, submission.answer)
+    for submission in [one for one in answers if erase(one.answer) != one.answer]:
+        text = erase(submission.answer)
         session = submission.session
         scorer = scorer_of(submission.scorer_version)
         score = scorer(sealed.load(session.history), session.packet.value).score_text(text)

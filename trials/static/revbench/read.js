@@ -7,6 +7,7 @@ import { currentMessage, focusCitesOf, goTo, isInView, records, step } from "./p
 import { reportPresence } from "./presence.js";
 import { forgetProblem } from "./problem.js";
 import { enableShortcuts } from "./shortcuts.js";
+import { NO_ANSWER, showFailure } from "./site.js";
 
 const byId = (id) => document.getElementById(id);
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
@@ -219,8 +220,9 @@ function addTypedTo(part, input) {
   const typed = input.value.trim();
   const { field } = input.closest("[data-field]").dataset;
   const known = [...offered[field], ...recordsById.keys()];
-  const ids = known.includes(typed) ? [typed] : typed.split(/[\s,]+/).filter(Boolean);
-  for (const id of ids) choose(part, field, id, true);
+  const asKnown = (id) => (known.includes(id) ? id : known.find((other) => other.toLowerCase() === id.toLowerCase()));
+  const ids = asKnown(typed) || field === "selected_option_id" ? [typed] : typed.split(/[\s,]+/);
+  for (const id of ids.filter(Boolean)) choose(part, field, asKnown(id) ?? id, true);
 }
 
 function addTyped(input) {
@@ -392,6 +394,8 @@ for (const form of all("[data-leaves-trial]")) {
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     await draft.flush();
+    // Without the server, leaving would put the browser's error page in the trial's place.
+    if (!(await fetch("/healthz").catch(() => null))?.ok) return showFailure(NO_ANSWER);
     if (form.elements.pause) form.elements.pause.value = draft.state;
     form.submit();
   });

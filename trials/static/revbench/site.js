@@ -1,6 +1,8 @@
 // What every page shares: safe scripted requests, refusals in view, and pages that do not go stale.
 import { forgetEnded } from "./storage.js";
 
+export const NO_ANSWER = "The server did not answer. Nothing on this page is lost, so try again.";
+
 let lastForm = {};
 let sentAForm = false;
 
@@ -16,7 +18,7 @@ function idempotencyKey(path, fields) {
   return lastForm.key;
 }
 
-function showFailure(message) {
+export function showFailure(message) {
   const toast = document.getElementById("request-failed");
   toast.textContent = message;
   toast.hidden = !message;
@@ -37,7 +39,7 @@ document.addEventListener("htmx:afterRequest", ({ detail: { successful, xhr } })
   const type = xhr.getResponseHeader("Content-Type") ?? "";
   if (successful || type.includes("json")) return showFailure(""); // The page's own script reads a reply in JSON.
   const explained = type.startsWith("text/plain");
-  showFailure(explained ? xhr.responseText : "The server did not answer. Nothing on this page is lost, so try again.");
+  showFailure(explained ? xhr.responseText : NO_ANSWER);
 });
 
 // A part that refreshes itself waits while someone is selecting its text.

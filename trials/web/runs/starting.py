@@ -8,11 +8,18 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from trials.core.memory.companion import SUFFIX
-from trials.core.runs.settings import DEFAULT_RETRIES, HIGHEST_TOKEN_LIMIT, MAX_CONCURRENCY, MODEL, SERVICE_NAMES
+from trials.core.runs.settings import (
+    DEFAULT_RETRIES,
+    HIGHEST_TOKEN_LIMIT,
+    MAX_CONCURRENCY,
+    MAX_TIMEOUT,
+    MODEL,
+    SERVICE_NAMES,
+)
 from trials.core.tasks.registry import DEFAULT_TASK, every_task
 from trials.models import Endpoint, User
 from trials.presentation.arm_choices import arm_label, corpus_select
-from trials.presentation.forms import FoldedForm
+from trials.presentation.forms import NO_LONGER_ON_OFFER, FoldedForm, KeepingSelect
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted
 from trials.queries import arms, runs
@@ -62,7 +69,13 @@ class RunForm(FoldedForm):
             return {e.name: f"{e.name} ({e.model or e.get_kind_display()})" for e in endpoints if e.kind in kinds}
 
         def endpoint(label: str, *kinds: str, without: str) -> forms.ChoiceField:
-            return forms.ChoiceField(label=label, choices={"": without} | named(*kinds), required=False)
+            return forms.ChoiceField(
+                label=label,
+                choices={"": without} | named(*kinds),
+                required=False,
+                widget=KeepingSelect,
+                error_messages=NO_LONGER_ON_OFFER,
+            )
 
         def whole(initial: int, help_text: str = "") -> forms.IntegerField:
             return forms.IntegerField(min_value=1, initial=initial, help_text=help_text)
@@ -120,7 +133,12 @@ class RunForm(FoldedForm):
             "threshold": forms.FloatField(
                 initial=0.6, help_text="Below this confidence, the reviewer's choice is review."
             ),
-            "timeout": whole(300, "Seconds for each call to a model or a memory."),
+            "timeout": forms.IntegerField(
+                min_value=1,
+                max_value=MAX_TIMEOUT,
+                initial=300,
+                help_text="Seconds for each call to a model or a memory.",
+            ),
             "retries": forms.IntegerField(min_value=0, initial=DEFAULT_RETRIES),
             "json_schema": forms.BooleanField(
                 required=False, label="Enforce JSON", help_text="This changes what is measured."
@@ -183,7 +201,8 @@ class RunForm(FoldedForm):
 
 def _field_for(choice: Choice) -> forms.Field:
     if choice.ticked is None:
-        return forms.ChoiceField(choices=choice.titles, widget=corpus_select(choice.styles) if choice.styles else None)
+        widget = corpus_select(choice.styles) if choice.styles else KeepingSelect
+        return forms.ChoiceField(choices=choice.titles, widget=widget, error_messages=NO_LONGER_ON_OFFER)
     labels = {name: arm_label(name, title) for name, title in choice.titles.items()}
     return forms.MultipleChoiceField(choices=labels, initial=choice.ticked, widget=forms.CheckboxSelectMultiple)
 

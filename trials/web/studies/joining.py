@@ -8,7 +8,7 @@ from django.views.decorators.http import require_http_methods
 
 from trials.core.errors import InputError
 from trials.errors import ConflictError, NotFoundError, status_of
-from trials.models import User
+from trials.models import Participant, User
 from trials.queries import recruits, studies
 from trials.services.studies import recruiting
 from trials.web.signing_in import reader_of, sign_in_reader
@@ -37,10 +37,15 @@ def _join(request: HttpRequest, secret: str) -> HttpResponse:
         if request.method == "POST":
             participant = recruiting.join(link=link, visitor=visitor)
             return sign_in_reader(request, participant, redirect("place", link.study.slug))
-        is_known = recruiting.known_place(link=link, visitor=visitor) is not None
+        place = recruiting.known_place(link=link, visitor=visitor)
     except recruiting.NoPlaceError:
         recruiting.note_turned_away(link.study, arrival)
         raise
-    context = {"recruitment": recruitment, "is_known": is_known, "promise_on_ids": recruits.promise_on_ids(link.study)}
+    context = {
+        "recruitment": recruitment,
+        "is_known": bool(place),
+        "promise_on_ids": recruits.promise_on_ids(link.study),
+    }
+    context["has_ended"] = bool(place and place.status != Participant.Status.SEATED)
     context["signs_out"] = isinstance(request.user, User) and not studies.made_for(request.user)
     return render(request, "studies/join.html", context)

@@ -15,6 +15,7 @@ from trials.presentation.arm_choices import arm_label, corpus_select
 from trials.presentation.editor.tables import RowForm, all_valid, kept_rows, table
 from trials.presentation.forms import EditForm, FoldedForm
 from trials.queries import arms, corpora
+from trials.services.studies import design
 from trials.web.studies.recruitment_form import RecruitmentFields
 
 _NEW = StudyProtocol(slug="", corpus=ILLUSTRATIVE, arms=USUAL["labelled"].arms, overlap=3, qualification=True)
@@ -66,7 +67,7 @@ class ProtocolForm(RecruitmentFields, FoldedForm, EditForm):
     feedback = forms.ChoiceField(
         choices={"after_close": "after the close", "immediate": "at once"}, label="Readers see scores"
     )
-    seed = forms.IntegerField(required=False, help_text="Decides the schedule. Empty: secret and random.")
+    seed = forms.IntegerField(required=False, help_text="Decides the schedule, so keep it from readers.")
     assumed_gain = forms.FloatField(
         required=False,
         min_value=0,
@@ -97,8 +98,10 @@ class GateForm(RowForm):
 
 
 class ProtocolEditor:
+    """A new study's form opens with its random seed, so that the plan beside it is the one that will be saved."""
+
     def __init__(self, person: User, data: Any, study: Study | None) -> None:
-        self._original = study.protocol if study else _NEW
+        self._original = study.protocol if study else msgspec.structs.replace(_NEW, seed=design.new_seed())
         opened = {"opened_hash": study.frozen_protocol.hash} if study else {}
         stored = msgspec.structs.asdict(self._original) | RecruitmentFields.entries_for(self._original.recruitment)
         self.form = ProtocolForm(data, initial=stored | opened)

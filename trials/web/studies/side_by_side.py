@@ -1,5 +1,6 @@
 """One decision's answer beside its key and its packet, ready for a template."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -25,9 +26,10 @@ class Comparison(NamedTuple):
     # Needed records that never reached the packet.
     lost: list[Message]
     cited_but_not_shown: list[str]
-    # Why the key does not accept the citation: ids that it does not allow, and groups of which none was cited.
+    # Why the key does not accept the citation: ids that it does not allow, groups with none cited, and repeats.
     surplus: list[str]
     unmet: list[tuple[str, ...]]
+    cited_twice: list[str]
 
 
 def compare(history: History, packet: Packet, row: AuditRow) -> Comparison:
@@ -47,6 +49,7 @@ def compare(history: History, packet: Packet, row: AuditRow) -> Comparison:
         cited_but_not_shown=[record_id for record_id in cited if record_id not in shown],
         surplus=citation.surplus(key, cited),
         unmet=citation.unmet_needs(key, set(cited)),
+        cited_twice=[record_id for record_id, times in Counter(cited).items() if times > 1],
     )
 
 

@@ -63,6 +63,7 @@ def compare(sheets: Mapping[str, Sheet], *, across_arms: bool = True) -> Compari
     left_out: list[str] = []
     sheets, shared = _with_samples_in_common(sheets, left_out)
     left_out += _samples_left_out(sheets, shared)
+    left_out += _arms_left_out(sheets, shared)
     sheets = {name: _only(sheet, shared) for name, sheet in sheets.items()}
     heading = _heading(sheets)
     observed = {
@@ -125,6 +126,13 @@ def _samples_left_out(sheets: Mapping[str, Sheet], shared: set[str]) -> Iterator
     for name, samples in scored.items():
         if own := samples.keys() - in_all:
             yield f"Left out of {name}, since not all the others scored that {word}: {_some_of(own)}."
+
+
+def _arms_left_out(sheets: Mapping[str, Sheet], shared: set[str]) -> Iterator[str]:
+    for name, sheet in sheets.items():
+        kept = {row.arm for row in sheet.rows if row.sample in shared}
+        for arm in dict.fromkeys(row.arm for row in sheet.rows if row.arm not in kept):
+            yield f"{arm} in {name} is left out: it was read on no {sheet.heading.of_task.words.sample} that all share."
 
 
 def _some_of(names: set[str]) -> str:

@@ -18,6 +18,7 @@ _OUTCOMES = {name: metric_heading(name) for name in ("action_only", "target", "c
 _PRIMARY = metric_heading("primary")
 _PAIR_COLUMNS = (Term("Both of a pair", "Pairs fully right"), Term("Matches", "Out of pairs"))
 _ENDINGS = {"format_failure": "Malformed", "error": "Call failed", "exposed": "Reader had seen it before"}
+_PLANNED_AGAIN = " Trials of a reader who was excluded before the close were planned again, and are here twice."
 _FIELDS = {"action": "Action", "option": "Option", "decisive": "Decisive premises"}
 _FIELDS |= {"unresolved": "Unresolved premises", "evidence": "Evidence"}
 _STATISTICS = {"raw": "Raw agreement", "alpha": "Krippendorff's alpha", "kappa": "Fleiss' kappa", "ac1": "Gwet's AC1"}
@@ -67,7 +68,8 @@ def study_tables(figures: StudyFigures, names: Mapping[str, str]) -> dict[str, T
             "Fully right answers against right actions",
             ["Arm", "Trials", _PRIMARY, *_OUTCOMES.values(), *_PAIR_COLUMNS, metric_heading(EVIDENCE_SHARE), *claimed],
             [[name, arm.trials, arm.successes, *_outcomes(arm)] for name, arm in arms],
-            f"{EXPLORATORY} Each answer is matched with each answer to the other history of its pair.",
+            f"{EXPLORATORY} Each answer is matched with each answer to the other history of its pair, if "
+            "that was read under the same arm.",
         ),
         "failures": Table(
             "Why decisions failed",
@@ -117,7 +119,8 @@ def study_tables(figures: StudyFigures, names: Mapping[str, str]) -> dict[str, T
                 *([_ending(r.outcome), r.trials, *map(r.by_arm.get, names)] for r in figures.flow),
                 ["Planned", figures.planned, *(sum(row.by_arm[arm] for row in figures.flow) for arm in names)],
             ],
-            "The first four are the blind trials, on which every other figure rests.",
+            "The first four are the blind trials, on which every other figure rests."
+            + _PLANNED_AGAIN * any(note.reader for note in figures.amendments),
         ),
     }
 
@@ -135,7 +138,8 @@ def _outcomes(arm: ArmFigures) -> list[Cell]:
     counts = [rate.successes if rate.trials == arm.trials else None for rate in rates]
     share = shown_as(Percent, arm.outcomes[EVIDENCE_SHARE].estimate) if EVIDENCE_SHARE in arm.outcomes else None
     claimed = [shown_as(Percent, arm.outcomes[CLAIMED_SHARE].estimate)] if CLAIMED_SHARE in arm.outcomes else []
-    return [*counts, arm.both_of_a_pair.successes, arm.both_of_a_pair.trials, share, *claimed]
+    pairs = arm.both_of_a_pair
+    return [*counts, pairs.successes if pairs.trials else "none", pairs.trials, share, *claimed]
 
 
 def _times(times: Times) -> list[Cell]:

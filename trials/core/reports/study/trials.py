@@ -81,7 +81,7 @@ def _pairs(trials: Iterable[Trial]) -> list[Observation]:
 
 
 def endings(record: Record, trials: Iterable[Trial]) -> Counter[tuple[str, str]]:
-    """How every planned trial ended, by arm. A repeat counts only once it has been answered."""
+    """How every planned trial ended, by arm. An excluded reader's trials may have been planned a second time."""
     blind = {(trial.submitted.seat, trial.submitted.position): trial.ending for trial in trials}
     others = dict.fromkeys(record.head.erased, "withdrawn")
     excluded_readers = record.excluded_readers
@@ -91,5 +91,4 @@ def endings(record: Record, trials: Iterable[Trial]) -> Counter[tuple[str, str]]
     return Counter(
         (cell.arm, "excluded" if cell.history in excluded else blind.get(slot) or others.get(slot, "unanswered"))
         for slot, cell in record.planned().items()
-        if slot in others or slot[1] < len(record.schedule[slot[0] - 1])
     )
