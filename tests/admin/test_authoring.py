@@ -293,3 +293,12 @@ def test_a_retired_suite_stays_retired_when_it_is_replaced(author, suite_page):
     address = f"/admin/trials/recallsuite/{RecallSuite.objects.get().pk}"
     author.browser.post(f"{address}/retire/")
     assert "still retired" in author.browser.post(f"{address}/replace/", {"file": suite_file("new")}, follow=True).text
+
+
+def test_half_a_surrogate_pair_in_place_of_a_fixed_word_is_one_fault_among_others():
+    file = document()
+    file["histories"][0]["public"]["cutoff"] = "soon"
+    file["histories"][0]["public"]["messages"][0]["type"] = "\ud800"
+    with pytest.raises(InputError) as refused:
+        corpus_of(file)
+    assert len(refused.value.faults) == 2

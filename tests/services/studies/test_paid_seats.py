@@ -16,17 +16,6 @@ from tests.support.studies import PROTOCOL, Pilot
 from trials.models import Participant
 
 
-@pytest.fixture
-def paid(coordinator, private):
-    """Two seats of six trials."""
-    return Pilot(coordinator, **TWO_SEATS)
-
-
-@pytest.fixture
-def full(paid):
-    return [Visitor(paid, name).joined() for name in ("first", "second")]
-
-
 @pytest.mark.parametrize(("minutes", "status"), [(4.9, 409), (5, 302)])
 def test_a_seat_with_no_answer_goes_to_the_next_arrival_five_minutes_after_its_page_closed(paid, full, minutes, status):
     full[0].next()

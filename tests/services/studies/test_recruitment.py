@@ -14,17 +14,6 @@ from trials.services.accounts import people
 from trials.services.corpora import managing
 
 
-@pytest.fixture
-def paid(coordinator, private):
-    """Two seats of six trials."""
-    return Pilot(coordinator, **TWO_SEATS)
-
-
-@pytest.fixture
-def full(paid):
-    return [Visitor(paid, name).joined() for name in ("first", "second")]
-
-
 @pytest.mark.parametrize(
     ("change", "cause"),
     [

@@ -105,13 +105,12 @@ def parse_int(digits: str) -> int | float:
 
 
 def _escape_names(value: Any) -> Any:
-    """Spell out lone surrogates in field names and in the fields that hold a fixed word."""
-
-    def spelled(text: Any) -> Any:
-        return spelled_out(text) if isinstance(text, str) else text
-
+    """Spell out lone surrogates everywhere but in the fields that hold free text."""
     if isinstance(value, list):
         return [_escape_names(item) for item in value]
     if isinstance(value, dict):
-        return {spelled(k): _escape_names(v if k in ("text", "question") else spelled(v)) for k, v in value.items()}
-    return value
+        return {
+            _escape_names(key): item if key in ("text", "question") and isinstance(item, str) else _escape_names(item)
+            for key, item in value.items()
+        }
+    return spelled_out(value) if isinstance(value, str) else value
