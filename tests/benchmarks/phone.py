@@ -57,7 +57,7 @@ class Phone:
         self.page.evaluate("() => document.getElementById('find').select()")
         with self.timing("finding a message"):
             self.page.keyboard.insert_text(record)
-            self.until(f"{row}.found")
+            self.until(f"{row}[aria-current]")
             self.page.wait_for_function(_CAN_BE_TAPPED, arg=button)
         with self.timing("citing it"):
             self.tap(button)
@@ -68,7 +68,7 @@ class Phone:
         wanted = {field: getattr(key, field) for field in FIELDS} | {"selected_option_id": [key.selected_option_id]}
         for field, ids in wanted.items():
             for name in filter(None, ids):
-                self.page.locator(f'[data-decision="{decision}"] [data-field={field}] [value="{name}"]').tap()
+                self.page.locator(f'[data-decision="{decision}"] [data-field={field}] [data-id="{name}"]').tap()
 
     def answer(self, keys):
         for decision, key in keys.items():
