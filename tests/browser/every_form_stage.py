@@ -14,7 +14,7 @@ from trials.models import Analysis, AuditRow, Corpus, JoinLink, RunTrial, Study,
 from trials.services.accounts import people
 from trials.services.answering import answers, drafts, practice, study_trials
 from trials.services.corpora import managing
-from trials.services.studies import adjudication, design, locking, recruiting, seating
+from trials.services.studies import adjudication, closing, design, locking, recruiting, seating
 
 admin = User.objects.get(username="root")
 visitors = {}
@@ -56,6 +56,7 @@ paid = study("paid", completion_code="DONE", recruitment=Recruitment("id"))
 join = f"/join/{JoinLink.objects.get(study=paid).secret}/?id=someone"
 paused = study("paused", completion_code="DONE", recruitment=Recruitment("id"))
 recruiting.change_link(actor=admin, study=paused, action="pause")
+closing.close(actor=admin, study=study("over", completion_code="DONE", recruitment=Recruitment("id")))
 
 practising = practice.start(reader=admin, corpus_name="illustrative", history_name="alder-vt-2", arm_name="recent")
 drafts.save(session=practising, draft=drafts.Versioned("half an answer", {"page": 1}))
@@ -69,7 +70,17 @@ RunTrial.objects.filter(pk=failed.pk).update(disposition="error")
 retired = managing.copy_corpus(actor=admin, corpus=Corpus.objects.get(name="private"), name="retired")
 managing.set_retired(actor=admin, corpus=retired, retired=True)
 stale_report = f"/studies/{Analysis.objects.filter(basis='stale').first().study.slug}/report/"
-visit("the admin", admin, f"/read/{practising.pk}/", preview, f"/studies/closed/audit/{row.pk}/", stale_report)
+editable = f"/admin/trials/history/{Corpus.objects.get(name='private').current.histories.first().pk}/change/"
+visit(
+    "the admin",
+    admin,
+    editable,
+    "/studies/over/erase-ids/",
+    f"/read/{practising.pk}/",
+    preview,
+    f"/studies/closed/audit/{row.pk}/",
+    stale_report,
+)
 
 link = people.issue_link(actor=None, user=people.create_user(actor=None, username="new", roles=["annotator"]))
 visitors["a stranger"] = {"session": "", "pages": ["/sign-in/", join, invite, link[link.index("/link/") :]]}

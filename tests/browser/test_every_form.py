@@ -47,6 +47,10 @@ ENTRIES = {
     "correction facts-0-DELETE": True,
     "correction facts-1-DELETE": True,
 }
+# Buttons that only lead to a confirmation, with the button there.
+ASKS_FIRST = dict.fromkeys(("Find this person", "Erase this person…"), "Erase this person for good")
+# Only the reply to an expired form has these, so no crawl finds them. test_signing_in_again.py sends them twice.
+AFTER_AN_EXPIRED_FORM = {"pages/held_form.html:6", "pages/sign_in.html:8"}
 FILL = """(form, entries) => {
     for (const field of form.elements) {
         const entry = entries[field.name];
@@ -220,6 +224,13 @@ class Stage:
         form.evaluate(FILL, {name: entry for name, entry in entries.items() if not isinstance(entry, Path)})
         for field in form.locator("[type=file][required]").all():
             field.set_input_files(entries.get(field.get_attribute("name"), CORPUS_PATH))
+        if label in ASKS_FIRST:
+            control.click()
+            control = self.page.get_by_role("button", name=ASKS_FIRST[label])
+            control.or_(self.page.locator("[data-refusal]")).wait_for()
+            self.link.forms.clear()
+            if not control.count():
+                return None
         control.evaluate(CLICK, times)
         with naming(f"{button} on {path}"):
             self.page.wait_for_function("() => !window.waiting && document.readyState === 'complete'")
@@ -253,5 +264,5 @@ def test_every_form_sent_twice_has_one_effect_and_shows_the_first_result(tmp_pat
                 found |= buttons
     assert faults == []
     assert found - stage.sent == set(), "These never had an effect. Do they need ENTRIES?"
-    never_seen = forms_in_the_templates() - {place for place, _, _ in stage.sent}
+    never_seen = forms_in_the_templates() - AFTER_AN_EXPIRED_FORM - {place for place, _, _ in stage.sent}
     assert never_seen == set(), "No page showed these. Add what they need to every_form_stage.py."

@@ -29,7 +29,8 @@ def design_and_lock(page):
     page.get_by_role("link", name="Preview as a reader").click()
     press(page, "Start a preview trial")
     expect_heading(page, "Preview trial")
-    press(page, "Pause")
+    press(page, "Pause")  # Which leaves only once the draft is saved.
+    expect(page.get_by_role("button", name="Lock the study")).to_be_visible()
     faults += faults_in_every_look(page, "study-design")
     press(page, "Lock the study")
     faults += faults_in_every_look(page, "study-lock")
@@ -69,7 +70,7 @@ def draft_survives_everything(service, open_page, page, link):
     page.reload()
     expect(page.locator("#answer")).to_have_value("half typed 影")
     press(page, "Pause")
-    expect(page.get_by_role("status")).to_contain_text("Paused")
+    expect(page.locator("main > .notice").first).to_contain_text("Paused")
     service.stop()
     service.start()
     page = open_page(link)  # Another browser, which has kept nothing.

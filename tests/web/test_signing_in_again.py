@@ -70,3 +70,17 @@ def test_an_invited_reader_is_told_to_open_their_link_again(pilot, wanted, expir
     for name in expired:
         del browser.cookies[name]
     assert "Open your invite link again" in browser.get(wanted, follow=True).text
+
+
+def test_a_held_form_acts_once_though_each_of_its_buttons_is_pressed_twice(pilot, browser):
+    form = typed(browser)
+    del browser.cookies["sessionid"]
+    held = form_values(browser.post(PAGE, form, headers=FROM_THE_PAGE))
+    sign_in(browser, browser.get("/sign-in/"))
+    for _ in range(2):
+        offered = browser.post(
+            "/sign-in/", {name: held[name] for name in ("csrfmiddlewaretoken", "held")}, headers=FROM_THE_PAGE
+        )
+    for _ in range(2):
+        browser.post(PAGE, form_values(offered))
+    assert notes(pilot) == [NOTE]
