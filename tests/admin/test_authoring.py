@@ -302,3 +302,9 @@ def test_half_a_surrogate_pair_in_place_of_a_fixed_word_is_one_fault_among_other
     with pytest.raises(InputError) as refused:
         corpus_of(file)
     assert len(refused.value.faults) == 2
+
+
+def test_a_copy_of_a_built_in_history_starts_a_corpus(author):
+    like = History.objects.get(name="alder-cc-1").pk
+    resend(author.browser, f"/admin/trials/history/add/?like={like}", {"new_corpus": "mine"})
+    assert Corpus.objects.get(name="mine").current.history_count == 1

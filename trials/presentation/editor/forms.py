@@ -26,9 +26,9 @@ class DestinationForm(forms.Form):
     field_order = ("corpus", "new_corpus")
     new_corpus = forms.CharField(required=False, label="Or start a corpus named")
 
-    def __init__(self, data: Any, thread: str | None, corpus_id: object) -> None:
+    def __init__(self, data: Any, thread: str | None, corpus_id: int | None) -> None:
         """`thread` is that of the history which the form starts from, if it is on one."""
-        super().__init__(data, initial={"corpus": corpus_id, "thread": thread})
+        super().__init__(data, initial={"thread": thread})
         style = "thread" if thread else "labelled"
         if thread:
             self.fields["thread"] = NameField(
@@ -40,6 +40,7 @@ class DestinationForm(forms.Form):
         self.fields["corpus"] = forms.ModelChoiceField(
             open_to_it, required=False, label="Add it to", widget=KeepingSelect, error_messages=NO_LONGER_ON_OFFER
         )
+        self.initial["corpus"] = open_to_it.filter(pk=corpus_id).first() if corpus_id else None
         self.order_fields(self.field_order)
 
     def clean(self) -> dict[str, Any]:
