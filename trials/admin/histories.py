@@ -75,9 +75,8 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
         return [self.route("packets", self.packets), *super().get_urls()]
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
-        model = self._to_start_from(request)
+        model, corpus_id = self._to_start_from(request)
         editor = editor_for(posted(request), self._open(request, model) if model else None, request.GET)
-        corpus_id = model.version.corpus_id if model else getattr(_corpus_in_view(request), "pk", None)
         destination = DestinationForm(posted(request), model.thread_name if model else None, corpus_id)
         if editor.is_valid() and destination.is_valid():
             with refusals_shown_on(editor.main):
@@ -118,14 +117,18 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
         view = author_view.inspect(author=person(request), row=row, road=Exposure.Road.ADMIN)
         return self.page(request, "packets", f"Packets of {row}", row=row, view=view)
 
-    def _to_start_from(self, request: HttpRequest) -> History | None:
-        """A history on a thread cannot be written from nothing, so for such a corpus the form starts as a copy."""
+    def _to_start_from(self, request: HttpRequest) -> tuple[History | None, int | None]:
+        """The history to copy, and the id of the corpus to add to. One on a thread cannot be written from nothing."""
         if "like" in request.GET:
-            return self.row(request, request.GET["like"])
+            model = self.row(request, request.GET["like"])
+            return model, model.version.corpus_id
         corpus = _corpus_in_view(request)
-        if corpus and request.method != "POST":
+        if corpus is None:
+            return None, None
+        if request.method != "POST":
             managing.require_in_use(corpus)
-        return corpus.current.histories.first() if corpus and corpus.current.style == "thread" else None
+        version = corpus.current
+        return version.histories.first() if version.style == "thread" else None, corpus.pk
 
     def _open(self, request: HttpRequest, row: History) -> core.History:
         return showing.open_history(author=person(request), row=row, road=Exposure.Road.ADMIN)

@@ -64,9 +64,7 @@ def space_count(version: CorpusVersion) -> int:
 
 def usable_styles(person: User) -> dict[str, str]:
     """The style of each corpus that the person can use in a new study or run, by its name."""
-    usable = visible(person).filter(retired_at=None)
-    styles = dict(CorpusVersion.objects.filter(corpus__in=usable, is_current=True).values_list("corpus__name", "style"))
-    return {name: styles[name] for name in usable.values_list("name", flat=True) if name in styles}
+    return dict(current_versions(person).filter(corpus__retired_at=None).values_list("corpus__name", "style"))
 
 
 def built_in(style: Style) -> Corpus | None:

@@ -48,6 +48,11 @@ def hashes_of(*platform_ids: str) -> list[str]:
     return [hmac.new(secret.encode(), one.lower().encode(), "sha256").hexdigest() for one in platform_ids]
 
 
+def visit_hashes_of(word: str) -> set[str]:
+    """Those that a visit would have, if someone who typed this word meant its id."""
+    return {hash_secret(word), hash_secret(word.lower())}
+
+
 def with_id(platform_id: str) -> QuerySet[Recruit]:
     """In any study, and also once the id has been erased."""
     found = Recruit.objects.filter(id_hash__in=hashes_of(platform_id) if ID.fullmatch(platform_id) else ())
@@ -69,7 +74,7 @@ def names_one(study: Study, text: str) -> bool:
     people = Recruit.objects.filter(study=study)
     words = telling_words(text)
     has_a_present_id = pattern_for(people.values_list("platform_id", flat=True)).search(text)
-    visits = [hash_secret(spelling) for word in words for spelling in {word, word.lower()}]
+    visits = set().union(*map(visit_hashes_of, words))
     return bool(has_a_present_id) or people.filter(Q(id_hash__in=hashes_of(*words)) | Q(visit_hash__in=visits)).exists()
 
 

@@ -37,7 +37,6 @@ from trials.models import (
     TrialSession,
     User,
 )
-from trials.models.accounts import hash_secret
 from trials.queries import recruits
 from trials.queries.readers import seated_models
 from trials.services.accounts import people
@@ -90,10 +89,14 @@ def erase_ids_that_are_due() -> None:
 def _decliners() -> QuerySet[Recruit]:
     """Those who still have an id in a closed study that erases by itself."""
     links = JoinLink.objects.filter(erases_ids=True, ids_erased_at=None, study__closed_at__isnull=False)
-    asking = [link.pk for link in links.select_related("study") if link.study.protocol.consent_text]
-    return Recruit.objects.filter(
-        study__in=asking, participant__status=Participant.Status.WITHDRAWN, participant__consented_at=None
+    never_agreed = Recruit.objects.filter(
+        study__in=links.values("study"),
+        participant__status=Participant.Status.WITHDRAWN,
+        participant__consented_at=None,
     ).exclude(platform_id="")
+    # A worker asks every few seconds, so a protocol is read only if its study has such a person.
+    studies = Study.objects.filter(pk__in=never_agreed.values("study"))
+    return never_agreed.filter(study__in=[study.pk for study in studies if study.protocol.consent_text])
 
 
 def accounts_of(name_or_id: str) -> list[User]:
@@ -178,7 +181,7 @@ def _eraser_of(people: Sequence[Recruit]) -> _Eraser:
     visits = {recruit.visit_hash for recruit in people}
 
     def erase(text: str) -> str:
-        typed = (word for word in telling_words(text) if {hash_secret(word), hash_secret(word.lower())} & visits)
+        typed = (word for word in telling_words(text) if recruits.visit_hashes_of(word) & visits)
         return pattern_for(typed).sub(ERASED, ids.sub(ERASED, text))
 
     return erase
