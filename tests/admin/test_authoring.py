@@ -14,12 +14,14 @@ from tests.support.runs import REVISION, Running, register, store_conversations
 from tests.support.samples import WORKED_ANSWER, corpus_of, document, private_document
 from tests.support.studies import grant_private
 from tests.support.threads import oven_document, short_document
+from trials.adapters.memories import kinds
 from trials.core.errors import InputError
 from trials.models import Corpus, Endpoint, History, Job, RecallSuite, Run
+from trials.queries.runs import frozen_of
 from trials.services.corpora import managing, uploads
 from trials.services.memories import building
 from trials.services.operations import setup
-from trials.services.runs import catalogue
+from trials.services.runs import catalogue, resolving
 
 GENERATE = "/admin/trials/corpus/generate/"
 ON_CONVERSATIONS = {"task": "recall", "suite": "locomo", "arms": ["mine"], "repeats": 1}
@@ -308,3 +310,20 @@ def test_a_copy_of_a_built_in_history_starts_a_corpus(author):
     like = History.objects.get(name="alder-cc-1").pk
     resend(author.browser, f"/admin/trials/history/add/?like={like}", {"new_corpus": "mine"})
     assert Corpus.objects.get(name="mine").current.history_count == 1
+
+
+def test_a_shorter_timeout_leaves_a_memory_that_shows_originals_as_it_is(coordinator, private, memory):
+    for timeout in (300, 3):
+        start_in_the_browser(coordinator, arms=["hindsight"], timeout=timeout)
+    usual, shorter = (frozen_of(run) for run in Run.objects.order_by("pk"))
+    assert shorter.protocol.memories["hindsight"].timeout == 3
+    assert shorter.memory_versions == usual.memory_versions
+    assert shorter.obstacles_to_resuming(resolving.afresh(shorter)) == []
+
+
+def test_a_protocol_file_that_names_such_a_memorys_endpoint_gets_its_own_words(private, memory, tmp_path):
+    """As in release 0.2, whose paused runs froze that version."""
+    described = {"arms": ["hindsight"], "memories": {"hindsight": {"endpoint": "hindsight"}}}
+    frozen = resolving.for_command(REVISION | described | {"worker": {"endpoint": "chat"}}, tmp_path).frozen
+    own_words = kinds.outside_arm("hindsight", Endpoint.objects.get(name="hindsight").memory_settings)
+    assert frozen.memory_versions == {"hindsight": own_words.version}

@@ -18,6 +18,7 @@ VERSIONS = {"http": 1, "mem0": 1, "hindsight": 2, "compaction": 1, "python": 1}
 
 def outside_arm(name: str, settings: MemorySettings, *, shows_originals: bool = False) -> OutsideArm:
     settings = completed_memory(name, settings)
+    shows_originals = shows_originals or settings.shows_originals is True
     if faults := list(memory_faults(settings)):
         raise InputError(f"{name} cannot be used.", faults)
     shapes = [VERSIONS[settings.kind], _package_version(settings), shows_originals, what_shapes_its_packets(settings)]

@@ -26,7 +26,7 @@ _KEYS = {
     "builtin": (),
     "http": (*_SERVER_KEYS, "batch", "price"),
     "mem0": ("api_key_env", "batch", "config", "infer", "price", "embedder_price"),
-    "hindsight": (*_SERVER_KEYS, "batch", "budget", "price"),
+    "hindsight": (*_SERVER_KEYS, "batch", "budget", "price", "shows_originals"),
     "compaction": (*_SERVER_KEYS, "batch", *_CHAT_KEYS, "price"),
     "python": ("entry_point", "price"),
 }
@@ -106,7 +106,9 @@ def _part_of(memory: MemorySettings, name: str) -> tuple[object, dict[str, Any]]
 
 
 def what_shapes_its_packets(memory: MemorySettings) -> dict[str, Any]:
-    return {key: value for key, value in msgspec.to_builtins(memory).items() if key not in _OPERATIONAL_KEYS}
+    """An arm's version has a place of its own for `shows_originals`."""
+    apart = (*_OPERATIONAL_KEYS, "shows_originals")
+    return {key: value for key, value in msgspec.to_builtins(memory).items() if key not in apart}
 
 
 def stray_key_faults(memory: MemorySettings) -> Iterator[str]:

@@ -89,6 +89,8 @@ class MemorySettings(Service, frozen=True, kw_only=True):
     # How many turns go in one call.
     batch: Annotated[int, msgspec.Meta(ge=1, le=100_000)] | UnsetType = UNSET
     budget: Literal["low", "mid", "high"] | UnsetType = UNSET
+    # Hindsight's facts only point at the original messages, as with the endpoint of that kind.
+    shows_originals: bool | UnsetType = UNSET
     config: dict[str, Any] | UnsetType = UNSET
     infer: bool | UnsetType = UNSET
     entry_point: Name | UnsetType = UNSET

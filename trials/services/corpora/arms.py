@@ -15,7 +15,7 @@ from trials.core.memory.prebuilt import Kept, PrebuiltArm
 from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.settings import MemorySettings
 from trials.models import Endpoint, UploadedArm
-from trials.queries.arms import registered, showing_originals
+from trials.queries.arms import registered
 
 
 def make_arms(names: Iterable[str], declared: Mapping[str, MemorySettings] | None = None) -> list[Arm]:
@@ -44,18 +44,12 @@ def _makers(declared: Mapping[str, MemorySettings]) -> sources.Makers:
     endpoints = {endpoint.name: partial(arm_of, endpoint) for endpoint in registered()}
     makers = makers | endpoints | sources.local_makers()
     makers |= {name: maker for name, maker in endpoints.items() if name in kinds.installed()}
-    return makers | {name: partial(_declared, name, settings) for name, settings in declared.items()}
+    return makers | {name: partial(kinds.outside_arm, name, settings) for name, settings in declared.items()}
 
 
 def arm_of(endpoint: Endpoint) -> OutsideArm:
     settings = replace(endpoint.memory_settings, endpoint=endpoint.name)
     return kinds.outside_arm(endpoint.name, settings, shows_originals=endpoint.kind == Endpoint.Kind.HINDSIGHT)
-
-
-def _declared(name: str, settings: MemorySettings) -> OutsideArm:
-    """One that only sets how a registered memory is called is still that memory's arm."""
-    shows_originals = settings.endpoint == name and name in showing_originals()
-    return kinds.outside_arm(name, settings, shows_originals=shows_originals)
 
 
 def _uploaded(row: UploadedArm) -> Arm:

@@ -187,6 +187,7 @@ def _endpoint(name: str, service: Service) -> Endpoint:
 def _as_registered(memory: MemorySettings, endpoint: Endpoint) -> MemorySettings:
     """The protocol's own time-out and retries count, where it states them."""
     usual = MemorySettings()
-    own = {key: value for key in ("timeout", "retries") if (value := getattr(memory, key)) != getattr(usual, key)}
+    kept = ("timeout", "retries", "shows_originals")
+    own = {key: value for key in kept if (value := getattr(memory, key)) != getattr(usual, key)}
     settings = replace(endpoint.memory_settings, endpoint=endpoint.name, keep_banks=memory.keep_banks, **own)
     return completed_memory(endpoint.name, settings)
