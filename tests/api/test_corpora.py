@@ -15,7 +15,7 @@ def test_a_corpus_imports_and_exports_unchanged(author):
     assert reply.json()["name"] == "alder-sample"
     assert reply.json()["histories"] == 4
     assert json.loads(body_of(author.get("corpora/alder-sample/export/"))) == document()
-    assert Exposure.objects.filter(user=author.user, road="export").count() == 4
+    assert Exposure.objects.filter(user=author.user, source="export").count() == 4
     assert author.post("corpora/", CORPUS_PATH.read_bytes()).status_code == 409
 
 

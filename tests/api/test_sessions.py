@@ -41,7 +41,7 @@ def test_the_key_is_revealed_only_after_a_score_and_only_to_that_session(annotat
     assert annotator.get(f"sessions/{first}/").json()["state"] == "revealed"
     assert annotator.submit(first, WORKED_ANSWER).json()["after_reveal"] is True
     assert annotator.post(f"sessions/{second}/reveal/").status_code == 409
-    assert sorted(Exposure.objects.values_list("road", flat=True)) == ["reveal", "served", "served"]
+    assert sorted(Exposure.objects.values_list("source", flat=True)) == ["reveal", "served", "served"]
 
 
 @pytest.mark.parametrize("role", ["annotator", "author", "admin"])

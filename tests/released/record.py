@@ -83,7 +83,7 @@ class Recording:
         self.admin = signed_in(self.bench.link("root", "admin"))
         self.coordinator = self._person("coco", "coordinator")
         self._set_password("coco")
-        self._store_material()
+        self._store_dataset()
         self._closed_study()
         self._open_study()
         self._post("studies/", {"slug": "design", "corpus": "private", "arms": ["decision_ledger", "bm25"]})
@@ -122,7 +122,7 @@ class Recording:
         fields = {"new_password1": PASSWORD, "new_password2": PASSWORD}
         send_form(signed_in(self._command("link", name)), account, fields, action=f"{account}password/")
 
-    def _store_material(self):
+    def _store_dataset(self):
         corpus = private_document(2)
         (self.bench.folder / "private.json").write_text(json.dumps(corpus))
         self._command("importcorpus", "private.json")

@@ -3,7 +3,7 @@
 from trials.core.reports.scores.sheet import ArmNote, Heading, Row, SampleNote, sheet_of
 from trials.core.tasks.revision.task import history_columns
 
-HEADING = Heading(task="revision", material="simulated", scorer_version=2, flags=[], source="Simulated.")
+HEADING = Heading(task="revision", dataset="simulated", scorer_version=2, flags=[], source="Simulated.")
 
 
 def sheet(outcomes):

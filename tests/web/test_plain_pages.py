@@ -10,7 +10,7 @@ from tests.support.people import Person, body_of
 from tests.support.recruits import RECRUITMENT
 from tests.support.studies import PROTOCOL, Pilot
 from trials.core.memory.built_in import BUILT_IN
-from trials.core.reports.figures import GateFigures
+from trials.core.reports.figures import GateResult
 from trials.core.reports.verdicts import sentence
 from trials.core.tasks.revision.scoring.score import FAILURE_MEANINGS, METRICS
 from trials.core.tasks.revision.task import RevisionTask
@@ -54,7 +54,7 @@ def test_no_page_of_a_study_shows_an_identifier_and_its_files_keep_them(closed):
 def test_a_verdict_says_beat_only_where_that_was_shown(figures, opening):
     rest = dict.fromkeys(("below", "interval", "reason", "reader_interval", "reader_reason"))
     rest |= {"verdict": "INCONCLUSIVE", "clusters": 10}
-    gate = GateFigures(**GATE | rest | figures)
+    gate = GateResult(**GATE | rest | figures)
     assert sentence(gate, RevisionTask.words, was_retried=False).startswith(opening)
 
 

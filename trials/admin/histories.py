@@ -68,7 +68,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
         if search_term and studies.read_in_by(person(request)).exists():
             # A reader who is also an author could otherwise look up which history their packet is from.
             hashes = found.values_list("public_id", flat=True)
-            exposures.record(person=person(request), public_hashes=hashes, road=Exposure.Road.ADMIN)
+            exposures.record(person=person(request), public_hashes=hashes, source=Exposure.Source.ADMIN)
         return found, duplicates
 
     def get_urls(self) -> list[URLPattern]:
@@ -114,7 +114,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
 
     def packets(self, request: HttpRequest, object_id: str) -> HttpResponse:
         row = self.row(request, object_id)
-        view = author_view.inspect(author=person(request), row=row, road=Exposure.Road.ADMIN)
+        view = author_view.inspect(author=person(request), row=row, source=Exposure.Source.ADMIN)
         return self.page(request, "packets", f"Packets of {row}", row=row, view=view)
 
     def _to_start_from(self, request: HttpRequest) -> tuple[History | None, int | None]:
@@ -131,7 +131,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
         return version.histories.first() if version.style == "thread" else None, corpus.pk
 
     def _open(self, request: HttpRequest, row: History) -> core.History:
-        return showing.open_history(author=person(request), row=row, road=Exposure.Road.ADMIN)
+        return showing.open_history(author=person(request), row=row, source=Exposure.Source.ADMIN)
 
     def _add(
         self, request: HttpRequest, history: core.History, corpus: Any, new_corpus: str, thread: str = ""

@@ -54,16 +54,16 @@ class SubmissionAdmin(ReadOnlyAdmin[Submission]):
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         submission = self.row(request, object_id)
         # An answer beside its score gives the key away.
-        showing.open_history(author=person(request), row=submission.session.history, road=Exposure.Road.ADMIN)
+        showing.open_history(author=person(request), row=submission.session.history, source=Exposure.Source.ADMIN)
         return self.page(request, "submission", f"Submission by {self.reader(submission)}", submission=submission)
 
 
 class ExposureAdmin(ReadOnlyAdmin[Exposure]):
     role = Role.ADMIN
-    list_display = ("first_at", "user", "road", "history_hash")
+    list_display = ("first_at", "user", "source", "history_hash")
     list_display_links = None
-    fields = ("first_at", "user", "road")
-    list_filter = ("road",)
+    fields = ("first_at", "user", "source")
+    list_filter = ("source",)
     list_select_related = ("user",)
     search_fields = ("user__username",)
 

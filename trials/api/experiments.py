@@ -15,7 +15,7 @@ from trials.core.tasks.sweeps import sweep_of_any_task
 from trials.models import Run
 from trials.presentation.experiment_files import experiment_download
 from trials.queries import experiments
-from trials.services.runs import hosting
+from trials.services.runs import execution
 
 
 class ExperimentSummary(Struct):
@@ -76,7 +76,7 @@ class Cancel(_OfAnExperiment):
     @route("cancel_experiment", {200: ExperimentSummary}, refusals=(409,))
     def post(self, request: Request, id: UUID) -> Response:
         """Stop after the trials that are under way. It can be resumed."""
-        return Response(_summary(hosting.cancel(actor=self.person, run=self.first_run(id))))
+        return Response(_summary(execution.cancel(actor=self.person, run=self.first_run(id))))
 
 
 class Resume(_OfAnExperiment):
@@ -90,7 +90,7 @@ class RetryErrors(_OfAnExperiment):
     @route("retry_experiment_errors", {202: ExperimentSummary}, refusals=(409,))
     def post(self, request: Request, id: UUID) -> Response:
         """Try again the trials that ended in an error, in all its runs."""
-        return Response(_summary(hosting.retry_errors(actor=self.person, run=self.first_run(id))), status=202)
+        return Response(_summary(execution.retry_errors(actor=self.person, run=self.first_run(id))), status=202)
 
 
 class Results(_OfAnExperiment):

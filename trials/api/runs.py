@@ -21,7 +21,7 @@ from trials.models import Role, Run, User
 from trials.presentation.downloads import flag_in
 from trials.presentation.run_files import hypotheses_download, run_download
 from trials.queries import runs
-from trials.services.runs import hosting
+from trials.services.runs import execution
 
 
 class RunProgress(Struct):
@@ -89,14 +89,14 @@ def started(view: ApiView, *, as_experiment: bool) -> Run:
         raise PermissionDenied("Starting a run takes the coordinator role. Ask an admin for it.")
     document = read_document(view.raw_body(MAX_PROTOCOL_BYTES))
     use_cache = flag_in(view.request.query_params, "cache")
-    return hosting.start(actor=view.person, document=document, as_experiment=as_experiment, use_cache=use_cache)
+    return execution.start(actor=view.person, document=document, as_experiment=as_experiment, use_cache=use_cache)
 
 
 def resumed(view: ApiView, run: Run) -> Run:
     """The body may be left out. Earlier releases did not read it, so only one that names `max_cost` is checked."""
     body = view.raw_body(MAX_PROTOCOL_BYTES)
     asked = jsontext.convert(read_document(body), Resumption) if b"max_cost" in body else Resumption()
-    return hosting.resume(actor=view.person, run=run, max_cost=asked.max_cost)
+    return execution.resume(actor=view.person, run=run, max_cost=asked.max_cost)
 
 
 class Endpoints(ApiView):
@@ -129,7 +129,7 @@ class Cancel(ApiView):
     @route("cancel_run", {200: RunSummary}, refusals=(409,))
     def post(self, request: Request, id: UUID) -> Response:
         """Stop after the trials that are under way. The run can be resumed."""
-        return Response(run_summary(hosting.cancel(actor=self.person, run=runs.run(self.person, id))))
+        return Response(run_summary(execution.cancel(actor=self.person, run=runs.run(self.person, id))))
 
 
 class Resume(ApiView):
@@ -143,7 +143,9 @@ class RetryErrors(ApiView):
     @route("retry_run_errors", {202: RunSummary}, refusals=(409,))
     def post(self, request: Request, id: UUID) -> Response:
         """Try the trials that ended in an error again. On a finished run this is an amendment."""
-        return Response(run_summary(hosting.retry_errors(actor=self.person, run=runs.run(self.person, id))), status=202)
+        return Response(
+            run_summary(execution.retry_errors(actor=self.person, run=runs.run(self.person, id))), status=202
+        )
 
 
 class Results(ApiView):

@@ -18,7 +18,7 @@ from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet, with_answer_form
 from trials.core.memory.turns import new_space, question_of, turns_of
 from trials.core.reports.scores import tidy
 from trials.core.reports.scores.overview import overview_of
-from trials.core.reports.scores.sheet import ArmNote, Heading, Row, SampleNote, Sheet, sheet_of, with_claims
+from trials.core.reports.scores.sheet import ArmNote, Heading, Row, SampleNote, TrialTable, sheet_of, with_claims
 from trials.core.reports.scores.tables import console_lines
 from trials.core.runs.flags import PARTIAL, after_a_name
 from trials.core.runs.results import Grade
@@ -45,7 +45,7 @@ def build_prompt(public: PublicHistory, packet: Packet) -> Messages:
 class Evaluation:
     """`trials` and `summary` are the rows of trials.csv and summary.csv, as dicts. Printed, it is the ranked table."""
 
-    def __init__(self, sheet: Sheet) -> None:
+    def __init__(self, sheet: TrialTable) -> None:
         self._overview = overview_of(sheet)
         self.trials: list[dict[str, Any]] = list(tidy.trial_records(sheet))
         self.summary: list[dict[str, Any]] = list(tidy.summary_records(self._overview))
@@ -101,7 +101,7 @@ def read_corpus(
     caps: Sequence[int],
     repeats: int = 1,
     limit: int | None = None,
-) -> Sheet:
+) -> TrialTable:
     histories = scorable_histories(corpus, limit)
     notes = {arm.name: _note_on(arm) for arm in arms} | dict.fromkeys(memories, ArmNote())
     rows = []
@@ -147,9 +147,9 @@ def _note_on(arm: Arm) -> ArmNote:
 
 def _heading(corpus: Corpus, name: str, limit: int | None) -> Heading:
     flags = [] if limit is None else [PARTIAL]
-    material = f"{corpus.name}, status {corpus.status}"
-    source = f"Read by {name}{after_a_name(flags)}. Corpus {material}."
-    return Heading(task=_TASK.name, material=material, scorer_version=_TASK.scorer_version, flags=flags, source=source)
+    dataset = f"{corpus.name}, status {corpus.status}"
+    source = f"Read by {name}{after_a_name(flags)}. Corpus {dataset}."
+    return Heading(task=_TASK.name, dataset=dataset, scorer_version=_TASK.scorer_version, flags=flags, source=source)
 
 
 def _packets(

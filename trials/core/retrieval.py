@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from trials.core.formats.tables import Cell, Percent, Table
 from trials.core.memory.built_in import Tag, describe
-from trials.core.memory.effort import Built, memory_figures
+from trials.core.memory.effort import Built, memory_stats
 from trials.core.memory.interface import Turn
-from trials.core.reports.groups import GroupFigures, as_record, figures_by_group, group_tables
+from trials.core.reports.groups import CategoryEstimate, as_record, figures_by_group, group_tables
 from trials.core.reports.memories import warnings_about
 from trials.core.runs.outside_arm import OutsideArm
 from trials.core.stats.values import Observation
@@ -31,7 +31,7 @@ class Retrieved(NamedTuple):
     word_cap: int | None
     # By the id of each case that has one.
     recalls: dict[str, float]
-    groups: list[GroupFigures]
+    groups: list[CategoryEstimate]
     mean_words: float
     # Those that fit the cap.
     mean_sources: float
@@ -98,7 +98,7 @@ def _figures(
         mean_sources=fmean(len(packet.counted_origins) for packet in packets),
         claimed_sources=fmean(len(packet.origins) for packet in packets) if claims else None,
         claimed_recall=fmean(recall for recall in claimed if recall is not None) if claims and observed else None,
-        warnings=[] if arm.name in BUILT_IN_ARMS else list(warnings_about(memory_figures(arm.name, built))),
+        warnings=[] if arm.name in BUILT_IN_ARMS else list(warnings_about(memory_stats(arm.name, built))),
     )
 
 

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.text import decode_text
-from trials.core.reports.scores.sheet import Sheet
+from trials.core.reports.scores.sheet import TrialTable
 from trials.core.tasks.registry import every_task
 from trials.management.base import read_input, write_output
 from trials.models import Run
@@ -106,7 +106,7 @@ def _write(files: Mapping[str, Callable[[View], Iterable[bytes] | None]], view: 
             (out / name).unlink(missing_ok=True)  # It would be of the run as it stood before a retry.
 
 
-def read_sheet(folder: Path) -> Sheet:
+def read_sheet(folder: Path) -> TrialTable:
     path = folder / SHEET_FILE
     if not folder.is_dir():
         raise InputError("it is not a folder.")
@@ -115,7 +115,7 @@ def read_sheet(folder: Path) -> Sheet:
     if not path.exists():
         raise InputError("it holds no run.")
     try:
-        sheet = jsontext.convert(jsontext.loads(decode_text(read_input(str(path)))), Sheet)
+        sheet = jsontext.convert(jsontext.loads(decode_text(read_input(str(path)))), TrialTable)
     except InputError as error:
         raise InputError(f"its {SHEET_FILE} cannot be read. {error}") from None
     if sheet.heading.task_key not in every_task():

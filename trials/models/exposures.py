@@ -7,7 +7,7 @@ from trials.models.sessions import TrialSession
 class Exposure(models.Model):
     """A person was served a history or saw its key. The public part's hash survives copies and versions."""
 
-    class Road(models.TextChoices):
+    class Source(models.TextChoices):
         SERVED = "served"
         REVEAL = "reveal"
         BENCH = "bench"
@@ -22,7 +22,7 @@ class Exposure(models.Model):
 
     user = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
     public_hash = models.CharField(max_length=64)
-    road = models.CharField(max_length=16, choices=Road)
+    source = models.CharField(max_length=16, choices=Source, db_column="road")
     session = models.ForeignKey(TrialSession, models.PROTECT, null=True, related_name="+")
     first_at = models.DateTimeField(auto_now_add=True)
 
@@ -30,9 +30,9 @@ class Exposure(models.Model):
         indexes = (models.Index(fields=["public_hash", "user"]),)
         constraints = (
             models.UniqueConstraint(
-                fields=["user", "public_hash", "road"], condition=models.Q(session=None), name="exposure_once"
+                fields=["user", "public_hash", "source"], condition=models.Q(session=None), name="exposure_once"
             ),
         )
 
     def __str__(self) -> str:
-        return f"{self.road} {self.public_hash[:12]}"
+        return f"{self.source} {self.public_hash[:12]}"

@@ -112,7 +112,7 @@ class Run(models.Model):
     # Runs that share this were frozen together from one protocol. They take turns, in the order of their ids.
     experiment = models.UUIDField(null=True, db_index=True)
     task = models.CharField(max_length=10)
-    material = models.CharField(max_length=80, db_index=True)
+    dataset = models.CharField(max_length=80, db_index=True, db_column="material")
     model_name = models.CharField(max_length=200)
     frozen_hash = models.CharField(max_length=64)
     product = models.JSONField()
@@ -158,9 +158,9 @@ class Run(models.Model):
         return f"run:{self.uuid}"
 
     @property
-    def material_and_version(self) -> str:
+    def dataset_and_version(self) -> str:
         version = self.study.version if self.study else None
-        return f"{self.material}, version {version.number}" if version else self.material
+        return f"{self.dataset}, version {version.number}" if version else self.dataset
 
     @property
     def short_name(self) -> str:
@@ -203,10 +203,10 @@ class RunTrial(models.Model):
     run = models.ForeignKey(Run, models.PROTECT, related_name="trials", db_index=False)
     position = models.PositiveIntegerField()
     # The sample's id, and its place among the samples.
-    row = models.CharField(max_length=200)
-    row_number = models.PositiveIntegerField()
+    sample = models.CharField(max_length=200, db_column="row")
+    sample_number = models.PositiveIntegerField(db_column="row_number")
     # The condition's name.
-    column = models.CharField(max_length=80)
+    condition = models.CharField(max_length=80, db_column="column")
     repeat = models.PositiveSmallIntegerField()
     slot = models.ForeignKey(Slot, models.PROTECT, null=True, related_name="+", db_index=False)
     # A share has it in hand, and `share` is that one's id.
@@ -225,7 +225,9 @@ class RunTrial(models.Model):
         )
         constraints = (
             models.UniqueConstraint(fields=["run", "position"], name="trial_position_once"),
-            models.UniqueConstraint(fields=["run", "row_number", "column", "repeat"], name="one_row_a_planned_trial"),
+            models.UniqueConstraint(
+                fields=["run", "sample_number", "condition", "repeat"], name="one_row_a_planned_trial"
+            ),
         )
 
     def __str__(self) -> str:

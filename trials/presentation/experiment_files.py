@@ -100,7 +100,7 @@ def _report_lines(view: ExperimentView) -> Iterator[str]:
     yield f"{markdown.escaped(verdict_count(view.verdicts))}\n"
     for section in sections(view):
         yield from markdown.table(section.table)
-    yield f"## Earlier runs on this {view.first.frozen.protocol.material_key}\n"
+    yield f"## Earlier runs on this {view.first.frozen.protocol.dataset_key}\n"
     yield from markdown.bullets(list(map(str, view.first.earlier_runs)) or ["None."])
     yield "## Limits\n"
     yield from markdown.bullets(view.overview.heading.limits)

@@ -14,7 +14,7 @@ from trials.core.formats.latex import as_latex
 from trials.core.formats.tables import Table, as_csv
 from trials.core.formats.terms import in_a_sentence, readable_time
 from trials.core.memory.built_in import named
-from trials.core.reports.figures import ContrastFigures
+from trials.core.reports.figures import ArmContrast
 from trials.core.reports.report import EXPLORATORY, Report, Shares
 from trials.core.reports.scores.sheet import Heading
 from trials.core.reports.verdicts import arms_of, verdict_of
@@ -66,7 +66,7 @@ def charts(report: Report) -> dict[str, Chart]:
         ]
         return BarChart(shares.title, shares.series, groups, exploratory)
 
-    def contrasts(name: str, rows: Sequence[ContrastFigures]) -> ForestChart:
+    def contrasts(name: str, rows: Sequence[ArmContrast]) -> ForestChart:
         names = report.names
         entries = [ForestRow(names[row.condition], f"minus {in_a_sentence(names[row.versus])}", row) for row in rows]
         return ForestChart(f"{tables[name].title}, in points", entries, "", exploratory, True)

@@ -15,7 +15,7 @@ from trials.core.reports.figures import PRIMARY, AmendmentNote
 from trials.core.reports.scores import tidy
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.results import Result
-from trials.core.stats.values import Figure
+from trials.core.stats.values import Estimate
 from trials.core.surrogates import utf8_lines
 from trials.errors import ConflictError, NotFoundError
 from trials.models import Run, User
@@ -84,7 +84,7 @@ def _estimates(view: RunView) -> dict[str, object]:
     }
 
 
-def _plain(figure: Figure, keys: Sequence[str]) -> dict[str, object]:
+def _plain(figure: Estimate, keys: Sequence[str]) -> dict[str, object]:
     return {key: getattr(figure, key) for key in keys}
 
 
@@ -129,7 +129,7 @@ def _report_lines(view: RunView) -> Iterator[str]:
     estimates = [section.table for section in estimate_sections(view)]
     for table in (*estimates, *view.tables.values(), _successes_by_sample(view)):
         yield from markdown.table(table)
-    yield f"## Earlier runs on this {view.frozen.protocol.material_key}\n"
+    yield f"## Earlier runs on this {view.frozen.protocol.dataset_key}\n"
     yield from markdown.bullets(list(map(str, view.earlier_runs)) or ["None."])
     yield "## Limits\n"
     yield from markdown.bullets(view.limits)
@@ -159,8 +159,8 @@ def prompts_and_material(frozen: Frozen, content: Mapping[str, Any]) -> Iterator
     yield from (f"## The {reader}'s instructions\n", markdown.block(frozen.prompts.instructions))
     if frozen.protocol.reviewer:
         yield from ("## The reviewer's question\n", markdown.block(jsontext.pretty(frozen.prompts.review), "json"))
-    material = frozen.protocol.material_key
-    yield from (f"## The {material}\n", markdown.block(jsontext.pretty(content[material], width=400), "json"))
+    dataset = frozen.protocol.dataset_key
+    yield from (f"## The {dataset}\n", markdown.block(jsontext.pretty(content[dataset], width=400), "json"))
 
 
 def estimate_sections(view: RunView) -> list[Section]:
@@ -183,7 +183,7 @@ def hypotheses_jsonl(view: RunView, condition: str) -> Iterator[bytes] | None:
         return None
     return as_json_lines(
         {"question_id": result.sample, "hypothesis": view.task.hypothesis(result, result.trace)}
-        for result in runs.results(view.run, column=condition, repeat=1)
+        for result in runs.results(view.run, condition=condition, repeat=1)
     )
 
 

@@ -7,7 +7,7 @@ from trials.core.formats import jsontext
 from trials.core.formats.terms import plain
 from trials.core.reports.scores import tidy
 from trials.core.reports.scores.overview import Overview, SettingFigures
-from trials.core.reports.scores.sheet import Sheet
+from trials.core.reports.scores.sheet import TrialTable
 from trials.core.reports.scores.tables import USAGE, arm_name, overview_tables, table_name
 from trials.core.tasks.task import Task
 from trials.errors import NotFoundError
@@ -24,7 +24,7 @@ class Scored(Protocol):
     @property
     def overview(self) -> Overview | None: ...
 
-    def sheet(self) -> Sheet | None: ...
+    def sheet(self) -> TrialTable | None: ...
 
 
 def _trials_csv(view: Scored) -> Iterable[bytes] | None:

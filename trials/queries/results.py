@@ -6,7 +6,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from trials.core.formats import jsontext
-from trials.core.reports.study.figures import StudyFigures
+from trials.core.reports.study.figures import StudyEstimates
 from trials.core.reports.study.report import StudyReport
 from trials.models import Amendment, Analysis, Rescore, Study, Submission
 from trials.queries.jobs import Progress, unfinished
@@ -64,5 +64,5 @@ def analysis_of(study: Study) -> AnalysisState:
     rescoring = unfinished(rescore_subject(study))
     stale = analysis is None or analysis.basis != basis_of(study) or rescoring is not None
     progress = (rescoring or unfinished(analysis_subject(study))) if stale else None
-    report = StudyReport(jsontext.convert(analysis.result, StudyFigures)) if analysis else None
+    report = StudyReport(jsontext.convert(analysis.result, StudyEstimates)) if analysis else None
     return AnalysisState(report, stale, progress)

@@ -126,21 +126,21 @@ def results(of_run: Run, **only: object) -> Iterator[Result]:
     return map(read_result, trials.values_list("result_json", flat=True).iterator(25))
 
 
-def grid(of_run: Run, row_numbers: range | None = None) -> dict[str, dict[str, list[RunTrial]]]:
+def grid(of_run: Run, sample_numbers: range | None = None) -> dict[str, dict[str, list[RunTrial]]]:
     """For each sample and each condition, its trials in order of repeat."""
-    trials = of_run.trials.defer("result_json").order_by("row_number", "repeat")
-    if row_numbers is not None:
-        trials = trials.filter(row_number__gte=row_numbers.start, row_number__lt=row_numbers.stop)
+    trials = of_run.trials.defer("result_json").order_by("sample_number", "repeat")
+    if sample_numbers is not None:
+        trials = trials.filter(sample_number__gte=sample_numbers.start, sample_number__lt=sample_numbers.stop)
     conditions = frozen_of(of_run).protocol.condition_names
     rows: dict[str, dict[str, list[RunTrial]]] = {}
     for trial in trials:
-        rows.setdefault(trial.row, {name: [] for name in conditions})[trial.column].append(trial)
+        rows.setdefault(trial.sample, {name: [] for name in conditions})[trial.condition].append(trial)
     return rows
 
 
 def successes_by_sample(of_run: Run) -> dict[str, dict[str, str]]:
     """For each sample and each condition, such as "1/2"."""
-    cells = of_run.trials.order_by("row_number").values_list("row_number", "row", "column")
+    cells = of_run.trials.order_by("sample_number").values_list("sample_number", "sample", "condition")
     rows: dict[str, dict[str, str]] = {}
     counted = cells.annotate(successes=Count("pk", filter=Q(success=True)), trials=Count("pk"))
     for _, sample, condition, successes, trials in counted:

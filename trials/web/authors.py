@@ -26,7 +26,7 @@ def bench(request: SignedInRequest) -> HttpResponse:
     if name is None or (name not in names and "history" not in request.GET):
         return render(request, "pages/bench.html", picker)
     row = corpora.history_named(corpus, name)
-    view = bench_service.inspect(author=request.user, row=row, road=Exposure.Road.BENCH)
+    view = bench_service.inspect(author=request.user, row=row, source=Exposure.Source.BENCH)
     return render(request, "pages/bench.html", picker | {"chosen_history": name, "row": row, "view": view})
 
 

@@ -67,7 +67,7 @@ def _for_study(study: Study) -> Step:
 
 
 def _for_paused_run(run: Run) -> Step:
-    return Step(f"A run of {run.model_name} on {run.material} has paused.", "See why", reverse("run", args=[run.uuid]))
+    return Step(f"A run of {run.model_name} on {run.dataset} has paused.", "See why", reverse("run", args=[run.uuid]))
 
 
 def _setting_up(person: User) -> Iterator[Step]:

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.samples import sample_corpus
 from trials.core import Item
-from trials.core.memory.effort import Built, memory_figures
+from trials.core.memory.effort import Built, memory_stats
 from trials.core.memory.items import packet_from
 from trials.core.memory.turns import turns_of
 from trials.core.reports.memories import warnings_about
@@ -14,7 +14,7 @@ SOURCED = Item("Said.", [TURNS[0].key])
 
 
 def warnings(items):
-    return list(warnings_about(memory_figures("mine", [Built(packet_from(items, TURNS, 100), None)])))
+    return list(warnings_about(memory_stats("mine", [Built(packet_from(items, TURNS, 100), None)])))
 
 
 def test_items_with_text_and_sources_need_no_warning():

@@ -187,7 +187,7 @@ def test_a_runs_files_are_as_readable_as_any_new_file(french_run):
 
 def test_a_run_is_not_closed_while_its_last_modules_are_still_loading(db, scripted, arguments, monkeypatch):
     order = []
-    monkeypatch.setattr(RevisionStore, "load_what_the_end_needs", lambda _: time.sleep(1) or order.append("loaded"))
+    monkeypatch.setattr(RevisionStore, "preload_report_modules", lambda _: time.sleep(1) or order.append("loaded"))
     monkeypatch.setattr(RevisionStore, "wind_up", lambda *_: order.append("ending"))
     protocol = {"task": "revision", "corpus": str(CORPUS_PATH), "arms": ["no_memory"], "repeats": 1}
     call_command(*arguments(protocol | {"worker": scripted.protocol()["worker"]}))

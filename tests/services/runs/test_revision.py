@@ -34,7 +34,7 @@ def test_its_answers_are_ordinary_submissions_that_can_be_audited(runner, script
     assert right == {"fam0-cc-1", "fam1-cc-1", "fam2-cc-1"}
     assert {trial["label"] for trial in results["trials"] if trial["arm"] == "hme_hybrid"} == {"MECHANISM_NOT_TESTED"}
     assert runner.browser.get(f"/studies/{results['study']}/audit/").context["page"].paginator.count == 96
-    assert Exposure.objects.filter(user=runner.user, road="results").count() == 12
+    assert Exposure.objects.filter(user=runner.user, source="results").count() == 12
     sent = json.dumps([request.body for request in scripted.requests])
     assert not [tell for tell in ("fam0", "-cc-", "decision_ledger", "hme_hybrid") if tell in sent]
     assert instructions_text() in scripted.requests[-1].body["messages"][0]["content"]

@@ -18,7 +18,7 @@ from trials.models import Run
 
 
 class SumsProtocol(RunProtocol, frozen=True, kw_only=True):
-    material_key = "sums"
+    dataset_key = "sums"
 
     sums: str = "small"
     up_to: int = 4
@@ -32,7 +32,7 @@ class SumsTask(SelfContainedTask):
     purpose = "Asks for the sum of two numbers."
     words = Words(sample="sum", condition="setting", cluster="table", clusters="tables")
     protocol_type = SumsProtocol
-    material_type = list[tuple[int, int]]
+    dataset_type = list[tuple[int, int]]
     prompts = prompts_with("Reply with the sum alone. ", object_schema())
     metrics = (Metric("numeric", "Gave a number"),)
 
@@ -40,8 +40,8 @@ class SumsTask(SelfContainedTask):
         numbers = range(1, protocol.up_to + 1)
         return self.frozen(protocol, [(one, other) for one in numbers for other in numbers])
 
-    def samples(self, material):
-        return [Sample(f"{one}+{other}", str(one), (one, other), one + other) for one, other in material]
+    def samples(self, dataset):
+        return [Sample(f"{one}+{other}", str(one), (one, other), one + other) for one, other in dataset]
 
     def prompt(self, public):
         return Prompt("{} + {}".format(*public))

@@ -280,7 +280,7 @@ def test_practice_is_audited_apart_under_pseudonyms(finished, annotator):
     assert [mark.cause for mark in page.context["page"]] == ["format", "format"]
     assert ">ann<" not in page.text
     assert auditor.browser.get(f"{address}?trials=exposed").context["page"][0].cause == ""
-    assert Exposure.objects.filter(user=auditor.user, road="audit").count() == 1
+    assert Exposure.objects.filter(user=auditor.user, source="audit").count() == 1
     study_row = AuditRow.objects.exclude(study=None).first().pk
     for hidden in (f"{address}{study_row}/", "/studies/-/practice/private/"):
         assert auditor.browser.get(hidden).status_code == 404

@@ -42,7 +42,7 @@ def test_an_untouched_bundle_verifies_in_an_empty_folder_through_every_amendment
     assert "WITHDRAWN" not in "".join(files.values())
     assert json.loads(files["report.json"])["version"] == 4
     assert '"corrected"' in files["scores.jsonl"]
-    assert Exposure.objects.filter(user=closed.coordinator.user, road="bundle").count() == 12
+    assert Exposure.objects.filter(user=closed.coordinator.user, source="bundle").count() == 12
     lock_hash = closed.get("").json()["lock_hash"]
     line = [*COMMAND, "verify", zipped(tmp_path, files, rehash=False), "--lock-hash", lock_hash]
     done = subprocess.run(line, cwd=tmp_path, env={"HOME": "/dev/null"}, capture_output=True, text=True)

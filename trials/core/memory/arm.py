@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from trials.core.errors import InputError, quoted
 from trials.core.memory.history import PublicHistory, Style
 from trials.core.memory.packet import Packet, packet_at, positions_of, word_counts
-from trials.core.memory.remembering import remembering_the_last
+from trials.core.memory.remembering import cache_last_result
 from trials.core.memory.threads import ThreadHistory
 
 ARM_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$"
@@ -75,7 +75,7 @@ def require_within_cap(arm: Arm, packet: Packet, history: str, word_cap: int) ->
     return packet
 
 
-@remembering_the_last
+@cache_last_result
 def without_answer_form(public: PublicHistory) -> PublicHistory:
     return replace(public, options={}, premises={}) if isinstance(public, ThreadHistory) else public
 
@@ -95,7 +95,7 @@ def fill(public: PublicHistory, wanted: Iterable[int], word_cap: int, kept: Iter
     return chosen
 
 
-@remembering_the_last
+@cache_last_result
 def queried_records(public: PublicHistory) -> Sequence[int]:
     """Policies, decisions, then notes that are scoped to a queried project, each newest first."""
     priority = {"policy": 0, "decision": 1, "note": 2}

@@ -53,7 +53,7 @@ class Built(NamedTuple):
     effort: Effort | None
 
 
-class MemoryFigures(Struct, kw_only=True):
+class MemoryStats(Struct, kw_only=True):
     memory: str
     packets: int
     empty_packets: int
@@ -80,7 +80,7 @@ class MemoryFigures(Struct, kw_only=True):
     output_tokens: int | None
 
 
-def memory_figures(name: str, built: Iterable[Built]) -> MemoryFigures:
+def memory_stats(name: str, built: Iterable[Built]) -> MemoryStats:
     counts = Counter[str]()
     efforts = []
     for packet, effort in built:
@@ -93,7 +93,7 @@ def memory_figures(name: str, built: Iterable[Built]) -> MemoryFigures:
         counts["excess"] += packet.counted is not None
         efforts += [effort] if effort else []
     ingestions = [effort.ingestion_seconds for effort in efforts if effort.ingestion_seconds is not None]
-    return MemoryFigures(
+    return MemoryStats(
         memory=name,
         packets=counts["all"],
         empty_packets=counts["empty"],

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from trials.core.errors import InputError, quoted
 from trials.core.memory.history import Message, PublicHistory, Utterance, moment_of
-from trials.core.memory.remembering import remembering_the_last
+from trials.core.memory.remembering import cache_last_result
 from trials.core.memory.threads import Thread, ThreadHistory
 
 DEFAULT_WORD_CAP = 512
@@ -143,7 +143,7 @@ def word_count(message: Message) -> int:
     return len(render(message).split())
 
 
-@remembering_the_last
+@cache_last_result
 def word_counts(messages: Sequence[Message]) -> list[int]:
     return list(map(word_count, messages))
 
@@ -162,7 +162,7 @@ def packet_of(public: PublicHistory, record_ids: Iterable[str]) -> Packet:
     return packet_at(public, positions_of(public, record_ids))
 
 
-@remembering_the_last
+@cache_last_result
 def positions_by_id(messages: Sequence[Message]) -> dict[str, int]:
     return (messages if isinstance(messages, Thread) else Thread(messages)).positions
 

@@ -8,7 +8,7 @@ Given = TypeVar("Given")
 T = TypeVar("T")
 
 
-def remembering_the_last(compute: Callable[[Given], T]) -> Callable[[Given], T]:
+def cache_last_result(compute: Callable[[Given], T]) -> Callable[[Given], T]:
     """It goes by identity, since to hash a long history would take as long as most of the work."""
     last: list[tuple[Given, T]] = []
 

@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from trials.core.memory.arm import CEILING
 from trials.core.memory.built_in import Tag
-from trials.core.reports.figures import PRIMARY, ConditionFigures, ContrastFigures, Figures, GateFigures
+from trials.core.reports.figures import PRIMARY, ArmContrast, ArmEstimates, Estimates, GateResult
 from trials.core.runs.flags import PARTIAL
 from trials.core.stats import estimates, intervals
 from trials.core.stats.gates import Gate
@@ -42,13 +42,13 @@ class Estimator:
     # Every figure is a mean over samples, and not over clusters.
     pooled: bool = False
 
-    def figures(self, metrics: Sequence[str], gates: Sequence[Gate] = ()) -> Figures:
+    def figures(self, metrics: Sequence[str], gates: Sequence[Gate] = ()) -> Estimates:
         """`metrics` are those besides `PRIMARY`."""
         successes = {condition: self.observe(condition, PRIMARY) for condition in self.tags}
-        return Figures(
+        return Estimates(
             clusters=len({one.cluster for observed in successes.values() for one in observed}),
             conditions=[
-                ConditionFigures(
+                ArmEstimates(
                     **asdict(self._rate(observed)),
                     condition=condition,
                     label=self.tags[condition].label,
@@ -64,11 +64,11 @@ class Estimator:
             flags=list(self.flags),
         )
 
-    def judge(self, gate: Gate) -> GateFigures:
+    def judge(self, gate: Gate) -> GateResult:
         conditions = [name for name in (gate.arm, gate.versus) if name]
         sides = [self.observe(name, gate.metric) for name in conditions]
         figure = self._contrast(*sides) if gate.versus else self._rate(*sides)
-        judged = GateFigures(**asdict(gate), **asdict(figure), verdict=estimates.verdict(gate, figure))
+        judged = GateResult(**asdict(gate), **asdict(figure), verdict=estimates.verdict(gate, figure))
         if PARTIAL in self.flags:
             return replace(judged, verdict="NOT_TESTED", reason="The run is partial, so its gates get no verdict.")
         if labelled := [self.tags[name] for name in conditions if self.tags[name].label not in (None, CEILING)]:
@@ -85,7 +85,7 @@ class Estimator:
             return replace(judged, verdict="INCONCLUSIVE", reason=f"No answer under {silent[0]} was well formed.")
         return judged
 
-    def other_contrasts(self, metric: str, gates: Sequence[Gate]) -> list[ContrastFigures]:
+    def other_contrasts(self, metric: str, gates: Sequence[Gate]) -> list[ArmContrast]:
         """They are exploratory, and corrected together."""
         successes = {condition: self.observe(condition, metric) for condition in self.tags}
         gated = [{gate.arm, gate.versus} for gate in gates if gate.metric == metric]
@@ -93,7 +93,7 @@ class Estimator:
         contrasts = [self._contrast(successes[one], successes[other]) for one, other in pairs]
         corrected = intervals.holm([contrast.p for contrast in contrasts])
         return [
-            ContrastFigures(**asdict(contrast), condition=one, versus=other, p_holm=p_holm, exploratory=True)
+            ArmContrast(**asdict(contrast), condition=one, versus=other, p_holm=p_holm, exploratory=True)
             for (one, other), contrast, p_holm in zip(pairs, contrasts, corrected, strict=True)
         ]
 

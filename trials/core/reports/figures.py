@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-from trials.core.stats.values import Contrast, Figure, Rate, Verdict
+from trials.core.stats.values import Contrast, Estimate, Rate, Verdict
 
 # The metric of a success.
 PRIMARY = "primary"
 
 
-class ConditionFigures(Rate, kw_only=True):
+class ArmEstimates(Rate, kw_only=True):
     """Its own rate is that of success."""
 
     condition: str = field(name="arm")
@@ -22,7 +22,7 @@ class ConditionFigures(Rate, kw_only=True):
     outcomes: dict[str, Rate]
 
 
-class GateFigures(Figure, kw_only=True):
+class GateResult(Estimate, kw_only=True):
     """A gate, its rate or its contrast, and its verdict."""
 
     name: str
@@ -36,9 +36,9 @@ class GateFigures(Figure, kw_only=True):
     trials: int | UnsetType = UNSET
     p: float | UnsetType | None = UNSET
     # With every correction, exclusion and retry set aside. None if there has been none.
-    as_locked: "GateFigures | UnsetType | None" = UNSET
+    as_locked: "GateResult | UnsetType | None" = UNSET
     # With the excluded readers put back, and every other amendment standing. Unset if none is excluded.
-    with_every_reader: "GateFigures | UnsetType" = UNSET
+    with_every_reader: "GateResult | UnsetType" = UNSET
 
     @property
     def side(self) -> str:
@@ -53,19 +53,19 @@ class GateFigures(Figure, kw_only=True):
         return [self.arm, self.versus] if self.versus else [self.arm]
 
 
-class ContrastFigures(Contrast, kw_only=True):
+class ArmContrast(Contrast, kw_only=True):
     condition: str = field(name="arm")
     versus: str
     p_holm: float | None
     exploratory: bool
 
 
-class Figures(Struct, kw_only=True):
+class Estimates(Struct, kw_only=True):
     clusters: int = field(name="families")
-    conditions: Sequence[ConditionFigures] = field(name="arms")
-    gates: Sequence[GateFigures]
+    conditions: Sequence[ArmEstimates] = field(name="arms")
+    gates: Sequence[GateResult]
     # Between every two conditions that no gate compares.
-    contrasts: Sequence[ContrastFigures]
+    contrasts: Sequence[ArmContrast]
     # Such as "partial". They go wherever a figure goes.
     flags: list[str] = []
 

@@ -10,7 +10,7 @@ from trials.core.stats.values import Observed, Rate
 from trials.core.tasks.task import Group, Task
 
 
-class GroupFigures(Struct, kw_only=True):
+class CategoryEstimate(Struct, kw_only=True):
     category: str
     without_disputed: bool
     metric: str
@@ -22,7 +22,7 @@ class GroupFigures(Struct, kw_only=True):
 
 def figures_by_group(
     task: Task[Any, Any], groups: Sequence[Group], observed: Mapping[str, Observed]
-) -> list[GroupFigures]:
+) -> list[CategoryEstimate]:
     """`observed` is one condition's, by metric."""
     from trials.core.stats import estimates  # SciPy stays out of start-up.
 
@@ -32,7 +32,7 @@ def figures_by_group(
         for metric, observations in observed.items():
             if own := [one for one in observations if one.sample in members]:
                 figures.append(
-                    GroupFigures(
+                    CategoryEstimate(
                         category=group.name,
                         without_disputed=group.without_disputed,
                         metric=metric,
@@ -45,7 +45,7 @@ def figures_by_group(
 
 
 def group_tables(
-    task: Task[Any, Any], columns: Sequence[str], rows: Sequence[tuple[Sequence[Cell], Sequence[GroupFigures]]]
+    task: Task[Any, Any], columns: Sequence[str], rows: Sequence[tuple[Sequence[Cell], Sequence[CategoryEstimate]]]
 ) -> dict[str, Table]:
     """A table for each metric, by the name of its file. Each row has its cells under `columns`, and its figures."""
     words = task.words
@@ -80,7 +80,7 @@ def with_interval(rate: Rate | None) -> str | None:
     return f"{100 * rate.estimate:.1f}" + (f" ({ends})" if ends else "")
 
 
-def as_record(figures: GroupFigures) -> dict[str, Any]:
+def as_record(figures: CategoryEstimate) -> dict[str, Any]:
     """A row of a tidy file."""
     low, high = figures.rate.interval or (None, None)
     return {
@@ -95,9 +95,11 @@ def as_record(figures: GroupFigures) -> dict[str, Any]:
     }
 
 
-def _by_category(figures: Iterable[GroupFigures], metric: str, without_disputed: bool) -> dict[str, GroupFigures]:
+def _by_category(
+    figures: Iterable[CategoryEstimate], metric: str, without_disputed: bool
+) -> dict[str, CategoryEstimate]:
     return {one.category: one for one in figures if one.metric == metric and one.without_disputed == without_disputed}
 
 
-def _cells(figures: Mapping[str, GroupFigures], categories: Iterable[str]) -> list[Cell]:
+def _cells(figures: Mapping[str, CategoryEstimate], categories: Iterable[str]) -> list[Cell]:
     return [with_interval(figures[name].rate) if name in figures else "unknown" for name in categories]

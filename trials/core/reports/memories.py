@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from trials.core.formats.tables import Cell, Decimals, Percent, Table
-from trials.core.memory.effort import MemoryFigures
+from trials.core.memory.effort import MemoryStats
 
 _COLUMNS = (
     "Memory",
@@ -25,11 +25,11 @@ _NOTE = (
 )
 
 
-def memory_table(memories: Sequence[MemoryFigures]) -> Table:
+def memory_table(memories: Sequence[MemoryStats]) -> Table:
     return Table("What each memory took", list(_COLUMNS), list(map(_cells, memories)), _NOTE)
 
 
-def warnings_about(row: MemoryFigures) -> Iterator[str]:
+def warnings_about(row: MemoryStats) -> Iterator[str]:
     of_all = f"of {row.packets} packets from {row.memory}"
     if row.empty_packets:
         yield f"{row.empty_packets} {of_all} were empty."
@@ -58,7 +58,7 @@ def warnings_about(row: MemoryFigures) -> Iterator[str]:
         yield f"{row.cut_off_replies} of the summaries in {row.memory} were cut off at its model's token limit."
 
 
-def _cells(row: MemoryFigures) -> list[Cell]:
+def _cells(row: MemoryStats) -> list[Cell]:
     times = (row.ingestion_seconds, row.median_ingestion_seconds, row.median_search_seconds)
     return [
         row.memory,

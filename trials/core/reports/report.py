@@ -9,11 +9,11 @@ import msgspec
 from trials.core.formats.tables import Cell, Decimals, Percent, Points, Table
 from trials.core.formats.terms import Term, difference
 from trials.core.memory.built_in import named
-from trials.core.memory.effort import MemoryFigures
-from trials.core.reports.figures import PRIMARY, AmendmentNote, ContrastFigures, Figures, GateFigures
+from trials.core.memory.effort import MemoryStats
+from trials.core.reports.figures import PRIMARY, AmendmentNote, ArmContrast, Estimates, GateResult
 from trials.core.reports.memories import memory_table, warnings_about
 from trials.core.reports.verdicts import sentence, subject, verdict_of
-from trials.core.stats.values import Figure, Rate
+from trials.core.stats.values import Estimate, Rate
 from trials.core.studies.planner import FEWEST_FAMILIES
 from trials.core.tasks.task import Words
 
@@ -40,7 +40,7 @@ class Lead(NamedTuple):
     metric: str
     title: str
     meaning: str
-    contrasts: Sequence[ContrastFigures] = ()
+    contrasts: Sequence[ArmContrast] = ()
     # What guessing earns.
     chance: float | None = None
     # A trial can score between 0 and 1, so there is no count of successes.
@@ -49,7 +49,7 @@ class Lead(NamedTuple):
 
 @dataclass
 class Report:
-    figures: Figures
+    figures: Estimates
     words: Words
     title: str
     # It goes with every chart and table, since each may be published alone.
@@ -63,7 +63,7 @@ class Report:
     # None where there can be none.
     amendments: Sequence[AmendmentNote] | None = None
     lead: Lead | None = None
-    memories: Sequence[MemoryFigures] = ()
+    memories: Sequence[MemoryStats] = ()
 
     @property
     def names(self) -> dict[str, Term]:
@@ -95,7 +95,7 @@ class Report:
             yield f"{clusters} are the independent unit, and only {count} {were} read. Aim for {FEWEST_FAMILIES}."
 
     @property
-    def verdicts(self) -> list[tuple[GateFigures, str]]:
+    def verdicts(self) -> list[tuple[GateResult, str]]:
         was_retried = any(entry.kind == "retry" for entry in self.amendments or ())
         return [(gate, sentence(gate, self.words, was_retried=was_retried)) for gate in self.figures.gates]
 
@@ -132,7 +132,7 @@ class Report:
         return {}, []
 
     def _gates(self) -> Table:
-        def row(gate: GateFigures) -> list[Cell]:
+        def row(gate: GateResult) -> list[Cell]:
             kind = Points if gate.versus else Percent
             verdicts = [verdict_of(one) for one in (gate, gate.as_locked or gate, gate.with_every_reader) if one]
             on = subject(gate, self.words, difference(*(self.names[name] for name in gate.conditions)))
@@ -173,7 +173,7 @@ class Report:
         )
         return table.without(COUNT_COLUMNS) if lead.is_a_fraction else table
 
-    def _contrasts(self, contrasts: Sequence[ContrastFigures], figure: str) -> Table:
+    def _contrasts(self, contrasts: Sequence[ArmContrast], figure: str) -> Table:
         words = self.words
         names = self.names
         rows: list[list[Cell]] = [
@@ -220,7 +220,7 @@ def shown_as(kind: Callable[[float], float], value: float | None) -> float | Non
     return None if value is None else kind(value)
 
 
-def spread(figure: Figure, kind: Callable[[float], float]) -> list[Cell]:
+def spread(figure: Estimate, kind: Callable[[float], float]) -> list[Cell]:
     """The estimate, its interval over clusters, and its interval over readers."""
     ends = [*(figure.interval or (None, None)), *(figure.reader_interval or (None, None))]
     return [shown_as(kind, value) for value in (figure.estimate, *ends)]

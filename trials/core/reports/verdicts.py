@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from trials.core.formats.tables import Percent, Points
 from trials.core.formats.terms import Term, difference, in_a_sentence
 from trials.core.memory.built_in import named
-from trials.core.reports.figures import GateFigures
+from trials.core.reports.figures import GateResult
 from trials.core.stats.gates import Gate
 from trials.core.tasks.task import Words
 
 VERDICT_NAMES = {"MET": "Met", "NOT_MET": "Not met", "INCONCLUSIVE": "Inconclusive", "NOT_TESTED": "Not tested"}
 
 
-def verdict_of(gate: GateFigures) -> Term:
+def verdict_of(gate: GateResult) -> Term:
     return Term(gate.verdict, VERDICT_NAMES[gate.verdict])
 
 
-def claim(gate: Gate | GateFigures, words: Words) -> str:
+def claim(gate: Gate | GateResult, words: Words) -> str:
     """What the gate asks for, before there is any figure."""
     arm = named(gate.arm).plain
     metric = _metric(gate, words)
@@ -29,17 +29,17 @@ def claim(gate: Gate | GateFigures, words: Words) -> str:
     return f"{arm} beats {other}{by} on {metric}."
 
 
-def subject(gate: GateFigures, words: Words, arms: Term) -> Term:
+def subject(gate: GateResult, words: Words, arms: Term) -> Term:
     """For a table, whose next column has the margin."""
     metric = words.metrics.get(gate.metric, gate.metric)
     return Term(f"{gate.metric}, {arms}, {gate.side}", f"{metric}: {arms.plain}, {gate.side}")
 
 
-def arms_of(gate: GateFigures) -> Term:
+def arms_of(gate: GateResult) -> Term:
     return difference(*map(named, gate.conditions))
 
 
-def sentence(gate: GateFigures, words: Words, *, was_retried: bool) -> str:
+def sentence(gate: GateResult, words: Words, *, was_retried: bool) -> str:
     parts = [f"{VERDICT_NAMES[gate.verdict]}: {_finding(gate, words)}", _needed(gate), *_intervals(gate, words)]
     parts += filter(None, (gate.reason, gate.reader_reason))
     if with_all := gate.with_every_reader:
@@ -57,7 +57,7 @@ def after_the_verdict(sentence: str) -> str:
     return sentence.partition(": ")[2]
 
 
-def _finding(gate: GateFigures, words: Words) -> str:
+def _finding(gate: GateResult, words: Words) -> str:
     arm = named(gate.arm).plain
     metric = _metric(gate, words)
     if gate.estimate is None:
@@ -73,24 +73,24 @@ def _finding(gate: GateFigures, words: Words) -> str:
     return f"{arm} scored {_size(gate.estimate)} {'above' if gate.estimate > 0 else 'below'} {other} on {metric}."
 
 
-def _needed(gate: GateFigures) -> str:
+def _needed(gate: GateResult) -> str:
     figure = "difference" if gate.versus else "rate"
     return f"The claim needed a {figure} that is clearly {gate.side} {_shown(gate, gate.margin)}."
 
 
-def _intervals(gate: GateFigures, words: Words) -> Iterator[str]:
+def _intervals(gate: GateResult, words: Words) -> Iterator[str]:
     kind = Points if gate.versus else Percent
     intervals = {f"{gate.clusters} {words.clusters}": gate.interval, "readers": gate.reader_interval}
     if spans := [f"{kind(ends[0])} to {kind(ends[1])} over {over}" for over, ends in intervals.items() if ends]:
         yield f"The 95% interval is {', and '.join(spans)}."
 
 
-def _in_brief(gate: GateFigures) -> str:
+def _in_brief(gate: GateResult) -> str:
     estimate = "" if gate.estimate is None else f", at {_shown(gate, gate.estimate)}"
     return VERDICT_NAMES[gate.verdict].lower() + estimate
 
 
-def _shown(gate: GateFigures, value: float) -> str:
+def _shown(gate: GateResult, value: float) -> str:
     return f"{Points(value)} points" if gate.versus else str(Percent(value))
 
 
@@ -99,9 +99,9 @@ def _size(value: float) -> str:
     return f"{number} point{'s' * (number != '1')}"
 
 
-def _side(gate: Gate | GateFigures) -> str:
+def _side(gate: Gate | GateResult) -> str:
     return "above" if gate.below is None else "below"
 
 
-def _metric(gate: Gate | GateFigures, words: Words) -> str:
+def _metric(gate: Gate | GateResult, words: Words) -> str:
     return words.metrics.get(gate.metric, gate.metric).lower()

@@ -27,9 +27,9 @@ class Frozen(msgspec.Struct, frozen=True):
     protocol: RunProtocol
     prompts: Prompts
     # What the samples come from. Its type is the task's.
-    material: Any
+    dataset: Any
     scorer_version: int
-    # What reading the material's files gave notice of.
+    # What reading the dataset's files gave notice of.
     notices: tuple[str, ...] = ()
     # By name, of every arm, and of a memory that has a version.
     memory_versions: dict[str, str] = {}
@@ -46,7 +46,7 @@ class Frozen(msgspec.Struct, frozen=True):
 
     def document(self) -> "FrozenRunDocument":
         # Programs that read a run's files expect both of these keys, whatever the task.
-        materials = {"suite": None, "corpus": None, self.protocol.material_key: self.material}
+        datasets = {"suite": None, "corpus": None, self.protocol.dataset_key: self.dataset}
         versions = {
             "memory_versions": self.memory_versions,
             "scorer_version": self.scorer_version,
@@ -54,7 +54,7 @@ class Frozen(msgspec.Struct, frozen=True):
             **({"memory_prices": self.memory_prices} if self.memory_prices else {}),
             **({"variant": self.variant} if self.variant else {}),
         }
-        content = {"protocol": self.protocol, "prompts": self.prompts, **materials, "notices": self.notices, **versions}
+        content = {"protocol": self.protocol, "prompts": self.prompts, **datasets, "notices": self.notices, **versions}
         return FrozenRunDocument(jsontext.encode(content).decode())
 
     def differences(self, other: "Frozen") -> list[str]:
@@ -98,7 +98,7 @@ class FrozenRunDocument(FrozenDocument):
 
 
 class EarlierRun(msgspec.Struct, frozen=True):
-    """One of the same person's runs on the same material. They are listed so that tuning after a result shows."""
+    """One of the same person's runs on the same dataset. They are listed so that tuning after a result shows."""
 
     id: str
     created_at: str

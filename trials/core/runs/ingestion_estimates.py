@@ -27,7 +27,7 @@ class Workload(NamedTuple):
     typical: Iterable[tuple[Sequence[Turn], Question]] = ()
 
 
-class Estimate(NamedTuple):
+class IngestionEstimate(NamedTuple):
     # To add and to search.
     calls: int
     # To its own model and embedder.
@@ -60,7 +60,7 @@ class _Trial(NamedTuple):
     packets: list[Packet]
 
 
-def estimate(arm: OutsideArm, workload: Workload, word_caps: Sequence[int]) -> Estimate:
+def estimate(arm: OutsideArm, workload: Workload, word_caps: Sequence[int]) -> IngestionEstimate:
     """Raises `ArmError` if the memory fails."""
     with closing(arm):
         sizes, (turns, question) = _survey(arm, workload)
@@ -86,7 +86,7 @@ def estimate(arm: OutsideArm, workload: Workload, word_caps: Sequence[int]) -> E
         *(scaled(used.tokens, workload.questions) for used in trial.searching),
     )
     packets = dict(zip(word_caps, trial.packets, strict=True))
-    return Estimate(
+    return IngestionEstimate(
         calls=round(total(lambda used: used.calls, by_batches)),
         model_calls=round(total(lambda used: len(used.model_calls))),
         tokens=tokens,

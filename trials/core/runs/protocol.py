@@ -31,7 +31,7 @@ P = TypeVar("P", bound="RunProtocol")
 
 class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
     # The key that names what the samples come from, such as "suite".
-    material_key: ClassVar[str]
+    dataset_key: ClassVar[str]
 
     task: str
     repeats: Annotated[int, msgspec.Meta(ge=1, le=100)] = 2
@@ -55,8 +55,8 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
         yield from ()
 
     @property
-    def material_name(self) -> str:
-        return str(getattr(self, self.material_key))
+    def dataset_name(self) -> str:
+        return str(getattr(self, self.dataset_key))
 
     @property
     def condition_names(self) -> list[str]:

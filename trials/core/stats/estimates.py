@@ -11,8 +11,8 @@ from msgspec.structs import asdict
 
 from trials.core.stats import intervals
 from trials.core.stats.gates import Gate
-from trials.core.stats.intervals import Estimate
-from trials.core.stats.values import Contrast, Figure, Observation, Rate, Verdict
+from trials.core.stats.intervals import IntervalEstimate
+from trials.core.stats.values import Contrast, Estimate, Observation, Rate, Verdict
 
 
 def rate(
@@ -48,7 +48,7 @@ def contrast(
     return Contrast(**asdict(_figure(estimate, len(by_cluster), by_reader)), p=estimate.p)
 
 
-def verdict(gate: Gate, figure: Figure) -> Verdict:
+def verdict(gate: Gate, figure: Estimate) -> Verdict:
     """`figure` is the gate's rate or contrast."""
     if figure.interval is None:
         return "INCONCLUSIVE"
@@ -62,8 +62,8 @@ def verdict(gate: Gate, figure: Figure) -> Verdict:
     return "NOT_MET" if max(leads(figure.interval)) < 0 else "INCONCLUSIVE"
 
 
-def _figure(estimate: Estimate, clusters: int, by_reader: Estimate | None) -> Figure:
-    return Figure(
+def _figure(estimate: IntervalEstimate, clusters: int, by_reader: IntervalEstimate | None) -> Estimate:
+    return Estimate(
         estimate=estimate.value,
         interval=estimate.interval,
         clusters=clusters,

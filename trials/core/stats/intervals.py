@@ -16,7 +16,7 @@ TAIL = 0.025
 _NO_SPREAD = 1e-20
 
 
-class Estimate(NamedTuple):
+class IntervalEstimate(NamedTuple):
     """`reason` says why there is no value or no interval."""
 
     value: float | None
@@ -36,7 +36,7 @@ def clopper_pearson(successes: float, size: float) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def rate(cluster_means: Sequence[float], most: int, cluster: str = "family") -> Estimate:
+def rate(cluster_means: Sequence[float], most: int, cluster: str = "family") -> IntervalEstimate:
     """Clopper and Pearson's interval on the sample size that the clusters' variance implies, up to `most`."""
     if len(cluster_means) < 2:
         return _too_few(cluster_means, cluster)
@@ -46,22 +46,22 @@ def rate(cluster_means: Sequence[float], most: int, cluster: str = "family") -> 
         # A variance from few clusters is itself uncertain, which the ratio of quantiles allows for.
         uncertainty = (t_quantile(most - 1) / t_quantile(len(cluster_means) - 1)) ** 2
         size = min(size, mean * (1 - mean) / variance * uncertainty)
-    return Estimate(mean, clopper_pearson(mean * size, size))
+    return IntervalEstimate(mean, clopper_pearson(mean * size, size))
 
 
-def difference(cluster_differences: Sequence[float], cluster: str = "family") -> Estimate:
+def difference(cluster_differences: Sequence[float], cluster: str = "family") -> IntervalEstimate:
     """Student's t over the clusters."""
     if len(cluster_differences) < 2:
         return _too_few(cluster_differences, cluster)
     mean, variance = _mean_and_its_variance(cluster_differences)
     degrees = len(cluster_differences) - 1
     if variance <= _NO_SPREAD:
-        return Estimate(
+        return IntervalEstimate(
             mean, reason=f"Every {cluster} shows the same difference, so there is no interval by {cluster}."
         )
     half = t_quantile(degrees) * sqrt(variance)
     p = 2 * special.stdtr(degrees, -abs(mean) / sqrt(variance))
-    return Estimate(mean, (mean - half, mean + half), p=float(p))
+    return IntervalEstimate(mean, (mean - half, mean + half), p=float(p))
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
@@ -78,7 +78,7 @@ def _mean_and_its_variance(values: Sequence[float]) -> tuple[float, float]:
     return mean, fmean((value - mean) ** 2 for value in values) / (len(values) - 1)
 
 
-def _too_few(values: Sequence[float], cluster: str) -> Estimate:
+def _too_few(values: Sequence[float], cluster: str) -> IntervalEstimate:
     if values:
-        return Estimate(values[0], reason=f"One {cluster} gives no interval.")
-    return Estimate(None, reason=f"No {cluster} has the blind trials that this needs.")
+        return IntervalEstimate(values[0], reason=f"One {cluster} gives no interval.")
+    return IntervalEstimate(None, reason=f"No {cluster} has the blind trials that this needs.")

@@ -22,7 +22,7 @@ class Observation(NamedTuple):
 Observed = Sequence[Observation]
 
 
-class Figure(Struct, kw_only=True):
+class Estimate(Struct, kw_only=True):
     estimate: float | None
     # 95%, over clusters.
     interval: Interval | None
@@ -33,12 +33,12 @@ class Figure(Struct, kw_only=True):
     reader_reason: str | None
 
 
-class Rate(Figure, kw_only=True):
+class Rate(Estimate, kw_only=True):
     successes: int
     trials: int
 
 
-class Contrast(Figure, kw_only=True):
+class Contrast(Estimate, kw_only=True):
     # Two-sided, against no difference.
     p: float | None
 

@@ -59,7 +59,7 @@ def read_frozen(content: dict[str, Any]) -> Frozen:
     return Frozen(
         protocol.converted(task.protocol_type),
         jsontext.convert(content.get("prompts"), Prompts),
-        jsontext.convert(content.get(protocol.material_key), task.material_type),
+        jsontext.convert(content.get(protocol.dataset_key), task.dataset_type),
         jsontext.convert(content.get("scorer_version", 1), int),
         jsontext.convert(content.get("notices", ()), tuple[str, ...]),
         jsontext.convert(content.get("memory_versions", {}), dict[str, str]),

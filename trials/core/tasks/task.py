@@ -92,13 +92,13 @@ class Task(ABC, Generic[Public, Sealed]):
     """A task gives prompts, scores and metrics. It keeps no state, and calls no service."""
 
     name: str
-    # Set where a task has a second class, for material of another kind. A protocol still gives only the name.
+    # Set where a task has a second class, for dataset of another kind. A protocol still gives only the name.
     variant = ""
     # One sentence, for the page that starts a run.
     purpose: str
     words: Words
     protocol_type: type[RunProtocol]
-    material_type: type[Any]
+    dataset_type: type[Any]
     prompts: Prompts
     metrics: Sequence[Metric] = ()
     # What trials.csv and summary.csv call a success.
@@ -153,12 +153,12 @@ class Task(ABC, Generic[Public, Sealed]):
         """How each condition is shown."""
         return {name: Tag(name, name, None) for name in protocol.condition_names}
 
-    def sources(self, material: Any) -> Mapping[str, Sequence[Turn]]:
+    def sources(self, dataset: Any) -> Mapping[str, Sequence[Turn]]:
         """What each owner's space is given, under a condition that searches a memory."""
         return {}
 
-    def status(self, material: Any) -> str | None:
-        """A label that must go wherever the material is named."""
+    def status(self, dataset: Any) -> str | None:
+        """A label that must go wherever the dataset is named."""
         return None
 
     def limits(self, protocol: RunProtocol) -> Sequence[str]:
@@ -173,10 +173,10 @@ class Task(ABC, Generic[Public, Sealed]):
         """Of the memories that come with the task."""
         return {}
 
-    def frozen(self, protocol: RunProtocol, material: Any, notices: Sequence[str] = ()) -> Frozen:
+    def frozen(self, protocol: RunProtocol, dataset: Any, notices: Sequence[str] = ()) -> Frozen:
         versions = self.memory_versions(protocol)
         return Frozen(
-            protocol, self.prompts, material, self.scorer_version, tuple(notices), versions, variant=self.variant
+            protocol, self.prompts, dataset, self.scorer_version, tuple(notices), versions, variant=self.variant
         )
 
 
@@ -184,14 +184,14 @@ class SelfContainedTask(Task[Public, Sealed]):
     """A task whose samples are frozen with each run. It needs no code outside its own class."""
 
     def load(self, protocol: Any, folder: Path | None) -> Frozen:
-        """Read the material that a protocol names. Only a command has a `folder`, and may read files.
+        """Read the dataset that a protocol names. Only a command has a `folder`, and may read files.
 
-        A task whose store finds its material has no need of this.
+        A task whose store finds its dataset has no need of this.
         """
-        raise InputError(f"The {self.name} task has no material of its own.")
+        raise InputError(f"The {self.name} task has no dataset of its own.")
 
     @abstractmethod
-    def samples(self, material: Any) -> Sequence[Sample[Public, Sealed]]: ...
+    def samples(self, dataset: Any) -> Sequence[Sample[Public, Sealed]]: ...
 
     def category(self, sample: Sample[Public, Sealed]) -> str:
         """A run with a `limit` takes its samples from each category in turn."""
@@ -202,7 +202,7 @@ class SelfContainedTask(Task[Public, Sealed]):
         return sample.cluster
 
     def samples_to_run(self, frozen: Frozen) -> Sequence[Sample[Public, Sealed]]:
-        return self.limited(self.samples(frozen.material), frozen.protocol.limit)
+        return self.limited(self.samples(frozen.dataset), frozen.protocol.limit)
 
     def limited(self, samples: Sequence[Sample[Public, Sealed]], limit: int | None) -> Sequence[Sample[Public, Sealed]]:
         if limit is None:
@@ -217,7 +217,7 @@ class SelfContainedTask(Task[Public, Sealed]):
         """What is hashed to tell whether two runs had the same sample. It must not change between releases."""
         return sample
 
-    def groups(self, material: Any) -> Sequence[Group]:
+    def groups(self, dataset: Any) -> Sequence[Group]:
         return ()
 
     def observations(self, grade: Grade) -> Mapping[str, float | None]:

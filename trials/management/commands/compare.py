@@ -10,7 +10,7 @@ from trials.core.formats.tables import as_text
 from trials.core.formats.terms import counted
 from trials.core.reports.scores.comparison import CLUSTERS_OF_A_COLLAPSE, MOST_COMPARED, Comparison, compare
 from trials.core.reports.scores.comparison_tables import basis, comparison_parts, regression_line
-from trials.core.reports.scores.sheet import Sheet
+from trials.core.reports.scores.sheet import TrialTable
 from trials.core.surrogates import utf8_lines
 from trials.management import result_folders
 from trials.management.base import BenchCommand, write_output
@@ -74,7 +74,7 @@ class Command(BenchCommand):
         )
 
 
-def _read(folders: Sequence[Path]) -> tuple[dict[str, Sheet], list[str]]:
+def _read(folders: Sequence[Path]) -> tuple[dict[str, TrialTable], list[str]]:
     """The sheets by name, and why each other folder is left out."""
     names = [folder.resolve().name for folder in folders]
     if len(set(names)) < len(names):

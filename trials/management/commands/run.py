@@ -27,7 +27,7 @@ from trials.management.base import (
 from trials.models import Run, User
 from trials.presentation import experiment_files, report_files, run_files
 from trials.queries import experiments, runs
-from trials.services.runs import command_hosting, dry_runs, freezing, resolving, score_sheets
+from trials.services.runs import command_execution, dry_runs, freezing, resolving, score_sheets
 from trials.services.runs.experiment_viewing import ExperimentView
 from trials.services.runs.stores.base import Resolved
 from trials.services.runs.viewing import RunView
@@ -92,7 +92,7 @@ class Command(BenchCommand):
         experiment = experiments.of(first)
         if changes := _obstacles_to_resuming(experiment.runs, resolved):
             raise InputError(f"{out} holds another run. Use a new folder, or undo these changes:", changes)
-        command_hosting.reprice(first, resolved.every_run)
+        command_execution.reprice(first, resolved.every_run)
         self.note(
             f"Resuming {first.experiment or first.uuid}, with {experiment.done} of {experiment.planned} trials done."
         )
@@ -109,7 +109,7 @@ class Command(BenchCommand):
         write_output(frozen or (), str(out / "PROTOCOL.md"))
         try:
             with progress_bars() as show:
-                command_hosting.host(
+                command_execution.host(
                     first=first,
                     retry_errors=retry_errors,
                     use_cache=use_cache,

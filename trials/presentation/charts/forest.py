@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from trials.core.formats.tables import Percent, Points
 from trials.core.formats.terms import plain
-from trials.core.stats.values import Figure
+from trials.core.stats.values import Estimate
 from trials.presentation.charts.base import Chart, clipped
 
 _LEFT = 250
@@ -19,7 +19,7 @@ _LONGEST_DETAIL = 52
 class ForestRow(NamedTuple):
     name: str
     detail: str
-    figure: Figure
+    figure: Estimate
     # A gate's margin, or the oracle's rate.
     threshold: float | None = None
     verdict: str = ""

@@ -146,7 +146,7 @@ def _require_free_name(version: CorpusVersion, name: str) -> None:
 
 
 def _saved(actor: User | None, row: History, action: str) -> History:
-    exposures.record(person=actor, public_hashes=[row.public_id], road=Exposure.Road.ADMIN)
+    exposures.record(person=actor, public_hashes=[row.public_id], source=Exposure.Source.ADMIN)
     versions.changed(row.version)
     log.record(actor=actor, action=action, subject=row.version.corpus, detail=f"{row}, version {row.version.number}")
     return row

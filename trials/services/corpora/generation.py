@@ -55,4 +55,4 @@ def generate(order_id: int, step: Callable[[], None]) -> None:
         if Generation.objects.filter(pk=order_id).delete()[0]:
             managing.publish_new(actor=None, version=version, name=order.name)
             hashes = version.histories.values_list("public", flat=True)
-            exposures.record(person=order.seed_known_to, public_hashes=hashes, road=Exposure.Road.UPLOAD)
+            exposures.record(person=order.seed_known_to, public_hashes=hashes, source=Exposure.Source.UPLOAD)

@@ -120,5 +120,5 @@ def _new_corpus(name: str, *, builtin: bool = False) -> Corpus:
 def _publish(actor: User | None, version: CorpusVersion, corpus: Corpus, number: int) -> None:
     staging.publish(version, corpus=corpus, number=number)
     hashes = version.histories.values_list("public_id", flat=True)
-    exposures.record(person=actor, public_hashes=hashes, road=Exposure.Road.UPLOAD)
+    exposures.record(person=actor, public_hashes=hashes, source=Exposure.Source.UPLOAD)
     versions.changed(version)

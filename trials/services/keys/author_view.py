@@ -76,10 +76,10 @@ class BenchView(NamedTuple):
             yield Entry(position, message, diverges, other, labels.get(message.id or ""))
 
 
-def inspect(*, author: User, row: History, road: Exposure.Road) -> BenchView:
-    history = showing.open_history(author=author, row=row, road=road)
+def inspect(*, author: User, row: History, source: Exposure.Source) -> BenchView:
+    history = showing.open_history(author=author, row=row, source=source)
     matched_row = row.matched()
-    matched = showing.open_history(author=author, row=matched_row, road=road) if matched_row else None
+    matched = showing.open_history(author=author, row=matched_row, source=source) if matched_row else None
     stored = packets.packets_for(
         histories=[row], arms=arms_for(history.public.style).values(), word_cap=DEFAULT_WORD_CAP
     )

@@ -9,9 +9,9 @@ from trials.services.transactions.long_writes import batches, insert_rows, write
 _COLUMNS = ("user_id", "public_hash", "road", "first_at")
 
 
-def record(*, person: User | None, public_hashes: Iterable[str], road: Exposure.Road) -> None:
+def record(*, person: User | None, public_hashes: Iterable[str], source: Exposure.Source) -> None:
     if person is not None:
-        _insert(((person.pk, public_hash) for public_hash in public_hashes), road)
+        _insert(((person.pk, public_hash) for public_hash in public_hashes), source)
 
 
 def carry_over(edits: Iterable[tuple[str, str]]) -> None:
@@ -21,9 +21,9 @@ def carry_over(edits: Iterable[tuple[str, str]]) -> None:
         if old != new:
             new_hashes.setdefault(old, []).append(new)
     for old_hashes in batches(new_hashes, 500):
-        originals = Exposure.objects.filter(public_hash__in=old_hashes).exclude(road=Exposure.Road.SAME_ID)
+        originals = Exposure.objects.filter(public_hash__in=old_hashes).exclude(source=Exposure.Source.SAME_ID)
         seen = originals.values_list("user_id", "public_hash").distinct()
-        _insert(((user_id, new) for user_id, old in seen for new in new_hashes[old]), Exposure.Road.EARLIER_TEXT)
+        _insert(((user_id, new) for user_id, old in seen for new in new_hashes[old]), Exposure.Source.EARLIER_TEXT)
 
 
 def follow_platform_id(recruit: User) -> None:
@@ -32,11 +32,11 @@ def follow_platform_id(recruit: User) -> None:
     elsewhere = Recruit.objects.filter(id_hash__in=own_id).exclude(participant__user=recruit)
     seen = Exposure.objects.filter(user__in=elsewhere.values("participant__user"))
     # Copies are not copied again, or a reader's own trial would come back to them as an exposure.
-    hashes = seen.exclude(road=Exposure.Road.SAME_ID).values_list("public_hash", flat=True).distinct()
-    record(person=recruit, public_hashes=hashes, road=Exposure.Road.SAME_ID)
+    hashes = seen.exclude(source=Exposure.Source.SAME_ID).values_list("public_hash", flat=True).distinct()
+    record(person=recruit, public_hashes=hashes, source=Exposure.Source.SAME_ID)
 
 
-def _insert(seen: Iterable[tuple[int, str]], road: Exposure.Road) -> None:
+def _insert(seen: Iterable[tuple[int, str]], source: Exposure.Source) -> None:
     now = connection.ops.adapt_datetimefield_value(timezone.now())
-    rows = ((user_id, public_hash, road.value, now) for user_id, public_hash in seen)
+    rows = ((user_id, public_hash, source.value, now) for user_id, public_hash in seen)
     write_in_batches(rows, lambda batch: insert_rows(Exposure, _COLUMNS, batch, on_conflict="DO NOTHING"))

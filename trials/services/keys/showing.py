@@ -45,18 +45,18 @@ def reveal(*, reader: User, session: TrialSession) -> Reveal:
             access.require_own_trial_usable(reader, session)
         session.revealed_at = timezone.now()
         session.save(update_fields=["revealed_at"])
-        exposures.record(person=reader, public_hashes=[row.public_id], road=Exposure.Road.REVEAL)
+        exposures.record(person=reader, public_hashes=[row.public_id], source=Exposure.Source.REVEAL)
         log.record(actor=reader, action="key revealed", subject=session.study or row.version.corpus, detail=row.name)
     part = sealed.load(row).sealed
     matched = row.matched()
     return Reveal(row.name, part.key, part.target, matched.name if matched else None)
 
 
-def open_study(*, actor: User, study: Study, road: Exposure.Road) -> Scope:
+def open_study(*, actor: User, study: Study, source: Exposure.Source) -> Scope:
     """Opens a study's answers and keys to its coordinator, who got the study from `queries.studies`."""
     if not readers_of(study).answers_visible:
         raise ConflictError("Answers and outcomes stay sealed until the study is closed. Close it first.")
-    _expose_unseen(actor, study.cells.filter(qualifying=False), road)
+    _expose_unseen(actor, study.cells.filter(qualifying=False), source)
     return Scope(study.corpus, study)
 
 
@@ -65,15 +65,15 @@ def open_practice(*, actor: User, corpus_name: str) -> Scope:
     if not access.has_role(actor, Role.AUTHOR):
         access.require_role(actor, Role.COORDINATOR)
     scope = Scope(corpora.named(corpora.visible(actor), corpus_name), None)
-    _expose_unseen(actor, scope.audit_rows(), Exposure.Road.AUDIT)
+    _expose_unseen(actor, scope.audit_rows(), Exposure.Source.AUDIT)
     return scope
 
 
-def _expose_unseen(actor: User, rows: QuerySet[Cell] | QuerySet[AuditRow], road: Exposure.Road) -> None:
+def _expose_unseen(actor: User, rows: QuerySet[Cell] | QuerySet[AuditRow], source: Exposure.Source) -> None:
     # Only serving has a session. Saying so lets the index be used, among millions of servings.
-    seen = Exposure.objects.filter(user=actor, road=road, session=None).values("public_hash")
+    seen = Exposure.objects.filter(user=actor, source=source, session=None).values("public_hash")
     unseen = rows.exclude(history__public__in=seen).values_list("history__public", flat=True).distinct()
-    exposures.record(person=actor, public_hashes=unseen, road=road)
+    exposures.record(person=actor, public_hashes=unseen, source=source)
 
 
 def history_within(scope: Scope, row: History) -> core.History:
@@ -83,9 +83,9 @@ def history_within(scope: Scope, row: History) -> core.History:
     )
 
 
-def open_history(*, author: User, row: History, road: Exposure.Road) -> core.History:
+def open_history(*, author: User, row: History, source: Exposure.Source) -> core.History:
     access.require_role(author, Role.AUTHOR)
-    exposures.record(person=author, public_hashes=[row.public_id], road=road)
+    exposures.record(person=author, public_hashes=[row.public_id], source=source)
     return sealed.load(row)
 
 
@@ -100,7 +100,7 @@ def export(*, actor: User | None, version: CorpusVersion, public_only: bool = Fa
     access.require_role(actor, Role.AUTHOR)
     with transaction.atomic():
         hashes = list(version.histories.values_list("public_id", flat=True))
-        exposures.record(person=actor, public_hashes=hashes, road=Exposure.Road.EXPORT)
+        exposures.record(person=actor, public_hashes=hashes, source=Exposure.Source.EXPORT)
         detail = f"version {version.number}, {'without' if public_only else 'with'} keys"
         log.record(actor=actor, action="corpus exported", subject=version.corpus, detail=detail)
     return write_corpus(version.corpus.name, version.status, _exported(version), public_only=public_only)

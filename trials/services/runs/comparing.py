@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from trials.core.errors import InputError
 from trials.core.reports.scores.comparison import MOST_COMPARED
-from trials.core.reports.scores.sheet import Sheet
+from trials.core.reports.scores.sheet import TrialTable
 from trials.errors import ConflictError
 from trials.models import Run, Study, User
 from trials.queries.readers import readers_of
@@ -12,7 +12,7 @@ from trials.services.runs.viewing import RunView
 from trials.services.studies import reports, sheets
 
 
-def sheets_of(*, actor: User, studies: Sequence[Study], runs: Sequence[Run]) -> dict[str, Sheet]:
+def sheets_of(*, actor: User, studies: Sequence[Study], runs: Sequence[Run]) -> dict[str, TrialTable]:
     """By the name that tables give each."""
     if len(studies) + len(runs) > MOST_COMPARED:
         raise InputError(f"Choose up to {MOST_COMPARED} studies or runs.")
@@ -23,7 +23,7 @@ def sheets_of(*, actor: User, studies: Sequence[Study], runs: Sequence[Run]) -> 
     return {name: sheet for name, sheet in found.items() if sheet}
 
 
-def _of_study(actor: User, study: Study) -> Sheet | None:
+def _of_study(actor: User, study: Study) -> TrialTable | None:
     if run := readers_of(study).run:
         return RunView(run, actor).sheet()
     finished = study.closed_at and reports.finished_report(actor=actor, study=study)

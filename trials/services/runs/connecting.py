@@ -34,7 +34,7 @@ class Connection:
     def __init__(self, run_id: UUID, frozen: Frozen) -> None:
         task = task_of(frozen)
         task.load_scorer()
-        sources = task.sources(frozen.material)
+        sources = task.sources(frozen.dataset)
         self.pipelines = _pipelines_for(frozen, f"revbench-{run_id.hex[:12]}", sources)
         self._filling = Lock()
         self._account = Account(SEARCHED)

@@ -17,7 +17,7 @@ from trials.core.memory.companion import companion_name
 from trials.core.memory.effort import MODEL_PART
 from trials.core.runs.conditions import Condition
 from trials.core.runs.frozen import Frozen
-from trials.core.runs.ingestion_estimates import Estimate, estimate
+from trials.core.runs.ingestion_estimates import IngestionEstimate, estimate
 from trials.core.runs.settings import MODEL
 from trials.core.runs.spending import (
     SEARCHED,
@@ -78,7 +78,7 @@ def dry_run(resolved: Resolved) -> Iterator[Line]:
             yield Line(f"{whose}{service}: {'FAIL' if problem else 'OK'}, {planned[service]}", problem)
     caps = sorted({frozen.protocol.cap for frozen in resolved.every_run})
     outside = [memory for memory in store.memories(resolved.frozen) if not is_built_in(memory.name)]
-    ingestions: dict[str, Estimate] = {}
+    ingestions: dict[str, IngestionEstimate] = {}
     for memory in outside:
         try:
             found = ingestions[memory.name] = estimate(memory, store.workload(resolved), caps)
@@ -98,7 +98,7 @@ def _planned_calls(plan: _ModelPlan) -> dict[str, str]:
     frozen = plan.runs[0]
     with_memory = sum(condition.searched is not None for condition in conditions)
     reviewed = plan.each * sum(condition.reviewer is not None for condition in conditions)
-    spaces = with_memory * len(task_of(frozen).sources(frozen.material))
+    spaces = with_memory * len(task_of(frozen).sources(frozen.dataset))
     return {
         MODEL: f"{'at most ' if reviewed else ''}{plan.each * len(conditions)} calls, and {len(plan.runs)} to warm up",
         "memory": f"{plan.each * with_memory} recalls, {with_memory} to warm up, {spaces} banks to fill",
@@ -110,7 +110,7 @@ def _estimates(
     resolved: Resolved,
     plans: Mapping[str, _ModelPlan],
     checks: Mapping[str, Mapping[str, Checked]],
-    ingestions: Mapping[str, Estimate],
+    ingestions: Mapping[str, IngestionEstimate],
 ) -> Iterator[str]:
     sizes = _prompt_sizes(resolved, next(iter(plans.values())).conditions, ingestions)
     priced = []
@@ -139,7 +139,7 @@ def _amounts(service: str, pricing: Pricing, tokens: Tokens) -> str:
 
 
 def _prompt_sizes(
-    resolved: Resolved, conditions: Sequence[Condition], ingestions: Mapping[str, Estimate]
+    resolved: Resolved, conditions: Sequence[Condition], ingestions: Mapping[str, IngestionEstimate]
 ) -> list[float]:
     """The mean bytes of each one's request. A memory fills its cap, unless its small space showed otherwise."""
     store = store_for(resolved.frozen.task_key)

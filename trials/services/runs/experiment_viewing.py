@@ -4,7 +4,7 @@ from functools import cached_property
 
 from trials.core.reports.scores.experiment import Verdict
 from trials.core.reports.scores.overview import Overview
-from trials.core.reports.scores.sheet import Sheet, joined, joined_heading
+from trials.core.reports.scores.sheet import TrialTable, joined, joined_heading
 from trials.core.runs.flags import after_a_name, flags_of_any
 from trials.core.runs.spending import Spent
 from trials.models import User
@@ -25,14 +25,14 @@ class ExperimentView:
 
     @property
     def title(self) -> str:
-        return f"{self.first.run.task.capitalize()} experiment on {self.first.run.material_and_version}"
+        return f"{self.first.run.task.capitalize()} experiment on {self.first.run.dataset_and_version}"
 
     @property
     def source(self) -> str:
-        material = f"{self.first.frozen.protocol.material_key.capitalize()} {self.first.material}"
+        dataset = f"{self.first.frozen.protocol.dataset_key.capitalize()} {self.first.dataset}"
         amendments = sum(len(view.amendments) for view in self.runs)
         amended = f", amendments: {amendments}" if amendments else ""
-        return f"Experiment {self.experiment.id}{after_a_name(self.flags)}{amended}. {material}."
+        return f"Experiment {self.experiment.id}{after_a_name(self.flags)}{amended}. {dataset}."
 
     @cached_property
     def overview(self) -> Overview | None:
@@ -43,7 +43,7 @@ class ExperimentView:
         heading = joined_heading({name: overview.heading for name, overview in own.items()}, self.source)
         return Overview(heading, [figures for overview in own.values() for figures in overview.settings])
 
-    def sheet(self) -> Sheet | None:
+    def sheet(self) -> TrialTable | None:
         if self.overview is None:
             return None
         sheets = [sheet for view in self.runs if (sheet := view.sheet())]

@@ -50,7 +50,7 @@ def freeze(
     first = unsaved[0].run
     first.uuid = run_id or first.uuid
     first.status = Run.Status.RUNNING
-    store.store_material(resolved)
+    store.store_dataset(resolved)
     with transaction.atomic():
         for run, frozen, text, earlier in unsaved:
             store.attach(run, frozen)
@@ -72,7 +72,7 @@ def require_prices_for_the_limit(resolved: Resolved) -> None:
 
 
 def count_trials(resolved: Resolved) -> int:
-    """Of each run. It raises whatever freezing would raise about the material."""
+    """Of each run. It raises whatever freezing would raise about the dataset."""
     protocol = resolved.frozen.protocol
     trials = store_for(resolved.frozen.task_key).count_samples(resolved) * len(protocol.conditions()) * protocol.repeats
     if (in_all := trials * len(resolved.every_run)) > MAX_TRIALS:
@@ -93,7 +93,7 @@ def _unsaved_run(frozen: Frozen, in_common: Mapping[str, Any]) -> _Unsaved:
     protocol = frozen.protocol
     run = Run(
         task=protocol.task,
-        material=protocol.material_name,
+        dataset=protocol.dataset_name,
         model_name=protocol.model.model_name or "",
         frozen_hash=document.hash,
         status=Run.Status.WAITING,
@@ -103,7 +103,7 @@ def _unsaved_run(frozen: Frozen, in_common: Mapping[str, Any]) -> _Unsaved:
 
 
 def _earlier_runs(run: Run, frozen: Frozen) -> list[EarlierRun]:
-    same = Run.objects.filter(task=run.task, material=run.material, owner=run.owner).order_by("-pk")
+    same = Run.objects.filter(task=run.task, dataset=run.dataset, owner=run.owner).order_by("-pk")
     return [
         EarlierRun(
             id=str(earlier.uuid),

@@ -9,17 +9,17 @@ from trials.services.transactions.long_writes import insert_rows, write_in_batch
 
 
 class PlannedTrial(NamedTuple):
-    """Named as the columns of `RunTrial`."""
+    """The fields of a `RunTrial` that are known before it runs."""
 
-    row: str
-    row_number: int
-    column: str
+    sample: str
+    sample_number: int
+    condition: str
     repeat: int
     slot_id: int | None = None
 
 
 _NOT_YET_RUN = {"taken": False, "disposition": "", "success": False, "result_json": ""}
-_COLUMNS = ("run_id", "position", *PlannedTrial._fields, *_NOT_YET_RUN)
+_COLUMNS = ("run_id", "position", "row", "row_number", "column", "repeat", "slot_id", *_NOT_YET_RUN)
 
 
 def store(run: Run, plan: Iterable[PlannedTrial]) -> None:

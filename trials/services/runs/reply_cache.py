@@ -22,9 +22,9 @@ class Address(NamedTuple):
 
 def address_of(call: Call, trial: RunTrial, frozen: Frozen) -> Address | None:
     protocol = frozen.protocol
-    condition = next(condition for condition in protocol.conditions() if condition.name == trial.column)
+    condition = next(condition for condition in protocol.conditions() if condition.name == trial.condition)
     key = reply_key(call, condition, frozen.prompts, trial.repeat)
-    place = jsontext.digest([protocol.model.shown_name, condition.word_cap, trial.column, trial.row])[:16]
+    place = jsontext.digest([protocol.model.shown_name, condition.word_cap, trial.condition, trial.sample])[:16]
     return Address(key, place) if key else None
 
 

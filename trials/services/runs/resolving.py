@@ -104,15 +104,13 @@ def _as_a_command_may_ask(protocol: RunProtocol) -> RunProtocol:
 
 
 def _resolved(protocols: Sequence[RunProtocol], person: User | None, folder: Path | None) -> Resolved:
-    """The material is found and read once for them all."""
+    """The dataset is found and read once for them all."""
     require_comparable(protocols)
     first, *others = protocols
     store = store_for(store_for(first.task).variant_for(first, folder) or first.task)
     resolved = store.resolve(first.converted(store.task.protocol_type), person, folder)
     frozen = resolved.frozen
-    later = [
-        store.frozen_today(replace(frozen.protocol, **what_differs(one, first)), frozen.material) for one in others
-    ]
+    later = [store.frozen_today(replace(frozen.protocol, **what_differs(one, first)), frozen.dataset) for one in others]
     notices = tuple(dict.fromkeys(notice for one in (frozen, *later) for notice in one.notices))
     prices = {service: price for service, price in memory_prices([frozen, *later]).items() if price}
     frozen, *later = (replace(one, notices=notices, memory_prices=prices) for one in (frozen, *later))
@@ -135,15 +133,15 @@ def memory_prices(every_run: Sequence[Frozen]) -> dict[str, Price | None]:
 
 def obstacles_to_resuming(frozen: Frozen, today: Frozen) -> list[str]:
     """`today` is what the same protocol would freeze now."""
-    if frozen.version <= 2 and store_for(frozen.task_key).as_read_today(frozen.material) == today.material:
-        today = replace(today, material=frozen.material)
+    if frozen.version <= 2 and store_for(frozen.task_key).as_read_today(frozen.dataset) == today.dataset:
+        today = replace(today, dataset=frozen.dataset)
     return frozen.obstacles_to_resuming(today)
 
 
 def afresh(frozen: Frozen) -> Frozen:
     """What a frozen run would be if it were made now, from today's endpoints, prompts and arms."""
     store = store_for(frozen.task_key)
-    return store.frozen_today(_with_endpoints(frozen.protocol).completed(), frozen.material)
+    return store.frozen_today(_with_endpoints(frozen.protocol).completed(), frozen.dataset)
 
 
 def _with_endpoints(protocol: RunProtocol) -> RunProtocol:

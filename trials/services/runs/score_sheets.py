@@ -12,9 +12,9 @@ from trials.core.memory.companion import companion_name
 from trials.core.memory.effort import MODEL_PART
 from trials.core.reports.estimator import is_damaged
 from trials.core.reports.report import Report
-from trials.core.reports.run.wording import material_of, run_limits
+from trials.core.reports.run.wording import dataset_label, run_limits
 from trials.core.reports.scores.overview import Overview, overview_of
-from trials.core.reports.scores.sheet import EXCLUDED, ArmNote, Heading, Row, Sheet, row_of, sheet_of, with_claims
+from trials.core.reports.scores.sheet import EXCLUDED, ArmNote, Heading, Row, TrialTable, row_of, sheet_of, with_claims
 from trials.core.runs.readiness import Ingestion
 from trials.core.runs.spending import SEARCHED, UNREPORTED, Tokens, added, of_memory, scaled
 from trials.models import Run, RunScores
@@ -61,10 +61,10 @@ def stored_overview(run: Run, report: Report) -> Overview | None:
     return jsontext.decode(text, Overview) if text else None
 
 
-def stored_sheet(run: Run, report: Report) -> Sheet | None:
+def stored_sheet(run: Run, report: Report) -> TrialTable | None:
     """None unless it is up to date."""
     data = RunScores.objects.filter(run=run, basis=_basis(run, report)).values_list("sheet", flat=True).first()
-    return jsontext.decode(zlib.decompress(data), Sheet) if data else None
+    return jsontext.decode(zlib.decompress(data), TrialTable) if data else None
 
 
 def _report(run: Run) -> Report | None:
@@ -76,7 +76,7 @@ def _basis(run: Run, report: Report) -> str:
     return jsontext.digest([len(report.amendments or ()), report.figures.flags, runs.pricing(run).changes])
 
 
-def _sheet(run: Run, report: Report) -> Sheet:
+def _sheet(run: Run, report: Report) -> TrialTable:
     store = store_of(run)
     frozen = runs.frozen_of(run)
     protocol = frozen.protocol
@@ -95,7 +95,7 @@ def _sheet(run: Run, report: Report) -> Sheet:
     heading = Heading(
         task=run.task,
         variant=frozen.variant,
-        material=material_of(frozen),
+        dataset=dataset_label(frozen),
         scorer_version=frozen.scorer_version,
         flags=report.figures.flags,
         source=report.source,

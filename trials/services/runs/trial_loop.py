@@ -160,10 +160,10 @@ class TrialLoop:
         return shares.take(run, self._share, needed, spare) if needed + spare else []
 
     def _trace_to_copy(self, trial: RunTrial) -> Trace | None:
-        if self._copied_from is None or not self._connection.pipelines[trial.column].condition.ignores_the_cap:
+        if self._copied_from is None or not self._connection.pipelines[trial.condition].condition.ignores_the_cap:
             return None
-        original = self._copied_from.trials.exclude(disposition="").filter(position=trial.position, row=trial.row)
-        same = original.filter(column=trial.column, repeat=trial.repeat).first()
+        original = self._copied_from.trials.exclude(disposition="").filter(position=trial.position, sample=trial.sample)
+        same = original.filter(condition=trial.condition, repeat=trial.repeat).first()
         return replace(runs.result_of(same).trace, copied=True) if same else None
 
     def _cached_reply(self, trial: RunTrial, call: Call) -> Any:
@@ -176,14 +176,14 @@ class TrialLoop:
 
     def _attempt(self, trial: RunTrial, sample: Sample[Any, Any], copied: Trace | None) -> Ended:
         task = self._store.task
-        pipeline = self._connection.pipelines[trial.column]
+        pipeline = self._connection.pipelines[trial.condition]
         earlier = runs.result_of(trial) if trial.result_json else None
         if (trace := copied) is None:
             prompt = task.prompt(sample.public)
             cached_reply = partial(self._cached_reply, trial)
             trace = Attempt(pipeline, prompt, earlier.trace if earlier else None, self._stop, cached_reply).run()
         grade = task.score(sample, trace, self._frozen)
-        result = Result(**asdict(grade), sample=sample.id, condition=trial.column, repeat=trial.repeat, trace=trace)
+        result = Result(**asdict(grade), sample=sample.id, condition=trial.condition, repeat=trial.repeat, trace=trace)
         if earlier:
             result.earlier_attempts = [*earlier.earlier_attempts, earlier.trace]
         if earlier and not copied and trace.error and trace.disposition == "error":

@@ -12,9 +12,9 @@ from trials.core.reports.figures import AmendmentNote
 from trials.core.reports.report import Report
 from trials.core.reports.run.summary import Summary
 from trials.core.reports.run.tables import summary_tables
-from trials.core.reports.run.wording import findings, material_of, run_limits
+from trials.core.reports.run.wording import dataset_label, findings, run_limits
 from trials.core.reports.scores.overview import Overview
-from trials.core.reports.scores.sheet import Sheet
+from trials.core.reports.scores.sheet import TrialTable
 from trials.core.runs.code_version import Product
 from trials.core.runs.frozen import EarlierRun
 from trials.core.runs.readiness import Ingestion
@@ -47,8 +47,8 @@ class RunView:
         self.flags = runs.flags(run)
         self.pricing = runs.pricing(run)
         self.limits = run_limits(self.frozen)
-        self.material = material_of(self.frozen)
-        self.material_status = self.task.status(self.frozen.material)
+        self.dataset = dataset_label(self.frozen)
+        self.dataset_status = self.task.status(self.frozen.dataset)
 
     @property
     def conditions(self) -> list[str]:
@@ -104,7 +104,7 @@ class RunView:
     def overview(self) -> Overview | None:
         return score_sheets.stored_overview(self.run, self.report) if self.report else None
 
-    def sheet(self) -> Sheet | None:
+    def sheet(self) -> TrialTable | None:
         return score_sheets.stored_sheet(self.run, self.report) if self.report else None
 
     @property
@@ -145,7 +145,7 @@ class RunView:
         run = self.run
         protocol = self.frozen.protocol
         facts = {"Run": str(run.uuid), "Frozen": f"{run.created_at:%Y-%m-%d %H:%M} UTC", "Hash": run.frozen_hash}
-        facts[protocol.material_key.capitalize()] = self.material
+        facts[protocol.dataset_key.capitalize()] = self.dataset
         for key, service in protocol.services().items():
             asked = ", ".join(filter(None, (getattr(service, "kind", None), getattr(service, "model_name", None))))
             answered = self.summary.models.get(key) if self.summary else None

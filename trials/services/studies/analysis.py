@@ -9,7 +9,7 @@ from django.db import transaction
 from trials.core.formats.archives import archive_of
 from trials.core.reports.study.bundle import bundle_files
 from trials.core.reports.study.causes import attribute
-from trials.core.reports.study.figures import StudyFigures
+from trials.core.reports.study.figures import StudyEstimates
 from trials.core.reports.study.record import Record
 from trials.core.reports.study.trials import blind_trials
 from trials.core.tasks.revision.scoring.score import CAUSES_ON_ITEMS, Cause
@@ -90,7 +90,7 @@ def _still_stands(study: Study, basis: str) -> bool:
     return results.basis_of(lock_study_row(study)).partition(" answers=")[0] == basis.partition(" answers=")[0]
 
 
-def _zipped(study: Study, record: Record, figures: StudyFigures) -> bytes:
+def _zipped(study: Study, record: Record, figures: StudyEstimates) -> bytes:
     assert study.version is not None
     files = bundle_files(
         record,

@@ -69,7 +69,7 @@ def delete(*, actor: User, study: Study) -> None:
         previews = TrialSession.objects.filter(study=study)
         for preview in previews.select_related("reader", "history"):
             served = [preview.history.public_id]
-            exposures.record(person=preview.reader, public_hashes=served, road=Exposure.Road.SERVED)
+            exposures.record(person=preview.reader, public_hashes=served, source=Exposure.Source.SERVED)
         for rows in (Exposure, Submission, Problem):
             rows.objects.filter(session__in=previews).delete()
         previews.delete()

@@ -20,7 +20,7 @@ from trials.services.transactions.snapshots import snapshot
 @transaction.atomic
 def result_rows(*, actor: User, study: Study, score_version: int | None = None) -> Iterator[dict[str, Any]]:
     """The latest scores, or an earlier version. The export is logged now, and the rows are read as they are sent."""
-    showing.open_study(actor=actor, study=study, road=Exposure.Road.RESULTS)
+    showing.open_study(actor=actor, study=study, source=Exposure.Source.RESULTS)
     version = study.score_version if score_version is None else score_version
     if not 1 <= version <= study.score_version:
         raise InputError(f"The scores have versions 1 to {study.score_version}.")

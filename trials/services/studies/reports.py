@@ -10,7 +10,7 @@ from trials.services.operations import log
 
 
 def report_state(*, actor: User, study: Study) -> AnalysisState:
-    showing.open_study(actor=actor, study=study, road=Exposure.Road.RESULTS)
+    showing.open_study(actor=actor, study=study, source=Exposure.Source.RESULTS)
     if not results.has_report(study):
         raise ConflictError("The run has no report until it has finished.")
     return results.analysis_of(study)
@@ -33,7 +33,7 @@ def bundle(*, actor: User | None, study: Study) -> bytes | None:
             _require_not_failed(jobs.unfinished(subject))
         return None
     hashes = study.version.histories.values_list("public", flat=True)
-    exposures.record(person=actor, public_hashes=hashes, road=Exposure.Road.BUNDLE)
+    exposures.record(person=actor, public_hashes=hashes, source=Exposure.Source.BUNDLE)
     log.record(actor=actor, action="bundle exported", subject=study)
     return bytes(content)
 

@@ -1,7 +1,7 @@
 """A study's histories and answers as a score sheet has them."""
 
 from trials.core.formats import jsontext
-from trials.core.reports.scores.sheet import ArmNote, Heading, Row, SampleNote, Sheet, sheet_of
+from trials.core.reports.scores.sheet import ArmNote, Heading, Row, SampleNote, TrialTable, sheet_of
 from trials.core.reports.study.figures import CellRate
 from trials.core.reports.study.report import StudyReport
 from trials.core.tasks.revision.task import RevisionTask, history_columns
@@ -23,13 +23,13 @@ def history_notes(study: Study) -> dict[str, SampleNote]:
     return notes
 
 
-def sheet_of_people(study: Study, report: StudyReport) -> Sheet:
+def sheet_of_people(study: Study, report: StudyReport) -> TrialTable:
     """It has a row for each cell, whose score is the share of its readers who were right."""
     figures = report.figures
     assert study.manifest is not None
     heading = Heading(
         task=RevisionTask.name,
-        material=f"{figures.corpus}, status {figures.status}",
+        dataset=f"{figures.corpus}, status {figures.status}",
         scorer_version=study.manifest["scorer_version"],
         flags=[],
         source=report.source,

@@ -19,7 +19,7 @@ from trials.presentation.charts import Bar, BarChart, BarGroup, chart_download
 from trials.presentation.requests import SignedInRequest, valid_or_refused, wants_fragment
 from trials.presentation.run_files import run_download
 from trials.queries import experiments, runs
-from trials.services.runs import hosting
+from trials.services.runs import execution
 from trials.services.runs.viewing import RunView
 
 _CHARTED = {
@@ -62,7 +62,7 @@ def _chart(view: RunView) -> BarChart | None:
     for name, shown in view.tags.items():
         counts = view.outcomes.counts(name)
         groups.append(BarGroup(name, shown.label, [Bar(counts[key], counts["trials"]) for key in charted]))
-    captions = [f"Model {view.run.model_name}{after_a_name(view.flags)}, on {view.material}.", view.words.withholding]
+    captions = [f"Model {view.run.model_name}{after_a_name(view.flags)}, on {view.dataset}.", view.words.withholding]
     drawn = BarChart(f"Outcomes by {view.words.condition}", list(charted.values()), groups, captions)
     drawn.limits = view.limits
     return drawn
@@ -92,7 +92,7 @@ def trial(request: SignedInRequest, run_id: UUID, position: int) -> HttpResponse
             if (share := scores[name]) is not None
         },
         "result": replace(result, score=view.score_of(result)),
-        "condition": describe(view.tags[row.column]),
+        "condition": describe(view.tags[row.condition]),
         "sample": view.describe(row),
     }
     return render(request, "runs/trial.html", context)
@@ -122,15 +122,15 @@ def page_of(run: Run) -> HttpResponse:
 
 @require_POST
 def cancel(request: SignedInRequest, run_id: UUID) -> HttpResponse:
-    return page_of(hosting.cancel(actor=request.user, run=runs.run(request.user, run_id)))
+    return page_of(execution.cancel(actor=request.user, run=runs.run(request.user, run_id)))
 
 
 @require_POST
 def resume(request: SignedInRequest, run_id: UUID) -> HttpResponse:
     run = runs.run(request.user, run_id)
-    return page_of(hosting.resume(actor=request.user, run=run, **valid_or_refused(_ResumeForm(request.POST))))
+    return page_of(execution.resume(actor=request.user, run=run, **valid_or_refused(_ResumeForm(request.POST))))
 
 
 @require_POST
 def retry_errors(request: SignedInRequest, run_id: UUID) -> HttpResponse:
-    return page_of(hosting.retry_errors(actor=request.user, run=runs.run(request.user, run_id)))
+    return page_of(execution.retry_errors(actor=request.user, run=runs.run(request.user, run_id)))

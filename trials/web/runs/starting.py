@@ -23,7 +23,7 @@ from trials.presentation.forms import NO_LONGER_ON_OFFER, FoldedForm, KeepingSel
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted
 from trials.queries import arms, runs
-from trials.services.runs import hosting
+from trials.services.runs import execution
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Choice, TaskStore
 from trials.web.runs.pages import page_of
@@ -213,7 +213,7 @@ def new_run(request: SignedInRequest) -> HttpResponse:
     form = RunForm(posted(request), request.user, store_for(key))
     if form.is_valid():
         with refusals_shown_on(form):
-            run = hosting.start(actor=request.user, document=form.document(), use_cache=form.cleaned_data["cache"])
+            run = execution.start(actor=request.user, document=form.document(), use_cache=form.cleaned_data["cache"])
             return page_of(run)
     has_model = runs.endpoints(request.user).filter(kind=Endpoint.Kind.CHAT).exists()
     return render(

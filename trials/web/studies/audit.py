@@ -88,7 +88,7 @@ class NoteForm(forms.Form):
 def opened(request: SignedInRequest, slug: str | None = None, name: str | None = None) -> Scope:
     if slug is None:
         return showing.open_practice(actor=request.user, corpus_name=name or "")
-    return showing.open_study(actor=request.user, study=studies.run(request.user, slug), road=Exposure.Road.AUDIT)
+    return showing.open_study(actor=request.user, study=studies.run(request.user, slug), source=Exposure.Source.AUDIT)
 
 
 def scope_context(scope: Scope) -> dict[str, Any]:

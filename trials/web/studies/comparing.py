@@ -79,5 +79,5 @@ def _offered(person: User) -> dict[str, list[_Offer]]:
         offers.setdefault(study.corpus.name, []).append(_Offer("study", study.slug, study.slug, detail))
     for run in runs.run_by(person).filter(status=Run.Status.FINISHED, study=None):
         offer = _Offer("run", str(run.uuid), run.short_name, f"{run.model_name}, {run.created_at:%d %b %Y}")
-        offers.setdefault(f"{run.material} ({run.task})", []).append(offer)
+        offers.setdefault(f"{run.dataset} ({run.task})", []).append(offer)
     return offers

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from trials.core.memory.history import Message, PublicHistory
 from trials.core.memory.methods.tokens import fields_of, tokens_of
 from trials.core.memory.methods.words import stop_words
-from trials.core.memory.remembering import remembering_the_last
+from trials.core.memory.remembering import cache_last_result
 
 _K1 = 1.5
 _B = 0.75
@@ -23,7 +23,7 @@ class _Terms(NamedTuple):
     half_points: NDArray[np.float64]
 
 
-@remembering_the_last
+@cache_last_result
 def best_first(public: PublicHistory) -> list[int]:
     """The positions that match at all. Of two equal matches the later wins, as the likelier to stand."""
     count = len(public.messages)
@@ -41,7 +41,7 @@ def best_first(public: PublicHistory) -> list[int]:
     return positions
 
 
-@remembering_the_last
+@cache_last_result
 def _terms_of(messages: Sequence[Message]) -> _Terms:
     fields = fields_of(messages)
     hashes = np.concatenate([field.hashes for field in fields])

@@ -7,7 +7,7 @@ from trials.core.memory.arm import Arm, fill
 from trials.core.memory.history import Message, PublicHistory, decision_record
 from trials.core.memory.methods.words import content_words, words_of
 from trials.core.memory.packet import positions_of
-from trials.core.memory.remembering import remembering_the_last
+from trials.core.memory.remembering import cache_last_result
 
 
 class LatestPerPremise(Arm):
@@ -21,7 +21,7 @@ class LatestPerPremise(Arm):
         return fill(public, _wanted(public), word_cap)
 
 
-@remembering_the_last
+@cache_last_result
 def _wanted(public: PublicHistory) -> list[int]:
     counting = public.counting_records()
     policies = {key: record for key, record in counting.items() if record.type == "policy"}

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from trials.core.memory.history import Message, Utterance
 from trials.core.memory.methods.words import words_of
 from trials.core.memory.packet import render
-from trials.core.memory.remembering import remembering_the_last
+from trials.core.memory.remembering import cache_last_result
 
 _HASH_BYTES = 8
 _HASH_TYPE = ">i8"
@@ -36,7 +36,7 @@ def tokens_of(documents: Sequence[str]) -> Tokens:
     return _unpacked([packed[document] for document in documents])
 
 
-@remembering_the_last
+@cache_last_result
 def fields_of(messages: Sequence[Message]) -> Fields:
     # No two conversations share their turns, and the long ones would fill the cache with hundreds of megabytes.
     both = [_header_and_text(m) if isinstance(m, Utterance) else _remembered_header_and_text(m) for m in messages]

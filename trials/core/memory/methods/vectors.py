@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from trials.core.memory.history import Message, PublicHistory
 from trials.core.memory.methods.tokens import Tokens, fields_of, tokens_of
-from trials.core.memory.remembering import remembering_the_last
+from trials.core.memory.remembering import cache_last_result
 
 DIMENSIONS = 2048
 PROJECTED_DIMENSIONS = 64
@@ -52,17 +52,17 @@ class _Index:
         return _unit(self._labels.embed(hashes) + self._texts.embed(hashes))
 
 
-_index_of = remembering_the_last(_Index)
+_index_of = cache_last_result(_Index)
 
 
-@remembering_the_last
+@cache_last_result
 def nearest_first(public: PublicHistory) -> list[int]:
     """Message positions by falling cosine with the question. Ties go to the earlier message."""
     index = _index_of(public.messages)
     return _falling(index.vectors @ _question_of(public))
 
 
-@remembering_the_last
+@cache_last_result
 def nearest_when_projected(public: PublicHistory) -> list[int]:
     whole = _question_of(public)
     columns = whole.nonzero()[0]
@@ -70,7 +70,7 @@ def nearest_when_projected(public: PublicHistory) -> list[int]:
     return _falling(np.einsum("mp,p->m", _index_of(public.messages).projected, question))  # `@` would start threads.
 
 
-@remembering_the_last
+@cache_last_result
 def _question_of(public: PublicHistory) -> NDArray[np.float64]:
     return _index_of(public.messages).embed(public.question)
 

@@ -9,11 +9,11 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict
 
 from trials.core.formats.tables import Cell, Table
-from trials.core.memory.effort import MemoryFigures
-from trials.core.reports.figures import PRIMARY, AmendmentNote, ContrastFigures, Figures
-from trials.core.reports.groups import GroupFigures, figures_by_group
+from trials.core.memory.effort import MemoryStats
+from trials.core.reports.figures import PRIMARY, AmendmentNote, ArmContrast, Estimates
+from trials.core.reports.groups import CategoryEstimate, figures_by_group
 from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, READER_COLUMNS, Lead, Report, rate_cells
-from trials.core.reports.run.wording import material_of, run_limits
+from trials.core.reports.run.wording import dataset_label, run_limits
 from trials.core.runs.code_version import Product
 from trials.core.runs.flags import after_a_name
 from trials.core.runs.frozen import Frozen
@@ -34,17 +34,17 @@ class RunCover(msgspec.Struct, frozen=True):
     # What a reader must know first. It depends on the calls, so it is stored and not worked out from run.json.
     cautions: list[str] = []
     amendments: list[AmendmentNote] = []
-    memories: list[MemoryFigures] = []
+    memories: list[MemoryStats] = []
     flags: list[str] = []
 
 
-class RunFigures(Figures, kw_only=True):
+class RunFigures(Estimates, kw_only=True):
     """Only a task that has groups or fractions sets these."""
 
     # By condition.
-    categories: dict[str, list[GroupFigures]] | UnsetType = UNSET
+    categories: dict[str, list[CategoryEstimate]] | UnsetType = UNSET
     # On the first of the task's fractions.
-    lead_contrasts: Sequence[ContrastFigures] | UnsetType = UNSET
+    lead_contrasts: Sequence[ArmContrast] | UnsetType = UNSET
 
 
 def run_figures(
@@ -70,7 +70,7 @@ def run_figures(
     figures = RunFigures(**asdict(estimator.figures([*task.fractions, *(metric.name for metric in task.metrics)])))
     if task.fractions:
         figures.lead_contrasts = estimator.other_contrasts(next(iter(task.fractions)), ())
-    if groups := task.groups(frozen.material):
+    if groups := task.groups(frozen.dataset):
         figures.categories = {
             name: figures_by_group(task, groups, {metric: observe(name, metric) for metric in task.group_metrics})
             for name in tags
@@ -89,7 +89,7 @@ class RunReport(Report):
             words=self._task.words,
             title=f"{protocol.task.capitalize()} run of {protocol.model.model_name}",
             source=f"Run {name}, read by the model {protocol.model.model_name}{amended}. "
-            f"{protocol.material_key.capitalize()} {material_of(frozen)}.",
+            f"{protocol.dataset_key.capitalize()} {dataset_label(frozen)}.",
             imprint=f"Made by {cover.product}. Lock hash {cover.frozen_hash}",
             cautions=cover.cautions,
             amendments=cover.amendments or None,

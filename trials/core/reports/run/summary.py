@@ -8,7 +8,7 @@ from statistics import median
 import msgspec
 from msgspec.structs import replace
 
-from trials.core.memory.effort import MemoryFigures
+from trials.core.memory.effort import MemoryStats
 from trials.core.runs.calling import LIMITS
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.results import Result
@@ -39,7 +39,7 @@ class Summary(msgspec.Struct):
     # For each service, the proxies that the environment sent its calls through.
     proxies: dict[str, list[str]] = {}
     # Empty for a run whose study has them.
-    memories: list[MemoryFigures] = []
+    memories: list[MemoryStats] = []
     has_cached_packets: bool = False
 
     def total(self, key: str) -> int:

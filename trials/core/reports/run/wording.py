@@ -6,7 +6,7 @@ from trials.core.formats.tables import Points
 from trials.core.formats.terms import counted
 from trials.core.memory.built_in import Tag, describe
 from trials.core.reports.estimator import MOST_UNANSWERED
-from trials.core.reports.figures import Figures
+from trials.core.reports.figures import Estimates
 from trials.core.reports.run.summary import Summary, reviewed_pair
 from trials.core.runs.code_version import Product
 from trials.core.runs.frozen import Frozen
@@ -109,13 +109,13 @@ def on_malformed_drafts(frozen: Frozen, summaries: Sequence[Summary]) -> Iterato
     yield f"In {count} of {trials} trials the draft was not in the form that was asked for, and scored 0.{advice}"
 
 
-def material_of(frozen: Frozen) -> str:
+def dataset_label(frozen: Frozen) -> str:
     """Its name, with the status that must go wherever it is named."""
-    status = task_of(frozen).status(frozen.material)
-    return frozen.protocol.material_name + (f", status {status}" if status else "")
+    status = task_of(frozen).status(frozen.dataset)
+    return frozen.protocol.dataset_name + (f", status {status}" if status else "")
 
 
-def findings(frozen: Frozen, summary: Summary, tags: Mapping[str, Tag], figures: Figures | None) -> Iterator[str]:
+def findings(frozen: Frozen, summary: Summary, tags: Mapping[str, Tag], figures: Estimates | None) -> Iterator[str]:
     for condition, shown in tags.items():
         name = describe(shown)
         counts = summary.counts(condition)
@@ -132,7 +132,7 @@ def findings(frozen: Frozen, summary: Summary, tags: Mapping[str, Tag], figures:
         yield _on_the_reviewer(*pair, summary, figures, task_of(frozen).words)
 
 
-def _on_the_reviewer(plain: str, reviewed: str, summary: Summary, figures: Figures, words: Words) -> str:
+def _on_the_reviewer(plain: str, reviewed: str, summary: Summary, figures: Estimates, words: Words) -> str:
     paired = summary.paired
     assert paired is not None
     contrast = next(row for row in figures.contrasts if {row.condition, row.versus} == {plain, reviewed})

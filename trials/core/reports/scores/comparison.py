@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from trials.core.errors import InputError, quoted
 from trials.core.reports.scores.overview import Overview, Setting, overview_of, rows_by_setting
-from trials.core.reports.scores.sheet import Heading, Sheet, joined_heading, sheet_of
+from trials.core.reports.scores.sheet import Heading, TrialTable, joined_heading, sheet_of
 from trials.core.stats.values import Observed, Tested
 
 MOST_COMPARED = 20
@@ -54,7 +54,7 @@ class Comparison(NamedTuple):
     left_out: list[str]
 
 
-def compare(sheets: Mapping[str, Sheet], *, across_arms: bool = True) -> Comparison:
+def compare(sheets: Mapping[str, TrialTable], *, across_arms: bool = True) -> Comparison:
     """`sheets` are by name. Unless `across_arms`, an arm is set only against one of the same name."""
     from trials.core.stats.significance import corrected_tests  # SciPy stays out of start-up.
 
@@ -86,14 +86,16 @@ def compare(sheets: Mapping[str, Sheet], *, across_arms: bool = True) -> Compari
     return Comparison(heading, overviews, len(shared), differences, left_out)
 
 
-def _scored(sheet: Sheet) -> dict[str, str]:
+def _scored(sheet: TrialTable) -> dict[str, str]:
     """The fingerprint of each sample that has a score."""
     headlines = list(sheet.heading.of_task.headlines)
     scored = (row.sample for row in sheet.rows if any(row.scores.get(name) is not None for name in headlines))
     return {name: sheet.samples[name].fingerprint for name in scored}
 
 
-def _with_samples_in_common(sheets: Mapping[str, Sheet], left_out: list[str]) -> tuple[dict[str, Sheet], set[str]]:
+def _with_samples_in_common(
+    sheets: Mapping[str, TrialTable], left_out: list[str]
+) -> tuple[dict[str, TrialTable], set[str]]:
     """The largest group that has a sample in common, or of several, the one named first. The others are left out."""
     scored = {name: set(_scored(sheet).items()) for name, sheet in sheets.items()}
     holders: dict[tuple[str, tuple[str, str]], list[str]] = {}
@@ -111,13 +113,13 @@ def _with_samples_in_common(sheets: Mapping[str, Sheet], left_out: list[str]) ->
         else:
             left_out.append(
                 f"{name} is left out: it shares no {heading.of_task.words.sample} of the same text and key with "
-                f"{' and '.join(kept)}. It is on {heading.material}."
+                f"{' and '.join(kept)}. It is on {heading.dataset}."
             )
     shared = set.intersection(*(scored[name] for name in kept))
     return {name: sheets[name] for name in kept}, {sample for sample, _ in shared}
 
 
-def _samples_left_out(sheets: Mapping[str, Sheet], shared: set[str]) -> Iterator[str]:
+def _samples_left_out(sheets: Mapping[str, TrialTable], shared: set[str]) -> Iterator[str]:
     scored = {name: _scored(sheet) for name, sheet in sheets.items()}
     in_all = set.intersection(*map(set, scored.values()))
     word = next(iter(sheets.values())).heading.of_task.words.sample
@@ -128,7 +130,7 @@ def _samples_left_out(sheets: Mapping[str, Sheet], shared: set[str]) -> Iterator
             yield f"Left out of {name}, since not all the others scored that {word}: {_some_of(own)}."
 
 
-def _arms_left_out(sheets: Mapping[str, Sheet], shared: set[str]) -> Iterator[str]:
+def _arms_left_out(sheets: Mapping[str, TrialTable], shared: set[str]) -> Iterator[str]:
     for name, sheet in sheets.items():
         kept = {row.arm for row in sheet.rows if row.sample in shared}
         for arm in dict.fromkeys(row.arm for row in sheet.rows if row.arm not in kept):
@@ -140,11 +142,11 @@ def _some_of(names: set[str]) -> str:
     return ", ".join(map(quoted, sorted(names)[:_MOST_NAMED])) + more
 
 
-def _only(sheet: Sheet, samples: set[str]) -> Sheet:
+def _only(sheet: TrialTable, samples: set[str]) -> TrialTable:
     return sheet_of(sheet.heading, sheet.arms, sheet.samples, [row for row in sheet.rows if row.sample in samples])
 
 
-def _heading(sheets: Mapping[str, Sheet]) -> Heading:
+def _heading(sheets: Mapping[str, TrialTable]) -> Heading:
     headings = {name: sheet.heading for name, sheet in sheets.items()}
     heading = joined_heading(headings, " ".join(f"{name}: {one.source}" for name, one in headings.items()))
     if len({one.scorer_version for one in headings.values()}) > 1:
@@ -153,7 +155,7 @@ def _heading(sheets: Mapping[str, Sheet]) -> Heading:
 
 
 def _counterparts(
-    sheets: Mapping[str, Sheet], sides: Sequence[Side], first: str, second: str, across_arms: bool
+    sheets: Mapping[str, TrialTable], sides: Sequence[Side], first: str, second: str, across_arms: bool
 ) -> list[tuple[Side, Side]]:
     """A model, an arm or a cap that both have is set against itself.
 
@@ -177,7 +179,7 @@ def _counterparts(
 
 
 def _without_a_counterpart(
-    sheets: Mapping[str, Sheet], sides: Sequence[Side], pairs: Sequence[tuple[Side, Side]]
+    sheets: Mapping[str, TrialTable], sides: Sequence[Side], pairs: Sequence[tuple[Side, Side]]
 ) -> Iterator[str]:
     paired = {side for pair in pairs for side in pair}
     paired_at_some_cap = {(side.name, *side.setting[:2]) for side in paired}

@@ -18,14 +18,14 @@ from trials.core.reports.report import (
 )
 from trials.core.reports.scores.comparison import Comparison, Difference
 from trials.core.reports.scores.tables import arm_name
-from trials.core.stats.values import Figure
+from trials.core.stats.values import Estimate
 
 
 class Part(NamedTuple):
     # Its first four columns say whose figure each row has: the run, the model, the arm and the cap.
     table: Table
     # One for each row.
-    figures: list[Figure]
+    figures: list[Estimate]
     of_differences: bool
 
     @property
@@ -75,7 +75,7 @@ def regression_line(difference: Difference) -> str:
 
 def _rates(found: Comparison, metric: str, title: str, noun: str) -> Part:
     rows: list[list[Cell]] = []
-    shown: list[Figure] = []
+    shown: list[Estimate] = []
     for name, overview in found.overviews.items():
         for cap, (figures, *_) in overview.distinct():
             if rate := figures.rates.get(metric):
@@ -92,7 +92,7 @@ def _rates(found: Comparison, metric: str, title: str, noun: str) -> Part:
 def _differences(found: Comparison, metric: str, title: str, noun: str) -> Part:
     labels = {one.setting.arm: one.note.label for o in found.overviews.values() for one in o.settings if one.note.label}
     rows: list[list[Cell]] = []
-    shown: list[Figure] = []
+    shown: list[Estimate] = []
     for difference in (one for one in found.differences if one.metric == metric):
         contrast, p_holm = difference.tested
         heads = _heads(difference)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from trials.core.formats.tables import Cell, Percent, Points, Table
 from trials.core.formats.terms import Term
-from trials.core.reports.figures import GateFigures
+from trials.core.reports.figures import GateResult
 from trials.core.reports.report import spread
 from trials.core.reports.verdicts import VERDICT_NAMES, arms_of, claim, subject, verdict_of
 from trials.core.tasks.task import Words
@@ -17,7 +17,7 @@ class Verdict(NamedTuple):
 
     model: str
     word_cap: int
-    gate: GateFigures
+    gate: GateResult
     sentence: str
 
 

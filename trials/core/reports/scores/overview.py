@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from trials.core.reports.groups import GroupFigures, figures_by_group
-from trials.core.reports.scores.sheet import ArmNote, Heading, Row, Sheet
+from trials.core.reports.groups import CategoryEstimate, figures_by_group
+from trials.core.reports.scores.sheet import ArmNote, Heading, Row, TrialTable
 from trials.core.stats.values import Observed, Rate
 
 
@@ -44,7 +44,7 @@ class SettingFigures(Struct, kw_only=True):
     # By headline metric: its best and its worst rank among the arms of that model and cap.
     ranks: dict[str, tuple[int, int]]
     usage: Usage
-    groups: list[GroupFigures] = []
+    groups: list[CategoryEstimate] = []
 
 
 class Overview(Struct):
@@ -84,7 +84,7 @@ class Overview(Struct):
         return found
 
 
-def rows_by_setting(sheet: Sheet) -> dict[Setting, list[Row]]:
+def rows_by_setting(sheet: TrialTable) -> dict[Setting, list[Row]]:
     """Model by model, then cap by cap, then arm by arm. A row that stands for every cap is under each."""
     caps: Sequence[int | None] = sorted({row.word_cap for row in sheet.rows if row.word_cap})
     caps = caps or [None]
@@ -96,7 +96,7 @@ def rows_by_setting(sheet: Sheet) -> dict[Setting, list[Row]]:
     return {setting: found for setting, found in rows.items() if found}
 
 
-def overview_of(sheet: Sheet) -> Overview:
+def overview_of(sheet: TrialTable) -> Overview:
     from trials.core.stats import estimates, significance  # SciPy stays out of start-up.
 
     task = sheet.heading.of_task

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from trials.core.runs.flags import flags_of_any
@@ -24,7 +24,7 @@ class Heading(Struct, kw_only=True):
     task: str
     variant: str = ""
     # The corpus or suite, with its status.
-    material: str
+    dataset: str = field(name="material")
     scorer_version: int
     flags: list[str]
     # One sentence that says where the figures come from. It names the flags.
@@ -87,7 +87,7 @@ class Row(Struct, kw_only=True, gc=False):
     cached: bool = False
 
 
-class Sheet(Struct, kw_only=True):
+class TrialTable(Struct, kw_only=True):
     """A folder of results holds it as scores.json."""
 
     format: Literal["revbench-scores"]
@@ -124,10 +124,10 @@ def sheet_of(
     samples: Mapping[str, SampleNote],
     rows: list[Row],
     groups: Sequence[Group] = (),
-) -> Sheet:
+) -> TrialTable:
     """Only the samples that have a row are kept."""
     read = {row.sample: samples[row.sample] for row in rows}
-    return Sheet(
+    return TrialTable(
         format="revbench-scores", version=1, heading=heading, arms=dict(arms), samples=read, rows=rows, groups=groups
     )
 
@@ -173,7 +173,7 @@ def with_claims(rows: list[Row], task: Task[Any, Any]) -> list[Row]:
     return rows
 
 
-def joined(sheets: Sequence[Sheet], heading: Heading) -> Sheet:
+def joined(sheets: Sequence[TrialTable], heading: Heading) -> TrialTable:
     """An experiment's, from those of its runs in order. A trial that no cap changes is listed once, with no cap."""
     caps = {row.word_cap for sheet in sheets for row in sheet.rows[:1]}
     rows = []

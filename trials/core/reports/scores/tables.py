@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trials.core.formats.tables import Cell, Decimals, Money, Table, as_text
 from trials.core.memory.built_in import named
-from trials.core.reports.groups import GroupFigures, group_table_name, group_tables, with_interval
+from trials.core.reports.groups import CategoryEstimate, group_table_name, group_tables, with_interval
 from trials.core.reports.report import shown_as
 from trials.core.reports.scores.overview import Overview, SettingFigures
 
@@ -71,7 +71,7 @@ def rank_range(figures: SettingFigures, metric: str) -> str | None:
 
 def _category_tables(overview: Overview) -> dict[str, Table]:
     task = overview.heading.of_task
-    rows: list[tuple[list[Cell], list[GroupFigures]]] = [
+    rows: list[tuple[list[Cell], list[CategoryEstimate]]] = [
         ([figures.setting.model, arm_name(figures), cap or "any"], figures.groups)
         for cap, (figures, *_) in overview.distinct()
     ]

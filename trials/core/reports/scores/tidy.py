@@ -7,12 +7,12 @@ from typing import Any
 from trials.core.formats import csv_files
 from trials.core.reports.groups import as_record
 from trials.core.reports.scores.overview import Overview
-from trials.core.reports.scores.sheet import Heading, Sheet
+from trials.core.reports.scores.sheet import Heading, TrialTable
 
 Records = Iterator[dict[str, Any]]
 
 
-def trial_records(sheet: Sheet) -> Records:
+def trial_records(sheet: TrialTable) -> Records:
     is_priced = any(row.priced or row.cost is not None for row in sheet.rows)
     is_traced = any(row.source_turns is not None for row in sheet.rows)
     on_every_row = _on_every_row(sheet.heading)
@@ -76,4 +76,4 @@ def as_csv(records: Records) -> Iterator[bytes]:
 
 def _on_every_row(heading: Heading) -> dict[str, str]:
     """So that they survive sorting and filtering."""
-    return {"flags": " ".join(heading.flags), "material": heading.material}
+    return {"flags": " ".join(heading.flags), "material": heading.dataset}

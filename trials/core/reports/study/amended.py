@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from trials.core.reports.run.summary import Summary
-from trials.core.reports.study.figures import StudyFigures
+from trials.core.reports.study.figures import StudyEstimates
 from trials.core.tasks.revision.scoring.score import OUTCOMES
 
 
-def amended_summary(summary: Summary, figures: StudyFigures) -> Summary:
+def amended_summary(summary: Summary, figures: StudyEstimates) -> Summary:
     """Only the outcomes change. The counts of drafts, calls and tokens stay as they were run."""
     conditions = {}
     for arm in figures.conditions:

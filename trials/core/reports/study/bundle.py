@@ -12,7 +12,7 @@ from trials.core.memory.effort import Effort
 from trials.core.memory.packet import Packet
 from trials.core.reports.bundles import Files, json_file, readme_file
 from trials.core.reports.study.codebook import codebook
-from trials.core.reports.study.figures import StudyFigures
+from trials.core.reports.study.figures import StudyEstimates
 from trials.core.reports.study.record import Head, Record
 from trials.core.runs.flags import after_a_name
 from trials.core.studies import manifest
@@ -77,7 +77,7 @@ class Scored(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def bundle_files(
     record: Record,
-    figures: StudyFigures,
+    figures: StudyEstimates,
     *,
     salt: str,
     instructions: str,

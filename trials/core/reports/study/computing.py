@@ -8,15 +8,14 @@ from typing import Any
 from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict, replace
 
-from trials.core.memory.effort import Built, MemoryFigures, memory_figures
+from trials.core.memory.effort import Built, MemoryStats, memory_stats
 from trials.core.memory.packet import packet_of
 from trials.core.reports.estimator import Estimator, is_damaged
-from trials.core.reports.figures import PRIMARY, AmendmentNote, ConditionFigures, GateFigures
+from trials.core.reports.figures import PRIMARY, AmendmentNote, ArmEstimates, GateResult
 from trials.core.reports.study.agreement import agreement_by_field
 from trials.core.reports.study.causes import Attribution, attribute
 from trials.core.reports.study.figures import (
-    ArmFigures,
-    BaselineFigures,
+    BaselineCounts,
     Breakdown,
     CellRate,
     Ending,
@@ -24,7 +23,8 @@ from trials.core.reports.study.figures import (
     OfKind,
     OfReader,
     Share,
-    StudyFigures,
+    StudyArm,
+    StudyEstimates,
     Times,
 )
 from trials.core.reports.study.record import Record
@@ -46,7 +46,7 @@ from trials.core.tasks.revision.scoring.score import (
 )
 
 
-def compute(record: Record) -> StudyFigures:
+def compute(record: Record) -> StudyEstimates:
     head = record.head
     protocol = record.protocol
     trials = blind_trials(record)
@@ -60,7 +60,7 @@ def compute(record: Record) -> StudyFigures:
     flow = {name: {arm: ended[arm, name] for arm in protocol.arms} for name in ENDINGS}
     if not any(flow["refused"].values()):  # Release 0.1 had no such row, and its bundles must verify.
         del flow["refused"]
-    return StudyFigures(
+    return StudyEstimates(
         clusters=common.clusters,
         conditions=[_arm(record, row, by_arm[row.condition], attribution) for row in common.conditions],
         gates=[
@@ -104,11 +104,11 @@ def _metrics(record: Record) -> list[str]:
     return [*OUTCOMES[1:], EVIDENCE_SHARE, *claimed, *([PAIR_CORRECT] if record.head.readers == "model" else [])]
 
 
-def _memories(record: Record) -> Iterator[MemoryFigures]:
+def _memories(record: Record) -> Iterator[MemoryStats]:
     for arm in record.protocol.arms:
         built = [Built(packet, record.efforts.get(cell)) for cell, packet in record.packets.items() if cell.arm == arm]
         if arm in record.rewritten_arms or any(effort for _, effort in built):
-            yield memory_figures(arm, built)
+            yield memory_stats(arm, built)
 
 
 def cell_rates(record: Record) -> Iterator[CellRate]:
@@ -140,19 +140,19 @@ def _estimator(record: Record, by_arm: Mapping[str, Sequence[Trial]]) -> Estimat
     )
 
 
-def _as_locked(record: Record) -> Sequence[GateFigures | None]:
+def _as_locked(record: Record) -> Sequence[GateResult | None]:
     if not any(entry.kind in ("exclusion", "correction", "retry") for entry in record.amendments):
         return [None] * len(record.protocol.gates)
     return _judged(record, blind_trials(record, as_locked=True))
 
 
-def _with_every_reader(record: Record) -> Sequence[GateFigures | UnsetType]:
+def _with_every_reader(record: Record) -> Sequence[GateResult | UnsetType]:
     if not record.excluded_readers:
         return [UNSET] * len(record.protocol.gates)
     return _judged(record, blind_trials(record.with_every_reader()))
 
 
-def _judged(record: Record, trials: Iterable[Trial]) -> list[GateFigures]:
+def _judged(record: Record, trials: Iterable[Trial]) -> list[GateResult]:
     estimator = _estimator(record, _by_arm(record, trials))
     return [estimator.judge(gate) for gate in record.protocol.gates]
 
@@ -172,7 +172,7 @@ def _by_arm(record: Record, trials: Iterable[Trial]) -> dict[str, list[Trial]]:
     return {arm: [] for arm in record.protocol.arms} | _grouped(trials, lambda trial: trial.submitted.arm)
 
 
-def _arm(record: Record, common: ConditionFigures, trials: Sequence[Trial], attribution: Attribution) -> ArmFigures:
+def _arm(record: Record, common: ArmEstimates, trials: Sequence[Trial], attribution: Attribution) -> StudyArm:
     oracle = {}
     for cell, (first, *_) in _grouped(trials, _cell).items():
         scorer = record.scorer(first.history, record.packets[cell])
@@ -189,7 +189,7 @@ def _arm(record: Record, common: ConditionFigures, trials: Sequence[Trial], attr
     actions = Counter[tuple[str, str]](
         (t.history.sealed.target_key.action, t.target.action if t.target else "none") for t in trials
     )
-    return ArmFigures(
+    return StudyArm(
         **asdict(common),
         oracle=estimates.rate([one._replace(value=oracle[one.sample]) for one in readable]),
         errors={
@@ -229,7 +229,7 @@ def _times(trials: Sequence[Trial]) -> Times:
     return Times(lower, median, upper, sum(times))
 
 
-def _baselines(record: Record, trials: Sequence[Trial]) -> list[BaselineFigures]:
+def _baselines(record: Record, trials: Sequence[Trial]) -> list[BaselineCounts]:
     """On the histories that have a blind trial."""
     histories = {trial.history.id: trial.history for trial in trials}.values()
     scorers = [(history.labelled, record.scorer(history, packet_of(history.public, ()))) for history in histories]
@@ -237,7 +237,7 @@ def _baselines(record: Record, trials: Sequence[Trial]) -> list[BaselineFigures]
     for name, baseline in BASELINES.items():
         scores = [scorer.score(baseline(public)) for public, scorer in scorers]
         primary = sum(score.primary or 0 for score in scores)
-        rows.append(BaselineFigures(name, len(histories), primary, sum(score.action_only or 0 for score in scores)))
+        rows.append(BaselineCounts(name, len(histories), primary, sum(score.action_only or 0 for score in scores)))
     return rows
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from trials.core.memory.effort import MemoryFigures
-from trials.core.reports.figures import AmendmentNote, ConditionFigures, ContrastFigures, Figures
+from trials.core.memory.effort import MemoryStats
+from trials.core.reports.figures import AmendmentNote, ArmContrast, ArmEstimates, Estimates
 from trials.core.stats.values import FieldAgreement, Rate
 
 
@@ -26,7 +26,7 @@ class Times(Struct):
     total: float
 
 
-class ArmFigures(ConditionFigures, kw_only=True):
+class StudyArm(ArmEstimates, kw_only=True):
     oracle: Rate
     errors: dict[str, ErrorRate]
     decisions: int
@@ -48,7 +48,7 @@ class Ending(Struct):
     by_arm: dict[str, int]
 
 
-class BaselineFigures(Struct):
+class BaselineCounts(Struct):
     name: str
     histories: int
     primary: int
@@ -68,8 +68,8 @@ class OfReader(Breakdown, kw_only=True):
     reader: str
 
 
-class StudyFigures(Figures, kw_only=True):
-    conditions: Sequence[ArmFigures] = field(name="arms")
+class StudyEstimates(Estimates, kw_only=True):
+    conditions: Sequence[StudyArm] = field(name="arms")
     # Every amendment, a withdrawal included, makes a new one.
     version: int
     slug: str
@@ -89,14 +89,14 @@ class StudyFigures(Figures, kw_only=True):
     flow: list[Ending]
     # A replacement may have answered those trials since, so the flow need not show them.
     erased_answers: int
-    baselines: list[BaselineFigures]
+    baselines: list[BaselineCounts]
     kinds: list[OfKind]
     by_reader: list[OfReader]
     agreement: dict[str, FieldAgreement]
     # The outcome that goes before the primary one, since a memory that names no sources can earn it too.
     lead_metric: str = "action_only"
-    lead_contrasts: list[ContrastFigures] = []
-    memories: list[MemoryFigures] = []
+    lead_contrasts: list[ArmContrast] = []
+    memories: list[MemoryStats] = []
 
 
 class CellRate(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from trials.core.formats.tables import Percent, Table
 from trials.core.formats.terms import Term, counted
 from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, Lead, Report, Shares, rate_cells, shown_as
-from trials.core.reports.study.figures import StudyFigures
+from trials.core.reports.study.figures import StudyEstimates
 from trials.core.reports.study.tables import causes_in, study_tables
 from trials.core.runs.flags import after_a_name
 from trials.core.studies.planner import FEWEST_FAMILIES
@@ -31,9 +31,9 @@ _LEADS = {
 
 
 class StudyReport(Report):
-    figures: StudyFigures
+    figures: StudyEstimates
 
-    def __init__(self, figures: StudyFigures) -> None:
+    def __init__(self, figures: StudyEstimates) -> None:
         readers = {"people": "people", "simulated": "SIMULATED readers", "model": f"the model {figures.model}"}
         amended = f", amendments: {len(figures.amendments)}" if figures.amendments else ""
         amended += ", unblinded early" * figures.unblinded_early + ", INTERIM" * (not figures.closed)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from trials.core.formats.tables import Cell, Decimals, Percent, Table
 from trials.core.formats.terms import Term
 from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, rate_cells, shown_as
-from trials.core.reports.study.figures import ArmFigures, Breakdown, StudyFigures, Times
+from trials.core.reports.study.figures import Breakdown, StudyArm, StudyEstimates, Times
 from trials.core.tasks.revision.answer import ACTIONS
 from trials.core.tasks.revision.scoring.names import BASELINE_NAMES, CAUSE_NAMES, KIND_NAMES, METRIC_NAMES
 from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, CLAIMED_SHARE, EVIDENCE_SHARE
@@ -24,12 +24,12 @@ _FIELDS |= {"unresolved": "Unresolved premises", "evidence": "Evidence"}
 _STATISTICS = {"raw": "Raw agreement", "alpha": "Krippendorff's alpha", "kappa": "Fleiss' kappa", "ac1": "Gwet's AC1"}
 
 
-def causes_in(figures: StudyFigures) -> list[str]:
+def causes_in(figures: StudyEstimates) -> list[str]:
     """Those that a decision of this study could have."""
     return [cause for cause in _CAUSES if cause in figures.conditions[0].failures]
 
 
-def study_tables(figures: StudyFigures, names: Mapping[str, str]) -> dict[str, Table]:
+def study_tables(figures: StudyEstimates, names: Mapping[str, str]) -> dict[str, Table]:
     """`names` holds each arm's name as it is shown."""
     arms = [(names[arm.condition], arm) for arm in figures.conditions]
     causes = causes_in(figures)
@@ -133,7 +133,7 @@ def _ending(outcome: str) -> Term:
     return Term(outcome.replace("_", " ").capitalize(), _ENDINGS.get(outcome, ""))
 
 
-def _outcomes(arm: ArmFigures) -> list[Cell]:
+def _outcomes(arm: StudyArm) -> list[Cell]:
     rates = (arm.outcomes[name] for name in _OUTCOMES)
     counts = [rate.successes if rate.trials == arm.trials else None for rate in rates]
     share = shown_as(Percent, arm.outcomes[EVIDENCE_SHARE].estimate) if EVIDENCE_SHARE in arm.outcomes else None
@@ -159,7 +159,7 @@ def _breakdown(title: str, heading: str, rows: Mapping[str, Breakdown], names: M
     return Table(title, columns, [cells(name, row) for name, row in rows.items()], EXPLORATORY)
 
 
-def _agreement(figures: StudyFigures) -> Iterator[list[Cell]]:
+def _agreement(figures: StudyEstimates) -> Iterator[list[Cell]]:
     for field, title in _FIELDS.items():
         found = figures.agreement[field]
         for name in (name for name in _STATISTICS if name in found.intervals):

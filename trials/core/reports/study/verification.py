@@ -78,7 +78,7 @@ class StudyVerification(Verification):
         study = self._record.protocol
         if study != study_of_run(frozen.protocol, study.slug):
             yield "protocol.json: the protocol is not the one that the run froze."
-        if frozen.material.content_hash != self._corpus.content_hash():
+        if frozen.dataset.content_hash != self._corpus.content_hash():
             yield "corpus.json: the corpus is not the one that the run froze."
         self.caveat = (
             "You gave the hash of the run's protocol. It vouches for the protocol, the prompts and the corpus. "

@@ -27,7 +27,7 @@ _MEMORY = "memory"
 
 
 class RecallProtocol(RunProtocol, frozen=True, kw_only=True):
-    material_key = "suite"
+    dataset_key = "suite"
     # Under the modes, each trial searches one of these itself. Any other kind makes its packets before the first trial.
     searched_kinds: ClassVar[tuple[str, ...]] = ("builtin", "hindsight")
     # The arms that need no entry in `memories`, each with its condition's memory.

@@ -61,7 +61,7 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
         "case", "mode", "case", "cases", withholding="A clarify on a null case is both withheld and a success."
     )
     protocol_type = RecallProtocol
-    material_type = Suite
+    dataset_type = Suite
     prompts = prompts_with(_INSTRUCTIONS, object_schema(answer={"type": ["string", "null"]}))
     metrics = (Metric("known", "Known cases", "known_successes"), Metric("null", "Null cases", "null_successes"))
     # The first knew no near misses, and unwrapped only a <think> block that had its opening tag.
@@ -77,16 +77,16 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
         # The content is frozen, so moving its file changes nothing.
         return self.frozen(replace(protocol, suite=suite.name, source=None), suite, notices)
 
-    def samples(self, material: Suite) -> list[Sample[Asked, Expected]]:
+    def samples(self, dataset: Suite) -> list[Sample[Asked, Expected]]:
         return [
             Sample(c.id, c.id, Asked(c.user, c.question), Expected(None if c.expected is None else str(c.expected)))
-            for c in material.cases
+            for c in dataset.cases
         ]
 
-    def sources(self, material: Suite) -> dict[str, list[Turn]]:
+    def sources(self, dataset: Suite) -> dict[str, list[Turn]]:
         """A user's whole source is one turn. A user with none still gets a space."""
-        texts: dict[str, list[str]] = {user: [] for user in material.users}
-        for source in material.sources:
+        texts: dict[str, list[str]] = {user: [] for user in dataset.users}
+        for source in dataset.sources:
             texts[source.user].append(source.text)
         return {user: [Turn("source", Message(type="chatter", text="\n\n".join(own)))] for user, own in texts.items()}
 
@@ -125,7 +125,7 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
         return {"Question": sample.public.question, "Asked by": sample.public.user, "Expected": expected}
 
     def limits(self, protocol: RunProtocol) -> Sequence[str]:
-        return (_BUILTIN_LIMIT, *_LIMITS) if protocol.material_name == BUILTIN_SUITE else _LIMITS
+        return (_BUILTIN_LIMIT, *_LIMITS) if protocol.dataset_name == BUILTIN_SUITE else _LIMITS
 
 
 def _grade_of(trace: Trace, sample: Sample[Asked, Expected], frozen: Frozen) -> tuple[DraftGrade | None, bool]:
@@ -139,7 +139,7 @@ def _grade_of(trace: Trace, sample: Sample[Asked, Expected], frozen: Frozen) -> 
     expected = sample.sealed.answer
     grade = grade_draft(draft, expected, drops_any_zeros=frozen.scorer_version < 3)
     if grade == "near_miss" and frozen.scorer_version >= 3:
-        own = (source.text for source in frozen.material.sources if source.user == sample.public.user)
+        own = (source.text for source in frozen.dataset.sources if source.user == sample.public.user)
         grade = grade_draft(draft, expected, "\n".join(own))
     if grade == "near_miss":
         return "right" if protocol.grader == "lenient" else "wrong", not is_first_scorer

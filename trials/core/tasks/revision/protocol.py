@@ -14,7 +14,7 @@ from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS, METRICS
 
 
 class RevisionProtocol(RunProtocol, frozen=True, kw_only=True):
-    material_key = "corpus"
+    dataset_key = "corpus"
 
     corpus: str = ""
     arms: Annotated[tuple[str, ...], msgspec.Meta(max_length=50)] = ()

@@ -90,7 +90,7 @@ class RevisionTask(Task[Shown, History]):
         metrics=METRIC_NAMES,
     )
     protocol_type = RevisionProtocol
-    material_type = CorpusStamp
+    dataset_type = CorpusStamp
     prompts = prompts_for("labelled")
     metrics = tuple(Metric(name, metric_heading(name)) for name in OUTCOMES[1:])
     success_column = "primary"
@@ -105,8 +105,8 @@ class RevisionTask(Task[Shown, History]):
     def scores_of(self, grade: Grade) -> dict[str, float | None]:
         return {name: grade.score.get(name) for name in (*OUTCOMES, EVIDENCE_SHARE, CLAIMED_SHARE)}
 
-    def frozen(self, protocol: RunProtocol, material: CorpusStamp, notices: Sequence[str] = ()) -> Frozen:
-        return msgspec.structs.replace(super().frozen(protocol, material, notices), prompts=prompts_for(material.style))
+    def frozen(self, protocol: RunProtocol, dataset: CorpusStamp, notices: Sequence[str] = ()) -> Frozen:
+        return msgspec.structs.replace(super().frozen(protocol, dataset, notices), prompts=prompts_for(dataset.style))
 
     def sample(self, history: History, packet: Packet) -> Sample[Shown, History]:
         return Sample(history.id, history.family, Shown(history.public, packet), history)
@@ -136,8 +136,8 @@ class RevisionTask(Task[Shown, History]):
             score=msgspec.to_builtins(score),
         )
 
-    def status(self, material: CorpusStamp) -> str:
-        return material.status
+    def status(self, dataset: CorpusStamp) -> str:
+        return dataset.status
 
     def limits(self, protocol: RunProtocol) -> Sequence[str]:
         return (*LIMITS, REPEATS_LIMIT)

@@ -88,20 +88,20 @@ class TaskStore(ABC):
         return {}
 
     def variant_for(self, protocol: Any, folder: Path | None) -> str:
-        """The task's variant, if the material that a protocol names calls for one. Its store then does the rest."""
+        """The task's variant, if the dataset that a protocol names calls for one. Its store then does the rest."""
         return ""
 
     @abstractmethod
     def resolve(self, protocol: Any, person: User | None, folder: Path | None) -> Resolved:
-        """Find the material that a protocol names. A command has a `folder`, and a request has a `person`."""
+        """Find the dataset that a protocol names. A command has a `folder`, and a request has a `person`."""
 
-    def frozen_today(self, protocol: Any, material: Any) -> Frozen:
+    def frozen_today(self, protocol: Any, dataset: Any) -> Frozen:
         """What would be frozen now. A run is not resumed if that differs."""
-        return self.task.frozen(protocol, material)
+        return self.task.frozen(protocol, dataset)
 
-    def as_read_today(self, material: Any) -> Any:
-        """What this release makes of the file from which an earlier one froze this material."""
-        return material
+    def as_read_today(self, dataset: Any) -> Any:
+        """What this release makes of the file from which an earlier one froze this dataset."""
+        return dataset
 
     @abstractmethod
     def longest_prompt(self, resolved: Resolved) -> Prompt:
@@ -113,9 +113,9 @@ class TaskStore(ABC):
 
     @abstractmethod
     def count_samples(self, resolved: Resolved) -> int:
-        """Raises if the material cannot be used. It stores nothing."""
+        """Raises if the dataset cannot be used. It stores nothing."""
 
-    def store_material(self, resolved: Resolved) -> None:
+    def store_dataset(self, resolved: Resolved) -> None:
         return None
 
     def attach(self, run: Run, frozen: Frozen) -> None:
@@ -157,7 +157,7 @@ class TaskStore(ABC):
         """Called in the transaction that stores these results."""
         return
 
-    def load_what_the_end_needs(self) -> None:
+    def preload_report_modules(self) -> None:
         """Import what is slow to import. A command does so while it waits for the model."""
         import_module("trials.core.reports.estimator")
 

@@ -67,12 +67,12 @@ class ConversationStore(remembered.RememberedStore):
         completed = replace(completed, suite=suite.name, source=None, errata=None)
         return Resolved(self.with_versions(self.task.frozen(completed, suite, notices)), spool)
 
-    def as_read_today(self, material: ConversationSuite) -> ConversationSuite:
-        return as_its_authors_score_it(material)
+    def as_read_today(self, dataset: ConversationSuite) -> ConversationSuite:
+        return as_its_authors_score_it(dataset)
 
     def longest_prompt(self, resolved: Resolved) -> Prompt:
         frozen = resolved.frozen
-        words = {conversation.hash: conversation.words for conversation in frozen.material.conversations}
+        words = {conversation.hash: conversation.words for conversation in frozen.dataset.conversations}
         sample = max(self.task.samples_to_run(frozen), key=lambda one: words[one.public.transcript])
         prompts = (self._stood_in_for(resolved, sample, condition) for condition in frozen.protocol.conditions())
         return max(prompts, key=lambda prompt: len(prompt.evidence))
@@ -88,7 +88,7 @@ class ConversationStore(remembered.RememberedStore):
         packet = packet_from([Item(sources=[turn.key for turn in turns])], turns, cap)
         return self.task.prompt(sample.public._replace(evidence=packet.lines()))
 
-    def store_material(self, resolved: Resolved) -> None:
+    def store_dataset(self, resolved: Resolved) -> None:
         if resolved.unstored:
             catalogue.store_transcripts(resolved.unstored)
 
@@ -125,7 +125,7 @@ class ConversationStore(remembered.RememberedStore):
 
     def sample_notes(self, run: Run) -> dict[str, SampleNote]:
         notes = super().sample_notes(run)
-        if errata := runs.frozen_of(run).material.errata:
+        if errata := runs.frozen_of(run).dataset.errata:
             disputed = set(errata.disputed)
             for name, note in notes.items():
                 note.columns["disputed"] = "true" if name in disputed else "false"
@@ -142,7 +142,7 @@ def _sources_in(frozen: Frozen, turns_of: Callable[[str], Sequence[Turn]]) -> di
     asked: dict[str, list[Question]] = {}
     for sample in ConversationTask().samples_to_run(frozen):
         asked.setdefault(sample.public.transcript, []).append(sample.public.question)
-    sizes = {conversation.hash: conversation.turns for conversation in frozen.material.conversations}
+    sizes = {conversation.hash: conversation.turns for conversation in frozen.dataset.conversations}
     return {
         stamp: Source(stamp, partial(turns_of, stamp), questions, has_turns=bool(sizes[stamp]))
         for stamp, questions in asked.items()

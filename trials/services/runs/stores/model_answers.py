@@ -102,7 +102,7 @@ def submit(run: Run, batch: Sequence[Ended]) -> None:
             study.corpus_id,
             place.history_id,
             reader.pseudonym,
-            trial.column,
+            trial.condition,
             False,
         )
         audited += audit_rows.rows_for(

@@ -75,7 +75,7 @@ def _sources_in(frozen: Frozen) -> dict[str, Source]:
     asked: dict[str, list[Question]] = {}
     for sample in RecallTask().samples_to_run(frozen):
         asked.setdefault(sample.public.user, []).append(Question(sample.public.question))
-    whole = RecallTask().sources(frozen.material)
+    whole = RecallTask().sources(frozen.dataset)
     return {user: _source(user, turns_from(user, whole[user][0].text), questions) for user, questions in asked.items()}
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from trials.adapters.memories import kinds
 from trials.core.errors import InputError, quoted, suggestion
 from trials.core.memory.companion import SUFFIX, companion_name
-from trials.core.memory.effort import Built, Effort, memory_figures
+from trials.core.memory.effort import Built, Effort, memory_stats
 from trials.core.memory.interface import Question
 from trials.core.memory.packet import Packet, word_count
 from trials.core.reports.run.summary import Summary
@@ -37,8 +37,8 @@ class RememberedStore(SelfContainedStore):
     def with_evidence(self, run: Run, sample: Sample[Any, Any], arm: str | None) -> Sample[Any, Any]:
         """`arm` is None under a condition that has no packets."""
 
-    def frozen_today(self, protocol: Any, material: Any) -> Frozen:
-        return self.with_versions(self.task.frozen(protocol, material))
+    def frozen_today(self, protocol: Any, dataset: Any) -> Frozen:
+        return self.with_versions(self.task.frozen(protocol, dataset))
 
     def with_versions(self, frozen: Frozen) -> Frozen:
         versions = {memory.name: str(memory.version) for memory in self.memories(frozen)}
@@ -71,7 +71,7 @@ class RememberedStore(SelfContainedStore):
         conditions = runs.frozen_of(run).protocol.conditions()
         arm_of = {condition.name: condition.memory for condition in conditions if isinstance(condition.memory, str)}
         paired = zip(trials, super().samples(run, trials), strict=True)
-        return [self.with_evidence(run, sample, arm_of.get(trial.column)) for trial, sample in paired]
+        return [self.with_evidence(run, sample, arm_of.get(trial.condition)) for trial, sample in paired]
 
     def uncapped(self, run: Run) -> set[str]:
         return set(map(companion_name, runs.frozen_of(run).protocol.outside_memories()))
@@ -80,7 +80,7 @@ class RememberedStore(SelfContainedStore):
         for name in runs.frozen_of(run).protocol.outside_memories():
             # With no turns there is nothing to recall, so that empty packet is no fault of the memory's.
             sources = [source for source in self.sources(run) if source.has_turns]
-            summary.memories.append(memory_figures(name, packets_of(run, name, sources)))
+            summary.memories.append(memory_stats(name, packets_of(run, name, sources)))
         super().wind_up(run, summary)
 
 

@@ -109,9 +109,9 @@ class RevisionStore(TaskStore):
         stamp = CorpusStamp(corpus.name, version.status, version.content_hash, style=version.style)
         return Resolved(self.frozen_today(replace(protocol, corpus=corpus.name), stamp))
 
-    def frozen_today(self, protocol: RevisionProtocol, material: CorpusStamp) -> Frozen:
+    def frozen_today(self, protocol: RevisionProtocol, dataset: CorpusStamp) -> Frozen:
         methods = _arms_of(protocol)
-        frozen = self.task.frozen(protocol, replace(material, recipe=_recipe(protocol)))
+        frozen = self.task.frozen(protocol, replace(dataset, recipe=_recipe(protocol)))
         return replace(frozen, memory_versions={arm.name: str(arm.version) for arm in methods})
 
     def longest_prompt(self, resolved: Resolved) -> Prompt:
@@ -122,7 +122,7 @@ class RevisionStore(TaskStore):
         return revision_prompts.typical(resolved, arm, condition.word_cap)
 
     def count_samples(self, resolved: Resolved) -> int:
-        stamp = resolved.frozen.material
+        stamp = resolved.frozen.dataset
         if corpus := Corpus.objects.filter(name=stamp.name).first():
             _require_as_frozen(corpus, stamp)
         limit = resolved.frozen.protocol.limit
@@ -133,7 +133,7 @@ class RevisionStore(TaskStore):
             raise InputError(f"The corpus {quoted(stamp.name)} has no scorable history. See its checks.")
         return count
 
-    def store_material(self, resolved: Resolved) -> None:
+    def store_dataset(self, resolved: Resolved) -> None:
         if resolved.unstored and not Corpus.objects.filter(name=resolved.unstored.name).exists():
             managing.import_corpus(actor=None, content=resolved.unstored)
 
@@ -141,7 +141,7 @@ class RevisionStore(TaskStore):
         protocol = frozen.protocol
         assert isinstance(protocol, RevisionProtocol)
         corpus = lock_corpus_row(Corpus.objects.get(name=protocol.corpus).pk)
-        _require_as_frozen(corpus, frozen.material)
+        _require_as_frozen(corpus, frozen.dataset)
         slug = run.short_name
         run.study = Study.objects.create(
             slug=slug,
@@ -165,7 +165,7 @@ class RevisionStore(TaskStore):
             spaces: list[Any] = list(by_thread(scorable_histories(resolved.unstored, limit)))
             publics = (on_one_thread[0].public for on_one_thread in spread_over(spaces))
         else:
-            version = Corpus.objects.get(name=resolved.frozen.material.name).current
+            version = Corpus.objects.get(name=resolved.frozen.dataset.name).current
             spaces = history_packets.by_space(_hashes_to_read(version, limit))
             publics = (PublicPart.objects.get(pk=hashes[0]).value for hashes in spread_over(spaces))
         typical = ((turns_of(public), question_of(public)) for public in publics)
@@ -238,7 +238,7 @@ class RevisionStore(TaskStore):
         if without_errors and _study(run).closed_at is None:
             model_answers.submit(run, without_errors)
 
-    def load_what_the_end_needs(self) -> None:
+    def preload_report_modules(self) -> None:
         import_module("trials.core.reports.study.computing")
         import_module("celery.app.amqp")  # Closing the study sends a job.
 
@@ -303,7 +303,7 @@ class RevisionStore(TaskStore):
 
     def open_to(self, run: Run, person: User) -> None:
         """The results show packets and scores, so looking at them exposes."""
-        showing.open_study(actor=person, study=_study(run), road=Exposure.Road.RESULTS)
+        showing.open_study(actor=person, study=_study(run), source=Exposure.Source.RESULTS)
 
     def shown_scores(self, run: Run) -> Callable[[Result], Any]:
         causes = audit.attributed_causes(_study(run))

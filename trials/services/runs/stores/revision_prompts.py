@@ -14,14 +14,14 @@ from trials.services.runs.stores.base import TYPICAL_SAMPLES, Resolved
 
 
 def longest(resolved: Resolved, arms: Sequence[Arm]) -> Prompt:
-    methods = {_built_in_stand_in(arm, resolved.frozen.material.style) for arm in arms}
+    methods = {_built_in_stand_in(arm, resolved.frozen.dataset.style) for arm in arms}
     cap = resolved.frozen.protocol.cap
     shown = (Shown(public, build_packet(arm, public, cap)) for public in _histories(resolved) for arm in methods)
     return RevisionTask().prompt(max(shown, key=lambda one: one.packet.words + len(one.history.question.split())))
 
 
 def typical(resolved: Resolved, arm: Arm, word_cap: int) -> list[Prompt]:
-    method = _built_in_stand_in(arm, resolved.frozen.material.style)
+    method = _built_in_stand_in(arm, resolved.frozen.dataset.style)
     histories = islice(_histories(resolved), TYPICAL_SAMPLES)
     return [RevisionTask().prompt(Shown(public, build_packet(method, public, word_cap))) for public in histories]
 
@@ -29,7 +29,7 @@ def typical(resolved: Resolved, arm: Arm, word_cap: int) -> list[Prompt]:
 def _histories(resolved: Resolved) -> Iterator[PublicHistory]:
     if resolved.unstored:
         return (history.public for history in resolved.unstored.histories)
-    rows = Corpus.objects.get(name=resolved.frozen.material.name).current.histories.select_related("public")
+    rows = Corpus.objects.get(name=resolved.frozen.dataset.name).current.histories.select_related("public")
     return (row.public.value for row in rows.iterator(100))
 
 

@@ -39,11 +39,11 @@ class SelfContainedStore(TaskStore):
         prompts = (self.task.prompt(sample.public) for sample in self.task.samples_to_run(frozen))
         longest = max(prompts, key=lambda prompt: len(prompt.question) + sum(map(len, prompt.evidence)))
         cap = max((condition.word_cap for condition in frozen.protocol.conditions() if condition.memory), default=0)
-        sources = map(_as_text, self.task.sources(frozen.material).values())
+        sources = map(_as_text, self.task.sources(frozen.dataset).values())
         return _with_stand_in(longest, max(sources, key=len, default=""), cap)
 
     def typical_prompts(self, resolved: Resolved, condition: Condition) -> list[Prompt]:
-        sources = self.task.sources(resolved.frozen.material)
+        sources = self.task.sources(resolved.frozen.dataset)
         prompts = (self.task.prompt(sample.public) for sample in self.typical_samples(resolved))
         cap = condition.word_cap if condition.memory else 0
         return [_with_stand_in(prompt, _as_text(sources.get(prompt.source_owner or "", ())), cap) for prompt in prompts]
@@ -61,7 +61,7 @@ class SelfContainedStore(TaskStore):
 
     def samples(self, run: Run, trials: Sequence[RunTrial]) -> list[Sample[Any, Any]]:
         every = _samples(self.task, run, run.frozen_hash)
-        return [every[trial.row_number] for trial in trials]
+        return [every[trial.sample_number] for trial in trials]
 
     def wind_up(self, run: Run, summary: Summary) -> None:
         self._analyse(run, summary)
@@ -100,7 +100,7 @@ class SelfContainedStore(TaskStore):
         return pieces
 
     def sample_notes(self, run: Run) -> dict[str, SampleNote]:
-        sources = self.task.sources(runs.frozen_of(run).material)
+        sources = self.task.sources(runs.frozen_of(run).dataset)
         stamps: dict[str | None, str] = {owner: jsontext.digest(turns) for owner, turns in sources.items()}
         notes = {}
         for sample in _samples(self.task, run, run.frozen_hash):
@@ -110,10 +110,10 @@ class SelfContainedStore(TaskStore):
         return notes
 
     def groups(self, run: Run) -> Sequence[Group]:
-        return self.task.groups(runs.frozen_of(run).material)
+        return self.task.groups(runs.frozen_of(run).dataset)
 
     def describe(self, run: Run, trial: RunTrial) -> dict[str, str]:
-        return self.task.describe(_samples(self.task, run, run.frozen_hash)[trial.row_number])
+        return self.task.describe(_samples(self.task, run, run.frozen_hash)[trial.sample_number])
 
 
 def _cover(run: Run, summary: Summary | None) -> RunCover:

@@ -12,7 +12,7 @@ from trials.core.memory.methods.tracker.replies import says_yes_or_no
 from trials.core.memory.methods.tracker.standing import chances_needed
 from trials.core.memory.methods.tracker.timelines import timelines
 from trials.core.memory.packet import word_counts
-from trials.core.memory.remembering import remembering_the_last
+from trials.core.memory.remembering import cache_last_result
 
 # A note's priority is a chance, from 0 to 1. These are set against that scale.
 _DECISION_PRIORITY = 1.5
@@ -25,7 +25,7 @@ _BASE_COST = 30
 
 _DECISION_WORD = re.compile(r"\b(decid|decision|agreed|settled|final|chose|picked|opted)")
 
-_analysis_of = remembering_the_last(Analysis)
+_analysis_of = cache_last_result(Analysis)
 
 
 class _Candidate(NamedTuple):
@@ -33,7 +33,7 @@ class _Candidate(NamedTuple):
     group: frozenset[int]
 
 
-@remembering_the_last
+@cache_last_result
 def ranked_groups(public: PublicHistory) -> list[frozenset[int]]:
     """Best first. A group is a message with those that it cannot be understood without."""
     analysis = _analysis_of(public.messages)

@@ -7,7 +7,7 @@ from itertools import filterfalse
 
 from trials.core.memory.methods.tracker.analysis import Analysis
 from trials.core.memory.methods.tracker.topics import Topic
-from trials.core.memory.remembering import remembering_the_last
+from trials.core.memory.remembering import cache_last_result
 
 # A project is under the policy if it has more than this share of the top project's mentions with its conditions.
 _GOVERNED_SHARE = 0.15
@@ -78,7 +78,7 @@ def _reworded_terms(
             yield uses, counts.index(max(counts)), is_in_asides or not has_asides
 
 
-@remembering_the_last
+@cache_last_result
 def _uses_of_project_terms(analysis: Analysis) -> list[list[int]]:
     """The uses of each term that is common, and is said of several projects and of hardly anything else."""
     common = [uses for uses in analysis.chat.index.values() if len(uses) >= _MIN_USES]

@@ -81,7 +81,7 @@ class ConversationTask(SelfContainedTask[Asked, Key]):
         condition_key="mode",
     )
     protocol_type = ConversationProtocol
-    material_type = ConversationSuite
+    dataset_type = ConversationSuite
     prompts = prompts_with(_INSTRUCTIONS, object_schema(answer={"type": ["string", "null"]}))
     metrics = (
         Metric(ABSTENTION, "Abstention on unanswerable questions"),
@@ -97,13 +97,13 @@ class ConversationTask(SelfContainedTask[Asked, Key]):
     # The first took 3.10 for 3.1, and 1.5 for 15.
     scorer_version = 2
 
-    def frozen(self, protocol: RunProtocol, material: ConversationSuite, notices: Sequence[str] = ()) -> Frozen:
-        return super().frozen(protocol, material, [*notices_of(material), *notices])
+    def frozen(self, protocol: RunProtocol, dataset: ConversationSuite, notices: Sequence[str] = ()) -> Frozen:
+        return super().frozen(protocol, dataset, [*notices_of(dataset), *notices])
 
-    def samples(self, material: ConversationSuite) -> list[Sample[Asked, Key]]:
-        hashes = material.hashes
+    def samples(self, dataset: ConversationSuite) -> list[Sample[Asked, Key]]:
+        hashes = dataset.hashes
         samples = []
-        for case in material.cases:
+        for case in dataset.cases:
             question = Question(case.question, date=case.date, time=case.time)
             asked = Asked(case.conversation, hashes[case.conversation], question)
             key = Key(case.expected, case.scoring, case.evidence, case.category, case.also_accepted)
@@ -157,8 +157,8 @@ class ConversationTask(SelfContainedTask[Asked, Key]):
         as_drafted = trace.draft if trace.disposition == "answered" and grade.draft_grade == "malformed" else None
         return grade.score["answer"] or as_drafted or ""
 
-    def groups(self, material: ConversationSuite) -> list[Group]:
-        return groups_of(material)
+    def groups(self, dataset: ConversationSuite) -> list[Group]:
+        return groups_of(dataset)
 
     def category(self, sample: Sample[Asked, Key]) -> str:
         return sample.sealed.category or ""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from trials.core.memory.arm import Arm, without_answer_form
 from trials.core.memory.history import PublicHistory, decision_record
 from trials.core.memory.packet import positions_by_id
-from trials.core.memory.remembering import remembering_the_last
+from trials.core.memory.remembering import cache_last_result
 from trials.core.memory.threads import space_hash
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.generator.dice import Dice
@@ -57,14 +57,14 @@ def obstacle_counts(history: History, held: frozenset[str]) -> Counter[str]:
     return counts
 
 
-@remembering_the_last
+@cache_last_result
 def needed_labels(history: History) -> list[Label]:
     """The notes and decisions that a citation needs, and that no other record can stand in for."""
     groups = {group for key in history.sealed.key.values() for group in minimal_needs(key)}
     return [label for label in history.sealed.records if label.type != "policy" and frozenset([label.id]) in groups]
 
 
-@remembering_the_last
+@cache_last_result
 def _needs_by_role(history: History) -> list[tuple[str, frozenset[str]]]:
     counting = history.labelled.counting_records()
     needs = []

@@ -49,7 +49,7 @@ def host(
         show_progress("Trials", done, experiment.planned)
 
     def load() -> None:
-        store_of(first).load_what_the_end_needs()
+        store_of(first).preload_report_modules()
         load_more()
 
     turn = experiment.current

@@ -1,4 +1,4 @@
-"""A fault on the road to a model is never scored as the model's."""
+"""A fault between the bench and a model is never scored as the model's."""
 
 import json
 import threading
