@@ -11,7 +11,7 @@ from celery.signals import worker_init, worker_shutting_down
 from benchsite.celery import RESEND_JOBS, RUN_JOB, app
 from trials.services.corpora import checks, generation, staging
 from trials.services.operations import health, jobs, purging
-from trials.services.runs import backfill, execution, score_sheets
+from trials.services.runs import backfill, execution, tabulation
 from trials.services.studies import analysis, corrections, erasing, locking
 from trials.services.transactions import repeats
 
@@ -22,7 +22,7 @@ HANDLERS: dict[str, jobs.Handler] = {
     generation.GENERATE: generation.generate,
     locking.LOCK: locking.build,
     corrections.RESCORE: corrections.rescore,
-    analysis.ANALYSE: score_sheets.analyse_study,
+    analysis.ANALYSE: tabulation.analyse_study,
     execution.ADVANCE: execution.advance,
     execution.SHARE: execution.run_share,
     execution.TRIAL: execution.hand_over_trial,

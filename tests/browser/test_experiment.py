@@ -78,7 +78,7 @@ def test_it_is_started_paused_at_its_limit_killed_resumed_and_read(service, sign
     scripted.fault = lambda called, number: None
     service.start()
     page.goto(address)
-    expect(page.get_by_role("heading", name="Share of fully right answers, with ranks")).to_be_visible(timeout=240_000)
+    expect(page.get_by_role("heading", name="Fully right answers, with ranks")).to_be_visible(timeout=240_000)
     faults += faults_in_every_look(page, "experiment")
     trials, summary = (
         pd.read_csv(StringIO(page.request.get(address + name).text())) for name in ("trials.csv", "summary.csv")

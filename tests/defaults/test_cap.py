@@ -70,7 +70,7 @@ def test_a_run_ranks_the_sources_that_fit_and_shows_the_claim_with_no_rank(on_co
     assert summary.estimate["mine", "evidence_recall"] < summary.estimate["bm25", "evidence_recall"]
     assert summary.estimate["mine", "claimed_recall"] == 1
     assert summary.best_rank.isna()["mine", "claimed_recall"]
-    assert "| Rank | Claimed |" in folder.text("REPORT.md")
+    assert "| 95% high | Claimed |" in folder.text("REPORT.md")
 
 
 def test_the_companion_stays_uncapped_and_unranked(on_conversations, memory):

@@ -20,6 +20,23 @@ def promises():
     return sorted({*_routes(get_resolver(), "/"), *_api(), *_commands(), *_public_names()})
 
 
+def shown_in(manual, facts):
+    """The facts whose route, field, flag or name the manual shows. No other is a promise."""
+    words = set(re.findall(r"[\w-]+", manual))
+    return {fact for fact in facts if _is_shown(fact, manual, words)}
+
+
+def _is_shown(fact, manual, words):
+    kind, subject, *rest = fact.split(" ")
+    if kind == "route":  # The API's routes have facts of their own.
+        return f"`{subject}`" in manual
+    if kind == "api":
+        return rest[1] != "has" or rest[2].rpartition(".")[2] in words
+    if kind == "command" and rest and rest[0].startswith("-"):
+        return rest[0] in words
+    return subject.rpartition(".")[2] in words
+
+
 def _routes(resolver, prefix):
     for entry in resolver.url_patterns:
         route = prefix + str(entry.pattern).strip("^$")

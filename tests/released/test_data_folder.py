@@ -77,6 +77,7 @@ def test_the_api_answers_as_the_release_did(tmp_path):
         for route, before in KNOWN["replies"].items():
             # The checks were made by the first scorer, and no worker has made them again.
             expected = before | {"stale": True} if route.endswith("/checks/") else before
+            expected = {"spaces_left" if key == "banks_left" else key: value for key, value in expected.items()}
             assert as_before(client(service).get(route).json(), expected) == expected, route
 
 

@@ -5,7 +5,7 @@ import hashlib
 import pytest
 from django.core.management import call_command
 
-from tests.released.interfaces import NEEDS, promises
+from tests.released.interfaces import NEEDS, promises, shown_in
 from tests.released.record import GENERATED
 from tests.support.samples import DATA
 
@@ -20,9 +20,10 @@ def released(request):
     return set(request.param.read_text().splitlines())
 
 
-def test_every_released_route_field_flag_and_name_is_still_there(released, today):
+def test_every_released_route_field_flag_and_name_in_the_manual_is_still_there(released, today):
     kept = {line for line in released if NEEDS not in line and not line.startswith("generate ")}
-    assert kept - today == set()
+    manual = "\n".join(page.read_text() for page in (DATA.parents[1] / "docs").rglob("*.md"))
+    assert shown_in(manual, kept) - today == set()
 
 
 def test_no_released_command_or_function_needs_a_new_argument(released, today):

@@ -1,6 +1,6 @@
 """Score sheets made from numbers."""
 
-from trials.core.reports.scores.sheet import ArmNote, Heading, Row, SampleNote, sheet_of
+from trials.core.reports.table import ArmNote, Heading, Row, SampleNote, trial_table
 from trials.core.tasks.revision.task import history_columns
 
 HEADING = Heading(task="revision", dataset="simulated", scorer_version=2, flags=[], source="Simulated.")
@@ -20,4 +20,4 @@ def sheet(outcomes):
                 scores = {"primary": int(outcome), "action_only": int(outcome)}
                 rows.append(Row(model=model, arm=arm, word_cap=cap, sample=name, scores=scores))
     arms = {arm: ArmNote(ignores_the_cap=arm == "no_memory") for _, arm, _ in outcomes}
-    return sheet_of(HEADING, arms, samples, rows)
+    return trial_table(HEADING, arms, samples, rows)

@@ -85,7 +85,7 @@ class Pilot:
         return [json.loads(line) for line in body_of(self.get(f"results.jsonl{query}")).splitlines()]
 
     def flow(self):
-        flow = self.page("report/").context["report"].figures.flow
+        flow = self.page("report/").context["state"].results.parts[0].estimates.flow
         return {row.outcome: row.trials for row in flow if row.trials}
 
 

@@ -66,7 +66,7 @@ def test_the_planner_counts_the_families_that_an_error_gates_verdict_will_rest_o
     gate = {"name": "g", "metric": "false_revision", "arm": "decision_ledger", "below": 0.5}
     pilot = finished(coordinator, arms=["decision_ledger"], gates=[gate])
     assert pilot.get("plan/").json()["families_by_gate"] == {"g": 4}
-    assert pilot.page("report/").context["report"].figures.gates[0].clusters == 4
+    assert pilot.page("report/").context["state"].results.parts[0].estimates.gates[0].clusters == 4
 
 
 def test_a_plain_name_is_not_made_plain_twice(coordinator, private):
@@ -81,7 +81,7 @@ def test_an_empty_study_does_not_push_the_others_out_of_a_comparison(coordinator
         finished(coordinator, slug=slug)
     Pilot(coordinator, slug="empty").close()
     found = coordinator.browser.get("/studies/-/compare/?study=empty&study=two&study=one").context["found"]
-    assert list(found.overviews) == ["two", "one"]
+    assert list(found.results) == ["two", "one"]
     assert found.left_out == ["empty is left out: it has no scored trial."]
 
 

@@ -8,17 +8,20 @@ from django.utils.html import strip_tags
 from tests.support.forms import form_values
 from tests.support.people import Person, body_of
 from tests.support.recruits import RECRUITMENT
+from tests.support.sheets import HEADING
 from tests.support.studies import PROTOCOL, Pilot
 from trials.core.memory.built_in import BUILT_IN
-from trials.core.reports.figures import GateResult
+from trials.core.reports.estimates import GateResult
 from trials.core.reports.verdicts import sentence
-from trials.core.tasks.revision.scoring.score import FAILURE_MEANINGS, METRICS
-from trials.core.tasks.revision.task import RevisionTask
+from trials.core.tasks.revision.scoring.metrics import GATE_METRICS
+from trials.core.tasks.revision.scoring.score import FAILURE_MEANINGS
 from trials.models import AuditRow
 from trials.presentation.plain_names import with_plain_names
 
 GATE = {"name": "wins", "metric": "primary", "arm": "decision_ledger", "versus": "nn_projected", "above": 0.05}
-IDENTIFIERS = [name for name in (*BUILT_IN, *METRICS, *FAILURE_MEANINGS, "NOT_MET", "always_retain") if "_" in name]
+IDENTIFIERS = [
+    name for name in (*BUILT_IN, *GATE_METRICS, *FAILURE_MEANINGS, "NOT_MET", "always_retain") if "_" in name
+]
 
 
 @pytest.fixture
@@ -55,7 +58,7 @@ def test_a_verdict_says_beat_only_where_that_was_shown(figures, opening):
     rest = dict.fromkeys(("below", "interval", "reason", "reader_interval", "reader_reason"))
     rest |= {"verdict": "INCONCLUSIVE", "clusters": 10}
     gate = GateResult(**GATE | rest | figures)
-    assert sentence(gate, RevisionTask.words, was_retried=False).startswith(opening)
+    assert sentence(gate, HEADING, was_retried=False).startswith(opening)
 
 
 @pytest.mark.parametrize("text", ['The case "nn_full" is odd.', "The gate bm25-wins rests on few.", "See bm25.toml."])

@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from trials.core.reports.study.report import StudyReport
+from trials.core.reports.estimates import Results
+from trials.core.reports.verdicts import verdicts_in
 from trials.core.stats.values import FieldAgreement
 from trials.core.studies.protocol import StudyProtocol
 from trials.models import Amendment, Participant, Study
@@ -163,12 +164,18 @@ def place(participant: Participant) -> Place:
     )
 
 
-def agreement(of: StudyReport, stale: bool) -> StudyAgreement:
-    figures = of.figures
-    simulated = figures.readers == "simulated"
-    return StudyAgreement(figures.status, stale, simulated, figures.score_version, figures.agreement, tuple(of.limits))
+def agreement(results: Results, stale: bool) -> StudyAgreement:
+    estimates = results.parts[0].estimates
+    simulated = estimates.readers == "simulated"
+    limits = tuple(results.heading.limits)
+    return StudyAgreement(estimates.status, stale, simulated, estimates.score_version, estimates.agreement, limits)
 
 
-def report(of: StudyReport, stale: bool) -> dict[str, object]:
-    words = {"gates": of.gates_with_sentences(), "warnings": of.warnings, "limits": of.limits, "stale": stale}
-    return {**msgspec.to_builtins(of.figures), **words}
+def report(results: Results, stale: bool) -> dict[str, object]:
+    return {
+        **msgspec.to_builtins(results.parts[0].estimates),
+        "gates": [judged.as_record() for judged in verdicts_in(results)],
+        "warnings": results.heading.warnings,
+        "limits": results.heading.limits,
+        "stale": stale,
+    }

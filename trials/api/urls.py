@@ -1,7 +1,7 @@
 from django.urls import path
 from drf_spectacular.views import SpectacularAPIView
 
-from trials.api import corpora, experiments, readers, recruiting, runs, sessions, studies, viewer
+from trials.api import corpora, readers, recruiting, runs, sessions, studies, viewer
 
 app_name = "api"
 urlpatterns = [
@@ -38,28 +38,9 @@ urlpatterns = [
     path("studies/<slug:slug>/next/", readers.NextTrial.as_view(), name="next-trial"),
     path("studies/<slug:slug>/withdraw/", readers.Withdraw.as_view(), name="withdraw"),
     path("endpoints/", runs.Endpoints.as_view()),
-    path("runs/", runs.Runs.as_view()),
-    path("runs/<uuid:id>/", runs.OneRun.as_view()),
-    path("runs/<uuid:id>/cancel/", runs.Cancel.as_view()),
-    path("runs/<uuid:id>/resume/", runs.Resume.as_view()),
-    path("runs/<uuid:id>/retry-errors/", runs.RetryErrors.as_view()),
-    path("runs/<uuid:id>/results.json", runs.Results.as_view()),
-    path("runs/<uuid:id>/report.html", runs.ReportFile.as_view()),
-    path("runs/<uuid:id>/bundle.zip", runs.BundleFile.as_view()),
-    path("runs/<uuid:id>/trials.csv", runs.TrialsFile.as_view()),
-    path("runs/<uuid:id>/summary.csv", runs.SummaryFile.as_view()),
-    path("runs/<uuid:id>/categories.csv", runs.CategoriesFile.as_view()),
+    *runs.routes("run"),
     path("runs/<uuid:id>/conditions/<str:condition>/hypotheses.jsonl", runs.HypothesesFile.as_view()),
-    path("experiments/", experiments.Experiments.as_view()),
-    path("experiments/<uuid:id>/", experiments.OneExperiment.as_view()),
-    path("experiments/<uuid:id>/cancel/", experiments.Cancel.as_view()),
-    path("experiments/<uuid:id>/resume/", experiments.Resume.as_view()),
-    path("experiments/<uuid:id>/retry-errors/", experiments.RetryErrors.as_view()),
-    path("experiments/<uuid:id>/results.json", experiments.Results.as_view()),
-    path("experiments/<uuid:id>/report.html", experiments.ReportFile.as_view()),
-    path("experiments/<uuid:id>/trials.csv", experiments.TrialsFile.as_view()),
-    path("experiments/<uuid:id>/summary.csv", experiments.SummaryFile.as_view()),
-    path("experiments/<uuid:id>/categories.csv", experiments.CategoriesFile.as_view()),
+    *runs.routes("experiment"),
     path("instructions/", sessions.Instructions.as_view(), name="instructions"),
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
     path("docs/", viewer.Viewer.as_view(), name="docs"),

@@ -16,14 +16,21 @@ from trials.core.memory.interface import Memory
 from trials.core.memory.items import packet_from
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet, with_answer_form
 from trials.core.memory.turns import new_space, question_of, turns_of
-from trials.core.reports.scores import tidy
-from trials.core.reports.scores.overview import overview_of
-from trials.core.reports.scores.sheet import ArmNote, Heading, Row, SampleNote, TrialTable, sheet_of, with_claims
-from trials.core.reports.scores.tables import console_lines
+from trials.core.reports import tidy
+from trials.core.reports.table import (
+    ArmNote,
+    Heading,
+    SampleNote,
+    TrialTable,
+    graded_row,
+    trial_table,
+    with_claims,
+)
+from trials.core.reports.tables import console_lines
 from trials.core.runs.flags import PARTIAL, after_a_name
-from trials.core.runs.results import Grade
 from trials.core.runs.sampling import chosen
 from trials.core.tasks.revision.corpus import Corpus, History, by_thread
+from trials.core.tasks.revision.scoring.metrics import grade_of
 from trials.core.tasks.revision.scoring.scorer import score_answer
 from trials.core.tasks.revision.sealed_packets import packet_under
 from trials.core.tasks.revision.solving.scorability import why_unscorable
@@ -45,13 +52,15 @@ def build_prompt(public: PublicHistory, packet: Packet) -> Messages:
 class Evaluation:
     """`trials` and `summary` are the rows of trials.csv and summary.csv, as dicts. Printed, it is the ranked table."""
 
-    def __init__(self, sheet: TrialTable) -> None:
-        self._overview = overview_of(sheet)
-        self.trials: list[dict[str, Any]] = list(tidy.trial_records(sheet))
-        self.summary: list[dict[str, Any]] = list(tidy.summary_records(self._overview))
+    def __init__(self, table: TrialTable) -> None:
+        from trials.core.reports.estimator import results_of  # SciPy stays out of start-up.
+
+        self._results = results_of(table)
+        self.trials: list[dict[str, Any]] = list(tidy.trial_records(table))
+        self.summary: list[dict[str, Any]] = list(tidy.summary_records(self._results))
 
     def __repr__(self) -> str:
-        return "\n".join(console_lines(self._overview))
+        return "\n".join(console_lines(self._results))
 
 
 def evaluate(
@@ -111,12 +120,12 @@ def read_corpus(
         answer = reader(history, packet)
         seconds = monotonic() - started
         score = score_answer(history, packet, answer)
-        scores = _TASK.scores_of(Grade(success=bool(score.primary), draft_grade=None, score=to_builtins(score)))
+        grade = grade_of(to_builtins(score))
         place: dict[str, Any] = {"model": name, "arm": arm, "word_cap": cap, "sample": history.id, "repeat": repeat + 1}
-        rows.append(Row(**place, scores=scores, packet_words=packet.words, seconds=round(seconds, 4)))
+        rows.append(graded_row(_TASK.metrics, grade, **place, packet_words=packet.words, seconds=round(seconds, 4)))
     # With no fingerprints, since nothing here is stored or compared.
     samples = {h.id: SampleNote(h.family, "", history_columns(h.family, h.pair, h.id, h.kind)) for h in histories}
-    return sheet_of(_heading(corpus, name, limit), notes, samples, with_claims(rows, _TASK))
+    return trial_table(_heading(corpus, name, limit), notes, samples, with_claims(rows, _TASK.metrics))
 
 
 def scorable_histories(corpus: Corpus, limit: int | None = None) -> list[History]:

@@ -9,8 +9,11 @@ from trials.core.formats.tables import Cell, Percent, Table
 from trials.core.memory.built_in import Tag, describe
 from trials.core.memory.effort import Built, memory_stats
 from trials.core.memory.interface import Turn
-from trials.core.reports.groups import CategoryEstimate, as_record, figures_by_group, group_tables
-from trials.core.reports.memories import warnings_about
+from trials.core.reports.estimates import CategoryEstimate
+from trials.core.reports.findings import warnings_about
+from trials.core.reports.table import Heading, Row, SampleNote, trial_table
+from trials.core.reports.tables import tables_by_category
+from trials.core.reports.tidy import category_record
 from trials.core.runs.outside_arm import OutsideArm
 from trials.core.stats.values import Observation
 from trials.core.tasks.recall.conversations.protocol import BUILT_IN_ARMS
@@ -20,6 +23,9 @@ from trials.core.tasks.recall.conversations.task import Asked, ConversationTask
 from trials.core.tasks.task import Sample
 
 _TASK = ConversationTask()
+_HEADING = Heading(
+    task=_TASK.name, variant=_TASK.variant, dataset="", scorer_version=_TASK.scorer_version, flags=[], source=""
+)
 
 
 class Retrieved(NamedTuple):
@@ -31,7 +37,7 @@ class Retrieved(NamedTuple):
     word_cap: int | None
     # By the id of each case that has one.
     recalls: dict[str, float]
-    groups: list[CategoryEstimate]
+    categories: Sequence[CategoryEstimate]
     mean_words: float
     # Those that fit the cap.
     mean_sources: float
@@ -93,7 +99,7 @@ def _figures(
         version=arm.version,
         word_cap=cap if arm.capped else None,
         recalls={one.sample: one.value for one in observed},
-        groups=figures_by_group(_TASK, _TASK.groups(suite), {EVIDENCE_RECALL: observed}),
+        categories=_by_category(suite, observed),
         mean_words=fmean(packet.words for packet in packets),
         mean_sources=fmean(len(packet.counted_origins) for packet in packets),
         claimed_sources=fmean(len(packet.origins) for packet in packets) if claims else None,
@@ -102,10 +108,21 @@ def _figures(
     )
 
 
+def _by_category(suite: ConversationSuite, observed: Sequence[Observation]) -> list[CategoryEstimate]:
+    from trials.core.reports.estimator import Estimator  # SciPy stays out of start-up.
+
+    rows = [
+        Row(model="", arm="", word_cap=None, sample=one.sample, scores={EVIDENCE_RECALL: one.value}) for one in observed
+    ]
+    samples = {one.sample: SampleNote(one.cluster, "", {}) for one in observed}
+    table = trial_table(_HEADING, {}, samples, rows, _TASK.groups(suite))
+    return Estimator(table, {"": rows}).by_category("")
+
+
 def retrieval_tables(found: Sequence[Retrieved]) -> Iterator[Table]:
     heads: list[list[Cell]] = [[describe(one.arm), one.word_cap or "any"] for one in found]
-    rows = [(own, one.groups) for own, one in zip(heads, found, strict=True)]
-    yield from group_tables(_TASK, ["Arm", "Cap"], rows).values()
+    rows = [(own, one.categories) for own, one in zip(heads, found, strict=True)]
+    yield from tables_by_category(_HEADING, ["Arm", "Cap"], rows).values()
     sizes = [[*own, round(one.mean_words), f"{one.mean_sources:.1f}"] for own, one in zip(heads, found, strict=True)]
     yield Table("The mean packet", ["Arm", "Cap", "Words", "Source turns"], sizes)
     claims = [
@@ -129,6 +146,6 @@ def retrieval_record(found: Retrieved) -> dict[str, Any]:
         "claimed_sources": found.claimed_sources,
         "claimed_recall": found.claimed_recall,
         "warnings": found.warnings,
-        "categories": list(map(as_record, found.groups)),
+        "categories": list(map(category_record, found.categories)),
         "cases": found.recalls,
     }

@@ -5,7 +5,7 @@ from typing import Any, get_args
 import msgspec
 
 from trials.core.memory.history import MessageType
-from trials.core.reports.run.report import RunCover
+from trials.core.reports.run_bundle import RunCover
 from trials.core.reports.study.bundle import Cover
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.tasks.recall.conversations.own_format import SuiteFile

@@ -1,5 +1,7 @@
 """Renames fields in Python alone. Each keeps its column, so no table changes."""
 
+from typing import Any
+
 from django.db import migrations, models
 
 _SOURCES = [
@@ -15,7 +17,7 @@ _SOURCES = [
     ("earlier_text", "Before an edit"),
     ("same_id", "Under the same platform id"),
 ]
-_RENAMED = [
+_RENAMED: list[tuple[str, str, Any]] = [
     ("exposure", "source", models.CharField(choices=_SOURCES, db_column="road", max_length=16)),
     ("run", "dataset", models.CharField(db_column="material", db_index=True, max_length=80)),
     ("runtrial", "sample", models.CharField(db_column="row", max_length=200)),

@@ -1,97 +1,214 @@
-"""A run's files, all from the same stored rows."""
+"""The files of a run or an experiment, all from the same stored rows."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
 from django.http import StreamingHttpResponse
+from django.utils.text import slugify
 from msgspec.structs import asdict
 
 from trials.core.formats import jsontext, markdown
 from trials.core.formats.json_lines import as_json_lines
-from trials.core.formats.tables import Table
-from trials.core.formats.terms import readable_time
-from trials.core.reports.figures import PRIMARY, AmendmentNote
-from trials.core.reports.scores import tidy
+from trials.core.reports import tidy
+from trials.core.reports.estimates import PRIMARY
+from trials.core.reports.table import TrialTable
+from trials.core.reports.verdicts import verdicts_in
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.results import Result
 from trials.core.stats.values import Estimate
 from trials.core.surrogates import utf8_lines
+from trials.core.tasks.task import Words
 from trials.errors import ConflictError, NotFoundError
 from trials.models import Run, User
-from trials.presentation import report_files, score_files
-from trials.presentation.report_files import Section
-from trials.queries import runs
-from trials.services.runs.viewing import AS_RUN, RunView
+from trials.presentation import report_files
+from trials.presentation.reports import Report, frozen_exhibits, report_of
+from trials.queries import experiments, runs
+from trials.queries.experiments import Experiment
+from trials.services.runs import tabulation
+from trials.services.runs.viewing import ExperimentView, RunView
 
 HYPOTHESES = "hypotheses.jsonl"
-
-_REPEATED = ("lead", "rates", "lead-contrasts", "contrasts", "causes", "memories")
+TABLE_FILE = "scores.json"
 _RATE = ("successes", "trials", "estimate", "interval", "clusters", "reason")
 _CONTRAST = ("condition", "versus", "estimate", "interval", "clusters", "p", "p_holm", "reason")
+# Every file that a run or an experiment can have. `offered` says which a given one has.
+FILENAMES = (
+    "report.html",
+    "bundle.zip",
+    "results.json",
+    "REPORT.md",
+    "PROTOCOL.md",
+    "trials.csv",
+    "summary.csv",
+    "categories.csv",
+    TABLE_FILE,
+)
 
 
-def results_json(view: RunView) -> Iterator[bytes]:
-    run = view.run
-    head = {
-        "format": "revbench-run",
+class RunFiles:
+    """Each method that writes a file returns None if that file does not exist yet."""
+
+    def __init__(self, view: ExperimentView) -> None:
+        self.view = view
+
+    @cached_property
+    def report(self) -> Report | None:
+        return report_of(self.view.results, self.view) if self.view.results else None
+
+    @cached_property
+    def _table(self) -> TrialTable | None:
+        return self.view.table()
+
+    def offered(self) -> dict[str, Callable[[], Iterable[bytes] | None]]:
+        """What writes each file, by its name."""
+        view = self.view
+        results = view.results
+        files: dict[str, Callable[[], Iterable[bytes] | None]] = {
+            "report.html": lambda: report_files.as_html(self.report) if self.report else None,
+            "results.json": partial(_run_json if view.is_single else _experiment_json, view),
+            "REPORT.md": lambda: report_files.as_markdown(self.report) if self.report else _unfinished_md(view),
+            "PROTOCOL.md": partial(protocol_md, view),
+            "trials.csv": lambda: tidy.as_csv(tidy.trial_records(self._table)) if self._table else None,
+            "summary.csv": lambda: tidy.as_csv(tidy.summary_records(results)) if results else None,
+            TABLE_FILE: lambda: [jsontext.encode(self._table), b"\n"] if self._table else None,
+        }
+        if view.is_single:
+            files["bundle.zip"] = view.first.bundle
+        if view.task.metrics.has_categories:
+            files["categories.csv"] = lambda: tidy.as_csv(tidy.category_records(results)) if results else None
+        return files
+
+    def figures(self) -> report_files.Files:
+        return report_files.figure_files(self.report) if self.report else {}
+
+    def hypotheses(self, condition: str) -> Iterator[bytes] | None:
+        """An outside judge takes one answer to each question, so these are the first repeat's."""
+        if self.view.first.summary is None:
+            return None
+        return as_json_lines(
+            {"question_id": result.sample, "hypothesis": self.view.task.hypothesis(result, result.trace)}
+            for result in runs.results(self.view.first.run, condition=condition, repeat=1)
+        )
+
+
+def download(person: User, experiment: Experiment, filename: str) -> StreamingHttpResponse | None:
+    """None while a worker is making the file."""
+    view = ExperimentView(experiment, person)
+    if (write := RunFiles(view).offered().get(filename)) is None:
+        raise NotFoundError(f"Only a suite of conversations gives {filename}.")
+    pieces = write()
+    if pieces is None and view.status != Run.Status.FINISHED:
+        raise ConflictError(f"The {experiment.noun} has no {filename} until it has finished.")
+    return None if pieces is None else report_files.download(pieces, filename)
+
+
+def hypotheses_download(person: User, run: Run, condition: str) -> StreamingHttpResponse:
+    view = ExperimentView(experiments.alone(run), person)
+    if condition not in view.judged_conditions:
+        raise NotFoundError(f"The run has no {HYPOTHESES} for a condition of that name.")
+    if (pieces := RunFiles(view).hypotheses(condition)) is None:
+        raise ConflictError(f"The run has no {HYPOTHESES} until it has finished.")
+    return report_files.download(pieces, f"{condition}-{HYPOTHESES}")
+
+
+def folder_of(number: int, view: RunView) -> str:
+    """Where a command puts one of an experiment's runs. The number keeps apart two names that slugify alike."""
+    protocol = view.frozen.protocol
+    parts = (number, slugify(protocol.model.shown_name.replace("/", "-"))[:60], protocol.cap)
+    return "runs/" + "-".join(str(part) for part in parts if part)
+
+
+def _json_head(view: ExperimentView) -> dict[str, object]:
+    return {
+        "format": f"revbench-{view.experiment.noun}",
         "version": 1,
-        "id": str(run.uuid),
+        "id": view.experiment.id,
         "status": view.status,
         "message": view.message or None,
+        "frozen_hash": view.experiment.frozen_hash,
+        "flags": view.flags,
+        "spent": view.spent,
+        "limits": view.limits,
+    }
+
+
+def _experiment_json(view: ExperimentView) -> list[bytes]:
+    results = view.results
+    content = _json_head(view) | {
+        "runs": [
+            {
+                "id": one.run.uuid,
+                "model": one.frozen.protocol.model.shown_name,
+                "word_cap": one.frozen.protocol.cap,
+                "status": one.status,
+                "frozen_hash": one.run.frozen_hash,
+                "folder": folder_of(number, one),
+            }
+            for number, one in enumerate(view.runs, 1)
+        ],
+        "summary": results and list(tidy.summary_records(results)),
+        "gates": results
+        and [{"model": one.model, "word_cap": one.word_cap, **one.as_record()} for one in verdicts_in(results)],
+        "cautions": results and results.heading.all_warnings,
+    }
+    return [f"{jsontext.pretty(content, width=400)}\n".encode()]
+
+
+def _run_json(whole: ExperimentView) -> Iterator[bytes]:
+    """The traces are written one by one, since together they may not fit in memory."""
+    view = whole.first
+    run = view.run
+    head = _json_head(whole) | {
         "planned": run.planned,
-        "frozen_hash": run.frozen_hash,
         "product": run.product,
         "created_at": run.created_at,
         "finished_at": run.finished_at,
         "study": run.study_slug,
         "experiment": run.experiment,
-        "flags": view.flags,
         "pricing": view.pricing,
         "tokens": run.tokens or {},
-        "spent": view.spent if view.pricing.prices else None,
         **(msgspec.to_builtins(view.summary) or {"summary": None, "paired": None}),
         **_estimates(view),
         "ingestion": run.ingestion,
         "memory_calls": view.memory_calls if view.summary else {},
         "cautions": view.cautions,
-        "limits": view.limits,
         "amendments": view.amendments,
-        "earlier_runs": view.earlier_runs,
+        "earlier_runs": whole.earlier_runs,
         **runs.document_of(run).content,
     }
     yield jsontext.pretty(head).removesuffix("\n}").encode() + b',\n  "trials": ['
     for index, result in enumerate(runs.results(run)):
-        yield (b",\n    " if index else b"\n    ") + jsontext.encode(_trial_entry(view, result))
+        yield (b",\n    " if index else b"\n    ") + jsontext.encode(_trial_entry(view, whole.task.words, result))
     yield b"\n  ]\n}\n"
 
 
 def _estimates(view: RunView) -> dict[str, object]:
-    if (report := view.report) is None:
+    if (results := view.results or tabulation.published_results(view.run)) is None:
         return dict.fromkeys(("gates", "cluster", "rates", "contrasts"))
-    rates = {row.condition: {PRIMARY: row, **row.outcomes} for row in report.figures.conditions}
-    return {
-        "gates": report.gates_with_sentences() if hasattr(view.frozen.protocol, "gates") else None,
-        "cluster": report.words.cluster,
+    (part,) = results.parts
+    rates = {arm.condition: {PRIMARY: arm, **arm.outcomes} for arm in part.estimates.conditions}
+    estimates: dict[str, object] = {
+        "gates": [one.as_record() for one in verdicts_in(results)] if hasattr(view.frozen.protocol, "gates") else None,
+        "cluster": results.heading.words.cluster,
         "rates": {name: {metric: _plain(rate, _RATE) for metric, rate in own.items()} for name, own in rates.items()},
-        "contrasts": [_plain(row, _CONTRAST) for row in report.figures.contrasts],
-        "memories": report.memories,
-        **(
-            {"categories": list(tidy.category_records(view.overview))}
-            if view.overview and view.task.group_metrics
-            else {}
-        ),
+        "contrasts": [_plain(row, _CONTRAST) for row in part.estimates.contrasts],
+        "memories": part.memories,
     }
+    if results.heading.metrics.has_categories:
+        estimates["categories"] = list(tidy.category_records(results))
+    return estimates
 
 
-def _plain(figure: Estimate, keys: Sequence[str]) -> dict[str, object]:
-    return {key: getattr(figure, key) for key in keys}
+def _plain(estimate: Estimate, keys: Sequence[str]) -> dict[str, object]:
+    return {key: getattr(estimate, key) for key in keys}
 
 
-def _trial_entry(view: RunView, result: Result) -> dict[str, object]:
+def _trial_entry(view: RunView, words: Words, result: Result) -> dict[str, object]:
     return {
-        view.words.sample: result.sample,
-        view.words.condition_key or view.words.condition: result.condition,
+        words.sample: result.sample,
+        words.condition_key or words.condition: result.condition,
         "label": view.tags[result.condition].label,
         "score": view.score_of(result),
         "repeat": result.repeat,
@@ -103,57 +220,42 @@ def _trial_entry(view: RunView, result: Result) -> dict[str, object]:
     }
 
 
-def report_md(view: RunView) -> Iterator[bytes]:
-    return utf8_lines(_report_lines(view))
+def _unfinished_md(view: ExperimentView) -> Iterator[bytes]:
+    experiment = view.experiment
+    progress = f"{experiment.done} of {experiment.planned} trials done"
+    return utf8_lines(
+        [
+            f"# {markdown.escaped(view.title)}\n",
+            f"**This {experiment.noun} is {view.status}, with {progress}. It has no result.**\n",
+            *markdown.paragraphs([view.message, *view.first.cautions]),
+            *report_files.markdown_tables(frozen_exhibits(view)),
+        ]
+    )
 
 
-def _report_lines(view: RunView) -> Iterator[str]:
-    run = view.run
-    yield f"# {run.task.capitalize()} run of {markdown.escaped(run.model_name)}\n"
-    yield from (f"> {markdown.escaped(caution)}\n" for caution in view.cautions)
-    yield from markdown.bullets(f"{name}: {value}" for name, value in view.facts.items())
-    if view.summary is None:
-        yield f"**This run is {view.status}, with {view.done} of {run.planned} trials done. It has no result.**\n"
-        yield markdown.escaped(view.message)
-        return
-    yield from (f"{markdown.escaped(finding)}\n" for finding in view.findings)
-    if view.report and view.report.verdicts:
-        yield "## Gates\n"
-        yield from markdown.bullets(f"{gate.name}. {sentence}" for gate, sentence in view.report.verdicts)
-    if view.report:
-        yield f"{markdown.escaped(view.report.source)}\n"
-    yield from (f"> {markdown.escaped(warning)}\n" for warning in view.warnings)
-    if view.amendments:
-        yield "## Amendments\n"
-        yield from markdown.bullets(map(_amendment_line, view.amendments))
-    estimates = [section.table for section in estimate_sections(view)]
-    for table in (*estimates, *view.tables.values(), _successes_by_sample(view)):
-        yield from markdown.table(table)
-    yield f"## Earlier runs on this {view.frozen.protocol.dataset_key}\n"
-    yield from markdown.bullets(list(map(str, view.earlier_runs)) or ["None."])
-    yield "## Limits\n"
-    yield from markdown.bullets(view.limits)
+def protocol_md(view: ExperimentView) -> Iterator[bytes]:
+    return utf8_lines(_protocol_lines(view))
 
 
-def _amendment_line(note: AmendmentNote) -> str:
-    return f"{readable_time(note.at)}, {note.kind}{f' of {note.history}' if note.history else ''}: {note.text}"
+def _protocol_lines(view: ExperimentView) -> Iterator[str]:
+    experiment = view.experiment
+    yield "# Frozen protocol\n"
+    name = f"{experiment.noun.capitalize()} {experiment.id}"
+    yield f"{name}, frozen before its first call. SHA-256: `{experiment.frozen_hash}`\n"
+    if not view.is_single:
+        yield "That is the hash of this list of its runs' hashes, as JSON with no spaces:\n"
+        yield markdown.block(jsontext.encode([run.frozen_hash for run in experiment.runs]).decode(), "json")
+    for one in view.runs:
+        if view.is_single:
+            yield "## Protocol\n"
+        else:
+            yield f"## {markdown.escaped(one.name)}\n"
+            yield f"Run {one.run.uuid}. SHA-256: `{one.run.frozen_hash}`\n"
+        yield markdown.block(jsontext.pretty(runs.document_of(one.run).content["protocol"]), "json")
+    yield from _prompts_and_dataset(view.first.frozen, runs.document_of(experiment.first).content)
 
 
-def _successes_by_sample(view: RunView) -> Table:
-    rows = [[name, *map(cells.get, view.tags)] for name, cells in runs.successes_by_sample(view.run).items()]
-    columns = [view.words.sample.capitalize(), *view.conditions]
-    return Table(f"Successes by {view.words.sample}", columns, rows, AS_RUN if view.is_amended else "")
-
-
-def protocol_md(view: RunView) -> Iterator[bytes]:
-    run = view.run
-    content = runs.document_of(run).content
-    lines = ["# Frozen protocol\n", f"Run {run.uuid}, frozen before its first call. SHA-256: `{run.frozen_hash}`\n"]
-    lines += ["## Protocol\n", markdown.block(jsontext.pretty(content["protocol"]), "json")]
-    return utf8_lines([*lines, *prompts_and_material(view.frozen, content)])
-
-
-def prompts_and_material(frozen: Frozen, content: Mapping[str, Any]) -> Iterator[str]:
+def _prompts_and_dataset(frozen: Frozen, content: Mapping[str, Any]) -> Iterator[str]:
     # A run's PROTOCOL.md may have been published before its results, so one from release 0.1 keeps its wording.
     reader = "model" if "frozen_version" in content else "worker"
     yield from (f"## The {reader}'s instructions\n", markdown.block(frozen.prompts.instructions))
@@ -161,57 +263,3 @@ def prompts_and_material(frozen: Frozen, content: Mapping[str, Any]) -> Iterator
         yield from ("## The reviewer's question\n", markdown.block(jsontext.pretty(frozen.prompts.review), "json"))
     dataset = frozen.protocol.dataset_key
     yield from (f"## The {dataset}\n", markdown.block(jsontext.pretty(content[dataset], width=400), "json"))
-
-
-def estimate_sections(view: RunView) -> list[Section]:
-    """The part of the report that a run's own page and REPORT.md repeat."""
-    sections = {section.name: section for section in report_files.sections(view.report)} if view.report else {}
-    ranked = score_files.sections(view.overview) if view.overview else []
-    return ranked + [sections[name] for name in _REPEATED if name in sections]
-
-
-def report_html(view: RunView) -> list[bytes] | None:
-    if view.report is None or view.overview is None:
-        return None
-    calls = [Section(name, table, {}) for name, table in view.tables.items()]
-    return [report_files.as_html(view.report, score_files.sections(view.overview), calls, view.findings)]
-
-
-def hypotheses_jsonl(view: RunView, condition: str) -> Iterator[bytes] | None:
-    """An outside judge takes one answer to each question, so these are the first repeat's."""
-    if view.summary is None:
-        return None
-    return as_json_lines(
-        {"question_id": result.sample, "hypothesis": view.task.hypothesis(result, result.trace)}
-        for result in runs.results(view.run, condition=condition, repeat=1)
-    )
-
-
-# Each gives None if its file does not exist yet.
-FILES: dict[str, Callable[[RunView], Iterable[bytes] | None]] = {
-    "report.html": report_html,
-    "bundle.zip": RunView.bundle,
-    "results.json": results_json,
-    "REPORT.md": report_md,
-    "PROTOCOL.md": protocol_md,
-    **score_files.FILES,
-}
-
-
-def run_download(person: User, run: Run, filename: str) -> StreamingHttpResponse | None:
-    """None while a worker is making the file."""
-    view = RunView(run, person)
-    score_files.require_offered(filename, view.task)
-    pieces = FILES[filename](view)
-    if pieces is None and run.status != Run.Status.FINISHED:
-        raise ConflictError(f"The run has no {filename} until it has finished.")
-    return None if pieces is None else report_files.download(pieces, filename)
-
-
-def hypotheses_download(person: User, run: Run, condition: str) -> StreamingHttpResponse:
-    view = RunView(run, person)
-    if condition not in view.judged_conditions:
-        raise NotFoundError(f"The run has no {HYPOTHESES} for a condition of that name.")
-    if (pieces := hypotheses_jsonl(view, condition)) is None:
-        raise ConflictError(f"The run has no {HYPOTHESES} until it has finished.")
-    return report_files.download(pieces, f"{condition}-{HYPOTHESES}")

@@ -1,4 +1,4 @@
-"""An experiment is the runs that were frozen together from one protocol."""
+"""An experiment is the runs that were frozen together from one protocol. A single run is an experiment of one."""
 
 from typing import NamedTuple
 from uuid import UUID
@@ -15,6 +15,8 @@ from trials.queries import runs
 class Experiment(NamedTuple):
     # In the order in which they take turns.
     runs: list[Run]
+    # It is one run, which goes by the run's own id and has the files of a run.
+    is_single: bool
 
     @property
     def first(self) -> Run:
@@ -22,13 +24,16 @@ class Experiment(NamedTuple):
 
     @property
     def id(self) -> UUID:
-        assert self.first.experiment is not None
-        return self.first.experiment
+        return self.first.uuid if self.is_single or self.first.experiment is None else self.first.experiment
+
+    @property
+    def noun(self) -> str:
+        return "run" if self.is_single else "experiment"
 
     @property
     def frozen_hash(self) -> str:
         """It vouches for all that its runs froze, and for their number."""
-        return jsontext.digest([run.frozen_hash for run in self.runs])
+        return self.first.frozen_hash if self.is_single else jsontext.digest([run.frozen_hash for run in self.runs])
 
     @property
     def current(self) -> Run:
@@ -39,7 +44,7 @@ class Experiment(NamedTuple):
     def state(self) -> tuple[str, str]:
         """The status and the message to show."""
         status, message = runs.state_of(self.current)
-        return Run.Status.RUNNING.value if status == Run.Status.WAITING else status, message
+        return Run.Status.RUNNING.value if status == Run.Status.WAITING and not self.is_single else status, message
 
     @property
     def models(self) -> list[str]:
@@ -59,11 +64,19 @@ class Experiment(NamedTuple):
 
 
 def of(run: Run) -> Experiment:
-    """Read afresh. A run that is in no experiment is alone in it."""
-    return Experiment(list(runs.together_with(run).select_related("study")))
+    """The run with all the others of its experiment, read afresh."""
+    return Experiment(list(runs.together_with(run).select_related("study")), is_single=run.experiment is None)
 
 
-def experiment(person: User, experiment_id: UUID) -> Experiment:
+def alone(run: Run) -> Experiment:
+    """The run by itself, even if it is one of several."""
+    return Experiment([run], is_single=True)
+
+
+def find(person: User, *, run_id: UUID | None = None, experiment_id: UUID | None = None) -> Experiment:
+    """By either id."""
+    if run_id:
+        return alone(runs.run(person, run_id))
     first = runs.run_by(person).filter(experiment=experiment_id).last()
     if first is None:
         raise NotFoundError(access.NOTHING_HERE)

@@ -6,15 +6,15 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from trials.core.formats import jsontext
-from trials.core.reports.study.figures import StudyEstimates
-from trials.core.reports.study.report import StudyReport
+from trials.core.reports.estimates import Results
+from trials.core.reports.study.estimates import StudyEstimates, study_results
 from trials.models import Amendment, Analysis, Rescore, Study, Submission
 from trials.queries.jobs import Progress, unfinished
 from trials.queries.progress import answered_in
 
 
 class AnalysisState(NamedTuple):
-    report: StudyReport | None
+    results: Results | None
     stale: bool
     progress: Progress | None
 
@@ -64,5 +64,7 @@ def analysis_of(study: Study) -> AnalysisState:
     rescoring = unfinished(rescore_subject(study))
     stale = analysis is None or analysis.basis != basis_of(study) or rescoring is not None
     progress = (rescoring or unfinished(analysis_subject(study))) if stale else None
-    report = StudyReport(jsontext.convert(analysis.result, StudyEstimates)) if analysis else None
-    return AnalysisState(report, stale, progress)
+    if analysis is None or study.manifest is None:
+        return AnalysisState(None, stale, progress)
+    estimates = jsontext.convert(analysis.result, StudyEstimates)
+    return AnalysisState(study_results(estimates, study.manifest["scorer_version"]), stale, progress)

@@ -2,13 +2,14 @@ from collections.abc import Iterator
 from functools import lru_cache
 from uuid import UUID
 
-from django.db.models import Count, Q, QuerySet
+from django.db.models import QuerySet
 
 from trials import access
 from trials.core.formats import jsontext
-from trials.core.reports.figures import AmendmentNote
-from trials.core.reports.run.summary import Summary
-from trials.core.reports.run.wording import run_cautions
+from trials.core.memory.built_in import Tag, describe, tag
+from trials.core.reports.calls import Summary, read_summary
+from trials.core.reports.cautions import run_cautions
+from trials.core.reports.estimates import AmendmentNote
 from trials.core.runs.code_version import Product
 from trials.core.runs.flags import flags_of
 from trials.core.runs.frozen import EarlierRun, Frozen, FrozenRunDocument
@@ -81,6 +82,17 @@ def at_the_smallest_cap(of_run: Run) -> Run | None:
     return next((one for one in earlier if frozen_of(one).protocol.model == model), None)
 
 
+def tags(of_run: Run) -> dict[str, Tag]:
+    """How each condition is shown."""
+    tag_of = of_run.study.tag if of_run.study else tag
+    return {name: tag_of(name) for name in frozen_of(of_run).protocol.condition_names}
+
+
+def condition_names(of_run: Run) -> dict[str, str]:
+    """Each condition's name, with any warning that must go with it."""
+    return {name: describe(shown) for name, shown in tags(of_run).items()}
+
+
 def amendments(of_run: Run) -> list[AmendmentNote]:
     return jsontext.convert(of_run.amendments, list[AmendmentNote])
 
@@ -92,7 +104,7 @@ def earlier_runs(of_run: Run) -> list[EarlierRun]:
 
 def summary_of(of_run: Run) -> Summary | None:
     """None until the run has finished, so that an outage is never taken for a score."""
-    return jsontext.decode(of_run.figures_json, Summary) if of_run.figures_json else None
+    return read_summary(of_run.figures_json) if of_run.figures_json else None
 
 
 def done(of_run: Run) -> int:
@@ -135,16 +147,6 @@ def grid(of_run: Run, sample_numbers: range | None = None) -> dict[str, dict[str
     rows: dict[str, dict[str, list[RunTrial]]] = {}
     for trial in trials:
         rows.setdefault(trial.sample, {name: [] for name in conditions})[trial.condition].append(trial)
-    return rows
-
-
-def successes_by_sample(of_run: Run) -> dict[str, dict[str, str]]:
-    """For each sample and each condition, such as "1/2"."""
-    cells = of_run.trials.order_by("sample_number").values_list("sample_number", "sample", "condition")
-    rows: dict[str, dict[str, str]] = {}
-    counted = cells.annotate(successes=Count("pk", filter=Q(success=True)), trials=Count("pk"))
-    for _, sample, condition, successes, trials in counted:
-        rows.setdefault(sample, {})[condition] = f"{successes}/{trials}"
     return rows
 
 

@@ -10,8 +10,7 @@ from trials.core.memory.built_in import named
 from trials.core.reports import verdicts
 from trials.core.stats.gates import Gate
 from trials.core.studies.integrity import FLAG_TITLES
-from trials.core.tasks.revision.scoring import names
-from trials.core.tasks.revision.task import RevisionTask
+from trials.core.tasks.revision.scoring.metrics import BASELINE_NAMES, CAUSE_NAMES, FAILURE_NAMES, METRIC_NAMES, METRICS
 from trials.presentation.plain_names import with_plain_names
 
 register = template.Library()
@@ -19,10 +18,10 @@ register.filter(with_plain_names)
 register.filter(verdicts.after_the_verdict)
 
 _NAMES: dict[str, Mapping[str, str]] = {
-    "metric": names.METRIC_NAMES,
-    "failure": names.FAILURE_NAMES,
-    "cause": {"": "Fully right"} | names.CAUSE_NAMES,
-    "baseline": names.BASELINE_NAMES,
+    "metric": METRIC_NAMES,
+    "failure": FAILURE_NAMES,
+    "cause": {"": "Fully right"} | CAUSE_NAMES,
+    "baseline": BASELINE_NAMES,
     "verdict": verdicts.VERDICT_NAMES,
     "flag": FLAG_TITLES,
     "status": {"DESIGN": "Draft", "LOCKED": "Taking answers", "CLOSED": "Closed"},
@@ -53,4 +52,4 @@ def label_of(identifier: str, kind: str) -> str:
 
 @register.filter
 def claim(gate: Gate) -> str:
-    return verdicts.claim(gate, RevisionTask.words)
+    return verdicts.claim(gate, METRICS)

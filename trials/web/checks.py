@@ -10,8 +10,7 @@ from trials.core.tasks.revision.checks.preflight import CHECKS
 from trials.core.tasks.revision.checks.results import Checks
 from trials.core.tasks.revision.checks.support import OBSTACLES, ROLES
 from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
-from trials.core.tasks.revision.scoring.names import METRIC_NAMES
-from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS
+from trials.core.tasks.revision.scoring.metrics import ERROR_MEANINGS, METRIC_NAMES
 from trials.errors import ConflictError, NotFoundError
 from trials.presentation.charts import Bar, BarChart, BarGroup, Chart, Line, LineChart, chart_download
 from trials.presentation.requests import SignedInRequest, wants_fragment

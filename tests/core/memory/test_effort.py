@@ -7,7 +7,7 @@ from trials.core import Item
 from trials.core.memory.effort import Built, memory_stats
 from trials.core.memory.items import packet_from
 from trials.core.memory.turns import turns_of
-from trials.core.reports.memories import warnings_about
+from trials.core.reports.findings import warnings_about
 
 TURNS = turns_of(sample_corpus().histories[0].public)
 SOURCED = Item("Said.", [TURNS[0].key])

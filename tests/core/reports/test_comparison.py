@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.benchmarks.ranking import false_alarms, share_of_true_ranks_held
 from tests.support.sheets import sheet
-from trials.core.reports.scores.comparison import compare
+from trials.core.reports.comparison import compare
 
 RIGHT = [[1, 1]] * 10
 WRONG = [[0, 0]] * 10
@@ -42,7 +42,7 @@ def test_an_arm_that_ignores_the_cap_is_compared_once():
 
 def test_rates_rest_on_the_shared_histories_and_the_rest_are_named():
     found = compare({"all": sheet({("m", "x", 1): RIGHT[:2] + WRONG[:1]}), "some": sheet({("m", "x", 1): RIGHT[:2]})})
-    assert found.overviews["all"].settings[0].rates["primary"].estimate == 1
+    assert found.results["all"].arms[0].rates["primary"].estimate == 1
     assert found.left_out == ['Left out of all, since not all the others scored that history: "f2-0", "f2-1".']
 
 

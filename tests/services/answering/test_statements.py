@@ -10,7 +10,7 @@ from tests.support.runs import REVISION, register
 from tests.support.samples import private_document
 from tests.support.studies import NARROWER_KEY, Pilot, cell_path, correct, grant_private, right_answer
 from trials.core.formats.tables import Points
-from trials.core.reports.report import spread
+from trials.core.reports.tables import spread
 from trials.models import Problem, Run
 
 

@@ -46,7 +46,7 @@ def test_the_manuals_notebook_runs_without_django(scripted, tmp_path):
     code = NOTEBOOK.replace("http://127.0.0.1:8080", scripted.url).replace("my-model", "perfect") + REPORT
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
-    assert "Share of fully right answers, with ranks" in done.stdout
+    assert "Fully right answers, with ranks" in done.stdout
     kept = pd.read_csv(tmp_path / "summary.csv").query("metric == 'evidence_share' and arm == 'mentions'")
     assert list(kept.word_cap) == [512, 2048]
     assert kept.estimate.between(0.01, 1).all()

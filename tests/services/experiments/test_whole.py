@@ -122,6 +122,7 @@ def test_the_console_prints_the_table(whole):
 
 def test_the_charts_are_written_as_files(whole):
     assert {path.stem for path in whole.out.glob("figures/*.svg")} == {
+        "failures",
         "primary-by-cap",
         "pair-correct-by-cap",
         "primary-by-tokens",

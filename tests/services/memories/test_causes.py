@@ -28,6 +28,10 @@ def causes(results):
     return Counter(decision["cause"] for score in scores for decision in score["decisions"] if decision["cause"])
 
 
+def tables_of(report):
+    return {exhibit.name: exhibit.table for exhibit in report.exhibits}
+
+
 def report_of(runner, results):
     return runner.browser.get(f"/studies/{results['study']}/report/").context["report"]
 
@@ -80,7 +84,7 @@ def test_the_reverse_of_rewriting_is_counted(runner, scripted):
     reader = scripted.draft
     scripted.draft = lambda asked: reader(asked) if "own words" in asked["question"] else "?"
     report = report_of(runner, Running(runner, **BOTH).go())
-    assert report.tables()["causes"].rows == [["mine", 16, 0, 0, 0, 0, 16]]
+    assert tables_of(report)["causes"].rows == [["mine", 16, 0, 0, 0, 0, 16]]
 
 
 def test_the_audit_and_the_export_give_the_reports_causes(runner, memory):
@@ -129,9 +133,9 @@ def test_a_gate_may_use_pair_correct(runner, memory, retell, verdict):
 
 
 def test_the_report_leads_with_pairs_and_shows_what_a_coin_earns(runner):
-    tables = report_of(runner, Running(runner, **BOTH).go()).tables()
-    assert list(tables)[:3] == ["gates", "lead", "rates"]
-    assert "a coin earns 25" in tables["lead"].note
+    tables = tables_of(report_of(runner, Running(runner, **BOTH).go()))
+    assert list(tables)[:2] == ["rates", "rates-pair-correct"]
+    assert "a coin earns 25" in tables["rates-pair-correct"].note
 
 
 def test_the_bundle_holds_the_items_and_verifies(runner, memory, tmp_path, capsys):

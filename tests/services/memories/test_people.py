@@ -29,7 +29,7 @@ def test_a_study_of_people_leads_with_right_actions_and_blames_nobody(runner):
     for name in ("ann", "bob", "cy", "di"):
         pilot.answer(pilot.seat(name), text=lambda session: WORKED_ANSWER)
     pilot.close()
-    assert pilot.page("report/").context["report"].lead.metric == "action_only"
+    assert [one.name for one in pilot.page("report/").context["report"].exhibits[:2]] == ["rates", "rates-action-only"]
     assert set(AuditRow.objects.filter(arm="mine").values_list("cause", flat=True)) == {"", "unattributed"}
 
 

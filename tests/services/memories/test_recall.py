@@ -86,4 +86,4 @@ def test_a_user_with_no_source_is_no_empty_packet(command, memory):
 def test_an_arm_that_gave_nothing_is_not_shown_with_no_empty_recalls(command, memory, tmp_path):
     memory.retell = lambda message: None
     command(ARMS | {"memories": {"mine": memory.settings()}})
-    assert "| mine | no recalls |" in (tmp_path / "out" / "REPORT.md").read_text()
+    assert "Empty recalls" not in (tmp_path / "out" / "REPORT.md").read_text()

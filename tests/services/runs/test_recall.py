@@ -38,7 +38,9 @@ def test_the_scenario(runner, scripted, services):
     assert "does not show whether the reviewer helps or harms" in report
     assert "memory is at the ceiling" in report
     assert ("It is not Jev" in report) == bool(services)
-    assert "| combined | 14/16 | 10/12 | 4/4 |" in report
+    assert re.search(r"\| combined \| [\d\u2013]+ \| 14 \| 16 \|", report)
+    assert "| combined | known_successes | 10 | 12 |" in report
+    assert "| combined | null_successes | 4 | 4 |" in report
 
 
 def test_the_review_stage_counts_good_drafts_withheld_and_bad_ones_caught(runner, scripted):
@@ -59,7 +61,7 @@ def test_a_skipped_stage_counts_as_zero_and_is_also_given_where_reached(runner):
 
 def test_banks_can_be_kept(runner, scripted):
     results = Running(runner, modes=["memory"], repeats=1, memory={"endpoint": "hindsight", "keep_banks": True}).go()
-    assert sorted(results["banks_left"]) == sorted(scripted.banks)
+    assert sorted(results["spaces_left"]) == sorted(scripted.banks)
     assert sorted(map(len, scripted.banks.values())) == [0, 1]
 
 
@@ -80,7 +82,7 @@ def test_a_report_lists_earlier_runs_and_what_differed(runner):
     first = Running(runner, modes=["baseline"], repeats=1)
     report = Running(runner, modes=["baseline"], repeats=1, unwrap=False, concurrency=3)
     report.go()
-    assert f"{first.id} (running): concurrency: 1 became 3; unwrap: true became false" in report.page("REPORT.md")
+    assert f"{first.id} | running | concurrency: 1 became 3; unwrap: true became false" in report.page("REPORT.md")
     assert "their timings overlap" in report.page()
 
 

@@ -69,8 +69,8 @@ def test_after_an_exclusion_the_outcomes_agree_with_the_gate(with_an_error):
     run_jobs()
     report = with_an_error.page("REPORT.md")
     assert "had 100.0% fully right answers" in report
-    assert "| decision_ledger | 3/3 | 3/3 |" in report
-    assert "3/4" not in report
+    assert "| decision_ledger | 3 | 3 | 100.0% |" in report
+    assert "| 3 | 4 |" not in report
 
 
 def test_after_a_retry_a_gate_also_shows_its_first_verdict(with_an_error):

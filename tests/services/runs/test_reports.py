@@ -39,11 +39,15 @@ def test_repeats_do_not_narrow_an_interval(runner):
 
 def test_a_metric_rests_on_the_cases_to_which_it_applies(finished):
     rates = finished.results()["rates"]["memory"]
-    assert {metric: rate["clusters"] for metric, rate in rates.items()} == {"primary": 8, "known": 6, "null": 2}
+    assert {metric: rate["clusters"] for metric, rate in rates.items()} == {
+        "primary": 8,
+        "known_successes": 6,
+        "null_successes": 2,
+    }
 
 
 def test_contrasts_have_no_columns_for_readers(finished):
-    assert "| Mode | Less | Cases | Points | 95% low | 95% high | Holm p | Note |" in finished.page("REPORT.md")
+    assert "| Mode A | Mode B | Cases | Points | 95% low | 95% high | Holm p |" in finished.page("REPORT.md")
 
 
 @pytest.mark.parametrize("path", ["", "report.html", "REPORT.md"])

@@ -51,7 +51,7 @@ def test_withheld_answers_and_errors_score_nothing_and_are_counted_apart(runner,
     assert column(results, "errors") == [1]
     assert {row["family"] for row in absent if row["disposition"] == "withheld"} == {"fam0"}
     assert AuditRow.objects.filter(cause="withheld").count() == 2 * column(results, "withheld")[0] >= 6
-    flow = runner.browser.get(f"/studies/{results['study']}/report/").context["report"].figures.flow
+    flow = runner.browser.get(f"/studies/{results['study']}/report/").context["state"].results.parts[0].estimates.flow
     assert {row.outcome: row.trials for row in flow}["error"] == 1
 
 

@@ -35,7 +35,7 @@ def test_a_person_picks_endpoints_and_never_an_address(runner, scripted, changes
 def test_a_run_is_its_owners_and_the_admins(runner, annotator, administrator):
     run = Running(runner, modes=["baseline"], repeats=1)
     run.go()
-    pages = [f"/runs/{run.id}/{path}" for path in ("", "trials/1/", "results.json", "REPORT.md", "outcomes.svg")]
+    pages = [f"/runs/{run.id}/{path}" for path in ("", "trials/1/", "results.json", "REPORT.md", "figures/rates.svg")]
     pages += [f"/api/v1/runs/{run.id}/{path}" for path in ("", "results.json")]
     for person, status in (
         (runner, 200),

@@ -12,8 +12,9 @@ from trials.core.runs.conditions import Condition
 from trials.core.runs.prompts import Prompt, object_schema, prompts_with
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.results import Grade
+from trials.core.tasks.metrics import SUCCESS, Metric, Metrics
 from trials.core.tasks.registry import TASKS
-from trials.core.tasks.task import Metric, Sample, SelfContainedTask, Words
+from trials.core.tasks.task import Sample, SelfContainedTask, Words
 from trials.models import Run
 
 
@@ -34,7 +35,7 @@ class SumsTask(SelfContainedTask):
     protocol_type = SumsProtocol
     dataset_type = list[tuple[int, int]]
     prompts = prompts_with("Reply with the sum alone. ", object_schema())
-    metrics = (Metric("numeric", "Gave a number"),)
+    metrics = Metrics([SUCCESS, Metric("numeric", "Gave a number", lambda grade: grade.metrics["numeric"])])
 
     def load(self, protocol, folder):
         numbers = range(1, protocol.up_to + 1)
@@ -77,6 +78,6 @@ def test_the_pages_run_it_to_a_verified_bundle(runner, tmp_path):
     runner.browser.post("/runs/new/?task=sums", fields | {"worker": "chat"})
     run_jobs()
     page = f"/runs/{Run.objects.get().uuid}/"
-    assert "20/32" in runner.browser.get(page).text
+    assert "scored 62.5%" in runner.browser.get(page).text
     assert "1 + 1" in runner.browser.get(f"{page}trials/1/").text
     call_command("verify", zipped(tmp_path, unzipped(runner.browser.get(f"{page}bundle.zip")), rehash=False))

@@ -79,8 +79,8 @@ def test_agreement_is_undefined_with_the_reason_when_no_cell_is_shared(pilot):
     assert action["n"] == 0
     assert action["alpha"] is None
     assert action["kappa"] is None
-    assert action["reason"] in pilot.page("report/").text
-    assert "undefined" in pilot.page("report/").text
+    assert action["reason"] == "No cell was answered by two or more readers."
+    assert "Krippendorff" not in pilot.page("report/").text
 
 
 def test_agreement_is_per_field(finished):
@@ -215,7 +215,7 @@ def test_a_correction_rescores_in_a_worker_and_keeps_the_old_scores(finished):
     mark = AuditRow.objects.filter(history__name="fam2-cc-1", is_target=True).first()
     assert mark.cause == "miscited"
     assert finished.page(f"audit/{mark.pk}/").context["view"].key.allowed == ("E01", "E03", "E05")
-    assert finished.page("report/").context["state"].report.figures.conditions[0].successes == 18
+    assert finished.page("report/").context["state"].results.parts[0].estimates.conditions[0].successes == 18
     assert finished.get("results.csv?score_version=3").status_code == 400
     assert finished.get("amendments/").json()["results"][0]["score_version"] == 2
 

@@ -10,7 +10,6 @@ from tests.support.runs import REVISION, Running, register
 from tests.support.samples import WORKED_ANSWER, private_document
 from tests.support.studies import PROTOCOL, Pilot, grant_private, right_answer
 from trials.models import TrialSession
-from trials.presentation.report_files import charts
 
 ARMS = ["decision_ledger", "no_memory"]
 GATES = [
@@ -73,7 +72,7 @@ def test_a_report_from_the_lock_to_its_downloads(coordinator):
         assert "<script>" not in text, path
         assert path.endswith(".csv") or "<b>calm" not in text
         assert not path.endswith(".svg") or ElementTree.fromstring(text).tag.endswith("svg")
-    assert not re.search(r"\b(src|href)=|url\(", body_of(pilot.page("report/report.html")))
+    assert not re.search(r'\b(src|href)=(?!"#)|url\(', body_of(pilot.page("report/report.html")))
     reader = Person("outsider", "coordinator")
     assert [reader.get(pilot.route + route).status_code for route in ("report/", "bundle.zip")] == [404, 404]
 
@@ -125,7 +124,11 @@ def test_an_awkward_study_gets_a_truthful_report(coordinator, families, answerin
     assert sum(row["trials"] for row in report["flow"]) == report["planned"] == 8 * families
     assert all(figure["reason"] for figure in (*report["arms"], *report["gates"]) if figure["interval"] is None)
     page = pilot.page("report/")
-    shown = [page.text, *(chart.as_svg() for chart in charts(page.context["report"]).values()), json.dumps(report)]
+    shown = [
+        page.text,
+        *(chart.as_svg() for one in page.context["report"].exhibits for chart in one.charts.values()),
+        json.dumps(report),
+    ]
     assert said in shown[0]
     assert [found for text in shown for found in re.findall(r"\b(nan|NaN|None|inf)\b", text)] == []
     assert pilot.get("bundle.zip").status_code == 200
@@ -144,7 +147,7 @@ def test_people_and_a_model_are_compared_on_the_cells_that_they_share(coordinato
     page = compared(runs[0])
     found = page.context["found"]
     assert found.shared_samples == 12
-    assert [one.settings[0].rates["primary"].successes for one in found.overviews.values()] == [12, 1]
+    assert [one.arms[0].rates["primary"].successes for one in found.results.values()] == [12, 1]
     assert found.differences[0].tested.contrast.estimate == pytest.approx(11 / 12)
     assert "No memory at 512 words, read by people in pilot, has a rate and no difference" in page.text
     assert "exploratory" in page.text

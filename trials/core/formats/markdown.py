@@ -13,12 +13,16 @@ def escaped(text: str) -> str:
 
 
 def bullets(lines: Iterable[str]) -> Iterator[str]:
-    yield from (f"- {escaped(line)}" for line in lines)
-    yield ""
+    items = [f"- {escaped(line)}" for line in lines]
+    yield from [*items, ""] if items else ()
+
+
+def paragraphs(texts: Iterable[str]) -> Iterator[str]:
+    return (f"{escaped(text)}\n" for text in texts if text)
 
 
 def table(shown: Table) -> Iterator[str]:
-    yield f"## {escaped(shown.title)}\n"
+    yield f"### {escaped(shown.title)}\n"
     for cells in (shown.columns, ["---"] * len(shown.columns), *shown.text_rows):
         yield f"| {' | '.join(map(escaped, cells))} |"
     yield f"\n{escaped(shown.note)}\n" if shown.note else ""

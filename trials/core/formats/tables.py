@@ -1,7 +1,7 @@
 """A report's tables. Cells keep their numbers, so a page rounds them and a CSV does not."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import compress
 from math import floor, log10
 from typing import NamedTuple, Self
@@ -51,6 +51,11 @@ class Table(NamedTuple):
     def without(self, columns: Sequence[str]) -> "Table":
         kept = [column not in columns for column in self.columns]
         return self._replace(columns=[*compress(self.columns, kept)], rows=[[*compress(r, kept)] for r in self.rows])
+
+    def without_empty(self, empty: Collection[Cell] = (None,)) -> "Table":
+        """Drop the columns in which every cell is one of `empty`."""
+        columns = zip(self.columns, zip(*self.rows, strict=True), strict=False)
+        return self.without([name for name, cells in columns if all(cell in empty for cell in cells)])
 
     @property
     def text_rows(self) -> list[list[str]]:

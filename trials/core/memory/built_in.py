@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from trials.core.errors import InputError, quoted
 from trials.core.formats.terms import Term
-from trials.core.memory.arm import ARM_NAME_PATTERN, Arm, require_style
+from trials.core.memory.arm import ARM_NAME_PATTERN, CEILING, Arm, require_style
 from trials.core.memory.companion import SUFFIX
 from trials.core.memory.history import PublicHistory, Style
 from trials.core.memory.methods.bm25 import Bm25
@@ -127,3 +127,9 @@ def describe(arm: Arm | Tag) -> Term:
 def build_packet(arm: Arm | str, public: PublicHistory, word_cap: int = DEFAULT_WORD_CAP) -> Packet:
     method = arm_named(arm) if isinstance(arm, str) else arm
     return method.packet_for(public, word_cap)
+
+
+def takes_a_rank(name: str, label: str | None) -> bool:
+    """False for a ceiling, and for an arm whose name shows that it is not held to the cap."""
+    is_capped = BUILT_IN[name].capped if name in BUILT_IN else not name.endswith(SUFFIX)
+    return is_capped and label != CEILING

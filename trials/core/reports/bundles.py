@@ -12,7 +12,8 @@ from msgspec.structs import fields
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.archives import HASHES, Archive
-from trials.core.reports.report import Report
+from trials.core.reports.estimates import Results
+from trials.core.runs import release_0_2
 from trials.core.runs.flags import flags_of
 from trials.core.runs.protocol import RunProtocol
 from trials.core.surrogates import utf8_lines
@@ -33,9 +34,9 @@ def readme_file(opening: Sequence[str], meanings: Mapping[str, str], limits: Seq
 
 
 class Verification(ABC):
-    """`faults` yields all that differs. If it yields nothing, `report` has the recomputed figures."""
+    """`faults` yields all that differs. If it yields nothing, `results` has the recomputed estimates."""
 
-    report: Report
+    results: Results
     # The hash that its owner could publish before the first answer.
     lock_hash: str
     # The hash in a run's PROTOCOL.md, where that is not the lock hash.
@@ -67,9 +68,10 @@ class Verification(ABC):
     def _recompute(self) -> Iterator[str]:
         """Ends with `_against_the_report`, unless a fault leaves nothing to compute from."""
 
-    def _against_the_report(self, report: Report) -> Iterator[str]:
-        self.report = report
-        yield from differences("report.json: $", self._document("report.json", dict), report.figures)
+    def _against_the_report(self, results: Results) -> Iterator[str]:
+        self.results = results
+        stored = release_0_2.as_todays_estimates(self._document("report.json", dict))
+        yield from differences("report.json: $", stored, results.parts[0].estimates)
 
     def _parsed(self, place: str, data: bytes, kind: type[T]) -> T:
         try:
@@ -105,6 +107,8 @@ def differences(path: str, stored: Any, again: Any) -> Iterator[str]:
     if isinstance(again, msgspec.Struct):
         again = _as_once_stored(again, stored)
     if isinstance(stored, dict) and isinstance(again, dict):
+        if path.endswith(".outcomes"):  # A metric may be newer than the bundle.
+            again = {name: rate for name, rate in again.items() if name in stored}
         for key in again | stored:
             pair = stored.get(key), again.get(key)
             yield from differences(f"{path}.{key}", *(map(bool, pair) if key in _PROSE else pair))

@@ -1,79 +1,133 @@
-"""Turns observations into the figures that every report has."""
+"""The one estimator. It computes rates, contrasts, verdicts and ranks from a table of trials.
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+It loads SciPy, so code on the start-up path imports it inside a function.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
+from statistics import fmean, median
+from typing import Any
 
+from msgspec import UNSET
 from msgspec.structs import asdict, replace
 
 from trials.core.memory.arm import CEILING
-from trials.core.memory.built_in import Tag
-from trials.core.reports.figures import PRIMARY, ArmContrast, ArmEstimates, Estimates, GateResult
+from trials.core.reports.estimates import (
+    ArmContrast,
+    ArmEstimates,
+    CategoryEstimate,
+    E,
+    Estimates,
+    GateResult,
+    Part,
+    Results,
+    Usage,
+)
+from trials.core.reports.table import MOST_UNANSWERED, Row, TrialTable
 from trials.core.runs.flags import PARTIAL
-from trials.core.stats import estimates, intervals
+from trials.core.stats.estimates import contrast, rate, verdict
 from trials.core.stats.gates import Gate
-from trials.core.stats.values import Contrast, Observation, Rate
-
-MOST_UNANSWERED = 0.05
-
-
-def is_damaged(dispositions: Sequence[str]) -> bool:
-    """Whether so many of an arm's trials were errors or refusals that its score tells more of the server."""
-    return sum(one in ("error", "refused") for one in dispositions) > MOST_UNANSWERED * len(dispositions)
+from trials.core.stats.intervals import holm
+from trials.core.stats.significance import rank_ranges
+from trials.core.stats.values import Contrast, Observation, Observed, Rate
 
 
 @dataclass
 class Estimator:
-    # Each condition, in order.
-    tags: Mapping[str, Tag]
-    # Takes a condition and a metric.
-    observe: Callable[[str, str], Sequence[Observation]]
-    # What a cluster is called.
-    cluster: str
-    # People differ, so their figures also get an interval over readers.
-    people: bool = False
-    # The conditions under which no answer was well formed. A gain over one of those shows nothing.
-    silent: Collection[str] = ()
-    # The conditions of which `is_damaged` holds. They settle no claim, either way.
-    damaged: Collection[str] = ()
-    # By condition and metric: why there is no such figure.
-    unknown: Mapping[tuple[str, str], str] = field(default_factory=dict)
-    flags: Sequence[str] = ()
-    # Every figure is a mean over samples, and not over clusters.
-    pooled: bool = False
+    """For the rows of one model, or one study's readers, at one cap."""
 
-    def figures(self, metrics: Sequence[str], gates: Sequence[Gate] = ()) -> Estimates:
-        """`metrics` are those besides `PRIMARY`."""
-        successes = {condition: self.observe(condition, PRIMARY) for condition in self.tags}
+    table: TrialTable
+    # By arm, in order.
+    rows: Mapping[str, Sequence[Row]]
+    # People differ, so their estimates also get an interval over readers.
+    people: bool = False
+    # The arms under which no answer was well formed. A gain over one of those shows nothing.
+    silent: Collection[str] = ()
+    # The arms of which `is_damaged` holds. They settle no claim, either way.
+    damaged: Collection[str] = ()
+    # By arm and metric: why there is no such estimate.
+    unknown: Mapping[tuple[str, str], str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._metrics = self.table.heading.metrics
+        self._weighting: dict[str, Any] = {"cluster": self.table.heading.words.cluster, "pooled": self._metrics.pooled}
+
+    def estimates(self, gates: Sequence[Gate] = (), without: Collection[str] = (), lead: str = "") -> Estimates:
+        """Compute what a bundle holds.
+
+        Args:
+            gates: The claims to judge.
+            without: Metrics to leave out.
+            lead: A metric besides success on which to contrast the arms.
+        """
+        success = self._metrics.success
+        others = [one.name for one in self._metrics if not one.is_error and one.name not in (success, *without)]
+        successes = {arm: self.observe(arm, success) for arm in self.rows}
         return Estimates(
             clusters=len({one.cluster for observed in successes.values() for one in observed}),
             conditions=[
                 ArmEstimates(
-                    **asdict(self._rate(observed)),
-                    condition=condition,
-                    label=self.tags[condition].label,
-                    outcomes={
-                        name: estimates.rate(self.observe(condition, name), cluster=self.cluster, pooled=self.pooled)
-                        for name in metrics
-                    },
+                    **asdict(self.rate(observed)),
+                    condition=arm,
+                    label=self.table.arms[arm].label,
+                    outcomes={name: rate(self.observe(arm, name), **self._weighting) for name in others},
                 )
-                for condition, observed in successes.items()
+                for arm, observed in successes.items()
             ],
             gates=[self.judge(gate) for gate in gates],
-            contrasts=self.other_contrasts(PRIMARY, gates),
-            flags=list(self.flags),
+            contrasts=self._ungated_contrasts(success, gates),
+            lead_contrasts=self._ungated_contrasts(lead, gates) if lead else UNSET,
+            categories={arm: self.by_category(arm) for arm in self.rows} if self.table.groups else UNSET,
+            flags=list(self.table.heading.flags),
         )
+
+    def completed(self, estimates: E) -> E:
+        """Add what a run's bundle lacks: ranks, usage, causes, and any metric that is newer than the bundle."""
+        ranks = self.ranks()
+        arms = []
+        for arm in estimates.conditions:
+            name = arm.condition
+            known = (self._metrics.success, *arm.outcomes)
+            lacking = {one.name: self.observe(name, one.name) for one in self._metrics if one.name not in known}
+            added = {metric: rate(observed, **self._weighting) for metric, observed in lacking.items() if observed}
+            failures = self.failures(name) if arm.failures is UNSET else arm.failures
+            usage = _usage(self.rows[name])
+            arms.append(replace(arm, outcomes=arm.outcomes | added, ranks=ranks[name], failures=failures, usage=usage))
+        return replace(estimates, conditions=arms)
+
+    def observe(self, arm: str, metric: str) -> list[Observation]:
+        return [] if (arm, metric) in self.unknown else self.table.observe(self.rows[arm], self._metrics[metric])
+
+    def rate(self, observed: Observed) -> Rate:
+        return rate(observed, people=self.people, **self._weighting)
+
+    def failures(self, arm: str) -> dict[str, int]:
+        """By cause."""
+        return dict(Counter(cause for row in self.rows[arm] for cause in row.causes))
+
+    def ranks(self) -> dict[str, dict[str, tuple[int, int]]]:
+        """By arm and metric: the best and the worst rank that the data allow."""
+        ranks: dict[str, dict[str, tuple[int, int]]] = {arm: {} for arm in self.rows}
+        ranked = [arm for arm in self.rows if self.table.arms[arm].ranked]
+        for metric in (metric.name for metric in self._metrics if metric.ranks):
+            observed = {arm: found for arm in ranked if (found := self.observe(arm, metric))}
+            for arm, own in rank_ranges(observed, people=self.people, pooled=self._metrics.pooled).items():
+                ranks[arm][metric] = own
+        return ranks
 
     def judge(self, gate: Gate) -> GateResult:
         conditions = [name for name in (gate.arm, gate.versus) if name]
         sides = [self.observe(name, gate.metric) for name in conditions]
-        figure = self._contrast(*sides) if gate.versus else self._rate(*sides)
-        judged = GateResult(**asdict(gate), **asdict(figure), verdict=estimates.verdict(gate, figure))
-        if PARTIAL in self.flags:
+        estimate = self._contrast(*sides) if gate.versus else self.rate(*sides)
+        judged = GateResult(**asdict(gate), **asdict(estimate), verdict=verdict(gate, estimate))
+        if PARTIAL in self.table.heading.flags:
             return replace(judged, verdict="NOT_TESTED", reason="The run is partial, so its gates get no verdict.")
-        if labelled := [self.tags[name] for name in conditions if self.tags[name].label not in (None, CEILING)]:
-            return replace(judged, verdict="NOT_TESTED", reason=f"{labelled[0].name} is labelled {labelled[0].label}.")
-        if ceilings := [name for name in conditions if self.tags[name].label == CEILING]:
+        labels = {name: self.table.arms[name].label for name in conditions}
+        if untested := [name for name in conditions if labels[name] not in (None, CEILING)]:
+            return replace(judged, verdict="NOT_TESTED", reason=f"{untested[0]} is labelled {labels[untested[0]]}.")
+        if ceilings := [name for name in conditions if labels[name] == CEILING]:
             judged = replace(judged, reason=f"{ceilings[0]} is labelled {CEILING}. {judged.reason or ''}".strip())
         for name in conditions:
             if reason := self.unknown.get((name, gate.metric)):
@@ -85,20 +139,67 @@ class Estimator:
             return replace(judged, verdict="INCONCLUSIVE", reason=f"No answer under {silent[0]} was well formed.")
         return judged
 
-    def other_contrasts(self, metric: str, gates: Sequence[Gate]) -> list[ArmContrast]:
-        """They are exploratory, and corrected together."""
-        successes = {condition: self.observe(condition, metric) for condition in self.tags}
+    def _ungated_contrasts(self, metric: str, gates: Sequence[Gate]) -> list[ArmContrast]:
+        """Contrast every two arms that no gate compares. These are exploratory, and are corrected together."""
+        observed = {arm: self.observe(arm, metric) for arm in self.rows}
         gated = [{gate.arm, gate.versus} for gate in gates if gate.metric == metric]
-        pairs = [pair for pair in combinations(successes, 2) if set(pair) not in gated]
-        contrasts = [self._contrast(successes[one], successes[other]) for one, other in pairs]
-        corrected = intervals.holm([contrast.p for contrast in contrasts])
+        pairs = [pair for pair in combinations(observed, 2) if set(pair) not in gated]
+        contrasts = [self._contrast(observed[one], observed[other]) for one, other in pairs]
+        corrected = holm([found.p for found in contrasts])
         return [
-            ArmContrast(**asdict(contrast), condition=one, versus=other, p_holm=p_holm, exploratory=True)
-            for (one, other), contrast, p_holm in zip(pairs, contrasts, corrected, strict=True)
+            ArmContrast(**asdict(found), condition=one, versus=other, p_holm=p_holm, exploratory=True)
+            for (one, other), found, p_holm in zip(pairs, contrasts, corrected, strict=True)
         ]
 
-    def _rate(self, observed: Sequence[Observation]) -> Rate:
-        return estimates.rate(observed, cluster=self.cluster, people=self.people, pooled=self.pooled)
+    def _contrast(self, one: Observed, other: Observed) -> Contrast:
+        return contrast(one, other, people=self.people, **self._weighting)
 
-    def _contrast(self, one: Sequence[Observation], other: Sequence[Observation]) -> Contrast:
-        return estimates.contrast(one, other, cluster=self.cluster, people=self.people, pooled=self.pooled)
+    def by_category(self, arm: str) -> list[CategoryEstimate]:
+        observed = {metric.name: self.observe(arm, metric.name) for metric in self._metrics if metric.by_category}
+        estimates = []
+        for group in self.table.groups:
+            members = set(group.samples)
+            for metric, observations in observed.items():
+                if own := [one for one in observations if one.sample in members]:
+                    estimates.append(
+                        CategoryEstimate(
+                            category=group.name,
+                            without_disputed=group.without_disputed,
+                            metric=metric,
+                            samples=len({one.sample for one in own}),
+                            rate=rate(own, **self._weighting),
+                            note=group.note,
+                        )
+                    )
+        return estimates
+
+
+def results_of(table: TrialTable) -> Results:
+    """Estimate everything in a table that has no stored estimates, such as one from `evaluate` or `compare`."""
+    parts = []
+    for (model, word_cap), rows in table.by_model_and_cap().items():
+        estimator = Estimator(table, rows)
+        parts.append(Part(model, word_cap, table.arms, estimator.completed(estimator.estimates())))
+    return Results(table.heading, parts)
+
+
+def _usage(rows: Sequence[Row]) -> Usage:
+    def known(name: str) -> list[float]:
+        return [value for row in rows if (value := getattr(row, name)) is not None]
+
+    def mean(name: str) -> float | None:
+        return fmean(values) if (values := known(name)) else None
+
+    costs = known("cost")
+    return Usage(
+        trials=len(rows),
+        errors=sum(row.disposition == "error" for row in rows),
+        packet_words=fmean(row.packet_words for row in rows),
+        input_tokens=mean("input_tokens"),
+        output_tokens=mean("output_tokens"),
+        cost=fmean(costs) if len(costs) == len(rows) else None,
+        total_cost=sum(costs) if len(costs) == len(rows) else None,
+        priced=any(row.priced for row in rows),
+        median_seconds=median(seconds) if (seconds := known("seconds")) else None,
+        source_turns=mean("source_turns"),
+    )

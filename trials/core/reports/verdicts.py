@@ -1,25 +1,67 @@
 """A gate and its verdict in words."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
 
 from trials.core.formats.tables import Percent, Points
 from trials.core.formats.terms import Term, difference, in_a_sentence
 from trials.core.memory.built_in import named
-from trials.core.reports.figures import GateResult
+from trials.core.reports.estimates import GateResult, Results
+from trials.core.reports.table import Heading
 from trials.core.stats.gates import Gate
+from trials.core.tasks.metrics import Metrics
 from trials.core.tasks.task import Words
 
 VERDICT_NAMES = {"MET": "Met", "NOT_MET": "Not met", "INCONCLUSIVE": "Inconclusive", "NOT_TESTED": "Not tested"}
+
+
+class Judged(NamedTuple):
+    """One gate's verdict for one model and cap."""
+
+    model: str
+    word_cap: int | None
+    gate: GateResult
+    sentence: str
+
+    def as_record(self) -> dict[str, object]:
+        """As the API and results.json give it."""
+        return {**msgspec.to_builtins(self.gate), "sentence": self.sentence}
+
+
+def verdicts_in(results: Results) -> list[Judged]:
+    judged = []
+    for part in results.parts:
+        was_retried = any(note.kind == "retry" for note in part.amendments)
+        for gate in part.estimates.gates:
+            judged.append(
+                Judged(part.model, part.word_cap, gate, sentence(gate, results.heading, was_retried=was_retried))
+            )
+    return judged
+
+
+def verdict_count(verdicts: Sequence[Judged]) -> str:
+    if not verdicts:
+        return "No gate was frozen, so there is no verdict, and every figure is exploratory."
+    counts = Counter(verdict.gate.verdict for verdict in verdicts)
+    tally = ", ".join(f"{count} {VERDICT_NAMES[name].lower()}" for name, count in sorted(counts.items()))
+    there_are = "There is 1 verdict" if len(verdicts) == 1 else f"There are {len(verdicts)} verdicts"
+    return (
+        f"{there_are}, one for each gate, model and cap: {tally}. "
+        "None is corrected for the others, so report them all, and not only those that were met."
+    )
 
 
 def verdict_of(gate: GateResult) -> Term:
     return Term(gate.verdict, VERDICT_NAMES[gate.verdict])
 
 
-def claim(gate: Gate | GateResult, words: Words) -> str:
+def claim(gate: Gate | GateResult, metrics: Metrics) -> str:
     """What the gate asks for, before there is any figure."""
     arm = named(gate.arm).plain
-    metric = _metric(gate, words)
+    metric = _metric(gate, metrics)
     if gate.versus is None:
         return f"{arm} has a rate of {metric} {_side(gate)} {Percent(gate.margin)}."
     other = in_a_sentence(named(gate.versus))
@@ -29,9 +71,9 @@ def claim(gate: Gate | GateResult, words: Words) -> str:
     return f"{arm} beats {other}{by} on {metric}."
 
 
-def subject(gate: GateResult, words: Words, arms: Term) -> Term:
+def subject(gate: GateResult, metrics: Metrics, arms: Term) -> Term:
     """For a table, whose next column has the margin."""
-    metric = words.metrics.get(gate.metric, gate.metric)
+    metric = metrics[gate.metric].title
     return Term(f"{gate.metric}, {arms}, {gate.side}", f"{metric}: {arms.plain}, {gate.side}")
 
 
@@ -39,8 +81,10 @@ def arms_of(gate: GateResult) -> Term:
     return difference(*map(named, gate.conditions))
 
 
-def sentence(gate: GateResult, words: Words, *, was_retried: bool) -> str:
-    parts = [f"{VERDICT_NAMES[gate.verdict]}: {_finding(gate, words)}", _needed(gate), *_intervals(gate, words)]
+def sentence(gate: GateResult, heading: Heading, *, was_retried: bool) -> str:
+    metrics = heading.metrics
+    words = heading.words
+    parts = [f"{VERDICT_NAMES[gate.verdict]}: {_finding(gate, metrics)}", _needed(gate), *_intervals(gate, words)]
     parts += filter(None, (gate.reason, gate.reader_reason))
     if with_all := gate.with_every_reader:
         parts.append(f"With the excluded readers put back, it is {_in_brief(with_all)}.")
@@ -57,9 +101,9 @@ def after_the_verdict(sentence: str) -> str:
     return sentence.partition(": ")[2]
 
 
-def _finding(gate: GateResult, words: Words) -> str:
+def _finding(gate: GateResult, metrics: Metrics) -> str:
     arm = named(gate.arm).plain
-    metric = _metric(gate, words)
+    metric = _metric(gate, metrics)
     if gate.estimate is None:
         return f"{arms_of(gate).plain} has no figure for {metric}."
     if gate.versus is None:
@@ -103,5 +147,5 @@ def _side(gate: Gate | GateResult) -> str:
     return "above" if gate.below is None else "below"
 
 
-def _metric(gate: Gate | GateResult, words: Words) -> str:
-    return words.metrics.get(gate.metric, gate.metric).lower()
+def _metric(gate: Gate | GateResult, metrics: Metrics) -> str:
+    return metrics[gate.metric].title.lower()

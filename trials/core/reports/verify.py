@@ -3,7 +3,7 @@
 from trials.core.errors import InputError
 from trials.core.formats.archives import Archive
 from trials.core.reports.bundles import Verification
-from trials.core.reports.run.bundle import COVER, RunVerification
+from trials.core.reports.run_bundle import COVER, RunVerification
 from trials.core.reports.study.verification import StudyVerification
 
 

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from trials.core.formats import jsontext
 from trials.core.formats.frozen import FrozenDocument
-from trials.core.formats.terms import readable_time
 from trials.core.runs import release_0_1, release_0_2
 from trials.core.runs.prompts import Prompts
 from trials.core.runs.protocol import RunProtocol
@@ -106,9 +105,9 @@ class EarlierRun(msgspec.Struct, frozen=True):
     # None for one that is too far back to have been compared.
     differences: list[str] | None
 
-    def __str__(self) -> str:
-        found = "not compared" if self.differences is None else "; ".join(self.differences) or "nothing differed"
-        return f"{readable_time(self.created_at)}, {self.id} ({self.status}): {found}"
+    @property
+    def what_differed(self) -> str:
+        return "not compared" if self.differences is None else "; ".join(self.differences) or "nothing differed"
 
 
 def _differences(path: str, old: Any, new: Any) -> Iterator[str]:

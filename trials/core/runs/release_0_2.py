@@ -1,4 +1,4 @@
-"""Lets a run that release 0.2 or 0.1 froze resume with the defaults of its time. These tables never change."""
+"""Reads the runs that releases 0.2 and 0.1 stored, and resumes them with the defaults of their time."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from msgspec.structs import fields, replace
 
 # By key: the default then, and the default since.
 _CHANGED_DEFAULTS = {"retries": (0, 2), "unwrap": (False, True), "max_tokens": (1024, None), "batch": (1, 20)}
+_RENAMED_METRICS = {"known": "known_successes", "null": "null_successes"}
 
 
 def with_its_defaults(today: Any, frozen: Any, key: str = "") -> Any:
@@ -17,3 +18,16 @@ def with_its_defaults(today: Any, frozen: Any, key: str = "") -> Any:
     if key == "memories":
         return {name: with_its_defaults(memory, frozen.get(name)) for name, memory in today.items()}
     return frozen if _CHANGED_DEFAULTS.get(key) == (frozen, today) else today
+
+
+def as_todays_summary(summary: dict[str, Any]) -> dict[str, Any]:
+    return {"spaces_left" if key == "banks_left" else key: value for key, value in summary.items()}
+
+
+def as_todays_estimates(estimates: dict[str, Any]) -> dict[str, Any]:
+    """Rename the metrics in a recall run's report.json. A bundle may hold anything, so odd shapes pass unchanged."""
+    arms = estimates.get("arms")
+    for arm in arms if isinstance(arms, list) else ():
+        if isinstance(arm, dict) and isinstance(outcomes := arm.get("outcomes"), dict):
+            arm["outcomes"] = {_RENAMED_METRICS.get(name, name): rate for name, rate in outcomes.items()}
+    return estimates

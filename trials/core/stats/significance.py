@@ -11,10 +11,10 @@ _TIE = 1e-9
 
 
 def corrected_tests(
-    pairs: Sequence[tuple[Observed, Observed]], cluster: str = "family", *, pooled: bool = False
+    pairs: Sequence[tuple[Observed, Observed]], cluster: str = "family", *, people: bool = False, pooled: bool = False
 ) -> list[Tested]:
     """The correction is over the pairs that can be tested, so arms that always agree cost the others no power."""
-    contrasts = [estimates.contrast(one, other, cluster=cluster, pooled=pooled) for one, other in pairs]
+    contrasts = [estimates.contrast(one, other, cluster=cluster, people=people, pooled=pooled) for one, other in pairs]
     made = {index: p for index, contrast in enumerate(contrasts) if (p := _p_value(contrast)) is not None}
     corrected = dict(zip(made, intervals.holm(list(made.values())), strict=True))
     return [Tested(contrast, corrected.get(index)) for index, contrast in enumerate(contrasts)]
@@ -29,12 +29,14 @@ def _p_value(contrast: Contrast) -> float | None:
     return 2 * 0.5**contrast.clusters
 
 
-def rank_ranges(observed: Mapping[str, Observed], *, pooled: bool = False) -> dict[str, tuple[int, int]]:
+def rank_ranges(
+    observed: Mapping[str, Observed], *, people: bool = False, pooled: bool = False
+) -> dict[str, tuple[int, int]]:
     """The best rank is one more than the number that beat it. The worst is the last, less the number that it beats."""
     best = dict.fromkeys(observed, 1)
     worst = dict.fromkeys(observed, len(observed))
     pairs = list(combinations(observed, 2))
-    tests = corrected_tests([(observed[one], observed[other]) for one, other in pairs], pooled=pooled)
+    tests = corrected_tests([(observed[one], observed[other]) for one, other in pairs], people=people, pooled=pooled)
     for pair, test in zip(pairs, tests, strict=True):
         if test.direction:
             winner, loser = pair[:: test.direction]

@@ -53,6 +53,8 @@ class Tested(NamedTuple):
         """1 if the first side is significantly higher, -1 if it is significantly lower, and otherwise 0."""
         if self.p_holm is None or self.p_holm >= _LEVEL or not self.contrast.estimate:
             return 0
+        if (over_readers := self.contrast.reader_interval) and over_readers[0] <= 0 <= over_readers[1]:
+            return 0
         return 1 if self.contrast.estimate > 0 else -1
 
 

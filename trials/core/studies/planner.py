@@ -16,7 +16,7 @@ from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.schedule import Design, Entry, design_study
 from trials.core.studies.schedule.arms import rotate_arms
 from trials.core.tasks.revision.claims import ILLUSTRATIVE_FIXTURE
-from trials.core.tasks.revision.scoring.error_rates import TARGET_ERRORS
+from trials.core.tasks.revision.scoring.metrics import TARGET_ERRORS
 
 # Assumptions, not measurements. A pilot's time on task is the better guide.
 WORDS_A_MINUTE = 200

@@ -17,7 +17,7 @@ from trials.core.studies.integrity import DISCLOSURE
 from trials.core.studies.recruitment import Recruitment, recruitment_faults
 from trials.core.surrogates import is_plain
 from trials.core.tasks.revision.protocol import RevisionProtocol
-from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS, METRICS, PAIR_CORRECT
+from trials.core.tasks.revision.scoring.metrics import ERROR_MEANINGS, GATE_METRICS, PAIR_CORRECT
 
 SLUG_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$"
 MAX_READERS = 10_000
@@ -83,7 +83,7 @@ def _faults(protocol: StudyProtocol) -> Iterator[str]:
     if protocol.recruitment and protocol.feedback == "immediate":
         yield "feedback: it cannot be immediate with recruitment, since anyone with the link could collect the keys."
     yield from arm_faults(protocol.arms)
-    yield from gate_faults(protocol.gates, protocol.arms, METRICS, ERROR_MEANINGS)
+    yield from gate_faults(protocol.gates, protocol.arms, GATE_METRICS, ERROR_MEANINGS)
 
 
 def study_protocol(document: Any) -> StudyProtocol:

@@ -8,7 +8,6 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import msgspec
 
 from trials.core.errors import InputError
-from trials.core.memory.built_in import Tag
 from trials.core.memory.interface import Turn
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.prompts import Prompt, Prompts
@@ -16,6 +15,7 @@ from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.results import Grade
 from trials.core.runs.sampling import chosen
 from trials.core.runs.trace import Trace
+from trials.core.tasks.metrics import SUCCESS, Metrics
 
 Public = TypeVar("Public")
 Sealed = TypeVar("Sealed")
@@ -30,27 +30,6 @@ class Sample(msgspec.Struct, Generic[Public, Sealed], frozen=True):
     cluster: str
     public: Public
     sealed: Sealed
-
-
-class Metric(NamedTuple):
-    """A figure besides success. It is 0 or 1 on each sample to which it applies."""
-
-    name: str
-    title: str
-    # Its count's key in a run's summary, where a release has fixed one other than the name.
-    released_key: str = ""
-
-    @property
-    def count_key(self) -> str:
-        return self.released_key or self.name
-
-
-class JointMetric(NamedTuple):
-    """It is 1 if both samples that share a value in the column `group` have 1 in the column `of`."""
-
-    name: str
-    group: str
-    of: str
 
 
 class Group(msgspec.Struct, frozen=True):
@@ -71,7 +50,6 @@ class Words(NamedTuple):
     condition: str
     cluster: str
     clusters: str
-    success: str = "success rate"
     # How a withheld answer scores.
     withholding: str = "A withheld answer or an error is no success."
     # What an answer is that is no success.
@@ -80,8 +58,6 @@ class Words(NamedTuple):
     limited: str = ""
     # A condition's key in results.json, if it is not `condition`.
     condition_key: str = ""
-    # What pages call each metric that a gate can be on.
-    metrics: Mapping[str, str] = {}
 
     @property
     def limit_counts(self) -> str:
@@ -100,29 +76,13 @@ class Task(ABC, Generic[Public, Sealed]):
     protocol_type: type[RunProtocol]
     dataset_type: type[Any]
     prompts: Prompts
-    metrics: Sequence[Metric] = ()
-    # What trials.csv and summary.csv call a success.
-    success_column = "success"
-    joint_metrics: Sequence[JointMetric] = ()
+    metrics = Metrics([SUCCESS])
     # Raise it when any trace would get another grade, and keep grading by `frozen.scorer_version`.
     scorer_version = 1
     # Whether the model reviews itself when no other reviewer is picked on the page.
     reviews_itself = False
-    # Whether a figure is a mean over samples. Otherwise each cluster counts once, whatever its size.
-    pooled = False
-    # The titles of the scores that run from 0 to 1 on a single sample, by column. The first leads the report.
-    fractions: Mapping[str, str] = {}
-    # The titles of the scores that each group gets, by column.
-    group_metrics: Mapping[str, str] = {}
-    # For each score that rests on a memory's sources: the column that counts all of them, and not only those that fit.
-    claims: Mapping[str, str] = {}
     # Whether a run writes each condition's answers for an outside judge.
     has_hypotheses = False
-
-    @property
-    def unit(self) -> str:
-        """What has an equal weight in a figure."""
-        return self.words.sample if self.pooled else self.words.cluster
 
     @abstractmethod
     def prompt(self, public: Public) -> Prompt: ...
@@ -131,16 +91,6 @@ class Task(ABC, Generic[Public, Sealed]):
     def score(self, sample: Sample[Public, Sealed], trace: Trace, frozen: Frozen) -> Grade:
         """Any trace gets a grade, even one with no draft."""
 
-    @property
-    def headlines(self) -> dict[str, str]:
-        """The titles of the metrics by which conditions are ranked and regressions are sought."""
-        return {self.success_column: self.words.success.capitalize()}
-
-    def scores_of(self, grade: Grade) -> dict[str, float | None]:
-        """A trial's scores in trials.csv, by column."""
-        others = {metric.count_key: grade.metrics.get(metric.name) for metric in self.metrics}
-        return {self.success_column: int(grade.success), **others}
-
     def hypothesis(self, grade: Grade, trace: Trace) -> str:
         """A trial's answer, as an outside judge would be given it."""
         return trace.draft or ""
@@ -148,10 +98,6 @@ class Task(ABC, Generic[Public, Sealed]):
     def load_scorer(self) -> None:
         """Import what scoring needs and is slow to import, before several threads all try to."""
         return
-
-    def tags(self, protocol: RunProtocol) -> dict[str, Tag]:
-        """How each condition is shown."""
-        return {name: Tag(name, name, None) for name in protocol.condition_names}
 
     def sources(self, dataset: Any) -> Mapping[str, Sequence[Turn]]:
         """What each owner's space is given, under a condition that searches a memory."""
@@ -219,10 +165,6 @@ class SelfContainedTask(Task[Public, Sealed]):
 
     def groups(self, dataset: Any) -> Sequence[Group]:
         return ()
-
-    def observations(self, grade: Grade) -> Mapping[str, float | None]:
-        """What a trial adds to the report's figures, by metric."""
-        return {self.success_column: int(grade.success), **grade.metrics}
 
     def columns_of(self, sample: Sample[Public, Sealed]) -> dict[str, str | None]:
         """What trials.csv says of a sample."""

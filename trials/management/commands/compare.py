@@ -8,13 +8,14 @@ from django.core.management.base import CommandError
 from trials.core.errors import InputError
 from trials.core.formats.tables import as_text
 from trials.core.formats.terms import counted
-from trials.core.reports.scores.comparison import CLUSTERS_OF_A_COLLAPSE, MOST_COMPARED, Comparison, compare
-from trials.core.reports.scores.comparison_tables import basis, comparison_parts, regression_line
-from trials.core.reports.scores.sheet import TrialTable
+from trials.core.reports.comparison import CLUSTERS_OF_A_COLLAPSE, MOST_COMPARED, Comparison, compare
+from trials.core.reports.comparison_tables import basis, comparison_panels, regression_line
+from trials.core.reports.table import TrialTable
 from trials.core.surrogates import utf8_lines
 from trials.management import result_folders
 from trials.management.base import BenchCommand, write_output
-from trials.presentation import comparison_files
+from trials.presentation import report_files
+from trials.presentation.reports import report_of_comparison
 
 
 class Command(BenchCommand):
@@ -38,23 +39,23 @@ class Command(BenchCommand):
             raise InputError("--fail-on-regression takes two folders: BASE and NEW.")
         if out and result_folders.holds_results(out):
             raise InputError(f"{out} holds a run, whose report this would replace. Give --out another folder.")
-        sheets, unread = _read(folders)
-        found = compare(sheets, across_arms=not fail_on_regression) if sheets else None
+        tables, unread = _read(folders)
+        found = compare(tables, across_arms=not fail_on_regression) if tables else None
         left_out = unread + (found.left_out if found else [])
-        if found is None or len(found.overviews) < min(2, len(folders)):
+        if found is None or len(found.results) < min(2, len(folders)):
             raise InputError("There is nothing to compare.", left_out)
         found = found._replace(left_out=left_out)
         write_output(utf8_lines(_lines(found)))
         for warning in found.heading.all_warnings:
             self.note(f"Warning: {warning}")
         if out:
-            result_folders.write_files(comparison_files.files(found), out)
+            result_folders.write_files(report_files.files_of(report_of_comparison(found)), out)
         if fail_on_regression:
             self._require_no_regression(found)
 
     def _require_no_regression(self, found: Comparison) -> None:
         tested = [difference for difference in found.differences if difference.is_testable]
-        clusters = found.heading.of_task.words.clusters
+        clusters = found.heading.words.clusters
         if not tested:
             raise InputError(f"Nothing can be tested. That takes an arm that both have, on two {clusters} or more.")
         if lower := [regression_line(difference) for difference in tested if difference.is_regression]:
@@ -65,7 +66,7 @@ class Command(BenchCommand):
             raise InputError(
                 f"A score fell from 100% to 0%, but testing that takes {CLUSTERS_OF_A_COLLAPSE} {clusters}."
             )
-        base, new = ({one.setting.arm for one in overview.settings} for overview in found.overviews.values())
+        base, new = ({one.setting.arm for one in results.arms} for results in found.results.values())
         if base - new and new - base:
             raise InputError(f"{min(new - base)} is not tested against {min(base - new)}. Give the two the same name.")
         self.stdout.write(
@@ -75,27 +76,27 @@ class Command(BenchCommand):
 
 
 def _read(folders: Sequence[Path]) -> tuple[dict[str, TrialTable], list[str]]:
-    """The sheets by name, and why each other folder is left out."""
+    """The tables by name, and why each other folder is left out."""
     names = [folder.resolve().name for folder in folders]
     if len(set(names)) < len(names):
         names = list(map(str, folders))
     if len(set(names)) < len(names):
         names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
-    sheets = {}
+    tables = {}
     unread = []
     for name, folder in zip(names, folders, strict=True):
         try:
-            sheets[name] = result_folders.read_sheet(folder)
+            tables[name] = result_folders.read_table(folder)
         except InputError as error:
             unread.append(f"{folder} is left out: {error}")
-    return sheets, unread
+    return tables, unread
 
 
 def _lines(found: Comparison) -> Iterator[str]:
-    for part in comparison_parts(found).values():
-        table = part.table.without(["Note", *part.in_common])
-        yield from as_text(table._replace(title=f"{table.title}. {part.said_once}".strip()))
+    for panel in comparison_panels(found).values():
+        table = panel.table.without(["Note", *panel.in_common])
+        yield from as_text(table._replace(title=f"{table.title}. {panel.said_once}".strip()))
         yield ""
     yield basis(found)
-    yield from (f"{name}: {overview.heading.source}" for name, overview in found.overviews.items())
+    yield from (f"{name}: {results.heading.source}" for name, results in found.results.items())
     yield from found.left_out

@@ -11,7 +11,7 @@ from trials.core.memory.companion import SUFFIX
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.tasks.revision.checks.results import BaselineRow, Checks, OracleRow
 from trials.core.tasks.revision.checks.tally import run_checks
-from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS
+from trials.core.tasks.revision.scoring.metrics import ERROR_MEANINGS
 from trials.management.arms import ARM_HELP, arm_argument
 from trials.management.base import BenchCommand, corpus_argument, positive, write_output
 

@@ -5,12 +5,12 @@ from trials.core.evaluation import read_corpus
 from trials.core.formats.tables import as_text
 from trials.core.memory.built_in import arms_for
 from trials.core.memory.packet import Packet
-from trials.core.reports.scores.overview import overview_of
-from trials.core.reports.scores.tables import paper_table
+from trials.core.reports.estimator import results_of
+from trials.core.reports.tables import paper_table
 from trials.core.surrogates import utf8_lines
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
-from trials.core.tasks.revision.scoring.score import EVIDENCE_SHARE
+from trials.core.tasks.revision.scoring.metrics import EVIDENCE_SHARE, METRICS
 from trials.core.tasks.revision.scoring.scorer import Scorer
 from trials.management.base import BenchCommand, write_output
 
@@ -29,9 +29,11 @@ class Command(BenchCommand):
         self.note(f"Generating {2 * _FAMILIES} team chats of {_MESSAGES:,} messages, and asking each built-in memory…")
         corpus = generate_corpus("quickstart", _FAMILIES, _MESSAGES, seed, style="thread")
         arms = list(arms_for("thread").values())
-        overview = overview_of(read_corpus(corpus, _oracle, "oracle", arms, {}, _CAPS))
-        kept = paper_table(overview, EVIDENCE_SHARE, "Share of the needed messages that each memory kept")
-        proved = paper_table(overview, "primary", "Share of questions that a perfect reader can then answer and prove")
+        results = results_of(read_corpus(corpus, _oracle, "oracle", arms, {}, _CAPS))
+        kept = paper_table(results, METRICS[EVIDENCE_SHARE], "Share of the needed messages that each memory kept")
+        proved = paper_table(
+            results, METRICS["primary"], "Share of questions that a perfect reader can then answer and prove"
+        )
         lines = [
             *as_text(kept.without(["Model", "Rank"])),
             "",

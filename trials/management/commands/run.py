@@ -1,4 +1,5 @@
 from argparse import ArgumentParser
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -8,10 +9,11 @@ from django.core.management.base import CommandError
 from trials.adapters.calls import secret_of
 from trials.core.errors import InputError, ServiceError
 from trials.core.formats.protocol_files import read_document
-from trials.core.memory.built_in import describe
-from trials.core.reports.run.wording import flag_cautions, on_malformed_drafts, scores_line, warnings
-from trials.core.reports.scores.experiment import verdict_count
-from trials.core.reports.scores.tables import console_lines
+from trials.core.reports.cautions import flag_cautions, on_malformed_drafts, scores_line, warnings
+from trials.core.reports.estimates import Results
+from trials.core.reports.findings import findings, name_of_run, warnings_about
+from trials.core.reports.tables import console_lines
+from trials.core.reports.verdicts import verdict_count, verdicts_in
 from trials.core.runs.flags import after_a_name
 from trials.core.surrogates import utf8_lines
 from trials.management import result_folders
@@ -25,16 +27,14 @@ from trials.management.base import (
     write_output,
 )
 from trials.models import Run, User
-from trials.presentation import experiment_files, report_files, run_files
+from trials.presentation import report_files, run_files
 from trials.queries import experiments, runs
-from trials.services.runs import command_execution, dry_runs, freezing, resolving, score_sheets
-from trials.services.runs.experiment_viewing import ExperimentView
+from trials.services.runs import command_execution, dry_runs, freezing, resolving, tabulation
 from trials.services.runs.stores.base import Resolved
-from trials.services.runs.viewing import RunView
+from trials.services.runs.viewing import ExperimentView
 
 _MOST_WARNINGS_OF_RUNS = 5
 _MOST_SPACES_NAMED = 5
-_NOT_SCORED_AGAIN = "A key has been corrected, and a worker has yet to score the answers again."
 
 
 class Command(BenchCommand):
@@ -70,20 +70,20 @@ class Command(BenchCommand):
                 self.note(notice)
             self._carry_out(first, resolved, out, retry_errors=options["retry_errors"], use_cache=options["cache"])
             view = _write_results(first, out)
-        if left := [space for run in view.runs if run.summary for space in run.summary.spaces_left]:
+        if left := view.spaces_left:
             more = f" and {len(left) - _MOST_SPACES_NAMED:,} more" if len(left) > _MOST_SPACES_NAMED else ""
             self.note(f"Spaces that were not deleted from the memory: {', '.join(left[:_MOST_SPACES_NAMED])}{more}.")
         if view.spent:
             self.note(f"Spent: {view.spent}.")
         if view.status != Run.Status.FINISHED:
-            what = "experiment" if first.experiment else "run"
-            raise CommandError(f"The {what} is {view.status}. {view.message}\nRun the same command again to resume.")
-        if first.experiment:
-            self._print_experiment(view, out)
-        else:
-            self._print_run(view.first, out)
+            raise CommandError(
+                f"The {view.experiment.noun} is {view.status}. {view.message}\nRun the same command again to resume."
+            )
+        if view.results is None:
+            raise CommandError("A key has been corrected, and a worker has yet to score the answers again.")
+        self._print_results(view, view.results, out)
         if options["require_gates"]:
-            _require_gates(view)
+            _require_gates(view.results)
         return None
 
     def _same_run(self, out: Path, resolved: Resolved) -> Run | None:
@@ -93,9 +93,7 @@ class Command(BenchCommand):
         if changes := _obstacles_to_resuming(experiment.runs, resolved):
             raise InputError(f"{out} holds another run. Use a new folder, or undo these changes:", changes)
         command_execution.reprice(first, resolved.every_run)
-        self.note(
-            f"Resuming {first.experiment or first.uuid}, with {experiment.done} of {experiment.planned} trials done."
-        )
+        self.note(f"Resuming {experiment.id}, with {experiment.done} of {experiment.planned} trials done.")
         return first
 
     def _carry_out(self, first: Run, resolved: Resolved, out: Path, *, retry_errors: bool, use_cache: bool) -> None:
@@ -104,9 +102,7 @@ class Command(BenchCommand):
         if not retry_errors and experiment.current.status == Run.Status.FINISHED:
             return
         _require_secrets(resolved)
-        view = ExperimentView(experiment, None)
-        frozen = experiment_files.FILES["PROTOCOL.md"](view) if first.experiment else run_files.protocol_md(view.first)
-        write_output(frozen or (), str(out / "PROTOCOL.md"))
+        write_output(run_files.protocol_md(ExperimentView(experiment, None)), str(out / "PROTOCOL.md"))
         try:
             with progress_bars() as show:
                 command_execution.host(
@@ -134,49 +130,48 @@ class Command(BenchCommand):
         if problems:
             raise CommandError("\n".join(problems))
 
-    def _print_run(self, view: RunView, out: Path) -> None:
-        outcomes = view.outcomes
-        if view.summary is None or outcomes is None:
-            raise CommandError(_NOT_SCORED_AGAIN)
-        for name, shown in view.tags.items():
-            counts = outcomes.counts(name)
-            self.stdout.write(f"{describe(shown)}: {counts['successes']}/{counts['trials']}")
-        for gate, sentence in view.report.verdicts if view.report else ():
-            self.stdout.write(f"{gate.name}: {sentence}")
-        self.stdout.flush()
-        for line in view.report.lead_lines() if view.report else ():
-            self.note(line)
-        if view.overview:
-            self.note("\n".join(["", *console_lines(view.overview), ""]))
-        found = [
-            *flag_cautions(view.frozen, view.summary, view.pricing),
-            *warnings(view.frozen, view.summary),
-            *on_malformed_drafts(view.frozen, [view.summary]),
-            *(view.report.memory_warnings() if view.report else ()),
-        ]
-        self._print_warnings(found, view.errors_to_retry)
-        self.note(f"Read {out / 'REPORT.md'} for what these figures mean, and their limits.")
-        self.stdout.write(f"Scores{after_a_name(view.flags)}: {scores_line(outcomes, view.tags)}")
-
-    def _print_experiment(self, view: ExperimentView, out: Path) -> None:
-        if view.overview is None:
-            raise CommandError(_NOT_SCORED_AGAIN)
-        lines = [*console_lines(view.overview), "", verdict_count(view.verdicts)]
-        lines += [f"{gate.name}, {model} at {cap:,} words: {sentence}" for model, cap, gate, sentence in view.verdicts]
-        write_output(utf8_lines(lines))
-        heading = view.overview.heading
-        shown = heading.warnings + heading.warnings_of_parts[:_MOST_WARNINGS_OF_RUNS]
-        if more := len(heading.all_warnings) - len(shown):
-            shown.append(f"the report has {more} more about single runs.")
-        shown += on_malformed_drafts(view.first.frozen, [run.summary for run in view.runs if run.summary])
-        self._print_warnings(shown, view.experiment.errors)
-        self.note(f"Open {out / 'report.html'} for the charts, and the limits of these figures.")
-
-    def _print_warnings(self, found: list[str], errors: int) -> None:
-        for warning in found:
+    def _print_results(self, view: ExperimentView, results: Results, out: Path) -> None:
+        """Scripts read standard output, so a single run's tables go to standard error with the warnings."""
+        tables = [*console_lines(results), "", *findings(results)]
+        summaries = [one.summary for one in view.runs if one.summary]
+        write_output(utf8_lines(_run_lines(results) if view.is_single else _experiment_lines(results, tables)))
+        if view.is_single:
+            self.note("\n".join(["", *tables, ""]))
+        for warning in (*_warnings(view, results), *on_malformed_drafts(view.first.frozen, summaries)):
             self.note(f"Warning: {warning}")
-        if errors:
+        if view.experiment.errors:
             self.note("To try the errors again, run the same command with --retry-errors.")
+        self.note(
+            f"Open {out / 'report.html'} or REPORT.md for why answers failed, the cost, and the limits of the claim."
+        )
+        if view.is_single:
+            scores = scores_line(summaries[0], view.first.conditions, results.parts[0].estimates.conditions)
+            self.stdout.write(f"Scores{after_a_name(view.flags)}: {scores}")
+
+
+def _run_lines(results: Results) -> Iterator[str]:
+    yield from (f"{arm.name}: {arm.estimates.successes}/{arm.estimates.trials}" for arm in results.arms)
+    yield from (f"{judged.gate.name}: {judged.sentence}" for judged in verdicts_in(results))
+
+
+def _experiment_lines(results: Results, tables: Iterable[str]) -> Iterator[str]:
+    judged = verdicts_in(results)
+    yield from (*tables, "", verdict_count(judged))
+    yield from (f"{gate.name}, {name_of_run(model, cap)}: {sentence}" for model, cap, gate, sentence in judged)
+
+
+def _warnings(view: ExperimentView, results: Results) -> Iterator[str]:
+    """For a single run, only those about its calls and its memories. The report has the rest."""
+    run = view.first
+    if view.is_single and run.summary:
+        yield from flag_cautions(run.frozen, run.summary, run.pricing)
+        yield from warnings(run.frozen, run.summary)
+        yield from (warning for memory in results.parts[0].memories for warning in warnings_about(memory))
+        return
+    heading = results.heading
+    yield from heading.warnings + heading.warnings_of_parts[:_MOST_WARNINGS_OF_RUNS]
+    if (more := len(heading.warnings_of_parts) - _MOST_WARNINGS_OF_RUNS) > 0:
+        yield f"the report has {more} more about single runs."
 
 
 def _obstacles_to_resuming(stored: list[Run], resolved: Resolved) -> list[str]:
@@ -196,17 +191,14 @@ def _new_run(out: Path, resolved: Resolved, owner: User | None) -> Run:
 
 def _write_results(first: Run, out: Path) -> ExperimentView:
     for run in runs.together_with(first).filter(status=Run.Status.FINISHED):
-        score_sheets.analyse_run(run)  # No worker need be running, so the command does a worker's part.
+        tabulation.analyse_run(run)  # No worker need be running, so the command does a worker's part.
     view = ExperimentView(experiments.of(first), None)
-    if first.experiment:
-        result_folders.write_experiment(view, out)
-    else:
-        result_folders.write_run(view.first, out)
+    result_folders.write_results(view, out)
     return view
 
 
-def _require_gates(view: ExperimentView) -> None:
-    verdicts = [gate.verdict for run in view.runs if run.report for gate in run.report.figures.gates]
+def _require_gates(results: Results) -> None:
+    verdicts = [judged.gate.verdict for judged in verdicts_in(results)]
     if not verdicts:
         raise CommandError("--require-gates: the protocol has no gate, so none is MET.")
     if unmet := len(verdicts) - verdicts.count("MET"):

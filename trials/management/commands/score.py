@@ -11,7 +11,8 @@ from trials.core.formats.terms import counted
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.tasks.revision.claims import LIMITS
 from trials.core.tasks.revision.files.answers import score_lines
-from trials.core.tasks.revision.scoring.score import EVIDENCE_SHARE, OUTCOMES
+from trials.core.tasks.revision.scoring.metrics import EVIDENCE_SHARE
+from trials.core.tasks.revision.scoring.score import OUTCOMES
 from trials.management.base import BenchCommand, corpus_argument, positive, read_input, write_output
 
 

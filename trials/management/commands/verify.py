@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from trials.core.formats.archives import open_archive
-from trials.core.reports.verdicts import after_the_verdict
+from trials.core.reports.verdicts import after_the_verdict, verdicts_in
 from trials.core.surrogates import utf8_lines
 from trials.management.base import BenchCommand, write_output
 
@@ -27,16 +27,19 @@ class Command(BenchCommand):
         if faults:
             _print([f"DIFFERS  {fault}" for fault in faults[:_MOST_LISTED]])
             raise CommandError(f"The bundle does not verify. Differences: {len(faults)}. The first: {faults[0]}")
-        report = verification.report
-        lines = [f"OK  {report.source}"]
+        heading = verification.results.heading
+        lines = [f"OK  {heading.source}"]
         lines += [f"Lock hash {verification.lock_hash}" + ("" if lock_hash else ". Compare it with the published one.")]
         if verification.run_hash and not lock_hash:
             lines += [f"If it was the run's PROTOCOL.md that was published, its hash is {verification.run_hash}."]
         lines += filter(None, [verification.caveat])
-        lines += [f"{gate.name}: {gate.verdict}. {after_the_verdict(text)}" for gate, text in report.verdicts]
+        lines += [
+            f"{gate.name}: {gate.verdict}. {after_the_verdict(text)}"
+            for _, _, gate, text in verdicts_in(verification.results)
+        ]
         _print(lines)
-        warnings = [warning for warning in report.warnings if warning not in report.limits]
-        self.note("\n".join([*warnings, "Limits", *(f"- {limit}" for limit in report.limits)]))
+        warnings = [warning for warning in heading.warnings if warning not in heading.limits]
+        self.note("\n".join([*warnings, "Limits", *(f"- {limit}" for limit in heading.limits)]))
 
 
 def _print(lines: list[str]) -> None:

@@ -1,3 +1,4 @@
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil, floor, log10
@@ -8,12 +9,12 @@ from trials.core.stats.values import Rate
 from trials.presentation.charts.base import COLOURS, Chart, clipped
 
 _LEFT = 48
-_RIGHT = 710
 _GAP = 16
 _INSET = 22
 _PLOT_HEIGHT = 180
 _PANEL_PITCH = _PLOT_HEIGHT + 54
-_PANELS_A_ROW = 3
+_NARROWEST_PANEL = 240
+_PHONE_WIDTH = 340
 _MOST_TICKS = 5
 _LETTER_WIDTH = 6.6
 # In an order that keeps the two blues apart.
@@ -47,18 +48,25 @@ class CurveChart(Chart):
     captions: Sequence[str]
     # The only places on the axis that have points. The curves are set a little apart there, so that none is hidden.
     steps: Sequence[int] = ()
+    width: int = Chart.width
     template = "charts/curves.svg"
+    phone_template = "charts/curves_phone.html"
     axis_height = 58
 
     def __post_init__(self) -> None:
+        self._right = self.width - 10
         curves = [curve for panel in self.panels.values() for curve in panel]
         self._dashed = {curve.name: curve.dashed for curve in curves}
         self._ticks = self.steps or _round_ticks([x for curve in curves for x, _ in curve.points])
-        self._columns = min(len(self.panels), _PANELS_A_ROW)
-        self._panel_width = (_RIGHT - _LEFT + _GAP) // self._columns - _GAP
+        self._columns = min(len(self.panels), self.width // _NARROWEST_PANEL)
+        self._panel_width = (self._right - _LEFT + _GAP) // self._columns - _GAP
         self._top = max(entry["y"] for entry in self.legend()) + 42
         self.bottom = self._top + (ceil(len(self.panels) / self._columns) - 1) * _PANEL_PITCH + _PLOT_HEIGHT
-        self.middle = (_LEFT + _RIGHT) // 2
+        self.middle = (_LEFT + self._right) // 2
+
+    def for_a_phone(self) -> "CurveChart":
+        """One panel to a row. The page prints the title and the captions as text."""
+        return dataclasses.replace(self, captions=(), width=_PHONE_WIDTH)
 
     def _look(self, name: str) -> dict[str, str]:
         number = list(self._dashed).index(name)
@@ -73,7 +81,7 @@ class CurveChart(Chart):
         y = 42
         for name in self._dashed:
             width = 58 + round(_LETTER_WIDTH * len(plain(name)))
-            if x + width > _RIGHT and x > _LEFT:
+            if x + width > self._right and x > _LEFT:
                 x = _LEFT
                 y += 18
             yield {"name": plain(name), "x": x, "y": y, **self._look(name)}

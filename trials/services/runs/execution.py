@@ -18,7 +18,7 @@ from trials.errors import ConflictError
 from trials.models import Job, Role, Run, RunShare, RunTrial, User
 from trials.queries import runs
 from trials.services.operations import jobs, log
-from trials.services.runs import freezing, outages, permission, resolving, retrying, score_sheets, shares, spending
+from trials.services.runs import freezing, outages, permission, resolving, retrying, shares, spending, tabulation
 from trials.services.runs.runner import Runner, has_spaces_to_delete
 from trials.services.transactions.row_locks import lock_run_row, lock_together
 
@@ -121,7 +121,7 @@ def advance(run_id: int, step: Callable[[], None]) -> None:
         runner.prepare()
         runner.reopen_passing_errors()
         runner.finish()
-        score_sheets.tabulate(run)
+        tabulation.tabulate(run)
         _start_the_next(run)
     runner.delete_spaces_if_cancelled()
     with transaction.atomic():

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import msgspec
 from django.utils import timezone
 
-from trials.core.reports.figures import AmendmentNote
-from trials.core.reports.run.wording import scores_line
+from trials.core.reports.cautions import scores_line
+from trials.core.reports.estimates import AmendmentNote
 from trials.models import Run, User
 from trials.queries import runs
 from trials.services.operations import log
@@ -30,7 +30,7 @@ def _reopen(actor: User | None, run: Run) -> int:
     if summary := runs.summary_of(run):
         store = store_of(run)
         text = f"Trials that had ended in an error were tried again: {count}. "
-        text += f"The scores before that: {scores_line(summary, store.tags(run))}."
+        text += f"The scores before that: {scores_line(summary, runs.condition_names(run))}."
         note = AmendmentNote("retry", timezone.now().isoformat(timespec="seconds"), None, text)
         run.amendments = [*run.amendments, msgspec.to_builtins(note)]
         if _needs_its_memory_again(run):

@@ -13,7 +13,7 @@ from django.utils import timezone
 from trials.core.errors import TRANSIENT_KINDS, InputError, ServiceError
 from trials.core.formats import jsontext
 from trials.core.memory.arm import ArmError
-from trials.core.reports.run.summary import summarise
+from trials.core.reports.calls import summarise
 from trials.core.runs import readiness
 from trials.core.runs.pipeline import Pipeline
 from trials.core.runs.readiness import Ingestion, NotReadyError

@@ -8,10 +8,9 @@ from django.db import transaction
 
 from trials.core.formats.archives import archive_of
 from trials.core.reports.study.bundle import bundle_files
-from trials.core.reports.study.causes import attribute
-from trials.core.reports.study.figures import StudyEstimates
+from trials.core.reports.study.estimates import StudyEstimates
 from trials.core.reports.study.record import Record
-from trials.core.reports.study.trials import blind_trials
+from trials.core.reports.study.trials import attribute, blind_trials
 from trials.core.tasks.revision.scoring.score import CAUSES_ON_ITEMS, Cause
 from trials.models import Analysis, AuditRow, AuditTotal, Bundle, CellTotal, Study
 from trials.queries import adjudication, audit, results
@@ -41,12 +40,12 @@ def analyse(study_id: int, step: Callable[[], None]) -> None:
         return
     record = records.record_of(study)
     step()
-    figures = computing.compute(record)
+    estimates = computing.compute(record)
     if record.rewritten_arms:
         _store_causes(study, basis, record)
     scope = audit.Scope(study.corpus, study)
     totals = audit.present_totals(scope)
-    stored = {"result": figures, "cells": list(computing.cell_rates(record)), "choices": audit.present_choices(scope)}
+    stored = {"result": estimates, "cells": list(computing.cell_rates(record)), "choices": audit.present_choices(scope)}
     by_cell = list(adjudication.present_totals(scope))
     with transaction.atomic():
         if _still_stands(study, basis):
@@ -56,7 +55,7 @@ def analyse(study_id: int, step: Callable[[], None]) -> None:
             _store_totals(CellTotal, analysis, by_cell)
     step()
     if study.closed_at is not None:
-        bundle = Bundle(study=study, content=_zipped(study, record, figures))
+        bundle = Bundle(study=study, content=_zipped(study, record, estimates))
         with transaction.atomic():
             if _still_stands(study, basis):
                 bundle.save()
@@ -69,7 +68,7 @@ def _store_causes(study: Study, basis: str, record: Record) -> None:
     changes = [
         (pk, cause)
         for pk, session, decision_id, stored in rows.values_list("pk", "submission__session", "decision_id", "cause")
-        if (cause := causes.get((str(session), decision_id), "unattributed")) != stored
+        if (cause := causes.get(str(session), {}).get(decision_id, "unattributed")) != stored
     ]
 
     @transaction.atomic
@@ -90,11 +89,11 @@ def _still_stands(study: Study, basis: str) -> bool:
     return results.basis_of(lock_study_row(study)).partition(" answers=")[0] == basis.partition(" answers=")[0]
 
 
-def _zipped(study: Study, record: Record, figures: StudyEstimates) -> bytes:
+def _zipped(study: Study, record: Record, estimates: StudyEstimates) -> bytes:
     assert study.version is not None
     files = bundle_files(
         record,
-        figures,
+        estimates,
         salt=study.salt,
         instructions=study.instructions,
         histories=(history for _, history in sealed.load_version(study.version)),

@@ -1,6 +1,6 @@
 """A study's report and bundle, for a person who may have them. Each road records the exposure."""
 
-from trials.core.reports.study.report import StudyReport
+from trials.core.reports.estimates import Results
 from trials.errors import ConflictError
 from trials.models import Bundle, Exposure, Study, User
 from trials.queries import jobs, results
@@ -16,11 +16,11 @@ def report_state(*, actor: User, study: Study) -> AnalysisState:
     return results.analysis_of(study)
 
 
-def finished_report(*, actor: User, study: Study) -> tuple[StudyReport, bool] | None:
-    """The report, and whether it is stale. None while a worker is computing it."""
+def finished_report(*, actor: User, study: Study) -> tuple[Results, bool] | None:
+    """The results, and whether they are stale. None while a worker is computing them."""
     state = report_state(actor=actor, study=study)
     _require_not_failed(state.progress)
-    return None if state.report is None or state.progress else (state.report, state.stale)
+    return None if state.results is None or state.progress else (state.results, state.stale)
 
 
 def bundle(*, actor: User | None, study: Study) -> bytes | None:

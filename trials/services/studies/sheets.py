@@ -1,10 +1,12 @@
-"""A study's histories and answers as a score sheet has them."""
+"""A study's histories and answers as a table of trials has them."""
+
+from msgspec.structs import replace
 
 from trials.core.formats import jsontext
-from trials.core.reports.scores.sheet import ArmNote, Heading, Row, SampleNote, TrialTable, sheet_of
-from trials.core.reports.study.figures import CellRate
-from trials.core.reports.study.report import StudyReport
-from trials.core.tasks.revision.task import RevisionTask, history_columns
+from trials.core.reports.estimates import Results
+from trials.core.reports.study.estimates import CellRate
+from trials.core.reports.table import ArmNote, Row, SampleNote, TrialTable, trial_table
+from trials.core.tasks.revision.task import history_columns
 from trials.models import Analysis, Study
 from trials.services.keys import sealed
 
@@ -23,24 +25,15 @@ def history_notes(study: Study) -> dict[str, SampleNote]:
     return notes
 
 
-def sheet_of_people(study: Study, report: StudyReport) -> TrialTable:
-    """It has a row for each cell, whose score is the share of its readers who were right."""
-    figures = report.figures
-    assert study.manifest is not None
-    heading = Heading(
-        task=RevisionTask.name,
-        dataset=f"{figures.corpus}, status {figures.status}",
-        scorer_version=study.manifest["scorer_version"],
-        flags=[],
-        source=report.source,
-        warnings=[*report.warnings, "Each history counts once, by the share of its readers who were right."],
-        limits=list(report.limits),
-    )
-    readers = "SIMULATED readers" if figures.readers == "simulated" else figures.readers
+def table_by_cell(study: Study, results: Results) -> TrialTable:
+    """For comparing a study of people. A row is a cell, whose score is the share of its readers who were right."""
+    (part,) = results.parts
+    weighting = "Each history counts once, by the share of its readers who were right."
+    heading = replace(results.heading, warnings=[*results.heading.warnings, weighting])
     cells = jsontext.convert(Analysis.objects.values_list("cells", flat=True).get(study=study), list[CellRate])
     rows = [
-        Row(model=readers, arm=arm, word_cap=figures.word_cap, sample=history, scores={"primary": primary})
+        Row(model=part.model, arm=arm, word_cap=part.word_cap, sample=history, scores={"primary": primary})
         for arm, history, _, _, primary in cells
     ]
-    arms = {arm.condition: ArmNote(arm.label, ranked=False) for arm in figures.conditions}
-    return sheet_of(heading, arms, history_notes(study), rows)
+    arms = {name: ArmNote(note.label, ranked=False) for name, note in part.arms.items()}
+    return trial_table(heading, arms, history_notes(study), rows)

@@ -4,106 +4,94 @@ from uuid import UUID
 from django import forms
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 from msgspec.structs import replace
 
 from trials.core.formats.tables import Percent
-from trials.core.memory.built_in import describe
-from trials.core.runs.flags import after_a_name
-from trials.errors import ConflictError
+from trials.errors import NotFoundError
 from trials.models import Run
-from trials.presentation import run_files
-from trials.presentation.charts import Bar, BarChart, BarGroup, chart_download
+from trials.presentation import report_files, run_files
+from trials.presentation.reports import frozen_exhibits, report_of
 from trials.presentation.requests import SignedInRequest, valid_or_refused, wants_fragment
-from trials.presentation.run_files import run_download
 from trials.queries import experiments, runs
 from trials.services.runs import execution
-from trials.services.runs.viewing import RunView
-
-_CHARTED = {
-    "successes": "Success",
-    "accepted_non_successes": "Let through, {miss}",
-    "withheld": "Withheld",
-    "errors": "Error",
-}
+from trials.services.runs.viewing import ExperimentView
 
 
 @require_safe
 def run_list(request: SignedInRequest) -> HttpResponse:
     page = Paginator(experiments.first_runs(runs.run_by(request.user)), 50).get_page(request.GET.get("page"))
-    listed = [experiments.of(run) if run.experiment else experiments.Experiment([run]) for run in page]
+    listed = [experiments.of(run) if run.experiment else experiments.alone(run) for run in page]
     return render(request, "runs/list.html", {"page": page, "listed": listed})
 
 
 @require_safe
-def run_page(request: SignedInRequest, run_id: UUID) -> HttpResponse:
-    run = runs.run(request.user, run_id)
-    view = RunView(run, request.user)
-    if wants_fragment(request) and view.status != Run.Status.RUNNING:
+def run_page(request: SignedInRequest, **ids: UUID) -> HttpResponse:
+    """The page of a run or of an experiment, whichever the address has the id of."""
+    experiment = experiments.find(request.user, **ids)
+    view = ExperimentView(experiment, request.user)
+    is_live = view.status == Run.Status.RUNNING or (view.status == Run.Status.FINISHED and view.results is None)
+    if wants_fragment(request) and not is_live:
         return HttpResponse(headers={"HX-Refresh": "true"})
-    samples = range(run.planned // (len(view.tags) * view.frozen.protocol.repeats))
-    page: Any = Paginator(samples, 50).get_page(request.GET.get("page"))
-    context = {"run": run, "view": view, "page": page, "grid": runs.grid(run, page.object_list)}
+    run = experiment.current
+    context = {"run": run, "view": view, "is_live": is_live}
+    if view.is_single:
+        samples = range(run.planned // (len(view.first.tags) * view.first.frozen.protocol.repeats))
+        page: Any = Paginator(samples, 50).get_page(request.GET.get("page"))
+        context |= {
+            "page": page,
+            "grid": runs.grid(run, page.object_list),
+            "conditions": list(view.first.conditions.values()),
+        }
     if wants_fragment(request):
         return render(request, "runs/progress.html", context)
-    return render(
-        request, "runs/run.html", context | {"chart": _chart(view), "sections": run_files.estimate_sections(view)}
+    shown = (
+        {"report": report_of(view.results, view), "links": "figures/"}
+        if view.results
+        else {"frozen": frozen_exhibits(view)}
     )
-
-
-def _chart(view: RunView) -> BarChart | None:
-    if view.outcomes is None:
-        return None
-    charted = {key: title.format(miss=view.words.miss) for key, title in _CHARTED.items()}
-    charted |= {"refusals": "Refused"} if view.outcomes.total("refusals") else {}
-    groups = []
-    for name, shown in view.tags.items():
-        counts = view.outcomes.counts(name)
-        groups.append(BarGroup(name, shown.label, [Bar(counts[key], counts["trials"]) for key in charted]))
-    captions = [f"Model {view.run.model_name}{after_a_name(view.flags)}, on {view.dataset}.", view.words.withholding]
-    drawn = BarChart(f"Outcomes by {view.words.condition}", list(charted.values()), groups, captions)
-    drawn.limits = view.limits
-    return drawn
-
-
-@require_safe
-def chart(request: SignedInRequest, run_id: UUID) -> StreamingHttpResponse:
-    drawn = _chart(RunView(runs.run(request.user, run_id), request.user))
-    if drawn is None:
-        raise ConflictError("The run has no figures until it has finished.")
-    return chart_download(drawn, "outcomes.svg")
+    return render(request, "runs/run.html", context | shown | {"errors": experiment.errors})
 
 
 @require_safe
 def trial(request: SignedInRequest, run_id: UUID, position: int) -> HttpResponse:
     run = runs.run(request.user, run_id)
-    view = RunView(run, request.user)
+    view = ExperimentView(experiments.alone(run), request.user)
     row = get_object_or_404(run.trials.exclude(result_json=""), position=position)
     result = runs.result_of(row)
-    scores = view.task.scores_of(result)
+    scores = view.task.metrics.scores(result)
     context = {
         "run": run,
         "view": view,
         "shares": {
-            title: str(Percent(share))
-            for name, title in view.task.fractions.items()
-            if (share := scores[name]) is not None
+            metric.title: str(Percent(share))
+            for metric in view.task.metrics
+            if metric.is_fraction and (share := scores[metric.name]) is not None
         },
-        "result": replace(result, score=view.score_of(result)),
-        "condition": describe(view.tags[row.condition]),
-        "sample": view.describe(row),
+        "result": replace(result, score=view.first.score_of(result)),
+        "condition": view.first.conditions[row.condition],
+        "sample": view.first.describe(row),
     }
     return render(request, "runs/trial.html", context)
 
 
 @require_safe
-def download(request: SignedInRequest, run_id: UUID, filename: str) -> HttpResponseBase:
-    if found := run_download(request.user, runs.run(request.user, run_id), filename):
+def download(request: SignedInRequest, filename: str, **ids: UUID) -> HttpResponseBase:
+    experiment = experiments.find(request.user, **ids)
+    if found := run_files.download(request.user, experiment, filename):
         return found
     messages.info(request, f"A worker is still making {filename}. Try again in a moment.")
-    return redirect("run", run_id)
+    return redirect(experiment.noun, experiment.id)
+
+
+@require_safe
+def figure(request: SignedInRequest, filename: str, **ids: UUID) -> HttpResponseBase:
+    view = ExperimentView(experiments.find(request.user, **ids), request.user)
+    if write := run_files.RunFiles(view).figures().get(filename):
+        return report_files.download(write(), filename)
+    raise NotFoundError(f"This {view.experiment.noun} has no such figure.")
 
 
 @require_safe

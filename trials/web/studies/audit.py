@@ -12,7 +12,7 @@ from django.views.decorators.http import require_safe
 
 from trials.core.memory.built_in import describe
 from trials.core.tasks.revision.answer import ACTIONS
-from trials.core.tasks.revision.scoring.names import CAUSE_NAMES, FAILURE_NAMES, KIND_NAMES
+from trials.core.tasks.revision.scoring.metrics import CAUSE_NAMES, FAILURE_NAMES, KIND_NAMES
 from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, CAUSES_ON_ITEMS
 from trials.models import Exposure
 from trials.models.audit import FORMAT

@@ -10,10 +10,11 @@ from django.views.decorators.http import require_safe
 
 from trials import access
 from trials.core.errors import InputError
-from trials.core.reports.scores import comparison
+from trials.core.reports import comparison
 from trials.errors import ConflictError, NotFoundError
 from trials.models import Run, User
-from trials.presentation import comparison_files, report_files
+from trials.presentation import report_files
+from trials.presentation.reports import report_of_comparison
 from trials.presentation.requests import SignedInRequest
 from trials.queries import runs, studies
 from trials.queries.readers import readers_of
@@ -39,20 +40,20 @@ def compare(request: SignedInRequest) -> HttpResponseBase:
         problem = "Tick at least two to compare." if slugs or run_ids or "asked" in request.GET else ""
         return render(request, "studies/compare.html", context | {"problem": problem})
     try:
-        sheets = comparing.sheets_of(
+        tables = comparing.tables_of(
             actor=person,
             studies=[studies.run(person, slug) for slug in slugs],
             runs=[_run(person, run_id) for run_id in run_ids],
         )
-        found = comparison.compare(sheets)
+        found = comparison.compare(tables)
     except (InputError, ConflictError) as error:
         return render(request, "studies/compare.html", context | {"problem": str(error)})
+    report = report_of_comparison(found, _NOUN)
     filename = request.GET.get("file", "")
-    if filename and (write := comparison_files.files(found, _NOUN).get(filename)):
+    if filename and (write := report_files.files_of(report).get(filename)):
         return report_files.download(write(), f"comparison-{filename}")
     links = f"?{urlencode({'study': slugs, 'run': run_ids}, doseq=True)}&file="
-    shown = {"found": found, "sections": comparison_files.sections(found, _NOUN), "links": links}
-    return render(request, "studies/compare.html", context | shown)
+    return render(request, "studies/compare.html", context | {"found": found, "report": report, "links": links})
 
 
 def _run(person: User, run_id: str) -> Run:

@@ -8,8 +8,7 @@ from django import forms
 from trials.core.memory.built_in import USUAL, describe
 from trials.core.studies.protocol import ASSUMED_GAIN, StudyProtocol, study_protocol
 from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
-from trials.core.tasks.revision.scoring.names import METRIC_NAMES
-from trials.core.tasks.revision.scoring.score import PAIR_CORRECT
+from trials.core.tasks.revision.scoring.metrics import GATE_METRICS, METRIC_NAMES, PAIR_CORRECT
 from trials.models import Study, User
 from trials.presentation.arm_choices import arm_label, corpus_select
 from trials.presentation.editor.tables import RowForm, all_valid, kept_rows, table
@@ -89,7 +88,7 @@ class ProtocolForm(RecruitmentFields, FoldedForm, EditForm):
 class GateForm(RowForm):
     name = forms.CharField()
     metric = forms.ChoiceField(
-        choices={name: title for name, title in METRIC_NAMES.items() if name != PAIR_CORRECT}, initial="primary"
+        choices={name: METRIC_NAMES[name] for name in GATE_METRICS if name != PAIR_CORRECT}, initial="primary"
     )
     arm = forms.ChoiceField(choices=lambda: [("", ""), *_arm_choices()])
     versus = forms.ChoiceField(choices=lambda: [("", "its own rate"), *_arm_choices()], required=False)

@@ -5,9 +5,10 @@ from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from trials.errors import ConflictError
+from trials.errors import ConflictError, NotFoundError
 from trials.presentation import report_files
 from trials.presentation.downloads import bundle_download, codebook_download, results_download
+from trials.presentation.reports import report_of_study
 from trials.presentation.requests import SignedInRequest
 from trials.queries import jobs, results, studies
 from trials.services.studies import corrections, reports
@@ -19,18 +20,21 @@ def page(request: SignedInRequest, slug: str) -> HttpResponse:
     state = reports.report_state(actor=request.user, study=study)
     job = jobs.unfinished(results.analysis_subject(study))
     context = {"study": study, "state": state, "links": request.path, "failed": job and job.error}
-    if state.report:
-        context |= {"report": state.report, "sections": report_files.sections(state.report)}
+    if state.results:
+        context["report"] = report_of_study(request.user, study, state.results)
     return render(request, "studies/report.html", context)
 
 
 @require_safe
 def file(request: SignedInRequest, slug: str, name: str, extension: str) -> StreamingHttpResponse:
-    report, stale = reports.finished_report(actor=request.user, study=studies.run(request.user, slug)) or (None, True)
-    if report is None or stale:
+    study = studies.run(request.user, slug)
+    found, stale = reports.finished_report(actor=request.user, study=study) or (None, True)
+    if found is None or stale:
         raise ConflictError("The report does not include the latest changes yet. Open its page.")
-    pieces = report_files.document(report, name, extension)
-    return report_files.download(pieces, f"{slug}-{name}.{extension}")
+    files = report_files.files_of(report_of_study(request.user, study, found), "report.md")
+    if (write := files.get(f"{name}.{extension}")) is None:
+        raise NotFoundError("This report has no such file.")
+    return report_files.download(write(), f"{slug}-{name}.{extension}")
 
 
 @require_safe

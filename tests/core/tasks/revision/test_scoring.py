@@ -13,7 +13,7 @@ from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
 from trials.core.tasks.revision.key import Sealed
 from trials.core.tasks.revision.readers.oracle import oracle_answer
-from trials.core.tasks.revision.scoring.error_rates import errors_in
+from trials.core.tasks.revision.scoring.metrics import errors_in
 from trials.core.tasks.revision.scoring.scorer import Scorer, outline_of
 from trials.core.tasks.revision.solving.solver import solve
 

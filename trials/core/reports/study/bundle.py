@@ -12,7 +12,7 @@ from trials.core.memory.effort import Effort
 from trials.core.memory.packet import Packet
 from trials.core.reports.bundles import Files, json_file, readme_file
 from trials.core.reports.study.codebook import codebook
-from trials.core.reports.study.figures import StudyEstimates
+from trials.core.reports.study.estimates import StudyEstimates
 from trials.core.reports.study.record import Head, Record
 from trials.core.runs.flags import after_a_name
 from trials.core.studies import manifest
@@ -35,7 +35,7 @@ FILES = {
     "answers.jsonl": 'Every answer, as given. One marked "retried" took the place of an error after the close.',
     "scores.jsonl": "Each answer's score as locked, and as corrected if that differs. report.json splits unattributed.",
     "amendments.jsonl": "All that was added after the lock. A correction holds the new key.",
-    "report.json": "The report's figures and verdicts.",
+    "report.json": "The report's estimates and verdicts.",
     "codebook.csv": "What the fields of answers and scores mean.",
     "run.json": "For a model: the run's frozen protocol and prompts.",
 }
@@ -77,7 +77,7 @@ class Scored(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def bundle_files(
     record: Record,
-    figures: StudyEstimates,
+    estimates: StudyEstimates,
     *,
     salt: str,
     instructions: str,
@@ -112,7 +112,7 @@ def bundle_files(
     yield "answers.jsonl", as_json_lines(record.answers)
     yield "scores.jsonl", as_json_lines(_scored(record))
     yield "amendments.jsonl", as_json_lines(record.amendments)
-    yield "report.json", json_file(figures)
+    yield "report.json", json_file(estimates)
     yield "codebook.csv", codebook()
     if run:
         yield "run.json", json_file(run.content)

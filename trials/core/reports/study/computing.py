@@ -1,20 +1,19 @@
-"""Computes a study's figures from its record."""
+"""Computes a study's estimates from its record."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from statistics import quantiles
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict, replace
 
 from trials.core.memory.effort import Built, MemoryStats, memory_stats
 from trials.core.memory.packet import packet_of
-from trials.core.reports.estimator import Estimator, is_damaged
-from trials.core.reports.figures import PRIMARY, AmendmentNote, ArmEstimates, GateResult
+from trials.core.reports.estimates import AmendmentNote, ArmEstimates, GateResult
+from trials.core.reports.estimator import Estimator
 from trials.core.reports.study.agreement import agreement_by_field
-from trials.core.reports.study.causes import Attribution, attribute
-from trials.core.reports.study.figures import (
+from trials.core.reports.study.estimates import (
     BaselineCounts,
     Breakdown,
     CellRate,
@@ -28,41 +27,39 @@ from trials.core.reports.study.figures import (
     Times,
 )
 from trials.core.reports.study.record import Record
-from trials.core.reports.study.trials import ENDINGS, Trial, blind_trials, endings, observe
-from trials.core.stats import estimates
-from trials.core.stats.values import Observation
-from trials.core.studies.manifest import tag_as_locked
+from trials.core.reports.study.trials import ENDINGS, Attribution, Trial, attribute, blind_trials, endings, table_of
+from trials.core.reports.table import Row, is_damaged
+from trials.core.stats.estimates import rate
 from trials.core.studies.schedule import Cell
 from trials.core.tasks.revision.answer import ACTIONS
 from trials.core.tasks.revision.readers.baselines import BASELINES
-from trials.core.tasks.revision.scoring.score import (
-    CAUSE_MEANINGS,
-    CAUSES_ON_ITEMS,
-    CLAIMED_SHARE,
-    ERROR_MEANINGS,
-    EVIDENCE_SHARE,
-    OUTCOMES,
-    PAIR_CORRECT,
-)
+from trials.core.tasks.revision.scoring.metrics import CLAIMED_SHARE, ERROR_MEANINGS, EVIDENCE_SHARE, PAIR_CORRECT
+from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, CAUSES_ON_ITEMS
+
+T = TypeVar("T")
 
 
 def compute(record: Record) -> StudyEstimates:
     head = record.head
     protocol = record.protocol
     trials = blind_trials(record)
-    by_arm = _by_arm(record, trials)
-    estimator = _estimator(record, by_arm)
-    metrics = _metrics(record)
-    common = estimator.figures(metrics, protocol.gates)
-    lead_metric = PAIR_CORRECT if PAIR_CORRECT in metrics else "action_only"
     attribution = attribute(record, trials)
+    estimator = _estimator(record, trials, attribution.causes)
+    without = _metrics_left_out(record)
+    lead_metric = "action_only" if PAIR_CORRECT in without else PAIR_CORRECT
+    common = estimator.estimates(protocol.gates, without, lead_metric)
+    ranks = estimator.ranks() if estimator.people else {}
+    by_arm = _by_arm(record, trials)
     ended = endings(record, trials)
     flow = {name: {arm: ended[arm, name] for arm in protocol.arms} for name in ENDINGS}
     if not any(flow["refused"].values()):  # Release 0.1 had no such row, and its bundles must verify.
         del flow["refused"]
     return StudyEstimates(
         clusters=common.clusters,
-        conditions=[_arm(record, row, by_arm[row.condition], attribution) for row in common.conditions],
+        conditions=[
+            _arm(record, replace(arm, ranks=ranks.get(arm.condition)), by_arm[arm.condition], estimator, attribution)
+            for arm in common.conditions
+        ],
         gates=[
             replace(gate, as_locked=locked, with_every_reader=with_all)
             for gate, locked, with_all in zip(common.gates, _as_locked(record), _with_every_reader(record), strict=True)
@@ -91,17 +88,17 @@ def compute(record: Record) -> StudyEstimates:
             for cell in _grouped(trials, _cell).values()
         ),
         lead_metric=lead_metric,
-        lead_contrasts=estimator.other_contrasts(lead_metric, protocol.gates),
+        lead_contrasts=common.lead_contrasts or [],
         memories=list(_memories(record)),
     )
 
 
-def _metrics(record: Record) -> list[str]:
-    """Besides the primary one. A study under the first scorer keeps the figures that it was released with."""
+def _metrics_left_out(record: Record) -> list[str]:
+    """A study under the first scorer keeps the estimates that it was released with."""
     if record.head.manifest["scorer_version"] == 1:
-        return list(OUTCOMES[1:])
-    claimed = [CLAIMED_SHARE] if any(packet.counted for packet in record.packets.values()) else []
-    return [*OUTCOMES[1:], EVIDENCE_SHARE, *claimed, *([PAIR_CORRECT] if record.head.readers == "model" else [])]
+        return [EVIDENCE_SHARE, CLAIMED_SHARE, PAIR_CORRECT]
+    has_claims = any(packet.counted for packet in record.packets.values())
+    return [CLAIMED_SHARE] * (not has_claims) + [PAIR_CORRECT] * (record.head.readers != "model")
 
 
 def _memories(record: Record) -> Iterator[MemoryStats]:
@@ -116,27 +113,22 @@ def cell_rates(record: Record) -> Iterator[CellRate]:
         yield CellRate(cell.arm, cell.history, "", trials[0].history.family, _share(trials).successes / len(trials))
 
 
-def _estimator(record: Record, by_arm: Mapping[str, Sequence[Trial]]) -> Estimator:
-    # Such an arm has this figure only for its empty packets, which would pass for the whole.
-    unknown = {
-        (arm, "support_in_packet"): f"{arm} gives its own words, which the oracle cannot read."
-        for arm in record.rewritten_arms
-    }
-
-    def observe_arm(arm: str, metric: str) -> list[Observation]:
-        return [] if (arm, metric) in unknown else observe(by_arm[arm], metric)
-
-    damaged = [arm for arm, trials in by_arm.items() if is_damaged([trial.ending for trial in trials])]
+def _estimator(record: Record, trials: Sequence[Trial], causes: Mapping[str, Mapping[str, str]]) -> Estimator:
+    table = table_of(record, trials, causes)
+    rows = {arm: list[Row]() for arm in record.protocol.arms} | _grouped(table.rows, lambda row: row.arm)
+    damaged = [arm for arm, own in rows.items() if is_damaged([row.disposition for row in own])]
     return Estimator(
-        tags={arm: tag_as_locked(arm, record.head.manifest) for arm in by_arm},
-        observe=observe_arm,
-        cluster="family",
+        table,
+        rows,
         people=record.head.readers != "model",
-        silent=[arm for arm, trials in by_arm.items() if not any(trial.target for trial in trials)],
+        silent=[arm for arm, own in rows.items() if all("no_answer" in row.causes for row in own)],
         # Under earlier scorers such an arm's gates got verdicts, which their bundles must still give.
         damaged=damaged if record.head.manifest["scorer_version"] > 2 else (),
-        unknown=unknown,
-        flags=record.head.flags,
+        # Such an arm has this score only for its empty packets, which would pass for the whole.
+        unknown={
+            (arm, "support_in_packet"): f"{arm} gives its own words, which the oracle cannot read."
+            for arm in record.rewritten_arms
+        },
     )
 
 
@@ -152,8 +144,8 @@ def _with_every_reader(record: Record) -> Sequence[GateResult | UnsetType]:
     return _judged(record, blind_trials(record.with_every_reader()))
 
 
-def _judged(record: Record, trials: Iterable[Trial]) -> list[GateResult]:
-    estimator = _estimator(record, _by_arm(record, trials))
+def _judged(record: Record, trials: Sequence[Trial]) -> list[GateResult]:
+    estimator = _estimator(record, trials, {})
     return [estimator.judge(gate) for gate in record.protocol.gates]
 
 
@@ -161,10 +153,10 @@ def _cell(trial: Trial) -> Cell:
     return Cell(trial.submitted.history, trial.submitted.arm)
 
 
-def _grouped(trials: Iterable[Trial], key: Callable[[Trial], Any]) -> dict[Any, list[Trial]]:
-    groups: dict[Any, list[Trial]] = {}
-    for trial in trials:
-        groups.setdefault(key(trial), []).append(trial)
+def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
+    groups: dict[Any, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return groups
 
 
@@ -172,39 +164,38 @@ def _by_arm(record: Record, trials: Iterable[Trial]) -> dict[str, list[Trial]]:
     return {arm: [] for arm in record.protocol.arms} | _grouped(trials, lambda trial: trial.submitted.arm)
 
 
-def _arm(record: Record, common: ArmEstimates, trials: Sequence[Trial], attribution: Attribution) -> StudyArm:
+def _arm(
+    record: Record, common: ArmEstimates, trials: Sequence[Trial], estimator: Estimator, attribution: Attribution
+) -> StudyArm:
+    arm = common.condition
     oracle = {}
     for cell, (first, *_) in _grouped(trials, _cell).items():
         scorer = record.scorer(first.history, record.packets[cell])
         oracle[cell.history] = scorer.score(scorer.oracle_answer).primary or 0
-    unanswered = [trial for trial in trials if not trial.target]
-    causes = Counter(
-        attribution.causes.get((trial.submitted.session, decision.decision_id), decision.cause)
-        for trial in trials
-        for decision in trial.score.decisions
-    )
+    is_rewritten = arm in record.rewritten_arms
+    readable = [] if is_rewritten else estimator.observe(arm, "primary")
     possible = [cause for cause in CAUSE_MEANINGS if record.rewritten_arms or cause not in CAUSES_ON_ITEMS]
-    is_rewritten = common.condition in record.rewritten_arms
-    readable = [] if is_rewritten else observe(trials, PRIMARY)
+    failures = dict.fromkeys([*possible, "no_answer"], 0) | estimator.failures(arm)
+    unanswered = [trial for trial in trials if not trial.target]
     actions = Counter[tuple[str, str]](
         (t.history.sealed.target_key.action, t.target.action if t.target else "none") for t in trials
     )
     return StudyArm(
-        **asdict(common),
-        oracle=estimates.rate([one._replace(value=oracle[one.sample]) for one in readable]),
+        **asdict(replace(common, failures=failures)),
+        oracle=rate([one._replace(value=oracle[one.sample]) for one in readable]),
         errors={
             name: ErrorRate(
-                **asdict(estimates.rate(observe(trials, name))), without_answer=len(observe(unanswered, name))
+                **asdict(rate(estimator.observe(arm, name))),
+                without_answer=sum(name in trial.errors for trial in unanswered),
             )
             for name in ERROR_MEANINGS
         },
         decisions=2 * len(trials),
-        failures={str(cause): causes[cause] for cause in possible} | {"no_answer": 2 * len(unanswered)},
         confusion={keyed: {action: actions[keyed, action] for action in (*ACTIONS, "none")} for keyed in ACTIONS},
         both_of_a_pair=_both_of_a_pair(trials),
         seconds=_times(trials),
         rewritten=is_rewritten,
-        right_only_as_rewritten=attribution.reversed.get(common.condition),
+        right_only_as_rewritten=attribution.reversed.get(arm),
     )
 
 

@@ -4,19 +4,17 @@ from collections.abc import Iterator, Mapping
 
 from trials.core.formats.tables import Cell, Decimals, Percent, Table
 from trials.core.formats.terms import Term
-from trials.core.reports.report import EXPLORATORY, RATE_COLUMNS, rate_cells, shown_as
-from trials.core.reports.study.figures import Breakdown, StudyArm, StudyEstimates, Times
+from trials.core.reports.study.estimates import Breakdown, StudyEstimates, Times
+from trials.core.reports.tables import EXPLORATORY, RATE_COLUMNS, rate_cells, shown_as
 from trials.core.tasks.revision.answer import ACTIONS
-from trials.core.tasks.revision.scoring.names import BASELINE_NAMES, CAUSE_NAMES, KIND_NAMES, METRIC_NAMES
-from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, CLAIMED_SHARE, EVIDENCE_SHARE
-from trials.core.tasks.revision.task import metric_heading
+from trials.core.tasks.revision.scoring.metrics import (
+    BASELINE_NAMES,
+    CAUSE_NAMES,
+    KIND_NAMES,
+    METRIC_NAMES,
+)
 
-_CAUSES: dict[str, str] = {cause: Term(cause.capitalize(), CAUSE_NAMES[cause]) for cause in CAUSE_MEANINGS}
-_CAUSES["no_answer"] = CAUSE_NAMES["no_answer"]
 _SPLIT = ("retrieval", "rewriting", "reader", "unattributed")
-_OUTCOMES = {name: metric_heading(name) for name in ("action_only", "target", "control", "support_in_packet")}
-_PRIMARY = metric_heading("primary")
-_PAIR_COLUMNS = (Term("Both of a pair", "Pairs fully right"), Term("Matches", "Out of pairs"))
 _ENDINGS = {"format_failure": "Malformed", "error": "Call failed", "exposed": "Reader had seen it before"}
 _PLANNED_AGAIN = " Trials of a reader who was excluded before the close were planned again, and are here twice."
 _FIELDS = {"action": "Action", "option": "Option", "decisive": "Decisive premises"}
@@ -24,23 +22,17 @@ _FIELDS |= {"unresolved": "Unresolved premises", "evidence": "Evidence"}
 _STATISTICS = {"raw": "Raw agreement", "alpha": "Krippendorff's alpha", "kappa": "Fleiss' kappa", "ac1": "Gwet's AC1"}
 
 
-def causes_in(figures: StudyEstimates) -> list[str]:
-    """Those that a decision of this study could have."""
-    return [cause for cause in _CAUSES if cause in figures.conditions[0].failures]
-
-
-def study_tables(figures: StudyEstimates, names: Mapping[str, str]) -> dict[str, Table]:
-    """`names` holds each arm's name as it is shown."""
-    arms = [(names[arm.condition], arm) for arm in figures.conditions]
-    causes = causes_in(figures)
-    claimed = [metric_heading(CLAIMED_SHARE)] if CLAIMED_SHARE in figures.conditions[0].outcomes else []
+def study_tables(estimates: StudyEstimates, names: Mapping[str, str]) -> dict[str, Table]:
+    """By the name of each one's file. A table with nothing to say has no rows. `names` are the arms', as shown."""
+    arms = [(names[arm.condition], arm) for arm in estimates.conditions]
+    readers = {row.reader: row for row in estimates.by_reader}
     return {
         "causes": Table(
             "Memory or reader",
             [
                 "Arm",
                 "Decisions",
-                *(_CAUSES[cause] for cause in _SPLIT),
+                *(Term(cause.capitalize(), CAUSE_NAMES[cause]) for cause in _SPLIT),
                 Term("Reverse of rewriting", "Gained in rewording"),
             ],
             [
@@ -57,25 +49,25 @@ def study_tables(figures: StudyEstimates, names: Mapping[str, str]) -> dict[str,
         ),
         "baselines": Table(
             "Baselines",
-            ["Baseline", "Histories", _PRIMARY, _OUTCOMES["action_only"]],
+            ["Baseline", "Histories", _heading("primary"), _heading("action_only")],
             [
                 [Term(row.name, BASELINE_NAMES[row.name]), row.histories, row.primary, row.action_only]
-                for row in figures.baselines
+                for row in estimates.baselines
             ],
             "Fixed habits on the same histories. They describe the corpus.",
         ),
-        "grounded": Table(
-            "Fully right answers against right actions",
-            ["Arm", "Trials", _PRIMARY, *_OUTCOMES.values(), *_PAIR_COLUMNS, metric_heading(EVIDENCE_SHARE), *claimed],
-            [[name, arm.trials, arm.successes, *_outcomes(arm)] for name, arm in arms],
+        "oracle": Table(
+            "A perfect reader of the same packets",
+            ["Arm", Term("Oracle", "A perfect reader")],
+            [[name, Percent(arm.oracle.estimate)] for name, arm in arms if arm.oracle.estimate is not None],
+            "The oracle's rate of fully right answers. It earned no score, and cannot read a memory's own words.",
+        ),
+        "pairs": Table(
+            "Pairs fully right",
+            ["Arm", Term("Both of a pair", "Both fully right"), Term("Matches", "Out of pairs")],
+            [[name, pairs.successes, pairs.trials] for name, arm in arms if (pairs := arm.both_of_a_pair).trials],
             f"{EXPLORATORY} Each answer is matched with each answer to the other history of its pair, if "
             "that was read under the same arm.",
-        ),
-        "failures": Table(
-            "Why decisions failed",
-            ["Arm", "Decisions", *(_CAUSES[cause] for cause in causes)],
-            [[name, arm.decisions, *(arm.failures[cause] for cause in causes)] for name, arm in arms],
-            f"{EXPLORATORY} A trial has two decisions.",
         ),
         "errors": Table(
             "Error rates",
@@ -97,17 +89,17 @@ def study_tables(figures: StudyEstimates, names: Mapping[str, str]) -> dict[str,
             ],
             EXPLORATORY,
         ),
-        "kinds": _breakdown("By kind of pair", "Kind", {_kind(row.kind): row for row in figures.kinds}, names),
-        "readers": _breakdown("By reader", "Reader", {row.reader: row for row in figures.by_reader}, names),
+        "kinds": _breakdown("By kind of pair", "Kind", {_kind(row.kind): row for row in estimates.kinds}, names),
+        "readers": _breakdown("By reader", "Reader", readers if len(readers) > 1 else {}, names),
         "time": Table(
             "Time on task",
             ["Arm", "Median seconds", "Lower quartile", "Upper quartile", "Hours in all"],
-            [[name, *_times(arm.seconds)] for name, arm in arms],
+            [[name, *_times(arm.seconds)] for name, arm in arms if estimates.readers != "model"],
         ),
         "agreement": Table(
-            "Agreement between the model's repeats" if figures.readers == "model" else "Agreement",
+            "Agreement between the model's repeats" if estimates.readers == "model" else "Agreement",
             ["Field", "Statistic", "Cells", "Value", "95% low", "95% high", "Note"],
-            list(_agreement(figures)),
+            list(_agreement(estimates)) if any(field.n for field in estimates.agreement.values()) else [],
             "On the target, in cells with two or more well-formed answers. Intervals leave out one family at a time, "
             "so they describe these readers, and not readers in general. Ids differ between histories, "
             "so except for the action, alpha stays near raw agreement.",
@@ -116,13 +108,17 @@ def study_tables(figures: StudyEstimates, names: Mapping[str, str]) -> dict[str,
             "Every planned trial",
             ["Ended as", "Trials", *names.values()],
             [
-                *([_ending(r.outcome), r.trials, *map(r.by_arm.get, names)] for r in figures.flow),
-                ["Planned", figures.planned, *(sum(row.by_arm[arm] for row in figures.flow) for arm in names)],
+                *([_ending(r.outcome), r.trials, *map(r.by_arm.get, names)] for r in estimates.flow),
+                ["Planned", estimates.planned, *(sum(row.by_arm[arm] for row in estimates.flow) for arm in names)],
             ],
             "The first four are the blind trials, on which every other figure rests."
-            + _PLANNED_AGAIN * any(note.reader for note in figures.amendments),
+            + _PLANNED_AGAIN * any(note.reader for note in estimates.amendments),
         ),
     }
+
+
+def _heading(metric: str) -> Term:
+    return Term(metric.replace("_", " ").capitalize(), METRIC_NAMES[metric])
 
 
 def _kind(kind: str) -> str:
@@ -131,15 +127,6 @@ def _kind(kind: str) -> str:
 
 def _ending(outcome: str) -> Term:
     return Term(outcome.replace("_", " ").capitalize(), _ENDINGS.get(outcome, ""))
-
-
-def _outcomes(arm: StudyArm) -> list[Cell]:
-    rates = (arm.outcomes[name] for name in _OUTCOMES)
-    counts = [rate.successes if rate.trials == arm.trials else None for rate in rates]
-    share = shown_as(Percent, arm.outcomes[EVIDENCE_SHARE].estimate) if EVIDENCE_SHARE in arm.outcomes else None
-    claimed = [shown_as(Percent, arm.outcomes[CLAIMED_SHARE].estimate)] if CLAIMED_SHARE in arm.outcomes else []
-    pairs = arm.both_of_a_pair
-    return [*counts, pairs.successes if pairs.trials else "none", pairs.trials, share, *claimed]
 
 
 def _times(times: Times) -> list[Cell]:
@@ -155,13 +142,13 @@ def _breakdown(title: str, heading: str, rows: Mapping[str, Breakdown], names: M
         shares = [f"{row.by_arm[arm].successes} of {row.by_arm[arm].trials}" for arm in names]
         return [name, row.successes, row.trials, *shares, _tenths(row.median_seconds)]
 
-    columns = [heading, _PRIMARY, "Trials", *names.values(), "Median seconds"]
+    columns = [heading, _heading("primary"), "Trials", *names.values(), "Median seconds"]
     return Table(title, columns, [cells(name, row) for name, row in rows.items()], EXPLORATORY)
 
 
-def _agreement(figures: StudyEstimates) -> Iterator[list[Cell]]:
+def _agreement(estimates: StudyEstimates) -> Iterator[list[Cell]]:
     for field, title in _FIELDS.items():
-        found = figures.agreement[field]
+        found = estimates.agreement[field]
         for name in (name for name in _STATISTICS if name in found.intervals):
             ends = [shown_as(Decimals, end) for end in found.intervals[name] or (None, None)]
             value = getattr(found, name)

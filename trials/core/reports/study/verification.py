@@ -11,8 +11,8 @@ from trials.core.memory.threads import Thread
 from trials.core.reports.bundles import Verification, differences, flag_faults, require_known_scorer
 from trials.core.reports.study.bundle import Cover, Fingerprint, Scored, Seat, ShownPacket
 from trials.core.reports.study.computing import compute
+from trials.core.reports.study.estimates import study_results
 from trials.core.reports.study.record import Entry, Record, Scores, Submitted
-from trials.core.reports.study.report import StudyReport
 from trials.core.studies import manifest
 from trials.core.studies.protocol import StudyProtocol, check_protocol, study_of_run
 from trials.core.studies.schedule import Cell
@@ -32,7 +32,9 @@ class StudyVerification(Verification):
             yield from broken
             return
         yield from self._against_the_scores()
-        yield from self._against_the_report(StudyReport(compute(self._record)))
+        yield from self._against_the_report(
+            study_results(compute(self._record), self._record.head.manifest["scorer_version"])
+        )
 
     def _read(self) -> None:
         self._cover = self._document("study.json", Cover)

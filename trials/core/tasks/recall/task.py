@@ -15,11 +15,12 @@ from trials.core.runs.prompts import Prompt, object_schema, prompts_with
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.results import DraftGrade, Grade
 from trials.core.runs.trace import Trace
+from trials.core.tasks.metrics import SUCCESS, Metric, Metrics
 from trials.core.tasks.recall.grading import grade_draft, succeeded
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE, RecallProtocol
 from trials.core.tasks.recall.suite import Suite
 from trials.core.tasks.recall.suite_files import load_suite
-from trials.core.tasks.task import REPEATS_LIMIT, Metric, Sample, SelfContainedTask, Words
+from trials.core.tasks.task import REPEATS_LIMIT, Sample, SelfContainedTask, Words
 
 # No prompt shows a sample reply, because a weak model copies it.
 _INSTRUCTIONS = (
@@ -63,7 +64,13 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
     protocol_type = RecallProtocol
     dataset_type = Suite
     prompts = prompts_with(_INSTRUCTIONS, object_schema(answer={"type": ["string", "null"]}))
-    metrics = (Metric("known", "Known cases", "known_successes"), Metric("null", "Null cases", "null_successes"))
+    metrics = Metrics(
+        [
+            SUCCESS,
+            Metric("known_successes", "Known cases", lambda grade: grade.metrics.get("known")),
+            Metric("null_successes", "Null cases", lambda grade: grade.metrics.get("null")),
+        ]
+    )
     # The first knew no near misses, and unwrapped only a <think> block that had its opening tag.
     # The second took 3.10 for 3.1.
     scorer_version = 3
@@ -107,11 +114,9 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
         return "unanswerable" if sample.sealed.answer is None else "answerable"
 
     def columns_of(self, sample: Sample[Asked, Expected]) -> dict[str, str | None]:
-        return {"case": sample.id, "user": sample.public.user, "category": self.category(sample)}
-
-    def scores_of(self, grade: Grade) -> dict[str, float | None]:
-        """These suites are graded by exact match, and mark no evidence."""
-        return super().scores_of(grade) | {"f1": None, "evidence_recall": None}
+        # These two columns are filled only for conversations, whose files can then be joined with these.
+        unscored = dict.fromkeys(("f1", "evidence_recall"))
+        return {"case": sample.id, "user": sample.public.user, "category": self.category(sample), **unscored}
 
     def memory_versions(self, protocol: RunProtocol) -> dict[str, str]:
         memory = protocol.services().get("memory")

@@ -10,7 +10,7 @@ from trials.core.memory.packet import DEFAULT_WORD_CAP, MAX_WORD_CAP
 from trials.core.runs.conditions import Condition
 from trials.core.runs.protocol import RunProtocol
 from trials.core.stats.gates import Gate, gate_faults
-from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS, METRICS
+from trials.core.tasks.revision.scoring.metrics import ERROR_MEANINGS, GATE_METRICS
 
 
 class RevisionProtocol(RunProtocol, frozen=True, kw_only=True):
@@ -27,4 +27,4 @@ class RevisionProtocol(RunProtocol, frozen=True, kw_only=True):
     def faults(self) -> Iterator[str]:
         yield from (f"{key}: a revision run needs it." for key in ("corpus", "arms") if not getattr(self, key))
         yield from arm_faults(self.arms)
-        yield from gate_faults(self.gates, self.arms, METRICS, ERROR_MEANINGS)
+        yield from gate_faults(self.gates, self.arms, GATE_METRICS, ERROR_MEANINGS)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from trials.core.formats.terms import Term
 from trials.core.formats.wrapping import unwrap
 from trials.core.memory.history import PublicHistory, Style
 from trials.core.memory.packet import Packet
@@ -20,16 +19,12 @@ from trials.core.tasks.revision.claims import LIMITS
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.instructions import instructions_text, with_the_question
 from trials.core.tasks.revision.protocol import RevisionProtocol
-from trials.core.tasks.revision.scoring.names import METRIC_NAMES
-from trials.core.tasks.revision.scoring.score import (
-    CLAIMED_SHARE,
-    EVIDENCE_SHARE,
-    OUTCOMES,
-    PAIR_CORRECT,
-    SCORER_VERSION,
+from trials.core.tasks.revision.scoring.metrics import (
+    METRICS,
 )
+from trials.core.tasks.revision.scoring.score import OUTCOMES, SCORER_VERSION
 from trials.core.tasks.revision.scoring.scorer import scorer_of
-from trials.core.tasks.task import REPEATS_LIMIT, JointMetric, Metric, Sample, Task, Words
+from trials.core.tasks.task import REPEATS_LIMIT, Sample, Task, Words
 
 NO_ANSWER = {
     "withheld": "The reviewer withheld the answer.",
@@ -73,10 +68,6 @@ def prompts_for(style: Style) -> Prompts:
     return prompts_with(f"{instructions_text(style)}\n\n", _ANSWER, id_keys=_ID_KEYS)
 
 
-def metric_heading(name: str) -> Term:
-    return Term(name.replace("_", " ").capitalize(), METRIC_NAMES[name])
-
-
 class RevisionTask(Task[Shown, History]):
     name = "revision"
     purpose = "The model reads every history under each arm, and its answers can be audited like a person's."
@@ -85,25 +76,13 @@ class RevisionTask(Task[Shown, History]):
         condition="arm",
         cluster="family",
         clusters="families",
-        success="share of fully right answers",
         withholding="A success is a fully right answer. A withheld answer, a refusal or an error scores 0.",
-        metrics=METRIC_NAMES,
     )
     protocol_type = RevisionProtocol
     dataset_type = CorpusStamp
     prompts = prompts_for("labelled")
-    metrics = tuple(Metric(name, metric_heading(name)) for name in OUTCOMES[1:])
-    success_column = "primary"
-    joint_metrics = (JointMetric(PAIR_CORRECT, group="pair", of="action_only"),)
-    claims = {EVIDENCE_SHARE: CLAIMED_SHARE}
+    metrics = METRICS
     scorer_version = SCORER_VERSION
-
-    @property
-    def headlines(self) -> dict[str, str]:
-        return super().headlines | {PAIR_CORRECT: "Share of pairs with right actions"}
-
-    def scores_of(self, grade: Grade) -> dict[str, float | None]:
-        return {name: grade.score.get(name) for name in (*OUTCOMES, EVIDENCE_SHARE, CLAIMED_SHARE)}
 
     def frozen(self, protocol: RunProtocol, dataset: CorpusStamp, notices: Sequence[str] = ()) -> Frozen:
         return msgspec.structs.replace(super().frozen(protocol, dataset, notices), prompts=prompts_for(dataset.style))

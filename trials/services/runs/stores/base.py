@@ -9,12 +9,11 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from trials.core.errors import InputError, quoted
 from trials.core.memory.arm import Arm
-from trials.core.memory.built_in import Tag
 from trials.core.memory.effort import Effort
 from trials.core.memory.packet import DEFAULT_WORD_CAP
-from trials.core.reports.report import Report
-from trials.core.reports.run.summary import Summary
-from trials.core.reports.scores.sheet import SampleNote
+from trials.core.reports.calls import Summary
+from trials.core.reports.estimates import Results
+from trials.core.reports.table import SampleNote
 from trials.core.runs.conditions import Condition
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.ingestion_estimates import Workload
@@ -25,7 +24,6 @@ from trials.core.runs.results import Result
 from trials.core.tasks.recall.suite_files import TABLE_SUFFIXES
 from trials.core.tasks.task import Group, Sample, Task
 from trials.models import Run, RunTrial, User
-from trials.queries import runs
 from trials.services.runs.plans import PlannedTrial
 
 T = TypeVar("T")
@@ -76,8 +74,6 @@ class Choice(NamedTuple):
 class TaskStore(ABC):
     """The methods come in the order of a run's life. Each one that writes is safe to repeat."""
 
-    # What a command calls the HTML report.
-    html_files: tuple[str, ...] = ("report.html",)
     # What the page that starts a run suggests.
     default_word_cap = DEFAULT_WORD_CAP
 
@@ -182,12 +178,8 @@ class TaskStore(ABC):
         """Called in the transaction that changes what a finished run's report must say."""
 
     @abstractmethod
-    def report(self, run: Run) -> Report | None:
-        """None unless it is computed and up to date."""
-
-    def as_amended(self, run: Run, summary: Summary, report: Report | None) -> Summary | None:
-        """The counts after any exclusion or correction. None while the report that has them is being computed."""
-        return summary
+    def results(self, run: Run) -> Results | None:
+        """The estimates that the bundle holds. None unless they are computed and up to date."""
 
     @abstractmethod
     def bundle(self, run: Run, person: User | None) -> Iterable[bytes] | None:
@@ -200,13 +192,9 @@ class TaskStore(ABC):
     def groups(self, run: Run) -> Sequence[Group]:
         return ()
 
-    def standing_scores(self, run: Run) -> Callable[[Result], dict[str, float | None] | None]:
-        """Gives a trial's scores after any correction, or None if it has been excluded."""
-        return self.task.scores_of
-
-    def uncapped(self, run: Run) -> set[str]:
-        """The conditions that are not held to the cap."""
-        return set()
+    def amended(self, run: Run) -> Callable[[Result], Result | None]:
+        """Gives a trial's result after any correction, or None if its sample has been excluded."""
+        return lambda result: result
 
     def open_to(self, run: Run, person: User) -> None:
         """Called before a person is shown any result."""
@@ -215,10 +203,6 @@ class TaskStore(ABC):
     def shown_scores(self, run: Run) -> Callable[[Result], Any]:
         """Gives a trial's score, with anything that only the whole run could tell."""
         return lambda result: result.score
-
-    def tags(self, run: Run) -> dict[str, Tag]:
-        """How each condition is shown."""
-        return self.task.tags(runs.frozen_of(run).protocol)
 
     def describe(self, run: Run, trial: RunTrial) -> dict[str, str]:
         """What a finished trial's page says of its sample."""

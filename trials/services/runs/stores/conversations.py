@@ -14,7 +14,7 @@ from trials.core.memory.companion import companion_name
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.items import packet_from
 from trials.core.memory.methods.controls import FullHistory
-from trials.core.reports.scores.sheet import SampleNote
+from trials.core.reports.table import SampleNote
 from trials.core.runs.conditions import Condition
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.ingestion_estimates import Workload
@@ -119,9 +119,6 @@ class ConversationStore(remembered.RememberedStore):
             claimed = packet.origins if packet.counted else None
             asked = asked._replace(origins=packet.counted_origins, claimed_origins=claimed)
         return replace(sample, public=asked)
-
-    def uncapped(self, run: Run) -> set[str]:
-        return {FullHistory.name, *super().uncapped(run)}
 
     def sample_notes(self, run: Run) -> dict[str, SampleNote]:
         notes = super().sample_notes(run)

@@ -12,7 +12,7 @@ from trials.core.memory.companion import SUFFIX, companion_name
 from trials.core.memory.effort import Built, Effort, memory_stats
 from trials.core.memory.interface import Question
 from trials.core.memory.packet import Packet, word_count
-from trials.core.reports.run.summary import Summary
+from trials.core.reports.calls import Summary
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.ingestion_estimates import Workload
 from trials.core.runs.memory_options import completed_memory
@@ -72,9 +72,6 @@ class RememberedStore(SelfContainedStore):
         arm_of = {condition.name: condition.memory for condition in conditions if isinstance(condition.memory, str)}
         paired = zip(trials, super().samples(run, trials), strict=True)
         return [self.with_evidence(run, sample, arm_of.get(trial.condition)) for trial, sample in paired]
-
-    def uncapped(self, run: Run) -> set[str]:
-        return set(map(companion_name, runs.frozen_of(run).protocol.outside_memories()))
 
     def wind_up(self, run: Run, summary: Summary) -> None:
         for name in runs.frozen_of(run).protocol.outside_memories():

@@ -1,7 +1,6 @@
 """The revision task's corpora. Each run gets a study, so that one audit and one bundle serve models and people."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -14,18 +13,16 @@ from trials import access
 from trials.core.errors import InputError, quoted
 from trials.core.evaluation import scorable_histories
 from trials.core.formats import jsontext
-from trials.core.memory.arm import Arm, ArmError
-from trials.core.memory.built_in import BUILT_IN, USUAL, Tag, describe, is_built_in, require_fit
+from trials.core.memory.arm import Arm
+from trials.core.memory.built_in import BUILT_IN, USUAL, describe, is_built_in, require_fit
 from trials.core.memory.companion import SUFFIX, CompanionArm
 from trials.core.memory.effort import Effort
 from trials.core.memory.prebuilt import PrebuiltArm
 from trials.core.memory.turns import question_of, turns_of
-from trials.core.reports.report import Report
-from trials.core.reports.run.summary import Summary
-from trials.core.reports.scores.sheet import SampleNote
-from trials.core.reports.study.amended import amended_summary
-from trials.core.reports.study.causes import with_causes
-from trials.core.reports.study.report import StudyReport
+from trials.core.reports.calls import Summary
+from trials.core.reports.estimates import Results
+from trials.core.reports.study.trials import with_causes
+from trials.core.reports.table import SampleNote
 from trials.core.runs.conditions import Condition
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.ingestion_estimates import Workload
@@ -82,7 +79,6 @@ from trials.services.transactions.row_locks import lock_corpus_row, lock_study_r
 
 class RevisionStore(TaskStore):
     task: RevisionTask
-    html_files = ("report.html", "study-report.html")  # Release 0.1 wrote only the second.
 
     def choices(self, person: User) -> dict[str, Choice]:
         styles = corpora.usable_styles(person)
@@ -262,14 +258,9 @@ class RevisionStore(TaskStore):
     def forget_analysis(self, run: Run) -> None:
         analysis.request(study=lock_study_row(_study(run)))
 
-    def report(self, run: Run) -> StudyReport | None:
+    def results(self, run: Run) -> Results | None:
         state = results.analysis_of(_study(run))
-        return None if state.stale else state.report
-
-    def as_amended(self, run: Run, summary: Summary, report: Report | None) -> Summary | None:
-        if not _study(run).amendments.filter(history__isnull=False).exists():
-            return summary
-        return amended_summary(summary, report.figures) if isinstance(report, StudyReport) else None
+        return None if state.stale else state.results
 
     def bundle(self, run: Run, person: User | None) -> list[bytes] | None:
         content = reports.bundle(actor=person, study=_study(run))
@@ -278,28 +269,21 @@ class RevisionStore(TaskStore):
     def sample_notes(self, run: Run) -> dict[str, SampleNote]:
         return sheets.history_notes(_study(run))
 
-    def standing_scores(self, run: Run) -> Callable[[Result], dict[str, float | None] | None]:
+    def amended(self, run: Run) -> Callable[[Result], Result | None]:
         study = _study(run)
         excluded = set(History.objects.filter(pk__in=results.excluded_ids(study)).values_list("name", flat=True))
         corrected = model_answers.corrected_scores(study)
         rewritten = (study.manifest or {}).get("rewritten_arms", ())
+        with_its_causes = self.shown_scores(run)
 
-        def scores_of(result: Result) -> dict[str, float | None] | None:
+        def amend(result: Result) -> Result | None:
             score = corrected.get((result.sample, result.condition, result.repeat), result.score)
-            scores = self.task.scores_of(replace(result, score=score))
+            score = with_its_causes(replace(result, score=score))
             if result.condition in rewritten:  # It has this only for its empty packets, which would pass for the whole.
-                scores["support_in_packet"] = None
-            return None if result.sample in excluded else scores
+                score = score | {"support_in_packet": None}
+            return None if result.sample in excluded else replace(result, score=score)
 
-        return scores_of
-
-    def uncapped(self, run: Run) -> set[str]:
-        protocol = runs.frozen_of(run).protocol
-        names = set()
-        for name in protocol.condition_names:
-            with suppress(InputError, ArmError):  # It may have been removed from the bench since.
-                names |= {arm.name for arm in make_arms([name], protocol.outside_memories()) if not arm.capped}
-        return names
+        return amend
 
     def open_to(self, run: Run, person: User) -> None:
         """The results show packets and scores, so looking at them exposes."""
@@ -313,10 +297,6 @@ class RevisionStore(TaskStore):
             return with_causes(result.score, causes.get((result.sample, result.condition, reader), {}))
 
         return score_of
-
-    def tags(self, run: Run) -> dict[str, Tag]:
-        study = _study(run)
-        return {arm: study.tag(arm) for arm in study.protocol.arms}
 
 
 def _study(run: Run) -> Study:

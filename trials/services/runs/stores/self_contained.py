@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from trials.core.formats import jsontext
 from trials.core.memory.interface import Turn
-from trials.core.reports.run.bundle import run_bundle_files
-from trials.core.reports.run.report import RunCover, RunFigures, RunReport, run_figures
-from trials.core.reports.run.summary import Summary
-from trials.core.reports.scores.sheet import SampleNote
+from trials.core.reports.calls import Summary
+from trials.core.reports.estimates import Estimates, Results
+from trials.core.reports.run_bundle import RunCover, run_bundle_files, run_estimates, run_results, sample_notes
+from trials.core.reports.table import SampleNote
+from trials.core.runs import release_0_2
 from trials.core.runs.code_version import Product
 from trials.core.runs.conditions import Condition, rotated
 from trials.core.runs.prompts import Prompt
@@ -81,17 +82,16 @@ class SelfContainedStore(TaskStore):
             return
         frozen = runs.frozen_of(run)
         cover = _cover(run, summary)
-        figures = run_figures(frozen, _samples(self.task, run, run.frozen_hash), runs.results(run), cover.flags)
-        files = run_bundle_files(cover, runs.document_of(run), runs.results(run), RunReport(figures, frozen, cover))
-        run_bundles.store(run, jsontext.encode(figures).decode(), files)
+        estimates = run_estimates(frozen, cover, runs.results(run))
+        files = run_bundle_files(cover, runs.document_of(run), runs.results(run), run_results(frozen, cover, estimates))
+        run_bundles.store(run, jsontext.encode(estimates).decode(), files)
 
-    def report(self, run: Run) -> RunReport | None:
+    def results(self, run: Run) -> Results | None:
         stored = RunAnalysis.objects.filter(run=run).values_list("figures_json", flat=True).first()
-        return (
-            RunReport(jsontext.decode(stored, RunFigures), runs.frozen_of(run), _cover(run, runs.summary_of(run)))
-            if stored
-            else None
-        )
+        if stored is None:
+            return None
+        estimates = jsontext.convert(release_0_2.as_todays_estimates(jsontext.decode(stored, dict)), Estimates)
+        return run_results(runs.frozen_of(run), _cover(run, runs.summary_of(run)), estimates)
 
     def bundle(self, run: Run, person: User | None) -> Iterable[bytes] | None:
         pieces = run_bundles.pieces(run)
@@ -100,14 +100,7 @@ class SelfContainedStore(TaskStore):
         return pieces
 
     def sample_notes(self, run: Run) -> dict[str, SampleNote]:
-        sources = self.task.sources(runs.frozen_of(run).dataset)
-        stamps: dict[str | None, str] = {owner: jsontext.digest(turns) for owner, turns in sources.items()}
-        notes = {}
-        for sample in _samples(self.task, run, run.frozen_hash):
-            source = stamps.get(self.task.prompt(sample.public).source_owner)
-            fingerprint = jsontext.digest([self.task.identity(sample), source])[:16]
-            notes[sample.id] = SampleNote(sample.cluster, fingerprint, self.task.columns_of(sample))
-        return notes
+        return sample_notes(runs.frozen_of(run))
 
     def groups(self, run: Run) -> Sequence[Group]:
         return self.task.groups(runs.frozen_of(run).dataset)

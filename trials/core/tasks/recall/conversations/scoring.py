@@ -7,6 +7,7 @@ from typing import NamedTuple
 from trials.core.memory.packet import Packet
 from trials.core.runs.results import DraftGrade, Grade
 from trials.core.runs.trace import Trace
+from trials.core.tasks.metrics import COMMON_CAUSES, Causes, Metric, Metrics, cause_of_failure
 from trials.core.tasks.recall.conversations import matching
 from trials.core.tasks.recall.conversations.suite import Scoring
 from trials.core.tasks.recall.grading import readings_of, succeeded
@@ -16,6 +17,72 @@ EVIDENCE_RECALL = "evidence_recall"
 CLAIMED_RECALL = "claimed_recall"
 ABSTENTION = "abstention"
 NEEDLESS_ABSTENTION = "needless_abstention"
+
+
+def _causes(grade: Grade, absence: str) -> list[str]:
+    """Splits wrong answers by whether the packet held all the evidence, where the case marks any."""
+    causes = cause_of_failure(grade, absence)
+    if causes == ["wrong"] and (recall := grade.score[EVIDENCE_RECALL]) is not None:
+        return ["retrieval" if recall < 1 else "reader"]
+    return causes
+
+
+METRICS = Metrics(
+    [
+        Metric(
+            F1, "Token F1", lambda grade: grade.score[F1], ranks=True, leads=True, is_fraction=True, by_category=True
+        ),
+        Metric(
+            "f1_answerable",
+            "Token F1 on answerable questions",
+            lambda grade: grade.score[F1] if NEEDLESS_ABSTENTION in grade.metrics else None,
+            ranks=True,
+            is_fraction=True,
+        ),
+        Metric(
+            "success",
+            "Exact success",
+            lambda grade: None if grade.score[F1] is None else int(grade.success),
+            ranks=True,
+            by_category=True,
+        ),
+        Metric(
+            EVIDENCE_RECALL,
+            "Evidence recall",
+            lambda grade: grade.score[EVIDENCE_RECALL],
+            ranks=True,
+            leads=True,
+            is_fraction=True,
+            by_category=True,
+        ),
+        Metric(
+            CLAIMED_RECALL,
+            "Evidence claimed",
+            lambda grade: grade.score.get(CLAIMED_RECALL),
+            is_fraction=True,
+            claim_on=EVIDENCE_RECALL,
+        ),
+        Metric(
+            ABSTENTION,
+            "Abstention on unanswerable questions",
+            lambda grade: grade.metrics.get(ABSTENTION),
+            by_category=True,
+        ),
+        Metric(
+            NEEDLESS_ABSTENTION,
+            "Needless abstention",
+            lambda grade: grade.metrics.get(NEEDLESS_ABSTENTION),
+            by_category=True,
+        ),
+    ],
+    causes=Causes(
+        {"retrieval": "Memory lacked evidence", "reader": "Not exact, with all the evidence"}
+        | dict(COMMON_CAUSES.titles)
+        | {"wrong": "Not exact, evidence unknown"},
+        _causes,
+    ),
+    pooled=True,
+)
 
 
 class Key(NamedTuple):

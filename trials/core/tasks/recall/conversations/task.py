@@ -1,11 +1,10 @@
 """The recall task on a suite of conversations, as the runner sees it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from trials.core.formats import jsontext
 from trials.core.formats.wrapping import unwrap
-from trials.core.memory.built_in import Tag, tag
 from trials.core.memory.history import moment_of
 from trials.core.memory.interface import Question
 from trials.core.runs.frozen import Frozen
@@ -18,17 +17,11 @@ from trials.core.tasks.recall.conversations.groups import groups_of
 from trials.core.tasks.recall.conversations.notices import notices_of
 from trials.core.tasks.recall.conversations.protocol import ConversationProtocol
 from trials.core.tasks.recall.conversations.scoring import (
-    ABSTENTION,
-    CLAIMED_RECALL,
-    EVIDENCE_RECALL,
-    F1,
-    NEEDLESS_ABSTENTION,
     Key,
 )
 from trials.core.tasks.recall.conversations.suite import ConversationSuite
-from trials.core.tasks.task import REPEATS_LIMIT, Group, Metric, Sample, SelfContainedTask, Words
+from trials.core.tasks.task import REPEATS_LIMIT, Group, Sample, SelfContainedTask, Words
 
-F1_ANSWERABLE = "f1_answerable"
 NO_JUDGE = (
     "No model judges the answers. These are not the figures of LongMemEval's official judge, nor of any other, and "
     "cannot be set beside those."
@@ -74,7 +67,6 @@ class ConversationTask(SelfContainedTask[Asked, Key]):
         condition="arm",
         cluster="conversation",
         clusters="conversations",
-        success="exact success",
         withholding="A clarify counts as abstaining. Any other withheld answer, and an error, scores 0.",
         miss="not exact",
         limited="cases",
@@ -83,16 +75,7 @@ class ConversationTask(SelfContainedTask[Asked, Key]):
     protocol_type = ConversationProtocol
     dataset_type = ConversationSuite
     prompts = prompts_with(_INSTRUCTIONS, object_schema(answer={"type": ["string", "null"]}))
-    metrics = (
-        Metric(ABSTENTION, "Abstention on unanswerable questions"),
-        Metric(NEEDLESS_ABSTENTION, "Needless abstention"),
-    )
-    pooled = True
-    fractions = {F1: "Token F1", F1_ANSWERABLE: "Token F1 on answerable questions", EVIDENCE_RECALL: "Evidence recall"}
-    group_metrics = {F1: fractions[F1], "success": "Exact success", EVIDENCE_RECALL: fractions[EVIDENCE_RECALL]} | {
-        metric.name: metric.title for metric in metrics
-    }
-    claims = {EVIDENCE_RECALL: CLAIMED_RECALL}
+    metrics = scoring.METRICS
     has_hypotheses = True
     # The first took 3.10 for 3.1, and 1.5 for 15.
     scorer_version = 2
@@ -133,23 +116,6 @@ class ConversationTask(SelfContainedTask[Asked, Key]):
         key = sample.sealed
         return Sample(sample.id, sample.cluster, sample.public[:5], key if key.also_accepted else key[:4])
 
-    @property
-    def headlines(self) -> dict[str, str]:
-        return {name: self.fractions[name] for name in (F1, F1_ANSWERABLE)} | super().headlines | dict(self.fractions)
-
-    def scores_of(self, grade: Grade) -> dict[str, float | None]:
-        f1 = grade.score[F1]
-        return super().scores_of(grade) | {
-            self.success_column: None if f1 is None else int(grade.success),
-            F1: f1,
-            F1_ANSWERABLE: f1 if NEEDLESS_ABSTENTION in grade.metrics else None,
-            EVIDENCE_RECALL: grade.score[EVIDENCE_RECALL],
-            CLAIMED_RECALL: grade.score.get(CLAIMED_RECALL),
-        }
-
-    def observations(self, grade: Grade) -> Mapping[str, float | None]:
-        return self.scores_of(grade)
-
     def hypothesis(self, grade: Grade, trace: Trace) -> str:
         """A judge can read a draft that is not in the form asked for, so it gets that as it is."""
         if any(grade.metrics.values()):
@@ -169,9 +135,6 @@ class ConversationTask(SelfContainedTask[Asked, Key]):
     def columns_of(self, sample: Sample[Asked, Key]) -> dict[str, str | None]:
         user = sample.public.conversation
         return {"case": sample.id, "user": user, "cluster": sample.cluster, "category": sample.sealed.category}
-
-    def tags(self, protocol: RunProtocol) -> dict[str, Tag]:
-        return {name: tag(name) for name in protocol.condition_names}
 
     def describe(self, sample: Sample[Asked, Key]) -> dict[str, str]:
         key = sample.sealed

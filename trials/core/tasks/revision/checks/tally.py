@@ -32,8 +32,8 @@ from trials.core.tasks.revision.checks.results import (
 from trials.core.tasks.revision.claims import LIMITS
 from trials.core.tasks.revision.corpus import Corpus, History, by_pair, by_thread
 from trials.core.tasks.revision.readers.baselines import BASELINES
-from trials.core.tasks.revision.scoring.error_rates import errors_in
-from trials.core.tasks.revision.scoring.score import ERROR_MEANINGS, SCORER_VERSION
+from trials.core.tasks.revision.scoring.metrics import ERROR_MEANINGS, errors_in
+from trials.core.tasks.revision.scoring.score import SCORER_VERSION
 from trials.core.tasks.revision.scoring.scorer import Scorer, scorer_of
 from trials.core.tasks.revision.sealed_packets import packets_under, rests_on_the_key
 from trials.core.tasks.revision.solving.scorability import why_unscorable

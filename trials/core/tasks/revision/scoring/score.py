@@ -30,13 +30,6 @@ CAUSE_MEANINGS: dict[Cause, str] = {
     "reader": "The messages behind the memory's words held enough, and the model failed on those too.",
     "unattributed": "The memory used its own words, and nothing shows whether it or the reader was at fault.",
 }
-ERROR_MEANINGS = {
-    "missed_revision": "The target was not revised, out of targets keyed REVISE.",
-    "false_revision": "The target was revised, out of targets keyed RETAIN.",
-    "false_commitment": "The target was not deferred, out of targets keyed DEFER.",
-    "needless_deferral": "The target was deferred, out of targets not keyed DEFER.",
-    "control_damage": "The control's action or option was wrong, out of all trials.",
-}
 
 
 class DecisionScore(msgspec.Struct, frozen=True, gc=False):
@@ -64,12 +57,3 @@ class Score(msgspec.Struct, frozen=True, gc=False):
 
 
 UNSCORABLE = Score(False, None, None, None, None, None, None, ())
-
-
-EVIDENCE_SHARE = "evidence_share"
-CLAIMED_SHARE = "claimed_share"
-# 1 if `action_only` is 1 on both histories of a pair. Only a model reads both.
-PAIR_CORRECT = "pair_correct"
-# What a coin between a pair's two right answers earns.
-PAIR_CHANCE = 0.25
-METRICS = (*OUTCOMES, EVIDENCE_SHARE, PAIR_CORRECT, *ERROR_MEANINGS)

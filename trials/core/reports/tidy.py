@@ -5,23 +5,22 @@ from itertools import chain
 from typing import Any
 
 from trials.core.formats import csv_files
-from trials.core.reports.groups import as_record
-from trials.core.reports.scores.overview import Overview
-from trials.core.reports.scores.sheet import Heading, TrialTable
+from trials.core.reports.estimates import CategoryEstimate, Results
+from trials.core.reports.table import Heading, TrialTable
 
 Records = Iterator[dict[str, Any]]
 
 
-def trial_records(sheet: TrialTable) -> Records:
-    is_priced = any(row.priced or row.cost is not None for row in sheet.rows)
-    is_traced = any(row.source_turns is not None for row in sheet.rows)
-    on_every_row = _on_every_row(sheet.heading)
-    for row in sheet.rows:
+def trial_records(table: TrialTable) -> Records:
+    is_priced = any(row.priced or row.cost is not None for row in table.rows)
+    is_traced = any(row.source_turns is not None for row in table.rows)
+    on_every_row = _on_every_row(table.heading)
+    for row in table.rows:
         yield {
             "model": row.model,
             "arm": row.arm,
             "word_cap": row.word_cap,
-            **sheet.samples[row.sample].columns,
+            **table.samples[row.sample].columns,
             "repeat": row.repeat,
             "disposition": row.disposition,
             **row.scores,
@@ -32,21 +31,21 @@ def trial_records(sheet: TrialTable) -> Records:
             **({"cost": row.cost, "ingestion_cost": row.ingestion_cost} if is_priced else {}),
             "seconds": row.seconds,
             "cached": row.cached,
-            "label": sheet.arms[row.arm].label,
+            "label": table.arms[row.arm].label,
             **on_every_row,
         }
 
 
-def summary_records(overview: Overview) -> Records:
+def summary_records(results: Results) -> Records:
     """An arm that stands for several caps gets the widest of its ranges of rank."""
-    for word_cap, alike in overview.distinct():
-        figures = alike[0]
-        for metric, rate in figures.rates.items():
+    for word_cap, alike in results.distinct():
+        arm = alike[0]
+        for metric, rate in arm.rates.items():
             low, high = rate.interval or (None, None)
-            ranks = [rank for one in alike for rank in one.ranks.get(metric, ())]
+            ranks = [rank for one in alike for rank in one.ranks(metric)]
             yield {
-                "model": figures.setting.model,
-                "arm": figures.setting.arm,
+                "model": arm.setting.model,
+                "arm": arm.setting.arm,
                 "word_cap": word_cap,
                 "metric": metric,
                 "n": rate.trials,
@@ -56,16 +55,16 @@ def summary_records(overview: Overview) -> Records:
                 "clusters": rate.clusters,
                 "best_rank": min(ranks, default=None),
                 "worst_rank": max(ranks, default=None),
-                "label": figures.note.label,
-                **_on_every_row(overview.heading),
+                "label": arm.note.label,
+                **_on_every_row(results.heading),
             }
 
 
-def category_records(overview: Overview) -> Records:
-    for word_cap, (figures, *_) in overview.distinct():
-        setting = {"model": figures.setting.model, "arm": figures.setting.arm, "word_cap": word_cap}
-        for one in figures.groups:
-            yield {**setting, **as_record(one), "label": figures.note.label, **_on_every_row(overview.heading)}
+def category_records(results: Results) -> Records:
+    for word_cap, (arm, *_) in results.distinct():
+        setting = {"model": arm.setting.model, "arm": arm.setting.arm, "word_cap": word_cap}
+        for one in arm.categories:
+            yield {**setting, **category_record(one), "label": arm.note.label, **_on_every_row(results.heading)}
 
 
 def as_csv(records: Records) -> Iterator[bytes]:
@@ -77,3 +76,17 @@ def as_csv(records: Records) -> Iterator[bytes]:
 def _on_every_row(heading: Heading) -> dict[str, str]:
     """So that they survive sorting and filtering."""
     return {"flags": " ".join(heading.flags), "material": heading.dataset}
+
+
+def category_record(estimate: CategoryEstimate) -> dict[str, Any]:
+    low, high = estimate.rate.interval or (None, None)
+    return {
+        "category": estimate.category,
+        "without_disputed": estimate.without_disputed,
+        "metric": estimate.metric,
+        "cases": estimate.samples,
+        "estimate": estimate.rate.estimate,
+        "low": low,
+        "high": high,
+        "clusters": estimate.rate.clusters,
+    }

@@ -7,7 +7,8 @@ from trials.core.formats import terms
 from trials.core.formats.tables import Cell, Decimals, Percent, Points, Table
 from trials.core.formats.terms import Term
 from trials.core.memory.built_in import named
-from trials.core.reports.report import (
+from trials.core.reports.comparison import Comparison, Difference
+from trials.core.reports.tables import (
     COUNT_COLUMNS,
     EXPLORATORY,
     HOLM_P,
@@ -16,16 +17,15 @@ from trials.core.reports.report import (
     spread,
     with_mean_explained,
 )
-from trials.core.reports.scores.comparison import Comparison, Difference
-from trials.core.reports.scores.tables import arm_name
 from trials.core.stats.values import Estimate
+from trials.core.tasks.metrics import Metric
 
 
-class Part(NamedTuple):
-    # Its first four columns say whose figure each row has: the run, the model, the arm and the cap.
+class Panel(NamedTuple):
+    # Its first four columns say whose estimate each row has: the run, the model, the arm and the cap.
     table: Table
     # One for each row.
-    figures: list[Estimate]
+    estimates: list[Estimate]
     of_differences: bool
 
     @property
@@ -40,7 +40,7 @@ class Part(NamedTuple):
         return " ".join(f"{column}: {value}." for column, value in self.in_common.items())
 
     def labels(self) -> Iterator[tuple[str, str]]:
-        """For a chart: each row's arm, and whatever else sets it apart."""
+        """For a chart: each row's arm, and whatever else sets it apanel."""
         table = self.table.without(list(self.in_common))
         heads = self.table.columns[:4]
         for row in table.text_rows:
@@ -48,19 +48,19 @@ class Part(NamedTuple):
             yield own.pop(heads[2]), ", ".join(map(terms.plain, reversed(own.values())))
 
 
-def comparison_parts(found: Comparison, noun: str = "Run") -> dict[str, Part]:
+def comparison_panels(found: Comparison, noun: str = "Run") -> dict[str, Panel]:
     """By the name of each one's file. `noun` is what the things compared are called."""
-    task = found.heading.of_task
-    parts = {}
-    for metric, title in task.headlines.items():
-        suffix = "" if metric == task.success_column else f"-{metric}".replace("_", "-")
-        parts[f"rates{suffix}"] = _rates(found, metric, title, noun)
-        parts[f"differences{suffix}"] = _differences(found, metric, title, noun)
-    return {name: part for name, part in parts.items() if part.figures}
+    metrics = found.heading.metrics
+    panels = {}
+    for metric in (metric for metric in metrics if metric.ranks):
+        suffix = "" if metric.name == metrics.success else f"-{metric.name}".replace("_", "-")
+        panels[f"rates{suffix}"] = _rates(found, metric, noun)
+        panels[f"differences{suffix}"] = _differences(found, metric, noun)
+    return {name: panel for name, panel in panels.items() if panel.estimates}
 
 
 def basis(found: Comparison) -> str:
-    words = found.heading.of_task.words
+    words = found.heading.words
     shared = f"Each {words.sample} that all of them scored counts, which makes {found.shared_samples:,}."
     return f"{EXPLORATORY} {shared} Intervals are over {words.clusters} alone."
 
@@ -73,43 +73,44 @@ def regression_line(difference: Difference) -> str:
     return f"{difference.metric} fell by {points} points under {arm}{at_cap}, read by {model} (Holm p {p_holm})."
 
 
-def _rates(found: Comparison, metric: str, title: str, noun: str) -> Part:
+def _rates(found: Comparison, metric: Metric, noun: str) -> Panel:
     rows: list[list[Cell]] = []
     shown: list[Estimate] = []
-    for name, overview in found.overviews.items():
-        for cap, (figures, *_) in overview.distinct():
-            if rate := figures.rates.get(metric):
-                heads = [name, figures.setting.model, arm_name(figures), str(cap or "any")]
+    for name, results in found.results.items():
+        for cap, (arm, *_) in results.distinct():
+            if rate := arm.rates.get(metric.name):
+                heads = [name, arm.setting.model, arm.name, str(cap or "any")]
                 rows.append([*heads, rate.successes, rate.trials, *spread(rate, Percent)[:3], rate.reason])
                 shown.append(rate)
     columns = [*_head_columns(found, noun), *RATE_COLUMNS, "Note"]
-    table = Table(title, columns, rows, basis(found))
-    is_a_fraction = metric in found.heading.of_task.fractions
-    table = table.without(COUNT_COLUMNS) if is_a_fraction else with_mean_explained(table, found.heading.of_task.unit)
-    return Part(table, shown, of_differences=False)
+    table = Table(metric.title, columns, rows, basis(found))
+    table = table.without(COUNT_COLUMNS) if metric.is_fraction else with_mean_explained(table, found.heading)
+    return Panel(table, shown, of_differences=False)
 
 
-def _differences(found: Comparison, metric: str, title: str, noun: str) -> Part:
-    labels = {one.setting.arm: one.note.label for o in found.overviews.values() for one in o.settings if one.note.label}
+def _differences(found: Comparison, metric: Metric, noun: str) -> Panel:
+    labels = {arm.setting.arm: arm.note.label for side in found.results.values() for arm in side.arms if arm.note.label}
     rows: list[list[Cell]] = []
     shown: list[Estimate] = []
-    for difference in (one for one in found.differences if one.metric == metric):
+    for difference in (one for one in found.differences if one.metric == metric.name):
         contrast, p_holm = difference.tested
         heads = _heads(difference)
         arms = dict.fromkeys((difference.first.setting.arm, difference.second.setting.arm))
         warnings = "".join(f" ({labels[arm]})" for arm in arms if arm in labels)
         heads[2] = Term(heads[2] + warnings, terms.difference(*map(named, arms)).plain + warnings)
-        figures = [contrast.clusters, *spread(contrast, Points)[:3], shown_as(Decimals, p_holm)]
-        rows.append([*heads, *figures, contrast.reason])
+        estimates = [contrast.clusters, *spread(contrast, Points)[:3], shown_as(Decimals, p_holm)]
+        rows.append([*heads, *estimates, contrast.reason])
         shown.append(contrast)
-    clusters = found.heading.of_task.words.clusters.capitalize()
+    clusters = found.heading.words.clusters.capitalize()
     columns = [*_head_columns(found, noun), clusters, "Points", "95% low", "95% high", HOLM_P, "Note"]
     note = f"{basis(found)} Holm's correction is over every table of differences. With no interval, p is a sign test's."
-    return Part(Table(f"{title}: paired differences, in points", columns, rows, note), shown, of_differences=True)
+    return Panel(
+        Table(f"{metric.title}: paired differences, in points", columns, rows, note), shown, of_differences=True
+    )
 
 
 def _head_columns(found: Comparison, noun: str) -> list[str]:
-    return [noun, "Model", found.heading.of_task.words.condition.capitalize(), "Cap"]
+    return [noun, "Model", found.heading.words.condition.capitalize(), "Cap"]
 
 
 def _heads(difference: Difference) -> list[str]:

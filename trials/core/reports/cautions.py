@@ -1,13 +1,12 @@
-"""A run's sentences."""
+"""What a run's report and console say about its calls: cautions, limits, and remarks on single conditions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from trials.core.formats.tables import Points
 from trials.core.formats.terms import counted
-from trials.core.memory.built_in import Tag, describe
-from trials.core.reports.estimator import MOST_UNANSWERED
-from trials.core.reports.figures import Estimates
-from trials.core.reports.run.summary import Summary, reviewed_pair
+from trials.core.reports.calls import Summary, reviewed_pair
+from trials.core.reports.estimates import ArmEstimates, Estimates
+from trials.core.reports.table import MOST_UNANSWERED
 from trials.core.runs.code_version import Product
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.settings import SERVICE_NAMES
@@ -75,7 +74,7 @@ def flag_cautions(frozen: Frozen, summary: Summary | None, pricing: Pricing) -> 
 
 
 def warnings(frozen: Frozen, summary: Summary) -> Iterator[str]:
-    """Where a score may show the road to the model, and not the model."""
+    """Failures of the calls themselves, which can lower a score through no fault of the model."""
     trials = summary.total("trials")
     raise_it = "A higher max_tokens or max_completion_tokens may change the scores."
     if count := summary.total("cut_off_drafts"):
@@ -115,27 +114,29 @@ def dataset_label(frozen: Frozen) -> str:
     return frozen.protocol.dataset_name + (f", status {status}" if status else "")
 
 
-def findings(frozen: Frozen, summary: Summary, tags: Mapping[str, Tag], figures: Estimates | None) -> Iterator[str]:
-    for condition, shown in tags.items():
-        name = describe(shown)
-        counts = summary.counts(condition)
+def remarks(frozen: Frozen, summary: Summary, names: Mapping[str, str], estimates: Estimates) -> Iterator[str]:
+    """What goes above the ranked table. `names` has each condition's name as it is shown."""
+    if summary.paired and (pair := reviewed_pair(frozen.protocol)):
+        yield _on_the_reviewer(*pair, summary, estimates, task_of(frozen).words)
+    for arm in estimates.conditions:
+        name = names[arm.condition]
+        counts = summary.counts(arm.condition)
         trials = counts["trials"]
-        if counts["successes"] == trials > 0:
-            yield f"{name} is at the ceiling, {trials} of {trials}, so nothing can show an improvement on it here."
+        if arm.successes == arm.trials > 0:
+            score = f"{arm.successes} of {arm.trials}"
+            yield f"{name} is at the ceiling, {score}, so nothing can show an improvement on it here."
         if counts["errors"]:
             yield f"{name}: {counts['errors']} of {trials} trials ended in an error, and count as failures."
         if count := counts.get("near_misses"):
             yield f"{name}: {count} of {trials} drafts were near misses, off only in typography or a number's form."
         if counts["unusable_verdicts"]:
             yield f"{name}: {counts['unusable_verdicts']} reviewer replies held no probabilities, and count as review."
-    if figures and summary.paired and (pair := reviewed_pair(frozen.protocol)):
-        yield _on_the_reviewer(*pair, summary, figures, task_of(frozen).words)
 
 
-def _on_the_reviewer(plain: str, reviewed: str, summary: Summary, figures: Estimates, words: Words) -> str:
+def _on_the_reviewer(plain: str, reviewed: str, summary: Summary, estimates: Estimates, words: Words) -> str:
     paired = summary.paired
     assert paired is not None
-    contrast = next(row for row in figures.contrasts if {row.condition, row.versus} == {plain, reviewed})
+    contrast = next(row for row in estimates.contrasts if {row.condition, row.versus} == {plain, reviewed})
     sign = 1 if contrast.condition == reviewed else -1
     gain = sign * (contrast.estimate or 0.0) + 0.0  # Adding zero turns -0.0 into 0.0.
     ends = sorted(sign * end for end in contrast.interval or ())
@@ -154,14 +155,15 @@ def _on_the_reviewer(plain: str, reviewed: str, summary: Summary, figures: Estim
     )
 
 
-def scores_line(summary: Summary, tags: Mapping[str, Tag]) -> str:
-    """Every score, each beside what may have lowered it."""
-    return "; ".join(_score(describe(shown), summary.counts(condition)) for condition, shown in tags.items())
+def scores_line(summary: Summary, names: Mapping[str, str], standing: Iterable[ArmEstimates] = ()) -> str:
+    """Every score, each beside what may have lowered it. `standing` has the scores after any amendment."""
+    amended = {arm.condition: {"successes": arm.successes, "trials": arm.trials} for arm in standing}
+    return "; ".join(_score(shown, summary.counts(name) | amended.get(name, {})) for name, shown in names.items())
 
 
 def _score(name: str, counts: Mapping[str, int]) -> str:
     cut_off = counts["cut_off_drafts"] + counts.get("cut_off_verdicts", 0)
-    beside = [f"{counts['errors']} error{'s' * (counts['errors'] != 1)}", f"{cut_off} cut off"]
+    beside = [counted(counts["errors"], "error"), f"{cut_off} cut off"]
     if refusals := counts.get("refusals"):
         beside.append(f"{refusals} refused")
     if near_misses := counts.get("near_misses"):

@@ -5,8 +5,8 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 from trials.core.errors import InputError, quoted
-from trials.core.reports.scores.overview import Overview, Setting, overview_of, rows_by_setting
-from trials.core.reports.scores.sheet import Heading, TrialTable, joined_heading, sheet_of
+from trials.core.reports.estimates import Results, Setting
+from trials.core.reports.table import Heading, TrialTable, joined_heading, trial_table
 from trials.core.stats.values import Observed, Tested
 
 MOST_COMPARED = 20
@@ -21,7 +21,7 @@ class Side(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """The first side less the second."""
+    """The first side minus the second."""
 
     metric: str
     first: Side
@@ -46,83 +46,86 @@ class Difference(NamedTuple):
 
 class Comparison(NamedTuple):
     heading: Heading
-    # By name. Their figures are on the shared samples alone.
-    overviews: dict[str, Overview]
+    # By name. Their estimates are on the shared samples alone.
+    results: dict[str, Results]
     shared_samples: int
     differences: list[Difference]
     # A sentence for each thing that is left out, with the reason.
     left_out: list[str]
 
 
-def compare(sheets: Mapping[str, TrialTable], *, across_arms: bool = True) -> Comparison:
-    """`sheets` are by name. Unless `across_arms`, an arm is set only against one of the same name."""
+def compare(tables: Mapping[str, TrialTable], *, across_arms: bool = True) -> Comparison:
+    """`tables` are by name. Unless `across_arms`, an arm is set only against one of the same name."""
+    from trials.core.reports.estimator import results_of
     from trials.core.stats.significance import corrected_tests  # SciPy stays out of start-up.
 
-    if not 1 <= len(sheets) <= MOST_COMPARED:
+    if not 1 <= len(tables) <= MOST_COMPARED:
         raise InputError(f"Choose up to {MOST_COMPARED} to compare.")
     left_out: list[str] = []
-    sheets, shared = _with_samples_in_common(sheets, left_out)
-    left_out += _samples_left_out(sheets, shared)
-    left_out += _arms_left_out(sheets, shared)
-    sheets = {name: _only(sheet, shared) for name, sheet in sheets.items()}
-    heading = _heading(sheets)
+    tables, shared = _with_samples_in_common(tables, left_out)
+    left_out += _samples_left_out(tables, shared)
+    left_out += _arms_left_out(tables, shared)
+    tables = {name: _only(table, shared) for name, table in tables.items()}
+    heading = _heading(tables)
+    metrics = [metric for metric in heading.metrics if metric.ranks]
     observed = {
-        Side(name, setting): {metric: sheet.observe(rows, metric) for metric in heading.of_task.headlines}
-        for name, sheet in sheets.items()
-        for setting, rows in rows_by_setting(sheet).items()
+        Side(name, Setting(model, arm, cap)): {metric.name: table.observe(rows, metric) for metric in metrics}
+        for name, table in tables.items()
+        for (model, cap), arms in table.by_model_and_cap().items()
+        for arm, rows in arms.items()
     }
     sides = list(observed)
-    pairs = [pair for names in combinations(sheets, 2) for pair in _counterparts(sheets, sides, *names, across_arms)]
-    left_out += _without_a_counterpart(sheets, sides, pairs) if len(sheets) > 1 else ()
+    pairs = [pair for names in combinations(tables, 2) for pair in _counterparts(tables, sides, *names, across_arms)]
+    left_out += _without_a_counterpart(tables, sides, pairs) if len(tables) > 1 else ()
     planned = {
-        (metric, first, second): on_both
-        for metric in heading.of_task.headlines
+        (metric.name, first, second): on_both
+        for metric in metrics
         for first, second in pairs
-        if (on_both := _on_both(observed[first][metric], observed[second][metric]))[0]
+        if (on_both := _on_both(observed[first][metric.name], observed[second][metric.name]))[0]
     }
-    tests = corrected_tests(list(planned.values()), heading.of_task.words.cluster, pooled=heading.of_task.pooled)
+    tests = corrected_tests(list(planned.values()), heading.words.cluster, pooled=heading.metrics.pooled)
     differences = [Difference(*place, test) for place, test in zip(planned, tests, strict=True)]
-    overviews = {name: overview_of(sheet) for name, sheet in sheets.items()}
-    return Comparison(heading, overviews, len(shared), differences, left_out)
+    results = {name: results_of(table) for name, table in tables.items()}
+    return Comparison(heading, results, len(shared), differences, left_out)
 
 
-def _scored(sheet: TrialTable) -> dict[str, str]:
+def _scored(table: TrialTable) -> dict[str, str]:
     """The fingerprint of each sample that has a score."""
-    headlines = list(sheet.heading.of_task.headlines)
-    scored = (row.sample for row in sheet.rows if any(row.scores.get(name) is not None for name in headlines))
-    return {name: sheet.samples[name].fingerprint for name in scored}
+    headlines = [metric.name for metric in table.heading.metrics if metric.ranks]
+    scored = (row.sample for row in table.rows if any(row.scores.get(name) is not None for name in headlines))
+    return {name: table.samples[name].fingerprint for name in scored}
 
 
 def _with_samples_in_common(
-    sheets: Mapping[str, TrialTable], left_out: list[str]
+    tables: Mapping[str, TrialTable], left_out: list[str]
 ) -> tuple[dict[str, TrialTable], set[str]]:
     """The largest group that has a sample in common, or of several, the one named first. The others are left out."""
-    scored = {name: set(_scored(sheet).items()) for name, sheet in sheets.items()}
+    scored = {name: set(_scored(table).items()) for name, table in tables.items()}
     holders: dict[tuple[str, tuple[str, str]], list[str]] = {}
     for name, samples in scored.items():
         for sample in sorted(samples):
-            holders.setdefault((sheets[name].heading.task, sample), []).append(name)
-    kept = max(holders.values(), key=len, default=[next(iter(sheets))])
-    task = sheets[kept[0]].heading.task
-    for name in (name for name in sheets if name not in kept):
-        heading = sheets[name].heading
+            holders.setdefault((tables[name].heading.task, sample), []).append(name)
+    kept = max(holders.values(), key=len, default=[next(iter(tables))])
+    task = tables[kept[0]].heading.task
+    for name in (name for name in tables if name not in kept):
+        heading = tables[name].heading
         if not scored[name]:
             left_out.append(f"{name} is left out: it has no scored trial.")
         elif heading.task != task:
             left_out.append(f"{name} is left out: its task is {heading.task}, and not {task}.")
         else:
             left_out.append(
-                f"{name} is left out: it shares no {heading.of_task.words.sample} of the same text and key with "
+                f"{name} is left out: it shares no {heading.words.sample} of the same text and key with "
                 f"{' and '.join(kept)}. It is on {heading.dataset}."
             )
     shared = set.intersection(*(scored[name] for name in kept))
-    return {name: sheets[name] for name in kept}, {sample for sample, _ in shared}
+    return {name: tables[name] for name in kept}, {sample for sample, _ in shared}
 
 
-def _samples_left_out(sheets: Mapping[str, TrialTable], shared: set[str]) -> Iterator[str]:
-    scored = {name: _scored(sheet) for name, sheet in sheets.items()}
+def _samples_left_out(tables: Mapping[str, TrialTable], shared: set[str]) -> Iterator[str]:
+    scored = {name: _scored(table) for name, table in tables.items()}
     in_all = set.intersection(*map(set, scored.values()))
-    word = next(iter(sheets.values())).heading.of_task.words.sample
+    word = next(iter(tables.values())).heading.words.sample
     if changed := in_all - shared:
         yield f"Left out, since the {word}'s text or key is not the same in all: {_some_of(changed)}."
     for name, samples in scored.items():
@@ -130,11 +133,11 @@ def _samples_left_out(sheets: Mapping[str, TrialTable], shared: set[str]) -> Ite
             yield f"Left out of {name}, since not all the others scored that {word}: {_some_of(own)}."
 
 
-def _arms_left_out(sheets: Mapping[str, TrialTable], shared: set[str]) -> Iterator[str]:
-    for name, sheet in sheets.items():
-        kept = {row.arm for row in sheet.rows if row.sample in shared}
-        for arm in dict.fromkeys(row.arm for row in sheet.rows if row.arm not in kept):
-            yield f"{arm} in {name} is left out: it was read on no {sheet.heading.of_task.words.sample} that all share."
+def _arms_left_out(tables: Mapping[str, TrialTable], shared: set[str]) -> Iterator[str]:
+    for name, table in tables.items():
+        kept = {row.arm for row in table.rows if row.sample in shared}
+        for arm in dict.fromkeys(row.arm for row in table.rows if row.arm not in kept):
+            yield f"{arm} in {name} is left out: it was read on no {table.heading.words.sample} that all share."
 
 
 def _some_of(names: set[str]) -> str:
@@ -142,12 +145,12 @@ def _some_of(names: set[str]) -> str:
     return ", ".join(map(quoted, sorted(names)[:_MOST_NAMED])) + more
 
 
-def _only(sheet: TrialTable, samples: set[str]) -> TrialTable:
-    return sheet_of(sheet.heading, sheet.arms, sheet.samples, [row for row in sheet.rows if row.sample in samples])
+def _only(table: TrialTable, samples: set[str]) -> TrialTable:
+    return trial_table(table.heading, table.arms, table.samples, [row for row in table.rows if row.sample in samples])
 
 
-def _heading(sheets: Mapping[str, TrialTable]) -> Heading:
-    headings = {name: sheet.heading for name, sheet in sheets.items()}
+def _heading(tables: Mapping[str, TrialTable]) -> Heading:
+    headings = {name: table.heading for name, table in tables.items()}
     heading = joined_heading(headings, " ".join(f"{name}: {one.source}" for name, one in headings.items()))
     if len({one.scorer_version for one in headings.values()}) > 1:
         heading.warnings.insert(0, "They were scored by different versions of the scorer, which may make a difference.")
@@ -155,7 +158,7 @@ def _heading(sheets: Mapping[str, TrialTable]) -> Heading:
 
 
 def _counterparts(
-    sheets: Mapping[str, TrialTable], sides: Sequence[Side], first: str, second: str, across_arms: bool
+    tables: Mapping[str, TrialTable], sides: Sequence[Side], first: str, second: str, across_arms: bool
 ) -> list[tuple[Side, Side]]:
     """A model, an arm or a cap that both have is set against itself.
 
@@ -166,7 +169,7 @@ def _counterparts(
     in_both = [{getattr(s, part) for s in ours} & {getattr(s, part) for s in theirs} for part in Setting._fields]
 
     def without_its_cap(side: str, setting: Setting) -> Setting:
-        return setting._replace(word_cap=None) if sheets[side].arms[setting.arm].ignores_the_cap else setting
+        return setting._replace(word_cap=None) if tables[side].arms[setting.arm].ignores_the_cap else setting
 
     pairs: dict[tuple[Setting, Setting], tuple[Side, Side]] = {}
     for one, other in product(ours, theirs):
@@ -179,13 +182,13 @@ def _counterparts(
 
 
 def _without_a_counterpart(
-    sheets: Mapping[str, TrialTable], sides: Sequence[Side], pairs: Sequence[tuple[Side, Side]]
+    tables: Mapping[str, TrialTable], sides: Sequence[Side], pairs: Sequence[tuple[Side, Side]]
 ) -> Iterator[str]:
     paired = {side for pair in pairs for side in pair}
     paired_at_some_cap = {(side.name, *side.setting[:2]) for side in paired}
     for side in sides:
         model, arm, cap = side.setting
-        was_read_once = sheets[side.name].arms[arm].ignores_the_cap and (side.name, model, arm) in paired_at_some_cap
+        was_read_once = tables[side.name].arms[arm].ignores_the_cap and (side.name, model, arm) in paired_at_some_cap
         if side not in paired and not was_read_once:
             at_cap = f" at {cap:,} words" if cap else ""
             yield f"{arm}{at_cap}, read by {model} in {side.name}, has a rate and no difference: it has no counterpart."

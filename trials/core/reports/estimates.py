@@ -1,0 +1,250 @@
+"""What the estimator makes of a table of trials.
+
+`Estimates` is also a stored format, and a bundle's report.json, so a new field needs a default. Its JSON says "arm"
+for a condition and "families" for clusters.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from msgspec import UNSET, Struct, UnsetType, field
+
+from trials.core.formats.terms import Term
+from trials.core.memory.built_in import named
+from trials.core.memory.effort import MemoryStats
+from trials.core.reports.table import ArmNote, Heading
+from trials.core.stats.values import Contrast, Estimate, Rate, Verdict
+from trials.core.tasks.metrics import Metric, Metrics
+
+# What results.json calls the rate of success, in every task.
+PRIMARY = "primary"
+
+
+class CategoryEstimate(Struct, kw_only=True):
+    category: str
+    without_disputed: bool
+    metric: str
+    # How many of the group's samples have this metric.
+    samples: int
+    rate: Rate
+    note: str = ""
+
+
+class Usage(Struct, kw_only=True):
+    """Means for a trial, over those for which each is known. A cost is known only if it is for every trial."""
+
+    trials: int
+    errors: int
+    packet_words: float
+    input_tokens: float | None
+    output_tokens: float | None
+    cost: float | None
+    total_cost: float | None
+    median_seconds: float | None
+    source_turns: float | None = None
+    priced: bool = False
+
+    @property
+    def tokens(self) -> float | None:
+        return None if self.input_tokens is None else self.input_tokens + (self.output_tokens or 0)
+
+
+class ArmEstimates(Rate, kw_only=True):
+    """One arm's results. The rate that it inherits is that of success."""
+
+    condition: str = field(name="arm")
+    label: str | None
+    # The task's other metrics, by name.
+    outcomes: dict[str, Rate]
+    # By metric: its best and its worst rank. A run's bundle has none, since it does not show which arms take a rank.
+    ranks: dict[str, tuple[int, int]] | None = None
+    # `Estimator.completed` adds these two, for a run.
+    failures: dict[str, int] | UnsetType = UNSET
+    usage: Usage | UnsetType = UNSET
+
+
+class GateResult(Estimate, kw_only=True):
+    """A gate, its rate or its contrast, and its verdict."""
+
+    name: str
+    metric: str
+    arm: str
+    versus: str | None
+    above: float | None
+    below: float | None
+    verdict: Verdict
+    successes: int | UnsetType = UNSET
+    trials: int | UnsetType = UNSET
+    p: float | UnsetType | None = UNSET
+    # With every correction, exclusion and retry set aside. None if there has been none.
+    as_locked: "GateResult | UnsetType | None" = UNSET
+    # With the excluded readers put back, and every other amendment standing. Unset if none is excluded.
+    with_every_reader: "GateResult | UnsetType" = UNSET
+
+    @property
+    def side(self) -> str:
+        return "above" if self.below is None else "below"
+
+    @property
+    def margin(self) -> float:
+        return self.above or self.below or 0.0
+
+    @property
+    def conditions(self) -> list[str]:
+        return [self.arm, self.versus] if self.versus else [self.arm]
+
+
+class ArmContrast(Contrast, kw_only=True):
+    condition: str = field(name="arm")
+    versus: str
+    p_holm: float | None
+    exploratory: bool
+
+
+class Estimates(Struct, kw_only=True):
+    """The results of one model, or one study's readers, at one cap."""
+
+    clusters: int = field(name="families")
+    conditions: Sequence[ArmEstimates] = field(name="arms")
+    gates: Sequence[GateResult]
+    # On success, between every two conditions that no gate compares.
+    contrasts: Sequence[ArmContrast]
+    # The same on the other metric that leads the report, if the task has one.
+    lead_contrasts: Sequence[ArmContrast] | UnsetType = UNSET
+    # By condition, if the dataset has categories.
+    categories: dict[str, list[CategoryEstimate]] | UnsetType = UNSET
+    # Such as "partial". They are shown wherever an estimate is.
+    flags: list[str] = []
+
+
+class AmendmentNote(Struct):
+    kind: str
+    at: str
+    history: str | None
+    text: str
+    reader: str | None = None
+
+    @property
+    def subject(self) -> str | None:
+        return self.history or self.reader
+
+
+E = TypeVar("E", bound=Estimates)
+
+
+class Part(Struct, Generic[E]):
+    """One run or one study. An experiment has a part for each model and cap."""
+
+    model: str
+    # None in a task that has no cap.
+    word_cap: int | None
+    arms: dict[str, ArmNote]
+    estimates: E
+    memories: Sequence[MemoryStats] = ()
+    amendments: Sequence[AmendmentNote] = ()
+
+
+class Setting(NamedTuple):
+    model: str
+    arm: str
+    word_cap: int | None
+
+
+class ArmResult(NamedTuple):
+    """One arm under one model and cap: a row of a report's tables."""
+
+    setting: Setting
+    note: ArmNote
+    # By metric, for each that any of its trials has.
+    rates: dict[str, Rate]
+    estimates: ArmEstimates
+    categories: Sequence[CategoryEstimate]
+
+    @property
+    def name(self) -> Term:
+        return named(self.setting.arm, self.note.label)
+
+    def ranks(self, metric: str) -> Sequence[int]:
+        """Its best and its worst, or nothing if it takes no rank."""
+        return (self.estimates.ranks or {}).get(metric, ())
+
+    def score(self, metric: str) -> float:
+        """For sorting. An arm with no estimate comes last."""
+        rate = self.rates.get(metric)
+        return -1 if rate is None or rate.estimate is None else rate.estimate
+
+
+@dataclass
+class Results:
+    """All that a report says of a study, a run or an experiment."""
+
+    heading: Heading
+    parts: Sequence[Part[Any]]
+
+    @cached_property
+    def arms(self) -> list[ArmResult]:
+        """An arm that ignores the cap is here at every cap, since its rank can differ."""
+        return [
+            ArmResult(
+                Setting(part.model, arm.condition, part.word_cap),
+                part.arms[arm.condition],
+                _rates_of(arm, self.heading.metrics),
+                arm,
+                (part.estimates.categories or {}).get(arm.condition, ()),
+            )
+            for part in self.parts
+            for arm in part.estimates.conditions
+        ]
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(part.model for part in self.parts))
+
+    @property
+    def caps(self) -> list[int | None]:
+        return list(dict.fromkeys(part.word_cap for part in self.parts))
+
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        """The task's metrics that some trial has."""
+        return [metric for metric in self.heading.metrics if any(metric.name in arm.rates for arm in self.arms)]
+
+    @property
+    def ranking_metrics(self) -> list[Metric]:
+        return [metric for metric in self.metrics if metric.ranks]
+
+    @property
+    def leading_metrics(self) -> list[Metric]:
+        """Nobody reads both histories of a pair, so for people a metric of pairs gives way to the one behind it."""
+        shown = {metric.name for metric in self.metrics}
+        names = [one.name if one.name in shown else one.both_score for one in self.heading.metrics if one.leads]
+        return [self.heading.metrics[name] for name in names if name in shown]
+
+    def by_model_and_arm(self) -> dict[tuple[str, str], list[ArmResult]]:
+        """From the smallest cap up."""
+        series: dict[tuple[str, str], list[ArmResult]] = {}
+        for arm in self.arms:
+            series.setdefault(arm.setting[:2], []).append(arm)
+        return series
+
+    def distinct(self) -> list[tuple[int | None, list[ArmResult]]]:
+        """Each set of trials once: its cap, or None if it stands for several, and the results that rest on it."""
+        found: list[tuple[int | None, list[ArmResult]]] = []
+        for series in self.by_model_and_arm().values():
+            if series[0].note.ignores_the_cap and len(series) > 1:
+                found.append((None, series))
+            else:
+                found += [(arm.setting.word_cap, [arm]) for arm in series]
+        return found
+
+
+def _rates_of(arm: ArmEstimates, metrics: Metrics) -> dict[str, Rate]:
+    """A claim is left out where the arm claims no more than it kept."""
+    rates: dict[str, Rate] = {metrics.success: arm, **arm.outcomes}
+    return {
+        metric.name: rate
+        for metric in metrics
+        if (rate := rates.get(metric.name)) and rate.trials and rate != rates.get(metric.claim_on)
+    }

@@ -1,0 +1,168 @@
+"""A report's title, the two sentences that say what was found, and the warnings that any results can have."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from trials.core.formats.tables import Percent
+from trials.core.formats.terms import Term, counted, in_a_sentence
+from trials.core.memory.built_in import named
+from trials.core.memory.effort import MemoryStats
+from trials.core.reports.estimates import ArmResult, Estimates, Results
+from trials.core.studies.planner import FEWEST_FAMILIES
+from trials.core.tasks.metrics import Metric
+from trials.core.tasks.task import Words
+
+_MOST_ARMS_IN_A_TITLE = 3
+
+
+def title_of_report(results: Results) -> Term:
+    """Such as "bm25 against recent on threads, read by my-model"."""
+    arms = [named(arm) for arm in dict.fromkeys(arm.setting.arm for arm in results.arms)]
+    if len(arms) > _MOST_ARMS_IN_A_TITLE:
+        arms = [Term(counted(len(arms), results.heading.words.condition))]
+    models = results.models
+    readers = " and ".join(models) if len(models) <= 2 else counted(len(models), "model")
+    caps = f" at {len(results.caps)} word caps" if len(results.caps) > 1 else ""
+    where = f" on {results.heading.dataset.partition(', status ')[0]}, read by {readers}{caps}"
+    plain_names = [arms[0].plain, *map(in_a_sentence, arms[1:])]
+    return Term(_set_against(arms) + where, _set_against(plain_names) + where)
+
+
+def _set_against(names: Sequence[str]) -> str:
+    first, *others = names
+    return f"{first} against {' and '.join(others)}" if others else str(first)
+
+
+def findings(results: Results) -> list[str]:
+    """One sentence on how the arms scored, and one on why answers failed."""
+    if not results.leading_metrics:
+        return ["No trial was scored, so nothing can be estimated."]
+    # If the arms are level on the first metric, the second may still tell them apart.
+    telling = [
+        one for one in results.leading_metrics if len({arm.score(one.name) for arm in _rivals(results.arms, one)}) > 1
+    ]
+    metric = (telling or results.leading_metrics)[0]
+    standing = _standing(results.arms, metric) if len(results.parts) == 1 else _standing_over_runs(results, metric)
+    return [f"On {in_a_sentence(Term(metric.name, metric.title))}, {standing}.", _main_cause(results)]
+
+
+def _rivals(arms: Iterable[ArmResult], metric: Metric) -> list[ArmResult]:
+    """The arms that take a rank, best first. If none does, all that have a score."""
+    scored = [arm for arm in arms if metric.name in arm.rates]
+    return sorted([arm for arm in scored if arm.note.ranked] or scored, key=lambda arm: -arm.score(metric.name))
+
+
+def _is_clear_winner(arm: ArmResult, metric: Metric) -> bool:
+    return tuple(arm.ranks(metric.name)) == (1, 1)
+
+
+def _standing(arms: Sequence[ArmResult], metric: Metric) -> str:
+    best, *others = _rivals(arms, metric)
+    score = _score_of(best, metric)
+    unranked = [arm for arm in arms if arm.score(metric.name) > best.score(metric.name)]
+    aside = f", leaving aside {_listed(unranked)}, which take{'s' * (len(unranked) == 1)} no rank" if unranked else ""
+    if not others:
+        return f"{best.name} scored {score}{aside}"
+    if level := [arm for arm in others if arm.score(metric.name) == best.score(metric.name)]:
+        place = "level" if len(level) == len(others) else "level at the top"
+        return f"{_listed([best, *level])} were {place}, at {Percent(best.score(metric.name))}{aside}"
+    lead = f"{score} against {Percent(others[0].score(metric.name))} for {others[0].name}{aside}"
+    if _is_clear_winner(best, metric):
+        return f"{best.name} came first, with {lead}"
+    doubt = ", but the data do not show that it is the best" if best.ranks(metric.name) else ""
+    return f"{best.name} scored highest, with {lead}{doubt}"
+
+
+def _standing_over_runs(results: Results, metric: Metric) -> str:
+    rivals = _rivals(results.arms, metric)
+    if len({arm.setting.arm for arm in rivals}) == 1:
+        low, high = (f"{Percent(arm.score(metric.name))} ({_where(arm)})" for arm in (rivals[-1], rivals[0]))
+        return f"{rivals[0].name} scored from {low} to {high}"
+    leads: dict[str, list[ArmResult]] = {}
+    for part in results.parts:
+        own = [arm for arm in rivals if (arm.setting.model, arm.setting.word_cap) == (part.model, part.word_cap)]
+        if len(own) > 1 and own[0].score(metric.name) > own[1].score(metric.name):
+            leads.setdefault(own[0].setting.arm, []).append(own[0])
+    if not leads:
+        return (
+            f"no {results.heading.words.condition} scored above all the others in any of the {len(results.parts)} runs"
+        )
+    most = max(map(len, leads.values()))
+    won, *also = [own for own in leads.values() if len(own) == most]
+    in_runs = f"in {most} of the {len(results.parts)} runs"
+    if also:
+        return f"{_listed([own[0] for own in (won, *also)])} each scored highest {in_runs}"
+    clear = sum(_is_clear_winner(arm, metric) for arm in won)
+    best = max(won, key=lambda arm: arm.score(metric.name))
+    return (
+        f"{best.name} scored highest {in_runs}, by more than chance in {clear or 'none'}, "
+        f"and at best {_score_of(best, metric)} with {_where(best)}"
+    )
+
+
+def _score_of(arm: ArmResult, metric: Metric) -> str:
+    interval = arm.rates[metric.name].interval
+    ends = f" (95% interval {Percent(interval[0])} to {Percent(interval[1])})" if interval else ""
+    return f"{Percent(arm.score(metric.name))}{ends}"
+
+
+def _where(arm: ArmResult) -> str:
+    return name_of_run(arm.setting.model, arm.setting.word_cap)
+
+
+def name_of_run(model: str, word_cap: int | None) -> str:
+    """What tells a run from the others of its experiment."""
+    return model + (f" at {word_cap:,} words" if word_cap else "")
+
+
+def _listed(arms: Sequence[ArmResult]) -> str:
+    *others, last = (arm.name for arm in arms)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _main_cause(results: Results) -> str:
+    causes = results.heading.metrics.causes
+    arms = [arm.estimates for _, (arm, *_) in results.distinct()]
+    failures = sum((Counter(arm.failures or {}) for arm in arms), Counter[str]())
+    if not failures:
+        return f"No {causes.unit} failed, so nothing could show an improvement here."
+    [(cause, count)] = failures.most_common(1)
+    judged = counted(causes.per_trial * sum(arm.trials for arm in arms), causes.unit)
+    title = causes.titles[cause]
+    return f'In all, {failures.total():,} of {judged} failed, and the commonest cause was "{title}" ({count:,}).'
+
+
+def few_clusters_warning(estimates: Estimates, words: Words) -> Iterator[str]:
+    if 0 < (count := estimates.clusters) < FEWEST_FAMILIES:
+        were = "was" if count == 1 else "were"
+        clusters = words.clusters.capitalize()
+        yield f"{clusters} are the independent unit, and only {count} {were} read. Aim for {FEWEST_FAMILIES}."
+
+
+def warnings_about(row: MemoryStats) -> Iterator[str]:
+    of_all = f"of {row.packets} packets from {row.memory}"
+    if row.empty_packets:
+        yield f"{row.empty_packets} {of_all} were empty."
+    if row.cut_packets:
+        yield f"In {row.cut_packets} {of_all}, the first item was longer than the cap, and was cut."
+    if row.packets_without_sources:
+        yield f"{row.packets_without_sources} {of_all} name no source, so nothing in them can be cited or traced."
+    if row.packets_lacking_some_sources:
+        yield (
+            f"In {row.packets_lacking_some_sources} {of_all}, some items name no source. "
+            "A message that only they tell of counts as not retrieved."
+        )
+    if row.packets_with_excess_sources:
+        yield (
+            f"{row.packets_with_excess_sources} {of_all} name more sources than would fit the cap. Figures of evidence "
+            "count those that fit. What it claims with them all is given beside, with no rank."
+        )
+    if row.packets_of_originals:
+        yield (
+            f"{row.packets_of_originals} {of_all} gave only sources, so the reader got the original messages. "
+            "That tests what the memory finds, and not how it words it."
+        )
+    if row.is_of_two_releases:
+        yield f"Release 0.2 made some {of_all}, by other rules than the rest. Start a new run before you publish."
+    if row.cut_off_replies:
+        yield f"{row.cut_off_replies} of the summaries in {row.memory} were cut off at its model's token limit."

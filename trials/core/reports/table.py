@@ -1,0 +1,250 @@
+"""The table of trials, from which every estimate is computed. It holds no prompt, reply or key."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from trials.core.runs.flags import flags_of_any
+from trials.core.runs.protocol import RunProtocol
+from trials.core.runs.results import Grade, Result
+from trials.core.runs.settings import MODEL
+from trials.core.runs.spending import UNREPORTED, WAYS, Pricing, Tokens, added, tokens_to_pay_for
+from trials.core.stats.values import Observation
+from trials.core.tasks.metrics import Metric, Metrics
+from trials.core.tasks.registry import every_task
+from trials.core.tasks.task import Group, Words
+
+# The disposition of a trial whose sample an amendment excluded. It has no scores.
+EXCLUDED = "excluded"
+MOST_UNANSWERED = 0.05
+
+
+def is_damaged(dispositions: Sequence[str]) -> bool:
+    """Whether so many of an arm's trials were errors or refusals that its score says more about the server."""
+    return sum(one in ("error", "refused") for one in dispositions) > MOST_UNANSWERED * len(dispositions)
+
+
+class Heading(Struct, kw_only=True):
+    """What must be shown with any estimate."""
+
+    task: str
+    variant: str = ""
+    # The corpus or suite, with its status.
+    dataset: str = field(name="material")
+    scorer_version: int
+    flags: list[str]
+    # One sentence that says where the estimates come from. It names the flags.
+    source: str
+    # What identifies this version of the results, such as a hash.
+    imprint: str = ""
+    warnings: list[str] = []
+    # In an experiment or a comparison: the warnings that hold for only some of its runs.
+    warnings_of_parts: list[str] = []
+    limits: list[str] = []
+
+    @property
+    def all_warnings(self) -> list[str]:
+        return self.warnings + self.warnings_of_parts
+
+    @property
+    def task_key(self) -> str:
+        return self.variant or self.task
+
+    @property
+    def words(self) -> Words:
+        return every_task()[self.task_key].words
+
+    @property
+    def metrics(self) -> Metrics:
+        return every_task()[self.task_key].metrics
+
+
+class ArmNote(Struct, frozen=True):
+    label: str | None = None
+    # False for an uncapped arm, a ceiling and an arm with many errors.
+    ranked: bool = True
+    ignores_the_cap: bool = False
+
+
+class SampleNote(Struct, frozen=True, gc=False):
+    cluster: str
+    # Of its text and its key. Two runs had the same sample only if this agrees.
+    fingerprint: str
+    # What trials.csv says of it.
+    columns: dict[str, str | None]
+
+
+class Row(Struct, kw_only=True, gc=False):
+    model: str
+    arm: str
+    # None for a trial that stands for every cap.
+    word_cap: int | None
+    sample: str
+    repeat: int = 1
+    # A pseudonym, in a study. In a run the repeat stands for the reader.
+    reader: str = ""
+    disposition: str = "answered"
+    scores: dict[str, float | None]
+    # One for each part of the answer that failed.
+    causes: Sequence[str] = ()
+    packet_words: int = 0
+    # How many of a conversation's turns the packet came from, where that is known.
+    source_turns: int | None = None
+    # The model's. None where its server did not say, or its call failed.
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    # Of the model, the reviewer and `ingestion_cost` together. None if any of them is unknown.
+    cost: float | None = None
+    # The trial's share of what its memory spent.
+    ingestion_cost: float | None = None
+    # Its run has prices, so a cost of None is one that is unknown.
+    priced: bool = False
+    seconds: float | None = None
+    cached: bool = False
+
+
+class TrialTable(Struct, kw_only=True):
+    """A folder of results holds it as scores.json."""
+
+    format: Literal["revbench-scores"]
+    version: Literal[1]
+    heading: Heading
+    arms: dict[str, ArmNote]
+    samples: dict[str, SampleNote]
+    rows: list[Row]
+    groups: Sequence[Group] = ()
+
+    def by_model_and_cap(self) -> dict[tuple[str, int | None], dict[str, list[Row]]]:
+        """Each arm's rows, model by model and from the smallest cap up. A row with no cap is under every cap."""
+        caps: Sequence[int | None] = sorted({row.word_cap for row in self.rows if row.word_cap})
+        caps = caps or [None]
+        models = dict.fromkeys(row.model for row in self.rows)
+        parts = {(model, cap): {arm: list[Row]() for arm in self.arms} for model in models for cap in caps}
+        for row in self.rows:
+            for cap in [row.word_cap] if row.word_cap else caps:
+                parts[row.model, cap][row.arm].append(row)
+        return {
+            place: {arm: rows for arm, rows in arms.items() if rows}
+            for place, arms in parts.items()
+            if any(arms.values())
+        }
+
+    def observe(self, rows: Iterable[Row], metric: Metric) -> list[Observation]:
+        """The metric's value in each row that has one. `rows` are of one model, arm and cap."""
+        column = metric.both_score or metric.name
+        observed = [
+            Observation(self.samples[row.sample].cluster, row.sample, row.reader or str(row.repeat), value)
+            for row in rows
+            if (value := row.scores.get(column)) is not None
+        ]
+        return self._as_pairs(observed) if metric.both_score else observed
+
+    def _as_pairs(self, observed: Iterable[Observation]) -> list[Observation]:
+        """The pair becomes the sample, so repeats never make an estimate surer than the pairs allow."""
+        pairs: dict[tuple[str, str, str], list[float]] = {}
+        for one in observed:
+            if pair := self.samples[one.sample].columns.get("pair"):
+                pairs.setdefault((one.cluster, pair, one.reader), []).append(one.value)
+        return [Observation(*place, min(both)) for place, both in pairs.items() if len(both) == 2]
+
+
+def trial_table(
+    heading: Heading,
+    arms: Mapping[str, ArmNote],
+    samples: Mapping[str, SampleNote],
+    rows: list[Row],
+    groups: Sequence[Group] = (),
+) -> TrialTable:
+    """Keeps only the samples that have a row."""
+    read = {row.sample: samples[row.sample] for row in rows}
+    return TrialTable(
+        format="revbench-scores", version=1, heading=heading, arms=dict(arms), samples=read, rows=rows, groups=groups
+    )
+
+
+def graded_row(metrics: Metrics, grade: Grade, absence: str = "", **columns: Any) -> Row:
+    return Row(scores=metrics.scores(grade), causes=metrics.causes.of(grade, absence), **columns)
+
+
+def row_of(result: Result, metrics: Metrics, protocol: RunProtocol, pricing: Pricing, ingestion: Tokens) -> Row:
+    """The row of a run's trial. `ingestion` is the trial's share of its memory's tokens."""
+    trace = result.trace
+    tokens = tokens_to_pay_for(
+        call for one in (*result.earlier_attempts, trace) for call in one.calls if not call.reused
+    )
+    drafting = tokens.get(MODEL, {})
+    is_known = not (drafting.get(UNREPORTED) or (trace.error and trace.draft is None))
+    input_tokens, output_tokens = (int(drafting.get(way, 0)) if is_known else None for way in WAYS)
+    return graded_row(
+        metrics,
+        result,
+        trace.absence,
+        model=protocol.model.shown_name,
+        arm=result.condition,
+        word_cap=protocol.cap or None,
+        sample=result.sample,
+        repeat=result.repeat,
+        disposition=trace.disposition,
+        packet_words=trace.packet_words or sum(len(line.split()) for line in trace.evidence),
+        source_turns=None if trace.origins is None else len(trace.origins),
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+        cost=pricing.whole_cost_of(added(tokens, ingestion)),
+        ingestion_cost=pricing.whole_cost_of(ingestion),
+        priced=bool(pricing.prices),
+        seconds=None if trace.cached else round(trace.seconds, 4),
+        cached=trace.cached,
+    )
+
+
+def as_excluded(row: Row) -> Row:
+    return replace(row, disposition=EXCLUDED, scores=dict.fromkeys(row.scores), causes=())
+
+
+def with_claims(rows: list[Row], metrics: Metrics) -> list[Row]:
+    """If an arm claims sources beyond the cap in any trial, give it that score in all, so that its mean is whole."""
+    for claim in (metric for metric in metrics if metric.claim_on):
+        claiming = {(row.arm, row.word_cap) for row in rows if row.scores.get(claim.name) is not None}
+        for row in rows:
+            if (row.arm, row.word_cap) in claiming and row.scores.get(claim.name) is None:
+                row.scores[claim.name] = row.scores[claim.claim_on]
+    return rows
+
+
+def joined(tables: Sequence[TrialTable], heading: Heading) -> TrialTable:
+    """Join the tables of an experiment's runs. A trial that no cap changes is listed once, with no cap."""
+    caps = {row.word_cap for table in tables for row in table.rows[:1]}
+    rows = []
+    for table in tables:
+        for row in table.rows:
+            if len(caps) == 1 or not table.arms[row.arm].ignores_the_cap:
+                rows.append(row)
+            elif row.word_cap == tables[0].rows[0].word_cap:
+                rows.append(replace(row, word_cap=None))
+    arms = {name: _in_every_run([table.arms[name] for table in tables]) for name in tables[0].arms}
+    samples = {name: note for table in reversed(tables) for name, note in table.samples.items()}
+    return trial_table(heading, arms, samples, rows, tables[0].groups)
+
+
+def _in_every_run(notes: Sequence[ArmNote]) -> ArmNote:
+    """An arm keeps its warning if any run has it."""
+    label = next((note.label for note in notes if note.label), None)
+    return ArmNote(label, all(note.ranked for note in notes), notes[0].ignores_the_cap)
+
+
+def joined_heading(headings: Mapping[str, Heading], source: str) -> Heading:
+    """Join runs' headings, which are by name. A warning that does not hold for every run says whose it is."""
+    whose: dict[str, list[str]] = {}
+    for name, heading in headings.items():
+        for warning in dict.fromkeys(heading.all_warnings):
+            whose.setdefault(warning, []).append(name)
+    common = [warning for warning, names in whose.items() if len(names) == len(headings)]
+    own = [f"{'; '.join(names)}: {warning}" for warning, names in whose.items() if len(names) < len(headings)]
+    first = next(iter(headings.values()))
+    limits = dict.fromkeys(limit for heading in headings.values() for limit in heading.limits)
+    flags = flags_of_any(heading.flags for heading in headings.values())
+    return replace(
+        first, flags=flags, source=source, imprint="", warnings=common, warnings_of_parts=own, limits=list(limits)
+    )

@@ -1,0 +1,250 @@
+"""The one list of a report's sections, for a study, a run and an experiment, as a page, as HTML and as Markdown.
+
+A report says what was found, how the arms rank, why answers failed, what it cost and what limits the claim. The rest
+is an appendix. A table with no rows is left out, and so is a section with nothing to say.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from trials.core.formats import jsontext
+from trials.core.formats.tables import Cell, Table
+from trials.core.formats.terms import readable_time
+from trials.core.reports import tables
+from trials.core.reports.calls import call_tables
+from trials.core.reports.cautions import remarks
+from trials.core.reports.comparison import Comparison
+from trials.core.reports.comparison_tables import basis, comparison_panels
+from trials.core.reports.estimates import Results
+from trials.core.reports.findings import findings, name_of_run, title_of_report
+from trials.core.reports.study.estimates import StudyEstimates
+from trials.core.reports.study.tables import study_tables
+from trials.core.reports.table import Heading
+from trials.core.reports.verdicts import Judged, verdict_count, verdicts_in
+from trials.core.runs.readiness import Ingestion
+from trials.core.tasks.metrics import Metric
+from trials.core.tasks.registry import task_of
+from trials.models import Study, User
+from trials.presentation import report_charts
+from trials.presentation.charts import Chart
+from trials.presentation.charts.forest import ForestChart, ForestRow
+from trials.queries import experiments
+from trials.queries.readers import readers_of
+from trials.services.runs.viewing import ExperimentView, RunView
+
+_AS_RUN = "These are the trials as they were run, before any exclusion or correction."
+
+
+class Exhibit(NamedTuple):
+    """A table, with any charts of its numbers."""
+
+    # The name of its files, and its anchor on the page.
+    name: str
+    table: Table
+    charts: Mapping[str, Chart] = {}
+    # It holds text and no numbers, so it has no files of its own.
+    is_text: bool = False
+
+
+class Section(NamedTuple):
+    name: str
+    title: str
+    paragraphs: Sequence[str] = ()
+    verdicts: Sequence[Judged] = ()
+    exhibits: Sequence[Exhibit] = ()
+    warnings: Sequence[str] = ()
+    # Warnings that hold for only some of the runs.
+    warnings_of_parts: Sequence[str] = ()
+    bullets: Sequence[str] = ()
+
+
+@dataclass
+class Report:
+    title: str
+    heading: Heading
+    sections: Sequence[Section]
+    appendix: Sequence[Exhibit] = ()
+    # A study's research question.
+    question: str = ""
+
+    def __post_init__(self) -> None:
+        shown = (section._replace(exhibits=_with_rows(section.exhibits)) for section in self.sections)
+        self.sections = [section for section in shown if any(section[2:])]
+        self.appendix = _with_rows(self.appendix)
+        for exhibit in self.exhibits:
+            for chart in exhibit.charts.values():
+                chart.limits = self.heading.limits
+
+    @property
+    def exhibits(self) -> list[Exhibit]:
+        return [*(exhibit for section in self.sections for exhibit in section.exhibits), *self.appendix]
+
+
+def _with_rows(exhibits: Iterable[Exhibit]) -> list[Exhibit]:
+    return [exhibit for exhibit in exhibits if exhibit.table.rows]
+
+
+def report_of(results: Results, view: ExperimentView | None = None) -> Report:
+    """`view` is of the run or the experiment, if these are a model's results."""
+    first = results.parts[0].estimates
+    is_one_study = len(results.parts) == 1 and isinstance(first, StudyEstimates)
+    of_study = study_tables(first, {arm.setting.arm: arm.name for arm in results.arms}) if is_one_study else {}
+    study_exhibits = {name: Exhibit(name, table) for name, table in of_study.items()}
+
+    def take(name: str) -> list[Exhibit]:
+        return [study_exhibits.pop(name)] if name in study_exhibits else []
+
+    sections = [
+        Section("findings", "What was found", findings(results)),
+        _verdicts(results),
+        _ranking(results, view),
+        Section("why", "Why answers failed", exhibits=[*_failures(results), *take("causes")]),
+        _cost(results, view, take("time")),
+        _limits(results.heading),
+    ]
+    appendix = [
+        *_other_estimates(results),
+        *study_exhibits.values(),
+        *(_calls(view.first) if view and view.is_single else ()),
+        Exhibit("amendments", tables.amendment_table(results.parts), is_text=True),
+        *(frozen_exhibits(view) if view else ()),
+    ]
+    return Report(title_of_report(results), results.heading, sections, appendix, first.question if is_one_study else "")
+
+
+def report_of_study(person: User, study: Study, results: Results) -> Report:
+    """A study that holds a run's answers has that run's report, once a worker has computed it."""
+    if run := readers_of(study).run:
+        view = ExperimentView(experiments.alone(run), person)
+        if view.results:
+            return report_of(view.results, view)
+    return report_of(results)
+
+
+def _verdicts(results: Results) -> Section:
+    judged = verdicts_in(results)
+    if len(results.parts) == 1 or not judged:
+        return Section("verdicts", "Verdicts", verdicts=judged)
+    return Section(
+        "verdicts", "Verdicts", [verdict_count(judged)], exhibits=[Exhibit("gates", tables.gate_table(results))]
+    )
+
+
+def _ranking(results: Results, view: ExperimentView | None) -> Section:
+    remarked: list[str] = []
+    if view and view.is_single and (run := view.first).summary:
+        remarked += remarks(run.frozen, run.summary, run.conditions, results.parts[0].estimates)
+    exhibits = [_ranked(results, metric, with_chart=not index) for index, metric in enumerate(results.leading_metrics)]
+    conditions = f"{results.heading.words.condition}s"
+    title = f"How the {conditions} rank" if len(results.parts[0].arms) > 1 else "The score"
+    return Section("ranking", title, remarked, exhibits=exhibits)
+
+
+def _ranked(results: Results, metric: Metric, *, with_chart: bool) -> Exhibit:
+    if len(results.parts) > 1:
+        name = f"ranks-{metric.name}".replace("_", "-")
+        table = tables.paper_table(results, metric, sort=True)
+    else:
+        name = "rates" if metric.name == results.heading.metrics.success else f"rates-{metric.name}".replace("_", "-")
+        table = tables.ranked_table(results, metric)
+    is_worth_a_chart = with_chart or len(results.caps) > 1
+    return Exhibit(name, table, report_charts.ranking_charts(results, metric, name) if is_worth_a_chart else {})
+
+
+def _failures(results: Results) -> list[Exhibit]:
+    if not tables.causes_in(results):
+        return []
+    return [Exhibit("failures", tables.failure_table(results), report_charts.failure_charts(results))]
+
+
+def _cost(results: Results, view: ExperimentView | None, time_on_task: Sequence[Exhibit]) -> Section:
+    exhibits = list(time_on_task)
+    if view:
+        exhibits.append(Exhibit("usage", tables.usage_table(results), report_charts.cost_charts(results)))
+    # An experiment's models share their packets, so the first model's runs have every memory at every cap.
+    parts = [part for part in results.parts if part.model == results.models[0]]
+    memories = [
+        replace(memory, memory=name_of_run(memory.memory, part.word_cap if len(parts) > 1 else None))
+        for part in parts
+        for memory in part.memories
+    ]
+    exhibits.append(Exhibit("memories", tables.memory_table(memories)))
+    spent = [f"Spent: {view.spent}. That includes the warm-up calls."] if view and view.spent else []
+    return Section("cost", "What it cost", spent, exhibits=exhibits)
+
+
+def _limits(heading: Heading) -> Section:
+    limits = [limit for limit in heading.limits if limit not in heading.warnings]
+    return Section(
+        "limits",
+        "What limits the claim",
+        warnings=heading.warnings,
+        warnings_of_parts=heading.warnings_of_parts,
+        bullets=limits,
+    )
+
+
+def _other_estimates(results: Results) -> Iterator[Exhibit]:
+    ranked = [metric for metric in results.ranking_metrics if metric not in results.leading_metrics]
+    yield from (_ranked(results, metric, with_chart=False) for metric in ranked)
+    yield from (Exhibit(name, table) for name, table in tables.category_tables(results).items())
+    if len(results.parts) > 1:
+        return  # Each run's own report has the rest.
+    estimates = results.parts[0].estimates
+    metrics = results.heading.metrics
+    yield Exhibit("gates", tables.gate_table(results), report_charts.gate_charts(results))
+    lead = getattr(estimates, "lead_metric", metrics.lead)
+    for name, metric, contrasts in (
+        ("contrasts", metrics.success, estimates.contrasts),
+        ("lead-contrasts", lead, estimates.lead_contrasts),
+    ):
+        if contrasts:
+            table = tables.contrast_table(results, contrasts, metrics[metric])
+            yield Exhibit(name, table, {name: report_charts.contrast_chart(results, contrasts, table.title)})
+    others = [metric for metric in results.metrics if metric not in (*ranked, *results.leading_metrics)]
+    yield Exhibit("metrics", tables.other_rates_table(results, others))
+
+
+def _calls(view: RunView) -> Iterator[Exhibit]:
+    assert view.summary is not None
+    ingestions = jsontext.convert(view.run.ingestion or [], list[Ingestion])
+    is_amended = any(note.history for note in view.amendments)
+    for name, table in call_tables(view.summary, view.conditions, task_of(view.frozen).words, ingestions).items():
+        yield Exhibit(name, table._replace(note=f"{table.note} {_AS_RUN}".strip()) if is_amended else table)
+
+
+def frozen_exhibits(view: ExperimentView) -> list[Exhibit]:
+    """These exist from the freeze, so a run that has no results has them too."""
+    facts: list[list[Cell]] = [[name, value] for name, value in view.facts.items()]
+    earlier: list[list[Cell]] = [
+        [readable_time(run.created_at), run.id, run.status, run.what_differed] for run in view.earlier_runs
+    ]
+    title = f"Earlier runs on this {view.first.frozen.protocol.dataset_key}"
+    return _with_rows(
+        [
+            Exhibit("frozen", Table("What was frozen", ["Item", "Value"], facts), is_text=True),
+            Exhibit("earlier-runs", Table(title, ["When", "Run", "Status", "What differed"], earlier), is_text=True),
+        ]
+    )
+
+
+def report_of_comparison(found: Comparison, noun: str = "Run") -> Report:
+    """`noun` is what the things compared are called."""
+    heading = found.heading
+    exhibits = []
+    for name, panel in comparison_panels(found, noun).items():
+        rows = [ForestRow(*labels, estimate) for labels, estimate in zip(panel.labels(), panel.estimates, strict=True)]
+        captions = [panel.said_once, basis(found), heading.source]
+        chart = ForestChart(panel.table.title, rows, "", captions, panel.of_differences, heading.words.clusters)
+        exhibits.append(Exhibit(name, panel.table, {name: chart}))
+    sections = [
+        Section("left-out", "Left out", bullets=found.left_out),
+        Section("ranking", "Rates and paired differences", exhibits=exhibits),
+        _limits(heading),
+    ]
+    # A table that is published alone must also say what was left out.
+    cautioned = replace(heading, warnings=[*found.left_out, *heading.warnings])
+    return Report(f"Comparison of {', '.join(found.results)}", cautioned, sections)

@@ -1,0 +1,166 @@
+"""Builds a finished run's table of trials and completes its estimates. Both are stored, so no request computes them."""
+
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from trials.core.formats import jsontext
+from trials.core.memory.built_in import takes_a_rank
+from trials.core.memory.companion import companion_name
+from trials.core.memory.effort import MODEL_PART
+from trials.core.reports.cautions import run_limits
+from trials.core.reports.estimates import Estimates, Part, Results
+from trials.core.reports.study.estimates import StudyEstimates
+from trials.core.reports.table import (
+    ArmNote,
+    Row,
+    TrialTable,
+    as_excluded,
+    is_damaged,
+    row_of,
+    trial_table,
+    with_claims,
+)
+from trials.core.runs.readiness import Ingestion
+from trials.core.runs.spending import SEARCHED, UNREPORTED, Tokens, added, of_memory, scaled
+from trials.models import Run, RunScores
+from trials.queries import runs
+from trials.services.runs.stores import store_of
+from trials.services.studies import analysis
+from trials.services.transactions.row_locks import lock_run_row
+
+# The start of `RunScores.basis`. A row without it is from an earlier release, and is computed again.
+_FORMAT = "2:"
+
+
+def analyse_run(run: Run) -> None:
+    """Compute all that a finished run's files need. Nothing that is up to date is computed again."""
+    store_of(run).analyse(run)
+    tabulate(run)
+
+
+def analyse_study(study_id: int, step: Callable[[], None]) -> None:
+    """If the study holds a run's answers, that run's table follows the study's amendments."""
+    analysis.analyse(study_id, step)
+    for run in Run.objects.filter(study=study_id):
+        tabulate(run)
+
+
+def tabulate(run: Run) -> None:
+    """Do nothing until the run's bundle has its estimates. Whatever computes those calls this again."""
+    from trials.core.reports.estimator import Estimator  # SciPy stays out of start-up.
+
+    run = Run.objects.get(pk=run.pk)
+    published = published_results(run)
+    if published is None or _stored(run, published).exists():
+        return
+    table = _table_of(run, published)
+    ((place, rows),) = table.by_model_and_cap().items()
+    (part,) = published.parts
+    estimates = Estimator(table, rows).completed(part.estimates)
+    stored = {
+        "basis": _basis(run, published),
+        "overview_json": jsontext.encode(Part(*place, table.arms, estimates, part.memories, part.amendments)).decode(),
+        "sheet": zlib.compress(jsontext.encode(table), 1),
+    }
+    with transaction.atomic():
+        run = lock_run_row(run.pk)
+        if (published := published_results(run)) and _basis(run, published) == stored["basis"]:
+            RunScores.objects.update_or_create(run=run, defaults=stored)
+
+
+def stored_results(run: Run) -> Results | None:
+    """None unless the run has finished, and its estimates are up to date."""
+    published = published_results(run)
+    text = _stored(run, published).values_list("overview_json", flat=True).first() if published else None
+    if published is None or text is None:
+        return None
+    part_type: Any = Part[StudyEstimates] if run.study else Part[Estimates]
+    return Results(published.heading, [jsontext.decode(text, part_type)])
+
+
+def stored_table(run: Run) -> TrialTable | None:
+    """None unless it is up to date."""
+    published = published_results(run)
+    data = _stored(run, published).values_list("sheet", flat=True).first() if published else None
+    return jsontext.decode(zlib.decompress(data), TrialTable) if data else None
+
+
+def up_to_date() -> QuerySet[RunScores]:
+    return RunScores.objects.filter(basis__startswith=_FORMAT)
+
+
+def published_results(run: Run) -> Results | None:
+    """The results that its bundle holds."""
+    results = store_of(run).results(run) if run.status == Run.Status.FINISHED else None
+    if results:
+        results.heading.limits = run_limits(runs.frozen_of(run))
+    return results
+
+
+def _stored(run: Run, published: Results) -> QuerySet[RunScores]:
+    return RunScores.objects.filter(run=run, basis=_basis(run, published))
+
+
+def _basis(run: Run, published: Results) -> str:
+    """A hash of stored facts and of no sentence, since a later release may word a report differently."""
+    facts = [len(published.parts[0].amendments), published.heading.flags, runs.pricing(run).changes]
+    return _FORMAT + jsontext.digest(facts)[:32]
+
+
+def _table_of(run: Run, published: Results) -> TrialTable:
+    store = store_of(run)
+    frozen = runs.frozen_of(run)
+    protocol = frozen.protocol
+    rows = _rows(run)
+    arms = {}
+    for condition in protocol.conditions():
+        own = [row for row in rows if row.arm == condition.name]
+        label = published.parts[0].arms[condition.name].label
+        is_over_the_cap = any(row.word_cap and row.packet_words > row.word_cap for row in own)
+        # A protocol that allows no retry has chosen to score the server along with the model.
+        damaged = protocol.model.retries > 0 and is_damaged([row.disposition for row in own])
+        ranked = takes_a_rank(condition.name, label) and not is_over_the_cap and not damaged
+        arms[condition.name] = ArmNote(label, ranked, condition.ignores_the_cap)
+    return trial_table(published.heading, arms, store.sample_notes(run), rows, store.groups(run))
+
+
+def _rows(run: Run) -> list[Row]:
+    store = store_of(run)
+    metrics = store.task.metrics
+    protocol = runs.frozen_of(run).protocol
+    pricing = runs.pricing(run)
+    amended = store.amended(run)
+    ingestion = _ingestion_by_condition(run)
+    rows = []
+    for result in runs.results(run):
+        standing = amended(result)
+        row = row_of(standing or result, metrics, protocol, pricing, ingestion.get(result.condition, {}))
+        rows.append(row if standing else as_excluded(row))
+    return with_claims(rows, metrics)
+
+
+def _ingestion_by_condition(run: Run) -> dict[str, Tokens]:
+    """One trial's share of its memory's tokens. Every trial that read the same packets bears an equal one."""
+    protocol = runs.frozen_of(run).protocol
+    conditions = protocol.conditions()
+    trials_each = run.planned / len(conditions)
+    models = sum(runs.frozen_of(one).protocol.cap == protocol.cap for one in runs.together_with(run))
+    shares: dict[str, Tokens] = {}
+    for memory, efforts in store_of(run).efforts(run).items():
+        readers = [one.name for one in conditions if one.memory == memory]
+        readers = readers or [one.name for one in conditions if one.memory == companion_name(memory)]
+        tokens = of_memory(memory, added(*(_or_unknown(effort.usage) for effort in efforts)))
+        shares |= dict.fromkeys(readers, scaled(tokens, 1 / (models * trials_each * max(1, len(readers)))))
+    on_a_server = {one.name for one in conditions if one.searched and one.searched.base_url}
+    for one in jsontext.convert(run.ingestion or [], list[Ingestion]):
+        if one.condition in on_a_server:
+            shares[one.condition] = scaled(of_memory(SEARCHED, _or_unknown(one.usage)), 1 / trials_each)
+    return shares
+
+
+def _or_unknown(usage: Tokens | None) -> Tokens:
+    return {MODEL_PART: {UNREPORTED: 1}} if usage is None else usage
