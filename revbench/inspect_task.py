@@ -19,7 +19,7 @@ from trials.core.memory.arm import require_within_cap
 from trials.core.memory.built_in import describe
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.memory.threads import Thread
-from trials.core.runs.outside_arm import OutsideArm
+from trials.core.runs.packet_builder import OutsideArm
 from trials.core.tasks.revision.corpus import by_thread
 from trials.core.tasks.revision.sealed_packets import packets_under
 from trials.core.tasks.revision.task import history_columns

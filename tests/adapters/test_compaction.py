@@ -7,7 +7,7 @@ import pytest
 from tests.support.samples import sample_corpus
 from trials.adapters.memories.kinds import outside_arm
 from trials.core.memory.arm import ArmError
-from trials.core.memory.turns import question_of, turns_of
+from trials.core.runs.packet_builder import build_packets, reading_of
 from trials.core.runs.settings import MemorySettings
 
 PUBLIC = sample_corpus().histories[0].public
@@ -64,5 +64,5 @@ def test_a_model_that_is_cut_off_while_thinking_is_an_error_and_no_empty_summary
 
 def test_a_summary_that_is_cut_off_at_every_limit_is_counted(arm, scripted):
     scripted.fault = lambda service, number: "cut_off" if number <= 3 else None
-    (built,) = arm.read("space", turns_of(PUBLIC), [question_of(PUBLIC)], [100])[100]
+    (built,) = build_packets(arm, reading_of([PUBLIC]), [100])[100]
     assert built.effort.cut_off_replies == 1

@@ -13,7 +13,7 @@ from trials.core import fill, instructions_text, score_answer
 from trials.core.memory.packet import packet_at, positions_of
 from trials.core.tasks.revision.generator.dice import Dice
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
-from trials.core.tasks.revision.task import RevisionTask, Shown
+from trials.core.tasks.revision.task import RevisionTask
 
 HISTORIES = 40
 WORDS = 3000
@@ -44,7 +44,7 @@ def write(seed, folder):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "instructions.txt").write_text(instructions_text("thread"))
     for name, history, packet in readings(seed):
-        prompt = RevisionTask().prompt(Shown(history.public, packet))
+        prompt = RevisionTask().prompt(history.public, packet)
         (folder / f"{name}.txt").write_text("\n".join([prompt.question, "", *prompt.evidence, ""]))
 
 

@@ -1,6 +1,7 @@
 """Puts a model function and memories through a corpus in this process, with no bench."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import product
 from time import monotonic
 from typing import Any
@@ -9,13 +10,11 @@ from msgspec import to_builtins
 
 from trials.core.errors import InputError, quoted
 from trials.core.formats import wrapping
-from trials.core.memory.arm import CEILING, Arm, arm_faults, require_style, require_within_cap
+from trials.core.memory.arm import CEILING, Arm, ArmError, arm_faults, require_style, require_within_cap
 from trials.core.memory.built_in import SAME_AT_EVERY_CAP, arm_named, check_new_name
 from trials.core.memory.history import PublicHistory
-from trials.core.memory.interface import Memory
-from trials.core.memory.items import packet_from
-from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet, with_answer_form
-from trials.core.memory.turns import new_space, question_of, turns_of
+from trials.core.memory.interface import Item, Memory, Question, Turn
+from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
 from trials.core.reports import tidy
 from trials.core.reports.table import (
     ArmNote,
@@ -28,13 +27,16 @@ from trials.core.reports.table import (
 )
 from trials.core.reports.tables import console_lines
 from trials.core.runs.flags import PARTIAL, after_a_name
+from trials.core.runs.outside_memory import OutsideMemory
+from trials.core.runs.packet_builder import OutsideArm
 from trials.core.runs.sampling import chosen
+from trials.core.runs.settings import MemorySettings
 from trials.core.tasks.revision.corpus import Corpus, History, by_thread
 from trials.core.tasks.revision.scoring.metrics import grade_of
 from trials.core.tasks.revision.scoring.scorer import score_answer
-from trials.core.tasks.revision.sealed_packets import packet_under
+from trials.core.tasks.revision.sealed_packets import history_packets
 from trials.core.tasks.revision.solving.scorability import why_unscorable
-from trials.core.tasks.revision.task import RevisionTask, Shown, history_columns, prompts_for
+from trials.core.tasks.revision.task import RevisionTask, history_columns, prompts_for
 
 Messages = list[dict[str, str]]
 # Gives its answer to a history, of which it was shown the packet.
@@ -45,7 +47,7 @@ _TASK = RevisionTask()
 
 def build_prompt(public: PublicHistory, packet: Packet) -> Messages:
     """The chat messages that a run sends for one trial: the instructions, then the question with its evidence."""
-    prompt = _TASK.prompt(Shown(public, packet))
+    prompt = _TASK.prompt(public, packet)
     return prompts_for(public.style).for_model(prompt.question, prompt.evidence)
 
 
@@ -98,7 +100,9 @@ def evaluate(
     methods = [arm if isinstance(arm, Arm) else arm_named(arm) for arm in ([arms] if isinstance(arms, str) else arms)]
     caps = sorted({word_cap} if isinstance(word_cap, int) else set(word_cap))
     _check(corpus, methods, memories or {}, [*(caps or [0]), repeats, 1 if limit is None else limit])
-    return Evaluation(read_corpus(corpus, ask, name, methods, memories or {}, caps, repeats, limit))
+    for title, memory in (memories or {}).items():
+        methods.append(OutsideArm(title, MemorySettings(retries=0), str, partial(_CallersMemory, memory)))
+    return Evaluation(read_corpus(corpus, ask, name, methods, caps, repeats, limit))
 
 
 def read_corpus(
@@ -106,15 +110,16 @@ def read_corpus(
     reader: Reader,
     name: str,
     arms: Sequence[Arm],
-    memories: Mapping[str, Memory],
     caps: Sequence[int],
     repeats: int = 1,
     limit: int | None = None,
 ) -> TrialTable:
     histories = scorable_histories(corpus, limit)
-    notes = {arm.name: _note_on(arm) for arm in arms} | dict.fromkeys(memories, ArmNote())
+    notes = {
+        arm.name: ArmNote(arm.label, arm.capped and arm.label != CEILING, arm.name in SAME_AT_EVERY_CAP) for arm in arms
+    }
     rows = []
-    trials = ((*shown, repeat) for shown in _packets(histories, arms, memories, caps) for repeat in range(repeats))
+    trials = ((*shown, repeat) for shown in _packets(histories, arms, caps) for repeat in range(repeats))
     for history, arm, cap, packet, repeat in trials:
         started = monotonic()
         answer = reader(history, packet)
@@ -150,10 +155,6 @@ def _check(corpus: Corpus, arms: Sequence[Arm], memories: Mapping[str, Memory], 
         check_new_name(name)
 
 
-def _note_on(arm: Arm) -> ArmNote:
-    return ArmNote(arm.label, arm.capped and arm.label != CEILING, arm.name in SAME_AT_EVERY_CAP)
-
-
 def _heading(corpus: Corpus, name: str, limit: int | None) -> Heading:
     flags = [] if limit is None else [PARTIAL]
     dataset = f"{corpus.name}, status {corpus.status}"
@@ -162,30 +163,37 @@ def _heading(corpus: Corpus, name: str, limit: int | None) -> Heading:
 
 
 def _packets(
-    histories: Sequence[History], arms: Sequence[Arm], memories: Mapping[str, Memory], caps: Sequence[int]
+    histories: Sequence[History], arms: Sequence[Arm], caps: Sequence[int]
 ) -> Iterator[tuple[History, str, int | None, Packet]]:
     """Thread by thread. The cap is None for a packet that stands for several."""
-    for on_one_thread in by_thread(histories):
-        for history, arm in product(on_one_thread, arms):
-            for cap in [None] if arm.name in SAME_AT_EVERY_CAP and len(caps) > 1 else caps:
-                packet = packet_under(arm, history, cap or caps[0])
-                yield history, arm.name, cap, require_within_cap(arm, packet, history.id, cap or caps[0])
-        for name, memory in memories.items():
-            for history, word_cap, packet in _remembered(memory, on_one_thread, caps):
-                yield history, name, word_cap, packet
+    for on_one_thread, arm in product(by_thread(histories), arms):
+        stands_for_all = arm.name in SAME_AT_EVERY_CAP and len(caps) > 1
+        try:
+            by_cap = history_packets(arm, on_one_thread, caps[:1] if stands_for_all else caps)
+        except ArmError as error:
+            raise InputError(str(error)) from None
+        for cap, packets in by_cap.items():
+            for history, packet in zip(on_one_thread, packets, strict=True):
+                yield (
+                    history,
+                    arm.name,
+                    None if stands_for_all else cap,
+                    require_within_cap(arm, packet, history.id, cap),
+                )
 
 
-def _remembered(
-    memory: Memory, on_one_thread: Sequence[History], caps: Sequence[int]
-) -> list[tuple[History, int, Packet]]:
-    turns = turns_of(on_one_thread[0].public)
-    space = new_space()
-    packets = []
-    try:
-        memory.add(space, turns)
-        for history, cap in product(on_one_thread, caps):
-            items = list(memory.search(space, question_of(history.public), cap))
-            packets.append((history, cap, with_answer_form(packet_from(items, turns, cap), history.public)))
-    finally:
-        memory.delete(space)
-    return packets
+class _CallersMemory(OutsideMemory):
+    """A `Memory` that was passed to `evaluate`. It is called in the caller's thread, and its errors are not caught."""
+
+    def __init__(self, memory: Memory) -> None:
+        super().__init__()
+        self._memory = memory
+
+    def add(self, space: str, turns: Sequence[Turn]) -> None:
+        self._memory.add(space, turns)
+
+    def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
+        return list(self._memory.search(space, question, word_cap))
+
+    def delete(self, space: str) -> None:
+        self._memory.delete(space)

@@ -1,31 +1,31 @@
 """Evidence recall on a suite of conversations, with no reader. It needs no bench, and stores nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from trials.core.formats.tables import Cell, Percent, Table
+from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import Tag, describe
 from trials.core.memory.effort import Built, memory_stats
-from trials.core.memory.interface import Turn
+from trials.core.memory.interface import Question, Turn
+from trials.core.memory.packet import can_be_traced
 from trials.core.reports.estimates import CategoryEstimate
 from trials.core.reports.findings import warnings_about
 from trials.core.reports.table import Heading, Row, SampleNote, trial_table
 from trials.core.reports.tables import tables_by_category
 from trials.core.reports.tidy import category_record
-from trials.core.runs.outside_arm import OutsideArm
+from trials.core.runs.packet_builder import OutsideArm, build_packets
 from trials.core.stats.values import Observation
 from trials.core.tasks.recall.conversations.protocol import BUILT_IN_ARMS
-from trials.core.tasks.recall.conversations.scoring import EVIDENCE_RECALL, Key, can_be_traced, evidence_recall
+from trials.core.tasks.recall.conversations.scoring import EVIDENCE_RECALL, Key, evidence_recall
 from trials.core.tasks.recall.conversations.suite import ConversationSuite
-from trials.core.tasks.recall.conversations.task import Asked, ConversationTask
-from trials.core.tasks.task import Sample
+from trials.core.tasks.recall.conversations.task import ConversationTask
+from trials.core.tasks.task import Sample, limited, packet_key, spaces_of
 
 _TASK = ConversationTask()
-_HEADING = Heading(
-    task=_TASK.name, variant=_TASK.variant, dataset="", scorer_version=_TASK.scorer_version, flags=[], source=""
-)
+_HEADING = Heading(task=_TASK.name, dataset="", scorer_version=_TASK.scorer_version, flags=[], source="")
 
 
 class Retrieved(NamedTuple):
@@ -50,30 +50,24 @@ class Retrieved(NamedTuple):
 def retrieve(
     suite: ConversationSuite,
     turns_of: Callable[[str], Sequence[Turn]],
-    arm: OutsideArm,
+    arm: Arm,
     word_caps: Sequence[int],
     limit: int | None,
     watch: Callable[[int, int], None],
 ) -> list[Retrieved]:
     """`turns_of` takes a conversation's hash. `watch` is told how many conversations are done, and of how many."""
-    by_transcript: dict[str, list[Sample[Asked, Key]]] = {}
-    for sample in _TASK.limited(_TASK.samples(suite), limit):
-        by_transcript.setdefault(sample.public.transcript, []).append(sample)
+    samples = limited(_TASK, _TASK.samples(suite), limit)
+    spaces = spaces_of(samples, _TASK.sources(suite, turns_of))
     word_caps = word_caps if arm.capped else word_caps[:1]
-    built: dict[int, list[Built]] = {cap: [] for cap in word_caps}
-    with closing(arm):
-        for done, (transcript, samples) in enumerate(by_transcript.items()):
-            watch(done, len(by_transcript))
-            # As in a run, a question that is repeated is asked once.
-            questions = list(dict.fromkeys(sample.public.question for sample in samples))
-            with arm.temporary_space() as space:
-                read = arm.read(space, turns_of(transcript), questions, word_caps)
-            for cap, packets in read.items():
-                answers = dict(zip(questions, map(_without_its_turns, packets), strict=True))
-                built[cap] += [answers[sample.public.question] for sample in samples]
-    watch(len(by_transcript), len(by_transcript))
-    in_order = [sample for samples in by_transcript.values() for sample in samples]
-    return [_figures(suite, arm, cap, in_order, packets) for cap, packets in built.items()]
+    built: dict[int, dict[str, Built]] = {cap: {} for cap in word_caps}
+    with closing(arm) if isinstance(arm, OutsideArm) else nullcontext():
+        for done, space in enumerate(spaces):
+            watch(done, len(spaces))
+            for cap, packets in build_packets(arm, space.read(), word_caps).items():
+                built[cap].update(zip(space.keys, map(_without_its_turns, packets), strict=True))
+    watch(len(spaces), len(spaces))
+    keys = [packet_key(sample.source, sample.question) for sample in samples]
+    return [_retrieved(suite, arm, cap, samples, [packets[key] for key in keys]) for cap, packets in built.items()]
 
 
 def _without_its_turns(built: Built) -> Built:
@@ -81,8 +75,8 @@ def _without_its_turns(built: Built) -> Built:
     return built._replace(packet=built.packet.as_stored())
 
 
-def _figures(
-    suite: ConversationSuite, arm: OutsideArm, cap: int, samples: Sequence[Sample[Asked, Key]], built: Sequence[Built]
+def _retrieved(
+    suite: ConversationSuite, arm: Arm, cap: int, samples: Sequence[Sample[Question, Key]], built: Sequence[Built]
 ) -> Retrieved:
     packets = [one.packet for one in built]
     is_traced = can_be_traced(packets)
@@ -96,7 +90,7 @@ def _figures(
     claimed = [evidence_recall(s.sealed.evidence, packet.origins) for s, packet in zip(samples, packets, strict=True)]
     return Retrieved(
         arm=Tag(arm.name, arm.name, arm.label),
-        version=arm.version,
+        version=str(arm.version),
         word_cap=cap if arm.capped else None,
         recalls={one.sample: one.value for one in observed},
         categories=_by_category(suite, observed),

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from trials.adapters.memories import built_in, kinds, sources
+from trials.adapters.memories import kinds, sources
 from trials.core.errors import InputError, Notify, quoted, suggestion
 from trials.core.formats import jsontext
 from trials.core.formats.protocol_files import read_document
@@ -12,7 +12,7 @@ from trials.core.memory.built_in import check_new_name
 from trials.core.memory.companion import CompanionArm
 from trials.core.memory.prebuilt import PrebuiltArm
 from trials.core.runs.memory_options import completed_memory
-from trials.core.runs.outside_arm import OutsideArm
+from trials.core.runs.packet_builder import OutsideArm
 from trials.core.runs.settings import MODEL, Chat, MemorySettings
 from trials.core.tasks.recall.conversations.protocol import BUILT_IN_ARMS
 from trials.core.tasks.revision.corpus import Corpus
@@ -71,11 +71,11 @@ def arm_argument(argument: str, corpus: Corpus, api_key_env: str | None, notify:
     return PrebuiltArm(name, "file", parse_packets(read_input(source), histories, notify).get)
 
 
-def conversation_arm(argument: str, api_key_env: str | None) -> OutsideArm:
+def conversation_arm(argument: str, api_key_env: str | None) -> Arm:
     """As `arm_argument`, for a suite of conversations."""
     name, source = split(argument)
     if not source:
-        return built_in.as_memory(name) if name in BUILT_IN_ARMS else _memory_of_the_bench(name)
+        return sources.local_makers()[name]() if name in BUILT_IN_ARMS else _memory_of_the_bench(name)
     if memory := _outside_arm(name, source, api_key_env):
         return memory
     raise InputError(f"{quoted(source)} is neither an address nor a protocol that describes a memory.")

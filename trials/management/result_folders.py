@@ -13,7 +13,7 @@ from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.text import decode_text
 from trials.core.reports.table import TrialTable
-from trials.core.tasks.registry import every_task
+from trials.core.tasks.registry import TASKS
 from trials.management.base import read_input, write_output
 from trials.models import Run
 from trials.presentation import run_files
@@ -107,7 +107,7 @@ def read_table(folder: Path) -> TrialTable:
         table = jsontext.convert(jsontext.loads(decode_text(read_input(str(path)))), TrialTable)
     except InputError as error:
         raise InputError(f"its {TABLE_FILE} cannot be read. {error}") from None
-    if table.heading.task_key not in every_task():
+    if table.heading.task not in TASKS:
         raise InputError("its task is one that this release does not know.")
     if not all(row.arm in table.arms and row.sample in table.samples for row in table.rows):
         raise InputError(f"its {TABLE_FILE} has a row for an arm or a sample that it does not describe.")

@@ -85,10 +85,11 @@ class RunFiles:
 
     def hypotheses(self, condition: str) -> Iterator[bytes] | None:
         """An outside judge takes one answer to each question, so these are the first repeat's."""
-        if self.view.first.summary is None:
+        hypothesis = self.view.task.hypothesis
+        if self.view.first.summary is None or hypothesis is None:
             return None
         return as_json_lines(
-            {"question_id": result.sample, "hypothesis": self.view.task.hypothesis(result, result.trace)}
+            {"question_id": result.sample, "hypothesis": hypothesis(result, result.trace)}
             for result in runs.results(self.view.first.run, condition=condition, repeat=1)
         )
 

@@ -14,7 +14,8 @@ from tests.support.service import COMMAND, wait_for
 from trials.core.formats.fixtures import fixture
 from trials.core.formats.protocol_files import read_document
 from trials.core.tasks.registry import read_run_protocol
-from trials.services.runs.stores.revision import RevisionStore
+from trials.services.runs import command_execution
+from trials.services.runs.stores.corpus import CorpusStore
 
 
 @pytest.fixture
@@ -187,8 +188,8 @@ def test_a_runs_files_are_as_readable_as_any_new_file(french_run):
 
 def test_a_run_is_not_closed_while_its_last_modules_are_still_loading(db, scripted, arguments, monkeypatch):
     order = []
-    monkeypatch.setattr(RevisionStore, "preload_report_modules", lambda _: time.sleep(1) or order.append("loaded"))
-    monkeypatch.setattr(RevisionStore, "wind_up", lambda *_: order.append("ending"))
+    monkeypatch.setattr(command_execution, "preload_report_modules", lambda _: time.sleep(1) or order.append("loaded"))
+    monkeypatch.setattr(CorpusStore, "wind_up", lambda *_: order.append("ending"))
     protocol = {"task": "revision", "corpus": str(CORPUS_PATH), "arms": ["no_memory"], "repeats": 1}
     call_command(*arguments(protocol | {"worker": scripted.protocol()["worker"]}))
     assert order == ["loaded", "ending"]

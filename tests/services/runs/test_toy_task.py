@@ -14,7 +14,7 @@ from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.results import Grade
 from trials.core.tasks.metrics import SUCCESS, Metric, Metrics
 from trials.core.tasks.registry import TASKS
-from trials.core.tasks.task import Sample, SelfContainedTask, Words
+from trials.core.tasks.task import Sample, Task, Words
 from trials.models import Run
 
 
@@ -28,10 +28,11 @@ class SumsProtocol(RunProtocol, frozen=True, kw_only=True):
         return [Condition("alone", self.model)]
 
 
-class SumsTask(SelfContainedTask):
+class SumsTask(Task):
     name = "sums"
-    purpose = "Asks for the sum of two numbers."
-    words = Words(sample="sum", condition="setting", cluster="table", clusters="tables")
+    words = Words(
+        "Asks for the sum of two numbers.", sample="sum", condition="setting", cluster="table", clusters="tables"
+    )
     protocol_type = SumsProtocol
     dataset_type = list[tuple[int, int]]
     prompts = prompts_with("Reply with the sum alone. ", object_schema())
@@ -39,12 +40,12 @@ class SumsTask(SelfContainedTask):
 
     def load(self, protocol, folder):
         numbers = range(1, protocol.up_to + 1)
-        return self.frozen(protocol, [(one, other) for one in numbers for other in numbers])
+        return self.freeze(protocol, [(one, other) for one in numbers for other in numbers])
 
     def samples(self, dataset):
         return [Sample(f"{one}+{other}", str(one), (one, other), one + other) for one, other in dataset]
 
-    def prompt(self, public):
+    def prompt(self, public, packet):
         return Prompt("{} + {}".format(*public))
 
     def score(self, sample, trace, frozen):

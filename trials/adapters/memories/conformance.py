@@ -10,7 +10,7 @@ from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import build_packet
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.prebuilt import PrebuiltArm
-from trials.core.runs.outside_arm import OutsideArm
+from trials.core.runs.packet_builder import OutsideArm
 
 # Isolated, ingested and repeatable. One fault can leave another check with nothing to go on.
 _Results = tuple[bool | None, bool | None, bool | None]

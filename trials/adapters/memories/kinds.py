@@ -7,8 +7,8 @@ from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.runs.frozen import RANKING_BY
 from trials.core.runs.memory_options import completed_memory, memory_faults, what_shapes_its_packets
-from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.outside_memory import OutsideMemory
+from trials.core.runs.packet_builder import OutsideArm
 from trials.core.runs.settings import MemorySettings
 
 ENTRY_POINTS = "revbench.memories"

@@ -14,7 +14,7 @@ from trials.core.memory.items import require_keys_and_not_ids
 from trials.core.memory.packet import Packet
 from trials.core.memory.threads import ThreadHistory
 from trials.core.memory.turns import question_of, turns_of
-from trials.core.runs.outside_arm import OutsideArm
+from trials.core.runs.packet_builder import OutsideArm
 
 # Few enough that a memory need leave nothing out.
 _MESSAGES_BESIDE_THE_FACT = 3

@@ -13,7 +13,7 @@ from trials.core.memory.arm import Arm, ArmError
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.packet import Packet
-from trials.core.runs.outside_arm import OutsideArm
+from trials.core.runs.packet_builder import OutsideArm
 from trials.core.runs.settings import MemorySettings
 
 PLUG_INS = "revbench.arms"

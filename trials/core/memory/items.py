@@ -38,7 +38,7 @@ def packet_from(items: Sequence[Item], turns: Sequence[Turn], word_cap: int | No
         raise InputError(f"It named the source {quoted(key)}, which was not added to this space.")
     messages = [turn.message for turn in turns]
     if not any(item.text.strip() for item in items):
-        return _originals((positions[key] for item in items for key in item.sources), messages, word_cap)
+        return original_messages((positions[key] for item in items for key in item.sources), messages, word_cap)
     packet = _within_the_cap(_as_shown(items, turns, positions), turns, word_cap)
     return packet if word_cap is None else with_sources_counted(packet, messages, word_cap)
 
@@ -85,7 +85,7 @@ def _fitting(wanted: Iterable[int], messages: Sequence[Message], word_cap: int |
     return kept
 
 
-def _originals(wanted: Iterable[int], messages: Sequence[Message], word_cap: int | None) -> Packet:
+def original_messages(wanted: Iterable[int], messages: Sequence[Message], word_cap: int | None) -> Packet:
     positions = sorted(_fitting(dict.fromkeys(wanted), messages, word_cap))
     kept = tuple(messages[position] for position in positions)
     is_of_a_conversation = bool(kept) and isinstance(kept[0], Utterance)

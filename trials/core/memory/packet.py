@@ -183,3 +183,13 @@ def with_answer_form(packet: Packet, public: PublicHistory) -> Packet:
         return packet
     whole = Packet(0, public.messages)
     return replace(packet, form_options=tuple(sorted(whole.options)), form_premises=tuple(sorted(whole.premises)))
+
+
+def can_be_traced(packets: Iterable[Packet]) -> bool:
+    """False for a memory that gives words and never a source, whose evidence recall is then unknown, and not 0."""
+    has_words = False
+    for packet in packets:
+        if packet.origins:
+            return True
+        has_words |= bool(packet.words)
+    return not has_words

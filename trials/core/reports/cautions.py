@@ -12,7 +12,7 @@ from trials.core.runs.frozen import Frozen
 from trials.core.runs.settings import SERVICE_NAMES
 from trials.core.runs.spending import Pricing
 from trials.core.tasks.registry import task_of
-from trials.core.tasks.task import Words
+from trials.core.tasks.task import Words, limit_counts
 
 _LIMITS = (
     "Every score is of a reply that the model's server gave. No scripted or oracle figure enters it.",
@@ -21,7 +21,7 @@ _LIMITS = (
 
 
 def run_limits(frozen: Frozen) -> list[str]:
-    return [*task_of(frozen).limits(frozen.protocol), *_LIMITS]
+    return [*task_of(frozen).caveats(frozen.protocol).limits, *_LIMITS]
 
 
 def run_cautions(frozen: Frozen, product: Product, summary: Summary | None, pricing: Pricing) -> Iterator[str]:
@@ -35,7 +35,7 @@ def run_cautions(frozen: Frozen, product: Product, summary: Summary | None, pric
         copied = " and ".join(condition.name for condition in protocol.conditions() if condition.ignores_the_cap)
         yield f"No cap changes the prompts of {copied}, so those trials are copies of the ones at the smallest cap."
     yield from frozen.notices
-    yield from task_of(frozen).cautions(protocol)
+    yield from task_of(frozen).caveats(protocol).cautions
     if product.unclean:
         yield "This run was made from a git checkout with uncommitted changes, so no revision identifies its code."
     if protocol.concurrency > 1:
@@ -55,7 +55,7 @@ def flag_cautions(frozen: Frozen, summary: Summary | None, pricing: Pricing) -> 
     """What each of the run's flags means."""
     protocol = frozen.protocol
     if protocol.limit is not None:
-        units = task_of(frozen).words.limit_counts
+        units = limit_counts(task_of(frozen))
         yield f"This run is partial: it is limited to {protocol.limit} of the {units}, and no gate gets a verdict."
     if summary and (count := summary.total("cached_trials")):
         yield (
@@ -110,7 +110,7 @@ def on_malformed_drafts(frozen: Frozen, summaries: Sequence[Summary]) -> Iterato
 
 def dataset_label(frozen: Frozen) -> str:
     """Its name, with the status that must go wherever it is named."""
-    status = task_of(frozen).status(frozen.dataset)
+    status = frozen.dataset_status
     return frozen.protocol.dataset_name + (f", status {status}" if status else "")
 
 

@@ -32,8 +32,8 @@ from trials.core.runs.flags import after_a_name
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.results import Grade, Result
 from trials.core.runs.trace import Trace
-from trials.core.tasks.registry import read_frozen, task_of
-from trials.core.tasks.task import SelfContainedTask
+from trials.core.tasks.registry import read_frozen, samples_to_run, task_of
+from trials.core.tasks.task import no_transcripts
 
 COVER = "cover.json"
 _MOST_FROZEN_BYTES = 512 * 1024**2
@@ -62,15 +62,15 @@ class RunCover(msgspec.Struct, frozen=True):
 
 def sample_notes(frozen: Frozen) -> dict[str, SampleNote]:
     task = task_of(frozen)
-    assert isinstance(task, SelfContainedTask)
-    stamps: dict[str | None, str] = {
-        owner: jsontext.digest(turns) for owner, turns in task.sources(frozen.dataset).items()
-    }
+    sources = task.sources(frozen.dataset, no_transcripts)
+    stamps = {name: jsontext.digest(source.searched) for name, source in sources.items() if source.searched}
     notes = {}
-    for sample in task.samples_to_run(frozen):
-        source = stamps.get(task.prompt(sample.public).source_owner)
-        fingerprint = jsontext.digest([task.identity(sample), source])[:16]
-        notes[sample.id] = SampleNote(sample.cluster, fingerprint, task.columns_of(sample))
+    for sample in samples_to_run(frozen):
+        columns, _, (public, sealed) = task.describe(sample, frozen.dataset)
+        hashed = {"id": sample.id, "cluster": sample.cluster, "public": public, "sealed": sealed}
+        notes[sample.id] = SampleNote(
+            sample.cluster, jsontext.digest([hashed, stamps.get(sample.source)])[:16], columns
+        )
     return notes
 
 
@@ -79,12 +79,12 @@ def run_estimates(frozen: Frozen, cover: RunCover, results: Iterable[Result]) ->
     from trials.core.reports.estimator import Estimator  # SciPy stays out of start-up.
 
     task = task_of(frozen)
-    assert isinstance(task, SelfContainedTask)
     metrics = task.metrics
     rows = [graded_row(metrics, one, model="", arm=one.condition, word_cap=None, sample=one.sample) for one in results]
     notes = _arm_notes(frozen)
     groups = task.groups(frozen.dataset)
-    table = trial_table(_heading(frozen, cover), notes, sample_notes(frozen), with_claims(rows, metrics), groups)
+    samples = {sample.id: SampleNote(sample.cluster, "", {}) for sample in samples_to_run(frozen)}
+    table = trial_table(_heading(frozen, cover), notes, samples, with_claims(rows, metrics), groups)
     by_arm = {arm: [row for row in rows if row.arm == arm] for arm in notes}
     unclaimed = [one.name for one in metrics if one.claim_on and all(row.scores[one.name] is None for row in rows)]
     return Estimator(table, by_arm).estimates(without=unclaimed, lead=metrics.lead)
@@ -110,8 +110,7 @@ def _heading(frozen: Frozen, cover: RunCover) -> Heading:
     protocol = frozen.protocol
     amended = f", amendments: {len(cover.amendments)}" if cover.amendments else ""
     return Heading(
-        task=protocol.task,
-        variant=frozen.variant,
+        task=frozen.task,
         dataset=dataset_label(frozen),
         scorer_version=frozen.scorer_version,
         flags=cover.flags,
@@ -144,10 +143,10 @@ class RunVerification(Verification):
             raise InputError("run.json: the protocol, the prompts or the samples are not what was frozen.")
         frozen = read_frozen(content)
         task = task_of(frozen)
-        if not isinstance(task, SelfContainedTask):
+        if frozen.protocol.dataset_key == "corpus":
             raise InputError(f"run.json: a {task.name} run has a study's bundle, and this is not one.")
         require_known_scorer("run.json", frozen.scorer_version, task.scorer_version)
-        samples = {sample.id: sample for sample in task.samples_to_run(frozen)}
+        samples = {sample.id: sample for sample in samples_to_run(frozen)}
         unmet = set(product(samples, frozen.protocol.condition_names, range(1, frozen.protocol.repeats + 1)))
         regraded = []
         cached = False

@@ -13,7 +13,7 @@ from trials.core.runs.settings import MODEL
 from trials.core.runs.spending import UNREPORTED, WAYS, Pricing, Tokens, added, tokens_to_pay_for
 from trials.core.stats.values import Observation
 from trials.core.tasks.metrics import Metric, Metrics
-from trials.core.tasks.registry import every_task
+from trials.core.tasks.registry import TASKS
 from trials.core.tasks.task import Group, Words
 
 # The disposition of a trial whose sample an amendment excluded. It has no scores.
@@ -30,6 +30,7 @@ class Heading(Struct, kw_only=True):
     """What must be shown with any estimate."""
 
     task: str
+    # Release 0.2 wrote "recall" as the task of conversations, and named them here.
     variant: str = ""
     # The corpus or suite, with its status.
     dataset: str = field(name="material")
@@ -44,21 +45,20 @@ class Heading(Struct, kw_only=True):
     warnings_of_parts: list[str] = []
     limits: list[str] = []
 
+    def __post_init__(self) -> None:
+        self.task = self.variant or self.task
+
     @property
     def all_warnings(self) -> list[str]:
         return self.warnings + self.warnings_of_parts
 
     @property
-    def task_key(self) -> str:
-        return self.variant or self.task
-
-    @property
     def words(self) -> Words:
-        return every_task()[self.task_key].words
+        return TASKS[self.task].words
 
     @property
     def metrics(self) -> Metrics:
-        return every_task()[self.task_key].metrics
+        return TASKS[self.task].metrics
 
 
 class ArmNote(Struct, frozen=True):

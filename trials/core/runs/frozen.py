@@ -28,20 +28,21 @@ class Frozen(msgspec.Struct, frozen=True):
     # What the samples come from. Its type is the task's.
     dataset: Any
     scorer_version: int
+    # The name of the task. It differs from the protocol's if a recall suite turns out to hold conversations.
+    task: str
     # What reading the dataset's files gave notice of.
     notices: tuple[str, ...] = ()
     # By name, of every arm, and of a memory that has a version.
     memory_versions: dict[str, str] = {}
     # Of the document that it was read from.
     version: int = FROZEN_VERSION
-    # That of the task's class, if it has one.
-    variant: str = ""
     # By service, as the memories state them or inherit them.
     memory_prices: dict[str, Price] = {}
 
     @property
-    def task_key(self) -> str:
-        return self.variant or self.protocol.task
+    def dataset_status(self) -> str | None:
+        """A label that must go wherever the dataset is named. Only a corpus has one."""
+        return getattr(self.dataset, "status", None)
 
     def document(self) -> "FrozenRunDocument":
         # Programs that read a run's files expect both of these keys, whatever the task.
@@ -51,7 +52,7 @@ class Frozen(msgspec.Struct, frozen=True):
             "scorer_version": self.scorer_version,
             "frozen_version": FROZEN_VERSION,
             **({"memory_prices": self.memory_prices} if self.memory_prices else {}),
-            **({"variant": self.variant} if self.variant else {}),
+            **({"variant": self.task} if self.task != self.protocol.task else {}),
         }
         content = {"protocol": self.protocol, "prompts": self.prompts, **datasets, "notices": self.notices, **versions}
         return FrozenRunDocument(jsontext.encode(content).decode())

@@ -9,22 +9,14 @@ from typing import NamedTuple
 from trials.core.memory.effort import MODEL_PART
 from trials.core.memory.interface import Question, Turn
 from trials.core.memory.packet import Packet, word_count
-from trials.core.runs.outside_arm import OutsideArm
 from trials.core.runs.outside_memory import Used
+from trials.core.runs.packet_builder import OutsideArm, Space, as_question
+from trials.core.runs.sampling import spread_over
 from trials.core.runs.spending import CHARACTERS_A_TOKEN, Tokens, added, scaled
 
 # The small space has this many batches. Of a memory that takes all its turns at once, it has this many turns.
 _BATCHES = 12
 _TURNS = 200
-
-
-class Workload(NamedTuple):
-    """What a run asks of a memory that makes its packets."""
-
-    spaces: int = 0
-    questions: int = 0
-    # A few of the spaces: each one's turns, and one of its questions.
-    typical: Iterable[tuple[Sequence[Turn], Question]] = ()
 
 
 class IngestionEstimate(NamedTuple):
@@ -60,15 +52,17 @@ class _Trial(NamedTuple):
     packets: list[Packet]
 
 
-def estimate(arm: OutsideArm, workload: Workload, word_caps: Sequence[int]) -> IngestionEstimate:
+def estimate(arm: OutsideArm, spaces: Sequence[Space], word_caps: Sequence[int]) -> IngestionEstimate:
     """Raises `ArmError` if the memory fails."""
+    spaces = [space for space in spaces if space.has_turns]
+    questions = sum(len(space.keys) for space in spaces)
     with closing(arm):
-        sizes, (turns, question) = _survey(arm, workload)
+        sizes, (turns, question) = _survey(arm, spread_over(spaces))
         batches = arm.memory.batches(turns)[:_BATCHES]
         in_batches = [turn for batch in batches for turn in batch]
         small = in_batches[:_TURNS] if len(batches) == 1 else in_batches
         trial = _try(arm, small, question, word_caps)
-    all_batches, all_text = (workload.spaces * fmean(size) for size in zip(*sizes, strict=True))
+    all_batches, all_text = (len(spaces) * fmean(size) for size in zip(*sizes, strict=True))
     by_batches = all_batches / max(1, len(batches))
     by_text = all_text / max(1, _characters(small))
     scale = _Scale(by_batches, by_text, all_text - by_batches * _characters(small))
@@ -77,30 +71,33 @@ def estimate(arm: OutsideArm, workload: Workload, word_caps: Sequence[int]) -> I
     ingesting = [trial.adding, *trial.reading]
 
     def total(figure: Callable[[Used], float], times: float = scale.by_batches) -> float:
-        return times * sum(map(figure, ingesting)) + workload.questions * sum(map(figure, trial.searching))
+        return times * sum(map(figure, ingesting)) + questions * sum(map(figure, trial.searching))
 
     tokens = added(
         # The facts that are written and embedded grow with the text, but each batch gives one whole summary.
         _ingested(trial.adding, scale, scale.by_text),
         *(_ingested(used, scale, scale.by_batches) for used in trial.reading),
-        *(scaled(used.tokens, workload.questions) for used in trial.searching),
+        *(scaled(used.tokens, questions) for used in trial.searching),
     )
     packets = dict(zip(word_caps, trial.packets, strict=True))
     return IngestionEstimate(
         calls=round(total(lambda used: used.calls, by_batches)),
         model_calls=round(total(lambda used: len(used.model_calls))),
         tokens=tokens,
-        seconds=total(lambda used: used.seconds) / min(arm.settings.concurrency, max(1, workload.spaces)),
+        seconds=total(lambda used: used.seconds) / min(arm.settings.concurrency, max(1, len(spaces))),
         packet_words={cap: packet.words for cap, packet in packets.items() if _is_nearly_all(small, turns)},
         source_words={cap: _source_words(packet, small, turns, cap) for cap, packet in packets.items()},
     )
 
 
-def _survey(arm: OutsideArm, workload: Workload) -> tuple[list[tuple[int, int]], tuple[Sequence[Turn], Question]]:
+def _survey(arm: OutsideArm, typical: Iterable[Space]) -> tuple[list[tuple[int, int]], tuple[Sequence[Turn], Question]]:
     """The batches and the characters of each typical space, and the space that has most turns."""
     sizes = []
     longest: tuple[Sequence[Turn], Question] = (), Question("Is anything recorded?")
-    for turns, question in workload.typical:
+    for space in typical:
+        reading = space.read()
+        turns = reading.turns()
+        question = as_question(reading.asked[0])
         sizes.append((len(arm.memory.batches(turns)), _characters(turns)))
         longest = (turns, question) if len(turns) > len(longest[0]) else longest
     return sizes or [(0, 0)], longest

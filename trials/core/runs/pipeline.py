@@ -21,7 +21,7 @@ from trials.core.runs.trace import SERVICE_OF, Call, Failure, Stage, Trace
 T = TypeVar("T")
 
 
-class Space(NamedTuple):
+class SearchedSpace(NamedTuple):
     """Where a memory holds one owner's source."""
 
     name: str
@@ -38,7 +38,7 @@ class Pipeline:
     # By service.
     callers: Mapping[str, Caller]
     # By owner. Empty unless the condition searches a memory.
-    spaces: Mapping[str, Space]
+    spaces: Mapping[str, SearchedSpace]
     # The calls that were made outside any trial, and that have yet to be counted as spent.
     probes: list[Call] = field(default_factory=list)
 
@@ -93,7 +93,7 @@ class Attempt:
         elif self._passes("review"):
             self.trace.disposition = "answered"
 
-    def recall(self, space: Space) -> None:
+    def recall(self, space: SearchedSpace) -> None:
         question = self.prompt.question
 
         def search() -> list[str]:

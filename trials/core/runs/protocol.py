@@ -68,7 +68,7 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
         return self.conditions()[0].word_cap
 
     def converted(self, kind: type[P]) -> P:
-        """To the type of one of the task's variants, which has the same keys."""
+        """To a subclass that has the same keys."""
         return kind(**asdict(self))
 
     def unpriced(self) -> Self:

@@ -1,9 +1,15 @@
-"""Chooses what a run with a `limit` reads."""
+"""Chooses the samples that a run with a `limit` reads, and those that a dry run looks at."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain, zip_longest
+from math import ceil
+from typing import TypeVar
 
 from trials.core.formats import jsontext
+
+T = TypeVar("T")
+# How many samples or spaces a dry run looks at.
+TYPICAL_SAMPLES = 16
 
 
 def chosen(groups: Iterable[Iterable[str]], limit: int | None) -> set[str]:
@@ -15,3 +21,8 @@ def chosen(groups: Iterable[Iterable[str]], limit: int | None) -> set[str]:
     in_order = [sorted(set(names), key=jsontext.digest) for names in groups]
     in_turn = chain.from_iterable(zip_longest(*in_order))
     return set([name for name in in_turn if name is not None][:limit])
+
+
+def spread_over(items: Sequence[T]) -> Sequence[T]:
+    """Up to `TYPICAL_SAMPLES` of them, evenly spaced."""
+    return items[:: ceil(len(items) / TYPICAL_SAMPLES) or 1]

@@ -1,6 +1,6 @@
 """Every task by name, and reading the documents whose type depends on the task."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -15,10 +15,9 @@ from trials.core.runs.settings import MODEL, Price
 from trials.core.tasks.recall.conversations.task import ConversationTask
 from trials.core.tasks.recall.task import RecallTask
 from trials.core.tasks.revision.task import RevisionTask
-from trials.core.tasks.task import Task
+from trials.core.tasks.task import Sample, Task, limited
 
-TASKS: dict[str, Task[Any, Any]] = {task.name: task for task in (RecallTask(), RevisionTask())}
-VARIANTS: dict[str, Task[Any, Any]] = {task.variant: task for task in (ConversationTask(),)}
+TASKS: dict[str, Task[Any, Any]] = {task.name: task for task in (RecallTask(), RevisionTask(), ConversationTask())}
 DEFAULT_TASK = RecallTask.name
 
 
@@ -26,24 +25,33 @@ class _Named(msgspec.Struct):
     task: str = DEFAULT_TASK
 
 
-def every_task() -> dict[str, Task[Any, Any]]:
-    """By key, which is a task's variant if it has one, and otherwise its name."""
-    return TASKS | VARIANTS
-
-
 def task_of(frozen: Frozen) -> Task[Any, Any]:
-    return every_task()[frozen.task_key]
+    return TASKS[frozen.task]
+
+
+def protocol_name(task: str) -> str:
+    """What a protocol calls the task. It says "recall" for conversations too, and its suite shows which it is."""
+    return RecallTask.name if task == ConversationTask.name else task
+
+
+def _nameable() -> dict[str, Task[Any, Any]]:
+    return {name: task for name, task in TASKS.items() if protocol_name(name) == name}
+
+
+def samples_to_run(frozen: Frozen) -> Sequence[Sample[Any, Any]]:
+    task = task_of(frozen)
+    return limited(task, task.samples(frozen.dataset), frozen.protocol.limit)
 
 
 def read_run_protocol(document: Any) -> RunProtocol:
     """Checks the form. `RunProtocol.completed` checks the rest, once any endpoints are filled in."""
     name = jsontext.convert(document, _Named).task
-    if name not in TASKS:
-        raise InputError(f"$.task: {quoted(name)} is not allowed. It must be one of: {', '.join(TASKS)}.")
+    if name not in _nameable():
+        raise InputError(f"$.task: {quoted(name)} is not allowed. It must be one of: {', '.join(_nameable())}.")
     if "model" in document:
         raise InputError(f'$.model: the model\'s settings go under "{MODEL}", as in [{MODEL}] in TOML.')
     for key in (key for key in document if key not in TASKS[name].protocol_type.__struct_encode_fields__):
-        for other in TASKS.values():
+        for other in _nameable().values():
             if key in other.protocol_type.__struct_encode_fields__:
                 raise InputError(f'$.{key}: this key belongs to task = "{other.name}", and the task is "{name}".')
     return jsontext.convert(document | {"task": name}, TASKS[name].protocol_type)
@@ -53,18 +61,18 @@ def read_frozen(content: dict[str, Any]) -> Frozen:
     """From a `FrozenRunDocument`. The first version had no notices, and one scorer."""
     protocol = read_run_protocol(content.get("protocol"))
     variant = jsontext.convert(content.get("variant", ""), str)
-    task = VARIANTS.get(variant) if variant else TASKS[protocol.task]
-    if task is None or task.name != protocol.task:
+    task = TASKS.get(variant or protocol.task)
+    if task is None or protocol_name(task.name) != protocol.task:
         raise InputError(f"$.variant: this release knows no {quoted(variant)} for the task {protocol.task}.")
     return Frozen(
         protocol.converted(task.protocol_type),
         jsontext.convert(content.get("prompts"), Prompts),
         jsontext.convert(content.get(protocol.dataset_key), task.dataset_type),
         jsontext.convert(content.get("scorer_version", 1), int),
+        task.name,
         jsontext.convert(content.get("notices", ()), tuple[str, ...]),
         jsontext.convert(content.get("memory_versions", {}), dict[str, str]),
         content.get("frozen_version", 1),
-        variant,
         jsontext.convert(content.get("memory_prices", {}), dict[str, Price]),
     )
 
@@ -72,9 +80,9 @@ def read_frozen(content: dict[str, Any]) -> Frozen:
 def protocol_of_any_task(name: str = "RunProtocol", types: Mapping[str, Any] | None = None) -> type[Any]:
     """For a schema: one type that has the keys of every task. `types` replaces those of some keys."""
     keys: dict[str, Any] = {}
-    for field in (field for task in TASKS.values() for field in fields(task.protocol_type)):
+    for field in (field for task in _nameable().values() for field in fields(task.protocol_type)):
         keys[field.name] = field.name, (types or {}).get(field.encode_name, field.type), _like(field)
-    keys["task"] = "task", Literal[tuple(TASKS)], DEFAULT_TASK
+    keys["task"] = "task", Literal[tuple(_nameable())], DEFAULT_TASK
     return msgspec.defstruct(name, list(keys.values()), kw_only=True, forbid_unknown_fields=True)
 
 

@@ -1,15 +1,20 @@
 """What a task is. The runner, the report and the run pages know a task through this alone."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
-from trials.core.errors import InputError
-from trials.core.memory.interface import Turn
+from trials.core.formats import jsontext
+from trials.core.memory.interface import Question, Turn
+from trials.core.memory.packet import Packet
 from trials.core.runs.frozen import Frozen
+from trials.core.runs.packet_builder import Reading, Space
 from trials.core.runs.prompts import Prompt, Prompts
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.results import Grade
@@ -23,13 +28,43 @@ REPEATS_LIMIT = "Repeats ask the same cases again. They are not new scenarios."
 
 
 class Sample(msgspec.Struct, Generic[Public, Sealed], frozen=True):
-    """One thing to answer. A prompt is made from `public`, and only the score sees `sealed`."""
+    """One thing to answer. A prompt is made from `public` and `packet`, and only the score sees `sealed`."""
 
     id: str
     # Samples of one cluster are not independent, so intervals are taken over clusters.
     cluster: str
     public: Public
     sealed: Sealed
+    # A run with a `limit` takes its samples from each category in turn.
+    category: str = ""
+    # For a task that has `sources`: the name of the one that holds the answer, and what a memory is asked.
+    source: str = ""
+    question: Question = Question("")
+    # The store adds what the trial's memory gave. It stays None under a condition that has no packets.
+    packet: Packet | None = None
+    # False if that memory never says where its words came from.
+    is_traced: bool = True
+
+
+class Source(NamedTuple):
+    """A text that a memory is given to read, such as a conversation."""
+
+    # A hash of its turns.
+    stamp: str
+    turns: Callable[[], Sequence[Turn]]
+    has_turns: bool
+    words: int
+    # The same text, for a memory that each trial searches itself. Only the recall modes have such a memory.
+    searched: Sequence[Turn] = ()
+
+
+class SampleInfo(NamedTuple):
+    # What trials.csv says of it.
+    columns: dict[str, str | None]
+    # What a trial's page says of it.
+    facts: dict[str, str]
+    # Its public and sealed parts, as they are hashed to tell whether two runs had the same sample. Never change them.
+    hashed: tuple[object, object]
 
 
 class Group(msgspec.Struct, frozen=True):
@@ -44,8 +79,10 @@ class Group(msgspec.Struct, frozen=True):
 
 
 class Words(NamedTuple):
-    """What pages and reports call things. `sample` is also a key of a trial in results.json."""
+    """What pages and reports say of a task. `sample` is also a key of a trial in results.json."""
 
+    # One sentence, for the page that starts a run.
+    purpose: str
     sample: str
     condition: str
     cluster: str
@@ -54,24 +91,21 @@ class Words(NamedTuple):
     withholding: str = "A withheld answer or an error is no success."
     # What an answer is that is no success.
     miss: str = "wrong"
-    # What a `limit` counts, if not clusters.
-    limited: str = ""
     # A condition's key in results.json, if it is not `condition`.
     condition_key: str = ""
 
-    @property
-    def limit_counts(self) -> str:
-        return self.limited or self.clusters
+
+class Caveats(NamedTuple):
+    # What its results cannot show.
+    limits: Sequence[str] = (REPEATS_LIMIT,)
+    # What a reader of this run's report must know first.
+    cautions: Sequence[str] = ()
 
 
 class Task(ABC, Generic[Public, Sealed]):
-    """A task gives prompts, scores and metrics. It keeps no state, and calls no service."""
+    """A dataset's samples, a prompt for each, a score and its metrics. It keeps no state, and calls no service."""
 
     name: str
-    # Set where a task has a second class, for dataset of another kind. A protocol still gives only the name.
-    variant = ""
-    # One sentence, for the page that starts a run.
-    purpose: str
     words: Words
     protocol_type: type[RunProtocol]
     dataset_type: type[Any]
@@ -79,97 +113,89 @@ class Task(ABC, Generic[Public, Sealed]):
     metrics = Metrics([SUCCESS])
     # Raise it when any trace would get another grade, and keep grading by `frozen.scorer_version`.
     scorer_version = 1
-    # Whether the model reviews itself when no other reviewer is picked on the page.
-    reviews_itself = False
-    # Whether a run writes each condition's answers for an outside judge.
-    has_hypotheses = False
+    # Gives a trial's answer as an outside judge would get it. None if a run writes no such files.
+    hypothesis: Callable[[Grade, Trace], str] | None = None
+
+    def load(self, protocol: Any, folder: Path | None) -> Frozen:
+        """Read and freeze the dataset that a protocol names. Only a command has a `folder`, and may read files.
+
+        Corpora and suites can be in the database, so the stores load those.
+        """
+        raise NotImplementedError
+
+    def freeze(self, protocol: RunProtocol, dataset: Any, notices: Sequence[str] = ()) -> Frozen:
+        return Frozen(protocol, self.prompts, dataset, self.scorer_version, self.name, tuple(notices))
+
+    def samples(self, dataset: Any) -> Sequence[Sample[Public, Sealed]]:
+        """The samples of a dataset that is frozen whole with each run. A corpus's come from its store."""
+        raise NotImplementedError
+
+    def sources(self, dataset: Any, transcripts: Callable[[str], Sequence[Turn]]) -> Mapping[str, Source]:
+        """What memories read, by name. `transcripts` loads a stored conversation by its hash."""
+        return {}
 
     @abstractmethod
-    def prompt(self, public: Public) -> Prompt: ...
+    def prompt(self, public: Public, packet: Packet | None) -> Prompt: ...
 
     @abstractmethod
     def score(self, sample: Sample[Public, Sealed], trace: Trace, frozen: Frozen) -> Grade:
         """Any trace gets a grade, even one with no draft."""
 
-    def hypothesis(self, grade: Grade, trace: Trace) -> str:
-        """A trial's answer, as an outside judge would be given it."""
-        return trace.draft or ""
-
     def load_scorer(self) -> None:
         """Import what scoring needs and is slow to import, before several threads all try to."""
         return
 
-    def sources(self, dataset: Any) -> Mapping[str, Sequence[Turn]]:
-        """What each owner's space is given, under a condition that searches a memory."""
-        return {}
-
-    def status(self, dataset: Any) -> str | None:
-        """A label that must go wherever the dataset is named."""
-        return None
-
-    def limits(self, protocol: RunProtocol) -> Sequence[str]:
-        """What its results cannot show."""
-        return (REPEATS_LIMIT,)
-
-    def cautions(self, protocol: RunProtocol) -> Sequence[str]:
-        """What a reader of the report must know of the task's own keys."""
-        return ()
-
-    def memory_versions(self, protocol: RunProtocol) -> dict[str, str]:
-        """Of the memories that come with the task."""
-        return {}
-
-    def frozen(self, protocol: RunProtocol, dataset: Any, notices: Sequence[str] = ()) -> Frozen:
-        versions = self.memory_versions(protocol)
-        return Frozen(
-            protocol, self.prompts, dataset, self.scorer_version, tuple(notices), versions, variant=self.variant
+    def describe(self, sample: Sample[Public, Sealed], dataset: Any) -> SampleInfo:
+        columns: dict[str, str | None] = {self.words.cluster: sample.cluster, self.words.sample: sample.id}
+        return SampleInfo(
+            columns, {"Question": self.prompt(sample.public, None).question}, (sample.public, sample.sealed)
         )
-
-
-class SelfContainedTask(Task[Public, Sealed]):
-    """A task whose samples are frozen with each run. It needs no code outside its own class."""
-
-    def load(self, protocol: Any, folder: Path | None) -> Frozen:
-        """Read the dataset that a protocol names. Only a command has a `folder`, and may read files.
-
-        A task whose store finds its dataset has no need of this.
-        """
-        raise InputError(f"The {self.name} task has no dataset of its own.")
-
-    @abstractmethod
-    def samples(self, dataset: Any) -> Sequence[Sample[Public, Sealed]]: ...
-
-    def category(self, sample: Sample[Public, Sealed]) -> str:
-        """A run with a `limit` takes its samples from each category in turn."""
-        return ""
-
-    def limited_unit(self, sample: Sample[Public, Sealed]) -> str:
-        """What a `limit` takes whole."""
-        return sample.cluster
-
-    def samples_to_run(self, frozen: Frozen) -> Sequence[Sample[Public, Sealed]]:
-        return self.limited(self.samples(frozen.dataset), frozen.protocol.limit)
-
-    def limited(self, samples: Sequence[Sample[Public, Sealed]], limit: int | None) -> Sequence[Sample[Public, Sealed]]:
-        if limit is None:
-            return samples
-        categories: dict[str, list[str]] = {}
-        for sample in samples:
-            categories.setdefault(self.category(sample), []).append(self.limited_unit(sample))
-        units = chosen((categories[name] for name in sorted(categories)), limit)
-        return [sample for sample in samples if self.limited_unit(sample) in units]
-
-    def identity(self, sample: Sample[Public, Sealed]) -> object:
-        """What is hashed to tell whether two runs had the same sample. It must not change between releases."""
-        return sample
 
     def groups(self, dataset: Any) -> Sequence[Group]:
         return ()
 
-    def columns_of(self, sample: Sample[Public, Sealed]) -> dict[str, str | None]:
-        """What trials.csv says of a sample."""
-        return {self.words.cluster: sample.cluster, self.words.sample: sample.id}
+    def caveats(self, protocol: RunProtocol) -> Caveats:
+        return Caveats()
 
-    def describe(self, sample: Sample[Public, Sealed]) -> dict[str, str]:
-        """For a finished trial's page."""
-        return {"Question": self.prompt(sample.public).question}
+
+def prompt_of(task: Task[Any, Any], sample: Sample[Any, Any]) -> Prompt:
+    prompt = task.prompt(sample.public, sample.packet)
+    return prompt if sample.is_traced else replace(prompt, origins=None, claimed_origins=None)
+
+
+def limit_counts(task: Task[Any, Any]) -> str:
+    """What a `limit` takes whole: samples where each has equal weight, and otherwise clusters."""
+    return f"{task.words.sample}s" if task.metrics.pooled else task.words.clusters
+
+
+def limited(task: Task[Any, Any], samples: Sequence[Sample[Any, Any]], limit: int | None) -> Sequence[Sample[Any, Any]]:
+    if limit is None:
+        return samples
+    unit = attrgetter("id" if task.metrics.pooled else "cluster")
+    categories: dict[str, list[str]] = {}
+    for sample in samples:
+        categories.setdefault(sample.category, []).append(unit(sample))
+    units = chosen((categories[name] for name in sorted(categories)), limit)
+    return [sample for sample in samples if unit(sample) in units]
+
+
+def packet_key(stamp: str, question: Question) -> str:
+    """What the packet for a question about a source is stored under."""
+    return jsontext.digest([stamp, *filter(None, (question.text, question.date, question.time))])
+
+
+def spaces_of(samples: Iterable[Sample[Any, Any]], sources: Mapping[str, Source]) -> list[Space]:
+    """A space for each source that is asked about. A question that is repeated is asked once."""
+    asked: dict[str, dict[str, Question]] = {}
+    for sample in samples:
+        if source := sources.get(sample.source):
+            asked.setdefault(sample.source, {})[packet_key(source.stamp, sample.question)] = sample.question
+    return [
+        Space(list(questions), partial(Reading, sources[name].turns, list(questions.values())), sources[name].has_turns)
+        for name, questions in asked.items()
+    ]
+
+
+def no_transcripts(stamp: str) -> Sequence[Turn]:
+    """For a caller of `Task.sources` that loads no conversation."""
+    raise LookupError(stamp)

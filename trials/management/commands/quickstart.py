@@ -29,7 +29,7 @@ class Command(BenchCommand):
         self.note(f"Generating {2 * _FAMILIES} team chats of {_MESSAGES:,} messages, and asking each built-in memory…")
         corpus = generate_corpus("quickstart", _FAMILIES, _MESSAGES, seed, style="thread")
         arms = list(arms_for("thread").values())
-        results = results_of(read_corpus(corpus, _oracle, "oracle", arms, {}, _CAPS))
+        results = results_of(read_corpus(corpus, _oracle, "oracle", arms, _CAPS))
         kept = paper_table(results, METRICS[EVIDENCE_SHARE], "Share of the needed messages that each memory kept")
         proved = paper_table(
             results, METRICS["primary"], "Share of questions that a perfect reader can then answer and prove"

@@ -12,7 +12,7 @@ from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.companion import SUFFIX, CompanionArm
 from trials.core.memory.interface import Item
 from trials.core.memory.prebuilt import Kept, PrebuiltArm
-from trials.core.runs.outside_arm import OutsideArm
+from trials.core.runs.packet_builder import OutsideArm
 from trials.core.runs.settings import MemorySettings
 from trials.models import Endpoint, UploadedArm
 from trials.queries.arms import registered
@@ -32,10 +32,13 @@ def make_arms(names: Iterable[str], declared: Mapping[str, MemorySettings] | Non
     return list(map(make, wanted))
 
 
+def principals_of(arms: Iterable[Arm]) -> list[Arm]:
+    """Each arm once, whether it is listed itself or through its companion."""
+    return list(dict.fromkeys(arm.principal if isinstance(arm, CompanionArm) else arm for arm in arms))
+
+
 def memories_behind(arms: Iterable[Arm]) -> list[OutsideArm]:
-    """Each once, whether it is listed itself or through its companion."""
-    principals = (arm.principal if isinstance(arm, CompanionArm) else arm for arm in arms)
-    return list(dict.fromkeys(arm for arm in principals if isinstance(arm, OutsideArm)))
+    return [arm for arm in principals_of(arms) if isinstance(arm, OutsideArm)]
 
 
 def _makers(declared: Mapping[str, MemorySettings]) -> sources.Makers:

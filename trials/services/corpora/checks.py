@@ -17,7 +17,7 @@ from trials.queries import arms, corpora
 from trials.services.corpora import packets
 from trials.services.corpora.arms import make_arms, memories_behind
 from trials.services.keys import sealed
-from trials.services.memories import history_packets, scopes
+from trials.services.memories import building, scopes
 from trials.services.memories.building import in_steps
 from trials.services.operations import jobs
 from trials.services.transactions.row_locks import lock_corpus_row
@@ -107,8 +107,13 @@ def check_in_turn(report_id: int, step: Callable[[], None]) -> None:
     subject = f"checks of corpus:{report.version.corpus_id}"
     scope = scopes.of_checks(report.version.corpus)
     for memory in memories_behind(make_arms(report.arms)):
-        history_packets.build(
-            memory, hashes, scope=scope, word_caps=[report.word_cap], subject=subject, watch=in_steps(step)
+        building.build(
+            memory,
+            building.of_histories(hashes),
+            scope=scope,
+            word_caps=[report.word_cap],
+            subject=subject,
+            watch=in_steps(step),
         )
     for batch_id in list(CheckBatch.objects.filter(report=report_id).order_by("pk").values_list("pk", flat=True)):
         check_batch(batch_id, step)

@@ -6,6 +6,7 @@ from trials.core.formats import jsontext
 from trials.core.memory.arm import Arm
 from trials.core.memory.companion import CompanionArm
 from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.runs.packet_builder import build_packets, reading_of
 from trials.core.tasks.revision.sealed_packets import packet_under, rests_on_the_key, sources_of
 from trials.models import History, Packet
 from trials.services.keys import sealed
@@ -24,7 +25,7 @@ def packets_for(
 ) -> dict[tuple[str, str], Packet]:
     """By public hash and arm name.
 
-    An outside memory's are made beforehand, several at a time, by `services.memories.history_packets`.
+    An outside memory's are made beforehand, several at a time, by `services.memories.building`.
     """
     by_thread = sorted(histories, key=lambda history: history.thread_name or "")
     wanted = {(history.public_id, arm.name): (history, arm) for history in by_thread for arm in arms}
@@ -56,7 +57,7 @@ def _build(history: History, arm: Arm, word_cap: int, scope: Scope) -> Packet:
     elif rests_on_the_key(arm, public.style):
         packet = packet_under(arm, sealed.load(history), word_cap)
     else:
-        packet = arm.packet_for(public, word_cap)
+        ((packet, _),) = build_packets(arm, reading_of([public]), [word_cap])[word_cap]
     return Packet(
         public_id=history.public_id,
         arm=arm.name,

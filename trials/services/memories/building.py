@@ -1,60 +1,193 @@
-"""Has one memory read many histories or sources, several at a time, and stores each one's packets as they come."""
+"""Has an arm make its packets for a whole dataset, and stores each space's as they come. A kill loses none of those."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
 from django.db import transaction
+from django.db.models import QuerySet
 
-from trials.core.memory.arm import ArmError
-from trials.core.memory.effort import Built
-from trials.core.memory.interface import Question, Turn
-from trials.core.runs.outside_arm import OutsideArm
+from trials.core.formats import jsontext
+from trials.core.memory import packet as core
+from trials.core.memory.arm import Arm, ArmError
+from trials.core.memory.effort import Built, Effort
+from trials.core.runs.packet_builder import OutsideArm, Reading, Space, build_packets, reading_of
 from trials.core.runs.threads import DaemonPool
 from trials.core.runs.throttle import StoppedError
-from trials.models import OpenSpace
+from trials.models import OpenSpace, Packet, PublicPart, SourcePacket
 from trials.queries.arms import why_withdrawn
 from trials.services.memories import spaces
+from trials.services.memories.scopes import Scope
+from trials.services.transactions.long_writes import batches
 
 _POLL_SECONDS = 0.5
-
 # Takes the memory's name, how many spaces are done, and how many there are. It raises `StoppedError` to stop the work.
 Watcher = Callable[[str, int, int], None]
 
 
-class Reading(NamedTuple):
-    """What one space is given and asked."""
+class Workload(NamedTuple):
+    """A dataset's spaces, and the table that holds their packets."""
 
-    turns: Sequence[Turn]
-    questions: Sequence[Question]
-    word_caps: Sequence[int]
-    # Takes a cap, and its packet for each question, inside a transaction.
-    store: Callable[[int, list[Built]], None]
+    table: type[Packet] | type[SourcePacket]
+    spaces: Sequence[Space]
+
+    @property
+    def key_field(self) -> str:
+        return "public_id" if self.table is Packet else "asked"
+
+    def rows(self, keys: Iterable[str] | None = None, **fields: object) -> Iterator[QuerySet[Any]]:
+        """The stored packets for some keys, or for all, a batch at a time."""
+        keys = (key for space in self.spaces for key in space.keys) if keys is None else keys
+        for batch in batches(keys, 200):
+            yield self.table.objects.filter(**{f"{self.key_field}__in": batch}, **fields)
 
 
-# Called when its turn comes. It gives None if all its packets are stored by then.
-Due = Callable[[], Reading | None]
+def of_histories(hashes: Collection[str]) -> Workload:
+    """`hashes` are of the histories' public parts."""
+
+    def read(on_one_thread: list[str]) -> Reading:
+        return reading_of([part.value for part in PublicPart.objects.filter(pk__in=on_one_thread).order_by("pk")])
+
+    return Workload(Packet, [Space(keys, partial(read, keys)) for keys in _by_space(hashes)])
 
 
-def build(arm: OutsideArm, due: Sequence[Due], *, total: int, subject: str, watch: Watcher) -> None:
-    """`total` also counts the spaces that were done before. After a failure, all that was finished stays stored."""
+def _by_space(hashes: Collection[str]) -> list[list[str]]:
+    """Histories on one thread share a space. They go in order of hash, so that no order tells which make a pair."""
+    shared: dict[str, list[str]] = {}
+    for batch in batches(sorted(set(hashes)), 500):
+        for public_hash, thread in PublicPart.objects.filter(pk__in=batch).values_list("pk", "thread"):
+            shared.setdefault(thread or public_hash, []).append(public_hash)
+    return [sorted(shared[name]) for name in sorted(shared)]
+
+
+def build(
+    arm: Arm, workload: Workload, *, scope: Scope, word_caps: Sequence[int], subject: str, watch: Watcher
+) -> None:
+    """Make and store every packet that the scope lacks.
+
+    Args:
+        arm: Any arm that needs no key.
+        workload: What it reads and is asked.
+        scope: Whose packets these are.
+        word_caps: A space is read once for all of these.
+        subject: The run, the lock or the checks. A later attempt of the same subject deletes the spaces left by a kill.
+        watch: Told of the progress.
+    """
+    total = len(workload.spaces)
+    every = (_Due(arm, scope.version_of(arm), workload, space, word_caps) for space in workload.spaces)
+    due = deque(one for one in every if one.missing())
+    if not isinstance(arm, OutsideArm):
+        while due:
+            watch(arm.name, total - len(due), total)
+            if (one := due.popleft()).load():
+                one.store(one.build())
+        watch(arm.name, total, total)
+        return
     with closing(arm):
         spaces.delete_those_left(arm, subject)
-        if due:
-            turn = spaces.taking_a_turn(arm.settings, subject, lambda: watch(arm.name, total - len(due), total))
-            with turn, closing(DaemonPool(arm.settings.concurrency)) as pool:
-                _Builder(arm, pool, deque(due), subject).go(lambda left: watch(arm.name, total - left, total))
-        else:
+        if not due:
             watch(arm.name, total, total)
+            return
+        turn = spaces.taking_a_turn(arm.settings, subject, lambda: watch(arm.name, total - len(due), total))
+        with turn, closing(DaemonPool(arm.settings.concurrency)) as pool:
+            _Builder(arm, pool, due, subject).go(lambda left: watch(arm.name, total - left, total))
+
+
+@dataclass
+class _Due:
+    """One space that lacks some of its packets."""
+
+    arm: Arm
+    version: str
+    workload: Workload
+    space: Space
+    word_caps: Sequence[int]
+
+    def missing(self) -> dict[int, set[str]]:
+        """The keys that have no packet, for each cap that has any."""
+        missing = {cap: set(self.space.keys) for cap in self.word_caps}
+        for rows in self.workload.rows(
+            self.space.keys, arm=self.arm.name, arm_version=self.version, word_cap__in=self.word_caps
+        ):
+            for cap, key in rows.values_list("word_cap", self.workload.key_field):
+                missing[cap].discard(key)
+        return {cap: keys for cap, keys in missing.items() if keys}
+
+    def load(self) -> bool:
+        """Load what is still missing now that its turn has come. Returns False if nothing is."""
+        missing = self.missing()
+        self._caps = list(missing)
+        wanted = set[str]().union(*missing.values())
+        if wanted:
+            reading = self.space.read()
+            asked = {key: one for key, one in zip(self.space.keys, reading.asked, strict=True) if key in wanted}
+            turns = reading.turns()  # Here, because `build` may run in a thread that has no database connection.
+            self._keys = list(asked)
+            self._reading = Reading(lambda: turns, list(asked.values()))
+        return bool(wanted)
+
+    def build(self, space_name: str = "") -> dict[int, list[Built]]:
+        return build_packets(self.arm, self._reading, self._caps, space_name)
+
+    def store(self, built: Mapping[int, Sequence[Built]]) -> None:
+        table: Any = self.workload.table
+        rows = [
+            table(
+                **{self.workload.key_field: key},
+                **({"tested": True} if table is Packet else {}),
+                arm=self.arm.name,
+                arm_version=self.version,
+                word_cap=cap,
+                json=jsontext.encode(packet.as_stored()).decode(),
+                effort=msgspec.to_builtins(effort or Effort()),
+            )
+            for cap, packets in built.items()
+            for key, (packet, effort) in zip(self._keys, packets, strict=True)
+        ]
+        table.objects.bulk_create(rows, batch_size=100, ignore_conflicts=True)
+
+
+def load(
+    workload: Workload, arm: str, version: str, word_cap: int, keys: Iterable[str] | None = None
+) -> Iterator[Built]:
+    """The stored packets for some keys, or for all."""
+    for rows in workload.rows(keys, arm=arm, arm_version=version, word_cap=word_cap):
+        for text, effort in rows.order_by("pk").values_list("json", "effort"):
+            yield Built(
+                jsontext.decode(text, core.Packet), None if effort is None else jsontext.convert(effort, Effort)
+            )
+
+
+def use_the_cache(arm: Arm, workload: Workload, scope: Scope, word_caps: Sequence[int]) -> int:
+    """Copy into the scope the newest packet that another scope has, wherever it has none. Returns how many."""
+    own = scope.version_of(arm)
+    version, is_scoped, _ = own.rpartition("@")
+    if not (scope.name and is_scoped):
+        return 0
+    key = workload.key_field
+    copied = 0
+    for rows in (rows for cap in word_caps for rows in workload.rows(arm=arm.name, word_cap=cap)):
+        earlier = rows.filter(arm_version__startswith=f"{version}@")
+        lacking = earlier.exclude(**{f"{key}__in": rows.filter(arm_version=own).values(key)})
+        newest = dict(lacking.order_by("pk").values_list(key, "pk"))
+        copies = list(rows.filter(pk__in=newest.values()))
+        for copy in copies:
+            copy.pk = None
+            copy.arm_version = own
+        rows.bulk_create(copies, batch_size=100, ignore_conflicts=True)
+        copied += len(copies)
+    return copied
 
 
 class _Builder:
-    """Its own thread does all the work on the database. Each space has one call under way, in a thread of the pool."""
+    """Fills several spaces at once, each in a thread of the pool. Only the calling thread uses the database."""
 
-    def __init__(self, arm: OutsideArm, pool: DaemonPool, due: deque[Due], subject: str) -> None:
+    def __init__(self, arm: OutsideArm, pool: DaemonPool, due: deque[_Due], subject: str) -> None:
         self._arm = arm
         self._pool = pool
         self._due = due
@@ -91,16 +224,15 @@ class _Builder:
     def _start_readings(self) -> None:
         while self._due and self._error is None and len(self._under_way) < self._arm.settings.concurrency:
             due = self._due.popleft()
-            if (reading := due()) is None:
+            if not due.load():
                 self._left -= 1
                 continue
             space = spaces.open_space(self._arm, self._subject)
-            read = partial(self._arm.read, space.name, reading.turns, reading.questions, reading.word_caps)
-            self._under_way[self._pool.submit(read)] = partial(self._after_reading, due, reading, space)
+            self._under_way[self._pool.submit(partial(due.build, space.name))] = partial(
+                self._after_reading, due, space
+            )
 
-    def _after_reading(
-        self, due: Due, reading: Reading, space: OpenSpace, outcome: Future[dict[int, list[Built]]]
-    ) -> None:
+    def _after_reading(self, due: _Due, space: OpenSpace, outcome: Future[dict[int, list[Built]]]) -> None:
         """The packets are stored before the space is deleted, so a kill between the two costs no second reading."""
         with transaction.atomic():
             if not spaces.is_untouched(space):
@@ -108,8 +240,7 @@ class _Builder:
             elif error := outcome.exception():
                 self._stop(error)
             else:
-                for word_cap, built in outcome.result().items():
-                    reading.store(word_cap, built)
+                due.store(outcome.result())
                 self._left -= 1
         deleting = self._pool.submit(partial(self._arm.delete, space.name))
         self._under_way[deleting] = partial(self._after_deleting, space)

@@ -5,9 +5,7 @@ is not built in. They are stored under the arm's version, then "@" and the name 
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
-
-from django.db.models import Model, QuerySet
+from typing import NamedTuple
 
 from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import is_built_in
@@ -15,8 +13,6 @@ from trials.core.memory.companion import companion_name
 from trials.models import Corpus, Job, Run, Study
 from trials.queries import planning, runs
 from trials.queries.readers import readers_of
-
-Row = TypeVar("Row", bound=Model)
 
 
 class Scope(NamedTuple):
@@ -49,25 +45,3 @@ def of_lock(study: Study) -> Scope:
 
 def of_checks(corpus: Corpus) -> Scope:
     return Scope(f"checks{corpus.pk}.{corpus.check_round}" if corpus.check_round else "")
-
-
-def copy_from_the_cache(rows: QuerySet[Row], key: str, arm: Arm, scope: Scope) -> int:
-    """Gives the scope the newest packet that another has of the same arm and version, wherever it has none yet.
-
-    `rows` are the packets of some histories or questions at one cap, and `key` is the field that tells those apart.
-    Returns how many were copied.
-    """
-    own = scope.version_of(arm)
-    version, is_scoped, _ = own.rpartition("@")
-    if not (scope.name and is_scoped):
-        return 0
-    of_arm = rows.filter(arm=arm.name)
-    earlier = of_arm.filter(arm_version__startswith=f"{version}@")
-    lacking = earlier.exclude(**{f"{key}__in": of_arm.filter(arm_version=own).values(key)})
-    newest = dict(lacking.order_by("pk").values_list(key, "pk"))
-    copies: list[Any] = list(rows.filter(pk__in=newest.values()))
-    for copy in copies:
-        copy.pk = None
-        copy.arm_version = own
-    rows.bulk_create(copies, batch_size=100, ignore_conflicts=True)
-    return len(copies)

@@ -1,25 +1,31 @@
 """The endpoints and suites from which runs in the browser choose."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from trials import access
+from trials.adapters.memories import dense
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.terms import counted
-from trials.core.memory.built_in import check_new_name
+from trials.core.memory.built_in import USUAL, check_new_name, describe, tag
+from trials.core.memory.companion import companion_name
 from trials.core.runs.settings import MemorySettings, address_faults
+from trials.core.tasks.recall.conversations import protocol as conversations
 from trials.core.tasks.recall.conversations.suite import ConversationSuite
+from trials.core.tasks.recall.conversations.task import ConversationTask
 from trials.core.tasks.recall.conversations.transcripts import Spool
-from trials.core.tasks.recall.protocol import BUILTIN_SUITE
+from trials.core.tasks.recall.protocol import BUILTIN_SUITE, MODES
 from trials.core.tasks.recall.suite import Suite
+from trials.core.tasks.recall.task import RecallTask
+from trials.core.tasks.revision.task import RevisionTask
 from trials.errors import ConflictError
 from trials.models import Endpoint, RecallSuite, Role, Transcript, User
-from trials.queries import arms
+from trials.queries import arms, corpora, suites
 from trials.services.corpora import checks
 from trials.services.corpora.arms import arm_of
 from trials.services.operations import log
@@ -155,3 +161,41 @@ def store_transcripts(spool: Spool) -> None:
     missing = (name for name in spool.hashes if not Transcript.objects.filter(pk=name).exists())
     rows = (Transcript(hash=name, packed=spool.packed(name)) for name in missing)
     write_in_batches(rows, lambda batch: Transcript.objects.bulk_create(batch, ignore_conflicts=True), size=4)
+
+
+class Choice(NamedTuple):
+    """What the page that starts a run offers for one key of a protocol."""
+
+    titles: dict[str, str]
+    # Given where several can be picked.
+    ticked: Sequence[str] | None = None
+    # For a choice of corpus, the style of each, on which the arms depend.
+    styles: Mapping[str, str] = {}
+
+
+def choices(task: str, person: User) -> dict[str, Choice]:
+    """What the page that starts a run offers, by the key of a protocol."""
+    if task == RevisionTask.name:
+        styles = corpora.usable_styles(person)
+        return {
+            "corpus": Choice({name: name for name in styles}, styles=styles),
+            "arms": Choice({arm.name: describe(arm) for arm in arms.offered()}, ticked=USUAL["labelled"].arms),
+        }
+    in_use = suites.suite_names()
+    if task == RecallTask.name:
+        return {
+            "suite": Choice({name: name for name in in_use}),
+            "modes": Choice({mode: mode for mode in MODES}, ticked=MODES),
+        }
+    if task == ConversationTask.name:
+        names = [name for name in conversations.BUILT_IN_ARMS if name != dense.Dense.name or dense.installed()]
+        names += [name for memory in arms.outside_memories() for name in (memory, companion_name(memory))]
+        return {
+            "suite": Choice({name: name for name in suites.of_conversations() if name in in_use}),
+            "arms": Choice({name: describe(tag(name)) for name in names}, ticked=["bm25", "no_memory"]),
+        }
+    return {}
+
+
+def suggested_word_cap(task: str) -> int:
+    return conversations.DEFAULT_WORD_CAP if task == ConversationTask.name else USUAL["labelled"].word_cap

@@ -1,6 +1,7 @@
 """Hosts the runner in a command, which makes sure that no other command is hosting the same runs."""
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from threading import Thread
 
 from django.db import transaction
@@ -14,7 +15,6 @@ from trials.models import Job, Run
 from trials.queries import experiments, runs
 from trials.services.runs import outages, permission, retrying, shares, spending
 from trials.services.runs.runner import Runner
-from trials.services.runs.stores import store_of
 from trials.services.transactions.row_locks import lock_run_row, lock_together
 
 # Takes what is being counted, how many are done, and how many there are.
@@ -49,7 +49,7 @@ def host(
         show_progress("Trials", done, experiment.planned)
 
     def load() -> None:
-        store_of(first).preload_report_modules()
+        preload_report_modules(first)
         load_more()
 
     turn = experiment.current
@@ -60,6 +60,14 @@ def host(
         run.refresh_from_db()
         if run.status != Run.Status.FINISHED:
             return
+
+
+def preload_report_modules(run: Run) -> None:
+    """Import what the report needs and is slow to import. A command does so while it waits for the model."""
+    import_module("trials.core.reports.estimator")
+    if run.study:
+        import_module("trials.core.reports.study.computing")
+        import_module("celery.app.amqp")  # Closing the study sends a job.
 
 
 def _host_one(

@@ -16,7 +16,7 @@ from trials.core.runs.calling import Caller
 from trials.core.runs.clients import Learned
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.outside_memory import OutsideMemory
-from trials.core.runs.pipeline import Pipeline, Space
+from trials.core.runs.pipeline import Pipeline, SearchedSpace
 from trials.core.runs.prompts import Prompt
 from trials.core.runs.readiness import NotReadyError
 from trials.core.runs.settings import MODEL
@@ -24,6 +24,7 @@ from trials.core.runs.spending import SEARCHED, Account
 from trials.core.runs.throttle import Throttle
 from trials.core.runs.trace import Call
 from trials.core.tasks.registry import task_of
+from trials.core.tasks.task import no_transcripts
 from trials.models import Run
 from trials.services.runs import spending
 
@@ -34,7 +35,7 @@ class Connection:
     def __init__(self, run_id: UUID, frozen: Frozen) -> None:
         task = task_of(frozen)
         task.load_scorer()
-        sources = task.sources(frozen.dataset)
+        sources = searched_sources(frozen)
         self.pipelines = _pipelines_for(frozen, f"revbench-{run_id.hex[:12]}", sources)
         self._filling = Lock()
         self._account = Account(SEARCHED)
@@ -66,6 +67,13 @@ class Connection:
         if learned != stored:
             run.learned = msgspec.to_builtins(learned, str_keys=True)
             run.save(update_fields=["learned"])
+
+
+def searched_sources(frozen: Frozen) -> dict[str, Sequence[Turn]]:
+    """By owner, what a memory is given if each trial searches it."""
+    if not any(condition.searched for condition in frozen.protocol.conditions()):
+        return {}
+    return {name: source.searched for name, source in task_of(frozen).sources(frozen.dataset, no_transcripts).items()}
 
 
 def _take_probes(pipelines: Iterable[Pipeline]) -> list[Call]:
@@ -102,7 +110,7 @@ def _pipelines_for(frozen: Frozen, prefix: str, sources: Mapping[str, Sequence[T
             throttle = throttles.setdefault(limited, Throttle(frozen.protocol.concurrency))
             callers[key] = Caller(service.retries, throttle, clients[name].proxies.get(key))
         numbered = enumerate(sources.items() if condition.searched else ())
-        spaces = {owner: Space(f"{prefix}-{name}-{number}", turns) for number, (owner, turns) in numbered}
+        spaces = {owner: SearchedSpace(f"{prefix}-{name}-{number}", turns) for number, (owner, turns) in numbered}
         pipelines[name] = Pipeline(condition, frozen.prompts, clients[name], callers, spaces)
     return pipelines
 

@@ -12,7 +12,6 @@ from trials.core.formats import jsontext
 from trials.core.formats.tables import Money
 from trials.core.formats.terms import counted
 from trials.core.memory.arm import ArmError
-from trials.core.memory.built_in import is_built_in
 from trials.core.memory.companion import companion_name
 from trials.core.memory.effort import MODEL_PART
 from trials.core.runs.conditions import Condition
@@ -32,9 +31,9 @@ from trials.core.runs.spending import (
     usage_of,
 )
 from trials.core.runs.trace import Call
-from trials.core.tasks.registry import task_of
+from trials.services.corpora.arms import memories_behind
 from trials.services.runs import freezing
-from trials.services.runs.connecting import Checked, check_services
+from trials.services.runs.connecting import Checked, check_services, searched_sources
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Resolved
 
@@ -62,14 +61,17 @@ class _ModelPlan(NamedTuple):
 def dry_run(resolved: Resolved) -> Iterator[Line]:
     freezing.require_prices_for_the_limit(resolved)
     protocol = resolved.frozen.protocol
-    store = store_for(resolved.frozen.task_key)
+    store = store_for(resolved.frozen.protocol)
     each = freezing.count_trials(resolved) // len(protocol.conditions())
     plans: dict[str, _ModelPlan] = {}
     for frozen in resolved.every_run:
         plans.setdefault(frozen.protocol.model.shown_name, _ModelPlan([], each)).runs.append(frozen)
     trials = each * sum(len(plan.conditions) for plan in plans.values())
     yield Line(counted(trials, "trial") + (f" in {len(resolved.every_run)} runs" if resolved.later else ""))
-    longest = store.longest_prompt(Resolved(resolved.every_run[-1], resolved.unstored))
+    at_the_largest_cap = resolved._replace(frozen=resolved.every_run[-1])
+    conditions = at_the_largest_cap.frozen.protocol.conditions()
+    candidates = (prompt for one in conditions for prompt in store.stand_ins(at_the_largest_cap, one, longest=True))
+    longest = max(candidates, key=lambda prompt: len(prompt.question) + sum(map(len, prompt.evidence)))
     checks = {name: dict(check_services(plan.runs[-1], longest)) for name, plan in plans.items()}
     for name, plan in plans.items():
         planned = _planned_calls(plan)
@@ -77,11 +79,11 @@ def dry_run(resolved: Resolved) -> Iterator[Line]:
             whose = f"{name}, " if len(plans) > 1 else ""
             yield Line(f"{whose}{service}: {'FAIL' if problem else 'OK'}, {planned[service]}", problem)
     caps = sorted({frozen.protocol.cap for frozen in resolved.every_run})
-    outside = [memory for memory in store.memories(resolved.frozen) if not is_built_in(memory.name)]
+    outside = memories_behind(store.arms(protocol))
     ingestions: dict[str, IngestionEstimate] = {}
     for memory in outside:
         try:
-            found = ingestions[memory.name] = estimate(memory, store.workload(resolved), caps)
+            found = ingestions[memory.name] = estimate(memory, store.workload(resolved).spaces, caps)
         except ArmError as error:
             yield Line(f"{memory.name}: FAIL", str(error))
         else:
@@ -98,7 +100,7 @@ def _planned_calls(plan: _ModelPlan) -> dict[str, str]:
     frozen = plan.runs[0]
     with_memory = sum(condition.searched is not None for condition in conditions)
     reviewed = plan.each * sum(condition.reviewer is not None for condition in conditions)
-    spaces = with_memory * len(task_of(frozen).sources(frozen.dataset))
+    spaces = with_memory * len(searched_sources(frozen))
     return {
         MODEL: f"{'at most ' if reviewed else ''}{plan.each * len(conditions)} calls, and {len(plan.runs)} to warm up",
         "memory": f"{plan.each * with_memory} recalls, {with_memory} to warm up, {spaces} banks to fill",
@@ -142,7 +144,7 @@ def _prompt_sizes(
     resolved: Resolved, conditions: Sequence[Condition], ingestions: Mapping[str, IngestionEstimate]
 ) -> list[float]:
     """The mean bytes of each one's request. A memory fills its cap, unless its small space showed otherwise."""
-    store = store_for(resolved.frozen.task_key)
+    store = store_for(resolved.frozen.protocol)
     for_model = resolved.frozen.prompts.for_model
     words_shown = {companion_name(name): found.source_words for name, found in ingestions.items()}
     words_shown |= {name: found.packet_words for name, found in ingestions.items()}
@@ -151,7 +153,7 @@ def _prompt_sizes(
         if isinstance(condition.memory, str) and condition.memory in words_shown:
             words = words_shown[condition.memory].get(condition.word_cap, condition.word_cap)
             condition = replace(condition, word_cap=max(1, words))
-        prompts = store.typical_prompts(resolved, condition)
+        prompts = store.stand_ins(resolved, condition)
         sizes.append(fmean(len(jsontext.encode(for_model(prompt.question, prompt.evidence))) for prompt in prompts))
     return sizes
 

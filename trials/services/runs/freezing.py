@@ -37,7 +37,7 @@ def freeze(
     `begin` is called with it, inside the transaction that stores them all.
     """
     require_prices_for_the_limit(resolved)
-    store = store_for(resolved.frozen.task_key)
+    store = store_for(resolved.frozen.protocol)
     in_common = {
         "owner": owner,
         "by_command": run_id is not None,
@@ -50,7 +50,7 @@ def freeze(
     first = unsaved[0].run
     first.uuid = run_id or first.uuid
     first.status = Run.Status.RUNNING
-    store.store_dataset(resolved)
+    resolved.store_dataset()
     with transaction.atomic():
         for run, frozen, text, earlier in unsaved:
             store.attach(run, frozen)
@@ -74,7 +74,7 @@ def require_prices_for_the_limit(resolved: Resolved) -> None:
 def count_trials(resolved: Resolved) -> int:
     """Of each run. It raises whatever freezing would raise about the dataset."""
     protocol = resolved.frozen.protocol
-    trials = store_for(resolved.frozen.task_key).count_samples(resolved) * len(protocol.conditions()) * protocol.repeats
+    trials = store_for(resolved.frozen.protocol).count_samples(resolved) * len(protocol.conditions()) * protocol.repeats
     if (in_all := trials * len(resolved.every_run)) > MAX_TRIALS:
         raise InputError(f"That makes {in_all:,} trials. The limit is {MAX_TRIALS:,}.")
     return trials

@@ -5,7 +5,6 @@ from trials.errors import ConflictError
 from trials.models import Role, Run
 from trials.queries import arms, runs
 from trials.services.runs import outages
-from trials.services.runs.stores import store_of
 
 
 def require_still_allowed(run: Run) -> None:
@@ -13,7 +12,8 @@ def require_still_allowed(run: Run) -> None:
     owner = None if run.by_command else run.owner
     if owner is not None and not access.has_role(owner, Role.COORDINATOR):
         raise ConflictError(f"{owner}, who started this run, is no longer an active coordinator.")
-    store_of(run).require_allowed(run, owner)
+    if run.study:
+        access.require_corpus_usable(owner, run.study.corpus)
     protocol = runs.frozen_of(run).protocol
     endpoints = [service.endpoint for service in protocol.services().values()]
     if run.ingestion is None:  # After that its memories have made every packet.

@@ -25,10 +25,13 @@ from trials.core.runs.settings import (
     Service,
 )
 from trials.core.runs.spending import SEARCHED, service_of
+from trials.core.tasks.registry import task_of
 from trials.core.tasks.sweeps import read_sweep, require_comparable, what_differs
 from trials.models import Endpoint, User
+from trials.services.corpora.arms import memories_behind
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Resolved
+from trials.services.runs.stores.suites import as_read_today
 
 S = TypeVar("S", bound=Service)
 
@@ -107,21 +110,30 @@ def _resolved(protocols: Sequence[RunProtocol], person: User | None, folder: Pat
     """The dataset is found and read once for them all."""
     require_comparable(protocols)
     first, *others = protocols
-    store = store_for(store_for(first.task).variant_for(first, folder) or first.task)
-    resolved = store.resolve(first.converted(store.task.protocol_type), person, folder)
-    frozen = resolved.frozen
-    later = [store.frozen_today(replace(frozen.protocol, **what_differs(one, first)), frozen.dataset) for one in others]
+    resolved = store_for(first).resolve(first, person, folder)
+    frozen = _with_versions(resolved.frozen)
+    later = [_frozen_today(frozen, replace(frozen.protocol, **what_differs(one, first))) for one in others]
     notices = tuple(dict.fromkeys(notice for one in (frozen, *later) for notice in one.notices))
     prices = {service: price for service, price in memory_prices([frozen, *later]).items() if price}
     frozen, *later = (replace(one, notices=notices, memory_prices=prices) for one in (frozen, *later))
-    return Resolved(frozen, resolved.unstored, later)
+    return resolved._replace(frozen=frozen, later=later)
+
+
+def _frozen_today(like: Frozen, protocol: RunProtocol) -> Frozen:
+    """Freeze another protocol on the same dataset, with today's prompts and arms."""
+    return _with_versions(task_of(like).freeze(protocol, like.dataset))
+
+
+def _with_versions(frozen: Frozen) -> Frozen:
+    versions = {arm.name: str(arm.version) for arm in store_for(frozen.protocol).arms(frozen.protocol)}
+    return replace(frozen, memory_versions=frozen.memory_versions | versions)
 
 
 def memory_prices(every_run: Sequence[Frozen]) -> dict[str, Price | None]:
     """By service. It is None for a model or an embedder that the bench calls for a memory, and that has no price."""
     first = every_run[0]
     models = [frozen.protocol.model for frozen in every_run]
-    memories = {arm.name: arm.settings for arm in store_for(first.task_key).memories(first)}
+    memories = {arm.name: arm.settings for arm in memories_behind(store_for(first.protocol).arms(first.protocol))}
     if searched := next((one.searched for one in first.protocol.conditions() if one.searched), None):
         memories[SEARCHED] = searched
     prices: dict[str, Price | None] = {}
@@ -133,15 +145,14 @@ def memory_prices(every_run: Sequence[Frozen]) -> dict[str, Price | None]:
 
 def obstacles_to_resuming(frozen: Frozen, today: Frozen) -> list[str]:
     """`today` is what the same protocol would freeze now."""
-    if frozen.version <= 2 and store_for(frozen.task_key).as_read_today(frozen.dataset) == today.dataset:
+    if frozen.version <= 2 and as_read_today(frozen.dataset) == today.dataset:
         today = replace(today, dataset=frozen.dataset)
     return frozen.obstacles_to_resuming(today)
 
 
 def afresh(frozen: Frozen) -> Frozen:
     """What a frozen run would be if it were made now, from today's endpoints, prompts and arms."""
-    store = store_for(frozen.task_key)
-    return store.frozen_today(_with_endpoints(frozen.protocol).completed(), frozen.dataset)
+    return _frozen_today(frozen, _with_endpoints(frozen.protocol).completed())
 
 
 def _with_endpoints(protocol: RunProtocol) -> RunProtocol:

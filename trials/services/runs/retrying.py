@@ -10,7 +10,7 @@ from trials.core.reports.estimates import AmendmentNote
 from trials.models import Run, User
 from trials.queries import runs
 from trials.services.operations import log
-from trials.services.runs.stores import store_of
+from trials.services.runs import run_bundles
 
 
 def reopen_errors(*, actor: User | None, together: Sequence[Run]) -> int:
@@ -28,7 +28,6 @@ def _reopen(actor: User | None, run: Run) -> int:
     if not count:
         return 0
     if summary := runs.summary_of(run):
-        store = store_of(run)
         text = f"Trials that had ended in an error were tried again: {count}. "
         text += f"The scores before that: {scores_line(summary, runs.condition_names(run))}."
         note = AmendmentNote("retry", timezone.now().isoformat(timespec="seconds"), None, text)
@@ -39,7 +38,7 @@ def _reopen(actor: User | None, run: Run) -> int:
         run.finished_at = None
         run.figures_json = ""
         run.save()
-        store.reopen(run)
+        run_bundles.forget(run)
     errors.update(disposition="", taken=False)
     log.record(actor=actor, action="errors retried", subject=run, detail=str(count))
     return count

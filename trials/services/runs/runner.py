@@ -20,18 +20,20 @@ from trials.core.runs.readiness import Ingestion, NotReadyError
 from trials.core.runs.spending import OverBudgetError
 from trials.core.runs.threads import DaemonPool
 from trials.core.runs.throttle import StoppedError
+from trials.core.tasks.registry import task_of
 from trials.models import Run, RunShare
 from trials.queries import runs
+from trials.services.corpora.arms import memories_behind
 from trials.services.memories import spaces
 from trials.services.memories.building import Watcher
 from trials.services.operations import log
-from trials.services.runs import outages, permission, plans, shares, spending
+from trials.services.runs import outages, permission, plans, run_packets, shares, spending
 from trials.services.runs.connecting import Connection, connection_of
-from trials.services.runs.packet_progress import PacketProgress
+from trials.services.runs.run_packets import PacketProgress
 from trials.services.runs.stores import store_of
 from trials.services.runs.trial_loop import TrialLoop
 from trials.services.transactions.long_writes import batches
-from trials.services.transactions.row_locks import lock_run_row, lock_together
+from trials.services.transactions.row_locks import lock_run_row
 
 
 class Runner:
@@ -51,8 +53,8 @@ class Runner:
         progress = PacketProgress(self._run, on_built)
         try:
             if self._use_cache:
-                self._use_cached_packets()
-            self._store.build_packets(self._run, progress)
+                run_packets.use_the_cache(self._run)
+            run_packets.build(self._run, progress)
             ingestions = self._plan_and_make_ready(progress)
         except OverBudgetError:
             progress.settle()
@@ -70,13 +72,6 @@ class Runner:
             progress.settle()
             self._save_connection()
         Run.objects.filter(pk=self._run.pk).update(ingestion=msgspec.to_builtins(ingestions))
-
-    @transaction.atomic
-    def _use_cached_packets(self) -> None:
-        """In one transaction, so that no packet is reused without the flag that says so."""
-        together = lock_together(self._run)
-        if self._store.use_cached_packets(self._run):
-            Run.objects.filter(pk__in=[run.pk for run in together]).update(has_cached_packets=True)
 
     def _plan_and_make_ready(self, progress: PacketProgress) -> list[Ingestion]:
         # If the cache has every reply, the model need not even be up.
@@ -150,7 +145,7 @@ class Runner:
         finally:
             self._save_connection()
         Run.objects.filter(pk=run.pk).update(streaks={})
-        summary = summarise(runs.results(run), self._frozen.protocol, self._store.task.metrics)
+        summary = summarise(runs.results(run), self._frozen.protocol, task_of(self._frozen).metrics)
         summary.has_cached_packets = bool(self._run.has_cached_packets)
         self._store.wind_up(self._run, summary)
         summary.spaces_left = self._delete_spaces()
@@ -182,7 +177,7 @@ class Runner:
         """Returns those that are left."""
         subject = str(self._run)
         with suppress(InputError, ArmError):  # A memory may have been taken out of use since.
-            for memory in self._store.memories(self._frozen) if spaces.left_by(subject) else ():
+            for memory in memories_behind(self._store.arms(self._frozen.protocol)) if spaces.left_by(subject) else ():
                 with closing(memory):
                     spaces.delete_those_left(memory, subject)
         return readiness.tidy_up(self._pipelines) + spaces.left_by(subject)
@@ -199,7 +194,7 @@ class Runner:
             if not permission.may_go_on(self._run):
                 return False
         if problem := self._connect():
-            outages.pause(self._run, f"{problem} Mend that where the run's calls are made, and resume.")
+            outages.pause(self._run, f"{problem} Fix this on the machine that makes the calls, then resume.")
         return problem is None
 
     @transaction.atomic

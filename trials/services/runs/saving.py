@@ -23,7 +23,7 @@ def save(run: Run, batch: Sequence[Ended]) -> None:
     batch = [ended for ended in batch if ended.trial.pk in still_open]
     with connection.cursor() as cursor:
         cursor.executemany(_SAVE, list(map(_row, batch)))
-    store_of(run).keep(run, [ended for ended in batch if ended.result.trace.disposition != "postponed"])
+    store_of(run).record(run, [ended for ended in batch if ended.result.trace.disposition != "postponed"])
     outages.note_results(run, batch)
 
 

@@ -26,8 +26,10 @@ from trials.core.reports.table import (
 )
 from trials.core.runs.readiness import Ingestion
 from trials.core.runs.spending import SEARCHED, UNREPORTED, Tokens, added, of_memory, scaled
+from trials.core.tasks.registry import task_of
 from trials.models import Run, RunScores
 from trials.queries import runs
+from trials.services.runs import run_packets
 from trials.services.runs.stores import store_of
 from trials.services.studies import analysis
 from trials.services.transactions.row_locks import lock_run_row
@@ -125,15 +127,14 @@ def _table_of(run: Run, published: Results) -> TrialTable:
         damaged = protocol.model.retries > 0 and is_damaged([row.disposition for row in own])
         ranked = takes_a_rank(condition.name, label) and not is_over_the_cap and not damaged
         arms[condition.name] = ArmNote(label, ranked, condition.ignores_the_cap)
-    return trial_table(published.heading, arms, store.sample_notes(run), rows, store.groups(run))
+    return trial_table(published.heading, arms, store.sample_notes(run), rows, task_of(frozen).groups(frozen.dataset))
 
 
 def _rows(run: Run) -> list[Row]:
-    store = store_of(run)
-    metrics = store.task.metrics
+    metrics = task_of(runs.frozen_of(run)).metrics
     protocol = runs.frozen_of(run).protocol
     pricing = runs.pricing(run)
-    amended = store.amended(run)
+    amended = store_of(run).amended(run)
     ingestion = _ingestion_by_condition(run)
     rows = []
     for result in runs.results(run):
@@ -150,7 +151,7 @@ def _ingestion_by_condition(run: Run) -> dict[str, Tokens]:
     trials_each = run.planned / len(conditions)
     models = sum(runs.frozen_of(one).protocol.cap == protocol.cap for one in runs.together_with(run))
     shares: dict[str, Tokens] = {}
-    for memory, efforts in store_of(run).efforts(run).items():
+    for memory, efforts in run_packets.efforts(run).items():
         readers = [one.name for one in conditions if one.memory == memory]
         readers = readers or [one.name for one in conditions if one.memory == companion_name(memory)]
         tokens = of_memory(memory, added(*(_or_unknown(effort.usage) for effort in efforts)))

@@ -18,7 +18,8 @@ from trials.core.runs.pipeline import Attempt
 from trials.core.runs.readiness import NotReadyError
 from trials.core.runs.results import Result
 from trials.core.runs.trace import Call, Trace
-from trials.core.tasks.task import Sample
+from trials.core.tasks.registry import task_of
+from trials.core.tasks.task import Sample, prompt_of
 from trials.models import Run, RunShare, RunTrial
 from trials.queries import runs
 from trials.services.operations import jobs
@@ -175,11 +176,11 @@ class TrialLoop:
         return asked.reply.result()
 
     def _attempt(self, trial: RunTrial, sample: Sample[Any, Any], copied: Trace | None) -> Ended:
-        task = self._store.task
+        task = task_of(self._frozen)
         pipeline = self._connection.pipelines[trial.condition]
         earlier = runs.result_of(trial) if trial.result_json else None
         if (trace := copied) is None:
-            prompt = task.prompt(sample.public)
+            prompt = prompt_of(task, sample)
             cached_reply = partial(self._cached_reply, trial)
             trace = Attempt(pipeline, prompt, earlier.trace if earlier else None, self._stop, cached_reply).run()
         grade = task.score(sample, trace, self._frozen)

@@ -18,19 +18,20 @@ from trials.core.runs.results import Result
 from trials.core.runs.settings import SERVICE_NAMES
 from trials.core.runs.spending import Spent, spent_on
 from trials.core.tasks.registry import task_of
-from trials.models import Run, RunTrial, User
+from trials.models import Exposure, Run, RunTrial, User
 from trials.queries import runs
 from trials.queries.experiments import Experiment
-from trials.services.runs import tabulation
-from trials.services.runs.stores import store_of
+from trials.services.keys import showing
+from trials.services.runs import run_packets, tabulation
+from trials.services.runs.stores import model_answers, store_of
 
 
 class RunView:
     def __init__(self, run: Run, person: User | None) -> None:
         """`person` is who will see it, and is None for a command."""
         self._store = store_of(run)
-        if person is not None:
-            self._store.open_to(run, person)
+        if person and run.study:  # The results show packets and scores, so looking at them exposes.
+            showing.open_study(actor=person, study=run.study, source=Exposure.Source.RESULTS)
         self._person = person
         self.run = run
         self.frozen = runs.frozen_of(run)
@@ -74,16 +75,18 @@ class RunView:
     @property
     def memory_calls(self) -> dict[str, list[ModelCall]]:
         """By memory, the trace of each call that it made to a model or an embedder."""
-        efforts = self._store.efforts(self.run)
+        efforts = run_packets.efforts(self.run)
         calls = {name: [call for effort in own for call in effort.model_calls] for name, own in efforts.items()}
         return {name: own for name, own in calls.items() if own}
 
     @cached_property
     def score_of(self) -> Callable[[Result], Any]:
-        return self._store.shown_scores(self.run)
+        return model_answers.scores_with_causes(self.run)
 
     def describe(self, trial: RunTrial) -> dict[str, str]:
-        return self._store.describe(self.run, trial)
+        """What a trial's page says of its sample."""
+        (sample,) = self._store.samples(self.run, [trial])
+        return task_of(self.frozen).describe(sample, self.frozen.dataset).facts
 
 
 class ExperimentView:
@@ -100,7 +103,7 @@ class ExperimentView:
         self.flags = flags_of_any(view.flags for view in self.runs)
         self.max_cost = self.runs[-1].pricing.max_cost
         self.limits = run_limits(self.first.frozen)
-        self.dataset_status = self.task.status(self.first.frozen.dataset)
+        self.dataset_status = self.first.frozen.dataset_status
 
     @property
     def title(self) -> str:
@@ -131,7 +134,7 @@ class ExperimentView:
     @property
     def judged_conditions(self) -> list[str]:
         """Those whose answers are written out for an outside judge."""
-        return list(self.first.tags) if self.is_single and self.task.has_hypotheses else []
+        return list(self.first.tags) if self.is_single and self.task.hypothesis else []
 
     @cached_property
     def spent(self) -> Spent | None:

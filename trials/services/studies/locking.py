@@ -29,7 +29,7 @@ from trials.queries.readers import readers_of
 from trials.services.corpora import built_in, packets
 from trials.services.corpora.arms import make_arms, memories_behind
 from trials.services.keys import sealed
-from trials.services.memories import history_packets, scopes
+from trials.services.memories import building, scopes
 from trials.services.memories.building import in_steps
 from trials.services.memories.scopes import Scope
 from trials.services.operations import jobs, log
@@ -203,8 +203,13 @@ def _style(study: Study) -> Style:
 def _ask_memories(study: Study, arms: list[Arm], hashes: set[str], scope: Scope, step: Callable[[], None]) -> None:
     subject = planning.lock_subject(study)
     for memory in memories_behind(arms):
-        history_packets.build(
-            memory, hashes, scope=scope, word_caps=[study.protocol.word_cap], subject=subject, watch=in_steps(step)
+        building.build(
+            memory,
+            building.of_histories(hashes),
+            scope=scope,
+            word_caps=[study.protocol.word_cap],
+            subject=subject,
+            watch=in_steps(step),
         )
 
 

@@ -16,16 +16,16 @@ from trials.core.runs.settings import (
     MODEL,
     SERVICE_NAMES,
 )
-from trials.core.tasks.registry import DEFAULT_TASK, every_task
+from trials.core.tasks.registry import DEFAULT_TASK, TASKS, protocol_name
+from trials.core.tasks.task import limit_counts
 from trials.models import Endpoint, User
 from trials.presentation.arm_choices import arm_label, corpus_select
 from trials.presentation.forms import NO_LONGER_ON_OFFER, FoldedForm, KeepingSelect
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted
 from trials.queries import arms, runs
-from trials.services.runs import execution
-from trials.services.runs.stores import store_for
-from trials.services.runs.stores.base import Choice, TaskStore
+from trials.services.runs import catalogue, execution
+from trials.services.runs.catalogue import Choice
 from trials.web.runs.pages import page_of
 
 
@@ -59,9 +59,9 @@ class RunForm(FoldedForm):
         "max_cost",
     )
 
-    def __init__(self, data: Any, person: User, store: TaskStore) -> None:
+    def __init__(self, data: Any, person: User, task: str) -> None:
         super().__init__(data)
-        self.task = store.task
+        self.task = TASKS[task]
         self._keys = self.task.protocol_type.__struct_encode_fields__
         endpoints = list(runs.endpoints(person))
 
@@ -87,20 +87,21 @@ class RunForm(FoldedForm):
             widget=forms.CheckboxSelectMultiple,
             help_text="Several models or several caps make an experiment, with a run for each pair.",
         )
-        choices = store.choices(person)
+        choices = catalogue.choices(task, person)
         if "modes" in choices:
             self.fields["memory"] = endpoint("Memory", *Endpoint.MEMORY_KINDS, without="built in (BM25)")
-        no_reviewer = "the model itself" if self.task.reviews_itself else "none"
+        # Some of the modes need a reviewer, so there the model reviews itself unless another is picked.
+        no_reviewer = "the model itself" if "modes" in choices else "none"
         self.fields["reviewer"] = endpoint("Reviewer", Endpoint.Kind.CHAT, Endpoint.Kind.JEV, without=no_reviewer)
         self.fields |= {key: _field_for(choice) for key, choice in choices.items()}
         if "arms" in self.fields:
             self.fields["word_cap"] = _CapsField(
                 label="Word caps",
-                initial=store.default_word_cap,
+                initial=catalogue.suggested_word_cap(task),
                 max_length=200,
                 help_text="The most that a memory may show. One, or several: 512 2048",
             )
-        limited = self.task.words.limit_counts
+        limited = limit_counts(self.task)
         self.fields |= {
             "repeats": whole(2, "How often each trial is run."),
             "limit": forms.IntegerField(
@@ -176,12 +177,12 @@ class RunForm(FoldedForm):
         }
         # Two endpoints can have one model, so several go by the endpoints' names.
         models = [service(name) | chat | own | ({"name": name} if values[MODEL][1:] else {}) for name in values[MODEL]]
-        document |= {"task": self.task.name, MODEL: models if models[1:] else models[0]}
+        document |= {"task": protocol_name(self.task.name), MODEL: models if models[1:] else models[0]}
         if memories := self._memories_to_call():
             document["memories"] = memories
         if "memory" in values:
             document["memory"] = service(values["memory"])
-        if self.task.reviews_itself or values["reviewer"]:
+        if "modes" in values or values["reviewer"]:
             # An endpoint sets its own kind.
             document["reviewer"] = service(values["reviewer"], "threshold") | chat | {"kind": "llm"}
         return document
@@ -209,13 +210,11 @@ def _field_for(choice: Choice) -> forms.Field:
 
 def new_run(request: SignedInRequest) -> HttpResponse:
     asked = request.GET.get("task", "")
-    key = asked if asked in every_task() else DEFAULT_TASK
-    form = RunForm(posted(request), request.user, store_for(key))
+    key = asked if asked in TASKS else DEFAULT_TASK
+    form = RunForm(posted(request), request.user, key)
     if form.is_valid():
         with refusals_shown_on(form):
             run = execution.start(actor=request.user, document=form.document(), use_cache=form.cleaned_data["cache"])
             return page_of(run)
     has_model = runs.endpoints(request.user).filter(kind=Endpoint.Kind.CHAT).exists()
-    return render(
-        request, "runs/form.html", {"form": form, "key": key, "tasks": list(every_task()), "has_model": has_model}
-    )
+    return render(request, "runs/form.html", {"form": form, "key": key, "tasks": list(TASKS), "has_model": has_model})

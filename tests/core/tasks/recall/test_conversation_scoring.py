@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow  # The stemmer takes seconds to load.
 
 def graded(answer, expected, scoring="whole", disposition="answered", evidence=(), origins=None):
     trace = Trace(disposition=disposition, origins=origins)
-    return grade(Key(expected, scoring, evidence, None), trace, json.dumps({"answer": answer}))
+    return grade(Key("c", expected, scoring, evidence, None), trace, json.dumps({"answer": answer}))
 
 
 @pytest.mark.parametrize(

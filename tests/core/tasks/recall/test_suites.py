@@ -16,7 +16,7 @@ def table(data):
 def test_the_built_in_suite_has_six_facts_that_its_source_holds():
     suite = builtin_suite()
     known = [case for case in suite.cases if case.expected]
-    sources = RecallTask().sources(suite)
+    sources = {user: source.searched for user, source in RecallTask().sources(suite, None).items()}
     assert len(suite.cases) == 8
     assert [case.expected in sources[case.user][0].line for case in known] == [True] * 6
 

@@ -1,7 +1,6 @@
 """The recall task, as the runner sees it."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,7 +8,8 @@ from msgspec.structs import replace
 from trials.core.formats import jsontext
 from trials.core.formats.wrapping import unwrap
 from trials.core.memory.history import Message
-from trials.core.memory.interface import Turn
+from trials.core.memory.interface import Question, Turn
+from trials.core.memory.packet import Packet
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.prompts import Prompt, object_schema, prompts_with
 from trials.core.runs.protocol import RunProtocol
@@ -19,8 +19,8 @@ from trials.core.tasks.metrics import SUCCESS, Metric, Metrics
 from trials.core.tasks.recall.grading import grade_draft, succeeded
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE, RecallProtocol
 from trials.core.tasks.recall.suite import Suite
-from trials.core.tasks.recall.suite_files import load_suite
-from trials.core.tasks.task import REPEATS_LIMIT, Sample, SelfContainedTask, Words
+from trials.core.tasks.recall.turns import turns_from
+from trials.core.tasks.task import REPEATS_LIMIT, Caveats, Sample, SampleInfo, Source, Task, Words
 
 # No prompt shows a sample reply, because a weak model copies it.
 _INSTRUCTIONS = (
@@ -45,9 +45,6 @@ _BUILTIN_MEMORY_VERSION = "2"
 class Asked(NamedTuple):
     user: str
     question: str
-    # Where the packet was made before the first trial.
-    evidence: Sequence[str] = ()
-    packet_words: int | None = None
 
 
 class Expected(NamedTuple):
@@ -55,11 +52,15 @@ class Expected(NamedTuple):
     answer: str | None
 
 
-class RecallTask(SelfContainedTask[Asked, Expected]):
+class RecallTask(Task[Asked, Expected]):
     name = "recall"
-    purpose = "Measures what a memory and a reviewer add to a model."
     words = Words(
-        "case", "mode", "case", "cases", withholding="A clarify on a null case is both withheld and a success."
+        "Measures what a memory and a reviewer add to a model.",
+        "case",
+        "mode",
+        "case",
+        "cases",
+        withholding="A clarify on a null case is both withheld and a success.",
     )
     protocol_type = RecallProtocol
     dataset_type = Suite
@@ -74,31 +75,37 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
     # The first knew no near misses, and unwrapped only a <think> block that had its opening tag.
     # The second took 3.10 for 3.1.
     scorer_version = 3
-    reviews_itself = True
 
-    def load(self, protocol: RecallProtocol, folder: Path | None) -> Frozen:
-        assert folder is not None
-        notices: list[str] = []
-        source = folder / protocol.source if protocol.source else None
-        suite = load_suite(folder / protocol.suite, source, protocol.encoding, notices.append)
-        # The content is frozen, so moving its file changes nothing.
-        return self.frozen(replace(protocol, suite=suite.name, source=None), suite, notices)
+    def freeze(self, protocol: RunProtocol, dataset: Suite, notices: Sequence[str] = ()) -> Frozen:
+        memory = protocol.services().get("memory")
+        versions = {"builtin": _BUILTIN_MEMORY_VERSION} if memory and memory.base_url is None else {}
+        return replace(super().freeze(protocol, dataset, notices), memory_versions=versions)
 
     def samples(self, dataset: Suite) -> list[Sample[Asked, Expected]]:
         return [
-            Sample(c.id, c.id, Asked(c.user, c.question), Expected(None if c.expected is None else str(c.expected)))
-            for c in dataset.cases
+            Sample(
+                id=case.id,
+                cluster=case.id,
+                public=Asked(case.user, case.question),
+                sealed=Expected(None if case.expected is None else str(case.expected)),
+                category="unanswerable" if case.expected is None else "answerable",
+                source=case.user,
+                question=Question(case.question),
+            )
+            for case in dataset.cases
         ]
 
-    def sources(self, dataset: Suite) -> dict[str, list[Turn]]:
-        """A user's whole source is one turn. A user with none still gets a space."""
+    def sources(self, dataset: Suite, transcripts: Callable[[str], Sequence[Turn]]) -> dict[str, Source]:
+        """By user. A user with no text still has a source."""
         texts: dict[str, list[str]] = {user: [] for user in dataset.users}
         for source in dataset.sources:
             texts[source.user].append(source.text)
-        return {user: [Turn("source", Message(type="chatter", text="\n\n".join(own)))] for user, own in texts.items()}
+        return {user: _source_of(user, "\n\n".join(own)) for user, own in texts.items()}
 
-    def prompt(self, public: Asked) -> Prompt:
-        return Prompt(public.question, public.evidence, source_owner=public.user, packet_words=public.packet_words)
+    def prompt(self, public: Asked, packet: Packet | None) -> Prompt:
+        if packet is None:
+            return Prompt(public.question, source_owner=public.user)
+        return Prompt(public.question, packet.lines(), source_owner=public.user, packet_words=packet.words)
 
     def score(self, sample: Sample[Asked, Expected], trace: Trace, frozen: Frozen) -> Grade:
         expected = sample.sealed.answer
@@ -107,30 +114,23 @@ class RecallTask(SelfContainedTask[Asked, Expected]):
         metrics = {"null" if expected is None else "known": int(success)}
         return Grade(success=success, draft_grade=grade, near_miss=near_miss, metrics=metrics)
 
-    def identity(self, sample: Sample[Asked, Expected]) -> object:
-        return Sample(sample.id, sample.cluster, sample.public[:3], sample.sealed)
+    def describe(self, sample: Sample[Asked, Expected], dataset: Suite) -> SampleInfo:
+        user, question = sample.public
+        # The last two columns are filled only for conversations, whose files can then be joined with these.
+        columns = {"case": sample.id, "user": user, "category": sample.category, "f1": None, "evidence_recall": None}
+        facts = {"Question": question, "Asked by": user, "Expected": jsontext.pretty(sample.sealed.answer)}
+        return SampleInfo(columns, facts, ((user, question, ()), sample.sealed))
 
-    def category(self, sample: Sample[Asked, Expected]) -> str:
-        return "unanswerable" if sample.sealed.answer is None else "answerable"
+    def caveats(self, protocol: RunProtocol) -> Caveats:
+        is_lenient = isinstance(protocol, RecallProtocol) and protocol.grader == "lenient"
+        limits = (_BUILTIN_LIMIT, *_LIMITS) if protocol.dataset_name == BUILTIN_SUITE else _LIMITS
+        return Caveats(limits, [_LENIENT] if is_lenient else [])
 
-    def columns_of(self, sample: Sample[Asked, Expected]) -> dict[str, str | None]:
-        # These two columns are filled only for conversations, whose files can then be joined with these.
-        unscored = dict.fromkeys(("f1", "evidence_recall"))
-        return {"case": sample.id, "user": sample.public.user, "category": self.category(sample), **unscored}
 
-    def memory_versions(self, protocol: RunProtocol) -> dict[str, str]:
-        memory = protocol.services().get("memory")
-        return {"builtin": _BUILTIN_MEMORY_VERSION} if memory and memory.base_url is None else {}
-
-    def cautions(self, protocol: RunProtocol) -> Sequence[str]:
-        return [_LENIENT] if isinstance(protocol, RecallProtocol) and protocol.grader == "lenient" else []
-
-    def describe(self, sample: Sample[Asked, Expected]) -> dict[str, str]:
-        expected = jsontext.pretty(sample.sealed.answer)
-        return {"Question": sample.public.question, "Asked by": sample.public.user, "Expected": expected}
-
-    def limits(self, protocol: RunProtocol) -> Sequence[str]:
-        return (_BUILTIN_LIMIT, *_LIMITS) if protocol.dataset_name == BUILTIN_SUITE else _LIMITS
+def _source_of(user: str, text: str) -> Source:
+    turns = turns_from(user, text)
+    whole = [Turn("source", Message(type="chatter", text=text))]
+    return Source(jsontext.digest([user, turns]), lambda: turns, bool(turns), len(text.split()), whole)
 
 
 def _grade_of(trace: Trace, sample: Sample[Asked, Expected], frozen: Frozen) -> tuple[DraftGrade | None, bool]:

@@ -8,7 +8,7 @@ from trials.core.memory.history import Style
 from trials.core.memory.methods.bm25 import best_matches
 from trials.core.memory.methods.controls import NeededOnly
 from trials.core.memory.packet import Packet, packet_at, packet_of, positions_of, word_counts
-from trials.core.runs.outside_arm import OutsideArm
+from trials.core.runs.packet_builder import build_packets, reading_of
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.readers.oracle import ids_behind
 from trials.core.tasks.revision.scoring.scorer import Scorer
@@ -19,24 +19,26 @@ def rests_on_the_key(arm: Arm, style: Style) -> bool:
     return isinstance(arm, NeededOnly) or (isinstance(arm, CompanionArm) and style == "thread")
 
 
-def packet_under(arm: Arm, history: History, word_cap: int) -> Packet:
-    """Any arm's. Every other arm gets the public part alone."""
+def history_packets(arm: Arm, on_one_thread: Sequence[History], word_caps: Sequence[int]) -> dict[int, list[Packet]]:
+    """By cap, any arm's packet of each history. Only the two kinds that are made here see a sealed part."""
     if isinstance(arm, NeededOnly):
-        require_style(arm, history.public.style)
-        return _needed_only(history, word_cap)
+        require_style(arm, on_one_thread[0].public.style)
+        return {cap: [_needed_only(history, cap) for history in on_one_thread] for cap in word_caps}
     if isinstance(arm, CompanionArm):
-        return sources_of(arm.principal.packet_for(history.public, word_cap), history)
-    return arm.packet_for(history.public, word_cap)
+        principals = history_packets(arm.principal, on_one_thread, word_caps)
+        return {cap: list(map(sources_of, packets, on_one_thread)) for cap, packets in principals.items()}
+    built = build_packets(arm, reading_of([history.public for history in on_one_thread]), word_caps)
+    return {cap: [one.packet for one in own] for cap, own in built.items()}
+
+
+def packet_under(arm: Arm, history: History, word_cap: int) -> Packet:
+    return history_packets(arm, [history], [word_cap])[word_cap][0]
 
 
 def packets_under(arms: Sequence[Arm], on_one_thread: Sequence[History], word_cap: int) -> list[dict[Arm, Packet]]:
-    """Each history's. A memory reads the thread once for them all."""
-    publics = [history.public for history in on_one_thread]
-    remote = {arm: arm.packets_for(publics, word_cap) for arm in arms if isinstance(arm, OutsideArm)}
-    return [
-        {arm: remote[arm][index] if arm in remote else packet_under(arm, history, word_cap) for arm in arms}
-        for index, history in enumerate(on_one_thread)
-    ]
+    """Each history's packet under each arm."""
+    by_arm = {arm: history_packets(arm, on_one_thread, [word_cap])[word_cap] for arm in arms}
+    return [{arm: by_arm[arm][index] for arm in arms} for index in range(len(on_one_thread))]
 
 
 def sources_of(packet: Packet, history: History) -> Packet:

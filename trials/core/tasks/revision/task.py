@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from trials.core.formats.wrapping import unwrap
+from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.history import PublicHistory, Style
 from trials.core.memory.packet import Packet
 from trials.core.runs.frozen import Frozen
@@ -15,6 +16,7 @@ from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.results import DraftGrade, Grade
 from trials.core.runs.trace import Trace
 from trials.core.tasks.revision.answer import ACTIONS
+from trials.core.tasks.revision.checks.tally import recipe
 from trials.core.tasks.revision.claims import LIMITS
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.instructions import instructions_text, with_the_question
@@ -24,7 +26,7 @@ from trials.core.tasks.revision.scoring.metrics import (
 )
 from trials.core.tasks.revision.scoring.score import OUTCOMES, SCORER_VERSION
 from trials.core.tasks.revision.scoring.scorer import scorer_of
-from trials.core.tasks.task import REPEATS_LIMIT, Sample, Task, Words
+from trials.core.tasks.task import REPEATS_LIMIT, Caveats, Sample, SampleInfo, Task, Words
 
 NO_ANSWER = {
     "withheld": "The reviewer withheld the answer.",
@@ -59,19 +61,14 @@ class CorpusStamp(msgspec.Struct):
         self.recipe = re.sub(r"^scorer=\d+ ?", "", self.recipe)  # Release 0.1 began it with the scorer's version.
 
 
-class Shown(NamedTuple):
-    history: PublicHistory
-    packet: Packet
-
-
 def prompts_for(style: Style) -> Prompts:
     return prompts_with(f"{instructions_text(style)}\n\n", _ANSWER, id_keys=_ID_KEYS)
 
 
-class RevisionTask(Task[Shown, History]):
+class RevisionTask(Task[PublicHistory, History]):
     name = "revision"
-    purpose = "The model reads every history under each arm, and its answers can be audited like a person's."
     words = Words(
+        purpose="The model reads every history under each arm, and its answers can be audited like a person's.",
         sample="history",
         condition="arm",
         cluster="family",
@@ -84,14 +81,13 @@ class RevisionTask(Task[Shown, History]):
     metrics = METRICS
     scorer_version = SCORER_VERSION
 
-    def frozen(self, protocol: RunProtocol, dataset: CorpusStamp, notices: Sequence[str] = ()) -> Frozen:
-        return msgspec.structs.replace(super().frozen(protocol, dataset, notices), prompts=prompts_for(dataset.style))
+    def freeze(self, protocol: RunProtocol, dataset: CorpusStamp, notices: Sequence[str] = ()) -> Frozen:
+        versions = recipe(BUILT_IN[name] for name in protocol.condition_names if name in BUILT_IN)
+        frozen = super().freeze(protocol, replace(dataset, recipe=versions), notices)
+        return replace(frozen, prompts=prompts_for(dataset.style))
 
-    def sample(self, history: History, packet: Packet) -> Sample[Shown, History]:
-        return Sample(history.id, history.family, Shown(history.public, packet), history)
-
-    def prompt(self, public: Shown) -> Prompt:
-        history, packet = public
+    def prompt(self, history: PublicHistory, packet: Packet | None) -> Prompt:
+        assert packet is not None
         # A person sees the decisions' ids and the cutoff on the page, whatever the question says.
         asked = "; ".join(f"{decision.id} for {decision.project}" for decision in history.decisions)
         question = f"{history.question}\nThe cutoff is {history.cutoff_as_shown}. The decisions are {asked}."
@@ -102,12 +98,13 @@ class RevisionTask(Task[Shown, History]):
             packet_words=packet.words,
         )
 
-    def score(self, sample: Sample[Shown, History], trace: Trace, frozen: Frozen) -> Grade:
-        scorer = scorer_of(frozen.scorer_version)(sample.sealed, sample.public.packet)
+    def score(self, sample: Sample[PublicHistory, History], trace: Trace, frozen: Frozen) -> Grade:
+        assert sample.packet is not None
+        scorer = scorer_of(frozen.scorer_version)(sample.sealed, sample.packet)
         score = scorer.score_text(answer_in(trace, frozen.protocol))
         grade: DraftGrade = "malformed" if score.format_error else "right" if score.primary else "wrong"
         if trace.absence:
-            score = msgspec.structs.replace(scorer.score_text(""), format_error=NO_ANSWER[trace.absence])
+            score = replace(scorer.score_text(""), format_error=NO_ANSWER[trace.absence])
         return Grade(
             success=bool(score.primary),
             draft_grade=None if trace.draft is None or trace.refusal else grade,
@@ -115,11 +112,13 @@ class RevisionTask(Task[Shown, History]):
             score=msgspec.to_builtins(score),
         )
 
-    def status(self, dataset: CorpusStamp) -> str:
-        return dataset.status
+    def describe(self, sample: Sample[PublicHistory, History], dataset: CorpusStamp) -> SampleInfo:
+        history = sample.sealed
+        columns = history_columns(history.family, history.pair, history.id, history.kind)
+        return SampleInfo(columns, {}, (history.public, history.sealed))
 
-    def limits(self, protocol: RunProtocol) -> Sequence[str]:
-        return (*LIMITS, REPEATS_LIMIT)
+    def caveats(self, protocol: RunProtocol) -> Caveats:
+        return Caveats((*LIMITS, REPEATS_LIMIT))
 
 
 def _choices(history: PublicHistory, packet: Packet) -> dict[str, Collection[str]]:

@@ -1,24 +1,16 @@
-"""Where each task's samples, answers and reports are kept."""
+"""Where a run's samples, answers and estimates are kept: with the run itself, or in a corpus and a study."""
 
-from trials.core.tasks.registry import every_task
+from trials.core.runs.protocol import RunProtocol
 from trials.models import Run
 from trials.queries import runs
-from trials.services.runs.stores.base import TaskStore
-from trials.services.runs.stores.conversations import ConversationStore
-from trials.services.runs.stores.recall import RecallStore
-from trials.services.runs.stores.revision import RevisionStore
-from trials.services.runs.stores.self_contained import SelfContainedStore
-
-_OWN_STORES: dict[str, type[TaskStore]] = {
-    "recall": RecallStore,
-    "conversations": ConversationStore,
-    "revision": RevisionStore,
-}
+from trials.services.runs.stores.base import Store
+from trials.services.runs.stores.corpus import CorpusStore
+from trials.services.runs.stores.snapshot import SnapshotStore
 
 
-def store_for(task_key: str) -> TaskStore:
-    return _OWN_STORES.get(task_key, SelfContainedStore)(every_task()[task_key])
+def store_for(protocol: RunProtocol) -> Store:
+    return CorpusStore() if protocol.dataset_key == "corpus" else SnapshotStore()
 
 
-def store_of(run: Run) -> TaskStore:
-    return store_for(runs.frozen_of(run).task_key)
+def store_of(run: Run) -> Store:
+    return store_for(runs.frozen_of(run).protocol)

@@ -10,6 +10,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
+from trials.core.reports.study.trials import with_causes
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.results import Result
 from trials.core.tasks.revision.scoring.score import Score
@@ -29,7 +30,7 @@ from trials.models import (
     sql,
 )
 from trials.models.fields import ExactTextField
-from trials.queries import results, runs
+from trials.queries import audit, results, runs
 from trials.services.answering import audit_rows, study_trials
 from trials.services.keys import sealed
 from trials.services.runs.stores.base import Ended
@@ -163,3 +164,13 @@ def corrected_scores(study: Study) -> dict[tuple[str, str, int], Any]:
     sessions = TrialSession.objects.filter(study=study, history__in=study.amendments.values("history"))
     places = sessions.values_list("pk", "history__name", "packet__arm", "seat__number")
     return {(history, arm, repeat): rescores[pk][0] for pk, history, arm, repeat in places if pk in rescores}
+
+
+def scores_with_causes(run: Run) -> Callable[[Result], Any]:
+    """Gives a trial's score, with the causes that only the whole run could settle."""
+    causes = audit.attributed_causes(run.study) if run.study else {}
+
+    def score_of(result: Result) -> Any:
+        return with_causes(result.score, causes.get((result.sample, result.condition, pseudonym(result.repeat)), {}))
+
+    return score_of

@@ -1,10 +1,9 @@
 """What a trial on a conversation scores."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
-from trials.core.memory.packet import Packet
 from trials.core.runs.results import DraftGrade, Grade
 from trials.core.runs.trace import Trace
 from trials.core.tasks.metrics import COMMON_CAUSES, Causes, Metric, Metrics, cause_of_failure
@@ -86,6 +85,7 @@ METRICS = Metrics(
 
 
 class Key(NamedTuple):
+    conversation: str
     # None where the conversation does not hold it.
     expected: str | None
     scoring: Scoring
@@ -119,16 +119,6 @@ def grade(key: Key, trace: Trace, draft: str | None, *, is_first_scorer: bool = 
 def evidence_recall(evidence: Sequence[int], origins: Sequence[int] | None) -> float | None:
     """None if the case names no evidence, or the memory never says where its words came from."""
     return len(set(evidence).intersection(origins)) / len(evidence) if evidence and origins is not None else None
-
-
-def can_be_traced(packets: Iterable[Packet]) -> bool:
-    """False for a memory that gives words and never a source, whose evidence recall is then unknown, and not 0."""
-    has_words = False
-    for packet in packets:
-        if packet.origins:
-            return True
-        has_words |= bool(packet.words)
-    return not has_words
 
 
 def _draft_grade(key: Key, readings: Sequence[str] | None, is_first_scorer: bool) -> DraftGrade:

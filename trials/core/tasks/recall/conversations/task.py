@@ -1,12 +1,13 @@
 """The recall task on a suite of conversations, as the runner sees it."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from trials.core.formats import jsontext
 from trials.core.formats.wrapping import unwrap
 from trials.core.memory.history import moment_of
-from trials.core.memory.interface import Question
+from trials.core.memory.interface import Question, Turn
+from trials.core.memory.packet import Packet
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.prompts import Prompt, object_schema, prompts_with
 from trials.core.runs.protocol import RunProtocol
@@ -20,7 +21,7 @@ from trials.core.tasks.recall.conversations.scoring import (
     Key,
 )
 from trials.core.tasks.recall.conversations.suite import ConversationSuite
-from trials.core.tasks.task import REPEATS_LIMIT, Group, Sample, SelfContainedTask, Words
+from trials.core.tasks.task import REPEATS_LIMIT, Caveats, Group, Sample, SampleInfo, Source, Task, Words
 
 NO_JUDGE = (
     "No model judges the answers. These are not the figures of LongMemEval's official judge, nor of any other, and "
@@ -46,109 +47,92 @@ _LIMITS = (
 _ABSTAINING = "The conversation does not give the answer."
 
 
-class Asked(NamedTuple):
-    conversation: str
-    # The hash of its turns.
-    transcript: str
-    question: Question
-    # The rest are filled in from the condition's packet, and are as in `Trace`.
-    evidence: Sequence[str] = ()
-    origins: list[int] | None = None
-    claimed_origins: list[int] | None = None
-    packet_words: int | None = None
+def _hypothesis(grade: Grade, trace: Trace) -> str:
+    """A judge can read a draft that is not in the form asked for, so it gets that as it is."""
+    if any(grade.metrics.values()):
+        return _ABSTAINING
+    as_drafted = trace.draft if trace.disposition == "answered" and grade.draft_grade == "malformed" else None
+    return grade.score["answer"] or as_drafted or ""
 
 
-class ConversationTask(SelfContainedTask[Asked, Key]):
-    name = "recall"
-    variant = "conversations"
-    purpose = "Compares memories on questions about long conversations, such as LoCoMo's and LongMemEval's."
+class ConversationTask(Task[Question, Key]):
+    name = "conversations"
     words = Words(
+        purpose="Compares memories on questions about long conversations, such as LoCoMo's and LongMemEval's.",
         sample="case",
         condition="arm",
         cluster="conversation",
         clusters="conversations",
         withholding="A clarify counts as abstaining. Any other withheld answer, and an error, scores 0.",
         miss="not exact",
-        limited="cases",
         condition_key="mode",
     )
     protocol_type = ConversationProtocol
     dataset_type = ConversationSuite
     prompts = prompts_with(_INSTRUCTIONS, object_schema(answer={"type": ["string", "null"]}))
     metrics = scoring.METRICS
-    has_hypotheses = True
+    hypothesis = staticmethod(_hypothesis)
     # The first took 3.10 for 3.1, and 1.5 for 15.
     scorer_version = 2
 
-    def frozen(self, protocol: RunProtocol, dataset: ConversationSuite, notices: Sequence[str] = ()) -> Frozen:
-        return super().frozen(protocol, dataset, [*notices_of(dataset), *notices])
+    def freeze(self, protocol: RunProtocol, dataset: ConversationSuite, notices: Sequence[str] = ()) -> Frozen:
+        return super().freeze(protocol, dataset, [*notices_of(dataset), *notices])
 
-    def samples(self, dataset: ConversationSuite) -> list[Sample[Asked, Key]]:
+    def samples(self, dataset: ConversationSuite) -> list[Sample[Question, Key]]:
         hashes = dataset.hashes
         samples = []
         for case in dataset.cases:
             question = Question(case.question, date=case.date, time=case.time)
-            asked = Asked(case.conversation, hashes[case.conversation], question)
-            key = Key(case.expected, case.scoring, case.evidence, case.category, case.also_accepted)
-            samples.append(Sample(case.id, case.cluster, asked, key))
+            key = Key(case.conversation, case.expected, case.scoring, case.evidence, case.category, case.also_accepted)
+            samples.append(
+                Sample(case.id, case.cluster, question, key, case.category or "", hashes[case.conversation], question)
+            )
         return samples
 
-    def prompt(self, public: Asked) -> Prompt:
-        question = public.question
-        dated = f"\nThe question is asked on {moment_of(question.date, question.time)}." if question.date else ""
+    def sources(self, dataset: ConversationSuite, transcripts: Callable[[str], Sequence[Turn]]) -> dict[str, Source]:
+        """By the hash of their turns, so that two conversations that are the same are read once."""
+        return {
+            one.hash: Source(one.hash, partial(transcripts, one.hash), bool(one.turns), one.words)
+            for one in dataset.conversations
+        }
+
+    def prompt(self, public: Question, packet: Packet | None) -> Prompt:
+        dated = f"\nThe question is asked on {moment_of(public.date, public.time)}." if public.date else ""
+        if packet is None:
+            return Prompt(public.text + dated, origins=[])
         return Prompt(
-            question.text + dated,
-            public.evidence,
-            origins=public.origins,
-            claimed_origins=public.claimed_origins,
-            packet_words=public.packet_words,
+            public.text + dated,
+            packet.lines(),
+            origins=packet.counted_origins,
+            claimed_origins=packet.origins if packet.counted else None,
+            packet_words=packet.words,
         )
 
     def load_scorer(self) -> None:
         matching.stemmer()
 
-    def score(self, sample: Sample[Asked, Key], trace: Trace, frozen: Frozen) -> Grade:
+    def score(self, sample: Sample[Question, Key], trace: Trace, frozen: Frozen) -> Grade:
         draft = None if trace.refusal else trace.draft
         draft = unwrap(draft) if draft and frozen.protocol.unwrap else draft
         return scoring.grade(sample.sealed, trace, draft, is_first_scorer=frozen.scorer_version == 1)
 
-    def identity(self, sample: Sample[Asked, Key]) -> object:
+    def describe(self, sample: Sample[Question, Key], dataset: ConversationSuite) -> SampleInfo:
         key = sample.sealed
-        return Sample(sample.id, sample.cluster, sample.public[:5], key if key.also_accepted else key[:4])
-
-    def hypothesis(self, grade: Grade, trace: Trace) -> str:
-        """A judge can read a draft that is not in the form asked for, so it gets that as it is."""
-        if any(grade.metrics.values()):
-            return _ABSTAINING
-        as_drafted = trace.draft if trace.disposition == "answered" and grade.draft_grade == "malformed" else None
-        return grade.score["answer"] or as_drafted or ""
-
-    def groups(self, dataset: ConversationSuite) -> list[Group]:
-        return groups_of(dataset)
-
-    def category(self, sample: Sample[Asked, Key]) -> str:
-        return sample.sealed.category or ""
-
-    def limited_unit(self, sample: Sample[Asked, Key]) -> str:
-        return sample.id
-
-    def columns_of(self, sample: Sample[Asked, Key]) -> dict[str, str | None]:
-        user = sample.public.conversation
-        return {"case": sample.id, "user": user, "cluster": sample.cluster, "category": sample.sealed.category}
-
-    def describe(self, sample: Sample[Asked, Key]) -> dict[str, str]:
-        key = sample.sealed
+        columns = {"case": sample.id, "user": key.conversation, "cluster": sample.cluster, "category": key.category}
+        if dataset.errata:
+            columns["disputed"] = "true" if sample.id in dataset.errata.disputed else "false"
         facts = {
-            "Question": self.prompt(sample.public).question,
-            "Conversation": sample.public.conversation,
+            "Question": self.prompt(sample.public, None).question,
+            "Conversation": key.conversation,
             "Category": key.category,
             "Rubric" if key.scoring == "none" else "Expected": jsontext.pretty(key.expected),
             "Also accepted": ", ".join(map(jsontext.pretty, key.also_accepted)),
         }
-        return {name: text for name, text in facts.items() if text}
+        hashed = (key.conversation, sample.source, sample.public, (), None), key[1:] if key.also_accepted else key[1:5]
+        return SampleInfo(columns, {name: text for name, text in facts.items() if text}, hashed)
 
-    def cautions(self, protocol: RunProtocol) -> Sequence[str]:
-        return [NO_JUDGE]
+    def caveats(self, protocol: RunProtocol) -> Caveats:
+        return Caveats(_LIMITS, [NO_JUDGE])
 
-    def limits(self, protocol: RunProtocol) -> Sequence[str]:
-        return _LIMITS
+    def groups(self, dataset: ConversationSuite) -> list[Group]:
+        return groups_of(dataset)

@@ -1,20 +1,23 @@
-"""The arm of any outside memory. It calls the memory as its settings say, and makes packets of what comes back."""
+"""The one packet builder, and the arm through which it calls an outside memory.
+
+Runs, locks, checks, `retrieval` and `evaluate` all get their packets from `build_packets`.
+"""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cached_property
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cached_property, partial
 from threading import Event, Lock
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from trials.core.errors import InputError, ServiceError
-from trials.core.memory.arm import ArmError, PacketArm
+from trials.core.memory.arm import Arm, ArmError, PacketArm
 from trials.core.memory.effort import Built, Effort
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.interface import Item, Question, Turn
-from trials.core.memory.items import packet_from
+from trials.core.memory.items import original_messages, packet_from
 from trials.core.memory.packet import Packet, with_answer_form
 from trials.core.memory.turns import new_space, question_of, turns_of
 from trials.core.runs.calling import Caller
@@ -29,8 +32,91 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
+class Reading(NamedTuple):
+    """What a memory is given to read, and all that it is then asked."""
+
+    # Loaded only if they are needed.
+    turns: Callable[[], Sequence[Turn]]
+    # In the revision task, the histories on one thread. Otherwise bare questions.
+    asked: Sequence[PublicHistory | Question]
+
+
+def reading_of(on_one_thread: Sequence[PublicHistory]) -> Reading:
+    return Reading(partial(turns_of, on_one_thread[0]), on_one_thread)
+
+
+class Space(NamedTuple):
+    """One thread, history, conversation or user's source of a dataset, before it is loaded."""
+
+    # What the packet for each of its questions is stored under.
+    keys: Sequence[str]
+    # Loads it, with its questions in the order of `keys`.
+    read: Callable[[], Reading]
+    has_turns: bool = True
+
+
+def as_question(asked: PublicHistory | Question) -> Question:
+    return asked if isinstance(asked, Question) else question_of(asked)
+
+
+def build_packets(arm: Arm, reading: Reading, word_caps: Sequence[int], space: str = "") -> dict[int, list[Built]]:
+    """Make a packet for each cap and question.
+
+    Args:
+        arm: Any arm that needs no key.
+        reading: What it reads and is asked.
+        word_caps: An outside memory reads once for all of these.
+        space: For an outside memory, a space that the caller will delete. By default it gets a temporary one.
+
+    Returns:
+        By cap, the packets in the order of the questions.
+    """
+    if not isinstance(arm, OutsideArm):
+        return _selected(arm, reading, word_caps)
+    with nullcontext(space) if space else arm.temporary_space() as name:
+        return _remembered(arm, name, reading, word_caps)
+
+
+def _selected(arm: Arm, reading: Reading, word_caps: Sequence[int]) -> dict[int, list[Built]]:
+    """For an arm that picks messages. It is given a conversation as a history with no decisions."""
+    turns = reading.turns() if any(isinstance(asked, Question) for asked in reading.asked) else ()
+    # An arm keeps its index for as long as it is given the very same tuple of messages.
+    messages = tuple(turn.message for turn in turns)
+
+    def packet_for(asked: PublicHistory | Question, cap: int) -> Packet:
+        if isinstance(asked, PublicHistory):
+            return arm.packet_for(asked, cap)
+        kept = arm.select(PublicHistory(asked.text, 0, (), messages), cap) if messages else ()
+        return original_messages(kept, messages, cap if arm.capped else None)
+
+    return {cap: [Built(packet_for(asked, cap), None) for asked in reading.asked] for cap in word_caps}
+
+
+def _remembered(arm: "OutsideArm", space: str, reading: Reading, word_caps: Sequence[int]) -> dict[int, list[Built]]:
+    """Filling the space counts toward the effort of every cap, so that each shows what it would have taken alone."""
+    turns = reading.turns()
+    adding = arm.fill(space, turns)
+    built: dict[int, list[Built]] = {}
+    for cap in word_caps:
+        for_the_cap = arm.read_for_cap(space, cap)
+        for asked in reading.asked:
+            items, searching = arm.search(space, as_question(asked), cap)
+            packet = arm.packet_of(items, turns, cap)
+            if isinstance(asked, PublicHistory):
+                packet = with_answer_form(packet, asked)
+            effort = (
+                _effort(searching) if cap in built else _first_effort(adding, for_the_cap, searching, cap, word_caps)
+            )
+            built.setdefault(cap, []).append(Built(packet, effort))
+    efforts = [one.effort for own in built.values() for one in own if one.effort]
+    if turns and not any(effort.usage for effort in efforts) and (unknown := arm.memory.unreported()):
+        for own in built.values():
+            own[0] = own[0]._replace(effort=replace(own[0].effort or Effort(), usage=unknown))
+    return built
+
+
 class OutsideArm(PacketArm):
-    """Whatever goes wrong with the memory is an `ArmError` that names it."""
+    """Calls an outside memory as its settings say. Whatever goes wrong is an `ArmError` that names the memory."""
 
     def __init__(
         self,
@@ -63,36 +149,7 @@ class OutsideArm(PacketArm):
         return self._version()
 
     def packet_for(self, public: PublicHistory, word_cap: int) -> Packet:
-        (packet,) = self.packets_for([public], word_cap)
-        return packet
-
-    def packets_for(self, on_one_thread: Sequence[PublicHistory], word_cap: int) -> list[Packet]:
-        questions = list(map(question_of, on_one_thread))
-        with self.temporary_space() as space:
-            built = self.read(space, turns_of(on_one_thread[0]), questions, [word_cap])[word_cap]
-        return [with_answer_form(one.packet, public) for one, public in zip(built, on_one_thread, strict=True)]
-
-    def read(
-        self, space: str, turns: Sequence[Turn], questions: Sequence[Question], word_caps: Sequence[int]
-    ) -> dict[int, list[Built]]:
-        """Fill the space once, and make a packet for each cap and question. The caller deletes the space.
-
-        Filling it counts toward the effort of every cap, so that each shows what it would have taken alone.
-        """
-        adding = self.fill(space, turns)
-        built: dict[int, list[Built]] = {}
-        for cap in word_caps:
-            reading = self.read_for_cap(space, cap)
-            for question in questions:
-                items, searching = self.search(space, question, cap)
-                is_first = cap not in built
-                effort = _first_effort(adding, reading, searching, cap, word_caps) if is_first else _effort(searching)
-                built.setdefault(cap, []).append(Built(self.packet_of(items, turns, cap), effort))
-        efforts = [one.effort for own in built.values() for one in own if one.effort]
-        if turns and not any(effort.usage for effort in efforts) and (unknown := self.memory.unreported()):
-            for own in built.values():
-                own[0] = own[0]._replace(effort=replace(own[0].effort or Effort(), usage=unknown))
-        return built
+        return build_packets(self, reading_of([public]), [word_cap])[word_cap][0].packet
 
     def fill(self, space: str, turns: Sequence[Turn]) -> Used:
         return self._step(space, lambda: self.memory.add(space, turns))[1]

@@ -1,0 +1,134 @@
+"""Has a run's arms make their packets before its first trial. It shows their progress and counts what they spend."""
+
+import time
+from collections.abc import Iterable
+from math import inf
+
+from django.db import transaction
+
+from trials.core.formats import jsontext
+from trials.core.memory.arm import Arm
+from trials.core.memory.built_in import is_built_in
+from trials.core.memory.companion import SUFFIX
+from trials.core.memory.effort import Effort
+from trials.core.memory.prebuilt import PrebuiltArm
+from trials.core.runs.frozen import Frozen
+from trials.core.runs.packet_builder import OutsideArm
+from trials.core.runs.readiness import NotReadyError
+from trials.core.runs.spending import Account
+from trials.core.runs.throttle import StoppedError
+from trials.models import Run
+from trials.queries import runs
+from trials.services.corpora.arms import memories_behind, principals_of
+from trials.services.memories import building, scopes
+from trials.services.memories.building import Watcher, Workload
+from trials.services.operations import jobs
+from trials.services.runs import permission, spending
+from trials.services.runs.stores import store_of
+from trials.services.runs.stores.base import Resolved
+from trials.services.transactions.pool import give_back_connection
+from trials.services.transactions.row_locks import lock_run_row, lock_together
+
+_EVERY_SECONDS = 0.5
+
+
+def build(run: Run, progress: "PacketProgress") -> None:
+    """Raises `ArmError` if a memory fails, and `StoppedError` if the run is stopped."""
+    if _has_every_packet(run):
+        return
+    frozen = runs.frozen_of(run)
+    arms = store_of(run).arms(frozen.protocol)
+    _require_unchanged(frozen, arms)
+    # On a corpus, the packets of the other arms are made when its study is locked.
+    for arm in memories_behind(arms) if run.study else arms:
+        if isinstance(arm, OutsideArm):
+            progress.fund(arm)
+        building.build(
+            arm, _workload(run), scope=scopes.of_run(run), word_caps=runs.caps(run), subject=str(run), watch=progress
+        )
+
+
+@transaction.atomic
+def use_the_cache(run: Run) -> None:
+    """Copy earlier runs' packets. It is one transaction, so that none is reused without the flag that says so."""
+    together = lock_together(run)
+    arms = [] if _has_every_packet(run) else principals_of(store_of(run).arms(runs.frozen_of(run).protocol))
+    # A file's packets are as quick to read again as to copy.
+    cacheable = (arm for arm in arms if not isinstance(arm, PrebuiltArm))
+    if sum(building.use_the_cache(arm, _workload(run), scopes.of_run(run), runs.caps(run)) for arm in cacheable):
+        Run.objects.filter(pk__in=[one.pk for one in together]).update(has_cached_packets=True)
+
+
+def efforts(run: Run) -> dict[str, list[Effort]]:
+    """By outside memory, what each packet took. They are found by the frozen versions, since a memory may have left."""
+    frozen = runs.frozen_of(run)
+    scope = scopes.of_run(run)
+    found = {}
+    for arm, version in frozen.memory_versions.items():
+        for name in {arm, arm.removesuffix(SUFFIX)} if not is_built_in(arm) else ():
+            place = {"arm": name, "arm_version": scope.stored_version(name, version), "word_cap": frozen.protocol.cap}
+            batches = _workload(run).rows(None, effort__isnull=False, **place)
+            if stored := [
+                effort for rows in batches for effort in rows.order_by("pk").values_list("effort", flat=True)
+            ]:
+                found[name] = jsontext.convert(stored, list[Effort])
+    return found
+
+
+def _has_every_packet(run: Run) -> bool:
+    return run.study is not None and run.study.locked_at is not None
+
+
+def _workload(run: Run) -> Workload:
+    return store_of(run).workload(Resolved(runs.frozen_of(run)), run)
+
+
+def _require_unchanged(frozen: Frozen, today: Iterable[Arm]) -> None:
+    for arm in today:
+        if not frozen.has_version(arm.name, str(arm.version)):
+            versions = f"Its version was {frozen.memory_versions[arm.name]}, and is {arm.version}."
+            raise NotReadyError(
+                f"The arm {arm.name} has changed since this run was frozen. {versions} Start a new run."
+            )
+
+
+class PacketProgress:
+    """A `Watcher` that stores the progress, pays for the calls so far, and stops the memory when the run stops."""
+
+    def __init__(self, run: Run, on_built: Watcher) -> None:
+        self._run = run
+        self._on_built = on_built
+        self._stored_at = -_EVERY_SECONDS
+        self._account = Account()
+
+    def fund(self, memory: OutsideArm) -> None:
+        """Lets it spend whatever is left of `max_cost`."""
+        self.settle()
+        pricing = runs.pricing(self._run)
+        allowance = inf if pricing.max_cost is None else pricing.max_cost - spending.spent(self._run).known
+        memory.account = self._account = Account(memory.name, pricing, allowance)
+
+    @transaction.atomic
+    def settle(self) -> None:
+        """Stores what has been spent since the last time."""
+        if tokens := self._account.take():
+            spending.count(lock_run_row(self._run.pk), tokens)
+
+    def __call__(self, memory: str, done: int, total: int) -> None:
+        self._on_built(memory, done, total)
+        if done < total and time.monotonic() - self._stored_at < _EVERY_SECONDS:
+            return
+        self._stored_at = time.monotonic()
+        with transaction.atomic():
+            self.settle()
+            run = lock_run_row(self._run.pk)
+            run.building = {"memory": memory, "done": done, "total": total} if done < total else None
+            run.save(update_fields=["building"])
+        self.require_going_on()
+
+    def require_going_on(self) -> None:
+        with transaction.atomic():
+            may_go_on = permission.may_go_on(lock_run_row(self._run.pk))
+        give_back_connection()
+        if jobs.stopping.is_set() or not may_go_on:
+            raise StoppedError

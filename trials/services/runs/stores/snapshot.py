@@ -1,0 +1,224 @@
+"""The store of any task whose samples are frozen whole with each run, such as a recall suite's."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from msgspec.structs import replace
+
+from trials.adapters.memories import kinds, sources
+from trials.core.formats import jsontext
+from trials.core.memory.arm import Arm
+from trials.core.memory.companion import SUFFIX
+from trials.core.memory.effort import Built, memory_stats
+from trials.core.memory.interface import Turn
+from trials.core.memory.items import original_messages
+from trials.core.memory.methods.controls import FullHistory
+from trials.core.memory.packet import Packet, can_be_traced, word_count
+from trials.core.reports.calls import Summary
+from trials.core.reports.estimates import Estimates, Results
+from trials.core.reports.run_bundle import RunCover, run_bundle_files, run_estimates, run_results, sample_notes
+from trials.core.reports.table import SampleNote
+from trials.core.runs import release_0_2
+from trials.core.runs.code_version import Product
+from trials.core.runs.conditions import Condition, rotated
+from trials.core.runs.prompts import Prompt
+from trials.core.runs.protocol import RunProtocol
+from trials.core.runs.sampling import spread_over
+from trials.core.tasks.recall.conversations.protocol import BUILT_IN_ARMS, ConversationProtocol
+from trials.core.tasks.recall.protocol import RecallProtocol
+from trials.core.tasks.registry import TASKS, samples_to_run, task_of
+from trials.core.tasks.task import Sample, Source, packet_key, spaces_of
+from trials.models import Run, RunAnalysis, RunTrial, SourcePacket, User
+from trials.queries import arms, runs, suites
+from trials.services.memories import building, scopes
+from trials.services.memories.building import Workload
+from trials.services.operations import log
+from trials.services.runs import run_bundles
+from trials.services.runs.plans import PlannedTrial
+from trials.services.runs.stores.base import Resolved, Store
+from trials.services.runs.stores.suites import resolve_suite
+
+
+class SnapshotStore(Store):
+    def resolve(self, protocol: Any, person: User | None, folder: Path | None) -> Resolved:
+        if isinstance(protocol, RecallProtocol):
+            return resolve_suite(protocol, folder)
+        return Resolved(TASKS[protocol.task].load(protocol, folder))
+
+    def arms(self, protocol: RunProtocol) -> list[Arm]:
+        """A companion's packets are derived from its memory's when they are read, so no companion is here."""
+        wanted = dict.fromkeys(one.memory for one in protocol.conditions() if isinstance(one.memory, str))
+        pointing = arms.showing_originals() if isinstance(protocol, ConversationProtocol) else ()
+        return [
+            *(sources.local_makers()[name]() for name in wanted if name in BUILT_IN_ARMS),
+            *(
+                kinds.outside_arm(name, settings, shows_originals=settings.endpoint in pointing)
+                for name, settings in protocol.outside_memories().items()
+            ),
+        ]
+
+    def count_samples(self, resolved: Resolved) -> int:
+        return len(samples_to_run(resolved.frozen))
+
+    def stand_ins(self, resolved: Resolved, condition: Condition, *, longest: bool = False) -> list[Prompt]:
+        task = task_of(resolved.frozen)
+        by_name = _sources_of(resolved) if condition.memory else {}
+        cap = None if condition.memory == FullHistory.name else condition.word_cap
+
+        def size(sample: Sample[Any, Any]) -> int:
+            words = source.words if (source := by_name.get(sample.source)) else 0
+            return len(task.prompt(sample.public, None).question.split()) + min(words, cap or words)
+
+        samples = samples_to_run(resolved.frozen)
+        return [
+            replace(task.prompt(sample.public, None), evidence=_start_of(by_name.get(sample.source), cap))
+            for sample in ([max(samples, key=size)] if longest else spread_over(samples))
+        ]
+
+    def workload(self, resolved: Resolved, run: Run | None = None) -> Workload:
+        return (
+            _snapshot(run).workload
+            if run
+            else Workload(SourcePacket, spaces_of(samples_to_run(resolved.frozen), _sources_of(resolved)))
+        )
+
+    def plan(self, run: Run) -> Iterator[PlannedTrial]:
+        protocol = runs.frozen_of(run).protocol
+        conditions = protocol.condition_names
+        for repeat in range(protocol.repeats):
+            for number, sample in enumerate(_snapshot(run).samples):
+                for condition in rotated(conditions, number + repeat):
+                    yield PlannedTrial(sample.id, number, condition, repeat + 1)
+
+    def samples(self, run: Run, trials: Sequence[RunTrial]) -> list[Sample[Any, Any]]:
+        return list(map(_snapshot(run).sample_of, trials))
+
+    def wind_up(self, run: Run, summary: Summary) -> None:
+        snapshot = _snapshot(run)
+        for name in snapshot.frozen.protocol.outside_memories():
+            # With no turns there is nothing to recall, so that empty packet is no fault of the memory's.
+            keys = [key for space in snapshot.workload.spaces if space.has_turns for key in space.keys]
+            summary.memories.append(memory_stats(name, snapshot.packets(name, keys)))
+        self._analyse(run, summary)
+
+    def analyse(self, run: Run) -> None:
+        if summary := runs.summary_of(run):
+            self._analyse(run, summary)
+
+    def _analyse(self, run: Run, summary: Summary) -> None:
+        if RunAnalysis.objects.filter(run=run).exists():
+            return
+        frozen = runs.frozen_of(run)
+        cover = _cover(run, summary)
+        estimates = run_estimates(frozen, cover, runs.results(run))
+        files = run_bundle_files(cover, runs.document_of(run), runs.results(run), run_results(frozen, cover, estimates))
+        run_bundles.store(run, jsontext.encode(estimates).decode(), files)
+
+    def forget_analysis(self, run: Run) -> None:
+        run_bundles.forget(run)
+
+    def results(self, run: Run) -> Results | None:
+        stored = RunAnalysis.objects.filter(run=run).values_list("figures_json", flat=True).first()
+        if stored is None:
+            return None
+        estimates = jsontext.convert(release_0_2.as_todays_estimates(jsontext.decode(stored, dict)), Estimates)
+        return run_results(runs.frozen_of(run), _cover(run, runs.summary_of(run)), estimates)
+
+    def bundle(self, run: Run, person: User | None) -> Iterable[bytes] | None:
+        pieces = run_bundles.pieces(run)
+        if pieces is not None:
+            log.record(actor=person, action="bundle exported", subject=run)
+        return pieces
+
+    def sample_notes(self, run: Run) -> dict[str, SampleNote]:
+        return sample_notes(runs.frozen_of(run))
+
+
+class _Snapshot:
+    """A run's samples and sources, with the packets that are stored for them."""
+
+    def __init__(self, run: Run) -> None:
+        self.frozen = runs.frozen_of(run)
+        self.samples = samples_to_run(self.frozen)
+        self._scope = scopes.of_run(run)
+        conditions = self.frozen.protocol.conditions()
+        self._arm_of = {one.name: one.memory for one in conditions if isinstance(one.memory, str)}
+        self._is_traced = cache(lambda memory: can_be_traced(one.packet for one in self.packets(memory)))
+
+    @cached_property
+    def _sources(self) -> Mapping[str, Source]:
+        return _sources_of(Resolved(self.frozen))
+
+    @cached_property
+    def workload(self) -> Workload:
+        return Workload(SourcePacket, spaces_of(self.samples, self._sources))
+
+    def packets(self, memory: str, keys: Iterable[str] | None = None) -> Iterator[Built]:
+        version = self._scope.stored_version(memory, self.frozen.memory_versions[memory])
+        return building.load(self.workload, memory, version, self.frozen.protocol.cap, keys)
+
+    def sample_of(self, trial: RunTrial) -> Sample[Any, Any]:
+        sample = self.samples[trial.sample_number]
+        if (arm := self._arm_of.get(trial.condition)) is None:
+            return sample
+        memory = arm if arm in self.frozen.memory_versions else arm.removesuffix(SUFFIX)
+        source = self._sources[sample.source]
+        ((packet, _),) = self.packets(memory, [packet_key(source.stamp, sample.question)])
+        # A stored packet has only the positions of original turns. A companion shows the turns behind a memory's items.
+        if packet.positions or (packet.items and arm != memory):
+            turns = source.turns()
+            messages = tuple(turns[position].message for position in packet.origins)
+            packet = Packet(sum(map(word_count, messages)), messages, positions=tuple(packet.origins))
+        return replace(sample, packet=packet, is_traced=self._is_traced(memory))
+
+
+def _snapshot(run: Run) -> _Snapshot:
+    return _cached_snapshot(run, run.uuid)
+
+
+@lru_cache(maxsize=8)
+def _cached_snapshot(run: Run, run_id: UUID) -> _Snapshot:
+    """A `Run` is compared by its row's number, which a restored database may give to another run."""
+    return _Snapshot(run)
+
+
+def _sources_of(resolved: Resolved) -> Mapping[str, Source]:
+    transcripts = resolved.unstored.turns if resolved.unstored else _stored_turns
+    return task_of(resolved.frozen).sources(resolved.frozen.dataset, transcripts)
+
+
+@lru_cache(maxsize=4)
+def _stored_turns(transcript_hash: str) -> Sequence[Turn]:
+    """Trials go conversation by conversation, so caching the last few is enough."""
+    return suites.turns_of(transcript_hash)
+
+
+def _start_of(source: Source | None, word_cap: int | None) -> list[str]:
+    """As much of the source as the cap allows. In a dry run it stands in for a memory's evidence."""
+    from trials.core.memory.methods.splitting import first_words  # `regex` stays out of start-up.
+
+    if source is None or not source.has_turns:
+        return []
+    if source.searched and word_cap:
+        return [first_words(source.searched[0].text, word_cap)]
+    messages = [turn.message for turn in source.turns()]
+    return original_messages(range(len(messages)), messages, word_cap).lines()
+
+
+def _cover(run: Run, summary: Summary | None) -> RunCover:
+    product = jsontext.convert(run.product, Product)
+    memories = summary.memories if summary else []
+    return RunCover(
+        format="revbench-run-bundle",
+        version=1,
+        id=run.uuid,
+        frozen_hash=run.frozen_hash,
+        product=product,
+        cautions=runs.cautions(run, summary),
+        amendments=runs.amendments(run),
+        memories=memories,
+        flags=runs.flags(run, summary),
+    )

@@ -1,0 +1,89 @@
+"""Finds the recall suite that a protocol names, in a file or on the bench. Its content decides which task it is."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from trials.adapters.memories import kinds
+from trials.core.errors import InputError, quoted, suggestion
+from trials.core.memory.companion import SUFFIX, companion_name
+from trials.core.runs.memory_options import completed_memory
+from trials.core.runs.settings import MemorySettings
+from trials.core.tasks.recall.conversations.errata import with_errata_at
+from trials.core.tasks.recall.conversations.files import load_conversations, path_holds_conversations
+from trials.core.tasks.recall.conversations.longmemeval import as_its_authors_score_it
+from trials.core.tasks.recall.conversations.protocol import ConversationProtocol
+from trials.core.tasks.recall.conversations.suite import ConversationSuite
+from trials.core.tasks.recall.conversations.task import ConversationTask
+from trials.core.tasks.recall.protocol import RecallProtocol
+from trials.core.tasks.recall.suite_files import load_suite
+from trials.core.tasks.recall.task import RecallTask
+from trials.queries import arms, suites
+from trials.services.runs import catalogue
+from trials.services.runs.stores.base import Resolved, file_named, path_in
+
+
+def resolve_suite(protocol: RecallProtocol, folder: Path | None) -> Resolved:
+    path = file_named(protocol.suite, folder)
+    if path_holds_conversations(path) if path else protocol.suite in suites.of_conversations():
+        return _of_conversations(
+            _with_the_benchs_memories(protocol.converted(ConversationProtocol)).completed(), path, folder
+        )
+    return _of_plain_sources(_with_the_benchs_memories(protocol), path, folder)
+
+
+def _of_plain_sources(protocol: RecallProtocol, path: Path | None, folder: Path | None) -> Resolved:
+    if protocol.errata is not None:
+        raise InputError("$.errata: they are for LoCoMo's own file, and this suite is not that.")
+    if protocol.source is not None and folder is None:
+        raise InputError("$.source: store the suite first.")
+    notices: list[str] = []
+    if path and folder:
+        suite: Any = load_suite(
+            path, folder / protocol.source if protocol.source else None, protocol.encoding, notices.append
+        )
+    else:
+        suite = suites.usable_suite(protocol.suite)
+        notices += suites.suite_notices(protocol.suite)
+        if protocol.encoding or protocol.source:
+            notices.append('The suite is a stored one, so the protocol\'s "encoding" and "source" change nothing.')
+    # The content is frozen, so moving its files changes nothing.
+    return Resolved(RecallTask().freeze(replace(protocol, suite=suite.name, source=None), suite, notices))
+
+
+def _of_conversations(protocol: RecallProtocol, path: Path | None, folder: Path | None) -> Resolved:
+    suite, spool = load_conversations(path) if path else (suites.usable_suite(protocol.suite), None)
+    assert isinstance(suite, ConversationSuite)
+    if protocol.errata is not None:
+        if folder is None:
+            raise InputError("$.errata: it names a file, so only `revbench run` takes it. Upload it with the suite.")
+        suite = with_errata_at(suite, path_in(folder, protocol.errata))
+    usual = ConversationProtocol(task=protocol.task, model=protocol.model)
+    idle = [key for key in ("encoding", "source", "grader") if getattr(protocol, key) != getattr(usual, key)]
+    notices = [f'The suite holds conversations, so the protocol\'s "{key}" changes nothing.' for key in idle]
+    frozen = ConversationTask().freeze(replace(protocol, suite=suite.name, source=None, errata=None), suite, notices)
+    return Resolved(frozen, spool, partial(catalogue.store_transcripts, spool)) if spool else Resolved(frozen)
+
+
+def as_read_today(dataset: Any) -> Any:
+    """What this release makes of the file from which an earlier one froze this dataset."""
+    return as_its_authors_score_it(dataset) if isinstance(dataset, ConversationSuite) else dataset
+
+
+def _with_the_benchs_memories(protocol: RecallProtocol) -> RecallProtocol:
+    """An arm that is registered or installed is written into the protocol, so that its settings are frozen."""
+    offered = {name: MemorySettings(kind="python") for name in kinds.installed()}
+    offered |= {row.name: replace(row.memory_settings, endpoint=row.name) for row in arms.registered()}
+    offered |= protocol.memories
+    memories = dict(protocol.memories)
+    for index, arm in enumerate(protocol.arms):
+        name = arm if arm in offered else arm.removesuffix(SUFFIX)
+        if name in offered:
+            memories[name] = completed_memory(name, offered[name])
+        elif arm not in protocol.built_in_arms:
+            known = [*protocol.built_in_arms, *offered, *map(companion_name, offered)]
+            hint = f"{suggestion(arm, known)} This suite's arms are {', '.join(known)}."
+            raise InputError(f"arms[{index}]: There is no arm {quoted(arm)}.{hint}")
+    return replace(protocol, memories=memories)
