@@ -7,8 +7,8 @@ import pytest
 from tests.support.samples import sample_corpus
 from trials.adapters.memories.kinds import outside_arm
 from trials.core.memory.arm import ArmError
+from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.packet_builder import build_packets, reading_of
-from trials.core.runs.settings import MemorySettings
 
 PUBLIC = sample_corpus().histories[0].public
 

@@ -6,7 +6,7 @@ from trials.adapters.memories import hindsight
 from trials.core.errors import ServiceError
 from trials.core.memory.history import Message
 from trials.core.memory.interface import Turn
-from trials.core.runs.settings import MemorySettings
+from trials.core.runs.memory_kinds import MemorySettings
 
 TURNS = [Turn(f"k{n}", Message(type="chatter", text=f"Text {n}", effective_at=n if n % 2 else None)) for n in range(25)]
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.samples import sample_corpus
 from trials.adapters.memories.kinds import outside_arm
 from trials.core.memory.arm import ArmError
-from trials.core.runs.settings import MemorySettings
+from trials.core.runs.memory_kinds import MemorySettings
 
 _SOURCE = """
 import sqlite3, sys, time

@@ -1,9 +1,12 @@
 """What authors and admins can rely on when they register, replace, remove and retire things."""
 
 import json
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 from django.core.files.uploadedfile import SimpleUploadedFile
+from msgspec.structs import replace
 
 from tests.support.conversations import locomo
 from tests.support.forms import form_values, resend
@@ -14,7 +17,6 @@ from tests.support.runs import REVISION, Running, register, store_conversations
 from tests.support.samples import WORKED_ANSWER, corpus_of, document, private_document
 from tests.support.studies import grant_private
 from tests.support.threads import oven_document, short_document
-from trials.adapters.memories import kinds
 from trials.core.errors import InputError
 from trials.models import Corpus, Endpoint, History, Job, RecallSuite, Run
 from trials.queries.runs import frozen_of
@@ -32,7 +34,7 @@ def memory(scripted, db):
     register(scripted)
     scripted.draft = lambda asked: WORKED_ANSWER
     with MemoryServer(retell=faithfully) as server:
-        catalogue.save_endpoint(actor=None, name="mine", kind="arm", base_url=server.url, options={"batch": 2})
+        catalogue.save_endpoint(actor=None, name="mine", kind="http", base_url=server.url, options={"batch": 2})
         yield server
         server.fault = None
 
@@ -84,14 +86,14 @@ def test_a_memory_that_is_taken_out_of_use_is_sent_no_more(coordinator, threads,
 def test_a_memory_cannot_take_another_arms_name(administrator, memory, sample, name):
     lines = (json.dumps({"history": history["id"], "packet": ["E01"]}) for history in document()["histories"])
     uploads.upload_packets(actor=None, corpus=sample, name="filed", data="\n".join(lines).encode())
-    fields = {"name": name, "kind": "arm", "base_url": memory.url}
+    fields = {"name": name, "kind": "http", "base_url": memory.url}
     assert "Choose another name" in resend(administrator.browser, "/admin/trials/endpoint/add/", fields).text
     assert not Endpoint.objects.filter(name=name).exists()
 
 
 def test_a_memory_cannot_make_an_existing_one_its_companion(administrator, memory):
-    Endpoint.objects.create(name="other_sources", kind="arm", base_url=memory.url)
-    fields = {"name": "other", "kind": "arm", "base_url": memory.url}
+    Endpoint.objects.create(name="other_sources", kind="http", base_url=memory.url)
+    fields = {"name": "other", "kind": "http", "base_url": memory.url}
     assert "Choose another name" in resend(administrator.browser, "/admin/trials/endpoint/add/", fields).text
 
 
@@ -254,7 +256,7 @@ def test_a_name_that_begins_a_message_keeps_its_case(author, sample):
 
 
 def test_a_page_does_not_advise_a_command(administrator, memory):
-    fields = {"name": "mine", "kind": "arm", "base_url": memory.url}
+    fields = {"name": "mine", "kind": "http", "base_url": memory.url}
     assert "revbench addarm" not in resend(administrator.browser, "/admin/trials/endpoint/add/", fields).text
 
 
@@ -313,6 +315,7 @@ def test_a_copy_of_a_built_in_history_starts_a_corpus(author):
 
 
 def test_a_shorter_timeout_leaves_a_memory_that_shows_originals_as_it_is(coordinator, private, memory):
+    Endpoint.objects.filter(name="hindsight").update(options={"shows_originals": True})
     for timeout in (300, 3):
         start_in_the_browser(coordinator, arms=["hindsight"], timeout=timeout)
     usual, shorter = (frozen_of(run) for run in Run.objects.order_by("pk"))
@@ -321,9 +324,22 @@ def test_a_shorter_timeout_leaves_a_memory_that_shows_originals_as_it_is(coordin
     assert shorter.obstacles_to_resuming(resolving.afresh(shorter)) == []
 
 
-def test_a_protocol_file_that_names_such_a_memorys_endpoint_gets_its_own_words(private, memory, tmp_path):
-    """As in release 0.2, whose paused runs froze that version."""
+def test_a_run_of_release_0_2_on_such_a_memorys_own_words_still_resumes(private, memory, tmp_path):
     described = {"arms": ["hindsight"], "memories": {"hindsight": {"endpoint": "hindsight"}}}
-    frozen = resolving.for_command(REVISION | described | {"worker": {"endpoint": "chat"}}, tmp_path).frozen
-    own_words = kinds.outside_arm("hindsight", Endpoint.objects.get(name="hindsight").memory_settings)
-    assert frozen.memory_versions == {"hindsight": own_words.version}
+    document = REVISION | described | {"worker": {"endpoint": "chat"}}
+    released = replace(resolving.for_command(document, tmp_path).frozen, version=2)
+    Endpoint.objects.filter(name="hindsight").update(options={"shows_originals": True})  # As the migration does.
+    today = resolving.for_command(document, tmp_path).frozen
+    assert today.memory_versions != released.memory_versions
+    assert resolving.obstacles_to_resuming(released, today) == []
+
+
+def test_an_endpoint_of_release_0_2_is_migrated_to_the_kind_that_measures_the_same(db):
+    for kind in ("arm", "hindsight", "hindsight_text"):
+        Endpoint.objects.create(name=kind, kind=kind, options={"batch": 3})
+    import_module("trials.migrations.0023_endpoint_kinds")._rename_kinds(apps, None)
+    assert {one.name: (one.kind, one.options) for one in Endpoint.objects.all()} == {
+        "arm": ("http", {"batch": 3}),
+        "hindsight": ("hindsight", {"batch": 3, "shows_originals": True}),
+        "hindsight_text": ("hindsight", {"batch": 3}),
+    }

@@ -5,12 +5,14 @@ from collections import Counter
 from contextlib import closing
 from functools import partial
 
+from msgspec.structs import replace
+
 from tests.real_services import servers
 from tests.real_services.extractor import Extractor
 from trials.adapters.memories import dense, kinds
 from trials.core.memory.built_in import arms_for, public_arms
 from trials.core.memory.turns import question_of, turns_of
-from trials.core.runs.settings import MemorySettings
+from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.tasks.revision.checks.support import CAPS, OBSTACLES, needed_labels, obstacle_counts
 from trials.core.tasks.revision.checks.tally import summarise, tally_histories
 from trials.core.tasks.revision.corpus import by_thread
@@ -115,7 +117,7 @@ def thread_subset():
             "hindsight": MemorySettings(kind="hindsight", base_url=url, batch=100, timeout=3600),
         }
         for name, settings in described.items():
-            with closing(kinds.outside_arm(name, settings, shows_originals=True)) as memory:
+            with closing(kinds.outside_arm(name, replace(settings, shows_originals=True))) as memory:
                 for histories in by_thread(corpus.histories):
                     ask_at_every_cap(table, memory, histories)
     yield from table.rows("")

@@ -14,7 +14,7 @@ from tests.support.service import wait_for
 REGISTER = """
 from trials.services.runs import catalogue
 catalogue.save_endpoint(actor=None, name="chat", kind="chat", model="scripted", base_url="{model}/v1")
-catalogue.save_endpoint(actor=None, name="mine", kind="arm", base_url="{memory}")
+catalogue.save_endpoint(actor=None, name="mine", kind="http", base_url="{memory}")
 """
 
 

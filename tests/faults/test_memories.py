@@ -22,7 +22,7 @@ from trials.services.corpora import managing
 from trials.services.runs import catalogue
 managing.import_corpus(actor=None, content=generate_corpus("big", 60, 80, "1"))
 catalogue.save_endpoint(actor=None, name="chat", kind="chat", model="m", base_url={model!r})
-catalogue.save_endpoint(actor=None, name="mine", kind="arm", base_url={memory!r}, options={{"concurrency": 16}})
+catalogue.save_endpoint(actor=None, name="mine", kind="http", base_url={memory!r}, options={{"concurrency": 16}})
 Job.objects.all().delete()
 """
 _FINISHED = """

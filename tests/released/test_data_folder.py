@@ -17,6 +17,7 @@ from tests.support.service import ApiClient, wait_for
 from trials.core.formats import jsontext
 
 pytestmark = [pytest.mark.slow, pytest.mark.any_database]
+RENAMED_KINDS = {"arm": "http"}
 
 
 @pytest.fixture(scope="module", params=["this release", "a later release"])
@@ -66,6 +67,8 @@ def test_migrating_keeps_every_row_and_trigger(tmp_path):
         assert service.run("setup").returncode == 0
     after, triggers_after = tables_in(tmp_path)
     del before["sqlite_sequence"]
+    for endpoint in before["trials_endpoint"]:
+        endpoint["kind"] = RENAMED_KINDS.get(endpoint["kind"], endpoint["kind"])
     for name, rows in before.items():
         assert as_before(after[name][: len(rows)], rows) == rows, name
     assert triggers <= triggers_after
@@ -78,6 +81,8 @@ def test_the_api_answers_as_the_release_did(tmp_path):
             # The checks were made by the first scorer, and no worker has made them again.
             expected = before | {"stale": True} if route.endswith("/checks/") else before
             expected = {"spaces_left" if key == "banks_left" else key: value for key, value in expected.items()}
+            for endpoint in expected["results"] if route == "endpoints/" else ():
+                endpoint["kind"] = RENAMED_KINDS.get(endpoint["kind"], endpoint["kind"])
             assert as_before(client(service).get(route).json(), expected) == expected, route
 
 

@@ -2,7 +2,8 @@
 
 import sys
 
-from trials.adapters.memories import kinds, sources
+from trials.adapters.memories import sources
+from trials.adapters.memories.installed import installed_memories
 from trials.core.memory.methods import hybrid
 
 
@@ -15,6 +16,6 @@ def write_package(folder, group, entry, source):
 
 def forget_packages():
     sources._plug_ins.cache_clear()
-    kinds.installed.cache_clear()
+    installed_memories.cache_clear()
     hybrid.installed_readouts.cache_clear()
     sys.modules.pop("my_memory", None)

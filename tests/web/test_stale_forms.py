@@ -30,7 +30,7 @@ def test_a_stale_form_does_not_give_back_a_withdrawn_grant(author, coordinator, 
 def test_a_stale_form_does_not_drop_an_arm_from_the_checks(author, sample):
     page = f"/admin/trials/corpus/{sample.pk}/"
     stale = author.browser.get(f"{page}change/").context["rerun_form"].initial["opened_hash"]
-    catalogue.save_endpoint(actor=None, name="served", kind="arm", base_url="http://127.0.0.1:1")
+    catalogue.save_endpoint(actor=None, name="served", kind="http", base_url="http://127.0.0.1:1")
     checks.rerun(actor=None, corpus=sample, more_arms=["served"])
     assert REFUSED in author.browser.post(f"{page}rerun/", {"opened_hash": stale}).text
 

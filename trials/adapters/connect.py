@@ -7,7 +7,8 @@ from trials.core.formats import jsontext
 from trials.core.memory.interface import Memory
 from trials.core.runs.clients import Clients, Reviewer
 from trials.core.runs.conditions import Condition
-from trials.core.runs.settings import HOSTED_JEV, MODEL, Chat, MemorySettings, ReviewerSettings, Service
+from trials.core.runs.memory_kinds import MemorySettings
+from trials.core.runs.settings import HOSTED_JEV, MODEL, Chat, ReviewerSettings, Service
 
 
 def clients(conditions: Iterable[Condition]) -> dict[str, Clients]:

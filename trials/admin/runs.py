@@ -12,6 +12,7 @@ from trials import access
 from trials.admin.base import ReadOnlyAdmin, person
 from trials.core.runs.settings import address_faults
 from trials.models import Endpoint, Role
+from trials.models.runs import endpoint_kinds
 from trials.presentation.forms import EditForm
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import posted
@@ -24,7 +25,7 @@ class EndpointForm(EditForm):
         help_text="What coordinators pick.",
         error_messages={"invalid": "Use only a to z, A to Z, digits, hyphens and underscores."},
     )
-    kind = forms.ChoiceField(choices=Endpoint.Kind.choices)
+    kind = forms.ChoiceField(choices=endpoint_kinds)
     base_url = forms.CharField(
         required=False,
         max_length=500,

@@ -27,10 +27,10 @@ from trials.core.reports.table import (
 )
 from trials.core.reports.tables import console_lines
 from trials.core.runs.flags import PARTIAL, after_a_name
+from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.packet_builder import OutsideArm
 from trials.core.runs.sampling import chosen
-from trials.core.runs.settings import MemorySettings
 from trials.core.tasks.revision.corpus import Corpus, History, by_thread
 from trials.core.tasks.revision.scoring.metrics import grade_of
 from trials.core.tasks.revision.scoring.scorer import score_answer

@@ -11,9 +11,9 @@ from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import check_new_name
 from trials.core.memory.companion import CompanionArm
 from trials.core.memory.prebuilt import PrebuiltArm
-from trials.core.runs.memory_options import completed_memory
+from trials.core.runs.memory_kinds import MemorySettings, completed_memory
 from trials.core.runs.packet_builder import OutsideArm
-from trials.core.runs.settings import MODEL, Chat, MemorySettings
+from trials.core.runs.settings import MODEL, Chat
 from trials.core.tasks.recall.conversations.protocol import BUILT_IN_ARMS
 from trials.core.tasks.revision.corpus import Corpus
 from trials.core.tasks.revision.files.packets import parse_packets
@@ -22,7 +22,7 @@ from trials.queries.arms import outside_memories
 from trials.services.corpora.arms import make_arms, memories_behind
 
 ARM_HELP = (
-    "an installed or registered arm's NAME, hindsight=URL, NAME=URL for the HTTP contract, NAME=FILE of packets, "
+    "an installed or registered arm's NAME, NAME=URL for the HTTP contract, NAME=FILE of packets, "
     "or NAME=PROTOCOL for a memory that a protocol describes"
 )
 

@@ -3,37 +3,23 @@ import uuid
 from django.db import models
 
 from trials.core.formats import jsontext
-from trials.core.runs.settings import MemorySettings, Price
+from trials.core.runs.memory_kinds import MEMORY_KINDS, MemorySettings
+from trials.core.runs.settings import Price
 from trials.models.accounts import User
 from trials.models.seats import Slot
 from trials.models.studies import Study
 
 
+def endpoint_kinds() -> dict[str, str]:
+    """A function, so that a new kind of memory needs no migration."""
+    return {"chat": "OpenAI-compatible chat", "jev": "Jev"} | {name: kind.title for name, kind in MEMORY_KINDS.items()}
+
+
 class Endpoint(models.Model):
     """A service that an admin allows runs, studies and checks to call."""
 
-    class Kind(models.TextChoices):
-        CHAT = "chat", "OpenAI-compatible chat"
-        JEV = "jev", "Jev"
-        ARM = "arm", "A memory over HTTP"
-        MEM0 = "mem0", "Mem0"
-        HINDSIGHT_TEXT = "hindsight_text", "Hindsight, in its own words"
-        HINDSIGHT = "hindsight", "Hindsight, showing the original messages"
-        COMPACTION = "compaction", "Compaction by a chat model"
-        PYTHON = "python", "A memory that is installed in Python"
-
-    # Each kind that is a memory, and what a protocol calls it.
-    MEMORY_KINDS = {
-        "arm": "http",
-        "mem0": "mem0",
-        "hindsight_text": "hindsight",
-        "hindsight": "hindsight",
-        "compaction": "compaction",
-        "python": "python",
-    }
-
     name = models.SlugField(max_length=60, unique=True)
-    kind = models.CharField(max_length=20, choices=Kind)
+    kind = models.CharField(max_length=20, choices=endpoint_kinds)
     base_url = models.CharField(max_length=500, blank=True)
     model = models.CharField(max_length=200, blank=True)
     api_key_env = models.CharField(max_length=100, blank=True)
@@ -59,9 +45,9 @@ class Endpoint(models.Model):
     @property
     def memory_settings(self) -> MemorySettings:
         """Only compaction has a model. For any other memory, `model` holds its version."""
-        label = "model" if self.kind == self.Kind.COMPACTION else "version"
+        label = "model" if self.kind == "compaction" else "version"
         own = {"base_url": self.base_url, "api_key_env": self.api_key_env, label: self.model}
-        stated = {key: value for key, value in own.items() if value} | {"kind": self.MEMORY_KINDS[self.kind]}
+        stated = {key: value for key, value in own.items() if value} | {"kind": self.kind}
         return jsontext.convert(self.options | stated, MemorySettings, "options")
 
 

@@ -4,19 +4,18 @@ from collections.abc import Collection, Iterable
 
 from django.db.models import QuerySet
 
-from trials.adapters.memories import kinds, sources
+from trials.adapters.memories import sources
+from trials.adapters.memories.installed import installed_memories
 from trials.core.errors import InputError, quoted
 from trials.core.memory.built_in import Tag, require_fit, tag
 from trials.core.memory.companion import SUFFIX, companion_name
+from trials.core.runs.memory_kinds import MEMORY_KINDS
 from trials.errors import ConflictError
 from trials.models import CorpusVersion, Endpoint, Packet, UploadedArm
 
-# These always give their own words.
-_REWRITING_KINDS = (Endpoint.Kind.MEM0, Endpoint.Kind.HINDSIGHT_TEXT, Endpoint.Kind.COMPACTION)
-
 
 def registered() -> QuerySet[Endpoint]:
-    return Endpoint.objects.filter(in_use=True, kind__in=Endpoint.MEMORY_KINDS)
+    return Endpoint.objects.filter(in_use=True, kind__in=MEMORY_KINDS)
 
 
 def why_withdrawn(endpoints: Iterable[str]) -> str | None:
@@ -29,20 +28,20 @@ def why_withdrawn(endpoints: Iterable[str]) -> str | None:
 def withdrawn_among(names: Iterable[str]) -> list[str]:
     """The registered memories behind these arms that are out of use. An uploaded arm may have had one's name first."""
     principals = {name.removesuffix(SUFFIX) for name in names}
-    withdrawn = Endpoint.objects.filter(kind__in=Endpoint.MEMORY_KINDS, in_use=False, name__in=principals)
-    stand_ins = [*kinds.installed(), *UploadedArm.objects.values_list("name", flat=True)]
+    withdrawn = Endpoint.objects.filter(kind__in=MEMORY_KINDS, in_use=False, name__in=principals)
+    stand_ins = [*installed_memories(), *UploadedArm.objects.values_list("name", flat=True)]
     return list(withdrawn.exclude(name__in=stand_ins).values_list("name", flat=True))
 
 
 def require_free_name(name: str, endpoint: Endpoint | None = None) -> None:
     """For a new uploaded arm, or for `endpoint`. No arm may take the place of another, or of another's companion."""
-    others = Endpoint.objects.filter(kind__in=Endpoint.MEMORY_KINDS).exclude(
+    others = Endpoint.objects.filter(kind__in=MEMORY_KINDS).exclude(
         pk__in=[endpoint.pk] if endpoint and endpoint.pk else []
     )
     principals = {*others.values_list("name", flat=True), *UploadedArm.objects.values_list("name", flat=True)}
     # An endpoint of this kind holds the settings of the installed memory with its name.
-    own = {name} if endpoint and endpoint.kind == Endpoint.Kind.PYTHON else set()
-    principals |= kinds.installed().keys() - own
+    own = {name} if endpoint and endpoint.kind == "python" else set()
+    principals |= installed_memories().keys() - own
     if name in principals or name in set(sources.local_names()) - own:
         raise ConflictError(f"There is already an arm named {quoted(name)}. Choose another name.")
     if name.endswith(SUFFIX) or companion_name(name) in principals:
@@ -50,7 +49,7 @@ def require_free_name(name: str, endpoint: Endpoint | None = None) -> None:
 
 
 def outside_memories() -> list[str]:
-    return list(dict.fromkeys([*kinds.installed(), *registered().values_list("name", flat=True)]))
+    return list(dict.fromkeys([*installed_memories(), *registered().values_list("name", flat=True)]))
 
 
 def any_outside_memory(names: Iterable[str]) -> bool:
@@ -68,7 +67,7 @@ def offered(*, with_companions: bool = True) -> list[Tag]:
 
 
 def showing_originals() -> set[str]:
-    return set(registered().filter(kind=Endpoint.Kind.HINDSIGHT).values_list("name", flat=True))
+    return {endpoint.name for endpoint in registered() if endpoint.options.get("shows_originals")}
 
 
 def _uploaded_with_items() -> list[str]:
@@ -77,7 +76,8 @@ def _uploaded_with_items() -> list[str]:
 
 def own_words(names: Iterable[str]) -> dict[str, bool | None]:
     """Whether each arm shows a memory's own words. None for a memory that has yet to give a packet."""
-    certain = {*registered().filter(kind__in=_REWRITING_KINDS).values_list("name", flat=True), *_uploaded_with_items()}
+    rewriting = {endpoint.name for endpoint in registered() if MEMORY_KINDS[endpoint.kind].rewrites}
+    certain = (rewriting - showing_originals()) | set(_uploaded_with_items())
     either = set(outside_memories()) - certain - showing_originals()
     return {name: _latest_has_items(name) if name in either else name in certain for name in names}
 

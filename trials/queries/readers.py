@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from trials.core.formats.frozen import FrozenDocument
 from trials.core.runs.flags import CACHED
-from trials.core.runs.settings import MemorySettings
+from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.studies import schedule
 from trials.errors import ConflictError
 from trials.models import Participant, Run, Study

@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from trials.access import has_role
-from trials.models import Endpoint, Role, Run, Study, User
+from trials.models import Role, Run, Study, User
 from trials.presentation.requests import SignedInRequest
 from trials.queries import accounts, corpora, progress, runs, sessions, studies
 from trials.queries.readers import read_by_people
@@ -76,7 +76,7 @@ def _setting_up(person: User) -> Iterator[Step]:
         yield Step(why, "Generate a corpus", reverse("admin:trials_corpus_generate"))
     if has_role(person, Role.COORDINATOR):
         yield Step("Have people read blind, by invite or from Prolific.", "Design a study", reverse("new-study"))
-        if runs.endpoints(person).filter(kind=Endpoint.Kind.CHAT).exists():
+        if runs.endpoints(person).filter(kind="chat").exists():
             yield Step("Have a model read, and compare memories.", "Start a run", reverse("new-run"))
         elif has_role(person, Role.ADMIN):
             why = "To run a model from the browser, the bench needs its address."

@@ -51,6 +51,6 @@ def test_a_reviewers_own_limit_stands():
 
 def test_a_run_of_the_first_release_resumes_although_its_reviewer_did_not_inherit():
     today = TASKS["recall"].freeze(completed({"max_tokens": 64}), None)
-    released = Frozen(completed({"max_tokens": 64}, {"max_tokens": 1024}), today.prompts, None, 1, version=1)
+    released = Frozen(completed({"max_tokens": 64}, {"max_tokens": 1024}), today.prompts, None, 1, "recall", version=1)
     assert released.obstacles_to_resuming(today) == []
     assert replace(released, version=2).obstacles_to_resuming(today) != []

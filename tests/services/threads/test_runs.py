@@ -22,7 +22,7 @@ def model(db, scripted):
 @pytest.fixture
 def memory(db):
     with MemoryServer(retell=lambda message: {"text": message["text"], "sources": [message["key"]]}) as server:
-        catalogue.save_endpoint(actor=None, name="mine", kind="arm", base_url=server.url)
+        catalogue.save_endpoint(actor=None, name="mine", kind="http", base_url=server.url)
         yield server
 
 

@@ -14,12 +14,12 @@ from trials.core.memory.effort import MODEL_PART
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.items import packet_from
 from trials.core.runs.clients import Completion
-from trials.core.runs.memory_options import chat_of
+from trials.core.runs.memory_kinds import MemorySettings, chat_of
 from trials.core.runs.outside_memory import OutsideMemory
-from trials.core.runs.settings import FIRST_TOKEN_LIMIT, MemorySettings
+from trials.core.runs.settings import FIRST_TOKEN_LIMIT
 from trials.core.runs.trace import is_cut_off
 
-# Cached packets are keyed by `VERSIONS` in kinds.py, so raise that with any change to these words.
+# Cached packets are keyed by this kind's version in `MEMORY_KINDS`, so raise that with any change to these words.
 _INSTRUCTIONS = (
     "You keep the running summary of a long conversation. Someone will later answer questions from the summary "
     'alone, and you cannot know which. The user\'s message is a JSON object with the "summary" so far and the next '

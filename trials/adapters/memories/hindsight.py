@@ -24,8 +24,8 @@ from trials.core.errors import ServiceError
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.turns import KEEP_IDS, Facts, Session, as_datetime, sessions_of
 from trials.core.runs.calling import Caller
+from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory
-from trials.core.runs.settings import MemorySettings
 from trials.core.runs.spending import UNREPORTED
 from trials.core.runs.throttle import Throttle
 from trials.core.runs.trace import Call
@@ -269,3 +269,8 @@ def _keys_within(turns: Sequence[Turn], chunk: str) -> list[str]:
         for turn, (first, after) in zip(turns, pairwise(starts), strict=True)
         if first < end and after - 1 > start
     ]
+
+
+def for_packets(settings: MemorySettings) -> HindsightMemory:
+    """For an arm, whose packets are made before the first trial."""
+    return HindsightMemory(settings, makes_packets=True)

@@ -15,8 +15,8 @@ from trials.core.formats import jsontext
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.packet import word_count
 from trials.core.memory.turns import new_space
+from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory
-from trials.core.runs.settings import MemorySettings
 
 _FORM = '/search must reply {"items": [{"text": "…", "sources": ["…"]}]} or {"keys": ["…"]}.'
 # A server need have no /delete.

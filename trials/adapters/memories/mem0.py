@@ -16,9 +16,8 @@ from trials.core.errors import InputError, ServiceError
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.turns import KEEP_IDS, Facts, Session, sessions_of
 from trials.core.runs.calling import Caller, Exchange
-from trials.core.runs.memory_options import LOCAL_EMBEDDERS
+from trials.core.runs.memory_kinds import LOCAL_EMBEDDERS, MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory
-from trials.core.runs.settings import MemorySettings
 from trials.core.runs.spending import UNREPORTED
 from trials.core.runs.throttle import StoppedError
 from trials.core.surrogates import as_question_marks

@@ -16,7 +16,8 @@ from trials.core.formats.wrapping import unwrap
 from trials.core.memory.effort import EMBEDDER_PART, MODEL_PART
 from trials.core.runs.calling import Caller, Exchange
 from trials.core.runs.clients import ChatMessages, Completion
-from trials.core.runs.settings import HIGHEST_TOKEN_LIMIT, Chat, MemorySettings
+from trials.core.runs.memory_kinds import MemorySettings
+from trials.core.runs.settings import HIGHEST_TOKEN_LIMIT, Chat
 from trials.core.runs.trace import is_cut_off
 
 # Takes the part, its caller, the request and what sends it. It makes the call for the space that Mem0 is working on.

@@ -12,8 +12,8 @@ from trials.adapters.calls import secret_of
 from trials.adapters.failures import as_service_error
 from trials.adapters.memories import dense
 from trials.core.errors import InputError, ServiceError
-from trials.core.runs.memory_options import FROM_ENVIRONMENT, OPENAI
-from trials.core.runs.settings import MemorySettings, Service
+from trials.core.runs.memory_kinds import FROM_ENVIRONMENT, OPENAI, MemorySettings
+from trials.core.runs.settings import Service
 
 _IN_MEMORY = ":memory:"
 _KEYWORD_MODEL = "Qdrant/bm25"

@@ -7,14 +7,15 @@ from importlib.metadata import EntryPoint, entry_points
 from operator import index
 
 from trials.adapters.memories import dense, kinds
+from trials.adapters.memories.installed import installed_memories
 from trials.core.errors import InputError, quoted
 from trials.core.formats.values import MAX_NAME_CHARS
 from trials.core.memory.arm import Arm, ArmError
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.packet import Packet
+from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.packet_builder import OutsideArm
-from trials.core.runs.settings import MemorySettings
 
 PLUG_INS = "revbench.arms"
 
@@ -25,7 +26,7 @@ def local_makers() -> Makers:
     """Every arm that needs no address. None is loaded until it is made."""
     makers: Makers = {name: partial(BUILT_IN.__getitem__, name) for name in BUILT_IN} | {"dense": dense.Dense}
     makers |= {found.name: partial(_PlugIn, found) for found in _plug_ins() if found.name not in makers}
-    memories = (name for name in kinds.installed() if name not in makers)
+    memories = (name for name in installed_memories() if name not in makers)
     return makers | {name: partial(kinds.outside_arm, name, MemorySettings(kind="python")) for name in memories}
 
 
@@ -38,8 +39,7 @@ def require_among(name: str, offered: Collection[str]) -> None:
     if name == "dense":
         dense.require_installed()
     if name not in offered:
-        hint = " It needs a server's address: see docs/memories.md." if name == "hindsight" else ""
-        raise InputError(f"There is no arm {quoted(name)}.{hint} The arms are {', '.join(offered)}.")
+        raise InputError(f"There is no arm {quoted(name)}. The arms are {', '.join(offered)}.")
 
 
 def make(name: str, makers: Makers) -> Arm:
@@ -48,10 +48,8 @@ def make(name: str, makers: Makers) -> Arm:
 
 
 def at_address(name: str, base_url: str, api_key_env: str | None = None) -> OutsideArm:
-    """The arm called hindsight shows a Hindsight server's sources. Any other speaks the bench's own contract."""
-    is_hindsight = name == "hindsight"
-    settings = MemorySettings(kind="hindsight" if is_hindsight else "http", base_url=base_url, api_key_env=api_key_env)
-    return kinds.outside_arm(name, settings, shows_originals=is_hindsight)
+    """A server that speaks the bench's own contract."""
+    return kinds.outside_arm(name, MemorySettings(kind="http", base_url=base_url, api_key_env=api_key_env))
 
 
 @cache

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import msgspec
 
 from trials.core.memory.built_in import SAME_AT_EVERY_CAP
-from trials.core.runs.settings import MODEL, Chat, MemorySettings, ReviewerSettings, Service
+from trials.core.runs.memory_kinds import MemorySettings
+from trials.core.runs.settings import MODEL, Chat, ReviewerSettings, Service
 
 
 class Condition(msgspec.Struct, frozen=True):

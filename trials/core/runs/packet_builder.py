@@ -21,8 +21,8 @@ from trials.core.memory.items import original_messages, packet_from
 from trials.core.memory.packet import Packet, with_answer_form
 from trials.core.memory.turns import new_space, question_of, turns_of
 from trials.core.runs.calling import Caller
+from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory, Used
-from trials.core.runs.settings import MemorySettings
 from trials.core.runs.spending import WAYS, Account, added, scaled
 from trials.core.runs.throttle import Throttle
 from trials.core.runs.trace import Call
@@ -124,13 +124,10 @@ class OutsideArm(PacketArm):
         settings: MemorySettings,
         version: Callable[[], str],
         connect: Callable[[], OutsideMemory],
-        *,
-        shows_originals: bool = False,
     ) -> None:
         """`version` and `connect` wait until they are needed, since either may load the memory's package."""
         self.name = name
         self.settings = settings
-        self.shows_originals = shows_originals
         self._version = version
         self._connect = connect
         self._connected: OutsideMemory | None = None
@@ -159,7 +156,7 @@ class OutsideArm(PacketArm):
 
     def search(self, space: str, question: Question, word_cap: int) -> tuple[Sequence[Item], Used]:
         items, used = self._step(space, lambda: self.memory.search(space, question, word_cap))
-        return [Item(sources=item.sources) for item in items] if self.shows_originals else items, used
+        return [Item(sources=item.sources) for item in items] if self.settings.shows_originals else items, used
 
     def packet_of(self, items: Sequence[Item], turns: Sequence[Turn], word_cap: int) -> Packet:
         try:

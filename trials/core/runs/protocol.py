@@ -12,13 +12,12 @@ from trials.core.memory.built_in import check_new_name
 from trials.core.memory.companion import companion_name
 from trials.core.runs.chat_options import chat_faults, completed_reviewer
 from trials.core.runs.conditions import Condition
-from trials.core.runs.memory_options import completed_memory, memory_faults
+from trials.core.runs.memory_kinds import MemorySettings, completed_memory, memory_faults
 from trials.core.runs.settings import (
     MAX_CONCURRENCY,
     MODEL,
     SERVICE_NAMES,
     Chat,
-    MemorySettings,
     ModelSettings,
     ReviewerSettings,
     Service,

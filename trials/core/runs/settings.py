@@ -1,4 +1,4 @@
-"""Where a model, a memory or a reviewer is, and how it is called."""
+"""Where a service is and how it is called, and the settings of models and reviewers."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,6 @@ from typing import Annotated, Any, Final, Literal
 from urllib.parse import urlsplit
 
 import msgspec
-from msgspec import UNSET, UnsetType
 
 from trials.core.formats.values import Name, Value
 
@@ -75,38 +74,6 @@ class ModelSettings(Chat, frozen=True, kw_only=True):
     def shown_name(self) -> str:
         """What tables call it."""
         return self.name or self.model_name or ""
-
-
-class MemorySettings(Service, frozen=True, kw_only=True):
-    """A key that is unset here belongs to some kinds only. `memory_options` says which."""
-
-    kind: Literal["builtin", "http", "mem0", "hindsight", "compaction", "python"] = "builtin"
-    keep_banks: bool = False
-    # A label for the reports, and part of the key under which `--cache` finds its packets.
-    version: Name | int | None = None
-    # How many spaces are filled at once.
-    concurrency: Annotated[int, msgspec.Meta(ge=1, le=MAX_CONCURRENCY)] = 1
-    # How many turns go in one call.
-    batch: Annotated[int, msgspec.Meta(ge=1, le=100_000)] | UnsetType = UNSET
-    budget: Literal["low", "mid", "high"] | UnsetType = UNSET
-    # Hindsight's facts only point at the original messages, as with the endpoint of that kind.
-    shows_originals: bool | UnsetType = UNSET
-    config: dict[str, Any] | UnsetType = UNSET
-    infer: bool | UnsetType = UNSET
-    entry_point: Name | UnsetType = UNSET
-    # Of its model's tokens, or of those that it reports.
-    price: Price | UnsetType = UNSET
-    embedder_price: Price | UnsetType = UNSET
-    # These are as in `Chat`.
-    model_name: Name | UnsetType = msgspec.field(default=UNSET, name="model")
-    temperature: Temperature | UnsetType = UNSET
-    max_tokens: TokenLimit | UnsetType = UNSET
-    max_completion_tokens: TokenLimit | UnsetType = UNSET
-    reasoning_effort: ReasoningEffort | UnsetType = UNSET
-    extra_body: dict[str, Any] | UnsetType = UNSET
-
-    def unpriced(self) -> "MemorySettings":
-        return msgspec.structs.replace(self, price=UNSET, embedder_price=UNSET)
 
 
 class ReviewerSettings(Chat, frozen=True, kw_only=True):

@@ -5,7 +5,6 @@ from trials.core.errors import InputError, quoted
 from trials.errors import ConflictError
 from trials.management.arms import is_address, memory_in, split
 from trials.management.base import BenchCommand, read_input, use_database
-from trials.models import Endpoint
 from trials.queries import arms
 from trials.queries.corpora import managed
 from trials.services.corpora import uploads
@@ -16,7 +15,7 @@ class Command(BenchCommand):
     help = "Register a memory, or store a file of packets, as an arm for studies and runs."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("arm", metavar="ARM", help="hindsight=URL, NAME=URL, NAME=PROTOCOL or NAME=FILE")
+        parser.add_argument("arm", metavar="ARM", help="NAME=URL, NAME=PROTOCOL or NAME=FILE")
         parser.add_argument("--corpus", help="the stored corpus that a file's packets are of")
         parser.add_argument("--api-key-env", metavar="VARIABLE", default="", help="the variable with the server's key")
         parser.add_argument(
@@ -39,8 +38,7 @@ class Command(BenchCommand):
         if memory:
             catalogue.register_memory(name=name, memory=memory)
         elif is_address(source):
-            kind = Endpoint.Kind.HINDSIGHT if name == "hindsight" else Endpoint.Kind.ARM
-            catalogue.save_endpoint(actor=None, name=name, kind=kind, base_url=source, api_key_env=api_key_env)
+            catalogue.save_endpoint(actor=None, name=name, kind="http", base_url=source, api_key_env=api_key_env)
         else:
             stored = managed(None, corpus or "")
             uploads.upload_packets(actor=None, corpus=stored, name=name, data=read_input(source), notify=self.note)

@@ -25,7 +25,7 @@ from trials.management.base import BenchCommand, positive, progress_bars, use_da
 from trials.queries import suites
 from trials.services.runs.stores.base import file_named
 
-_ARM_HELP = "a built-in, installed or registered arm's NAME, hindsight=URL, NAME=URL or NAME=PROTOCOL"
+_ARM_HELP = "a built-in, installed or registered arm's NAME, NAME=URL or NAME=PROTOCOL"
 
 
 class Command(BenchCommand):

@@ -6,14 +6,15 @@ from functools import cache, partial
 from msgspec.structs import replace
 
 from trials.adapters.memories import kinds, sources
+from trials.adapters.memories.installed import installed_memories
 from trials.core.formats import jsontext
 from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.companion import SUFFIX, CompanionArm
 from trials.core.memory.interface import Item
 from trials.core.memory.prebuilt import Kept, PrebuiltArm
+from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.packet_builder import OutsideArm
-from trials.core.runs.settings import MemorySettings
 from trials.models import Endpoint, UploadedArm
 from trials.queries.arms import registered
 
@@ -46,13 +47,13 @@ def _makers(declared: Mapping[str, MemorySettings]) -> sources.Makers:
     makers: sources.Makers = {row.name: partial(_uploaded, row) for row in UploadedArm.objects.order_by("name")}
     endpoints = {endpoint.name: partial(arm_of, endpoint) for endpoint in registered()}
     makers = makers | endpoints | sources.local_makers()
-    makers |= {name: maker for name, maker in endpoints.items() if name in kinds.installed()}
+    makers |= {name: maker for name, maker in endpoints.items() if name in installed_memories()}
     return makers | {name: partial(kinds.outside_arm, name, settings) for name, settings in declared.items()}
 
 
 def arm_of(endpoint: Endpoint) -> OutsideArm:
     settings = replace(endpoint.memory_settings, endpoint=endpoint.name)
-    return kinds.outside_arm(endpoint.name, settings, shows_originals=endpoint.kind == Endpoint.Kind.HINDSIGHT)
+    return kinds.outside_arm(endpoint.name, settings)
 
 
 def _uploaded(row: UploadedArm) -> Arm:

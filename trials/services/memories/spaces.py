@@ -11,8 +11,8 @@ from django.utils import timezone
 from trials.core.formats import jsontext
 from trials.core.memory.arm import ArmError
 from trials.core.memory.turns import new_space
+from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.packet_builder import OutsideArm
-from trials.core.runs.settings import MemorySettings
 from trials.models import MemoryLease, OpenSpace
 from trials.services.operations.leases import LEASE, renewing
 from trials.services.transactions.pool import give_back_connection

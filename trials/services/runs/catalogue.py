@@ -14,7 +14,8 @@ from trials.core.formats import jsontext
 from trials.core.formats.terms import counted
 from trials.core.memory.built_in import USUAL, check_new_name, describe, tag
 from trials.core.memory.companion import companion_name
-from trials.core.runs.settings import MemorySettings, address_faults
+from trials.core.runs.memory_kinds import MEMORY_KINDS, MemorySettings
+from trials.core.runs.settings import address_faults
 from trials.core.tasks.recall.conversations import protocol as conversations
 from trials.core.tasks.recall.conversations.suite import ConversationSuite
 from trials.core.tasks.recall.conversations.task import ConversationTask
@@ -43,10 +44,10 @@ def save_endpoint(
         require_unchanged("The endpoint", opened_hash=opened_hash, present_hash=stored.settings_hash)
     saved = Endpoint(pk=endpoint.pk if endpoint else None, **fields)
     faults = list(address_faults(saved.base_url or None, saved.api_key_env or None))
-    is_memory = saved.kind in Endpoint.MEMORY_KINDS
-    if not saved.base_url and saved.kind == Endpoint.Kind.CHAT:
+    is_memory = saved.kind in MEMORY_KINDS
+    if not saved.base_url and saved.kind == "chat":
         faults.append("base_url: it is missing.")
-    if not saved.model and saved.kind == Endpoint.Kind.CHAT:
+    if not saved.model and saved.kind == "chat":
         faults.append("model: a chat endpoint needs the model's name.")
     if is_memory:
         check_new_name(saved.name)
@@ -93,9 +94,8 @@ def _memory_faults(endpoint: Endpoint) -> list[str]:
 def register_memory(*, name: str, memory: MemorySettings) -> None:
     """As a protocol describes it."""
     stated = {key: value for key, value in msgspec.to_builtins(memory).items() if value is not None}
-    kind = {"http": Endpoint.Kind.ARM, "hindsight": Endpoint.Kind.HINDSIGHT_TEXT}.get(stated.pop("kind"), memory.kind)
-    own = {key: stated.pop(key, "") for key in ("base_url", "api_key_env", "model")}
-    save_endpoint(actor=None, name=name, kind=kind, options=stated, **own)
+    own = {key: stated.pop(key, "") for key in ("kind", "base_url", "api_key_env", "model")}
+    save_endpoint(actor=None, name=name, options=stated, **own)
 
 
 def refresh_arm(*, name: str, base_url: str, api_key_env: str) -> None:
@@ -104,7 +104,7 @@ def refresh_arm(*, name: str, base_url: str, api_key_env: str) -> None:
     if server is None:
         raise InputError(f"No server is registered as the arm {quoted(name)}.")
     stamp = f"refreshed {timezone.now().isoformat()}"
-    has_a_model = server.kind == Endpoint.Kind.COMPACTION
+    has_a_model = server.kind == "compaction"
     save_endpoint(
         actor=None,
         endpoint=server,

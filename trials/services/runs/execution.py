@@ -106,7 +106,7 @@ def _set_max_cost(actor: User, together: Sequence[Run], max_cost: float) -> None
 def _require_as_frozen(run: Run) -> None:
     frozen = runs.frozen_of(run)
     try:
-        changes = frozen.obstacles_to_resuming(resolving.afresh(frozen))
+        changes = resolving.obstacles_to_resuming(frozen, resolving.afresh(frozen))
     except InputError as error:
         changes = [str(error)]
     if changes:

@@ -10,20 +10,12 @@ from msgspec.structs import fields, replace
 
 from trials.core.errors import InputError, quoted
 from trials.core.memory.effort import MODEL_PART
+from trials.core.runs import release_0_2
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.instruction_files import read_instructions, with_instructions
-from trials.core.runs.memory_options import completed_memory, paid_parts
+from trials.core.runs.memory_kinds import MEMORY_KINDS, MemorySettings, completed_memory, paid_parts
 from trials.core.runs.protocol import RunProtocol
-from trials.core.runs.settings import (
-    JEV_ADDRESS_VARIABLE,
-    MODEL,
-    SERVICE_NAMES,
-    Chat,
-    MemorySettings,
-    Price,
-    ReviewerSettings,
-    Service,
-)
+from trials.core.runs.settings import JEV_ADDRESS_VARIABLE, MODEL, SERVICE_NAMES, Chat, Price, ReviewerSettings, Service
 from trials.core.runs.spending import SEARCHED, service_of
 from trials.core.tasks.registry import task_of
 from trials.core.tasks.sweeps import read_sweep, require_comparable, what_differs
@@ -39,9 +31,9 @@ _ADMINS_ALONE = ("base_url", "api_key_env", "model")
 # All that a person may say of a memory.
 _OF_A_MEMORY = ("endpoint", "kind", "timeout", "retries", "keep_banks")
 # For each service, the kinds of endpoint that can be it, and what the protocol then calls it.
-_KINDS: dict[str, dict[str, str | None]] = {
+_ENDPOINT_KINDS: dict[str, dict[str, str | None]] = {
     MODEL: {"chat": None},
-    "memory": dict(Endpoint.MEMORY_KINDS),
+    "memory": {kind: kind for kind in MEMORY_KINDS},
     "reviewer": {"chat": "llm", "jev": "jev"},
 }
 
@@ -147,6 +139,8 @@ def obstacles_to_resuming(frozen: Frozen, today: Frozen) -> list[str]:
     """`today` is what the same protocol would freeze now."""
     if frozen.version <= 2 and as_read_today(frozen.dataset) == today.dataset:
         today = replace(today, dataset=frozen.dataset)
+    if frozen.version <= 2:
+        today = _with_versions(replace(today, protocol=release_0_2.without_shows_originals(today.protocol)))
     return frozen.obstacles_to_resuming(today)
 
 
@@ -170,20 +164,22 @@ def _filled(name: str, service: S) -> S:
     if service.endpoint is None:
         return service
     endpoint = _endpoint(name, service)
-    # Under the recall modes, a Hindsight endpoint gives only its address, as it always has.
-    if isinstance(service, MemorySettings) and endpoint.kind != Endpoint.Kind.HINDSIGHT:
+    # The recall modes always show Hindsight's own words, so an endpoint that is set otherwise gives only its address.
+    if isinstance(service, MemorySettings) and not endpoint.options.get("shows_originals"):
         return _as_registered(service, endpoint)  # type: ignore[return-value]
     changes: dict[str, Any] = {"base_url": endpoint.base_url or None, "api_key_env": endpoint.api_key_env or None}
     if isinstance(service, Chat):
         changes["model_name"] = endpoint.model or None
         changes["price"] = service.price or endpoint.price
-    if kind := _KINDS[name][endpoint.kind]:
+    if kind := _ENDPOINT_KINDS[name][endpoint.kind]:
         changes["kind"] = kind
     return replace(service, **changes)
 
 
 def _endpoint(name: str, service: Service) -> Endpoint:
-    usable = {endpoint.name: endpoint for endpoint in Endpoint.objects.filter(in_use=True, kind__in=_KINDS[name])}
+    usable = {
+        endpoint.name: endpoint for endpoint in Endpoint.objects.filter(in_use=True, kind__in=_ENDPOINT_KINDS[name])
+    }
     if service.endpoint not in usable:
         offered = (
             f"Those that can are: {', '.join(usable)}." if usable else "An admin registers them in the admin site."

@@ -50,7 +50,6 @@ def _rows(study: Study, version: int) -> Iterator[dict[str, Any]]:
             score, scored_in = rescores.get(session, (locked, 1))
             # Through the type, because PostgreSQL does not keep the order of an object's members.
             plain = msgspec.to_builtins(msgspec.convert(score, Score))
-            share = plain.pop("evidence_share")  # It goes last, so that the released columns keep their places.
             plain.pop("claimed_share", None)  # Only some rows would have it. The report gives it by arm.
             yield {
                 "session": str(session),
@@ -68,6 +67,5 @@ def _rows(study: Study, version: int) -> Iterator[dict[str, Any]]:
                 "seconds": round(seconds, 1),
                 "opened_at": opened_at.isoformat(timespec="seconds"),
                 "submitted_at": submitted_at.isoformat(timespec="seconds"),
-                "evidence_share": share,
                 "flags": flags,
             }

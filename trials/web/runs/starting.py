@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from trials.core.memory.companion import SUFFIX
+from trials.core.runs.memory_kinds import MEMORY_KINDS
 from trials.core.runs.settings import (
     DEFAULT_RETRIES,
     HIGHEST_TOKEN_LIMIT,
@@ -18,7 +19,7 @@ from trials.core.runs.settings import (
 )
 from trials.core.tasks.registry import DEFAULT_TASK, TASKS, protocol_name
 from trials.core.tasks.task import limit_counts
-from trials.models import Endpoint, User
+from trials.models import User
 from trials.presentation.arm_choices import arm_label, corpus_select
 from trials.presentation.forms import NO_LONGER_ON_OFFER, FoldedForm, KeepingSelect
 from trials.presentation.refusals import refusals_shown_on
@@ -82,17 +83,17 @@ class RunForm(FoldedForm):
 
         self.fields[MODEL] = forms.MultipleChoiceField(
             label="Models",
-            choices=named(Endpoint.Kind.CHAT),
-            initial=list(named(Endpoint.Kind.CHAT))[:1],
+            choices=named("chat"),
+            initial=list(named("chat"))[:1],
             widget=forms.CheckboxSelectMultiple,
             help_text="Several models or several caps make an experiment, with a run for each pair.",
         )
         choices = catalogue.choices(task, person)
         if "modes" in choices:
-            self.fields["memory"] = endpoint("Memory", *Endpoint.MEMORY_KINDS, without="built in (BM25)")
+            self.fields["memory"] = endpoint("Memory", *MEMORY_KINDS, without="built in (BM25)")
         # Some of the modes need a reviewer, so there the model reviews itself unless another is picked.
         no_reviewer = "the model itself" if "modes" in choices else "none"
-        self.fields["reviewer"] = endpoint("Reviewer", Endpoint.Kind.CHAT, Endpoint.Kind.JEV, without=no_reviewer)
+        self.fields["reviewer"] = endpoint("Reviewer", "chat", "jev", without=no_reviewer)
         self.fields |= {key: _field_for(choice) for key, choice in choices.items()}
         if "arms" in self.fields:
             self.fields["word_cap"] = _CapsField(
@@ -216,5 +217,5 @@ def new_run(request: SignedInRequest) -> HttpResponse:
         with refusals_shown_on(form):
             run = execution.start(actor=request.user, document=form.document(), use_cache=form.cleaned_data["cache"])
             return page_of(run)
-    has_model = runs.endpoints(request.user).filter(kind=Endpoint.Kind.CHAT).exists()
+    has_model = runs.endpoints(request.user).filter(kind="chat").exists()
     return render(request, "runs/form.html", {"form": form, "key": key, "tasks": list(TASKS), "has_model": has_model})

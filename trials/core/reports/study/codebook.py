@@ -28,12 +28,12 @@ COLUMNS = {
     "action_only": "1 if both actions and options are right, whatever was cited.",
     "support_in_packet": "1 if the packet held an accepted citation for both decisions. Empty for rewritten text.",
     "decisions": "For each decision, as JSON: its id, whether it is grounded, what failed, and the cause.",
+    "evidence_share": "The share of the needed evidence in the packet, or in those of its sources that fit the cap. "
+    "Empty under the first scorer.",
     "score_version": "1 for the score as locked. Higher if a key correction rescored this answer.",
     "seconds": "Time on task, as the server measured it, leaving out pauses and time away from the page.",
     "opened_at": "When the trial was first served, in UTC.",
     "submitted_at": "When the answer was stored, in UTC.",
-    "evidence_share": "The share of the needed evidence in the packet, or in those of its sources that fit the cap. "
-    "Empty under the first scorer.",
     "flags": "For a model's run: partial, cached, repriced or re-prompted, where it is. Quote them with every result.",
 }
 _CSV_NOTE = (

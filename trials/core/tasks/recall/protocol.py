@@ -11,9 +11,9 @@ from trials.core.formats.values import Name
 from trials.core.memory.arm import arm_faults
 from trials.core.memory.packet import MAX_WORD_CAP
 from trials.core.runs.conditions import Condition
-from trials.core.runs.memory_options import completed_memory, memory_faults, stray_key_faults
+from trials.core.runs.memory_kinds import MemorySettings, completed_memory, memory_faults, stray_key_faults
 from trials.core.runs.protocol import RunProtocol
-from trials.core.runs.settings import MemorySettings, ReviewerSettings
+from trials.core.runs.settings import ReviewerSettings
 
 Mode = Literal["baseline", "memory", "reviewer", "combined"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -100,8 +100,7 @@ class RecallProtocol(RunProtocol, frozen=True, kw_only=True):
         if self.memory.kind == "builtin" and self.memory.base_url is not None:
             yield 'memory.base_url: the builtin memory has no address. Did you mean kind = "hindsight"?'
         elif self.memory.kind in self.searched_kinds:
-            # The first release let the builtin memory name a key, and ignored it.
-            yield from (f"memory.{fault}" for fault in stray_key_faults(replace(self.memory, api_key_env=None)))
+            yield from (f"memory.{fault}" for fault in stray_key_faults(self.memory))
         else:
             yield from (f"memory.{fault}" for fault in memory_faults(self.memory))
         if self.word_cap and self.memory.kind == "hindsight" and "hindsight" in self.searched_kinds:

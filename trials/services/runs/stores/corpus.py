@@ -78,10 +78,6 @@ class CorpusStore(Store):
             return Resolved(frozen, content, partial(_import_if_new, content))
         corpus = planning.usable_corpus(person, protocol.corpus) if person else corpora.managed(None, protocol.corpus)
         version = corpus.current
-        if person:  # Who can only say how a registered memory is called, and not what it shows.
-            pointing = arms.showing_originals() & protocol.memories.keys()
-            marked = {name: replace(protocol.memories[name], shows_originals=True) for name in pointing}
-            protocol = replace(protocol, memories=protocol.memories | marked)
         arms.require_known(protocol.arms, version, protocol.memories)
         stamp = CorpusStamp(corpus.name, version.status, version.content_hash, style=version.style)
         return Resolved(_TASK.freeze(replace(protocol, corpus=corpus.name), stamp))

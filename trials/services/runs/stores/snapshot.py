@@ -51,11 +51,14 @@ class SnapshotStore(Store):
     def arms(self, protocol: RunProtocol) -> list[Arm]:
         """A companion's packets are derived from its memory's when they are read, so no companion is here."""
         wanted = dict.fromkeys(one.memory for one in protocol.conditions() if isinstance(one.memory, str))
+        # Release 0.2 did not freeze `shows_originals` with a run on conversations, and took it from the endpoint.
         pointing = arms.showing_originals() if isinstance(protocol, ConversationProtocol) else ()
         return [
             *(sources.local_makers()[name]() for name in wanted if name in BUILT_IN_ARMS),
             *(
-                kinds.outside_arm(name, settings, shows_originals=settings.endpoint in pointing)
+                kinds.outside_arm(
+                    name, replace(settings, shows_originals=True) if settings.endpoint in pointing else settings
+                )
                 for name, settings in protocol.outside_memories().items()
             ),
         ]

@@ -6,11 +6,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from trials.adapters.memories import kinds
+from trials.adapters.memories.installed import installed_memories
 from trials.core.errors import InputError, quoted, suggestion
 from trials.core.memory.companion import SUFFIX, companion_name
-from trials.core.runs.memory_options import completed_memory
-from trials.core.runs.settings import MemorySettings
+from trials.core.runs.memory_kinds import MemorySettings, completed_memory
 from trials.core.tasks.recall.conversations.errata import with_errata_at
 from trials.core.tasks.recall.conversations.files import load_conversations, path_holds_conversations
 from trials.core.tasks.recall.conversations.longmemeval import as_its_authors_score_it
@@ -74,7 +73,7 @@ def as_read_today(dataset: Any) -> Any:
 
 def _with_the_benchs_memories(protocol: RecallProtocol) -> RecallProtocol:
     """An arm that is registered or installed is written into the protocol, so that its settings are frozen."""
-    offered = {name: MemorySettings(kind="python") for name in kinds.installed()}
+    offered = {name: MemorySettings(kind="python") for name in installed_memories()}
     offered |= {row.name: replace(row.memory_settings, endpoint=row.name) for row in arms.registered()}
     offered |= protocol.memories
     memories = dict(protocol.memories)

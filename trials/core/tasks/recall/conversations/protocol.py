@@ -3,7 +3,7 @@
 from trials.core.memory.built_in import public_arms
 from trials.core.memory.methods.bm25 import Bm25
 from trials.core.memory.methods.controls import NoMemory
-from trials.core.runs.settings import MemorySettings
+from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.tasks.recall.protocol import RecallProtocol
 
 DEFAULT_WORD_CAP = 2048

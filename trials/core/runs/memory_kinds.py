@@ -1,17 +1,28 @@
-"""Which keys each kind of memory takes, their defaults, and what is wrong with them."""
+"""The kinds of outside memory, and their settings: keys, defaults, prices and faults."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import msgspec
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 from msgspec.structs import fields, replace
 
+from trials.core.formats.values import Name
 from trials.core.memory.effort import EMBEDDER_PART, MODEL_PART
 from trials.core.runs.chat_options import chat_faults
-from trials.core.runs.settings import Chat, MemorySettings, Price, address_faults, is_variable_name
+from trials.core.runs.settings import (
+    MAX_CONCURRENCY,
+    Chat,
+    Price,
+    ReasoningEffort,
+    Service,
+    Temperature,
+    TokenLimit,
+    address_faults,
+    is_variable_name,
+)
 
 MAX_CONFIG_CHARS = 64_000
 # A text in Mem0's `config` that starts with this is read from the environment variable that it names.
@@ -22,19 +33,89 @@ LOCAL_EMBEDDERS = ("fastembed", "huggingface")
 
 _SERVER_KEYS = ("base_url", "api_key_env")
 _CHAT_KEYS = ("model", "temperature", "max_tokens", "max_completion_tokens", "reasoning_effort", "extra_body")
-_KEYS = {
-    "builtin": (),
-    "http": (*_SERVER_KEYS, "batch", "price"),
-    "mem0": ("api_key_env", "batch", "config", "infer", "price", "embedder_price"),
-    "hindsight": (*_SERVER_KEYS, "batch", "budget", "price", "shows_originals"),
-    "compaction": (*_SERVER_KEYS, "batch", *_CHAT_KEYS, "price"),
-    "python": ("entry_point", "price"),
+
+
+class MemoryKind(NamedTuple):
+    # What the admin site calls it.
+    title: str
+    # What makes its `OutsideMemory` from its settings: "module:name", in `trials.adapters.memories`.
+    client: str
+    # The keys that it takes, besides those that every kind has.
+    keys: Sequence[str]
+    defaults: Mapping[str, Any] = {}
+    # Raise it when the memory would be sent anything else, so that cached packets are not reused.
+    version: int = 1
+    # It always gives its own words. Otherwise only its packets can show whether it does.
+    rewrites: bool = False
+
+
+# Protocols, endpoints, the admin site and every command take their kinds from here.
+MEMORY_KINDS = {
+    "http": MemoryKind("A memory over HTTP", "http:HttpMemory", (*_SERVER_KEYS, "batch", "price")),
+    "mem0": MemoryKind(
+        "Mem0",
+        "mem0:Mem0Memory",
+        ("api_key_env", "batch", "config", "infer", "price", "embedder_price"),
+        {"batch": 20, "config": {}, "infer": True},
+        rewrites=True,
+    ),
+    "hindsight": MemoryKind(
+        "Hindsight",
+        "hindsight:for_packets",
+        (*_SERVER_KEYS, "batch", "budget", "price", "shows_originals"),
+        {"batch": 10, "budget": "mid"},
+        version=2,
+        rewrites=True,
+    ),
+    "compaction": MemoryKind(
+        "Compaction by a chat model",
+        "compaction:CompactionMemory",
+        (*_SERVER_KEYS, "batch", *_CHAT_KEYS, "price"),
+        {"batch": 50, "temperature": 0.0},
+        rewrites=True,
+    ),
+    "python": MemoryKind(
+        "A memory that is installed in Python", "installed:from_entry_point", ("entry_point", "price")
+    ),
 }
-_DEFAULTS: dict[str, dict[str, Any]] = {
-    "mem0": {"batch": 20, "config": {}, "infer": True},
-    "hindsight": {"batch": 10, "budget": "mid"},
-    "compaction": {"batch": 50, "temperature": 0.0},
-}
+if TYPE_CHECKING:
+    KindName = str
+else:
+    KindName = Literal[("builtin", *MEMORY_KINDS)]
+
+
+class MemorySettings(Service, frozen=True, kw_only=True):
+    """A key that is unset here belongs to some kinds only. `MEMORY_KINDS` says which."""
+
+    kind: KindName = "builtin"
+    keep_banks: bool = False
+    # A label for the reports, and part of the key under which `--cache` finds its packets.
+    version: Name | int | None = None
+    # How many spaces are filled at once.
+    concurrency: Annotated[int, msgspec.Meta(ge=1, le=MAX_CONCURRENCY)] = 1
+    # How many turns go in one call.
+    batch: Annotated[int, msgspec.Meta(ge=1, le=100_000)] | UnsetType = UNSET
+    budget: Literal["low", "mid", "high"] | UnsetType = UNSET
+    # The reader gets the original messages behind Hindsight's facts, up to the cap, in place of the facts.
+    shows_originals: bool | UnsetType = UNSET
+    config: dict[str, Any] | UnsetType = UNSET
+    infer: bool | UnsetType = UNSET
+    entry_point: Name | UnsetType = UNSET
+    # Of its model's tokens, or of those that it reports.
+    price: Price | UnsetType = UNSET
+    embedder_price: Price | UnsetType = UNSET
+    # These are as in `Chat`.
+    model_name: Name | UnsetType = msgspec.field(default=UNSET, name="model")
+    temperature: Temperature | UnsetType = UNSET
+    max_tokens: TokenLimit | UnsetType = UNSET
+    max_completion_tokens: TokenLimit | UnsetType = UNSET
+    reasoning_effort: ReasoningEffort | UnsetType = UNSET
+    extra_body: dict[str, Any] | UnsetType = UNSET
+
+    def unpriced(self) -> "MemorySettings":
+        return msgspec.structs.replace(self, price=UNSET, embedder_price=UNSET)
+
+
 # They change how a memory is called, and not what it gives.
 _OPERATIONAL_KEYS = (
     "endpoint",
@@ -52,7 +133,9 @@ _LONGEST_MADE_UP_KEY = 15
 
 def completed_memory(name: str, memory: MemorySettings, model: Chat | None = None) -> MemorySettings:
     """With its kind's defaults written out. Compaction with no address of its own uses the run's `model`."""
-    defaults: dict[str, Any] = {"entry_point": name} if memory.kind == "python" else _DEFAULTS.get(memory.kind, {})
+    defaults = dict(MEMORY_KINDS[memory.kind].defaults) if memory.kind in MEMORY_KINDS else {}
+    if memory.kind == "python":
+        defaults["entry_point"] = name
     if memory.kind == "mem0" and memory.infer is False:
         defaults = defaults | {"batch": 1}  # Each turn is then stored as it is, and keeps a source of its own.
     if memory.kind == "compaction" and memory.base_url is None and model is not None:
@@ -113,7 +196,7 @@ def what_shapes_its_packets(memory: MemorySettings) -> dict[str, Any]:
 
 def stray_key_faults(memory: MemorySettings) -> Iterator[str]:
     for field in fields(memory):
-        kinds = [kind for kind, keys in _KEYS.items() if field.encode_name in keys]
+        kinds = [name for name, kind in MEMORY_KINDS.items() if field.encode_name in kind.keys]
         if kinds and memory.kind not in kinds and getattr(memory, field.name) != field.default:
             yield f"{field.encode_name}: a memory of the kind {memory.kind} has none. It is for {', '.join(kinds)}."
 
@@ -121,13 +204,13 @@ def stray_key_faults(memory: MemorySettings) -> Iterator[str]:
 def memory_faults(memory: MemorySettings) -> Iterator[str]:
     """Of a completed memory whose packets are made before the first trial."""
     if memory.kind == "builtin":
-        yield f"kind: give one of {', '.join(kind for kind in _KEYS if kind != 'builtin')}."
+        yield f"kind: give one of {', '.join(MEMORY_KINDS)}."
         return
     yield from stray_key_faults(memory)
     yield from address_faults(memory.base_url, memory.api_key_env)
     if memory.keep_banks:
         yield "keep_banks: only the hindsight memory of the recall modes can keep its banks."
-    if memory.base_url is None and "base_url" in _KEYS[memory.kind]:
+    if memory.base_url is None and "base_url" in MEMORY_KINDS[memory.kind].keys:
         yield "base_url: it is missing."
     if memory.kind == "compaction":
         yield from chat_faults(chat_of(memory))
