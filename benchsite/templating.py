@@ -6,7 +6,7 @@ from django.http import HttpRequest
 from django.template.backends.django import DjangoTemplates, Template
 from django.utils.safestring import SafeString
 
-from trials.core.surrogates import spelled_out
+from trials.core.errors import spelled_out
 
 
 class EncodableTemplate(Template):

@@ -14,7 +14,7 @@ from inspect_ai.solver import TaskState, generate
 from trials.adapters.memories import sources
 from trials.core import Arm, Corpus, InputError, Packet, build_prompt, load_corpus, score_answer
 from trials.core.evaluation import scorable_histories
-from trials.core.formats import wrapping
+from trials.core.formats import text
 from trials.core.memory.arm import require_within_cap
 from trials.core.memory.built_in import describe
 from trials.core.memory.packet import DEFAULT_WORD_CAP
@@ -83,7 +83,7 @@ def grounded(corpus: str, unwrap: bool = True) -> Scorer:
         stored = msgspec.convert(state.metadata["packet"], Packet)
         packet = stored.restored(lambda _: Thread(history.public.messages))
         reply = state.output.completion
-        found = score_answer(history, packet, wrapping.unwrap(reply) if unwrap else reply)
+        found = score_answer(history, packet, text.unwrap(reply) if unwrap else reply)
         return Score(
             value={name: getattr(found, name) for name in _SCORES}, answer=reply, explanation=found.format_error
         )

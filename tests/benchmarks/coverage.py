@@ -4,8 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from trials.core.stats import estimates, power
-from trials.core.stats.gates import Gate
-from trials.core.stats.values import Observation
+from trials.core.stats.values import Gate, Observation
 
 STUDIES = 4000
 HISTORIES = 8

@@ -5,7 +5,7 @@ import numpy as np
 from tests.benchmarks.coverage import EFFECT_SD, FAMILY_SD, HISTORIES, HISTORY_SD, shift_for, simulate
 from tests.support.sheets import sheet
 from trials.core.reports.comparison import compare
-from trials.core.stats.significance import rank_ranges
+from trials.core.stats.estimates import rank_ranges
 
 SIMULATIONS = 2000
 

@@ -8,7 +8,7 @@ from django.core.management import CommandError, call_command
 from tests.support.conversations import loaded, longmemeval, own_suite
 from tests.support.samples import CORPUS_PATH
 from trials.core.errors import InputError
-from trials.core.formats.jsontext import streaming
+from trials.core.formats import json_files
 from trials.core.tasks.recall.conversations import files
 from trials.core.tasks.recall.suite_files import parse_table
 
@@ -65,13 +65,13 @@ def _with_a_conversation_of(characters):
 
 @pytest.mark.parametrize("times_the_limit", [1.25, 1.9])
 def test_a_conversation_over_the_limit_is_refused(monkeypatch, times_the_limit):
-    monkeypatch.setattr(streaming, "MAX_PART_CHARS", 4 * 1024**2)
+    monkeypatch.setattr(json_files, "MAX_PART_CHARS", 4 * 1024**2)
     with pytest.raises(InputError, match="which is the limit"):
-        loaded(_with_a_conversation_of(int(times_the_limit * streaming.MAX_PART_CHARS)))
+        loaded(_with_a_conversation_of(int(times_the_limit * json_files.MAX_PART_CHARS)))
 
 
 def test_a_conversation_just_under_the_limit_is_read(monkeypatch):
-    monkeypatch.setattr(streaming, "MAX_PART_CHARS", 4 * 1024**2)
+    monkeypatch.setattr(json_files, "MAX_PART_CHARS", 4 * 1024**2)
     assert loaded(_with_a_conversation_of(4_100_000)).suite.conversations[0].turns == 43
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.manual import DOCS, blocks
-from trials.core.formats.protocol_files import read_document
+from trials.core.formats.json_files import read_document
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.studies.protocol import study_protocol
 from trials.core.tasks.revision.scoring.metrics import METRIC_NAMES

@@ -11,7 +11,7 @@ from tests.support.forms import form_values
 from tests.support.people import body_of, run_jobs
 from tests.support.samples import private_document
 from tests.support.studies import ARMS, PROTOCOL, Pilot, cell_path, correct, grant_private, right_answer
-from trials.core.stats import estimates
+from trials.core.stats.estimates import contrast
 from trials.core.stats.values import Observation
 from trials.core.studies.planner import plan_study
 from trials.core.studies.protocol import study_protocol
@@ -113,7 +113,7 @@ def test_a_rate_that_is_not_count_over_total_is_called_a_mean(coordinator, priva
 def test_a_missing_interval_says_which_one_it_is():
     cells = [(family, reader) for family in "ab" for reader in "xy"]
     one = [Observation(family, family, reader, family == "a") for family, reader in cells]
-    found = estimates.contrast(one, [observed._replace(value=0) for observed in one], people=True)
+    found = contrast(one, [observed._replace(value=0) for observed in one], people=True)
     assert found.interval
     assert found.reader_reason.endswith("there is no interval by reader.")
 

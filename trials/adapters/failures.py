@@ -8,8 +8,7 @@ from contextlib import contextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
 
 from trials.adapters.calls import SHORTEST_SECRET_IN_A_REPLY
-from trials.core.errors import FailureKind, ServiceError
-from trials.core.surrogates import spelled_out
+from trials.core.errors import FailureKind, ServiceError, spelled_out
 
 _MOST_CHARACTERS = 400
 # OpenAI sends it with a 429, but waiting never helps.

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 
 from trials.admin.base import ReadOnlyAdmin, person
 from trials.admin.corpus_forms import CopyForm, FileForm, GenerateForm, GrantForm, PacketsForm, RerunForm, UploadForm
-from trials.core.formats.terms import counted
+from trials.core.formats.tables import counted
 from trials.core.tasks.revision.files.corpus import check_file_size
 from trials.models import Corpus, CorpusVersion, Generation
 from trials.presentation.downloads import corpus_download

@@ -15,8 +15,7 @@ from django.views.decorators.http import require_POST
 from trials.admin.base import ReadOnlyAdmin, person
 from trials.core.errors import InputError, Notify
 from trials.core.formats import jsontext
-from trials.core.formats.text import check_encoding
-from trials.core.formats.values import check_name
+from trials.core.formats.text import check_encoding, check_name
 from trials.core.tasks.recall import suite_files
 from trials.core.tasks.recall.conversations import errata, files, own_format
 from trials.core.tasks.recall.conversations.notices import notices_of

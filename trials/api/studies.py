@@ -16,7 +16,7 @@ from trials.api import study_replies as replies
 from trials.api.base import ApiView, pending
 from trials.api.replies import Page, Pending
 from trials.api.schema import PAGE, route
-from trials.core.formats.protocol_files import MAX_PROTOCOL_BYTES, read_document
+from trials.core.formats.json_files import MAX_PROTOCOL_BYTES, read_document
 from trials.core.studies.planner import Plan
 from trials.core.studies.protocol import StudyProtocol, study_protocol
 from trials.errors import ConflictError

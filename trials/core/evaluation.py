@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from trials.core.errors import InputError, quoted
-from trials.core.formats import wrapping
+from trials.core.formats import text
 from trials.core.memory.arm import CEILING, Arm, ArmError, arm_faults, require_style, require_within_cap
 from trials.core.memory.built_in import SAME_AT_EVERY_CAP, arm_named, check_new_name
 from trials.core.memory.history import PublicHistory
@@ -95,7 +95,7 @@ def evaluate(
         reply = model(build_prompt(history.public, packet))
         if not isinstance(reply, str):
             raise InputError(f"The model must return the text of its reply, and returned {type(reply).__name__}.")
-        return wrapping.unwrap(reply) if unwrap else reply
+        return text.unwrap(reply) if unwrap else reply
 
     methods = [arm if isinstance(arm, Arm) else arm_named(arm) for arm in ([arms] if isinstance(arms, str) else arms)]
     caps = sorted({word_cap} if isinstance(word_cap, int) else set(word_cap))

@@ -6,7 +6,7 @@ from typing import Any
 from trials.adapters.memories import kinds, sources
 from trials.core.errors import InputError, Notify, quoted, suggestion
 from trials.core.formats import jsontext
-from trials.core.formats.protocol_files import read_document
+from trials.core.formats.json_files import read_document
 from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import check_new_name
 from trials.core.memory.companion import CompanionArm

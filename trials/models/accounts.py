@@ -6,8 +6,8 @@ from unicodedata import normalize
 from django.contrib.auth.models import AbstractUser, UserManager
 from django.db import models
 
+from trials.core.errors import exact_bytes
 from trials.core.formats import jsontext
-from trials.core.surrogates import exact_bytes
 
 
 class Role(models.TextChoices):

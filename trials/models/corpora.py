@@ -4,7 +4,7 @@ from django.db import models
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
-from trials.core.formats.values import MAX_NAME_CHARS
+from trials.core.formats.text import MAX_NAME_CHARS
 from trials.core.memory import packet
 from trials.core.memory.built_in import Tag, tag
 from trials.core.memory.history import Message, PublicHistory, Style

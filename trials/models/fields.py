@@ -2,7 +2,7 @@ from typing import Any
 
 from django.db import models
 
-from trials.core.surrogates import exact_bytes, exact_text
+from trials.core.errors import exact_bytes, exact_text
 
 
 class ExactTextField(models.Field[str, str]):

@@ -3,7 +3,7 @@ from functools import cached_property
 from django.db import models
 
 from trials.core.formats import jsontext
-from trials.core.formats.frozen import FrozenDocument
+from trials.core.formats.jsontext import FrozenDocument
 from trials.core.memory.built_in import Tag
 from trials.core.studies.manifest import tag_as_locked
 from trials.core.studies.protocol import StudyProtocol

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from django.utils.html import format_html
 
-from trials.core.formats.terms import plain
+from trials.core.formats.tables import plain
 from trials.core.memory.built_in import BUILT_IN, USUAL, arms_for
 from trials.presentation.forms import KeepingSelect
 

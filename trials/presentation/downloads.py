@@ -8,8 +8,8 @@ from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from trials.core.errors import InputError
-from trials.core.formats import csv_files
-from trials.core.formats.json_lines import as_json_lines
+from trials.core.formats.json_files import as_json_lines
+from trials.core.formats.table_files import csv_lines, records_as_csv
 from trials.core.reports.study.codebook import COLUMNS, codebook
 from trials.errors import ConflictError
 from trials.models import CorpusVersion, Study, User
@@ -61,7 +61,7 @@ def results_download(person: User, study: Study, extension: str, query: Mapping[
         raise InputError('"score_version" must be a whole number.')
     rows = exports.result_rows(actor=person, study=study, score_version=int(asked) if asked else None)
     if extension == "csv":
-        return attachment(csv_files.as_csv(list(COLUMNS), rows), f"{study.slug}-results.csv", _CSV)
+        return attachment(records_as_csv(list(COLUMNS), rows), f"{study.slug}-results.csv", _CSV)
     return attachment(as_json_lines(rows), f"{study.slug}-results.jsonl", "application/jsonl; charset=utf-8")
 
 
@@ -72,9 +72,7 @@ def codebook_download(study: Study) -> StreamingHttpResponse:
 def integrity_download(study: Study) -> StreamingHttpResponse:
     if not study.protocol.integrity:
         raise ConflictError("This study's protocol does not have integrity = true, so nothing was counted.")
-    return attachment(
-        csv_files.as_csv(integrity.COLUMNS, integrity.records(study)), f"{study.slug}-integrity.csv", _CSV
-    )
+    return attachment(records_as_csv(integrity.COLUMNS, integrity.records(study)), f"{study.slug}-integrity.csv", _CSV)
 
 
 class BonusForm(forms.Form):
@@ -85,7 +83,7 @@ class BonusForm(forms.Form):
 
 def payments_download(person: User, study: Study, query: Mapping[str, Any]) -> StreamingHttpResponse:
     rows = payments.payments(actor=person, study=study, **valid_or_refused(BonusForm(query)))
-    return attachment(csv_files.csv_lines(payments.Payment._fields, rows), "payments.csv", _CSV)
+    return attachment(csv_lines(payments.Payment._fields, rows), "payments.csv", _CSV)
 
 
 def bonuses_download(person: User, study: Study, query: Mapping[str, Any]) -> StreamingHttpResponse:

@@ -4,7 +4,7 @@ import re
 
 from django.utils.text import capfirst
 
-from trials.core.formats.terms import Term, in_a_sentence
+from trials.core.formats.tables import Term, in_a_sentence
 from trials.core.memory.built_in import BUILT_IN, named
 from trials.core.tasks.revision.scoring.metrics import METRIC_NAMES
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from trials.core.formats.terms import counted, in_a_sentence, plain
+from trials.core.formats.tables import counted, in_a_sentence, plain
 from trials.core.memory.built_in import named
 from trials.core.reports.estimates import ArmContrast, ArmEstimates, ArmResult, Results
 from trials.core.reports.study.estimates import StudyArm, StudyEstimates

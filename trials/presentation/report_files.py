@@ -8,11 +8,16 @@ from django.contrib.staticfiles import finders
 from django.http import StreamingHttpResponse
 from django.template.loader import get_template, render_to_string
 
-from trials.core.formats import markdown
-from trials.core.formats.latex import as_latex
-from trials.core.formats.tables import as_csv
-from trials.core.formats.terms import counted
-from trials.core.surrogates import utf8_lines
+from trials.core.errors import utf8_lines
+from trials.core.formats.table_files import (
+    as_csv,
+    as_latex,
+    markdown_bullets,
+    markdown_paragraphs,
+    markdown_table,
+    markdown_text,
+)
+from trials.core.formats.tables import counted
 from trials.presentation.charts import Chart
 from trials.presentation.downloads import attachment
 from trials.presentation.reports import Exhibit, Report
@@ -77,21 +82,21 @@ def as_markdown(report: Report) -> Iterator[bytes]:
 
 
 def _markdown_lines(report: Report) -> Iterator[str]:
-    yield f"# {markdown.escaped(report.title)}\n"
-    yield from markdown.paragraphs([report.question, f"{report.heading.source} {report.heading.imprint}"])
+    yield f"# {markdown_text(report.title)}\n"
+    yield from markdown_paragraphs([report.question, f"{report.heading.source} {report.heading.imprint}"])
     for section in report.sections:
         yield f"## {section.title}\n"
-        yield from markdown.paragraphs(section.paragraphs)
+        yield from markdown_paragraphs(section.paragraphs)
         if section.name == "findings" and (count := len(report.heading.all_warnings)):
             yield f'Read this with the {counted(count, "warning")} under "What limits the claim".\n'
-        yield from markdown.bullets(f"{judged.gate.name}. {judged.sentence}" for judged in section.verdicts)
-        yield from markdown_tables(section.exhibits)
-        yield from (f"> {markdown.escaped(warning)}\n" for warning in (*section.warnings, *section.warnings_of_parts))
-        yield from markdown.bullets(section.bullets)
+        yield from markdown_bullets(f"{judged.gate.name}. {judged.sentence}" for judged in section.verdicts)
+        yield from exhibits_as_markdown(section.exhibits)
+        yield from (f"> {markdown_text(warning)}\n" for warning in (*section.warnings, *section.warnings_of_parts))
+        yield from markdown_bullets(section.bullets)
     if report.appendix:
         yield "## Appendix\n"
-        yield from markdown_tables(report.appendix)
+        yield from exhibits_as_markdown(report.appendix)
 
 
-def markdown_tables(exhibits: Iterable[Exhibit]) -> Iterator[str]:
-    return (line for exhibit in exhibits for line in markdown.table(exhibit.table))
+def exhibits_as_markdown(exhibits: Iterable[Exhibit]) -> Iterator[str]:
+    return (line for exhibit in exhibits for line in markdown_table(exhibit.table))

@@ -11,8 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
-from trials.core.formats.tables import Cell, Table
-from trials.core.formats.terms import readable_time
+from trials.core.formats.tables import Cell, Table, readable_time
 from trials.core.reports import tables
 from trials.core.reports.calls import call_tables
 from trials.core.reports.cautions import remarks

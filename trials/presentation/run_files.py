@@ -9,8 +9,10 @@ from django.http import StreamingHttpResponse
 from django.utils.text import slugify
 from msgspec.structs import asdict
 
-from trials.core.formats import jsontext, markdown
-from trials.core.formats.json_lines import as_json_lines
+from trials.core.errors import utf8_lines
+from trials.core.formats import jsontext
+from trials.core.formats.json_files import as_json_lines
+from trials.core.formats.table_files import markdown_block, markdown_paragraphs, markdown_text
 from trials.core.reports import tidy
 from trials.core.reports.estimates import PRIMARY
 from trials.core.reports.table import TrialTable
@@ -18,7 +20,6 @@ from trials.core.reports.verdicts import verdicts_in
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.results import Result
 from trials.core.stats.values import Estimate
-from trials.core.surrogates import utf8_lines
 from trials.core.tasks.task import Words
 from trials.errors import ConflictError, NotFoundError
 from trials.models import Run, User
@@ -226,10 +227,10 @@ def _unfinished_md(view: ExperimentView) -> Iterator[bytes]:
     progress = f"{experiment.done} of {experiment.planned} trials done"
     return utf8_lines(
         [
-            f"# {markdown.escaped(view.title)}\n",
+            f"# {markdown_text(view.title)}\n",
             f"**This {experiment.noun} is {view.status}, with {progress}. It has no result.**\n",
-            *markdown.paragraphs([view.message, *view.first.cautions]),
-            *report_files.markdown_tables(frozen_exhibits(view)),
+            *markdown_paragraphs([view.message, *view.first.cautions]),
+            *report_files.exhibits_as_markdown(frozen_exhibits(view)),
         ]
     )
 
@@ -245,22 +246,25 @@ def _protocol_lines(view: ExperimentView) -> Iterator[str]:
     yield f"{name}, frozen before its first call. SHA-256: `{experiment.frozen_hash}`\n"
     if not view.is_single:
         yield "That is the hash of this list of its runs' hashes, as JSON with no spaces:\n"
-        yield markdown.block(jsontext.encode([run.frozen_hash for run in experiment.runs]).decode(), "json")
+        yield markdown_block(jsontext.encode([run.frozen_hash for run in experiment.runs]).decode(), "json")
     for one in view.runs:
         if view.is_single:
             yield "## Protocol\n"
         else:
-            yield f"## {markdown.escaped(one.name)}\n"
+            yield f"## {markdown_text(one.name)}\n"
             yield f"Run {one.run.uuid}. SHA-256: `{one.run.frozen_hash}`\n"
-        yield markdown.block(jsontext.pretty(runs.document_of(one.run).content["protocol"]), "json")
+        yield markdown_block(jsontext.pretty(runs.document_of(one.run).content["protocol"]), "json")
     yield from _prompts_and_dataset(view.first.frozen, runs.document_of(experiment.first).content)
 
 
 def _prompts_and_dataset(frozen: Frozen, content: Mapping[str, Any]) -> Iterator[str]:
     # A run's PROTOCOL.md may have been published before its results, so one from release 0.1 keeps its wording.
     reader = "model" if "frozen_version" in content else "worker"
-    yield from (f"## The {reader}'s instructions\n", markdown.block(frozen.prompts.instructions))
+    yield from (f"## The {reader}'s instructions\n", markdown_block(frozen.prompts.instructions))
     if frozen.protocol.reviewer:
-        yield from ("## The reviewer's question\n", markdown.block(jsontext.pretty(frozen.prompts.review), "json"))
+        yield from (
+            "## The reviewer's question\n",
+            markdown_block(jsontext.pretty(frozen.prompts.review), "json"),
+        )
     dataset = frozen.protocol.dataset_key
-    yield from (f"## The {dataset}\n", markdown.block(jsontext.pretty(content[dataset], width=400), "json"))
+    yield from (f"## The {dataset}\n", markdown_block(jsontext.pretty(content[dataset], width=400), "json"))

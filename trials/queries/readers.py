@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from django.db.models import QuerySet
 
-from trials.core.formats.frozen import FrozenDocument
+from trials.core.formats.jsontext import FrozenDocument
 from trials.core.runs.flags import CACHED
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.studies import schedule

@@ -9,8 +9,7 @@ from django.conf import settings
 
 from trials.adapters.network import is_this_machine
 from trials.core.formats import jsontext
-from trials.core.formats.tables import Percent, Points, Table
-from trials.core.formats.terms import counted, plain, readable_time
+from trials.core.formats.tables import Percent, Points, Table, counted, plain, readable_time
 from trials.core.memory.built_in import Tag, tag
 from trials.core.memory.history import Style
 from trials.core.runs.trace import STAGE_NAMES

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from django import template
 from django.utils.html import format_html
 
-from trials.core.formats.terms import Term
+from trials.core.formats.tables import Term
 from trials.core.memory.built_in import named
 from trials.core.reports import verdicts
-from trials.core.stats.gates import Gate
+from trials.core.stats.values import Gate
 from trials.core.studies.integrity import FLAG_TITLES
 from trials.core.tasks.revision.scoring.metrics import BASELINE_NAMES, CAUSE_NAMES, FAILURE_NAMES, METRIC_NAMES, METRICS
 from trials.presentation.plain_names import with_plain_names

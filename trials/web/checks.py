@@ -3,7 +3,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from trials import access
-from trials.core.formats.terms import counted
+from trials.core.formats.tables import counted
 from trials.core.memory.built_in import title_of
 from trials.core.tasks.revision.checks import shortcut
 from trials.core.tasks.revision.checks.preflight import CHECKS

@@ -1,7 +1,7 @@
 import re
 
 from tests.support.programs import typesetting_faults
-from trials.core.formats.latex import as_latex
+from trials.core.formats.table_files import as_latex
 from trials.core.formats.tables import Table
 
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trials.core.errors import InputError
-from trials.core.formats import jsontext
-from trials.core.formats.jsontext import streaming
+from trials.core.formats import json_files
+from trials.core.formats.json_files import parts_of
 from trials.core.formats.text import as_text_stream
 
 PLAIN = st.none() | st.booleans() | st.integers() | st.text(st.characters(), max_size=50)
@@ -18,13 +18,13 @@ WHOLE = json.dumps([{"text": "é" * 40, "n": [12345, True]}, {"text": "b" * 90, 
 @pytest.fixture(scope="module", autouse=True)
 def _small_chunks():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(streaming, "_CHUNK_CHARS", 7)
+        patch.setattr(json_files, "_CHUNK_CHARS", 7)
         yield
 
 
 def parts(data):
     with as_text_stream(BytesIO(data if isinstance(data, bytes) else data.encode())) as text:
-        return list(jsontext.parts_of(text))
+        return list(parts_of(text))
 
 
 @given(st.lists(VALUES, max_size=4), st.sampled_from([None, 2]))
@@ -67,6 +67,6 @@ def test_a_fault_is_named_with_its_place(text, said):
 
 
 def test_one_part_has_a_limit(monkeypatch):
-    monkeypatch.setattr(streaming, "MAX_PART_CHARS", 100)
+    monkeypatch.setattr(json_files, "MAX_PART_CHARS", 100)
     with pytest.raises(InputError, match=r"\$\[1\]: it has more than 100 characters"):
         parts(json.dumps(["short", "long" * 100]))

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from trials.core import build_packet
-from trials.core.formats.values import MAX_MESSAGE_CHARS
+from trials.core.formats.text import MAX_MESSAGE_CHARS
 from trials.core.memory.history import Decision, Message
 from trials.core.memory.methods.tracker.analysis import Analysis
 from trials.core.memory.methods.tracker.arm import KeywordTracker

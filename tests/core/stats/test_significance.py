@@ -3,7 +3,7 @@
 import pytest
 from scipy import stats
 
-from trials.core.stats.significance import corrected_tests, rank_ranges
+from trials.core.stats.estimates import corrected_tests, rank_ranges
 from trials.core.stats.values import Observation
 
 

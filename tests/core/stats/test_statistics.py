@@ -12,11 +12,10 @@ from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import DescrStatsW
 
 from tests.support.samples import DATA
-from trials.core.formats.latex import as_latex
+from trials.core.formats.table_files import as_latex
 from trials.core.formats.tables import Percent, Points, Table, as_csv
-from trials.core.stats import estimates, intervals, power
-from trials.core.stats.gates import Gate
-from trials.core.stats.values import Observation
+from trials.core.stats import estimates, power
+from trials.core.stats.values import Gate, Observation
 
 
 def observations(seed, rate, families=12):
@@ -68,17 +67,17 @@ def test_a_rate_is_clopper_pearson_on_the_effective_size(seed):
 
 
 def test_a_rate_has_an_interval_at_both_ends_and_a_contrast_has_none_without_variation():
-    assert intervals.rate([0] * 60, 480).interval == pytest.approx((0, 1 - 0.025 ** (1 / 480)))
-    assert intervals.rate([1] * 60, 480).interval == pytest.approx((0.025 ** (1 / 480), 1))
-    assert [found.interval for found in (intervals.difference([0.1 + 0.2, 0.3]), intervals.rate([0.5], 8))] == [
-        None
-    ] * 2
+    assert estimates.rate_interval([0] * 60, 480).interval == pytest.approx((0, 1 - 0.025 ** (1 / 480)))
+    assert estimates.rate_interval([1] * 60, 480).interval == pytest.approx((0.025 ** (1 / 480), 1))
+    assert [
+        found.interval for found in (estimates.difference_interval([0.1 + 0.2, 0.3]), estimates.rate_interval([0.5], 8))
+    ] == [None] * 2
 
 
 def test_holm_matches_statsmodels():
     p_values = [0.04, 0.001, 0.03, 0.5, 0.012]
-    assert intervals.holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
-    assert intervals.holm([None, 0.02]) == [None, 0.04]
+    assert estimates.holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
+    assert estimates.holm([None, 0.02]) == [None, 0.04]
 
 
 @pytest.mark.parametrize(

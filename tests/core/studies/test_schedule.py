@@ -6,7 +6,7 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from trials.core import ARMS, InputError
-from trials.core.stats.gates import Gate
+from trials.core.stats.values import Gate
 from trials.core.studies.planner import plan_study
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.recruitment import Recruitment

@@ -11,8 +11,8 @@ from tests.support.runs import SECRET, column
 from tests.support.samples import CORPUS_PATH, DATA, WORKED_ANSWER
 from tests.support.scripted import Scripted
 from tests.support.service import COMMAND, wait_for
-from trials.core.formats.fixtures import fixture
-from trials.core.formats.protocol_files import read_document
+from trials.core.formats.json_files import read_document
+from trials.core.formats.text import fixture
 from trials.core.tasks.registry import read_run_protocol
 from trials.services.runs import command_execution
 from trials.services.runs.stores.corpus import CorpusStore

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from tests.support.runs import Running, column
-from trials.core.formats.wrapping import unwrap
+from trials.core.formats.text import unwrap
 from trials.core.tasks.recall.grading import grade_draft
 from trials.core.tasks.recall.suite_files import builtin_suite
 from trials.services.runs import catalogue

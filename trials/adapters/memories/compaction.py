@@ -9,7 +9,7 @@ from trials.adapters.models.chat import ChatModel
 from trials.adapters.network import proxy_for
 from trials.core.errors import ServiceError
 from trials.core.formats import jsontext
-from trials.core.formats.wrapping import unwrap
+from trials.core.formats.text import unwrap
 from trials.core.memory.effort import MODEL_PART
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.items import packet_from

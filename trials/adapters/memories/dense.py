@@ -5,11 +5,10 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from trials.core.errors import InputError
+from trials.core.errors import InputError, as_question_marks
 from trials.core.memory.arm import Arm, ArmError, fill
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.packet import render
-from trials.core.surrogates import as_question_marks
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 

@@ -12,7 +12,7 @@ from trials.adapters.calls import without_secret
 from trials.adapters.failures import as_service_error, storable
 from trials.adapters.memories import mem0_setup
 from trials.adapters.memories.mem0_models import Mem0Embedder, Mem0Model
-from trials.core.errors import InputError, ServiceError
+from trials.core.errors import InputError, ServiceError, as_question_marks
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.turns import KEEP_IDS, Facts, Session, sessions_of
 from trials.core.runs.calling import Caller, Exchange
@@ -20,7 +20,6 @@ from trials.core.runs.memory_kinds import LOCAL_EMBEDDERS, MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.spending import UNREPORTED
 from trials.core.runs.throttle import StoppedError
-from trials.core.surrogates import as_question_marks
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from trials.adapters.failures import as_service_error
 from trials.adapters.models.chat import ChatModel, Check, Embedded, Embedder
 from trials.adapters.network import proxy_for
 from trials.core.errors import ServiceError
-from trials.core.formats.wrapping import unwrap
+from trials.core.formats.text import unwrap
 from trials.core.memory.effort import EMBEDDER_PART, MODEL_PART
 from trials.core.runs.calling import Caller, Exchange
 from trials.core.runs.clients import ChatMessages, Completion

@@ -9,7 +9,7 @@ from operator import index
 from trials.adapters.memories import dense, kinds
 from trials.adapters.memories.installed import installed_memories
 from trials.core.errors import InputError, quoted
-from trials.core.formats.values import MAX_NAME_CHARS
+from trials.core.formats.text import MAX_NAME_CHARS
 from trials.core.memory.arm import Arm, ArmError
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.history import PublicHistory

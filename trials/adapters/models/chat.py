@@ -17,7 +17,7 @@ from trials.adapters.json_client import JsonClient, Reply
 from trials.adapters.models.chat_replies import FILTERED, counted, is_filtered, read_completion
 from trials.adapters.models.truncation import TruncationCheck
 from trials.core.errors import ServiceError
-from trials.core.formats.wrapping import unwrap
+from trials.core.formats.text import unwrap
 from trials.core.runs.calling import Exchange
 from trials.core.runs.clients import ChatMessages, Completion, Learned
 from trials.core.runs.settings import FIRST_TOKEN_LIMIT, HIGHEST_TOKEN_LIMIT, Chat

@@ -10,7 +10,7 @@ import msgspec
 from trials.adapters.calls import optional_text, usage_in, without_secret
 from trials.adapters.failures import refusal, storable
 from trials.core.errors import ServiceError
-from trials.core.formats.wrapping import is_still_thinking, unwrap
+from trials.core.formats.text import is_still_thinking, unwrap
 from trials.core.runs.clients import Completion
 from trials.core.runs.trace import is_cut_off
 

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from trials.adapters.models.chat import ChatModel
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
-from trials.core.formats.wrapping import unwrap
+from trials.core.formats.text import unwrap
 from trials.core.runs.calling import Exchange
 from trials.core.runs.clients import Choice, Completion, ReviewQuestion, Verdict
 from trials.core.runs.settings import ReviewerSettings

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from trials.core.errors import InputError, quoted
-from trials.core.formats.terms import Term
+from trials.core.formats.tables import Term
 from trials.core.memory.arm import ARM_NAME_PATTERN, CEILING, Arm, require_style
 from trials.core.memory.companion import SUFFIX
 from trials.core.memory.history import PublicHistory, Style

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 import msgspec
 
-from trials.core.formats.values import Name, Text, Value
+from trials.core.formats.text import Name, Text, Value
 
 MAX_MESSAGES = 100_000
 

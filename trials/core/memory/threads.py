@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
-from trials.core.formats.values import Name, Text
+from trials.core.formats.text import Name, Text
 from trials.core.memory.history import Date, Message, PublicHistory, Style
 
 DAY_ZERO = date(2000, 1, 1)

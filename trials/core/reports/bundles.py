@@ -9,14 +9,13 @@ import msgspec
 from msgspec import UNSET
 from msgspec.structs import fields
 
-from trials.core.errors import InputError, quoted
+from trials.core.errors import InputError, quoted, utf8_lines
 from trials.core.formats import jsontext
 from trials.core.formats.archives import HASHES, Archive
 from trials.core.reports.estimates import Results
 from trials.core.runs import release_0_2
 from trials.core.runs.flags import flags_of
 from trials.core.runs.protocol import RunProtocol
-from trials.core.surrogates import utf8_lines
 
 T = TypeVar("T")
 Files = Iterator[tuple[str, Iterable[bytes]]]

@@ -9,8 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
-from trials.core.formats.tables import Cell, Table
-from trials.core.formats.terms import Term
+from trials.core.formats.tables import Cell, Table, Term
 from trials.core.memory.effort import MemoryStats
 from trials.core.runs import release_0_2
 from trials.core.runs.calling import LIMITS

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from trials.core.formats.tables import Points
-from trials.core.formats.terms import counted
+from trials.core.formats.tables import Points, counted
 from trials.core.reports.calls import Summary, reviewed_pair
 from trials.core.reports.estimates import ArmEstimates, Estimates
 from trials.core.reports.table import MOST_UNANSWERED

@@ -57,7 +57,7 @@ class Comparison(NamedTuple):
 def compare(tables: Mapping[str, TrialTable], *, across_arms: bool = True) -> Comparison:
     """`tables` are by name. Unless `across_arms`, an arm is set only against one of the same name."""
     from trials.core.reports.estimator import results_of
-    from trials.core.stats.significance import corrected_tests  # SciPy stays out of start-up.
+    from trials.core.stats.estimates import corrected_tests  # SciPy stays out of start-up.
 
     if not 1 <= len(tables) <= MOST_COMPARED:
         raise InputError(f"Choose up to {MOST_COMPARED} to compare.")

@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from trials.core.formats import terms
-from trials.core.formats.tables import Cell, Decimals, Percent, Points, Table
-from trials.core.formats.terms import Term
+from trials.core.formats.tables import Cell, Decimals, Percent, Points, Table, Term, difference, plain
 from trials.core.memory.built_in import named
 from trials.core.reports.comparison import Comparison, Difference
 from trials.core.reports.tables import (
@@ -45,7 +43,7 @@ class Panel(NamedTuple):
         heads = self.table.columns[:4]
         for row in table.text_rows:
             own = {column: cell for column, cell in zip(table.columns, row, strict=True) if column in heads}
-            yield own.pop(heads[2]), ", ".join(map(terms.plain, reversed(own.values())))
+            yield own.pop(heads[2]), ", ".join(map(plain, reversed(own.values())))
 
 
 def comparison_panels(found: Comparison, noun: str = "Run") -> dict[str, Panel]:
@@ -65,12 +63,12 @@ def basis(found: Comparison) -> str:
     return f"{EXPLORATORY} {shared} Intervals are over {words.clusters} alone."
 
 
-def regression_line(difference: Difference) -> str:
-    model, arm, cap = difference.second.setting
+def regression_line(compared: Difference) -> str:
+    model, arm, cap = compared.second.setting
     at_cap = f" at {cap:,} words" if cap else ""
-    p_holm = Decimals(difference.tested.p_holm or 0)
-    points = str(Points(difference.tested.contrast.estimate or 0)).lstrip("+")
-    return f"{difference.metric} fell by {points} points under {arm}{at_cap}, read by {model} (Holm p {p_holm})."
+    p_holm = Decimals(compared.tested.p_holm or 0)
+    points = str(Points(compared.tested.contrast.estimate or 0)).lstrip("+")
+    return f"{compared.metric} fell by {points} points under {arm}{at_cap}, read by {model} (Holm p {p_holm})."
 
 
 def _rates(found: Comparison, metric: Metric, noun: str) -> Panel:
@@ -92,12 +90,12 @@ def _differences(found: Comparison, metric: Metric, noun: str) -> Panel:
     labels = {arm.setting.arm: arm.note.label for side in found.results.values() for arm in side.arms if arm.note.label}
     rows: list[list[Cell]] = []
     shown: list[Estimate] = []
-    for difference in (one for one in found.differences if one.metric == metric.name):
-        contrast, p_holm = difference.tested
-        heads = _heads(difference)
-        arms = dict.fromkeys((difference.first.setting.arm, difference.second.setting.arm))
+    for compared in (one for one in found.differences if one.metric == metric.name):
+        contrast, p_holm = compared.tested
+        heads = _heads(compared)
+        arms = dict.fromkeys((compared.first.setting.arm, compared.second.setting.arm))
         warnings = "".join(f" ({labels[arm]})" for arm in arms if arm in labels)
-        heads[2] = Term(heads[2] + warnings, terms.difference(*map(named, arms)).plain + warnings)
+        heads[2] = Term(heads[2] + warnings, difference(*map(named, arms)).plain + warnings)
         estimates = [contrast.clusters, *spread(contrast, Points)[:3], shown_as(Decimals, p_holm)]
         rows.append([*heads, *estimates, contrast.reason])
         shown.append(contrast)
@@ -113,8 +111,8 @@ def _head_columns(found: Comparison, noun: str) -> list[str]:
     return [noun, "Model", found.heading.words.condition.capitalize(), "Cap"]
 
 
-def _heads(difference: Difference) -> list[str]:
+def _heads(compared: Difference) -> list[str]:
     """Each is such as "512 less 2048", or is given once if the two sides agree."""
-    first, second = ((side.name, *side.setting) for side in (difference.first, difference.second))
+    first, second = ((side.name, *side.setting) for side in (compared.first, compared.second))
     values = (dict.fromkeys(str(value or "any") for value in both) for both in zip(first, second, strict=True))
-    return [terms.difference(*sides) for sides in values]
+    return [difference(*sides) for sides in values]

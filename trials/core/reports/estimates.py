@@ -11,7 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-from trials.core.formats.terms import Term
+from trials.core.formats.tables import Term
 from trials.core.memory.built_in import named
 from trials.core.memory.effort import MemoryStats
 from trials.core.reports.table import ArmNote, Heading

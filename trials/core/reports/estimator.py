@@ -27,11 +27,8 @@ from trials.core.reports.estimates import (
 )
 from trials.core.reports.table import MOST_UNANSWERED, Row, TrialTable
 from trials.core.runs.flags import PARTIAL
-from trials.core.stats.estimates import contrast, rate, verdict
-from trials.core.stats.gates import Gate
-from trials.core.stats.intervals import holm
-from trials.core.stats.significance import rank_ranges
-from trials.core.stats.values import Contrast, Observation, Observed, Rate
+from trials.core.stats.estimates import contrast, holm, rank_ranges, rate, verdict
+from trials.core.stats.values import Contrast, Gate, Observation, Observed, Rate
 
 
 @dataclass

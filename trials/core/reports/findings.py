@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from trials.core.formats.tables import Percent
-from trials.core.formats.terms import Term, counted, in_a_sentence
+from trials.core.formats.tables import Percent, Term, counted, in_a_sentence
 from trials.core.memory.built_in import named
 from trials.core.memory.effort import MemoryStats
 from trials.core.reports.estimates import ArmResult, Estimates, Results

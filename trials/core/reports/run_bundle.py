@@ -10,8 +10,8 @@ from msgspec.structs import asdict, replace
 
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
-from trials.core.formats.frozen import FrozenDocument
-from trials.core.formats.json_lines import as_json_lines
+from trials.core.formats.json_files import as_json_lines
+from trials.core.formats.jsontext import FrozenDocument
 from trials.core.memory.built_in import tag
 from trials.core.memory.effort import MemoryStats
 from trials.core.reports.bundles import (

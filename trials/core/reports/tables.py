@@ -4,8 +4,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from typing import Any
 
-from trials.core.formats.tables import Cell, Decimals, Money, Percent, Points, Table, as_text
-from trials.core.formats.terms import Term, counted, difference, in_a_sentence, readable_time
+from trials.core.formats.tables import (
+    Cell,
+    Decimals,
+    Money,
+    Percent,
+    Points,
+    Table,
+    Term,
+    as_text,
+    counted,
+    difference,
+    in_a_sentence,
+    readable_time,
+)
 from trials.core.memory.built_in import named
 from trials.core.memory.effort import MemoryStats
 from trials.core.reports.estimates import ArmContrast, ArmResult, CategoryEstimate, Part, Results

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from trials.core.formats import csv_files
+from trials.core.formats.table_files import records_as_csv
 from trials.core.reports.estimates import CategoryEstimate, Results
 from trials.core.reports.table import Heading, TrialTable
 
@@ -70,7 +70,7 @@ def category_records(results: Results) -> Records:
 def as_csv(records: Records) -> Iterator[bytes]:
     """With every trial excluded there is no figure, and the file has only a header."""
     first = next(records, None)
-    return csv_files.as_csv(list(first), chain([first], records)) if first else csv_files.as_csv(["model", "arm"], ())
+    return records_as_csv(list(first), chain([first], records)) if first else records_as_csv(["model", "arm"], ())
 
 
 def _on_every_row(heading: Heading) -> dict[str, str]:

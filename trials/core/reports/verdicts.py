@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from trials.core.formats.tables import Percent, Points
-from trials.core.formats.terms import Term, difference, in_a_sentence
+from trials.core.formats.tables import Percent, Points, Term, difference, in_a_sentence
 from trials.core.memory.built_in import named
 from trials.core.reports.estimates import GateResult, Results
 from trials.core.reports.table import Heading
-from trials.core.stats.gates import Gate
+from trials.core.stats.values import Gate
 from trials.core.tasks.metrics import Metrics
 from trials.core.tasks.task import Words
 

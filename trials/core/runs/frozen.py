@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
-from trials.core.formats.frozen import FrozenDocument
+from trials.core.formats.jsontext import FrozenDocument
 from trials.core.runs import release_0_1, release_0_2
 from trials.core.runs.prompts import Prompts
 from trials.core.runs.protocol import RunProtocol

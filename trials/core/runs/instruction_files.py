@@ -5,10 +5,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trials.core.errors import InputError, quoted
+from trials.core.errors import InputError, is_plain, quoted
 from trials.core.formats.text import decode_text
 from trials.core.runs.frozen import Frozen
-from trials.core.surrogates import is_plain
 
 MAX_INSTRUCTIONS_BYTES = 256 * 1024
 

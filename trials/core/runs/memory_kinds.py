@@ -9,7 +9,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 from msgspec.structs import fields, replace
 
-from trials.core.formats.values import Name
+from trials.core.formats.text import Name
 from trials.core.memory.effort import EMBEDDER_PART, MODEL_PART
 from trials.core.runs.chat_options import chat_faults
 from trials.core.runs.settings import (

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
+from trials.core.errors import spelled_out
 from trials.core.formats import jsontext
 from trials.core.runs.clients import ReviewQuestion
-from trials.core.surrogates import spelled_out
 
 _QUOTED = (
     'The user\'s message is a JSON object with a "question" and its "evidence". '

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import asdict, fields, replace
 
 from trials.core.errors import InputError
-from trials.core.formats.values import Value
+from trials.core.formats.text import Value
 from trials.core.memory.built_in import check_new_name
 from trials.core.memory.companion import companion_name
 from trials.core.runs.chat_options import chat_faults, completed_reviewer

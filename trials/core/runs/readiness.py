@@ -9,7 +9,7 @@ from threading import Event
 import msgspec
 
 from trials.core.errors import ServiceError
-from trials.core.formats.wrapping import is_still_thinking
+from trials.core.formats.text import is_still_thinking
 from trials.core.runs.calling import LIMITS
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.pipeline import Attempt, Pipeline

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from trials.core.formats.values import Name, Value
+from trials.core.formats.text import Name, Value
 
 # Protocols and stored traces call the model "worker". Everywhere else, a worker is Celery's.
 MODEL: Final = "worker"

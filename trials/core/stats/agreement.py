@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 from scipy import sparse
 
-from trials.core.stats.intervals import t_quantile
+from trials.core.stats.estimates import t_quantile
 from trials.core.stats.values import FieldAgreement, Interval
 
 # A category is a set of one, for which MASI is the nominal distance.

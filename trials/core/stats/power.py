@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from scipy import special
 
-from trials.core.stats.gates import Gate
-from trials.core.stats.intervals import TAIL, t_quantile
+from trials.core.stats.estimates import TAIL, t_quantile
+from trials.core.stats.values import Gate
 
 WANTED = 0.8
 _MOST_FAMILIES = 100_000

@@ -6,11 +6,11 @@ from math import ceil
 
 import msgspec
 
-from trials.core.formats.terms import counted
+from trials.core.formats.tables import counted
 from trials.core.memory.arm import CEILING
 from trials.core.memory.built_in import tag
 from trials.core.memory.packet import DEFAULT_WORD_CAP
-from trials.core.stats.gates import Gate
+from trials.core.stats.values import Gate
 from trials.core.studies import qualification
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.schedule import Design, Entry, design_study

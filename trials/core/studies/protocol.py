@@ -6,16 +6,15 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from trials.core.errors import InputError, quoted
+from trials.core.errors import InputError, is_plain, quoted
 from trials.core.formats import jsontext
-from trials.core.formats.values import Name, Text
+from trials.core.formats.text import Name, Text
 from trials.core.memory.arm import arm_faults
 from trials.core.memory.history import Style
 from trials.core.memory.packet import DEFAULT_WORD_CAP, MAX_WORD_CAP
-from trials.core.stats.gates import Gate, gate_faults
+from trials.core.stats.values import Gate, gate_faults
 from trials.core.studies.integrity import DISCLOSURE
 from trials.core.studies.recruitment import Recruitment, recruitment_faults
-from trials.core.surrogates import is_plain
 from trials.core.tasks.revision.protocol import RevisionProtocol
 from trials.core.tasks.revision.scoring.metrics import ERROR_MEANINGS, GATE_METRICS, PAIR_CORRECT
 

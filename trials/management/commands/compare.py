@@ -5,13 +5,11 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from trials.core.errors import InputError
-from trials.core.formats.tables import as_text
-from trials.core.formats.terms import counted
+from trials.core.errors import InputError, utf8_lines
+from trials.core.formats.tables import as_text, counted
 from trials.core.reports.comparison import CLUSTERS_OF_A_COLLAPSE, MOST_COMPARED, Comparison, compare
 from trials.core.reports.comparison_tables import basis, comparison_panels, regression_line
 from trials.core.reports.table import TrialTable
-from trials.core.surrogates import utf8_lines
 from trials.management import result_folders
 from trials.management.base import BenchCommand, write_output
 from trials.presentation import report_files

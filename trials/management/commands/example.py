@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from trials.core.formats.fixtures import EXAMPLE_PROTOCOLS, fixture
+from trials.core.formats.text import EXAMPLE_PROTOCOLS, fixture
 from trials.management.base import BenchCommand, write_output
 
 

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from trials.core.formats.terms import counted
+from trials.core.formats.tables import counted
 from trials.core.tasks.revision.files.corpus import load_corpus, parse_corpus
 from trials.core.tasks.revision.solving.scorability import why_unscorable
 from trials.management.base import BenchCommand, read_input, use_database

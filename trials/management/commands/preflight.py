@@ -5,8 +5,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from trials.core.formats import jsontext
-from trials.core.formats.tables import Percent
-from trials.core.formats.terms import counted
+from trials.core.formats.tables import Percent, counted
 from trials.core.memory.companion import SUFFIX
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.tasks.revision.checks.results import BaselineRow, Checks, OracleRow

@@ -1,13 +1,13 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from trials.core.errors import utf8_lines
 from trials.core.evaluation import read_corpus
 from trials.core.formats.tables import as_text
 from trials.core.memory.built_in import arms_for
 from trials.core.memory.packet import Packet
 from trials.core.reports.estimator import results_of
 from trials.core.reports.tables import paper_table
-from trials.core.surrogates import utf8_lines
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
 from trials.core.tasks.revision.scoring.metrics import EVIDENCE_SHARE, METRICS

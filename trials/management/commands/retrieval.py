@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trials.core.errors import InputError, quoted, unheard
+from trials.core.errors import InputError, quoted, unheard, utf8_lines
 from trials.core.formats import jsontext
 from trials.core.formats.tables import as_text
 from trials.core.memory.arm import arm_faults
@@ -13,7 +13,6 @@ from trials.core.memory.packet import MAX_WORD_CAP
 from trials.core.retrieval import Retrieved, retrieval_record, retrieval_tables, retrieve
 from trials.core.runs.flags import PARTIAL, after_a_name
 from trials.core.runs.frozen import RANKING_BY
-from trials.core.surrogates import utf8_lines
 from trials.core.tasks.recall.conversations import errata, files
 from trials.core.tasks.recall.conversations.notices import notices_of
 from trials.core.tasks.recall.conversations.protocol import DEFAULT_WORD_CAP

@@ -7,15 +7,14 @@ from uuid import uuid4
 from django.core.management.base import CommandError
 
 from trials.adapters.calls import secret_of
-from trials.core.errors import InputError, ServiceError
-from trials.core.formats.protocol_files import read_document
+from trials.core.errors import InputError, ServiceError, utf8_lines
+from trials.core.formats.json_files import read_document
 from trials.core.reports.cautions import flag_cautions, on_malformed_drafts, scores_line, warnings
 from trials.core.reports.estimates import Results
 from trials.core.reports.findings import findings, name_of_run, warnings_about
 from trials.core.reports.tables import console_lines
 from trials.core.reports.verdicts import verdict_count, verdicts_in
 from trials.core.runs.flags import after_a_name
-from trials.core.surrogates import utf8_lines
 from trials.management import result_folders
 from trials.management.base import (
     BenchCommand,

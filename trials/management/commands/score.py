@@ -6,8 +6,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from trials.core.formats import jsontext
-from trials.core.formats.tables import Percent
-from trials.core.formats.terms import counted
+from trials.core.formats.tables import Percent, counted
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.tasks.revision.claims import LIMITS
 from trials.core.tasks.revision.files.answers import score_lines

@@ -3,9 +3,9 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from trials.core.errors import utf8_lines
 from trials.core.formats.archives import open_archive
 from trials.core.reports.verdicts import after_the_verdict, verdicts_in
-from trials.core.surrogates import utf8_lines
 from trials.management.base import BenchCommand, write_output
 
 _MOST_LISTED = 100

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import ceil, floor, log10
 from typing import Any, NamedTuple
 
-from trials.core.formats.terms import plain
+from trials.core.formats.tables import plain
 from trials.core.stats.values import Rate
 from trials.presentation.charts.base import COLOURS, Chart, clipped
 

@@ -3,8 +3,7 @@ from dataclasses import dataclass
 from math import ceil, floor
 from typing import Any, NamedTuple
 
-from trials.core.formats.tables import Percent, Points
-from trials.core.formats.terms import plain
+from trials.core.formats.tables import Percent, Points, plain
 from trials.core.stats.values import Estimate
 from trials.presentation.charts.base import Chart, clipped
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from django import forms
 
-from trials.core.formats.values import MAX_MESSAGE_CHARS, MAX_NAME_CHARS
-from trials.core.surrogates import spelled_out
+from trials.core.errors import spelled_out
+from trials.core.formats.text import MAX_MESSAGE_CHARS, MAX_NAME_CHARS
 from trials.core.tasks.revision.key import FactValue
 
 _NUMBER = re.compile(r"[-+]?(\d{1,50}(?P<fraction>\.\d*)?|(?P<bare>\.\d+))(?P<exponent>[eE][-+]?\d+)?", re.ASCII)

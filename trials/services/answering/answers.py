@@ -9,13 +9,12 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from trials import access
-from trials.core.errors import InputError
+from trials.core.errors import InputError, exact_bytes
 from trials.core.formats import jsontext
 from trials.core.memory.threads import decode_public
 from trials.core.studies.integrity import Counts
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.recruitment import ERASED
-from trials.core.surrogates import exact_bytes
 from trials.core.tasks.revision.answer import check_size
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.key import Sealed

@@ -7,7 +7,7 @@ from django.db import transaction
 
 from trials import access
 from trials.core.errors import quoted
-from trials.core.formats.terms import counted
+from trials.core.formats.tables import counted
 from trials.core.memory.history import Style
 from trials.core.tasks.revision.generator.evaluation import SIZES, check_request, generate_corpus
 from trials.errors import ConflictError

@@ -5,8 +5,8 @@ from django.utils import timezone
 
 from trials import access
 from trials.core.errors import quoted
-from trials.core.formats.terms import counted
-from trials.core.formats.values import check_name
+from trials.core.formats.tables import counted
+from trials.core.formats.text import check_name
 from trials.core.tasks.revision import corpus as core
 from trials.errors import ConflictError
 from trials.models import Corpus, CorpusVersion, Exposure, Role, User

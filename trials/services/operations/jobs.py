@@ -11,8 +11,7 @@ from django.db.models import Count, F, Q, Subquery
 from django.utils import timezone
 
 from trials import dispatch
-from trials.core.errors import quoted
-from trials.core.surrogates import spelled_out
+from trials.core.errors import quoted, spelled_out
 from trials.errors import status_of
 from trials.models import Job
 from trials.services.operations.leases import LEASE, renewing

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
-from trials.core.formats.tables import Money
-from trials.core.formats.terms import counted
+from trials.core.formats.tables import Money, counted
 from trials.core.memory.arm import ArmError
 from trials.core.memory.companion import companion_name
 from trials.core.memory.effort import MODEL_PART

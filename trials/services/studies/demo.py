@@ -4,7 +4,7 @@ import random
 
 from django.db import transaction
 
-from trials.core.stats.gates import Gate
+from trials.core.stats.values import Gate
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
 from trials.core.tasks.revision.readers.oracle import oracle_answer

@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.db import transaction
 
 from trials import access
-from trials.core.formats.terms import counted
+from trials.core.formats.tables import counted
 from trials.errors import ConflictError
 from trials.models import Participant, Role, Seat, Study, TrialSession, User
 from trials.queries import progress

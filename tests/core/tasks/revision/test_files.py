@@ -8,7 +8,7 @@ import pytest
 from tests.support import samples
 from trials.core import InputError, load_corpus
 from trials.core.formats import jsontext
-from trials.core.formats.fixtures import fixture
+from trials.core.formats.text import fixture
 from trials.core.tasks.revision.files.answers import score_lines
 from trials.core.tasks.revision.files.corpus import parse_corpus, write_corpus
 from trials.management.schemas import json_schema

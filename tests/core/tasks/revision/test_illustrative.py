@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import samples
 from trials.core import build_packet, check_corpus, illustrative_corpus, score_answer
-from trials.core.formats.fixtures import fixture
+from trials.core.formats.text import fixture
 from trials.core.memory.history import decision_record
 from trials.core.tasks.revision import worked_example
 from trials.core.tasks.revision.answer import blank_text

@@ -6,8 +6,8 @@ from typing import Literal
 import msgspec
 
 from trials.core.formats import jsontext
-from trials.core.formats.frozen import FrozenDocument
-from trials.core.formats.json_lines import as_json_lines
+from trials.core.formats.json_files import as_json_lines
+from trials.core.formats.jsontext import FrozenDocument
 from trials.core.memory.effort import Effort
 from trials.core.memory.packet import Packet
 from trials.core.reports.bundles import Files, json_file, readme_file

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from trials.core.formats.csv_files import as_csv
+from trials.core.formats.table_files import records_as_csv
 from trials.core.tasks.revision.claims import LIMITS
 
 COLUMNS = {
@@ -44,4 +44,4 @@ _CSV_NOTE = (
 
 def codebook() -> Iterator[bytes]:
     entries = [*COLUMNS.items(), ("(note)", _CSV_NOTE), *(("(limit on claims)", limit) for limit in LIMITS)]
-    return as_csv(["column", "meaning"], ({"column": name, "meaning": meaning} for name, meaning in entries))
+    return records_as_csv(["column", "meaning"], ({"column": name, "meaning": meaning} for name, meaning in entries))

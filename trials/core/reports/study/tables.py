@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from trials.core.formats.tables import Cell, Decimals, Percent, Table
-from trials.core.formats.terms import Term
+from trials.core.formats.tables import Cell, Decimals, Percent, Table, Term
 from trials.core.reports.study.estimates import Breakdown, StudyEstimates, Times
 from trials.core.reports.tables import EXPLORATORY, RATE_COLUMNS, rate_cells, shown_as
 from trials.core.tasks.revision.answer import ACTIONS

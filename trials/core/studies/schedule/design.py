@@ -7,7 +7,7 @@ from math import ceil
 from typing import NamedTuple
 
 from trials.core.errors import InputError
-from trials.core.formats.terms import counted
+from trials.core.formats.tables import counted
 from trials.core.studies.protocol import MAX_READERS, StudyProtocol
 from trials.core.studies.schedule.choosing import Entry, choose
 

@@ -6,8 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self, get_args
 import msgspec
 from msgspec.structs import replace
 
-from trials.core.formats.text import check_encoding
-from trials.core.formats.values import Name
+from trials.core.formats.text import Name, check_encoding
 from trials.core.memory.arm import arm_faults
 from trials.core.memory.packet import MAX_WORD_CAP
 from trials.core.runs.conditions import Condition

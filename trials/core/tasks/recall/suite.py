@@ -9,9 +9,8 @@ from unicodedata import normalize
 
 import msgspec
 
-from trials.core.errors import InputError, quoted
-from trials.core.formats.values import Name, Text, Value, check_name
-from trials.core.surrogates import is_plain
+from trials.core.errors import InputError, is_plain, quoted
+from trials.core.formats.text import Name, Text, Value, check_name
 
 MAX_CASES = 100_000
 

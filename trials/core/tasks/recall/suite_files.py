@@ -10,9 +10,8 @@ from typing import Any
 
 from trials.core.errors import InputError, Notify, TooLargeError, quoted, unheard
 from trials.core.formats import jsontext
-from trials.core.formats.fixtures import fixture
-from trials.core.formats.sizes import check_list_size
-from trials.core.formats.text import decode_text
+from trials.core.formats.json_files import check_list_size
+from trials.core.formats.text import decode_text, fixture
 from trials.core.tasks.recall.case_tables import Row, cases_in, csv_rows
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE
 from trials.core.tasks.recall.suite import MAX_CASES, Suite, checked, likely_slips, number_as_written

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
-from trials.core.formats.wrapping import unwrap
+from trials.core.formats.text import unwrap
 from trials.core.memory.history import Message
 from trials.core.memory.interface import Question, Turn
 from trials.core.memory.packet import Packet

@@ -7,11 +7,10 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
-from trials.core.errors import InputError, TooLargeError, quoted
+from trials.core.errors import InputError, TooLargeError, exact_bytes, quoted
 from trials.core.formats import jsontext
-from trials.core.formats.wrapping import FENCE
+from trials.core.formats.text import FENCE
 from trials.core.memory.history import Decision
-from trials.core.surrogates import exact_bytes
 
 MAX_ANSWER_BYTES = 64 * 1024
 # Fixed, so that a score never depends on how much stack the interpreter has left.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from trials.core.formats.values import Name, Text, Value
+from trials.core.formats.text import Name, Text, Value
 from trials.core.memory.history import Date
 from trials.core.tasks.revision.answer import Action
 

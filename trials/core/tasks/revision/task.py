@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from trials.core.formats.wrapping import unwrap
+from trials.core.formats.text import unwrap
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.history import PublicHistory, Style
 from trials.core.memory.packet import Packet

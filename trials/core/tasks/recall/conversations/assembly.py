@@ -9,10 +9,9 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.structs import replace
 
-from trials.core.errors import InputError, TooLargeError, quoted
-from trials.core.formats.values import MAX_MESSAGE_CHARS, MAX_NAME_CHARS
+from trials.core.errors import InputError, TooLargeError, as_question_marks, is_plain, quoted
+from trials.core.formats.text import MAX_MESSAGE_CHARS, MAX_NAME_CHARS
 from trials.core.memory.history import MAX_MESSAGES
-from trials.core.surrogates import as_question_marks, is_plain
 from trials.core.tasks.recall.conversations.suite import Case, Conversation
 from trials.core.tasks.recall.conversations.transcripts import Said, Spool
 from trials.core.tasks.recall.suite import MAX_CASES, number_as_written

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from trials.core.errors import InputError, TooLargeError, quoted
 from trials.core.formats import jsontext
-from trials.core.formats.text import decode_text
-from trials.core.formats.values import Name
+from trials.core.formats.text import Name, decode_text
 from trials.core.tasks.recall.conversations.suite import Case, ConversationSuite, Errata
 from trials.core.tasks.recall.suite_files import naming_the_file
 

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, TextIO
 
 from trials.core.errors import InputError, TooLargeError
-from trials.core.formats import jsontext
-from trials.core.formats.text import as_text_stream, require_content
-from trials.core.formats.values import check_name
+from trials.core.formats.json_files import Part, lines_of, parts_of
+from trials.core.formats.text import as_text_stream, check_name, require_content
 from trials.core.tasks.recall.conversations import locomo, longmemeval, own_format
 from trials.core.tasks.recall.conversations.assembly import Assembly
 from trials.core.tasks.recall.conversations.suite import Benchmark, ConversationSuite, Origin
@@ -87,7 +86,7 @@ def _head_of(file: IO[bytes]) -> dict[str, Any]:
     """The file's format and version, if they come before any fault. The suite's own reader reports that."""
     head = {}
     with suppress(InputError), as_text_stream(file) as text:
-        for part in jsontext.parts_of(text):
+        for part in parts_of(text):
             if part.key in ("format", "version"):
                 head[part.key] = part.value
             if len(head) == 2:
@@ -110,7 +109,7 @@ def read_conversations(file: IO[bytes], filename: str) -> Loaded:
         suite = longmemeval.as_its_authors_score_it(_suite_of(assembly, name_from(filename), origin, shape.categories))
     else:
         with as_text_stream(file) as text:
-            head = own_format.read_parts(assembly, jsontext.parts_of(text))
+            head = own_format.read_parts(assembly, parts_of(text))
         suite = _suite_of(assembly, head.name, _origin(file, assembly, None, head.licence), ())
     return Loaded(suite, assembly.spool)
 
@@ -122,17 +121,17 @@ def _origin(file: IO[bytes], assembly: Assembly, benchmark: Benchmark | None, li
     return Origin(benchmark=benchmark, licence=licence, sha256=sha256, repairs=repairs)
 
 
-def _benchmark_reader(file: IO[bytes]) -> Callable[[TextIO], Iterator[jsontext.Part]] | None:
+def _benchmark_reader(file: IO[bytes]) -> Callable[[TextIO], Iterator[Part]] | None:
     """A benchmark's items come as a JSON list, or one to a line. None for any other file."""
     start = _start_of(file)
     if start.startswith("["):
-        return jsontext.parts_of
+        return parts_of
     keys = set(_KEY.findall(start))
     is_an_item = not keys & {"format", "cases", "conversations"} and any(keys & set(known.keys) for known in _SHAPES)
-    return jsontext.lines_of if start.startswith("{") and is_an_item else None
+    return lines_of if start.startswith("{") and is_an_item else None
 
 
-def _read_benchmark(assembly: Assembly, parts: Iterator[jsontext.Part]) -> _Shape:
+def _read_benchmark(assembly: Assembly, parts: Iterator[Part]) -> _Shape:
     """The first item decides which benchmark it is, and every other must be of the same."""
     first = next(parts, None)
     if first is None:

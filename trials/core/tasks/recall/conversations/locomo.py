@@ -9,7 +9,7 @@ import msgspec
 
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
-from trials.core.formats.values import Name, Text
+from trials.core.formats.text import Name, Text
 from trials.core.tasks.recall.conversations.assembly import Assembly, TurnText, date_and_time
 from trials.core.tasks.recall.conversations.suite import Case
 from trials.core.tasks.recall.conversations.transcripts import Said

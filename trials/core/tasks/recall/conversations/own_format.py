@@ -8,7 +8,8 @@ import msgspec
 
 from trials.core.errors import InputError, quoted, suggestion
 from trials.core.formats import jsontext
-from trials.core.formats.values import Name, Text, Value
+from trials.core.formats.json_files import Part
+from trials.core.formats.text import Name, Text, Value
 from trials.core.memory.history import MAX_MESSAGES, moment_of
 from trials.core.memory.interface import Turn
 from trials.core.tasks.recall.conversations.assembly import Assembly, TurnText, require_room_for_a_case
@@ -64,7 +65,7 @@ class SuiteFile(Head, frozen=True, kw_only=True):
     cases: Annotated[tuple[CaseEntry, ...], msgspec.Meta(min_length=1, max_length=MAX_CASES)]
 
 
-def read_parts(assembly: Assembly, parts: Iterable[jsontext.Part]) -> Head:
+def read_parts(assembly: Assembly, parts: Iterable[Part]) -> Head:
     """The cases may come before their conversations, so they are added last."""
     head = {}
     cases: list[tuple[str, CaseEntry]] = []

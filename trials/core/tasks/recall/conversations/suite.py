@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from trials.core.formats.values import Value
+from trials.core.formats.text import Value
 
 MAX_ALTERNATIVES = 50
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from trials.core.formats import jsontext
-from trials.core.formats.wrapping import unwrap
+from trials.core.formats.text import unwrap
 from trials.core.memory.history import moment_of
 from trials.core.memory.interface import Question, Turn
 from trials.core.memory.packet import Packet

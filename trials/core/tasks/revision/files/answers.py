@@ -7,7 +7,7 @@ import msgspec
 
 from trials.core.errors import InputError, Notify, unheard
 from trials.core.formats import jsontext
-from trials.core.formats.json_lines import read_lines
+from trials.core.formats.json_files import read_lines
 from trials.core.memory.built_in import arm_named
 from trials.core.memory.items import with_sources_counted
 from trials.core.memory.packet import packet_of

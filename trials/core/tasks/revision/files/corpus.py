@@ -12,8 +12,7 @@ from msgspec.structs import asdict
 
 from trials.core.errors import MAX_LISTED_FAULTS, InputError, TooLargeError, quoted
 from trials.core.formats import jsontext
-from trials.core.formats.text import as_utf8, decode_text, require_content
-from trials.core.formats.values import NAME_PATTERN, Name, Value, check_name
+from trials.core.formats.text import NAME_PATTERN, Name, Value, as_utf8, check_name, decode_text, require_content
 from trials.core.memory.threads import Thread
 from trials.core.tasks.revision.claims import AUTHORED
 from trials.core.tasks.revision.corpus import MAX_HISTORIES, Corpus, History

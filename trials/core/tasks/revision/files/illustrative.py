@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from trials.core.formats.fixtures import fixture
+from trials.core.formats.text import fixture
 from trials.core.tasks.revision.corpus import Corpus
 from trials.core.tasks.revision.files.corpus import parse_corpus
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from trials.core.errors import InputError, Notify, quoted
-from trials.core.formats.json_lines import read_lines
+from trials.core.formats.json_files import read_lines
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.interface import Item
 from trials.core.memory.packet import positions_of

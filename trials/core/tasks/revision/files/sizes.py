@@ -5,9 +5,8 @@ from contextlib import suppress
 import msgspec
 
 from trials.core.errors import quoted
-from trials.core.formats.sizes import LARGE_BYTES, MALFORMED, list_length, refuse_over
-from trials.core.formats.text import as_utf8
-from trials.core.formats.values import MAX_MESSAGE_CHARS
+from trials.core.formats.json_files import LARGE_BYTES, MALFORMED, list_length, refuse_over
+from trials.core.formats.text import MAX_MESSAGE_CHARS, as_utf8
 from trials.core.memory.history import MAX_MESSAGES
 from trials.core.tasks.revision.corpus import MAX_HISTORIES
 

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import msgspec
 
-from trials.core.formats.values import Value
+from trials.core.formats.text import Value
 
 
 class Domain(Value, frozen=True):

@@ -6,7 +6,7 @@ from itertools import count, cycle, islice
 from typing import NamedTuple
 
 from trials.core.errors import InputError
-from trials.core.formats.values import check_name
+from trials.core.formats.text import check_name
 from trials.core.memory.history import Style
 from trials.core.tasks.revision.claims import GENERATED
 from trials.core.tasks.revision.corpus import MAX_HISTORIES, Corpus, History

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from trials.core.formats.values import Value
+from trials.core.formats.text import Value
 from trials.core.tasks.revision.generator.domains import read_packaged
 
 

@@ -1,0 +1,141 @@
+"""Writes tables as CSV, Markdown and LaTeX, in which users' text stays text."""
+
+import codecs
+import csv
+import io
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, chain, groupby
+from typing import Any
+
+from trials.core.errors import utf8, utf8_lines
+from trials.core.formats import jsontext
+from trials.core.formats.tables import Cell, Percent, Points, Table
+
+_RUNS_AS_FORMULA = re.compile(r"[\t\r\n']|[\s\x00-\x1f]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+
+
+def records_as_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:
+    return csv_lines(columns, ([row[column] for column in columns] for row in rows))
+
+
+def csv_lines(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[bytes]:
+    """UTF-8 with the byte order mark that Excel needs to recognise it."""
+    yield codecs.BOM_UTF8 + _csv_line(map(_cell, header))
+    for row in rows:
+        yield _csv_line(map(_cell, row))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str):
+        return f"'{value}" if _RUNS_AS_FORMULA.match(value) else value
+    return "" if value is None else jsontext.encode(value).decode()
+
+
+def _csv_line(cells: Iterable[str]) -> bytes:
+    line = io.StringIO()
+    # Quoting everything keeps a semicolon from starting a new cell where that is the separator.
+    csv.writer(line, quoting=csv.QUOTE_ALL).writerow(cells)
+    return utf8(line.getvalue())
+
+
+def as_csv(table: Table, source: str, cautions: Sequence[str]) -> Iterator[bytes]:
+    """`source` goes on every row, so that it survives sorting. The notes are in the first."""
+    notes = " ".join(["Rates are in percent.", table.note, *cautions]).strip()
+    rows = ([*map(_plain, row), source, "" if index else notes] for index, row in enumerate(table.rows))
+    return csv_lines([*table.columns, "Source", "Notes"], rows)
+
+
+def _plain(cell: Cell) -> Cell:
+    """On the scale that a page shows, in percent or in points, but not rounded as there."""
+    return round(cell * (100 if isinstance(cell, Percent | Points) else 1), 6) if isinstance(cell, float) else cell
+
+
+def markdown_text(text: str) -> str:
+    """One line. An underscore inside a word is no emphasis, so names such as nn_full stay readable."""
+    one_line = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub(r"[\\`*\[\]|#~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line)
+
+
+def markdown_bullets(lines: Iterable[str]) -> Iterator[str]:
+    items = [f"- {markdown_text(line)}" for line in lines]
+    yield from [*items, ""] if items else ()
+
+
+def markdown_paragraphs(texts: Iterable[str]) -> Iterator[str]:
+    return (f"{markdown_text(text)}\n" for text in texts if text)
+
+
+def markdown_table(shown: Table) -> Iterator[str]:
+    yield f"### {markdown_text(shown.title)}\n"
+    for cells in (shown.columns, ["---"] * len(shown.columns), *shown.text_rows):
+        yield f"| {' | '.join(map(markdown_text, cells))} |"
+    yield f"\n{markdown_text(shown.note)}\n" if shown.note else ""
+
+
+def markdown_block(text: str, language: str = "") -> str:
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", f"{text} `")))
+    return f"{fence}{language}\n{text}\n{fence}\n"
+
+
+_ESCAPES = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\u2212": "$-$"}
+_ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+_ESCAPES |= {"\u2013": "--", "≤": r"$\leq$", "≥": r"$\geq$"} | {sign: f"\\{sign}" for sign in "#$%&_{}"}
+_CELL_CHARACTERS = 22
+# A float cannot break across pages.
+_FLOAT_LINES = 32
+
+# The lines of each cell.
+_Row = Sequence[Sequence[str]]
+
+
+def as_latex(table: Table, source: str, cautions: Sequence[str]) -> Iterator[bytes]:
+    text_rows = table.text_rows
+    numeric = table.numeric
+    shown = [index for index in range(len(numeric)) if not text_rows or any(row[index] for row in text_rows)]
+    sides = ["r" if numeric[index] else "l" for index in shown]
+    rows = [[_wrapped(row[index], _CELL_CHARACTERS) for index in shown] for row in text_rows]
+    header = [_heading(table.columns[index], [row[at] for row in rows]) for at, index in enumerate(shown)]
+
+    lines = [f"% {' '.join(text.split())}" for text in ("Needs \\usepackage{booktabs,graphicx}.", *cautions)]
+    for number, part in enumerate(_parts(rows) or [[]]):
+        caption = f"{table.title}, continued. {source}" if number else f"{table.title}. {source} {table.note}"
+        lines += [
+            "\\begin{table*}\n  \\centering\\small\\setlength{\\tabcolsep}{4pt}",
+            f"  \\caption{{{_escaped(caption)}}}\\smallskip",
+            "  \\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%",
+            f"  \\begin{{tabular}}{{{''.join(sides)}}}\n    \\toprule",
+            _line(header, sides, "b"),
+            "    \\midrule",
+            *(_line(row, sides, "t") for row in part),
+            "    \\bottomrule\n  \\end{tabular}}\n\\end{table*}",
+        ]
+    return utf8_lines(lines)
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    """Ids and figures stay whole."""
+    return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False) or [""]
+
+
+def _heading(text: str, cells: Sequence[Sequence[str]]) -> list[str]:
+    """No wider than the column has to be."""
+    return _wrapped(text, max(map(len, chain(text.split(), *cells))))
+
+
+def _parts(rows: Sequence[_Row]) -> list[list[_Row]]:
+    ends = zip(rows, accumulate(max(map(len, row)) for row in rows), strict=True)
+    return [[row for row, _ in part] for _, part in groupby(ends, lambda found: (found[1] - 1) // _FLOAT_LINES)]
+
+
+def _line(row: _Row, sides: Sequence[str], baseline: str) -> str:
+    def cell(lines: Sequence[str], side: str) -> str:
+        text = "\\\\".join(map(_escaped, lines))
+        return f"\\begin{{tabular}}[{baseline}]{{@{{}}{side}@{{}}}}{text}\\end{{tabular}}" if lines[1:] else text
+
+    return f"    {' & '.join(map(cell, row, sides))} \\\\"
+
+
+def _escaped(text: str) -> str:
+    return "".join(_ESCAPES.get(character, character) for character in " ".join(text.split()))
