@@ -17,8 +17,8 @@ from trials.core.evaluation import scorable_histories
 from trials.core.formats import text
 from trials.core.memory.arm import require_within_cap
 from trials.core.memory.built_in import describe
+from trials.core.memory.history import Thread
 from trials.core.memory.packet import DEFAULT_WORD_CAP
-from trials.core.memory.threads import Thread
 from trials.core.runs.packet_builder import OutsideArm
 from trials.core.tasks.revision.corpus import by_thread
 from trials.core.tasks.revision.sealed_packets import packets_under

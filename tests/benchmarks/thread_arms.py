@@ -11,7 +11,7 @@ from tests.real_services import servers
 from tests.real_services.extractor import Extractor
 from trials.adapters.memories import dense, kinds
 from trials.core.memory.built_in import arms_for, public_arms
-from trials.core.memory.turns import question_of, turns_of
+from trials.core.memory.items import question_of, turns_of
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.tasks.revision.checks.support import CAPS, OBSTACLES, needed_labels, obstacle_counts
 from trials.core.tasks.revision.checks.tally import summarise, tally_histories

@@ -9,8 +9,7 @@ from tests.support.conversations import locomo, name_every_turn
 from tests.support.samples import corpus_of
 from tests.support.threads import Reader, as_bytes, oven_document, short_threads
 from trials.core import Arm, InputError, Item, evaluate, illustrative_corpus, score_answer
-from trials.core.memory.items import packet_from
-from trials.core.memory.turns import turns_of
+from trials.core.memory.items import packet_from, turns_of
 
 pytestmark = pytest.mark.slow
 

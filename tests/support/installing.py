@@ -4,7 +4,7 @@ import sys
 
 from trials.adapters.memories import sources
 from trials.adapters.memories.installed import installed_memories
-from trials.core.memory.methods import hybrid
+from trials.core.memory.methods import arms
 
 
 def write_package(folder, group, entry, source):
@@ -17,5 +17,5 @@ def write_package(folder, group, entry, source):
 def forget_packages():
     sources._plug_ins.cache_clear()
     installed_memories.cache_clear()
-    hybrid.installed_readouts.cache_clear()
+    arms.installed_readouts.cache_clear()
     sys.modules.pop("my_memory", None)

@@ -8,9 +8,8 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
 from trials import access
-from trials.core.memory.history import Decision, MessageType, PublicHistory, Style
+from trials.core.memory.history import Decision, MessageType, PublicHistory, Style, ThreadHistory
 from trials.core.memory.packet import Packet
-from trials.core.memory.threads import ThreadHistory
 from trials.core.tasks.revision.key import DecisionKey
 from trials.core.tasks.revision.scoring.score import Score
 from trials.models import CorpusVersion, Submission, TrialSession

@@ -7,10 +7,9 @@ from trials.adapters.memories import kinds, sources
 from trials.core.errors import InputError, Notify, quoted, suggestion
 from trials.core.formats import jsontext
 from trials.core.formats.json_files import read_document
-from trials.core.memory.arm import Arm
+from trials.core.memory.arm import Arm, CompanionArm
 from trials.core.memory.built_in import check_new_name
-from trials.core.memory.companion import CompanionArm
-from trials.core.memory.prebuilt import PrebuiltArm
+from trials.core.memory.items import PrebuiltArm
 from trials.core.runs.memory_kinds import MemorySettings, completed_memory
 from trials.core.runs.packet_builder import OutsideArm
 from trials.core.runs.settings import MODEL, Chat

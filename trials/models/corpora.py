@@ -7,8 +7,7 @@ from trials.core.formats import jsontext
 from trials.core.formats.text import MAX_NAME_CHARS
 from trials.core.memory import packet
 from trials.core.memory.built_in import Tag, tag
-from trials.core.memory.history import Message, PublicHistory, Style
-from trials.core.memory.threads import Thread, decode_public
+from trials.core.memory.history import Message, PublicHistory, Style, Thread, decode_public
 from trials.models.accounts import User
 
 

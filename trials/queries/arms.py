@@ -7,8 +7,8 @@ from django.db.models import QuerySet
 from trials.adapters.memories import sources
 from trials.adapters.memories.installed import installed_memories
 from trials.core.errors import InputError, quoted
+from trials.core.memory.arm import SUFFIX, companion_name
 from trials.core.memory.built_in import Tag, require_fit, tag
-from trials.core.memory.companion import SUFFIX, companion_name
 from trials.core.runs.memory_kinds import MEMORY_KINDS
 from trials.errors import ConflictError
 from trials.models import CorpusVersion, Endpoint, Packet, UploadedArm

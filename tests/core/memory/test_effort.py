@@ -5,8 +5,7 @@ import pytest
 from tests.support.samples import sample_corpus
 from trials.core import Item
 from trials.core.memory.effort import Built, memory_stats
-from trials.core.memory.items import packet_from
-from trials.core.memory.turns import turns_of
+from trials.core.memory.items import packet_from, turns_of
 from trials.core.reports.findings import warnings_about
 
 TURNS = turns_of(sample_corpus().histories[0].public)

@@ -3,12 +3,11 @@ from msgspec.structs import replace
 
 from trials.core import build_packet
 from trials.core.formats.text import MAX_MESSAGE_CHARS
-from trials.core.memory.history import Decision, Message
+from trials.core.memory.history import Decision, Message, Thread, ThreadHistory
+from trials.core.memory.methods.arms import KeywordTracker
 from trials.core.memory.methods.tracker.analysis import Analysis
-from trials.core.memory.methods.tracker.arm import KeywordTracker
-from trials.core.memory.methods.tracker.doubt import Doubts
+from trials.core.memory.methods.tracker.chat import Doubts
 from trials.core.memory.packet import word_count
-from trials.core.memory.threads import Thread, ThreadHistory
 
 QUESTION = "Apply the hosting policy. What becomes of the decisions for Alder and Birch?"
 CUTOFF = "2031-03-20"

@@ -13,7 +13,7 @@ from tests.support.routes import walk
 from tests.support.samples import WORKED_TRIAL, private_document
 from tests.support.studies import Pilot, grant_private
 from trials.core.memory.built_in import BUILT_IN
-from trials.core.memory.methods.ledger import DecisionLedger
+from trials.core.memory.methods.arms import DecisionLedger
 from trials.models import AuditRow, History, Submission, TrialSession
 from trials.services.corpora import managing
 

@@ -9,7 +9,7 @@ from trials.adapters.memories.outcomes import Outcome, ingestion, outcome, repea
 from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import build_packet
 from trials.core.memory.history import PublicHistory
-from trials.core.memory.prebuilt import PrebuiltArm
+from trials.core.memory.items import PrebuiltArm
 from trials.core.runs.packet_builder import OutsideArm
 
 # Isolated, ingested and repeatable. One fault can leave another check with nothing to go on.

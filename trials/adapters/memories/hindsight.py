@@ -22,7 +22,7 @@ from trials.adapters.failures import as_service_error
 from trials.adapters.network import trusted_certificates
 from trials.core.errors import ServiceError
 from trials.core.memory.interface import Item, Question, Turn
-from trials.core.memory.turns import KEEP_IDS, Facts, Session, as_datetime, sessions_of
+from trials.core.memory.items import KEEP_IDS, Facts, Session, as_datetime, sessions_of
 from trials.core.runs.calling import Caller
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory

@@ -13,8 +13,8 @@ from trials.adapters.json_client import JsonClient, Reply
 from trials.core.errors import InputError, ServiceError, quoted
 from trials.core.formats import jsontext
 from trials.core.memory.interface import Item, Question, Turn
+from trials.core.memory.items import new_space
 from trials.core.memory.packet import word_count
-from trials.core.memory.turns import new_space
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory
 

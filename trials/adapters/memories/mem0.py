@@ -14,7 +14,7 @@ from trials.adapters.memories import mem0_setup
 from trials.adapters.memories.mem0_models import Mem0Embedder, Mem0Model
 from trials.core.errors import InputError, ServiceError, as_question_marks
 from trials.core.memory.interface import Item, Question, Turn
-from trials.core.memory.turns import KEEP_IDS, Facts, Session, sessions_of
+from trials.core.memory.items import KEEP_IDS, Facts, Session, sessions_of
 from trials.core.runs.calling import Caller, Exchange
 from trials.core.runs.memory_kinds import LOCAL_EMBEDDERS, MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory

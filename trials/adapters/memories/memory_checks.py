@@ -8,12 +8,10 @@ from contextlib import ExitStack, closing
 from msgspec.structs import replace
 
 from trials.adapters.memories.outcomes import Outcome, ingestion, outcome, repeatability
-from trials.core.memory.history import Message, PublicHistory
+from trials.core.memory.history import Message, PublicHistory, ThreadHistory
 from trials.core.memory.interface import Item
-from trials.core.memory.items import require_keys_and_not_ids
+from trials.core.memory.items import question_of, require_keys_and_not_ids, turns_of
 from trials.core.memory.packet import Packet
-from trials.core.memory.threads import ThreadHistory
-from trials.core.memory.turns import question_of, turns_of
 from trials.core.runs.packet_builder import OutsideArm
 
 # Few enough that a memory need leave nothing out.

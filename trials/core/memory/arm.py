@@ -1,4 +1,4 @@
-"""What an arm is, and the steps that arms share."""
+"""What an arm is, the steps that arms share, and the companion arm."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,10 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from trials.core.errors import InputError, quoted
-from trials.core.memory.history import PublicHistory, Style
-from trials.core.memory.packet import Packet, packet_at, positions_of, word_counts
-from trials.core.memory.remembering import cache_last_result
-from trials.core.memory.threads import ThreadHistory
+from trials.core.memory.history import PublicHistory, Style, ThreadHistory, cache_last_result
+from trials.core.memory.packet import Packet, packet_at, packet_of, positions_of, word_counts
 
 ARM_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$"
 
@@ -117,3 +115,24 @@ def arm_faults(arms: Sequence[str]) -> Iterator[str]:
     for index, name in enumerate(arms):
         if name in arms[:index]:
             yield f"arms[{index}]: {quoted(name)} is listed twice."
+
+
+SUFFIX = "_sources"
+
+
+def companion_name(name: str) -> str:
+    return name + SUFFIX
+
+
+class CompanionArm(PacketArm):
+    capped = False
+
+    def __init__(self, principal: Arm) -> None:
+        self.principal = principal
+        self.name = companion_name(principal.name)
+        self.version = principal.version
+        self.styles = principal.styles
+
+    def packet_for(self, public: PublicHistory, word_cap: int) -> Packet:
+        """The bench derives it from the principal's stored packet, and adds the context of a thread's records."""
+        return packet_of(public, self.principal.packet_for(public, word_cap).record_ids)

@@ -5,18 +5,23 @@ from typing import NamedTuple
 
 from trials.core.errors import InputError, quoted
 from trials.core.formats.tables import Term
-from trials.core.memory.arm import ARM_NAME_PATTERN, CEILING, Arm, require_style
-from trials.core.memory.companion import SUFFIX
+from trials.core.memory.arm import ARM_NAME_PATTERN, CEILING, SUFFIX, Arm, require_style
 from trials.core.memory.history import PublicHistory, Style
-from trials.core.memory.methods.bm25 import Bm25
-from trials.core.memory.methods.controls import FullHistory, NeededOnly, NoMemory
-from trials.core.memory.methods.hybrid import HmeHybrid, installed_readouts
-from trials.core.memory.methods.latest import LatestPerPremise
-from trials.core.memory.methods.ledger import DecisionLedger
-from trials.core.memory.methods.nearest import NearestFull, NearestProjected
-from trials.core.memory.methods.recent import Recent
-from trials.core.memory.methods.summary import SummaryRecent
-from trials.core.memory.methods.tracker.arm import KeywordTracker
+from trials.core.memory.methods.arms import (
+    Bm25,
+    DecisionLedger,
+    FullHistory,
+    HmeHybrid,
+    KeywordTracker,
+    LatestPerPremise,
+    NearestFull,
+    NearestProjected,
+    NeededOnly,
+    NoMemory,
+    Recent,
+    SummaryRecent,
+    installed_readouts,
+)
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
 
 _BUILT_IN = (

@@ -7,9 +7,15 @@ import msgspec
 from msgspec.structs import replace
 
 from trials.core.errors import InputError, quoted
-from trials.core.memory.history import Message, PublicHistory, Utterance, moment_of
-from trials.core.memory.remembering import cache_last_result
-from trials.core.memory.threads import Thread, ThreadHistory
+from trials.core.memory.history import (
+    Message,
+    PublicHistory,
+    Thread,
+    ThreadHistory,
+    Utterance,
+    cache_last_result,
+    moment_of,
+)
 
 DEFAULT_WORD_CAP = 512
 MAX_WORD_CAP = 10_000_000

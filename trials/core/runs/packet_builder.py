@@ -17,9 +17,8 @@ from trials.core.memory.arm import Arm, ArmError, PacketArm
 from trials.core.memory.effort import Built, Effort
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.interface import Item, Question, Turn
-from trials.core.memory.items import original_messages, packet_from
+from trials.core.memory.items import new_space, original_messages, packet_from, question_of, turns_of
 from trials.core.memory.packet import Packet, with_answer_form
-from trials.core.memory.turns import new_space, question_of, turns_of
 from trials.core.runs.calling import Caller
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory, Used

@@ -8,8 +8,8 @@ from msgspec.structs import asdict, fields, replace
 
 from trials.core.errors import InputError
 from trials.core.formats.text import Value
+from trials.core.memory.arm import companion_name
 from trials.core.memory.built_in import check_new_name
-from trials.core.memory.companion import companion_name
 from trials.core.runs.chat_options import chat_faults, completed_reviewer
 from trials.core.runs.conditions import Condition
 from trials.core.runs.memory_kinds import MemorySettings, completed_memory, memory_faults

@@ -5,8 +5,7 @@ from typing import Any
 
 from trials.core.formats import jsontext
 from trials.core.memory.built_in import Tag, tag
-from trials.core.memory.history import Style
-from trials.core.memory.threads import stamped
+from trials.core.memory.history import Style, stamped
 from trials.core.studies.schedule import Cell
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.instructions import VERSIONS, instructions_text

@@ -5,8 +5,8 @@ from django.core.management.base import CommandError
 
 from trials.adapters.memories.conformance import check_arm
 from trials.core.errors import InputError
+from trials.core.memory.items import PrebuiltArm
 from trials.core.memory.packet import DEFAULT_WORD_CAP
-from trials.core.memory.prebuilt import PrebuiltArm
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
 from trials.management.arms import ARM_HELP, arm_argument, is_address, memory_in, split
 from trials.management.base import BenchCommand, corpus_argument, positive

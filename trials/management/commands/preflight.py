@@ -6,7 +6,7 @@ from django.core.management.base import CommandError
 
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Percent, counted
-from trials.core.memory.companion import SUFFIX
+from trials.core.memory.arm import SUFFIX
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.tasks.revision.checks.results import BaselineRow, Checks, OracleRow
 from trials.core.tasks.revision.checks.tally import run_checks

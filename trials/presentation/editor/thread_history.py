@@ -6,8 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from trials.core.errors import InputError, quoted
-from trials.core.memory.history import Decision, Message, PublicHistory
-from trials.core.memory.threads import Thread, ThreadHistory
+from trials.core.memory.history import Decision, Message, PublicHistory, Thread, ThreadHistory
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.files.thread_structure import thread_faults
 from trials.core.tasks.revision.files.threads import MAX_FORM_ENTRIES

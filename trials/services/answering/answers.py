@@ -11,7 +11,7 @@ from django.utils import timezone
 from trials import access
 from trials.core.errors import InputError, exact_bytes
 from trials.core.formats import jsontext
-from trials.core.memory.threads import decode_public
+from trials.core.memory.history import decode_public
 from trials.core.studies.integrity import Counts
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.recruitment import ERASED

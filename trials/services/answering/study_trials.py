@@ -10,9 +10,8 @@ from django.utils import timezone
 
 from trials import access
 from trials.core.formats import jsontext
-from trials.core.memory.history import PublicHistory
+from trials.core.memory.history import PublicHistory, decode_public
 from trials.core.memory.packet import Packet
-from trials.core.memory.threads import decode_public
 from trials.core.studies.protocol import StudyProtocol
 from trials.errors import ConflictError, NotFoundError
 from trials.models import Participant, TrialSession, User, sql

@@ -8,11 +8,10 @@ from msgspec.structs import replace
 from trials.adapters.memories import kinds, sources
 from trials.adapters.memories.installed import installed_memories
 from trials.core.formats import jsontext
-from trials.core.memory.arm import Arm
+from trials.core.memory.arm import SUFFIX, Arm, CompanionArm
 from trials.core.memory.built_in import BUILT_IN
-from trials.core.memory.companion import SUFFIX, CompanionArm
 from trials.core.memory.interface import Item
-from trials.core.memory.prebuilt import Kept, PrebuiltArm
+from trials.core.memory.items import Kept, PrebuiltArm
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.packet_builder import OutsideArm
 from trials.models import Endpoint, UploadedArm

@@ -6,8 +6,7 @@ from msgspec.structs import replace
 
 from trials import access
 from trials.core.errors import InputError, quoted
-from trials.core.memory.history import Message
-from trials.core.memory.threads import Thread, ThreadHistory
+from trials.core.memory.history import Message, Thread, ThreadHistory
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.corpus import MAX_HISTORIES
 from trials.core.tasks.revision.files.structure import structure_faults

@@ -3,8 +3,7 @@
 from collections.abc import Collection
 
 from trials.core.formats import jsontext
-from trials.core.memory.arm import Arm
-from trials.core.memory.companion import CompanionArm
+from trials.core.memory.arm import Arm, CompanionArm
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.runs.packet_builder import build_packets, reading_of
 from trials.core.tasks.revision.sealed_packets import packet_under, rests_on_the_key, sources_of

@@ -9,7 +9,7 @@ from trials.core.errors import Notify, unheard
 from trials.core.formats import jsontext
 from trials.core.memory.built_in import check_new_name
 from trials.core.memory.interface import Item
-from trials.core.memory.prebuilt import Kept
+from trials.core.memory.items import Kept
 from trials.core.tasks.revision.files.packets import parse_packets
 from trials.models import Corpus, Role, UploadedArm, UploadedPacket, User
 from trials.queries import arms, corpora

@@ -5,9 +5,8 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from trials.core.memory.built_in import Tag, arms_for
-from trials.core.memory.history import Decision, Message
+from trials.core.memory.history import Decision, Message, Thread
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
-from trials.core.memory.threads import Thread
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.key import DecisionKey, Label
 from trials.core.tasks.revision.scoring.citation import unmet_needs

@@ -11,7 +11,7 @@ from django.db import connection
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
-from trials.core.memory.threads import Thread, ThreadHistory, decode_public, public_hash, stamped
+from trials.core.memory.history import Thread, ThreadHistory, decode_public, public_hash, stamped
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.key import Sealed
 from trials.core.tasks.revision.scoring.scorer import outline_of

@@ -7,9 +7,8 @@ is not built in. They are stored under the arm's version, then "@" and the name 
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from trials.core.memory.arm import Arm
+from trials.core.memory.arm import Arm, companion_name
 from trials.core.memory.built_in import is_built_in
-from trials.core.memory.companion import companion_name
 from trials.models import Corpus, Job, Run, Study
 from trials.queries import planning, runs
 from trials.queries.readers import readers_of

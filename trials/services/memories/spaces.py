@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from trials.core.formats import jsontext
 from trials.core.memory.arm import ArmError
-from trials.core.memory.turns import new_space
+from trials.core.memory.items import new_space
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.packet_builder import OutsideArm
 from trials.models import MemoryLease, OpenSpace

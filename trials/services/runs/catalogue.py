@@ -12,8 +12,8 @@ from trials.adapters.memories import dense
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.tables import counted
+from trials.core.memory.arm import companion_name
 from trials.core.memory.built_in import USUAL, check_new_name, describe, tag
-from trials.core.memory.companion import companion_name
 from trials.core.runs.memory_kinds import MEMORY_KINDS, MemorySettings
 from trials.core.runs.settings import address_faults
 from trials.core.tasks.recall.conversations import protocol as conversations

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Money, counted
-from trials.core.memory.arm import ArmError
-from trials.core.memory.companion import companion_name
+from trials.core.memory.arm import ArmError, companion_name
 from trials.core.memory.effort import MODEL_PART
 from trials.core.runs.conditions import Condition
 from trials.core.runs.frozen import Frozen

@@ -7,11 +7,10 @@ from math import inf
 from django.db import transaction
 
 from trials.core.formats import jsontext
-from trials.core.memory.arm import Arm
+from trials.core.memory.arm import SUFFIX, Arm
 from trials.core.memory.built_in import is_built_in
-from trials.core.memory.companion import SUFFIX
 from trials.core.memory.effort import Effort
-from trials.core.memory.prebuilt import PrebuiltArm
+from trials.core.memory.items import PrebuiltArm
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.packet_builder import OutsideArm
 from trials.core.runs.readiness import NotReadyError

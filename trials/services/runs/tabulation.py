@@ -8,8 +8,8 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from trials.core.formats import jsontext
+from trials.core.memory.arm import companion_name
 from trials.core.memory.built_in import takes_a_rank
-from trials.core.memory.companion import companion_name
 from trials.core.memory.effort import MODEL_PART
 from trials.core.reports.cautions import run_limits
 from trials.core.reports.estimates import Estimates, Part, Results

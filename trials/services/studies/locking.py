@@ -13,9 +13,8 @@ from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.memory.arm import Arm, ArmError, require_within_cap
 from trials.core.memory.built_in import BUILT_IN, arm_named
-from trials.core.memory.history import Style
+from trials.core.memory.history import Style, public_hash
 from trials.core.memory.packet import DEFAULT_WORD_CAP
-from trials.core.memory.threads import public_hash
 from trials.core.studies import manifest, qualification, schedule
 from trials.core.tasks.revision import thread_example, worked_example
 from trials.core.tasks.revision.files.illustrative import illustrative_corpus, illustrative_thread

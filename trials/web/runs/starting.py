@@ -7,7 +7,7 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from trials.core.memory.companion import SUFFIX
+from trials.core.memory.arm import SUFFIX
 from trials.core.runs.memory_kinds import MEMORY_KINDS
 from trials.core.runs.settings import (
     DEFAULT_RETRIES,

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from trials.core.memory.history import Message, PublicHistory
+from trials.core.memory.history import Message, PublicHistory, cache_last_result
 from trials.core.memory.methods.tokens import Tokens, fields_of, tokens_of
-from trials.core.memory.remembering import cache_last_result
 
 DIMENSIONS = 2048
 PROJECTED_DIMENSIONS = 64

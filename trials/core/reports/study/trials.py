@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from trials.core.memory.arm import companion_name
 from trials.core.memory.built_in import takes_a_rank
-from trials.core.memory.companion import companion_name
 from trials.core.reports.study.record import Record, Scores, Submitted
 from trials.core.reports.table import ArmNote, Heading, Row, SampleNote, TrialTable, trial_table
 from trials.core.studies.manifest import tag_as_locked

@@ -7,7 +7,7 @@ import msgspec
 
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
-from trials.core.memory.threads import Thread
+from trials.core.memory.history import Thread
 from trials.core.reports.bundles import Verification, differences, flag_faults, require_known_scorer
 from trials.core.reports.study.bundle import Cover, Fingerprint, Scored, Seat, ShownPacket
 from trials.core.reports.study.computing import compute

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from trials.core.formats import jsontext
 from trials.core.memory.history import Message
 from trials.core.memory.interface import Turn
-from trials.core.memory.turns import keyed
+from trials.core.memory.items import keyed
 
 
 def turns_from(owner: str, source: str) -> list[Turn]:

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from trials.core.errors import InputError, quoted, suggestion
 from trials.core.formats import jsontext
 from trials.core.formats.text import Name, Value
-from trials.core.memory.history import Message, PublicHistory, Style
-from trials.core.memory.threads import Thread, ThreadHistory, day_number, stamped
+from trials.core.memory.history import Message, PublicHistory, Style, Thread, ThreadHistory, day_number, stamped
 from trials.core.tasks.revision.key import Label, Sealed
 
 MAX_HISTORIES = 100_000

@@ -1,8 +1,7 @@
 """The one text that tells people and models how to answer. Nobody is graded on a rule that is not here."""
 
-from trials.core.memory.history import PublicHistory, Style
+from trials.core.memory.history import PublicHistory, Style, ThreadHistory
 from trials.core.memory.packet import Packet
-from trials.core.memory.threads import ThreadHistory
 
 # Raise one with any change to its wording: a protocol locks the version that its readers saw.
 VERSIONS: dict[Style, int] = {"labelled": 1, "thread": 1}

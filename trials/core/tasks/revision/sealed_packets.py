@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-from trials.core.memory.arm import Arm, fill, require_style
-from trials.core.memory.companion import CompanionArm
+from trials.core.memory.arm import Arm, CompanionArm, fill, require_style
 from trials.core.memory.history import Style
-from trials.core.memory.methods.bm25 import best_matches
-from trials.core.memory.methods.controls import NeededOnly
+from trials.core.memory.methods.arms import NeededOnly, best_matches
 from trials.core.memory.packet import Packet, packet_at, packet_of, positions_of, word_counts
 from trials.core.runs.packet_builder import build_packets, reading_of
 from trials.core.tasks.revision.corpus import History

@@ -13,11 +13,9 @@ from trials import core
 from trials.core.errors import InputError, quoted
 from trials.core.evaluation import scorable_histories
 from trials.core.formats import jsontext
-from trials.core.memory.arm import Arm
+from trials.core.memory.arm import Arm, CompanionArm
 from trials.core.memory.built_in import BUILT_IN, build_packet, require_fit
-from trials.core.memory.companion import CompanionArm
-from trials.core.memory.history import PublicHistory, Style
-from trials.core.memory.threads import public_hash
+from trials.core.memory.history import PublicHistory, Style, public_hash
 from trials.core.reports.calls import Summary
 from trials.core.reports.estimates import Results
 from trials.core.reports.table import SampleNote

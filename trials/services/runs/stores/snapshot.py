@@ -10,12 +10,11 @@ from msgspec.structs import replace
 
 from trials.adapters.memories import kinds, sources
 from trials.core.formats import jsontext
-from trials.core.memory.arm import Arm
-from trials.core.memory.companion import SUFFIX
+from trials.core.memory.arm import SUFFIX, Arm
 from trials.core.memory.effort import Built, memory_stats
 from trials.core.memory.interface import Turn
 from trials.core.memory.items import original_messages
-from trials.core.memory.methods.controls import FullHistory
+from trials.core.memory.methods.arms import FullHistory
 from trials.core.memory.packet import Packet, can_be_traced, word_count
 from trials.core.reports.calls import Summary
 from trials.core.reports.estimates import Estimates, Results

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from trials.adapters.memories.installed import installed_memories
 from trials.core.errors import InputError, quoted, suggestion
-from trials.core.memory.companion import SUFFIX, companion_name
+from trials.core.memory.arm import SUFFIX, companion_name
 from trials.core.runs.memory_kinds import MemorySettings, completed_memory
 from trials.core.tasks.recall.conversations.errata import with_errata_at
 from trials.core.tasks.recall.conversations.files import load_conversations, path_holds_conversations

@@ -1,8 +1,7 @@
 """A recall protocol whose suite has turned out to hold conversations. Every packet is then made before the trials."""
 
 from trials.core.memory.built_in import public_arms
-from trials.core.memory.methods.bm25 import Bm25
-from trials.core.memory.methods.controls import NoMemory
+from trials.core.memory.methods.arms import Bm25, NoMemory
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.tasks.recall.protocol import RecallProtocol
 

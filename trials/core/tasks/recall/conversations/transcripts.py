@@ -11,7 +11,7 @@ from typing import NamedTuple
 from trials.core.formats import jsontext
 from trials.core.memory.history import Utterance
 from trials.core.memory.interface import Turn
-from trials.core.memory.turns import keyed
+from trials.core.memory.items import keyed
 
 
 class Said(NamedTuple):

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from trials.core.formats import jsontext
 from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import build_packet, describe
+from trials.core.memory.history import ThreadHistory, decode_public
 from trials.core.memory.packet import Packet, packet_of
-from trials.core.memory.threads import ThreadHistory, decode_public
 from trials.core.tasks.revision.corpus import History, divergence
 from trials.core.tasks.revision.sealed_packets import rests_on_the_key
 

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from trials.core.errors import exact_bytes
-from trials.core.memory.history import Message, PublicHistory, decision_record
-from trials.core.memory.threads import day_number
+from trials.core.memory.history import Message, PublicHistory, day_number, decision_record
 from trials.core.tasks.revision.checks.results import CheckVerdict
 from trials.core.tasks.revision.claims import GENERATED
 from trials.core.tasks.revision.corpus import History

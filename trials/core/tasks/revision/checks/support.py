@@ -7,10 +7,8 @@ from itertools import chain
 from msgspec.structs import replace
 
 from trials.core.memory.arm import Arm, without_answer_form
-from trials.core.memory.history import PublicHistory, decision_record
+from trials.core.memory.history import PublicHistory, cache_last_result, decision_record, space_hash
 from trials.core.memory.packet import positions_by_id
-from trials.core.memory.remembering import cache_last_result
-from trials.core.memory.threads import space_hash
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.generator.dice import Dice
 from trials.core.tasks.revision.key import Label

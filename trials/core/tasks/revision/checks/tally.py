@@ -7,9 +7,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from trials.core.memory.arm import Arm
+from trials.core.memory.arm import Arm, companion_name
 from trials.core.memory.built_in import ARMS, arms_for, tag
-from trials.core.memory.companion import companion_name
 from trials.core.memory.history import Style
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
 from trials.core.tasks.revision.answer import Answer

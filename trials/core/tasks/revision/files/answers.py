@@ -9,9 +9,8 @@ from trials.core.errors import InputError, Notify, unheard
 from trials.core.formats import jsontext
 from trials.core.formats.json_files import read_lines
 from trials.core.memory.built_in import arm_named
-from trials.core.memory.items import with_sources_counted
+from trials.core.memory.items import packet_of_items, with_sources_counted
 from trials.core.memory.packet import packet_of
-from trials.core.memory.prebuilt import packet_of_items
 from trials.core.tasks.revision.answer import answer_text
 from trials.core.tasks.revision.corpus import Corpus, History, no_such_history
 from trials.core.tasks.revision.files.packets import StatedItem

@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 from trials.core.errors import MAX_LISTED_FAULTS, InputError, TooLargeError, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.text import NAME_PATTERN, Name, Value, as_utf8, check_name, decode_text, require_content
-from trials.core.memory.threads import Thread
+from trials.core.memory.history import Thread
 from trials.core.tasks.revision.claims import AUTHORED
 from trials.core.tasks.revision.corpus import MAX_HISTORIES, Corpus, History
 from trials.core.tasks.revision.files.sizes import check_corpus_sizes

@@ -6,11 +6,10 @@ import msgspec
 
 from trials.core.errors import InputError, Notify, quoted
 from trials.core.formats.json_files import read_lines
-from trials.core.memory.history import PublicHistory
+from trials.core.memory.history import PublicHistory, public_hash
 from trials.core.memory.interface import Item
+from trials.core.memory.items import Kept, packet_of_items
 from trials.core.memory.packet import positions_of
-from trials.core.memory.prebuilt import Kept, packet_of_items
-from trials.core.memory.threads import public_hash
 from trials.core.tasks.revision.corpus import no_such_history
 
 

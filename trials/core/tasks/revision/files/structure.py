@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from trials.core.errors import quoted
-from trials.core.memory.history import COUNTING_TYPES, Message, PublicHistory
-from trials.core.memory.threads import ThreadHistory
+from trials.core.memory.history import COUNTING_TYPES, Message, PublicHistory, ThreadHistory
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.files.faults import Fault, name_faults, repeats, unknown
 from trials.core.tasks.revision.files.thread_structure import label_faults

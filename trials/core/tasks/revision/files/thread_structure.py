@@ -5,7 +5,7 @@ from datetime import date
 from functools import lru_cache
 
 from trials.core.errors import quoted
-from trials.core.memory.threads import Thread, ThreadHistory
+from trials.core.memory.history import Thread, ThreadHistory
 from trials.core.tasks.revision.files.faults import Fault, name_faults, repeats, unknown
 from trials.core.tasks.revision.key import Sealed
 

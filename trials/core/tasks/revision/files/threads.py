@@ -9,8 +9,7 @@ from msgspec.structs import asdict, replace
 from trials.core.errors import quoted, suggestion
 from trials.core.formats import jsontext
 from trials.core.formats.text import Name, Text, Value
-from trials.core.memory.history import MAX_MESSAGES, Date, Decision, Message
-from trials.core.memory.threads import Thread, ThreadHistory
+from trials.core.memory.history import MAX_MESSAGES, Date, Decision, Message, Thread, ThreadHistory
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.files.thread_structure import thread_faults
 from trials.core.tasks.revision.key import Sealed

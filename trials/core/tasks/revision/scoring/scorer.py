@@ -7,9 +7,8 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
-from trials.core.memory.history import PublicHistory
+from trials.core.memory.history import PublicHistory, ThreadHistory, stamped
 from trials.core.memory.packet import Packet
-from trials.core.memory.threads import ThreadHistory, stamped
 from trials.core.tasks.revision.answer import Answer, DecisionAnswer, FormatError, parse_answer
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.key import DecisionKey

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from trials.core.memory.history import Decision, Message
-from trials.core.memory.threads import Thread, ThreadHistory
+from trials.core.memory.history import Decision, Message, Thread, ThreadHistory
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.generator.dice import Dice, token
 from trials.core.tasks.revision.generator.domains import phrases
