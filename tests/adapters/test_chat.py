@@ -22,7 +22,7 @@ from trials.adapters.models.truncation import TruncationCheck
 from trials.adapters.network import proxy_for, without_password
 from trials.adapters.reviewers.jev import JevReviewer
 from trials.core.errors import InputError, ServiceError
-from trials.core.runs.clients import Learned
+from trials.core.runs.calling import Learned
 from trials.core.runs.settings import Chat, ReviewerSettings
 from trials.core.tasks.registry import read_run_protocol
 

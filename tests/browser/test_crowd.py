@@ -14,8 +14,8 @@ from tests.support.looks import faults_in_every_look
 from tests.support.platform import Platform
 from tests.support.samples import WORKED_ANSWER, private_document
 from tests.support.service import wait_for
-from trials.core.studies.integrity import LONG_AWAY_SECONDS
-from trials.core.studies.qualification import PER_ATTEMPT, ROUNDS
+from trials.core.studies.protocol import PER_ATTEMPT, ROUNDS
+from trials.core.studies.recruitment import LONG_AWAY_SECONDS
 
 pytestmark = [pytest.mark.slow, pytest.mark.any_database]
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from tests.browser.steps import expect_heading, press, qualifying_answer, type_json
 from tests.support.looks import faults_in_every_look, faults_of
 from trials.core import ARMS
-from trials.core.studies.qualification import PER_ATTEMPT, ROUNDS
+from trials.core.studies.protocol import PER_ATTEMPT, ROUNDS
 
 
 def design_and_lock(page):

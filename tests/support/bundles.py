@@ -5,7 +5,7 @@ import io
 import zipfile
 
 from trials.core.formats.archives import open_archive
-from trials.core.reports.verify import verification_of
+from trials.core.reports.verification import verification_of
 
 
 def zipped(folder, files, *, rehash=True):

@@ -12,7 +12,7 @@ from tests.support.sheets import HEADING
 from tests.support.studies import PROTOCOL, Pilot
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.reports.estimates import GateResult
-from trials.core.reports.verdicts import sentence
+from trials.core.reports.findings import sentence
 from trials.core.tasks.revision.scoring.metrics import GATE_METRICS
 from trials.core.tasks.revision.scoring.score import FAILURE_MEANINGS
 from trials.models import AuditRow

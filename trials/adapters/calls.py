@@ -11,11 +11,9 @@ from typing import Any, TypeVar
 
 from trials.adapters.network import without_password
 from trials.core.errors import InputError, ServiceError
-from trials.core.runs.calling import Caller
+from trials.core.runs.calling import Caller, DaemonPool, Throttle
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.settings import Service
-from trials.core.runs.threads import DaemonPool
-from trials.core.runs.throttle import Throttle
 
 T = TypeVar("T")
 

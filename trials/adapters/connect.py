@@ -5,9 +5,9 @@ from typing import Any
 
 from trials.core.formats import jsontext
 from trials.core.memory.interface import Memory
-from trials.core.runs.clients import Clients, Reviewer
-from trials.core.runs.conditions import Condition
+from trials.core.runs.calling import Clients, Reviewer
 from trials.core.runs.memory_kinds import MemorySettings
+from trials.core.runs.protocol import Condition
 from trials.core.runs.settings import HOSTED_JEV, MODEL, Chat, ReviewerSettings, Service
 
 

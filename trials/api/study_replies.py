@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from trials.core.reports.estimates import Results
-from trials.core.reports.verdicts import verdicts_in
+from trials.core.reports.findings import verdicts_in
 from trials.core.stats.values import FieldAgreement
 from trials.core.studies.protocol import StudyProtocol
 from trials.models import Amendment, Participant, Study

@@ -15,7 +15,6 @@ from trials.core.memory.built_in import SAME_AT_EVERY_CAP, arm_named, check_new_
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.interface import Item, Memory, Question, Turn
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
-from trials.core.reports import tidy
 from trials.core.reports.table import (
     ArmNote,
     Heading,
@@ -25,12 +24,11 @@ from trials.core.reports.table import (
     trial_table,
     with_claims,
 )
-from trials.core.reports.tables import console_lines
-from trials.core.runs.flags import PARTIAL, after_a_name
+from trials.core.reports.tables import console_lines, summary_records, trial_records
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.packet_builder import OutsideArm
-from trials.core.runs.sampling import chosen
+from trials.core.runs.protocol import PARTIAL, after_a_name, chosen
 from trials.core.tasks.revision.corpus import Corpus, History, by_thread
 from trials.core.tasks.revision.scoring.metrics import grade_of
 from trials.core.tasks.revision.scoring.scorer import score_answer
@@ -58,8 +56,8 @@ class Evaluation:
         from trials.core.reports.estimator import results_of  # SciPy stays out of start-up.
 
         self._results = results_of(table)
-        self.trials: list[dict[str, Any]] = list(tidy.trial_records(table))
-        self.summary: list[dict[str, Any]] = list(tidy.summary_records(self._results))
+        self.trials: list[dict[str, Any]] = list(trial_records(table))
+        self.summary: list[dict[str, Any]] = list(summary_records(self._results))
 
     def __repr__(self) -> str:
         return "\n".join(console_lines(self._results))

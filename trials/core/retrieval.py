@@ -14,8 +14,7 @@ from trials.core.memory.packet import can_be_traced
 from trials.core.reports.estimates import CategoryEstimate
 from trials.core.reports.findings import warnings_about
 from trials.core.reports.table import Heading, Row, SampleNote, trial_table
-from trials.core.reports.tables import tables_by_category
-from trials.core.reports.tidy import category_record
+from trials.core.reports.tables import category_record, tables_by_category
 from trials.core.runs.packet_builder import OutsideArm, build_packets
 from trials.core.stats.values import Observation
 from trials.core.tasks.recall.conversations.protocol import BUILT_IN_ARMS

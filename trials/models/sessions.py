@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 from django.db import models
 
-from trials.core.studies.integrity import Counts
+from trials.core.studies.recruitment import Counts
 from trials.core.tasks.revision import thread_example, worked_example
 from trials.core.tasks.revision.scoring.score import Score
 from trials.models.accounts import User

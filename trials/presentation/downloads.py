@@ -10,7 +10,7 @@ from django.utils.http import content_disposition_header
 from trials.core.errors import InputError
 from trials.core.formats.json_files import as_json_lines
 from trials.core.formats.table_files import csv_lines, records_as_csv
-from trials.core.reports.study.codebook import COLUMNS, codebook
+from trials.core.reports.study.bundle import COLUMNS, codebook
 from trials.errors import ConflictError
 from trials.models import CorpusVersion, Study, User
 from trials.presentation.requests import valid_or_refused

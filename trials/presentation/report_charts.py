@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from trials.core.formats.tables import counted, in_a_sentence, plain
 from trials.core.memory.built_in import named
 from trials.core.reports.estimates import ArmContrast, ArmEstimates, ArmResult, Results
+from trials.core.reports.findings import arms_of, verdict_of
 from trials.core.reports.study.estimates import StudyArm, StudyEstimates
 from trials.core.reports.tables import EXPLORATORY, best_first, causes_in
-from trials.core.reports.verdicts import arms_of, verdict_of
 from trials.core.tasks.metrics import Metric
 from trials.presentation.charts import Bar, BarChart, BarGroup, Chart, Curve
 from trials.presentation.charts.curves import CurveChart

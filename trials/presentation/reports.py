@@ -12,18 +12,26 @@ from msgspec.structs import replace
 
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Cell, Table, readable_time
-from trials.core.reports import tables
-from trials.core.reports.calls import call_tables
-from trials.core.reports.cautions import remarks
-from trials.core.reports.comparison import Comparison
-from trials.core.reports.comparison_tables import basis, comparison_panels
+from trials.core.reports.calls import call_tables, remarks
+from trials.core.reports.comparison import Comparison, basis, comparison_panels
 from trials.core.reports.estimates import Results
-from trials.core.reports.findings import findings, name_of_run, title_of_report
-from trials.core.reports.study.estimates import StudyEstimates
-from trials.core.reports.study.tables import study_tables
+from trials.core.reports.findings import Judged, findings, name_of_run, title_of_report, verdict_count, verdicts_in
+from trials.core.reports.study.estimates import StudyEstimates, study_tables
 from trials.core.reports.table import Heading
-from trials.core.reports.verdicts import Judged, verdict_count, verdicts_in
-from trials.core.runs.readiness import Ingestion
+from trials.core.reports.tables import (
+    amendment_table,
+    category_tables,
+    causes_in,
+    contrast_table,
+    failure_table,
+    gate_table,
+    memory_table,
+    other_rates_table,
+    paper_table,
+    ranked_table,
+    usage_table,
+)
+from trials.core.runs.pipeline import Ingestion
 from trials.core.tasks.metrics import Metric
 from trials.core.tasks.registry import task_of
 from trials.models import Study, User
@@ -108,7 +116,7 @@ def report_of(results: Results, view: ExperimentView | None = None) -> Report:
         *_other_estimates(results),
         *study_exhibits.values(),
         *(_calls(view.first) if view and view.is_single else ()),
-        Exhibit("amendments", tables.amendment_table(results.parts), is_text=True),
+        Exhibit("amendments", amendment_table(results.parts), is_text=True),
         *(frozen_exhibits(view) if view else ()),
     ]
     return Report(title_of_report(results), results.heading, sections, appendix, first.question if is_one_study else "")
@@ -127,9 +135,7 @@ def _verdicts(results: Results) -> Section:
     judged = verdicts_in(results)
     if len(results.parts) == 1 or not judged:
         return Section("verdicts", "Verdicts", verdicts=judged)
-    return Section(
-        "verdicts", "Verdicts", [verdict_count(judged)], exhibits=[Exhibit("gates", tables.gate_table(results))]
-    )
+    return Section("verdicts", "Verdicts", [verdict_count(judged)], exhibits=[Exhibit("gates", gate_table(results))])
 
 
 def _ranking(results: Results, view: ExperimentView | None) -> Section:
@@ -145,24 +151,24 @@ def _ranking(results: Results, view: ExperimentView | None) -> Section:
 def _ranked(results: Results, metric: Metric, *, with_chart: bool) -> Exhibit:
     if len(results.parts) > 1:
         name = f"ranks-{metric.name}".replace("_", "-")
-        table = tables.paper_table(results, metric, sort=True)
+        table = paper_table(results, metric, sort=True)
     else:
         name = "rates" if metric.name == results.heading.metrics.success else f"rates-{metric.name}".replace("_", "-")
-        table = tables.ranked_table(results, metric)
+        table = ranked_table(results, metric)
     is_worth_a_chart = with_chart or len(results.caps) > 1
     return Exhibit(name, table, report_charts.ranking_charts(results, metric, name) if is_worth_a_chart else {})
 
 
 def _failures(results: Results) -> list[Exhibit]:
-    if not tables.causes_in(results):
+    if not causes_in(results):
         return []
-    return [Exhibit("failures", tables.failure_table(results), report_charts.failure_charts(results))]
+    return [Exhibit("failures", failure_table(results), report_charts.failure_charts(results))]
 
 
 def _cost(results: Results, view: ExperimentView | None, time_on_task: Sequence[Exhibit]) -> Section:
     exhibits = list(time_on_task)
     if view:
-        exhibits.append(Exhibit("usage", tables.usage_table(results), report_charts.cost_charts(results)))
+        exhibits.append(Exhibit("usage", usage_table(results), report_charts.cost_charts(results)))
     # An experiment's models share their packets, so the first model's runs have every memory at every cap.
     parts = [part for part in results.parts if part.model == results.models[0]]
     memories = [
@@ -170,7 +176,7 @@ def _cost(results: Results, view: ExperimentView | None, time_on_task: Sequence[
         for part in parts
         for memory in part.memories
     ]
-    exhibits.append(Exhibit("memories", tables.memory_table(memories)))
+    exhibits.append(Exhibit("memories", memory_table(memories)))
     spent = [f"Spent: {view.spent}. That includes the warm-up calls."] if view and view.spent else []
     return Section("cost", "What it cost", spent, exhibits=exhibits)
 
@@ -189,22 +195,22 @@ def _limits(heading: Heading) -> Section:
 def _other_estimates(results: Results) -> Iterator[Exhibit]:
     ranked = [metric for metric in results.ranking_metrics if metric not in results.leading_metrics]
     yield from (_ranked(results, metric, with_chart=False) for metric in ranked)
-    yield from (Exhibit(name, table) for name, table in tables.category_tables(results).items())
+    yield from (Exhibit(name, table) for name, table in category_tables(results).items())
     if len(results.parts) > 1:
         return  # Each run's own report has the rest.
     estimates = results.parts[0].estimates
     metrics = results.heading.metrics
-    yield Exhibit("gates", tables.gate_table(results), report_charts.gate_charts(results))
+    yield Exhibit("gates", gate_table(results), report_charts.gate_charts(results))
     lead = getattr(estimates, "lead_metric", metrics.lead)
     for name, metric, contrasts in (
         ("contrasts", metrics.success, estimates.contrasts),
         ("lead-contrasts", lead, estimates.lead_contrasts),
     ):
         if contrasts:
-            table = tables.contrast_table(results, contrasts, metrics[metric])
+            table = contrast_table(results, contrasts, metrics[metric])
             yield Exhibit(name, table, {name: report_charts.contrast_chart(results, contrasts, table.title)})
     others = [metric for metric in results.metrics if metric not in (*ranked, *results.leading_metrics)]
-    yield Exhibit("metrics", tables.other_rates_table(results, others))
+    yield Exhibit("metrics", other_rates_table(results, others))
 
 
 def _calls(view: RunView) -> Iterator[Exhibit]:

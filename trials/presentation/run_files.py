@@ -13,12 +13,12 @@ from trials.core.errors import utf8_lines
 from trials.core.formats import jsontext
 from trials.core.formats.json_files import as_json_lines
 from trials.core.formats.table_files import markdown_block, markdown_paragraphs, markdown_text
-from trials.core.reports import tidy
 from trials.core.reports.estimates import PRIMARY
+from trials.core.reports.findings import verdicts_in
 from trials.core.reports.table import TrialTable
-from trials.core.reports.verdicts import verdicts_in
+from trials.core.reports.tables import category_records, summary_records, tidy_csv, trial_records
 from trials.core.runs.frozen import Frozen
-from trials.core.runs.results import Result
+from trials.core.runs.trace import Result
 from trials.core.stats.values import Estimate
 from trials.core.tasks.task import Words
 from trials.errors import ConflictError, NotFoundError
@@ -71,14 +71,14 @@ class RunFiles:
             "results.json": partial(_run_json if view.is_single else _experiment_json, view),
             "REPORT.md": lambda: report_files.as_markdown(self.report) if self.report else _unfinished_md(view),
             "PROTOCOL.md": partial(protocol_md, view),
-            "trials.csv": lambda: tidy.as_csv(tidy.trial_records(self._table)) if self._table else None,
-            "summary.csv": lambda: tidy.as_csv(tidy.summary_records(results)) if results else None,
+            "trials.csv": lambda: tidy_csv(trial_records(self._table)) if self._table else None,
+            "summary.csv": lambda: tidy_csv(summary_records(results)) if results else None,
             TABLE_FILE: lambda: [jsontext.encode(self._table), b"\n"] if self._table else None,
         }
         if view.is_single:
             files["bundle.zip"] = view.first.bundle
         if view.task.metrics.has_categories:
-            files["categories.csv"] = lambda: tidy.as_csv(tidy.category_records(results)) if results else None
+            files["categories.csv"] = lambda: tidy_csv(category_records(results)) if results else None
         return files
 
     def figures(self) -> report_files.Files:
@@ -150,7 +150,7 @@ def _experiment_json(view: ExperimentView) -> list[bytes]:
             }
             for number, one in enumerate(view.runs, 1)
         ],
-        "summary": results and list(tidy.summary_records(results)),
+        "summary": results and list(summary_records(results)),
         "gates": results
         and [{"model": one.model, "word_cap": one.word_cap, **one.as_record()} for one in verdicts_in(results)],
         "cautions": results and results.heading.all_warnings,
@@ -199,7 +199,7 @@ def _estimates(view: RunView) -> dict[str, object]:
         "memories": part.memories,
     }
     if results.heading.metrics.has_categories:
-        estimates["categories"] = list(tidy.category_records(results))
+        estimates["categories"] = list(category_records(results))
     return estimates
 
 

@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 from trials import access
 from trials.core.errors import quoted
 from trials.core.memory.history import PublicHistory, Style
-from trials.core.runs.sampling import chosen
+from trials.core.runs.protocol import chosen
 from trials.core.tasks.revision.corpus import no_such_history
 from trials.errors import NotFoundError
 from trials.models import Corpus, CorpusVersion, History, Role, User

@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import QuerySet
 from msgspec.structs import asdict
 
-from trials.core.studies.integrity import Counts, Watched, flags_of
+from trials.core.studies.recruitment import Counts, Watched, flags_of
 from trials.models import IntegrityCounts, Participant, Study, TrialSession
 
 COLUMNS = ("reader", "session", "purpose", "seconds", *Counts.__struct_fields__, "outside_page")

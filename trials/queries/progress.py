@@ -7,7 +7,7 @@ from django.db.models.expressions import Combinable
 from django.db.models.functions import Coalesce
 from django.db.models.lookups import Exact
 
-from trials.core.studies import qualification
+from trials.core.studies import protocol
 from trials.models import Participant, Seat, Study, TrialSession
 
 
@@ -65,6 +65,6 @@ def readers(study: Study) -> QuerySet[Participant]:
 
 def of_reader(participant: Participant) -> ReaderProgress:
     if participant.needs_qualifying:
-        attempt, answered = divmod(participant.sessions.exclude(scored_at=None).count(), qualification.PER_ATTEMPT)
-        return ReaderProgress(answered, qualification.PER_ATTEMPT, attempt + 1)
+        attempt, answered = divmod(participant.sessions.exclude(scored_at=None).count(), protocol.PER_ATTEMPT)
+        return ReaderProgress(answered, protocol.PER_ATTEMPT, attempt + 1)
     return ReaderProgress(participant.answered, participant.share, None)

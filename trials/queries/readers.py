@@ -6,8 +6,8 @@ from typing import Any, Literal
 from django.db.models import QuerySet
 
 from trials.core.formats.jsontext import FrozenDocument
-from trials.core.runs.flags import CACHED
 from trials.core.runs.memory_kinds import MemorySettings
+from trials.core.runs.protocol import CACHED
 from trials.core.studies import schedule
 from trials.errors import ConflictError
 from trials.models import Participant, Run, Study

@@ -7,14 +7,12 @@ from django.db.models import QuerySet
 from trials import access
 from trials.core.formats import jsontext
 from trials.core.memory.built_in import Tag, describe, tag
-from trials.core.reports.calls import Summary, read_summary
-from trials.core.reports.cautions import run_cautions
+from trials.core.reports.calls import Summary, read_summary, run_cautions
 from trials.core.reports.estimates import AmendmentNote
-from trials.core.runs.code_version import Product
-from trials.core.runs.flags import flags_of
-from trials.core.runs.frozen import EarlierRun, Frozen, FrozenRunDocument
-from trials.core.runs.results import Result, read_result
+from trials.core.runs.frozen import EarlierRun, Frozen, FrozenRunDocument, Product
+from trials.core.runs.protocol import flags_of
 from trials.core.runs.spending import Pricing, pricing_of
+from trials.core.runs.trace import Result, read_result
 from trials.core.tasks.registry import read_frozen
 from trials.errors import NotFoundError
 from trials.models import Endpoint, FrozenRun, Job, Role, Run, RunTrial, User

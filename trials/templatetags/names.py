@@ -7,22 +7,22 @@ from django.utils.html import format_html
 
 from trials.core.formats.tables import Term
 from trials.core.memory.built_in import named
-from trials.core.reports import verdicts
+from trials.core.reports import findings
 from trials.core.stats.values import Gate
-from trials.core.studies.integrity import FLAG_TITLES
+from trials.core.studies.recruitment import FLAG_TITLES
 from trials.core.tasks.revision.scoring.metrics import BASELINE_NAMES, CAUSE_NAMES, FAILURE_NAMES, METRIC_NAMES, METRICS
 from trials.presentation.plain_names import with_plain_names
 
 register = template.Library()
 register.filter(with_plain_names)
-register.filter(verdicts.after_the_verdict)
+register.filter(findings.after_the_verdict)
 
 _NAMES: dict[str, Mapping[str, str]] = {
     "metric": METRIC_NAMES,
     "failure": FAILURE_NAMES,
     "cause": {"": "Fully right"} | CAUSE_NAMES,
     "baseline": BASELINE_NAMES,
-    "verdict": verdicts.VERDICT_NAMES,
+    "verdict": findings.VERDICT_NAMES,
     "flag": FLAG_TITLES,
     "status": {"DESIGN": "Draft", "LOCKED": "Taking answers", "CLOSED": "Closed"},
 }
@@ -52,4 +52,4 @@ def label_of(identifier: str, kind: str) -> str:
 
 @register.filter
 def claim(gate: Gate) -> str:
-    return verdicts.claim(gate, METRICS)
+    return findings.claim(gate, METRICS)

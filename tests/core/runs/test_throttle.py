@@ -7,9 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from trials.core.errors import ServiceError
-from trials.core.runs import calling, throttle
-from trials.core.runs.calling import Caller
-from trials.core.runs.throttle import StoppedError, Throttle
+from trials.core.runs import calling
+from trials.core.runs.calling import Caller, StoppedError, Throttle
 from trials.core.runs.trace import Call
 
 
@@ -19,8 +18,7 @@ def clock(monkeypatch):
     clock = SimpleNamespace(now=1.0)
     clock.monotonic = lambda: clock.now
     clock.wait = lambda seconds: setattr(clock, "now", clock.now + seconds)
-    for module in (calling, throttle):
-        monkeypatch.setattr(module, "time", clock)
+    monkeypatch.setattr(calling, "time", clock)
     return clock
 
 

@@ -12,8 +12,8 @@ from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import DescrStatsW
 
 from tests.support.samples import DATA
-from trials.core.formats.table_files import as_latex
-from trials.core.formats.tables import Percent, Points, Table, as_csv
+from trials.core.formats.table_files import as_csv, as_latex
+from trials.core.formats.tables import Percent, Points, Table
 from trials.core.stats import estimates, power
 from trials.core.stats.values import Gate, Observation
 

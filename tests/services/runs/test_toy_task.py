@@ -8,10 +8,9 @@ from django.core.management import call_command
 
 from tests.support.bundles import unzipped, zipped
 from tests.support.people import run_jobs
-from trials.core.runs.conditions import Condition
-from trials.core.runs.prompts import Prompt, object_schema, prompts_with
-from trials.core.runs.protocol import RunProtocol
-from trials.core.runs.results import Grade
+from trials.core.runs.frozen import Prompt, object_schema, prompts_with
+from trials.core.runs.protocol import Condition, RunProtocol
+from trials.core.runs.trace import Grade
 from trials.core.tasks.metrics import SUCCESS, Metric, Metrics
 from trials.core.tasks.registry import TASKS
 from trials.core.tasks.task import Sample, Task, Words

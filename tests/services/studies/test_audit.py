@@ -9,7 +9,7 @@ from tests.support.forms import form_values
 from tests.support.people import Person, body_of, run_jobs
 from tests.support.samples import WORKED_ANSWER
 from tests.support.studies import NARROWER_KEY, Pilot, cell_path, correct, right_answer
-from trials.core.reports.study.codebook import COLUMNS
+from trials.core.reports.study.bundle import COLUMNS
 from trials.models import AuditRow, AuditTotal, Cell, CellTotal, Event, Exposure, Job, Submission, TrialSession
 
 ODD_ANSWERS = ["决定：保留 🎬 \"quoted\", 'too'\r\nnext line\u2028", "=1+1", " @SUM(A1)", "'tis", "-2;=3", "\x00\ud800"]  # noqa: RUF001

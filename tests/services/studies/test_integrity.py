@@ -10,8 +10,8 @@ from django.core.management import call_command
 from tests.support.people import body_of, run_jobs
 from tests.support.recruits import RECRUITMENT, Visitor
 from tests.support.studies import Pilot, right_answer
-from trials.core.studies.integrity import Counts, Watched, flags_of
 from trials.core.studies.protocol import study_protocol
+from trials.core.studies.recruitment import Counts, Watched, flags_of
 from trials.models import IntegrityCounts, Submission
 
 GATE = {"name": "high", "metric": "primary", "arm": "decision_ledger", "above": 0.5}

@@ -12,7 +12,7 @@ from tests.support.samples import corpus_of
 from tests.support.studies import Pilot, right_answer
 from tests.support.threads import oven_document, short_document, short_threads
 from trials.core import instructions_text
-from trials.core.studies import qualification
+from trials.core.studies import protocol
 from trials.core.tasks.revision import thread_example
 from trials.core.tasks.revision.files.illustrative import illustrative_thread
 from trials.models import Amendment, AuditRow, Cell, Packet, Study, TrialSession
@@ -104,7 +104,7 @@ def test_a_whole_thread_is_not_stored_again_as_a_packet(pilot):
 
 
 def test_each_attempt_at_qualifying_has_every_action():
-    _, names = qualification.ROUNDS["thread"]
+    _, names = protocol.ROUNDS["thread"]
     actions = [illustrative_thread().history(name).sealed.target_key.action for name in names]
     assert sorted(actions[:3]) == sorted(actions[3:]) == ["DEFER", "RETAIN", "REVISE"]
 

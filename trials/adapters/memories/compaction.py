@@ -13,7 +13,7 @@ from trials.core.formats.text import unwrap
 from trials.core.memory.effort import MODEL_PART
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.items import packet_from
-from trials.core.runs.clients import Completion
+from trials.core.runs.calling import Completion
 from trials.core.runs.memory_kinds import MemorySettings, chat_of
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.settings import FIRST_TOKEN_LIMIT

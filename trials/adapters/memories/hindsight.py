@@ -23,11 +23,10 @@ from trials.adapters.network import trusted_certificates
 from trials.core.errors import ServiceError
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.items import KEEP_IDS, Facts, Session, as_datetime, sessions_of
-from trials.core.runs.calling import Caller
+from trials.core.runs.calling import Caller, Throttle
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.spending import UNREPORTED
-from trials.core.runs.throttle import Throttle
 from trials.core.runs.trace import Call
 
 # The server's language model reads each document, and a whole request must end within the time-out.

@@ -15,9 +15,9 @@ from trials.adapters.failures import as_service_error
 from trials.core.errors import InputError, ServiceError, quoted
 from trials.core.formats import jsontext
 from trials.core.memory.interface import Item, Question, Turn
+from trials.core.runs.calling import DaemonPool
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory
-from trials.core.runs.threads import DaemonPool
 
 T = TypeVar("T")
 ENTRY_POINTS = "revbench.memories"

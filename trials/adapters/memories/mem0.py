@@ -15,11 +15,10 @@ from trials.adapters.memories.mem0_models import Mem0Embedder, Mem0Model
 from trials.core.errors import InputError, ServiceError, as_question_marks
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.items import KEEP_IDS, Facts, Session, sessions_of
-from trials.core.runs.calling import Caller, Exchange
+from trials.core.runs.calling import Caller, Exchange, StoppedError
 from trials.core.runs.memory_kinds import LOCAL_EMBEDDERS, MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.spending import UNREPORTED
-from trials.core.runs.throttle import StoppedError
 
 T = TypeVar("T")
 

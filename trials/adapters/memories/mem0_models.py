@@ -14,8 +14,7 @@ from trials.adapters.network import proxy_for
 from trials.core.errors import ServiceError
 from trials.core.formats.text import unwrap
 from trials.core.memory.effort import EMBEDDER_PART, MODEL_PART
-from trials.core.runs.calling import Caller, Exchange
-from trials.core.runs.clients import ChatMessages, Completion
+from trials.core.runs.calling import Caller, ChatMessages, Completion, Exchange
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.settings import HIGHEST_TOKEN_LIMIT, Chat
 from trials.core.runs.trace import is_cut_off

@@ -18,8 +18,7 @@ from trials.adapters.models.chat_replies import FILTERED, counted, is_filtered, 
 from trials.adapters.models.truncation import TruncationCheck
 from trials.core.errors import ServiceError
 from trials.core.formats.text import unwrap
-from trials.core.runs.calling import Exchange
-from trials.core.runs.clients import ChatMessages, Completion, Learned
+from trials.core.runs.calling import ChatMessages, Completion, Exchange, Learned
 from trials.core.runs.settings import FIRST_TOKEN_LIMIT, HIGHEST_TOKEN_LIMIT, Chat
 from trials.core.runs.trace import is_cut_off
 

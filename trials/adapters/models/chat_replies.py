@@ -11,7 +11,7 @@ from trials.adapters.calls import optional_text, usage_in, without_secret
 from trials.adapters.failures import refusal, storable
 from trials.core.errors import ServiceError
 from trials.core.formats.text import is_still_thinking, unwrap
-from trials.core.runs.clients import Completion
+from trials.core.runs.calling import Completion
 from trials.core.runs.trace import is_cut_off
 
 # Gateways and overloaded servers report their own failures as the model's reason to stop.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from trials.core.errors import ServiceError
-from trials.core.runs.clients import ChatMessages, Learned
+from trials.core.runs.calling import ChatMessages, Learned
 
 # No context window is this small, so a lower count leaves out a cached part, or is a placeholder.
 _SMALLEST_WINDOW = 256

@@ -14,8 +14,7 @@ from trials.adapters.calls import optional_text, secret_of, token_counts, within
 from trials.adapters.failures import as_service_error
 from trials.adapters.network import trusted_certificates
 from trials.core.errors import InputError, ServiceError
-from trials.core.runs.calling import Exchange
-from trials.core.runs.clients import Learned, ReviewQuestion, Verdict
+from trials.core.runs.calling import Exchange, Learned, ReviewQuestion, Verdict
 from trials.core.runs.settings import HOSTED_JEV, JEV_ADDRESS_VARIABLE, ReviewerSettings
 
 

@@ -11,8 +11,7 @@ from trials.adapters.models.chat import ChatModel
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.text import unwrap
-from trials.core.runs.calling import Exchange
-from trials.core.runs.clients import Choice, Completion, ReviewQuestion, Verdict
+from trials.core.runs.calling import Choice, Completion, Exchange, ReviewQuestion, Verdict
 from trials.core.runs.settings import ReviewerSettings
 from trials.core.runs.trace import is_cut_off
 

@@ -14,8 +14,7 @@ from trials.core.formats import jsontext
 from trials.core.formats.archives import HASHES, Archive
 from trials.core.reports.estimates import Results
 from trials.core.runs import release_0_2
-from trials.core.runs.flags import flags_of
-from trials.core.runs.protocol import RunProtocol
+from trials.core.runs.protocol import RunProtocol, flags_of
 
 T = TypeVar("T")
 Files = Iterator[tuple[str, Iterable[bytes]]]

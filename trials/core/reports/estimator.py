@@ -26,7 +26,7 @@ from trials.core.reports.estimates import (
     Usage,
 )
 from trials.core.reports.table import MOST_UNANSWERED, Row, TrialTable
-from trials.core.runs.flags import PARTIAL
+from trials.core.runs.protocol import PARTIAL
 from trials.core.stats.estimates import contrast, holm, rank_ranges, rate, verdict
 from trials.core.stats.values import Contrast, Gate, Observation, Observed, Rate
 

@@ -23,15 +23,13 @@ from trials.core.reports.bundles import (
     readme_file,
     require_known_scorer,
 )
-from trials.core.reports.cautions import dataset_label, run_limits
+from trials.core.reports.calls import dataset_label, run_limits
 from trials.core.reports.estimates import AmendmentNote, Estimates, Part, Results
 from trials.core.reports.findings import few_clusters_warning, warnings_about
 from trials.core.reports.table import ArmNote, Heading, SampleNote, graded_row, trial_table, with_claims
-from trials.core.runs.code_version import Product
-from trials.core.runs.flags import after_a_name
-from trials.core.runs.frozen import Frozen
-from trials.core.runs.results import Grade, Result
-from trials.core.runs.trace import Trace
+from trials.core.runs.frozen import Frozen, Product
+from trials.core.runs.protocol import after_a_name
+from trials.core.runs.trace import Grade, Result, Trace
 from trials.core.tasks.registry import read_frozen, samples_to_run, task_of
 from trials.core.tasks.task import no_transcripts
 

@@ -6,11 +6,10 @@ from typing import Any, Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from trials.core.runs.flags import flags_of_any
-from trials.core.runs.protocol import RunProtocol
-from trials.core.runs.results import Grade, Result
+from trials.core.runs.protocol import RunProtocol, flags_of_any
 from trials.core.runs.settings import MODEL
 from trials.core.runs.spending import UNREPORTED, WAYS, Pricing, Tokens, added, tokens_to_pay_for
+from trials.core.runs.trace import Grade, Result
 from trials.core.stats.values import Observation
 from trials.core.tasks.metrics import Metric, Metrics
 from trials.core.tasks.registry import TASKS

@@ -1,9 +1,10 @@
-"""Results as the tables that pages, files and the console share."""
+"""Results as the tables that pages, files and the console share, and as tidy CSV files."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
+from trials.core.formats.table_files import records_as_csv
 from trials.core.formats.tables import (
     Cell,
     Decimals,
@@ -21,8 +22,8 @@ from trials.core.formats.tables import (
 from trials.core.memory.built_in import named
 from trials.core.memory.effort import MemoryStats
 from trials.core.reports.estimates import ArmContrast, ArmResult, CategoryEstimate, Part, Results
-from trials.core.reports.table import Heading
-from trials.core.reports.verdicts import subject, verdict_of, verdicts_in
+from trials.core.reports.findings import subject, verdict_of, verdicts_in
+from trials.core.reports.table import Heading, TrialTable
 from trials.core.stats.values import Estimate, Rate
 from trials.core.tasks.metrics import Metric
 
@@ -359,3 +360,87 @@ def with_interval(rate: Rate | None) -> str | None:
         return None
     ends = "\u2013".join(f"{100 * end:.0f}" for end in rate.interval or ())
     return f"{100 * rate.estimate:.1f}" + (f" ({ends})" if ends else "")
+
+
+Records = Iterator[dict[str, Any]]
+
+
+def trial_records(table: TrialTable) -> Records:
+    is_priced = any(row.priced or row.cost is not None for row in table.rows)
+    is_traced = any(row.source_turns is not None for row in table.rows)
+    on_every_row = _on_every_row(table.heading)
+    for row in table.rows:
+        yield {
+            "model": row.model,
+            "arm": row.arm,
+            "word_cap": row.word_cap,
+            **table.samples[row.sample].columns,
+            "repeat": row.repeat,
+            "disposition": row.disposition,
+            **row.scores,
+            "packet_words": row.packet_words,
+            **({"source_turns": row.source_turns} if is_traced else {}),
+            "input_tokens": row.input_tokens,
+            "output_tokens": row.output_tokens,
+            **({"cost": row.cost, "ingestion_cost": row.ingestion_cost} if is_priced else {}),
+            "seconds": row.seconds,
+            "cached": row.cached,
+            "label": table.arms[row.arm].label,
+            **on_every_row,
+        }
+
+
+def summary_records(results: Results) -> Records:
+    """An arm that stands for several caps gets the widest of its ranges of rank."""
+    for word_cap, alike in results.distinct():
+        arm = alike[0]
+        for metric, rate in arm.rates.items():
+            low, high = rate.interval or (None, None)
+            ranks = [rank for one in alike for rank in one.ranks(metric)]
+            yield {
+                "model": arm.setting.model,
+                "arm": arm.setting.arm,
+                "word_cap": word_cap,
+                "metric": metric,
+                "n": rate.trials,
+                "estimate": rate.estimate,
+                "low": low,
+                "high": high,
+                "clusters": rate.clusters,
+                "best_rank": min(ranks, default=None),
+                "worst_rank": max(ranks, default=None),
+                "label": arm.note.label,
+                **_on_every_row(results.heading),
+            }
+
+
+def category_records(results: Results) -> Records:
+    for word_cap, (arm, *_) in results.distinct():
+        setting = {"model": arm.setting.model, "arm": arm.setting.arm, "word_cap": word_cap}
+        for one in arm.categories:
+            yield {**setting, **category_record(one), "label": arm.note.label, **_on_every_row(results.heading)}
+
+
+def tidy_csv(records: Records) -> Iterator[bytes]:
+    """With every trial excluded there is no figure, and the file has only a header."""
+    first = next(records, None)
+    return records_as_csv(list(first), chain([first], records)) if first else records_as_csv(["model", "arm"], ())
+
+
+def _on_every_row(heading: Heading) -> dict[str, str]:
+    """So that they survive sorting and filtering."""
+    return {"flags": " ".join(heading.flags), "material": heading.dataset}
+
+
+def category_record(estimate: CategoryEstimate) -> dict[str, Any]:
+    low, high = estimate.rate.interval or (None, None)
+    return {
+        "category": estimate.category,
+        "without_disputed": estimate.without_disputed,
+        "metric": estimate.metric,
+        "cases": estimate.samples,
+        "estimate": estimate.rate.estimate,
+        "low": low,
+        "high": high,
+        "clusters": estimate.rate.clusters,
+    }

@@ -11,7 +11,7 @@ from trials.core.memory.interface import Question, Turn
 from trials.core.memory.packet import Packet, word_count
 from trials.core.runs.outside_memory import Used
 from trials.core.runs.packet_builder import OutsideArm, Space, as_question
-from trials.core.runs.sampling import spread_over
+from trials.core.runs.protocol import spread_over
 from trials.core.runs.spending import CHARACTERS_A_TOKEN, Tokens, added, scaled
 
 # The small space has this many batches. Of a memory that takes all its turns at once, it has this many turns.

@@ -11,7 +11,6 @@ from msgspec.structs import fields, replace
 
 from trials.core.formats.text import Name
 from trials.core.memory.effort import EMBEDDER_PART, MODEL_PART
-from trials.core.runs.chat_options import chat_faults
 from trials.core.runs.settings import (
     MAX_CONCURRENCY,
     Chat,
@@ -21,6 +20,7 @@ from trials.core.runs.settings import (
     Temperature,
     TokenLimit,
     address_faults,
+    chat_faults,
     is_variable_name,
 )
 

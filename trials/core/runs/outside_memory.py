@@ -11,10 +11,9 @@ import msgspec
 from trials.core.errors import ServiceError
 from trials.core.memory.effort import MODEL_PART, ModelCall
 from trials.core.memory.interface import Item, Question, Turn
-from trials.core.runs.calling import Caller, Exchange
+from trials.core.runs.calling import Caller, Exchange, StoppedError
 from trials.core.runs.settings import MODEL
 from trials.core.runs.spending import UNREPORTED, Account, Tokens, added, usage_of
-from trials.core.runs.throttle import StoppedError
 from trials.core.runs.trace import Call
 
 T = TypeVar("T")

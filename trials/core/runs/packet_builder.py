@@ -19,11 +19,10 @@ from trials.core.memory.history import PublicHistory
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.items import new_space, original_messages, packet_from, question_of, turns_of
 from trials.core.memory.packet import Packet, with_answer_form
-from trials.core.runs.calling import Caller
+from trials.core.runs.calling import Caller, Throttle
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory, Used
 from trials.core.runs.spending import WAYS, Account, added, scaled
-from trials.core.runs.throttle import Throttle
 from trials.core.runs.trace import Call
 
 T = TypeVar("T")

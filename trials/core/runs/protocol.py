@@ -1,17 +1,18 @@
-"""What the protocol of every run has. Each task adds its own keys in a subclass."""
+"""A run's protocol, with its conditions, its flags and the samples that it reads. Each task adds keys in a subclass."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
+from math import ceil
 from typing import Annotated, ClassVar, Self, TypeVar
 
 import msgspec
 from msgspec.structs import asdict, fields, replace
 
 from trials.core.errors import InputError
+from trials.core.formats import jsontext
 from trials.core.formats.text import Value
 from trials.core.memory.arm import companion_name
-from trials.core.memory.built_in import check_new_name
-from trials.core.runs.chat_options import chat_faults, completed_reviewer
-from trials.core.runs.conditions import Condition
+from trials.core.memory.built_in import SAME_AT_EVERY_CAP, check_new_name
 from trials.core.runs.memory_kinds import MemorySettings, completed_memory, memory_faults
 from trials.core.runs.settings import (
     MAX_CONCURRENCY,
@@ -22,7 +23,42 @@ from trials.core.runs.settings import (
     ReviewerSettings,
     Service,
     address_faults,
+    chat_faults,
+    completed_reviewer,
 )
+
+# A condition is one way of answering. A run compares its conditions on the same samples.
+
+
+class Condition(msgspec.Struct, frozen=True):
+    name: str
+    model: Chat
+    # An arm's name, whose packets are made before the first trial, or a memory that each trial searches.
+    memory: str | MemorySettings | None = None
+    word_cap: int = 0
+    reviewer: ReviewerSettings | None = None
+
+    @property
+    def searched(self) -> MemorySettings | None:
+        return self.memory if isinstance(self.memory, MemorySettings) else None
+
+    @property
+    def ignores_the_cap(self) -> bool:
+        return self.memory is None or (isinstance(self.memory, str) and self.memory in SAME_AT_EVERY_CAP)
+
+    def services(self) -> dict[str, Service]:
+        """Those that a trial may call, by their keys in a protocol."""
+        named = {MODEL: self.model, "memory": self.searched, "reviewer": self.reviewer}
+        return {key: service for key, service in named.items() if service}
+
+
+def rotated(items: Sequence[str], by: int) -> list[str]:
+    """Trials take the conditions in turn, so that none always goes first."""
+    start = by % len(items)
+    return [*items[start:], *items[:start]]
+
+
+# What the protocol of every run has. Each task adds its own keys in a subclass.
 
 MaxCost = Annotated[float, msgspec.Meta(gt=0, le=1_000_000_000)]
 P = TypeVar("P", bound="RunProtocol")
@@ -128,3 +164,48 @@ def _memory_faults(protocol: RunProtocol) -> Iterator[str]:
         if name in map(companion_name, protocol.memories):
             yield f"memories.{name}: that is the name of another memory's companion arm. Choose another."
         yield from (f"memories.{name}.{fault}" for fault in memory_faults(memory))
+
+
+# The ways in which a run can depart from a plain one. Each is named in every file that gives a figure.
+
+PARTIAL = "partial"
+CACHED = "cached"
+REPRICED = "repriced"
+REPROMPTED = "re-prompted"
+_ORDER = (PARTIAL, CACHED, REPRICED, REPROMPTED)
+
+
+def flags_of(protocol: RunProtocol, *, cached: bool, repriced: bool) -> list[str]:
+    raised = (protocol.limit is not None, cached, repriced, protocol.instructions is not None)
+    return [flag for flag, is_raised in zip(_ORDER, raised, strict=True) if is_raised]
+
+
+def flags_of_any(flag_lists: Iterable[Sequence[str]]) -> list[str]:
+    raised = {flag for flags in flag_lists for flag in flags}
+    return [flag for flag in _ORDER if flag in raised]
+
+
+def after_a_name(flags: Sequence[str]) -> str:
+    """Such as " (partial, cached)"."""
+    return f" ({', '.join(flags)})" if flags else ""
+
+
+T = TypeVar("T")
+# How many samples or spaces a dry run looks at.
+TYPICAL_SAMPLES = 16
+
+
+def chosen(groups: Iterable[Iterable[str]], limit: int | None) -> set[str]:
+    """Up to `limit` names, taken from each group in turn.
+
+    The order within a group is that of the names' hashes. So the choice is the same each time, it does not favour
+    the start of a file, and a higher limit keeps all that a lower one chose.
+    """
+    in_order = [sorted(set(names), key=jsontext.digest) for names in groups]
+    in_turn = chain.from_iterable(zip_longest(*in_order))
+    return set([name for name in in_turn if name is not None][:limit])
+
+
+def spread_over(items: Sequence[T]) -> Sequence[T]:
+    """Up to `TYPICAL_SAMPLES` of them, evenly spaced."""
+    return items[:: ceil(len(items) / TYPICAL_SAMPLES) or 1]

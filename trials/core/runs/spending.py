@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Money
 from trials.core.memory.effort import MODEL_PART
+from trials.core.runs.calling import StoppedError
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.settings import SERVICE_NAMES, Chat, Price
-from trials.core.runs.throttle import StoppedError
 from trials.core.runs.trace import SERVICE_OF, Call
 
 WAYS = ("input_tokens", "output_tokens")

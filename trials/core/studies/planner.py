@@ -11,10 +11,9 @@ from trials.core.memory.arm import CEILING
 from trials.core.memory.built_in import tag
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.stats.values import Gate
-from trials.core.studies import qualification
+from trials.core.studies import protocol
 from trials.core.studies.protocol import StudyProtocol
-from trials.core.studies.schedule import Design, Entry, design_study
-from trials.core.studies.schedule.arms import rotate_arms
+from trials.core.studies.schedule import Design, Entry, design_study, rotate_arms
 from trials.core.tasks.revision.claims import ILLUSTRATIVE_FIXTURE
 from trials.core.tasks.revision.scoring.metrics import TARGET_ERRORS
 
@@ -119,8 +118,8 @@ def _minutes_for_a_trial(word_cap: int) -> float:
 
 
 def _minutes_to_qualify() -> tuple[int, int]:
-    one_attempt = qualification.PER_ATTEMPT * _minutes_for_a_trial(DEFAULT_WORD_CAP)
-    return round(one_attempt), round(one_attempt * qualification.ATTEMPTS)
+    one_attempt = protocol.PER_ATTEMPT * _minutes_for_a_trial(DEFAULT_WORD_CAP)
+    return round(one_attempt), round(one_attempt * protocol.ATTEMPTS)
 
 
 def _power(protocol: StudyProtocol, plan: Plan, evidence: Mapping[str, Counter[str]]) -> Iterator[GatePower]:

@@ -1,8 +1,8 @@
 """A study's protocol: all that is fixed before the first answer."""
 
 import re
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -13,10 +13,39 @@ from trials.core.memory.arm import arm_faults
 from trials.core.memory.history import Style
 from trials.core.memory.packet import DEFAULT_WORD_CAP, MAX_WORD_CAP
 from trials.core.stats.values import Gate, gate_faults
-from trials.core.studies.integrity import DISCLOSURE
-from trials.core.studies.recruitment import Recruitment, recruitment_faults
+from trials.core.studies.recruitment import DISCLOSURE, Recruitment, recruitment_faults
 from trials.core.tasks.revision.protocol import RevisionProtocol
 from trials.core.tasks.revision.scoring.metrics import ERROR_MEANINGS, GATE_METRICS, PAIR_CORRECT
+
+
+class Round(NamedTuple):
+    arm: str
+    # Each attempt has one history for each action.
+    histories: tuple[str, ...]
+
+
+ROUNDS: dict[Style, Round] = {
+    "labelled": Round(
+        "decision_ledger", ("alder-se-1", "alder-we-1", "alder-cc-2", "harbor-we-2", "harbor-vt-1", "kiln-we-2")
+    ),
+    "thread": Round(
+        "needed_only", ("first-se-1", "first-vt-2", "first-we-1", "second-we-1", "second-cc-1", "second-se-2")
+    ),
+}
+ATTEMPTS = 2
+PER_ATTEMPT = 3
+TO_PASS = 2
+
+
+def outcome(primaries: Sequence[int]) -> Literal["passed", "failed", "unfinished"]:
+    """How a reader stands, from the primary outcomes of their answers so far, in order."""
+    finished = [
+        primaries[start : start + PER_ATTEMPT] for start in range(0, len(primaries) - PER_ATTEMPT + 1, PER_ATTEMPT)
+    ]
+    if any(sum(attempt) >= TO_PASS for attempt in finished):
+        return "passed"
+    return "failed" if len(finished) == ATTEMPTS else "unfinished"
+
 
 SLUG_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$"
 MAX_READERS = 10_000

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from trials.core.runs.results import Grade
+from trials.core.runs.trace import Grade
 
 
 class Metric(NamedTuple):

@@ -8,8 +8,7 @@ from msgspec.structs import FieldInfo, fields
 
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
-from trials.core.runs.frozen import Frozen
-from trials.core.runs.prompts import Prompts
+from trials.core.runs.frozen import Frozen, Prompts
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.settings import MODEL, Price
 from trials.core.tasks.recall.conversations.task import ConversationTask

@@ -13,13 +13,10 @@ from msgspec.structs import replace
 from trials.core.formats import jsontext
 from trials.core.memory.interface import Question, Turn
 from trials.core.memory.packet import Packet
-from trials.core.runs.frozen import Frozen
+from trials.core.runs.frozen import Frozen, Prompt, Prompts
 from trials.core.runs.packet_builder import Reading, Space
-from trials.core.runs.prompts import Prompt, Prompts
-from trials.core.runs.protocol import RunProtocol
-from trials.core.runs.results import Grade
-from trials.core.runs.sampling import chosen
-from trials.core.runs.trace import Trace
+from trials.core.runs.protocol import RunProtocol, chosen
+from trials.core.runs.trace import Grade, Trace
 from trials.core.tasks.metrics import SUCCESS, Metrics
 
 Public = TypeVar("Public")

@@ -7,8 +7,15 @@ from django.core.management.base import CommandError
 
 from trials.core.errors import InputError, utf8_lines
 from trials.core.formats.tables import as_text, counted
-from trials.core.reports.comparison import CLUSTERS_OF_A_COLLAPSE, MOST_COMPARED, Comparison, compare
-from trials.core.reports.comparison_tables import basis, comparison_panels, regression_line
+from trials.core.reports.comparison import (
+    CLUSTERS_OF_A_COLLAPSE,
+    MOST_COMPARED,
+    Comparison,
+    basis,
+    compare,
+    comparison_panels,
+    regression_line,
+)
 from trials.core.reports.table import TrialTable
 from trials.management import result_folders
 from trials.management.base import BenchCommand, write_output

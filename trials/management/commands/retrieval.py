@@ -11,8 +11,8 @@ from trials.core.memory.arm import arm_faults
 from trials.core.memory.interface import Turn
 from trials.core.memory.packet import MAX_WORD_CAP
 from trials.core.retrieval import Retrieved, retrieval_record, retrieval_tables, retrieve
-from trials.core.runs.flags import PARTIAL, after_a_name
 from trials.core.runs.frozen import RANKING_BY
+from trials.core.runs.protocol import PARTIAL, after_a_name
 from trials.core.tasks.recall.conversations import errata, files
 from trials.core.tasks.recall.conversations.notices import notices_of
 from trials.core.tasks.recall.conversations.protocol import DEFAULT_WORD_CAP

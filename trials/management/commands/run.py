@@ -9,12 +9,11 @@ from django.core.management.base import CommandError
 from trials.adapters.calls import secret_of
 from trials.core.errors import InputError, ServiceError, utf8_lines
 from trials.core.formats.json_files import read_document
-from trials.core.reports.cautions import flag_cautions, on_malformed_drafts, scores_line, warnings
+from trials.core.reports.calls import flag_cautions, on_malformed_drafts, scores_line, warnings
 from trials.core.reports.estimates import Results
-from trials.core.reports.findings import findings, name_of_run, warnings_about
+from trials.core.reports.findings import findings, name_of_run, verdict_count, verdicts_in, warnings_about
 from trials.core.reports.tables import console_lines
-from trials.core.reports.verdicts import verdict_count, verdicts_in
-from trials.core.runs.flags import after_a_name
+from trials.core.runs.protocol import after_a_name
 from trials.management import result_folders
 from trials.management.base import (
     BenchCommand,

@@ -5,7 +5,7 @@ from django.core.management.base import CommandError
 
 from trials.core.errors import utf8_lines
 from trials.core.formats.archives import open_archive
-from trials.core.reports.verdicts import after_the_verdict, verdicts_in
+from trials.core.reports.findings import after_the_verdict, verdicts_in
 from trials.management.base import BenchCommand, write_output
 
 _MOST_LISTED = 100
@@ -20,7 +20,7 @@ class Command(BenchCommand):
 
     def handle(self, *args: Any, bundle: str, lock_hash: str | None, **options: Any) -> None:
         with open_archive(bundle) as archive:
-            from trials.core.reports.verify import verification_of  # SciPy loads only for a sound archive.
+            from trials.core.reports.verification import verification_of  # SciPy loads only for a sound archive.
 
             verification = verification_of(archive)
             faults = list(verification.faults(lock_hash))

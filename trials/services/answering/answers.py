@@ -12,9 +12,8 @@ from trials import access
 from trials.core.errors import InputError, exact_bytes
 from trials.core.formats import jsontext
 from trials.core.memory.history import decode_public
-from trials.core.studies.integrity import Counts
 from trials.core.studies.protocol import StudyProtocol
-from trials.core.studies.recruitment import ERASED
+from trials.core.studies.recruitment import ERASED, Counts
 from trials.core.tasks.revision.answer import check_size
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.key import Sealed

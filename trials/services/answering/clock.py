@@ -5,7 +5,7 @@ from datetime import datetime
 from django.db import transaction
 from django.utils import timezone
 
-from trials.core.studies.integrity import Counts
+from trials.core.studies.recruitment import Counts
 from trials.models import TrialSession
 from trials.services.answering import integrity
 from trials.services.transactions.row_locks import lock_session_row

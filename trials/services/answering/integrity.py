@@ -5,7 +5,7 @@ from uuid import UUID
 from django.db.models.functions import Greatest
 from msgspec.structs import asdict
 
-from trials.core.studies.integrity import Counts
+from trials.core.studies.recruitment import Counts
 from trials.models import IntegrityCounts
 
 

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from trials.core.studies.qualification import ROUNDS
+from trials.core.studies.protocol import ROUNDS
 from trials.core.tasks.revision import thread_example, worked_example
 from trials.core.tasks.revision.files.illustrative import illustrative_corpus, illustrative_thread
 from trials.errors import ConflictError

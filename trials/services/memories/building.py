@@ -16,9 +16,8 @@ from trials.core.formats import jsontext
 from trials.core.memory import packet as core
 from trials.core.memory.arm import Arm, ArmError
 from trials.core.memory.effort import Built, Effort
+from trials.core.runs.calling import DaemonPool, StoppedError
 from trials.core.runs.packet_builder import OutsideArm, Reading, Space, build_packets, reading_of
-from trials.core.runs.threads import DaemonPool
-from trials.core.runs.throttle import StoppedError
 from trials.models import OpenSpace, Packet, PublicPart, SourcePacket
 from trials.queries.arms import why_withdrawn
 from trials.services.memories import spaces

@@ -11,17 +11,12 @@ import msgspec
 
 from trials.adapters import connect
 from trials.core.memory.interface import Turn
-from trials.core.runs import readiness
-from trials.core.runs.calling import Caller
-from trials.core.runs.clients import Learned
-from trials.core.runs.frozen import Frozen
+from trials.core.runs.calling import Caller, Learned, Throttle
+from trials.core.runs.frozen import Frozen, Prompt
 from trials.core.runs.outside_memory import OutsideMemory
-from trials.core.runs.pipeline import Pipeline, SearchedSpace
-from trials.core.runs.prompts import Prompt
-from trials.core.runs.readiness import NotReadyError
+from trials.core.runs.pipeline import NotReadyError, Pipeline, SearchedSpace, delete_spaces, ingest, warm_up
 from trials.core.runs.settings import MODEL
 from trials.core.runs.spending import SEARCHED, Account
-from trials.core.runs.throttle import Throttle
 from trials.core.runs.trace import Call
 from trials.core.tasks.registry import task_of
 from trials.core.tasks.task import no_transcripts
@@ -48,7 +43,7 @@ class Connection:
         with self._filling:
             for pipeline in self.pipelines.values():
                 if (memory := pipeline.condition.searched) and memory.base_url is None:
-                    readiness.ingest(pipeline)
+                    ingest(pipeline)
 
     def save(self, run: Run) -> None:
         """Stores the cost of the calls outside any trial, and shares what was learned. The caller holds the lock."""
@@ -129,10 +124,10 @@ def check_services(frozen: Frozen, longest: Prompt) -> Iterator[tuple[str, Check
         to_fill = [pipeline for pipeline in pipelines if pipeline.spaces and service == "memory"][:1]
         try:
             for pipeline in to_fill:
-                readiness.ingest(pipeline)
-            readiness.warm_up(pipelines, service, "the check", None if to_fill else longest)
+                ingest(pipeline)
+            warm_up(pipelines, service, "the check", None if to_fill else longest)
             yield service, Checked(None, _take_probes(pipelines))
         except NotReadyError as error:
             yield service, Checked(str(error))
         finally:
-            readiness.delete_spaces(to_fill)
+            delete_spaces(to_fill)

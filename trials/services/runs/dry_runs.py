@@ -12,9 +12,9 @@ from trials.core.formats import jsontext
 from trials.core.formats.tables import Money, counted
 from trials.core.memory.arm import ArmError, companion_name
 from trials.core.memory.effort import MODEL_PART
-from trials.core.runs.conditions import Condition
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.ingestion_estimates import IngestionEstimate, estimate
+from trials.core.runs.protocol import Condition
 from trials.core.runs.settings import MODEL
 from trials.core.runs.spending import (
     SEARCHED,

@@ -8,10 +8,9 @@ import msgspec
 from django.db import transaction
 
 from trials.core.errors import InputError
-from trials.core.runs.code_version import this_product
-from trials.core.runs.frozen import EarlierRun, Frozen
+from trials.core.runs.frozen import EarlierRun, Frozen, this_product
 from trials.core.runs.spending import service_name
-from trials.core.studies.schedule.design import MAX_TRIALS
+from trials.core.studies.schedule import MAX_TRIALS
 from trials.core.tasks.registry import read_frozen
 from trials.models import FrozenRun, Run, User
 from trials.queries import runs

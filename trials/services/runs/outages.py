@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from trials.core.runs.results import Result
 from trials.core.runs.settings import SERVICE_NAMES
-from trials.core.runs.trace import SERVICE_OF
+from trials.core.runs.trace import SERVICE_OF, Result
 from trials.models import Run, RunTrial
 from trials.services.runs.stores.base import Ended
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from trials.core.formats import jsontext
 from trials.core.runs.frozen import Frozen
-from trials.core.runs.reply_keys import reply_key
+from trials.core.runs.pipeline import reply_key
 from trials.core.runs.trace import Call
 from trials.models import CachedReply, Run, RunTrial
 from trials.queries import runs

@@ -11,8 +11,7 @@ from msgspec.structs import fields, replace
 from trials.core.errors import InputError, quoted
 from trials.core.memory.effort import MODEL_PART
 from trials.core.runs import release_0_2
-from trials.core.runs.frozen import Frozen
-from trials.core.runs.instruction_files import read_instructions, with_instructions
+from trials.core.runs.frozen import Frozen, read_instructions, with_instructions
 from trials.core.runs.memory_kinds import MEMORY_KINDS, MemorySettings, completed_memory, paid_parts
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.settings import JEV_ADDRESS_VARIABLE, MODEL, SERVICE_NAMES, Chat, Price, ReviewerSettings, Service

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 from django.utils import timezone
 
-from trials.core.reports.cautions import scores_line
+from trials.core.reports.calls import scores_line
 from trials.core.reports.estimates import AmendmentNote
 from trials.models import Run, User
 from trials.queries import runs

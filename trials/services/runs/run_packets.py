@@ -11,11 +11,11 @@ from trials.core.memory.arm import SUFFIX, Arm
 from trials.core.memory.built_in import is_built_in
 from trials.core.memory.effort import Effort
 from trials.core.memory.items import PrebuiltArm
+from trials.core.runs.calling import StoppedError
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.packet_builder import OutsideArm
-from trials.core.runs.readiness import NotReadyError
+from trials.core.runs.pipeline import NotReadyError
 from trials.core.runs.spending import Account
-from trials.core.runs.throttle import StoppedError
 from trials.models import Run
 from trials.queries import runs
 from trials.services.corpora.arms import memories_behind, principals_of

@@ -14,12 +14,10 @@ from trials.core.errors import TRANSIENT_KINDS, InputError, ServiceError
 from trials.core.formats import jsontext
 from trials.core.memory.arm import ArmError
 from trials.core.reports.calls import summarise
-from trials.core.runs import readiness
-from trials.core.runs.pipeline import Pipeline
-from trials.core.runs.readiness import Ingestion, NotReadyError
+from trials.core.runs import pipeline
+from trials.core.runs.calling import DaemonPool, StoppedError
+from trials.core.runs.pipeline import Ingestion, NotReadyError, Pipeline
 from trials.core.runs.spending import OverBudgetError
-from trials.core.runs.threads import DaemonPool
-from trials.core.runs.throttle import StoppedError
 from trials.core.tasks.registry import task_of
 from trials.models import Run, RunShare
 from trials.queries import runs
@@ -75,8 +73,8 @@ class Runner:
 
     def _plan_and_make_ready(self, progress: PacketProgress) -> list[Ingestion]:
         # If the cache has every reply, the model need not even be up.
-        make_ready = partial(readiness.make_ready, self._pipelines, warm_the_model=not self._use_cache)
-        if memory := next((pipeline.condition.searched for pipeline in self._pipelines if pipeline.spaces), None):
+        make_ready = partial(pipeline.make_ready, self._pipelines, warm_the_model=not self._use_cache)
+        if memory := next((one.condition.searched for one in self._pipelines if one.spaces), None):
             plans.store(self._run, self._store.plan(self._run))  # A stored plan shows that there may be spaces.
             with spaces.taking_a_turn(memory, str(self._run), progress.require_going_on):
                 return make_ready()
@@ -138,7 +136,7 @@ class Runner:
         try:
             # An outage that began within the last few trials is too short to have paused the run.
             for service in (service for service, streak in self._run.streaks.items() if streak):
-                readiness.probe(self._pipelines, service, "on the last trials, and again when probed")
+                pipeline.probe(self._pipelines, service, "on the last trials, and again when probed")
         except NotReadyError as error:
             outages.pause(run, f"{error} {outages.ADVICE}")
             return
@@ -180,7 +178,7 @@ class Runner:
             for memory in memories_behind(self._store.arms(self._frozen.protocol)) if spaces.left_by(subject) else ():
                 with closing(memory):
                     spaces.delete_those_left(memory, subject)
-        return readiness.tidy_up(self._pipelines) + spaces.left_by(subject)
+        return pipeline.tidy_up(self._pipelines) + spaces.left_by(subject)
 
     @property
     def _pipelines(self) -> Collection[Pipeline]:

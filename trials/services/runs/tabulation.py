@@ -11,7 +11,7 @@ from trials.core.formats import jsontext
 from trials.core.memory.arm import companion_name
 from trials.core.memory.built_in import takes_a_rank
 from trials.core.memory.effort import MODEL_PART
-from trials.core.reports.cautions import run_limits
+from trials.core.reports.calls import run_limits
 from trials.core.reports.estimates import Estimates, Part, Results
 from trials.core.reports.study.estimates import StudyEstimates
 from trials.core.reports.table import (
@@ -24,7 +24,7 @@ from trials.core.reports.table import (
     trial_table,
     with_claims,
 )
-from trials.core.runs.readiness import Ingestion
+from trials.core.runs.pipeline import Ingestion
 from trials.core.runs.spending import SEARCHED, UNREPORTED, Tokens, added, of_memory, scaled
 from trials.core.tasks.registry import task_of
 from trials.models import Run, RunScores

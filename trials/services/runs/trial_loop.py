@@ -13,11 +13,8 @@ from uuid import UUID
 from django.db import transaction
 from msgspec.structs import asdict, replace
 
-from trials.core.runs import readiness
-from trials.core.runs.pipeline import Attempt
-from trials.core.runs.readiness import NotReadyError
-from trials.core.runs.results import Result
-from trials.core.runs.trace import Call, Trace
+from trials.core.runs.pipeline import Attempt, NotReadyError, probe
+from trials.core.runs.trace import Call, Result, Trace
 from trials.core.tasks.registry import task_of
 from trials.core.tasks.task import Sample, prompt_of
 from trials.models import Run, RunShare, RunTrial
@@ -190,6 +187,6 @@ class TrialLoop:
         if earlier and not copied and trace.error and trace.disposition == "error":
             # A trial that fails again while its service answers a probe has a fault of its own, such as being too long.
             with suppress(NotReadyError):
-                readiness.probe([pipeline], trace.error.service, "a probe")
+                probe([pipeline], trace.error.service, "a probe")
                 result.service_is_up = True
         return Ended(trial, sample, result)

@@ -7,16 +7,15 @@ from typing import Any
 from trials.core.formats import jsontext
 from trials.core.memory.built_in import describe
 from trials.core.memory.effort import ModelCall
-from trials.core.reports.cautions import dataset_label, run_limits
+from trials.core.reports.calls import dataset_label, run_limits
 from trials.core.reports.estimates import AmendmentNote, Results
 from trials.core.reports.findings import name_of_run
 from trials.core.reports.table import TrialTable, joined, joined_heading
-from trials.core.runs.code_version import Product
-from trials.core.runs.flags import after_a_name, flags_of_any
-from trials.core.runs.frozen import EarlierRun
-from trials.core.runs.results import Result
+from trials.core.runs.frozen import EarlierRun, Product
+from trials.core.runs.protocol import after_a_name, flags_of_any
 from trials.core.runs.settings import SERVICE_NAMES
 from trials.core.runs.spending import Spent, spent_on
+from trials.core.runs.trace import Result
 from trials.core.tasks.registry import task_of
 from trials.models import Exposure, Run, RunTrial, User
 from trials.queries import runs

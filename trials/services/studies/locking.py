@@ -15,7 +15,7 @@ from trials.core.memory.arm import Arm, ArmError, require_within_cap
 from trials.core.memory.built_in import BUILT_IN, arm_named
 from trials.core.memory.history import Style, public_hash
 from trials.core.memory.packet import DEFAULT_WORD_CAP
-from trials.core.studies import manifest, qualification, schedule
+from trials.core.studies import manifest, protocol, schedule
 from trials.core.tasks.revision import thread_example, worked_example
 from trials.core.tasks.revision.files.illustrative import illustrative_corpus, illustrative_thread
 from trials.core.tasks.revision.instructions import instructions_text
@@ -265,7 +265,7 @@ def _worked_example_hashes(style: Style) -> set[str]:
 
 def _qualifying_cells(study: Study) -> list[Cell]:
     """In the order in which they are served."""
-    arm, names = qualification.ROUNDS[_style(study)]
+    arm, names = protocol.ROUNDS[_style(study)]
     corpus = corpora.built_in(_style(study))
     assert corpus is not None
     rows = {row.name: row for row in lock_corpus_row(corpus.pk).current.histories.filter(name__in=names)}

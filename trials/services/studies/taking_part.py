@@ -5,7 +5,7 @@ from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
 from trials.core.errors import InputError
-from trials.core.studies import qualification
+from trials.core.studies import protocol
 from trials.errors import ConflictError
 from trials.models import (
     Amendment,
@@ -69,7 +69,7 @@ def consent(*, participant: Participant, version: str) -> None:
 def judge_qualification(participant: Participant) -> None:
     """Called after each qualification answer, under the participant's lock. Failing frees the seat."""
     answers = Submission.objects.filter(session__participant=participant).order_by("submitted_at")
-    outcome = qualification.outcome([answer.score.primary or 0 for answer in answers])
+    outcome = protocol.outcome([answer.score.primary or 0 for answer in answers])
     if outcome == "passed":
         participant.qualified_at = timezone.now()
     elif outcome == "failed":

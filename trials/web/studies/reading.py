@@ -5,7 +5,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from trials.core.studies import qualification
+from trials.core.studies import protocol
 from trials.core.studies.recruitment import ABANDONED_MINUTES
 from trials.models import Participant
 from trials.presentation.requests import SignedInRequest
@@ -28,7 +28,7 @@ def place(request: SignedInRequest, slug: str) -> HttpResponse:
         "recruitment": participant.study.protocol.recruitment if request.user.recruited else None,
         "promise_on_ids": recruits.promise_on_ids(participant.study) if request.user.recruited else "",
         "abandoned_minutes": ABANDONED_MINUTES,
-        "to_pass": qualification.TO_PASS,
+        "to_pass": protocol.TO_PASS,
     }
     return render(request, "studies/place.html", context)
 

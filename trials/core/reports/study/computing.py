@@ -12,7 +12,6 @@ from trials.core.memory.effort import Built, MemoryStats, memory_stats
 from trials.core.memory.packet import packet_of
 from trials.core.reports.estimates import AmendmentNote, ArmEstimates, GateResult
 from trials.core.reports.estimator import Estimator
-from trials.core.reports.study.agreement import agreement_by_field
 from trials.core.reports.study.estimates import (
     BaselineCounts,
     Breakdown,
@@ -26,15 +25,47 @@ from trials.core.reports.study.estimates import (
     StudyEstimates,
     Times,
 )
-from trials.core.reports.study.record import Record
-from trials.core.reports.study.trials import ENDINGS, Attribution, Trial, attribute, blind_trials, endings, table_of
+from trials.core.reports.study.record import (
+    ENDINGS,
+    Attribution,
+    Record,
+    Trial,
+    attribute,
+    blind_trials,
+    endings,
+    table_of,
+)
 from trials.core.reports.table import Row, is_damaged
+from trials.core.stats.agreement import Unit, agreement
 from trials.core.stats.estimates import rate
+from trials.core.stats.values import FieldAgreement
 from trials.core.studies.schedule import Cell
-from trials.core.tasks.revision.answer import ACTIONS
+from trials.core.tasks.revision.answer import ACTIONS, DecisionAnswer
 from trials.core.tasks.revision.readers.baselines import BASELINES
 from trials.core.tasks.revision.scoring.metrics import CLAIMED_SHARE, ERROR_MEANINGS, EVIDENCE_SHARE, PAIR_CORRECT
 from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, CAUSES_ON_ITEMS
+
+# Agreement on each field of the target decision. Controls always retain, so they would flatter it.
+
+_SETS = {"decisive": "decisive_premise_ids", "unresolved": "unresolved_premise_ids", "evidence": "evidence_ids"}
+
+
+def agreement_by_field(cells: Iterable[tuple[str, Sequence[DecisionAnswer]]]) -> dict[str, FieldAgreement]:
+    """`cells` holds each cell's family and its readers' well-formed answers for the target."""
+    found = list(cells)
+
+    def units(field: str, *, is_set: bool) -> list[Unit]:
+        return [
+            Unit(family, [frozenset(getattr(a, field) if is_set else [getattr(a, field)]) for a in answers])
+            for family, answers in found
+        ]
+
+    return {
+        "action": agreement(units("action", is_set=False), categories=len(ACTIONS)),
+        "option": agreement(units("selected_option_id", is_set=False)),
+        **{name: agreement(units(field, is_set=True)) for name, field in _SETS.items()},
+    }
+
 
 T = TypeVar("T")
 

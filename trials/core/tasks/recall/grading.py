@@ -5,8 +5,7 @@ import re
 from typing import Any, Literal, NamedTuple
 from unicodedata import normalize
 
-from trials.core.runs.results import DraftGrade
-from trials.core.runs.trace import Trace
+from trials.core.runs.trace import DraftGrade, Trace
 from trials.core.tasks.recall.near_misses import are_told_apart, plain_form
 
 

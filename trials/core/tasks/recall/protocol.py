@@ -9,9 +9,8 @@ from msgspec.structs import replace
 from trials.core.formats.text import Name, check_encoding
 from trials.core.memory.arm import arm_faults
 from trials.core.memory.packet import MAX_WORD_CAP
-from trials.core.runs.conditions import Condition
 from trials.core.runs.memory_kinds import MemorySettings, completed_memory, memory_faults, stray_key_faults
-from trials.core.runs.protocol import RunProtocol
+from trials.core.runs.protocol import Condition, RunProtocol
 from trials.core.runs.settings import ReviewerSettings
 
 Mode = Literal["baseline", "memory", "reviewer", "combined"]

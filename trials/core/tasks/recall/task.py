@@ -10,11 +10,9 @@ from trials.core.formats.text import unwrap
 from trials.core.memory.history import Message
 from trials.core.memory.interface import Question, Turn
 from trials.core.memory.packet import Packet
-from trials.core.runs.frozen import Frozen
-from trials.core.runs.prompts import Prompt, object_schema, prompts_with
+from trials.core.runs.frozen import Frozen, Prompt, object_schema, prompts_with
 from trials.core.runs.protocol import RunProtocol
-from trials.core.runs.results import DraftGrade, Grade
-from trials.core.runs.trace import Trace
+from trials.core.runs.trace import DraftGrade, Grade, Trace
 from trials.core.tasks.metrics import SUCCESS, Metric, Metrics
 from trials.core.tasks.recall.grading import grade_draft, succeeded
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE, RecallProtocol

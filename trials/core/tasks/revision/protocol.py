@@ -7,8 +7,7 @@ import msgspec
 
 from trials.core.memory.arm import arm_faults
 from trials.core.memory.packet import DEFAULT_WORD_CAP, MAX_WORD_CAP
-from trials.core.runs.conditions import Condition
-from trials.core.runs.protocol import RunProtocol
+from trials.core.runs.protocol import Condition, RunProtocol
 from trials.core.stats.values import Gate, gate_faults
 from trials.core.tasks.revision.scoring.metrics import ERROR_MEANINGS, GATE_METRICS
 

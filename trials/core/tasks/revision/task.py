@@ -10,11 +10,9 @@ from trials.core.formats.text import unwrap
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.history import PublicHistory, Style
 from trials.core.memory.packet import Packet
-from trials.core.runs.frozen import Frozen
-from trials.core.runs.prompts import Prompt, Prompts, object_schema, prompts_with
+from trials.core.runs.frozen import Frozen, Prompt, Prompts, object_schema, prompts_with
 from trials.core.runs.protocol import RunProtocol
-from trials.core.runs.results import DraftGrade, Grade
-from trials.core.runs.trace import Trace
+from trials.core.runs.trace import DraftGrade, Grade, Trace
 from trials.core.tasks.revision.answer import ACTIONS
 from trials.core.tasks.revision.checks.tally import recipe
 from trials.core.tasks.revision.claims import LIMITS

@@ -10,11 +10,9 @@ from trials.core.memory.arm import Arm
 from trials.core.reports.calls import Summary
 from trials.core.reports.estimates import Results
 from trials.core.reports.table import SampleNote
-from trials.core.runs.conditions import Condition
-from trials.core.runs.frozen import Frozen
-from trials.core.runs.prompts import Prompt
-from trials.core.runs.protocol import RunProtocol
-from trials.core.runs.results import Result
+from trials.core.runs.frozen import Frozen, Prompt
+from trials.core.runs.protocol import Condition, RunProtocol
+from trials.core.runs.trace import Result
 from trials.core.tasks.recall.suite_files import TABLE_SUFFIXES
 from trials.core.tasks.task import Sample
 from trials.models import Run, RunTrial, User

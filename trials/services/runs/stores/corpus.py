@@ -19,14 +19,11 @@ from trials.core.memory.history import PublicHistory, Style, public_hash
 from trials.core.reports.calls import Summary
 from trials.core.reports.estimates import Results
 from trials.core.reports.table import SampleNote
-from trials.core.runs.conditions import Condition
-from trials.core.runs.frozen import Frozen
+from trials.core.runs.frozen import Frozen, Prompt
 from trials.core.runs.packet_builder import Space, reading_of
-from trials.core.runs.prompts import Prompt
-from trials.core.runs.protocol import RunProtocol
-from trials.core.runs.readiness import NotReadyError
-from trials.core.runs.results import Result
-from trials.core.runs.sampling import TYPICAL_SAMPLES
+from trials.core.runs.pipeline import NotReadyError
+from trials.core.runs.protocol import TYPICAL_SAMPLES, Condition, RunProtocol
+from trials.core.runs.trace import Result
 from trials.core.studies.protocol import study_of_run
 from trials.core.tasks.revision.corpus import by_thread
 from trials.core.tasks.revision.files.corpus import load_corpus

@@ -10,9 +10,9 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
-from trials.core.reports.study.trials import with_causes
+from trials.core.reports.study.record import with_causes
 from trials.core.runs.frozen import Frozen
-from trials.core.runs.results import Result
+from trials.core.runs.trace import Result
 from trials.core.tasks.revision.scoring.score import Score
 from trials.core.tasks.revision.task import answer_in
 from trials.core.tasks.task import Sample

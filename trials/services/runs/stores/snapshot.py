@@ -21,11 +21,8 @@ from trials.core.reports.estimates import Estimates, Results
 from trials.core.reports.run_bundle import RunCover, run_bundle_files, run_estimates, run_results, sample_notes
 from trials.core.reports.table import SampleNote
 from trials.core.runs import release_0_2
-from trials.core.runs.code_version import Product
-from trials.core.runs.conditions import Condition, rotated
-from trials.core.runs.prompts import Prompt
-from trials.core.runs.protocol import RunProtocol
-from trials.core.runs.sampling import spread_over
+from trials.core.runs.frozen import Product, Prompt
+from trials.core.runs.protocol import Condition, RunProtocol, rotated, spread_over
 from trials.core.tasks.recall.conversations.protocol import BUILT_IN_ARMS, ConversationProtocol
 from trials.core.tasks.recall.protocol import RecallProtocol
 from trials.core.tasks.registry import TASKS, samples_to_run, task_of

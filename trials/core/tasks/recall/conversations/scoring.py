@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
-from trials.core.runs.results import DraftGrade, Grade
-from trials.core.runs.trace import Trace
+from trials.core.runs.trace import DraftGrade, Grade, Trace
 from trials.core.tasks.metrics import COMMON_CAUSES, Causes, Metric, Metrics, cause_of_failure
 from trials.core.tasks.recall.conversations import matching
 from trials.core.tasks.recall.conversations.suite import Scoring

@@ -8,11 +8,9 @@ from trials.core.formats.text import unwrap
 from trials.core.memory.history import moment_of
 from trials.core.memory.interface import Question, Turn
 from trials.core.memory.packet import Packet
-from trials.core.runs.frozen import Frozen
-from trials.core.runs.prompts import Prompt, object_schema, prompts_with
+from trials.core.runs.frozen import Frozen, Prompt, object_schema, prompts_with
 from trials.core.runs.protocol import RunProtocol
-from trials.core.runs.results import Grade
-from trials.core.runs.trace import Trace
+from trials.core.runs.trace import Grade, Trace
 from trials.core.tasks.recall.conversations import matching, scoring
 from trials.core.tasks.recall.conversations.groups import groups_of
 from trials.core.tasks.recall.conversations.notices import notices_of

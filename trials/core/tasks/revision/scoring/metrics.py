@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from trials.core.runs.results import Grade
+from trials.core.runs.trace import Grade
 from trials.core.tasks.metrics import Causes, Metric, Metrics
 from trials.core.tasks.revision.answer import Answer
 from trials.core.tasks.revision.key import Sealed

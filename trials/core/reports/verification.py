@@ -1,4 +1,4 @@
-"""Checks a bundle against its lock hash, and computes its scores and its report again."""
+"""Checks a study's bundle against its lock hash, and computes its scores and its report again."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,8 +7,10 @@ import msgspec
 
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
+from trials.core.formats.archives import Archive
 from trials.core.memory.history import Thread
 from trials.core.reports.bundles import Verification, differences, flag_faults, require_known_scorer
+from trials.core.reports.run_bundle import COVER, RunVerification
 from trials.core.reports.study.bundle import Cover, Fingerprint, Scored, Seat, ShownPacket
 from trials.core.reports.study.computing import compute
 from trials.core.reports.study.estimates import study_results
@@ -197,3 +199,11 @@ def _score_faults(submitted: Submitted, stored: Scored | None, locked: Score, la
     pairs = {(stored.score, locked), (stored.corrected or stored.score, latest)}
     for one, other in (pair for pair in pairs if pair[0] != pair[1]):
         yield from differences(f"scores.jsonl: {item}: score", msgspec.to_builtins(one), other)
+
+
+def verification_of(archive: Archive) -> Verification:
+    if "study.json" in archive.names or "answers.jsonl" in archive.names:
+        return StudyVerification(archive)
+    if COVER in archive.names or "trials.jsonl" in archive.names:
+        return RunVerification(archive)
+    raise InputError("This zip file is not a study's bundle, nor a run's.")
