@@ -11,7 +11,7 @@ from pathlib import Path
 
 from trials.core import fill, instructions_text, score_answer
 from trials.core.memory.packet import packet_at, positions_of
-from trials.core.tasks.revision.generator.dice import Dice
+from trials.core.tasks.revision.generator.domains import Dice
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
 from trials.core.tasks.revision.task import RevisionTask
 

@@ -13,11 +13,17 @@ from trials.adapters.memories import dense, kinds
 from trials.core.memory.built_in import arms_for, public_arms
 from trials.core.memory.items import question_of, turns_of
 from trials.core.runs.memory_kinds import MemorySettings
-from trials.core.tasks.revision.checks.support import CAPS, OBSTACLES, needed_labels, obstacle_counts
-from trials.core.tasks.revision.checks.tally import summarise, tally_histories
+from trials.core.tasks.revision.checks.tally import (
+    CAPS,
+    OBSTACLES,
+    needed_labels,
+    obstacle_counts,
+    summarise,
+    tally_histories,
+)
 from trials.core.tasks.revision.corpus import by_thread
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
-from trials.core.tasks.revision.scoring.scorer import Scorer
+from trials.core.tasks.revision.scorer import Scorer
 from trials.core.tasks.revision.sealed_packets import packet_under, packets_under
 
 LEXICAL = [name for name, arm in public_arms("thread").items() if arm.capped]

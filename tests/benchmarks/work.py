@@ -10,7 +10,7 @@ from tests.support.crowd import Crowd, locked_study
 from tests.support.samples import WORKED_ANSWER
 from tests.support.service import wait_for
 from trials.core import build_packet, illustrative_corpus
-from trials.core.tasks.revision.scoring.scorer import Scorer
+from trials.core.tasks.revision.scorer import Scorer
 
 ARMS = ["decision_ledger", "nn_full"]
 RERUN = """

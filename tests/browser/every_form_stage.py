@@ -9,7 +9,7 @@ from django.test import Client
 
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.recruitment import Recruitment
-from trials.core.tasks.revision import worked_example
+from trials.core.tasks.revision.examples import WORKED_ANSWER
 from trials.models import Analysis, AuditRow, Corpus, JoinLink, RunTrial, Study, TrialSession, User
 from trials.services.accounts import people
 from trials.services.answering import answers, drafts, practice, study_trials
@@ -34,7 +34,7 @@ def study(slug, **protocol):
 
 
 def answered(session):
-    answers.submit(reader=session.reader, session_id=session.pk, answer=worked_example.ANSWER.as_text())
+    answers.submit(reader=session.reader, session_id=session.pk, answer=WORKED_ANSWER.as_text())
     return f"/read/{session.pk}/"
 
 

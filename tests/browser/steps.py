@@ -3,7 +3,7 @@ import json
 from playwright.sync_api import expect
 
 from trials.core import build_packet, illustrative_corpus
-from trials.core.tasks.revision.readers.oracle import oracle_answer
+from trials.core.tasks.revision.solver import oracle_answer
 
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
 

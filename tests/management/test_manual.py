@@ -8,7 +8,7 @@ from tests.support.manual import DOCS, blocks
 from trials.core.formats.json_files import read_document
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.studies.protocol import study_protocol
-from trials.core.tasks.revision.scoring.metrics import METRIC_NAMES
+from trials.core.tasks.revision.metrics import METRIC_NAMES
 
 PAGES = [DOCS.parent / "README.md", DOCS.parent / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 

@@ -3,7 +3,7 @@
 from hypothesis import strategies as st
 
 from trials.core.memory.history import Decision, Message, PublicHistory
-from trials.core.tasks.revision.key import Condition, Fact, Logic, Rule, Withdrawal
+from trials.core.tasks.revision.corpus import Condition, Fact, Logic, Rule, Withdrawal
 
 CUTOFF = 50
 RULES = (

@@ -6,7 +6,7 @@ from functools import cache
 from tests.support.samples import sample_corpus
 from trials.core.memory.built_in import build_packet
 from trials.core.memory.packet import render
-from trials.core.tasks.revision.readers.oracle import oracle_answer
+from trials.core.tasks.revision.solver import oracle_answer
 
 FACTS = {f"Which port does service{number} use?": f"800{number}" for number in range(4)}
 # The filler shares a word with each question, so that every prompt is long.

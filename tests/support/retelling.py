@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from trials.core.memory.packet import packet_of, render
-from trials.core.tasks.revision.readers.oracle import oracle_answer
+from trials.core.tasks.revision.solver import oracle_answer
 
 
 def _retold(message):

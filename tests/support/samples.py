@@ -3,14 +3,14 @@
 import json
 from pathlib import Path
 
-from trials.core.tasks.revision import worked_example
+from trials.core.tasks.revision import examples
 from trials.core.tasks.revision.files.corpus import parse_corpus
 
 DATA = Path(__file__).parents[1] / "data"
 CORPUS_PATH = DATA / "alder.corpus.json"
 ANSWERS_PATH = DATA / "alder.answers.jsonl"
 ANSWER_LINES = [json.loads(line) for line in ANSWERS_PATH.read_text().splitlines()]
-WORKED_ANSWER = worked_example.ANSWER.as_text()
+WORKED_ANSWER = examples.WORKED_ANSWER.as_text()
 WORKED_TRIAL = {"corpus": "illustrative", "history": "alder-cc-1", "arm": "decision_ledger"}
 
 

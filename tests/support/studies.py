@@ -5,7 +5,7 @@ import json
 from tests.support.forms import form_values
 from tests.support.people import Person, body_of, run_jobs
 from tests.support.samples import corpus_of, private_document
-from trials.core.tasks.revision.readers.oracle import oracle_answer
+from trials.core.tasks.revision.solver import oracle_answer
 from trials.models import Cell, Job, TrialSession
 from trials.services.corpora import checks, managing
 from trials.services.keys import sealed

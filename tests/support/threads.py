@@ -6,7 +6,7 @@ from functools import cache
 from trials.core.memory.packet import packet_of
 from trials.core.tasks.revision.files.corpus import write_corpus
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
-from trials.core.tasks.revision.scoring.scorer import Scorer
+from trials.core.tasks.revision.scorer import Scorer
 
 # One history, whose oven note has an alias, a reply and a relative value between it and the question.
 MESSAGES = [

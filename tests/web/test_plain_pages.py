@@ -13,8 +13,8 @@ from tests.support.studies import PROTOCOL, Pilot
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.reports.estimates import GateResult
 from trials.core.reports.findings import sentence
-from trials.core.tasks.revision.scoring.metrics import GATE_METRICS
-from trials.core.tasks.revision.scoring.score import FAILURE_MEANINGS
+from trials.core.tasks.revision.metrics import GATE_METRICS
+from trials.core.tasks.revision.scorer import FAILURE_MEANINGS
 from trials.models import AuditRow
 from trials.presentation.plain_names import with_plain_names
 

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from trials.admin.base import ReadOnlyAdmin, person
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.checks.preflight import scope_slips
-from trials.core.tasks.revision.claims import AUTHORED
-from trials.core.tasks.revision.solving.scorability import why_unscorable
+from trials.core.tasks.revision.instructions import AUTHORED
+from trials.core.tasks.revision.solver import why_unscorable
 from trials.models import Corpus, Exposure, History
 from trials.presentation.editor.forms import DestinationForm
 from trials.presentation.editor.thread_history import editor_for

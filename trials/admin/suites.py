@@ -17,10 +17,9 @@ from trials.core.errors import InputError, Notify
 from trials.core.formats import jsontext
 from trials.core.formats.text import check_encoding, check_name
 from trials.core.tasks.recall import suite_files
-from trials.core.tasks.recall.conversations import errata, files, own_format
-from trials.core.tasks.recall.conversations.notices import notices_of
-from trials.core.tasks.recall.conversations.suite import ConversationSuite
-from trials.core.tasks.recall.conversations.transcripts import Spool
+from trials.core.tasks.recall.conversations import files
+from trials.core.tasks.recall.conversations.assembly import Spool
+from trials.core.tasks.recall.conversations.suite import MAX_ERRATA_BYTES, ConversationSuite, notices_of, with_errata
 from trials.core.tasks.recall.suite import Suite, checked
 from trials.models import RecallSuite
 from trials.presentation.downloads import attachment
@@ -69,7 +68,7 @@ class SuiteForm(forms.Form):
         suite, spool = files.read_conversations(file.file, file.name)
         if listed := self.cleaned_data["errata"]:
             try:
-                suite = errata.with_errata(suite, listed.read(errata.MAX_ERRATA_BYTES + 1))
+                suite = with_errata(suite, listed.read(MAX_ERRATA_BYTES + 1))
             except InputError as error:
                 raise InputError("The errata were refused.", [str(error)]) from None
         name = self.cleaned_data["name"] or suite.name
@@ -162,5 +161,5 @@ class SuiteAdmin(ReadOnlyAdmin[RecallSuite]):
         if isinstance(suite, Suite):
             pieces: Iterable[bytes] = [f"{jsontext.pretty(suite, width=400)}\n".encode()]
         else:
-            pieces = own_format.as_file(suite, suites.turns_of)
+            pieces = files.as_file(suite, suites.turns_of)
         return attachment(pieces, f"{suite.name}.suite.json", "application/json")

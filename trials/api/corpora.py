@@ -10,7 +10,7 @@ from trials.api import replies
 from trials.api.base import ApiView
 from trials.api.schema import PAGE, route
 from trials.core.errors import InputError
-from trials.core.tasks.revision.checks import results
+from trials.core.tasks.revision.checks import preflight
 from trials.core.tasks.revision.files.corpus import CorpusFile, ThreadCorpusFile, check_file_size, parse_corpus
 from trials.errors import ConflictError
 from trials.models import Role
@@ -59,7 +59,7 @@ class Histories(ApiView):
 
 
 class Checks(ApiView):
-    @route("get_checks", {200: results.Checks, 202: replies.Pending}, refusals=(409,))
+    @route("get_checks", {200: preflight.Checks, 202: replies.Pending}, refusals=(409,))
     def get(self, request: Request, name: str) -> Response:
         """Preflight and both tables. After an edit the last ones are given, marked `stale`."""
         access.require_not_blind(self.person)

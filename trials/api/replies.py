@@ -10,8 +10,8 @@ from msgspec.structs import asdict
 from trials import access
 from trials.core.memory.history import Decision, MessageType, PublicHistory, Style, ThreadHistory
 from trials.core.memory.packet import Packet
-from trials.core.tasks.revision.key import DecisionKey
-from trials.core.tasks.revision.scoring.score import Score
+from trials.core.tasks.revision.corpus import DecisionKey
+from trials.core.tasks.revision.scorer import Score
 from trials.models import CorpusVersion, Submission, TrialSession
 from trials.services.answering.study_trials import ServedTrial
 

@@ -18,8 +18,7 @@ from trials.api.schema import CACHE, PAGE, route
 from trials.core.formats import jsontext
 from trials.core.formats.json_files import MAX_PROTOCOL_BYTES, read_document
 from trials.core.runs.protocol import MaxCost
-from trials.core.tasks.registry import protocol_of_any_task
-from trials.core.tasks.sweeps import sweep_of_any_task
+from trials.core.tasks.registry import protocol_of_any_task, sweep_of_any_task
 from trials.models import Role, Run
 from trials.presentation import run_files
 from trials.presentation.downloads import flag_in

@@ -8,11 +8,9 @@ from trials.core.memory.interface import Item, Memory, Question, Turn
 from trials.core.memory.packet import Packet, packet_of
 from trials.core.tasks.revision.checks.tally import check_corpus
 from trials.core.tasks.revision.corpus import Corpus, History
-from trials.core.tasks.revision.files.corpus import load_corpus
-from trials.core.tasks.revision.files.illustrative import illustrative_corpus
+from trials.core.tasks.revision.files.corpus import illustrative_corpus, load_corpus
 from trials.core.tasks.revision.instructions import instructions_text
-from trials.core.tasks.revision.scoring.score import Score
-from trials.core.tasks.revision.scoring.scorer import score_answer
+from trials.core.tasks.revision.scorer import Score, score_answer
 
 __all__ = [
     "ARMS",

@@ -30,10 +30,10 @@ from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.packet_builder import OutsideArm
 from trials.core.runs.protocol import PARTIAL, after_a_name, chosen
 from trials.core.tasks.revision.corpus import Corpus, History, by_thread
-from trials.core.tasks.revision.scoring.metrics import grade_of
-from trials.core.tasks.revision.scoring.scorer import score_answer
+from trials.core.tasks.revision.metrics import grade_of
+from trials.core.tasks.revision.scorer import score_answer
 from trials.core.tasks.revision.sealed_packets import history_packets
-from trials.core.tasks.revision.solving.scorability import why_unscorable
+from trials.core.tasks.revision.solver import why_unscorable
 from trials.core.tasks.revision.task import RevisionTask, history_columns, prompts_for
 
 Messages = list[dict[str, str]]

@@ -17,10 +17,9 @@ from trials.core.reports.table import Heading, Row, SampleNote, trial_table
 from trials.core.reports.tables import category_record, tables_by_category
 from trials.core.runs.packet_builder import OutsideArm, build_packets
 from trials.core.stats.values import Observation
-from trials.core.tasks.recall.conversations.protocol import BUILT_IN_ARMS
 from trials.core.tasks.recall.conversations.scoring import EVIDENCE_RECALL, Key, evidence_recall
 from trials.core.tasks.recall.conversations.suite import ConversationSuite
-from trials.core.tasks.recall.conversations.task import ConversationTask
+from trials.core.tasks.recall.conversations.task import BUILT_IN_ARMS, ConversationTask
 from trials.core.tasks.task import Sample, limited, packet_key, spaces_of
 
 _TASK = ConversationTask()

@@ -13,9 +13,9 @@ from trials.core.memory.items import PrebuiltArm
 from trials.core.runs.memory_kinds import MemorySettings, completed_memory
 from trials.core.runs.packet_builder import OutsideArm
 from trials.core.runs.settings import MODEL, Chat
-from trials.core.tasks.recall.conversations.protocol import BUILT_IN_ARMS
+from trials.core.tasks.recall.conversations.task import BUILT_IN_ARMS
 from trials.core.tasks.revision.corpus import Corpus
-from trials.core.tasks.revision.files.packets import parse_packets
+from trials.core.tasks.revision.files.answers import parse_packets
 from trials.management.base import read_input, use_database
 from trials.queries.arms import outside_memories
 from trials.services.corpora.arms import make_arms, memories_behind

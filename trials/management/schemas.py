@@ -8,13 +8,12 @@ from trials.core.memory.history import MessageType
 from trials.core.reports.run_bundle import RunCover
 from trials.core.reports.study.bundle import Cover
 from trials.core.studies.protocol import StudyProtocol
-from trials.core.tasks.recall.conversations.own_format import SuiteFile
+from trials.core.tasks.recall.conversations.files import SuiteFile
 from trials.core.tasks.recall.suite import Suite
+from trials.core.tasks.registry import sweep_of_any_task
 from trials.core.tasks.revision.answer import Answer
-from trials.core.tasks.revision.files.answers import AnswerLine
+from trials.core.tasks.revision.files.answers import AnswerLine, PacketLine
 from trials.core.tasks.revision.files.corpus import CorpusFile, ThreadCorpusFile
-from trials.core.tasks.revision.files.packets import PacketLine
-from trials.core.tasks.sweeps import sweep_of_any_task
 
 FORMATS = {
     "corpus": CorpusFile,

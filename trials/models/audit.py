@@ -3,7 +3,7 @@ from typing import get_args
 from django.db import models
 
 from trials.core.formats.text import MAX_NAME_CHARS
-from trials.core.tasks.revision.scoring.score import Failure
+from trials.core.tasks.revision.scorer import Failure
 from trials.models.accounts import User
 from trials.models.corpora import Corpus, History
 from trials.models.seats import Cell

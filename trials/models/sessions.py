@@ -6,8 +6,8 @@ import msgspec
 from django.db import models
 
 from trials.core.studies.recruitment import Counts
-from trials.core.tasks.revision import thread_example, worked_example
-from trials.core.tasks.revision.scoring.score import Score
+from trials.core.tasks.revision.examples import THREAD_HISTORY, WORKED_HISTORY
+from trials.core.tasks.revision.scorer import Score
 from trials.models.accounts import User
 from trials.models.corpora import History, Packet
 from trials.models.fields import ExactTextField
@@ -88,7 +88,7 @@ class TrialSession(models.Model):
     @property
     def is_exercise(self) -> bool:
         """Practice on one of the Guide's two examples, whose answers everyone is shown."""
-        is_an_example = self.history.name in (worked_example.HISTORY, thread_example.HISTORY)
+        is_an_example = self.history.name in (WORKED_HISTORY, THREAD_HISTORY)
         return self.is_practice and is_an_example and self.history.version.corpus.builtin
 
     @property

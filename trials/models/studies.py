@@ -7,7 +7,7 @@ from trials.core.formats.jsontext import FrozenDocument
 from trials.core.memory.built_in import Tag
 from trials.core.studies.manifest import tag_as_locked
 from trials.core.studies.protocol import StudyProtocol
-from trials.core.tasks.revision.scoring.score import SCORER_VERSION
+from trials.core.tasks.revision.scorer import SCORER_VERSION
 from trials.models.accounts import User
 from trials.models.corpora import Corpus, CorpusVersion, History
 

@@ -6,7 +6,7 @@ from django.utils.text import capfirst
 
 from trials.core.formats.tables import Term, in_a_sentence
 from trials.core.memory.built_in import BUILT_IN, named
-from trials.core.tasks.revision.scoring.metrics import METRIC_NAMES
+from trials.core.tasks.revision.metrics import METRIC_NAMES
 
 _NAMES = {
     **{name: in_a_sentence(named(name)) for name in (*BUILT_IN, "dense")},

@@ -8,7 +8,7 @@ from trials.core.reports.estimates import ArmContrast, ArmEstimates, ArmResult, 
 from trials.core.reports.findings import arms_of, verdict_of
 from trials.core.reports.study.estimates import StudyArm, StudyEstimates
 from trials.core.reports.tables import EXPLORATORY, best_first, causes_in
-from trials.core.tasks.metrics import Metric
+from trials.core.tasks.task import Metric
 from trials.presentation.charts import Bar, BarChart, BarGroup, Chart, Curve
 from trials.presentation.charts.curves import CurveChart
 from trials.presentation.charts.forest import ForestChart, ForestRow

@@ -32,8 +32,8 @@ from trials.core.reports.tables import (
     usage_table,
 )
 from trials.core.runs.pipeline import Ingestion
-from trials.core.tasks.metrics import Metric
 from trials.core.tasks.registry import task_of
+from trials.core.tasks.task import Metric
 from trials.models import Study, User
 from trials.presentation import report_charts
 from trials.presentation.charts import Chart

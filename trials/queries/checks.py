@@ -5,8 +5,7 @@ from msgspec.structs import replace
 
 from trials import access
 from trials.core.formats import jsontext
-from trials.core.tasks.revision.checks.preflight import TELLING_CHECKS
-from trials.core.tasks.revision.checks.results import Checks, CheckVerdict
+from trials.core.tasks.revision.checks.preflight import TELLING_CHECKS, Checks, CheckVerdict
 from trials.core.tasks.revision.checks.tally import built_in_recipe
 from trials.models import CheckReport, Corpus, Role, User
 from trials.queries import corpora

@@ -3,9 +3,9 @@
 from trials.core.errors import InputError, quoted, suggestion
 from trials.core.formats import jsontext
 from trials.core.memory.interface import Turn
+from trials.core.tasks.recall.conversations.assembly import turns_in
 from trials.core.tasks.recall.conversations.longmemeval import as_its_authors_score_it
 from trials.core.tasks.recall.conversations.suite import ConversationSuite
-from trials.core.tasks.recall.conversations.transcripts import turns_in
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE
 from trials.core.tasks.recall.suite import Suite
 from trials.core.tasks.recall.suite_files import builtin_suite

@@ -13,8 +13,8 @@ from trials.core.formats.tables import Percent, Points, Table, counted, plain, r
 from trials.core.memory.built_in import Tag, tag
 from trials.core.memory.history import Style
 from trials.core.runs.trace import STAGE_NAMES
-from trials.core.tasks.revision import claims, instructions
-from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, FAILURE_MEANINGS
+from trials.core.tasks.revision import instructions
+from trials.core.tasks.revision.scorer import CAUSE_MEANINGS, FAILURE_MEANINGS
 from trials.core.tasks.revision.task import NO_ANSWER
 from trials.models import Run, Study
 from trials.presentation.refusals import in_plain_words
@@ -56,12 +56,12 @@ def spaced(name: str) -> str:
 
 @register.simple_tag
 def evaluation_status() -> str:
-    return claims.PROPOSED_EVALUATION_STATUS
+    return instructions.PROPOSED_EVALUATION_STATUS
 
 
 @register.inclusion_tag("parts/limits.html")
 def limits_on_claims(expanded: bool = True) -> dict[str, Any]:
-    return {"limits": claims.LIMITS, "expanded": expanded}
+    return {"limits": instructions.LIMITS, "expanded": expanded}
 
 
 @register.inclusion_tag("parts/local_address.html")

@@ -10,7 +10,7 @@ from trials.core.memory.built_in import named
 from trials.core.reports import findings
 from trials.core.stats.values import Gate
 from trials.core.studies.recruitment import FLAG_TITLES
-from trials.core.tasks.revision.scoring.metrics import BASELINE_NAMES, CAUSE_NAMES, FAILURE_NAMES, METRIC_NAMES, METRICS
+from trials.core.tasks.revision.metrics import BASELINE_NAMES, CAUSE_NAMES, FAILURE_NAMES, METRIC_NAMES, METRICS
 from trials.presentation.plain_names import with_plain_names
 
 register = template.Library()

@@ -5,8 +5,8 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from trials import access
-from trials.core.tasks.revision import worked_example
-from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
+from trials.core.tasks.revision.examples import WORKED_HISTORY
+from trials.core.tasks.revision.files.corpus import ILLUSTRATIVE
 from trials.models import Exposure, Role
 from trials.presentation.downloads import corpus_download
 from trials.presentation.requests import SignedInRequest, wants_fragment
@@ -22,7 +22,7 @@ def bench(request: SignedInRequest) -> HttpResponse:
     if wants_fragment(request):
         return render(request, "parts/history_options.html", picker)
     # Opening a history exposes it, so none but the worked example, which everyone knows, opens unasked.
-    name = request.GET.get("history") or (worked_example.HISTORY if corpus.builtin else None)
+    name = request.GET.get("history") or (WORKED_HISTORY if corpus.builtin else None)
     if name is None or (name not in names and "history" not in request.GET):
         return render(request, "pages/bench.html", picker)
     row = corpora.history_named(corpus, name)

@@ -6,11 +6,10 @@ from trials import access
 from trials.core.formats.tables import counted
 from trials.core.memory.built_in import title_of
 from trials.core.tasks.revision.checks import shortcut
-from trials.core.tasks.revision.checks.preflight import CHECKS
-from trials.core.tasks.revision.checks.results import Checks
-from trials.core.tasks.revision.checks.support import OBSTACLES, ROLES
-from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
-from trials.core.tasks.revision.scoring.metrics import ERROR_MEANINGS, METRIC_NAMES
+from trials.core.tasks.revision.checks.preflight import CHECKS, Checks
+from trials.core.tasks.revision.checks.tally import OBSTACLES, ROLES
+from trials.core.tasks.revision.files.corpus import ILLUSTRATIVE
+from trials.core.tasks.revision.metrics import ERROR_MEANINGS, METRIC_NAMES
 from trials.errors import ConflictError, NotFoundError
 from trials.presentation.charts import Bar, BarChart, BarGroup, Chart, Line, LineChart, chart_download
 from trials.presentation.requests import SignedInRequest, wants_fragment

@@ -11,8 +11,8 @@ from django.views.decorators.http import require_POST, require_safe
 
 from trials import access
 from trials.core.memory.built_in import public_arms
-from trials.core.tasks.revision import worked_example
-from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
+from trials.core.tasks.revision.examples import WORKED_ARM
+from trials.core.tasks.revision.files.corpus import ILLUSTRATIVE
 from trials.errors import ConflictError, NotFoundError
 from trials.presentation.requests import SignedInRequest, valid_or_refused
 from trials.queries import corpora, sessions, studies
@@ -77,5 +77,5 @@ def picker(request: SignedInRequest, preferred: str) -> dict[str, Any]:
         "chosen_corpus": corpus,
         "histories": corpora.servable_names(corpus) if corpus else (),
         "arms": public_arms(corpus.current.style if corpus else "labelled").values(),
-        "chosen_arm": worked_example.ARM,
+        "chosen_arm": WORKED_ARM,
     }

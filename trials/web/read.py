@@ -16,8 +16,7 @@ from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.text import decode_text
 from trials.core.studies.recruitment import Counts
-from trials.core.tasks.revision.answer import ACTIONS, blank_text, check_size
-from trials.core.tasks.revision.scoring.slips import likely_slips, missing_actions
+from trials.core.tasks.revision.answer import ACTIONS, blank_text, check_size, likely_slips, missing_actions
 from trials.errors import ConflictError
 from trials.models import TrialSession
 from trials.presentation.requests import SignedInRequest, wants_fragment

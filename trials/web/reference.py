@@ -8,20 +8,27 @@ from django.views.decorators.http import require_safe
 from trials import access
 from trials.core.memory.built_in import ARMS, build_packet
 from trials.core.memory.packet import packet_of
-from trials.core.tasks.revision import thread_example, worked_example
-from trials.core.tasks.revision.files.illustrative import illustrative_corpus, illustrative_thread
-from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, FAILURE_MEANINGS
+from trials.core.tasks.revision.examples import (
+    EXCERPT,
+    THREAD_ANSWER,
+    THREAD_HISTORY,
+    WORKED_ANSWER,
+    WORKED_ARM,
+    WORKED_HISTORY,
+)
+from trials.core.tasks.revision.files.corpus import illustrative_corpus, illustrative_thread
+from trials.core.tasks.revision.scorer import CAUSE_MEANINGS, FAILURE_MEANINGS
 from trials.presentation.requests import SignedInRequest
 from trials.services.operations import health
 
 
 @require_safe
 def guide(request: HttpRequest) -> HttpResponse:
-    public = illustrative_corpus().history(worked_example.HISTORY).public
+    public = illustrative_corpus().history(WORKED_HISTORY).public
     context = {
         "public": public,
-        "packet": build_packet(worked_example.ARM, public),
-        "worked_answer": worked_example.ANSWER.as_text(),
+        "packet": build_packet(WORKED_ARM, public),
+        "worked_answer": WORKED_ANSWER.as_text(),
         "failures": FAILURE_MEANINGS,
         "causes": CAUSE_MEANINGS,
     }
@@ -30,11 +37,11 @@ def guide(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def thread_guide(request: HttpRequest) -> HttpResponse:
-    public = illustrative_thread().history(thread_example.HISTORY).public
+    public = illustrative_thread().history(THREAD_HISTORY).public
     context = {
         "public": public,
-        "packet": packet_of(public, thread_example.EXCERPT),
-        "worked_answer": thread_example.ANSWER.as_text(),
+        "packet": packet_of(public, EXCERPT),
+        "worked_answer": THREAD_ANSWER.as_text(),
     }
     return render(request, "pages/thread_guide.html", context)
 

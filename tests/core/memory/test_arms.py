@@ -16,7 +16,7 @@ from trials.core.formats import jsontext
 from trials.core.memory.history import Message
 from trials.core.memory.packet import render
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
-from trials.core.tasks.revision.scoring.scorer import Scorer
+from trials.core.tasks.revision.scorer import Scorer
 
 
 def ids(packet):

@@ -9,8 +9,7 @@ from trials.core.errors import InputError
 from trials.core.tasks.recall.grading import grade_draft
 from trials.core.tasks.recall.suite_files import load_suite, parse_suite, parse_table
 from trials.core.tasks.registry import read_run_protocol
-from trials.core.tasks.revision.files.answers import score_lines
-from trials.core.tasks.revision.files.packets import parse_packets
+from trials.core.tasks.revision.files.answers import parse_packets, score_lines
 
 FILES = DATA / "files"
 CORPUS = sample_corpus()

@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command
 
 from tests.support.conversations import errata, gold_reader, locomo, longmemeval
 from tests.support.experiments import trial_calls
-from trials.core.tasks.recall.conversations.protocol import BUILT_IN_ARMS
+from trials.core.tasks.recall.conversations.task import BUILT_IN_ARMS
 from trials.models import FrozenRun, RecallSuite, Run, SourcePacket, Transcript
 
 pytestmark = pytest.mark.slow

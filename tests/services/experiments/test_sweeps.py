@@ -12,7 +12,7 @@ from tests.support.manual import blocks
 from tests.support.memory_server import MemoryServer
 from tests.support.programs import typesetting_faults
 from trials.core.formats.text import fixture
-from trials.core.tasks.sweeps import read_sweep
+from trials.core.tasks.registry import read_sweep
 
 pytestmark = [pytest.mark.slow, pytest.mark.any_database]
 

@@ -7,7 +7,7 @@ import typing
 import grimp
 import pytest
 
-from trials.core.tasks.revision.key import DecisionKey, Sealed
+from trials.core.tasks.revision.corpus import DecisionKey, Sealed
 
 VIEWS = ("trials.web", "trials.api", "trials.admin", "trials.presentation", "trials.templatetags")
 

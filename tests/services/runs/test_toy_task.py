@@ -11,9 +11,8 @@ from tests.support.people import run_jobs
 from trials.core.runs.frozen import Prompt, object_schema, prompts_with
 from trials.core.runs.protocol import Condition, RunProtocol
 from trials.core.runs.trace import Grade
-from trials.core.tasks.metrics import SUCCESS, Metric, Metrics
 from trials.core.tasks.registry import TASKS
-from trials.core.tasks.task import Sample, Task, Words
+from trials.core.tasks.task import SUCCESS, Metric, Metrics, Sample, Task, Words
 from trials.models import Run
 
 

@@ -13,8 +13,8 @@ from tests.support.studies import Pilot, right_answer
 from tests.support.threads import oven_document, short_document, short_threads
 from trials.core import instructions_text
 from trials.core.studies import protocol
-from trials.core.tasks.revision import thread_example
-from trials.core.tasks.revision.files.illustrative import illustrative_thread
+from trials.core.tasks.revision.examples import THREAD_HISTORY
+from trials.core.tasks.revision.files.corpus import illustrative_thread
 from trials.models import Amendment, AuditRow, Cell, Packet, Study, TrialSession
 from trials.services.corpora import managing
 
@@ -47,7 +47,7 @@ def test_the_guides_answer_scores_1_on_the_trial_that_it_opens(annotator):
 def test_the_built_in_thread_takes_another_name_if_its_own_is_taken(annotator):
     managing.import_corpus(actor=None, content=corpus_of(oven_document()), name="illustrative-thread")
     page = annotator.browser.post("/read/thread-example/", follow=True)
-    assert page.context["session"].history.name == thread_example.HISTORY
+    assert page.context["session"].history.name == THREAD_HISTORY
 
 
 def test_a_trial_has_the_answer_form_and_no_label(author, private):

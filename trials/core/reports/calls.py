@@ -21,9 +21,8 @@ from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.settings import MODEL, SERVICE_NAMES
 from trials.core.runs.spending import Pricing
 from trials.core.runs.trace import SERVICE_OF, Result, is_cut_off
-from trials.core.tasks.metrics import Metrics
 from trials.core.tasks.registry import task_of
-from trials.core.tasks.task import Words, limit_counts
+from trials.core.tasks.task import Metrics, Words, limit_counts
 
 # Counts of a finished run's drafts, calls and tokens, as the trials were run. Scores are in the table of trials.
 

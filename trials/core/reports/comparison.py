@@ -19,7 +19,7 @@ from trials.core.reports.tables import (
     with_mean_explained,
 )
 from trials.core.stats.values import Estimate, Observed, Tested
-from trials.core.tasks.metrics import Metric
+from trials.core.tasks.task import Metric
 
 MOST_COMPARED = 20
 # The fewest clusters over which the sign test gives less than 0.05. Holm's correction alone would lift it past that.

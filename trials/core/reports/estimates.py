@@ -16,7 +16,7 @@ from trials.core.memory.built_in import named
 from trials.core.memory.effort import MemoryStats
 from trials.core.reports.table import ArmNote, Heading
 from trials.core.stats.values import Contrast, Estimate, Rate, Verdict
-from trials.core.tasks.metrics import Metric, Metrics
+from trials.core.tasks.task import Metric, Metrics
 
 # What results.json calls the rate of success, in every task.
 PRIMARY = "primary"

@@ -13,8 +13,7 @@ from trials.core.reports.estimates import ArmResult, Estimates, GateResult, Resu
 from trials.core.reports.table import Heading
 from trials.core.stats.values import Gate
 from trials.core.studies.planner import FEWEST_FAMILIES
-from trials.core.tasks.metrics import Metric, Metrics
-from trials.core.tasks.task import Words
+from trials.core.tasks.task import Metric, Metrics, Words
 
 VERDICT_NAMES = {"MET": "Met", "NOT_MET": "Not met", "INCONCLUSIVE": "Inconclusive", "NOT_TESTED": "Not tested"}
 

@@ -11,9 +11,8 @@ from trials.core.runs.settings import MODEL
 from trials.core.runs.spending import UNREPORTED, WAYS, Pricing, Tokens, added, tokens_to_pay_for
 from trials.core.runs.trace import Grade, Result
 from trials.core.stats.values import Observation
-from trials.core.tasks.metrics import Metric, Metrics
 from trials.core.tasks.registry import TASKS
-from trials.core.tasks.task import Group, Words
+from trials.core.tasks.task import Group, Metric, Metrics, Words
 
 # The disposition of a trial whose sample an amendment excluded. It has no scores.
 EXCLUDED = "excluded"

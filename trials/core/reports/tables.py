@@ -25,7 +25,7 @@ from trials.core.reports.estimates import ArmContrast, ArmResult, CategoryEstima
 from trials.core.reports.findings import subject, verdict_of, verdicts_in
 from trials.core.reports.table import Heading, TrialTable
 from trials.core.stats.values import Estimate, Rate
-from trials.core.tasks.metrics import Metric
+from trials.core.tasks.task import Metric
 
 EXPLORATORY = "Exploratory."
 COUNT_COLUMNS = ("Count", "Out of")

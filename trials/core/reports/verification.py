@@ -21,10 +21,9 @@ from trials.core.studies.schedule import Cell
 from trials.core.tasks.registry import read_frozen
 from trials.core.tasks.revision.files.corpus import MAX_FILE_BYTES, parse_corpus
 from trials.core.tasks.revision.files.structure import structure_faults
-from trials.core.tasks.revision.protocol import RevisionProtocol
-from trials.core.tasks.revision.scoring.score import SCORER_VERSION, Score
-from trials.core.tasks.revision.scoring.scorer import Scorer
-from trials.core.tasks.revision.solving.scorability import why_unscorable
+from trials.core.tasks.revision.scorer import SCORER_VERSION, Score, Scorer
+from trials.core.tasks.revision.solver import why_unscorable
+from trials.core.tasks.revision.task import RevisionProtocol
 
 
 class StudyVerification(Verification):

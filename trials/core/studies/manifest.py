@@ -9,7 +9,7 @@ from trials.core.memory.history import Style, stamped
 from trials.core.studies.schedule import Cell
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.instructions import VERSIONS, instructions_text
-from trials.core.tasks.revision.scoring.score import SCORER_VERSION
+from trials.core.tasks.revision.scorer import SCORER_VERSION
 
 
 def fingerprints(history: History) -> tuple[str, str]:

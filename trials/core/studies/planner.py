@@ -14,8 +14,8 @@ from trials.core.stats.values import Gate
 from trials.core.studies import protocol
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.schedule import Design, Entry, design_study, rotate_arms
-from trials.core.tasks.revision.claims import ILLUSTRATIVE_FIXTURE
-from trials.core.tasks.revision.scoring.metrics import TARGET_ERRORS
+from trials.core.tasks.revision.instructions import ILLUSTRATIVE_FIXTURE
+from trials.core.tasks.revision.metrics import TARGET_ERRORS
 
 # Assumptions, not measurements. A pilot's time on task is the better guide.
 WORDS_A_MINUTE = 200

@@ -14,8 +14,8 @@ from trials.core.memory.history import Style
 from trials.core.memory.packet import DEFAULT_WORD_CAP, MAX_WORD_CAP
 from trials.core.stats.values import Gate, gate_faults
 from trials.core.studies.recruitment import DISCLOSURE, Recruitment, recruitment_faults
-from trials.core.tasks.revision.protocol import RevisionProtocol
-from trials.core.tasks.revision.scoring.metrics import ERROR_MEANINGS, GATE_METRICS, PAIR_CORRECT
+from trials.core.tasks.revision.metrics import ERROR_MEANINGS, GATE_METRICS, PAIR_CORRECT
+from trials.core.tasks.revision.task import RevisionProtocol
 
 
 class Round(NamedTuple):

@@ -8,9 +8,9 @@ from trials.core.formats import jsontext
 from trials.core.formats.tables import Percent, counted
 from trials.core.memory.arm import SUFFIX
 from trials.core.memory.packet import DEFAULT_WORD_CAP
-from trials.core.tasks.revision.checks.results import BaselineRow, Checks, OracleRow
+from trials.core.tasks.revision.checks.preflight import BaselineRow, Checks, OracleRow
 from trials.core.tasks.revision.checks.tally import run_checks
-from trials.core.tasks.revision.scoring.metrics import ERROR_MEANINGS
+from trials.core.tasks.revision.metrics import ERROR_MEANINGS
 from trials.management.arms import ARM_HELP, arm_argument
 from trials.management.base import BenchCommand, corpus_argument, positive, write_output
 

@@ -10,8 +10,8 @@ from trials.core.reports.estimator import results_of
 from trials.core.reports.tables import paper_table
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
-from trials.core.tasks.revision.scoring.metrics import EVIDENCE_SHARE, METRICS
-from trials.core.tasks.revision.scoring.scorer import Scorer
+from trials.core.tasks.revision.metrics import EVIDENCE_SHARE, METRICS
+from trials.core.tasks.revision.scorer import Scorer
 from trials.management.base import BenchCommand, write_output
 
 _FAMILIES = 10

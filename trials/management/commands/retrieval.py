@@ -13,12 +13,11 @@ from trials.core.memory.packet import MAX_WORD_CAP
 from trials.core.retrieval import Retrieved, retrieval_record, retrieval_tables, retrieve
 from trials.core.runs.frozen import RANKING_BY
 from trials.core.runs.protocol import PARTIAL, after_a_name
-from trials.core.tasks.recall.conversations import errata, files
-from trials.core.tasks.recall.conversations.notices import notices_of
-from trials.core.tasks.recall.conversations.protocol import DEFAULT_WORD_CAP
-from trials.core.tasks.recall.conversations.suite import ConversationSuite
+from trials.core.tasks.recall.conversations import files
+from trials.core.tasks.recall.conversations.suite import ConversationSuite, notices_of, with_errata_at
+from trials.core.tasks.recall.conversations.task import DEFAULT_WORD_CAP
 from trials.core.tasks.recall.suite_files import load_suite
-from trials.core.tasks.sweeps import MOST_LISTED
+from trials.core.tasks.registry import MOST_LISTED
 from trials.management.arms import conversation_arm
 from trials.management.base import BenchCommand, positive, progress_bars, use_database, write_output
 from trials.queries import suites
@@ -49,7 +48,7 @@ class Command(BenchCommand):
             raise InputError("The arms were refused.", faults)
         content, turns_of = _suite_argument(suite)
         if options["errata"]:
-            content = errata.with_errata_at(content, options["errata"])
+            content = with_errata_at(content, options["errata"])
         if not any(case.evidence for case in content.cases):
             raise InputError(f"No case of the suite {quoted(content.name)} names its evidence.")
         found: list[Retrieved] = []

@@ -8,10 +8,10 @@ from django.core.management.base import CommandError
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Percent, counted
 from trials.core.memory.packet import DEFAULT_WORD_CAP
-from trials.core.tasks.revision.claims import LIMITS
 from trials.core.tasks.revision.files.answers import score_lines
-from trials.core.tasks.revision.scoring.metrics import EVIDENCE_SHARE
-from trials.core.tasks.revision.scoring.score import OUTCOMES
+from trials.core.tasks.revision.instructions import LIMITS
+from trials.core.tasks.revision.metrics import EVIDENCE_SHARE
+from trials.core.tasks.revision.scorer import OUTCOMES
 from trials.management.base import BenchCommand, corpus_argument, positive, read_input, write_output
 
 

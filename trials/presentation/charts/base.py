@@ -7,7 +7,7 @@ from typing import Any
 from django.http import StreamingHttpResponse
 from django.template.loader import render_to_string
 
-from trials.core.tasks.revision.claims import LIMITS
+from trials.core.tasks.revision.instructions import LIMITS
 from trials.presentation.downloads import attachment
 
 # Okabe and Ito's palette, which stays distinct for colour-blind readers, with grey in place of black and yellow.

@@ -12,7 +12,7 @@ from django import forms
 
 from trials.core.errors import spelled_out
 from trials.core.formats.text import MAX_MESSAGE_CHARS, MAX_NAME_CHARS
-from trials.core.tasks.revision.key import FactValue
+from trials.core.tasks.revision.corpus import FactValue
 
 _NUMBER = re.compile(r"[-+]?(\d{1,50}(?P<fraction>\.\d*)?|(?P<bare>\.\d+))(?P<exponent>[eE][-+]?\d+)?", re.ASCII)
 

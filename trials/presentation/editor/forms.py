@@ -6,8 +6,8 @@ from django import forms
 
 from trials.core.memory.history import MessageType
 from trials.core.tasks.revision.answer import ACTIONS
-from trials.core.tasks.revision.key import Obstacle
-from trials.core.tasks.revision.solving.reasoning import OPERATOR_SIGNS
+from trials.core.tasks.revision.corpus import Obstacle
+from trials.core.tasks.revision.solver import OPERATOR_SIGNS
 from trials.models import Corpus
 from trials.presentation.editor.fields import (
     DayField,

@@ -8,8 +8,7 @@ from msgspec.structs import asdict
 
 from trials.core.errors import InputError
 from trials.core.memory.history import MAX_MESSAGES, Decision, Message, PublicHistory
-from trials.core.tasks.revision.corpus import History
-from trials.core.tasks.revision.key import DecisionKey, Sealed
+from trials.core.tasks.revision.corpus import DecisionKey, History, Sealed
 from trials.presentation.editor.fields import as_shown, show_ids
 from trials.presentation.editor.forms import MainForm, MessageForm
 from trials.presentation.editor.sealed import SealedEditor

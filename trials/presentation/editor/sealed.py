@@ -7,10 +7,9 @@ from msgspec.structs import asdict
 
 from trials.core.errors import InputError, quoted
 from trials.core.memory.history import Decision
-from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.corpus import Condition, DecisionKey, Fact, History, Label, Rule, Sealed, Withdrawal
+from trials.core.tasks.revision.files.corpus import in_thread_order
 from trials.core.tasks.revision.files.structure import structure_faults
-from trials.core.tasks.revision.files.threads import in_thread_order
-from trials.core.tasks.revision.key import Condition, DecisionKey, Fact, Label, Rule, Sealed, Withdrawal
 from trials.presentation.editor.fields import show_ids, show_value
 from trials.presentation.editor.forms import ConditionForm, FactForm, KeyForm, LabelForm, WithdrawalForm
 from trials.presentation.editor.tables import all_valid, kept_rows, table

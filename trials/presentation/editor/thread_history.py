@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from trials.core.errors import InputError, quoted
 from trials.core.memory.history import Decision, Message, PublicHistory, Thread, ThreadHistory
 from trials.core.tasks.revision.corpus import History
-from trials.core.tasks.revision.files.thread_structure import thread_faults
-from trials.core.tasks.revision.files.threads import MAX_FORM_ENTRIES
+from trials.core.tasks.revision.files.corpus import MAX_FORM_ENTRIES
+from trials.core.tasks.revision.files.structure import thread_faults
 from trials.presentation.editor.forms import FormEntryForm, PostForm, ThreadMainForm
 from trials.presentation.editor.history import MESSAGES_PER_PAGE, HistoryEditor, unless_untouched
 from trials.presentation.editor.tables import all_valid, kept_rows, table

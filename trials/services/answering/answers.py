@@ -15,10 +15,8 @@ from trials.core.memory.history import decode_public
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.recruitment import ERASED, Counts
 from trials.core.tasks.revision.answer import check_size
-from trials.core.tasks.revision.corpus import History
-from trials.core.tasks.revision.key import Sealed
-from trials.core.tasks.revision.scoring.score import SCORER_VERSION, Score
-from trials.core.tasks.revision.scoring.scorer import scorer_of
+from trials.core.tasks.revision.corpus import History, Sealed
+from trials.core.tasks.revision.scorer import SCORER_VERSION, Score, scorer_of
 from trials.errors import ConflictError, NotFoundError
 from trials.models import Participant, Submission, TrialSession, User, sql
 from trials.models.corpora import decode_packet

@@ -7,8 +7,7 @@ from django.utils.crypto import salted_hmac
 
 from trials.core.formats import jsontext
 from trials.core.tasks.revision.corpus import History
-from trials.core.tasks.revision.scoring.review import part_for, well_formed
-from trials.core.tasks.revision.scoring.score import Score
+from trials.core.tasks.revision.scorer import Score, part_for, well_formed
 from trials.models import AuditRow, Submission, sql
 from trials.models.audit import FAILURE_BITS, FORMAT
 

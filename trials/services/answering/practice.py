@@ -2,10 +2,10 @@
 
 from trials import access
 from trials.core.memory.built_in import arm_named
-from trials.core.tasks.revision import thread_example, worked_example
-from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
+from trials.core.tasks.revision.examples import THREAD_ARM, THREAD_HISTORY, WORKED_ARM, WORKED_HISTORY
+from trials.core.tasks.revision.files.corpus import ILLUSTRATIVE
 from trials.core.tasks.revision.sealed_packets import rests_on_the_key
-from trials.core.tasks.revision.solving.scorability import why_unscorable
+from trials.core.tasks.revision.solver import why_unscorable
 from trials.errors import ConflictError
 from trials.models import Corpus, Draft, TrialSession, User
 from trials.queries import corpora as corpus_queries
@@ -15,7 +15,7 @@ from trials.services.corpora import built_in, managing, packets
 from trials.services.keys import sealed
 
 # What practice uses when no arm is chosen.
-USUAL_ARMS = {"labelled": worked_example.ARM, "thread": thread_example.ARM}
+USUAL_ARMS = {"labelled": WORKED_ARM, "thread": THREAD_ARM}
 
 
 def start(*, reader: User, corpus_name: str, history_name: str, arm_name: str = "") -> TrialSession:
@@ -29,14 +29,14 @@ def start(*, reader: User, corpus_name: str, history_name: str, arm_name: str = 
 def open_worked_example(*, reader: User, coming_from: TrialSession | None = None) -> TrialSession:
     """It never fills in the worked answer."""
     corpus = corpus_queries.named(corpus_queries.for_practice(reader), ILLUSTRATIVE)
-    session = _open_exercise(reader, corpus, worked_example.HISTORY, worked_example.ARM)
+    session = _open_exercise(reader, corpus, WORKED_HISTORY, WORKED_ARM)
     if coming_from is not None and coming_from.is_practice:
         _bring_answer(coming_from, session)
     return session
 
 
 def open_thread_example(*, reader: User) -> TrialSession:
-    return _open_exercise(reader, built_in.thread_corpus(), thread_example.HISTORY, thread_example.ARM)
+    return _open_exercise(reader, built_in.thread_corpus(), THREAD_HISTORY, THREAD_ARM)
 
 
 def _open_exercise(reader: User, corpus: Corpus, history_name: str, arm_name: str) -> TrialSession:

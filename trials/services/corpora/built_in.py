@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from trials.core.studies.protocol import ROUNDS
-from trials.core.tasks.revision import thread_example, worked_example
-from trials.core.tasks.revision.files.illustrative import illustrative_corpus, illustrative_thread
+from trials.core.tasks.revision.examples import THREAD_HISTORY, WORKED_HISTORY, WORKED_MATCHED_HISTORY
+from trials.core.tasks.revision.files.corpus import illustrative_corpus, illustrative_thread
 from trials.errors import ConflictError
 from trials.models import Corpus
 from trials.queries import corpora
@@ -12,8 +12,8 @@ from trials.services.corpora import editing, managing
 
 # The histories of each built-in corpus that the Guide and the qualification round serve.
 _NEEDED = {
-    "labelled": {worked_example.HISTORY, worked_example.MATCHED_HISTORY, *ROUNDS["labelled"].histories},
-    "thread": {thread_example.HISTORY, *ROUNDS["thread"].histories},
+    "labelled": {WORKED_HISTORY, WORKED_MATCHED_HISTORY, *ROUNDS["labelled"].histories},
+    "thread": {THREAD_HISTORY, *ROUNDS["thread"].histories},
 }
 
 

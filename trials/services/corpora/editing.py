@@ -9,8 +9,8 @@ from trials.core.errors import InputError, quoted
 from trials.core.memory.history import Message, Thread, ThreadHistory
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.corpus import MAX_HISTORIES
+from trials.core.tasks.revision.files.corpus import in_thread_order, one_family_a_thread
 from trials.core.tasks.revision.files.structure import structure_faults
-from trials.core.tasks.revision.files.threads import in_thread_order, one_family_a_thread
 from trials.errors import ConflictError
 from trials.models import Corpus, CorpusVersion, Exposure, History, Role, User
 from trials.services.corpora import managing, versions

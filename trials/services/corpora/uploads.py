@@ -10,7 +10,7 @@ from trials.core.formats import jsontext
 from trials.core.memory.built_in import check_new_name
 from trials.core.memory.interface import Item
 from trials.core.memory.items import Kept
-from trials.core.tasks.revision.files.packets import parse_packets
+from trials.core.tasks.revision.files.answers import parse_packets
 from trials.models import Corpus, Role, UploadedArm, UploadedPacket, User
 from trials.queries import arms, corpora
 from trials.services.corpora import checks

@@ -8,11 +8,8 @@ from trials.core.memory.built_in import Tag, arms_for
 from trials.core.memory.history import Decision, Message, Thread
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
 from trials.core.tasks.revision import corpus as core
-from trials.core.tasks.revision.key import DecisionKey, Label
-from trials.core.tasks.revision.scoring.citation import unmet_needs
-from trials.core.tasks.revision.solving.reasoning import explain
-from trials.core.tasks.revision.solving.scorability import why_unscorable
-from trials.core.tasks.revision.solving.solver import NoSolutionError, solve
+from trials.core.tasks.revision.corpus import DecisionKey, Label, unmet_needs
+from trials.core.tasks.revision.solver import NoSolutionError, explain, solve, why_unscorable
 from trials.models import Exposure, History, User
 from trials.services.corpora import packets
 from trials.services.keys import showing

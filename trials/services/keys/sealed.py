@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from trials.core.formats import jsontext
 from trials.core.memory.history import Thread, ThreadHistory, decode_public, public_hash, stamped
 from trials.core.tasks.revision import corpus as core
-from trials.core.tasks.revision.key import Sealed
-from trials.core.tasks.revision.scoring.scorer import outline_of
+from trials.core.tasks.revision.corpus import Sealed
+from trials.core.tasks.revision.scorer import outline_of
 from trials.models import Amendment, CorpusVersion, History, PublicPart, StoredThread, Study
 from trials.models.corpora import thread_with_hash
 from trials.models.keys import CorrectedPart, SealedPart

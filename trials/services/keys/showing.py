@@ -9,8 +9,8 @@ from django.utils import timezone
 
 from trials import access
 from trials.core.tasks.revision import corpus as core
+from trials.core.tasks.revision.corpus import DecisionKey
 from trials.core.tasks.revision.files.corpus import write_corpus
-from trials.core.tasks.revision.key import DecisionKey
 from trials.errors import ConflictError, NotFoundError
 from trials.models import AuditRow, Cell, CorpusVersion, Exposure, History, Role, Study, TrialSession, User
 from trials.queries import corpora

@@ -15,7 +15,7 @@ from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.archives import Archive, write_archive
 from trials.core.formats.text import decode_text
-from trials.core.tasks.revision.files.illustrative import illustrative_corpus
+from trials.core.tasks.revision.files.corpus import illustrative_corpus
 from trials.errors import ConflictError
 from trials.models import Corpus, CorpusVersion, Endpoint, RecallSuite, Run, UploadedArm, User
 from trials.services.operations import health, setup

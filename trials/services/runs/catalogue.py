@@ -16,10 +16,9 @@ from trials.core.memory.arm import companion_name
 from trials.core.memory.built_in import USUAL, check_new_name, describe, tag
 from trials.core.runs.memory_kinds import MEMORY_KINDS, MemorySettings
 from trials.core.runs.settings import address_faults
-from trials.core.tasks.recall.conversations import protocol as conversations
+from trials.core.tasks.recall.conversations.assembly import Spool
 from trials.core.tasks.recall.conversations.suite import ConversationSuite
-from trials.core.tasks.recall.conversations.task import ConversationTask
-from trials.core.tasks.recall.conversations.transcripts import Spool
+from trials.core.tasks.recall.conversations.task import BUILT_IN_ARMS, DEFAULT_WORD_CAP, ConversationTask
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE, MODES
 from trials.core.tasks.recall.suite import Suite
 from trials.core.tasks.recall.task import RecallTask
@@ -188,7 +187,7 @@ def choices(task: str, person: User) -> dict[str, Choice]:
             "modes": Choice({mode: mode for mode in MODES}, ticked=MODES),
         }
     if task == ConversationTask.name:
-        names = [name for name in conversations.BUILT_IN_ARMS if name != dense.Dense.name or dense.installed()]
+        names = [name for name in BUILT_IN_ARMS if name != dense.Dense.name or dense.installed()]
         names += [name for memory in arms.outside_memories() for name in (memory, companion_name(memory))]
         return {
             "suite": Choice({name: name for name in suites.of_conversations() if name in in_use}),
@@ -198,4 +197,4 @@ def choices(task: str, person: User) -> dict[str, Choice]:
 
 
 def suggested_word_cap(task: str) -> int:
-    return conversations.DEFAULT_WORD_CAP if task == ConversationTask.name else USUAL["labelled"].word_cap
+    return DEFAULT_WORD_CAP if task == ConversationTask.name else USUAL["labelled"].word_cap

@@ -16,8 +16,7 @@ from trials.core.runs.memory_kinds import MEMORY_KINDS, MemorySettings, complete
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.settings import JEV_ADDRESS_VARIABLE, MODEL, SERVICE_NAMES, Chat, Price, ReviewerSettings, Service
 from trials.core.runs.spending import SEARCHED, service_of
-from trials.core.tasks.registry import task_of
-from trials.core.tasks.sweeps import read_sweep, require_comparable, what_differs
+from trials.core.tasks.registry import read_sweep, require_comparable, task_of, what_differs
 from trials.models import Endpoint, User
 from trials.services.corpora.arms import memories_behind
 from trials.services.runs.stores import store_for

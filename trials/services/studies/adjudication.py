@@ -3,7 +3,7 @@
 from django.db import transaction
 
 from trials.core.errors import InputError
-from trials.core.tasks.revision.key import Sealed
+from trials.core.tasks.revision.corpus import Sealed
 from trials.models import AuditRow, Cell, Note, Ruling, Study, User
 from trials.queries import results
 from trials.services.operations import log

@@ -10,7 +10,7 @@ from trials.core.formats.archives import archive_of
 from trials.core.reports.study.bundle import bundle_files
 from trials.core.reports.study.estimates import StudyEstimates
 from trials.core.reports.study.record import Record, attribute, blind_trials
-from trials.core.tasks.revision.scoring.score import CAUSES_ON_ITEMS, Cause
+from trials.core.tasks.revision.scorer import CAUSES_ON_ITEMS, Cause
 from trials.models import Analysis, AuditRow, AuditTotal, Bundle, CellTotal, Study
 from trials.queries import adjudication, audit, results
 from trials.queries.readers import readers_of

@@ -10,10 +10,10 @@ from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.checks.preflight import content_findings, pair_findings
+from trials.core.tasks.revision.corpus import Sealed
 from trials.core.tasks.revision.files.structure import structure_faults
-from trials.core.tasks.revision.key import Sealed
-from trials.core.tasks.revision.scoring.scorer import scorer_of
-from trials.core.tasks.revision.solving.scorability import disagreements, why_unscorable
+from trials.core.tasks.revision.scorer import scorer_of
+from trials.core.tasks.revision.solver import disagreements, why_unscorable
 from trials.errors import ConflictError
 from trials.models import Amendment, History, Rescore, Study, Submission, User
 from trials.queries import results

@@ -6,9 +6,9 @@ from django.db import transaction
 
 from trials.core.stats.values import Gate
 from trials.core.studies.protocol import StudyProtocol
-from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
-from trials.core.tasks.revision.readers.oracle import oracle_answer
-from trials.core.tasks.revision.readers.simulated import simulated_answer
+from trials.core.tasks.revision.files.corpus import ILLUSTRATIVE
+from trials.core.tasks.revision.simulated import simulated_answer
+from trials.core.tasks.revision.solver import oracle_answer
 from trials.errors import ConflictError
 from trials.models import Participant, Role, Study, User
 from trials.services.accounts import people

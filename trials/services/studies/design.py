@@ -11,7 +11,7 @@ from trials.core.formats import jsontext
 from trials.core.memory.built_in import public_arms
 from trials.core.studies.planner import Plan
 from trials.core.studies.protocol import StudyProtocol, fitted_to
-from trials.core.tasks.revision.solving.scorability import why_unscorable
+from trials.core.tasks.revision.solver import why_unscorable
 from trials.errors import ConflictError
 from trials.models import Corpus, Exposure, Problem, Role, Study, Submission, TrialSession, User
 from trials.queries import planning

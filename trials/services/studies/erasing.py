@@ -16,7 +16,7 @@ from django.utils import timezone
 from trials import access
 from trials.core.errors import InputError
 from trials.core.studies.recruitment import ERASE_AFTER_DAYS, ERASED, pattern_for, telling_words
-from trials.core.tasks.revision.scoring.scorer import scorer_of
+from trials.core.tasks.revision.scorer import scorer_of
 from trials.errors import ConflictError
 from trials.models import (
     Amendment,

@@ -8,7 +8,7 @@ from django.db import transaction
 
 from trials.core.errors import InputError
 from trials.core.reports.study.record import with_causes
-from trials.core.tasks.revision.scoring.score import Score
+from trials.core.tasks.revision.scorer import Score
 from trials.models import Exposure, Study, User
 from trials.queries import audit, results
 from trials.queries.readers import readers_of

@@ -16,10 +16,10 @@ from trials.core.memory.built_in import BUILT_IN, arm_named
 from trials.core.memory.history import Style, public_hash
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.studies import manifest, protocol, schedule
-from trials.core.tasks.revision import thread_example, worked_example
-from trials.core.tasks.revision.files.illustrative import illustrative_corpus, illustrative_thread
+from trials.core.tasks.revision.examples import THREAD_FAMILY, WORKED_HISTORY, WORKED_MATCHED_HISTORY
+from trials.core.tasks.revision.files.corpus import illustrative_corpus, illustrative_thread
 from trials.core.tasks.revision.instructions import instructions_text
-from trials.core.tasks.revision.solving.scorability import why_unscorable
+from trials.core.tasks.revision.solver import why_unscorable
 from trials.errors import ConflictError
 from trials.models import Cell, CorpusVersion, History, Study, User
 from trials.queries import corpora, planning
@@ -256,9 +256,9 @@ def _cells(
 def _worked_example_hashes(style: Style) -> set[str]:
     """As shipped, and as any author here has edited it. The Guide's thread gives away its whole family."""
     if style == "thread":
-        shipped = [history for history in illustrative_thread().histories if history.family == thread_example.FAMILY]
+        shipped = [history for history in illustrative_thread().histories if history.family == THREAD_FAMILY]
     else:
-        shipped = list(map(illustrative_corpus().history, (worked_example.HISTORY, worked_example.MATCHED_HISTORY)))
+        shipped = list(map(illustrative_corpus().history, (WORKED_HISTORY, WORKED_MATCHED_HISTORY)))
     rows = History.objects.filter(version__corpus__builtin=True, name__in=[history.id for history in shipped])
     return {*rows.values_list("public_id", flat=True), *(public_hash(history.public) for history in shipped)}
 

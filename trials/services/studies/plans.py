@@ -4,7 +4,7 @@ from trials.core.errors import InputError
 from trials.core.studies.planner import Plan, plan_study
 from trials.core.studies.protocol import StudyProtocol, fitted_to
 from trials.core.studies.schedule import Entry
-from trials.core.tasks.revision.scoring.metrics import TARGET_ERRORS
+from trials.core.tasks.revision.metrics import TARGET_ERRORS
 from trials.errors import NotFoundError
 from trials.models import Corpus, CorpusVersion, Study, User
 from trials.queries import arms, checks, planning

@@ -15,7 +15,7 @@ from trials.core.reports.study.bundle import ShownPacket
 from trials.core.reports.study.record import Entry, Head, Record, Scores, Submitted
 from trials.core.studies import schedule
 from trials.core.tasks.revision.corpus import History
-from trials.core.tasks.revision.scoring.score import Score
+from trials.core.tasks.revision.scorer import Score
 from trials.models import Slot, Study, TrialSession
 from trials.models.corpora import thread_with_hash
 from trials.queries import results

@@ -12,8 +12,8 @@ from django.views.decorators.http import require_safe
 
 from trials.core.memory.built_in import describe
 from trials.core.tasks.revision.answer import ACTIONS
-from trials.core.tasks.revision.scoring.metrics import CAUSE_NAMES, FAILURE_NAMES, KIND_NAMES
-from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, CAUSES_ON_ITEMS
+from trials.core.tasks.revision.metrics import CAUSE_NAMES, FAILURE_NAMES, KIND_NAMES
+from trials.core.tasks.revision.scorer import CAUSE_MEANINGS, CAUSES_ON_ITEMS
 from trials.models import Exposure
 from trials.models.audit import FORMAT
 from trials.presentation.charts import Bar, BarChart, BarGroup, chart_download

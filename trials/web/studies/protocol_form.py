@@ -7,8 +7,8 @@ from django import forms
 
 from trials.core.memory.built_in import USUAL, describe
 from trials.core.studies.protocol import ASSUMED_GAIN, StudyProtocol, study_protocol
-from trials.core.tasks.revision.files.illustrative import ILLUSTRATIVE
-from trials.core.tasks.revision.scoring.metrics import GATE_METRICS, METRIC_NAMES, PAIR_CORRECT
+from trials.core.tasks.revision.files.corpus import ILLUSTRATIVE
+from trials.core.tasks.revision.metrics import GATE_METRICS, METRIC_NAMES, PAIR_CORRECT
 from trials.models import Study, User
 from trials.presentation.arm_choices import arm_label, corpus_select
 from trials.presentation.editor.tables import RowForm, all_valid, kept_rows, table

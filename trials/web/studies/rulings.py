@@ -12,7 +12,7 @@ from django.views.decorators.http import require_safe
 
 from trials.core.formats import jsontext
 from trials.core.memory.packet import packet_of
-from trials.core.tasks.revision.scoring.review import lost_ids
+from trials.core.tasks.revision.scorer import lost_ids
 from trials.models import Ruling
 from trials.presentation.editor.sealed import SealedEditor
 from trials.presentation.editor.tables import all_valid

@@ -7,10 +7,8 @@ from typing import NamedTuple
 from trials.core.memory.history import Message
 from trials.core.memory.packet import Packet, ShownItem, packet_of, positions_of
 from trials.core.tasks.revision.answer import DecisionAnswer
-from trials.core.tasks.revision.corpus import History
-from trials.core.tasks.revision.key import DecisionKey
-from trials.core.tasks.revision.scoring import citation
-from trials.core.tasks.revision.scoring.review import CitationRole, citation_roles, part_for, well_formed
+from trials.core.tasks.revision.corpus import DecisionKey, History, surplus, unmet_needs
+from trials.core.tasks.revision.scorer import CitationRole, citation_roles, part_for, well_formed
 from trials.models import AuditRow
 
 Marked = list[tuple[Message, CitationRole | None]]
@@ -47,8 +45,8 @@ def compare(history: History, packet: Packet, row: AuditRow) -> Comparison:
         items=traced_items(history, packet, roles),
         lost=[message for message in history.public.messages if roles.get(message.id or "") == "lost"],
         cited_but_not_shown=[record_id for record_id in cited if record_id not in shown],
-        surplus=citation.surplus(key, cited),
-        unmet=citation.unmet_needs(key, set(cited)),
+        surplus=surplus(key, cited),
+        unmet=unmet_needs(key, set(cited)),
         cited_twice=[record_id for record_id, times in Counter(cited).items() if times > 1],
     )
 

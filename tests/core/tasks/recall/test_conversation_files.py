@@ -8,9 +8,8 @@ import pytest
 from tests.support.conversations import errata, loaded, locomo, longmemeval, own_suite
 from tests.support.manual import blocks
 from trials.core.errors import InputError
-from trials.core.tasks.recall.conversations import own_format
-from trials.core.tasks.recall.conversations.errata import with_errata
-from trials.core.tasks.recall.conversations.notices import notices_of
+from trials.core.tasks.recall.conversations import files
+from trials.core.tasks.recall.conversations.suite import notices_of, with_errata
 
 
 def cases(document):
@@ -152,7 +151,7 @@ def test_cases_may_come_before_their_conversations():
 @pytest.mark.parametrize("make", [locomo, longmemeval, own_suite])
 def test_an_export_reads_back_as_the_same_cases_and_turns(make):
     suite, spool = loaded(make())
-    again = loaded(b"".join(own_format.as_file(suite, spool.turns))).suite
+    again = loaded(b"".join(files.as_file(suite, spool.turns))).suite
     assert again.cases == suite.cases
     assert again.conversations == suite.conversations
 

@@ -15,9 +15,8 @@ from trials.core.tasks.revision.files.corpus import parse_corpus, write_corpus
 from trials.core.tasks.revision.generator.domains import domains, phrases
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
 from trials.core.tasks.revision.generator.policies import SHAPES
-from trials.core.tasks.revision.scoring.scorer import Scorer
-from trials.core.tasks.revision.solving.scorability import why_unscorable
-from trials.core.tasks.revision.solving.solver import solve, solve_project
+from trials.core.tasks.revision.scorer import Scorer
+from trials.core.tasks.revision.solver import solve, solve_project, why_unscorable
 
 replace = msgspec.structs.replace
 

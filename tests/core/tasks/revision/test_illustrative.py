@@ -7,11 +7,11 @@ from tests.support import samples
 from trials.core import build_packet, check_corpus, illustrative_corpus, score_answer
 from trials.core.formats.text import fixture
 from trials.core.memory.history import decision_record
-from trials.core.tasks.revision import worked_example
 from trials.core.tasks.revision.answer import blank_text
+from trials.core.tasks.revision.examples import WORKED_ANSWER, WORKED_ARM, WORKED_HISTORY
 from trials.core.tasks.revision.files.corpus import write_corpus
 from trials.core.tasks.revision.generator.illustrative import generate_illustrative
-from trials.core.tasks.revision.solving.solver import solve
+from trials.core.tasks.revision.solver import solve
 
 CORPUS = illustrative_corpus()
 
@@ -55,9 +55,9 @@ def test_the_worked_pair_has_the_samples_records_and_keys(history_id):
 
 
 def test_the_worked_answer_scores_one_and_the_untouched_form_zero():
-    history = CORPUS.history(worked_example.HISTORY)
-    packet = build_packet(worked_example.ARM, history.public)
-    assert score_answer(history, packet, worked_example.ANSWER).primary == 1
+    history = CORPUS.history(WORKED_HISTORY)
+    packet = build_packet(WORKED_ARM, history.public)
+    assert score_answer(history, packet, WORKED_ANSWER).primary == 1
     assert score_answer(history, packet, samples.WORKED_ANSWER.replace('"E02", ', "")).primary == 1
     blank = score_answer(history, packet, blank_text(history.public.decisions))
     assert blank.primary == 0

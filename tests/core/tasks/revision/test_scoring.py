@@ -9,13 +9,11 @@ from tests.support import samples
 from tests.support.histories import any_text, build, note_lists
 from trials.core import build_packet, illustrative_corpus, packet_of, score_answer
 from trials.core.tasks.revision.answer import Answer, bare
-from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.corpus import History, Sealed
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
-from trials.core.tasks.revision.key import Sealed
-from trials.core.tasks.revision.readers.oracle import oracle_answer
-from trials.core.tasks.revision.scoring.metrics import errors_in
-from trials.core.tasks.revision.scoring.scorer import Scorer, outline_of
-from trials.core.tasks.revision.solving.solver import solve
+from trials.core.tasks.revision.metrics import errors_in
+from trials.core.tasks.revision.scorer import Scorer, outline_of
+from trials.core.tasks.revision.solver import oracle_answer, solve
 
 CORPUS = samples.sample_corpus()
 HISTORY = CORPUS.history("alder-cc-1")

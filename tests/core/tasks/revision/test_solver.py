@@ -5,10 +5,8 @@ from hypothesis import strategies as st
 
 from tests.support.histories import CUTOFF, RULES, any_text, build, note, note_lists
 from trials.core.memory.history import Message
-from trials.core.tasks.revision.key import Condition, Rule
-from trials.core.tasks.revision.scoring.citation import minimal_needs
-from trials.core.tasks.revision.solving.reasoning import explain
-from trials.core.tasks.revision.solving.solver import NoSolutionError, solve
+from trials.core.tasks.revision.corpus import Condition, Rule, minimal_needs
+from trials.core.tasks.revision.solver import NoSolutionError, explain, solve
 
 
 def oak(*notes, **options):

@@ -8,12 +8,11 @@ import pytest
 
 from tests.support.threads import as_bytes, short_threads
 from trials.core import InputError, check_corpus
-from trials.core.tasks.revision.checks.support import needed_labels
+from trials.core.tasks.revision.checks.tally import needed_labels
 from trials.core.tasks.revision.corpus import by_pair, divergence
-from trials.core.tasks.revision.files.corpus import parse_corpus
-from trials.core.tasks.revision.files.illustrative import illustrative_thread
+from trials.core.tasks.revision.files.corpus import illustrative_thread, parse_corpus
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
-from trials.core.tasks.revision.generator.threads import rulebook
+from trials.core.tasks.revision.generator.threads import plots
 from trials.core.tasks.revision.generator.threads.families import generate_family
 from trials.core.tasks.revision.generator.threads.settings import settings
 
@@ -88,8 +87,8 @@ def test_every_setting_is_sound():
 @pytest.mark.parametrize("shape", range(4))
 def test_every_shape_of_policy_has_a_plot_in_every_setting(monkeypatch, shape):
     """Plots are drawn until one fits, so a policy that had none would hang the generator."""
-    one_each = {slots: [shapes[shape % len(shapes)]] for slots, shapes in rulebook._SHAPES.items()}
-    monkeypatch.setattr(rulebook, "_SHAPES", one_each)
+    one_each = {slots: [shapes[shape % len(shapes)]] for slots, shapes in plots._SHAPES.items()}
+    monkeypatch.setattr(plots, "_SHAPES", one_each)
     for number, setting in enumerate(settings()):
         assert len(generate_family("shapes", number, setting, 300)) == 8
 

@@ -7,9 +7,9 @@ from tests.support.threads import MESSAGES, oven_document
 from trials.core import ARMS, InputError, build_packet, check_corpus, score_answer
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.packet import packet_of
-from trials.core.tasks.revision import thread_example
-from trials.core.tasks.revision.files.illustrative import illustrative_thread
-from trials.core.tasks.revision.scoring.scorer import Scorer
+from trials.core.tasks.revision.examples import EXCERPT, THREAD_ANSWER, THREAD_HISTORY
+from trials.core.tasks.revision.files.corpus import illustrative_thread
+from trials.core.tasks.revision.scorer import Scorer
 from trials.core.tasks.revision.sealed_packets import packet_under, sources_of
 
 CORPUS = corpus_of(oven_document())
@@ -105,7 +105,7 @@ def test_a_key_that_does_not_allow_the_context_is_unscorable():
 
 
 def test_the_guides_answer_is_grounded_on_its_excerpt():
-    history = illustrative_thread().history(thread_example.HISTORY)
-    scorer = Scorer(history, packet_of(history.public, thread_example.EXCERPT))
-    assert scorer.score(thread_example.ANSWER).primary == 1
+    history = illustrative_thread().history(THREAD_HISTORY)
+    scorer = Scorer(history, packet_of(history.public, EXCERPT))
+    assert scorer.score(THREAD_ANSWER).primary == 1
     assert scorer.support_in_packet == 1

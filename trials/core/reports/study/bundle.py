@@ -17,10 +17,10 @@ from trials.core.reports.study.record import Head, Record
 from trials.core.runs.protocol import after_a_name
 from trials.core.studies import manifest
 from trials.core.studies.schedule import Cell
-from trials.core.tasks.revision.claims import LIMITS
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.files.corpus import write_corpus
-from trials.core.tasks.revision.scoring.score import Score
+from trials.core.tasks.revision.instructions import LIMITS
+from trials.core.tasks.revision.scorer import Score
 
 COLUMNS = {
     "session": "The trial session's random id.",

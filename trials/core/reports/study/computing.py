@@ -41,9 +41,9 @@ from trials.core.stats.estimates import rate
 from trials.core.stats.values import FieldAgreement
 from trials.core.studies.schedule import Cell
 from trials.core.tasks.revision.answer import ACTIONS, DecisionAnswer
-from trials.core.tasks.revision.readers.baselines import BASELINES
-from trials.core.tasks.revision.scoring.metrics import CLAIMED_SHARE, ERROR_MEANINGS, EVIDENCE_SHARE, PAIR_CORRECT
-from trials.core.tasks.revision.scoring.score import CAUSE_MEANINGS, CAUSES_ON_ITEMS
+from trials.core.tasks.revision.baselines import BASELINES
+from trials.core.tasks.revision.metrics import CLAIMED_SHARE, ERROR_MEANINGS, EVIDENCE_SHARE, PAIR_CORRECT
+from trials.core.tasks.revision.scorer import CAUSE_MEANINGS, CAUSES_ON_ITEMS
 
 # Agreement on each field of the target decision. Controls always retain, so they would flatter it.
 

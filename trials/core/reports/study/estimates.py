@@ -16,13 +16,8 @@ from trials.core.runs.protocol import after_a_name
 from trials.core.stats.values import FieldAgreement, Rate
 from trials.core.studies.planner import FEWEST_FAMILIES
 from trials.core.tasks.revision.answer import ACTIONS
-from trials.core.tasks.revision.claims import ILLUSTRATIVE_FIXTURE, LIMITS
-from trials.core.tasks.revision.scoring.metrics import (
-    BASELINE_NAMES,
-    CAUSE_NAMES,
-    KIND_NAMES,
-    METRIC_NAMES,
-)
+from trials.core.tasks.revision.instructions import ILLUSTRATIVE_FIXTURE, LIMITS
+from trials.core.tasks.revision.metrics import BASELINE_NAMES, CAUSE_NAMES, KIND_NAMES, METRIC_NAMES
 from trials.core.tasks.revision.task import RevisionTask
 
 

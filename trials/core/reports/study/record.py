@@ -18,19 +18,10 @@ from trials.core.studies.manifest import tag_as_locked
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.schedule import Cell
 from trials.core.tasks.revision.answer import DecisionAnswer
-from trials.core.tasks.revision.corpus import History
-from trials.core.tasks.revision.key import Sealed
-from trials.core.tasks.revision.readers.oracle import ids_behind
-from trials.core.tasks.revision.scoring.metrics import (
-    CLAIMED_SHARE,
-    EVIDENCE_SHARE,
-    METRICS,
-    errors_in,
-    grade_of,
-)
-from trials.core.tasks.revision.scoring.review import part_for, well_formed
-from trials.core.tasks.revision.scoring.score import Cause, Score
-from trials.core.tasks.revision.scoring.scorer import Scorer, scorer_of
+from trials.core.tasks.revision.corpus import History, Sealed
+from trials.core.tasks.revision.metrics import CLAIMED_SHARE, EVIDENCE_SHARE, METRICS, errors_in, grade_of
+from trials.core.tasks.revision.scorer import Cause, Score, Scorer, part_for, scorer_of, well_formed
+from trials.core.tasks.revision.solver import ids_behind
 from trials.core.tasks.revision.task import RevisionTask
 
 

@@ -10,7 +10,11 @@ from unicodedata import normalize
 import msgspec
 
 from trials.core.errors import InputError, is_plain, quoted
+from trials.core.formats import jsontext
 from trials.core.formats.text import Name, Text, Value, check_name
+from trials.core.memory.history import Message
+from trials.core.memory.interface import Turn
+from trials.core.memory.items import keyed
 
 MAX_CASES = 100_000
 
@@ -113,3 +117,19 @@ def _respelt_figures(suite: Suite) -> Iterator[str]:
                 in_a_source.add(expected)
             else:
                 yield f"The case {quoted(case.id)} expects exactly {quoted(expected)}, which no source spells so."
+
+
+def turns_from(owner: str, source: str) -> list[Turn]:
+    messages = (Message(type="chatter", text=text) for text in _pieces(source))
+    return keyed(jsontext.digest([owner, source]), messages)
+
+
+def _pieces(source: str) -> Iterator[str]:
+    """Paragraphs. A long one goes a passage at a time, so that a memory that only points can fit it in its cap."""
+    from trials.core.memory.methods import splitting  # `regex` stays out of start-up.
+
+    for paragraph in filter(None, map(str.strip, re.split(r"\n[^\S\n]*\n", source))):
+        if splitting.word_total(paragraph) <= splitting.MOST_PASSAGE_WORDS:
+            yield paragraph
+        else:
+            yield from filter(None, splitting.passages(paragraph))

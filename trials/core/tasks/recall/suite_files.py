@@ -1,21 +1,198 @@
-"""Reads a recall suite from JSON, or from a table of cases beside a source text."""
+"""Reads a recall suite from JSON, or from a CSV file or a workbook of cases beside a source."""
 
+import csv
+import io
 import re
-from collections.abc import Iterator
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from decimal import Decimal
+from datetime import datetime
+from decimal import ROUND_HALF_UP, Decimal
 from functools import cache
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from trials.core.errors import InputError, Notify, TooLargeError, quoted, unheard
 from trials.core.formats import jsontext
 from trials.core.formats.json_files import check_list_size
 from trials.core.formats.text import decode_text, fixture
-from trials.core.tasks.recall.case_tables import Row, cases_in, csv_rows
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE
 from trials.core.tasks.recall.suite import MAX_CASES, Suite, checked, likely_slips, number_as_written
-from trials.core.tasks.recall.workbooks import workbook_rows
+
+COLUMNS = ("id", "user", "question", "expected")
+NO_HEADER = 'No header row was found. It needs the columns "question" and "expected", and may have "id" and "user".'
+
+_DEFAULT_USER = "user"
+_HEADER_WITHIN = 20
+
+
+class Row(NamedTuple):
+    # Such as "Line 3".
+    place: str
+    # A cell that cannot be read is its error, which matters only in a column that is used.
+    cells: list[str | InputError]
+
+    @property
+    def names(self) -> list[str]:
+        return [str(cell).lower() for cell in self.cells]
+
+    @property
+    def is_header(self) -> bool:
+        return {"question", "expected"} <= set(self.names)
+
+
+def has_header(rows: Iterable[Row]) -> bool:
+    """It may lie below a title."""
+    return any(row.is_header for row in islice(rows, _HEADER_WITHIN))
+
+
+def csv_rows(text: str) -> Iterator[Row]:
+    """The rows that are not blank, split at whichever separator gives a header."""
+    for separator in ",;\t|":
+        # With the wrong separator, quotes fall in odd places, so the search for the header forgives them.
+        if has_header(_split(text, separator, strict=False)):
+            return _split(text, separator, strict=True)
+    raise InputError(NO_HEADER)
+
+
+def _split(text: str, separator: str, *, strict: bool) -> Iterator[Row]:
+    lines = io.StringIO(text, newline=None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t", strict=strict)
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield Row(f"Line {reader.line_num}", [cell.strip() for cell in cells])
+    except csv.Error as error:
+        raise InputError(f"Line {reader.line_num} is not valid CSV: {error}. Is a quote left open?") from None
+
+
+def cases_in(rows: Iterator[Row], notify: Notify) -> list[dict[str, str | None]]:
+    header = next(row for row in rows if row.is_header)
+    names = header.names
+    if twice := [name for name in COLUMNS if names.count(name) > 1]:
+        raise InputError(f"The header has two columns named {quoted(twice[0])}.")
+    if unread := [quoted(name) for name in names if name and name not in COLUMNS]:
+        notify(f"These columns are not read: {', '.join(unread[:20])}. Those that are read are {', '.join(COLUMNS)}.")
+    below = (row for row in rows if row.cells != header.cells)
+    cases = [_case(row, names, number) for number, row in enumerate(islice(below, MAX_CASES + 1), 1)]
+    if not cases:
+        raise InputError("There is no case below the header.")
+    if len(cases) > MAX_CASES:
+        raise InputError(f"There are more than {MAX_CASES:,} cases, which is the limit.")
+    return cases
+
+
+def _case(row: Row, names: list[str], number: int) -> dict[str, str | None]:
+    width = max(position for position, name in enumerate(names, 1) if name)
+    if any(row.cells[width:]):
+        raise InputError(
+            f"{row.place} has more cells than the header. "
+            "Give each column a heading, and in a CSV put quotes around text that holds the separator."
+        )
+    if len(row.cells) < width:
+        raise InputError(
+            f"{row.place} has {len(row.cells)} of the header's {width} cells. Is a separator missing? "
+            "A case that expects no answer needs an empty cell, or null."
+        )
+    cells = {name: _text(cell) for name, cell in zip(names, row.cells, strict=False) if name in COLUMNS}
+    if not cells["question"]:
+        raise InputError(f"{row.place} has no question.")
+    return {
+        "id": cells.get("id") or f"case-{number}",
+        "user": cells.get("user") or _DEFAULT_USER,
+        "question": cells["question"],
+        "expected": None if cells["expected"].lower() in ("", "null") else cells["expected"],
+    }
+
+
+def _text(cell: str | InputError) -> str:
+    if isinstance(cell, InputError):
+        raise cell
+    return normalize("NFC", cell)
+
+
+MAX_UNPACKED_BYTES = 64 * 1024**2
+MAX_CELLS = 2_000_000
+
+# Such as 0.00 or 00000. Any other format shows text that depends on the country of the machine.
+_PLAIN_DIGITS = re.compile(r"(0+)(?:\.(0+))?")
+_AS_TEXT = "Format the column as Text, and type the value again."
+
+
+def workbook_rows(data: bytes, notify: Notify) -> Iterator[Row]:
+    """The rows that are not blank, of the first sheet that has a header."""
+    values = _load(data, data_only=True)
+    formulas = _load(data, data_only=False)
+    sheets = [sheet for sheet in values.worksheets if has_header(_sheet_rows(sheet, formulas[sheet.title]))]
+    if not sheets:
+        raise InputError(NO_HEADER)
+    if others := ", ".join(quoted(sheet.title) for sheet in sheets[1:]):
+        notify(f"Only the sheet {quoted(sheets[0].title)} is read. These also hold cases: {others}.")
+    return _sheet_rows(sheets[0], formulas[sheets[0].title])
+
+
+def _load(data: bytes, *, data_only: bool) -> Any:
+    import openpyxl  # It stays out of start-up.
+
+    try:
+        unpacked = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
+        if unpacked <= MAX_UNPACKED_BYTES:
+            with warnings.catch_warnings(action="ignore"):  # They are about styles and other parts that are not read.
+                return openpyxl.load_workbook(io.BytesIO(data), data_only=data_only)
+    except Exception:  # A damaged workbook can raise nearly anything.
+        raise InputError("This is not a whole .xlsx workbook. Save it again as .xlsx, or as CSV.") from None
+    raise TooLargeError("The workbook unpacks to more than 64 MiB, which is the limit. Save the sheet as CSV.")
+
+
+def _sheet_rows(sheet: Any, formulas: Any) -> Iterator[Row]:
+    if sheet.max_row * sheet.max_column > MAX_CELLS:
+        raise TooLargeError(
+            f"The sheet {quoted(sheet.title)} reaches {sheet.dimensions}, and the limit is {MAX_CELLS:,} cells. "
+            "Delete its empty rows and columns."
+        )
+    # A merged cell's value is stored only in its first row, and belongs to each of them.
+    merged_with = {(row, area.min_col): area.min_row for area in sheet.merged_cells.ranges for row, _ in area.left}
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        places = [(merged_with.get((number, column), number), column) for column in range(1, len(cells) + 1)]
+        shown = [_shown(sheet.cell(*place), formulas.cell(*place)) for place in places]
+        if any(shown):
+            yield Row(f"Row {number}", shown)
+
+
+def _shown(cell: Any, formula: Any) -> str | InputError:
+    value = cell.value
+    if value is None and formula.data_type == "f" and cell.data_type != "str":
+        return InputError(f"Cell {cell.coordinate} has a formula with no result. Open the workbook, and save it.")
+    if cell.data_type == "e":
+        return InputError(f"Cell {cell.coordinate} holds the error {value}.")
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime) and cell.number_format.lower().replace("\\", "") == "yyyy-mm-dd":
+        return value.date().isoformat()
+    if not isinstance(value, int | float):
+        return InputError(f"Cell {cell.coordinate} is a date or a time, which has no one spelling. {_AS_TEXT}")
+    return _number(cell)
+
+
+def _number(cell: Any) -> str | InputError:
+    number = Decimal(f"{cell.value:.15g}")  # A spreadsheet keeps 15 digits.
+    if not abs(number) < 10**15:
+        return InputError(f"Cell {cell.coordinate} has more digits than a spreadsheet keeps. {_AS_TEXT}")
+    if cell.number_format in ("General", "@"):
+        return f"{number:f}"
+    digits = _PLAIN_DIGITS.fullmatch(cell.number_format)
+    if digits is None or len(digits[2] or "") > 10:
+        return InputError(f"Cell {cell.coordinate} is a number in the format {quoted(cell.number_format)}. {_AS_TEXT}")
+    rounded = number.quantize(Decimal(digits[0]), ROUND_HALF_UP)
+    return f"{rounded:0{len(digits[0]) + (rounded < 0)}f}"
+
 
 MAX_SUITE_BYTES = 256 * 1024**2
 # Those that cannot be read are listed too, so that they get an error that says how to save them.

@@ -13,12 +13,21 @@ from trials.core.memory.packet import Packet
 from trials.core.runs.frozen import Frozen, Prompt, object_schema, prompts_with
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.trace import DraftGrade, Grade, Trace
-from trials.core.tasks.metrics import SUCCESS, Metric, Metrics
 from trials.core.tasks.recall.grading import grade_draft, succeeded
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE, RecallProtocol
-from trials.core.tasks.recall.suite import Suite
-from trials.core.tasks.recall.turns import turns_from
-from trials.core.tasks.task import REPEATS_LIMIT, Caveats, Sample, SampleInfo, Source, Task, Words
+from trials.core.tasks.recall.suite import Suite, turns_from
+from trials.core.tasks.task import (
+    REPEATS_LIMIT,
+    SUCCESS,
+    Caveats,
+    Metric,
+    Metrics,
+    Sample,
+    SampleInfo,
+    Source,
+    Task,
+    Words,
+)
 
 # No prompt shows a sample reply, because a weak model copies it.
 _INSTRUCTIONS = (

@@ -1,8 +1,8 @@
-"""A reader's answer, and how it is read from text."""
+"""A reader's answer: how it is read from text, and the slips to point out before it becomes final."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -11,6 +11,7 @@ from trials.core.errors import InputError, TooLargeError, exact_bytes, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.text import FENCE
 from trials.core.memory.history import Decision
+from trials.core.memory.packet import Packet
 
 MAX_ANSWER_BYTES = 64 * 1024
 # Fixed, so that a score never depends on how much stack the interpreter has left.
@@ -132,3 +133,61 @@ def _wrong_ids(answered: list[str], wanted: frozenset[str]) -> str:
             return f"$.decisions: {quoted(decision_id)} is answered {times} times. Answer it once."
     missing = " or ".join(quoted(name) for name in sorted(wanted.difference(answered)))
     return f"$.decisions: there is no answer for {missing}."
+
+
+# What to point out before an answer becomes final. It reads the answer and the packet, and never a key.
+
+_MOST_IDS_NAMED = 5
+
+
+def missing_actions(text: str, decisions: Sequence[Decision]) -> str | None:
+    """What to tell a reader who has not chosen every action."""
+    projects = " or ".join(decision.project for decision in without_an_action(text, decisions))
+    return f"No action is chosen for {projects}. Choose RETAIN, REVISE or DEFER." if projects else None
+
+
+def likely_slips(text: str, decisions: Sequence[Decision], packet: Packet) -> list[str]:
+    try:
+        answer = parse_answer(text, frozenset(decision.id for decision in decisions))
+    except FormatError as error:
+        return [f"This answer is not well formed, so it would score 0. {error}"]
+    return [
+        f"The answer for {part.decision_id} {slip}."
+        for part in answer.decisions
+        for slip in (*_against_its_action(part), *_against_the_packet(part, packet))
+    ]
+
+
+def _against_its_action(part: DecisionAnswer) -> Iterator[str]:
+    if part.action == "DEFER":
+        # A packet that lacks the policy gives no premise to name, so a bare DEFER is no slip.
+        if part.selected_option_id is not None:
+            yield "is DEFER, and yet names an option"
+        return
+    if part.selected_option_id is None:
+        yield "names no option"
+    if not part.decisive_premise_ids:
+        yield "names no decisive premise"
+    if part.unresolved_premise_ids:
+        yield f"is {part.action}, and yet names an unresolved premise"
+    if not part.evidence_ids:
+        yield "cites no record"
+
+
+def _against_the_packet(part: DecisionAnswer, packet: Packet) -> Iterator[str]:
+    option = () if part.selected_option_id is None else (part.selected_option_id,)
+    for kind, named, shown in (
+        ("option", option, packet.options),
+        ("premise", part.decisive_premise_ids, packet.premises),
+        ("premise", part.unresolved_premise_ids, packet.premises),
+        ("record", part.evidence_ids, packet.record_ids),
+    ):
+        if strays := [name for name in dict.fromkeys(named) if name not in shown]:
+            yield f"names {_listed(strays)}, and the packet has no such {kind}"
+        if twice := [name for name, times in Counter(named).items() if times > 1]:
+            yield f"names {_listed(twice)} twice"
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_IDS_NAMED} more" if len(names) > _MOST_IDS_NAMED else ""
+    return ", ".join(map(quoted, names[:_MOST_IDS_NAMED])) + more

@@ -8,9 +8,8 @@ from trials.core.memory.methods.arms import NeededOnly, best_matches
 from trials.core.memory.packet import Packet, packet_at, packet_of, positions_of, word_counts
 from trials.core.runs.packet_builder import build_packets, reading_of
 from trials.core.tasks.revision.corpus import History
-from trials.core.tasks.revision.readers.oracle import ids_behind
-from trials.core.tasks.revision.scoring.scorer import Scorer
-from trials.core.tasks.revision.solving.solver import NoSolutionError, solve
+from trials.core.tasks.revision.scorer import Scorer
+from trials.core.tasks.revision.solver import NoSolutionError, ids_behind, solve
 
 
 def rests_on_the_key(arm: Arm, style: Style) -> bool:

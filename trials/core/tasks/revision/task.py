@@ -1,30 +1,48 @@
-"""The revision task, as the runner sees it."""
+"""The revision task and its protocol, as the runner sees them."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Annotated
 
 import msgspec
 from msgspec.structs import replace
 
 from trials.core.formats.text import unwrap
+from trials.core.memory.arm import arm_faults
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.history import PublicHistory, Style
-from trials.core.memory.packet import Packet
+from trials.core.memory.packet import DEFAULT_WORD_CAP, MAX_WORD_CAP, Packet
 from trials.core.runs.frozen import Frozen, Prompt, Prompts, object_schema, prompts_with
-from trials.core.runs.protocol import RunProtocol
+from trials.core.runs.protocol import Condition, RunProtocol
 from trials.core.runs.trace import DraftGrade, Grade, Trace
+from trials.core.stats.values import Gate, gate_faults
 from trials.core.tasks.revision.answer import ACTIONS
 from trials.core.tasks.revision.checks.tally import recipe
-from trials.core.tasks.revision.claims import LIMITS
 from trials.core.tasks.revision.corpus import History
-from trials.core.tasks.revision.instructions import instructions_text, with_the_question
-from trials.core.tasks.revision.protocol import RevisionProtocol
-from trials.core.tasks.revision.scoring.metrics import (
-    METRICS,
-)
-from trials.core.tasks.revision.scoring.score import OUTCOMES, SCORER_VERSION
-from trials.core.tasks.revision.scoring.scorer import scorer_of
+from trials.core.tasks.revision.instructions import LIMITS, instructions_text, with_the_question
+from trials.core.tasks.revision.metrics import ERROR_MEANINGS, GATE_METRICS, METRICS
+from trials.core.tasks.revision.scorer import OUTCOMES, SCORER_VERSION, scorer_of
 from trials.core.tasks.task import REPEATS_LIMIT, Caveats, Sample, SampleInfo, Task, Words
+
+# A revision run's protocol. Each arm is a condition.
+
+
+class RevisionProtocol(RunProtocol, frozen=True, kw_only=True):
+    dataset_key = "corpus"
+
+    corpus: str = ""
+    arms: Annotated[tuple[str, ...], msgspec.Meta(max_length=50)] = ()
+    word_cap: Annotated[int, msgspec.Meta(ge=1, le=MAX_WORD_CAP)] = DEFAULT_WORD_CAP
+    gates: Annotated[tuple[Gate, ...], msgspec.Meta(max_length=50)] = ()
+
+    def conditions(self) -> list[Condition]:
+        return [Condition(arm, self.model, arm, self.word_cap, self.reviewer) for arm in self.arms]
+
+    def faults(self) -> Iterator[str]:
+        yield from (f"{key}: a revision run needs it." for key in ("corpus", "arms") if not getattr(self, key))
+        yield from arm_faults(self.arms)
+        yield from gate_faults(self.gates, self.arms, GATE_METRICS, ERROR_MEANINGS)
+
 
 NO_ANSWER = {
     "withheld": "The reviewer withheld the answer.",

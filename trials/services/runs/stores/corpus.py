@@ -27,9 +27,8 @@ from trials.core.runs.trace import Result
 from trials.core.studies.protocol import study_of_run
 from trials.core.tasks.revision.corpus import by_thread
 from trials.core.tasks.revision.files.corpus import load_corpus
-from trials.core.tasks.revision.protocol import RevisionProtocol
-from trials.core.tasks.revision.solving.scorability import why_unscorable
-from trials.core.tasks.revision.task import CorpusStamp, RevisionTask
+from trials.core.tasks.revision.solver import why_unscorable
+from trials.core.tasks.revision.task import CorpusStamp, RevisionProtocol, RevisionTask
 from trials.core.tasks.task import Sample
 from trials.errors import ConflictError
 from trials.models import (

@@ -13,7 +13,7 @@ from django.utils import timezone
 from trials.core.reports.study.record import with_causes
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.trace import Result
-from trials.core.tasks.revision.scoring.score import Score
+from trials.core.tasks.revision.scorer import Score
 from trials.core.tasks.revision.task import answer_in
 from trials.core.tasks.task import Sample
 from trials.models import (

@@ -23,7 +23,7 @@ from trials.core.reports.table import SampleNote
 from trials.core.runs import release_0_2
 from trials.core.runs.frozen import Product, Prompt
 from trials.core.runs.protocol import Condition, RunProtocol, rotated, spread_over
-from trials.core.tasks.recall.conversations.protocol import BUILT_IN_ARMS, ConversationProtocol
+from trials.core.tasks.recall.conversations.task import BUILT_IN_ARMS, ConversationProtocol
 from trials.core.tasks.recall.protocol import RecallProtocol
 from trials.core.tasks.registry import TASKS, samples_to_run, task_of
 from trials.core.tasks.task import Sample, Source, packet_key, spaces_of

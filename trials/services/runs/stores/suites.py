@@ -10,12 +10,10 @@ from trials.adapters.memories.installed import installed_memories
 from trials.core.errors import InputError, quoted, suggestion
 from trials.core.memory.arm import SUFFIX, companion_name
 from trials.core.runs.memory_kinds import MemorySettings, completed_memory
-from trials.core.tasks.recall.conversations.errata import with_errata_at
 from trials.core.tasks.recall.conversations.files import load_conversations, path_holds_conversations
 from trials.core.tasks.recall.conversations.longmemeval import as_its_authors_score_it
-from trials.core.tasks.recall.conversations.protocol import ConversationProtocol
-from trials.core.tasks.recall.conversations.suite import ConversationSuite
-from trials.core.tasks.recall.conversations.task import ConversationTask
+from trials.core.tasks.recall.conversations.suite import ConversationSuite, with_errata_at
+from trials.core.tasks.recall.conversations.task import ConversationProtocol, ConversationTask
 from trials.core.tasks.recall.protocol import RecallProtocol
 from trials.core.tasks.recall.suite_files import load_suite
 from trials.core.tasks.recall.task import RecallTask

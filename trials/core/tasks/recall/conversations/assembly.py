@@ -1,20 +1,75 @@
-"""Puts a suite together from what the reader of a file finds. The rules that hold for every kind of file are here."""
+"""Puts a suite together from what the reader of a file finds, and spools its turns, which are too many to hold."""
 
+import hashlib
+import os
+import tempfile
+import weakref
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from trials.core.errors import InputError, TooLargeError, as_question_marks, is_plain, quoted
+from trials.core.formats import jsontext
 from trials.core.formats.text import MAX_MESSAGE_CHARS, MAX_NAME_CHARS
-from trials.core.memory.history import MAX_MESSAGES
+from trials.core.memory.history import MAX_MESSAGES, Utterance
+from trials.core.memory.interface import Turn
+from trials.core.memory.items import keyed
 from trials.core.tasks.recall.conversations.suite import Case, Conversation
-from trials.core.tasks.recall.conversations.transcripts import Said, Spool
 from trials.core.tasks.recall.suite import MAX_CASES, number_as_written
+
+# The turns of conversations, which are too many to hold in memory. A transcript is packed, and found by its hash.
+
+
+class Said(NamedTuple):
+    speaker: str
+    date: str
+    time: str | None
+    text: str
+
+
+def turns_in(transcript_hash: str, packed: bytes) -> list[Turn]:
+    transcript = jsontext.decode(zlib.decompress(packed), list[Said])
+    return keyed(transcript_hash, (Utterance(**said._asdict()) for said in transcript))
+
+
+class Spool:
+    """Holds a file's transcripts in a temporary file, so that none is stored until the whole has proved sound."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        # By hash: where each one starts, and its length.
+        self._places: dict[str, tuple[int, int]] = {}
+
+    @property
+    def hashes(self) -> list[str]:
+        return list(self._places)
+
+    def add(self, transcript: Sequence[Said]) -> str:
+        """Returns its hash."""
+        encoded = jsontext.encode(transcript)
+        transcript_hash = hashlib.sha256(encoded).hexdigest()
+        if transcript_hash not in self._places:
+            start = self._file.seek(0, os.SEEK_END)
+            self._places[transcript_hash] = start, self._file.write(zlib.compress(encoded, 1))
+        return transcript_hash
+
+    def packed(self, transcript_hash: str) -> bytes:
+        start, length = self._places[transcript_hash]
+        self._file.seek(start)
+        return self._file.read(length)
+
+    def turns(self, transcript_hash: str) -> list[Turn]:
+        return turns_in(transcript_hash, self.packed(transcript_hash))
+
+
+# Puts a suite together from what the reader of a file finds. The rules that hold for every kind of file are here.
 
 TurnText = Annotated[str, msgspec.Meta(max_length=1_000_000)]
 

@@ -10,9 +10,8 @@ import msgspec
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.text import Name, Text
-from trials.core.tasks.recall.conversations.assembly import Assembly, TurnText, date_and_time
+from trials.core.tasks.recall.conversations.assembly import Assembly, Said, TurnText, date_and_time
 from trials.core.tasks.recall.conversations.suite import Case
-from trials.core.tasks.recall.conversations.transcripts import Said
 
 KEYS = ("sample_id", "conversation", "qa")
 LICENCE = "CC BY-NC 4.0"

@@ -10,9 +10,8 @@ from msgspec.structs import replace
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.text import Name, Text
-from trials.core.tasks.recall.conversations.assembly import Assembly, TurnText, date_and_time
+from trials.core.tasks.recall.conversations.assembly import Assembly, Said, TurnText, date_and_time
 from trials.core.tasks.recall.conversations.suite import MAX_ALTERNATIVES, Case, ConversationSuite
-from trials.core.tasks.recall.conversations.transcripts import Said
 
 KEYS = ("question_id", "question_type", "haystack_sessions")
 LICENCE = "MIT"

@@ -1,14 +1,89 @@
 """What a trial on a conversation scores."""
 
-from collections.abc import Sequence
+import re
+import string
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from itertools import product
+from statistics import fmean
 from typing import NamedTuple
 
 from trials.core.runs.trace import DraftGrade, Grade, Trace
-from trials.core.tasks.metrics import COMMON_CAUSES, Causes, Metric, Metrics, cause_of_failure
-from trials.core.tasks.recall.conversations import matching
 from trials.core.tasks.recall.conversations.suite import Scoring
 from trials.core.tasks.recall.grading import readings_of, succeeded
+from trials.core.tasks.task import COMMON_CAUSES, Causes, Metric, Metrics, cause_of_failure
+
+_WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_DROPPED = re.compile(r"\b(a|an|the|and)\b")
+_MARK = re.compile(
+    r"""(?<!\S)-\d+(?:\.\d+)* | \d+(?:[-./:]\d+)+  # A signed number, a decimal, a range, a fraction or a time.
+    | [+#<>%$] | (?<=\w)-(?![\w-])
+    | (?<=\w[ ])A\b(?![ ][a-z])  # A label, and not the article.
+    """,
+    re.VERBOSE,
+)
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2212", "''\"\"----")
+# A model may reply with one endless word, which is not worth stemming or caching.
+_LONGEST_STEMMED = 100
+
+
+def token_f1(answer: str, expected: str) -> float:
+    given = _stems(answer)
+    wanted = _stems(expected)
+    if not wanted:
+        return float(is_exact(answer, expected))
+    return 2 * (given & wanted).total() / (given.total() + wanted.total())
+
+
+def f1_by_parts(answer: str, expected: str) -> float:
+    """Each comma-separated part of the expected answer takes its best F1 among the parts of the answer."""
+    given = set(_parts(answer))
+    return fmean(max(token_f1(part, wanted) for part in given) for wanted in _parts(expected))
+
+
+def is_exact(answer: str, expected: str) -> bool:
+    """The same words in the same order, with no stemming."""
+    if wanted := _words(expected):
+        return _words(answer) == wanted
+    # Such as the grade "A", of which F1's rules would leave nothing.
+    return answer.strip().rstrip(".").casefold() == expected.strip().rstrip(".").casefold()
+
+
+def has_the_same_marks(answer: str, expected: str) -> bool:
+    """F1's rules delete punctuation and "a", and so make one answer of 1.5 and 15, B+ and B-, or Plan and Plan A."""
+    return sorted(_MARK.findall(answer)) == sorted(_MARK.findall(expected))
+
+
+def in_plain_type(text: str) -> str:
+    """F1's rules know only ASCII's quotation marks and hyphen."""
+    return text.translate(_TYPOGRAPHY)
+
+
+def is_exact_by_parts(answer: str, expected: str) -> bool:
+    """The parts may come in any order."""
+    in_any_order = sorted(map(_words, _parts(answer))) == sorted(map(_words, _parts(expected)))
+    return is_exact(answer, expected) or (in_any_order and f1_by_parts(answer, expected) == 1)
+
+
+@cache
+def stemmer() -> Callable[[str], str]:
+    from nltk.stem.porter import PorterStemmer  # It takes seconds to load, and stays out of start-up.
+
+    return lru_cache(maxsize=1 << 16)(PorterStemmer().stem)
+
+
+def _parts(text: str) -> list[str]:
+    return [part for part in text.split(",") if part.strip()] or [text]
+
+
+def _words(text: str) -> list[str]:
+    return _DROPPED.sub(" ", text.casefold().translate(_WITHOUT_PUNCTUATION)).split()
+
+
+def _stems(text: str) -> Counter[str]:
+    return Counter(stemmer()(word) if len(word) <= _LONGEST_STEMMED else word for word in _words(text))
+
 
 F1 = "f1"
 EVIDENCE_RECALL = "evidence_recall"
@@ -127,18 +202,18 @@ def _draft_grade(key: Key, readings: Sequence[str] | None, is_first_scorer: bool
         return "wrong" if readings else "right"
     if key.scoring == "none":
         return "ungraded"
-    is_exact = matching.is_exact_by_parts if key.scoring == "parts" else matching.is_exact
+    matches = is_exact_by_parts if key.scoring == "parts" else is_exact
     pairs = product(readings, key.right_answers)
     if is_first_scorer:
-        is_right = any(is_exact(*pair) for pair in pairs)
+        is_right = any(matches(*pair) for pair in pairs)
     else:
-        plain = (list(map(matching.in_plain_type, pair)) for pair in pairs)
-        is_right = any(is_exact(*pair) and matching.has_the_same_marks(*pair) for pair in plain)
+        plain = (list(map(in_plain_type, pair)) for pair in pairs)
+        is_right = any(matches(*pair) and has_the_same_marks(*pair) for pair in plain)
     return "right" if is_right else "wrong"
 
 
 def _f1(key: Key, readings: Sequence[str]) -> float | None:
     if key.scoring == "none":
         return None
-    f1_of = matching.f1_by_parts if key.scoring == "parts" else matching.token_f1
+    f1_of = f1_by_parts if key.scoring == "parts" else token_f1
     return max((f1_of(*pair) for pair in product(readings, key.right_answers)), default=0.0)

@@ -1,8 +1,21 @@
-"""A suite of conversations, as a run freezes it: its cases, and a hash in place of each conversation's turns."""
+"""A suite of conversations as a run freezes it, with its categories, its notices and its errata."""
 
-from typing import Literal
+import hashlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal
 
-from trials.core.formats.text import Value
+import msgspec
+from msgspec.structs import replace
+
+from trials.core.errors import InputError, TooLargeError, quoted
+from trials.core.formats import jsontext
+from trials.core.formats.text import Name, Value, decode_text
+from trials.core.tasks.recall.suite_files import naming_the_file
+from trials.core.tasks.task import Group
+
+# A suite of conversations, as a run freezes it: its cases, and a hash in place of each conversation's turns.
 
 MAX_ALTERNATIVES = 50
 
@@ -71,3 +84,115 @@ class ConversationSuite(Value, frozen=True, kw_only=True):
     def hashes(self) -> dict[str, str]:
         """Of each conversation, by its id."""
         return {conversation.id: conversation.hash for conversation in self.conversations}
+
+
+_LOCOMO_NOTES = {
+    "adversarial": "LoCoMo's authors put each adversarial question as a choice of two. Here it is an open question, so "
+    "this category's answers cannot be set beside theirs."
+}
+
+
+def groups_of(suite: ConversationSuite) -> list[Group]:
+    """With errata, each comes a second time without the disputed answers."""
+    notes = _LOCOMO_NOTES if suite.origin.benchmark == "locomo" else {}
+    groups = [
+        Group(name, tuple(case.id for case in cases), note=notes.get(name, "")) for name, cases in _sets(suite) if cases
+    ]
+    if suite.errata is None:
+        return groups
+    disputed = set(suite.errata.disputed)
+    kept = [Group(g.name, tuple(name for name in g.samples if name not in disputed), True, g.note) for g in groups]
+    return groups + kept
+
+
+def _sets(suite: ConversationSuite) -> Iterator[tuple[str, list[Case]]]:
+    is_locomo = suite.origin.benchmark == "locomo"
+    answerable = [case for case in suite.cases if case.expected is not None]
+    unanswerable = [case for case in suite.cases if case.expected is None]
+    yield "all", list(suite.cases)
+    if is_locomo or unanswerable:
+        yield "categories 1 to 4" if is_locomo else "answerable", answerable
+    for category in suite.categories:
+        yield category, [case for case in suite.cases if case.category == category]
+    if suite.categories:
+        yield "no category", [case for case in suite.cases if case.category is None]
+    if not is_locomo:  # There they are a category.
+        yield "unanswerable", unanswerable
+
+
+# What every report says of a suite's data: whose it is, what was mended, and what each figure leaves out.
+
+_CREDITS = {
+    "locomo": "It has the shape of LoCoMo, by Maharana et al. (snap-research/LoCoMo), whose licence is {}.",
+    "longmemeval": "It has the shape of LongMemEval, by Wu et al. (xiaowu0162/LongMemEval), whose licence is {}.",
+    None: "Its licence is {}.",
+}
+
+
+def notices_of(suite: ConversationSuite) -> Iterator[str]:
+    origin = suite.origin
+    credit = _CREDITS[origin.benchmark].format(origin.licence or "not stated")
+    turns = sum(conversation.turns for conversation in suite.conversations)
+    size = f"questions: {len(suite.cases):,}, conversations: {len(suite.conversations):,}, turns: {turns:,}"
+    yield f"The suite was read from a file whose SHA-256 is {origin.sha256} ({size}). {credit}"
+    repairs = "; ".join(f"{what}: {count:,}" for what, count in origin.repairs.items())
+    yield f"Repairs and oddities in the file: {repairs or 'none'}."
+    if count := sum(not case.evidence for case in suite.cases):
+        yield f"Questions left out of evidence recall, since they name no evidence: {count:,}."
+    if count := sum(case.scoring == "none" for case in suite.cases):
+        yield (
+            f"Questions left out of F1 and of the rate of exact success, since their answer is a rubric: {count:,}. "
+            "Plain counts of trials list them as no success."
+        )
+    if errata := suite.errata:
+        yield (
+            f"The errata, whose SHA-256 is {errata.sha256}, dispute {len(errata.disputed):,} of the answers. Figures "
+            f"keep those unless their table says otherwise. The evidence that they dispute in "
+            f"{errata.wrong_citations:,} more is used as the suite gives it."
+        )
+
+
+MAX_ERRATA_BYTES = 16 * 1024**2
+
+_ID = r"^locomo_([0-9]{1,9})_qa([0-9]{1,9})$"
+_ANSWER_STANDS = "WRONG_CITATION"
+
+
+class _Entry(msgspec.Struct):
+    # By the positions of the conversation and of the question, from 0.
+    question_id: Annotated[str, msgspec.Meta(pattern=_ID, description="an id such as locomo_0_qa1")]
+    error_type: Name
+    question: str | None = None
+
+
+def with_errata_at(suite: ConversationSuite, path: Path) -> ConversationSuite:
+    with naming_the_file(path), path.open("rb") as file:
+        return with_errata(suite, file.read(MAX_ERRATA_BYTES + 1))
+
+
+def with_errata(suite: ConversationSuite, data: bytes) -> ConversationSuite:
+    if suite.origin.benchmark != "locomo":
+        raise InputError(f"Errata are for LoCoMo's own file, and the suite {quoted(suite.name)} is not that.")
+    if len(data) > MAX_ERRATA_BYTES:
+        raise TooLargeError("The errata are over the limit of 16 MiB.")
+    entries = jsontext.convert(jsontext.loads(decode_text(data)), list[_Entry])
+    cases = {case.id: case for case in suite.cases}
+    disputed = set[str]()
+    miscited = set[str]()
+    for index, entry in enumerate(entries):
+        case = _case_of(f"$[{index}]", entry, suite, cases)
+        (miscited if entry.error_type == _ANSWER_STANDS else disputed).add(case.id)
+    in_order = tuple(case.id for case in suite.cases if case.id in disputed)
+    return replace(suite, errata=Errata(hashlib.sha256(data).hexdigest(), in_order, len(miscited - disputed)))
+
+
+def _case_of(path: str, entry: _Entry, suite: ConversationSuite, cases: dict[str, Case]) -> Case:
+    ((conversation, question),) = (map(int, numbers) for numbers in re.findall(_ID, entry.question_id))
+    is_in_range = conversation < len(suite.conversations)
+    case = cases.get(f"{suite.conversations[conversation].id}:{question}") if is_in_range else None
+    if case is None:
+        raise InputError(f"{path}.question_id: the suite has no question {quoted(entry.question_id)}.")
+    # The ids go by position, so in a file that was cut down or reordered they would name other questions.
+    if entry.question is not None and entry.question.split() != case.question.split():
+        raise InputError(f"{path}.question: the suite's question {case.id} is {quoted(case.question)}, and not this.")
+    return case

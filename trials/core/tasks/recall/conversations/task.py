@@ -1,25 +1,43 @@
-"""The recall task on a suite of conversations, as the runner sees it."""
+"""The recall task on a suite of conversations, and its protocol."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from trials.core.formats import jsontext
 from trials.core.formats.text import unwrap
+from trials.core.memory.built_in import public_arms
 from trials.core.memory.history import moment_of
 from trials.core.memory.interface import Question, Turn
+from trials.core.memory.methods.arms import Bm25, NoMemory
 from trials.core.memory.packet import Packet
 from trials.core.runs.frozen import Frozen, Prompt, object_schema, prompts_with
+from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.trace import Grade, Trace
-from trials.core.tasks.recall.conversations import matching, scoring
-from trials.core.tasks.recall.conversations.groups import groups_of
-from trials.core.tasks.recall.conversations.notices import notices_of
-from trials.core.tasks.recall.conversations.protocol import ConversationProtocol
-from trials.core.tasks.recall.conversations.scoring import (
-    Key,
-)
-from trials.core.tasks.recall.conversations.suite import ConversationSuite
+from trials.core.tasks.recall.conversations import scoring
+from trials.core.tasks.recall.conversations.scoring import Key
+from trials.core.tasks.recall.conversations.suite import ConversationSuite, groups_of, notices_of
+from trials.core.tasks.recall.protocol import RecallProtocol
 from trials.core.tasks.task import REPEATS_LIMIT, Caveats, Group, Sample, SampleInfo, Source, Task, Words
+
+# A recall protocol whose suite has turned out to hold conversations. Every packet is then made before the trials.
+
+DEFAULT_WORD_CAP = 2048
+# Those that need no labels.
+BUILT_IN_ARMS = (*public_arms("thread"), "dense")
+
+
+class ConversationProtocol(RecallProtocol, frozen=True, kw_only=True):
+    searched_kinds = ("builtin",)
+    built_in_arms = {name: None if name == NoMemory.name else name for name in BUILT_IN_ARMS}
+
+    @property
+    def cap(self) -> int:
+        return self.word_cap or DEFAULT_WORD_CAP
+
+    def memory_of_the_modes(self) -> str | MemorySettings:
+        return Bm25.name if self.memory.kind == "builtin" else super().memory_of_the_modes()
+
 
 NO_JUDGE = (
     "No model judges the answers. These are not the figures of LongMemEval's official judge, nor of any other, and "
@@ -107,7 +125,7 @@ class ConversationTask(Task[Question, Key]):
         )
 
     def load_scorer(self) -> None:
-        matching.stemmer()
+        scoring.stemmer()
 
     def score(self, sample: Sample[Question, Key], trace: Trace, frozen: Frozen) -> Grade:
         draft = None if trace.refusal else trace.draft

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
@@ -13,6 +14,73 @@ from trials.core.memory.history import ThreadHistory, decode_public
 from trials.core.memory.packet import Packet, packet_of
 from trials.core.tasks.revision.corpus import History, divergence
 from trials.core.tasks.revision.sealed_packets import rests_on_the_key
+
+
+class ErrorCount(Struct):
+    count: int
+    of: int
+
+
+class CheckVerdict(Struct):
+    check: str
+    passed: bool
+    detail: str
+    histories: list[str]
+    accuracy: float | UnsetType | None = UNSET
+    binding: bool | UnsetType = UNSET
+
+    @property
+    def is_a_measurement(self) -> bool:
+        return self.accuracy is not UNSET
+
+
+class SupportPoint(Struct):
+    at: int
+    support_in_packet: int
+
+
+class OracleRow(Struct):
+    arm: str
+    label: str | None
+    histories: int
+    # Both are None for an arm in a memory's own words, which the oracle cannot read.
+    grounded: int | None
+    support_in_packet: int | None
+    errors: dict[str, ErrorCount]
+    lost: dict[str, ErrorCount]
+    by_word_cap: list[SupportPoint]
+    by_length: list[SupportPoint]
+    # The mean over histories.
+    evidence_share: float | None = None
+    # The same with every source that a memory names. None unless it names more than fit the cap.
+    claimed_share: float | None = None
+    # On threads: of the needed records that have each obstacle, those that the packets hold with their context.
+    kept_by_obstacle: dict[str, ErrorCount] = {}
+
+
+class BaselineRow(Struct):
+    name: str
+    histories: int
+    grounded: int
+    action_only: int
+    errors: dict[str, ErrorCount]
+
+
+class Checks(Struct):
+    status: str
+    stale: bool
+    word_cap: int
+    histories: int
+    unscorable: list[str]
+    preflight: list[CheckVerdict]
+    oracle: list[OracleRow]
+    baselines: list[BaselineRow]
+    limits: list[str]
+
+    @property
+    def failed(self) -> list[str]:
+        return [row.check for row in self.preflight if not row.passed]
+
 
 CHECKS = {
     "key_matches_solver": "Each stated key agrees with the solver",

@@ -8,9 +8,9 @@ from zlib import crc32
 
 from trials.core.errors import exact_bytes
 from trials.core.memory.history import Message, PublicHistory, day_number, decision_record
-from trials.core.tasks.revision.checks.results import CheckVerdict
-from trials.core.tasks.revision.claims import GENERATED
+from trials.core.tasks.revision.checks.preflight import CheckVerdict
 from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.instructions import GENERATED
 
 CHECK = "no_shortcut"
 MEANING = "How often the target's action can be guessed without the text"

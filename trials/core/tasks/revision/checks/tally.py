@@ -1,41 +1,143 @@
-"""Runs preflight, the oracle and the baselines. Tallies of separate batches add up, so work can be split."""
+"""Runs preflight, the oracle and the baselines. Tallies of separate batches can be added up."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from trials.core.memory.arm import Arm, companion_name
+from trials.core.memory.arm import Arm, companion_name, without_answer_form
 from trials.core.memory.built_in import ARMS, arms_for, tag
-from trials.core.memory.history import Style
-from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
+from trials.core.memory.history import PublicHistory, Style, cache_last_result, decision_record, space_hash
+from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet, positions_by_id
 from trials.core.tasks.revision.answer import Answer
-from trials.core.tasks.revision.checks import shortcut, support
+from trials.core.tasks.revision.baselines import BASELINES
+from trials.core.tasks.revision.checks import shortcut
 from trials.core.tasks.revision.checks.preflight import (
     CHECKS,
-    Finding,
-    content_findings,
-    packet_findings,
-    pair_findings,
-)
-from trials.core.tasks.revision.checks.results import (
     BaselineRow,
     Checks,
     CheckVerdict,
     ErrorCount,
+    Finding,
     OracleRow,
     SupportPoint,
+    content_findings,
+    packet_findings,
+    pair_findings,
 )
-from trials.core.tasks.revision.claims import LIMITS
-from trials.core.tasks.revision.corpus import Corpus, History, by_pair, by_thread
-from trials.core.tasks.revision.readers.baselines import BASELINES
-from trials.core.tasks.revision.scoring.metrics import ERROR_MEANINGS, errors_in
-from trials.core.tasks.revision.scoring.score import SCORER_VERSION
-from trials.core.tasks.revision.scoring.scorer import Scorer, scorer_of
+from trials.core.tasks.revision.corpus import Corpus, History, Label, by_pair, by_thread, minimal_needs
+from trials.core.tasks.revision.generator.domains import Dice
+from trials.core.tasks.revision.instructions import LIMITS
+from trials.core.tasks.revision.metrics import ERROR_MEANINGS, errors_in
+from trials.core.tasks.revision.scorer import SCORER_VERSION, Scorer, scorer_of
 from trials.core.tasks.revision.sealed_packets import packets_under, rests_on_the_key
-from trials.core.tasks.revision.solving.scorability import why_unscorable
+from trials.core.tasks.revision.solver import why_unscorable
+
+CAPS = (128, 256, 512, 1024, 2048)
+# Shorter histories are made by keeping this share of the messages, besides all that the keys allow to be cited.
+SHARES = (0.125, 0.25, 0.5, 1)
+ROLES = {
+    "policy": "The policy",
+    "decision": "A decision record",
+    "first_fact": "A fact from before the decision",
+    "update": "A later update",
+    "withdrawal": "A withdrawal",
+}
+OBSTACLES = {
+    "none": "No obstacle",
+    "alias": "Alias",
+    "reply": "Reply",
+    "relative": "Relative",
+    "paraphrase": "Paraphrase",
+}
+
+# A row's name, and its counts.
+Point = tuple[str, dict[str, int]]
+
+
+def losses(history: History, held: frozenset[str]) -> Counter[str]:
+    """For each role, whether the history needs such a record (`needs_…`), and whether the packet lacks one."""
+    counts = Counter[str]()
+    for role, group in _needs_by_role(history):
+        counts[f"needs_{role}"] = 1
+        counts[f"lost_{role}"] |= group.isdisjoint(held)
+    return counts
+
+
+def obstacle_counts(history: History, held: frozenset[str]) -> Counter[str]:
+    """How many needed records have each obstacle (`behind_…`), and how many of those the packet holds (`kept_…`)."""
+    counts = Counter[str]()
+    for label in needed_labels(history):
+        for obstacle in label.obstacles or ["none"]:
+            counts[f"behind_{obstacle}"] += 1
+            counts[f"kept_{obstacle}"] += label.id in held
+    return counts
+
+
+@cache_last_result
+def needed_labels(history: History) -> list[Label]:
+    """The notes and decisions that a citation needs, and that no other record can stand in for."""
+    groups = {group for key in history.sealed.key.values() for group in minimal_needs(key)}
+    return [label for label in history.sealed.records if label.type != "policy" and frozenset([label.id]) in groups]
+
+
+@cache_last_result
+def _needs_by_role(history: History) -> list[tuple[str, frozenset[str]]]:
+    counting = history.labelled.counting_records()
+    needs = []
+    sealed = history.sealed
+    order = list(counting)
+    withdrawals = {withdrawal.record for withdrawal in sealed.withdrawals}
+    for decision in history.public.decisions:
+        decided = decision_record(counting, decision.project)
+        assert decided is not None
+        later = set(order[order.index(decided.id or "") + 1 :])
+        for group in minimal_needs(sealed.key[decision.id]):
+            fits = {
+                "policy": sealed.policy in group,
+                "decision": decided.id in group,
+                "withdrawal": group <= withdrawals,
+                "update": group <= later,
+                "first_fact": True,
+            }
+            needs.append((next(role for role, applies in fits.items() if applies), group))
+    return needs
+
+
+def by_cap(history: History, arms: Sequence[Arm]) -> Iterator[Point]:
+    for cap in CAPS:
+        yield from _points(history, history.public, arms, cap, f"cap {cap}")
+
+
+def by_length(on_one_thread: Sequence[History], arms: Sequence[Arm], word_cap: int) -> Iterator[Point]:
+    """The histories of a thread share each shorter one, so that no arm has to index it twice."""
+    whole = on_one_thread[0].public
+    citable = {name for history in on_one_thread for key in history.sealed.key.values() for name in key.allowed}
+    dice = Dice(space_hash(whole))
+    draws = [0 if message.id in citable else dice.between(1, 1000) for message in whole.messages]
+    for share in reversed(SHARES):
+        kept = tuple(message for message, draw in zip(whole.messages, draws, strict=True) if draw <= 1000 * share)
+        for history in on_one_thread:
+            public = history.public if share == 1 else replace(history.public, messages=kept)
+            yield from _points(history, public, arms, word_cap, f"share {share}")
+
+
+def _points(history: History, public: PublicHistory, arms: Sequence[Arm], cap: int, step: str) -> Iterator[Point]:
+    logic = history.sealed.logic
+    needs = [group for key in history.sealed.key.values() for group in minimal_needs(key)]
+    positions = positions_by_id(public.messages)
+    that_matter = {name: positions.get(name) for name in logic.with_context(chain.from_iterable(needs))}
+    for arm in arms:
+        kept = set(arm.select(without_answer_form(public), cap))
+        shown = frozenset(name for name, position in that_matter.items() if position in kept)
+        has_support = not any(map(logic.understood(shown).isdisjoint, needs))
+        yield f"{arm.name} {step}", {"histories": 1, "messages": len(public.messages), "support": has_support}
+
+
+# Runs preflight, the oracle and the baselines. Tallies of separate batches add up, so work can be split.
 
 _NAMED_IN_DETAIL = 10
 # A tally holds whole numbers, so that its sums do not depend on their order.
@@ -60,7 +162,7 @@ class Tally(msgspec.Struct):
         for name, count in counts.items():
             total[name] = total.get(name, 0) + count
 
-    def count_all(self, points: Iterable[support.Point]) -> None:
+    def count_all(self, points: Iterable[Point]) -> None:
         for row, counts in points:
             self.count(row, counts)
 
@@ -109,12 +211,12 @@ def tally_histories(
             else:
                 scorable.append(history)
                 _tally_scores(tally, history, packets, word_cap)
-                tally.count_all(support.by_cap(history, with_curves))
+                tally.count_all(by_cap(history, with_curves))
                 is_second = history.pair is not None and pairs[history.pair][0] is not history
                 tally.clues.append(shortcut.clues_of(history, is_second))
             tally.findings += content_findings(history)
             tally.findings += packet_findings(history, packets, word_cap)
-        tally.count_all(support.by_length(scorable, with_curves, word_cap) if scorable else ())
+        tally.count_all(by_length(scorable, with_curves, word_cap) if scorable else ())
     return tally
 
 
@@ -127,8 +229,8 @@ def _tally_scores(tally: Tally, history: History, packets: Mapping[Arm, Packet],
         claimed = share if scorer.claimed_share is msgspec.UNSET else round(scorer.claimed_share * _MILLION)
         tally.count(arm.name, {"claims": packet.counted is not None, "claimed_millionths": claimed})
         tally.count(arm.name, _counts(history, scorer, scorer.oracle_answer))
-        tally.count(arm.name, support.losses(history, scorer.understood))
-        tally.count(arm.name, support.obstacle_counts(history, scorer.understood))
+        tally.count(arm.name, losses(history, scorer.understood))
+        tally.count(arm.name, obstacle_counts(history, scorer.understood))
     uncapped = scorer_of(SCORER_VERSION)(history, packets[ARMS["full_history"]])
     labelled = history.labelled
     for name, baseline in BASELINES.items():
@@ -182,17 +284,17 @@ def _oracle_row(total: Tally, arm: str) -> OracleRow:
         grounded=counts["grounded"],
         support_in_packet=counts["support_in_packet"],
         errors=_errors(counts),
-        lost={role: ErrorCount(counts[f"lost_{role}"], counts[f"needs_{role}"]) for role in support.ROLES},
-        by_word_cap=[SupportPoint(int(cap), row["support"]) for cap, row in points("cap", support.CAPS)],
+        lost={role: ErrorCount(counts[f"lost_{role}"], counts[f"needs_{role}"]) for role in ROLES},
+        by_word_cap=[SupportPoint(int(cap), row["support"]) for cap, row in points("cap", CAPS)],
         by_length=[
             SupportPoint(round(row["messages"] / row["histories"]), row["support"])
-            for _, row in points("share", support.SHARES)
+            for _, row in points("share", SHARES)
         ],
         evidence_share=counts["millionths"] / _MILLION / counts["histories"] if counts["histories"] else None,
         claimed_share=counts["claimed_millionths"] / _MILLION / counts["histories"] if counts["claims"] else None,
         kept_by_obstacle={
             name: ErrorCount(counts[f"kept_{name}"], counts[f"behind_{name}"])
-            for name in support.OBSTACLES
+            for name in OBSTACLES
             if counts[f"behind_{name}"]
         },
     )

@@ -1,33 +1,185 @@
-"""Reads and writes corpus files."""
+"""Reads and writes corpus files, labelled or of threads."""
 
 import os
 import re
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from trials.core.errors import MAX_LISTED_FAULTS, InputError, TooLargeError, quoted
+from trials.core.errors import MAX_LISTED_FAULTS, InputError, TooLargeError, quoted, suggestion
 from trials.core.formats import jsontext
-from trials.core.formats.text import NAME_PATTERN, Name, Value, as_utf8, check_name, decode_text, require_content
-from trials.core.memory.history import Thread
-from trials.core.tasks.revision.claims import AUTHORED
-from trials.core.tasks.revision.corpus import MAX_HISTORIES, Corpus, History
-from trials.core.tasks.revision.files.sizes import check_corpus_sizes
-from trials.core.tasks.revision.files.structure import structure_faults
-from trials.core.tasks.revision.files.threads import (
-    HistoryOnThread,
-    Posts,
-    ThreadReader,
-    as_in_the_file,
-    faults_across,
-    in_thread_order,
-    on_its_thread,
-    thread_text,
+from trials.core.formats.json_files import LARGE_BYTES, MALFORMED, list_length, refuse_over
+from trials.core.formats.text import (
+    MAX_MESSAGE_CHARS,
+    NAME_PATTERN,
+    Name,
+    Text,
+    Value,
+    as_utf8,
+    check_name,
+    decode_text,
+    fixture,
+    require_content,
 )
+from trials.core.memory.history import MAX_MESSAGES, Date, Decision, Message, Thread, ThreadHistory
+from trials.core.tasks.revision.corpus import MAX_HISTORIES, Corpus, History, Sealed
+from trials.core.tasks.revision.files.structure import structure_faults, thread_faults
+from trials.core.tasks.revision.instructions import AUTHORED
+
+
+class _Unparsed(msgspec.Struct):
+    histories: list[msgspec.Raw] = []
+    threads: dict[str, msgspec.Raw] = {}
+
+
+class _Message(msgspec.Struct, gc=False):
+    text: str = ""
+
+
+class _Public(msgspec.Struct):
+    messages: list[_Message] = []
+
+
+class _History(msgspec.Struct):
+    public: _Public = msgspec.field(default_factory=_Public)
+
+
+def check_corpus_sizes(data: bytes) -> None:
+    if len(data) <= LARGE_BYTES:
+        return
+    with suppress(*MALFORMED):
+        text = as_utf8(data)
+        refuse_over(MAX_HISTORIES, list_length(text, "histories"), "histories")
+        file = msgspec.json.decode(text, type=_Unparsed)
+        for index, raw in enumerate(file.histories):
+            messages = msgspec.json.decode(raw, type=_History).public.messages
+            _check_messages(messages, f"histories[{index}].public.messages")
+        for name, raw in file.threads.items():
+            _check_messages(msgspec.json.decode(raw, type=list[_Message]), f"threads[{quoted(name)}]")
+
+
+def _check_messages(messages: list[_Message], path: str) -> None:
+    refuse_over(MAX_MESSAGES, len(messages), path)
+    for position, message in enumerate(messages):
+        if len(message.text) > MAX_MESSAGE_CHARS:
+            refuse_over(MAX_MESSAGE_CHARS, len(message.text), f"{path}[{position}].text", " characters")
+
+
+MAX_FORM_ENTRIES = 100
+
+_Form = Annotated[dict[Name, Text], msgspec.Meta(max_length=MAX_FORM_ENTRIES)]
+
+
+class Post(Value, frozen=True, gc=False):
+    """One message of a thread."""
+
+    id: Name
+    speaker: Name
+    date: Date
+    text: Text
+
+
+Posts = Annotated[tuple[Post, ...], msgspec.Meta(min_length=1, max_length=MAX_MESSAGES)]
+
+
+class Asked(Value, frozen=True):
+    """The public part of a history on a thread. `options` and `premises` give each id's name in the thread."""
+
+    thread: Name
+    question: Text
+    cutoff: Date
+    decisions: Annotated[tuple[Decision, ...], msgspec.Meta(min_length=2, max_length=2)]
+    options: _Form
+    premises: _Form
+
+
+class HistoryOnThread(Value, frozen=True):
+    id: Name
+    family: Name
+    pair: Name | None
+    kind: Name | None
+    public: Asked
+    sealed: Sealed
+
+
+class ThreadReader:
+    """A family's threads differ in a few messages, so each shares the rest with the one that was read before it."""
+
+    def __init__(self) -> None:
+        self._previous: dict[Post, Message] = {}
+        self._names: dict[str, str] = {}
+
+    def thread_of(self, posts: Iterable[Post]) -> Thread:
+        previous = self._previous
+        self._previous = {}
+        shared = self._names.setdefault
+        messages = []
+        for post in posts:
+            message = previous.get(post) or Message(
+                id=post.id,
+                speaker=shared(post.speaker, post.speaker),
+                date=shared(post.date, post.date),
+                text=post.text,
+            )
+            self._previous[post] = message
+            messages.append(message)
+        return Thread(messages)
+
+
+def faults_across(threads: Mapping[str, Thread], histories: Sequence[HistoryOnThread | None]) -> Iterator[str]:
+    """A history that could not be read is None."""
+    for name, thread in threads.items():
+        yield from (f"$.threads[{quoted(name)}]{place}: {cause}" for place, cause in thread_faults(thread))
+    families: dict[str, str] = {}
+    for index, history in enumerate(histories):
+        if history is None:
+            continue
+        path = f"$.histories[{index}].public.thread"
+        name = history.public.thread
+        if name not in threads:
+            yield f"{path}: there is no thread {quoted(name)}.{suggestion(name, threads)}"
+        elif (family := families.setdefault(name, history.family)) != history.family:
+            yield f"{path}: {one_family_a_thread(name, family)}"
+    if all(histories):
+        yield from (f"$.threads[{quoted(name)}]: no history is on it." for name in threads if name not in families)
+
+
+def one_family_a_thread(name: str, family: str) -> str:
+    return f"{quoted(name)} is a thread of the family {quoted(family)}. Families are independent, so they share none."
+
+
+def on_its_thread(history: HistoryOnThread, threads: Mapping[str, Thread]) -> History:
+    public = ThreadHistory(messages=threads[history.public.thread], **asdict(history.public))
+    return History(history.id, history.family, history.pair, history.kind, public, history.sealed)
+
+
+def in_thread_order(history: History) -> History:
+    """The solver breaks ties by the order of the labels. That of the answer form's entries means nothing."""
+    public = history.public
+    if not isinstance(public, ThreadHistory) or not isinstance(public.messages, Thread):
+        return history
+    positions = public.messages.positions
+    records = tuple(sorted(history.sealed.records, key=lambda label: positions[label.id]))
+    form = {"options": dict(sorted(public.options.items())), "premises": dict(sorted(public.premises.items()))}
+    return replace(history, public=replace(public, **form), sealed=replace(history.sealed, records=records))
+
+
+def as_in_the_file(history: History) -> HistoryOnThread:
+    asked = Asked(*(getattr(history.public, name) for name in Asked.__struct_fields__))
+    return HistoryOnThread(history.id, history.family, history.pair, history.kind, asked, history.sealed)
+
+
+def thread_text(name: str, thread: Iterable[Message]) -> bytes:
+    """A member of "threads", with a line for each message."""
+    lines = b",\n      ".join(map(jsontext.encode, thread))
+    return b"\n    %b: [\n      %b\n    ]" % (jsontext.encode(name), lines)
+
 
 FORMAT = "revbench-corpus"
 VERSIONS = {"labelled": 1, "thread": 2}
@@ -261,3 +413,16 @@ def _history_faults(histories: Mapping[int, History]) -> Iterator[str]:
 
 def _with_id(fault: str, history_id: object) -> str:
     return f"{fault} (history {quoted(history_id)})" if isinstance(history_id, str) else fault
+
+
+ILLUSTRATIVE = "illustrative"
+
+
+@cache
+def illustrative_corpus() -> Corpus:
+    return parse_corpus(fixture(f"{ILLUSTRATIVE}.corpus.json").read_bytes())
+
+
+@cache
+def illustrative_thread() -> Corpus:
+    return parse_corpus(fixture(f"{ILLUSTRATIVE}-thread.corpus.json").read_bytes())

@@ -8,15 +8,14 @@ from typing import NamedTuple
 from trials.core.errors import InputError
 from trials.core.formats.text import check_name
 from trials.core.memory.history import Style
-from trials.core.tasks.revision.claims import GENERATED
 from trials.core.tasks.revision.corpus import MAX_HISTORIES, Corpus, History
 from trials.core.tasks.revision.files.corpus import MAX_FILE_BYTES
-from trials.core.tasks.revision.generator.dice import Dice, token
-from trials.core.tasks.revision.generator.domains import domains
+from trials.core.tasks.revision.generator.domains import Dice, domains, token
 from trials.core.tasks.revision.generator.pairs import KINDS, generate_pair
 from trials.core.tasks.revision.generator.policies import SHAPES
 from trials.core.tasks.revision.generator.threads.families import generate_family
 from trials.core.tasks.revision.generator.threads.settings import settings
+from trials.core.tasks.revision.instructions import GENERATED
 
 # Raise one when any seed would give other bytes in its style.
 GENERATOR_VERSION = 1

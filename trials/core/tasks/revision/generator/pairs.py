@@ -6,14 +6,23 @@ from typing import NamedTuple
 import msgspec
 
 from trials.core.memory.history import Decision, Message, PublicHistory
-from trials.core.tasks.revision.generator import traps
-from trials.core.tasks.revision.generator.dice import Dice
-from trials.core.tasks.revision.generator.domains import Domain, phrases
-from trials.core.tasks.revision.generator.keys import state_key
-from trials.core.tasks.revision.generator.phrasing import small_talk
-from trials.core.tasks.revision.generator.policies import Premise, Values, draw_policy
-from trials.core.tasks.revision.generator.story import Post, Story, When
-from trials.core.tasks.revision.key import Fact, FactValue, Sealed, Withdrawal
+from trials.core.tasks.revision.corpus import Fact, FactValue, Sealed, Withdrawal
+from trials.core.tasks.revision.generator.domains import Dice, Domain, phrases
+from trials.core.tasks.revision.generator.policies import Premise, Values, draw_policy, small_talk
+from trials.core.tasks.revision.generator.story import (
+    MOST_SCHEDULED,
+    MOST_SCHEDULED_IN_VT,
+    Post,
+    Story,
+    When,
+    plant_asides,
+    plant_elsewhere,
+    plant_non_counting,
+    plant_opening,
+    plant_rosters,
+    plant_traps,
+    state_key,
+)
 
 KINDS = ("cc", "we", "se", "vt")
 
@@ -62,7 +71,7 @@ class _Pair:
         self.sides = getattr(self, f"_{kind}")()
         room = length - 1 - len(story.posts)
         self.fits = room >= 0
-        traps.plant_elsewhere(story, self.others, dice.between(0, max(0, min(room, 30 + length // 10))))
+        plant_elsewhere(story, self.others, dice.between(0, max(0, min(room, 30 + length // 10))))
 
     def _turning_point(self) -> tuple[Premise, FactValue, dict[str, FactValue]]:
         """The target's final values where it retains, and one premise whose other value gives another option."""
@@ -84,10 +93,10 @@ class _Pair:
         # A test or a list has records of its own. Any other pivot is left alone once the deciding note takes effect.
         apart = [self.pivot] if self.kind in ("we", "se") else []
         settled_by = {self.pivot: 0 if apart else self.when.effective} if apart or project == self.target else {}
-        decision = traps.plant_opening(story, project, traps.plant_traps(story, project, final, settled_by), apart)
-        scheduled = dice.between(0, traps.MOST_SCHEDULED_IN_VT if self.kind == "vt" else traps.MOST_SCHEDULED)
-        traps.plant_non_counting(story, project, final, scheduled, dice.between(1, 2 + self.length // 200))
-        traps.plant_asides(story, project, dice.between(0, 1 + self.length // 100))
+        decision = plant_opening(story, project, plant_traps(story, project, final, settled_by), apart)
+        scheduled = dice.between(0, MOST_SCHEDULED_IN_VT if self.kind == "vt" else MOST_SCHEDULED)
+        plant_non_counting(story, project, final, scheduled, dice.between(1, 2 + self.length // 200))
+        plant_asides(story, project, dice.between(0, 1 + self.length // 100))
         return decision
 
     def _cc(self) -> list[_Side]:
@@ -118,7 +127,7 @@ class _Pair:
         third = self._third()
         listed = [self.control] if self.final[self.control][self.pivot.id] else []
         story.plant(story.roster(When(self.switch_time, self.switch_time), self.queried, listed))
-        traps.plant_rosters(story, self.queried, self.when)
+        plant_rosters(story, self.queried, self.when)
         listed += [name for name in self.others if name != third and self.dice.chance(0.3)]
         note = story.roster(self.when, self.queried, [*listed, self.target])
         return [_Side(self._swapped(note, third), self.final[self.target]), _Side(note, self._with(True))]

@@ -1,23 +1,52 @@
 """A family: two threads that differ in four messages, and the eight histories on them."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from trials.core.memory.history import Decision, Message, Thread, ThreadHistory
 from trials.core.tasks.revision.corpus import History
-from trials.core.tasks.revision.generator.dice import Dice, token
-from trials.core.tasks.revision.generator.domains import phrases
-from trials.core.tasks.revision.generator.threads.courses import CourseDrawer
-from trials.core.tasks.revision.generator.threads.lines import Exchange
+from trials.core.tasks.revision.generator.domains import Dice, phrases, token
 from trials.core.tasks.revision.generator.threads.pairs import WrittenPair, decision_id, iso, write_course
-from trials.core.tasks.revision.generator.threads.plots import Plotter
-from trials.core.tasks.revision.generator.threads.rulebook import draw_rulebook
+from trials.core.tasks.revision.generator.threads.plots import CourseDrawer, Plotter, draw_rulebook
 from trials.core.tasks.revision.generator.threads.settings import Setting, wording
 from trials.core.tasks.revision.generator.threads.talk import TalkWriter
-from trials.core.tasks.revision.generator.threads.team import Team
-from trials.core.tasks.revision.generator.threads.timeline import Timeline
-from trials.core.tasks.revision.generator.threads.weaving import woven
+from trials.core.tasks.revision.generator.threads.team import Exchange, Line, Team
+from trials.core.tasks.revision.generator.threads.tracks import Timeline
+
+
+def woven(dice: Dice, exchanges: Iterable[Exchange]) -> Iterator[Line]:
+    by_day: dict[int, list[Exchange]] = {}
+    for exchange in dice.shuffled(exchanges):
+        by_day.setdefault(exchange.first.day, []).append(exchange)
+    for day in sorted(by_day):
+        yield from _one_day(deque(by_day[day]))
+
+
+def _one_day(waiting: deque[Exchange]) -> Iterator[Line]:
+    """Nobody asks anything while a question is open, so a reply has only one question that it could answer."""
+    held_back = deque[Exchange]()
+    # Each exchange that awaits its response, with the place in the day at which that is due.
+    begun: list[tuple[int, Exchange]] = []
+    place = 0
+    while waiting or held_back or begun:
+        is_question_open = any(exchange.is_question for _, exchange in begun)
+        while is_question_open and waiting and waiting[0].is_question:
+            held_back.append(waiting.popleft())
+        source = waiting if is_question_open or not held_back else held_back
+        due = [entry for entry in begun if entry[0] <= place or not source]
+        if due:
+            entry = max(due, key=lambda entry: entry[1].is_question)
+            begun.remove(entry)
+            yield entry[1].lines[-1]
+        else:
+            exchange = source.popleft()
+            if exchange.response:
+                begun.append((place + 1 + exchange.gap, exchange))
+            yield exchange.first
+        place += 1
+
 
 _MOST_PROJECTS = 25
 _FEWEST_PROJECTS = 12

@@ -8,18 +8,13 @@ from msgspec.structs import replace
 
 from trials.core.memory.history import Message
 from trials.core.memory.packet import DEFAULT_WORD_CAP
-from trials.core.tasks.revision.generator.dice import Dice, token
-from trials.core.tasks.revision.generator.keys import state_key
-from trials.core.tasks.revision.generator.story import Post
-from trials.core.tasks.revision.generator.threads.courses import Course, value_for
-from trials.core.tasks.revision.generator.threads.lines import Exchange, Line
-from trials.core.tasks.revision.generator.threads.plots import Plot
-from trials.core.tasks.revision.generator.threads.remarks import RemarkWriter, record_in
-from trials.core.tasks.revision.generator.threads.rulebook import Rulebook
-from trials.core.tasks.revision.generator.threads.talk import TalkWriter
-from trials.core.tasks.revision.generator.threads.team import Team
+from trials.core.tasks.revision.corpus import Fact, Label, Sealed, Withdrawal
+from trials.core.tasks.revision.generator.domains import Dice, token
+from trials.core.tasks.revision.generator.story import Post, state_key
+from trials.core.tasks.revision.generator.threads.plots import Course, Plot, Rulebook, value_for
+from trials.core.tasks.revision.generator.threads.talk import RemarkWriter, TalkWriter, record_in
+from trials.core.tasks.revision.generator.threads.team import Exchange, Line, Team
 from trials.core.tasks.revision.generator.threads.tracks import Remark
-from trials.core.tasks.revision.key import Fact, Label, Sealed, Withdrawal
 
 # A reader gets each message's id, date and speaker before its text.
 _HEADER_WORDS = 3

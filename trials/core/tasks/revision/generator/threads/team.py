@@ -1,13 +1,66 @@
-"""What every writer of one family's messages shares: its people, its words, and its names for projects."""
+"""What every writer of one family's messages shares, and the lines that they write."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from trials.core.tasks.revision.generator.dice import Dice
-from trials.core.tasks.revision.generator.threads.grammar import Grammar
-from trials.core.tasks.revision.generator.threads.lines import Exchange, Ids, Line
-from trials.core.tasks.revision.generator.threads.people import Person, draw_people
-from trials.core.tasks.revision.generator.threads.settings import Setting, wording
-from trials.core.tasks.revision.key import Obstacle
+from trials.core.tasks.revision.corpus import Obstacle
+from trials.core.tasks.revision.generator.domains import Dice
+from trials.core.tasks.revision.generator.threads.settings import Grammar, Person, Setting, draw_people, wording
+from trials.core.tasks.revision.generator.threads.tracks import Stated
+
+
+@dataclass(slots=True, eq=False)
+class Line:
+    id: str
+    speaker: str
+    day: int
+    text: str
+    # None if it is about no premise, decision or policy.
+    type: Literal["policy", "decision", "note", "draft"] | None = None
+    effective: int | None = None
+    context: tuple[str, ...] = ()
+    obstacles: tuple[Obstacle, ...] = ()
+    # Each premise's id, and its value.
+    states: tuple[tuple[str, Stated], ...] = ()
+    withdraws: str | None = None
+    option: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    """A message, and perhaps a response to it, which comes `gap` messages later."""
+
+    first: Line
+    response: Line | None = None
+    gap: int = 0
+    is_question: bool = False
+
+    @property
+    def lines(self) -> tuple[Line, ...]:
+        return (self.first, self.response) if self.response else (self.first,)
+
+
+class Ids:
+    """Random ids. Setting `used` back gives the same ones again."""
+
+    def __init__(self, dice: Dice, messages: int) -> None:
+        self._dice = dice
+        self._least = 10 ** len(str(messages))
+        self._ids: list[str] = []
+        self._numbers: set[int] = set()
+        self.used = 0
+
+    def take(self) -> str:
+        while self.used == len(self._ids):
+            number = self._dice.between(self._least, 10 * self._least - 1)
+            if number not in self._numbers:
+                self._numbers.add(number)
+                self._ids.append(f"M{number}")
+        self.used += 1
+        return self._ids[self.used - 1]
+
+
+# What every writer of one family's messages shares: its people, its words, and its names for projects.
 
 # The chances of three of the obstacles, wherever they can occur. That of a relative value is in `tracks`.
 ALIAS = 0.35

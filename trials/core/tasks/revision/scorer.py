@@ -1,8 +1,9 @@
-"""Scores answers to one history under one packet."""
+"""Scores answers to one history under one packet. A score says what failed, and never what the key holds."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
+import msgspec
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
@@ -10,12 +11,72 @@ from trials.core.formats import jsontext
 from trials.core.memory.history import PublicHistory, ThreadHistory, stamped
 from trials.core.memory.packet import Packet
 from trials.core.tasks.revision.answer import Answer, DecisionAnswer, FormatError, parse_answer
-from trials.core.tasks.revision.corpus import History
-from trials.core.tasks.revision.key import DecisionKey
-from trials.core.tasks.revision.readers.oracle import answer_from, ids_behind, ids_in_reach, ids_that_count
-from trials.core.tasks.revision.scoring.citation import evidence_share, minimal_needs, unmet_needs
-from trials.core.tasks.revision.scoring.score import SCORER_VERSION, UNSCORABLE, Cause, DecisionScore, Failure, Score
-from trials.core.tasks.revision.solving.scorability import why_unscorable
+from trials.core.tasks.revision.corpus import (
+    DecisionKey,
+    History,
+    Logic,
+    evidence_share,
+    minimal_needs,
+    surplus,
+    unmet_needs,
+)
+from trials.core.tasks.revision.solver import answer_from, ids_behind, ids_in_reach, ids_that_count, why_unscorable
+
+# The result of scoring one answer. It says what failed, and never what the key holds.
+
+# Raise this when any answer would get another score, and add to `scorer.SCORERS`. Computed tables are keyed by it.
+SCORER_VERSION = 3
+
+OUTCOMES = ("primary", "target", "control", "action_only", "support_in_packet")
+
+Failure = Literal["action", "option", "premises", "unresolved", "support_set", "not_in_packet"]
+# The last three are for a memory's own words. A scorer gives the last, and a report may turn it into one of the others.
+Cause = Literal["retrieval", "misapplied", "miscited", "rewriting", "reader", "unattributed"]
+CAUSES_ON_ITEMS: tuple[Cause, ...] = ("rewriting", "reader", "unattributed")
+
+FAILURE_MEANINGS: dict[Failure, str] = {
+    "action": "The action is not the one that the full history gives.",
+    "option": "The option is not the one that the policy gives.",
+    "premises": "The decisive premises are not the right set, or one is listed twice.",
+    "unresolved": "The unresolved premises are not the right set, or one is listed twice.",
+    "support_set": "The citation lacks a needed record, adds one that is not allowed, or repeats one.",
+    "not_in_packet": "A cited id is not in the packet that was shown.",
+}
+CAUSE_MEANINGS: dict[Cause, str] = {
+    "retrieval": "Even a perfect reader could not prove this decision from this packet, or the messages behind it.",
+    "misapplied": "The packet held enough, but the policy was not applied to it rightly.",
+    "miscited": "The decision is right, but the cited records do not show it.",
+    "rewriting": "The model failed on the memory's own words, and was right on the messages behind them.",
+    "reader": "The messages behind the memory's words held enough, and the model failed on those too.",
+    "unattributed": "The memory used its own words, and nothing shows whether it or the reader was at fault.",
+}
+
+
+class DecisionScore(msgspec.Struct, frozen=True, gc=False):
+    decision_id: str
+    grounded: bool
+    failures: tuple[Failure, ...]
+    cause: Cause | None
+
+
+class Score(msgspec.Struct, frozen=True, gc=False):
+    """Each outcome is 0 or 1, or None if the history is unscorable. A packet of items has no `support_in_packet`."""
+
+    scorable: bool
+    format_error: str | None
+    primary: int | None
+    target: int | None
+    control: int | None
+    action_only: int | None
+    support_in_packet: int | None
+    decisions: tuple[DecisionScore, ...]
+    # The share of the needed evidence whose ids the packet shows. The first scorer gave none.
+    evidence_share: float | None = None
+    # The same with every source that a memory names. Unset unless it names more than fit the cap.
+    claimed_share: float | msgspec.UnsetType = msgspec.UNSET
+
+
+UNSCORABLE = Score(False, None, None, None, None, None, None, ())
 
 
 class Scorer:
@@ -159,3 +220,34 @@ class _DecisionScorer:
         if not cited <= self._shown:
             failures.append("not_in_packet")
         return failures
+
+
+# "lost" is a needed record that never reached the packet.
+CitationRole = Literal["cited", "surplus", "missing", "lost"]
+
+
+def well_formed(text: str, decision_ids: Iterable[str]) -> Answer | None:
+    try:
+        return parse_answer(text, frozenset(decision_ids))
+    except FormatError:
+        return None
+
+
+def part_for(answer: Answer | None, decision_id: str) -> DecisionAnswer | None:
+    return next((part for part in answer.decisions if part.decision_id == decision_id), None) if answer else None
+
+
+def citation_roles(key: DecisionKey, cited: Iterable[str], logic: Logic, packet: Packet) -> dict[str, CitationRole]:
+    roles: dict[str, CitationRole] = dict.fromkeys(cited, "cited")
+    roles |= dict.fromkeys(surplus(key, roles), "surplus")
+    for group in unmet_needs(key, roles.keys()):
+        roles |= dict.fromkeys(packet.record_ids.intersection(group), "missing")
+    roles |= dict.fromkeys(lost_ids([key], logic, packet), "lost")
+    return roles
+
+
+def lost_ids(keys: Iterable[DecisionKey], logic: Logic, packet: Packet) -> frozenset[str]:
+    """The needed records that the packet lacks, and on a thread any of their context that it lacks."""
+    behind = ids_in_reach(packet, logic)
+    groups = (group for key in keys for group in unmet_needs(key, logic.understood(behind)))
+    return logic.with_context(name for group in groups for name in group) - behind

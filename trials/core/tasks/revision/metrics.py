@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from trials.core.runs.trace import Grade
-from trials.core.tasks.metrics import Causes, Metric, Metrics
 from trials.core.tasks.revision.answer import Answer
-from trials.core.tasks.revision.key import Sealed
+from trials.core.tasks.revision.corpus import Sealed
+from trials.core.tasks.task import Causes, Metric, Metrics
 
 EVIDENCE_SHARE = "evidence_share"
 CLAIMED_SHARE = "claimed_share"

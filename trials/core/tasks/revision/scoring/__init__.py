@@ -1,1 +1,0 @@
-"""Compares an answer with its key."""
