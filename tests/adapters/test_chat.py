@@ -16,10 +16,8 @@ from msgspec.structs import replace
 from tests.support.scripted import Raw
 from tests.support.service import free_port
 from trials.adapters import json_client
-from trials.adapters.models.chat import ChatModel
-from trials.adapters.models.chat_replies import read_completion
-from trials.adapters.models.truncation import TruncationCheck
-from trials.adapters.network import proxy_for, without_password
+from trials.adapters.calls import proxy_for, without_password
+from trials.adapters.chat import ChatModel, TruncationCheck, read_completion
 from trials.adapters.reviewers.jev import JevReviewer
 from trials.core.errors import InputError, ServiceError
 from trials.core.runs.calling import Learned

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.samples import sample_corpus
-from trials.adapters.memories.kinds import outside_arm
+from trials.adapters.memories.sources import outside_arm
 from trials.core.memory.arm import ArmError
 from trials.core.runs.memory_kinds import MemorySettings
 

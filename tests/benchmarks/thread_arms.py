@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tests.real_services import servers
 from tests.real_services.extractor import Extractor
-from trials.adapters.memories import dense, kinds
+from trials.adapters.memories import dense, sources
 from trials.core.memory.built_in import arms_for, public_arms
 from trials.core.memory.items import question_of, turns_of
 from trials.core.runs.memory_kinds import MemorySettings
@@ -123,7 +123,7 @@ def thread_subset():
             "hindsight": MemorySettings(kind="hindsight", base_url=url, batch=100, timeout=3600),
         }
         for name, settings in described.items():
-            with closing(kinds.outside_arm(name, replace(settings, shows_originals=True))) as memory:
+            with closing(sources.outside_arm(name, replace(settings, shows_originals=True))) as memory:
                 for histories in by_thread(corpus.histories):
                     ask_at_every_cap(table, memory, histories)
     yield from table.rows("")

@@ -8,7 +8,7 @@ import requests
 from tests.real_services.extractor import FACT, OBSERVATION
 from tests.support.runs import column
 from tests.support.samples import sample_corpus
-from trials.adapters.memories import kinds
+from trials.adapters.memories import sources
 from trials.adapters.memories.hindsight import HindsightMemory
 from trials.core.memory.history import Message
 from trials.core.memory.interface import Question, Turn
@@ -52,6 +52,6 @@ def test_a_source_of_which_nothing_is_extracted_pauses_the_run(run, extractor, m
 
 
 def test_the_arm_tells_the_extractor_when_each_message_was(hindsight, extractor):
-    arm = kinds.outside_arm("hindsight", MemorySettings(kind="hindsight", base_url=hindsight))
+    arm = sources.outside_arm("hindsight", MemorySettings(kind="hindsight", base_url=hindsight))
     assert arm.select(sample_corpus().histories[0].public, 512)
     assert any("t=30" in prompt and "2000-01-31" in prompt for prompt in extractor.prompts)

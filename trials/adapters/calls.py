@@ -1,19 +1,69 @@
-"""What every adapter needs around a call: its key and a time limit.
+"""What every adapter needs around a call: proxy and TLS settings, its key, a time limit, and an error safe to store."""
 
-An adapter tries once. Retries are in `core.runs.calling`, which records each attempt.
-"""
-
+import math
 import os
-from collections.abc import Callable
+import re
+import ssl
+import time
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
+from email.utils import mktime_tz, parsedate_tz
+from functools import cache
+from ipaddress import ip_address
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
-from trials.adapters.network import without_password
-from trials.core.errors import InputError, ServiceError
+import truststore
+
+from trials.core.errors import FailureKind, InputError, ServiceError, spelled_out
 from trials.core.runs.calling import Caller, DaemonPool, Throttle
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.settings import Service
+
+# Proxy and TLS settings. The environment may choose these two, and nothing else.
+
+
+def proxy_for(url: str) -> str | None:
+    """The one that the environment names for this address. A call to this machine never takes one."""
+    address = urlsplit(url)
+    if is_this_machine(address.hostname or "") or proxy_bypass(address.netloc):
+        return None
+    proxies = getproxies()
+    proxy = proxies.get(address.scheme) or proxies.get("all")
+    if not proxy:
+        return None
+    scheme, has_scheme, _ = proxy.partition("://")
+    if has_scheme and scheme.lower() not in ("http", "https"):
+        variable = f"{address.scheme.upper()}_PROXY" if proxies.get(address.scheme) else "ALL_PROXY"
+        raise InputError(
+            f"{variable} names a {'SOCKS' if 'socks' in scheme.lower() else 'non-HTTP'} proxy, which the bench cannot "
+            f"use. Give an HTTP proxy, unset it, or add {address.hostname} to NO_PROXY."
+        )
+    return proxy if has_scheme else f"http://{proxy}"
+
+
+def without_password(proxy: str) -> str:
+    """As a trace records it."""
+    return proxy.partition("://")[2].rpartition("@")[2].rstrip("/")
+
+
+def is_this_machine(host: str) -> bool:
+    with suppress(ValueError):
+        address = ip_address(host)
+        return address.is_loopback or address.is_unspecified
+    return host.rstrip(".").rpartition(".")[2] == "localhost"
+
+
+@cache
+def trusted_certificates() -> ssl.SSLContext:
+    """The system's own."""
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+# What every adapter needs around a call: its key and a time limit. An adapter tries once. Retries are in
+# `core.runs.calling`, which records each attempt.
 
 T = TypeVar("T")
 
@@ -90,3 +140,69 @@ def outcome_of(call: Future[T], seconds: float) -> T:
 
 def timed_out(seconds: float) -> ServiceError:
     return ServiceError("timeout", f"There was no whole reply in {seconds:g} second{'s' * (seconds != 1)}.")
+
+
+_MOST_CHARACTERS = 400
+# OpenAI sends it with a 429, but waiting never helps.
+_NO_QUOTA = "insufficient_quota"
+# OpenAI and Groq say this of one request that is larger than a minute's allowance, so no wait lets it through.
+_TOO_LARGE = re.compile("request too large|must be reduced", re.IGNORECASE)
+_KIND_BY_STATUS: dict[int, FailureKind] = {402: "no_quota", 408: "timeout", 429: "rate_limited"}
+
+
+def refusal(
+    status: int, message: str, headers: Mapping[str, str], secret: str | None, advice: str = ""
+) -> ServiceError:
+    """For a reply whose status is an error's. `message` holds the reply's body."""
+    kind = _KIND_BY_STATUS.get(status, "server_error" if status >= 500 else "rejected")
+    if _NO_QUOTA in message:
+        kind = "no_quota"
+    elif status in (413, 429) and _TOO_LARGE.search(message):
+        kind = "too_large"
+    return ServiceError(kind, f"{storable(message, secret)} {advice}".strip(), _seconds_to_wait(headers))
+
+
+@contextmanager
+def as_service_error(secret: str | None) -> Iterator[None]:
+    """For whatever a client raises."""
+    try:
+        yield
+    except ServiceError:
+        raise
+    except (Exception, SystemExit) as error:  # A plug-in may call sys.exit.
+        message = f"{type(error).__name__}: {error}"
+        status = getattr(error, "status", None)
+        if not isinstance(status, int) or status < 400:
+            raise ServiceError(_kind_of(error), storable(message, secret)) from None
+        if _NO_QUOTA in str(getattr(error, "body", "")):  # A client may leave the code out of its message.
+            message = f"{_NO_QUOTA}: {message}"
+        raise refusal(status, message, getattr(error, "headers", None) or {}, secret) from None
+
+
+def storable(message: str, secret: str | None) -> str:
+    message = " ".join(message.split()).replace("\\/", "/")  # JSON may escape a slash in a key.
+    # A client may have cut its message short in the middle of the key.
+    for length in range(len(secret or ""), min(len(secret or "x"), SHORTEST_SECRET_IN_A_REPLY) - 1, -1):
+        message = message.replace((secret or "")[:length], "[secret]")
+    return spelled_out(message[:_MOST_CHARACTERS]).replace("\x00", " ")
+
+
+def _kind_of(error: BaseException) -> FailureKind:
+    # The clients share no base classes, but they name their errors alike.
+    lineage = " ".join(kind.__name__ for kind in type(error).__mro__)
+    if "Timeout" in lineage and "NewConnection" not in lineage:  # urllib3's refused connection is a kind of time-out.
+        return "timeout"
+    on_the_way = ("Connect", "OSError", "Payload", "Protocol", "Proxy", "SSL")
+    return "connection" if any(word in lineage for word in on_the_way) else "bad_reply"
+
+
+def _seconds_to_wait(headers: Mapping[str, str]) -> float | None:
+    """A server may give milliseconds, seconds or a date. Every client's headers ignore case."""
+    for name, in_a_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(ValueError):
+            if 0 < (seconds := float(headers.get(name, "")) / in_a_second) < math.inf:
+                return seconds
+    with suppress(ValueError, OverflowError):
+        if (date := parsedate_tz(headers.get("retry-after"))) and (seconds := mktime_tz(date) - time.time()) > 0:
+            return seconds
+    return None

@@ -13,7 +13,7 @@ from trials.core.runs.settings import HOSTED_JEV, MODEL, Chat, ReviewerSettings,
 
 def clients(conditions: Iterable[Condition]) -> dict[str, Clients]:
     """By condition. Conditions that state a service alike share its client."""
-    from trials.adapters.network import proxy_for, without_password
+    from trials.adapters.calls import proxy_for, without_password
 
     made: dict[bytes, Any] = {}
     by_condition = {}
@@ -32,7 +32,7 @@ def clients(conditions: Iterable[Condition]) -> dict[str, Clients]:
 
 
 def _client(settings: Service, proxy: str | None) -> object:
-    from trials.adapters.models.chat import ChatModel
+    from trials.adapters.chat import ChatModel
 
     if isinstance(settings, MemorySettings):
         return _memory(settings, proxy)

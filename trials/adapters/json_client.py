@@ -8,9 +8,7 @@ from urllib.parse import unquote
 
 import urllib3
 
-from trials.adapters.calls import secret_of, timed_out
-from trials.adapters.failures import as_service_error
-from trials.adapters.network import trusted_certificates
+from trials.adapters.calls import as_service_error, secret_of, timed_out, trusted_certificates
 from trials.core.errors import ServiceError
 from trials.core.formats import jsontext
 from trials.core.runs.settings import MAX_CONCURRENCY, Service

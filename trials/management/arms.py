@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from trials.adapters.memories import kinds, sources
+from trials.adapters.memories import sources
 from trials.core.errors import InputError, Notify, quoted, suggestion
 from trials.core.formats import jsontext
 from trials.core.formats.json_files import read_document
@@ -86,7 +86,7 @@ def _outside_arm(name: str, source: str, api_key_env: str | None) -> OutsideArm 
     if is_address(source):
         return sources.at_address(name, source, api_key_env)
     if memory := memory_in(source, name):
-        return kinds.outside_arm(name, memory)
+        return sources.outside_arm(name, memory)
     return None
 
 

@@ -1,15 +1,25 @@
 from importlib import import_module
 
 from trials.models.accounts import ApiToken, Role, SignInLink, User
-from trials.models.arms import MemoryLease, OpenSpace, SourcePacket, UploadedArm, UploadedPacket
 from trials.models.audit import AuditRow, AuditTotal, CellTotal, Note, Rescore, Ruling
-from trials.models.checks import CheckBatch, CheckReport
-from trials.models.corpora import Corpus, CorpusVersion, Generation, History, Packet, PublicPart, StoredThread
-from trials.models.exposures import Exposure
-from trials.models.jobs import Job, Pulse
+from trials.models.corpora import (
+    CheckBatch,
+    CheckReport,
+    Corpus,
+    CorpusVersion,
+    Generation,
+    History,
+    MemoryLease,
+    OpenSpace,
+    Packet,
+    PublicPart,
+    SourcePacket,
+    StoredThread,
+    UploadedArm,
+    UploadedPacket,
+)
+from trials.models.jobs import Job, Pulse, StoredReply
 from trials.models.log import Erasure, Event
-from trials.models.recruits import IdKey, JoinLink, Recruit, TurnedAway
-from trials.models.replies import StoredReply
 from trials.models.runs import (
     BundlePart,
     CachedReply,
@@ -23,9 +33,21 @@ from trials.models.runs import (
     RunTrial,
     Transcript,
 )
-from trials.models.seats import Cell, Participant, Seat, Slot
-from trials.models.sessions import Draft, IntegrityCounts, Problem, Submission, TrialSession
-from trials.models.studies import Amendment, Analysis, Bundle, Study
+from trials.models.sessions import Draft, Exposure, IntegrityCounts, Problem, Submission, TrialSession
+from trials.models.studies import (
+    Amendment,
+    Analysis,
+    Bundle,
+    Cell,
+    IdKey,
+    JoinLink,
+    Participant,
+    Recruit,
+    Seat,
+    Slot,
+    Study,
+    TurnedAway,
+)
 
 # Django must load the sealed table, but this package does not hand it out.
 import_module("trials.models.keys")

@@ -6,9 +6,8 @@ from trials.core.formats.text import MAX_NAME_CHARS
 from trials.core.tasks.revision.scorer import Failure
 from trials.models.accounts import User
 from trials.models.corpora import Corpus, History
-from trials.models.seats import Cell
 from trials.models.sessions import Submission
-from trials.models.studies import Analysis, Study
+from trials.models.studies import Analysis, Cell, Study
 
 FORMAT = "format"
 # The causes of a decision that has no well-formed answer. All have the failure FORMAT.

@@ -31,3 +31,8 @@ class Erasure(models.Model):
 
     def __str__(self) -> str:
         return f"erasure {self.pk}"
+
+
+def record(*, actor: User | None, action: str, subject: object, detail: str = "") -> None:
+    """Call this inside the change's transaction. An entry never holds a key, a secret or an answer."""
+    Event.objects.create(actor=actor, action=action, subject=str(subject), detail=detail)

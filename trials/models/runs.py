@@ -6,8 +6,7 @@ from trials.core.formats import jsontext
 from trials.core.runs.memory_kinds import MEMORY_KINDS, MemorySettings
 from trials.core.runs.settings import Price
 from trials.models.accounts import User
-from trials.models.seats import Slot
-from trials.models.studies import Study
+from trials.models.studies import Slot, Study
 
 
 def endpoint_kinds() -> dict[str, str]:

@@ -1,3 +1,5 @@
+"""Trial sessions, their submissions, and who has seen which history."""
+
 import uuid
 from functools import cached_property
 from typing import Literal
@@ -11,8 +13,7 @@ from trials.core.tasks.revision.scorer import Score
 from trials.models.accounts import User
 from trials.models.corpora import History, Packet
 from trials.models.fields import ExactTextField
-from trials.models.seats import Participant, Seat, Slot
-from trials.models.studies import Study
+from trials.models.studies import Participant, Seat, Slot, Study
 
 
 class TrialSession(models.Model):
@@ -191,3 +192,37 @@ class Problem(models.Model):
 
     def __str__(self) -> str:
         return f"problem {self.pk}"
+
+
+class Exposure(models.Model):
+    """A person was served a history or saw its key. The public part's hash survives copies and versions."""
+
+    class Source(models.TextChoices):
+        SERVED = "served"
+        REVEAL = "reveal"
+        BENCH = "bench"
+        EXPORT = "export"
+        UPLOAD = "upload"
+        ADMIN = "admin"
+        AUDIT = "audit"
+        RESULTS = "results"
+        BUNDLE = "bundle"
+        EARLIER_TEXT = "earlier_text", "Before an edit"
+        SAME_ID = "same_id", "Under the same platform id"
+
+    user = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
+    public_hash = models.CharField(max_length=64)
+    source = models.CharField(max_length=16, choices=Source, db_column="road")
+    session = models.ForeignKey(TrialSession, models.PROTECT, null=True, related_name="+")
+    first_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        indexes = (models.Index(fields=["public_hash", "user"]),)
+        constraints = (
+            models.UniqueConstraint(
+                fields=["user", "public_hash", "source"], condition=models.Q(session=None), name="exposure_once"
+            ),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.source} {self.public_hash[:12]}"

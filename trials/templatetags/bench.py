@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from django import template
 from django.conf import settings
 
-from trials.adapters.network import is_this_machine
+from trials.adapters.calls import is_this_machine
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Percent, Points, Table, counted, plain, readable_time
 from trials.core.memory.built_in import Tag, tag

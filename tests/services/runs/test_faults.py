@@ -6,8 +6,7 @@ import pytest
 import tenacity
 
 from tests.support.runs import SECRET, Running, column
-from trials.adapters.calls import within
-from trials.adapters.failures import as_service_error
+from trials.adapters.calls import as_service_error, within
 from trials.core.errors import ServiceError
 from trials.core.runs import calling
 from trials.models import Endpoint

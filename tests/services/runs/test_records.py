@@ -146,7 +146,7 @@ def test_a_command_freezes_the_address_that_the_environment_gives_jev(db, script
 
 
 def test_a_proxy_is_in_the_trace_and_the_report(runner, scripted, monkeypatch):
-    monkeypatch.setattr("trials.adapters.network.proxy_for", lambda url: scripted.url.replace("://", "://me:pw@"))
+    monkeypatch.setattr("trials.adapters.calls.proxy_for", lambda url: scripted.url.replace("://", "://me:pw@"))
     results = Running(runner, modes=["baseline"], repeats=1).go()
     host = scripted.url.removeprefix("http://")
     assert results["trials"][0]["calls"][0]["proxy"] == host

@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from trials.adapters.calls import model_caller
-from trials.adapters.models.chat import ChatModel
-from trials.adapters.network import proxy_for
+from trials.adapters.calls import model_caller, proxy_for
+from trials.adapters.chat import ChatModel
 from trials.core.errors import ServiceError
 from trials.core.formats import jsontext
 from trials.core.formats.text import unwrap

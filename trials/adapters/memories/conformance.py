@@ -1,16 +1,151 @@
-"""Tests that an arm is fit to be compared with others."""
+"""Tests that an arm or an outside memory is fit to be compared with others."""
 
 import copy
+import secrets
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from typing import NamedTuple
 
-from trials.adapters.memories.memory_checks import check_memory
-from trials.adapters.memories.outcomes import Outcome, ingestion, outcome, repeatability
+from msgspec.structs import replace
+
 from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import build_packet
-from trials.core.memory.history import PublicHistory
-from trials.core.memory.items import PrebuiltArm
+from trials.core.memory.history import Message, PublicHistory, ThreadHistory
+from trials.core.memory.interface import Item
+from trials.core.memory.items import PrebuiltArm, question_of, require_keys_and_not_ids, turns_of
+from trials.core.memory.packet import Packet
 from trials.core.runs.packet_builder import OutsideArm
+
+
+class Outcome(NamedTuple):
+    check: str
+    # None if the check cannot be made on this arm.
+    passed: bool | None
+    detail: str
+
+
+def outcome(check: str, passed: bool | None, if_passed: str, if_failed: str) -> Outcome:
+    if passed is None:
+        return Outcome(check, None, "Another fault leaves this check nothing to go on.")
+    return Outcome(check, passed, if_passed if passed else if_failed)
+
+
+def ingestion(passed: bool | None, patience: float) -> Outcome:
+    return outcome(
+        "ingestion",
+        passed,
+        f"A search straight after adding finds all that one {patience:g} s later does.",
+        f"A search straight after adding found nothing, or not what one {patience:g} s later did.",
+    )
+
+
+def repeatability(passed: bool | None) -> Outcome:
+    return outcome(
+        "repeatability",
+        passed,
+        "The same history gives the same packet again.",
+        "The same history gave another packet the second time.",
+    )
+
+
+# Few enough that a memory need leave nothing out.
+_MESSAGES_BESIDE_THE_FACT = 3
+_ISOLATED = "No space gives another's keys, or a fact that was planted in another."
+_FACT_LEAKED = "A fact that was planted in one space came back from another."
+_KEYS_LEAKED = "A search named sources that were not added to its space."
+
+
+class _Space:
+    """One history in one space of the memory."""
+
+    def __init__(self, arm: OutsideArm, public: PublicHistory, word_cap: int, spaces: ExitStack) -> None:
+        self._arm = arm
+        self._public = public
+        self._word_cap = word_cap
+        self._turns = turns_of(public)
+        self._name = spaces.enter_context(arm.temporary_space())
+        self.leaked = False
+        arm.fill(self._name, self._turns)
+
+    def search(self) -> list[Item]:
+        """Less any source that is not this space's, which is noted as a leak."""
+        own = {turn.key for turn in self._turns}
+        items, _ = self._arm.search(self._name, question_of(self._public), self._word_cap)
+        require_keys_and_not_ids(items, self._turns)
+        self.leaked |= any(key not in own for item in items for key in item.sources)
+        return [Item(item.text, [key for key in item.sources if key in own]) for item in items]
+
+    def packet(self, items: Sequence[Item]) -> Packet:
+        return self._arm.packet_of(items, self._turns, self._word_cap)
+
+
+def check_memory(
+    arm: OutsideArm, one: PublicHistory, other: PublicHistory, word_cap: int, patience: float
+) -> Iterator[Outcome]:
+    code = f"KX{secrets.randbelow(900_000) + 100_000}"
+    with closing(arm), ExitStack() as spaces:
+        space = _Space(arm, one, word_cap, spaces)
+        first = space.search()
+        time.sleep(patience)
+        settled = space.search()
+        twin = _Space(arm, one, word_cap, spaces)
+        planted = _Space(arm, _about_a_code(other, code), word_cap, spaces)
+        unplanted = _Space(arm, _about_a_code(other, None), word_cap, spaces)
+        time.sleep(patience)
+        space.search()
+        again = twin.packet(twin.search())
+        is_given_back = code in planted.packet(planted.search()).as_text()
+        is_given_away = any(code in item.text for item in unplanted.search())
+    isolated = not is_given_away and not any(each.leaked for each in (space, twin, planted, unplanted))
+    packet = space.packet(settled)
+    yield outcome("isolation", isolated, _ISOLATED, _FACT_LEAKED if is_given_away else _KEYS_LEAKED)
+    yield ingestion(_is_complete(first, settled), patience)
+    yield _repeatability(packet, again, isolated)
+    yield Outcome("cap", packet.words <= word_cap, f"The bench kept {packet.words} words of {word_cap}.")
+    told = f"Told that a locker's code is {code}"
+    yield outcome("planted fact", is_given_back, f"{told}, it gives that back.", f"{told}, it did not give that back.")
+    if packet.messages:
+        yield Outcome("own words", None, "It gives no text, so a reader gets the original messages.")
+    if not packet.names_sources:
+        yield Outcome("sources", None, "It names none, so it can earn pair_correct but never primary.")
+    elif not all(item.names_sources for item in packet.items):
+        yield Outcome("sources", None, "Some items name none. What only they tell of counts as not retrieved.")
+
+
+def _about_a_code(public: PublicHistory, code: str | None) -> PublicHistory:
+    """A short history that asks for a code. The fact is a note that counts, so that no filter by labels drops it."""
+    project = public.decisions[0].project
+    text = f"The code of the {project} locker is {code}." if code else f"The {project} team has a locker."
+    if isinstance(public, ThreadHistory):
+        note = replace(public.messages[-1], text=text)
+        messages = list(public.messages[:-1][-_MESSAGES_BESIDE_THE_FACT:])
+    else:
+        note = Message(id="E01", type="note", scope=(project,), effective_at=public.cutoff, text=text)
+        messages = [message for message in public.messages if message.id is None][:_MESSAGES_BESIDE_THE_FACT]
+    return replace(public, question=f"What is the code of the {project} locker?", messages=(*messages, note))
+
+
+def _is_complete(first: Sequence[Item], settled: Sequence[Item]) -> bool:
+    """Its wording may differ, so only its sources are compared, or else how much it found."""
+
+    def sources(items: Sequence[Item]) -> set[str]:
+        return {key for item in items for key in item.sources}
+
+    def found(items: Sequence[Item]) -> int:
+        return sum(bool(item.text.strip() or item.sources) for item in items)
+
+    if sources(settled):
+        return sources(first) == sources(settled)
+    return 0 < found(settled) <= found(first)
+
+
+def _repeatability(packet: Packet, again: Packet, isolated: bool) -> Outcome:
+    if isolated and packet.items and again.items and packet != again:
+        changed = "It reworded or reordered its items" if packet.record_ids == again.record_ids else "Its items changed"
+        return Outcome("repeatability", True, f"{changed} between two searches. That is no failure, but adds noise.")
+    return repeatability(packet == again if isolated else None)
+
 
 # Isolated, ingested and repeatable. One fault can leave another check with nothing to go on.
 _Results = tuple[bool | None, bool | None, bool | None]

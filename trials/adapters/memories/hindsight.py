@@ -17,9 +17,7 @@ from hindsight_client_api.exceptions import NotFoundException
 from hindsight_client_api.models.create_bank_request import CreateBankRequest
 from hindsight_client_api.rest import RESTClientObject
 
-from trials.adapters.calls import secret_of, usage_in, without_secret
-from trials.adapters.failures import as_service_error
-from trials.adapters.network import trusted_certificates
+from trials.adapters.calls import as_service_error, secret_of, trusted_certificates, usage_in, without_secret
 from trials.core.errors import ServiceError
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.items import KEEP_IDS, Facts, Session, as_datetime, sessions_of

@@ -7,8 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from trials.adapters.calls import usage_in, without_secret
-from trials.adapters.failures import refusal, storable
+from trials.adapters.calls import refusal, storable, usage_in, without_secret
 from trials.adapters.json_client import JsonClient, Reply
 from trials.core.errors import InputError, ServiceError, quoted
 from trials.core.formats import jsontext

@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from trials.adapters.calls import outcome_of, usage_in
-from trials.adapters.failures import as_service_error
+from trials.adapters.calls import as_service_error, outcome_of, usage_in
 from trials.core.errors import InputError, ServiceError, quoted
 from trials.core.formats import jsontext
 from trials.core.memory.interface import Item, Question, Turn

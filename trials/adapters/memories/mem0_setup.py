@@ -8,8 +8,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from trials.adapters.calls import secret_of
-from trials.adapters.failures import as_service_error
+from trials.adapters.calls import as_service_error, secret_of
 from trials.adapters.memories import dense
 from trials.core.errors import InputError, ServiceError
 from trials.core.runs.memory_kinds import FROM_ENVIRONMENT, OPENAI, MemorySettings

@@ -1,21 +1,73 @@
-"""Makes an arm from wherever it lives."""
+"""Makes an arm from wherever it lives: built in, a plug-in, or outside. No client is loaded until it is called."""
 
+import pkgutil
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint, PackageNotFoundError, entry_points, version
 from operator import index
 
-from trials.adapters.memories import dense, kinds
-from trials.adapters.memories.installed import installed_memories
+from trials.adapters.memories import dense
+from trials.adapters.memories.installed import entry_point_of, installed_memories
 from trials.core.errors import InputError, quoted
+from trials.core.formats import jsontext
 from trials.core.formats.text import MAX_NAME_CHARS
 from trials.core.memory.arm import Arm, ArmError
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.packet import Packet
-from trials.core.runs.memory_kinds import MemorySettings
+from trials.core.runs.frozen import RANKING_BY
+from trials.core.runs.memory_kinds import (
+    MEMORY_KINDS,
+    MemorySettings,
+    completed_memory,
+    memory_faults,
+    what_shapes_its_packets,
+)
+from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.packet_builder import OutsideArm
+
+# Makes the arm of an outside memory of any kind. No client is loaded until the memory is called.
+
+
+def outside_arm(name: str, settings: MemorySettings) -> OutsideArm:
+    settings = completed_memory(name, settings)
+    if faults := list(memory_faults(settings)):
+        raise InputError(f"{name} cannot be used.", faults)
+    shapes = [
+        MEMORY_KINDS[settings.kind].version,
+        _package_version(settings),
+        settings.shows_originals is True,
+        what_shapes_its_packets(settings),
+    ]
+    stamp = jsontext.digest(shapes)[:12]
+    stamp = stamp if settings.version is None else f"{quoted(str(settings.version), 40)[1:-1][:150]} ({stamp})"
+    whole = partial(_with_rankers, stamp, settings)
+    return OutsideArm(name, settings, whole, partial(_connect, settings))
+
+
+def _with_rankers(stamp: str, settings: MemorySettings) -> str:
+    if settings.kind != "mem0":
+        return stamp
+    from trials.adapters.memories.mem0_setup import rankers_of
+
+    return stamp + RANKING_BY + " and ".join(rankers_of(settings))
+
+
+def _package_version(settings: MemorySettings) -> str | None:
+    if settings.kind == "python":
+        package = entry_point_of(settings).dist
+        return package.version if package else None
+    try:
+        return version("mem0ai") if settings.kind == "mem0" else None
+    except PackageNotFoundError:
+        raise InputError('Mem0 needs the extra of that name. In a checkout: pip install ".[mem0]"') from None
+
+
+def _connect(settings: MemorySettings) -> OutsideMemory:
+    memory: OutsideMemory = pkgutil.resolve_name(f"{__package__}.{MEMORY_KINDS[settings.kind].client}")(settings)
+    return memory
+
 
 PLUG_INS = "revbench.arms"
 
@@ -27,7 +79,7 @@ def local_makers() -> Makers:
     makers: Makers = {name: partial(BUILT_IN.__getitem__, name) for name in BUILT_IN} | {"dense": dense.Dense}
     makers |= {found.name: partial(_PlugIn, found) for found in _plug_ins() if found.name not in makers}
     memories = (name for name in installed_memories() if name not in makers)
-    return makers | {name: partial(kinds.outside_arm, name, MemorySettings(kind="python")) for name in memories}
+    return makers | {name: partial(outside_arm, name, MemorySettings(kind="python")) for name in memories}
 
 
 def local_names() -> list[str]:
@@ -49,7 +101,7 @@ def make(name: str, makers: Makers) -> Arm:
 
 def at_address(name: str, base_url: str, api_key_env: str | None = None) -> OutsideArm:
     """A server that speaks the bench's own contract."""
-    return kinds.outside_arm(name, MemorySettings(kind="http", base_url=base_url, api_key_env=api_key_env))
+    return outside_arm(name, MemorySettings(kind="http", base_url=base_url, api_key_env=api_key_env))
 
 
 @cache

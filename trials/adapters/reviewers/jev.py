@@ -10,9 +10,7 @@ from typing import Any
 import httpx2
 import typesafe_sdk as sdk
 
-from trials.adapters.calls import optional_text, secret_of, token_counts, within
-from trials.adapters.failures import as_service_error
-from trials.adapters.network import trusted_certificates
+from trials.adapters.calls import as_service_error, optional_text, secret_of, token_counts, trusted_certificates, within
 from trials.core.errors import InputError, ServiceError
 from trials.core.runs.calling import Exchange, Learned, ReviewQuestion, Verdict
 from trials.core.runs.settings import HOSTED_JEV, JEV_ADDRESS_VARIABLE, ReviewerSettings

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from msgspec.structs import asdict
 
-from trials.adapters.models.chat import ChatModel
+from trials.adapters.chat import ChatModel
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.text import unwrap

@@ -11,10 +11,9 @@ from django.utils import timezone
 from trials import access
 from trials.core.errors import InputError, quoted
 from trials.errors import ConflictError, NotFoundError
-from trials.models import ApiToken, Role, SignInLink, User
+from trials.models import ApiToken, Role, SignInLink, User, log
 from trials.models.accounts import hash_secret
 from trials.queries import accounts
-from trials.services.operations import log
 from trials.services.transactions import repeats
 from trials.services.transactions.stale_forms import require_unchanged
 

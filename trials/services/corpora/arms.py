@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from msgspec.structs import replace
 
-from trials.adapters.memories import kinds, sources
+from trials.adapters.memories import sources
 from trials.adapters.memories.installed import installed_memories
 from trials.core.formats import jsontext
 from trials.core.memory.arm import SUFFIX, Arm, CompanionArm
@@ -47,12 +47,12 @@ def _makers(declared: Mapping[str, MemorySettings]) -> sources.Makers:
     endpoints = {endpoint.name: partial(arm_of, endpoint) for endpoint in registered()}
     makers = makers | endpoints | sources.local_makers()
     makers |= {name: maker for name, maker in endpoints.items() if name in installed_memories()}
-    return makers | {name: partial(kinds.outside_arm, name, settings) for name, settings in declared.items()}
+    return makers | {name: partial(sources.outside_arm, name, settings) for name, settings in declared.items()}
 
 
 def arm_of(endpoint: Endpoint) -> OutsideArm:
     settings = replace(endpoint.memory_settings, endpoint=endpoint.name)
-    return kinds.outside_arm(endpoint.name, settings)
+    return sources.outside_arm(endpoint.name, settings)
 
 
 def _uploaded(row: UploadedArm) -> Arm:

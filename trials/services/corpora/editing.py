@@ -12,10 +12,9 @@ from trials.core.tasks.revision.corpus import MAX_HISTORIES
 from trials.core.tasks.revision.files.corpus import in_thread_order, one_family_a_thread
 from trials.core.tasks.revision.files.structure import structure_faults
 from trials.errors import ConflictError
-from trials.models import Corpus, CorpusVersion, Exposure, History, Role, User
+from trials.models import Corpus, CorpusVersion, Exposure, History, Role, User, log
 from trials.services.corpora import managing, versions
 from trials.services.keys import exposures, sealed
-from trials.services.operations import log
 from trials.services.transactions.row_locks import lock_corpus_row
 from trials.services.transactions.stale_forms import require_unchanged
 

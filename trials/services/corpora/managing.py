@@ -9,11 +9,10 @@ from trials.core.formats.tables import counted
 from trials.core.formats.text import check_name
 from trials.core.tasks.revision import corpus as core
 from trials.errors import ConflictError
-from trials.models import Corpus, CorpusVersion, Exposure, Role, User
+from trials.models import Corpus, CorpusVersion, Exposure, Role, User, log
 from trials.queries import accounts
 from trials.services.corpora import staging, versions
 from trials.services.keys import exposures, sealed
-from trials.services.operations import log
 from trials.services.transactions.row_locks import lock_corpus_row
 from trials.services.transactions.stale_forms import require_unchanged
 

@@ -11,10 +11,9 @@ from trials.core.memory.built_in import check_new_name
 from trials.core.memory.interface import Item
 from trials.core.memory.items import Kept
 from trials.core.tasks.revision.files.answers import parse_packets
-from trials.models import Corpus, Role, UploadedArm, UploadedPacket, User
+from trials.models import Corpus, Role, UploadedArm, UploadedPacket, User, log
 from trials.queries import arms, corpora
 from trials.services.corpora import checks
-from trials.services.operations import log
 from trials.services.transactions.long_writes import insert_rows
 from trials.services.transactions.row_locks import lock_corpus_row
 

@@ -12,12 +12,11 @@ from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.corpus import DecisionKey
 from trials.core.tasks.revision.files.corpus import write_corpus
 from trials.errors import ConflictError, NotFoundError
-from trials.models import AuditRow, Cell, CorpusVersion, Exposure, History, Role, Study, TrialSession, User
+from trials.models import AuditRow, Cell, CorpusVersion, Exposure, History, Role, Study, TrialSession, User, log
 from trials.queries import corpora
 from trials.queries.audit import Scope
 from trials.queries.readers import readers_of
 from trials.services.keys import exposures, sealed
-from trials.services.operations import log
 from trials.services.transactions.row_locks import lock_session_row
 
 

@@ -24,11 +24,10 @@ from trials.core.tasks.recall.suite import Suite
 from trials.core.tasks.recall.task import RecallTask
 from trials.core.tasks.revision.task import RevisionTask
 from trials.errors import ConflictError
-from trials.models import Endpoint, RecallSuite, Role, Transcript, User
+from trials.models import Endpoint, RecallSuite, Role, Transcript, User, log
 from trials.queries import arms, corpora, suites
 from trials.services.corpora import checks
 from trials.services.corpora.arms import arm_of
-from trials.services.operations import log
 from trials.services.transactions.long_writes import write_in_batches
 from trials.services.transactions.stale_forms import require_unchanged
 

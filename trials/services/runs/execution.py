@@ -15,9 +15,9 @@ from trials.core.runs.protocol import MaxCost
 from trials.core.runs.settings import MODEL
 from trials.core.runs.spending import Pricing
 from trials.errors import ConflictError
-from trials.models import Job, Role, Run, RunShare, RunTrial, User
+from trials.models import Job, Role, Run, RunShare, RunTrial, User, log
 from trials.queries import runs
-from trials.services.operations import jobs, log
+from trials.services.operations import jobs
 from trials.services.runs import freezing, outages, permission, resolving, retrying, shares, spending, tabulation
 from trials.services.runs.runner import Runner, has_spaces_to_delete
 from trials.services.transactions.row_locks import lock_run_row, lock_together

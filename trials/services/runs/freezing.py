@@ -12,9 +12,8 @@ from trials.core.runs.frozen import EarlierRun, Frozen, this_product
 from trials.core.runs.spending import service_name
 from trials.core.studies.schedule import MAX_TRIALS
 from trials.core.tasks.registry import read_frozen
-from trials.models import FrozenRun, Run, User
+from trials.models import FrozenRun, Run, User, log
 from trials.queries import runs
-from trials.services.operations import log
 from trials.services.runs import resolving
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Resolved

@@ -7,9 +7,8 @@ from django.utils import timezone
 
 from trials.core.reports.calls import scores_line
 from trials.core.reports.estimates import AmendmentNote
-from trials.models import Run, User
+from trials.models import Run, User, log
 from trials.queries import runs
-from trials.services.operations import log
 from trials.services.runs import run_bundles
 
 

@@ -19,12 +19,11 @@ from trials.core.runs.calling import DaemonPool, StoppedError
 from trials.core.runs.pipeline import Ingestion, NotReadyError, Pipeline
 from trials.core.runs.spending import OverBudgetError
 from trials.core.tasks.registry import task_of
-from trials.models import Run, RunShare
+from trials.models import Run, RunShare, log
 from trials.queries import runs
 from trials.services.corpora.arms import memories_behind
 from trials.services.memories import spaces
 from trials.services.memories.building import Watcher
-from trials.services.operations import log
 from trials.services.runs import outages, permission, plans, run_packets, shares, spending
 from trials.services.runs.connecting import Connection, connection_of
 from trials.services.runs.run_packets import PacketProgress

@@ -7,9 +7,8 @@ import msgspec
 from trials.core.formats.tables import Money
 from trials.core.runs.spending import Pricing, Spent, Tokens, added, spent_on, tokens_to_pay_for
 from trials.core.runs.trace import Call
-from trials.models import Run, User
+from trials.models import Run, User, log
 from trials.queries import runs
-from trials.services.operations import log
 from trials.services.runs import outages
 from trials.services.runs.stores import store_of
 

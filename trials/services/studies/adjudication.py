@@ -4,9 +4,8 @@ from django.db import transaction
 
 from trials.core.errors import InputError
 from trials.core.tasks.revision.corpus import Sealed
-from trials.models import AuditRow, Cell, Note, Ruling, Study, User
+from trials.models import AuditRow, Cell, Note, Ruling, Study, User, log
 from trials.queries import results
-from trials.services.operations import log
 from trials.services.studies import amending, corrections
 
 

@@ -5,10 +5,9 @@ from django.utils import timezone
 
 from trials.core.errors import InputError, quoted
 from trials.errors import ConflictError
-from trials.models import Amendment, History, Study, User
+from trials.models import Amendment, History, Study, User, log
 from trials.queries import recruits
 from trials.queries.readers import readers_of
-from trials.services.operations import log
 from trials.services.studies import analysis, taking_part
 from trials.services.transactions.row_locks import lock_study_row
 

@@ -3,9 +3,8 @@
 from django.db import transaction
 from django.utils import timezone
 
-from trials.models import Participant, Study, TrialSession, User
+from trials.models import Participant, Study, TrialSession, User, log
 from trials.queries.readers import readers_of
-from trials.services.operations import log
 from trials.services.studies import analysis, erasing
 from trials.services.studies.amending import lock_amendable_row
 

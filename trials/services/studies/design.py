@@ -13,13 +13,12 @@ from trials.core.studies.planner import Plan
 from trials.core.studies.protocol import StudyProtocol, fitted_to
 from trials.core.tasks.revision.solver import why_unscorable
 from trials.errors import ConflictError
-from trials.models import Corpus, Exposure, Problem, Role, Study, Submission, TrialSession, User
+from trials.models import Corpus, Exposure, Problem, Role, Study, Submission, TrialSession, User, log
 from trials.queries import planning
 from trials.queries.readers import readers_of
 from trials.services.answering import opening
 from trials.services.corpora import packets
 from trials.services.keys import exposures, sealed
-from trials.services.operations import log
 from trials.services.studies import plans, schedules
 from trials.services.transactions.row_locks import lock_study_row
 from trials.services.transactions.stale_forms import require_unchanged

@@ -36,12 +36,13 @@ from trials.models import (
     Submission,
     TrialSession,
     User,
+    log,
 )
 from trials.queries import recruits
 from trials.queries.readers import seated_models
 from trials.services.accounts import people
 from trials.services.keys import sealed
-from trials.services.operations import log, purging
+from trials.services.operations import purging
 from trials.services.studies import amending, taking_part
 from trials.services.transactions import repeats
 from trials.services.transactions.row_locks import lock_study_row

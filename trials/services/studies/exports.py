@@ -9,11 +9,10 @@ from django.db import transaction
 from trials.core.errors import InputError
 from trials.core.reports.study.record import with_causes
 from trials.core.tasks.revision.scorer import Score
-from trials.models import Exposure, Study, User
+from trials.models import Exposure, Study, User, log
 from trials.queries import audit, results
 from trials.queries.readers import readers_of
 from trials.services.keys import showing
-from trials.services.operations import log
 from trials.services.transactions.snapshots import snapshot
 
 

@@ -21,7 +21,7 @@ from trials.core.tasks.revision.files.corpus import illustrative_corpus, illustr
 from trials.core.tasks.revision.instructions import instructions_text
 from trials.core.tasks.revision.solver import why_unscorable
 from trials.errors import ConflictError
-from trials.models import Cell, CorpusVersion, History, Study, User
+from trials.models import Cell, CorpusVersion, History, Study, User, log
 from trials.queries import corpora, planning
 from trials.queries.arms import any_outside_memory, outside_memories
 from trials.queries.readers import readers_of
@@ -31,7 +31,7 @@ from trials.services.keys import sealed
 from trials.services.memories import building, scopes
 from trials.services.memories.building import in_steps
 from trials.services.memories.scopes import Scope
-from trials.services.operations import jobs, log
+from trials.services.operations import jobs
 from trials.services.studies import plans, recruiting, schedules
 from trials.services.transactions.long_writes import batches
 from trials.services.transactions.row_locks import lock_corpus_row, lock_study_row

@@ -9,8 +9,7 @@ from django.db.models import Sum
 
 from trials.core.studies.recruitment import ERASED
 from trials.errors import ConflictError
-from trials.models import Recruit, Study, User
-from trials.services.operations import log
+from trials.models import Recruit, Study, User, log
 
 # In place of the id of a reader who did not come by the join link. No id can hold brackets.
 INVITED = "(invited)"

@@ -9,10 +9,9 @@ from django.utils.crypto import constant_time_compare
 
 from trials.core.studies.recruitment import Arrival
 from trials.errors import ConflictError, NotFoundError
-from trials.models import IdKey, JoinLink, Participant, Recruit, Study, TurnedAway, User
+from trials.models import IdKey, JoinLink, Participant, Recruit, Study, TurnedAway, User, log
 from trials.models.accounts import hash_secret
 from trials.queries import progress, recruits
-from trials.services.operations import log
 from trials.services.studies import seating
 from trials.services.transactions.row_locks import lock_study_row
 

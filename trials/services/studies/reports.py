@@ -2,11 +2,10 @@
 
 from trials.core.reports.estimates import Results
 from trials.errors import ConflictError
-from trials.models import Bundle, Exposure, Study, User
+from trials.models import Bundle, Exposure, Study, User, log
 from trials.queries import jobs, results
 from trials.queries.results import AnalysisState
 from trials.services.keys import exposures, showing
-from trials.services.operations import log
 
 
 def report_state(*, actor: User, study: Study) -> AnalysisState:

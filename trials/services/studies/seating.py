@@ -7,11 +7,10 @@ from django.db import transaction
 from trials import access
 from trials.core.formats.tables import counted
 from trials.errors import ConflictError
-from trials.models import Participant, Role, Seat, Study, TrialSession, User
+from trials.models import Participant, Role, Seat, Study, TrialSession, User, log
 from trials.queries import progress
 from trials.queries.readers import readers_of
 from trials.services.accounts import people
-from trials.services.operations import log
 from trials.services.transactions.row_locks import lock_participant_row, lock_study_row
 
 

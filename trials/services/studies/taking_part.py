@@ -18,10 +18,11 @@ from trials.models import (
     Slot,
     Submission,
     TrialSession,
+    log,
 )
 from trials.queries import progress
 from trials.queries.readers import readers_of
-from trials.services.operations import log, purging
+from trials.services.operations import purging
 from trials.services.studies import analysis
 from trials.services.transactions import repeats
 from trials.services.transactions.row_locks import lock_participant_row, lock_session_row, lock_study_row

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from msgspec.structs import replace
 
-from trials.adapters.memories import kinds, sources
+from trials.adapters.memories import sources
 from trials.core.formats import jsontext
 from trials.core.memory.arm import SUFFIX, Arm
 from trials.core.memory.effort import Built, memory_stats
@@ -27,11 +27,10 @@ from trials.core.tasks.recall.conversations.task import BUILT_IN_ARMS, Conversat
 from trials.core.tasks.recall.protocol import RecallProtocol
 from trials.core.tasks.registry import TASKS, samples_to_run, task_of
 from trials.core.tasks.task import Sample, Source, packet_key, spaces_of
-from trials.models import Run, RunAnalysis, RunTrial, SourcePacket, User
+from trials.models import Run, RunAnalysis, RunTrial, SourcePacket, User, log
 from trials.queries import arms, runs, suites
 from trials.services.memories import building, scopes
 from trials.services.memories.building import Workload
-from trials.services.operations import log
 from trials.services.runs import run_bundles
 from trials.services.runs.plans import PlannedTrial
 from trials.services.runs.stores.base import Resolved, Store
@@ -52,7 +51,7 @@ class SnapshotStore(Store):
         return [
             *(sources.local_makers()[name]() for name in wanted if name in BUILT_IN_ARMS),
             *(
-                kinds.outside_arm(
+                sources.outside_arm(
                     name, replace(settings, shows_originals=True) if settings.endpoint in pointing else settings
                 )
                 for name, settings in protocol.outside_memories().items()

@@ -1,8 +1,6 @@
-"""The one client of OpenAI-compatible chat and embedding servers, for readers, reviewers and memories alike.
+"""The one client of OpenAI-compatible chat and embedding servers, for readers, reviewers and memories."""
 
-The `openai` package is not used. It adds headers from the environment, and takes in a reply of any shape.
-"""
-
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -12,15 +10,224 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from trials.adapters.failures import refusal, storable
+from trials.adapters.calls import optional_text, refusal, storable, usage_in, without_secret
 from trials.adapters.json_client import JsonClient, Reply
-from trials.adapters.models.chat_replies import FILTERED, counted, is_filtered, read_completion
-from trials.adapters.models.truncation import TruncationCheck
 from trials.core.errors import ServiceError
-from trials.core.formats.text import unwrap
+from trials.core.formats.text import is_still_thinking, unwrap
 from trials.core.runs.calling import ChatMessages, Completion, Exchange, Learned
 from trials.core.runs.settings import FIRST_TOKEN_LIMIT, HIGHEST_TOKEN_LIMIT, Chat
 from trials.core.runs.trace import is_cut_off
+
+# Reads a chat server's reply of status 200. What is not understood is an error, and never an empty draft.
+
+# Gateways and overloaded servers report their own failures as the model's reason to stop.
+_FAILED = ("error", "insufficient_system_resource", "network_error", "abort")
+_FILTERED = ("content_filter", "refusal", "safety")
+_THOUGHTS = ("thinking", "reasoning", "redacted_thinking")
+# What a server leaves in the content when it does not parse its model's template.
+_RAW_REASONING = re.compile(
+    r"\s*(?:\[THINK\].*?\[/THINK\]|<(thought|thinking|reasoning)>.*?</\1>|<\|.*<\|channel\|>final<\|message\|>)",
+    re.DOTALL,
+)
+_RAW_END = re.compile(r"(<\|(im_end|eot_id|end|return|endoftext)\|>|<end_of_turn>|</s>)\s*$")
+FILTERED = "The provider's filter stopped the reply."
+
+
+class _Part(msgspec.Struct):
+    type: str
+    text: str | None = None
+    refusal: str | None = None
+    thinking: "str | list[_Part] | None" = None
+
+
+class _Message(msgspec.Struct):
+    content: str | list[_Part] | None = None
+    refusal: str | None = None
+    reasoning_content: Any = None
+    reasoning: Any = None
+
+
+class _Choice(msgspec.Struct):
+    message: _Message | None = None
+    finish_reason: str | None = None
+    # From a gateway, the reason that the host gave.
+    native_finish_reason: Any = None
+    error: Any = None
+
+
+class _Reply(msgspec.Struct):
+    choices: list[_Choice] | None = None
+    error: Any = None
+    model: Any = None
+    usage: Any = None
+
+
+def read_completion(text: str, headers: Mapping[str, str], secret: str | None) -> Completion:
+    try:
+        reply = msgspec.convert(json.loads(text), _Reply)
+    except msgspec.ValidationError as error:
+        raise ServiceError("bad_reply", storable(f"The reply is not understood. {error}: {text}", secret)) from None
+    except (ValueError, RecursionError):
+        raise ServiceError("bad_reply", "The reply is not JSON. Does base_url end in /v1?") from None
+    try:
+        return _completion_in(reply, text, headers, secret)
+    except ServiceError as error:
+        error.usage = counted(reply.usage)
+        raise
+
+
+def counted(usage: Any) -> dict[str, int]:
+    """No prompt has 0 tokens, so a server that says so has not counted."""
+    counts = usage_in(usage)
+    return {} if counts.get("input_tokens") == 0 else counts
+
+
+def is_filtered(body: str) -> bool:
+    """Whether an error's body says that a content filter stopped the prompt, as Azure's does."""
+    return bool(re.search(r'"code"\s*:\s*"(content_filter|content_policy_violation)"', body))
+
+
+def _completion_in(reply: _Reply, text: str, headers: Mapping[str, str], secret: str | None) -> Completion:
+    choice = reply.choices[0] if reply.choices else _Choice()
+    if is_cut_off(str(choice.native_finish_reason)):
+        choice.finish_reason = "length"
+    failure = reply.error or choice.error
+    filtered = (choice.finish_reason or "").lower().startswith(_FILTERED) or is_filtered(json.dumps(failure))
+    if failure and not filtered:
+        raise refusal(
+            _status_in(failure), f"Error inside a reply of status 200: {json.dumps(failure)}", headers, secret
+        )
+    if choice.finish_reason in _FAILED and not filtered:
+        raise ServiceError("server_error", f'The server gave up, with the finish reason "{choice.finish_reason}".')
+    answer, reasoning, refused = _texts_of(choice.message or _Message(), secret)
+    has_answer = unwrap(answer) and not is_still_thinking(answer)
+    if not (has_answer or refused or filtered or is_cut_off(choice.finish_reason)):
+        raise ServiceError("bad_reply", storable(f"The reply holds no answer: {text}", secret))
+    return Completion(
+        text=without_secret(answer, secret),
+        finish_reason=optional_text(choice.finish_reason, secret),
+        model=optional_text(reply.model, secret),
+        request_id=optional_text(headers.get("x-request-id") or headers.get("request-id"), secret),
+        usage=counted(reply.usage),
+        reasoning=optional_text(reasoning or None, secret),
+        refusal=optional_text(refused or (FILTERED if filtered else None), secret),
+    )
+
+
+def _status_in(failure: Any) -> int:
+    fields = failure if isinstance(failure, dict) else {}
+    names = [str(fields.get(key)) for key in ("code", "status", "type")]
+    if status := next((name for name in names if re.fullmatch(r"[45][0-9][0-9]", name)), None):
+        return int(status)
+    return 429 if any("rate_limit" in name for name in names) else 502
+
+
+def _texts_of(message: _Message, secret: str | None) -> tuple[str, str, str]:
+    """The answer, the reasoning and the refusal."""
+    answer = ""
+    reasoning = next((text for text in (message.reasoning_content, message.reasoning) if isinstance(text, str)), "")
+    refused = message.refusal or ""
+    for part in _as_parts(message.content):
+        if part.type in ("text", "output_text") and part.text is not None:
+            answer += part.text
+        elif part.type in _THOUGHTS:
+            reasoning += "".join(thought.text or "" for thought in _as_parts(part.thinking or part.text))
+        elif part.type == "refusal" and part.refusal:
+            refused += part.refusal
+        else:
+            raise ServiceError("bad_reply", storable(f'A part of type "{part.type}" is not understood.', secret))
+    answer = _RAW_END.sub("", answer.removeprefix("\ufeff"))
+    if thought := _RAW_REASONING.match(answer):
+        return answer[thought.end() :], reasoning + thought[0], refused
+    return answer, reasoning, refused
+
+
+def _as_parts(content: str | list[_Part] | None) -> list[_Part]:
+    return [_Part("text", content)] if isinstance(content, str) else content or []
+
+
+# Finds out whether a server read the whole prompt. Some, such as Ollama, drop its start and answer all the same.
+
+# No context window is this small, so a lower count leaves out a cached part, or is a placeholder.
+_SMALLEST_WINDOW = 256
+# A real tokenizer makes one token of this many characters of English. Some gateways report a constant instead.
+_FEWEST_CHARACTERS, _MOST_CHARACTERS = 1, 6
+# How far a prompt's characters for a token may pass a shorter prompt's before it is checked.
+_USUAL_SPREAD = 1.3
+_PADDING = "\n" + "This line is of no use, so do not act on it. " * 6
+# Tokenizers first split text into runs of letters, of digits and of signs.
+_PIECE = re.compile(r"[^\W\d_]+|\d+|[^\w\s]+")
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
+
+
+class TruncationCheck:
+    """Judges the tokens that the server counted for a prompt by those that it counted for shorter ones."""
+
+    def __init__(self, learned: Learned) -> None:
+        self._learned = learned
+        # By the count at which the server was seen to stop reading: the shortest prompt that it was seen on.
+        self._cut_at: dict[int, int] = {}
+
+    def require_whole(self, sent: ChatMessages, tokens: int, count_tokens: Callable[[ChatMessages], int]) -> None:
+        """`count_tokens` sends the server another prompt. It is called only if the count leaves a doubt."""
+        characters = sum(len(message["content"]) for message in sent)
+        is_doubtful = False
+        if tokens >= _SMALLEST_WINDOW and not self._is_constant(tokens):
+            is_doubtful = self._is_doubtful(characters, tokens)
+            is_known = characters >= self._cut_at.get(tokens, characters + 1)
+            if is_known or _is_too_few(sent, tokens) or (is_doubtful and not _grows(sent, tokens, count_tokens)):
+                self._cut_at[tokens] = min(characters, self._cut_at.get(tokens, characters))
+                raise _truncated(sent, tokens)
+        sizes = self._learned.prompt_sizes
+        if tokens and (is_doubtful or all(tokens.bit_length() != known.bit_length() for known in sizes)):
+            self._learned.prompt_sizes = sizes | {tokens: characters}
+
+    def _is_constant(self, tokens: int) -> bool:
+        """Whether the server gave the same count for a prompt that was too short to have been cut to it."""
+        sizes = self._learned.prompt_sizes
+        return list(sizes) == [tokens] and sizes[tokens] < 5 * tokens
+
+    def _is_doubtful(self, characters: int, tokens: int) -> bool:
+        sizes = self._learned.prompt_sizes
+        shorter = [sizes[known] / known for known in sorted(sizes) if known != tokens and known < 2 * tokens]
+        trusted = [ratio for ratio in shorter if _FEWEST_CHARACTERS <= ratio <= _MOST_CHARACTERS]
+        ratio = characters / tokens
+        # A window, or half of one, and the few tokens that Ollama keeps from the start.
+        if tokens % 1024 <= 5 and ratio > 1.05 * (shorter[-1] if shorter else 4):
+            return characters > sizes.get(tokens, 0)
+        return bool(trusted) and ratio > _USUAL_SPREAD * max(shorter)
+
+
+def _is_too_few(sent: ChatMessages, tokens: int) -> bool:
+    """A word is at least one token. A count that is exactly a usual window is held to a closer estimate."""
+    fills_a_window = tokens % 1024 == 0 and tokens < sum(len(_PIECE.findall(message["content"])) for message in sent)
+    return fills_a_window or tokens < 0.9 * _words(sent)
+
+
+def _grows(sent: ChatMessages, tokens: int, count_tokens: Callable[[ChatMessages], int]) -> bool:
+    """Whether the count rises as it should when the prompt is made a little longer."""
+    first, *rest = sent
+    more = count_tokens([{**first, "content": first["content"] + _PADDING}, *rest]) - tokens
+    return _FEWEST_CHARACTERS * more <= len(_PADDING) <= _MOST_CHARACTERS * more
+
+
+def _words(sent: ChatMessages) -> int:
+    """Four characters of a script that has no spaces count as one."""
+    texts = [message["content"] for message in sent]
+    return sum(len(text.split()) + (0 if text.isascii() else len(_UNSPACED.findall(text)) // 4) for text in texts)
+
+
+def _truncated(sent: ChatMessages, tokens: int) -> ServiceError:
+    why = ", which is just the size of a context window" if tokens % 1024 == 0 else ""
+    return ServiceError(
+        "truncated",
+        f"The prompt was truncated: it has {_words(sent):,} words, and the server read {tokens:,} tokens{why}. "
+        "Raise the server's context length (for Ollama, OLLAMA_CONTEXT_LENGTH) to avoid the truncation.",
+    )
+
+
+# The one client of OpenAI-compatible chat and embedding servers, for readers, reviewers and memories alike. The
+# `openai` package is not used. It adds headers from the environment, and takes in a reply of any shape.
 
 # Raises `ServiceError` for a reply that its caller cannot use, which is then retried like any other failure.
 Check = Callable[[Completion], None]
