@@ -11,8 +11,8 @@ from celery.signals import worker_init, worker_shutting_down
 from benchsite.celery import RESEND_JOBS, RUN_JOB, app
 from trials.services.corpora import checks, generation, staging
 from trials.services.operations import health, jobs, purging
-from trials.services.runs import backfill, execution, tabulation
-from trials.services.studies import analysis, corrections, erasing, locking
+from trials.services.runs import execution, tabulation
+from trials.services.studies import amending, analysis, closing, locking
 from trials.services.transactions import repeats
 
 HANDLERS: dict[str, jobs.Handler] = {
@@ -21,12 +21,12 @@ HANDLERS: dict[str, jobs.Handler] = {
     checks.SUM_UP: checks.sum_up,
     generation.GENERATE: generation.generate,
     locking.LOCK: locking.build,
-    corrections.RESCORE: corrections.rescore,
+    amending.RESCORE: amending.rescore,
     analysis.ANALYSE: tabulation.analyse_study,
     execution.ADVANCE: execution.advance,
     execution.SHARE: execution.run_share,
     execution.TRIAL: execution.hand_over_trial,
-    backfill.ANALYSE: backfill.analyse,
+    tabulation.ANALYSE: tabulation.analyse,
 }
 
 
@@ -54,7 +54,7 @@ def resend_jobs() -> None:
     jobs.resend_expired()
     repeats.forget_expired()
     staging.discard_abandoned()
-    erasing.erase_ids_that_are_due()
+    closing.erase_ids_that_are_due()
     purging.purge()
 
 

@@ -19,11 +19,11 @@ from tests.support.studies import grant_private
 from tests.support.threads import oven_document, short_document
 from trials.core.errors import InputError
 from trials.models import Corpus, Endpoint, History, Job, RecallSuite, Run
-from trials.queries.runs import frozen_of
 from trials.services.corpora import managing, uploads
 from trials.services.memories import building
 from trials.services.operations import setup
-from trials.services.runs import catalogue, resolving
+from trials.services.runs import catalogue, creating
+from trials.services.runs.run_queries import frozen_of
 
 GENERATE = "/admin/trials/corpus/generate/"
 ON_CONVERSATIONS = {"task": "recall", "suite": "locomo", "arms": ["mine"], "repeats": 1}
@@ -321,17 +321,17 @@ def test_a_shorter_timeout_leaves_a_memory_that_shows_originals_as_it_is(coordin
     usual, shorter = (frozen_of(run) for run in Run.objects.order_by("pk"))
     assert shorter.protocol.memories["hindsight"].timeout == 3
     assert shorter.memory_versions == usual.memory_versions
-    assert shorter.obstacles_to_resuming(resolving.afresh(shorter)) == []
+    assert shorter.obstacles_to_resuming(creating.afresh(shorter)) == []
 
 
 def test_a_run_of_release_0_2_on_such_a_memorys_own_words_still_resumes(private, memory, tmp_path):
     described = {"arms": ["hindsight"], "memories": {"hindsight": {"endpoint": "hindsight"}}}
     document = REVISION | described | {"worker": {"endpoint": "chat"}}
-    released = replace(resolving.for_command(document, tmp_path).frozen, version=2)
+    released = replace(creating.for_command(document, tmp_path).frozen, version=2)
     Endpoint.objects.filter(name="hindsight").update(options={"shows_originals": True})  # As the migration does.
-    today = resolving.for_command(document, tmp_path).frozen
+    today = creating.for_command(document, tmp_path).frozen
     assert today.memory_versions != released.memory_versions
-    assert resolving.obstacles_to_resuming(released, today) == []
+    assert creating.obstacles_to_resuming(released, today) == []
 
 
 def test_an_endpoint_of_release_0_2_is_migrated_to_the_kind_that_measures_the_same(db):

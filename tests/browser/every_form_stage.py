@@ -11,10 +11,10 @@ from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.recruitment import Recruitment
 from trials.core.tasks.revision.examples import WORKED_ANSWER
 from trials.models import Analysis, AuditRow, Corpus, JoinLink, RunTrial, Study, TrialSession, User
-from trials.services.accounts import people
-from trials.services.answering import answers, drafts, practice, study_trials
+from trials.services import people
+from trials.services.answering import answers, practice, study_trials, trial_sessions
 from trials.services.corpora import managing
-from trials.services.studies import adjudication, closing, design, locking, recruiting, seating
+from trials.services.studies import amending, closing, design, locking, recruiting, seating
 
 admin = User.objects.get(username="root")
 visitors = {}
@@ -59,10 +59,10 @@ recruiting.change_link(actor=admin, study=paused, action="pause")
 closing.close(actor=admin, study=study("over", completion_code="DONE", recruitment=Recruitment("id")))
 
 practising = practice.start(reader=admin, corpus_name="illustrative", history_name="alder-vt-2", arm_name="recent")
-drafts.save(session=practising, draft=drafts.Versioned("half an answer", {"page": 1}))
+trial_sessions.save(session=practising, draft=trial_sessions.Versioned("half an answer", {"page": 1}))
 preview = answered(design.preview(actor=admin, study=Study.objects.get(slug="design")))
 row = AuditRow.objects.filter(study__slug="closed").first()
-adjudication.add_note(actor=admin, row=row, tag="odd", text="")
+amending.add_note(actor=admin, row=row, tag="odd", text="")
 Analysis.objects.filter(study__read_by_model=True).update(basis="stale")
 people.issue_token(actor=admin, user=admin)
 failed = RunTrial.objects.filter(run__by_command=False, run__status="finished", run__task="recall").first()

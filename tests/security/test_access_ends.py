@@ -10,9 +10,9 @@ from tests.support.runs import REVISION, Running, register
 from tests.support.samples import WORKED_ANSWER
 from tests.support.studies import PROTOCOL, Pilot
 from trials.models import Corpus, Endpoint, Participant, TrialSession, User
-from trials.services.accounts import people
+from trials.services import people
 from trials.services.corpora import managing
-from trials.services.runs import saving
+from trials.services.runs import trial_loop
 
 ENDINGS = {
     "grant withdrawn": (lambda: Corpus.objects.get(name="private").coordinators.clear(), "no longer granted"),
@@ -46,13 +46,13 @@ def test_a_cancelled_run_is_not_resumed_once_its_permission_has_ended(run, endin
 @pytest.mark.parametrize("ending", RUN_ENDINGS)
 def test_a_running_run_pauses_when_its_permission_ends(run, ending, monkeypatch):
     end, reason = RUN_ENDINGS[ending]
-    save = saving.save
+    save = trial_loop.save
 
     def end_during_the_first_trial(*arguments):
         end()
         save(*arguments)
 
-    monkeypatch.setattr(saving, "save", end_during_the_first_trial)
+    monkeypatch.setattr(trial_loop, "save", end_during_the_first_trial)
     results = run.go()
     assert len(results["trials"]) == 1
     assert reason in results["message"]

@@ -1,6 +1,6 @@
 from django.test import Client
 
-from trials.services.accounts import people
+from trials.services import people
 
 
 def test_dead_links_are_throttled_by_address_and_a_live_one_still_works(annotator):

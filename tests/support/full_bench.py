@@ -10,7 +10,7 @@ from tests.support.runs import REVISION, Running, register, store_conversations
 from tests.support.studies import PROTOCOL, Pilot
 from trials.core.tasks.recall.suite_files import builtin_suite
 from trials.models import AuditRow, JoinLink, Run, Study
-from trials.services.accounts import people
+from trials.services import people
 from trials.services.runs import catalogue
 
 RECRUITS_ID = "MARKEDPLATFORMID"

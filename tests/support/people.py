@@ -6,7 +6,7 @@ from django.test import Client
 
 from tests.support.samples import WORKED_TRIAL
 from trials.models import Job
-from trials.services.accounts import people
+from trials.services import people
 from trials.services.operations import jobs
 from trials.tasks import HANDLERS
 

@@ -6,7 +6,7 @@ from django.test import Client
 from django.utils import timezone
 
 from trials.models import ApiToken, SignInLink, User
-from trials.services.accounts import people
+from trials.services import people
 
 PASSWORD = "a long and odd phrase"
 NEW_PASSWORD = {"new_password1": PASSWORD, "new_password2": PASSWORD}

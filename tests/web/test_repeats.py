@@ -9,7 +9,7 @@ from django.utils import timezone
 from tests.support.forms import form_values
 from tests.support.samples import WORKED_TRIAL
 from trials.models import ApiToken, StoredReply, TrialSession
-from trials.services.accounts import people
+from trials.services import people
 from trials.services.transactions import repeats
 
 

@@ -4,7 +4,7 @@ import pytest
 from django.test import Client
 
 from tests.support.forms import form_values
-from trials.services.accounts import people
+from trials.services import people
 
 NOTE = "A long note,\r\nwith <two> lines."
 PAGE = "/studies/pilot/amendments/"

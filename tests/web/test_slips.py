@@ -13,7 +13,7 @@ from tests.support.samples import WORKED_ANSWER, document
 from tests.support.studies import PROTOCOL, Pilot
 from trials.models import Endpoint, Exposure, Study, TrialSession
 from trials.presentation.refusals import in_plain_words
-from trials.services.accounts import people
+from trials.services import people
 
 AS_A_BROWSER = {"Accept": "text/html"}
 

@@ -2,7 +2,7 @@
 
 from tests.support.forms import form_values
 from trials.models import Endpoint, User
-from trials.services.accounts import people
+from trials.services import people
 from trials.services.corpora import checks, managing
 from trials.services.runs import catalogue
 

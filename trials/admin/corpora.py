@@ -17,9 +17,8 @@ from trials.models import Corpus, CorpusVersion, Generation
 from trials.presentation.downloads import corpus_download
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import posted, wants_fragment
-from trials.queries import checks as check_queries
-from trials.queries.jobs import unfinished
-from trials.services.corpora import checks, generation, managing, uploads
+from trials.services.corpora import checks, corpus_queries, generation, managing, uploads
+from trials.services.operations.jobs import unfinished
 
 
 class InUseFilter(admin.SimpleListFilter):
@@ -158,7 +157,7 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
         context = {
             "corpus": corpus,
             "versions": corpus.versions.order_by("-number"),
-            "state": check_queries.state_of(person(request), corpus.name),
+            "state": corpus_queries.state_of(person(request), corpus.name),
             "copy_form": CopyForm(),
             "grant_form": GrantForm(corpus),
             "replace_form": FileForm(),

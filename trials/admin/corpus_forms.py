@@ -7,7 +7,8 @@ from trials.core.tasks.revision.files.corpus import check_file_size, parse_corpu
 from trials.core.tasks.revision.generator import evaluation
 from trials.models import Corpus, User
 from trials.presentation.forms import EditForm
-from trials.queries import accounts, arms
+from trials.services import people
+from trials.services.memories import arm_queries
 
 
 class FileForm(forms.Form):
@@ -46,12 +47,12 @@ class CopyForm(forms.Form):
 
 class GrantForm(EditForm):
     coordinators = forms.ModelMultipleChoiceField[User](
-        accounts.coordinators(), required=False, widget=forms.CheckboxSelectMultiple
+        people.coordinators(), required=False, widget=forms.CheckboxSelectMultiple
     )
 
     def __init__(self, corpus: Corpus, data: QueryDict | None = None) -> None:
         super().__init__(data, initial={"coordinators": corpus.coordinators.all(), "opened_hash": corpus.grants_hash})
-        if dormant := accounts.dormant_grantees(corpus):
+        if dormant := people.dormant_grantees(corpus):
             self.fields["withdrawn"] = forms.ModelMultipleChoiceField(
                 dormant,
                 required=False,
@@ -64,9 +65,11 @@ class GrantForm(EditForm):
 class RerunForm(EditForm):
     def __init__(self, corpus: Corpus, data: QueryDict | None = None) -> None:
         super().__init__(data, initial={"more_arms": corpus.more_arms, "opened_hash": corpus.more_arms_hash})
-        left_out = {*BUILT_IN, *arms.without_packets(corpus.current)}
+        left_out = {*BUILT_IN, *arm_queries.without_packets(corpus.current)}
         self.fields["more_arms"] = forms.MultipleChoiceField(
-            choices={arm.name: arm.name for arm in arms.offered(with_companions=False) if arm.name not in left_out},
+            choices={
+                arm.name: arm.name for arm in arm_queries.offered(with_companions=False) if arm.name not in left_out
+            },
             required=False,
             widget=forms.CheckboxSelectMultiple,
             label="Also check these arms",

@@ -17,9 +17,9 @@ from trials.presentation.editor.forms import DestinationForm
 from trials.presentation.editor.thread_history import editor_for
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import posted
-from trials.queries import studies
-from trials.services.corpora import editing, managing
-from trials.services.keys import author_view, exposures, showing
+from trials.services.corpora import managing
+from trials.services.keys import exposures, showing
+from trials.services.studies import study_queries
 
 
 class VersionFilter(admin.SimpleListFilter):
@@ -65,7 +65,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
 
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
         found, duplicates = super().get_search_results(request, queryset, search_term)
-        if search_term and studies.read_in_by(person(request)).exists():
+        if search_term and study_queries.read_in_by(person(request)).exists():
             # A reader who is also an author could otherwise look up which history their packet is from.
             hashes = found.values_list("public_id", flat=True)
             exposures.record(person=person(request), public_hashes=hashes, source=Exposure.Source.ADMIN)
@@ -89,7 +89,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
         if editor.is_valid():
             with refusals_shown_on(editor.main):
                 opened_hash = editor.main.cleaned_data["opened_hash"]
-                saved = editing.edit_history(
+                saved = managing.edit_history(
                     actor=person(request), row=row, history=editor.history(), opened_hash=opened_hash
                 )
                 if saved is None:
@@ -106,15 +106,15 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
     def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
         row = self.row(request, object_id)
         if request.method != "POST":
-            editing.require_removable(row)
+            managing.require_removable(row)
             return self.page(request, "history_remove", f"Remove {row}?", row=row)
-        version = editing.remove_history(actor=person(request), row=row)
+        version = managing.remove_history(actor=person(request), row=row)
         messages.success(request, f"Removed {row} from {version}.")
         return redirect("admin:trials_corpus_change", version.corpus_id)
 
     def packets(self, request: HttpRequest, object_id: str) -> HttpResponse:
         row = self.row(request, object_id)
-        view = author_view.inspect(author=person(request), row=row, source=Exposure.Source.ADMIN)
+        view = showing.inspect(author=person(request), row=row, source=Exposure.Source.ADMIN)
         return self.page(request, "packets", f"Packets of {row}", row=row, view=view)
 
     def _to_start_from(self, request: HttpRequest) -> tuple[History | None, int | None]:
@@ -139,7 +139,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
         if thread:
             history = replace(history, public=replace(history.public, thread=thread))
         if not new_corpus:
-            return editing.add_history(actor=person(request), corpus=corpus, history=history)
+            return managing.add_history(actor=person(request), corpus=corpus, history=history)
         content = core.Corpus(new_corpus, AUTHORED, (history,))
         return managing.import_corpus(actor=person(request), content=content).current.histories.get()
 

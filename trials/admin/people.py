@@ -15,10 +15,9 @@ from trials.models import ApiToken, Role, User
 from trials.presentation.forms import EditForm
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import posted
-from trials.queries import studies
-from trials.queries.readers import seated_models
-from trials.services.accounts import people
-from trials.services.studies import erasing
+from trials.services import people
+from trials.services.studies import closing, study_queries
+from trials.services.studies.study_queries import seated_models
 
 
 def _roles_field(help_text: str = "") -> forms.MultipleChoiceField:
@@ -55,7 +54,7 @@ class PersonAdmin(ReadOnlyAdmin[User]):
     def get_queryset(self, request: HttpRequest) -> Any:
         models = seated_models().values("user")
         everyone = super().get_queryset(request).filter(recruited=None).exclude(pk__in=models)
-        return everyone.exclude(is_active=False, username__startswith=erasing.ERASED_NAME_PREFIX).prefetch_related(
+        return everyone.exclude(is_active=False, username__startswith=closing.ERASED_NAME_PREFIX).prefetch_related(
             "groups"
         )
 
@@ -99,15 +98,15 @@ class PersonAdmin(ReadOnlyAdmin[User]):
         found = []
         if form.is_valid():
             with refusals_shown_on(form):
-                accounts = erasing.accounts_of(form.cleaned_data["who"])
+                accounts = closing.accounts_of(form.cleaned_data["who"])
                 if not accounts:
                     raise InputError("Nobody here has that name or id. Check the spelling, or they are erased already.")
-                erasing.require_someone_else(person(request), accounts)
+                closing.require_someone_else(person(request), accounts)
                 if request.POST.get("confirmed") == "yes":
-                    erasing.erase_person(actor=person(request), accounts=accounts)
+                    closing.erase_person(actor=person(request), accounts=accounts)
                     messages.success(request, "The person is erased. Backups and downloaded files are not reached.")
                     return redirect("admin:trials_user_changelist")
-                found = [(user, studies.places_of(user)) for user in accounts]
+                found = [(user, study_queries.places_of(user)) for user in accounts]
         return self.page(request, "erase", "Erase a person", form=form, found=found)
 
     def link(self, request: HttpRequest, object_id: str) -> HttpResponse:

@@ -9,8 +9,8 @@ from django.http import HttpRequest, HttpResponse
 from trials.admin.base import ReadOnlyAdmin, person
 from trials.core.memory.built_in import describe
 from trials.models import Event, Exposure, Job, Role, Submission
-from trials.queries import studies
 from trials.services.keys import showing
+from trials.services.studies import study_queries
 
 
 class SubmissionAdmin(ReadOnlyAdmin[Submission]):
@@ -30,7 +30,7 @@ class SubmissionAdmin(ReadOnlyAdmin[Submission]):
         visible = Q(session__study__closed_at__isnull=False) | Q(session__study__unblinded_at__isnull=False)
         rows = super().get_queryset(request).filter(Q(session__study=None) | visible)
         # Unblinding is for a study's coordinator, and not for one of its readers who is also an author.
-        return rows.exclude(session__study__in=studies.read_in_by(person(request)))
+        return rows.exclude(session__study__in=study_queries.read_in_by(person(request)))
 
     def reader(self, submission: Submission) -> str:
         session = submission.session
@@ -68,7 +68,7 @@ class ExposureAdmin(ReadOnlyAdmin[Exposure]):
     search_fields = ("user__username",)
 
     def get_queryset(self, request: HttpRequest) -> Any:
-        return super().get_queryset(request).exclude(session__study__in=studies.read_in_by(person(request)))
+        return super().get_queryset(request).exclude(session__study__in=study_queries.read_in_by(person(request)))
 
     @admin.display(description="hash of the history")
     def history_hash(self, exposure: Exposure) -> str:
@@ -84,7 +84,7 @@ class EventAdmin(ReadOnlyAdmin[Event]):
     search_fields = ("subject", "actor__username")
 
     def get_queryset(self, request: HttpRequest) -> Any:
-        return super().get_queryset(request).exclude(subject__in=map(str, studies.read_in_by(person(request))))
+        return super().get_queryset(request).exclude(subject__in=map(str, study_queries.read_in_by(person(request))))
 
 
 class JobAdmin(ReadOnlyAdmin[Job]):

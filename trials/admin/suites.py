@@ -25,8 +25,7 @@ from trials.models import RecallSuite
 from trials.presentation.downloads import attachment
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import posted
-from trials.queries import suites
-from trials.services.runs import catalogue
+from trials.services.runs import catalogue, run_queries
 
 _TURNS_SHOWN = 10
 _FOR_EVERYONE = "Every coordinator can now run it, and see its answers."
@@ -145,21 +144,21 @@ class SuiteAdmin(ReadOnlyAdmin[RecallSuite]):
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         row = self.row(request, object_id)
-        suite = suites.stored_suite(row.name)
+        suite = run_queries.stored_suite(row.name)
         if isinstance(suite, Suite):
             return self.page(request, "suite", row.name, row=row, suite=suite)
         categories = Counter(case.category for case in suite.cases)
         context = {
             "notices": list(notices_of(suite)),
             "categories": [(name, categories[name]) for name in suite.categories],
-            "turns": suites.turns_of(suite.conversations[0].hash)[:_TURNS_SHOWN],
+            "turns": run_queries.turns_of(suite.conversations[0].hash)[:_TURNS_SHOWN],
         }
         return self.page(request, "conversations", row.name, row=row, suite=suite, **context)
 
     def export(self, request: HttpRequest, object_id: str) -> Any:
-        suite = suites.stored_suite(self.row(request, object_id).name)
+        suite = run_queries.stored_suite(self.row(request, object_id).name)
         if isinstance(suite, Suite):
             pieces: Iterable[bytes] = [f"{jsontext.pretty(suite, width=400)}\n".encode()]
         else:
-            pieces = files.as_file(suite, suites.turns_of)
+            pieces = files.as_file(suite, run_queries.turns_of)
         return attachment(pieces, f"{suite.name}.suite.json", "application/json")

@@ -3,7 +3,7 @@ from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
 from trials.models import User
-from trials.queries.accounts import owner_of_token
+from trials.services.people import owner_of_token
 
 
 class BearerAuthentication(BaseAuthentication):

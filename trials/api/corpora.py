@@ -15,9 +15,7 @@ from trials.core.tasks.revision.files.corpus import CorpusFile, ThreadCorpusFile
 from trials.errors import ConflictError
 from trials.models import Role
 from trials.presentation.downloads import corpus_download
-from trials.queries import checks
-from trials.queries import corpora as queries
-from trials.services.corpora import managing
+from trials.services.corpora import corpus_queries, managing
 
 
 class Corpora(ApiView):
@@ -26,7 +24,7 @@ class Corpora(ApiView):
     @route("list_corpora", {200: replies.Page[replies.CorpusSummary]}, parameters=(PAGE,))
     def get(self, request: Request) -> Response:
         """The corpora that you may see."""
-        return self.page_of(queries.current_versions(self.person), replies.corpus_summary)
+        return self.page_of(corpus_queries.current_versions(self.person), replies.corpus_summary)
 
     @route("import_corpus", {201: replies.CorpusSummary}, body=(CorpusFile, ThreadCorpusFile), refusals=(409,))
     def post(self, request: Request) -> Response:
@@ -54,8 +52,8 @@ class Histories(ApiView):
     @route("list_histories", {200: replies.Page[replies.HistorySummary]}, refusals=(409,), parameters=(PAGE,))
     def get(self, request: Request, name: str) -> Response:
         """The ids of the histories that you may practise on."""
-        corpus = queries.open_for_practice(self.person, name)
-        return self.page_of(queries.servable_names(corpus), replies.HistorySummary)
+        corpus = corpus_queries.open_for_practice(self.person, name)
+        return self.page_of(corpus_queries.servable_names(corpus), replies.HistorySummary)
 
 
 class Checks(ApiView):
@@ -63,7 +61,7 @@ class Checks(ApiView):
     def get(self, request: Request, name: str) -> Response:
         """Preflight and both tables. After an edit the last ones are given, marked `stale`."""
         access.require_not_blind(self.person)
-        state = checks.state_of(self.person, name)
+        state = corpus_queries.state_of(self.person, name)
         if state.result is not None:
             return Response(state.result)
         if state.progress and state.progress.error:
@@ -81,4 +79,4 @@ class Export(ApiView):
     )
     def get(self, request: Request, name: str) -> StreamingHttpResponse:
         """The corpus file, with its keys. Authors only, and it is recorded as an exposure."""
-        return corpus_download(self.person, queries.managed(self.person, name).current, request.GET)
+        return corpus_download(self.person, corpus_queries.managed(self.person, name).current, request.GET)

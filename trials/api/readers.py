@@ -12,9 +12,8 @@ from trials.api.replies import Page, Session, served
 from trials.api.schema import PAGE, route
 from trials.api.studies import StudyView
 from trials.models import Participant, Study
-from trials.queries import progress, studies
 from trials.services.answering import study_trials
-from trials.services.studies import seating, taking_part
+from trials.services.studies import seating, study_queries, taking_part
 
 
 class NewInviteSerializer(serializers.Serializer[Any]):
@@ -30,7 +29,7 @@ class ConsentSerializer(serializers.Serializer[Any]):
 
 
 def _replaced(study: Study, body: dict[str, Any]) -> Participant | None:
-    return studies.participant(study, body["replaces"]) if body["replaces"] else None
+    return study_queries.participant(study, body["replaces"]) if body["replaces"] else None
 
 
 class Readers(StudyView):
@@ -38,7 +37,7 @@ class Readers(StudyView):
     def get(self, request: Request, slug: str) -> Response:
         """Each reader's progress."""
         study = self.study
-        page = self.paginate_queryset(progress.readers(study)) or ()
+        page = self.paginate_queryset(study_queries.readers(study)) or ()
         return self.get_paginated_response(replies.reader_rows(study, page))
 
     @route("seat_reader", {201: replies.SeatedReader}, body=NewReaderSerializer, refusals=(409,))
@@ -46,7 +45,7 @@ class Readers(StudyView):
         """Give an existing user a free seat, or the seat of the reader that they replace."""
         study = self.study
         body = self.valid(NewReaderSerializer)
-        user = studies.user_to_seat(body["username"])
+        user = study_queries.user_to_seat(body["username"])
         participant = seating.seat_reader(actor=self.person, study=study, user=user, replaces=_replaced(study, body))
         return Response(replies.SeatedReader(**replies.seated(participant)), status=201)
 
@@ -65,7 +64,7 @@ class Invites(StudyView):
 class ReaderView(ApiView):
     @property
     def participant(self) -> Participant:
-        return studies.place_in(self.person, self.kwargs["slug"])
+        return study_queries.place_in(self.person, self.kwargs["slug"])
 
 
 class OwnPlace(ReaderView):

@@ -12,7 +12,7 @@ from trials.api import study_replies as replies
 from trials.api.schema import route
 from trials.api.studies import StudyView
 from trials.presentation.downloads import bonuses_download, payments_download
-from trials.services.studies import erasing, recruiting
+from trials.services.studies import closing, recruiting
 
 _BONUS = OpenApiParameter("bonus_per_trial", float, description="The amount for each answered trial, from 0 to 1,000.")
 
@@ -35,7 +35,7 @@ class EraseIds(StudyView):
     def post(self, request: Request, slug: str) -> Response:
         """Erase the platform ids of a closed study, for good."""
         study = self.study
-        erasing.erase_ids(actor=self.person, study=study)
+        closing.erase_ids(actor=self.person, study=study)
         return Response(replies.study_summary(study))
 
 

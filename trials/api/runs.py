@@ -22,9 +22,8 @@ from trials.core.tasks.registry import protocol_of_any_task, sweep_of_any_task
 from trials.models import Role, Run
 from trials.presentation import run_files
 from trials.presentation.downloads import flag_in
-from trials.queries import experiments, runs
-from trials.queries.experiments import Experiment
-from trials.services.runs import execution
+from trials.services.runs import execution, run_queries
+from trials.services.runs.run_queries import Experiment
 
 # For each file: the end of its operation's id, its type, and what it holds.
 _FILES = {
@@ -91,8 +90,8 @@ class EndpointSummary(Struct):
 
 
 def _run_summary(run: Run) -> RunSummary:
-    status, message = runs.state_of(run)
-    progress = RunProgress(runs.done(run), run.planned)
+    status, message = run_queries.state_of(run)
+    progress = RunProgress(run_queries.done(run), run.planned)
     packets = PacketProgress(**run.building) if run.building else None
     return RunSummary(
         id=run.uuid,
@@ -127,21 +126,23 @@ class Endpoints(ApiView):
     @route("list_endpoints", {200: Page[EndpointSummary]}, parameters=(PAGE,))
     def get(self, request: Request) -> Response:
         """The services that an admin has registered."""
-        return self.page_of(runs.endpoints(self.person), lambda e: EndpointSummary(e.name, e.kind, e.model or None))
+        return self.page_of(
+            run_queries.endpoints(self.person), lambda e: EndpointSummary(e.name, e.kind, e.model or None)
+        )
 
 
 class HypothesesFile(ApiView):
     @route("get_run_hypotheses", {(200, "application/jsonl"): str}, refusals=(409,))
     def get(self, request: Request, id: UUID, condition: str) -> StreamingHttpResponse:
         """One condition's answers in a finished run on conversations, for an outside judge."""
-        return run_files.hypotheses_download(self.person, runs.run(self.person, id), condition)
+        return run_files.hypotheses_download(self.person, run_queries.run(self.person, id), condition)
 
 
 def routes(noun: Literal["run", "experiment"]) -> list[URLPattern]:
     """The routes under runs/ or under experiments/. The classes are made here because their schemas differ."""
     is_single = noun == "run"
     summary: Any = RunSummary if is_single else ExperimentSummary
-    as_asked = experiments.alone if is_single else experiments.of
+    as_asked = run_queries.alone if is_single else run_queries.of
 
     def reply(run: Run, status: int = 200) -> Response:
         return Response(_summary(as_asked(run)), status=status)
@@ -150,8 +151,12 @@ def routes(noun: Literal["run", "experiment"]) -> list[URLPattern]:
         @route(f"list_{noun}s", {200: Page[summary]}, parameters=(PAGE,))
         def get(self, request: Request) -> Response:
             """Yours, newest first."""
-            own = runs.run_by(self.person) if access.has_role(self.person, Role.COORDINATOR) else Run.objects.none()
-            listed = own if is_single else experiments.first_runs(own.exclude(experiment=None))
+            own = (
+                run_queries.run_by(self.person)
+                if access.has_role(self.person, Role.COORDINATOR)
+                else Run.objects.none()
+            )
+            listed = own if is_single else run_queries.first_runs(own.exclude(experiment=None))
             return self.page_of(listed, lambda run: _summary(as_asked(run)))
 
         @route(
@@ -178,7 +183,7 @@ def routes(noun: Literal["run", "experiment"]) -> list[URLPattern]:
     class OfOne(ApiView):
         @property
         def experiment(self) -> Experiment:
-            return experiments.find(self.person, **{f"{noun}_id": self.kwargs["id"]})
+            return run_queries.find(self.person, **{f"{noun}_id": self.kwargs["id"]})
 
     class Status(OfOne):
         @route(f"get_{noun}", {200: summary})

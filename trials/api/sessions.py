@@ -17,8 +17,7 @@ from trials.core.formats import jsontext
 from trials.core.memory.history import Style
 from trials.core.tasks.revision.answer import answer_text
 from trials.core.tasks.revision.instructions import VERSIONS, instructions_text
-from trials.queries import sessions
-from trials.services.answering import answers, practice
+from trials.services.answering import answers, practice, trial_sessions
 from trials.services.keys import showing
 from trials.services.studies import taking_part
 
@@ -40,7 +39,7 @@ class Sessions(ApiView):
     def get(self, request: Request) -> Response:
         """Your own trial sessions, newest first."""
         summary = partial(replies.session_summary, is_blind=access.is_blind(self.person))
-        return self.page_of(sessions.own(self.person), summary)
+        return self.page_of(trial_sessions.own(self.person), summary)
 
     @route("start_practice", {201: replies.Session}, body=NewSessionSerializer, refusals=(409,))
     def post(self, request: Request) -> Response:
@@ -59,14 +58,14 @@ class Session(ApiView):
     @route("get_session", {200: replies.Session})
     def get(self, request: Request, id: UUID) -> Response:
         """One of your own trial sessions."""
-        return Response(replies.session(sessions.own_session(self.person, id)))
+        return Response(replies.session(trial_sessions.own_session(self.person, id)))
 
 
 class Submissions(ApiView):
     @route("list_submissions", {200: replies.Page[replies.StoredSubmission]}, parameters=(PAGE,))
     def get(self, request: Request, id: UUID) -> Response:
         """Your answers in this trial session, oldest first."""
-        session = sessions.own_session(self.person, id)
+        session = trial_sessions.own_session(self.person, id)
         return self.page_of(session.submissions.order_by("submitted_at"), replies.stored_submission)
 
     @route("submit_answer", {201: replies.Receipt, 200: replies.Receipt}, body=NewSubmission, refusals=(409,))
@@ -78,7 +77,7 @@ class Submissions(ApiView):
         try:
             answer = answer_text(request.data.get("answer"))
         except InputError:
-            sessions.own_session(self.person, id)  # Someone else's session is 404, whatever was sent.
+            trial_sessions.own_session(self.person, id)  # Someone else's session is 404, whatever was sent.
             raise
         receipt = answers.submit(reader=self.person, session_id=id, answer=answer)
         return Response(
@@ -94,7 +93,7 @@ class Problems(ApiView):
     @route("report_problem", {204: None}, body=NewProblem, refusals=(409,))
     def post(self, request: Request, id: UUID) -> Response:
         """Tell the study's coordinator about a problem with this trial."""
-        session = sessions.own_session(self.person, id)
+        session = trial_sessions.own_session(self.person, id)
         taking_part.report_problem(session=session, text=jsontext.convert(request.data, NewProblem).text)
         return Response(status=204)
 
@@ -103,7 +102,7 @@ class Reveal(ApiView):
     @route("reveal_key", {200: replies.Revealed}, refusals=(409,))
     def post(self, request: Request, id: UUID) -> Response:
         """Reveal the key, once this trial session has a scored submission."""
-        revealed = showing.reveal(reader=self.person, session=sessions.own_session(self.person, id))
+        revealed = showing.reveal(reader=self.person, session=trial_sessions.own_session(self.person, id))
         return Response(replies.Revealed(**revealed._asdict()))
 
 

@@ -23,8 +23,7 @@ from trials.errors import ConflictError
 from trials.models import Role, Study
 from trials.presentation.downloads import bundle_download, codebook_download, integrity_download, results_download
 from trials.presentation.requests import valid_or_refused
-from trials.queries import studies
-from trials.services.studies import amending, closing, design, locking, plans, reports
+from trials.services.studies import amending, closing, design, locking, reports, study_queries
 
 _VERSION = OpenApiParameter("score_version", int, description="1 is the scores as locked. The default is the latest.")
 _GAIN = OpenApiParameter("gain", float, description="The true gain that power assumes. The default is the protocol's.")
@@ -44,7 +43,7 @@ class NewAmendmentSerializer(serializers.Serializer[Any]):
 class StudyView(ApiView):
     @property
     def study(self) -> Study:
-        return studies.run(self.person, self.kwargs["slug"])
+        return study_queries.run(self.person, self.kwargs["slug"])
 
     def protocol(self) -> StudyProtocol:
         return study_protocol(read_document(self.raw_body(MAX_PROTOCOL_BYTES)))
@@ -55,7 +54,9 @@ class Studies(StudyView):
     def get(self, request: Request) -> Response:
         """The studies that you run."""
         coordinates = access.has_role(self.person, Role.COORDINATOR)
-        return self.page_of(studies.run_by(self.person) if coordinates else Study.objects.none(), replies.study_summary)
+        return self.page_of(
+            study_queries.run_by(self.person) if coordinates else Study.objects.none(), replies.study_summary
+        )
 
     @route("create_study", {201: replies.StudySummary}, body=StudyProtocol, refusals=(409,))
     def post(self, request: Request) -> Response:
@@ -90,7 +91,7 @@ class StudyPlan(StudyView):
         """Seats, coverage, balance, power and warnings."""
         gain = valid_or_refused(_GainForm(request.GET))["gain"]
         protocol = self.study.protocol if gain is None else replace(self.study.protocol, assumed_gain=gain)
-        plan = plans.plan_or_reason(self.person, self.study, protocol)
+        plan = locking.plan_or_reason(self.person, self.study, protocol)
         if isinstance(plan, str):
             raise ConflictError(plan)
         return Response(plan)

@@ -12,7 +12,7 @@ from trials.core.reports.findings import verdicts_in
 from trials.core.stats.values import FieldAgreement
 from trials.core.studies.protocol import StudyProtocol
 from trials.models import Amendment, Participant, Study
-from trials.queries import integrity, progress, recruits, results
+from trials.services.studies import recruit_queries, study_queries
 
 
 class StudySummary(Struct):
@@ -94,7 +94,7 @@ class StudyAgreement(Struct):
 
 
 def study_summary(study: Study) -> StudySummary:
-    link = recruits.link_of(study)
+    link = recruit_queries.link_of(study)
     return StudySummary(
         slug=study.slug,
         status=str(study.status),
@@ -109,7 +109,7 @@ def study_summary(study: Study) -> StudySummary:
         join_url=link.url if link else None,
         address_to_paste=link.address_to_paste if link else None,
         join_paused=link.paused if link else None,
-        turned_away=recruits.turned_away(study) if link else None,
+        turned_away=recruit_queries.turned_away(study) if link else None,
         ids_erased_at=link.ids_erased_at if link else None,
     )
 
@@ -124,8 +124,8 @@ def seated(participant: Participant) -> dict[str, Any]:
 
 
 def reader_rows(study: Study, readers: Sequence[Participant]) -> list[ReaderRow]:
-    flags = integrity.flags_by_reader(study, readers)
-    excluded = results.excluded_readers(study)
+    flags = recruit_queries.flags_by_reader(study, readers)
+    excluded = study_queries.excluded_readers(study)
     return [
         ReaderRow(
             **seated(row),
@@ -146,12 +146,12 @@ def amendment_entry(row: Amendment) -> AmendmentEntry:
 
 def place(participant: Participant) -> Place:
     protocol = participant.study.protocol
-    own = progress.of_reader(participant)
-    promise = recruits.promise_on_ids(participant.study) if participant.user.recruited else ""
+    own = study_queries.of_reader(participant)
+    promise = recruit_queries.promise_on_ids(participant.study) if participant.user.recruited else ""
     consent = ConsentText(
         protocol.consent_version, f"{protocol.consent_text}\n\n{promise}".strip(), participant.consented_at is not None
     )
-    way_back = recruits.way_back_for(participant)
+    way_back = recruit_queries.way_back_for(participant)
     return Place(
         study=protocol.slug,
         status=str(participant.status),

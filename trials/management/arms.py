@@ -17,8 +17,8 @@ from trials.core.tasks.recall.conversations.task import BUILT_IN_ARMS
 from trials.core.tasks.revision.corpus import Corpus
 from trials.core.tasks.revision.files.answers import parse_packets
 from trials.management.base import read_input, use_database
-from trials.queries.arms import outside_memories
-from trials.services.corpora.arms import make_arms, memories_behind
+from trials.services.memories.arm_queries import outside_memories
+from trials.services.memories.packets import make_arms, memories_behind
 
 ARM_HELP = (
     "an installed or registered arm's NAME, NAME=URL for the HTTP contract, NAME=FILE of packets, "

@@ -21,7 +21,7 @@ from trials.core.tasks.revision.corpus import Corpus
 from trials.core.tasks.revision.files.corpus import check_file_size, load_corpus
 from trials.errors import status_of
 from trials.models import User
-from trials.queries import corpora
+from trials.services.corpora import corpus_queries
 from trials.services.keys import showing
 from trials.services.operations import setup
 
@@ -109,7 +109,7 @@ def corpus_argument(name_or_path: str) -> Corpus:
     if os.path.isfile(name_or_path) or os.sep in name_or_path or name_or_path.endswith(".json"):  # noqa: PTH113
         return load_corpus(name_or_path)
     use_database()
-    return showing.open_corpus(version=corpora.managed(None, name_or_path).current)
+    return showing.open_corpus(version=corpus_queries.managed(None, name_or_path).current)
 
 
 def user_named(name: str) -> User:

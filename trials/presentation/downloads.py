@@ -14,9 +14,8 @@ from trials.core.reports.study.bundle import COLUMNS, codebook
 from trials.errors import ConflictError
 from trials.models import CorpusVersion, Study, User
 from trials.presentation.requests import valid_or_refused
-from trials.queries import integrity
 from trials.services.keys import showing
-from trials.services.studies import exports, payments, reports
+from trials.services.studies import recruit_queries, recruiting, reports
 
 _CSV = "text/csv; charset=utf-8"
 _FLAG = {"": True, "1": True, "true": True, "0": False, "false": False}
@@ -59,7 +58,7 @@ def results_download(person: User, study: Study, extension: str, query: Mapping[
     asked = query.get("score_version", "")
     if asked and not (asked.isdecimal() and len(asked) < 10):
         raise InputError('"score_version" must be a whole number.')
-    rows = exports.result_rows(actor=person, study=study, score_version=int(asked) if asked else None)
+    rows = reports.result_rows(actor=person, study=study, score_version=int(asked) if asked else None)
     if extension == "csv":
         return attachment(records_as_csv(list(COLUMNS), rows), f"{study.slug}-results.csv", _CSV)
     return attachment(as_json_lines(rows), f"{study.slug}-results.jsonl", "application/jsonl; charset=utf-8")
@@ -72,7 +71,9 @@ def codebook_download(study: Study) -> StreamingHttpResponse:
 def integrity_download(study: Study) -> StreamingHttpResponse:
     if not study.protocol.integrity:
         raise ConflictError("This study's protocol does not have integrity = true, so nothing was counted.")
-    return attachment(records_as_csv(integrity.COLUMNS, integrity.records(study)), f"{study.slug}-integrity.csv", _CSV)
+    return attachment(
+        records_as_csv(recruit_queries.COLUMNS, recruit_queries.records(study)), f"{study.slug}-integrity.csv", _CSV
+    )
 
 
 class BonusForm(forms.Form):
@@ -82,15 +83,15 @@ class BonusForm(forms.Form):
 
 
 def payments_download(person: User, study: Study, query: Mapping[str, Any]) -> StreamingHttpResponse:
-    rows = payments.payments(actor=person, study=study, **valid_or_refused(BonusForm(query)))
-    return attachment(csv_lines(payments.Payment._fields, rows), "payments.csv", _CSV)
+    rows = recruiting.payments(actor=person, study=study, **valid_or_refused(BonusForm(query)))
+    return attachment(csv_lines(recruiting.Payment._fields, rows), "payments.csv", _CSV)
 
 
 def bonuses_download(person: User, study: Study, query: Mapping[str, Any]) -> StreamingHttpResponse:
     bonus = valid_or_refused(BonusForm(query))["bonus_per_trial"]
     if bonus is None:
         raise InputError("Give the amount for each trial, as in ?bonus_per_trial=0.25.")
-    lines = payments.bonuses(study, payments.payments(actor=person, study=study, bonus_per_trial=bonus)).lines
+    lines = recruiting.bonuses(study, recruiting.payments(actor=person, study=study, bonus_per_trial=bonus)).lines
     return attachment([lines.encode()], "bonuses.csv", _CSV)
 
 

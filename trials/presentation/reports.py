@@ -38,9 +38,9 @@ from trials.models import Study, User
 from trials.presentation import report_charts
 from trials.presentation.charts import Chart
 from trials.presentation.charts.forest import ForestChart, ForestRow
-from trials.queries import experiments
-from trials.queries.readers import readers_of
+from trials.services.runs import run_queries
 from trials.services.runs.viewing import ExperimentView, RunView
+from trials.services.studies.study_queries import readers_of
 
 _AS_RUN = "These are the trials as they were run, before any exclusion or correction."
 
@@ -125,7 +125,7 @@ def report_of(results: Results, view: ExperimentView | None = None) -> Report:
 def report_of_study(person: User, study: Study, results: Results) -> Report:
     """A study that holds a run's answers has that run's report, once a worker has computed it."""
     if run := readers_of(study).run:
-        view = ExperimentView(experiments.alone(run), person)
+        view = ExperimentView(run_queries.alone(run), person)
         if view.results:
             return report_of(view.results, view)
     return report_of(results)

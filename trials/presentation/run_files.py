@@ -25,9 +25,8 @@ from trials.errors import ConflictError, NotFoundError
 from trials.models import Run, User
 from trials.presentation import report_files
 from trials.presentation.reports import Report, frozen_exhibits, report_of
-from trials.queries import experiments, runs
-from trials.queries.experiments import Experiment
-from trials.services.runs import tabulation
+from trials.services.runs import run_queries, tabulation
+from trials.services.runs.run_queries import Experiment
 from trials.services.runs.viewing import ExperimentView, RunView
 
 HYPOTHESES = "hypotheses.jsonl"
@@ -91,7 +90,7 @@ class RunFiles:
             return None
         return as_json_lines(
             {"question_id": result.sample, "hypothesis": hypothesis(result, result.trace)}
-            for result in runs.results(self.view.first.run, condition=condition, repeat=1)
+            for result in run_queries.results(self.view.first.run, condition=condition, repeat=1)
         )
 
 
@@ -107,7 +106,7 @@ def download(person: User, experiment: Experiment, filename: str) -> StreamingHt
 
 
 def hypotheses_download(person: User, run: Run, condition: str) -> StreamingHttpResponse:
-    view = ExperimentView(experiments.alone(run), person)
+    view = ExperimentView(run_queries.alone(run), person)
     if condition not in view.judged_conditions:
         raise NotFoundError(f"The run has no {HYPOTHESES} for a condition of that name.")
     if (pieces := RunFiles(view).hypotheses(condition)) is None:
@@ -178,10 +177,10 @@ def _run_json(whole: ExperimentView) -> Iterator[bytes]:
         "cautions": view.cautions,
         "amendments": view.amendments,
         "earlier_runs": whole.earlier_runs,
-        **runs.document_of(run).content,
+        **run_queries.document_of(run).content,
     }
     yield jsontext.pretty(head).removesuffix("\n}").encode() + b',\n  "trials": ['
-    for index, result in enumerate(runs.results(run)):
+    for index, result in enumerate(run_queries.results(run)):
         yield (b",\n    " if index else b"\n    ") + jsontext.encode(_trial_entry(view, whole.task.words, result))
     yield b"\n  ]\n}\n"
 
@@ -253,8 +252,8 @@ def _protocol_lines(view: ExperimentView) -> Iterator[str]:
         else:
             yield f"## {markdown_text(one.name)}\n"
             yield f"Run {one.run.uuid}. SHA-256: `{one.run.frozen_hash}`\n"
-        yield markdown_block(jsontext.pretty(runs.document_of(one.run).content["protocol"]), "json")
-    yield from _prompts_and_dataset(view.first.frozen, runs.document_of(experiment.first).content)
+        yield markdown_block(jsontext.pretty(run_queries.document_of(one.run).content["protocol"]), "json")
+    yield from _prompts_and_dataset(view.first.frozen, run_queries.document_of(experiment.first).content)
 
 
 def _prompts_and_dataset(frozen: Frozen, content: Mapping[str, Any]) -> Iterator[str]:

@@ -18,9 +18,9 @@ from trials.core.tasks.revision.scorer import CAUSE_MEANINGS, FAILURE_MEANINGS
 from trials.core.tasks.revision.task import NO_ANSWER
 from trials.models import Run, Study
 from trials.presentation.refusals import in_plain_words
-from trials.queries.readers import Readers, readers_of
-from trials.queries.recruits import promise_on_ids
-from trials.services.transactions.long_writes import batches
+from trials.services.studies.recruit_queries import promise_on_ids
+from trials.services.studies.study_queries import Readers, readers_of
+from trials.services.transactions.locks import batches
 
 register = template.Library()
 register.filter(batches)

@@ -15,9 +15,8 @@ from django.views.decorators.http import require_POST
 from trials.errors import NotFoundError
 from trials.models import SignInLink, User
 from trials.presentation.requests import SignedInRequest, valid_or_refused
-from trials.queries import accounts as queries
-from trials.queries import studies
-from trials.services.accounts import people
+from trials.services import people
+from trials.services.studies import study_queries
 from trials.web.signing_in import sign_in, sign_in_reader
 from trials.web.throttling import A_LINK
 
@@ -44,7 +43,7 @@ class TokenForm(forms.Form):
 @login_not_required
 def follow_link(request: HttpRequest, secret: str) -> HttpResponse:
     """Only a POST uses the link up, because chat programs open links to preview them."""
-    link = queries.usable_link(secret)
+    link = people.usable_link(secret)
     if link is None:
         user_login_failed.send(__name__, credentials={"username": A_LINK}, request=request)
         raise NotFoundError(people.DEAD_LINK)
@@ -55,7 +54,7 @@ def follow_link(request: HttpRequest, secret: str) -> HttpResponse:
     people.use_link(link=link)
     wanted = request.GET.get("next", "")
     onward = redirect(wanted if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None) else "home")
-    if place := studies.made_for(link.user) if link.is_invite else None:
+    if place := study_queries.made_for(link.user) if link.is_invite else None:
         sign_in_reader(request, place, onward)
     else:
         sign_in(request, link.user)
@@ -81,7 +80,7 @@ def account(request: SignedInRequest, new_token: str | None = None) -> HttpRespo
     context = {
         "password_form": _password_form(request),
         "token_form": TokenForm(),
-        "tokens": queries.own_tokens(request.user),
+        "tokens": people.own_tokens(request.user),
         "new_token": new_token,
     }
     return render(request, "pages/account.html", context)
@@ -119,6 +118,6 @@ def create_token(request: SignedInRequest) -> HttpResponse:
 
 @require_POST
 def revoke_token(request: SignedInRequest, token_id: int) -> HttpResponse:
-    people.revoke_token(actor=request.user, token=get_object_or_404(queries.own_tokens(request.user), pk=token_id))
+    people.revoke_token(actor=request.user, token=get_object_or_404(people.own_tokens(request.user), pk=token_id))
     messages.success(request, "The token is revoked.")
     return redirect("account")

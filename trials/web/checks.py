@@ -13,17 +13,16 @@ from trials.core.tasks.revision.metrics import ERROR_MEANINGS, METRIC_NAMES
 from trials.errors import ConflictError, NotFoundError
 from trials.presentation.charts import Bar, BarChart, BarGroup, Chart, Line, LineChart, chart_download
 from trials.presentation.requests import SignedInRequest, wants_fragment
-from trials.queries import checks as queries
-from trials.queries import corpora
+from trials.services.corpora import corpus_queries
 
 
 @require_safe
 def checks(request: SignedInRequest) -> HttpResponse:
     access.require_not_blind(request.user)
-    state = queries.state_of(request.user, request.GET.get("corpus", ILLUSTRATIVE))
+    state = corpus_queries.state_of(request.user, request.GET.get("corpus", ILLUSTRATIVE))
     context = {
         "state": state,
-        "corpora": corpora.visible(request.user),
+        "corpora": corpus_queries.visible(request.user),
         "charts": state.result and _charts(state.corpus.name, state.result),
         "check_titles": CHECKS | {shortcut.CHECK: shortcut.MEANING},
         "roles": ROLES,
@@ -36,7 +35,7 @@ def checks(request: SignedInRequest) -> HttpResponse:
 @require_safe
 def chart(request: SignedInRequest, name: str, figure: str) -> StreamingHttpResponse:
     access.require_not_blind(request.user)
-    result = queries.state_of(request.user, name).result
+    result = corpus_queries.state_of(request.user, name).result
     if result is None:
         raise ConflictError("The checks have not been computed yet. Try again shortly.")
     if figure not in (charts := _charts(name, result)):

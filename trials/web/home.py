@@ -11,8 +11,12 @@ from django.views.decorators.http import require_safe
 from trials.access import has_role
 from trials.models import Role, Run, Study, User
 from trials.presentation.requests import SignedInRequest
-from trials.queries import accounts, corpora, progress, runs, sessions, studies
-from trials.queries.readers import read_by_people
+from trials.services import people
+from trials.services.answering import trial_sessions
+from trials.services.corpora import corpus_queries
+from trials.services.runs import run_queries
+from trials.services.studies import study_queries
+from trials.services.studies.study_queries import read_by_people
 
 _MOST_OF_A_KIND = 4
 
@@ -26,7 +30,7 @@ class Step(NamedTuple):
 @require_safe
 def home(request: SignedInRequest) -> HttpResponse:
     person = request.user
-    place = studies.seats_held_by(person).first() or studies.made_for(person)
+    place = study_queries.seats_held_by(person).first() or study_queries.made_for(person)
     if place and person.roles <= {Role.ANNOTATOR}:  # A reader has one thing to do.
         return redirect("place", place.study.slug)
     return render(request, "pages/home.html", {"steps": list(_steps(person))})
@@ -34,13 +38,13 @@ def home(request: SignedInRequest) -> HttpResponse:
 
 def _steps(person: User) -> Iterator[Step]:
     """Work that is waiting comes first, and then whatever a new bench still lacks."""
-    seats = list(studies.seats_held_by(person))
+    seats = list(study_queries.seats_held_by(person))
     for seat in seats:
         yield Step(f"You are a reader in {seat.study.slug}.", "Go on reading", reverse("place", args=[seat.study.slug]))
-    is_new = not sessions.own(person).exclude(scored_at=None).exists()
+    is_new = not trial_sessions.own(person).exclude(scored_at=None).exists()
     if has_role(person, Role.COORDINATOR):
-        yield from map(_for_study, read_by_people(studies.run_by(person))[:_MOST_OF_A_KIND])
-        yield from map(_for_paused_run, runs.run_by(person).filter(status=Run.Status.PAUSED)[:_MOST_OF_A_KIND])
+        yield from map(_for_study, read_by_people(study_queries.run_by(person))[:_MOST_OF_A_KIND])
+        yield from map(_for_paused_run, run_queries.run_by(person).filter(status=Run.Status.PAUSED)[:_MOST_OF_A_KIND])
     if is_new and not seats:
         yield Step(
             "Learn the task by answering one trial. It is scored at once.", "Try the worked example", reverse("read")
@@ -57,7 +61,7 @@ def _for_study(study: Study) -> Step:
         return Step(f"{name} is a draft.", "Preview and lock it", own_page)
     if study.status == Study.Status.CLOSED:
         return Step(f"{name} is closed.", "See its report", reverse("report", args=[study.slug]))
-    totals = progress.of_study(study)
+    totals = study_queries.of_study(study)
     if totals.answered == totals.planned:
         return Step(f"{name} has every answer.", "Close it", reverse("close", args=[study.slug]))
     how_far = f"{name} has {totals.answered} of {totals.planned} answers"
@@ -71,15 +75,15 @@ def _for_paused_run(run: Run) -> Step:
 
 
 def _setting_up(person: User) -> Iterator[Step]:
-    if has_role(person, Role.AUTHOR) and not corpora.visible(person).filter(builtin=False).exists():
+    if has_role(person, Role.AUTHOR) and not corpus_queries.visible(person).filter(builtin=False).exists():
         why = "The built-in corpus has public keys. To measure anything, you need histories of your own."
         yield Step(why, "Generate a corpus", reverse("admin:trials_corpus_generate"))
     if has_role(person, Role.COORDINATOR):
         yield Step("Have people read blind, by invite or from Prolific.", "Design a study", reverse("new-study"))
-        if runs.endpoints(person).filter(kind="chat").exists():
+        if run_queries.endpoints(person).filter(kind="chat").exists():
             yield Step("Have a model read, and compare memories.", "Start a run", reverse("new-run"))
         elif has_role(person, Role.ADMIN):
             why = "To run a model from the browser, the bench needs its address."
             yield Step(why, "Register a model", reverse("admin:trials_endpoint_add"))
-    if has_role(person, Role.ADMIN) and not accounts.has_colleagues(person):
+    if has_role(person, Role.ADMIN) and not people.has_colleagues(person):
         yield Step("You are the only person here.", "Add a colleague", reverse("admin:trials_user_add"))

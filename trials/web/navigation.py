@@ -8,7 +8,7 @@ from django.utils.functional import SimpleLazyObject
 
 from trials.access import has_role, is_blind
 from trials.models import Role, User
-from trials.queries import studies
+from trials.services.studies import study_queries
 
 
 class Page(NamedTuple):
@@ -74,7 +74,7 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
         "navigation": SimpleLazyObject(lambda: _groups(request, seats)),
         "is_blind": SimpleLazyObject(lambda: isinstance(user, User) and is_blind(user)),
         "recruits_place": SimpleLazyObject(
-            lambda: isinstance(user, User) and user.recruited and studies.made_for(user)
+            lambda: isinstance(user, User) and user.recruited and study_queries.made_for(user)
         ),
     }
 
@@ -83,7 +83,7 @@ def _seats(request: HttpRequest) -> list[str]:
     """The slugs of the studies in which the person is a reader."""
     if not request.user.is_authenticated:
         return []
-    return list(studies.seats_held_by(request.user).values_list("study__slug", flat=True))
+    return list(study_queries.seats_held_by(request.user).values_list("study__slug", flat=True))
 
 
 def _groups(request: HttpRequest, seats: Any) -> list[Group]:
@@ -101,7 +101,7 @@ def _groups(request: HttpRequest, seats: Any) -> list[Group]:
 
 
 def _offered(person: User, seats: list[str]) -> dict[str, list[Link]]:
-    if place := studies.made_for(person) if person.recruited else None:
+    if place := study_queries.made_for(person) if person.recruited else None:
         own_study = [Link("Your study", reverse("place", args=[place.study.slug]))]
         return {"Your study": own_study, "Guide": list(map(_link, _GUIDES))}
     groups = {

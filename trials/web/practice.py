@@ -15,8 +15,9 @@ from trials.core.tasks.revision.examples import WORKED_ARM
 from trials.core.tasks.revision.files.corpus import ILLUSTRATIVE
 from trials.errors import ConflictError, NotFoundError
 from trials.presentation.requests import SignedInRequest, valid_or_refused
-from trials.queries import corpora, sessions, studies
-from trials.services.answering import practice
+from trials.services.answering import practice, trial_sessions
+from trials.services.corpora import corpus_queries
+from trials.services.studies import study_queries
 
 
 class TrialChoice(forms.Form):
@@ -45,8 +46,8 @@ def start(request: SignedInRequest) -> HttpResponse:
 
 @require_safe
 def history_options(request: SignedInRequest) -> HttpResponse:
-    corpus = corpora.open_for_practice(request.user, request.GET.get("corpus", ""))
-    context = {"histories": corpora.servable_names(corpus), "arms": public_arms(corpus.current.style).values()}
+    corpus = corpus_queries.open_for_practice(request.user, request.GET.get("corpus", ""))
+    context = {"histories": corpus_queries.servable_names(corpus), "arms": public_arms(corpus.current.style).values()}
     return render(request, "parts/practice_options.html", context)
 
 
@@ -57,25 +58,29 @@ def thread_example(request: SignedInRequest) -> HttpResponse:
 
 @require_POST
 def back_to_worked_example(request: SignedInRequest, session_id: UUID) -> HttpResponse:
-    coming_from = sessions.own_session(request.user, session_id)
+    coming_from = trial_sessions.own_session(request.user, session_id)
     return redirect("trial", practice.open_worked_example(reader=request.user, coming_from=coming_from).pk)
 
 
 @require_safe
 def my_trials(request: SignedInRequest) -> HttpResponse:
-    page = Paginator(sessions.own_with_scores(request.user), 50).get_page(request.GET.get("page"))
-    return render(request, "pages/my_trials.html", {"page": page, "places": studies.places_of(request.user)})
+    page = Paginator(trial_sessions.own_with_scores(request.user), 50).get_page(request.GET.get("page"))
+    return render(request, "pages/my_trials.html", {"page": page, "places": study_queries.places_of(request.user)})
 
 
 def picker(request: SignedInRequest, preferred: str) -> dict[str, Any]:
-    offered = corpora.for_practice(request.user).filter(retired_at=None).exclude(access.corpora_closed_to(request.user))
+    offered = (
+        corpus_queries.for_practice(request.user)
+        .filter(retired_at=None)
+        .exclude(access.corpora_closed_to(request.user))
+    )
     if request.user.recruited:
         offered = offered.none()
     corpus = offered.filter(name=preferred).first() or offered.first()
     return {
         "corpora": offered,
         "chosen_corpus": corpus,
-        "histories": corpora.servable_names(corpus) if corpus else (),
+        "histories": corpus_queries.servable_names(corpus) if corpus else (),
         "arms": public_arms(corpus.current.style if corpus else "labelled").values(),
         "chosen_arm": WORKED_ARM,
     }

@@ -20,10 +20,9 @@ from trials.core.tasks.revision.answer import ACTIONS, blank_text, check_size, l
 from trials.errors import ConflictError
 from trials.models import TrialSession
 from trials.presentation.requests import SignedInRequest, wants_fragment
-from trials.queries import integrity, progress, sessions
-from trials.services.answering import answers, clock, drafts
+from trials.services.answering import answers, trial_sessions
 from trials.services.keys import showing
-from trials.services.studies import taking_part
+from trials.services.studies import recruit_queries, study_queries, taking_part
 from trials.web.practice import picker
 from trials.web.studies.reading import next_url
 
@@ -39,11 +38,13 @@ _DRAFT_STATES = {
 
 @require_safe
 def trial(request: SignedInRequest, session_id: UUID) -> HttpResponse:
-    session = sessions.own_session(request.user, session_id)
-    return _page(request, session, drafts.opening_answer(session))
+    session = trial_sessions.own_session(request.user, session_id)
+    return _page(request, session, trial_sessions.opening_answer(session))
 
 
-def _page(request: SignedInRequest, session: TrialSession, answer: drafts.Versioned, **more: Any) -> HttpResponse:
+def _page(
+    request: SignedInRequest, session: TrialSession, answer: trial_sessions.Versioned, **more: Any
+) -> HttpResponse:
     public = session.history.public.outline
     packet = session.packet.value
     editor = {
@@ -51,8 +52,8 @@ def _page(request: SignedInRequest, session: TrialSession, answer: drafts.Versio
         "blank": blank_text(public.decisions),
         "options": packet.options,
         "premises": packet.premises,
-        "pingSeconds": clock.PING_SECONDS,
-        "counts": msgspec.to_builtins(integrity.counts_so_far(session)),
+        "pingSeconds": trial_sessions.PING_SECONDS,
+        "counts": msgspec.to_builtins(recruit_queries.counts_so_far(session)),
     }
     context = {"public": public, "packet": packet, "answer": answer, "actions": ACTIONS, "editor": editor}
     context |= _result(request, session) | more
@@ -61,16 +62,19 @@ def _page(request: SignedInRequest, session: TrialSession, answer: drafts.Versio
         return render(
             request, "pages/read.html", picker(request, session.history.version.corpus.name) | chosen | context
         )
-    own = progress.of_reader(session.participant) if session.participant else None
-    context |= {"ended": taking_part.WHY_ENDED.get(session.ending), "problems_sent": sessions.problems_sent(session)}
+    own = study_queries.of_reader(session.participant) if session.participant else None
+    context |= {
+        "ended": taking_part.WHY_ENDED.get(session.ending),
+        "problems_sent": trial_sessions.problems_sent(session),
+    }
     return render(request, "studies/trial.html", context | {"own": own})
 
 
 @require_POST
 def save_draft(request: SignedInRequest, session_id: UUID) -> HttpResponse:
-    session = sessions.own_session(request.user, session_id)
-    draft = jsontext.convert(jsontext.loads(decode_text(request.body)), drafts.Versioned)
-    stored = drafts.save(session=session, draft=draft)
+    session = trial_sessions.own_session(request.user, session_id)
+    draft = jsontext.convert(jsontext.loads(decode_text(request.body)), trial_sessions.Versioned)
+    stored = trial_sessions.save(session=session, draft=draft)
     return _as_json(stored, status=200 if stored == draft else 409)
 
 
@@ -79,7 +83,7 @@ def save_draft(request: SignedInRequest, session_id: UUID) -> HttpResponse:
 def ended(request: HttpRequest) -> HttpResponse:
     """Tells a browser which of the texts that it keeps to delete. Only a trial's own reader knows its id."""
     asked = request.GET.getlist("trial")[:_MOST_TRIALS_ASKED_ABOUT]
-    return _as_json(sessions.no_longer_open(jsontext.convert(asked, list[UUID])))
+    return _as_json(trial_sessions.no_longer_open(jsontext.convert(asked, list[UUID])))
 
 
 def _as_json(content: object, status: int = 200) -> HttpResponse:
@@ -88,26 +92,26 @@ def _as_json(content: object, status: int = 200) -> HttpResponse:
 
 @require_POST
 def score(request: SignedInRequest, session_id: UUID) -> HttpResponse:
-    session = sessions.own_session(request.user, session_id)
+    session = trial_sessions.own_session(request.user, session_id)
     text = request.POST.get("answer", "")
     check_size(text)
-    version = jsontext.decode(request.POST["version"], drafts.Version) if "version" in request.POST else None
+    version = jsontext.decode(request.POST["version"], trial_sessions.Version) if "version" in request.POST else None
     try:
         if not session.is_practice and session.state == "open":
             if version is not None:
-                drafts.require_latest(session_id, drafts.Versioned(text, version))
+                trial_sessions.require_latest(session_id, trial_sessions.Versioned(text, version))
             if doubts := _doubts(session, text, confirmed="confirmed" in request.POST):
                 return _show_doubts(request, session, text, doubts)
         answers.submit(
             reader=request.user, session_id=session_id, answer=text, counts=_counts(request), version=version
         )
-    except drafts.OvertakenError as error:
+    except trial_sessions.OvertakenError as error:
         if wants_fragment(request):
             return _as_json(error.stored, status=409)
         messages.warning(request, str(error))
         return _show_doubts(request, session, text, {})
     if session.is_practice:
-        return _show_result(request, sessions.own_session(request.user, session_id))
+        return _show_result(request, trial_sessions.own_session(request.user, session_id))
     _send_unsent_problem(request, session)
     url = reverse("trial", args=[session.pk])
     if session.feedback_held and session.participant is not None:  # There is nothing to show, so go straight on.
@@ -127,7 +131,9 @@ def _doubts(session: TrialSession, text: str, *, confirmed: bool) -> dict[str, A
 def _show_doubts(request: SignedInRequest, session: TrialSession, text: str, doubts: dict[str, Any]) -> HttpResponse:
     if wants_fragment(request):
         return render(request, "studies/doubt.html", doubts)
-    return _page(request, session, drafts.Versioned(text, drafts.opening_answer(session).version), **doubts)
+    return _page(
+        request, session, trial_sessions.Versioned(text, trial_sessions.opening_answer(session).version), **doubts
+    )
 
 
 def _send_unsent_problem(request: SignedInRequest, session: TrialSession) -> None:
@@ -152,15 +158,17 @@ def _counts(request: SignedInRequest) -> Counts | None:
 
 @require_POST
 def reveal(request: SignedInRequest, session_id: UUID) -> HttpResponse:
-    session = sessions.own_session(request.user, session_id)
+    session = trial_sessions.own_session(request.user, session_id)
     showing.reveal(reader=request.user, session=session)
     return _show_result(request, session)
 
 
 @require_POST
 def presence(request: SignedInRequest, session_id: UUID) -> HttpResponse:
-    session = sessions.own_session(request.user, session_id)
-    clock.report_presence(session=session, present=request.POST.get("present") == "true", counts=_counts(request))
+    session = trial_sessions.own_session(request.user, session_id)
+    trial_sessions.report_presence(
+        session=session, present=request.POST.get("present") == "true", counts=_counts(request)
+    )
     if "pause" in request.POST and session.study is not None:
         level, draft_state = _DRAFT_STATES.get(request.POST["pause"], _DRAFT_STATES["unknown"])
         messages.add_message(request, level, f"Paused, and the clock is stopped. {draft_state}".strip())
@@ -174,10 +182,10 @@ def presence(request: SignedInRequest, session_id: UUID) -> HttpResponse:
 
 @require_POST
 def report_problem(request: SignedInRequest, session_id: UUID) -> HttpResponse:
-    session = sessions.own_session(request.user, session_id)
+    session = trial_sessions.own_session(request.user, session_id)
     taking_part.report_problem(session=session, text=request.POST.get("problem", ""))
     if wants_fragment(request):
-        context = {"session": session, "problems_sent": sessions.problems_sent(session)}
+        context = {"session": session, "problems_sent": trial_sessions.problems_sent(session)}
         return render(request, "studies/problems_sent.html", context)
     messages.success(request, "Your report has been sent.")
     return redirect("trial", session_id)
@@ -185,7 +193,7 @@ def report_problem(request: SignedInRequest, session_id: UUID) -> HttpResponse:
 
 def _result(request: SignedInRequest, session: TrialSession) -> dict[str, Any]:
     revealed = showing.reveal(reader=request.user, session=session) if session.revealed_at else None
-    submission = None if session.feedback_held else sessions.latest_submission(session)
+    submission = None if session.feedback_held else trial_sessions.latest_submission(session)
     no_action = submission and missing_actions(submission.answer, session.history.public.outline.decisions)
     return {"session": session, "submission": submission, "revealed": revealed, "no_action": no_action}
 

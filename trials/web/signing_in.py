@@ -14,7 +14,7 @@ from django.utils.crypto import constant_time_compare
 
 from trials.models import Participant, TrialSession, User
 from trials.presentation.requests import page_before
-from trials.queries import studies
+from trials.services.studies import study_queries
 
 # In the session: by study, the id and the session hash of each reader's account that this browser has signed in to.
 _READERS = "readers"
@@ -58,7 +58,7 @@ def switch_reader(request: HttpRequest, slug: str | None, trial_id: UUID | None)
     if len(request.session.get(_READERS, ())) < 2:
         return
     if trial_id and (trial := TrialSession.objects.filter(pk=trial_id).select_related("reader").first()):
-        place = studies.made_for(trial.reader)
+        place = study_queries.made_for(trial.reader)
         slug = place.study.slug if place else None
     request.user = reader_of(request, slug) or request.user
 
@@ -70,7 +70,7 @@ def way_back_in(request: HttpRequest, path: str) -> str | None:
     page = _STUDY_PAGE.match(path)
     if page and page["trial"]:
         trial = TrialSession.objects.filter(pk=page["trial"]).select_related("reader").first()
-        if trial is None or studies.made_for(trial.reader) is None:
+        if trial is None or study_queries.made_for(trial.reader) is None:
             return None
     return _WAYS_BACK_IN["study"] if page else None
 

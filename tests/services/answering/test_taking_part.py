@@ -13,7 +13,7 @@ from tests.support.people import Person, run_jobs
 from tests.support.samples import WORKED_ANSWER, WORKED_TRIAL
 from tests.support.studies import Pilot, right_answer
 from trials.models import AuditRow, Draft, Participant, Problem, SignInLink, Submission, TrialSession
-from trials.services.accounts import people
+from trials.services import people
 
 
 def wrong(session_id):

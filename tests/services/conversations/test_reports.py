@@ -11,7 +11,7 @@ from django.core.management import CommandError, call_command
 from tests.support.bundles import zipped
 from tests.support.conversations import errata, gold_reader, locomo, longmemeval, name_every_turn
 from trials.models import BundlePart, RunAnalysis
-from trials.services.runs import run_bundles
+from trials.services.runs.stores import snapshot
 
 pytestmark = pytest.mark.slow
 
@@ -120,14 +120,14 @@ def test_a_memory_that_names_every_turn_shows_in_its_count_of_sources(command, m
 
 
 def test_a_bundle_that_is_stored_in_parts_comes_back_whole(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(run_bundles, "PART_BYTES", 1000)
+    monkeypatch.setattr(snapshot, "PART_BYTES", 1000)
     command(locomo())
     assert BundlePart.objects.count() > 3
     call_command("verify", tmp_path / "out/bundle.zip")
 
 
 def test_a_bundle_that_is_built_again_leaves_no_part_of_the_last(command, scripted, monkeypatch):
-    monkeypatch.setattr(run_bundles, "PART_BYTES", 1000)
+    monkeypatch.setattr(snapshot, "PART_BYTES", 1000)
     for price in (1, 2):
         command(locomo(), worker=scripted.protocol()["worker"] | {"price": {"input": price, "output": 1}})
     assert set(BundlePart.objects.values_list("attempt", flat=True)) == {RunAnalysis.objects.get().rest}

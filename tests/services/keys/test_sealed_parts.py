@@ -50,4 +50,4 @@ def test_no_other_service_that_a_view_calls_returns_one(givers):
 
 
 def test_the_search_finds_those_that_record_an_exposure(givers):
-    assert {"trials.services.keys.showing.reveal", "trials.services.keys.author_view.inspect"} <= givers
+    assert {"trials.services.keys.showing.reveal", "trials.services.keys.showing.inspect"} <= givers

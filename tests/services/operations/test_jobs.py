@@ -61,7 +61,7 @@ def test_a_backlog_is_not_sent_twice_but_a_job_that_was_passed_over_is(db, monke
         Job.objects.filter(target=target).update(created_at=timezone.now() + timedelta(seconds=target))
     ids = list(Job.objects.order_by("target").values_list("pk", flat=True))
     sent = []
-    monkeypatch.setattr("trials.dispatch.send_on_commit", sent.extend)
+    monkeypatch.setattr("trials.services.operations.jobs.send_on_commit", sent.extend)
     jobs.run(job_id=ids[1], handlers={"any": lambda target, step: None})
     jobs.run(job_id=ids[4], handlers={"any": lambda target, step: 1 / 0})
     expire()

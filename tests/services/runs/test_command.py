@@ -14,7 +14,7 @@ from tests.support.service import COMMAND, wait_for
 from trials.core.formats.json_files import read_document
 from trials.core.formats.text import fixture
 from trials.core.tasks.registry import read_run_protocol
-from trials.services.runs import command_execution
+from trials.services.runs import execution
 from trials.services.runs.stores.corpus import CorpusStore
 
 
@@ -188,7 +188,7 @@ def test_a_runs_files_are_as_readable_as_any_new_file(french_run):
 
 def test_a_run_is_not_closed_while_its_last_modules_are_still_loading(db, scripted, arguments, monkeypatch):
     order = []
-    monkeypatch.setattr(command_execution, "preload_report_modules", lambda _: time.sleep(1) or order.append("loaded"))
+    monkeypatch.setattr(execution, "preload_report_modules", lambda _: time.sleep(1) or order.append("loaded"))
     monkeypatch.setattr(CorpusStore, "wind_up", lambda *_: order.append("ending"))
     protocol = {"task": "revision", "corpus": str(CORPUS_PATH), "arms": ["no_memory"], "repeats": 1}
     call_command(*arguments(protocol | {"worker": scripted.protocol()["worker"]}))

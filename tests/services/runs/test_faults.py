@@ -10,7 +10,7 @@ from trials.adapters.calls import as_service_error, within
 from trials.core.errors import ServiceError
 from trials.core.runs import calling
 from trials.models import Endpoint
-from trials.services.runs import saving
+from trials.services.runs import trial_loop
 
 pytestmark = pytest.mark.slow
 
@@ -128,10 +128,10 @@ def test_an_outage_during_which_the_run_is_cancelled_is_not_scored(runner, scrip
         return save(run, batch)
 
     running = Running(runner, modes=["memory"], repeats=1, worker=NO_RETRIES)
-    save = saving.save
+    save = trial_loop.save
     scripted.fault = lambda service, number: 500 if service == "worker" and 2 <= number <= 6 else None
     with monkeypatch.context() as patch:
-        patch.setattr(saving, "save", cancel_before_the_fifth_is_saved)
+        patch.setattr(trial_loop, "save", cancel_before_the_fifth_is_saved)
         assert running.go()["status"] == "cancelled"
     running.post("resume")
     assert [column(running.go(), name) for name in ("successes", "attempts_repeated")] == [[8], [5]]

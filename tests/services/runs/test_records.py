@@ -13,7 +13,7 @@ from tests.support.samples import sample_corpus
 from tests.support.studies import NARROWER_KEY, Pilot, correct
 from trials.models import AuditRow, Note
 from trials.services.corpora import uploads
-from trials.services.runs import resolving
+from trials.services.runs import creating
 
 GATE = {"name": "g", "metric": "primary", "arm": "decision_ledger", "above": 0.1}
 
@@ -141,7 +141,7 @@ def test_a_gain_of_one_case_is_not_called_help(runner, scripted):
 
 def test_a_command_freezes_the_address_that_the_environment_gives_jev(db, scripted, monkeypatch, tmp_path):
     monkeypatch.setenv("TYPESAFE_BASE_URL", scripted.url)
-    frozen = resolving.for_command(scripted.protocol(reviewer={"kind": "jev"}), tmp_path).frozen
+    frozen = creating.for_command(scripted.protocol(reviewer={"kind": "jev"}), tmp_path).frozen
     assert frozen.protocol.reviewer.base_url == scripted.url
 
 

@@ -11,7 +11,7 @@ from trials.core.formats import jsontext
 from trials.core.studies import manifest
 from trials.management.schemas import json_schema
 from trials.models import AuditRow, Cell, Corpus, Exposure, History, Slot, Study
-from trials.services.corpora import editing, managing
+from trials.services.corpora import managing
 
 TOML = """
 slug = "pilot"  # A comment.
@@ -87,7 +87,7 @@ def test_the_lock_waits_for_a_worker_and_then_nothing_changes(coordinator, autho
     assert coordinator.post("studies/pilot/readers/", {"username": "ava"}).status_code == 409
     assert [coordinator.post("studies/pilot/lock/").status_code for _ in range(2)] == [202, 202]
     assert put(PROTOCOL).status_code == 409
-    editing.remove_history(actor=author.user, row=private.current.histories.first())
+    managing.remove_history(actor=author.user, row=private.current.histories.first())
     run_jobs()
     reply = coordinator.post("studies/pilot/lock/")
     study = reply.json()

@@ -15,8 +15,8 @@ from tests.support.recruits import AN_ID, TWO_SEATS, Visitor, payments
 from tests.support.studies import Pilot, right_answer
 from trials.core.studies.recruitment import pattern_for
 from trials.models import Amendment, Event, JoinLink, Study, Submission
-from trials.queries import recruits
 from trials.services.corpora import managing
+from trials.services.studies import recruit_queries
 from trials.tasks import resend_jobs
 
 ERASE = "/admin/trials/user/erase/"
@@ -78,7 +78,7 @@ def test_an_id_that_an_earlier_release_let_into_the_results_is_erased_from_them(
         return right_answer(session).replace('"E01"', f'"{AN_ID}"')
 
     visitor = Visitor(paid, AN_ID).consented()
-    with patch.object(recruits, "pattern_for", lambda ids: pattern_for([])):
+    with patch.object(recruit_queries, "pattern_for", lambda ids: pattern_for([])):
         visitor.answer(1, cites_the_id)
         visitor.answer(1, lambda _: f'{{"decisions": "{AN_ID}"}}')
     Amendment.objects.create(study=Study.objects.get(), kind="note", text=f"About {AN_ID.upper()}.")

@@ -10,7 +10,7 @@ from tests.support.people import body_of
 from tests.support.recruits import AN_ID, RECRUITMENT, TWO_SEATS, Visitor, payments
 from tests.support.studies import PROTOCOL, Pilot
 from trials.models import Event, Participant, TrialSession, User
-from trials.services.accounts import people
+from trials.services import people
 from trials.services.corpora import managing
 
 

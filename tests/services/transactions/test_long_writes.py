@@ -12,8 +12,8 @@ from trials.errors import ConflictError
 from trials.models import Corpus, CorpusVersion, Event, Exposure, History, Job, PublicPart, RunTrial, Slot
 from trials.services.corpora import managing, staging
 from trials.services.keys import sealed
-from trials.services.runs import plans
-from trials.services.studies import schedules
+from trials.services.runs.stores import base
+from trials.services.studies import locking
 
 # Enough for three batches.
 CONTENT = corpus_of(private_document(11))
@@ -83,7 +83,7 @@ def test_starting_a_run_leaves_its_plan_to_a_worker_that_goes_on_after_a_fault(c
     scripted.fault = lambda service, number: 500  # So that the run pauses once it is planned.
     Running(coordinator, repeats=100)
     assert not RunTrial.objects.exists()
-    on_call(monkeypatch, plans, "insert_rows", 2, disk_is_full)
+    on_call(monkeypatch, base, "insert_rows", 2, disk_is_full)
     run_jobs(kind="advance_run")
     assert list(RunTrial.objects.values_list("position", flat=True)) == list(range(1, 3201))
 
@@ -92,7 +92,7 @@ def test_a_lock_that_was_cut_off_is_done_again_from_the_start(coordinator, monke
     grant_private(coordinator)
     coordinator.post("studies/", PROTOCOL)
     coordinator.post("studies/pilot/lock/")
-    on_call(monkeypatch, schedules, "insert_rows", 1, disk_is_full)
+    on_call(monkeypatch, locking, "insert_rows", 1, disk_is_full)
     run_jobs()
     assert coordinator.get("studies/pilot/").json()["status"] == "LOCKED"
     assert Slot.objects.count() == 24

@@ -5,9 +5,9 @@ from trials.core.errors import InputError, quoted
 from trials.errors import ConflictError
 from trials.management.arms import is_address, memory_in, split
 from trials.management.base import BenchCommand, read_input, use_database
-from trials.queries import arms
-from trials.queries.corpora import managed
 from trials.services.corpora import uploads
+from trials.services.corpora.corpus_queries import managed
+from trials.services.memories import arm_queries
 from trials.services.runs import catalogue
 
 
@@ -33,7 +33,7 @@ class Command(BenchCommand):
         if not source or not (is_address(source) or memory or corpus):
             raise InputError("Give NAME=URL, NAME=PROTOCOL, or NAME=FILE with --corpus.")
         use_database()
-        if not corpus and arms.registered().filter(name=name).exists():
+        if not corpus and arm_queries.registered().filter(name=name).exists():
             raise ConflictError(f"There is already an endpoint named {quoted(name)}. If it has changed, add --refresh.")
         if memory:
             catalogue.register_memory(name=name, memory=memory)

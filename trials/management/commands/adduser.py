@@ -3,7 +3,7 @@ from typing import Any
 
 from trials.management.base import BenchCommand, use_database
 from trials.models import Role
-from trials.services.accounts import people
+from trials.services import people
 
 
 class Command(BenchCommand):

@@ -1,7 +1,7 @@
 from django.urls import reverse
 
 from trials.management.commands import serve
-from trials.services.accounts import people
+from trials.services import people
 from trials.services.studies.demo import ensure_demo
 
 

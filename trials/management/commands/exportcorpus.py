@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from trials.management.base import BenchCommand, use_database, write_output
-from trials.queries import corpora
+from trials.services.corpora import corpus_queries
 from trials.services.keys import showing
 
 
@@ -16,5 +16,5 @@ class Command(BenchCommand):
 
     def handle(self, *args: Any, name: str, out: str | None, public: bool, **options: Any) -> None:
         use_database()
-        version = corpora.managed(None, name).current
+        version = corpus_queries.managed(None, name).current
         write_output(showing.export(actor=None, version=version, public_only=public), out, private=not public)

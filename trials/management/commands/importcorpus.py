@@ -5,8 +5,8 @@ from trials.core.formats.tables import counted
 from trials.core.tasks.revision.files.corpus import load_corpus, parse_corpus
 from trials.core.tasks.revision.solver import why_unscorable
 from trials.management.base import BenchCommand, read_input, use_database
-from trials.queries.corpora import managed
 from trials.services.corpora import managing
+from trials.services.corpora.corpus_queries import managed
 
 
 class Command(BenchCommand):

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from trials.management.base import BenchCommand, use_database, user_named
-from trials.services.accounts import people
+from trials.services import people
 
 
 class Command(BenchCommand):

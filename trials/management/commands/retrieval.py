@@ -20,7 +20,7 @@ from trials.core.tasks.recall.suite_files import load_suite
 from trials.core.tasks.registry import MOST_LISTED
 from trials.management.arms import conversation_arm
 from trials.management.base import BenchCommand, positive, progress_bars, use_database, write_output
-from trials.queries import suites
+from trials.services.runs import run_queries
 from trials.services.runs.stores.base import file_named
 
 _ARM_HELP = "a built-in, installed or registered arm's NAME, NAME=URL or NAME=PROTOCOL"
@@ -68,8 +68,8 @@ def _suite_argument(name_or_path: str) -> tuple[ConversationSuite, Callable[[str
         load_suite(path, None, None, unheard)  # For its error, if the file is no suite at all.
     else:
         use_database()
-        if isinstance(stored := suites.stored_suite(name_or_path), ConversationSuite):
-            return stored, suites.turns_of
+        if isinstance(stored := run_queries.stored_suite(name_or_path), ConversationSuite):
+            return stored, run_queries.turns_of
     raise InputError(
         f"{quoted(name_or_path)} marks no evidence. Give LoCoMo's file, LongMemEval's, or a suite of version 2."
     )

@@ -26,8 +26,7 @@ from trials.management.base import (
 )
 from trials.models import Run, User
 from trials.presentation import report_files, run_files
-from trials.queries import experiments, runs
-from trials.services.runs import command_execution, dry_runs, freezing, resolving, tabulation
+from trials.services.runs import creating, dry_runs, execution, run_queries, tabulation
 from trials.services.runs.stores.base import Resolved
 from trials.services.runs.viewing import ExperimentView
 
@@ -57,14 +56,14 @@ class Command(BenchCommand):
         if options["limit"] and isinstance(document, dict):
             document["limit"] = options["limit"]
         use_database()
-        resolved = resolving.for_command(document, Path(protocol).parent)
+        resolved = creating.for_command(document, Path(protocol).parent)
         if dry_run:
             return self._dry_run(resolved)
         if out is None:
             raise InputError("Give --out DIR, or --dry-run.")
         with result_folders.holding(out):
             first = self._same_run(out, resolved) or _new_run(out, resolved, user_named(owner) if owner else None)
-            for notice in runs.frozen_of(first).notices:
+            for notice in run_queries.frozen_of(first).notices:
                 self.note(notice)
             self._carry_out(first, resolved, out, retry_errors=options["retry_errors"], use_cache=options["cache"])
             view = _write_results(first, out)
@@ -87,15 +86,15 @@ class Command(BenchCommand):
     def _same_run(self, out: Path, resolved: Resolved) -> Run | None:
         if (first := result_folders.run_in(out)) is None:
             return None
-        experiment = experiments.of(first)
+        experiment = run_queries.of(first)
         if changes := _obstacles_to_resuming(experiment.runs, resolved):
             raise InputError(f"{out} holds another run. Use a new folder, or undo these changes:", changes)
-        command_execution.reprice(first, resolved.every_run)
+        execution.reprice(first, resolved.every_run)
         self.note(f"Resuming {experiment.id}, with {experiment.done} of {experiment.planned} trials done.")
         return first
 
     def _carry_out(self, first: Run, resolved: Resolved, out: Path, *, retry_errors: bool, use_cache: bool) -> None:
-        experiment = experiments.of(first)
+        experiment = run_queries.of(first)
         retry_errors = retry_errors and experiment.errors > 0
         if not retry_errors and experiment.current.status == Run.Status.FINISHED:
             return
@@ -103,7 +102,7 @@ class Command(BenchCommand):
         write_output(run_files.protocol_md(ExperimentView(experiment, None)), str(out / "PROTOCOL.md"))
         try:
             with progress_bars() as show:
-                command_execution.host(
+                execution.host(
                     first=first,
                     retry_errors=retry_errors,
                     use_cache=use_cache,
@@ -176,7 +175,7 @@ def _obstacles_to_resuming(stored: list[Run], resolved: Resolved) -> list[str]:
     if len(stored) != len(resolved.every_run):
         return [f"worker and word_cap: they made {len(stored)} runs, and now make {len(resolved.every_run)}"]
     pairs = zip(stored, resolved.every_run, strict=True)
-    found = (resolving.obstacles_to_resuming(runs.frozen_of(run), today) for run, today in pairs)
+    found = (creating.obstacles_to_resuming(run_queries.frozen_of(run), today) for run, today in pairs)
     return list(dict.fromkeys(obstacle for obstacles in found for obstacle in obstacles))
 
 
@@ -184,13 +183,13 @@ def _new_run(out: Path, resolved: Resolved, owner: User | None) -> Run:
     _require_secrets(resolved)
     run_id = uuid4()
     result_folders.mark(out, run_id)
-    return freezing.freeze(owner=owner, resolved=resolved, run_id=run_id)
+    return creating.freeze(owner=owner, resolved=resolved, run_id=run_id)
 
 
 def _write_results(first: Run, out: Path) -> ExperimentView:
-    for run in runs.together_with(first).filter(status=Run.Status.FINISHED):
+    for run in run_queries.together_with(first).filter(status=Run.Status.FINISHED):
         tabulation.analyse_run(run)  # No worker need be running, so the command does a worker's part.
-    view = ExperimentView(experiments.of(first), None)
+    view = ExperimentView(run_queries.of(first), None)
     result_folders.write_results(view, out)
     return view
 

@@ -11,7 +11,7 @@ from benchsite import environment, processes
 from benchsite.supervisor import become_supervisor
 from trials.core.errors import InputError
 from trials.management.base import BenchCommand, positive, release_database, use_database
-from trials.services.accounts import people
+from trials.services import people
 
 
 class Command(BenchCommand):

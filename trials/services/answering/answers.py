@@ -20,11 +20,10 @@ from trials.core.tasks.revision.scorer import SCORER_VERSION, Score, scorer_of
 from trials.errors import ConflictError, NotFoundError
 from trials.models import Participant, Submission, TrialSession, User, sql
 from trials.models.corpora import decode_packet
-from trials.queries import recruits, sessions
-from trials.services.answering import audit_rows, clock, drafts, integrity, study_trials
+from trials.services.answering import audit_rows, study_trials, trial_sessions
 from trials.services.keys import exposures, sealed
-from trials.services.studies import taking_part
-from trials.services.transactions.row_locks import lock_participant_row
+from trials.services.studies import recruit_queries, taking_part
+from trials.services.transactions.locks import lock_participant_row
 
 # Not EXISTS, which PostgreSQL may turn into a scan while the table is small, and a prepared statement keeps its plan.
 _EXPOSED_TO = """(
@@ -114,28 +113,35 @@ class Receipt(NamedTuple):
 
 
 def submit(
-    *, reader: User, session_id: UUID, answer: str, counts: Counts | None = None, version: drafts.Version | None = None
+    *,
+    reader: User,
+    session_id: UUID,
+    answer: str,
+    counts: Counts | None = None,
+    version: trial_sessions.Version | None = None,
 ) -> Receipt:
     """`counts` and the draft's `version` are the Read page's. An answer from anywhere else has neither."""
     if reader.recruited:  # Now, and not on joining, because they may be in two studies at once.
         exposures.follow_platform_id(reader)
-        answer = recruits.own_id_pattern(reader).sub(ERASED, answer)  # The form says "type an id", and some do.
+        answer = recruit_queries.own_id_pattern(reader).sub(ERASED, answer)  # The form says "type an id", and some do.
     while True:
         trial = sql.first_row(_Trial, _TO_SCORE, [session_id, reader.pk])
         if trial is None:
-            raise NotFoundError(sessions.NOT_YOURS)
+            raise NotFoundError(trial_sessions.NOT_YOURS)
         check_size(answer)
         taking_part.require_not_ended(trial.ending)
         if trial.participant_id is None:  # Practice and previews rest on the reader's own right to the corpus.
-            access.require_own_trial_usable(reader, sessions.own_session(reader, session_id))
+            access.require_own_trial_usable(reader, trial_sessions.own_session(reader, session_id))
         if trial.scored_at and trial.purpose != TrialSession.Purpose.PRACTICE:
-            first = _same_as_before(sessions.own_session(reader, session_id), answer)
+            first = _same_as_before(trial_sessions.own_session(reader, session_id), answer)
             return Receipt(first.id, first.shown_score, first.after_reveal, is_new=False)
         if receipt := _store(trial, answer, counts, version):
             return receipt
 
 
-def _store(trial: _Trial, answer: str, counts: Counts | None, draft_version: drafts.Version | None) -> Receipt | None:
+def _store(
+    trial: _Trial, answer: str, counts: Counts | None, draft_version: trial_sessions.Version | None
+) -> Receipt | None:
     """None if another request changed the trial since it was read."""
     outline = decode_public(trial.outline_json)
     history = History(
@@ -181,19 +187,19 @@ def _store(trial: _Trial, answer: str, counts: Counts | None, draft_version: dra
             transaction.set_rollback(True)
             return None
         if draft_version is not None:  # The trial's row is locked now, so no save can come between.
-            drafts.require_latest(trial.id, drafts.Versioned(answer, draft_version))
+            trial_sessions.require_latest(trial.id, trial_sessions.Versioned(answer, draft_version))
         sql.insert("trials_submission", submission)
         if trial.position is not None or is_practice:
             audit_rows.add(place, history, answer, score)
         if protocol and protocol.integrity and trial.participant_id is not None:
-            integrity.record(trial.id, counts)
+            trial_sessions.record(trial.id, counts)
         if qualifying:
             taking_part.judge_qualification(qualifying)
     return Receipt(submission_id, None if _holds_feedback(trial, protocol) else score, after_reveal, is_new=True)
 
 
 def _mark_as_scored(trial: _Trial, now: datetime) -> bool:
-    seconds = trial.seconds + clock.seconds_since(trial.clock_from, now, watched=trial.watched)
+    seconds = trial.seconds + trial_sessions.seconds_since(trial.clock_from, now, watched=trial.watched)
     if trial.position is not None:
         study_trials.count_answer(trial.participant_id, trial.position, seconds, now)
     statement = _MARK_AS_SCORED.format(same="IS" if connection.vendor == "sqlite" else "IS NOT DISTINCT FROM")

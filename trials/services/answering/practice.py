@@ -8,11 +8,10 @@ from trials.core.tasks.revision.sealed_packets import rests_on_the_key
 from trials.core.tasks.revision.solver import why_unscorable
 from trials.errors import ConflictError
 from trials.models import Corpus, Draft, TrialSession, User
-from trials.queries import corpora as corpus_queries
-from trials.queries import sessions
-from trials.services.answering import drafts, opening
-from trials.services.corpora import built_in, managing, packets
+from trials.services.answering import trial_sessions
+from trials.services.corpora import corpus_queries, managing
 from trials.services.keys import sealed
+from trials.services.memories import packets
 
 # What practice uses when no arm is chosen.
 USUAL_ARMS = {"labelled": WORKED_ARM, "thread": THREAD_ARM}
@@ -36,13 +35,13 @@ def open_worked_example(*, reader: User, coming_from: TrialSession | None = None
 
 
 def open_thread_example(*, reader: User) -> TrialSession:
-    return _open_exercise(reader, built_in.thread_corpus(), THREAD_HISTORY, THREAD_ARM)
+    return _open_exercise(reader, managing.thread_corpus(), THREAD_HISTORY, THREAD_ARM)
 
 
 def _open_exercise(reader: User, corpus: Corpus, history_name: str, arm_name: str) -> TrialSession:
     """The reader's latest trial of one of the Guide's examples, or a new one. A seat in a study does not close it."""
     # By content, so that an edit elsewhere in the corpus does not strand a draft in the old version.
-    earlier = sessions.own(reader).filter(
+    earlier = trial_sessions.own(reader).filter(
         history__version__corpus=corpus,
         history__content_hash__in=corpus.current.histories.filter(name=history_name).values("content_hash"),
         purpose=TrialSession.Purpose.PRACTICE,
@@ -62,7 +61,7 @@ def _open(reader: User, corpus: Corpus, history_name: str, arm_name: str) -> Tri
     if reason := why_unscorable(sealed.load(history)):
         raise ConflictError(f"{history.name} is unscorable, so it is not served: {reason}. Pick another history.")
     packet = packets.packet_for(history=history, arm=arm)
-    return opening.open_on_current_version(reader=reader, history=history, packet=packet)
+    return trial_sessions.open_on_current_version(reader=reader, history=history, packet=packet)
 
 
 def _bring_answer(source: TrialSession, destination: TrialSession) -> None:
@@ -70,4 +69,6 @@ def _bring_answer(source: TrialSession, destination: TrialSession) -> None:
     draft = Draft.objects.filter(session=source).first()
     same_decisions = set(source.history.public.outline.decisions) == set(destination.history.public.outline.decisions)
     if draft is not None and same_decisions and destination.scored_at is None and source != destination:
-        drafts.save(session=destination, draft=drafts.Versioned(draft.text, {f"from {source.pk.hex}": 1}))
+        trial_sessions.save(
+            session=destination, draft=trial_sessions.Versioned(draft.text, {f"from {source.pk.hex}": 1})
+        )

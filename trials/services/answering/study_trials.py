@@ -16,7 +16,7 @@ from trials.core.studies.protocol import StudyProtocol
 from trials.errors import ConflictError, NotFoundError
 from trials.models import Participant, TrialSession, User, sql
 from trials.models.corpora import decode_packet
-from trials.services.answering import opening
+from trials.services.answering import trial_sessions
 from trials.services.studies import taking_part
 
 _PLACE = """
@@ -96,7 +96,7 @@ def _qualification_trial(participant: Participant) -> TrialSession:
     if session := participant.sessions.filter(scored_at=None, ending="").first():
         return session
     cell = participant.study.cells.filter(qualifying=True).order_by("pk")[participant.sessions.count()]
-    return opening.open_session(
+    return trial_sessions.open_session(
         reader=participant.user,
         history=cell.history,
         packet=cell.packet,

@@ -12,16 +12,27 @@ from trials.core.memory.built_in import BUILT_IN, arms_for
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.checks.tally import Tally, built_in_recipe, summarise, tally_histories
-from trials.models import CheckBatch, CheckReport, Corpus, CorpusVersion, History, Job, Role, User
-from trials.queries import arms, corpora
-from trials.services.corpora import packets
-from trials.services.corpora.arms import make_arms, memories_behind
+from trials.core.tasks.revision.corpus import content_hash
+from trials.models import (
+    Cell,
+    CheckBatch,
+    CheckReport,
+    Corpus,
+    CorpusVersion,
+    History,
+    Job,
+    Role,
+    Study,
+    TrialSession,
+    User,
+)
+from trials.services.corpora import corpus_queries
 from trials.services.keys import sealed
-from trials.services.memories import building, scopes
+from trials.services.memories import arm_queries, building, packets
 from trials.services.memories.building import in_steps
+from trials.services.memories.packets import make_arms, memories_behind
 from trials.services.operations import jobs
-from trials.services.transactions.row_locks import lock_corpus_row
-from trials.services.transactions.stale_forms import require_unchanged
+from trials.services.transactions.locks import lock_corpus_row, require_unchanged
 
 CHECK_BATCH = "check_batch"
 CHECK_IN_TURN = "check_in_turn"
@@ -37,7 +48,7 @@ def rerun(*, actor: User | None, corpus: Corpus, more_arms: Iterable[str] | None
     if more_arms is not None:
         require_unchanged("The list of arms to check", opened_hash=opened_hash, present_hash=corpus.more_arms_hash)
         corpus.more_arms = [name for name in dict.fromkeys(more_arms) if name not in BUILT_IN]
-        arms.require_known(corpus.more_arms)
+        arm_queries.require_known(corpus.more_arms)
     corpus.check_round = (corpus.check_round or 0) + 1
     corpus.save(update_fields=["more_arms", "check_round"])
     request(version=corpus.current)
@@ -65,7 +76,7 @@ def request(*, version: CorpusVersion) -> None:
     unfinished = CheckReport.objects.filter(version__corpus=version.corpus_id, result__isnull=True)
     Job.objects.filter(subject__in=[str(report) for report in unfinished]).delete()
     unfinished.delete()
-    lacking = arms.without_packets(version)
+    lacking = arm_queries.without_packets(version)
     report = CheckReport.objects.create(
         version=version,
         content_hash=version.content_hash,
@@ -75,8 +86,8 @@ def request(*, version: CorpusVersion) -> None:
     )
     batches = [CheckBatch(report=report, history_ids=ids) for ids in _whole_pairs(version)]
     CheckBatch.objects.bulk_create(batches, batch_size=500)
-    if memories := set(report.arms).intersection(arms.outside_memories()):
-        whole = [(report.pk, version.history_count + len(memories) * corpora.space_count(version))]
+    if memories := set(report.arms).intersection(arm_queries.outside_memories()):
+        whole = [(report.pk, version.history_count + len(memories) * corpus_queries.space_count(version))]
         jobs.enqueue(kind=CHECK_IN_TURN, subject=str(report), steps_by_target=whole, long=True)
     else:
         jobs.enqueue(
@@ -105,7 +116,7 @@ def check_in_turn(report_id: int, step: Callable[[], None]) -> None:
         return
     hashes = list(report.version.histories.values_list("public", flat=True))
     subject = f"checks of corpus:{report.version.corpus_id}"
-    scope = scopes.of_checks(report.version.corpus)
+    scope = packets.of_checks(report.version.corpus)
     for memory in memories_behind(make_arms(report.arms)):
         building.build(
             memory,
@@ -125,7 +136,7 @@ def check_batch(batch_id: int, step: Callable[[], None]) -> None:
     if batch is None:
         return
     report = batch.report
-    scope = scopes.of_checks(report.version.corpus)
+    scope = packets.of_checks(report.version.corpus)
     loaded = sealed.load_many(batch.history_ids)
     rows = {row.name: row for row, _ in loaded}
 
@@ -166,3 +177,37 @@ def sum_up(report_id: int, step: Callable[[], None]) -> None:
         if pending.update(result=msgspec.to_builtins(result), computed_at=timezone.now()):
             report.batches.all().delete()
             report.version.reports.exclude(pk=report.pk).delete()
+
+
+# Steps that every change to a corpus's content shares. The caller holds the corpus's lock.
+
+
+def editable(corpus: Corpus) -> CorpusVersion:
+    """The version to change: the current one, or a copy of it if a trial or a study rests on it."""
+    current = corpus.current
+    in_use = (
+        TrialSession.objects.filter(history__version=current),
+        Study.objects.filter(version=current),
+        Cell.objects.filter(history__version=current),
+    )
+    if not any(rows.exists() for rows in in_use):
+        return current
+    successor = current.corpus.versions.create(number=close(current), status=current.status, style=current.style)
+    sealed.copy(current, successor)
+    return successor
+
+
+def close(current: CorpusVersion) -> int:
+    """Returns the number of the version that must follow it."""
+    current.is_current = False
+    current.save(update_fields=["is_current"])
+    return current.number + 1
+
+
+def changed(version: CorpusVersion) -> None:
+    """Note the new content, and have the workers check it."""
+    hashes = list(version.histories.values_list("content_hash", flat=True))
+    version.content_hash = content_hash(version.status, hashes)
+    version.history_count = len(hashes)
+    version.save()
+    request(version=version)

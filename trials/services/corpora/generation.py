@@ -12,10 +12,10 @@ from trials.core.memory.history import Style
 from trials.core.tasks.revision.generator.evaluation import SIZES, check_request, generate_corpus
 from trials.errors import ConflictError
 from trials.models import Exposure, Generation, Role, User, log
-from trials.queries.jobs import unfinished
 from trials.services.corpora import managing, staging
 from trials.services.keys import exposures
 from trials.services.operations import jobs
+from trials.services.operations.jobs import unfinished
 
 GENERATE = "generate_corpus"
 

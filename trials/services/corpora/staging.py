@@ -16,7 +16,7 @@ from trials.core.tasks.revision import corpus as core
 from trials.errors import ConflictError
 from trials.models import Corpus, CorpusVersion, History, Packet, PublicPart, StoredThread, UploadedPacket
 from trials.services.keys import sealed
-from trials.services.transactions.long_writes import write_in_batches
+from trials.services.transactions.locks import write_in_batches
 
 # An import that stores nothing for this long is taken for dead.
 LEASE = timedelta(seconds=60)

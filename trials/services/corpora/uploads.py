@@ -12,22 +12,21 @@ from trials.core.memory.interface import Item
 from trials.core.memory.items import Kept
 from trials.core.tasks.revision.files.answers import parse_packets
 from trials.models import Corpus, Role, UploadedArm, UploadedPacket, User, log
-from trials.queries import arms, corpora
-from trials.services.corpora import checks
-from trials.services.transactions.long_writes import insert_rows
-from trials.services.transactions.row_locks import lock_corpus_row
+from trials.services.corpora import checks, corpus_queries
+from trials.services.memories import arm_queries
+from trials.services.transactions.locks import insert_rows, lock_corpus_row
 
 
 def upload_packets(*, actor: User | None, corpus: Corpus, name: str, data: bytes, notify: Notify = unheard) -> None:
     """Studies that are already locked keep the packets that they have."""
     access.require_role(actor, Role.AUTHOR)
     check_new_name(name)
-    parsed = parse_packets(data, corpora.PublicParts(corpus.current), notify)
+    parsed = parse_packets(data, corpus_queries.PublicParts(corpus.current), notify)
     packets = {public: _columns(kept) for public, kept in parsed.items()}
     with transaction.atomic():
         corpus = lock_corpus_row(corpus.pk)
         if not UploadedArm.objects.filter(name=name).exists():
-            arms.require_free_name(name)
+            arm_queries.require_free_name(name)
         arm, _ = UploadedArm.objects.select_for_update().get_or_create(name=name)
         earlier = {
             public: tuple(kept) for public, *kept in arm.packets.values_list("public", "positions", "items_json")

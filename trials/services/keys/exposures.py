@@ -4,7 +4,7 @@ from django.db import connection
 from django.utils import timezone
 
 from trials.models import Exposure, Recruit, User
-from trials.services.transactions.long_writes import batches, insert_rows, write_in_batches
+from trials.services.transactions.locks import batches, insert_rows, write_in_batches
 
 _COLUMNS = ("user_id", "public_hash", "road", "first_at")
 

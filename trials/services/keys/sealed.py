@@ -18,7 +18,7 @@ from trials.core.tasks.revision.scorer import outline_of
 from trials.models import Amendment, CorpusVersion, History, PublicPart, StoredThread, Study
 from trials.models.corpora import thread_with_hash
 from trials.models.keys import CorrectedPart, SealedPart
-from trials.services.transactions.long_writes import batches
+from trials.services.transactions.locks import batches
 
 # For a query on the history `h` that fetches its sealed part along with other things.
 TEXT_OF_H = "(SELECT json FROM trials_sealedpart WHERE history_id = h.id)"

@@ -1,28 +1,97 @@
-"""Has an arm make its packets for a whole dataset, and stores each space's as they come. A kill loses none of those."""
+"""Has an arm make its packets for a whole dataset, and stores each space's as they come."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
+from uuid import UUID, uuid4
 
 import msgspec
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from trials.core.formats import jsontext
 from trials.core.memory import packet as core
 from trials.core.memory.arm import Arm, ArmError
 from trials.core.memory.effort import Built, Effort
+from trials.core.memory.items import new_space
 from trials.core.runs.calling import DaemonPool, StoppedError
+from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.packet_builder import OutsideArm, Reading, Space, build_packets, reading_of
-from trials.models import OpenSpace, Packet, PublicPart, SourcePacket
-from trials.queries.arms import why_withdrawn
-from trials.services.memories import spaces
-from trials.services.memories.scopes import Scope
-from trials.services.transactions.long_writes import batches
+from trials.models import MemoryLease, OpenSpace, Packet, PublicPart, SourcePacket
+from trials.services.memories.arm_queries import why_withdrawn
+from trials.services.memories.packets import Scope
+from trials.services.operations.jobs import LEASE, renewing
+from trials.services.transactions.locks import batches, give_back_connection
+
+_TURN_POLL_SECONDS = 0.25
+
+
+@contextmanager
+def taking_a_turn(memory: MemorySettings, subject: str, while_waiting: Callable[[], None]) -> Iterator[None]:
+    """Waits until nothing else on the bench is filling this memory. `while_waiting` may raise to give up."""
+    if memory.kind == "builtin":
+        yield
+        return
+    place = [memory.kind, (memory.base_url or "").rstrip("/"), memory.model_name or "", memory.entry_point or ""]
+    name = jsontext.digest([*place, memory.config or {}])
+    holder = uuid4()
+    while not _take(name, subject, holder):
+        while_waiting()
+        give_back_connection()
+        time.sleep(_TURN_POLL_SECONDS)
+    own = MemoryLease.objects.filter(memory=name, holder=holder)
+    try:
+        with renewing(lambda: own.update(until=timezone.now() + LEASE)):
+            yield
+    finally:
+        own.delete()
+
+
+def _take(memory: str, subject: str, holder: UUID) -> bool:
+    """A lease of the same subject is that of an attempt which was killed."""
+    now = timezone.now()
+    lease = {"subject": subject, "holder": holder, "until": now + LEASE}
+    MemoryLease.objects.bulk_create([MemoryLease(memory=memory, **lease)], ignore_conflicts=True)
+    return bool(MemoryLease.objects.filter(Q(until__lt=now) | Q(subject=subject), memory=memory).update(**lease))
+
+
+def open_space(arm: OutsideArm, subject: str) -> OpenSpace:
+    return OpenSpace.objects.create(name=new_space(), arm=arm.name, arm_version=arm.version, subject=subject)
+
+
+def is_untouched(space: OpenSpace) -> bool:
+    """False once someone else has taken its builder for lost, and may have emptied it."""
+    return OpenSpace.objects.filter(pk=space.pk, abandoned=False).exists()
+
+
+def abandon(space: OpenSpace) -> None:
+    """Any later work with the same memory tries to delete it."""
+    OpenSpace.objects.filter(pk=space.pk).update(abandoned=True)
+
+
+def delete_those_left(arm: OutsideArm, subject: str) -> None:
+    """Those of an earlier attempt on this subject, and any that could not be deleted before."""
+    left = OpenSpace.objects.filter(Q(subject=subject) | Q(abandoned=True, arm_version=arm.version), arm=arm.name)
+    left.update(abandoned=True)
+    for space in list(left.filter(abandoned=True)):
+        try:
+            arm.delete(space.name)
+        except ArmError:  # Waiting out a time-out for each of the others would hold up the work.
+            return
+        OpenSpace.objects.filter(pk=space.pk).delete()
+
+
+def left_by(subject: str) -> list[str]:
+    return list(OpenSpace.objects.filter(subject=subject).order_by("pk").values_list("name", flat=True))
+
+
+# Has an arm make its packets for a whole dataset, and stores each space's as they come. A kill loses none of those.
 
 _POLL_SECONDS = 0.5
 # Takes the memory's name, how many spaces are done, and how many there are. It raises `StoppedError` to stop the work.
@@ -88,11 +157,11 @@ def build(
         watch(arm.name, total, total)
         return
     with closing(arm):
-        spaces.delete_those_left(arm, subject)
+        delete_those_left(arm, subject)
         if not due:
             watch(arm.name, total, total)
             return
-        turn = spaces.taking_a_turn(arm.settings, subject, lambda: watch(arm.name, total - len(due), total))
+        turn = taking_a_turn(arm.settings, subject, lambda: watch(arm.name, total - len(due), total))
         with turn, closing(DaemonPool(arm.settings.concurrency)) as pool:
             _Builder(arm, pool, due, subject).go(lambda left: watch(arm.name, total - left, total))
 
@@ -226,7 +295,7 @@ class _Builder:
             if not due.load():
                 self._left -= 1
                 continue
-            space = spaces.open_space(self._arm, self._subject)
+            space = open_space(self._arm, self._subject)
             self._under_way[self._pool.submit(partial(due.build, space.name))] = partial(
                 self._after_reading, due, space
             )
@@ -234,7 +303,7 @@ class _Builder:
     def _after_reading(self, due: _Due, space: OpenSpace, outcome: Future[dict[int, list[Built]]]) -> None:
         """The packets are stored before the space is deleted, so a kill between the two costs no second reading."""
         with transaction.atomic():
-            if not spaces.is_untouched(space):
+            if not is_untouched(space):
                 self._due.append(due)
             elif error := outcome.exception():
                 self._stop(error)
@@ -246,7 +315,7 @@ class _Builder:
 
     def _after_deleting(self, space: OpenSpace, outcome: Future[None]) -> None:
         if isinstance(outcome.exception(), ArmError):
-            spaces.abandon(space)
+            abandon(space)
         else:
             outcome.result()
             OpenSpace.objects.filter(pk=space.pk).delete()

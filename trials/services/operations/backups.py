@@ -19,7 +19,7 @@ from trials.core.tasks.revision.files.corpus import illustrative_corpus
 from trials.errors import ConflictError
 from trials.models import Corpus, CorpusVersion, Endpoint, RecallSuite, Run, UploadedArm, User
 from trials.services.operations import health, setup
-from trials.services.transactions.snapshots import snapshot
+from trials.services.transactions.locks import snapshot
 
 _APPS = ("auth", "trials")
 # Django's permissions are not used, and their ids differ from one database to the next.

@@ -5,8 +5,8 @@ from datetime import timedelta
 from django.db import Error
 from django.utils import timezone
 
-from trials import dispatch
 from trials.models import Job, Pulse
+from trials.services.operations import jobs
 
 _LONGEST_SILENCE = timedelta(seconds=20)
 
@@ -30,4 +30,4 @@ def readiness() -> dict[str, bool]:
         worker = worker_is_alive()
     except Error:
         database = worker = False
-    return {"database": database, "broker": dispatch.broker_answers(), "worker": worker}
+    return {"database": database, "broker": jobs.broker_answers(), "worker": worker}

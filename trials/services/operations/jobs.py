@@ -1,20 +1,114 @@
-"""Background work whose state is in the database, so that a lost message or worker loses nothing."""
+"""Background work whose state is in the database, so that a lost message or a killed worker loses nothing."""
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
+from typing import NamedTuple
 from uuid import UUID
 
-from django.db import transaction
-from django.db.models import Count, F, Q, Subquery
+from django.conf import settings
+from django.db import DatabaseError, connection, transaction
+from django.db.models import Count, F, Q, Subquery, Sum
 from django.utils import timezone
 
-from trials import dispatch
 from trials.core.errors import quoted, spelled_out
 from trials.errors import status_of
 from trials.models import Job
-from trials.services.operations.leases import LEASE, renewing
+
+
+class Progress(NamedTuple):
+    done: int
+    total: int
+    started: bool
+    error: str | None
+
+    @property
+    def running(self) -> bool:
+        return self.error is None
+
+
+def progress_of(subject: str) -> Progress:
+    """How far the jobs on one subject have come. The caller has checked that the person may see it."""
+    jobs = Job.objects.filter(subject=subject)
+    sums = jobs.aggregate(
+        done=Sum("steps_done", default=0),
+        total=Sum("steps", default=0),
+        started=Count("pk", filter=Q(attempts__gt=0)),
+    )
+    error = jobs.filter(status=Job.Status.FAILED).values_list("error", flat=True).first()
+    return Progress(sums["done"], sums["total"], bool(sums["started"]), error)
+
+
+def unfinished(subject: str) -> Progress | None:
+    """The progress of a subject's latest job, unless that is done."""
+    job = Job.objects.filter(subject=subject).order_by("created_at").last()
+    if job is None or job.status == Job.Status.DONE:
+        return None
+    return Progress(job.steps_done, job.steps, job.attempts > 0, job.error if job.status == Job.Status.FAILED else None)
+
+
+logger = logging.getLogger(__name__)
+
+
+def send_on_commit(job_ids: Sequence[UUID]) -> None:
+    if job_ids:
+        transaction.on_commit(partial(_send, job_ids))
+
+
+def _send(job_ids: Sequence[UUID]) -> None:
+    from benchsite.celery import RUN_JOB, app  # Celery stays out of start-up.
+
+    try:
+        long_jobs = set(Job.objects.filter(lease_until__isnull=False, long=True).values_list("pk", flat=True))
+        for job_id in job_ids:
+            queue = settings.LONG_QUEUE if job_id in long_jobs else settings.CELERY_TASK_DEFAULT_QUEUE
+            app.send_task(RUN_JOB, args=[str(job_id)], queue=queue, retry=False)
+    except Exception as error:
+        # The jobs are stored, so whatever ails the broker must not fail the request that made them.
+        logger.warning("The broker took no message (%s). A worker will pick the jobs up.", type(error).__name__)
+
+
+def broker_answers() -> bool:
+    from benchsite.celery import app
+
+    try:
+        with app.connection_for_write() as broker:
+            broker.default_channel.queue_declare(app.conf.task_default_queue)  # type: ignore[attr-defined]
+    except Exception:
+        return False
+    return True
+
+
+# A lease says until when some work counts as being under way. Work that goes on renews it.
+
+LEASE = timedelta(seconds=20)
+
+
+@contextmanager
+def renewing(renew: Callable[[], object]) -> Iterator[None]:
+    """Call `renew` each second while the block runs. It runs on a thread, so one long step cannot hold it up."""
+    ended = threading.Event()
+
+    def keep_renewing() -> None:
+        while not ended.wait(1):
+            try:
+                renew()
+            except DatabaseError:
+                logger.warning("A lease could not be renewed.")
+            finally:
+                connection.close()
+
+    thread = threading.Thread(target=keep_renewing, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+
 
 RETRY_AFTER = timedelta(seconds=2)
 MAX_ATTEMPTS = 5
@@ -25,8 +119,6 @@ Handler = Callable[[int, Callable[[], None]], None]
 # Set when this worker has been told to stop. A job that could go on for hours then hands its work on.
 stopping = threading.Event()
 
-logger = logging.getLogger(__name__)
-
 
 def enqueue(*, kind: str, subject: str, steps_by_target: Iterable[tuple[int, int]], long: bool = False) -> None:
     """A `long` job waits for outside services. It never takes a process from the others."""
@@ -36,7 +128,7 @@ def enqueue(*, kind: str, subject: str, steps_by_target: Iterable[tuple[int, int
         for target, steps in steps_by_target
     ]
     Job.objects.bulk_create(jobs, batch_size=500)
-    dispatch.send_on_commit([job.id for job in jobs])
+    send_on_commit([job.id for job in jobs])
 
 
 def run(*, job_id: UUID, handlers: Mapping[str, Handler]) -> None:
@@ -102,4 +194,4 @@ def resend_expired(*, just_run: UUID | None = None) -> None:
         )
         job_ids = list(expired.order_by("created_at").values_list("pk", flat=True)[:500])
         expired.filter(pk__in=job_ids).update(status=Job.Status.QUEUED, lease_until=now + LEASE)
-        dispatch.send_on_commit(job_ids)
+        send_on_commit(job_ids)

@@ -12,8 +12,8 @@ from filelock import FileLock
 
 from trials.errors import ConflictError
 from trials.models import Role
-from trials.services.corpora import built_in, checks
-from trials.services.runs import backfill
+from trials.services.corpora import checks, managing
+from trials.services.runs import tabulation
 
 _ADVISORY_LOCK = 0x52455642
 
@@ -33,13 +33,13 @@ def prepare() -> None:
             call_command("migrate", verbosity=0, interactive=False)
         load_builtins()
         checks.rerun_outdated()
-        backfill.request()
+        tabulation.request()
 
 
 def load_builtins() -> None:
     for role in Role.values:
         Group.objects.get_or_create(name=role)
-    built_in.load()
+    managing.load()
 
 
 @contextmanager

@@ -25,11 +25,11 @@ from trials.core.tasks.recall.task import RecallTask
 from trials.core.tasks.revision.task import RevisionTask
 from trials.errors import ConflictError
 from trials.models import Endpoint, RecallSuite, Role, Transcript, User, log
-from trials.queries import arms, corpora, suites
-from trials.services.corpora import checks
-from trials.services.corpora.arms import arm_of
-from trials.services.transactions.long_writes import write_in_batches
-from trials.services.transactions.stale_forms import require_unchanged
+from trials.services.corpora import checks, corpus_queries
+from trials.services.memories import arm_queries
+from trials.services.memories.packets import arm_of
+from trials.services.runs import run_queries
+from trials.services.transactions.locks import require_unchanged, write_in_batches
 
 
 @transaction.atomic
@@ -51,7 +51,7 @@ def save_endpoint(
         check_new_name(saved.name)
         is_same_arm = endpoint is not None and stored.in_use and (stored.name, stored.kind) == (saved.name, saved.kind)
         if not is_same_arm and (endpoint is None or saved.in_use):
-            arms.require_free_name(saved.name, saved)
+            arm_queries.require_free_name(saved.name, saved)
         faults = faults or _memory_faults(saved)
     else:
         faults += _price_faults(saved)
@@ -98,7 +98,7 @@ def register_memory(*, name: str, memory: MemorySettings) -> None:
 
 def refresh_arm(*, name: str, base_url: str, api_key_env: str) -> None:
     """Give a server's arm a new version, so that no stored packet is used for it. What is empty stays as it is."""
-    server = arms.registered().filter(name=name).first()
+    server = arm_queries.registered().filter(name=name).first()
     if server is None:
         raise InputError(f"No server is registered as the arm {quoted(name)}.")
     stamp = f"refreshed {timezone.now().isoformat()}"
@@ -174,12 +174,12 @@ class Choice(NamedTuple):
 def choices(task: str, person: User) -> dict[str, Choice]:
     """What the page that starts a run offers, by the key of a protocol."""
     if task == RevisionTask.name:
-        styles = corpora.usable_styles(person)
+        styles = corpus_queries.usable_styles(person)
         return {
             "corpus": Choice({name: name for name in styles}, styles=styles),
-            "arms": Choice({arm.name: describe(arm) for arm in arms.offered()}, ticked=USUAL["labelled"].arms),
+            "arms": Choice({arm.name: describe(arm) for arm in arm_queries.offered()}, ticked=USUAL["labelled"].arms),
         }
-    in_use = suites.suite_names()
+    in_use = run_queries.suite_names()
     if task == RecallTask.name:
         return {
             "suite": Choice({name: name for name in in_use}),
@@ -187,9 +187,9 @@ def choices(task: str, person: User) -> dict[str, Choice]:
         }
     if task == ConversationTask.name:
         names = [name for name in BUILT_IN_ARMS if name != dense.Dense.name or dense.installed()]
-        names += [name for memory in arms.outside_memories() for name in (memory, companion_name(memory))]
+        names += [name for memory in arm_queries.outside_memories() for name in (memory, companion_name(memory))]
         return {
-            "suite": Choice({name: name for name in suites.of_conversations() if name in in_use}),
+            "suite": Choice({name: name for name in run_queries.of_conversations() if name in in_use}),
             "arms": Choice({name: describe(tag(name)) for name in names}, ticked=["bm25", "no_memory"]),
         }
     return {}

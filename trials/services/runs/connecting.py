@@ -3,25 +3,79 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from threading import Lock
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID, uuid4
 from weakref import WeakValueDictionary
 
 import msgspec
 
-from trials.adapters import connect
-from trials.core.memory.interface import Turn
-from trials.core.runs.calling import Caller, Learned, Throttle
+from trials.core.formats import jsontext
+from trials.core.memory.interface import Memory, Turn
+from trials.core.runs.calling import Caller, Clients, Learned, Reviewer, Throttle
 from trials.core.runs.frozen import Frozen, Prompt
+from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.pipeline import NotReadyError, Pipeline, SearchedSpace, delete_spaces, ingest, warm_up
-from trials.core.runs.settings import MODEL
+from trials.core.runs.protocol import Condition
+from trials.core.runs.settings import HOSTED_JEV, MODEL, Chat, ReviewerSettings, Service
 from trials.core.runs.spending import SEARCHED, Account
 from trials.core.runs.trace import Call
 from trials.core.tasks.registry import task_of
 from trials.core.tasks.task import no_transcripts
 from trials.models import Run
-from trials.services.runs import spending
+from trials.services.runs import pausing
+
+
+def _clients_for(conditions: Iterable[Condition]) -> dict[str, Clients]:
+    """By condition. Conditions that state a service alike share its client."""
+    from trials.adapters.calls import proxy_for, without_password
+
+    made: dict[bytes, Any] = {}
+    by_condition = {}
+    for condition in conditions:
+        own: dict[str, Any] = {}
+        proxies = {}
+        for key, settings in condition.services().items():
+            address = settings.base_url or (HOSTED_JEV if key == "reviewer" else None)
+            if proxy := proxy_for(address) if address else None:
+                proxies[key] = without_password(proxy)
+            if (stated := jsontext.encode(settings)) not in made:
+                made[stated] = _client(settings, proxy)
+            own[key] = made[stated]
+        by_condition[condition.name] = Clients(own[MODEL], own.get("memory"), own.get("reviewer"), proxies)
+    return by_condition
+
+
+def _client(settings: Service, proxy: str | None) -> object:
+    from trials.adapters.chat import ChatModel
+
+    if isinstance(settings, MemorySettings):
+        return _memory(settings, proxy)
+    if isinstance(settings, ReviewerSettings):
+        return _reviewer(settings, proxy)
+    assert isinstance(settings, Chat)
+    return ChatModel(settings, proxy)
+
+
+def _memory(settings: MemorySettings, proxy: str | None) -> Memory:
+    """One that each trial searches."""
+    if settings.kind == "hindsight":
+        from trials.adapters.memories.hindsight import HindsightMemory
+
+        return HindsightMemory(settings, proxy)
+    from trials.core.memory.methods.passages import PassageMemory
+
+    return PassageMemory()
+
+
+def _reviewer(settings: ReviewerSettings, proxy: str | None) -> Reviewer:
+    if settings.kind == "jev":
+        from trials.adapters.reviewers.jev import JevReviewer
+
+        return JevReviewer(settings, proxy)
+    from trials.adapters.reviewers.llm import LlmReviewer
+
+    return LlmReviewer(settings, proxy)
 
 
 class Connection:
@@ -48,9 +102,9 @@ class Connection:
     def save(self, run: Run) -> None:
         """Stores the cost of the calls outside any trial, and shares what was learned. The caller holds the lock."""
         if probes := _take_probes(self.pipelines.values()):
-            spending.count_calls(run, probes)
+            pausing.count_calls(run, probes)
         if tokens := self._account.take():
-            spending.count(run, tokens)
+            pausing.count(run, tokens)
         learned: dict[str, Learned] = {}
         for clients in (pipeline.clients for pipeline in self.pipelines.values()):
             learned[MODEL] = clients.model.learned
@@ -93,7 +147,7 @@ def connection_of(run_id: UUID, frozen: Frozen) -> Connection:
 def _pipelines_for(frozen: Frozen, prefix: str, sources: Mapping[str, Sequence[Turn]]) -> dict[str, Pipeline]:
     """By condition. Each that searches a memory gets a space of its own for each owner's source."""
     conditions = frozen.protocol.conditions()
-    clients = connect.clients(conditions)
+    clients = _clients_for(conditions)
     throttles: dict[tuple[str | None, str | None], Throttle] = {}
     pipelines = {}
     for condition in conditions:

@@ -29,8 +29,8 @@ from trials.core.runs.spending import (
     usage_of,
 )
 from trials.core.runs.trace import Call
-from trials.services.corpora.arms import memories_behind
-from trials.services.runs import freezing
+from trials.services.memories.packets import memories_behind
+from trials.services.runs import creating
 from trials.services.runs.connecting import Checked, check_services, searched_sources
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Resolved
@@ -57,10 +57,10 @@ class _ModelPlan(NamedTuple):
 
 
 def dry_run(resolved: Resolved) -> Iterator[Line]:
-    freezing.require_prices_for_the_limit(resolved)
+    creating.require_prices_for_the_limit(resolved)
     protocol = resolved.frozen.protocol
     store = store_for(resolved.frozen.protocol)
-    each = freezing.count_trials(resolved) // len(protocol.conditions())
+    each = creating.count_trials(resolved) // len(protocol.conditions())
     plans: dict[str, _ModelPlan] = {}
     for frozen in resolved.every_run:
         plans.setdefault(frozen.protocol.model.shown_name, _ModelPlan([], each)).runs.append(frozen)

@@ -1,26 +1,77 @@
-"""Starts, stops and resumes runs, and hosts the runner in Celery jobs.
+"""Starts, stops, resumes and retries runs, and drives the runner from Celery jobs or from a command.
 
 Whatever is done to a run of an experiment is done to the experiment, and so to the run whose turn it is.
 """
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
+from threading import Thread
 from typing import Any
 
+import msgspec
 from django.db import transaction
+from django.utils import timezone
+from msgspec.structs import replace
 
 from trials import access
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
+from trials.core.reports.calls import scores_line
+from trials.core.reports.estimates import AmendmentNote
+from trials.core.runs.frozen import Frozen
 from trials.core.runs.protocol import MaxCost
 from trials.core.runs.settings import MODEL
-from trials.core.runs.spending import Pricing
+from trials.core.runs.spending import Pricing, pricing_of
 from trials.errors import ConflictError
 from trials.models import Job, Role, Run, RunShare, RunTrial, User, log
-from trials.queries import runs
 from trials.services.operations import jobs
-from trials.services.runs import freezing, outages, permission, resolving, retrying, shares, spending, tabulation
+from trials.services.runs import creating, pausing, run_queries, tabulation, trial_loop
 from trials.services.runs.runner import Runner, has_spaces_to_delete
-from trials.services.transactions.row_locks import lock_run_row, lock_together
+from trials.services.runs.stores import snapshot
+from trials.services.transactions.locks import lock_run_row, lock_together
+
+
+def reopen_errors(*, actor: User | None, together: Sequence[Run]) -> int:
+    """Returns how many there were. The caller holds the locks of these runs, and then resumes the first unfinished."""
+    count = sum(_reopen(actor, run) for run in together)
+    for run in [run for run in together if run.status != Run.Status.FINISHED][1:]:
+        run.status = Run.Status.WAITING
+        run.save(update_fields=["status"])
+    return count
+
+
+def _reopen(actor: User | None, run: Run) -> int:
+    errors = run.trials.filter(disposition="error")
+    count = errors.count()
+    if not count:
+        return 0
+    if summary := run_queries.summary_of(run):
+        text = f"Trials that had ended in an error were tried again: {count}. "
+        text += f"The scores before that: {scores_line(summary, run_queries.condition_names(run))}."
+        note = AmendmentNote("retry", timezone.now().isoformat(timespec="seconds"), None, text)
+        run.amendments = [*run.amendments, msgspec.to_builtins(note)]
+        if _needs_its_memory_again(run):
+            run.ingestion = None
+        run.status = Run.Status.PAUSED
+        run.finished_at = None
+        run.figures_json = ""
+        run.save()
+        snapshot.forget_bundle(run)
+    errors.update(disposition="", taken=False)
+    log.record(actor=actor, action="errors retried", subject=run, detail=str(count))
+    return count
+
+
+def _needs_its_memory_again(run: Run) -> bool:
+    """A finished run has deleted its spaces. Only a trial whose recall failed will search one."""
+    if "memory" not in run_queries.frozen_of(run).protocol.services():
+        return False
+    failures = (result.trace.error for result in run_queries.results(run, disposition="error"))
+    return any(failure and failure.stage == "recall" for failure in failures)
+
+
+# Starts, stops and resumes runs, and hosts the runner in Celery jobs. Whatever is done to a run of an experiment is
+# done to the experiment, and so to the run whose turn it is.
 
 # Prepares a run, shares its trials out, finishes it, or tidies up after it: whichever is due.
 ADVANCE = "advance_run"
@@ -32,10 +83,10 @@ TRIAL = "run_trial"
 def start(*, actor: User, document: Any, as_experiment: bool | None = None, use_cache: bool = False) -> Run:
     """Returns the first run. If `as_experiment` is None, it is one if the protocol lists several models or caps."""
     access.require_role(actor, Role.COORDINATOR)
-    resolved = resolving.for_person(actor, document)
+    resolved = creating.for_person(actor, document)
     if resolved.later and as_experiment is False:
         raise InputError("Several models or caps make an experiment. Send the protocol to experiments/ instead.")
-    return freezing.freeze(
+    return creating.freeze(
         owner=actor, resolved=resolved, as_experiment=bool(as_experiment), use_cache=use_cache, begin=_send_next
     )
 
@@ -63,12 +114,12 @@ def resume(*, actor: User, run: Run, max_cost: float | None = None) -> Run:
         raise ConflictError("A command started this run. Resume it by running the same `revbench run` again.")
     if max_cost is not None:
         _set_max_cost(actor, together, max_cost)
-    if runs.state_of(run)[0] == Run.Status.RUNNING:
+    if run_queries.state_of(run)[0] == Run.Status.RUNNING:
         return run
-    permission.require_still_allowed(run)
+    pausing.require_still_allowed(run)
     _require_as_frozen(run)
     _forget_failed_jobs(run)
-    outages.resume(run)
+    pausing.resume(run)
     log.record(actor=actor, action="run resumed", subject=run)
     _send_next(run)
     return run
@@ -79,9 +130,9 @@ def retry_errors(*, actor: User, run: Run) -> Run:
     together = lock_together(run)
     if run.by_command:
         raise ConflictError("A command started this run. Run the same `revbench run` again, with --retry-errors.")
-    if any(runs.state_of(one)[0] == Run.Status.RUNNING for one in together):
+    if any(run_queries.state_of(one)[0] == Run.Status.RUNNING for one in together):
         raise ConflictError("The run is still going. Try its errors again when it has stopped.")
-    if not retrying.reopen_errors(actor=actor, together=together):
+    if not reopen_errors(actor=actor, together=together):
         raise ConflictError("No trial of this run ended in an error.")
     return resume(actor=actor, run=run)
 
@@ -97,16 +148,16 @@ def _unfinished(together: Sequence[Run]) -> Run:
 def _set_max_cost(actor: User, together: Sequence[Run], max_cost: float) -> None:
     max_cost = jsontext.convert(max_cost, MaxCost, "max_cost")
     for run in together:
-        prices = runs.pricing(run).prices
+        prices = run_queries.pricing(run).prices
         if MODEL not in prices:
             raise InputError("max_cost: it needs the model's price, and this run has none.")
-        spending.reprice(actor=actor, run=run, pricing=Pricing(prices, max_cost))
+        pausing.reprice(actor=actor, run=run, pricing=Pricing(prices, max_cost))
 
 
 def _require_as_frozen(run: Run) -> None:
-    frozen = runs.frozen_of(run)
+    frozen = run_queries.frozen_of(run)
     try:
-        changes = resolving.obstacles_to_resuming(frozen, resolving.afresh(frozen))
+        changes = creating.obstacles_to_resuming(frozen, creating.afresh(frozen))
     except InputError as error:
         changes = [str(error)]
     if changes:
@@ -129,7 +180,7 @@ def advance(run_id: int, step: Callable[[], None]) -> None:
         run = lock_run_row(run_id)
         is_ready = run.ingestion is not None
         if _is_for_the_workers(run) and is_ready and run.trials.filter(disposition="").exists():
-            new = [(share.pk, 1) for share in shares.open_shares(run, shares.MOST_SHARES)]
+            new = [(share.pk, 1) for share in trial_loop.open_shares(run, trial_loop.MOST_SHARES)]
             jobs.enqueue(kind=SHARE, subject=str(run), steps_by_target=new, long=True)
         elif is_ready or run.status == Run.Status.RUNNING:  # It was cancelled or resumed while this job ran.
             _send_next(run)
@@ -140,7 +191,7 @@ def _start_the_next(run: Run) -> None:
     """Of its experiment, once all before that one have finished."""
     unfinished = [one for one in lock_together(run) if one.status != Run.Status.FINISHED] if run.experiment else []
     if unfinished and unfinished[0].status == Run.Status.WAITING:
-        outages.resume(unfinished[0])
+        pausing.resume(unfinished[0])
         _send_next(unfinished[0])
 
 
@@ -152,7 +203,7 @@ def run_share(share_id: int, step: Callable[[], None]) -> None:
 
 def _after_a_share(run: Run) -> None:
     """The last share to stop has the run finished. One that stops early has its slots shared out again."""
-    if shares.any_trial_waiting(run) or not run.shares.exists():
+    if trial_loop.any_trial_waiting(run) or not run.shares.exists():
         _send_next(run)
 
 
@@ -181,3 +232,91 @@ def _send_next(run: Run) -> None:
         run.advancing = True
         run.save(update_fields=["advancing"])
         jobs.enqueue(kind=ADVANCE, subject=str(run), steps_by_target=[(run.pk, 1)], long=True)
+
+
+# Takes what is being counted, how many are done, and how many there are.
+ShowProgress = Callable[[str, int, int], None]
+
+
+@transaction.atomic
+def reprice(first: Run, today: Sequence[Frozen]) -> None:
+    """`today` is what each run of the experiment would be if it were frozen now."""
+    for run, frozen in zip(lock_together(first), today, strict=True):
+        is_before_memory_prices = run_queries.frozen_of(run).version <= 2
+        pricing = pricing_of(replace(frozen, memory_prices={}) if is_before_memory_prices else frozen)
+        pausing.reprice(actor=None, run=run, pricing=pricing)
+
+
+def host(
+    *, first: Run, retry_errors: bool, use_cache: bool, show_progress: ShowProgress, load_more: Callable[[], None]
+) -> None:
+    """Go on until every run of the experiment has finished, or one stops.
+
+    `load_more` loads what the caller will need afterwards, and is called while the model is at work.
+    """
+    if retry_errors:
+        with transaction.atomic():
+            reopen_errors(actor=None, together=lock_together(first))
+    experiment = run_queries.of(first)
+    done = experiment.done
+
+    def count_saved(count: int) -> None:
+        nonlocal done
+        done += count
+        show_progress("Trials", done, experiment.planned)
+
+    def load() -> None:
+        preload_report_modules(first)
+        load_more()
+
+    turn = experiment.current
+    for run in experiment.runs:
+        if run != turn and Run.objects.filter(pk=run.pk, status=Run.Status.CANCELLED).exists():
+            return  # It was cancelled on its page, just as the one before it finished.
+        _host_one(run, use_cache, show_progress, count_saved, load)
+        run.refresh_from_db()
+        if run.status != Run.Status.FINISHED:
+            return
+
+
+def preload_report_modules(run: Run) -> None:
+    """Import what the report needs and is slow to import. A command does so while it waits for the model."""
+    import_module("trials.core.reports.estimator")
+    if run.study:
+        import_module("trials.core.reports.study.computing")
+        import_module("celery.app.amqp")  # Closing the study sends a job.
+
+
+def _host_one(
+    run: Run, use_cache: bool, show_progress: ShowProgress, on_saved: Callable[[int], None], load: Callable[[], None]
+) -> None:
+    with transaction.atomic():
+        locked = lock_run_row(run.pk)
+        if locked.status == Run.Status.FINISHED:
+            return
+        if Job.objects.filter(subject=str(run), status=Job.Status.RUNNING, lease_until__gt=timezone.now()).exists():
+            raise ConflictError("The run was cancelled, and a worker is deleting its banks. Try again in a moment.")
+        pausing.require_still_allowed(locked)
+        pausing.resume(locked)
+        locked.shares.all().delete()
+        (share,) = trial_loop.open_shares(locked, 1)
+    runner = Runner(locked, use_cache=use_cache)
+    try:
+        runner.prepare(lambda memory, built, total: show_progress(f"Packets from {memory}", built, total))
+        run.refresh_from_db(fields=["planned"])
+        on_saved(0)
+        loading = Thread(target=load, daemon=True)
+        loading.start()
+        runner.run_trials(share, on_saved=on_saved)
+        if reopened := runner.reopen_passing_errors():
+            on_saved(-reopened)
+            with transaction.atomic():
+                (share,) = trial_loop.open_shares(lock_run_row(run.pk), 1)
+            runner.run_trials(share, on_saved=on_saved)
+        loading.join()  # A package that another thread has half imported can fail to import here.
+        runner.finish()
+        runner.delete_spaces_if_cancelled()
+    except KeyboardInterrupt:
+        pausing.pause(locked, "It was interrupted.")
+        locked.shares.all().delete()
+        raise

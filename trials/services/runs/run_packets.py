@@ -17,16 +17,14 @@ from trials.core.runs.packet_builder import OutsideArm
 from trials.core.runs.pipeline import NotReadyError
 from trials.core.runs.spending import Account
 from trials.models import Run
-from trials.queries import runs
-from trials.services.corpora.arms import memories_behind, principals_of
-from trials.services.memories import building, scopes
+from trials.services.memories import building, packets
 from trials.services.memories.building import Watcher, Workload
+from trials.services.memories.packets import memories_behind, principals_of
 from trials.services.operations import jobs
-from trials.services.runs import permission, spending
+from trials.services.runs import pausing, run_queries
 from trials.services.runs.stores import store_of
 from trials.services.runs.stores.base import Resolved
-from trials.services.transactions.pool import give_back_connection
-from trials.services.transactions.row_locks import lock_run_row, lock_together
+from trials.services.transactions.locks import give_back_connection, lock_run_row, lock_together
 
 _EVERY_SECONDS = 0.5
 
@@ -35,7 +33,7 @@ def build(run: Run, progress: "PacketProgress") -> None:
     """Raises `ArmError` if a memory fails, and `StoppedError` if the run is stopped."""
     if _has_every_packet(run):
         return
-    frozen = runs.frozen_of(run)
+    frozen = run_queries.frozen_of(run)
     arms = store_of(run).arms(frozen.protocol)
     _require_unchanged(frozen, arms)
     # On a corpus, the packets of the other arms are made when its study is locked.
@@ -43,7 +41,12 @@ def build(run: Run, progress: "PacketProgress") -> None:
         if isinstance(arm, OutsideArm):
             progress.fund(arm)
         building.build(
-            arm, _workload(run), scope=scopes.of_run(run), word_caps=runs.caps(run), subject=str(run), watch=progress
+            arm,
+            _workload(run),
+            scope=packets.of_run(run),
+            word_caps=run_queries.caps(run),
+            subject=str(run),
+            watch=progress,
         )
 
 
@@ -51,17 +54,19 @@ def build(run: Run, progress: "PacketProgress") -> None:
 def use_the_cache(run: Run) -> None:
     """Copy earlier runs' packets. It is one transaction, so that none is reused without the flag that says so."""
     together = lock_together(run)
-    arms = [] if _has_every_packet(run) else principals_of(store_of(run).arms(runs.frozen_of(run).protocol))
+    arms = [] if _has_every_packet(run) else principals_of(store_of(run).arms(run_queries.frozen_of(run).protocol))
     # A file's packets are as quick to read again as to copy.
     cacheable = (arm for arm in arms if not isinstance(arm, PrebuiltArm))
-    if sum(building.use_the_cache(arm, _workload(run), scopes.of_run(run), runs.caps(run)) for arm in cacheable):
+    if sum(
+        building.use_the_cache(arm, _workload(run), packets.of_run(run), run_queries.caps(run)) for arm in cacheable
+    ):
         Run.objects.filter(pk__in=[one.pk for one in together]).update(has_cached_packets=True)
 
 
 def efforts(run: Run) -> dict[str, list[Effort]]:
     """By outside memory, what each packet took. They are found by the frozen versions, since a memory may have left."""
-    frozen = runs.frozen_of(run)
-    scope = scopes.of_run(run)
+    frozen = run_queries.frozen_of(run)
+    scope = packets.of_run(run)
     found = {}
     for arm, version in frozen.memory_versions.items():
         for name in {arm, arm.removesuffix(SUFFIX)} if not is_built_in(arm) else ():
@@ -79,7 +84,7 @@ def _has_every_packet(run: Run) -> bool:
 
 
 def _workload(run: Run) -> Workload:
-    return store_of(run).workload(Resolved(runs.frozen_of(run)), run)
+    return store_of(run).workload(Resolved(run_queries.frozen_of(run)), run)
 
 
 def _require_unchanged(frozen: Frozen, today: Iterable[Arm]) -> None:
@@ -103,15 +108,15 @@ class PacketProgress:
     def fund(self, memory: OutsideArm) -> None:
         """Lets it spend whatever is left of `max_cost`."""
         self.settle()
-        pricing = runs.pricing(self._run)
-        allowance = inf if pricing.max_cost is None else pricing.max_cost - spending.spent(self._run).known
+        pricing = run_queries.pricing(self._run)
+        allowance = inf if pricing.max_cost is None else pricing.max_cost - pausing.spent(self._run).known
         memory.account = self._account = Account(memory.name, pricing, allowance)
 
     @transaction.atomic
     def settle(self) -> None:
         """Stores what has been spent since the last time."""
         if tokens := self._account.take():
-            spending.count(lock_run_row(self._run.pk), tokens)
+            pausing.count(lock_run_row(self._run.pk), tokens)
 
     def __call__(self, memory: str, done: int, total: int) -> None:
         self._on_built(memory, done, total)
@@ -127,7 +132,7 @@ class PacketProgress:
 
     def require_going_on(self) -> None:
         with transaction.atomic():
-            may_go_on = permission.may_go_on(lock_run_row(self._run.pk))
+            may_go_on = pausing.may_go_on(lock_run_row(self._run.pk))
         give_back_connection()
         if jobs.stopping.is_set() or not may_go_on:
             raise StoppedError

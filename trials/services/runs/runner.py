@@ -20,17 +20,15 @@ from trials.core.runs.pipeline import Ingestion, NotReadyError, Pipeline
 from trials.core.runs.spending import OverBudgetError
 from trials.core.tasks.registry import task_of
 from trials.models import Run, RunShare, log
-from trials.queries import runs
-from trials.services.corpora.arms import memories_behind
-from trials.services.memories import spaces
+from trials.services.memories import building
 from trials.services.memories.building import Watcher
-from trials.services.runs import outages, permission, plans, run_packets, shares, spending
+from trials.services.memories.packets import memories_behind
+from trials.services.runs import pausing, run_packets, run_queries, trial_loop
 from trials.services.runs.connecting import Connection, connection_of
 from trials.services.runs.run_packets import PacketProgress
-from trials.services.runs.stores import store_of
+from trials.services.runs.stores import base, store_of
 from trials.services.runs.trial_loop import TrialLoop
-from trials.services.transactions.long_writes import batches
-from trials.services.transactions.row_locks import lock_run_row
+from trials.services.transactions.locks import batches, lock_run_row
 
 
 class Runner:
@@ -39,7 +37,7 @@ class Runner:
     def __init__(self, run: Run, *, use_cache: bool = False) -> None:
         self._run = run
         self._use_cache = use_cache or bool(run.use_cache)
-        self._frozen = runs.frozen_of(run)
+        self._frozen = run_queries.frozen_of(run)
         self._store = store_of(run)
         self._connection: Connection | None = None
 
@@ -55,15 +53,15 @@ class Runner:
             ingestions = self._plan_and_make_ready(progress)
         except OverBudgetError:
             progress.settle()
-            spending.pause_at_the_limit(self._run)
+            pausing.pause_at_the_limit(self._run)
             return
         except StoppedError:
             return
         except ArmError as error:
-            outages.pause(self._run, f"{error} No trial was run, and the packets that were made are kept.")
+            pausing.pause(self._run, f"{error} No trial was run, and the packets that were made are kept.")
             return
         except (InputError, NotReadyError) as error:
-            outages.pause(self._run, f"{error} No trial was run.")
+            pausing.pause(self._run, f"{error} No trial was run.")
             return
         finally:
             progress.settle()
@@ -74,13 +72,13 @@ class Runner:
         # If the cache has every reply, the model need not even be up.
         make_ready = partial(pipeline.make_ready, self._pipelines, warm_the_model=not self._use_cache)
         if memory := next((one.condition.searched for one in self._pipelines if one.spaces), None):
-            plans.store(self._run, self._store.plan(self._run))  # A stored plan shows that there may be spaces.
-            with spaces.taking_a_turn(memory, str(self._run), progress.require_going_on):
+            base.store_plan(self._run, self._store.plan(self._run))  # A stored plan shows that there may be spaces.
+            with building.taking_a_turn(memory, str(self._run), progress.require_going_on):
                 return make_ready()
         with closing(DaemonPool(1)) as pool:
             warming_up = pool.submit(make_ready)
             try:
-                plans.store(self._run, self._store.plan(self._run))
+                base.store_plan(self._run, self._store.plan(self._run))
             except (InputError, NotReadyError):
                 wait([warming_up])
                 raise
@@ -96,13 +94,13 @@ class Runner:
         holder = uuid4()
         with transaction.atomic():
             lock_run_row(share.run_id)
-            shares.claim(share, holder)
+            trial_loop.claim(share, holder)
         if self._may_go_on() and self._connection and self._run.ingestion is not None:
             self._connection.fill_local_memories()
             TrialLoop(share, holder, self._connection, on_saved, use_cache=self._use_cache).go()
         with transaction.atomic():
             run = lock_run_row(share.run_id)
-            shares.leave(share, holder)
+            trial_loop.leave(share, holder)
             on_leaving(run)
 
     @transaction.atomic
@@ -117,7 +115,7 @@ class Runner:
         services = self._frozen.protocol.services()
         reopened = []
         for trial in run.trials.filter(disposition="error").iterator(25):
-            result = runs.result_of(trial)
+            result = run_queries.result_of(trial)
             error = result.trace.error
             is_first = not (result.earlier_attempts or result.trace.copied)
             if error and error.kind in TRANSIENT_KINDS and services[error.service].retries and is_first:
@@ -137,12 +135,12 @@ class Runner:
             for service in (service for service, streak in self._run.streaks.items() if streak):
                 pipeline.probe(self._pipelines, service, "on the last trials, and again when probed")
         except NotReadyError as error:
-            outages.pause(run, f"{error} {outages.ADVICE}")
+            pausing.pause(run, f"{error} {pausing.ADVICE}")
             return
         finally:
             self._save_connection()
         Run.objects.filter(pk=run.pk).update(streaks={})
-        summary = summarise(runs.results(run), self._frozen.protocol, task_of(self._frozen).metrics)
+        summary = summarise(run_queries.results(run), self._frozen.protocol, task_of(self._frozen).metrics)
         summary.has_cached_packets = bool(self._run.has_cached_packets)
         self._store.wind_up(self._run, summary)
         summary.spaces_left = self._delete_spaces()
@@ -161,7 +159,7 @@ class Runner:
         """If the run is resumed, they are filled again."""
         with transaction.atomic():
             run = lock_run_row(self._run.pk)
-            if not has_spaces_to_delete(run) or not (run.trials.exists() or spaces.left_by(str(run))):
+            if not has_spaces_to_delete(run) or not (run.trials.exists() or building.left_by(str(run))):
                 return
             run.ingestion = None
             run.save(update_fields=["ingestion"])
@@ -174,10 +172,10 @@ class Runner:
         """Returns those that are left."""
         subject = str(self._run)
         with suppress(InputError, ArmError):  # A memory may have been taken out of use since.
-            for memory in memories_behind(self._store.arms(self._frozen.protocol)) if spaces.left_by(subject) else ():
+            for memory in memories_behind(self._store.arms(self._frozen.protocol)) if building.left_by(subject) else ():
                 with closing(memory):
-                    spaces.delete_those_left(memory, subject)
-        return pipeline.tidy_up(self._pipelines) + spaces.left_by(subject)
+                    building.delete_those_left(memory, subject)
+        return pipeline.tidy_up(self._pipelines) + building.left_by(subject)
 
     @property
     def _pipelines(self) -> Collection[Pipeline]:
@@ -188,15 +186,15 @@ class Runner:
         """Reads the run afresh, and connects to its services."""
         with transaction.atomic():
             self._run = lock_run_row(self._run.pk)
-            if not permission.may_go_on(self._run):
+            if not pausing.may_go_on(self._run):
                 return False
         if problem := self._connect():
-            outages.pause(self._run, f"{problem} Fix this on the machine that makes the calls, then resume.")
+            pausing.pause(self._run, f"{problem} Fix this on the machine that makes the calls, then resume.")
         return problem is None
 
     @transaction.atomic
     def _may_spend(self) -> bool:
-        return spending.may_spend(lock_run_row(self._run.pk))
+        return pausing.may_spend(lock_run_row(self._run.pk))
 
     @transaction.atomic
     def _save_connection(self) -> None:
@@ -214,8 +212,8 @@ class Runner:
 
 def has_spaces_to_delete(run: Run) -> bool:
     """Whether it is cancelled, no trial of it is under way, and it may have left something on a memory's server."""
-    memories = filter(None, (condition.searched for condition in runs.frozen_of(run).protocol.conditions()))
+    memories = filter(None, (condition.searched for condition in run_queries.frozen_of(run).protocol.conditions()))
     on_a_server = any(memory.base_url and not memory.keep_banks for memory in memories)
-    if run.status != Run.Status.CANCELLED or shares.any_at_work(run):
+    if run.status != Run.Status.CANCELLED or trial_loop.any_at_work(run):
         return False
-    return on_a_server or bool(spaces.left_by(str(run)))
+    return on_a_server or bool(building.left_by(str(run)))

@@ -27,12 +27,12 @@ from trials.core.reports.table import (
 from trials.core.runs.pipeline import Ingestion
 from trials.core.runs.spending import SEARCHED, UNREPORTED, Tokens, added, of_memory, scaled
 from trials.core.tasks.registry import task_of
-from trials.models import Run, RunScores
-from trials.queries import runs
-from trials.services.runs import run_packets
+from trials.models import Job, Run, RunScores
+from trials.services.operations import jobs
+from trials.services.runs import run_packets, run_queries
 from trials.services.runs.stores import store_of
 from trials.services.studies import analysis
-from trials.services.transactions.row_locks import lock_run_row
+from trials.services.transactions.locks import lock_run_row
 
 # The start of `RunScores.basis`. A row without it is from an earlier release, and is computed again.
 _FORMAT = "2:"
@@ -99,7 +99,7 @@ def published_results(run: Run) -> Results | None:
     """The results that its bundle holds."""
     results = store_of(run).results(run) if run.status == Run.Status.FINISHED else None
     if results:
-        results.heading.limits = run_limits(runs.frozen_of(run))
+        results.heading.limits = run_limits(run_queries.frozen_of(run))
     return results
 
 
@@ -109,13 +109,13 @@ def _stored(run: Run, published: Results) -> QuerySet[RunScores]:
 
 def _basis(run: Run, published: Results) -> str:
     """A hash of stored facts and of no sentence, since a later release may word a report differently."""
-    facts = [len(published.parts[0].amendments), published.heading.flags, runs.pricing(run).changes]
+    facts = [len(published.parts[0].amendments), published.heading.flags, run_queries.pricing(run).changes]
     return _FORMAT + jsontext.digest(facts)[:32]
 
 
 def _table_of(run: Run, published: Results) -> TrialTable:
     store = store_of(run)
-    frozen = runs.frozen_of(run)
+    frozen = run_queries.frozen_of(run)
     protocol = frozen.protocol
     rows = _rows(run)
     arms = {}
@@ -131,13 +131,13 @@ def _table_of(run: Run, published: Results) -> TrialTable:
 
 
 def _rows(run: Run) -> list[Row]:
-    metrics = task_of(runs.frozen_of(run)).metrics
-    protocol = runs.frozen_of(run).protocol
-    pricing = runs.pricing(run)
+    metrics = task_of(run_queries.frozen_of(run)).metrics
+    protocol = run_queries.frozen_of(run).protocol
+    pricing = run_queries.pricing(run)
     amended = store_of(run).amended(run)
     ingestion = _ingestion_by_condition(run)
     rows = []
-    for result in runs.results(run):
+    for result in run_queries.results(run):
         standing = amended(result)
         row = row_of(standing or result, metrics, protocol, pricing, ingestion.get(result.condition, {}))
         rows.append(row if standing else as_excluded(row))
@@ -146,10 +146,10 @@ def _rows(run: Run) -> list[Row]:
 
 def _ingestion_by_condition(run: Run) -> dict[str, Tokens]:
     """One trial's share of its memory's tokens. Every trial that read the same packets bears an equal one."""
-    protocol = runs.frozen_of(run).protocol
+    protocol = run_queries.frozen_of(run).protocol
     conditions = protocol.conditions()
     trials_each = run.planned / len(conditions)
-    models = sum(runs.frozen_of(one).protocol.cap == protocol.cap for one in runs.together_with(run))
+    models = sum(run_queries.frozen_of(one).protocol.cap == protocol.cap for one in run_queries.together_with(run))
     shares: dict[str, Tokens] = {}
     for memory, efforts in run_packets.efforts(run).items():
         readers = [one.name for one in conditions if one.memory == memory]
@@ -165,3 +165,21 @@ def _ingestion_by_condition(run: Run) -> dict[str, Tokens]:
 
 def _or_unknown(usage: Tokens | None) -> Tokens:
     return {MODEL_PART: {UNREPORTED: 1}} if usage is None else usage
+
+
+# Gives runs that finished under an earlier release what it did not make: a report, a bundle or a table of trials.
+
+ANALYSE = "analyse_run"
+_SUBJECT = "reports of earlier runs"
+
+
+@transaction.atomic
+def request() -> None:
+    lacking = Run.objects.filter(status=Run.Status.FINISHED).exclude(pk__in=up_to_date().values("run"))
+    under_way = Job.objects.filter(subject=_SUBJECT, lease_until__isnull=False).values("target")
+    run_ids = lacking.exclude(pk__in=under_way).values_list("pk", flat=True)
+    jobs.enqueue(kind=ANALYSE, subject=_SUBJECT, steps_by_target=[(run_id, 1) for run_id in run_ids])
+
+
+def analyse(run_id: int, step: Callable[[], None]) -> None:
+    analyse_run(Run.objects.get(pk=run_id))

@@ -1,31 +1,147 @@
-"""Keeps one share's slots full of trials."""
+"""Splits a run's concurrency into shares, keeps each share's slots full of trials, and stores their results."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
+from math import ceil
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db import transaction
+from django.db import connection, transaction
+from django.utils import timezone
 from msgspec.structs import asdict, replace
 
-from trials.core.runs.pipeline import Attempt, NotReadyError, probe
+from trials.core.formats import jsontext
+from trials.core.runs.frozen import Frozen
+from trials.core.runs.pipeline import Attempt, NotReadyError, probe, reply_key
 from trials.core.runs.trace import Call, Result, Trace
 from trials.core.tasks.registry import task_of
 from trials.core.tasks.task import Sample, prompt_of
-from trials.models import Run, RunShare, RunTrial
-from trials.queries import runs
+from trials.models import CachedReply, Run, RunShare, RunTrial
 from trials.services.operations import jobs
-from trials.services.runs import permission, reply_cache, saving, shares, spending
+from trials.services.operations.jobs import LEASE
+from trials.services.runs import pausing, run_queries
 from trials.services.runs.connecting import Connection
 from trials.services.runs.stores import store_of
 from trials.services.runs.stores.base import Ended
-from trials.services.transactions.pool import give_back_connection
-from trials.services.transactions.row_locks import lock_run_row
+from trials.services.transactions.locks import give_back_connection, insert_rows, lock_run_row
+
+# Splits a run's concurrency among those who carry it out, and hands them its trials. Callers hold the run's lock.
+
+# So this many workers can share a run.
+MOST_SHARES = 4
+
+
+def open_shares(run: Run, most: int) -> list[RunShare]:
+    """New ones, for whatever part of the concurrency no share has."""
+    concurrency = run_queries.frozen_of(run).protocol.concurrency
+    held = dict(run.shares.values_list("pk", "slots"))
+    run.trials.filter(taken=True).exclude(share__in=list(held)).update(taken=False)  # Their holder is gone.
+    free = concurrency - sum(held.values())
+    size = ceil(concurrency / most)
+    return [run.shares.create(slots=min(size, free - start)) for start in range(0, free, size)]
+
+
+def claim(share: RunShare, holder: UUID) -> None:
+    RunShare.objects.filter(pk=share.pk).update(holder=holder)
+    _give_back_trials(share)
+
+
+def still_holds(share: RunShare, holder: UUID) -> bool:
+    return bool(RunShare.objects.filter(pk=share.pk, holder=holder).update(seen_at=timezone.now()))
+
+
+def leave(share: RunShare, holder: UUID) -> None:
+    if RunShare.objects.filter(pk=share.pk, holder=holder).delete()[0]:
+        _give_back_trials(share)
+
+
+def any_at_work(run: Run) -> bool:
+    """A lost job is sent again, but a command that was killed leaves its share behind."""
+    return (run.shares.filter(seen_at__gt=timezone.now() - LEASE) if run.by_command else run.shares).exists()
+
+
+def any_trial_waiting(run: Run) -> bool:
+    return run.trials.filter(disposition="", taken=False).exists()
+
+
+def take(run: Run, share: RunShare, needed: int, spare: int) -> list[RunTrial]:
+    """Spare trials are given only while enough are left for every other share to fill its slots."""
+    for_others = run_queries.frozen_of(run).protocol.concurrency - share.slots
+    waiting = run.trials.filter(disposition="", taken=False)
+    if spare and for_others and not waiting[needed + spare + for_others :].exists():
+        spare = 0
+    trials = list(waiting[: needed + spare])
+    run.trials.filter(pk__in=[trial.pk for trial in trials]).update(taken=True, share=share.pk)
+    return trials
+
+
+def _give_back_trials(share: RunShare) -> None:
+    RunTrial.objects.filter(run=share.run_id, taken=True, share=share.pk).update(taken=False)
+
+
+class Address(NamedTuple):
+    """Named as the columns of `CachedReply`."""
+
+    key: str
+    place: str
+
+
+def address_of(call: Call, trial: RunTrial, frozen: Frozen) -> Address | None:
+    protocol = frozen.protocol
+    condition = next(condition for condition in protocol.conditions() if condition.name == trial.condition)
+    key = reply_key(call, condition, frozen.prompts, trial.repeat)
+    place = jsontext.digest([protocol.model.shown_name, condition.word_cap, trial.condition, trial.sample])[:16]
+    return Address(key, place) if key else None
+
+
+def keep(run: Run, batch: Iterable[Ended]) -> None:
+    """A call that failed has no reply, so no error is kept."""
+    frozen = run_queries.frozen_of(run)
+    rows = [
+        (*address, run.pk, jsontext.encode(call.reply).decode())
+        for trial, _, result in batch
+        for call in result.trace.calls
+        if call.reply is not None and not call.cached and (address := address_of(call, trial, frozen))
+    ]
+    # In order, so that two runs which store the same replies cannot each wait for the other.
+    insert_rows(CachedReply, (*Address._fields, "run_id", "json"), sorted(rows), on_conflict="DO NOTHING")
+
+
+def look_up(address: Address, own_runs: Collection[int]) -> Any:
+    """That of the same trial if there is one, so that a cached run has the scores of the run that it repeats."""
+    replies = CachedReply.objects.filter(key=address.key).exclude(run__in=own_runs).order_by("pk")
+    found = replies.filter(place=address.place).first() or replies.first()
+    return jsontext.decode(found.json, dict) if found else None
+
+
+_SAVE = "UPDATE trials_runtrial SET taken = %s, disposition = %s, success = %s, result_json = %s WHERE id = %s"
+
+
+def save(run: Run, batch: Sequence[Ended]) -> None:
+    """The caller holds the run's lock. A trial that already has a result keeps it."""
+    trials = RunTrial.objects.filter(pk__in=[ended.trial.pk for ended in batch]).order_by()
+    still_open = {pk for pk, disposition in trials.values_list("pk", "disposition") if not disposition}
+    made_here = [ended for ended in batch if not ended.result.trace.copied]
+    pausing.count_calls(run, (call for ended in made_here for call in ended.result.trace.calls))
+    keep(run, made_here)
+    batch = [ended for ended in batch if ended.trial.pk in still_open]
+    with connection.cursor() as cursor:
+        cursor.executemany(_SAVE, list(map(_row, batch)))
+    store_of(run).record(run, [ended for ended in batch if ended.result.trace.disposition != "postponed"])
+    pausing.note_results(run, batch)
+
+
+def _row(ended: Ended) -> tuple[bool, str, bool, str, int]:
+    """A postponed trial stays open. Its trace is kept, so that no call that it completed is made again."""
+    result = ended.result
+    disposition = "" if result.trace.disposition == "postponed" else result.trace.disposition
+    return False, disposition, result.success, jsontext.encode(result).decode(), ended.trial.pk
+
 
 # No result waits longer than about this to be stored, and no trial starts on older news of the run's state.
 _SAVE_EVERY_SECONDS = 0.5
@@ -40,7 +156,7 @@ class _Taken(NamedTuple):
 
 
 class _LookUp(NamedTuple):
-    address: reply_cache.Address
+    address: Address
     reply: Future[Any]
 
 
@@ -58,12 +174,12 @@ class TrialLoop:
         self._connection = connection
         self._on_saved = on_saved
         self._holder = holder
-        self._frozen = runs.frozen_of(share.run)
+        self._frozen = run_queries.frozen_of(share.run)
         self._store = store_of(share.run)
         self._batch_size = max(1, share.slots // 2)
         self._use_cache = use_cache
-        self._own_runs = list(runs.together_with(share.run).values_list("pk", flat=True))
-        self._copied_from = runs.at_the_smallest_cap(share.run)
+        self._own_runs = list(run_queries.together_with(share.run).values_list("pk", flat=True))
+        self._copied_from = run_queries.at_the_smallest_cap(share.run)
         # Trials that no thread has started. None tells a thread to end.
         self._waiting = SimpleQueue[_Taken | None]()
         self._inbox = SimpleQueue[Ended | _LookUp | Exception]()
@@ -105,7 +221,7 @@ class TrialLoop:
             message = self._inbox.get(timeout=_POLL_SECONDS)
             while not isinstance(message, Exception):
                 if isinstance(message, _LookUp):
-                    message.reply.set_result(reply_cache.look_up(message.address, self._own_runs))
+                    message.reply.set_result(look_up(message.address, self._own_runs))
                 else:
                     self._held -= 1
                     self._unsaved.append(message)
@@ -132,10 +248,10 @@ class TrialLoop:
         with transaction.atomic():
             run = lock_run_row(self._share.run_id)
             if self._unsaved:
-                saving.save(run, self._unsaved)
+                save(run, self._unsaved)
             self._connection.save(run)
-            is_ours = shares.still_holds(self._share, self._holder)
-            if self._stop.is_set() or jobs.stopping.is_set() or not is_ours or not permission.may_go_on(run):
+            is_ours = still_holds(self._share, self._holder)
+            if self._stop.is_set() or jobs.stopping.is_set() or not is_ours or not pausing.may_go_on(run):
                 self._stop_starting_trials()
             else:
                 taken = self._take(run)
@@ -148,25 +264,25 @@ class TrialLoop:
 
     def _take(self, run: Run) -> list[RunTrial]:
         slots = self._share.slots
-        has_a_limit = runs.pricing(run).max_cost is not None
-        if has_a_limit and not (shares.any_trial_waiting(run) and spending.may_spend(run)):
+        has_a_limit = run_queries.pricing(run).max_cost is not None
+        if has_a_limit and not (any_trial_waiting(run) and pausing.may_spend(run)):
             return []
         # With no spares, each result is stored and paid for before the next trial starts in its slot.
         spares = 0 if slots == 1 or has_a_limit else slots
         needed = max(0, slots - self._held)
         spare = slots + spares - self._held - needed
-        return shares.take(run, self._share, needed, spare) if needed + spare else []
+        return take(run, self._share, needed, spare) if needed + spare else []
 
     def _trace_to_copy(self, trial: RunTrial) -> Trace | None:
         if self._copied_from is None or not self._connection.pipelines[trial.condition].condition.ignores_the_cap:
             return None
         original = self._copied_from.trials.exclude(disposition="").filter(position=trial.position, sample=trial.sample)
         same = original.filter(condition=trial.condition, repeat=trial.repeat).first()
-        return replace(runs.result_of(same).trace, copied=True) if same else None
+        return replace(run_queries.result_of(same).trace, copied=True) if same else None
 
     def _cached_reply(self, trial: RunTrial, call: Call) -> Any:
         """In a slot's thread, which waits for the loop's own to read the database."""
-        if not (self._use_cache and (address := reply_cache.address_of(call, trial, self._frozen))):
+        if not (self._use_cache and (address := address_of(call, trial, self._frozen))):
             return None
         asked = _LookUp(address, Future())
         self._inbox.put(asked)
@@ -175,7 +291,7 @@ class TrialLoop:
     def _attempt(self, trial: RunTrial, sample: Sample[Any, Any], copied: Trace | None) -> Ended:
         task = task_of(self._frozen)
         pipeline = self._connection.pipelines[trial.condition]
-        earlier = runs.result_of(trial) if trial.result_json else None
+        earlier = run_queries.result_of(trial) if trial.result_json else None
         if (trace := copied) is None:
             prompt = prompt_of(task, sample)
             cached_reply = partial(self._cached_reply, trial)

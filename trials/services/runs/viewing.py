@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
+from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.memory.built_in import describe
 from trials.core.memory.effort import ModelCall
 from trials.core.reports.calls import dataset_label, run_limits
+from trials.core.reports.comparison import MOST_COMPARED
 from trials.core.reports.estimates import AmendmentNote, Results
 from trials.core.reports.findings import name_of_run
 from trials.core.reports.table import TrialTable, joined, joined_heading
@@ -17,12 +19,14 @@ from trials.core.runs.settings import SERVICE_NAMES
 from trials.core.runs.spending import Spent, spent_on
 from trials.core.runs.trace import Result
 from trials.core.tasks.registry import task_of
-from trials.models import Exposure, Run, RunTrial, User
-from trials.queries import runs
-from trials.queries.experiments import Experiment
+from trials.errors import ConflictError
+from trials.models import Exposure, Run, RunTrial, Study, User
 from trials.services.keys import showing
-from trials.services.runs import run_packets, tabulation
+from trials.services.runs import run_packets, run_queries, tabulation
+from trials.services.runs.run_queries import Experiment
 from trials.services.runs.stores import model_answers, store_of
+from trials.services.studies import reports
+from trials.services.studies.study_queries import readers_of
 
 
 class RunView:
@@ -33,19 +37,19 @@ class RunView:
             showing.open_study(actor=person, study=run.study, source=Exposure.Source.RESULTS)
         self._person = person
         self.run = run
-        self.frozen = runs.frozen_of(run)
+        self.frozen = run_queries.frozen_of(run)
         self.name = name_of_run(self.frozen.protocol.model.shown_name, self.frozen.protocol.cap)
-        self.tags = runs.tags(run)
+        self.tags = run_queries.tags(run)
         self.conditions = {name: describe(shown) for name, shown in self.tags.items()}
-        self.status, self.message = runs.state_of(run)
-        self.summary = runs.summary_of(run)
-        self.cautions = runs.cautions(run)
-        self.flags = runs.flags(run)
-        self.pricing = runs.pricing(run)
+        self.status, self.message = run_queries.state_of(run)
+        self.summary = run_queries.summary_of(run)
+        self.cautions = run_queries.cautions(run)
+        self.flags = run_queries.flags(run)
+        self.pricing = run_queries.pricing(run)
 
     @property
     def done(self) -> int:
-        return runs.done(self.run)
+        return run_queries.done(self.run)
 
     @cached_property
     def results(self) -> Results | None:
@@ -54,7 +58,7 @@ class RunView:
 
     @property
     def amendments(self) -> Sequence[AmendmentNote]:
-        return (self.results and self.results.parts[0].amendments) or runs.amendments(self.run)
+        return (self.results and self.results.parts[0].amendments) or run_queries.amendments(self.run)
 
     def bundle(self) -> Iterable[bytes] | None:
         return self._store.bundle(self.run, self._person) if self.summary else None
@@ -148,7 +152,7 @@ class ExperimentView:
 
     @property
     def earlier_runs(self) -> list[EarlierRun]:
-        return runs.earlier_runs(self.first.run)
+        return run_queries.earlier_runs(self.first.run)
 
     @property
     def facts(self) -> dict[str, str]:
@@ -169,3 +173,24 @@ class ExperimentView:
         facts["Spaces left on the server"] = ", ".join(self.spaces_left)
         facts["Product"] = str(jsontext.convert(run.product, Product))
         return {name: value for name, value in facts.items() if value}
+
+
+# Finds the tables of trials of what a person asks to compare. Each road records the exposure.
+
+
+def tables_of(*, actor: User, studies: Sequence[Study], runs: Sequence[Run]) -> dict[str, TrialTable]:
+    """By the name that tables give each."""
+    if len(studies) + len(runs) > MOST_COMPARED:
+        raise InputError(f"Choose up to {MOST_COMPARED} studies or runs.")
+    found = {study.slug: _of_study(actor, study) for study in studies}
+    found |= {run.short_name: ExperimentView(run_queries.alone(run), actor).table() for run in runs}
+    for name in (name for name, table in found.items() if table is None):
+        raise ConflictError(f"{name} has no report yet. It must be closed, and a worker must compute it.")
+    return {name: table for name, table in found.items() if table}
+
+
+def _of_study(actor: User, study: Study) -> TrialTable | None:
+    if run := readers_of(study).run:
+        return ExperimentView(run_queries.alone(run), actor).table()
+    finished = study.closed_at and reports.finished_report(actor=actor, study=study)
+    return reports.table_by_cell(study, finished[0]) if finished else None

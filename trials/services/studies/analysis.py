@@ -1,24 +1,158 @@
-"""Has a worker compute a study's report and, once the study is closed, build its bundle."""
+"""Has a worker read a study's record, compute its estimates and, once it is closed, build its bundle."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import cache, lru_cache
+from typing import Any, TypeVar
 
 import msgspec
 from django.db import transaction
 
+from trials.core.formats import jsontext
 from trials.core.formats.archives import archive_of
-from trials.core.reports.study.bundle import bundle_files
+from trials.core.memory.effort import Effort
+from trials.core.memory.history import PublicHistory
+from trials.core.memory.packet import Packet
+from trials.core.reports.study.bundle import ShownPacket, bundle_files
 from trials.core.reports.study.estimates import StudyEstimates
-from trials.core.reports.study.record import Record, attribute, blind_trials
-from trials.core.tasks.revision.scorer import CAUSES_ON_ITEMS, Cause
-from trials.models import Analysis, AuditRow, AuditTotal, Bundle, CellTotal, Study
-from trials.queries import adjudication, audit, results
-from trials.queries.readers import readers_of
+from trials.core.reports.study.record import Entry, Head, Record, Scores, Submitted, attribute, blind_trials
+from trials.core.studies import schedule
+from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.scorer import CAUSES_ON_ITEMS, Cause, Score
+from trials.models import Analysis, AuditRow, AuditTotal, Bundle, CellTotal, Slot, Study, TrialSession
+from trials.models.corpora import thread_with_hash
 from trials.services.keys import sealed
 from trials.services.operations import jobs
-from trials.services.studies import records
-from trials.services.transactions.long_writes import insert_rows, write_in_batches
-from trials.services.transactions.row_locks import lock_study_row
+from trials.services.studies import audit_queries, study_queries
+from trials.services.studies.study_queries import readers_of
+from trials.services.transactions.locks import batches, insert_rows, lock_study_row, write_in_batches
+
+# Reads a study out of the database, for a worker to report on. It holds keys, and no person gets it.
+
+WithMessages = TypeVar("WithMessages", PublicHistory, Packet)
+
+
+def record_of(study: Study) -> Record:
+    cells = {pk: schedule.Cell(*cell) for pk, *cell in _cells(study).values_list("pk", "history__name", "packet__arm")}
+    slots = {}
+    seats = [list[schedule.Cell]() for _ in range(study.seat_count)]
+    in_order = Slot.objects.filter(seat__study=study).order_by("seat__number", "position")
+    repeated = []
+    for pk, number, position, cell, repeats in in_order.values_list(
+        "pk", "seat__number", "position", "cell", "repeats"
+    ).iterator():
+        slots[pk] = (number, position, *cells[cell])
+        if repeats is None:
+            seats[number - 1].append(cells[cell])
+        else:
+            repeated.append(slots[repeats][:2])
+    thread_of = cache(thread_with_hash)
+    erased = TrialSession.objects.filter(study=study, ending=TrialSession.Ending.ERASED).exclude(slot=None)
+    with_effort = _cells(study).filter(packet__effort__isnull=False)
+    return Record(
+        _head(study, sorted(slots[pk][:2] for pk in erased.values_list("slot", flat=True)), repeated),
+        study.protocol,
+        {history.id: history for history in _histories(study)},
+        {
+            schedule.Cell(shown.history, shown.arm): _records_alone(shown.packet).restored(thread_of)
+            for shown in packets_of(study)
+        },
+        seats,
+        *_answers(study, slots),
+        [
+            Entry(
+                row.kind,  # type: ignore[arg-type]
+                _time(row.at),
+                row.text,
+                row.history.name if row.history else None,
+                row.score_version,
+                sealed.correction_of(row) if row.score_version else None,
+                row.reader,
+            )
+            for row in study.amendments.select_related("history")
+        ],
+        {
+            schedule.Cell(name, arm): jsontext.convert(effort, Effort)
+            for name, arm, effort in with_effort.values_list("history__name", "packet__arm", "packet__effort")
+        },
+    )
+
+
+def _histories(study: Study) -> Iterator[History]:
+    """Without their chatter. No figure needs any message of a thread."""
+    assert study.version is not None
+    for ids in batches(set(_cells(study).values_list("history", flat=True)), 100):
+        if study.version.style == "thread":
+            yield from sealed.load_outlines(ids).values()
+        else:
+            yield from (
+                msgspec.structs.replace(one, public=_records_alone(one.public)) for _, one in sealed.load_many(ids)
+            )
+
+
+def packets_of(study: Study) -> Iterator[ShownPacket]:
+    """As they are stored."""
+    rows = _cells(study).order_by("pk").values_list("history__name", "packet__arm", "packet__json", "packet__effort")
+    for name, arm, text, effort in rows.iterator(200):
+        yield ShownPacket(
+            name, arm, jsontext.decode(text, Packet), None if effort is None else jsontext.convert(effort, Effort)
+        )
+
+
+def _cells(study: Study) -> Any:
+    return study.cells.filter(qualifying=False)
+
+
+def _records_alone(whole: WithMessages) -> WithMessages:
+    return msgspec.structs.replace(whole, messages=tuple(message for message in whole.messages if message.id))
+
+
+def _answers(study: Study, slots: dict[int, tuple[int, int, str, str]]) -> tuple[list[Submitted], dict[str, Scores]]:
+    latest = study_queries.rescores(study, study.score_version)
+    pseudonyms = dict(study.participants.values_list("pk", "pseudonym"))
+    cached = readers_of(study).cached_slots()
+    answers = []
+    scores = {}
+    fields = ("session", "session__participant", "session__slot", "exposed", "absence", "answer", "session__seconds")
+    for session, reader, slot, exposed, absence, answer, seconds, result, retried in (
+        study_queries.submissions(study).values_list(*fields, "result", "retried").iterator(2000)
+    ):
+        place = str(session), pseudonyms[reader], *slots[slot]
+        answers.append(
+            Submitted(*place, exposed, absence or "answered", answer, round(seconds, 1), bool(retried), slot in cached)
+        )
+        scores[answers[-1].session] = _scores(jsontext.encode([result, latest.get(session, [result])[0]]))
+    return answers, scores
+
+
+@lru_cache(maxsize=4096)
+def _scores(both: bytes) -> Scores:
+    """Most scores are alike, so they share their objects."""
+    return Scores(*jsontext.decode(both, tuple[Score, Score]))
+
+
+def _head(study: Study, erased: list[Any], repeated: list[Any]) -> Head:
+    readers = readers_of(study)
+    assert study.locked_at is not None
+    return Head(
+        corpus=study.protocol.corpus,
+        status=study.corpus_status,
+        readers=readers.kind,
+        model=readers.model_name,
+        lock_hash=study.lock_hash,
+        manifest=study.manifest or {},
+        locked_at=_time(study.locked_at),
+        closed_at=_time(study.closed_at) if study.closed_at else None,
+        erased=erased,
+        cautions=readers.cautions(),
+        flags=readers.flags(),
+        repeated=repeated,
+    )
+
+
+def _time(moment: datetime) -> str:
+    return moment.isoformat(timespec="seconds")
+
 
 ANALYSE = "analyse_study"
 
@@ -26,26 +160,30 @@ ANALYSE = "analyse_study"
 def request(*, study: Study) -> None:
     """The caller holds the study's lock."""
     Bundle.objects.filter(study=study).delete()
-    jobs.enqueue(kind=ANALYSE, subject=results.analysis_subject(study), steps_by_target=[(study.pk, 3)])
+    jobs.enqueue(kind=ANALYSE, subject=study_queries.analysis_subject(study), steps_by_target=[(study.pk, 3)])
 
 
 def analyse(study_id: int, step: Callable[[], None]) -> None:
     from trials.core.reports.study import computing  # SciPy stays out of start-up.
 
     study = Study.objects.get(pk=study_id)
-    basis = results.basis_of(study)
+    basis = study_queries.basis_of(study)
     # An unfinished run has no score, and a rescoring that is still to come asks for a job of its own.
-    if not results.has_report(study) or study.amendments.filter(score_version__gt=study.score_version).exists():
+    if not study_queries.has_report(study) or study.amendments.filter(score_version__gt=study.score_version).exists():
         return
-    record = records.record_of(study)
+    record = record_of(study)
     step()
     estimates = computing.compute(record)
     if record.rewritten_arms:
         _store_causes(study, basis, record)
-    scope = audit.Scope(study.corpus, study)
-    totals = audit.present_totals(scope)
-    stored = {"result": estimates, "cells": list(computing.cell_rates(record)), "choices": audit.present_choices(scope)}
-    by_cell = list(adjudication.present_totals(scope))
+    scope = audit_queries.Scope(study.corpus, study)
+    totals = audit_queries.present_totals(scope)
+    stored = {
+        "result": estimates,
+        "cells": list(computing.cell_rates(record)),
+        "choices": audit_queries.present_choices(scope),
+    }
+    by_cell = list(audit_queries.present_cell_totals(scope))
     with transaction.atomic():
         if _still_stands(study, basis):
             Analysis.objects.filter(study=study).delete()
@@ -85,7 +223,7 @@ def _store_totals(model: type[AuditTotal | CellTotal], analysis: Analysis, total
 
 def _still_stands(study: Study, basis: str) -> bool:
     """A later change has asked for a job of its own. A later answer has not, and only makes the report stale."""
-    return results.basis_of(lock_study_row(study)).partition(" answers=")[0] == basis.partition(" answers=")[0]
+    return study_queries.basis_of(lock_study_row(study)).partition(" answers=")[0] == basis.partition(" answers=")[0]
 
 
 def _zipped(study: Study, record: Record, estimates: StudyEstimates) -> bytes:
@@ -96,7 +234,7 @@ def _zipped(study: Study, record: Record, estimates: StudyEstimates) -> bytes:
         salt=study.salt,
         instructions=study.instructions,
         histories=(history for _, history in sealed.load_version(study.version)),
-        packets=records.packets_of(study),
+        packets=packets_of(study),
         protocol=study.frozen_protocol,
         run=readers_of(study).frozen_run(),
     )

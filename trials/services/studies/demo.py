@@ -11,7 +11,7 @@ from trials.core.tasks.revision.simulated import simulated_answer
 from trials.core.tasks.revision.solver import oracle_answer
 from trials.errors import ConflictError
 from trials.models import Participant, Role, Study, User
-from trials.services.accounts import people
+from trials.services import people
 from trials.services.answering import answers, study_trials
 from trials.services.keys import sealed
 from trials.services.studies import closing, design, locking, seating

@@ -14,14 +14,12 @@ from trials.core.studies.protocol import StudyProtocol, fitted_to
 from trials.core.tasks.revision.solver import why_unscorable
 from trials.errors import ConflictError
 from trials.models import Corpus, Exposure, Problem, Role, Study, Submission, TrialSession, User, log
-from trials.queries import planning
-from trials.queries.readers import readers_of
-from trials.services.answering import opening
-from trials.services.corpora import packets
+from trials.services.answering import trial_sessions
 from trials.services.keys import exposures, sealed
-from trials.services.studies import plans, schedules
-from trials.services.transactions.row_locks import lock_study_row
-from trials.services.transactions.stale_forms import require_unchanged
+from trials.services.memories import packets
+from trials.services.studies import locking, study_queries
+from trials.services.studies.study_queries import readers_of
+from trials.services.transactions.locks import lock_study_row, require_unchanged
 
 
 def new_seed() -> int:
@@ -32,7 +30,7 @@ def new_seed() -> int:
 def create(*, actor: User, protocol: StudyProtocol) -> Study:
     access.require_role(actor, Role.COORDINATOR)
     study = Study(slug=protocol.slug, owner=actor)
-    corpus, plan = plans.plan(actor, protocol)  # It can take seconds, so it stays out of the transaction.
+    corpus, plan = locking.plan(actor, protocol)  # It can take seconds, so it stays out of the transaction.
     with transaction.atomic():
         try:
             _save(study, protocol, corpus, plan, default_seed=new_seed())
@@ -46,7 +44,7 @@ def change(*, actor: User, study: Study, protocol: StudyProtocol, opened_hash: s
     require_in_design(study)
     if protocol.slug != study.slug:
         raise InputError(f"A study keeps its slug, which is {quoted(study.slug)}.")
-    corpus, plan = plans.plan(actor, protocol)
+    corpus, plan = locking.plan(actor, protocol)
     with transaction.atomic():
         study = lock_study_row(study)
         require_in_design(study)
@@ -62,7 +60,7 @@ def delete(*, actor: User, study: Study) -> None:
     def still_a_draft() -> None:
         require_in_design(lock_study_row(study))
 
-    schedules.clear(study, still_a_draft)
+    locking.clear(study, still_a_draft)
     with transaction.atomic():
         still_a_draft()
         previews = TrialSession.objects.filter(study=study)
@@ -78,7 +76,7 @@ def delete(*, actor: User, study: Study) -> None:
 
 def require_in_design(study: Study) -> None:
     readers_of(study).require_led_by_coordinator()
-    locking = planning.lock_progress(study)
+    locking = study_queries.lock_progress(study)
     if study.status != Study.Status.DESIGN or (locking and locking.running):
         raise ConflictError("The protocol is locked, or being locked. Record a change as an amendment.")
 
@@ -102,7 +100,7 @@ def preview(*, actor: User, study: Study) -> TrialSession:
     if study.status != Study.Status.DESIGN:
         raise ConflictError("Previews end at the lock, since the coordinator sees no trial until the study closes.")
     protocol = study.protocol
-    corpus = planning.usable_corpus(actor, protocol.corpus)
+    corpus = study_queries.usable_corpus(actor, protocol.corpus)
     access.require_practice_open(actor, corpus)
     candidates = corpus.current.histories.exclude(scorable=False).order_by("?")[:20]
     history = next((row for row in candidates if not why_unscorable(sealed.load(row))), None)
@@ -112,6 +110,6 @@ def preview(*, actor: User, study: Study) -> TrialSession:
     offered = public_arms(corpus.current.style)
     arm = offered[secrets.choice([name for name in protocol.arms if name in offered] or ["recent"])]
     packet = packets.packet_for(history=history, arm=arm, word_cap=protocol.word_cap)
-    return opening.open_on_current_version(
+    return trial_sessions.open_on_current_version(
         reader=actor, history=history, packet=packet, study=study, purpose=TrialSession.Purpose.PREVIEW
     )

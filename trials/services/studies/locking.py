@@ -1,7 +1,7 @@
 """Locking a study: a worker builds the schedule and the packets, and only then is the study locked."""
 
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,26 +16,112 @@ from trials.core.memory.built_in import BUILT_IN, arm_named
 from trials.core.memory.history import Style, public_hash
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.studies import manifest, protocol, schedule
+from trials.core.studies.planner import Plan, plan_study
+from trials.core.studies.protocol import StudyProtocol, fitted_to
+from trials.core.studies.schedule import Entry
 from trials.core.tasks.revision.examples import THREAD_FAMILY, WORKED_HISTORY, WORKED_MATCHED_HISTORY
 from trials.core.tasks.revision.files.corpus import illustrative_corpus, illustrative_thread
 from trials.core.tasks.revision.instructions import instructions_text
+from trials.core.tasks.revision.metrics import TARGET_ERRORS
 from trials.core.tasks.revision.solver import why_unscorable
-from trials.errors import ConflictError
-from trials.models import Cell, CorpusVersion, History, Study, User, log
-from trials.queries import corpora, planning
-from trials.queries.arms import any_outside_memory, outside_memories
-from trials.queries.readers import readers_of
-from trials.services.corpora import built_in, packets
-from trials.services.corpora.arms import make_arms, memories_behind
+from trials.errors import ConflictError, NotFoundError
+from trials.models import Cell, Corpus, CorpusVersion, History, Seat, Slot, Study, User, log
+from trials.services.corpora import corpus_queries, managing
 from trials.services.keys import sealed
-from trials.services.memories import building, scopes
+from trials.services.memories import arm_queries, building, packets
+from trials.services.memories.arm_queries import any_outside_memory, outside_memories
 from trials.services.memories.building import in_steps
-from trials.services.memories.scopes import Scope
+from trials.services.memories.packets import Scope, make_arms, memories_behind
 from trials.services.operations import jobs
-from trials.services.studies import plans, recruiting, schedules
-from trials.services.transactions.long_writes import batches
-from trials.services.transactions.row_locks import lock_corpus_row, lock_study_row
-from trials.services.transactions.stale_forms import require_unchanged
+from trials.services.studies import recruiting, study_queries
+from trials.services.studies.study_queries import readers_of
+from trials.services.transactions.locks import (
+    batches,
+    delete_in_batches,
+    insert_rows,
+    lock_corpus_row,
+    lock_study_row,
+    require_unchanged,
+    write_in_batches,
+)
+
+
+def plan(person: User, protocol: StudyProtocol) -> tuple[Corpus, Plan]:
+    """Raises `InputError` for a design that cannot work."""
+    corpus = study_queries.usable_corpus(person, protocol.corpus)
+    arm_queries.require_known(protocol.arms, corpus.current)
+    result = _plan_version(protocol, corpus.current)
+    state = corpus_queries.state_of(person, corpus.name)
+    if state.result is None or state.result.stale:
+        result.warnings.append(
+            "The corpus's checks are still running. Any history that they find unscorable drops out."
+        )
+    elif not state.passed:
+        result.warnings.append("The corpus fails preflight. See its checks before you lock.")
+    return corpus, result
+
+
+def plan_or_reason(person: User, study: Study, protocol: StudyProtocol) -> Plan | str:
+    """The corpus may have changed, or a grant ended, since the protocol was saved."""
+    try:
+        if study.status != Study.Status.DESIGN and study.version is not None:
+            return _plan_version(protocol, study.version)
+        return plan(person, protocol)[1]
+    except (InputError, NotFoundError) as error:
+        return str(error)
+
+
+def _plan_version(protocol: StudyProtocol, version: CorpusVersion) -> Plan:
+    """Only a gate on an error rate depends on which side of a pair is which, so no key is read for any other plan."""
+    actions = sealed.target_actions(version) if any(gate.metric in TARGET_ERRORS for gate in protocol.gates) else {}
+    rows = version.histories.exclude(scorable=False).values_list("name", "family", "pair", "kind")
+    entries = []
+    pairs_met = set[str]()
+    for index, (name, family, pair, kind) in enumerate(rows):
+        assumed_side = pair in pairs_met if pair else bool(index % 2)
+        changes = actions[name] != "RETAIN" if actions else assumed_side
+        entries.append(Entry(name, family, pair or None, kind or None, changes))
+        pairs_met.add(pair)
+    own_words = arm_queries.own_words(protocol.arms)
+    return plan_study(fitted_to(version.style, protocol), entries, version.status, own_words, actions)
+
+
+# Stores a study's cells, seats and slots. They mean nothing until the study is marked as locked.
+
+# Called inside each transaction. It raises if the rows are no longer this caller's to write.
+Check = Callable[[], object]
+
+
+def store(
+    study: Study, cells: Mapping[schedule.Cell, Cell], seats: Sequence[Sequence[schedule.Cell]], check: Check
+) -> None:
+    """`cells` holds the unsaved row of each cell that is in a seat."""
+
+    def create(rows: list[Any]) -> None:
+        check()
+        type(rows[0]).objects.bulk_create(rows)
+
+    def insert_slots(rows: list[tuple[int, int, int]]) -> None:
+        check()
+        insert_rows(Slot, ("seat_id", "position", "cell_id"), rows)
+
+    clear(study, check)
+    seat_rows = [Seat(study=study, number=number, size=len(seat)) for number, seat in enumerate(seats, 1)]
+    write_in_batches(cells.values(), create, size=500)
+    write_in_batches(seat_rows, create, size=500)
+    slots = (
+        (row.pk, position, cells[cell].pk)
+        for row, seat in zip(seat_rows, seats, strict=True)
+        for position, cell in enumerate(seat)
+    )
+    write_in_batches(slots, insert_slots)
+
+
+def clear(study: Study, check: Check) -> None:
+    """Delete what a lock that failed half-way has left."""
+    for rows in (Slot.objects.filter(seat__study=study), study.seats.all(), study.cells.all()):
+        delete_in_batches(rows, before_each=check)
+
 
 LOCK = "lock_study"
 
@@ -64,7 +150,7 @@ def request(*, actor: User, study: Study, opened_hash: str = "") -> Study:
     if reason := study.protocol.why_no_way_back:
         raise ConflictError(f"The study cannot be locked. {reason}")
     try:
-        _, plan = plans.plan(actor, study.protocol)  # It can take seconds, so it stays out of the transaction.
+        _, planned = plan(actor, study.protocol)  # It can take seconds, so it stays out of the transaction.
     except InputError as error:
         raise ConflictError(f"The study cannot be locked. {error}") from None
     planned_hash = study.frozen_protocol.hash
@@ -79,11 +165,11 @@ def request(*, actor: User, study: Study, opened_hash: str = "") -> Study:
         study.save()
         log.record(actor=actor, action="lock requested", subject=study, detail=str(study.version))
         memories = set(study.protocol.arms).intersection(outside_memories())
-        spaces = min(plan.histories, corpora.space_count(study.version))
-        steps = study.version.history_count + plan.histories + spaces * len(memories)
+        spaces = min(planned.histories, corpus_queries.space_count(study.version))
+        steps = study.version.history_count + planned.histories + spaces * len(memories)
         jobs.enqueue(
             kind=LOCK,
-            subject=planning.lock_subject(study),
+            subject=study_queries.lock_subject(study),
             steps_by_target=[(study.pk, steps)],
             long=any_outside_memory(study.protocol.arms),
         )
@@ -94,7 +180,7 @@ def _is_asked_for(study: Study) -> bool:
     if study.status == Study.Status.CLOSED:
         raise ConflictError("The study is closed.")
     readers_of(study).require_led_by_coordinator()
-    under_way = planning.lock_progress(study)
+    under_way = study_queries.lock_progress(study)
     return study.status == Study.Status.LOCKED or bool(under_way and under_way.running)
 
 
@@ -119,11 +205,11 @@ def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> No
     seats = readers.seats(survey.entries)
     arms = make_arms(study.protocol.arms, readers.memories)
     in_use = {cell for seat in seats for cell in seat}
-    scope = scopes.of_lock(study)
+    scope = packets.of_lock(study)
     _ask_memories(study, arms, {survey.public_hashes[cell.history] for cell in in_use}, scope, step)
     cells, packet_digests, tested, rewritten = _cells(study, survey, arms, in_use, scope, step)
     if study.protocol.qualification and version.style == "thread":
-        built_in.thread_corpus()  # An import cannot be part of the transaction that locks the study.
+        managing.thread_corpus()  # An import cannot be part of the transaction that locks the study.
     salt = secrets.token_hex(32)
     parts = manifest.manifest(
         study.frozen_protocol.content, version.status, survey.fingerprints, packet_digests, seats, salt, version.style
@@ -137,11 +223,11 @@ def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> No
     if not _as_requested(study).update(salt=salt):
         raise _OvertakenError
     still_ours = partial(_lock_own_attempt, study, salt)
-    schedules.store(study, cells, seats, still_ours)
+    store(study, cells, seats, still_ours)
     try:
         _mark_as_locked(study, salt, parts, len(seats))
     except InputError:
-        schedules.clear(study, still_ours)
+        clear(study, still_ours)
         raise
 
 
@@ -200,7 +286,7 @@ def _style(study: Study) -> Style:
 
 
 def _ask_memories(study: Study, arms: list[Arm], hashes: set[str], scope: Scope, step: Callable[[], None]) -> None:
-    subject = planning.lock_subject(study)
+    subject = study_queries.lock_subject(study)
     for memory in memories_behind(arms):
         building.build(
             memory,
@@ -266,7 +352,7 @@ def _worked_example_hashes(style: Style) -> set[str]:
 def _qualifying_cells(study: Study) -> list[Cell]:
     """In the order in which they are served."""
     arm, names = protocol.ROUNDS[_style(study)]
-    corpus = corpora.built_in(_style(study))
+    corpus = corpus_queries.built_in(_style(study))
     assert corpus is not None
     rows = {row.name: row for row in lock_corpus_row(corpus.pk).current.histories.filter(name__in=names)}
     cells = []

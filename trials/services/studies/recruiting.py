@@ -1,19 +1,24 @@
-"""Seats people who come by a study's join link. No log entry or message here may hold a platform's id."""
+"""Seats and pays the people who come by a study's join link. No log entry or message here may hold a platform id."""
 
+import re
 import secrets
+from collections.abc import Iterable
+from decimal import ROUND_HALF_UP, Decimal
 from typing import Literal, NamedTuple
 
 from django.db import transaction
+from django.db.models import Sum
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 
-from trials.core.studies.recruitment import Arrival
+from trials.core.studies.recruitment import ERASED, Arrival
 from trials.errors import ConflictError, NotFoundError
 from trials.models import IdKey, JoinLink, Participant, Recruit, Study, TurnedAway, User, log
 from trials.models.accounts import hash_secret
-from trials.queries import progress, recruits
-from trials.services.studies import seating
-from trials.services.transactions.row_locks import lock_study_row
+from trials.services.studies import recruit_queries, seating, study_queries
+from trials.services.transactions.locks import lock_study_row
+
+# Seats people who come by a study's join link. No log entry or message here may hold a platform's id.
 
 LinkAction = Literal["pause", "resume", "replace"]
 _LOGGED_AS = {"pause": "join link paused", "resume": "join link resumed", "replace": "join link replaced"}
@@ -42,7 +47,7 @@ def create_link(study: Study) -> None:
 def change_link(*, actor: User, study: Study, action: LinkAction) -> None:
     """A pause stops only new people. A replaced link is dead for everyone."""
     study = lock_study_row(study)
-    link = recruits.link_of(study)
+    link = recruit_queries.link_of(study)
     if link is None:
         raise ConflictError("Only a locked study whose protocol has recruitment has a join link.")
     if action == "replace":
@@ -55,7 +60,7 @@ def change_link(*, actor: User, study: Study, action: LinkAction) -> None:
 
 def known_place(*, link: JoinLink, visitor: Visitor) -> Participant | None:
     """The place that this visitor already has, or None if they can be seated. Otherwise it raises."""
-    if known := recruits.in_study_with_id(link.study, visitor.arrival.platform_id):
+    if known := recruit_queries.in_study_with_id(link.study, visitor.arrival.platform_id):
         _require_same_person(known, visitor)
         return known.participant
     same_browser = Recruit.objects.filter(study=link.study, browser_hash=hash_secret(visitor.browser))
@@ -64,7 +69,7 @@ def known_place(*, link: JoinLink, visitor: Visitor) -> Participant | None:
             "This browser has already been used for this study under another id, and nobody may take part twice. "
             "Please return this submission."
         )
-    if reason := recruits.why_no_place(link):
+    if reason := recruit_queries.why_no_place(link):
         raise NoPlaceError(reason)
     return None
 
@@ -73,7 +78,7 @@ def known_place(*, link: JoinLink, visitor: Visitor) -> Participant | None:
 def join(*, link: JoinLink, visitor: Visitor) -> Participant:
     """The place that this visitor has, or else a new one."""
     study = lock_study_row(link.study)
-    link = recruits.link_with(link.secret)  # It may have been paused or replaced while this waited for the lock.
+    link = recruit_queries.link_with(link.secret)  # It may have been paused or replaced while this waited for the lock.
     if known := known_place(link=link, visitor=visitor):
         note_request(known.user, is_activity=True)
         return known
@@ -83,7 +88,7 @@ def join(*, link: JoinLink, visitor: Visitor) -> Participant:
         participant=participant,
         study=study,
         platform_id=platform_id,
-        id_hash=recruits.hashes_of(platform_id)[0],
+        id_hash=recruit_queries.hashes_of(platform_id)[0],
         visit_hash=hash_secret(visit) if visit else "",
         browser_hash=hash_secret(visitor.browser),
         last_active=timezone.now(),
@@ -93,8 +98,8 @@ def join(*, link: JoinLink, visitor: Visitor) -> Participant:
 
 
 def note_turned_away(study: Study, arrival: Arrival) -> None:
-    if study.closed_at is None and recruits.turned_away(study) < MAX_TURNED_AWAY:
-        (id_hash,) = recruits.hashes_of(f"turned away from {study.pk}: {arrival.platform_id}")
+    if study.closed_at is None and recruit_queries.turned_away(study) < MAX_TURNED_AWAY:
+        (id_hash,) = recruit_queries.hashes_of(f"turned away from {study.pk}: {arrival.platform_id}")
         TurnedAway.objects.bulk_create([TurnedAway(study=study, id_hash=id_hash)], ignore_conflicts=True)
 
 
@@ -119,14 +124,68 @@ def _require_same_person(known: Recruit, visitor: Visitor) -> None:
 
 def _reader_to_replace(study: Study) -> Participant | None:
     """Nobody, while a seat is free."""
-    if progress.free_seats(study).exists():
+    if study_queries.free_seats(study).exists():
         return None
     # The lock makes the database look again at one who has just come back.
-    idle = recruits.idle(study).select_for_update(no_key=True, of=["self"]).first()
+    idle = recruit_queries.idle(study).select_for_update(no_key=True, of=["self"]).first()
     if idle is None:
-        raise NoPlaceError(recruits.FULL)
+        raise NoPlaceError(recruit_queries.FULL)
     return idle.participant
 
 
 def _new_secret() -> str:
     return secrets.token_urlsafe(24)
+
+
+# What a coordinator needs to pay the people who came from a crowd platform. Nothing here tells an outcome.
+
+# In place of the id of a reader who did not come by the join link. No id can hold brackets.
+INVITED = "(invited)"
+_CENT = Decimal("0.01")
+
+
+class Payment(NamedTuple):
+    """A row of payments.csv."""
+
+    platform_id: str
+    reader: str
+    status: str
+    trials_answered: int
+    # On every trial that they opened, the qualification round included.
+    active_minutes: float
+    # With two decimals. It is empty if no amount was given.
+    bonus: str
+
+
+class Bonuses(NamedTuple):
+    # As the platform's box for bulk bonuses takes them.
+    lines: str
+    # Those whose id would make it refuse the whole batch, or who have none.
+    apart: list[Payment]
+
+
+def payments(*, actor: User, study: Study, bonus_per_trial: Decimal | None) -> list[Payment]:
+    if study.protocol.recruitment is None:
+        raise ConflictError("This study has no recruitment, so it holds no platform's ids.")
+    log.record(actor=actor, action="payments opened", subject=study)
+    recruits = {recruit.pk: recruit for recruit in Recruit.objects.filter(study=study)}
+    rows = []
+    for participant in study.participants.annotate(on_task=Sum("sessions__seconds", default=0)).order_by("pk"):
+        recruit = recruits.get(participant.pk)
+        answered = participant.answered + (recruit or participant).erased_answers
+        minutes = round((participant.on_task + (recruit.erased_seconds if recruit else 0)) / 60, 1)
+        bonus = "" if bonus_per_trial is None else str((answered * bonus_per_trial).quantize(_CENT, ROUND_HALF_UP))
+        platform_id = (recruit.platform_id or ERASED) if recruit else INVITED
+        rows.append(Payment(platform_id, participant.pseudonym, participant.standing, answered, minutes, bonus))
+    return rows
+
+
+def bonuses(study: Study, rows: Iterable[Payment]) -> Bonuses:
+    """Someone who is owed nothing is in neither part."""
+    assert study.protocol.recruitment is not None
+    shape = re.compile(study.protocol.recruitment.platform.id_shape)
+    owed = [row for row in rows if Decimal(row.bonus or 0)]
+    return Bonuses(
+        lines="".join(f"{row.platform_id},{row.bonus}\n" for row in owed if shape.fullmatch(row.platform_id)),
+        apart=[row for row in owed if not shape.fullmatch(row.platform_id)],
+    )

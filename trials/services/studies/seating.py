@@ -8,10 +8,10 @@ from trials import access
 from trials.core.formats.tables import counted
 from trials.errors import ConflictError
 from trials.models import Participant, Role, Seat, Study, TrialSession, User, log
-from trials.queries import progress
-from trials.queries.readers import readers_of
-from trials.services.accounts import people
-from trials.services.transactions.row_locks import lock_participant_row, lock_study_row
+from trials.services import people
+from trials.services.studies import study_queries
+from trials.services.studies.study_queries import readers_of
+from trials.services.transactions.locks import lock_participant_row, lock_study_row
 
 
 @transaction.atomic
@@ -47,7 +47,7 @@ def invite_several(
             "Readers have been seated since this page was opened, so no links were made. If you still want more, "
             "ask again. A lost link can be reissued from its reader's page."
         )
-    if count > (free := progress.free_seats(study).count()) > 0:
+    if count > (free := study_queries.free_seats(study).count()) > 0:
         raise ConflictError(
             f"You asked for {counted(count, 'invite')}, and the number of free seats is {free}. None was made."
         )
@@ -72,7 +72,7 @@ def release(*, actor: User | None, participant: Participant) -> Seat:
     lock_participant_row(participant)
     if participant.status != Participant.Status.SEATED:
         raise ConflictError(f"{participant} has no seat any more. Seat the next reader in the usual way.")
-    if progress.answered_in(participant.seat) == participant.seat.size:
+    if study_queries.answered_in(participant.seat) == participant.seat.size:
         raise ConflictError(f"{participant} has answered everything, so there is nothing to hand on.")
     participant.status = Participant.Status.REPLACED
     participant.save(update_fields=["status"])
@@ -90,7 +90,7 @@ def _seat(
     access.require_corpus_usable(actor, study.corpus)
     if study.participants.filter(user=user).exists():
         raise ConflictError(f"{user} has had a seat in this study, and nobody may take a second.")
-    seat = release(actor=actor, participant=replaces) if replaces else progress.free_seats(study).first()
+    seat = release(actor=actor, participant=replaces) if replaces else study_queries.free_seats(study).first()
     if seat is None:
         raise ConflictError("No seat is free. To bring in someone new, replace a reader who has dropped out.")
     pseudonym = f"R{study.participants.count() + 1:02}"
@@ -100,7 +100,7 @@ def _seat(
         pseudonym=pseudonym,
         label=label,
         invited=invited,
-        share=seat.size - progress.answered_in(seat),
+        share=seat.size - study_queries.answered_in(seat),
         insider=user.pk == study.owner_id or access.has_role(user, Role.ADMIN),
     )
     log.record(actor=actor, action="reader seated", subject=study, detail=f"{participant}, {seat}")

@@ -20,12 +20,11 @@ from trials.models import (
     TrialSession,
     log,
 )
-from trials.queries import progress
-from trials.queries.readers import readers_of
 from trials.services.operations import purging
-from trials.services.studies import analysis
+from trials.services.studies import analysis, study_queries
+from trials.services.studies.study_queries import readers_of
 from trials.services.transactions import repeats
-from trials.services.transactions.row_locks import lock_participant_row, lock_session_row, lock_study_row
+from trials.services.transactions.locks import lock_participant_row, lock_session_row, lock_study_row
 
 MAX_PROBLEM_CHARS = 4000
 MAX_PROBLEMS_A_TRIAL = 10
@@ -170,7 +169,7 @@ def _hand_on(seat: Seat, freed: int) -> None:
     """Freed trials go to the seat's present reader, unless they have been told that they are done."""
     if successor := Participant.objects.filter(seat=seat, status=Participant.Status.SEATED).first():
         lock_participant_row(successor)
-        if successor.status == Participant.Status.SEATED and progress.of_reader(successor).done:
+        if successor.status == Participant.Status.SEATED and study_queries.of_reader(successor).done:
             successor.status = Participant.Status.FINISHED
         else:
             successor.share += freed

@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from trials.models import StoredReply, User
-from trials.services.operations.leases import LEASE, renewing
+from trials.services.operations.jobs import LEASE, renewing
 
 REPLY_LIFE = timedelta(days=1)
 _LOOK_AGAIN_SECONDS = 0.05

@@ -15,22 +15,21 @@ from trials.models import Run
 from trials.presentation import report_files, run_files
 from trials.presentation.reports import frozen_exhibits, report_of
 from trials.presentation.requests import SignedInRequest, valid_or_refused, wants_fragment
-from trials.queries import experiments, runs
-from trials.services.runs import execution
+from trials.services.runs import execution, run_queries
 from trials.services.runs.viewing import ExperimentView
 
 
 @require_safe
 def run_list(request: SignedInRequest) -> HttpResponse:
-    page = Paginator(experiments.first_runs(runs.run_by(request.user)), 50).get_page(request.GET.get("page"))
-    listed = [experiments.of(run) if run.experiment else experiments.alone(run) for run in page]
+    page = Paginator(run_queries.first_runs(run_queries.run_by(request.user)), 50).get_page(request.GET.get("page"))
+    listed = [run_queries.of(run) if run.experiment else run_queries.alone(run) for run in page]
     return render(request, "runs/list.html", {"page": page, "listed": listed})
 
 
 @require_safe
 def run_page(request: SignedInRequest, **ids: UUID) -> HttpResponse:
     """The page of a run or of an experiment, whichever the address has the id of."""
-    experiment = experiments.find(request.user, **ids)
+    experiment = run_queries.find(request.user, **ids)
     view = ExperimentView(experiment, request.user)
     is_live = view.status == Run.Status.RUNNING or (view.status == Run.Status.FINISHED and view.results is None)
     if wants_fragment(request) and not is_live:
@@ -42,7 +41,7 @@ def run_page(request: SignedInRequest, **ids: UUID) -> HttpResponse:
         page: Any = Paginator(samples, 50).get_page(request.GET.get("page"))
         context |= {
             "page": page,
-            "grid": runs.grid(run, page.object_list),
+            "grid": run_queries.grid(run, page.object_list),
             "conditions": list(view.first.conditions.values()),
         }
     if wants_fragment(request):
@@ -57,10 +56,10 @@ def run_page(request: SignedInRequest, **ids: UUID) -> HttpResponse:
 
 @require_safe
 def trial(request: SignedInRequest, run_id: UUID, position: int) -> HttpResponse:
-    run = runs.run(request.user, run_id)
-    view = ExperimentView(experiments.alone(run), request.user)
+    run = run_queries.run(request.user, run_id)
+    view = ExperimentView(run_queries.alone(run), request.user)
     row = get_object_or_404(run.trials.exclude(result_json=""), position=position)
-    result = runs.result_of(row)
+    result = run_queries.result_of(row)
     scores = view.task.metrics.scores(result)
     context = {
         "run": run,
@@ -79,7 +78,7 @@ def trial(request: SignedInRequest, run_id: UUID, position: int) -> HttpResponse
 
 @require_safe
 def download(request: SignedInRequest, filename: str, **ids: UUID) -> HttpResponseBase:
-    experiment = experiments.find(request.user, **ids)
+    experiment = run_queries.find(request.user, **ids)
     if found := run_files.download(request.user, experiment, filename):
         return found
     messages.info(request, f"A worker is still making {filename}. Try again in a moment.")
@@ -88,7 +87,7 @@ def download(request: SignedInRequest, filename: str, **ids: UUID) -> HttpRespon
 
 @require_safe
 def figure(request: SignedInRequest, filename: str, **ids: UUID) -> HttpResponseBase:
-    view = ExperimentView(experiments.find(request.user, **ids), request.user)
+    view = ExperimentView(run_queries.find(request.user, **ids), request.user)
     if write := run_files.RunFiles(view).figures().get(filename):
         return report_files.download(write(), filename)
     raise NotFoundError(f"This {view.experiment.noun} has no such figure.")
@@ -96,7 +95,7 @@ def figure(request: SignedInRequest, filename: str, **ids: UUID) -> HttpResponse
 
 @require_safe
 def hypotheses(request: SignedInRequest, run_id: UUID, condition: str) -> HttpResponseBase:
-    return run_files.hypotheses_download(request.user, runs.run(request.user, run_id), condition)
+    return run_files.hypotheses_download(request.user, run_queries.run(request.user, run_id), condition)
 
 
 class _ResumeForm(forms.Form):
@@ -110,15 +109,15 @@ def page_of(run: Run) -> HttpResponse:
 
 @require_POST
 def cancel(request: SignedInRequest, run_id: UUID) -> HttpResponse:
-    return page_of(execution.cancel(actor=request.user, run=runs.run(request.user, run_id)))
+    return page_of(execution.cancel(actor=request.user, run=run_queries.run(request.user, run_id)))
 
 
 @require_POST
 def resume(request: SignedInRequest, run_id: UUID) -> HttpResponse:
-    run = runs.run(request.user, run_id)
+    run = run_queries.run(request.user, run_id)
     return page_of(execution.resume(actor=request.user, run=run, **valid_or_refused(_ResumeForm(request.POST))))
 
 
 @require_POST
 def retry_errors(request: SignedInRequest, run_id: UUID) -> HttpResponse:
-    return page_of(execution.retry_errors(actor=request.user, run=runs.run(request.user, run_id)))
+    return page_of(execution.retry_errors(actor=request.user, run=run_queries.run(request.user, run_id)))

@@ -24,8 +24,8 @@ from trials.presentation.arm_choices import arm_label, corpus_select
 from trials.presentation.forms import NO_LONGER_ON_OFFER, FoldedForm, KeepingSelect
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted
-from trials.queries import arms, runs
-from trials.services.runs import catalogue, execution
+from trials.services.memories import arm_queries
+from trials.services.runs import catalogue, execution, run_queries
 from trials.services.runs.catalogue import Choice
 from trials.web.runs.pages import page_of
 
@@ -64,7 +64,7 @@ class RunForm(FoldedForm):
         super().__init__(data)
         self.task = TASKS[task]
         self._keys = self.task.protocol_type.__struct_encode_fields__
-        endpoints = list(runs.endpoints(person))
+        endpoints = list(run_queries.endpoints(person))
 
         def named(*kinds: str) -> dict[str, str]:
             return {e.name: f"{e.name} ({e.model or e.get_kind_display()})" for e in endpoints if e.kind in kinds}
@@ -193,10 +193,10 @@ class RunForm(FoldedForm):
         values = self.cleaned_data
         changed = {key: values[key] for key in ("timeout", "retries") if values[key] != self.fields[key].initial}
         ticked = {arm.removesuffix(SUFFIX) for arm in values.get("arms", ())} | set(values.get("arms", ()))
-        registered = set(arms.registered().values_list("name", flat=True))
+        registered = set(arm_queries.registered().values_list("name", flat=True))
         return {
             name: ({"endpoint": name} if name in registered else {"kind": "python"}) | changed
-            for name in arms.outside_memories()
+            for name in arm_queries.outside_memories()
             if changed and name in ticked
         }
 
@@ -217,5 +217,5 @@ def new_run(request: SignedInRequest) -> HttpResponse:
         with refusals_shown_on(form):
             run = execution.start(actor=request.user, document=form.document(), use_cache=form.cleaned_data["cache"])
             return page_of(run)
-    has_model = runs.endpoints(request.user).filter(kind="chat").exists()
+    has_model = run_queries.endpoints(request.user).filter(kind="chat").exists()
     return render(request, "runs/form.html", {"form": form, "key": key, "tasks": list(TASKS), "has_model": has_model})

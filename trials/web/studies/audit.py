@@ -20,11 +20,10 @@ from trials.presentation.charts import Bar, BarChart, BarGroup, chart_download
 from trials.presentation.forms import FoldedForm
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted, valid_or_refused
-from trials.queries import audit, studies
-from trials.queries.audit import Scope
-from trials.queries.readers import readers_of
 from trials.services.keys import showing
-from trials.services.studies import adjudication
+from trials.services.studies import amending, audit_queries, study_queries
+from trials.services.studies.audit_queries import Scope
+from trials.services.studies.study_queries import readers_of
 from trials.web.studies.side_by_side import compare
 
 
@@ -39,8 +38,8 @@ class FilterForm(FoldedForm):
 
     def __init__(self, data: Any, scope: Scope) -> None:
         super().__init__(data)
-        found = audit.filter_choices(scope)
-        counts = audit.trial_counts(scope)
+        found = audit_queries.filter_choices(scope)
+        counts = audit_queries.trial_counts(scope)
         exposed = "exposed" if scope.study else "after a reveal"
         trials = {
             "": "blind" if scope.study else "before a reveal",
@@ -88,7 +87,9 @@ class NoteForm(forms.Form):
 def opened(request: SignedInRequest, slug: str | None = None, name: str | None = None) -> Scope:
     if slug is None:
         return showing.open_practice(actor=request.user, corpus_name=name or "")
-    return showing.open_study(actor=request.user, study=studies.run(request.user, slug), source=Exposure.Source.AUDIT)
+    return showing.open_study(
+        actor=request.user, study=study_queries.run(request.user, slug), source=Exposure.Source.AUDIT
+    )
 
 
 def scope_context(scope: Scope) -> dict[str, Any]:
@@ -107,8 +108,8 @@ def table(request: SignedInRequest, **which: str) -> HttpResponse:
     if not form.is_valid():  # Rows under the other filters alone would pass for what was asked.
         return render(request, "studies/audit.html", scope_context(scope) | {"form": form}, status=400)
     filters = form.cleaned_data
-    pages = Paginator(audit.rows(scope, filters), 50)
-    pages.count = audit.row_count(scope, filters)
+    pages = Paginator(audit_queries.rows(scope, filters), 50)
+    pages.count = audit_queries.row_count(scope, filters)
     context = {
         "form": form,
         "page": pages.get_page(request.GET.get("page")),
@@ -137,7 +138,7 @@ def _chart(scope: Scope, form: FilterForm) -> BarChart:
         series=[CAUSE_NAMES[cause] for cause in _causes(scope)],
         groups=[
             BarGroup(arm, scope.tag(arm).label, [Bar(failed[cause], total) for cause in _causes(scope)])
-            for arm, (total, failed) in audit.failures_by_arm(scope, form.cleaned_data).items()
+            for arm, (total, failed) in audit_queries.failures_by_arm(scope, form.cleaned_data).items()
         ],
         captions=[
             f"{source}. Corpus {scope.corpus.name}, status {status}.",
@@ -148,14 +149,14 @@ def _chart(scope: Scope, form: FilterForm) -> BarChart:
 
 def decision(request: SignedInRequest, row_id: int, **which: str) -> HttpResponse:
     scope = opened(request, **which)
-    row = audit.one_row(scope, row_id)
+    row = audit_queries.one_row(scope, row_id)
     form = NoteForm(posted(request))
     if request.POST.get("remove", "").isdecimal():
-        adjudication.remove_note(actor=request.user, row=row, note_id=int(request.POST["remove"][:18]))
+        amending.remove_note(actor=request.user, row=row, note_id=int(request.POST["remove"][:18]))
         return redirect(request.get_full_path())
     if form.is_valid():
         with refusals_shown_on(form):
-            adjudication.add_note(actor=request.user, row=row, **form.cleaned_data)
+            amending.add_note(actor=request.user, row=row, **form.cleaned_data)
             return redirect(request.get_full_path())
     history = showing.history_within(scope, row.history)
     packet = row.submission.session.packet
@@ -166,6 +167,6 @@ def decision(request: SignedInRequest, row_id: int, **which: str) -> HttpRespons
         "view": compare(history, packet.value, row),
         "form": form,
         "notes": row.notes.select_related("author"),
-        "tags": audit.filter_choices(scope)["tag"],
+        "tags": audit_queries.filter_choices(scope)["tag"],
     }
     return render(request, "studies/decision.html", scope_context(scope) | context)

@@ -16,9 +16,9 @@ from trials.models import Run, User
 from trials.presentation import report_files
 from trials.presentation.reports import report_of_comparison
 from trials.presentation.requests import SignedInRequest
-from trials.queries import runs, studies
-from trials.queries.readers import readers_of
-from trials.services.runs import comparing
+from trials.services.runs import run_queries, viewing
+from trials.services.studies import study_queries
+from trials.services.studies.study_queries import readers_of
 
 _NOUN = "Study"
 _WHO = {"people": "people", "simulated": "SIMULATED readers"}
@@ -40,9 +40,9 @@ def compare(request: SignedInRequest) -> HttpResponseBase:
         problem = "Tick at least two to compare." if slugs or run_ids or "asked" in request.GET else ""
         return render(request, "studies/compare.html", context | {"problem": problem})
     try:
-        tables = comparing.tables_of(
+        tables = viewing.tables_of(
             actor=person,
-            studies=[studies.run(person, slug) for slug in slugs],
+            studies=[study_queries.run(person, slug) for slug in slugs],
             runs=[_run(person, run_id) for run_id in run_ids],
         )
         found = comparison.compare(tables)
@@ -58,7 +58,7 @@ def compare(request: SignedInRequest) -> HttpResponseBase:
 
 def _run(person: User, run_id: str) -> Run:
     try:
-        return runs.run(person, UUID(run_id))
+        return run_queries.run(person, UUID(run_id))
     except ValueError:
         raise NotFoundError(access.NOTHING_HERE) from None
 
@@ -67,7 +67,7 @@ def _offered(person: User) -> dict[str, list[_Offer]]:
     """By corpus or suite. A run that has a study is offered as that study."""
     offers: dict[str, list[_Offer]] = {}
     closed = (
-        studies.run_by(person)
+        study_queries.run_by(person)
         .exclude(closed_at=None)
         .select_related("run", "corpus", "version")
         .order_by("corpus", "-pk")
@@ -78,7 +78,7 @@ def _offered(person: User) -> dict[str, list[_Offer]]:
         who = readers.model_name or _WHO[readers.kind]
         detail = f"{who}, {study.protocol.word_cap:,} words, on version {study.version.number}"
         offers.setdefault(study.corpus.name, []).append(_Offer("study", study.slug, study.slug, detail))
-    for run in runs.run_by(person).filter(status=Run.Status.FINISHED, study=None):
+    for run in run_queries.run_by(person).filter(status=Run.Status.FINISHED, study=None):
         offer = _Offer("run", str(run.uuid), run.short_name, f"{run.model_name}, {run.created_at:%d %b %Y}")
         offers.setdefault(f"{run.dataset} ({run.task})", []).append(offer)
     return offers

@@ -18,21 +18,21 @@ from trials.presentation.downloads import attachment
 from trials.presentation.forms import EditForm
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted
-from trials.queries import corpora, studies
-from trials.queries.readers import read_by_people
-from trials.services.studies import design, locking, plans
+from trials.services.corpora import corpus_queries
+from trials.services.studies import design, locking, study_queries
+from trials.services.studies.study_queries import read_by_people
 from trials.web.studies.protocol_form import ProtocolEditor
 
 
 @require_safe
 def study_list(request: SignedInRequest) -> HttpResponse:
-    page = Paginator(read_by_people(studies.run_by(request.user)), 50).get_page(request.GET.get("page"))
-    return render(request, "studies/list.html", {"page": page, "corpora": corpora.visible(request.user)})
+    page = Paginator(read_by_people(study_queries.run_by(request.user)), 50).get_page(request.GET.get("page"))
+    return render(request, "studies/list.html", {"page": page, "corpora": corpus_queries.visible(request.user)})
 
 
 def study_form(request: SignedInRequest, slug: str | None = None) -> HttpResponse:
     access.require_role(request.user, Role.COORDINATOR)
-    study = studies.run(request.user, slug) if slug else None
+    study = study_queries.run(request.user, slug) if slug else None
     if study and request.method != "POST":
         design.require_in_design(study)
     editor = ProtocolEditor(request.user, posted(request), study)
@@ -64,7 +64,7 @@ def _plan(request: SignedInRequest, editor: ProtocolEditor) -> dict[str, Any]:
     try:
         protocol = editor.protocol()
         address = protocol.recruitment and protocol.recruitment.address_to_paste(f"{settings.REVBENCH_URL}/join/…/")
-        _, plan = plans.plan(request.user, protocol)
+        _, plan = locking.plan(request.user, protocol)
         return {"plan": plan, "protocol": protocol, "address_to_come": address}
     except InputError as error:
         return {"problems": error.faults or [error.summary]}
@@ -74,17 +74,17 @@ def _plan(request: SignedInRequest, editor: ProtocolEditor) -> dict[str, Any]:
 
 @require_safe
 def preview(request: SignedInRequest, slug: str) -> HttpResponse:
-    return render(request, "studies/preview.html", {"study": studies.run(request.user, slug)})
+    return render(request, "studies/preview.html", {"study": study_queries.run(request.user, slug)})
 
 
 @require_POST
 def preview_trial(request: SignedInRequest, slug: str) -> HttpResponse:
-    return redirect("trial", design.preview(actor=request.user, study=studies.run(request.user, slug)).pk)
+    return redirect("trial", design.preview(actor=request.user, study=study_queries.run(request.user, slug)).pk)
 
 
 def lock(request: SignedInRequest, slug: str) -> HttpResponse:
     """Shows what is about to be fixed for good, and locks exactly that."""
-    study = studies.run(request.user, slug)
+    study = study_queries.run(request.user, slug)
     if study.status != Study.Status.DESIGN and request.method != "POST":
         return redirect("study", slug)
     form = EditForm(posted(request), initial={"opened_hash": study.frozen_protocol.hash})
@@ -99,7 +99,7 @@ def lock(request: SignedInRequest, slug: str) -> HttpResponse:
 
 def protocol_context(request: SignedInRequest, study: Study) -> dict[str, Any]:
     """For the cards that show a stored protocol and its plan."""
-    plan = plans.plan_or_reason(request.user, study, study.protocol)
+    plan = locking.plan_or_reason(request.user, study, study.protocol)
     return {
         "protocol": study.protocol,
         "arms": [study.tag(name) for name in study.protocol.arms],
@@ -108,7 +108,7 @@ def protocol_context(request: SignedInRequest, study: Study) -> dict[str, Any]:
 
 
 def delete(request: SignedInRequest, slug: str) -> HttpResponse:
-    study = studies.run(request.user, slug)
+    study = study_queries.run(request.user, slug)
     if request.method != "POST":
         design.require_in_design(study)
         return render(request, "studies/delete.html", {"study": study})
@@ -119,5 +119,5 @@ def delete(request: SignedInRequest, slug: str) -> HttpResponse:
 
 @require_safe
 def protocol_file(request: SignedInRequest, slug: str) -> StreamingHttpResponse:
-    text = jsontext.pretty(studies.run(request.user, slug).protocol)
+    text = jsontext.pretty(study_queries.run(request.user, slug).protocol)
     return attachment([f"{text}\n".encode()], f"{slug}.study.json", "application/json")

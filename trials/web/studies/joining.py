@@ -9,8 +9,7 @@ from django.views.decorators.http import require_http_methods
 from trials.core.errors import InputError
 from trials.errors import ConflictError, NotFoundError, status_of
 from trials.models import Participant, User
-from trials.queries import recruits, studies
-from trials.services.studies import recruiting
+from trials.services.studies import recruit_queries, recruiting, study_queries
 from trials.web.signing_in import reader_of, sign_in_reader
 
 
@@ -26,7 +25,7 @@ def join(request: HttpRequest, join_secret: str) -> HttpResponse:
 
 
 def _join(request: HttpRequest, secret: str) -> HttpResponse:
-    link = recruits.link_with(secret)
+    link = recruit_queries.link_with(secret)
     recruitment = link.study.protocol.recruitment
     assert recruitment is not None
     arrival = recruitment.arrival(request.GET.dict())
@@ -44,8 +43,8 @@ def _join(request: HttpRequest, secret: str) -> HttpResponse:
     context = {
         "recruitment": recruitment,
         "is_known": bool(place),
-        "promise_on_ids": recruits.promise_on_ids(link.study),
+        "promise_on_ids": recruit_queries.promise_on_ids(link.study),
     }
     context["has_ended"] = bool(place and place.status != Participant.Status.SEATED)
-    context["signs_out"] = isinstance(request.user, User) and not studies.made_for(request.user)
+    context["signs_out"] = isinstance(request.user, User) and not study_queries.made_for(request.user)
     return render(request, "studies/join.html", context)

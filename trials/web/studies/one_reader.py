@@ -11,8 +11,7 @@ from trials.models import Participant
 from trials.presentation.downloads import integrity_download
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest
-from trials.queries import integrity, progress, results, studies
-from trials.services.studies import amending, seating
+from trials.services.studies import amending, recruit_queries, seating, study_queries
 from trials.web.studies.running import show_links
 
 
@@ -21,8 +20,8 @@ class ExclusionForm(forms.Form):
 
 
 def page(request: SignedInRequest, slug: str, pseudonym: str) -> HttpResponse:
-    study = studies.run(request.user, slug)
-    participant = studies.participant(study, pseudonym)
+    study = study_queries.run(request.user, slug)
+    participant = study_queries.participant(study, pseudonym)
     if request.method != "POST":
         return _page(request, participant, ExclusionForm())
     match request.POST.get("do"):
@@ -40,8 +39,8 @@ def page(request: SignedInRequest, slug: str, pseudonym: str) -> HttpResponse:
 
 @require_POST
 def exclude(request: SignedInRequest, slug: str, pseudonym: str) -> HttpResponse:
-    study = studies.run(request.user, slug)
-    participant = studies.participant(study, pseudonym)
+    study = study_queries.run(request.user, slug)
+    participant = study_queries.participant(study, pseudonym)
     form = ExclusionForm(request.POST)
     if form.is_valid():
         with refusals_shown_on(form):
@@ -55,7 +54,7 @@ def exclude(request: SignedInRequest, slug: str, pseudonym: str) -> HttpResponse
 
 @require_safe
 def integrity_file(request: SignedInRequest, slug: str) -> StreamingHttpResponse:
-    return integrity_download(studies.run(request.user, slug))
+    return integrity_download(study_queries.run(request.user, slug))
 
 
 def _page(request: SignedInRequest, participant: Participant, form: ExclusionForm) -> HttpResponse:
@@ -63,10 +62,10 @@ def _page(request: SignedInRequest, participant: Participant, form: ExclusionFor
     context = {
         "study": study,
         "participant": participant,
-        "own": progress.of_reader(participant),
-        "flags": integrity.flags_by_reader(study, [participant]).get(participant.pk),
-        "counted": integrity.of_readers([participant]),
-        "is_excluded": participant.pseudonym in results.excluded_readers(study),
+        "own": study_queries.of_reader(participant),
+        "flags": recruit_queries.flags_by_reader(study, [participant]).get(participant.pk),
+        "counted": recruit_queries.of_readers([participant]),
+        "is_excluded": participant.pseudonym in study_queries.excluded_readers(study),
         "form": form,
     }
     return render(request, "studies/reader.html", context)

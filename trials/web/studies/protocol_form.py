@@ -13,7 +13,8 @@ from trials.models import Study, User
 from trials.presentation.arm_choices import arm_label, corpus_select
 from trials.presentation.editor.tables import RowForm, all_valid, kept_rows, table
 from trials.presentation.forms import EditForm, FoldedForm
-from trials.queries import arms, corpora
+from trials.services.corpora import corpus_queries
+from trials.services.memories import arm_queries
 from trials.services.studies import design
 from trials.web.studies.recruitment_form import RecruitmentFields
 
@@ -23,11 +24,11 @@ _CORPUS_IS_GONE = {"invalid_choice": "That corpus is retired, or is not granted 
 
 
 def _arm_labels() -> list[tuple[str, str]]:
-    return [(arm.name, arm_label(arm.name, describe(arm))) for arm in arms.offered()]
+    return [(arm.name, arm_label(arm.name, describe(arm))) for arm in arm_queries.offered()]
 
 
 def _arm_choices() -> list[tuple[str, str]]:
-    return [(arm.name, describe(arm).plain) for arm in arms.offered()]
+    return [(arm.name, describe(arm).plain) for arm in arm_queries.offered()]
 
 
 def _count(label: str, help_text: str = "", *, required: bool = False) -> forms.IntegerField:
@@ -104,7 +105,7 @@ class ProtocolEditor:
         opened = {"opened_hash": study.frozen_protocol.hash} if study else {}
         stored = msgspec.structs.asdict(self._original) | RecruitmentFields.entries_for(self._original.recruitment)
         self.form = ProtocolForm(data, initial=stored | opened)
-        styles = corpora.usable_styles(person)
+        styles = corpus_queries.usable_styles(person)
         choices = {name: name for name in styles}
         # Without this the browser would pick the first corpus, and a save would switch to it unasked.
         choices.setdefault(self._original.corpus, f"{self._original.corpus} (no longer available)")

@@ -9,24 +9,23 @@ from trials.core.studies import protocol
 from trials.core.studies.recruitment import ABANDONED_MINUTES
 from trials.models import Participant
 from trials.presentation.requests import SignedInRequest
-from trials.queries import progress, recruits, studies
 from trials.services.answering import study_trials
-from trials.services.studies import taking_part
+from trials.services.studies import recruit_queries, study_queries, taking_part
 
 
 @require_safe
 def place(request: SignedInRequest, slug: str) -> HttpResponse:
-    participant = studies.place_in(request.user, slug)
-    own = progress.of_reader(participant)
+    participant = study_queries.place_in(request.user, slug)
+    own = study_queries.of_reader(participant)
     context = {
         "slug": slug,
         "participant": participant,
         "protocol": participant.study.protocol,
         "own": own,
         "ended": taking_part.WHY_ENDED.get(participant.status),
-        "way_back": recruits.way_back_for(participant),
+        "way_back": recruit_queries.way_back_for(participant),
         "recruitment": participant.study.protocol.recruitment if request.user.recruited else None,
-        "promise_on_ids": recruits.promise_on_ids(participant.study) if request.user.recruited else "",
+        "promise_on_ids": recruit_queries.promise_on_ids(participant.study) if request.user.recruited else "",
         "abandoned_minutes": ABANDONED_MINUTES,
         "to_pass": protocol.TO_PASS,
     }
@@ -35,13 +34,13 @@ def place(request: SignedInRequest, slug: str) -> HttpResponse:
 
 @require_POST
 def consent(request: SignedInRequest, slug: str) -> HttpResponse:
-    taking_part.consent(participant=studies.place_in(request.user, slug), version=request.POST.get("version", ""))
+    taking_part.consent(participant=study_queries.place_in(request.user, slug), version=request.POST.get("version", ""))
     return redirect("place", slug)
 
 
 @require_POST
 def next_trial(request: SignedInRequest, slug: str) -> HttpResponse:
-    return redirect(next_url(studies.place_in(request.user, slug)))
+    return redirect(next_url(study_queries.place_in(request.user, slug)))
 
 
 def next_url(participant: Participant) -> str:
@@ -53,12 +52,12 @@ def next_url(participant: Participant) -> str:
 @require_POST
 def still_open(request: SignedInRequest, slug: str) -> HttpResponse:
     """A recruit's pages call this while they are open. The middleware has noted the request."""
-    studies.place_in(request.user, slug)
+    study_queries.place_in(request.user, slug)
     return HttpResponse(status=204)
 
 
 def withdraw(request: SignedInRequest, slug: str) -> HttpResponse:
-    participant = studies.place_in(request.user, slug)
+    participant = study_queries.place_in(request.user, slug)
     if request.POST.get("confirmed") != "yes":
         return render(request, "studies/withdraw.html", {"slug": slug, "participant": participant})
     taking_part.withdraw(participant=participant)

@@ -11,8 +11,7 @@ from django.views.decorators.http import require_POST, require_safe
 from trials.core.studies.recruitment import ERASE_AFTER_DAYS
 from trials.presentation.downloads import BonusForm, bonuses_download, payments_download
 from trials.presentation.requests import SignedInRequest, valid_or_refused
-from trials.queries import recruits, studies
-from trials.services.studies import erasing, payments, recruiting
+from trials.services.studies import closing, recruit_queries, recruiting, study_queries
 
 _DONE = {
     "pause": "The link is paused. People who have a seat can still come back by it.",
@@ -27,7 +26,7 @@ class _LinkForm(forms.Form):
 
 @require_POST
 def change_link(request: SignedInRequest, slug: str) -> HttpResponse:
-    study = studies.run(request.user, slug)
+    study = study_queries.run(request.user, slug)
     action = valid_or_refused(_LinkForm(request.POST))["do"]
     recruiting.change_link(actor=request.user, study=study, action=action)
     messages.success(request, _DONE[action])
@@ -36,30 +35,34 @@ def change_link(request: SignedInRequest, slug: str) -> HttpResponse:
 
 @require_safe
 def payments_page(request: SignedInRequest, slug: str) -> HttpResponse:
-    study = studies.run(request.user, slug)
+    study = study_queries.run(request.user, slug)
     form = BonusForm(request.GET)
     bonus = form.cleaned_data["bonus_per_trial"] if form.is_valid() else None
-    rows = payments.payments(actor=request.user, study=study, bonus_per_trial=bonus)
-    context = {"study": study, "form": form, "rows": rows, "bonus": bonus, "bonuses": payments.bonuses(study, rows)}
-    if link := recruits.link_of(study):
-        context |= {"link": link, "ids_erased_on": recruits.ids_erased_on(link), "erase_after_days": ERASE_AFTER_DAYS}
+    rows = recruiting.payments(actor=request.user, study=study, bonus_per_trial=bonus)
+    context = {"study": study, "form": form, "rows": rows, "bonus": bonus, "bonuses": recruiting.bonuses(study, rows)}
+    if link := recruit_queries.link_of(study):
+        context |= {
+            "link": link,
+            "ids_erased_on": recruit_queries.ids_erased_on(link),
+            "erase_after_days": ERASE_AFTER_DAYS,
+        }
     return render(request, "studies/payments.html", context)
 
 
 def erase_ids(request: SignedInRequest, slug: str) -> HttpResponse:
-    study = studies.run(request.user, slug)
+    study = study_queries.run(request.user, slug)
     if request.POST.get("confirmed") != "yes":
         return render(request, "studies/erase_ids.html", {"study": study})
-    erasing.erase_ids(actor=request.user, study=study)
+    closing.erase_ids(actor=request.user, study=study)
     messages.success(request, "The platform ids are erased.")
     return redirect("payments", slug)
 
 
 @require_safe
 def payments_file(request: SignedInRequest, slug: str) -> StreamingHttpResponse:
-    return payments_download(request.user, studies.run(request.user, slug), request.GET)
+    return payments_download(request.user, study_queries.run(request.user, slug), request.GET)
 
 
 @require_safe
 def bonuses_file(request: SignedInRequest, slug: str) -> StreamingHttpResponse:
-    return bonuses_download(request.user, studies.run(request.user, slug), request.GET)
+    return bonuses_download(request.user, study_queries.run(request.user, slug), request.GET)

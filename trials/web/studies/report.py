@@ -10,15 +10,15 @@ from trials.presentation import report_files
 from trials.presentation.downloads import bundle_download, codebook_download, results_download
 from trials.presentation.reports import report_of_study
 from trials.presentation.requests import SignedInRequest
-from trials.queries import jobs, results, studies
-from trials.services.studies import corrections, reports
+from trials.services.operations import jobs
+from trials.services.studies import amending, reports, study_queries
 
 
 @require_safe
 def page(request: SignedInRequest, slug: str) -> HttpResponse:
-    study = studies.run(request.user, slug)
+    study = study_queries.run(request.user, slug)
     state = reports.report_state(actor=request.user, study=study)
-    job = jobs.unfinished(results.analysis_subject(study))
+    job = jobs.unfinished(study_queries.analysis_subject(study))
     context = {"study": study, "state": state, "links": request.path, "failed": job and job.error}
     if state.results:
         context["report"] = report_of_study(request.user, study, state.results)
@@ -27,7 +27,7 @@ def page(request: SignedInRequest, slug: str) -> HttpResponse:
 
 @require_safe
 def file(request: SignedInRequest, slug: str, name: str, extension: str) -> StreamingHttpResponse:
-    study = studies.run(request.user, slug)
+    study = study_queries.run(request.user, slug)
     found, stale = reports.finished_report(actor=request.user, study=study) or (None, True)
     if found is None or stale:
         raise ConflictError("The report does not include the latest changes yet. Open its page.")
@@ -39,7 +39,7 @@ def file(request: SignedInRequest, slug: str, name: str, extension: str) -> Stre
 
 @require_safe
 def bundle(request: SignedInRequest, slug: str) -> HttpResponseBase:
-    if download := bundle_download(request.user, studies.run(request.user, slug)):
+    if download := bundle_download(request.user, study_queries.run(request.user, slug)):
         return download
     messages.info(request, "A worker is still building the bundle. Try again in a moment.")
     return redirect("report", slug)
@@ -47,17 +47,17 @@ def bundle(request: SignedInRequest, slug: str) -> HttpResponseBase:
 
 @require_POST
 def recompute(request: SignedInRequest, slug: str) -> HttpResponse:
-    study = studies.run(request.user, slug)
+    study = study_queries.run(request.user, slug)
     reports.report_state(actor=request.user, study=study)
-    corrections.bring_up_to_date(study=study)
+    amending.bring_up_to_date(study=study)
     return redirect("report", slug)
 
 
 @require_safe
 def download(request: SignedInRequest, slug: str, extension: str) -> StreamingHttpResponse:
-    return results_download(request.user, studies.run(request.user, slug), extension, request.GET)
+    return results_download(request.user, study_queries.run(request.user, slug), extension, request.GET)
 
 
 @require_safe
 def codebook(request: SignedInRequest, slug: str) -> StreamingHttpResponse:
-    return codebook_download(studies.run(request.user, slug))
+    return codebook_download(study_queries.run(request.user, slug))

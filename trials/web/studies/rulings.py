@@ -19,10 +19,8 @@ from trials.presentation.editor.tables import all_valid
 from trials.presentation.forms import EditForm
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted
-from trials.queries import adjudication as cells
-from trials.queries import results
 from trials.services.keys import showing
-from trials.services.studies import adjudication, amending, corrections
+from trials.services.studies import amending, audit_queries, study_queries
 from trials.web.studies.audit import opened, scope_context
 from trials.web.studies.side_by_side import compare, traced_items, worth_showing
 
@@ -56,23 +54,23 @@ class RulingForm(ReasonForm):
 @require_safe
 def queue(request: SignedInRequest, slug: str) -> HttpResponse:
     scope = opened(request, slug)
-    page = Paginator(cells.queue(scope), 50).get_page(request.GET.get("page"))
-    has_answers = bool(page.object_list) or cells.present_totals(scope).exists()
+    page = Paginator(audit_queries.queue(scope), 50).get_page(request.GET.get("page"))
+    has_answers = bool(page.object_list) or audit_queries.present_cell_totals(scope).exists()
     return render(request, "studies/queue.html", scope_context(scope) | {"page": page, "has_answers": has_answers})
 
 
 def cell(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
     scope = opened(request, slug)
-    found = cells.cell(scope, cell_id)
+    found = audit_queries.cell(scope, cell_id)
     form = RulingForm(posted(request))
     if form.is_valid():
         with refusals_shown_on(form):
-            adjudication.rule(actor=request.user, cell=found, **form.cleaned_data)
+            amending.rule(actor=request.user, cell=found, **form.cleaned_data)
             messages.success(request, f"The ruling on {found.history} is recorded.")
             return redirect("queue", slug)
     history = showing.history_within(scope, found.history)
     packet = found.packet.value
-    by_submission = groupby(cells.rows_of(scope, found), key=lambda row: row.submission_id)
+    by_submission = groupby(audit_queries.rows_of(scope, found), key=lambda row: row.submission_id)
     lost = lost_ids(history.sealed.key.values(), history.sealed.logic, packet)
     context = {
         "cell": found,
@@ -83,14 +81,14 @@ def cell(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
         "lost": [message for message in history.public.messages if message.id in lost],
         "answers": [[compare(history, packet, row) for row in rows] for _, rows in by_submission],
         "form": form,
-        "excluded": found.history_id in results.excluded_ids(found.study),
+        "excluded": found.history_id in study_queries.excluded_ids(found.study),
     }
     return render(request, "studies/cell.html", scope_context(scope) | context)
 
 
 def correction(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
     scope = opened(request, slug)
-    found = cells.cell(scope, cell_id)
+    found = audit_queries.cell(scope, cell_id)
     history = showing.history_within(scope, found.history)
     form = CorrectionForm(posted(request), initial={"opened_hash": jsontext.digest(history.sealed)})
     editor = SealedEditor(posted(request), history, public_is_fixed=True)
@@ -99,9 +97,9 @@ def correction(request: SignedInRequest, slug: str, cell_id: int) -> HttpRespons
     if all_valid(form, editor):
         with refusals_shown_on(form):
             part = editor.sealed(history.sealed.target, history.sealed.policy)
-            corrections.require_pair_to_differ(history.sealed, part, twin)
+            amending.require_pair_to_differ(history.sealed, part, twin)
             part = editor.check(msgspec.structs.replace(history, sealed=part)).sealed
-            adjudication.correct(actor=request.user, cell=found, part=part, **form.cleaned_data)
+            amending.rule_with_a_correction(actor=request.user, cell=found, part=part, **form.cleaned_data)
             messages.success(request, f"The key of {found.history} is corrected. The scores as locked are kept.")
             return redirect("report", slug)
     context = {"cell": found, "history": history, "twin": twin, "editor": editor, "form": form}

@@ -12,9 +12,8 @@ from django.views.decorators.http import require_POST, require_safe
 from trials.models import Participant, Study
 from trials.presentation.refusals import refusals_shown_on
 from trials.presentation.requests import SignedInRequest, posted, wants_fragment
-from trials.queries import integrity, planning, progress, recruits, results, studies
-from trials.queries.readers import readers_of
-from trials.services.studies import amending, closing, seating
+from trials.services.studies import amending, closing, recruit_queries, seating, study_queries
+from trials.services.studies.study_queries import readers_of
 from trials.web.studies.designing import protocol_context
 
 _MOST_INVITES_AT_ONCE = 200
@@ -49,11 +48,11 @@ class AmendmentForm(forms.Form):
 
 @require_safe
 def overview(request: SignedInRequest, slug: str) -> HttpResponse:
-    study = studies.run(request.user, slug)
+    study = study_queries.run(request.user, slug)
     if run := readers_of(study).run:
         return redirect("run", run.uuid)
     if wants_fragment(request):
-        locking = planning.lock_progress(study)
+        locking = study_queries.lock_progress(study)
         if request.GET.get("while") != study.status or (study.status == Study.Status.DESIGN and not locking):
             return HttpResponse(headers={"HX-Refresh": "true"})
         template = "studies/locking.html" if locking else "studies/progress.html"
@@ -66,12 +65,12 @@ def _overview_page(
 ) -> HttpResponse:
     context = {
         "study": study,
-        "locking": planning.lock_progress(study),
+        "locking": study_queries.lock_progress(study),
         "invite_form": InviteForm(initial={"readers_so_far": study.participants.count()}),
         "username_form": UsernameForm(),
         "refused": bool(refused_forms),
-        "join_link": recruits.link_of(study),
-        "why_stopped": study.protocol.recruitment and recruits.why_stopped(study),
+        "join_link": recruit_queries.link_of(study),
+        "why_stopped": study.protocol.recruitment and recruit_queries.why_stopped(study),
         **refused_forms,
     }
     context |= protocol_context(request, study) | _progress(request, study)
@@ -79,28 +78,28 @@ def _overview_page(
 
 
 def _progress(request: SignedInRequest, study: Study) -> dict[str, Any]:
-    page = Paginator(progress.readers(study), 100).get_page(request.GET.get("page"))
+    page = Paginator(study_queries.readers(study), 100).get_page(request.GET.get("page"))
     return {
-        "totals": progress.of_study(study),
-        "idle": set(recruits.idle(study).values_list("pk", flat=True)),
-        "turned_away": recruits.turned_away(study),
+        "totals": study_queries.of_study(study),
+        "idle": set(recruit_queries.idle(study).values_list("pk", flat=True)),
+        "turned_away": recruit_queries.turned_away(study),
         "page": page,
-        "flags": integrity.flags_by_reader(study, page),
-        "excluded": results.excluded_readers(study),
-        "reported": Paginator(studies.problems(study), _PROBLEMS_ON_OVERVIEW).page(1),
+        "flags": recruit_queries.flags_by_reader(study, page),
+        "excluded": study_queries.excluded_readers(study),
+        "reported": Paginator(study_queries.problems(study), _PROBLEMS_ON_OVERVIEW).page(1),
     }
 
 
 @require_safe
 def problems(request: SignedInRequest, slug: str) -> HttpResponse:
-    study = studies.run(request.user, slug)
-    page = Paginator(studies.problems(study), 200).get_page(request.GET.get("page"))
+    study = study_queries.run(request.user, slug)
+    page = Paginator(study_queries.problems(study), 200).get_page(request.GET.get("page"))
     return render(request, "studies/problems.html", {"study": study, "page": page})
 
 
 @require_POST
 def invite(request: SignedInRequest, slug: str) -> HttpResponse:
-    study = studies.run(request.user, slug)
+    study = study_queries.run(request.user, slug)
     form = InviteForm(request.POST)
     if form.is_valid():
         with refusals_shown_on(form):
@@ -113,11 +112,11 @@ def invite(request: SignedInRequest, slug: str) -> HttpResponse:
 
 @require_POST
 def seat_user(request: SignedInRequest, slug: str) -> HttpResponse:
-    study = studies.run(request.user, slug)
+    study = study_queries.run(request.user, slug)
     form = UsernameForm(request.POST)
     if form.is_valid():
         with refusals_shown_on(form):
-            user = studies.user_to_seat(form.cleaned_data["username"])
+            user = study_queries.user_to_seat(form.cleaned_data["username"])
             seated = seating.seat_reader(actor=request.user, study=study, user=user)
             messages.success(
                 request, f"{user} is {seated}, in {seated.seat}. They will find the study when they sign in."
@@ -131,19 +130,19 @@ def show_links(request: SignedInRequest, study: Study, invites: list[tuple[Parti
 
 
 def amendments(request: SignedInRequest, slug: str) -> HttpResponse:
-    study = studies.run(request.user, slug)
+    study = study_queries.run(request.user, slug)
     form = AmendmentForm(posted(request))
     if form.is_valid():
         with refusals_shown_on(form):
             amending.add_amendment(actor=request.user, study=study, **form.cleaned_data)
             return redirect("amendments", slug)
-    page = Paginator(studies.log_of(study), 100).get_page(request.GET.get("page"))
+    page = Paginator(study_queries.log_of(study), 100).get_page(request.GET.get("page"))
     return render(request, "studies/amendments.html", {"study": study, "form": form, "page": page})
 
 
 def close(request: SignedInRequest, slug: str) -> HttpResponse:
-    study = studies.run(request.user, slug)
+    study = study_queries.run(request.user, slug)
     if request.method != "POST":
-        return render(request, "studies/close.html", {"study": study, "totals": progress.of_study(study)})
+        return render(request, "studies/close.html", {"study": study, "totals": study_queries.of_study(study)})
     closing.close(actor=request.user, study=study)
     return redirect("report", slug)

@@ -2,7 +2,7 @@
 
 from trials.core.runs.protocol import RunProtocol
 from trials.models import Run
-from trials.queries import runs
+from trials.services.runs import run_queries
 from trials.services.runs.stores.base import Store
 from trials.services.runs.stores.corpus import CorpusStore
 from trials.services.runs.stores.snapshot import SnapshotStore
@@ -13,4 +13,4 @@ def store_for(protocol: RunProtocol) -> Store:
 
 
 def store_of(run: Run) -> Store:
-    return store_for(runs.frozen_of(run).protocol)
+    return store_for(run_queries.frozen_of(run).protocol)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +18,29 @@ from trials.core.tasks.recall.suite_files import TABLE_SUFFIXES
 from trials.core.tasks.task import Sample
 from trials.models import Run, RunTrial, User
 from trials.services.memories.building import Workload
-from trials.services.runs.plans import PlannedTrial
+from trials.services.transactions.locks import insert_rows, write_in_batches
+
+
+class PlannedTrial(NamedTuple):
+    """The fields of a `RunTrial` that are known before it runs."""
+
+    sample: str
+    sample_number: int
+    condition: str
+    repeat: int
+    slot_id: int | None = None
+
+
+_NOT_YET_RUN = {"taken": False, "disposition": "", "success": False, "result_json": ""}
+_COLUMNS = ("run_id", "position", "row", "row_number", "column", "repeat", "slot_id", *_NOT_YET_RUN)
+
+
+def store_plan(run: Run, plan: Iterable[PlannedTrial]) -> None:
+    """`plan` must be the same each time, because this goes on from wherever an earlier attempt stopped."""
+    missing = islice(enumerate(plan, 1), run.trials.count(), None)
+    rows = ((run.pk, position, *trial, *_NOT_YET_RUN.values()) for position, trial in missing)
+    write_in_batches(rows, lambda batch: insert_rows(RunTrial, _COLUMNS, batch, on_conflict="DO NOTHING"))
+    Run.objects.filter(pk=run.pk).update(planned=run.trials.count())
 
 
 class Resolved(NamedTuple):

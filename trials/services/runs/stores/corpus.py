@@ -45,17 +45,16 @@ from trials.models import (
     User,
 )
 from trials.models.corpora import decode_packet
-from trials.queries import arms, corpora, planning, results, runs
-from trials.services.corpora import managing
-from trials.services.corpora.arms import make_arms
+from trials.services.corpora import corpus_queries, managing
 from trials.services.keys import sealed
-from trials.services.memories import building
+from trials.services.memories import arm_queries, building
 from trials.services.memories.building import Workload
-from trials.services.runs.plans import PlannedTrial
+from trials.services.memories.packets import make_arms
+from trials.services.runs import run_queries
 from trials.services.runs.stores import model_answers
-from trials.services.runs.stores.base import Ended, Resolved, Store, file_named
-from trials.services.studies import amending, analysis, closing, locking, reports, sheets
-from trials.services.transactions.row_locks import lock_corpus_row, lock_study_row
+from trials.services.runs.stores.base import Ended, PlannedTrial, Resolved, Store, file_named
+from trials.services.studies import amending, analysis, closing, locking, reports, study_queries
+from trials.services.transactions.locks import lock_corpus_row, lock_study_row
 
 _TASK = RevisionTask()
 
@@ -64,15 +63,19 @@ class CorpusStore(Store):
     def resolve(self, protocol: RevisionProtocol, person: User | None, folder: Path | None) -> Resolved:
         if path := file_named(protocol.corpus, folder):
             content = load_corpus(path)
-            arms.require_known(protocol.arms, None, protocol.memories)
+            arm_queries.require_known(protocol.arms, None, protocol.memories)
             for name in protocol.arms:
                 require_fit(name, content.style)
             stamp = CorpusStamp(content.name, content.status, content.content_hash(), style=content.style)
             frozen = _TASK.freeze(replace(protocol, corpus=content.name), stamp)
             return Resolved(frozen, content, partial(_import_if_new, content))
-        corpus = planning.usable_corpus(person, protocol.corpus) if person else corpora.managed(None, protocol.corpus)
+        corpus = (
+            study_queries.usable_corpus(person, protocol.corpus)
+            if person
+            else corpus_queries.managed(None, protocol.corpus)
+        )
         version = corpus.current
-        arms.require_known(protocol.arms, version, protocol.memories)
+        arm_queries.require_known(protocol.arms, version, protocol.memories)
         stamp = CorpusStamp(corpus.name, version.status, version.content_hash, style=version.style)
         return Resolved(_TASK.freeze(replace(protocol, corpus=corpus.name), stamp))
 
@@ -167,7 +170,7 @@ class CorpusStore(Store):
             closing.close(actor=None, study=study)
         else:
             amending.append(
-                None, study, Amendment.Kind.RETRY, runs.amendments(run)[-1].text[: amending.MAX_REASON_CHARS]
+                None, study, Amendment.Kind.RETRY, run_queries.amendments(run)[-1].text[: amending.MAX_REASON_CHARS]
             )
 
     def analyse(self, run: Run) -> None:
@@ -178,7 +181,7 @@ class CorpusStore(Store):
         analysis.request(study=lock_study_row(_study(run)))
 
     def results(self, run: Run) -> Results | None:
-        state = results.analysis_of(_study(run))
+        state = study_queries.analysis_of(_study(run))
         return None if state.stale else state.results
 
     def bundle(self, run: Run, person: User | None) -> list[bytes] | None:
@@ -186,11 +189,11 @@ class CorpusStore(Store):
         return [content] if content else None
 
     def sample_notes(self, run: Run) -> dict[str, SampleNote]:
-        return sheets.history_notes(_study(run))
+        return reports.history_notes(_study(run))
 
     def amended(self, run: Run) -> Callable[[Result], Result | None]:
         study = _study(run)
-        excluded = set(History.objects.filter(pk__in=results.excluded_ids(study)).values_list("name", flat=True))
+        excluded = set(History.objects.filter(pk__in=study_queries.excluded_ids(study)).values_list("name", flat=True))
         corrected = model_answers.corrected_scores(study)
         rewritten = (study.manifest or {}).get("rewritten_arms", ())
         with_its_causes = model_answers.scores_with_causes(run)
@@ -244,7 +247,7 @@ def _require_as_frozen(corpus: Corpus, stamp: CorpusStamp) -> None:
 
 def _to_read(version: CorpusVersion, limit: int | None) -> QuerySet[History]:
     candidates = version.histories.exclude(scorable=False)
-    return candidates if limit is None else candidates.filter(family__in=corpora.families(version, limit))
+    return candidates if limit is None else candidates.filter(family__in=corpus_queries.families(version, limit))
 
 
 def _count_scorable(version: CorpusVersion, limit: int | None) -> int:

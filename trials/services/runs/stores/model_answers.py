@@ -30,13 +30,12 @@ from trials.models import (
     sql,
 )
 from trials.models.fields import ExactTextField
-from trials.queries import audit, results, runs
 from trials.services.answering import audit_rows, study_trials
 from trials.services.keys import sealed
+from trials.services.runs import run_queries
 from trials.services.runs.stores.base import Ended
-from trials.services.studies import corrections
-from trials.services.transactions.long_writes import batches, write_in_batches
-from trials.services.transactions.row_locks import lock_run_row, lock_study_row
+from trials.services.studies import amending, audit_queries, study_queries
+from trials.services.transactions.locks import batches, lock_run_row, lock_study_row, write_in_batches
 
 _SESSION = {"purpose": TrialSession.Purpose.STUDY.value, "ending": "", "watched": False}
 # Never exposed: each call starts afresh, and no prompt holds the worked example.
@@ -78,7 +77,7 @@ def submit(run: Run, batch: Sequence[Ended]) -> None:
     places = {pk: _Place(*place) for pk, *place in slots}
     seats = {place.seat_id for place in places.values()}
     readers = {reader.seat_id: reader for reader in Participant.objects.filter(seat__in=seats)}
-    frozen = runs.frozen_of(run)
+    frozen = run_queries.frozen_of(run)
     now = timezone.now()
     sessions = []
     submissions = []
@@ -122,13 +121,13 @@ def submit_errors(run: Run, samples_of: Callable[[list[RunTrial]], list[Sample[A
     """Inside the transaction that finishes the run. Release 0.1 may have submitted some already."""
     submitted = TrialSession.objects.filter(slot=OuterRef("slot"), ending="")
     for trials in batches(list(run.trials.filter(~Exists(submitted), disposition="error")), 100):
-        submit(run, list(map(Ended, trials, samples_of(trials), map(runs.result_of, trials))))
+        submit(run, list(map(Ended, trials, samples_of(trials), map(run_queries.result_of, trials))))
 
 
 def replace_errors(run: Run) -> None:
     """After a retry, put each new result in the place of its error, which held no answer."""
     assert run.study is not None
-    errors = results.submissions(run.study).filter(absence="error")
+    errors = study_queries.submissions(run.study).filter(absence="error")
     mended = run.trials.filter(slot__in=errors.values("session__slot")).exclude(disposition="error")
 
     def replace_each(trial_ids: list[int]) -> None:
@@ -136,7 +135,9 @@ def replace_errors(run: Run) -> None:
         assert study is not None
         study = lock_study_row(study)
         for trial in mended.filter(pk__in=trial_ids):
-            _replace(study, errors.get(session__slot=trial.slot_id), runs.result_of(trial), runs.frozen_of(run))
+            _replace(
+                study, errors.get(session__slot=trial.slot_id), run_queries.result_of(trial), run_queries.frozen_of(run)
+            )
 
     write_in_batches(list(mended.values_list("pk", flat=True)), replace_each, size=20)
 
@@ -155,12 +156,12 @@ def _replace(study: Study, submission: Submission, result: Result, frozen: Froze
     audit_rows.update(submission, sealed.load(session.history), submission.score)
     applied = study.amendments.filter(history=session.history, score_version__lte=study.score_version)
     for correction in applied.order_by("score_version"):
-        corrections.apply(correction, [submission])
+        amending.apply(correction, [submission])
 
 
 def corrected_scores(study: Study) -> dict[tuple[str, str, int], Any]:
     """The latest that a correction gave, by history, arm and repeat."""
-    rescores = results.rescores(study, study.score_version)
+    rescores = study_queries.rescores(study, study.score_version)
     sessions = TrialSession.objects.filter(study=study, history__in=study.amendments.values("history"))
     places = sessions.values_list("pk", "history__name", "packet__arm", "seat__number")
     return {(history, arm, repeat): rescores[pk][0] for pk, history, arm, repeat in places if pk in rescores}
@@ -168,7 +169,7 @@ def corrected_scores(study: Study) -> dict[tuple[str, str, int], Any]:
 
 def scores_with_causes(run: Run) -> Callable[[Result], Any]:
     """Gives a trial's score, with the causes that only the whole run could settle."""
-    causes = audit.attributed_causes(run.study) if run.study else {}
+    causes = audit_queries.attributed_causes(run.study) if run.study else {}
 
     def score_of(result: Result) -> Any:
         return with_causes(result.score, causes.get((result.sample, result.condition, pseudonym(result.repeat)), {}))

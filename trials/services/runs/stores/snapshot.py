@@ -1,21 +1,26 @@
 """The store of any task whose samples are frozen whole with each run, such as a recall suite's."""
 
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
+from django.db import transaction
 from msgspec.structs import replace
 
 from trials.adapters.memories import sources
 from trials.core.formats import jsontext
+from trials.core.formats.archives import write_archive
 from trials.core.memory.arm import SUFFIX, Arm
 from trials.core.memory.effort import Built, memory_stats
 from trials.core.memory.interface import Turn
 from trials.core.memory.items import original_messages
 from trials.core.memory.methods.arms import FullHistory
 from trials.core.memory.packet import Packet, can_be_traced, word_count
+from trials.core.reports.bundles import Files
 from trials.core.reports.calls import Summary
 from trials.core.reports.estimates import Estimates, Results
 from trials.core.reports.run_bundle import RunCover, run_bundle_files, run_estimates, run_results, sample_notes
@@ -27,14 +32,13 @@ from trials.core.tasks.recall.conversations.task import BUILT_IN_ARMS, Conversat
 from trials.core.tasks.recall.protocol import RecallProtocol
 from trials.core.tasks.registry import TASKS, samples_to_run, task_of
 from trials.core.tasks.task import Sample, Source, packet_key, spaces_of
-from trials.models import Run, RunAnalysis, RunTrial, SourcePacket, User, log
-from trials.queries import arms, runs, suites
-from trials.services.memories import building, scopes
+from trials.models import BundlePart, Run, RunAnalysis, RunTrial, SourcePacket, User, log
+from trials.services.memories import arm_queries, building, packets
 from trials.services.memories.building import Workload
-from trials.services.runs import run_bundles
-from trials.services.runs.plans import PlannedTrial
-from trials.services.runs.stores.base import Resolved, Store
+from trials.services.runs import run_queries
+from trials.services.runs.stores.base import PlannedTrial, Resolved, Store
 from trials.services.runs.stores.suites import resolve_suite
+from trials.services.transactions.locks import lock_run_row, write_in_batches
 
 
 class SnapshotStore(Store):
@@ -47,7 +51,7 @@ class SnapshotStore(Store):
         """A companion's packets are derived from its memory's when they are read, so no companion is here."""
         wanted = dict.fromkeys(one.memory for one in protocol.conditions() if isinstance(one.memory, str))
         # Release 0.2 did not freeze `shows_originals` with a run on conversations, and took it from the endpoint.
-        pointing = arms.showing_originals() if isinstance(protocol, ConversationProtocol) else ()
+        pointing = arm_queries.showing_originals() if isinstance(protocol, ConversationProtocol) else ()
         return [
             *(sources.local_makers()[name]() for name in wanted if name in BUILT_IN_ARMS),
             *(
@@ -84,7 +88,7 @@ class SnapshotStore(Store):
         )
 
     def plan(self, run: Run) -> Iterator[PlannedTrial]:
-        protocol = runs.frozen_of(run).protocol
+        protocol = run_queries.frozen_of(run).protocol
         conditions = protocol.condition_names
         for repeat in range(protocol.repeats):
             for number, sample in enumerate(_snapshot(run).samples):
@@ -103,45 +107,47 @@ class SnapshotStore(Store):
         self._analyse(run, summary)
 
     def analyse(self, run: Run) -> None:
-        if summary := runs.summary_of(run):
+        if summary := run_queries.summary_of(run):
             self._analyse(run, summary)
 
     def _analyse(self, run: Run, summary: Summary) -> None:
         if RunAnalysis.objects.filter(run=run).exists():
             return
-        frozen = runs.frozen_of(run)
+        frozen = run_queries.frozen_of(run)
         cover = _cover(run, summary)
-        estimates = run_estimates(frozen, cover, runs.results(run))
-        files = run_bundle_files(cover, runs.document_of(run), runs.results(run), run_results(frozen, cover, estimates))
-        run_bundles.store(run, jsontext.encode(estimates).decode(), files)
+        estimates = run_estimates(frozen, cover, run_queries.results(run))
+        files = run_bundle_files(
+            cover, run_queries.document_of(run), run_queries.results(run), run_results(frozen, cover, estimates)
+        )
+        store_bundle(run, jsontext.encode(estimates).decode(), files)
 
     def forget_analysis(self, run: Run) -> None:
-        run_bundles.forget(run)
+        forget_bundle(run)
 
     def results(self, run: Run) -> Results | None:
         stored = RunAnalysis.objects.filter(run=run).values_list("figures_json", flat=True).first()
         if stored is None:
             return None
         estimates = jsontext.convert(release_0_2.as_todays_estimates(jsontext.decode(stored, dict)), Estimates)
-        return run_results(runs.frozen_of(run), _cover(run, runs.summary_of(run)), estimates)
+        return run_results(run_queries.frozen_of(run), _cover(run, run_queries.summary_of(run)), estimates)
 
     def bundle(self, run: Run, person: User | None) -> Iterable[bytes] | None:
-        pieces = run_bundles.pieces(run)
+        pieces = bundle_pieces(run)
         if pieces is not None:
             log.record(actor=person, action="bundle exported", subject=run)
         return pieces
 
     def sample_notes(self, run: Run) -> dict[str, SampleNote]:
-        return sample_notes(runs.frozen_of(run))
+        return sample_notes(run_queries.frozen_of(run))
 
 
 class _Snapshot:
     """A run's samples and sources, with the packets that are stored for them."""
 
     def __init__(self, run: Run) -> None:
-        self.frozen = runs.frozen_of(run)
+        self.frozen = run_queries.frozen_of(run)
         self.samples = samples_to_run(self.frozen)
-        self._scope = scopes.of_run(run)
+        self._scope = packets.of_run(run)
         conditions = self.frozen.protocol.conditions()
         self._arm_of = {one.name: one.memory for one in conditions if isinstance(one.memory, str)}
         self._is_traced = cache(lambda memory: can_be_traced(one.packet for one in self.packets(memory)))
@@ -191,7 +197,7 @@ def _sources_of(resolved: Resolved) -> Mapping[str, Source]:
 @lru_cache(maxsize=4)
 def _stored_turns(transcript_hash: str) -> Sequence[Turn]:
     """Trials go conversation by conversation, so caching the last few is enough."""
-    return suites.turns_of(transcript_hash)
+    return run_queries.turns_of(transcript_hash)
 
 
 def _start_of(source: Source | None, word_cap: int | None) -> list[str]:
@@ -215,8 +221,47 @@ def _cover(run: Run, summary: Summary | None) -> RunCover:
         id=run.uuid,
         frozen_hash=run.frozen_hash,
         product=product,
-        cautions=runs.cautions(run, summary),
-        amendments=runs.amendments(run),
+        cautions=run_queries.cautions(run, summary),
+        amendments=run_queries.amendments(run),
         memories=memories,
-        flags=runs.flags(run, summary),
+        flags=run_queries.flags(run, summary),
     )
+
+
+PART_BYTES = 8 * 1024**2
+
+
+def store_bundle(run: Run, figures_json: str, files: Files) -> None:
+    """If two do this at once, the first to end wins. Nothing shows a part until the analysis names it."""
+    attempt = uuid4()
+    with tempfile.TemporaryFile() as bundle:
+        write_archive(bundle, files)
+        bundle.seek(0)
+        first = bundle.read(PART_BYTES)
+        parts = (
+            BundlePart(run=run, attempt=attempt, data=data) for data in iter(partial(bundle.read, PART_BYTES), b"")
+        )
+        write_in_batches(parts, BundlePart.objects.bulk_create, size=1)
+    with transaction.atomic():
+        lock_run_row(run.pk)
+        stored = {"figures_json": figures_json, "bundle": first, "rest": attempt}
+        _, is_first = RunAnalysis.objects.get_or_create(run=run, defaults=stored)
+        if not is_first:
+            BundlePart.objects.filter(run=run, attempt=attempt).delete()
+
+
+def forget_bundle(run: Run) -> None:
+    """The parts of an attempt that is under way are left to it."""
+    analysis = RunAnalysis.objects.filter(run=run)
+    BundlePart.objects.filter(run=run, attempt__in=analysis.values("rest")).delete()
+    analysis.delete()
+
+
+def bundle_pieces(run: Run) -> Iterator[bytes] | None:
+    analysis = RunAnalysis.objects.filter(run=run).defer("figures_json").first()
+    if analysis is None:
+        return None
+    parts = BundlePart.objects.filter(run=run, attempt=analysis.rest) if analysis.rest else BundlePart.objects.none()
+    part_ids = list(parts.order_by("pk").values_list("pk", flat=True))
+    rest = (bytes(BundlePart.objects.get(pk=part_id).data) for part_id in part_ids)
+    return chain([bytes(analysis.bundle)], rest)

@@ -17,14 +17,14 @@ from trials.core.tasks.recall.conversations.task import ConversationProtocol, Co
 from trials.core.tasks.recall.protocol import RecallProtocol
 from trials.core.tasks.recall.suite_files import load_suite
 from trials.core.tasks.recall.task import RecallTask
-from trials.queries import arms, suites
-from trials.services.runs import catalogue
+from trials.services.memories import arm_queries
+from trials.services.runs import catalogue, run_queries
 from trials.services.runs.stores.base import Resolved, file_named, path_in
 
 
 def resolve_suite(protocol: RecallProtocol, folder: Path | None) -> Resolved:
     path = file_named(protocol.suite, folder)
-    if path_holds_conversations(path) if path else protocol.suite in suites.of_conversations():
+    if path_holds_conversations(path) if path else protocol.suite in run_queries.of_conversations():
         return _of_conversations(
             _with_the_benchs_memories(protocol.converted(ConversationProtocol)).completed(), path, folder
         )
@@ -42,8 +42,8 @@ def _of_plain_sources(protocol: RecallProtocol, path: Path | None, folder: Path 
             path, folder / protocol.source if protocol.source else None, protocol.encoding, notices.append
         )
     else:
-        suite = suites.usable_suite(protocol.suite)
-        notices += suites.suite_notices(protocol.suite)
+        suite = run_queries.usable_suite(protocol.suite)
+        notices += run_queries.suite_notices(protocol.suite)
         if protocol.encoding or protocol.source:
             notices.append('The suite is a stored one, so the protocol\'s "encoding" and "source" change nothing.')
     # The content is frozen, so moving its files changes nothing.
@@ -51,7 +51,7 @@ def _of_plain_sources(protocol: RecallProtocol, path: Path | None, folder: Path 
 
 
 def _of_conversations(protocol: RecallProtocol, path: Path | None, folder: Path | None) -> Resolved:
-    suite, spool = load_conversations(path) if path else (suites.usable_suite(protocol.suite), None)
+    suite, spool = load_conversations(path) if path else (run_queries.usable_suite(protocol.suite), None)
     assert isinstance(suite, ConversationSuite)
     if protocol.errata is not None:
         if folder is None:
@@ -72,7 +72,7 @@ def as_read_today(dataset: Any) -> Any:
 def _with_the_benchs_memories(protocol: RecallProtocol) -> RecallProtocol:
     """An arm that is registered or installed is written into the protocol, so that its settings are frozen."""
     offered = {name: MemorySettings(kind="python") for name in installed_memories()}
-    offered |= {row.name: replace(row.memory_settings, endpoint=row.name) for row in arms.registered()}
+    offered |= {row.name: replace(row.memory_settings, endpoint=row.name) for row in arm_queries.registered()}
     offered |= protocol.memories
     memories = dict(protocol.memories)
     for index, arm in enumerate(protocol.arms):

@@ -1,4 +1,4 @@
-"""The audit's rows and counts."""
+"""Reads the audit's rows and counts, and the adjudication queue."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet, Sum, Value
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum, Value
 
 from trials.access import NOTHING_HERE
 from trials.core.memory.built_in import Tag, tag
 from trials.errors import NotFoundError
-from trials.models import Amendment, Analysis, AuditRow, AuditTotal, Corpus, Note, Study
-from trials.models.audit import FAILURE_BITS
-from trials.queries.results import basis_of, excluded_readers
+from trials.models import Amendment, Analysis, AuditRow, AuditTotal, Cell, CellTotal, Corpus, Note, Ruling, Study
+from trials.models.audit import FAILURE_BITS, UNANSWERED
+from trials.services.studies.study_queries import basis_of, excluded_readers
 
 # Filters on which trials and decisions are looked at. They set a rate's denominator.
 _POPULATION = ("reader", "arm", "kind", "family", "expected")
@@ -169,3 +169,55 @@ def attributed_causes(study: Study) -> dict[tuple[str, str, str], dict[str, str]
         ):
             causes.setdefault((history, arm, reader), {})[decision_id] = cause
     return causes
+
+
+_COUNTS = {
+    "answers": Count("submission", distinct=True),
+    "stances": Count("stance", distinct=True),
+    "failed": Count("pk", filter=Q(failure_bits__gt=0)),
+    "unsupported": Count("pk", filter=Q(cause="retrieval")),
+}
+
+
+def present_cell_totals(scope: Scope) -> QuerySet[Any]:
+    """Each cell's blind, well-formed answers, counted now, as the fields of a `CellTotal`."""
+    found = scope.audit_rows().filter(exposed=False).exclude(cause__in=UNANSWERED)
+    found = found.exclude(reader__in=scope.excluded_readers)
+    totals: QuerySet[Any] = found.values("cell_id", "arm", "excluded", name=F("history__name")).annotate(**_COUNTS)
+    return totals
+
+
+def queue(scope: Scope) -> QuerySet[Any]:
+    """Cells whose blind, well-formed answers differ, or agree against the key. Either way, one is not grounded.
+
+    Those not yet ruled on come first, and among them those whose packet held enough.
+    """
+    stored = CellTotal.objects.filter(analysis__study=scope.study).values(
+        "cell_id", "arm", "excluded", "name", *_COUNTS
+    )
+    totals: QuerySet[Any] = present_cell_totals(scope) if scope.stored_choices is None else stored
+    ruling = Ruling.objects.filter(cell=OuterRef("cell")).order_by("-pk").values("verdict")[:1]
+    correction = Amendment.objects.filter(
+        study=scope.study, kind=Amendment.Kind.CORRECTION, history__name=OuterRef("name")
+    )
+    cells: QuerySet[Any] = (
+        totals.annotate(verdict=Subquery(ruling), corrected=Exists(correction))
+        .filter(Q(failed__gt=0) | Q(verdict__isnull=False))
+        .order_by(F("verdict").asc(nulls_first=True), "excluded", "unsupported", "-failed", "cell_id")
+    )
+    return cells
+
+
+def cell(scope: Scope, cell_id: int) -> Cell:
+    cells = Cell.objects.filter(study=scope.study, qualifying=False)
+    found = cells.select_related("history__public", "packet", "study").filter(pk=cell_id).first()
+    if found is None:
+        raise NotFoundError(NOTHING_HERE)
+    return found
+
+
+def rows_of(scope: Scope, of_cell: Cell) -> QuerySet[Any]:
+    """Excluded readers' come last. Otherwise the order is that of random ids, which tells nothing of who is who."""
+    is_set_aside = Q(reader__in=scope.excluded_readers) if scope.excluded_readers else Value(False)
+    rows: QuerySet[Any] = scope.audit_rows().filter(cell=of_cell).annotate(of_excluded_reader=is_set_aside)
+    return rows.select_related("submission").order_by("of_excluded_reader", "submission", "pk")

@@ -1,27 +1,33 @@
-"""Turns what a person asked for into all that a run freezes. Nothing is stored here."""
+"""Turns what a person asked for into frozen runs, and stores those before any call."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+from uuid import UUID, uuid4
 
 import msgspec
+from django.db import transaction
 from msgspec.structs import fields, replace
 
 from trials.core.errors import InputError, quoted
 from trials.core.memory.effort import MODEL_PART
 from trials.core.runs import release_0_2
-from trials.core.runs.frozen import Frozen, read_instructions, with_instructions
+from trials.core.runs.frozen import EarlierRun, Frozen, read_instructions, this_product, with_instructions
 from trials.core.runs.memory_kinds import MEMORY_KINDS, MemorySettings, completed_memory, paid_parts
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.settings import JEV_ADDRESS_VARIABLE, MODEL, SERVICE_NAMES, Chat, Price, ReviewerSettings, Service
-from trials.core.runs.spending import SEARCHED, service_of
-from trials.core.tasks.registry import read_sweep, require_comparable, task_of, what_differs
-from trials.models import Endpoint, User
-from trials.services.corpora.arms import memories_behind
+from trials.core.runs.spending import SEARCHED, service_name, service_of
+from trials.core.studies.schedule import MAX_TRIALS
+from trials.core.tasks.registry import read_frozen, read_sweep, require_comparable, task_of, what_differs
+from trials.models import Endpoint, FrozenRun, Run, User, log
+from trials.services.memories.packets import memories_behind
+from trials.services.runs import run_queries
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Resolved
 from trials.services.runs.stores.suites import as_read_today
+
+# Turns what a person asked for into all that a run freezes. Nothing is stored here.
 
 S = TypeVar("S", bound=Service)
 
@@ -194,3 +200,100 @@ def _as_registered(memory: MemorySettings, endpoint: Endpoint) -> MemorySettings
     own = {key: value for key in kept if (value := getattr(memory, key)) != getattr(usual, key)}
     settings = replace(endpoint.memory_settings, endpoint=endpoint.name, keep_banks=memory.keep_banks, **own)
     return completed_memory(endpoint.name, settings)
+
+
+# Stores a run or an experiment with its protocol, before any call. Trials are planned later, outside the request.
+
+_EARLIER_RUNS_COMPARED = 20
+
+
+def freeze(
+    *,
+    owner: User | None,
+    resolved: Resolved,
+    run_id: UUID | None = None,
+    as_experiment: bool = False,
+    use_cache: bool = False,
+    begin: Callable[[Run], None] = lambda run: None,
+) -> Run:
+    """Returns the first run, and the others wait for it. A command gives its `run_id`, and hosts the runs itself.
+
+    `begin` is called with it, inside the transaction that stores them all.
+    """
+    require_prices_for_the_limit(resolved)
+    store = store_for(resolved.frozen.protocol)
+    in_common = {
+        "owner": owner,
+        "by_command": run_id is not None,
+        "experiment": uuid4() if as_experiment or resolved.later else None,
+        "use_cache": use_cache,
+        "product": msgspec.to_builtins(this_product()),
+        "planned": count_trials(resolved),
+    }
+    unsaved = [_unsaved_run(frozen, in_common) for frozen in resolved.every_run]
+    first = unsaved[0].run
+    first.uuid = run_id or first.uuid
+    first.status = Run.Status.RUNNING
+    resolved.store_dataset()
+    with transaction.atomic():
+        for run, frozen, text, earlier in unsaved:
+            store.attach(run, frozen)
+            run.save()
+            FrozenRun.objects.create(run=run, json=text, earlier_runs=msgspec.to_builtins(earlier))
+            log.record(actor=owner, action="run frozen", subject=run, detail=run.frozen_hash)
+        begin(first)
+    return first
+
+
+def require_prices_for_the_limit(resolved: Resolved) -> None:
+    """A limit that left out the calls which cost most would be no limit."""
+    prices = memory_prices(resolved.every_run) if resolved.frozen.protocol.max_cost else {}
+    for service in (service for service, price in prices.items() if price is None):
+        raise InputError(
+            f"max_cost: the {service_name(service)} makes calls that have no price. "
+            "Give the memory one, such as price = { input = 0.15, output = 0.60 }."
+        )
+
+
+def count_trials(resolved: Resolved) -> int:
+    """Of each run. It raises whatever freezing would raise about the dataset."""
+    protocol = resolved.frozen.protocol
+    trials = store_for(resolved.frozen.protocol).count_samples(resolved) * len(protocol.conditions()) * protocol.repeats
+    if (in_all := trials * len(resolved.every_run)) > MAX_TRIALS:
+        raise InputError(f"That makes {in_all:,} trials. The limit is {MAX_TRIALS:,}.")
+    return trials
+
+
+class _Unsaved(NamedTuple):
+    run: Run
+    frozen: Frozen
+    text: str
+    earlier: list[EarlierRun]
+
+
+def _unsaved_run(frozen: Frozen, in_common: Mapping[str, Any]) -> _Unsaved:
+    frozen = read_frozen(frozen.document().content)  # As it will be read back, where a default of 0 is 0.0.
+    document = frozen.document()
+    protocol = frozen.protocol
+    run = Run(
+        task=protocol.task,
+        dataset=protocol.dataset_name,
+        model_name=protocol.model.model_name or "",
+        frozen_hash=document.hash,
+        status=Run.Status.WAITING,
+        **in_common,
+    )
+    return _Unsaved(run, frozen, document.text, _earlier_runs(run, frozen))
+
+
+def _earlier_runs(run: Run, frozen: Frozen) -> list[EarlierRun]:
+    same = Run.objects.filter(task=run.task, dataset=run.dataset, owner=run.owner).order_by("-pk")
+    return [
+        EarlierRun(
+            id=str(earlier.uuid),
+            created_at=earlier.created_at.isoformat(timespec="seconds"),
+            status=str(earlier.status),
+            differences=run_queries.frozen_of(earlier).differences(frozen) if index < _EARLIER_RUNS_COMPARED else None,
+        )
+        for index, earlier in enumerate(same)
+    ]

@@ -1,14 +1,23 @@
+"""Reads corpora and their checks."""
+
 from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import NamedTuple
 
 from django.db.models import QuerySet
+from msgspec.structs import replace
 
 from trials import access
 from trials.core.errors import quoted
+from trials.core.formats import jsontext
 from trials.core.memory.history import PublicHistory, Style
 from trials.core.runs.protocol import chosen
+from trials.core.tasks.revision.checks.preflight import TELLING_CHECKS, Checks, CheckVerdict
+from trials.core.tasks.revision.checks.tally import built_in_recipe
 from trials.core.tasks.revision.corpus import no_such_history
 from trials.errors import NotFoundError
-from trials.models import Corpus, CorpusVersion, History, Role, User
+from trials.models import CheckReport, Corpus, CorpusVersion, History, Role, User
+from trials.services.operations.jobs import Progress, progress_of
 
 
 def visible(person: User | None) -> QuerySet[Corpus]:
@@ -90,3 +99,39 @@ class PublicParts(Mapping[str, PublicHistory]):
 def families(version: CorpusVersion, limit: int | None) -> set[str]:
     """Those that a run with this `limit` reads."""
     return chosen([version.histories.order_by().values_list("family", flat=True).distinct()], limit)
+
+
+class CheckState(NamedTuple):
+    """The last computed checks, if any, and the progress of the next, if workers owe one."""
+
+    corpus: Corpus
+    result: Checks | None
+    computed_at: datetime | None
+    progress: Progress | None
+
+    @property
+    def passed(self) -> bool:
+        return self.result is not None and not self.result.failed
+
+
+def state_of(person: User, name: str) -> CheckState:
+    corpus = named(visible(person), name)
+    reports = list(CheckReport.objects.filter(version__corpus=corpus).order_by("-pk")[:2])
+    progress = progress_of(str(reports[0])) if reports and reports[0].result is None else None
+    for report in reports:
+        if report.result is not None:
+            current = corpus.current
+            outdated = (report.content_hash, report.recipe) != (current.content_hash, built_in_recipe(current.style))
+            result = jsontext.convert(report.result, Checks)
+            result.stale = outdated or progress is not None
+            if not access.has_role(person, Role.AUTHOR):
+                result.preflight = [_without_telling(row) for row in result.preflight]
+            return CheckState(corpus, result, report.computed_at, progress)
+    return CheckState(corpus, None, None, progress)
+
+
+def _without_telling(row: CheckVerdict) -> CheckVerdict:
+    if row.passed or row.check not in TELLING_CHECKS:
+        return row
+    detail = f"Histories at fault: {len(row.histories)}. Only authors see which, since that tells part of a key."
+    return replace(row, detail=detail, histories=[])

@@ -1,26 +1,43 @@
-"""A study's join link, and the people who came by it."""
+"""Reads a study's join link, the people who came by it, and their integrity flags."""
 
 import hmac
 import re
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db.models import Case, F, Q, QuerySet, When
 from django.utils import timezone
+from msgspec.structs import asdict
 
 from trials import access
 from trials.core.studies.recruitment import (
     ABANDONED_MINUTES,
     ERASE_AFTER_DAYS,
     ID,
+    Counts,
+    Watched,
     WayBack,
+    flags_of,
     pattern_for,
     telling_words,
     way_back,
 )
 from trials.errors import ConflictError, NotFoundError
-from trials.models import IdKey, JoinLink, Participant, Recruit, Role, Study, TurnedAway, User
+from trials.models import (
+    IdKey,
+    IntegrityCounts,
+    JoinLink,
+    Participant,
+    Recruit,
+    Role,
+    Study,
+    TrialSession,
+    TurnedAway,
+    User,
+)
 from trials.models.accounts import hash_secret
-from trials.queries import progress
+from trials.services.studies import study_queries
 
 FULL = "Every place in this study has been taken. Please return your submission."
 _FULL_FOR_NOW = (
@@ -124,7 +141,7 @@ def why_no_place(link: JoinLink) -> str | None:
         return _CLOSED
     if link.paused or why_stopped(study):
         return _NOT_NOW
-    if progress.free_seats(study).exists() or idle(study).exists():
+    if study_queries.free_seats(study).exists() or idle(study).exists():
         return None
     return _FULL_FOR_NOW if _unfinished(study).filter(participant__answered=0).exists() else FULL
 
@@ -152,3 +169,48 @@ def way_back_for(participant: Participant) -> WayBack:
         }
     is_thanked = participant.has_answered_all or participant.status == Participant.Status.EXCLUDED
     return ways.get("finished" if is_thanked else participant.standing, WayBack("", ""))
+
+
+# What was counted on a study's trials, and the flags that it raises. Nothing here tells an answer or an outcome.
+
+COLUMNS = ("reader", "session", "purpose", "seconds", *Counts.__struct_fields__, "outside_page")
+
+
+def counts_so_far(session: TrialSession) -> Counts | None:
+    """None if its study counts nothing."""
+    if not session.has_integrity_counts:
+        return None
+    row = IntegrityCounts.objects.filter(session=session).first()
+    return row.counts if row else Counts()
+
+
+def of_readers(readers: Iterable[Participant]) -> QuerySet[IntegrityCounts]:
+    rows = IntegrityCounts.objects.filter(session__participant__in=readers).select_related("session")
+    return rows.order_by("session__participant", "session__opened_at")
+
+
+def flags_by_reader(study: Study, readers: Iterable[Participant]) -> dict[int | None, dict[str, int]]:
+    """By each participant's id."""
+    trials: dict[int | None, list[Watched]] = {}
+    for row in of_readers(list(readers)) if study.protocol.integrity else ():
+        watched = Watched(row.counts, row.outside_page, _seconds(row.session))
+        trials.setdefault(row.session.participant_id, []).append(watched)
+    return {reader: flags_of(own) for reader, own in trials.items()}
+
+
+def records(study: Study) -> Iterator[dict[str, Any]]:
+    """The rows of integrity.csv."""
+    for row in of_readers(study.participants.all()).select_related("session__participant").iterator(500):
+        session = row.session
+        yield {
+            "reader": str(session.participant),
+            "session": str(session.pk),
+            "purpose": session.purpose,
+            "seconds": _seconds(session),
+            **asdict(row.counts),
+            "outside_page": row.outside_page,
+        }
+
+
+def _seconds(session: TrialSession) -> float | None:
+    return round(session.seconds, 1) if session.scored_at else None

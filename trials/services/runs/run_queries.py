@@ -1,21 +1,32 @@
+"""Reads runs, experiments and recall suites. A single run is an experiment of one."""
+
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from trials import access
+from trials.core.errors import InputError, quoted, suggestion
 from trials.core.formats import jsontext
 from trials.core.memory.built_in import Tag, describe, tag
+from trials.core.memory.interface import Turn
 from trials.core.reports.calls import Summary, read_summary, run_cautions
 from trials.core.reports.estimates import AmendmentNote
 from trials.core.runs.frozen import EarlierRun, Frozen, FrozenRunDocument, Product
 from trials.core.runs.protocol import flags_of
 from trials.core.runs.spending import Pricing, pricing_of
 from trials.core.runs.trace import Result, read_result
+from trials.core.tasks.recall.conversations.assembly import turns_in
+from trials.core.tasks.recall.conversations.longmemeval import as_its_authors_score_it
+from trials.core.tasks.recall.conversations.suite import ConversationSuite
+from trials.core.tasks.recall.protocol import BUILTIN_SUITE
+from trials.core.tasks.recall.suite import Suite
+from trials.core.tasks.recall.suite_files import builtin_suite
 from trials.core.tasks.registry import read_frozen
 from trials.errors import NotFoundError
-from trials.models import Endpoint, FrozenRun, Job, Role, Run, RunTrial, User
+from trials.models import Endpoint, FrozenRun, Job, RecallSuite, Role, Run, RunTrial, Transcript, User
 
 
 def run_by(person: User) -> QuerySet[Run]:
@@ -151,3 +162,117 @@ def grid(of_run: Run, sample_numbers: range | None = None) -> dict[str, dict[str
 def endpoints(person: User) -> QuerySet[Endpoint]:
     access.require_role(person, Role.COORDINATOR)
     return Endpoint.objects.filter(in_use=True)
+
+
+# An experiment is the runs that were frozen together from one protocol. A single run is an experiment of one.
+
+
+class Experiment(NamedTuple):
+    # In the order in which they take turns.
+    runs: list[Run]
+    # It is one run, which goes by the run's own id and has the files of a run.
+    is_single: bool
+
+    @property
+    def first(self) -> Run:
+        return self.runs[0]
+
+    @property
+    def id(self) -> UUID:
+        return self.first.uuid if self.is_single or self.first.experiment is None else self.first.experiment
+
+    @property
+    def noun(self) -> str:
+        return "run" if self.is_single else "experiment"
+
+    @property
+    def frozen_hash(self) -> str:
+        """It vouches for all that its runs froze, and for their number."""
+        return self.first.frozen_hash if self.is_single else jsontext.digest([run.frozen_hash for run in self.runs])
+
+    @property
+    def current(self) -> Run:
+        """The one whose turn it is, or else the last."""
+        return next((run for run in self.runs if run.status != Run.Status.FINISHED), self.runs[-1])
+
+    @property
+    def state(self) -> tuple[str, str]:
+        """The status and the message to show."""
+        status, message = state_of(self.current)
+        return Run.Status.RUNNING.value if status == Run.Status.WAITING and not self.is_single else status, message
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(run.model_name for run in self.runs))
+
+    @property
+    def planned(self) -> int:
+        return sum(run.planned for run in self.runs)
+
+    @property
+    def done(self) -> int:
+        return RunTrial.objects.filter(run__in=self.runs).exclude(disposition="").count()
+
+    @property
+    def errors(self) -> int:
+        return RunTrial.objects.filter(run__in=self.runs, disposition="error").count()
+
+
+def of(run: Run) -> Experiment:
+    """The run with all the others of its experiment, read afresh."""
+    return Experiment(list(together_with(run).select_related("study")), is_single=run.experiment is None)
+
+
+def alone(run: Run) -> Experiment:
+    """The run by itself, even if it is one of several."""
+    return Experiment([run], is_single=True)
+
+
+def find(person: User, *, run_id: UUID | None = None, experiment_id: UUID | None = None) -> Experiment:
+    """By either id."""
+    if run_id:
+        return alone(run(person, run_id))
+    first = run_by(person).filter(experiment=experiment_id).last()
+    if first is None:
+        raise NotFoundError(access.NOTHING_HERE)
+    return of(first)
+
+
+def first_runs(among: QuerySet[Run]) -> QuerySet[Run]:
+    """One for each experiment, and every run that is in none."""
+    earlier = Run.objects.filter(experiment=OuterRef("experiment"), pk__lt=OuterRef("pk"))
+    return among.filter(~Exists(earlier))
+
+
+def suite_names() -> list[str]:
+    return [BUILTIN_SUITE, *RecallSuite.objects.filter(retired_at=None).values_list("name", flat=True)]
+
+
+def of_conversations() -> list[str]:
+    return list(RecallSuite.objects.exclude(conversation_count=None).values_list("name", flat=True))
+
+
+def usable_suite(name: str) -> Suite | ConversationSuite:
+    suite = stored_suite(name)
+    if name not in suite_names():
+        raise InputError(f"The suite {quoted(name)} is retired. An author can restore it in the admin site.")
+    return suite
+
+
+def turns_of(transcript_hash: str) -> list[Turn]:
+    return turns_in(transcript_hash, bytes(Transcript.objects.get(pk=transcript_hash).packed))
+
+
+def stored_suite(name: str) -> Suite | ConversationSuite:
+    if name == BUILTIN_SUITE:
+        return builtin_suite()
+    row = RecallSuite.objects.filter(name=name).first() if name.isprintable() else None
+    if row is None:
+        raise NotFoundError(f"There is no stored suite {quoted(name)}.{suggestion(name, suite_names())}")
+    if row.conversation_count is None:
+        return jsontext.decode(row.json, Suite)
+    return as_its_authors_score_it(jsontext.decode(row.json, ConversationSuite))
+
+
+def suite_notices(name: str) -> list[str]:
+    return RecallSuite.objects.filter(name=name).values_list("notices", flat=True).first() or []

@@ -1,1 +1,0 @@
-"""People, their roles, and the links and tokens that sign them in."""

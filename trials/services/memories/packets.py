@@ -1,0 +1,169 @@
+"""Makes any arm that this bench can use, and finds or builds its stored packets."""
+
+from collections.abc import Collection, Iterable, Mapping
+from functools import cache, partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from trials.adapters.memories import sources
+from trials.adapters.memories.installed import installed_memories
+from trials.core.formats import jsontext
+from trials.core.memory.arm import SUFFIX, Arm, CompanionArm, companion_name
+from trials.core.memory.built_in import BUILT_IN, is_built_in
+from trials.core.memory.interface import Item
+from trials.core.memory.items import Kept, PrebuiltArm
+from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.runs.memory_kinds import MemorySettings
+from trials.core.runs.packet_builder import OutsideArm, build_packets, reading_of
+from trials.core.tasks.revision.sealed_packets import packet_under, rests_on_the_key, sources_of
+from trials.models import Corpus, Endpoint, History, Job, Packet, Run, Study, UploadedArm
+from trials.services.keys import sealed
+from trials.services.memories.arm_queries import registered
+from trials.services.runs import run_queries
+from trials.services.studies import study_queries
+from trials.services.studies.study_queries import readers_of
+
+# Says whose a stored packet is. The bench cannot see a memory change, so each run, lock and round of checks gets
+# packets of its own from every arm that is not built in. They are stored under the arm's version, then "@" and the
+# name of that scope.
+
+
+class Scope(NamedTuple):
+    # Empty for the packets that release 0.2 stored, which all its runs and checks shared.
+    name: str = ""
+    # By arm, where a run has frozen them.
+    versions: Mapping[str, str] = {}
+
+    def version_of(self, arm: Arm) -> str:
+        frozen = self.versions.get(arm.name) or self.versions.get(companion_name(arm.name))
+        return self.stored_version(arm.name, frozen or str(arm.version))
+
+    def stored_version(self, arm: str, version: str) -> str:
+        return f"{version}@{self.name}" if self.name and not is_built_in(arm) else version
+
+
+def of_run(run: Run) -> Scope:
+    """The runs of an experiment share one."""
+    frozen = run_queries.frozen_of(run)
+    return Scope((run.experiment or run.uuid).hex[:12] if frozen.version > 2 else "", frozen.memory_versions)
+
+
+def of_lock(study: Study) -> Scope:
+    """Each request for a lock has a job of its own, and that job goes on with its packets if it is sent again."""
+    if run := readers_of(study).run:
+        return of_run(run)
+    job = Job.objects.filter(subject=study_queries.lock_subject(study)).order_by("created_at").last()
+    return Scope(f"lock{study.pk}.{str(job.pk)[:8] if job else 0}")
+
+
+def of_checks(corpus: Corpus) -> Scope:
+    return Scope(f"checks{corpus.pk}.{corpus.check_round}" if corpus.check_round else "")
+
+
+# Makes any arm that this bench can use. No memory is called until a packet is asked of it.
+
+
+def make_arms(names: Iterable[str], declared: Mapping[str, MemorySettings] | None = None) -> list[Arm]:
+    """`declared` are the memories that a protocol describes itself."""
+    wanted = list(names)
+    makers = sources.local_makers() if BUILT_IN.keys() >= set(wanted) else _makers(declared or {})
+
+    @cache
+    def make(name: str) -> Arm:
+        principal = name.removesuffix(SUFFIX)
+        is_companion = name != principal and principal in makers and name not in makers
+        return CompanionArm(make(principal)) if is_companion else sources.make(name, makers)
+
+    return list(map(make, wanted))
+
+
+def principals_of(arms: Iterable[Arm]) -> list[Arm]:
+    """Each arm once, whether it is listed itself or through its companion."""
+    return list(dict.fromkeys(arm.principal if isinstance(arm, CompanionArm) else arm for arm in arms))
+
+
+def memories_behind(arms: Iterable[Arm]) -> list[OutsideArm]:
+    return [arm for arm in principals_of(arms) if isinstance(arm, OutsideArm)]
+
+
+def _makers(declared: Mapping[str, MemorySettings]) -> sources.Makers:
+    """An admin's settings for an installed memory count, and a protocol's own count above all."""
+    makers: sources.Makers = {row.name: partial(_uploaded, row) for row in UploadedArm.objects.order_by("name")}
+    endpoints = {endpoint.name: partial(arm_of, endpoint) for endpoint in registered()}
+    makers = makers | endpoints | sources.local_makers()
+    makers |= {name: maker for name, maker in endpoints.items() if name in installed_memories()}
+    return makers | {name: partial(sources.outside_arm, name, settings) for name, settings in declared.items()}
+
+
+def arm_of(endpoint: Endpoint) -> OutsideArm:
+    settings = replace(endpoint.memory_settings, endpoint=endpoint.name)
+    return sources.outside_arm(endpoint.name, settings)
+
+
+def _uploaded(row: UploadedArm) -> Arm:
+    def kept_of(public: str) -> Kept | None:
+        packet = row.packets.filter(public=public).first()
+        if packet and packet.items_json:
+            return jsontext.decode(packet.items_json, list[Item])
+        return packet.positions if packet else None
+
+    return PrebuiltArm(row.name, f"upload {row.version}", kept_of)
+
+
+# Stored packets. Any that is missing is built when it is first asked for.
+
+# Enough for the built-in arms, whose packets everyone shares.
+_SHARED = Scope()
+
+
+def packet_for(*, history: History, arm: Arm, word_cap: int = DEFAULT_WORD_CAP, scope: Scope = _SHARED) -> Packet:
+    return packets_for(histories=[history], arms=[arm], word_cap=word_cap, scope=scope)[history.public_id, arm.name]
+
+
+def packets_for(
+    *, histories: Collection[History], arms: Collection[Arm], word_cap: int, scope: Scope = _SHARED
+) -> dict[tuple[str, str], Packet]:
+    """By public hash and arm name.
+
+    An outside memory's are made beforehand, several at a time, by `services.memories.building`.
+    """
+    by_thread = sorted(histories, key=lambda history: history.thread_name or "")
+    wanted = {(history.public_id, arm.name): (history, arm) for history in by_thread for arm in arms}
+
+    def stored() -> dict[tuple[str, str], Packet]:
+        rows = Packet.objects.filter(public__in=[h.public_id for h in histories], word_cap=word_cap)
+        found = {(row.public_id, row.arm, row.arm_version): row for row in rows}
+        return {key: row for key, cell in wanted.items() if (row := found.get((*key, _version_for(*cell, scope))))}
+
+    packets = stored()
+    missing = [_build(history, arm, word_cap, scope) for key, (history, arm) in wanted.items() if key not in packets]
+    if not missing:
+        return packets
+    Packet.objects.bulk_create(missing, batch_size=200, ignore_conflicts=True)
+    return stored()
+
+
+def _version_for(history: History, arm: Arm, scope: Scope) -> str:
+    """A packet that rests on the key is made again when the key changes."""
+    is_sealed = rests_on_the_key(arm, "thread" if history.thread_name else "labelled")
+    return scope.version_of(arm) + (f"+{history.content_hash[:16]}" if is_sealed else "")
+
+
+def _build(history: History, arm: Arm, word_cap: int, scope: Scope) -> Packet:
+    public = history.public.value
+    if isinstance(arm, CompanionArm):
+        principal = packet_for(history=history, arm=arm.principal, word_cap=word_cap, scope=scope)
+        packet = sources_of(principal.value, sealed.load(history))
+    elif rests_on_the_key(arm, public.style):
+        packet = packet_under(arm, sealed.load(history), word_cap)
+    else:
+        ((packet, _),) = build_packets(arm, reading_of([public]), [word_cap])[word_cap]
+    return Packet(
+        public_id=history.public_id,
+        arm=arm.name,
+        arm_version=_version_for(history, arm, scope),
+        word_cap=word_cap,
+        tested=arm.label_for(public, word_cap, packet) is None,
+        json=jsontext.encode(packet.as_stored()).decode(),
+    )

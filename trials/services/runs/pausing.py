@@ -1,0 +1,142 @@
+"""Pauses a run for an outage, a lost permission or its `max_cost`, so that none of those becomes a score."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from trials import access
+from trials.core.formats.tables import Money
+from trials.core.runs.settings import SERVICE_NAMES
+from trials.core.runs.spending import Pricing, Spent, Tokens, added, spent_on, tokens_to_pay_for
+from trials.core.runs.trace import SERVICE_OF, Call, Result
+from trials.errors import ConflictError
+from trials.models import Role, Run, RunTrial, User, log
+from trials.services.memories import arm_queries
+from trials.services.runs import run_queries
+from trials.services.runs.stores import store_of
+from trials.services.runs.stores.base import Ended
+
+ERRORS_TO_PAUSE = 5
+ADVICE = "Resume when it is back, and those trials are tried again."
+
+
+def pause(run: Run, message: str) -> None:
+    if Run.objects.filter(pk=run.pk, status=Run.Status.RUNNING).update(status=Run.Status.PAUSED, message=message):
+        run.status = Run.Status.PAUSED
+
+
+def note_results(run: Run, batch: Iterable[Ended]) -> None:
+    """The caller holds the run's lock."""
+    before = {service: streak for service, streak in run.streaks.items() if streak}
+    for trial, _, result in batch:
+        error = result.trace.error
+        if result.trace.copied:
+            continue
+        if result.trace.disposition != "postponed":
+            _count_errors_in_a_row(run, trial, result)
+        elif error is not None:
+            cause = "has no quota left" if error.kind == "no_quota" else "is refusing calls"
+            name = SERVICE_NAMES[error.service]
+            pause(run, f"The {name} {cause} ({error.kind}): {error.message} Resume when it takes calls again.")
+    if before != {service: streak for service, streak in run.streaks.items() if streak}:
+        run.save(update_fields=["streaks"])
+
+
+def _count_errors_in_a_row(run: Run, trial: RunTrial, result: Result) -> None:
+    for call in (call for call in result.trace.calls if not call.reused):
+        service = SERVICE_OF[call.stage]
+        streak = run.streaks.get(service, [])
+        is_its_own_fault = result.service_is_up or (result.trace.error and result.trace.error.kind == "too_large")
+        if call.reply is None and not is_its_own_fault:
+            run.streaks[service] = [*streak, trial.pk]
+        elif len(streak) < ERRORS_TO_PAUSE:  # A late success from before the pause does not undo it.
+            run.streaks[service] = []
+    if (error := result.trace.error) and len(run.streaks[error.service]) >= ERRORS_TO_PAUSE:
+        name = SERVICE_NAMES[error.service]
+        pause(run, f"The {name} failed {ERRORS_TO_PAUSE} times in a row ({error.kind}): {error.message} {ADVICE}")
+
+
+def resume(run: Run) -> None:
+    """Trials that ended in a service's last errors lose their result, but keep its trace. The caller holds the lock."""
+    if run.status != Run.Status.RUNNING:
+        failed = [pk for streak in run.streaks.values() for pk in streak]
+        run.trials.filter(pk__in=failed, disposition="error").update(disposition="", taken=False)
+        run.streaks = {}
+    run.status = Run.Status.RUNNING
+    run.message = ""
+    run.save()
+
+
+def require_still_allowed(run: Run) -> None:
+    # A command's operator can read the database, and its owner is only someone who may look at the results.
+    owner = None if run.by_command else run.owner
+    if owner is not None and not access.has_role(owner, Role.COORDINATOR):
+        raise ConflictError(f"{owner}, who started this run, is no longer an active coordinator.")
+    if run.study:
+        access.require_corpus_usable(owner, run.study.corpus)
+    protocol = run_queries.frozen_of(run).protocol
+    endpoints = [service.endpoint for service in protocol.services().values()]
+    if run.ingestion is None:  # After that its memories have made every packet.
+        endpoints += [memory.endpoint for memory in protocol.outside_memories().values()]
+        endpoints += arm_queries.withdrawn_among(
+            set(run_queries.frozen_of(run).memory_versions) - protocol.memories.keys()
+        )
+    if reason := arm_queries.why_withdrawn(filter(None, endpoints)):
+        raise ConflictError(reason)
+
+
+def may_go_on(run: Run) -> bool:
+    """Pauses a run that is no longer allowed."""
+    if run.status == Run.Status.RUNNING:
+        try:
+            require_still_allowed(run)
+        except ConflictError as error:
+            pause(run, str(error))
+    return run.status == Run.Status.RUNNING
+
+
+# Counts what a run spends, and holds a run or a whole experiment to its `max_cost`. Callers hold the run's lock.
+
+
+def count(run: Run, tokens: Tokens) -> None:
+    run.tokens = added(run.tokens or {}, tokens)
+    run.save(update_fields=["tokens"])
+
+
+def count_calls(run: Run, calls: Iterable[Call]) -> None:
+    count(run, tokens_to_pay_for(call for call in calls if not (call.reused or call.cached)))
+
+
+def spent(run: Run) -> Spent:
+    """By its whole experiment."""
+    return spent_on((run_queries.pricing(one), one.tokens) for one in run_queries.together_with(run) if one.tokens)
+
+
+def may_spend(run: Run) -> bool:
+    """Pauses a run that has reached its limit."""
+    max_cost = run_queries.pricing(run).max_cost
+    if max_cost is None or spent(run).known < max_cost:
+        return True
+    pause_at_the_limit(run)
+    return False
+
+
+def pause_at_the_limit(run: Run) -> None:
+    reached = (
+        f"It has spent {Money(spent(run).known)}, and max_cost is {Money(run_queries.pricing(run).max_cost or 0)}."
+    )
+    pause(run, f"{reached} Raise max_cost and resume. Every result and packet so far is kept.")
+
+
+def reprice(*, actor: User | None, run: Run, pricing: Pricing) -> None:
+    """A limit that changes after a run has finished does not concern it."""
+    present = run_queries.pricing(run)
+    is_finished = run.status == Run.Status.FINISHED
+    changed = present.changed_to(Pricing(pricing.prices, present.max_cost) if is_finished else pricing)
+    if changed == present:
+        return
+    run.pricing = msgspec.to_builtins(changed)
+    run.save(update_fields=["pricing"])
+    log.record(actor=actor, action="run repriced", subject=run, detail="; ".join(changed.changes))
+    if is_finished:
+        store_of(run).forget_analysis(run)
