@@ -72,7 +72,7 @@ MIDDLEWARE = [
     "trials.web.middleware.WholeDownloadMiddleware",
     "trials.web.middleware.RefusalMiddleware",
     "trials.web.middleware.SignInRequiredMiddleware",
-    "trials.web.recruits.RecruitMiddleware",
+    "trials.web.middleware.RecruitMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 
@@ -90,7 +90,7 @@ TEMPLATES = [
                 "django.contrib.messages.context_processors.messages",
                 "trials.web.navigation.navigation",
             ],
-            "builtins": ["trials.templatetags.names"],
+            "builtins": ["trials.templatetags.bench"],
         },
     }
 ]
@@ -128,16 +128,16 @@ AXES_ENABLE_ADMIN = False
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
-        "trials.api.authentication.BearerAuthentication",
-        "trials.api.authentication.BrowserAuthentication",
+        "trials.api.http.BearerAuthentication",
+        "trials.api.http.BrowserAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
-    "DEFAULT_PARSER_CLASSES": ["trials.api.formats.JsonParser"],
-    "DEFAULT_RENDERER_CLASSES": ["trials.api.formats.JsonRenderer"],
+    "DEFAULT_PARSER_CLASSES": ["trials.api.http.JsonParser"],
+    "DEFAULT_RENDERER_CLASSES": ["trials.api.http.JsonRenderer"],
     "DEFAULT_PAGINATION_CLASS": "rest_framework.pagination.PageNumberPagination",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
-    "EXCEPTION_HANDLER": "trials.api.errors.handle",
-    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "trials.api.formats.LenientNegotiation",
+    "EXCEPTION_HANDLER": "trials.api.base.handle",
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "trials.api.http.LenientNegotiation",
     "DEFAULT_METADATA_CLASS": None,  # The schema describes the routes, so OPTIONS has nothing to say.
     "PAGE_SIZE": 50,
 }
@@ -151,7 +151,7 @@ SPECTACULAR_SETTINGS = {
     "SCHEMA_PATH_PREFIX": "/api/v1/",
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
-    "POSTPROCESSING_HOOKS": ["trials.api.schema.add_components"],
+    "POSTPROCESSING_HOOKS": ["trials.api.base.add_components"],
 }
 
 _redis_url = environment.redis_url()

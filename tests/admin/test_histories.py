@@ -9,7 +9,7 @@ from tests.support.people import body_of, run_jobs
 from tests.support.samples import WORKED_ANSWER, corpus_of, document
 from trials.core import ARMS
 from trials.models import Corpus, Event, Exposure, History, Submission
-from trials.presentation.editor.fields import IdsField, ValueField, show_ids, show_value
+from trials.presentation.editor.forms import IdsField, ValueField, show_ids, show_value
 from trials.services.corpora import managing
 
 

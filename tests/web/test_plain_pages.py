@@ -16,7 +16,7 @@ from trials.core.reports.findings import sentence
 from trials.core.tasks.revision.metrics import GATE_METRICS
 from trials.core.tasks.revision.scorer import FAILURE_MEANINGS
 from trials.models import AuditRow
-from trials.presentation.plain_names import with_plain_names
+from trials.presentation.plain_words import with_plain_names
 
 GATE = {"name": "wins", "metric": "primary", "arm": "decision_ledger", "versus": "nn_projected", "above": 0.05}
 IDENTIFIERS = [

@@ -12,7 +12,7 @@ from tests.support.runs import Running, register
 from tests.support.samples import WORKED_ANSWER, document
 from tests.support.studies import PROTOCOL, Pilot
 from trials.models import Endpoint, Exposure, Study, TrialSession
-from trials.presentation.refusals import in_plain_words
+from trials.presentation.plain_words import in_plain_words
 from trials.services import people
 
 AS_A_BROWSER = {"Accept": "text/html"}

@@ -5,8 +5,7 @@ from trials.admin.corpora import CorpusAdmin
 from trials.admin.histories import HistoryAdmin
 from trials.admin.people import PersonAdmin, TokenAdmin
 from trials.admin.records import EventAdmin, ExposureAdmin, JobAdmin, SubmissionAdmin
-from trials.admin.runs import EndpointAdmin
-from trials.admin.suites import SuiteAdmin
+from trials.admin.runs import EndpointAdmin, SuiteAdmin
 from trials.models import ApiToken, Corpus, Endpoint, Event, Exposure, History, Job, RecallSuite, Submission, User
 
 site = BenchAdminSite()

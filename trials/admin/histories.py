@@ -14,9 +14,9 @@ from trials.core.tasks.revision.instructions import AUTHORED
 from trials.core.tasks.revision.solver import why_unscorable
 from trials.models import Corpus, Exposure, History
 from trials.presentation.editor.forms import DestinationForm
-from trials.presentation.editor.thread_history import editor_for
-from trials.presentation.refusals import refusals_shown_on
-from trials.presentation.requests import posted
+from trials.presentation.editor.history import editor_for
+from trials.presentation.forms import posted
+from trials.presentation.plain_words import refusals_shown_on
 from trials.services.corpora import managing
 from trials.services.keys import exposures, showing
 from trials.services.studies import study_queries

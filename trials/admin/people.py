@@ -12,9 +12,8 @@ from trials import access
 from trials.admin.base import ReadOnlyAdmin, person
 from trials.core.errors import InputError
 from trials.models import ApiToken, Role, User
-from trials.presentation.forms import EditForm
-from trials.presentation.refusals import refusals_shown_on
-from trials.presentation.requests import posted
+from trials.presentation.forms import EditForm, posted
+from trials.presentation.plain_words import refusals_shown_on
 from trials.services import people
 from trials.services.studies import closing, study_queries
 from trials.services.studies.study_queries import seated_models

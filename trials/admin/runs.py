@@ -1,22 +1,35 @@
-"""Endpoints."""
+"""What runs choose from: endpoints and recall suites."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
+import msgspec
 from django import forms
-from django.contrib import messages
+from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.urls import URLPattern
 from django.utils.text import capfirst
+from django.views.decorators.http import require_POST
 
 from trials import access
 from trials.admin.base import ReadOnlyAdmin, person
+from trials.core.errors import InputError, Notify
+from trials.core.formats import jsontext
+from trials.core.formats.text import check_encoding, check_name
 from trials.core.runs.settings import address_faults
-from trials.models import Endpoint, Role
+from trials.core.tasks.recall import suite_files
+from trials.core.tasks.recall.conversations import files
+from trials.core.tasks.recall.conversations.assembly import Spool
+from trials.core.tasks.recall.conversations.suite import MAX_ERRATA_BYTES, ConversationSuite, notices_of, with_errata
+from trials.core.tasks.recall.suite import Suite, checked
+from trials.models import Endpoint, RecallSuite, Role
 from trials.models.runs import endpoint_kinds
-from trials.presentation.forms import EditForm
-from trials.presentation.refusals import refusals_shown_on
-from trials.presentation.requests import posted
-from trials.services.runs import catalogue
+from trials.presentation.downloads import attachment
+from trials.presentation.forms import EditForm, posted
+from trials.presentation.plain_words import refusals_shown_on
+from trials.services.runs import catalogue, run_queries
 
 
 class EndpointForm(EditForm):
@@ -92,3 +105,140 @@ class EndpointAdmin(ReadOnlyAdmin[Endpoint]):
         return self.page(
             request, "form", str(endpoint or "Register an endpoint"), form=form, button="Save the endpoint"
         )
+
+
+_TURNS_SHOWN = 10
+_FOR_EVERYONE = "Every coordinator can now run it, and see its answers."
+
+
+class SuiteForm(forms.Form):
+    file = forms.FileField(
+        label="Suite",
+        help_text="LoCoMo's or LongMemEval's own file, a suite as JSON, or a CSV or .xlsx table with the columns id, "
+        "user, question and expected.",
+    )
+    source = forms.FileField(
+        required=False, label="Source text", help_text="For a table: the text that the memory is given."
+    )
+    errata = forms.FileField(required=False, help_text="For LoCoMo: an audit's list of disputed answers, as JSON.")
+    encoding = forms.CharField(
+        required=False,
+        max_length=40,
+        help_text="Of a file that is not Unicode, such as cp1250 or shift_jis. Empty: Windows-1252, with a notice.",
+    )
+    name = forms.CharField(required=False, help_text="Leave this empty to use the file's own.")
+    replace = forms.BooleanField(
+        required=False, label="Replace a stored suite of that name", help_text="Earlier runs keep their own copy."
+    )
+
+    def suite(self, notify: Notify) -> tuple[Suite | ConversationSuite, Spool | None]:
+        file = self.cleaned_data["file"]
+        if files.holds_conversations(file.file, file.name):
+            return self._conversations()
+        if self.cleaned_data["errata"]:
+            raise InputError("Errata are for LoCoMo's own file, and this suite is not that.")
+        file.seek(0)
+        return self._sources(notify), None
+
+    def _conversations(self) -> files.Loaded:
+        file = self.cleaned_data["file"]
+        if self.cleaned_data["source"]:
+            raise InputError("This suite holds its own conversations, so it takes no source text.")
+        suite, spool = files.read_conversations(file.file, file.name)
+        if listed := self.cleaned_data["errata"]:
+            try:
+                suite = with_errata(suite, listed.read(MAX_ERRATA_BYTES + 1))
+            except InputError as error:
+                raise InputError("The errata were refused.", [str(error)]) from None
+        name = self.cleaned_data["name"] or suite.name
+        check_name(name)
+        return files.Loaded(msgspec.structs.replace(suite, name=name), spool)
+
+    def _sources(self, notify: Notify) -> Suite:
+        file = self.cleaned_data["file"]
+        source = self.cleaned_data["source"]
+        encoding = self.cleaned_data["encoding"] or None
+        check_encoding(encoding)
+        suite_files.check_size(file.size + (source.size if source else 0))
+        if not file.name.lower().endswith(suite_files.TABLE_SUFFIXES):
+            suite = suite_files.parse_suite(file.read(), encoding, notify)
+        elif source is None:
+            raise InputError("A table of cases needs its source text too.")
+        else:
+            suite = suite_files.parse_table(
+                suite_files.name_from(file.name), file.read(), source.read(), encoding, notify
+            )
+        return checked(msgspec.structs.replace(suite, name=self.cleaned_data["name"] or suite.name))
+
+
+class SuiteAdmin(ReadOnlyAdmin[RecallSuite]):
+    list_display = ("name", "case_count", "in_use")
+    search_fields = ("name",)
+
+    @admin.display(boolean=True)
+    def in_use(self, row: RecallSuite) -> bool:
+        return row.retired_at is None
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return True
+
+    def get_urls(self) -> list[URLPattern]:
+        views = {"export": self.export, "replace": self.replace, "retire": require_POST(self.retire)}
+        return [*(self.route(name, view) for name, view in views.items()), *super().get_urls()]
+
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
+        return self._upload(request, "Upload a recall suite")
+
+    def replace(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        row = self.row(request, object_id)
+        return self._upload(request, f"Replace {row}", name=row.name, replace=True)
+
+    def retire(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        row = self.row(request, object_id)
+        retired = "restore" not in request.POST
+        catalogue.set_suite_retired(actor=person(request), row=row, retired=retired)
+        messages.success(request, f"{row} is {'retired' if retired else 'in use again'}.")
+        return redirect("admin:trials_recallsuite_change", row.pk)
+
+    def _upload(self, request: HttpRequest, title: str, **fixed: Any) -> HttpResponse:
+        form = SuiteForm(posted(request), request.FILES if request.method == "POST" else None, initial=fixed)
+        for name in fixed:
+            form.fields[name].disabled = True
+            form.fields[name].widget = forms.HiddenInput()
+        if form.is_valid():
+            with refusals_shown_on(form):
+                notices: list[str] = []
+                suite, spool = form.suite(notices.append)
+                row = catalogue.store_suite(
+                    actor=person(request),
+                    suite=suite,
+                    spool=spool,
+                    notices=notices,
+                    replace=form.cleaned_data["replace"],
+                )
+                messages.success(
+                    request, f"Stored {row}. {'It is still retired.' if row.retired_at else _FOR_EVERYONE}"
+                )
+                return redirect("admin:trials_recallsuite_change", row.pk)
+        return self.page(request, "form", title, form=form, button="Upload")
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        row = self.row(request, object_id)
+        suite = run_queries.stored_suite(row.name)
+        if isinstance(suite, Suite):
+            return self.page(request, "suite", row.name, row=row, suite=suite)
+        categories = Counter(case.category for case in suite.cases)
+        context = {
+            "notices": list(notices_of(suite)),
+            "categories": [(name, categories[name]) for name in suite.categories],
+            "turns": run_queries.turns_of(suite.conversations[0].hash)[:_TURNS_SHOWN],
+        }
+        return self.page(request, "conversations", row.name, row=row, suite=suite, **context)
+
+    def export(self, request: HttpRequest, object_id: str) -> Any:
+        suite = run_queries.stored_suite(self.row(request, object_id).name)
+        if isinstance(suite, Suite):
+            pieces: Iterable[bytes] = [f"{jsontext.pretty(suite, width=400)}\n".encode()]
+        else:
+            pieces = files.as_file(suite, run_queries.turns_of)
+        return attachment(pieces, f"{suite.name}.suite.json", "application/json")

@@ -7,8 +7,7 @@ from rest_framework.response import Response
 
 from trials import access
 from trials.api import replies
-from trials.api.base import ApiView
-from trials.api.schema import PAGE, route
+from trials.api.base import PAGE, ApiView, route
 from trials.core.errors import InputError
 from trials.core.tasks.revision.checks import preflight
 from trials.core.tasks.revision.files.corpus import CorpusFile, ThreadCorpusFile, check_file_size, parse_corpus

@@ -12,9 +12,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from trials import access
-from trials.api.base import ApiView, pending
+from trials.api.base import CACHE, PAGE, ApiView, pending, route
 from trials.api.replies import Page, Pending
-from trials.api.schema import CACHE, PAGE, route
 from trials.core.formats import jsontext
 from trials.core.formats.json_files import MAX_PROTOCOL_BYTES, read_document
 from trials.core.runs.protocol import MaxCost

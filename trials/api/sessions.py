@@ -10,8 +10,7 @@ from rest_framework.response import Response
 
 from trials import access
 from trials.api import replies
-from trials.api.base import ApiView
-from trials.api.schema import PAGE, route
+from trials.api.base import PAGE, ApiView, route
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.memory.history import Style

@@ -13,16 +13,15 @@ from rest_framework.response import Response
 
 from trials import access
 from trials.api import study_replies as replies
-from trials.api.base import ApiView, pending
+from trials.api.base import PAGE, ApiView, pending, route
 from trials.api.replies import Page, Pending
-from trials.api.schema import PAGE, route
 from trials.core.formats.json_files import MAX_PROTOCOL_BYTES, read_document
 from trials.core.studies.planner import Plan
 from trials.core.studies.protocol import StudyProtocol, study_protocol
 from trials.errors import ConflictError
 from trials.models import Role, Study
 from trials.presentation.downloads import bundle_download, codebook_download, integrity_download, results_download
-from trials.presentation.requests import valid_or_refused
+from trials.presentation.forms import valid_or_refused
 from trials.services.studies import amending, closing, design, locking, reports, study_queries
 
 _VERSION = OpenApiParameter("score_version", int, description="1 is the scores as locked. The default is the latest.")

@@ -1,7 +1,24 @@
-from django.urls import path
-from drf_spectacular.views import SpectacularAPIView
+"""The API's routes."""
 
-from trials.api import corpora, readers, recruiting, runs, sessions, studies, viewer
+from typing import Any
+
+from django.contrib.auth.views import redirect_to_login
+from django.urls import path
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+from rest_framework.exceptions import NotAuthenticated
+
+from trials.api import corpora, readers, runs, sessions, studies
+
+
+class Viewer(SpectacularSwaggerSplitView):
+    url_name = "api:schema"
+    template_name = "pages/api_docs.html"
+
+    def handle_exception(self, exc: Exception) -> Any:
+        if isinstance(exc, NotAuthenticated) and "text/html" in self.request.headers.get("Accept", ""):
+            return redirect_to_login(self.request.get_full_path())
+        return super().handle_exception(exc)
+
 
 app_name = "api"
 urlpatterns = [
@@ -29,10 +46,10 @@ urlpatterns = [
     path("studies/<slug:slug>/bundle.zip", studies.BundleFile.as_view()),
     path("studies/<slug:slug>/readers/", readers.Readers.as_view()),
     path("studies/<slug:slug>/invites/", readers.Invites.as_view()),
-    path("studies/<slug:slug>/join-link/", recruiting.JoinLink.as_view()),
-    path("studies/<slug:slug>/erase-ids/", recruiting.EraseIds.as_view()),
-    path("studies/<slug:slug>/payments.csv", recruiting.Payments.as_view()),
-    path("studies/<slug:slug>/bonuses.csv", recruiting.Bonuses.as_view()),
+    path("studies/<slug:slug>/join-link/", readers.JoinLink.as_view()),
+    path("studies/<slug:slug>/erase-ids/", readers.EraseIds.as_view()),
+    path("studies/<slug:slug>/payments.csv", readers.Payments.as_view()),
+    path("studies/<slug:slug>/bonuses.csv", readers.Bonuses.as_view()),
     path("studies/<slug:slug>/me/", readers.OwnPlace.as_view(), name="own-place"),
     path("studies/<slug:slug>/consent/", readers.Consent.as_view(), name="consent"),
     path("studies/<slug:slug>/next/", readers.NextTrial.as_view(), name="next-trial"),
@@ -43,5 +60,5 @@ urlpatterns = [
     *runs.routes("experiment"),
     path("instructions/", sessions.Instructions.as_view(), name="instructions"),
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
-    path("docs/", viewer.Viewer.as_view(), name="docs"),
+    path("docs/", Viewer.as_view(), name="docs"),
 ]

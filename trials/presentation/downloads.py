@@ -13,7 +13,7 @@ from trials.core.formats.table_files import csv_lines, records_as_csv
 from trials.core.reports.study.bundle import COLUMNS, codebook
 from trials.errors import ConflictError
 from trials.models import CorpusVersion, Study, User
-from trials.presentation.requests import valid_or_refused
+from trials.presentation.forms import valid_or_refused
 from trials.services.keys import showing
 from trials.services.studies import recruit_queries, recruiting, reports
 

@@ -1,7 +1,52 @@
-from collections.abc import Sequence
+"""What forms and views share: the request's type, base forms, and arms as choices."""
+
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 from django import forms
+from django.forms import Form
+from django.http import HttpRequest
+from django.utils.html import format_html
+from django.utils.http import url_has_allowed_host_and_scheme
+
+from trials.core.errors import InputError
+from trials.core.formats.tables import plain
+from trials.core.memory.built_in import BUILT_IN, USUAL, arms_for
+from trials.models import User
+
+
+class SignedInRequest(HttpRequest):
+    """What a view gets once the middleware has turned away anyone who is not signed in."""
+
+    user: User
+
+
+def wants_fragment(request: HttpRequest) -> bool:
+    """Whether a script on the page asked, and not the browser for a whole page."""
+    return "HX-Request" in request.headers
+
+
+def valid_or_refused(form: Form) -> dict[str, Any]:
+    """For small forms whose fields the browser has already checked, so that no page needs to be shown again."""
+    if not form.is_valid():
+        raise InputError(" ".join(f"{field}: {' '.join(map(str, errors))}" for field, errors in form.errors.items()))
+    return form.cleaned_data
+
+
+def posted(request: HttpRequest) -> Any:
+    return request.POST if request.method == "POST" else None
+
+
+def page_before(request: HttpRequest) -> str | None:
+    """The address of the bench's own page from which the browser came."""
+    referer = request.headers.get("Referer", "")
+    if not url_has_allowed_host_and_scheme(referer, {request.get_host()}):
+        return None
+    address = urlsplit(referer)._replace(scheme="", netloc="").geturl()
+    return address if address.startswith("/") and url_has_allowed_host_and_scheme(address, None) else None
+
 
 NO_LONGER_ON_OFFER = {"invalid_choice": "This is no longer on offer. It may be retired, or out of use."}
 
@@ -42,3 +87,41 @@ class FoldedForm(forms.Form):
     def must_unfold(self) -> bool:
         """Neither a refusal nor anything that was just entered may be out of sight."""
         return self.is_bound and any(field.errors or field.name in self.changed_data for field in self.folded_fields())
+
+
+_ABOUT = {
+    "decision_ledger": "the two projects' records, newest first. Labelled corpora only",
+    "summary_recent": "those records, and then the last messages. Labelled corpora only",
+    "latest_per_premise": "only the notes that still stand. Labelled corpora only",
+    "nn_full": "the messages most like the question",
+    "nn_projected": "the same, in fewer dimensions",
+    "hme_hybrid": "a slot for a memory that does not ship",
+    "recent": "the last messages",
+    "bm25": "the best matches for the question's words, by BM25",
+    "dense": "the nearest messages, by a small embedding model",
+    "keyword_tracker": "follows aliases and replies, with no model. For threads",
+    "needed_only": "a perfect memory, made from the key. Threads only",
+    "no_memory": "a control that shows nothing",
+    "full_history": "a control that shows everything, with no cap",
+    "baseline": "the model alone",
+    "memory": "the model with the memory",
+    "reviewer": "the model with the reviewer",
+    "combined": "the model with both",
+}
+
+
+def arm_label(name: str, title: str) -> str:
+    """Beside a checkbox. `name` may also be a mode of the recall task."""
+    about = _ABOUT.get(name, "")
+    return format_html(
+        '<span><span title="{}">{}</span> <span class="quiet">{}</span></span>', name, plain(title), about
+    )
+
+
+def corpus_select(styles: Mapping[str, str]) -> KeepingSelect:
+    """`styles` is by corpus. With these, arms.js fits the form's arms and word cap to the corpus that is chosen."""
+    suits = {
+        style: usual._asdict() | {"unfit": sorted(BUILT_IN.keys() - arms_for(style).keys())}
+        for style, usual in USUAL.items()
+    }
+    return KeepingSelect({"data-styles": json.dumps(styles), "data-suits": json.dumps(suits)})

@@ -1,25 +1,37 @@
-"""The one list of a report's sections, for a study, a run and an experiment, as a page, as HTML and as Markdown.
+"""The one list of a report's sections and charts, for a study, a run and an experiment.
 
 A report says what was found, how the arms rank, why answers failed, what it cost and what limits the claim. The rest
 is an appendix. A table with no rows is left out, and so is a section with nothing to say.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
-from trials.core.formats.tables import Cell, Table, readable_time
+from trials.core.formats.tables import Cell, Table, counted, in_a_sentence, plain, readable_time
+from trials.core.memory.built_in import named
 from trials.core.reports.calls import call_tables, remarks
 from trials.core.reports.comparison import Comparison, basis, comparison_panels
-from trials.core.reports.estimates import Results
-from trials.core.reports.findings import Judged, findings, name_of_run, title_of_report, verdict_count, verdicts_in
-from trials.core.reports.study.estimates import StudyEstimates, study_tables
+from trials.core.reports.estimates import ArmContrast, ArmEstimates, ArmResult, Results
+from trials.core.reports.findings import (
+    Judged,
+    arms_of,
+    findings,
+    name_of_run,
+    title_of_report,
+    verdict_count,
+    verdict_of,
+    verdicts_in,
+)
+from trials.core.reports.study.estimates import StudyArm, StudyEstimates, study_tables
 from trials.core.reports.table import Heading
 from trials.core.reports.tables import (
+    EXPLORATORY,
     amendment_table,
+    best_first,
     category_tables,
     causes_in,
     contrast_table,
@@ -35,12 +47,137 @@ from trials.core.runs.pipeline import Ingestion
 from trials.core.tasks.registry import task_of
 from trials.core.tasks.task import Metric
 from trials.models import Study, User
-from trials.presentation import report_charts
-from trials.presentation.charts import Chart
-from trials.presentation.charts.forest import ForestChart, ForestRow
+from trials.presentation.charts import Bar, BarChart, BarGroup, Chart, Curve, CurveChart, ForestChart, ForestRow
+from trials.presentation.plain_words import with_plain_names
 from trials.services.runs import run_queries
 from trials.services.runs.viewing import ExperimentView, RunView
 from trials.services.studies.study_queries import readers_of
+
+Charts = dict[str, Chart]
+
+
+def ranking_charts(results: Results, metric: Metric, name: str) -> Charts:
+    """For one run or study, each arm's interval. For an experiment, each arm's score against the cap."""
+    heading = results.heading
+    if len(results.parts) > 1:
+        caps = [cap for cap in results.caps if cap]
+        if len(caps) > 1:
+            chart = _curves(results, metric, "the word cap", "Word cap", lambda arm: arm.setting.word_cap, caps)
+            return {f"{metric.name}-by-cap".replace("_", "-"): chart} if chart else {}
+    estimates = results.parts[0].estimates
+    has_oracle = (
+        len(results.parts) == 1 and isinstance(estimates, StudyEstimates) and metric.name == heading.metrics.success
+    )
+    captions = [heading.source, EXPLORATORY]
+    if has_oracle and estimates.baselines:
+        best = max(estimates.baselines, key=lambda row: row.primary)
+        captions.append(
+            f"The best fixed habit is fully right on {best.primary} of {counted(best.histories, 'history')}."
+        )
+    rows = []
+    for arm in best_first((arm for arm in results.arms if metric.name in arm.rates), metric):
+        mark = arm.estimates.oracle.estimate if has_oracle and isinstance(arm.estimates, StudyArm) else metric.chance
+        detail = ", ".join(filter(None, (arm.setting.model if len(results.parts) > 1 else "", arm.note.label)))
+        rows.append(ForestRow(named(arm.setting.arm), detail, arm.rates[metric.name], mark))
+    mark_name = "a perfect reader" if has_oracle else "chance" * bool(metric.chance)
+    title = f"{metric.title} by {heading.words.condition}"
+    return {name: ForestChart(title, rows, mark_name, captions, False, heading.words.clusters)}
+
+
+def failure_charts(results: Results) -> Charts:
+    """An experiment's runs are added together, and its table has them apart."""
+    causes = results.heading.metrics.causes
+    found = causes_in(results)
+    by_arm: dict[str, list[ArmEstimates]] = {}
+    for _, (arm, *_) in results.distinct():
+        by_arm.setdefault(arm.setting.arm, []).append(arm.estimates)
+    groups = []
+    for name, own in by_arm.items():
+        whole = causes.per_trial * sum(arm.trials for arm in own)
+        bars = [Bar(sum((arm.failures or {}).get(cause, 0) for arm in own), whole) for cause in found]
+        groups.append(BarGroup(name, own[0].label, bars))
+    title = f"{causes.unit.capitalize()}s that failed, by cause" + ", over all runs" * (len(results.parts) > 1)
+    series = [causes.titles[cause] for cause in found]
+    return {"failures": BarChart(title, series, groups, [results.heading.source, EXPLORATORY])}
+
+
+def cost_charts(results: Results) -> Charts:
+    """Score against tokens and against cost. One point would show nothing that the table does not."""
+    if len(results.distinct()) < 2 or not results.leading_metrics:
+        return {}
+    metric = results.leading_metrics[0]
+
+    def usage(name: str) -> Callable[[ArmResult], float | None]:
+        return lambda arm: getattr(arm.estimates.usage, name)
+
+    charts = {
+        f"{metric.name}-by-tokens": _curves(results, metric, "tokens", "Tokens for a trial", usage("tokens")),
+        f"{metric.name}-by-cost": _curves(results, metric, "cost", "Cost of a trial", usage("cost")),
+    }
+    return {name: chart for name, chart in charts.items() if chart}
+
+
+def gate_charts(results: Results) -> Charts:
+    """For one run or study: each gate's interval beside its margin."""
+    (part,) = results.parts
+    charts: Charts = {}
+    for name, title, of_differences in (
+        ("gated-contrasts", "Claimed differences against their margins, in points", True),
+        ("gated-rates", "Claimed rates against their margins", False),
+    ):
+        if gates := [gate for gate in part.estimates.gates if bool(gate.versus) == of_differences]:
+            rows = [ForestRow(gate.name, arms_of(gate), gate, gate.margin, verdict_of(gate)) for gate in gates]
+            labelled = [gate for gate in gates if any(part.arms[arm].label for arm in gate.conditions)]
+            captions = [
+                results.heading.source,
+                *(f"{gate.name}: {with_plain_names(gate.reason or '')}" for gate in labelled),
+            ]
+            charts[name] = ForestChart(title, rows, "margin", captions, of_differences, results.heading.words.clusters)
+    return charts
+
+
+def contrast_chart(results: Results, contrasts: Iterable[ArmContrast], title: str) -> Chart:
+    names = {arm.setting.arm: arm.name for arm in results.arms}
+    rows = [ForestRow(names[row.condition], f"minus {in_a_sentence(names[row.versus])}", row) for row in contrasts]
+    heading = results.heading
+    return ForestChart(f"{title}, in points", rows, "", [heading.source, EXPLORATORY], True, heading.words.clusters)
+
+
+def _curves(
+    results: Results,
+    metric: Metric,
+    against: str,
+    axis: str,
+    place_of: Callable[[ArmResult], float | None],
+    steps: Sequence[int] = (),
+) -> CurveChart | None:
+    """A panel for each model, and a curve for each arm. None if no point has a place on this axis."""
+    panels: dict[str, list[Curve]] = {}
+    for (model, _), series in results.by_model_and_arm().items():
+        points = [(x, one.rates[metric.name]) for one in series if (x := place_of(one)) and metric.name in one.rates]
+        if points:
+            dashed = not all(one.note.ranked for one in series)
+            panels.setdefault(model, []).append(Curve(series[0].name, dashed, points))
+    if not panels:
+        return None
+    heading = results.heading
+    note = f"Bars are 95% intervals over {heading.words.clusters}."
+    if not steps and len(results.caps) > 1:
+        note += " A line joins one arm's caps."
+    if any(curve.dashed for curves in panels.values() for curve in curves):
+        note += " A dashed line is an arm that takes no rank."
+    if lacking := [model for model in results.models if model not in panels]:
+        note += f" Left out, with no value for {against}: {', '.join(lacking)}."
+    drawn = {curve.name for curves in panels.values() for curve in curves}
+    if lacking := list(dict.fromkeys(name for one in results.arms if (name := one.name) not in drawn)):
+        note += f" Arms with no value for {against}: {', '.join(map(plain, lacking))}."
+    title = f"{metric.title} against {against}"
+    return CurveChart(title, f"{axis} (log scale)", panels, [note, heading.source], steps)
+
+
+# The one list of a report's sections, for a study, a run and an experiment, as a page, as HTML and as Markdown. A
+# report says what was found, how the arms rank, why answers failed, what it cost and what limits the claim. The rest
+# is an appendix. A table with no rows is left out, and so is a section with nothing to say.
 
 _AS_RUN = "These are the trials as they were run, before any exclusion or correction."
 
@@ -156,19 +293,19 @@ def _ranked(results: Results, metric: Metric, *, with_chart: bool) -> Exhibit:
         name = "rates" if metric.name == results.heading.metrics.success else f"rates-{metric.name}".replace("_", "-")
         table = ranked_table(results, metric)
     is_worth_a_chart = with_chart or len(results.caps) > 1
-    return Exhibit(name, table, report_charts.ranking_charts(results, metric, name) if is_worth_a_chart else {})
+    return Exhibit(name, table, ranking_charts(results, metric, name) if is_worth_a_chart else {})
 
 
 def _failures(results: Results) -> list[Exhibit]:
     if not causes_in(results):
         return []
-    return [Exhibit("failures", failure_table(results), report_charts.failure_charts(results))]
+    return [Exhibit("failures", failure_table(results), failure_charts(results))]
 
 
 def _cost(results: Results, view: ExperimentView | None, time_on_task: Sequence[Exhibit]) -> Section:
     exhibits = list(time_on_task)
     if view:
-        exhibits.append(Exhibit("usage", usage_table(results), report_charts.cost_charts(results)))
+        exhibits.append(Exhibit("usage", usage_table(results), cost_charts(results)))
     # An experiment's models share their packets, so the first model's runs have every memory at every cap.
     parts = [part for part in results.parts if part.model == results.models[0]]
     memories = [
@@ -200,7 +337,7 @@ def _other_estimates(results: Results) -> Iterator[Exhibit]:
         return  # Each run's own report has the rest.
     estimates = results.parts[0].estimates
     metrics = results.heading.metrics
-    yield Exhibit("gates", gate_table(results), report_charts.gate_charts(results))
+    yield Exhibit("gates", gate_table(results), gate_charts(results))
     lead = getattr(estimates, "lead_metric", metrics.lead)
     for name, metric, contrasts in (
         ("contrasts", metrics.success, estimates.contrasts),
@@ -208,7 +345,7 @@ def _other_estimates(results: Results) -> Iterator[Exhibit]:
     ):
         if contrasts:
             table = contrast_table(results, contrasts, metrics[metric])
-            yield Exhibit(name, table, {name: report_charts.contrast_chart(results, contrasts, table.title)})
+            yield Exhibit(name, table, {name: contrast_chart(results, contrasts, table.title)})
     others = [metric for metric in results.metrics if metric not in (*ranked, *results.leading_metrics)]
     yield Exhibit("metrics", other_rates_table(results, others))
 

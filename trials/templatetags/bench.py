@@ -1,4 +1,4 @@
-"""Gives templates the core's fixed words, so that each is written once."""
+"""Gives templates the core's fixed words and plain names. A page keeps each identifier in a tooltip."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -6,18 +6,23 @@ from urllib.parse import urlsplit
 
 from django import template
 from django.conf import settings
+from django.utils.html import format_html
 
 from trials.adapters.calls import is_this_machine
 from trials.core.formats import jsontext
-from trials.core.formats.tables import Percent, Points, Table, counted, plain, readable_time
-from trials.core.memory.built_in import Tag, tag
+from trials.core.formats.tables import Percent, Points, Table, Term, counted, plain, readable_time
+from trials.core.memory.built_in import Tag, named, tag
 from trials.core.memory.history import Style
+from trials.core.reports import findings
 from trials.core.runs.trace import STAGE_NAMES
+from trials.core.stats.values import Gate
+from trials.core.studies.recruitment import FLAG_TITLES
 from trials.core.tasks.revision import instructions
+from trials.core.tasks.revision.metrics import BASELINE_NAMES, CAUSE_NAMES, FAILURE_NAMES, METRIC_NAMES, METRICS
 from trials.core.tasks.revision.scorer import CAUSE_MEANINGS, FAILURE_MEANINGS
 from trials.core.tasks.revision.task import NO_ANSWER
 from trials.models import Run, Study
-from trials.presentation.refusals import in_plain_words
+from trials.presentation.plain_words import in_plain_words, with_plain_names
 from trials.services.studies.recruit_queries import promise_on_ids
 from trials.services.studies.study_queries import Readers, readers_of
 from trials.services.transactions.locks import batches
@@ -146,3 +151,44 @@ def answers_visible(study: Study) -> bool:
 def task_template(run: Run, name: str) -> list[str]:
     """For `include`. A task may have its own version of a part of a run's pages."""
     return [f"runs/{run.task}/{name}.html", f"runs/{name}.html"]
+
+
+register.filter(with_plain_names)
+register.filter(findings.after_the_verdict)
+
+_NAMES: dict[str, Mapping[str, str]] = {
+    "metric": METRIC_NAMES,
+    "failure": FAILURE_NAMES,
+    "cause": {"": "Fully right"} | CAUSE_NAMES,
+    "baseline": BASELINE_NAMES,
+    "verdict": findings.VERDICT_NAMES,
+    "flag": FLAG_TITLES,
+    "status": {"DESIGN": "Draft", "LOCKED": "Taking answers", "CLOSED": "Closed"},
+}
+
+
+@register.filter
+def shown(text: str) -> str:
+    """A `Term` by its plain name. Any other text stays as it is."""
+    if isinstance(text, Term) and text.plain != text:
+        return format_html('<span title="{}">{}</span>', text, text.plain)
+    return text
+
+
+@register.filter
+def name_of(identifier: str | None, kind: str) -> str:
+    """`kind` is "arm", or one of those above."""
+    identifier = identifier or ""
+    term = named(identifier) if kind == "arm" else Term(identifier, _NAMES[kind][identifier])
+    return shown(term) if identifier else term.plain
+
+
+@register.filter
+def label_of(identifier: str, kind: str) -> str:
+    """With no tooltip, for an attribute."""
+    return _NAMES[kind][identifier]
+
+
+@register.filter
+def claim(gate: Gate) -> str:
+    return findings.claim(gate, METRICS)

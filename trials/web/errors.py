@@ -10,9 +10,9 @@ from django.template.loader import render_to_string
 
 from trials.access import NOTHING_HERE
 from trials.core.formats import jsontext
-from trials.presentation.refusals import in_plain_words
-from trials.presentation.requests import page_before, wants_fragment
-from trials.web.signing_in import hold_form, way_back_in
+from trials.presentation.forms import page_before, wants_fragment
+from trials.presentation.plain_words import in_plain_words
+from trials.web.accounts import hold_form, way_back_in
 
 _SIGN_IN_PAGES = ("/sign-in/", "/sign-out/", "/link/", "/join/")
 _TITLES = {

@@ -1,25 +1,159 @@
-"""The forms that make up the history editor."""
+"""The fields and forms that make up the history editor."""
 
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any, get_args
 
 from django import forms
 
+from trials.core.errors import spelled_out
+from trials.core.formats.text import MAX_MESSAGE_CHARS, MAX_NAME_CHARS
 from trials.core.memory.history import MessageType
 from trials.core.tasks.revision.answer import ACTIONS
-from trials.core.tasks.revision.corpus import Obstacle
+from trials.core.tasks.revision.corpus import FactValue, Obstacle
 from trials.core.tasks.revision.solver import OPERATOR_SIGNS
 from trials.models import Corpus
-from trials.presentation.editor.fields import (
-    DayField,
-    IdsField,
-    NameField,
-    NeedsField,
-    ProseField,
-    TimeField,
-    ValueField,
-)
-from trials.presentation.editor.tables import RowForm
 from trials.presentation.forms import NO_LONGER_ON_OFFER, EditForm, KeepingSelect
+
+# Form fields for the parts of a history. Each shows a value so that reading it back gives the same value.
+
+_NUMBER = re.compile(r"[-+]?(\d{1,50}(?P<fraction>\.\d*)?|(?P<bare>\.\d+))(?P<exponent>[eE][-+]?\d+)?", re.ASCII)
+
+
+def as_shown(text: str) -> str:
+    """What a browser sends back for text that nobody touched."""
+    return spelled_out(re.sub(r"\r\n?", "\n", text).replace("\x00", "\ufffd"))
+
+
+def show_ids(ids: Iterable[str]) -> str:
+    return ", ".join('"' + name.replace('"', '""') + '"' if re.search('[,"]', name) else name for name in ids)
+
+
+def show_value(value: FactValue) -> str:
+    plain = (
+        isinstance(value, str) and value.isprintable() and value == value.strip() != "" and not value.startswith('"')
+    )
+    return str(value) if plain and _read_value(str(value)) is value else json.dumps(value)
+
+
+def _read_ids(line: str) -> tuple[str, ...]:
+    cells = next(csv.reader(io.StringIO(line), skipinitialspace=True), [])
+    ids = tuple(cell.strip() for cell in cells if cell.strip())
+    if any(len(name) > MAX_NAME_CHARS for name in ids):
+        raise forms.ValidationError(f"An id may have {MAX_NAME_CHARS} characters.")
+    return ids
+
+
+def _read_value(text: str) -> FactValue:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if number := _NUMBER.fullmatch(text):
+        if not any(number.groupdict().values()):
+            return int(text)
+        if math.isfinite(float(text)):
+            return float(text)
+    if text.startswith('"'):
+        try:
+            return str(json.loads(text))
+        except ValueError:
+            raise forms.ValidationError("The quotes are not closed, or a backslash is astray.") from None
+    return text
+
+
+class NameField(forms.CharField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(max_length=MAX_NAME_CHARS, **options)
+
+
+class TimeField(forms.IntegerField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(min_value=-(2**53), max_value=2**53, **options)
+
+
+class ProseField(forms.CharField):
+    def __init__(self, **options: Any) -> None:
+        widget = forms.Textarea({"rows": 2})
+        super().__init__(max_length=MAX_MESSAGE_CHARS, strip=False, required=False, widget=widget, **options)
+
+    def to_python(self, value: Any) -> str:
+        return as_shown(super().to_python(value) or "")
+
+
+class IdsField(forms.CharField):
+    """Ids with commas between them."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(required=False, max_length=100_000, **options)
+
+    def clean(self, value: Any) -> Any:
+        return _read_ids(super().clean(value))
+
+
+class NeedsField(forms.CharField):
+    """A group of ids on each line."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(required=False, max_length=100_000, widget=forms.Textarea({"rows": 4}), **options)
+
+    def clean(self, value: Any) -> Any:
+        return tuple(group for line in re.split(r"[\r\n]", super().clean(value)) if (group := _read_ids(line)))
+
+
+class ValueField(forms.CharField):
+    """True, false, a number, or text. Quotes force text."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(max_length=MAX_MESSAGE_CHARS, **options)
+
+    def clean(self, value: Any) -> Any:
+        text = super().clean(value)
+        return _read_value(text) if text else None
+
+
+class DayField(forms.DateField):
+    """Its value is text, as in a corpus file."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(input_formats=["%Y-%m-%d"], error_messages={"invalid": "Write it as 2031-03-04."}, **options)
+
+    def clean(self, value: Any) -> str:
+        return str(super().clean(value).isoformat())
+
+
+_MOST_NEW_ROWS = 5000
+
+
+def table(form: type[forms.Form], data: Any, prefix: str, rows: list[dict[str, Any]]) -> Any:
+    limit = len(rows) + _MOST_NEW_ROWS
+    formset = forms.formset_factory(form, extra=1, can_delete=True, max_num=limit, absolute_max=limit)
+    table = formset(data, prefix=prefix, initial=rows)
+    # A stale page may have had fewer rows, and its blank one must not be taken for a newer row that was emptied.
+    table.initial = rows[: table.initial_form_count()]
+    return table
+
+
+def kept_rows(formset: Any) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The rows that are neither blank nor ticked for deletion, with their numbers on the page."""
+    for number, form in enumerate(formset, 1):
+        if form.cleaned_data and not form.cleaned_data.get("DELETE"):
+            yield number, form.cleaned_data
+
+
+def all_valid(*parts: Any) -> bool:
+    return all([part.is_valid() for part in parts])  # noqa: C419  Every part must collect its errors.
+
+
+class RowForm(forms.Form):
+    """A row of a table, whose column headings are its labels."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        for field in self:
+            field.field.widget.attrs["aria-label"] = field.label
 
 
 class DestinationForm(forms.Form):

@@ -1,18 +1,125 @@
-"""Turns a history into forms, and the posted forms back into a history."""
+"""Turns a history, labelled or on a thread, into forms, and the posted forms back into a history."""
 
 import math
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from django.core.paginator import Paginator
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from trials.core.errors import InputError
-from trials.core.memory.history import MAX_MESSAGES, Decision, Message, PublicHistory
-from trials.core.tasks.revision.corpus import DecisionKey, History, Sealed
-from trials.presentation.editor.fields import as_shown, show_ids
-from trials.presentation.editor.forms import MainForm, MessageForm
-from trials.presentation.editor.sealed import SealedEditor
-from trials.presentation.editor.tables import RowForm, all_valid, kept_rows, table
+from trials.core.errors import InputError, quoted
+from trials.core.memory.history import MAX_MESSAGES, Decision, Message, PublicHistory, Thread, ThreadHistory
+from trials.core.tasks.revision.corpus import Condition, DecisionKey, Fact, History, Label, Rule, Sealed, Withdrawal
+from trials.core.tasks.revision.files.corpus import MAX_FORM_ENTRIES, in_thread_order
+from trials.core.tasks.revision.files.structure import structure_faults, thread_faults
+from trials.presentation.editor.forms import (
+    ConditionForm,
+    FactForm,
+    FormEntryForm,
+    KeyForm,
+    LabelForm,
+    MainForm,
+    MessageForm,
+    PostForm,
+    RowForm,
+    ThreadMainForm,
+    WithdrawalForm,
+    all_valid,
+    as_shown,
+    kept_rows,
+    show_ids,
+    show_value,
+    table,
+)
+
+
+class SealedEditor:
+    def __init__(self, data: Any, history: History, *, public_is_fixed: bool = False) -> None:
+        sealed = history.sealed
+        decisions = history.public.decisions
+        # Names each part of the built history by the row that it came from, for error messages.
+        self.places = {"sealed.policy": "Policy record"}
+        self.keys = [KeyForm(data, prefix=f"key{i}", initial=_key_row(d, sealed)) for i, d in enumerate(decisions)]
+        for form in self.keys:
+            form.fields["id"].disabled = form.fields["project"].disabled = public_is_fixed
+        self.rules = table(ConditionForm, data, "rules", list(_condition_rows(sealed.rules)))
+        self.facts = table(FactForm, data, "facts", [asdict(f) | {"value": show_value(f.value)} for f in sealed.facts])
+        self.withdrawals = table(WithdrawalForm, data, "withdrawals", [asdict(item) for item in sealed.withdrawals])
+        on_a_thread = history.public.style == "thread"
+        self.labels = table(LabelForm, data, "labels", list(map(_label_row, sealed.records))) if on_a_thread else None
+
+    def is_valid(self) -> bool:
+        labels = [] if self.labels is None else [self.labels]
+        return all_valid(*self.keys, self.rules, self.facts, self.withdrawals, *labels)
+
+    def decisions(self) -> tuple[Decision, ...]:
+        return tuple(Decision(form.cleaned_data["id"], form.cleaned_data["project"]) for form in self.keys)
+
+    def sealed(self, target: str, policy: str) -> Sealed:
+        keys = {form.cleaned_data["id"]: _key(form.cleaned_data) for form in self.keys}
+        self.places |= {f"sealed.key[{quoted(decision_id)}]": f"Key of {decision_id}" for decision_id in keys}
+        facts = self._items(self.facts, Fact, "sealed.facts", "Fact")
+        withdrawals = self._items(self.withdrawals, Withdrawal, "sealed.withdrawals", "Withdrawal")
+        labels = () if self.labels is None else self._items(self.labels, Label, "sealed.records", "Label")
+        return Sealed(target, policy, self._rules(), facts, withdrawals, keys, labels)
+
+    def check(self, history: History) -> History:
+        """Raises `InputError`, naming the form's rows, if the built history does not hold together."""
+        if faults := [f"{self.place(path)}: {cause}" for path, cause in structure_faults(history)]:
+            raise InputError("Nothing was saved.", faults)
+        return in_thread_order(history)
+
+    def _rules(self) -> tuple[Rule, ...]:
+        numbered: dict[int, list[dict[str, Any]]] = {}
+        for _, row in kept_rows(self.rules):
+            numbered.setdefault(row["rule"], []).append(row)
+        rules = []
+        for index, (number, rows) in enumerate(sorted(numbered.items())):
+            self.places[f"sealed.rules[{index}]"] = f"Rule {number}"
+            if len({row["option"] for row in rows}) > 1:
+                raise InputError(f"Rule {number}: its rows give different options. A rule gives one.")
+            when = tuple(Condition(row["premise"], row["op"], row["value"]) for row in rows if row["premise"])
+            rules.append(Rule(when, rows[0]["option"]))
+        return tuple(rules)
+
+    def _items(self, formset: Any, kind: Any, path: str, label: str) -> tuple[Any, ...]:
+        rows = list(kept_rows(formset))
+        self.places |= {f"{path}[{index}]": f"{label} row {number}" for index, (number, _) in enumerate(rows)}
+        return tuple(kind(**{name: row[name] for name in kind.__struct_fields__}) for _, row in rows)
+
+    def place(self, path: str) -> str:
+        prefix = next((known for known in self.places if path.startswith(known)), None)
+        return path if prefix is None else self.places[prefix] + path.removeprefix(prefix).replace(".", ", ")
+
+
+def _condition_rows(rules: tuple[Rule, ...]) -> Iterator[dict[str, Any]]:
+    for number, rule in enumerate(rules, 1):
+        conditions = [asdict(condition) | {"value": show_value(condition.value)} for condition in rule.when]
+        for condition in conditions or [{}]:
+            yield {"rule": number, "option": rule.option} | condition
+
+
+def _label_row(label: Label) -> dict[str, Any]:
+    return asdict(label) | {name: show_ids(getattr(label, name)) for name in ("scope", "context", "obstacles")}
+
+
+def _key_row(decision: Decision, sealed: Sealed) -> dict[str, Any]:
+    key = sealed.key[decision.id]
+    return asdict(decision) | {
+        "action": key.action,
+        "option": key.selected_option_id,
+        "decisive": show_ids(key.decisive_premise_ids),
+        "unresolved": show_ids(key.unresolved_premise_ids),
+        "needs": "\n".join(map(show_ids, key.needs)),
+        "allowed": show_ids(key.allowed),
+    }
+
+
+def _key(row: dict[str, Any]) -> DecisionKey:
+    return DecisionKey(
+        row["action"], row["option"] or None, row["decisive"], row["unresolved"], row["needs"], row["allowed"]
+    )
+
 
 MESSAGES_PER_PAGE = 200
 
@@ -93,3 +200,71 @@ def _main_row(history: History) -> dict[str, Any]:
 def _message_row(position: int, message: Message) -> dict[str, Any]:
     lists = {name: show_ids(getattr(message, name)) for name in ("scope", "options", "premises")}
     return asdict(message) | lists | {"place": position + 1}
+
+
+def editor_for(data: Any, original: History | None, query: Mapping[str, Any]) -> HistoryEditor:
+    """`query` may name a page of the messages, or the id of a message on it."""
+    page = query.get("page")
+    if original is None or not isinstance(original.public.messages, Thread):
+        return HistoryEditor(data, original, page)
+    sought = query.get("message", "").strip() if page is None else ""
+    position = original.public.messages.positions.get(sought)
+    editor = ThreadEditor(data, original, page if position is None else 1 + position // MESSAGES_PER_PAGE)
+    editor.missing_id = sought if position is None else ""
+    if position is not None and data is None:  # Which also scrolls to it.
+        editor.messages.forms[position % MESSAGES_PER_PAGE].fields["text"].widget.attrs["autofocus"] = True
+    return editor
+
+
+class ThreadEditor(HistoryEditor):
+    main_form = ThreadMainForm
+    message_form = PostForm
+    # What was sought among the messages, and is not there.
+    missing_id = ""
+
+    def __init__(self, data: Any, original: History, page: str | int | None) -> None:
+        super().__init__(data, original, page)
+        assert isinstance(original.public, ThreadHistory)
+        self._stored = original.public
+        self.thread_name = original.public.thread
+        self.options = table(FormEntryForm, data, "options", _entry_rows(original.public.options))
+        self.premises = table(FormEntryForm, data, "premises", _entry_rows(original.public.premises))
+
+    def is_valid(self) -> bool:
+        return all_valid(self.options, self.premises) & super().is_valid()
+
+    def _public(self, question: str, cutoff: Any, decisions: tuple[Decision, ...]) -> PublicHistory:
+        thread = Thread(self._messages())
+        if not thread:
+            raise InputError("A thread needs at least one message.")
+        if faults := [
+            f"{self.sealed.place(f'public.messages{path}')}: {cause}" for path, cause in thread_faults(thread)
+        ]:
+            raise InputError("Nothing was saved.", faults)
+        return replace(
+            self._stored,
+            question=question,
+            cutoff=cutoff,
+            decisions=decisions,
+            messages=thread,
+            options=_entries(self.options, self._stored.options),
+            premises=_entries(self.premises, self._stored.premises),
+        )
+
+    def _message(self, row: dict[str, Any], text: str) -> Message:
+        return Message(id=row["id"], speaker=row["speaker"], date=row["date"], text=text)
+
+
+def _entry_rows(entries: Mapping[str, str]) -> list[dict[str, Any]]:
+    return [{"id": key, "name": name} for key, name in entries.items()]
+
+
+def _entries(formset: Any, stored: Mapping[str, str]) -> dict[str, str]:
+    entries: dict[str, str] = {}
+    for _, row in kept_rows(formset):
+        if row["id"] in entries:
+            raise InputError(f"The answer form lists {quoted(row['id'])} twice.")
+        entries[row["id"]] = unless_untouched(row["name"], stored.get(row["id"], ""))
+    if len(entries) > MAX_FORM_ENTRIES:
+        raise InputError(f"The answer form may list {MAX_FORM_ENTRIES} options, and as many premises.")
+    return entries

@@ -13,8 +13,8 @@ from trials.core.formats.tables import Percent
 from trials.errors import NotFoundError
 from trials.models import Run
 from trials.presentation import report_files, run_files
+from trials.presentation.forms import SignedInRequest, valid_or_refused, wants_fragment
 from trials.presentation.reports import frozen_exhibits, report_of
-from trials.presentation.requests import SignedInRequest, valid_or_refused, wants_fragment
 from trials.services.runs import execution, run_queries
 from trials.services.runs.viewing import ExperimentView
 

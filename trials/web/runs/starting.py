@@ -20,10 +20,16 @@ from trials.core.runs.settings import (
 from trials.core.tasks.registry import DEFAULT_TASK, TASKS, protocol_name
 from trials.core.tasks.task import limit_counts
 from trials.models import User
-from trials.presentation.arm_choices import arm_label, corpus_select
-from trials.presentation.forms import NO_LONGER_ON_OFFER, FoldedForm, KeepingSelect
-from trials.presentation.refusals import refusals_shown_on
-from trials.presentation.requests import SignedInRequest, posted
+from trials.presentation.forms import (
+    NO_LONGER_ON_OFFER,
+    FoldedForm,
+    KeepingSelect,
+    SignedInRequest,
+    arm_label,
+    corpus_select,
+    posted,
+)
+from trials.presentation.plain_words import refusals_shown_on
 from trials.services.memories import arm_queries
 from trials.services.runs import catalogue, execution, run_queries
 from trials.services.runs.catalogue import Choice

@@ -1,30 +1,106 @@
-"""The audit of a study, or of the practice on a corpus: a table of decisions, and each one in full."""
+"""The audit: its table of decisions, each answer beside its key, the adjudication queue and key corrections."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
+import msgspec
 from django import forms
+from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
+from trials.core.formats import jsontext
 from trials.core.memory.built_in import describe
-from trials.core.tasks.revision.answer import ACTIONS
+from trials.core.memory.history import Message
+from trials.core.memory.packet import Packet, ShownItem, packet_of, positions_of
+from trials.core.tasks.revision.answer import ACTIONS, DecisionAnswer
+from trials.core.tasks.revision.corpus import DecisionKey, History, surplus, unmet_needs
 from trials.core.tasks.revision.metrics import CAUSE_NAMES, FAILURE_NAMES, KIND_NAMES
-from trials.core.tasks.revision.scorer import CAUSE_MEANINGS, CAUSES_ON_ITEMS
-from trials.models import Exposure
+from trials.core.tasks.revision.scorer import (
+    CAUSE_MEANINGS,
+    CAUSES_ON_ITEMS,
+    CitationRole,
+    citation_roles,
+    lost_ids,
+    part_for,
+    well_formed,
+)
+from trials.models import AuditRow, Exposure, Ruling
 from trials.models.audit import FORMAT
 from trials.presentation.charts import Bar, BarChart, BarGroup, chart_download
-from trials.presentation.forms import FoldedForm
-from trials.presentation.refusals import refusals_shown_on
-from trials.presentation.requests import SignedInRequest, posted, valid_or_refused
+from trials.presentation.editor.forms import all_valid
+from trials.presentation.editor.history import SealedEditor
+from trials.presentation.forms import EditForm, FoldedForm, SignedInRequest, posted, valid_or_refused
+from trials.presentation.plain_words import refusals_shown_on
 from trials.services.keys import showing
 from trials.services.studies import amending, audit_queries, study_queries
 from trials.services.studies.audit_queries import Scope
 from trials.services.studies.study_queries import readers_of
-from trials.web.studies.side_by_side import compare
+
+Marked = list[tuple[Message, CitationRole | None]]
+
+
+class Comparison(NamedTuple):
+    row: AuditRow
+    answer: DecisionAnswer | None
+    key: DecisionKey
+    packet: Marked
+    is_whole_thread: bool
+    items: list[tuple[ShownItem, Marked]]
+    # Needed records that never reached the packet.
+    lost: list[Message]
+    cited_but_not_shown: list[str]
+    # Why the key does not accept the citation: ids that it does not allow, groups with none cited, and repeats.
+    surplus: list[str]
+    unmet: list[tuple[str, ...]]
+    cited_twice: list[str]
+
+
+def compare(history: History, packet: Packet, row: AuditRow) -> Comparison:
+    key = history.sealed.key[row.decision_id]
+    shown = packet.record_ids
+    answer = part_for(well_formed(row.submission.answer, history.sealed.key), row.decision_id)
+    cited = answer.evidence_ids if answer else ()
+    roles = citation_roles(key, cited, history.sealed.logic, packet)
+    return Comparison(
+        row=row,
+        answer=answer,
+        key=key,
+        packet=[(message, roles.get(message.id or "")) for message in worth_showing(history, packet, cited).messages],
+        is_whole_thread=bool(packet.whole_thread),
+        items=traced_items(history, packet, roles),
+        lost=[message for message in history.public.messages if roles.get(message.id or "") == "lost"],
+        cited_but_not_shown=[record_id for record_id in cited if record_id not in shown],
+        surplus=surplus(key, cited),
+        unmet=unmet_needs(key, set(cited)),
+        cited_twice=[record_id for record_id, times in Counter(cited).items() if times > 1],
+    )
+
+
+def worth_showing(history: History, packet: Packet, cited: Iterable[str] = ()) -> Packet:
+    """A whole thread would bury the few messages that concern the history or were cited."""
+    if not packet.whole_thread:
+        return packet
+    return packet_of(history.public, history.sealed.labelled_with_context() | packet.record_ids.intersection(cited))
+
+
+def traced_items(history: History, packet: Packet, roles: Mapping[str, CitationRole]) -> list[tuple[ShownItem, Marked]]:
+    """Each item beside the messages that it came from."""
+
+    def sources(item: ShownItem) -> Marked:
+        positions = sorted({*item.origins, *positions_of(history.public, item.ids_in_text)})
+        messages = (history.public.messages[position] for position in positions)
+        return [(message, roles.get(message.id or "")) for message in messages]
+
+    return [(item, sources(item)) for item in packet.items]
+
+
+# The audit of a study, or of the practice on a corpus: a table of decisions, and each one in full.
 
 
 def _causes(scope: Scope) -> tuple[str, ...]:
@@ -170,3 +246,86 @@ def decision(request: SignedInRequest, row_id: int, **which: str) -> HttpRespons
         "tags": audit_queries.filter_choices(scope)["tag"],
     }
     return render(request, "studies/decision.html", scope_context(scope) | context)
+
+
+class ReasonForm(forms.Form):
+    reason = forms.CharField(widget=forms.Textarea({"rows": 2}), max_length=amending.MAX_REASON_CHARS)
+
+
+class CorrectionForm(ReasonForm, EditForm):
+    pass
+
+
+class RulingForm(ReasonForm):
+    field_order = ("verdict", "reason")
+    verdict = forms.ChoiceField(
+        label="Ruling",
+        widget=forms.RadioSelect,
+        choices={
+            Ruling.Verdict.READER_ERROR.value: "Reader error: the key stands",
+            Ruling.Verdict.AMBIGUOUS.value: "Ambiguous: exclude the history under every arm",
+            Ruling.Verdict.KEY_WRONG.value: "Key wrong, and beyond mending: exclude the history under every arm",
+        },
+    )
+    reason = forms.CharField(
+        required=False,
+        widget=forms.Textarea({"rows": 2}),
+        help_text="An exclusion needs one, and it goes with the results.",
+    )
+
+
+@require_safe
+def queue(request: SignedInRequest, slug: str) -> HttpResponse:
+    scope = opened(request, slug)
+    page = Paginator(audit_queries.queue(scope), 50).get_page(request.GET.get("page"))
+    has_answers = bool(page.object_list) or audit_queries.present_cell_totals(scope).exists()
+    return render(request, "studies/queue.html", scope_context(scope) | {"page": page, "has_answers": has_answers})
+
+
+def cell(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
+    scope = opened(request, slug)
+    found = audit_queries.cell(scope, cell_id)
+    form = RulingForm(posted(request))
+    if form.is_valid():
+        with refusals_shown_on(form):
+            amending.rule(actor=request.user, cell=found, **form.cleaned_data)
+            messages.success(request, f"The ruling on {found.history} is recorded.")
+            return redirect("queue", slug)
+    history = showing.history_within(scope, found.history)
+    packet = found.packet.value
+    by_submission = groupby(audit_queries.rows_of(scope, found), key=lambda row: row.submission_id)
+    lost = lost_ids(history.sealed.key.values(), history.sealed.logic, packet)
+    context = {
+        "cell": found,
+        "history": history,
+        "packet": worth_showing(history, packet),
+        "is_whole_thread": bool(packet.whole_thread),
+        "items": traced_items(history, packet, {}),
+        "lost": [message for message in history.public.messages if message.id in lost],
+        "answers": [[compare(history, packet, row) for row in rows] for _, rows in by_submission],
+        "form": form,
+        "excluded": found.history_id in study_queries.excluded_ids(found.study),
+    }
+    return render(request, "studies/cell.html", scope_context(scope) | context)
+
+
+def correction(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
+    scope = opened(request, slug)
+    found = audit_queries.cell(scope, cell_id)
+    history = showing.history_within(scope, found.history)
+    form = CorrectionForm(posted(request), initial={"opened_hash": jsontext.digest(history.sealed)})
+    editor = SealedEditor(posted(request), history, public_is_fixed=True)
+    match = found.history.matched()
+    twin = showing.history_within(scope, match) if match else None
+    if all_valid(form, editor):
+        with refusals_shown_on(form):
+            part = editor.sealed(history.sealed.target, history.sealed.policy)
+            amending.require_pair_to_differ(history.sealed, part, twin)
+            part = editor.check(msgspec.structs.replace(history, sealed=part)).sealed
+            amending.rule_with_a_correction(actor=request.user, cell=found, part=part, **form.cleaned_data)
+            messages.success(request, f"The key of {found.history} is corrected. The scores as locked are kept.")
+            return redirect("report", slug)
+    context = {"cell": found, "history": history, "twin": twin, "editor": editor, "form": form}
+    if concerned := history.sealed.labelled_with_context():
+        context["concerned"] = packet_of(history.public, concerned)
+    return render(request, "studies/correction.html", scope_context(scope) | context)

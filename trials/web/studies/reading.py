@@ -1,16 +1,23 @@
-"""A reader's own page for a study. Their trials are on the Read page."""
+"""A reader's own page for a study, and the page to which a crowd platform sends them."""
 
-from django.http import HttpResponse
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse
+from django.middleware.csrf import get_token
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
+from trials.core.errors import InputError
 from trials.core.studies import protocol
 from trials.core.studies.recruitment import ABANDONED_MINUTES
-from trials.models import Participant
-from trials.presentation.requests import SignedInRequest
+from trials.errors import ConflictError, NotFoundError, status_of
+from trials.models import Participant, User
+from trials.presentation.forms import SignedInRequest
 from trials.services.answering import study_trials
-from trials.services.studies import recruit_queries, study_queries, taking_part
+from trials.services.studies import recruit_queries, recruiting, study_queries, taking_part
+from trials.web.accounts import reader_of, sign_in_reader
+
+# A reader's own page for a study. Their trials are on the Read page.
 
 
 @require_safe
@@ -62,3 +69,40 @@ def withdraw(request: SignedInRequest, slug: str) -> HttpResponse:
         return render(request, "studies/withdraw.html", {"slug": slug, "participant": participant})
     taking_part.withdraw(participant=participant)
     return redirect("place", slug)
+
+
+@login_not_required
+@require_http_methods(["GET", "HEAD", "POST"])
+def join(request: HttpRequest, join_secret: str) -> HttpResponse:
+    """Only a POST seats anyone, because platforms and chat programs open links to check them."""
+    try:
+        return _join(request, join_secret)
+    except (InputError, ConflictError, NotFoundError) as error:
+        context = {"refusal": str(error), "lacks_an_id": isinstance(error, InputError)}
+        return render(request, "studies/join.html", context, status=status_of(error))
+
+
+def _join(request: HttpRequest, secret: str) -> HttpResponse:
+    link = recruit_queries.link_with(secret)
+    recruitment = link.study.protocol.recruitment
+    assert recruitment is not None
+    arrival = recruitment.arrival(request.GET.dict())
+    get_token(request)  # Which sets the next line's key.
+    own = request.user if isinstance(request.user, User) and request.user.recruited else None
+    visitor = recruiting.Visitor(arrival, request.META["CSRF_COOKIE"], reader_of(request, link.study.slug) or own)
+    try:
+        if request.method == "POST":
+            participant = recruiting.join(link=link, visitor=visitor)
+            return sign_in_reader(request, participant, redirect("place", link.study.slug))
+        place = recruiting.known_place(link=link, visitor=visitor)
+    except recruiting.NoPlaceError:
+        recruiting.note_turned_away(link.study, arrival)
+        raise
+    context = {
+        "recruitment": recruitment,
+        "is_known": bool(place),
+        "promise_on_ids": recruit_queries.promise_on_ids(link.study),
+    }
+    context["has_ended"] = bool(place and place.status != Participant.Status.SEATED)
+    context["signs_out"] = isinstance(request.user, User) and not study_queries.made_for(request.user)
+    return render(request, "studies/join.html", context)

@@ -1,18 +1,21 @@
-"""A study's own page, its readers, and its amendments."""
+"""A coordinator's pages for a locked study: its readers, its join link, payments and amendments."""
 
-from typing import Any
+from typing import Any, get_args
 
 from django import forms
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.http import HttpResponse
+from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from trials.core.errors import InputError
+from trials.core.studies.recruitment import ERASE_AFTER_DAYS
 from trials.models import Participant, Study
-from trials.presentation.refusals import refusals_shown_on
-from trials.presentation.requests import SignedInRequest, posted, wants_fragment
-from trials.services.studies import amending, closing, recruit_queries, seating, study_queries
+from trials.presentation.downloads import BonusForm, bonuses_download, integrity_download, payments_download
+from trials.presentation.forms import SignedInRequest, posted, valid_or_refused, wants_fragment
+from trials.presentation.plain_words import refusals_shown_on
+from trials.services.studies import amending, closing, recruit_queries, recruiting, seating, study_queries
 from trials.services.studies.study_queries import readers_of
 from trials.web.studies.designing import protocol_context
 
@@ -146,3 +149,116 @@ def close(request: SignedInRequest, slug: str) -> HttpResponse:
         return render(request, "studies/close.html", {"study": study, "totals": study_queries.of_study(study)})
     closing.close(actor=request.user, study=study)
     return redirect("report", slug)
+
+
+class ExclusionForm(forms.Form):
+    reason = forms.CharField(widget=forms.Textarea({"rows": 2}), label="Why", max_length=amending.MAX_REASON_CHARS)
+
+
+def page(request: SignedInRequest, slug: str, pseudonym: str) -> HttpResponse:
+    study = study_queries.run(request.user, slug)
+    participant = study_queries.participant(study, pseudonym)
+    if request.method != "POST":
+        return _page(request, participant, ExclusionForm())
+    match request.POST.get("do"):
+        case "reissue":
+            link = seating.reissue_invite(actor=request.user, participant=participant)
+            return show_links(request, study, [(participant, link)])
+        case "replace":
+            return show_links(request, study, [seating.invite(actor=request.user, study=study, replaces=participant)])
+        case "release":
+            seat = seating.release(actor=request.user, participant=participant)
+            messages.success(request, f"{seat} is free.".capitalize())
+            return redirect("study", slug)
+    raise InputError("Use one of the buttons on the reader's page.")
+
+
+@require_POST
+def exclude(request: SignedInRequest, slug: str, pseudonym: str) -> HttpResponse:
+    study = study_queries.run(request.user, slug)
+    participant = study_queries.participant(study, pseudonym)
+    form = ExclusionForm(request.POST)
+    if form.is_valid():
+        with refusals_shown_on(form):
+            amending.exclude_reader(actor=request.user, study=study, pseudonym=str(participant), **form.cleaned_data)
+            messages.success(
+                request, f"{participant} is excluded. The report gives each verdict with and without them."
+            )
+            return redirect("study", slug)
+    return _page(request, participant, form)
+
+
+@require_safe
+def integrity_file(request: SignedInRequest, slug: str) -> StreamingHttpResponse:
+    return integrity_download(study_queries.run(request.user, slug))
+
+
+def _page(request: SignedInRequest, participant: Participant, form: ExclusionForm) -> HttpResponse:
+    study = participant.study
+    context = {
+        "study": study,
+        "participant": participant,
+        "own": study_queries.of_reader(participant),
+        "flags": recruit_queries.flags_by_reader(study, [participant]).get(participant.pk),
+        "counted": recruit_queries.of_readers([participant]),
+        "is_excluded": participant.pseudonym in study_queries.excluded_readers(study),
+        "form": form,
+    }
+    return render(request, "studies/reader.html", context)
+
+
+# The coordinator's side of recruitment: the join link, and payments.
+
+_DONE = {
+    "pause": "The link is paused. People who have a seat can still come back by it.",
+    "resume": "The link seats new people again.",
+    "replace": "The old link is dead. Paste the new address into the platform.",
+}
+
+
+class _LinkForm(forms.Form):
+    do = forms.ChoiceField(choices={action: action for action in get_args(recruiting.LinkAction)})
+
+
+@require_POST
+def change_link(request: SignedInRequest, slug: str) -> HttpResponse:
+    study = study_queries.run(request.user, slug)
+    action = valid_or_refused(_LinkForm(request.POST))["do"]
+    recruiting.change_link(actor=request.user, study=study, action=action)
+    messages.success(request, _DONE[action])
+    return redirect("study", slug)
+
+
+@require_safe
+def payments_page(request: SignedInRequest, slug: str) -> HttpResponse:
+    study = study_queries.run(request.user, slug)
+    form = BonusForm(request.GET)
+    bonus = form.cleaned_data["bonus_per_trial"] if form.is_valid() else None
+    rows = recruiting.payments(actor=request.user, study=study, bonus_per_trial=bonus)
+    context = {"study": study, "form": form, "rows": rows, "bonus": bonus, "bonuses": recruiting.bonuses(study, rows)}
+    if link := recruit_queries.link_of(study):
+        context |= {
+            "link": link,
+            "ids_erased_on": recruit_queries.ids_erased_on(link),
+            "erase_after_days": ERASE_AFTER_DAYS,
+        }
+    return render(request, "studies/payments.html", context)
+
+
+def erase_ids(request: SignedInRequest, slug: str) -> HttpResponse:
+    study = study_queries.run(request.user, slug)
+    if request.POST.get("confirmed") != "yes":
+        return render(request, "studies/erase_ids.html", {"study": study})
+    closing.erase_ids(actor=request.user, study=study)
+    messages.success(request, "The platform ids are erased.")
+    return redirect("payments", slug)
+
+
+@require_safe
+def payments_file(request: SignedInRequest, slug: str) -> StreamingHttpResponse:
+    return payments_download(request.user, study_queries.run(request.user, slug), request.GET)
+
+
+@require_safe
+def bonuses_file(request: SignedInRequest, slug: str) -> StreamingHttpResponse:
+    return bonuses_download(request.user, study_queries.run(request.user, slug), request.GET)

@@ -1,17 +1,6 @@
 from django.urls import include, path
 
-from trials.web.studies import (
-    audit,
-    comparing,
-    designing,
-    joining,
-    one_reader,
-    reading,
-    recruiting,
-    report,
-    rulings,
-    running,
-)
+from trials.web.studies import audit, designing, reading, report, running
 
 _one_study = [
     path("", running.overview, name="study"),
@@ -23,14 +12,14 @@ _one_study = [
     path("delete/", designing.delete, name="delete-study"),
     path("invite/", running.invite, name="invite"),
     path("seat/", running.seat_user, name="seat-user"),
-    path("readers/<pseudonym>/", one_reader.page, name="reader"),
-    path("readers/<pseudonym>/exclude/", one_reader.exclude, name="exclude-reader"),
-    path("integrity.csv", one_reader.integrity_file, name="integrity-file"),
-    path("join-link/", recruiting.change_link, name="join-link"),
-    path("payments/", recruiting.payments_page, name="payments"),
-    path("erase-ids/", recruiting.erase_ids, name="erase-ids"),
-    path("payments.csv", recruiting.payments_file, name="payments-file"),
-    path("bonuses.csv", recruiting.bonuses_file, name="bonuses-file"),
+    path("readers/<pseudonym>/", running.page, name="reader"),
+    path("readers/<pseudonym>/exclude/", running.exclude, name="exclude-reader"),
+    path("integrity.csv", running.integrity_file, name="integrity-file"),
+    path("join-link/", running.change_link, name="join-link"),
+    path("payments/", running.payments_page, name="payments"),
+    path("erase-ids/", running.erase_ids, name="erase-ids"),
+    path("payments.csv", running.payments_file, name="payments-file"),
+    path("bonuses.csv", running.bonuses_file, name="bonuses-file"),
     path("problems/", running.problems, name="problems"),
     path("amendments/", running.amendments, name="amendments"),
     path("close/", running.close, name="close"),
@@ -44,22 +33,22 @@ _one_study = [
     path("audit/", audit.table, name="audit"),
     path("audit/failures.svg", audit.chart),
     path("audit/<int:row_id>/", audit.decision),
-    path("queue/", rulings.queue, name="queue"),
-    path("queue/<int:cell_id>/", rulings.cell, name="cell"),
-    path("queue/<int:cell_id>/correct/", rulings.correction, name="correction"),
+    path("queue/", audit.queue, name="queue"),
+    path("queue/<int:cell_id>/", audit.cell, name="cell"),
+    path("queue/<int:cell_id>/correct/", audit.correction, name="correction"),
 ]
 
 urlpatterns = [
     path("studies/", designing.study_list, name="studies"),
     # No slug starts with a hyphen.
     path("studies/-/new/", designing.study_form, name="new-study"),
-    path("studies/-/compare/", comparing.compare, name="compare"),
+    path("studies/-/compare/", report.compare, name="compare"),
     path("studies/-/plan/", designing.planner, name="planner"),
     path("studies/-/practice/<name>/", audit.table, name="practice-audit"),
     path("studies/-/practice/<name>/failures.svg", audit.chart),
     path("studies/-/practice/<name>/<int:row_id>/", audit.decision),
     path("studies/<slug:slug>/", include(_one_study)),
-    path("join/<join_secret>/", joining.join, name="join"),
+    path("join/<join_secret>/", reading.join, name="join"),
     path("take-part/<slug:slug>/", reading.place, name="place"),
     path("take-part/<slug:slug>/consent/", reading.consent, name="consent"),
     path("take-part/<slug:slug>/next/", reading.next_trial, name="next-trial"),

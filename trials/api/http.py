@@ -1,17 +1,41 @@
-"""JSON in and out, keeping any text exactly as it was given."""
+"""The API's authentication and its JSON in and out. DRF loads these while it imports its own views."""
 
 from collections.abc import Mapping
 from typing import IO, Any
 
-from rest_framework.exceptions import NotAcceptable
+from rest_framework.authentication import BaseAuthentication, SessionAuthentication
+from rest_framework.exceptions import AuthenticationFailed, NotAcceptable
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.parsers import BaseParser
 from rest_framework.renderers import BaseRenderer
+from rest_framework.request import Request
 
 from trials.core.errors import InputError, TooLargeError
 from trials.core.formats import jsontext
 from trials.core.formats.text import decode_text
 from trials.core.tasks.revision.answer import MAX_ANSWER_BYTES
+from trials.models import User
+from trials.services.people import owner_of_token
+
+
+class BearerAuthentication(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[User, None] | None:
+        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            return None
+        if user := owner_of_token(secret.strip()):
+            return user, None
+        raise AuthenticationFailed("This token is unknown or revoked. Make a new one on your account page.")
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+
+class BrowserAuthentication(SessionAuthentication):
+    def enforce_csrf(self, request: Request) -> None:
+        # Looking for the token in DRF's own request would parse the body, and leave none for a route that reads it raw.
+        super().enforce_csrf(request._request)  # type: ignore[arg-type]
+
 
 # Escaping can make an answer six times as long on the wire.
 MAX_BODY_BYTES = 8 * MAX_ANSWER_BYTES

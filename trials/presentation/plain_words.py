@@ -1,4 +1,4 @@
-"""Shows a service's refusal on the form that caused it, in the page's words and not a file's."""
+"""Puts sentences and refusals, which files and the console share, into a page's words."""
 
 import re
 from collections.abc import Iterator
@@ -8,8 +8,34 @@ from django.forms import BaseForm
 from django.utils.text import capfirst
 
 from trials.core.errors import InputError
+from trials.core.formats.tables import Term, in_a_sentence
+from trials.core.memory.built_in import BUILT_IN, named
+from trials.core.tasks.revision.metrics import METRIC_NAMES
 from trials.errors import ConflictError, NotFoundError
-from trials.presentation.plain_names import with_plain_names
+
+_NAMES = {
+    **{name: in_a_sentence(named(name)) for name in (*BUILT_IN, "dense")},
+    # The other metrics are ordinary words too.
+    **{name: in_a_sentence(Term(name, title)) for name, title in METRIC_NAMES.items() if "_" in name},
+    "max_cost": "the most to spend",
+}
+# Text in quotes is a user's own. A plain name may hold an identifier, as "recent messages" does.
+_LEFT_ALONE = '"[^"]*"|(?i:' + "|".join(re.escape(plain) for name, plain in _NAMES.items() if plain != name) + ")"
+# A longer name that only holds one of ours is a user's own too.
+_TO_SKIP_OR_NAME = re.compile(rf"{_LEFT_ALONE}|(?<![\w./-])({'|'.join(_NAMES)})(?![\w/-]|\.\w)")
+
+
+def with_plain_names(sentences: str) -> str:
+    return _TO_SKIP_OR_NAME.sub(_plain_name, sentences)
+
+
+def _plain_name(found: re.Match[str]) -> str:
+    if found[1] is None:
+        return found[0]
+    before = found.string[: found.start()].rstrip()
+    begins_a_sentence = not before or before.endswith(".")
+    return str(capfirst(_NAMES[found[1]])) if begins_a_sentence else _NAMES[found[1]]
+
 
 # A place in a protocol or a history, such as `$.worker.temperature` or `gates[0]`, where a fault begins.
 _PATH = re.compile(r"(?:^ *(?:\$\.)?[a-z_]+(?:\.[a-z_]+)*|(?:\$\.)?[a-z_.]+\[\d+\][\w.\[\]]*)(?=: )", re.MULTILINE)
