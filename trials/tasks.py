@@ -26,7 +26,7 @@ HANDLERS: dict[str, jobs.Handler] = {
     execution.ADVANCE: execution.advance,
     execution.SHARE: execution.run_share,
     execution.TRIAL: execution.hand_over_trial,
-    tabulation.ANALYSE: tabulation.analyse,
+    tabulation.ANALYSE: tabulation.backfill,
 }
 
 

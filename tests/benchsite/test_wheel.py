@@ -19,7 +19,7 @@ def test_the_wheel_serves_from_an_empty_folder(idle_service, tmp_path):
     idle_service.env["PYTHONPATH"] = str(tmp_path / "site")
     idle_service.command = [sys.executable, "-m", "benchsite"]
 
-    where = "from trials.core.formats.fixtures import fixture; print(fixture('illustrative.corpus.json'))"
+    where = "from trials.core.formats.text import fixture; print(fixture('illustrative.corpus.json'))"
     assert str(tmp_path / "site") in idle_service.run("shell", "-c", where).stdout
     assert idle_service.run("example", "recall-local").stdout == (ROOT / "fixtures/recall-local.toml").read_text()
     idle_service.start()

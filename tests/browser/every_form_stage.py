@@ -59,7 +59,7 @@ recruiting.change_link(actor=admin, study=paused, action="pause")
 closing.close(actor=admin, study=study("over", completion_code="DONE", recruitment=Recruitment("id")))
 
 practising = practice.start(reader=admin, corpus_name="illustrative", history_name="alder-vt-2", arm_name="recent")
-trial_sessions.save(session=practising, draft=trial_sessions.Versioned("half an answer", {"page": 1}))
+trial_sessions.save_draft(session=practising, draft=trial_sessions.Versioned("half an answer", {"page": 1}))
 preview = answered(design.preview(actor=admin, study=Study.objects.get(slug="design")))
 row = AuditRow.objects.filter(study__slug="closed").first()
 amending.add_note(actor=admin, row=row, tag="odd", text="")

@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.any_database]
 _SEAT_A_READER = """
 from trials.core.studies.protocol import StudyProtocol
 from trials.models import Study
-from trials.services.accounts import people
+from trials.services import people
 from trials.services.studies import design, locking, seating
 owner = people.create_user(actor=None, username="owner", roles=["coordinator"])
 protocol = StudyProtocol("slips", "illustrative", ("decision_ledger",))

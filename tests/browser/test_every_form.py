@@ -241,7 +241,7 @@ class Stage:
 
 
 def without_an_admin(bench):
-    script = "from trials.models import User; from trials.services.accounts import people\n"
+    script = "from trials.models import User; from trials.services import people\n"
     script += "User.objects.filter(username='root').update(is_active=False); print(people.issue_first_admin_link())"
     return {"session": "", "pages": [urlsplit(bench.script(script).strip()).path]}
 

@@ -64,7 +64,7 @@ def test_an_author_sees_the_labels_and_edits_a_message(service, admin, sign_in):
 @pytest.mark.parametrize("form", ["/studies/-/new/", "/runs/new/?task=revision"])
 def test_choosing_a_thread_corpus_offers_arms_and_a_cap_for_threads(service, sign_in, form):
     service.script(
-        "from trials.models import Endpoint; from trials.services.corpora import built_in; built_in.thread_corpus(); "
+        "from trials.models import Endpoint; from trials.services.corpora import managing; managing.thread_corpus(); "
         "Endpoint.objects.get_or_create(name='chat', kind='chat', model='m', base_url='http://127.0.0.1:1/v1')"
     )
     page = sign_in("admin", start=form)

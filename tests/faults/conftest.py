@@ -23,7 +23,7 @@ from trials.core import load_corpus
 from trials.core.studies.protocol import StudyProtocol
 from trials.management.base import use_database
 from trials.models import Job, Study
-from trials.services.accounts import people
+from trials.services import people
 from trials.services.corpora import managing
 from trials.services.studies import design, locking, seating
 use_database()

@@ -26,7 +26,7 @@ catalogue.save_endpoint(actor=None, name="mine", kind="http", base_url={memory!r
 Job.objects.all().delete()
 """
 _FINISHED = """
-from trials.core.memory.turns import turns_of
+from trials.core.memory.items import turns_of
 from trials.models import Packet
 for packet in Packet.objects.filter(arm="mine"):
     print(turns_of(packet.public.value)[0].key)

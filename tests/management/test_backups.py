@@ -17,12 +17,11 @@ COMPUTE = """
 import json, msgspec
 from trials.core.reports.study import computing
 from trials.models import Study
-from trials.queries import adjudication, audit
-from trials.services.studies import records
+from trials.services.studies import analysis, audit_queries
 study = Study.objects.get(slug="demo")
-scope = audit.Scope(study.corpus, study)
-shown = adjudication.queue(scope).count(), audit.row_count(scope, {})
-print(json.dumps([msgspec.to_builtins(computing.compute(records.record_of(study)).flow), shown]))
+scope = audit_queries.Scope(study.corpus, study)
+shown = audit_queries.queue(scope).count(), audit_queries.row_count(scope, {})
+print(json.dumps([msgspec.to_builtins(computing.compute(analysis.record_of(study)).flow), shown]))
 """
 LATER_RELEASE = """
 from django.db import connection

@@ -18,9 +18,9 @@ SCORERS[SCORER_VERSION] = _FailsEveryAnswer
 _CHANGES = [
     ("studies/protocol.py", "    simulated: bool = False\n", "{}" + _NEW_LINE),
     ("tasks/recall/protocol.py", "    suite: str = BUILTIN_SUITE\n", "{}" + _NEW_LINE),
-    ("tasks/revision/protocol.py", '    corpus: str = ""\n', "{}" + _NEW_LINE),
-    ("tasks/revision/scoring/score.py", "\nSCORER_VERSION = ", "{}1 + "),
-    ("tasks/revision/scoring/scorer.py", "def scorer_of(", _NEW_SCORER + "\n{}"),
+    ("tasks/revision/task.py", '    corpus: str = ""\n', "{}" + _NEW_LINE),
+    ("tasks/revision/scorer.py", "\nSCORER_VERSION = ", "{}1 + "),
+    ("tasks/revision/scorer.py", "def scorer_of(", _NEW_SCORER + "\n{}"),
 ]
 
 

@@ -46,13 +46,13 @@ def test_a_cancelled_run_is_not_resumed_once_its_permission_has_ended(run, endin
 @pytest.mark.parametrize("ending", RUN_ENDINGS)
 def test_a_running_run_pauses_when_its_permission_ends(run, ending, monkeypatch):
     end, reason = RUN_ENDINGS[ending]
-    save = trial_loop.save
+    save = trial_loop._save_results
 
     def end_during_the_first_trial(*arguments):
         end()
         save(*arguments)
 
-    monkeypatch.setattr(trial_loop, "save", end_during_the_first_trial)
+    monkeypatch.setattr(trial_loop, "_save_results", end_during_the_first_trial)
     results = run.go()
     assert len(results["trials"]) == 1
     assert reason in results["message"]

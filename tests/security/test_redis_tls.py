@@ -11,7 +11,7 @@ from tests.support.certificates import self_signed
 from tests.support.programs import program
 from tests.support.service import free_port, wait_for
 
-ASK_THE_BROKER = "from trials import dispatch; print(dispatch.broker_answers())"
+ASK_THE_BROKER = "from trials.services.operations import jobs; print(jobs.broker_answers())"
 
 
 def listens(port):

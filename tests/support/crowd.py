@@ -10,7 +10,7 @@ from tests.support.service import wait_for
 
 _SEAT_READERS = """
 from trials.models import Study
-from trials.services.accounts import people
+from trials.services import people
 from trials.services.studies import seating
 study = Study.objects.get(slug="{slug}")
 for number in range({count}):

@@ -3,7 +3,7 @@
 import sys
 
 from trials.adapters.memories import sources
-from trials.adapters.memories.installed import installed_memories
+from trials.adapters.memories.sources import installed_memories
 from trials.core.memory.methods import arms
 
 

@@ -235,7 +235,7 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
         context = {
             "corpus": corpus,
             "versions": corpus.versions.order_by("-number"),
-            "state": corpus_queries.state_of(person(request), corpus.name),
+            "state": corpus_queries.checks_of(person(request), corpus.name),
             "copy_form": CopyForm(),
             "grant_form": GrantForm(corpus),
             "replace_form": FileForm(),

@@ -60,7 +60,7 @@ class Checks(ApiView):
     def get(self, request: Request, name: str) -> Response:
         """Preflight and both tables. After an edit the last ones are given, marked `stale`."""
         access.require_not_blind(self.person)
-        state = corpus_queries.state_of(self.person, name)
+        state = corpus_queries.checks_of(self.person, name)
         if state.result is not None:
             return Response(state.result)
         if state.progress and state.progress.error:

@@ -39,7 +39,7 @@ class Readers(StudyView):
     def get(self, request: Request, slug: str) -> Response:
         """Each reader's progress."""
         study = self.study
-        page = self.paginate_queryset(study_queries.readers(study)) or ()
+        page = self.paginate_queryset(study_queries.progress_of_readers(study)) or ()
         return self.get_paginated_response(replies.reader_rows(study, page))
 
     @route("seat_reader", {201: replies.SeatedReader}, body=NewReaderSerializer, refusals=(409,))

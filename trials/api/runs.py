@@ -141,7 +141,7 @@ def routes(noun: Literal["run", "experiment"]) -> list[URLPattern]:
     """The routes under runs/ or under experiments/. The classes are made here because their schemas differ."""
     is_single = noun == "run"
     summary: Any = RunSummary if is_single else ExperimentSummary
-    as_asked = run_queries.alone if is_single else run_queries.of
+    as_asked = run_queries.as_experiment if is_single else run_queries.experiment_of
 
     def reply(run: Run, status: int = 200) -> Response:
         return Response(_summary(as_asked(run)), status=status)
@@ -182,7 +182,7 @@ def routes(noun: Literal["run", "experiment"]) -> list[URLPattern]:
     class OfOne(ApiView):
         @property
         def experiment(self) -> Experiment:
-            return run_queries.find(self.person, **{f"{noun}_id": self.kwargs["id"]})
+            return run_queries.find_experiment(self.person, **{f"{noun}_id": self.kwargs["id"]})
 
     class Status(OfOne):
         @route(f"get_{noun}", {200: summary})

@@ -146,7 +146,7 @@ def amendment_entry(row: Amendment) -> AmendmentEntry:
 
 def place(participant: Participant) -> Place:
     protocol = participant.study.protocol
-    own = study_queries.of_reader(participant)
+    own = study_queries.progress_of_reader(participant)
     promise = recruit_queries.promise_on_ids(participant.study) if participant.user.recruited else ""
     consent = ConsentText(
         protocol.consent_version, f"{protocol.consent_text}\n\n{promise}".strip(), participant.consented_at is not None

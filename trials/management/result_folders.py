@@ -72,7 +72,7 @@ def run_in(out: Path) -> Run | None:
 def write_results(view: ExperimentView, out: Path) -> None:
     """An experiment's folder also has a folder for each of its runs."""
     for number, one in enumerate(view.runs, 1) if not view.is_single else ():
-        write_results(ExperimentView(run_queries.alone(one.run), None), out / run_files.folder_of(number, one))
+        write_results(ExperimentView(run_queries.as_experiment(one.run), None), out / run_files.folder_of(number, one))
     files = run_files.RunFiles(view)
     write_files(files.offered(), out)
     for condition in view.judged_conditions:

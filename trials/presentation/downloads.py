@@ -72,7 +72,9 @@ def integrity_download(study: Study) -> StreamingHttpResponse:
     if not study.protocol.integrity:
         raise ConflictError("This study's protocol does not have integrity = true, so nothing was counted.")
     return attachment(
-        records_as_csv(recruit_queries.COLUMNS, recruit_queries.records(study)), f"{study.slug}-integrity.csv", _CSV
+        records_as_csv(recruit_queries.COLUMNS, recruit_queries.integrity_records(study)),
+        f"{study.slug}-integrity.csv",
+        _CSV,
     )
 
 

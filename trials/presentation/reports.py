@@ -262,7 +262,7 @@ def report_of(results: Results, view: ExperimentView | None = None) -> Report:
 def report_of_study(person: User, study: Study, results: Results) -> Report:
     """A study that holds a run's answers has that run's report, once a worker has computed it."""
     if run := readers_of(study).run:
-        view = ExperimentView(run_queries.alone(run), person)
+        view = ExperimentView(run_queries.as_experiment(run), person)
         if view.results:
             return report_of(view.results, view)
     return report_of(results)

@@ -106,7 +106,7 @@ def download(person: User, experiment: Experiment, filename: str) -> StreamingHt
 
 
 def hypotheses_download(person: User, run: Run, condition: str) -> StreamingHttpResponse:
-    view = ExperimentView(run_queries.alone(run), person)
+    view = ExperimentView(run_queries.as_experiment(run), person)
     if condition not in view.judged_conditions:
         raise NotFoundError(f"The run has no {HYPOTHESES} for a condition of that name.")
     if (pieces := RunFiles(view).hypotheses(condition)) is None:

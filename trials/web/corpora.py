@@ -52,7 +52,7 @@ def download(request: SignedInRequest, name: str) -> StreamingHttpResponse:
 @require_safe
 def checks(request: SignedInRequest) -> HttpResponse:
     access.require_not_blind(request.user)
-    state = corpus_queries.state_of(request.user, request.GET.get("corpus", ILLUSTRATIVE))
+    state = corpus_queries.checks_of(request.user, request.GET.get("corpus", ILLUSTRATIVE))
     context = {
         "state": state,
         "corpora": corpus_queries.visible(request.user),
@@ -68,7 +68,7 @@ def checks(request: SignedInRequest) -> HttpResponse:
 @require_safe
 def chart(request: SignedInRequest, name: str, figure: str) -> StreamingHttpResponse:
     access.require_not_blind(request.user)
-    result = corpus_queries.state_of(request.user, name).result
+    result = corpus_queries.checks_of(request.user, name).result
     if result is None:
         raise ConflictError("The checks have not been computed yet. Try again shortly.")
     if figure not in (charts := _charts(name, result)):

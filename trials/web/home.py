@@ -76,7 +76,7 @@ def _for_study(study: Study) -> Step:
         return Step(f"{name} is a draft.", "Preview and lock it", own_page)
     if study.status == Study.Status.CLOSED:
         return Step(f"{name} is closed.", "See its report", reverse("report", args=[study.slug]))
-    totals = study_queries.of_study(study)
+    totals = study_queries.progress_of_study(study)
     if totals.answered == totals.planned:
         return Step(f"{name} has every answer.", "Close it", reverse("close", args=[study.slug]))
     how_far = f"{name} has {totals.answered} of {totals.planned} answers"

@@ -126,7 +126,7 @@ def _page(
         "options": packet.options,
         "premises": packet.premises,
         "pingSeconds": trial_sessions.PING_SECONDS,
-        "counts": msgspec.to_builtins(recruit_queries.counts_so_far(session)),
+        "counts": msgspec.to_builtins(recruit_queries.integrity_so_far(session)),
     }
     context = {"public": public, "packet": packet, "answer": answer, "actions": ACTIONS, "editor": editor}
     context |= _result(request, session) | more
@@ -135,7 +135,7 @@ def _page(
         return render(
             request, "pages/read.html", picker(request, session.history.version.corpus.name) | chosen | context
         )
-    own = study_queries.of_reader(session.participant) if session.participant else None
+    own = study_queries.progress_of_reader(session.participant) if session.participant else None
     context |= {
         "ended": taking_part.WHY_ENDED.get(session.ending),
         "problems_sent": trial_sessions.problems_sent(session),
@@ -147,7 +147,7 @@ def _page(
 def save_draft(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     session = trial_sessions.own_session(request.user, session_id)
     draft = jsontext.convert(jsontext.loads(decode_text(request.body)), trial_sessions.Versioned)
-    stored = trial_sessions.save(session=session, draft=draft)
+    stored = trial_sessions.save_draft(session=session, draft=draft)
     return _as_json(stored, status=200 if stored == draft else 409)
 
 
@@ -172,7 +172,7 @@ def score(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     try:
         if not session.is_practice and session.state == "open":
             if version is not None:
-                trial_sessions.require_latest(session_id, trial_sessions.Versioned(text, version))
+                trial_sessions.require_latest_draft(session_id, trial_sessions.Versioned(text, version))
             if doubts := _doubts(session, text, confirmed="confirmed" in request.POST):
                 return _show_doubts(request, session, text, doubts)
         answers.submit(

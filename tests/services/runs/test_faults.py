@@ -128,10 +128,10 @@ def test_an_outage_during_which_the_run_is_cancelled_is_not_scored(runner, scrip
         return save(run, batch)
 
     running = Running(runner, modes=["memory"], repeats=1, worker=NO_RETRIES)
-    save = trial_loop.save
+    save = trial_loop._save_results
     scripted.fault = lambda service, number: 500 if service == "worker" and 2 <= number <= 6 else None
     with monkeypatch.context() as patch:
-        patch.setattr(trial_loop, "save", cancel_before_the_fifth_is_saved)
+        patch.setattr(trial_loop, "_save_results", cancel_before_the_fifth_is_saved)
         assert running.go()["status"] == "cancelled"
     running.post("resume")
     assert [column(running.go(), name) for name in ("successes", "attempts_repeated")] == [[8], [5]]

@@ -15,7 +15,7 @@ from tests.support.studies import PROTOCOL
 pytestmark = pytest.mark.slow
 
 MAKE_READERS = """
-from trials.services.accounts import people
+from trials.services import people
 for number in range(32):
     user = people.create_user(actor=None, username=f"r{number}", roles=["annotator"])
     print(people.issue_token(actor=None, user=user))
@@ -24,15 +24,14 @@ for number in range(32):
 WITHDRAW_DURING_AN_EXPORT = """
 from concurrent.futures import ThreadPoolExecutor
 from trials.models import Study
-from trials.queries import results
-from trials.services.studies import exports, taking_part
-study, submissions = Study.objects.get(slug="snapshot"), results.submissions
+from trials.services.studies import reports, study_queries, taking_part
+study, submissions = Study.objects.get(slug="snapshot"), study_queries.submissions
 def after_a_withdrawal(study):
-    results.submissions = submissions
+    study_queries.submissions = submissions
     ThreadPoolExecutor().submit(taking_part.withdraw, participant=study.participants.get()).result(30)
     return submissions(study)
-results.submissions = after_a_withdrawal
-print(*(len(list(exports.result_rows(actor=study.owner, study=study))) for _ in range(2)))
+study_queries.submissions = after_a_withdrawal
+print(*(len(list(reports.result_rows(actor=study.owner, study=study))) for _ in range(2)))
 """
 
 

@@ -1,8 +1,8 @@
 """Someone else's `Memory` class, installed as an entry point."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
-from importlib.metadata import EntryPoint, entry_points
+from functools import partial
+from importlib.metadata import EntryPoint
 from pathlib import Path
 from traceback import walk_tb
 from types import FrameType
@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from trials.adapters.calls import as_service_error, outcome_of, usage_in
-from trials.core.errors import InputError, ServiceError, quoted
+from trials.adapters.memories.sources import entry_point_of
+from trials.core.errors import InputError, ServiceError
 from trials.core.formats import jsontext
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.runs.calling import DaemonPool
@@ -19,7 +20,6 @@ from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory
 
 T = TypeVar("T")
-ENTRY_POINTS = "revbench.memories"
 
 
 class InstalledMemory(OutsideMemory):
@@ -98,19 +98,6 @@ def _checked(found: Any) -> list[Item]:
         return jsontext.convert(msgspec.to_builtins(items), list[Item], "items")
     except (InputError, TypeError) as error:
         raise ServiceError("bad_reply", f"search returned an item that cannot be used. {error}") from None
-
-
-@cache
-def installed_memories() -> dict[str, EntryPoint]:
-    return {found.name: found for found in entry_points(group=ENTRY_POINTS)}
-
-
-def entry_point_of(settings: MemorySettings) -> EntryPoint:
-    name = str(settings.entry_point)
-    if name not in installed_memories():
-        offered = f"These are: {', '.join(installed_memories())}." if installed_memories() else "None is."
-        raise InputError(f"No memory {quoted(name)} is installed in the group {ENTRY_POINTS}. {offered}")
-    return installed_memories()[name]
 
 
 def from_entry_point(settings: MemorySettings) -> InstalledMemory:

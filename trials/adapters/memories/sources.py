@@ -8,7 +8,6 @@ from importlib.metadata import EntryPoint, PackageNotFoundError, entry_points, v
 from operator import index
 
 from trials.adapters.memories import dense
-from trials.adapters.memories.installed import entry_point_of, installed_memories
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.text import MAX_NAME_CHARS
@@ -70,6 +69,7 @@ def _connect(settings: MemorySettings) -> OutsideMemory:
 
 
 PLUG_INS = "revbench.arms"
+ENTRY_POINTS = "revbench.memories"
 
 Makers = dict[str, Callable[[], Arm]]
 
@@ -148,3 +148,16 @@ class _PlugIn(Arm):
             yield
         except Exception as error:
             raise ArmError(f"{self.name} failed: {type(error).__name__}: {error}") from error
+
+
+@cache
+def installed_memories() -> dict[str, EntryPoint]:
+    return {found.name: found for found in entry_points(group=ENTRY_POINTS)}
+
+
+def entry_point_of(settings: MemorySettings) -> EntryPoint:
+    name = str(settings.entry_point)
+    if name not in installed_memories():
+        offered = f"These are: {', '.join(installed_memories())}." if installed_memories() else "None is."
+        raise InputError(f"No memory {quoted(name)} is installed in the group {ENTRY_POINTS}. {offered}")
+    return installed_memories()[name]

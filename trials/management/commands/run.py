@@ -86,7 +86,7 @@ class Command(BenchCommand):
     def _same_run(self, out: Path, resolved: Resolved) -> Run | None:
         if (first := result_folders.run_in(out)) is None:
             return None
-        experiment = run_queries.of(first)
+        experiment = run_queries.experiment_of(first)
         if changes := _obstacles_to_resuming(experiment.runs, resolved):
             raise InputError(f"{out} holds another run. Use a new folder, or undo these changes:", changes)
         execution.reprice(first, resolved.every_run)
@@ -94,7 +94,7 @@ class Command(BenchCommand):
         return first
 
     def _carry_out(self, first: Run, resolved: Resolved, out: Path, *, retry_errors: bool, use_cache: bool) -> None:
-        experiment = run_queries.of(first)
+        experiment = run_queries.experiment_of(first)
         retry_errors = retry_errors and experiment.errors > 0
         if not retry_errors and experiment.current.status == Run.Status.FINISHED:
             return
@@ -102,7 +102,7 @@ class Command(BenchCommand):
         write_output(run_files.protocol_md(ExperimentView(experiment, None)), str(out / "PROTOCOL.md"))
         try:
             with progress_bars() as show:
-                execution.host(
+                execution.run_in_this_process(
                     first=first,
                     retry_errors=retry_errors,
                     use_cache=use_cache,
@@ -189,7 +189,7 @@ def _new_run(out: Path, resolved: Resolved, owner: User | None) -> Run:
 def _write_results(first: Run, out: Path) -> ExperimentView:
     for run in run_queries.together_with(first).filter(status=Run.Status.FINISHED):
         tabulation.analyse_run(run)  # No worker need be running, so the command does a worker's part.
-    view = ExperimentView(run_queries.of(first), None)
+    view = ExperimentView(run_queries.experiment_of(first), None)
     result_folders.write_results(view, out)
     return view
 

@@ -187,12 +187,12 @@ def _store(
             transaction.set_rollback(True)
             return None
         if draft_version is not None:  # The trial's row is locked now, so no save can come between.
-            trial_sessions.require_latest(trial.id, trial_sessions.Versioned(answer, draft_version))
+            trial_sessions.require_latest_draft(trial.id, trial_sessions.Versioned(answer, draft_version))
         sql.insert("trials_submission", submission)
         if trial.position is not None or is_practice:
             audit_rows.add(place, history, answer, score)
         if protocol and protocol.integrity and trial.participant_id is not None:
-            trial_sessions.record(trial.id, counts)
+            trial_sessions.record_integrity(trial.id, counts)
         if qualifying:
             taking_part.judge_qualification(qualifying)
     return Receipt(submission_id, None if _holds_feedback(trial, protocol) else score, after_reveal, is_new=True)

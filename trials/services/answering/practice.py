@@ -69,6 +69,6 @@ def _bring_answer(source: TrialSession, destination: TrialSession) -> None:
     draft = Draft.objects.filter(session=source).first()
     same_decisions = set(source.history.public.outline.decisions) == set(destination.history.public.outline.decisions)
     if draft is not None and same_decisions and destination.scored_at is None and source != destination:
-        trial_sessions.save(
+        trial_sessions.save_draft(
             session=destination, draft=trial_sessions.Versioned(draft.text, {f"from {source.pk.hex}": 1})
         )

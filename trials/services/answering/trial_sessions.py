@@ -76,7 +76,7 @@ def open_on_current_version(*, reader: User, history: History, packet: Packet, *
     return open_session(reader=reader, history=history, packet=packet, **place)
 
 
-def record(session_id: UUID, counts: Counts | None) -> None:
+def record_integrity(session_id: UUID, counts: Counts | None) -> None:
     """`counts` is None for an answer that the page did not send. The caller holds the trial's lock.
 
     The page sends totals, so a report that is repeated, lost or overtaken changes nothing.
@@ -106,7 +106,7 @@ def report_presence(*, session: TrialSession, present: bool, counts: Counts | No
         session.watched = True
         session.save(update_fields=["seconds", "clock_from", "watched"])
         if counts is not None and session.has_integrity_counts:
-            record(session.pk, counts)
+            record_integrity(session.pk, counts)
 
 
 def seconds_since(clock_from: datetime | None, now: datetime, *, watched: bool) -> float:
@@ -147,7 +147,7 @@ def opening_answer(session: TrialSession) -> Versioned:
 
 
 @transaction.atomic
-def save(*, session: TrialSession, draft: Versioned) -> Versioned:
+def save_draft(*, session: TrialSession, draft: Versioned) -> Versioned:
     """Store the draft if it includes every edit of the stored one. Returns what is stored afterwards."""
     check_size(draft.text)
     lock_session_row(session)
@@ -167,7 +167,7 @@ def save(*, session: TrialSession, draft: Versioned) -> Versioned:
     return draft
 
 
-def require_latest(session_id: UUID, answer: Versioned) -> None:
+def require_latest_draft(session_id: UUID, answer: Versioned) -> None:
     """Refuse an answer that would pass over a different one from another tab."""
     stored = _stored(session_id)
     if stored and not _includes(answer.version, stored.version) and stored.text.split() != answer.text.split():

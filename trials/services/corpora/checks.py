@@ -11,8 +11,9 @@ from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import BUILT_IN, arms_for
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
 from trials.core.tasks.revision import corpus as core
-from trials.core.tasks.revision.checks.tally import Tally, built_in_recipe, summarise, tally_histories
+from trials.core.tasks.revision.checks.tally import Tally, summarise, tally_histories
 from trials.core.tasks.revision.corpus import content_hash
+from trials.core.tasks.revision.scorer import built_in_recipe
 from trials.models import (
     Cell,
     CheckBatch,
@@ -116,7 +117,7 @@ def check_in_turn(report_id: int, step: Callable[[], None]) -> None:
         return
     hashes = list(report.version.histories.values_list("public", flat=True))
     subject = f"checks of corpus:{report.version.corpus_id}"
-    scope = packets.of_checks(report.version.corpus)
+    scope = packets.scope_of_checks(report.version.corpus)
     for memory in memories_behind(make_arms(report.arms)):
         building.build(
             memory,
@@ -136,7 +137,7 @@ def check_batch(batch_id: int, step: Callable[[], None]) -> None:
     if batch is None:
         return
     report = batch.report
-    scope = packets.of_checks(report.version.corpus)
+    scope = packets.scope_of_checks(report.version.corpus)
     loaded = sealed.load_many(batch.history_ids)
     rows = {row.name: row for row, _ in loaded}
 
@@ -182,7 +183,7 @@ def sum_up(report_id: int, step: Callable[[], None]) -> None:
 # Steps that every change to a corpus's content shares. The caller holds the corpus's lock.
 
 
-def editable(corpus: Corpus) -> CorpusVersion:
+def editable_version(corpus: Corpus) -> CorpusVersion:
     """The version to change: the current one, or a copy of it if a trial or a study rests on it."""
     current = corpus.current
     in_use = (
@@ -192,19 +193,21 @@ def editable(corpus: Corpus) -> CorpusVersion:
     )
     if not any(rows.exists() for rows in in_use):
         return current
-    successor = current.corpus.versions.create(number=close(current), status=current.status, style=current.style)
+    successor = current.corpus.versions.create(
+        number=close_version(current), status=current.status, style=current.style
+    )
     sealed.copy(current, successor)
     return successor
 
 
-def close(current: CorpusVersion) -> int:
+def close_version(current: CorpusVersion) -> int:
     """Returns the number of the version that must follow it."""
     current.is_current = False
     current.save(update_fields=["is_current"])
     return current.number + 1
 
 
-def changed(version: CorpusVersion) -> None:
+def version_changed(version: CorpusVersion) -> None:
     """Note the new content, and have the workers check it."""
     hashes = list(version.histories.values_list("content_hash", flat=True))
     version.content_hash = content_hash(version.status, hashes)

@@ -13,8 +13,8 @@ from trials.core.formats import jsontext
 from trials.core.memory.history import PublicHistory, Style
 from trials.core.runs.protocol import chosen
 from trials.core.tasks.revision.checks.preflight import TELLING_CHECKS, Checks, CheckVerdict
-from trials.core.tasks.revision.checks.tally import built_in_recipe
 from trials.core.tasks.revision.corpus import no_such_history
+from trials.core.tasks.revision.scorer import built_in_recipe
 from trials.errors import NotFoundError
 from trials.models import CheckReport, Corpus, CorpusVersion, History, Role, User
 from trials.services.operations.jobs import Progress, progress_of
@@ -114,7 +114,7 @@ class CheckState(NamedTuple):
         return self.result is not None and not self.result.failed
 
 
-def state_of(person: User, name: str) -> CheckState:
+def checks_of(person: User, name: str) -> CheckState:
     corpus = named(visible(person), name)
     reports = list(CheckReport.objects.filter(version__corpus=corpus).order_by("-pk")[:2])
     progress = progress_of(str(reports[0])) if reports and reports[0].result is None else None

@@ -61,7 +61,7 @@ def replace_content(*, actor: User | None, corpus: Corpus, content: core.Corpus)
         corpus = lock_corpus_row(corpus.pk)
         require_in_use(corpus)
         before = dict(corpus.current.histories.values_list("name", "public_id"))
-        _publish(actor, version, corpus, checks.close(corpus.current))
+        _publish(actor, version, corpus, checks.close_version(corpus.current))
         after = version.histories.values_list("name", "public_id")
         exposures.carry_over((before[name], public_hash) for name, public_hash in after if name in before)
         log.record(actor=actor, action="corpus replaced", subject=corpus, detail=f"version {version.number}")
@@ -75,7 +75,7 @@ def copy_corpus(*, actor: User, corpus: Corpus, name: str) -> Corpus:
     source = lock_corpus_row(corpus.pk).current
     version = _new_corpus(name).versions.create(number=1, status=source.status, style=source.style)
     sealed.copy(source, version)
-    checks.changed(version)
+    checks.version_changed(version)
     log.record(actor=actor, action="corpus copied", subject=version.corpus, detail=f"from {source}")
     return version.corpus
 
@@ -135,7 +135,7 @@ def _publish(actor: User | None, version: CorpusVersion, corpus: Corpus, number:
     staging.publish(version, corpus=corpus, number=number)
     hashes = version.histories.values_list("public_id", flat=True)
     exposures.record(person=actor, public_hashes=hashes, source=Exposure.Source.UPLOAD)
-    checks.changed(version)
+    checks.version_changed(version)
 
 
 @transaction.atomic
@@ -192,7 +192,7 @@ def remove_history(*, actor: User, row: History) -> CorpusVersion:
     removed.delete()
     if not version.histories.exists():
         raise ConflictError("A corpus needs at least one history. Retire the corpus instead.")
-    checks.changed(version)
+    checks.version_changed(version)
     log.record(
         actor=actor,
         action="history removed",
@@ -245,7 +245,7 @@ def _moved_to(messages: tuple[Message, ...], history: core.History) -> core.Hist
 def _version_to_edit(corpus: Corpus) -> CorpusVersion:
     corpus = lock_corpus_row(corpus.pk)
     require_in_use(corpus)
-    return checks.editable(corpus)
+    return checks.editable_version(corpus)
 
 
 def _current_row(row: History, opened_hash: str) -> History:
@@ -264,7 +264,7 @@ def _require_free_name(version: CorpusVersion, name: str) -> None:
 
 def _saved(actor: User | None, row: History, action: str) -> History:
     exposures.record(person=actor, public_hashes=[row.public_id], source=Exposure.Source.ADMIN)
-    checks.changed(row.version)
+    checks.version_changed(row.version)
     log.record(actor=actor, action=action, subject=row.version.corpus, detail=f"{row}, version {row.version.number}")
     return row
 
@@ -276,7 +276,7 @@ _NEEDED = {
 }
 
 
-def load() -> None:
+def load_built_in() -> None:
     """Stores the labelled one, and puts back any needed history that an author could once remove."""
     if not corpus_queries.built_in("labelled"):
         import_corpus(actor=None, content=illustrative_corpus(), builtin=True)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from django.db.models import QuerySet
 
 from trials.adapters.memories import sources
-from trials.adapters.memories.installed import installed_memories
+from trials.adapters.memories.sources import installed_memories
 from trials.core.errors import InputError, quoted
 from trials.core.memory.arm import SUFFIX, companion_name
 from trials.core.memory.built_in import Tag, require_fit, tag

@@ -70,12 +70,12 @@ def is_untouched(space: OpenSpace) -> bool:
     return OpenSpace.objects.filter(pk=space.pk, abandoned=False).exists()
 
 
-def abandon(space: OpenSpace) -> None:
+def abandon_space(space: OpenSpace) -> None:
     """Any later work with the same memory tries to delete it."""
     OpenSpace.objects.filter(pk=space.pk).update(abandoned=True)
 
 
-def delete_those_left(arm: OutsideArm, subject: str) -> None:
+def delete_spaces_left(arm: OutsideArm, subject: str) -> None:
     """Those of an earlier attempt on this subject, and any that could not be deleted before."""
     left = OpenSpace.objects.filter(Q(subject=subject) | Q(abandoned=True, arm_version=arm.version), arm=arm.name)
     left.update(abandoned=True)
@@ -87,7 +87,7 @@ def delete_those_left(arm: OutsideArm, subject: str) -> None:
         OpenSpace.objects.filter(pk=space.pk).delete()
 
 
-def left_by(subject: str) -> list[str]:
+def spaces_left_by(subject: str) -> list[str]:
     return list(OpenSpace.objects.filter(subject=subject).order_by("pk").values_list("name", flat=True))
 
 
@@ -157,7 +157,7 @@ def build(
         watch(arm.name, total, total)
         return
     with closing(arm):
-        delete_those_left(arm, subject)
+        delete_spaces_left(arm, subject)
         if not due:
             watch(arm.name, total, total)
             return
@@ -315,7 +315,7 @@ class _Builder:
 
     def _after_deleting(self, space: OpenSpace, outcome: Future[None]) -> None:
         if isinstance(outcome.exception(), ArmError):
-            abandon(space)
+            abandon_space(space)
         else:
             outcome.result()
             OpenSpace.objects.filter(pk=space.pk).delete()

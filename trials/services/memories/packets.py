@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from trials.adapters.memories import sources
-from trials.adapters.memories.installed import installed_memories
+from trials.adapters.memories.sources import installed_memories
 from trials.core.formats import jsontext
 from trials.core.memory.arm import SUFFIX, Arm, CompanionArm, companion_name
 from trials.core.memory.built_in import BUILT_IN, is_built_in
@@ -43,21 +43,21 @@ class Scope(NamedTuple):
         return f"{version}@{self.name}" if self.name and not is_built_in(arm) else version
 
 
-def of_run(run: Run) -> Scope:
+def scope_of_run(run: Run) -> Scope:
     """The runs of an experiment share one."""
     frozen = run_queries.frozen_of(run)
     return Scope((run.experiment or run.uuid).hex[:12] if frozen.version > 2 else "", frozen.memory_versions)
 
 
-def of_lock(study: Study) -> Scope:
+def scope_of_lock(study: Study) -> Scope:
     """Each request for a lock has a job of its own, and that job goes on with its packets if it is sent again."""
     if run := readers_of(study).run:
-        return of_run(run)
+        return scope_of_run(run)
     job = Job.objects.filter(subject=study_queries.lock_subject(study)).order_by("created_at").last()
     return Scope(f"lock{study.pk}.{str(job.pk)[:8] if job else 0}")
 
 
-def of_checks(corpus: Corpus) -> Scope:
+def scope_of_checks(corpus: Corpus) -> Scope:
     return Scope(f"checks{corpus.pk}.{corpus.check_round}" if corpus.check_round else "")
 
 

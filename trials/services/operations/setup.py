@@ -33,13 +33,13 @@ def prepare() -> None:
             call_command("migrate", verbosity=0, interactive=False)
         load_builtins()
         checks.rerun_outdated()
-        tabulation.request()
+        tabulation.request_backfill()
 
 
 def load_builtins() -> None:
     for role in Role.values:
         Group.objects.get_or_create(name=role)
-    managing.load()
+    managing.load_built_in()
 
 
 @contextmanager

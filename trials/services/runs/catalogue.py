@@ -189,7 +189,7 @@ def choices(task: str, person: User) -> dict[str, Choice]:
         names = [name for name in BUILT_IN_ARMS if name != dense.Dense.name or dense.installed()]
         names += [name for memory in arm_queries.outside_memories() for name in (memory, companion_name(memory))]
         return {
-            "suite": Choice({name: name for name in run_queries.of_conversations() if name in in_use}),
+            "suite": Choice({name: name for name in run_queries.conversation_suites() if name in in_use}),
             "arms": Choice({name: describe(tag(name)) for name in names}, ticked=["bm25", "no_memory"]),
         }
     return {}

@@ -104,7 +104,7 @@ class Connection:
         if probes := _take_probes(self.pipelines.values()):
             pausing.count_calls(run, probes)
         if tokens := self._account.take():
-            pausing.count(run, tokens)
+            pausing.count_tokens(run, tokens)
         learned: dict[str, Learned] = {}
         for clients in (pipeline.clients for pipeline in self.pipelines.values()):
             learned[MODEL] = clients.model.learned

@@ -247,7 +247,7 @@ def reprice(first: Run, today: Sequence[Frozen]) -> None:
         pausing.reprice(actor=None, run=run, pricing=pricing)
 
 
-def host(
+def run_in_this_process(
     *, first: Run, retry_errors: bool, use_cache: bool, show_progress: ShowProgress, load_more: Callable[[], None]
 ) -> None:
     """Go on until every run of the experiment has finished, or one stops.
@@ -257,7 +257,7 @@ def host(
     if retry_errors:
         with transaction.atomic():
             reopen_errors(actor=None, together=lock_together(first))
-    experiment = run_queries.of(first)
+    experiment = run_queries.experiment_of(first)
     done = experiment.done
 
     def count_saved(count: int) -> None:
@@ -273,7 +273,7 @@ def host(
     for run in experiment.runs:
         if run != turn and Run.objects.filter(pk=run.pk, status=Run.Status.CANCELLED).exists():
             return  # It was cancelled on its page, just as the one before it finished.
-        _host_one(run, use_cache, show_progress, count_saved, load)
+        _run_one(run, use_cache, show_progress, count_saved, load)
         run.refresh_from_db()
         if run.status != Run.Status.FINISHED:
             return
@@ -287,7 +287,7 @@ def preload_report_modules(run: Run) -> None:
         import_module("celery.app.amqp")  # Closing the study sends a job.
 
 
-def _host_one(
+def _run_one(
     run: Run, use_cache: bool, show_progress: ShowProgress, on_saved: Callable[[int], None], load: Callable[[], None]
 ) -> None:
     with transaction.atomic():

@@ -98,13 +98,13 @@ def may_go_on(run: Run) -> bool:
 # Counts what a run spends, and holds a run or a whole experiment to its `max_cost`. Callers hold the run's lock.
 
 
-def count(run: Run, tokens: Tokens) -> None:
+def count_tokens(run: Run, tokens: Tokens) -> None:
     run.tokens = added(run.tokens or {}, tokens)
     run.save(update_fields=["tokens"])
 
 
 def count_calls(run: Run, calls: Iterable[Call]) -> None:
-    count(run, tokens_to_pay_for(call for call in calls if not (call.reused or call.cached)))
+    count_tokens(run, tokens_to_pay_for(call for call in calls if not (call.reused or call.cached)))
 
 
 def spent(run: Run) -> Spent:

@@ -43,7 +43,7 @@ def build(run: Run, progress: "PacketProgress") -> None:
         building.build(
             arm,
             _workload(run),
-            scope=packets.of_run(run),
+            scope=packets.scope_of_run(run),
             word_caps=run_queries.caps(run),
             subject=str(run),
             watch=progress,
@@ -58,7 +58,8 @@ def use_the_cache(run: Run) -> None:
     # A file's packets are as quick to read again as to copy.
     cacheable = (arm for arm in arms if not isinstance(arm, PrebuiltArm))
     if sum(
-        building.use_the_cache(arm, _workload(run), packets.of_run(run), run_queries.caps(run)) for arm in cacheable
+        building.use_the_cache(arm, _workload(run), packets.scope_of_run(run), run_queries.caps(run))
+        for arm in cacheable
     ):
         Run.objects.filter(pk__in=[one.pk for one in together]).update(has_cached_packets=True)
 
@@ -66,7 +67,7 @@ def use_the_cache(run: Run) -> None:
 def efforts(run: Run) -> dict[str, list[Effort]]:
     """By outside memory, what each packet took. They are found by the frozen versions, since a memory may have left."""
     frozen = run_queries.frozen_of(run)
-    scope = packets.of_run(run)
+    scope = packets.scope_of_run(run)
     found = {}
     for arm, version in frozen.memory_versions.items():
         for name in {arm, arm.removesuffix(SUFFIX)} if not is_built_in(arm) else ():
@@ -116,7 +117,7 @@ class PacketProgress:
     def settle(self) -> None:
         """Stores what has been spent since the last time."""
         if tokens := self._account.take():
-            pausing.count(lock_run_row(self._run.pk), tokens)
+            pausing.count_tokens(lock_run_row(self._run.pk), tokens)
 
     def __call__(self, memory: str, done: int, total: int) -> None:
         self._on_built(memory, done, total)

@@ -218,24 +218,24 @@ class Experiment(NamedTuple):
         return RunTrial.objects.filter(run__in=self.runs, disposition="error").count()
 
 
-def of(run: Run) -> Experiment:
+def experiment_of(run: Run) -> Experiment:
     """The run with all the others of its experiment, read afresh."""
     return Experiment(list(together_with(run).select_related("study")), is_single=run.experiment is None)
 
 
-def alone(run: Run) -> Experiment:
+def as_experiment(run: Run) -> Experiment:
     """The run by itself, even if it is one of several."""
     return Experiment([run], is_single=True)
 
 
-def find(person: User, *, run_id: UUID | None = None, experiment_id: UUID | None = None) -> Experiment:
+def find_experiment(person: User, *, run_id: UUID | None = None, experiment_id: UUID | None = None) -> Experiment:
     """By either id."""
     if run_id:
-        return alone(run(person, run_id))
+        return as_experiment(run(person, run_id))
     first = run_by(person).filter(experiment=experiment_id).last()
     if first is None:
         raise NotFoundError(access.NOTHING_HERE)
-    return of(first)
+    return experiment_of(first)
 
 
 def first_runs(among: QuerySet[Run]) -> QuerySet[Run]:
@@ -248,7 +248,7 @@ def suite_names() -> list[str]:
     return [BUILTIN_SUITE, *RecallSuite.objects.filter(retired_at=None).values_list("name", flat=True)]
 
 
-def of_conversations() -> list[str]:
+def conversation_suites() -> list[str]:
     return list(RecallSuite.objects.exclude(conversation_count=None).values_list("name", flat=True))
 
 

@@ -94,13 +94,13 @@ class Runner:
         holder = uuid4()
         with transaction.atomic():
             lock_run_row(share.run_id)
-            trial_loop.claim(share, holder)
+            trial_loop.claim_share(share, holder)
         if self._may_go_on() and self._connection and self._run.ingestion is not None:
             self._connection.fill_local_memories()
             TrialLoop(share, holder, self._connection, on_saved, use_cache=self._use_cache).go()
         with transaction.atomic():
             run = lock_run_row(share.run_id)
-            trial_loop.leave(share, holder)
+            trial_loop.leave_share(share, holder)
             on_leaving(run)
 
     @transaction.atomic
@@ -159,7 +159,7 @@ class Runner:
         """If the run is resumed, they are filled again."""
         with transaction.atomic():
             run = lock_run_row(self._run.pk)
-            if not has_spaces_to_delete(run) or not (run.trials.exists() or building.left_by(str(run))):
+            if not has_spaces_to_delete(run) or not (run.trials.exists() or building.spaces_left_by(str(run))):
                 return
             run.ingestion = None
             run.save(update_fields=["ingestion"])
@@ -172,10 +172,12 @@ class Runner:
         """Returns those that are left."""
         subject = str(self._run)
         with suppress(InputError, ArmError):  # A memory may have been taken out of use since.
-            for memory in memories_behind(self._store.arms(self._frozen.protocol)) if building.left_by(subject) else ():
+            for memory in (
+                memories_behind(self._store.arms(self._frozen.protocol)) if building.spaces_left_by(subject) else ()
+            ):
                 with closing(memory):
-                    building.delete_those_left(memory, subject)
-        return pipeline.tidy_up(self._pipelines) + building.left_by(subject)
+                    building.delete_spaces_left(memory, subject)
+        return pipeline.tidy_up(self._pipelines) + building.spaces_left_by(subject)
 
     @property
     def _pipelines(self) -> Collection[Pipeline]:
@@ -214,6 +216,6 @@ def has_spaces_to_delete(run: Run) -> bool:
     """Whether it is cancelled, no trial of it is under way, and it may have left something on a memory's server."""
     memories = filter(None, (condition.searched for condition in run_queries.frozen_of(run).protocol.conditions()))
     on_a_server = any(memory.base_url and not memory.keep_banks for memory in memories)
-    if run.status != Run.Status.CANCELLED or trial_loop.any_at_work(run):
+    if run.status != Run.Status.CANCELLED or trial_loop.any_share_at_work(run):
         return False
-    return on_a_server or bool(building.left_by(str(run)))
+    return on_a_server or bool(building.spaces_left_by(str(run)))

@@ -174,12 +174,12 @@ _SUBJECT = "reports of earlier runs"
 
 
 @transaction.atomic
-def request() -> None:
+def request_backfill() -> None:
     lacking = Run.objects.filter(status=Run.Status.FINISHED).exclude(pk__in=up_to_date().values("run"))
     under_way = Job.objects.filter(subject=_SUBJECT, lease_until__isnull=False).values("target")
     run_ids = lacking.exclude(pk__in=under_way).values_list("pk", flat=True)
     jobs.enqueue(kind=ANALYSE, subject=_SUBJECT, steps_by_target=[(run_id, 1) for run_id in run_ids])
 
 
-def analyse(run_id: int, step: Callable[[], None]) -> None:
+def backfill(run_id: int, step: Callable[[], None]) -> None:
     analyse_run(Run.objects.get(pk=run_id))

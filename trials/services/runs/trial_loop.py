@@ -46,7 +46,7 @@ def open_shares(run: Run, most: int) -> list[RunShare]:
     return [run.shares.create(slots=min(size, free - start)) for start in range(0, free, size)]
 
 
-def claim(share: RunShare, holder: UUID) -> None:
+def claim_share(share: RunShare, holder: UUID) -> None:
     RunShare.objects.filter(pk=share.pk).update(holder=holder)
     _give_back_trials(share)
 
@@ -55,12 +55,12 @@ def still_holds(share: RunShare, holder: UUID) -> bool:
     return bool(RunShare.objects.filter(pk=share.pk, holder=holder).update(seen_at=timezone.now()))
 
 
-def leave(share: RunShare, holder: UUID) -> None:
+def leave_share(share: RunShare, holder: UUID) -> None:
     if RunShare.objects.filter(pk=share.pk, holder=holder).delete()[0]:
         _give_back_trials(share)
 
 
-def any_at_work(run: Run) -> bool:
+def any_share_at_work(run: Run) -> bool:
     """A lost job is sent again, but a command that was killed leaves its share behind."""
     return (run.shares.filter(seen_at__gt=timezone.now() - LEASE) if run.by_command else run.shares).exists()
 
@@ -69,7 +69,7 @@ def any_trial_waiting(run: Run) -> bool:
     return run.trials.filter(disposition="", taken=False).exists()
 
 
-def take(run: Run, share: RunShare, needed: int, spare: int) -> list[RunTrial]:
+def take_trials(run: Run, share: RunShare, needed: int, spare: int) -> list[RunTrial]:
     """Spare trials are given only while enough are left for every other share to fill its slots."""
     for_others = run_queries.frozen_of(run).protocol.concurrency - share.slots
     waiting = run.trials.filter(disposition="", taken=False)
@@ -99,7 +99,7 @@ def address_of(call: Call, trial: RunTrial, frozen: Frozen) -> Address | None:
     return Address(key, place) if key else None
 
 
-def keep(run: Run, batch: Iterable[Ended]) -> None:
+def _cache_replies(run: Run, batch: Iterable[Ended]) -> None:
     """A call that failed has no reply, so no error is kept."""
     frozen = run_queries.frozen_of(run)
     rows = [
@@ -112,7 +112,7 @@ def keep(run: Run, batch: Iterable[Ended]) -> None:
     insert_rows(CachedReply, (*Address._fields, "run_id", "json"), sorted(rows), on_conflict="DO NOTHING")
 
 
-def look_up(address: Address, own_runs: Collection[int]) -> Any:
+def _cached_reply_at(address: Address, own_runs: Collection[int]) -> Any:
     """That of the same trial if there is one, so that a cached run has the scores of the run that it repeats."""
     replies = CachedReply.objects.filter(key=address.key).exclude(run__in=own_runs).order_by("pk")
     found = replies.filter(place=address.place).first() or replies.first()
@@ -122,13 +122,13 @@ def look_up(address: Address, own_runs: Collection[int]) -> Any:
 _SAVE = "UPDATE trials_runtrial SET taken = %s, disposition = %s, success = %s, result_json = %s WHERE id = %s"
 
 
-def save(run: Run, batch: Sequence[Ended]) -> None:
+def _save_results(run: Run, batch: Sequence[Ended]) -> None:
     """The caller holds the run's lock. A trial that already has a result keeps it."""
     trials = RunTrial.objects.filter(pk__in=[ended.trial.pk for ended in batch]).order_by()
     still_open = {pk for pk, disposition in trials.values_list("pk", "disposition") if not disposition}
     made_here = [ended for ended in batch if not ended.result.trace.copied]
     pausing.count_calls(run, (call for ended in made_here for call in ended.result.trace.calls))
-    keep(run, made_here)
+    _cache_replies(run, made_here)
     batch = [ended for ended in batch if ended.trial.pk in still_open]
     with connection.cursor() as cursor:
         cursor.executemany(_SAVE, list(map(_row, batch)))
@@ -221,7 +221,7 @@ class TrialLoop:
             message = self._inbox.get(timeout=_POLL_SECONDS)
             while not isinstance(message, Exception):
                 if isinstance(message, _LookUp):
-                    message.reply.set_result(look_up(message.address, self._own_runs))
+                    message.reply.set_result(_cached_reply_at(message.address, self._own_runs))
                 else:
                     self._held -= 1
                     self._unsaved.append(message)
@@ -248,7 +248,7 @@ class TrialLoop:
         with transaction.atomic():
             run = lock_run_row(self._share.run_id)
             if self._unsaved:
-                save(run, self._unsaved)
+                _save_results(run, self._unsaved)
             self._connection.save(run)
             is_ours = still_holds(self._share, self._holder)
             if self._stop.is_set() or jobs.stopping.is_set() or not is_ours or not pausing.may_go_on(run):
@@ -271,7 +271,7 @@ class TrialLoop:
         spares = 0 if slots == 1 or has_a_limit else slots
         needed = max(0, slots - self._held)
         spare = slots + spares - self._held - needed
-        return take(run, self._share, needed, spare) if needed + spare else []
+        return take_trials(run, self._share, needed, spare) if needed + spare else []
 
     def _trace_to_copy(self, trial: RunTrial) -> Trace | None:
         if self._copied_from is None or not self._connection.pipelines[trial.condition].condition.ignores_the_cap:

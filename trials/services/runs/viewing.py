@@ -183,7 +183,7 @@ def tables_of(*, actor: User, studies: Sequence[Study], runs: Sequence[Run]) -> 
     if len(studies) + len(runs) > MOST_COMPARED:
         raise InputError(f"Choose up to {MOST_COMPARED} studies or runs.")
     found = {study.slug: _of_study(actor, study) for study in studies}
-    found |= {run.short_name: ExperimentView(run_queries.alone(run), actor).table() for run in runs}
+    found |= {run.short_name: ExperimentView(run_queries.as_experiment(run), actor).table() for run in runs}
     for name in (name for name, table in found.items() if table is None):
         raise ConflictError(f"{name} has no report yet. It must be closed, and a worker must compute it.")
     return {name: table for name, table in found.items() if table}
@@ -191,6 +191,6 @@ def tables_of(*, actor: User, studies: Sequence[Study], runs: Sequence[Run]) -> 
 
 def _of_study(actor: User, study: Study) -> TrialTable | None:
     if run := readers_of(study).run:
-        return ExperimentView(run_queries.alone(run), actor).table()
+        return ExperimentView(run_queries.as_experiment(run), actor).table()
     finished = study.closed_at and reports.finished_report(actor=actor, study=study)
     return reports.table_by_cell(study, finished[0]) if finished else None

@@ -108,7 +108,7 @@ RESCORE = "rescore"
 
 
 @transaction.atomic
-def correct(*, actor: User, study: Study, row: History, part: Sealed, reason: str, opened_hash: str) -> Amendment:
+def correct_key(*, actor: User, study: Study, row: History, part: Sealed, reason: str, opened_hash: str) -> Amendment:
     """`opened_hash` is of the sealed part that the form started from, so that a stale tab undoes nothing."""
     study = lock_study_row(study)
     if study.status != Study.Status.CLOSED:
@@ -168,12 +168,12 @@ def rescore(study_id: int, step: Callable[[], None]) -> None:
         affected = Submission.objects.filter(
             session__study=study, session__slot__isnull=False, session__history=amendment.history
         )
-        apply(amendment, affected.select_related("session__packet"))
+        apply_correction(amendment, affected.select_related("session__packet"))
     study.save()
     analysis.request(study=study)
 
 
-def apply(correction: Amendment, submissions: Iterable[Submission]) -> None:
+def apply_correction(correction: Amendment, submissions: Iterable[Submission]) -> None:
     """Score answers to the corrected history under its new key. The caller holds the study's lock."""
     assert correction.history is not None
     assert correction.score_version is not None
@@ -213,7 +213,7 @@ def rule(*, actor: User, cell: Cell, verdict: str, reason: str) -> None:
 def rule_with_a_correction(*, actor: User, cell: Cell, part: Sealed, reason: str, opened_hash: str) -> None:
     """Rule that the key is wrong, and mend it."""
     study = _record(actor, cell, Ruling.Verdict.KEY_WRONG, reason)
-    correct(actor=actor, study=study, row=cell.history, part=part, reason=reason, opened_hash=opened_hash)
+    correct_key(actor=actor, study=study, row=cell.history, part=part, reason=reason, opened_hash=opened_hash)
 
 
 def _record(actor: User, cell: Cell, verdict: Ruling.Verdict, reason: str) -> Study:

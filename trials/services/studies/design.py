@@ -60,7 +60,7 @@ def delete(*, actor: User, study: Study) -> None:
     def still_a_draft() -> None:
         require_in_design(lock_study_row(study))
 
-    locking.clear(study, still_a_draft)
+    locking.clear_schedule(study, still_a_draft)
     with transaction.atomic():
         still_a_draft()
         previews = TrialSession.objects.filter(study=study)

@@ -51,7 +51,7 @@ def plan(person: User, protocol: StudyProtocol) -> tuple[Corpus, Plan]:
     corpus = study_queries.usable_corpus(person, protocol.corpus)
     arm_queries.require_known(protocol.arms, corpus.current)
     result = _plan_version(protocol, corpus.current)
-    state = corpus_queries.state_of(person, corpus.name)
+    state = corpus_queries.checks_of(person, corpus.name)
     if state.result is None or state.result.stale:
         result.warnings.append(
             "The corpus's checks are still running. Any history that they find unscorable drops out."
@@ -92,7 +92,7 @@ def _plan_version(protocol: StudyProtocol, version: CorpusVersion) -> Plan:
 Check = Callable[[], object]
 
 
-def store(
+def store_schedule(
     study: Study, cells: Mapping[schedule.Cell, Cell], seats: Sequence[Sequence[schedule.Cell]], check: Check
 ) -> None:
     """`cells` holds the unsaved row of each cell that is in a seat."""
@@ -105,7 +105,7 @@ def store(
         check()
         insert_rows(Slot, ("seat_id", "position", "cell_id"), rows)
 
-    clear(study, check)
+    clear_schedule(study, check)
     seat_rows = [Seat(study=study, number=number, size=len(seat)) for number, seat in enumerate(seats, 1)]
     write_in_batches(cells.values(), create, size=500)
     write_in_batches(seat_rows, create, size=500)
@@ -117,7 +117,7 @@ def store(
     write_in_batches(slots, insert_slots)
 
 
-def clear(study: Study, check: Check) -> None:
+def clear_schedule(study: Study, check: Check) -> None:
     """Delete what a lock that failed half-way has left."""
     for rows in (Slot.objects.filter(seat__study=study), study.seats.all(), study.cells.all()):
         delete_in_batches(rows, before_each=check)
@@ -205,7 +205,7 @@ def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> No
     seats = readers.seats(survey.entries)
     arms = make_arms(study.protocol.arms, readers.memories)
     in_use = {cell for seat in seats for cell in seat}
-    scope = packets.of_lock(study)
+    scope = packets.scope_of_lock(study)
     _ask_memories(study, arms, {survey.public_hashes[cell.history] for cell in in_use}, scope, step)
     cells, packet_digests, tested, rewritten = _cells(study, survey, arms, in_use, scope, step)
     if study.protocol.qualification and version.style == "thread":
@@ -223,11 +223,11 @@ def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> No
     if not _as_requested(study).update(salt=salt):
         raise _OvertakenError
     still_ours = partial(_lock_own_attempt, study, salt)
-    store(study, cells, seats, still_ours)
+    store_schedule(study, cells, seats, still_ours)
     try:
         _mark_as_locked(study, salt, parts, len(seats))
     except InputError:
-        clear(study, still_ours)
+        clear_schedule(study, still_ours)
         raise
 
 

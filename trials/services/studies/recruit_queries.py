@@ -176,7 +176,7 @@ def way_back_for(participant: Participant) -> WayBack:
 COLUMNS = ("reader", "session", "purpose", "seconds", *Counts.__struct_fields__, "outside_page")
 
 
-def counts_so_far(session: TrialSession) -> Counts | None:
+def integrity_so_far(session: TrialSession) -> Counts | None:
     """None if its study counts nothing."""
     if not session.has_integrity_counts:
         return None
@@ -184,7 +184,7 @@ def counts_so_far(session: TrialSession) -> Counts | None:
     return row.counts if row else Counts()
 
 
-def of_readers(readers: Iterable[Participant]) -> QuerySet[IntegrityCounts]:
+def integrity_of_readers(readers: Iterable[Participant]) -> QuerySet[IntegrityCounts]:
     rows = IntegrityCounts.objects.filter(session__participant__in=readers).select_related("session")
     return rows.order_by("session__participant", "session__opened_at")
 
@@ -192,15 +192,15 @@ def of_readers(readers: Iterable[Participant]) -> QuerySet[IntegrityCounts]:
 def flags_by_reader(study: Study, readers: Iterable[Participant]) -> dict[int | None, dict[str, int]]:
     """By each participant's id."""
     trials: dict[int | None, list[Watched]] = {}
-    for row in of_readers(list(readers)) if study.protocol.integrity else ():
+    for row in integrity_of_readers(list(readers)) if study.protocol.integrity else ():
         watched = Watched(row.counts, row.outside_page, _seconds(row.session))
         trials.setdefault(row.session.participant_id, []).append(watched)
     return {reader: flags_of(own) for reader, own in trials.items()}
 
 
-def records(study: Study) -> Iterator[dict[str, Any]]:
+def integrity_records(study: Study) -> Iterator[dict[str, Any]]:
     """The rows of integrity.csv."""
-    for row in of_readers(study.participants.all()).select_related("session__participant").iterator(500):
+    for row in integrity_of_readers(study.participants.all()).select_related("session__participant").iterator(500):
         session = row.session
         yield {
             "reader": str(session.participant),

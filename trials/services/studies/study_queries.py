@@ -156,7 +156,7 @@ def free_seats(study: Study) -> QuerySet[Seat]:
     return vacant.filter(answered__lt=F("size")).order_by("number")
 
 
-def of_study(study: Study) -> StudyProgress:
+def progress_of_study(study: Study) -> StudyProgress:
     counted: Combinable = F("answers")
     if set_aside := list(study.participants.filter(is_set_aside=True, answered__gt=0)):
         theirs = TrialSession.objects.filter(
@@ -172,11 +172,11 @@ def of_study(study: Study) -> StudyProgress:
     )
 
 
-def readers(study: Study) -> QuerySet[Participant]:
+def progress_of_readers(study: Study) -> QuerySet[Participant]:
     return study.participants.select_related("seat", "user").order_by("pk")
 
 
-def of_reader(participant: Participant) -> ReaderProgress:
+def progress_of_reader(participant: Participant) -> ReaderProgress:
     if participant.needs_qualifying:
         attempt, answered = divmod(participant.sessions.exclude(scored_at=None).count(), protocol.PER_ATTEMPT)
         return ReaderProgress(answered, protocol.PER_ATTEMPT, attempt + 1)

@@ -169,7 +169,7 @@ def _hand_on(seat: Seat, freed: int) -> None:
     """Freed trials go to the seat's present reader, unless they have been told that they are done."""
     if successor := Participant.objects.filter(seat=seat, status=Participant.Status.SEATED).first():
         lock_participant_row(successor)
-        if successor.status == Participant.Status.SEATED and study_queries.of_reader(successor).done:
+        if successor.status == Participant.Status.SEATED and study_queries.progress_of_reader(successor).done:
             successor.status = Participant.Status.FINISHED
         else:
             successor.share += freed

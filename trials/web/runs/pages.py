@@ -22,14 +22,14 @@ from trials.services.runs.viewing import ExperimentView
 @require_safe
 def run_list(request: SignedInRequest) -> HttpResponse:
     page = Paginator(run_queries.first_runs(run_queries.run_by(request.user)), 50).get_page(request.GET.get("page"))
-    listed = [run_queries.of(run) if run.experiment else run_queries.alone(run) for run in page]
+    listed = [run_queries.experiment_of(run) if run.experiment else run_queries.as_experiment(run) for run in page]
     return render(request, "runs/list.html", {"page": page, "listed": listed})
 
 
 @require_safe
 def run_page(request: SignedInRequest, **ids: UUID) -> HttpResponse:
     """The page of a run or of an experiment, whichever the address has the id of."""
-    experiment = run_queries.find(request.user, **ids)
+    experiment = run_queries.find_experiment(request.user, **ids)
     view = ExperimentView(experiment, request.user)
     is_live = view.status == Run.Status.RUNNING or (view.status == Run.Status.FINISHED and view.results is None)
     if wants_fragment(request) and not is_live:
@@ -57,7 +57,7 @@ def run_page(request: SignedInRequest, **ids: UUID) -> HttpResponse:
 @require_safe
 def trial(request: SignedInRequest, run_id: UUID, position: int) -> HttpResponse:
     run = run_queries.run(request.user, run_id)
-    view = ExperimentView(run_queries.alone(run), request.user)
+    view = ExperimentView(run_queries.as_experiment(run), request.user)
     row = get_object_or_404(run.trials.exclude(result_json=""), position=position)
     result = run_queries.result_of(row)
     scores = view.task.metrics.scores(result)
@@ -78,7 +78,7 @@ def trial(request: SignedInRequest, run_id: UUID, position: int) -> HttpResponse
 
 @require_safe
 def download(request: SignedInRequest, filename: str, **ids: UUID) -> HttpResponseBase:
-    experiment = run_queries.find(request.user, **ids)
+    experiment = run_queries.find_experiment(request.user, **ids)
     if found := run_files.download(request.user, experiment, filename):
         return found
     messages.info(request, f"A worker is still making {filename}. Try again in a moment.")
@@ -87,7 +87,7 @@ def download(request: SignedInRequest, filename: str, **ids: UUID) -> HttpRespon
 
 @require_safe
 def figure(request: SignedInRequest, filename: str, **ids: UUID) -> HttpResponseBase:
-    view = ExperimentView(run_queries.find(request.user, **ids), request.user)
+    view = ExperimentView(run_queries.find_experiment(request.user, **ids), request.user)
     if write := run_files.RunFiles(view).figures().get(filename):
         return report_files.download(write(), filename)
     raise NotFoundError(f"This {view.experiment.noun} has no such figure.")

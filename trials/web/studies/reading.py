@@ -23,7 +23,7 @@ from trials.web.accounts import reader_of, sign_in_reader
 @require_safe
 def place(request: SignedInRequest, slug: str) -> HttpResponse:
     participant = study_queries.place_in(request.user, slug)
-    own = study_queries.of_reader(participant)
+    own = study_queries.progress_of_reader(participant)
     context = {
         "slug": slug,
         "participant": participant,

@@ -81,9 +81,9 @@ def _overview_page(
 
 
 def _progress(request: SignedInRequest, study: Study) -> dict[str, Any]:
-    page = Paginator(study_queries.readers(study), 100).get_page(request.GET.get("page"))
+    page = Paginator(study_queries.progress_of_readers(study), 100).get_page(request.GET.get("page"))
     return {
-        "totals": study_queries.of_study(study),
+        "totals": study_queries.progress_of_study(study),
         "idle": set(recruit_queries.idle(study).values_list("pk", flat=True)),
         "turned_away": recruit_queries.turned_away(study),
         "page": page,
@@ -146,7 +146,7 @@ def amendments(request: SignedInRequest, slug: str) -> HttpResponse:
 def close(request: SignedInRequest, slug: str) -> HttpResponse:
     study = study_queries.run(request.user, slug)
     if request.method != "POST":
-        return render(request, "studies/close.html", {"study": study, "totals": study_queries.of_study(study)})
+        return render(request, "studies/close.html", {"study": study, "totals": study_queries.progress_of_study(study)})
     closing.close(actor=request.user, study=study)
     return redirect("report", slug)
 
@@ -198,9 +198,9 @@ def _page(request: SignedInRequest, participant: Participant, form: ExclusionFor
     context = {
         "study": study,
         "participant": participant,
-        "own": study_queries.of_reader(participant),
+        "own": study_queries.progress_of_reader(participant),
         "flags": recruit_queries.flags_by_reader(study, [participant]).get(participant.pk),
-        "counted": recruit_queries.of_readers([participant]),
+        "counted": recruit_queries.integrity_of_readers([participant]),
         "is_excluded": participant.pseudonym in study_queries.excluded_readers(study),
         "form": form,
     }

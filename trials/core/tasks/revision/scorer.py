@@ -8,7 +8,9 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from trials.core.formats import jsontext
-from trials.core.memory.history import PublicHistory, ThreadHistory, stamped
+from trials.core.memory.arm import Arm
+from trials.core.memory.built_in import arms_for
+from trials.core.memory.history import PublicHistory, Style, ThreadHistory, stamped
 from trials.core.memory.packet import Packet
 from trials.core.tasks.revision.answer import Answer, DecisionAnswer, FormatError, parse_answer
 from trials.core.tasks.revision.corpus import (
@@ -251,3 +253,12 @@ def lost_ids(keys: Iterable[DecisionKey], logic: Logic, packet: Packet) -> froze
     behind = ids_in_reach(packet, logic)
     groups = (group for key in keys for group in unmet_needs(key, logic.understood(behind)))
     return logic.with_context(name for group in groups for name in group) - behind
+
+
+def recipe(arms: Iterable[Arm]) -> str:
+    """Names the code that results under these arms depend on."""
+    return " ".join([f"scorer={SCORER_VERSION}", *(f"{arm.name}={arm.version}" for arm in arms)])
+
+
+def built_in_recipe(style: Style) -> str:
+    return recipe(arms_for(style).values())

@@ -17,11 +17,10 @@ from trials.core.runs.protocol import Condition, RunProtocol
 from trials.core.runs.trace import DraftGrade, Grade, Trace
 from trials.core.stats.values import Gate, gate_faults
 from trials.core.tasks.revision.answer import ACTIONS
-from trials.core.tasks.revision.checks.tally import recipe
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.instructions import LIMITS, instructions_text, with_the_question
 from trials.core.tasks.revision.metrics import ERROR_MEANINGS, GATE_METRICS, METRICS
-from trials.core.tasks.revision.scorer import OUTCOMES, SCORER_VERSION, scorer_of
+from trials.core.tasks.revision.scorer import OUTCOMES, SCORER_VERSION, recipe, scorer_of
 from trials.core.tasks.task import REPEATS_LIMIT, Caveats, Sample, SampleInfo, Task, Words
 
 # A revision run's protocol. Each arm is a condition.

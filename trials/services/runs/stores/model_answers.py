@@ -156,7 +156,7 @@ def _replace(study: Study, submission: Submission, result: Result, frozen: Froze
     audit_rows.update(submission, sealed.load(session.history), submission.score)
     applied = study.amendments.filter(history=session.history, score_version__lte=study.score_version)
     for correction in applied.order_by("score_version"):
-        amending.apply(correction, [submission])
+        amending.apply_correction(correction, [submission])
 
 
 def corrected_scores(study: Study) -> dict[tuple[str, str, int], Any]:

@@ -147,7 +147,7 @@ class _Snapshot:
     def __init__(self, run: Run) -> None:
         self.frozen = run_queries.frozen_of(run)
         self.samples = samples_to_run(self.frozen)
-        self._scope = packets.of_run(run)
+        self._scope = packets.scope_of_run(run)
         conditions = self.frozen.protocol.conditions()
         self._arm_of = {one.name: one.memory for one in conditions if isinstance(one.memory, str)}
         self._is_traced = cache(lambda memory: can_be_traced(one.packet for one in self.packets(memory)))

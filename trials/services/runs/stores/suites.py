@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from trials.adapters.memories.installed import installed_memories
+from trials.adapters.memories.sources import installed_memories
 from trials.core.errors import InputError, quoted, suggestion
 from trials.core.memory.arm import SUFFIX, companion_name
 from trials.core.runs.memory_kinds import MemorySettings, completed_memory
@@ -24,7 +24,7 @@ from trials.services.runs.stores.base import Resolved, file_named, path_in
 
 def resolve_suite(protocol: RecallProtocol, folder: Path | None) -> Resolved:
     path = file_named(protocol.suite, folder)
-    if path_holds_conversations(path) if path else protocol.suite in run_queries.of_conversations():
+    if path_holds_conversations(path) if path else protocol.suite in run_queries.conversation_suites():
         return _of_conversations(
             _with_the_benchs_memories(protocol.converted(ConversationProtocol)).completed(), path, folder
         )

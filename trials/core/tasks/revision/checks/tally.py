@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from trials.core.memory.arm import Arm, companion_name, without_answer_form
 from trials.core.memory.built_in import ARMS, arms_for, tag
-from trials.core.memory.history import PublicHistory, Style, cache_last_result, decision_record, space_hash
+from trials.core.memory.history import PublicHistory, cache_last_result, decision_record, space_hash
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet, positions_by_id
 from trials.core.tasks.revision.answer import Answer
 from trials.core.tasks.revision.baselines import BASELINES
@@ -167,19 +167,10 @@ class Tally(msgspec.Struct):
             self.count(row, counts)
 
 
-def recipe(arms: Iterable[Arm]) -> str:
-    """Names the code that results under these arms depend on."""
-    return " ".join([f"scorer={SCORER_VERSION}", *(f"{arm.name}={arm.version}" for arm in arms)])
-
-
 def check_corpus(corpus: Corpus, word_cap: int = DEFAULT_WORD_CAP, more_arms: Iterable[Arm] = ()) -> dict[str, Any]:
     """Preflight and both tables, as `revbench preflight --json` prints them."""
     plain: dict[str, Any] = msgspec.to_builtins(run_checks(corpus, word_cap, more_arms))
     return plain
-
-
-def built_in_recipe(style: Style) -> str:
-    return recipe(arms_for(style).values())
 
 
 def run_checks(corpus: Corpus, word_cap: int, more_arms: Iterable[Arm]) -> Checks:
