@@ -1,1 +1,1 @@
-"""Writes corpora. It states each key from what it planted, and never asks the solver."""
+"""Corpus generators. Each key comes from the planted facts, never from the solver, which can then check it."""

@@ -1,4 +1,4 @@
-"""The invented settings of generated corpora, and the seeded choices among them."""
+"""Seeded randomness for the generators, and the invented domains and phrases that they load from TOML files."""
 
 import hashlib
 import random
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class Dice:
-    """Built on `random()` alone, whose stream for a seed is the only one that Python promises to keep."""
+    """Seeded random draws. They use only `random()`, the one method whose output is stable across Python versions."""
 
     def __init__(self, *seed: object) -> None:
         self.fraction = random.Random(int(token(*seed, length=64), 16)).random
@@ -32,17 +32,21 @@ class Dice:
     def shuffled(self, items: Iterable[T]) -> list[T]:
         return sorted(items, key=lambda _: self.fraction())
 
+    def unused(self, used: set[int], least: int, most: int) -> int:
+        """Draw a number that is not in `used`, and add it there."""
+        while (number := self.between(least, most)) in used:
+            pass
+        used.add(number)
+        return number
+
 
 def token(*parts: object, length: int = 10) -> str:
-    """A name from which nothing about the parts can be learnt."""
+    """Hash the parts into an id that reveals nothing about them."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:length]
 
 
-# The invented settings of generated corpora, and the sentences that they share. The words are in two TOML files.
-
-
 class Domain(Value, frozen=True):
-    """Each premise starts with its id and its noun. A number adds a unit and a step, and a category its values."""
+    """An invented line of work. A premise is (id, noun), plus a unit and step for a number, or a category's values."""
 
     policy: str
     options: tuple[str, str, str, str]
@@ -58,7 +62,7 @@ class Domain(Value, frozen=True):
 
 class Phrases(Value, frozen=True):
     look_alikes: tuple[tuple[str, str], ...]
-    # Keyed by a premise's kind, with `_true` or `_false` for those that are one or the other.
+    # Keyed by a premise's kind, plus `_true` or `_false` for a boolean premise.
     conditions: dict[str, str]
     statements: dict[str, tuple[str, ...]]
     lines: dict[str, tuple[str, ...]]
@@ -67,14 +71,14 @@ class Phrases(Value, frozen=True):
 
 @cache
 def domains() -> tuple[Domain, ...]:
-    return tuple(msgspec.toml.decode(read_packaged("domains.toml"), type=dict[str, Domain]).values())
+    return tuple(load_toml("domains.toml", dict[str, Domain]).values())
 
 
 @cache
 def phrases() -> Phrases:
-    return msgspec.toml.decode(read_packaged("phrases.toml"), type=Phrases)
+    return load_toml("phrases.toml", Phrases)
 
 
-def read_packaged(name: str) -> bytes:
-    """`name` is a path from the generator's folder."""
-    return (files("trials.core.tasks.revision.generator") / name).read_bytes()
+def load_toml(path: str, kind: type[T]) -> T:
+    """Load and validate a TOML file, given its path within the generator package."""
+    return msgspec.toml.decode((files("trials.core.tasks.revision.generator") / path).read_bytes(), type=kind)

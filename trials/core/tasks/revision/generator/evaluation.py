@@ -1,4 +1,4 @@
-"""Corpora that can measure: secret, varied, and too long for the word cap."""
+"""Generate evaluation corpora in either style: varied histories with secret keys, too long to fit the word cap."""
 
 import secrets
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ from trials.core.tasks.revision.generator.threads.families import generate_famil
 from trials.core.tasks.revision.generator.threads.settings import settings
 from trials.core.tasks.revision.instructions import GENERATED
 
-# Raise one when any seed would give other bytes in its style.
+# Raise a style's version whenever its output changes for any seed.
 GENERATOR_VERSION = 1
 THREAD_GENERATOR_VERSION = 1
 
@@ -27,13 +27,13 @@ _PER_FAMILY = 2 * len(KINDS)
 
 
 class Sizes(NamedTuple):
-    """Of one history or one thread, in messages."""
+    """The default and allowed numbers of messages in one history or thread."""
 
     default: int
     fewest: int
     most: int
     # Upper estimates of a family's size in a file.
-    bytes_a_message: int
+    bytes_per_message: int
     other_bytes: int
 
 
@@ -44,12 +44,13 @@ SIZES: dict[Style, Sizes] = {
 
 
 def check_request(name: str, families: int, messages: int, style: Style = "labelled") -> None:
+    """Raise `InputError` if the name or a size is invalid."""
     check_name(name)
     sizes = SIZES[style]
     if not sizes.fewest <= messages <= sizes.most:
         whole = "thread" if style == "thread" else "history"
         raise InputError(f"A {whole} has {sizes.fewest} to {sizes.most:,} messages, not {messages:,}.")
-    fit = min(MAX_HISTORIES // _PER_FAMILY, MAX_FILE_BYTES // (sizes.other_bytes + messages * sizes.bytes_a_message))
+    fit = min(MAX_HISTORIES // _PER_FAMILY, MAX_FILE_BYTES // (sizes.other_bytes + messages * sizes.bytes_per_message))
     if not 1 <= families <= fit:
         raise InputError(f"With {messages:,} messages, a corpus file of 1 GiB holds 1 to {fit:,} families.")
 
@@ -62,20 +63,24 @@ def generate_corpus(
     step: Callable[[], None] = lambda: None,
     style: Style = "labelled",
 ) -> Corpus:
-    """The seed gives every key, so by default it is random and is kept nowhere. `step` is called for each family."""
+    """Generate a corpus, calling `step` after each family.
+
+    The seed determines every key, so by default it is random and is not stored.
+    """
     messages = SIZES[style].default if messages is None else messages
     check_request(name, families, messages, style)
     secret = str(secrets.token_hex(32) if seed is None else seed)
     histories = []
-    for family in islice((_on_threads if style == "thread" else _labelled)(secret, messages), families):
+    generate = _thread_families if style == "thread" else _labelled_families
+    for family in islice(generate(secret, messages), families):
         histories += family
         step()
-    # A family's histories stay together on threads, so that whatever reads them in order holds few threads at once.
+    # A thread corpus keeps each family together, so that code that reads it in order holds few threads in memory.
     histories.sort(key=lambda history: (history.family if style == "thread" else "", history.id))
     return Corpus(name, GENERATED, tuple(histories))
 
 
-def _labelled(seed: str, messages: int) -> Iterator[list[History]]:
+def _labelled_families(seed: str, messages: int) -> Iterator[list[History]]:
     secret = f"{GENERATOR_VERSION} {seed}"
     dice = Dice(secret)
     shuffled_domains = dice.shuffled(domains())
@@ -90,7 +95,7 @@ def _labelled(seed: str, messages: int) -> Iterator[list[History]]:
         yield family
 
 
-def _on_threads(seed: str, messages: int) -> Iterator[list[History]]:
+def _thread_families(seed: str, messages: int) -> Iterator[list[History]]:
     secret = f"threads {THREAD_GENERATOR_VERSION} {seed}"
     for number, setting in enumerate(cycle(Dice(secret).shuffled(settings()))):
         yield generate_family(secret, number, setting, messages)

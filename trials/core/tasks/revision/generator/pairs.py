@@ -1,4 +1,4 @@
-"""A generated pair: one story, and the two forms of its deciding note."""
+"""Generate a labelled pair: two histories that share a story, and differ only in one note, the deciding note."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -33,7 +33,7 @@ class _Side(NamedTuple):
 
 
 def generate_pair(dice: Dice, domain: Domain, shape: str, kind: str, length: int) -> list[tuple[PublicHistory, Sealed]]:
-    """The history whose target keeps its option, and then the one whose target does not."""
+    """Return the history whose target keeps its option, and then the one whose target does not."""
     while not (pair := _Pair(dice, domain, shape, kind, length)).fits:
         pass
     return list(pair.histories())
@@ -52,7 +52,7 @@ class _Pair:
         self.others = [names[0][1], names[1][1], *(twins[0] for twins in names[2 : dice.between(2, 4)])]
         policy = draw_policy(dice, domain, shape, kind)
         self.story = story = Story(dice, domain, policy, sorted(self.queried + self.others), length)
-        # What the policy tests is set before any decision is made.
+        # The policy, and any first test results or list, come before every decision.
         self.policy_time, self.switch_time, self.other_switch_time = story.moments(3, 1, story.opened // 4)
         self.policy_post = story.plant(
             story.record(
@@ -64,17 +64,19 @@ class _Pair:
                 premises=tuple(premise.id for premise in policy.premises),
             )
         )
-        self.pivot, self.new_value, kept = self._turning_point()
-        self.final = {self.target: kept, self.control: story.any_values() | self._fixed_for_control()}
+        self.pivot, self.new_value, kept = self._draw_pivot()
+        self.final = {self.target: kept, self.control: story.any_values()}
+        if kind == "we":
+            self.final[self.control][self.pivot.id] = True
         (self.when,) = story.later()
         self.decisions = {project: self._plant_project(project) for project in self.queried}
-        self.sides = getattr(self, f"_{kind}")()
+        self.sides = _SIDES[kind](self)
         room = length - 1 - len(story.posts)
         self.fits = room >= 0
         plant_elsewhere(story, self.others, dice.between(0, max(0, min(room, 30 + length // 10))))
 
-    def _turning_point(self) -> tuple[Premise, FactValue, dict[str, FactValue]]:
-        """The target's final values where it retains, and one premise whose other value gives another option."""
+    def _draw_pivot(self) -> tuple[Premise, FactValue, dict[str, FactValue]]:
+        """Draw a premise, a value of it that changes the target's option, and the values that keep that option."""
         policy = self.story.policy
         pivot = policy.switch if self.kind in ("we", "se") else self.dice.pick(policy.premises)
         while True:
@@ -82,9 +84,6 @@ class _Pair:
             value = self.story.tempting_value(pivot, kept)
             if policy.option_for(kept | {pivot.id: value}) != policy.option_for(kept):
                 return pivot, value, kept
-
-    def _fixed_for_control(self) -> dict[str, FactValue]:
-        return {self.pivot.id: True} if self.kind == "we" else {}
 
     def _plant_project(self, project: str) -> Post:
         story = self.story
@@ -99,18 +98,19 @@ class _Pair:
         plant_asides(story, project, dice.between(0, 1 + self.length // 100))
         return decision
 
-    def _cc(self) -> list[_Side]:
+    def changed_constraint(self) -> list[_Side]:
         note = self.story.note(self.when, self.target, {self.pivot: self.new_value})
-        return [_Side(self._about_another(note), self.final[self.target]), _Side(note, self._with(self.new_value))]
+        elsewhere = self._about_another(note)
+        return [_Side(elsewhere, self.final[self.target]), _Side(note, self._final_with(self.new_value))]
 
-    def _vt(self) -> list[_Side]:
+    def validity_and_timing(self) -> list[_Side]:
         story = self.story
         values = {self.pivot: self.new_value}
         note = story.note(self.when, self.target, values)
         late = story.note(story.after_the_cutoff(self.when), self.target, values)
-        return [_Side(_under_id(late, note.id), self.final[self.target]), _Side(note, self._with(self.new_value))]
+        return [_Side(_with_id(late, note.id), self.final[self.target]), _Side(note, self._final_with(self.new_value))]
 
-    def _we(self) -> list[_Side]:
+    def withdrawn_evidence(self) -> list[_Side]:
         story = self.story
         passed = {self.pivot: True}
         first_tester, second_tester = self.dice.shuffled(phrases().blanks["tester"])[:2]
@@ -120,34 +120,34 @@ class _Pair:
                 story.plant(story.withdrawal(story.later()[0], test, self.pivot))
         story.plant(story.note(story.later()[0], self.control, passed, tester=second_tester))
         note = story.note(self.when, self.target, passed, tester=second_tester)
-        return [_Side(note, self.final[self.target]), _Side(self._about_another(note), self._with(None))]
+        return [_Side(note, self.final[self.target]), _Side(self._about_another(note), self._final_with(None))]
 
-    def _se(self) -> list[_Side]:
+    def scoped_exception(self) -> list[_Side]:
         story = self.story
-        third = self._third()
+        third = self._pick_third()
         listed = [self.control] if self.final[self.control][self.pivot.id] else []
         story.plant(story.roster(When(self.switch_time, self.switch_time), self.queried, listed))
         plant_rosters(story, self.queried, self.when)
         listed += [name for name in self.others if name != third and self.dice.chance(0.3)]
         note = story.roster(self.when, self.queried, [*listed, self.target])
-        return [_Side(self._swapped(note, third), self.final[self.target]), _Side(note, self._with(True))]
+        return [_Side(self._swapped(note, third), self.final[self.target]), _Side(note, self._final_with(True))]
 
-    def _third(self) -> str:
+    def _pick_third(self) -> str:
         return self.others[0] if self.dice.chance(0.5) else self.dice.pick(self.others)
 
     def _about_another(self, note: Post) -> Post:
-        third = self._third()
+        third = self._pick_third()
         swapped = self._swapped(note, third)
         return swapped._replace(message=msgspec.structs.replace(swapped.message, scope=(third,)))
 
     def _swapped(self, note: Post, third: str) -> Post:
-        """The same sentence, with a third project in the target's place."""
+        """Return the same note with a third project in the target's place."""
         swap = {self.target: third, third: self.target}
         facts = tuple(Fact(f.record, swap.get(f.project, f.project), f.premise, f.value) for f in note.facts)
         message = msgspec.structs.replace(note.message, text=note.message.text.replace(self.target, third))
         return note._replace(message=message, facts=tuple(sorted(facts, key=lambda fact: fact.project)))
 
-    def _with(self, value: FactValue | None) -> Values:
+    def _final_with(self, value: FactValue | None) -> Values:
         return {**self.final[self.target], self.pivot.id: value}
 
     def histories(self) -> Iterator[tuple[PublicHistory, Sealed]]:
@@ -192,6 +192,14 @@ class _Pair:
             yield Post(dice.between(1, story.cutoff), message)
 
 
-def _under_id(post: Post, record_id: str) -> Post:
+_SIDES = {
+    "cc": _Pair.changed_constraint,
+    "we": _Pair.withdrawn_evidence,
+    "se": _Pair.scoped_exception,
+    "vt": _Pair.validity_and_timing,
+}
+
+
+def _with_id(post: Post, record_id: str) -> Post:
     facts = tuple(msgspec.structs.replace(fact, record=record_id) for fact in post.facts)
     return post._replace(message=msgspec.structs.replace(post.message, id=record_id), facts=facts)

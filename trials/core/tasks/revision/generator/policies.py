@@ -1,4 +1,4 @@
-"""The shapes that a generated policy takes, what it gives, and its facts and rules in words."""
+"""Generated policies: their shapes, how they are evaluated, and how a labelled history phrases facts and rules."""
 
 import operator
 import re
@@ -33,15 +33,17 @@ SHAPES = (
 
 _CONDITION = re.compile(r"(?P<negated>!?)(?P<slot>\w)(?:(?P<sign>[<>!=]+)(?P<index>\d))?")
 _SIGNS: dict[str, Operator] = {"=": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+_BLANK = re.compile(r"\{(\w+)\}")
+_SMALL_TALK_DRAWS = 3000
 
 
 class Premise(NamedTuple):
     id: str
     kind: str
     noun: str
-    # Those that a note may state. For a number they lie on each threshold and on both sides of it.
+    # The values that a note may state. For a number they lie on each threshold and on both sides of it.
     values: tuple[FactValue, ...] = (False, True)
-    # Those that a rule may name.
+    # The values that a rule may compare it with.
     operands: tuple[FactValue, ...] = ()
     unit: str = ""
 
@@ -57,7 +59,7 @@ class Policy(NamedTuple):
         return sorted({rule.option for rule in self.rules})
 
     def ruling(self, values: Values) -> tuple[str | None, list[str]]:
-        """The option, or None to defer, and the decisive premises."""
+        """Return the option that the values give (None to defer), and the ids of the decisive premises."""
         open_rules = [
             rule
             for rule in self.rules
@@ -67,7 +69,7 @@ class Policy(NamedTuple):
         if not open_rules:
             return self.rules[-1].option, [premise.id for premise in self.premises if values[premise.id] is not None]
         tested = list(dict.fromkeys(condition.premise for rule in open_rules for condition in rule.when))
-        # Rules exclude each other, so once all that they test is known, only one is left open.
+        # Rules exclude each other, so only one is left open once every premise that they test is known.
         return (None if any(values[name] is None for name in tested) else open_rules[0].option), tested
 
     def option_for(self, values: Values) -> str | None:
@@ -80,6 +82,7 @@ def draw_policy(dice: Dice, domain: Domain, shape: str, kind: str) -> Policy:
 
 
 def policy_of(shape: str, slots: Mapping[str, Premise], options: Sequence[str]) -> Policy:
+    """Build a policy from a shape in the notation of `SHAPES`, and the premise that fills each slot."""
     rules = []
     for text in shape.split(" | "):
         conditions, _, option = text.rpartition(": ")
@@ -120,13 +123,9 @@ def _condition(word: str, slots: Mapping[str, Premise]) -> Condition:
     return Condition(premise.id, _SIGNS[parts["sign"]], premise.operands[int(parts["index"])])
 
 
-# Puts facts and rules into words. A record's text and its sealed facts are made from the same values.
-
-_SMALL_TALK_DRAWS = 3000
-_BLANK = re.compile(r"\{(\w+)\}")
-
-
 class Voice:
+    """Phrases facts and rules. A record's text and its sealed facts are made from the same values."""
+
     def __init__(self, dice: Dice, domain: Domain) -> None:
         self._dice = dice
         self._domain = domain
@@ -138,9 +137,9 @@ class Voice:
         return text[0].upper() + text[1:]
 
     def statement(self, project: str, premise: Premise, value: FactValue, **given: object) -> str:
-        """A clause that states one fact."""
+        """Return a clause that states one fact."""
         given |= {"project": project, "noun": premise.noun, "value": _amount(premise, value)}
-        return self._fill(self._book.statements[_kind(premise, value)], given)
+        return self._fill(self._book.statements[_phrase_key(premise, value)], given)
 
     def roster(self, premise: Premise, members: Sequence[str]) -> str:
         forms = self._book.statements["roster" if members else "roster_empty"]
@@ -157,7 +156,7 @@ class Voice:
         def clause(condition: Condition) -> str:
             premise = premises[condition.premise]
             value = condition.value
-            form = self._book.conditions[_kind(premise, value) if isinstance(value, bool) else condition.op]
+            form = self._book.conditions[_phrase_key(premise, value) if isinstance(value, bool) else condition.op]
             return form.format(noun=premise.noun, id=premise.id, value=_amount(premise, value))
 
         rules = (
@@ -174,17 +173,18 @@ class Voice:
 
 @cache
 def small_talk(domain: Domain) -> list[Message]:
-    """Drawn once and shared, which keeps a large corpus small in memory."""
+    """Return the domain's pool of chatter. Histories share these messages, to limit memory use."""
     voice = Voice(Dice("small talk", domain.policy), domain)
     drawn = [voice.line("chatter") for _ in range(_SMALL_TALK_DRAWS)]
     return [Message(type="chatter", text=text) for text in dict.fromkeys(drawn)]
 
 
 def joined(items: Sequence[str]) -> str:
+    """Join the items as "a, b and c"."""
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
-def _kind(premise: Premise, value: FactValue) -> str:
+def _phrase_key(premise: Premise, value: FactValue) -> str:
     return f"{premise.kind}_{str(value).lower()}" if isinstance(value, bool) else premise.kind
 
 

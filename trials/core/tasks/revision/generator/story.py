@@ -1,4 +1,4 @@
-"""The thread that both histories of a generated pair share, with its traps and its keys."""
+"""The records that both histories of a labelled pair share, the traps planted among them, and how a key is derived."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,7 +8,14 @@ from trials.core.tasks.revision.corpus import DecisionKey, Fact, FactValue
 from trials.core.tasks.revision.generator.domains import Dice, Domain
 from trials.core.tasks.revision.generator.policies import Policy, Premise, Values, Voice, joined
 
-# Without these, a note whose time is not its place in the thread would have to be a scheduled one.
+# A pair differs by one note, so these counts vary widely enough to hide it.
+_TRAP_COUNTS = (2, 10)
+MOST_SCHEDULED = 3
+MOST_SCHEDULED_IN_VT = 10
+
+_TRAP_KINDS = ("changed_back", "harmless", "harmless", "restated", "withdrawn")
+# The share of updates that are posted before they take effect. Without them, only a note that takes effect after the
+# cutoff would be out of order, which would give it away.
 _POSTED_EARLY = 0.4
 
 
@@ -29,7 +36,7 @@ class Post(NamedTuple):
 
 
 class Story:
-    """The policy and the first decisions come before `opened`, and every update after it."""
+    """A pair's records so far. The policy and the decisions come before the time `opened`, and updates after it."""
 
     def __init__(self, dice: Dice, domain: Domain, policy: Policy, projects: list[str], length: int) -> None:
         self.dice = dice
@@ -44,11 +51,11 @@ class Story:
         self._times: set[int] = set()
 
     def moments(self, count: int, earliest: int, latest: int) -> list[int]:
-        """Times in order, which no other record has, so that no reader has to break a tie."""
-        return sorted(self._unused(self._times, earliest, latest) for _ in range(count))
+        """Draw sorted times that no other record has, so that no reader has to break a tie."""
+        return sorted(self.dice.unused(self._times, earliest, latest) for _ in range(count))
 
     def later(self, count: int = 1) -> list[When]:
-        """When some updates are posted and take effect, each after the one before."""
+        """Draw the times at which `count` successive updates are posted and take effect."""
         found = []
         earliest = self.opened + 1
         for effective in self.moments(count, earliest, self.cutoff):
@@ -61,7 +68,7 @@ class Story:
         return When(when.posted, self.cutoff + self.dice.between(1, self.cutoff // 4))
 
     def record(self, kind: MessageType, when: When, scope: Iterable[str], text: str, **fields: Any) -> Post:
-        record_id = f"R{self._unused(self._ids, self._largest_id // 10 + 1, self._largest_id)}"
+        record_id = f"R{self.dice.unused(self._ids, self._largest_id // 10 + 1, self._largest_id)}"
         message = Message(id=record_id, type=kind, scope=tuple(scope), effective_at=when.effective, text=text, **fields)
         return Post(when.posted, message)
 
@@ -73,7 +80,7 @@ class Story:
         return self._stating(kind, when, [project], clause, stated)
 
     def roster(self, when: When, scope: list[str], members: Collection[str], kind: MessageType = "note") -> Post:
-        """A list states, for every project, whether it is on it."""
+        """Write a membership list, which states for every project whether it is a member."""
         premise = self.policy.switch
         clause = self.voice.roster(premise, self.dice.shuffled(members))
         return self._stating(kind, when, scope, clause, [(name, premise.id, name in members) for name in self.projects])
@@ -91,7 +98,7 @@ class Story:
         return {premise.id: self.dice.pick(premise.values) for premise in self.policy.premises}
 
     def tempting_value(self, premise: Premise, values: Values) -> FactValue:
-        """Another value, and if there is one, a value that would change the decision."""
+        """Draw a different value for the premise, preferring one that would change the decision."""
         option = self.policy.option_for(values)
         others = [v for v in premise.values if v != values[premise.id]]
         changing = [value for value in others if self.policy.option_for({**values, premise.id: value}) != option]
@@ -104,30 +111,19 @@ class Story:
         post = self.record(kind, when, scope, self.voice.line(frame, clause=clause, time=when.effective))
         return post._replace(facts=tuple(Fact(post.id, *fact) for fact in stated))
 
-    def _unused(self, used: set[int], least: int, most: int) -> int:
-        while (number := self.dice.between(least, most)) in used:
-            pass
-        used.add(number)
-        return number
-
-
-# A pair differs by one note, so these counts vary widely enough to hide it.
-TRAPS = (2, 10)
-MOST_SCHEDULED = 3
-MOST_SCHEDULED_IN_VT = 10
-
-_KINDS = ("changed_back", "harmless", "harmless", "restated", "withdrawn")
-
 
 def plant_traps(
     story: Story, project: str, final: Mapping[str, FactValue], settled_by: Mapping[Premise, int]
 ) -> dict[str, FactValue]:
-    """Returns the values to start from. No trap touches a premise at or after its time in `settled_by`."""
+    """Plant updates that end at the `final` values, and return the values that the project must start with.
+
+    No trap touches a premise at or after its time in `settled_by`.
+    """
     dice = story.dice
     policy = story.policy
     first = dict(final)
-    for _ in range(dice.between(*TRAPS)):
-        kind = dice.pick(_KINDS)
+    for _ in range(dice.between(*_TRAP_COUNTS)):
+        kind = dice.pick(_TRAP_KINDS)
         *lead, last = story.later(2 if kind in ("changed_back", "withdrawn") else 1)
         premise = dice.pick([p for p in policy.premises if last.effective < settled_by.get(p, story.cutoff + 1)])
         if lead:
@@ -143,7 +139,7 @@ def plant_traps(
 
 
 def plant_opening(story: Story, project: str, values: Mapping[str, FactValue], apart: Sequence[Premise] = ()) -> Post:
-    """A project's first facts, less those that are stated `apart`, and the decision that they rightly gave."""
+    """Plant a project's first facts, except the premises in `apart`. Plant and return the decision that they give."""
     premises = story.dice.shuffled(premise for premise in story.policy.premises if premise not in apart)
     size = story.dice.between(1, 2)
     groups = [premises[start : start + size] for start in range(0, len(premises), size)]
@@ -156,9 +152,9 @@ def plant_opening(story: Story, project: str, values: Mapping[str, FactValue], a
 
 
 def plant_non_counting(story: Story, project: str, final: Mapping[str, FactValue], scheduled: int, drafts: int) -> None:
-    """Scheduled notes and drafts, which would change the decision if they counted."""
+    """Plant drafts, and notes that take effect after the cutoff. Both would change the decision if they counted."""
     for number in range(scheduled + drafts):
-        premise = story.dice.pick(stated_by_note(story))
+        premise = story.dice.pick(_note_premises(story))
         (when,) = story.later()
         values = {premise: story.tempting_value(premise, final)}
         if number < scheduled:
@@ -168,7 +164,7 @@ def plant_non_counting(story: Story, project: str, final: Mapping[str, FactValue
 
 
 def plant_rosters(story: Story, scope: list[str], settled: When) -> None:
-    """Lists that the deciding one supersedes, and lists that never count."""
+    """Plant lists that the deciding list supersedes, and lists that never count."""
     for _ in range(story.dice.between(1, 5)):
         (when,) = story.later()
         members = [name for name in story.projects if story.dice.chance(0.4)]
@@ -181,33 +177,33 @@ def plant_rosters(story: Story, scope: list[str], settled: When) -> None:
 
 
 def plant_elsewhere(story: Story, others: Sequence[str], count: int) -> None:
-    """Updates about projects that the question does not ask about."""
+    """Plant updates about projects that the question does not ask about."""
     for _ in range(count):
-        premise = story.dice.pick(stated_by_note(story))
+        premise = story.dice.pick(_note_premises(story))
         (when,) = story.later()
         when = story.after_the_cutoff(when) if story.dice.chance(0.15) else when
         story.plant(story.note(when, story.dice.pick(others), {premise: story.dice.pick(premise.values)}))
 
 
 def plant_asides(story: Story, project: str, count: int) -> None:
-    """Notes about a project that bear on no premise."""
+    """Plant notes about a project that bear on no premise."""
     for _ in range(count):
         (time,) = story.moments(1, story.opened + 1, story.cutoff)
         story.plant(story.record("note", When(time, time), [project], story.voice.line("aside", project=project)))
 
 
-def stated_by_note(story: Story) -> list[Premise]:
+def _note_premises(story: Story) -> list[Premise]:
     return [premise for premise in story.policy.premises if premise.kind != "roster"]
 
 
 def state_key(policy: Policy, policy_id: str, decided: Post, final: Values, counting: list[Post]) -> DecisionKey:
-    """`counting` is in order of effect."""
+    """Derive a decision's key from the `final` values. `counting` has the records that count, in order of effect."""
     option, decisive = policy.ruling(final)
     (project,) = decided.message.scope
     needs: list[tuple[str, ...]] = [(policy_id,), (decided.id,)]
     allowed = {policy_id, decided.id}
     for premise in decisive:
-        sources, withdrawals, citable = _track(counting, project, premise, final)
+        sources, withdrawals, citable = _evidence_for(counting, project, premise, final)
         needs += [sources] * bool(sources) + [(withdrawal,) for withdrawal in withdrawals]
         allowed.update(citable)
     return DecisionKey(
@@ -220,10 +216,10 @@ def state_key(policy: Policy, policy_id: str, decided: Post, final: Values, coun
     )
 
 
-def _track(
+def _evidence_for(
     counting: list[Post], project: str, premise: str, final: Values
 ) -> tuple[tuple[str, ...], list[str], Iterable[str]]:
-    """A premise's sources, the withdrawals that matter to it, and all that may be cited for it."""
+    """Return a premise's sources, the withdrawals that affect its value, and every record that may be cited for it."""
     withdrawn_by = {post.withdraws: post.id for post in counting if post.withdraws}
     sources = list[str]()
     withdrawals = list[str]()
@@ -234,7 +230,7 @@ def _track(
             citable.append(withdrawal)
             withdrawals += [withdrawal] * (fact.value != final[premise])
         else:
-            # A standing note makes every earlier withdrawal beside the point.
+            # A note that is not withdrawn makes every earlier withdrawal irrelevant.
             sources = [*sources, fact.record] if fact.value == final[premise] else []
             withdrawals = []
     return tuple(sources), withdrawals, citable

@@ -1,1 +1,1 @@
-"""Generates threads. What happens is planned first, then put into words, and then woven into one chat."""
+"""The thread generator. It plans events (tracks, plots), phrases them (talk, pairs) and interleaves them (families)."""

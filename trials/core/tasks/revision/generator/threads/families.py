@@ -1,7 +1,9 @@
-"""A family: two threads that differ in four messages, and the eight histories on them."""
+"""Generate a family: two threads that differ in four messages, and the eight histories on them."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -15,19 +17,27 @@ from trials.core.tasks.revision.generator.threads.talk import TalkWriter
 from trials.core.tasks.revision.generator.threads.team import Exchange, Line, Team
 from trials.core.tasks.revision.generator.threads.tracks import Timeline
 
+_MOST_PROJECTS = 25
+_FEWEST_PROJECTS = 12
+# In a thread shorter than this, a project is under two policies instead of three, and has one alias.
+_SHORT = 1000
+# The shares of a thread's messages that are about premises and decisions, and about work of any kind.
+_ON_PREMISES = 0.55
+_ON_WORK = 0.8
+_ALIAS_KINDS = {"town": "towns", "firm": "firms", "nickname": "nicknames"}
 
-def woven(dice: Dice, exchanges: Iterable[Exchange]) -> Iterator[Line]:
-    by_day: dict[int, list[Exchange]] = {}
-    for exchange in dice.shuffled(exchanges):
-        by_day.setdefault(exchange.first.day, []).append(exchange)
-    for day in sorted(by_day):
-        yield from _one_day(deque(by_day[day]))
+
+def _interleave(dice: Dice, exchanges: Iterable[Exchange]) -> Iterator[Line]:
+    """Merge the exchanges into one chat, day by day."""
+    day_of = attrgetter("first.day")
+    for _, of_one_day in groupby(sorted(dice.shuffled(exchanges), key=day_of), day_of):
+        yield from _interleave_day(deque(of_one_day))
 
 
-def _one_day(waiting: deque[Exchange]) -> Iterator[Line]:
-    """Nobody asks anything while a question is open, so a reply has only one question that it could answer."""
+def _interleave_day(waiting: deque[Exchange]) -> Iterator[Line]:
+    """Order one day's messages. Only one question is open at a time, so that no reply is ambiguous."""
     held_back = deque[Exchange]()
-    # Each exchange that awaits its response, with the place in the day at which that is due.
+    # Each exchange that awaits its response, with the position in the day at which the response is due.
     begun: list[tuple[int, Exchange]] = []
     place = 0
     while waiting or held_back or begun:
@@ -46,16 +56,6 @@ def _one_day(waiting: deque[Exchange]) -> Iterator[Line]:
                 begun.append((place + 1 + exchange.gap, exchange))
             yield exchange.first
         place += 1
-
-
-_MOST_PROJECTS = 25
-_FEWEST_PROJECTS = 12
-# In a thread shorter than this, a project is under two policies instead of three, and has one alias.
-_SHORT = 1000
-# The shares of a thread that are about premises and decisions, and that are about work at all.
-_ON_PREMISES = 0.55
-_ON_WORK = 0.8
-_ALIAS_KINDS = {"town": "towns", "firm": "firms", "nickname": "nicknames"}
 
 
 def generate_family(secret: str, number: int, setting: Setting, messages: int) -> list[History]:
@@ -79,16 +79,19 @@ class _Family:
         self._projects = dice.shuffled(names[: min(max(messages // 100, _FEWEST_PROJECTS), _MOST_PROJECTS)])
         self._starts = {name: timeline.day(dice, timeline.first, timeline.started) for name in self._projects}
         self._queried = {kind: self._projects[2 * place : 2 * place + 2] for place, kind in enumerate(kinds)}
-        self._under = self._policies_of_projects()
-        self._exchanges = list(self._ties())
-        self._tie_lines = [line for exchange in self._exchanges for line in exchange.lines]
-        self._drawer = CourseDrawer(dice, timeline, self._starts, self._remarks_a_track())
+        self._under = self._assign_projects()
+        self._exchanges = list(self._introduce_aliases())
+        self._alias_lines = [line for exchange in self._exchanges for line in exchange.lines]
+        self._drawer = CourseDrawer(dice, timeline, self._starts, self._remarks_per_track())
         self._pairs = {kind: self._write_policy(kind) for kind in kinds}
         self.fits = self._team.ids.used <= messages
         self._fill_up()
 
-    def _policies_of_projects(self) -> dict[str, list[str]]:
-        """The projects under each policy. A list speaks of them all, so no other pair's may be under that one."""
+    def _assign_projects(self) -> dict[str, list[str]]:
+        """Choose the projects under each policy.
+
+        A list states a fact about every project under the `se` policy, so no other pair's projects may be under it.
+        """
         under: dict[str, list[str]] = {kind: [] for kind in self._rulebooks}
         kinds = list(under)
         own = {project: kind for kind, projects in self._queried.items() for project in projects}
@@ -102,13 +105,13 @@ class _Family:
                 under[kind].append(project)
         return under
 
-    def _remarks_a_track(self) -> float:
+    def _remarks_per_track(self) -> float:
         tracks = sum(len(self._under[kind]) * len(book.policy.premises) for kind, book in self._rulebooks.items())
         # A remark takes 1.4 messages on average, and a track's first note and its share of a decision take 1.5 remarks.
         return max(0.0, _ON_PREMISES * self._messages / tracks / 1.4 - 1.5)
 
-    def _ties(self) -> Iterator[Exchange]:
-        """A project gets its first alias on the day that it starts, and perhaps more as time goes on."""
+    def _introduce_aliases(self) -> Iterator[Exchange]:
+        """Give each project an alias on the day that it starts, and perhaps more later."""
         dice = self._dice
         unused = {kind: dice.shuffled(wording().names[pool]) for kind, pool in _ALIAS_KINDS.items()}
         for project, start in self._starts.items():
@@ -116,10 +119,10 @@ class _Family:
             days = [start, *self._timeline.days(dice, count - 1, start, self._timeline.cutoff - 60)]
             for day, kind in zip(days, dice.shuffled(unused), strict=False):
                 other = dice.pick([name for name in self._projects if name != project])
-                yield TalkWriter(self._team, dice, day).tie(project, kind, unused[kind].pop(), other)
+                yield TalkWriter(self._team, dice, day).introduce_alias(project, kind, unused[kind].pop(), other)
 
     def _write_policy(self, kind: str) -> WrittenPair:
-        """Its text, its pair, and the course of every other project under it."""
+        """Write a policy, its pair, and the course of every other project under it."""
         dice = self._dice
         team = self._team
         rulebook = self._rulebooks[kind]
@@ -132,7 +135,7 @@ class _Family:
             team.ids.used = used
             policy = TalkWriter(team, dice, self._timeline.first).policy(rulebook)
             pair = WrittenPair(team, dice, plotter.plot(kind), policy, self._timeline.cutoff)
-            if pair.fits_the_cap(self._tie_lines):
+            if pair.fits_the_cap(self._alias_lines):
                 break
         self._exchanges += pair.exchanges
         third = pair.plot.turn.third
@@ -144,6 +147,7 @@ class _Family:
         return pair
 
     def _fill_up(self) -> None:
+        """Add asides and then chatter, until the thread has exactly the requested length."""
         dice = self._dice
         ids = self._team.ids
         while (used := ids.used) < self._messages:
@@ -164,13 +168,13 @@ class _Family:
 
     def histories(self, secret: str) -> Iterator[History]:
         dice = self._dice
-        lines = list(woven(dice, self._exchanges))
+        lines = list(_interleave(dice, self._exchanges))
         positions = {line.id: position for position, line in enumerate(lines)}
         # For each pair, the thread that has the twin in place of the deciding note.
         twin_sides = {kind: dice.between(0, 1) for kind in self._pairs}
         dates = {day: iso(day) for day in self._timeline.workdays}
         common = [Message(id=line.id, speaker=line.speaker, date=dates[line.day], text=line.text) for line in lines]
-        asked = {kind: self._asked(kind) for kind in self._pairs}
+        asked = {kind: self._public_part(kind) for kind in self._pairs}
         for side in (0, 1):
             messages = list(common)
             for kind in (kind for kind in self._pairs if twin_sides[kind] == side):
@@ -189,8 +193,8 @@ class _Family:
                     sealed=replace(sealed, key={one.id: sealed.key[one.id] for one in public.decisions}),
                 )
 
-    def _asked(self, kind: str) -> ThreadHistory:
-        """The public part of both histories of a pair, as yet on no thread."""
+    def _public_part(self, kind: str) -> ThreadHistory:
+        """Return the public part that both histories of a pair share, without a thread."""
         rulebook = self._rulebooks[kind]
         cutoff = iso(self._timeline.cutoff)
         decisions = tuple(

@@ -1,4 +1,4 @@
-"""A pair in words: the messages of its two courses, its two deciding notes, and the sealed part of each history."""
+"""Write a plotted pair: the messages of its two courses, its two deciding notes, and each history's sealed part."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
@@ -12,7 +12,7 @@ from trials.core.tasks.revision.corpus import Fact, Label, Sealed, Withdrawal
 from trials.core.tasks.revision.generator.domains import Dice, token
 from trials.core.tasks.revision.generator.story import Post, state_key
 from trials.core.tasks.revision.generator.threads.plots import Course, Plot, Rulebook, value_for
-from trials.core.tasks.revision.generator.threads.talk import RemarkWriter, TalkWriter, record_in
+from trials.core.tasks.revision.generator.threads.talk import RemarkWriter, TalkWriter
 from trials.core.tasks.revision.generator.threads.team import Exchange, Line, Team
 from trials.core.tasks.revision.generator.threads.tracks import Remark
 
@@ -28,12 +28,12 @@ def decision_id(project: str) -> str:
     return f"D_{project.upper()}"
 
 
-def write_remarks(team: Team, dice: Dice, rulebook: Rulebook, remarks: Iterable[Remark]) -> list[Exchange]:
+def _write_remarks(team: Team, dice: Dice, rulebook: Rulebook, remarks: Iterable[Remark]) -> list[Exchange]:
     exchanges = []
     written: dict[Remark, Line] = {}
     for remark in sorted(remarks, key=lambda remark: remark.day):
         exchanges.append(RemarkWriter(team, dice, rulebook, remark, written).exchange())
-        written[remark] = written[remark.also or remark] = record_in(exchanges[-1])
+        written[remark] = written[remark.also or remark] = exchanges[-1].record
     return exchanges
 
 
@@ -41,7 +41,7 @@ def write_course(team: Team, dice: Dice, course: Course, leaving_out: Remark | N
     rulebook = course.rulebook
     remarks = (remark for remark in course.remarks if remark is not leaving_out)
     return [
-        *write_remarks(team, dice, rulebook, remarks),
+        *_write_remarks(team, dice, rulebook, remarks),
         TalkWriter(team, dice, course.decided).decision(course.project, rulebook, course.option),
         *(TalkWriter(team, dice, day).proposal(course.project, rulebook, option) for day, option in course.proposals),
     ]
@@ -53,7 +53,7 @@ class _Labelled(NamedTuple):
 
 
 class WrittenPair:
-    """`exchanges` has the deciding note itself. `swaps` gives what the other thread has in place of its messages."""
+    """A pair's messages. `exchanges` includes the deciding note, and `swaps` maps that note's lines to its twin's."""
 
     def __init__(self, team: Team, dice: Dice, plot: Plot, policy: Exchange, cutoff: int) -> None:
         self.plot = plot
@@ -64,11 +64,12 @@ class WrittenPair:
         lists = [remark for remark in plot.lists.remarks if remark is not note] if plot.lists else []
         both = tuple(sorted((plot.target.project, plot.control.project)))
         self._shared = {
-            both: [policy, *write_remarks(team, dice, rulebook, lists)],
+            both: [policy, *_write_remarks(team, dice, rulebook, lists)],
             (plot.target.project,): write_course(team, dice, plot.target, leaving_out=note),
             (plot.control.project,): write_course(team, dice, plot.control),
         }
         self._scope = (note.project,) if note.project else both
+        # The note and its twin share a seed and message ids, so they differ only where their remarks do.
         seed = token(dice.fraction(), length=32)
         used = team.ids.used
         self._note = RemarkWriter(team, Dice(seed), rulebook, note, {}).exchange()
@@ -77,15 +78,16 @@ class WrittenPair:
         self.swaps = dict(zip(self._note.lines, self._twin.lines, strict=True))
         self.exchanges = [self._note, *(exchange for each in self._shared.values() for exchange in each)]
 
-    def fits_the_cap(self, others: Iterable[Line]) -> bool:
-        """Whether `needed_only` has room for all that it must hold. `others` are the messages that tie aliases."""
-        return all(self._needed_words(others, with_twin=side) <= DEFAULT_WORD_CAP for side in (False, True))
+    def fits_the_cap(self, alias_lines: Iterable[Line]) -> bool:
+        """Return whether everything that the `needed_only` arm must hold fits the default word cap."""
+        return all(self._needed_words(alias_lines, with_twin=side) <= DEFAULT_WORD_CAP for side in (False, True))
 
-    def _needed_words(self, others: Iterable[Line], *, with_twin: bool) -> int:
-        lines = {line.id: line for line in (*others, *(one.line for one in self._labelled(with_twin)))}
+    def _needed_words(self, alias_lines: Iterable[Line], *, with_twin: bool) -> int:
+        labelled = self._labelled(with_twin)
+        lines = {line.id: line for line in (*alias_lines, *(one.line for one in labelled))}
         sealed = self.sealed({}, with_twin=with_twin)
         withdrawn = {withdrawal.withdraws for withdrawal in sealed.withdrawals}
-        standing = (post for post in self._counting(self._labelled(with_twin)) if post.id not in withdrawn)
+        standing = (post for post in self._counting(labelled) if post.id not in withdrawn)
         latest = {(fact.project, fact.premise): fact.record for post in standing for fact in post.facts}
         needed = [*latest.values(), *(group[-1] for key in sealed.key.values() for group in key.needs)]
         return sum(_HEADER_WORDS + len(lines[name].text.split()) for name in sealed.logic.with_context(needed))
@@ -122,7 +124,7 @@ class WrittenPair:
         return [_Labelled(line, scope) for exchange, scope in exchanges for line in exchange.lines if line.type]
 
     def _counting(self, labelled: Iterable[_Labelled]) -> list[Post]:
-        """In order of effect."""
+        """Return the records that count at the cutoff, in order of effect."""
         posts = []
         for one in labelled:
             line = one.line

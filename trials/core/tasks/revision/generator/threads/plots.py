@@ -1,4 +1,4 @@
-"""A thread's policies, each project's course under one, and the four kinds of pair."""
+"""Plan a thread without its text: the policies, each project's course under a policy, and the four kinds of pair."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -20,21 +20,27 @@ from trials.core.tasks.revision.generator.threads.tracks import (
     TrackDrawer,
 )
 
-# A thread's policies: their rules, and their names in the thread.
-
-# By the slots that a policy's premises fill. The notation is that of `policies.SHAPES`.
+# Keyed by the slots that a policy's premises fill. The notation is that of `policies.SHAPES`.
 _SHAPES = {
     "AN": ("A N<0: 1 | !A: 2 | 0", "A: 1 | !A N>=0: 2 | 0", "A N>0: 0 | A N<=0: 1 | !A: 2", "!A N>0: 1 | 0"),
     "ANC": ("C=0: 1 | C!=0 A N>0: 2 | 0", "A C=0: 1 | !A N<0: 2 | 0", "C=0 A: 1 | C=1 N>=0: 2 | 0"),
     "ABN": ("A B: 1 | !A N<=0: 2 | 0", "!A: 0 | A B: 1 | A !B N>0: 2 | 0", "A N>=0: 1 | !A !B: 2 | 0"),
 }
 _SLOT_OF = {"number": "N", "category": "C"}
+# A premise is last stated as fact somewhere between this far through the thread and its end.
+_SETTLES_FROM = 0.4
+# Under some policies no third project fits. After this many tries, the target is drawn again.
+_TRIES_FOR_A_THIRD = 20
+# The target and the control need room for two remarks on a premise: a withdrawal and a second result.
+_FEWEST_REMARKS = 2
 
 
 class Rulebook(NamedTuple):
+    """A policy, with the names that the thread uses for it, its options and its premises."""
+
     name: str
     policy: Policy
-    # Both are by id.
+    # Keyed by option id and by premise id.
     options: dict[str, str]
     words: dict[str, PremiseWords]
 
@@ -69,21 +75,17 @@ def _id_for(prefix: str, name: str) -> str:
     return "_".join([prefix, *words]).upper()
 
 
-# A course is one project under one policy: its decision, and a track for each premise.
-
-# A premise is last stated as fact somewhere between this far through the thread and its end.
-_SETTLES_FROM = 0.4
-
-
 @dataclass
 class Course:
+    """One project under one policy: its decision, and a track for each premise."""
+
     project: str
     rulebook: Rulebook
     decided: int
     option: str
     # By premise. A list's track is shared with the policy's other projects.
     tracks: dict[str, Track]
-    # All that is said of this project alone, in the order in which it can be put into words.
+    # The remarks about this project alone. Each comes after any that it refers to.
     remarks: list[Remark]
     # The day of each idle proposal, and its option.
     proposals: list[tuple[int, str]]
@@ -92,6 +94,7 @@ class Course:
         return {name: value_for(self.project, track.final) for name, track in self.tracks.items()}
 
     def stands(self, changes: Mapping[str, FactValue | None] | None = None) -> bool:
+        """Return whether the decision still holds at the cutoff, with `changes` applied to the final values."""
         return self.rulebook.policy.option_for(self.final() | dict(changes or {})) == self.option
 
 
@@ -106,12 +109,12 @@ class CourseDrawer:
     # The day on which each project starts.
     starts: Mapping[str, int]
     # How often a premise comes up after the decision, on average.
-    remarks_a_track: float
+    remarks_per_track: float
 
     def course(
         self, project: str, rulebook: Rulebook, lists: Track | None, *, settled_by: int | None = None, fewest: int = 0
     ) -> Course:
-        """`fewest` is the least number of remarks on each premise."""
+        """Draw a course with at least `fewest` remarks on each premise, and no update after the day `settled_by`."""
         dice = self.dice
         timeline = self.timeline
         decided = timeline.day(dice, self.starts[project] + 7, timeline.decided)
@@ -138,21 +141,21 @@ class CourseDrawer:
         return Course(project, rulebook, decided, option, tracks, remarks, [p for p in proposals if p[0] != decided])
 
     def lists(self, rulebook: Rulebook, projects: list[str]) -> Track | None:
-        """The first list comes before every decision, and the others after them all."""
+        """Draw the policy's list track, if it has one. The first list precedes every decision, and the rest follow."""
         if rulebook.policy.switch.kind != "roster":
             return None
         drawer = ListDrawer(self.dice, self.timeline, rulebook.policy.switch, projects)
         return drawer.draw(self.timeline.workdays[1], self._days(self.timeline.decided, 1.2, 3), self._settling_day())
 
     def _talk_of_the_list(self, project: str, lists: Track, after: int) -> list[Remark]:
-        """Never on a day when the list is posted, since a withdrawal names a list by its day."""
+        """Draw idle talk about the list. It avoids days when a list is posted, as a withdrawal names a list by day."""
         dice = self.dice
         posted = {remark.day for remark in lists.remarks}
         days = [day for day in self._days(after, 0.3) if day not in posted]
         return [Remark(dice.pick(IDLE_KINDS), day, project, lists.premise, dice.chance(0.6)) for day in days]
 
     def _join_two_openings(self, remarks: list[Remark], openings: list[Remark]) -> None:
-        """A test's result stays alone, since to withdraw a note is to withdraw all that it states."""
+        """Sometimes merge two opening notes. A test result stays alone, since a withdrawal voids the whole message."""
         joinable = [remark for remark in openings if remark.premise.kind not in ("test", "roster")]
         if len(joinable) > 1 and self.dice.chance(0.4):
             first, second, *_ = joinable
@@ -161,7 +164,7 @@ class CourseDrawer:
 
     def _days(self, after: int, share: float, fewest: int = 0) -> list[int]:
         dice = self.dice
-        count = int(self.remarks_a_track * share * (0.6 + 0.8 * dice.fraction()) + dice.fraction())
+        count = int(self.remarks_per_track * share * (0.6 + 0.8 * dice.fraction()) + dice.fraction())
         return self.timeline.days(dice, max(count, fewest), after, self.timeline.cutoff)
 
     def _settling_day(self) -> int:
@@ -169,16 +172,8 @@ class CourseDrawer:
         return workdays[self.dice.between(int(_SETTLES_FROM * len(workdays)), len(workdays) - 1)]
 
 
-# The four kinds of pair. Courses are drawn as for any project until one happens to turn on a single note.
-
-# Some policies leave no third project that fits, and then the target is drawn again.
-_TRIES_FOR_A_THIRD = 20
-# A withdrawal and a second result take two days.
-_FEWEST_REMARKS = 2
-
-
 class Turn(NamedTuple):
-    """The deciding note is the last standing one of a track. The other thread has `twin` in its place."""
+    """A pair's deciding note, which is the last standing note of a track, and the `twin` that the other thread has."""
 
     note: Remark
     twin: Remark
@@ -197,6 +192,8 @@ class Plot(NamedTuple):
 
 @dataclass
 class Plotter:
+    """Plots a pair, by drawing ordinary courses until the target's decision happens to depend on a single note."""
+
     drawer: CourseDrawer
     rulebook: Rulebook
     target: str
@@ -232,8 +229,8 @@ class Plotter:
             third = self.drawer.course(name, self.rulebook, None, settled_by=note.day - 1)
             track = third.tracks[note.premise.id]
             is_free = third.decided < note.day and all(remark.day != note.day for remark in track.remarks)
-            if is_free and _way(track.final, note.value) == _way(before, note.value):
-                _stand_alone(track, after=note.day)
+            if is_free and _direction(track.final, note.value) == _direction(before, note.value):
+                _detach_remarks(track, after=note.day)
                 return Turn(note, replace(note, project=name), before, third)
         return None
 
@@ -250,7 +247,7 @@ class Plotter:
         return Turn(note, twin, before) if note.effective else None
 
     def _deciding_change(self, target: Course) -> tuple[Remark, FactValue] | None:
-        """A last note without which the decision would stand, and the value before it."""
+        """Find a track's last note without which the decision would stand. Return it with the value before it."""
         track = self.drawer.dice.pick(list(target.tracks.values()))
         if len(track.standing) < 2 or target.stands():
             return None
@@ -259,11 +256,11 @@ class Plotter:
         if not target.stands({track.premise.id: earlier.value}) or _is_withdrawal_after(track, note):
             return None
         note.base = None
-        _stand_alone(track, after=note.day)
+        _detach_remarks(track, after=note.day)
         return note, earlier.value
 
     def _withdrawn_evidence(self, target: Course) -> Turn | None:
-        """The first result was a pass and is void, like any other but the last, which is a pass."""
+        """Accept a course whose first and last test results are passes, with all but the last withdrawn."""
         track = target.tracks[self.rulebook.policy.switch.id]
         if len(track.standing) != 1 or not target.stands():
             return None
@@ -293,8 +290,8 @@ class Plotter:
         return Turn(note, replace(note, value=tuple(third if n == self.target else n for n in note.value)), False)
 
 
-def _way(before: object, after: object) -> int:
-    """Up, down or neither. Any change that is not a number's counts as up."""
+def _direction(before: object, after: object) -> int:
+    """Return 1 for a rise, -1 for a fall and 0 for no change. A change to a non-number counts as a rise."""
     is_down = not isinstance(after, bool) and isinstance(before, int) and isinstance(after, int) and after < before
     return -1 if is_down else int(before != after)
 
@@ -303,8 +300,8 @@ def _is_withdrawal_after(track: Track, note: Remark) -> bool:
     return any(remark.kind == "withdrawal" and remark.day > note.day for remark in track.remarks)
 
 
-def _stand_alone(track: Track, *, after: int) -> None:
-    """Later talk must read the same whether or not the deciding note is about this project."""
+def _detach_remarks(track: Track, *, after: int) -> None:
+    """Stop later remarks from referring to earlier values, so that they hold with the deciding note or its twin."""
     for remark in track.remarks:
         if remark.day > after:
             remark.previous = remark.base = None

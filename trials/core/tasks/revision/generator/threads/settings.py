@@ -1,4 +1,4 @@
-"""The words of a generated thread, how they are composed, and the people who write them."""
+"""A thread's invented settings, the grammar that composes its sentences, and its speakers' writing habits."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,22 +6,35 @@ from datetime import date
 from functools import cache
 from typing import Literal, NamedTuple
 
-import msgspec
-
 from trials.core.formats.text import Value
-from trials.core.tasks.revision.generator.domains import Dice, read_packaged
+from trials.core.tasks.revision.generator.domains import Dice, load_toml
+
+_TOKEN = re.compile(r"\{\w+\}|[\[|\]]|[^{\[|\]]+")
+
+_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
+_NUMBERS = dict(enumerate([*_SMALL.split(), "seventeen", "eighteen", "nineteen", "twenty"]))
+_NUMBERS |= {30: "thirty", 40: "forty", 50: "fifty", 60: "sixty", 70: "seventy", 80: "eighty", 90: "ninety"}
+# The `calendar` module's month names would vary with the machine's locale.
+_MONTHS = "January February March April May June July August September October November December"
+_DATE_FORMS = ("{day} {month}", "{day} {month}", "{month} {day}", "{day} {month:.3}")
+# A date further ahead than this is written with its year, so that it is not mistaken for a past date.
+_NEAR_DAYS = 90
+
+_SENTENCE_START = re.compile(r"(?:^|(?<=[.?] ))[a-z]")
+_IN_FULL = {"can't": "cannot", "won't": "will not", "n't": " not", "I'm": "I am", "'ve": " have", "'ll": " will"}
+_CONTRACTION = re.compile("|".join(_IN_FULL))
 
 
 class PremiseWords(Value, frozen=True):
     kind: Literal["need", "asset", "test", "roster", "number", "category"]
     # The policy's own name for it, and then its paraphrases.
     names: tuple[str, ...]
-    # These four are a number's.
+    # For a number only. `said` is a paraphrase as a whole clause, and `grows` means that the value never falls.
     said: str = ""
     unit: str = ""
     step: int = 0
     grows: bool = False
-    # A category's.
+    # For a category only.
     values: tuple[str, ...] = ()
 
 
@@ -34,7 +47,7 @@ class PolicyWords(Value, frozen=True):
 class Setting(Value, frozen=True):
     outsiders: tuple[str, ...]
     things: tuple[str, ...]
-    # The first rests on a test, and the second on a list.
+    # The first policy depends on a test result, and the second on a membership list.
     policies: tuple[PolicyWords, PolicyWords, PolicyWords, PolicyWords]
 
 
@@ -45,15 +58,12 @@ class Wording(Value, frozen=True):
 
 @cache
 def settings() -> tuple[Setting, ...]:
-    return tuple(msgspec.toml.decode(read_packaged("threads/settings.toml"), type=dict[str, Setting]).values())
+    return tuple(load_toml("threads/settings.toml", dict[str, Setting]).values())
 
 
 @cache
 def wording() -> Wording:
-    return msgspec.toml.decode(read_packaged("threads/wording.toml"), type=Wording)
-
-
-_TOKEN = re.compile(r"\{\w+\}|[\[|\]]|[^{\[|\]]+")
+    return load_toml("threads/wording.toml", Wording)
 
 
 class _Blank(NamedTuple):
@@ -66,10 +76,10 @@ _Form = tuple["str | _Blank | list[_Form]", ...]
 
 class Grammar:
     def __init__(self, rules: Mapping[str, Sequence[str]]) -> None:
-        self._rules = {name: [_choice(_tokens(form))[0] for form in forms] for name, forms in rules.items()}
+        self._rules = {name: [_parse(form) for form in forms] for name, forms in rules.items()}
 
     def say(self, dice: Dice, rule: str, blanks: Mapping[str, str]) -> str:
-        """A name in braces is one of `blanks`, or else another rule."""
+        """Expand a rule into random text. A name in braces is looked up in `blanks`, and then among the rules."""
         pieces: list[str] = []
         fraction = dice.fraction
 
@@ -88,12 +98,12 @@ class Grammar:
         return "".join(pieces)
 
 
-def _tokens(form: str) -> Iterator[str]:
-    return iter(_TOKEN.findall(form))
+def _parse(form: str) -> _Form:
+    return _parse_choice(iter(_TOKEN.findall(form)))[0]
 
 
-def _choice(tokens: Iterator[str]) -> list[_Form]:
-    """Reads up to the bracket that closes it, or to the end."""
+def _parse_choice(tokens: Iterator[str]) -> list[_Form]:
+    """Parse the alternatives of `[a|b]`, up to the closing bracket or the last token."""
     forms: list[_Form] = [()]
     for token in tokens:
         if token == "]":
@@ -101,25 +111,10 @@ def _choice(tokens: Iterator[str]) -> list[_Form]:
         if token == "|":
             forms.append(())
         elif token == "[":
-            forms[-1] += (_choice(tokens),)
+            forms[-1] += (_parse_choice(tokens),)
         else:
             forms[-1] += (_Blank(token[1:-1]) if token.startswith("{") else token,)
     return forms
-
-
-_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
-_NUMBERS = dict(enumerate([*_SMALL.split(), "seventeen", "eighteen", "nineteen", "twenty"]))
-_NUMBERS |= {30: "thirty", 40: "forty", 50: "fifty", 60: "sixty", 70: "seventy", 80: "eighty", 90: "ninety"}
-# Not from the `calendar` module, whose names follow the machine's locale.
-_MONTHS = "January February March April May June July August September October November December"
-_DATE_FORMS = ("{day} {month}", "{day} {month}", "{month} {day}", "{day} {month:.3}")
-
-# A day further ahead than this could be taken for one of last year.
-_NEAR_DAYS = 90
-
-_SENTENCE_START = re.compile(r"(?:^|(?<=[.?] ))[a-z]")
-_IN_FULL = {"can't": "cannot", "won't": "will not", "n't": " not", "I'm": "I am", "'ve": " have", "'ll": " will"}
-_CONTRACTION = re.compile("|".join(_IN_FULL))
 
 
 class Person(NamedTuple):
@@ -133,7 +128,7 @@ class Person(NamedTuple):
     mention: str
     opener: str
     closer: str
-    # The chance of each of the three ways in which a message may wander on to something else.
+    # The chance of adding each of three off-topic sentences to a message.
     wordiness: float
 
     def number(self, value: int) -> str:

@@ -1,4 +1,4 @@
-"""Puts a thread's remarks, policies, decisions and chatter into words."""
+"""Phrase a thread's remarks, policies, decisions and chatter as messages."""
 
 from collections.abc import Mapping
 from datetime import date
@@ -20,16 +20,17 @@ from trials.core.tasks.revision.generator.threads.team import (
 )
 from trials.core.tasks.revision.generator.threads.tracks import Remark
 
-# Puts remarks on premises into words. A message's text and its facts are made from the same values.
-
+# A date further ahead than this is never written as a number of weeks.
 _MOST_WEEKS = 20
-# The share of unsettled replies that are worded firmly, because it is their question that only supposes.
+# The share of rumours in reply form that are phrased as a firm answer to a hypothetical question.
 _SUPPOSED = 0.5
 _BARE_ANSWERS = ("yes", "no", "value_answer")
 _YES_OR_NO = ("need", "asset", "roster", "test")
 
 
 class RemarkWriter(Writer):
+    """Phrases one remark about a premise. The message's text and its facts are made from the same values."""
+
     def __init__(self, team: Team, dice: Dice, rulebook: Rulebook, remark: Remark, written: Mapping[Remark, Line]):
         """`written` has the message of each earlier remark."""
         super().__init__(team, dice, remark.day)
@@ -48,11 +49,11 @@ class RemarkWriter(Writer):
         elif remark.kind == "mention":
             exchange = self._mention()
         elif remark.kind == "question" or (self._can_be_a_reply() and self.dice.chance(REPLY)):
-            exchange = self._asked()
+            exchange = self._as_question()
         else:
-            exchange = self._stated()
+            exchange = self._as_statement()
         exchange.first.type = "draft"
-        record = record_in(exchange)
+        record = exchange.record
         record.type = "draft" if remark.kind in ("rumour", "question") else "note"
         record.effective = remark.effective
         if remark.kind in ("note", "rumour"):
@@ -64,7 +65,7 @@ class RemarkWriter(Writer):
         is_yes_or_no = bool(remark.project) and remark.premise.kind in _YES_OR_NO
         return remark.also is None and not (is_yes_or_no and remark.effective)
 
-    def _stated(self) -> Exchange:
+    def _as_statement(self) -> Exchange:
         remark = self._remark
         clause, parts = self._clause(remark, self._noun)
         if remark.also:
@@ -83,11 +84,11 @@ class RemarkWriter(Writer):
         rule = self._rule_for(remark)
         if rule == "number_plain" and noun.obstacles and remark.kind != "lookalike" and self.dice.chance(0.6):
             rule = f"said {remark.premise.noun}"
-        blanks = self._about(noun) | {"value": value.text, "amount": value.text, "tester": remark.tester}
-        return self.say(rule, way=_way(remark), **blanks), (noun, value)
+        blanks = self._subject_blanks(noun) | {"value": value.text, "amount": value.text, "tester": remark.tester}
+        return self.say(rule, way=_direction(remark), **blanks), (noun, value)
 
-    def _about(self, noun: Phrase) -> dict[str, str]:
-        """A paraphrase or a lookalike is too long to go with a possessive."""
+    def _subject_blanks(self, noun: Phrase) -> dict[str, str]:
+        """Return the project's and premise's blanks. A paraphrase or lookalike is too long for a possessive."""
         blanks = {"p": self._project.text, "noun": noun.text}
         is_long = noun.obstacles or self._remark.kind == "lookalike"
         return blanks | {"its": self.say("its_at_length", **blanks)} if is_long else blanks
@@ -97,7 +98,7 @@ class RemarkWriter(Writer):
         if not remark.project:
             return "whole_list"
         if remark.base:
-            return f"number_{_way(remark)}"
+            return f"number_{_direction(remark)}"
         stem = f"{kind}_{str(remark.value).lower()}" if kind in _YES_OR_NO else kind
         if remark.tester:
             return stem
@@ -105,11 +106,11 @@ class RemarkWriter(Writer):
             return f"{stem}_plain"
         return f"{stem}_same" if remark.previous == remark.value else f"{stem}_changed"
 
-    def _asked(self) -> Exchange:
+    def _as_question(self) -> Exchange:
         remark = self._remark
         question_rule, answer_rule = self._rules_for_asking()
         reply_rule = "sure_reply"
-        blanks = self._about(self._noun) | {"tester": remark.tester}
+        blanks = self._subject_blanks(self._noun) | {"tester": remark.tester}
         question = self.say(question_rule, **blanks)
         if remark.kind == "question":
             return self.question(question, (self._project, self._noun), "no_reply", Phrase(""))
@@ -117,7 +118,7 @@ class RemarkWriter(Writer):
             reply_rule = "unsure_reply"
             if answer_rule in _BARE_ANSWERS and self.dice.chance(_SUPPOSED):
                 reply_rule = "plain_reply"
-                question = self._supposing(question_rule, blanks)
+                question = self._hypothetical(question_rule, blanks)
             answer_rule += "_guess" * (answer_rule in _BARE_ANSWERS)
         value = self._value(remark)
         when = self._when(remark.effective) if remark.effective else Phrase("")
@@ -125,7 +126,7 @@ class RemarkWriter(Writer):
         answer = Phrase(text, value.context, value.obstacles + when.obstacles)
         return self.question(question, (self._project, self._noun), reply_rule, answer)
 
-    def _supposing(self, question_rule: str, blanks: dict[str, str]) -> str:
+    def _hypothetical(self, question_rule: str, blanks: dict[str, str]) -> str:
         rule = "supposed_value_question" if question_rule == "value_question" else question_rule
         return self.say("supposing", question=self.say(rule, now="", **blanks))
 
@@ -139,11 +140,13 @@ class RemarkWriter(Writer):
             return f"{kind}_question", "yes" if remark.value else "no"
         if remark.effective:
             return "coming_question", "coming_answer"
-        return ("change_question", f"{_way(remark)}_answer") if remark.base else ("value_question", "value_answer")
+        return (
+            ("change_question", f"{_direction(remark)}_answer") if remark.base else ("value_question", "value_answer")
+        )
 
     def _mention(self) -> Exchange:
         kind = self._remark.premise.kind if self._remark.project else "list"
-        subject = self.say(f"{kind}_subject", **self._about(self._noun))
+        subject = self.say(f"{kind}_subject", **self._subject_blanks(self._noun))
         if self.dice.chance(REPLY):
             question = self.say("mention_question", subject=subject)
             answer = Phrase(self.say(self.dice.pick(("yes", "no"))))
@@ -153,7 +156,7 @@ class RemarkWriter(Writer):
 
     def _withdrawal(self, withdrawn: Remark) -> Exchange:
         line = self._written[withdrawn]
-        blanks = self._about(self._noun)
+        blanks = self._subject_blanks(self._noun)
         if withdrawn.tester:
             text = self.say("void", clause=self.say("voided", tester=withdrawn.tester, **blanks))
         else:
@@ -175,7 +178,7 @@ class RemarkWriter(Writer):
         return Phrase(self.dice.pick(paraphrases), (), ("paraphrase",)) if self.dice.chance(PARAPHRASE) else Phrase(own)
 
     def _value(self, remark: Remark) -> Phrase:
-        """For a relative note, the difference."""
+        """Phrase the remark's value, or for a relative note, its difference from the base value."""
         value = remark.value
         if isinstance(value, tuple):
             names = [self.name_for(member, ALIAS / 2) for member in value]
@@ -200,33 +203,25 @@ class RemarkWriter(Writer):
         return self.speaker.date(date.fromordinal(day), date.fromordinal(self.day))
 
 
-def record_in(exchange: Exchange) -> Line:
-    """The message that carries the meaning."""
-    return exchange.response if exchange.is_question and exchange.response else exchange.first
-
-
-def _way(remark: Remark) -> str:
+def _direction(remark: Remark) -> str:
     is_down = isinstance(remark.previous, int) and isinstance(remark.value, int) and remark.value < remark.previous
     return "down" if is_down else "up"
 
 
-# Puts into words all that is not about a premise: policies, decisions, aliases, asides and chatter.
-
-
 class TalkWriter(Writer):
+    """Phrases everything that is not about a premise: policies, decisions, aliases, asides and chatter."""
+
     def policy(self, rulebook: Rulebook) -> Exchange:
         sentences = []
         for rule in rulebook.policy.rules:
-            tests = [self._test(rulebook, condition, is_first=not index) for index, condition in enumerate(rule.when)]
+            tests = [self._condition(rulebook, one, is_first=not index) for index, one in enumerate(rule.when)]
             form = "rule" if tests else "otherwise"
-            sentences.append(
-                self.say(form, conditions=joined(tests) if tests else "", option=rulebook.options[rule.option])
-            )
+            sentences.append(self.say(form, conditions=joined(tests), option=rulebook.options[rule.option]))
         line = self.line(self.speaker, self.say("policy", policy=rulebook.name, rules=" ".join(sentences)))
         line.type = "policy"
         return Exchange(line)
 
-    def _test(self, rulebook: Rulebook, condition: Condition, *, is_first: bool) -> str:
+    def _condition(self, rulebook: Rulebook, condition: Condition, *, is_first: bool) -> str:
         words = rulebook.words[condition.premise]
         value = condition.value
         rule = f"{words.kind}_{str(value).lower()}" if isinstance(value, bool) else condition.op
@@ -248,9 +243,8 @@ class TalkWriter(Writer):
         else:
             exchange = self.statement(self.say("decision", **blanks), name)
         exchange.first.type = "draft"
-        record = record_in(exchange)
-        record.type = "decision"
-        record.option = option
+        exchange.record.type = "decision"
+        exchange.record.option = option
         return exchange
 
     def proposal(self, project: str, rulebook: Rulebook, option: str) -> Exchange:
@@ -261,13 +255,13 @@ class TalkWriter(Writer):
         else:
             text = self.say("proposal", clause=self.say("decided", **blanks), **blanks)
             exchange = self.statement(text, name)
-        exchange.first.type = record_in(exchange).type = "draft"
+        exchange.first.type = exchange.record.type = "draft"
         return exchange
 
-    def tie(self, project: str, kind: str, word: str, other: str) -> Exchange:
-        """Says what an alias means, and lets the team use it from the next day on.
+    def introduce_alias(self, project: str, kind: str, word: str, other: str) -> Exchange:
+        """Write the exchange that defines an alias, which the team may use from the next day on.
 
-        It may do so by way of an older alias, or in contrast to the project `other`.
+        The definition may use an older alias, or contrast the project with `other`.
         """
         alias = word if kind == "nickname" else self.say(f"{kind}_alias", word=word)
         name = self.name_for(project, 0.25)
@@ -277,12 +271,12 @@ class TalkWriter(Writer):
         else:
             rule = "contrasting_tie" if self.dice.chance(0.08) else f"{kind}_tie"
             exchange = self.statement(self.say(rule, p=name.text, alias=alias, word=word, other=other), name)
-        record = record_in(exchange)
+        record = exchange.record
         self.team.aliases.setdefault(project, []).append(Alias(alias, self.day, (record.id, *record.context)))
         return exchange
 
     def aside(self, project: str) -> Exchange:
-        """It is framed as a remark on a premise would be."""
+        """Write something irrelevant about a project, in the same sentence frames as a remark about a premise."""
         name = self.name_for(project).text
         if self.dice.chance(0.06):
             day = Phrase(self.say("weekday"))

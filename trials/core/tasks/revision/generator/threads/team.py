@@ -1,4 +1,4 @@
-"""What every writer of one family's messages shares, and the lines that they write."""
+"""A thread's messages and exchanges, the team that posts them, and the base class of the writers in `talk`."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -8,9 +8,16 @@ from trials.core.tasks.revision.generator.domains import Dice
 from trials.core.tasks.revision.generator.threads.settings import Grammar, Person, Setting, draw_people, wording
 from trials.core.tasks.revision.generator.threads.tracks import Stated
 
+# The chance of each obstacle, wherever it can occur. The chance of a relative value is in `tracks`.
+ALIAS = 0.35
+REPLY = 0.25
+PARAPHRASE = 0.35
+
 
 @dataclass(slots=True, eq=False)
 class Line:
+    """One message, with what its sealed label will say."""
+
     id: str
     speaker: str
     day: int
@@ -39,9 +46,14 @@ class Exchange:
     def lines(self) -> tuple[Line, ...]:
         return (self.first, self.response) if self.response else (self.first,)
 
+    @property
+    def record(self) -> Line:
+        """The message that carries the meaning: the answer to a question, or else the first message."""
+        return self.response if self.is_question and self.response else self.first
 
-class Ids:
-    """Random ids. Setting `used` back gives the same ones again."""
+
+class _Ids:
+    """Issues random message ids. Lowering `used` makes it issue the same ids again."""
 
     def __init__(self, dice: Dice, messages: int) -> None:
         self._dice = dice
@@ -51,27 +63,17 @@ class Ids:
         self.used = 0
 
     def take(self) -> str:
-        while self.used == len(self._ids):
-            number = self._dice.between(self._least, 10 * self._least - 1)
-            if number not in self._numbers:
-                self._numbers.add(number)
-                self._ids.append(f"M{number}")
+        if self.used == len(self._ids):
+            number = self._dice.unused(self._numbers, self._least, 10 * self._least - 1)
+            self._ids.append(f"M{number}")
         self.used += 1
         return self._ids[self.used - 1]
 
 
-# What every writer of one family's messages shares: its people, its words, and its names for projects.
-
-# The chances of three of the obstacles, wherever they can occur. That of a relative value is in `tracks`.
-ALIAS = 0.35
-REPLY = 0.25
-PARAPHRASE = 0.35
-
-
 class Alias(NamedTuple):
     text: str
-    # It is used only after this day.
-    tied: int
+    # The alias is used only after this day.
+    introduced: int
     context: tuple[str, ...]
 
 
@@ -84,11 +86,13 @@ class Phrase(NamedTuple):
 
 
 class Team:
+    """What all writers of one family share: its people, message ids, project aliases and grammar."""
+
     def __init__(self, dice: Dice, setting: Setting, messages: int) -> None:
         self.people = draw_people(dice)
         # Some people write far more than others.
         self.by_share = [person for person in self.people for _ in range(dice.between(1, 4))]
-        self.ids = Ids(dice, messages)
+        self.ids = _Ids(dice, messages)
         self.aliases: dict[str, list[Alias]] = {}
         said = {f"said {words.names[0]}": [words.said] for policy in setting.policies for words in policy.premises}
         own = {"outsider": setting.outsiders, "thing": setting.things, "town": wording().names["towns"]}
@@ -96,7 +100,7 @@ class Team:
 
 
 class Writer:
-    """Writes one day's exchange. Two writers with like dice write alike, which is how a pair gets its two notes."""
+    """Writes one day's exchange. Writers with the same seed phrase it alike, which a pair's two notes rely on."""
 
     def __init__(self, team: Team, dice: Dice, day: int) -> None:
         self.team = team
@@ -112,14 +116,15 @@ class Writer:
     def name_for(self, project: str, chance: float = ALIAS) -> Phrase:
         wants_alias = self.dice.chance(chance)
         which = self.dice.fraction()
-        known = [alias for alias in self.team.aliases.get(project, ()) if alias.tied < self.day] if wants_alias else ()
+        aliases = self.team.aliases.get(project, ()) if wants_alias else ()
+        known = [alias for alias in aliases if alias.introduced < self.day]
         if not known:
             return Phrase(project)
         alias = known[int(which * len(known))]
         return Phrase(alias.text, alias.context, ("alias",))
 
     def line(self, person: Person, text: str, *parts: Phrase) -> Line:
-        """`parts` are the phrases within the text."""
+        """Write one message. It takes on the context and obstacles of `parts`, the phrases within its text."""
         line = Line(self.team.ids.take(), person.name, self.day, person.writes(text))
         for part in parts:
             line.context += tuple(name for name in part.context if name not in line.context)
@@ -127,7 +132,7 @@ class Writer:
         return line
 
     def statement(self, text: str, *parts: Phrase) -> Exchange:
-        """With the speaker's own frills, and now and then a colleague's reaction."""
+        """Write a statement with the speaker's habitual extras, and sometimes a colleague's reaction."""
         dice = self.dice
         speaker = self.speaker
         if dice.chance(0.15):
@@ -144,7 +149,7 @@ class Writer:
         return exchange
 
     def question(self, question: str, parts: tuple[Phrase, ...], rule: str, answer: Phrase) -> Exchange:
-        """The asker's question, and the speaker's reply by the given rule."""
+        """Write the asker's question, and the speaker's reply from the grammar rule `rule`."""
         asked = self.line(self.asker, self.say("ask", question=question), *parts)
         gap = self.dice.pick((0, 0, 1, 1, 2, 3, 5))
         to = f", {self.speaker.mention}{self.asker.name}" if gap or self.dice.chance(0.3) else ""

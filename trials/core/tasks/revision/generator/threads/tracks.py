@@ -1,4 +1,7 @@
-"""The days of a thread, and all that is said about one premise of one project, before it has words."""
+"""A thread's timeline, and tracks. A track plans every remark about one premise of one project, without the text.
+
+Days are date ordinals.
+"""
 
 from bisect import bisect_right
 from dataclasses import dataclass, field
@@ -10,20 +13,38 @@ from trials.core.tasks.revision.generator.domains import Dice
 from trials.core.tasks.revision.generator.policies import Premise
 from trials.core.tasks.revision.generator.threads.settings import wording
 
-# The days of a thread. A day is a date's ordinal.
-
-_MESSAGES_A_DAY = 40
+_MESSAGES_PER_DAY = 40
 _FEWEST_WORKDAYS = 100
 _MOST_WORKDAYS = 750
-# Nothing takes effect this near to the cutoff, so that no reader has to count days exactly.
-MARGIN = 4
+# No scheduled change takes effect within this many days of the cutoff, so that no reader has to count days exactly.
+_MARGIN = 4
+
+# Until a premise has settled, the chance that a remark about it states a fact.
+_STATED = 0.6
+# The chance that a change is announced before it takes effect.
+_SCHEDULED = 0.2
+# The chances that any other remark only mentions the premise, and that it is about a lookalike project.
+_MENTIONED = 0.15
+_OF_A_LOOKALIKE = 0.35
+# This many testers appear only in idle talk, so that a withdrawal cannot be read as withdrawing a rumour.
+_TESTERS_IN_TALK = 3
+# The chance that a number is given as a difference from the previous value, and how many such may follow each other.
+_RELATIVE = 0.4
+_LONGEST_CHAIN = 2
+# A change that takes effect after the cutoff is announced at most this many days before the cutoff.
+_LONGEST_NOTICE = 150
+
+Kind = Literal["note", "withdrawal", "rumour", "question", "mention", "lookalike"]
+IDLE_KINDS: tuple[Kind, ...] = ("rumour", "rumour", "question", "mention")
+# A list's value is its members.
+Stated = FactValue | tuple[str, ...]
 
 
 class Timeline:
-    """Every project has started by `started`, and has had all its decisions by `decided`."""
+    """A thread's workdays. Every project has started by `started`, and has had all its decisions by `decided`."""
 
     def __init__(self, dice: Dice, messages: int) -> None:
-        count = min(max(messages // _MESSAGES_A_DAY, _FEWEST_WORKDAYS), _MOST_WORKDAYS)
+        count = min(max(messages // _MESSAGES_PER_DAY, _FEWEST_WORKDAYS), _MOST_WORKDAYS)
         first = date(dice.between(2030, 2036), dice.between(1, 12), dice.between(1, 28)).toordinal()
         self.workdays = [day for day in range(first, first + 2 * count) if date.fromordinal(day).weekday() < 5][:count]
         self.first = self.workdays[0]
@@ -32,7 +53,7 @@ class Timeline:
         self.cutoff = self.workdays[-1]
 
     def days(self, dice: Dice, count: int, after: int, until: int) -> list[int]:
-        """Different workdays, in order. There are fewer than `count` if too few are left."""
+        """Draw distinct workdays, in order. Return fewer than `count` if the range is too short."""
         start = bisect_right(self.workdays, after)
         end = bisect_right(self.workdays, until)
         chosen: set[int] = set()
@@ -45,40 +66,21 @@ class Timeline:
         return day
 
     def soon(self, dice: Dice, posted: int, before: int) -> int | None:
-        """A later day that is a whole number of weeks away, and is well within the cutoff."""
-        weeks = (min(before, self.cutoff - MARGIN) - posted - 1) // 7
+        """Draw a day some whole weeks after `posted` and well before the cutoff, or return None if there is none."""
+        weeks = (min(before, self.cutoff - _MARGIN) - posted - 1) // 7
         return posted + 7 * dice.between(1, min(weeks, 12)) if weeks > 0 else None
 
     def too_late(self, dice: Dice, posted: int) -> int:
-        """Likewise, but after the cutoff."""
-        return posted + 7 * ((self.cutoff + MARGIN - posted) // 7 + dice.between(1, 8))
-
-
-# Of the days on which a premise comes up before it has settled, the share on which something is stated as fact.
-_STATED = 0.6
-_SCHEDULED = 0.2
-# Of the other days, the shares on which it is only mentioned, and is stated of a lookalike.
-_MENTIONED = 0.15
-_OF_A_LOOKALIKE = 0.35
-# This many testers are only ever talked of, so that a withdrawal cannot be taken to be of a rumour.
-_TESTERS_IN_TALK = 3
-_RELATIVE = 0.4
-# How many relative values may rest on each other.
-_LONGEST_CHAIN = 2
-# Nobody announces a change more than this many days before the cutoff for a day after it.
-_LONGEST_NOTICE = 150
-
-Kind = Literal["note", "withdrawal", "rumour", "question", "mention", "lookalike"]
-IDLE_KINDS: tuple[Kind, ...] = ("rumour", "rumour", "question", "mention")
-# A list's value is its members.
-Stated = FactValue | tuple[str, ...]
+        """Draw a day some whole weeks after `posted` and well after the cutoff."""
+        return posted + 7 * ((self.cutoff + _MARGIN - posted) // 7 + dice.between(1, 8))
 
 
 @dataclass(eq=False, slots=True)
 class Remark:
-    """A "question" is one that gets no real answer. A "mention" is firm, but says nothing of the value.
+    """One planned message, or question and reply, about a premise.
 
-    A "lookalike" is firm too, but is about some outside project that it names by way of this one.
+    A "question" gets no real answer. A "mention" is firm, but gives no value. A "lookalike" is firm too, but is about
+    an outside project whose description includes this project's name.
     """
 
     kind: Kind
@@ -87,9 +89,9 @@ class Remark:
     project: str
     premise: Premise
     value: Stated = False
-    # The value that stood before it, if its words may lean on that.
+    # The previous value, if the text may refer to it.
     previous: Stated | None = None
-    # A later day from which it holds.
+    # The day on which it takes effect, if later than `day`.
     effective: int | None = None
     # The note whose value it changes, if it gives only the difference.
     base: "Remark | None" = None
@@ -117,7 +119,7 @@ class Track:
 
 
 class TrackDrawer:
-    """Draws tracks. It knows nothing of what will be asked, so every project's are alike."""
+    """Draws a track. It does not know which projects will be asked about, so all projects' tracks look alike."""
 
     def __init__(self, dice: Dice, timeline: Timeline, project: str, premise: Premise, *, grows: bool = False) -> None:
         self._dice = dice
@@ -125,11 +127,11 @@ class TrackDrawer:
         self._project = project
         self._premise = premise
         self._grows = grows
-        # What only grows is a count of what has happened so far.
+        # A value that only grows is a running total, so a change to it cannot be scheduled.
         self._can_be_planned = not grows
 
     def draw(self, opened: int, days: list[int], settled: int) -> Track:
-        """After the day `settled` there is only talk, and notice of changes that come too late to count."""
+        """Draw the opening note and a remark for each day. No remark after the day `settled` changes the value."""
         dice = self._dice
         opening = self._remark("note", opened, self._first_value())
         track = Track(self._premise, [opening], [opening])
@@ -169,24 +171,27 @@ class TrackDrawer:
             return self._remark("note", day, value, effective=self._timeline.too_late(dice, day))
         if dice.chance(_SCHEDULED / 2) and self._can_be_planned:
             return self._remark("rumour", day, value, effective=day + 7 * dice.between(1, 8))
-        # Were a rumour never true, it would tell what the standing value is.
+        # Some rumours must be true, or a rumour would give away the current value.
         if track.final is not None and dice.chance(0.35):
             return self._remark("rumour", day, track.final)
         return self._remark("rumour", day, value, previous=track.final, base=self._base(track, value))
 
     def _base(self, track: Track, value: Stated) -> Remark | None:
-        """Not just after a withdrawn note, since a reader might then start from that one."""
+        """Choose the note that a relative value builds on, or None to state the value in full.
+
+        A value is never relative right after a withdrawal, since a reader might start from the withdrawn note.
+        """
         if self._premise.kind != "number" or value == track.final or not self._dice.chance(_RELATIVE):
             return None
         latest = next(one for one in reversed(track.remarks) if one.kind == "withdrawal" or one is track.standing[-1])
         return latest if latest.kind == "note" and latest.chain < _LONGEST_CHAIN else None
 
     def _first_value(self) -> Stated:
-        """What only grows needs room to grow, and must still be able to start on either side of its threshold."""
+        """Draw the opening value. A growing number leaves room to grow, but may start either side of its threshold."""
         return self._dice.pick(self._premise.values[:-3] if self._grows else self._premise.values)
 
     def _next_value(self, track: Track) -> Stated:
-        """A number drifts by a step or two."""
+        """Draw the next value. A number moves by one or two steps."""
         values = self._premise.values
         if self._premise.kind != "number":
             return self._dice.pick([value for value in values if value != track.final])
@@ -199,7 +204,7 @@ class TrackDrawer:
 
 
 class ResultDrawer(TrackDrawer):
-    """Each result has a tester of its own, by which a withdrawal can name it. Any of them may be voided."""
+    """Draws a track of test results. Any may be withdrawn, so each has its own tester to identify it by."""
 
     def draw(self, opened: int, days: list[int], settled: int) -> Track:
         dice = self._dice
@@ -223,7 +228,7 @@ class ResultDrawer(TrackDrawer):
 
 
 class ListDrawer(TrackDrawer):
-    """One track serves every project under the policy."""
+    """Draws the track of a membership list, which every project under the policy shares."""
 
     def __init__(self, dice: Dice, timeline: Timeline, premise: Premise, projects: list[str]) -> None:
         super().__init__(dice, timeline, "", premise)
