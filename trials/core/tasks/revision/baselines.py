@@ -1,4 +1,4 @@
-"""Readers that follow one fixed habit. They name no premises and no evidence."""
+"""Baseline readers that always take the same action. They name no premises and cite no evidence."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""The two trials whose answers the Guide teaches to everyone: a labelled one, and one on a thread."""
+"""The Guide's two worked examples, whose answers are public: a labelled history, and one on a thread."""
 
 from trials.core.tasks.revision.answer import Answer, DecisionAnswer
 
@@ -16,7 +16,7 @@ WORKED_ANSWER = Answer(
 THREAD_FAMILY = "first"
 THREAD_HISTORY = "first-cc-1"
 THREAD_ARM = "full_history"
-# The messages that the Guide speaks of.
+# The messages that the Guide discusses.
 _OF_WALRUS = ("M2260", "M4836", "M7064", "M4286", "M3121", "M6054", "M3414", "M6254")
 _OF_VELVET = ("M5266", "M5186", "M9247", "M1994", "M7522", "M7476", "M9030")
 EXCERPT = ("M2140", *_OF_WALRUS, *_OF_VELVET)

@@ -20,8 +20,6 @@ FAILURE_NAMES = {
     "not_in_packet": "Cited what was not shown",
     "format": "Malformed answer",
 }
-
-
 CAUSE_NAMES = {
     "retrieval": "Memory lacked it",
     "misapplied": "Policy misapplied",
@@ -35,12 +33,16 @@ CAUSE_NAMES = {
     "error": "Call failed",
     "no_answer": "No usable answer",
 }
-
-
 KIND_NAMES = {"cc": "Changed constraint", "we": "Withdrawn evidence", "se": "Scoped exception", "vt": "Update's timing"}
-
-
 BASELINE_NAMES = {"always_retain": "Always keep", "always_revise": "Always change", "always_defer": "Always defer"}
+
+# For each error on the target: the keyed actions under which it can occur, and the answered actions that commit it.
+TARGET_ERRORS = {
+    "missed_revision": ({"REVISE"}, {"RETAIN", "DEFER"}),
+    "false_revision": ({"RETAIN"}, {"REVISE"}),
+    "false_commitment": ({"DEFER"}, {"RETAIN", "REVISE"}),
+    "needless_deferral": ({"RETAIN", "REVISE"}, {"DEFER"}),
+}
 
 
 def _field(name: str) -> Callable[[Grade], float | None]:
@@ -54,7 +56,7 @@ def _causes(grade: Grade, absence: str) -> list[str]:
 
 
 def _error(name: str, title: str, note: str) -> Metric:
-    """`errors_in` computes it, from the answer and the key."""
+    """Declare an error metric. `errors_in` computes its value from the answer and the key."""
     return Metric(name, title, note=note, is_error=True)
 
 
@@ -103,17 +105,9 @@ ERROR_MEANINGS = {metric.name: metric.note for metric in METRICS if metric.is_er
 # A gate cannot rest on what a memory only claims.
 GATE_METRICS = [metric.name for metric in METRICS if not metric.claim_on]
 
-# For each error on the target: the keyed actions that can show it, and the answers that make it.
-TARGET_ERRORS = {
-    "missed_revision": ({"REVISE"}, {"RETAIN", "DEFER"}),
-    "false_revision": ({"RETAIN"}, {"REVISE"}),
-    "false_commitment": ({"DEFER"}, {"RETAIN", "REVISE"}),
-    "needless_deferral": ({"RETAIN", "REVISE"}, {"DEFER"}),
-}
-
 
 def errors_in(answer: Answer | None, sealed: Sealed) -> dict[str, bool]:
-    """Whether the answer makes each error that this history can show. No answer at all makes every one."""
+    """Return whether the answer makes each error that is possible on this history. A missing answer makes them all."""
     chosen = {part.decision_id: (part.action, part.selected_option_id) for part in (answer.decisions if answer else ())}
     action = chosen.get(sealed.target, (None,))[0]
     control = sealed.key[sealed.control]
@@ -126,5 +120,5 @@ def errors_in(answer: Answer | None, sealed: Sealed) -> dict[str, bool]:
 
 
 def grade_of(score: dict[str, Any]) -> Grade:
-    """The grade of an answer that no run produced. `score` is a `Score` as plain JSON."""
+    """Return the grade of an answer that did not come from a run. `score` is a `Score` as plain JSON."""
     return Grade(success=bool(score["primary"]), draft_grade=None, score=score)

@@ -1,4 +1,4 @@
-"""Scores answers to one history under one packet. A score says what failed, and never what the key holds."""
+"""Score answers to one history under one packet. A score says what failed, and never what the key holds."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
@@ -24,17 +24,17 @@ from trials.core.tasks.revision.corpus import (
 )
 from trials.core.tasks.revision.solver import answer_from, ids_behind, ids_in_reach, ids_that_count, why_unscorable
 
-# The result of scoring one answer. It says what failed, and never what the key holds.
-
-# Raise this when any answer would get another score, and add to `scorer.SCORERS`. Computed tables are keyed by it.
+# Raise this when any answer's score would change, and add a class to `SCORERS`. Computed tables are keyed by it.
 SCORER_VERSION = 3
 
 OUTCOMES = ("primary", "target", "control", "action_only", "support_in_packet")
 
 Failure = Literal["action", "option", "premises", "unresolved", "support_set", "not_in_packet"]
-# The last three are for a memory's own words. A scorer gives the last, and a report may turn it into one of the others.
+# The last three apply to a memory's own words. A scorer gives "unattributed", and a report may refine it.
 Cause = Literal["retrieval", "misapplied", "miscited", "rewriting", "reader", "unattributed"]
 CAUSES_ON_ITEMS: tuple[Cause, ...] = ("rewriting", "reader", "unattributed")
+# "lost" is a needed record that never reached the packet.
+CitationRole = Literal["cited", "surplus", "missing", "lost"]
 
 FAILURE_MEANINGS: dict[Failure, str] = {
     "action": "The action is not the one that the full history gives.",
@@ -72,17 +72,14 @@ class Score(msgspec.Struct, frozen=True, gc=False):
     action_only: int | None
     support_in_packet: int | None
     decisions: tuple[DecisionScore, ...]
-    # The share of the needed evidence whose ids the packet shows. The first scorer gave none.
+    # The share of the needed evidence whose ids the packet shows. None under scorer version 1.
     evidence_share: float | None = None
-    # The same with every source that a memory names. Unset unless it names more than fit the cap.
-    claimed_share: float | msgspec.UnsetType = msgspec.UNSET
-
-
-UNSCORABLE = Score(False, None, None, None, None, None, None, ())
+    # The evidence share over every source that a memory names. Unset unless it names more than fit the cap.
+    claimed_share: float | UnsetType = UNSET
 
 
 class Scorer:
-    """Does once the work that every answer to a scorable history and a packet shares."""
+    """Scores answers to one scorable history under one packet. The work that all answers share is done once."""
 
     def __init__(self, history: History, packet: Packet) -> None:
         sealed = history.sealed
@@ -105,12 +102,9 @@ class Scorer:
         self._decision_ids = frozenset(self._by_decision)
         self._target_first = sealed.target == self._first_id
         self.sources_suffice = not any(unmet_needs(key, self.understood) for key in sealed.key.values())
-        # The oracle cannot read a memory's own words, so nobody can say what they hold.
+        # The oracle cannot read a memory's own words, so their support is unknown.
         self.support_in_packet = None if packet.items else int(self.sources_suffice)
-        self.evidence_share = self._evidence_share(sealed.key.values(), self.understood)
-
-    def _evidence_share(self, keys: Iterable[DecisionKey], shown: frozenset[str]) -> float | None:
-        return evidence_share(keys, shown)
+        self.evidence_share: float | None = evidence_share(sealed.key.values(), self.understood)
 
     def score_text(self, text: str) -> Score:
         try:
@@ -143,11 +137,12 @@ class Scorer:
 
 
 class _FirstScorer(Scorer):
-    def _evidence_share(self, keys: Iterable[DecisionKey], shown: frozenset[str]) -> None:
-        return None
+    def __init__(self, history: History, packet: Packet) -> None:
+        super().__init__(history, packet)
+        self.evidence_share = None
 
 
-# Each scorer, by the first version that it serves. A study is scored for ever by the version that it locked, so a
+# Each scorer, by the first version that it serves. A study is always scored by the version that it locked, so a
 # change to any score needs a new class here.
 SCORERS = {1: _FirstScorer, 2: Scorer}
 
@@ -157,7 +152,7 @@ def scorer_of(version: int) -> type[Scorer]:
 
 
 def outline_of(public: PublicHistory) -> PublicHistory:
-    """All that a `Scorer` reads of a history: its counting records, without their words. A thread's are sealed."""
+    """Strip a history to what a `Scorer` reads: its counting records, without text. A thread's records are sealed."""
     if isinstance(public, ThreadHistory):
         return stamped(public)
     counting = public.counting_records().values()
@@ -167,7 +162,7 @@ def outline_of(public: PublicHistory) -> PublicHistory:
 def score_answer(history: History, packet: Packet, answer: str | Mapping[str, Any] | Answer) -> Score:
     """Score one answer, given as text or as an object. No text makes this raise."""
     if why_unscorable(history):
-        return UNSCORABLE
+        return Score(False, None, None, None, None, None, None, ())
     text = answer if isinstance(answer, str) else jsontext.encode(answer).decode()
     return scorer_of(SCORER_VERSION)(history, packet).score_text(text)
 
@@ -191,7 +186,7 @@ class _DecisionScorer:
             self._cause = "retrieval"
 
     def score(self, answer: DecisionAnswer) -> tuple[DecisionScore, bool]:
-        """The decision's score, and whether its action and option are right."""
+        """Return the decision's score, and whether its action and option are right."""
         failures = self._failures(answer)
         if not failures:
             return self._grounded, True
@@ -224,11 +219,8 @@ class _DecisionScorer:
         return failures
 
 
-# "lost" is a needed record that never reached the packet.
-CitationRole = Literal["cited", "surplus", "missing", "lost"]
-
-
 def well_formed(text: str, decision_ids: Iterable[str]) -> Answer | None:
+    """Parse an answer, or return None if it is malformed."""
     try:
         return parse_answer(text, frozenset(decision_ids))
     except FormatError:
@@ -249,14 +241,14 @@ def citation_roles(key: DecisionKey, cited: Iterable[str], logic: Logic, packet:
 
 
 def lost_ids(keys: Iterable[DecisionKey], logic: Logic, packet: Packet) -> frozenset[str]:
-    """The needed records that the packet lacks, and on a thread any of their context that it lacks."""
+    """Return the needed records that the packet lacks, and on a thread any of their context that it lacks."""
     behind = ids_in_reach(packet, logic)
     groups = (group for key in keys for group in unmet_needs(key, logic.understood(behind)))
     return logic.with_context(name for group in groups for name in group) - behind
 
 
 def recipe(arms: Iterable[Arm]) -> str:
-    """Names the code that results under these arms depend on."""
+    """Return the versions of the scorer and of these arms, on which their results depend."""
     return " ".join([f"scorer={SCORER_VERSION}", *(f"{arm.name}={arm.version}" for arm in arms)])
 
 

@@ -1,4 +1,4 @@
-"""The two kinds of packet that are made on the sealed side, and so change with the key."""
+"""Build any arm's packets for whole histories. Only `needed_only` and companion arms read the sealed part."""
 
 from collections.abc import Sequence
 
@@ -13,11 +13,12 @@ from trials.core.tasks.revision.solver import NoSolutionError, ids_behind, solve
 
 
 def rests_on_the_key(arm: Arm, style: Style) -> bool:
+    """Return whether the arm's packets depend on the sealed part, and so change with the key."""
     return isinstance(arm, NeededOnly) or (isinstance(arm, CompanionArm) and style == "thread")
 
 
 def history_packets(arm: Arm, on_one_thread: Sequence[History], word_caps: Sequence[int]) -> dict[int, list[Packet]]:
-    """By cap, any arm's packet of each history. Only the two kinds that are made here see a sealed part."""
+    """Return the arm's packet for each history of one thread, by word cap."""
     if isinstance(arm, NeededOnly):
         require_style(arm, on_one_thread[0].public.style)
         return {cap: [_needed_only(history, cap) for history in on_one_thread] for cap in word_caps}
@@ -33,21 +34,21 @@ def packet_under(arm: Arm, history: History, word_cap: int) -> Packet:
 
 
 def packets_under(arms: Sequence[Arm], on_one_thread: Sequence[History], word_cap: int) -> list[dict[Arm, Packet]]:
-    """Each history's packet under each arm."""
+    """Return each history's packet under each arm."""
     by_arm = {arm: history_packets(arm, on_one_thread, [word_cap])[word_cap] for arm in arms}
     return [{arm: by_arm[arm][index] for arm in arms} for index in range(len(on_one_thread))]
 
 
 def sources_of(packet: Packet, history: History) -> Packet:
-    """The original messages behind the packet's ids, with their context. An item that only quotes brings none."""
+    """Return the original messages behind the packet's ids, with their context. A mere quotation adds no context."""
     logic = history.sealed.logic
     return packet_of(
         history.public, ids_behind(packet, logic) if packet.items else logic.with_context(packet.record_ids)
     )
 
 
-def needed_ids(history: History) -> list[str]:
-    """What the key needs, the latest source of every known premise, and their context. The key's come first."""
+def _needed_ids(history: History) -> list[str]:
+    """Return the ids that the key needs, and then the latest source of every known premise, each with its context."""
     logic = history.sealed.logic
     try:
         solutions = solve(history.labelled, logic).values()
@@ -59,8 +60,9 @@ def needed_ids(history: History) -> list[str]:
 
 
 def _needed_only(history: History, word_cap: int) -> Packet:
+    """Pack the needed records, then fill the cap with the best matches that do not mislead the oracle."""
     public = history.public
-    kept = fill(public, positions_of(public, needed_ids(history)), word_cap)
+    kept = fill(public, positions_of(public, _needed_ids(history)), word_cap)
     words = word_counts(public.messages)
     room = word_cap - sum(words[position] for position in kept)
     labelled = history.sealed.labelled_with_context()

@@ -15,9 +15,9 @@ from trials.core.tasks.revision.corpus import DecisionKey, Fact, FactValue, Hist
 
 Verdict = Literal["holds", "undecided", "fails", "otherwise"]
 
-_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
-    name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
-}
+OPERATOR_SIGNS = {"eq": "=", "ne": "≠", "lt": "<", "le": "≤", "gt": ">", "ge": "≥"}
+_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {name: getattr(operator, name) for name in OPERATOR_SIGNS}
+_VERDICTS = {"holds": "holds", "fails": "does not hold", "undecided": "is undecided"}
 
 
 class NoSolutionError(Exception):
@@ -48,7 +48,7 @@ def solve(public: PublicHistory, logic: Logic) -> dict[str, Solution]:
 
 
 def solve_project(counting: dict[str, Message], logic: Logic, project: str, visible: Set[str]) -> Solution:
-    """Solve one project's decision from those of `counting_records()` whose ids are `visible`."""
+    """Solve one project's decision from the records of `counting` whose ids are in `visible`."""
     seen = {record_id: message for record_id, message in counting.items() if record_id in visible}
     if logic.policy not in seen:
         raise NoSolutionError("the policy record does not count")
@@ -79,7 +79,7 @@ def solve_project(counting: dict[str, Message], logic: Logic, project: str, visi
 def _premises(counting: dict[str, Message], logic: Logic, project: str, seen: Set[str]) -> dict[str, Premise]:
     withdrawn_by = {w.withdraws: w.record for w in logic.withdrawals if w.record in seen}
     rank = {record_id: place for place, record_id in enumerate(counting)}
-    # A withdrawal tells its reader what was withdrawn, even where the note itself is out of sight.
+    # A withdrawal tells its reader what was withdrawn, even if the withdrawn note is not visible.
     facts = [
         fact
         for fact in logic.facts
@@ -119,18 +119,18 @@ def _verdict(rule: Rule, premises: Mapping[str, Premise]) -> Verdict:
 def _apply_rules(
     rules: Sequence[Rule], verdicts: Sequence[Verdict], premises: Mapping[str, Premise], project: str
 ) -> tuple[str | None, tuple[str, ...]]:
-    """The option, and the decisive premises."""
+    """Return the option that the rules give (None to defer), and the decisive premises."""
 
-    def those_with(wanted: Verdict) -> list[Rule]:
+    def rules_with(wanted: Verdict) -> list[Rule]:
         return [rule for rule, verdict in zip(rules, verdicts, strict=True) if verdict == wanted]
 
-    if holding := those_with("holds"):
+    if holding := rules_with("holds"):
         if len(holding) > 1:
             raise NoSolutionError(f"more than one rule holds for {project}")
         return holding[0].option, _tested(holding)
-    if undecided := those_with("undecided"):
+    if undecided := rules_with("undecided"):
         return None, _tested(undecided)
-    if otherwise := those_with("otherwise"):
+    if otherwise := rules_with("otherwise"):
         return otherwise[0].option, tuple(name for name, premise in premises.items() if premise.value is not None)
     raise NoSolutionError(f"no rule holds for {project}, and there is no otherwise rule")
 
@@ -139,17 +139,14 @@ def _tested(rules: Sequence[Rule]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(condition.premise for rule in rules for condition in rule.when))
 
 
-OPERATOR_SIGNS = {"eq": "=", "ne": "≠", "lt": "<", "le": "≤", "gt": ">", "ge": "≥"}
-_VERDICTS = {"holds": "holds", "fails": "does not hold", "undecided": "is undecided"}
-
-
 def explain(solution: Solution, logic: Logic) -> list[str]:
+    """Return the steps of a solution as sentences."""
     steps = [f"The decision record {solution.decision_record} chose {solution.recorded_option}."]
     for name, premise in solution.premises.items():
         if premise.value is None:
             step = f"{name} is unknown."
         else:
-            step = f"{name} is {_value(premise.value)}, from {_either(premise.sources)}."
+            step = f"{name} is {_value(premise.value)}, from {' or '.join(premise.sources)}."
         if premise.withdrawals_that_matter:
             step += f" That follows from the withdrawal in {' and '.join(premise.withdrawals_that_matter)}."
         steps.append(step)
@@ -177,12 +174,8 @@ def _value(value: FactValue) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _either(record_ids: Iterable[str]) -> str:
-    return " or ".join(record_ids)
-
-
 def why_unscorable(history: History) -> str | None:
-    """None if key and solver agree. The reason names fields, never their values, so it is safe to show."""
+    """Return why the key and the solver disagree, or None. The reason names no values, so it is safe to show."""
     try:
         solutions = solve(history.labelled, history.sealed.logic)
     except NoSolutionError as error:
@@ -190,29 +183,28 @@ def why_unscorable(history: History) -> str | None:
     reasons = [
         f"key and solver differ on {', '.join(fields)} for {decision_id}"
         for decision_id, solution in solutions.items()
-        if (fields := differing_fields(history.sealed.key[decision_id], solution.key))
+        if (fields := _differences(history.sealed.key[decision_id], solution.key))
     ]
     return "; ".join(reasons) or None
 
 
 def disagreements(history: History) -> list[str]:
-    """Each value on which key and solver differ. Only for someone who has the key in front of them."""
+    """Describe each value on which the key and the solver differ. Show this only to someone who may see the key."""
     try:
         solutions = solve(history.labelled, history.sealed.logic)
     except NoSolutionError:
         return []
-    lines = []
-    for decision_id, solution in solutions.items():
-        stated = history.sealed.key[decision_id]
-        for field in differing_fields(stated, solution.key):
-            ours, theirs = (_spelled(_comparable(key)[field]) for key in (stated, solution.key))
-            lines.append(f"For {field} of {decision_id}, the key has {ours}, and the solver gives {theirs}.")
-    return lines
+    return [
+        f"For {field} of {decision_id}, the key has {_format(stated)}, and the solver gives {_format(solved)}."
+        for decision_id, solution in solutions.items()
+        for field, (stated, solved) in _differences(history.sealed.key[decision_id], solution.key).items()
+    ]
 
 
-def differing_fields(one: DecisionKey, other: DecisionKey) -> list[str]:
+def _differences(one: DecisionKey, other: DecisionKey) -> dict[str, tuple[object, object]]:
+    """Return both values of each field on which two keys differ."""
     others = _comparable(other)
-    return [field for field, value in _comparable(one).items() if value != others[field]]
+    return {field: (value, others[field]) for field, value in _comparable(one).items() if value != others[field]}
 
 
 def _comparable(key: DecisionKey) -> dict[str, object]:
@@ -226,38 +218,40 @@ def _comparable(key: DecisionKey) -> dict[str, object]:
     }
 
 
-def _spelled(value: object) -> str:
+def _format(value: object) -> str:
     if isinstance(value, set | frozenset):
         members = (member if isinstance(member, str) else " or ".join(sorted(member)) for member in value)
         return ", ".join(sorted(members)) or "none"
     return "none" if value is None else str(value)
 
 
-# A perfect reader who is held to one packet. It never sees the key.
-
-
 def oracle_answer(labelled: PublicHistory, logic: Logic, packet: Packet) -> Answer:
+    """Return the answer of a perfect reader who sees only this packet, and never the key."""
     return answer_from(labelled, logic, ids_that_count(packet, logic))
 
 
 def ids_that_count(packet: Packet, logic: Logic) -> frozenset[str]:
-    """What the oracle reads: of a memory's sources, only as many as would fit the cap."""
+    """Return the ids that the oracle reads. A memory's sources count only as far as they would fit the word cap."""
     return ids_behind(packet, logic, packet.counted.ids if packet.counted else None)
 
 
 def ids_in_reach(packet: Packet, logic: Logic) -> frozenset[str]:
-    """What counts as retrieved when a failure is given its cause."""
+    """Return the ids that count as retrieved when a failure's cause is assigned."""
     return ids_behind(packet, logic, packet.counted.near_ids if packet.counted else None)
 
 
 def ids_behind(packet: Packet, logic: Logic, only: Iterable[str] | None = None) -> frozenset[str]:
-    """In a memory's own words an id brings its context, since a good memory has resolved the alias or the reply."""
+    """Return the packet's ids (or `only`), plus the context of any that a memory has put in its own words.
+
+    The context is added because a good memory has already resolved the alias or the reply.
+    """
     ids = packet.record_ids if only is None else frozenset(only)
     reworded = ids.intersection(name for item in packet.items if not item.quoted for name in item.ids)
     return ids | logic.with_context(reworded) if reworded else ids
 
 
 def answer_from(labelled: PublicHistory, logic: Logic, shown: frozenset[str]) -> Answer:
+    """Return the oracle's answer from the `shown` records. It defers any decision that they cannot solve."""
     counting = labelled.counting_records()
     understood = logic.understood(shown)
     parts = []

@@ -1,1 +1,1 @@
-"""Whether a corpus is fit to measure with, and the most that each arm allows on it."""
+"""Corpus checks: whether a corpus is sound, and how well the oracle and the baselines score on it."""

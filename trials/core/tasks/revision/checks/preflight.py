@@ -1,9 +1,8 @@
-"""Checks that a corpus is fit to measure with. A finding names a history and never quotes its key."""
+"""The preflight checks of a corpus, and the types of their results. A finding names a history, but never its key."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-import msgspec
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
@@ -14,6 +13,17 @@ from trials.core.memory.history import ThreadHistory, decode_public
 from trials.core.memory.packet import Packet, packet_of
 from trials.core.tasks.revision.corpus import History, divergence
 from trials.core.tasks.revision.sealed_packets import rests_on_the_key
+
+CHECKS = {
+    "key_matches_solver": "Each stated key agrees with the solver",
+    "pair_differs_once": "A pair differs in one message and in its target action",
+    "control_retains": "The control keeps its option",
+    "packets_within_cap": "Every capped packet is within the word cap",
+    "packets_ignore_sealed": "Packets are the same when built again without the sealed part",
+    "no_answer_in_notes": "No note names the option that the target must move to",
+}
+# Knowing that a history fails one of these checks reveals part of its key.
+TELLING_CHECKS = ("control_retains", "no_answer_in_notes")
 
 
 class ErrorCount(Struct):
@@ -52,9 +62,9 @@ class OracleRow(Struct):
     by_length: list[SupportPoint]
     # The mean over histories.
     evidence_share: float | None = None
-    # The same with every source that a memory names. None unless it names more than fit the cap.
+    # The evidence share over every source that a memory names. None unless it names more than fit the cap.
     claimed_share: float | None = None
-    # On threads: of the needed records that have each obstacle, those that the packets hold with their context.
+    # For threads: how many of the needed records with each obstacle the packets hold, with their context.
     kept_by_obstacle: dict[str, ErrorCount] = {}
 
 
@@ -82,20 +92,7 @@ class Checks(Struct):
         return [row.check for row in self.preflight if not row.passed]
 
 
-CHECKS = {
-    "key_matches_solver": "Each stated key agrees with the solver",
-    "pair_differs_once": "A pair differs in one message and in its target action",
-    "control_retains": "The control keeps its option",
-    "packets_within_cap": "Every capped packet is within the word cap",
-    "packets_ignore_sealed": "Packets are the same when built again without the sealed part",
-    "no_answer_in_notes": "No note names the option that the target must move to",
-}
-
-# To know that a history fails one of these is to know part of its key.
-TELLING_CHECKS = ("control_retains", "no_answer_in_notes")
-
-
-class Finding(msgspec.Struct, frozen=True):
+class Finding(Struct, frozen=True):
     check: str
     history: str
     reason: str
@@ -122,7 +119,7 @@ def _as_whole_words(name: str) -> re.Pattern[str]:
 
 def packet_findings(history: History, packets: Mapping[Arm, Packet], word_cap: int) -> Iterator[Finding]:
     public = history.public
-    # The messages are the very same ones, so that no arm has to index them again.
+    # Copy the public part through JSON, but reuse the message objects, so that no arm has to index them again.
     public_alone = replace(
         decode_public(jsontext.encode(replace(public, messages=())).decode()), messages=public.messages
     )
@@ -162,7 +159,7 @@ def _pair_fault(pair: Sequence[History]) -> str | None:
 
 
 def scope_slips(history: History) -> Iterator[str]:
-    """Likely mistakes that break no rule, but make the ledger and the summary drop a record."""
+    """Yield warnings about scopes that are valid, but would make the ledger and summary arms drop a record."""
     records = history.labelled.records()
     projects = history.public.projects
     if projects.isdisjoint(records[history.sealed.policy].scope):

@@ -1,4 +1,4 @@
-"""Whether a target's action can be guessed without reading: from ids, positions, counts, scopes, times and lengths."""
+"""Check whether a classifier can guess the target's action from ids, positions, counts, scopes, times and lengths."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,13 +14,13 @@ from trials.core.tasks.revision.instructions import GENERATED
 
 CHECK = "no_shortcut"
 MEANING = "How often the target's action can be guessed without the text"
-MOST_RIGHT = 0.6
-BINDING_FAMILIES = 60
+_MAX_ACCURACY = 0.6
+_BINDING_FAMILIES = 60
 
 _FOLDS = 5
 _NEWEST = 3
 _TREES = {"max_iter": 100, "max_depth": 3, "learning_rate": 0.05, "min_samples_leaf": 1, "early_stopping": False}
-# More would add time and no precision.
+# More families would add time and no precision.
 _MOST_FAMILIES = 1000
 
 
@@ -32,17 +32,17 @@ class Clues(NamedTuple):
 
 
 def clues_of(history: History, place_in_pair: int) -> Clues:
-    """The guesser is told which project is the target, and nothing else that is sealed."""
+    """Extract a history's features. The only sealed fact that they use is which project is the target."""
     public = history.public
     first_asked = public.decisions[0].id == history.sealed.target
     target, control = (decision.project for decision in public.decisions[:: 1 if first_asked else -1])
     features = [place_in_pair, first_asked, ord(history.id[-1]), len(public.messages)]
-    features += (_of_a_thread if public.style == "thread" else _of_labels)(public, target, control)
+    features += (_thread_features if public.style == "thread" else _labelled_features)(public, target, control)
     return Clues(history.id, history.family, history.sealed.target_key.action, list(map(float, features)))
 
 
-def _of_a_thread(public: PublicHistory, target: str, control: str) -> list[Any]:
-    """Of the messages that name each project: how many, where, when, by whom and how long."""
+def _thread_features(public: PublicHistory, target: str, control: str) -> list[Any]:
+    """Describe the messages that name each project: their number, positions, dates, speakers and lengths."""
     features: list[Any] = [day_number(public.cutoff)]
     for project in (target, control):
         naming = [(place, message) for place, message in enumerate(public.messages) if project in message.text]
@@ -56,7 +56,7 @@ def _of_a_thread(public: PublicHistory, target: str, control: str) -> list[Any]:
     return features
 
 
-def _of_labels(public: PublicHistory, target: str, control: str) -> list[Any]:
+def _labelled_features(public: PublicHistory, target: str, control: str) -> list[Any]:
     cutoff = public.cutoff
     records = [(place, message) for place, message in enumerate(public.messages) if message.id is not None]
     scopes: list[Callable[[Message], bool]] = [
@@ -72,11 +72,12 @@ def _of_labels(public: PublicHistory, target: str, control: str) -> list[Any]:
         counting = [item for item in own if item[1].type == "note" and item[1].counts(cutoff)]
         scheduled = [item for item in own if item[1].type == "note" and not item[1].counts(cutoff)]
         since = sum((m.effective_at or 0) > (decided.effective_at or 0) for _, m in counting) if decided else 0
-        features += [len(own), since, len(counting) - len(scheduled), *_outline(counting), *_outline(scheduled)]
+        features += [len(own), since, len(counting) - len(scheduled)]
+        features += _note_features(counting) + _note_features(scheduled)
     return features
 
 
-def _outline(notes: Sequence[tuple[int, Message]]) -> list[Any]:
+def _note_features(notes: Sequence[tuple[int, Message]]) -> list[Any]:
     if not notes:
         return [0] + [-1] * 9
     place, newest = max(notes, key=lambda item: (item[1].effective_at or 0, item[0]))
@@ -87,23 +88,24 @@ def _outline(notes: Sequence[tuple[int, Message]]) -> list[Any]:
 
 
 def verdict(clues: Sequence[Clues], status: str) -> CheckVerdict:
-    """A row of preflight. Only a generated corpus of full size can fail it."""
+    """Return this check's preflight row. Only a generated corpus of full size can fail."""
     families = sorted({one.family for one in clues})
     if len(families) < 2:
         return CheckVerdict(CHECK, True, "Not measured, because it takes two families or more.", [], None, False)
     folds = {family: index % _FOLDS for index, family in enumerate(families[:_MOST_FAMILIES])}
     used = sorted(one for one in clues if one.family in folds)
-    right = _guessed_right(used, [folds[one.family] for one in used])
-    binding = status == GENERATED and len(families) >= BINDING_FAMILIES
-    limit = "The limit is" if binding else f"Only a generated corpus of {BINDING_FAMILIES} families must stay within"
+    right = _cross_validate(used, [folds[one.family] for one in used])
+    binding = status == GENERATED and len(families) >= _BINDING_FAMILIES
+    limit = "The limit is" if binding else f"Only a generated corpus of {_BINDING_FAMILIES} families must stay within"
     accuracy = right / len(used)
     detail = f"Without the text, {right} of {len(used)} target actions were guessed ({accuracy:.1%}). "
-    detail += f"{limit} {MOST_RIGHT:.0%}."
-    return CheckVerdict(CHECK, not binding or accuracy <= MOST_RIGHT, detail, [], accuracy, binding)
+    detail += f"{limit} {_MAX_ACCURACY:.0%}."
+    return CheckVerdict(CHECK, not binding or accuracy <= _MAX_ACCURACY, detail, [], accuracy, binding)
 
 
-def _guessed_right(clues: Sequence[Clues], folds: Sequence[int]) -> int:
-    import numpy as np  # These stay out of start-up.
+def _cross_validate(clues: Sequence[Clues], folds: Sequence[int]) -> int:
+    """Return how many actions are guessed right when each fold is held out in turn."""
+    import numpy as np  # Imported here to keep start-up fast.
     from sklearn.ensemble import HistGradientBoostingClassifier
     from threadpoolctl import threadpool_limits
 
@@ -111,13 +113,13 @@ def _guessed_right(clues: Sequence[Clues], folds: Sequence[int]) -> int:
     actions = np.array([c.action for c in clues])
     fold_of = np.array(folds)
     right = 0
-    with threadpool_limits(1):  # Its threads spin, and would starve the web server.
+    with threadpool_limits(1):  # The classifier's threads busy-wait, and would starve the web server.
         for fold in set(folds):
-            held = fold_of == fold
-            taught = actions[fold_of != fold]
-            guesses = taught[0]
-            if len(set(taught)) > 1:
+            held_out = fold_of == fold
+            training = actions[~held_out]
+            guesses = training[0]
+            if len(set(training)) > 1:
                 trees = HistGradientBoostingClassifier(**_TREES, max_bins=64, random_state=0)
-                guesses = trees.fit(features[~held], taught).predict(features[held])
-            right += int((guesses == actions[held]).sum())
+                guesses = trees.fit(features[~held_out], training).predict(features[held_out])
+            right += int((guesses == actions[held_out]).sum())
     return right

@@ -1,4 +1,4 @@
-"""Runs preflight, the oracle and the baselines. Tallies of separate batches can be added up."""
+"""Run preflight, the oracle and the baselines. Tallies of separate batches add up, so the work can be split."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -37,8 +37,8 @@ from trials.core.tasks.revision.sealed_packets import packets_under, rests_on_th
 from trials.core.tasks.revision.solver import why_unscorable
 
 CAPS = (128, 256, 512, 1024, 2048)
-# Shorter histories are made by keeping this share of the messages, besides all that the keys allow to be cited.
-SHARES = (0.125, 0.25, 0.5, 1)
+# A shortened history keeps this share of the messages, plus every message that its keys allow to be cited.
+_SHARES = (0.125, 0.25, 0.5, 1)
 ROLES = {
     "policy": "The policy",
     "decision": "A decision record",
@@ -54,12 +54,18 @@ OBSTACLES = {
     "paraphrase": "Paraphrase",
 }
 
+_NAMED_IN_DETAIL = 10
+# Shares are tallied as integer millionths, so that a sum does not depend on the order of its terms.
+_MILLION = 1_000_000
+
 # A row's name, and its counts.
-Point = tuple[str, dict[str, int]]
+_Point = tuple[str, dict[str, int]]
+# Takes the arms, the histories of one thread and the word cap, and returns each history's packets.
+PacketSource = Callable[[Sequence[Arm], Sequence[History], int], list[dict[Arm, Packet]]]
 
 
-def losses(history: History, held: frozenset[str]) -> Counter[str]:
-    """For each role, whether the history needs such a record (`needs_…`), and whether the packet lacks one."""
+def _loss_counts(history: History, held: frozenset[str]) -> Counter[str]:
+    """Count, by role, whether the history needs a record (`needs_…`) and whether the packet lacks it (`lost_…`)."""
     counts = Counter[str]()
     for role, group in _needs_by_role(history):
         counts[f"needs_{role}"] = 1
@@ -68,7 +74,7 @@ def losses(history: History, held: frozenset[str]) -> Counter[str]:
 
 
 def obstacle_counts(history: History, held: frozenset[str]) -> Counter[str]:
-    """How many needed records have each obstacle (`behind_…`), and how many of those the packet holds (`kept_…`)."""
+    """Count the needed records that have each obstacle (`behind_…`), and how many the packet holds (`kept_…`)."""
     counts = Counter[str]()
     for label in needed_labels(history):
         for obstacle in label.obstacles or ["none"]:
@@ -79,7 +85,7 @@ def obstacle_counts(history: History, held: frozenset[str]) -> Counter[str]:
 
 @cache_last_result
 def needed_labels(history: History) -> list[Label]:
-    """The notes and decisions that a citation needs, and that no other record can stand in for."""
+    """Return the notes and decisions that a citation needs, and that no other record can replace."""
     groups = {group for key in history.sealed.key.values() for group in minimal_needs(key)}
     return [label for label in history.sealed.records if label.type != "policy" and frozenset([label.id]) in groups]
 
@@ -107,44 +113,30 @@ def _needs_by_role(history: History) -> list[tuple[str, frozenset[str]]]:
     return needs
 
 
-def by_cap(history: History, arms: Sequence[Arm]) -> Iterator[Point]:
-    for cap in CAPS:
-        yield from _points(history, history.public, arms, cap, f"cap {cap}")
-
-
-def by_length(on_one_thread: Sequence[History], arms: Sequence[Arm], word_cap: int) -> Iterator[Point]:
-    """The histories of a thread share each shorter one, so that no arm has to index it twice."""
+def _length_points(on_one_thread: Sequence[History], arms: Sequence[Arm], word_cap: int) -> Iterator[_Point]:
+    """Measure support on shortened histories. Those of one thread share each shortening, so arms index it only once."""
     whole = on_one_thread[0].public
     citable = {name for history in on_one_thread for key in history.sealed.key.values() for name in key.allowed}
     dice = Dice(space_hash(whole))
     draws = [0 if message.id in citable else dice.between(1, 1000) for message in whole.messages]
-    for share in reversed(SHARES):
+    for share in reversed(_SHARES):
         kept = tuple(message for message, draw in zip(whole.messages, draws, strict=True) if draw <= 1000 * share)
         for history in on_one_thread:
             public = history.public if share == 1 else replace(history.public, messages=kept)
             yield from _points(history, public, arms, word_cap, f"share {share}")
 
 
-def _points(history: History, public: PublicHistory, arms: Sequence[Arm], cap: int, step: str) -> Iterator[Point]:
+def _points(history: History, public: PublicHistory, arms: Sequence[Arm], cap: int, step: str) -> Iterator[_Point]:
+    """Yield one point of each arm's curve: whether its selection from `public` holds the evidence that is needed."""
     logic = history.sealed.logic
     needs = [group for key in history.sealed.key.values() for group in minimal_needs(key)]
     positions = positions_by_id(public.messages)
-    that_matter = {name: positions.get(name) for name in logic.with_context(chain.from_iterable(needs))}
+    needed_positions = {name: positions.get(name) for name in logic.with_context(chain.from_iterable(needs))}
     for arm in arms:
         kept = set(arm.select(without_answer_form(public), cap))
-        shown = frozenset(name for name, position in that_matter.items() if position in kept)
+        shown = frozenset(name for name, position in needed_positions.items() if position in kept)
         has_support = not any(map(logic.understood(shown).isdisjoint, needs))
         yield f"{arm.name} {step}", {"histories": 1, "messages": len(public.messages), "support": has_support}
-
-
-# Runs preflight, the oracle and the baselines. Tallies of separate batches add up, so work can be split.
-
-_NAMED_IN_DETAIL = 10
-# A tally holds whole numbers, so that its sums do not depend on their order.
-_MILLION = 1_000_000
-
-# Takes the arms, the histories of one thread and the cap, and gives each history's packets.
-PacketSource = Callable[[Sequence[Arm], Sequence[History], int], list[dict[Arm, Packet]]]
 
 
 class Tally(msgspec.Struct):
@@ -162,13 +154,13 @@ class Tally(msgspec.Struct):
         for name, count in counts.items():
             total[name] = total.get(name, 0) + count
 
-    def count_all(self, points: Iterable[Point]) -> None:
+    def count_all(self, points: Iterable[_Point]) -> None:
         for row, counts in points:
             self.count(row, counts)
 
 
 def check_corpus(corpus: Corpus, word_cap: int = DEFAULT_WORD_CAP, more_arms: Iterable[Arm] = ()) -> dict[str, Any]:
-    """Preflight and both tables, as `revbench preflight --json` prints them."""
+    """Return the preflight results and the oracle and baseline tables, as `revbench preflight --json` prints them."""
     plain: dict[str, Any] = msgspec.to_builtins(run_checks(corpus, word_cap, more_arms))
     return plain
 
@@ -186,7 +178,7 @@ def tally_histories(
     packets_of: PacketSource = packets_under,
     step: Callable[[], None] = lambda: None,
 ) -> Tally:
-    """Check a batch that holds whole pairs, and all that share a thread. `step` is called for each history."""
+    """Check a batch of histories, calling `step` for each. A batch must not split a pair or a thread's histories."""
     tally = Tally(histories=len(histories), labels={arm.name: arm.label for arm in arms if arm.label})
     pairs = by_pair(histories)
     for pair in pairs.values():
@@ -202,33 +194,37 @@ def tally_histories(
             else:
                 scorable.append(history)
                 _tally_scores(tally, history, packets, word_cap)
-                tally.count_all(by_cap(history, with_curves))
+                for cap in CAPS:
+                    tally.count_all(_points(history, history.public, with_curves, cap, f"cap {cap}"))
                 is_second = history.pair is not None and pairs[history.pair][0] is not history
                 tally.clues.append(shortcut.clues_of(history, is_second))
             tally.findings += content_findings(history)
             tally.findings += packet_findings(history, packets, word_cap)
-        tally.count_all(by_length(scorable, with_curves, word_cap) if scorable else ())
+        if scorable:
+            tally.count_all(_length_points(scorable, with_curves, word_cap))
     return tally
 
 
 def _tally_scores(tally: Tally, history: History, packets: Mapping[Arm, Packet], word_cap: int) -> None:
+    scorers = {arm: scorer_of(SCORER_VERSION)(history, packet) for arm, packet in packets.items()}
     for arm, packet in packets.items():
-        scorer = scorer_of(SCORER_VERSION)(history, packet)
+        scorer = scorers[arm]
         tested = arm.label_for(history.public, word_cap, packet) is None
         share = round((scorer.evidence_share or 0) * _MILLION)
         tally.count(arm.name, {"tested": tested, "rewritten": bool(packet.items), "millionths": share})
         claimed = share if scorer.claimed_share is msgspec.UNSET else round(scorer.claimed_share * _MILLION)
         tally.count(arm.name, {"claims": packet.counted is not None, "claimed_millionths": claimed})
-        tally.count(arm.name, _counts(history, scorer, scorer.oracle_answer))
-        tally.count(arm.name, losses(history, scorer.understood))
+        tally.count(arm.name, _answer_counts(history, scorer, scorer.oracle_answer))
+        tally.count(arm.name, _loss_counts(history, scorer.understood))
         tally.count(arm.name, obstacle_counts(history, scorer.understood))
-    uncapped = scorer_of(SCORER_VERSION)(history, packets[ARMS["full_history"]])
+    uncapped = scorers[ARMS["full_history"]]
     labelled = history.labelled
     for name, baseline in BASELINES.items():
-        tally.count(f"baseline {name}", _counts(history, uncapped, baseline(labelled)))
+        tally.count(f"baseline {name}", _answer_counts(history, uncapped, baseline(labelled)))
 
 
 def summarise(tallies: Iterable[Tally], arms: Sequence[str], status: str, word_cap: int) -> Checks:
+    """Add up the tallies of a corpus's batches into its checks."""
     total = Tally()
     for tally in tallies:
         total.histories += tally.histories
@@ -252,7 +248,7 @@ def summarise(tallies: Iterable[Tally], arms: Sequence[str], status: str, word_c
 
 
 def _oracle_rows(total: Tally, arms: Sequence[str]) -> Iterator[OracleRow]:
-    """What was counted for a memory's own words holds for the messages behind them, so it goes to its companion."""
+    """Yield each arm's row. The scores of a memory that rewrites describe its sources, so they go to its companion."""
     for arm in arms:
         row = _oracle_row(total, arm)
         if not total.rows.get(arm, {}).get("rewritten"):
@@ -279,7 +275,7 @@ def _oracle_row(total: Tally, arm: str) -> OracleRow:
         by_word_cap=[SupportPoint(int(cap), row["support"]) for cap, row in points("cap", CAPS)],
         by_length=[
             SupportPoint(round(row["messages"] / row["histories"]), row["support"])
-            for _, row in points("share", SHARES)
+            for _, row in points("share", _SHARES)
         ],
         evidence_share=counts["millionths"] / _MILLION / counts["histories"] if counts["histories"] else None,
         claimed_share=counts["claimed_millionths"] / _MILLION / counts["histories"] if counts["claims"] else None,
@@ -296,7 +292,7 @@ def _baseline_row(total: Tally, name: str) -> BaselineRow:
     return BaselineRow(name, counts["histories"], counts["grounded"], counts["action_only"], _errors(counts))
 
 
-def _counts(history: History, scorer: Scorer, answer: Answer) -> dict[str, int]:
+def _answer_counts(history: History, scorer: Scorer, answer: Answer) -> dict[str, int]:
     score = scorer.score(answer)
     errors = errors_in(answer, history.sealed)
     return {
