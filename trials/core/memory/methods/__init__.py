@@ -1,1 +1,1 @@
-"""The built-in memory methods, a file for each. Those that call outside are in `adapters.memories`."""
+"""The built-in memory methods. Those that call an outside service are in `adapters.memories`."""

@@ -11,14 +11,19 @@ from trials.core.memory.history import Message, PublicHistory, cache_last_result
 from trials.core.memory.packet import Packet, packet_at, positions_of, word_counts
 
 _WORD = re.compile(r"[^\W_]+")
-# A table for bytes.translate that leaves letters and digits, and turns all else into spaces.
+# A `bytes.translate` table that turns everything but letters and digits into spaces.
 _SPACES_FOR_PUNCTUATION = re.sub(rb"[\W_]", b" ", bytes(range(256)))
+
+_READOUT_GROUP = "revbench.readouts"
+
+# A readout takes the public part and `nn_projected`'s ranking of its positions, and returns positions, best first.
+_Readout = Callable[[PublicHistory, list[int]], Iterable[int]]
 
 
 def split_words(text: str) -> list[str]:
-    """Runs of letters and digits, in their own case."""
+    """Split text into runs of letters and digits, keeping their case."""
     if text.isascii():
-        # The same words as the pattern finds, in a quarter of the time.
+        # This finds the same words as `_WORD`, in a quarter of the time.
         spaced = text.encode().translate(_SPACES_FOR_PUNCTUATION)
         return spaced.decode().split()
     return _WORD.findall(text)
@@ -26,11 +31,6 @@ def split_words(text: str) -> list[str]:
 
 def words_of(text: str) -> list[str]:
     return split_words(text.lower())
-
-
-def content_words(text: str) -> list[str]:
-    ignored = stop_words()
-    return [word for word in words_of(text) if word not in ignored]
 
 
 @cache
@@ -51,7 +51,7 @@ class Recent(Arm):
 
 
 class DecisionLedger(Arm):
-    """Keeps the counting records of the queried projects."""
+    """Keeps the queried projects' records that count at the cutoff."""
 
     name = "decision_ledger"
     title = "Decision ledger"
@@ -82,11 +82,11 @@ class LatestPerPremise(Arm):
     styles = ("labelled",)
 
     def select(self, public: PublicHistory, word_cap: int) -> set[int]:
-        return fill(public, _wanted(public), word_cap)
+        return fill(public, _latest_records(public), word_cap)
 
 
 @cache_last_result
-def _wanted(public: PublicHistory) -> list[int]:
+def _latest_records(public: PublicHistory) -> list[int]:
     counting = public.counting_records()
     policies = {key: record for key, record in counting.items() if record.type == "policy"}
     projects = [decision.project for decision in public.decisions]
@@ -94,25 +94,29 @@ def _wanted(public: PublicHistory) -> list[int]:
     wanted = [*reversed(policies), *(decision.id or "" for decision in decisions)]
     for project in projects:
         notes = {key: record for key, record in counting.items() if record.type == "note" and project in record.scope}
-        names = (_name_of(premise, policy) for policy in policies.values() for premise in policy.premises)
-        wanted += _since_the_newest_standing(notes, names)
+        names = (_premise_name(premise, policy) for policy in policies.values() for premise in policy.premises)
+        wanted += _latest_notes(notes, names)
     return positions_of(public, wanted)
 
 
-def _name_of(premise: str, policy: Message) -> list[str]:
-    """The last two words before its id in the policy's text."""
+def _premise_name(premise: str, policy: Message) -> list[str]:
+    """Return the last two content words before the premise's id in the policy's text."""
     before, found, _ = policy.text.partition(premise)
-    return content_words(before if found else premise)[-2:]
+    words = words_of(before if found else premise)
+    return [word for word in words if word not in stop_words()][-2:]
 
 
-def _since_the_newest_standing(notes: Mapping[str, Message], names: Iterable[list[str]]) -> Iterator[str]:
-    """For each premise's name. A note that holds another's id is taken to withdraw it."""
+def _latest_notes(notes: Mapping[str, Message], names: Iterable[list[str]]) -> Iterator[str]:
+    """Yield, for each premise name, the ids of the newest standing note and of the withdrawals of newer notes.
+
+    A note that mentions another note's id is assumed to withdraw it.
+    """
     words = {key: set(words_of(note.text)) for key, note in notes.items()}
     withdrawn_by = {
         named: key for key, note in notes.items() for named in notes.keys() & set(re.findall(r"[\w-]+", note.text))
     }
     for name in names:
-        # The word before a name of one word is no part of it, and then no note has both.
+        # If the real name is one word, no note has both words, so fall back to the last.
         about = [key for key in notes if words[key].issuperset(name)]
         about = about or [key for key in notes if words[key].issuperset(name[-1:])]
         for key in reversed(about):
@@ -141,7 +145,7 @@ class FullHistory(Arm):
 
 
 class NeededOnly(Arm):
-    """What a perfect memory would keep. Its packets are made from the key, in `tasks.revision.sealed_packets`."""
+    """Keeps what a perfect memory would. `tasks.revision.sealed_packets` builds its packets from the key."""
 
     name = "needed_only"
     title = "Needed records"
@@ -153,7 +157,7 @@ class NeededOnly(Arm):
 
 
 class Bm25(Arm):
-    """Keeps the messages that share the most telling words with the question, headers included."""
+    """Keeps the messages that best match the question by BM25, headers included."""
 
     name = "bm25"
     title = "Keyword search"
@@ -185,21 +189,15 @@ class NearestFull(Arm):
 
 
 class NearestProjected(NearestFull):
-    """The same, after a fixed random projection to 64 dimensions."""
+    """Like `nn_full`, after a fixed random projection to 64 dimensions."""
 
     name = "nn_projected"
     title = "Projected retrieval"
     projected = True
 
 
-READOUTS = "revbench.readouts"
-
-# Takes the public part and `nn_projected`'s ranking of its positions, and returns positions, best first.
-Readout = Callable[[PublicHistory, list[int]], Iterable[int]]
-
-
 class HmeHybrid(NearestProjected):
-    """`nn_projected` plus a field readout. None ships, and without one the two give the same packets."""
+    """`nn_projected` plus a field readout. No readout is built in, and without one the two give the same packets."""
 
     name = "hme_hybrid"
     title = "HME hybrid"
@@ -218,7 +216,7 @@ class HmeHybrid(NearestProjected):
         if not found:
             return nearest
         try:
-            readout: Readout = found[0].load()
+            readout: _Readout = found[0].load()
             wanted = list(readout(public, list(nearest)))
         except Exception as error:
             raise ArmError(f"The readout {found[0].name} failed: {type(error).__name__}: {error}") from error
@@ -233,7 +231,7 @@ class HmeHybrid(NearestProjected):
 
 @cache
 def installed_readouts() -> tuple[EntryPoint, ...]:
-    return tuple(entry_points(group=READOUTS))
+    return tuple(entry_points(group=_READOUT_GROUP))
 
 
 class KeywordTracker(Arm):
@@ -247,7 +245,7 @@ class KeywordTracker(Arm):
         from trials.core.memory.methods.tracker.ranking import ranked_groups  # The tracker stays out of start-up.
 
         if not public.decisions:
-            # A conversation has no policy to follow, which leaves the newest turns that share a word with the question.
+            # A conversation has no policy, so keep the newest turns that share a word with the question.
             return fill(public, sorted(best_matches(public), reverse=True), word_cap)
         words = word_counts(public.messages)
         kept: set[int] = set()

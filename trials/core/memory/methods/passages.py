@@ -16,7 +16,7 @@ class _Index:
     def __init__(self, turns: Sequence[Turn]) -> None:
         # A passage that the text repeats is kept once.
         found = {text: turn.key for turn in turns for text in passages(turn.line)}
-        documents = {text: own for text in found if (own := terms(text))}
+        documents = {text: text_terms for text in found if (text_terms := terms(text))}
         self._items = [Item(text, (found[text],)) for text in documents]
         self._words = np.array([word_total(text) for text in documents])
         self._bm25 = bm25s.BM25(dtype="float64")
@@ -24,10 +24,10 @@ class _Index:
             self._bm25.index(list(documents.values()), show_progress=False)
 
     def search(self, question: str, word_cap: int) -> list[Item]:
-        query = _telling_terms(question)
+        query = _query_terms(question)
         if not query or not self._items:
             return []
-        best = _best_first(self._bm25.get_scores(query), word_cap)  # No more than this many can fit.
+        best = _best_first(self._bm25.get_scores(query), word_cap)  # At most one passage per word can fit.
         found = []
         for position, words in zip(best.tolist(), self._words[best].tolist(), strict=True):
             if words <= word_cap:
@@ -37,7 +37,7 @@ class _Index:
 
 
 class PassageMemory:
-    """It keeps its spaces in the process, so each process that searches one must first add it."""
+    """An in-process memory. Each process must add a space itself before it can search that space."""
 
     def __init__(self) -> None:
         self._spaces: dict[str, _Index] = {}
@@ -56,19 +56,22 @@ class PassageMemory:
         self._spaces.pop(space, None)
 
 
-def _telling_terms(question: str) -> list[str]:
-    """A common word counts if it has a capital in mid-sentence, as in "Who is Will?" or "Who runs IT?"."""
+def _query_terms(question: str) -> list[str]:
+    """Return the question's terms, without stop words.
+
+    A stop word stays if it is capitalised in mid-sentence, as in "Who is Will?" or "Who runs IT?".
+    """
     names = terms(" ".join(word for word in question.split()[1:] if word[0].isupper()))
     return [term for term in terms(question) if term not in _STOP_WORDS or term in names]
 
 
-def _best_first(scores: np.ndarray, most: int) -> np.ndarray:
-    """The positions of the best matches. Of two that are equal, the earlier wins."""
+def _best_first(scores: np.ndarray, limit: int) -> np.ndarray:
+    """Return the positions of up to `limit` matches, best first. Ties go to the earlier passage."""
     matches = np.flatnonzero(scores > 0)
     found = scores[matches].round(9)
-    if len(matches) > most:
-        lowest = np.partition(found, -most)[-most]
-        kept = np.concatenate([np.flatnonzero(found > lowest), np.flatnonzero(found == lowest)[:most]])[:most]
+    if len(matches) > limit:
+        lowest = np.partition(found, -limit)[-limit]
+        kept = np.concatenate([np.flatnonzero(found > lowest), np.flatnonzero(found == lowest)[:limit]])[:limit]
         matches = matches[kept]
         found = found[kept]
     return matches[np.argsort(-found, kind="stable")]

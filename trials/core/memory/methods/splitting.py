@@ -8,13 +8,13 @@ import regex
 
 MOST_PASSAGE_WORDS = 80
 
-# These put no spaces between words, so each of their characters counts as one.
+# These scripts put no spaces between words, so each character counts as one word.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _LETTER = r"[\p{L}\p{N}\p{M}]"
 _WORD = regex.compile(rf"[{_LETTER}--{_UNSPACED}]+|{_UNSPACED}\p{{M}}*", regex.V1)
 # Korean has spaces, but its particles are written onto the word.
-_IN_PAIRS = rf"[[{_UNSPACED}\p{{Hangul}}]&&{_LETTER}]"
-_TERM = regex.compile(rf"([{_LETTER}--{_IN_PAIRS}]+)|({_IN_PAIRS}+)", regex.V1)
+_BIGRAM_SCRIPTS = rf"[[{_UNSPACED}\p{{Hangul}}]&&{_LETTER}]"
+_TERM = regex.compile(rf"([{_LETTER}--{_BIGRAM_SCRIPTS}]+)|({_BIGRAM_SCRIPTS}+)", regex.V1)
 # Accents, Hebrew and Arabic vowel signs and invisible characters, which one writer puts in and another leaves out.
 _OPTIONAL = regex.compile(r"[\u0300-\u036f\u05b0-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\u00ad\u200c\u200d]")
 _CLOSING = r"[\p{Pe}\p{Pf}\p{Pi}\"'*_]*"
@@ -34,7 +34,7 @@ def first_words(text: str, count: int) -> str:
 
 
 def terms(text: str) -> list[str]:
-    """Where words cannot be told apart, each two neighbouring characters are a term."""
+    """Return the text's search terms. Scripts with no clear word boundaries are split into character bigrams."""
     folded = normalize("NFC", _OPTIONAL.sub("", normalize("NFKD", text).casefold()))
     found = []
     for word, unspaced in _TERM.findall(folded):
@@ -47,16 +47,16 @@ def _is_a_word_alone(character: str) -> bool:
 
 
 def passages(text: str) -> Iterator[str]:
-    """A passage is a sentence, or several where it is unsure that one has ended.
+    """Split text into sentences, keeping neighbours together where the break between them is uncertain.
 
     A wrong break loses a fact, as after "Dr." or in a wrapped line, while a missed one only lengthens a passage.
     """
     start = 0
     for found in _BREAK.finditer(text):
         if _surely_ends(text, found):
-            yield from _within_the_limit(text[start : found.end()].strip())
+            yield from _split_if_long(text[start : found.end()].strip())
             start = found.end()
-    yield from _within_the_limit(text[start:].strip())
+    yield from _split_if_long(text[start:].strip())
 
 
 def _surely_ends(text: str, found: "regex.Match[str]") -> bool:
@@ -75,12 +75,12 @@ def _surely_ends(text: str, found: "regex.Match[str]") -> bool:
     return not (may_go_on or following.islower() or following.isdigit())
 
 
-def _within_the_limit(whole: str) -> Iterator[str]:
-    """Where a passage must be cut, the parts overlap, so that what is on both sides of the cut is in one of them."""
+def _split_if_long(whole: str) -> Iterator[str]:
+    """Split an overlong passage into overlapping parts, so that the text around each cut is whole in one of them."""
     if len(whole) <= MOST_PASSAGE_WORDS or word_total(whole) <= MOST_PASSAGE_WORDS:
         yield whole
         return
-    # A cut falls at a space if there is one near, so that it spares such words as "10.0.0.7" and "on-call".
+    # Cut at a space if one is near, to keep words such as "10.0.0.7" and "on-call" whole.
     starts = [_start_of_word(whole, word.start()) for word in _WORD.finditer(whole)] + [len(whole)]
     words = len(starts) - 1
     for first in range(0, words - MOST_PASSAGE_WORDS // 2, MOST_PASSAGE_WORDS // 2):

@@ -1,4 +1,4 @@
-"""A history's words as arrays of hashes, and BM25 over them."""
+"""A history's words as arrays of hashes, which the ranking arms share, and BM25 over them. This module loads NumPy."""
 
 import hashlib
 from collections.abc import Sequence
@@ -12,14 +12,16 @@ from trials.core.memory.history import Message, PublicHistory, Utterance, cache_
 from trials.core.memory.methods.arms import stop_words, words_of
 from trials.core.memory.packet import render
 
-# The words of a history as arrays of hashes, which the ranking arms share. Importing it loads NumPy.
-
 _HASH_BYTES = 8
 _HASH_TYPE = ">i8"
 
+# BM25's parameters.
+_K1 = 1.5
+_B = 0.75
+
 
 class Tokens(NamedTuple):
-    """For each word of some documents, the number of its document and its hash."""
+    """The words of some documents, as parallel arrays of each word's document number and its hash."""
 
     rows: NDArray[np.int64]
     hashes: NDArray[np.int64]
@@ -27,7 +29,7 @@ class Tokens(NamedTuple):
 
 
 class Fields(NamedTuple):
-    # All that a reader gets before the text.
+    # What a reader is shown before each message's text.
     headers: Tokens
     texts: Tokens
 
@@ -39,8 +41,8 @@ def tokens_of(documents: Sequence[str]) -> Tokens:
 
 @cache_last_result
 def fields_of(messages: Sequence[Message]) -> Fields:
-    # No two conversations share their turns, and the long ones would fill the cache with hundreds of megabytes.
-    both = [_header_and_text(m) if isinstance(m, Utterance) else _remembered_header_and_text(m) for m in messages]
+    # Conversation turns skip the cache: they never recur, and long ones would take up hundreds of megabytes.
+    both = [_header_and_text(m) if isinstance(m, Utterance) else _cached_header_and_text(m) for m in messages]
     return Fields(_unpacked([header for header, _ in both]), _unpacked([text for _, text in both]))
 
 
@@ -48,8 +50,8 @@ def _header_and_text(message: Message) -> tuple[bytes, bytes]:
     return _packed(render(message).removesuffix(message.text)), _packed(message.text)
 
 
-# The other history of a pair has nearly the same messages. This many is more than the longest history has.
-_remembered_header_and_text = lru_cache(maxsize=1 << 17)(_header_and_text)
+# The two histories of a pair share nearly all their messages. The cache has room for the longest history.
+_cached_header_and_text = lru_cache(maxsize=1 << 17)(_header_and_text)
 
 
 def _packed(text: str) -> bytes:
@@ -67,22 +69,19 @@ def _hash(word: str) -> bytes:
     return hashlib.blake2b(word.encode(), digest_size=_HASH_BYTES).digest()
 
 
-# Lucene's BM25. It scores the question's words alone, since a whole index would be asked only a few questions.
-
-_K1 = 1.5
-_B = 0.75
-
-
 class _Terms(NamedTuple):
     rows: NDArray[np.int64]
     hashes: NDArray[np.int64]
-    # By message: the count of a word at which it earns half of its greatest score.
+    # For each message, the term frequency at which a word earns half of its maximum score.
     half_points: NDArray[np.float64]
 
 
 @cache_last_result
 def best_first(public: PublicHistory) -> list[int]:
-    """The positions that match at all. Of two equal matches the later wins, as the likelier to stand."""
+    """Rank the messages that match the question by Lucene's BM25. Ties go to the later, which is likelier to stand.
+
+    Only the question's words are scored, since a history gets too few questions to repay a full index.
+    """
     count = len(public.messages)
     terms = _terms_of(public.messages)
     scores = np.zeros(count)
@@ -90,9 +89,10 @@ def best_first(public: PublicHistory) -> list[int]:
         rows = terms.rows[terms.hashes == word]
         if not len(rows):
             continue
-        times = np.bincount(rows, minlength=count)
-        holding = np.count_nonzero(times)
-        scores += np.log(1 + (count - holding + 0.5) / (holding + 0.5)) * times / (times + terms.half_points)
+        counts = np.bincount(rows, minlength=count)
+        frequency = np.count_nonzero(counts)
+        idf = np.log(1 + (count - frequency + 0.5) / (frequency + 0.5))
+        scores += idf * counts / (counts + terms.half_points)
     scores = scores.round(9)
     positions: list[int] = scores.argsort(kind="stable")[::-1][: np.count_nonzero(scores)].tolist()
     return positions
@@ -103,11 +103,11 @@ def _terms_of(messages: Sequence[Message]) -> _Terms:
     fields = fields_of(messages)
     hashes = np.concatenate([field.hashes for field in fields])
     ignored = _stop_hashes()
-    is_telling = ignored[np.searchsorted(ignored, hashes) % len(ignored)] != hashes
-    rows = np.concatenate([field.rows for field in fields])[is_telling]
+    is_content = ignored[np.searchsorted(ignored, hashes) % len(ignored)] != hashes
+    rows = np.concatenate([field.rows for field in fields])[is_content]
     lengths = np.bincount(rows, minlength=len(messages))
     mean_length = len(rows) / len(messages) if len(rows) else 1
-    return _Terms(rows, hashes[is_telling], _K1 * (1 - _B + _B * lengths / mean_length))
+    return _Terms(rows, hashes[is_content], _K1 * (1 - _B + _B * lengths / mean_length))
 
 
 @cache

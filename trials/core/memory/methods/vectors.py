@@ -11,27 +11,27 @@ from scipy.sparse import csr_array
 from trials.core.memory.history import Message, PublicHistory, cache_last_result
 from trials.core.memory.methods.tokens import Tokens, fields_of, tokens_of
 
-DIMENSIONS = 2048
-PROJECTED_DIMENSIONS = 64
+_DIMENSIONS = 2048
+_PROJECTED_DIMENSIONS = 64
 _PROJECTION_SEED = 1
 
 
 class _Field(NamedTuple):
-    """One part of every message. IDF comes from the messages alone."""
+    """The TF-IDF vectors of one field (labels or text) of every message. The question does not affect the IDF."""
 
-    # Token hashes, in order, and the IDF of each.
+    # The sorted token hashes, and the IDF of each.
     vocabulary: NDArray[np.int64]
     idf: NDArray[np.float64]
     # A unit vector for each message.
     vectors: csr_array
 
     def embed(self, hashes: NDArray[np.int64]) -> NDArray[np.float64]:
-        """A word that no message has counts for nothing."""
+        """Return the unit vector of some words. Words outside the vocabulary are ignored."""
         if not len(self.vocabulary):
-            return np.zeros(DIMENSIONS)
+            return np.zeros(_DIMENSIONS)
         places = np.searchsorted(self.vocabulary, hashes) % len(self.vocabulary)
         weights = np.where(self.vocabulary[places] == hashes, self.idf[places], 0.0)
-        return _unit(np.bincount(hashes % DIMENSIONS, _signed(hashes, weights), DIMENSIONS))
+        return _unit(np.bincount(hashes % _DIMENSIONS, _signed(hashes, weights), _DIMENSIONS))
 
 
 class _Index:
@@ -43,7 +43,7 @@ class _Index:
     @cached_property
     def projected(self) -> NDArray[np.float64]:
         dense = self.vectors @ _projection()
-        unit: NDArray[np.float64] = dense / _lengths((dense**2).sum(axis=1))[:, None]
+        unit: NDArray[np.float64] = dense / _norms((dense**2).sum(axis=1))[:, None]
         return unit
 
     def embed(self, question: str) -> NDArray[np.float64]:
@@ -56,25 +56,26 @@ _index_of = cache_last_result(_Index)
 
 @cache_last_result
 def nearest_first(public: PublicHistory) -> list[int]:
-    """Message positions by falling cosine with the question. Ties go to the earlier message."""
+    """Rank message positions by cosine similarity to the question. Ties go to the earlier message."""
     index = _index_of(public.messages)
-    return _falling(index.vectors @ _question_of(public))
+    return _descending_order(index.vectors @ _question_vector(public))
 
 
 @cache_last_result
 def nearest_when_projected(public: PublicHistory) -> list[int]:
-    whole = _question_of(public)
+    whole = _question_vector(public)
     columns = whole.nonzero()[0]
     question = np.einsum("d,dp->p", whole[columns], _projection()[columns])
-    return _falling(np.einsum("mp,p->m", _index_of(public.messages).projected, question))  # `@` would start threads.
+    # `@` would start BLAS threads.
+    return _descending_order(np.einsum("mp,p->m", _index_of(public.messages).projected, question))
 
 
 @cache_last_result
-def _question_of(public: PublicHistory) -> NDArray[np.float64]:
+def _question_vector(public: PublicHistory) -> NDArray[np.float64]:
     return _index_of(public.messages).embed(public.question)
 
 
-def _falling(cosines: NDArray[Any]) -> list[int]:
+def _descending_order(cosines: NDArray[Any]) -> list[int]:
     # Rounding keeps the last bits of a sum, which vary by processor, from deciding a tie.
     order: list[int] = np.argsort(-cosines.round(9), kind="stable").tolist()
     return order
@@ -83,11 +84,11 @@ def _falling(cosines: NDArray[Any]) -> list[int]:
 def _field(tokens: Tokens) -> _Field:
     rows, hashes, count = tokens
     vocabulary, words = np.unique(hashes, return_inverse=True)
-    # Cells of a row and a word, in order. The first of each run is one more document that has the word.
+    # Each cell encodes a (row, word) pair. The distinct cells give each word's document frequency.
     cells = np.sort(rows * len(vocabulary) + words)
     frequency = np.bincount(cells[np.diff(cells, prepend=-1) > 0] % max(len(vocabulary), 1))
     idf = np.log((1 + count) / (1 + frequency)) + 1
-    vectors = csr_array((_signed(hashes, idf[words]), (rows, hashes % DIMENSIONS)), shape=(count, DIMENSIONS))
+    vectors = csr_array((_signed(hashes, idf[words]), (rows, hashes % _DIMENSIONS)), shape=(count, _DIMENSIONS))
     return _Field(vocabulary, idf, _unit_rows(vectors))
 
 
@@ -96,21 +97,21 @@ def _signed(hashes: NDArray[np.int64], weights: NDArray[Any]) -> NDArray[np.floa
 
 
 def _unit(vector: NDArray[Any]) -> NDArray[np.float64]:
-    unit: NDArray[np.float64] = vector / _lengths((vector**2).sum())
+    unit: NDArray[np.float64] = vector / _norms((vector**2).sum())
     return unit
 
 
 def _unit_rows(matrix: csr_array) -> csr_array:
     rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-    matrix.data /= _lengths(np.bincount(rows, matrix.data**2))[rows]
+    matrix.data /= _norms(np.bincount(rows, matrix.data**2))[rows]
     return matrix
 
 
-def _lengths(squares: NDArray[Any]) -> NDArray[np.float64]:
+def _norms(squares: NDArray[Any]) -> NDArray[np.float64]:
     return np.sqrt(np.where(squares > 0, squares, 1.0))
 
 
 @cache
 def _projection() -> NDArray[np.float64]:
     # RandomState's stream is frozen across NumPy releases, and the newer Generator's is not.
-    return np.random.RandomState(_PROJECTION_SEED).standard_normal((PROJECTED_DIMENSIONS, DIMENSIONS)).T.copy()
+    return np.random.RandomState(_PROJECTION_SEED).standard_normal((_PROJECTED_DIMENSIONS, _DIMENSIONS)).T.copy()

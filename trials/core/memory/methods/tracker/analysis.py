@@ -1,4 +1,4 @@
-"""All that can be learnt from a thread before any question is asked: replies, aliases and withdrawals."""
+"""What the tracker learns from a thread before any question is asked: replies, aliases, projects and withdrawals."""
 
 import re
 from collections import defaultdict, deque
@@ -24,8 +24,8 @@ from trials.core.memory.methods.tracker.policy import (
     Condition,
     count_branches,
     find_names,
-    giving_amounts,
     read_policy,
+    with_amounts,
 )
 
 # A reply comes within this many messages of its question.
@@ -36,12 +36,33 @@ _QUESTION_WORD = re.compile(r"\b(what|which|who|when|where|how)\b")
 _YES_OR_NO = re.compile(r"\b(yes|yeah|yep|no|nope|not|negative|correct|indeed|absolutely)\b(?! \w)", re.IGNORECASE)
 # A number that starts a compound, as in "one-off", is not a value.
 _LONE_NUMBER = re.compile(rf"{NUMBER.pattern}(?!-(?!{NUMBER.pattern}))")
-# Where a person is addressed, as in "Yes, Ines." or "@Ines: yes".
+# The person who is addressed, as in "Yes, Ines." or "@Ines: yes".
 _ADDRESSEE = re.compile(r"(?:, |@)(\w+)(?:[.,:]|$)")
 
+# After the message that introduces it, an alias is seen beside its main name at most this often.
+_MAX_LATER_MEETINGS = 1
+# An alias can catch on, and be used up to this many times as often as its main name.
+_MAX_ALIAS_LEAD = 3
+# A message this short that holds a name, just after a question, is taken as the answer.
+_MAX_BARE_ANSWER_WORDS = 3
+# An alias's ties are the messages that explain it, and an alias of an alias needs the ties of both.
+# With no limit, a long chain of aliases would take quadratic time.
+_MAX_TIES = 32
 
-class Replies:
-    """A question has at most one reply, and a reply has one question."""
+# A withdrawal's target is sought in only this many of an author's last messages of a day, to keep the time linear.
+_MAX_CANDIDATES = 50
+
+_RETRACTING_WORD = re.compile(r"(?:withdr[ae]w|retract|cancel|annul|revok|rescind|invalid|disregard)\w*|void|struck")
+_RETRACTING_PAIRS = ("longer counts", "longer valid", "longer stands")
+
+# A name is a project's if it has more than this share of the mentions of the commonest name.
+_PROJECT_SHARE = 0.45
+# A message with fewer branches only mentions a policy, and does not state it.
+_MIN_POLICY_BRANCHES = 2
+
+
+class _Replies:
+    """Matches questions with their replies, one to one."""
 
     def __init__(self, chat: Chat, names: Sequence[frozenset[str]]) -> None:
         self.reply_to: dict[int, int] = {}
@@ -60,7 +81,7 @@ class Replies:
                     unanswered.remove(question)
 
     def opening_of(self, position: int) -> int:
-        """The question that the message answers, or else the message itself."""
+        """Return the position of the question that the message answers, or else the message's own."""
         return self.question_of.get(position, position)
 
 
@@ -73,7 +94,10 @@ def addressed_people(chat: Chat, position: int) -> frozenset[str | None]:
 
 
 def _question_answered(chat: Chat, position: int, unanswered: Iterable[int], *, has_names: bool) -> int | None:
-    """A reply addresses someone who has just asked, or states something without saying of what."""
+    """Return the position of the question that this message answers, if any.
+
+    A reply either addresses someone who has just asked, or sounds like an answer and names no subject.
+    """
     text = chat.texts[position]
     if addressed := addressed_people(chat, position):
         unanswered = [question for question in unanswered if chat.speakers[question] in addressed]
@@ -82,7 +106,7 @@ def _question_answered(chat: Chat, position: int, unanswered: Iterable[int], *, 
     questions = [question for question in unanswered if chat.speakers[question] != chat.speakers[position]]
     # A yes or a no suits a question with no question word, and any other reply suits a question with one.
     is_yes_or_no = says_yes_or_no(text)
-    suited = [question for question in questions if is_closed(chat, question) == is_yes_or_no]
+    suited = [question for question in questions if is_yes_no_question(chat, question) == is_yes_or_no]
     return max(suited or questions, default=None)
 
 
@@ -101,24 +125,14 @@ def _sounds_like_an_answer(text: str) -> bool:
     return gives_value(text) or bool(ASSURANCE.search(wording_of(text).plain))
 
 
-def is_closed(chat: Chat, question: int) -> bool:
+def is_yes_no_question(chat: Chat, question: int) -> bool:
     return not _QUESTION_WORD.search(chat.wordings[question].plain)
 
 
-# After the message that introduces it, an alias is seen beside its main name at most this often.
-_MAX_LATER_MEETINGS = 1
-# An alias can catch on, and be used up to this many times as often as its main name.
-_MAX_ALIAS_LEAD = 3
-# A message this short that holds a name, just after a question, is taken as the answer.
-_MAX_BARE_ANSWER_WORDS = 3
-# An alias of an alias needs the ties of both. With no limit, a long chain of them would take quadratic time.
-_MAX_TIES = 32
+class _Aliases:
+    """Finds aliases. An alias first appears beside one established name, and then hardly ever beside it again."""
 
-
-class Aliases:
-    """An alias first appears beside one established name, and then hardly ever beside it again."""
-
-    def __init__(self, chat: Chat, names: Sequence[frozenset[str]], replies: Replies) -> None:
+    def __init__(self, chat: Chat, names: Sequence[frozenset[str]], replies: _Replies) -> None:
         self.main_names: dict[str, str] = {}
         # For each alias, the messages that a reader needs in order to know what it stands for.
         self.ties: dict[str, list[int]] = {}
@@ -146,7 +160,7 @@ class Aliases:
 
 
 def _uses_by_name(names: Sequence[frozenset[str]]) -> dict[str, set[int]]:
-    """In order of first use, so that an alias is known before any alias of it."""
+    """Return each name's positions, in order of first use, so that an alias comes before any alias of it."""
     uses: defaultdict[str, set[int]] = defaultdict(set)
     for position, found in enumerate(names):
         for name in sorted(found):
@@ -154,8 +168,8 @@ def _uses_by_name(names: Sequence[frozenset[str]]) -> dict[str, set[int]]:
     return uses
 
 
-def _introduction(chat: Chat, names: Sequence[frozenset[str]], replies: Replies, first_use: int) -> list[int]:
-    """The first use of a name, with the answer if it is a question such as "Which one is the kite?"."""
+def _introduction(chat: Chat, names: Sequence[frozenset[str]], replies: _Replies, first_use: int) -> list[int]:
+    """Return the position of a name's first use and, if that asks "Which one is the kite?", of the answer."""
     if len(names[first_use]) == 1 and chat.is_question[first_use]:
         following = range(first_use + 1, len(chat))
         for position in following[:REPLY_WINDOW]:
@@ -167,6 +181,7 @@ def _introduction(chat: Chat, names: Sequence[frozenset[str]], replies: Replies,
 
 
 def _only_other_name(name: str, names_by_message: Sequence[frozenset[str]]) -> str | None:
+    """Return the one name besides `name`, or None unless there is exactly one."""
     only_other = None
     for found in names_by_message:
         for other in found:
@@ -178,23 +193,16 @@ def _only_other_name(name: str, names_by_message: Sequence[frozenset[str]]) -> s
     return only_other
 
 
-# Only this many of an author's last messages of the day are searched, so that the time stays linear.
-_MAX_CANDIDATES = 50
-
-_RETRACTING_WORD = re.compile(r"(?:withdr[ae]w|retract|cancel|annul|revok|rescind|invalid|disregard)\w*|void|struck")
-_RETRACTING_PAIRS = ("longer counts", "longer valid", "longer stands")
-
-
-def find_retractions(chat: Chat) -> set[int]:
-    """The statements with a word for taking something back, whether or not they say when it was said."""
+def _find_retractions(chat: Chat) -> set[int]:
+    """Return the positions of the statements that have a word for taking something back, with or without a date."""
     words = filter(_RETRACTING_WORD.fullmatch, chat.index)
     return {position for position in chat.having_any([*words, *_RETRACTING_PAIRS]) if not chat.is_question[position]}
 
 
-def find_withdrawals(chat: Chat, subjects: Sequence[frozenset[str]]) -> dict[int, list[int]]:
-    """Each withdrawal and the messages that may be its target.
+def _find_withdrawals(chat: Chat, subjects: Sequence[frozenset[str]]) -> dict[int, list[int]]:
+    """Map each dated withdrawal's position to the positions of its possible targets.
 
-    Any message that says "about" and names a day that has come is taken as a withdrawal.
+    Any message that says "about" and names its own day or an earlier one is taken as a withdrawal.
     """
     said: defaultdict[tuple[str | None, date], list[int]] = defaultdict(list)
     for position, speaker_and_day in enumerate(zip(chat.speakers, chat.days, strict=True)):
@@ -205,45 +213,40 @@ def find_withdrawals(chat: Chat, subjects: Sequence[frozenset[str]]) -> dict[int
         if day is None or day > chat.days[position]:
             continue
         author = _author_of_target(chat, position)
-        fitting = [
+        targets[position] = [
             earlier
             for earlier in said[author, day][-_MAX_CANDIDATES:]
-            if earlier < position and not chat.is_question[earlier] and _fits(subjects[position], subjects[earlier])
+            if earlier < position
+            and not chat.is_question[earlier]
+            and _subjects_match(subjects[position], subjects[earlier])
         ]
-        targets[position] = fitting
     return targets
 
 
 def _author_of_target(chat: Chat, withdrawal: int) -> str | None:
-    """The last person who is named before the date, or else the speaker."""
+    """Return the last person named before the withdrawal's date, or else its speaker."""
     date_index = words_before_date(chat.wordings[withdrawal].plain)
     words = split_words(chat.texts[withdrawal])[:date_index]
     named = [word for word in words if word in chat.people]
     return named[-1] if named else chat.speakers[withdrawal]
 
 
-def _fits(withdrawal_subjects: frozenset[str], target_subjects: frozenset[str]) -> bool:
-    """A withdrawal that names nothing is taken to be of a list."""
+def _subjects_match(withdrawal_subjects: frozenset[str], target_subjects: frozenset[str]) -> bool:
+    """Return whether the two share a subject. A withdrawal that names nothing matches any list of several subjects."""
     if withdrawal_subjects:
         return not withdrawal_subjects.isdisjoint(target_subjects)
     return len(target_subjects) > 1
-
-
-# A name is a project's if it has more than this share of the mentions of the commonest name.
-_PROJECT_SHARE = 0.45
-# A message with fewer branches only mentions a policy, and does not state it.
-_MIN_POLICY_BRANCHES = 2
 
 
 class Analysis:
     def __init__(self, messages: Sequence[Message]) -> None:
         self.chat = Chat(messages)
         self.names = find_names(self.chat)
-        self.replies = Replies(self.chat, self.names)
-        self.aliases = Aliases(self.chat, self.names, self.replies)
+        self.replies = _Replies(self.chat, self.names)
+        self.aliases = _Aliases(self.chat, self.names, self.replies)
         # The main names of what each message is about. A reply is also about what its question names.
         self.subjects = self._find_subjects()
-        self._by_subject = self._index_subjects()
+        self._by_subject = _uses_by_name(self.subjects)
         self.projects = self._find_projects()
         self.about_projects = {
             position for position, subjects in enumerate(self.subjects) if not subjects.isdisjoint(self.projects)
@@ -251,22 +254,22 @@ class Analysis:
         self.project_lists = {
             position for position in self.about_projects if len(self.subjects[position] & self.projects) > 1
         }
-        self.withdrawals = find_withdrawals(self.chat, self.subjects)
-        self.retractions = find_retractions(self.chat).union(self.withdrawals)
-        # Those of every policy in the thread.
+        self.withdrawals = _find_withdrawals(self.chat, self.subjects)
+        self.retractions = _find_retractions(self.chat).union(self.withdrawals)
+        # The conditions of every policy in the thread.
         self.conditions = self._find_conditions()
         self.asides = self._learn_asides()
         self._doubts = self._learn_doubts()
 
     def trust(self, position: int) -> float:
-        """The chance that the message states something settled."""
+        """Return the probability that the message states something settled."""
         return self._doubts.trust(self.chat.texts[position])
 
-    def about(self, subject: str) -> frozenset[int]:
-        return self._by_subject.get(subject, frozenset())
+    def about(self, subject: str) -> set[int]:
+        return self._by_subject.get(subject, set())
 
     def subject_for(self, project: str) -> str:
-        """A name of several words is known by its first, unless others start with that too."""
+        """Return a project's main name in the thread. A long name goes by its first word, unless that is shared."""
         words = [word for word in project.split() if word.istitle()]
         for name in (project, " ".join(words), *words):
             if self.aliases.main_name(name) in self._by_subject:
@@ -276,17 +279,12 @@ class Analysis:
     def is_name(self, term: str) -> bool:
         return term.title() in self.aliases.main_names or term.title() in self.projects
 
-    def is_closed(self, question: int) -> bool:
-        return is_closed(self.chat, question)
-
     def with_context(self, position: int, opening: int) -> frozenset[int]:
-        """The message, the question that it answers, and the messages that explain the aliases in either."""
-        exchange = {position, opening}
-        ties: list[int] = []
-        for part in exchange:
-            for name in self.names[part]:
-                ties += self.aliases.ties.get(name, ())
-        return frozenset(exchange.union(ties))
+        """Return the positions of a message, the question that it answers and the messages that explain aliases."""
+        group = {position, opening}
+        for name in self.names[position] | self.names[opening]:
+            group.update(self.aliases.ties.get(name, ()))
+        return frozenset(group)
 
     def _find_subjects(self) -> list[frozenset[str]]:
         # Many messages hold the same names, and can share one set.
@@ -295,13 +293,6 @@ class Analysis:
         for reply, question in self.replies.question_of.items():
             subjects[reply] |= subjects[question]
         return subjects
-
-    def _index_subjects(self) -> dict[str, frozenset[int]]:
-        index: defaultdict[str, list[int]] = defaultdict(list)
-        for position, subjects in enumerate(self.subjects):
-            for subject in subjects:
-                index[subject].append(position)
-        return {subject: frozenset(positions) for subject, positions in index.items()}
 
     def _find_projects(self) -> set[str]:
         most = max(map(len, self._by_subject.values()), default=0)
@@ -315,13 +306,13 @@ class Analysis:
         return list(dict.fromkeys(conditions))
 
     def _learn_asides(self) -> Asides:
-        """From mentions of amounts, where it is plain whether a value is given."""
+        """Learn the wording of asides from mentions of amounts, where it is clear whether a value is given."""
         chat = self.chat
         asides = set()
         notes = set(self.retractions & self.about_projects)
         amounts = [(condition.term, condition.unit) for condition in self.conditions if condition.unit]
         for term, unit in amounts[:MAX_CONDITIONS]:
-            valued = giving_amounts(chat, unit)
+            valued = with_amounts(chat, unit)
             notes.update(valued & self.about_projects)
             for position in self.about_projects.intersection(chat.having(term)):
                 reply = self.replies.reply_to.get(position)
@@ -334,7 +325,7 @@ class Analysis:
         return Asides(chat, asides - notes, notes)
 
     def _learn_doubts(self) -> Doubts:
-        """Only from statements about something named, since small talk is worded differently."""
+        """Learn hedges only from statements that name something, since small talk is phrased differently."""
         chat = self.chat
         named = [position for position, subjects in enumerate(self.subjects) if subjects]
         return Doubts(chat.texts[position] for position in named if not chat.is_question[position])

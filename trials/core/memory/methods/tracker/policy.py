@@ -1,4 +1,4 @@
-"""Reads a policy's conditions, the values that they take, and the names of the things that they are about."""
+"""Parses a policy's conditions, and finds their values, the asides on them and the names of projects in a thread."""
 
 import re
 from collections import Counter, defaultdict
@@ -7,22 +7,14 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from trials.core.memory.methods.arms import split_words
-from trials.core.memory.methods.tracker.chat import (
-    LEAD_IN_WORDS,
-    NUMBER,
-    Chat,
-    is_calendar_word,
-    split_clauses,
-    without_delay,
-)
+from trials.core.memory.methods.tracker.chat import LEAD_IN_WORDS, NUMBER, Chat, is_calendar_word, without_delay
 
 POLICY_WORD = "policy"
 
-# Each condition costs a pass over the thread, so those of a policy beyond this many are not followed.
+# Each condition costs a pass over the thread, so only this many are tracked.
 MAX_CONDITIONS = 24
 
 _OUTCOME_WORDS = 2
-_LIST_WORD = "list"
 
 # The \b keeps the search linear in a very long word.
 _TITLE = re.compile(rf"\b\w+ {POLICY_WORD}")
@@ -38,13 +30,61 @@ _RULE_WORD = re.compile(
     "we|i|that|this|with|than|more|less|least|most|over|under|above|below|any|anything|need|needs|get|gets|use|project"
 )
 
+# A term is a mark of asides if this many asides contain it, at over this multiple of its rate in notes.
+_MIN_MARK_USES = 3
+_MIN_NOTE_LIFT = 6
+# A mark must also exceed this multiple of its rate in the whole thread, which rules out appended small talk.
+_MIN_THREAD_LIFT = 3
+# Smoothing for a term's count in notes, so that a rare term has little effect.
+_PRIOR_COUNT = 0.3
+# A condition ignores a mark that it uses at over this multiple of the mark's rate in mentions of amounts.
+_MAX_OWN_LIFT = 2.5
+# A message needs this many marks to be an aside, since one alone can be chance.
+_MIN_MARKS = 3
+
+# A word is one of a condition's choices if it ends this many clauses on the condition, and this share of its uses.
+_MIN_CHOICE_USES = 2
+_MIN_CHOICE_SHARE = 0.12
+_CLAUSE_PUNCTUATION = re.compile(r"[.,:;?!] ")
+
+_AMOUNT = rf"{NUMBER.pattern}(?: \w+){{1,3}}"
+_RELATIVE = re.compile(
+    rf"\b(?:by|another|added|further|extra) {NUMBER.pattern}|{_AMOUNT} than\b|{NUMBER.pattern} \w+ (?:off|onto)\b|"
+    r"\b(?:doubled|halved)\b"
+)
+
+# A word is a proper name if it is capitalised in mid-sentence more than once per this many messages that contain it.
+_MESSAGES_PER_CAPITAL = 5
+# A word is only the tail of a longer name if more than this share of its capitalised uses follow one other name.
+_TAIL_SHARE = 0.5
+# Of a nickname's uses, the share that must follow words which also lead in to proper names.
+_MIN_SHARE_LED_IN = 0.3
+# Of a nickname's uses after the first, the share that must have no proper name beside them.
+_MIN_SHARE_ALONE = 0.6
+# A message is searched once per possible nickname in it, so without a limit a long one would take quadratic time.
+_MAX_SEARCHED_CHARS = 2_000
+_MIN_LONG_NAME_USES = 2
+# A capitalised word is a value if over this share of its uses are beside just one name, and this many names in all.
+_VALUE_SHARE = 0.25
+_MIN_VALUE_PARTNERS = 3
+# A term starts two different phrases if each has this many uses, and together they have this share of its uses.
+_MIN_PHRASE_USES = 5
+_MIN_SHARE_IN_PHRASES = 0.9
+
+_NO_NAMES: frozenset[str] = frozenset()
+_ARTICLE = "the "
+# Both patterns match the capital first and then look behind it, which makes the search several times faster.
+# A capitalised word in mid-sentence. A second one directly after it is skipped, as part of the same name.
+_CAPITALISED_INSIDE = re.compile(r"([A-Z](?<=[a-z,:] .)[a-z]+)(?: [A-Z][a-z]+)?")
+_CAPITALISED_RUN = re.compile(r"[A-Z](?<!\w.)[a-z]+(?: [A-Z][a-z]+)+")
+
 
 class Condition(NamedTuple):
-    # What to search for.
+    # The term to search the thread for.
     term: str
     # For an amount, the word after its number.
     unit: str | None
-    # For one of several choices, the one that the policy first names.
+    # For a condition with several possible values, the first value that the policy names.
     choices: tuple[str, ...]
     is_amount: bool
     is_list: bool
@@ -52,12 +92,12 @@ class Condition(NamedTuple):
 
 class Policy(NamedTuple):
     conditions: list[Condition]
-    # A term to search for, for each.
+    # A search term for each outcome.
     outcomes: list[str]
 
 
 def policy_title(question: str) -> str | None:
-    """Such as "music policy"."""
+    """Return the title of the policy that the question names, such as "music policy"."""
     found = _TITLE.search(question.lower())
     return found[0] if found else None
 
@@ -67,13 +107,13 @@ def count_branches(chat: Chat, position: int) -> int:
 
 
 def read_policy(chat: Chat, position: int) -> Policy:
-    """A sentence's last clause is taken as its outcome, and the clauses before that as its conditions."""
+    """Parse a policy. Each sentence's last clause is taken as an outcome, and the earlier clauses as conditions."""
     conditions: dict[str, Condition] = {}
     outcomes = []
     for sentence in _SENTENCE_END.split(chat.texts[position].lower()):
         clauses = [split_words(clause) for clause in _CLAUSE_END.split(sentence)]
         last_clause = clauses.pop()
-        # A sentence that speaks of the policy is its heading.
+        # A sentence with the word "policy" is the heading.
         if not last_clause or POLICY_WORD in sentence:
             continue
         outcomes.append(_outcome_term(last_clause))
@@ -86,7 +126,7 @@ def read_policy(chat: Chat, position: int) -> Policy:
 def _condition(chat: Chat, words: list[str]) -> Condition | None:
     plain = " ".join(words)
     unit = _UNIT.search(plain)
-    # The unit is left out of the term, since a mention that gives no value does not hold it.
+    # The term leaves out the unit, since a mention that gives no value has no unit.
     subject = plain[: unit.start()].split() if unit else words
     term = _condition_term(chat, subject) or _condition_term(chat, words)
     if term is None:
@@ -94,7 +134,7 @@ def _condition(chat: Chat, words: list[str]) -> Condition | None:
     choice = _CHOICE.search(plain)
     choices = (choice[1],) if choice and choice[1] not in term.split() else ()
     is_amount = bool(NUMBER.search(plain))
-    return Condition(term, unit[1] if unit else None, choices, is_amount, _LIST_WORD in words[-1:])
+    return Condition(term, unit[1] if unit else None, choices, is_amount, words[-1:] == ["list"])
 
 
 def _outcome_term(words: list[str]) -> str:
@@ -105,36 +145,28 @@ def _outcome_term(words: list[str]) -> str:
 
 
 def _condition_term(chat: Chat, words: list[str]) -> str | None:
-    """The pair of telling words that the thread uses most, or else the first telling word."""
-    pairs = [f"{first} {second}" for first, second in pairwise(words) if is_telling(first) and is_telling(second)]
+    """Return the pair of content words that the thread uses most, or else the first content word."""
+    pairs = [
+        f"{first} {second}" for first, second in pairwise(words) if _is_content_word(first) and _is_content_word(second)
+    ]
     if pairs:
         return max(pairs, key=lambda pair: len(chat.having(pair)))
-    return next(filter(is_telling, words), None)
+    return next(filter(_is_content_word, words), None)
 
 
-def is_telling(word: str) -> bool:
+def _is_content_word(word: str) -> bool:
     return not _RULE_WORD.fullmatch(word) and not NUMBER.match(word)
 
 
-# A term marks an aside if this many asides hold it, at over this multiple of its rate in notes.
-_MIN_USES = 3
-_MIN_LIFT = 6
-# And at over this multiple of its rate in the thread, which rules out small talk that is tacked on.
-_MIN_THREAD_LIFT = 3
-# Added to a term's count in notes, so that a rare term says little.
-_PRIOR_COUNT = 0.3
-# A mark is no mark for a condition that uses it at over this multiple of the rate at which amounts do.
-_MAX_OWN_LIFT = 2.5
-# A message needs this many marks, since one alone can be chance.
-_MIN_MARKS = 3
-
-
 class Asides:
-    """A mention of an amount is an aside if it gives no number. The same wording marks asides on any condition."""
+    """Detects asides: messages that mention a condition without giving its value.
+
+    The terms that mark an aside are learnt from mentions of amounts that have no number, and apply to any condition.
+    """
 
     def __init__(self, chat: Chat, asides: Set[int], notes: Set[int]) -> None:
         self._chat = chat
-        # Kept, since each message is asked about many times.
+        # A cache, since each message is checked many times.
         self._marks_in: dict[int, set[str]] = {}
         in_notes = chat.term_counts(notes)
         # Each mark's rate among all mentions of amounts.
@@ -143,12 +175,14 @@ class Asides:
             note_rate = (in_notes[term] + _PRIOR_COUNT) / (len(notes) + 1)
             thread_rate = len(chat.having(term)) / len(chat)
             rate = count / len(asides)
-            is_mark = count >= _MIN_USES and rate > _MIN_LIFT * note_rate and rate > _MIN_THREAD_LIFT * thread_rate
-            if is_mark and any(map(is_telling, term.split())):
+            is_mark = (
+                count >= _MIN_MARK_USES and rate > _MIN_NOTE_LIFT * note_rate and rate > _MIN_THREAD_LIFT * thread_rate
+            )
+            if is_mark and any(map(_is_content_word, term.split())):
                 self._rates[term] = count / (len(asides) + len(notes))
 
     def marks_for(self, mentions: Set[int]) -> frozenset[str]:
-        """Without those that are a condition's own way of giving its value, such as "no longer"."""
+        """Return the marks for one condition, without the terms in which it gives its value, such as "no longer"."""
         counts = self._chat.term_counts(mentions)
         limit = _MAX_OWN_LIFT * len(mentions)
         return frozenset(term for term, rate in self._rates.items() if counts[term] <= limit * rate + 1)
@@ -160,24 +194,13 @@ class Asides:
         return len(found) >= _MIN_MARKS and len(marks & found) >= _MIN_MARKS
 
 
-# A word is one of a condition's choices if it ends this many clauses on it, which are this share of all its uses.
-_MIN_CHOICE_USES = 2
-_MIN_CHOICE_SHARE = 0.12
-
-_AMOUNT = rf"{NUMBER.pattern}(?: \w+){{1,3}}"
-_RELATIVE = re.compile(
-    rf"\b(?:by|another|added|further|extra) {NUMBER.pattern}|{_AMOUNT} than\b|{NUMBER.pattern} \w+ (?:off|onto)\b|"
-    r"\b(?:doubled|halved)\b"
-)
-
-
 def is_relative(plain: str) -> bool:
-    """Such as "up by 5 kilos", which says nothing without the value before it."""
+    """Return whether the text gives a change, such as "up by 5 kilos", which needs the previous value."""
     return bool(_RELATIVE.search(plain))
 
 
-def giving_amounts(chat: Chat, unit: str) -> set[int]:
-    """The messages that give a number of the unit, other than as a delay."""
+def with_amounts(chat: Chat, unit: str) -> set[int]:
+    """Return the positions of the messages that give an amount in this unit, other than as a delay."""
     singular = unit.removesuffix("s")
     amount = re.compile(rf"{NUMBER.pattern} (?:more |fewer )?{re.escape(singular)}s?\b")
     uses = chat.having_any((unit, singular))
@@ -185,68 +208,39 @@ def giving_amounts(chat: Chat, unit: str) -> set[int]:
 
 
 def choices_of(chat: Chat, condition: Condition, statements: Iterable[int]) -> set[str]:
-    """Those that the policy names, and those that end statements of the form "the colour is now red"."""
+    """Return a condition's possible values, from the policy and from statements such as "the colour is now red"."""
     endings: Counter[str] = Counter()
     for position in statements:
-        for clause in split_clauses(chat.texts[position].lower()):
+        for clause in _CLAUSE_PUNCTUATION.split(chat.texts[position].lower()):
             _, _, rest = clause.partition(condition.term)
             endings.update(split_words(rest)[-1:])
     choices = set(condition.choices)
     for word, count in endings.items():
         is_typical = count >= max(_MIN_CHOICE_USES, _MIN_CHOICE_SHARE * len(chat.having(word)))
-        if is_typical and is_telling(word) and not is_calendar_word(word):
+        if is_typical and _is_content_word(word) and not is_calendar_word(word):
             choices.add(word)
     return choices
 
 
-# Finds the names of things other than people: proper names such as "Alder", and nicknames such as "the kite".
-
-# A proper name is capitalised inside a sentence more than once for this many messages that hold the word.
-_MESSAGES_PER_CAPITAL = 5
-# A word is only the tail of a longer name if more than this share of its capitalised uses follow one other name.
-_TAIL_SHARE = 0.5
-# Of a nickname's uses, the share that must follow words which also lead in to proper names.
-_MIN_SHARE_LED_IN = 0.3
-# Of a nickname's uses after the first, the share that must have no proper name beside them.
-_MIN_SHARE_ALONE = 0.6
-# A message is searched once for each possible nickname in it, so to search all of a long one would take quadratic time.
-_MAX_SEARCHED_CHARS = 2_000
-_MIN_LONG_NAME_USES = 2
-# A capitalised word is a value if over this share of its uses are beside just one name, and this many names in all.
-_VALUE_SHARE = 0.25
-_MIN_VALUE_PARTNERS = 3
-_PAIR = 2
-# A term starts two different phrases if each has this many uses, and together they have this share of its uses.
-_MIN_PHRASE_USES = 5
-_MIN_SHARE_IN_PHRASES = 0.9
-
-_NO_NAMES: frozenset[str] = frozenset()
-_ARTICLE = "the "
-# Both start with the capital and then look behind it, which makes the search several times faster.
-# A capitalised word inside a sentence. One that follows it directly is passed over, as part of the same name.
-_CAPITALISED_INSIDE = re.compile(r"([A-Z](?<=[a-z,:] .)[a-z]+)(?: [A-Z][a-z]+)?")
-_CAPITALISED_RUN = re.compile(r"[A-Z](?<!\w.)[a-z]+(?: [A-Z][a-z]+)+")
-
-
 def find_names(chat: Chat) -> list[frozenset[str]]:
-    """The names in each message."""
+    """Return each message's names, other than people's: proper names ("Alder") and nicknames ("the kite")."""
     proper, long_names = _proper_names(chat)
     names = [proper.intersection(wording.lead_ins) or _NO_NAMES for wording in chat.wordings]
-    values = _values(names)
+    values = _value_words(names)
     if values:
         names = [found - values if found else found for found in names]
     for position, nicknames in _nicknames(chat, proper, names).items():
         names[position] = names[position].union(nicknames)
-    _tell_namesakes_apart(chat, long_names, names)
+    _expand_ambiguous_names(chat, long_names, names)
     return names
 
 
-def _values(names: Sequence[frozenset[str]]) -> set[str]:
-    """Capitalised words such as "French", which are often said of one thing, and of a different one each time."""
+def _value_words(names: Sequence[frozenset[str]]) -> set[str]:
+    """Return the capitalised words that are values, such as "French": each is often beside one name, which varies."""
     uses = Counter(chain.from_iterable(names))
     partners: defaultdict[str, list[str]] = defaultdict(list)
     for found in names:
-        if len(found) == _PAIR:
+        if len(found) == 2:
             first, second = found
             partners[first].append(second)
             partners[second].append(first)
@@ -254,8 +248,8 @@ def _values(names: Sequence[frozenset[str]]) -> set[str]:
     return {name for name in varied if len(partners[name]) > _VALUE_SHARE * uses[name] >= _MIN_VALUE_PARTNERS}
 
 
-def _tell_namesakes_apart(chat: Chat, long_names: Sequence[str], names: list[frozenset[str]]) -> None:
-    """Names that start with the same word, such as "Blue Heron" and "Blue Jay", are given in full."""
+def _expand_ambiguous_names(chat: Chat, long_names: Sequence[str], names: list[frozenset[str]]) -> None:
+    """Update `names` with the full form of names that share a first word, such as "Blue Heron" and "Blue Jay"."""
     heads = Counter(name.split()[0] for name in long_names)
     for name in long_names:
         head, second, *_ = name.split()
@@ -267,7 +261,7 @@ def _tell_namesakes_apart(chat: Chat, long_names: Sequence[str], names: list[fro
 
 
 def _proper_names(chat: Chat) -> tuple[frozenset[str], list[str]]:
-    """The first word of each name, and the whole of those that have several."""
+    """Return the first word of each proper name, and the full form of the names that have several words."""
     whole_text = "\n".join(chat.texts)
     capitalised = Counter(_CAPITALISED_INSIDE.findall(whole_text))
     names = set()
@@ -287,7 +281,7 @@ def _proper_names(chat: Chat) -> tuple[frozenset[str], list[str]]:
 
 
 def _nicknames(chat: Chat, proper: frozenset[str], proper_in: Sequence[frozenset[str]]) -> dict[int, list[str]]:
-    """By message. A nickname is first used beside another name, or in a question."""
+    """Return the nicknames by message position. A nickname's first use is beside another name, or in a question."""
     lead_ins = set()
     for wording, names in zip(chat.wordings, proper_in, strict=True):
         for name in names:
@@ -307,7 +301,10 @@ def _nicknames(chat: Chat, proper: frozenset[str], proper_in: Sequence[frozenset
 
 
 def _possible_nicknames(chat: Chat) -> Iterator[tuple[str, Sequence[int]]]:
-    """Each with its uses. A third word is added only where it is needed, as in "the big fish" and "the big room"."""
+    """Yield each phrase that starts with "the", with the positions of its uses.
+
+    A phrase gets a third word only if it would be ambiguous, as with "the big fish" and "the big room".
+    """
     pairs_from: defaultdict[str, list[str]] = defaultdict(list)
     for term, uses in chat.index.items():
         if len(uses) >= _MIN_PHRASE_USES and " " in term:
@@ -317,7 +314,7 @@ def _possible_nicknames(chat: Chat) -> Iterator[tuple[str, Sequence[int]]]:
             continue
         phrases = _longer_phrases(chat, uses, pairs_from[term.removeprefix(_ARTICLE)])
         covered = sum(map(len, phrases.values()))
-        if len(phrases) == _PAIR and covered >= _MIN_SHARE_IN_PHRASES * len(uses):
+        if len(phrases) == 2 and covered >= _MIN_SHARE_IN_PHRASES * len(uses):
             yield from phrases.items()
         else:
             yield term, uses
@@ -328,7 +325,7 @@ def _longer_phrases(chat: Chat, uses: Sequence[int], pairs: Sequence[str]) -> di
     positions = set(uses)
     for pair in pairs:
         shared = positions.intersection(chat.having(pair))
-        if len(shared) >= _MIN_PHRASE_USES and is_telling(pair.split()[-1]):
+        if len(shared) >= _MIN_PHRASE_USES and _is_content_word(pair.split()[-1]):
             phrases[_ARTICLE + pair] = sorted(shared)
     return phrases
 
@@ -336,7 +333,7 @@ def _longer_phrases(chat: Chat, uses: Sequence[int], pairs: Sequence[str]) -> di
 def _is_used_as_a_name(
     chat: Chat, term: str, uses: Sequence[int], proper_in: Sequence[frozenset[str]], lead_ins: set[str]
 ) -> bool:
-    """A nickname replaces a proper name, so it stands where they do, and seldom beside one."""
+    """Return whether the term follows the same words as proper names do, and is seldom beside one."""
     later_uses = uses[1:]
     alone = [position for position in later_uses if not proper_in[position]]
     if len(alone) < _MIN_SHARE_ALONE * len(later_uses):

@@ -1,4 +1,4 @@
-"""Puts a thread's messages in the order in which they are worth keeping for a question."""
+"""Ranks a thread's messages by how much each is worth keeping for a question."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,28 +12,44 @@ from trials.core.memory.methods.tracker.policy import count_branches, is_relativ
 from trials.core.memory.methods.tracker.topics import Note, timelines
 from trials.core.memory.packet import word_counts
 
-# How far a trusted note displaces older ones. Not wholly, since it may have been misread.
+# How far a trusted note displaces older ones. It is below 1, since the note may have been misread.
 _DISPLACEMENT = 0.8
-# What is left of a note's chance if it seems to be withdrawn, by a message that gives its date or by one that does not.
-_LEFT_IF_DATED = 0.03
-_LEFT_IF_UNDATED = 0.3
-# The chance that a withdrawal with no known target is of a note that would otherwise stand.
+# Factors on the chance of a note that seems to be withdrawn, by a message with the note's date or by one without.
+_DATED_FACTOR = 0.03
+_UNDATED_FACTOR = 0.3
+# The chance that a withdrawal with no known target withdraws a note that would otherwise stand.
 _UNMATCHED_CHANCE = 0.4
-# A withdrawal with no date is of one of this many notes before it.
+# An undated withdrawal's target is among this many notes before it.
 _MAX_CANDIDATES = 8
-# A message with less of a chance than this of being a settled note is no target for a withdrawal with no date.
+# An undated withdrawal's target must have more than this chance of being a settled note.
 _MIN_TARGET_CHANCE = 0.3
 
+# A decision's priority, on the scale where a note's priority is its chance of being needed, from 0 to 1.
+_DECISION_PRIORITY = 1.5
+# Each further candidate for a project's decision gets this share of the priority of the one before.
+_RUNNER_UP_SHARE = 0.05
+# In a candidate decision, full trust is worth this many times a word such as "decided".
+_TRUST_WEIGHT = 3
+# Added to a group's word count before its priority is divided by that, so that length only settles close calls.
+_BASE_COST = 30
 
-def chances_needed(analysis: Analysis, timeline: Sequence[Note], cutoff: date) -> Iterator[tuple[Note, float]]:
-    """A note is needed if it is settled and nothing newer has displaced it, and so is the withdrawal of such a note."""
+_DECISION_WORD = re.compile(r"\b(decid|decision|agreed|settled|final|chose|picked|opted)")
+
+_analysis_of = cache_last_result(Analysis)
+
+
+def _chances_needed(analysis: Analysis, timeline: Sequence[Note], cutoff: date) -> Iterator[tuple[Note, float]]:
+    """Yield each note with the chance that a reader needs it.
+
+    A note is needed if it is settled and nothing newer has displaced it, and so is the withdrawal of such a note.
+    """
     chat = analysis.chat
     notes = [note for note in timeline if note.position not in analysis.retractions]
     withdrawals = [note for note in timeline if note.position in analysis.retractions]
     days = {note: effective_day(chat.wordings[note.position].plain, chat.days[note.position]) for note in notes}
     withdrawn_by: dict[Note, Note] = {}
     for withdrawal in withdrawals:
-        target = _target(analysis, withdrawal, notes)
+        target = _withdrawn_note(analysis, withdrawal, notes)
         if target is not None and analysis.trust(withdrawal.position) > _MIN_TARGET_CHANCE:
             withdrawn_by[target] = withdrawal
     unmatched = set(withdrawals).difference(withdrawn_by.values())
@@ -48,7 +64,7 @@ def chances_needed(analysis: Analysis, timeline: Sequence[Note], cutoff: date) -
         if note in withdrawn_by:
             withdrawal = withdrawn_by[note]
             yield withdrawal, undisplaced * _chance(analysis, withdrawal)
-            chance *= _LEFT_IF_DATED if withdrawal.position in analysis.withdrawals else _LEFT_IF_UNDATED
+            chance *= _DATED_FACTOR if withdrawal.position in analysis.withdrawals else _UNDATED_FACTOR
         yield note, undisplaced * chance
         if not is_relative(chat.wordings[note.position].plain):
             undisplaced *= 1 - _DISPLACEMENT * chance
@@ -58,8 +74,8 @@ def _chance(analysis: Analysis, note: Note) -> float:
     return note.weight * analysis.trust(note.position)
 
 
-def _target(analysis: Analysis, withdrawal: Note, notes: Sequence[Note]) -> Note | None:
-    """The note of the day that it names, or else the recent note that shares the most wording with it."""
+def _withdrawn_note(analysis: Analysis, withdrawal: Note, notes: Sequence[Note]) -> Note | None:
+    """Return the note from the day that the withdrawal names, or else the recent note most like it in wording."""
     if withdrawal.position in analysis.withdrawals:
         fitting = [note for note in notes if note.position in analysis.withdrawals[withdrawal.position]]
         return max(fitting, key=lambda note: _chance(analysis, note), default=None)
@@ -69,24 +85,10 @@ def _target(analysis: Analysis, withdrawal: Note, notes: Sequence[Note]) -> Note
 
 
 def _shared_pairs(analysis: Analysis, withdrawal: Note, note: Note) -> int:
-    """Pairs that all the notes share, such as the condition's name, make no difference to which has the most."""
+    """Count the word pairs in both. Those in every note, such as the condition's name, do not change the ranking."""
     wordings = analysis.chat.wordings
     shared = set(wordings[withdrawal.position].terms).intersection(wordings[note.opening].terms)
     return sum(" " in term for term in shared)
-
-
-# A note's priority is a chance, from 0 to 1. These are set against that scale.
-_DECISION_PRIORITY = 1.5
-# Each further candidate for a project's decision gets this share of the priority of the one before.
-_RUNNER_UP_SHARE = 0.05
-# In a candidate decision, full trust is worth this many times a word such as "decided".
-_TRUST_WEIGHT = 3
-# Added to a group's words when its priority is weighed against them, so that length only settles close calls.
-_BASE_COST = 30
-
-_DECISION_WORD = re.compile(r"\b(decid|decision|agreed|settled|final|chose|picked|opted)")
-
-_analysis_of = cache_last_result(Analysis)
 
 
 class _Candidate(NamedTuple):
@@ -96,7 +98,7 @@ class _Candidate(NamedTuple):
 
 @cache_last_result
 def ranked_groups(public: PublicHistory) -> list[frozenset[int]]:
-    """Best first. A group is a message with those that it cannot be understood without."""
+    """Return groups of positions, best first. A group is a message and the messages needed to understand it."""
     analysis = _analysis_of(public.messages)
     projects = [decision.project for decision in public.decisions]
     subjects = list(map(analysis.subject_for, projects))
@@ -111,16 +113,16 @@ def ranked_groups(public: PublicHistory) -> list[frozenset[int]]:
             candidates += _decisions(analysis, subject, [title, *policy.outcomes])
         cutoff = parse_day(public.cutoff_as_shown)
         for timeline in timelines(analysis, policy, subjects):
-            for note, chance in chances_needed(analysis, timeline, cutoff):
+            for note, chance in _chances_needed(analysis, timeline, cutoff):
                 candidates.append(_Candidate(chance, analysis.with_context(note.position, note.opening)))
     words = word_counts(public.messages)
-    candidates.sort(key=lambda candidate: _worth_per_word(candidate, words), reverse=True)
+    candidates.sort(key=lambda candidate: _priority_per_word(candidate, words), reverse=True)
     groups.extend(candidate.group for candidate in candidates)
     groups.extend(_filler(analysis, projects))
     return groups
 
 
-def _worth_per_word(candidate: _Candidate, words: Sequence[int]) -> float:
+def _priority_per_word(candidate: _Candidate, words: Sequence[int]) -> float:
     return candidate.priority / (_BASE_COST + sum(words[position] for position in candidate.group))
 
 
@@ -129,7 +131,7 @@ def _group(analysis: Analysis, position: int) -> frozenset[int]:
 
 
 def _filler(analysis: Analysis, projects: Sequence[str]) -> Iterator[frozenset[int]]:
-    """Spare room, or all of it if there is no policy, goes to the newest messages about the projects."""
+    """Yield the projects' messages, newest first, to fill spare room, or all the room if there is no policy."""
     about: set[int] = set()
     for project in projects:
         found = analysis.about(analysis.subject_for(project))
@@ -139,14 +141,14 @@ def _filler(analysis: Analysis, projects: Sequence[str]) -> Iterator[frozenset[i
 
 
 def _find_policy(analysis: Analysis, title: str) -> int:
-    """A policy names no project, and has more branches than a message that only mentions it."""
+    """Return the policy's position. A policy names no project, and has more branches than a mere mention of it."""
     mentions = analysis.chat.having(title)
     general = [position for position in mentions if position not in analysis.about_projects]
     return max(general or mentions, key=lambda position: count_branches(analysis.chat, position))
 
 
 def _decisions(analysis: Analysis, project: str, terms: Sequence[str]) -> Iterator[_Candidate]:
-    """`terms` are the policy's title and outcomes."""
+    """Yield the candidates for a project's decision, best first. `terms` are the policy's title and outcomes."""
     chat = analysis.chat
     mentions = {analysis.replies.reply_to.get(position, position) for position in chat.having_any(terms)}
     statements = [
@@ -154,12 +156,12 @@ def _decisions(analysis: Analysis, project: str, terms: Sequence[str]) -> Iterat
         for position in sorted(mentions)
         if project in analysis.subjects[position] and not chat.is_question[position]
     ]
-    statements.sort(key=lambda position: _merit_as_decision(analysis, position), reverse=True)
+    statements.sort(key=lambda position: _decision_score(analysis, position), reverse=True)
     for rank, position in enumerate(statements):
         yield _Candidate(_DECISION_PRIORITY * _RUNNER_UP_SHARE**rank, _group(analysis, position))
 
 
-def _merit_as_decision(analysis: Analysis, position: int) -> float:
+def _decision_score(analysis: Analysis, position: int) -> float:
     has_decision_word = bool(_DECISION_WORD.search(analysis.chat.wordings[position].plain))
     is_reply = position in analysis.replies.question_of
     if is_reply and not says_yes_or_no(analysis.chat.texts[position]) and not has_decision_word:

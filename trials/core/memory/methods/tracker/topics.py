@@ -1,4 +1,4 @@
-"""Finds the notes on each condition, in whatever words, and gathers them for each project."""
+"""Finds the notes on each of a policy's conditions, including reworded ones, and puts them in timelines by project."""
 
 import re
 from collections import Counter, defaultdict
@@ -13,30 +13,56 @@ from trials.core.memory.methods.tracker.analysis import (
     Analysis,
     addressed_people,
     gives_value,
+    is_yes_no_question,
     says_yes_or_no,
 )
 from trials.core.memory.methods.tracker.chat import without_dates
-from trials.core.memory.methods.tracker.policy import MAX_CONDITIONS, Condition, Policy, choices_of, giving_amounts
+from trials.core.memory.methods.tracker.policy import MAX_CONDITIONS, Condition, Policy, choices_of, with_amounts
 
 # A condition is about being on a list if more than this share of its mentions name several projects.
 _LIST_SHARE = 0.1
-# What is left of a message's weight if it reads like an aside, or lacks the kind of value that is expected.
+# A message's weight if it reads like an aside, or lacks the expected kind of value.
 _ASIDE_WEIGHT = 0.04
-# The same, if it only talks about something, or holds a number where a yes or a no is expected.
+# A message's weight if it only talks about something, or has a number where a yes or a no is expected.
 _ODD_WEIGHT = 0.25
 
 _TALKS_ABOUT = re.compile(r"\b(?:about|regarding|concerning|(?:topic|subject) of) (?!it\b|that\b|this\b)")
 
+# A policy governs a project whose mentions with its conditions exceed this share of the top project's.
+_GOVERNED_SHARE = 0.15
+
+# A term may be a rewording if it has this many uses, about this many subjects.
+_MIN_USES = 6
+_MIN_SUBJECTS = 3
+# Of such a term's uses, the least share about governed projects, and the least share phrased like one condition.
+_MIN_SHARE_GOVERNED = 0.9
+_MIN_SHARE_ALIKE = 0.4
+# Of such a term's uses, the largest share beside a condition's own name, and the largest share outside asides.
+_MAX_SHARE_LITERAL = 0.2
+_MAX_SHARE_OUTSIDE_ASIDES = 0.9
+# A message needs this many such terms, since one alone can be chance.
+_MIN_REWORDED_TERMS = 2
+# The probability that a message is on the condition, if its terms are not certain to be rewordings.
+_UNSURE_CHANCE = 0.15
+# A term is dropped at once if this many of its first uses are all about something else.
+_FIRST_TRIED = 3
+
+# A term is typical of some messages if this many of them hold it, at over this multiple of its rate in the thread.
+_MIN_TYPICAL_USES = 5
+_TYPICAL_LIFT = 4
+
 
 class Note(NamedTuple):
     position: int
-    # The question that it answers, or else its own position.
+    # The position of the question that the note answers, or else the note's own.
     opening: int
-    # The chance that it is on the condition and gives a value.
+    # The probability that the note is on the condition and gives a value.
     weight: float
 
 
-class Topic:
+class _Topic:
+    """The messages that mention one condition."""
+
     def __init__(self, analysis: Analysis, condition: Condition) -> None:
         chat = analysis.chat
         self._analysis = analysis
@@ -45,12 +71,12 @@ class Topic:
         self._marks = analysis.asides.marks_for(self.mentions)
         listing = self.mentions & analysis.project_lists
         self.is_list = condition.is_list or len(listing) > _LIST_SHARE * len(self.mentions)
-        # The messages that hold a value of the right kind. It is empty if the value is a yes or a no.
+        # The messages that contain a value of the right kind. Empty for a yes-or-no condition.
         self.valued: set[int] = set()
         if self.is_list:
             self.valued = analysis.project_lists
         elif condition.unit:
-            self.valued = giving_amounts(chat, condition.unit)
+            self.valued = with_amounts(chat, condition.unit)
         elif condition.choices:
             statements = [position for position in self.mentions if self._is_plain_statement(position)]
             choices = choices_of(chat, condition, statements)
@@ -62,7 +88,7 @@ class Topic:
         return self._analysis.asides.is_aside(position, self._marks)
 
     def notes(self, mentions: Iterable[int]) -> list[Note]:
-        """A question gives way to its answer."""
+        """Turn mentions into notes. A question is replaced by its answer, or dropped if it has none."""
         analysis = self._analysis
         notes = {}
         for opening in sorted(mentions):
@@ -94,11 +120,11 @@ class Topic:
         if reply is None:
             return None
         text = analysis.chat.texts[reply]
-        is_answer = says_yes_or_no(text) if analysis.is_closed(question) else gives_value(text)
+        is_answer = says_yes_or_no(text) if is_yes_no_question(analysis.chat, question) else gives_value(text)
         return reply if is_answer else None
 
     def _answer_among(self, question: int, valued: Set[int]) -> int | None:
-        """The first value that follows, unless it is said of something else or to someone else."""
+        """Return the position of the next value that is neither about another subject nor addressed to someone else."""
         analysis = self._analysis
         chat = analysis.chat
         if self.is_aside(question):
@@ -112,34 +138,10 @@ class Topic:
         return None
 
 
-# A project is under the policy if it has more than this share of the top project's mentions with its conditions.
-_GOVERNED_SHARE = 0.15
+def _with_rewordings(analysis: Analysis, topics: Sequence[_Topic], off_topic: set[int]) -> list[dict[int, float]]:
+    """Return, for each topic, the messages that may mention it, with the probability that each does.
 
-# A term may be a rewording if it has this many uses, about this many subjects.
-_MIN_USES = 6
-_MIN_SUBJECTS = 3
-# Of its uses, the share that must be about the policy's projects, and the share phrased like one condition.
-_MIN_SHARE_GOVERNED = 0.9
-_MIN_SHARE_ALIKE = 0.4
-# Of its uses, the most that may be beside a condition's own name, and the most that may be outside asides.
-_MAX_SHARE_LITERAL = 0.2
-_MAX_SHARE_OUTSIDE_ASIDES = 0.9
-# A message needs this many such terms, since one alone can be chance.
-_MIN_REWORDED_TERMS = 2
-# The chance that a message is on the condition, if its terms are not surely rewordings.
-_UNSURE_CHANCE = 0.15
-# A term is dropped at once if this many of its first uses are all about something else.
-_FIRST_TRIED = 3
-
-# A term is typical of some messages if this many of them hold it, at over this multiple of its rate in the thread.
-_MIN_TYPICAL_USES = 5
-_TYPICAL_LIFT = 4
-
-
-def with_rewordings(analysis: Analysis, topics: Sequence[Topic], off_topic: set[int]) -> list[dict[int, float]]:
-    """For each topic, the messages that may mention it, and the chance that each does.
-
-    Other words for a condition are used only of the policy's projects, and in the same kind of sentence.
+    A rewording of a condition is used only about the policy's projects, and in the same kind of sentence.
     `off_topic` holds the messages that are known to be on something else.
     """
     literal = {position for topic in topics for position in topic.mentions}
@@ -158,9 +160,9 @@ def with_rewordings(analysis: Analysis, topics: Sequence[Topic], off_topic: set[
 
 
 def _reworded_terms(
-    analysis: Analysis, topics: Sequence[Topic], literal: set[int], off_topic: set[int]
+    analysis: Analysis, topics: Sequence[_Topic], literal: set[int], off_topic: set[int]
 ) -> Iterator[tuple[list[int], int, bool]]:
-    """For each term, its uses, the index of its topic, and whether it is surely a rewording."""
+    """Yield, for each possible rewording, its uses, the index of its topic, and whether it is certain."""
     governed = _about_governed_projects(analysis, [topic.mentions for topic in topics if not topic.is_list])
     governed -= off_topic
     phrased_alike = [_phrased_like(analysis, topic) for topic in topics]
@@ -169,28 +171,28 @@ def _reworded_terms(
     for uses in _uses_of_project_terms(analysis):
         if not _nearly_all_among(uses, governed):
             continue
-        # A term that is often beside a condition's own name is part of the sentence, and no other name for it.
+        # A term that is often beside a condition's own name is part of the sentence, not a rewording.
         if len(literal.intersection(uses)) > _MAX_SHARE_LITERAL * len(uses):
             continue
-        # Asides are worded alike for every condition, so they cannot show which one is meant.
-        telling = set(filterfalse(is_aside, uses))
-        counts = [len(alike & telling) for alike in phrased_alike]
-        if max(counts) > _MIN_SHARE_ALIKE * len(telling):
+        # Asides are phrased alike for every condition, so they cannot show which one is meant.
+        informative = set(filterfalse(is_aside, uses))
+        counts = [len(alike & informative) for alike in phrased_alike]
+        if max(counts) > _MIN_SHARE_ALIKE * len(informative):
             # Another name for a condition turns up in asides too. A phrase that fits the projects by chance does not.
-            is_in_asides = len(telling - analysis.retractions) <= _MAX_SHARE_OUTSIDE_ASIDES * len(uses)
+            is_in_asides = len(informative - analysis.retractions) <= _MAX_SHARE_OUTSIDE_ASIDES * len(uses)
             yield uses, counts.index(max(counts)), is_in_asides or not has_asides
 
 
 @cache_last_result
 def _uses_of_project_terms(analysis: Analysis) -> list[list[int]]:
-    """The uses of each term that is common, and is said of several projects and of hardly anything else."""
+    """Return the uses of each frequent term that is used about several projects and hardly anything else."""
     common = [uses for uses in analysis.chat.index.values() if len(uses) >= _MIN_USES]
     of_projects = [uses for uses in common if _nearly_all_among(uses, analysis.about_projects)]
     return [uses for uses in of_projects if _has_several_subjects(analysis, uses)]
 
 
 def _nearly_all_among(uses: Sequence[int], positions: set[int]) -> bool:
-    """A few uses are tried first, since for most terms none of them is among the positions."""
+    """Return whether nearly all the uses are among the positions. Most terms fail on their first few uses."""
     if positions.isdisjoint(uses[:_FIRST_TRIED]):
         return False
     return len(positions.intersection(uses)) >= _MIN_SHARE_GOVERNED * len(uses)
@@ -215,8 +217,8 @@ def _about_governed_projects(analysis: Analysis, mentions: Iterable[set[int]]) -
     return {position for position in analysis.about_projects if not governed.isdisjoint(analysis.subjects[position])}
 
 
-def _phrased_like(analysis: Analysis, topic: Topic) -> set[int]:
-    """The messages that share wording, such as a unit or a verb, that is typical of notes on the topic."""
+def _phrased_like(analysis: Analysis, topic: _Topic) -> set[int]:
+    """Return the messages that have wording, such as a unit or a verb, that is typical of notes on the topic."""
     if topic.is_list:
         return set()
     notes = {position for position in topic.mentions if not topic.is_aside(position)}
@@ -240,7 +242,7 @@ def _typical_terms(analysis: Analysis, positions: set[int]) -> list[str]:
 
 
 def timelines(analysis: Analysis, policy: Policy, projects: Sequence[str]) -> Iterator[list[Note]]:
-    """One for each condition and project, oldest first.
+    """Yield a timeline of notes, oldest first, for each condition and project.
 
     A list also speaks of the projects that it leaves out, so a condition about a list has one timeline for all.
     """
@@ -248,15 +250,15 @@ def timelines(analysis: Analysis, policy: Policy, projects: Sequence[str]) -> It
     own_terms = {condition.term for condition in policy.conditions}
     off_topic = chat.having_any({condition.term for condition in analysis.conditions} - own_terms)
     off_topic -= chat.having_any(own_terms)
-    topics = [Topic(analysis, condition) for condition in policy.conditions[:MAX_CONDITIONS]]
-    widened = with_rewordings(analysis, topics, off_topic | chat.having_any(policy.outcomes))
+    topics = [_Topic(analysis, condition) for condition in policy.conditions[:MAX_CONDITIONS]]
+    widened = _with_rewordings(analysis, topics, off_topic | chat.having_any(policy.outcomes))
     for topic, mentions in zip(topics, widened, strict=True):
         if topic.is_list:
             yield _list_timeline(analysis, topic, off_topic)
             continue
         for project in projects:
             about = analysis.about(project)
-            # A value of the right kind shows what a message is on, however it is worded.
+            # A value of the right kind shows a message's topic, however the message is phrased.
             valued = {position for position in topic.valued & about if not chat.is_question[position]}
             openings = {analysis.replies.opening_of(position) for position in valued}
             chances = mentions | dict.fromkeys(openings, 1.0)
@@ -265,7 +267,7 @@ def timelines(analysis: Analysis, policy: Policy, projects: Sequence[str]) -> It
             yield _with_withdrawals(analysis, notes)
 
 
-def _list_timeline(analysis: Analysis, topic: Topic, off_topic: set[int]) -> list[Note]:
+def _list_timeline(analysis: Analysis, topic: _Topic, off_topic: set[int]) -> list[Note]:
     chat = analysis.chat
     questions = {position for position in topic.mentions - analysis.about_projects if chat.is_question[position]}
     withdrawals = topic.mentions.intersection(analysis.withdrawals)
@@ -274,7 +276,7 @@ def _list_timeline(analysis: Analysis, topic: Topic, off_topic: set[int]) -> lis
 
 
 def _with_withdrawals(analysis: Analysis, notes: Sequence[Note]) -> list[Note]:
-    """A note brings its withdrawal, which may word the condition in some other way."""
+    """Add the notes' withdrawals, which may phrase the condition differently, and sort by position."""
     by_position = {note.position: note for note in notes}
     for withdrawal, targets in analysis.withdrawals.items():
         if len(targets) == 1 and targets[0] in by_position:
