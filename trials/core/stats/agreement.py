@@ -17,12 +17,12 @@ from scipy import sparse
 from trials.core.stats.estimates import t_quantile
 from trials.core.stats.values import FieldAgreement, Interval
 
-# A category is a set of one, for which MASI is the nominal distance.
+# A rating is a set. A single category is a set of one, for which MASI gives the nominal distance.
 Rating = frozenset[Hashable]
 _NOTHING: Rating = frozenset([object()])
 _BLOCK = 256
 
-NO_SHARED_CELL = "No cell was answered by two or more readers."
+_NO_SHARED_CELL = "No cell was answered by two or more readers."
 _NO_VARIATION = "Every answer is the same, so agreement cannot be told from chance."
 
 
@@ -39,9 +39,9 @@ def masi_similarity(one: Rating, other: Rating) -> float:
 
 
 def agreement(units: Iterable[Unit], categories: int | None = None) -> FieldAgreement:
-    """Raw agreement and alpha, with kappa and AC1 if the number of `categories` is given.
+    """Return raw agreement and alpha, and also kappa and AC1 if the number of `categories` is given.
 
-    An undefined figure is None, with its reason in `reasons`. Intervals are 95%, by leaving out a family at a time.
+    An undefined estimate is None, with its reason in `reasons`. Intervals are 95%, by a jackknife over families.
     """
     shared = [Unit(u.family, [rating or _NOTHING for rating in u.ratings]) for u in units if len(u.ratings) > 1]
     names = ["raw", "alpha", *(["kappa", "ac1"] if categories else [])]
@@ -49,7 +49,7 @@ def agreement(units: Iterable[Unit], categories: int | None = None) -> FieldAgre
         len(shared), intervals=dict.fromkeys(names), reasons={}, reason=None, **dict.fromkeys(names)
     )
     if not shared:
-        return replace(result, reasons=dict.fromkeys(names, NO_SHARED_CELL), reason=NO_SHARED_CELL)
+        return replace(result, reasons=dict.fromkeys(names, _NO_SHARED_CELL), reason=_NO_SHARED_CELL)
     sums = _Sums(shared, categories or 0)
     for name in names:
         statistic: Callable[[int | None], float | None] = getattr(sums, name)
@@ -85,17 +85,16 @@ class _Sums:
             by_family.setdefault(unit.family, []).append(unit.ratings)
         self.families = len(by_family)
         self._categories = categories
-        values = list(dict.fromkeys(rating for unit in units for rating in unit.ratings))
         counts = [Counter(rating for cell in cells for rating in cell) for cells in by_family.values()]
         total = Counter(rating for unit in units for rating in unit.ratings)
-        likeness = dict(zip(values, _likeness_to_all(values, [total[value] for value in values]), strict=True))
+        similarity_to_all = dict(zip(total, _summed_similarities(total), strict=True))
 
         self._rows = np.array([_family_row(cells) for cells in by_family.values()])
-        self._with_all = np.array([sum(n * likeness[value] for value, n in c.items()) for c in counts])
-        self._within = [float(np.dot([*c.values()], _likeness_to_all([*c], [*c.values()]))) for c in counts]
+        self._with_all = np.array([sum(n * similarity_to_all[value] for value, n in c.items()) for c in counts])
+        self._within = [float(np.dot([*c.values()], _summed_similarities(c))) for c in counts]
         self._shares = np.array(
             [
-                [sum(cell.count(value) / len(cell) for cell in cells) for value in (values if categories else ())]
+                [sum(cell.count(value) / len(cell) for cell in cells) for value in (total if categories else ())]
                 for cells in by_family.values()
             ]
         )
@@ -113,16 +112,16 @@ class _Sums:
         return None if expected < 1e-6 else float(1 - (ratings - 1) * observed / expected)
 
     def kappa(self, without: int | None) -> float | None:
-        return self._beyond_chance(without, (self._prevalence(without) ** 2).sum())
+        return self._chance_corrected(without, (self._prevalence(without) ** 2).sum())
 
     def ac1(self, without: int | None) -> float | None:
         shares = self._prevalence(without)
-        return self._beyond_chance(without, (shares * (1 - shares)).sum() / (self._categories - 1))
+        return self._chance_corrected(without, (shares * (1 - shares)).sum() / (self._categories - 1))
 
     def _prevalence(self, without: int | None) -> Any:
         return _total(self._shares, without) / _total(self._rows, without)[0]
 
-    def _beyond_chance(self, without: int | None, chance: float) -> float | None:
+    def _chance_corrected(self, without: int | None, chance: float) -> float | None:
         return None if chance > 1 - 1e-12 else float((self.raw(without) - chance) / (1 - chance))
 
 
@@ -131,7 +130,7 @@ def _total(rows: NDArray[np.float64], without: int | None) -> Any:
 
 
 def _family_row(cells: Sequence[Sequence[Rating]]) -> list[float]:
-    """Cells, ratings, summed shares of exactly agreeing pairs, and Krippendorff's observed disagreement."""
+    """Return a family's totals: cells, ratings, shares of exactly agreeing pairs, and observed disagreement."""
     exact = observed = 0.0
     for cell in cells:
         counts = Counter(cell)
@@ -141,15 +140,15 @@ def _family_row(cells: Sequence[Sequence[Rating]]) -> list[float]:
     return [len(cells), sum(map(len, cells)), exact, observed]
 
 
-def _likeness_to_all(values: Sequence[Rating], counts: Sequence[int]) -> NDArray[np.float64]:
-    """For each distinct value, its summed MASI similarity to all ratings. Only sets that meet are compared."""
+def _summed_similarities(counts: Counter[Rating]) -> NDArray[np.float64]:
+    """Return each distinct rating's summed MASI similarity to all ratings. Only sets that intersect are compared."""
     column: dict[Hashable, int] = {}
-    cells = [(row, column.setdefault(member, len(column))) for row, value in enumerate(values) for member in value]
+    cells = [(row, column.setdefault(member, len(column))) for row, value in enumerate(counts) for member in value]
     members = sparse.csr_array((np.ones(len(cells)), tuple(np.array(cells).T)))
-    sizes = np.array([len(value) for value in values])
-    weights = np.array(counts)
+    sizes = np.array([len(value) for value in counts])
+    weights = np.array(list(counts.values()))
     sums = []
-    for start in range(0, len(values), _BLOCK):
+    for start in range(0, len(counts), _BLOCK):
         common = (members[start : start + _BLOCK] @ members.T).tocoo()
         one = sizes[start + common.row]
         other = sizes[common.col]

@@ -1,4 +1,10 @@
-"""Rates, contrasts, verdicts and ranks, with 95% intervals for trials that come in clusters."""
+"""Rates, contrasts, verdicts and ranks, with 95% intervals for trials that come in clusters.
+
+Trials are averaged within a sample, then within a cluster, then over clusters. A `pooled` estimate is a mean over
+samples, so a large cluster counts for more, but its interval is still over clusters.
+
+Sources: Korn and Graubard (1998) for a rate's interval, and Holm (1979) for the correction for several tests.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import combinations
@@ -7,27 +13,24 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
-from scipy import special
+from scipy import special  # `scipy.stats` takes a second to import.
 
 from trials.core.stats.values import Contrast, Estimate, Gate, Observation, Observed, Rate, Tested, Verdict
 
-# 95% intervals for rates and differences whose trials come in clusters. Korn and Graubard (1998) give the interval
-# for a rate, and Holm (1979) the correction for several tests.
-
-# Its functions are SciPy's distributions without the second that `scipy.stats` takes to load.
-
 TAIL = 0.025
+_ZERO_VARIANCE = 1e-20
 
-_NO_SPREAD = 1e-20
+# A difference between means that is smaller than this is rounding error.
+_TIE = 1e-9
 
 
 class IntervalEstimate(NamedTuple):
-    """`reason` says why there is no value or no interval."""
+    """A value with its interval. If either is missing, `reason` says why."""
 
     value: float | None
     interval: tuple[float, float] | None = None
     reason: str | None = None
-    # Two-sided, against no difference.
+    # The two-sided p-value for no difference.
     p: float | None = None
 
 
@@ -35,32 +38,32 @@ def t_quantile(degrees: float) -> float:
     return float(special.stdtrit(degrees, 1 - TAIL))
 
 
-def clopper_pearson(successes: float, size: float) -> tuple[float, float]:
+def _clopper_pearson(successes: float, size: float) -> tuple[float, float]:
     low = special.betaincinv(successes, size - successes + 1, TAIL) if successes > 0 else 0
     high = special.betaincinv(successes + 1, size - successes, 1 - TAIL) if successes < size else 1
     return float(low), float(high)
 
 
 def rate_interval(cluster_means: Sequence[float], most: int, cluster: str = "family") -> IntervalEstimate:
-    """Clopper and Pearson's interval on the sample size that the clusters' variance implies, up to `most`."""
+    """Return the mean with a Clopper-Pearson interval on the effective sample size, which is capped at `most`."""
     if len(cluster_means) < 2:
         return _too_few(cluster_means, cluster)
     mean, variance = _mean_and_its_variance(cluster_means)
     size = float(most)
-    if variance > _NO_SPREAD:
+    if variance > _ZERO_VARIANCE:
         # A variance from few clusters is itself uncertain, which the ratio of quantiles allows for.
         uncertainty = (t_quantile(most - 1) / t_quantile(len(cluster_means) - 1)) ** 2
         size = min(size, mean * (1 - mean) / variance * uncertainty)
-    return IntervalEstimate(mean, clopper_pearson(mean * size, size))
+    return IntervalEstimate(mean, _clopper_pearson(mean * size, size))
 
 
 def difference_interval(cluster_differences: Sequence[float], cluster: str = "family") -> IntervalEstimate:
-    """Student's t over the clusters."""
+    """Return the mean difference, with Student's t interval and p-value over the clusters."""
     if len(cluster_differences) < 2:
         return _too_few(cluster_differences, cluster)
     mean, variance = _mean_and_its_variance(cluster_differences)
     degrees = len(cluster_differences) - 1
-    if variance <= _NO_SPREAD:
+    if variance <= _ZERO_VARIANCE:
         return IntervalEstimate(
             mean, reason=f"Every {cluster} shows the same difference, so there is no interval by {cluster}."
         )
@@ -70,7 +73,7 @@ def difference_interval(cluster_differences: Sequence[float], cluster: str = "fa
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """A test that could not be made still counts among those that were tried."""
+    """Apply Holm's correction. A test that could not be made (None) still counts in the number of tests."""
     adjusted = list(p_values)
     highest = 0.0
     for rank, (p, index) in enumerate(sorted((p, index) for index, p in enumerate(p_values) if p is not None)):
@@ -89,20 +92,16 @@ def _too_few(values: Sequence[float], cluster: str) -> IntervalEstimate:
     return IntervalEstimate(None, reason=f"No {cluster} has the blind trials that this needs.")
 
 
-# Rates, contrasts and gates' verdicts. Trials are averaged within a sample, then a cluster, then over clusters. A
-# `pooled` figure is a mean over samples, so a large cluster counts for more. Its interval is still over clusters.
-
-
 def rate(
     observed: Sequence[Observation], *, cluster: str = "family", people: bool = False, pooled: bool = False
 ) -> Rate:
-    """With `people`, it also gets an interval over its readers. `cluster` is what a reason calls one."""
+    """Estimate a rate. `people` adds an interval over readers, and `cluster` is the word for a cluster in messages."""
     clusters = _pooled_values(_sample_means(observed)) if pooled else list(_cluster_means(observed).values())
     readers = _means(observed, lambda one: one.reader) if people else {}
     by_reader = rate_interval(list(readers.values()), len(observed), "reader") if len(readers) > 1 else None
     estimate = rate_interval(clusters, len({one.sample for one in observed}), cluster)
     successes = round(sum(one.value for one in observed))
-    return Rate(**asdict(_figure(estimate, len(clusters), by_reader)), successes=successes, trials=len(observed))
+    return Rate(**asdict(_to_estimate(estimate, len(clusters), by_reader)), successes=successes, trials=len(observed))
 
 
 def contrast(
@@ -113,7 +112,7 @@ def contrast(
     people: bool = False,
     pooled: bool = False,
 ) -> Contrast:
-    """`one` less `other`, over the clusters that have both, or if `pooled` over the samples that have both."""
+    """Estimate `one` minus `other`, over the clusters that have both or, if `pooled`, the samples that have both."""
     if pooled:
         by_cluster = _pooled_values(_differences(_sample_means(one), _sample_means(other)))
     else:
@@ -123,24 +122,24 @@ def contrast(
         own = _differences(*(_means(side, lambda observed: observed.reader) for side in (one, other)))
         by_reader = difference_interval(list(own.values()), "reader")
     estimate = difference_interval(by_cluster, cluster)
-    return Contrast(**asdict(_figure(estimate, len(by_cluster), by_reader)), p=estimate.p)
+    return Contrast(**asdict(_to_estimate(estimate, len(by_cluster), by_reader)), p=estimate.p)
 
 
-def verdict(gate: Gate, figure: Estimate) -> Verdict:
-    """`figure` is the gate's rate or contrast."""
-    if figure.interval is None:
+def verdict(gate: Gate, estimate: Estimate) -> Verdict:
+    """Judge a gate by the intervals of its rate or contrast."""
+    if estimate.interval is None:
         return "INCONCLUSIVE"
     sign = 1 if gate.below is None else -1
 
     def leads(interval: Iterable[float] | None) -> list[float]:
         return [sign * (end - gate.margin) for end in interval or ()]
 
-    if min(leads(figure.interval) + leads(figure.reader_interval)) > 0:
+    if min(leads(estimate.interval) + leads(estimate.reader_interval)) > 0:
         return "MET"
-    return "NOT_MET" if max(leads(figure.interval)) < 0 else "INCONCLUSIVE"
+    return "NOT_MET" if max(leads(estimate.interval)) < 0 else "INCONCLUSIVE"
 
 
-def _figure(estimate: IntervalEstimate, clusters: int, by_reader: IntervalEstimate | None) -> Estimate:
+def _to_estimate(estimate: IntervalEstimate, clusters: int, by_reader: IntervalEstimate | None) -> Estimate:
     return Estimate(
         estimate=estimate.value,
         interval=estimate.interval,
@@ -159,14 +158,14 @@ def _means(observed: Iterable[Observation], group: Callable[[Observation], Any])
 
 
 def _sample_means(observed: Iterable[Observation]) -> dict[tuple[str, str], float]:
-    """By cluster and sample."""
+    """Return each sample's mean, keyed by cluster and sample."""
     return _means(observed, lambda one: (one.cluster, one.sample))
 
 
 def _pooled_values(samples: dict[tuple[str, str], float]) -> list[float]:
-    """A value for each cluster, such that their mean is the samples' and its variance is the cluster-robust one.
+    """Return a value for each cluster, such that their mean is the pooled mean and its variance is cluster-robust.
 
-    Each is the overall mean, plus the cluster's total departure from it divided by the usual size of a cluster.
+    Each value is the pooled mean, plus the cluster's total departure from it divided by the mean cluster size.
     """
     if not samples:
         return []
@@ -174,8 +173,8 @@ def _pooled_values(samples: dict[tuple[str, str], float]) -> list[float]:
     departures: dict[str, float] = {}
     for (cluster, _), value in samples.items():
         departures[cluster] = departures.get(cluster, 0.0) + value - mean
-    usual_size = len(samples) / len(departures)
-    return [mean + departure / usual_size for departure in departures.values()]
+    mean_size = len(samples) / len(departures)
+    return [mean + departure / mean_size for departure in departures.values()]
 
 
 def _cluster_means(observed: Iterable[Observation]) -> dict[str, float]:
@@ -188,14 +187,13 @@ def _differences(one: dict[Any, float], other: dict[Any, float]) -> dict[Any, fl
     return {name: mean - other[name] for name, mean in one.items() if name in other}
 
 
-# A difference between means that is smaller than this is rounding.
-_TIE = 1e-9
-
-
 def corrected_tests(
     pairs: Sequence[tuple[Observed, Observed]], cluster: str = "family", *, people: bool = False, pooled: bool = False
 ) -> list[Tested]:
-    """The correction is over the pairs that can be tested, so arms that always agree cost the others no power."""
+    """Test each pair, with Holm's correction.
+
+    Only the pairs that can be tested count in the correction, so arms that always agree cost the others no power.
+    """
     contrasts = [contrast(one, other, cluster=cluster, people=people, pooled=pooled) for one, other in pairs]
     made = {index: p for index, contrast in enumerate(contrasts) if (p := _p_value(contrast)) is not None}
     corrected = dict(zip(made, holm(list(made.values())), strict=True))
@@ -203,7 +201,7 @@ def corrected_tests(
 
 
 def _p_value(contrast: Contrast) -> float | None:
-    """Student's t has none where every cluster shows the same difference. The exact sign test then gives it."""
+    """Return the t-test's p-value or, if every cluster shows the same difference, the exact sign test's."""
     if contrast.p is not None:
         return contrast.p
     if contrast.clusters < 2 or abs(contrast.estimate or 0) < _TIE:
@@ -214,7 +212,10 @@ def _p_value(contrast: Contrast) -> float | None:
 def rank_ranges(
     observed: Mapping[str, Observed], *, people: bool = False, pooled: bool = False
 ) -> dict[str, tuple[int, int]]:
-    """The best rank is one more than the number that beat it. The worst is the last, less the number that it beats."""
+    """Return each name's best and worst rank, from the corrected tests of every pair.
+
+    The best is 1 plus the number that beat it, and the worst is the last rank minus the number that it beats.
+    """
     best = dict.fromkeys(observed, 1)
     worst = dict.fromkeys(observed, len(observed))
     pairs = list(combinations(observed, 2))

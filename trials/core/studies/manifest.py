@@ -1,4 +1,4 @@
-"""The hash that a study publishes when it is locked."""
+"""A study's manifest, and the hash of it that the study publishes when it is locked."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from trials.core.tasks.revision.scorer import SCORER_VERSION
 
 
 def fingerprints(history: History) -> tuple[str, str]:
-    """Digests of all that is not sealed, and of the sealed part."""
+    """Return two digests of a history: one of everything that is not sealed, and one of the sealed part."""
     labels = [history.id, history.family, history.pair, history.kind]
     return jsontext.digest([*labels, stamped(history.public)]), jsontext.digest(history.sealed)
 
@@ -27,9 +27,10 @@ def manifest(
     salt: str,
     style: Style = "labelled",
 ) -> dict[str, Any]:
-    """`protocol` is the stored document, and `histories` holds each history's `fingerprints`.
+    """Return the digests and versions of everything that a lock fixes.
 
-    Without the salt, a key could be found by guessing.
+    `protocol` is the stored document, and `histories` holds each history's `fingerprints`.
+    Without `salt`, a key could be found by guessing.
     """
     return {
         "protocol": jsontext.digest(protocol),
@@ -48,5 +49,5 @@ def lock_hash(parts: Mapping[str, Any]) -> str:
 
 
 def tag_as_locked(arm: str, parts: Mapping[str, Any]) -> Tag:
-    """`parts` is a manifest. It has the labels of plug-ins, so that they outlive them."""
+    """Return an arm's tag from the manifest `parts`, which keeps a plug-in's label even after the plug-in is gone."""
     return tag(arm, tested=arm in parts.get("tested_arms", ()), label=parts.get("arm_labels", {}).get(arm))

@@ -1,4 +1,4 @@
-"""What a study's design comes to, and what a coordinator should know before locking it."""
+"""Plans a study: its size, reading time and power, and the warnings that a coordinator should see before locking it."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,35 +11,34 @@ from trials.core.memory.arm import CEILING
 from trials.core.memory.built_in import tag
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.stats.values import Gate
-from trials.core.studies import protocol
-from trials.core.studies.protocol import StudyProtocol
+from trials.core.studies.protocol import ATTEMPTS, PER_ATTEMPT, StudyProtocol
 from trials.core.studies.schedule import Design, Entry, design_study, rotate_arms
 from trials.core.tasks.revision.instructions import ILLUSTRATIVE_FIXTURE
 from trials.core.tasks.revision.metrics import TARGET_ERRORS
 
-# Assumptions, not measurements. A pilot's time on task is the better guide.
-WORDS_A_MINUTE = 200
-MINUTES_TO_ANSWER = 2
-MOST_HOURS = 6
+# The reading speed and answer time are assumed, not measured. A pilot's time on task is a better guide.
+_WORDS_A_MINUTE = 200
+_MINUTES_TO_ANSWER = 2
+_MAX_HOURS = 6
 FEWEST_FAMILIES = 10
 
 
 class GatePower(msgspec.Struct, frozen=True):
-    """`assumed` and `detectable` are true differences, or for a gate on one arm, true rates."""
+    """A gate's power. `assumed` and `detectable` are true differences or, for a gate on one arm, true rates."""
 
     name: str
     is_contrast: bool
     assumed: float
     chance: float
-    # What would pass 80% of the time, if anything would.
+    # The true value that would pass 80% of the time, or None if none would.
     detectable: float | None
     families_needed: int | None
-    # For those families, at the present number of trials for each reader.
+    # The readers that `families_needed` would take, at the present number of trials per reader.
     readers_needed: int | None
 
 
 class Plan(msgspec.Struct, frozen=True):
-    """Each pair of numbers is the least and the most."""
+    """A study's size, reading time, warnings and power. Each pair of numbers is a minimum and a maximum."""
 
     seats: int
     trials: int
@@ -47,7 +46,7 @@ class Plan(msgspec.Struct, frozen=True):
     trials_per_arm_in_a_seat: tuple[int, int]
     minutes_per_trial: float
     hours_per_reader: float
-    # On top of those hours, for one attempt and for all.
+    # Extra to `hours_per_reader`: the time for one attempt, and for all attempts.
     minutes_to_qualify: tuple[int, int]
     histories: int
     histories_in_corpus: int
@@ -69,9 +68,9 @@ def plan_study(
     own_words: Mapping[str, bool | None] | None = None,
     target_actions: Mapping[str, str] | None = None,
 ) -> Plan:
-    """Raises `InputError`, with the reason, for a design that cannot work.
+    """Plan a study. Raise `InputError`, with the reason, if its design cannot work.
 
-    `own_words` says of each arm whether it shows a memory's own words, with None where that is not yet known.
+    `own_words` says whether each arm shows a memory's own words, with None where that is not yet known.
     `target_actions` holds each history's keyed action, which a gate on an error rate needs.
     """
     design = design_study(protocol, entries)
@@ -109,17 +108,17 @@ def plan_study(
     if any({entry.family for entry in of_arm} != families for of_arm in read.values()):
         plan.warnings.append("The seats are too few to give every family every arm. Add readers or drop an arm.")
     plan.warnings.extend(_warnings(protocol, plan))
-    plan.warnings.extend(_on_mixing(own_words or {}))
+    plan.warnings.extend(_blinding_warnings(own_words or {}))
     return plan
 
 
 def _minutes_for_a_trial(word_cap: int) -> float:
-    return MINUTES_TO_ANSWER + word_cap / WORDS_A_MINUTE
+    return _MINUTES_TO_ANSWER + word_cap / _WORDS_A_MINUTE
 
 
 def _minutes_to_qualify() -> tuple[int, int]:
-    one_attempt = protocol.PER_ATTEMPT * _minutes_for_a_trial(DEFAULT_WORD_CAP)
-    return round(one_attempt), round(one_attempt * protocol.ATTEMPTS)
+    one_attempt = PER_ATTEMPT * _minutes_for_a_trial(DEFAULT_WORD_CAP)
+    return round(one_attempt), round(one_attempt * ATTEMPTS)
 
 
 def _power(protocol: StudyProtocol, plan: Plan, evidence: Mapping[str, Counter[str]]) -> Iterator[GatePower]:
@@ -150,7 +149,7 @@ def _histories_by_arm(design: Design, arms: Sequence[str]) -> dict[str, list[Ent
 
 
 def _evidence_for(gate: Gate, read: Mapping[str, list[Entry]], target_actions: Mapping[str, str]) -> Counter[str]:
-    """For each family that the verdict will rest on, how many of its histories under the gate's arm bear on it."""
+    """Count, by family, the histories under the gate's arm that its verdict will rest on."""
     entries = read[gate.arm]
     if gate.versus:
         under_both = {entry.family for entry in read[gate.versus]}
@@ -172,10 +171,10 @@ def _illustrative_warnings(protocol: StudyProtocol, groups: int) -> Iterator[str
 
 def _warnings(protocol: StudyProtocol, plan: Plan) -> Iterator[str]:
     least, most = plan.trials_per_reader
-    if plan.hours_per_reader > MOST_HOURS:
+    if plan.hours_per_reader > _MAX_HOURS:
         yield (
             f"{most} trials would take a reader about {plan.hours_per_reader:g} hours. Nobody should carry more than "
-            f"{MOST_HOURS}. Ask for fewer trials a reader, and add readers."
+            f"{_MAX_HOURS}. Ask for fewer trials a reader, and add readers."
         )
     if (asked := protocol.trials_per_reader) and least < asked:
         yield f"To keep the design balanced, some readers get {counted(least, 'trial')}, not {asked}."
@@ -210,7 +209,7 @@ def _warnings(protocol: StudyProtocol, plan: Plan) -> Iterator[str]:
         yield "full_history ignores the word cap, so its trials take longer than this, and readers can spot it."
 
 
-def _on_mixing(own_words: Mapping[str, bool | None]) -> Iterator[str]:
+def _blinding_warnings(own_words: Mapping[str, bool | None]) -> Iterator[str]:
     rewriting = [arm for arm, is_rewritten in own_words.items() if is_rewritten is not False]
     with_messages = [arm for arm, is_rewritten in own_words.items() if not is_rewritten and arm != "no_memory"]
     if any(one != other for one in rewriting for other in with_messages):

@@ -1,4 +1,8 @@
-"""Who reads what. The same protocol, histories and seed always give the same schedule."""
+"""Decides who reads what in a study. The same protocol, histories and seed always give the same schedule.
+
+A history's side is whether its target must change. A hand is the histories that are dealt to one seat.
+A group is a pair or a family, as the protocol says, and no hand holds two histories of one group.
+"""
 
 import heapq
 import random
@@ -13,12 +17,20 @@ from trials.core.formats.tables import counted
 from trials.core.runs.protocol import rotated
 from trials.core.studies.protocol import MAX_READERS, StudyProtocol
 
-# Weighing every history of a huge family for every pick would take quadratic time.
+# How many of a family's histories each pick considers. Considering all would take quadratic time.
 _CANDIDATES = 16
+
+MAX_TRIALS = 2_000_000
+
+_TRADES_TRIED_PER_CELL = 20
+_MAX_TRADES_TRIED = 200_000
+# A hand is lopsided if it holds more than this many more of one family, or of one kind, than of another.
+_MAX_GAP = 2
+_MAX_TRADES_TRIED_FOR_LOPSIDED = 20_000
 
 
 class Entry(NamedTuple):
-    """A scorable history. `changes` is its side: whether its target must change."""
+    """A scorable history. `changes` says whether its target must change."""
 
     id: str
     family: str
@@ -31,10 +43,21 @@ class Entry(NamedTuple):
         return 1 if self.changes else -1
 
 
-def choose(families: list[list[Entry]], group_of: dict[str, int], room: dict[int, int], count: int) -> list[Entry]:
-    """Families take turns to give one history. Sides stay level and kinds even, and pairs are completed if they can be.
+class Cell(NamedTuple):
+    history: str
+    arm: str
 
-    `room` says how many histories each group may give.
+
+# One seat's histories, each with the index of its arm.
+_Assignment = list[tuple[Entry, int]]
+
+
+def _choose_histories(
+    families: list[list[Entry]], group_of: dict[str, int], room: dict[int, int], count: int
+) -> list[Entry]:
+    """Choose `count` histories, one from each family in turn.
+
+    The choice balances sides and kinds, and completes pairs where it can. `room` is the most that each group may give.
     """
     choice = _Choice(group_of, room)
     spare = {family[0].family: family for family in families}
@@ -46,7 +69,7 @@ def choose(families: list[list[Entry]], group_of: dict[str, int], room: dict[int
             family.remove(entry)
             choice.add(entry)
             queue.append(family)
-    # The last picks of a turn can be forced ones. Exchanges within a family mend that.
+    # The last picks of a turn may have been forced. Exchanges within a family restore the balance.
     while sum(choice.improve(entry, spare[entry.family]) for entry in list(choice.chosen)):
         pass
     return list(choice.chosen)
@@ -91,18 +114,13 @@ class _Choice:
         return best is not entry
 
 
-MAX_TRIALS = 2_000_000
-
-
 class Design(NamedTuple):
     seats_per_round: int
-    # The most that a seat may hold, as asked for or by default.
-    trials_per_reader: int
     arms_per_history: int
     # Whether each history in use is read under every arm.
     paired: bool
     histories: list[Entry]
-    # For each history, the group of which a seat may hold only one: its pair, or its family.
+    # Each history's group number, by history id.
     group_of: dict[str, int]
 
     @property
@@ -111,7 +129,7 @@ class Design(NamedTuple):
 
 
 def design_study(protocol: StudyProtocol, entries: Sequence[Entry]) -> Design:
-    """Raises `InputError`, saying what to change, if no schedule can keep the rules."""
+    """Choose the number of seats and the histories to use. Raise `InputError` if no schedule can keep the rules."""
     if not entries:
         raise InputError("The corpus has no scorable history.")
     arms = len(protocol.arms)
@@ -142,10 +160,10 @@ def design_study(protocol: StudyProtocol, entries: Sequence[Entry]) -> Design:
             f"These seats cannot all be filled while each history is read under every arm. "
             f"Make readers a multiple of {arms * overlap}, or ask for more trials."
         )
-    families = _families(entries, random.Random(protocol.seed))
+    families = _by_family(random.Random(protocol.seed).sample(entries, len(entries)))
     if per_history < arms:
-        families = _few_enough(families, group_of, count, ceil(arms / per_history))
-    return Design(seats, trials, per_history, per_history == arms, choose(families, group_of, room, count), group_of)
+        families = _limit_families(families, group_of, count, ceil(arms / per_history))
+    return Design(seats, per_history, per_history == arms, _choose_histories(families, group_of, room, count), group_of)
 
 
 def _seats_per_round(readers: int, overlap: int, cells: int) -> int:
@@ -175,15 +193,15 @@ def _groups(entries: Iterable[Entry], exclude: str) -> dict[str, int]:
     return groups
 
 
-def _families(entries: Sequence[Entry], rng: random.Random) -> list[list[Entry]]:
+def _by_family(entries: Iterable[Entry]) -> list[list[Entry]]:
     families: dict[str, list[Entry]] = {}
-    for entry in rng.sample(entries, len(entries)):
+    for entry in entries:
         families.setdefault(entry.family, []).append(entry)
     return list(families.values())
 
 
-def _few_enough(families: list[list[Entry]], group_of: dict[str, int], count: int, each: int) -> list[list[Entry]]:
-    """With fewer seats than arms, a family needs `each` histories to meet every arm, so fewer families are used."""
+def _limit_families(families: list[list[Entry]], group_of: dict[str, int], count: int, each: int) -> list[list[Entry]]:
+    """Drop families so that each can have `each` histories, which it needs to meet every arm when seats are few."""
     kept = list[list[Entry]]()
     groups = set[int]()
     for family in sorted(families, key=lambda members: -len({group_of[entry.id] for entry in members})):
@@ -194,16 +212,12 @@ def _few_enough(families: list[list[Entry]], group_of: dict[str, int], count: in
 
 
 def _sides_can_balance(count: int, arms: int, seats: int) -> bool:
-    """An odd number of histories leaves `arms` cells over on one side, and each needs a seat of odd size."""
+    """Return whether every seat's sides can be balanced.
+
+    An odd number of histories leaves `arms` cells over on one side, and each of those needs a seat of odd size.
+    """
     size, larger = divmod(count * arms, seats)
     return count % 2 == 0 or arms <= (seats - larger if size % 2 else larger)
-
-
-_TRADES_TRIED_PER_CELL = 20
-_MOST_TRADES_TRIED = 200_000
-# A hand is lopsided if it holds more than this many more of one family, or of one kind, than of another.
-_WIDEST_GAP = 2
-_MOST_TRADES_TRIED_FOR_LOPSIDED = 20_000
 
 
 class _Hand:
@@ -211,7 +225,7 @@ class _Hand:
         self.by_group: dict[int, Entry] = {}
         self.kinds = Counter[str | None]()
         self.families = Counter[str]()
-        # Changing targets, less retained ones.
+        # The number of changing targets minus the number of retained ones.
         self.lean = 0
 
     def take(self, group: int, entry: Entry | None) -> None:
@@ -231,24 +245,24 @@ class _Hand:
         self.lean += step * entry.lean
 
     def surplus(self, entry: Entry, other: "_Hand") -> int:
-        """How many more of this entry's kind and family this hand holds than the other."""
+        """Return how many more of this entry's kind and family this hand holds than the other."""
         kinds = self.kinds[entry.kind] - other.kinds[entry.kind]
-        families = self.families[entry.family]
-        return kinds + families - other.families[entry.family]
+        families = self.families[entry.family] - other.families[entry.family]
+        return kinds + families
 
     def lopsidedness(self, kinds: Collection[str | None], families: Collection[str]) -> int:
-        """0 unless it is lopsided."""
-        return _too_wide(self.kinds[kind] for kind in kinds) + _too_wide(self.families[name] for name in families)
+        """Return how far the hand's kinds and families are out of balance, or 0 if it is not lopsided."""
+        return _excess_gaps(self.kinds[kind] for kind in kinds) + _excess_gaps(self.families[name] for name in families)
 
 
-def _too_wide(counts: Iterable[int]) -> int:
-    """By how much the gaps between every two counts pass the widest allowed, in all."""
+def _excess_gaps(counts: Iterable[int]) -> int:
+    """Sum, over every two counts, the amount by which their gap exceeds `_MAX_GAP`."""
     times = Counter(counts)
-    return sum(times[low] * times[high] * max(0, high - low - _WIDEST_GAP) for low in times for high in times)
+    return sum(times[low] * times[high] * max(0, high - low - _MAX_GAP) for low in times for high in times)
 
 
-def deal(design: Design, rng: random.Random) -> list[list[Entry]]:
-    """Each history goes to one seat for each arm. Hands differ in size by at most one."""
+def _deal(design: Design, rng: random.Random) -> list[list[Entry]]:
+    """Deal each history to as many seats as there are arms. Hands differ in size by at most one."""
     groups: dict[int, list[Entry]] = {}
     for entry in sorted(design.histories, key=lambda entry: entry.family):
         groups.setdefault(design.group_of[entry.id], []).append(entry)
@@ -256,11 +270,11 @@ def deal(design: Design, rng: random.Random) -> list[list[Entry]]:
     for group, entries in groups.items():
         _deal_group(group, entries * design.arms_per_history, hands, rng)
     _level_sides(hands)
-    _even_out(hands, min(_TRADES_TRIED_PER_CELL * design.cells, _MOST_TRADES_TRIED), rng)
+    _even_out(hands, min(_TRADES_TRIED_PER_CELL * design.cells, _MAX_TRADES_TRIED), rng)
     sizes = Counter(entry.family for entry in design.histories).values()
-    # Where families differ much in size, a lopsided hand is no fault. Where each is one group, it cannot be mended.
+    # Lopsided hands are expected if families differ much in size, and cannot be fixed if each family is one group.
     if max(sizes) - min(sizes) <= 1 and len(groups) > len(sizes):
-        _mend_lopsided(hands, design.histories)
+        _fix_lopsided(hands, design.histories)
     return [list(hand.by_group.values()) for hand in hands]
 
 
@@ -277,15 +291,18 @@ def _deal_group(group: int, copies: list[Entry], hands: list[_Hand], rng: random
 
 
 def _level_sides(hands: list[_Hand]) -> None:
-    """Trade between the two most lopsided hands until no trade would help. Sizes do not change."""
+    """Trade between the hands that lean furthest to each side, until no trade would help. Sizes do not change."""
     while True:
         low = min(hands, key=lambda hand: hand.lean)
         high = max(hands, key=lambda hand: hand.lean)
         if high.lean - low.lean <= 2:
             return
-        # One exchange within a group does it. Failing that, one history goes each way.
+        # Exchange within one group if possible. Otherwise move one history each way.
         exchanges = [g for g, entry in high.by_group.items() if entry.changes and _holds(low, g, changes=False)]
-        for group in exchanges[:1] or [_spare(high, low, changes=True), _spare(low, high, changes=False)]:
+        for group in exchanges[:1] or [
+            _group_to_give(high, low, changes=True),
+            _group_to_give(low, high, changes=False),
+        ]:
             _trade(high, group, low, group)
 
 
@@ -307,11 +324,11 @@ def _even_out(hands: list[_Hand], tries: int, rng: random.Random) -> None:
             places[there] = (other, group)
 
 
-def _mend_lopsided(hands: list[_Hand], histories: Sequence[Entry]) -> None:
-    """Random trades miss a lopsided hand in about one small design in 400, so its trades are tried in order."""
+def _fix_lopsided(hands: list[_Hand], histories: Sequence[Entry]) -> None:
+    """Try each lopsided hand's trades in order. Random trades miss such a hand in about one small design in 400."""
     kinds = {entry.kind for entry in histories}
     families = {entry.family for entry in histories}
-    tries = iter(range(_MOST_TRADES_TRIED_FOR_LOPSIDED))
+    tries = iter(range(_MAX_TRADES_TRIED_FOR_LOPSIDED))
 
     def improve(one: _Hand) -> bool:
         for other in (hand for hand in hands if hand is not one):
@@ -329,7 +346,7 @@ def _mend_lopsided(hands: list[_Hand], histories: Sequence[Entry]) -> None:
 
 
 def _may_trade(one: _Hand, group: int, other: _Hand, other_group: int) -> bool:
-    """Neither hand gets a second history of a group, and neither's sides change."""
+    """Return whether the two histories are on the same side, and neither hand would get a second of one group."""
     fits = group == other_group or not (group in other.by_group or other_group in one.by_group)
     return fits and one.by_group[group].changes == other.by_group[other_group].changes
 
@@ -345,20 +362,17 @@ def _holds(hand: _Hand, group: int, *, changes: bool) -> bool:
     return group in hand.by_group and hand.by_group[group].changes == changes
 
 
-def _spare(giver: _Hand, taker: _Hand, *, changes: bool) -> int:
-    """The group, on the given side, that the giver can best spare and the taker does not hold."""
+def _group_to_give(giver: _Hand, taker: _Hand, *, changes: bool) -> int:
+    """Return the group, on the given side, that the giver can best spare and the taker does not hold."""
     groups = [g for g, entry in giver.by_group.items() if entry.changes == changes and g not in taker.by_group]
     return max(groups, key=lambda group: giver.surplus(giver.by_group[group], taker))
 
 
-Hand = list[tuple[Entry, int]]
+def _assign_arms(hands: list[list[Entry]], arms: int, rng: random.Random) -> list[_Assignment]:
+    """Assign an arm to each dealt history, so that every history gets each arm once.
 
-
-def give_arms(hands: list[list[Entry]], arms: int, rng: random.Random) -> list[Hand]:
-    """Every history gets each arm once.
-
-    A hand is cut into runs of `arms` like histories, and no run may repeat an arm. That keeps arms level
-    within sides and kinds too, and makes the whole an edge colouring of a bipartite graph.
+    A hand is cut into runs of `arms` similar histories, and no run may repeat an arm. That balances arms
+    within sides and kinds too, and makes the problem an edge colouring of a bipartite graph.
     """
     places = [
         (seat, index // arms, entry)
@@ -367,14 +381,14 @@ def give_arms(hands: list[list[Entry]], arms: int, rng: random.Random) -> list[H
     ]
     rng.shuffle(places)
     colours = _colour_edges([(entry.id, (seat, run)) for seat, run, entry in places], arms)
-    result: list[Hand] = [[] for _ in hands]
+    result: list[_Assignment] = [[] for _ in hands]
     for (seat, _, entry), arm in zip(places, colours, strict=True):
         result[seat].append((entry, arm))
     return result
 
 
 def _colour_edges(edges: Sequence[tuple[Hashable, Hashable]], count: int) -> list[int]:
-    """König's construction: no two edges at one vertex share a colour, given degrees of at most `count`."""
+    """Colour a bipartite graph's edges with `count` colours, by König's method. No degree may exceed `count`."""
     edge_at: defaultdict[Hashable, dict[int, int]] = defaultdict(dict)
     colours = [0] * len(edges)
 
@@ -402,16 +416,13 @@ def _colour_edges(edges: Sequence[tuple[Hashable, Hashable]], count: int) -> lis
     return colours
 
 
-def rotate_arms(histories: Sequence[Entry], seats: int, arms: int) -> list[Hand]:
-    """With fewer seats than arms, every seat reads every history, and the arms rotate through each family."""
-    families: dict[str, list[Entry]] = {}
-    for entry in histories:
-        families.setdefault(entry.family, []).append(entry)
+def rotate_arms(histories: Sequence[Entry], seats: int, arms: int) -> list[_Assignment]:
+    """Assign arms when there are fewer seats than arms: every seat reads every history, and the arms rotate."""
     ordered: list[Entry] = []
     met = Counter[tuple[int, object]]()
-    for family in families.values():
+    for family in _by_family(histories):
         while family:
-            # Choosing who goes next keeps an arm from always meeting one side or one kind.
+            # Choose the next history so that no arm always meets the same side or kind.
             turn = len(ordered) % arms
             entry = min(family, key=lambda e: (met[turn, e.changes] - met[turn, not e.changes], met[turn, e.kind]))
             met.update([(turn, entry.changes), (turn, entry.kind)])
@@ -420,15 +431,10 @@ def rotate_arms(histories: Sequence[Entry], seats: int, arms: int) -> list[Hand]
     return [[(e, (turn + seat * arms // seats) % arms) for turn, e in enumerate(ordered)] for seat in range(seats)]
 
 
-class Cell(NamedTuple):
-    history: str
-    arm: str
-
-
 def make_schedule(protocol: StudyProtocol, entries: Sequence[Entry]) -> list[list[Cell]]:
-    """Each seat's cells, in reading order.
+    """Return each seat's cells, in reading order.
 
-    The seats come in `overlap` rounds, and each round holds every cell in use once. A round is dealt afresh,
+    The seats come in `overlap` rounds, and each round holds every cell in use once. Each round is dealt anew,
     so a reader shares cells with many others and not with one fixed team.
     """
     design = design_study(protocol, entries)
@@ -436,7 +442,7 @@ def make_schedule(protocol: StudyProtocol, entries: Sequence[Entry]) -> list[lis
     seats = []
     for _ in range(protocol.overlap):
         if design.paired:
-            hands = give_arms(deal(design, rng), len(protocol.arms), rng)
+            hands = _assign_arms(_deal(design, rng), len(protocol.arms), rng)
         else:
             hands = rotate_arms(design.histories, design.seats_per_round, len(protocol.arms))
         for hand in hands:
@@ -447,7 +453,10 @@ def make_schedule(protocol: StudyProtocol, entries: Sequence[Entry]) -> list[lis
 
 
 def every_cell(protocol: StudyProtocol, entries: Sequence[Entry]) -> list[list[Cell]]:
-    """A seat of every cell for each repeat, with the arms rotating. A model carries nothing between trials."""
+    """Return a model's schedule: for each repeat, one seat with every cell, and the arms in rotating order.
+
+    A model remembers nothing between trials, so it may read every history under every arm.
+    """
     if not entries:
         raise InputError("The corpus has no scorable history.")
     return [
