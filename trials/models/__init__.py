@@ -1,3 +1,8 @@
+"""The database's tables. Every model that is imported here is exported."""
+
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
 from importlib import import_module
 
 from trials.models.accounts import ApiToken, Role, SignInLink, User
@@ -49,66 +54,5 @@ from trials.models.studies import (
     TurnedAway,
 )
 
-# Django must load the sealed table, but this package does not hand it out.
+# Django must load the tables of sealed keys, but this package does not export them.
 import_module("trials.models.keys")
-
-__all__ = [
-    "Amendment",
-    "Analysis",
-    "ApiToken",
-    "AuditRow",
-    "AuditTotal",
-    "Bundle",
-    "BundlePart",
-    "CachedReply",
-    "Cell",
-    "CellTotal",
-    "CheckBatch",
-    "CheckReport",
-    "Corpus",
-    "CorpusVersion",
-    "Draft",
-    "Endpoint",
-    "Erasure",
-    "Event",
-    "Exposure",
-    "FrozenRun",
-    "Generation",
-    "History",
-    "IdKey",
-    "IntegrityCounts",
-    "Job",
-    "JoinLink",
-    "MemoryLease",
-    "Note",
-    "OpenSpace",
-    "Packet",
-    "Participant",
-    "Problem",
-    "PublicPart",
-    "Pulse",
-    "RecallSuite",
-    "Recruit",
-    "Rescore",
-    "Role",
-    "Ruling",
-    "Run",
-    "RunAnalysis",
-    "RunScores",
-    "RunShare",
-    "RunTrial",
-    "Seat",
-    "SignInLink",
-    "Slot",
-    "SourcePacket",
-    "StoredReply",
-    "StoredThread",
-    "Study",
-    "Submission",
-    "Transcript",
-    "TrialSession",
-    "TurnedAway",
-    "UploadedArm",
-    "UploadedPacket",
-    "User",
-]

@@ -1,3 +1,5 @@
+"""Users, their roles, sign-in links and API tokens."""
+
 import hashlib
 from functools import cached_property
 from typing import Any, ClassVar
@@ -20,7 +22,7 @@ class Role(models.TextChoices):
 
 
 def fold_name(username: str) -> str:
-    """Two usernames are the same if they differ only in case, in spaces around them, or in their Unicode form."""
+    """Normalise a username, so that case, surrounding spaces and Unicode form make no difference."""
     return normalize("NFKC", normalize("NFKC", username).casefold()).strip()
 
 
@@ -28,14 +30,17 @@ class People(UserManager["User"]):
     use_in_migrations = False
 
     def named(self, username: str) -> "User | None":
-        """Every lookup by name goes through this. It finds no recruit, who may have no link, token or second seat."""
+        """Find a user by name. Every lookup by name must use this method.
+
+        It never finds a recruit, who must not get a sign-in link, a token or a second seat.
+        """
         if not username.strip().isprintable():
             return None
         people = self.filter(recruited=None)
         return people.filter(username=username).first() or people.filter(folded_name=fold_name(username)).first()
 
     def get_by_natural_key(self, username: str | None) -> "User":
-        """Django signs people in through this."""
+        """Find the user for Django's sign-in."""
         user = self.named(username or "")
         if user is None:
             raise User.DoesNotExist
@@ -43,11 +48,11 @@ class People(UserManager["User"]):
 
 
 class User(AbstractUser):
-    # Null where release 0.1 let in a second spelling of a name. Only that exact spelling finds such a person.
+    # Null for a second spelling of a name, which release 0.1 allowed. Only the exact spelling finds that user.
     folded_name = models.TextField(null=True, unique=True, editable=False)  # noqa: DJ001
-    # Whoever signed in before this moment is signed out.
+    # Sign-ins from before this moment are no longer valid.
     signed_out_at = models.DateTimeField(null=True, editable=False)
-    # Made by a join link, for one study. Nobody has verified who holds it, so it opens nothing else.
+    # A join link made the account for one study. Its holder is unverified, so it gives access to nothing else.
     recruited = models.BooleanField(null=True, editable=False)
 
     objects: ClassVar[People] = People()
@@ -62,7 +67,7 @@ class User(AbstractUser):
         super().save(*args, **options)
 
     def get_session_auth_hash(self) -> str:
-        """Django ends a browser's sign-in once this has changed."""
+        """Include `signed_out_at`, since Django signs a browser out when this hash changes."""
         return super().get_session_auth_hash() + (str(self.signed_out_at.timestamp()) if self.signed_out_at else "")
 
     @property
@@ -76,7 +81,7 @@ class User(AbstractUser):
 
 
 def hash_secret(secret: str) -> str:
-    """Secrets are 256 random bits, so a fast hash is as safe at rest as a slow one."""
+    """Hash a secret for storage. Secrets are 256 random bits, so a fast hash is as safe as a slow one."""
     return hashlib.sha256(exact_bytes(secret)).hexdigest()
 
 
@@ -95,7 +100,7 @@ class SignInLink(models.Model):
 class ApiToken(models.Model):
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
     label = models.CharField(max_length=80, blank=True)
-    # The first characters, by which a person can tell their tokens apart.
+    # The token's first characters, by which a person can tell their tokens apart.
     hint = models.CharField(max_length=12)
     secret_hash = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(auto_now_add=True)

@@ -1,3 +1,5 @@
+"""The audit's rows and precomputed totals, with rescores, notes and rulings."""
+
 from typing import get_args
 
 from django.db import models
@@ -16,7 +18,7 @@ FAILURE_BITS = {name: 1 << bit for bit, name in enumerate((*get_args(Failure), F
 
 
 class AuditRow(models.Model):
-    """One decision of one submission under the latest scores, laid flat for the audit's filters.
+    """One decision of one submission under the latest scores, denormalised for the audit's filters.
 
     It holds the keyed action, so it is read only within a scope that `services.keys` has opened.
     """
@@ -30,7 +32,7 @@ class AuditRow(models.Model):
     family = models.CharField(max_length=MAX_NAME_CHARS)
     reader = models.CharField(max_length=12)
     arm = models.CharField(max_length=80)
-    # In practice: sent after a reveal.
+    # For a practice row, whether the answer was submitted after a reveal.
     exposed = models.BooleanField()
     decision_id = models.CharField(max_length=200)
     is_target = models.BooleanField()
@@ -59,7 +61,7 @@ class AuditRow(models.Model):
 
 
 class AuditTotal(models.Model):
-    """How many of a closed study's rows are alike in all but reader and family, so that the audit need not count."""
+    """A precomputed count of a closed study's audit rows that are alike in all but reader and family."""
 
     analysis = models.ForeignKey(Analysis, models.CASCADE, related_name="totals")
     arm = models.CharField(max_length=80)
@@ -81,11 +83,11 @@ class AuditTotal(models.Model):
 
 
 class CellTotal(models.Model):
-    """A cell's blind, well-formed answers as a worker counted them, so that the adjudication queue need not."""
+    """Precomputed counts of a cell's blind, well-formed answers, for the adjudication queue."""
 
     analysis = models.ForeignKey(Analysis, models.CASCADE, related_name="+")
     cell = models.ForeignKey(Cell, models.PROTECT, related_name="+", db_index=False)
-    # Its history's.
+    # The name of the cell's history.
     name = models.CharField(max_length=MAX_NAME_CHARS)
     arm = models.CharField(max_length=80)
     excluded = models.BooleanField()

@@ -24,11 +24,11 @@ class Corpus(models.Model):
     coordinators = models.ManyToManyField(User, related_name="granted_corpora", blank=True)
     # Arms that an author has asked to have in its checks, besides the built-in ones.
     more_arms = models.JSONField(default=list)
-    # How often someone has asked for its checks. Those that follow an edit keep the last round's packets.
+    # How many times its checks have been requested. Checks that follow an edit reuse the last round's packets.
     check_round = models.PositiveIntegerField(null=True, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
     retired_at = models.DateTimeField(null=True)
-    # Set on the stand-in that holds an import's histories until they are all stored. See `services.staging`.
+    # Set on the placeholder that holds an import's histories until all are stored. See `services.corpora.staging`.
     staged_until = models.DateTimeField(null=True)
 
     objects = StoredCorpora()
@@ -86,7 +86,7 @@ class StoredThread(models.Model):
         return self.hash
 
 
-# A hash always stands for the same messages, so these never go stale. A family has two threads.
+# A hash always stands for the same messages, so the cache never goes stale. A family has two threads.
 @lru_cache(maxsize=4)
 def thread_with_hash(thread_hash: str) -> Thread:
     return Thread(jsontext.decode(StoredThread.objects.get(pk=thread_hash).json, list[Message]))
@@ -101,9 +101,9 @@ class PublicPart(models.Model):
 
     hash = models.CharField(max_length=64, primary_key=True)
     json = models.TextField()
-    # As `outline_of` gives it, so that serving and scoring a trial cost little more for a long history.
+    # The result of `scorer.outline_of`, so that a long history costs little more to serve and score.
     outline_json = models.TextField()
-    # With a thread, `json` has no messages.
+    # If `thread` is set, `json` has no messages.
     thread = models.ForeignKey(StoredThread, models.PROTECT, null=True, related_name="+")
 
     def __str__(self) -> str:
@@ -111,7 +111,7 @@ class PublicPart(models.Model):
 
     @property
     def value(self) -> PublicHistory:
-        """It does not hold on to a thread, so that many rows can be in memory at once."""
+        """The decoded public part. A thread is not cached on the row, so that many rows can be in memory at once."""
         return replace(self.outline, messages=thread_with_hash(self.thread_id)) if self.thread_id else self._labelled
 
     @cached_property
@@ -134,7 +134,7 @@ class History(models.Model):
     # Null in a labelled corpus.
     thread_name = models.CharField("thread", max_length=MAX_NAME_CHARS, null=True)  # noqa: DJ001
     content_hash = models.CharField(max_length=64)
-    # A worker sets these two. Until then `scorable` is null.
+    # A worker sets `scorable` and `findings`. Until then `scorable` is null.
     scorable = models.BooleanField(null=True)
     findings = models.TextField(blank=True)
 
@@ -152,13 +152,14 @@ class History(models.Model):
         return self.name
 
     def matched(self) -> "History | None":
+        """Return the other history of the pair, if any."""
         if not self.pair:
             return None
         return History.objects.filter(version_id=self.version_id, pair=self.pair).exclude(pk=self.pk).first()
 
 
 class Packet(models.Model):
-    """What one arm kept of one public part. `services.memories.scopes` says what `arm_version` holds."""
+    """What one arm kept of one public part. `services.memories.packets.Scope` says what `arm_version` holds."""
 
     public = models.ForeignKey(PublicPart, models.PROTECT, related_name="+", db_index=False)
     arm = models.CharField(max_length=80)
@@ -188,7 +189,7 @@ class Packet(models.Model):
 
 
 class Generation(models.Model):
-    """A corpus that a worker has yet to generate. The row, and so the seed, goes once the corpus is stored."""
+    """A corpus that a worker has yet to generate. The row, with its seed, is deleted once the corpus is stored."""
 
     name = models.CharField(max_length=80)
     families = models.PositiveIntegerField()
@@ -245,7 +246,7 @@ class UploadedArm(models.Model):
     """An arm whose packets came in files."""
 
     name = models.CharField(max_length=60, unique=True)
-    # Raised by an upload that changes a packet, so that stored ones are not reused.
+    # Incremented by an upload that changes a packet, so that stored packets are not reused.
     version = models.PositiveIntegerField(default=1)
 
     def __str__(self) -> str:
@@ -256,7 +257,7 @@ class UploadedPacket(models.Model):
     arm = models.ForeignKey(UploadedArm, models.CASCADE, related_name="packets", db_index=False)
     public = models.ForeignKey(PublicPart, models.PROTECT, related_name="+", db_index=False)
     positions = models.JSONField()
-    # If it came as items, these are they, and it has no positions. As text, which can hold any character.
+    # Set, in place of positions, if the packet came as items. It is JSON text, so that any character can be stored.
     items_json = models.TextField(default="")
 
     class Meta:
@@ -267,7 +268,7 @@ class UploadedPacket(models.Model):
 
 
 class SourcePacket(models.Model):
-    """What an outside memory gave for one question about a source that is no history."""
+    """What an outside memory returned for one question about a source other than a history."""
 
     # A hash of the source's turns and the question.
     asked = models.CharField(max_length=64)
@@ -287,14 +288,14 @@ class SourcePacket(models.Model):
 
 
 class OpenSpace(models.Model):
-    """A space that may exist in an outside memory. It is stored before the first call, so that a kill leaks none."""
+    """A space that may exist in an outside memory. It is stored before the first call, so that a crash leaks none."""
 
     name = models.CharField(max_length=80, unique=True)
     arm = models.CharField(max_length=80)
     arm_version = models.CharField(max_length=200)
     # The run, the lock or the checks that opened it.
     subject = models.CharField(max_length=80, db_index=True)
-    # Anyone may be deleting it, so nothing that it gives is kept.
+    # Any process may be deleting an abandoned space, so its results are discarded.
     abandoned = models.BooleanField(default=False)
 
     def __str__(self) -> str:
@@ -302,9 +303,9 @@ class OpenSpace(models.Model):
 
 
 class MemoryLease(models.Model):
-    """The right to fill one memory's spaces. Runs take turns at it, so that its concurrency holds over them all."""
+    """A lease on filling one memory's spaces. Runs take turns, so that its concurrency limit holds across them all."""
 
-    # A hash of where the memory is.
+    # A hash of the memory's address.
     memory = models.CharField(max_length=64, primary_key=True)
     # The run, the lock or the checks that hold it.
     subject = models.CharField(max_length=80)

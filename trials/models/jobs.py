@@ -22,13 +22,13 @@ class Job(models.Model):
     target = models.BigIntegerField()
     # Jobs with one subject share a progress bar.
     subject = models.CharField(max_length=100, db_index=True)
-    # It spends its time waiting for outside services, so it goes to a worker with many threads.
+    # A long job mostly waits for outside services, so it goes to a worker with many threads.
     long = models.BooleanField(default=False)
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
     steps_done = models.PositiveIntegerField(default=0)
     steps = models.PositiveIntegerField(default=1)
     attempts = models.PositiveSmallIntegerField(default=0)
-    # If the job has not ended by then, its message or its worker is taken for lost, and it is sent again.
+    # If the job has not ended by this time, its message or its worker is presumed lost, and it is sent again.
     lease_until = models.DateTimeField(null=True, db_index=True)
     error = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
@@ -47,7 +47,7 @@ class Job(models.Model):
 
 
 class Pulse(models.Model):
-    """One row: when a worker last ended a job, or took the timer's message from the broker."""
+    """The workers' heartbeat, in one row: when one last ended a job, or took the timer's message from the broker."""
 
     at = models.DateTimeField()
 
@@ -56,13 +56,13 @@ class Pulse(models.Model):
 
 
 class StoredReply(models.Model):
-    """The reply to a request that changed something, kept for the same request should it come again.
+    """The reply to a request that changed something, stored in case the same request is sent again.
 
-    It may hold a link or a token, so it is encrypted with a key that only the request itself can give.
+    It may hold a link or a token, so it is encrypted with a key that is derived from the request itself.
     """
 
     request_hash = models.CharField(max_length=64, primary_key=True)
-    # Whose it is, so that it can end with their access.
+    # The requester, so that the reply can be deleted when their access ends.
     user = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
     # Empty while the first request is still being carried out.
     encrypted = models.BinaryField(default=b"")

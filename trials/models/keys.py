@@ -1,3 +1,5 @@
+"""The tables that hold answer keys. Only `services.keys.sealed` may import them."""
+
 from django.db import models
 
 from trials.models.corpora import History
@@ -15,7 +17,7 @@ class SealedPart(models.Model):
 
 
 class CorrectedPart(models.Model):
-    """The sealed part that a key correction puts in a history's place, for one study."""
+    """The sealed part that replaces a history's own in one study, after a key correction."""
 
     amendment = models.OneToOneField(Amendment, models.PROTECT, primary_key=True, related_name="+")
     json = models.TextField()

@@ -1,3 +1,5 @@
+"""The log of who did what, and the erasures that are still to be purged."""
+
 from django.db import models
 
 from trials.models.accounts import User
@@ -22,10 +24,10 @@ class Event(models.Model):
 
 
 class Erasure(models.Model):
-    """Text has been erased from its rows, and is still to be purged from the database's file."""
+    """A record that text has been erased from its rows, and is still to be purged from the database's file."""
 
     at = models.DateTimeField(auto_now_add=True)
-    # While such a row exists, the triggers let permanent text be changed. It is true only inside one transaction.
+    # While a row has this set, the triggers allow changes to permanent text. It is true only inside one transaction.
     is_under_way = models.BooleanField(default=False)
     is_vacuumed = models.BooleanField(default=False)
 
@@ -34,5 +36,5 @@ class Erasure(models.Model):
 
 
 def record(*, actor: User | None, action: str, subject: object, detail: str = "") -> None:
-    """Call this inside the change's transaction. An entry never holds a key, a secret or an answer."""
+    """Add a log entry. Call this inside the change's transaction, and never pass a key, a secret or an answer."""
     Event.objects.create(actor=actor, action=action, subject=str(subject), detail=detail)

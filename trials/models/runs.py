@@ -1,3 +1,5 @@
+"""Model runs and their trials and results, and the endpoints and suites that they use."""
+
 import uuid
 
 from django.db import models
@@ -10,7 +12,7 @@ from trials.models.studies import Slot, Study
 
 
 def endpoint_kinds() -> dict[str, str]:
-    """A function, so that a new kind of memory needs no migration."""
+    """Return the choices for `Endpoint.kind`. They are a function so that a new kind of memory needs no migration."""
     return {"chat": "OpenAI-compatible chat", "jev": "Jev"} | {name: kind.title for name, kind in MEMORY_KINDS.items()}
 
 
@@ -43,7 +45,7 @@ class Endpoint(models.Model):
 
     @property
     def memory_settings(self) -> MemorySettings:
-        """Only compaction has a model. For any other memory, `model` holds its version."""
+        """The endpoint as a memory's settings. The `model` field holds a version for every kind but compaction."""
         label = "model" if self.kind == "compaction" else "version"
         own = {"base_url": self.base_url, "api_key_env": self.api_key_env, label: self.model}
         stated = {key: value for key, value in own.items() if value} | {"kind": self.kind}
@@ -51,14 +53,14 @@ class Endpoint(models.Model):
 
 
 class RecallSuite(models.Model):
-    """A run keeps its own copy, so replacing a suite changes no result."""
+    """A stored recall suite. A run keeps its own copy, so replacing a suite changes no result."""
 
     name = models.CharField(max_length=80, unique=True)
     json = models.TextField()
     case_count = models.PositiveIntegerField()
-    # Null unless it is a suite of conversations. Its JSON then has a `Transcript`'s hash in place of each one's turns.
+    # Set only for a suite of conversations, whose `json` has a `Transcript`'s hash in place of each one's turns.
     conversation_count = models.PositiveIntegerField(null=True)
-    # What reading its files gave notice of. Every run on it repeats them.
+    # Notices from reading the suite's files. Every run on the suite repeats them.
     notices = models.JSONField(default=list)
     retired_at = models.DateTimeField(null=True)
 
@@ -83,16 +85,16 @@ class Transcript(models.Model):
 class Run(models.Model):
     class Status(models.TextChoices):
         RUNNING = "running"
-        # For the runs before it in its experiment.
+        # Waiting for the earlier runs of its experiment.
         WAITING = "waiting"
         PAUSED = "paused"
         CANCELLED = "cancelled"
         FINISHED = "finished"
 
     uuid = models.UUIDField(unique=True, default=uuid.uuid4)
-    # Null for a command run on the server, which then only admins see.
+    # Null for a run that a command started on the server. Only admins see such a run.
     owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
-    # `revbench run` makes the calls itself, with its own environment. Otherwise Celery workers do.
+    # True if `revbench run` makes the calls itself, with its own environment. Otherwise Celery workers do.
     by_command = models.BooleanField()
     # Runs that share this were frozen together from one protocol. They take turns, in the order of their ids.
     experiment = models.UUIDField(null=True, db_index=True)
@@ -110,21 +112,21 @@ class Run(models.Model):
     building = models.JSONField(null=True)
     # Null until ingestion and warm-up are over.
     ingestion = models.JSONField(null=True)
-    # For each service, the trials of its present unbroken run of errors.
+    # For each service, the trials in its current streak of errors.
     streaks = models.JSONField(default=dict)
-    # A job has been sent to carry the run forward, so a second must not be.
+    # True while a job has been sent to advance the run, so that no second one is sent.
     advancing = models.BooleanField(default=False)
-    # A note for each time that its errors were tried again after it had finished.
+    # A note for each time that the run's errors were retried after it had finished.
     amendments = models.JSONField(default=list)
     # Null until a price or `max_cost` has changed since the freeze.
     pricing = models.JSONField(null=True)
     # For each service, the tokens of every call that was really made, at warm-up too.
     tokens = models.JSONField(null=True)
-    # For each service, what its calls have shown of its server. See `Learned`.
+    # For each service, what its calls have shown about its server. See `core.runs.calling.Learned`.
     learned = models.JSONField(null=True)
-    # It was started in the browser or the API with the cache on. A command says so each time that it is run.
+    # True if the browser or the API started the run with the cache on. A command passes its own flag each time.
     use_cache = models.BooleanField(null=True)
-    # Some of its packets are copies of an earlier run's.
+    # True if some of the run's packets are copies of an earlier run's.
     has_cached_packets = models.BooleanField(null=True)
     figures_json = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
@@ -149,7 +151,7 @@ class Run(models.Model):
 
     @property
     def short_name(self) -> str:
-        """Its study, if it has one, is named so."""
+        """A short name for the run, which is also the name of its study, if it has one."""
         return f"run-{self.uuid.hex[:12]}"
 
     @property
@@ -169,12 +171,12 @@ class FrozenRun(models.Model):
 
 
 class RunShare(models.Model):
-    """A part of a run's concurrency, which one job or command uses. The row goes when that has stopped."""
+    """A part of a run's concurrency, which one job or command uses. The row is deleted when that has stopped."""
 
     run = models.ForeignKey(Run, models.PROTECT, related_name="shares")
-    # How many trials it may have under way.
+    # How many trials the share may run at once.
     slots = models.PositiveSmallIntegerField()
-    # The latest to have claimed it. An earlier holder, which was taken for lost, then takes no more trials.
+    # The latest claimant. An earlier holder, which was presumed lost, then takes no more trials.
     holder = models.UUIDField(null=True)
     seen_at = models.DateTimeField(auto_now_add=True)
 
@@ -194,10 +196,10 @@ class RunTrial(models.Model):
     condition = models.CharField(max_length=80, db_column="column")
     repeat = models.PositiveSmallIntegerField()
     slot = models.ForeignKey(Slot, models.PROTECT, null=True, related_name="+", db_index=False)
-    # A share has it in hand, and `share` is that one's id.
+    # True while a `RunShare` is running the trial. `share` is that share's id.
     taken = models.BooleanField(default=False)
     share = models.BigIntegerField(null=True)
-    # Empty until it has a result.
+    # Empty until the trial has a result.
     disposition = models.CharField(max_length=8, blank=True)
     success = models.BooleanField(default=False)
     result_json = models.TextField(blank=True)
@@ -220,7 +222,7 @@ class RunTrial(models.Model):
 
 
 class RunAnalysis(models.Model):
-    """The figures and the bundle of a run that has no study to hold them."""
+    """The estimates and the bundle of a run that has no study to hold them."""
 
     run = models.OneToOneField(Run, models.PROTECT, primary_key=True, related_name="+")
     figures_json = models.TextField()
@@ -234,10 +236,10 @@ class RunAnalysis(models.Model):
 
 
 class BundlePart(models.Model):
-    """A bundle can be larger than a database takes in one value, or than a process should hold."""
+    """A part of a run's bundle, which can be too large for one database value or for a process's memory."""
 
     run = models.ForeignKey(Run, models.PROTECT, related_name="+")
-    # Shared by the parts of one attempt at building it. They go in the order of their ids.
+    # Shared by the parts of one attempt to build the bundle. They are joined in the order of their ids.
     attempt = models.UUIDField()
     data = models.BinaryField()
 
@@ -249,7 +251,7 @@ class RunScores(models.Model):
     """A finished run's score sheet and its overview."""
 
     run = models.OneToOneField(Run, models.PROTECT, primary_key=True, related_name="+")
-    # The hash of all that it was computed from, apart from the trials.
+    # The hash of all the inputs to the scores, apart from the trials.
     basis = models.CharField(max_length=64)
     overview_json = models.TextField()
     # JSON, compressed with zlib.
@@ -264,7 +266,7 @@ class CachedReply(models.Model):
 
     # The hash of the address, the model, the request and the repeat.
     key = models.CharField(max_length=64)
-    # The hash of where the trial stood in its run. Several trials can make one request, and get different replies.
+    # The hash of the trial's place in its run. Several trials can make the same request and get different replies.
     place = models.CharField(max_length=16)
     run = models.ForeignKey(Run, models.PROTECT, related_name="+", db_index=False)
     json = models.TextField()

@@ -32,7 +32,7 @@ class TrialSession(models.Model):
         CLOSED = "closed"
         WITHDRAWN = "withdrawn"
         EXCLUDED = "excluded"
-        # It had an answer, until its reader withdrew.
+        # The trial's answer was erased when its reader withdrew.
         ERASED = "erased"
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
@@ -51,7 +51,7 @@ class TrialSession(models.Model):
     # Time on task. The clock runs from `clock_from`, and is stopped while that is null.
     seconds = models.FloatField(default=0)
     clock_from = models.DateTimeField(null=True)
-    # A page reports that its reader is there, so silence means absence. A script reports nothing.
+    # True if a page sends heartbeats, so that silence means the reader is away. A script sends none.
     watched = models.BooleanField(default=False)
 
     class Meta:
@@ -88,7 +88,7 @@ class TrialSession(models.Model):
 
     @property
     def is_exercise(self) -> bool:
-        """Practice on one of the Guide's two examples, whose answers everyone is shown."""
+        """Whether this is practice on one of the Guide's two examples, whose answers everyone is shown."""
         is_an_example = self.history.name in (WORKED_HISTORY, THREAD_HISTORY)
         return self.is_practice and is_an_example and self.history.version.corpus.builtin
 
@@ -98,7 +98,7 @@ class TrialSession(models.Model):
 
     @property
     def is_self_chosen(self) -> bool:
-        """Opened by its reader's own right to the corpus, and not through a seat in a study."""
+        """Whether the reader opened this through their own access to the corpus, and not through a seat in a study."""
         return self.purpose in (self.Purpose.PRACTICE, self.Purpose.PREVIEW)
 
     @property
@@ -122,7 +122,7 @@ class Draft(models.Model):
     text = ExactTextField()
     # A version vector: for each page that has led to this text, how many edits it made.
     version = models.JSONField(null=True)
-    # How often it has been saved. It stands for the version of a draft from release 0.2, which has none.
+    # The number of saves. It stands in for `version` in a draft from release 0.2, which has none.
     revision = models.PositiveIntegerField()
 
     def __str__(self) -> str:
@@ -143,7 +143,7 @@ class Submission(models.Model):
     exposed = models.BooleanField()
     # Why a model gave no answer: "withheld", "refused" or "error". Such a trial scores 0, and is counted apart.
     absence = models.CharField(max_length=8, blank=True)
-    # True if it took the place of an error, after the study had closed.
+    # True if this submission replaced an error after the study had closed.
     retried = models.BooleanField(null=True)
     submitted_at = models.DateTimeField(auto_now_add=True)
 
@@ -166,7 +166,7 @@ class Submission(models.Model):
 
 
 class IntegrityCounts(models.Model):
-    """What the Read page counted on a trial. The fields are those of `core.studies.integrity.Counts`."""
+    """What the Read page counted on a trial. The fields are those of `core.studies.recruitment.Counts`."""
 
     session = models.OneToOneField(TrialSession, models.CASCADE, primary_key=True, related_name="integrity")
     copied_chars = models.PositiveIntegerField(default=0)
@@ -195,7 +195,10 @@ class Problem(models.Model):
 
 
 class Exposure(models.Model):
-    """A person was served a history or saw its key. The public part's hash survives copies and versions."""
+    """A record that a person was served a history or saw its key.
+
+    It names the history by its public part's hash, which stays the same across copies and versions.
+    """
 
     class Source(models.TextChoices):
         SERVED = "served"

@@ -1,4 +1,4 @@
-"""Runs the few SQL statements that every trial needs. Through the ORM, they took most of a trial's time."""
+"""Raw SQL for the few statements that every trial needs. The ORM's overhead would be most of a trial's time."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ Row = TypeVar("Row", bound=msgspec.Struct)
 
 
 def first_row(kind: type[Row], sql: str, parameters: Sequence[object]) -> Row | None:
-    """The statement's columns are named as the fields of `kind`."""
+    """Run a query and return its first row, if any. The columns must have the names of the fields of `kind`."""
     with _executed(sql, parameters) as cursor:
         found = cursor.fetchone()
         names = [column[0] for column in cursor.description]
@@ -25,13 +25,13 @@ def first_row(kind: type[Row], sql: str, parameters: Sequence[object]) -> Row | 
 
 
 def execute(sql: str, parameters: Sequence[object]) -> int:
-    """Returns how many rows were changed."""
+    """Run a statement and return the number of rows changed."""
     with _executed(sql, parameters) as cursor:
         return int(cursor.rowcount)
 
 
 def insert(table: str, *rows: Mapping[str, object]) -> None:
-    """Each row has the same columns, in the same order."""
+    """Insert rows, which must all have the same columns in the same order."""
     columns = ", ".join(map(connection.ops.quote_name, rows[0]))
     places = f"({', '.join(['%s'] * len(rows[0]))})"
     values = [value for row in rows for value in row.values()]
@@ -42,7 +42,7 @@ def insert(table: str, *rows: Mapping[str, object]) -> None:
 def _executed(sql: str, parameters: Sequence[object]) -> Iterator[Any]:
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
-            # Django's own cursor writes the values into the text. This one has the server keep the statement's plan.
+            # Django's cursor binds values on the client. Binding on the server lets it cache the statement's plan.
             cursor.cursor = connection.Database.Cursor(connection.connection)  # type: ignore[attr-defined]
         cursor.execute(sql, list(map(_adapted, parameters)))
         if connection.queries_logged:  # Django cannot read a prepared statement back.

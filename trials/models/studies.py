@@ -1,4 +1,4 @@
-"""Studies, their schedules and seats, and the people who take those."""
+"""Studies, with their schedules, seats and participants."""
 
 from functools import cached_property
 
@@ -26,7 +26,7 @@ class Study(models.Model):
     slug = models.CharField(max_length=60, unique=True)
     # Null for a model run that a command started.
     owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
-    # It holds a model run's answers. The run fills and closes it, and nothing in it is blind to its owner.
+    # True if the study holds a model run's answers. The run fills and closes it, and its owner is not blinded.
     read_by_model = models.BooleanField(default=False)
     corpus = models.ForeignKey(Corpus, models.PROTECT, related_name="+")
     # Set when a lock is asked for. From then on an edit to the corpus makes a new version.
@@ -38,7 +38,7 @@ class Study(models.Model):
     lock_hash = models.CharField(max_length=64, blank=True)
     manifest = models.JSONField(null=True)
     salt = models.CharField(max_length=64, blank=True)
-    # As locked, since a later release may reword them.
+    # The reader's instructions as locked, since a later release may reword them.
     instructions = models.TextField(blank=True)
     # 1 as locked, and one more for each key correction that has been applied.
     score_version = models.PositiveIntegerField(default=1)
@@ -70,12 +70,12 @@ class Study(models.Model):
 
     @property
     def scorer_version(self) -> int:
-        """The one that it locked."""
+        """The scorer version that the study locked, or the current one before the lock."""
         return int((self.manifest or {}).get("scorer_version", SCORER_VERSION))
 
     @property
     def rewritten_arms(self) -> list[str]:
-        """Those that show a memory's own words."""
+        """The arms that show a memory's own words."""
         return list((self.manifest or {}).get("rewritten_arms", ()))
 
     def tag(self, arm: str) -> Tag:
@@ -100,7 +100,7 @@ class Amendment(models.Model):
     study = models.ForeignKey(Study, models.PROTECT, related_name="amendments")
     kind = models.CharField(max_length=12, choices=Kind)
     history = models.ForeignKey(History, models.PROTECT, null=True, related_name="+")
-    # An exclusion has a history, or else this: a reader's pseudonym.
+    # An exclusion names either a history or, here, a reader's pseudonym.
     reader = models.CharField(max_length=12, null=True)  # noqa: DJ001  With a default, SQLite would drop the triggers.
     # The version of the scores that a correction makes.
     score_version = models.PositiveIntegerField(null=True)
@@ -127,7 +127,7 @@ class Analysis(models.Model):
     """A study's report, as a worker last computed it."""
 
     study = models.OneToOneField(Study, models.CASCADE, primary_key=True, related_name="+")
-    # What the figures were computed from. If the study's differs now, they are stale.
+    # What the report was computed from. If the study's basis now differs, the report is stale.
     basis = models.CharField(max_length=80)
     result = models.JSONField()
     # Each cell's outcome, for comparing studies.
@@ -156,10 +156,10 @@ class Cell(models.Model):
     study = models.ForeignKey(Study, models.PROTECT, related_name="cells", db_index=False)
     history = models.ForeignKey(History, models.PROTECT, related_name="+")
     packet = models.ForeignKey(Packet, models.PROTECT, related_name="+", db_index=False)
-    # Part of the qualification round, and of no seat.
+    # A qualifying cell is in the qualification round, and in no seat.
     qualifying = models.BooleanField(default=False)
     known_to_all = models.BooleanField()
-    # Kept by a trigger, so that the progress page never counts submissions.
+    # Maintained by a trigger, so that the progress page never counts submissions.
     answers = models.PositiveIntegerField(default=0)
 
     class Meta:
@@ -187,8 +187,8 @@ class Slot(models.Model):
     seat = models.ForeignKey(Seat, models.PROTECT, related_name="slots", db_index=False)
     position = models.PositiveIntegerField()
     cell = models.ForeignKey(Cell, models.PROTECT, related_name="+")
-    # Set if it was added after the lock, to take the place of one that an excluded reader had answered.
-    # Without a constraint, because checking one would scan the table for each slot that is deleted.
+    # For a slot added after the lock, the slot that it replaces, which an excluded reader had answered.
+    # It has no database constraint, because checking one would scan the table for each deleted slot.
     repeats = models.ForeignKey(
         "self", models.DO_NOTHING, null=True, related_name="+", db_index=False, db_constraint=False
     )
@@ -211,7 +211,7 @@ class Participant(models.Model):
         WITHDRAWN = "withdrawn"
         # Excluded before they had finished.
         EXCLUDED = "excluded"
-        # Had answered their share when some of the seat's trials were freed, so the seat is free again.
+        # They had answered their share when some of the seat's trials were freed, so the seat is free again.
         FINISHED = "finished"
         # Still seated when the study closed.
         CLOSED = "closed"
@@ -226,19 +226,19 @@ class Participant(models.Model):
     invited = models.BooleanField()
     # How many of the seat's trials are theirs to answer.
     share = models.PositiveIntegerField()
-    # As the study's coordinator or an admin they could read its seed, and so its schedule.
+    # True for the study's coordinator or an admin, who could read its seed and so work out its schedule.
     insider = models.BooleanField(default=False)
     status = models.CharField(max_length=12, choices=Status, default=Status.SEATED)
     consent_version = models.CharField(max_length=200, blank=True)
     consented_at = models.DateTimeField(null=True)
     qualified_at = models.DateTimeField(null=True)
-    # Totals of their study trials, kept with each answer.
+    # Totals of their study trials, updated with each answer.
     answered = models.PositiveIntegerField(default=0)
     seconds = models.FloatField(default=0)
     last_answer = models.DateTimeField(null=True)
     # They were excluded while the study was open, so their answers fill none of the seat's trials.
     is_set_aside = models.BooleanField(default=False)
-    # Where in the seat their next trial most likely is.
+    # The likely position of their next trial in the seat.
     position = models.PositiveIntegerField(default=0)
 
     class Meta:
@@ -266,18 +266,18 @@ class Participant(models.Model):
 
     @property
     def erased_answers(self) -> int:
-        """How many of their study trials had an answer until they withdrew."""
+        """How many of their study answers were erased when they withdrew."""
         is_withdrawn = self.status == self.Status.WITHDRAWN
         return self.sessions.filter(ending="erased", purpose="study").count() if is_withdrawn else 0
 
     @property
     def has_answered_all(self) -> bool:
-        """Unlike `has_finished`, it still holds after a withdrawal."""
+        """Whether they answered their whole share. Unlike `has_finished`, this stays true after a withdrawal."""
         return self.answered + self.erased_answers >= self.share
 
     @property
     def standing(self) -> str:
-        """How far they have come, in the words that pages use."""
+        """The participant's progress, as pages show it."""
         if self.has_finished:
             return "finished"
         if self.status == self.Status.WITHDRAWN and self.needs_consent:
@@ -294,7 +294,7 @@ class JoinLink(models.Model):
     # Not hashed, because the coordinator must be able to look it up, and every participant is given it.
     secret = models.CharField(max_length=64, unique=True)
     paused = models.BooleanField(default=False)
-    # Whether the ids are erased without being asked. Not so in a study that was locked before readers were told that.
+    # Whether platform ids are erased automatically. False if the study was locked before readers were told of that.
     erases_ids = models.BooleanField(default=False)
     ids_erased_at = models.DateTimeField(null=True)
 
@@ -316,11 +316,11 @@ class Recruit(models.Model):
 
     participant = models.OneToOneField(Participant, models.PROTECT, primary_key=True, related_name="recruit")
     study = models.ForeignKey(Study, models.PROTECT, related_name="+")
-    # Empty once it has been erased.
+    # Empty once the id has been erased.
     platform_id = models.CharField(max_length=MAX_ID_CHARS, blank=True)
-    # A keyed hash of the id, which outlives it. Exposures follow it from study to study.
+    # A keyed hash of the id, which stays after the id is erased. Exposures follow the hash from study to study.
     id_hash = models.CharField(max_length=64, db_index=True, default="")
-    # Either of these lets them back in. The first is empty if the platform named no visit.
+    # Either hash lets the recruit back in. `visit_hash` is empty if the platform named no visit.
     visit_hash = models.CharField(max_length=64, blank=True)
     browser_hash = models.CharField(max_length=64)
     # When they last did something, and when one of their pages last said that it was open.
@@ -355,7 +355,7 @@ class TurnedAway(models.Model):
 
 
 class IdKey(models.Model):
-    """One row: the key of the ids' hashes. It is not the site's secret key, which no backup holds."""
+    """One row: the key for hashing platform ids. It is not the site's secret key, which no backup holds."""
 
     secret = models.CharField(max_length=64)
 
