@@ -2,11 +2,11 @@
 
 from django.http import Http404
 
-from trials.core.errors import InputError, TooLargeError
+from trials.core.errors import InputError, RefusalError, TooLargeError
 from trials.core.memory.arm import ArmError
 
 
-class ConflictError(Exception):
+class ConflictError(RefusalError):
     """The action is not possible in the present state. The message says what to do."""
 
 

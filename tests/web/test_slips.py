@@ -9,9 +9,12 @@ from django.test import Client
 from tests.support.forms import form_values, resend
 from tests.support.people import Person
 from tests.support.runs import Running, register
-from tests.support.samples import WORKED_ANSWER, document
+from tests.support.samples import WORKED_ANSWER, document, sample_corpus
 from tests.support.studies import PROTOCOL, Pilot
+from trials.core.errors import Fault, InputError
+from trials.errors import ConflictError
 from trials.models import Endpoint, Exposure, Study, TrialSession
+from trials.presentation.editor.history import SealedEditor
 from trials.presentation.plain_words import in_plain_words
 from trials.services import people
 
@@ -79,14 +82,26 @@ def test_a_gates_fault_names_its_row(coordinator, draft):
 @pytest.mark.parametrize(
     ("fault", "plain"),
     [
-        ("$.worker.temperature: too high.", "Worker, temperature: too high."),
-        ("It cannot be locked. arms[1]: it is gone.", "It cannot be locked. Arm 2: it is gone."),
-        ("Key of D_ALDER, needs[0]: it is empty.", "Key of D_ALDER, group 1: it is empty."),
+        (Fault("$.worker.temperature", "too high."), "Worker, temperature: too high."),
+        (
+            ConflictError("It cannot be locked. ", Fault("arms[1]", "it is gone.")),
+            "It cannot be locked. Arm 2: it is gone.",
+        ),
+        (InputError("Refused.", [Fault("gates[0]", "it is empty.")]), "Refused.\n  Gate 1: it is empty."),
+        (Fault('$.threads["a.b"][0]', "it is empty."), '$.threads["a.b"][0]: it is empty.'),
         ("The worker failed (timeout): no reply.", "The worker failed (timeout): no reply."),
     ],
 )
 def test_a_path_is_put_into_words(fault, plain):
     assert in_plain_words(fault) == plain
+
+
+def test_the_editor_names_a_keys_group_by_its_number():
+    editor = SealedEditor(None, sample_corpus().histories[0])
+    editor.places['sealed.key["D_ALDER"]'] = "Key of D_ALDER"
+    with pytest.raises(InputError) as refused:
+        editor.refuse_any([Fault('sealed.key["D_ALDER"].needs[0]', "it is empty.")])
+    assert in_plain_words(refused.value.faults[0]) == "Key of D_ALDER, group 1: it is empty."
 
 
 @pytest.mark.parametrize(

@@ -73,9 +73,8 @@ class EndpointForm(EditForm):
         address, variable = (self.data.get(name, "").strip() for name in ("base_url", "api_key_env"))
         self.data = self.data.copy()  # type: ignore[attr-defined]
         for fault in address_faults(address or None, variable or None):
-            name, _, cause = fault.partition(": ")
-            self.add_error(name, capfirst(cause))
-            self.data[name] = ""
+            self.add_error(fault.path, capfirst(fault.message))
+            self.data[fault.path] = ""
         if self.errors:
             self.add_error(None, "The endpoint was not saved.")
 
@@ -149,7 +148,7 @@ class SuiteForm(forms.Form):
             try:
                 suite = with_errata(suite, listed.read(MAX_ERRATA_BYTES + 1))
             except InputError as error:
-                raise InputError("The errata were refused.", [str(error)]) from None
+                raise InputError("The errata were refused.", [error.summary, *error.faults]) from None
         name = self.cleaned_data["name"] or suite.name
         check_name(name)
         return files.Loaded(msgspec.structs.replace(suite, name=name), spool)

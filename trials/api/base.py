@@ -17,6 +17,7 @@ from rest_framework.views import exception_handler
 
 from trials.access import NOTHING_HERE
 from trials.api.replies import Pending, Problem
+from trials.core.errors import InputError
 from trials.errors import status_of
 from trials.models import User
 
@@ -104,7 +105,7 @@ def pending(what: str) -> Response:
 
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:
     if status := status_of(error):
-        faults = getattr(error, "faults", [])
+        faults = list(map(str, error.faults)) if isinstance(error, InputError) else []
         return Response({"detail": str(error)} | ({"faults": faults} if faults else {}), status=status)
     response = exception_handler(error, context)
     if response is not None and (detail := _detail(error)):

@@ -91,8 +91,8 @@ class StudyPlan(StudyView):
         gain = valid_or_refused(_GainForm(request.GET))["gain"]
         protocol = self.study.protocol if gain is None else replace(self.study.protocol, assumed_gain=gain)
         plan = locking.plan_or_reason(self.person, self.study, protocol)
-        if isinstance(plan, str):
-            raise ConflictError(plan)
+        if isinstance(plan, Exception):
+            raise ConflictError(str(plan))
         return Response(plan)
 
 

@@ -3,7 +3,7 @@
 import difflib
 import json
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 # The one place that knows of lone surrogates. JSON can spell half of a surrogate pair, as in "\ud800", and UTF-8
 # cannot hold one. An answer is kept as it was given, so such text is not cleaned on its way in. Whatever turns users'
@@ -49,18 +49,44 @@ MAX_LISTED_FAULTS = 50
 Notify = Callable[[str], None]
 
 
-class InputError(ValueError):
-    """Input that cannot be used. Each of `faults` names a place and a cause."""
+class Fault(NamedTuple):
+    """Something wrong in a document, and where: a path such as `$.gates[0].arm`, or words such as "Line 3"."""
 
-    def __init__(self, summary: str, faults: Iterable[str] = ()) -> None:
-        found = list(faults)
-        self.summary = summary
-        self.faults = found[:MAX_LISTED_FAULTS]
-        if len(found) == MAX_LISTED_FAULTS + 1:  # As short as the line that would count it.
-            self.faults = found
-        elif len(found) > MAX_LISTED_FAULTS:
-            self.faults.append(f"and {len(found) - MAX_LISTED_FAULTS:,} more")
-        super().__init__("\n  ".join([summary, *self.faults]))
+    # Empty if the fault has no place.
+    path: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}" if self.path else self.message
+
+    def under(self, prefix: str) -> "Fault":
+        """Return the same fault in a larger document, which holds this one at `prefix`."""
+        dot = "." if self.path and not self.path.startswith("[") else ""
+        return Fault(f"{prefix}{dot}{self.path}", self.message)
+
+
+class RefusalError(Exception):
+    """An error for a person. Its message is `parts` joined, so a page can phrase each `Fault` in its own way."""
+
+    def __init__(self, *parts: str | Fault) -> None:
+        super().__init__("".join(map(str, parts)))
+        self.parts = parts
+
+
+class InputError(RefusalError, ValueError):
+    """Input that cannot be used: a `summary`, and then a line for each of `faults`. Plain text has no place."""
+
+    def __init__(self, summary: str | Fault, faults: Iterable[str | Fault] = ()) -> None:
+        self.summary, *found = (Fault("", line) if isinstance(line, str) else line for line in (summary, *faults))
+        if len(found) > MAX_LISTED_FAULTS + 1:  # One more is as short as the line that would count it.
+            found[MAX_LISTED_FAULTS:] = [Fault("", f"and {len(found) - MAX_LISTED_FAULTS:,} more")]
+        self.faults = found
+        super().__init__(self.summary, *(part for fault in found for part in ("\n  ", fault)))
+
+    @classmethod
+    def at(cls, path: str, message: str) -> Self:
+        """Make the error for a single fault."""
+        return cls(Fault(path, message))
 
 
 class TooLargeError(InputError):

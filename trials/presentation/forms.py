@@ -11,7 +11,7 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from trials.core.errors import InputError
+from trials.core.errors import Fault, InputError
 from trials.core.formats.tables import plain
 from trials.core.memory.built_in import BUILT_IN, USUAL, arms_for
 from trials.models import User
@@ -31,7 +31,8 @@ def wants_fragment(request: HttpRequest) -> bool:
 def valid_or_refused(form: Form) -> dict[str, Any]:
     """For small forms whose fields the browser has already checked, so that no page needs to be shown again."""
     if not form.is_valid():
-        raise InputError(" ".join(f"{field}: {' '.join(map(str, errors))}" for field, errors in form.errors.items()))
+        first, *others = (Fault(field, " ".join(map(str, errors))) for field, errors in form.errors.items())
+        raise InputError.at(first.path, " ".join([first.message, *map(str, others)]))
     return form.cleaned_data
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from django.forms import BaseForm
 from django.utils.text import capfirst
 
-from trials.core.errors import InputError
+from trials.core.errors import Fault, InputError, RefusalError
 from trials.core.formats.tables import Term, in_a_sentence
 from trials.core.memory.built_in import BUILT_IN, named
 from trials.core.tasks.revision.metrics import METRIC_NAMES
@@ -37,9 +37,6 @@ def _plain_name(found: re.Match[str]) -> str:
     return str(capfirst(_NAMES[found[1]])) if begins_a_sentence else _NAMES[found[1]]
 
 
-# A place in a protocol or a history, such as `$.worker.temperature` or `gates[0]`, where a fault begins.
-_PATH = re.compile(r"(?:^ *(?:\$\.)?[a-z_]+(?:\.[a-z_]+)*|(?:\$\.)?[a-z_.]+\[\d+\][\w.\[\]]*)(?=: )", re.MULTILINE)
-_STEP = re.compile(r"([a-z_]+)(?:\[(\d+)\])?")
 _WORDS = {
     "api_key_env": "key's environment variable",
     "base_url": "address",
@@ -57,33 +54,49 @@ def refusals_shown_on(form: BaseForm) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        for line in (error.summary, *error.faults):
-            _show(form, line)
+        for fault in (error.summary, *error.faults):
+            _show(form, fault)
     except (ConflictError, NotFoundError) as error:
-        form.add_error(None, in_plain_words(str(error)))
+        form.add_error(None, in_plain_words(error))
 
 
-def _show(form: BaseForm, fault: str) -> None:
-    path = _PATH.match(fault)
-    fields = [name for name, _ in _STEP.findall(path[0]) if name in form.fields] if path else []
-    if form.is_multipart() and fault.startswith("$"):
-        form.add_error(None, fault)  # It is a place in the uploaded file, which the person must find there.
-    elif path and fields:
-        form.add_error(fields[-1], capfirst(with_plain_names(fault[path.end() :].removeprefix(": "))))
+def _show(form: BaseForm, fault: Fault) -> None:
+    fields = [name for name, _ in _steps(fault.path) if name in form.fields]
+    if form.is_multipart() and fault.path.startswith("$"):
+        form.add_error(None, str(fault))  # It is a place in the uploaded file, which the person must find there.
+    elif fields:
+        form.add_error(fields[-1], capfirst(with_plain_names(fault.message)))
     else:
         form.add_error(None, in_plain_words(fault))
 
 
-def in_plain_words(text: str) -> str:
-    """With `gates[0]: …` as `Gate 1: …`, and so on for every path and identifier."""
-    return with_plain_names(_PATH.sub(_spelled_out, text))
+def in_plain_words(problem: str | Fault | Exception) -> str:
+    """Phrase a problem for a page, with a fault at `gates[0]` as "Gate 1: …", and plain names for identifiers."""
+    parts = problem.parts if isinstance(problem, RefusalError) else [problem]
+    return with_plain_names("".join(map(_phrased, parts)))
 
 
-def _spelled_out(path: re.Match[str]) -> str:
-    steps = []
-    for name, index in _STEP.findall(path[0]):
+def _phrased(part: str | Fault | Exception) -> str:
+    if isinstance(part, Fault) and (place := spelled_path(part.path)):
+        return f"{capfirst(place)}: {part.message}"
+    return str(part)
+
+
+def spelled_path(path: str) -> str:
+    """Return `$.gates[0].arm` as "gate 1, arm". The result is empty if the path is best shown as it is."""
+    spelled = []
+    for name, index in _steps(path):
         words = _WORDS.get(name, name.replace("_", " "))
-        steps.append(f"{words.removesuffix('s')} {int(index) + 1}" if index else words)
-    spelled = ", ".join(filter(None, steps))
-    goes_on_a_phrase = path.string[: path.start()].endswith(", ")
-    return spelled if goes_on_a_phrase else str(capfirst(spelled))
+        spelled.append(f"{words.removesuffix('s')} {int(index) + 1}" if index else words)
+    return ", ".join(filter(None, spelled))
+
+
+def _steps(path: str) -> list[tuple[str, str]]:
+    """Return each field's name and list index. A place in words, or with a user's own key in it, has no steps."""
+    steps = []
+    for step in path.removeprefix("$.").split("."):
+        name, _, index = step.removesuffix("]").partition("[")
+        if not (name.isidentifier() and name.islower()) or (index and not index.isdecimal()):
+            return []
+        steps.append((name, index))
+    return steps

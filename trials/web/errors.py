@@ -24,11 +24,13 @@ _TITLES = {
 }
 
 
-def refusal(request: HttpRequest, status: int, message: str, *, with_navigation: bool = True) -> HttpResponse:
+def refusal(
+    request: HttpRequest, status: int, message: str | Exception, *, with_navigation: bool = True
+) -> HttpResponse:
     if request.path.startswith("/api/"):
-        return HttpResponse(jsontext.encode({"detail": message}), status=status, content_type="application/json")
+        return HttpResponse(jsontext.encode({"detail": str(message)}), status=status, content_type="application/json")
     if wants_fragment(request):
-        return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")
+        return HttpResponse(str(message), status=status, content_type="text/plain; charset=utf-8")
     context = {"title": _TITLES.get(status, "That cannot be done"), "message": in_plain_words(message)}
     if with_navigation:
         return render(request, "pages/refusal.html", context, status=status)

@@ -112,9 +112,9 @@ class RefusalMiddleware:
         came_from_elsewhere = unquote(before or "") != unquote(request.get_full_path())
         if before and (request.method == "POST" or (status != 404 and came_from_elsewhere)):
             # A form with fields shows its own refusals. This is for a button or a link.
-            messages.error(request, in_plain_words(str(error)))
+            messages.error(request, in_plain_words(error))
             return RefusedRedirect(before)
-        return refusal(request, status, str(error))
+        return refusal(request, status, error)
 
 
 def _is_a_page_load(request: HttpRequest) -> bool:

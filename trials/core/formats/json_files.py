@@ -128,7 +128,7 @@ class _Cursor:
                 if self._has_ended or not may_go_on:
                     self._refuse_for(error)
             except (ArithmeticError, RecursionError):
-                raise InputError(f"{path}: it nests too deeply, or holds a number that is too large.") from None
+                raise InputError.at(path, "it nests too deeply, or holds a number that is too large.") from None
             self._read_more()
 
     def refuse(self, expected: str) -> NoReturn:
@@ -145,7 +145,7 @@ class _Cursor:
 
     def _refuse_at(self, at: int, cause: str) -> NoReturn:
         line, column = self._place_of(at)
-        raise InputError(f"{self._path}: not valid JSON at line {line + 1}, column {column + 1}: {cause}.") from None
+        raise InputError.at(self._path, f"not valid JSON at line {line + 1}, column {column + 1}: {cause}.") from None
 
     def _place_of(self, at: int) -> tuple[int, int]:
         last_break = self._buffer.rfind("\n", 0, at)
@@ -158,7 +158,7 @@ class _Cursor:
         unread = self._buffer[self._at :]
         room = MAX_PART_CHARS + _MARGIN + 1 - len(unread)
         if room <= 0:
-            raise TooLargeError(f"{self._path}: it has more than {MAX_PART_CHARS:,} characters, which is the limit.")
+            raise TooLargeError.at(self._path, f"it has more than {MAX_PART_CHARS:,} characters, which is the limit.")
         wanted = min(max(_CHUNK_CHARS, len(unread)), room)
         try:
             more = self._text.read(wanted)
@@ -194,7 +194,7 @@ def list_length(text: bytes | memoryview, key: str) -> int:
 
 def refuse_over(limit: int, count: int, path: str, unit: str = "") -> None:
     if count > limit:
-        raise InputError(f"$.{path}: there are {count:,}{unit}. The limit is {limit:,}.")
+        raise InputError.at(f"$.{path}", f"there are {count:,}{unit}. The limit is {limit:,}.")
 
 
 Line = TypeVar("Line", bound=msgspec.Struct)

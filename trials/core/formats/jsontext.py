@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn, TypeVar, get_args, get_origin
 import msgspec
 from msgspec import inspect
 
-from trials.core.errors import InputError, quoted, spelled_out, suggestion, utf8
+from trials.core.errors import Fault, InputError, quoted, spelled_out, suggestion, utf8
 
 # Finds its way through JSON by the brackets alone. An answer must be stored as it was sent, even if it nests too
 # deeply to parse or holds a lone surrogate. `msgspec.Raw` refuses both, so it cannot do this job.
@@ -71,7 +71,7 @@ def syntax_fault(error: json.JSONDecodeError) -> str:
     return f"{expected}, at {quoted(after.splitlines()[0]) if after else 'the end'}"
 
 
-def type_fault(error: str, value: Any, kind: type[Any], root: str) -> str:
+def type_fault(error: str, value: Any, kind: type[Any], root: str) -> Fault:
     """Turn msgspec's message into the path of the fault and a plain sentence."""
     parts = _ERROR_PLACE.fullmatch(error)
     cause, path = (parts["cause"], parts["path"] or "") if parts else (error, "")
@@ -95,7 +95,7 @@ def type_fault(error: str, value: Any, kind: type[Any], root: str) -> str:
             cause = cause.replace(f" {sign} ", f" {words} ")
         cause = re.sub(r"(?<=length at most )\d+", lambda limit: f"{int(limit[0]):,}", cause)
         cause = f"{cause[:1].lower()}{cause[1:]}."
-    return f"{root}{path}: {cause}"
+    return Fault(root + path, cause)
 
 
 def missing_field(name: str) -> str:
@@ -216,7 +216,7 @@ def loads(text: str, *, keep_as_text: str | None = None, parse_decimal: Callable
 
 
 def convert(value: Any, kind: type[T], path: str = "$") -> T:
-    """Check parsed JSON against a type. The error starts with the path of the fault."""
+    """Check parsed JSON against a type. The error's summary is the first fault."""
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
@@ -226,17 +226,16 @@ def convert(value: Any, kind: type[T], path: str = "$") -> T:
         return convert(_escape_names(value), kind, path)
 
 
-def faults_in(value: Any, kind: Any, path: str = "$") -> Iterator[str]:
+def faults_in(value: Any, kind: Any, path: str = "$") -> Iterator[Fault]:
     """Every fault in a value, where `convert` stops at the first."""
     try:
         convert(value, kind, path)
     except InputError as error:
-        first = str(error)
-        yield first
-        yield from (fault for fault in _faults_within(value, kind, path) if fault != first)
+        yield error.summary
+        yield from (fault for fault in _faults_within(value, kind, path) if fault != error.summary)
 
 
-def _faults_within(value: Any, kind: Any, path: str) -> Iterator[str]:
+def _faults_within(value: Any, kind: Any, path: str) -> Iterator[Fault]:
     while get_origin(kind) is Annotated:
         kind = get_args(kind)[0]
     if isinstance(value, list) and get_origin(kind) in (list, tuple):
@@ -255,7 +254,7 @@ def _faults_within(value: Any, kind: Any, path: str) -> Iterator[str]:
         # Beside an unknown field, a missing one is most likely the same field, misspelt.
         if value.keys() <= fields.keys():
             missing = (key for key, field in fields.items() if field.required and key not in value)
-            yield from (f"{path}: {missing_field(key)}" for key in missing)
+            yield from (Fault(path, missing_field(key)) for key in missing)
 
 
 def decode(data: bytes | str, kind: type[T]) -> T:

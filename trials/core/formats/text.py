@@ -60,7 +60,7 @@ def check_encoding(name: str | None) -> None:
     try:
         b"\x00\x00\x00\x00".decode(name or "utf-8", "replace")
     except (LookupError, ValueError):
-        raise InputError(f"encoding: {quoted(name or '')} is not a known one. Give one such as cp1250.") from None
+        raise InputError.at("encoding", f"{quoted(name or '')} is not a known one. Give one such as cp1250.") from None
 
 
 MAX_MESSAGE_CHARS = 20_000

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from trials.core.errors import InputError, quoted
+from trials.core.errors import Fault, InputError, quoted
 from trials.core.memory.history import PublicHistory, Style, ThreadHistory, cache_last_result
 from trials.core.memory.packet import Packet, packet_at, packet_of, positions_of, word_counts
 
@@ -110,11 +110,11 @@ MECHANISM_NOT_TESTED = "MECHANISM_NOT_TESTED"
 CEILING = "CEILING"
 
 
-def arm_faults(arms: Sequence[str]) -> Iterator[str]:
+def arm_faults(arms: Sequence[str]) -> Iterator[Fault]:
     """Whether each arm exists depends on the bench, which checks that itself."""
     for index, name in enumerate(arms):
         if name in arms[:index]:
-            yield f"arms[{index}]: {quoted(name)} is listed twice."
+            yield Fault(f"arms[{index}]", f"{quoted(name)} is listed twice.")
 
 
 SUFFIX = "_sources"

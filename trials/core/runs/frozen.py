@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from trials.core.errors import InputError, is_plain, quoted, spelled_out
+from trials.core.errors import Fault, InputError, is_plain, quoted, spelled_out
 from trials.core.formats import jsontext
 from trials.core.formats.jsontext import FrozenDocument
 from trials.core.formats.text import decode_text
@@ -196,18 +196,18 @@ class Frozen(msgspec.Struct, frozen=True):
         content = {"protocol": self.protocol, "prompts": self.prompts, **datasets, "notices": self.notices, **versions}
         return FrozenRunDocument(jsontext.encode(content).decode())
 
-    def differences(self, other: "Frozen") -> list[str]:
+    def differences(self, other: "Frozen") -> list[Fault]:
         """What would have to change to get from this to the other."""
         comparable = replace(other, notices=self.notices)
         found = list(_differences("", self.document().content, comparable.document().content))
-        more = [f"and {len(found) - _MOST_DIFFERENCES} more"] if len(found) > _MOST_DIFFERENCES else []
+        more = [Fault("", f"and {len(found) - _MOST_DIFFERENCES} more")] if len(found) > _MOST_DIFFERENCES else []
         return found[:_MOST_DIFFERENCES] + more
 
     def has_version(self, arm: str, today: str) -> bool:
         """Whether an arm is still the one that was frozen. Release 0.2 did not freeze Mem0's rankers."""
         return self.memory_versions.get(arm, today) == today or (self.version <= 2 and RANKING_BY in today)
 
-    def obstacles_to_resuming(self, today: "Frozen") -> list[str]:
+    def obstacles_to_resuming(self, today: "Frozen") -> list[Fault]:
         """A run keeps its own scorer and its own schema for answers, so a change to those is none.
 
         Nor is a change of price or of `max_cost`, which the run records.
@@ -250,7 +250,7 @@ class EarlierRun(msgspec.Struct, frozen=True):
         return "not compared" if self.differences is None else "; ".join(self.differences) or "nothing differed"
 
 
-def _differences(path: str, old: Any, new: Any) -> Iterator[str]:
+def _differences(path: str, old: Any, new: Any) -> Iterator[Fault]:
     if old == new:
         return
     if isinstance(old, dict) and isinstance(new, dict):
@@ -262,7 +262,7 @@ def _differences(path: str, old: Any, new: Any) -> Iterator[str]:
     else:
         before, after = (jsontext.encode(value).decode() for value in (old, new))
         name = path.removeprefix("protocol.")
-        yield f"{name}: {before} became {after}" if len(before + after) <= 160 else f"{name} changed"
+        yield Fault(name, f"{before} became {after}") if len(before + after) <= 160 else Fault("", f"{name} changed")
 
 
 MAX_INSTRUCTIONS_BYTES = 256 * 1024
@@ -280,7 +280,7 @@ def read_instructions(path: Path) -> str:
             raise InputError("It is empty, or is not text.")
     except (OSError, ValueError) as error:
         cause = f"{error.strerror}." if isinstance(error, OSError) else error
-        raise InputError(f"instructions: cannot use {quoted(str(path), 200)}. {cause}") from None
+        raise InputError.at("instructions", f"cannot use {quoted(str(path), 200)}. {cause}") from None
     return f"{text}\n"
 
 

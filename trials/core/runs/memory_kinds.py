@@ -9,6 +9,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 from msgspec.structs import fields, replace
 
+from trials.core.errors import Fault
 from trials.core.formats.text import Name
 from trials.core.memory.effort import EMBEDDER_PART, MODEL_PART
 from trials.core.runs.settings import (
@@ -194,53 +195,55 @@ def what_shapes_its_packets(memory: MemorySettings) -> dict[str, Any]:
     return {key: value for key, value in msgspec.to_builtins(memory).items() if key not in apart}
 
 
-def stray_key_faults(memory: MemorySettings) -> Iterator[str]:
+def stray_key_faults(memory: MemorySettings) -> Iterator[Fault]:
     for field in fields(memory):
         kinds = [name for name, kind in MEMORY_KINDS.items() if field.encode_name in kind.keys]
         if kinds and memory.kind not in kinds and getattr(memory, field.name) != field.default:
-            yield f"{field.encode_name}: a memory of the kind {memory.kind} has none. It is for {', '.join(kinds)}."
+            yield Fault(
+                field.encode_name, f"a memory of the kind {memory.kind} has none. It is for {', '.join(kinds)}."
+            )
 
 
-def memory_faults(memory: MemorySettings) -> Iterator[str]:
+def memory_faults(memory: MemorySettings) -> Iterator[Fault]:
     """Of a completed memory whose packets are made before the first trial."""
     if memory.kind == "builtin":
-        yield f"kind: give one of {', '.join(MEMORY_KINDS)}."
+        yield Fault("kind", f"give one of {', '.join(MEMORY_KINDS)}.")
         return
     yield from stray_key_faults(memory)
     yield from address_faults(memory.base_url, memory.api_key_env)
     if memory.keep_banks:
-        yield "keep_banks: only the hindsight memory of the recall modes can keep its banks."
+        yield Fault("keep_banks", "only the hindsight memory of the recall modes can keep its banks.")
     if memory.base_url is None and "base_url" in MEMORY_KINDS[memory.kind].keys:
-        yield "base_url: it is missing."
+        yield Fault("base_url", "it is missing.")
     if memory.kind == "compaction":
         yield from chat_faults(chat_of(memory))
     if memory.config is not UNSET:
         yield from _config_faults(memory.config)
 
 
-def _config_faults(config: dict[str, Any]) -> Iterator[str]:
+def _config_faults(config: dict[str, Any]) -> Iterator[Fault]:
     for name in ("llm", "embedder", "vector_store", "reranker"):
         part = config.get(name, {})
         if not isinstance(part, dict) or not isinstance(part.get("config", {}), dict):
-            yield f"config.{name}: it must be a table with a provider and a config."
+            yield Fault(f"config.{name}", "it must be a table with a provider and a config.")
     try:
         if len(json.dumps(config, allow_nan=False)) > MAX_CONFIG_CHARS:
-            yield f"config: it is over the limit of {MAX_CONFIG_CHARS:,} characters."
+            yield Fault("config", f"it is over the limit of {MAX_CONFIG_CHARS:,} characters.")
         yield from _secret_faults("config", config)
     except (TypeError, ValueError, RecursionError):
-        yield "config: it holds a value that JSON cannot, such as a date or nan."
+        yield Fault("config", "it holds a value that JSON cannot, such as a date or nan.")
 
 
-def _secret_faults(path: str, value: Any) -> Iterator[str]:
+def _secret_faults(path: str, value: Any) -> Iterator[Fault]:
     """No value is quoted back."""
     if isinstance(value, dict | list):
         for key, member in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _secret_faults(f"{path}.{key}", member)
     elif isinstance(value, str) and value.startswith(FROM_ENVIRONMENT):
         if not is_variable_name(value.removeprefix(FROM_ENVIRONMENT)):
-            yield f"{path}: after {FROM_ENVIRONMENT} give the name of an environment variable, and never the key."
+            yield Fault(path, f"after {FROM_ENVIRONMENT} give the name of an environment variable, and never the key.")
     elif isinstance(value, str) and _looks_secret(path.rpartition(".")[2].lower(), value):
-        yield f'{path}: a protocol is published, so it may hold no secret. Write "{FROM_ENVIRONMENT}VARIABLE".'
+        yield Fault(path, f'a protocol is published, so it may hold no secret. Write "{FROM_ENVIRONMENT}VARIABLE".')
 
 
 def _looks_secret(key: str, value: str) -> bool:

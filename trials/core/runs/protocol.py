@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Self, TypeVar
 import msgspec
 from msgspec.structs import asdict, fields, replace
 
-from trials.core.errors import InputError
+from trials.core.errors import Fault, InputError
 from trials.core.formats import jsontext
 from trials.core.formats.text import Value
 from trials.core.memory.arm import companion_name
@@ -85,7 +85,7 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
     def conditions(self) -> list[Condition]:
         raise NotImplementedError
 
-    def faults(self) -> Iterator[str]:
+    def faults(self) -> Iterator[Fault]:
         """What is wrong with the task's own keys."""
         yield from ()
 
@@ -139,31 +139,32 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
         return protocol
 
 
-def _service_faults(protocol: RunProtocol) -> Iterator[str]:
+def _service_faults(protocol: RunProtocol) -> Iterator[Fault]:
     if (name := protocol.model.name) and not (name.strip() and name.isprintable()):
-        yield f"{MODEL}.name: it is blank, or holds a character that does not print."
+        yield Fault(f"{MODEL}.name", "it is blank, or holds a character that does not print.")
     if protocol.max_cost and not protocol.model.price:
-        yield f"max_cost: it needs the model's price, such as price = {{ input = 0.15, output = 0.60 }} in [{MODEL}]."
+        example = "price = { input = 0.15, output = 0.60 }"
+        yield Fault("max_cost", f"it needs the model's price, such as {example} in [{MODEL}].")
     for key, service in protocol.services().items():
         if service.base_url is None and getattr(service, "kind", "llm") in ("llm", "hindsight"):
-            yield f"{key}.base_url: it is missing."
+            yield Fault(f"{key}.base_url", "it is missing.")
         if isinstance(service, Chat):
-            yield from (f"{key}.{fault}" for fault in chat_faults(service))
+            yield from (fault.under(key) for fault in chat_faults(service))
     # One that is never called is frozen with the rest, so it too must hold no secret.
     for key, service in protocol.stated_services().items():
-        yield from (f"{key}.{fault}" for fault in address_faults(service.base_url, service.api_key_env))
+        yield from (fault.under(key) for fault in address_faults(service.base_url, service.api_key_env))
 
 
-def _memory_faults(protocol: RunProtocol) -> Iterator[str]:
+def _memory_faults(protocol: RunProtocol) -> Iterator[Fault]:
     for name, memory in protocol.memories.items():
         try:
             check_new_name(name)
         except InputError as error:
-            yield f"memories: {error}"
+            yield Fault("memories", str(error))
             continue
         if name in map(companion_name, protocol.memories):
-            yield f"memories.{name}: that is the name of another memory's companion arm. Choose another."
-        yield from (f"memories.{name}.{fault}" for fault in memory_faults(memory))
+            yield Fault(f"memories.{name}", "that is the name of another memory's companion arm. Choose another.")
+        yield from (fault.under(f"memories.{name}") for fault in memory_faults(memory))
 
 
 # The ways in which a run can depart from a plain one. Each is named in every file that gives a figure.

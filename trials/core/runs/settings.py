@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec.structs import replace
 
-from trials.core.errors import quoted
+from trials.core.errors import Fault, quoted
 from trials.core.formats.text import Name, Value
 
 # Protocols and stored traces call the model "worker". Everywhere else, a worker is Celery's.
@@ -86,10 +86,12 @@ class ReviewerSettings(Chat, frozen=True, kw_only=True):
     threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.6
 
 
-def address_faults(base_url: str | None, api_key_env: str | None) -> Iterator[str]:
+def address_faults(base_url: str | None, api_key_env: str | None) -> Iterator[Fault]:
     """Neither value is quoted back, since a slip here is often a secret."""
     if api_key_env is not None and not is_variable_name(api_key_env):
-        yield "api_key_env: give the name of an environment variable, such as MODEL_KEY, and never the key itself."
+        yield Fault(
+            "api_key_env", "give the name of an environment variable, such as MODEL_KEY, and never the key itself."
+        )
     if base_url is None:
         return
     try:
@@ -98,9 +100,9 @@ def address_faults(base_url: str | None, api_key_env: str | None) -> Iterator[st
     except ValueError:
         usable = False
     if not usable or not base_url.isprintable() or " " in base_url:
-        yield "base_url: it must be an address such as http://127.0.0.1:8080/v1."
+        yield Fault("base_url", "it must be an address such as http://127.0.0.1:8080/v1.")
     elif "@" in url.netloc or url.query or url.fragment:
-        yield "base_url: it may hold no password and no query, because it is stored. Use api_key_env."
+        yield Fault("base_url", "it may hold no password and no query, because it is stored. Use api_key_env.")
 
 
 def is_variable_name(text: str) -> bool:
@@ -155,21 +157,23 @@ def _inheriting(reviewer: ReviewerSettings, model: Chat) -> ReviewerSettings:
     )
 
 
-def chat_faults(chat: Chat) -> Iterator[str]:
+def chat_faults(chat: Chat) -> Iterator[Fault]:
     if not (chat.model_name and chat.model_name.isprintable()):
-        yield "model: give the model's name."
+        yield Fault("model", "give the model's name.")
     if chat.max_tokens and chat.max_completion_tokens:
-        yield "max_completion_tokens: give it or max_tokens, and not both."
+        yield Fault("max_completion_tokens", "give it or max_tokens, and not both.")
     for key in chat.extra_body:
         if key in _OWN_KEYS:
-            yield f"extra_body: {key} is a key of its own. Write it beside extra_body."
+            yield Fault("extra_body", f"{key} is a key of its own. Write it beside extra_body.")
         elif key in _RESERVED_KEYS:
-            yield f"extra_body: it may not hold {quoted(key)}, which the bench sets or must control."
+            yield Fault("extra_body", f"it may not hold {quoted(key)}, which the bench sets or must control.")
     try:
         text = json.dumps(chat.extra_body, allow_nan=False)
         if _SECRET.search(text):
-            yield "extra_body: a protocol is published, so it may hold no secret. Name a key's variable in api_key_env."
+            yield Fault(
+                "extra_body", "a protocol is published, so it may hold no secret. Name a key's variable in api_key_env."
+            )
         if len(text) > MAX_EXTRA_BODY_CHARS:
-            yield f"extra_body: it is over the limit of {MAX_EXTRA_BODY_CHARS:,} characters."
+            yield Fault("extra_body", f"it is over the limit of {MAX_EXTRA_BODY_CHARS:,} characters.")
     except (TypeError, ValueError, RecursionError):
-        yield "extra_body: it holds a value that JSON cannot, such as a date or nan."
+        yield Fault("extra_body", "it holds a value that JSON cannot, such as a date or nan.")

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
 
-from trials.core.errors import quoted, suggestion
+from trials.core.errors import Fault, quoted, suggestion
 from trials.core.formats.text import Name
 
 # What goes into the statistics, and what comes out. An undefined figure is None, beside its reason.
@@ -92,12 +92,12 @@ class Gate(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 def gate_faults(
     gates: Sequence[Gate], arms: Sequence[str], metrics: Sequence[str], errors: Collection[str]
-) -> Iterator[str]:
+) -> Iterator[Fault]:
     """`errors` are those of the metrics that are error rates."""
     for index, gate in enumerate(gates):
-        yield from (f"gates[{index}]: {fault}" for fault in _gate_faults(gate, arms, metrics, errors))
+        yield from (Fault(f"gates[{index}]", cause) for cause in _gate_faults(gate, arms, metrics, errors))
         if any(gate.name == earlier.name for earlier in gates[:index]):
-            yield f"gates[{index}]: the name {quoted(gate.name)} is used twice."
+            yield Fault(f"gates[{index}]", f"the name {quoted(gate.name)} is used twice.")
 
 
 def _gate_faults(gate: Gate, arms: Sequence[str], metrics: Sequence[str], errors: Collection[str]) -> Iterator[str]:

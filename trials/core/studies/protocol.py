@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
-from trials.core.errors import InputError, is_plain, quoted
+from trials.core.errors import Fault, InputError, is_plain, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.text import Name, Text
 from trials.core.memory.arm import arm_faults
@@ -100,16 +100,18 @@ def check_protocol(protocol: StudyProtocol) -> None:
         raise InputError("The protocol was refused.", faults)
 
 
-def _faults(protocol: StudyProtocol) -> Iterator[str]:
+def _faults(protocol: StudyProtocol) -> Iterator[Fault]:
     if not re.fullmatch(SLUG_PATTERN, protocol.slug):
-        yield f"slug: {quoted(protocol.slug)} must be up to 60 letters, digits, hyphens and underscores."
+        yield Fault("slug", f"{quoted(protocol.slug)} must be up to 60 letters, digits, hyphens and underscores.")
     for field in ("question", "consent", "consent_version", "completion_code"):
         if not is_plain(getattr(protocol, field)):
-            yield f"{field}: it holds a NUL or a lone surrogate."
+            yield Fault(field, "it holds a NUL or a lone surrogate.")
     if protocol.recruitment:
         yield from recruitment_faults(protocol.recruitment)
     if protocol.recruitment and protocol.feedback == "immediate":
-        yield "feedback: it cannot be immediate with recruitment, since anyone with the link could collect the keys."
+        yield Fault(
+            "feedback", "it cannot be immediate with recruitment, since anyone with the link could collect the keys."
+        )
     yield from arm_faults(protocol.arms)
     yield from gate_faults(protocol.gates, protocol.arms, GATE_METRICS, ERROR_MEANINGS)
 
@@ -118,8 +120,8 @@ def study_protocol(document: Any) -> StudyProtocol:
     protocol = jsontext.convert(_with_integrity_on_top(document), StudyProtocol)
     check_protocol(protocol)
     for index in (index for index, gate in enumerate(protocol.gates) if gate.metric == PAIR_CORRECT):
-        fault = f"gates[{index}]: no person reads both histories of a pair, so use action_only for {PAIR_CORRECT}."
-        raise InputError("The protocol was refused.", [fault])
+        cause = f"no person reads both histories of a pair, so use action_only for {PAIR_CORRECT}."
+        raise InputError("The protocol was refused.", [Fault(f"gates[{index}]", cause)])
     return protocol
 
 

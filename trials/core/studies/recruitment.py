@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 
-from trials.core.errors import InputError, quoted
+from trials.core.errors import Fault, InputError, quoted
 
 MAX_ID_CHARS = 128
 MAX_IDLE_MINUTES = 7 * 24 * 60
@@ -109,19 +109,21 @@ def telling_words(text: str) -> set[str]:
     return {word.strip(".") for word in ID.findall(text) if len(word) >= FEWEST_TELLING_CHARS}
 
 
-def recruitment_faults(recruitment: Recruitment) -> Iterator[str]:
+def recruitment_faults(recruitment: Recruitment) -> Iterator[Fault]:
     names = {"id_parameter": recruitment.id_parameter}
     if recruitment.visit_parameter:
         names["visit_parameter"] = recruitment.visit_parameter
     for key, name in names.items():
         if not _PARAMETER.fullmatch(name):
-            yield f"recruitment.{key}: {quoted(name)} must be a name of up to 60 letters, digits and underscores."
+            yield Fault(
+                f"recruitment.{key}", f"{quoted(name)} must be a name of up to 60 letters, digits and underscores."
+            )
     if recruitment.visit_parameter == recruitment.id_parameter:
-        yield "recruitment.visit_parameter: it must differ from the id's parameter, since an id is no secret."
+        yield Fault("recruitment.visit_parameter", "it must differ from the id's parameter, since an id is no secret.")
     for key in ("completed_url", "no_consent_url", "screened_out_url"):
         url = getattr(recruitment, key)
         if url and not _WEB_ADDRESS.fullmatch(url):
-            yield f"recruitment.{key}: {quoted(url)} must be a whole address that starts with https://."
+            yield Fault(f"recruitment.{key}", f"{quoted(url)} must be a whole address that starts with https://.")
 
 
 # Signs that a reader may have had a chat model answer for them. A flag calls for a look, and proves nothing.

@@ -48,13 +48,13 @@ def read_run_protocol(document: Any) -> RunProtocol:
     """Checks the form. `RunProtocol.completed` checks the rest, once any endpoints are filled in."""
     name = jsontext.convert(document, _Named).task
     if name not in _nameable():
-        raise InputError(f"$.task: {quoted(name)} is not allowed. It must be one of: {', '.join(_nameable())}.")
+        raise InputError.at("$.task", f"{quoted(name)} is not allowed. It must be one of: {', '.join(_nameable())}.")
     if "model" in document:
-        raise InputError(f'$.model: the model\'s settings go under "{MODEL}", as in [{MODEL}] in TOML.')
+        raise InputError.at("$.model", f'the model\'s settings go under "{MODEL}", as in [{MODEL}] in TOML.')
     for key in (key for key in document if key not in TASKS[name].protocol_type.__struct_encode_fields__):
         for other in _nameable().values():
             if key in other.protocol_type.__struct_encode_fields__:
-                raise InputError(f'$.{key}: this key belongs to task = "{other.name}", and the task is "{name}".')
+                raise InputError.at(f"$.{key}", f'this key belongs to task = "{other.name}", and the task is "{name}".')
     return jsontext.convert(document | {"task": name}, TASKS[name].protocol_type)
 
 
@@ -64,7 +64,7 @@ def read_frozen(content: dict[str, Any]) -> Frozen:
     variant = jsontext.convert(content.get("variant", ""), str)
     task = TASKS.get(variant or protocol.task)
     if task is None or protocol_name(task.name) != protocol.task:
-        raise InputError(f"$.variant: this release knows no {quoted(variant)} for the task {protocol.task}.")
+        raise InputError.at("$.variant", f"this release knows no {quoted(variant)} for the task {protocol.task}.")
     return Frozen(
         protocol.converted(task.protocol_type),
         jsontext.convert(content.get("prompts"), Prompts),
@@ -113,7 +113,7 @@ def read_sweep(document: Any) -> list[RunProtocol]:
     if isinstance(document, dict) and isinstance(caps := document.get(_CAP), list):
         swept[_CAP] = sorted(jsontext.convert(caps, _Caps, f"$.{_CAP}"))
         if len(set(caps)) < len(caps):
-            raise InputError(f"$.{_CAP}: a cap is listed twice.")
+            raise InputError.at(f"$.{_CAP}", "a cap is listed twice.")
     settings = [dict(zip(swept, values, strict=True)) for values in product(*swept.values())]
     if len(settings) > MOST_RUNS:
         raise InputError(f"Those models and caps make {len(settings)} runs. The limit is {MOST_RUNS}.")
@@ -126,7 +126,7 @@ def require_comparable(protocols: Sequence[RunProtocol]) -> None:
     for protocol in protocols:
         place = protocol.model.shown_name, protocol.cap
         if place in seen:
-            raise InputError(f"$.{MODEL}: two models are called {quoted(place[0])}. Give each a name of its own.")
+            raise InputError.at(f"$.{MODEL}", f"two models are called {quoted(place[0])}. Give each a name of its own.")
         seen.add(place)
         for name, memory in protocol.outside_memories().items():
             if memory != protocols[0].outside_memories()[name]:

@@ -7,7 +7,7 @@ from uuid import uuid4
 from django.core.management.base import CommandError
 
 from trials.adapters.calls import secret_of
-from trials.core.errors import InputError, ServiceError, utf8_lines
+from trials.core.errors import Fault, InputError, ServiceError, utf8_lines
 from trials.core.formats.json_files import read_document
 from trials.core.reports.calls import flag_cautions, on_malformed_drafts, scores_line, warnings
 from trials.core.reports.estimates import Results
@@ -171,9 +171,9 @@ def _warnings(view: ExperimentView, results: Results) -> Iterator[str]:
         yield f"the report has {more} more about single runs."
 
 
-def _obstacles_to_resuming(stored: list[Run], resolved: Resolved) -> list[str]:
+def _obstacles_to_resuming(stored: list[Run], resolved: Resolved) -> list[Fault]:
     if len(stored) != len(resolved.every_run):
-        return [f"worker and word_cap: they made {len(stored)} runs, and now make {len(resolved.every_run)}"]
+        return [Fault("worker and word_cap", f"they made {len(stored)} runs, and now make {len(resolved.every_run)}")]
     pairs = zip(stored, resolved.every_run, strict=True)
     found = (creating.obstacles_to_resuming(run_queries.frozen_of(run), today) for run, today in pairs)
     return list(dict.fromkeys(obstacle for obstacles in found for obstacle in obstacles))
@@ -211,4 +211,4 @@ def _require_secrets(resolved: Resolved) -> None:
             except InputError as error:
                 is_jev = getattr(service, "kind", "") == "jev"
                 instead = ' To review with a chat model instead, set kind = "llm".' if is_jev else ""
-                raise InputError(f"{name}.api_key_env: {error}{instead}") from None
+                raise InputError.at(f"{name}.api_key_env", f"{error}{instead}") from None

@@ -1,13 +1,13 @@
 """Turns a history, labelled or on a thread, into forms, and the posted forms back into a history."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from django.core.paginator import Paginator
 from msgspec.structs import asdict, replace
 
-from trials.core.errors import InputError, quoted
+from trials.core.errors import Fault, InputError, quoted
 from trials.core.memory.history import MAX_MESSAGES, Decision, Message, PublicHistory, Thread, ThreadHistory
 from trials.core.tasks.revision.corpus import Condition, DecisionKey, Fact, History, Label, Rule, Sealed, Withdrawal
 from trials.core.tasks.revision.files.corpus import MAX_FORM_ENTRIES, in_thread_order
@@ -31,6 +31,7 @@ from trials.presentation.editor.forms import (
     show_value,
     table,
 )
+from trials.presentation.plain_words import spelled_path
 
 
 class SealedEditor:
@@ -65,8 +66,7 @@ class SealedEditor:
 
     def check(self, history: History) -> History:
         """Raises `InputError`, naming the form's rows, if the built history does not hold together."""
-        if faults := [f"{self.place(path)}: {cause}" for path, cause in structure_faults(history)]:
-            raise InputError("Nothing was saved.", faults)
+        self.refuse_any(structure_faults(history))
         return in_thread_order(history)
 
     def _rules(self) -> tuple[Rule, ...]:
@@ -77,7 +77,7 @@ class SealedEditor:
         for index, (number, rows) in enumerate(sorted(numbered.items())):
             self.places[f"sealed.rules[{index}]"] = f"Rule {number}"
             if len({row["option"] for row in rows}) > 1:
-                raise InputError(f"Rule {number}: its rows give different options. A rule gives one.")
+                raise InputError.at(f"Rule {number}", "its rows give different options. A rule gives one.")
             when = tuple(Condition(row["premise"], row["op"], row["value"]) for row in rows if row["premise"])
             rules.append(Rule(when, rows[0]["option"]))
         return tuple(rules)
@@ -87,9 +87,18 @@ class SealedEditor:
         self.places |= {f"{path}[{index}]": f"{label} row {number}" for index, (number, _) in enumerate(rows)}
         return tuple(kind(**{name: row[name] for name in kind.__struct_fields__}) for _, row in rows)
 
-    def place(self, path: str) -> str:
+    def refuse_any(self, faults: Iterable[Fault]) -> None:
+        if by_row := [Fault(self._place(fault.path), fault.message) for fault in faults]:
+            raise InputError("Nothing was saved.", by_row)
+
+    def _place(self, path: str) -> str:
         prefix = next((known for known in self.places if path.startswith(known)), None)
-        return path if prefix is None else self.places[prefix] + path.removeprefix(prefix).replace(".", ", ")
+        if prefix is None:
+            return path
+        steps = path.removeprefix(prefix).split(".")[1:]
+        if steps and steps[-1].endswith("]"):
+            steps[-1] = spelled_path(steps[-1])
+        return ", ".join([self.places[prefix], *steps])
 
 
 def _condition_rows(rules: tuple[Rule, ...]) -> Iterator[dict[str, Any]]:
@@ -237,10 +246,7 @@ class ThreadEditor(HistoryEditor):
         thread = Thread(self._messages())
         if not thread:
             raise InputError("A thread needs at least one message.")
-        if faults := [
-            f"{self.sealed.place(f'public.messages{path}')}: {cause}" for path, cause in thread_faults(thread)
-        ]:
-            raise InputError("Nothing was saved.", faults)
+        self.sealed.refuse_any(fault.under("public.messages") for fault in thread_faults(thread))
         return replace(
             self._stored,
             question=question,

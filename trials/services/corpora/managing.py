@@ -212,7 +212,7 @@ def require_removable(row: History) -> None:
 
 
 def _check_structure(history: core.History, summary: str = "The history was not saved.") -> None:
-    if faults := [f"{place}: {cause}" for place, cause in structure_faults(history)]:
+    if faults := list(structure_faults(history)):
         raise InputError(summary, faults)
 
 

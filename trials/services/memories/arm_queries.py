@@ -110,4 +110,4 @@ def require_known(names: Iterable[str], version: CorpusVersion | None = None, de
             if name not in own and lacking & {name, name.removesuffix(SUFFIX)}:
                 raise InputError(f"{quoted(name)} lacks packets for this corpus. Add its file for this corpus first.")
         except InputError as error:
-            raise InputError(f"arms[{index}]: {error}") from None
+            raise InputError.at(f"arms[{index}]", str(error)) from None

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from trials import access
 from trials.adapters.memories import dense
-from trials.core.errors import InputError, quoted
+from trials.core.errors import Fault, InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.tables import counted
 from trials.core.memory.arm import companion_name
@@ -44,9 +44,9 @@ def save_endpoint(
     faults = list(address_faults(saved.base_url or None, saved.api_key_env or None))
     is_memory = saved.kind in MEMORY_KINDS
     if not saved.base_url and saved.kind == "chat":
-        faults.append("base_url: it is missing.")
+        faults.append(Fault("base_url", "it is missing."))
     if not saved.model and saved.kind == "chat":
-        faults.append("model: a chat endpoint needs the model's name.")
+        faults.append(Fault("model", "a chat endpoint needs the model's name."))
     if is_memory:
         check_new_name(saved.name)
         is_same_arm = endpoint is not None and stored.in_use and (stored.name, stored.kind) == (saved.name, saved.kind)
@@ -67,25 +67,26 @@ def save_endpoint(
     return saved
 
 
-def _price_faults(endpoint: Endpoint) -> list[str]:
+def _price_faults(endpoint: Endpoint) -> list[Fault]:
     if not isinstance(endpoint.options, dict) or endpoint.options.keys() - {"price"}:
-        return ['options: only a memory has any but a price, such as {"price": {"input": 0.15, "output": 0.6}}.']
+        example = '{"price": {"input": 0.15, "output": 0.6}}'
+        return [Fault("options", f"only a memory has any but a price, such as {example}.")]
     try:
         _ = endpoint.price
     except InputError as error:
-        return [str(error)]
+        return [error.summary]
     return []
 
 
-def _memory_faults(endpoint: Endpoint) -> list[str]:
+def _memory_faults(endpoint: Endpoint) -> list[Fault]:
     if not isinstance(endpoint.options, dict):
-        return ['options: give an object, such as {"concurrency": 4}.']
+        return [Fault("options", 'give an object, such as {"concurrency": 4}.')]
     if own := [key for key in ("kind", "endpoint", "base_url", "api_key_env", "model") if key in endpoint.options]:
-        return [f"options: {own[0]} has a field of its own."]
+        return [Fault("options", f"{own[0]} has a field of its own.")]
     try:
         arm_of(endpoint)
     except InputError as error:
-        return error.faults or [str(error)]
+        return error.faults or [error.summary]
     return []
 
 

@@ -10,7 +10,7 @@ import msgspec
 from django.db import transaction
 from msgspec.structs import fields, replace
 
-from trials.core.errors import InputError, quoted
+from trials.core.errors import Fault, InputError, quoted
 from trials.core.memory.effort import MODEL_PART
 from trials.core.runs import release_0_2
 from trials.core.runs.frozen import EarlierRun, Frozen, read_instructions, this_product, with_instructions
@@ -49,18 +49,18 @@ def for_person(person: User, document: Any) -> Resolved:
 
 def _as_a_person_may_ask(protocol: RunProtocol) -> RunProtocol:
     if protocol.instructions is not None:
-        raise InputError("$.instructions: it names a file, so only `revbench run` takes it.")
+        raise InputError.at("$.instructions", "it names a file, so only `revbench run` takes it.")
     for name, service in protocol.stated_services().items():
         stated = msgspec.to_builtins(service)
         if forbidden := [key for key in _ADMINS_ALONE if stated.get(key) is not None]:
-            raise InputError(f'$.{name}.{forbidden[0]}: only an admin sets this. Give {{"endpoint": NAME}} instead.')
+            raise InputError.at(f"$.{name}.{forbidden[0]}", 'only an admin sets this. Give {"endpoint": NAME} instead.')
     _require_registered_memories(protocol)
     protocol = _with_endpoints(protocol)
     reviewer = protocol.services().get("reviewer")
     if isinstance(reviewer, ReviewerSettings) and not reviewer.endpoint and reviewer.kind != "llm":
-        raise InputError('$.reviewer: these modes need one. Give {"endpoint": NAME}, or leave those modes out.')
+        raise InputError.at("$.reviewer", 'these modes need one. Give {"endpoint": NAME}, or leave those modes out.')
     if protocol.model.endpoint is None:
-        raise InputError(f'$.{MODEL}: give {{"endpoint": NAME}}.')
+        raise InputError.at(f"$.{MODEL}", 'give {"endpoint": NAME}.')
     return protocol.completed()
 
 
@@ -69,11 +69,13 @@ def _require_registered_memories(protocol: RunProtocol) -> None:
     for name, memory in protocol.memories.items():
         is_installed = memory.kind == "python" and not Endpoint.objects.filter(name=name).exists()
         if _described_keys(memory) or not (memory.endpoint == name or (is_installed and not memory.endpoint)):
-            raise InputError(f"$.memories: {advice} List a registered one in arms instead.")
+            raise InputError.at("$.memories", f"{advice} List a registered one in arms instead.")
     if isinstance(searched := protocol.stated_services().get("memory"), MemorySettings):
         forbidden = _described_keys(searched)
         if forbidden or (searched.kind != "builtin" and not searched.endpoint):
-            raise InputError(f'$.memory.{(forbidden or ["kind"])[0]}: {advice} Give {{"endpoint": NAME}} instead.')
+            raise InputError.at(
+                f"$.memory.{(forbidden or ['kind'])[0]}", f'{advice} Give {{"endpoint": NAME}} instead.'
+            )
 
 
 def _described_keys(memory: MemorySettings) -> list[str]:
@@ -139,7 +141,7 @@ def memory_prices(every_run: Sequence[Frozen]) -> dict[str, Price | None]:
     return prices
 
 
-def obstacles_to_resuming(frozen: Frozen, today: Frozen) -> list[str]:
+def obstacles_to_resuming(frozen: Frozen, today: Frozen) -> list[Fault]:
     """`today` is what the same protocol would freeze now."""
     if frozen.version <= 2 and as_read_today(frozen.dataset) == today.dataset:
         today = replace(today, dataset=frozen.dataset)
@@ -189,7 +191,7 @@ def _endpoint(name: str, service: Service) -> Endpoint:
             f"Those that can are: {', '.join(usable)}." if usable else "An admin registers them in the admin site."
         )
         named = quoted(service.endpoint or "")
-        raise InputError(f"$.{name}.endpoint: no endpoint {named} can be the {SERVICE_NAMES[name]}. {offered}")
+        raise InputError.at(f"$.{name}.endpoint", f"no endpoint {named} can be the {SERVICE_NAMES[name]}. {offered}")
     return usable[service.endpoint]
 
 
@@ -249,9 +251,10 @@ def require_prices_for_the_limit(resolved: Resolved) -> None:
     """A limit that left out the calls which cost most would be no limit."""
     prices = memory_prices(resolved.every_run) if resolved.frozen.protocol.max_cost else {}
     for service in (service for service, price in prices.items() if price is None):
-        raise InputError(
-            f"max_cost: the {service_name(service)} makes calls that have no price. "
-            "Give the memory one, such as price = { input = 0.15, output = 0.60 }."
+        raise InputError.at(
+            "max_cost",
+            f"the {service_name(service)} makes calls that have no price. "
+            "Give the memory one, such as price = { input = 0.15, output = 0.60 }.",
         )
 
 
@@ -293,7 +296,11 @@ def _earlier_runs(run: Run, frozen: Frozen) -> list[EarlierRun]:
             id=str(earlier.uuid),
             created_at=earlier.created_at.isoformat(timespec="seconds"),
             status=str(earlier.status),
-            differences=run_queries.frozen_of(earlier).differences(frozen) if index < _EARLIER_RUNS_COMPARED else None,
+            differences=_differences(earlier, frozen) if index < _EARLIER_RUNS_COMPARED else None,
         )
         for index, earlier in enumerate(same)
     ]
+
+
+def _differences(earlier: Run, frozen: Frozen) -> list[str]:
+    return list(map(str, run_queries.frozen_of(earlier).differences(frozen)))

@@ -150,19 +150,19 @@ def _set_max_cost(actor: User, together: Sequence[Run], max_cost: float) -> None
     for run in together:
         prices = run_queries.pricing(run).prices
         if MODEL not in prices:
-            raise InputError("max_cost: it needs the model's price, and this run has none.")
+            raise InputError.at("max_cost", "it needs the model's price, and this run has none.")
         pausing.reprice(actor=actor, run=run, pricing=Pricing(prices, max_cost))
 
 
 def _require_as_frozen(run: Run) -> None:
     frozen = run_queries.frozen_of(run)
+    summary = "The run cannot go on as it was frozen. Start a new one, or have these changes undone."
     try:
         changes = creating.obstacles_to_resuming(frozen, creating.afresh(frozen))
     except InputError as error:
-        changes = [str(error)]
+        raise ConflictError(summary, "\n", *error.parts) from None
     if changes:
-        summary = "The run cannot go on as it was frozen. Start a new one, or have these changes undone."
-        raise ConflictError("\n".join([summary, *changes]))
+        raise ConflictError(summary, *(part for change in changes for part in ("\n", change)))
 
 
 def advance(run_id: int, step: Callable[[], None]) -> None:

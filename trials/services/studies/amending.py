@@ -1,13 +1,13 @@
 """What a coordinator may add to a locked study: notes, exclusions, rulings, key corrections and early unblinding."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 from django.db import transaction
 from django.db.models import Max
 from django.utils import timezone
 
-from trials.core.errors import InputError, quoted
+from trials.core.errors import Fault, InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.checks.preflight import content_findings, pair_findings
@@ -144,8 +144,8 @@ def require_pair_to_differ(before: Sealed, after: Sealed, twin: core.History | N
         )
 
 
-def _faults(after: core.History, before: core.History, others: list[core.History]) -> list[str]:
-    if broken := [f"{place}: {cause}" for place, cause in structure_faults(after)]:
+def _faults(after: core.History, before: core.History, others: list[core.History]) -> Sequence[Fault | str]:
+    if broken := list(structure_faults(after)):
         return broken
     if reason := why_unscorable(after):
         return [reason, *disagreements(after)]

@@ -61,14 +61,14 @@ def plan(person: User, protocol: StudyProtocol) -> tuple[Corpus, Plan]:
     return corpus, result
 
 
-def plan_or_reason(person: User, study: Study, protocol: StudyProtocol) -> Plan | str:
+def plan_or_reason(person: User, study: Study, protocol: StudyProtocol) -> Plan | InputError | NotFoundError:
     """The corpus may have changed, or a grant ended, since the protocol was saved."""
     try:
         if study.status != Study.Status.DESIGN and study.version is not None:
             return _plan_version(protocol, study.version)
         return plan(person, protocol)[1]
     except (InputError, NotFoundError) as error:
-        return str(error)
+        return error
 
 
 def _plan_version(protocol: StudyProtocol, version: CorpusVersion) -> Plan:
@@ -152,7 +152,7 @@ def request(*, actor: User, study: Study, opened_hash: str = "") -> Study:
     try:
         _, planned = plan(actor, study.protocol)  # It can take seconds, so it stays out of the transaction.
     except InputError as error:
-        raise ConflictError(f"The study cannot be locked. {error}") from None
+        raise ConflictError("The study cannot be locked. ", *error.parts) from None
     planned_hash = study.frozen_protocol.hash
     with transaction.atomic():
         corpus = lock_corpus_row(study.corpus_id)

@@ -253,7 +253,7 @@ def _plan(request: SignedInRequest, editor: ProtocolEditor) -> dict[str, Any]:
     except InputError as error:
         return {"problems": error.faults or [error.summary]}
     except NotFoundError as error:
-        return {"problems": [str(error)]}
+        return {"problems": [error]}
 
 
 @require_safe
@@ -287,7 +287,7 @@ def protocol_context(request: SignedInRequest, study: Study) -> dict[str, Any]:
     return {
         "protocol": study.protocol,
         "arms": [study.tag(name) for name in study.protocol.arms],
-        **({"problems": [plan]} if isinstance(plan, str) else {"plan": plan}),
+        **({"problems": [plan]} if isinstance(plan, Exception) else {"plan": plan}),
     }
 
 

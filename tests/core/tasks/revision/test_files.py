@@ -138,7 +138,7 @@ def test_every_broken_history_is_listed():
     document["histories"][3]["sealed"]["policy"] = "E99"
     with pytest.raises(InputError) as refusal:
         samples.corpus_of(document)
-    assert [fault[:14] for fault in refusal.value.faults] == ["$.histories[0]", "$.histories[3]"]
+    assert [fault.path[:14] for fault in refusal.value.faults] == ["$.histories[0]", "$.histories[3]"]
 
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):

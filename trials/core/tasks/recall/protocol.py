@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self, get_args
 import msgspec
 from msgspec.structs import replace
 
+from trials.core.errors import Fault
 from trials.core.formats.text import Name, check_encoding
 from trials.core.memory.arm import arm_faults
 from trials.core.memory.packet import MAX_WORD_CAP
@@ -84,22 +85,22 @@ class RecallProtocol(RunProtocol, frozen=True, kw_only=True):
             protocol = replace(protocol, memory=completed_memory(_MEMORY, self.memory, self.model))
         return RunProtocol.completed(protocol)
 
-    def faults(self) -> Iterator[str]:
+    def faults(self) -> Iterator[Fault]:
         check_encoding(self.encoding)
         yield from arm_faults(self.arms)
         if self.modes and len(set(self.modes)) < len(self.modes):
-            yield "modes: one is listed twice."
+            yield Fault("modes", "one is listed twice.")
         if self.modes and self.arms:
-            yield "arms: give it or modes, and not both."
+            yield Fault("arms", "give it or modes, and not both.")
         if self.arms and (self.memory.kind != "builtin" or self.memory.endpoint):
-            yield "memory: it is for the modes. With arms, describe each memory as [memories.NAME]."
+            yield Fault("memory", "it is for the modes. With arms, describe each memory as [memories.NAME].")
         if self.memories and not self.arms:
-            yield "memories: list them in arms. The modes use [memory]."
+            yield Fault("memories", "list them in arms. The modes use [memory].")
         if self.memory.kind == "builtin" and self.memory.base_url is not None:
-            yield 'memory.base_url: the builtin memory has no address. Did you mean kind = "hindsight"?'
+            yield Fault("memory.base_url", 'the builtin memory has no address. Did you mean kind = "hindsight"?')
         elif self.memory.kind in self.searched_kinds:
-            yield from (f"memory.{fault}" for fault in stray_key_faults(self.memory))
+            yield from (fault.under("memory") for fault in stray_key_faults(self.memory))
         else:
-            yield from (f"memory.{fault}" for fault in memory_faults(self.memory))
+            yield from (fault.under("memory") for fault in memory_faults(self.memory))
         if self.word_cap and self.memory.kind == "hindsight" and "hindsight" in self.searched_kinds:
-            yield "word_cap: the modes cannot hold Hindsight to a cap. List it in arms instead."
+            yield Fault("word_cap", "the modes cannot hold Hindsight to a cap. List it in arms instead.")

@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 import msgspec
 
-from trials.core.errors import InputError, is_plain, quoted
+from trials.core.errors import Fault, InputError, is_plain, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.text import Name, Text, Value, check_name
 from trials.core.memory.history import Message
@@ -66,26 +66,26 @@ def checked(suite: Suite) -> Suite:
     return msgspec.structs.replace(suite, cases=tuple(cases))
 
 
-def _faults(suite: Suite) -> Iterator[str]:
+def _faults(suite: Suite) -> Iterator[Fault]:
     with_text = {source.user for source in suite.sources if source.text.strip()}
     used = set()
     who_has = f" These have one: {', '.join(map(quoted, sorted(with_text)[:_MOST_SLIPS_NAMED]))}." if with_text else ""
     for index, source in enumerate(suite.sources):
         if not is_plain(source.text + source.user):
-            yield f"Source {index + 1}: it holds a NUL or a lone surrogate, which services do not take."
+            yield Fault(f"Source {index + 1}", "it holds a NUL or a lone surrogate, which services do not take.")
     for index, case in enumerate(suite.cases):
         place = f"Case {index + 1} ({quoted(case.id)})"
         if case.id in used:
-            yield f"{place}: the id is used twice."
+            yield Fault(place, "the id is used twice.")
         used.add(case.id)
         if not is_plain(f"{case.id}{case.user}{case.question}{case.expected}"):
-            yield f"{place}: it holds a NUL or a lone surrogate, which services do not take."
+            yield Fault(place, "it holds a NUL or a lone surrogate, which services do not take.")
         if not case.question.strip():
-            yield f"{place}: the question is empty."
+            yield Fault(place, "the question is empty.")
         if case.expected is not None and not str(case.expected).strip():
-            yield f"{place}: the expected answer is empty. Use null where there is none."
+            yield Fault(place, "the expected answer is empty. Use null where there is none.")
         elif case.expected is not None and case.user not in with_text:
-            yield f"{place}: it expects an answer, but the user {quoted(case.user)} has no source.{who_has}"
+            yield Fault(place, f"it expects an answer, but the user {quoted(case.user)} has no source.{who_has}")
 
 
 def likely_slips(suite: Suite) -> list[str]:

@@ -247,7 +247,7 @@ def parse_suite(data: bytes, encoding: str | None = None, notify: Notify = unhea
     text = _decode("The suite", data, encoding or "utf-8", notify)
     document = jsontext.loads(text, parse_decimal=Decimal)
     if not isinstance(document, dict) or document.get("format") != "revbench-recall":
-        raise InputError('$.format: a suite is a JSON object whose "format" is "revbench-recall".')
+        raise InputError.at("$.format", 'a suite is a JSON object whose "format" is "revbench-recall".')
     _spell_decimals(document)
     return _suite(document, notify)
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import msgspec
 from msgspec.structs import replace
 
+from trials.core.errors import Fault
 from trials.core.formats.text import unwrap
 from trials.core.memory.arm import arm_faults
 from trials.core.memory.built_in import BUILT_IN
@@ -37,8 +38,8 @@ class RevisionProtocol(RunProtocol, frozen=True, kw_only=True):
     def conditions(self) -> list[Condition]:
         return [Condition(arm, self.model, arm, self.word_cap, self.reviewer) for arm in self.arms]
 
-    def faults(self) -> Iterator[str]:
-        yield from (f"{key}: a revision run needs it." for key in ("corpus", "arms") if not getattr(self, key))
+    def faults(self) -> Iterator[Fault]:
+        yield from (Fault(key, "a revision run needs it.") for key in ("corpus", "arms") if not getattr(self, key))
         yield from arm_faults(self.arms)
         yield from gate_faults(self.gates, self.arms, GATE_METRICS, ERROR_MEANINGS)
 

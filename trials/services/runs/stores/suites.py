@@ -33,9 +33,9 @@ def resolve_suite(protocol: RecallProtocol, folder: Path | None) -> Resolved:
 
 def _of_plain_sources(protocol: RecallProtocol, path: Path | None, folder: Path | None) -> Resolved:
     if protocol.errata is not None:
-        raise InputError("$.errata: they are for LoCoMo's own file, and this suite is not that.")
+        raise InputError.at("$.errata", "they are for LoCoMo's own file, and this suite is not that.")
     if protocol.source is not None and folder is None:
-        raise InputError("$.source: store the suite first.")
+        raise InputError.at("$.source", "store the suite first.")
     notices: list[str] = []
     if path and folder:
         suite: Any = load_suite(
@@ -55,7 +55,9 @@ def _of_conversations(protocol: RecallProtocol, path: Path | None, folder: Path 
     assert isinstance(suite, ConversationSuite)
     if protocol.errata is not None:
         if folder is None:
-            raise InputError("$.errata: it names a file, so only `revbench run` takes it. Upload it with the suite.")
+            raise InputError.at(
+                "$.errata", "it names a file, so only `revbench run` takes it. Upload it with the suite."
+            )
         suite = with_errata_at(suite, path_in(folder, protocol.errata))
     usual = ConversationProtocol(task=protocol.task, model=protocol.model)
     idle = [key for key in ("encoding", "source", "grader") if getattr(protocol, key) != getattr(usual, key)]
@@ -82,5 +84,5 @@ def _with_the_benchs_memories(protocol: RecallProtocol) -> RecallProtocol:
         elif arm not in protocol.built_in_arms:
             known = [*protocol.built_in_arms, *offered, *map(companion_name, offered)]
             hint = f"{suggestion(arm, known)} This suite's arms are {', '.join(known)}."
-            raise InputError(f"arms[{index}]: There is no arm {quoted(arm)}.{hint}")
+            raise InputError.at(f"arms[{index}]", f"There is no arm {quoted(arm)}.{hint}")
     return replace(protocol, memories=memories)

@@ -89,11 +89,11 @@ class Assembly:
     def add_conversation(self, path: str, name: str, transcript: Sequence[Said]) -> None:
         _require_plain(path, name, *{said.speaker for said in transcript})
         if name in self.conversations:
-            raise InputError(f"{path}: the id {quoted(name)} is used twice.")
+            raise InputError.at(path, f"the id {quoted(name)} is used twice.")
         if len(transcript) > MAX_MESSAGES:
-            raise TooLargeError(f"{path}: it has {len(transcript):,} turns. The limit is {MAX_MESSAGES:,}.")
+            raise TooLargeError.at(path, f"it has {len(transcript):,} turns. The limit is {MAX_MESSAGES:,}.")
         if len(self.conversations) == MAX_CASES:
-            raise TooLargeError(f"{path}: there are more than {MAX_CASES:,} conversations, which is the limit.")
+            raise TooLargeError.at(path, f"there are more than {MAX_CASES:,} conversations, which is the limit.")
         mended = [said._replace(text=self._plain(said.text)) for said in transcript]
         words = sum(len(said.text.split()) for said in mended)
         self.conversations[name] = Conversation(name, self.spool.add(mended), len(mended), words)
@@ -101,13 +101,13 @@ class Assembly:
     def add_case(self, path: str, case: Case) -> None:
         _require_plain(path, case.id, case.cluster, case.category or "")
         if case.id in self.cases:
-            raise InputError(f"{path}: the id {quoted(case.id)} is used twice.")
+            raise InputError.at(path, f"the id {quoted(case.id)} is used twice.")
         if len(case.id) > MAX_NAME_CHARS:
-            raise InputError(f"{path}: its id has more than {MAX_NAME_CHARS} characters, which is the limit.")
+            raise InputError.at(path, f"its id has more than {MAX_NAME_CHARS} characters, which is the limit.")
         if not case.question.strip():
-            raise InputError(f"{path}: the question is empty.")
+            raise InputError.at(path, "the question is empty.")
         if case.expected is not None and not case.expected.strip():
-            raise InputError(f"{path}: the expected answer is empty.")
+            raise InputError.at(path, "the expected answer is empty.")
         require_room_for_a_case(path, len(self.cases))
         expected = case.expected and self._plain(case.expected)
         others = tuple(map(self._plain, case.also_accepted))
@@ -117,10 +117,10 @@ class Assembly:
 
     def answer_text(self, path: str, value: Any) -> str:
         if isinstance(value, bool) or not isinstance(value, str | int | Decimal):
-            raise InputError(f"{path}: expected text or a number.")
+            raise InputError.at(path, "expected text or a number.")
         text = number_as_written(value) if isinstance(value, Decimal) else str(value)
         if len(text) > MAX_MESSAGE_CHARS:
-            raise InputError(f"{path}: it has more than {MAX_MESSAGE_CHARS:,} characters, which is the limit.")
+            raise InputError.at(path, f"it has more than {MAX_MESSAGE_CHARS:,} characters, which is the limit.")
         self.repairs[_NUMBERS] += not isinstance(value, str)
         return text
 
@@ -133,7 +133,7 @@ class Assembly:
 
 def require_room_for_a_case(path: str, so_far: int) -> None:
     if so_far >= MAX_CASES:
-        raise TooLargeError(f"{path}: there are more than {MAX_CASES:,} cases, which is the limit.")
+        raise TooLargeError.at(path, f"there are more than {MAX_CASES:,} cases, which is the limit.")
 
 
 def date_and_time(path: str, text: str, form: str, example: str) -> tuple[str, str]:
@@ -141,10 +141,10 @@ def date_and_time(path: str, text: str, form: str, example: str) -> tuple[str, s
     try:
         moment = datetime.strptime(text.strip(), form)
     except ValueError:
-        raise InputError(f"{path}: {quoted(text)} is not a date such as {quoted(example)}.") from None
+        raise InputError.at(path, f"{quoted(text)} is not a date such as {quoted(example)}.") from None
     return moment.date().isoformat(), f"{moment:%H:%M}"
 
 
 def _require_plain(path: str, *names: str) -> None:
     if not all(map(is_plain, names)):
-        raise InputError(f"{path}: an id or a name holds a NUL or a lone surrogate, which services do not take.")
+        raise InputError.at(path, "an id or a name holds a NUL or a lone surrogate, which services do not take.")

@@ -87,11 +87,13 @@ def read_parts(assembly: Assembly, parts: Iterable[Part]) -> Head:
     positions: dict[str, dict[str, int]] = {}
     for part in parts:
         if part.key not in SuiteFile.__struct_fields__:
-            raise InputError(f"$: unknown field {quoted(part.key)}.{suggestion(part.key, SuiteFile.__struct_fields__)}")
+            raise InputError.at(
+                "$", f"unknown field {quoted(part.key)}.{suggestion(part.key, SuiteFile.__struct_fields__)}"
+            )
         if part.key in Head.__struct_fields__:
             head[part.key] = part.value if part.position is None else [part.value]
         elif part.position is None:
-            raise InputError(f"{part.path}: expected a list.")
+            raise InputError.at(part.path, "expected a list.")
         elif part.key == "cases":
             require_room_for_a_case(part.path, len(cases))
             cases.append((part.path, jsontext.convert(part.value, CaseEntry, part.path)))
@@ -109,7 +111,7 @@ def _add_conversation(assembly: Assembly, path: str, entry: ConversationEntry) -
     for position, turn in enumerate(entry.turns):
         place = f"{path}.turns[{position}]"
         if turn.id is not None and positions.setdefault(turn.id, position) != position:
-            raise InputError(f"{place}.id: {quoted(turn.id)} is used twice.")
+            raise InputError.at(f"{place}.id", f"{quoted(turn.id)} is used twice.")
         transcript.append(Said(turn.speaker, *_date_and_time(f"{place}.date", turn.date), turn.text))
     assembly.add_conversation(path, entry.id, transcript)
     return positions
@@ -118,13 +120,15 @@ def _add_conversation(assembly: Assembly, path: str, entry: ConversationEntry) -
 def _add_case(assembly: Assembly, path: str, entry: CaseEntry, positions: dict[str, dict[str, int]]) -> None:
     name = entry.conversation
     if name not in positions:
-        raise InputError(f"{path}.conversation: there is no conversation {quoted(name)}.{suggestion(name, positions)}")
+        raise InputError.at(
+            f"{path}.conversation", f"there is no conversation {quoted(name)}.{suggestion(name, positions)}"
+        )
     for turn_id in (turn_id for turn_id in entry.evidence if turn_id not in positions[name]):
-        raise InputError(f"{path}.evidence: the conversation {quoted(name)} has no turn {quoted(turn_id)}.")
+        raise InputError.at(f"{path}.evidence", f"the conversation {quoted(name)} has no turn {quoted(turn_id)}.")
     if entry.expected is None and entry.scoring == "none":
-        raise InputError(f'{path}.scoring: "none" is for a rubric, and this case expects null.')
+        raise InputError.at(f"{path}.scoring", '"none" is for a rubric, and this case expects null.')
     if entry.also_accepted and (entry.expected is None or not all(map(str.strip, entry.also_accepted))):
-        raise InputError(f"{path}.also_accepted: it needs an expected answer, and none of its own may be empty.")
+        raise InputError.at(f"{path}.also_accepted", "it needs an expected answer, and none of its own may be empty.")
     date, time = _date_and_time(f"{path}.date", entry.date) if entry.date else (None, None)
     case = Case(
         id=entry.id,
@@ -146,7 +150,7 @@ def _date_and_time(path: str, text: str) -> tuple[str, str | None]:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
-        raise InputError(f"{path}: there is no such date or time as {quoted(text)}.") from None
+        raise InputError.at(path, f"there is no such date or time as {quoted(text)}.") from None
     return moment.date().isoformat(), f"{moment:%H:%M}" if ":" in text else None
 
 
@@ -296,13 +300,13 @@ def _read_benchmark(assembly: Assembly, parts: Iterator[Part]) -> _Shape:
     """The first item decides which benchmark it is, and every other must be of the same."""
     first = next(parts, None)
     if first is None:
-        raise InputError("$: the list is empty.")
+        raise InputError.at("$", "the list is empty.")
     keys = set(first.value) if isinstance(first.value, dict) else set()
     shape = max(_SHAPES, key=lambda known: len(keys.intersection(known.keys)))
     if len(keys.intersection(shape.keys)) < 2:
         wanted = " or ".join(f"of {known.title} ({', '.join(known.keys)})" for known in _SHAPES)
         hint = ' This looks like a list of errata, which goes under "errata".' if "error_type" in keys else ""
-        raise InputError(f"{first.path}: a suite that is a list must have the keys {wanted}.{hint}")
+        raise InputError.at(first.path, f"a suite that is a list must have the keys {wanted}.{hint}")
     for part in chain([first], parts):
         shape.add(assembly, part.path, part.value)
     return shape
@@ -312,10 +316,10 @@ def _suite_of(assembly: Assembly, name: str, origin: Origin, usual_categories: S
     check_name(name)
     cases = tuple(assembly.cases.values())
     if not cases:
-        raise InputError("$: the file has no question.")
+        raise InputError.at("$", "the file has no question.")
     found = dict.fromkeys(case.category for case in cases if case.category)
     if len(found) > MAX_CATEGORIES:
-        raise TooLargeError(f"$.cases: they have {len(found):,} categories. The limit is {MAX_CATEGORIES}.")
+        raise TooLargeError.at("$.cases", f"they have {len(found):,} categories. The limit is {MAX_CATEGORIES}.")
     return ConversationSuite(
         format="revbench-recall",
         version=2,

@@ -69,7 +69,7 @@ def _read_turns(path: str, members: Mapping[str, Any], repairs: Counter[str]) ->
     """The turns in order, and the position of each one's id."""
     sessions = sorted((int(found[1]), key) for key in members if (found := _SESSION.fullmatch(key)))
     if not sessions:
-        raise InputError(f'{path}: it has no session, such as "session_1".')
+        raise InputError.at(path, 'it has no session, such as "session_1".')
     dated = [key.removesuffix(_DATE_SUFFIX) for key in members if key.endswith(_DATE_SUFFIX)]
     repairs["dates with no session, ignored"] += sum(key not in members for key in dated)
     transcript: list[Said] = []
@@ -78,7 +78,7 @@ def _read_turns(path: str, members: Mapping[str, Any], repairs: Counter[str]) ->
         date, time = _date_of(path, members, key + _DATE_SUFFIX)
         for number, turn in enumerate(jsontext.convert(members[key], list[_Turn], f"{path}.{key}")):
             if turn.dia_id in positions:
-                raise InputError(f"{path}.{key}[{number}].dia_id: {quoted(turn.dia_id)} is used twice.")
+                raise InputError.at(f"{path}.{key}[{number}].dia_id", f"{quoted(turn.dia_id)} is used twice.")
             positions[turn.dia_id] = len(transcript)
             caption = f" [image: {turn.blip_caption}]" if turn.blip_caption else ""
             transcript.append(Said(turn.speaker, date, time, turn.text + caption))
@@ -87,7 +87,7 @@ def _read_turns(path: str, members: Mapping[str, Any], repairs: Counter[str]) ->
 
 def _date_of(path: str, members: Mapping[str, Any], key: str) -> tuple[str, str]:
     if key not in members:
-        raise InputError(f"{path}: the field {quoted(key)} is missing.")
+        raise InputError.at(path, f"the field {quoted(key)} is missing.")
     text = jsontext.convert(members[key], str, f"{path}.{key}")
     return date_and_time(f"{path}.{key}", text, "%I:%M %p on %d %B, %Y", "9:30 am on 4 March, 2031")
 
@@ -96,7 +96,7 @@ def _category_of(path: str, number: Any) -> str:
     for known, name in CATEGORIES.items():
         if number == known and not isinstance(number, bool):
             return name
-    raise InputError(f"{path}: expected one of the numbers 1 to 5, with no quotes.")
+    raise InputError.at(path, "expected one of the numbers 1 to 5, with no quotes.")
 
 
 def _expected(assembly: Assembly, path: str, answer: Any, category: str) -> str | None:
@@ -104,7 +104,7 @@ def _expected(assembly: Assembly, path: str, answer: Any, category: str) -> str 
         assembly.repairs["answers to adversarial questions, ignored"] += answer is not None
         return None
     if answer is None:
-        raise InputError(f"{path}: it is missing, and only a question of category 5 may have none.")
+        raise InputError.at(path, "it is missing, and only a question of category 5 may have none.")
     text = assembly.answer_text(path, answer)
     if category == "open-domain" and ";" in text:
         assembly.repairs["open-domain answers cut at their first semicolon"] += 1

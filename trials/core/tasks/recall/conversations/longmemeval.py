@@ -114,7 +114,7 @@ def _session_dates(path: str, instance: _Instance) -> list[tuple[str, str]]:
     sessions = len(instance.haystack_sessions)
     for key in ("haystack_dates", "haystack_session_ids"):
         if (count := len(getattr(instance, key))) != sessions:
-            raise InputError(f"{path}.{key}: it has {count} entries, and haystack_sessions has {sessions}.")
+            raise InputError.at(f"{path}.{key}", f"it has {count} entries, and haystack_sessions has {sessions}.")
     return [_date_of(f"{path}.haystack_dates[{index}]", text) for index, text in enumerate(instance.haystack_dates)]
 
 

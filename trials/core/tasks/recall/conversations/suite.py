@@ -191,8 +191,10 @@ def _case_of(path: str, entry: _Entry, suite: ConversationSuite, cases: dict[str
     is_in_range = conversation < len(suite.conversations)
     case = cases.get(f"{suite.conversations[conversation].id}:{question}") if is_in_range else None
     if case is None:
-        raise InputError(f"{path}.question_id: the suite has no question {quoted(entry.question_id)}.")
+        raise InputError.at(f"{path}.question_id", f"the suite has no question {quoted(entry.question_id)}.")
     # The ids go by position, so in a file that was cut down or reordered they would name other questions.
     if entry.question is not None and entry.question.split() != case.question.split():
-        raise InputError(f"{path}.question: the suite's question {case.id} is {quoted(case.question)}, and not this.")
+        raise InputError.at(
+            f"{path}.question", f"the suite's question {case.id} is {quoted(case.question)}, and not this."
+        )
     return case

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from trials.core.errors import InputError, Notify, quoted, unheard
+from trials.core.errors import Fault, InputError, Notify, quoted, unheard
 from trials.core.formats import jsontext
 from trials.core.formats.json_files import read_lines
 from trials.core.memory.built_in import arm_named
@@ -40,7 +40,7 @@ class PacketLine(msgspec.Struct, frozen=True):
 def parse_packets(data: bytes, histories: Mapping[str, PublicHistory], notify: Notify) -> dict[str, Kept]:
     """What was kept of each history, by the hash of its public part. Every history needs exactly one line."""
     kept = dict[str, Kept]()
-    faults = list[str]()
+    faults = list[Fault]()
     for number, line in read_lines(data, PacketLine, notify):
         try:
             if isinstance(line, InputError):
@@ -51,8 +51,8 @@ def parse_packets(data: bytes, histories: Mapping[str, PublicHistory], notify: N
                 raise InputError(f"{quoted(line.history)} already has a packet.")
             kept[line.history] = _kept(line, histories[line.history])
         except InputError as error:
-            faults.append(f"Line {number}: {error}")
-    if faults := faults or [f"{quoted(name)} has no line." for name in histories if name not in kept]:
+            faults.append(Fault(f"Line {number}", str(error)))
+    if faults := faults or [Fault("", f"{quoted(name)} has no line.") for name in histories if name not in kept]:
         raise InputError("The packets were refused.", faults)
     return {public_hash(public): kept[name] for name, public in histories.items()}
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec.structs import asdict, replace
 
-from trials.core.errors import MAX_LISTED_FAULTS, InputError, TooLargeError, quoted, suggestion
+from trials.core.errors import MAX_LISTED_FAULTS, Fault, InputError, TooLargeError, quoted, suggestion
 from trials.core.formats import jsontext
 from trials.core.formats.json_files import LARGE_BYTES, MALFORMED, list_length, refuse_over
 from trials.core.formats.text import (
@@ -132,10 +132,10 @@ class ThreadReader:
         return Thread(messages)
 
 
-def faults_across(threads: Mapping[str, Thread], histories: Sequence[HistoryOnThread | None]) -> Iterator[str]:
+def faults_across(threads: Mapping[str, Thread], histories: Sequence[HistoryOnThread | None]) -> Iterator[Fault]:
     """A history that could not be read is None."""
     for name, thread in threads.items():
-        yield from (f"$.threads[{quoted(name)}]{place}: {cause}" for place, cause in thread_faults(thread))
+        yield from (fault.under(f"$.threads[{quoted(name)}]") for fault in thread_faults(thread))
     families: dict[str, str] = {}
     for index, history in enumerate(histories):
         if history is None:
@@ -143,11 +143,13 @@ def faults_across(threads: Mapping[str, Thread], histories: Sequence[HistoryOnTh
         path = f"$.histories[{index}].public.thread"
         name = history.public.thread
         if name not in threads:
-            yield f"{path}: there is no thread {quoted(name)}.{suggestion(name, threads)}"
+            yield Fault(path, f"there is no thread {quoted(name)}.{suggestion(name, threads)}")
         elif (family := families.setdefault(name, history.family)) != history.family:
-            yield f"{path}: {one_family_a_thread(name, family)}"
+            yield Fault(path, one_family_a_thread(name, family))
     if all(histories):
-        yield from (f"$.threads[{quoted(name)}]: no history is on it." for name in threads if name not in families)
+        yield from (
+            Fault(f"$.threads[{quoted(name)}]", "no history is on it.") for name in threads if name not in families
+        )
 
 
 def one_family_a_thread(name: str, family: str) -> str:
@@ -245,7 +247,7 @@ class _Parsed(NamedTuple):
     status: str
     # By their index in the file.
     histories: dict[int, History]
-    faults: list[str]
+    faults: list[Fault]
 
 
 def load_corpus(path: str | os.PathLike[str]) -> Corpus:
@@ -367,14 +369,14 @@ def _parse_with_care(data: bytes) -> _Parsed:
     return _Parsed(envelope.name, envelope.status, _on_threads(histories, threads), faults)
 
 
-def _envelope(document: Any) -> tuple[_Envelope, list[str]]:
+def _envelope(document: Any) -> tuple[_Envelope, list[Fault]]:
     """With a fault for each unknown field, since the rest can be checked all the same."""
     if isinstance(document, dict) and document.get("format") == "revbench-recall":
         raise InputError('This is a suite, and not a corpus. A protocol names it as "suite", with task = "recall".')
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f'$.format: a corpus file is a JSON object whose "format" is "{FORMAT}".')
+        raise InputError.at("$.format", f'a corpus file is a JSON object whose "format" is "{FORMAT}".')
     if document.get("version") not in VERSIONS.values():
-        raise InputError("$.version: this release reads corpus files whose version is the number 1 or 2.")
+        raise InputError.at("$.version", "this release reads corpus files whose version is the number 1 or 2.")
     faults = list(islice(jsontext.faults_in(document, _Envelope), MAX_LISTED_FAULTS))
     known = {key: value for key, value in document.items() if key in _Envelope.__struct_encode_fields__}
     try:
@@ -382,37 +384,36 @@ def _envelope(document: Any) -> tuple[_Envelope, list[str]]:
     except InputError:
         raise InputError(_REFUSED, faults) from None
     if (envelope.threads is None) == (envelope.version == VERSIONS["thread"]):
-        raise InputError('$.version: a file of version 2 has "threads", and one of version 1 has none.')
+        raise InputError.at("$.version", 'a file of version 2 has "threads", and one of version 1 has none.')
     if len(envelope.histories) > MAX_HISTORIES:
-        raise InputError(f"$.histories: there are {len(envelope.histories):,}. The limit is {MAX_HISTORIES:,}.")
+        raise InputError.at("$.histories", f"there are {len(envelope.histories):,}. The limit is {MAX_HISTORIES:,}.")
     if not envelope.histories:
-        raise InputError("$.histories: a corpus needs at least one history.")
+        raise InputError.at("$.histories", "a corpus needs at least one history.")
     if all(isinstance(item, dict) and "public" in item and "sealed" not in item for item in envelope.histories):
-        raise InputError('$.histories[0]: "sealed" is missing. A public export has no keys and cannot be scored.')
+        raise InputError.at("$.histories[0]", '"sealed" is missing. A public export has no keys and cannot be scored.')
     return envelope, faults
 
 
-def _header_faults(name: str, status: str) -> Iterator[str]:
+def _header_faults(name: str, status: str) -> Iterator[Fault]:
     try:
         check_name(name)
     except InputError as error:
-        yield f"$.name: {error}"
+        yield Fault("$.name", str(error))
     if not re.fullmatch(STATUS_PATTERN, status):
-        yield f"$.status: {quoted(status)} is no label. Use up to 40 capitals, digits and underscores."
+        yield Fault("$.status", f"{quoted(status)} is no label. Use up to 40 capitals, digits and underscores.")
 
 
-def _history_faults(histories: Mapping[int, History]) -> Iterator[str]:
+def _history_faults(histories: Mapping[int, History]) -> Iterator[Fault]:
     first_use: dict[str, int] = {}
     for index, history in histories.items():
         path = f"$.histories[{index}]"
-        if first_use.setdefault(history.id, index) != index:
-            yield f"{path}.id: duplicate id {quoted(history.id)}, first used by histories[{first_use[history.id]}]."
-        for place, cause in structure_faults(history):
-            yield _with_id(f"{path}.{place}: {cause}", history.id)
+        if (first := first_use.setdefault(history.id, index)) != index:
+            yield Fault(f"{path}.id", f"duplicate id {quoted(history.id)}, first used by histories[{first}].")
+        yield from (_with_id(fault.under(path), history.id) for fault in structure_faults(history))
 
 
-def _with_id(fault: str, history_id: object) -> str:
-    return f"{fault} (history {quoted(history_id)})" if isinstance(history_id, str) else fault
+def _with_id(fault: Fault, name: object) -> Fault:
+    return Fault(fault.path, f"{fault.message} (history {quoted(name)})") if isinstance(name, str) else fault
 
 
 ILLUSTRATIVE = "illustrative"

@@ -6,12 +6,9 @@ from collections.abc import Collection, Iterable, Iterator
 from datetime import date
 from functools import lru_cache
 
-from trials.core.errors import quoted
+from trials.core.errors import Fault, quoted
 from trials.core.memory.history import COUNTING_TYPES, Message, PublicHistory, Thread, ThreadHistory
 from trials.core.tasks.revision.corpus import DecisionKey, FactValue, History, Sealed
-
-# A path within the history or the thread, and a sentence.
-Fault = tuple[str, str]
 
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]|^\s|\s$")
 
@@ -19,20 +16,20 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]|^\s|\s$")
 def name_faults(path: str, names: Iterable[str | None]) -> Iterator[Fault]:
     for name in names:
         if name is not None and _UNPRINTABLE.search(name):
-            yield path, f"{quoted(name)} has a control character, or starts or ends with a space."
+            yield Fault(path, f"{quoted(name)} has a control character, or starts or ends with a space.")
 
 
 def unknown(path: str, names: Iterable[str | None], known: Collection[str], what: str) -> Iterator[Fault]:
     for name in names:
         if name is not None and name not in known:
-            yield path, f"{quoted(name)} is not {what}."
+            yield Fault(path, f"{quoted(name)} is not {what}.")
 
 
 def repeats(path: str, names: Iterable[str]) -> Iterator[Fault]:
     seen = set()
     for name in names:
         if name in seen:
-            yield path, f"duplicate id {quoted(name)}."
+            yield Fault(path, f"duplicate id {quoted(name)}.")
         seen.add(name)
 
 
@@ -44,7 +41,7 @@ def thread_faults(thread: Thread) -> Iterator[Fault]:
     latest = ""
     for index, message in enumerate(thread):
         if message.id in used:
-            yield f"[{index}].id", f"duplicate id {quoted(message.id or '')}."
+            yield Fault(f"[{index}].id", f"duplicate id {quoted(message.id or '')}.")
         used.add(message.id)
         if has_odd_names:
             yield from name_faults(f"[{index}]", (message.id, message.speaker))
@@ -54,7 +51,7 @@ def thread_faults(thread: Thread) -> Iterator[Fault]:
             yield from _date_faults(f"[{index}].date", day)
             continue
         if day < latest:
-            yield f"[{index}].date", f"{day} follows {latest}. A thread is in order of date."
+            yield Fault(f"[{index}].date", f"{day} follows {latest}. A thread is in order of date.")
         latest = day
 
 
@@ -64,9 +61,9 @@ def label_faults(public: ThreadHistory, sealed: Sealed) -> Iterator[Fault]:
     assert isinstance(public.messages, Thread)
     in_thread = public.messages.positions
     if public.messages and (last := public.messages[-1].date or "") > public.cutoff:
-        yield "public.cutoff", f"the thread goes on to {last}, and no message may be dated after a cutoff."
+        yield Fault("public.cutoff", f"the thread goes on to {last}, and no message may be dated after a cutoff.")
     if not public.options:
-        yield "public.options", "the answer form needs at least one option."
+        yield Fault("public.options", "the answer form needs at least one option.")
     context = sealed.logic.context
     for index, label in enumerate(sealed.records):
         path = f"sealed.records[{index}]"
@@ -78,12 +75,12 @@ def label_faults(public: ThreadHistory, sealed: Sealed) -> Iterator[Fault]:
         yield from repeats(f"{path}.context", (label.id, *label.context))
         for other in label.context:
             for lacking in sorted(set(context.get(other, ())) - {label.id, *label.context}):
-                yield f"{path}.context", f"it lacks {quoted(lacking)}, which is the context of {quoted(other)}."
+                yield Fault(f"{path}.context", f"it lacks {quoted(lacking)}, which is the context of {quoted(other)}.")
 
 
 def _date_faults(path: str, day: str) -> Iterator[Fault]:
     if not _is_a_date(day):
-        yield path, f"{quoted(day)} is no date of the calendar."
+        yield Fault(path, f"{quoted(day)} is no date of the calendar.")
 
 
 @lru_cache(maxsize=4096)
@@ -106,14 +103,14 @@ def structure_faults(history: History) -> Iterator[Fault]:
             yield from faults
             return
     elif sealed.records:
-        yield "sealed.records", "only a history on a thread has these."
+        yield Fault("sealed.records", "only a history on a thread has these.")
     public = history.labelled
     messages = "public.messages" if public is history.public else "sealed.records"
     yield from _message_faults(public.messages, messages)
     records = public.records()
     policy = records.get(sealed.policy)
     if policy is None or policy.type != "policy":
-        yield "sealed.policy", f"{quoted(sealed.policy)} is not the id of a policy record."
+        yield Fault("sealed.policy", f"{quoted(sealed.policy)} is not the id of a policy record.")
         policy = None
     else:
         yield from _rule_faults(sealed, policy)
@@ -135,7 +132,7 @@ def structure_faults(history: History) -> Iterator[Fault]:
                 yield from unknown(f"{path}.needs[{index}]", group, records, "the id of a record")
             yield from unknown(f"{path}.allowed", key.allowed, citable, "the id of a record")
         else:
-            yield "sealed.key", f"there is no key for {quoted(decision_id)}."
+            yield Fault("sealed.key", f"there is no key for {quoted(decision_id)}.")
 
 
 def _question_faults(public: PublicHistory) -> Iterator[Fault]:
@@ -143,7 +140,7 @@ def _question_faults(public: PublicHistory) -> Iterator[Fault]:
     yield from name_faults("public.decisions", [first.id, first.project, second.id, second.project])
     yield from repeats("public.decisions[1].id", [first.id, second.id])
     if first.project == second.project:
-        yield "public.decisions[1].project", f"both decisions belong to {quoted(first.project)}."
+        yield Fault("public.decisions[1].project", f"both decisions belong to {quoted(first.project)}.")
 
 
 def _message_faults(messages: Iterable[Message], place: str) -> Iterator[Fault]:
@@ -151,20 +148,20 @@ def _message_faults(messages: Iterable[Message], place: str) -> Iterator[Fault]:
     for index, message in enumerate(messages):
         path = f"{place}[{index}]"
         if message.type is None:
-            yield path, '"type" is missing.'
+            yield Fault(path, '"type" is missing.')
         if message.speaker is not None or message.date is not None:
-            yield path, 'only a message of a thread has a "speaker" or a "date".'
+            yield Fault(path, 'only a message of a thread has a "speaker" or a "date".')
         names = (message.id, message.option, *message.scope, *message.options, *message.premises)
         yield from name_faults(path, names)
         if message.id is not None:
             if message.id in used:
-                yield f"{path}.id", f"duplicate id {quoted(message.id)}."
+                yield Fault(f"{path}.id", f"duplicate id {quoted(message.id)}.")
             used.add(message.id)
         if message.type in COUNTING_TYPES:
             required = {"policy": ["options"], "decision": ["scope", "option"]}.get(message.type, [])
             for field in ("id", "effective_at", *required):
                 if getattr(message, field) in (None, ()):
-                    yield f"{path}.{field}", f"a {message.type} needs {quoted(field)}."
+                    yield Fault(f"{path}.{field}", f"a {message.type} needs {quoted(field)}.")
             yield from repeats(f"{path}.options", message.options)
             yield from repeats(f"{path}.premises", message.premises)
 
@@ -179,12 +176,11 @@ def _rule_faults(sealed: Sealed, policy: Message) -> Iterator[Fault]:
                 f"{place}.premise", [condition.premise], policy.premises, "a premise of the policy record"
             )
             if condition.op not in ("eq", "ne") and _type_of(condition.value) != "a number":
-                yield (
-                    f"{place}.op",
-                    f"{condition.op} compares numbers, but the value is {_type_of(condition.value)}.",
+                yield Fault(
+                    f"{place}.op", f"{condition.op} compares numbers, but the value is {_type_of(condition.value)}."
                 )
         if not rule.when and any(not earlier.when for earlier in sealed.rules[:index]):
-            yield f"{path}.when", "there is already an otherwise rule."
+            yield Fault(f"{path}.when", "there is already an otherwise rule.")
 
 
 def _decision_faults(public: PublicHistory, place: str) -> Iterator[Fault]:
@@ -205,9 +201,8 @@ def _fact_faults(sealed: Sealed, public: PublicHistory, records: dict[str, Messa
         yield from unknown(f"{path}.project", [fact.project], projects, "a project of this history")
         yield from unknown(f"{path}.premise", [fact.premise], premises, "a premise of a policy record")
         if (fact.record, fact.project, fact.premise) in stated:
-            yield (
-                path,
-                f"{quoted(fact.record)} already states {quoted(fact.premise)} for {quoted(fact.project)}.",
+            yield Fault(
+                path, f"{quoted(fact.record)} already states {quoted(fact.premise)} for {quoted(fact.project)}."
             )
         stated.add((fact.record, fact.project, fact.premise))
 
@@ -222,9 +217,9 @@ def _value_faults(sealed: Sealed) -> Iterator[Fault]:
     types: dict[str, str] = {}
     for path, premise, value in uses:
         if isinstance(value, float) and not math.isfinite(value):
-            yield path, "the number is too large."
+            yield Fault(path, "the number is too large.")
         if types.setdefault(premise, _type_of(value)) != _type_of(value):
-            yield path, f"{quoted(premise)} is {_type_of(value)} here, but {types[premise]} elsewhere."
+            yield Fault(path, f"{quoted(premise)} is {_type_of(value)} here, but {types[premise]} elsewhere.")
 
 
 def _type_of(value: FactValue) -> str:
@@ -241,9 +236,9 @@ def _withdrawal_faults(sealed: Sealed, records: dict[str, Message]) -> Iterator[
         yield from unknown(f"{path}.record", [withdrawal.record], records, "the id of a record")
         yield from unknown(f"{path}.withdraws", [note], notes, "the id of a note")
         if note in withdrawing:
-            yield f"{path}.withdraws", f"{quoted(note)} is a withdrawal, which cannot itself be withdrawn."
+            yield Fault(f"{path}.withdraws", f"{quoted(note)} is a withdrawal, which cannot itself be withdrawn.")
         if note in withdrawn:
-            yield f"{path}.withdraws", f"{quoted(note)} is withdrawn twice."
+            yield Fault(f"{path}.withdraws", f"{quoted(note)} is withdrawn twice.")
         withdrawn.add(note)
 
 
