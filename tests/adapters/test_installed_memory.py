@@ -58,3 +58,17 @@ def test_a_broken_one_is_an_error_that_names_it(packet_from, search, said):
 def test_a_slow_one_times_out(packet_from):
     with pytest.raises(ArmError, match="timeout"):
         packet_from("time.sleep(2)", timeout=0.2)
+
+
+@pytest.mark.parametrize(
+    ("search", "kind"),
+    [
+        ("raise ConnectionResetError", "connection"),
+        ("import httpx2; raise httpx2.ReadTimeout('Slow.')", "timeout"),
+        ("import urllib.error; raise urllib.error.HTTPError('', 401, 'No.', {}, None)", "rejected"),
+        ("raise type('ProtocolTimeout', (Exception,), {'status': 503})", "bad_reply"),
+    ],
+)
+def test_the_class_of_its_exception_decides_the_kind_of_failure(packet_from, search, kind):
+    with pytest.raises(ArmError, match=rf"^mine failed \({kind}\)"):
+        packet_from(search, retries=0)

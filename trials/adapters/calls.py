@@ -4,6 +4,7 @@ import math
 import os
 import re
 import ssl
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
@@ -11,7 +12,7 @@ from contextlib import closing, contextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
 from functools import cache
 from ipaddress import ip_address
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -162,21 +163,61 @@ def refusal(
     return ServiceError(kind, f"{storable(message, secret)} {advice}".strip(), _seconds_to_wait(headers))
 
 
+class Refused(NamedTuple):
+    """The reply that a client's exception holds."""
+
+    status: int | None
+    headers: Mapping[str, str] | None
+    body: object = ""
+
+
+# What each of a client's exception classes means: a kind of failure, or a function that gets the reply from it. The
+# first class that matches counts. A class of an optional package is given as "module.Class", and is never imported.
+ErrorMap = Mapping[type[Exception] | str, FailureKind | Callable[[Any], Refused]]
+
+HTTPX_PACKAGES = ("httpx", "httpx2")
+_HTTPX_CONNECTION_ERRORS = ("ConnectError", "ProtocolError", "ProxyError", "UnsupportedProtocol")
+# These SDKs come from one generator, so their exceptions have the same names.
+MODEL_SDKS = ("openai", "anthropic", "groq", "together")
+# For code that chooses its own client: Mem0, or someone else's memory.
+COMMON_CLIENT_ERRORS: ErrorMap = {
+    "requests.Timeout": "timeout",
+    **{f"{sdk}.APITimeoutError": "timeout" for sdk in MODEL_SDKS},
+    **{f"{sdk}.APIConnectionError": "connection" for sdk in MODEL_SDKS},
+    **{f"{package}.TimeoutException": "timeout" for package in HTTPX_PACKAGES},
+    **{f"{package}.{name}": "connection" for package in HTTPX_PACKAGES for name in _HTTPX_CONNECTION_ERRORS},
+}
+
+
 @contextmanager
-def as_service_error(secret: str | None) -> Iterator[None]:
-    """For whatever a client raises."""
+def as_service_error(secret: str | None, errors: ErrorMap | None = None) -> Iterator[None]:
+    """Turn whatever a client raises into a `ServiceError`. An exception of no known class is a bad reply."""
     try:
         yield
     except ServiceError:
         raise
     except (Exception, SystemExit) as error:  # A plug-in may call sys.exit.
-        message = f"{type(error).__name__}: {error}"
-        status = getattr(error, "status", None)
-        if not isinstance(status, int) or status < 400:
-            raise ServiceError(_kind_of(error), storable(message, secret)) from None
-        if _NO_QUOTA in str(getattr(error, "body", "")):  # A client may leave the code out of its message.
-            message = f"{_NO_QUOTA}: {message}"
-        raise refusal(status, message, getattr(error, "headers", None) or {}, secret) from None
+        raise _failure(error, {TimeoutError: "timeout", **(errors or {}), OSError: "connection"}, secret) from None
+
+
+def _failure(error: BaseException, errors: ErrorMap, secret: str | None) -> ServiceError:
+    message = f"{type(error).__name__}: {error}"
+    for meaning in (meaning for known, meaning in errors.items() if _is_instance(error, known)):
+        if isinstance(meaning, str):
+            return ServiceError(meaning, storable(message, secret))
+        status, headers, body = meaning(error)
+        if status and status >= 400:
+            if _NO_QUOTA in str(body):  # A client may leave the code out of its message.
+                message = f"{_NO_QUOTA}: {message}"
+            return refusal(status, message, headers or {}, secret)
+    return ServiceError("bad_reply", storable(message, secret))
+
+
+def _is_instance(error: BaseException, known: type[Exception] | str) -> bool:
+    if not isinstance(known, str):
+        return isinstance(error, known)
+    module, _, name = known.rpartition(".")
+    return isinstance(error, getattr(sys.modules.get(module), name, ()))  # A module that is not loaded raised nothing.
 
 
 def storable(message: str, secret: str | None) -> str:
@@ -185,15 +226,6 @@ def storable(message: str, secret: str | None) -> str:
     for length in range(len(secret or ""), min(len(secret or "x"), SHORTEST_SECRET_IN_A_REPLY) - 1, -1):
         message = message.replace((secret or "")[:length], "[secret]")
     return spelled_out(message[:_MOST_CHARACTERS]).replace("\x00", " ")
-
-
-def _kind_of(error: BaseException) -> FailureKind:
-    # The clients share no base classes, but they name their errors alike.
-    lineage = " ".join(kind.__name__ for kind in type(error).__mro__)
-    if "Timeout" in lineage and "NewConnection" not in lineage:  # urllib3's refused connection is a kind of time-out.
-        return "timeout"
-    on_the_way = ("Connect", "OSError", "Payload", "Protocol", "Proxy", "SSL")
-    return "connection" if any(word in lineage for word in on_the_way) else "bad_reply"
 
 
 def _seconds_to_wait(headers: Mapping[str, str]) -> float | None:

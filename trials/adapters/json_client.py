@@ -8,12 +8,19 @@ from urllib.parse import unquote
 
 import urllib3
 
-from trials.adapters.calls import as_service_error, secret_of, timed_out, trusted_certificates
+from trials.adapters.calls import ErrorMap, as_service_error, secret_of, timed_out, trusted_certificates
 from trials.core.errors import ServiceError
 from trials.core.formats import jsontext
 from trials.core.runs.settings import MAX_CONCURRENCY, Service
 
 MAX_REPLY_BYTES = 16 * 1024**2
+URLLIB3_ERRORS: ErrorMap = {
+    urllib3.exceptions.NewConnectionError: "connection",  # It is a subclass of the next.
+    urllib3.exceptions.TimeoutError: "timeout",
+    urllib3.exceptions.ProtocolError: "connection",
+    urllib3.exceptions.ProxyError: "connection",
+    urllib3.exceptions.SSLError: "connection",
+}
 
 _PIECE_BYTES = 64 * 1024
 # urllib3 drops the key when a redirect leads to another host.
@@ -42,12 +49,12 @@ class JsonClient:
         self._headers = {"Content-Type": "application/json", "User-Agent": f"revbench/{version('revbench')}"}
         if self.secret:
             self._headers["Authorization"] = f"Bearer {self.secret}"
-        with as_service_error(self.secret):
+        with as_service_error(self.secret, URLLIB3_ERRORS):
             self._pool = _pool(proxy)
 
     def post(self, route: str, body: Any) -> Reply:
         """A reply with any status is returned."""
-        with as_service_error(self.secret):
+        with as_service_error(self.secret, URLLIB3_ERRORS):
             try:
                 return self._exchange(f"{self._base_url}/{route}", jsontext.encode(body))
             except (urllib3.exceptions.ReadTimeoutError, TimeoutError):

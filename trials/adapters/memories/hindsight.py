@@ -13,11 +13,19 @@ from typing import Any
 import aiohttp
 from hindsight_client import Hindsight
 from hindsight_client_api.api.llm_traces_api import LLMTracesApi
-from hindsight_client_api.exceptions import NotFoundException
+from hindsight_client_api.exceptions import ApiException, NotFoundException
 from hindsight_client_api.models.create_bank_request import CreateBankRequest
 from hindsight_client_api.rest import RESTClientObject
 
-from trials.adapters.calls import as_service_error, secret_of, trusted_certificates, usage_in, without_secret
+from trials.adapters.calls import (
+    ErrorMap,
+    Refused,
+    as_service_error,
+    secret_of,
+    trusted_certificates,
+    usage_in,
+    without_secret,
+)
 from trials.core.errors import ServiceError
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.items import KEEP_IDS, Facts, Session, as_datetime, sessions_of
@@ -35,6 +43,13 @@ _TOKENS_A_WORD = 4
 _ALL_SOURCE_FACTS = -1
 _POLL_SECONDS = 0.5
 _MOST_SPEAKERS = 20
+_CLIENT_ERRORS: ErrorMap = {
+    ApiException: lambda error: Refused(error.status, error.headers, error.body),
+    aiohttp.ClientResponseError: lambda error: Refused(error.status, error.headers),
+    aiohttp.ClientHttpProxyError: "connection",
+    aiohttp.ClientConnectionError: "connection",
+    aiohttp.ClientPayloadError: "connection",
+}
 
 
 class _OwnSession(RESTClientObject):
@@ -231,7 +246,7 @@ class HindsightMemory(OutsideMemory):
                 routes.rest_client = _OwnSession(routes.configuration, session)
                 return await asyncio.wait_for(request(client), settings.timeout)
 
-        with as_service_error(self._secret), ThreadPoolExecutor(1) as thread:
+        with as_service_error(self._secret, _CLIENT_ERRORS), ThreadPoolExecutor(1) as thread:
             return thread.submit(asyncio.run, call()).result()
 
 

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from trials.adapters.calls import as_service_error, outcome_of, usage_in
+from trials.adapters.calls import COMMON_CLIENT_ERRORS, ErrorMap, Refused, as_service_error, outcome_of, usage_in
+from trials.adapters.json_client import URLLIB3_ERRORS
 from trials.adapters.memories.sources import entry_point_of
 from trials.core.errors import InputError, ServiceError
 from trials.core.formats import jsontext
@@ -20,6 +21,16 @@ from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory
 
 T = TypeVar("T")
+
+_MEMORY_ERRORS: ErrorMap = {
+    "urllib.error.HTTPError": lambda error: Refused(error.status, error.headers),
+    "hindsight_client_api.exceptions.ApiException": lambda error: Refused(error.status, error.headers, error.body),
+    "aiohttp.ClientResponseError": lambda error: Refused(error.status, error.headers),
+    "aiohttp.ClientConnectionError": "connection",
+    "aiohttp.ClientPayloadError": "connection",
+    **URLLIB3_ERRORS,
+    **COMMON_CLIENT_ERRORS,
+}
 
 
 class InstalledMemory(OutsideMemory):
@@ -74,7 +85,7 @@ class InstalledMemory(OutsideMemory):
     def _with_its_place(self, call: Callable[[], T]) -> T:
         """An error's message gets the last line that was run in the memory's own package."""
         try:
-            with as_service_error(None):
+            with as_service_error(None, _MEMORY_ERRORS):
                 return call()
         except ServiceError as error:
             frames = walk_tb(error.__context__.__traceback__) if error.__context__ else ()

@@ -11,7 +11,19 @@ from functools import partial
 from importlib import import_module
 from typing import Any, TypeVar
 
-from trials.adapters.calls import as_service_error, model_caller, proxy_for, storable, within, without_secret
+from trials.adapters.calls import (
+    COMMON_CLIENT_ERRORS,
+    HTTPX_PACKAGES,
+    MODEL_SDKS,
+    ErrorMap,
+    Refused,
+    as_service_error,
+    model_caller,
+    proxy_for,
+    storable,
+    within,
+    without_secret,
+)
 from trials.adapters.chat import ChatModel, Check, Embedded, Embedder
 from trials.adapters.memories import mem0_setup
 from trials.core.errors import InputError, ServiceError, as_question_marks
@@ -161,19 +173,26 @@ class Mem0Embedder:
         return {"usage": {"output_tokens": 0} | embedded.usage}
 
 
+def _reply_in(error: Any) -> Refused:
+    response = error.response
+    return Refused(None, None) if response is None else Refused(response.status_code, response.headers)
+
+
+# The status tells a rate limit from an outage.
+_PROVIDER_ERRORS: ErrorMap = {
+    **{f"{sdk}.APIStatusError": _reply_in for sdk in MODEL_SDKS},
+    **{f"{package}.HTTPStatusError": _reply_in for package in HTTPX_PACKAGES},
+    "requests.HTTPError": _reply_in,
+    "google.genai.errors.APIError": _reply_in,
+    "huggingface_hub.errors.HfHubHTTPError": _reply_in,
+    **COMMON_CLIENT_ERRORS,
+}
+
+
 def _through_its_own(ask: Callable[[], Any], timeout: float) -> Any:
-    """Through a provider's SDK, whose error has the status that tells a rate limit from an outage."""
-
-    def with_status() -> Any:
-        try:
-            return ask()
-        except Exception as error:
-            if (response := getattr(error, "response", None)) is not None and hasattr(response, "status_code"):
-                vars(error).update(status=response.status_code, headers=response.headers)
-            raise
-
-    with as_service_error(None):
-        return within(timeout, with_status)
+    """Make a call through a provider's SDK."""
+    with as_service_error(None, _PROVIDER_ERRORS):
+        return within(timeout, ask)
 
 
 # Mem0, through its makers' package. It runs in this process, and is given a session at a time.
@@ -349,7 +368,7 @@ class Mem0Memory(OutsideMemory):
     def _naming_failures(self) -> Iterator[None]:
         try:
             try:
-                with as_service_error(None):
+                with as_service_error(None, COMMON_CLIENT_ERRORS):
                     yield
             except _PastMem0 as carrier:
                 raise carrier.error from None

@@ -10,10 +10,22 @@ from typing import Any
 import httpx2
 import typesafe_sdk as sdk
 
-from trials.adapters.calls import as_service_error, optional_text, secret_of, token_counts, trusted_certificates, within
+from trials.adapters.calls import (
+    ErrorMap,
+    Refused,
+    as_service_error,
+    optional_text,
+    secret_of,
+    token_counts,
+    trusted_certificates,
+    within,
+)
 from trials.core.errors import InputError, ServiceError
 from trials.core.runs.calling import Exchange, Learned, ReviewQuestion, Verdict
 from trials.core.runs.settings import HOSTED_JEV, JEV_ADDRESS_VARIABLE, ReviewerSettings
+
+# The SDK's other failures are subclasses of Python's own `TimeoutError` and `ConnectionError`.
+_SDK_ERRORS: ErrorMap = {sdk.TypeSafeAPIError: lambda error: Refused(error.status, error.headers, error.body)}
 
 
 class JevReviewer:
@@ -25,7 +37,7 @@ class JevReviewer:
         self._settings = settings
         self._secret = secret_of(settings)
         limits = httpx2.Limits(max_connections=None)
-        with as_service_error(self._secret):
+        with as_service_error(self._secret, _SDK_ERRORS):
             self._client = sdk.TypeSafeClient(
                 api_key=self._secret,
                 base_url=settings.base_url or HOSTED_JEV,
@@ -40,7 +52,7 @@ class JevReviewer:
 
     def _ask(self, state: Mapping[str, Any], question: ReviewQuestion) -> Verdict:
         asked = {"disposition": sdk.Choice(instructions=question.instructions, criteria=question.criteria)}
-        with as_service_error(self._secret):
+        with as_service_error(self._secret, _SDK_ERRORS):
             ask = partial(self._client.system_one, state=dict(state), questions=asked, model=self._settings.model_name)
             reply: Any = within(self._settings.timeout, ask)
             answer = reply.choices["disposition"]
