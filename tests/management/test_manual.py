@@ -8,6 +8,7 @@ from tests.support.manual import DOCS, blocks
 from trials.core.formats.json_files import read_document
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.studies.protocol import study_protocol
+from trials.core.tasks.registry import read_run_protocol
 from trials.core.tasks.revision.metrics import METRIC_NAMES
 
 PAGES = [DOCS.parent / "README.md", DOCS.parent / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
@@ -47,7 +48,13 @@ def test_each_arm_is_listed_with_its_title():
     assert [name for name, arm in BUILT_IN.items() if not any(f"`{name}`" in r and arm.title in r for r in rows)] == []
 
 
-@pytest.mark.parametrize("page", ["protocols.md", "recruiting.md"])
+@pytest.mark.parametrize("page", ["studies.md", "recruiting.md"])
 def test_the_example_of_a_protocol_is_accepted(page):
     (example,) = blocks(page, "toml")
     assert study_protocol(read_document(example.encode())).slug == "spring"
+
+
+@pytest.mark.parametrize(("page", "task"), [("runs.md", "revision"), ("recall.md", "recall")])
+def test_the_opening_example_of_a_run_is_accepted(page, task):
+    example = blocks(page, "toml")[0]
+    assert read_run_protocol(read_document(example.encode())).completed().task == task

@@ -142,7 +142,7 @@ def test_mem0s_rankers_are_frozen(run, mem0):
 
 
 def test_the_manuals_block_sends_mem0s_default_model_nothing_that_openai_refuses(run, mem0, extractor, idle_service):
-    manual = (Path(__file__).parents[2] / "docs/memory-kinds.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/memories.md").read_text()
     block = tomllib.loads(re.search(r"(?s)\[memories.hosted\].*?(?=```)", manual)[0])["memories"]["hosted"]
     idle_service.env[block["api_key_env"]] = "a key"
     here = {"config": {"openai_base_url": extractor.url}}

@@ -127,7 +127,7 @@ def test_a_bad_sweep_is_refused_with_its_place(run, scripted, keys, message):
     assert refusal.value.returncode == 2
 
 
-@pytest.mark.parametrize("text", [fixture("experiment.toml").read_text(), *blocks("experiments.md", "toml")[:1]])
+@pytest.mark.parametrize("text", [fixture("experiment.toml").read_text(), blocks("runs.md", "toml")[1]])
 def test_the_example_experiments_are_valid(text):
     assert [protocol.completed().cap for protocol in read_sweep(tomllib.loads(text))] == [512, 2048] * 2
 
@@ -136,7 +136,7 @@ def test_the_manuals_pandas_example_gives_the_summarys_estimates(run, tmp_path, 
     _, summary = read_tables(run(out="results", arms=["recent", "full_history"], **CAPS))
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(blocks("experiments.md", "python")[0], names)
+    exec(blocks("runs.md", "python")[0], names)
     assert sorted(names["estimates"]) == pytest.approx(sorted(summary.query("metric == 'primary'").estimate))
 
 

@@ -11,7 +11,7 @@ from tests.support.threads import oven_document
 from trials.core.tasks.registry import read_run_protocol
 
 (SOURCE,) = blocks("memories.md", "python")
-PACKAGE, PROTOCOL = map(tomllib.loads, blocks("memories.md", "toml"))
+PACKAGE, PROTOCOL, *OTHERS = map(tomllib.loads, blocks("memories.md", "toml"))
 
 
 @pytest.fixture
@@ -43,8 +43,7 @@ def test_it_reads_a_thread_too(notes, command, scripted, tmp_path):
     assert "[R1] On 2031-04-01, Ines said: Up by six trays" in json.dumps(results["trials"])
 
 
-@pytest.mark.parametrize("block", [*blocks("memory-kinds.md", "toml"), *blocks("recall.md", "toml")])
-def test_each_other_protocol_is_accepted(block):
-    stated = tomllib.loads(block)
+@pytest.mark.parametrize("stated", OTHERS)
+def test_each_other_protocol_is_accepted(stated):
     protocol = {"arms": list(stated["memories"]), "worker": PROTOCOL["worker"]} | stated
     assert read_run_protocol(protocol).completed().outside_memories().keys() == stated["memories"].keys()

@@ -209,5 +209,5 @@ def test_errata_for_another_file_are_refused(document, said):
 
 
 def test_the_manuals_suite_is_read():
-    (example,) = blocks("conversations.md", "json")
+    _, example = blocks("recall.md", "json")
     assert cases(example.encode())["fare"].evidence == (0,)
