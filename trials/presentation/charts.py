@@ -16,8 +16,6 @@ from trials.core.stats.values import Estimate, Rate
 from trials.core.tasks.revision.instructions import LIMITS
 from trials.presentation.downloads import attachment
 
-# What every chart has: a title, a legend, a plot and captions.
-
 # Okabe and Ito's palette, which stays distinct for colour-blind readers, with grey in place of black and yellow.
 # The last three, for the few charts that need more, are from Paul Tol's muted palette.
 COLOURS = ("#56b4e9", "#0072b2", "#e69f00", "#d55e00", "#cc79a7", "#009e73", "#8c8c8c", "#7a68c9", "#999933", "#aa4499")
@@ -28,10 +26,10 @@ def clipped(text: str, most: int) -> str:
 
 
 class Chart:
-    """`bottom` is where the plot ends. The axis and the captions go below it."""
+    """The base of every chart. `bottom` is where the plot ends, and the axis and the captions go below that."""
 
     template: str
-    # Where there is one, a narrow screen gets this in place of the SVG, whose text would be too small to read.
+    # If set, a narrow screen gets this template in place of the SVG, whose text would be too small to read.
     phone_template = ""
     title: str
     captions: Sequence[str]
@@ -99,7 +97,7 @@ class BarChart(Chart):
     def __post_init__(self) -> None:
         every = range(len(self.series))
         occurring = [index for index in every if any(group.bars[index].part for group in self.groups)]
-        # The series' places, so that each keeps its colour.
+        # Indexes into `series`, so that each series keeps its colour when empty ones are left out.
         self._drawn = occurring if occurring and len(every) > _MOST_WITH_EMPTY_ONES else list(every)
         self._first_bar = max(entry["y"] for entry in self.legend()) + _BELOW_THE_LEGEND
         self.top = self._first_bar - 8
@@ -227,9 +225,9 @@ _NARROWEST_PANEL = 240
 _PHONE_WIDTH = 340
 _MOST_TICKS = 5
 _LETTER_WIDTH = 6.6
-# In an order that keeps the two blues apart.
+# The palette, in an order that keeps the two blues apart.
 _COLOURS = [COLOURS[index] for index in (1, 2, 5, 4, 3, 0, 6, 7, 8, 9)]
-# Each is drawn from its centre. They tell the lines apart in a paper that is printed in grey.
+# SVG paths of the markers, each drawn from its centre. They tell the lines apart in a paper printed in grey.
 _MARKERS = (
     "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
     "m-3.5-3.5h7v7h-7z",
@@ -242,9 +240,9 @@ _MARKERS = (
 
 class Curve(NamedTuple):
     name: str
-    # For what is no rival of the others, such as a ceiling.
+    # True for an arm that takes no rank, such as a ceiling.
     dashed: bool
-    # Each with its place on the axis, which is above zero.
+    # Each point's x, which must be above zero on a logarithmic axis, and its rate.
     points: Sequence[tuple[float, Rate]]
 
 
@@ -256,7 +254,7 @@ class CurveChart(Chart):
     axis: str
     panels: Mapping[str, Sequence[Curve]]
     captions: Sequence[str]
-    # The only places on the axis that have points. The curves are set a little apart there, so that none is hidden.
+    # If all points are at a few x values, these are they. The curves are offset there, so that none is hidden.
     steps: Sequence[int] = ()
     width: int = Chart.width
     template = "charts/curves.svg"
@@ -275,7 +273,7 @@ class CurveChart(Chart):
         self.middle = (_CURVES_LEFT + self._right) // 2
 
     def for_a_phone(self) -> "CurveChart":
-        """One panel to a row. The page prints the title and the captions as text."""
+        """Return a narrow copy with one panel to a row. The page prints the title and the captions as text."""
         return dataclasses.replace(self, captions=(), width=_PHONE_WIDTH)
 
     def _look(self, name: str) -> dict[str, str]:
@@ -344,7 +342,7 @@ def _y(bottom: int, share: float) -> int:
 
 
 def _round_ticks(values: Sequence[float]) -> list[float]:
-    """From just below the values to just above: at 1, 2 and 5, or where those are too many, at powers of ten."""
+    """Return ticks that enclose the values: at 1, 2 and 5 times a power of ten or, if too many, at the powers."""
     powers = range(floor(log10(min(values))) - 1, ceil(log10(max(values))) + 2)
     for digits in ((1, 2, 5), (1,)):
         ticks = [float(f"{digit}e{power}") for power in powers for digit in digits]

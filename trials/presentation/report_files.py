@@ -33,7 +33,7 @@ CONTENT_TYPES = {
     "tex": "application/x-tex",
 }
 _TABLE_WRITERS = {"csv": as_csv, "tex": as_latex}
-# By name: what writes each file.
+# A function that writes each file, by the file's name.
 Files = dict[str, Callable[[], Iterable[bytes]]]
 
 
@@ -65,13 +65,13 @@ def download(pieces: Iterable[bytes], filename: str) -> StreamingHttpResponse:
 
 
 def load_templates() -> None:
-    """Starting the template engine imports every app's tags, which takes longer than drawing a report."""
+    """Load the templates ahead of time. Starting the template engine takes longer than drawing a report."""
     for name in ("report/file.html", "report/body.html", "charts/forest.svg", "charts/bars.svg", "charts/curves.svg"):
         get_template(name)
 
 
 def as_html(report: Report) -> list[bytes]:
-    """One file that needs no other."""
+    """Render the report as one self-contained HTML file."""
     sheets = (Path(str(finders.find(f"revbench/{name}.css"))) for name in ("tokens", "site", "records", "studies"))
     css = "\n".join(sheet.read_text() for sheet in sheets)
     return [render_to_string("report/file.html", {"report": report, "css": css}).encode()]
@@ -88,7 +88,7 @@ def _markdown_lines(report: Report) -> Iterator[str]:
         yield f"## {section.title}\n"
         yield from markdown_paragraphs(section.paragraphs)
         if section.name == "findings" and (count := len(report.heading.all_warnings)):
-            yield f'Read this with the {counted(count, "warning")} under "What limits the claim".\n'
+            yield f'Read this with the {counted(count, "warning").removeprefix("1 ")} under "What limits the claim".\n'
         yield from markdown_bullets(f"{judged.gate.name}. {judged.sentence}" for judged in section.verdicts)
         yield from exhibits_as_markdown(section.exhibits)
         yield from (f"> {markdown_text(warning)}\n" for warning in (*section.warnings, *section.warnings_of_parts))

@@ -54,131 +54,6 @@ from trials.services.runs.viewing import ExperimentView, RunView
 from trials.services.studies.study_queries import readers_of
 
 Charts = dict[str, Chart]
-
-
-def ranking_charts(results: Results, metric: Metric, name: str) -> Charts:
-    """For one run or study, each arm's interval. For an experiment, each arm's score against the cap."""
-    heading = results.heading
-    if len(results.parts) > 1:
-        caps = [cap for cap in results.caps if cap]
-        if len(caps) > 1:
-            chart = _curves(results, metric, "the word cap", "Word cap", lambda arm: arm.setting.word_cap, caps)
-            return {f"{metric.name}-by-cap".replace("_", "-"): chart} if chart else {}
-    estimates = results.parts[0].estimates
-    has_oracle = (
-        len(results.parts) == 1 and isinstance(estimates, StudyEstimates) and metric.name == heading.metrics.success
-    )
-    captions = [heading.source, EXPLORATORY]
-    if has_oracle and estimates.baselines:
-        best = max(estimates.baselines, key=lambda row: row.primary)
-        captions.append(
-            f"The best fixed habit is fully right on {best.primary} of {counted(best.histories, 'history')}."
-        )
-    rows = []
-    for arm in best_first((arm for arm in results.arms if metric.name in arm.rates), metric):
-        mark = arm.estimates.oracle.estimate if has_oracle and isinstance(arm.estimates, StudyArm) else metric.chance
-        detail = ", ".join(filter(None, (arm.setting.model if len(results.parts) > 1 else "", arm.note.label)))
-        rows.append(ForestRow(named(arm.setting.arm), detail, arm.rates[metric.name], mark))
-    mark_name = "a perfect reader" if has_oracle else "chance" * bool(metric.chance)
-    title = f"{metric.title} by {heading.words.condition}"
-    return {name: ForestChart(title, rows, mark_name, captions, False, heading.words.clusters)}
-
-
-def failure_charts(results: Results) -> Charts:
-    """An experiment's runs are added together, and its table has them apart."""
-    causes = results.heading.metrics.causes
-    found = causes_in(results)
-    by_arm: dict[str, list[ArmEstimates]] = {}
-    for _, (arm, *_) in results.distinct():
-        by_arm.setdefault(arm.setting.arm, []).append(arm.estimates)
-    groups = []
-    for name, own in by_arm.items():
-        whole = causes.per_trial * sum(arm.trials for arm in own)
-        bars = [Bar(sum((arm.failures or {}).get(cause, 0) for arm in own), whole) for cause in found]
-        groups.append(BarGroup(name, own[0].label, bars))
-    title = f"{causes.unit.capitalize()}s that failed, by cause" + ", over all runs" * (len(results.parts) > 1)
-    series = [causes.titles[cause] for cause in found]
-    return {"failures": BarChart(title, series, groups, [results.heading.source, EXPLORATORY])}
-
-
-def cost_charts(results: Results) -> Charts:
-    """Score against tokens and against cost. One point would show nothing that the table does not."""
-    if len(results.distinct()) < 2 or not results.leading_metrics:
-        return {}
-    metric = results.leading_metrics[0]
-
-    def usage(name: str) -> Callable[[ArmResult], float | None]:
-        return lambda arm: getattr(arm.estimates.usage, name)
-
-    charts = {
-        f"{metric.name}-by-tokens": _curves(results, metric, "tokens", "Tokens for a trial", usage("tokens")),
-        f"{metric.name}-by-cost": _curves(results, metric, "cost", "Cost of a trial", usage("cost")),
-    }
-    return {name: chart for name, chart in charts.items() if chart}
-
-
-def gate_charts(results: Results) -> Charts:
-    """For one run or study: each gate's interval beside its margin."""
-    (part,) = results.parts
-    charts: Charts = {}
-    for name, title, of_differences in (
-        ("gated-contrasts", "Claimed differences against their margins, in points", True),
-        ("gated-rates", "Claimed rates against their margins", False),
-    ):
-        if gates := [gate for gate in part.estimates.gates if bool(gate.versus) == of_differences]:
-            rows = [ForestRow(gate.name, arms_of(gate), gate, gate.margin, verdict_of(gate)) for gate in gates]
-            labelled = [gate for gate in gates if any(part.arms[arm].label for arm in gate.conditions)]
-            captions = [
-                results.heading.source,
-                *(f"{gate.name}: {with_plain_names(gate.reason or '')}" for gate in labelled),
-            ]
-            charts[name] = ForestChart(title, rows, "margin", captions, of_differences, results.heading.words.clusters)
-    return charts
-
-
-def contrast_chart(results: Results, contrasts: Iterable[ArmContrast], title: str) -> Chart:
-    names = {arm.setting.arm: arm.name for arm in results.arms}
-    rows = [ForestRow(names[row.condition], f"minus {in_a_sentence(names[row.versus])}", row) for row in contrasts]
-    heading = results.heading
-    return ForestChart(f"{title}, in points", rows, "", [heading.source, EXPLORATORY], True, heading.words.clusters)
-
-
-def _curves(
-    results: Results,
-    metric: Metric,
-    against: str,
-    axis: str,
-    place_of: Callable[[ArmResult], float | None],
-    steps: Sequence[int] = (),
-) -> CurveChart | None:
-    """A panel for each model, and a curve for each arm. None if no point has a place on this axis."""
-    panels: dict[str, list[Curve]] = {}
-    for (model, _), series in results.by_model_and_arm().items():
-        points = [(x, one.rates[metric.name]) for one in series if (x := place_of(one)) and metric.name in one.rates]
-        if points:
-            dashed = not all(one.note.ranked for one in series)
-            panels.setdefault(model, []).append(Curve(series[0].name, dashed, points))
-    if not panels:
-        return None
-    heading = results.heading
-    note = f"Bars are 95% intervals over {heading.words.clusters}."
-    if not steps and len(results.caps) > 1:
-        note += " A line joins one arm's caps."
-    if any(curve.dashed for curves in panels.values() for curve in curves):
-        note += " A dashed line is an arm that takes no rank."
-    if lacking := [model for model in results.models if model not in panels]:
-        note += f" Left out, with no value for {against}: {', '.join(lacking)}."
-    drawn = {curve.name for curves in panels.values() for curve in curves}
-    if lacking := list(dict.fromkeys(name for one in results.arms if (name := one.name) not in drawn)):
-        note += f" Arms with no value for {against}: {', '.join(map(plain, lacking))}."
-    title = f"{metric.title} against {against}"
-    return CurveChart(title, f"{axis} (log scale)", panels, [note, heading.source], steps)
-
-
-# The one list of a report's sections, for a study, a run and an experiment, as a page, as HTML and as Markdown. A
-# report says what was found, how the arms rank, why answers failed, what it cost and what limits the claim. The rest
-# is an appendix. A table with no rows is left out, and so is a section with nothing to say.
-
 _AS_RUN = "These are the trials as they were run, before any exclusion or correction."
 
 
@@ -189,8 +64,10 @@ class Exhibit(NamedTuple):
     name: str
     table: Table
     charts: Mapping[str, Chart] = {}
-    # It holds text and no numbers, so it has no files of its own.
+    # A table of text, such as the amendments, gets no CSV or LaTeX file.
     is_text: bool = False
+    # The page folds a long table away when its charts say the same.
+    is_folded: bool = False
 
 
 class Section(NamedTuple):
@@ -232,7 +109,7 @@ def _with_rows(exhibits: Iterable[Exhibit]) -> list[Exhibit]:
 
 
 def report_of(results: Results, view: ExperimentView | None = None) -> Report:
-    """`view` is of the run or the experiment, if these are a model's results."""
+    """Build the report. `view` is the run or the experiment, and is None for a study of people."""
     first = results.parts[0].estimates
     is_one_study = len(results.parts) == 1 and isinstance(first, StudyEstimates)
     of_study = study_tables(first, {arm.setting.arm: arm.name for arm in results.arms}) if is_one_study else {}
@@ -260,7 +137,7 @@ def report_of(results: Results, view: ExperimentView | None = None) -> Report:
 
 
 def report_of_study(person: User, study: Study, results: Results) -> Report:
-    """A study that holds a run's answers has that run's report, once a worker has computed it."""
+    """Build a study's report. If the study holds a run's answers, that is the run's report, once it is computed."""
     if run := readers_of(study).run:
         view = ExperimentView(run_queries.as_experiment(run), person)
         if view.results:
@@ -272,7 +149,7 @@ def _verdicts(results: Results) -> Section:
     judged = verdicts_in(results)
     if len(results.parts) == 1 or not judged:
         return Section("verdicts", "Verdicts", verdicts=judged)
-    return Section("verdicts", "Verdicts", [verdict_count(judged)], exhibits=[Exhibit("gates", gate_table(results))])
+    return Section("verdicts", "Verdicts", [verdict_count(judged), 'The appendix has each one, under "Gates".'])
 
 
 def _ranking(results: Results, view: ExperimentView | None) -> Section:
@@ -299,13 +176,16 @@ def _ranked(results: Results, metric: Metric, *, with_chart: bool) -> Exhibit:
 def _failures(results: Results) -> list[Exhibit]:
     if not causes_in(results):
         return []
-    return [Exhibit("failures", failure_table(results), failure_charts(results))]
+    return [Exhibit("failures", failure_table(results), failure_charts(results), is_folded=len(results.parts) > 1)]
 
 
 def _cost(results: Results, view: ExperimentView | None, time_on_task: Sequence[Exhibit]) -> Section:
     exhibits = list(time_on_task)
     if view:
-        exhibits.append(Exhibit("usage", usage_table(results), cost_charts(results)))
+        charts = cost_charts(results)
+        exhibits.append(
+            Exhibit("usage", usage_table(results), charts, is_folded=bool(charts) and len(results.parts) > 1)
+        )
     # An experiment's models share their packets, so the first model's runs have every memory at every cap.
     parts = [part for part in results.parts if part.model == results.models[0]]
     memories = [
@@ -334,6 +214,7 @@ def _other_estimates(results: Results) -> Iterator[Exhibit]:
     yield from (_ranked(results, metric, with_chart=False) for metric in ranked)
     yield from (Exhibit(name, table) for name, table in category_tables(results).items())
     if len(results.parts) > 1:
+        yield Exhibit("gates", gate_table(results))
         return  # Each run's own report has the rest.
     estimates = results.parts[0].estimates
     metrics = results.heading.metrics
@@ -359,7 +240,7 @@ def _calls(view: RunView) -> Iterator[Exhibit]:
 
 
 def frozen_exhibits(view: ExperimentView) -> list[Exhibit]:
-    """These exist from the freeze, so a run that has no results has them too."""
+    """Return the tables of what was frozen and of earlier runs, which a run has before it has results."""
     facts: list[list[Cell]] = [[name, value] for name, value in view.facts.items()]
     earlier: list[list[Cell]] = [
         [readable_time(run.created_at), run.id, run.status, run.what_differed] for run in view.earlier_runs
@@ -374,7 +255,7 @@ def frozen_exhibits(view: ExperimentView) -> list[Exhibit]:
 
 
 def report_of_comparison(found: Comparison, noun: str = "Run") -> Report:
-    """`noun` is what the things compared are called."""
+    """Build the report of `compare`. `noun` heads the column that names what is compared."""
     heading = found.heading
     exhibits = []
     for name, panel in comparison_panels(found, noun).items():
@@ -390,3 +271,123 @@ def report_of_comparison(found: Comparison, noun: str = "Run") -> Report:
     # A table that is published alone must also say what was left out.
     cautioned = replace(heading, warnings=[*found.left_out, *heading.warnings])
     return Report(f"Comparison of {', '.join(found.results)}", cautioned, sections)
+
+
+def ranking_charts(results: Results, metric: Metric, name: str) -> Charts:
+    """Chart each arm's interval or, for an experiment with several caps, each arm's score against the cap."""
+    heading = results.heading
+    if len(results.parts) > 1:
+        caps = [cap for cap in results.caps if cap]
+        if len(caps) > 1:
+            chart = _curves(results, metric, "the word cap", "Word cap", lambda arm: arm.setting.word_cap, caps)
+            return {f"{metric.name}-by-cap".replace("_", "-"): chart} if chart else {}
+    estimates = results.parts[0].estimates
+    has_oracle = (
+        len(results.parts) == 1 and isinstance(estimates, StudyEstimates) and metric.name == heading.metrics.success
+    )
+    captions = [heading.source, EXPLORATORY]
+    if has_oracle and estimates.baselines:
+        best = max(estimates.baselines, key=lambda row: row.primary)
+        captions.append(
+            f"The best fixed habit is fully right on {best.primary} of {counted(best.histories, 'history')}."
+        )
+    rows = []
+    for arm in best_first((arm for arm in results.arms if metric.name in arm.rates), metric):
+        mark = arm.estimates.oracle.estimate if has_oracle and isinstance(arm.estimates, StudyArm) else metric.chance
+        detail = ", ".join(filter(None, (arm.setting.model if len(results.parts) > 1 else "", arm.note.label)))
+        rows.append(ForestRow(named(arm.setting.arm), detail, arm.rates[metric.name], mark))
+    mark_name = "a perfect reader" if has_oracle else "chance" * bool(metric.chance)
+    title = f"{metric.title} by {heading.words.condition}"
+    return {name: ForestChart(title, rows, mark_name, captions, False, heading.words.clusters)}
+
+
+def failure_charts(results: Results) -> Charts:
+    """Chart the failures by cause. An experiment's runs are added together."""
+    causes = results.heading.metrics.causes
+    found = causes_in(results)
+    by_arm: dict[str, list[ArmEstimates]] = {}
+    for _, (arm, *_) in results.distinct():
+        by_arm.setdefault(arm.setting.arm, []).append(arm.estimates)
+    groups = []
+    for name, own in by_arm.items():
+        whole = causes.per_trial * sum(arm.trials for arm in own)
+        bars = [Bar(sum((arm.failures or {}).get(cause, 0) for arm in own), whole) for cause in found]
+        groups.append(BarGroup(name, own[0].label, bars))
+    title = f"{causes.unit.capitalize()}s that failed, by cause" + ", over all runs" * (len(results.parts) > 1)
+    series = [causes.titles[cause] for cause in found]
+    return {"failures": BarChart(title, series, groups, [results.heading.source, EXPLORATORY])}
+
+
+def cost_charts(results: Results) -> Charts:
+    """Chart score against tokens and against cost. A single run gets one of the two, and a single arm neither."""
+    if len(results.distinct()) < 2 or not results.leading_metrics:
+        return {}
+    metric = results.leading_metrics[0]
+
+    def usage(name: str) -> Callable[[ArmResult], float | None]:
+        return lambda arm: getattr(arm.estimates.usage, name)
+
+    charts = {
+        f"{metric.name}-by-tokens": _curves(results, metric, "tokens", "Tokens for a trial", usage("tokens")),
+        f"{metric.name}-by-cost": _curves(results, metric, "cost", "Cost of a trial", usage("cost")),
+    }
+    drawn = [(name, chart) for name, chart in charts.items() if chart]
+    return dict(drawn if len(results.parts) > 1 else drawn[-1:])
+
+
+def gate_charts(results: Results) -> Charts:
+    """Chart each gate's interval beside its margin, for one run or study."""
+    (part,) = results.parts
+    charts: Charts = {}
+    for name, title, of_differences in (
+        ("gated-contrasts", "Claimed differences against their margins, in points", True),
+        ("gated-rates", "Claimed rates against their margins", False),
+    ):
+        if gates := [gate for gate in part.estimates.gates if bool(gate.versus) == of_differences]:
+            rows = [ForestRow(gate.name, arms_of(gate), gate, gate.margin, verdict_of(gate)) for gate in gates]
+            labelled = [gate for gate in gates if any(part.arms[arm].label for arm in gate.conditions)]
+            captions = [
+                results.heading.source,
+                *(f"{gate.name}: {with_plain_names(gate.reason or '')}" for gate in labelled),
+            ]
+            charts[name] = ForestChart(title, rows, "margin", captions, of_differences, results.heading.words.clusters)
+    return charts
+
+
+def contrast_chart(results: Results, contrasts: Iterable[ArmContrast], title: str) -> Chart:
+    names = {arm.setting.arm: arm.name for arm in results.arms}
+    rows = [ForestRow(names[row.condition], f"minus {in_a_sentence(names[row.versus])}", row) for row in contrasts]
+    heading = results.heading
+    return ForestChart(f"{title}, in points", rows, "", [heading.source, EXPLORATORY], True, heading.words.clusters)
+
+
+def _curves(
+    results: Results,
+    metric: Metric,
+    against: str,
+    axis: str,
+    place_of: Callable[[ArmResult], float | None],
+    steps: Sequence[int] = (),
+) -> CurveChart | None:
+    """Draw a panel for each model and a curve for each arm. Return None if no point has a value on this axis."""
+    panels: dict[str, list[Curve]] = {}
+    for (model, _), series in results.by_model_and_arm().items():
+        points = [(x, one.rates[metric.name]) for one in series if (x := place_of(one)) and metric.name in one.rates]
+        if points:
+            dashed = not all(one.note.ranked for one in series)
+            panels.setdefault(model, []).append(Curve(series[0].name, dashed, points))
+    if not panels:
+        return None
+    heading = results.heading
+    note = f"Bars are 95% intervals over {heading.words.clusters}."
+    if not steps and len(results.caps) > 1:
+        note += " A line joins one arm's caps."
+    if any(curve.dashed for curves in panels.values() for curve in curves):
+        note += " A dashed line is an arm that takes no rank."
+    if lacking := [model for model in results.models if model not in panels]:
+        note += f" Left out, with no value for {against}: {', '.join(lacking)}."
+    drawn = {curve.name for curves in panels.values() for curve in curves}
+    if lacking := list(dict.fromkeys(name for one in results.arms if (name := one.name) not in drawn)):
+        note += f" Arms with no value for {against}: {', '.join(map(plain, lacking))}."
+    title = f"{metric.title} against {against}"
+    return CurveChart(title, f"{axis} (log scale)", panels, [note, heading.source], steps)

@@ -48,7 +48,7 @@ FILENAMES = (
 
 
 class RunFiles:
-    """Each method that writes a file returns None if that file does not exist yet."""
+    """Writes the files of a run or an experiment. A writer returns None if its file does not exist yet."""
 
     def __init__(self, view: ExperimentView) -> None:
         self.view = view
@@ -62,7 +62,7 @@ class RunFiles:
         return self.view.table()
 
     def offered(self) -> dict[str, Callable[[], Iterable[bytes] | None]]:
-        """What writes each file, by its name."""
+        """Return a function that writes each file, by the file's name."""
         view = self.view
         results = view.results
         files: dict[str, Callable[[], Iterable[bytes] | None]] = {
@@ -84,7 +84,7 @@ class RunFiles:
         return report_files.figure_files(self.report) if self.report else {}
 
     def hypotheses(self, condition: str) -> Iterator[bytes] | None:
-        """An outside judge takes one answer to each question, so these are the first repeat's."""
+        """Write one condition's answers for an outside judge, which takes one to each question: the first repeat's."""
         hypothesis = self.view.task.hypothesis
         if self.view.first.summary is None or hypothesis is None:
             return None
@@ -95,7 +95,7 @@ class RunFiles:
 
 
 def download(person: User, experiment: Experiment, filename: str) -> StreamingHttpResponse | None:
-    """None while a worker is making the file."""
+    """Return a file as a download, or None while a worker is making it."""
     view = ExperimentView(experiment, person)
     if (write := RunFiles(view).offered().get(filename)) is None:
         raise NotFoundError(f"Only a suite of conversations gives {filename}.")
@@ -115,7 +115,7 @@ def hypotheses_download(person: User, run: Run, condition: str) -> StreamingHttp
 
 
 def folder_of(number: int, view: RunView) -> str:
-    """Where a command puts one of an experiment's runs. The number keeps apart two names that slugify alike."""
+    """Return the folder for one of an experiment's runs. The number keeps apart two names that slugify alike."""
     protocol = view.frozen.protocol
     parts = (number, slugify(protocol.model.shown_name.replace("/", "-"))[:60], protocol.cap)
     return "runs/" + "-".join(str(part) for part in parts if part)
@@ -158,7 +158,7 @@ def _experiment_json(view: ExperimentView) -> list[bytes]:
 
 
 def _run_json(whole: ExperimentView) -> Iterator[bytes]:
-    """The traces are written one by one, since together they may not fit in memory."""
+    """Stream a run's results.json. The traces go one by one, since together they may not fit in memory."""
     view = whole.first
     run = view.run
     head = _json_head(whole) | {

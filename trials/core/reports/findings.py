@@ -13,6 +13,7 @@ from trials.core.reports.estimates import ArmResult, Estimates, GateResult, Resu
 from trials.core.reports.table import Heading
 from trials.core.stats.values import Gate
 from trials.core.studies.planner import FEWEST_FAMILIES
+from trials.core.tasks.registry import TASKS
 from trials.core.tasks.task import Metric, Metrics, Words
 
 VERDICT_NAMES = {"MET": "Met", "NOT_MET": "Not met", "INCONCLUSIVE": "Inconclusive", "NOT_TESTED": "Not tested"}
@@ -27,7 +28,7 @@ class Judged(NamedTuple):
     sentence: str
 
     def as_record(self) -> dict[str, object]:
-        """As the API and results.json give it."""
+        """Return the gate and its sentence, as the API and results.json give them."""
         return {**msgspec.to_builtins(self.gate), "sentence": self.sentence}
 
 
@@ -59,7 +60,7 @@ def verdict_of(gate: GateResult) -> Term:
 
 
 def claim(gate: Gate | GateResult, metrics: Metrics) -> str:
-    """What the gate asks for, before there is any figure."""
+    """State a gate's claim in a sentence, with no result."""
     arm = named(gate.arm).plain
     metric = _metric(gate, metrics)
     if gate.versus is None:
@@ -72,7 +73,7 @@ def claim(gate: Gate | GateResult, metrics: Metrics) -> str:
 
 
 def subject(gate: GateResult, metrics: Metrics, arms: Term) -> Term:
-    """For a table, whose next column has the margin."""
+    """State a gate's claim for a table, whose next column has the margin."""
     metric = metrics[gate.metric].title
     return Term(f"{gate.metric}, {arms}, {gate.side}", f"{metric}: {arms.plain}, {gate.side}")
 
@@ -97,7 +98,7 @@ def sentence(gate: GateResult, heading: Heading, *, was_retried: bool) -> str:
 
 
 def after_the_verdict(sentence: str) -> str:
-    """A gate's sentence opens with its verdict, which pages and `verify` show in their own way."""
+    """Drop the verdict from the start of a gate's sentence, since pages and `verify` show it separately."""
     return sentence.partition(": ")[2]
 
 
@@ -155,14 +156,15 @@ _MOST_ARMS_IN_A_TITLE = 3
 
 
 def title_of_report(results: Results) -> Term:
-    """Such as "bm25 against recent on threads, read by my-model"."""
+    """Return a title such as "bm25 against recent on the corpus threads, read by my-model"."""
     arms = [named(arm) for arm in dict.fromkeys(arm.setting.arm for arm in results.arms)]
     if len(arms) > _MOST_ARMS_IN_A_TITLE:
         arms = [Term(counted(len(arms), results.heading.words.condition))]
     models = results.models
     readers = " and ".join(models) if len(models) <= 2 else counted(len(models), "model")
     caps = f" at {len(results.caps)} word caps" if len(results.caps) > 1 else ""
-    where = f" on {results.heading.dataset.partition(', status ')[0]}, read by {readers}{caps}"
+    kind = TASKS[results.heading.task].protocol_type.dataset_key
+    where = f" on the {kind} {results.heading.dataset.partition(', status ')[0]}, read by {readers}{caps}"
     plain_names = [arms[0].plain, *map(in_a_sentence, arms[1:])]
     return Term(_set_against(arms) + where, _set_against(plain_names) + where)
 
@@ -173,7 +175,7 @@ def _set_against(names: Sequence[str]) -> str:
 
 
 def findings(results: Results) -> list[str]:
-    """One sentence on how the arms scored, and one on why answers failed."""
+    """Return one sentence on how the arms scored, and one on why answers failed."""
     if not results.leading_metrics:
         return ["No trial was scored, so nothing can be estimated."]
     # If the arms are level on the first metric, the second may still tell them apart.
@@ -186,7 +188,7 @@ def findings(results: Results) -> list[str]:
 
 
 def _rivals(arms: Iterable[ArmResult], metric: Metric) -> list[ArmResult]:
-    """The arms that take a rank, best first. If none does, all that have a score."""
+    """Return the arms that take a rank, best first. If none does, return all that have a score."""
     scored = [arm for arm in arms if metric.name in arm.rates]
     return sorted([arm for arm in scored if arm.note.ranked] or scored, key=lambda arm: -arm.score(metric.name))
 
@@ -233,10 +235,11 @@ def _standing_over_runs(results: Results, metric: Metric) -> str:
         return f"{_listed([own[0] for own in (won, *also)])} each scored highest {in_runs}"
     clear = sum(_is_clear_winner(arm, metric) for arm in won)
     best = max(won, key=lambda arm: arm.score(metric.name))
-    return (
-        f"{best.name} scored highest {in_runs}, by more than chance in {clear or 'none'}, "
-        f"and at best {_score_of(best, metric)} with {_where(best)}"
+    shown = (
+        f"and the data show it to be the best in {clear}" if clear else "but the data show it to be the best in none"
     )
+    top = f"its top score was {_score_of(best, metric)}, read by {_where(best)}"
+    return f"{best.name} scored highest {in_runs}, {shown}; {top}"
 
 
 def _score_of(arm: ArmResult, metric: Metric) -> str:
@@ -250,7 +253,7 @@ def _where(arm: ArmResult) -> str:
 
 
 def name_of_run(model: str, word_cap: int | None) -> str:
-    """What tells a run from the others of its experiment."""
+    """Return the name that tells a run from the others of its experiment."""
     return model + (f" at {word_cap:,} words" if word_cap else "")
 
 

@@ -39,7 +39,7 @@ _CLAIM_NOTE = "Claimed counts every source that a memory names, even beyond the 
 
 
 def ranked_table(results: Results, metric: Metric) -> Table:
-    """For the report of one run or study: a row for each arm, best first, with its counts and its interval."""
+    """Tabulate one run or study: a row for each arm, best first, with its counts and its interval."""
     words = results.heading.words
     claim = _claim_on(results, metric)
     rows: list[list[Cell]] = []
@@ -59,12 +59,12 @@ def ranked_table(results: Results, metric: Metric) -> Table:
 
 
 def best_first(arms: Iterable[ArmResult], metric: Metric) -> list[ArmResult]:
-    """The arms that take no rank come last."""
+    """Sort arms by score, with those that take no rank last."""
     return sorted(arms, key=lambda arm: (not arm.note.ranked, -arm.score(metric.name)))
 
 
 def paper_table(results: Results, metric: Metric, title: str = "", *, sort: bool = False) -> Table:
-    """For a paper and the console: a row for each model and arm, with a score and a rank for each cap."""
+    """Tabulate for a paper or the console: a row for each model and arm, with a score and a rank for each cap."""
     words = results.heading.words
     claim = _claim_on(results, metric)
     columns = ["Model", words.condition.capitalize()]
@@ -115,7 +115,7 @@ def console_lines(results: Results) -> Iterator[str]:
 
 
 def _heads(results: Results) -> tuple[list[str], list[tuple[list[Cell], ArmResult]]]:
-    """The columns that say whose a row is, and those cells for each set of trials. One run needs only the arm's."""
+    """Return the columns that identify a row, and their cells for each set of trials. One run needs only the arm."""
     condition = results.heading.words.condition.capitalize()
     if len(results.parts) == 1:
         return [condition], [([arm.name], arm) for arm in results.arms]
@@ -132,7 +132,7 @@ def _arm_table(
 
 
 def causes_in(results: Results) -> list[str]:
-    """The causes that some failure had."""
+    """Return the causes that occurred, in the task's order."""
     found = {cause for arm in results.arms for cause, count in (arm.estimates.failures or {}).items() if count}
     return [cause for cause in results.heading.metrics.causes.titles if cause in found]
 
@@ -154,7 +154,7 @@ def failure_table(results: Results) -> Table:
 
 
 def usage_table(results: Results) -> Table:
-    """For runs, which have a `Usage` for every arm."""
+    """Tabulate words, tokens, time and cost. Only a run's arms have these."""
     usages = {arm.setting: usage for arm in results.arms if (usage := arm.estimates.usage)}
 
     def cells(arm: ArmResult) -> list[Cell]:
@@ -238,7 +238,7 @@ def gate_table(results: Results) -> Table:
 
 
 def contrast_table(results: Results, contrasts: Iterable[ArmContrast], metric: Metric) -> Table:
-    """For the report of one run or study."""
+    """Tabulate the paired differences of one run or study."""
     words = results.heading.words
     names = {arm.setting.arm: arm.name for arm in results.arms}
     rows: list[list[Cell]] = [
@@ -264,7 +264,7 @@ def contrast_table(results: Results, contrasts: Iterable[ArmContrast], metric: M
 
 
 def other_rates_table(results: Results, metrics: Sequence[Metric]) -> Table:
-    """For the report of one run or study."""
+    """Tabulate each arm's rate on these metrics, for one run or study."""
     rows: list[list[Cell]] = []
     for arm in results.arms:
         for metric in (metric for metric in metrics if metric.name in arm.rates):
@@ -324,7 +324,7 @@ def amendment_table(parts: Iterable[Part[Any]]) -> Table:
 
 
 def with_mean_explained(table: Table, heading: Heading) -> Table:
-    """A rate is a mean over units, so it need not be the count over the total. Say so in a table where it is not."""
+    """Add a note if any rate differs from count over total, which it can, being a mean over clusters."""
     if not set(RATE_COLUMNS) <= set(table.columns):
         return table
     first = table.columns.index(COUNT_COLUMNS[0])
@@ -346,7 +346,7 @@ def shown_as(kind: Callable[[float], float], value: float | None) -> float | Non
 
 
 def spread(estimate: Estimate, kind: Callable[[float], float]) -> list[Cell]:
-    """The estimate, its interval over clusters, and its interval over readers."""
+    """Return cells for the estimate, its interval over clusters, and its interval over readers."""
     ends = [*(estimate.interval or (None, None)), *(estimate.reader_interval or (None, None))]
     return [shown_as(kind, value) for value in (estimate.estimate, *ends)]
 
@@ -391,7 +391,7 @@ def trial_records(table: TrialTable) -> Records:
 
 
 def summary_records(results: Results) -> Records:
-    """An arm that stands for several caps gets the widest of its ranges of rank."""
+    """Yield the rows of summary.csv. An arm that stands for several caps gets the widest of its ranges of rank."""
     for word_cap, alike in results.distinct():
         arm = alike[0]
         for metric, rate in arm.rates.items():
@@ -422,13 +422,13 @@ def category_records(results: Results) -> Records:
 
 
 def tidy_csv(records: Records) -> Iterator[bytes]:
-    """With every trial excluded there is no figure, and the file has only a header."""
+    """Write records as CSV. If every trial was excluded there are none, and the file has only a header."""
     first = next(records, None)
     return records_as_csv(list(first), chain([first], records)) if first else records_as_csv(["model", "arm"], ())
 
 
 def _on_every_row(heading: Heading) -> dict[str, str]:
-    """So that they survive sorting and filtering."""
+    """Return the flags and the dataset, which go on every row so that they survive sorting and filtering."""
     return {"flags": " ".join(heading.flags), "material": heading.dataset}
 
 

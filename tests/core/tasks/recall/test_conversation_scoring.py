@@ -3,7 +3,7 @@ import json
 import pytest
 
 from trials.core.runs.trace import Trace
-from trials.core.tasks.recall.conversations.scoring import Key, grade
+from trials.core.tasks.recall.conversations.scoring import METRICS, Key, grade
 
 pytestmark = pytest.mark.slow  # The stemmer takes seconds to load.
 
@@ -88,3 +88,10 @@ def test_the_two_abstentions_are_kept_apart(answer, expected, disposition, metri
 )
 def test_evidence_recall(evidence, origins, recall):
     assert graded("teal", "teal", evidence=evidence, origins=origins).score["evidence_recall"] == recall
+
+
+@pytest.mark.parametrize(("origins", "cause"), [([0], "retrieval"), ([0, 1], "reader"), (None, "wrong")])
+def test_a_wrong_answer_is_put_down_to_the_memory_only_if_evidence_was_missing(origins, cause):
+    trace = Trace(disposition="answered", origins=origins)
+    graded = grade(Key("c", "a ferret", "whole", (0, 1), None), trace, json.dumps({"answer": "a stoat"}))
+    assert METRICS.causes.of(graded, trace.absence) == [cause]
