@@ -1,1 +1,1 @@
-"""Text, JSON, CSV, archives, LaTeX and Markdown. Nothing here knows of a task."""
+"""File formats that belong to no one task: text, JSON, CSV, archives, LaTeX and Markdown."""

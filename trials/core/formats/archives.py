@@ -1,4 +1,4 @@
-"""Flat zip files with a list of hashes: bundles and backups. Nothing is ever unpacked to disk."""
+"""Flat zip files with a list of hashes, used for bundles and backups. Nothing is ever unpacked to disk."""
 
 import hashlib
 import io
@@ -15,14 +15,14 @@ from trials.core.errors import InputError, TooLargeError, quoted
 HASHES = "SHA256SUMS"
 _PADDING = "padding"
 
-# Text compresses some ten times. Only a bomb, or an archive too small to matter, goes far past that.
-_MOST_RATIO = 200
+# Text compresses about tenfold. Only a zip bomb, or an archive too small to matter, goes far past that.
+_MAX_RATIO = 200
 _HARMLESS_BYTES = 64 * 1024**2
-_MOST_FILES = 200
-# The default of 6 takes over twice as long, at the end of every run.
+_MAX_FILES = 200
+# Every run ends by writing an archive, and the default level, 6, takes over twice as long.
 _LEVEL = 3
 _CHUNK = 1024**2
-_BROKEN = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, ValueError)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, ValueError)
 
 
 def write_archive(out: IO[bytes], files: Iterable[tuple[str, Iterable[bytes]]]) -> None:
@@ -30,10 +30,10 @@ def write_archive(out: IO[bytes], files: Iterable[tuple[str, Iterable[bytes]]]) 
         hashes = [_write(archive, name, pieces) for name, pieces in files]
         expanded = sum(member.file_size for member in archive.infolist())
         packed = sum(member.compress_size for member in archive.infolist())
-        # Answers that repeat themselves can make honest data look like a bomb, and it must still open.
-        if 2 * expanded > max(_HARMLESS_BYTES, _MOST_RATIO * packed):
+        # Repetitive answers can compress as well as a zip bomb. Padding lowers the ratio so that the archive opens.
+        if 2 * expanded > max(_HARMLESS_BYTES, _MAX_RATIO * packed):
             archive.compression = zipfile.ZIP_STORED
-            hashes.append(_write(archive, _PADDING, [bytes(2 * expanded // _MOST_RATIO)]))
+            hashes.append(_write(archive, _PADDING, [bytes(2 * expanded // _MAX_RATIO)]))
         archive.writestr(HASHES, "".join(hashes))
 
 
@@ -43,6 +43,7 @@ def archive_of(files: Iterable[tuple[str, Iterable[bytes]]]) -> bytes:
 
 
 def _write(archive: zipfile.ZipFile, name: str, pieces: Iterable[bytes]) -> str:
+    """Write one member, and return its line for the list of hashes."""
     digest = hashlib.sha256()
     with archive.open(name, "w", force_zip64=True) as member:
         for piece in pieces:
@@ -52,15 +53,17 @@ def _write(archive: zipfile.ZipFile, name: str, pieces: Iterable[bytes]) -> str:
 
 
 class Archive:
+    """An open archive that has been checked for zip bombs and unsafe names."""
+
     def __init__(self, opened: zipfile.ZipFile, size: int) -> None:
         members = opened.infolist()
         self._opened = opened
         self.names = [member.filename for member in members]
         expanded = sum(member.file_size for member in members)
-        if expanded > max(_HARMLESS_BYTES, _MOST_RATIO * size) or len(members) > _MOST_FILES:
+        if expanded > max(_HARMLESS_BYTES, _MAX_RATIO * size) or len(members) > _MAX_FILES:
             raise TooLargeError(
                 f"The archive would expand to {expanded:,} bytes in {len(members):,} files. "
-                f"The limits are {_MOST_RATIO} times its own size, and {_MOST_FILES} files."
+                f"The limits are {_MAX_RATIO} times its own size, and {_MAX_FILES} files."
             )
         for member in members:
             if not re.fullmatch(r"\w[\w.-]*", member.filename) or self.names.count(member.filename) > 1:
@@ -69,14 +72,14 @@ class Archive:
                 raise InputError(f"{member.filename} is compressed by a method other than deflate.")
 
     def chunks(self, name: str) -> Iterator[bytes]:
-        """A little at a time, so that a member that lies about its size stops at the size that it stated."""
+        """Yield a member in chunks, so that one that lies about its size is cut off at the size that it stated."""
         if name not in self.names:
             raise InputError(f"{name} is missing from the archive.")
         try:
             with self._opened.open(name) as member:
                 while chunk := member.read(_CHUNK):
                     yield chunk
-        except (*_BROKEN, OSError) as error:
+        except (*_ZIP_ERRORS, OSError) as error:
             raise InputError(f"{name} is damaged: {error}") from None
 
     def read(self, name: str, most: int = _HARMLESS_BYTES) -> bytes:
@@ -85,15 +88,15 @@ class Archive:
         return b"".join(self.chunks(name))
 
     def lines(self, name: str) -> Iterator[bytes]:
-        begun: list[bytes] = []
+        pending: list[bytes] = []
         for chunk in self.chunks(name):
             *whole, rest = chunk.split(b"\n")
             if whole:
-                whole[0] = b"".join([*begun, whole[0]])
-                begun = []
+                whole[0] = b"".join([*pending, whole[0]])
+                pending = []
             yield from whole
-            begun.append(rest)
-        yield b"".join(begun)
+            pending.append(rest)
+        yield b"".join(pending)
 
     def hash_faults(self) -> Iterator[str]:
         listed = {
@@ -114,7 +117,7 @@ def open_archive(path: str | Path) -> Iterator[Archive]:
         opened = zipfile.ZipFile(path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except _BROKEN:
+    except _ZIP_ERRORS:
         raise InputError(f"{path} is not a zip file, or has been cut short.") from None
     with opened:
         yield Archive(opened, Path(path).stat().st_size)

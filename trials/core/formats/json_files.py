@@ -1,4 +1,8 @@
-"""Reads JSON files: large ones a part at a time, JSON Lines, and protocols, which may also be TOML."""
+"""Read JSON files: large ones a part at a time, JSON Lines, and protocols, which may also be TOML.
+
+The standard decoder parses each part of a large file. ijson's fast parser is not used, because it garbles a lone
+surrogate, and a number of thousands of digits corrupts its state.
+"""
 
 import json
 import re
@@ -15,22 +19,30 @@ from trials.core.formats import jsontext
 from trials.core.formats.jsontext import parse_int, syntax_fault
 from trials.core.formats.text import as_utf8, decode_text, require_content
 
-# Reads a JSON file that is too large to hold, a part at a time. The standard decoder parses each part. ijson's fast
-# parser is not used, because it garbles a lone surrogate, and a number of thousands of digits corrupts its state.
+Line = TypeVar("Line", bound=msgspec.Struct)
 
 MAX_PART_CHARS = 32 * 1024**2
+MAX_PROTOCOL_BYTES = 512 * 1024
+# A smaller file skips the early size checks, since the full parser is quick on it and lists every fault.
+LARGE_BYTES = 4 * 1024**2
+# A fast pass leaves these errors to the full parser, whose messages are better.
+MALFORMED = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 _CHUNK_CHARS = 2 * 1024**2
-# A number, a word such as false, or an escape that starts this near the end of the text so far may go on past it.
+# A number, a literal or an escape that starts this near the end of the buffer may continue past it.
 _MARGIN = 32
 _SPACE = re.compile(r"[ \t\r\n]*")
 _DECODER = json.JSONDecoder(parse_int=parse_int, parse_float=Decimal)
+_MAX_KEYS_NAMED = 20
+_TABLE_HEADER = re.compile(r"""(?:[\w "'.-]*[,;\t])+[\w "'.-]*""")
 
 
 class Part(NamedTuple):
-    # The member of the file's object that it belongs to. Empty if the file is a list.
+    """A top-level member of a file, or one item of a top-level list."""
+
+    # The member's name. Empty if the whole file is a list.
     key: str
-    # Its place in a list. None for a member that is no list.
+    # The item's index. None for a member that is not a list.
     position: int | None
     value: Any
 
@@ -40,36 +52,36 @@ class Part(NamedTuple):
 
 
 def lines_of(text: TextIO) -> Iterator[Part]:
-    """Each value of a JSON Lines file, as if the file were a list."""
+    """Yield each value of a JSON Lines file, as if the file were a list."""
     cursor = _Cursor(text)
     for position, _ in enumerate(iter(cursor.peek, "")):
         yield Part("", position, cursor.value(_path("", position)))
 
 
 def parts_of(text: TextIO) -> Iterator[Part]:
-    """Each item of a file that is a list. Of a file that is an object, each member, and a list item by item."""
+    """Yield the items of a JSON list, or the members of a JSON object. A member that is a list comes item by item."""
     cursor = _Cursor(text)
     if cursor.peek() == "{":
         for _ in cursor.between("{", "}"):
-            yield from _member(cursor)
+            yield from _member_parts(cursor)
     else:
-        yield from _items(cursor, "")
+        yield from _item_parts(cursor, "")
     if cursor.peek():
         cursor.refuse("Extra data")
 
 
-def _member(cursor: "_Cursor") -> Iterator[Part]:
+def _member_parts(cursor: "_Cursor") -> Iterator[Part]:
     if cursor.peek() != '"':
         cursor.refuse("Expecting property name enclosed in double quotes")
     key = cursor.value("$")
     cursor.take(":")
     if cursor.peek() == "[":
-        yield from _items(cursor, key)
+        yield from _item_parts(cursor, key)
     else:
         yield Part(key, None, cursor.value(_path(key, None)))
 
 
-def _items(cursor: "_Cursor", key: str) -> Iterator[Part]:
+def _item_parts(cursor: "_Cursor", key: str) -> Iterator[Part]:
     for position, _ in enumerate(cursor.between("[", "]")):
         yield Part(key, position, cursor.value(_path(key, position)))
 
@@ -79,6 +91,8 @@ def _path(key: str, position: int | None) -> str:
 
 
 class _Cursor:
+    """A position in a JSON stream, of which only the part being parsed is held in memory."""
+
     def __init__(self, text: TextIO) -> None:
         self._text = text
         self._buffer = ""
@@ -90,7 +104,7 @@ class _Cursor:
         self._path = "$"
 
     def peek(self) -> str:
-        """The next character that is no white space. It is empty at the end of the file."""
+        """Skip white space and return the next character, or "" at the end of the file."""
         while True:
             self._at = _SPACE.match(self._buffer, self._at).end()  # type: ignore[union-attr]
             if self._at < len(self._buffer) or self._has_ended:
@@ -103,7 +117,7 @@ class _Cursor:
         self._at += 1
 
     def between(self, opening: str, closing: str) -> Iterator[None]:
-        """Yields before each thing that the brackets hold, which the caller must then read."""
+        """Consume a pair of brackets, and yield before each element, which the caller must then read."""
         self.take(opening)
         if self.peek() != closing:
             yield
@@ -124,8 +138,8 @@ class _Cursor:
                     self._at = end
                     return value
             except json.JSONDecodeError as error:
-                may_go_on = error.msg.startswith("Unterminated") or error.pos >= len(self._buffer) - _MARGIN
-                if self._has_ended or not may_go_on:
+                may_continue = error.msg.startswith("Unterminated") or error.pos >= len(self._buffer) - _MARGIN
+                if self._has_ended or not may_continue:
                     self._refuse_for(error)
             except (ArithmeticError, RecursionError):
                 raise InputError.at(path, "it nests too deeply, or holds a number that is too large.") from None
@@ -153,7 +167,7 @@ class _Cursor:
         return self._line + self._buffer.count("\n", 0, at), column
 
     def _read_more(self) -> None:
-        """As much again as is held, so that a long part is parsed only a few times."""
+        """Drop the parsed text and read more. The buffer doubles, so a long part is parsed only a few times."""
         self._line, self._column = self._place_of(self._at)
         unread = self._buffer[self._at :]
         room = MAX_PART_CHARS + _MARGIN + 1 - len(unread)
@@ -170,18 +184,12 @@ class _Cursor:
         self._has_ended = len(more) < wanted
 
 
-# Below this the parser is quick, and lists every fault.
-LARGE_BYTES = 4 * 1024**2
-# The parser words these better.
-MALFORMED = (msgspec.DecodeError, UnicodeError, RecursionError)
-
-
 class _Skipped(msgspec.Struct, gc=False):
-    """An object of which nothing is kept."""
+    """An object that is counted, and whose fields are not kept."""
 
 
 def check_list_size(data: bytes, key: str, limit: int) -> None:
-    """`key` names a list of objects at the top of the file."""
+    """Refuse a large file, before it is parsed in full, if its top-level list of objects `key` is too long."""
     if len(data) > LARGE_BYTES:
         with suppress(*MALFORMED):
             refuse_over(limit, list_length(as_utf8(data), key), key)
@@ -197,17 +205,14 @@ def refuse_over(limit: int, count: int, path: str, unit: str = "") -> None:
         raise InputError.at(f"$.{path}", f"there are {count:,}{unit}. The limit is {limit:,}.")
 
 
-Line = TypeVar("Line", bound=msgspec.Struct)
-
-_MOST_KEYS_NAMED = 20
-_TABLE_HEADER = re.compile(r"""(?:[\w "'.-]*[,;\t])+[\w "'.-]*""")
-
-
 def read_lines(
     data: bytes, kind: type[Line], notify: Notify, keep_as_text: str | None = None
 ) -> Iterator[tuple[int, Line | InputError]]:
-    """Each line that is not blank, with its number. A bad one comes as its error, so that the rest can be used."""
-    lines = [(number, text) for number, text in enumerate(_decoded(data), 1) if not _is_blank(text)]
+    """Yield each line of a JSON Lines file that is not blank, with its number.
+
+    A bad line is yielded as its error, so that the rest can still be used.
+    """
+    lines = [(number, text) for number, text in enumerate(_decoded_lines(data), 1) if not _is_blank(text)]
     if not lines:
         raise InputError("The file is empty. It needs one JSON object on each line.")
     require_content(data)
@@ -226,14 +231,14 @@ def read_lines(
             yield number, error
             continue
         for key in document:
-            if key not in kind.__struct_fields__ and key not in unread and len(unread) < _MOST_KEYS_NAMED:
+            if key not in kind.__struct_fields__ and key not in unread and len(unread) < _MAX_KEYS_NAMED:
                 unread.add(key)
                 hint = suggestion(key, kind.__struct_fields__)
                 notify(f"The key {quoted(key)}, first on line {number}, is not read and changes nothing.{hint}")
         yield number, line
 
 
-def _decoded(data: bytes) -> Iterator[str | InputError]:
+def _decoded_lines(data: bytes) -> Iterator[str | InputError]:
     # Unlike text, bytes do not split at U+2028, which JSON strings may hold.
     for line in bytes(as_utf8(data)).splitlines():
         try:
@@ -247,7 +252,7 @@ def _is_blank(line: str | InputError) -> bool:
 
 
 def _is_one_document(first_line: str | InputError, data: bytes) -> bool:
-    """Whether the file is a JSON list, or an object spread over several lines."""
+    """Return whether the file is a JSON list, or an object spread over several lines."""
     if isinstance(first_line, InputError) or (first_line.strip()[0], first_line.strip()[-1]) == ("{", "}"):
         return False
     try:
@@ -258,15 +263,13 @@ def _is_one_document(first_line: str | InputError, data: bytes) -> bool:
 
 def as_json_lines(rows: Iterable[object]) -> Iterator[bytes]:
     for row in rows:
-        # Some readers of lines also split at these three.
+        # Some line readers also split at these three characters.
         line = jsontext.encode(row).decode()
         yield re.sub("[\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", line).encode() + b"\n"
 
 
-MAX_PROTOCOL_BYTES = 512 * 1024
-
-
 def read_document(data: bytes) -> Any:
+    """Parse a protocol file, which is JSON or TOML."""
     if len(data) > MAX_PROTOCOL_BYTES:
         raise TooLargeError("The protocol is over the limit of 512 KiB.")
     text = decode_text(data)

@@ -1,4 +1,4 @@
-"""Reads, writes and hashes JSON. Errors name the place, and no odd character is lost."""
+"""Parse, validate, write and hash JSON. Errors give the path of the fault, and lone surrogates are preserved."""
 
 import hashlib
 import json
@@ -13,29 +13,46 @@ from msgspec import inspect
 
 from trials.core.errors import Fault, InputError, quoted, spelled_out, suggestion, utf8
 
-# Finds its way through JSON by the brackets alone. An answer must be stored as it was sent, even if it nests too
-# deeply to parse or holds a lone surrogate. `msgspec.Raw` refuses both, so it cannot do this job.
+T = TypeVar("T")
 
-TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
+# A string or a bracket.
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
+_ERROR_PLACE = re.compile(r"(?P<cause>.*?)(?: - at (?:`key` in )?`\$(?P<path>[^`]*)`)?", re.DOTALL)
+_TYPE_WORDS = {
+    "str": "text",
+    "int": "a whole number",
+    "float": "a decimal",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "an object",
+}
+_BOUND_WORDS = {"<=": "of at most", ">=": "of at least", "<": "below", ">": "above"}
+_LISTS = (list, tuple)
+_one_line = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 def nests_deeper(text: str, limit: int) -> bool:
+    """Return whether the JSON nests more than `limit` levels deep, without parsing it."""
     if text.count("[") + text.count("{") <= limit:
         return False
     depth = 0
-    for token in TOKEN.finditer(text):
+    for token in _TOKEN.finditer(text):
         depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
         if depth > limit:
             return True
     return False
 
 
-def quote_member(text: str, name: str) -> str:
-    """Wrap one member's source in quotes without parsing it, however deeply it nests."""
+def _quote_member(text: str, name: str) -> str:
+    """Turn the source of the top-level member `name` into a JSON string, without parsing it.
+
+    An answer must be stored as it was sent, even if it nests too deeply to parse or holds a lone surrogate.
+    `msgspec.Raw` refuses both.
+    """
     depth = 0
     start = None
     previous = ""
-    for token in TOKEN.finditer(text):
+    for token in _TOKEN.finditer(text):
         if token[0] in ("[", "{"):
             if depth == 1 and previous == f'"{name}"':
                 start = token.start()
@@ -48,15 +65,8 @@ def quote_member(text: str, name: str) -> str:
     return text
 
 
-_ERROR_PLACE = re.compile(r"(?P<cause>.*?)(?: - at (?:`key` in )?`\$(?P<path>[^`]*)`)?", re.DOTALL)
-_TYPE_WORDS = {"str": "text", "int": "a whole number", "float": "a decimal", "bool": "true or false"} | {
-    "array": "a list",
-    "object": "an object",
-}
-_BOUND_WORDS = {"<=": "of at most", ">=": "of at least", "<": "below", ">": "above"}
-
-
 def syntax_fault(error: json.JSONDecodeError) -> str:
+    """Explain a JSON syntax error, with advice for the common mistakes."""
     before = error.doc[: error.pos].rstrip()
     after = error.doc[error.pos : error.pos + 20]
     if not before and not after:
@@ -71,7 +81,7 @@ def syntax_fault(error: json.JSONDecodeError) -> str:
     return f"{expected}, at {quoted(after.splitlines()[0]) if after else 'the end'}"
 
 
-def type_fault(error: str, value: Any, kind: type[Any], root: str) -> Fault:
+def _type_fault(error: str, value: Any, kind: type[Any], root: str) -> Fault:
     """Turn msgspec's message into the path of the fault and a plain sentence."""
     parts = _ERROR_PLACE.fullmatch(error)
     cause, path = (parts["cause"], parts["path"] or "") if parts else (error, "")
@@ -103,7 +113,10 @@ def missing_field(name: str) -> str:
 
 
 def _with_members_named(path: str, value: Any, still_fails: Callable[[], bool]) -> str:
-    """msgspec writes [...] for the member of a mapping that was wrong. `path` leads from `value`."""
+    """Replace each `[...]` in a path into `value` with the key of the member that failed validation.
+
+    msgspec does not give the key, so it is found by bisection: `value` is truncated in place and validated again.
+    """
     before, unnamed, after = path.partition("[...]")
     if not unnamed:
         return path
@@ -131,6 +144,7 @@ def _error_of(value: Any, kind: type[Any]) -> str:
 
 
 def _type_at(info: Any, path: str) -> Any:
+    """Return msgspec's type information for the value at `path`."""
     for name in re.findall(r"\.(\w+)|\[[^\]]*\]", path):
         info = getattr(info, "type", info)  # Past a Metadata wrapper.
         if name:
@@ -140,12 +154,8 @@ def _type_at(info: Any, path: str) -> Any:
     return info
 
 
-_LISTS = (list, tuple)
-_one_line = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
-
-
 def encode(value: Any) -> bytes:
-    """Compact UTF-8 JSON. A lone surrogate is written as its escape, so it survives."""
+    """Return compact UTF-8 JSON. A lone surrogate is written as its escape, so it survives."""
     try:
         return msgspec.json.encode(value)
     except UnicodeError:
@@ -158,7 +168,7 @@ def digest(value: Any) -> str:
 
 
 def on_one_line(value: Any) -> str:
-    """With a space after each comma and colon, as `pretty` has."""
+    """Return JSON on one line, with a space after each comma and colon, as in `pretty`."""
     try:
         return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
     except UnicodeError:
@@ -166,7 +176,7 @@ def on_one_line(value: Any) -> str:
 
 
 def pretty(value: Any, indent: str = "", width: int = 60) -> str:
-    """Indented JSON in which lists of plain values, and objects that fit `width`, stay on one line."""
+    """Return indented JSON in which lists of plain values, and objects that fit `width`, stay on one line."""
     return spelled_out(_pretty(msgspec.to_builtins(value), indent, width))
 
 
@@ -184,20 +194,17 @@ def _pretty(value: Any, indent: str, width: int) -> str:
 
 def _holds_objects(members: Iterable[Any]) -> bool:
     for member in members:
-        if isinstance(member, str) or not member:  # Nearly all of them, so they are passed over first.
+        if isinstance(member, str) or not member:  # The common case, tested first for speed.
             continue
         if isinstance(member, dict) or (isinstance(member, _LISTS) and isinstance(member[0], dict)):
             return True
     return False
 
 
-T = TypeVar("T")
-
-
 def loads(text: str, *, keep_as_text: str | None = None, parse_decimal: Callable[[str], Any] | None = None) -> Any:
-    """Parse JSON. A top-level member named `keep_as_text` that is an object or a list stays as its source."""
+    """Parse JSON. If the top-level member `keep_as_text` is an object or a list, return it as its source text."""
     if keep_as_text is not None:
-        text = quote_member(text, keep_as_text)
+        text = _quote_member(text, keep_as_text)
     try:
         return json.loads(
             text,
@@ -216,18 +223,18 @@ def loads(text: str, *, keep_as_text: str | None = None, parse_decimal: Callable
 
 
 def convert(value: Any, kind: type[T], path: str = "$") -> T:
-    """Check parsed JSON against a type. The error's summary is the first fault."""
+    """Validate parsed JSON against a type, and convert it. Raise `InputError` with the first fault."""
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
-        raise InputError(type_fault(str(error), value, kind, path)) from None
+        raise InputError(_type_fault(str(error), value, kind, path)) from None
     except UnicodeError:
-        # Field names and fixed words are compared as UTF-8, which a lone surrogate is not.
+        # msgspec compares field names and literals as UTF-8, which cannot hold a lone surrogate.
         return convert(_escape_names(value), kind, path)
 
 
 def faults_in(value: Any, kind: Any, path: str = "$") -> Iterator[Fault]:
-    """Every fault in a value, where `convert` stops at the first."""
+    """Yield every fault in a value. `convert` stops at the first."""
     try:
         convert(value, kind, path)
     except InputError as error:
@@ -258,7 +265,7 @@ def _faults_within(value: Any, kind: Any, path: str) -> Iterator[Fault]:
 
 
 def decode(data: bytes | str, kind: type[T]) -> T:
-    """The inverse of `encode`."""
+    """Parse JSON that `encode` wrote."""
     try:
         return msgspec.json.decode(data, type=kind)
     except msgspec.DecodeError:
@@ -266,7 +273,7 @@ def decode(data: bytes | str, kind: type[T]) -> T:
 
 
 def _refuse_constant(text: str, word: str) -> NoReturn:
-    found = next(match for match in re.finditer(f"{TOKEN.pattern}|{word}", text, re.DOTALL) if match[0] == word)
+    found = next(match for match in re.finditer(f"{_TOKEN.pattern}|{word}", text, re.DOTALL) if match[0] == word)
     raise json.JSONDecodeError(f"{word} is not a JSON value", text, found.start())
 
 
@@ -282,7 +289,7 @@ def parse_int(digits: str) -> int | float:
 
 
 def _escape_names(value: Any) -> Any:
-    """Spell out lone surrogates everywhere but in the fields that hold free text."""
+    """Escape lone surrogates everywhere but in the fields that hold free text."""
     if isinstance(value, list):
         return [_escape_names(item) for item in value]
     if isinstance(value, dict):
@@ -294,9 +301,10 @@ def _escape_names(value: Any) -> Any:
 
 
 class FrozenDocument:
-    """Hash it and publish it from `content`, and never from a struct that was read from it.
+    """A stored JSON document whose hash must never change.
 
-    A struct has the keys of later releases too, with their defaults, and so would give another hash.
+    Hash and publish `content`, never a struct that was read from it. A struct also has the fields of later releases,
+    with their defaults, and so would give another hash.
     """
 
     def __init__(self, text: str) -> None:

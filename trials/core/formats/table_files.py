@@ -1,4 +1,4 @@
-"""Writes tables as CSV, Markdown and LaTeX, in which users' text stays text."""
+"""Write tables as CSV, Markdown and LaTeX. Users' text is escaped, so it never acts as a formula or as markup."""
 
 import codecs
 import csv
@@ -15,19 +15,29 @@ from trials.core.formats.tables import Cell, Percent, Points, Table
 
 _RUNS_AS_FORMULA = re.compile(r"[\t\r\n']|[\s\x00-\x1f]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
+_LATEX_ESCAPES = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\u2212": "$-$"}
+_LATEX_ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+_LATEX_ESCAPES |= {"\u2013": "--", "≤": r"$\leq$", "≥": r"$\geq$"} | {sign: f"\\{sign}" for sign in "#$%&_{}"}
+_LATEX_CELL_WIDTH = 22
+# A LaTeX float cannot break across pages, so a longer table is split.
+_FLOAT_LINES = 32
+
+# The lines of each cell.
+_LatexRow = Sequence[Sequence[str]]
+
 
 def records_as_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:
     return csv_lines(columns, ([row[column] for column in columns] for row in rows))
 
 
 def csv_lines(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[bytes]:
-    """UTF-8 with the byte order mark that Excel needs to recognise it."""
-    yield codecs.BOM_UTF8 + _csv_line(map(_cell, header))
+    """Yield a CSV file in UTF-8, with the byte order mark that Excel needs to recognise it."""
+    yield codecs.BOM_UTF8 + _csv_line(map(_csv_cell, header))
     for row in rows:
-        yield _csv_line(map(_cell, row))
+        yield _csv_line(map(_csv_cell, row))
 
 
-def _cell(value: Any) -> str:
+def _csv_cell(value: Any) -> str:
     if isinstance(value, str):
         return f"'{value}" if _RUNS_AS_FORMULA.match(value) else value
     return "" if value is None else jsontext.encode(value).decode()
@@ -41,19 +51,19 @@ def _csv_line(cells: Iterable[str]) -> bytes:
 
 
 def as_csv(table: Table, source: str, cautions: Sequence[str]) -> Iterator[bytes]:
-    """`source` goes on every row, so that it survives sorting. The notes are in the first."""
+    """Yield a table as CSV. `source` goes on every row, so that it survives sorting, and the notes on the first."""
     notes = " ".join(["Rates are in percent.", table.note, *cautions]).strip()
-    rows = ([*map(_plain, row), source, "" if index else notes] for index, row in enumerate(table.rows))
+    rows = ([*map(_csv_number, row), source, "" if index else notes] for index, row in enumerate(table.rows))
     return csv_lines([*table.columns, "Source", "Notes"], rows)
 
 
-def _plain(cell: Cell) -> Cell:
-    """On the scale that a page shows, in percent or in points, but not rounded as there."""
+def _csv_number(cell: Cell) -> Cell:
+    """Scale a rate to percent or points, as a page does, but keep six decimals."""
     return round(cell * (100 if isinstance(cell, Percent | Points) else 1), 6) if isinstance(cell, float) else cell
 
 
 def markdown_text(text: str) -> str:
-    """One line. An underscore inside a word is no emphasis, so names such as nn_full stay readable."""
+    """Escape text as one line of Markdown. An underscore inside a word, as in nn_full, needs no escape."""
     one_line = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return re.sub(r"[\\`*\[\]|#~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line)
 
@@ -79,63 +89,52 @@ def markdown_block(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text}\n{fence}\n"
 
 
-_ESCAPES = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\u2212": "$-$"}
-_ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
-_ESCAPES |= {"\u2013": "--", "≤": r"$\leq$", "≥": r"$\geq$"} | {sign: f"\\{sign}" for sign in "#$%&_{}"}
-_CELL_CHARACTERS = 22
-# A float cannot break across pages.
-_FLOAT_LINES = 32
-
-# The lines of each cell.
-_Row = Sequence[Sequence[str]]
-
-
 def as_latex(table: Table, source: str, cautions: Sequence[str]) -> Iterator[bytes]:
     text_rows = table.text_rows
     numeric = table.numeric
     shown = [index for index in range(len(numeric)) if not text_rows or any(row[index] for row in text_rows)]
     sides = ["r" if numeric[index] else "l" for index in shown]
-    rows = [[_wrapped(row[index], _CELL_CHARACTERS) for index in shown] for row in text_rows]
+    rows = [[_wrapped(row[index], _LATEX_CELL_WIDTH) for index in shown] for row in text_rows]
     header = [_heading(table.columns[index], [row[at] for row in rows]) for at, index in enumerate(shown)]
 
     lines = [f"% {' '.join(text.split())}" for text in ("Needs \\usepackage{booktabs,graphicx}.", *cautions)]
-    for number, part in enumerate(_parts(rows) or [[]]):
+    for number, part in enumerate(_split_into_floats(rows) or [[]]):
         caption = f"{table.title}, continued. {source}" if number else f"{table.title}. {source} {table.note}"
         lines += [
             "\\begin{table*}\n  \\centering\\small\\setlength{\\tabcolsep}{4pt}",
-            f"  \\caption{{{_escaped(caption)}}}\\smallskip",
+            f"  \\caption{{{_latex_text(caption)}}}\\smallskip",
             "  \\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%",
             f"  \\begin{{tabular}}{{{''.join(sides)}}}\n    \\toprule",
-            _line(header, sides, "b"),
+            _latex_row(header, sides, "b"),
             "    \\midrule",
-            *(_line(row, sides, "t") for row in part),
+            *(_latex_row(row, sides, "t") for row in part),
             "    \\bottomrule\n  \\end{tabular}}\n\\end{table*}",
         ]
     return utf8_lines(lines)
 
 
 def _wrapped(text: str, width: int) -> list[str]:
-    """Ids and figures stay whole."""
+    """Wrap text without breaking an id or a number."""
     return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False) or [""]
 
 
 def _heading(text: str, cells: Sequence[Sequence[str]]) -> list[str]:
-    """No wider than the column has to be."""
+    """Wrap a heading to the width of its column's cells, or of its own longest word."""
     return _wrapped(text, max(map(len, chain(text.split(), *cells))))
 
 
-def _parts(rows: Sequence[_Row]) -> list[list[_Row]]:
+def _split_into_floats(rows: Sequence[_LatexRow]) -> list[list[_LatexRow]]:
     ends = zip(rows, accumulate(max(map(len, row)) for row in rows), strict=True)
     return [[row for row, _ in part] for _, part in groupby(ends, lambda found: (found[1] - 1) // _FLOAT_LINES)]
 
 
-def _line(row: _Row, sides: Sequence[str], baseline: str) -> str:
+def _latex_row(row: _LatexRow, sides: Sequence[str], baseline: str) -> str:
     def cell(lines: Sequence[str], side: str) -> str:
-        text = "\\\\".join(map(_escaped, lines))
+        text = "\\\\".join(map(_latex_text, lines))
         return f"\\begin{{tabular}}[{baseline}]{{@{{}}{side}@{{}}}}{text}\\end{{tabular}}" if lines[1:] else text
 
     return f"    {' & '.join(map(cell, row, sides))} \\\\"
 
 
-def _escaped(text: str) -> str:
-    return "".join(_ESCAPES.get(character, character) for character in " ".join(text.split()))
+def _latex_text(text: str) -> str:
+    return "".join(_LATEX_ESCAPES.get(character, character) for character in " ".join(text.split()))

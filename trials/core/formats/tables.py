@@ -1,4 +1,7 @@
-"""A report's tables, and the plain names and counts in them."""
+"""The tables of a report, and the formatting of the names, counts and numbers in them.
+
+Cells keep their numbers, so that a page can round them while a CSV file does not.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -7,13 +10,16 @@ from itertools import compress
 from math import floor, log10
 from typing import NamedTuple, Self
 
-# Words for people: plain names beside identifiers, counts and times.
+Cell = str | float | None
+
+# Text that is aligned like a number, such as "3 of 8".
+_FIGURE = re.compile(r"[\d./,\u2013]+( of \d+| \([\d.\u2013]+\))?|none|undefined|unknown|any")
 
 
 class Term(str):
-    """One thing under two names: an identifier for files and the console, and plain words for pages.
+    """An identifier, for files and the console, that also carries a plain name for pages.
 
-    As text it is the identifier, so whatever writes a file need not know of it.
+    Its string value is the identifier, so code that writes a file can treat it as any other string.
     """
 
     plain: str
@@ -25,41 +31,36 @@ class Term(str):
 
 
 def plain(text: str) -> str:
-    """Any other text, such as a user's, stays as it is."""
+    """Return a `Term`'s plain name, and any other text unchanged."""
     return text.plain if isinstance(text, Term) else text
 
 
 def in_a_sentence(text: str) -> str:
-    """Our own names lose their capital, unless they begin with initials. A user's name for an arm keeps its case."""
+    """Return a plain name for use in mid-sentence: with no capital, unless it starts with initials or is a user's."""
     words = plain(text)
     is_ours = words != text
     return words[0].lower() + words[1:] if is_ours and words[1:2].islower() else words
 
 
 def difference(*sides: str) -> Term:
-    """Of two things, or just the one."""
+    """Name the difference between two things. Given just one, return its name."""
     first, *others = sides
     return Term(" less ".join(sides), " minus ".join([plain(first), *map(in_a_sentence, others)]))
 
 
 def counted(count: int, noun: str) -> str:
-    """Such as "1 history" or "2,000 histories"."""
+    """Format a count with its noun, such as "1 history" or "2,000 histories"."""
     plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
     return f"{count:,} {noun if count == 1 else plural}"
 
 
 def readable_time(iso_time: str) -> str:
-    """Such as "2 Jan 2027, 09:30 UTC". A bundle may hold any text here, and that stays as it is."""
+    """Format a time as "2 Jan 2027, 09:30 UTC". Other text, which a bundle may hold, is returned unchanged."""
     try:
         moment = datetime.fromisoformat(iso_time).astimezone(UTC)
     except (ValueError, OverflowError):
         return iso_time
     return f"{moment.day} {moment:%b %Y, %H:%M} UTC"
-
-
-# A report's tables. Cells keep their numbers, so a page rounds them and a CSV does not.
-
-_FIGURE = re.compile(r"[\d./,\u2013]+( of \d+| \([\d.\u2013]+\))?|none|undefined|unknown|any")
 
 
 class Percent(float):
@@ -68,7 +69,7 @@ class Percent(float):
 
 
 class Points(float):
-    """A difference between two rates. A t interval can run past what any difference can be, and is cut there."""
+    """A difference between two rates, shown in points. It is clamped to ±1, which a t interval can run past."""
 
     def __new__(cls, value: float) -> Self:
         return super().__new__(cls, min(1, max(-1, value)))
@@ -83,14 +84,11 @@ class Decimals(float):
 
 
 class Money(float):
-    """In the currency of the prices. A small sum keeps three significant digits."""
+    """A cost in the currency of the prices. A small sum keeps three significant digits."""
 
     def __str__(self) -> str:
         decimals = max(2, 2 - floor(log10(self))) if self > 0 else 2
         return f"{self:,.{decimals}f}"
-
-
-Cell = str | float | None
 
 
 class Table(NamedTuple):
@@ -110,11 +108,11 @@ class Table(NamedTuple):
 
     @property
     def text_rows(self) -> list[list[str]]:
-        return [list(map(_as_text, row)) for row in self.rows]
+        return [list(map(_cell_text, row)) for row in self.rows]
 
     @property
     def numeric(self) -> list[bool]:
-        """Which columns are set flush right."""
+        """Whether each column is right-aligned."""
         return [
             index > 0
             and all(not isinstance(row[index], str) or _FIGURE.fullmatch(str(row[index])) for row in self.rows)
@@ -122,15 +120,15 @@ class Table(NamedTuple):
         ]
 
 
-def _as_text(cell: Cell) -> str:
-    """Text is passed on as it is, since it may be a `Term`."""
+def _cell_text(cell: Cell) -> str:
+    """Format a cell. A string is returned unchanged, so that a `Term` keeps its plain name."""
     if isinstance(cell, str):
         return cell
     return "" if cell is None else str(cell)
 
 
 def as_text(table: Table) -> Iterator[str]:
-    """For the console."""
+    """Yield the lines of a table, aligned for the console."""
     rows = [list(table.columns), *table.text_rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     aligners = [str.rjust if is_numeric else str.ljust for is_numeric in table.numeric]

@@ -1,7 +1,8 @@
-"""Text as files and models give it, and the types that every file format is built from."""
+"""Decoding of text files, the base types of every file format, fixtures, and the unwrapping of a model's reply."""
 
 import codecs
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,11 +16,46 @@ import msgspec
 
 from trials.core.errors import InputError, quoted
 
+MAX_MESSAGE_CHARS = 20_000
+MAX_NAME_CHARS = 200
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,79}$"
+
+Name = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_CHARS)]
+Text = Annotated[str, msgspec.Meta(max_length=MAX_MESSAGE_CHARS)]
+
+EXAMPLE_PROTOCOLS = (
+    "recall-local",
+    "recall-hindsight-jev",
+    "revision-local",
+    "proposed-evaluation",
+    "experiment",
+    "locomo",
+)
+
+FENCE = re.compile(r"(?P<fence>`{3,10}|~{3,10})[ \t]*[\w+-]{0,20}(?P<body>.*)(?P=fence)", re.DOTALL)
+_THINKING = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
+# Some chat templates supply the opening tag. The lookahead tells the closing tag from one inside a JSON string.
+_END_OF_THINKING = re.compile(r"</think>(?=[ \t]*[\r\n{`~])")
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
+class Value(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Base of every part of a file. A misspelt field is an error, so nothing is silently dropped."""
+
+
+@contextmanager
+def naming_the_file(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Add the file's name to any `InputError`, and turn an `OSError` into one."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
+    except InputError as error:
+        raise type(error)(f"{path}: {error.summary}", error.faults) from None
+
+
 def require_content(start: bytes) -> None:
-    """Refuses a download that went wrong. `start` is the whole file, or its first part."""
+    """Refuse an empty file or a Git LFS pointer. `start` is the whole file, or its first part."""
     if start.startswith(_LFS_POINTER):
         raise InputError("The file is a Git LFS pointer, and not the data. Run `git lfs pull`, or download it again.")
     if not start or start == codecs.BOM_UTF8 or start.isspace():
@@ -27,7 +63,7 @@ def require_content(start: bytes) -> None:
 
 
 def decode_text(data: bytes, encoding: str | None = None, advice: str = "Save the file as UTF-8.") -> str:
-    """Without an `encoding`, any form of Unicode that editors and shells save, with or without a byte order mark."""
+    """Decode a file. With no `encoding`, detect UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
     encoding = encoding or json.detect_encoding(data)
     try:
         return data.decode(encoding).lstrip("\ufeff")
@@ -38,7 +74,7 @@ def decode_text(data: bytes, encoding: str | None = None, advice: str = "Save th
 
 @contextmanager
 def as_text_stream(file: IO[bytes], errors: str = "strict") -> Iterator[TextIO]:
-    """From its start, in any encoding that `decode_text` takes. The file is left open."""
+    """Read a binary file as text from its start, detecting the encoding as `decode_text` does. It is left open."""
     file.seek(0)
     encoding = json.detect_encoding(file.read(4))
     file.seek(0)
@@ -50,7 +86,7 @@ def as_text_stream(file: IO[bytes], errors: str = "strict") -> Iterator[TextIO]:
 
 
 def as_utf8(data: bytes) -> bytes | memoryview:
-    """Without a byte order mark. What is UTF-8 already is not copied."""
+    """Return the data as UTF-8 with no byte order mark. Data that is already UTF-8 is not copied."""
     if not json.detect_encoding(data).startswith("utf-8"):
         return decode_text(data).encode()
     return memoryview(data)[len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8) :]
@@ -63,19 +99,6 @@ def check_encoding(name: str | None) -> None:
         raise InputError.at("encoding", f"{quoted(name or '')} is not a known one. Give one such as cp1250.") from None
 
 
-MAX_MESSAGE_CHARS = 20_000
-MAX_NAME_CHARS = 200
-Name = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_CHARS)]
-Text = Annotated[str, msgspec.Meta(max_length=MAX_MESSAGE_CHARS)]
-
-
-class Value(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """Base of every part of a file. A misspelt field is an error, so nothing is silently dropped."""
-
-
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,79}$"
-
-
 def check_name(name: str) -> None:
     if not re.fullmatch(NAME_PATTERN, name):
         raise InputError(
@@ -84,25 +107,10 @@ def check_name(name: str) -> None:
         )
 
 
-EXAMPLE_PROTOCOLS = (
-    "recall-local",
-    "recall-hindsight-jev",
-    "revision-local",
-    "proposed-evaluation",
-    "experiment",
-    "locomo",
-)
-
-
 def fixture(name: str) -> Traversable:
-    """A wheel holds the fixtures inside the package, and a checkout holds them beside it."""
+    """Return a file that ships with the bench. A wheel has it inside the package, and a checkout beside it."""
     packaged = files("trials") / "fixtures" / name
     return packaged if packaged.is_file() else Path(__file__).parents[3] / "fixtures" / name
-
-
-_THINKING = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
-# Some chat templates open the block themselves. What follows the tag tells it from one inside a JSON string.
-_END_OF_THINKING = re.compile(r"</think>(?=[ \t]*[\r\n{`~])")
 
 
 def unwrap(draft: str, *, needs_opening_tag: bool = False) -> str:
@@ -114,8 +122,5 @@ def unwrap(draft: str, *, needs_opening_tag: bool = False) -> str:
 
 
 def is_still_thinking(draft: str) -> bool:
-    """Whether it opens a <think> block and never closes it, so that it holds no answer."""
+    """Return whether a draft opens a <think> block and never closes it, and so holds no answer."""
     return draft.lstrip().startswith("<think>") and "</think>" not in draft
-
-
-FENCE = re.compile(r"(?P<fence>`{3,10}|~{3,10})[ \t]*[\w+-]{0,20}(?P<body>.*)(?P=fence)", re.DOTALL)

@@ -1,4 +1,4 @@
-"""Whether a recall trial succeeded, or was a near miss."""
+"""Grade a recall trial's draft as right, wrong, malformed or a near miss."""
 
 import json
 import re
@@ -14,31 +14,31 @@ _LOOK_ALIKES = {
     "...": "\u2026",
     "": "\u00ad\u200b\u2060\ufeff",
 }
-_PLAIN = {ord(fancy): plain for plain, forms in _LOOK_ALIKES.items() for fancy in forms}
-_PLAIN |= {0xFF01 + offset: chr(0x21 + offset) for offset in range(94)}  # Full-width letters, digits and signs.
-# Neither touches a number that is part of something longer, such as "v2.0" or "10.0.0.1".
+_TO_ASCII = {ord(fancy): plain for plain, forms in _LOOK_ALIKES.items() for fancy in forms}
+_TO_ASCII |= {0xFF01 + offset: chr(0x21 + offset) for offset in range(94)}  # Full-width letters, digits and signs.
+# Neither pattern matches a number that is part of something longer, such as "v2.0" or "10.0.0.1".
 _THOUSANDS = re.compile(r"(?<![\w.,])[1-9]\d{0,2}([, '])\d{3}(?:\1\d{3})*(?!\d|,\d)")
 _EMPTY_FRACTION = re.compile(r"(?<![\w.])(\d+)\.0+(?!\w|\.\d)")
-# Only where the number is the whole answer, since "Python 3.10" is not "Python 3.1".
+# Matches only a number that is the whole answer, since "Python 3.10" is not "Python 3.1".
 _PADDED_FRACTION = re.compile(r"\A(\W{0,2}\d+\.\d*[1-9])0+(\W{0,2})\Z")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 
 
-def plain_form(text: str) -> str:
-    """Two answers have the same one if, and only if, they are equal or a near miss."""
+def _plain_form(text: str) -> str:
+    """Normalise typography and numbers. Two answers get the same form only if they are equal or a near miss."""
     text = _THOUSANDS.sub(lambda number: number[0].replace(number[1], ""), _without_typography(text))
     return _PADDED_FRACTION.sub(r"\1\2", _EMPTY_FRACTION.sub(r"\1", text))
 
 
-def are_told_apart(answer: str, expected: str, source: str) -> bool:
-    """Whether the two spell a number differently, and the source has both spellings, as with versions 3.1 and 3.10."""
+def _source_has_both_spellings(answer: str, expected: str, source: str) -> bool:
+    """Return whether the two spell a number differently and the source has both, as with versions 3.1 and 3.10."""
     given, wanted = (_NUMBER.findall(_without_typography(text)) for text in (answer, expected))
     differing = set(given) ^ set(wanted)
     return bool(differing) and differing <= set(_NUMBER.findall(source))
 
 
 def _without_typography(text: str) -> str:
-    text = " ".join(normalize("NFC", text.translate(_PLAIN).casefold()).split())
+    text = " ".join(normalize("NFC", text.translate(_TO_ASCII).casefold()).split())
     return re.sub(r"(?<=[^.])[.\u3002]\Z", "", text)
 
 
@@ -47,13 +47,13 @@ class _Number(NamedTuple):
 
 
 class _Object(NamedTuple):
-    """Members as written, so that a repeated key shows."""
+    """A JSON object's members as written, so that a repeated key can be detected."""
 
     members: list[tuple[str, Any]]
 
 
 def readings_of(draft: str, *, drops_any_zeros: bool = False) -> list[str] | None:
-    """The texts that its answer can stand for, as written first. A null has none, and a malformed draft gives None.
+    """Return the texts that a draft's answer can stand for, the literal one first: [] for null, or None if malformed.
 
     The bare number 8443.0 also stands for 8443. With `drops_any_zeros`, as in earlier scorers, 3.10 stands for 3.1.
     """
@@ -75,7 +75,7 @@ def readings_of(draft: str, *, drops_any_zeros: bool = False) -> list[str] | Non
 def grade_draft(
     draft: str, expected: str | None, source: str = "", *, drops_any_zeros: bool = False
 ) -> DraftGrade | Literal["near_miss"]:
-    """Two spellings of a number that `source` both holds are two answers, and no near miss."""
+    """Grade a draft. Another spelling of a number is wrong, and not a near miss, if `source` has both spellings."""
     as_written = readings_of(draft, drops_any_zeros=drops_any_zeros)
     if as_written is None:
         return "malformed"
@@ -84,12 +84,12 @@ def grade_draft(
     readings = set(map(_folded, as_written))
     if _folded(expected) in readings:
         return "right"
-    is_near = plain_form(expected) in map(plain_form, readings)
-    return "near_miss" if is_near and not are_told_apart(as_written[0], expected, source) else "wrong"
+    is_near = _plain_form(expected) in map(_plain_form, readings)
+    return "near_miss" if is_near and not _source_has_both_spellings(as_written[0], expected, source) else "wrong"
 
 
 def _folded(text: str) -> str:
-    """An accent is the same whether it is part of its letter or follows it."""
+    """Fold case, and normalise accents so that composed and decomposed forms compare equal."""
     return normalize("NFC", text.strip().casefold())
 
 

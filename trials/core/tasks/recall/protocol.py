@@ -18,16 +18,16 @@ Mode = Literal["baseline", "memory", "reviewer", "combined"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 BUILTIN_SUITE = "project-facts"
 
-# Both come to about 1200 tokens, since Hindsight is asked for four tokens a word.
+# Default word caps. Both come to about 1200 tokens, since Hindsight is asked for four tokens a word.
 _WORD_CAP = 900
 _HINDSIGHT_WORD_CAP = 300
-# What the modes' memory is then called.
+# The name under which the modes use an outside memory.
 _MEMORY = "memory"
 
 
 class RecallProtocol(RunProtocol, frozen=True, kw_only=True):
     dataset_key = "suite"
-    # Under the modes, each trial searches one of these itself. Any other kind makes its packets before the first trial.
+    # Under the modes, each trial searches these kinds of memory itself. Other kinds make their packets in advance.
     searched_kinds: ClassVar[tuple[str, ...]] = ("builtin", "hindsight")
     # The arms that need no entry in `memories`, each with its condition's memory.
     built_in_arms: ClassVar[Mapping[str, str | MemorySettings | None]] = {"no_memory": None, "bm25": MemorySettings()}
@@ -36,9 +36,9 @@ class RecallProtocol(RunProtocol, frozen=True, kw_only=True):
     source: str | None = None
     # A file that disputes some of LoCoMo's answers.
     errata: Annotated[str, msgspec.Meta(min_length=1, max_length=4096)] | None = None
-    # Of those of the suite's files that are not Unicode.
+    # The encoding of any of the suite's files that is not Unicode.
     encoding: Name | None = None
-    # With neither of these two, all the modes are run.
+    # If neither `modes` nor `arms` is set, all the modes are run.
     modes: Annotated[tuple[Mode, ...], msgspec.Meta(min_length=1, max_length=4)] | None = None
     arms: Annotated[tuple[str, ...], msgspec.Meta(max_length=50)] = ()
     memory: MemorySettings = MemorySettings()

@@ -21,7 +21,7 @@ MAX_CASES = 100_000
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 # Such as 1-Mar-26, 12.50, 1.2E+12 or 2026-03-01, which a spreadsheet may have written in a form of its own.
 _FIGURE = re.compile(rf"\d\d?[- ]{_MONTH}(?:[- ]\d+)?|{_MONTH}-\d+|\d+(?:(?:[.,:/-]|[eE][+-]?)\d+)*")
-_MOST_SLIPS_NAMED = 5
+_MAX_NAMED = 5
 
 
 class Source(Value, frozen=True):
@@ -30,7 +30,7 @@ class Source(Value, frozen=True):
 
 
 class Case(Value, frozen=True):
-    """An `expected` of null means that the user's source does not hold the answer."""
+    """A question for one user. An `expected` of null means that the user's source does not hold the answer."""
 
     id: Name
     user: Name
@@ -55,7 +55,7 @@ def number_as_written(number: Decimal) -> str:
 
 
 def checked(suite: Suite) -> Suite:
-    """With numbers among the expected answers turned into their digits."""
+    """Validate a suite, and return it with numeric expected answers converted to text."""
     check_name(suite.name)
     if faults := list(_faults(suite)):
         raise InputError("The suite was refused.", faults)
@@ -69,7 +69,7 @@ def checked(suite: Suite) -> Suite:
 def _faults(suite: Suite) -> Iterator[Fault]:
     with_text = {source.user for source in suite.sources if source.text.strip()}
     used = set()
-    who_has = f" These have one: {', '.join(map(quoted, sorted(with_text)[:_MOST_SLIPS_NAMED]))}." if with_text else ""
+    who_has = f" These have one: {', '.join(map(quoted, sorted(with_text)[:_MAX_NAMED]))}." if with_text else ""
     for index, source in enumerate(suite.sources):
         if not is_plain(source.text + source.user):
             yield Fault(f"Source {index + 1}", "it holds a NUL or a lone surrogate, which services do not take.")
@@ -89,13 +89,11 @@ def _faults(suite: Suite) -> Iterator[Fault]:
 
 
 def likely_slips(suite: Suite) -> list[str]:
-    """What breaks no rule, but would mark a right answer as wrong, or make a case too easy."""
-    return [
-        slip for slips in (_near_users(suite), _respelt_figures(suite)) for slip in islice(slips, _MOST_SLIPS_NAMED)
-    ]
+    """Return warnings on what is valid, but would mark a right answer as wrong or make a case too easy."""
+    return [*islice(_similar_users(suite), _MAX_NAMED), *islice(_figures_not_in_a_source(suite), _MAX_NAMED)]
 
 
-def _near_users(suite: Suite) -> Iterator[str]:
+def _similar_users(suite: Suite) -> Iterator[str]:
     first_spelling: dict[str, str] = {}
     for user in suite.users:
         other = first_spelling.setdefault(normalize("NFKC", "".join(user.split())).casefold(), user)
@@ -106,9 +104,9 @@ def _near_users(suite: Suite) -> Iterator[str]:
             )
 
 
-def _respelt_figures(suite: Suite) -> Iterator[str]:
+def _figures_not_in_a_source(suite: Suite) -> Iterator[str]:
     text = "\n".join(source.text for source in suite.sources)
-    # Looking each figure up here first spares a search of the whole text for nearly every case.
+    # This set saves a search of the whole text for nearly every case.
     in_a_source = set(_FIGURE.findall(text))
     for case in suite.cases:
         expected = str(case.expected)
@@ -125,8 +123,8 @@ def turns_from(owner: str, source: str) -> list[Turn]:
 
 
 def _pieces(source: str) -> Iterator[str]:
-    """Paragraphs. A long one goes a passage at a time, so that a memory that only points can fit it in its cap."""
-    from trials.core.memory.methods import splitting  # `regex` stays out of start-up.
+    """Yield paragraphs. A long one is split, so that a memory that returns only whole turns can fit it in its cap."""
+    from trials.core.memory.methods import splitting  # Imported late, to keep `regex` out of start-up.
 
     for paragraph in filter(None, map(str.strip, re.split(r"\n[^\S\n]*\n", source))):
         if splitting.word_total(paragraph) <= splitting.MOST_PASSAGE_WORDS:

@@ -1,4 +1,4 @@
-"""Reads a recall suite from JSON, or from a CSV file or a workbook of cases beside a source."""
+"""Read a recall suite from JSON, or from a table of cases (CSV or a workbook) and a source text."""
 
 import csv
 import io
@@ -6,7 +6,6 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from datetime import datetime
 from decimal import ROUND_HALF_UP, Decimal
 from functools import cache
@@ -18,21 +17,33 @@ from unicodedata import normalize
 from trials.core.errors import InputError, Notify, TooLargeError, quoted, unheard
 from trials.core.formats import jsontext
 from trials.core.formats.json_files import check_list_size
-from trials.core.formats.text import decode_text, fixture
+from trials.core.formats.text import decode_text, fixture, naming_the_file
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE
 from trials.core.tasks.recall.suite import MAX_CASES, Suite, checked, likely_slips, number_as_written
 
-COLUMNS = ("id", "user", "question", "expected")
-NO_HEADER = 'No header row was found. It needs the columns "question" and "expected", and may have "id" and "user".'
+# Formats that cannot be read are listed too, so that the error can say how to save them.
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 
+_MAX_SUITE_BYTES = 256 * 1024**2
+_MAX_UNPACKED_BYTES = 64 * 1024**2
+_MAX_CELLS = 2_000_000
+_COLUMNS = ("id", "user", "question", "expected")
+_NO_HEADER = 'No header row was found. It needs the columns "question" and "expected", and may have "id" and "user".'
 _DEFAULT_USER = "user"
-_HEADER_WITHIN = 20
+_HEADER_SEARCH_ROWS = 20
+# A number format such as 0.00 or 00000. What any other format shows depends on the locale.
+_PLAIN_DIGITS = re.compile(r"(0+)(?:\.(0+))?")
+_AS_TEXT = "Format the column as Text, and type the value again."
+_GUESSED = "is not Unicode, so it was read as Windows-1252."
+_NOT_ASCII = r"[^\x00-\x7f]"
+_ZIP_MAGIC = b"PK\x03\x04"
+_XLS_MAGIC = b"\xd0\xcf\x11\xe0"
 
 
-class Row(NamedTuple):
+class _Row(NamedTuple):
     # Such as "Line 3".
     place: str
-    # A cell that cannot be read is its error, which matters only in a column that is used.
+    # An unreadable cell holds its error, which is raised only if the column is used.
     cells: list[str | InputError]
 
     @property
@@ -44,38 +55,38 @@ class Row(NamedTuple):
         return {"question", "expected"} <= set(self.names)
 
 
-def has_header(rows: Iterable[Row]) -> bool:
-    """It may lie below a title."""
-    return any(row.is_header for row in islice(rows, _HEADER_WITHIN))
+def _has_header(rows: Iterable[_Row]) -> bool:
+    """Return whether the first rows include a header, which may be below a title."""
+    return any(row.is_header for row in islice(rows, _HEADER_SEARCH_ROWS))
 
 
-def csv_rows(text: str) -> Iterator[Row]:
-    """The rows that are not blank, split at whichever separator gives a header."""
+def _csv_rows(text: str) -> Iterator[_Row]:
+    """Return the rows that are not blank, split at whichever separator gives a header."""
     for separator in ",;\t|":
         # With the wrong separator, quotes fall in odd places, so the search for the header forgives them.
-        if has_header(_split(text, separator, strict=False)):
+        if _has_header(_split(text, separator, strict=False)):
             return _split(text, separator, strict=True)
-    raise InputError(NO_HEADER)
+    raise InputError(_NO_HEADER)
 
 
-def _split(text: str, separator: str, *, strict: bool) -> Iterator[Row]:
+def _split(text: str, separator: str, *, strict: bool) -> Iterator[_Row]:
     lines = io.StringIO(text, newline=None)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t", strict=strict)
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells):
-                yield Row(f"Line {reader.line_num}", [cell.strip() for cell in cells])
+                yield _Row(f"Line {reader.line_num}", [cell.strip() for cell in cells])
     except csv.Error as error:
         raise InputError(f"Line {reader.line_num} is not valid CSV: {error}. Is a quote left open?") from None
 
 
-def cases_in(rows: Iterator[Row], notify: Notify) -> list[dict[str, str | None]]:
+def _cases_in(rows: Iterator[_Row], notify: Notify) -> list[dict[str, str | None]]:
     header = next(row for row in rows if row.is_header)
     names = header.names
-    if twice := [name for name in COLUMNS if names.count(name) > 1]:
+    if twice := [name for name in _COLUMNS if names.count(name) > 1]:
         raise InputError(f"The header has two columns named {quoted(twice[0])}.")
-    if unread := [quoted(name) for name in names if name and name not in COLUMNS]:
-        notify(f"These columns are not read: {', '.join(unread[:20])}. Those that are read are {', '.join(COLUMNS)}.")
+    if unread := [quoted(name) for name in names if name and name not in _COLUMNS]:
+        notify(f"These columns are not read: {', '.join(unread[:20])}. Those that are read are {', '.join(_COLUMNS)}.")
     below = (row for row in rows if row.cells != header.cells)
     cases = [_case(row, names, number) for number, row in enumerate(islice(below, MAX_CASES + 1), 1)]
     if not cases:
@@ -85,7 +96,7 @@ def cases_in(rows: Iterator[Row], notify: Notify) -> list[dict[str, str | None]]
     return cases
 
 
-def _case(row: Row, names: list[str], number: int) -> dict[str, str | None]:
+def _case(row: _Row, names: list[str], number: int) -> dict[str, str | None]:
     width = max(position for position, name in enumerate(names, 1) if name)
     if any(row.cells[width:]):
         raise InputError(
@@ -97,7 +108,7 @@ def _case(row: Row, names: list[str], number: int) -> dict[str, str | None]:
             f"{row.place} has {len(row.cells)} of the header's {width} cells. Is a separator missing? "
             "A case that expects no answer needs an empty cell, or null."
         )
-    cells = {name: _text(cell) for name, cell in zip(names, row.cells, strict=False) if name in COLUMNS}
+    cells = {name: _text(cell) for name, cell in zip(names, row.cells, strict=False) if name in _COLUMNS}
     if not cells["question"]:
         raise InputError(f"{row.place} has no question.")
     return {
@@ -114,55 +125,48 @@ def _text(cell: str | InputError) -> str:
     return normalize("NFC", cell)
 
 
-MAX_UNPACKED_BYTES = 64 * 1024**2
-MAX_CELLS = 2_000_000
-
-# Such as 0.00 or 00000. Any other format shows text that depends on the country of the machine.
-_PLAIN_DIGITS = re.compile(r"(0+)(?:\.(0+))?")
-_AS_TEXT = "Format the column as Text, and type the value again."
-
-
-def workbook_rows(data: bytes, notify: Notify) -> Iterator[Row]:
-    """The rows that are not blank, of the first sheet that has a header."""
-    values = _load(data, data_only=True)
-    formulas = _load(data, data_only=False)
-    sheets = [sheet for sheet in values.worksheets if has_header(_sheet_rows(sheet, formulas[sheet.title]))]
+def _workbook_rows(data: bytes, notify: Notify) -> Iterator[_Row]:
+    """Return the rows that are not blank, from the first sheet that has a header."""
+    values = _load_workbook(data, data_only=True)
+    formulas = _load_workbook(data, data_only=False)
+    sheets = [sheet for sheet in values.worksheets if _has_header(_sheet_rows(sheet, formulas[sheet.title]))]
     if not sheets:
-        raise InputError(NO_HEADER)
+        raise InputError(_NO_HEADER)
     if others := ", ".join(quoted(sheet.title) for sheet in sheets[1:]):
         notify(f"Only the sheet {quoted(sheets[0].title)} is read. These also hold cases: {others}.")
     return _sheet_rows(sheets[0], formulas[sheets[0].title])
 
 
-def _load(data: bytes, *, data_only: bool) -> Any:
-    import openpyxl  # It stays out of start-up.
+def _load_workbook(data: bytes, *, data_only: bool) -> Any:
+    import openpyxl  # Imported late, to keep it out of start-up.
 
     try:
         unpacked = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
-        if unpacked <= MAX_UNPACKED_BYTES:
-            with warnings.catch_warnings(action="ignore"):  # They are about styles and other parts that are not read.
+        if unpacked <= _MAX_UNPACKED_BYTES:
+            with warnings.catch_warnings(action="ignore"):  # Warnings concern unread parts, such as styles.
                 return openpyxl.load_workbook(io.BytesIO(data), data_only=data_only)
     except Exception:  # A damaged workbook can raise nearly anything.
         raise InputError("This is not a whole .xlsx workbook. Save it again as .xlsx, or as CSV.") from None
     raise TooLargeError("The workbook unpacks to more than 64 MiB, which is the limit. Save the sheet as CSV.")
 
 
-def _sheet_rows(sheet: Any, formulas: Any) -> Iterator[Row]:
-    if sheet.max_row * sheet.max_column > MAX_CELLS:
+def _sheet_rows(sheet: Any, formulas: Any) -> Iterator[_Row]:
+    if sheet.max_row * sheet.max_column > _MAX_CELLS:
         raise TooLargeError(
-            f"The sheet {quoted(sheet.title)} reaches {sheet.dimensions}, and the limit is {MAX_CELLS:,} cells. "
+            f"The sheet {quoted(sheet.title)} reaches {sheet.dimensions}, and the limit is {_MAX_CELLS:,} cells. "
             "Delete its empty rows and columns."
         )
     # A merged cell's value is stored only in its first row, and belongs to each of them.
     merged_with = {(row, area.min_col): area.min_row for area in sheet.merged_cells.ranges for row, _ in area.left}
     for number, cells in enumerate(sheet.iter_rows(), 1):
         places = [(merged_with.get((number, column), number), column) for column in range(1, len(cells) + 1)]
-        shown = [_shown(sheet.cell(*place), formulas.cell(*place)) for place in places]
+        shown = [_cell_text(sheet.cell(*place), formulas.cell(*place)) for place in places]
         if any(shown):
-            yield Row(f"Row {number}", shown)
+            yield _Row(f"Row {number}", shown)
 
 
-def _shown(cell: Any, formula: Any) -> str | InputError:
+def _cell_text(cell: Any, formula: Any) -> str | InputError:
+    """Return the text that a spreadsheet shows in a cell, or an error if that text is uncertain."""
     value = cell.value
     if value is None and formula.data_type == "f" and cell.data_type != "str":
         return InputError(f"Cell {cell.coordinate} has a formula with no result. Open the workbook, and save it.")
@@ -178,10 +182,10 @@ def _shown(cell: Any, formula: Any) -> str | InputError:
         return value.date().isoformat()
     if not isinstance(value, int | float):
         return InputError(f"Cell {cell.coordinate} is a date or a time, which has no one spelling. {_AS_TEXT}")
-    return _number(cell)
+    return _number_text(cell)
 
 
-def _number(cell: Any) -> str | InputError:
+def _number_text(cell: Any) -> str | InputError:
     number = Decimal(f"{cell.value:.15g}")  # A spreadsheet keeps 15 digits.
     if not abs(number) < 10**15:
         return InputError(f"Cell {cell.coordinate} has more digits than a spreadsheet keeps. {_AS_TEXT}")
@@ -194,23 +198,13 @@ def _number(cell: Any) -> str | InputError:
     return f"{rounded:0{len(digits[0]) + (rounded < 0)}f}"
 
 
-MAX_SUITE_BYTES = 256 * 1024**2
-# Those that cannot be read are listed too, so that they get an error that says how to save them.
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
-
-_GUESSED = "is not Unicode, so it was read as Windows-1252."
-_NOT_ASCII = r"[^\x00-\x7f]"
-_ZIP_MARK = b"PK\x03\x04"
-_OLD_WORKBOOK_MARK = b"\xd0\xcf\x11\xe0"
-
-
 @cache
 def builtin_suite() -> Suite:
     return parse_suite(fixture(f"{BUILTIN_SUITE}.suite.json").read_bytes())
 
 
 def load_suite(path: Path, source: Path | None, encoding: str | None, notify: Notify) -> Suite:
-    """A table's source text is `source`, or else NAME.txt or source.txt beside it."""
+    """Read a suite file. A table's source text is `source`, or else NAME.txt or source.txt beside it."""
     with naming_the_file(path):
         check_size(path.stat().st_size)
         if path.suffix.lower() not in TABLE_SUFFIXES:
@@ -223,18 +217,8 @@ def load_suite(path: Path, source: Path | None, encoding: str | None, notify: No
         return parse_table(name_from(path.name), path.read_bytes(), source.read_bytes(), encoding, notify)
 
 
-@contextmanager
-def naming_the_file(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
-    except InputError as error:
-        raise type(error)(f"{path}: {error.summary}", error.faults) from None
-
-
 def check_size(size: int) -> None:
-    if size > MAX_SUITE_BYTES:
+    if size > _MAX_SUITE_BYTES:
         raise TooLargeError(f"The suite has {size:,} bytes. The limit is 256 MiB.")
 
 
@@ -249,11 +233,11 @@ def parse_suite(data: bytes, encoding: str | None = None, notify: Notify = unhea
     if not isinstance(document, dict) or document.get("format") != "revbench-recall":
         raise InputError.at("$.format", 'a suite is a JSON object whose "format" is "revbench-recall".')
     _spell_decimals(document)
-    return _suite(document, notify)
+    return _validated(document, notify)
 
 
 def parse_table(name: str, cases: bytes, source: bytes, encoding: str | None = None, notify: Notify = unheard) -> Suite:
-    """The source belongs to the user of the first case that expects an answer. Other users have none."""
+    """Build a suite from a table and a source, which belongs only to the first user whose case expects an answer."""
     guesses: list[str] = []
 
     def note(notice: str) -> None:
@@ -261,19 +245,21 @@ def parse_table(name: str, cases: bytes, source: bytes, encoding: str | None = N
             guesses.append(notice)
         notify(notice)
 
-    rows = cases_in(_rows(cases, encoding, note), notify)
+    rows = _cases_in(_rows(cases, encoding, note), notify)
     owner = next((row["user"] for row in rows if row["expected"] is not None), rows[0]["user"])
-    if source.startswith((_ZIP_MARK, _OLD_WORKBOOK_MARK, b"%PDF", b"{\\rtf")):
+    if source.startswith((_ZIP_MAGIC, _XLS_MAGIC, b"%PDF", b"{\\rtf")):
         raise InputError("The source is a document, and not plain text. Save it as a .txt file.")
     text = _decode("The source text", source, encoding, note).replace("\r\n", "\n").strip()
     if guesses:
-        _require_a_likely_guess([row["expected"] for row in rows], text)
+        _check_guessed_encoding([row["expected"] for row in rows], text)
     sources = [{"user": owner, "text": text}]
-    return _suite({"format": "revbench-recall", "version": 1, "name": name, "sources": sources, "cases": rows}, notify)
+    return _validated(
+        {"format": "revbench-recall", "version": 1, "name": name, "sources": sources, "cases": rows}, notify
+    )
 
 
-def _require_a_likely_guess(answers: list[str | None], source: str) -> None:
-    """With one file in the wrong encoding, every answer that has an accent would be graded as wrong."""
+def _check_guessed_encoding(answers: list[str | None], source: str) -> None:
+    """Refuse a guessed encoding that garbled accents, since every answer that has one would be graded as wrong."""
     source = source.casefold()
     for answer in (answer.casefold() for answer in answers if answer and not answer.isascii()):
         with_other_accents = _NOT_ASCII.join(map(re.escape, re.split(_NOT_ASCII, answer)))
@@ -284,23 +270,23 @@ def _require_a_likely_guess(answers: list[str | None], source: str) -> None:
             )
 
 
-def _suite(document: dict[str, Any], notify: Notify) -> Suite:
+def _validated(document: dict[str, Any], notify: Notify) -> Suite:
     suite = checked(jsontext.convert(document, Suite))
     for slip in likely_slips(suite):
         notify(slip)
     return suite
 
 
-def _rows(data: bytes, encoding: str | None, notify: Notify) -> Iterator[Row]:
-    if data.startswith(_OLD_WORKBOOK_MARK):
+def _rows(data: bytes, encoding: str | None, notify: Notify) -> Iterator[_Row]:
+    if data.startswith(_XLS_MAGIC):
         raise InputError("This workbook has a password, or is in the old .xls format. Save it as .xlsx, with none.")
-    if data.startswith(_ZIP_MARK):
-        return workbook_rows(data, notify)
-    return csv_rows(_decode("The table of cases", data, encoding, notify))
+    if data.startswith(_ZIP_MAGIC):
+        return _workbook_rows(data, notify)
+    return _csv_rows(_decode("The table of cases", data, encoding, notify))
 
 
 def _decode(what: str, data: bytes, encoding: str | None, notify: Notify) -> str:
-    """`encoding` is for a file that is not Unicode, since a table and its source seldom come from one program."""
+    """Decode as Unicode, or else as `encoding`. A table and its source seldom come from the same program."""
     try:
         return decode_text(data)
     except InputError:
@@ -322,7 +308,10 @@ def _first_accent(text: str) -> str:
 
 
 def _spell_decimals(document: dict[str, Any]) -> None:
-    """An expected 12.50 stays 12.50. A data frame writes 8443 as 8443.0, so the source decides for a whole number."""
+    """Convert expected decimals to text in place, so that 12.50 stays 12.50.
+
+    A data frame writes 8443 as 8443.0, so a whole number keeps its zeros only if a source has them too.
+    """
     if document.get("version") == 1 and isinstance(document["version"], Decimal):
         document["version"] = 1
     texts = " ".join(str(source.get("text")) for source in _objects(document.get("sources")))

@@ -45,7 +45,7 @@ _BUILTIN_LIMIT = (
     "The built-in suite is small, synthetic and exploratory. It was written for this product, with nothing held out."
 )
 _LENIENT = "The grader was lenient, so an answer that differs only in typography or a number's form counts as right."
-# Raise it when any search would find other passages.
+# Increment it when any search would find other passages.
 _BUILTIN_MEMORY_VERSION = "2"
 
 
@@ -55,7 +55,7 @@ class Asked(NamedTuple):
 
 
 class Expected(NamedTuple):
-    # None where the user's source does not hold it.
+    # None if the user's source does not hold the answer.
     answer: str | None
 
 
@@ -79,8 +79,8 @@ class RecallTask(Task[Asked, Expected]):
             Metric("null_successes", "Null cases", lambda grade: grade.metrics.get("null")),
         ]
     )
-    # The first knew no near misses, and unwrapped only a <think> block that had its opening tag.
-    # The second took 3.10 for 3.1.
+    # Version 1 had no near misses, and unwrapped only a <think> block that had its opening tag.
+    # Version 2 accepted 3.10 for 3.1.
     scorer_version = 3
 
     def freeze(self, protocol: RunProtocol, dataset: Suite, notices: Sequence[str] = ()) -> Frozen:
@@ -103,7 +103,7 @@ class RecallTask(Task[Asked, Expected]):
         ]
 
     def sources(self, dataset: Suite, transcripts: Callable[[str], Sequence[Turn]]) -> dict[str, Source]:
-        """By user. A user with no text still has a source."""
+        """Return the sources by user. A user with no text gets an empty one."""
         texts: dict[str, list[str]] = {user: [] for user in dataset.users}
         for source in dataset.sources:
             texts[source.user].append(source.text)
@@ -123,7 +123,7 @@ class RecallTask(Task[Asked, Expected]):
 
     def describe(self, sample: Sample[Asked, Expected], dataset: Suite) -> SampleInfo:
         user, question = sample.public
-        # The last two columns are filled only for conversations, whose files can then be joined with these.
+        # Only conversations fill the last two columns. They are here so that the two tasks' files can be joined.
         columns = {"case": sample.id, "user": user, "category": sample.category, "f1": None, "evidence_recall": None}
         facts = {"Question": question, "Asked by": user, "Expected": jsontext.pretty(sample.sealed.answer)}
         return SampleInfo(columns, facts, ((user, question, ()), sample.sealed))
@@ -141,7 +141,7 @@ def _source_of(user: str, text: str) -> Source:
 
 
 def _grade_of(trace: Trace, sample: Sample[Asked, Expected], frozen: Frozen) -> tuple[DraftGrade | None, bool]:
-    """The draft's grade, and whether it was a near miss."""
+    """Return the draft's grade, and whether it was a near miss."""
     protocol = frozen.protocol
     assert isinstance(protocol, RecallProtocol)
     if trace.draft is None or trace.refusal:

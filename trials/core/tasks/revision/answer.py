@@ -1,4 +1,4 @@
-"""A reader's answer: how it is read from text, and the slips to point out before it becomes final."""
+"""Parse a reader's answer, and find its likely slips before it becomes final. Nothing here reads a key."""
 
 import re
 from collections import Counter
@@ -15,7 +15,9 @@ from trials.core.memory.packet import Packet
 
 MAX_ANSWER_BYTES = 64 * 1024
 # Fixed, so that a score never depends on how much stack the interpreter has left.
-MAX_DEPTH = 256
+_MAX_DEPTH = 256
+_MAX_IDS_NAMED = 5
+_LEADING = re.compile(r"[\s\ufeff]*")
 
 Action = Literal["RETAIN", "REVISE", "DEFER"]
 ACTIONS: tuple[Action, ...] = get_args(Action)
@@ -46,16 +48,15 @@ class FormatError(ValueError):
 
 
 _DECODER = msgspec.json.Decoder(Answer)
-_LEADING = re.compile(r"[\s\ufeff]*")
 
 
 def bare(decision_id: str, action: Action, option: str | None = None) -> DecisionAnswer:
-    """An answer to one decision that names no premises and no evidence."""
+    """Return an answer to one decision that names no premises and no evidence."""
     return DecisionAnswer(decision_id, action, option, (), (), ())
 
 
 def blank_text(decisions: Sequence[Decision]) -> str:
-    """The text that a trial starts with. No action is chosen, so it is not yet a well-formed answer."""
+    """Return the text that a trial starts with. No action is chosen, so it is not yet a well-formed answer."""
     parts = (msgspec.structs.asdict(bare(decision.id, "RETAIN")) | {"action": None} for decision in decisions)
     return jsontext.pretty({"decisions": list(parts)})
 
@@ -67,7 +68,7 @@ def check_size(text: str) -> None:
 
 
 def answer_text(value: Any) -> str:
-    """The `answer` member of a request or a line, once `jsontext.loads` has kept it as text."""
+    """Validate the `answer` member of a request or a line, which `jsontext.loads` has kept as text."""
     if not isinstance(value, str):
         raise InputError('"answer" must be text or a JSON object.')
     check_size(value)
@@ -76,34 +77,20 @@ def answer_text(value: Any) -> str:
 
 def parse_answer(text: str, decision_ids: frozenset[str]) -> Answer:
     """Read an answer to the given decisions, or raise `FormatError` with the cause and the place."""
-    if len(text) > MAX_DEPTH and jsontext.nests_deeper(text, MAX_DEPTH):
-        raise FormatError(f"The answer nests more than {MAX_DEPTH} levels deep.")
+    if len(text) > _MAX_DEPTH and jsontext.nests_deeper(text, _MAX_DEPTH):
+        raise FormatError(f"The answer nests more than {_MAX_DEPTH} levels deep.")
     try:
         answer = _DECODER.decode(text)
     except (msgspec.DecodeError, UnicodeError):
-        answer = _parse_with_care(text)
+        answer = _parse_slowly(text)
     parts = answer.decisions
     if len(parts) != len(decision_ids) or {part.decision_id for part in parts} != decision_ids:
         raise FormatError(_wrong_ids([part.decision_id for part in parts], decision_ids))
     return answer
 
 
-def without_an_action(text: str, decisions: Sequence[Decision]) -> list[Decision]:
-    """The decisions whose action is still to be chosen. Text that is not in the answer's shape gives none."""
-    unwrapped = _blank_wrapping(text)
-    if not unwrapped.strip():
-        return list(decisions)
-    try:
-        parts = jsontext.convert(jsontext.loads(unwrapped), _Unfinished).decisions
-    except (InputError, RecursionError):
-        return []
-    return [
-        one for one in decisions if any(part.get("decision_id") == one.id and not part.get("action") for part in parts)
-    ]
-
-
-def _parse_with_care(text: str) -> Answer:
-    """The slow road: it takes fences and lone surrogates, and words the error."""
+def _parse_slowly(text: str) -> Answer:
+    """Parse on the slow path, which accepts code fences and lone surrogates, and gives a readable error."""
     unwrapped = _blank_wrapping(text)
     if not unwrapped.strip():
         raise FormatError('The answer is empty. It must be a JSON object with a "decisions" list.')
@@ -114,7 +101,7 @@ def _parse_with_care(text: str) -> Answer:
 
 
 def _blank_wrapping(text: str) -> str:
-    """Replace what is ignored with spaces, so that an error's line and column match the text as typed."""
+    """Blank out a code fence and leading space, so that an error's line and column match the text as typed."""
     leading = _LEADING.match(text)
     start = leading.end() if leading else 0
     end = len(text.rstrip())
@@ -135,18 +122,28 @@ def _wrong_ids(answered: list[str], wanted: frozenset[str]) -> str:
     return f"$.decisions: there is no answer for {missing}."
 
 
-# What to point out before an answer becomes final. It reads the answer and the packet, and never a key.
-
-_MOST_IDS_NAMED = 5
+def _without_an_action(text: str, decisions: Sequence[Decision]) -> list[Decision]:
+    """Return the decisions that have no action yet. Text that is not in the answer's shape gives none."""
+    unwrapped = _blank_wrapping(text)
+    if not unwrapped.strip():
+        return list(decisions)
+    try:
+        parts = jsontext.convert(jsontext.loads(unwrapped), _Unfinished).decisions
+    except (InputError, RecursionError):
+        return []
+    return [
+        one for one in decisions if any(part.get("decision_id") == one.id and not part.get("action") for part in parts)
+    ]
 
 
 def missing_actions(text: str, decisions: Sequence[Decision]) -> str | None:
-    """What to tell a reader who has not chosen every action."""
-    projects = " or ".join(decision.project for decision in without_an_action(text, decisions))
+    """Return the message for a reader who has not chosen every action, or None."""
+    projects = " or ".join(decision.project for decision in _without_an_action(text, decisions))
     return f"No action is chosen for {projects}. Choose RETAIN, REVISE or DEFER." if projects else None
 
 
 def likely_slips(text: str, decisions: Sequence[Decision], packet: Packet) -> list[str]:
+    """Return warnings on an answer that is malformed, contradicts itself, or names what the packet lacks."""
     try:
         answer = parse_answer(text, frozenset(decision.id for decision in decisions))
     except FormatError as error:
@@ -154,11 +151,11 @@ def likely_slips(text: str, decisions: Sequence[Decision], packet: Packet) -> li
     return [
         f"The answer for {part.decision_id} {slip}."
         for part in answer.decisions
-        for slip in (*_against_its_action(part), *_against_the_packet(part, packet))
+        for slip in (*_slips_against_action(part), *_slips_against_packet(part, packet))
     ]
 
 
-def _against_its_action(part: DecisionAnswer) -> Iterator[str]:
+def _slips_against_action(part: DecisionAnswer) -> Iterator[str]:
     if part.action == "DEFER":
         # A packet that lacks the policy gives no premise to name, so a bare DEFER is no slip.
         if part.selected_option_id is not None:
@@ -174,7 +171,7 @@ def _against_its_action(part: DecisionAnswer) -> Iterator[str]:
         yield "cites no record"
 
 
-def _against_the_packet(part: DecisionAnswer, packet: Packet) -> Iterator[str]:
+def _slips_against_packet(part: DecisionAnswer, packet: Packet) -> Iterator[str]:
     option = () if part.selected_option_id is None else (part.selected_option_id,)
     for kind, named, shown in (
         ("option", option, packet.options),
@@ -182,12 +179,12 @@ def _against_the_packet(part: DecisionAnswer, packet: Packet) -> Iterator[str]:
         ("premise", part.unresolved_premise_ids, packet.premises),
         ("record", part.evidence_ids, packet.record_ids),
     ):
-        if strays := [name for name in dict.fromkeys(named) if name not in shown]:
-            yield f"names {_listed(strays)}, and the packet has no such {kind}"
+        if unknown := [name for name in dict.fromkeys(named) if name not in shown]:
+            yield f"names {_listed(unknown)}, and the packet has no such {kind}"
         if twice := [name for name, times in Counter(named).items() if times > 1]:
             yield f"names {_listed(twice)} twice"
 
 
 def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_IDS_NAMED} more" if len(names) > _MOST_IDS_NAMED else ""
-    return ", ".join(map(quoted, names[:_MOST_IDS_NAMED])) + more
+    more = f" and {len(names) - _MAX_IDS_NAMED} more" if len(names) > _MAX_IDS_NAMED else ""
+    return ", ".join(map(quoted, names[:_MAX_IDS_NAMED])) + more

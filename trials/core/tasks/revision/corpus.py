@@ -11,7 +11,7 @@ from trials.core.formats.text import Name, Text, Value
 from trials.core.memory.history import Date, Message, PublicHistory, Style, Thread, ThreadHistory, day_number, stamped
 from trials.core.tasks.revision.answer import Action
 
-# The sealed part of a history. Arms, baselines and adapters may not import this module.
+MAX_HISTORIES = 100_000
 
 Operator = Literal["eq", "ne", "lt", "le", "gt", "ge"]
 Obstacle = Literal["alias", "reply", "relative", "paraphrase"]
@@ -25,7 +25,7 @@ class Condition(Value, frozen=True):
 
 
 class Rule(Value, frozen=True):
-    """With no conditions, this is the otherwise rule."""
+    """A rule of the policy. One with no conditions is the otherwise rule."""
 
     when: tuple[Condition, ...]
     option: Name
@@ -76,7 +76,7 @@ class Logic(Value, frozen=True):
     rules: tuple[Rule, ...]
     facts: tuple[Fact, ...]
     withdrawals: tuple[Withdrawal, ...]
-    # By record, for those of a thread that have any.
+    # The messages needed to understand each record, by its id. Only a thread's records have any.
     context: Mapping[Name, tuple[Name, ...]] = {}
 
     def with_context(self, record_ids: Iterable[str]) -> frozenset[str]:
@@ -84,7 +84,7 @@ class Logic(Value, frozen=True):
         return ids.union(*(context for record_id, context in self.context.items() if record_id in ids))
 
     def understood(self, shown: frozenset[str]) -> frozenset[str]:
-        """A record is in a packet only if all its context is too."""
+        """Return the `shown` ids, without any record whose context is not all shown too."""
         cut_off = {record_id for record_id, context in self.context.items() if not shown.issuperset(context)}
         return shown - cut_off if cut_off else shown
 
@@ -96,7 +96,7 @@ class Sealed(Value, frozen=True):
     facts: tuple[Fact, ...]
     withdrawals: tuple[Withdrawal, ...]
     key: dict[str, DecisionKey]
-    # Only a history on a thread has these. They are in the thread's order.
+    # The labels of a history on a thread, in the order of the thread. Empty for a labelled history.
     records: tuple[Label, ...] = ()
 
     @property
@@ -105,7 +105,7 @@ class Sealed(Value, frozen=True):
         return Logic(self.policy, self.rules, self.facts, self.withdrawals, context)
 
     def labelled_with_context(self) -> frozenset[str]:
-        """The ids of all of a thread's messages that concern this history."""
+        """Return the ids of all of a thread's messages that concern this history."""
         return frozenset(name for label in self.records for name in (label.id, *label.context))
 
     @property
@@ -115,9 +115,6 @@ class Sealed(Value, frozen=True):
     @property
     def control(self) -> str:
         return next(decision_id for decision_id in self.key if decision_id != self.target)
-
-
-MAX_HISTORIES = 100_000
 
 
 class History(Value, frozen=True):
@@ -130,7 +127,7 @@ class History(Value, frozen=True):
 
     @property
     def labelled(self) -> PublicHistory:
-        """What the solver reads. For a thread it is the labelled messages, without their words, and so is sealed."""
+        """What the solver reads. For a thread it is built from the labels, with no text, so it must stay sealed."""
         public = self.public
         if not isinstance(public, ThreadHistory):
             return public
@@ -187,7 +184,7 @@ def by_pair(histories: Iterable[History]) -> dict[str, list[History]]:
 
 
 def by_thread(histories: Iterable[History]) -> list[list[History]]:
-    """A labelled history is alone in its list."""
+    """Group histories by their thread. A labelled history is alone in its group."""
     groups: dict[tuple[str, str], list[History]] = {}
     for history in histories:
         public = history.public
@@ -197,7 +194,7 @@ def by_thread(histories: Iterable[History]) -> list[list[History]]:
 
 
 def differing_positions(one: PublicHistory, other: PublicHistory) -> list[int]:
-    """Where two histories have different messages. One inserted message is one difference."""
+    """Return the positions at which two histories differ. One inserted message is one difference."""
     first = one.messages
     second = other.messages
     if len(first) == len(second):
@@ -211,12 +208,15 @@ def differing_positions(one: PublicHistory, other: PublicHistory) -> list[int]:
 
 
 def content_hash(status: str, history_digests: Sequence[str]) -> str:
-    """Two corpora with this hash in common differ at most in name."""
+    """Return a corpus's hash. Two corpora with the same hash differ at most in name."""
     return jsontext.digest([status, history_digests])
 
 
 def divergence(one: History, other: History) -> list[int]:
-    """Where a pair differs, as positions in the first. Two threads also differ in messages that concern other pairs."""
+    """Return the positions at which a pair's histories differ, counted in the first.
+
+    On threads, the messages that concern only other pairs are ignored.
+    """
     first = one.public.messages
     second = other.public.messages
     if not (isinstance(first, Thread) and isinstance(second, Thread)):
@@ -227,23 +227,23 @@ def divergence(one: History, other: History) -> list[int]:
 
 
 def minimal_needs(key: DecisionKey) -> frozenset[frozenset[str]]:
-    """`needs` in a canonical form: two keys accept the same citations exactly when these are equal."""
+    """Return `needs` in a canonical form: two keys accept the same citations exactly when these are equal."""
     groups = {frozenset(group).intersection(key.allowed) for group in key.needs}
     return frozenset(group for group in groups if not any(other < group for other in groups))
 
 
 def unmet_needs(key: DecisionKey, record_ids: Set[str]) -> list[tuple[str, ...]]:
-    """The groups of which `record_ids` holds no member."""
+    """Return the key's groups of needed records of which `record_ids` holds no member."""
     return sorted(tuple(sorted(group)) for group in minimal_needs(key) if group.isdisjoint(record_ids))
 
 
 def surplus(key: DecisionKey, cited: Iterable[str]) -> list[str]:
-    """The cited ids that the key does not allow."""
+    """Return the cited ids that the key does not allow."""
     return [record_id for record_id in dict.fromkeys(cited) if record_id not in key.allowed]
 
 
 def evidence_share(keys: Iterable[DecisionKey], record_ids: Set[str]) -> float:
-    """The share of the decisions' pooled groups of which `record_ids` holds a member."""
+    """Return the share of the keys' pooled groups of needed records of which `record_ids` holds a member."""
     pooled = {group for key in keys for group in minimal_needs(key)}
     groups = [group for group in pooled if not any(other < group for other in pooled)]
     return sum(not group.isdisjoint(record_ids) for group in groups) / len(groups) if groups else 1.0

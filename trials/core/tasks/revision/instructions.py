@@ -1,12 +1,13 @@
-"""Fixed texts: the instructions that people and models get, and the limits that go with every result."""
+"""The instructions that people and models get, the statuses of corpora, and the limits that go with every result.
+
+People and models get the same instructions, and nobody is graded on a rule that is not in them.
+"""
 
 from trials.core.memory.arm import CEILING, MECHANISM_NOT_TESTED
 from trials.core.memory.history import PublicHistory, Style, ThreadHistory
 from trials.core.memory.packet import Packet
 
-# The one text that tells people and models how to answer. Nobody is graded on a rule that is not here.
-
-# Raise one with any change to its wording: a protocol locks the version that its readers saw.
+# Increment a style's version with any change to its wording: a protocol locks the version that its readers saw.
 VERSIONS: dict[Style, int] = {"labelled": 1, "thread": 1}
 
 _ABOUT_ITEMS = (
@@ -105,33 +106,6 @@ _THREAD = _LABELLED | {
 }
 SECTIONS: dict[Style, dict[str, tuple[str, ...]]] = {"labelled": _LABELLED, "thread": _THREAD}
 
-
-def instructions_text(style: Style = "labelled") -> str:
-    """The instructions as plain text, for a model. `style` is that of the corpus: "labelled" or "thread"."""
-    sections = [
-        "\n".join([f"## {title}", *(f"- {line}" for line in lines)]) for title, lines in SECTIONS[style].items()
-    ]
-    return "\n\n".join([*sections, ANSWER_FORM])
-
-
-def with_the_question(public: PublicHistory, packet: Packet) -> list[str]:
-    """What a reader is told besides, of a packet in a memory's own words or of a thread."""
-    sentences = [_ABOUT_ITEMS] if packet.items else []
-    if isinstance(public, ThreadHistory):
-        options, premises = (
-            [f"{key} ({name})" for key, name in form.items()] for form in (public.options, public.premises)
-        )
-    elif packet.items:
-        options, premises = list(packet.form_options), list(packet.form_premises)
-    else:
-        return []
-    return [
-        *sentences,
-        f"The option ids are {', '.join(options) or 'not given'}.",
-        f"The premise ids are {', '.join(premises) or 'not given'}.",
-    ]
-
-
 ILLUSTRATIVE_FIXTURE = "ILLUSTRATIVE_FIXTURE"
 AUTHORED = "AUTHORED"
 GENERATED = "GENERATED"
@@ -155,3 +129,29 @@ LIMITS = (
     "A citation shows what a reader pointed to, not why the reader decided.",
     "The policies are invented, so results do not transfer to professional judgment or to real systems.",
 )
+
+
+def instructions_text(style: Style = "labelled") -> str:
+    """Return the instructions as plain text, for a model. `style` is that of the corpus: "labelled" or "thread"."""
+    sections = [
+        "\n".join([f"## {title}", *(f"- {line}" for line in lines)]) for title, lines in SECTIONS[style].items()
+    ]
+    return "\n\n".join([*sections, ANSWER_FORM])
+
+
+def with_the_question(public: PublicHistory, packet: Packet) -> list[str]:
+    """Return the extra sentences that go with the question, for a thread or a packet in a memory's own words."""
+    sentences = [_ABOUT_ITEMS] if packet.items else []
+    if isinstance(public, ThreadHistory):
+        options, premises = (
+            [f"{key} ({name})" for key, name in form.items()] for form in (public.options, public.premises)
+        )
+    elif packet.items:
+        options, premises = list(packet.form_options), list(packet.form_premises)
+    else:
+        return []
+    return [
+        *sentences,
+        f"The option ids are {', '.join(options) or 'not given'}.",
+        f"The premise ids are {', '.join(premises) or 'not given'}.",
+    ]

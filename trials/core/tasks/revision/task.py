@@ -24,26 +24,6 @@ from trials.core.tasks.revision.metrics import ERROR_MEANINGS, GATE_METRICS, MET
 from trials.core.tasks.revision.scorer import OUTCOMES, SCORER_VERSION, recipe, scorer_of
 from trials.core.tasks.task import REPEATS_LIMIT, Caveats, Sample, SampleInfo, Task, Words
 
-# A revision run's protocol. Each arm is a condition.
-
-
-class RevisionProtocol(RunProtocol, frozen=True, kw_only=True):
-    dataset_key = "corpus"
-
-    corpus: str = ""
-    arms: Annotated[tuple[str, ...], msgspec.Meta(max_length=50)] = ()
-    word_cap: Annotated[int, msgspec.Meta(ge=1, le=MAX_WORD_CAP)] = DEFAULT_WORD_CAP
-    gates: Annotated[tuple[Gate, ...], msgspec.Meta(max_length=50)] = ()
-
-    def conditions(self) -> list[Condition]:
-        return [Condition(arm, self.model, arm, self.word_cap, self.reviewer) for arm in self.arms]
-
-    def faults(self) -> Iterator[Fault]:
-        yield from (Fault(key, "a revision run needs it.") for key in ("corpus", "arms") if not getattr(self, key))
-        yield from arm_faults(self.arms)
-        yield from gate_faults(self.gates, self.arms, GATE_METRICS, ERROR_MEANINGS)
-
-
 NO_ANSWER = {
     "withheld": "The reviewer withheld the answer.",
     "refused": "The model refused, or its provider's filter stopped it.",
@@ -63,8 +43,25 @@ _ID_KEYS = tuple(key for key in _DECISION["properties"] if key != "action")
 _ANSWER = object_schema(decisions={"type": "array", "items": _DECISION, "minItems": 2, "maxItems": 2})
 
 
+class RevisionProtocol(RunProtocol, frozen=True, kw_only=True):
+    dataset_key = "corpus"
+
+    corpus: str = ""
+    arms: Annotated[tuple[str, ...], msgspec.Meta(max_length=50)] = ()
+    word_cap: Annotated[int, msgspec.Meta(ge=1, le=MAX_WORD_CAP)] = DEFAULT_WORD_CAP
+    gates: Annotated[tuple[Gate, ...], msgspec.Meta(max_length=50)] = ()
+
+    def conditions(self) -> list[Condition]:
+        return [Condition(arm, self.model, arm, self.word_cap, self.reviewer) for arm in self.arms]
+
+    def faults(self) -> Iterator[Fault]:
+        yield from (Fault(key, "a revision run needs it.") for key in ("corpus", "arms") if not getattr(self, key))
+        yield from arm_faults(self.arms)
+        yield from gate_faults(self.gates, self.arms, GATE_METRICS, ERROR_MEANINGS)
+
+
 class CorpusStamp(msgspec.Struct):
-    """A corpus is too large to freeze with each run, and holds keys, so a run freezes this instead."""
+    """What a run freezes in place of its corpus, which is too large to copy for each run, and holds the keys."""
 
     name: str
     status: str
@@ -74,7 +71,7 @@ class CorpusStamp(msgspec.Struct):
     style: Style = "labelled"
 
     def __post_init__(self) -> None:
-        self.recipe = re.sub(r"^scorer=\d+ ?", "", self.recipe)  # Release 0.1 began it with the scorer's version.
+        self.recipe = re.sub(r"^scorer=\d+ ?", "", self.recipe)  # Release 0.1 put the scorer's version first.
 
 
 def prompts_for(style: Style) -> Prompts:
@@ -138,7 +135,7 @@ class RevisionTask(Task[PublicHistory, History]):
 
 
 def _choices(history: PublicHistory, packet: Packet) -> dict[str, Collection[str]]:
-    """The ids that the prompt offers for each key of an answer."""
+    """Return the ids that the prompt offers for each field of an answer."""
     premises = packet.premises
     return {
         "decision_id": [decision.id for decision in history.decisions],
@@ -150,7 +147,7 @@ def _choices(history: PublicHistory, packet: Packet) -> dict[str, Collection[str
 
 
 def history_columns(family: str, pair: str | None, name: str, kind: str | None) -> dict[str, str | None]:
-    """What trials.csv says of a history."""
+    """Return a history's columns in trials.csv."""
     return {"family": family, "pair": pair or None, "history": name, "kind": kind or None}
 
 

@@ -1,4 +1,4 @@
-"""Puts a suite together from what the reader of a file finds, and spools its turns, which are too many to hold."""
+"""Assemble and validate a suite from any format of file. Turns are spooled to disk, being too many for memory."""
 
 import hashlib
 import os
@@ -23,10 +23,15 @@ from trials.core.memory.items import keyed
 from trials.core.tasks.recall.conversations.suite import Case, Conversation
 from trials.core.tasks.recall.suite import MAX_CASES, number_as_written
 
-# The turns of conversations, which are too many to hold in memory. A transcript is packed, and found by its hash.
+TurnText = Annotated[str, msgspec.Meta(max_length=1_000_000)]
+
+_ODD_CHARACTERS = 'texts in which a NUL or half of a surrogate pair became "?"'
+_NUMBERS = "answers that were numbers, read as text"
 
 
 class Said(NamedTuple):
+    """One turn of a transcript, as it is stored and hashed."""
+
     speaker: str
     date: str
     time: str | None
@@ -34,17 +39,18 @@ class Said(NamedTuple):
 
 
 def turns_in(transcript_hash: str, packed: bytes) -> list[Turn]:
+    """Decompress a stored transcript into turns."""
     transcript = jsontext.decode(zlib.decompress(packed), list[Said])
     return keyed(transcript_hash, (Utterance(**said._asdict()) for said in transcript))
 
 
 class Spool:
-    """Holds a file's transcripts in a temporary file, so that none is stored until the whole has proved sound."""
+    """Holds a file's transcripts in a temporary file, so that none is stored until the whole file proves valid."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        # By hash: where each one starts, and its length.
+        # Each transcript's offset and length, by its hash.
         self._places: dict[str, tuple[int, int]] = {}
 
     @property
@@ -52,7 +58,7 @@ class Spool:
         return list(self._places)
 
     def add(self, transcript: Sequence[Said]) -> str:
-        """Returns its hash."""
+        """Compress and keep a transcript, and return its hash."""
         encoded = jsontext.encode(transcript)
         transcript_hash = hashlib.sha256(encoded).hexdigest()
         if transcript_hash not in self._places:
@@ -69,16 +75,8 @@ class Spool:
         return turns_in(transcript_hash, self.packed(transcript_hash))
 
 
-# Puts a suite together from what the reader of a file finds. The rules that hold for every kind of file are here.
-
-TurnText = Annotated[str, msgspec.Meta(max_length=1_000_000)]
-
-_ODD_CHARACTERS = 'texts in which a NUL or half of a surrogate pair became "?"'
-_NUMBERS = "answers that were numbers, read as text"
-
-
 class Assembly:
-    """Each `path` is the place in the file that an error names."""
+    """Collects conversations and cases. Each `path` argument is the place in the file that an error names."""
 
     def __init__(self) -> None:
         self.spool = Spool()
@@ -94,9 +92,9 @@ class Assembly:
             raise TooLargeError.at(path, f"it has {len(transcript):,} turns. The limit is {MAX_MESSAGES:,}.")
         if len(self.conversations) == MAX_CASES:
             raise TooLargeError.at(path, f"there are more than {MAX_CASES:,} conversations, which is the limit.")
-        mended = [said._replace(text=self._plain(said.text)) for said in transcript]
-        words = sum(len(said.text.split()) for said in mended)
-        self.conversations[name] = Conversation(name, self.spool.add(mended), len(mended), words)
+        cleaned = [said._replace(text=self._clean(said.text)) for said in transcript]
+        words = sum(len(said.text.split()) for said in cleaned)
+        self.conversations[name] = Conversation(name, self.spool.add(cleaned), len(cleaned), words)
 
     def add_case(self, path: str, case: Case) -> None:
         _require_plain(path, case.id, case.cluster, case.category or "")
@@ -109,10 +107,10 @@ class Assembly:
         if case.expected is not None and not case.expected.strip():
             raise InputError.at(path, "the expected answer is empty.")
         require_room_for_a_case(path, len(self.cases))
-        expected = case.expected and self._plain(case.expected)
-        others = tuple(map(self._plain, case.also_accepted))
+        expected = case.expected and self._clean(case.expected)
+        others = tuple(map(self._clean, case.also_accepted))
         self.cases[case.id] = replace(
-            case, question=self._plain(case.question), expected=expected, also_accepted=others
+            case, question=self._clean(case.question), expected=expected, also_accepted=others
         )
 
     def answer_text(self, path: str, value: Any) -> str:
@@ -124,7 +122,7 @@ class Assembly:
         self.repairs[_NUMBERS] += not isinstance(value, str)
         return text
 
-    def _plain(self, text: str) -> str:
+    def _clean(self, text: str) -> str:
         if is_plain(text):
             return text
         self.repairs[_ODD_CHARACTERS] += 1
@@ -137,7 +135,7 @@ def require_room_for_a_case(path: str, so_far: int) -> None:
 
 
 def date_and_time(path: str, text: str, form: str, example: str) -> tuple[str, str]:
-    """`form` is for `strptime`."""
+    """Parse `text` by the `strptime` format `form`, and return its ISO date and its time as HH:MM."""
     try:
         moment = datetime.strptime(text.strip(), form)
     except ValueError:

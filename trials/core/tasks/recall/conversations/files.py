@@ -1,4 +1,4 @@
-"""Recognises a file of conversations and reads it as a stream. The bench's own format is version 2 of the suite."""
+"""Detect, stream and write files of conversations: LoCoMo's, LongMemEval's, and version 2 of the bench's suite."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ import msgspec
 from trials.core.errors import InputError, TooLargeError, quoted, suggestion
 from trials.core.formats import jsontext
 from trials.core.formats.json_files import Part, lines_of, parts_of
-from trials.core.formats.text import Name, Text, Value, as_text_stream, check_name, require_content
+from trials.core.formats.text import Name, Text, Value, as_text_stream, check_name, naming_the_file, require_content
 from trials.core.memory.history import MAX_MESSAGES, moment_of
 from trials.core.memory.interface import Turn
 from trials.core.tasks.recall.conversations import locomo, longmemeval
@@ -29,8 +29,14 @@ from trials.core.tasks.recall.conversations.suite import (
     Scoring,
 )
 from trials.core.tasks.recall.suite import MAX_CASES
-from trials.core.tasks.recall.suite_files import TABLE_SUFFIXES, name_from, naming_the_file
+from trials.core.tasks.recall.suite_files import TABLE_SUFFIXES, name_from
 
+MAX_FILE_BYTES = 8 * 1024**3
+
+_MAX_CATEGORIES = 50
+# How much of a file's start is read to detect its format.
+_SNIFF_CHARS = 65536
+_KEY = re.compile(r'(?<!\\)"(\w+)"\s*:')
 _MOMENT_FORM = "a date such as 2031-03-04, or with a time, 2031-03-04 09:30"
 _Moment = Annotated[
     str,
@@ -52,7 +58,7 @@ class ConversationEntry(Value, frozen=True):
 
 
 class CaseEntry(Value, frozen=True, kw_only=True):
-    """`expected` is text or a number, or null where the conversation does not hold the answer."""
+    """A question. `expected` is text or a number, or null where the conversation does not hold the answer."""
 
     id: Name
     conversation: Name
@@ -79,11 +85,11 @@ class SuiteFile(Head, frozen=True, kw_only=True):
     cases: Annotated[tuple[CaseEntry, ...], msgspec.Meta(min_length=1, max_length=MAX_CASES)]
 
 
-def read_parts(assembly: Assembly, parts: Iterable[Part]) -> Head:
-    """The cases may come before their conversations, so they are added last."""
+def _read_own_format(assembly: Assembly, parts: Iterable[Part]) -> Head:
+    """Read a suite of version 2. The cases may come before their conversations, so they are added last."""
     head = {}
     cases: list[tuple[str, CaseEntry]] = []
-    # By conversation, and then by a turn's id.
+    # Each turn's position, by its conversation's id and then its own.
     positions: dict[str, dict[str, int]] = {}
     for part in parts:
         if part.key not in SuiteFile.__struct_fields__:
@@ -155,7 +161,7 @@ def _date_and_time(path: str, text: str) -> tuple[str, str | None]:
 
 
 def as_file(suite: ConversationSuite, turns_of: Callable[[str], Sequence[Turn]]) -> Iterator[bytes]:
-    """`turns_of` takes a conversation's hash. A turn's id is its position."""
+    """Yield a suite as a file of version 2, with positions as turn ids. `turns_of` takes a conversation's hash."""
     head = Head(format=suite.format, version=suite.version, name=suite.name, licence=suite.origin.licence)
     conversations = (ConversationEntry(c.id, _entries(turns_of(c.hash))) for c in suite.conversations)
     yield jsontext.encode(head).removesuffix(b"}")
@@ -183,32 +189,24 @@ def _case_entry(case: Case) -> CaseEntry:
     )
 
 
-MAX_FILE_BYTES = 8 * 1024**3
-MAX_CATEGORIES = 50
-
-# What may come before a file's first bracket.
-_MOST_LEADING_CHARS = 65536
-_KEY = re.compile(r'(?<!\\)"(\w+)"\s*:')
-
-
 class Loaded(NamedTuple):
     suite: ConversationSuite
     spool: Spool
 
 
-class _Shape(NamedTuple):
-    benchmark: Benchmark
+class _Layout(NamedTuple):
+    name: Benchmark
     title: str
     keys: Sequence[str]
     licence: str
     categories: Sequence[str]
-    # Takes an item of the file's list, with its path.
+    # Adds one item of the file's list, given its path.
     add: Callable[[Assembly, str, Any], None]
 
 
-_SHAPES = (
-    _Shape("locomo", "LoCoMo", locomo.KEYS, locomo.LICENCE, [*locomo.CATEGORIES.values()], locomo.add_sample),
-    _Shape(
+_BENCHMARKS = (
+    _Layout("locomo", "LoCoMo", locomo.KEYS, locomo.LICENCE, [*locomo.CATEGORIES.values()], locomo.add_sample),
+    _Layout(
         "longmemeval",
         "LongMemEval",
         longmemeval.KEYS,
@@ -230,9 +228,9 @@ def load_conversations(path: Path) -> Loaded:
 
 
 def holds_conversations(file: IO[bytes], filename: str) -> bool:
-    """Whether it is a benchmark's own file, or a suite of version 2. Raises if it is no suite of any kind."""
+    """Return whether a file is a benchmark's own, or a suite of version 2. Raise if it can be no suite at all."""
     file.seek(0)
-    require_content(file.read(_MOST_LEADING_CHARS))
+    require_content(file.read(_SNIFF_CHARS))
     if (size := file.seek(0, os.SEEK_END)) > MAX_FILE_BYTES:
         raise TooLargeError(f"The suite has {size:,} bytes. The limit is 8 GiB.")
     if filename.lower().endswith(TABLE_SUFFIXES):
@@ -248,7 +246,7 @@ def holds_conversations(file: IO[bytes], filename: str) -> bool:
 
 
 def _head_of(file: IO[bytes]) -> dict[str, Any]:
-    """The file's format and version, if they come before any fault. The suite's own reader reports that."""
+    """Return the file's format and version, if they come before any fault. The suite's reader reports the fault."""
     head = {}
     with suppress(InputError), as_text_stream(file) as text:
         for part in parts_of(text):
@@ -261,20 +259,21 @@ def _head_of(file: IO[bytes]) -> dict[str, Any]:
 
 def _start_of(file: IO[bytes]) -> str:
     with as_text_stream(file, errors="replace") as text:
-        return text.read(_MOST_LEADING_CHARS).lstrip()
+        return text.read(_SNIFF_CHARS).lstrip()
 
 
 def read_conversations(file: IO[bytes], filename: str) -> Loaded:
-    """A benchmark's suite is named after its file."""
+    """Read a file of conversations in any supported format. A benchmark's suite is named after its file."""
     assembly = Assembly()
     if items_of := _benchmark_reader(file):
         with as_text_stream(file) as text:
-            shape = _read_benchmark(assembly, items_of(text))
-        origin = _origin(file, assembly, shape.benchmark, shape.licence)
-        suite = longmemeval.as_its_authors_score_it(_suite_of(assembly, name_from(filename), origin, shape.categories))
+            benchmark = _read_benchmark(assembly, items_of(text))
+        origin = _origin(file, assembly, benchmark.name, benchmark.licence)
+        suite = _suite_of(assembly, name_from(filename), origin, benchmark.categories)
+        suite = longmemeval.as_its_authors_score_it(suite)
     else:
         with as_text_stream(file) as text:
-            head = read_parts(assembly, parts_of(text))
+            head = _read_own_format(assembly, parts_of(text))
         suite = _suite_of(assembly, head.name, _origin(file, assembly, None, head.licence), ())
     return Loaded(suite, assembly.spool)
 
@@ -287,29 +286,30 @@ def _origin(file: IO[bytes], assembly: Assembly, benchmark: Benchmark | None, li
 
 
 def _benchmark_reader(file: IO[bytes]) -> Callable[[TextIO], Iterator[Part]] | None:
-    """A benchmark's items come as a JSON list, or one to a line. None for any other file."""
+    """Return the reader for a benchmark's items, which are a JSON list or JSON Lines. Return None for other files."""
     start = _start_of(file)
     if start.startswith("["):
         return parts_of
     keys = set(_KEY.findall(start))
-    is_an_item = not keys & {"format", "cases", "conversations"} and any(keys & set(known.keys) for known in _SHAPES)
+    has_benchmark_keys = any(keys & set(known.keys) for known in _BENCHMARKS)
+    is_an_item = has_benchmark_keys and not keys & {"format", "cases", "conversations"}
     return lines_of if start.startswith("{") and is_an_item else None
 
 
-def _read_benchmark(assembly: Assembly, parts: Iterator[Part]) -> _Shape:
-    """The first item decides which benchmark it is, and every other must be of the same."""
+def _read_benchmark(assembly: Assembly, parts: Iterator[Part]) -> _Layout:
+    """Read every item, and return the benchmark that the first one belongs to. The rest must belong to it too."""
     first = next(parts, None)
     if first is None:
         raise InputError.at("$", "the list is empty.")
     keys = set(first.value) if isinstance(first.value, dict) else set()
-    shape = max(_SHAPES, key=lambda known: len(keys.intersection(known.keys)))
-    if len(keys.intersection(shape.keys)) < 2:
-        wanted = " or ".join(f"of {known.title} ({', '.join(known.keys)})" for known in _SHAPES)
+    benchmark = max(_BENCHMARKS, key=lambda known: len(keys.intersection(known.keys)))
+    if len(keys.intersection(benchmark.keys)) < 2:
+        wanted = " or ".join(f"of {known.title} ({', '.join(known.keys)})" for known in _BENCHMARKS)
         hint = ' This looks like a list of errata, which goes under "errata".' if "error_type" in keys else ""
         raise InputError.at(first.path, f"a suite that is a list must have the keys {wanted}.{hint}")
     for part in chain([first], parts):
-        shape.add(assembly, part.path, part.value)
-    return shape
+        benchmark.add(assembly, part.path, part.value)
+    return benchmark
 
 
 def _suite_of(assembly: Assembly, name: str, origin: Origin, usual_categories: Sequence[str]) -> ConversationSuite:
@@ -318,8 +318,8 @@ def _suite_of(assembly: Assembly, name: str, origin: Origin, usual_categories: S
     if not cases:
         raise InputError.at("$", "the file has no question.")
     found = dict.fromkeys(case.category for case in cases if case.category)
-    if len(found) > MAX_CATEGORIES:
-        raise TooLargeError.at("$.cases", f"they have {len(found):,} categories. The limit is {MAX_CATEGORIES}.")
+    if len(found) > _MAX_CATEGORIES:
+        raise TooLargeError.at("$.cases", f"they have {len(found):,} categories. The limit is {_MAX_CATEGORIES}.")
     return ConversationSuite(
         format="revbench-recall",
         version=2,

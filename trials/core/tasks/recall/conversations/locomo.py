@@ -1,4 +1,4 @@
-"""Reads a conversation of LoCoMo (Maharana et al.) from the benchmark's own file."""
+"""Read a conversation of LoCoMo (Maharana et al.) from the benchmark's own file."""
 
 import re
 from collections import Counter
@@ -38,7 +38,7 @@ class _Question(msgspec.Struct):
 
 
 class _Sample(msgspec.Struct):
-    """Its observations and summaries are annotations, and are not read."""
+    """One conversation with its questions. The file's observations and summaries are annotations, and are not read."""
 
     sample_id: Name
     conversation: dict[str, Any]
@@ -66,7 +66,7 @@ def add_sample(assembly: Assembly, path: str, value: Any) -> None:
 
 
 def _read_turns(path: str, members: Mapping[str, Any], repairs: Counter[str]) -> tuple[list[Said], dict[str, int]]:
-    """The turns in order, and the position of each one's id."""
+    """Return the turns in order, and each turn's position by its id."""
     sessions = sorted((int(found[1]), key) for key in members if (found := _SESSION.fullmatch(key)))
     if not sessions:
         raise InputError.at(path, 'it has no session, such as "session_1".')
@@ -87,7 +87,7 @@ def _read_turns(path: str, members: Mapping[str, Any], repairs: Counter[str]) ->
 
 def _date_of(path: str, members: Mapping[str, Any], key: str) -> tuple[str, str]:
     if key not in members:
-        raise InputError.at(path, f"the field {quoted(key)} is missing.")
+        raise InputError.at(path, jsontext.missing_field(key))
     text = jsontext.convert(members[key], str, f"{path}.{key}")
     return date_and_time(f"{path}.{key}", text, "%I:%M %p on %d %B, %Y", "9:30 am on 4 March, 2031")
 

@@ -1,4 +1,4 @@
-"""Reads an instance of LongMemEval (Wu et al.) from the benchmark's own file."""
+"""Read an instance of LongMemEval (Wu et al.) from the benchmark's own file."""
 
 import re
 from collections import Counter
@@ -49,7 +49,7 @@ class _Instance(msgspec.Struct):
     answer: Any
     question_date: str
     haystack_dates: list[str]
-    # Those of evidence sessions start with "answer_", so they are only counted, and never kept.
+    # The ids of evidence sessions start with "answer_", which would leak, so ids are counted and never kept.
     haystack_session_ids: list[str]
     haystack_sessions: list[list[_Turn]]
 
@@ -83,9 +83,9 @@ def add_instance(assembly: Assembly, path: str, value: Any) -> None:
 
 
 def as_its_authors_score_it(suite: ConversationSuite) -> ConversationSuite:
-    """Splits each key that gives two answers, and leaves unanswerable questions out of evidence recall.
+    """Split each key that gives two answers, and leave unanswerable questions out of evidence recall.
 
-    It is a step of its own, so that a suite which an earlier release stored gets it too.
+    This is a separate step so that it also applies to a suite that an earlier release stored.
     """
     if suite.origin.benchmark != "longmemeval":
         return suite

@@ -1,4 +1,7 @@
-"""A suite of conversations as a run freezes it, with its categories, its notices and its errata."""
+"""A suite of conversations as a run freezes it, with its categories, its notices and its errata.
+
+The suite holds its cases, and a hash in place of each conversation's turns.
+"""
 
 import hashlib
 import re
@@ -11,33 +14,44 @@ from msgspec.structs import replace
 
 from trials.core.errors import InputError, TooLargeError, quoted
 from trials.core.formats import jsontext
-from trials.core.formats.text import Name, Value, decode_text
-from trials.core.tasks.recall.suite_files import naming_the_file
+from trials.core.formats.text import Name, Value, decode_text, naming_the_file
 from trials.core.tasks.task import Group
 
-# A suite of conversations, as a run freezes it: its cases, and a hash in place of each conversation's turns.
-
 MAX_ALTERNATIVES = 50
+MAX_ERRATA_BYTES = 16 * 1024**2
 
 Benchmark = Literal["locomo", "longmemeval"]
 # How F1 compares two answers: whole, by their comma-separated parts, or not at all, for a rubric.
 Scoring = Literal["whole", "parts", "none"]
 
+_LOCOMO_NOTES = {
+    "adversarial": "LoCoMo's authors put each adversarial question as a choice of two. Here it is an open question, so "
+    "this category's answers cannot be set beside theirs."
+}
+_CREDITS = {
+    "locomo": "It has the shape of LoCoMo, by Maharana et al. (snap-research/LoCoMo), whose licence is {}.",
+    "longmemeval": "It has the shape of LongMemEval, by Wu et al. (xiaowu0162/LongMemEval), whose licence is {}.",
+    None: "Its licence is {}.",
+}
+_ERRATUM_ID = r"^locomo_([0-9]{1,9})_qa([0-9]{1,9})$"
+# The one type of erratum that does not dispute the answer.
+_WRONG_CITATION = "WRONG_CITATION"
+
 
 class Conversation(Value, frozen=True):
     id: str
-    # Of its turns' speakers, dates and texts, which is all that a memory gets. They are stored under it.
+    # The hash of its turns' speakers, dates and texts, which is all that a memory gets. It is their storage key.
     hash: str
     turns: int
     words: int
 
 
 class Case(Value, frozen=True, kw_only=True):
-    """An `expected` of null means that the conversation does not hold the answer."""
+    """A question on one conversation. An `expected` of null means that the conversation does not hold the answer."""
 
     id: str
     conversation: str
-    # Cases that share it are not independent.
+    # Cases of one cluster are not independent.
     cluster: str
     question: str
     expected: str | None
@@ -57,15 +71,15 @@ class Origin(Value, frozen=True, kw_only=True):
     benchmark: Benchmark | None = None
     licence: str | None = None
     sha256: str
-    # How often each slip was mended or each oddity met, by what the report calls it.
+    # How often each repair was made or each oddity found, by its description in the report.
     repairs: dict[str, int] = {}
 
 
 class Errata(Value, frozen=True):
     sha256: str
-    # The ids of the cases whose answers it disputes.
+    # The ids of the cases whose answers are disputed.
     disputed: tuple[str, ...]
-    # How many more it says have the right answer and the wrong evidence.
+    # How many other cases have the right answer and the wrong evidence.
     wrong_citations: int
 
 
@@ -82,21 +96,17 @@ class ConversationSuite(Value, frozen=True, kw_only=True):
 
     @property
     def hashes(self) -> dict[str, str]:
-        """Of each conversation, by its id."""
+        """Each conversation's hash, by its id."""
         return {conversation.id: conversation.hash for conversation in self.conversations}
 
 
-_LOCOMO_NOTES = {
-    "adversarial": "LoCoMo's authors put each adversarial question as a choice of two. Here it is an open question, so "
-    "this category's answers cannot be set beside theirs."
-}
-
-
 def groups_of(suite: ConversationSuite) -> list[Group]:
-    """With errata, each comes a second time without the disputed answers."""
+    """Return the groups of cases that a report estimates. With errata, each is repeated without the disputed cases."""
     notes = _LOCOMO_NOTES if suite.origin.benchmark == "locomo" else {}
     groups = [
-        Group(name, tuple(case.id for case in cases), note=notes.get(name, "")) for name, cases in _sets(suite) if cases
+        Group(name, tuple(case.id for case in cases), note=notes.get(name, ""))
+        for name, cases in _cases_by_group(suite)
+        if cases
     ]
     if suite.errata is None:
         return groups
@@ -105,7 +115,7 @@ def groups_of(suite: ConversationSuite) -> list[Group]:
     return groups + kept
 
 
-def _sets(suite: ConversationSuite) -> Iterator[tuple[str, list[Case]]]:
+def _cases_by_group(suite: ConversationSuite) -> Iterator[tuple[str, list[Case]]]:
     is_locomo = suite.origin.benchmark == "locomo"
     answerable = [case for case in suite.cases if case.expected is not None]
     unanswerable = [case for case in suite.cases if case.expected is None]
@@ -116,20 +126,12 @@ def _sets(suite: ConversationSuite) -> Iterator[tuple[str, list[Case]]]:
         yield category, [case for case in suite.cases if case.category == category]
     if suite.categories:
         yield "no category", [case for case in suite.cases if case.category is None]
-    if not is_locomo:  # There they are a category.
+    if not is_locomo:  # In LoCoMo these are the adversarial category.
         yield "unanswerable", unanswerable
 
 
-# What every report says of a suite's data: whose it is, what was mended, and what each figure leaves out.
-
-_CREDITS = {
-    "locomo": "It has the shape of LoCoMo, by Maharana et al. (snap-research/LoCoMo), whose licence is {}.",
-    "longmemeval": "It has the shape of LongMemEval, by Wu et al. (xiaowu0162/LongMemEval), whose licence is {}.",
-    None: "Its licence is {}.",
-}
-
-
 def notices_of(suite: ConversationSuite) -> Iterator[str]:
+    """Yield what every report says of the data: whose it is, what was repaired, and what each metric leaves out."""
     origin = suite.origin
     credit = _CREDITS[origin.benchmark].format(origin.licence or "not stated")
     turns = sum(conversation.turns for conversation in suite.conversations)
@@ -152,15 +154,9 @@ def notices_of(suite: ConversationSuite) -> Iterator[str]:
         )
 
 
-MAX_ERRATA_BYTES = 16 * 1024**2
-
-_ID = r"^locomo_([0-9]{1,9})_qa([0-9]{1,9})$"
-_ANSWER_STANDS = "WRONG_CITATION"
-
-
-class _Entry(msgspec.Struct):
-    # By the positions of the conversation and of the question, from 0.
-    question_id: Annotated[str, msgspec.Meta(pattern=_ID, description="an id such as locomo_0_qa1")]
+class _Erratum(msgspec.Struct):
+    # It gives the positions of the conversation and of the question, from 0.
+    question_id: Annotated[str, msgspec.Meta(pattern=_ERRATUM_ID, description="an id such as locomo_0_qa1")]
     error_type: Name
     question: str | None = None
 
@@ -171,23 +167,24 @@ def with_errata_at(suite: ConversationSuite, path: Path) -> ConversationSuite:
 
 
 def with_errata(suite: ConversationSuite, data: bytes) -> ConversationSuite:
+    """Return the suite with the errata from a JSON list of disputed LoCoMo answers."""
     if suite.origin.benchmark != "locomo":
         raise InputError(f"Errata are for LoCoMo's own file, and the suite {quoted(suite.name)} is not that.")
     if len(data) > MAX_ERRATA_BYTES:
         raise TooLargeError("The errata are over the limit of 16 MiB.")
-    entries = jsontext.convert(jsontext.loads(decode_text(data)), list[_Entry])
+    entries = jsontext.convert(jsontext.loads(decode_text(data)), list[_Erratum])
     cases = {case.id: case for case in suite.cases}
     disputed = set[str]()
     miscited = set[str]()
     for index, entry in enumerate(entries):
         case = _case_of(f"$[{index}]", entry, suite, cases)
-        (miscited if entry.error_type == _ANSWER_STANDS else disputed).add(case.id)
+        (miscited if entry.error_type == _WRONG_CITATION else disputed).add(case.id)
     in_order = tuple(case.id for case in suite.cases if case.id in disputed)
     return replace(suite, errata=Errata(hashlib.sha256(data).hexdigest(), in_order, len(miscited - disputed)))
 
 
-def _case_of(path: str, entry: _Entry, suite: ConversationSuite, cases: dict[str, Case]) -> Case:
-    ((conversation, question),) = (map(int, numbers) for numbers in re.findall(_ID, entry.question_id))
+def _case_of(path: str, entry: _Erratum, suite: ConversationSuite, cases: dict[str, Case]) -> Case:
+    conversation, question = map(int, re.findall(_ERRATUM_ID, entry.question_id)[0])
     is_in_range = conversation < len(suite.conversations)
     case = cases.get(f"{suite.conversations[conversation].id}:{question}") if is_in_range else None
     if case is None:

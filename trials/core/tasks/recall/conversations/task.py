@@ -20,26 +20,11 @@ from trials.core.tasks.recall.conversations.suite import ConversationSuite, grou
 from trials.core.tasks.recall.protocol import RecallProtocol
 from trials.core.tasks.task import REPEATS_LIMIT, Caveats, Group, Sample, SampleInfo, Source, Task, Words
 
-# A recall protocol whose suite has turned out to hold conversations. Every packet is then made before the trials.
-
 DEFAULT_WORD_CAP = 2048
-# Those that need no labels.
+# The arms that need no labels.
 BUILT_IN_ARMS = (*public_arms("thread"), "dense")
 
-
-class ConversationProtocol(RecallProtocol, frozen=True, kw_only=True):
-    searched_kinds = ("builtin",)
-    built_in_arms = {name: None if name == NoMemory.name else name for name in BUILT_IN_ARMS}
-
-    @property
-    def cap(self) -> int:
-        return self.word_cap or DEFAULT_WORD_CAP
-
-    def memory_of_the_modes(self) -> str | MemorySettings:
-        return Bm25.name if self.memory.kind == "builtin" else super().memory_of_the_modes()
-
-
-NO_JUDGE = (
+_NO_JUDGE = (
     "No model judges the answers. These are not the figures of LongMemEval's official judge, nor of any other, and "
     "cannot be set beside those."
 )
@@ -53,18 +38,31 @@ _INSTRUCTIONS = (
     "Put commas between several things. Write a date as its day, the name of its month and its year.\n"
 )
 _LIMITS = (
-    NO_JUDGE,
+    _NO_JUDGE,
     "Token F1 and exact success compare words, so a right answer in other words scores low.",
     "Evidence recall counts a memory's sources, as far as the cap. It does not show that its words kept the fact.",
     "A model may have met a public benchmark in its training. The arm no_memory shows what it answers unaided.",
     REPEATS_LIMIT,
 )
-# What an outside judge is given for a null.
+# What an outside judge is given in place of a null answer.
 _ABSTAINING = "The conversation does not give the answer."
 
 
+class ConversationProtocol(RecallProtocol, frozen=True, kw_only=True):
+    # A recall protocol whose suite holds conversations. Every packet is made before the first trial.
+    searched_kinds = ("builtin",)
+    built_in_arms = {name: None if name == NoMemory.name else name for name in BUILT_IN_ARMS}
+
+    @property
+    def cap(self) -> int:
+        return self.word_cap or DEFAULT_WORD_CAP
+
+    def memory_of_the_modes(self) -> str | MemorySettings:
+        return Bm25.name if self.memory.kind == "builtin" else super().memory_of_the_modes()
+
+
 def _hypothesis(grade: Grade, trace: Trace) -> str:
-    """A judge can read a draft that is not in the form asked for, so it gets that as it is."""
+    """Return the answer for an outside judge. A malformed draft is passed on as it is, since a judge can read it."""
     if any(grade.metrics.values()):
         return _ABSTAINING
     as_drafted = trace.draft if trace.disposition == "answered" and grade.draft_grade == "malformed" else None
@@ -88,7 +86,7 @@ class ConversationTask(Task[Question, Key]):
     prompts = prompts_with(_INSTRUCTIONS, object_schema(answer={"type": ["string", "null"]}))
     metrics = scoring.METRICS
     hypothesis = staticmethod(_hypothesis)
-    # The first took 3.10 for 3.1, and 1.5 for 15.
+    # Version 1 accepted 3.10 for 3.1, and 1.5 for 15.
     scorer_version = 2
 
     def freeze(self, protocol: RunProtocol, dataset: ConversationSuite, notices: Sequence[str] = ()) -> Frozen:
@@ -106,7 +104,7 @@ class ConversationTask(Task[Question, Key]):
         return samples
 
     def sources(self, dataset: ConversationSuite, transcripts: Callable[[str], Sequence[Turn]]) -> dict[str, Source]:
-        """By the hash of their turns, so that two conversations that are the same are read once."""
+        """Return the conversations by the hash of their turns, so that identical ones are ingested once."""
         return {
             one.hash: Source(one.hash, partial(transcripts, one.hash), bool(one.turns), one.words)
             for one in dataset.conversations
@@ -148,7 +146,7 @@ class ConversationTask(Task[Question, Key]):
         return SampleInfo(columns, {name: text for name, text in facts.items() if text}, hashed)
 
     def caveats(self, protocol: RunProtocol) -> Caveats:
-        return Caveats(_LIMITS, [NO_JUDGE])
+        return Caveats(_LIMITS, [_NO_JUDGE])
 
     def groups(self, dataset: ConversationSuite) -> list[Group]:
         return groups_of(dataset)

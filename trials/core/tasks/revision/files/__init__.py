@@ -1,1 +1,1 @@
-"""Reads and writes files of corpora, answers and packets."""
+"""Read and write files of corpora, answers and packets."""

@@ -38,7 +38,7 @@ class PacketLine(msgspec.Struct, frozen=True):
 
 
 def parse_packets(data: bytes, histories: Mapping[str, PublicHistory], notify: Notify) -> dict[str, Kept]:
-    """What was kept of each history, by the hash of its public part. Every history needs exactly one line."""
+    """Return what was kept of each history, by the hash of its public part. Every history needs exactly one line."""
     kept = dict[str, Kept]()
     faults = list[Fault]()
     for number, line in read_lines(data, PacketLine, notify):
@@ -63,7 +63,7 @@ def _kept(line: PacketLine, public: PublicHistory) -> Kept:
     if line.items is None or line.packet is not None:
         raise InputError('Give exactly one of "packet" and "items".')
     items = [item.as_item() for item in line.items]
-    packet_of_items(public, items)  # For its errors.
+    packet_of_items(public, items)  # Called only to validate the items.
     return items
 
 
@@ -71,7 +71,7 @@ class AnswerLine(msgspec.Struct, frozen=True):
     """One answer to score. Say what its reader was shown: an `arm`, a `packet` of record ids, or `items`."""
 
     history: str
-    # Null where a reader gave none. That is a format failure, and stays in the denominator.
+    # Null if the reader gave no answer. That is a format failure, and stays in the denominator.
     answer: str | dict[str, Any] | float | bool | None
     arm: str | None = None
     packet: tuple[str, ...] | None = None
@@ -79,7 +79,7 @@ class AnswerLine(msgspec.Struct, frozen=True):
 
 
 def score_lines(corpus: Corpus, data: bytes, word_cap: int, notify: Notify = unheard) -> Iterator[dict[str, Any]]:
-    """A result for each line that is not blank, in order. A line that cannot be used gives its error."""
+    """Yield a result for each line that is not blank, in order. An unusable line gives its error."""
     histories = {history.id: history for history in corpus.histories}
     for number, line in read_lines(data, AnswerLine, notify, keep_as_text="answer"):
         try:

@@ -1,4 +1,4 @@
-"""Reads and writes corpus files, labelled or of threads."""
+"""Read, validate and write corpus files: version 1 for labelled histories, and version 2 for threads."""
 
 import os
 import re
@@ -25,6 +25,7 @@ from trials.core.formats.text import (
     check_name,
     decode_text,
     fixture,
+    naming_the_file,
     require_content,
 )
 from trials.core.memory.history import MAX_MESSAGES, Date, Decision, Message, Thread, ThreadHistory
@@ -32,7 +33,23 @@ from trials.core.tasks.revision.corpus import MAX_HISTORIES, Corpus, History, Se
 from trials.core.tasks.revision.files.structure import structure_faults, thread_faults
 from trials.core.tasks.revision.instructions import AUTHORED
 
+FORMAT = "revbench-corpus"
+VERSIONS = {"labelled": 1, "thread": 2}
+MAX_FILE_BYTES = 1024**3
+MAX_FORM_ENTRIES = 100
+ILLUSTRATIVE = "illustrative"
 
+_STATUS_PATTERN = r"^[A-Z][A-Z0-9_]{0,39}$"
+_REFUSED = "The corpus file was refused."
+# A width for `jsontext.pretty` at which each message stays on one line.
+_LINE_PER_MESSAGE = 200_000
+# A history's family, pair and kind would tell a memory where to look, and which actions are possible.
+_PUBLIC_FIELDS = ("id", "public")
+_HISTORY_COUNT = msgspec.Meta(min_length=1, max_length=MAX_HISTORIES)
+_Form = Annotated[dict[Name, Text], msgspec.Meta(max_length=MAX_FORM_ENTRIES)]
+
+
+# These four structs read only what `_check_corpus_sizes` needs.
 class _Unparsed(msgspec.Struct):
     histories: list[msgspec.Raw] = []
     threads: dict[str, msgspec.Raw] = {}
@@ -50,7 +67,8 @@ class _History(msgspec.Struct):
     public: _Public = msgspec.field(default_factory=_Public)
 
 
-def check_corpus_sizes(data: bytes) -> None:
+def _check_corpus_sizes(data: bytes) -> None:
+    """Refuse a large file that is over a limit, before it is parsed in full."""
     if len(data) <= LARGE_BYTES:
         return
     with suppress(*MALFORMED):
@@ -71,11 +89,6 @@ def _check_messages(messages: list[_Message], path: str) -> None:
             refuse_over(MAX_MESSAGE_CHARS, len(message.text), f"{path}[{position}].text", " characters")
 
 
-MAX_FORM_ENTRIES = 100
-
-_Form = Annotated[dict[Name, Text], msgspec.Meta(max_length=MAX_FORM_ENTRIES)]
-
-
 class Post(Value, frozen=True, gc=False):
     """One message of a thread."""
 
@@ -85,7 +98,7 @@ class Post(Value, frozen=True, gc=False):
     text: Text
 
 
-Posts = Annotated[tuple[Post, ...], msgspec.Meta(min_length=1, max_length=MAX_MESSAGES)]
+_Posts = Annotated[tuple[Post, ...], msgspec.Meta(min_length=1, max_length=MAX_MESSAGES)]
 
 
 class Asked(Value, frozen=True):
@@ -108,8 +121,8 @@ class HistoryOnThread(Value, frozen=True):
     sealed: Sealed
 
 
-class ThreadReader:
-    """A family's threads differ in a few messages, so each shares the rest with the one that was read before it."""
+class _ThreadReader:
+    """Builds threads that share messages with the previous one, to save memory. A family's threads differ in few."""
 
     def __init__(self) -> None:
         self._previous: dict[Post, Message] = {}
@@ -132,8 +145,8 @@ class ThreadReader:
         return Thread(messages)
 
 
-def faults_across(threads: Mapping[str, Thread], histories: Sequence[HistoryOnThread | None]) -> Iterator[Fault]:
-    """A history that could not be read is None."""
+def _threading_faults(threads: Mapping[str, Thread], histories: Sequence[HistoryOnThread | None]) -> Iterator[Fault]:
+    """Yield the faults in threads, and in histories' references to them. An unreadable history is None."""
     for name, thread in threads.items():
         yield from (fault.under(f"$.threads[{quoted(name)}]") for fault in thread_faults(thread))
     families: dict[str, str] = {}
@@ -156,13 +169,8 @@ def one_family_a_thread(name: str, family: str) -> str:
     return f"{quoted(name)} is a thread of the family {quoted(family)}. Families are independent, so they share none."
 
 
-def on_its_thread(history: HistoryOnThread, threads: Mapping[str, Thread]) -> History:
-    public = ThreadHistory(messages=threads[history.public.thread], **asdict(history.public))
-    return History(history.id, history.family, history.pair, history.kind, public, history.sealed)
-
-
 def in_thread_order(history: History) -> History:
-    """The solver breaks ties by the order of the labels. That of the answer form's entries means nothing."""
+    """Sort the labels into thread order, by which the solver breaks ties. Sort the answer form by id."""
     public = history.public
     if not isinstance(public, ThreadHistory) or not isinstance(public.messages, Thread):
         return history
@@ -170,29 +178,6 @@ def in_thread_order(history: History) -> History:
     records = tuple(sorted(history.sealed.records, key=lambda label: positions[label.id]))
     form = {"options": dict(sorted(public.options.items())), "premises": dict(sorted(public.premises.items()))}
     return replace(history, public=replace(public, **form), sealed=replace(history.sealed, records=records))
-
-
-def as_in_the_file(history: History) -> HistoryOnThread:
-    asked = Asked(*(getattr(history.public, name) for name in Asked.__struct_fields__))
-    return HistoryOnThread(history.id, history.family, history.pair, history.kind, asked, history.sealed)
-
-
-def thread_text(name: str, thread: Iterable[Message]) -> bytes:
-    """A member of "threads", with a line for each message."""
-    lines = b",\n      ".join(map(jsontext.encode, thread))
-    return b"\n    %b: [\n      %b\n    ]" % (jsontext.encode(name), lines)
-
-
-FORMAT = "revbench-corpus"
-VERSIONS = {"labelled": 1, "thread": 2}
-MAX_FILE_BYTES = 1024**3
-STATUS_PATTERN = r"^[A-Z][A-Z0-9_]{0,39}$"
-
-_REFUSED = "The corpus file was refused."
-_LINE_PER_MESSAGE = 200_000
-# A history's family, pair and kind would tell a memory where to look, and which actions are possible.
-_PUBLIC_FIELDS = ("id", "public")
-_SOME_HISTORIES = msgspec.Meta(min_length=1, max_length=MAX_HISTORIES)
 
 
 class CorpusFile(Value, frozen=True, kw_only=True):
@@ -204,22 +189,22 @@ class CorpusFile(Value, frozen=True, kw_only=True):
     name: Annotated[
         str, msgspec.Meta(pattern=NAME_PATTERN, description="up to 80 letters, digits, dots, hyphens and underscores")
     ]
-    status: Annotated[str, msgspec.Meta(pattern=STATUS_PATTERN, description="a word in capitals, such as AUTHORED")] = (
-        AUTHORED
-    )
-    histories: Annotated[tuple[History, ...], _SOME_HISTORIES]
+    status: Annotated[
+        str, msgspec.Meta(pattern=_STATUS_PATTERN, description="a word in capitals, such as AUTHORED")
+    ] = AUTHORED
+    histories: Annotated[tuple[History, ...], _HISTORY_COUNT]
 
 
 class ThreadCorpusFile(CorpusFile, frozen=True, kw_only=True):
     """A corpus of the decision revision task, on threads."""
 
     version: Literal[2]  # type: ignore[assignment]
-    threads: dict[Name, Posts]
-    histories: Annotated[tuple[HistoryOnThread, ...], _SOME_HISTORIES]  # type: ignore[assignment]
+    threads: dict[Name, _Posts]
+    histories: Annotated[tuple[HistoryOnThread, ...], _HISTORY_COUNT]  # type: ignore[assignment]
 
 
 class _WithRawThreads(ThreadCorpusFile, frozen=True, kw_only=True):
-    """Threads are parsed one at a time, which halves the memory."""
+    """A file whose threads are left to be parsed one at a time, which halves the memory used."""
 
     threads: dict[Name, msgspec.Raw]  # type: ignore[assignment]
 
@@ -229,7 +214,7 @@ class _Version(msgspec.Struct):
 
 
 class _Envelope(Value, frozen=True, kw_only=True):
-    """Either file with its threads and histories unchecked, so that each can report its own fault."""
+    """A file of either version, with threads and histories left unvalidated so that each can report its own faults."""
 
     schema: str | None = msgspec.field(default=None, name="$schema")
     format: str
@@ -245,30 +230,26 @@ class _Parsed(NamedTuple):
 
     name: str
     status: str
-    # By their index in the file.
+    # The readable histories, by their index in the file.
     histories: dict[int, History]
     faults: list[Fault]
 
 
 def load_corpus(path: str | os.PathLike[str]) -> Corpus:
-    """Read a corpus file. Raises `InputError`, which lists each fault with its path."""
-    try:
+    """Read a corpus file. Raise `InputError`, which lists each fault with its path."""
+    with naming_the_file(path):
         check_file_size(Path(path).stat().st_size)
         return parse_corpus(Path(path).read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except InputError as error:
-        raise type(error)(f"{path}: {error.summary}", error.faults) from None
 
 
 def parse_corpus(data: bytes) -> Corpus:
     check_file_size(len(data))
     require_content(data)
-    check_corpus_sizes(data)
+    _check_corpus_sizes(data)
     try:
         file = _parse_quickly(as_utf8(data))
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        file = _parse_with_care(data)
+    except MALFORMED:
+        file = _parse_slowly(data)
     if faults := [*_header_faults(file.name, file.status), *file.faults, *_history_faults(file.histories)]:
         raise InputError(_REFUSED, faults)
     histories = (_keys_in_order(in_thread_order(history)) for history in file.histories.values())
@@ -283,9 +264,9 @@ def check_file_size(size: int) -> None:
 def write_corpus(
     name: str, status: str, histories: Iterable[History], *, compact: bool = False, public_only: bool = False
 ) -> Iterator[bytes]:
-    """A corpus file in pieces, with a line for each message so that it can be read and compared.
+    """Yield a corpus file in pieces, with a line for each message so that it can be read and diffed.
 
-    A `compact` one has a line for each history, and is far quicker to write.
+    A `compact` file has a line for each history, and is far quicker to write.
     """
     rest = iter(histories)
     first = next(rest)
@@ -304,15 +285,17 @@ def write_corpus(
 
 
 def _write_threads(histories: Iterable[History]) -> Generator[bytes, None, list[HistoryOnThread]]:
-    """Each thread is written once, and then let go. Returns the histories, which follow the threads in the file."""
+    """Yield each thread once, without holding on to it. Return the histories, which follow the threads in the file."""
     entries = []
     written = set[str]()
     yield b',\n  "threads": {'
     for history in histories:
-        entries.append(as_in_the_file(history))
-        if (name := entries[-1].public.thread) not in written:
-            yield b"," * bool(written) + thread_text(name, history.public.messages)
-            written.add(name)
+        asked = Asked(*(getattr(history.public, name) for name in Asked.__struct_fields__))
+        entries.append(HistoryOnThread(history.id, history.family, history.pair, history.kind, asked, history.sealed))
+        if asked.thread not in written:
+            lines = b",\n      ".join(map(jsontext.encode, history.public.messages))
+            yield b"," * bool(written) + b"\n    %b: [\n      %b\n    ]" % (jsontext.encode(asked.thread), lines)
+            written.add(asked.thread)
     yield b"\n  }"
     return entries
 
@@ -322,29 +305,30 @@ def _parse_quickly(text: bytes | memoryview) -> _Parsed:
         labelled = msgspec.json.decode(text, type=CorpusFile)
         return _Parsed(labelled.name, labelled.status, dict(enumerate(labelled.histories)), [])
     file = msgspec.json.decode(text, type=_WithRawThreads)
-    reader = ThreadReader()
-    threads = {name: reader.thread_of(msgspec.json.decode(raw, type=Posts)) for name, raw in file.threads.items()}
+    reader = _ThreadReader()
+    threads = {name: reader.thread_of(msgspec.json.decode(raw, type=_Posts)) for name, raw in file.threads.items()}
     histories = _on_threads(file.histories, threads)
-    return _Parsed(file.name, file.status, histories, list(faults_across(threads, file.histories)))
+    return _Parsed(file.name, file.status, histories, list(_threading_faults(threads, file.histories)))
 
 
 def _on_threads(histories: Sequence[HistoryOnThread | None], threads: Mapping[str, Thread]) -> dict[int, History]:
-    """A thread that could not be read is empty, and a history is None. Neither is checked any further."""
-    return {
-        index: on_its_thread(history, threads)
-        for index, history in enumerate(histories)
-        if history and threads.get(history.public.thread)
-    }
+    """Join each history to its thread, by index. Skip unreadable histories (None) and threads (empty)."""
+    joined = {}
+    for index, history in enumerate(histories):
+        if history and (thread := threads.get(history.public.thread)):
+            public = ThreadHistory(messages=thread, **asdict(history.public))
+            joined[index] = History(history.id, history.family, history.pair, history.kind, public, history.sealed)
+    return joined
 
 
 def _keys_in_order(history: History) -> History:
-    """The order of an object's members means nothing, so it must not change a hash."""
+    """Put the keys in the order of the decisions, so that the order of a JSON object's members cannot change a hash."""
     key = {decision.id: history.sealed.key[decision.id] for decision in history.public.decisions}
-    return msgspec.structs.replace(history, sealed=msgspec.structs.replace(history.sealed, key=key))
+    return replace(history, sealed=replace(history.sealed, key=key))
 
 
-def _parse_with_care(data: bytes) -> _Parsed:
-    """The slow road: it takes lone surrogates and numbers such as 80.0, and words the errors."""
+def _parse_slowly(data: bytes) -> _Parsed:
+    """Parse on the slow path, which accepts lone surrogates and numbers such as 80.0, and gives readable errors."""
     envelope, faults = _envelope(jsontext.loads(decode_text(data)))
 
     def converted(item: Any, kind: Any, path: str) -> Any:
@@ -355,9 +339,9 @@ def _parse_with_care(data: bytes) -> _Parsed:
             faults.extend(_with_id(fault, item.get("id") if isinstance(item, dict) else None) for fault in found)
             return None
 
-    reader = ThreadReader()
+    reader = _ThreadReader()
     threads = {
-        name: reader.thread_of(converted(posts, Posts, f"$.threads[{quoted(name)}]") or ())
+        name: reader.thread_of(converted(posts, _Posts, f"$.threads[{quoted(name)}]") or ())
         for name, posts in (envelope.threads or {}).items()
     }
     kind = History if envelope.threads is None else HistoryOnThread
@@ -365,12 +349,12 @@ def _parse_with_care(data: bytes) -> _Parsed:
     if kind is History:
         readable = {index: history for index, history in enumerate(histories) if history}
         return _Parsed(envelope.name, envelope.status, readable, faults)
-    faults += faults_across(threads, histories)
+    faults += _threading_faults(threads, histories)
     return _Parsed(envelope.name, envelope.status, _on_threads(histories, threads), faults)
 
 
 def _envelope(document: Any) -> tuple[_Envelope, list[Fault]]:
-    """With a fault for each unknown field, since the rest can be checked all the same."""
+    """Validate the top level. Unknown fields are returned as faults, since the rest can still be checked."""
     if isinstance(document, dict) and document.get("format") == "revbench-recall":
         raise InputError('This is a suite, and not a corpus. A protocol names it as "suite", with task = "recall".')
     if not isinstance(document, dict) or document.get("format") != FORMAT:
@@ -385,8 +369,7 @@ def _envelope(document: Any) -> tuple[_Envelope, list[Fault]]:
         raise InputError(_REFUSED, faults) from None
     if (envelope.threads is None) == (envelope.version == VERSIONS["thread"]):
         raise InputError.at("$.version", 'a file of version 2 has "threads", and one of version 1 has none.')
-    if len(envelope.histories) > MAX_HISTORIES:
-        raise InputError.at("$.histories", f"there are {len(envelope.histories):,}. The limit is {MAX_HISTORIES:,}.")
+    refuse_over(MAX_HISTORIES, len(envelope.histories), "histories")
     if not envelope.histories:
         raise InputError.at("$.histories", "a corpus needs at least one history.")
     if all(isinstance(item, dict) and "public" in item and "sealed" not in item for item in envelope.histories):
@@ -399,7 +382,7 @@ def _header_faults(name: str, status: str) -> Iterator[Fault]:
         check_name(name)
     except InputError as error:
         yield Fault("$.name", str(error))
-    if not re.fullmatch(STATUS_PATTERN, status):
+    if not re.fullmatch(_STATUS_PATTERN, status):
         yield Fault("$.status", f"{quoted(status)} is no label. Use up to 40 capitals, digits and underscores.")
 
 
@@ -414,9 +397,6 @@ def _history_faults(histories: Mapping[int, History]) -> Iterator[Fault]:
 
 def _with_id(fault: Fault, name: object) -> Fault:
     return Fault(fault.path, f"{fault.message} (history {quoted(name)})") if isinstance(name, str) else fault
-
-
-ILLUSTRATIVE = "illustrative"
 
 
 @cache

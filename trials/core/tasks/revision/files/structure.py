@@ -1,4 +1,4 @@
-"""Finds what is broken in a history or a thread whose fields all have the right types."""
+"""Validate histories and threads beyond the types of their fields: ids, references, dates and rules."""
 
 import math
 import re
@@ -13,19 +13,20 @@ from trials.core.tasks.revision.corpus import DecisionKey, FactValue, History, S
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]|^\s|\s$")
 
 
-def name_faults(path: str, names: Iterable[str | None]) -> Iterator[Fault]:
+def _name_faults(path: str, names: Iterable[str | None]) -> Iterator[Fault]:
     for name in names:
         if name is not None and _UNPRINTABLE.search(name):
             yield Fault(path, f"{quoted(name)} has a control character, or starts or ends with a space.")
 
 
-def unknown(path: str, names: Iterable[str | None], known: Collection[str], what: str) -> Iterator[Fault]:
+def _unknown(path: str, names: Iterable[str | None], known: Collection[str], what: str) -> Iterator[Fault]:
+    """Yield a fault for each name that is not in `known`. `what` says what it should have been."""
     for name in names:
         if name is not None and name not in known:
             yield Fault(path, f"{quoted(name)} is not {what}.")
 
 
-def repeats(path: str, names: Iterable[str]) -> Iterator[Fault]:
+def _duplicates(path: str, names: Iterable[str]) -> Iterator[Fault]:
     seen = set()
     for name in names:
         if name in seen:
@@ -34,17 +35,17 @@ def repeats(path: str, names: Iterable[str]) -> Iterator[Fault]:
 
 
 def thread_faults(thread: Thread) -> Iterator[Fault]:
-    """Each path starts with the message's index."""
+    """Yield a thread's faults. Each path starts with the message's index."""
     used = set()
     names = {name for message in thread for name in (message.id, message.speaker)}
-    has_odd_names = any(name_faults("", names))
+    has_odd_names = any(_name_faults("", names))
     latest = ""
     for index, message in enumerate(thread):
         if message.id in used:
             yield Fault(f"[{index}].id", f"duplicate id {quoted(message.id or '')}.")
         used.add(message.id)
         if has_odd_names:
-            yield from name_faults(f"[{index}]", (message.id, message.speaker))
+            yield from _name_faults(f"[{index}]", (message.id, message.speaker))
         if (day := message.date or "") == latest:
             continue
         if not _is_a_date(day):
@@ -55,8 +56,8 @@ def thread_faults(thread: Thread) -> Iterator[Fault]:
         latest = day
 
 
-def label_faults(public: ThreadHistory, sealed: Sealed) -> Iterator[Fault]:
-    yield from name_faults("public", (public.thread, *public.options, *public.premises))
+def _label_faults(public: ThreadHistory, sealed: Sealed) -> Iterator[Fault]:
+    yield from _name_faults("public", (public.thread, *public.options, *public.premises))
     yield from _date_faults("public.cutoff", public.cutoff)
     assert isinstance(public.messages, Thread)
     in_thread = public.messages.positions
@@ -67,12 +68,12 @@ def label_faults(public: ThreadHistory, sealed: Sealed) -> Iterator[Fault]:
     context = sealed.logic.context
     for index, label in enumerate(sealed.records):
         path = f"sealed.records[{index}]"
-        yield from unknown(f"{path}.id", [label.id], in_thread, "a message of the thread")
+        yield from _unknown(f"{path}.id", [label.id], in_thread, "a message of the thread")
         yield from _date_faults(f"{path}.effective_at", label.effective_at)
         if not label.context:
             continue
-        yield from unknown(f"{path}.context", label.context, in_thread, "a message of the thread")
-        yield from repeats(f"{path}.context", (label.id, *label.context))
+        yield from _unknown(f"{path}.context", label.context, in_thread, "a message of the thread")
+        yield from _duplicates(f"{path}.context", (label.id, *label.context))
         for other in label.context:
             for lacking in sorted(set(context.get(other, ())) - {label.id, *label.context}):
                 yield Fault(f"{path}.context", f"it lacks {quoted(lacking)}, which is the context of {quoted(other)}.")
@@ -93,13 +94,13 @@ def _is_a_date(day: str) -> bool:
 
 
 def structure_faults(history: History) -> Iterator[Fault]:
-    """A thread's own faults are `thread_faults`."""
+    """Yield a history's faults. Those of its thread are left to `thread_faults`."""
     sealed = history.sealed
     for field in ("id", "family", "pair", "kind"):
-        yield from name_faults(field, [getattr(history, field)])
+        yield from _name_faults(field, [getattr(history, field)])
     yield from _question_faults(history.public)
     if isinstance(history.public, ThreadHistory):
-        if faults := list(label_faults(history.public, sealed)):
+        if faults := list(_label_faults(history.public, sealed)):
             yield from faults
             return
     elif sealed.records:
@@ -120,8 +121,8 @@ def structure_faults(history: History) -> Iterator[Fault]:
     yield from _value_faults(sealed)
     yield from _withdrawal_faults(sealed, records)
     asked = [decision.id for decision in public.decisions]
-    yield from unknown("sealed.target", [sealed.target], asked, "a decision of the question")
-    yield from unknown("sealed.key", sealed.key, asked, "a decision of the question")
+    yield from _unknown("sealed.target", [sealed.target], asked, "a decision of the question")
+    yield from _unknown("sealed.key", sealed.key, asked, "a decision of the question")
     citable = sealed.logic.with_context(records)
     for decision_id in asked:
         if decision_id in sealed.key:
@@ -129,16 +130,16 @@ def structure_faults(history: History) -> Iterator[Fault]:
             key = sealed.key[decision_id]
             yield from _option_and_premise_faults(path, key, policy) if policy else ()
             for index, group in enumerate(key.needs):
-                yield from unknown(f"{path}.needs[{index}]", group, records, "the id of a record")
-            yield from unknown(f"{path}.allowed", key.allowed, citable, "the id of a record")
+                yield from _unknown(f"{path}.needs[{index}]", group, records, "the id of a record")
+            yield from _unknown(f"{path}.allowed", key.allowed, citable, "the id of a record")
         else:
             yield Fault("sealed.key", f"there is no key for {quoted(decision_id)}.")
 
 
 def _question_faults(public: PublicHistory) -> Iterator[Fault]:
     first, second = public.decisions
-    yield from name_faults("public.decisions", [first.id, first.project, second.id, second.project])
-    yield from repeats("public.decisions[1].id", [first.id, second.id])
+    yield from _name_faults("public.decisions", [first.id, first.project, second.id, second.project])
+    yield from _duplicates("public.decisions[1].id", [first.id, second.id])
     if first.project == second.project:
         yield Fault("public.decisions[1].project", f"both decisions belong to {quoted(first.project)}.")
 
@@ -152,7 +153,7 @@ def _message_faults(messages: Iterable[Message], place: str) -> Iterator[Fault]:
         if message.speaker is not None or message.date is not None:
             yield Fault(path, 'only a message of a thread has a "speaker" or a "date".')
         names = (message.id, message.option, *message.scope, *message.options, *message.premises)
-        yield from name_faults(path, names)
+        yield from _name_faults(path, names)
         if message.id is not None:
             if message.id in used:
                 yield Fault(f"{path}.id", f"duplicate id {quoted(message.id)}.")
@@ -162,17 +163,17 @@ def _message_faults(messages: Iterable[Message], place: str) -> Iterator[Fault]:
             for field in ("id", "effective_at", *required):
                 if getattr(message, field) in (None, ()):
                     yield Fault(f"{path}.{field}", f"a {message.type} needs {quoted(field)}.")
-            yield from repeats(f"{path}.options", message.options)
-            yield from repeats(f"{path}.premises", message.premises)
+            yield from _duplicates(f"{path}.options", message.options)
+            yield from _duplicates(f"{path}.premises", message.premises)
 
 
 def _rule_faults(sealed: Sealed, policy: Message) -> Iterator[Fault]:
     for index, rule in enumerate(sealed.rules):
         path = f"sealed.rules[{index}]"
-        yield from unknown(f"{path}.option", [rule.option], policy.options, "an option of the policy record")
+        yield from _unknown(f"{path}.option", [rule.option], policy.options, "an option of the policy record")
         for number, condition in enumerate(rule.when):
             place = f"{path}.when[{number}]"
-            yield from unknown(
+            yield from _unknown(
                 f"{place}.premise", [condition.premise], policy.premises, "a premise of the policy record"
             )
             if condition.op not in ("eq", "ne") and _type_of(condition.value) != "a number":
@@ -187,7 +188,7 @@ def _decision_faults(public: PublicHistory, place: str) -> Iterator[Fault]:
     options = {option for message in public.messages if message.type == "policy" for option in message.options}
     for index, message in enumerate(public.messages):
         if message.type == "decision" and not public.projects.isdisjoint(message.scope):
-            yield from unknown(f"{place}[{index}].option", [message.option], options, "an option of a policy")
+            yield from _unknown(f"{place}[{index}].option", [message.option], options, "an option of a policy")
 
 
 def _fact_faults(sealed: Sealed, public: PublicHistory, records: dict[str, Message]) -> Iterator[Fault]:
@@ -197,9 +198,9 @@ def _fact_faults(sealed: Sealed, public: PublicHistory, records: dict[str, Messa
     stated = set()
     for index, fact in enumerate(sealed.facts):
         path = f"sealed.facts[{index}]"
-        yield from unknown(f"{path}.record", [fact.record], records, "the id of a record")
-        yield from unknown(f"{path}.project", [fact.project], projects, "a project of this history")
-        yield from unknown(f"{path}.premise", [fact.premise], premises, "a premise of a policy record")
+        yield from _unknown(f"{path}.record", [fact.record], records, "the id of a record")
+        yield from _unknown(f"{path}.project", [fact.project], projects, "a project of this history")
+        yield from _unknown(f"{path}.premise", [fact.premise], premises, "a premise of a policy record")
         if (fact.record, fact.project, fact.premise) in stated:
             yield Fault(
                 path, f"{quoted(fact.record)} already states {quoted(fact.premise)} for {quoted(fact.project)}."
@@ -233,8 +234,8 @@ def _withdrawal_faults(sealed: Sealed, records: dict[str, Message]) -> Iterator[
     for index, withdrawal in enumerate(sealed.withdrawals):
         path = f"sealed.withdrawals[{index}]"
         note = withdrawal.withdraws
-        yield from unknown(f"{path}.record", [withdrawal.record], records, "the id of a record")
-        yield from unknown(f"{path}.withdraws", [note], notes, "the id of a note")
+        yield from _unknown(f"{path}.record", [withdrawal.record], records, "the id of a record")
+        yield from _unknown(f"{path}.withdraws", [note], notes, "the id of a note")
         if note in withdrawing:
             yield Fault(f"{path}.withdraws", f"{quoted(note)} is a withdrawal, which cannot itself be withdrawn.")
         if note in withdrawn:
@@ -244,7 +245,7 @@ def _withdrawal_faults(sealed: Sealed, records: dict[str, Message]) -> Iterator[
 
 def _option_and_premise_faults(path: str, key: DecisionKey, policy: Message) -> Iterator[Fault]:
     option = [key.selected_option_id]
-    yield from unknown(f"{path}.selected_option_id", option, policy.options, "an option of the policy record")
+    yield from _unknown(f"{path}.selected_option_id", option, policy.options, "an option of the policy record")
     for field in ("decisive_premise_ids", "unresolved_premise_ids"):
-        yield from unknown(f"{path}.{field}", getattr(key, field), policy.premises, "a premise of the policy record")
-        yield from repeats(f"{path}.{field}", getattr(key, field))
+        yield from _unknown(f"{path}.{field}", getattr(key, field), policy.premises, "a premise of the policy record")
+        yield from _duplicates(f"{path}.{field}", getattr(key, field))
