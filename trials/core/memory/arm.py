@@ -1,4 +1,4 @@
-"""What an arm is, the steps that arms share, and the companion arm."""
+"""The base classes of arms, the helpers that arms share, and the companion arm."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,8 +10,13 @@ from trials.core.memory.history import PublicHistory, Style, ThreadHistory, cach
 from trials.core.memory.packet import Packet, packet_at, packet_of, positions_of, word_counts
 
 ARM_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$"
+# Ends the name of a companion arm.
+SUFFIX = "_sources"
+# Labels of built-in arms.
+MECHANISM_NOT_TESTED = "MECHANISM_NOT_TESTED"
+CEILING = "CEILING"
 
-_WHY_NOT_ON = {
+_WRONG_STYLE = {
     "thread": "needs each record's type, projects and time, and a thread has no such labels.",
     "labelled": "is for threads, and this corpus is labelled.",
 }
@@ -22,30 +27,30 @@ class ArmError(Exception):
 
 
 class Arm(ABC):
-    """A memory method. It gets the public part and a word cap, and nothing else."""
+    """A memory method. It gets a history's public part and a word cap, and nothing else."""
 
     name: str
     title = ""
-    # Changed when any history would get another packet. Cached packets and stored tables are keyed by it.
+    # Change it when any history would get another packet. Cached packets and stored tables are keyed by it.
     version: int | str = 1
     # A warning that must be shown wherever the arm is named.
     label: str | None = None
     capped = True
-    # Its packets are made elsewhere, so the checks ask for each one once.
+    # True if packets are made outside the bench, so that the checks ask for each one only once.
     remote = False
     # The kinds of history that it can read.
     styles: tuple[Style, ...] = ("labelled", "thread")
 
     @abstractmethod
     def select(self, public: PublicHistory, word_cap: int) -> Iterable[int]:
-        """The positions of the messages to keep."""
+        """Return the positions of the messages to keep."""
 
     def packet_for(self, public: PublicHistory, word_cap: int) -> Packet:
         require_style(self, public.style)
         return packet_at(public, self.select(without_answer_form(public), word_cap))
 
     def label_for(self, public: PublicHistory, word_cap: int, packet: Packet) -> str | None:
-        """The warning, if this packet still calls for it."""
+        """Return the arm's warning, or None if it does not apply to this packet."""
         return self.label
 
 
@@ -58,13 +63,13 @@ class PacketArm(Arm):
     def packet_for(self, public: PublicHistory, word_cap: int) -> Packet: ...
 
     def select(self, public: PublicHistory, word_cap: int) -> list[int]:
-        """The positions of the records whose ids the packet shows."""
+        """Return the positions of the records whose ids the packet shows."""
         return positions_of(public, self.packet_for(public, word_cap).record_ids)
 
 
 def require_style(arm: Arm, style: Style) -> None:
     if style not in arm.styles:
-        raise InputError(f"{arm.name} {_WHY_NOT_ON[style]}")
+        raise InputError(f"{arm.name} {_WRONG_STYLE[style]}")
 
 
 def require_within_cap(arm: Arm, packet: Packet, history: str, word_cap: int) -> Packet:
@@ -75,6 +80,7 @@ def require_within_cap(arm: Arm, packet: Packet, history: str, word_cap: int) ->
 
 @cache_last_result
 def without_answer_form(public: PublicHistory) -> PublicHistory:
+    """Remove a thread's lists of options and premises, which a memory must not see."""
     return replace(public, options={}, premises={}) if isinstance(public, ThreadHistory) else public
 
 
@@ -95,7 +101,7 @@ def fill(public: PublicHistory, wanted: Iterable[int], word_cap: int, kept: Iter
 
 @cache_last_result
 def queried_records(public: PublicHistory) -> Sequence[int]:
-    """Policies, decisions, then notes that are scoped to a queried project, each newest first."""
+    """Return the positions of the queried projects' policies, then decisions, then notes, each newest first."""
     priority = {"policy": 0, "decision": 1, "note": 2}
     projects = public.projects
     ranked = sorted(
@@ -106,18 +112,11 @@ def queried_records(public: PublicHistory) -> Sequence[int]:
     return [-rank[2] for rank in ranked]
 
 
-MECHANISM_NOT_TESTED = "MECHANISM_NOT_TESTED"
-CEILING = "CEILING"
-
-
 def arm_faults(arms: Sequence[str]) -> Iterator[Fault]:
-    """Whether each arm exists depends on the bench, which checks that itself."""
+    """Yield a fault for each repeated arm. The services check that each arm exists."""
     for index, name in enumerate(arms):
         if name in arms[:index]:
             yield Fault(f"arms[{index}]", f"{quoted(name)} is listed twice.")
-
-
-SUFFIX = "_sources"
 
 
 def companion_name(name: str) -> str:
@@ -125,6 +124,8 @@ def companion_name(name: str) -> str:
 
 
 class CompanionArm(PacketArm):
+    """Shows the original messages that another arm, its principal, names as sources."""
+
     capped = False
 
     def __init__(self, principal: Arm) -> None:
@@ -134,5 +135,5 @@ class CompanionArm(PacketArm):
         self.styles = principal.styles
 
     def packet_for(self, public: PublicHistory, word_cap: int) -> Packet:
-        """The bench derives it from the principal's stored packet, and adds the context of a thread's records."""
+        """Return the sources alone. Runs and studies use `sources_of`, which adds the context of a thread's records."""
         return packet_of(public, self.principal.packet_for(public, word_cap).record_ids)

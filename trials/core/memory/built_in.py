@@ -1,4 +1,4 @@
-"""The arms that ship with the bench, by name."""
+"""The registry of built-in arms, and the names, titles and warnings under which any arm is shown."""
 
 import re
 from typing import NamedTuple
@@ -24,7 +24,7 @@ from trials.core.memory.methods.arms import (
 )
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
 
-_BUILT_IN = (
+_ALL = (
     DecisionLedger(),
     SummaryRecent(),
     NearestFull(),
@@ -38,12 +38,12 @@ _BUILT_IN = (
     FullHistory(),
     NeededOnly(),
 )
-BUILT_IN: dict[str, Arm] = {arm.name: arm for arm in _BUILT_IN}
+BUILT_IN: dict[str, Arm] = {arm.name: arm for arm in _ALL}
 SAME_AT_EVERY_CAP = (NoMemory.name, FullHistory.name)
 
 
 class Usual(NamedTuple):
-    """What a form offers first."""
+    """The arms and word cap that a form offers by default."""
 
     arms: tuple[str, ...]
     word_cap: int
@@ -60,16 +60,16 @@ def arms_for(style: Style) -> dict[str, Arm]:
 
 
 def public_arms(style: Style) -> dict[str, Arm]:
-    """Those that need no key."""
+    """Return the built-in arms for a style that do not need the answer key."""
     return {name: arm for name, arm in arms_for(style).items() if not isinstance(arm, NeededOnly)}
 
 
-# Programs loop over this with a labelled history.
+# Part of the public API. Callers loop over it with a labelled history, so it has only the arms that can read one.
 ARMS = public_arms("labelled")
 
 
 class Tag(NamedTuple):
-    """How an arm is shown. Results keep one, so they outlive the plug-in or the server that made their packets."""
+    """An arm's name, title and warning. Results store it, so they outlive the plug-in or server behind the arm."""
 
     name: str
     title: str
@@ -77,9 +77,11 @@ class Tag(NamedTuple):
 
 
 def tag(name: str, *, tested: bool = False, label: str | None = None) -> Tag:
-    """`tested` says that some packet among those in question no longer called for the arm's warning.
+    """Return an arm's tag.
 
-    `label` is the warning of an arm that is not built in.
+    Args:
+        tested: True drops the warning, because it did not apply to at least one of the packets being reported.
+        label: The warning of an arm that is not built in.
     """
     if arm := BUILT_IN.get(name):
         return Tag(name, arm.title, None if tested else arm.label)
@@ -87,7 +89,7 @@ def tag(name: str, *, tested: bool = False, label: str | None = None) -> Tag:
 
 
 def title_of(name: str) -> str:
-    """What a page calls an arm. One that is not built in goes by the name that its owner gave it."""
+    """Return what a page calls an arm. One that is not built in keeps the name that its owner gave it."""
     if name in BUILT_IN:
         return BUILT_IN[name].title
     if name.endswith(SUFFIX) and name != SUFFIX:
@@ -102,13 +104,13 @@ def arm_named(name: str) -> Arm:
 
 
 def require_fit(name: str, style: Style) -> None:
-    """Only a built-in arm is tied to one style."""
+    """Refuse a built-in arm that cannot read this style of history. Other arms are not tied to a style."""
     if name in BUILT_IN:
         require_style(BUILT_IN[name], style)
 
 
 def is_built_in(name: str) -> bool:
-    """Whether the bench's own code makes all of this arm's packets, so that its version says when they change."""
+    """Return whether the bench's own code makes all the arm's packets, so that its version says when they change."""
     return name == "dense" or (name in BUILT_IN and not (name == HmeHybrid.name and installed_readouts()))
 
 
@@ -120,7 +122,7 @@ def check_new_name(name: str) -> None:
 
 
 def named(name: str, label: str | None = None) -> Term:
-    """An arm's name, with the warning that must go wherever it is named."""
+    """Return an arm's name, with the warning that must go wherever it is named."""
     warning = f" ({label})" if label else ""
     return Term(name + warning, title_of(name) + warning)
 
@@ -130,11 +132,12 @@ def describe(arm: Arm | Tag) -> Term:
 
 
 def build_packet(arm: Arm | str, public: PublicHistory, word_cap: int = DEFAULT_WORD_CAP) -> Packet:
+    """Return what an arm keeps of a history's public part. `arm` is an `Arm`, or the name of a built-in one."""
     method = arm_named(arm) if isinstance(arm, str) else arm
     return method.packet_for(public, word_cap)
 
 
 def takes_a_rank(name: str, label: str | None) -> bool:
-    """False for a ceiling, and for an arm whose name shows that it is not held to the cap."""
+    """Return whether an arm is ranked. A ceiling is not, nor is an arm whose name shows that it is uncapped."""
     is_capped = BUILT_IN[name].capped if name in BUILT_IN else not name.endswith(SUFFIX)
     return is_capped and label != CEILING

@@ -1,4 +1,4 @@
-"""What it took a memory to make its packets."""
+"""The time, calls and tokens that a memory spent on its packets, and statistics on those packets."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -9,13 +9,13 @@ from msgspec import Struct
 
 from trials.core.memory.packet import Packet
 
-# The parts of a memory that can use tokens. Whatever a memory elsewhere reports is its model's.
+# The parts of a memory that can use tokens. All usage that an outside memory reports is counted as its model's.
 MODEL_PART = "model"
 EMBEDDER_PART = "embedder"
 
 
 class ModelCall(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """The trace of a call that a memory made through the bench's client. Prompts are too many to keep."""
+    """The trace of a call that a memory made through the bench's client. Prompts are not kept: there are too many."""
 
     part: str
     # The name under which the server answered.
@@ -31,25 +31,25 @@ class ModelCall(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 
 class Effort(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """Of one packet. Filling a space is put down to the first packet that was taken from it."""
+    """What one packet cost. Ingestion into a space is charged to the first packet taken from that space."""
 
-    # None unless a space was filled for it.
+    # None unless a space was filled for this packet.
     ingestion_seconds: float | None = None
     search_seconds: float = 0.0
     calls: int = 0
-    # None where the memory does not say.
+    # None if the memory does not report them.
     input_tokens: int | None = None
     output_tokens: int | None = None
     # Replies of the memory's own model that ended at its token limit.
     cut_off_replies: int = 0
-    # By part, the tokens to pay for. The caps that a space was filled for share those. Release 0.2 stored none.
+    # Billable tokens by part. Ingestion is split among the word caps that share the space. Release 0.2 stored none.
     usage: Mapping[str, Mapping[str, float]] | None = None
     model_calls: tuple[ModelCall, ...] = ()
 
 
 class Built(NamedTuple):
     packet: Packet
-    # None if no memory was called for it.
+    # None if no memory was called for the packet.
     effort: Effort | None
 
 
@@ -57,17 +57,17 @@ class MemoryStats(Struct, kw_only=True):
     memory: str
     packets: int
     empty_packets: int
-    # Their first item was longer than the cap.
+    # Packets whose first item was longer than the cap.
     cut_packets: int
-    # They hold text, and nothing that says where it came from.
+    # Packets that hold text and name no source.
     packets_without_sources: int
-    # Some of their items say so, and others do not.
+    # Packets in which only some items name a source.
     packets_lacking_some_sources: int
-    # The memory gave sources and no text, so the reader got the original messages.
+    # Packets of original messages, because the memory gave sources and no text.
     packets_of_originals: int
-    # They name more sources than would fit the cap.
+    # Packets that name more sources than would fit the cap.
     packets_with_excess_sources: int = 0
-    # The run was paused part of the way through its packets, and the bench was upgraded from release 0.2.
+    # True if the bench was upgraded from release 0.2 while the run was paused with only some packets made.
     is_of_two_releases: bool = False
     cut_off_replies: int
     spaces: int

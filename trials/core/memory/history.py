@@ -14,25 +14,6 @@ from trials.core.formats.text import Name, Text, Value
 Given = TypeVar("Given")
 T = TypeVar("T")
 
-
-def cache_last_result(compute: Callable[[Given], T]) -> Callable[[Given], T]:
-    """It goes by identity, since to hash a long history would take as long as most of the work."""
-    last: list[tuple[Given, T]] = []
-
-    @wraps(compute)
-    def remembered(given: Given) -> T:
-        for seen, result in last[:]:
-            if seen is given:
-                return result
-        result = compute(given)
-        last[:] = [(given, result)]
-        return result
-
-    return remembered
-
-
-# The public part of a history: all that an arm or a reader may ever be given.
-
 MAX_MESSAGES = 100_000
 
 # Browsers read JSON numbers as doubles, so larger times would be shown wrongly.
@@ -42,11 +23,29 @@ Date = Annotated[str, msgspec.Meta(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$", desc
 Style = Literal["labelled", "thread"]
 MessageType = Literal["policy", "decision", "note", "draft", "chatter"]
 
+# The types of record that can affect a decision.
 COUNTING_TYPES = frozenset({"policy", "decision", "note"})
+DAY_ZERO = date(2000, 1, 1)
+
+
+def cache_last_result(compute: Callable[[Given], T]) -> Callable[[Given], T]:
+    """Cache the last result, by identity: hashing a long history would take as long as most of the work."""
+    last: list[tuple[Given, T]] = []
+
+    @wraps(compute)
+    def cached(given: Given) -> T:
+        for seen, result in last[:]:
+            if seen is given:
+                return result
+        result = compute(given)
+        last[:] = [(given, result)]
+        return result
+
+    return cached
 
 
 class Message(Value, frozen=True, kw_only=True):
-    """With an id, a reader can cite it. In a thread it has a speaker and a date, and no labels."""
+    """A message. Only one with an id can be cited. In a thread it has a speaker and a date, and no labels."""
 
     id: Name | None = None
     type: MessageType | None = None
@@ -71,7 +70,7 @@ class Utterance(Message, frozen=True, kw_only=True):
 
 
 def moment_of(date: str | None, time: str | None) -> str:
-    """Such as "2031-03-04 09:30". It is empty if there is no date."""
+    """Format a date and time as "2031-03-04 09:30". Return "" if there is no date."""
     return " ".join(filter(None, (date, time)))
 
 
@@ -102,24 +101,19 @@ class PublicHistory(Value, frozen=True):
         return {message.id: message for message in self.messages if message.id is not None}
 
     def counting_records(self) -> dict[str, Message]:
-        """The records that count, by effective time and then by position."""
+        """Return the records in force at the cutoff, ordered by effective time and then by position."""
         counting = [item for item in self.records().items() if item[1].counts(self.cutoff)]
         return dict(sorted(counting, key=lambda item: item[1].effective_at or 0))
 
 
 def decision_record(counting: dict[str, Message], project: str) -> Message | None:
-    """A project's latest decision among `counting_records()`."""
+    """Return a project's latest decision among `counting_records()`."""
     newest_first = reversed(counting.values())
     return next((m for m in newest_first if m.type == "decision" and project in m.scope), None)
 
 
-# A thread is a team's chat with no labels. Several histories ask their questions of one thread.
-
-DAY_ZERO = date(2000, 1, 1)
-
-
 class Thread(tuple[Message, ...]):
-    """Its histories share this one object, so that what is worked out from it is worked out once."""
+    """A team's chat, with no labels. Several histories share one such object, and with it the cached values."""
 
     @cached_property
     def hash(self) -> str:
@@ -135,7 +129,7 @@ class Thread(tuple[Message, ...]):
 
 class ThreadHistory(PublicHistory, frozen=True, kw_only=True):
     cutoff: Date  # type: ignore[assignment]
-    # Its name in the corpus.
+    # The thread's name in the corpus.
     thread: Name
     # The answer form: each id, and what the thread calls it. A reader gets these, and a memory never does.
     options: dict[Name, Text]
@@ -149,7 +143,7 @@ class ThreadHistory(PublicHistory, frozen=True, kw_only=True):
 
 
 def stamped(public: PublicHistory) -> PublicHistory:
-    """As it is stored and hashed. A thread's hash stands for its messages, and its name counts for nothing."""
+    """Return the form that is stored and hashed, in which a thread's hash replaces its name and its messages."""
     if isinstance(public, ThreadHistory) and isinstance(public.messages, Thread):
         return replace(public, thread=public.messages.hash, messages=())
     return public
@@ -160,18 +154,18 @@ def public_hash(public: PublicHistory) -> str:
 
 
 def space_hash(public: PublicHistory) -> str:
-    """Of what a memory reads in one space. The histories on a thread share it."""
+    """Return the hash of what a memory ingests into one space. The histories on a thread share it."""
     return public.messages.hash if isinstance(public.messages, Thread) else public_hash(public)
 
 
-class _OfEitherStyle(msgspec.Struct):
+class _ThreadField(msgspec.Struct):
     thread: str | None = None
 
 
 def decode_public(text: str) -> PublicHistory:
-    return jsontext.decode(text, ThreadHistory if jsontext.decode(text, _OfEitherStyle).thread else PublicHistory)
+    return jsontext.decode(text, ThreadHistory if jsontext.decode(text, _ThreadField).thread else PublicHistory)
 
 
 def day_number(when: str | int) -> int:
-    """A date as a labelled history would give its time: in days since 1 January 2000."""
+    """Convert a date to a labelled history's time: days since 1 January 2000. A time is returned unchanged."""
     return (date.fromisoformat(when) - DAY_ZERO).days if isinstance(when, str) else when

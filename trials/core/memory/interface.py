@@ -1,4 +1,4 @@
-"""The one interface of a memory system, for every task."""
+"""The interface that a memory system implements, for every task."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -10,7 +10,7 @@ from trials.core.memory.packet import render
 
 
 class Turn(msgspec.Struct, frozen=True):
-    """One thing that a memory is given. Its `key` tells nothing of the task, and no other space has it."""
+    """One message given to a memory. Its `key` reveals nothing about the task, and no other space has the same key."""
 
     key: str
     message: Message
@@ -26,7 +26,7 @@ class Turn(msgspec.Struct, frozen=True):
 
     @property
     def id(self) -> str | None:
-        """What a reader would cite. Only a record has one."""
+        """The id that a reader would cite. Only a record has one."""
         return self.message.id
 
     @property
@@ -58,7 +58,7 @@ class Turn(msgspec.Struct, frozen=True):
 
 class Question(msgspec.Struct, frozen=True):
     text: str
-    # The revision task's. On a thread the cutoff is a date.
+    # Only the revision task sets these two. On a thread the cutoff is a date.
     cutoff: int | str | None = None
     decisions: tuple[Decision, ...] = ()
     # When a question about a conversation is asked, if its suite says. Unlike a cutoff, it rules out no later turn.
@@ -67,24 +67,24 @@ class Question(msgspec.Struct, frozen=True):
 
 
 class Item(msgspec.Struct, frozen=True):
-    """One thing that a memory gives back: its own words, the keys of the turns that they came from, or both."""
+    """One search result: text in the memory's own words, the keys of the turns that it came from, or both."""
 
     text: str = ""
     sources: Sequence[str] = ()
 
 
 class Memory(Protocol):
-    """A space holds one history or one user's source, and shares nothing with any other.
+    """A memory system. Each space holds one history or one user's source, and shares nothing with any other.
 
-    A space has been given all its turns before it is searched. Above a `concurrency` of 1, calls on different
-    spaces come from several threads at once.
+    A space gets all its turns before it is searched. If `concurrency` is above 1, calls on different spaces come
+    from several threads at once.
     """
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
-        """Make the space, read the turns in order, and return once they can be found."""
+        """Create the space, ingest the turns in order, and return once they are searchable."""
 
     def search(self, space: str, question: Question, word_cap: int) -> Sequence[Item]:
-        """Best first. The reader gets as many as fit in `word_cap` words."""
+        """Return items, best first. The reader gets as many as fit in `word_cap` words."""
 
     def delete(self, space: str) -> None:
-        """The space may be gone already, or may never have been made."""
+        """Delete the space. It may be gone already, or may never have been created."""

@@ -1,4 +1,4 @@
-"""What passes to and from an outside memory: a history as turns and sessions, and its items as a packet."""
+"""Conversions for an outside memory: a history into turns and sessions, and its items into a packet."""
 
 import re
 from bisect import bisect_right
@@ -27,37 +27,50 @@ from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.packet import CountedSources, Packet, ShownItem, packet_at, with_answer_form, word_count
 
 MAX_ITEMS = MAX_MESSAGES
-# A memory's own text costs at least a word for this many characters, which bounds what joining words can gain.
-CHARACTERS_A_WORD = 7
+# A memory's own text costs at least one word per this many characters, which limits the gain from joining words.
+_CHARS_PER_WORD = 7
+# `CountedSources.near_ids` fit a cap this many times as large.
 _NEAR_CAPS = 10
 
-# Punctuation that follows the brackets goes with them, and is no word of its own.
+# Punctuation after the brackets is matched with them, so that it does not count as a word.
 _BRACKETS = re.compile(r"\[([^\[\]]*)\][.,;:!?)]{0,3}")
 # An item is cut between words, or inside anything that is too long to be one.
 _PIECE = re.compile(r"\S{1,49}")
 _WORD = re.compile(r"\w+")
-# Where two words are joined in CamelCase. A name such as "LongMemEval" has fewer than three, and stays one word.
+# A join in CamelCase. A name with fewer than three, such as "LongMemEval", still counts as one word.
 _HUMP = re.compile(r"[a-z][A-Z]")
 _JOINED_WORD = re.compile(r"[A-Z]|\d+|^[a-z]")
 
+# After a silence this long, a new session starts.
+_SESSION_GAP = timedelta(minutes=30)
+_MAX_DAYS = 700_000
+# Sent to memories that extract facts from a whole session, so that a reader can still cite the exact message.
+KEEP_IDS = (
+    "Where a message starts with an id in square brackets, keep that id, in square brackets, in each fact from it."
+)
+
+# The positions of whole messages, or items whose sources are record ids.
+Kept = Sequence[int] | Sequence[Item]
+
 
 def packet_from(items: Sequence[Item], turns: Sequence[Turn], word_cap: int | None) -> Packet:
-    """`turns` are all that the memory was given. With no `word_cap`, every item is kept."""
+    """Build a packet from a memory's items. `turns` are all that it was given. With no `word_cap`, keep every item."""
     if len(items) > MAX_ITEMS:
         raise InputError(f"It gave {len(items):,} items, and the limit is {MAX_ITEMS:,}.")
     positions = {turn.key: position for position, turn in enumerate(turns)}
-    for key in (key for item in items for key in item.sources if key not in positions):
+    sources = [key for item in items for key in item.sources]
+    if unknown := [key for key in sources if key not in positions]:
         require_keys_and_not_ids(items, turns)
-        raise InputError(f"It named the source {quoted(key)}, which was not added to this space.")
+        raise InputError(f"It named the source {quoted(unknown[0])}, which was not added to this space.")
     messages = [turn.message for turn in turns]
     if not any(item.text.strip() for item in items):
-        return original_messages((positions[key] for item in items for key in item.sources), messages, word_cap)
+        return original_messages((positions[key] for key in sources), messages, word_cap)
     packet = _within_the_cap(_as_shown(items, turns, positions), turns, word_cap)
     return packet if word_cap is None else with_sources_counted(packet, messages, word_cap)
 
 
 def with_sources_counted(packet: Packet, messages: Sequence[Message], word_cap: int) -> Packet:
-    """Notes which sources count, if the original messages behind the packet's items would not all fit the cap."""
+    """Record which sources count, if the original messages behind the packet's items would not all fit the cap."""
     by_id = {message.id: position for position, message in enumerate(messages) if message.id is not None}
     shown = {None, *packet.record_ids}
     named = (
@@ -75,11 +88,6 @@ def with_sources_counted(packet: Packet, messages: Sequence[Message], word_cap: 
     return replace(packet, counted=CountedSources(tuple(fitting), ids_at(fitting), ids_at(near)))
 
 
-def ids_in(text: str, known_ids: frozenset[str]) -> list[str]:
-    """Those that the text has in square brackets."""
-    return _read(text, known_ids)[0]
-
-
 def require_keys_and_not_ids(items: Sequence[Item], turns: Sequence[Turn]) -> None:
     only_ids = {turn.id for turn in turns} - {turn.key for turn in turns}
     for source in (source for item in items for source in item.sources if source in only_ids):
@@ -87,7 +95,7 @@ def require_keys_and_not_ids(items: Sequence[Item], turns: Sequence[Turn]) -> No
 
 
 def _fitting(wanted: Iterable[int], messages: Sequence[Message], word_cap: int | None) -> list[int]:
-    """The positions in the order wanted, less any whose message no longer fits."""
+    """Return the positions in the order wanted, skipping any whose message no longer fits the cap."""
     kept = []
     total = 0
     for position in wanted:
@@ -99,6 +107,7 @@ def _fitting(wanted: Iterable[int], messages: Sequence[Message], word_cap: int |
 
 
 def original_messages(wanted: Iterable[int], messages: Sequence[Message], word_cap: int | None) -> Packet:
+    """Build a packet of whole messages, taking those at the `wanted` positions as long as they fit."""
     positions = sorted(_fitting(dict.fromkeys(wanted), messages, word_cap))
     kept = tuple(messages[position] for position in positions)
     is_of_a_conversation = bool(kept) and isinstance(kept[0], Utterance)
@@ -106,12 +115,12 @@ def original_messages(wanted: Iterable[int], messages: Sequence[Message], word_c
 
 
 def _as_shown(items: Iterable[Item], turns: Sequence[Turn], positions: Mapping[str, int]) -> Iterator[ShownItem]:
-    """Among items that have text, one that has none stands for its sources' own lines."""
+    """Yield the items as a reader sees them. An item with no text is replaced by its sources' own lines."""
     pointed_at = set[int]()
 
     def shown(text: str, origins: Sequence[int]) -> ShownItem:
         ids = tuple(record_id for position in origins if (record_id := turns[position].id) is not None)
-        # A line that was stored as it came starts with its id already, and does not pay for it twice.
+        # A line that was stored verbatim already starts with its id, which must not be counted twice.
         own_words = text.strip().removeprefix(f"[{', '.join(ids)}] ") if ids else text.strip()
         return ShownItem(own_words, ids, origins=tuple(origins))
 
@@ -125,19 +134,20 @@ def _as_shown(items: Iterable[Item], turns: Sequence[Turn], positions: Mapping[s
 
 
 def _within_the_cap(items: Iterable[ShownItem], turns: Sequence[Turn], word_cap: int | None) -> Packet:
+    """Keep the items that fit the cap, in order. If the first item alone is too long, truncate it."""
     by_id = {turn.id: turn for turn in turns if turn.id is not None}
     known_ids = frozenset(by_id)
     kept: list[ShownItem] = []
     total = 0
     for item in items:
-        ids, words = _read(item.text, known_ids)
+        ids, words = _ids_and_cost(item.text, known_ids)
         if len(item.origins) == 1 and item.line == (turn := turns[item.origins[0]]).line.strip():
             words = word_count(turn.message) - len(item.source_ids)  # An original costs the same under every arm.
         if word_cap is not None and total + len(item.source_ids) + words > word_cap:
             if kept:
                 continue
             item = _cut(item, known_ids, word_cap)
-            ids, words = _read(item.text, known_ids)
+            ids, words = _ids_and_cost(item.text, known_ids)
         item = replace(item, ids_in_text=tuple(dict.fromkeys(ids)))
         kept.append(replace(item, quoted=_only_quotes(item.text, [by_id[name] for name in item.ids])))
         total += len(item.source_ids) + words
@@ -149,19 +159,20 @@ def _cut(item: ShownItem, known_ids: frozenset[str], word_cap: int) -> ShownItem
     room = word_cap - len(source_ids)
     # Each piece costs a word, except for a few within brackets, so no more than these can fit.
     ends = [0, *(piece.end() for piece in islice(_PIECE.finditer(item.text), 2 * room))]
-    fitting = bisect_right(ends, room, key=lambda end: _read(item.text[:end], known_ids)[1])
+    fitting = bisect_right(ends, room, key=lambda end: _ids_and_cost(item.text[:end], known_ids)[1])
     return replace(item, text=item.text[: ends[fitting - 1]], source_ids=source_ids, cut=True)
 
 
 def _only_quotes(text: str, sources: Sequence[Turn]) -> bool:
+    """Return whether the text uses only its sources' words. Always False for sources with no dates."""
     if not any(turn.date for turn in sources):
         return False
-    said = {word for turn in sources for word in _WORD.findall(turn.line.casefold())}
-    return said.issuperset(_WORD.findall(text.casefold()))
+    source_words = {word for turn in sources for word in _WORD.findall(turn.line.casefold())}
+    return source_words.issuperset(_WORD.findall(text.casefold()))
 
 
-def _read(text: str, known_ids: frozenset[str]) -> tuple[list[str], int]:
-    """The ids that the text has in square brackets, and its cost in words. An id is one, however it is spaced."""
+def _ids_and_cost(text: str, known_ids: frozenset[str]) -> tuple[list[str], int]:
+    """Return the ids in square brackets in the text, and its cost in words. An id costs one, however it is spaced."""
     ids = []
 
     def spaced_out(brackets: re.Match[str]) -> str:
@@ -172,21 +183,10 @@ def _read(text: str, known_ids: frozenset[str]) -> tuple[list[str], int]:
         return " word " * (len(words) - len(found)) + " " if found else brackets[0]
 
     spaced = _BRACKETS.sub(spaced_out, text).split()
-    joined = (word for word in spaced if len(word) > CHARACTERS_A_WORD and len(_HUMP.findall(word)) >= 3)
+    joined = (word for word in spaced if len(word) > _CHARS_PER_WORD and len(_HUMP.findall(word)) >= 3)
     words = len(spaced) + sum(len(_JOINED_WORD.findall(word)) - 1 for word in joined)
     characters = len(text) - sum(len(f"[{record_id}] ") for record_id in ids)
-    return ids, len(ids) + max(words, ceil(characters / CHARACTERS_A_WORD))
-
-
-# A history as a memory gets it: as turns, and for a memory that extracts facts, as dated sessions.
-
-# After a silence this long, a new session starts.
-_PAUSE = timedelta(minutes=30)
-_MOST_DAYS = 700_000
-# A fact is drawn from a whole session, and this lets a reader cite the very message.
-KEEP_IDS = (
-    "Where a message starts with an id in square brackets, keep that id, in square brackets, in each fact from it."
-)
+    return ids, len(ids) + max(words, ceil(characters / _CHARS_PER_WORD))
 
 
 def new_space() -> str:
@@ -202,9 +202,9 @@ def turns_of(public: PublicHistory) -> tuple[Turn, ...]:
 
 
 def keyed(stamp: str, messages: Iterable[Message]) -> list[Turn]:
-    """`stamp` is a hash of what the space is given.
+    """Make turns of messages, with keys derived from `stamp`, a hash of what the space is given.
 
-    So the keys are the same each time, mark no evidence, and are shared with no other space, which makes a leak show.
+    The keys are reproducible and do not mark the evidence. No other space shares them, so a leak is detected.
     """
     return [Turn(f"{stamp[:10]}-{position:06}", message) for position, message in enumerate(messages)]
 
@@ -216,12 +216,12 @@ class Session(NamedTuple):
 
 
 def sessions_of(turns: Sequence[Turn]) -> list[Session]:
-    """A day of a thread, or a sitting of a conversation. A turn with no time has that of the one before it."""
+    """Group turns into sessions, split at a new day or a long pause. A turn with no time takes the previous turn's."""
     moments = list(map(_moment_of, turns))
     latest = next(filter(None, moments), None)
     sessions: list[Session] = []
     for turn, moment in zip(turns, moments, strict=True):
-        is_new = moment and latest and (moment.date() != latest.date() or abs(moment - latest) >= _PAUSE)
+        is_new = moment and latest and (moment.date() != latest.date() or abs(moment - latest) >= _SESSION_GAP)
         latest = moment or latest
         if is_new or not sessions:
             sessions.append(Session(latest, []))
@@ -231,8 +231,8 @@ def sessions_of(turns: Sequence[Turn]) -> list[Session]:
 
 
 def as_datetime(when: str | int, time_of_day: str | None = None) -> datetime:
-    """Memory systems want dates, so a labelled history's times count as days since 1 January 2000."""
-    day = DAY_ZERO + timedelta(days=max(-_MOST_DAYS, min(_MOST_DAYS, day_number(when))))
+    """Convert to a datetime, which memory systems need. A labelled history's time counts as days since 2000-01-01."""
+    day = DAY_ZERO + timedelta(days=max(-_MAX_DAYS, min(_MAX_DAYS, day_number(when))))
     return datetime.fromisoformat(f"{day}T{time_of_day or '00:00'}+00:00")
 
 
@@ -242,7 +242,7 @@ def _moment_of(turn: Turn) -> datetime | None:
 
 
 class Facts:
-    """Makes items of the facts that a memory extracted from one space's sessions."""
+    """Converts the facts that a memory extracted from one space's sessions into items."""
 
     def __init__(self, turns: Sequence[Turn]) -> None:
         self._by_key = {turn.key: turn for turn in turns}
@@ -250,27 +250,26 @@ class Facts:
         self._is_labelled = any(turn.effective_at is not None for turn in turns)
 
     def date(self, timestamp: str | None) -> str:
-        """In the history's own terms. It is empty for a source with no dates, whose facts are stamped with today's."""
+        """Format a fact's timestamp as the history gives its times.
+
+        Return "" for a source with no dates, because the memory stamps those facts with today's date.
+        """
         if timestamp and self._is_labelled:
             return f"t={day_number(timestamp[:10])}"
         return timestamp[:10] if timestamp and self._is_dated else ""
 
     def item(self, text: str, keys: Sequence[str], timestamp: str | None) -> Item:
-        """`keys` are of all the turns that were read together. If the fact has ids of some, they alone are sources."""
+        """Return a fact as an item. Its sources are the turns that it names among `keys`, or else all of them."""
         turns = [turn for key in keys if (turn := self._by_key.get(key))]
-        if as_it_came := [turn.key for turn in turns if turn.line.strip() == text.strip()]:
-            return Item(text, as_it_came)
-        named = ids_in(text, frozenset(turn.id for turn in turns if turn.id))
+        if verbatim := [turn.key for turn in turns if turn.line.strip() == text.strip()]:
+            return Item(text, verbatim)
+        named, _ = _ids_and_cost(text, frozenset(turn.id for turn in turns if turn.id))
         sources = [turn.key for turn in turns if turn.id in named] or keys
         return Item(f"{self.date(timestamp)} {text}".lstrip(), sources)
 
 
-# The positions of whole messages, or items whose sources are record ids.
-Kept = Sequence[int] | Sequence[Item]
-
-
 def packet_of_items(public: PublicHistory, items: Sequence[Item], word_cap: int | None = None) -> Packet:
-    """For items whose sources are record ids. With no `word_cap`, every item is kept."""
+    """Build a packet from items whose sources are record ids. With no `word_cap`, keep every item."""
     records = public.records()
     for source in (source for item in items for source in item.sources if source not in records):
         raise InputError(f"An item names the source {quoted(source)}, which is no record of this history.")
@@ -279,10 +278,10 @@ def packet_of_items(public: PublicHistory, items: Sequence[Item], word_cap: int 
 
 
 class PrebuiltArm(PacketArm):
-    """Items are fitted to the cap. A list of messages never is, so one that is over the cap shows."""
+    """An arm of uploaded packets. Items are cut to the cap. Lists of messages are not, so an excess can be seen."""
 
     def __init__(self, name: str, version: str, kept_of: Callable[[str], Kept | None]) -> None:
-        """`kept_of` takes the hash of a public part."""
+        """`kept_of` looks up what was kept of a history, by the hash of its public part."""
         self.name = name
         self.version = version
         self._kept_of = kept_of

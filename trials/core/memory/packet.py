@@ -27,13 +27,13 @@ class ShownItem(msgspec.Struct, frozen=True, omit_defaults=True):
     text: str
     # The ids of its sources, which go in front of the text.
     source_ids: tuple[str, ...] = ()
-    # Those that the text itself has in square brackets.
+    # The ids that the text itself has in square brackets.
     ids_in_text: tuple[str, ...] = ()
-    # Where its sources are in the history, whether or not they have ids. No reader is told.
+    # The positions of its sources in the history, whether or not they have ids. Readers do not see them.
     origins: tuple[int, ...] = ()
-    # It was longer than the whole cap.
+    # True if it was truncated, being longer than the whole cap.
     cut: bool = False
-    # On a thread: it has no word that its sources lack, so it has resolved no alias and no reply.
+    # True if, on a thread, it uses only its sources' words, and so has resolved no alias or reply.
     quoted: bool = False
 
     @property
@@ -46,34 +46,34 @@ class ShownItem(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def line(self) -> str:
-        """Such as `[E01, E05] Alder dropped the shadows`."""
+        """The line that a reader sees, such as `[E01, E05] Alder dropped the shadows`."""
         return f"[{', '.join(self.source_ids)}] {self.text}".rstrip() if self.source_ids else self.text
 
 
 class CountedSources(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Those of a memory's sources whose original messages fit the cap, taken in the memory's order.
+    """The sources of a memory whose original messages fit the cap, taken in the memory's order.
 
-    A figure that rests on sources alone counts only these. Otherwise a memory could name every turn and score 100%.
+    A metric that is based on sources counts only these. Otherwise a memory could name every turn and score 100%.
     """
 
     positions: tuple[int, ...] = ()
     ids: tuple[str, ...] = ()
-    # Those that fit a cap ten times as large. A failure for want of any other is one of retrieval.
+    # The ids that fit a cap ten times as large. If a needed record is not among them, retrieval has failed.
     near_ids: tuple[str, ...] = ()
 
 
 class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
-    """It holds original messages or a memory's items, and never both."""
+    """What a reader gets of one history: original messages or a memory's items, never both."""
 
     words: int
     messages: tuple[Message, ...]
     items: tuple[ShownItem, ...] = ()
-    # The answer form's ids. They go with items, since a memory may have dropped them, and with any part of a thread.
+    # The answer form's ids. Set with items, since a memory may have dropped them, and with any part of a thread.
     form_options: tuple[str, ...] = ()
     form_premises: tuple[str, ...] = ()
     # The hash of the thread, if the packet holds all of it.
     whole_thread: str | None = None
-    # Where its messages are in a conversation, whose turns have no ids.
+    # The positions of its messages in a conversation, whose turns have no ids.
     positions: tuple[int, ...] = ()
     # None unless its items name more sources than fit the cap.
     counted: CountedSources | None = None
@@ -85,7 +85,7 @@ class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def record_ids(self) -> frozenset[str]:
-        """The ids that are shown, which alone may be cited."""
+        """The ids that are shown. Only these may be cited."""
         if self.items:
             return frozenset(record_id for item in self.items for record_id in item.ids)
         if isinstance(self.messages, Thread):
@@ -98,7 +98,7 @@ class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def names_sources(self) -> bool:
-        """False if nothing shows which messages it rests on."""
+        """False if it has items and none of them names a source."""
         return not self.items or any(item.names_sources for item in self.items)
 
     @property
@@ -119,7 +119,7 @@ class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
         return "\n".join(self.lines())
 
     def as_stored(self) -> "Packet":
-        """Also as it is hashed. A whole thread and a conversation's turns are left out, being stored already."""
+        """Return the stored and hashed form. It omits a whole thread and conversation turns, stored elsewhere."""
         return replace(self, messages=()) if self.whole_thread or self.positions else self
 
     def restored(self, thread_with_hash: Callable[[str], Thread]) -> "Packet":
@@ -127,7 +127,7 @@ class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def render(message: Message) -> str:
-    """As a reader gets it, such as `[E05] note Alder t=30 Alder has dropped…` or `[M41] 2031-03-04 Ines: …`."""
+    """Format a message for a reader: `[E05] note Alder t=30 Alder has dropped…` or `[M41] 2031-03-04 Ines: …`."""
     if isinstance(message, Utterance):
         return f"{moment_of(message.date, message.time)} {message.speaker}: {message.text}".rstrip()
     if message.date is not None:
@@ -143,7 +143,7 @@ def render(message: Message) -> str:
     return " ".join(part for part in (*header, message.text) if part)
 
 
-# Packets, shorter copies and the other history of a pair count the same messages again.
+# Cached, because packets, shortened copies and the other history of a pair count the same messages again.
 @lru_cache(maxsize=1 << 14)
 def word_count(message: Message) -> int:
     return len(render(message).split())
@@ -155,6 +155,7 @@ def word_counts(messages: Sequence[Message]) -> list[int]:
 
 
 def packet_at(public: PublicHistory, positions: Iterable[int]) -> Packet:
+    """Build a packet of the messages at these positions, in the order of the history."""
     kept = sorted(set(positions))
     if isinstance(public.messages, Thread) and len(kept) == len(public.messages):
         whole = Packet(sum(word_counts(public.messages)), public.messages, whole_thread=public.messages.hash)
@@ -164,7 +165,7 @@ def packet_at(public: PublicHistory, positions: Iterable[int]) -> Packet:
 
 
 def packet_of(public: PublicHistory, record_ids: Iterable[str]) -> Packet:
-    """The packet that an outside memory system showed its reader, from the ids of its records."""
+    """Build the packet that an outside memory system showed its reader, from the ids of its records."""
     return packet_at(public, positions_of(public, record_ids))
 
 
@@ -182,7 +183,7 @@ def positions_of(public: PublicHistory, record_ids: Iterable[str]) -> list[int]:
 
 
 def with_answer_form(packet: Packet, public: PublicHistory) -> Packet:
-    """The ids are sorted, so that their order tells nothing of the history."""
+    """Add the option and premise ids where a reader needs them, sorted so that their order reveals nothing."""
     if isinstance(public, ThreadHistory):
         return replace(packet, form_options=tuple(sorted(public.options)), form_premises=tuple(sorted(public.premises)))
     if not packet.items:
@@ -192,7 +193,7 @@ def with_answer_form(packet: Packet, public: PublicHistory) -> Packet:
 
 
 def can_be_traced(packets: Iterable[Packet]) -> bool:
-    """False for a memory that gives words and never a source, whose evidence recall is then unknown, and not 0."""
+    """Return False if a memory gives text and never a source. Its evidence recall is then unknown, and not 0."""
     has_words = False
     for packet in packets:
         if packet.origins:

@@ -1,4 +1,4 @@
-"""A study's protocol: all that is fixed before the first answer."""
+"""A study's protocol, which is all that is fixed before the first answer, and the qualification round."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,8 +17,19 @@ from trials.core.studies.recruitment import DISCLOSURE, Recruitment, recruitment
 from trials.core.tasks.revision.metrics import ERROR_MEANINGS, GATE_METRICS, PAIR_CORRECT
 from trials.core.tasks.revision.task import RevisionProtocol
 
+_SLUG_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$"
+MAX_READERS = 10_000
+ASSUMED_GAIN = 0.1
+
+# A reader qualifies with TO_PASS fully right answers out of PER_ATTEMPT, in any one of ATTEMPTS attempts.
+ATTEMPTS = 2
+PER_ATTEMPT = 3
+TO_PASS = 2
+
 
 class Round(NamedTuple):
+    """The trials of the qualification round."""
+
     arm: str
     # Each attempt has one history for each action.
     histories: tuple[str, ...]
@@ -32,24 +43,16 @@ ROUNDS: dict[Style, Round] = {
         "needed_only", ("first-se-1", "first-vt-2", "first-we-1", "second-we-1", "second-cc-1", "second-se-2")
     ),
 }
-ATTEMPTS = 2
-PER_ATTEMPT = 3
-TO_PASS = 2
 
 
 def outcome(primaries: Sequence[int]) -> Literal["passed", "failed", "unfinished"]:
-    """How a reader stands, from the primary outcomes of their answers so far, in order."""
+    """Return a reader's standing in the qualification round, from the `primary` scores of their answers, in order."""
     finished = [
         primaries[start : start + PER_ATTEMPT] for start in range(0, len(primaries) - PER_ATTEMPT + 1, PER_ATTEMPT)
     ]
     if any(sum(attempt) >= TO_PASS for attempt in finished):
         return "passed"
     return "failed" if len(finished) == ATTEMPTS else "unfinished"
-
-
-SLUG_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$"
-MAX_READERS = 10_000
-ASSUMED_GAIN = 0.1
 
 
 class StudyProtocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -87,6 +90,7 @@ class StudyProtocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def why_no_way_back(self) -> str | None:
+        """The message to show if recruited readers could not return to their platform, or None."""
         if self.recruitment is None or self.recruitment.completed_url or self.completion_code:
             return None
         return (
@@ -101,7 +105,7 @@ def check_protocol(protocol: StudyProtocol) -> None:
 
 
 def _faults(protocol: StudyProtocol) -> Iterator[Fault]:
-    if not re.fullmatch(SLUG_PATTERN, protocol.slug):
+    if not re.fullmatch(_SLUG_PATTERN, protocol.slug):
         yield Fault("slug", f"{quoted(protocol.slug)} must be up to 60 letters, digits, hyphens and underscores.")
     for field in ("question", "consent", "consent_version", "completion_code"):
         if not is_plain(getattr(protocol, field)):
@@ -126,7 +130,7 @@ def study_protocol(document: Any) -> StudyProtocol:
 
 
 def _with_integrity_on_top(document: Any) -> Any:
-    """In TOML, a key that is added at the end of a file lands in its last table."""
+    """Move `integrity` out of [recruitment], where it lands if it is added at the end of a TOML file."""
     match document:
         case {"recruitment": {"integrity": integrity, **recruitment}} if "integrity" not in document:
             return {**document, "recruitment": recruitment, "integrity": integrity}
@@ -134,10 +138,10 @@ def _with_integrity_on_top(document: Any) -> Any:
 
 
 def study_of_run(run: RevisionProtocol, slug: str) -> StudyProtocol:
-    """The design of the study that holds a run's answers."""
+    """Return the protocol of the study that stores a run's answers."""
     return StudyProtocol(slug, run.corpus, run.arms, overlap=run.repeats, word_cap=run.word_cap, gates=run.gates)
 
 
 def fitted_to(style: Style, protocol: StudyProtocol) -> StudyProtocol:
-    """A family's histories share their threads, so nobody may read two of them."""
+    """Adapt a protocol to its corpus. A family's histories share their threads, so nobody may read two of them."""
     return msgspec.structs.replace(protocol, exclude="family") if style == "thread" else protocol
