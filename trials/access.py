@@ -1,7 +1,9 @@
-"""Who may do what. What a person may not see answers 404, whether or not it exists."""
+"""Permission checks. Whatever a person may not see gives a 404, whether or not it exists."""
+
+from typing import TypeVar
 
 from django.contrib.auth.models import AnonymousUser
-from django.db.models import Q
+from django.db.models import Model, Q, QuerySet
 
 from trials.core.errors import quoted
 from trials.errors import ConflictError, NotFoundError
@@ -9,19 +11,28 @@ from trials.models import Corpus, Participant, Role, TrialSession, User
 
 NOTHING_HERE = "There is nothing here, or it is not yours to see."
 
+_Row = TypeVar("_Row", bound=Model)
+
+
+def first_or_404(rows: QuerySet[_Row], message: str = NOTHING_HERE) -> _Row:
+    row = rows.first()
+    if row is None:
+        raise NotFoundError(message)
+    return row
+
 
 def has_role(person: User | AnonymousUser, role: Role) -> bool:
     return isinstance(person, User) and person.is_active and not person.roles.isdisjoint((role, Role.ADMIN))
 
 
 def require_role(person: User | None, role: Role) -> None:
-    """`None` stands for a command run on the server, whose operator can read the database anyway."""
+    """Require a role. `None` stands for a command on the server, whose operator can read the database anyway."""
     if person is not None and not has_role(person, role):
         raise NotFoundError(NOTHING_HERE)
 
 
 def corpora_seen_by(person: User) -> Q:
-    """The corpora whose names and checks a person may see."""
+    """Filter for the corpora whose names and checks a person may see."""
     if has_role(person, Role.AUTHOR):
         return Q()
     if has_role(person, Role.COORDINATOR):
@@ -30,12 +41,12 @@ def corpora_seen_by(person: User) -> Q:
 
 
 def corpora_practised_by(person: User) -> Q:
-    """Practice ends in a reveal, so beyond the built-in corpus it is for those who may see keys anyway."""
+    """Filter for the corpora that a person may practise on. Practice reveals keys, so only authors get them all."""
     return Q() if has_role(person, Role.AUTHOR) else Q(builtin=True)
 
 
 def require_corpus_usable(person: User | None, corpus: Corpus) -> None:
-    """For a study or a run that is about to serve a corpus to someone new. `None` stands for a command."""
+    """Require that a corpus may still be served to someone new. `None` stands for a command."""
     if corpus.retired_at is not None:
         raise ConflictError(f"The corpus {quoted(corpus.name)} is retired. An author can restore it in the admin site.")
     if person is not None and not Corpus.objects.filter(corpora_seen_by(person), pk=corpus.pk).exists():
@@ -43,7 +54,7 @@ def require_corpus_usable(person: User | None, corpus: Corpus) -> None:
 
 
 def require_own_trial_usable(person: User, session: TrialSession) -> None:
-    """A practice or preview trial gives scores and a key, which end with the role or the grant that opened it."""
+    """Require the role or grant that opened a practice or preview trial, since the trial gives scores and a key."""
     corpus = session.history.version.corpus
     allowed = corpora_practised_by if session.is_practice else corpora_seen_by
     if not corpus.builtin and not Corpus.objects.filter(allowed(person), pk=corpus.pk).exists():
@@ -63,7 +74,7 @@ def studies_run_by(person: User) -> Q:
 
 
 def is_blind(person: User) -> bool:
-    """Whether arms must go unnamed for this person, since knowing what is compared could colour their answers."""
+    """Return whether arms' names must be hidden from this person, because knowing them could bias their answers."""
     return bool(person.recruited) or Participant.objects.filter(user=person, status=Participant.Status.SEATED).exists()
 
 
@@ -73,7 +84,7 @@ def require_not_blind(person: User) -> None:
 
 
 def corpora_closed_to(person: User) -> Q:
-    """Practice would teach a seated reader the very histories that they are to read blind, or to qualify on."""
+    """Filter for the corpora on which practice would show a seated reader their blind or qualification histories."""
     places = Participant.objects.filter(user=person, status=Participant.Status.SEATED).select_related("study")
     closed = Q(pk__in=[place.study.corpus_id for place in places])
     return closed | Q(builtin=True) if any(place.needs_qualifying for place in places) else closed

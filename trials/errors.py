@@ -1,4 +1,4 @@
-"""Refusals that the pages, the API and the commands each show in their own way. See also `core.errors`."""
+"""Errors that the pages, the API and the commands each show in their own way. See also `core.errors`."""
 
 from django.http import Http404
 
@@ -7,7 +7,7 @@ from trials.core.memory.arm import ArmError
 
 
 class ConflictError(RefusalError):
-    """The action is not possible in the present state. The message says what to do."""
+    """The action is not possible in the current state. The message says what to do."""
 
 
 class NotFoundError(Http404):
@@ -15,6 +15,6 @@ class NotFoundError(Http404):
 
 
 def status_of(error: Exception) -> int | None:
-    """The HTTP status of a refusal, or None for any other exception."""
+    """Return the HTTP status of a refusal, or None for any other exception."""
     statuses = ((TooLargeError, 413), (InputError, 400), (ConflictError, 409), (ArmError, 409), (NotFoundError, 404))
     return next((status for kind, status in statuses if isinstance(error, kind)), None)

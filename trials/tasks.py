@@ -1,4 +1,4 @@
-"""What a Celery worker runs."""
+"""The Celery tasks, and the handler for each kind of job."""
 
 import gc
 from collections.abc import Callable
@@ -32,16 +32,16 @@ HANDLERS: dict[str, jobs.Handler] = {
 
 @app.task(name=RUN_JOB)
 def run_job(job_id: str) -> None:
-    handlers = {kind: partial(_ending_with_a_pulse, handler) for kind, handler in HANDLERS.items()}
+    handlers = {kind: partial(_run_then_note_pulse, handler) for kind, handler in HANDLERS.items()}
     if first := jobs.more_urgent_than(UUID(job_id)):
         jobs.run(job_id=first, handlers=handlers)
     jobs.run(job_id=UUID(job_id), handlers=handlers)
-    # Behind a backlog, the timer's own message expires before it is taken.
+    # In a long queue, the timer's `resend_jobs` message expires before a worker reaches it.
     jobs.resend_expired(just_run=UUID(job_id))
 
 
-def _ending_with_a_pulse(handler: jobs.Handler, target: int, step: Callable[[], None]) -> None:
-    """A running job shows that its worker is alive. Without this, nothing would from its end to the next timer."""
+def _run_then_note_pulse(handler: jobs.Handler, target: int, step: Callable[[], None]) -> None:
+    """Record a heartbeat after the job. Otherwise the worker would look dead from then until the timer next fires."""
     try:
         handler(target, step)
     finally:
@@ -60,11 +60,11 @@ def resend_jobs() -> None:
 
 @worker_init.connect
 def _collect_garbage_less_often(**details: Any) -> None:
-    """By default the collector runs many times in each trial, and at times walks all of Django."""
+    """By default the collector runs many times in each trial, and sometimes scans all of Django's objects."""
     gc.freeze()
     gc.set_threshold(10_000)
 
 
 @worker_shutting_down.connect
-def _tell_long_jobs(**details: Any) -> None:
+def _stop_long_jobs(**details: Any) -> None:
     jobs.stopping.set()

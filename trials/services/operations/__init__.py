@@ -1,1 +1,1 @@
-"""Keeping a bench running: setting up, jobs, health, backups and the log."""
+"""Running a bench: setup, background jobs, health checks, backups and purging erased text."""

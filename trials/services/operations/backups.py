@@ -1,4 +1,4 @@
-"""Saves and restores every table, in a form that depends on neither database."""
+"""Backs up and restores every table, in a format that works with both SQLite and PostgreSQL."""
 
 from collections.abc import Iterator
 from typing import IO, Any, Literal
@@ -24,45 +24,43 @@ from trials.services.transactions.locks import snapshot
 _APPS = ("auth", "trials")
 # Django's permissions are not used, and their ids differ from one database to the next.
 _PERMISSIONS = ("auth_permission", "auth_group_permissions", "auth_user", "trials_user_user_permissions")
-# Stored replies are for browsers that are signed in, and after a restore none is. Nor is anyone filling a memory,
-# and a restored file has nothing to purge.
+# After a restore, no browser is signed in to repeat a request, no memory is being filled, and nothing needs purging.
 _LEFT_OUT = (*_PERMISSIONS, "trials_storedreply", "trials_memorylease", "trials_erasure")
-# Loaded before the rest, which leaves nothing for their triggers to add twice.
+# These tables are loaded first, so that the other tables' triggers add no duplicates to them.
 _FIRST = ("trials_mark", "trials_exposure")
-# For the tables whose every row is megabytes long.
+# Smaller read batches for the tables whose rows are megabytes long.
 _ROWS_AT_ONCE = {"trials_bundlepart": 1, "trials_transcript": 10}
-_MOST_PARAMETERS = 900
-_MOST_STATEMENT_BYTES = 8 * 1024**2
+_MAX_PARAMETERS = 900
+_MAX_STATEMENT_BYTES = 8 * 1024**2
 
 
-class Table(msgspec.Struct):
+class _Table(msgspec.Struct):
     columns: list[str]
     rows: int
 
 
 class Contents(msgspec.Struct):
-    """A backup's backup.json. Each table is a JSON Lines file of lists."""
+    """The backup.json file. Each table is in its own JSON Lines file, with one list per row."""
 
     format: Literal["revbench-backup"]
     version: Literal[1]
     migrations: dict[str, str]
-    tables: dict[str, Table]
+    tables: dict[str, _Table]
 
 
 def back_up(out: IO[bytes]) -> Contents:
     leaves = MigrationExecutor(connection).loader.graph.leaf_nodes()
     contents = Contents("revbench-backup", 1, {app: name for app, name in leaves if app in _APPS}, {})
 
-    def lines(model: Any, table: Table) -> Iterator[bytes]:
-        for row in (
-            model._base_manager.order_by("pk").values_list().iterator(_ROWS_AT_ONCE.get(model._meta.db_table, 100))
-        ):
+    def lines(model: Any, table: _Table) -> Iterator[bytes]:
+        chunk_size = _ROWS_AT_ONCE.get(model._meta.db_table, 100)
+        for row in model._base_manager.order_by("pk").values_list().iterator(chunk_size):
             table.rows += 1
             yield jsontext.encode(row) + b"\n"
 
     def files() -> Iterator[tuple[str, Any]]:
         for name, model in _tables(apps).items():
-            contents.tables[name] = Table([field.column for field in model._meta.concrete_fields], 0)
+            contents.tables[name] = _Table([field.column for field in model._meta.concrete_fields], 0)
             yield f"{name}.jsonl", lines(model, contents.tables[name])
         yield "backup.json", [jsontext.pretty(contents).encode()]
 
@@ -91,12 +89,12 @@ def restore(archive: Archive, contents: Contents) -> None:
         raise InputError("The backup's tables are not those of its release.")
     if holds_data():
         raise ConflictError("This bench already holds data. Restore into an empty REVBENCH_HOME or DATABASE_URL.")
-    if health.worker_is_alive():  # What it is computing would be saved into a restored row of the same id.
+    if health.worker_is_alive():  # Its results would be saved into restored rows with the same ids.
         raise ConflictError("A worker is using this bench. Stop `revbench serve`, wait 20 seconds, and restore again.")
     call_command("migrate", "trials", "zero", verbosity=0)
     try:
         MigrationExecutor(connection).migrate(targets)
-        # With its checks on, SQLite would scan the rows that came earlier for each row that they refer to.
+        # With constraint checks on, SQLite would scan the earlier rows for references to each new row.
         with connection.constraint_checks_disabled(), transaction.atomic(), connection.cursor() as cursor:
             cursor.execute("DELETE FROM auth_group")
             for name, model in tables.items():
@@ -124,30 +122,31 @@ def holds_data() -> bool:
     return Corpus.objects.count() > 1 or edited.exists() or any(model.objects.exists() for model in used)
 
 
-def _load(cursor: Any, model: Any, table: Table, lines: Iterator[bytes]) -> None:
-    """Plain INSERTs, because saving a model would stamp it with today's date."""
+def _load(cursor: Any, model: Any, table: _Table, lines: Iterator[bytes]) -> None:
+    """Load one table with plain INSERTs, because saving a model would overwrite its automatic timestamps."""
     by_name = {field.column: field for field in model._meta.concrete_fields}
     quote = connection.ops.quote_name
     fields = [by_name[column] for column in table.columns]
     loaded = 0
-    start = f"INSERT INTO {quote(model._meta.db_table)} ({', '.join(quote(field.column) for field in fields)}) VALUES "
-    for batch in _statements(filter(None, lines), _MOST_PARAMETERS // len(fields)):
+    start = f"INSERT INTO {quote(model._meta.db_table)} ({', '.join(map(quote, table.columns))}) VALUES "
+    placeholders = f"({', '.join(['%s'] * len(fields))})"
+    for batch in _insert_batches(filter(None, lines), _MAX_PARAMETERS // len(fields)):
         rows = [jsontext.decode(line, list) for line in batch]
-        values = [_stored(field, value) for row in rows for field, value in zip(fields, row, strict=True)]
-        cursor.execute(start + ", ".join([f"({', '.join(['%s'] * len(fields))})"] * len(rows)), values)
+        values = [_db_value(field, value) for row in rows for field, value in zip(fields, row, strict=True)]
+        cursor.execute(start + ", ".join([placeholders] * len(rows)), values)
         loaded += len(rows)
     if loaded != table.rows:
         raise ValueError(f"{model._meta.db_table} has {loaded} rows, and should have {table.rows}.")
 
 
-def _statements(lines: Iterator[bytes], most_rows: int) -> Iterator[list[bytes]]:
-    """Batches that are small in bytes too, since one row can hold a whole conversation."""
+def _insert_batches(lines: Iterator[bytes], max_rows: int) -> Iterator[list[bytes]]:
+    """Yield batches that are limited in bytes as well as rows, since one row can hold a whole conversation."""
     batch: list[bytes] = []
     size = 0
     for line in lines:
         batch.append(line)
         size += len(line)
-        if len(batch) == most_rows or size > _MOST_STATEMENT_BYTES:
+        if len(batch) == max_rows or size > _MAX_STATEMENT_BYTES:
             yield batch
             batch = []
             size = 0
@@ -155,7 +154,5 @@ def _statements(lines: Iterator[bytes], most_rows: int) -> Iterator[list[bytes]]
         yield batch
 
 
-def _stored(field: Any, value: Any) -> Any:
-    if value is None:
-        return None
-    return field.get_db_prep_save(field.to_python(value), connection)
+def _db_value(field: Any, value: Any) -> Any:
+    return None if value is None else field.get_db_prep_save(field.to_python(value), connection)

@@ -1,4 +1,4 @@
-"""Whether the database, the broker and a worker are all there."""
+"""Health checks for the database, the broker and the workers."""
 
 from datetime import timedelta
 
@@ -19,7 +19,7 @@ def note_pulse() -> None:
 
 def worker_is_alive() -> bool:
     now = timezone.now()
-    # A worker whose every process is busy takes no message, but renews its jobs' leases.
+    # A fully busy worker takes no messages and so sends no heartbeat, but it still renews its jobs' leases.
     busy = Job.objects.filter(status=Job.Status.RUNNING, lease_until__gt=now)
     return Pulse.objects.filter(at__gt=now - _LONGEST_SILENCE).exists() or busy.exists()
 

@@ -1,4 +1,9 @@
-"""Background work whose state is in the database, so that a lost message or a killed worker loses nothing."""
+"""Background jobs whose state is in the database, so that a lost message or a killed worker loses nothing.
+
+A Celery message carries only a job's id. A worker claims the job's row with a conditional UPDATE, and renews its lease
+while it works. Jobs whose lease has expired are resent every five seconds, and after each job. A job fails, with its
+reason, after `MAX_ATTEMPTS` attempts. Any job may therefore run more than once, so handlers must be safe to repeat.
+"""
 
 import logging
 import threading
@@ -18,6 +23,19 @@ from trials.core.errors import quoted, spelled_out
 from trials.errors import status_of
 from trials.models import Job
 
+# Work counts as in progress for this long after its lease was last renewed.
+LEASE = timedelta(seconds=20)
+MAX_ATTEMPTS = 5
+_RETRY_AFTER = timedelta(seconds=2)
+
+# A handler takes the id of the job's target, and a function to call after each step.
+Handler = Callable[[int, Callable[[], None]], None]
+
+# Set when this worker has been told to stop. A job that could take hours then leaves its work to a later job.
+stopping = threading.Event()
+
+logger = logging.getLogger(__name__)
+
 
 class Progress(NamedTuple):
     done: int
@@ -31,7 +49,7 @@ class Progress(NamedTuple):
 
 
 def progress_of(subject: str) -> Progress:
-    """How far the jobs on one subject have come. The caller has checked that the person may see it."""
+    """Return the combined progress of a subject's jobs. The caller has checked that the person may see it."""
     jobs = Job.objects.filter(subject=subject)
     sums = jobs.aggregate(
         done=Sum("steps_done", default=0),
@@ -43,14 +61,11 @@ def progress_of(subject: str) -> Progress:
 
 
 def unfinished(subject: str) -> Progress | None:
-    """The progress of a subject's latest job, unless that is done."""
+    """Return the progress of a subject's latest job, or None if that is done or there is none."""
     job = Job.objects.filter(subject=subject).order_by("created_at").last()
     if job is None or job.status == Job.Status.DONE:
         return None
     return Progress(job.steps_done, job.steps, job.attempts > 0, job.error if job.status == Job.Status.FAILED else None)
-
-
-logger = logging.getLogger(__name__)
 
 
 def send_on_commit(job_ids: Sequence[UUID]) -> None:
@@ -59,7 +74,7 @@ def send_on_commit(job_ids: Sequence[UUID]) -> None:
 
 
 def _send(job_ids: Sequence[UUID]) -> None:
-    from benchsite.celery import RUN_JOB, app  # Celery stays out of start-up.
+    from benchsite.celery import RUN_JOB, app  # Imported late to keep start-up fast.
 
     try:
         long_jobs = set(Job.objects.filter(lease_until__isnull=False, long=True).values_list("pk", flat=True))
@@ -67,7 +82,7 @@ def _send(job_ids: Sequence[UUID]) -> None:
             queue = settings.LONG_QUEUE if job_id in long_jobs else settings.CELERY_TASK_DEFAULT_QUEUE
             app.send_task(RUN_JOB, args=[str(job_id)], queue=queue, retry=False)
     except Exception as error:
-        # The jobs are stored, so whatever ails the broker must not fail the request that made them.
+        # The jobs are stored and will be resent, so a broker failure must not fail the request that made them.
         logger.warning("The broker took no message (%s). A worker will pick the jobs up.", type(error).__name__)
 
 
@@ -82,14 +97,9 @@ def broker_answers() -> bool:
     return True
 
 
-# A lease says until when some work counts as being under way. Work that goes on renews it.
-
-LEASE = timedelta(seconds=20)
-
-
 @contextmanager
 def renewing(renew: Callable[[], object]) -> Iterator[None]:
-    """Call `renew` each second while the block runs. It runs on a thread, so one long step cannot hold it up."""
+    """Call `renew` every second while the block runs, on a thread so that a long step cannot delay it."""
     ended = threading.Event()
 
     def keep_renewing() -> None:
@@ -110,18 +120,12 @@ def renewing(renew: Callable[[], object]) -> Iterator[None]:
         thread.join()
 
 
-RETRY_AFTER = timedelta(seconds=2)
-MAX_ATTEMPTS = 5
-
-# Takes the job's target, and a function to call after each step.
-Handler = Callable[[int, Callable[[], None]], None]
-
-# Set when this worker has been told to stop. A job that could go on for hours then hands its work on.
-stopping = threading.Event()
-
-
 def enqueue(*, kind: str, subject: str, steps_by_target: Iterable[tuple[int, int]], long: bool = False) -> None:
-    """A `long` job waits for outside services. It never takes a process from the others."""
+    """Create a job for each (target id, number of steps), and send them when the transaction commits.
+
+    Set `long` for a job that waits on outside services: a run's jobs, and locks and checks with an outside memory.
+    It runs on the worker's threads, so it never takes a process from the other jobs.
+    """
     lease = timezone.now() + LEASE
     jobs = [
         Job(kind=kind, subject=subject, target=target, steps=steps, long=long, lease_until=lease)
@@ -132,14 +136,17 @@ def enqueue(*, kind: str, subject: str, steps_by_target: Iterable[tuple[int, int
 
 
 def run(*, job_id: UUID, handlers: Mapping[str, Handler]) -> None:
-    """Claim a job and carry it out. A second message for the same job finds nothing to claim."""
+    """Claim a job and run it. A duplicate message finds nothing to claim."""
     job = Job.objects.filter(pk=job_id, status=Job.Status.QUEUED).first()
-    if job is None or not Job.objects.filter(pk=job_id, status=job.status, attempts=job.attempts).update(
-        status=Job.Status.RUNNING, attempts=job.attempts + 1, steps_done=0, lease_until=timezone.now() + LEASE
-    ):
+    if job is None:
+        return
+    attempt = job.attempts + 1
+    unclaimed = Job.objects.filter(pk=job_id, status=job.status, attempts=job.attempts)
+    lease = timezone.now() + LEASE
+    if not unclaimed.update(status=Job.Status.RUNNING, attempts=attempt, steps_done=0, lease_until=lease):
         return
     # A worker that lost its lease can no longer write to the job.
-    claim = Job.objects.filter(pk=job_id, status=Job.Status.RUNNING, attempts=job.attempts + 1)
+    claim = Job.objects.filter(pk=job_id, status=Job.Status.RUNNING, attempts=attempt)
     steps_done = 0
 
     def step() -> None:
@@ -150,10 +157,10 @@ def run(*, job_id: UUID, handlers: Mapping[str, Handler]) -> None:
         with renewing(lambda: claim.update(steps_done=steps_done, lease_until=timezone.now() + LEASE)):
             handlers[job.kind](job.target, step)
     except Exception as error:
-        logger.exception("Job %s failed on attempt %d.", job, job.attempts + 1)
+        logger.exception("Job %s failed on attempt %d.", job, attempt)
         reason = _reason(error)
-        if job.attempts + 1 < MAX_ATTEMPTS:
-            claim.update(status=Job.Status.QUEUED, error=reason, lease_until=timezone.now() + RETRY_AFTER)
+        if attempt < MAX_ATTEMPTS:
+            claim.update(status=Job.Status.QUEUED, error=reason, lease_until=timezone.now() + _RETRY_AFTER)
         else:
             claim.update(status=Job.Status.FAILED, error=reason, lease_until=None)
     else:
@@ -161,14 +168,17 @@ def run(*, job_id: UUID, handlers: Mapping[str, Handler]) -> None:
 
 
 def _reason(error: Exception) -> str:
-    """A refusal is already a sentence for people."""
+    """Describe a failure for users. A refusal's message is already written for them."""
     if status_of(error):
         return spelled_out(str(error)[:1000]).replace("\0", "")
     return f"The server's log has the details of this {type(error).__name__}: {quoted(str(error), 300)}"
 
 
 def more_urgent_than(job_id: UUID) -> UUID | None:
-    """A waiting job on a subject with a shorter backlog. So a lock never waits for all of a large corpus's checks."""
+    """Return a waiting job whose subject has a shorter backlog than this job's, if there is one.
+
+    Running it first means that a study's lock waits for at most one batch of a large corpus's checks.
+    """
     # Every unfinished job has a lease, and that column has an index.
     waiting = Job.objects.filter(lease_until__isnull=False, status=Job.Status.QUEUED, attempts=0, long=False)
     own = waiting.filter(subject__in=waiting.filter(pk=job_id).values("subject")).count()
@@ -180,7 +190,10 @@ def more_urgent_than(job_id: UUID) -> UUID | None:
 
 
 def resend_expired(*, just_run: UUID | None = None) -> None:
-    """After `just_run`, later jobs that nobody has tried are left alone. Their messages may just be waiting in line."""
+    """Resend jobs whose lease has expired, or fail them if they have no attempts left.
+
+    Untried jobs that are newer than `just_run` are skipped, since their messages may still be in the queue.
+    """
     now = timezone.now()
     expired = Job.objects.filter(lease_until__lt=now)
     if just_run is not None:

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from trials.models import Erasure, Job, TrialSession
 
-# Rewriting the file holds up every writer. Above this size that takes seconds, so it waits for a quiet moment.
+# VACUUM blocks every writer. Above this size it takes seconds, so it is put off until the bench is quiet.
 _QUICK_BYTES = 256 * 1024**2
 _QUIET_FOR = timedelta(minutes=5)
 _LONGEST_WAIT = timedelta(days=1)
@@ -19,13 +19,13 @@ logger = logging.getLogger(__name__)
 
 
 def request() -> None:
-    """Call this in the transaction that erases. A worker then calls `purge`."""
+    """Ask a worker to call `purge`. Call this in the transaction that erases."""
     Erasure.objects.create()
 
 
 @contextmanager
 def erasure() -> Iterator[None]:
-    """A transaction in which permanent text can be changed. The files are purged as soon as it commits."""
+    """Open a transaction in which permanent text may be changed, and purge the files when it commits."""
     with transaction.atomic():
         row = Erasure.objects.create(is_under_way=True)
         yield
@@ -34,7 +34,7 @@ def erasure() -> Iterator[None]:
 
 
 def purge() -> None:
-    """Whatever cannot be done now is left for the next call."""
+    """Purge the files if any erasure is pending. Whatever cannot be done now is left for the next call."""
     pending = list(Erasure.objects.order_by("pk"))
     if not pending:
         return
@@ -42,26 +42,26 @@ def purge() -> None:
     try:
         if connection.vendor == "sqlite":
             if not all(row.is_vacuumed for row in pending):
-                if timezone.now() - pending[0].at < _LONGEST_WAIT and _would_hold_someone_up():
+                if timezone.now() - pending[0].at < _LONGEST_WAIT and _vacuum_would_block_someone():
                     return
                 connection.cursor().execute("VACUUM")
                 rows.update(is_vacuumed=True)
-            if not _empty_the_log():
+            if not _truncate_wal():
                 return
         rows.delete()
     except OperationalError:
         logger.exception("Erased text could not yet be purged from the database's file.")
 
 
-def _would_hold_someone_up() -> bool:
+def _vacuum_would_block_someone() -> bool:
     if _pragma("page_count") * _pragma("page_size") <= _QUICK_BYTES:
         return False
     reading = TrialSession.objects.filter(scored_at=None, ending="", clock_from__gt=timezone.now() - _QUIET_FOR)
     return reading.exists() or Job.objects.filter(status=Job.Status.RUNNING).exists()
 
 
-def _empty_the_log() -> bool:
-    """False if a long read is in the way. Waiting for that would hold up the writers too."""
+def _truncate_wal() -> bool:
+    """Empty the write-ahead log. Return False if a long read prevents that, since waiting would block the writers."""
     usual = _pragma("busy_timeout")
     _pragma("busy_timeout = 1000")
     try:

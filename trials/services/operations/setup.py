@@ -1,4 +1,4 @@
-"""Brings a database up to date. Safe to run from several processes at once."""
+"""Migrates the database and loads the built-in data. Safe to run from several processes at once."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,7 +28,7 @@ def needs_migrating() -> bool:
 
 
 def prepare() -> None:
-    with _alone():
+    with _setup_lock():
         if needs_migrating():
             call_command("migrate", verbosity=0, interactive=False)
         load_builtins()
@@ -43,7 +43,7 @@ def load_builtins() -> None:
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
+def _setup_lock() -> Iterator[None]:
     if connection.vendor == "sqlite":
         with FileLock(settings.REVBENCH_HOME / "setup.lock"):
             yield

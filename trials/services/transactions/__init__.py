@@ -1,1 +1,1 @@
-"""Keeps writes right when they are long, repeated, stale or made at the same moment."""
+"""Helpers for writes that are long, repeated, stale or concurrent."""

@@ -1,4 +1,10 @@
-"""Row locks, snapshots, stale forms, and long writes that hold up no reader."""
+"""Row locks, the stale-form check, batched writes and read snapshots.
+
+A row lock lasts until the caller's transaction ends, and gives the caller the row's latest values. To avoid deadlocks,
+take locks in this order: run (an experiment's by id), corpus, study, participant, trial session. Whatever opens,
+answers or ends a reader's trial locks their participant row first. SQLite needs no row locks, because it has one
+writer at a time.
+"""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,26 +19,29 @@ from trials.errors import ConflictError
 from trials.models import Corpus, Participant, Run, Study, TrialSession
 from trials.services.runs.run_queries import together_with
 
-# Row locks, held until the caller's transaction ends. On SQLite every transaction is already alone.
+T = TypeVar("T")
+
+# After holding SQLite's write lock for this long, a batched write leaves a gap for other writers.
+_HOLD_SECONDS = 0.2
+# A waiting writer polls every 0.1 seconds, so it could miss a shorter gap every time.
+_GAP_SECONDS = 0.11
 
 
 def lock_run_row(run_id: int) -> Run:
-    """Returns it freshly read."""
     return Run.objects.select_for_update(no_key=True).get(pk=run_id)
 
 
 def lock_together(run: Run) -> list[Run]:
-    """Every run of its experiment, or else itself alone. They are locked in order, so the caller must hold none."""
+    """Lock every run of this run's experiment, or just this run if it has none. The caller must hold no run's lock."""
     return list(together_with(run).select_for_update(no_key=True))
 
 
 def lock_corpus_row(corpus_id: int) -> Corpus:
-    """Edits, new trials and check results take turns on one corpus. Returns it freshly read."""
+    """Lock a corpus, which serialises its edits, new trials and check results."""
     return Corpus.objects.select_for_update(no_key=True).get(pk=corpus_id)
 
 
 def lock_study_row(study: Study) -> Study:
-    """Returns it freshly read. Take locks in this file's order, so that no two requests wait on each other."""
     return Study.objects.select_for_update(no_key=True).get(pk=study.pk)
 
 
@@ -52,24 +61,13 @@ def _lock_and_refresh(row: Model, *fields: str) -> None:
 def require_unchanged(what: str, *, opened_hash: str, present_hash: str) -> None:
     """Refuse to save a form that would undo a change made since it was opened. The caller holds the row's lock.
 
-    A command or a script opens no form, and gives no hash.
+    Commands and scripts open no form, so they pass an empty `opened_hash`, which skips the check.
     """
     if opened_hash and opened_hash != present_hash:
         raise ConflictError(
             f"{what} has been changed since you opened it, so nothing was saved. "
             "Open it again in a new tab to compare, and make your change there."
         )
-
-
-# Writes many rows without holding up a reader's answer. SQLite has one writer at a time, so a long write goes in many
-# short transactions. Whoever makes one must keep its rows out of sight until the last is in, and be able to go on or
-# clear up after a crash.
-
-T = TypeVar("T")
-
-_HOLD_SECONDS = 0.2
-# A writer that is waiting for SQLite looks again every 0.1 seconds, so it could miss a shorter gap every time.
-_GAP_SECONDS = 0.11
 
 
 def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
@@ -79,7 +77,13 @@ def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def write_in_batches(items: Iterable[T], write: Callable[[list[T]], object], size: int = 2000) -> None:
-    """Call `write` on each batch, in a transaction of its own. `items` is consumed between the transactions."""
+    """Call `write` on each batch, in its own transaction. `items` is consumed between the transactions.
+
+    On SQLite, one long transaction would block every reader's answer. The price of batching is that the rows must have
+    no effect until one last, short transaction, and the caller must be able to resume or clean up after a crash. So an
+    import writes under a hidden corpus, a study's schedule is stored while the study is still in design, and a run's
+    plan is stored before any trial may start.
+    """
     others_wait = connection.vendor == "sqlite" and not connection.in_atomic_block
     held = 0.0
     for batch in batches(items, size):
@@ -101,7 +105,7 @@ def delete_in_batches(rows: QuerySet[Any], before_each: Callable[[], object] = l
 
 
 def insert_rows(model: type[Model], columns: Sequence[str], rows: Iterable[Any], on_conflict: str = "") -> None:
-    """Each row is a tuple of plain values. `bulk_create` takes ten times as long, nearly all of it holding the lock."""
+    """Insert tuples of plain values. `bulk_create` takes ten times as long, nearly all of it holding the lock."""
     names = ", ".join(map(connection.ops.quote_name, columns))
     places = ", ".join(["%s"] * len(columns))
     conflict = f" ON CONFLICT {on_conflict}" if on_conflict else ""
@@ -110,14 +114,14 @@ def insert_rows(model: type[Model], columns: Sequence[str], rows: Iterable[Any],
 
 
 def give_back_connection() -> None:
-    """The pool has fewer connections than a worker has threads."""
+    """Return this thread's connection to the pool, which has fewer connections than a worker has threads."""
     if connection.vendor == "postgresql" and not connection.in_atomic_block:
         connection.close()
 
 
 @contextmanager
 def snapshot() -> Iterator[None]:
-    """Every read inside sees the database as it was at the first one, and holds up no writer."""
+    """Make every read in the block see the database as it was at the first read, without blocking writers."""
     if connection.in_atomic_block:
         yield
     elif connection.vendor == "postgresql":
