@@ -25,23 +25,24 @@ from trials.services.keys import exposures, sealed
 from trials.services.studies import recruit_queries, taking_part
 from trials.services.transactions.locks import lock_participant_row
 
-# Not EXISTS, which PostgreSQL may turn into a scan while the table is small, and a prepared statement keeps its plan.
+# Whether the reader has seen a history outside this trial. This avoids EXISTS, which PostgreSQL may plan as a scan
+# while the table is small. A prepared statement would then keep that plan.
 _EXPOSED_TO = """(
     SELECT 1 FROM trials_exposure e WHERE e.public_hash = {}.public_id AND e.user_id = t.reader_id
     AND (e.session_id IS NULL OR e.session_id <> t.id) LIMIT 1
 ) IS NOT NULL"""
-# To any history on either of its threads, in any corpus and under any name.
+# Whether the reader has seen any history on either of the family's threads, in any corpus and under any name.
 _EXPOSED_TO_THE_FAMILY = f"""(
     SELECT 1 FROM trials_history m JOIN trials_publicpart own ON own.hash = m.public_id
         JOIN (SELECT hash AS public_id, thread_id FROM trials_publicpart) p ON p.thread_id = own.thread_id
     WHERE m.version_id = h.version_id AND m.family = h.family AND {_EXPOSED_TO.format("p")} LIMIT 1
 ) IS NOT NULL"""
-# All that a submission needs. Each subquery finds one row by its key, which is cheaper to plan than a join.
+# Everything that a submission needs. Each subquery finds one row by its key, which is cheaper to plan than a join.
 _TO_SCORE = f"""
     SELECT t.id, t.purpose, t.reader_id, t.study_id, t.participant_id, t.history_id, t.ending,
         t.scored_at, t.revealed_at, t.seconds, t.clock_from, t.watched,
         h.name, h.family, h.pair, h.kind, s.position, s.cell_id,
-        {sealed.TEXT_OF_H} AS sealed_json,
+        {sealed.JSON_SUBQUERY} AS sealed_json,
         (SELECT outline_json FROM trials_publicpart WHERE hash = h.public_id) AS outline_json,
         (SELECT json FROM trials_packet WHERE id = t.packet_id) AS packet_json,
         (SELECT arm FROM trials_packet WHERE id = t.packet_id) AS arm,
@@ -61,9 +62,7 @@ _TO_SCORE = f"""
     FROM trials_trialsession t JOIN trials_history h ON h.id = t.history_id LEFT JOIN trials_slot s ON s.id = t.slot_id
     WHERE t.id = %s AND t.reader_id = %s
 """
-
-
-# It changes nothing if another request has changed the trial since it was read.
+# An optimistic update: it matches no row if another request has changed the trial since it was read.
 _MARK_AS_SCORED = """
     UPDATE trials_trialsession SET scored_at = %s, seconds = %s, clock_from = NULL
     WHERE id = %s AND ending = '' AND scored_at {same} %s AND revealed_at {same} %s AND clock_from {same} %s
@@ -89,7 +88,7 @@ class _Trial(msgspec.Struct):
     family: str
     pair: str
     kind: str
-    # These two are of its slot, which only a trial that counts in a study has.
+    # These two come from the slot, which only a trial that counts in a study has.
     position: int | None
     cell_id: int | None
     sealed_json: str
@@ -105,7 +104,7 @@ class _Trial(msgspec.Struct):
 
 class Receipt(NamedTuple):
     id: UUID
-    # None while the study holds its feedback back.
+    # None while the study withholds feedback.
     score: Score | None
     after_reveal: bool
     # False if the same final answer had already arrived.
@@ -120,20 +119,21 @@ def submit(
     counts: Counts | None = None,
     version: trial_sessions.Version | None = None,
 ) -> Receipt:
-    """`counts` and the draft's `version` are the Read page's. An answer from anywhere else has neither."""
-    if reader.recruited:  # Now, and not on joining, because they may be in two studies at once.
+    """Score and store an answer. Only the Read page sends integrity `counts` and the draft's `version`."""
+    if reader.recruited:  # Checked here rather than on joining, because they may be in two studies at once.
         exposures.follow_platform_id(reader)
-        answer = recruit_queries.own_id_pattern(reader).sub(ERASED, answer)  # The form says "type an id", and some do.
+        # The form asks for record ids, and some readers type their platform id.
+        answer = recruit_queries.own_id_pattern(reader).sub(ERASED, answer)
     while True:
         trial = sql.first_row(_Trial, _TO_SCORE, [session_id, reader.pk])
         if trial is None:
             raise NotFoundError(trial_sessions.NOT_YOURS)
         check_size(answer)
         taking_part.require_not_ended(trial.ending)
-        if trial.participant_id is None:  # Practice and previews rest on the reader's own right to the corpus.
+        if trial.participant_id is None:  # Practice and previews need the reader's own access to the corpus.
             access.require_own_trial_usable(reader, trial_sessions.own_session(reader, session_id))
         if trial.scored_at and trial.purpose != TrialSession.Purpose.PRACTICE:
-            first = _same_as_before(trial_sessions.own_session(reader, session_id), answer)
+            first = _require_same_answer(trial_sessions.own_session(reader, session_id), answer)
             return Receipt(first.id, first.shown_score, first.after_reveal, is_new=False)
         if receipt := _store(trial, answer, counts, version):
             return receipt
@@ -142,13 +142,13 @@ def submit(
 def _store(
     trial: _Trial, answer: str, counts: Counts | None, draft_version: trial_sessions.Version | None
 ) -> Receipt | None:
-    """None if another request changed the trial since it was read."""
+    """Score and store the answer. Return None if another request has changed the trial since it was read."""
     outline = decode_public(trial.outline_json)
     history = History(
         trial.name, trial.family, trial.pair, trial.kind, outline, jsontext.decode(trial.sealed_json, Sealed)
     )
     version = jsontext.decode(trial.manifest_json, dict)["scorer_version"] if trial.manifest_json else SCORER_VERSION
-    # Only a history that was found scorable is ever served, and it cannot change afterwards.
+    # No scorability check is needed: only scorable histories are served, and a served one cannot change.
     score = scorer_of(version)(history, decode_packet(trial.packet_json)).score_text(answer)
     protocol = jsontext.decode(trial.protocol_json, StudyProtocol) if trial.protocol_json else None
     now = timezone.now()
@@ -186,7 +186,7 @@ def _store(
         if not _mark_as_scored(trial, now):
             transaction.set_rollback(True)
             return None
-        if draft_version is not None:  # The trial's row is locked now, so no save can come between.
+        if draft_version is not None:  # The trial's row is now locked, so no draft can be saved meanwhile.
             trial_sessions.require_latest_draft(trial.id, trial_sessions.Versioned(answer, draft_version))
         sql.insert("trials_submission", submission)
         if trial.position is not None or is_practice:
@@ -208,11 +208,11 @@ def _mark_as_scored(trial: _Trial, now: datetime) -> bool:
 
 
 def _holds_feedback(trial: _Trial, protocol: StudyProtocol | None) -> bool:
-    """A trial is open only while its study is, so the study is known not to be closed."""
+    """Return whether to withhold the score. A trial is open only while its study is, so the study is not closed."""
     return trial.purpose == TrialSession.Purpose.STUDY and protocol is not None and protocol.feedback == "after_close"
 
 
-def _same_as_before(session: TrialSession, answer: str) -> Submission:
+def _require_same_answer(session: TrialSession, answer: str) -> Submission:
     first = session.submissions.get()
     if first.answer != answer and not _same_json(first.answer, answer):
         raise ConflictError("This trial already has a different answer, and the first is final. Go on to the next.")
@@ -220,7 +220,7 @@ def _same_as_before(session: TrialSession, answer: str) -> Submission:
 
 
 def _same_json(one: str, other: str) -> bool:
-    """A client that retries an object may write it out differently."""
+    """Compare two texts as JSON, because a client that retries may serialise the same object differently."""
     try:
         return bool(jsontext.loads(one) == jsontext.loads(other))
     except (InputError, RecursionError):

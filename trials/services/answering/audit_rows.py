@@ -1,4 +1,4 @@
-"""Keeps the audit's rows in step with the scores."""
+"""Writes the audit's rows, one for each decision of a submission, and updates them when a score changes."""
 
 from typing import Any, NamedTuple
 from uuid import UUID

@@ -39,7 +39,7 @@ _COUNT = """
 
 
 class _Place(msgspec.Struct):
-    """A participant."""
+    """A row of `_PLACE`: a participant, with their study's protocol."""
 
     id: int
     study_id: int
@@ -56,7 +56,7 @@ class _Slot(msgspec.Struct):
     position: int
     history_id: int
     packet_id: int
-    # Of its trial, if that has been served already.
+    # These two come from the slot's trial, if that has already been served.
     open_id: UUID | None
     opened_at: datetime | None
     packet_json: str
@@ -73,7 +73,7 @@ class ServedTrial(NamedTuple):
 
 @transaction.atomic
 def next_trial(*, reader: User, slug: str) -> ServedTrial | None:
-    """The reader's one open trial, opened now if need be. None when their seat is done."""
+    """Return the reader's one open trial, opening it if necessary, or None if their seat is finished."""
     lock = " FOR NO KEY UPDATE OF p" if connection.features.has_select_for_update else ""
     place = sql.first_row(_Place, _PLACE + lock, [reader.pk, slug])
     if place is None:
@@ -108,11 +108,11 @@ def _qualification_trial(participant: Participant) -> TrialSession:
 
 
 def _next_slot(place: _Place) -> _Slot | None:
-    """Only a seat that has changed hands, or is done, needs a search."""
+    """Return the slot at the reader's position. Only a seat that has changed hands or is finished needs a search."""
     if slot := sql.first_row(_Slot, f"{_UNANSWERED} AND s.position = %s", [place.seat_id, place.position]):
         return slot
     if slot := sql.first_row(_Slot, f"{_UNANSWERED} ORDER BY t.id IS NULL, s.position LIMIT 1", [place.seat_id]):
-        # Remembered, so that the trial stays the next one even if a withdrawal frees others meanwhile.
+        # Save the position, so that this trial stays next even if a withdrawal frees earlier ones.
         Participant.objects.filter(pk=place.id).update(position=slot.position)
     return slot
 
@@ -126,24 +126,26 @@ def _study_trial(reader: User, place: _Place, slot: _Slot) -> ServedTrial:
         packet=decode_packet(slot.packet_json),
     )
     if slot.open_id is None:
-        who = {"reader_id": reader.pk, "study_id": place.study_id, "participant_id": place.id, "seat_id": place.seat_id}
-        what = {
+        session = {
+            "id": trial.id,
+            "reader_id": reader.pk,
+            "study_id": place.study_id,
+            "participant_id": place.id,
+            "seat_id": place.seat_id,
             "purpose": trial.purpose,
             "slot_id": slot.id,
             "history_id": slot.history_id,
             "packet_id": slot.packet_id,
-        }
-        state = {
             "opened_at": trial.opened_at,
             "clock_from": trial.opened_at,
             "ending": "",
             "seconds": 0,
             "watched": False,
         }
-        sql.insert("trials_trialsession", {"id": trial.id, **who, **what, **state})  # A trigger records the exposure.
+        sql.insert("trials_trialsession", session)  # A trigger records the exposure.
     return trial
 
 
 def count_answer(participant_id: int | None, position: int, seconds: float, at: datetime) -> None:
-    """Add a study trial to its reader's totals, which also locks them."""
+    """Add an answer to the participant's totals. The update also locks their row."""
     sql.execute(_COUNT, [seconds, at, position + 1, participant_id])

@@ -1,4 +1,4 @@
-"""A reader's open trial: opening it, its clock, its integrity counts and its draft."""
+"""A reader's trial sessions: finding and opening them, time on task, integrity counts and drafts."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -15,25 +15,30 @@ from msgspec.structs import asdict
 from trials import access
 from trials.core.studies.recruitment import Counts
 from trials.core.tasks.revision.answer import blank_text, check_size
-from trials.errors import ConflictError, NotFoundError
+from trials.errors import ConflictError
 from trials.models import Draft, History, IntegrityCounts, Packet, Problem, Submission, TrialSession, User
 from trials.services.studies import taking_part
 from trials.services.transactions.locks import lock_corpus_row, lock_session_row
 
 NOT_YOURS = "You have no trial session with this id."
 
+# The Read page reports this often while its reader is present.
+PING_SECONDS = 15
+_LONGEST_SILENCE = 3 * PING_SECONDS
+
+# A draft's version counts the edits made in each browser page. `static/revbench/draft.js` explains the scheme.
+_Page = Annotated[str, msgspec.Meta(pattern=r"^[ -~]{0,40}$")]
+Version = Annotated[dict[_Page, Annotated[int, msgspec.Meta(ge=0, le=10**9)]], msgspec.Meta(max_length=10_000)]
+
 
 def own(person: User) -> QuerySet[TrialSession]:
-    """A trial session is its reader's alone. Not even an admin opens another's."""
+    """Return a person's trial sessions. Nobody else may open them, not even an admin."""
     sessions = TrialSession.objects.filter(reader=person)
     return sessions.select_related("history__version__corpus", "packet", "study", "participant").order_by("-opened_at")
 
 
 def own_session(person: User, session_id: UUID) -> TrialSession:
-    session = own(person).select_related("history__public").filter(pk=session_id).first()
-    if session is None:
-        raise NotFoundError(NOT_YOURS)
-    return session
+    return access.first_or_404(own(person).select_related("history__public").filter(pk=session_id), NOT_YOURS)
 
 
 def own_with_scores(person: User) -> QuerySet[TrialSession]:
@@ -50,17 +55,17 @@ def problems_sent(session: TrialSession) -> QuerySet[Problem]:
 
 
 def no_longer_open(session_ids: Sequence[UUID]) -> dict[str, list[UUID]]:
-    """Which of these trials have a final answer, and which have ended without one or were erased."""
+    """Return which of these trials have a final answer, and which ended without one or were erased."""
     trials = TrialSession.objects.filter(pk__in=session_ids).values_list("pk", flat=True)
     answered = trials.exclude(scored_at=None).exclude(purpose=TrialSession.Purpose.PRACTICE)
     return {"answered": list(answered), "ended": list(trials.exclude(ending=""))}
 
 
-# Opens a practice, preview or qualification trial. A study's own trials are opened in `study_trials`.
-
-
 def open_session(*, reader: User, history: History, packet: Packet, **place: Any) -> TrialSession:
-    """Serve a history. `place` is the session's purpose and place in a study. A trigger records the exposure."""
+    """Open a practice, preview or qualification trial. A trigger records the exposure.
+
+    `place` holds the session's other fields: its purpose, and any study, participant and seat.
+    """
     return TrialSession.objects.create(
         reader=reader, history=history, packet=packet, clock_from=timezone.now(), **place
     )
@@ -68,7 +73,7 @@ def open_session(*, reader: User, history: History, packet: Packet, **place: Any
 
 @transaction.atomic
 def open_on_current_version(*, reader: User, history: History, packet: Packet, **place: Any) -> TrialSession:
-    """For practice and previews. The caller has built the packet first, which can take too long to do under a lock."""
+    """Open a practice or preview trial. The caller builds the packet first, as that is too slow to do under a lock."""
     corpus = lock_corpus_row(history.version.corpus_id)
     access.require_corpus_usable(None, corpus)
     if not corpus.current.histories.filter(pk=history.pk, content_hash=history.content_hash).exists():
@@ -77,9 +82,9 @@ def open_on_current_version(*, reader: User, history: History, packet: Packet, *
 
 
 def record_integrity(session_id: UUID, counts: Counts | None) -> None:
-    """`counts` is None for an answer that the page did not send. The caller holds the trial's lock.
+    """Store a trial's counts, or with None note an answer from outside the page. The caller holds the trial's lock.
 
-    The page sends totals, so a report that is repeated, lost or overtaken changes nothing.
+    The page sends running totals, so a report that is repeated, lost or late does no harm.
     """
     IntegrityCounts.objects.get_or_create(session_id=session_id)
     row = IntegrityCounts.objects.filter(session=session_id)
@@ -89,15 +94,9 @@ def record_integrity(session_id: UUID, counts: Counts | None) -> None:
         row.update(**{name: Greatest(name, count) for name, count in asdict(counts).items()})
 
 
-# Time on task. Each trial has one clock on the server, so reloads and second tabs count nothing twice.
-
-# A page reports this often while its reader is there.
-PING_SECONDS = 15
-_LONGEST_SILENCE = 3 * PING_SECONDS
-
-
 @transaction.atomic
 def report_presence(*, session: TrialSession, present: bool, counts: Counts | None = None) -> None:
+    """Update the time on task. Each trial has one clock, on the server, so reloads and other tabs add nothing."""
     lock_session_row(session)
     if session.state == "open":
         now = timezone.now()
@@ -110,21 +109,15 @@ def report_presence(*, session: TrialSession, present: bool, counts: Counts | No
 
 
 def seconds_since(clock_from: datetime | None, now: datetime, *, watched: bool) -> float:
-    """The time on task since the last report."""
+    """Return the time on task since the last report."""
     gap = max(0.0, (now - clock_from).total_seconds()) if clock_from else 0.0
-    # A page that fell silent was closed without notice, some time before its next report was due.
+    # A page that stopped reporting was closed at some point before its next report was due.
     return PING_SECONDS / 2 if watched and gap > _LONGEST_SILENCE else gap
 
 
-# The answer as it is being typed. `static/revbench/draft.js` is the other half, and explains versions.
-
-MAX_PAGES = 10_000
-
-_Page = Annotated[str, msgspec.Meta(pattern=r"^[ -~]{0,40}$")]
-Version = Annotated[dict[_Page, Annotated[int, msgspec.Meta(ge=0, le=10**9)]], msgspec.Meta(max_length=MAX_PAGES)]
-
-
 class Versioned(msgspec.Struct, frozen=True):
+    """A draft answer and its version."""
+
     text: str
     version: Version
 
@@ -138,8 +131,8 @@ class OvertakenError(ConflictError):
 
 
 def opening_answer(session: TrialSession) -> Versioned:
-    """What the Read page opens with: the draft, or the last submission, or a blank answer."""
-    draft = _stored(session.pk)
+    """Return the text that the Read page starts with: the draft, else the last submission, else a blank answer."""
+    draft = _stored_draft(session.pk)
     if draft is not None and (session.is_practice or session.scored_at is None):
         return draft
     submission = latest_submission(session)
@@ -148,16 +141,16 @@ def opening_answer(session: TrialSession) -> Versioned:
 
 @transaction.atomic
 def save_draft(*, session: TrialSession, draft: Versioned) -> Versioned:
-    """Store the draft if it includes every edit of the stored one. Returns what is stored afterwards."""
+    """Store the draft if it includes every edit of the stored one. Return whichever is stored afterwards."""
     check_size(draft.text)
     lock_session_row(session)
     taking_part.require_not_ended(session.ending)
     if session.scored_at and not session.is_practice:
-        # The save that a page sends along with its final answer may arrive second.
+        # The page sends a last save along with its final answer, and the save may arrive second.
         if session.submissions.get().answer.split() == draft.text.split():
             return draft
         raise ConflictError("This trial already has its final answer. Reload the page to go on.")
-    stored = _stored(session.pk)
+    stored = _stored_draft(session.pk)
     if stored is not None and not _includes(draft.version, stored.version):
         return stored
     if stored is None:
@@ -168,13 +161,13 @@ def save_draft(*, session: TrialSession, draft: Versioned) -> Versioned:
 
 
 def require_latest_draft(session_id: UUID, answer: Versioned) -> None:
-    """Refuse an answer that would pass over a different one from another tab."""
-    stored = _stored(session_id)
+    """Refuse an answer if another tab has saved a different draft that the sender has not seen."""
+    stored = _stored_draft(session_id)
     if stored and not _includes(answer.version, stored.version) and stored.text.split() != answer.text.split():
         raise OvertakenError(stored)
 
 
-def _stored(session_id: UUID) -> Versioned | None:
+def _stored_draft(session_id: UUID) -> Versioned | None:
     row = Draft.objects.filter(session=session_id).first()
     return Versioned(row.text, {"": row.revision} if row.version is None else row.version) if row else None
 

@@ -1,1 +1,1 @@
-"""Importing, generating, editing and checking corpora, and building their packets."""
+"""Importing, generating, editing and checking corpora, and uploading packets for them."""

@@ -1,4 +1,4 @@
-"""Has workers build a corpus's packets and compute its checks, a batch of histories to a job."""
+"""A corpus's checks, which workers compute in batches, and the versioning steps that every content change shares."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -30,8 +30,6 @@ from trials.models import (
 from trials.services.corpora import corpus_queries
 from trials.services.keys import sealed
 from trials.services.memories import arm_queries, building, packets
-from trials.services.memories.building import in_steps
-from trials.services.memories.packets import make_arms, memories_behind
 from trials.services.operations import jobs
 from trials.services.transactions.locks import lock_corpus_row, require_unchanged
 
@@ -43,7 +41,7 @@ BATCH_SIZE = 32
 
 @transaction.atomic
 def rerun(*, actor: User | None, corpus: Corpus, more_arms: Iterable[str] | None = None, opened_hash: str = "") -> None:
-    """For checks that someone asks for. Every arm that is not built in is asked for its packets again."""
+    """Run the checks again on request. Every arm that is not built in is asked for its packets again."""
     access.require_role(actor, Role.AUTHOR)
     corpus = lock_corpus_row(corpus.pk)
     if more_arms is not None:
@@ -56,7 +54,10 @@ def rerun(*, actor: User | None, corpus: Corpus, more_arms: Iterable[str] | None
 
 
 def rerun_outdated() -> None:
-    """After an upgrade that changed an arm or the scorer, the stored tables no longer hold."""
+    """Run again, at start-up, the checks that an upgrade has made stale.
+
+    Packets and reports are keyed by each arm's `version` and by `SCORER_VERSION`. Raise those when results change.
+    """
     for version in CorpusVersion.objects.filter(is_current=True, corpus__retired_at=None):
         if not version.reports.filter(
             content_hash=version.content_hash, recipe=built_in_recipe(version.style)
@@ -66,14 +67,14 @@ def rerun_outdated() -> None:
 
 
 def rerun_with_arm(name: str) -> None:
-    """After the arm has changed."""
+    """Run again the checks that include an arm, after that arm has changed."""
     for corpus in Corpus.objects.filter(retired_at=None):
         if name in corpus.more_arms:
             rerun(actor=None, corpus=corpus)
 
 
 def request(*, version: CorpusVersion) -> None:
-    """Start a report in place of any unfinished one. The caller holds the corpus's lock."""
+    """Start a new report, replacing any unfinished one. The caller holds the corpus's lock."""
     unfinished = CheckReport.objects.filter(version__corpus=version.corpus_id, result__isnull=True)
     Job.objects.filter(subject__in=[str(report) for report in unfinished]).delete()
     unfinished.delete()
@@ -85,19 +86,18 @@ def request(*, version: CorpusVersion) -> None:
         recipe=built_in_recipe(version.style),
         arms=[*arms_for(version.style), *(name for name in version.corpus.more_arms if name not in lacking)],
     )
-    batches = [CheckBatch(report=report, history_ids=ids) for ids in _whole_pairs(version)]
+    batches = [CheckBatch(report=report, history_ids=ids) for ids in _batched_ids(version)]
     CheckBatch.objects.bulk_create(batches, batch_size=500)
     if memories := set(report.arms).intersection(arm_queries.outside_memories()):
-        whole = [(report.pk, version.history_count + len(memories) * corpus_queries.space_count(version))]
-        jobs.enqueue(kind=CHECK_IN_TURN, subject=str(report), steps_by_target=whole, long=True)
+        steps = version.history_count + len(memories) * corpus_queries.space_count(version)
+        jobs.enqueue(kind=CHECK_IN_TURN, subject=str(report), steps_by_target=[(report.pk, steps)], long=True)
     else:
-        jobs.enqueue(
-            kind=CHECK_BATCH, subject=str(report), steps_by_target=[(b.pk, len(b.history_ids)) for b in batches]
-        )
+        sizes = [(batch.pk, len(batch.history_ids)) for batch in batches]
+        jobs.enqueue(kind=CHECK_BATCH, subject=str(report), steps_by_target=sizes)
 
 
-def _whole_pairs(version: CorpusVersion) -> Iterator[list[int]]:
-    """On threads, whole families."""
+def _batched_ids(version: CorpusVersion) -> Iterator[list[int]]:
+    """Yield batches of history ids that never split a pair, or in a corpus of threads a family."""
     group, size = ("family", 1) if version.style == "thread" else ("pair", BATCH_SIZE)
     batch: list[int] = []
     previous = ""
@@ -111,21 +111,21 @@ def _whole_pairs(version: CorpusVersion) -> Iterator[list[int]]:
 
 
 def check_in_turn(report_id: int, step: Callable[[], None]) -> None:
-    """One long job for all the batches, so that a memory gets no more calls at once than its settings allow."""
+    """Check all the batches in one job, so that a memory gets no more concurrent calls than its settings allow."""
     report = CheckReport.objects.filter(pk=report_id).select_related("version").first()
     if report is None:
         return
     hashes = list(report.version.histories.values_list("public", flat=True))
     subject = f"checks of corpus:{report.version.corpus_id}"
     scope = packets.scope_of_checks(report.version.corpus)
-    for memory in memories_behind(make_arms(report.arms)):
+    for memory in packets.memories_behind(packets.make_arms(report.arms)):
         building.build(
             memory,
             building.of_histories(hashes),
             scope=scope,
             word_caps=[report.word_cap],
             subject=subject,
-            watch=in_steps(step),
+            watch=building.in_steps(step),
         )
     for batch_id in list(CheckBatch.objects.filter(report=report_id).order_by("pk").values_list("pk", flat=True)):
         check_batch(batch_id, step)
@@ -147,17 +147,17 @@ def check_batch(batch_id: int, step: Callable[[], None]) -> None:
         return [{arm: stored[row.public_id, arm.name].value for arm in methods} for row in own]
 
     histories = [history for _, history in loaded]
-    tally = tally_histories(histories, make_arms(report.arms), report.word_cap, stored_packets, step)
+    tally = tally_histories(histories, packets.make_arms(report.arms), report.word_cap, stored_packets, step)
     with transaction.atomic():
         lock_corpus_row(report.version.corpus_id)
-        # An edit since the batch was read has deleted it, and then its findings are out of date.
+        # If the corpus was edited meanwhile, the batch has been deleted and its findings are out of date.
         if pending.update(tally=msgspec.to_builtins(tally)):
-            _flag(rows, tally)
+            _store_findings(rows, tally)
             if not report.batches.filter(tally__isnull=True).exists():
                 jobs.enqueue(kind=SUM_UP, subject=str(report), steps_by_target=[(report.pk, 0)])
 
 
-def _flag(rows: dict[str, History], tally: Tally) -> None:
+def _store_findings(rows: dict[str, History], tally: Tally) -> None:
     for name, row in rows.items():
         findings = [finding for finding in tally.findings if finding.history == name]
         row.scorable = all(finding.check != "key_matches_solver" for finding in findings)
@@ -166,7 +166,7 @@ def _flag(rows: dict[str, History], tally: Tally) -> None:
 
 
 def sum_up(report_id: int, step: Callable[[], None]) -> None:
-    """A job of its own, because the shortcut check takes too long to run under a lock."""
+    """Combine the batches into the report. This is a separate job, as the shortcut check is too slow under a lock."""
     pending = CheckReport.objects.filter(pk=report_id, result__isnull=True)
     report = pending.select_related("version").first()
     if report is None:
@@ -184,7 +184,7 @@ def sum_up(report_id: int, step: Callable[[], None]) -> None:
 
 
 def editable_version(corpus: Corpus) -> CorpusVersion:
-    """The version to change: the current one, or a copy of it if a trial or a study rests on it."""
+    """Return the version to edit: the current one, or a new copy of it if a trial or a study uses it."""
     current = corpus.current
     in_use = (
         TrialSession.objects.filter(history__version=current),
@@ -201,14 +201,14 @@ def editable_version(corpus: Corpus) -> CorpusVersion:
 
 
 def close_version(current: CorpusVersion) -> int:
-    """Returns the number of the version that must follow it."""
+    """Mark a version as no longer current, and return the number for its successor."""
     current.is_current = False
     current.save(update_fields=["is_current"])
     return current.number + 1
 
 
 def version_changed(version: CorpusVersion) -> None:
-    """Note the new content, and have the workers check it."""
+    """Update a version's hash and size, and request new checks."""
     hashes = list(version.histories.values_list("content_hash", flat=True))
     version.content_hash = content_hash(version.status, hashes)
     version.history_count = len(hashes)

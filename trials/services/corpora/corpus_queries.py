@@ -52,7 +52,7 @@ def managed(person: User | None, name: str) -> Corpus:
 
 
 def history_named(corpus: Corpus, name: str) -> History:
-    """A history of a corpus that one of the functions above returned."""
+    """Return a history of the current version. The caller has checked access to the corpus."""
     histories = corpus.current.histories
     history = histories.filter(name=name).first()
     if history is None:
@@ -65,14 +65,14 @@ def servable_names(corpus: Corpus) -> QuerySet[History, str]:
 
 
 def space_count(version: CorpusVersion) -> int:
-    """How many spaces a memory fills to read it all."""
+    """Return how many spaces a memory needs to hold the whole version."""
     if version.style == "labelled":
         return version.history_count
     return len(set(version.histories.values_list("thread_name", flat=True)))
 
 
 def usable_styles(person: User) -> dict[str, str]:
-    """The style of each corpus that the person can use in a new study or run, by its name."""
+    """Return the style of each corpus that the person can use in a new study or run, by corpus name."""
     return dict(current_versions(person).filter(corpus__retired_at=None).values_list("corpus__name", "style"))
 
 
@@ -81,7 +81,7 @@ def built_in(style: Style) -> Corpus | None:
 
 
 class PublicParts(Mapping[str, PublicHistory]):
-    """A version's, by history id. A thread is loaded only while it is looked at."""
+    """The public parts of a version's histories, by history id. Threads are loaded on access and not kept."""
 
     def __init__(self, version: CorpusVersion) -> None:
         self._rows = {row.name: row.public for row in version.histories.select_related("public")}
@@ -97,12 +97,12 @@ class PublicParts(Mapping[str, PublicHistory]):
 
 
 def families(version: CorpusVersion, limit: int | None) -> set[str]:
-    """Those that a run with this `limit` reads."""
+    """Return the families that a run with this `limit` reads."""
     return chosen([version.histories.order_by().values_list("family", flat=True).distinct()], limit)
 
 
 class CheckState(NamedTuple):
-    """The last computed checks, if any, and the progress of the next, if workers owe one."""
+    """The latest computed checks, if any, and the progress of any that are pending."""
 
     corpus: Corpus
     result: Checks | None
@@ -125,12 +125,12 @@ def checks_of(person: User, name: str) -> CheckState:
             result = jsontext.convert(report.result, Checks)
             result.stale = outdated or progress is not None
             if not access.has_role(person, Role.AUTHOR):
-                result.preflight = [_without_telling(row) for row in result.preflight]
+                result.preflight = [_without_key_hints(row) for row in result.preflight]
             return CheckState(corpus, result, report.computed_at, progress)
     return CheckState(corpus, None, None, progress)
 
 
-def _without_telling(row: CheckVerdict) -> CheckVerdict:
+def _without_key_hints(row: CheckVerdict) -> CheckVerdict:
     if row.passed or row.check not in TELLING_CHECKS:
         return row
     detail = f"Histories at fault: {len(row.histories)}. Only authors see which, since that tells part of a key."

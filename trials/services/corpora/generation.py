@@ -1,4 +1,4 @@
-"""Has a worker generate a corpus."""
+"""Generates a corpus in a background job."""
 
 import secrets
 from collections.abc import Callable
@@ -15,7 +15,6 @@ from trials.models import Exposure, Generation, Role, User, log
 from trials.services.corpora import managing, staging
 from trials.services.keys import exposures
 from trials.services.operations import jobs
-from trials.services.operations.jobs import unfinished
 
 GENERATE = "generate_corpus"
 
@@ -29,7 +28,7 @@ def request(
     check_request(name, families, messages, style)
     managing.require_free_name(name)
     for earlier in Generation.objects.filter(name=name):
-        if (progress := unfinished(earlier.job_subject)) and progress.running:
+        if (progress := jobs.unfinished(earlier.job_subject)) and progress.running:
             raise ConflictError(f"A corpus named {quoted(name)} is being generated already. Choose another name.")
     order = Generation.objects.create(
         name=name,
@@ -39,9 +38,8 @@ def request(
         seed=seed or secrets.token_hex(32),
         seed_known_to=actor if seed else None,
     )
-    log.record(
-        actor=actor, action="generation requested", subject=order, detail=f"{counted(families, 'family')} of {messages}"
-    )
+    detail = f"{counted(families, 'family')} of {messages}"
+    log.record(actor=actor, action="generation requested", subject=order, detail=detail)
     jobs.enqueue(kind=GENERATE, subject=order.job_subject, steps_by_target=[(order.pk, families)])
     return order
 

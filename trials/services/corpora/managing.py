@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from django.db import IntegrityError, transaction
-from django.db.models import Max, QuerySet
+from django.db.models import Max
 from django.utils import timezone
 from msgspec.structs import replace
 
@@ -31,6 +31,12 @@ from trials.services.keys import exposures, sealed
 from trials.services.people import dormant_grantees
 from trials.services.transactions.locks import lock_corpus_row, require_unchanged
 
+# The histories of each built-in corpus that the Guide and the qualification round serve.
+_NEEDED = {
+    "labelled": {WORKED_HISTORY, WORKED_MATCHED_HISTORY, *ROUNDS["labelled"].histories},
+    "thread": {THREAD_HISTORY, *ROUNDS["thread"].histories},
+}
+
 
 def import_corpus(*, actor: User | None, content: core.Corpus, name: str = "", builtin: bool = False) -> Corpus:
     access.require_role(actor, Role.AUTHOR)
@@ -42,7 +48,7 @@ def import_corpus(*, actor: User | None, content: core.Corpus, name: str = "", b
 
 @transaction.atomic
 def publish_new(*, actor: User | None, version: CorpusVersion, name: str, builtin: bool = False) -> Corpus:
-    """Make a corpus of a staged version."""
+    """Create a corpus from a staged version."""
     corpus = _new_corpus(name, builtin=builtin)
     _publish(actor, version, corpus, 1)
     log.record(actor=actor, action="corpus imported", subject=corpus, detail=counted(version.history_count, "history"))
@@ -50,7 +56,7 @@ def publish_new(*, actor: User | None, version: CorpusVersion, name: str, builti
 
 
 def replace_content(*, actor: User | None, corpus: Corpus, content: core.Corpus) -> CorpusVersion:
-    """Always makes a new version, so that a wrong file destroys nothing."""
+    """Replace a corpus's histories. This always makes a new version, so that a wrong file destroys nothing."""
     access.require_role(actor, Role.AUTHOR)
     require_in_use(corpus)
     if corpus.builtin:
@@ -101,7 +107,7 @@ def grant(
 
 @transaction.atomic
 def set_retired(*, actor: User, corpus: Corpus, retired: bool) -> None:
-    """A retired corpus takes no new trial or edit. Its trials, scores and exports stay."""
+    """Retire or restore a corpus. A retired one allows no new trials or edits, but keeps its trials and exports."""
     access.require_role(actor, Role.AUTHOR)
     if corpus.builtin:
         raise ConflictError("The built-in corpus cannot be retired, because the worked example is in it.")
@@ -145,41 +151,40 @@ def add_history(*, actor: User | None, corpus: Corpus, history: core.History) ->
     version = _version_to_edit(corpus)
     if version.histories.count() >= MAX_HISTORIES:
         raise InputError(f"A corpus may hold {MAX_HISTORIES:,} histories, and this one is full.")
-    _require_free_name(version, history.id)
+    _require_free_history_name(version, history.id)
     if history.public.style != version.style:
         raise ConflictError(f"{corpus.name} cannot hold labelled histories and threads together. Start a new corpus.")
-    for other in _on_the_same_thread(version, history):
-        if other.public.thread_id != _hash_of_its_thread(history):
-            raise ConflictError(
-                f"{other} is on a thread of that name with other messages. Give this one's thread a new name, "
-                "or leave the messages as they are."
-            )
+    if others := _thread_conflicts(version, history):
+        raise ConflictError(
+            f"{others[0]} is on a thread of that name with other messages. Give this one's thread a new name, "
+            "or leave the messages as they are."
+        )
     position = version.histories.aggregate(last=Max("position", default=-1))["last"] + 1
     sealed.insert(list(sealed.encoded(version, [history], position)))
-    return _saved(actor, version.histories.get(name=history.id), "history added")
+    return _record_edit(actor, version.histories.get(name=history.id), "history added")
 
 
 @transaction.atomic
 def edit_history(*, actor: User, row: History, history: core.History, opened_hash: str) -> History | None:
-    """Returns the current version's row, or None if nothing changed. A key that fails a check is saved, and flagged.
+    """Save an edit, and return the current version's row, or None if nothing changed.
 
-    A change to a thread reaches every history on it.
+    A key that fails a check is saved and flagged. A change to a thread applies to every history on it.
     """
     access.require_role(actor, Role.AUTHOR)
     _check_structure(history)
-    # Before it counts as no change: these may be the old values, typed to undo an edit that made a new version.
+    # Check staleness first: values equal to this row's may be meant to undo an edit that made a new version.
     current = _current_row(row, opened_hash)
     if history.content_hash() == current.content_hash:
         return None
     edited = _version_to_edit(row.version.corpus).histories.get(name=row.name)
     if history.id != row.name:
         require_removable(row)
-        _require_free_name(edited.version, history.id)
-    for other in _on_the_same_thread(edited.version, history).exclude(pk=edited.pk):
-        if other.public.thread_id != _hash_of_its_thread(history):
-            _overwrite(other, _moved_to(history.public.messages, sealed.load(other)))
+        _require_free_history_name(edited.version, history.id)
+    for other in _thread_conflicts(edited.version, history):
+        if other.pk != edited.pk:
+            _overwrite(other, _with_messages(history.public.messages, sealed.load(other)))
     _overwrite(edited, history)
-    return _saved(actor, edited, "history edited")
+    return _record_edit(actor, edited, "history edited")
 
 
 @transaction.atomic
@@ -193,12 +198,7 @@ def remove_history(*, actor: User, row: History) -> CorpusVersion:
     if not version.histories.exists():
         raise ConflictError("A corpus needs at least one history. Retire the corpus instead.")
     checks.version_changed(version)
-    log.record(
-        actor=actor,
-        action="history removed",
-        subject=version.corpus,
-        detail=f"{row}, version {version.number}",
-    )
+    log.record(actor=actor, action="history removed", subject=version.corpus, detail=f"{row}, version {version.number}")
     return version
 
 
@@ -222,21 +222,18 @@ def _overwrite(row: History, history: core.History) -> None:
     exposures.carry_over([(earlier_hash, row.public_id)])
 
 
-def _on_the_same_thread(version: CorpusVersion, history: core.History) -> QuerySet[History]:
-    """Refuses a history that would share a thread with another family."""
+def _thread_conflicts(version: CorpusVersion, history: core.History) -> list[History]:
+    """Return the rows whose thread has this history's thread name but other messages. Refuse another family's name."""
     if not isinstance(history.public, ThreadHistory):
-        return History.objects.none()
+        return []
     rows = version.histories.filter(thread_name=history.public.thread).select_related("public")
     if stranger := rows.exclude(family=history.family).exclude(name=history.id).first():
         raise ConflictError(one_family_a_thread(history.public.thread, stranger.family))
-    return rows
+    thread_hash = history.public.messages.hash if isinstance(history.public.messages, Thread) else None
+    return [row for row in rows if row.public.thread_id != thread_hash]
 
 
-def _hash_of_its_thread(history: core.History) -> str | None:
-    return history.public.messages.hash if isinstance(history.public.messages, Thread) else None
-
-
-def _moved_to(messages: tuple[Message, ...], history: core.History) -> core.History:
+def _with_messages(messages: tuple[Message, ...], history: core.History) -> core.History:
     moved = replace(history, public=replace(history.public, messages=messages))
     _check_structure(moved, f"Nothing was saved. {history.id} is on the same thread, and the change would break it.")
     return in_thread_order(moved)
@@ -249,7 +246,7 @@ def _version_to_edit(corpus: Corpus) -> CorpusVersion:
 
 
 def _current_row(row: History, opened_hash: str) -> History:
-    """Locks the corpus. Returns the row's counterpart in the current version, unless that has changed meanwhile."""
+    """Lock the corpus and return the row's counterpart in the current version. Refuse if that has changed."""
     counterpart = lock_corpus_row(row.version.corpus_id).current.histories.filter(name=row.name).first()
     if counterpart is None:
         raise ConflictError(f"{row.name} has been removed or renamed since you opened it.")
@@ -257,27 +254,20 @@ def _current_row(row: History, opened_hash: str) -> History:
     return counterpart
 
 
-def _require_free_name(version: CorpusVersion, name: str) -> None:
+def _require_free_history_name(version: CorpusVersion, name: str) -> None:
     if version.histories.filter(name=name).exists():
         raise ConflictError(f"The corpus already has a history {quoted(name)}. Choose another id.")
 
 
-def _saved(actor: User | None, row: History, action: str) -> History:
+def _record_edit(actor: User | None, row: History, action: str) -> History:
     exposures.record(person=actor, public_hashes=[row.public_id], source=Exposure.Source.ADMIN)
     checks.version_changed(row.version)
     log.record(actor=actor, action=action, subject=row.version.corpus, detail=f"{row}, version {row.version.number}")
     return row
 
 
-# The histories of each built-in corpus that the Guide and the qualification round serve.
-_NEEDED = {
-    "labelled": {WORKED_HISTORY, WORKED_MATCHED_HISTORY, *ROUNDS["labelled"].histories},
-    "thread": {THREAD_HISTORY, *ROUNDS["thread"].histories},
-}
-
-
 def load_built_in() -> None:
-    """Stores the labelled one, and puts back any needed history that an author could once remove."""
+    """Store the built-in labelled corpus, and restore needed histories, which earlier releases let authors remove."""
     if not corpus_queries.built_in("labelled"):
         import_corpus(actor=None, content=illustrative_corpus(), builtin=True)
     for corpus in Corpus.objects.filter(builtin=True):
@@ -290,9 +280,9 @@ def load_built_in() -> None:
 
 
 def thread_corpus() -> Corpus:
-    """It is stored when a reader first needs it, so a bench that uses no threads never has it."""
+    """Return the built-in thread corpus, storing it on first use so that a bench without threads never has it."""
     content = illustrative_thread()
-    # Someone may have given its name to a corpus of their own.
+    # A user's corpus may already have the usual name.
     for name in (content.name, f"{content.name}-{content.content_hash()[:8]}"):
         if not corpus_queries.built_in("thread"):
             with suppress(ConflictError):

@@ -1,6 +1,6 @@
-"""Stores a corpus's histories out of sight, a few at a time, and then shows them all at once.
+"""Stores a corpus's histories in small, hidden batches, and then publishes them all at once.
 
-Meanwhile they belong to a stand-in corpus that no query of `Corpus.objects` finds.
+Until then they belong to a stand-in corpus, which `Corpus.objects` never returns.
 """
 
 from collections.abc import Iterator
@@ -18,17 +18,17 @@ from trials.models import Corpus, CorpusVersion, History, Packet, PublicPart, St
 from trials.services.keys import sealed
 from trials.services.transactions.locks import write_in_batches
 
-# An import that stores nothing for this long is taken for dead.
-LEASE = timedelta(seconds=60)
+# An import that stores nothing for this long is presumed dead.
+_LEASE = timedelta(seconds=60)
 # How many histories one transaction stores.
 _AT_ONCE = {"labelled": 20, "thread": 4}
 
 
 @contextmanager
 def staged(content: core.Corpus) -> Iterator[CorpusVersion]:
-    """Yields a version that holds the content. Unless the block has passed it to `publish`, it is then deleted."""
+    """Yield a hidden version that holds the content. It is deleted afterwards unless the block calls `publish`."""
     with transaction.atomic():
-        stand_in = Corpus.objects.create(name=f"(staged {uuid4()})", staged_until=timezone.now() + LEASE)
+        stand_in = Corpus.objects.create(name=f"(staged {uuid4()})", staged_until=timezone.now() + _LEASE)
         version = stand_in.versions.create(number=1, status=content.status, style=content.style, is_current=False)
 
     def store(batch: list[sealed.Encoded]) -> None:
@@ -39,7 +39,7 @@ def staged(content: core.Corpus) -> Iterator[CorpusVersion]:
         write_in_batches(sealed.encoded(version, content.histories), store, _AT_ONCE[content.style])
         yield version
     finally:
-        with suppress(DatabaseError):  # Then `discard_abandoned` does it later.
+        with suppress(DatabaseError):  # If this fails, `discard_abandoned` cleans up later.
             _discard(stand_in.pk)
 
 
@@ -53,14 +53,14 @@ def publish(version: CorpusVersion, *, corpus: Corpus, number: int) -> None:
 
 
 def discard_abandoned() -> None:
-    """Clear up after imports whose process was killed."""
+    """Clean up after imports whose process was killed."""
     for stand_in in Corpus.with_staged.filter(staged_until__lt=timezone.now()):
         _discard(stand_in.pk)
 
 
 def _renew(stand_in_id: int) -> None:
     now = timezone.now()
-    if not Corpus.with_staged.filter(pk=stand_in_id, staged_until__gt=now).update(staged_until=now + LEASE):
+    if not Corpus.with_staged.filter(pk=stand_in_id, staged_until__gt=now).update(staged_until=now + _LEASE):
         raise ConflictError("The import stood still for over a minute, so nothing of it was kept. Try it again.")
 
 
@@ -73,11 +73,11 @@ def _discard(stand_in_id: int) -> None:
 
 
 def _delete_histories(rows: list[tuple[int, str]]) -> None:
-    """Their public parts and threads go too, unless something else uses them."""
+    """Delete histories, and their public parts and threads unless something else uses those."""
     History.objects.filter(pk__in=[history_id for history_id, _ in rows]).delete()
     parts = PublicPart.objects.filter(hash__in=[public_hash for _, public_hash in rows])
-    for user in (History, Packet, UploadedPacket):
-        parts = parts.exclude(Exists(user.objects.filter(public=OuterRef("pk"))))
+    for model in (History, Packet, UploadedPacket):
+        parts = parts.exclude(Exists(model.objects.filter(public=OuterRef("pk"))))
     threads = list(parts.values_list("thread", flat=True))
     parts.only("hash").delete()
     in_use = PublicPart.objects.filter(thread=OuterRef("pk"))

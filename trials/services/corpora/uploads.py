@@ -1,4 +1,4 @@
-"""Packets that an outside memory system made, stored as an arm."""
+"""Stores the packets that an outside memory system made, as an arm."""
 
 import json
 
@@ -18,7 +18,7 @@ from trials.services.transactions.locks import insert_rows, lock_corpus_row
 
 
 def upload_packets(*, actor: User | None, corpus: Corpus, name: str, data: bytes, notify: Notify = unheard) -> None:
-    """Studies that are already locked keep the packets that they have."""
+    """Create or update an uploaded arm. Studies that are already locked keep their packets."""
     access.require_role(actor, Role.AUTHOR)
     check_new_name(name)
     parsed = parse_packets(data, corpus_queries.PublicParts(corpus.current), notify)
@@ -45,4 +45,5 @@ def upload_packets(*, actor: User | None, corpus: Corpus, name: str, data: bytes
 
 
 def _columns(kept: Kept) -> tuple[Kept, str]:
+    """Return the values for the `positions` and `items_json` columns. A packet uses only one of them."""
     return ([], jsontext.encode(kept).decode()) if any(isinstance(item, Item) for item in kept) else (kept, "")

@@ -1,1 +1,1 @@
-"""The sealed parts of histories: who may see one, and the record of who has."""
+"""The sealed parts of histories, which hold the keys: who may see one, and the record of who has."""

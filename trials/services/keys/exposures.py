@@ -1,3 +1,5 @@
+"""Records who has seen which histories, so that their later answers on those do not count as blind."""
+
 from collections.abc import Iterable
 
 from django.db import connection
@@ -15,7 +17,7 @@ def record(*, person: User | None, public_hashes: Iterable[str], source: Exposur
 
 
 def carry_over(edits: Iterable[tuple[str, str]]) -> None:
-    """Each edit is a history's old hash and its new one. Nobody who saw the old text is blind to the new."""
+    """Copy exposures along each edit's (old hash, new hash). Whoever saw the old text is not blind to the new."""
     new_hashes: dict[str, list[str]] = {}
     for old, new in edits:
         if old != new:
@@ -27,11 +29,11 @@ def carry_over(edits: Iterable[tuple[str, str]]) -> None:
 
 
 def follow_platform_id(recruit: User) -> None:
-    """Whatever was served under this reader's platform id in another study counts as seen by them."""
+    """Record as seen by this reader whatever was served under their platform id in another study."""
     own_id = Recruit.objects.filter(participant__user=recruit).values("id_hash")
     elsewhere = Recruit.objects.filter(id_hash__in=own_id).exclude(participant__user=recruit)
     seen = Exposure.objects.filter(user__in=elsewhere.values("participant__user"))
-    # Copies are not copied again, or a reader's own trial would come back to them as an exposure.
+    # Skip copied exposures, or a reader's own trial would be copied back to them as an exposure.
     hashes = seen.exclude(source=Exposure.Source.SAME_ID).values_list("public_hash", flat=True).distinct()
     record(person=recruit, public_hashes=hashes, source=Exposure.Source.SAME_ID)
 

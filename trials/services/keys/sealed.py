@@ -1,6 +1,6 @@
-"""The only code that touches the sealed table. It serves the scorer and the workers.
+"""Loads and stores histories with their sealed parts. No other module touches the sealed table.
 
-Whatever is shown to a person goes through `services.keys`, which records the exposure.
+This is for the scorer and the workers. Anything shown to a person goes through `showing`, which records the exposure.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,8 +20,8 @@ from trials.models.corpora import thread_with_hash
 from trials.models.keys import CorrectedPart, SealedPart
 from trials.services.transactions.locks import batches
 
-# For a query on the history `h` that fetches its sealed part along with other things.
-TEXT_OF_H = "(SELECT json FROM trials_sealedpart WHERE history_id = h.id)"
+# Selects the sealed part within a larger query, in which the history has the alias `h`.
+JSON_SUBQUERY = "(SELECT json FROM trials_sealedpart WHERE history_id = h.id)"
 
 _BATCH = {"labelled": 100, "thread": 8}
 _COPIED = "position, name, family, pair, kind, public_id, thread_name, content_hash, scorable, findings"
@@ -38,11 +38,11 @@ _COPY_SEALED_PARTS = """
 
 
 class Encoded(NamedTuple):
-    """A history that is ready to insert. Encoding takes longer than inserting, and needs no transaction."""
+    """A history that is ready to insert. Encoding is slower than inserting, so it can be done outside a transaction."""
 
     row: History
     sealed_json: str
-    # Only the first history on a thread brings it.
+    # Set only for the first history on each thread.
     thread: StoredThread | None
 
 
@@ -58,7 +58,7 @@ def _from_text(row: History, text: str, thread_of: Callable[[str], Thread] = thr
 
 
 def load_corrected(study: Study, row: History, score_version: int) -> core.History:
-    """A study's history under one version of its scores."""
+    """Load a study's history with the key corrections made up to `score_version`."""
     corrections = CorrectedPart.objects.filter(
         amendment__study=study, amendment__history=row, amendment__score_version__lte=score_version
     )
@@ -83,42 +83,37 @@ def load_many(history_ids: Sequence[int]) -> list[tuple[History, core.History]]:
 
 
 def load_outlines(history_ids: Iterable[int]) -> dict[int, core.History]:
-    """By id. Each has only what a scorer reads of its messages, which is far quicker to load."""
+    """Load histories by id, with only the parts of their messages that a scorer reads. This is much faster."""
     columns = ("history", "history__name", "history__family", "history__pair", "history__kind")
     rows = SealedPart.objects.filter(history__in=history_ids).values_list(
         *columns, "history__public__outline_json", "json"
     )
     return {
         pk: core.History(
-            name,
-            family,
-            pair or None,
-            kind or None,
-            decode_public(outline),
-            jsontext.decode(text, Sealed),
+            name, family, pair or None, kind or None, decode_public(outline), jsontext.decode(text, Sealed)
         )
         for pk, name, family, pair, kind, outline, text in rows
     }
 
 
 def target_actions(version: CorpusVersion) -> dict[str, str]:
-    """Each history's keyed action, by its name."""
+    """Return the correct action for each history's target, by history name."""
     rows = SealedPart.objects.filter(history__version=version).values_list("history__name", "json")
     return {name: jsontext.decode(text, Sealed).target_key.action for name, text in rows.iterator()}
 
 
 def load_version(version: CorpusVersion) -> Iterator[tuple[History, core.History]]:
-    """Every history in order, a batch at a time, so that a large corpus is never in memory whole."""
+    """Yield every history in order, loading in batches so that a large corpus is never all in memory."""
     for history_ids in batches(list(version.histories.values_list("pk", flat=True)), _BATCH[version.style]):
         yield from load_many(history_ids)
 
 
 def encoded(version: CorpusVersion, histories: Iterable[core.History], first_position: int = 0) -> Iterator[Encoded]:
-    brought = set[str | None]()
+    threads_seen = set[str | None]()
     for position, history in enumerate(histories, first_position):
-        row = _describe(History(version=version, position=position), history)
-        thread = None if row.public.thread_id in brought else _thread_row(history)
-        brought.add(row.public.thread_id)
+        row = _fill_row(History(version=version, position=position), history)
+        thread = None if row.public.thread_id in threads_seen else _thread_row(history)
+        threads_seen.add(row.public.thread_id)
         yield Encoded(row, jsontext.encode(history.sealed).decode(), thread)
 
 
@@ -129,7 +124,7 @@ def insert(histories: Sequence[Encoded]) -> None:
 
 
 def overwrite(row: History, history: core.History) -> None:
-    _describe(row, history)
+    _fill_row(row, history)
     is_stored = StoredThread.objects.filter(pk=row.public.thread_id).exists()
     _store_public_parts([row], [] if is_stored else [_thread_row(history)])
     row.save()
@@ -146,7 +141,7 @@ def _thread_row(history: core.History) -> StoredThread | None:
     return StoredThread(messages.hash, jsontext.encode(messages).decode()) if isinstance(messages, Thread) else None
 
 
-def _describe(row: History, history: core.History) -> History:
+def _fill_row(row: History, history: core.History) -> History:
     row.name = history.id
     row.family = history.family
     row.pair = history.pair or ""
@@ -166,7 +161,7 @@ def _describe(row: History, history: core.History) -> History:
 
 
 def copy(source: CorpusVersion, destination: CorpusVersion) -> None:
-    """The rows never leave the database, so that a large corpus is copied within one short transaction."""
+    """Copy a version's histories inside the database, so that even a large corpus takes one short transaction."""
     with connection.cursor() as cursor:
         for statement in (_COPY_HISTORIES, _COPY_SEALED_PARTS):
             cursor.execute(statement, [destination.pk, source.pk])

@@ -1,4 +1,4 @@
-"""Every way in which a person can see a key. Each checks their right to, and records the exposure first."""
+"""Every way in which a person can see a key. Each checks their permission and records the exposure first."""
 
 from collections.abc import Iterator
 from itertools import zip_longest
@@ -24,8 +24,6 @@ from trials.services.memories import packets
 from trials.services.studies.audit_queries import Scope
 from trials.services.studies.study_queries import readers_of
 from trials.services.transactions.locks import lock_session_row
-
-# Every road by which a person can see a key. Each checks their right to, and records the exposure first.
 
 
 class Reveal(NamedTuple):
@@ -60,7 +58,7 @@ def reveal(*, reader: User, session: TrialSession) -> Reveal:
 
 
 def open_study(*, actor: User, study: Study, source: Exposure.Source) -> Scope:
-    """Opens a study's answers and keys to its coordinator, who got the study from `queries.studies`."""
+    """Open a study's answers and keys to its coordinator. The study must come from `study_queries.run` or `run_by`."""
     if not readers_of(study).answers_visible:
         raise ConflictError("Answers and outcomes stay sealed until the study is closed. Close it first.")
     _expose_unseen(actor, study.cells.filter(qualifying=False), source)
@@ -68,7 +66,7 @@ def open_study(*, actor: User, study: Study, source: Exposure.Source) -> Scope:
 
 
 def open_practice(*, actor: User, corpus_name: str) -> Scope:
-    """Opens everyone's practice on a corpus to its authors and coordinators."""
+    """Open everyone's practice on a corpus to its authors and coordinators."""
     if not access.has_role(actor, Role.AUTHOR):
         access.require_role(actor, Role.COORDINATOR)
     scope = Scope(corpus_queries.named(corpus_queries.visible(actor), corpus_name), None)
@@ -77,17 +75,16 @@ def open_practice(*, actor: User, corpus_name: str) -> Scope:
 
 
 def _expose_unseen(actor: User, rows: QuerySet[Cell] | QuerySet[AuditRow], source: Exposure.Source) -> None:
-    # Only serving has a session. Saying so lets the index be used, among millions of servings.
+    # Only served trials have a session. Filtering on that lets the index skip what may be millions of them.
     seen = Exposure.objects.filter(user=actor, source=source, session=None).values("public_hash")
     unseen = rows.exclude(history__public__in=seen).values_list("history__public", flat=True).distinct()
     exposures.record(person=actor, public_hashes=unseen, source=source)
 
 
 def history_within(scope: Scope, row: History) -> core.History:
-    """One of an opened scope's histories, with any key correction."""
-    return (
-        sealed.load(row) if scope.study is None else sealed.load_corrected(scope.study, row, scope.study.score_version)
-    )
+    """Load a history of an opened scope, with any key correction."""
+    study = scope.study
+    return sealed.load(row) if study is None else sealed.load_corrected(study, row, study.score_version)
 
 
 def open_history(*, author: User, row: History, source: Exposure.Source) -> core.History:
@@ -97,13 +94,13 @@ def open_history(*, author: User, row: History, source: Exposure.Source) -> core
 
 
 def open_corpus(*, version: CorpusVersion) -> core.Corpus:
-    """For a command run on the server, which has no person to record."""
+    """Load a whole corpus for a command on the server, where there is no person to record as exposed."""
     histories = tuple(history for _, history in sealed.load_version(version))
     return core.Corpus(version.corpus.name, version.status, histories)
 
 
 def export(*, actor: User | None, version: CorpusVersion, public_only: bool = False) -> Iterator[bytes]:
-    """The corpus file, in pieces. Even without keys it shows both histories of each pair, so it exposes."""
+    """Stream the corpus file. Even without keys this is an exposure, since it shows both histories of each pair."""
     access.require_role(actor, Role.AUTHOR)
     with transaction.atomic():
         hashes = list(version.histories.values_list("public_id", flat=True))
@@ -116,12 +113,14 @@ def export(*, actor: User | None, version: CorpusVersion, public_only: bool = Fa
 def _exported(version: CorpusVersion) -> Iterator[core.History]:
     for _, history in sealed.load_version(version):
         yield history
-    # Failing here leaves the file without its closing lines, so that it cannot pass for whole.
+    # Raising here leaves the file without its closing lines, so it cannot be mistaken for a complete one.
     if not CorpusVersion.objects.filter(pk=version.pk, content_hash=version.content_hash).exists():
         raise ConflictError("The corpus was edited during the export. Export it again.")
 
 
 class Working(NamedTuple):
+    """One decision's stated key, beside the solver's answer and its steps."""
+
     decision: Decision
     is_target: bool
     stated: DecisionKey
@@ -132,7 +131,7 @@ class Working(NamedTuple):
 class ArmView(NamedTuple):
     arm: Tag
     packet: Packet
-    # Each group that a citation needs and the packet lacks.
+    # The groups of records that a correct citation needs and the packet lacks.
     lost: list[tuple[str, ...]]
 
 
@@ -154,10 +153,10 @@ class BenchView(NamedTuple):
     divergence: list[int]
 
     def entries(self) -> Iterator[Entry]:
-        """Of a thread, only the messages that concern either history of the pair."""
+        """Yield the messages to show. For a thread, yield only those that concern either history of the pair."""
         messages = self.history.public.messages
         if isinstance(messages, Thread):
-            yield from self._entries_of_a_thread(messages)
+            yield from self._thread_entries(messages)
             return
         others = self.matched.public.messages if self.matched else ()
         diverging = set(self.divergence)
@@ -167,7 +166,7 @@ class BenchView(NamedTuple):
             elif message is not None:
                 yield Entry(position, message)
 
-    def _entries_of_a_thread(self, thread: Thread) -> Iterator[Entry]:
+    def _thread_entries(self, thread: Thread) -> Iterator[Entry]:
         labels = {label.id: label for label in self.history.sealed.records}
         others = self.matched.public.messages if self.matched else ()
         concerned = {thread.positions[name] for name in self.history.sealed.labelled_with_context()}
@@ -196,16 +195,16 @@ def inspect(*, author: User, row: History, source: Exposure.Source) -> BenchView
 
 
 def _workings(history: core.History) -> list[Working]:
-    sealed = history.sealed
+    part = history.sealed
     try:
-        solutions = solve(history.labelled, sealed.logic)
+        solutions = solve(history.labelled, part.logic)
     except NoSolutionError:
         solutions = {}
     workings = []
     for decision in history.public.decisions:
         solution = solutions.get(decision.id)
-        solved, steps = (solution.key, explain(solution, sealed.logic)) if solution else (None, [])
-        workings.append(Working(decision, decision.id == sealed.target, sealed.key[decision.id], solved, steps))
+        solved, steps = (solution.key, explain(solution, part.logic)) if solution else (None, [])
+        workings.append(Working(decision, decision.id == part.target, part.key[decision.id], solved, steps))
     return workings
 
 
