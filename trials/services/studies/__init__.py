@@ -1,1 +1,1 @@
-"""A study from design to audit. The study passed in comes from `queries.studies`, so it is the actor's to run."""
+"""Studies, from design to audit. Callers get a study from `study_queries`, which checks that the actor may run it."""

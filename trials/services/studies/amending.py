@@ -1,4 +1,4 @@
-"""What a coordinator may add to a locked study: notes, exclusions, rulings, key corrections and early unblinding."""
+"""Changes to a locked study: notes, exclusions, early unblinding, key corrections, and audit notes and rulings."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -24,8 +24,7 @@ from trials.services.studies import analysis, recruit_queries, study_queries, ta
 from trials.services.studies.study_queries import readers_of
 from trials.services.transactions.locks import lock_study_row, require_unchanged
 
-# Notes, exclusions and early unblinding: what a coordinator may add to a study once it is locked.
-
+RESCORE = "rescore"
 MAX_REASON_CHARS = 4000
 
 
@@ -35,7 +34,7 @@ def add_amendment(*, actor: User, study: Study, kind: str, text: str, history: s
     if reader:
         return exclude_reader(actor=actor, study=study, pseudonym=reader, reason=text)
     if history:
-        return exclude(actor=actor, study=study, history_name=history, reason=text)
+        return _exclude_history(actor=actor, study=study, history_name=history, reason=text)
     with transaction.atomic():
         study = lock_amendable_row(study)
         if kind != Amendment.Kind.UNBLINDING:
@@ -48,7 +47,7 @@ def add_amendment(*, actor: User, study: Study, kind: str, text: str, history: s
 
 
 @transaction.atomic
-def exclude(*, actor: User, study: Study, history_name: str, reason: str) -> Amendment:
+def _exclude_history(*, actor: User, study: Study, history_name: str, reason: str) -> Amendment:
     """Leave a history out of every total, under every arm. The schedule does not change."""
     study = lock_amendable_row(study)
     cell = study.cells.filter(qualifying=False, history__name=history_name).first()
@@ -90,10 +89,10 @@ def append(
     version: int | None = None,
     reader: str | None = None,
 ) -> Amendment:
-    """The caller holds the study's lock."""
+    """Add an amendment, and request a new analysis if the answers are visible. The caller holds the study's lock."""
     if not text.strip() or len(text) > MAX_REASON_CHARS:
         raise InputError(f"Give the reason, in up to {MAX_REASON_CHARS:,} characters. It goes with the results.")
-    if recruit_queries.names_one(study, text):
+    if recruit_queries.mentions_an_id(study, text):
         raise InputError("The reason holds a participant's platform id, and would publish it. Use their pseudonym.")
     amendment = study.amendments.create(kind=kind, text=text, history=history, score_version=version, reader=reader)
     log.record(actor=actor, action=f"amendment: {kind}", subject=study, detail=str(history or reader or ""))
@@ -102,14 +101,12 @@ def append(
     return amendment
 
 
-# Key corrections. Each makes a new version of a study's scores, and the old ones stay.
-
-RESCORE = "rescore"
+# Key corrections. Each makes a new version of a study's scores, and the old versions are kept.
 
 
 @transaction.atomic
-def correct_key(*, actor: User, study: Study, row: History, part: Sealed, reason: str, opened_hash: str) -> Amendment:
-    """`opened_hash` is of the sealed part that the form started from, so that a stale tab undoes nothing."""
+def _correct_key(*, actor: User, study: Study, row: History, part: Sealed, reason: str, opened_hash: str) -> Amendment:
+    """Store a corrected key. `opened_hash` is the hash of the sealed part that the form showed, to catch stale tabs."""
     study = lock_study_row(study)
     if study.status != Study.Status.CLOSED:
         raise ConflictError("Keys are corrected only after the close, so that every answer is scored alike.")
@@ -120,8 +117,8 @@ def correct_key(*, actor: User, study: Study, row: History, part: Sealed, reason
         raise InputError("Nothing was changed.")
     match = row.matched()
     others = [sealed.load_corrected(study, match, latest)] if match else []
-    if faults := _faults(msgspec.structs.replace(before, sealed=part), before, others):
-        raise InputError("The correction does not pass preflight. Mend it, or exclude the history instead.", faults)
+    if faults := _correction_faults(msgspec.structs.replace(before, sealed=part), before, others):
+        raise InputError("The correction does not pass preflight. Fix it, or exclude the history instead.", faults)
     amendment = append(actor, study, Amendment.Kind.CORRECTION, reason, row, latest + 1)
     sealed.store_correction(amendment, part)
     bring_up_to_date(study=study)
@@ -130,12 +127,12 @@ def correct_key(*, actor: User, study: Study, row: History, part: Sealed, reason
 
 @transaction.atomic
 def bring_up_to_date(*, study: Study) -> None:
-    """Have a worker apply any correction that is not yet applied, and then compute the figures afresh."""
+    """Have a worker apply any pending corrections, and then recompute the estimates."""
     jobs.enqueue(kind=RESCORE, subject=study_queries.rescore_subject(study), steps_by_target=[(study.pk, 1)])
 
 
 def require_pair_to_differ(before: Sealed, after: Sealed, twin: core.History | None) -> None:
-    """No other change to the sealed part can mend this, so an editor checks it before anything else."""
+    """Refuse to give a pair's targets the same action. No other edit can fix that, so the form checks it first."""
     action = after.key[after.target].action if after.target in after.key else None
     if twin and action == twin.sealed.target_key.action != before.target_key.action:
         raise InputError(
@@ -144,7 +141,7 @@ def require_pair_to_differ(before: Sealed, after: Sealed, twin: core.History | N
         )
 
 
-def _faults(after: core.History, before: core.History, others: list[core.History]) -> Sequence[Fault | str]:
+def _correction_faults(after: core.History, before: core.History, others: list[core.History]) -> Sequence[Fault | str]:
     if broken := list(structure_faults(after)):
         return broken
     if reason := why_unscorable(after):
@@ -155,7 +152,7 @@ def _faults(after: core.History, before: core.History, others: list[core.History
         own = {finding.reason for finding in content_findings(history)}
         return own | {f"With its matched history, {others[0].id}, {finding.reason}." for finding in in_pair}
 
-    # A flag that the history already had is not the correction's doing.
+    # Report only the findings that the correction introduces.
     return sorted(findings(after) - findings(before))
 
 
@@ -165,9 +162,7 @@ def rescore(study_id: int, step: Callable[[], None]) -> None:
     study = lock_study_row(Study(pk=study_id))
     for amendment in study.amendments.filter(score_version__gt=study.score_version).order_by("score_version"):
         study.score_version += 1
-        affected = Submission.objects.filter(
-            session__study=study, session__slot__isnull=False, session__history=amendment.history
-        )
+        affected = study_queries.submissions(study).filter(session__history=amendment.history)
         apply_correction(amendment, affected.select_related("session__packet"))
     study.save()
     analysis.request(study=study)
@@ -188,7 +183,7 @@ def apply_correction(correction: Amendment, submissions: Iterable[Submission]) -
         audit_rows.update(submission, history, score)
 
 
-# Notes on the audit's rows, and rulings on its cells. The scope comes from `services.keys`.
+# Notes on audit rows, and rulings on cells. Callers get the row or cell through a scope from `keys.showing`.
 
 
 def add_note(*, actor: User, row: AuditRow, tag: str, text: str) -> None:
@@ -203,20 +198,20 @@ def remove_note(*, actor: User, row: AuditRow, note_id: int) -> None:
 
 @transaction.atomic
 def rule(*, actor: User, cell: Cell, verdict: str, reason: str) -> None:
-    """Unless the readers erred, the history is excluded in the same act."""
-    study = _record(actor, cell, Ruling.Verdict(verdict), reason)
+    """Record a ruling on a cell. Unless the verdict is reader error, also exclude the history."""
+    study = _record_ruling(actor, cell, Ruling.Verdict(verdict), reason)
     if verdict != Ruling.Verdict.READER_ERROR and cell.history_id not in study_queries.excluded_ids(study):
-        exclude(actor=actor, study=study, history_name=cell.history.name, reason=reason)
+        _exclude_history(actor=actor, study=study, history_name=cell.history.name, reason=reason)
 
 
 @transaction.atomic
 def rule_with_a_correction(*, actor: User, cell: Cell, part: Sealed, reason: str, opened_hash: str) -> None:
-    """Rule that the key is wrong, and mend it."""
-    study = _record(actor, cell, Ruling.Verdict.KEY_WRONG, reason)
-    correct_key(actor=actor, study=study, row=cell.history, part=part, reason=reason, opened_hash=opened_hash)
+    """Rule that the key is wrong, and correct it."""
+    study = _record_ruling(actor, cell, Ruling.Verdict.KEY_WRONG, reason)
+    _correct_key(actor=actor, study=study, row=cell.history, part=part, reason=reason, opened_hash=opened_hash)
 
 
-def _record(actor: User, cell: Cell, verdict: Ruling.Verdict, reason: str) -> Study:
+def _record_ruling(actor: User, cell: Cell, verdict: Ruling.Verdict, reason: str) -> Study:
     study = lock_amendable_row(cell.study)
     cell.rulings.create(author=actor, verdict=verdict, reason=reason)
     log.record(actor=actor, action="ruling", subject=study, detail=f"{cell.history}: {verdict.label}")

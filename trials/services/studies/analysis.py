@@ -1,4 +1,4 @@
-"""Has a worker read a study's record, compute its estimates and, once it is closed, build its bundle."""
+"""The job that reads a study's record, computes its estimates and, once the study is closed, builds its bundle."""
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -19,7 +19,7 @@ from trials.core.reports.study.record import Entry, Head, Record, Scores, Submit
 from trials.core.studies import schedule
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.scorer import CAUSES_ON_ITEMS, Cause, Score
-from trials.models import Analysis, AuditRow, AuditTotal, Bundle, CellTotal, Slot, Study, TrialSession
+from trials.models import Amendment, Analysis, AuditRow, AuditTotal, Bundle, CellTotal, Slot, Study, TrialSession
 from trials.models.corpora import thread_with_hash
 from trials.services.keys import sealed
 from trials.services.operations import jobs
@@ -27,12 +27,13 @@ from trials.services.studies import audit_queries, study_queries
 from trials.services.studies.study_queries import readers_of
 from trials.services.transactions.locks import batches, insert_rows, lock_study_row, write_in_batches
 
-# Reads a study out of the database, for a worker to report on. It holds keys, and no person gets it.
+ANALYSE = "analyse_study"
 
-WithMessages = TypeVar("WithMessages", PublicHistory, Packet)
+_WithMessages = TypeVar("_WithMessages", PublicHistory, Packet)
 
 
 def record_of(study: Study) -> Record:
+    """Read everything that a study's report needs. The record holds keys, so it must never be shown to a person."""
     cells = {pk: schedule.Cell(*cell) for pk, *cell in _cells(study).values_list("pk", "history__name", "packet__arm")}
     slots = {}
     seats = [list[schedule.Cell]() for _ in range(study.seat_count)]
@@ -48,62 +49,52 @@ def record_of(study: Study) -> Record:
             repeated.append(slots[repeats][:2])
     thread_of = cache(thread_with_hash)
     erased = TrialSession.objects.filter(study=study, ending=TrialSession.Ending.ERASED).exclude(slot=None)
+    head = _head(study, sorted(slots[pk][:2] for pk in erased.values_list("slot", flat=True)), repeated)
+    histories = {history.id: history for history in _histories(study)}
+    packets = {
+        schedule.Cell(shown.history, shown.arm): _without_chatter(shown.packet).restored(thread_of)
+        for shown in _stored_packets(study)
+    }
+    answers, scores = _answers(study, slots)
+    amendments = [_entry(row) for row in study.amendments.select_related("history")]
     with_effort = _cells(study).filter(packet__effort__isnull=False)
-    return Record(
-        _head(study, sorted(slots[pk][:2] for pk in erased.values_list("slot", flat=True)), repeated),
-        study.protocol,
-        {history.id: history for history in _histories(study)},
-        {
-            schedule.Cell(shown.history, shown.arm): _records_alone(shown.packet).restored(thread_of)
-            for shown in packets_of(study)
-        },
-        seats,
-        *_answers(study, slots),
-        [
-            Entry(
-                row.kind,  # type: ignore[arg-type]
-                _time(row.at),
-                row.text,
-                row.history.name if row.history else None,
-                row.score_version,
-                sealed.correction_of(row) if row.score_version else None,
-                row.reader,
-            )
-            for row in study.amendments.select_related("history")
-        ],
-        {
-            schedule.Cell(name, arm): jsontext.convert(effort, Effort)
-            for name, arm, effort in with_effort.values_list("history__name", "packet__arm", "packet__effort")
-        },
-    )
+    efforts = {
+        schedule.Cell(name, arm): jsontext.convert(effort, Effort)
+        for name, arm, effort in with_effort.values_list("history__name", "packet__arm", "packet__effort")
+    }
+    return Record(head, study.protocol, histories, packets, seats, answers, scores, amendments, efforts)
+
+
+def _entry(row: Amendment) -> Entry:
+    history = row.history.name if row.history else None
+    part = sealed.correction_of(row) if row.score_version else None
+    kind: Any = row.kind
+    return Entry(kind, _time(row.at), row.text, history, row.score_version, part, row.reader)
 
 
 def _histories(study: Study) -> Iterator[History]:
-    """Without their chatter. No figure needs any message of a thread."""
+    """Yield the histories in use, without their chatter. No estimate needs any message of a thread."""
     assert study.version is not None
     for ids in batches(set(_cells(study).values_list("history", flat=True)), 100):
         if study.version.style == "thread":
             yield from sealed.load_outlines(ids).values()
         else:
-            yield from (
-                msgspec.structs.replace(one, public=_records_alone(one.public)) for _, one in sealed.load_many(ids)
-            )
+            for _, history in sealed.load_many(ids):
+                yield msgspec.structs.replace(history, public=_without_chatter(history.public))
 
 
-def packets_of(study: Study) -> Iterator[ShownPacket]:
-    """As they are stored."""
+def _stored_packets(study: Study) -> Iterator[ShownPacket]:
     rows = _cells(study).order_by("pk").values_list("history__name", "packet__arm", "packet__json", "packet__effort")
     for name, arm, text, effort in rows.iterator(200):
-        yield ShownPacket(
-            name, arm, jsontext.decode(text, Packet), None if effort is None else jsontext.convert(effort, Effort)
-        )
+        packet = jsontext.decode(text, Packet)
+        yield ShownPacket(name, arm, packet, None if effort is None else jsontext.convert(effort, Effort))
 
 
 def _cells(study: Study) -> Any:
     return study.cells.filter(qualifying=False)
 
 
-def _records_alone(whole: WithMessages) -> WithMessages:
+def _without_chatter(whole: _WithMessages) -> _WithMessages:
     return msgspec.structs.replace(whole, messages=tuple(message for message in whole.messages if message.id))
 
 
@@ -127,7 +118,7 @@ def _answers(study: Study, slots: dict[int, tuple[int, int, str, str]]) -> tuple
 
 @lru_cache(maxsize=4096)
 def _scores(both: bytes) -> Scores:
-    """Most scores are alike, so they share their objects."""
+    """Decode a locked and a latest score. Most trials have the same scores, so the cache lets them share objects."""
     return Scores(*jsontext.decode(both, tuple[Score, Score]))
 
 
@@ -154,21 +145,18 @@ def _time(moment: datetime) -> str:
     return moment.isoformat(timespec="seconds")
 
 
-ANALYSE = "analyse_study"
-
-
 def request(*, study: Study) -> None:
-    """The caller holds the study's lock."""
+    """Delete the stale bundle and queue an analysis. The caller holds the study's lock."""
     Bundle.objects.filter(study=study).delete()
     jobs.enqueue(kind=ANALYSE, subject=study_queries.analysis_subject(study), steps_by_target=[(study.pk, 3)])
 
 
 def analyse(study_id: int, step: Callable[[], None]) -> None:
-    from trials.core.reports.study import computing  # SciPy stays out of start-up.
+    from trials.core.reports.study import computing  # Imported late to keep SciPy out of start-up.
 
     study = Study.objects.get(pk=study_id)
     basis = study_queries.basis_of(study)
-    # An unfinished run has no score, and a rescoring that is still to come asks for a job of its own.
+    # An unfinished run has no report, and a pending rescore will queue its own analysis.
     if not study_queries.has_report(study) or study.amendments.filter(score_version__gt=study.score_version).exists():
         return
     record = record_of(study)
@@ -185,7 +173,7 @@ def analyse(study_id: int, step: Callable[[], None]) -> None:
     }
     by_cell = list(audit_queries.present_cell_totals(scope))
     with transaction.atomic():
-        if _still_stands(study, basis):
+        if _is_current(study, basis):
             Analysis.objects.filter(study=study).delete()
             analysis = Analysis.objects.create(study=study, basis=basis, **msgspec.to_builtins(stored))
             _store_totals(AuditTotal, analysis, totals)
@@ -194,12 +182,12 @@ def analyse(study_id: int, step: Callable[[], None]) -> None:
     if study.closed_at is not None:
         bundle = Bundle(study=study, content=_zipped(study, record, estimates))
         with transaction.atomic():
-            if _still_stands(study, basis):
+            if _is_current(study, basis):
                 bundle.save()
 
 
 def _store_causes(study: Study, basis: str, record: Record) -> None:
-    """Put the report's split of rewriting and reader into the audit's rows."""
+    """Copy to the audit's rows the report's attribution of failures to the memory's rewriting or to the reader."""
     causes = attribute(record, blind_trials(record)).causes
     rows = AuditRow.objects.filter(study=study, cause__in=CAUSES_ON_ITEMS)
     changes = [
@@ -210,7 +198,7 @@ def _store_causes(study: Study, basis: str, record: Record) -> None:
 
     @transaction.atomic
     def write(batch: list[tuple[int, Cause]]) -> None:
-        for cause in CAUSES_ON_ITEMS if _still_stands(study, basis) else ():
+        for cause in CAUSES_ON_ITEMS if _is_current(study, basis) else ():
             rows.filter(pk__in=[pk for pk, new in batch if new == cause]).update(cause=cause)
 
     write_in_batches(changes, write, size=500)
@@ -221,8 +209,11 @@ def _store_totals(model: type[AuditTotal | CellTotal], analysis: Analysis, total
         insert_rows(model, ["analysis_id", *totals[0]], ((analysis.pk, *total.values()) for total in totals))
 
 
-def _still_stands(study: Study, basis: str) -> bool:
-    """A later change has asked for a job of its own. A later answer has not, and only makes the report stale."""
+def _is_current(study: Study, basis: str) -> bool:
+    """Lock the study, and return whether results computed from `basis` may still be stored.
+
+    Any later change has queued its own job, except a new answer, which only makes the report stale.
+    """
     return study_queries.basis_of(lock_study_row(study)).partition(" answers=")[0] == basis.partition(" answers=")[0]
 
 
@@ -234,7 +225,7 @@ def _zipped(study: Study, record: Record, estimates: StudyEstimates) -> bytes:
         salt=study.salt,
         instructions=study.instructions,
         histories=(history for _, history in sealed.load_version(study.version)),
-        packets=packets_of(study),
+        packets=_stored_packets(study),
         protocol=study.frozen_protocol,
         run=readers_of(study).frozen_run(),
     )

@@ -8,23 +8,35 @@ from typing import Any
 
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum, Value
 
-from trials.access import NOTHING_HERE
+from trials.access import first_or_404
 from trials.core.memory.built_in import Tag, tag
-from trials.errors import NotFoundError
 from trials.models import Amendment, Analysis, AuditRow, AuditTotal, Cell, CellTotal, Corpus, Note, Ruling, Study
 from trials.models.audit import FAILURE_BITS, UNANSWERED
 from trials.services.studies.study_queries import basis_of, excluded_readers
 
-# Filters on which trials and decisions are looked at. They set a rate's denominator.
+# The filters that choose which trials and decisions are considered. They set a rate's denominator.
 _POPULATION = ("reader", "arm", "kind", "family", "expected")
-# Totals cannot answer these, and each leaves few enough rows to count.
+# Stored totals cannot answer these filters, but each leaves few enough rows to count directly.
 _NARROW = ("reader", "family", "tag")
 _TOTALLED = ("arm", "kind", "exposed", "excluded", "is_target", "expected", "given", "failure_bits", "cause")
+_TRIALS = {
+    "blind": Q(exposed=False, excluded=False),
+    "exposed": Q(exposed=True, excluded=False),
+    "excluded": Q(excluded=True),
+    "all": Q(),
+}
+_NUMBER = Sum("weight", default=0)
+_COUNTS = {
+    "answers": Count("submission", distinct=True),
+    "stances": Count("stance", distinct=True),
+    "failed": Count("pk", filter=Q(failure_bits__gt=0)),
+    "unsupported": Count("pk", filter=Q(cause="retrieval")),
+}
 
 
 @dataclass
 class Scope:
-    """A study's submissions, or the practice on a corpus. People get one only from `services.keys`."""
+    """A study's submissions, or the practice on a corpus. A person must get one through `keys.showing`."""
 
     corpus: Corpus
     study: Study | None
@@ -33,7 +45,7 @@ class Scope:
         return self.study.tag(arm) if self.study else tag(arm)
 
     def audit_rows(self, *, by_index: bool = False) -> QuerySet[Any]:
-        """Each has `excluded`. `by_index` orders them so that only the index on study and id can serve."""
+        """Return the rows, annotated with `excluded`. `by_index` forces the use of the index on study and id."""
         exclusion = Amendment.objects.filter(
             study=OuterRef("study"), kind=Amendment.Kind.EXCLUSION, history=OuterRef("history")
         )
@@ -43,7 +55,7 @@ class Scope:
         if self.study is None:
             found = AuditRow.objects.filter(study=None, corpus=self.corpus)
         elif by_index:
-            # Given an equality, PostgreSQL walks the primary key instead, past the rows of every earlier study.
+            # With an equality filter, PostgreSQL scans the primary key instead, through every earlier study's rows.
             found = AuditRow.objects.filter(study__id__range=[self.study.pk] * 2).order_by("study_id", "pk")
         else:
             found = AuditRow.objects.filter(study=self.study)
@@ -55,30 +67,19 @@ class Scope:
 
     @cached_property
     def stored_choices(self) -> dict[str, list[str]] | None:
-        """None unless a worker's totals are up to date."""
+        """The filter choices that a worker stored, or None unless its totals are up to date."""
         fresh = Analysis.objects.filter(study=self.study, basis=basis_of(self.study)) if self.study else None
         return None if fresh is None else fresh.values_list("choices", flat=True).first()
 
     def countable(self, filters: Mapping[str, str]) -> QuerySet[Any]:
-        """Rows whose weights add up to the number of audit rows."""
+        """Return stored totals if they can be used, or else audit rows. Either way, sum `weight` to count rows."""
         if self.stored_choices is None or any(map(filters.get, _NARROW)):
             return self.audit_rows()
         return AuditTotal.objects.filter(analysis=self.study.pk if self.study else 0)
 
 
-TRIALS = {
-    "blind": Q(exposed=False, excluded=False),
-    "exposed": Q(exposed=True, excluded=False),
-    "excluded": Q(excluded=True),
-    "all": Q(),
-}
-
-
-_NUMBER = Sum("weight", default=0)
-
-
 def _population(found: QuerySet[Any], filters: Mapping[str, str]) -> QuerySet[Any]:
-    found = found.filter(TRIALS[filters.get("trials") or "blind"])
+    found = found.filter(_TRIALS[filters.get("trials") or "blind"])
     if filters.get("decision"):
         found = found.filter(is_target=filters["decision"] == "target")
     return found.filter(**{name: filters[name] for name in _POPULATION if filters.get(name)})
@@ -109,7 +110,7 @@ def row_count(scope: Scope, filters: Mapping[str, str]) -> int:
 
 
 def failures_by_arm(scope: Scope, filters: Mapping[str, str]) -> dict[str, tuple[int, Counter[str]]]:
-    """For each arm, its decisions, and how many of them are listed rows that failed, by cause."""
+    """Return, for each arm, its number of decisions, and the number of listed rows that failed, by cause."""
     everyone = _population(scope.countable({**filters, "tag": ""}), filters)
     table = {
         arm: (total, Counter[str]())
@@ -123,7 +124,7 @@ def failures_by_arm(scope: Scope, filters: Mapping[str, str]) -> dict[str, tuple
 
 
 def trial_counts(scope: Scope) -> dict[str, int]:
-    counts = dict.fromkeys(TRIALS, 0)
+    counts = dict.fromkeys(_TRIALS, 0)
     targets = scope.countable({}).filter(is_target=True)  # A trial has two decisions, of which one is the target.
     for exposed, excluded, number in targets.values_list("exposed", "excluded").annotate(number=_NUMBER):
         counts["excluded" if excluded else "exposed" if exposed else "blind"] += number
@@ -151,16 +152,12 @@ def _values(found: QuerySet[Any], column: str) -> list[str]:
 
 
 def one_row(scope: Scope, row_id: int) -> Any:
-    found = (
-        scope.audit_rows().select_related("history__public", "submission__session__packet").filter(pk=row_id).first()
-    )
-    if found is None:
-        raise NotFoundError(NOTHING_HERE)
-    return found
+    found = scope.audit_rows().filter(pk=row_id)
+    return first_or_404(found.select_related("history__public", "submission__session__packet"))
 
 
 def attributed_causes(study: Study) -> dict[tuple[str, str, str], dict[str, str]]:
-    """By history, arm and reader, and then by decision: the causes that only the companion arm could tell."""
+    """Return the causes that were settled by a companion arm, by (history, arm, reader) and then by decision."""
     causes: dict[tuple[str, str, str], dict[str, str]] = {}
     if study.rewritten_arms:
         found = AuditRow.objects.filter(study=study, cause__in=("rewriting", "reader"))
@@ -171,16 +168,8 @@ def attributed_causes(study: Study) -> dict[tuple[str, str, str], dict[str, str]
     return causes
 
 
-_COUNTS = {
-    "answers": Count("submission", distinct=True),
-    "stances": Count("stance", distinct=True),
-    "failed": Count("pk", filter=Q(failure_bits__gt=0)),
-    "unsupported": Count("pk", filter=Q(cause="retrieval")),
-}
-
-
 def present_cell_totals(scope: Scope) -> QuerySet[Any]:
-    """Each cell's blind, well-formed answers, counted now, as the fields of a `CellTotal`."""
+    """Count each cell's blind, well-formed answers from the audit's rows, as the fields of a `CellTotal`."""
     found = scope.audit_rows().filter(exposed=False).exclude(cause__in=UNANSWERED)
     found = found.exclude(reader__in=scope.excluded_readers)
     totals: QuerySet[Any] = found.values("cell_id", "arm", "excluded", name=F("history__name")).annotate(**_COUNTS)
@@ -188,9 +177,9 @@ def present_cell_totals(scope: Scope) -> QuerySet[Any]:
 
 
 def queue(scope: Scope) -> QuerySet[Any]:
-    """Cells whose blind, well-formed answers differ, or agree against the key. Either way, one is not grounded.
+    """Return the cells to adjudicate: those with a blind, well-formed answer that is not grounded, or with a ruling.
 
-    Those not yet ruled on come first, and among them those whose packet held enough.
+    Cells without a ruling come first, and among them those whose packet held enough evidence.
     """
     stored = CellTotal.objects.filter(analysis__study=scope.study).values(
         "cell_id", "arm", "excluded", "name", *_COUNTS
@@ -210,14 +199,11 @@ def queue(scope: Scope) -> QuerySet[Any]:
 
 def cell(scope: Scope, cell_id: int) -> Cell:
     cells = Cell.objects.filter(study=scope.study, qualifying=False)
-    found = cells.select_related("history__public", "packet", "study").filter(pk=cell_id).first()
-    if found is None:
-        raise NotFoundError(NOTHING_HERE)
-    return found
+    return first_or_404(cells.select_related("history__public", "packet", "study").filter(pk=cell_id))
 
 
 def rows_of(scope: Scope, of_cell: Cell) -> QuerySet[Any]:
-    """Excluded readers' come last. Otherwise the order is that of random ids, which tells nothing of who is who."""
+    """Return a cell's rows, with excluded readers' last. They are ordered by random id, so as to identify nobody."""
     is_set_aside = Q(reader__in=scope.excluded_readers) if scope.excluded_readers else Value(False)
     rows: QuerySet[Any] = scope.audit_rows().filter(cell=of_cell).annotate(of_excluded_reader=is_set_aside)
     return rows.select_related("submission").order_by("of_excluded_reader", "submission", "pk")

@@ -1,4 +1,4 @@
-"""Closes a study, and erases its platform ids or one person. No log entry or message here may hold an id."""
+"""Closes a study, and erases its platform ids or one person. No log entry or message here may hold an id or a name."""
 
 import re
 import secrets
@@ -42,22 +42,19 @@ from trials.services import people
 from trials.services.keys import sealed
 from trials.services.operations import purging
 from trials.services.studies import amending, analysis, recruit_queries, taking_part
-from trials.services.studies.amending import lock_amendable_row
 from trials.services.studies.study_queries import readers_of, seated_models
 from trials.services.transactions import repeats
 from trials.services.transactions.locks import lock_study_row
 
-# Erases a study's platform ids, or one person. No log entry or message here may hold an id or a name.
-
-# An erased person's row stays under such a name, because the log, the seats and the exposures point at it.
+# An erased person's row is renamed with this prefix. It stays because the log, seats and exposures refer to it.
 ERASED_NAME_PREFIX = "erased-"
 
-# Gives a text without what is to be erased.
+# Returns a text with the ids or the name replaced.
 _Eraser = Callable[[str], str]
 
 
 def erase_ids(*, actor: User | None, study: Study) -> None:
-    """Asking again changes nothing."""
+    """Erase a closed study's platform ids. A second call does nothing."""
     with purging.erasure():
         study = lock_study_row(study)
         link = recruit_queries.link_of(study)
@@ -72,8 +69,8 @@ def erase_ids(*, actor: User | None, study: Study) -> None:
             log.record(actor=actor, action="platform ids erased", subject=study)
 
 
-def erase_ids_of_decliners(study: Study) -> None:
-    """For a closed study. The caller holds its lock."""
+def _erase_ids_of_decliners(study: Study) -> None:
+    """Erase the ids of people who did not consent. The study is closed, and the caller holds its lock."""
     theirs = _decliners().filter(study=study)
     if theirs.exists():
         with purging.erasure():
@@ -86,24 +83,24 @@ def erase_ids_that_are_due() -> None:
         erase_ids(actor=None, study=link.study)
     for study in Study.objects.filter(pk__in=_decliners().values("study")):  # Someone may decline after the close.
         with transaction.atomic():
-            erase_ids_of_decliners(lock_study_row(study))
+            _erase_ids_of_decliners(lock_study_row(study))
 
 
 def _decliners() -> QuerySet[Recruit]:
-    """Those who still have an id in a closed study that erases by itself."""
+    """Return the recruits who declined consent and still have an id, in closed studies that erase automatically."""
     links = JoinLink.objects.filter(erases_ids=True, ids_erased_at=None, study__closed_at__isnull=False)
     never_agreed = Recruit.objects.filter(
         study__in=links.values("study"),
         participant__status=Participant.Status.WITHDRAWN,
         participant__consented_at=None,
     ).exclude(platform_id="")
-    # A worker asks every few seconds, so a protocol is read only if its study has such a person.
+    # A worker calls this every few seconds, so decode a protocol only if its study has such a person.
     studies = Study.objects.filter(pk__in=never_agreed.values("study"))
     return never_agreed.filter(study__in=[study.pk for study in studies if study.protocol.consent_text])
 
 
 def accounts_of(name_or_id: str) -> list[User]:
-    """By username or by platform id, which has an account in each study. Failing those, by a coordinator's note."""
+    """Find a person's accounts by username or platform id (one account a study), or else by a coordinator's note."""
     found = [recruit.participant.user for recruit in recruit_queries.with_id(name_or_id)]
     found += filter(None, [User.objects.named(name_or_id) or User.objects.filter(username=name_or_id).first()])
     if not found:
@@ -112,10 +109,10 @@ def accounts_of(name_or_id: str) -> list[User]:
             names = ", ".join(sorted(map(str, found))[:20])
             raise InputError(f"Several invited readers have that note. Give one of their usernames: {names}.")
     models = set(seated_models().values_list("user", flat=True))
-    return [user for user in found if user.pk not in models and not is_erased(user)]
+    return [user for user in found if user.pk not in models and not _is_erased(user)]
 
 
-def is_erased(user: User) -> bool:
+def _is_erased(user: User) -> bool:
     return not user.is_active and user.username.startswith(ERASED_NAME_PREFIX)
 
 
@@ -125,7 +122,7 @@ def require_someone_else(actor: User, accounts: Sequence[User]) -> None:
 
 
 def erase_person(*, actor: User, accounts: Sequence[User]) -> None:
-    """Withdraw them from every study, and erase their name, ids, drafts, reports and practice."""
+    """Withdraw a person from every study, and erase their name, ids, drafts, problem reports and practice."""
     access.require_role(actor, Role.ADMIN)
     require_someone_else(actor, accounts)
     with purging.erasure():
@@ -137,7 +134,7 @@ def erase_person(*, actor: User, accounts: Sequence[User]) -> None:
             _erase_ids(theirs, Study.objects.filter(read_by_model=False))
             theirs.update(visit_hash="")
             _erase_account(actor, user)
-        repeats.forget(actor)  # The page that asked them to confirm names the person.
+        repeats.forget(actor)  # The stored confirmation page names the erased person.
 
 
 def _erase_account(actor: User, user: User) -> None:
@@ -160,9 +157,9 @@ def _erase_account(actor: User, user: User) -> None:
     log.record(actor=actor, action="person erased", subject=new_name)
 
 
-def _erase_ids(whose: QuerySet[Recruit], studies: Iterable[Study]) -> None:
-    """Also wherever someone has typed one of the ids in these studies."""
-    present = list(whose.exclude(platform_id="").select_related("participant"))
+def _erase_ids(recruits: QuerySet[Recruit], studies: Iterable[Study]) -> None:
+    """Erase these recruits' platform ids, including wherever someone has typed one in these studies."""
+    present = list(recruits.exclude(platform_id="").select_related("participant"))
     if not present:
         return
     erase = _eraser_of(present)
@@ -178,10 +175,10 @@ def _erase_ids(whose: QuerySet[Recruit], studies: Iterable[Study]) -> None:
         amending.append(None, lock_study_row(study), Amendment.Kind.NOTE, note)
 
 
-def _eraser_of(people: Sequence[Recruit]) -> _Eraser:
-    """A visit's id is stored only as a hash, so each word of a text is tried against those."""
-    ids = pattern_for(recruit.platform_id for recruit in people)
-    visits = {recruit.visit_hash for recruit in people}
+def _eraser_of(recruits: Sequence[Recruit]) -> _Eraser:
+    """Build an eraser for platform ids and visit ids. Visit ids are stored only as hashes, so it hashes each word."""
+    ids = pattern_for(recruit.platform_id for recruit in recruits)
+    visits = {recruit.visit_hash for recruit in recruits}
 
     def erase(text: str) -> str:
         typed = (word for word in telling_words(text) if recruit_queries.visit_hashes_of(word) & visits)
@@ -191,7 +188,7 @@ def _eraser_of(people: Sequence[Recruit]) -> _Eraser:
 
 
 def _redact_unpublished(studies: Iterable[Study], erase: _Eraser) -> None:
-    """The text that people type and that no result holds."""
+    """Redact the free text that appears in no result."""
     _redact(Problem.objects.filter(session__study__in=studies), "text", erase)
     _redact(Participant.objects.filter(study__in=studies), "label", erase)
     _redact(Ruling.objects.filter(cell__study__in=studies), "reason", erase)
@@ -204,7 +201,7 @@ def _redact_unpublished(studies: Iterable[Study], erase: _Eraser) -> None:
 
 
 def _redact(rows: QuerySet[Any], field: str, erase: _Eraser) -> list[Any]:
-    """Returns the rows that it changed."""
+    """Apply `erase` to one field, and return the rows that changed."""
     limit = rows.model._meta.get_field(field).max_length
     changed = [row for row in rows.iterator() if erase(getattr(row, field)) != getattr(row, field)]
     for row in changed:
@@ -213,10 +210,10 @@ def _redact(rows: QuerySet[Any], field: str, erase: _Eraser) -> list[Any]:
 
 
 def _redact_answers(readers: list[int], erase: _Eraser) -> set[Study | None]:
-    """Release 0.2 stored an id that a reader typed into their answer. Returns the studies that had such an answer.
+    """Redact ids that readers typed into answers, which release 0.2 stored. Return the studies affected.
 
-    A format error quotes its answer, so the answer is scored again. One whose outcome would change is left as it is,
-    since the id is then a word of the answer's own.
+    A format error quotes its answer, so the answer is scored again. If the outcome would change, the id is a real
+    part of the answer, which is then left as it is.
     """
     changed = set()
     answers = Submission.objects.filter(session__reader__in=readers).iterator()
@@ -237,12 +234,12 @@ def _redact_answers(readers: list[int], erase: _Eraser) -> set[Study | None]:
 
 @transaction.atomic
 def close(*, actor: User | None, study: Study) -> Study:
-    study = lock_amendable_row(study)
+    study = amending.lock_amendable_row(study)
     if study.status == Study.Status.CLOSED:
         return study
     if actor is not None:
         readers_of(study).require_led_by_coordinator()
-    # This waits for any request that holds a reader's lock, so no trial opens or is answered behind the next line.
+    # This update waits for any request that holds a participant's lock, so no trial is opened or answered after it.
     study.participants.filter(status=Participant.Status.SEATED).update(status=Participant.Status.CLOSED)
     still_open = TrialSession.objects.filter(study=study, participant__isnull=False, scored_at=None, ending="")
     left = still_open.update(ending=TrialSession.Ending.CLOSED, clock_from=None)
@@ -250,6 +247,6 @@ def close(*, actor: User | None, study: Study) -> Study:
     study.closed_at = timezone.now()
     study.save()
     log.record(actor=actor, action="study closed", subject=study, detail=f"open trials left unanswered: {left}")
-    erase_ids_of_decliners(study)
+    _erase_ids_of_decliners(study)
     analysis.request(study=study)
     return study

@@ -10,13 +10,13 @@ from trials.core.tasks.revision.files.corpus import ILLUSTRATIVE
 from trials.core.tasks.revision.simulated import simulated_answer
 from trials.core.tasks.revision.solver import oracle_answer
 from trials.errors import ConflictError
-from trials.models import Participant, Role, Study, User
+from trials.models import Participant, Role, Study
 from trials.services import people
 from trials.services.answering import answers, study_trials
 from trials.services.keys import sealed
 from trials.services.studies import closing, design, locking, seating
 
-PROTOCOL = StudyProtocol(
+_PROTOCOL = StudyProtocol(
     slug="demo",
     question="A demonstration of the audit. Its readers are scripts that slip at random, so it measures nothing.",
     corpus=ILLUSTRATIVE,
@@ -34,30 +34,25 @@ PROTOCOL = StudyProtocol(
 
 @transaction.atomic
 def ensure_demo() -> Study:
-    if study := Study.objects.filter(slug=PROTOCOL.slug).first():
+    if study := Study.objects.filter(slug=_PROTOCOL.slug).first():
         if not study.protocol.simulated or str(study.owner) != "demo":
             raise ConflictError('This bench has a study "demo" of its own. Set REVBENCH_HOME to an empty folder.')
         return study
     coordinator = people.create_user(actor=None, username="demo", roles=[Role.COORDINATOR])
-    study = locking.request(actor=coordinator, study=design.create(actor=coordinator, protocol=PROTOCOL))
+    study = locking.request(actor=coordinator, study=design.create(actor=coordinator, protocol=_PROTOCOL))
     locking.build(study.pk, lambda: None)  # No worker runs yet.
     study.refresh_from_db()
-    rng = random.Random(PROTOCOL.seed)
+    rng = random.Random(_PROTOCOL.seed)
     for number in range(1, study.seat_count + 1):
-        _read_seat(_simulated_reader(coordinator, study, number), rng.uniform(0.05, 0.3), rng)
+        script = people.create_user(actor=None, username=f"simulated-{number:02}", roles=[Role.ANNOTATOR])
+        participant = seating.seat_reader(actor=coordinator, study=study, user=script)
+        _read_seat(participant, rng.uniform(0.05, 0.3), rng)
     return closing.close(actor=coordinator, study=study)
 
 
-def _simulated_reader(coordinator: User, study: Study, number: int) -> Participant:
-    script = people.create_user(actor=None, username=f"simulated-{number:02}", roles=[Role.ANNOTATOR])
-    return seating.seat_reader(actor=coordinator, study=study, user=script)
-
-
 def _read_seat(participant: Participant, slip_rate: float, rng: random.Random) -> None:
-    while trial := study_trials.next_trial(reader=participant.user, slug=PROTOCOL.slug):
+    while trial := study_trials.next_trial(reader=participant.user, slug=_PROTOCOL.slug):
         history = sealed.load(participant.sessions.get(pk=trial.id).history)
-        packet = trial.packet
-        oracle = oracle_answer(history.labelled, history.sealed.logic, packet)
-        answers.submit(
-            reader=participant.user, session_id=trial.id, answer=simulated_answer(oracle, packet, slip_rate, rng)
-        )
+        oracle = oracle_answer(history.labelled, history.sealed.logic, trial.packet)
+        answer = simulated_answer(oracle, trial.packet, slip_rate, rng)
+        answers.submit(reader=participant.user, session_id=trial.id, answer=answer)

@@ -1,4 +1,4 @@
-"""A study before it is locked."""
+"""Creates, changes, previews and deletes a study before it is locked."""
 
 import secrets
 
@@ -23,14 +23,14 @@ from trials.services.transactions.locks import lock_study_row, require_unchanged
 
 
 def new_seed() -> int:
-    """It fits the numbers of any JSON reader."""
+    """Return a random seed that is small enough for any JSON parser to read exactly."""
     return secrets.randbits(53)
 
 
 def create(*, actor: User, protocol: StudyProtocol) -> Study:
     access.require_role(actor, Role.COORDINATOR)
     study = Study(slug=protocol.slug, owner=actor)
-    corpus, plan = locking.plan(actor, protocol)  # It can take seconds, so it stays out of the transaction.
+    corpus, plan = locking.plan(actor, protocol)  # Planning can take seconds, so it stays out of the transaction.
     with transaction.atomic():
         try:
             _save(study, protocol, corpus, plan, default_seed=new_seed())
@@ -55,7 +55,7 @@ def change(*, actor: User, study: Study, protocol: StudyProtocol, opened_hash: s
 
 
 def delete(*, actor: User, study: Study) -> None:
-    """A draft goes with its preview trials. What they exposed stays on record."""
+    """Delete a draft and its preview trials. The exposures from those previews are kept."""
 
     def still_a_draft() -> None:
         require_in_design(lock_study_row(study))
@@ -76,8 +76,8 @@ def delete(*, actor: User, study: Study) -> None:
 
 def require_in_design(study: Study) -> None:
     readers_of(study).require_led_by_coordinator()
-    locking = study_queries.lock_progress(study)
-    if study.status != Study.Status.DESIGN or (locking and locking.running):
+    progress = study_queries.lock_progress(study)
+    if study.status != Study.Status.DESIGN or (progress and progress.running):
         raise ConflictError("The protocol is locked, or being locked. Record a change as an amendment.")
 
 
@@ -95,7 +95,7 @@ def _save(study: Study, protocol: StudyProtocol, corpus: Corpus, plan: Plan, *, 
 
 
 def preview(*, actor: User, study: Study) -> TrialSession:
-    """A random trial as a reader would get it. It is in no result, and it exposes the coordinator."""
+    """Open a random trial as a reader would see it. It counts in no result, but it exposes the coordinator."""
     readers_of(study).require_led_by_coordinator()
     if study.status != Study.Status.DESIGN:
         raise ConflictError("Previews end at the lock, since the coordinator sees no trial until the study closes.")
@@ -106,7 +106,7 @@ def preview(*, actor: User, study: Study) -> TrialSession:
     history = next((row for row in candidates if not why_unscorable(sealed.load(row))), None)
     if history is None:
         raise ConflictError("No scorable history was found. See the corpus's checks.")
-    # Every arm is shown alike, so a preview need not wait for a download or a server.
+    # All arms' packets look alike, so use one that needs no download or server.
     offered = public_arms(corpus.current.style)
     arm = offered[secrets.choice([name for name in protocol.arms if name in offered] or ["recent"])]
     packet = packets.packet_for(history=history, arm=arm, word_cap=protocol.word_cap)

@@ -1,4 +1,4 @@
-"""Locking a study: a worker builds the schedule and the packets, and only then is the study locked."""
+"""Plans and locks a study. A worker builds the schedule and the packets, and only then marks the study as locked."""
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,10 +15,9 @@ from trials.core.memory.arm import Arm, ArmError, require_within_cap
 from trials.core.memory.built_in import BUILT_IN, arm_named
 from trials.core.memory.history import Style, public_hash
 from trials.core.memory.packet import DEFAULT_WORD_CAP
-from trials.core.studies import manifest, protocol, schedule
+from trials.core.studies import manifest, schedule
 from trials.core.studies.planner import Plan, plan_study
-from trials.core.studies.protocol import StudyProtocol, fitted_to
-from trials.core.studies.schedule import Entry
+from trials.core.studies.protocol import ROUNDS, StudyProtocol, fitted_to
 from trials.core.tasks.revision.examples import THREAD_FAMILY, WORKED_HISTORY, WORKED_MATCHED_HISTORY
 from trials.core.tasks.revision.files.corpus import illustrative_corpus, illustrative_thread
 from trials.core.tasks.revision.instructions import instructions_text
@@ -29,8 +28,6 @@ from trials.models import Cell, Corpus, CorpusVersion, History, Seat, Slot, Stud
 from trials.services.corpora import corpus_queries, managing
 from trials.services.keys import sealed
 from trials.services.memories import arm_queries, building, packets
-from trials.services.memories.arm_queries import any_outside_memory, outside_memories
-from trials.services.memories.building import in_steps
 from trials.services.memories.packets import Scope, make_arms, memories_behind
 from trials.services.operations import jobs
 from trials.services.studies import recruiting, study_queries
@@ -45,9 +42,14 @@ from trials.services.transactions.locks import (
     write_in_batches,
 )
 
+LOCK = "lock_study"
+
+# Called inside each transaction of a batched write. It raises if the caller may no longer write the rows.
+_Check = Callable[[], object]
+
 
 def plan(person: User, protocol: StudyProtocol) -> tuple[Corpus, Plan]:
-    """Raises `InputError` for a design that cannot work."""
+    """Plan a study on its corpus's current version. Raise `InputError` if the design cannot work."""
     corpus = study_queries.usable_corpus(person, protocol.corpus)
     arm_queries.require_known(protocol.arms, corpus.current)
     result = _plan_version(protocol, corpus.current)
@@ -62,7 +64,7 @@ def plan(person: User, protocol: StudyProtocol) -> tuple[Corpus, Plan]:
 
 
 def plan_or_reason(person: User, study: Study, protocol: StudyProtocol) -> Plan | InputError | NotFoundError:
-    """The corpus may have changed, or a grant ended, since the protocol was saved."""
+    """Return the plan, or the error: the corpus may have changed, or a grant ended, since the protocol was saved."""
     try:
         if study.status != Study.Status.DESIGN and study.version is not None:
             return _plan_version(protocol, study.version)
@@ -72,7 +74,7 @@ def plan_or_reason(person: User, study: Study, protocol: StudyProtocol) -> Plan 
 
 
 def _plan_version(protocol: StudyProtocol, version: CorpusVersion) -> Plan:
-    """Only a gate on an error rate depends on which side of a pair is which, so no key is read for any other plan."""
+    """Plan a study. Keys are read only for a gate on an error rate, since nothing else depends on a pair's sides."""
     actions = sealed.target_actions(version) if any(gate.metric in TARGET_ERRORS for gate in protocol.gates) else {}
     rows = version.histories.exclude(scorable=False).values_list("name", "family", "pair", "kind")
     entries = []
@@ -80,22 +82,16 @@ def _plan_version(protocol: StudyProtocol, version: CorpusVersion) -> Plan:
     for index, (name, family, pair, kind) in enumerate(rows):
         assumed_side = pair in pairs_met if pair else bool(index % 2)
         changes = actions[name] != "RETAIN" if actions else assumed_side
-        entries.append(Entry(name, family, pair or None, kind or None, changes))
+        entries.append(schedule.Entry(name, family, pair or None, kind or None, changes))
         pairs_met.add(pair)
     own_words = arm_queries.own_words(protocol.arms)
     return plan_study(fitted_to(version.style, protocol), entries, version.status, own_words, actions)
 
 
-# Stores a study's cells, seats and slots. They mean nothing until the study is marked as locked.
-
-# Called inside each transaction. It raises if the rows are no longer this caller's to write.
-Check = Callable[[], object]
-
-
-def store_schedule(
-    study: Study, cells: Mapping[schedule.Cell, Cell], seats: Sequence[Sequence[schedule.Cell]], check: Check
+def _store_schedule(
+    study: Study, cells: Mapping[schedule.Cell, Cell], seats: Sequence[Sequence[schedule.Cell]], check: _Check
 ) -> None:
-    """`cells` holds the unsaved row of each cell that is in a seat."""
+    """Store the cells (given as unsaved rows), seats and slots. They have no effect until the study is locked."""
 
     def create(rows: list[Any]) -> None:
         check()
@@ -117,21 +113,18 @@ def store_schedule(
     write_in_batches(slots, insert_slots)
 
 
-def clear_schedule(study: Study, check: Check) -> None:
-    """Delete what a lock that failed half-way has left."""
+def clear_schedule(study: Study, check: _Check) -> None:
+    """Delete whatever a failed attempt to lock has left."""
     for rows in (Slot.objects.filter(seat__study=study), study.seats.all(), study.cells.all()):
         delete_in_batches(rows, before_each=check)
 
 
-LOCK = "lock_study"
-
-
-class _OvertakenError(Exception):
-    """Another attempt has taken over this lock, or the protocol has changed since it was asked for."""
+class _SupersededError(Exception):
+    """Another attempt has taken over this lock, or the protocol has changed since the lock was requested."""
 
 
 class _Survey(NamedTuple):
-    """What one pass over a corpus tells the lock."""
+    """What the lock needs from one pass over a corpus. The dicts are keyed by history name."""
 
     entries: list[schedule.Entry]
     fingerprints: list[tuple[str, str]]
@@ -143,40 +136,40 @@ class _Survey(NamedTuple):
 
 
 def request(*, actor: User, study: Study, opened_hash: str = "") -> Study:
-    """Ask for the lock. Asking again while it is under way, or after it, changes nothing."""
-    if _is_asked_for(study):
+    """Queue the job that locks the study. Do nothing if it is already locked or being locked."""
+    if _is_requested(study):
         return study
     require_unchanged("The protocol", opened_hash=opened_hash, present_hash=study.frozen_protocol.hash)
     if reason := study.protocol.why_no_way_back:
         raise ConflictError(f"The study cannot be locked. {reason}")
     try:
-        _, planned = plan(actor, study.protocol)  # It can take seconds, so it stays out of the transaction.
+        _, planned = plan(actor, study.protocol)  # Planning can take seconds, so it stays out of the transaction.
     except InputError as error:
         raise ConflictError("The study cannot be locked. ", *error.parts) from None
     planned_hash = study.frozen_protocol.hash
     with transaction.atomic():
         corpus = lock_corpus_row(study.corpus_id)
         study = lock_study_row(study)
-        if _is_asked_for(study):
+        if _is_requested(study):
             return study
         require_unchanged("The protocol", opened_hash=planned_hash, present_hash=study.frozen_protocol.hash)
         study.version = corpus.current
         study.lock_error = ""
         study.save()
         log.record(actor=actor, action="lock requested", subject=study, detail=str(study.version))
-        memories = set(study.protocol.arms).intersection(outside_memories())
+        memories = set(study.protocol.arms).intersection(arm_queries.outside_memories())
         spaces = min(planned.histories, corpus_queries.space_count(study.version))
         steps = study.version.history_count + planned.histories + spaces * len(memories)
         jobs.enqueue(
             kind=LOCK,
             subject=study_queries.lock_subject(study),
             steps_by_target=[(study.pk, steps)],
-            long=any_outside_memory(study.protocol.arms),
+            long=arm_queries.any_outside_memory(study.protocol.arms),
         )
     return study
 
 
-def _is_asked_for(study: Study) -> bool:
+def _is_requested(study: Study) -> bool:
     if study.status == Study.Status.CLOSED:
         raise ConflictError("The study is closed.")
     readers_of(study).require_led_by_coordinator()
@@ -190,7 +183,7 @@ def build(study_id: int, step: Callable[[], None]) -> None:
         return
     try:
         _build(study, study.version, step)
-    except _OvertakenError:
+    except _SupersededError:
         return
     except (InputError, ArmError) as error:
         with transaction.atomic():
@@ -206,7 +199,7 @@ def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> No
     arms = make_arms(study.protocol.arms, readers.memories)
     in_use = {cell for seat in seats for cell in seat}
     scope = packets.scope_of_lock(study)
-    _ask_memories(study, arms, {survey.public_hashes[cell.history] for cell in in_use}, scope, step)
+    _build_memory_packets(study, arms, {survey.public_hashes[cell.history] for cell in in_use}, scope, step)
     cells, packet_digests, tested, rewritten = _cells(study, survey, arms, in_use, scope, step)
     if study.protocol.qualification and version.style == "thread":
         managing.thread_corpus()  # An import cannot be part of the transaction that locks the study.
@@ -219,11 +212,11 @@ def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> No
         parts["rewritten_arms"] = sorted(rewritten)
     if labels := {arm.name: arm.label for arm in arms if arm.label and arm.name not in BUILT_IN}:
         parts["arm_labels"] = labels
-    # The salt also marks this attempt as the one that may write, should a worker that was taken for lost go on.
+    # The salt also marks this attempt as the one that may write, in case a worker presumed dead is still running.
     if not _as_requested(study).update(salt=salt):
-        raise _OvertakenError
+        raise _SupersededError
     still_ours = partial(_lock_own_attempt, study, salt)
-    store_schedule(study, cells, seats, still_ours)
+    _store_schedule(study, cells, seats, still_ours)
     try:
         _mark_as_locked(study, salt, parts, len(seats))
     except InputError:
@@ -252,7 +245,7 @@ def _mark_as_locked(study: Study, salt: str, parts: dict[str, Any], seat_count: 
 def _lock_own_attempt(study: Study, salt: str) -> Study:
     fresh = lock_study_row(study)
     if not _as_requested(study).filter(salt=salt).exists():
-        raise _OvertakenError
+        raise _SupersededError
     return fresh
 
 
@@ -285,7 +278,9 @@ def _style(study: Study) -> Style:
     return study.version.style
 
 
-def _ask_memories(study: Study, arms: list[Arm], hashes: set[str], scope: Scope, step: Callable[[], None]) -> None:
+def _build_memory_packets(
+    study: Study, arms: list[Arm], hashes: set[str], scope: Scope, step: Callable[[], None]
+) -> None:
     subject = study_queries.lock_subject(study)
     for memory in memories_behind(arms):
         building.build(
@@ -294,7 +289,7 @@ def _ask_memories(study: Study, arms: list[Arm], hashes: set[str], scope: Scope,
             scope=scope,
             word_caps=[study.protocol.word_cap],
             subject=subject,
-            watch=in_steps(step),
+            watch=building.in_steps(step),
         )
 
 
@@ -306,11 +301,11 @@ def _cells(
     scope: Scope,
     step: Callable[[], None],
 ) -> tuple[dict[schedule.Cell, Cell], dict[schedule.Cell, str], set[str], set[str]]:
-    """The unsaved row of each cell in use, its packet's digest, the arms that need no warning, and those with items."""
+    """Return the cells' unsaved rows, their packets' digests, the arms that need no warning, and those with items."""
     arms_of: dict[str, list[str]] = {}
     for cell in sorted(in_use):
         arms_of.setdefault(cell.history, []).append(cell.arm)
-    known_to_all = _worked_example_hashes(_style(study))
+    examples = _worked_example_hashes(_style(study))
     cells = {}
     digests = {}
     tested = set()
@@ -321,7 +316,7 @@ def _cells(
         rows = list(History.objects.filter(pk__in=[survey.row_ids[name] for name in names]).select_related("public"))
         stored = packets.packets_for(histories=rows, arms=arms, word_cap=word_cap, scope=scope)
         for row in sorted(rows, key=lambda row: row.name):
-            hashes = survey.pair_hashes[row.name]
+            known_to_all = not examples.isdisjoint(survey.pair_hashes[row.name])
             for arm in arms_of[row.name]:
                 cell = schedule.Cell(row.name, arm)
                 packet = stored[row.public_id, arm]
@@ -329,18 +324,13 @@ def _cells(
                 tested |= {arm} if packet.tested else set()
                 rewritten |= {arm} if packet.value.items else set()
                 digests[cell] = jsontext.digest(packet.value.as_stored())
-                cells[cell] = Cell(
-                    study=study,
-                    history_id=row.pk,
-                    packet_id=packet.pk,
-                    known_to_all=not known_to_all.isdisjoint(hashes),
-                )
+                cells[cell] = Cell(study=study, history_id=row.pk, packet_id=packet.pk, known_to_all=known_to_all)
             step()
     return cells, digests, tested, rewritten
 
 
 def _worked_example_hashes(style: Style) -> set[str]:
-    """As shipped, and as any author here has edited it. The Guide's thread gives away its whole family."""
+    """Return the hashes of the Guide's examples, as shipped and as edited. Its thread gives away its whole family."""
     if style == "thread":
         shipped = [history for history in illustrative_thread().histories if history.family == THREAD_FAMILY]
     else:
@@ -350,8 +340,8 @@ def _worked_example_hashes(style: Style) -> set[str]:
 
 
 def _qualifying_cells(study: Study) -> list[Cell]:
-    """In the order in which they are served."""
-    arm, names = protocol.ROUNDS[_style(study)]
+    """Return the qualification round's unsaved cells, in serving order."""
+    arm, names = ROUNDS[_style(study)]
     corpus = corpus_queries.built_in(_style(study))
     assert corpus is not None
     rows = {row.name: row for row in lock_corpus_row(corpus.pk).current.histories.filter(name__in=names)}

@@ -1,4 +1,4 @@
-"""Reads a study's join link, the people who came by it, and their integrity flags."""
+"""Reads a study's join link, the people recruited through it, and their integrity flags."""
 
 import hmac
 import re
@@ -23,7 +23,7 @@ from trials.core.studies.recruitment import (
     telling_words,
     way_back,
 )
-from trials.errors import ConflictError, NotFoundError
+from trials.errors import ConflictError
 from trials.models import (
     IdKey,
     IntegrityCounts,
@@ -39,6 +39,9 @@ from trials.models import (
 from trials.models.accounts import hash_secret
 from trials.services.studies import study_queries
 
+# The columns of integrity.csv.
+COLUMNS = ("reader", "session", "purpose", "seconds", *Counts.__struct_fields__, "outside_page")
+
 FULL = "Every place in this study has been taken. Please return your submission."
 _FULL_FOR_NOW = (
     f"Every place in this study is taken just now. One may come free within {ABANDONED_MINUTES} minutes, "
@@ -53,31 +56,29 @@ def link_of(study: Study) -> JoinLink | None:
 
 
 def link_with(secret: str) -> JoinLink:
-    link = JoinLink.objects.filter(secret=secret).select_related("study").first()
-    if link is None:
-        raise NotFoundError("This link is no longer in use. Open the study again from the site that sent you.")
-    return link
+    message = "This link is no longer in use. Open the study again from the site that sent you."
+    return access.first_or_404(JoinLink.objects.filter(secret=secret).select_related("study"), message)
 
 
 def hashes_of(*platform_ids: str) -> list[str]:
-    """Letter case does not matter. A bench has its key once it has a join link, and before that no id to match."""
+    """Return keyed, case-insensitive hashes. The key is made with the first join link, before any id is stored."""
     secret = IdKey.objects.values_list("secret", flat=True).first() or ""
     return [hmac.new(secret.encode(), one.lower().encode(), "sha256").hexdigest() for one in platform_ids]
 
 
 def visit_hashes_of(word: str) -> set[str]:
-    """Those that a visit would have, if someone who typed this word meant its id."""
+    """Return the hashes that a typed word could match, if it is a visit's id."""
     return {hash_secret(word), hash_secret(word.lower())}
 
 
 def with_id(platform_id: str) -> QuerySet[Recruit]:
-    """In any study, and also once the id has been erased."""
+    """Return the recruits with this platform id in any study, even if the id has been erased."""
     found = Recruit.objects.filter(id_hash__in=hashes_of(platform_id) if ID.fullmatch(platform_id) else ())
     return found.select_related("participant__user", "study")
 
 
 def in_study_with_id(study: Study, platform_id: str) -> Recruit | None:
-    # Release 0.2 gave two spellings of an id a seat each.
+    # Release 0.2 gave separate seats to ids that differed only in case, so prefer an exact match.
     found = with_id(platform_id).filter(study=study)
     return found.filter(platform_id=platform_id).first() or found.first()
 
@@ -86,8 +87,8 @@ def own_id_pattern(reader: User) -> re.Pattern[str]:
     return pattern_for(Recruit.objects.filter(participant__user=reader).values_list("platform_id", flat=True))
 
 
-def names_one(study: Study, text: str) -> bool:
-    """Whether the text holds one of the study's platform ids, present or erased, or the id of a visit."""
+def mentions_an_id(study: Study, text: str) -> bool:
+    """Return whether the text contains a visit id or a platform id of the study's, even an erased one."""
     people = Recruit.objects.filter(study=study)
     words = telling_words(text)
     has_a_present_id = pattern_for(people.values_list("platform_id", flat=True)).search(text)
@@ -96,7 +97,7 @@ def names_one(study: Study, text: str) -> bool:
 
 
 def promise_on_ids(study: Study) -> str:
-    """What the people who come by the join link are told before they consent. A draft has it too."""
+    """Return the notice about ids that recruits see before they consent. A draft study has it too."""
     link = link_of(study)
     if study.protocol.recruitment is None or (link and not link.erases_ids):
         return ""
@@ -108,7 +109,7 @@ def promise_on_ids(study: Study) -> str:
 
 
 def ids_erased_on(link: JoinLink) -> datetime | None:
-    """When the ids were erased, or will be. None if that waits for the close or for the coordinator."""
+    """Return when the ids were or will be erased, or None if that awaits the close or the coordinator."""
     closed_at = link.study.closed_at
     due = closed_at + timedelta(days=ERASE_AFTER_DAYS) if closed_at and link.erases_ids else None
     return link.ids_erased_at or due
@@ -121,7 +122,7 @@ def _unfinished(study: Study) -> QuerySet[Recruit]:
 
 
 def idle(study: Study) -> QuerySet[Recruit]:
-    """Those whose remaining trials the next arrival may take: first any who left without an answer."""
+    """Return the recruits whose seats a newcomer may take, starting with those who left without answering."""
     if study.protocol.recruitment is None:
         return Recruit.objects.none()
     now = timezone.now()
@@ -135,7 +136,7 @@ def turned_away(study: Study) -> int:
 
 
 def why_no_place(link: JoinLink) -> str | None:
-    """What to tell someone new, if they cannot be seated. It names nothing that a blind reader may not know."""
+    """Return why a newcomer cannot be seated, or None. The message reveals nothing that would unblind a reader."""
     study = link.study
     if study.closed_at is not None:
         return _CLOSED
@@ -147,7 +148,7 @@ def why_no_place(link: JoinLink) -> str | None:
 
 
 def why_stopped(study: Study) -> str | None:
-    """For the coordinator. The link seats people in their name, so it stops when their access ends."""
+    """Return why the link has stopped, for the coordinator. It seats people in their name, so needs their access."""
     if study.owner is None or not access.has_role(study.owner, Role.COORDINATOR):
         return "The study's owner is no longer an active coordinator."
     try:
@@ -158,7 +159,7 @@ def why_stopped(study: Study) -> str | None:
 
 
 def way_back_for(participant: Participant) -> WayBack:
-    """It is empty until their part has ended. Anyone but a recruit gets only the completion code."""
+    """Return where to send a reader whose part has ended. Anyone but a recruit gets only the completion code."""
     protocol = participant.study.protocol
     ways = {"finished": WayBack("", protocol.completion_code)}
     if protocol.recruitment and participant.user.recruited:
@@ -171,13 +172,11 @@ def way_back_for(participant: Participant) -> WayBack:
     return ways.get("finished" if is_thanked else participant.standing, WayBack("", ""))
 
 
-# What was counted on a study's trials, and the flags that it raises. Nothing here tells an answer or an outcome.
-
-COLUMNS = ("reader", "session", "purpose", "seconds", *Counts.__struct_fields__, "outside_page")
+# Integrity counts and the flags that they raise. None of these reveals an answer or an outcome.
 
 
 def integrity_so_far(session: TrialSession) -> Counts | None:
-    """None if its study counts nothing."""
+    """Return a trial's counts, or None if its study does not collect them."""
     if not session.has_integrity_counts:
         return None
     row = IntegrityCounts.objects.filter(session=session).first()
@@ -190,7 +189,7 @@ def integrity_of_readers(readers: Iterable[Participant]) -> QuerySet[IntegrityCo
 
 
 def flags_by_reader(study: Study, readers: Iterable[Participant]) -> dict[int | None, dict[str, int]]:
-    """By each participant's id."""
+    """Return each reader's integrity flags, by participant id."""
     trials: dict[int | None, list[Watched]] = {}
     for row in integrity_of_readers(list(readers)) if study.protocol.integrity else ():
         watched = Watched(row.counts, row.outside_page, _seconds(row.session))
@@ -199,7 +198,7 @@ def flags_by_reader(study: Study, readers: Iterable[Participant]) -> dict[int | 
 
 
 def integrity_records(study: Study) -> Iterator[dict[str, Any]]:
-    """The rows of integrity.csv."""
+    """Yield the rows of integrity.csv."""
     for row in integrity_of_readers(study.participants.all()).select_related("session__participant").iterator(500):
         session = row.session
         yield {

@@ -1,4 +1,4 @@
-"""Seats and pays the people who come by a study's join link. No log entry or message here may hold a platform id."""
+"""Seats and pays the people recruited by a study's join link. No log entry or message here may hold a platform id."""
 
 import re
 import secrets
@@ -18,12 +18,13 @@ from trials.models.accounts import hash_secret
 from trials.services.studies import recruit_queries, seating, study_queries
 from trials.services.transactions.locks import lock_study_row
 
-# Seats people who come by a study's join link. No log entry or message here may hold a platform's id.
-
 LinkAction = Literal["pause", "resume", "replace"]
 _LOGGED_AS = {"pause": "join link paused", "resume": "join link resumed", "replace": "join link replaced"}
-# Anyone with the link can add to this count, so it stops here.
-MAX_TURNED_AWAY = 100_000
+# Anyone with the link can add to the count of people turned away, so it is capped.
+_MAX_TURNED_AWAY = 100_000
+# Shown as the platform id of a reader who did not use the join link. No real id can contain brackets.
+_INVITED = "(invited)"
+_CENT = Decimal("0.01")
 
 
 class Visitor(NamedTuple):
@@ -45,7 +46,7 @@ def create_link(study: Study) -> None:
 
 @transaction.atomic
 def change_link(*, actor: User, study: Study, action: LinkAction) -> None:
-    """A pause stops only new people. A replaced link is dead for everyone."""
+    """Pause, resume or replace the join link. Pausing stops only newcomers, but a replaced link works for nobody."""
     study = lock_study_row(study)
     link = recruit_queries.link_of(study)
     if link is None:
@@ -59,7 +60,7 @@ def change_link(*, actor: User, study: Study, action: LinkAction) -> None:
 
 
 def known_place(*, link: JoinLink, visitor: Visitor) -> Participant | None:
-    """The place that this visitor already has, or None if they can be seated. Otherwise it raises."""
+    """Return the visitor's existing place, or None if they are new and can be seated. Otherwise raise."""
     if known := recruit_queries.in_study_with_id(link.study, visitor.arrival.platform_id):
         _require_same_person(known, visitor)
         return known.participant
@@ -76,9 +77,9 @@ def known_place(*, link: JoinLink, visitor: Visitor) -> Participant | None:
 
 @transaction.atomic
 def join(*, link: JoinLink, visitor: Visitor) -> Participant:
-    """The place that this visitor has, or else a new one."""
+    """Return the visitor's existing place, or seat them."""
     study = lock_study_row(link.study)
-    link = recruit_queries.link_with(link.secret)  # It may have been paused or replaced while this waited for the lock.
+    link = recruit_queries.link_with(link.secret)  # Read again: it may have been paused or replaced before the lock.
     if known := known_place(link=link, visitor=visitor):
         note_request(known.user, is_activity=True)
         return known
@@ -98,19 +99,19 @@ def join(*, link: JoinLink, visitor: Visitor) -> Participant:
 
 
 def note_turned_away(study: Study, arrival: Arrival) -> None:
-    if study.closed_at is None and recruit_queries.turned_away(study) < MAX_TURNED_AWAY:
+    if study.closed_at is None and recruit_queries.turned_away(study) < _MAX_TURNED_AWAY:
         (id_hash,) = recruit_queries.hashes_of(f"turned away from {study.pk}: {arrival.platform_id}")
         TurnedAway.objects.bulk_create([TurnedAway(study=study, id_hash=id_hash)], ignore_conflicts=True)
 
 
 def note_request(recruit: User, *, is_activity: bool) -> None:
-    """A page that only says that it is still open is no activity."""
+    """Record that a recruit's page is open. A mere presence ping does not count as activity."""
     times = dict.fromkeys(["last_seen", "last_active"] if is_activity else ["last_seen"], timezone.now())
     Recruit.objects.filter(participant__in=Participant.objects.filter(user=recruit)).update(**times)
 
 
 def _require_same_person(known: Recruit, visitor: Visitor) -> None:
-    """An id alone is not enough, since other researchers and the platform's forums know it too."""
+    """Require proof beyond the platform id, since other researchers and the platform's forums know that too."""
     if not known.participant.user.is_active:
         raise ConflictError("This id has already taken part in this study. Please return your submission.")
     same_visit = constant_time_compare(known.visit_hash, hash_secret(visitor.arrival.visit))
@@ -123,10 +124,10 @@ def _require_same_person(known: Recruit, visitor: Visitor) -> None:
 
 
 def _reader_to_replace(study: Study) -> Participant | None:
-    """Nobody, while a seat is free."""
+    """Return an idle reader whose seat a newcomer can take, or None if a seat is free."""
     if study_queries.free_seats(study).exists():
         return None
-    # The lock makes the database look again at one who has just come back.
+    # Locking makes the database recheck the filter, in case the reader has just come back.
     idle = recruit_queries.idle(study).select_for_update(no_key=True, of=["self"]).first()
     if idle is None:
         raise NoPlaceError(recruit_queries.FULL)
@@ -137,11 +138,7 @@ def _new_secret() -> str:
     return secrets.token_urlsafe(24)
 
 
-# What a coordinator needs to pay the people who came from a crowd platform. Nothing here tells an outcome.
-
-# In place of the id of a reader who did not come by the join link. No id can hold brackets.
-INVITED = "(invited)"
-_CENT = Decimal("0.01")
+# Payments to people from a crowd platform. None of this reveals an outcome.
 
 
 class Payment(NamedTuple):
@@ -151,16 +148,16 @@ class Payment(NamedTuple):
     reader: str
     status: str
     trials_answered: int
-    # On every trial that they opened, the qualification round included.
+    # The time on every trial that they opened, including the qualification round.
     active_minutes: float
-    # With two decimals. It is empty if no amount was given.
+    # An amount with two decimals, or empty if no rate was given.
     bonus: str
 
 
 class Bonuses(NamedTuple):
-    # As the platform's box for bulk bonuses takes them.
+    # Text to paste into the platform's box for bulk bonuses.
     lines: str
-    # Those whose id would make it refuse the whole batch, or who have none.
+    # People to pay separately, whose missing or malformed id would make the platform refuse the whole batch.
     apart: list[Payment]
 
 
@@ -175,13 +172,13 @@ def payments(*, actor: User, study: Study, bonus_per_trial: Decimal | None) -> l
         answered = participant.answered + (recruit or participant).erased_answers
         minutes = round((participant.on_task + (recruit.erased_seconds if recruit else 0)) / 60, 1)
         bonus = "" if bonus_per_trial is None else str((answered * bonus_per_trial).quantize(_CENT, ROUND_HALF_UP))
-        platform_id = (recruit.platform_id or ERASED) if recruit else INVITED
+        platform_id = (recruit.platform_id or ERASED) if recruit else _INVITED
         rows.append(Payment(platform_id, participant.pseudonym, participant.standing, answered, minutes, bonus))
     return rows
 
 
 def bonuses(study: Study, rows: Iterable[Payment]) -> Bonuses:
-    """Someone who is owed nothing is in neither part."""
+    """Prepare the bulk bonus payment, leaving out anyone who is owed nothing."""
     assert study.protocol.recruitment is not None
     shape = re.compile(study.protocol.recruitment.platform.id_shape)
     owed = [row for row in rows if Decimal(row.bonus or 0)]

@@ -1,4 +1,4 @@
-"""A study's report, bundle and results, for a person who may have them. Each records the exposure."""
+"""A study's report, bundle and results. Each function that takes an actor records their exposure."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -23,8 +23,6 @@ from trials.services.studies import audit_queries, study_queries
 from trials.services.studies.study_queries import AnalysisState, readers_of
 from trials.services.transactions.locks import snapshot
 
-# A study's report and bundle, for a person who may have them. Each road records the exposure.
-
 
 def report_state(*, actor: User, study: Study) -> AnalysisState:
     showing.open_study(actor=actor, study=study, source=Exposure.Source.RESULTS)
@@ -34,14 +32,14 @@ def report_state(*, actor: User, study: Study) -> AnalysisState:
 
 
 def finished_report(*, actor: User, study: Study) -> tuple[Results, bool] | None:
-    """The results, and whether they are stale. None while a worker is computing them."""
+    """Return the results and whether they are stale, or None while a worker is computing them."""
     state = report_state(actor=actor, study=study)
     _require_not_failed(state.progress)
     return None if state.results is None or state.progress else (state.results, state.stale)
 
 
 def bundle(*, actor: User | None, study: Study) -> bytes | None:
-    """None while a worker is building it. It holds the whole corpus, so it exposes every history."""
+    """Return the zip file, or None while a worker builds it. It holds the whole corpus, so exposes every history."""
     if study.closed_at is None or study.version is None:
         raise ConflictError("The bundle is built when the study closes. Close it first.")
     content = Bundle.objects.filter(study=study).values_list("content", flat=True).first()
@@ -61,7 +59,7 @@ def _require_not_failed(progress: jobs.Progress | None) -> None:
 
 
 def history_notes(study: Study) -> dict[str, SampleNote]:
-    """A history whose key was corrected gets the fingerprint of the history as it now stands."""
+    """Describe each history for a trial table. One whose key was corrected gets its corrected fingerprint."""
     assert study.version is not None
     corrected = set(study.amendments.filter(score_version__isnull=False).values_list("history", flat=True))
     notes = {}
@@ -75,7 +73,7 @@ def history_notes(study: Study) -> dict[str, SampleNote]:
 
 
 def table_by_cell(study: Study, results: Results) -> TrialTable:
-    """For comparing a study of people. A row is a cell, whose score is the share of its readers who were right."""
+    """Build a human study's table for comparisons: a row per cell, scored by the share of readers who were right."""
     (part,) = results.parts
     weighting = "Each history counts once, by the share of its readers who were right."
     heading = replace(results.heading, warnings=[*results.heading.warnings, weighting])
@@ -90,7 +88,7 @@ def table_by_cell(study: Study, results: Results) -> TrialTable:
 
 @transaction.atomic
 def result_rows(*, actor: User, study: Study, score_version: int | None = None) -> Iterator[dict[str, Any]]:
-    """The latest scores, or an earlier version. The export is logged now, and the rows are read as they are sent."""
+    """Log an export, and return a lazy iterator of its rows, with the latest scores or an earlier version."""
     showing.open_study(actor=actor, study=study, source=Exposure.Source.RESULTS)
     version = study.score_version if score_version is None else score_version
     if not 1 <= version <= study.score_version:
@@ -119,7 +117,7 @@ def _rows(study: Study, version: int) -> Iterator[dict[str, Any]]:
         for row in study_queries.submissions(study).values_list(*columns, "result").iterator(500):
             session, reader, history, arm, seconds, opened_at, submitted_at, exposed, absence, answer, locked = row
             score, scored_in = rescores.get(session, (locked, 1))
-            # Through the type, because PostgreSQL does not keep the order of an object's members.
+            # Round-trip through `Score`, because PostgreSQL does not keep the order of a JSON object's keys.
             plain = msgspec.to_builtins(msgspec.convert(score, Score))
             plain.pop("claimed_share", None)  # Only some rows would have it. The report gives it by arm.
             yield {

@@ -1,4 +1,4 @@
-"""Who sits where."""
+"""Seats, invites and replaces a study's readers."""
 
 from datetime import timedelta
 
@@ -32,7 +32,7 @@ def invite(
 
 
 def seat_recruit(*, study: Study, replaces: Participant | None) -> Participant:
-    """Seat a new person who came by the join link. The caller holds the study's lock."""
+    """Seat a newcomer from the join link. The caller holds the study's lock."""
     return _seat(None, study, people.create_reader(recruited=True), replaces, label="", invited=False)
 
 
@@ -40,7 +40,7 @@ def seat_recruit(*, study: Study, replaces: Participant | None) -> Participant:
 def invite_several(
     *, actor: User, study: Study, count: int, label: str, readers_so_far: int | None = None
 ) -> list[tuple[Participant, str]]:
-    """`readers_so_far` is what the coordinator's page showed, so that a stale tab fills no seat a second time."""
+    """Invite `count` people. `readers_so_far` is what the page showed, so that a stale tab cannot invite twice."""
     _require_running(lock_study_row(study))
     if readers_so_far not in (None, study.participants.count()):
         raise ConflictError(
@@ -56,7 +56,7 @@ def invite_several(
 
 @transaction.atomic
 def reissue_invite(*, actor: User, participant: Participant) -> str:
-    """Keeps the reader's progress. It stays possible after the close, so that they can still withdraw."""
+    """Replace a reader's link, keeping their progress. This works after the close too, so that they can withdraw."""
     if participant.user.recruited:
         raise ConflictError(f"{participant} came by the join link, and comes back by it too.")
     if not participant.invited or participant.user.roles != {Role.ANNOTATOR}:
@@ -77,10 +77,9 @@ def release(*, actor: User | None, participant: Participant) -> Seat:
     participant.status = Participant.Status.REPLACED
     participant.save(update_fields=["status"])
     participant.sessions.filter(scored_at=None, ending="").update(ending=TrialSession.Ending.REPLACED, clock_from=None)
-    log.record(
-        actor=actor, action="seat released", subject=participant.study, detail=f"{participant}, {participant.seat}"
-    )
-    return participant.seat
+    seat = participant.seat
+    log.record(actor=actor, action="seat released", subject=participant.study, detail=f"{participant}, {seat}")
+    return seat
 
 
 def _seat(

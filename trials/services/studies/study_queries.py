@@ -45,14 +45,12 @@ def run_by(person: User) -> QuerySet[Study]:
 
 
 def run(person: User, slug: str) -> Study:
-    study = run_by(person).filter(slug=slug).first()
-    if study is None:
-        raise NotFoundError(access.NOTHING_HERE)
-    return study
+    """Return a study that this person may run."""
+    return access.first_or_404(run_by(person).filter(slug=slug))
 
 
 def places_of(person: User) -> QuerySet[Participant]:
-    """The studies in which a person reads, or has read."""
+    """Return a person's participant rows, one for each study in which they read or have read."""
     return Participant.objects.filter(user=person).select_related("study", "seat", "user").order_by("-pk")
 
 
@@ -61,24 +59,21 @@ def seats_held_by(person: User) -> QuerySet[Participant]:
 
 
 def made_for(person: User) -> Participant | None:
-    """The place for which an invite or a join link made this account."""
+    """Return the participant row for which an invite or a join link created this account, if any."""
     return places_of(person).filter(Q(invited=True) | Q(user__recruited=True)).first()
 
 
 def read_in_by(person: User) -> QuerySet[Study]:
-    """The studies to which a person must stay blind, whatever their roles."""
+    """Return the studies in which a person is seated, and to which they must stay blind whatever their roles."""
     return Study.objects.filter(participants__user=person, participants__status=Participant.Status.SEATED)
 
 
 def place_in(person: User, slug: str) -> Participant:
-    participant = places_of(person).filter(study__slug=slug).first()
-    if participant is None:
-        raise NotFoundError(access.NOTHING_HERE)
-    return participant
+    return access.first_or_404(places_of(person).filter(study__slug=slug))
 
 
 def participant(study: Study, name: str) -> Participant:
-    """By pseudonym, or else by username."""
+    """Find a study's reader by pseudonym, or else by username."""
     readers = study.participants
     found = readers.filter(pseudonym=name).first() or readers.filter(user=User.objects.named(name)).first()
     if found is None:
@@ -117,11 +112,11 @@ def lock_subject(study: Study) -> str:
 
 
 def lock_progress(study: Study) -> Progress | None:
-    """None unless a lock is under way, or its job has failed."""
+    """Return the progress of a lock that is running or has failed, or else None."""
     return unfinished(lock_subject(study)) if study.status == Study.Status.DESIGN and study.version_id else None
 
 
-# How far a study has come. Nothing here tells an answer or an outcome.
+# Progress. None of this reveals an answer or an outcome.
 
 
 class StudyProgress(NamedTuple):
@@ -133,7 +128,7 @@ class StudyProgress(NamedTuple):
 
 
 class ReaderProgress(NamedTuple):
-    """In the qualification round, the counts are of the present attempt."""
+    """A reader's progress. During the qualification round, the counts are for the current attempt."""
 
     answered: int
     total: int
@@ -183,16 +178,16 @@ def progress_of_reader(participant: Participant) -> ReaderProgress:
     return ReaderProgress(participant.answered, participant.share, None)
 
 
-# Who reads a study. A revision run keeps its answers in a study, and only this module tells such a one apart.
+# Who reads a study. A model's revision run keeps its answers in a study, and these classes hold what differs.
 
 
 class Readers:
-    """People, or scripts that stand in for them. Their coordinator locks the study, seats them and closes it."""
+    """A study's human or simulated readers. The coordinator locks the study, seats them and closes it."""
 
     run: Run | None = None
-    # Why a decision can have no well-formed answer.
+    # The possible causes of a decision's having no well-formed answer.
     causes_of_no_answer: tuple[str, ...] = (FORMAT,)
-    # After a lock that failed, the next attempt takes the corpus as it then stands.
+    # False means that, after a failed lock, the next attempt uses the corpus's latest version.
     keeps_corpus_version = False
 
     def __init__(self, study: Study) -> None:
@@ -208,7 +203,7 @@ class Readers:
 
     @property
     def answers_visible(self) -> bool:
-        return self.study.closed_at is not None or self.study.unblinded_at is not None
+        return has_report(self.study)
 
     def require_led_by_coordinator(self) -> None:
         pass
@@ -218,7 +213,7 @@ class Readers:
 
     @property
     def memories(self) -> Mapping[str, MemorySettings]:
-        """Those that are described in a run's protocol, and not registered."""
+        """The memories that a run's protocol describes, as opposed to registered ones."""
         return {}
 
     def manifest_parts(self) -> dict[str, Any]:
@@ -234,11 +229,13 @@ class Readers:
         return []
 
     def cached_slots(self) -> set[int | None]:
-        """Those that an earlier run's reply stood for."""
+        """Return the slots that were answered from an earlier run's cached reply."""
         return set()
 
 
 class _Model(Readers):
+    """A model as a study's reader. Its run locks the study, fills it and closes it."""
+
     run: Run
     causes_of_no_answer = UNANSWERED
     keeps_corpus_version = True
@@ -300,7 +297,7 @@ def seated_models() -> QuerySet[Participant]:
     return Participant.objects.filter(study__read_by_model=True)
 
 
-# A study's outcomes. Callers have had `services.keys` open the study, or are workers.
+# Outcomes. Callers are workers, or have opened the study through `keys.showing`.
 
 
 class AnalysisState(NamedTuple):
@@ -310,7 +307,7 @@ class AnalysisState(NamedTuple):
 
 
 def excluded_ids(study: Study) -> set[int]:
-    """Of histories."""
+    """Return the ids of the excluded histories."""
     exclusions = study.amendments.filter(kind=Amendment.Kind.EXCLUSION, history__isnull=False)
     return set(exclusions.values_list("history", flat=True))
 
@@ -324,14 +321,14 @@ def submissions(study: Study) -> QuerySet[Submission]:
 
 
 def rescores(study: Study, version: int) -> dict[UUID, tuple[Any, int]]:
-    """By session: the score that a correction gave it, as of a version, and the version that last changed it."""
+    """Return, by session, the corrected score as of `version`, and the version that last changed it."""
     rows = Rescore.objects.filter(submission__session__study=study, version__lte=version).order_by("version")
     found = rows.values_list("submission__session", "result", "version") if version > 1 else ()
     return {session: (result, scored_in) for session, result, scored_in in found}
 
 
 def basis_of(study: Study) -> str:
-    """Changes whenever the figures could. A withdrawal is an amendment by the time that figures exist."""
+    """Return a string that changes whenever the estimates could. Once they exist, withdrawals count as amendments."""
     answered = answered_in(study)
     return f"{study.status} scores={study.score_version} amendments={study.amendments.count()} answers={answered}"
 
@@ -349,7 +346,7 @@ def has_report(study: Study) -> bool:
 
 
 def analysis_of(study: Study) -> AnalysisState:
-    """`progress` is of the work that the report still waits for."""
+    """Return the stored report, whether it is stale, and the progress of any job that it is waiting for."""
     analysis = Analysis.objects.filter(study=study).defer("cells", "choices").first()
     rescoring = unfinished(rescore_subject(study))
     stale = analysis is None or analysis.basis != basis_of(study) or rescoring is not None

@@ -1,4 +1,4 @@
-"""What a reader does in a study. No message here may name a history, an arm or another reader."""
+"""A reader's consent, qualification, problem reports and exit. No message may name a history, arm or other reader."""
 
 from django.db import transaction
 from django.db.models import QuerySet, Sum
@@ -26,11 +26,11 @@ from trials.services.studies.study_queries import readers_of
 from trials.services.transactions import repeats
 from trials.services.transactions.locks import lock_participant_row, lock_session_row, lock_study_row
 
-MAX_PROBLEM_CHARS = 4000
-MAX_PROBLEMS_A_TRIAL = 10
+_MAX_PROBLEM_CHARS = 4000
+_MAX_PROBLEMS_PER_TRIAL = 10
 
 _WITHDRAWN = "You have withdrawn from this study, and your answers are erased."
-# By a participant's status, or a trial's ending.
+# Keyed by a participant's status or a trial's ending.
 WHY_ENDED = {
     "replaced": "Your seat in this study was given to another reader, so no more of your answers can be taken.",
     "unqualified": "The qualification round was not passed, so there are no more trials for you in this study.",
@@ -42,16 +42,14 @@ WHY_ENDED = {
 }
 
 
-def require_not_ended(ending: str) -> None:
-    """`ending` is a trial's."""
-    if ending:
-        raise ConflictError(WHY_ENDED[ending])
+def require_not_ended(trial_ending: str) -> None:
+    if trial_ending:
+        raise ConflictError(WHY_ENDED[trial_ending])
 
 
-def require_seated(status: str) -> None:
-    """`status` is a participant's."""
-    if status != Participant.Status.SEATED:
-        raise ConflictError(WHY_ENDED[status])
+def require_seated(participant_status: str) -> None:
+    if participant_status != Participant.Status.SEATED:
+        raise ConflictError(WHY_ENDED[participant_status])
 
 
 @transaction.atomic
@@ -67,7 +65,7 @@ def consent(*, participant: Participant, version: str) -> None:
 
 
 def judge_qualification(participant: Participant) -> None:
-    """Called after each qualification answer, under the participant's lock. Failing frees the seat."""
+    """Pass or fail a reader, if their answers so far decide it. Failing frees the seat. The caller holds their lock."""
     answers = Submission.objects.filter(session__participant=participant).order_by("submitted_at")
     outcome = protocol.outcome([answer.score.primary or 0 for answer in answers])
     if outcome == "passed":
@@ -79,47 +77,44 @@ def judge_qualification(participant: Participant) -> None:
 
 @transaction.atomic
 def report_problem(*, session: TrialSession, text: str) -> None:
-    """The same text twice is one report."""
+    """Store a reader's report of a problem, unless they have already sent the same text."""
     if session.study is None:
         raise ConflictError("This is a practice trial, so it has no coordinator to tell.")
-    if not text.strip() or len(text) > MAX_PROBLEM_CHARS:
-        raise InputError(f"Describe the problem in 1 to {MAX_PROBLEM_CHARS:,} characters.")
+    if not text.strip() or len(text) > _MAX_PROBLEM_CHARS:
+        raise InputError(f"Describe the problem in 1 to {_MAX_PROBLEM_CHARS:,} characters.")
     lock_session_row(session)
     require_not_ended(session.ending)
     sent = [problem.text for problem in Problem.objects.filter(session=session)]
     if text in sent:
         return
-    if len(sent) >= MAX_PROBLEMS_A_TRIAL:
-        raise ConflictError(f"You have sent {MAX_PROBLEMS_A_TRIAL} reports on this trial, which is the limit.")
+    if len(sent) >= _MAX_PROBLEMS_PER_TRIAL:
+        raise ConflictError(f"You have sent {_MAX_PROBLEMS_PER_TRIAL} reports on this trial, which is the limit.")
     Problem.objects.create(session=session, text=text)
 
 
 @transaction.atomic
 def withdraw(*, participant: Participant) -> None:
-    """Erase all that the reader wrote, and free their cells. The trial rows stay, as the count."""
+    """Erase everything that the reader wrote, and free their cells. The trial rows stay, so they can be counted."""
     study = lock_study_row(participant.study)
     lock_participant_row(participant)
     if participant.status == Participant.Status.WITHDRAWN:
         return
+    user = participant.user
     erased = participant.answered
     seconds = participant.sessions.aggregate(total=Sum("seconds", default=0))["total"]
     # A recruit's account is for this study alone, so their practice goes too.
-    erase_writing(
-        TrialSession.objects.filter(reader=participant.user)
-        if participant.user.recruited
-        else participant.sessions.all()
-    )
-    repeats.forget(participant.user)
+    erase_writing(TrialSession.objects.filter(reader=user) if user.recruited else participant.sessions.all())
+    repeats.forget(user)
     Recruit.objects.filter(participant=participant).update(erased_answers=erased, erased_seconds=seconds)
     nothing = {"answered": 0, "seconds": 0, "last_answer": None}
     Participant.objects.filter(pk=participant.pk).update(status=Participant.Status.WITHDRAWN, **nothing)
     if erased and not participant.is_set_aside:
-        _hand_on(participant.seat, erased)
+        _pass_to_successor(participant.seat, erased)
     if participant.needs_consent:
-        log.record(actor=participant.user, action="reader declined", subject=study, detail=participant.pseudonym)
+        log.record(actor=user, action="reader declined", subject=study, detail=participant.pseudonym)
         return
     detail = f"{participant} withdrew. Answers erased: {erased}."
-    log.record(actor=participant.user, action="reader withdrew", subject=study, detail=detail)
+    log.record(actor=user, action="reader withdrew", subject=study, detail=detail)
     if readers_of(study).answers_visible:
         study.amendments.create(kind=Amendment.Kind.WITHDRAWAL, text=detail)
         analysis.request(study=study)
@@ -154,19 +149,18 @@ def set_aside(participant: Participant) -> None:
     participant.is_set_aside = True
     participant.save(update_fields=["status", "is_set_aside"])
     seat = participant.seat
-    answered = seat.slots.filter(pk__in=participant.sessions.exclude(scored_at=None).values("slot")).order_by(
-        "position"
-    )
+    scored = participant.sessions.exclude(scored_at=None)
+    answered = seat.slots.filter(pk__in=scored.values("slot")).order_by("position")
     repeated = Slot.objects.bulk_create(
         Slot(seat=seat, position=position, cell_id=slot.cell_id, repeats=slot)
         for position, slot in enumerate(answered, seat.slots.count())
     )
     if repeated:
-        _hand_on(seat, len(repeated))
+        _pass_to_successor(seat, len(repeated))
 
 
-def _hand_on(seat: Seat, freed: int) -> None:
-    """Freed trials go to the seat's present reader, unless they have been told that they are done."""
+def _pass_to_successor(seat: Seat, freed: int) -> None:
+    """Give freed trials to the seat's current reader, unless they have already been told that they are done."""
     if successor := Participant.objects.filter(seat=seat, status=Participant.Status.SEATED).first():
         lock_participant_row(successor)
         if successor.status == Participant.Status.SEATED and study_queries.progress_of_reader(successor).done:
