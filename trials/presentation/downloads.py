@@ -1,4 +1,4 @@
-"""Replies that are saved as files."""
+"""Responses that the browser saves as files."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -18,30 +18,30 @@ from trials.services.keys import showing
 from trials.services.studies import recruit_queries, recruiting, reports
 
 _CSV = "text/csv; charset=utf-8"
-_FLAG = {"": True, "1": True, "true": True, "0": False, "false": False}
+_FLAG_VALUES = {"": True, "1": True, "true": True, "0": False, "false": False}
 
 
 def attachment(pieces: Iterable[bytes], filename: str, content_type: str) -> StreamingHttpResponse:
     disposition = content_disposition_header(as_attachment=True, filename=filename) or "attachment"
     return StreamingHttpResponse(
-        _joined(pieces), content_type=content_type, headers={"Content-Disposition": disposition}
+        _buffered(pieces), content_type=content_type, headers={"Content-Disposition": disposition}
     )
 
 
-def _joined(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Each piece that is sent costs a system call, so small ones go together."""
-    waiting = bytearray()
+def _buffered(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Join small pieces, since each one that is sent costs a system call."""
+    buffer = bytearray()
     for piece in pieces:
-        waiting += piece
-        if len(waiting) >= 65536:
-            yield bytes(waiting)
-            waiting.clear()
-    yield bytes(waiting)
+        buffer += piece
+        if len(buffer) >= 65536:
+            yield bytes(buffer)
+            buffer.clear()
+    yield bytes(buffer)
 
 
 def flag_in(query: Mapping[str, Any], name: str) -> bool:
-    """A value that is not understood is refused. Taken for false, it might send the keys."""
-    if (flag := _FLAG.get(query.get(name, "0").lower())) is None:
+    """Parse a boolean query parameter. An unknown value is refused, since `public` read as false would send keys."""
+    if (flag := _FLAG_VALUES.get(query.get(name, "0").lower())) is None:
         raise InputError(f'"{name}" must be true or false.')
     return flag
 
@@ -98,5 +98,6 @@ def bonuses_download(person: User, study: Study, query: Mapping[str, Any]) -> St
 
 
 def bundle_download(person: User, study: Study) -> StreamingHttpResponse | None:
+    """Return the study's bundle, or None while a worker is still building it."""
     content = reports.bundle(actor=person, study=study)
     return None if content is None else attachment([content], f"{study.slug}-bundle.zip", "application/zip")

@@ -1,4 +1,4 @@
-"""Puts sentences and refusals, which files and the console share, into a page's words."""
+"""Rephrase messages for the web pages, with plain names in place of the identifiers that files and the console use."""
 
 import re
 from collections.abc import Iterator
@@ -15,17 +15,27 @@ from trials.errors import ConflictError, NotFoundError
 
 _NAMES = {
     **{name: in_a_sentence(named(name)) for name in (*BUILT_IN, "dense")},
-    # The other metrics are ordinary words too.
+    # Metrics without an underscore, such as `target`, are also ordinary words, so they are not replaced.
     **{name: in_a_sentence(Term(name, title)) for name, title in METRIC_NAMES.items() if "_" in name},
     "max_cost": "the most to spend",
 }
-# Text in quotes is a user's own. A plain name may hold an identifier, as "recent messages" does.
-_LEFT_ALONE = '"[^"]*"|(?i:' + "|".join(re.escape(plain) for name, plain in _NAMES.items() if plain != name) + ")"
-# A longer name that only holds one of ours is a user's own too.
-_TO_SKIP_OR_NAME = re.compile(rf"{_LEFT_ALONE}|(?<![\w./-])({'|'.join(_NAMES)})(?![\w/-]|\.\w)")
+# Skip quoted text, which a user wrote, and plain names that contain an identifier, such as "recent messages".
+_TO_SKIP = '"[^"]*"|(?i:' + "|".join(re.escape(plain) for name, plain in _NAMES.items() if plain != name) + ")"
+# An identifier inside a longer name or a path does not match, since a user chose that name.
+_TO_SKIP_OR_NAME = re.compile(rf"{_TO_SKIP}|(?<![\w./-])({'|'.join(_NAMES)})(?![\w/-]|\.\w)")
+_FIELD_NAMES = {
+    "api_key_env": "key's environment variable",
+    "base_url": "address",
+    "histories": "history",
+    "needs": "group",
+    "public": "",
+    "sealed": "",
+    "slug": "short name",
+}
 
 
 def with_plain_names(sentences: str) -> str:
+    """Replace the identifiers of arms and metrics with their display names."""
     return _TO_SKIP_OR_NAME.sub(_plain_name, sentences)
 
 
@@ -37,33 +47,22 @@ def _plain_name(found: re.Match[str]) -> str:
     return str(capfirst(_NAMES[found[1]])) if begins_a_sentence else _NAMES[found[1]]
 
 
-_WORDS = {
-    "api_key_env": "key's environment variable",
-    "base_url": "address",
-    "histories": "history",
-    "needs": "group",
-    "public": "",
-    "sealed": "",
-    "slug": "short name",
-}
-
-
 @contextmanager
 def refusals_shown_on(form: BaseForm) -> Iterator[None]:
-    """Put a service's refusal on the form, so that the page comes back with all that was typed."""
+    """Catch a service's refusal and add it to the form's errors, so that the page keeps all that was typed."""
     try:
         yield
     except InputError as error:
         for fault in (error.summary, *error.faults):
-            _show(form, fault)
+            _add_error(form, fault)
     except (ConflictError, NotFoundError) as error:
         form.add_error(None, in_plain_words(error))
 
 
-def _show(form: BaseForm, fault: Fault) -> None:
+def _add_error(form: BaseForm, fault: Fault) -> None:
     fields = [name for name, _ in _steps(fault.path) if name in form.fields]
     if form.is_multipart() and fault.path.startswith("$"):
-        form.add_error(None, str(fault))  # It is a place in the uploaded file, which the person must find there.
+        form.add_error(None, str(fault))  # The path points into the uploaded file, so it is shown as it is.
     elif fields:
         form.add_error(fields[-1], capfirst(with_plain_names(fault.message)))
     else:
@@ -86,7 +85,7 @@ def spelled_path(path: str) -> str:
     """Return `$.gates[0].arm` as "gate 1, arm". The result is empty if the path is best shown as it is."""
     spelled = []
     for name, index in _steps(path):
-        words = _WORDS.get(name, name.replace("_", " "))
+        words = _FIELD_NAMES.get(name, name.replace("_", " "))
         spelled.append(f"{words.removesuffix('s')} {int(index) + 1}" if index else words)
     return ", ".join(filter(None, spelled))
 

@@ -1,4 +1,4 @@
-"""Gives templates the core's fixed words and plain names. A page keeps each identifier in a tooltip."""
+"""Template filters and tags, available in every template. Pages show plain names, with identifiers as tooltips."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from django.utils.html import format_html
 
 from trials.adapters.calls import is_this_machine
 from trials.core.formats import jsontext
-from trials.core.formats.tables import Percent, Points, Table, Term, counted, plain, readable_time
+from trials.core.formats.tables import Percent, Points, Table, Term, counted, plain
 from trials.core.memory.built_in import Tag, named, tag
 from trials.core.memory.history import Style
 from trials.core.reports import findings
@@ -24,23 +24,35 @@ from trials.core.tasks.revision.task import NO_ANSWER
 from trials.models import Run, Study
 from trials.presentation.plain_words import in_plain_words, with_plain_names
 from trials.services.studies.recruit_queries import promise_on_ids
-from trials.services.studies.study_queries import Readers, readers_of
+from trials.services.studies.study_queries import readers_of
 from trials.services.transactions.locks import batches
 
 register = template.Library()
 register.filter(batches)
 register.filter(counted)
 register.filter(plain)
-register.filter(readable_time)
 register.filter(promise_on_ids)
 register.filter(in_plain_words)
+register.filter(with_plain_names)
 register.filter(instructions.with_the_question)
+register.filter(findings.after_the_verdict)
+register.filter("as_json", jsontext.pretty)
+register.filter("readers", readers_of)
 
 _MEANINGS: dict[Any, str] = {
     **FAILURE_MEANINGS,
     **CAUSE_MEANINGS,
     "format": "The answer is not well formed.",
     **NO_ANSWER,
+}
+_NAMES: dict[str, Mapping[str, str]] = {
+    "metric": METRIC_NAMES,
+    "failure": FAILURE_NAMES,
+    "cause": {"": "Fully right"} | CAUSE_NAMES,
+    "baseline": BASELINE_NAMES,
+    "verdict": findings.VERDICT_NAMES,
+    "flag": FLAG_TITLES,
+    "status": {"DESIGN": "Draft", "LOCKED": "Taking answers", "CLOSED": "Closed"},
 }
 
 
@@ -92,23 +104,14 @@ def arm(name: str, study: Study | None) -> Tag:
 @register.filter
 def duration(seconds: float) -> str:
     minutes = round(seconds / 60)
-    return (
-        f"{round(seconds)} s"
-        if seconds < 60
-        else f"{minutes} min"
-        if minutes < 60
-        else f"{minutes // 60} h {minutes % 60} min"
-    )
+    if seconds < 60:
+        return f"{round(seconds)} s"
+    return f"{minutes} min" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
 @register.filter
 def span(bounds: tuple[int, int]) -> str:
     return str(bounds[0]) if bounds[0] == bounds[1] else f"{bounds[0]} to {bounds[1]}"
-
-
-@register.filter
-def as_json(value: Any) -> str:
-    return jsontext.pretty(value)
 
 
 @register.filter
@@ -138,38 +141,19 @@ def stage_name(stage: str) -> str:
 
 
 @register.filter
-def readers(study: Study) -> Readers:
-    return readers_of(study)
-
-
-@register.filter
 def answers_visible(study: Study) -> bool:
     return readers_of(study).answers_visible
 
 
 @register.filter
 def task_template(run: Run, name: str) -> list[str]:
-    """For `include`. A task may have its own version of a part of a run's pages."""
+    """Return the templates for `include` to try: the task's own version first, then the shared one."""
     return [f"runs/{run.task}/{name}.html", f"runs/{name}.html"]
-
-
-register.filter(with_plain_names)
-register.filter(findings.after_the_verdict)
-
-_NAMES: dict[str, Mapping[str, str]] = {
-    "metric": METRIC_NAMES,
-    "failure": FAILURE_NAMES,
-    "cause": {"": "Fully right"} | CAUSE_NAMES,
-    "baseline": BASELINE_NAMES,
-    "verdict": findings.VERDICT_NAMES,
-    "flag": FLAG_TITLES,
-    "status": {"DESIGN": "Draft", "LOCKED": "Taking answers", "CLOSED": "Closed"},
-}
 
 
 @register.filter
 def shown(text: str) -> str:
-    """A `Term` by its plain name. Any other text stays as it is."""
+    """Render a `Term` as its plain name, with its identifier as a tooltip. Other text is unchanged."""
     if isinstance(text, Term) and text.plain != text:
         return format_html('<span title="{}">{}</span>', text, text.plain)
     return text
@@ -177,7 +161,7 @@ def shown(text: str) -> str:
 
 @register.filter
 def name_of(identifier: str | None, kind: str) -> str:
-    """`kind` is "arm", or one of those above."""
+    """Render an identifier as its plain name, with a tooltip. `kind` is "arm" or a key of `_NAMES`."""
     identifier = identifier or ""
     term = named(identifier) if kind == "arm" else Term(identifier, _NAMES[kind][identifier])
     return shown(term) if identifier else term.plain
@@ -185,7 +169,7 @@ def name_of(identifier: str | None, kind: str) -> str:
 
 @register.filter
 def label_of(identifier: str, kind: str) -> str:
-    """With no tooltip, for an attribute."""
+    """Return an identifier's plain name with no tooltip, for use in an attribute."""
     return _NAMES[kind][identifier]
 
 

@@ -1,4 +1,4 @@
-"""Signing in, passwords and API tokens."""
+"""Signing in by password, by link or as a study's reader, and the account page with its password and API tokens."""
 
 import re
 from typing import Any
@@ -19,17 +19,18 @@ from django.views.decorators.http import require_POST
 
 from trials.errors import NotFoundError
 from trials.models import Participant, SignInLink, TrialSession, User
-from trials.presentation.forms import SignedInRequest, page_before, valid_or_refused
+from trials.presentation.forms import SignedInRequest, page_before, posted, valid_or_refused
 from trials.services import people
 from trials.services.studies import study_queries
-from trials.web.throttling import A_LINK
+from trials.web.throttling import LINK_USERNAME
 
-# Signing in: by password, as a study's reader, and again after a sign-in has expired.
-
-# In the session: by study, the id and the session hash of each reader's account that this browser has signed in to.
-_READERS = "readers"
-# It outlives the session, and says whether this browser's reader came by an "invite" or from a "platform".
-_CAME_BY = "came_by"
+# Session key. It maps a study's slug to the id and session hash of the reader's account that this browser uses there.
+_READERS_KEY = "readers"
+# A cookie that outlives the session. It says whether the reader came by an "invite" or from a "platform".
+_CAME_BY_COOKIE = "came_by"
+# Session key, set while a person who signed in by link may choose a password without giving the old one.
+_CAME_BY_LINK_KEY = "came_by_link"
+_PASSWORD_ADVICE = "At least 8 characters, and not a common one."
 _YEAR_SECONDS = 365 * 24 * 3600
 _STUDY_PAGE = re.compile(r"/take-part/|/read/(?P<trial>[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})/")
 _WAYS_BACK_IN = {
@@ -39,33 +40,34 @@ _WAYS_BACK_IN = {
 }
 
 
-def sign_in(request: HttpRequest, user: User) -> None:
+def _sign_in(request: HttpRequest, user: User) -> None:
     auth.login(request, user, backend="django.contrib.auth.backends.ModelBackend")
 
 
 def sign_in_reader(request: HttpRequest, place: Participant, response: HttpResponse) -> HttpResponse:
-    """Sign in to an account that was made for one study, and stay signed in to those of other studies."""
-    readers = request.session.get(_READERS, {})
+    """Sign in to an account that was made for one study, and stay signed in to the accounts of other studies."""
+    readers = request.session.get(_READERS_KEY, {})
     csrf_secret = request.META.get("CSRF_COOKIE")
-    sign_in(request, place.user)
-    request.session[_READERS] = readers | {place.study.slug: [place.user_id, place.user.get_session_auth_hash()]}
-    if csrf_secret:  # Signing in makes a new one. The old one identifies this browser, and other tabs' forms need it.
+    _sign_in(request, place.user)
+    request.session[_READERS_KEY] = readers | {place.study.slug: [place.user_id, place.user.get_session_auth_hash()]}
+    if csrf_secret:  # Undo the rotation at sign-in: the secret identifies this browser, and other tabs' forms need it.
         request.META["CSRF_COOKIE"] = csrf_secret
     came_by = "invite" if place.invited else "platform"
-    response.set_cookie(_CAME_BY, came_by, _YEAR_SECONDS, secure=request.is_secure(), httponly=True, samesite="Lax")
+    secure = request.is_secure()
+    response.set_cookie(_CAME_BY_COOKIE, came_by, _YEAR_SECONDS, secure=secure, httponly=True, samesite="Lax")
     return response
 
 
 def reader_of(request: HttpRequest, slug: str | None) -> User | None:
-    """The account that this browser has signed in to for a study."""
-    user_id, session_hash = request.session.get(_READERS, {}).get(slug, (None, ""))
+    """Return the account that this browser has signed in to for the study, if that sign-in is still valid."""
+    user_id, session_hash = request.session.get(_READERS_KEY, {}).get(slug, (None, ""))
     user = User.objects.filter(pk=user_id, is_active=True).first() if user_id else None
     return user if user and constant_time_compare(user.get_session_auth_hash(), session_hash) else None
 
 
 def switch_reader(request: HttpRequest, slug: str | None, trial_id: UUID | None) -> None:
-    """In a browser that is in several studies, act as the reader of the one that the address is about."""
-    if len(request.session.get(_READERS, ())) < 2:
+    """If the browser is signed in to several studies, set `request.user` to the reader for the requested one."""
+    if len(request.session.get(_READERS_KEY, ())) < 2:
         return
     if trial_id and (trial := TrialSession.objects.filter(pk=trial_id).select_related("reader").first()):
         place = study_queries.made_for(trial.reader)
@@ -74,8 +76,8 @@ def switch_reader(request: HttpRequest, slug: str | None, trial_id: UUID | None)
 
 
 def way_back_in(request: HttpRequest, path: str) -> str | None:
-    """What to tell a signed-out reader who has no password. `path` is the page that they wanted."""
-    if came_by := request.COOKIES.get(_CAME_BY):
+    """Return how a signed-out reader, who has no password, can get back to `path`. For anyone else return None."""
+    if came_by := request.COOKIES.get(_CAME_BY_COOKIE):
         return _WAYS_BACK_IN.get(came_by)
     page = _STUDY_PAGE.match(path)
     if page and page["trial"]:
@@ -86,34 +88,31 @@ def way_back_in(request: HttpRequest, path: str) -> str | None:
 
 
 class SignInView(LoginView):
-    """It also passes on a form that is being held, and offers to send that once the person is signed in."""
+    """The sign-in page. It carries along a form from `hold_form`, and offers to send it after the sign-in."""
 
     template_name = "pages/sign_in.html"
 
     def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        if "held" in request.POST and "username" not in request.POST:  # They say that they signed in elsewhere.
+        if "held" in request.POST and "username" not in request.POST:  # The person signed in from another tab.
             return hold_form(request)
         return super().post(request, *args, **kwargs)
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        more = {
-            "way_back_in": way_back_in(self.request, self.get_redirect_url()),
-            "held": self.request.POST.get("held"),
-        }
-        return super().get_context_data(**kwargs) | more
+        hint = way_back_in(self.request, self.get_redirect_url())
+        return super().get_context_data(way_back_in=hint, held=self.request.POST.get("held"), **kwargs)
 
     def form_valid(self, form: Any) -> HttpResponse:
         response = super().form_valid(form)
         if "held" in self.request.POST:
             response = hold_form(self.request, status=200)
-        response.delete_cookie(_CAME_BY)
+        response.delete_cookie(_CAME_BY_COOKIE)
         return response
 
 
 def hold_form(request: HttpRequest, status: int = 403) -> HttpResponse:
-    """Give a form's entries back inside a page, when its sender is signed out or has signed in anew since it was drawn.
+    """Return a page that holds a posted form's entries, when the sender's sign-in has ended or changed.
 
-    Nothing is stored, and nothing is sent on until the person presses a button.
+    Nothing is stored, and the form is sent again only when the person presses a button.
     """
     if "held" in request.POST:
         held = request.POST["held"]
@@ -136,12 +135,7 @@ def hold_form(request: HttpRequest, status: int = 403) -> HttpResponse:
     return render(request, "pages/sign_in.html", context, status=status)
 
 
-# Set while a person who came by link may choose a password without giving the old one.
-_CAME_BY_LINK = "came_by_link"
-_PASSWORD_ADVICE = "At least 8 characters, and not a common one."
-
-
-class FirstAdminForm(BaseUserCreationForm[User]):
+class _FirstAdminForm(BaseUserCreationForm[User]):
     class Meta:
         model = User
         fields = ("username",)
@@ -152,16 +146,16 @@ class FirstAdminForm(BaseUserCreationForm[User]):
         self.fields["password1"].help_text = _PASSWORD_ADVICE
 
 
-class TokenForm(forms.Form):
+class _TokenForm(forms.Form):
     label = forms.CharField(max_length=80, required=False, label="What it is for")
 
 
 @login_not_required
 def follow_link(request: HttpRequest, secret: str) -> HttpResponse:
-    """Only a POST uses the link up, because chat programs open links to preview them."""
+    """Sign in by a link. Only a POST uses the link up, because chat programs open links to preview them."""
     link = people.usable_link(secret)
     if link is None:
-        user_login_failed.send(__name__, credentials={"username": A_LINK}, request=request)
+        user_login_failed.send(__name__, credentials={"username": LINK_USERNAME}, request=request)
         raise NotFoundError(people.DEAD_LINK)
     if link.user is None:
         return _create_first_admin(request, link)
@@ -173,29 +167,26 @@ def follow_link(request: HttpRequest, secret: str) -> HttpResponse:
     if place := study_queries.made_for(link.user) if link.is_invite else None:
         sign_in_reader(request, place, onward)
     else:
-        sign_in(request, link.user)
-    request.session[_CAME_BY_LINK] = True
+        _sign_in(request, link.user)
+    request.session[_CAME_BY_LINK_KEY] = True
     if not link.is_invite and not link.user.has_usable_password():
         messages.info(request, "You are signed in. To come back without a new link, set a password under Account.")
     return onward
 
 
 def _create_first_admin(request: HttpRequest, link: SignInLink) -> HttpResponse:
-    form = FirstAdminForm(request.POST if request.method == "POST" else None)
+    form = _FirstAdminForm(posted(request))
     if not form.is_valid():
         return render(request, "pages/first_admin.html", {"form": form})
-    entered = form.cleaned_data
-    sign_in(
-        request,
-        people.create_first_admin(link=link, username=entered["username"], password=entered["password1"]),
-    )
+    username, password = form.cleaned_data["username"], form.cleaned_data["password1"]
+    _sign_in(request, people.create_first_admin(link=link, username=username, password=password))
     return redirect("home")
 
 
 def account(request: SignedInRequest, new_token: str | None = None) -> HttpResponse:
     context = {
         "password_form": _password_form(request),
-        "token_form": TokenForm(),
+        "token_form": _TokenForm(),
         "tokens": people.own_tokens(request.user),
         "new_token": new_token,
     }
@@ -203,15 +194,12 @@ def account(request: SignedInRequest, new_token: str | None = None) -> HttpRespo
 
 
 def _password_form(request: SignedInRequest) -> forms.Form:
-    knows_none = request.session.get(_CAME_BY_LINK) or not request.user.has_usable_password()
-    form = (SetPasswordForm if knows_none else PasswordChangeForm)(request.user, _posted(request, "new_password1"))
+    needs_no_old_password = request.session.get(_CAME_BY_LINK_KEY) or not request.user.has_usable_password()
+    data = request.POST if "new_password1" in request.POST else None
+    form = (SetPasswordForm if needs_no_old_password else PasswordChangeForm)(request.user, data)
     form.fields["new_password1"].help_text = _PASSWORD_ADVICE
     form.fields["new_password2"].help_text = ""
     return form
-
-
-def _posted(request: HttpRequest, field: str) -> Any:
-    return request.POST if field in request.POST else None
 
 
 @require_POST
@@ -221,14 +209,14 @@ def set_password(request: SignedInRequest) -> HttpResponse:
         return account(request)
     people.set_password(user=request.user, password=form.cleaned_data["new_password1"])
     auth.update_session_auth_hash(request, request.user)
-    request.session.pop(_CAME_BY_LINK, None)
+    request.session.pop(_CAME_BY_LINK_KEY, None)
     messages.success(request, "Your password is set.")
     return redirect("account")
 
 
 @require_POST
 def create_token(request: SignedInRequest) -> HttpResponse:
-    label = valid_or_refused(TokenForm(request.POST))["label"]
+    label = valid_or_refused(_TokenForm(request.POST))["label"]
     return account(request, people.issue_token(actor=request.user, user=request.user, label=label))
 
 

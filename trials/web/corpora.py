@@ -1,4 +1,4 @@
-"""A corpus's pages: Checks, and Bench and Export, which show keys."""
+"""A corpus's pages: Checks, Bench and Export. The last two show keys."""
 
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
@@ -29,7 +29,7 @@ def bench(request: SignedInRequest) -> HttpResponse:
     picker = {"corpora": corpus_queries.visible(request.user), "chosen_corpus": corpus, "histories": names}
     if wants_fragment(request):
         return render(request, "parts/history_options.html", picker)
-    # Opening a history exposes it, so none but the worked example, which everyone knows, opens unasked.
+    # Opening a history records an exposure, so only the worked example, which everyone knows, opens by default.
     name = request.GET.get("history") or (WORKED_HISTORY if corpus.builtin else None)
     if name is None or (name not in names and "history" not in request.GET):
         return render(request, "pages/bench.html", picker)
@@ -78,8 +78,8 @@ def chart(request: SignedInRequest, name: str, figure: str) -> StreamingHttpResp
 
 def _charts(name: str, result: Checks) -> dict[str, Chart]:
     rows = result.oracle
-    whole = rows[0].histories
-    source = f"{name}, status {result.status}, {counted(whole, 'history')}{', STALE' * result.stale}."
+    total = rows[0].histories
+    source = f"{name}, status {result.status}, {counted(total, 'history')}{', STALE' * result.stale}."
     at_cap = f"Cap {result.word_cap} words."
     caution = "These figures describe the corpus. They are not model scores."
 
@@ -91,10 +91,10 @@ def _charts(name: str, result: Checks) -> dict[str, Chart]:
         ]
         title = f"Packets with the proof, by {axis.lower()}"
         steps = [point.at for point in getattr(rows[0], key)]
-        return LineChart(title, axis, steps, whole, lines, [f"{source} {note}", caution])
+        return LineChart(title, axis, steps, total, lines, [f"{source} {note}", caution])
 
     groups = [
-        BarGroup(row.arm, row.label, [Bar(row.support_in_packet, whole), Bar(row.grounded, whole)])
+        BarGroup(row.arm, row.label, [Bar(row.support_in_packet, total), Bar(row.grounded, total)])
         for row in rows
         if row.support_in_packet is not None and row.grounded is not None
     ]

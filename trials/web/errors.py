@@ -1,4 +1,4 @@
-"""Refusals, as JSON for the API, plain text for scripts, and a page for people."""
+"""Error responses: JSON for the API, plain text for the pages' scripts, and a page for people."""
 
 import sys
 from typing import Any
@@ -61,7 +61,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
 
 
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
-    # Signing in makes a new CSRF secret. Only a form from one of the bench's own pages is held.
+    # Signing in rotates the CSRF secret, which makes open forms stale. Only forms from the bench's own pages are held.
     is_own_form = page_before(request) and not wants_fragment(request) and not request.path.startswith("/api/")
     if is_own_form and ("held" in request.POST or not request.path.startswith(_SIGN_IN_PAGES)):
         return hold_form(request)
@@ -71,7 +71,7 @@ def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
 
 
 def signed_out(request: HttpRequest) -> HttpResponse:
-    """For a page's script. A redirect would put the sign-in page inside that page."""
+    """Tell a page's script that the sign-in has ended. A redirect would embed the sign-in page in that page."""
     how = way_back_in(request, request.path) or "Sign in again"
     return refusal(request, 401, f"You are signed out. {how}, in another tab, and then come back to this one.")
 

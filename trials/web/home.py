@@ -1,4 +1,4 @@
-"""The home page, and the pages that are the same for everyone."""
+"""The home page, the guides and the health checks."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -33,10 +33,10 @@ from trials.services.runs import run_queries
 from trials.services.studies import study_queries
 from trials.services.studies.study_queries import read_by_people
 
-_MOST_OF_A_KIND = 4
+_MAX_LISTED = 4
 
 
-class Step(NamedTuple):
+class _Step(NamedTuple):
     why: str
     action: str
     url: str
@@ -51,57 +51,59 @@ def home(request: SignedInRequest) -> HttpResponse:
     return render(request, "pages/home.html", {"steps": list(_steps(person))})
 
 
-def _steps(person: User) -> Iterator[Step]:
-    """Work that is waiting comes first, and then whatever a new bench still lacks."""
+def _steps(person: User) -> Iterator[_Step]:
+    """Yield the suggested next steps: first the work that is waiting, then what a new bench still lacks."""
     seats = list(study_queries.seats_held_by(person))
     for seat in seats:
-        yield Step(f"You are a reader in {seat.study.slug}.", "Go on reading", reverse("place", args=[seat.study.slug]))
+        yield _Step(
+            f"You are a reader in {seat.study.slug}.", "Go on reading", reverse("place", args=[seat.study.slug])
+        )
     is_new = not trial_sessions.own(person).exclude(scored_at=None).exists()
     if has_role(person, Role.COORDINATOR):
-        yield from map(_for_study, read_by_people(study_queries.run_by(person))[:_MOST_OF_A_KIND])
-        yield from map(_for_paused_run, run_queries.run_by(person).filter(status=Run.Status.PAUSED)[:_MOST_OF_A_KIND])
+        yield from map(_study_step, read_by_people(study_queries.run_by(person))[:_MAX_LISTED])
+        yield from map(_paused_run_step, run_queries.run_by(person).filter(status=Run.Status.PAUSED)[:_MAX_LISTED])
     if is_new and not seats:
-        yield Step(
+        yield _Step(
             "Learn the task by answering one trial. It is scored at once.", "Try the worked example", reverse("read")
         )
-    yield from _setting_up(person)
+    yield from _setup_steps(person)
     if not is_new and not seats:
-        yield Step("Practice never counts toward a study.", "Practise", reverse("read"))
+        yield _Step("Practice never counts toward a study.", "Practise", reverse("read"))
 
 
-def _for_study(study: Study) -> Step:
+def _study_step(study: Study) -> _Step:
     name = f"The study {study.slug}"
     own_page = reverse("study", args=[study.slug])
     if study.status == Study.Status.DESIGN:
-        return Step(f"{name} is a draft.", "Preview and lock it", own_page)
+        return _Step(f"{name} is a draft.", "Preview and lock it", own_page)
     if study.status == Study.Status.CLOSED:
-        return Step(f"{name} is closed.", "See its report", reverse("report", args=[study.slug]))
+        return _Step(f"{name} is closed.", "See its report", reverse("report", args=[study.slug]))
     totals = study_queries.progress_of_study(study)
     if totals.answered == totals.planned:
-        return Step(f"{name} has every answer.", "Close it", reverse("close", args=[study.slug]))
+        return _Step(f"{name} has every answer.", "Close it", reverse("close", args=[study.slug]))
     how_far = f"{name} has {totals.answered} of {totals.planned} answers"
     if totals.free_seats:
-        return Step(f"{how_far}, and {totals.free_seats} of its seats are free.", "Bring in readers", own_page)
-    return Step(f"{how_far}.", "Watch it", own_page)
+        return _Step(f"{how_far}, and {totals.free_seats} of its seats are free.", "Bring in readers", own_page)
+    return _Step(f"{how_far}.", "Watch it", own_page)
 
 
-def _for_paused_run(run: Run) -> Step:
-    return Step(f"A run of {run.model_name} on {run.dataset} has paused.", "See why", reverse("run", args=[run.uuid]))
+def _paused_run_step(run: Run) -> _Step:
+    return _Step(f"A run of {run.model_name} on {run.dataset} has paused.", "See why", reverse("run", args=[run.uuid]))
 
 
-def _setting_up(person: User) -> Iterator[Step]:
+def _setup_steps(person: User) -> Iterator[_Step]:
     if has_role(person, Role.AUTHOR) and not corpus_queries.visible(person).filter(builtin=False).exists():
         why = "The built-in corpus has public keys. To measure anything, you need histories of your own."
-        yield Step(why, "Generate a corpus", reverse("admin:trials_corpus_generate"))
+        yield _Step(why, "Generate a corpus", reverse("admin:trials_corpus_generate"))
     if has_role(person, Role.COORDINATOR):
-        yield Step("Have people read blind, by invite or from Prolific.", "Design a study", reverse("new-study"))
+        yield _Step("Have people read blind, by invite or from Prolific.", "Design a study", reverse("new-study"))
         if run_queries.endpoints(person).filter(kind="chat").exists():
-            yield Step("Have a model read, and compare memories.", "Start a run", reverse("new-run"))
+            yield _Step("Have a model read, and compare memories.", "Start a run", reverse("new-run"))
         elif has_role(person, Role.ADMIN):
             why = "To run a model from the browser, the bench needs its address."
-            yield Step(why, "Register a model", reverse("admin:trials_endpoint_add"))
+            yield _Step(why, "Register a model", reverse("admin:trials_endpoint_add"))
     if has_role(person, Role.ADMIN) and not people.has_colleagues(person):
-        yield Step("You are the only person here.", "Add a colleague", reverse("admin:trials_user_add"))
+        yield _Step("You are the only person here.", "Add a colleague", reverse("admin:trials_user_add"))
 
 
 @require_safe

@@ -1,6 +1,5 @@
-"""What every request passes through: signing in, refusals, headers, and the pages that a crowd's readers may see."""
+"""Middleware for recruits' access, request limits, refusals, downloads and the sign-in check."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import PurePosixPath
 from tempfile import SpooledTemporaryFile
@@ -14,6 +13,7 @@ from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import redirect
 from django.urls import is_valid_path
+from django.utils.deprecation import MiddlewareMixin
 from django.utils.encoding import iri_to_uri
 
 from trials.access import NOTHING_HERE
@@ -27,10 +27,7 @@ from trials.web.errors import refusal, signed_out
 from trials.web.repeats import RefusedRedirect
 from trials.web.request_sizes import size_refusal
 
-# Picks the account of a browser that is in several studies, and keeps a recruit to their own study. A recruit came by
-# a join link, so nobody has verified who they are.
-
-# By name. Each of these serves only a person's own seat and trials, or is the same for everyone.
+# The routes that recruits may use, by name. Each serves only a person's own seat and trials, or is the same for all.
 _PAGES = ("home", "guide", "thread-guide", "place", "consent", "next-trial", "withdraw", "still-open")
 _EXERCISES = ("read", "worked-example", "thread-example")
 _TRIAL = ("trial", "save-draft", "score", "reveal", "presence", "report-problem")
@@ -38,14 +35,12 @@ _API = ("instructions", "own-place", "consent", "next-trial", "withdraw", "sessi
 _OPEN_TO_RECRUITS = frozenset([*_PAGES, *_EXERCISES, *_TRIAL, *(f"api:{name}" for name in _API)])
 
 
-class RecruitMiddleware:
-    """A new route is closed to recruits until it is listed. Their requests also show that they are still there."""
+class RecruitMiddleware(MiddlewareMixin):
+    """Picks the account of a browser that is in several studies, and keeps recruits to their own study.
 
-    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
-        self.get_response = get_response
-
-    def __call__(self, request: HttpRequest) -> HttpResponseBase:
-        return self.get_response(request)
+    A recruit came by a join link, so nobody has verified who they are, and a new route is closed to them until it is
+    listed. Each of their requests is also recorded as a sign that they are still there.
+    """
 
     def process_view(self, request: HttpRequest, view: Any, args: Any, kwargs: dict[str, Any]) -> HttpResponse | None:
         # The API checks sign-ins itself, so its views look as if they needed none.
@@ -62,16 +57,12 @@ class RecruitMiddleware:
         return None
 
 
-class RequestLimitsMiddleware:
-    """Refuses a request that cannot be read, before anything tries to."""
+class RequestLimitsMiddleware(MiddlewareMixin):
+    """Refuses a malformed or oversized request before anything reads it."""
 
-    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
-        self.get_response = get_response
-
-    def __call__(self, request: HttpRequest) -> HttpResponseBase:
-        if fault := _unreadable(request):
-            return refusal(request, *fault, with_navigation=False)
-        return self.get_response(request)
+    def process_request(self, request: HttpRequest) -> HttpResponse | None:
+        fault = _unreadable(request)
+        return refusal(request, *fault, with_navigation=False) if fault else None
 
 
 def _unreadable(request: HttpRequest) -> tuple[int, str] | None:
@@ -89,16 +80,12 @@ def _unreadable(request: HttpRequest) -> tuple[int, str] | None:
     return None
 
 
-class RefusalMiddleware:
-    """Shows the refusals that services raise, and keeps every reply out of caches, since some hold keys."""
+class RefusalMiddleware(MiddlewareMixin):
+    """Turns the services' refusals into responses, and marks responses `no-store`, since some hold keys."""
 
-    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
-        self.get_response = get_response
-
-    def __call__(self, request: HttpRequest) -> HttpResponseBase:
-        response = self.get_response(request)
+    def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
         if response.status_code == 405 and request.method == "GET" and _is_a_page_load(request):
-            # A form's own address, reached by the address bar or after signing in again.
+            # A POST-only address was opened from the address bar, or after signing in again.
             response = redirect(_page_above(request.path))
         response.setdefault("Cache-Control", "no-store")
         return response
@@ -108,10 +95,10 @@ class RefusalMiddleware:
         if status is None:
             return None
         before = page_before(request) if _is_a_page_load(request) else None
-        # A page that itself is refused must not be sent back to, or the browser would go round in circles.
+        # Redirecting back to the page that was itself refused would loop.
         came_from_elsewhere = unquote(before or "") != unquote(request.get_full_path())
         if before and (request.method == "POST" or (status != 404 and came_from_elsewhere)):
-            # A form with fields shows its own refusals. This is for a button or a link.
+            # A form with fields shows its own errors, so this refusal comes from a button or a link.
             messages.error(request, in_plain_words(error))
             return RefusedRedirect(before)
         return refusal(request, status, error)
@@ -127,14 +114,13 @@ def _page_above(path: str) -> str:
     return iri_to_uri(next(parent for parent in parents if is_valid_path(parent)))
 
 
-class WholeDownloadMiddleware:
-    """HTTP/1.0, which nginx speaks by default, has no chunks, so only a length can show that a file was cut short."""
+class WholeDownloadMiddleware(MiddlewareMixin):
+    """Spools a download to give it a Content-Length under HTTP/1.0, which nginx uses by default.
 
-    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
-        self.get_response = get_response
+    That version has no chunked encoding, so only a length can show that a file was cut short.
+    """
 
-    def __call__(self, request: HttpRequest) -> HttpResponseBase:
-        response = self.get_response(request)
+    def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
         if isinstance(response, StreamingHttpResponse) and request.META.get("SERVER_PROTOCOL") == "HTTP/1.0":
             with ExitStack() as on_error:
                 spool = on_error.enter_context(SpooledTemporaryFile(2**20))

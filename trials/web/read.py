@@ -1,4 +1,4 @@
-"""The Read page, where any trial is answered, and choosing what to practise on."""
+"""The Read page, where every trial is answered, and the choice of a practice trial."""
 
 from typing import Any
 from uuid import UUID
@@ -7,7 +7,6 @@ import msgspec
 from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.template.defaultfilters import pluralize
@@ -25,15 +24,24 @@ from trials.core.tasks.revision.examples import WORKED_ARM
 from trials.core.tasks.revision.files.corpus import ILLUSTRATIVE
 from trials.errors import ConflictError, NotFoundError
 from trials.models import TrialSession
-from trials.presentation.forms import SignedInRequest, valid_or_refused, wants_fragment
+from trials.presentation.forms import SignedInRequest, paginated, valid_or_refused, wants_fragment
 from trials.services.answering import answers, practice, trial_sessions
 from trials.services.corpora import corpus_queries
 from trials.services.keys import showing
 from trials.services.studies import recruit_queries, study_queries, taking_part
 from trials.web.studies.reading import next_url
 
+_MAX_TRIALS_ASKED_ABOUT = 50
+# Only the browser knows whether the whole draft has reached the server, so it sends one of these states on a pause.
+_DRAFT_STATES = {
+    "saved": (messages.INFO, "Your draft is saved."),
+    "kept": (messages.WARNING, "Your latest changes are not saved. This browser keeps them, so go on in it."),
+    "lost": (messages.ERROR, "Your latest changes are not saved, and this browser could not keep them."),
+    "unknown": (messages.INFO, ""),
+}
 
-class TrialChoice(forms.Form):
+
+class _TrialChoice(forms.Form):
     corpus = forms.CharField()
     history = forms.CharField()
     arm = forms.CharField(required=False)
@@ -45,12 +53,12 @@ def read(request: SignedInRequest) -> HttpResponse:
         return redirect("trial", practice.open_worked_example(reader=request.user).pk)
     except (ConflictError, NotFoundError):
         # An author has broken or removed the worked example. The other histories can still be read.
-        return render(request, "pages/read_empty.html", picker(request, ILLUSTRATIVE))
+        return render(request, "pages/read_empty.html", _picker(request, ILLUSTRATIVE))
 
 
 @require_POST
 def start(request: SignedInRequest) -> HttpResponse:
-    choice = valid_or_refused(TrialChoice(request.POST))
+    choice = valid_or_refused(_TrialChoice(request.POST))
     session = practice.start(
         reader=request.user, corpus_name=choice["corpus"], history_name=choice["history"], arm_name=choice["arm"]
     )
@@ -77,11 +85,11 @@ def back_to_worked_example(request: SignedInRequest, session_id: UUID) -> HttpRe
 
 @require_safe
 def my_trials(request: SignedInRequest) -> HttpResponse:
-    page = Paginator(trial_sessions.own_with_scores(request.user), 50).get_page(request.GET.get("page"))
+    page = paginated(request, trial_sessions.own_with_scores(request.user))
     return render(request, "pages/my_trials.html", {"page": page, "places": study_queries.places_of(request.user)})
 
 
-def picker(request: SignedInRequest, preferred: str) -> dict[str, Any]:
+def _picker(request: SignedInRequest, preferred: str) -> dict[str, Any]:
     offered = (
         corpus_queries.for_practice(request.user)
         .filter(retired_at=None)
@@ -99,23 +107,13 @@ def picker(request: SignedInRequest, preferred: str) -> dict[str, Any]:
     }
 
 
-_MOST_TRIALS_ASKED_ABOUT = 50
-# Only the page knows whether all that was typed has reached the server, so it says so as it pauses.
-_DRAFT_STATES = {
-    "saved": (messages.INFO, "Your draft is saved."),
-    "kept": (messages.WARNING, "Your latest changes are not saved. This browser keeps them, so go on in it."),
-    "lost": (messages.ERROR, "Your latest changes are not saved, and this browser could not keep them."),
-    "unknown": (messages.INFO, ""),
-}
-
-
 @require_safe
 def trial(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     session = trial_sessions.own_session(request.user, session_id)
-    return _page(request, session, trial_sessions.opening_answer(session))
+    return _trial_page(request, session, trial_sessions.opening_answer(session))
 
 
-def _page(
+def _trial_page(
     request: SignedInRequest, session: TrialSession, answer: trial_sessions.Versioned, **more: Any
 ) -> HttpResponse:
     public = session.history.public.outline
@@ -129,18 +127,17 @@ def _page(
         "counts": msgspec.to_builtins(recruit_queries.integrity_so_far(session)),
     }
     context = {"public": public, "packet": packet, "answer": answer, "actions": ACTIONS, "editor": editor}
-    context |= _result(request, session) | more
+    context |= _result_context(request, session) | more
     if session.is_practice:
+        picker = _picker(request, session.history.version.corpus.name)
         chosen = {"chosen_history": session.history.name, "chosen_arm": session.packet.arm}
-        return render(
-            request, "pages/read.html", picker(request, session.history.version.corpus.name) | chosen | context
-        )
-    own = study_queries.progress_of_reader(session.participant) if session.participant else None
+        return render(request, "pages/read.html", picker | chosen | context)
     context |= {
+        "own": study_queries.progress_of_reader(session.participant) if session.participant else None,
         "ended": taking_part.WHY_ENDED.get(session.ending),
         "problems_sent": trial_sessions.problems_sent(session),
     }
-    return render(request, "studies/trial.html", context | {"own": own})
+    return render(request, "studies/trial.html", context)
 
 
 @require_POST
@@ -154,8 +151,8 @@ def save_draft(request: SignedInRequest, session_id: UUID) -> HttpResponse:
 @login_not_required
 @require_safe
 def ended(request: HttpRequest) -> HttpResponse:
-    """Tells a browser which of the texts that it keeps to delete. Only a trial's own reader knows its id."""
-    asked = request.GET.getlist("trial")[:_MOST_TRIALS_ASKED_ABOUT]
+    """Tell a browser which trials have ended, so that it deletes their drafts. Only a trial's reader knows its id."""
+    asked = request.GET.getlist("trial")[:_MAX_TRIALS_ASKED_ABOUT]
     return _as_json(trial_sessions.no_longer_open(jsontext.convert(asked, list[UUID])))
 
 
@@ -173,8 +170,8 @@ def score(request: SignedInRequest, session_id: UUID) -> HttpResponse:
         if not session.is_practice and session.state == "open":
             if version is not None:
                 trial_sessions.require_latest_draft(session_id, trial_sessions.Versioned(text, version))
-            if doubts := _doubts(session, text, confirmed="confirmed" in request.POST):
-                return _show_doubts(request, session, text, doubts)
+            if objections := _objections(session, text, confirmed="confirmed" in request.POST):
+                return _show_objections(request, session, text, objections)
         answers.submit(
             reader=request.user, session_id=session_id, answer=text, counts=_counts(request), version=version
         )
@@ -182,7 +179,7 @@ def score(request: SignedInRequest, session_id: UUID) -> HttpResponse:
         if wants_fragment(request):
             return _as_json(error.stored, status=409)
         messages.warning(request, str(error))
-        return _show_doubts(request, session, text, {})
+        return _show_objections(request, session, text, {})
     if session.is_practice:
         return _show_result(request, trial_sessions.own_session(request.user, session_id))
     _send_unsent_problem(request, session)
@@ -192,8 +189,8 @@ def score(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     return HttpResponse(headers={"HX-Redirect": url}) if wants_fragment(request) else redirect(url)
 
 
-def _doubts(session: TrialSession, text: str, *, confirmed: bool) -> dict[str, Any]:
-    """What stands between an answer and its becoming final: a refusal, or slips that the reader may wave through."""
+def _objections(session: TrialSession, text: str, *, confirmed: bool) -> dict[str, Any]:
+    """Return what holds up a final answer: a refusal, or likely slips that the reader may confirm."""
     decisions = session.history.public.outline.decisions
     if refusal := missing_actions(text, decisions):
         return {"refusal": refusal}
@@ -201,16 +198,17 @@ def _doubts(session: TrialSession, text: str, *, confirmed: bool) -> dict[str, A
     return {"slips": slips} if slips else {}
 
 
-def _show_doubts(request: SignedInRequest, session: TrialSession, text: str, doubts: dict[str, Any]) -> HttpResponse:
+def _show_objections(
+    request: SignedInRequest, session: TrialSession, text: str, objections: dict[str, Any]
+) -> HttpResponse:
     if wants_fragment(request):
-        return render(request, "studies/doubt.html", doubts)
-    return _page(
-        request, session, trial_sessions.Versioned(text, trial_sessions.opening_answer(session).version), **doubts
-    )
+        return render(request, "studies/doubt.html", objections)
+    answer = trial_sessions.Versioned(text, trial_sessions.opening_answer(session).version)
+    return _trial_page(request, session, answer, **objections)
 
 
 def _send_unsent_problem(request: SignedInRequest, session: TrialSession) -> None:
-    """A report that was typed and not sent goes with the answer, since the reader is about to leave its page."""
+    """Send a problem report that was typed but not sent, since the reader is about to leave the page."""
     text = request.POST.get("problem", "")
     if not text.strip():
         return
@@ -222,7 +220,7 @@ def _send_unsent_problem(request: SignedInRequest, session: TrialSession) -> Non
 
 
 def _counts(request: SignedInRequest) -> Counts | None:
-    """Counts that cannot be read are taken as none, because they must never cost a reader their answer."""
+    """Parse the integrity counts. Malformed ones are ignored, because they must never cost a reader their answer."""
     try:
         return jsontext.decode(request.POST.get("counts", ""), Counts)
     except InputError:
@@ -264,7 +262,7 @@ def report_problem(request: SignedInRequest, session_id: UUID) -> HttpResponse:
     return redirect("trial", session_id)
 
 
-def _result(request: SignedInRequest, session: TrialSession) -> dict[str, Any]:
+def _result_context(request: SignedInRequest, session: TrialSession) -> dict[str, Any]:
     revealed = showing.reveal(reader=request.user, session=session) if session.revealed_at else None
     submission = None if session.feedback_held else trial_sessions.latest_submission(session)
     no_action = submission and missing_actions(submission.answer, session.history.public.outline.decisions)
@@ -273,5 +271,5 @@ def _result(request: SignedInRequest, session: TrialSession) -> dict[str, Any]:
 
 def _show_result(request: SignedInRequest, session: TrialSession) -> HttpResponse:
     if wants_fragment(request):
-        return render(request, "parts/result.html", _result(request, session))
+        return render(request, "parts/result.html", _result_context(request, session))
     return redirect("trial", session.pk)

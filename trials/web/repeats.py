@@ -1,10 +1,10 @@
-"""Makes every form safe to send twice: the second send changes nothing, and gets the first one's reply.
+"""Make every form safe to send twice: the second send changes nothing, and gets the first one's response.
 
-A refusal is not kept, so a form that was refused is tried afresh.
+Refusals are not stored, so a form that was refused is processed again.
 
-No form has to do anything for this. Django masks a page's CSRF token afresh each time that it draws the page,
-so the same token with the same fields is the same form sent again. A script names its request with the header
-`Idempotency-Key` instead, as the pages' own scripts do.
+Forms need no code for this. Django masks the CSRF token anew each time that it renders a page, so the same token with
+the same fields is the same form sent again. Scripts, including the pages' own, identify a request with the header
+`Idempotency-Key` instead.
 """
 
 import hashlib
@@ -20,12 +20,12 @@ from trials.models import User
 from trials.services.transactions.repeats import Sending
 
 _SENDERS_COOKIES = (settings.CSRF_COOKIE_NAME, settings.SESSION_COOKIE_NAME)
-# Users' text is escaped, so it cannot hold these.
+# Users' text is escaped, so it cannot contain these markers.
 _MARKS_OF_A_REFUSED_FORM = (b" data-refusal>", b'class="errorlist')
 
 
 class RefusedRedirect(HttpResponseRedirect):
-    """Back to the page of a button that was refused."""
+    """A redirect back to the page whose button was refused."""
 
 
 class _Reply(msgspec.Struct):
@@ -38,7 +38,7 @@ class _Reply(msgspec.Struct):
 
 
 class RepeatMiddleware:
-    """It lies outside the session, CSRF and messages middleware, so that it sees the cookies that they set."""
+    """Replays stored responses. It must wrap the session, CSRF and messages middleware, to see their cookies."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
         self.get_response = get_response
@@ -62,17 +62,17 @@ class RepeatMiddleware:
 
 
 def _is_a_refusal(response: HttpResponse) -> bool:
-    """It changed nothing, and its cause may have been mended by the time that the form is sent again."""
+    """Return whether the request was refused. It then changed nothing, and a retry may succeed."""
     marked = any(mark in response.content for mark in _MARKS_OF_A_REFUSED_FORM)
     return marked or response.status_code >= 400 or isinstance(response, RefusedRedirect)
 
 
 def _fingerprint(request: HttpRequest) -> bytes | None:
-    """Equal for two sends of one request. None for a request that cannot be told from a later one like it."""
-    name = _name(request) if request.method == "POST" else None
-    if name is None:
+    """Return a hash that is equal for two sends of one request, or None if a repeat cannot be recognised."""
+    identity = _identity(request) if request.method == "POST" else None
+    if identity is None:
         return None
-    digest = hashlib.sha256(jsontext.encode([name, request.get_full_path()]))
+    digest = hashlib.sha256(jsontext.encode([identity, request.get_full_path()]))
     if request.content_type == "multipart/form-data":  # Its boundary is new on each send.
         digest.update(jsontext.encode(list(request.POST.lists())))
         for file in request.FILES.values():
@@ -86,7 +86,7 @@ def _fingerprint(request: HttpRequest) -> bytes | None:
     return digest.digest()
 
 
-def _name(request: HttpRequest) -> list[str] | None:
+def _identity(request: HttpRequest) -> list[str] | None:
     if key := request.headers.get("Idempotency-Key"):
         return [key, request.headers.get("Authorization", ""), *_sender(request)]
     token = "" if request.path.startswith("/api/") else request.POST.get("csrfmiddlewaretoken", "")

@@ -1,4 +1,4 @@
-"""The fields and forms that make up the history editor."""
+"""The history editor's fields and forms. Each field formats its value so that parsing it gives the same value back."""
 
 import csv
 import io
@@ -19,13 +19,12 @@ from trials.core.tasks.revision.solver import OPERATOR_SIGNS
 from trials.models import Corpus
 from trials.presentation.forms import NO_LONGER_ON_OFFER, EditForm, KeepingSelect
 
-# Form fields for the parts of a history. Each shows a value so that reading it back gives the same value.
-
 _NUMBER = re.compile(r"[-+]?(\d{1,50}(?P<fraction>\.\d*)?|(?P<bare>\.\d+))(?P<exponent>[eE][-+]?\d+)?", re.ASCII)
+_MAX_NEW_ROWS = 5000
 
 
 def as_shown(text: str) -> str:
-    """What a browser sends back for text that nobody touched."""
+    """Return the text as a browser would post it back, unedited."""
     return spelled_out(re.sub(r"\r\n?", "\n", text).replace("\x00", "\ufffd"))
 
 
@@ -34,10 +33,10 @@ def show_ids(ids: Iterable[str]) -> str:
 
 
 def show_value(value: FactValue) -> str:
-    plain = (
-        isinstance(value, str) and value.isprintable() and value == value.strip() != "" and not value.startswith('"')
-    )
-    return str(value) if plain and _read_value(str(value)) is value else json.dumps(value)
+    """Format a fact's value. Text is quoted only if it would otherwise be parsed as something else."""
+    if not isinstance(value, str) or not value.isprintable() or value != value.strip() or value.startswith('"'):
+        return json.dumps(value)
+    return value if value and _read_value(value) == value else json.dumps(value)
 
 
 def _read_ids(line: str) -> tuple[str, ...]:
@@ -60,21 +59,21 @@ def _read_value(text: str) -> FactValue:
         try:
             return str(json.loads(text))
         except ValueError:
-            raise forms.ValidationError("The quotes are not closed, or a backslash is astray.") from None
+            raise forms.ValidationError("The quotes are not closed, or a backslash is misplaced.") from None
     return text
 
 
-class NameField(forms.CharField):
+class _NameField(forms.CharField):
     def __init__(self, **options: Any) -> None:
         super().__init__(max_length=MAX_NAME_CHARS, **options)
 
 
-class TimeField(forms.IntegerField):
+class _TimeField(forms.IntegerField):
     def __init__(self, **options: Any) -> None:
         super().__init__(min_value=-(2**53), max_value=2**53, **options)
 
 
-class ProseField(forms.CharField):
+class _ProseField(forms.CharField):
     def __init__(self, **options: Any) -> None:
         widget = forms.Textarea({"rows": 2})
         super().__init__(max_length=MAX_MESSAGE_CHARS, strip=False, required=False, widget=widget, **options)
@@ -84,7 +83,7 @@ class ProseField(forms.CharField):
 
 
 class IdsField(forms.CharField):
-    """Ids with commas between them."""
+    """Comma-separated ids."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(required=False, max_length=100_000, **options)
@@ -93,7 +92,7 @@ class IdsField(forms.CharField):
         return _read_ids(super().clean(value))
 
 
-class NeedsField(forms.CharField):
+class _NeedsField(forms.CharField):
     """A group of ids on each line."""
 
     def __init__(self, **options: Any) -> None:
@@ -114,8 +113,8 @@ class ValueField(forms.CharField):
         return _read_value(text) if text else None
 
 
-class DayField(forms.DateField):
-    """Its value is text, as in a corpus file."""
+class _DayField(forms.DateField):
+    """A date that is cleaned to ISO text, as in a corpus file."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(input_formats=["%Y-%m-%d"], error_messages={"invalid": "Write it as 2031-03-04."}, **options)
@@ -124,20 +123,18 @@ class DayField(forms.DateField):
         return str(super().clean(value).isoformat())
 
 
-_MOST_NEW_ROWS = 5000
-
-
 def table(form: type[forms.Form], data: Any, prefix: str, rows: list[dict[str, Any]]) -> Any:
-    limit = len(rows) + _MOST_NEW_ROWS
+    """Return a formset with a form for each row, and a blank one at the end."""
+    limit = len(rows) + _MAX_NEW_ROWS
     formset = forms.formset_factory(form, extra=1, can_delete=True, max_num=limit, absolute_max=limit)
     table = formset(data, prefix=prefix, initial=rows)
-    # A stale page may have had fewer rows, and its blank one must not be taken for a newer row that was emptied.
+    # A stale page may have had fewer rows. Its blank last row must not be taken for a newer row that was emptied.
     table.initial = rows[: table.initial_form_count()]
     return table
 
 
 def kept_rows(formset: Any) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The rows that are neither blank nor ticked for deletion, with their numbers on the page."""
+    """Yield each row that is neither blank nor ticked for deletion, with its number on the page."""
     for number, form in enumerate(formset, 1):
         if form.cleaned_data and not form.cleaned_data.get("DELETE"):
             yield number, form.cleaned_data
@@ -157,24 +154,26 @@ class RowForm(forms.Form):
 
 
 class DestinationForm(forms.Form):
+    """Chooses the corpus that a new history is added to."""
+
     field_order = ("corpus", "new_corpus")
     new_corpus = forms.CharField(required=False, label="Or start a corpus named")
 
     def __init__(self, data: Any, thread: str | None, corpus_id: int | None) -> None:
-        """`thread` is that of the history which the form starts from, if it is on one."""
+        """`thread` names the thread of the history that is being copied, if it has one."""
         super().__init__(data, initial={"thread": thread})
         style = "thread" if thread else "labelled"
         if thread:
-            self.fields["thread"] = NameField(
+            self.fields["thread"] = _NameField(
                 help_text="Histories on one thread share its messages. To change any, as for a match, name a new one."
             )
-        open_to_it = Corpus.objects.filter(
+        eligible = Corpus.objects.filter(
             retired_at=None, builtin=False, versions__is_current=True, versions__style=style
         )
         self.fields["corpus"] = forms.ModelChoiceField(
-            open_to_it, required=False, label="Add it to", widget=KeepingSelect, error_messages=NO_LONGER_ON_OFFER
+            eligible, required=False, label="Add it to", widget=KeepingSelect, error_messages=NO_LONGER_ON_OFFER
         )
-        self.initial["corpus"] = open_to_it.filter(pk=corpus_id).first() if corpus_id else None
+        self.initial["corpus"] = eligible.filter(pk=corpus_id).first() if corpus_id else None
         self.order_fields(self.field_order)
 
     def clean(self) -> dict[str, Any]:
@@ -184,63 +183,63 @@ class DestinationForm(forms.Form):
 
 
 class MainForm(EditForm):
-    id = NameField()
-    family = NameField()
-    pair = NameField(required=False, help_text="The same on both matched histories.")
-    kind = NameField(required=False, help_text="cc, we, se or vt.")
-    cutoff = TimeField()
-    policy = NameField(label="Policy record", help_text="Its id, such as E01.")
+    id = _NameField()
+    family = _NameField()
+    pair = _NameField(required=False, help_text="The same on both matched histories.")
+    kind = _NameField(required=False, help_text="cc, we, se or vt.")
+    cutoff = _TimeField()
+    policy = _NameField(label="Policy record", help_text="Its id, such as E01.")
     target = forms.TypedChoiceField(choices=[(0, "First decision"), (1, "Second decision")], coerce=int)
-    question = ProseField(help_text="Name the policy, both projects and both decision ids.")
+    question = _ProseField(help_text="Name the policy, both projects and both decision ids.")
 
 
 class ThreadMainForm(MainForm):
-    cutoff = DayField()  # type: ignore[assignment]
-    policy = NameField(label="Policy record", help_text="Its id, such as M4821.")
+    cutoff = _DayField()  # type: ignore[assignment]
+    policy = _NameField(label="Policy record", help_text="Its id, such as M4821.")
 
 
 class KeyForm(forms.Form):
-    id = NameField(label="Decision id")
-    project = NameField()
+    id = _NameField(label="Decision id")
+    project = _NameField()
     action = forms.ChoiceField(choices=[(action, action) for action in ACTIONS])
-    option = NameField(required=False, help_text="Empty for DEFER.")
+    option = _NameField(required=False, help_text="Empty for DEFER.")
     decisive = IdsField(label="Decisive premises")
     unresolved = IdsField(label="Unresolved premises")
-    needs = NeedsField(label="Must cite", help_text="One group on each line. A citation takes an id from each.")
+    needs = _NeedsField(label="Must cite", help_text="One group on each line. A citation takes an id from each.")
     allowed = IdsField(label="May cite", help_text="Every record that may be cited, the needed ones too.")
 
 
 class MessageForm(RowForm):
     place = forms.FloatField(required=False)
-    id = NameField(required=False)
+    id = _NameField(required=False)
     type = forms.ChoiceField(choices=[(name, name) for name in get_args(MessageType)], initial="chatter")
     scope = IdsField()
-    effective_at = TimeField(required=False, label="Time")
-    text = ProseField()
-    option = NameField(required=False, label="Option chosen")
+    effective_at = _TimeField(required=False, label="Time")
+    text = _ProseField()
+    option = _NameField(required=False, label="Option chosen")
     options = IdsField(label="Policy's options")
     premises = IdsField(label="Policy's premises")
 
 
 class PostForm(RowForm):
     place = forms.FloatField(required=False)
-    id = NameField()
-    date = DayField()
-    speaker = NameField()
-    text = ProseField()
+    id = _NameField()
+    date = _DayField()
+    speaker = _NameField()
+    text = _ProseField()
 
 
 class FormEntryForm(RowForm):
-    id = NameField()
-    name = ProseField(label="Its name in the thread")
+    id = _NameField()
+    name = _ProseField(label="Its name in the thread")
 
 
 class LabelForm(RowForm):
-    id = NameField(label="Message")
+    id = _NameField(label="Message")
     type = forms.ChoiceField(choices=[(name, name) for name in ("note", "draft", "decision", "policy")], initial="note")
     scope = IdsField()
-    effective_at = DayField(label="Takes effect")
-    option = NameField(required=False, label="Option chosen")
+    effective_at = _DayField(label="Takes effect")
+    option = _NameField(required=False, label="Option chosen")
     context = IdsField()
     obstacles = IdsField()
 
@@ -256,8 +255,8 @@ class LabelForm(RowForm):
 
 class ConditionForm(RowForm):
     rule = forms.IntegerField(min_value=1, max_value=10_000)
-    option = NameField(label="Gives option")
-    premise = NameField(required=False, label="If premise")
+    option = _NameField(label="Gives option")
+    premise = _NameField(required=False, label="If premise")
     op = forms.ChoiceField(choices=OPERATOR_SIGNS, initial="eq", label="Is")
     value = ValueField(required=False)
 
@@ -268,12 +267,12 @@ class ConditionForm(RowForm):
 
 
 class FactForm(RowForm):
-    record = NameField()
-    project = NameField()
-    premise = NameField()
+    record = _NameField()
+    project = _NameField()
+    premise = _NameField()
     value = ValueField()
 
 
 class WithdrawalForm(RowForm):
-    record = NameField()
-    withdraws = NameField(label="Withdraws the note")
+    record = _NameField()
+    withdraws = _NameField(label="Withdraws the note")

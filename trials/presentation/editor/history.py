@@ -1,4 +1,4 @@
-"""Turns a history, labelled or on a thread, into forms, and the posted forms back into a history."""
+"""Convert a history, labelled or on a thread, to forms, and the posted forms back to a history."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -33,12 +33,25 @@ from trials.presentation.editor.forms import (
 )
 from trials.presentation.plain_words import spelled_path
 
+_MESSAGES_PER_PAGE = 200
+
+_BLANK = History(
+    id="",
+    family="",
+    pair=None,
+    kind=None,
+    public=PublicHistory("", 80, (Decision("", ""), Decision("", "")), ()),
+    sealed=Sealed("", "", (), (), (), {"": DecisionKey("RETAIN", None, (), (), (), ())}),
+)
+
 
 class SealedEditor:
+    """The forms for a history's sealed part: keys, rules, facts, withdrawals and a thread's labels."""
+
     def __init__(self, data: Any, history: History, *, public_is_fixed: bool = False) -> None:
         sealed = history.sealed
         decisions = history.public.decisions
-        # Names each part of the built history by the row that it came from, for error messages.
+        # Maps each path in the built history to the form's row that it came from, for error messages.
         self.places = {"sealed.policy": "Policy record"}
         self.keys = [KeyForm(data, prefix=f"key{i}", initial=_key_row(d, sealed)) for i, d in enumerate(decisions)]
         for form in self.keys:
@@ -65,7 +78,7 @@ class SealedEditor:
         return Sealed(target, policy, self._rules(), facts, withdrawals, keys, labels)
 
     def check(self, history: History) -> History:
-        """Raises `InputError`, naming the form's rows, if the built history does not hold together."""
+        """Return the history in thread order, or raise `InputError`, naming rows, if it is inconsistent."""
         self.refuse_any(structure_faults(history))
         return in_thread_order(history)
 
@@ -130,20 +143,8 @@ def _key(row: dict[str, Any]) -> DecisionKey:
     )
 
 
-MESSAGES_PER_PAGE = 200
-
-_BLANK = History(
-    id="",
-    family="",
-    pair=None,
-    kind=None,
-    public=PublicHistory("", 80, (Decision("", ""), Decision("", "")), ()),
-    sealed=Sealed("", "", (), (), (), {"": DecisionKey("RETAIN", None, (), (), (), ())}),
-)
-
-
 class HistoryEditor:
-    """A long history shows one page of its messages at a time. The others are kept as they are."""
+    """The forms for a whole history. They show one page of its messages, and keep the other pages unchanged."""
 
     main_form: type[MainForm] = MainForm
     message_form: type[RowForm] = MessageForm
@@ -151,7 +152,7 @@ class HistoryEditor:
     def __init__(self, data: Any, original: History | None, page: str | int | None) -> None:
         self._original = history = original or _BLANK
         messages = history.public.messages
-        self.page = Paginator(range(len(messages)), MESSAGES_PER_PAGE).get_page(page)
+        self.page = Paginator(range(len(messages)), _MESSAGES_PER_PAGE).get_page(page)
         self.main = self.main_form(data, initial=_main_row(history))
         self.sealed = SealedEditor(data, history)
         self.messages = table(self.message_form, data, "messages", [_message_row(p, messages[p]) for p in self.page])
@@ -160,10 +161,10 @@ class HistoryEditor:
         return all_valid(self.main, self.sealed, self.messages)
 
     def history(self) -> History:
-        """Build the history from valid forms. Raises `InputError`, naming rows, if it does not hold together."""
+        """Build the history from valid forms. Raise `InputError`, naming rows, if it is inconsistent."""
         main = self.main.cleaned_data
         decisions = self.sealed.decisions()
-        question = unless_untouched(main["question"], self._original.public.question)
+        question = _unless_untouched(main["question"], self._original.public.question)
         public = self._public(question, main["cutoff"], decisions)
         sealed = self.sealed.sealed(decisions[main["target"]].id, main["policy"])
         labels = main["id"], main["family"], main["pair"] or None, main["kind"] or None
@@ -182,7 +183,7 @@ class HistoryEditor:
         placed = [(p + 1.0, message, f"Message {p + 1}") for p, message in enumerate(stored) if p not in shown]
         for number, row in kept_rows(self.messages):
             before = stored[shown[number - 1]].text if number <= len(shown) else ""
-            message = self._message(row, unless_untouched(row["text"], before))
+            message = self._message(row, _unless_untouched(row["text"], before))
             placed.append((math.inf if row["place"] is None else row["place"], message, f"Message row {number}"))
         if len(placed) > MAX_MESSAGES:
             raise InputError(f"A history may hold {MAX_MESSAGES:,} messages.")
@@ -191,19 +192,16 @@ class HistoryEditor:
         return tuple(item[1] for item in placed)
 
 
-def unless_untouched(posted: str, stored: str) -> str:
-    """A browser alters line ends and odd characters, which must not count as an edit."""
+def _unless_untouched(posted: str, stored: str) -> str:
+    """Return the stored text if only the browser changed it, as it does line ends and odd characters."""
     return stored if posted == as_shown(stored) else posted
 
 
 def _main_row(history: History) -> dict[str, Any]:
     target = [decision.id for decision in history.public.decisions].index(history.sealed.target)
     public = {"question": history.public.question, "cutoff": history.public.cutoff}
-    return (
-        asdict(history)
-        | public
-        | {"policy": history.sealed.policy, "target": target, "opened_hash": history.content_hash()}
-    )
+    sealed = {"policy": history.sealed.policy, "target": target}
+    return asdict(history) | public | sealed | {"opened_hash": history.content_hash()}
 
 
 def _message_row(position: int, message: Message) -> dict[str, Any]:
@@ -211,24 +209,10 @@ def _message_row(position: int, message: Message) -> dict[str, Any]:
     return asdict(message) | lists | {"place": position + 1}
 
 
-def editor_for(data: Any, original: History | None, query: Mapping[str, Any]) -> HistoryEditor:
-    """`query` may name a page of the messages, or the id of a message on it."""
-    page = query.get("page")
-    if original is None or not isinstance(original.public.messages, Thread):
-        return HistoryEditor(data, original, page)
-    sought = query.get("message", "").strip() if page is None else ""
-    position = original.public.messages.positions.get(sought)
-    editor = ThreadEditor(data, original, page if position is None else 1 + position // MESSAGES_PER_PAGE)
-    editor.missing_id = sought if position is None else ""
-    if position is not None and data is None:  # Which also scrolls to it.
-        editor.messages.forms[position % MESSAGES_PER_PAGE].fields["text"].widget.attrs["autofocus"] = True
-    return editor
-
-
-class ThreadEditor(HistoryEditor):
+class _ThreadEditor(HistoryEditor):
     main_form = ThreadMainForm
     message_form = PostForm
-    # What was sought among the messages, and is not there.
+    # The message id that was searched for and not found.
     missing_id = ""
 
     def __init__(self, data: Any, original: History, page: str | int | None) -> None:
@@ -261,6 +245,20 @@ class ThreadEditor(HistoryEditor):
         return Message(id=row["id"], speaker=row["speaker"], date=row["date"], text=text)
 
 
+def editor_for(data: Any, original: History | None, query: Mapping[str, Any]) -> HistoryEditor:
+    """Return the editor for the history's style. `query` may name a page of messages, or a message to open at."""
+    page = query.get("page")
+    if original is None or not isinstance(original.public.messages, Thread):
+        return HistoryEditor(data, original, page)
+    sought = query.get("message", "").strip() if page is None else ""
+    position = original.public.messages.positions.get(sought)
+    editor = _ThreadEditor(data, original, page if position is None else 1 + position // _MESSAGES_PER_PAGE)
+    editor.missing_id = sought if position is None else ""
+    if position is not None and data is None:  # Autofocus also scrolls to the message.
+        editor.messages.forms[position % _MESSAGES_PER_PAGE].fields["text"].widget.attrs["autofocus"] = True
+    return editor
+
+
 def _entry_rows(entries: Mapping[str, str]) -> list[dict[str, Any]]:
     return [{"id": key, "name": name} for key, name in entries.items()]
 
@@ -270,7 +268,7 @@ def _entries(formset: Any, stored: Mapping[str, str]) -> dict[str, str]:
     for _, row in kept_rows(formset):
         if row["id"] in entries:
             raise InputError(f"The answer form lists {quoted(row['id'])} twice.")
-        entries[row["id"]] = unless_untouched(row["name"], stored.get(row["id"], ""))
+        entries[row["id"]] = _unless_untouched(row["name"], stored.get(row["id"], ""))
     if len(entries) > MAX_FORM_ENTRIES:
         raise InputError(f"The answer form may list {MAX_FORM_ENTRIES} options, and as many premises.")
     return entries

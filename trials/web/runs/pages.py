@@ -1,9 +1,10 @@
+"""The pages and downloads of runs and experiments, and their cancel, resume and retry buttons."""
+
 from typing import Any
 from uuid import UUID
 
 from django import forms
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
@@ -13,7 +14,7 @@ from trials.core.formats.tables import Percent
 from trials.errors import NotFoundError
 from trials.models import Run
 from trials.presentation import report_files, run_files
-from trials.presentation.forms import SignedInRequest, valid_or_refused, wants_fragment
+from trials.presentation.forms import SignedInRequest, paginated, valid_or_refused, wants_fragment
 from trials.presentation.reports import frozen_exhibits, report_of
 from trials.services.runs import execution, run_queries
 from trials.services.runs.viewing import ExperimentView
@@ -21,14 +22,14 @@ from trials.services.runs.viewing import ExperimentView
 
 @require_safe
 def run_list(request: SignedInRequest) -> HttpResponse:
-    page = Paginator(run_queries.first_runs(run_queries.run_by(request.user)), 50).get_page(request.GET.get("page"))
+    page = paginated(request, run_queries.first_runs(run_queries.run_by(request.user)))
     listed = [run_queries.experiment_of(run) if run.experiment else run_queries.as_experiment(run) for run in page]
     return render(request, "runs/list.html", {"page": page, "listed": listed})
 
 
 @require_safe
 def run_page(request: SignedInRequest, **ids: UUID) -> HttpResponse:
-    """The page of a run or of an experiment, whichever the address has the id of."""
+    """Show a run or an experiment. `ids` holds either `run_id` or `experiment_id`."""
     experiment = run_queries.find_experiment(request.user, **ids)
     view = ExperimentView(experiment, request.user)
     is_live = view.status == Run.Status.RUNNING or (view.status == Run.Status.FINISHED and view.results is None)
@@ -38,7 +39,7 @@ def run_page(request: SignedInRequest, **ids: UUID) -> HttpResponse:
     context = {"run": run, "view": view, "is_live": is_live}
     if view.is_single:
         samples = range(run.planned // (len(view.first.tags) * view.first.frozen.protocol.repeats))
-        page: Any = Paginator(samples, 50).get_page(request.GET.get("page"))
+        page: Any = paginated(request, samples)
         context |= {
             "page": page,
             "grid": run_queries.grid(run, page.object_list),
@@ -46,12 +47,11 @@ def run_page(request: SignedInRequest, **ids: UUID) -> HttpResponse:
         }
     if wants_fragment(request):
         return render(request, "runs/progress.html", context)
-    shown = (
-        {"report": report_of(view.results, view), "links": "figures/"}
-        if view.results
-        else {"frozen": frozen_exhibits(view)}
-    )
-    return render(request, "runs/run.html", context | shown | {"errors": experiment.errors})
+    if view.results:
+        context |= {"report": report_of(view.results, view), "links": "figures/"}
+    else:
+        context["frozen"] = frozen_exhibits(view)
+    return render(request, "runs/run.html", context | {"errors": experiment.errors})
 
 
 @require_safe
@@ -102,22 +102,22 @@ class _ResumeForm(forms.Form):
     max_cost = forms.FloatField(required=False)
 
 
-def page_of(run: Run) -> HttpResponse:
-    """Its experiment's, if it is in one."""
+def redirect_to_run(run: Run) -> HttpResponse:
+    """Redirect to the run's page, or to its experiment's if it is in one."""
     return redirect("experiment", run.experiment) if run.experiment else redirect("run", run.uuid)
 
 
 @require_POST
 def cancel(request: SignedInRequest, run_id: UUID) -> HttpResponse:
-    return page_of(execution.cancel(actor=request.user, run=run_queries.run(request.user, run_id)))
+    return redirect_to_run(execution.cancel(actor=request.user, run=run_queries.run(request.user, run_id)))
 
 
 @require_POST
 def resume(request: SignedInRequest, run_id: UUID) -> HttpResponse:
     run = run_queries.run(request.user, run_id)
-    return page_of(execution.resume(actor=request.user, run=run, **valid_or_refused(_ResumeForm(request.POST))))
+    return redirect_to_run(execution.resume(actor=request.user, run=run, **valid_or_refused(_ResumeForm(request.POST))))
 
 
 @require_POST
 def retry_errors(request: SignedInRequest, run_id: UUID) -> HttpResponse:
-    return page_of(execution.retry_errors(actor=request.user, run=run_queries.run(request.user, run_id)))
+    return redirect_to_run(execution.retry_errors(actor=request.user, run=run_queries.run(request.user, run_id)))

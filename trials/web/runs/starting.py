@@ -33,12 +33,12 @@ from trials.presentation.plain_words import refusals_shown_on
 from trials.services.memories import arm_queries
 from trials.services.runs import catalogue, execution, run_queries
 from trials.services.runs.catalogue import Choice
-from trials.web.runs.pages import page_of
+from trials.web.runs.pages import redirect_to_run
 
 
 class _CapsField(forms.CharField):
     def clean(self, value: Any) -> list[int]:
-        """A comma sets caps apart, unless it can only be grouping thousands, as in 8,192 or 64,000."""
+        """Parse a list of caps. A comma separates caps, unless it can only group thousands, as in 8,192 or 64,000."""
         text = re.sub(r"(?<!\d)(\d(?=,\d{3}\b)|\d{2,3}(?=,0\d\d\b)),", r"\1", super().clean(value))
         if unclear := re.search(r"(?<!\d)(\d\d),(\d{3})(?!\d)", text):
             first, second = unclear.groups()
@@ -49,8 +49,8 @@ class _CapsField(forms.CharField):
         return list(map(int, caps))
 
 
-class RunForm(FoldedForm):
-    """Its fields are named as a protocol's keys."""
+class _RunForm(FoldedForm):
+    """A run's protocol as a form, with a field named after each key."""
 
     first = (
         MODEL,
@@ -69,35 +69,31 @@ class RunForm(FoldedForm):
     def __init__(self, data: Any, person: User, task: str) -> None:
         super().__init__(data)
         self.task = TASKS[task]
-        self._keys = self.task.protocol_type.__struct_encode_fields__
         endpoints = list(run_queries.endpoints(person))
 
-        def named(*kinds: str) -> dict[str, str]:
+        def endpoint_choices(*kinds: str) -> dict[str, str]:
             return {e.name: f"{e.name} ({e.model or e.get_kind_display()})" for e in endpoints if e.kind in kinds}
 
         def endpoint(label: str, *kinds: str, without: str) -> forms.ChoiceField:
             return forms.ChoiceField(
                 label=label,
-                choices={"": without} | named(*kinds),
+                choices={"": without} | endpoint_choices(*kinds),
                 required=False,
                 widget=KeepingSelect,
                 error_messages=NO_LONGER_ON_OFFER,
             )
 
-        def whole(initial: int, help_text: str = "") -> forms.IntegerField:
-            return forms.IntegerField(min_value=1, initial=initial, help_text=help_text)
-
         self.fields[MODEL] = forms.MultipleChoiceField(
             label="Models",
-            choices=named("chat"),
-            initial=list(named("chat"))[:1],
+            choices=endpoint_choices("chat"),
+            initial=list(endpoint_choices("chat"))[:1],
             widget=forms.CheckboxSelectMultiple,
             help_text="Several models or several caps make an experiment, with a run for each pair.",
         )
         choices = catalogue.choices(task, person)
         if "modes" in choices:
             self.fields["memory"] = endpoint("Memory", *MEMORY_KINDS, without="built in (BM25)")
-        # Some of the modes need a reviewer, so there the model reviews itself unless another is picked.
+        # Some recall modes need a reviewer, so in that task the model reviews itself unless another is picked.
         no_reviewer = "the model itself" if "modes" in choices else "none"
         self.fields["reviewer"] = endpoint("Reviewer", "chat", "jev", without=no_reviewer)
         self.fields |= {key: _field_for(choice) for key, choice in choices.items()}
@@ -110,7 +106,7 @@ class RunForm(FoldedForm):
             )
         limited = limit_counts(self.task)
         self.fields |= {
-            "repeats": whole(2, "How often each trial is run."),
+            "repeats": forms.IntegerField(min_value=1, initial=2, help_text="How often each trial is run."),
             "limit": forms.IntegerField(
                 min_value=1,
                 required=False,
@@ -119,7 +115,9 @@ class RunForm(FoldedForm):
             "max_cost": forms.FloatField(
                 label="Most to spend", required=False, help_text="It pauses there. Each model needs a price."
             ),
-            "concurrency": whole(1, f"Up to {MAX_CONCURRENCY}. Above 1, timings overlap."),
+            "concurrency": forms.IntegerField(
+                min_value=1, initial=1, help_text=f"Up to {MAX_CONCURRENCY}. Above 1, timings overlap."
+            ),
             "temperature": forms.FloatField(initial=0, required=False, help_text="Leave it empty to send none."),
             "max_tokens": forms.IntegerField(
                 min_value=1, required=False, help_text="Leave it empty, and it is raised whenever a reply is cut off."
@@ -154,12 +152,12 @@ class RunForm(FoldedForm):
             "unwrap": forms.BooleanField(
                 required=False, initial=True, help_text="Remove a think block and a code fence before grading."
             ),
+            "cache": forms.BooleanField(
+                required=False,
+                label="Use the cache",
+                help_text="Reuse earlier runs' packets and replies. The result is then labelled cached.",
+            ),
         }
-        self.fields["cache"] = forms.BooleanField(
-            required=False,
-            label="Use the cache",
-            help_text="Reuse earlier runs' packets and replies. The result is then labelled cached.",
-        )
         if "modes" in choices:
             graders = {"exact": "Exact", "lenient": "Lenient: accepts near misses"}
             self.fields["grader"] = forms.ChoiceField(
@@ -167,6 +165,7 @@ class RunForm(FoldedForm):
             )
 
     def document(self) -> dict[str, Any]:
+        """Return the protocol document that the valid form describes."""
         values = self.cleaned_data
 
         def service(endpoint: str, *keys: str) -> dict[str, Any]:
@@ -176,26 +175,27 @@ class RunForm(FoldedForm):
         if values["max_completion_tokens"]:
             limit = {"max_completion_tokens": values["max_tokens"] or HIGHEST_TOKEN_LIMIT}
         chat = {key: values[key] for key in ("temperature", "json_schema") if values[key] is not None}
-        # The reviewer inherits whichever of these suit its server.
-        own = limit | {"temperature": chat.get("temperature", "default")}
-        own |= {key: values[key] for key in ("reasoning_effort", "extra_body") if values[key]}
-        document = {
-            key: values[key] for key in self._keys if values.get(key) not in ("", None) and key not in SERVICE_NAMES
-        }
-        # Two endpoints can have one model, so several go by the endpoints' names.
-        models = [service(name) | chat | own | ({"name": name} if values[MODEL][1:] else {}) for name in values[MODEL]]
+        # These are set on the model alone. The reviewer inherits those that suit its server.
+        model_only = limit | {"temperature": chat.get("temperature", "default")}
+        model_only |= {key: values[key] for key in ("reasoning_effort", "extra_body") if values[key]}
+        keys = self.task.protocol_type.__struct_encode_fields__
+        document = {key: values[key] for key in keys if values.get(key) not in ("", None) and key not in SERVICE_NAMES}
+        # Two endpoints can serve the same model, so with several models each is named after its endpoint.
+        models = [
+            service(name) | chat | model_only | ({"name": name} if values[MODEL][1:] else {}) for name in values[MODEL]
+        ]
         document |= {"task": protocol_name(self.task.name), MODEL: models if models[1:] else models[0]}
-        if memories := self._memories_to_call():
+        if memories := self._memory_overrides():
             document["memories"] = memories
         if "memory" in values:
             document["memory"] = service(values["memory"])
         if "modes" in values or values["reviewer"]:
-            # An endpoint sets its own kind.
+            # A named endpoint replaces "llm" with its own kind.
             document["reviewer"] = service(values["reviewer"], "threshold") | chat | {"kind": "llm"}
         return document
 
-    def _memories_to_call(self) -> dict[str, dict[str, Any]]:
-        """The ticked memories, where the form changes how they are called. Otherwise they keep an admin's settings."""
+    def _memory_overrides(self) -> dict[str, dict[str, Any]]:
+        """Return the ticked memories' settings, if the form changes timeout or retries. Otherwise an admin's apply."""
         values = self.cleaned_data
         changed = {key: values[key] for key in ("timeout", "retries") if values[key] != self.fields[key].initial}
         ticked = {arm.removesuffix(SUFFIX) for arm in values.get("arms", ())} | set(values.get("arms", ()))
@@ -218,10 +218,10 @@ def _field_for(choice: Choice) -> forms.Field:
 def new_run(request: SignedInRequest) -> HttpResponse:
     asked = request.GET.get("task", "")
     key = asked if asked in TASKS else DEFAULT_TASK
-    form = RunForm(posted(request), request.user, key)
+    form = _RunForm(posted(request), request.user, key)
     if form.is_valid():
         with refusals_shown_on(form):
             run = execution.start(actor=request.user, document=form.document(), use_cache=form.cleaned_data["cache"])
-            return page_of(run)
+            return redirect_to_run(run)
     has_model = run_queries.endpoints(request.user).filter(kind="chat").exists()
     return render(request, "runs/form.html", {"form": form, "key": key, "tasks": list(TASKS), "has_model": has_model})

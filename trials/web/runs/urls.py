@@ -5,7 +5,7 @@ from trials.web.runs import pages, starting
 
 
 def _shared(prefix: str, noun: str) -> list[URLPattern]:
-    """The addresses that a run and an experiment both have. Only a run has a bundle."""
+    """Return the routes that runs and experiments both have. Only a run has a bundle."""
     filenames = [name for name in run_files.FILENAMES if noun == "run" or name != "bundle.zip"]
     return [
         path(prefix, pages.run_page, name=noun),

@@ -1,4 +1,4 @@
-"""The audit: its table of decisions, each answer beside its key, the adjudication queue and key corrections."""
+"""The audit of a study or of practice: the table of decisions, each decision, the ruling queue and key corrections."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -35,45 +35,47 @@ from trials.models.audit import FORMAT
 from trials.presentation.charts import Bar, BarChart, BarGroup, chart_download
 from trials.presentation.editor.forms import all_valid
 from trials.presentation.editor.history import SealedEditor
-from trials.presentation.forms import EditForm, FoldedForm, SignedInRequest, posted, valid_or_refused
+from trials.presentation.forms import EditForm, FoldedForm, SignedInRequest, paginated, posted, valid_or_refused
 from trials.presentation.plain_words import refusals_shown_on
 from trials.services.keys import showing
 from trials.services.studies import amending, audit_queries, study_queries
 from trials.services.studies.audit_queries import Scope
 from trials.services.studies.study_queries import readers_of
 
-Marked = list[tuple[Message, CitationRole | None]]
+_Marked = list[tuple[Message, CitationRole | None]]
 
 
-class Comparison(NamedTuple):
+class _Comparison(NamedTuple):
+    """One decision's answer beside its key and its packet."""
+
     row: AuditRow
     answer: DecisionAnswer | None
     key: DecisionKey
-    packet: Marked
+    packet: _Marked
     is_whole_thread: bool
-    items: list[tuple[ShownItem, Marked]]
+    items: list[tuple[ShownItem, _Marked]]
     # Needed records that never reached the packet.
     lost: list[Message]
     cited_but_not_shown: list[str]
-    # Why the key does not accept the citation: ids that it does not allow, groups with none cited, and repeats.
+    # Why the key rejects the citation: ids that it does not allow, groups with no id cited, and repeated ids.
     surplus: list[str]
     unmet: list[tuple[str, ...]]
     cited_twice: list[str]
 
 
-def compare(history: History, packet: Packet, row: AuditRow) -> Comparison:
+def _compare(history: History, packet: Packet, row: AuditRow) -> _Comparison:
     key = history.sealed.key[row.decision_id]
     shown = packet.record_ids
     answer = part_for(well_formed(row.submission.answer, history.sealed.key), row.decision_id)
     cited = answer.evidence_ids if answer else ()
     roles = citation_roles(key, cited, history.sealed.logic, packet)
-    return Comparison(
+    return _Comparison(
         row=row,
         answer=answer,
         key=key,
-        packet=[(message, roles.get(message.id or "")) for message in worth_showing(history, packet, cited).messages],
+        packet=[(message, roles.get(message.id or "")) for message in _relevant_part(history, packet, cited).messages],
         is_whole_thread=bool(packet.whole_thread),
-        items=traced_items(history, packet, roles),
+        items=_traced_items(history, packet, roles),
         lost=[message for message in history.public.messages if roles.get(message.id or "") == "lost"],
         cited_but_not_shown=[record_id for record_id in cited if record_id not in shown],
         surplus=surplus(key, cited),
@@ -82,25 +84,24 @@ def compare(history: History, packet: Packet, row: AuditRow) -> Comparison:
     )
 
 
-def worth_showing(history: History, packet: Packet, cited: Iterable[str] = ()) -> Packet:
-    """A whole thread would bury the few messages that concern the history or were cited."""
+def _relevant_part(history: History, packet: Packet, cited: Iterable[str] = ()) -> Packet:
+    """Cut a whole thread down to the few messages that concern the history or were cited."""
     if not packet.whole_thread:
         return packet
     return packet_of(history.public, history.sealed.labelled_with_context() | packet.record_ids.intersection(cited))
 
 
-def traced_items(history: History, packet: Packet, roles: Mapping[str, CitationRole]) -> list[tuple[ShownItem, Marked]]:
-    """Each item beside the messages that it came from."""
+def _traced_items(
+    history: History, packet: Packet, roles: Mapping[str, CitationRole]
+) -> list[tuple[ShownItem, _Marked]]:
+    """Pair each of the packet's items with the messages that it came from."""
 
-    def sources(item: ShownItem) -> Marked:
+    def sources(item: ShownItem) -> _Marked:
         positions = sorted({*item.origins, *positions_of(history.public, item.ids_in_text)})
         messages = (history.public.messages[position] for position in positions)
         return [(message, roles.get(message.id or "")) for message in messages]
 
     return [(item, sources(item)) for item in packet.items]
-
-
-# The audit of a study, or of the practice on a corpus: a table of decisions, and each one in full.
 
 
 def _causes(scope: Scope) -> tuple[str, ...]:
@@ -109,20 +110,15 @@ def _causes(scope: Scope) -> tuple[str, ...]:
     return (*scored, *(readers_of(scope.study).causes_of_no_answer if scope.study else [FORMAT]))
 
 
-class FilterForm(FoldedForm):
+class _FilterForm(FoldedForm):
     first = ("trials", "arm", "cause")
 
     def __init__(self, data: Any, scope: Scope) -> None:
         super().__init__(data)
         found = audit_queries.filter_choices(scope)
         counts = audit_queries.trial_counts(scope)
-        exposed = "exposed" if scope.study else "after a reveal"
-        trials = {
-            "": "blind" if scope.study else "before a reveal",
-            "exposed": exposed,
-            "excluded": "excluded",
-            "all": "all",
-        }
+        blind, exposed = ("blind", "exposed") if scope.study else ("before a reveal", "after a reveal")
+        trials = {"": blind, "exposed": exposed, "excluded": "excluded", "all": "all"}
         self._offered: dict[str, dict[str, str]] = {
             "trials": {name: f"{label} ({counts[name or 'blind']})" for name, label in trials.items()},
             "decision": _any_of(["target", "control"]),
@@ -139,7 +135,7 @@ class FilterForm(FoldedForm):
         self.fields = {name: _Filter(choices=choices, required=False) for name, choices in self._offered.items()}
 
     def applied(self) -> str:
-        """The filters that are set, in the page's words."""
+        """Describe the filters that are set, in the page's words."""
         chosen = {name: value for name, value in self.cleaned_data.items() if value and name != "trials"}
         said = [f"{name}: {self._offered[name][value]}" for name, value in chosen.items()]
         return ", ".join([f"trials: {self.cleaned_data['trials'] or 'blind'}", *said])
@@ -155,34 +151,32 @@ def _any_of(values: Iterable[str], names: Mapping[str, str] = {}) -> dict[str, s
     return {"": "any"} | {value: names.get(value, value) for value in values}
 
 
-class NoteForm(forms.Form):
+class _NoteForm(forms.Form):
     tag = forms.CharField(required=False, max_length=40, widget=forms.TextInput({"list": "known-tags"}))
     text = forms.CharField(required=False, max_length=4000, widget=forms.Textarea({"rows": 2}), label="Comment")
 
 
-def opened(request: SignedInRequest, slug: str | None = None, name: str | None = None) -> Scope:
+def _open_scope(request: SignedInRequest, slug: str | None = None, name: str | None = None) -> Scope:
     if slug is None:
         return showing.open_practice(actor=request.user, corpus_name=name or "")
-    return showing.open_study(
-        actor=request.user, study=study_queries.run(request.user, slug), source=Exposure.Source.AUDIT
-    )
+    study = study_queries.run(request.user, slug)
+    return showing.open_study(actor=request.user, study=study, source=Exposure.Source.AUDIT)
 
 
-def scope_context(scope: Scope) -> dict[str, Any]:
-    base = (
-        reverse("audit", args=[scope.study.slug])
-        if scope.study
-        else reverse("practice-audit", args=[scope.corpus.name])
-    )
-    return {"study": scope.study, "corpus": scope.corpus, "base": base}
+def _render(
+    request: SignedInRequest, name: str, scope: Scope, context: dict[str, Any], status: int = 200
+) -> HttpResponse:
+    route, argument = ("audit", scope.study.slug) if scope.study else ("practice-audit", scope.corpus.name)
+    shared = {"study": scope.study, "corpus": scope.corpus, "base": reverse(route, args=[argument])}
+    return render(request, name, shared | context, status=status)
 
 
 @require_safe
 def table(request: SignedInRequest, **which: str) -> HttpResponse:
-    scope = opened(request, **which)
-    form = FilterForm(request.GET, scope)
-    if not form.is_valid():  # Rows under the other filters alone would pass for what was asked.
-        return render(request, "studies/audit.html", scope_context(scope) | {"form": form}, status=400)
+    scope = _open_scope(request, **which)
+    form = _FilterForm(request.GET, scope)
+    if not form.is_valid():  # Show no rows: applying only the valid filters would look like the requested result.
+        return _render(request, "studies/audit.html", scope, {"form": form}, status=400)
     filters = form.cleaned_data
     pages = Paginator(audit_queries.rows(scope, filters), 50)
     pages.count = audit_queries.row_count(scope, filters)
@@ -192,19 +186,19 @@ def table(request: SignedInRequest, **which: str) -> HttpResponse:
         "chart": _chart(scope, form),
         "causes": _causes(scope),
     }
-    return render(request, "studies/audit.html", scope_context(scope) | context)
+    return _render(request, "studies/audit.html", scope, context)
 
 
 @require_safe
 def chart(request: SignedInRequest, **which: str) -> StreamingHttpResponse:
-    scope = opened(request, **which)
+    scope = _open_scope(request, **which)
     name = scope.study.slug if scope.study else f"{scope.corpus.name}-practice"
-    form = FilterForm(request.GET, scope)
+    form = _FilterForm(request.GET, scope)
     valid_or_refused(form)
     return chart_download(_chart(scope, form), f"{name}-failures.svg")
 
 
-def _chart(scope: Scope, form: FilterForm) -> BarChart:
+def _chart(scope: Scope, form: _FilterForm) -> BarChart:
     study = scope.study
     source = f"Study {study.slug}, scores version {study.score_version}" if study else "Practice"
     status = study.corpus_status if study else scope.corpus.current.status
@@ -224,9 +218,9 @@ def _chart(scope: Scope, form: FilterForm) -> BarChart:
 
 
 def decision(request: SignedInRequest, row_id: int, **which: str) -> HttpResponse:
-    scope = opened(request, **which)
+    scope = _open_scope(request, **which)
     row = audit_queries.one_row(scope, row_id)
-    form = NoteForm(posted(request))
+    form = _NoteForm(posted(request))
     if request.POST.get("remove", "").isdecimal():
         amending.remove_note(actor=request.user, row=row, note_id=int(request.POST["remove"][:18]))
         return redirect(request.get_full_path())
@@ -240,23 +234,23 @@ def decision(request: SignedInRequest, row_id: int, **which: str) -> HttpRespons
         "row": row,
         "arm": scope.tag(packet.arm),
         "history": history,
-        "view": compare(history, packet.value, row),
+        "view": _compare(history, packet.value, row),
         "form": form,
         "notes": row.notes.select_related("author"),
         "tags": audit_queries.filter_choices(scope)["tag"],
     }
-    return render(request, "studies/decision.html", scope_context(scope) | context)
+    return _render(request, "studies/decision.html", scope, context)
 
 
-class ReasonForm(forms.Form):
+class _ReasonForm(forms.Form):
     reason = forms.CharField(widget=forms.Textarea({"rows": 2}), max_length=amending.MAX_REASON_CHARS)
 
 
-class CorrectionForm(ReasonForm, EditForm):
+class _CorrectionForm(_ReasonForm, EditForm):
     pass
 
 
-class RulingForm(ReasonForm):
+class _RulingForm(_ReasonForm):
     field_order = ("verdict", "reason")
     verdict = forms.ChoiceField(
         label="Ruling",
@@ -264,7 +258,7 @@ class RulingForm(ReasonForm):
         choices={
             Ruling.Verdict.READER_ERROR.value: "Reader error: the key stands",
             Ruling.Verdict.AMBIGUOUS.value: "Ambiguous: exclude the history under every arm",
-            Ruling.Verdict.KEY_WRONG.value: "Key wrong, and beyond mending: exclude the history under every arm",
+            Ruling.Verdict.KEY_WRONG.value: "Key wrong, and not correctable: exclude the history under every arm",
         },
     )
     reason = forms.CharField(
@@ -276,16 +270,16 @@ class RulingForm(ReasonForm):
 
 @require_safe
 def queue(request: SignedInRequest, slug: str) -> HttpResponse:
-    scope = opened(request, slug)
-    page = Paginator(audit_queries.queue(scope), 50).get_page(request.GET.get("page"))
+    scope = _open_scope(request, slug)
+    page = paginated(request, audit_queries.queue(scope))
     has_answers = bool(page.object_list) or audit_queries.present_cell_totals(scope).exists()
-    return render(request, "studies/queue.html", scope_context(scope) | {"page": page, "has_answers": has_answers})
+    return _render(request, "studies/queue.html", scope, {"page": page, "has_answers": has_answers})
 
 
 def cell(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
-    scope = opened(request, slug)
+    scope = _open_scope(request, slug)
     found = audit_queries.cell(scope, cell_id)
-    form = RulingForm(posted(request))
+    form = _RulingForm(posted(request))
     if form.is_valid():
         with refusals_shown_on(form):
             amending.rule(actor=request.user, cell=found, **form.cleaned_data)
@@ -298,22 +292,22 @@ def cell(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
     context = {
         "cell": found,
         "history": history,
-        "packet": worth_showing(history, packet),
+        "packet": _relevant_part(history, packet),
         "is_whole_thread": bool(packet.whole_thread),
-        "items": traced_items(history, packet, {}),
+        "items": _traced_items(history, packet, {}),
         "lost": [message for message in history.public.messages if message.id in lost],
-        "answers": [[compare(history, packet, row) for row in rows] for _, rows in by_submission],
+        "answers": [[_compare(history, packet, row) for row in rows] for _, rows in by_submission],
         "form": form,
         "excluded": found.history_id in study_queries.excluded_ids(found.study),
     }
-    return render(request, "studies/cell.html", scope_context(scope) | context)
+    return _render(request, "studies/cell.html", scope, context)
 
 
 def correction(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
-    scope = opened(request, slug)
+    scope = _open_scope(request, slug)
     found = audit_queries.cell(scope, cell_id)
     history = showing.history_within(scope, found.history)
-    form = CorrectionForm(posted(request), initial={"opened_hash": jsontext.digest(history.sealed)})
+    form = _CorrectionForm(posted(request), initial={"opened_hash": jsontext.digest(history.sealed)})
     editor = SealedEditor(posted(request), history, public_is_fixed=True)
     match = found.history.matched()
     twin = showing.history_within(scope, match) if match else None
@@ -328,4 +322,4 @@ def correction(request: SignedInRequest, slug: str, cell_id: int) -> HttpRespons
     context = {"cell": found, "history": history, "twin": twin, "editor": editor, "form": form}
     if concerned := history.sealed.labelled_with_context():
         context["concerned"] = packet_of(history.public, concerned)
-    return render(request, "studies/correction.html", scope_context(scope) | context)
+    return _render(request, "studies/correction.html", scope, context)

@@ -1,4 +1,4 @@
-"""The list of studies, and the form that reads and writes a protocol, with its planner."""
+"""Designing a study: the list of studies, the protocol form and its planner, the preview, the lock and deletion."""
 
 from typing import Any
 
@@ -6,7 +6,6 @@ import msgspec
 from django import forms
 from django.conf import settings
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
@@ -23,7 +22,7 @@ from trials.errors import NotFoundError
 from trials.models import Role, Study, User
 from trials.presentation.downloads import attachment
 from trials.presentation.editor.forms import RowForm, all_valid, kept_rows, table
-from trials.presentation.forms import EditForm, FoldedForm, SignedInRequest, arm_label, corpus_select, posted
+from trials.presentation.forms import EditForm, FoldedForm, SignedInRequest, arm_label, corpus_select, paginated, posted
 from trials.presentation.plain_words import refusals_shown_on
 from trials.services.corpora import corpus_queries
 from trials.services.memories import arm_queries
@@ -31,13 +30,15 @@ from trials.services.studies import design, locking, study_queries
 from trials.services.studies.study_queries import read_by_people
 
 _OTHER = "other"
+_NEW_PROTOCOL = StudyProtocol(slug="", corpus=ILLUSTRATIVE, arms=USUAL["labelled"].arms, overlap=3, qualification=True)
+_CORPUS_IS_GONE = {"invalid_choice": "That corpus is retired, or is not granted to you. Choose another."}
 
 
-def _address(label: str) -> forms.CharField:
+def _url_field(label: str) -> forms.CharField:
     return forms.CharField(required=False, label=label, widget=forms.URLInput)
 
 
-class RecruitmentFields(forms.Form):
+class _RecruitmentFields(forms.Form):
     DETAILS = Recruitment.__struct_fields__
 
     platform = forms.ChoiceField(
@@ -56,9 +57,9 @@ class RecruitmentFields(forms.Form):
     idle_minutes = forms.IntegerField(
         required=False, label="Minutes until idle", help_text="Then the next arrival may take their seat."
     )
-    completed_url = _address("Send those who finish to")
-    no_consent_url = _address("Send those who decline to")
-    screened_out_url = _address("Send those who fail to qualify to")
+    completed_url = _url_field("Send those who finish to")
+    no_consent_url = _url_field("Send those who decline to")
+    screened_out_url = _url_field("Send those who fail to qualify to")
 
     @staticmethod
     def entries_for(recruitment: Recruitment | None) -> dict[str, Any]:
@@ -69,7 +70,7 @@ class RecruitmentFields(forms.Form):
         return msgspec.structs.asdict(recruitment) | {"platform": next(presets, _OTHER)}
 
     def recruitment(self) -> dict[str, Any] | None:
-        """As a protocol has it."""
+        """Return the protocol's `recruitment` table, or None if readers come by invite."""
         platform = self.cleaned_data["platform"]
         if not platform:
             return None
@@ -79,9 +80,7 @@ class RecruitmentFields(forms.Form):
         return entered
 
 
-_NEW = StudyProtocol(slug="", corpus=ILLUSTRATIVE, arms=USUAL["labelled"].arms, overlap=3, qualification=True)
-_NOT_IN_PROTOCOL = ("opened_hash", *RecruitmentFields.base_fields)
-_CORPUS_IS_GONE = {"invalid_choice": "That corpus is retired, or is not granted to you. Choose another."}
+_NOT_IN_PROTOCOL = ("opened_hash", *_RecruitmentFields.base_fields)
 
 
 def _arm_labels() -> list[tuple[str, str]]:
@@ -92,13 +91,13 @@ def _arm_choices() -> list[tuple[str, str]]:
     return [(arm.name, describe(arm).plain) for arm in arm_queries.offered()]
 
 
-def _count(label: str, help_text: str = "", *, required: bool = False) -> forms.IntegerField:
+def _count_field(label: str, help_text: str = "", *, required: bool = False) -> forms.IntegerField:
     return forms.IntegerField(min_value=1, label=label, help_text=help_text, required=required)
 
 
-class ProtocolForm(RecruitmentFields, FoldedForm, EditForm):
+class _ProtocolForm(_RecruitmentFields, FoldedForm, EditForm):
     _ESSENTIALS = ("slug", "corpus", "arms", "readers", "overlap", "trials_per_reader")
-    _TAKING_PART = ("platform", *RecruitmentFields.DETAILS, "consent", "qualification", "integrity")
+    _TAKING_PART = ("platform", *_RecruitmentFields.DETAILS, "consent", "qualification", "integrity")
     first = (*_ESSENTIALS, *_TAKING_PART)
 
     slug = forms.SlugField(
@@ -108,9 +107,9 @@ class ProtocolForm(RecruitmentFields, FoldedForm, EditForm):
     arms = forms.MultipleChoiceField(
         choices=_arm_labels, widget=forms.CheckboxSelectMultiple, label="Arms: the memories to compare"
     )
-    readers = _count("Readers", "Empty: the fewest who cover it all.")
-    overlap = _count("Overlap", "How many people read each packet.", required=True)
-    trials_per_reader = _count("Trials per reader", "Empty: as many as the corpus allows.")
+    readers = _count_field("Readers", "Empty: the fewest who cover it all.")
+    overlap = _count_field("Overlap", "How many people read each packet.", required=True)
+    trials_per_reader = _count_field("Trials per reader", "Empty: as many as the corpus allows.")
     consent = forms.CharField(
         required=False, widget=forms.Textarea({"rows": 3}), label="Consent text", help_text="Empty: no consent step."
     )
@@ -123,7 +122,7 @@ class ProtocolForm(RecruitmentFields, FoldedForm, EditForm):
         help_text="Counts copying and pasting, and tells readers so when it asks for consent.",
     )
     question = forms.CharField(required=False, label="Research question", help_text="Readers never see it.")
-    word_cap = _count("Word cap", "The most that a memory may show.", required=True)
+    word_cap = _count_field("Word cap", "The most that a memory may show.", required=True)
     exclude = forms.ChoiceField(choices={"pair": "pair", "family": "family"}, label="A reader gets one history of each")
     feedback = forms.ChoiceField(
         choices={"after_close": "after the close", "immediate": "at once"}, label="Readers see scores"
@@ -136,7 +135,7 @@ class ProtocolForm(RecruitmentFields, FoldedForm, EditForm):
         widget=forms.NumberInput({"step": "any"}),
         help_text="The true difference that the planner assumes. Ten points is 0.1.",
     )
-    invite_days = _count("Invites last (days)", required=True)
+    invite_days = _count_field("Invites last (days)", required=True)
     consent_version = forms.CharField()
     completion_code = forms.CharField(required=False, help_text="Shown after the last trial.")
 
@@ -147,7 +146,7 @@ class ProtocolForm(RecruitmentFields, FoldedForm, EditForm):
         return self.fields_named(self._TAKING_PART)
 
 
-class GateForm(RowForm):
+class _GateForm(RowForm):
     name = forms.CharField()
     metric = forms.ChoiceField(
         choices={name: METRIC_NAMES[name] for name in GATE_METRICS if name != PAIR_CORRECT}, initial="primary"
@@ -158,20 +157,18 @@ class GateForm(RowForm):
     margin = forms.FloatField(widget=forms.NumberInput({"step": "any"}))
 
 
-class ProtocolEditor:
-    """A new study's form opens with its random seed, so that the plan beside it is the one that will be saved."""
+class _ProtocolEditor:
+    """The protocol's form together with its table of gates."""
 
     def __init__(self, person: User, data: Any, study: Study | None) -> None:
-        self._original = study.protocol if study else msgspec.structs.replace(_NEW, seed=design.new_seed())
+        # A new study gets its seed now, so that the plan beside the form is the one that will be saved.
+        self._original = study.protocol if study else msgspec.structs.replace(_NEW_PROTOCOL, seed=design.new_seed())
         opened = {"opened_hash": study.frozen_protocol.hash} if study else {}
-        stored = msgspec.structs.asdict(self._original) | RecruitmentFields.entries_for(self._original.recruitment)
-        self.form = ProtocolForm(data, initial=stored | opened)
+        stored = msgspec.structs.asdict(self._original) | _RecruitmentFields.entries_for(self._original.recruitment)
+        self.form = _ProtocolForm(data, initial=stored | opened)
         styles = corpus_queries.usable_styles(person)
-        choices = {name: name for name in styles}
-        # Without this the browser would pick the first corpus, and a save would switch to it unasked.
-        choices.setdefault(self._original.corpus, f"{self._original.corpus} (no longer available)")
         self.form.fields["corpus"] = forms.ChoiceField(
-            choices=choices,
+            choices={name: name for name in styles},
             widget=corpus_select(styles),
             error_messages=_CORPUS_IS_GONE,
             help_text="The histories that people will read.",
@@ -181,13 +178,13 @@ class ProtocolEditor:
             msgspec.structs.asdict(gate) | {"side": "above" if gate.below is None else "below", "margin": gate.margin}
             for gate in self._original.gates
         ]
-        self.gates = table(GateForm, data, "gates", gates)
+        self.gates = table(_GateForm, data, "gates", gates)
 
     def is_valid(self) -> bool:
         return all_valid(self.form, self.gates)
 
     def protocol(self) -> StudyProtocol:
-        """From valid forms, or the one that the form opens with."""
+        """Return the protocol from the valid forms, or the initial one if nothing was posted."""
         if not self.form.is_bound:
             return self._original
         gates = [
@@ -210,7 +207,7 @@ class ProtocolEditor:
 
 @require_safe
 def study_list(request: SignedInRequest) -> HttpResponse:
-    page = Paginator(read_by_people(study_queries.run_by(request.user)), 50).get_page(request.GET.get("page"))
+    page = paginated(request, read_by_people(study_queries.run_by(request.user)))
     return render(request, "studies/list.html", {"page": page, "corpora": corpus_queries.visible(request.user)})
 
 
@@ -219,7 +216,7 @@ def study_form(request: SignedInRequest, slug: str | None = None) -> HttpRespons
     study = study_queries.run(request.user, slug) if slug else None
     if study and request.method != "POST":
         design.require_in_design(study)
-    editor = ProtocolEditor(request.user, posted(request), study)
+    editor = _ProtocolEditor(request.user, posted(request), study)
     if editor.is_valid():
         with refusals_shown_on(editor.form):
             if study is None:
@@ -236,13 +233,13 @@ def study_form(request: SignedInRequest, slug: str | None = None) -> HttpRespons
 def planner(request: SignedInRequest) -> HttpResponse:
     access.require_role(request.user, Role.COORDINATOR)
     data = request.POST.copy()
-    data["slug"] = "planned"  # The plan does not wait for a name.
-    editor = ProtocolEditor(request.user, data, None)
+    data["slug"] = "planned"  # The plan is shown before the study has a name.
+    editor = _ProtocolEditor(request.user, data, None)
     editor.is_valid()
     return render(request, "studies/plan.html", _plan(request, editor))
 
 
-def _plan(request: SignedInRequest, editor: ProtocolEditor) -> dict[str, Any]:
+def _plan(request: SignedInRequest, editor: _ProtocolEditor) -> dict[str, Any]:
     if problems := editor.problems():
         return {"problems": problems}
     try:
@@ -267,7 +264,7 @@ def preview_trial(request: SignedInRequest, slug: str) -> HttpResponse:
 
 
 def lock(request: SignedInRequest, slug: str) -> HttpResponse:
-    """Shows what is about to be fixed for good, and locks exactly that."""
+    """Show the protocol for confirmation, and lock it only if it has not changed since it was shown."""
     study = study_queries.run(request.user, slug)
     if study.status != Study.Status.DESIGN and request.method != "POST":
         return redirect("study", slug)
@@ -276,13 +273,13 @@ def lock(request: SignedInRequest, slug: str) -> HttpResponse:
         with refusals_shown_on(form):
             locking.request(actor=request.user, study=study, **form.cleaned_data)
             return redirect("study", slug)
-        # The page now shows the protocol as it stands, so its button may lock that.
+        # The page will show the current protocol, so a second send may lock that one.
         form.data = {"opened_hash": study.frozen_protocol.hash}
     return render(request, "studies/lock.html", {"study": study, "form": form} | protocol_context(request, study))
 
 
 def protocol_context(request: SignedInRequest, study: Study) -> dict[str, Any]:
-    """For the cards that show a stored protocol and its plan."""
+    """Return the context for the cards that show a stored protocol and its plan."""
     plan = locking.plan_or_reason(request.user, study, study.protocol)
     return {
         "protocol": study.protocol,

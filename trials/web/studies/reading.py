@@ -1,4 +1,4 @@
-"""A reader's own page for a study, and the page to which a crowd platform sends them."""
+"""A reader's own page for a study, and the join page for crowd platforms. Trials are on the Read page."""
 
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
@@ -17,18 +17,15 @@ from trials.services.answering import study_trials
 from trials.services.studies import recruit_queries, recruiting, study_queries, taking_part
 from trials.web.accounts import reader_of, sign_in_reader
 
-# A reader's own page for a study. Their trials are on the Read page.
-
 
 @require_safe
 def place(request: SignedInRequest, slug: str) -> HttpResponse:
     participant = study_queries.place_in(request.user, slug)
-    own = study_queries.progress_of_reader(participant)
     context = {
         "slug": slug,
         "participant": participant,
         "protocol": participant.study.protocol,
-        "own": own,
+        "own": study_queries.progress_of_reader(participant),
         "ended": taking_part.WHY_ENDED.get(participant.status),
         "way_back": recruit_queries.way_back_for(participant),
         "recruitment": participant.study.protocol.recruitment if request.user.recruited else None,
@@ -58,7 +55,7 @@ def next_url(participant: Participant) -> str:
 
 @require_POST
 def still_open(request: SignedInRequest, slug: str) -> HttpResponse:
-    """A recruit's pages call this while they are open. The middleware has noted the request."""
+    """Answer the heartbeat of a recruit's open page. `RecruitMiddleware` has already recorded the request."""
     study_queries.place_in(request.user, slug)
     return HttpResponse(status=204)
 
@@ -74,7 +71,7 @@ def withdraw(request: SignedInRequest, slug: str) -> HttpResponse:
 @login_not_required
 @require_http_methods(["GET", "HEAD", "POST"])
 def join(request: HttpRequest, join_secret: str) -> HttpResponse:
-    """Only a POST seats anyone, because platforms and chat programs open links to check them."""
+    """Show the join page. Only a POST seats anyone, because platforms and chat programs open links to check them."""
     try:
         return _join(request, join_secret)
     except (InputError, ConflictError, NotFoundError) as error:
@@ -87,7 +84,7 @@ def _join(request: HttpRequest, secret: str) -> HttpResponse:
     recruitment = link.study.protocol.recruitment
     assert recruitment is not None
     arrival = recruitment.arrival(request.GET.dict())
-    get_token(request)  # Which sets the next line's key.
+    get_token(request)  # Sets META["CSRF_COOKIE"], which identifies the browser.
     own = request.user if isinstance(request.user, User) and request.user.recruited else None
     visitor = recruiting.Visitor(arrival, request.META["CSRF_COOKIE"], reader_of(request, link.study.slug) or own)
     try:
@@ -102,7 +99,7 @@ def _join(request: HttpRequest, secret: str) -> HttpResponse:
         "recruitment": recruitment,
         "is_known": bool(place),
         "promise_on_ids": recruit_queries.promise_on_ids(link.study),
+        "has_ended": bool(place and place.status != Participant.Status.SEATED),
+        "signs_out": isinstance(request.user, User) and not study_queries.made_for(request.user),
     }
-    context["has_ended"] = bool(place and place.status != Participant.Status.SEATED)
-    context["signs_out"] = isinstance(request.user, User) and not study_queries.made_for(request.user)
     return render(request, "studies/join.html", context)

@@ -23,6 +23,8 @@ from trials.services.runs import run_queries, viewing
 from trials.services.studies import amending, reports, study_queries
 from trials.services.studies.study_queries import readers_of
 
+_READER_NAMES = {"people": "people", "simulated": "SIMULATED readers"}
+
 
 @require_safe
 def page(request: SignedInRequest, slug: str) -> HttpResponse:
@@ -73,10 +75,6 @@ def codebook(request: SignedInRequest, slug: str) -> StreamingHttpResponse:
     return codebook_download(study_queries.run(request.user, slug))
 
 
-_NOUN = "Study"
-_WHO = {"people": "people", "simulated": "SIMULATED readers"}
-
-
 class _Offer(NamedTuple):
     field: str
     value: str
@@ -101,7 +99,7 @@ def compare(request: SignedInRequest) -> HttpResponseBase:
         found = comparison.compare(tables)
     except (InputError, ConflictError) as error:
         return render(request, "studies/compare.html", context | {"problem": str(error)})
-    report = report_of_comparison(found, _NOUN)
+    report = report_of_comparison(found, "Study")
     filename = request.GET.get("file", "")
     if filename and (write := report_files.files_of(report).get(filename)):
         return report_files.download(write(), f"comparison-{filename}")
@@ -117,7 +115,7 @@ def _run(person: User, run_id: str) -> Run:
 
 
 def _offered(person: User) -> dict[str, list[_Offer]]:
-    """By corpus or suite. A run that has a study is offered as that study."""
+    """Return what can be compared, grouped by corpus or suite. A run that has a study is listed as that study."""
     offers: dict[str, list[_Offer]] = {}
     closed = (
         study_queries.run_by(person)
@@ -128,7 +126,7 @@ def _offered(person: User) -> dict[str, list[_Offer]]:
     for study in closed:
         assert study.version is not None
         readers = readers_of(study)
-        who = readers.model_name or _WHO[readers.kind]
+        who = readers.model_name or _READER_NAMES[readers.kind]
         detail = f"{who}, {study.protocol.word_cap:,} words, on version {study.version.number}"
         offers.setdefault(study.corpus.name, []).append(_Offer("study", study.slug, study.slug, detail))
     for run in run_queries.run_by(person).filter(status=Run.Status.FINISHED, study=None):

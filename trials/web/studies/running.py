@@ -13,27 +13,32 @@ from trials.core.errors import InputError
 from trials.core.studies.recruitment import ERASE_AFTER_DAYS
 from trials.models import Participant, Study
 from trials.presentation.downloads import BonusForm, bonuses_download, integrity_download, payments_download
-from trials.presentation.forms import SignedInRequest, posted, valid_or_refused, wants_fragment
+from trials.presentation.forms import SignedInRequest, paginated, posted, valid_or_refused, wants_fragment
 from trials.presentation.plain_words import refusals_shown_on
 from trials.services.studies import amending, closing, recruit_queries, recruiting, seating, study_queries
 from trials.services.studies.study_queries import readers_of
 from trials.web.studies.designing import protocol_context
 
-_MOST_INVITES_AT_ONCE = 200
+_MAX_INVITES_AT_ONCE = 200
 _PROBLEMS_ON_OVERVIEW = 50
+_LINK_MESSAGES = {
+    "pause": "The link is paused. People who have a seat can still come back by it.",
+    "resume": "The link seats new people again.",
+    "replace": "The old link is dead. Paste the new address into the platform.",
+}
 
 
-class InviteForm(forms.Form):
-    count = forms.IntegerField(min_value=1, max_value=_MOST_INVITES_AT_ONCE, initial=1, label="How many")
+class _InviteForm(forms.Form):
+    count = forms.IntegerField(min_value=1, max_value=_MAX_INVITES_AT_ONCE, initial=1, label="How many")
     label = forms.CharField(required=False, max_length=70, label="Your note on who")
     readers_so_far = forms.IntegerField(required=False, widget=forms.HiddenInput)
 
 
-class UsernameForm(forms.Form):
+class _UsernameForm(forms.Form):
     username = forms.CharField()
 
 
-class AmendmentForm(forms.Form):
+class _AmendmentForm(forms.Form):
     kind = forms.ChoiceField(
         choices={"note": "A note", "exclusion": "Exclude a history", "unblinding": "Unblind before the close"},
         widget=forms.RadioSelect,
@@ -47,6 +52,14 @@ class AmendmentForm(forms.Form):
     text = forms.CharField(
         widget=forms.Textarea({"rows": 3}), label="What and why", max_length=amending.MAX_REASON_CHARS
     )
+
+
+class _ExclusionForm(forms.Form):
+    reason = forms.CharField(widget=forms.Textarea({"rows": 2}), label="Why", max_length=amending.MAX_REASON_CHARS)
+
+
+class _LinkForm(forms.Form):
+    do = forms.ChoiceField(choices={action: action for action in get_args(recruiting.LinkAction)})
 
 
 @require_safe
@@ -69,8 +82,8 @@ def _overview_page(
     context = {
         "study": study,
         "locking": study_queries.lock_progress(study),
-        "invite_form": InviteForm(initial={"readers_so_far": study.participants.count()}),
-        "username_form": UsernameForm(),
+        "invite_form": _InviteForm(initial={"readers_so_far": study.participants.count()}),
+        "username_form": _UsernameForm(),
         "refused": bool(refused_forms),
         "join_link": recruit_queries.link_of(study),
         "why_stopped": study.protocol.recruitment and recruit_queries.why_stopped(study),
@@ -81,7 +94,7 @@ def _overview_page(
 
 
 def _progress(request: SignedInRequest, study: Study) -> dict[str, Any]:
-    page = Paginator(study_queries.progress_of_readers(study), 100).get_page(request.GET.get("page"))
+    page = paginated(request, study_queries.progress_of_readers(study), 100)
     return {
         "totals": study_queries.progress_of_study(study),
         "idle": set(recruit_queries.idle(study).values_list("pk", flat=True)),
@@ -96,19 +109,19 @@ def _progress(request: SignedInRequest, study: Study) -> dict[str, Any]:
 @require_safe
 def problems(request: SignedInRequest, slug: str) -> HttpResponse:
     study = study_queries.run(request.user, slug)
-    page = Paginator(study_queries.problems(study), 200).get_page(request.GET.get("page"))
+    page = paginated(request, study_queries.problems(study), 200)
     return render(request, "studies/problems.html", {"study": study, "page": page})
 
 
 @require_POST
 def invite(request: SignedInRequest, slug: str) -> HttpResponse:
     study = study_queries.run(request.user, slug)
-    form = InviteForm(request.POST)
+    form = _InviteForm(request.POST)
     if form.is_valid():
         with refusals_shown_on(form):
             invites = seating.invite_several(actor=request.user, study=study, **form.cleaned_data)
-            return show_links(request, study, invites)
-    # The page now shows the readers as they stand, so its button may add to those.
+            return _show_links(request, study, invites)
+    # The page will show the current readers, so a second send is checked against their count.
     form.data = request.POST.dict() | {"readers_so_far": study.participants.count()}
     return _overview_page(request, study, 409, invite_form=form)
 
@@ -116,7 +129,7 @@ def invite(request: SignedInRequest, slug: str) -> HttpResponse:
 @require_POST
 def seat_user(request: SignedInRequest, slug: str) -> HttpResponse:
     study = study_queries.run(request.user, slug)
-    form = UsernameForm(request.POST)
+    form = _UsernameForm(request.POST)
     if form.is_valid():
         with refusals_shown_on(form):
             user = study_queries.user_to_seat(form.cleaned_data["username"])
@@ -128,18 +141,18 @@ def seat_user(request: SignedInRequest, slug: str) -> HttpResponse:
     return _overview_page(request, study, 400, username_form=form)
 
 
-def show_links(request: SignedInRequest, study: Study, invites: list[tuple[Participant, str]]) -> HttpResponse:
+def _show_links(request: SignedInRequest, study: Study, invites: list[tuple[Participant, str]]) -> HttpResponse:
     return render(request, "studies/invites.html", {"study": study, "invites": invites})
 
 
 def amendments(request: SignedInRequest, slug: str) -> HttpResponse:
     study = study_queries.run(request.user, slug)
-    form = AmendmentForm(posted(request))
+    form = _AmendmentForm(posted(request))
     if form.is_valid():
         with refusals_shown_on(form):
             amending.add_amendment(actor=request.user, study=study, **form.cleaned_data)
             return redirect("amendments", slug)
-    page = Paginator(study_queries.log_of(study), 100).get_page(request.GET.get("page"))
+    page = paginated(request, study_queries.log_of(study), 100)
     return render(request, "studies/amendments.html", {"study": study, "form": form, "page": page})
 
 
@@ -151,21 +164,17 @@ def close(request: SignedInRequest, slug: str) -> HttpResponse:
     return redirect("report", slug)
 
 
-class ExclusionForm(forms.Form):
-    reason = forms.CharField(widget=forms.Textarea({"rows": 2}), label="Why", max_length=amending.MAX_REASON_CHARS)
-
-
-def page(request: SignedInRequest, slug: str, pseudonym: str) -> HttpResponse:
+def reader(request: SignedInRequest, slug: str, pseudonym: str) -> HttpResponse:
     study = study_queries.run(request.user, slug)
     participant = study_queries.participant(study, pseudonym)
     if request.method != "POST":
-        return _page(request, participant, ExclusionForm())
+        return _reader_page(request, participant, _ExclusionForm())
     match request.POST.get("do"):
         case "reissue":
             link = seating.reissue_invite(actor=request.user, participant=participant)
-            return show_links(request, study, [(participant, link)])
+            return _show_links(request, study, [(participant, link)])
         case "replace":
-            return show_links(request, study, [seating.invite(actor=request.user, study=study, replaces=participant)])
+            return _show_links(request, study, [seating.invite(actor=request.user, study=study, replaces=participant)])
         case "release":
             seat = seating.release(actor=request.user, participant=participant)
             messages.success(request, f"{seat} is free.".capitalize())
@@ -177,7 +186,7 @@ def page(request: SignedInRequest, slug: str, pseudonym: str) -> HttpResponse:
 def exclude(request: SignedInRequest, slug: str, pseudonym: str) -> HttpResponse:
     study = study_queries.run(request.user, slug)
     participant = study_queries.participant(study, pseudonym)
-    form = ExclusionForm(request.POST)
+    form = _ExclusionForm(request.POST)
     if form.is_valid():
         with refusals_shown_on(form):
             amending.exclude_reader(actor=request.user, study=study, pseudonym=str(participant), **form.cleaned_data)
@@ -185,15 +194,10 @@ def exclude(request: SignedInRequest, slug: str, pseudonym: str) -> HttpResponse
                 request, f"{participant} is excluded. The report gives each verdict with and without them."
             )
             return redirect("study", slug)
-    return _page(request, participant, form)
+    return _reader_page(request, participant, form)
 
 
-@require_safe
-def integrity_file(request: SignedInRequest, slug: str) -> StreamingHttpResponse:
-    return integrity_download(study_queries.run(request.user, slug))
-
-
-def _page(request: SignedInRequest, participant: Participant, form: ExclusionForm) -> HttpResponse:
+def _reader_page(request: SignedInRequest, participant: Participant, form: _ExclusionForm) -> HttpResponse:
     study = participant.study
     context = {
         "study": study,
@@ -207,25 +211,12 @@ def _page(request: SignedInRequest, participant: Participant, form: ExclusionFor
     return render(request, "studies/reader.html", context)
 
 
-# The coordinator's side of recruitment: the join link, and payments.
-
-_DONE = {
-    "pause": "The link is paused. People who have a seat can still come back by it.",
-    "resume": "The link seats new people again.",
-    "replace": "The old link is dead. Paste the new address into the platform.",
-}
-
-
-class _LinkForm(forms.Form):
-    do = forms.ChoiceField(choices={action: action for action in get_args(recruiting.LinkAction)})
-
-
 @require_POST
 def change_link(request: SignedInRequest, slug: str) -> HttpResponse:
     study = study_queries.run(request.user, slug)
     action = valid_or_refused(_LinkForm(request.POST))["do"]
     recruiting.change_link(actor=request.user, study=study, action=action)
-    messages.success(request, _DONE[action])
+    messages.success(request, _LINK_MESSAGES[action])
     return redirect("study", slug)
 
 
@@ -252,6 +243,11 @@ def erase_ids(request: SignedInRequest, slug: str) -> HttpResponse:
     closing.erase_ids(actor=request.user, study=study)
     messages.success(request, "The platform ids are erased.")
     return redirect("payments", slug)
+
+
+@require_safe
+def integrity_file(request: SignedInRequest, slug: str) -> StreamingHttpResponse:
+    return integrity_download(study_queries.run(request.user, slug))
 
 
 @require_safe
