@@ -1,4 +1,4 @@
-"""What every view shares: its base class, its errors, and its description for drf-spectacular."""
+"""The API's base view, its error handler, and the decorator that describes a route in the OpenAPI schema."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
@@ -15,11 +15,11 @@ from rest_framework.response import Response
 from rest_framework.serializers import Serializer
 from rest_framework.views import exception_handler
 
-from trials.access import NOTHING_HERE
+from trials.access import NOTHING_HERE, has_role
 from trials.api.replies import Pending, Problem
 from trials.core.errors import InputError
 from trials.errors import status_of
-from trials.models import User
+from trials.models import Role, User
 
 View = TypeVar("View", bound=Callable[..., Any])
 
@@ -28,11 +28,11 @@ _REFUSALS = {
     401: "No valid token was sent, and nobody is signed in.",
     403: "Your roles do not allow this, or a browser sent no CSRF token.",
     404: "It does not exist, or you may not see it.",
-    409: "Not possible in the present state.",
-    413: "Past a size limit.",
+    409: "The current state does not allow this.",
+    413: "The request exceeds a size limit.",
     415: "The body is not JSON.",
 }
-PAGE = OpenApiParameter("page", int, description="The page, from 1.")
+PAGE = OpenApiParameter("page", int, description="The page number, starting at 1.")
 CACHE = OpenApiParameter("cache", bool, description="Reuse earlier runs' packets and replies.")
 _components: dict[str, Any] = {}
 
@@ -45,7 +45,11 @@ def route(
     refusals: tuple[int, ...] = (),
     parameters: tuple[OpenApiParameter, ...] = (),
 ) -> Callable[[View], View]:
-    """`body` and each reply is a serializer or a type that msgspec can describe, or a tuple of alternatives."""
+    """Describe a view's method in the OpenAPI schema.
+
+    `body` and each value of `replies` is a serializer, a type that msgspec can describe, or a tuple of alternatives.
+    `replies` is keyed by status, or by status and content type. `refusals` lists error statuses beyond the usual ones.
+    """
     responses = {status: OpenApiResponse(_schema(kind), "") for status, kind in replies.items()}
     for status in (400, 401, 403, 404, *refusals, *((413, 415) if body else ())):
         responses[status] = OpenApiResponse(_schema(Problem), _REFUSALS[status])
@@ -64,6 +68,7 @@ def _schema(kind: Any) -> Any:
 
 
 def add_components(result: dict[str, Any], **context: Any) -> dict[str, Any]:
+    """Add the msgspec types that `route` has collected to the schema. drf-spectacular calls this hook."""
     result["components"].setdefault("schemas", {}).update(_components)
     return result
 
@@ -85,13 +90,17 @@ class ApiView(GenericAPIView[Any]):
     def person(self) -> User:
         return cast(User, self.request.user)
 
+    def require_role(self, role: Role, action: str) -> None:
+        if not has_role(self.person, role):
+            raise exceptions.PermissionDenied(f"{action} takes the {role} role. Ask an admin for it.")
+
     def valid(self, form: type[Serializer[Any]]) -> dict[str, Any]:
         serializer = form(data=self.request.data)
         serializer.is_valid(raise_exception=True)
         return dict(serializer.validated_data)
 
     def raw_body(self, limit: int) -> bytes:
-        """For a file that may come under any content type. One byte past the limit shows that it is over."""
+        """Read the body, whatever its content type. One byte more than `limit` is read, to detect an oversized one."""
         return bytes(self.request.stream.read(limit + 1)) if self.request.stream else b""
 
     def page_of(self, rows: QuerySet[Any, Any], reply: Callable[[Any], object]) -> Response:
@@ -104,6 +113,7 @@ def pending(what: str) -> Response:
 
 
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:
+    """Turn an exception into a reply with a `detail`. This is DRF's exception handler."""
     if status := status_of(error):
         faults = list(map(str, error.faults)) if isinstance(error, InputError) else []
         return Response({"detail": str(error)} | ({"faults": faults} if faults else {}), status=status)

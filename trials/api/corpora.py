@@ -1,6 +1,7 @@
+"""The routes for corpora: listing, importing, checking and exporting them."""
+
 from django.http import StreamingHttpResponse
 from drf_spectacular.utils import OpenApiParameter
-from rest_framework.exceptions import PermissionDenied
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -16,20 +17,21 @@ from trials.models import Role
 from trials.presentation.downloads import corpus_download
 from trials.services.corpora import corpus_queries, managing
 
+_PUBLIC = OpenApiParameter("public", bool, description="Leave out the sealed parts, which hold the keys.")
+
 
 class Corpora(ApiView):
     parser_classes = (MultiPartParser,)
 
     @route("list_corpora", {200: replies.Page[replies.CorpusSummary]}, parameters=(PAGE,))
     def get(self, request: Request) -> Response:
-        """The corpora that you may see."""
+        """List the corpora that you may see."""
         return self.page_of(corpus_queries.current_versions(self.person), replies.corpus_summary)
 
     @route("import_corpus", {201: replies.CorpusSummary}, body=(CorpusFile, ThreadCorpusFile), refusals=(409,))
     def post(self, request: Request) -> Response:
         """Store a corpus file, sent as the body or as a form's one file. Authors only."""
-        if not access.has_role(self.person, Role.AUTHOR):
-            raise PermissionDenied("Importing a corpus takes the author role. Ask an admin for it.")
+        self.require_role(Role.AUTHOR, "Importing a corpus")
         corpus = managing.import_corpus(actor=self.person, content=parse_corpus(_file_in(request)))
         return Response(replies.corpus_summary(corpus.current), status=201)
 
@@ -50,7 +52,7 @@ def _file_in(request: Request) -> bytes:
 class Histories(ApiView):
     @route("list_histories", {200: replies.Page[replies.HistorySummary]}, refusals=(409,), parameters=(PAGE,))
     def get(self, request: Request, name: str) -> Response:
-        """The ids of the histories that you may practise on."""
+        """List the ids of the histories that you may practise on."""
         corpus = corpus_queries.open_for_practice(self.person, name)
         return self.page_of(corpus_queries.servable_names(corpus), replies.HistorySummary)
 
@@ -58,7 +60,10 @@ class Histories(ApiView):
 class Checks(ApiView):
     @route("get_checks", {200: preflight.Checks, 202: replies.Pending}, refusals=(409,))
     def get(self, request: Request, name: str) -> Response:
-        """Preflight and both tables. After an edit the last ones are given, marked `stale`."""
+        """Get the preflight checks, and the oracle and baseline tables.
+
+        After an edit, the previous results are returned, marked `stale`, until new ones are ready.
+        """
         access.require_not_blind(self.person)
         state = corpus_queries.checks_of(self.person, name)
         if state.result is not None:
@@ -71,11 +76,7 @@ class Checks(ApiView):
 
 
 class Export(ApiView):
-    @route(
-        "export_corpus",
-        {200: dict},
-        parameters=(OpenApiParameter("public", bool, description="Leave out all that is sealed."),),
-    )
+    @route("export_corpus", {200: dict}, parameters=(_PUBLIC,))
     def get(self, request: Request, name: str) -> StreamingHttpResponse:
-        """The corpus file, with its keys. Authors only, and it is recorded as an exposure."""
+        """Download the corpus file with its keys, which is recorded as an exposure. Authors only."""
         return corpus_download(self.person, corpus_queries.managed(self.person, name).current, request.GET)

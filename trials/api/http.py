@@ -1,4 +1,4 @@
-"""The API's authentication and its JSON in and out. DRF loads these while it imports its own views."""
+"""Authentication, JSON parsing and rendering. DRF loads these while it imports its views, so they cannot be in base."""
 
 from collections.abc import Mapping
 from typing import IO, Any
@@ -16,6 +16,9 @@ from trials.core.formats.text import decode_text
 from trials.core.tasks.revision.answer import MAX_ANSWER_BYTES
 from trials.models import User
 from trials.services.people import owner_of_token
+
+# Escaping can make an answer six times as long on the wire.
+_MAX_BODY_BYTES = 8 * MAX_ANSWER_BYTES
 
 
 class BearerAuthentication(BaseAuthentication):
@@ -37,15 +40,11 @@ class BrowserAuthentication(SessionAuthentication):
         super().enforce_csrf(request._request)  # type: ignore[arg-type]
 
 
-# Escaping can make an answer six times as long on the wire.
-MAX_BODY_BYTES = 8 * MAX_ANSWER_BYTES
-
-
 class JsonParser(BaseParser):
     media_type = "application/json"
 
     def parse(self, stream: IO[Any], media_type: Any = None, parser_context: Any = None) -> Mapping[str, Any]:
-        if int(parser_context["request"].META["CONTENT_LENGTH"]) > MAX_BODY_BYTES:
+        if int(parser_context["request"].META["CONTENT_LENGTH"]) > _MAX_BODY_BYTES:
             raise TooLargeError("The request is over 512 KiB. The limit for an answer is 64 KiB.")
         data = jsontext.loads(decode_text(stream.read()), keep_as_text="answer")
         if not isinstance(data, dict):
@@ -54,7 +53,7 @@ class JsonParser(BaseParser):
 
 
 class LenientNegotiation(DefaultContentNegotiation):
-    """A download has its own type, so asking for text/csv must not be refused for want of a renderer."""
+    """Accepts any Accept header. Downloads set their own content type, so text/csv needs no renderer."""
 
     def select_renderer(self, request: Any, renderers: Any, format_suffix: str | None = None) -> Any:
         try:
@@ -73,7 +72,7 @@ class JsonRenderer(BaseRenderer):
 
 
 def _plain(data: Any) -> Any:
-    """DRF wraps text in subclasses of `str`, which msgspec does not take."""
+    """Convert DRF's subclasses of `str`, which msgspec cannot encode, to plain strings."""
     if isinstance(data, dict):
         return {key: _plain(value) for key, value in data.items()}
     if isinstance(data, list):

@@ -1,4 +1,4 @@
-"""Seating and recruiting a study's readers, and the routes that they use."""
+"""The routes for seating, recruiting and paying a study's readers, and those that the readers use themselves."""
 
 from typing import Any, get_args
 
@@ -17,6 +17,8 @@ from trials.presentation.downloads import bonuses_download, payments_download
 from trials.services.answering import study_trials
 from trials.services.studies import closing, recruiting, seating, study_queries, taking_part
 
+_BONUS = OpenApiParameter("bonus_per_trial", float, description="The amount for each answered trial, from 0 to 1,000.")
+
 
 class NewInviteSerializer(serializers.Serializer[Any]):
     replaces = serializers.CharField(default="", help_text="The pseudonym or username of a reader who dropped out.")
@@ -30,6 +32,10 @@ class ConsentSerializer(serializers.Serializer[Any]):
     version = serializers.CharField()
 
 
+class LinkActionSerializer(serializers.Serializer[Any]):
+    action = serializers.ChoiceField(get_args(recruiting.LinkAction))
+
+
 def _replaced(study: Study, body: dict[str, Any]) -> Participant | None:
     return study_queries.participant(study, body["replaces"]) if body["replaces"] else None
 
@@ -37,7 +43,7 @@ def _replaced(study: Study, body: dict[str, Any]) -> Participant | None:
 class Readers(StudyView):
     @route("list_readers", {200: Page[replies.ReaderRow]}, parameters=(PAGE,))
     def get(self, request: Request, slug: str) -> Response:
-        """Each reader's progress."""
+        """List the study's readers, with their progress."""
         study = self.study
         page = self.paginate_queryset(study_queries.progress_of_readers(study)) or ()
         return self.get_paginated_response(replies.reader_rows(study, page))
@@ -57,26 +63,25 @@ class Invites(StudyView):
     def post(self, request: Request, slug: str) -> Response:
         """Seat a new person, and get their personal link."""
         study = self.study
-        body = self.valid(NewInviteSerializer)
-        replaces = _replaced(study, body)
+        replaces = _replaced(study, self.valid(NewInviteSerializer))
         participant, link = seating.invite(actor=self.person, study=study, replaces=replaces)
         return Response(replies.Invite(**replies.seated(participant), link=link), status=201)
 
 
-class ReaderView(ApiView):
+class _ReaderView(ApiView):
     @property
     def participant(self) -> Participant:
         return study_queries.place_in(self.person, self.kwargs["slug"])
 
 
-class OwnPlace(ReaderView):
+class OwnPlace(_ReaderView):
     @route("get_own_place", {200: replies.Place})
     def get(self, request: Request, slug: str) -> Response:
-        """Your consent, progress and completion code in a study that you read in."""
+        """Get your consent, progress and completion code in a study in which you are a reader."""
         return Response(replies.place(self.participant))
 
 
-class Consent(ReaderView):
+class Consent(_ReaderView):
     @route("give_consent", {200: replies.Place}, body=ConsentSerializer, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
         """Agree to the version of the consent text that you have read."""
@@ -85,27 +90,20 @@ class Consent(ReaderView):
         return Response(replies.place(participant))
 
 
-class NextTrial(ReaderView):
+class NextTrial(_ReaderView):
     @route("next_trial", {200: Session, 204: None}, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
-        """Your open trial, which is the same however often you ask. 204 when you are done."""
+        """Open your next trial, or get the one that is already open. Returns 204 when you have finished."""
         trial = study_trials.next_trial(reader=self.person, slug=slug)
         return Response(served(trial, slug)) if trial else Response(status=204)
 
 
-class Withdraw(ReaderView):
+class Withdraw(_ReaderView):
     @route("withdraw", {204: None})
     def post(self, request: Request, slug: str) -> Response:
-        """Leave the study, and erase your answers and drafts for good."""
+        """Leave the study, and permanently erase your answers and drafts."""
         taking_part.withdraw(participant=self.participant)
         return Response(status=204)
-
-
-_BONUS = OpenApiParameter("bonus_per_trial", float, description="The amount for each answered trial, from 0 to 1,000.")
-
-
-class LinkActionSerializer(serializers.Serializer[Any]):
-    action = serializers.ChoiceField(get_args(recruiting.LinkAction))
 
 
 class JoinLink(StudyView):
@@ -120,7 +118,7 @@ class JoinLink(StudyView):
 class EraseIds(StudyView):
     @route("erase_ids", {200: replies.StudySummary}, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
-        """Erase the platform ids of a closed study, for good."""
+        """Permanently erase the platform ids of a closed study."""
         study = self.study
         closing.erase_ids(actor=self.person, study=study)
         return Response(replies.study_summary(study))
@@ -129,12 +127,12 @@ class EraseIds(StudyView):
 class Payments(StudyView):
     @route("get_payments", {(200, "text/csv"): str}, refusals=(409,), parameters=(_BONUS,))
     def get(self, request: Request, slug: str) -> StreamingHttpResponse:
-        """A row for each reader, with their platform's id. It is personal data."""
+        """Download a row for each reader, with their platform id. The file holds personal data."""
         return payments_download(self.person, self.study, request.GET)
 
 
 class Bonuses(StudyView):
     @route("get_bonuses", {(200, "text/csv"): str}, refusals=(409,), parameters=(_BONUS,))
     def get(self, request: Request, slug: str) -> StreamingHttpResponse:
-        """Lines of `id,amount`, with no header."""
+        """Download the bonuses as lines of `id,amount`, with no header."""
         return bonuses_download(self.person, self.study, request.GET)

@@ -1,4 +1,4 @@
-"""The shapes of replies. The OpenAPI schema is derived from these types, so the two cannot drift apart."""
+"""The types of the API's replies. The OpenAPI schema is derived from them, so the two cannot drift apart."""
 
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
@@ -52,7 +52,7 @@ class HistorySummary(Struct):
 
 
 class ShownMessage(Struct):
-    """A thread's has a speaker and a date, and no type, scope or time."""
+    """A message in a packet. A thread's messages have a speaker and a date, and no type, scope or time."""
 
     id: str | None
     type: MessageType | None
@@ -68,12 +68,12 @@ class ShownItem(Struct):
 
     text: str
     ids: list[str]
-    # As a model gets it.
+    # The item as it appears in a model's prompt.
     line: str
 
 
 class ShownPacket(Struct):
-    """A packet in a memory's own words has no messages. It has `items`, and the answer form's ids."""
+    """What a memory gave back. If that is in its own words, it has `items` and the form's ids, and no messages."""
 
     words: int
     messages: list[ShownMessage]
@@ -83,7 +83,7 @@ class ShownPacket(Struct):
 
 
 class PracticeChoice(Struct):
-    """What the reader picked. While they have a seat in a study, `arm` is empty."""
+    """What the reader chose to practise on. While they have a seat in a study, `arm` is empty."""
 
     corpus: str
     status: str
@@ -93,7 +93,7 @@ class PracticeChoice(Struct):
 
 
 class SessionSummary(Struct):
-    """Outside practice, nothing here names the history or the arm."""
+    """A trial session. Outside practice, it names neither the history nor the arm."""
 
     id: UUID
     state: Literal["open", "scored", "revealed", "unanswered"]

@@ -7,7 +7,6 @@ from uuid import UUID
 from django.http import StreamingHttpResponse
 from django.urls import URLPattern, path
 from msgspec import Struct
-from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -24,17 +23,13 @@ from trials.presentation.downloads import flag_in
 from trials.services.runs import execution, run_queries
 from trials.services.runs.run_queries import Experiment
 
-# For each file: the end of its operation's id, its type, and what it holds.
+# Each download's operation id, content type and description.
 _FILES = {
-    "report.html": ("report", "text/html", "The report, as one HTML file."),
-    "bundle.zip": ("bundle", "application/zip", "All that `revbench verify` needs, expected answers included."),
-    "trials.csv": ("trials", "text/csv", "A row for each trial."),
-    "summary.csv": ("summary", "text/csv", "A row for each model, arm, cap and metric."),
-    "categories.csv": (
-        "categories",
-        "text/csv",
-        "On conversations, a row for each model, arm, cap, category and metric.",
-    ),
+    "report.html": ("report", "text/html", "Download the report, as one HTML file."),
+    "bundle.zip": ("bundle", "application/zip", "Download all that `revbench verify` needs, expected answers too."),
+    "trials.csv": ("trials", "text/csv", "Download a row for each trial."),
+    "summary.csv": ("summary", "text/csv", "Download a row for each model, arm, cap and metric."),
+    "categories.csv": ("categories", "text/csv", "Download the summary by category, for a suite of conversations."),
 }
 
 
@@ -44,13 +39,13 @@ class RunProgress(Struct):
 
 
 class PacketProgress(RunProgress):
-    """The histories or sources that a memory has read, before the first trial."""
+    """How many histories or sources a memory has read. It reads them before the first trial."""
 
     memory: str
 
 
 class RunSummary(Struct):
-    """`status` is running, paused, cancelled or finished, or in an experiment also waiting."""
+    """A run. `status` is running, paused, cancelled or finished, or waiting for its turn in an experiment."""
 
     id: UUID
     status: str
@@ -65,7 +60,7 @@ class RunSummary(Struct):
 
 
 class ExperimentSummary(Struct):
-    """`status` is running, paused, cancelled or finished. Its `runs` take turns, in this order."""
+    """An experiment. `status` is running, paused, cancelled or finished. Its `runs` take turns, in this order."""
 
     id: UUID
     status: str
@@ -77,7 +72,7 @@ class ExperimentSummary(Struct):
 
 
 class Resumption(Struct, forbid_unknown_fields=True):
-    """`max_cost` replaces the limit."""
+    """Options for resuming. `max_cost` replaces the spending limit."""
 
     max_cost: MaxCost | None = None
 
@@ -90,18 +85,16 @@ class EndpointSummary(Struct):
 
 def _run_summary(run: Run) -> RunSummary:
     status, message = run_queries.state_of(run)
-    progress = RunProgress(run_queries.done(run), run.planned)
-    packets = PacketProgress(**run.building) if run.building else None
     return RunSummary(
         id=run.uuid,
         status=status,
         message=message or None,
-        progress=progress,
+        progress=RunProgress(run_queries.done(run), run.planned),
         task=run.task,
         study=run.study_slug,
         frozen_hash=run.frozen_hash,
         created_at=run.created_at,
-        packets=packets,
+        packets=PacketProgress(**run.building) if run.building else None,
         experiment=run.experiment,
     )
 
@@ -124,39 +117,35 @@ def _summary(experiment: Experiment) -> RunSummary | ExperimentSummary:
 class Endpoints(ApiView):
     @route("list_endpoints", {200: Page[EndpointSummary]}, parameters=(PAGE,))
     def get(self, request: Request) -> Response:
-        """The services that an admin has registered."""
-        return self.page_of(
-            run_queries.endpoints(self.person), lambda e: EndpointSummary(e.name, e.kind, e.model or None)
-        )
+        """List the model and memory endpoints that an admin has registered."""
+        endpoints = run_queries.endpoints(self.person)
+        return self.page_of(endpoints, lambda row: EndpointSummary(row.name, row.kind, row.model or None))
 
 
 class HypothesesFile(ApiView):
     @route("get_run_hypotheses", {(200, "application/jsonl"): str}, refusals=(409,))
     def get(self, request: Request, id: UUID, condition: str) -> StreamingHttpResponse:
-        """One condition's answers in a finished run on conversations, for an outside judge."""
+        """Download one condition's answers from a finished run on conversations, for an outside judge."""
         return run_files.hypotheses_download(self.person, run_queries.run(self.person, id), condition)
 
 
 def routes(noun: Literal["run", "experiment"]) -> list[URLPattern]:
-    """The routes under runs/ or under experiments/. The classes are made here because their schemas differ."""
+    """Return the routes under runs/ or experiments/. The classes are made here because their schemas differ."""
     is_single = noun == "run"
     summary: Any = RunSummary if is_single else ExperimentSummary
-    as_asked = run_queries.as_experiment if is_single else run_queries.experiment_of
+    experiment_for = run_queries.as_experiment if is_single else run_queries.experiment_of
 
     def reply(run: Run, status: int = 200) -> Response:
-        return Response(_summary(as_asked(run)), status=status)
+        return Response(_summary(experiment_for(run)), status=status)
 
     class Listing(ApiView):
         @route(f"list_{noun}s", {200: Page[summary]}, parameters=(PAGE,))
         def get(self, request: Request) -> Response:
-            """Yours, newest first."""
-            own = (
-                run_queries.run_by(self.person)
-                if access.has_role(self.person, Role.COORDINATOR)
-                else Run.objects.none()
-            )
+            """List those that you coordinate, newest first."""
+            coordinates = access.has_role(self.person, Role.COORDINATOR)
+            own = run_queries.run_by(self.person) if coordinates else Run.objects.none()
             listed = own if is_single else run_queries.first_runs(own.exclude(experiment=None))
-            return self.page_of(listed, lambda run: _summary(as_asked(run)))
+            return self.page_of(listed, lambda run: _summary(experiment_for(run)))
 
         @route(
             f"start_{noun}",
@@ -170,56 +159,62 @@ def routes(noun: Literal["run", "experiment"]) -> list[URLPattern]:
 
             Each service is `{"endpoint": NAME}`. In an experiment, `worker` and `word_cap` may be lists.
             """
-            if not access.has_role(self.person, Role.COORDINATOR):
-                raise PermissionDenied("Starting a run takes the coordinator role. Ask an admin for it.")
+            self.require_role(Role.COORDINATOR, "Starting a run")
             document = read_document(self.raw_body(MAX_PROTOCOL_BYTES))
-            use_cache = flag_in(request.query_params, "cache")
-            return reply(
-                execution.start(actor=self.person, document=document, as_experiment=not is_single, use_cache=use_cache),
-                202,
-            )
+            cache = flag_in(request.query_params, "cache")
+            run = execution.start(actor=self.person, document=document, as_experiment=not is_single, use_cache=cache)
+            return reply(run, 202)
 
-    class OfOne(ApiView):
+    class DetailView(ApiView):
         @property
         def experiment(self) -> Experiment:
             return run_queries.find_experiment(self.person, **{f"{noun}_id": self.kwargs["id"]})
 
-    class Status(OfOne):
+        def download(self, filename: str) -> StreamingHttpResponse | Response:
+            return run_files.download(self.person, self.experiment, filename) or pending(filename)
+
+    class Status(DetailView):
         @route(f"get_{noun}", {200: summary})
         def get(self, request: Request, id: UUID) -> Response:
-            """Its status and progress."""
+            """Get the status and progress."""
             return Response(_summary(self.experiment))
 
-    class Cancel(OfOne):
+    class Cancel(DetailView):
         @route(f"cancel_{noun}", {200: summary}, refusals=(409,))
         def post(self, request: Request, id: UUID) -> Response:
-            """Stop after the trials that are under way. It can be resumed."""
+            """Stop once the trials that are under way have finished. You can resume later."""
             return reply(execution.cancel(actor=self.person, run=self.experiment.first))
 
-    class Resume(OfOne):
+    class Resume(DetailView):
         @route(f"resume_{noun}", {202: summary}, body=Resumption, refusals=(409,))
         def post(self, request: Request, id: UUID) -> Response:
-            """Go on after a pause or a cancellation, unless an endpoint or a prompt has changed."""
+            """Resume after a pause or a cancellation, unless an endpoint or a prompt has changed."""
             run = self.experiment.first
             body = self.raw_body(MAX_PROTOCOL_BYTES)
             asked = jsontext.convert(read_document(body), Resumption) if body.strip() else Resumption()
             return reply(execution.resume(actor=self.person, run=run, max_cost=asked.max_cost), 202)
 
-    class RetryErrors(OfOne):
+    class RetryErrors(DetailView):
         @route(f"retry_{noun}_errors", {202: summary}, refusals=(409,))
         def post(self, request: Request, id: UUID) -> Response:
-            """Try the trials that ended in an error again. On a finished run this is an amendment."""
+            """Retry the trials that ended in an error. On a finished run this is an amendment."""
             return reply(execution.retry_errors(actor=self.person, run=self.experiment.first), 202)
 
-    def file_route(
-        filename: str, operation: str, replies: dict[Any, Any], about: str, refusals: tuple[int, ...] = ()
-    ) -> URLPattern:
-        class File(OfOne):
+    class Results(DetailView):
+        @route(f"get_{noun}_results", {200: dict[str, Any]})
+        def get(self, request: Request, id: UUID) -> StreamingHttpResponse | Response:
+            """Download what was frozen and, after the finish, the estimates. A run's file also has every trace."""
+            return self.download("results.json")
+
+    def file_route(filename: str, operation: str, content_type: str, about: str) -> URLPattern:
+        replies: dict[Any, Any] = {(200, content_type): bytes if filename == "bundle.zip" else str, 202: Pending}
+
+        class File(DetailView):
             __doc__ = about
 
-            @route(f"get_{noun}_{operation}", replies, refusals=refusals)
+            @route(f"get_{noun}_{operation}", replies, refusals=(409,))
             def get(self, request: Request, id: UUID) -> StreamingHttpResponse | Response:
-                return run_files.download(self.person, self.experiment, filename) or pending(filename)
+                return self.download(filename)
 
         return path(f"{noun}s/<uuid:id>/{filename}", File.as_view())
 
@@ -229,17 +224,6 @@ def routes(noun: Literal["run", "experiment"]) -> list[URLPattern]:
         path(f"{noun}s/<uuid:id>/cancel/", Cancel.as_view()),
         path(f"{noun}s/<uuid:id>/resume/", Resume.as_view()),
         path(f"{noun}s/<uuid:id>/retry-errors/", RetryErrors.as_view()),
-        file_route(
-            "results.json",
-            "results",
-            {200: dict[str, Any]},
-            "What was frozen and, once it has finished, the estimates. A run's has every trace.",
-        ),
-        *(
-            file_route(
-                name, operation, {(200, kind): bytes if name == "bundle.zip" else str, 202: Pending}, about, (409,)
-            )
-            for name, (operation, kind, about) in _FILES.items()
-            if is_single or name != "bundle.zip"
-        ),
+        path(f"{noun}s/<uuid:id>/results.json", Results.as_view()),
+        *(file_route(name, *details) for name, details in _FILES.items() if is_single or name != "bundle.zip"),
     ]

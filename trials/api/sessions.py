@@ -1,3 +1,5 @@
+"""The routes for trial sessions: starting practice, answering, reporting a problem and revealing the key."""
+
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -20,6 +22,8 @@ from trials.services.answering import answers, practice, trial_sessions
 from trials.services.keys import showing
 from trials.services.studies import taking_part
 
+_STYLE = OpenApiParameter("style", str, enum=list(VERSIONS), description="The session's `style`. Default: labelled.")
+
 
 class NewSessionSerializer(serializers.Serializer[Any]):
     corpus = serializers.CharField()
@@ -33,10 +37,14 @@ class NewSubmission(msgspec.Struct):
     answer: str | dict[str, Any]
 
 
+class NewProblem(msgspec.Struct):
+    text: str
+
+
 class Sessions(ApiView):
     @route("list_sessions", {200: replies.Page[replies.SessionSummary]}, parameters=(PAGE,))
     def get(self, request: Request) -> Response:
-        """Your own trial sessions, newest first."""
+        """List your trial sessions, newest first."""
         summary = partial(replies.session_summary, is_blind=access.is_blind(self.person))
         return self.page_of(trial_sessions.own(self.person), summary)
 
@@ -45,10 +53,7 @@ class Sessions(ApiView):
         """Start a practice trial."""
         choice = self.valid(NewSessionSerializer)
         session = practice.start(
-            reader=self.person,
-            corpus_name=choice["corpus"],
-            history_name=choice["history"],
-            arm_name=choice["arm"],
+            reader=self.person, corpus_name=choice["corpus"], history_name=choice["history"], arm_name=choice["arm"]
         )
         return Response(replies.session(session), status=201)
 
@@ -56,14 +61,14 @@ class Sessions(ApiView):
 class Session(ApiView):
     @route("get_session", {200: replies.Session})
     def get(self, request: Request, id: UUID) -> Response:
-        """One of your own trial sessions."""
+        """Get one of your trial sessions."""
         return Response(replies.session(trial_sessions.own_session(self.person, id)))
 
 
 class Submissions(ApiView):
     @route("list_submissions", {200: replies.Page[replies.StoredSubmission]}, parameters=(PAGE,))
     def get(self, request: Request, id: UUID) -> Response:
-        """Your answers in this trial session, oldest first."""
+        """List your answers in this trial session, oldest first."""
         session = trial_sessions.own_session(self.person, id)
         return self.page_of(session.submissions.order_by("submitted_at"), replies.stored_submission)
 
@@ -71,7 +76,7 @@ class Submissions(ApiView):
     def post(self, request: Request, id: UUID) -> Response:
         """Store an answer and score it. A malformed answer is stored too, and scores 0.
 
-        In a study the first answer is final: the same one again gets 200, and another gets 409.
+        In a study the first answer is final: sending it again returns 200, and sending another returns 409.
         """
         try:
             answer = answer_text(request.data.get("answer"))
@@ -79,13 +84,8 @@ class Submissions(ApiView):
             trial_sessions.own_session(self.person, id)  # Someone else's session is 404, whatever was sent.
             raise
         receipt = answers.submit(reader=self.person, session_id=id, answer=answer)
-        return Response(
-            replies.Receipt(receipt.id, receipt.score, receipt.after_reveal), status=201 if receipt.is_new else 200
-        )
-
-
-class NewProblem(msgspec.Struct):
-    text: str
+        status = 201 if receipt.is_new else 200
+        return Response(replies.Receipt(receipt.id, receipt.score, receipt.after_reveal), status=status)
 
 
 class Problems(ApiView):
@@ -106,14 +106,8 @@ class Reveal(ApiView):
 
 
 class Instructions(ApiView):
-    @route(
-        "get_instructions",
-        {200: replies.Instructions},
-        parameters=(
-            OpenApiParameter("style", str, enum=list(VERSIONS), description="The session's. Default: labelled."),
-        ),
-    )
+    @route("get_instructions", {200: replies.Instructions}, parameters=(_STYLE,))
     def get(self, request: Request) -> Response:
-        """The text that tells people and models how to answer."""
+        """Get the instructions that tell people and models how to answer."""
         style: Style = jsontext.convert(request.query_params.get("style", "labelled"), Style, "style")  # type: ignore[arg-type]
         return Response(replies.Instructions(VERSIONS[style], instructions_text(style)))

@@ -1,4 +1,4 @@
-"""A coordinator's routes. To anyone else, a study's readers included, they answer 404."""
+"""A coordinator's routes for a study. Anyone else, including the study's readers, gets 404."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ from django.http import StreamingHttpResponse
 from drf_spectacular.utils import OpenApiParameter
 from msgspec.structs import replace
 from rest_framework import serializers
-from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -24,8 +23,8 @@ from trials.presentation.downloads import bundle_download, codebook_download, in
 from trials.presentation.forms import valid_or_refused
 from trials.services.studies import amending, closing, design, locking, reports, study_queries
 
-_VERSION = OpenApiParameter("score_version", int, description="1 is the scores as locked. The default is the latest.")
-_GAIN = OpenApiParameter("gain", float, description="The true gain that power assumes. The default is the protocol's.")
+_VERSION = OpenApiParameter("score_version", int, description="1 gives the scores as locked. Default: the latest.")
+_GAIN = OpenApiParameter("gain", float, description="The true gain to compute power for. Default: the protocol's.")
 
 
 class _GainForm(forms.Form):
@@ -36,7 +35,7 @@ class NewAmendmentSerializer(serializers.Serializer[Any]):
     kind = serializers.ChoiceField(["note", "exclusion", "unblinding"], default="note")
     text = serializers.CharField()
     history = serializers.CharField(default="", help_text="The history to exclude.")
-    reader = serializers.CharField(default="", help_text="Or the pseudonym of the reader to exclude.")
+    reader = serializers.CharField(default="", help_text="The pseudonym of the reader to exclude.")
 
 
 class StudyView(ApiView):
@@ -51,29 +50,27 @@ class StudyView(ApiView):
 class Studies(StudyView):
     @route("list_studies", {200: Page[replies.StudySummary]}, parameters=(PAGE,))
     def get(self, request: Request) -> Response:
-        """The studies that you run."""
+        """List the studies that you coordinate."""
         coordinates = access.has_role(self.person, Role.COORDINATOR)
-        return self.page_of(
-            study_queries.run_by(self.person) if coordinates else Study.objects.none(), replies.study_summary
-        )
+        own = study_queries.run_by(self.person) if coordinates else Study.objects.none()
+        return self.page_of(own, replies.study_summary)
 
     @route("create_study", {201: replies.StudySummary}, body=StudyProtocol, refusals=(409,))
     def post(self, request: Request) -> Response:
-        """Store a protocol, sent as JSON or TOML. A design that cannot work is refused, with the reason."""
-        if not access.has_role(self.person, Role.COORDINATOR):
-            raise PermissionDenied("Running a study takes the coordinator role. Ask an admin for it.")
+        """Create a study from a protocol, as JSON or TOML. A design that cannot work is refused, with the reason."""
+        self.require_role(Role.COORDINATOR, "Running a study")
         return Response(replies.study_summary(design.create(actor=self.person, protocol=self.protocol())), status=201)
 
 
 class OneStudy(StudyView):
     @route("get_study", {200: replies.StudySummary})
     def get(self, request: Request, slug: str) -> Response:
-        """One of your studies."""
+        """Get one of your studies."""
         return Response(replies.study_summary(self.study))
 
     @route("change_study", {200: replies.StudySummary}, body=StudyProtocol, refusals=(409,))
     def put(self, request: Request, slug: str) -> Response:
-        """Replace the protocol, until it is locked."""
+        """Replace the protocol of a study that has not been locked."""
         changed = design.change(actor=self.person, study=self.study, protocol=self.protocol())
         return Response(replies.study_summary(changed))
 
@@ -87,7 +84,7 @@ class OneStudy(StudyView):
 class StudyPlan(StudyView):
     @route("get_plan", {200: Plan}, refusals=(409,), parameters=(_GAIN,))
     def get(self, request: Request, slug: str) -> Response:
-        """Seats, coverage, balance, power and warnings."""
+        """Get the study's plan: seats, coverage, balance, power and warnings."""
         gain = valid_or_refused(_GainForm(request.GET))["gain"]
         protocol = self.study.protocol if gain is None else replace(self.study.protocol, assumed_gain=gain)
         plan = locking.plan_or_reason(self.person, self.study, protocol)
@@ -99,7 +96,7 @@ class StudyPlan(StudyView):
 class Lock(StudyView):
     @route("lock_study", {200: replies.StudySummary, 202: replies.StudySummary}, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
-        """Have a worker build the schedule and the packets. It answers 202 until the status is LOCKED."""
+        """Lock the study. A worker builds the schedule and the packets, and this returns 202 until it is LOCKED."""
         study = locking.request(actor=self.person, study=self.study)
         return Response(replies.study_summary(study), status=200 if study.locked_at else 202)
 
@@ -107,14 +104,14 @@ class Lock(StudyView):
 class Close(StudyView):
     @route("close_study", {200: replies.StudySummary}, refusals=(409,))
     def post(self, request: Request, slug: str) -> Response:
-        """End the study. Open trials become unanswered ones."""
+        """Close the study. Trials that are still open count as unanswered."""
         return Response(replies.study_summary(closing.close(actor=self.person, study=self.study)))
 
 
 class Amendments(StudyView):
     @route("list_amendments", {200: Page[replies.AmendmentEntry]}, parameters=(PAGE,))
     def get(self, request: Request, slug: str) -> Response:
-        """All that has been appended since the lock."""
+        """List the amendments made since the lock."""
         return self.page_of(self.study.amendments.select_related("history"), replies.amendment_entry)
 
     @route("amend_study", {201: replies.AmendmentEntry}, body=NewAmendmentSerializer, refusals=(409,))
@@ -127,35 +124,35 @@ class Amendments(StudyView):
 class ResultLines(StudyView):
     @route("get_results_jsonl", {(200, "application/jsonl"): str}, refusals=(409,), parameters=(_VERSION,))
     def get(self, request: Request, slug: str) -> StreamingHttpResponse:
-        """A line for each submission, once the study is closed."""
+        """Download a closed study's results as JSON Lines, with a line for each submission."""
         return results_download(self.person, self.study, "jsonl", request.GET)
 
 
 class ResultTable(StudyView):
     @route("get_results_csv", {(200, "text/csv"): str}, refusals=(409,), parameters=(_VERSION,))
     def get(self, request: Request, slug: str) -> StreamingHttpResponse:
-        """A row for each submission, once the study is closed."""
+        """Download a closed study's results as CSV, with a row for each submission."""
         return results_download(self.person, self.study, "csv", request.GET)
 
 
 class Codebook(StudyView):
     @route("get_codebook", {(200, "text/csv"): str})
     def get(self, request: Request, slug: str) -> StreamingHttpResponse:
-        """What each column of the results means."""
+        """Download the codebook, which explains each column of the results."""
         return codebook_download(self.study)
 
 
 class IntegrityTable(StudyView):
     @route("get_integrity_counts", {(200, "text/csv"): str}, refusals=(409,))
     def get(self, request: Request, slug: str) -> StreamingHttpResponse:
-        """What was counted on each trial of a study that has `integrity`. It tells no outcome."""
+        """Download each trial's integrity counts, for a study that sets `integrity`. They reveal no outcome."""
         return integrity_download(self.study)
 
 
 class Agreement(StudyView):
     @route("get_agreement", {200: replies.StudyAgreement, 202: Pending}, refusals=(409,))
     def get(self, request: Request, slug: str) -> Response:
-        """Agreement on each field of the target decision, over the blind trials."""
+        """Get the readers' agreement on each field of the target decision, over the blind trials."""
         finished = reports.finished_report(actor=self.person, study=self.study)
         return Response(replies.agreement(*finished)) if finished else pending("agreement")
 
@@ -163,7 +160,10 @@ class Agreement(StudyView):
 class Report(StudyView):
     @route("get_report", {200: dict[str, Any], 202: Pending}, refusals=(409,))
     def get(self, request: Request, slug: str) -> Response:
-        """Verdicts, rates, contrasts, agreement and the flow of trials. An undefined figure is null, with a reason."""
+        """Get the verdicts, rates, contrasts, agreement and flow of trials.
+
+        An undefined estimate is null, with a reason.
+        """
         finished = reports.finished_report(actor=self.person, study=self.study)
         return Response(replies.report(*finished)) if finished else pending("the report")
 
@@ -171,5 +171,5 @@ class Report(StudyView):
 class BundleFile(StudyView):
     @route("get_bundle", {(200, "application/zip"): bytes, 202: Pending}, refusals=(409,))
     def get(self, request: Request, slug: str) -> StreamingHttpResponse | Response:
-        """All that `revbench verify` needs, keys included."""
+        """Download the bundle, which holds all that `revbench verify` needs, including the keys."""
         return bundle_download(self.person, self.study) or pending("the bundle")

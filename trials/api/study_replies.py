@@ -1,4 +1,4 @@
-"""The shapes of the studies routes' replies."""
+"""The types of the replies about studies and their readers."""
 
 from collections.abc import Sequence
 from datetime import datetime

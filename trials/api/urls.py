@@ -10,7 +10,7 @@ from rest_framework.exceptions import NotAuthenticated
 from trials.api import corpora, readers, runs, sessions, studies
 
 
-class Viewer(SpectacularSwaggerSplitView):
+class _Viewer(SpectacularSwaggerSplitView):
     url_name = "api:schema"
     template_name = "pages/api_docs.html"
 
@@ -60,5 +60,5 @@ urlpatterns = [
     *runs.routes("experiment"),
     path("instructions/", sessions.Instructions.as_view(), name="instructions"),
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
-    path("docs/", Viewer.as_view(), name="docs"),
+    path("docs/", _Viewer.as_view(), name="docs"),
 ]
