@@ -1,7 +1,9 @@
+"""The admin site's class, and the base of its model admins."""
+
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth.views import redirect_to_login
 from django.db.models import Model
 from django.http import HttpRequest, HttpResponse
@@ -48,9 +50,10 @@ class BenchAdminSite(admin.AdminSite):
 
 
 class ReadOnlyAdmin(admin.ModelAdmin[Row]):
-    """A list for one role. Subclasses that change things replace the stock views with ones that call services."""
+    """A read-only list for one role. A subclass that edits replaces the stock views with ones that call services."""
 
     role = Role.AUTHOR
+    can_add = False
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
 
@@ -62,7 +65,7 @@ class ReadOnlyAdmin(admin.ModelAdmin[Row]):
         return True
 
     def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
+        return self.can_add and access.has_role(request.user, self.role)
 
     def has_change_permission(self, request: HttpRequest, obj: Row | None = None) -> bool:
         return False
@@ -75,7 +78,7 @@ class ReadOnlyAdmin(admin.ModelAdmin[Row]):
         return super().get_queryset(request)
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
-        """Only the filters on offer. One on an answer or a hash would tell a key without recording an exposure."""
+        """Allow only the listed filters. Filtering on an answer or a hash would leak a key with no exposure."""
         offered = {name if isinstance(name, str) else getattr(name, "parameter_name", "") for name in self.list_filter}
         return lookup.removesuffix("__exact").removesuffix("__id") in offered
 
@@ -93,13 +96,21 @@ class ReadOnlyAdmin(admin.ModelAdmin[Row]):
             raise NotFoundError(access.NOTHING_HERE)
         return found
 
-    def route(self, name: str, view: Callable[..., Any]) -> URLPattern:
+    def route(self, view: Callable[..., Any]) -> URLPattern:
+        """Return the route of a view on one row, named after the view."""
+        name = view.__name__
         url_name = f"{self.opts.app_label}_{self.opts.model_name}_{name}"
         return path(f"<object_id>/{name}/", self.admin_site.admin_view(view), name=url_name)
 
     def page(self, request: HttpRequest, template: str, title: str, **context: Any) -> HttpResponse:
         shared = self.admin_site.each_context(request) | {"opts": self.opts, "title": title}
         return render(request, f"admin/trials/{template}.html", shared | context)
+
+    def done(self, request: HttpRequest, message: str, row: Row | None = None) -> HttpResponse:
+        """Show a success message on the row's page, or on the list if there is no row."""
+        messages.success(request, message)
+        prefix = f"admin:{self.opts.app_label}_{self.opts.model_name}"
+        return redirect(f"{prefix}_change", row.pk) if row else redirect(f"{prefix}_changelist")
 
 
 def person(request: HttpRequest) -> User:

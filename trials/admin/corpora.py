@@ -1,4 +1,4 @@
-"""Corpora: importing, generating, checking and granting them."""
+"""The admin pages that import, generate, check, grant and export corpora."""
 
 from functools import partial
 from typing import Any
@@ -27,7 +27,7 @@ from trials.services.memories import arm_queries
 from trials.services.operations.jobs import unfinished
 
 
-class FileForm(forms.Form):
+class _FileForm(forms.Form):
     file = forms.FileField(label="Corpus file")
 
     def content(self) -> core.Corpus:
@@ -35,11 +35,11 @@ class FileForm(forms.Form):
         return parse_corpus(self.cleaned_data["file"].read())
 
 
-class UploadForm(FileForm):
+class _UploadForm(_FileForm):
     name = forms.CharField(required=False, help_text="Leave this empty to use the name in the file.")
 
 
-class GenerateForm(forms.Form):
+class _GenerateForm(forms.Form):
     name = forms.CharField()
     families = forms.IntegerField(initial=evaluation.DEFAULT_FAMILIES, help_text="Each has eight histories.")
     style = forms.TypedChoiceField(
@@ -57,11 +57,11 @@ class GenerateForm(forms.Form):
     )
 
 
-class CopyForm(forms.Form):
+class _CopyForm(forms.Form):
     name = forms.CharField(label="Name of the copy")
 
 
-class GrantForm(EditForm):
+class _GrantForm(EditForm):
     coordinators = forms.ModelMultipleChoiceField[User](
         people.coordinators(), required=False, widget=forms.CheckboxSelectMultiple
     )
@@ -78,28 +78,24 @@ class GrantForm(EditForm):
             )
 
 
-class RerunForm(EditForm):
+class _RerunForm(EditForm):
     def __init__(self, corpus: Corpus, data: QueryDict | None = None) -> None:
         super().__init__(data, initial={"more_arms": corpus.more_arms, "opened_hash": corpus.more_arms_hash})
         left_out = {*BUILT_IN, *arm_queries.without_packets(corpus.current)}
+        names = {arm.name: arm.name for arm in arm_queries.offered(with_companions=False) if arm.name not in left_out}
         self.fields["more_arms"] = forms.MultipleChoiceField(
-            choices={
-                arm.name: arm.name for arm in arm_queries.offered(with_companions=False) if arm.name not in left_out
-            },
-            required=False,
-            widget=forms.CheckboxSelectMultiple,
-            label="Also check these arms",
+            choices=names, required=False, widget=forms.CheckboxSelectMultiple, label="Also check these arms"
         )
 
 
-class PacketsForm(forms.Form):
+class _PacketsForm(forms.Form):
     arm = forms.CharField(label="Name of the arm")
     packets = forms.FileField(
         help_text='JSON Lines, with {"history", "packet"} or {"history", "items"} for every history.'
     )
 
 
-class InUseFilter(admin.SimpleListFilter):
+class _InUseFilter(admin.SimpleListFilter):
     title = parameter_name = "use"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
@@ -110,8 +106,9 @@ class InUseFilter(admin.SimpleListFilter):
 
 
 class CorpusAdmin(ReadOnlyAdmin[Corpus]):
+    can_add = True
     list_display = ("name", "status", "version", "histories", "in_use")
-    list_filter = (InUseFilter,)
+    list_filter = (_InUseFilter,)
     search_fields = ("name",)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Corpus]:
@@ -132,25 +129,20 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
     def in_use(self, corpus: Corpus) -> bool:
         return corpus.retired_at is None
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return True
-
     def get_urls(self) -> list[URLPattern]:
-        actions = {"rerun": self.rerun, "copy": self.copy, "grant": self.grant, "retire": self.retire}
-        actions |= {"replace": self.replace, "packets": self.packets}
-        own = [self.route(name, require_POST(view)) for name, view in actions.items()]
+        actions = (self.rerun, self.copy, self.grant, self.retire, self.replace, self.packets)
+        own = [self.route(require_POST(view)) for view in actions]
         generate = path("generate/", self.admin_site.admin_view(self.generate), name="trials_corpus_generate")
-        return [generate, *own, self.route("export", self.export), *super().get_urls()]
+        return [generate, *own, self.route(self.export), *super().get_urls()]
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
-        form = UploadForm(posted(request), request.FILES if request.method == "POST" else None)
+        form = _UploadForm(posted(request), request.FILES or None)
         if form.is_valid():
             with refusals_shown_on(form):
                 name = form.cleaned_data["name"]
                 corpus = managing.import_corpus(actor=person(request), content=form.content(), name=name)
-                return self._done(
-                    request, corpus, f"Stored {corpus}, with {counted(corpus.current.history_count, 'history')}."
-                )
+                size = counted(corpus.current.history_count, "history")
+                return self.done(request, f"Stored {corpus}, with {size}.", corpus)
         return self.page(request, "upload", "Upload a corpus", form=form)
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
@@ -158,11 +150,11 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
 
     def rerun(self, request: HttpRequest, object_id: str) -> HttpResponse:
         corpus = self.row(request, object_id)
-        form = RerunForm(corpus, request.POST)
+        form = _RerunForm(corpus, request.POST)
         if form.is_valid():
             with refusals_shown_on(form):
                 checks.rerun(actor=person(request), corpus=corpus, **form.cleaned_data)
-                return self._done(request, corpus, "The checks are running again.")
+                return self.done(request, "The checks are running again.", corpus)
         return self._overview(request, corpus, rerun_form=form)
 
     def generate(self, request: HttpRequest) -> HttpResponse:
@@ -172,7 +164,7 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
                 url = reverse("admin:trials_corpus_change", args=[get_object_or_404(Corpus, name=name).pk])
                 return HttpResponse(headers={"HX-Redirect": url}) if wants_fragment(request) else redirect(url)
             return self.page(request, "generating", f"Generating {name}", progress=progress)
-        form = GenerateForm(posted(request))
+        form = _GenerateForm(posted(request))
         if form.is_valid():
             with refusals_shown_on(form):
                 order = generation.request(actor=person(request), **form.cleaned_data)
@@ -181,7 +173,7 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
 
     def packets(self, request: HttpRequest, object_id: str) -> HttpResponse:
         corpus = self.row(request, object_id)
-        form = PacketsForm(request.POST, request.FILES)
+        form = _PacketsForm(request.POST, request.FILES)
         if form.is_valid():
             with refusals_shown_on(form):
                 name = form.cleaned_data["arm"]
@@ -189,40 +181,40 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
                 check_file_size(file.size)
                 notify = partial(messages.warning, request)
                 uploads.upload_packets(actor=person(request), corpus=corpus, name=name, data=file.read(), notify=notify)
-                return self._done(request, corpus, f"{name} is now an arm for this corpus, and is being checked.")
+                return self.done(request, f"{name} is now an arm for this corpus, and is being checked.", corpus)
         return self._overview(request, corpus, packets_form=form)
 
     def copy(self, request: HttpRequest, object_id: str) -> HttpResponse:
         corpus = self.row(request, object_id)
-        form = CopyForm(request.POST)
+        form = _CopyForm(request.POST)
         if form.is_valid():
             with refusals_shown_on(form):
                 copy = managing.copy_corpus(actor=person(request), corpus=corpus, name=form.cleaned_data["name"])
-                return self._done(request, copy, f"This is the new copy of {corpus}.")
+                return self.done(request, f"This is the new copy of {corpus}.", copy)
         return self._overview(request, corpus, copy_form=form)
 
     def grant(self, request: HttpRequest, object_id: str) -> HttpResponse:
         corpus = self.row(request, object_id)
-        form = GrantForm(corpus, request.POST)
+        form = _GrantForm(corpus, request.POST)
         if form.is_valid():
             with refusals_shown_on(form):
                 managing.grant(actor=person(request), corpus=corpus, **form.cleaned_data)
-                return self._done(request, corpus, "The grants are saved.")
+                return self.done(request, "The grants are saved.", corpus)
         return self._overview(request, corpus, grant_form=form)
 
     def retire(self, request: HttpRequest, object_id: str) -> HttpResponse:
         corpus = self.row(request, object_id)
         retired = "restore" not in request.POST
         managing.set_retired(actor=person(request), corpus=corpus, retired=retired)
-        return self._done(request, corpus, f"{corpus} is {'retired' if retired else 'in use again'}.")
+        return self.done(request, f"{corpus} is {'retired' if retired else 'in use again'}.", corpus)
 
     def replace(self, request: HttpRequest, object_id: str) -> HttpResponse:
         corpus = self.row(request, object_id)
-        form = FileForm(request.POST, request.FILES)
+        form = _FileForm(request.POST, request.FILES)
         if form.is_valid():
             with refusals_shown_on(form):
                 version = managing.replace_content(actor=person(request), corpus=corpus, content=form.content())
-                return self._done(request, corpus, f"The file's histories are now {version}.")
+                return self.done(request, f"The file's histories are now {version}.", corpus)
         return self._overview(request, corpus, replace_form=form)
 
     def export(self, request: HttpRequest, object_id: str) -> Any:
@@ -236,15 +228,11 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
             "corpus": corpus,
             "versions": corpus.versions.order_by("-number"),
             "state": corpus_queries.checks_of(person(request), corpus.name),
-            "copy_form": CopyForm(),
-            "grant_form": GrantForm(corpus),
-            "replace_form": FileForm(),
-            "rerun_form": RerunForm(corpus),
-            "packets_form": PacketsForm(),
+            "copy_form": _CopyForm(),
+            "grant_form": _GrantForm(corpus),
+            "replace_form": _FileForm(),
+            "rerun_form": _RerunForm(corpus),
+            "packets_form": _PacketsForm(),
         }
         template = "corpus_checks" if wants_fragment(request) else "corpus"
         return self.page(request, template, corpus.name, **(context | refused_forms))
-
-    def _done(self, request: HttpRequest, corpus: Corpus, message: str) -> HttpResponse:
-        messages.success(request, message)
-        return redirect("admin:trials_corpus_change", corpus.pk)

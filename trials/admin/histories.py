@@ -1,3 +1,5 @@
+"""The admin pages that list, write, edit and remove histories."""
+
 from typing import Any
 
 from django.contrib import admin, messages
@@ -22,7 +24,7 @@ from trials.services.keys import exposures, showing
 from trials.services.studies import study_queries
 
 
-class VersionFilter(admin.SimpleListFilter):
+class _VersionFilter(admin.SimpleListFilter):
     title = parameter_name = "versions"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
@@ -38,27 +40,24 @@ class VersionFilter(admin.SimpleListFilter):
         ]
 
 
-class ChecksFilter(admin.SimpleListFilter):
+class _ChecksFilter(admin.SimpleListFilter):
     title = parameter_name = "checks"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
         return [("failed", "Failed a check"), ("unscorable", "Unscorable")]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[History]) -> QuerySet[History] | None:
-        return {"failed": queryset.exclude(findings=""), "unscorable": queryset.filter(scorable=False)}.get(
-            self.value() or ""
-        )
+        choices = {"failed": queryset.exclude(findings=""), "unscorable": queryset.filter(scorable=False)}
+        return choices.get(self.value() or "")
 
 
 class HistoryAdmin(ReadOnlyAdmin[History]):
+    can_add = True
     list_display = ("name", "version", "family", "pair", "kind", "scorable", "findings")
-    list_filter = ("version__corpus", ChecksFilter, "kind", "family", VersionFilter)
+    list_filter = ("version__corpus", _ChecksFilter, "kind", "family", _VersionFilter)
     show_full_result_count = True
     list_select_related = ("version__corpus",)
     search_fields = ("name", "family", "pair", "thread_name", "public__json")
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return True
 
     def get_queryset(self, request: HttpRequest) -> Any:
         return super().get_queryset(request).filter(version__corpus__staged_until=None)
@@ -72,7 +71,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
         return found, duplicates
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("packets", self.packets), *super().get_urls()]
+        return [self.route(self.packets), *super().get_urls()]
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
         model, corpus_id = self._to_start_from(request)
@@ -96,10 +95,8 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
                     messages.info(request, "Nothing was changed, so there was nothing to save.")
                     return redirect(request.get_full_path())
                 if saved.version_id != row.version_id:
-                    messages.info(
-                        request,
-                        f"Trials or studies rest on {row.version}, so the edit is in version {saved.version.number}.",
-                    )
+                    note = f"Trials or studies rest on {row.version}, so the edit is in version {saved.version.number}."
+                    messages.info(request, note)
                 return self._saved(request, saved, editor.page.number)
         return self.page(request, "history", row.name, editor=editor, row=row)
 
@@ -118,7 +115,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
         return self.page(request, "packets", f"Packets of {row}", row=row, view=view)
 
     def _to_start_from(self, request: HttpRequest) -> tuple[History | None, int | None]:
-        """The history to copy, and the id of the corpus to add to. One on a thread cannot be written from nothing."""
+        """Return the history to copy and the id of the corpus to add to. A history on a thread must start as a copy."""
         if "like" in request.GET:
             model = self.row(request, request.GET["like"])
             return model, model.version.corpus_id
@@ -152,13 +149,12 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
             messages.warning(
                 request, f"It is unscorable and will not be served: {reason}. Bench shows the solver's side."
             )
-        return redirect(
-            reverse("admin:trials_history_change", args=[row.pk], query={"page": page} if page > 1 else None)
-        )
+        query = {"page": page} if page > 1 else None
+        return redirect(reverse("admin:trials_history_change", args=[row.pk], query=query))
 
 
 def _corpus_in_view(request: HttpRequest) -> Corpus | None:
-    """The one whose page, or whose list of histories, led here."""
+    """Return the corpus whose page, or whose list of histories, led to this request."""
     filters = QueryDict(request.GET.get("_changelist_filters", ""))
     number = request.GET.get("corpus") or filters.get("version__corpus__id__exact", "")
     return Corpus.objects.filter(pk=number).first() if number.isdecimal() and len(number) < 10 else None

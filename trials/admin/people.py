@@ -1,10 +1,11 @@
+"""The admin pages for people and their API tokens."""
+
 from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_POST
 
@@ -25,17 +26,17 @@ def _roles_field(help_text: str = "") -> forms.MultipleChoiceField:
     )
 
 
-class NewPersonForm(forms.Form):
+class _NewPersonForm(forms.Form):
     username = forms.CharField(max_length=150)
     roles = _roles_field()
 
 
-class AccessForm(EditForm):
+class _AccessForm(EditForm):
     roles = _roles_field("Any role beyond annotator ends a study's invite, so make such a person a sign-in link.")
     active = forms.BooleanField(required=False, help_text="Unticking ends their sign-ins, links and tokens for good.")
 
 
-class ErasureForm(forms.Form):
+class _ErasureForm(forms.Form):
     who = forms.CharField(
         max_length=150,
         label="Name or platform id",
@@ -45,6 +46,7 @@ class ErasureForm(forms.Form):
 
 class PersonAdmin(ReadOnlyAdmin[User]):
     role = Role.ADMIN
+    can_add = True
     list_display = ("username", "role_names", "is_active", "last_login")
     list_filter = ("groups", "is_active")
     search_fields = ("username",)
@@ -53,27 +55,23 @@ class PersonAdmin(ReadOnlyAdmin[User]):
     def get_queryset(self, request: HttpRequest) -> Any:
         models = seated_models().values("user")
         everyone = super().get_queryset(request).filter(recruited=None).exclude(pk__in=models)
-        return everyone.exclude(is_active=False, username__startswith=closing.ERASED_NAME_PREFIX).prefetch_related(
-            "groups"
-        )
+        erased = Q(is_active=False, username__startswith=closing.ERASED_NAME_PREFIX)
+        return everyone.exclude(erased).prefetch_related("groups")
 
     @admin.display(description="roles")
     def role_names(self, user: User) -> str:
         return ", ".join(sorted(user.roles))
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return access.has_role(request.user, self.role)
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         return not lookup.startswith("password") and super().lookup_allowed(lookup, value, request)
 
     def get_urls(self) -> list[URLPattern]:
         erase = path("erase/", self.admin_site.admin_view(self.erase), name="trials_user_erase")
-        return [erase, self.route("link", require_POST(self.link)), *super().get_urls()]
+        return [erase, self.route(require_POST(self.link)), *super().get_urls()]
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
         access.require_role(person(request), self.role)
-        form = NewPersonForm(posted(request))
+        form = _NewPersonForm(posted(request))
         if form.is_valid():
             with refusals_shown_on(form):
                 return self._show_link(request, people.create_user(actor=person(request), **form.cleaned_data))
@@ -82,18 +80,17 @@ class PersonAdmin(ReadOnlyAdmin[User]):
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         user = self.row(request, object_id)
         stored = {"roles": list(user.roles), "active": user.is_active, "opened_hash": user.access_hash}
-        form = AccessForm(posted(request), initial=stored)
+        form = _AccessForm(posted(request), initial=stored)
         if form.is_valid():
             with refusals_shown_on(form):
                 people.change_access(actor=person(request), user=user, **form.cleaned_data)
-                messages.success(request, f"Saved {user}.")
-                return redirect("admin:trials_user_changelist")
+                return self.done(request, f"Saved {user}.")
         return self.page(request, "person", user.username, form=form, subject=user)
 
     def erase(self, request: HttpRequest) -> HttpResponse:
-        """It asks twice, and only by POST, so that no address holds an id."""
+        """Erase a person after a confirmation. Both steps are POSTs, so that no address holds their id."""
         access.require_role(person(request), self.role)
-        form = ErasureForm(posted(request))
+        form = _ErasureForm(posted(request))
         found = []
         if form.is_valid():
             with refusals_shown_on(form):
@@ -103,8 +100,7 @@ class PersonAdmin(ReadOnlyAdmin[User]):
                 closing.require_someone_else(person(request), accounts)
                 if request.POST.get("confirmed") == "yes":
                     closing.erase_person(actor=person(request), accounts=accounts)
-                    messages.success(request, "The person is erased. Backups and downloaded files are not reached.")
-                    return redirect("admin:trials_user_changelist")
+                    return self.done(request, "The person is erased. Backups and downloaded files are not reached.")
                 found = [(user, study_queries.places_of(user)) for user in accounts]
         return self.page(request, "erase", "Erase a person", form=form, found=found)
 

@@ -1,4 +1,4 @@
-"""What happened on the bench. Nothing here can be changed."""
+"""Read-only lists of submissions, exposures, events and jobs."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ class SubmissionAdmin(ReadOnlyAdmin[Submission]):
     def get_queryset(self, request: HttpRequest) -> Any:
         visible = Q(session__study__closed_at__isnull=False) | Q(session__study__unblinded_at__isnull=False)
         rows = super().get_queryset(request).filter(Q(session__study=None) | visible)
-        # Unblinding is for a study's coordinator, and not for one of its readers who is also an author.
+        # An author who is a reader in a study must not see its answers, even after its coordinator has unblinded it.
         return rows.exclude(session__study__in=study_queries.read_in_by(person(request)))
 
     def reader(self, submission: Submission) -> str:

@@ -1,4 +1,4 @@
-"""What runs choose from: endpoints and recall suites."""
+"""The admin pages for what runs choose from: endpoints and recall suites."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,9 +6,8 @@ from typing import Any
 
 import msgspec
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils.text import capfirst
 from django.views.decorators.http import require_POST
@@ -31,8 +30,10 @@ from trials.presentation.forms import EditForm, posted
 from trials.presentation.plain_words import refusals_shown_on
 from trials.services.runs import catalogue, run_queries
 
+_TURNS_SHOWN = 10
 
-class EndpointForm(EditForm):
+
+class _EndpointForm(EditForm):
     name = forms.SlugField(
         max_length=60,
         help_text="What coordinators pick.",
@@ -69,7 +70,7 @@ class EndpointForm(EditForm):
         return self.cleaned_data["options"] or {}
 
     def clean(self) -> None:
-        """A value that may be a secret does not come back with the form, whatever else is wrong with it."""
+        """Check the address and the key's variable. A refused value may be a secret, so it is not shown again."""
         address, variable = (self.data.get(name, "").strip() for name in ("base_url", "api_key_env"))
         self.data = self.data.copy()  # type: ignore[attr-defined]
         for fault in address_faults(address or None, variable or None):
@@ -81,10 +82,8 @@ class EndpointForm(EditForm):
 
 class EndpointAdmin(ReadOnlyAdmin[Endpoint]):
     role = Role.ADMIN
+    can_add = True
     list_display = ("name", "kind", "base_url", "model", "in_use")
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return access.has_role(request.user, self.role)
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
         access.require_role(person(request), self.role)
@@ -95,22 +94,16 @@ class EndpointAdmin(ReadOnlyAdmin[Endpoint]):
 
     def _form(self, request: HttpRequest, endpoint: Endpoint | None) -> HttpResponse:
         stored = forms.model_to_dict(endpoint) | {"opened_hash": endpoint.settings_hash} if endpoint else None
-        form = EndpointForm(posted(request), initial=stored)
+        form = _EndpointForm(posted(request), initial=stored)
         if form.is_valid():
             with refusals_shown_on(form):
                 saved = catalogue.save_endpoint(actor=person(request), endpoint=endpoint, **form.cleaned_data)
-                messages.success(request, f"Saved {saved}.")
-                return redirect("admin:trials_endpoint_changelist")
-        return self.page(
-            request, "form", str(endpoint or "Register an endpoint"), form=form, button="Save the endpoint"
-        )
+                return self.done(request, f"Saved {saved}.")
+        title = str(endpoint or "Register an endpoint")
+        return self.page(request, "form", title, form=form, button="Save the endpoint")
 
 
-_TURNS_SHOWN = 10
-_FOR_EVERYONE = "Every coordinator can now run it, and see its answers."
-
-
-class SuiteForm(forms.Form):
+class _SuiteForm(forms.Form):
     file = forms.FileField(
         label="Suite",
         help_text="LoCoMo's or LongMemEval's own file, a suite as JSON, or a CSV or .xlsx table with the columns id, "
@@ -123,7 +116,7 @@ class SuiteForm(forms.Form):
     encoding = forms.CharField(
         required=False,
         max_length=40,
-        help_text="Of a file that is not Unicode, such as cp1250 or shift_jis. Empty: Windows-1252, with a notice.",
+        help_text="For a file that is not Unicode, such as cp1250 or shift_jis. Empty: Windows-1252, with a notice.",
     )
     name = forms.CharField(required=False, help_text="Leave this empty to use the file's own.")
     replace = forms.BooleanField(
@@ -164,13 +157,13 @@ class SuiteForm(forms.Form):
         elif source is None:
             raise InputError("A table of cases needs its source text too.")
         else:
-            suite = suite_files.parse_table(
-                suite_files.name_from(file.name), file.read(), source.read(), encoding, notify
-            )
+            name = suite_files.name_from(file.name)
+            suite = suite_files.parse_table(name, file.read(), source.read(), encoding, notify)
         return checked(msgspec.structs.replace(suite, name=self.cleaned_data["name"] or suite.name))
 
 
 class SuiteAdmin(ReadOnlyAdmin[RecallSuite]):
+    can_add = True
     list_display = ("name", "case_count", "in_use")
     search_fields = ("name",)
 
@@ -178,12 +171,9 @@ class SuiteAdmin(ReadOnlyAdmin[RecallSuite]):
     def in_use(self, row: RecallSuite) -> bool:
         return row.retired_at is None
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return True
-
     def get_urls(self) -> list[URLPattern]:
-        views = {"export": self.export, "replace": self.replace, "retire": require_POST(self.retire)}
-        return [*(self.route(name, view) for name, view in views.items()), *super().get_urls()]
+        views = (self.export, self.replace, require_POST(self.retire))
+        return [*map(self.route, views), *super().get_urls()]
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
         return self._upload(request, "Upload a recall suite")
@@ -196,11 +186,10 @@ class SuiteAdmin(ReadOnlyAdmin[RecallSuite]):
         row = self.row(request, object_id)
         retired = "restore" not in request.POST
         catalogue.set_suite_retired(actor=person(request), row=row, retired=retired)
-        messages.success(request, f"{row} is {'retired' if retired else 'in use again'}.")
-        return redirect("admin:trials_recallsuite_change", row.pk)
+        return self.done(request, f"{row} is {'retired' if retired else 'in use again'}.", row)
 
     def _upload(self, request: HttpRequest, title: str, **fixed: Any) -> HttpResponse:
-        form = SuiteForm(posted(request), request.FILES if request.method == "POST" else None, initial=fixed)
+        form = _SuiteForm(posted(request), request.FILES or None, initial=fixed)
         for name in fixed:
             form.fields[name].disabled = True
             form.fields[name].widget = forms.HiddenInput()
@@ -208,17 +197,13 @@ class SuiteAdmin(ReadOnlyAdmin[RecallSuite]):
             with refusals_shown_on(form):
                 notices: list[str] = []
                 suite, spool = form.suite(notices.append)
+                replace = form.cleaned_data["replace"]
                 row = catalogue.store_suite(
-                    actor=person(request),
-                    suite=suite,
-                    spool=spool,
-                    notices=notices,
-                    replace=form.cleaned_data["replace"],
+                    actor=person(request), suite=suite, spool=spool, notices=notices, replace=replace
                 )
-                messages.success(
-                    request, f"Stored {row}. {'It is still retired.' if row.retired_at else _FOR_EVERYONE}"
-                )
-                return redirect("admin:trials_recallsuite_change", row.pk)
+                if row.retired_at:
+                    return self.done(request, f"Stored {row}. It is still retired.", row)
+                return self.done(request, f"Stored {row}. Every coordinator can now run it, and see its answers.", row)
         return self.page(request, "form", title, form=form, button="Upload")
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
