@@ -28,7 +28,7 @@ class Channel(filesystem.Channel):
         return self.folder / "control"
 
     def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:  # type: ignore[override]
-        # Workers take only names that end in the queue's, so they never see the file until it is whole.
+        # Workers read only files that end in the queue's name, so they never see one that is half written.
         draft = self.folder / f"{time.time_ns()}_{uuid.uuid4().hex}"
         try:
             draft.write_text(dumps(payload))
@@ -39,8 +39,8 @@ class Channel(filesystem.Channel):
 
 class Transport(filesystem.Transport):
     Channel = Channel
-    # On Celery's event loop each process has a pipe of its own. Without it they share one behind a lock, and a
-    # process that is killed while it holds that lock stops the whole pool for good.
+    # Use Celery's event loop, which gives each pool process its own pipe. Otherwise they share one behind a lock,
+    # and a process that is killed while it holds that lock hangs the whole pool.
     implements = filesystem.Transport.implements.extend(asynchronous=True)
 
     def register_with_event_loop(self, connection: Any, loop: Any) -> None:

@@ -14,11 +14,11 @@ from django.core.management import execute_from_command_line, get_commands, load
 
 
 def main() -> None:
-    gc.set_threshold(10_000)  # By default the collector runs all through the imports, and finds little.
-    atexit.register(gc.freeze)  # Or it would walk every library once more as the process ends.
+    gc.set_threshold(10_000)  # By default the garbage collector runs often during imports, and finds little.
+    atexit.register(gc.freeze)  # Skip a last collection over every library as the process ends.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # As in every file, whatever the locale.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # Match the files, whatever the locale.
     settings_module = os.environ.setdefault("DJANGO_SETTINGS_MODULE", "benchsite.settings")
     if sys.argv[1:] in (["--version"], ["version"]):
         sys.stdout.write(f"{version('revbench')}\n")
@@ -47,7 +47,7 @@ def main() -> None:
 
 
 def _overview() -> str:
-    """Django's own list puts the bench's commands last, and does not say what they do."""
+    """List the bench's commands with what they do. Django's own list puts them last, with no descriptions."""
     django.setup()
     own = sorted(name for name, app in get_commands().items() if app == "trials")
     lines = [

@@ -1,4 +1,4 @@
-"""Turns environment variables into settings, with an error that names the variable."""
+"""Read settings from environment variables, with errors that name the variable."""
 
 import os
 import secrets
@@ -13,7 +13,7 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
 
-DEFAULT_URL = "http://127.0.0.1:8000"
+_DEFAULT_URL = "http://127.0.0.1:8000"
 # `serve` notes its address here, so that `adduser` prints links that work.
 ADDRESS_FILE = "address"
 
@@ -28,7 +28,7 @@ def site_url(folder: Path) -> SplitResult:
         with suppress(OSError):
             address = (folder / ADDRESS_FILE).read_text().strip()
     with suppress(ValueError):
-        url = urlsplit((address or DEFAULT_URL).rstrip("/").lower())
+        url = urlsplit((address or _DEFAULT_URL).rstrip("/").lower())
         if url.scheme in ("http", "https") and url.hostname and not (url.path or url.query or url.username):
             # Browsers leave a default port out of the origin that CSRF checks compare.
             default_port = url.port == {"http": 80, "https": 443}[url.scheme]
@@ -38,7 +38,7 @@ def site_url(folder: Path) -> SplitResult:
 
 @cache
 def secret_key(folder: Path) -> str:
-    """The configured key, or one generated once. Empty if the folder cannot be written."""
+    """Return the configured key, or one that is generated once. Return "" if the folder cannot be written."""
     if key := os.environ.get("REVBENCH_SECRET_KEY"):
         return key
     path = folder / "secret_key"
@@ -48,7 +48,7 @@ def secret_key(folder: Path) -> str:
             with tempfile.NamedTemporaryFile("w", dir=folder) as draft, suppress(FileExistsError):
                 draft.write(secrets.token_urlsafe(50))
                 draft.flush()
-                os.link(draft.name, path)  # Of two first starts, one wins and both read its whole key.
+                os.link(draft.name, path)  # If two first starts race, one wins and both read its whole key.
         return path.read_text().strip()
     except OSError:
         return ""
@@ -70,9 +70,9 @@ def database(folder: Path) -> dict[str, Any]:
         # IMMEDIATE makes writers queue instead of failing, and FULL keeps an answer through a power cut.
         pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL"
         return config | {"OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": pragmas}}
-    # The pool soon stops waiting for a server that is down, so that the first request after a restart connects.
+    # The pool soon gives up on a server that is down, so that the first request after a restart connects.
     options = {"pool": {"min_size": 1, "max_size": 32, "timeout": 4, "reconnect_timeout": 2}, "connect_timeout": 5}
-    options["prepare_threshold"] = 0  # It applies only to the statements of `trials.models.sql`.
+    options["prepare_threshold"] = 0  # This applies only to the statements of `trials.models.sql`.
     return config | {"CONN_HEALTH_CHECKS": True, "OPTIONS": options | config.get("OPTIONS", {})}
 
 
@@ -80,11 +80,11 @@ def redis_url() -> str | None:
     url = os.environ.get("REDIS_URL")
     if url and url.partition("://")[0] not in ("redis", "rediss"):
         raise ImproperlyConfigured("REDIS_URL must start with redis:// or rediss://.")
-    return _verifying(url) if url and url.startswith("rediss") else url or None
+    return _with_certificate_checks(url) if url and url.startswith("rediss") else url or None
 
 
-def _verifying(url: str) -> str:
-    """Celery checks no certificate unless the address tells it to, or if that is misspelt."""
+def _with_certificate_checks(url: str) -> str:
+    """Make the TLS options explicit. Celery checks no certificate if `ssl_cert_reqs` is missing or misspelt."""
     address, _, query = url.partition("?")
     options = {"ssl_cert_reqs": "required"} | dict(parse_qsl(query))
     options["ssl_cert_reqs"] = options["ssl_cert_reqs"].lower().removeprefix("cert_")

@@ -11,7 +11,7 @@ from benchsite.logs import Redacting
 _OPEN_FILES = 8192
 
 worker_class = "benchsite.webserver.BufferingWorker"
-# The workers then share one copy of the code, and one that is replaced starts at once.
+# Preloading lets the workers share one copy of the code, and a replacement start at once.
 preload_app = True
 graceful_timeout = 5
 timeout = 120
@@ -28,8 +28,8 @@ def on_starting(server: Any) -> None:
 
 
 def post_worker_init(worker: Any) -> None:
-    # By default the collector runs several times in every request, and at times walks all of Django.
+    # By default the garbage collector runs several times in every request, and at times walks all of Django.
     gc.freeze()
     gc.set_threshold(10_000)
-    # After each query, a request waits this long for a thread that is busy with a file. The default is 5 ms.
+    # After each query, a request can wait this long for the GIL if a thread is busy with a file. The default is 5 ms.
     sys.setswitchinterval(0.0005)

@@ -17,7 +17,7 @@ class Redacting(logging.Formatter):
         return _SECRET.sub(r"\1\2…", super().format(record))
 
     def formatException(self, ei: Any) -> str:
-        """An error's message may quote any value, so only those about the machine are kept."""
+        """Omit an exception's message, which may quote any value, unless it is a database or system error."""
         kind, error, frames = ei
         if isinstance(error, OperationalError | InterfaceError | OSError):
             return f"{kind.__name__}: {str(error).partition(chr(10))[0]}"

@@ -5,7 +5,7 @@ import sys
 
 from django.conf import settings
 
-LONG_JOBS_AT_ONCE = 64
+_LONG_JOBS_AT_ONCE = 64
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -22,10 +22,10 @@ def web_command(listener: socket.socket, workers: int) -> list[str]:
 
 
 def worker_commands(concurrency: int) -> list[list[str]]:
-    """Processes do the jobs that compute. Threads do those that wait, so that they never hold up the others."""
+    """Return two workers' commands: processes for jobs that compute, and threads for those that wait on services."""
     return [
         _celery_command(settings.CELERY_TASK_DEFAULT_QUEUE, "prefork", concurrency),
-        _celery_command(settings.LONG_QUEUE, "threads", LONG_JOBS_AT_ONCE),
+        _celery_command(settings.LONG_QUEUE, "threads", _LONG_JOBS_AT_ONCE),
     ]
 
 

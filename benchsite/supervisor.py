@@ -1,4 +1,4 @@
-"""Keeps the web server and the workers running, and stops them together. It needs only the standard library."""
+"""Keep the web server and the workers running, and stop them together. This needs only the standard library."""
 
 import ctypes
 import json
@@ -15,18 +15,19 @@ from typing import NoReturn
 
 _GRACE_SECONDS = 8
 _PR_SET_PDEATHSIG = 1
-_ORDERS = "REVBENCH_SUPERVISE"
+_ARGUMENTS_VARIABLE = "REVBENCH_SUPERVISE"
 
 
 def become_supervisor(commands: Sequence[list[str]], listener: socket.socket | None = None) -> NoReturn:
-    """Replaces this process with a bare Python, which frees the 70 MB that Django and the migrations took."""
+    """Replace this process with a bare Python supervisor, which frees the 70 MB that Django and migrations took."""
     if listener:
         listener.set_inheritable(True)
-    orders = json.dumps({"commands": commands, "listener": listener.fileno() if listener else None})
+    arguments = json.dumps({"commands": commands, "listener": listener.fileno() if listener else None})
     sys.stdout.flush()
     sys.stderr.flush()
-    # The old arguments are not read. They stay so that `ps` still shows `revbench serve`.
-    os.execve(sys.executable, [sys.executable, "-P", "-m", __name__, *sys.argv], os.environ | {_ORDERS: orders})
+    # The supervisor ignores `sys.argv`. It is passed on so that `ps` still shows `revbench serve`.
+    argv = [sys.executable, "-P", "-m", __name__, *sys.argv]
+    os.execve(sys.executable, argv, os.environ | {_ARGUMENTS_VARIABLE: arguments})
 
 
 def _child_environment() -> dict[str, str]:
@@ -38,7 +39,7 @@ def _child_environment() -> dict[str, str]:
 
 
 def _supervise(commands: Sequence[list[str]], listener: int | None) -> None:
-    """Run the commands until SIGTERM, SIGINT or SIGHUP, starting again any that ends."""
+    """Run the commands until SIGTERM, SIGINT or SIGHUP, and restart any that exits."""
     stopping = False
 
     def ask_to_stop(number: int, frame: FrameType | None) -> None:
@@ -63,7 +64,7 @@ def _supervise(commands: Sequence[list[str]], listener: int | None) -> None:
 
 
 def _start(command: list[str], listener: int | None) -> subprocess.Popen[bytes]:
-    # A group of its own keeps Ctrl-C from reaching a child before its parent has asked it to stop.
+    # A separate process group keeps Ctrl-C from reaching a child before its parent has asked it to stop.
     return subprocess.Popen(
         command,
         env=_child_environment(),
@@ -96,4 +97,4 @@ def _kill_group(child: subprocess.Popen[bytes]) -> None:
 
 
 if __name__ == "__main__":
-    _supervise(**json.loads(os.environ.pop(_ORDERS)))
+    _supervise(**json.loads(os.environ.pop(_ARGUMENTS_VARIABLE)))

@@ -19,19 +19,17 @@ from waitress.task import ThreadedTaskDispatcher
 
 from trials.web.request_sizes import moves_a_file, size_refusal
 
-MAX_CONNECTIONS = 2000
-SILENCE_SECONDS = 120
-
+_SILENCE_SECONDS = 120
 _FILE_THREADS = 2
 _SETTINGS = {
     "threads": 4,
-    "connection_limit": MAX_CONNECTIONS,
-    "channel_timeout": SILENCE_SECONDS,
+    "connection_limit": 2000,
+    "channel_timeout": _SILENCE_SECONDS,
     "recv_bytes": 256 * 1024,
     "max_request_header_size": 64 * 1024,
-    # Only a body sent in chunks meets this limit. Any other has met `size_refusal` first.
+    # Only a chunked body can reach this limit. `size_refusal` stops any other first.
     "max_request_body_size": 1024**3 + 1024**2,
-    # Past this mark a thread would wait for its client.
+    # No limit, since past this mark a thread would wait for its client.
     "outbuf_high_watermark": sys.maxsize,
     # Django's settings decide whether a proxy is trusted.
     "clear_untrusted_proxy_headers": False,
@@ -45,10 +43,10 @@ class _Request(HTTPRequestParser):  # type: ignore[misc]
 
     def parse_header(self, header_plus: bytes) -> None:
         super().parse_header(header_plus)
-        # A kept connection stays with the process that accepted it. Most ended up with one, while the other stood idle.
+        # Disable keep-alive. Kept connections pile up on the process that accepted them, while the others stand idle.
         self.headers["CONNECTION"] = "close"
         if size_refusal(self.path, self.headers.get("CONTENT_TYPE", ""), self.content_length):
-            # Django gets the head alone, and words the refusal.
+            # Pass on only the headers, so that Django writes the refusal.
             self.body_rcv = None
             self.content_length = 0
             self.expect_continue = False
@@ -84,16 +82,16 @@ class BufferingWorker(Worker):  # type: ignore[misc]
     def run(self) -> None:
         listener = self.sockets[0].sock
         if sys.platform == "linux":
-            # Waitress drops a client that sends nothing. This has the system drop one that reads nothing.
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, SILENCE_SECONDS * 1000)
+            # Waitress drops a client that sends nothing. This makes the kernel drop one that reads nothing.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _SILENCE_SECONDS * 1000)
         sockets: dict[int, Any] = {}
         server = _Server(self.wsgi, listener, sockets)
         while self.alive and self.ppid == os.getppid():
-            self._turn(sockets)
+            self._poll(sockets)
         server.accepting = False
         while server.is_replying() and self.ppid == os.getppid():  # Gunicorn ends this after `graceful_timeout`.
-            self._turn(sockets)
+            self._poll(sockets)
 
-    def _turn(self, sockets: dict[int, Any]) -> None:
+    def _poll(self, sockets: dict[int, Any]) -> None:
         self.notify()
         wasyncore.loop(timeout=0.25, use_poll=True, map=sockets, count=1)

@@ -1,4 +1,4 @@
-"""How commands are told of an arm: NAME, NAME=URL, NAME=FILE or NAME=PROTOCOL."""
+"""Parse the commands' arm arguments: NAME, NAME=URL, NAME=FILE or NAME=PROTOCOL."""
 
 from contextlib import suppress
 from typing import Any
@@ -27,7 +27,7 @@ ARM_HELP = (
 
 
 def split(argument: str) -> tuple[str, str]:
-    """The name, and the address or path if there is one. A bare address or file gets a name."""
+    """Split an argument into a name and a source, which may be empty. A bare address or path is named "outside"."""
     name, _, source = argument.partition("=")
     return (name, source) if source or not any(sign in name for sign in "/.") else ("outside", argument)
 
@@ -37,12 +37,12 @@ def is_address(source: str) -> bool:
 
 
 def memory_in(source: str, name: str) -> MemorySettings | None:
-    """None unless the source is a protocol's file. A recall protocol's `[memory]` goes by any name."""
+    """Return the named memory from a protocol file, or None for any other source. A `[memory]` table fits any name."""
     document = None
     if source.lower().endswith(".toml") and not is_address(source):
         document = read_document(read_input(source))
     elif source.lower().endswith(".json") and not is_address(source):
-        with suppress(InputError):  # It may hold packets.
+        with suppress(InputError):  # The file may hold packets instead.
             document = read_document(read_input(source))
     if not isinstance(document, dict) or "history" in document:
         return None
@@ -57,13 +57,14 @@ def memory_in(source: str, name: str) -> MemorySettings | None:
 
 
 def arm_argument(argument: str, corpus: Corpus, api_key_env: str | None, notify: Notify) -> Arm:
+    """Return the arm that an argument names, for a corpus of histories."""
     name, source = split(argument)
     if not source:
         if name in (makers := sources.local_makers()):
             return sources.make(name, makers)
-        use_database()  # It may have been registered.
+        use_database()  # The name may be that of a registered arm.
         (arm,) = make_arms([name])
-        return arm.principal if isinstance(arm, CompanionArm) else arm  # The checks show a companion unasked.
+        return arm.principal if isinstance(arm, CompanionArm) else arm  # The checks add its companion themselves.
     if memory := _outside_arm(name, source, api_key_env):
         return memory
     histories = {history.id: history.public for history in corpus.histories}
@@ -71,17 +72,17 @@ def arm_argument(argument: str, corpus: Corpus, api_key_env: str | None, notify:
 
 
 def conversation_arm(argument: str, api_key_env: str | None) -> Arm:
-    """As `arm_argument`, for a suite of conversations."""
+    """Return the arm that an argument names, for a suite of conversations."""
     name, source = split(argument)
     if not source:
-        return sources.local_makers()[name]() if name in BUILT_IN_ARMS else _memory_of_the_bench(name)
+        return sources.local_makers()[name]() if name in BUILT_IN_ARMS else _installed_or_registered(name)
     if memory := _outside_arm(name, source, api_key_env):
         return memory
     raise InputError(f"{quoted(source)} is neither an address nor a protocol that describes a memory.")
 
 
 def _outside_arm(name: str, source: str, api_key_env: str | None) -> OutsideArm | None:
-    """None unless the source is an address, or a protocol that describes a memory."""
+    """Return the arm if the source is an address or a protocol that describes a memory, and otherwise None."""
     check_new_name(name)
     if is_address(source):
         return sources.at_address(name, source, api_key_env)
@@ -90,7 +91,7 @@ def _outside_arm(name: str, source: str, api_key_env: str | None) -> OutsideArm 
     return None
 
 
-def _memory_of_the_bench(name: str) -> OutsideArm:
+def _installed_or_registered(name: str) -> OutsideArm:
     use_database()
     memories = outside_memories()
     if name not in memories:

@@ -15,7 +15,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError, connection, connections
 
-from trials.core.errors import InputError, quoted, suggestion
+from trials.core.errors import InputError, quoted, suggestion, utf8_lines
 from trials.core.memory.arm import ArmError
 from trials.core.tasks.revision.corpus import Corpus
 from trials.core.tasks.revision.files.corpus import check_file_size, load_corpus
@@ -27,19 +27,17 @@ from trials.services.operations import setup
 
 
 class BenchCommand(BaseCommand):
-    """Bad input exits with 2 and a failure with 1, each with a message and no traceback."""
+    """A command that exits with 2 for bad input and 1 for a failure, each with a message and no traceback."""
 
     requires_system_checks = ()
     suppressed_base_arguments = {
-        *(
-            "--version",
-            "--verbosity",
-            "--settings",
-            "--pythonpath",
-            "--traceback",
-            "--no-color",
-            "--force-color",
-        )
+        "--version",
+        "--verbosity",
+        "--settings",
+        "--pythonpath",
+        "--traceback",
+        "--no-color",
+        "--force-color",
     }
 
     def execute(self, *args: Any, **options: Any) -> Any:
@@ -63,14 +61,14 @@ class BenchCommand(BaseCommand):
             release_database()
 
     def note(self, message: str) -> None:
-        """A message that is no error, on standard error."""
+        """Write a message to standard error, without styling it as an error."""
         self.stderr.write(message, style_func=str)
 
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
-    """Yields what shows progress. It takes what is being counted, how many are done, and how many there are."""
-    from rich.console import Console  # Most commands show none.
+    """Yield a function `show(label, done, total)`, which updates a progress bar for each label."""
+    from rich.console import Console  # Most commands show no progress, so rich loads late.
     from rich.progress import MofNCompleteColumn, Progress
 
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bars:
@@ -79,7 +77,7 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def use_database(*, migrate: bool = False) -> None:
-    """The embedded database is set up on demand. A shared one is migrated only by `serve` and `setup`."""
+    """Prepare the database. The embedded one is migrated on demand, and a shared one only if `migrate` is set."""
     try:
         usable = bool(settings.SECRET_KEY)
     except ImproperlyConfigured:
@@ -105,7 +103,7 @@ def release_database() -> None:
 
 
 def corpus_argument(name_or_path: str) -> Corpus:
-    """A file needs no database. Anything that is not a file, and does not look like one, is a stored name."""
+    """Load a corpus from a file, which needs no database, or by its stored name if the argument is no path."""
     if os.path.isfile(name_or_path) or os.sep in name_or_path or name_or_path.endswith(".json"):  # noqa: PTH113
         return load_corpus(name_or_path)
     use_database()
@@ -132,7 +130,7 @@ def read_input(path: str) -> bytes:
             check_file_size(Path(path).stat().st_size)
         with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as stream:
             data = bytearray()
-            while chunk := stream.read(1024**2):  # A pipe has no size to ask for.
+            while chunk := stream.read(1024**2):  # A pipe's size is not known in advance.
                 data += chunk
                 check_file_size(len(data))
             return bytes(data)
@@ -140,15 +138,19 @@ def read_input(path: str) -> bytes:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
+def print_lines(lines: Iterable[str]) -> None:
+    """Print lines to standard output, as UTF-8 whatever the locale."""
+    write_output(utf8_lines(lines))
+
+
 def write_output(pieces: Iterable[bytes], path: str | None = None, *, private: bool = False) -> None:
-    """Write UTF-8 whatever the locale."""
     with output(path, private=private) as stream:
         stream.writelines(pieces)
 
 
 @contextmanager
 def output(path: str | None, *, private: bool) -> Iterator[IO[bytes]]:
-    """A file appears whole or not at all. A `private` one, which holds keys, is readable by its owner alone."""
+    """Open a file for an atomic write, or standard output for None or "-". Only its owner can read a `private` file."""
     if path in (None, "-"):
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()

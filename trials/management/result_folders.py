@@ -1,4 +1,4 @@
-"""The folder of a run or an experiment."""
+"""Lock, write and read the output folder of a run or an experiment."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -22,14 +22,14 @@ from trials.services.runs import run_queries
 from trials.services.runs.viewing import ExperimentView
 
 _MARKER = ".revbench-run"
-# What an experiment writes under figures/. Any other file there is its user's.
+# The files that an experiment writes under figures/. Any other file there belongs to the user.
 _FIGURES = ("ranks-*", "categories-*", "usage.*", "verdicts.*", "gates.*", "failures.*", "memories.*", "*-by-*.svg")
 
 
 @contextmanager
-def holding(out: Path) -> Iterator[None]:
-    """The system frees this lock when a process dies, so a killed run resumes at once."""
-    make_folder(out)
+def locked(out: Path) -> Iterator[None]:
+    """Lock the folder. The operating system frees the lock when a process dies, so a killed run can resume at once."""
+    _make_folder(out)
     try:
         lock = FileLock(out / f"{_MARKER}.lock", blocking=False).acquire()
     except Timeout:
@@ -40,7 +40,7 @@ def holding(out: Path) -> Iterator[None]:
         yield
 
 
-def make_folder(folder: Path) -> None:
+def _make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -52,12 +52,12 @@ def holds_results(folder: Path) -> bool:
 
 
 def mark(out: Path, run_id: UUID) -> None:
-    """Before the run is stored, so that a kill at any point leaves either no run or one that the folder names."""
+    """Record the run's id in the folder. Call this before storing the run, so that a kill leaves no orphaned run."""
     write_output([json.dumps({"id": str(run_id)}).encode()], str(out / _MARKER))
 
 
 def run_in(out: Path) -> Run | None:
-    """Of an experiment, the first."""
+    """Return the run that the folder names, if any. For an experiment that is its first run."""
     try:
         run = Run.objects.filter(uuid=UUID(json.loads((out / _MARKER).read_text())["id"])).first()
     except (OSError, ValueError, KeyError):
@@ -70,7 +70,7 @@ def run_in(out: Path) -> Run | None:
 
 
 def write_results(view: ExperimentView, out: Path) -> None:
-    """An experiment's folder also has a folder for each of its runs."""
+    """Write the result files. An experiment also gets a subfolder for each of its runs."""
     for number, one in enumerate(view.runs, 1) if not view.is_single else ():
         write_results(ExperimentView(run_queries.as_experiment(one.run), None), out / run_files.folder_of(number, one))
     files = run_files.RunFiles(view)
@@ -80,14 +80,14 @@ def write_results(view: ExperimentView, out: Path) -> None:
     if not view.is_single:
         for pattern in _FIGURES:
             for earlier in (out / "figures").glob(pattern):
-                earlier.unlink()  # It may be from before a retry.
+                earlier.unlink()  # The figure may date from before a retry.
         if figures := files.figures():
             write_files(figures, out / "figures")
 
 
 def write_files(files: Mapping[str, Callable[[], Iterable[bytes] | None]], out: Path) -> None:
-    """A file that does not exist yet is removed, since it would be from before a retry."""
-    make_folder(out)
+    """Write each file. If its content is not ready, remove any existing copy, which would predate a retry."""
+    _make_folder(out)
     for name, write in files.items():
         if (pieces := write()) is not None:
             write_output(pieces, str(out / name))

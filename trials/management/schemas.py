@@ -38,7 +38,7 @@ def json_schema(name: str) -> dict[str, Any]:
 
 
 def _narrow_to_labelled(definitions: dict[str, Any]) -> None:
-    """Messages and sealed parts have one type for both styles, and `structure_faults` keeps the styles apart."""
+    """Remove the thread-only fields. Both styles share these types, and `structure_faults` tells them apart."""
     message = definitions["Message"]
     del message["properties"]["speaker"], message["properties"]["date"]
     message["properties"]["type"] = {"enum": sorted(get_args(MessageType))}

@@ -16,7 +16,7 @@ class Command(BenchCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("arm", metavar="ARM", help="NAME=URL, NAME=PROTOCOL or NAME=FILE")
-        parser.add_argument("--corpus", help="the stored corpus that a file's packets are of")
+        parser.add_argument("--corpus", help="the stored corpus that a file's packets were made from")
         parser.add_argument("--api-key-env", metavar="VARIABLE", default="", help="the variable with the server's key")
         parser.add_argument(
             "--refresh", action="store_true", help="the server NAME has changed, so ask it for new packets"

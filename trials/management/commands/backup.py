@@ -18,7 +18,7 @@ class Command(BenchCommand):
     def handle(self, *args: Any, file: str, **options: Any) -> None:
         use_database()
         database = connection.settings_dict["NAME"]
-        # As when a scheduled backup runs without the service's variables.
+        # A scheduled backup that lacks the service's variables finds an empty bench, and must not replace a good file.
         if Path(file).is_file() and Path(file).stat().st_size and not backups.holds_data():
             raise InputError(
                 f"The bench in {database} is empty, so {file} is kept. Check REVBENCH_HOME and DATABASE_URL."

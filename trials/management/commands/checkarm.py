@@ -35,10 +35,10 @@ class Command(BenchCommand):
         if isinstance(method, PrebuiltArm) and not corpus:
             raise InputError(_NEEDS_A_CORPUS)
         failed = []
-        for check, passed, detail in check_arm(
-            method, [history.public for history in content.histories], word_cap, wait
-        ):
+        histories = [history.public for history in content.histories]
+        for check, passed, detail in check_arm(method, histories, word_cap, wait):
             self.stdout.write(f"{'SKIP' if passed is None else 'PASS' if passed else 'FAIL'}  {check:<14} {detail}")
-            failed += [check] * (passed is False)
+            if passed is False:
+                failed.append(check)
         if failed:
             raise CommandError(f"{method.name} failed: {', '.join(failed)}.")

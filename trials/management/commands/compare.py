@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from trials.core.errors import InputError, utf8_lines
+from trials.core.errors import InputError
 from trials.core.formats.tables import as_text, counted
 from trials.core.reports.comparison import (
     CLUSTERS_OF_A_COLLAPSE,
@@ -18,7 +18,7 @@ from trials.core.reports.comparison import (
 )
 from trials.core.reports.table import TrialTable
 from trials.management import result_folders
-from trials.management.base import BenchCommand, write_output
+from trials.management.base import BenchCommand, print_lines
 from trials.presentation import report_files
 from trials.presentation.reports import report_of_comparison
 
@@ -50,7 +50,7 @@ class Command(BenchCommand):
         if found is None or len(found.results) < min(2, len(folders)):
             raise InputError("There is nothing to compare.", left_out)
         found = found._replace(left_out=left_out)
-        write_output(utf8_lines(_lines(found)))
+        print_lines(_lines(found))
         for warning in found.heading.all_warnings:
             self.note(f"Warning: {warning}")
         if out:
@@ -61,12 +61,11 @@ class Command(BenchCommand):
     def _require_no_regression(self, found: Comparison) -> None:
         tested = [difference for difference in found.differences if difference.is_testable]
         clusters = found.heading.words.clusters
+        comparisons = counted(len(tested), "comparison")
         if not tested:
             raise InputError(f"Nothing can be tested. That takes an arm that both have, on two {clusters} or more.")
         if lower := [regression_line(difference) for difference in tested if difference.is_regression]:
-            raise CommandError(
-                "\n  ".join([f"Regressions in {len(lower)} of {counted(len(tested), 'comparison')}:", *lower])
-            )
+            raise CommandError("\n  ".join([f"Regressions in {len(lower)} of {comparisons}:", *lower]))
         if any(difference.is_collapse for difference in tested):
             raise InputError(
                 f"A score fell from 100% to 0%, but testing that takes {CLUSTERS_OF_A_COLLAPSE} {clusters}."
@@ -74,14 +73,11 @@ class Command(BenchCommand):
         base, new = ({one.setting.arm for one in results.arms} for results in found.results.values())
         if base - new and new - base:
             raise InputError(f"{min(new - base)} is not tested against {min(base - new)}. Give the two the same name.")
-        self.stdout.write(
-            f"No regression is shown, in {counted(len(tested), 'comparison')}. "
-            "The intervals say how large one could be."
-        )
+        self.stdout.write(f"No regression is shown, in {comparisons}. The intervals say how large one could be.")
 
 
 def _read(folders: Sequence[Path]) -> tuple[dict[str, TrialTable], list[str]]:
-    """The tables by name, and why each other folder is left out."""
+    """Return the folders' tables by name, and the reason for each folder that could not be read."""
     names = [folder.resolve().name for folder in folders]
     if len(set(names)) < len(names):
         names = list(map(str, folders))

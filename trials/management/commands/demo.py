@@ -12,6 +12,5 @@ class Command(serve.Command):
         study = ensure_demo()
         assert study.owner is not None
         self.note("Open this one-time link to audit a study answered by simulated readers:")
-        self.stdout.write(
-            f"{people.issue_link(actor=None, user=study.owner)}?next={reverse('audit', args=[study.slug])}"
-        )
+        link = people.issue_link(actor=None, user=study.owner)
+        self.stdout.write(f"{link}?next={reverse('audit', args=[study.slug])}")

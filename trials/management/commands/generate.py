@@ -12,7 +12,7 @@ from trials.management.base import BenchCommand, output
 
 
 class _Unstated(int):
-    """A default that the style may replace."""
+    """Marks the default of --messages, so that a style can use its own default unless a number was given."""
 
 
 class Command(BenchCommand):
@@ -57,7 +57,7 @@ class Command(BenchCommand):
         )
 
     def _keep_earlier(self, earlier: Path, draft: str) -> None:
-        """A corpus from a secret seed cannot be made again, so it is never written over."""
+        """Rename a different existing file, since a corpus from a secret seed cannot be generated again."""
         if earlier.is_file() and earlier.stat().st_size and not filecmp.cmp(earlier, draft, shallow=False):
             names = (earlier.with_stem(f"{earlier.stem}.earlier-{number}") for number in count(1))
             self.note(f"The earlier file is now {earlier.rename(next(name for name in names if not name.exists()))}.")

@@ -12,7 +12,7 @@ from trials.core.tasks.revision.checks.preflight import BaselineRow, Checks, Ora
 from trials.core.tasks.revision.checks.tally import run_checks
 from trials.core.tasks.revision.metrics import ERROR_MEANINGS
 from trials.management.arms import ARM_HELP, arm_argument
-from trials.management.base import BenchCommand, corpus_argument, positive, write_output
+from trials.management.base import BenchCommand, corpus_argument, positive, print_lines
 
 
 class Command(BenchCommand):
@@ -29,8 +29,7 @@ class Command(BenchCommand):
         content = corpus_argument(corpus)
         more_arms = [arm_argument(arm, content, options["api_key_env"], self.note) for arm in options["arm"]]
         checks = run_checks(content, word_cap, more_arms)
-        text = jsontext.pretty(checks) if json else "\n".join(_lines(content.name, checks))
-        write_output([f"{text}\n".encode()])
+        print_lines([jsontext.pretty(checks)] if json else _lines(content.name, checks))
         if failed := checks.failed:
             raise CommandError(f"Failed: {', '.join(failed)}.")
 
@@ -61,9 +60,8 @@ def _table(rows: Sequence[OracleRow | BaselineRow], name: str, outcome: str) -> 
     cells = [[name, "grounded", outcome, *ERROR_MEANINGS, ""]]
     for row in rows:
         if row.grounded is None:
-            cells.append(
-                [getattr(row, name), *["-"] * (2 + len(ERROR_MEANINGS)), "the oracle cannot read its own words"]
-            )
+            blanks = ["-"] * (2 + len(ERROR_MEANINGS))
+            cells.append([getattr(row, name), *blanks, "the oracle cannot read its own words"])
             continue
         counts = [f"{getattr(row, column)}/{row.histories}" for column in ("grounded", outcome)]
         errors = [f"{row.errors[error].count}/{row.errors[error].of}" for error in ERROR_MEANINGS]

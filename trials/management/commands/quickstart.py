@@ -1,7 +1,6 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from trials.core.errors import utf8_lines
 from trials.core.evaluation import read_corpus
 from trials.core.formats.tables import as_text
 from trials.core.memory.built_in import arms_for
@@ -12,7 +11,7 @@ from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
 from trials.core.tasks.revision.metrics import EVIDENCE_SHARE, METRICS
 from trials.core.tasks.revision.scorer import Scorer
-from trials.management.base import BenchCommand, write_output
+from trials.management.base import BenchCommand, print_lines
 
 _FAMILIES = 10
 _MESSAGES = 2000
@@ -45,7 +44,7 @@ class Command(BenchCommand):
             "The nn_ arms search by similarity. hme_hybrid is an empty slot, and gives what nn_projected does.",
             "To do this with your own models and memories, see the tutorial 'Compare memories' in the manual.",
         ]
-        write_output(utf8_lines(lines))
+        print_lines(lines)
 
 
 def _oracle(history: History, packet: Packet) -> str:

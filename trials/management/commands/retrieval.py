@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trials.core.errors import InputError, quoted, unheard, utf8_lines
+from trials.core.errors import InputError, quoted, unheard
 from trials.core.formats import jsontext
 from trials.core.formats.tables import as_text
 from trials.core.memory.arm import arm_faults
@@ -19,7 +19,7 @@ from trials.core.tasks.recall.conversations.task import DEFAULT_WORD_CAP
 from trials.core.tasks.recall.suite_files import load_suite
 from trials.core.tasks.registry import MOST_LISTED
 from trials.management.arms import conversation_arm
-from trials.management.base import BenchCommand, positive, progress_bars, use_database, write_output
+from trials.management.base import BenchCommand, positive, print_lines, progress_bars, use_database
 from trials.services.runs import run_queries
 from trials.services.runs.stores.base import file_named
 
@@ -56,16 +56,16 @@ class Command(BenchCommand):
             for memory in memories:
                 found += retrieve(content, turns_of, memory, caps, limit, partial(show, memory.name))
         flags = [] if limit is None else [PARTIAL]
-        write_output(utf8_lines((_as_json if options["json"] else _as_text)(content, flags, found)))
+        print_lines((_as_json if options["json"] else _as_text)(content, flags, found))
 
 
 def _suite_argument(name_or_path: str) -> tuple[ConversationSuite, Callable[[str], Sequence[Turn]]]:
-    """The suite, and what gives a conversation's turns. A file needs no database."""
+    """Return the suite, and a function that loads a conversation's turns. A file needs no database."""
     if path := file_named(name_or_path, Path()):
         if files.path_holds_conversations(path):
             suite, spool = files.load_conversations(path)
             return suite, spool.turns
-        load_suite(path, None, None, unheard)  # For its error, if the file is no suite at all.
+        load_suite(path, None, None, unheard)  # This raises a better error if the file is not a suite at all.
     else:
         use_database()
         if isinstance(stored := run_queries.stored_suite(name_or_path), ConversationSuite):

@@ -7,7 +7,7 @@ from uuid import uuid4
 from django.core.management.base import CommandError
 
 from trials.adapters.calls import secret_of
-from trials.core.errors import Fault, InputError, ServiceError, utf8_lines
+from trials.core.errors import Fault, InputError, ServiceError
 from trials.core.formats.json_files import read_document
 from trials.core.reports.calls import flag_cautions, on_malformed_drafts, scores_line, warnings
 from trials.core.reports.estimates import Results
@@ -18,6 +18,7 @@ from trials.management import result_folders
 from trials.management.base import (
     BenchCommand,
     positive,
+    print_lines,
     progress_bars,
     read_input,
     use_database,
@@ -30,8 +31,8 @@ from trials.services.runs import creating, dry_runs, execution, run_queries, tab
 from trials.services.runs.stores.base import Resolved
 from trials.services.runs.viewing import ExperimentView
 
-_MOST_WARNINGS_OF_RUNS = 5
-_MOST_SPACES_NAMED = 5
+_MAX_RUN_WARNINGS = 5
+_MAX_SPACES_NAMED = 5
 
 
 class Command(BenchCommand):
@@ -61,15 +62,15 @@ class Command(BenchCommand):
             return self._dry_run(resolved)
         if out is None:
             raise InputError("Give --out DIR, or --dry-run.")
-        with result_folders.holding(out):
-            first = self._same_run(out, resolved) or _new_run(out, resolved, user_named(owner) if owner else None)
+        with result_folders.locked(out):
+            first = self._run_to_resume(out, resolved) or _new_run(out, resolved, user_named(owner) if owner else None)
             for notice in run_queries.frozen_of(first).notices:
                 self.note(notice)
-            self._carry_out(first, resolved, out, retry_errors=options["retry_errors"], use_cache=options["cache"])
+            self._execute(first, resolved, out, retry_errors=options["retry_errors"], use_cache=options["cache"])
             view = _write_results(first, out)
         if left := view.spaces_left:
-            more = f" and {len(left) - _MOST_SPACES_NAMED:,} more" if len(left) > _MOST_SPACES_NAMED else ""
-            self.note(f"Spaces that were not deleted from the memory: {', '.join(left[:_MOST_SPACES_NAMED])}{more}.")
+            more = f" and {len(left) - _MAX_SPACES_NAMED:,} more" if len(left) > _MAX_SPACES_NAMED else ""
+            self.note(f"Spaces that were not deleted from the memory: {', '.join(left[:_MAX_SPACES_NAMED])}{more}.")
         if view.spent:
             self.note(f"Spent: {view.spent}.")
         if view.status != Run.Status.FINISHED:
@@ -83,7 +84,7 @@ class Command(BenchCommand):
             _require_gates(view.results)
         return None
 
-    def _same_run(self, out: Path, resolved: Resolved) -> Run | None:
+    def _run_to_resume(self, out: Path, resolved: Resolved) -> Run | None:
         if (first := result_folders.run_in(out)) is None:
             return None
         experiment = run_queries.experiment_of(first)
@@ -93,7 +94,7 @@ class Command(BenchCommand):
         self.note(f"Resuming {experiment.id}, with {experiment.done} of {experiment.planned} trials done.")
         return first
 
-    def _carry_out(self, first: Run, resolved: Resolved, out: Path, *, retry_errors: bool, use_cache: bool) -> None:
+    def _execute(self, first: Run, resolved: Resolved, out: Path, *, retry_errors: bool, use_cache: bool) -> None:
         experiment = run_queries.experiment_of(first)
         retry_errors = retry_errors and experiment.errors > 0
         if not retry_errors and experiment.current.status == Run.Status.FINISHED:
@@ -128,10 +129,10 @@ class Command(BenchCommand):
             raise CommandError("\n".join(problems))
 
     def _print_results(self, view: ExperimentView, results: Results, out: Path) -> None:
-        """Scripts read standard output, so a single run's tables go to standard error with the warnings."""
+        """Print the results. Scripts read standard output, so a single run's tables go to standard error."""
         tables = [*console_lines(results), "", *findings(results)]
         summaries = [one.summary for one in view.runs if one.summary]
-        write_output(utf8_lines(_run_lines(results) if view.is_single else _experiment_lines(results, tables)))
+        print_lines(_run_lines(results) if view.is_single else _experiment_lines(results, tables))
         if view.is_single:
             self.note("\n".join(["", *tables, ""]))
         for warning in (*_warnings(view, results), *on_malformed_drafts(view.first.frozen, summaries)):
@@ -158,7 +159,7 @@ def _experiment_lines(results: Results, tables: Iterable[str]) -> Iterator[str]:
 
 
 def _warnings(view: ExperimentView, results: Results) -> Iterator[str]:
-    """For a single run, only those about its calls and its memories. The report has the rest."""
+    """Yield the warnings to print. A single run gets only those about its calls and memories: its report has all."""
     run = view.first
     if view.is_single and run.summary:
         yield from flag_cautions(run.frozen, run.summary, run.pricing)
@@ -166,8 +167,8 @@ def _warnings(view: ExperimentView, results: Results) -> Iterator[str]:
         yield from (warning for memory in results.parts[0].memories for warning in warnings_about(memory))
         return
     heading = results.heading
-    yield from heading.warnings + heading.warnings_of_parts[:_MOST_WARNINGS_OF_RUNS]
-    if (more := len(heading.warnings_of_parts) - _MOST_WARNINGS_OF_RUNS) > 0:
+    yield from heading.warnings + heading.warnings_of_parts[:_MAX_RUN_WARNINGS]
+    if (more := len(heading.warnings_of_parts) - _MAX_RUN_WARNINGS) > 0:
         yield f"the report has {more} more about single runs."
 
 
@@ -188,7 +189,7 @@ def _new_run(out: Path, resolved: Resolved, owner: User | None) -> Run:
 
 def _write_results(first: Run, out: Path) -> ExperimentView:
     for run in run_queries.together_with(first).filter(status=Run.Status.FINISHED):
-        tabulation.analyse_run(run)  # No worker need be running, so the command does a worker's part.
+        tabulation.analyse_run(run)  # There may be no worker, so the command runs the analysis itself.
     view = ExperimentView(run_queries.experiment_of(first), None)
     result_folders.write_results(view, out)
     return view

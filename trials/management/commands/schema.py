@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from trials.core.formats import jsontext
-from trials.management.base import BenchCommand, write_output
+from trials.management.base import BenchCommand, print_lines
 from trials.management.schemas import FORMATS, json_schema
 
 
@@ -13,4 +13,4 @@ class Command(BenchCommand):
         parser.add_argument("name", choices=list(FORMATS))
 
     def handle(self, *args: Any, name: str, **options: Any) -> None:
-        write_output([f"{jsontext.pretty(json_schema(name))}\n".encode()])
+        print_lines([jsontext.pretty(json_schema(name))])

@@ -32,7 +32,8 @@ class Command(BenchCommand):
         def lines() -> Iterator[bytes]:
             for result in score_lines(content, data, word_cap, self.note):
                 _count(totals, result)
-                shares.extend([result[EVIDENCE_SHARE]] if result.get("scorable") else [])
+                if result.get("scorable"):
+                    shares.append(result[EVIDENCE_SHARE])
                 yield jsontext.encode(result) + b"\n"
 
         write_output(lines())

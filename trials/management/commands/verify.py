@@ -3,12 +3,11 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from trials.core.errors import utf8_lines
 from trials.core.formats.archives import open_archive
 from trials.core.reports.findings import after_the_verdict, verdicts_in
-from trials.management.base import BenchCommand, write_output
+from trials.management.base import BenchCommand, print_lines
 
-_MOST_LISTED = 100
+_MAX_LISTED = 100
 
 
 class Command(BenchCommand):
@@ -20,12 +19,12 @@ class Command(BenchCommand):
 
     def handle(self, *args: Any, bundle: str, lock_hash: str | None, **options: Any) -> None:
         with open_archive(bundle) as archive:
-            from trials.core.reports.verification import verification_of  # SciPy loads only for a sound archive.
+            from trials.core.reports.verification import verification_of  # SciPy loads only for a valid archive.
 
             verification = verification_of(archive)
             faults = list(verification.faults(lock_hash))
         if faults:
-            _print([f"DIFFERS  {fault}" for fault in faults[:_MOST_LISTED]])
+            print_lines([f"DIFFERS  {fault}" for fault in faults[:_MAX_LISTED]])
             raise CommandError(f"The bundle does not verify. Differences: {len(faults)}. The first: {faults[0]}")
         heading = verification.results.heading
         lines = [f"OK  {heading.source}"]
@@ -37,10 +36,6 @@ class Command(BenchCommand):
             f"{gate.name}: {gate.verdict}. {after_the_verdict(text)}"
             for _, _, gate, text in verdicts_in(verification.results)
         ]
-        _print(lines)
+        print_lines(lines)
         warnings = [warning for warning in heading.warnings if warning not in heading.limits]
         self.note("\n".join([*warnings, "Limits", *(f"- {limit}" for limit in heading.limits)]))
-
-
-def _print(lines: list[str]) -> None:
-    write_output(utf8_lines(lines))
