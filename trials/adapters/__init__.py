@@ -1,1 +1,1 @@
-"""All that calls outside. A maker's client is imported only when a run needs it, since each is slow to load."""
+"""Clients of outside services. Each vendor's SDK is slow to load, so it is imported only when a run needs it."""

@@ -1,4 +1,8 @@
-"""The one client of OpenAI-compatible chat and embedding servers, for readers, reviewers and memories."""
+"""The client of OpenAI-compatible chat and embedding servers, for readers, reviewers and memories.
+
+It parses replies strictly, detects truncated prompts, and raises the token limit when a reply is cut off. The `openai`
+package is not used, because it adds headers from the environment and accepts a reply of any shape.
+"""
 
 import json
 import re
@@ -10,7 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from trials.adapters.calls import optional_text, refusal, storable, usage_in, without_secret
+from trials.adapters.calls import optional_text, status_error, storable, usage_in, without_secret
 from trials.adapters.json_client import JsonClient, Reply
 from trials.core.errors import ServiceError
 from trials.core.formats.text import is_still_thinking, unwrap
@@ -18,19 +22,48 @@ from trials.core.runs.calling import ChatMessages, Completion, Exchange, Learned
 from trials.core.runs.settings import FIRST_TOKEN_LIMIT, HIGHEST_TOKEN_LIMIT, Chat
 from trials.core.runs.trace import is_cut_off
 
-# Reads a chat server's reply of status 200. What is not understood is an error, and never an empty draft.
-
-# Gateways and overloaded servers report their own failures as the model's reason to stop.
-_FAILED = ("error", "insufficient_system_resource", "network_error", "abort")
-_FILTERED = ("content_filter", "refusal", "safety")
-_THOUGHTS = ("thinking", "reasoning", "redacted_thinking")
+# Gateways and overloaded servers report their own failures with these finish reasons.
+_FAILED_REASONS = ("error", "insufficient_system_resource", "network_error", "abort")
+_FILTERED_REASONS = ("content_filter", "refusal", "safety")
+_REASONING_PARTS = ("thinking", "reasoning", "redacted_thinking")
 # What a server leaves in the content when it does not parse its model's template.
 _RAW_REASONING = re.compile(
     r"\s*(?:\[THINK\].*?\[/THINK\]|<(thought|thinking|reasoning)>.*?</\1>|<\|.*<\|channel\|>final<\|message\|>)",
     re.DOTALL,
 )
 _RAW_END = re.compile(r"(<\|(im_end|eot_id|end|return|endoftext)\|>|<end_of_turn>|</s>)\s*$")
-FILTERED = "The provider's filter stopped the reply."
+_FILTER_MESSAGE = "The provider's filter stopped the reply."
+
+# No context window is this small, so a lower token count omits a cached part, or is a placeholder.
+_SMALLEST_WINDOW = 256
+# The range of a real tokenizer's characters per token, in English. Some gateways report a constant count instead.
+_MIN_CHARS_PER_TOKEN = 1
+_MAX_CHARS_PER_TOKEN = 6
+# A prompt is checked if its characters per token exceed a shorter prompt's by this factor.
+_USUAL_SPREAD = 1.3
+_PADDING = "\n" + "This line is of no use, so do not act on it. " * 6
+# Tokenizers first split text into runs of letters, of digits and of signs.
+_PIECE = re.compile(r"[^\W\d_]+|\d+|[^\w\s]+")
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
+
+# Raises `ServiceError` for a reply that the caller cannot use. The call is then retried like any other failure.
+Check = Callable[[Completion], None]
+
+# What to change in the protocol, by the request key that a server complains about.
+_ADVICE = {
+    "max_tokens": "If the model takes no max_tokens, set max_completion_tokens in its place.",
+    "max_completion_tokens": "If the server takes no max_completion_tokens, set max_tokens in its place.",
+    "temperature": 'To send no temperature, set temperature = "default".',
+    "reasoning_effort": "Change reasoning_effort, or leave it out.",
+    "response_format": "To send no response_format, set json_schema = false.",
+}
+_LENGTH_KEYWORDS = ("minItems", "maxItems")
+# The token limit is never raised by less than this.
+_SMALLEST_STEP = 512
+# The token limit of a request that is sent only to count its prompt's tokens. Some servers accept no lower limit.
+_COUNTING_TOKEN_LIMIT = 16
+# A gateway's own notice has fewer characters than this.
+_LONGEST_NOTICE = 200
 
 
 class _Part(msgspec.Struct):
@@ -63,6 +96,7 @@ class _Reply(msgspec.Struct):
 
 
 def read_completion(text: str, headers: Mapping[str, str], secret: str | None) -> Completion:
+    """Parse a chat reply of status 200. A reply that is not understood is an error, and never an empty draft."""
     try:
         reply = msgspec.convert(json.loads(text), _Reply)
     except msgspec.ValidationError as error:
@@ -72,18 +106,18 @@ def read_completion(text: str, headers: Mapping[str, str], secret: str | None) -
     try:
         return _completion_in(reply, text, headers, secret)
     except ServiceError as error:
-        error.usage = counted(reply.usage)
+        error.usage = _token_usage(reply.usage)
         raise
 
 
-def counted(usage: Any) -> dict[str, int]:
-    """No prompt has 0 tokens, so a server that says so has not counted."""
+def _token_usage(usage: Any) -> dict[str, int]:
+    """Return the token counts, or none if the server reports 0 input tokens, which means that it did not count."""
     counts = usage_in(usage)
     return {} if counts.get("input_tokens") == 0 else counts
 
 
-def is_filtered(body: str) -> bool:
-    """Whether an error's body says that a content filter stopped the prompt, as Azure's does."""
+def _is_filtered(body: str) -> bool:
+    """Return whether an error's body says that a content filter stopped the prompt, as Azure's does."""
     return bool(re.search(r'"code"\s*:\s*"(content_filter|content_policy_violation)"', body))
 
 
@@ -92,12 +126,12 @@ def _completion_in(reply: _Reply, text: str, headers: Mapping[str, str], secret:
     if is_cut_off(str(choice.native_finish_reason)):
         choice.finish_reason = "length"
     failure = reply.error or choice.error
-    filtered = (choice.finish_reason or "").lower().startswith(_FILTERED) or is_filtered(json.dumps(failure))
+    filtered = (choice.finish_reason or "").lower().startswith(_FILTERED_REASONS) or _is_filtered(json.dumps(failure))
     if failure and not filtered:
-        raise refusal(
+        raise status_error(
             _status_in(failure), f"Error inside a reply of status 200: {json.dumps(failure)}", headers, secret
         )
-    if choice.finish_reason in _FAILED and not filtered:
+    if choice.finish_reason in _FAILED_REASONS and not filtered:
         raise ServiceError("server_error", f'The server gave up, with the finish reason "{choice.finish_reason}".')
     answer, reasoning, refused = _texts_of(choice.message or _Message(), secret)
     has_answer = unwrap(answer) and not is_still_thinking(answer)
@@ -108,9 +142,9 @@ def _completion_in(reply: _Reply, text: str, headers: Mapping[str, str], secret:
         finish_reason=optional_text(choice.finish_reason, secret),
         model=optional_text(reply.model, secret),
         request_id=optional_text(headers.get("x-request-id") or headers.get("request-id"), secret),
-        usage=counted(reply.usage),
+        usage=_token_usage(reply.usage),
         reasoning=optional_text(reasoning or None, secret),
-        refusal=optional_text(refused or (FILTERED if filtered else None), secret),
+        refusal=optional_text(refused or (_FILTER_MESSAGE if filtered else None), secret),
     )
 
 
@@ -123,14 +157,14 @@ def _status_in(failure: Any) -> int:
 
 
 def _texts_of(message: _Message, secret: str | None) -> tuple[str, str, str]:
-    """The answer, the reasoning and the refusal."""
+    """Split a message into its answer, its reasoning and its refusal."""
     answer = ""
     reasoning = next((text for text in (message.reasoning_content, message.reasoning) if isinstance(text, str)), "")
     refused = message.refusal or ""
     for part in _as_parts(message.content):
         if part.type in ("text", "output_text") and part.text is not None:
             answer += part.text
-        elif part.type in _THOUGHTS:
+        elif part.type in _REASONING_PARTS:
             reasoning += "".join(thought.text or "" for thought in _as_parts(part.thinking or part.text))
         elif part.type == "refusal" and part.refusal:
             refused += part.refusal
@@ -146,30 +180,19 @@ def _as_parts(content: str | list[_Part] | None) -> list[_Part]:
     return [_Part("text", content)] if isinstance(content, str) else content or []
 
 
-# Finds out whether a server read the whole prompt. Some, such as Ollama, drop its start and answer all the same.
-
-# No context window is this small, so a lower count leaves out a cached part, or is a placeholder.
-_SMALLEST_WINDOW = 256
-# A real tokenizer makes one token of this many characters of English. Some gateways report a constant instead.
-_FEWEST_CHARACTERS, _MOST_CHARACTERS = 1, 6
-# How far a prompt's characters for a token may pass a shorter prompt's before it is checked.
-_USUAL_SPREAD = 1.3
-_PADDING = "\n" + "This line is of no use, so do not act on it. " * 6
-# Tokenizers first split text into runs of letters, of digits and of signs.
-_PIECE = re.compile(r"[^\W\d_]+|\d+|[^\w\s]+")
-_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
-
-
 class TruncationCheck:
-    """Judges the tokens that the server counted for a prompt by those that it counted for shorter ones."""
+    """Detects a server that drops the start of a long prompt and answers anyway, as Ollama does.
+
+    It compares the server's token count for a prompt with its counts for shorter ones.
+    """
 
     def __init__(self, learned: Learned) -> None:
         self._learned = learned
-        # By the count at which the server was seen to stop reading: the shortest prompt that it was seen on.
+        # For each token count at which the server has truncated, the characters of the shortest such prompt.
         self._cut_at: dict[int, int] = {}
 
     def require_whole(self, sent: ChatMessages, tokens: int, count_tokens: Callable[[ChatMessages], int]) -> None:
-        """`count_tokens` sends the server another prompt. It is called only if the count leaves a doubt."""
+        """Raise if the prompt was truncated. `count_tokens` sends another prompt, so it is called only in doubt."""
         characters = sum(len(message["content"]) for message in sent)
         is_doubtful = False
         if tokens >= _SMALLEST_WINDOW and not self._is_constant(tokens):
@@ -183,36 +206,36 @@ class TruncationCheck:
             self._learned.prompt_sizes = sizes | {tokens: characters}
 
     def _is_constant(self, tokens: int) -> bool:
-        """Whether the server gave the same count for a prompt that was too short to have been cut to it."""
+        """Return whether the server gave this same count for a prompt that was too short to have been truncated."""
         sizes = self._learned.prompt_sizes
         return list(sizes) == [tokens] and sizes[tokens] < 5 * tokens
 
     def _is_doubtful(self, characters: int, tokens: int) -> bool:
         sizes = self._learned.prompt_sizes
         shorter = [sizes[known] / known for known in sorted(sizes) if known != tokens and known < 2 * tokens]
-        trusted = [ratio for ratio in shorter if _FEWEST_CHARACTERS <= ratio <= _MOST_CHARACTERS]
+        trusted = [ratio for ratio in shorter if _MIN_CHARS_PER_TOKEN <= ratio <= _MAX_CHARS_PER_TOKEN]
         ratio = characters / tokens
-        # A window, or half of one, and the few tokens that Ollama keeps from the start.
+        # A truncated count is a window or half of one, plus the few tokens that Ollama keeps from the start.
         if tokens % 1024 <= 5 and ratio > 1.05 * (shorter[-1] if shorter else 4):
             return characters > sizes.get(tokens, 0)
         return bool(trusted) and ratio > _USUAL_SPREAD * max(shorter)
 
 
 def _is_too_few(sent: ChatMessages, tokens: int) -> bool:
-    """A word is at least one token. A count that is exactly a usual window is held to a closer estimate."""
+    """Return whether the count is too low. A word is at least one token. A window-sized count gets a stricter test."""
     fills_a_window = tokens % 1024 == 0 and tokens < sum(len(_PIECE.findall(message["content"])) for message in sent)
     return fills_a_window or tokens < 0.9 * _words(sent)
 
 
 def _grows(sent: ChatMessages, tokens: int, count_tokens: Callable[[ChatMessages], int]) -> bool:
-    """Whether the count rises as it should when the prompt is made a little longer."""
+    """Return whether the token count rises as it should when the prompt is made a little longer."""
     first, *rest = sent
     more = count_tokens([{**first, "content": first["content"] + _PADDING}, *rest]) - tokens
-    return _FEWEST_CHARACTERS * more <= len(_PADDING) <= _MOST_CHARACTERS * more
+    return _MIN_CHARS_PER_TOKEN * more <= len(_PADDING) <= _MAX_CHARS_PER_TOKEN * more
 
 
 def _words(sent: ChatMessages) -> int:
-    """Four characters of a script that has no spaces count as one."""
+    """Count the words. In a script without spaces, four characters count as one word."""
     texts = [message["content"] for message in sent]
     return sum(len(text.split()) + (0 if text.isascii() else len(_UNSPACED.findall(text)) // 4) for text in texts)
 
@@ -226,31 +249,8 @@ def _truncated(sent: ChatMessages, tokens: int) -> ServiceError:
     )
 
 
-# The one client of OpenAI-compatible chat and embedding servers, for readers, reviewers and memories alike. The
-# `openai` package is not used. It adds headers from the environment, and takes in a reply of any shape.
-
-# Raises `ServiceError` for a reply that its caller cannot use, which is then retried like any other failure.
-Check = Callable[[Completion], None]
-
-# For a server's complaint about a key that was sent: what to write in the protocol.
-_ADVICE = {
-    "max_tokens": "If the model takes no max_tokens, set max_completion_tokens in its place.",
-    "max_completion_tokens": "If the server takes no max_completion_tokens, set max_tokens in its place.",
-    "temperature": 'To send no temperature, set temperature = "default".',
-    "reasoning_effort": "Change reasoning_effort, or leave it out.",
-    "response_format": "To send no response_format, set json_schema = false.",
-}
-_LENGTH_KEYWORDS = ("minItems", "maxItems")
-# A token limit is not raised by less than this.
-_SMALLEST_STEP = 512
-# Of a request that is sent only for its count of tokens. Some servers take no lower limit.
-_TOKENS_OF_A_CHECK = 16
-# In characters.
-_LONGEST_NOTICE = 200
-
-
 class ChatModel:
-    """Unless the settings fix a token limit, a reply that is cut off is asked for again with a higher one."""
+    """A chat model. Unless the settings fix a token limit, a reply that is cut off is retried with a higher one."""
 
     def __init__(
         self,
@@ -261,7 +261,7 @@ class ChatModel:
         limit_key: str = "max_tokens",
         secret: str | None = None,
     ) -> None:
-        """`first_limit` and `limit_key` are for settings that fix no limit, and `secret` for those that name no key."""
+        """`first_limit` and `limit_key` apply if the settings fix no token limit. `secret` overrides their API key."""
         self.learned = Learned()
         self._settings = settings
         self._client = JsonClient(settings, proxy, secret)
@@ -296,9 +296,9 @@ class ChatModel:
             else:
                 if not is_cut_off(completion.finish_reason) and limit > (self.learned.token_limit or self._first_limit):
                     self.learned.token_limit = limit
-                # The highest limit is not what cut off a short reply, so that gets a second try.
-                is_worth_a_try = not (cut_off or self._settings.token_limit) and len(completion.text) < limit
-                if not is_cut_off(completion.finish_reason) or (limit == self._highest_limit and not is_worth_a_try):
+                # A short reply was not cut off by the token limit, so it gets a second try even at the highest limit.
+                may_retry = not (cut_off or self._settings.token_limit) and len(completion.text) < limit
+                if not is_cut_off(completion.finish_reason) or (limit == self._highest_limit and not may_retry):
                     return completion
                 said = f"The reply was cut off at {limit:,} tokens."
                 reached, cut_off = limit, (completion, exchange.set_aside("cut_off", said, completion.usage))
@@ -314,7 +314,7 @@ class ChatModel:
     ) -> Completion:
         def count_tokens(other: ChatMessages) -> int:
             try:
-                usage = self._post(other, schema, _TOKENS_OF_A_CHECK).usage
+                usage = self._post(other, schema, _COUNTING_TOKEN_LIMIT).usage
             except ServiceError as error:
                 if not error.usage:
                     raise
@@ -324,7 +324,7 @@ class ChatModel:
 
         completion = _marked_if_cut_off(self._post(messages, schema, limit), limit)
         try:
-            self._require_its_own_reply(completion)
+            self._require_requested_model(completion)
             self._truncation.require_whole(messages, completion.usage.get("input_tokens", 0), count_tokens)
             if limit == self._highest_limit or not is_cut_off(completion.finish_reason):
                 check(completion)
@@ -333,9 +333,9 @@ class ChatModel:
             raise
         return completion
 
-    def _require_its_own_reply(self, completion: Completion) -> None:
-        """A gateway under load may answer with another model, or with a notice of its own."""
-        asked, answered = (_bare(name or "") for name in (self._settings.model_name, completion.model))
+    def _require_requested_model(self, completion: Completion) -> None:
+        """Reject a reply from another model, or a gateway's own notice. A gateway under load may send either."""
+        asked, answered = (_bare_name(name or "") for name in (self._settings.model_name, completion.model))
         if answered and (asked in answered or answered in asked):
             self.learned.names_its_model = True
         elif answered and self.learned.names_its_model:
@@ -354,26 +354,28 @@ class ChatModel:
         text = reply.data.decode(errors="replace")
         if 200 <= reply.status < 300:
             return read_completion(text, reply.headers, self._client.secret)
-        if reply.status == 400 and is_filtered(text):
-            return Completion("", "content_filter", None, None, {"input_tokens": 0, "output_tokens": 0}, None, FILTERED)
+        if reply.status == 400 and _is_filtered(text):
+            return Completion(
+                "", "content_filter", None, None, {"input_tokens": 0, "output_tokens": 0}, None, _FILTER_MESSAGE
+            )
         if reply.status == 400 and has_lengths and any(keyword in text for keyword in _LENGTH_KEYWORDS):
             self.learned.refuses_lengths = True  # Azure's strict mode takes fewer keywords than OpenAI's.
             return self._post(messages, schema, limit)
-        raise _refusal(reply, request, self._client.secret)
+        raise _error_for(reply, request, self._client.secret)
 
 
 def _marked_if_cut_off(completion: Completion, limit: int) -> Completion:
-    """Some servers give "stop" at the token limit, and some give no reason when a stream breaks."""
-    is_at_the_limit = completion.usage.get("output_tokens") == limit
-    if (is_at_the_limit or completion.finish_reason is None) and not completion.refusal:
+    """Mark unfinished JSON as cut off. Some servers say "stop" at the limit, or nothing when a stream breaks."""
+    is_at_limit = completion.usage.get("output_tokens") == limit
+    if (is_at_limit or completion.finish_reason is None) and not completion.refusal:
         text = unwrap(completion.text)
-        if text.count("{") > text.count("}") or (is_at_the_limit and not text.endswith("}")):
+        if text.count("{") > text.count("}") or (is_at_limit and not text.endswith("}")):
             return replace(completion, finish_reason="length")
     return completion
 
 
-def _bare(name: str) -> str:
-    """Such as "gpt4o" for "openai/GPT-4o:free"."""
+def _bare_name(name: str) -> str:
+    """Normalise a model's name for comparison, such as "openai/GPT-4o:free" to "gpt4o"."""
     return re.sub(r"[\W_]", "", name.rpartition("/")[2].partition(":")[0].casefold())
 
 
@@ -404,7 +406,7 @@ class Embedder:
         secret = self._client.secret
         reply = self._client.post("embeddings", request)
         if not 200 <= reply.status < 300:
-            raise _refusal(reply, request, secret)
+            raise _error_for(reply, request, secret)
         try:
             found = msgspec.json.decode(reply.data, type=_Embeddings)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -412,17 +414,17 @@ class Embedder:
         vectors = [one.embedding for one in sorted(found.data, key=lambda one: one.index) if one.embedding]
         if len(vectors) != len(request["input"]):
             raise ServiceError("bad_reply", f"It gave {len(vectors)} embeddings for {len(request['input'])} texts.")
-        return Embedded(vectors, counted(found.usage))
+        return Embedded(vectors, _token_usage(found.usage))
 
 
-def _refusal(reply: Reply, request: Mapping[str, Any], secret: str | None) -> ServiceError:
+def _error_for(reply: Reply, request: Mapping[str, Any], secret: str | None) -> ServiceError:
     complaint = reply.data.decode(errors="replace")
     advice = ""
     if reply.status == 404:
         advice = "Check the model's name, and that base_url ends as the server's manual says, often in /v1."
     elif reply.status in (400, 422):
         advice = " ".join(text for key, text in _ADVICE.items() if key in request and key in complaint)
-    return refusal(reply.status, f"Status {reply.status}: {complaint}", reply.headers, secret, advice)
+    return status_error(reply.status, f"Status {reply.status}: {complaint}", reply.headers, secret, advice)
 
 
 def _without_lengths(schema: Any) -> Any:

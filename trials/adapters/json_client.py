@@ -15,7 +15,7 @@ from trials.core.runs.settings import MAX_CONCURRENCY, Service
 
 MAX_REPLY_BYTES = 16 * 1024**2
 URLLIB3_ERRORS: ErrorMap = {
-    urllib3.exceptions.NewConnectionError: "connection",  # It is a subclass of the next.
+    urllib3.exceptions.NewConnectionError: "connection",  # First, since it is a subclass of `TimeoutError`.
     urllib3.exceptions.TimeoutError: "timeout",
     urllib3.exceptions.ProtocolError: "connection",
     urllib3.exceptions.ProxyError: "connection",
@@ -23,8 +23,8 @@ URLLIB3_ERRORS: ErrorMap = {
 }
 
 _PIECE_BYTES = 64 * 1024
-# urllib3 drops the key when a redirect leads to another host.
-_REDIRECTS_ALONE = urllib3.Retry(
+# Follow redirects, but retry nothing. urllib3 drops the API key when a redirect leads to another host.
+_REDIRECTS_ONLY = urllib3.Retry(
     total=None,
     connect=False,
     read=False,
@@ -53,7 +53,7 @@ class JsonClient:
             self._pool = _pool(proxy)
 
     def post(self, route: str, body: Any) -> Reply:
-        """A reply with any status is returned."""
+        """Post `body` as JSON, and return the reply whatever its status."""
         with as_service_error(self.secret, URLLIB3_ERRORS):
             try:
                 return self._exchange(f"{self._base_url}/{route}", jsontext.encode(body))
@@ -69,13 +69,13 @@ class JsonClient:
                 body=body,
                 headers=self._headers,
                 timeout=urllib3.Timeout(total=self._timeout),
-                retries=_REDIRECTS_ALONE,
+                retries=_REDIRECTS_ONLY,
                 preload_content=False,
             )
         except urllib3.exceptions.MaxRetryError as error:
             raise error.reason or error from None
         try:
-            return Reply(reply.status, reply.headers, _whole_body(reply, deadline))
+            return Reply(reply.status, reply.headers, _read_body(reply, deadline))
         except Exception:
             reply.close()
             raise
@@ -83,8 +83,8 @@ class JsonClient:
             reply.release_conn()
 
 
-def _whole_body(reply: urllib3.BaseHTTPResponse, deadline: float) -> bytes:
-    """A socket's time-out is for each read, so a server that trickles would never reach it."""
+def _read_body(reply: urllib3.BaseHTTPResponse, deadline: float) -> bytes:
+    """Read the body by a deadline. A socket's time-out is per read, so it never fires if the server trickles."""
     data = bytearray()
     while (seconds_left := deadline - time.monotonic()) > 0:
         if socket := getattr(reply.connection, "sock", None):
@@ -102,5 +102,5 @@ def _pool(proxy: str | None) -> urllib3.PoolManager:
     if proxy is None:
         return urllib3.PoolManager(**options)
     address = urllib3.util.parse_url(proxy)
-    sign_in = urllib3.make_headers(proxy_basic_auth=unquote(address.auth or "") or None)
-    return urllib3.ProxyManager(address._replace(auth=None).url, proxy_headers=sign_in, **options)
+    credentials = urllib3.make_headers(proxy_basic_auth=unquote(address.auth or "") or None)
+    return urllib3.ProxyManager(address._replace(auth=None).url, proxy_headers=credentials, **options)

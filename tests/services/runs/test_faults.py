@@ -6,7 +6,7 @@ import pytest
 import tenacity
 
 from tests.support.runs import SECRET, Running, column
-from trials.adapters.calls import as_service_error, within
+from trials.adapters.calls import as_service_error, call_with_timeout
 from trials.core.errors import ServiceError
 from trials.core.runs import calling
 from trials.models import Endpoint
@@ -154,4 +154,4 @@ def test_a_key_that_a_client_cut_short_is_still_removed():
 
 def test_a_time_out_is_for_the_whole_call():
     with pytest.raises(ServiceError, match="no whole reply"):
-        within(0.01, lambda: time.sleep(2))
+        call_with_timeout(0.01, lambda: time.sleep(2))

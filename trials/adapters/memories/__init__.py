@@ -1,1 +1,1 @@
-"""Memories that need a download, a server or someone else's code. Each loads only when it is asked for."""
+"""Memories that need a download, a server or third-party code. Each loads only when it is asked for."""

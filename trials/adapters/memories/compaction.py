@@ -1,4 +1,4 @@
-"""What agents do today: a chat model keeps a rolling summary of all that it has read."""
+"""Compaction, as agents commonly do it: a chat model keeps a rolling summary of all that it has read."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.settings import FIRST_TOKEN_LIMIT
 from trials.core.runs.trace import is_cut_off
 
-# Cached packets are keyed by this kind's version in `MEMORY_KINDS`, so raise that with any change to these words.
+# Cached packets are keyed by this kind's version in `MEMORY_KINDS`, so raise it whenever this prompt changes.
 _INSTRUCTIONS = (
     "You keep the running summary of a long conversation. Someone will later answer questions from the summary "
     'alone, and you cannot know which. The user\'s message is a JSON object with the "summary" so far and the next '
@@ -28,12 +28,12 @@ _INSTRUCTIONS = (
     "square brackets, beside whatever you keep of it. Reply with the summary and nothing else."
 )
 # Ids and numbers take more tokens than plain words do.
-_TOKENS_A_WORD = 3
+_TOKENS_PER_WORD = 3
 _APOLOGY = re.compile(r"(?is)(sorry|as an ai|I.{1,3} (sorry|unable|not able)|I (apologi|cannot|can.t|won.t)).{0,300}")
 
 
 class CompactionMemory(OutsideMemory):
-    """It never sees the question, and it reads a space once for each cap."""
+    """A rolling summary. Its model never sees the question, and reads a space once for each cap."""
 
     def __init__(self, settings: MemorySettings) -> None:
         super().__init__()
@@ -70,7 +70,7 @@ class CompactionMemory(OutsideMemory):
         self._summaries.pop(space, None)
 
     def _next_summary(self, space: str, summary: str, turns: Sequence[Turn], word_cap: int) -> str:
-        # No more is carried over than the cap allows. The last summary is cut when it becomes a packet, and reported.
+        # Carry over only what fits the cap. The final summary is cut when it becomes a packet, and that is reported.
         carried = packet_from([Item(summary)], self._turns[space], word_cap).as_text()
         data = jsontext.pretty({"summary": carried, "messages": [turn.line for turn in turns]}, width=0)
         messages = [
@@ -86,13 +86,13 @@ class CompactionMemory(OutsideMemory):
 
     def _model_for(self, word_cap: int) -> ChatModel:
         if word_cap not in self._models:
-            room = max(FIRST_TOKEN_LIMIT, _TOKENS_A_WORD * word_cap)
+            room = max(FIRST_TOKEN_LIMIT, _TOKENS_PER_WORD * word_cap)
             self._models[word_cap] = ChatModel(self._chat, self._proxy, first_limit=room)
         return self._models[word_cap]
 
 
 def _require_a_summary(completion: Completion) -> None:
-    """Anything else would erase all that had been read before it."""
+    """Reject a reply that is not a summary, since it would erase all that had been read before."""
     if completion.refusal:
         raise ServiceError("rejected", "It refused to summarise, or a filter stopped it.")
     if _APOLOGY.fullmatch(unwrap(completion.text)):

@@ -1,4 +1,4 @@
-"""Tests that an arm or an outside memory is fit to be compared with others."""
+"""Checks that an arm or an outside memory is fit to be compared with others."""
 
 import copy
 import secrets
@@ -17,6 +17,15 @@ from trials.core.memory.items import PrebuiltArm, question_of, require_keys_and_
 from trials.core.memory.packet import Packet
 from trials.core.runs.packet_builder import OutsideArm
 
+# A planted fact gets so few other messages that a memory need leave nothing out.
+_MESSAGES_BESIDE_THE_FACT = 3
+_ISOLATED = "No space gives another's keys, or a fact that was planted in another."
+_FACT_LEAKED = "A fact that was planted in one space came back from another."
+_KEYS_LEAKED = "A search named sources that were not added to its space."
+
+# Whether an arm is isolated, ingested and repeatable. None if another fault prevents the check.
+_Results = tuple[bool | None, bool | None, bool | None]
+
 
 class Outcome(NamedTuple):
     check: str
@@ -25,14 +34,14 @@ class Outcome(NamedTuple):
     detail: str
 
 
-def outcome(check: str, passed: bool | None, if_passed: str, if_failed: str) -> Outcome:
+def _outcome(check: str, passed: bool | None, if_passed: str, if_failed: str) -> Outcome:
     if passed is None:
         return Outcome(check, None, "Another fault leaves this check nothing to go on.")
     return Outcome(check, passed, if_passed if passed else if_failed)
 
 
-def ingestion(passed: bool | None, patience: float) -> Outcome:
-    return outcome(
+def _ingestion(passed: bool | None, patience: float) -> Outcome:
+    return _outcome(
         "ingestion",
         passed,
         f"A search straight after adding finds all that one {patience:g} s later does.",
@@ -40,20 +49,13 @@ def ingestion(passed: bool | None, patience: float) -> Outcome:
     )
 
 
-def repeatability(passed: bool | None) -> Outcome:
-    return outcome(
+def _repeatability(passed: bool | None) -> Outcome:
+    return _outcome(
         "repeatability",
         passed,
         "The same history gives the same packet again.",
         "The same history gave another packet the second time.",
     )
-
-
-# Few enough that a memory need leave nothing out.
-_MESSAGES_BESIDE_THE_FACT = 3
-_ISOLATED = "No space gives another's keys, or a fact that was planted in another."
-_FACT_LEAKED = "A fact that was planted in one space came back from another."
-_KEYS_LEAKED = "A search named sources that were not added to its space."
 
 
 class _Space:
@@ -69,7 +71,7 @@ class _Space:
         arm.fill(self._name, self._turns)
 
     def search(self) -> list[Item]:
-        """Less any source that is not this space's, which is noted as a leak."""
+        """Search the space. A source from any other space is dropped, and noted as a leak."""
         own = {turn.key for turn in self._turns}
         items, _ = self._arm.search(self._name, question_of(self._public), self._word_cap)
         require_keys_and_not_ids(items, self._turns)
@@ -80,7 +82,7 @@ class _Space:
         return self._arm.packet_of(items, self._turns, self._word_cap)
 
 
-def check_memory(
+def _check_memory(
     arm: OutsideArm, one: PublicHistory, other: PublicHistory, word_cap: int, patience: float
 ) -> Iterator[Outcome]:
     code = f"KX{secrets.randbelow(900_000) + 100_000}"
@@ -90,21 +92,21 @@ def check_memory(
         time.sleep(patience)
         settled = space.search()
         twin = _Space(arm, one, word_cap, spaces)
-        planted = _Space(arm, _about_a_code(other, code), word_cap, spaces)
-        unplanted = _Space(arm, _about_a_code(other, None), word_cap, spaces)
+        planted = _Space(arm, _locker_history(other, code), word_cap, spaces)
+        unplanted = _Space(arm, _locker_history(other, None), word_cap, spaces)
         time.sleep(patience)
         space.search()
         again = twin.packet(twin.search())
-        is_given_back = code in planted.packet(planted.search()).as_text()
-        is_given_away = any(code in item.text for item in unplanted.search())
-    isolated = not is_given_away and not any(each.leaked for each in (space, twin, planted, unplanted))
+        is_recalled = code in planted.packet(planted.search()).as_text()
+        is_leaked = any(code in item.text for item in unplanted.search())
+    isolated = not is_leaked and not any(each.leaked for each in (space, twin, planted, unplanted))
     packet = space.packet(settled)
-    yield outcome("isolation", isolated, _ISOLATED, _FACT_LEAKED if is_given_away else _KEYS_LEAKED)
-    yield ingestion(_is_complete(first, settled), patience)
-    yield _repeatability(packet, again, isolated)
+    yield _outcome("isolation", isolated, _ISOLATED, _FACT_LEAKED if is_leaked else _KEYS_LEAKED)
+    yield _ingestion(_is_complete(first, settled), patience)
+    yield _memory_repeatability(packet, again, isolated)
     yield Outcome("cap", packet.words <= word_cap, f"The bench kept {packet.words} words of {word_cap}.")
     told = f"Told that a locker's code is {code}"
-    yield outcome("planted fact", is_given_back, f"{told}, it gives that back.", f"{told}, it did not give that back.")
+    yield _outcome("planted fact", is_recalled, f"{told}, it gives that back.", f"{told}, it did not give that back.")
     if packet.messages:
         yield Outcome("own words", None, "It gives no text, so a reader gets the original messages.")
     if not packet.names_sources:
@@ -113,8 +115,8 @@ def check_memory(
         yield Outcome("sources", None, "Some items name none. What only they tell of counts as not retrieved.")
 
 
-def _about_a_code(public: PublicHistory, code: str | None) -> PublicHistory:
-    """A short history that asks for a code. The fact is a note that counts, so that no filter by labels drops it."""
+def _locker_history(public: PublicHistory, code: str | None) -> PublicHistory:
+    """Return a short history that asks for a code. The fact is a valid note, so that no label filter drops it."""
     project = public.decisions[0].project
     text = f"The code of the {project} locker is {code}." if code else f"The {project} team has a locker."
     if isinstance(public, ThreadHistory):
@@ -127,7 +129,7 @@ def _about_a_code(public: PublicHistory, code: str | None) -> PublicHistory:
 
 
 def _is_complete(first: Sequence[Item], settled: Sequence[Item]) -> bool:
-    """Its wording may differ, so only its sources are compared, or else how much it found."""
+    """Return whether the first search found all that the later did. Wording may vary, so compare sources or counts."""
 
     def sources(items: Sequence[Item]) -> set[str]:
         return {key for item in items for key in item.sources}
@@ -140,42 +142,38 @@ def _is_complete(first: Sequence[Item], settled: Sequence[Item]) -> bool:
     return 0 < found(settled) <= found(first)
 
 
-def _repeatability(packet: Packet, again: Packet, isolated: bool) -> Outcome:
+def _memory_repeatability(packet: Packet, again: Packet, isolated: bool) -> Outcome:
     if isolated and packet.items and again.items and packet != again:
         changed = "It reworded or reordered its items" if packet.record_ids == again.record_ids else "Its items changed"
         return Outcome("repeatability", True, f"{changed} between two searches. That is no failure, but adds noise.")
-    return repeatability(packet == again if isolated else None)
-
-
-# Isolated, ingested and repeatable. One fault can leave another check with nothing to go on.
-_Results = tuple[bool | None, bool | None, bool | None]
+    return _repeatability(packet == again if isolated else None)
 
 
 def check_arm(arm: Arm, histories: Sequence[PublicHistory], word_cap: int, patience: float) -> Iterator[Outcome]:
-    """`patience` is how many seconds to wait for an ingestion that may be going on in the background."""
+    """Yield each check's outcome. `patience` is the seconds to wait for any ingestion in the background."""
     one = histories[0]
-    other = next((history for history in histories if history != histories[0]), histories[0])
+    other = next((history for history in histories if history != one), one)
     if isinstance(arm, PrebuiltArm):
         unknown = "A file cannot show how its packets were made."
         yield from (Outcome(check, None, unknown) for check in ("isolation", "ingestion", "repeatability"))
-        yield _cap(arm, histories, [word_cap])
+        yield _check_cap(arm, histories, [word_cap])
         return
     if isinstance(arm, OutsideArm):
-        yield from check_memory(arm, one, other, word_cap, patience)
+        yield from _check_memory(arm, one, other, word_cap, patience)
         return
-    isolated, ingested, repeatable = _watch_code(arm, one, other, word_cap, patience)
-    yield outcome(
+    isolated, ingested, repeatable = _check_local_arm(arm, one, other, word_cap, patience)
+    yield _outcome(
         "isolation",
         isolated,
         "Another history changes nothing that is kept of this one.",
         "What it kept of one history changed once it had read another.",
     )
-    yield ingestion(ingested, patience)
-    yield repeatability(repeatable)
-    yield _cap(arm, [one, other], [word_cap, max(1, word_cap // 8)])
+    yield _ingestion(ingested, patience)
+    yield _repeatability(repeatable)
+    yield _check_cap(arm, [one, other], [word_cap, max(1, word_cap // 8)])
 
 
-def _watch_code(arm: Arm, one: PublicHistory, other: PublicHistory, cap: int, patience: float) -> _Results:
+def _check_local_arm(arm: Arm, one: PublicHistory, other: PublicHistory, cap: int, patience: float) -> _Results:
     untouched = copy.copy(arm)
     first = build_packet(arm, one, cap)
     time.sleep(patience)
@@ -188,7 +186,7 @@ def _watch_code(arm: Arm, one: PublicHistory, other: PublicHistory, cap: int, pa
     return isolated, first == settled, True
 
 
-def _cap(arm: Arm, histories: Sequence[PublicHistory], caps: Sequence[int]) -> Outcome:
+def _check_cap(arm: Arm, histories: Sequence[PublicHistory], caps: Sequence[int]) -> Outcome:
     if not arm.capped:
         return Outcome("cap", None, "This control is uncapped.")
     sizes = [(build_packet(arm, history, cap).words, cap) for history in histories for cap in caps]

@@ -1,4 +1,4 @@
-"""Retrieval by a real sentence-embedding model."""
+"""The arm that retrieves messages with a sentence-embedding model."""
 
 import os
 from functools import cache
@@ -12,7 +12,7 @@ from trials.core.memory.packet import render
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 
-_MOST_REMEMBERED = 50_000
+_MAX_CACHED_VECTORS = 50_000
 
 
 def installed() -> bool:
@@ -31,12 +31,12 @@ class Dense(Arm):
 
     def __init__(self) -> None:
         require_installed()
-        # The two histories of a pair share all messages but one.
+        # Embeddings are cached by text, since the two histories of a pair share all messages but one.
         self._vectors: dict[str, Any] = {}
 
     def select(self, public: PublicHistory, word_cap: int) -> set[int]:
         texts = [as_question_marks(text) for text in (public.question, *map(render, public.messages))]
-        if len(self._vectors) > _MOST_REMEMBERED:
+        if len(self._vectors) > _MAX_CACHED_VECTORS:
             self._vectors.clear()
         if new := sorted(set(texts) - self._vectors.keys(), key=lambda text: (len(text), text)):
             self._vectors.update(zip(new, _model().embed(new, batch_size=32), strict=True))

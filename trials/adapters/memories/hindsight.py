@@ -1,4 +1,4 @@
-"""A Hindsight server, through its makers' client."""
+"""The memory of a Hindsight server, called through its official client."""
 
 import asyncio
 import time
@@ -19,7 +19,7 @@ from hindsight_client_api.rest import RESTClientObject
 
 from trials.adapters.calls import (
     ErrorMap,
-    Refused,
+    ErrorReply,
     as_service_error,
     secret_of,
     trusted_certificates,
@@ -35,17 +35,17 @@ from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.spending import UNREPORTED
 from trials.core.runs.trace import Call
 
-# The server's language model reads each document, and a whole request must end within the time-out.
+# Documents per request. The server's model reads each one, and a whole request must end within the time-out.
 _BATCH = 10
-# The server cuts at a number of tokens and the bench at a number of words, so more is asked for than can fit.
-_TOKENS_A_WORD = 4
-# As a limit on their tokens.
+# The server limits tokens and the bench limits words, so the bench asks for more than can fit.
+_TOKENS_PER_WORD = 4
+# The value of `max_source_facts_tokens` that means no limit.
 _ALL_SOURCE_FACTS = -1
 _POLL_SECONDS = 0.5
-_MOST_SPEAKERS = 20
+_MAX_SPEAKERS = 20
 _CLIENT_ERRORS: ErrorMap = {
-    ApiException: lambda error: Refused(error.status, error.headers, error.body),
-    aiohttp.ClientResponseError: lambda error: Refused(error.status, error.headers),
+    ApiException: lambda error: ErrorReply(error.status, error.headers, error.body),
+    aiohttp.ClientResponseError: lambda error: ErrorReply(error.status, error.headers),
     aiohttp.ClientHttpProxyError: "connection",
     aiohttp.ClientConnectionError: "connection",
     aiohttp.ClientPayloadError: "connection",
@@ -53,7 +53,7 @@ _CLIENT_ERRORS: ErrorMap = {
 
 
 class _OwnSession(RESTClientObject):
-    """The makers' own session takes its proxy, and even a password, from the environment."""
+    """Uses the bench's session, since the client's own takes its proxy, and even a password, from the environment."""
 
     def __init__(self, configuration: Any, session: aiohttp.ClientSession) -> None:
         super().__init__(configuration)
@@ -76,36 +76,36 @@ class _Bank:
         self.facts = Facts(turns)
         sessions = sessions_of(turns)
         sessions = sessions if by_session else [alone for session in sessions for alone in _turn_by_turn(session)]
-        # By a document's id, which is the key of its first turn.
+        # Each document's session, by the document's id, which is the key of its first turn.
         self.documents = {session.turns[0].key: session for session in sessions}
-        # By a chunk's id, the keys of its turns. It is filled in as searches need it.
+        # The keys of each chunk's turns, by chunk id. Searches fill this in as they need it.
         self.chunks: dict[str, list[str]] = {}
-        # The tokens that have been charged for it.
+        # The tokens charged for this bank so far.
         self.usage = Counter[str]()
         self.has_failed_facts = False
 
 
 class HindsightMemory(OutsideMemory):
-    """A space is a bank. A session is a document in it, or each turn is where no model extracts facts."""
+    """Keeps each space in a bank. A document is a session, or a single turn if no model extracts facts."""
 
     is_elsewhere = True
 
     def __init__(self, settings: MemorySettings, proxy: str | None = None, *, makes_packets: bool = False):
-        """For a packet, an observation takes the place of its facts, and is traced back through them."""
+        """If `makes_packets`, an observation replaces its source facts, and is traced to turns through them."""
         super().__init__()
         self._settings = settings
         self._secret = secret_of(settings)
         self._proxy = proxy
         self._makes_packets = makes_packets
         self._banks: dict[str, _Bank] = {}
-        self._patient = Caller(0, Throttle(settings.concurrency))
+        self._follow_up_caller = Caller(0, Throttle(settings.concurrency))
 
     def batches(self, turns: Sequence[Turn]) -> list[Sequence[Turn]]:
         return [session.turns for session in sessions_of(turns)]
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
         if space not in self._banks:
-            # With nothing to hold it is still made: a search of a missing bank is an error, and must stay one.
+            # Create the bank even if it will be empty, since searching a missing bank must remain an error.
             self._call(lambda client: client.banks.create_or_update_bank(space, CreateBankRequest()))
             self._banks[space] = _Bank(turns, by_session=self._makes_packets and self._extracts(space))
         bank = self._banks[space]
@@ -116,7 +116,7 @@ class HindsightMemory(OutsideMemory):
             self._charge_for_consolidation(space)
 
     def _extracts(self, space: str) -> bool:
-        """Whether the server has a language model read each document. Without one, it stores the text as it is."""
+        """Return whether the server has a language model read each document. Without one, it stores the text as is."""
         if not (self._features and self._features.bank_config_api):
             return self._consolidates
         config = self._follow_up(lambda client: client.banks.get_bank_config(space)).config
@@ -133,7 +133,7 @@ class HindsightMemory(OutsideMemory):
             raise ServiceError("bad_reply", "The server says that it did not store what it was given.")
 
     def _wait_until_settled(self, space: str) -> None:
-        """A server with a language model goes on merging facts after it has said that they are stored."""
+        """Wait for consolidation. A server with a language model keeps merging facts after it has stored them."""
         bank = self._banks[space]
         if bank.has_failed_facts:
             self._follow_up(lambda client: client.banks.recover_consolidation(space))
@@ -157,7 +157,7 @@ class HindsightMemory(OutsideMemory):
             raise ServiceError("server_error", f"{failed} Check its language model.")
 
     def _charge_for_consolidation(self, space: str) -> None:
-        """The reply to a retain counts only the extraction. The server's own log of its calls has the rest."""
+        """Charge the tokens in the server's log of model calls, since a retain's reply counts only the extraction."""
         if not self._features:
             return
         if not self._features.llm_trace:
@@ -166,15 +166,15 @@ class HindsightMemory(OutsideMemory):
         log = self._follow_up(
             lambda client: LLMTracesApi(client.banks.api_client).llm_request_stats(space, call_type="llm")
         )
-        taken_in = sum(bucket.tokens.input for bucket in log.buckets)
-        given_out = sum(max(one.tokens.output, one.tokens.total - one.tokens.input) for one in log.buckets)
+        inputs = sum(bucket.tokens.input for bucket in log.buckets)
+        outputs = sum(max(one.tokens.output, one.tokens.total - one.tokens.input) for one in log.buckets)
         charged = self._banks[space].usage
-        logged = {"input_tokens": taken_in, "output_tokens": given_out}
+        logged = {"input_tokens": inputs, "output_tokens": outputs}
         self.charge(space, {way: max(0, count - charged[way]) for way, count in logged.items()})
 
     @cached_property
     def _features(self) -> Any:
-        """None if the server does not say."""
+        """The server's feature flags, or None if it does not report them."""
         try:
             return self._follow_up(lambda client: client.aget_version()).features
         except ServiceError as error:
@@ -184,11 +184,11 @@ class HindsightMemory(OutsideMemory):
 
     @property
     def _consolidates(self) -> bool:
-        """A server with no language model counts facts as pending for ever. If it does not say, it is waited for."""
+        """True unless the server says it has no observations. One with no model counts facts as pending for ever."""
         return self._features is None or bool(self._features.observations)
 
     def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
-        options: dict[str, Any] = {"budget": self._settings.budget or "low", "max_tokens": word_cap * _TOKENS_A_WORD}
+        options: dict[str, Any] = {"budget": self._settings.budget or "low", "max_tokens": word_cap * _TOKENS_PER_WORD}
         if (asked_on := question.date or question.cutoff) is not None:
             options["query_timestamp"] = as_datetime(asked_on, question.time).isoformat()
         if self._makes_packets:
@@ -212,7 +212,7 @@ class HindsightMemory(OutsideMemory):
         return Item(facts.item(text, keys, found.mentioned_at).text, keys)
 
     def _turns_behind(self, space: str, fact: Any) -> list[str]:
-        """The keys of those in the chunk that the fact was extracted from."""
+        """Return the keys of the turns in the chunk that the fact was extracted from."""
         bank = self._banks[space]
         if (session := bank.documents.get(fact.document_id)) is None:
             return [fact.document_id] if fact.document_id else []
@@ -231,11 +231,11 @@ class HindsightMemory(OutsideMemory):
         self._call(unless_gone)
 
     def _follow_up(self, request: Callable[[Hindsight], Awaitable[Any]]) -> Any:
-        """A later request of a step waits out a rate limit by itself. Begun again each time, a step might never end."""
-        return self._patient.make(Call("recall", None), lambda: self._call(request), self.stop)
+        """Make a later request of a step, waiting out rate limits here. A step restarted for each might never end."""
+        return self._follow_up_caller.make(Call("recall", None), lambda: self._call(request), self.stop)
 
     def _call(self, request: Callable[[Hindsight], Awaitable[Any]]) -> Any:
-        """A client belongs to one event loop, so each call has both to itself, in a thread that has no other loop."""
+        """Make one request. A client belongs to one event loop, so each call gets its own client, loop and thread."""
         settings = self._settings
 
         async def call() -> Any:
@@ -256,11 +256,11 @@ def _turn_by_turn(session: Session) -> Iterator[Session]:
 
 
 def _document(session: Session, *, has_context: bool) -> dict[str, Any]:
-    """With a document id, a second attempt replaces the first."""
+    """Return a session as a document. Its id makes a retry replace the first attempt."""
     document = {"content": _content(session.turns), "document_id": session.turns[0].key, "timestamp": session.start}
     if not has_context:
         return document
-    speakers = list(dict.fromkeys(turn.speaker for turn in session.turns if turn.speaker))[:_MOST_SPEAKERS]
+    speakers = list(dict.fromkeys(turn.speaker for turn in session.turns if turn.speaker))[:_MAX_SPEAKERS]
     context = f"A conversation between {', '.join(speakers)}." if speakers else "A team's messages about its work."
     return document | {"context": f"{context} {KEEP_IDS}" if any(turn.id for turn in session.turns) else context}
 
@@ -270,7 +270,7 @@ def _content(turns: Sequence[Turn]) -> str:
 
 
 def _keys_within(turns: Sequence[Turn], chunk: str) -> list[str]:
-    """Of the turns that a chunk of their document overlaps. It is empty if the server has altered the text."""
+    """Return the keys of the turns that a chunk of their document overlaps, or none if the server altered the text."""
     start = _content(turns).find(chunk.strip())
     if start < 0:
         return []
@@ -284,5 +284,5 @@ def _keys_within(turns: Sequence[Turn], chunk: str) -> list[str]:
 
 
 def for_packets(settings: MemorySettings) -> HindsightMemory:
-    """For an arm, whose packets are made before the first trial."""
+    """Return the client for an arm, whose packets are built before the first trial."""
     return HindsightMemory(settings, makes_packets=True)

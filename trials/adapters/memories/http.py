@@ -1,4 +1,4 @@
-"""Anyone's memory system, over the small contract in docs/memories.md."""
+"""A client of any memory system that implements the HTTP contract in docs/memories.md."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from trials.adapters.calls import refusal, storable, usage_in, without_secret
+from trials.adapters.calls import status_error, storable, usage_in, without_secret
 from trials.adapters.json_client import JsonClient, Reply
 from trials.core.errors import InputError, ServiceError, quoted
 from trials.core.formats import jsontext
@@ -17,12 +17,12 @@ from trials.core.memory.packet import word_count
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory
 
-_FORM = '/search must reply {"items": [{"text": "…", "sources": ["…"]}]} or {"keys": ["…"]}.'
-# A server need have no /delete.
+_EXPECTED_REPLY = '/search must reply {"items": [{"text": "…", "sources": ["…"]}]} or {"keys": ["…"]}.'
+# The /delete route is optional.
 _NO_SUCH_ROUTE = (404, 405, 501)
-# With these a server turns a request away before it does any of it.
+# These statuses mean that the server refused a request before it did any of the work.
 _NOT_CARRIED_OUT = (429, 503, 529)
-_MOST_BYTES_QUOTED = 2000
+_MAX_QUOTED_BYTES = 2000
 
 
 class _FoundItem(msgspec.Struct):
@@ -44,7 +44,7 @@ class _Items(msgspec.Struct):
 
 class _Reported(msgspec.Struct):
     usage: Any = None
-    # Some servers tell of a failure only here, under the status 200.
+    # Some servers report a failure only in these two fields, with status 200.
     error: Any = None
     success: Any = None
     items: msgspec.Raw = msgspec.Raw(b"[]")
@@ -63,9 +63,9 @@ class HttpMemory(OutsideMemory):
         super().__init__()
         self._client = JsonClient(settings)
         self._batch = settings.batch or None
-        # The spaces in which an /add failed, and may have stored some of its turns all the same.
+        # The spaces in which an /add failed, but may still have stored some of its turns.
         self._in_doubt = set[str]()
-        # Where such a space could not be deleted: the name under which it was begun again.
+        # The new name of each such space that could not be deleted.
         self._renamed: dict[str, str] = {}
 
     def batches(self, turns: Sequence[Turn]) -> list[Sequence[Turn]]:
@@ -74,7 +74,7 @@ class HttpMemory(OutsideMemory):
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
         if space in self._in_doubt:
-            self._begin_again(space)
+            self._restart(space)
         for batch in self._unsent(space, turns, self._batch or len(turns)) if turns else [turns]:
             self._using(space).calls += 1
             self._in_doubt.add(space)
@@ -84,8 +84,8 @@ class HttpMemory(OutsideMemory):
             self._require_success("add", space, reply)
             self._in_doubt.remove(space)
 
-    def _begin_again(self, space: str) -> None:
-        """Sending the same turns once more could leave them in the space twice."""
+    def _restart(self, space: str) -> None:
+        """Empty the space, or switch to a new one, since resending its turns could store them twice."""
         reply = self._post("delete", space, {})
         if not 200 <= reply.status < 300:
             self._renamed[space] = new_space()
@@ -100,10 +100,10 @@ class HttpMemory(OutsideMemory):
         reply = self._post("search", space, {"word_cap": word_cap, **asked})
         self._require_success("search", space, reply)
         try:
-            # Before it is parsed, so that no error or item can hold the key.
+            # Redact before parsing, so that no error or item can hold the API key.
             return _items_in(jsontext.loads(without_secret(reply.data.decode(), self._client.secret)))
         except (InputError, UnicodeError, RecursionError) as error:
-            raise ServiceError("bad_reply", storable(f"{_FORM} {error}", self._client.secret)) from None
+            raise ServiceError("bad_reply", storable(f"{_EXPECTED_REPLY} {error}", self._client.secret)) from None
 
     def delete(self, space: str) -> None:
         reply = self._post("delete", space, {})
@@ -117,15 +117,15 @@ class HttpMemory(OutsideMemory):
         return self._client.post(route, {"space": self._renamed.get(space, space), **body})
 
     def _require_success(self, route: str, space: str, reply: Reply) -> None:
-        """Also counts any tokens that the reply reports."""
+        """Count any tokens that the reply reports, and raise if it is a failure."""
         reported = _Reported()
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             reported = msgspec.json.decode(reply.data, type=_Reported)
         self.charge(space, usage_in(reported.usage))
         status = 502 if reply.status < 300 and reported.is_failure and route != "delete" else reply.status
         if not 200 <= status < 300:
-            said = reply.data[:_MOST_BYTES_QUOTED].decode(errors="replace")
-            raise refusal(status, f"/{route} gave {reply.status}. {said}", reply.headers, self._client.secret)
+            said = reply.data[:_MAX_QUOTED_BYTES].decode(errors="replace")
+            raise status_error(status, f"/{route} gave {reply.status}. {said}", reply.headers, self._client.secret)
 
 
 def _as_sent(turn: Turn) -> dict[str, Any]:
@@ -136,7 +136,7 @@ def _as_sent(turn: Turn) -> dict[str, Any]:
 
 
 def _items_in(reply: Any) -> list[Item]:
-    """A reply that has keys means what it always did, whatever else it has."""
+    """Parse a /search reply. If it has "keys", they are the result, whatever else it has."""
     if isinstance(reply, dict) and reply.get("keys") is not None:
         return [Item(sources=jsontext.convert(reply, _Keys).keys)]
     items = [Item(found.text or "", found.sources or ()) for found in jsontext.convert(reply, _Items).items]
@@ -146,7 +146,7 @@ def _items_in(reply: Any) -> list[Item]:
 
 
 def _require_no_misnamed_text(found: dict[str, Any]) -> None:
-    """Otherwise the reader would get the original messages, and the memory would be credited with their wording."""
+    """Reject text under another key, or the memory would be credited with the wording of the original messages."""
     others = [name for name, value in found.items() if isinstance(value, str)]
     if "text" not in found and others:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Someone else's `Memory` class, installed as an entry point."""
+"""Wraps a third-party `Memory` class that is installed as an entry point."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from trials.adapters.calls import COMMON_CLIENT_ERRORS, ErrorMap, Refused, as_service_error, outcome_of, usage_in
+from trials.adapters.calls import COMMON_CLIENT_ERRORS, ErrorMap, ErrorReply, as_service_error, result_within, usage_in
 from trials.adapters.json_client import URLLIB3_ERRORS
 from trials.adapters.memories.sources import entry_point_of
 from trials.core.errors import InputError, ServiceError
@@ -23,9 +23,9 @@ from trials.core.runs.outside_memory import OutsideMemory
 T = TypeVar("T")
 
 _MEMORY_ERRORS: ErrorMap = {
-    "urllib.error.HTTPError": lambda error: Refused(error.status, error.headers),
-    "hindsight_client_api.exceptions.ApiException": lambda error: Refused(error.status, error.headers, error.body),
-    "aiohttp.ClientResponseError": lambda error: Refused(error.status, error.headers),
+    "urllib.error.HTTPError": lambda error: ErrorReply(error.status, error.headers),
+    "hindsight_client_api.exceptions.ApiException": lambda error: ErrorReply(error.status, error.headers, error.body),
+    "aiohttp.ClientResponseError": lambda error: ErrorReply(error.status, error.headers),
     "aiohttp.ClientConnectionError": "connection",
     "aiohttp.ClientPayloadError": "connection",
     **URLLIB3_ERRORS,
@@ -33,7 +33,7 @@ _MEMORY_ERRORS: ErrorMap = {
 }
 
 
-class InstalledMemory(OutsideMemory):
+class _InstalledMemory(OutsideMemory):
     is_elsewhere = True
 
     def __init__(self, found: EntryPoint, settings: MemorySettings) -> None:
@@ -41,7 +41,7 @@ class InstalledMemory(OutsideMemory):
         self._timeout = settings.timeout
         self._reported: dict[str, dict[str, int]] = {}
         self._package = found.module.partition(".")[0]
-        # At a concurrency of 1 it is made and called in one thread, as a SQLite connection needs.
+        # At a concurrency of 1, the memory is made and called in one thread, as a SQLite connection needs.
         self._threads = DaemonPool(settings.concurrency)
         try:
             self._memory = self._call(lambda: found.load()())
@@ -50,19 +50,19 @@ class InstalledMemory(OutsideMemory):
             raise
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
-        if space in self._sent:  # The attempt that failed may have stored some of them.
+        if space in self._sent:  # A failed attempt may have stored some of the turns.
             self._call(lambda: self._memory.delete(space))
         self._sent[space] = 0
         self._call(lambda: self._memory.add(space, turns))
         self._note_usage(space)
 
     def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
-        items = self._call(lambda: _checked(self._memory.search(space, question, word_cap)))
+        items = self._call(lambda: _validated_items(self._memory.search(space, question, word_cap)))
         self._note_usage(space)
         return items
 
     def _note_usage(self, space: str) -> None:
-        """A memory may have a method `usage`, which gives the tokens that a space has taken so far."""
+        """Count a call, and charge any new tokens. A memory's optional `usage` method gives a space's total so far."""
         self._using(space).calls += 1
         if hasattr(self._memory, "usage") and callable(self._memory.usage):
             so_far = usage_in(self._call(lambda: self._memory.usage(space)))
@@ -80,10 +80,10 @@ class InstalledMemory(OutsideMemory):
 
     def _call(self, call: Callable[[], T]) -> T:
         with as_service_error(None):
-            return outcome_of(self._threads.submit(partial(self._with_its_place, call)), self._timeout)
+            return result_within(self._threads.submit(partial(self._with_error_location, call)), self._timeout)
 
-    def _with_its_place(self, call: Callable[[], T]) -> T:
-        """An error's message gets the last line that was run in the memory's own package."""
+    def _with_error_location(self, call: Callable[[], T]) -> T:
+        """Make the call, and add to any error's message the last line that ran in the memory's own package."""
         try:
             with as_service_error(None, _MEMORY_ERRORS):
                 return call()
@@ -101,7 +101,7 @@ def _package_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
-def _checked(found: Any) -> list[Item]:
+def _validated_items(found: Any) -> list[Item]:
     items = list(found) if found is not None else [None]
     if not all(isinstance(item, Item) for item in items):
         raise ServiceError("bad_reply", "search must return a list of trials.core.Item.")
@@ -111,5 +111,5 @@ def _checked(found: Any) -> list[Item]:
         raise ServiceError("bad_reply", f"search returned an item that cannot be used. {error}") from None
 
 
-def from_entry_point(settings: MemorySettings) -> InstalledMemory:
-    return InstalledMemory(entry_point_of(settings), settings)
+def from_entry_point(settings: MemorySettings) -> _InstalledMemory:
+    return _InstalledMemory(entry_point_of(settings), settings)

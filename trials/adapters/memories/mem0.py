@@ -1,4 +1,7 @@
-"""Mem0, through its makers' package. It runs in this process, and calls its model through the bench's client."""
+"""Mem0, run in this process through its official package and given a session at a time.
+
+Its model and its embedder are wrapped, so that their calls are retried, traced and priced like the bench's own.
+"""
 
 import json
 import logging
@@ -16,12 +19,12 @@ from trials.adapters.calls import (
     HTTPX_PACKAGES,
     MODEL_SDKS,
     ErrorMap,
-    Refused,
+    ErrorReply,
     as_service_error,
+    call_with_timeout,
     model_caller,
     proxy_for,
     storable,
-    within,
     without_secret,
 )
 from trials.adapters.chat import ChatModel, Check, Embedded, Embedder
@@ -38,26 +41,37 @@ from trials.core.runs.settings import HIGHEST_TOKEN_LIMIT, Chat
 from trials.core.runs.spending import UNREPORTED
 from trials.core.runs.trace import is_cut_off
 
-# Takes the part, its caller, the request and what sends it. It makes the call for the space that Mem0 is working on.
-CallModel = Callable[[str, Caller, Any, Callable[[Exchange], Any]], Any]
+T = TypeVar("T")
+# Makes a model or embedder call for the space that Mem0 is working on. It takes the part's name, its `Caller`, the
+# request, and a function that sends the request.
+_CallModel = Callable[[str, Caller, Any, Callable[[Exchange], Any]], Any]
 
 _LIMIT_KEYS = ("max_tokens", "max_completion_tokens")
-_TEXTS_A_CALL = 100
+_TEXTS_PER_CALL = 100
 _DATES = re.compile(r"(?s)(.*\n## Observation Date\n)[\d-]+(\n\n## Current Date\n)[\d-]+")
 
+# Mem0 limits the number of memories, and the bench the number of words. Few memories have fewer words than this.
+_MIN_WORDS_PER_MEMORY = 3
+# Mem0 embeds a whole batch at once, and OpenAI's embedders take about 8,000 tokens.
+_MAX_BATCH_CHARS = 20_000
+_HOSTED_RERANKERS = ("cohere", "zero_entropy")
 
-class Mem0Model:
-    """Mem0 still chooses the prompt and the options. A provider other than "openai" keeps its own transport."""
+
+class _Mem0Model:
+    """Replaces Mem0's model client. Mem0 still chooses the prompt and the options.
+
+    Only the provider "openai" goes through `ChatModel`. Any other keeps its own SDK.
+    """
 
     def __init__(
         self,
         own: Any,
         stated: dict[str, Any],
         settings: MemorySettings,
-        call: CallModel,
+        call: _CallModel,
         date: Callable[[], str | None],
     ) -> None:
-        """`own` is Mem0's client, `stated` its part of the config, and `date` gives the day of the turns at hand."""
+        """`own` is Mem0's client, `stated` is its part of the config, and `date` gives the current turns' date."""
         self.config = own.config
         self._call = call
         self._date = date
@@ -71,7 +85,7 @@ class Mem0Model:
         self._caller = model_caller(settings, proxy)
 
     def generate_response(self, messages: ChatMessages, response_format: Any = None) -> str:
-        """Mem0 asks for JSON when it extracts facts, and for a score when it reranks."""
+        """Answer one of Mem0's prompts. It asks for JSON when it extracts facts, and for a score when it reranks."""
         extracts = response_format is not None
         if extracts and (date := self._date()):
             # The open-source package always gives today's date, against which "yesterday" would then be resolved.
@@ -81,13 +95,13 @@ class Mem0Model:
         if self._chats:
             ask = partial(self._chats[extracts].complete, messages, {}, check=check)
         else:
-            ask = partial(Exchange.send, request=partial(self._ask_its_own, messages, response_format, check))
+            ask = partial(Exchange.send, request=partial(self._ask_provider, messages, response_format, check))
         completion: Completion = self._call(MODEL_PART, self._caller, messages, ask)
         return unwrap(completion.text)
 
-    def _ask_its_own(self, messages: ChatMessages, response_format: Any, check: Check) -> Completion:
+    def _ask_provider(self, messages: ChatMessages, response_format: Any, check: Check) -> Completion:
         ask = partial(self._own.generate_response, messages=messages, response_format=response_format)
-        completion = Completion(str(_through_its_own(ask, self._timeout) or ""), None, None, None, {})
+        completion = Completion(str(_call_provider(ask, self._timeout) or ""), None, None, None, {})
         check(completion)
         return completion
 
@@ -118,7 +132,7 @@ def _require_an_answer(completion: Completion) -> None:
 
 
 def _require_facts(completion: Completion) -> None:
-    """Mem0 takes a reply that it cannot parse for one that found no facts."""
+    """Reject a reply that Mem0 cannot parse, since Mem0 would take it to mean that there are no facts."""
     _require_an_answer(completion)
     text = unwrap(completion.text)
     for candidate in (text, import_module("mem0.memory.utils").extract_json(text)):
@@ -131,8 +145,8 @@ def _require_facts(completion: Completion) -> None:
     raise ServiceError("bad_reply", 'Its reply is not the JSON that Mem0 asks for: {"memory": [{"text": "…"}]}.')
 
 
-class Mem0Embedder:
-    def __init__(self, own: Any, stated: dict[str, Any], settings: MemorySettings, call: CallModel) -> None:
+class _Mem0Embedder:
+    def __init__(self, own: Any, stated: dict[str, Any], settings: MemorySettings, call: _CallModel) -> None:
         self.config = own.config
         self._call = call
         self._own = own
@@ -141,7 +155,7 @@ class Mem0Embedder:
         proxy = None
         if stated["provider"] == "openai":
             proxy = proxy_for(own.config.openai_base_url)
-            # Some servers refuse this key, so Mem0 too sends it only where it was stated.
+            # Some servers refuse this key, so, like Mem0, send it only if the config states it.
             sizes = {"dimensions": size} if (size := stated["config"].get("embedding_dims")) else {}
             server = Chat(
                 base_url=own.config.openai_base_url,
@@ -157,28 +171,28 @@ class Mem0Embedder:
 
     def embed_batch(self, texts: Sequence[str], memory_action: str | None = "add") -> list[list[float]]:
         vectors: list[list[float]] = []
-        for start in range(0, len(texts), _TEXTS_A_CALL):
-            batch = [text.replace("\n", " ") for text in texts[start : start + _TEXTS_A_CALL]]
+        for start in range(0, len(texts), _TEXTS_PER_CALL):
+            batch = [text.replace("\n", " ") for text in texts[start : start + _TEXTS_PER_CALL]]
             self._call(EMBEDDER_PART, self._caller, batch, partial(self._ask, batch, memory_action, vectors))
         return vectors
 
     def _ask(self, texts: list[str], action: str | None, vectors: list[Any], exchange: Exchange) -> dict[str, Any]:
-        """Adds to `vectors`, and returns the rest of the reply for the trace."""
+        """Append the embeddings to `vectors`, and return the rest of the reply for the trace."""
         if self._embedder:
             embedded = self._embedder.embed(texts, exchange)
         else:
-            own = partial(self._own.embed_batch, texts, action)
-            embedded = Embedded(exchange.send(partial(_through_its_own, own, self._timeout)), {})
+            ask = partial(self._own.embed_batch, texts, action)
+            embedded = Embedded(exchange.send(partial(_call_provider, ask, self._timeout)), {})
         vectors += embedded.vectors
         return {"usage": {"output_tokens": 0} | embedded.usage}
 
 
-def _reply_in(error: Any) -> Refused:
+def _reply_in(error: Any) -> ErrorReply:
     response = error.response
-    return Refused(None, None) if response is None else Refused(response.status_code, response.headers)
+    return ErrorReply(None, None) if response is None else ErrorReply(response.status_code, response.headers)
 
 
-# The status tells a rate limit from an outage.
+# The reply's status is needed to tell a rate limit from an outage.
 _PROVIDER_ERRORS: ErrorMap = {
     **{f"{sdk}.APIStatusError": _reply_in for sdk in MODEL_SDKS},
     **{f"{package}.HTTPStatusError": _reply_in for package in HTTPX_PACKAGES},
@@ -189,31 +203,20 @@ _PROVIDER_ERRORS: ErrorMap = {
 }
 
 
-def _through_its_own(ask: Callable[[], Any], timeout: float) -> Any:
+def _call_provider(ask: Callable[[], Any], timeout: float) -> Any:
     """Make a call through a provider's SDK."""
     with as_service_error(None, _PROVIDER_ERRORS):
-        return within(timeout, ask)
+        return call_with_timeout(timeout, ask)
 
 
-# Mem0, through its makers' package. It runs in this process, and is given a session at a time.
-
-T = TypeVar("T")
-
-# Mem0 gives a number of memories and the bench wants a number of words. No memory is much shorter than this.
-_WORDS_A_MEMORY = 3
-# Mem0 embeds a whole batch at once, and OpenAI's embedders take about 8,000 tokens.
-_MOST_BATCH_CHARACTERS = 20_000
-_HOSTED_RERANKERS = ("cohere", "zero_entropy")
-
-
-class _PastMem0(BaseException):
-    """Carries a failure out through Mem0, which logs any `Exception` and goes on without what was lost."""
+class _Escape(BaseException):
+    """Carries a failure out through Mem0, which would log an `Exception` and continue without the lost work."""
 
     def __init__(self, error: Exception) -> None:
         self.error = error
 
 
-class _AtHand(threading.local):
+class _ThreadState(threading.local):
     """What Mem0 is working on in this thread."""
 
     space = ""
@@ -223,57 +226,57 @@ class _AtHand(threading.local):
 
 
 class _LoggedFailures(logging.Handler):
-    """When its store or its reranker fails, Mem0 only logs it."""
+    """Collects Mem0's warnings, since Mem0 only logs a failure of its store or its reranker."""
 
-    def __init__(self, at_hand: _AtHand) -> None:
+    def __init__(self, state: _ThreadState) -> None:
         super().__init__(logging.WARNING)
-        self._at_hand = at_hand
+        self._state = state
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        is_of_a_missing_ranker = record.name.endswith("spacy_models")  # That is frozen with the run.
-        if self._at_hand.logged is not None and "fail" in message.lower() and not is_of_a_missing_ranker:
-            self._at_hand.logged.append(message)
+        is_missing_ranker = record.name.endswith("spacy_models")  # The rankers are frozen with the run.
+        if self._state.logged is not None and "fail" in message.lower() and not is_missing_ranker:
+            self._state.logged.append(message)
 
 
 class Mem0Memory(OutsideMemory):
-    """A space is one of its users. Each memory carries the keys and the date of the turns that it was drawn from."""
+    """Keeps each space as a Mem0 user. Each memory carries the keys and the date of the turns that it came from."""
 
     def __init__(self, settings: MemorySettings) -> None:
         super().__init__()
         self._settings = settings
         self._secrets: list[str] = []
-        self._at_hand = _AtHand()
+        self._state = _ThreadState()
         self._stored: dict[str, int] = {}
         self._facts: dict[str, Facts] = {}
         config = mem0_setup.completed_config(settings, self._secrets)
         self._has_hosted_reranker = config.get("reranker", {}).get("provider") in _HOSTED_RERANKERS
-        with self._naming_failures():
+        with self._as_service_error():
             self._mem0 = mem0_setup.package().Memory.from_config(config)
-        self._take_over_its_clients(config)
+        self._wrap_clients(config)
         store = config["vector_store"]
         if store["provider"] == "qdrant":
-            self._use_the_frozen_keyword_model()
+            self._use_frozen_keyword_model()
         # A store in this process, unlike a server, cannot be used by two threads at once.
-        self._turn: AbstractContextManager[Any] = threading.Lock() if store["config"].get("path") else nullcontext()
-        self._log = _LoggedFailures(self._at_hand)
+        self._lock: AbstractContextManager[Any] = threading.Lock() if store["config"].get("path") else nullcontext()
+        self._log = _LoggedFailures(self._state)
         logging.getLogger("mem0").addHandler(self._log)
 
-    def _take_over_its_clients(self, config: dict[str, Any]) -> None:
+    def _wrap_clients(self, config: dict[str, Any]) -> None:
         mem0 = self._mem0
-        model = partial(Mem0Model, settings=self._settings, call=self._call_for_mem0, date=lambda: self._at_hand.date)
+        model = partial(_Mem0Model, settings=self._settings, call=self._call_for_mem0, date=lambda: self._state.date)
         mem0.llm = model(mem0.llm, config["llm"])
         if hasattr(mem0.reranker, "llm"):
             mem0.reranker.llm = model(mem0.reranker.llm, config["reranker"]["config"]["llm"])
         if config["embedder"]["provider"] not in LOCAL_EMBEDDERS:
             own = mem0.embedding_model
-            mem0.embedding_model = Mem0Embedder(own, config["embedder"], self._settings, self._call_for_mem0)
+            mem0.embedding_model = _Mem0Embedder(own, config["embedder"], self._settings, self._call_for_mem0)
 
-    def _use_the_frozen_keyword_model(self) -> None:
+    def _use_frozen_keyword_model(self) -> None:
         store = self._mem0.vector_store
         store._bm25_encoder = mem0_setup.keyword_model() or False
         if store._bm25_encoder and not store._has_bm25_slot:
-            self._close_its_stores()
+            self._close_stores()
             raise InputError("Its Qdrant collection is too old to rank by keywords. Give another collection_name.")
 
     def batches(self, turns: Sequence[Turn]) -> list[Sequence[Turn]]:
@@ -285,7 +288,7 @@ class Mem0Memory(OutsideMemory):
             characters = 0
             for index, turn in enumerate(session.turns):
                 characters += len(turn.line)
-                if not index or len(batches[-1].turns) == self._settings.batch or characters > _MOST_BATCH_CHARACTERS:
+                if not index or len(batches[-1].turns) == self._settings.batch or characters > _MAX_BATCH_CHARS:
                     batches.append(Session(session.start, []))
                     characters = len(turn.line)
                 batches[-1].turns.append(turn)
@@ -300,7 +303,7 @@ class Mem0Memory(OutsideMemory):
             raise ServiceError("bad_reply", "Mem0 stored nothing of its source. Check its language model.")
 
     def _add_batch(self, space: str, start: datetime | None, turns: Sequence[Turn]) -> int:
-        """Returns how many memories it stored."""
+        """Add one batch of turns, and return the number of memories that Mem0 stored."""
         date = start.date().isoformat() if start else None
         metadata = {"sources": [turn.key for turn in turns]} | ({"created_at": start.isoformat()} if start else {})
         messages = [
@@ -318,7 +321,7 @@ class Mem0Memory(OutsideMemory):
         return len(self._call(space, partial(self._mem0.add, messages, user_id=space, **options), date)["results"])
 
     def search(self, space: str, question: Question, word_cap: int) -> list[Item]:
-        options = {"filters": {"user_id": space}, "top_k": word_cap // _WORDS_A_MEMORY + 1, "threshold": 0}
+        options = {"filters": {"user_id": space}, "top_k": word_cap // _MIN_WORDS_PER_MEMORY + 1, "threshold": 0}
         self._using(space).calls += 1
         reply = self._call(space, partial(self._mem0.search, as_question_marks(question.text), rerank=True, **options))
         if self._has_hosted_reranker:
@@ -337,40 +340,40 @@ class Mem0Memory(OutsideMemory):
 
     def close(self) -> None:
         logging.getLogger("mem0").removeHandler(self._log)
-        self._close_its_stores()
+        self._close_stores()
 
-    def _close_its_stores(self) -> None:
+    def _close_stores(self) -> None:
         self._mem0.close()
         # A store on disk stays locked until its client is closed.
         if close := getattr(getattr(self._mem0.vector_store, "client", None), "close", None):
             close()
 
     def _call(self, space: str, request: Callable[[], T], date: str | None = None) -> T:
-        at_hand = self._at_hand
+        state = self._state
         logged: list[str] = []
-        at_hand.space, at_hand.date, at_hand.logged = space, date, logged
+        state.space, state.date, state.logged = space, date, logged
         try:
-            with self._turn, self._naming_failures():
+            with self._lock, self._as_service_error():
                 reply = request()
                 if logged:
                     raise ServiceError("server_error", storable(f"Mem0 went on after this: {logged[0]}", None))
         finally:
-            at_hand.logged = None
+            state.logged = None
         return reply
 
     def _call_for_mem0(self, part: str, caller: Caller, request: Any, ask: Callable[[Exchange], T]) -> T:
         try:
-            return self._call_model(self._at_hand.space, part, caller, request, ask)
+            return self._call_model(self._state.space, part, caller, request, ask)
         except (ServiceError, StoppedError) as error:
-            raise _PastMem0(error) from None
+            raise _Escape(error) from None
 
     @contextmanager
-    def _naming_failures(self) -> Iterator[None]:
+    def _as_service_error(self) -> Iterator[None]:
         try:
             try:
                 with as_service_error(None, COMMON_CLIENT_ERRORS):
                     yield
-            except _PastMem0 as carrier:
+            except _Escape as carrier:
                 raise carrier.error from None
         except ServiceError as error:
             for secret in self._secrets:

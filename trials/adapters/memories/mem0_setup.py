@@ -16,14 +16,14 @@ from trials.core.runs.settings import Service
 
 _IN_MEMORY = ":memory:"
 _KEYWORD_MODEL = "Qdrant/bm25"
-# OpenAI refuses these a temperature, and Mem0 does not know it. The first is Mem0's default.
+# OpenAI refuses a temperature for these models, which Mem0 does not know. The first is Mem0's default.
 _REASONING_MODELS = ("gpt-5-mini", "gpt-5-nano", "o4-mini")
 
 
 @cache
 def package() -> Any:
     os.environ["MEM0_TELEMETRY"] = "False"
-    # Importing it writes a file of settings, by default in the home folder.
+    # Importing Mem0 writes a settings file, by default in the home folder.
     with tempfile.TemporaryDirectory() as folder:
         os.environ["MEM0_DIR"] = folder
         import mem0
@@ -31,7 +31,7 @@ def package() -> Any:
 
 
 def completed_config(settings: MemorySettings, secrets: list[str]) -> dict[str, Any]:
-    """Each key that is read from the environment is added to `secrets`.
+    """Return Mem0's config with the bench's defaults, and append each key read from the environment to `secrets`.
 
     By default Mem0 keeps files that every user of the machine shares, so here it keeps none unless told to.
     """
@@ -52,7 +52,7 @@ def completed_config(settings: MemorySettings, secrets: list[str]) -> dict[str, 
     secrets += [secret] if secret else []
     for part in (part for part in parts if part["provider"] == "openai"):
         part["config"].setdefault("api_key", secret or "none")
-        # Left out, it would come from the environment, and the protocol would not show where the calls go.
+        # Otherwise the address would come from the environment, and the protocol would not show where calls go.
         part["config"].setdefault("openai_base_url", OPENAI)
         name = str(part["config"].get("model", _REASONING_MODELS[0]))
         if part is not embedder and name.startswith(_REASONING_MODELS):
@@ -70,7 +70,7 @@ def _part(config: dict[str, Any], name: str, default_provider: str) -> dict[str,
 
 
 def _with_secrets(value: Any, secrets: list[str]) -> Any:
-    """A copy."""
+    """Return a copy with each reference to an environment variable resolved, and append those values to `secrets`."""
     if isinstance(value, dict):
         return {key: _with_secrets(member, secrets) for key, member in value.items()}
     if isinstance(value, list):
@@ -82,7 +82,7 @@ def _with_secrets(value: Any, secrets: list[str]) -> Any:
 
 
 def rankers_of(settings: MemorySettings) -> list[str]:
-    """Where Mem0 cannot load a ranker it goes on without, so what it has is frozen with each run."""
+    """Return the rankers that Mem0 can load here. It silently skips the others, so each run freezes this list."""
     config = settings.config or {}
     provider = config.get("vector_store", {}).get("provider", "qdrant")
     try:
@@ -90,20 +90,25 @@ def rankers_of(settings: MemorySettings) -> list[str]:
             has_keywords = keyword_model() is not None if provider == "qdrant" else _searches_keywords(provider)
     except ServiceError as error:
         raise InputError(f"Mem0's vector store {provider} cannot be loaded. {error}") from None
-    found = {"embeddings": True, "keywords": has_keywords, "names": has_names(), "a reranker": "reranker" in config}
+    found = {
+        "embeddings": True,
+        "keywords": has_keywords,
+        "names": _has_name_finder(),
+        "a reranker": "reranker" in config,
+    }
     return [ranker for ranker, is_there in found.items() if is_there]
 
 
 @cache
 def keyword_model() -> Any:
-    """The model with which Qdrant ranks by keywords, or None if it is neither here nor to be downloaded."""
+    """Return Qdrant's keyword-ranking model, or None if it is not on disk and cannot be downloaded."""
     if not dense.installed():
         return None
     dense.register_model()
     from fastembed import SparseTextEmbedding
     from huggingface_hub import hf_hub_download
 
-    with suppress(Exception):  # Each library on the way has errors of its own.
+    with suppress(Exception):  # Each library involved has its own exception classes.
         hf_hub_download(_KEYWORD_MODEL, "config.json")  # This fails at once, where fastembed would try for 40 seconds.
         return SparseTextEmbedding(_KEYWORD_MODEL)
     with suppress(Exception):
@@ -112,8 +117,8 @@ def keyword_model() -> Any:
 
 
 @cache
-def has_names() -> bool:
-    """Whether spaCy is there to find names, with which Mem0 boosts the facts about them."""
+def _has_name_finder() -> bool:
+    """Return whether spaCy can find names, which Mem0 uses to boost the facts about them."""
     if find_spec("spacy") is None:
         return False
     package()

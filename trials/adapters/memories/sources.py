@@ -1,4 +1,4 @@
-"""Makes an arm from wherever it lives: built in, a plug-in, or outside. No client is loaded until it is called."""
+"""Makes arms: built-in ones, plug-ins and outside memories. A memory's client is loaded only when it is called."""
 
 import pkgutil
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -26,10 +26,15 @@ from trials.core.runs.memory_kinds import (
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.packet_builder import OutsideArm
 
-# Makes the arm of an outside memory of any kind. No client is loaded until the memory is called.
+# Entry point groups.
+_ARMS_GROUP = "revbench.arms"
+_MEMORIES_GROUP = "revbench.memories"
+
+Makers = dict[str, Callable[[], Arm]]
 
 
 def outside_arm(name: str, settings: MemorySettings) -> OutsideArm:
+    """Validate a memory's settings and return its arm, whose version hashes everything that affects its packets."""
     settings = completed_memory(name, settings)
     if faults := list(memory_faults(settings)):
         raise InputError(f"{name} cannot be used.", faults)
@@ -41,8 +46,7 @@ def outside_arm(name: str, settings: MemorySettings) -> OutsideArm:
     ]
     stamp = jsontext.digest(shapes)[:12]
     stamp = stamp if settings.version is None else f"{quoted(str(settings.version), 40)[1:-1][:150]} ({stamp})"
-    whole = partial(_with_rankers, stamp, settings)
-    return OutsideArm(name, settings, whole, partial(_connect, settings))
+    return OutsideArm(name, settings, partial(_with_rankers, stamp, settings), partial(_connect, settings))
 
 
 def _with_rankers(stamp: str, settings: MemorySettings) -> str:
@@ -68,14 +72,8 @@ def _connect(settings: MemorySettings) -> OutsideMemory:
     return memory
 
 
-PLUG_INS = "revbench.arms"
-ENTRY_POINTS = "revbench.memories"
-
-Makers = dict[str, Callable[[], Arm]]
-
-
 def local_makers() -> Makers:
-    """Every arm that needs no address. None is loaded until it is made."""
+    """Return a factory for every arm that needs no address. An arm is not loaded until its factory is called."""
     makers: Makers = {name: partial(BUILT_IN.__getitem__, name) for name in BUILT_IN} | {"dense": dense.Dense}
     makers |= {found.name: partial(_PlugIn, found) for found in _plug_ins() if found.name not in makers}
     memories = (name for name in installed_memories() if name not in makers)
@@ -83,7 +81,7 @@ def local_makers() -> Makers:
 
 
 def local_names() -> list[str]:
-    """Those that can be made here."""
+    """Return the names in `local_makers` whose dependencies are installed."""
     return [name for name in local_makers() if name != "dense" or dense.installed()]
 
 
@@ -100,17 +98,17 @@ def make(name: str, makers: Makers) -> Arm:
 
 
 def at_address(name: str, base_url: str, api_key_env: str | None = None) -> OutsideArm:
-    """A server that speaks the bench's own contract."""
+    """Return the arm of a server that implements the bench's HTTP contract."""
     return outside_arm(name, MemorySettings(kind="http", base_url=base_url, api_key_env=api_key_env))
 
 
 @cache
 def _plug_ins() -> tuple[EntryPoint, ...]:
-    return tuple(entry_points(group=PLUG_INS))
+    return tuple(entry_points(group=_ARMS_GROUP))
 
 
 class _PlugIn(Arm):
-    """Someone else's class, whose faults become errors that name it."""
+    """Wraps a third-party arm class, and turns its exceptions into an `ArmError` that names it."""
 
     def __init__(self, found: EntryPoint) -> None:
         self.name = found.name
@@ -128,22 +126,22 @@ class _PlugIn(Arm):
     def label_for(self, public: PublicHistory, word_cap: int, packet: Packet) -> str | None:
         if self.label is None or not hasattr(self._arm, "label_for"):
             return self.label
-        with self._naming_its_faults():
+        with self._as_arm_error():
             return self.label if self._arm.label_for(public, word_cap, packet) else None
 
     def __copy__(self) -> "_PlugIn":
-        """A new instance, which has seen no history."""
+        """Return a new instance, which has seen no history."""
         return _PlugIn(self._found)
 
     def select(self, public: PublicHistory, word_cap: int) -> Iterable[int]:
-        with self._naming_its_faults():
+        with self._as_arm_error():
             positions = list(map(index, self._arm.select(public, word_cap)))
         if not all(0 <= position < len(public.messages) for position in positions):
             raise ArmError(f"{self.name} returned a position that no message of this history has.")
         return positions
 
     @contextmanager
-    def _naming_its_faults(self) -> Iterator[None]:
+    def _as_arm_error(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
@@ -152,12 +150,12 @@ class _PlugIn(Arm):
 
 @cache
 def installed_memories() -> dict[str, EntryPoint]:
-    return {found.name: found for found in entry_points(group=ENTRY_POINTS)}
+    return {found.name: found for found in entry_points(group=_MEMORIES_GROUP)}
 
 
 def entry_point_of(settings: MemorySettings) -> EntryPoint:
     name = str(settings.entry_point)
     if name not in installed_memories():
         offered = f"These are: {', '.join(installed_memories())}." if installed_memories() else "None is."
-        raise InputError(f"No memory {quoted(name)} is installed in the group {ENTRY_POINTS}. {offered}")
+        raise InputError(f"No memory {quoted(name)} is installed in the group {_MEMORIES_GROUP}. {offered}")
     return installed_memories()[name]

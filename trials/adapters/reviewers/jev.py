@@ -1,4 +1,4 @@
-"""TypeSafe's Jev classifier, through its makers' SDK."""
+"""A reviewer that calls TypeSafe's Jev classifier through the official SDK."""
 
 import math
 import os
@@ -12,26 +12,26 @@ import typesafe_sdk as sdk
 
 from trials.adapters.calls import (
     ErrorMap,
-    Refused,
+    ErrorReply,
     as_service_error,
+    call_with_timeout,
     optional_text,
     secret_of,
     token_counts,
     trusted_certificates,
-    within,
 )
 from trials.core.errors import InputError, ServiceError
 from trials.core.runs.calling import Exchange, Learned, ReviewQuestion, Verdict
 from trials.core.runs.settings import HOSTED_JEV, JEV_ADDRESS_VARIABLE, ReviewerSettings
 
 # The SDK's other failures are subclasses of Python's own `TimeoutError` and `ConnectionError`.
-_SDK_ERRORS: ErrorMap = {sdk.TypeSafeAPIError: lambda error: Refused(error.status, error.headers, error.body)}
+_SDK_ERRORS: ErrorMap = {sdk.TypeSafeAPIError: lambda error: ErrorReply(error.status, error.headers, error.body)}
 
 
 class JevReviewer:
     def __init__(self, settings: ReviewerSettings, proxy: str | None) -> None:
         if settings.base_url is None and os.environ.get(JEV_ADDRESS_VARIABLE, "").strip():
-            # Following it would go unrecorded, and ignoring it would send the prompts where its owner did not expect.
+            # Using that address would go unrecorded, and ignoring it would send the prompts somewhere unexpected.
             raise InputError(f"{JEV_ADDRESS_VARIABLE} is set, but this run was frozen for Jev's hosted service.")
         self.learned = Learned()
         self._settings = settings
@@ -54,7 +54,7 @@ class JevReviewer:
         asked = {"disposition": sdk.Choice(instructions=question.instructions, criteria=question.criteria)}
         with as_service_error(self._secret, _SDK_ERRORS):
             ask = partial(self._client.system_one, state=dict(state), questions=asked, model=self._settings.model_name)
-            reply: Any = within(self._settings.timeout, ask)
+            reply: Any = call_with_timeout(self._settings.timeout, ask)
             answer = reply.choices["disposition"]
             request_id = None
             if answer.choice not in question.criteria or not math.isfinite(answer.confidence):

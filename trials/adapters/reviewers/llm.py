@@ -1,4 +1,4 @@
-"""A chat model asked Jev's question. Its probabilities are its own say-so, and it is never reported as Jev."""
+"""A reviewer that asks a chat model Jev's question. Its probabilities are self-reported, and never shown as Jev's."""
 
 import math
 import re
@@ -37,24 +37,24 @@ class LlmReviewer:
         reply = self._chat.complete(messages, _SCHEMA, exchange)
         probabilities = _probabilities(reply)
         choice: Choice = max(_CHOICES, key=probabilities.__getitem__) if probabilities else "review"
-        # The formula of Jev's makers, so that one threshold means the same for both reviewers.
+        # This is Jev's own formula, so that one threshold means the same for both reviewers.
         chance = 1 / len(_CHOICES)
         confidence = round((probabilities.get(choice, chance) - chance) / (1 - chance), 9)
         return Verdict(choice, confidence, probabilities, **asdict(reply))
 
 
 def _probabilities(reply: Completion) -> dict[str, float]:
-    """Those of the last verdict in the reply, which may have prose around it. Empty if it gives none."""
+    """Return the probabilities of the reply's last verdict, which may have prose around it. Empty if it has none."""
     text = unwrap(reply.text)
     if reply.refusal or "<think>" in text:
         return {}
-    # In a reply that was cut off, an object amid prose may be one that the reviewer was only weighing.
+    # In a reply that was cut off, an object within prose may be one that the reviewer was only considering.
     candidates = [text] if is_cut_off(reply.finish_reason) else _FLAT_OBJECT.findall(text)
-    return next(filter(None, map(_scaled, reversed(candidates))), {})
+    return next(filter(None, map(_normalised, reversed(candidates))), {})
 
 
-def _scaled(candidate: str) -> dict[str, float]:
-    """To add up to one."""
+def _normalised(candidate: str) -> dict[str, float]:
+    """Parse a JSON verdict, and scale its weights to add up to one. Return an empty dict if it is invalid."""
     try:
         stated = jsontext.loads(candidate)
     except InputError:
