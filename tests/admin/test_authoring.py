@@ -321,7 +321,7 @@ def test_a_shorter_timeout_leaves_a_memory_that_shows_originals_as_it_is(coordin
     usual, shorter = (frozen_of(run) for run in Run.objects.order_by("pk"))
     assert shorter.protocol.memories["hindsight"].timeout == 3
     assert shorter.memory_versions == usual.memory_versions
-    assert shorter.obstacles_to_resuming(creating.afresh(shorter)) == []
+    assert shorter.obstacles_to_resuming(creating.refreeze(shorter)) == []
 
 
 def test_a_run_of_release_0_2_on_such_a_memorys_own_words_still_resumes(private, memory, tmp_path):

@@ -1,1 +1,1 @@
-"""Has outside memories make their packets."""
+"""Lists the arms that this bench can use, and builds and stores their packets."""

@@ -1,4 +1,4 @@
-"""The name of every arm that this bench can use: built in, installed, registered or uploaded."""
+"""Queries about the arms that this bench can use: built in, installed, registered or uploaded."""
 
 from collections.abc import Collection, Iterable
 
@@ -19,6 +19,7 @@ def registered() -> QuerySet[Endpoint]:
 
 
 def why_withdrawn(endpoints: Iterable[str]) -> str | None:
+    """Return an error message if any of these endpoints is out of use, or else None."""
     withdrawn = Endpoint.objects.filter(name__in=list(endpoints), in_use=False).first()
     if withdrawn is None:
         return None
@@ -26,18 +27,18 @@ def why_withdrawn(endpoints: Iterable[str]) -> str | None:
 
 
 def withdrawn_among(names: Iterable[str]) -> list[str]:
-    """The registered memories behind these arms that are out of use. An uploaded arm may have had one's name first."""
+    """Return the out-of-use memories behind these arms, except any whose name an installed or uploaded arm has."""
     principals = {name.removesuffix(SUFFIX) for name in names}
     withdrawn = Endpoint.objects.filter(kind__in=MEMORY_KINDS, in_use=False, name__in=principals)
-    stand_ins = [*installed_memories(), *UploadedArm.objects.values_list("name", flat=True)]
-    return list(withdrawn.exclude(name__in=stand_ins).values_list("name", flat=True))
+    namesakes = [*installed_memories(), *UploadedArm.objects.values_list("name", flat=True)]
+    return list(withdrawn.exclude(name__in=namesakes).values_list("name", flat=True))
 
 
 def require_free_name(name: str, endpoint: Endpoint | None = None) -> None:
-    """For a new uploaded arm, or for `endpoint`. No arm may take the place of another, or of another's companion."""
-    others = Endpoint.objects.filter(kind__in=MEMORY_KINDS).exclude(
-        pk__in=[endpoint.pk] if endpoint and endpoint.pk else []
-    )
+    """Refuse a name for `endpoint`, or for a new uploaded arm, if another arm or its companion has it."""
+    others = Endpoint.objects.filter(kind__in=MEMORY_KINDS)
+    if endpoint and endpoint.pk:
+        others = others.exclude(pk=endpoint.pk)
     principals = {*others.values_list("name", flat=True), *UploadedArm.objects.values_list("name", flat=True)}
     # An endpoint of this kind holds the settings of the installed memory with its name.
     own = {name} if endpoint and endpoint.kind == "python" else set()
@@ -53,20 +54,22 @@ def outside_memories() -> list[str]:
 
 
 def any_outside_memory(names: Iterable[str]) -> bool:
-    """Whether these arms' packets would have to wait for one."""
+    """Return whether any of these arms needs an outside memory to build its packets."""
     wanted = set(names)
     return any(wanted & {name, companion_name(name)} for name in outside_memories())
 
 
 def offered(*, with_companions: bool = True) -> list[Tag]:
+    """Return the tag of every arm that a protocol may name."""
     names = [*sources.local_names(), *outside_memories(), *UploadedArm.objects.order_by("name")]
-    pointing = showing_originals()
-    principals = [name for name in (*outside_memories(), *_uploaded_with_items()) if name not in pointing]
+    with_originals = showing_originals()
+    principals = [name for name in (*outside_memories(), *_uploaded_with_items()) if name not in with_originals]
     companions = map(companion_name, principals) if with_companions else ()
     return [tag(name) for name in dict.fromkeys([*map(str, names), *companions])]
 
 
 def showing_originals() -> set[str]:
+    """Return the registered memories whose packets show the original messages, not their own words."""
     return {endpoint.name for endpoint in registered() if endpoint.options.get("shows_originals")}
 
 
@@ -75,11 +78,11 @@ def _uploaded_with_items() -> list[str]:
 
 
 def own_words(names: Iterable[str]) -> dict[str, bool | None]:
-    """Whether each arm shows a memory's own words. None for a memory that has yet to give a packet."""
+    """Return whether each arm shows a memory's own words, with None for a memory that has yet to give a packet."""
     rewriting = {endpoint.name for endpoint in registered() if MEMORY_KINDS[endpoint.kind].rewrites}
     certain = (rewriting - showing_originals()) | set(_uploaded_with_items())
-    either = set(outside_memories()) - certain - showing_originals()
-    return {name: _latest_has_items(name) if name in either else name in certain for name in names}
+    unknown = set(outside_memories()) - certain - showing_originals()
+    return {name: _latest_has_items(name) if name in unknown else name in certain for name in names}
 
 
 def _latest_has_items(name: str) -> bool | None:
@@ -88,7 +91,7 @@ def _latest_has_items(name: str) -> bool | None:
 
 
 def without_packets(version: CorpusVersion) -> set[str]:
-    """The uploaded arms that are of another corpus, or of this one before an edit."""
+    """Return the uploaded arms that lack packets for this version: they are for another corpus, or predate an edit."""
     histories = version.histories.all()
     return {
         arm.name
@@ -98,7 +101,10 @@ def without_packets(version: CorpusVersion) -> set[str]:
 
 
 def require_known(names: Iterable[str], version: CorpusVersion | None = None, declared: Collection[str] = ()) -> None:
-    """Loads nothing, so it suits a request. `declared` are the memories that a protocol describes itself."""
+    """Raise `InputError` for an arm that is unknown or does not suit `version`. No arm is loaded, so this is quick.
+
+    `declared` are the memories that a protocol describes itself.
+    """
     own = [*declared, *map(companion_name, declared)]
     known = list(dict.fromkeys([*(arm.name for arm in offered()), *own]))
     lacking = without_packets(version) if version else set()

@@ -1,4 +1,4 @@
-"""Has an arm make its packets for a whole dataset, and stores each space's as they come."""
+"""Builds an arm's packets for a whole dataset. Each space's packets are stored as they come, so a kill loses none."""
 
 import time
 from collections import deque
@@ -29,22 +29,26 @@ from trials.services.memories.packets import Scope
 from trials.services.operations.jobs import LEASE, renewing
 from trials.services.transactions.locks import batches, give_back_connection
 
-_TURN_POLL_SECONDS = 0.25
+_LEASE_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.5
+
+# Takes the memory's name, the number of spaces done, and the total. It may raise `StoppedError` to stop the work.
+Watcher = Callable[[str, int, int], None]
 
 
 @contextmanager
-def taking_a_turn(memory: MemorySettings, subject: str, while_waiting: Callable[[], None]) -> Iterator[None]:
-    """Waits until nothing else on the bench is filling this memory. `while_waiting` may raise to give up."""
+def memory_lease(memory: MemorySettings, subject: str, while_waiting: Callable[[], None]) -> Iterator[None]:
+    """Hold a lease on a memory, so that only one job fills it at a time. `while_waiting` may raise to give up."""
     if memory.kind == "builtin":
         yield
         return
     place = [memory.kind, (memory.base_url or "").rstrip("/"), memory.model_name or "", memory.entry_point or ""]
     name = jsontext.digest([*place, memory.config or {}])
     holder = uuid4()
-    while not _take(name, subject, holder):
+    while not _take_lease(name, subject, holder):
         while_waiting()
         give_back_connection()
-        time.sleep(_TURN_POLL_SECONDS)
+        time.sleep(_LEASE_POLL_SECONDS)
     own = MemoryLease.objects.filter(memory=name, holder=holder)
     try:
         with renewing(lambda: own.update(until=timezone.now() + LEASE)):
@@ -53,49 +57,28 @@ def taking_a_turn(memory: MemorySettings, subject: str, while_waiting: Callable[
         own.delete()
 
 
-def _take(memory: str, subject: str, holder: UUID) -> bool:
-    """A lease of the same subject is that of an attempt which was killed."""
+def _take_lease(memory: str, subject: str, holder: UUID) -> bool:
+    """Try to take the lease. One that the same subject holds was left by a killed attempt, so it is taken over."""
     now = timezone.now()
     lease = {"subject": subject, "holder": holder, "until": now + LEASE}
     MemoryLease.objects.bulk_create([MemoryLease(memory=memory, **lease)], ignore_conflicts=True)
     return bool(MemoryLease.objects.filter(Q(until__lt=now) | Q(subject=subject), memory=memory).update(**lease))
 
 
-def open_space(arm: OutsideArm, subject: str) -> OpenSpace:
-    return OpenSpace.objects.create(name=new_space(), arm=arm.name, arm_version=arm.version, subject=subject)
-
-
-def is_untouched(space: OpenSpace) -> bool:
-    """False once someone else has taken its builder for lost, and may have emptied it."""
-    return OpenSpace.objects.filter(pk=space.pk, abandoned=False).exists()
-
-
-def abandon_space(space: OpenSpace) -> None:
-    """Any later work with the same memory tries to delete it."""
-    OpenSpace.objects.filter(pk=space.pk).update(abandoned=True)
-
-
 def delete_spaces_left(arm: OutsideArm, subject: str) -> None:
-    """Those of an earlier attempt on this subject, and any that could not be deleted before."""
+    """Delete the spaces of an earlier attempt on this subject, and any that could not be deleted before."""
     left = OpenSpace.objects.filter(Q(subject=subject) | Q(abandoned=True, arm_version=arm.version), arm=arm.name)
     left.update(abandoned=True)
     for space in list(left.filter(abandoned=True)):
         try:
             arm.delete(space.name)
-        except ArmError:  # Waiting out a time-out for each of the others would hold up the work.
+        except ArmError:  # Give up, since waiting for a time-out on each other space would hold up the work.
             return
         OpenSpace.objects.filter(pk=space.pk).delete()
 
 
 def spaces_left_by(subject: str) -> list[str]:
     return list(OpenSpace.objects.filter(subject=subject).order_by("pk").values_list("name", flat=True))
-
-
-# Has an arm make its packets for a whole dataset, and stores each space's as they come. A kill loses none of those.
-
-_POLL_SECONDS = 0.5
-# Takes the memory's name, how many spaces are done, and how many there are. It raises `StoppedError` to stop the work.
-Watcher = Callable[[str, int, int], None]
 
 
 class Workload(NamedTuple):
@@ -109,14 +92,14 @@ class Workload(NamedTuple):
         return "public_id" if self.table is Packet else "asked"
 
     def rows(self, keys: Iterable[str] | None = None, **fields: object) -> Iterator[QuerySet[Any]]:
-        """The stored packets for some keys, or for all, a batch at a time."""
+        """Yield the stored packets for some keys, or for all, as one queryset for each batch of keys."""
         keys = (key for space in self.spaces for key in space.keys) if keys is None else keys
         for batch in batches(keys, 200):
             yield self.table.objects.filter(**{f"{self.key_field}__in": batch}, **fields)
 
 
 def of_histories(hashes: Collection[str]) -> Workload:
-    """`hashes` are of the histories' public parts."""
+    """Return the workload of the histories whose public parts have these hashes."""
 
     def read(on_one_thread: list[str]) -> Reading:
         return reading_of([part.value for part in PublicPart.objects.filter(pk__in=on_one_thread).order_by("pk")])
@@ -125,7 +108,7 @@ def of_histories(hashes: Collection[str]) -> Workload:
 
 
 def _by_space(hashes: Collection[str]) -> list[list[str]]:
-    """Histories on one thread share a space. They go in order of hash, so that no order tells which make a pair."""
+    """Group the hashes by thread. The groups are sorted by hash, so that their order does not reveal the pairs."""
     shared: dict[str, list[str]] = {}
     for batch in batches(sorted(set(hashes)), 500):
         for public_hash, thread in PublicPart.objects.filter(pk__in=batch).values_list("pk", "thread"):
@@ -139,15 +122,15 @@ def build(
     """Make and store every packet that the scope lacks.
 
     Args:
-        arm: Any arm that needs no key.
-        workload: What it reads and is asked.
-        scope: Whose packets these are.
+        arm: Any arm that does not use the answer key.
+        workload: What the arm must read and answer.
+        scope: The run, lock or round of checks that owns the packets.
         word_caps: A space is read once for all of these.
-        subject: The run, the lock or the checks. A later attempt of the same subject deletes the spaces left by a kill.
-        watch: Told of the progress.
+        subject: The job subject. A later attempt with the same subject deletes any spaces that a kill left behind.
+        watch: Called with the progress.
     """
     total = len(workload.spaces)
-    every = (_Due(arm, scope.version_of(arm), workload, space, word_caps) for space in workload.spaces)
+    every = (_DueSpace(arm, scope.version_of(arm), workload, space, word_caps) for space in workload.spaces)
     due = deque(one for one in every if one.missing())
     if not isinstance(arm, OutsideArm):
         while due:
@@ -161,13 +144,13 @@ def build(
         if not due:
             watch(arm.name, total, total)
             return
-        turn = taking_a_turn(arm.settings, subject, lambda: watch(arm.name, total - len(due), total))
-        with turn, closing(DaemonPool(arm.settings.concurrency)) as pool:
-            _Builder(arm, pool, due, subject).go(lambda left: watch(arm.name, total - left, total))
+        lease = memory_lease(arm.settings, subject, lambda: watch(arm.name, total - len(due), total))
+        with lease, closing(DaemonPool(arm.settings.concurrency)) as pool:
+            _Builder(arm, pool, due, subject).run(lambda left: watch(arm.name, total - left, total))
 
 
 @dataclass
-class _Due:
+class _DueSpace:
     """One space that lacks some of its packets."""
 
     arm: Arm
@@ -177,24 +160,23 @@ class _Due:
     word_caps: Sequence[int]
 
     def missing(self) -> dict[int, set[str]]:
-        """The keys that have no packet, for each cap that has any."""
+        """Return the keys that have no packet, by cap. A cap that lacks none is left out."""
         missing = {cap: set(self.space.keys) for cap in self.word_caps}
-        for rows in self.workload.rows(
-            self.space.keys, arm=self.arm.name, arm_version=self.version, word_cap__in=self.word_caps
-        ):
+        stored = {"arm": self.arm.name, "arm_version": self.version, "word_cap__in": self.word_caps}
+        for rows in self.workload.rows(self.space.keys, **stored):
             for cap, key in rows.values_list("word_cap", self.workload.key_field):
                 missing[cap].discard(key)
         return {cap: keys for cap, keys in missing.items() if keys}
 
     def load(self) -> bool:
-        """Load what is still missing now that its turn has come. Returns False if nothing is."""
+        """Read the turns and the questions for the packets that are still missing. Return False if none is."""
         missing = self.missing()
         self._caps = list(missing)
         wanted = set[str]().union(*missing.values())
         if wanted:
             reading = self.space.read()
             asked = {key: one for key, one in zip(self.space.keys, reading.asked, strict=True) if key in wanted}
-            turns = reading.turns()  # Here, because `build` may run in a thread that has no database connection.
+            turns = reading.turns()  # Read now, since `build` may run in a thread with no database connection.
             self._keys = list(asked)
             self._reading = Reading(lambda: turns, list(asked.values()))
         return bool(wanted)
@@ -223,16 +205,15 @@ class _Due:
 def load(
     workload: Workload, arm: str, version: str, word_cap: int, keys: Iterable[str] | None = None
 ) -> Iterator[Built]:
-    """The stored packets for some keys, or for all."""
+    """Yield the stored packets for some keys, or for all."""
     for rows in workload.rows(keys, arm=arm, arm_version=version, word_cap=word_cap):
         for text, effort in rows.order_by("pk").values_list("json", "effort"):
-            yield Built(
-                jsontext.decode(text, core.Packet), None if effort is None else jsontext.convert(effort, Effort)
-            )
+            packet = jsontext.decode(text, core.Packet)
+            yield Built(packet, None if effort is None else jsontext.convert(effort, Effort))
 
 
-def use_the_cache(arm: Arm, workload: Workload, scope: Scope, word_caps: Sequence[int]) -> int:
-    """Copy into the scope the newest packet that another scope has, wherever it has none. Returns how many."""
+def copy_cached_packets(arm: Arm, workload: Workload, scope: Scope, word_caps: Sequence[int]) -> int:
+    """Copy each packet that the scope lacks from the newest other scope that has it. Return the number copied."""
     own = scope.version_of(arm)
     version, is_scoped, _ = own.rpartition("@")
     if not (scope.name and is_scoped):
@@ -255,22 +236,22 @@ def use_the_cache(arm: Arm, workload: Workload, scope: Scope, word_caps: Sequenc
 class _Builder:
     """Fills several spaces at once, each in a thread of the pool. Only the calling thread uses the database."""
 
-    def __init__(self, arm: OutsideArm, pool: DaemonPool, due: deque[_Due], subject: str) -> None:
+    def __init__(self, arm: OutsideArm, pool: DaemonPool, due: deque[_DueSpace], subject: str) -> None:
         self._arm = arm
         self._pool = pool
         self._due = due
         self._subject = subject
         self._left = len(due)
-        # Each with what comes after it.
+        # Each running future, with the function that handles its outcome.
         self._under_way: dict[Future[Any], Callable[[Future[Any]], None]] = {}
         self._error: BaseException | None = None
 
-    def go(self, tell_how_many_are_left: Callable[[int], None]) -> None:
+    def run(self, report_remaining: Callable[[int], None]) -> None:
         self._arm.stop.clear()
         self._arm.withdrawn.clear()
         while True:
             try:
-                tell_how_many_are_left(self._left)
+                report_remaining(self._left)
             except StoppedError as error:
                 self._stop(error)
             self._stop_if_withdrawn()
@@ -283,7 +264,7 @@ class _Builder:
             raise self._error
 
     def _stop_if_withdrawn(self) -> None:
-        """Once an admin takes the memory out of use, it is sent nothing more, even of a space that is half full."""
+        """Stop if an admin has taken the memory out of use. It is sent nothing more, even for a half-filled space."""
         endpoint = self._arm.settings.endpoint
         if self._left and endpoint and (reason := why_withdrawn([endpoint])):
             self._arm.withdrawn.set()
@@ -295,15 +276,17 @@ class _Builder:
             if not due.load():
                 self._left -= 1
                 continue
-            space = open_space(self._arm, self._subject)
-            self._under_way[self._pool.submit(partial(due.build, space.name))] = partial(
-                self._after_reading, due, space
+            space = OpenSpace.objects.create(
+                name=new_space(), arm=self._arm.name, arm_version=self._arm.version, subject=self._subject
             )
+            reading = self._pool.submit(partial(due.build, space.name))
+            self._under_way[reading] = partial(self._after_reading, due, space)
 
-    def _after_reading(self, due: _Due, space: OpenSpace, outcome: Future[dict[int, list[Built]]]) -> None:
-        """The packets are stored before the space is deleted, so a kill between the two costs no second reading."""
+    def _after_reading(self, due: _DueSpace, space: OpenSpace, outcome: Future[dict[int, list[Built]]]) -> None:
+        """Store a space's packets and then delete the space, so that a kill in between costs no second reading."""
         with transaction.atomic():
-            if not is_untouched(space):
+            if not OpenSpace.objects.filter(pk=space.pk, abandoned=False).exists():
+                # Another attempt presumed this builder lost, and may have emptied the space, so read it again.
                 self._due.append(due)
             elif error := outcome.exception():
                 self._stop(error)
@@ -315,24 +298,25 @@ class _Builder:
 
     def _after_deleting(self, space: OpenSpace, outcome: Future[None]) -> None:
         if isinstance(outcome.exception(), ArmError):
-            abandon_space(space)
+            # Any later work with the same memory tries to delete an abandoned space.
+            OpenSpace.objects.filter(pk=space.pk).update(abandoned=True)
         else:
             outcome.result()
             OpenSpace.objects.filter(pk=space.pk).delete()
 
     def _stop(self, error: BaseException) -> None:
-        """No more readings start. Those under way go on, unless they are waiting to try again."""
+        """Start no more readings. Those under way continue, unless they are waiting to retry."""
         self._error = self._error or error
         self._arm.stop.set()
 
 
 def in_steps(step: Callable[[], None]) -> Watcher:
-    """For a job, whose progress is a step for each space."""
-    told: dict[str, int] = {}
+    """Return a `Watcher` that calls a job's `step` once for each finished space."""
+    reported: dict[str, int] = {}
 
     def watch(memory: str, done: int, total: int) -> None:
-        for _ in range(done - told.get(memory, 0)):
+        for _ in range(done - reported.get(memory, 0)):
             step()
-        told[memory] = done
+        reported[memory] = done
 
     return watch

@@ -24,15 +24,17 @@ from trials.services.runs import run_queries
 from trials.services.studies import study_queries
 from trials.services.studies.study_queries import readers_of
 
-# Says whose a stored packet is. The bench cannot see a memory change, so each run, lock and round of checks gets
-# packets of its own from every arm that is not built in. They are stored under the arm's version, then "@" and the
-# name of that scope.
-
 
 class Scope(NamedTuple):
+    """The run, lock or round of checks that owns some stored packets.
+
+    The bench cannot detect that a memory has changed, so each scope gets its own packets from every arm that is not
+    built in. They are stored under "VERSION@NAME", with the arm's version and the scope's name.
+    """
+
     # Empty for the packets that release 0.2 stored, which all its runs and checks shared.
     name: str = ""
-    # By arm, where a run has frozen them.
+    # The version of each arm, if a run has frozen them.
     versions: Mapping[str, str] = {}
 
     def version_of(self, arm: Arm) -> str:
@@ -43,14 +45,18 @@ class Scope(NamedTuple):
         return f"{version}@{self.name}" if self.name and not is_built_in(arm) else version
 
 
+# The default scope is enough for the built-in arms, whose packets everyone shares.
+_SHARED = Scope()
+
+
 def scope_of_run(run: Run) -> Scope:
-    """The runs of an experiment share one."""
+    """Return a run's scope. The runs of an experiment share one."""
     frozen = run_queries.frozen_of(run)
     return Scope((run.experiment or run.uuid).hex[:12] if frozen.version > 2 else "", frozen.memory_versions)
 
 
 def scope_of_lock(study: Study) -> Scope:
-    """Each request for a lock has a job of its own, and that job goes on with its packets if it is sent again."""
+    """Return the scope of a study's latest request to lock. Its job keeps the same packets if it is sent again."""
     if run := readers_of(study).run:
         return scope_of_run(run)
     job = Job.objects.filter(subject=study_queries.lock_subject(study)).order_by("created_at").last()
@@ -61,11 +67,8 @@ def scope_of_checks(corpus: Corpus) -> Scope:
     return Scope(f"checks{corpus.pk}.{corpus.check_round}" if corpus.check_round else "")
 
 
-# Makes any arm that this bench can use. No memory is called until a packet is asked of it.
-
-
 def make_arms(names: Iterable[str], declared: Mapping[str, MemorySettings] | None = None) -> list[Arm]:
-    """`declared` are the memories that a protocol describes itself."""
+    """Make the named arms, without calling any memory. `declared` are the memories that a protocol describes itself."""
     wanted = list(names)
     makers = sources.local_makers() if BUILT_IN.keys() >= set(wanted) else _makers(declared or {})
 
@@ -79,16 +82,17 @@ def make_arms(names: Iterable[str], declared: Mapping[str, MemorySettings] | Non
 
 
 def principals_of(arms: Iterable[Arm]) -> list[Arm]:
-    """Each arm once, whether it is listed itself or through its companion."""
+    """Return each arm once, with a companion replaced by the arm whose sources it shows."""
     return list(dict.fromkeys(arm.principal if isinstance(arm, CompanionArm) else arm for arm in arms))
 
 
 def memories_behind(arms: Iterable[Arm]) -> list[OutsideArm]:
+    """Return the outside memories that these arms or companions need."""
     return [arm for arm in principals_of(arms) if isinstance(arm, OutsideArm)]
 
 
 def _makers(declared: Mapping[str, MemorySettings]) -> sources.Makers:
-    """An admin's settings for an installed memory count, and a protocol's own count above all."""
+    """Return each arm's factory. An endpoint overrides an installed memory, and `declared` overrides all."""
     makers: sources.Makers = {row.name: partial(_uploaded, row) for row in UploadedArm.objects.order_by("name")}
     endpoints = {endpoint.name: partial(arm_of, endpoint) for endpoint in registered()}
     makers = makers | endpoints | sources.local_makers()
@@ -111,12 +115,6 @@ def _uploaded(row: UploadedArm) -> Arm:
     return PrebuiltArm(row.name, f"upload {row.version}", kept_of)
 
 
-# Stored packets. Any that is missing is built when it is first asked for.
-
-# Enough for the built-in arms, whose packets everyone shares.
-_SHARED = Scope()
-
-
 def packet_for(*, history: History, arm: Arm, word_cap: int = DEFAULT_WORD_CAP, scope: Scope = _SHARED) -> Packet:
     return packets_for(histories=[history], arms=[arm], word_cap=word_cap, scope=scope)[history.public_id, arm.name]
 
@@ -124,9 +122,9 @@ def packet_for(*, history: History, arm: Arm, word_cap: int = DEFAULT_WORD_CAP, 
 def packets_for(
     *, histories: Collection[History], arms: Collection[Arm], word_cap: int, scope: Scope = _SHARED
 ) -> dict[tuple[str, str], Packet]:
-    """By public hash and arm name.
+    """Return the packets by public hash and arm name, building and storing any that are missing.
 
-    An outside memory's are made beforehand, several at a time, by `services.memories.building`.
+    An outside memory's packets are built beforehand, several at a time, by `building.build`.
     """
     by_thread = sorted(histories, key=lambda history: history.thread_name or "")
     wanted = {(history.public_id, arm.name): (history, arm) for history in by_thread for arm in arms}
@@ -145,7 +143,7 @@ def packets_for(
 
 
 def _version_for(history: History, arm: Arm, scope: Scope) -> str:
-    """A packet that rests on the key is made again when the key changes."""
+    """Return the version to store a packet under. If the packet uses the answer key, this changes with the key."""
     is_sealed = rests_on_the_key(arm, "thread" if history.thread_name else "labelled")
     return scope.version_of(arm) + (f"+{history.content_hash[:16]}" if is_sealed else "")
 

@@ -1,1 +1,1 @@
-"""Model runs, from the freeze to the files. Only `stores` knows one task from another."""
+"""Model runs, from freezing a protocol to reading the results. Only `stores` knows one task from another."""

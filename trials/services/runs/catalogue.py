@@ -1,4 +1,4 @@
-"""The endpoints and suites from which runs in the browser choose."""
+"""Stores endpoints and recall suites, and lists the choices on the page that starts a run."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -36,6 +36,7 @@ from trials.services.transactions.locks import require_unchanged, write_in_batch
 def save_endpoint(
     *, actor: User | None, endpoint: Endpoint | None = None, opened_hash: str = "", **fields: Any
 ) -> Endpoint:
+    """Validate and save a new endpoint, or changes to `endpoint`. `opened_hash` guards against a stale form."""
     access.require_role(actor, Role.ADMIN)
     if endpoint is not None:
         stored = Endpoint.objects.select_for_update().get(pk=endpoint.pk)
@@ -91,14 +92,14 @@ def _memory_faults(endpoint: Endpoint) -> list[Fault]:
 
 
 def register_memory(*, name: str, memory: MemorySettings) -> None:
-    """As a protocol describes it."""
+    """Save an endpoint for a memory that a protocol describes."""
     stated = {key: value for key, value in msgspec.to_builtins(memory).items() if value is not None}
     own = {key: stated.pop(key, "") for key in ("kind", "base_url", "api_key_env", "model")}
     save_endpoint(actor=None, name=name, options=stated, **own)
 
 
 def refresh_arm(*, name: str, base_url: str, api_key_env: str) -> None:
-    """Give a server's arm a new version, so that no stored packet is used for it. What is empty stays as it is."""
+    """Give a server's arm a new version, so that no stored packet is reused. An empty argument keeps its value."""
     server = arm_queries.registered().filter(name=name).first()
     if server is None:
         raise InputError(f"No server is registered as the arm {quoted(name)}.")
@@ -124,7 +125,7 @@ def store_suite(
     notices: Sequence[str] = (),
     replace: bool = False,
 ) -> RecallSuite:
-    """A suite of conversations comes with the `spool` that holds their turns."""
+    """Store a recall suite. A suite of conversations comes with the `spool` that holds their turns."""
     access.require_role(actor, Role.AUTHOR)
     content = {
         "json": jsontext.encode(suite).decode(),
@@ -144,7 +145,7 @@ def store_suite(
 
 @transaction.atomic
 def set_suite_retired(*, actor: User, row: RecallSuite, retired: bool) -> None:
-    """A retired suite takes no new run. Each earlier run has its own copy."""
+    """Retire or restore a suite. A retired suite takes no new runs, and each earlier run has its own copy."""
     access.require_role(actor, Role.AUTHOR)
     RecallSuite.objects.filter(pk=row.pk).update(retired_at=timezone.now() if retired else None)
     log.record(actor=actor, action="suite retired" if retired else "suite restored", subject=row)
@@ -156,7 +157,10 @@ def _require_free(name: str, replace: bool) -> None:
 
 
 def store_transcripts(spool: Spool) -> None:
-    """Nothing shows them until a suite or a run names them. After a crash, the next attempt finds those it stored."""
+    """Store the transcripts that are missing, so a retry after a crash continues where it stopped.
+
+    A transcript is not visible until a suite or a run names it.
+    """
     missing = (name for name in spool.hashes if not Transcript.objects.filter(pk=name).exists())
     rows = (Transcript(hash=name, packed=spool.packed(name)) for name in missing)
     write_in_batches(rows, lambda batch: Transcript.objects.bulk_create(batch, ignore_conflicts=True), size=4)
@@ -166,14 +170,14 @@ class Choice(NamedTuple):
     """What the page that starts a run offers for one key of a protocol."""
 
     titles: dict[str, str]
-    # Given where several can be picked.
+    # The options that are ticked at first. None unless several can be picked.
     ticked: Sequence[str] | None = None
-    # For a choice of corpus, the style of each, on which the arms depend.
+    # Each corpus's style, on which the arms depend. Only a choice of corpus has these.
     styles: Mapping[str, str] = {}
 
 
 def choices(task: str, person: User) -> dict[str, Choice]:
-    """What the page that starts a run offers, by the key of a protocol."""
+    """Return the options for a task on the page that starts a run, by protocol key."""
     if task == RevisionTask.name:
         styles = corpus_queries.usable_styles(person)
         return {

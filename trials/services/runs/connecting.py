@@ -1,4 +1,4 @@
-"""Connects a run's conditions to their services."""
+"""Makes the clients and pipelines through which a run's conditions call their services."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -25,9 +25,12 @@ from trials.core.tasks.task import no_transcripts
 from trials.models import Run
 from trials.services.runs import pausing
 
+_in_use = WeakValueDictionary[UUID, "Connection"]()
+_connecting = Lock()
+
 
 def _clients_for(conditions: Iterable[Condition]) -> dict[str, Clients]:
-    """By condition. Conditions that state a service alike share its client."""
+    """Return each condition's clients. Conditions with the same settings for a service share its client."""
     from trials.adapters.calls import proxy_for, without_password
 
     made: dict[bytes, Any] = {}
@@ -58,7 +61,7 @@ def _client(settings: Service, proxy: str | None) -> object:
 
 
 def _memory(settings: MemorySettings, proxy: str | None) -> Memory:
-    """One that each trial searches."""
+    """Return the client of a memory that each trial searches."""
     if settings.kind == "hindsight":
         from trials.adapters.memories.hindsight import HindsightMemory
 
@@ -79,7 +82,7 @@ def _reviewer(settings: ReviewerSettings, proxy: str | None) -> Reviewer:
 
 
 class Connection:
-    """A run's pipelines. Its jobs in one process share them, and with them one index and one rate limit."""
+    """A run's pipelines. The run's jobs in one process share them, and so share one index and one rate limit."""
 
     def __init__(self, run_id: UUID, frozen: Frozen) -> None:
         task = task_of(frozen)
@@ -93,14 +96,17 @@ class Connection:
                 pipeline.clients.memory.account = self._account
 
     def fill_local_memories(self) -> None:
-        """A memory with no server is filled in each process, before any trial is timed."""
+        """Fill each memory that has no server. Every process must do so, before any trial is timed."""
         with self._filling:
             for pipeline in self.pipelines.values():
                 if (memory := pipeline.condition.searched) and memory.base_url is None:
                     ingest(pipeline)
 
     def save(self, run: Run) -> None:
-        """Stores the cost of the calls outside any trial, and shares what was learned. The caller holds the lock."""
+        """Store the cost of calls made outside trials, and exchange `Learned` server facts with other processes.
+
+        The caller holds the run's lock.
+        """
         if probes := _take_probes(self.pipelines.values()):
             pausing.count_calls(run, probes)
         if tokens := self._account.take():
@@ -119,7 +125,7 @@ class Connection:
 
 
 def searched_sources(frozen: Frozen) -> dict[str, Sequence[Turn]]:
-    """By owner, what a memory is given if each trial searches it."""
+    """Return, by owner, the turns to add to a memory that each trial searches. Empty if the run has no such memory."""
     if not any(condition.searched for condition in frozen.protocol.conditions()):
         return {}
     return {name: source.searched for name, source in task_of(frozen).sources(frozen.dataset, no_transcripts).items()}
@@ -134,18 +140,15 @@ def _take_probes(pipelines: Iterable[Pipeline]) -> list[Call]:
     return taken
 
 
-_in_use = WeakValueDictionary[UUID, Connection]()
-_connecting = Lock()
-
-
 def connection_of(run_id: UUID, frozen: Frozen) -> Connection:
+    """Return this process's connection for the run, making one if none is in use."""
     with _connecting:
         connection = _in_use[run_id] = _in_use.get(run_id) or Connection(run_id, frozen)
     return connection
 
 
 def _pipelines_for(frozen: Frozen, prefix: str, sources: Mapping[str, Sequence[Turn]]) -> dict[str, Pipeline]:
-    """By condition. Each that searches a memory gets a space of its own for each owner's source."""
+    """Return each condition's pipeline. One that searches a memory gets its own space for each owner's source."""
     conditions = frozen.protocol.conditions()
     clients = _clients_for(conditions)
     throttles: dict[tuple[str | None, str | None], Throttle] = {}
@@ -165,14 +168,14 @@ def _pipelines_for(frozen: Frozen, prefix: str, sources: Mapping[str, Sequence[T
 
 
 class Checked(NamedTuple):
-    # What is wrong with the service, if anything is.
+    # The error message, or None if the service works.
     problem: str | None
-    # What a model or a reviewer was asked, with its reply.
+    # The call made to a model or a reviewer, with its reply.
     calls: Sequence[Call] = ()
 
 
 def check_services(frozen: Frozen, longest: Prompt) -> Iterator[tuple[str, Checked]]:
-    """Call each service once, storing nothing. They are named by their keys."""
+    """Call each service once, and yield its key with the outcome. Nothing is stored."""
     pipelines = _pipelines_for(frozen, f"revbench-check-{uuid4().hex[:12]}", {"nobody": []}).values()
     for service in frozen.protocol.services():
         to_fill = [pipeline for pipeline in pipelines if pipeline.spaces and service == "memory"][:1]

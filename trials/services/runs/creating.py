@@ -1,4 +1,4 @@
-"""Turns what a person asked for into frozen runs, and stores those before any call."""
+"""Turns a protocol into frozen runs, and stores them before any call is made. Trials are planned later."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -25,34 +25,34 @@ from trials.services.memories.packets import memories_behind
 from trials.services.runs import run_queries
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Resolved
-from trials.services.runs.stores.suites import as_read_today
+from trials.services.runs.stores.suites import upgraded_dataset
 
-# Turns what a person asked for into all that a run freezes. Nothing is stored here.
+_S = TypeVar("_S", bound=Service)
 
-S = TypeVar("S", bound=Service)
-
-_ADMINS_ALONE = ("base_url", "api_key_env", "model")
-# All that a person may say of a memory.
-_OF_A_MEMORY = ("endpoint", "kind", "timeout", "retries", "keep_banks")
-# For each service, the kinds of endpoint that can be it, and what the protocol then calls it.
+_ADMIN_ONLY_KEYS = ("base_url", "api_key_env", "model")
+# The only keys of a memory that a request may set.
+_REQUEST_MEMORY_KEYS = ("endpoint", "kind", "timeout", "retries", "keep_banks")
+# For each service, the endpoint kinds that can provide it, each with the `kind` that the protocol then gets.
 _ENDPOINT_KINDS: dict[str, dict[str, str | None]] = {
     MODEL: {"chat": None},
     "memory": {kind: kind for kind in MEMORY_KINDS},
     "reviewer": {"chat": "llm", "jev": "jev"},
 }
+# A new run lists all earlier runs on its dataset, and its differences from this many of the latest.
+_EARLIER_RUNS_COMPARED = 20
 
 
 def for_person(person: User, document: Any) -> Resolved:
-    """From the browser or the API: no address, no variable's name and no path may be given."""
-    return _resolved(list(map(_as_a_person_may_ask, read_sweep(document))), person, None)
+    """Resolve a protocol from the browser or the API. It may not name an address, an environment variable or a path."""
+    return _resolved(list(map(_complete_for_person, read_sweep(document))), person, None)
 
 
-def _as_a_person_may_ask(protocol: RunProtocol) -> RunProtocol:
+def _complete_for_person(protocol: RunProtocol) -> RunProtocol:
     if protocol.instructions is not None:
         raise InputError.at("$.instructions", "it names a file, so only `revbench run` takes it.")
     for name, service in protocol.stated_services().items():
         stated = msgspec.to_builtins(service)
-        if forbidden := [key for key in _ADMINS_ALONE if stated.get(key) is not None]:
+        if forbidden := [key for key in _ADMIN_ONLY_KEYS if stated.get(key) is not None]:
             raise InputError.at(f"$.{name}.{forbidden[0]}", 'only an admin sets this. Give {"endpoint": NAME} instead.')
     _require_registered_memories(protocol)
     protocol = _with_endpoints(protocol)
@@ -68,24 +68,23 @@ def _require_registered_memories(protocol: RunProtocol) -> None:
     advice = "only an admin describes a memory."
     for name, memory in protocol.memories.items():
         is_installed = memory.kind == "python" and not Endpoint.objects.filter(name=name).exists()
-        if _described_keys(memory) or not (memory.endpoint == name or (is_installed and not memory.endpoint)):
+        if _forbidden_keys(memory) or not (memory.endpoint == name or (is_installed and not memory.endpoint)):
             raise InputError.at("$.memories", f"{advice} List a registered one in arms instead.")
     if isinstance(searched := protocol.stated_services().get("memory"), MemorySettings):
-        forbidden = _described_keys(searched)
+        forbidden = _forbidden_keys(searched)
         if forbidden or (searched.kind != "builtin" and not searched.endpoint):
-            raise InputError.at(
-                f"$.memory.{(forbidden or ['kind'])[0]}", f'{advice} Give {{"endpoint": NAME}} instead.'
-            )
+            key = forbidden[0] if forbidden else "kind"
+            raise InputError.at(f"$.memory.{key}", f'{advice} Give {{"endpoint": NAME}} instead.')
 
 
-def _described_keys(memory: MemorySettings) -> list[str]:
+def _forbidden_keys(memory: MemorySettings) -> list[str]:
     stated = [field.encode_name for field in fields(memory) if getattr(memory, field.name) != field.default]
-    return [key for key in stated if key not in _OF_A_MEMORY]
+    return [key for key in stated if key not in _REQUEST_MEMORY_KEYS]
 
 
 def for_command(document: Any, folder: Path) -> Resolved:
-    """From a file, whose paths are relative to `folder`."""
-    protocols = list(map(_as_a_command_may_ask, read_sweep(document)))
+    """Resolve a protocol from a file, whose paths are relative to `folder`."""
+    protocols = list(map(_complete_for_command, read_sweep(document)))
     if protocols[0].instructions is None:
         return _resolved(protocols, None, folder)
     path = folder / protocols[0].instructions
@@ -95,24 +94,24 @@ def for_command(document: Any, folder: Path) -> Resolved:
     return resolved._replace(frozen=first, later=later)
 
 
-def _as_a_command_may_ask(protocol: RunProtocol) -> RunProtocol:
+def _complete_for_command(protocol: RunProtocol) -> RunProtocol:
     protocol = _with_endpoints(protocol).completed()
     reviewer = protocol.reviewer
     if reviewer and reviewer.base_url is None and (address := os.environ.get(JEV_ADDRESS_VARIABLE, "").strip()):
-        # Written into the protocol, so that what is frozen shows where the calls go.
+        # The address goes into the protocol, so that the frozen run shows where the calls go.
         protocol = replace(protocol, reviewer=replace(reviewer, base_url=address)).completed()
     return protocol
 
 
 def _resolved(protocols: Sequence[RunProtocol], person: User | None, folder: Path | None) -> Resolved:
-    """The dataset is found and read once for them all."""
+    """Freeze each of an experiment's protocols. The dataset is found and read once for them all."""
     require_comparable(protocols)
     first, *others = protocols
     resolved = store_for(first).resolve(first, person, folder)
     frozen = _with_versions(resolved.frozen)
     later = [_frozen_today(frozen, replace(frozen.protocol, **what_differs(one, first))) for one in others]
     notices = tuple(dict.fromkeys(notice for one in (frozen, *later) for notice in one.notices))
-    prices = {service: price for service, price in memory_prices([frozen, *later]).items() if price}
+    prices = {service: price for service, price in _memory_prices([frozen, *later]).items() if price}
     frozen, *later = (replace(one, notices=notices, memory_prices=prices) for one in (frozen, *later))
     return resolved._replace(frozen=frozen, later=later)
 
@@ -127,8 +126,8 @@ def _with_versions(frozen: Frozen) -> Frozen:
     return replace(frozen, memory_versions=frozen.memory_versions | versions)
 
 
-def memory_prices(every_run: Sequence[Frozen]) -> dict[str, Price | None]:
-    """By service. It is None for a model or an embedder that the bench calls for a memory, and that has no price."""
+def _memory_prices(every_run: Sequence[Frozen]) -> dict[str, Price | None]:
+    """Return the memories' prices by service, with None for an unpriced model or embedder that the bench calls."""
     first = every_run[0]
     models = [frozen.protocol.model for frozen in every_run]
     memories = {arm.name: arm.settings for arm in memories_behind(store_for(first.protocol).arms(first.protocol))}
@@ -142,22 +141,23 @@ def memory_prices(every_run: Sequence[Frozen]) -> dict[str, Price | None]:
 
 
 def obstacles_to_resuming(frozen: Frozen, today: Frozen) -> list[Fault]:
-    """`today` is what the same protocol would freeze now."""
-    if frozen.version <= 2 and as_read_today(frozen.dataset) == today.dataset:
-        today = replace(today, dataset=frozen.dataset)
+    """Return the changes that keep a run from resuming. `today` is what the same protocol would freeze now."""
     if frozen.version <= 2:
+        if upgraded_dataset(frozen.dataset) == today.dataset:
+            today = replace(today, dataset=frozen.dataset)
         today = _with_versions(replace(today, protocol=release_0_2.without_shows_originals(today.protocol)))
     return frozen.obstacles_to_resuming(today)
 
 
-def afresh(frozen: Frozen) -> Frozen:
-    """What a frozen run would be if it were made now, from today's endpoints, prompts and arms."""
+def refreeze(frozen: Frozen) -> Frozen:
+    """Return what a run would freeze now, from today's endpoints, prompts and arms."""
     return _frozen_today(frozen, _with_endpoints(frozen.protocol).completed())
 
 
 def _with_endpoints(protocol: RunProtocol) -> RunProtocol:
+    """Fill in the settings of each service and memory that names an endpoint."""
     attributes = {field.encode_name: field.name for field in fields(protocol)}
-    filled = {attributes[key]: _filled(key, service) for key, service in protocol.stated_services().items()}
+    filled = {attributes[key]: _with_endpoint(key, service) for key, service in protocol.stated_services().items()}
     memories = {
         name: _as_registered(memory, _endpoint("memory", memory))
         for name, memory in protocol.memories.items()
@@ -166,11 +166,11 @@ def _with_endpoints(protocol: RunProtocol) -> RunProtocol:
     return replace(protocol, memories=protocol.memories | memories, **filled)
 
 
-def _filled(name: str, service: S) -> S:
+def _with_endpoint(name: str, service: _S) -> _S:
     if service.endpoint is None:
         return service
     endpoint = _endpoint(name, service)
-    # The recall modes always show Hindsight's own words, so an endpoint that is set otherwise gives only its address.
+    # The recall modes always show Hindsight's own words, so an endpoint with `shows_originals` gives only its address.
     if isinstance(service, MemorySettings) and not endpoint.options.get("shows_originals"):
         return _as_registered(service, endpoint)  # type: ignore[return-value]
     changes: dict[str, Any] = {"base_url": endpoint.base_url or None, "api_key_env": endpoint.api_key_env or None}
@@ -183,30 +183,21 @@ def _filled(name: str, service: S) -> S:
 
 
 def _endpoint(name: str, service: Service) -> Endpoint:
-    usable = {
-        endpoint.name: endpoint for endpoint in Endpoint.objects.filter(in_use=True, kind__in=_ENDPOINT_KINDS[name])
-    }
+    usable = {row.name: row for row in Endpoint.objects.filter(in_use=True, kind__in=_ENDPOINT_KINDS[name])}
     if service.endpoint not in usable:
-        offered = (
-            f"Those that can are: {', '.join(usable)}." if usable else "An admin registers them in the admin site."
-        )
+        hint = f"Those that can are: {', '.join(usable)}." if usable else "An admin registers them in the admin site."
         named = quoted(service.endpoint or "")
-        raise InputError.at(f"$.{name}.endpoint", f"no endpoint {named} can be the {SERVICE_NAMES[name]}. {offered}")
+        raise InputError.at(f"$.{name}.endpoint", f"no endpoint {named} can be the {SERVICE_NAMES[name]}. {hint}")
     return usable[service.endpoint]
 
 
 def _as_registered(memory: MemorySettings, endpoint: Endpoint) -> MemorySettings:
-    """The protocol's own time-out and retries count, where it states them."""
-    usual = MemorySettings()
+    """Return the endpoint's settings, but with any time-out, retries or `shows_originals` that the protocol states."""
+    defaults = MemorySettings()
     kept = ("timeout", "retries", "shows_originals")
-    own = {key: value for key in kept if (value := getattr(memory, key)) != getattr(usual, key)}
+    own = {key: value for key in kept if (value := getattr(memory, key)) != getattr(defaults, key)}
     settings = replace(endpoint.memory_settings, endpoint=endpoint.name, keep_banks=memory.keep_banks, **own)
     return completed_memory(endpoint.name, settings)
-
-
-# Stores a run or an experiment with its protocol, before any call. Trials are planned later, outside the request.
-
-_EARLIER_RUNS_COMPARED = 20
 
 
 def freeze(
@@ -218,11 +209,12 @@ def freeze(
     use_cache: bool = False,
     begin: Callable[[Run], None] = lambda run: None,
 ) -> Run:
-    """Returns the first run, and the others wait for it. A command gives its `run_id`, and hosts the runs itself.
+    """Store the frozen runs and return the first, for which the others wait.
 
-    `begin` is called with it, inside the transaction that stores them all.
+    A command passes `run_id`, and then makes the calls itself. `begin` is called with the first run, inside the
+    transaction that stores them all.
     """
-    require_prices_for_the_limit(resolved)
+    require_prices_for_max_cost(resolved)
     store = store_for(resolved.frozen.protocol)
     in_common = {
         "owner": owner,
@@ -247,21 +239,21 @@ def freeze(
     return first
 
 
-def require_prices_for_the_limit(resolved: Resolved) -> None:
-    """A limit that left out the calls which cost most would be no limit."""
-    prices = memory_prices(resolved.every_run) if resolved.frozen.protocol.max_cost else {}
-    for service in (service for service, price in prices.items() if price is None):
+def require_prices_for_max_cost(resolved: Resolved) -> None:
+    """Refuse a `max_cost` if a memory's calls have no price, since the limit would miss the costliest calls."""
+    prices = _memory_prices(resolved.every_run) if resolved.frozen.protocol.max_cost else {}
+    if unpriced := [service for service, price in prices.items() if price is None]:
         raise InputError.at(
             "max_cost",
-            f"the {service_name(service)} makes calls that have no price. "
+            f"the {service_name(unpriced[0])} makes calls that have no price. "
             "Give the memory one, such as price = { input = 0.15, output = 0.60 }.",
         )
 
 
 def count_trials(resolved: Resolved) -> int:
-    """Of each run. It raises whatever freezing would raise about the dataset."""
+    """Return the number of trials in each run. Raise if the dataset is unusable or the trials are too many."""
     protocol = resolved.frozen.protocol
-    trials = store_for(resolved.frozen.protocol).count_samples(resolved) * len(protocol.conditions()) * protocol.repeats
+    trials = store_for(protocol).count_samples(resolved) * len(protocol.conditions()) * protocol.repeats
     if (in_all := trials * len(resolved.every_run)) > MAX_TRIALS:
         raise InputError(f"That makes {in_all:,} trials. The limit is {MAX_TRIALS:,}.")
     return trials
@@ -275,7 +267,7 @@ class _Unsaved(NamedTuple):
 
 
 def _unsaved_run(frozen: Frozen, in_common: Mapping[str, Any]) -> _Unsaved:
-    frozen = read_frozen(frozen.document().content)  # As it will be read back, where a default of 0 is 0.0.
+    frozen = read_frozen(frozen.document().content)  # Round trip, since a default of 0 is read back as 0.0.
     document = frozen.document()
     protocol = frozen.protocol
     run = Run(

@@ -1,4 +1,4 @@
-"""Tries each service of a run or an experiment once, and works out what it would call and cost. It stores nothing."""
+"""Tries each service of a run or an experiment once, and estimates its calls and cost. Nothing is stored."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,8 +37,10 @@ from trials.services.runs.stores.base import Resolved
 
 
 class Line(NamedTuple):
+    """A line of a dry run's output."""
+
     text: str
-    # What is wrong, if anything is.
+    # The error message, if a check failed.
     problem: str | None = None
 
 
@@ -46,29 +48,29 @@ class _ModelPlan(NamedTuple):
     """One model's runs, from the smallest cap up."""
 
     runs: list[Frozen]
-    # How many trials one condition of one run has.
-    each: int
+    # The number of trials for one condition of one run.
+    per_condition: int
 
     @property
     def conditions(self) -> list[Condition]:
-        """Those that are asked. One that ignores the cap is asked only in the first run."""
+        """The conditions that make calls, over all runs. One that ignores the cap does so only in the first run."""
         first, *later = (frozen.protocol.conditions() for frozen in self.runs)
         return first + [condition for own in later for condition in own if not condition.ignores_the_cap]
 
 
 def dry_run(resolved: Resolved) -> Iterator[Line]:
-    creating.require_prices_for_the_limit(resolved)
+    creating.require_prices_for_max_cost(resolved)
     protocol = resolved.frozen.protocol
-    store = store_for(resolved.frozen.protocol)
-    each = creating.count_trials(resolved) // len(protocol.conditions())
+    store = store_for(protocol)
+    per_condition = creating.count_trials(resolved) // len(protocol.conditions())
     plans: dict[str, _ModelPlan] = {}
     for frozen in resolved.every_run:
-        plans.setdefault(frozen.protocol.model.shown_name, _ModelPlan([], each)).runs.append(frozen)
-    trials = each * sum(len(plan.conditions) for plan in plans.values())
+        plans.setdefault(frozen.protocol.model.shown_name, _ModelPlan([], per_condition)).runs.append(frozen)
+    trials = per_condition * sum(len(plan.conditions) for plan in plans.values())
     yield Line(counted(trials, "trial") + (f" in {len(resolved.every_run)} runs" if resolved.later else ""))
-    at_the_largest_cap = resolved._replace(frozen=resolved.every_run[-1])
-    conditions = at_the_largest_cap.frozen.protocol.conditions()
-    candidates = (prompt for one in conditions for prompt in store.stand_ins(at_the_largest_cap, one, longest=True))
+    largest_run = resolved._replace(frozen=resolved.every_run[-1])
+    conditions = largest_run.frozen.protocol.conditions()
+    candidates = (prompt for one in conditions for prompt in store.example_prompts(largest_run, one, longest=True))
     longest = max(candidates, key=lambda prompt: len(prompt.question) + sum(map(len, prompt.evidence)))
     checks = {name: dict(check_services(plan.runs[-1], longest)) for name, plan in plans.items()}
     for name, plan in plans.items():
@@ -88,8 +90,8 @@ def dry_run(resolved: Resolved) -> Iterator[Line]:
             to_models = f", and {found.model_calls:,} to its model and embedder" * (found.model_calls > found.calls)
             took = timedelta(seconds=round(found.seconds))
             yield Line(f"{memory.name}: OK, about {found.calls:,} calls{to_models}, in {took} before the trials")
-    is_sound = not any(checked.problem for own in checks.values() for checked in own.values())
-    if is_sound and len(ingestions) == len(outside):
+    all_passed = not any(checked.problem for own in checks.values() for checked in own.values())
+    if all_passed and len(ingestions) == len(outside):
         yield from map(Line, _estimates(resolved, plans, checks, ingestions))
 
 
@@ -97,11 +99,12 @@ def _planned_calls(plan: _ModelPlan) -> dict[str, str]:
     conditions = plan.conditions
     frozen = plan.runs[0]
     with_memory = sum(condition.searched is not None for condition in conditions)
-    reviewed = plan.each * sum(condition.reviewer is not None for condition in conditions)
+    reviewed = plan.per_condition * sum(condition.reviewer is not None for condition in conditions)
+    trials = plan.per_condition * len(conditions)
     spaces = with_memory * len(searched_sources(frozen))
     return {
-        MODEL: f"{'at most ' if reviewed else ''}{plan.each * len(conditions)} calls, and {len(plan.runs)} to warm up",
-        "memory": f"{plan.each * with_memory} recalls, {with_memory} to warm up, {spaces} banks to fill",
+        MODEL: f"{'at most ' if reviewed else ''}{trials} calls, and {len(plan.runs)} to warm up",
+        "memory": f"{plan.per_condition * with_memory} recalls, {with_memory} to warm up, {spaces} banks to fill",
         "reviewer": f"at most {2 * reviewed} calls",
     }
 
@@ -118,19 +121,19 @@ def _estimates(
         priced.append((pricing_of(plan.runs[0]), _tokens(plan, sizes, checks[name])))
         for service in priced[-1][1]:
             whose = name if service == MODEL else f"the {service_name(service)} of {name}"
-            yield f"Estimate for {whose}: {_amounts(service, *priced[-1])}"
+            yield f"Estimate for {whose}: {_describe_usage(service, *priced[-1])}"
     of_memories = added(*(of_memory(name, found.tokens) for name, found in ingestions.items()))
     if any(one.searched and one.searched.base_url for one in resolved.frozen.protocol.conditions()):
         of_memories = added(of_memories, of_memory(SEARCHED, {MODEL_PART: {UNREPORTED: 1}}))
     priced.append((pricing_of(resolved.frozen), of_memories))
     for service in of_memories:
-        yield f"Estimate for the {service_name(service)}: {_amounts(service, *priced[-1])}"
+        yield f"Estimate for the {service_name(service)}: {_describe_usage(service, *priced[-1])}"
     if any(pricing.prices for pricing, _ in priced):
         max_cost = resolved.frozen.protocol.max_cost
         yield f"Estimated cost: {spent_on(priced)}" + (f", and max_cost is {Money(max_cost)}" if max_cost else "")
 
 
-def _amounts(service: str, pricing: Pricing, tokens: Tokens) -> str:
+def _describe_usage(service: str, pricing: Pricing, tokens: Tokens) -> str:
     used = tokens[service]
     if "input_tokens" not in used:
         return "unknown, since it reports no tokens"
@@ -141,7 +144,7 @@ def _amounts(service: str, pricing: Pricing, tokens: Tokens) -> str:
 def _prompt_sizes(
     resolved: Resolved, conditions: Sequence[Condition], ingestions: Mapping[str, IngestionEstimate]
 ) -> list[float]:
-    """The mean bytes of each one's request. A memory fills its cap, unless its small space showed otherwise."""
+    """Return each condition's mean request size in bytes. A memory fills its cap, unless its test showed otherwise."""
     store = store_for(resolved.frozen.protocol)
     for_model = resolved.frozen.prompts.for_model
     words_shown = {companion_name(name): found.source_words for name, found in ingestions.items()}
@@ -151,22 +154,22 @@ def _prompt_sizes(
         if isinstance(condition.memory, str) and condition.memory in words_shown:
             words = words_shown[condition.memory].get(condition.word_cap, condition.word_cap)
             condition = replace(condition, word_cap=max(1, words))
-        prompts = store.stand_ins(resolved, condition)
+        prompts = store.example_prompts(resolved, condition)
         sizes.append(fmean(len(jsontext.encode(for_model(prompt.question, prompt.evidence))) for prompt in prompts))
     return sizes
 
 
 def _tokens(plan: _ModelPlan, sizes: Sequence[float], checks: Mapping[str, Checked]) -> Tokens:
-    """The check shows how many tokens this server makes of a byte, and how long its replies are."""
+    """Estimate each service's tokens, from the tokens per byte and the reply length that its check showed."""
     tokens = {}
     for service in (service for service in checks if service != "memory"):
         (call,) = checks[service].calls
         used = usage_of(Call(call.stage, call.request, call.reply))
-        tokens_a_byte = used["input_tokens"] / len(jsontext.encode(call.request))
+        tokens_per_byte = used["input_tokens"] / len(jsontext.encode(call.request))
         called = [size for one, size in zip(plan.conditions, sizes, strict=True) if service in one.services()]
-        calls_each = plan.each * (1 if service == MODEL else 2)
+        calls_each = plan.per_condition * (1 if service == MODEL else 2)
         tokens[service] = Counter(
-            input_tokens=round(calls_each * sum(called) * tokens_a_byte),
+            input_tokens=round(calls_each * sum(called) * tokens_per_byte),
             output_tokens=calls_each * len(called) * used["output_tokens"],
         )
     return tokens

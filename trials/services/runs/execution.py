@@ -1,6 +1,6 @@
-"""Starts, stops, resumes and retries runs, and drives the runner from Celery jobs or from a command.
+"""Starts, cancels, resumes and retries runs, and drives the runner from Celery jobs or from a command.
 
-Whatever is done to a run of an experiment is done to the experiment, and so to the run whose turn it is.
+An action on any run of an experiment applies to the whole experiment, and so to its first unfinished run.
 """
 
 from collections.abc import Callable, Sequence
@@ -30,86 +30,49 @@ from trials.services.runs.runner import Runner, has_spaces_to_delete
 from trials.services.runs.stores import snapshot
 from trials.services.transactions.locks import lock_run_row, lock_together
 
-
-def reopen_errors(*, actor: User | None, together: Sequence[Run]) -> int:
-    """Returns how many there were. The caller holds the locks of these runs, and then resumes the first unfinished."""
-    count = sum(_reopen(actor, run) for run in together)
-    for run in [run for run in together if run.status != Run.Status.FINISHED][1:]:
-        run.status = Run.Status.WAITING
-        run.save(update_fields=["status"])
-    return count
-
-
-def _reopen(actor: User | None, run: Run) -> int:
-    errors = run.trials.filter(disposition="error")
-    count = errors.count()
-    if not count:
-        return 0
-    if summary := run_queries.summary_of(run):
-        text = f"Trials that had ended in an error were tried again: {count}. "
-        text += f"The scores before that: {scores_line(summary, run_queries.condition_names(run))}."
-        note = AmendmentNote("retry", timezone.now().isoformat(timespec="seconds"), None, text)
-        run.amendments = [*run.amendments, msgspec.to_builtins(note)]
-        if _needs_its_memory_again(run):
-            run.ingestion = None
-        run.status = Run.Status.PAUSED
-        run.finished_at = None
-        run.figures_json = ""
-        run.save()
-        snapshot.forget_bundle(run)
-    errors.update(disposition="", taken=False)
-    log.record(actor=actor, action="errors retried", subject=run, detail=str(count))
-    return count
-
-
-def _needs_its_memory_again(run: Run) -> bool:
-    """A finished run has deleted its spaces. Only a trial whose recall failed will search one."""
-    if "memory" not in run_queries.frozen_of(run).protocol.services():
-        return False
-    failures = (result.trace.error for result in run_queries.results(run, disposition="error"))
-    return any(failure and failure.stage == "recall" for failure in failures)
-
-
-# Starts, stops and resumes runs, and hosts the runner in Celery jobs. Whatever is done to a run of an experiment is
-# done to the experiment, and so to the run whose turn it is.
-
-# Prepares a run, shares its trials out, finishes it, or tidies up after it: whichever is due.
+# Job kinds, which are stored with each job.
 ADVANCE = "advance_run"
 SHARE = "run_share"
-# Release 0.1 sent a job for each trial, and some may still be stored.
+# Release 0.1 queued a job for each trial, and some may still be stored.
 TRIAL = "run_trial"
+
+# Takes the label of what is being counted, the number done, and the total.
+ShowProgress = Callable[[str, int, int], None]
 
 
 def start(*, actor: User, document: Any, as_experiment: bool | None = None, use_cache: bool = False) -> Run:
-    """Returns the first run. If `as_experiment` is None, it is one if the protocol lists several models or caps."""
+    """Freeze a protocol, queue its first job, and return its first run.
+
+    If `as_experiment` is None, the protocol makes an experiment only if it lists several models or caps.
+    """
     access.require_role(actor, Role.COORDINATOR)
     resolved = creating.for_person(actor, document)
     if resolved.later and as_experiment is False:
         raise InputError("Several models or caps make an experiment. Send the protocol to experiments/ instead.")
     return creating.freeze(
-        owner=actor, resolved=resolved, as_experiment=bool(as_experiment), use_cache=use_cache, begin=_send_next
+        owner=actor, resolved=resolved, as_experiment=bool(as_experiment), use_cache=use_cache, begin=_queue_advance
     )
 
 
 @transaction.atomic
 def cancel(*, actor: User, run: Run) -> Run:
-    """A trial that is under way still ends and is kept."""
-    run = _unfinished(lock_together(run))
+    """Cancel a run. A trial that is under way still ends, and its result is kept."""
+    run = _first_unfinished(lock_together(run))
     if run.status != Run.Status.CANCELLED:
         run.status = Run.Status.CANCELLED
         run.message = ""
         run.save()
         log.record(actor=actor, action="run cancelled", subject=run)
         _forget_failed_jobs(run)
-        _send_next(run)
+        _queue_advance(run)
     return run
 
 
 @transaction.atomic
 def resume(*, actor: User, run: Run, max_cost: float | None = None) -> Run:
-    """`max_cost` replaces the limit, if it is given."""
+    """Resume a paused or cancelled run. `max_cost`, if given, replaces its spending limit."""
     together = lock_together(run)
-    run = _unfinished(together)
+    run = _first_unfinished(together)
     if run.by_command:
         raise ConflictError("A command started this run. Resume it by running the same `revbench run` again.")
     if max_cost is not None:
@@ -121,7 +84,7 @@ def resume(*, actor: User, run: Run, max_cost: float | None = None) -> Run:
     _forget_failed_jobs(run)
     pausing.resume(run)
     log.record(actor=actor, action="run resumed", subject=run)
-    _send_next(run)
+    _queue_advance(run)
     return run
 
 
@@ -132,13 +95,54 @@ def retry_errors(*, actor: User, run: Run) -> Run:
         raise ConflictError("A command started this run. Run the same `revbench run` again, with --retry-errors.")
     if any(run_queries.state_of(one)[0] == Run.Status.RUNNING for one in together):
         raise ConflictError("The run is still going. Try its errors again when it has stopped.")
-    if not reopen_errors(actor=actor, together=together):
+    if not _reopen_errors(actor, together):
         raise ConflictError("No trial of this run ended in an error.")
     return resume(actor=actor, run=run)
 
 
-def _unfinished(together: Sequence[Run]) -> Run:
-    """The one whose turn it is."""
+def _reopen_errors(actor: User | None, together: Sequence[Run]) -> int:
+    """Reopen the trials that ended in an error, and return their number.
+
+    The caller holds the locks of these runs, and then resumes the first unfinished one.
+    """
+    count = sum(_reopen_errors_of(actor, run) for run in together)
+    for run in [run for run in together if run.status != Run.Status.FINISHED][1:]:
+        run.status = Run.Status.WAITING
+        run.save(update_fields=["status"])
+    return count
+
+
+def _reopen_errors_of(actor: User | None, run: Run) -> int:
+    errors = run.trials.filter(disposition="error")
+    count = errors.count()
+    if not count:
+        return 0
+    if summary := run_queries.summary_of(run):
+        text = f"Trials that had ended in an error were tried again: {count}. "
+        text += f"The scores before that: {scores_line(summary, run_queries.condition_names(run))}."
+        note = AmendmentNote("retry", timezone.now().isoformat(timespec="seconds"), None, text)
+        run.amendments = [*run.amendments, msgspec.to_builtins(note)]
+        if _needs_ingestion_again(run):
+            run.ingestion = None
+        run.status = Run.Status.PAUSED
+        run.finished_at = None
+        run.figures_json = ""
+        run.save()
+        snapshot.forget_bundle(run)
+    errors.update(disposition="", taken=False)
+    log.record(actor=actor, action="errors retried", subject=run, detail=str(count))
+    return count
+
+
+def _needs_ingestion_again(run: Run) -> bool:
+    """Return whether a retried trial will search a space, which a finished run has deleted. Only failed recalls do."""
+    if "memory" not in run_queries.frozen_of(run).protocol.services():
+        return False
+    failures = (result.trace.error for result in run_queries.results(run, disposition="error"))
+    return any(failure and failure.stage == "recall" for failure in failures)
+
+
+def _first_unfinished(together: Sequence[Run]) -> Run:
     for run in together:
         if run.status != Run.Status.FINISHED:
             return run
@@ -158,7 +162,7 @@ def _require_as_frozen(run: Run) -> None:
     frozen = run_queries.frozen_of(run)
     summary = "The run cannot go on as it was frozen. Start a new one, or have these changes undone."
     try:
-        changes = creating.obstacles_to_resuming(frozen, creating.afresh(frozen))
+        changes = creating.obstacles_to_resuming(frozen, creating.refreeze(frozen))
     except InputError as error:
         raise ConflictError(summary, "\n", *error.parts) from None
     if changes:
@@ -166,58 +170,61 @@ def _require_as_frozen(run: Run) -> None:
 
 
 def advance(run_id: int, step: Callable[[], None]) -> None:
+    """Job: prepare a run, share out its trials, finish it or clean up after it, whichever is due."""
     run = Run.objects.get(pk=run_id)
     runner = Runner(run)
     if not run.by_command:
         runner.prepare()
-        runner.reopen_passing_errors()
+        runner.reopen_transient_errors()
         runner.finish()
         tabulation.tabulate(run)
-        _start_the_next(run)
+        _start_next_run(run)
     runner.delete_spaces_if_cancelled()
     with transaction.atomic():
         Run.objects.filter(pk=run_id).update(advancing=False)
         run = lock_run_row(run_id)
         is_ready = run.ingestion is not None
-        if _is_for_the_workers(run) and is_ready and run.trials.filter(disposition="").exists():
-            new = [(share.pk, 1) for share in trial_loop.open_shares(run, trial_loop.MOST_SHARES)]
+        if _is_running_on_workers(run) and is_ready and run.trials.filter(disposition="").exists():
+            new = [(share.pk, 1) for share in trial_loop.open_shares(run, trial_loop.MAX_SHARES)]
             jobs.enqueue(kind=SHARE, subject=str(run), steps_by_target=new, long=True)
-        elif is_ready or run.status == Run.Status.RUNNING:  # It was cancelled or resumed while this job ran.
-            _send_next(run)
+        elif is_ready or run.status == Run.Status.RUNNING:  # The run was cancelled or resumed during this job.
+            _queue_advance(run)
 
 
 @transaction.atomic
-def _start_the_next(run: Run) -> None:
-    """Of its experiment, once all before that one have finished."""
+def _start_next_run(run: Run) -> None:
+    """Start the experiment's next run, once all earlier ones have finished."""
     unfinished = [one for one in lock_together(run) if one.status != Run.Status.FINISHED] if run.experiment else []
     if unfinished and unfinished[0].status == Run.Status.WAITING:
         pausing.resume(unfinished[0])
-        _send_next(unfinished[0])
+        _queue_advance(unfinished[0])
 
 
 def run_share(share_id: int, step: Callable[[], None]) -> None:
+    """Job: run trials in one share's slots."""
     share = RunShare.objects.filter(pk=share_id).first()
     if share is not None:
-        Runner(share.run).run_trials(share, on_leaving=_after_a_share)
+        Runner(share.run).run_trials(share, on_leaving=_after_share)
 
 
-def _after_a_share(run: Run) -> None:
-    """The last share to stop has the run finished. One that stops early has its slots shared out again."""
+def _after_share(run: Run) -> None:
+    """Queue a job to finish the run if this was its last share, or to reassign the slots if trials are waiting."""
     if trial_loop.any_trial_waiting(run) or not run.shares.exists():
-        _send_next(run)
+        _queue_advance(run)
 
 
 @transaction.atomic
 def hand_over_trial(trial_id: int, step: Callable[[], None]) -> None:
-    _send_next(lock_run_row(RunTrial.objects.get(pk=trial_id).run_id))
+    """Job: turn a trial job from release 0.1 into a job that advances its run."""
+    _queue_advance(lock_run_row(RunTrial.objects.get(pk=trial_id).run_id))
 
 
-def _is_for_the_workers(run: Run) -> bool:
+def _is_running_on_workers(run: Run) -> bool:
     return run.status == Run.Status.RUNNING and not run.by_command
 
 
 def _forget_failed_jobs(run: Run) -> None:
-    """The caller holds the run's lock."""
+    """Delete the run's failed jobs, and release what they held. The caller holds the run's lock."""
     failed = Job.objects.filter(subject=str(run), status=Job.Status.FAILED)
     if failed.filter(kind=ADVANCE).exists():
         run.advancing = False
@@ -226,37 +233,33 @@ def _forget_failed_jobs(run: Run) -> None:
     failed.delete()
 
 
-def _send_next(run: Run) -> None:
-    """The caller holds the run's lock."""
-    if not run.advancing and (_is_for_the_workers(run) or has_spaces_to_delete(run)):
+def _queue_advance(run: Run) -> None:
+    """Queue a job to advance the run, if it needs one and has none. The caller holds the run's lock."""
+    if not run.advancing and (_is_running_on_workers(run) or has_spaces_to_delete(run)):
         run.advancing = True
         run.save(update_fields=["advancing"])
         jobs.enqueue(kind=ADVANCE, subject=str(run), steps_by_target=[(run.pk, 1)], long=True)
 
 
-# Takes what is being counted, how many are done, and how many there are.
-ShowProgress = Callable[[str, int, int], None]
-
-
 @transaction.atomic
 def reprice(first: Run, today: Sequence[Frozen]) -> None:
-    """`today` is what each run of the experiment would be if it were frozen now."""
+    """Update the prices and `max_cost` of each run of an experiment. `today` is what each would freeze now."""
     for run, frozen in zip(lock_together(first), today, strict=True):
-        is_before_memory_prices = run_queries.frozen_of(run).version <= 2
-        pricing = pricing_of(replace(frozen, memory_prices={}) if is_before_memory_prices else frozen)
+        predates_memory_prices = run_queries.frozen_of(run).version <= 2
+        pricing = pricing_of(replace(frozen, memory_prices={}) if predates_memory_prices else frozen)
         pausing.reprice(actor=None, run=run, pricing=pricing)
 
 
 def run_in_this_process(
     *, first: Run, retry_errors: bool, use_cache: bool, show_progress: ShowProgress, load_more: Callable[[], None]
 ) -> None:
-    """Go on until every run of the experiment has finished, or one stops.
+    """Run an experiment's runs in order, until all have finished or one stops.
 
-    `load_more` loads what the caller will need afterwards, and is called while the model is at work.
+    `load_more` imports what the caller will need afterwards. It is called in a thread while the trials run.
     """
     if retry_errors:
         with transaction.atomic():
-            reopen_errors(actor=None, together=lock_together(first))
+            _reopen_errors(None, lock_together(first))
     experiment = run_queries.experiment_of(first)
     done = experiment.done
 
@@ -269,10 +272,10 @@ def run_in_this_process(
         preload_report_modules(first)
         load_more()
 
-    turn = experiment.current
+    current = experiment.current
     for run in experiment.runs:
-        if run != turn and Run.objects.filter(pk=run.pk, status=Run.Status.CANCELLED).exists():
-            return  # It was cancelled on its page, just as the one before it finished.
+        if run != current and Run.objects.filter(pk=run.pk, status=Run.Status.CANCELLED).exists():
+            return  # The run was cancelled on its page, just as the previous one finished.
         _run_one(run, use_cache, show_progress, count_saved, load)
         run.refresh_from_db()
         if run.status != Run.Status.FINISHED:
@@ -280,7 +283,7 @@ def run_in_this_process(
 
 
 def preload_report_modules(run: Run) -> None:
-    """Import what the report needs and is slow to import. A command does so while it waits for the model."""
+    """Import the report's slow modules. A command does this while it waits for the model."""
     import_module("trials.core.reports.estimator")
     if run.study:
         import_module("trials.core.reports.study.computing")
@@ -308,7 +311,7 @@ def _run_one(
         loading = Thread(target=load, daemon=True)
         loading.start()
         runner.run_trials(share, on_saved=on_saved)
-        if reopened := runner.reopen_passing_errors():
+        if reopened := runner.reopen_transient_errors():
             on_saved(-reopened)
             with transaction.atomic():
                 (share,) = trial_loop.open_shares(lock_run_row(run.pk), 1)

@@ -1,4 +1,7 @@
-"""Pauses a run for an outage, a lost permission or its `max_cost`, so that none of those becomes a score."""
+"""Counts a run's errors and spending, and pauses the run for an outage, a lost permission or its `max_cost`.
+
+The run pauses so that none of these becomes a score.
+"""
 
 from collections.abc import Iterable
 
@@ -16,8 +19,8 @@ from trials.services.runs import run_queries
 from trials.services.runs.stores import store_of
 from trials.services.runs.stores.base import Ended
 
-ERRORS_TO_PAUSE = 5
-ADVICE = "Resume when it is back, and those trials are tried again."
+_MAX_STREAK = 5
+RESUME_ADVICE = "Resume when it is back, and those trials are tried again."
 
 
 def pause(run: Run, message: str) -> None:
@@ -26,14 +29,14 @@ def pause(run: Run, message: str) -> None:
 
 
 def note_results(run: Run, batch: Iterable[Ended]) -> None:
-    """The caller holds the run's lock."""
+    """Update each service's streak of errors, and pause the run if one is down. The caller holds the run's lock."""
     before = {service: streak for service, streak in run.streaks.items() if streak}
     for trial, _, result in batch:
         error = result.trace.error
         if result.trace.copied:
             continue
         if result.trace.disposition != "postponed":
-            _count_errors_in_a_row(run, trial, result)
+            _update_streaks(run, trial, result)
         elif error is not None:
             cause = "has no quota left" if error.kind == "no_quota" else "is refusing calls"
             name = SERVICE_NAMES[error.service]
@@ -42,22 +45,25 @@ def note_results(run: Run, batch: Iterable[Ended]) -> None:
         run.save(update_fields=["streaks"])
 
 
-def _count_errors_in_a_row(run: Run, trial: RunTrial, result: Result) -> None:
+def _update_streaks(run: Run, trial: RunTrial, result: Result) -> None:
     for call in (call for call in result.trace.calls if not call.reused):
         service = SERVICE_OF[call.stage]
         streak = run.streaks.get(service, [])
-        is_its_own_fault = result.service_is_up or (result.trace.error and result.trace.error.kind == "too_large")
-        if call.reply is None and not is_its_own_fault:
+        is_trial_at_fault = result.service_is_up or (result.trace.error and result.trace.error.kind == "too_large")
+        if call.reply is None and not is_trial_at_fault:
             run.streaks[service] = [*streak, trial.pk]
-        elif len(streak) < ERRORS_TO_PAUSE:  # A late success from before the pause does not undo it.
+        elif len(streak) < _MAX_STREAK:  # A late success from before the pause keeps the streak.
             run.streaks[service] = []
-    if (error := result.trace.error) and len(run.streaks[error.service]) >= ERRORS_TO_PAUSE:
+    if (error := result.trace.error) and len(run.streaks[error.service]) >= _MAX_STREAK:
         name = SERVICE_NAMES[error.service]
-        pause(run, f"The {name} failed {ERRORS_TO_PAUSE} times in a row ({error.kind}): {error.message} {ADVICE}")
+        pause(run, f"The {name} failed {_MAX_STREAK} times in a row ({error.kind}): {error.message} {RESUME_ADVICE}")
 
 
 def resume(run: Run) -> None:
-    """Trials that ended in a service's last errors lose their result, but keep its trace. The caller holds the lock."""
+    """Mark the run as running, and reopen the trials in its error streaks. The caller holds the run's lock.
+
+    A reopened trial loses its result, but keeps its trace.
+    """
     if run.status != Run.Status.RUNNING:
         failed = [pk for streak in run.streaks.values() for pk in streak]
         run.trials.filter(pk__in=failed, disposition="error").update(disposition="", taken=False)
@@ -68,25 +74,25 @@ def resume(run: Run) -> None:
 
 
 def require_still_allowed(run: Run) -> None:
-    # A command's operator can read the database, and its owner is only someone who may look at the results.
+    """Raise `ConflictError` if the run's owner has lost access, or an endpoint that it needs is out of use."""
+    # Whoever runs a command can already read the database. Such a run's owner may only view the results.
     owner = None if run.by_command else run.owner
     if owner is not None and not access.has_role(owner, Role.COORDINATOR):
         raise ConflictError(f"{owner}, who started this run, is no longer an active coordinator.")
     if run.study:
         access.require_corpus_usable(owner, run.study.corpus)
-    protocol = run_queries.frozen_of(run).protocol
+    frozen = run_queries.frozen_of(run)
+    protocol = frozen.protocol
     endpoints = [service.endpoint for service in protocol.services().values()]
-    if run.ingestion is None:  # After that its memories have made every packet.
+    if run.ingestion is None:  # After ingestion, the memories have made every packet.
         endpoints += [memory.endpoint for memory in protocol.outside_memories().values()]
-        endpoints += arm_queries.withdrawn_among(
-            set(run_queries.frozen_of(run).memory_versions) - protocol.memories.keys()
-        )
+        endpoints += arm_queries.withdrawn_among(frozen.memory_versions.keys() - protocol.memories.keys())
     if reason := arm_queries.why_withdrawn(filter(None, endpoints)):
         raise ConflictError(reason)
 
 
-def may_go_on(run: Run) -> bool:
-    """Pauses a run that is no longer allowed."""
+def may_continue(run: Run) -> bool:
+    """Return whether the run is running, after pausing it if it is no longer allowed."""
     if run.status == Run.Status.RUNNING:
         try:
             require_still_allowed(run)
@@ -95,7 +101,7 @@ def may_go_on(run: Run) -> bool:
     return run.status == Run.Status.RUNNING
 
 
-# Counts what a run spends, and holds a run or a whole experiment to its `max_cost`. Callers hold the run's lock.
+# Spending. `max_cost` applies to a whole experiment. Callers that change a run hold its lock.
 
 
 def count_tokens(run: Run, tokens: Tokens) -> None:
@@ -108,28 +114,27 @@ def count_calls(run: Run, calls: Iterable[Call]) -> None:
 
 
 def spent(run: Run) -> Spent:
-    """By its whole experiment."""
+    """Return what the run's whole experiment has spent."""
     return spent_on((run_queries.pricing(one), one.tokens) for one in run_queries.together_with(run) if one.tokens)
 
 
 def may_spend(run: Run) -> bool:
-    """Pauses a run that has reached its limit."""
+    """Return whether the run is under its `max_cost`, and pause it if not."""
     max_cost = run_queries.pricing(run).max_cost
     if max_cost is None or spent(run).known < max_cost:
         return True
-    pause_at_the_limit(run)
+    pause_at_max_cost(run)
     return False
 
 
-def pause_at_the_limit(run: Run) -> None:
-    reached = (
-        f"It has spent {Money(spent(run).known)}, and max_cost is {Money(run_queries.pricing(run).max_cost or 0)}."
-    )
+def pause_at_max_cost(run: Run) -> None:
+    max_cost = run_queries.pricing(run).max_cost or 0
+    reached = f"It has spent {Money(spent(run).known)}, and max_cost is {Money(max_cost)}."
     pause(run, f"{reached} Raise max_cost and resume. Every result and packet so far is kept.")
 
 
 def reprice(*, actor: User | None, run: Run, pricing: Pricing) -> None:
-    """A limit that changes after a run has finished does not concern it."""
+    """Store new prices and `max_cost`. A finished run keeps its `max_cost`, and new prices invalidate its report."""
     present = run_queries.pricing(run)
     is_finished = run.status == Run.Status.FINISHED
     changed = present.changed_to(Pricing(pricing.prices, present.max_cost) if is_finished else pricing)

@@ -1,4 +1,4 @@
-"""Has a run's arms make their packets before its first trial. It shows their progress and counts what they spend."""
+"""Builds a run's packets before its first trial, and records the progress and the cost."""
 
 import time
 from collections.abc import Iterable
@@ -26,11 +26,11 @@ from trials.services.runs.stores import store_of
 from trials.services.runs.stores.base import Resolved
 from trials.services.transactions.locks import give_back_connection, lock_run_row, lock_together
 
-_EVERY_SECONDS = 0.5
+_STORE_EVERY_SECONDS = 0.5
 
 
 def build(run: Run, progress: "PacketProgress") -> None:
-    """Raises `ArmError` if a memory fails, and `StoppedError` if the run is stopped."""
+    """Build the run's missing packets. Raise `ArmError` if a memory fails, or `StoppedError` if the run is stopped."""
     if _has_every_packet(run):
         return
     frozen = run_queries.frozen_of(run)
@@ -51,21 +51,19 @@ def build(run: Run, progress: "PacketProgress") -> None:
 
 
 @transaction.atomic
-def use_the_cache(run: Run) -> None:
-    """Copy earlier runs' packets. It is one transaction, so that none is reused without the flag that says so."""
+def copy_cached_packets(run: Run) -> None:
+    """Copy earlier runs' packets and flag the experiment, in one transaction so that no reuse goes unflagged."""
     together = lock_together(run)
     arms = [] if _has_every_packet(run) else principals_of(store_of(run).arms(run_queries.frozen_of(run).protocol))
     # A file's packets are as quick to read again as to copy.
     cacheable = (arm for arm in arms if not isinstance(arm, PrebuiltArm))
-    if sum(
-        building.use_the_cache(arm, _workload(run), packets.scope_of_run(run), run_queries.caps(run))
-        for arm in cacheable
-    ):
+    scope, caps = packets.scope_of_run(run), run_queries.caps(run)
+    if sum(building.copy_cached_packets(arm, _workload(run), scope, caps) for arm in cacheable):
         Run.objects.filter(pk__in=[one.pk for one in together]).update(has_cached_packets=True)
 
 
 def efforts(run: Run) -> dict[str, list[Effort]]:
-    """By outside memory, what each packet took. They are found by the frozen versions, since a memory may have left."""
+    """Return each packet's effort, by outside memory. This uses the frozen versions, since a memory may be gone."""
     frozen = run_queries.frozen_of(run)
     scope = packets.scope_of_run(run)
     found = {}
@@ -73,9 +71,8 @@ def efforts(run: Run) -> dict[str, list[Effort]]:
         for name in {arm, arm.removesuffix(SUFFIX)} if not is_built_in(arm) else ():
             place = {"arm": name, "arm_version": scope.stored_version(name, version), "word_cap": frozen.protocol.cap}
             batches = _workload(run).rows(None, effort__isnull=False, **place)
-            if stored := [
-                effort for rows in batches for effort in rows.order_by("pk").values_list("effort", flat=True)
-            ]:
+            stored = [effort for rows in batches for effort in rows.order_by("pk").values_list("effort", flat=True)]
+            if stored:
                 found[name] = jsontext.convert(stored, list[Effort])
     return found
 
@@ -98,16 +95,16 @@ def _require_unchanged(frozen: Frozen, today: Iterable[Arm]) -> None:
 
 
 class PacketProgress:
-    """A `Watcher` that stores the progress, pays for the calls so far, and stops the memory when the run stops."""
+    """A `Watcher` that stores the progress and the tokens spent so far, and stops the memory when the run stops."""
 
     def __init__(self, run: Run, on_built: Watcher) -> None:
         self._run = run
         self._on_built = on_built
-        self._stored_at = -_EVERY_SECONDS
+        self._stored_at = -_STORE_EVERY_SECONDS
         self._account = Account()
 
     def fund(self, memory: OutsideArm) -> None:
-        """Lets it spend whatever is left of `max_cost`."""
+        """Allow the memory to spend whatever is left of `max_cost`."""
         self.settle()
         pricing = run_queries.pricing(self._run)
         allowance = inf if pricing.max_cost is None else pricing.max_cost - pausing.spent(self._run).known
@@ -115,13 +112,13 @@ class PacketProgress:
 
     @transaction.atomic
     def settle(self) -> None:
-        """Stores what has been spent since the last time."""
+        """Store the tokens spent since the last call."""
         if tokens := self._account.take():
             pausing.count_tokens(lock_run_row(self._run.pk), tokens)
 
     def __call__(self, memory: str, done: int, total: int) -> None:
         self._on_built(memory, done, total)
-        if done < total and time.monotonic() - self._stored_at < _EVERY_SECONDS:
+        if done < total and time.monotonic() - self._stored_at < _STORE_EVERY_SECONDS:
             return
         self._stored_at = time.monotonic()
         with transaction.atomic():
@@ -129,11 +126,11 @@ class PacketProgress:
             run = lock_run_row(self._run.pk)
             run.building = {"memory": memory, "done": done, "total": total} if done < total else None
             run.save(update_fields=["building"])
-        self.require_going_on()
+        self.raise_if_stopped()
 
-    def require_going_on(self) -> None:
+    def raise_if_stopped(self) -> None:
         with transaction.atomic():
-            may_go_on = pausing.may_go_on(lock_run_row(self._run.pk))
+            may_continue = pausing.may_continue(lock_run_row(self._run.pk))
         give_back_connection()
-        if jobs.stopping.is_set() or not may_go_on:
+        if jobs.stopping.is_set() or not may_continue:
             raise StoppedError

@@ -30,6 +30,7 @@ from trials.models import Endpoint, FrozenRun, Job, RecallSuite, Role, Run, RunT
 
 
 def run_by(person: User) -> QuerySet[Run]:
+    """Return the runs that a coordinator may see, newest first. An admin sees them all."""
     access.require_role(person, Role.COORDINATOR)
     runs = Run.objects.all() if access.has_role(person, Role.ADMIN) else Run.objects.filter(owner=person)
     return runs.select_related("study__version").order_by("-pk")
@@ -42,117 +43,108 @@ def run(person: User, run_id: UUID) -> Run:
     return found
 
 
-def frozen_of(of_run: Run) -> Frozen:
-    return _frozen(of_run, of_run.frozen_hash)
+def frozen_of(run: Run) -> Frozen:
+    return _frozen(run, run.frozen_hash)
 
 
 @lru_cache(maxsize=32)
-def _frozen(of_run: Run, frozen_hash: str) -> Frozen:
-    """Every trial needs it, it never changes, and a large suite is slow to read."""
-    return read_frozen(document_of(of_run).content)
+def _frozen(run: Run, frozen_hash: str) -> Frozen:
+    """Cache the frozen protocol: every trial needs it, it never changes, and a large suite is slow to parse."""
+    return read_frozen(document_of(run).content)
 
 
-def document_of(of_run: Run) -> FrozenRunDocument:
-    return FrozenRunDocument(FrozenRun.objects.get(run=of_run).json)
+def document_of(run: Run) -> FrozenRunDocument:
+    return FrozenRunDocument(FrozenRun.objects.get(run=run).json)
 
 
-def cautions(of_run: Run, summary: Summary | None = None) -> list[str]:
-    """`summary` is for a run that is about to finish, and has yet to store its own."""
-    product = jsontext.convert(of_run.product, Product)
-    return list(run_cautions(frozen_of(of_run), product, summary or summary_of(of_run), pricing(of_run)))
+def cautions(run: Run, summary: Summary | None = None) -> list[str]:
+    """Return the report's cautions. Pass `summary` for a run that is finishing and has yet to store its own."""
+    product = jsontext.convert(run.product, Product)
+    return list(run_cautions(frozen_of(run), product, summary or summary_of(run), pricing(run)))
 
 
-def flags(of_run: Run, summary: Summary | None = None) -> list[str]:
-    """`summary` is for a run that is about to finish, and has yet to store its own."""
-    summary = summary or summary_of(of_run)
+def flags(run: Run, summary: Summary | None = None) -> list[str]:
+    """Return the run's flags, such as for cached replies. `summary` is as in `cautions`."""
+    summary = summary or summary_of(run)
     cached = bool(summary and (summary.has_cached_packets or summary.total("cached_trials")))
-    return flags_of(frozen_of(of_run).protocol, cached=cached, repriced=of_run.pricing is not None)
+    return flags_of(frozen_of(run).protocol, cached=cached, repriced=run.pricing is not None)
 
 
-def pricing(of_run: Run) -> Pricing:
-    return jsontext.convert(of_run.pricing, Pricing) if of_run.pricing else pricing_of(frozen_of(of_run))
+def pricing(run: Run) -> Pricing:
+    return jsontext.convert(run.pricing, Pricing) if run.pricing else pricing_of(frozen_of(run))
 
 
-def together_with(of_run: Run) -> QuerySet[Run]:
-    """The runs of its experiment in order, or else itself alone."""
-    together = {"experiment": of_run.experiment} if of_run.experiment else {"pk": of_run.pk}
+def together_with(run: Run) -> QuerySet[Run]:
+    """Return the runs of this run's experiment in order, or the run alone if it is in none."""
+    together = {"experiment": run.experiment} if run.experiment else {"pk": run.pk}
     return Run.objects.filter(**together).order_by("pk")
 
 
-def caps(of_run: Run) -> list[int]:
-    """Of its whole experiment."""
-    return sorted({frozen_of(one).protocol.cap for one in together_with(of_run)})
+def caps(run: Run) -> list[int]:
+    """Return the word caps of the run's whole experiment, in ascending order."""
+    return sorted({frozen_of(one).protocol.cap for one in together_with(run)})
 
 
-def at_the_smallest_cap(of_run: Run) -> Run | None:
-    """The same model's first run in the experiment, unless this is that one."""
-    model = frozen_of(of_run).protocol.model
-    earlier = together_with(of_run).filter(pk__lt=of_run.pk, model_name=of_run.model_name)
+def smallest_cap_run(run: Run) -> Run | None:
+    """Return the same model's first run in the experiment, which has the smallest cap. Return None for that run."""
+    model = frozen_of(run).protocol.model
+    earlier = together_with(run).filter(pk__lt=run.pk, model_name=run.model_name)
     return next((one for one in earlier if frozen_of(one).protocol.model == model), None)
 
 
-def tags(of_run: Run) -> dict[str, Tag]:
-    """How each condition is shown."""
-    tag_of = of_run.study.tag if of_run.study else tag
-    return {name: tag_of(name) for name in frozen_of(of_run).protocol.condition_names}
+def tags(run: Run) -> dict[str, Tag]:
+    """Return how each condition is labelled, by its name."""
+    tag_of = run.study.tag if run.study else tag
+    return {name: tag_of(name) for name in frozen_of(run).protocol.condition_names}
 
 
-def condition_names(of_run: Run) -> dict[str, str]:
-    """Each condition's name, with any warning that must go with it."""
-    return {name: describe(shown) for name, shown in tags(of_run).items()}
+def condition_names(run: Run) -> dict[str, str]:
+    """Return each condition's display name, with any warning that must go with it."""
+    return {name: describe(shown) for name, shown in tags(run).items()}
 
 
-def amendments(of_run: Run) -> list[AmendmentNote]:
-    return jsontext.convert(of_run.amendments, list[AmendmentNote])
+def amendments(run: Run) -> list[AmendmentNote]:
+    return jsontext.convert(run.amendments, list[AmendmentNote])
 
 
-def earlier_runs(of_run: Run) -> list[EarlierRun]:
-    stored = FrozenRun.objects.values_list("earlier_runs", flat=True).get(run=of_run)
+def earlier_runs(run: Run) -> list[EarlierRun]:
+    stored = FrozenRun.objects.values_list("earlier_runs", flat=True).get(run=run)
     return jsontext.convert(stored, list[EarlierRun])
 
 
-def summary_of(of_run: Run) -> Summary | None:
-    """None until the run has finished, so that an outage is never taken for a score."""
-    return read_summary(of_run.figures_json) if of_run.figures_json else None
+def summary_of(run: Run) -> Summary | None:
+    """Return the run's summary. It is None until the run has finished, so that an outage is never taken for a score."""
+    return read_summary(run.figures_json) if run.figures_json else None
 
 
-def done(of_run: Run) -> int:
-    return of_run.trials.exclude(disposition="").count()
+def done(run: Run) -> int:
+    return run.trials.exclude(disposition="").count()
 
 
-def errors(of_run: Run) -> int:
-    return of_run.trials.filter(disposition="error").count()
-
-
-def job_failure(of_run: Run) -> str | None:
-    """Why the workers gave up on a run that still counts as running."""
-    failed = Job.objects.filter(subject=str(of_run), status=Job.Status.FAILED)
-    return failed.values_list("error", flat=True).first() if of_run.status == Run.Status.RUNNING else None
-
-
-def state_of(of_run: Run) -> tuple[str, str]:
-    """The status and the message to show."""
-    if failure := job_failure(of_run):
+def state_of(run: Run) -> tuple[str, str]:
+    """Return the status and the message to show. A running run whose job has failed for good is shown as paused."""
+    failures = Job.objects.filter(subject=str(run), status=Job.Status.FAILED).values_list("error", flat=True)
+    if run.status == Run.Status.RUNNING and (failure := failures.first()):
         return Run.Status.PAUSED.value, f"A worker failed: {failure}"
-    return str(of_run.status), of_run.message
+    return str(run.status), run.message
 
 
 def result_of(trial: RunTrial) -> Result:
     return read_result(trial.result_json)
 
 
-def results(of_run: Run, **only: object) -> Iterator[Result]:
-    """`only` filters by the columns of a trial. Few are fetched at once, since one can hold a whole conversation."""
-    trials = of_run.trials.filter(**only).exclude(disposition="")
+def results(run: Run, **only: object) -> Iterator[Result]:
+    """Yield the results of the trials that match `only`. Few are fetched at once, as each can hold a conversation."""
+    trials = run.trials.filter(**only).exclude(disposition="")
     return map(read_result, trials.values_list("result_json", flat=True).iterator(25))
 
 
-def grid(of_run: Run, sample_numbers: range | None = None) -> dict[str, dict[str, list[RunTrial]]]:
-    """For each sample and each condition, its trials in order of repeat."""
-    trials = of_run.trials.defer("result_json").order_by("sample_number", "repeat")
+def grid(run: Run, sample_numbers: range | None = None) -> dict[str, dict[str, list[RunTrial]]]:
+    """Return the trials by sample and then by condition, in order of repeat."""
+    trials = run.trials.defer("result_json").order_by("sample_number", "repeat")
     if sample_numbers is not None:
         trials = trials.filter(sample_number__gte=sample_numbers.start, sample_number__lt=sample_numbers.stop)
-    conditions = frozen_of(of_run).protocol.condition_names
+    conditions = frozen_of(run).protocol.condition_names
     rows: dict[str, dict[str, list[RunTrial]]] = {}
     for trial in trials:
         rows.setdefault(trial.sample, {name: [] for name in conditions})[trial.condition].append(trial)
@@ -164,13 +156,12 @@ def endpoints(person: User) -> QuerySet[Endpoint]:
     return Endpoint.objects.filter(in_use=True)
 
 
-# An experiment is the runs that were frozen together from one protocol. A single run is an experiment of one.
-
-
 class Experiment(NamedTuple):
-    # In the order in which they take turns.
+    """The runs that were frozen together from one protocol. A single run is an experiment of one."""
+
+    # In the order in which they run.
     runs: list[Run]
-    # It is one run, which goes by the run's own id and has the files of a run.
+    # True for one run by itself, which uses the run's own id and has a run's files.
     is_single: bool
 
     @property
@@ -187,12 +178,12 @@ class Experiment(NamedTuple):
 
     @property
     def frozen_hash(self) -> str:
-        """It vouches for all that its runs froze, and for their number."""
+        """A hash that covers everything its runs froze, and their number."""
         return self.first.frozen_hash if self.is_single else jsontext.digest([run.frozen_hash for run in self.runs])
 
     @property
     def current(self) -> Run:
-        """The one whose turn it is, or else the last."""
+        """The first unfinished run, or the last run if all have finished."""
         return next((run for run in self.runs if run.status != Run.Status.FINISHED), self.runs[-1])
 
     @property
@@ -219,17 +210,17 @@ class Experiment(NamedTuple):
 
 
 def experiment_of(run: Run) -> Experiment:
-    """The run with all the others of its experiment, read afresh."""
+    """Return the run's whole experiment, freshly read."""
     return Experiment(list(together_with(run).select_related("study")), is_single=run.experiment is None)
 
 
 def as_experiment(run: Run) -> Experiment:
-    """The run by itself, even if it is one of several."""
+    """Return an experiment of this run alone, even if the run is one of several."""
     return Experiment([run], is_single=True)
 
 
 def find_experiment(person: User, *, run_id: UUID | None = None, experiment_id: UUID | None = None) -> Experiment:
-    """By either id."""
+    """Return a run alone by `run_id`, or a whole experiment by `experiment_id`, if the person may see it."""
     if run_id:
         return as_experiment(run(person, run_id))
     first = run_by(person).filter(experiment=experiment_id).last()
@@ -239,7 +230,7 @@ def find_experiment(person: User, *, run_id: UUID | None = None, experiment_id: 
 
 
 def first_runs(among: QuerySet[Run]) -> QuerySet[Run]:
-    """One for each experiment, and every run that is in none."""
+    """Keep the first run of each experiment, and every run that is in none."""
     earlier = Run.objects.filter(experiment=OuterRef("experiment"), pk__lt=OuterRef("pk"))
     return among.filter(~Exists(earlier))
 

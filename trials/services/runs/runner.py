@@ -1,4 +1,4 @@
-"""The one runner. A command or Celery jobs host it, and it never asks which task it has."""
+"""Takes a run of any task through its steps, in a command's process or in Celery jobs."""
 
 from collections.abc import Callable, Collection
 from concurrent.futures import wait
@@ -32,7 +32,7 @@ from trials.services.transactions.locks import batches, lock_run_row
 
 
 class Runner:
-    """Each step does nothing unless its time has come, and is safe to repeat. No transaction spans a call."""
+    """A run's steps. Each does nothing unless it is due, and is repeatable. No transaction spans an outside call."""
 
     def __init__(self, run: Run, *, use_cache: bool = False) -> None:
         self._run = run
@@ -42,18 +42,18 @@ class Runner:
         self._connection: Connection | None = None
 
     def prepare(self, on_built: Watcher = lambda memory, done, total: None) -> None:
-        """Have the memories make their packets, then plan, ingest and warm up."""
-        if not self._may_go_on() or self._run.ingestion is not None or not self._may_spend():
+        """Build the packets, plan the trials, fill the searched memories and warm up. A failure pauses the run."""
+        if not self._may_continue() or self._run.ingestion is not None or not self._may_spend():
             return
         progress = PacketProgress(self._run, on_built)
         try:
             if self._use_cache:
-                run_packets.use_the_cache(self._run)
+                run_packets.copy_cached_packets(self._run)
             run_packets.build(self._run, progress)
             ingestions = self._plan_and_make_ready(progress)
         except OverBudgetError:
             progress.settle()
-            pausing.pause_at_the_limit(self._run)
+            pausing.pause_at_max_cost(self._run)
             return
         except StoppedError:
             return
@@ -72,17 +72,17 @@ class Runner:
         # If the cache has every reply, the model need not even be up.
         make_ready = partial(pipeline.make_ready, self._pipelines, warm_the_model=not self._use_cache)
         if memory := next((one.condition.searched for one in self._pipelines if one.spaces), None):
-            base.store_plan(self._run, self._store.plan(self._run))  # A stored plan shows that there may be spaces.
-            with building.taking_a_turn(memory, str(self._run), progress.require_going_on):
+            base.store_plan(self._run, self._store.plan(self._run))  # A stored plan shows that spaces may exist.
+            with building.memory_lease(memory, str(self._run), progress.raise_if_stopped):
                 return make_ready()
         with closing(DaemonPool(1)) as pool:
-            warming_up = pool.submit(make_ready)
+            readiness = pool.submit(make_ready)
             try:
                 base.store_plan(self._run, self._store.plan(self._run))
             except (InputError, NotReadyError):
-                wait([warming_up])
+                wait([readiness])
                 raise
-            return warming_up.result()
+            return readiness.result()
 
     def run_trials(
         self,
@@ -90,24 +90,27 @@ class Runner:
         on_saved: Callable[[int], None] = lambda count: None,
         on_leaving: Callable[[Run], None] = lambda run: None,
     ) -> None:
-        """`on_leaving` is called in the transaction that gives the share up, so that a crash cannot come between."""
+        """Claim a share, run trials in it, and give it up.
+
+        `on_leaving` is called in the transaction that gives up the share, so that a crash cannot separate the two.
+        """
         holder = uuid4()
         with transaction.atomic():
             lock_run_row(share.run_id)
             trial_loop.claim_share(share, holder)
-        if self._may_go_on() and self._connection and self._run.ingestion is not None:
+        if self._may_continue() and self._connection and self._run.ingestion is not None:
             self._connection.fill_local_memories()
-            TrialLoop(share, holder, self._connection, on_saved, use_cache=self._use_cache).go()
+            TrialLoop(share, holder, self._connection, on_saved, use_cache=self._use_cache).run()
         with transaction.atomic():
             run = lock_run_row(share.run_id)
             trial_loop.leave_share(share, holder)
             on_leaving(run)
 
     @transaction.atomic
-    def reopen_passing_errors(self) -> int:
-        """When all else is done, a trial that an outage outlasted gets one more attempt. Returns how many do.
+    def reopen_transient_errors(self) -> int:
+        """Once all trials have ended, reopen each whose first attempt hit a transient error. Return their number.
 
-        That is unless the protocol allows no retries.
+        A trial is not reopened if the protocol allows the failed service no retries.
         """
         run = lock_run_row(self._run.pk)
         if run.status != Run.Status.RUNNING or run.trials.filter(disposition="").exists():
@@ -127,22 +130,23 @@ class Runner:
         return len(reopened)
 
     def finish(self) -> None:
-        run = self._run
-        if not self._may_go_on() or self._run.ingestion is None or run.trials.filter(disposition="").exists():
+        """Summarise the run, delete its spaces and mark it as finished, once every trial has a result."""
+        if not self._may_continue() or self._run.ingestion is None or self._run.trials.filter(disposition="").exists():
             return
+        run = self._run
         try:
             # An outage that began within the last few trials is too short to have paused the run.
-            for service in (service for service, streak in self._run.streaks.items() if streak):
+            for service in (service for service, streak in run.streaks.items() if streak):
                 pipeline.probe(self._pipelines, service, "on the last trials, and again when probed")
         except NotReadyError as error:
-            pausing.pause(run, f"{error} {pausing.ADVICE}")
+            pausing.pause(run, f"{error} {pausing.RESUME_ADVICE}")
             return
         finally:
             self._save_connection()
         Run.objects.filter(pk=run.pk).update(streaks={})
         summary = summarise(run_queries.results(run), self._frozen.protocol, task_of(self._frozen).metrics)
-        summary.has_cached_packets = bool(self._run.has_cached_packets)
-        self._store.wind_up(self._run, summary)
+        summary.has_cached_packets = bool(run.has_cached_packets)
+        self._store.wind_up(run, summary)
         summary.spaces_left = self._delete_spaces()
         with transaction.atomic():
             run = lock_run_row(run.pk)
@@ -156,7 +160,7 @@ class Runner:
                 self._store.close(run)
 
     def delete_spaces_if_cancelled(self) -> None:
-        """If the run is resumed, they are filled again."""
+        """Delete a cancelled run's spaces from its memories. They are filled again if the run is resumed."""
         with transaction.atomic():
             run = lock_run_row(self._run.pk)
             if not has_spaces_to_delete(run) or not (run.trials.exists() or building.spaces_left_by(str(run))):
@@ -169,14 +173,13 @@ class Runner:
             Run.objects.filter(pk=run.pk, status=Run.Status.CANCELLED).update(message=message)
 
     def _delete_spaces(self) -> list[str]:
-        """Returns those that are left."""
+        """Delete the run's spaces, and return the names of any that remain."""
         subject = str(self._run)
-        with suppress(InputError, ArmError):  # A memory may have been taken out of use since.
-            for memory in (
-                memories_behind(self._store.arms(self._frozen.protocol)) if building.spaces_left_by(subject) else ()
-            ):
-                with closing(memory):
-                    building.delete_spaces_left(memory, subject)
+        if building.spaces_left_by(subject):
+            with suppress(InputError, ArmError):  # A memory may have been taken out of use since the freeze.
+                for memory in memories_behind(self._store.arms(self._frozen.protocol)):
+                    with closing(memory):
+                        building.delete_spaces_left(memory, subject)
         return pipeline.tidy_up(self._pipelines) + building.spaces_left_by(subject)
 
     @property
@@ -184,11 +187,11 @@ class Runner:
         assert self._connection is not None
         return self._connection.pipelines.values()
 
-    def _may_go_on(self) -> bool:
-        """Reads the run afresh, and connects to its services."""
+    def _may_continue(self) -> bool:
+        """Reload the run and connect to its services. Return whether it is running and connected."""
         with transaction.atomic():
             self._run = lock_run_row(self._run.pk)
-            if not pausing.may_go_on(self._run):
+            if not pausing.may_continue(self._run):
                 return False
         if problem := self._connect():
             pausing.pause(self._run, f"{problem} Fix this on the machine that makes the calls, then resume.")
@@ -204,7 +207,7 @@ class Runner:
             self._connection.save(lock_run_row(self._run.pk))
 
     def _connect(self) -> str | None:
-        """Returns what went wrong."""
+        """Connect to the run's services. Return an error message, or None on success."""
         try:
             self._connection = connection_of(self._run.uuid, self._frozen)
         except (InputError, ServiceError) as error:
@@ -213,9 +216,9 @@ class Runner:
 
 
 def has_spaces_to_delete(run: Run) -> bool:
-    """Whether it is cancelled, no trial of it is under way, and it may have left something on a memory's server."""
+    """Return whether the run is cancelled, has no trial under way, and may have left spaces on a memory's server."""
     memories = filter(None, (condition.searched for condition in run_queries.frozen_of(run).protocol.conditions()))
     on_a_server = any(memory.base_url and not memory.keep_banks for memory in memories)
-    if run.status != Run.Status.CANCELLED or trial_loop.any_share_at_work(run):
+    if run.status != Run.Status.CANCELLED or trial_loop.any_share_active(run):
         return False
     return on_a_server or bool(building.spaces_left_by(str(run)))

@@ -34,25 +34,32 @@ from trials.services.runs.stores import store_of
 from trials.services.studies import analysis
 from trials.services.transactions.locks import lock_run_row
 
-# The start of `RunScores.basis`. A row without it is from an earlier release, and is computed again.
+# The prefix of `RunScores.basis`. A row without it is from an earlier release, and is computed again.
 _FORMAT = "2:"
+
+# The kind and the subject of the jobs that `request_backfill` queues.
+ANALYSE = "analyse_run"
+_BACKFILL_SUBJECT = "reports of earlier runs"
 
 
 def analyse_run(run: Run) -> None:
-    """Compute all that a finished run's files need. Nothing that is up to date is computed again."""
+    """Compute everything that a finished run's files need, unless it is up to date."""
     store_of(run).analyse(run)
     tabulate(run)
 
 
 def analyse_study(study_id: int, step: Callable[[], None]) -> None:
-    """If the study holds a run's answers, that run's table follows the study's amendments."""
+    """Job: analyse a study. If it holds a run's answers, update that run's table to follow the study's amendments."""
     analysis.analyse(study_id, step)
     for run in Run.objects.filter(study=study_id):
         tabulate(run)
 
 
 def tabulate(run: Run) -> None:
-    """Do nothing until the run's bundle has its estimates. Whatever computes those calls this again."""
+    """Store the run's table of trials and completed estimates, unless they are up to date.
+
+    This does nothing until the bundle has its estimates. Whatever computes those calls this again.
+    """
     from trials.core.reports.estimator import Estimator  # SciPy stays out of start-up.
 
     run = Run.objects.get(pk=run.pk)
@@ -75,7 +82,7 @@ def tabulate(run: Run) -> None:
 
 
 def stored_results(run: Run) -> Results | None:
-    """None unless the run has finished, and its estimates are up to date."""
+    """Return the run's completed estimates, or None if they are missing or stale."""
     published = published_results(run)
     text = _stored(run, published).values_list("overview_json", flat=True).first() if published else None
     if published is None or text is None:
@@ -85,18 +92,14 @@ def stored_results(run: Run) -> Results | None:
 
 
 def stored_table(run: Run) -> TrialTable | None:
-    """None unless it is up to date."""
+    """Return the run's table of trials, or None if it is missing or stale."""
     published = published_results(run)
     data = _stored(run, published).values_list("sheet", flat=True).first() if published else None
     return jsontext.decode(zlib.decompress(data), TrialTable) if data else None
 
 
-def up_to_date() -> QuerySet[RunScores]:
-    return RunScores.objects.filter(basis__startswith=_FORMAT)
-
-
 def published_results(run: Run) -> Results | None:
-    """The results that its bundle holds."""
+    """Return the results that a finished run's bundle holds, or None."""
     results = store_of(run).results(run) if run.status == Run.Status.FINISHED else None
     if results:
         results.heading.limits = run_limits(run_queries.frozen_of(run))
@@ -108,7 +111,7 @@ def _stored(run: Run, published: Results) -> QuerySet[RunScores]:
 
 
 def _basis(run: Run, published: Results) -> str:
-    """A hash of stored facts and of no sentence, since a later release may word a report differently."""
+    """Hash the facts on which the scores depend. The report's sentences are left out, since releases rephrase them."""
     facts = [len(published.parts[0].amendments), published.heading.flags, run_queries.pricing(run).changes]
     return _FORMAT + jsontext.digest(facts)[:32]
 
@@ -123,7 +126,7 @@ def _table_of(run: Run, published: Results) -> TrialTable:
         own = [row for row in rows if row.arm == condition.name]
         label = published.parts[0].arms[condition.name].label
         is_over_the_cap = any(row.word_cap and row.packet_words > row.word_cap for row in own)
-        # A protocol that allows no retry has chosen to score the server along with the model.
+        # A protocol that allows no retries scores the server along with the model, so errors are not damage.
         damaged = protocol.model.retries > 0 and is_damaged([row.disposition for row in own])
         ranked = takes_a_rank(condition.name, label) and not is_over_the_cap and not damaged
         arms[condition.name] = ArmNote(label, ranked, condition.ignores_the_cap)
@@ -138,14 +141,14 @@ def _rows(run: Run) -> list[Row]:
     ingestion = _ingestion_by_condition(run)
     rows = []
     for result in run_queries.results(run):
-        standing = amended(result)
-        row = row_of(standing or result, metrics, protocol, pricing, ingestion.get(result.condition, {}))
-        rows.append(row if standing else as_excluded(row))
+        corrected = amended(result)
+        row = row_of(corrected or result, metrics, protocol, pricing, ingestion.get(result.condition, {}))
+        rows.append(row if corrected else as_excluded(row))
     return with_claims(rows, metrics)
 
 
 def _ingestion_by_condition(run: Run) -> dict[str, Tokens]:
-    """One trial's share of its memory's tokens. Every trial that read the same packets bears an equal one."""
+    """Return one trial's share of its memory's tokens, split equally among all trials that read the same packets."""
     protocol = run_queries.frozen_of(run).protocol
     conditions = protocol.conditions()
     trials_each = run.planned / len(conditions)
@@ -167,18 +170,14 @@ def _or_unknown(usage: Tokens | None) -> Tokens:
     return {MODEL_PART: {UNREPORTED: 1}} if usage is None else usage
 
 
-# Gives runs that finished under an earlier release what it did not make: a report, a bundle or a table of trials.
-
-ANALYSE = "analyse_run"
-_SUBJECT = "reports of earlier runs"
-
-
 @transaction.atomic
 def request_backfill() -> None:
-    lacking = Run.objects.filter(status=Run.Status.FINISHED).exclude(pk__in=up_to_date().values("run"))
-    under_way = Job.objects.filter(subject=_SUBJECT, lease_until__isnull=False).values("target")
+    """Queue a job for each run that an earlier release finished without a report, a bundle or a table of trials."""
+    up_to_date = RunScores.objects.filter(basis__startswith=_FORMAT).values("run")
+    lacking = Run.objects.filter(status=Run.Status.FINISHED).exclude(pk__in=up_to_date)
+    under_way = Job.objects.filter(subject=_BACKFILL_SUBJECT, lease_until__isnull=False).values("target")
     run_ids = lacking.exclude(pk__in=under_way).values_list("pk", flat=True)
-    jobs.enqueue(kind=ANALYSE, subject=_SUBJECT, steps_by_target=[(run_id, 1) for run_id in run_ids])
+    jobs.enqueue(kind=ANALYSE, subject=_BACKFILL_SUBJECT, steps_by_target=[(run_id, 1) for run_id in run_ids])
 
 
 def backfill(run_id: int, step: Callable[[], None]) -> None:

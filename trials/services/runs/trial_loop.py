@@ -30,38 +30,45 @@ from trials.services.runs.stores import store_of
 from trials.services.runs.stores.base import Ended
 from trials.services.transactions.locks import give_back_connection, insert_rows, lock_run_row
 
-# Splits a run's concurrency among those who carry it out, and hands them its trials. Callers hold the run's lock.
+# The most workers that can share one run.
+MAX_SHARES = 4
+# Results are saved, and the run's status is read again, at about this interval or sooner.
+_SAVE_EVERY_SECONDS = 0.5
+_POLL_SECONDS = 0.1
+_SAVE = "UPDATE trials_runtrial SET taken = %s, disposition = %s, success = %s, result_json = %s WHERE id = %s"
 
-# So this many workers can share a run.
-MOST_SHARES = 4
+
+# Shares. A function that changes a share or takes trials needs its caller to hold the run's lock.
 
 
 def open_shares(run: Run, most: int) -> list[RunShare]:
-    """New ones, for whatever part of the concurrency no share has."""
+    """Create and return up to `most` shares, for the part of the run's concurrency that no share has."""
     concurrency = run_queries.frozen_of(run).protocol.concurrency
     held = dict(run.shares.values_list("pk", "slots"))
-    run.trials.filter(taken=True).exclude(share__in=list(held)).update(taken=False)  # Their holder is gone.
+    run.trials.filter(taken=True).exclude(share__in=list(held)).update(taken=False)  # Their share is gone.
     free = concurrency - sum(held.values())
     size = ceil(concurrency / most)
     return [run.shares.create(slots=min(size, free - start)) for start in range(0, free, size)]
 
 
 def claim_share(share: RunShare, holder: UUID) -> None:
+    """Become the share's holder, and release any trials that an earlier holder had taken."""
     RunShare.objects.filter(pk=share.pk).update(holder=holder)
-    _give_back_trials(share)
+    _release_trials(share)
 
 
-def still_holds(share: RunShare, holder: UUID) -> bool:
+def _still_holds(share: RunShare, holder: UUID) -> bool:
+    """Record a heartbeat, and return whether `holder` still holds the share."""
     return bool(RunShare.objects.filter(pk=share.pk, holder=holder).update(seen_at=timezone.now()))
 
 
 def leave_share(share: RunShare, holder: UUID) -> None:
     if RunShare.objects.filter(pk=share.pk, holder=holder).delete()[0]:
-        _give_back_trials(share)
+        _release_trials(share)
 
 
-def any_share_at_work(run: Run) -> bool:
-    """A lost job is sent again, but a command that was killed leaves its share behind."""
+def any_share_active(run: Run) -> bool:
+    """Return whether a share is active. A lost job is sent again, but a killed command's share must expire."""
     return (run.shares.filter(seen_at__gt=timezone.now() - LEASE) if run.by_command else run.shares).exists()
 
 
@@ -69,8 +76,8 @@ def any_trial_waiting(run: Run) -> bool:
     return run.trials.filter(disposition="", taken=False).exists()
 
 
-def take_trials(run: Run, share: RunShare, needed: int, spare: int) -> list[RunTrial]:
-    """Spare trials are given only while enough are left for every other share to fill its slots."""
+def _take_trials(run: Run, share: RunShare, needed: int, spare: int) -> list[RunTrial]:
+    """Take `needed` waiting trials, and `spare` more if that leaves enough to fill every other share's slots."""
     for_others = run_queries.frozen_of(run).protocol.concurrency - share.slots
     waiting = run.trials.filter(disposition="", taken=False)
     if spare and for_others and not waiting[needed + spare + for_others :].exists():
@@ -80,96 +87,90 @@ def take_trials(run: Run, share: RunShare, needed: int, spare: int) -> list[RunT
     return trials
 
 
-def _give_back_trials(share: RunShare) -> None:
+def _release_trials(share: RunShare) -> None:
     RunTrial.objects.filter(run=share.run_id, taken=True, share=share.pk).update(taken=False)
 
 
-class Address(NamedTuple):
-    """Named as the columns of `CachedReply`."""
+class _CacheKey(NamedTuple):
+    """Where a reply is cached. The fields are named after the columns of `CachedReply`."""
 
     key: str
     place: str
 
 
-def address_of(call: Call, trial: RunTrial, frozen: Frozen) -> Address | None:
+def _cache_key(call: Call, trial: RunTrial, frozen: Frozen) -> _CacheKey | None:
     protocol = frozen.protocol
     condition = next(condition for condition in protocol.conditions() if condition.name == trial.condition)
     key = reply_key(call, condition, frozen.prompts, trial.repeat)
     place = jsontext.digest([protocol.model.shown_name, condition.word_cap, trial.condition, trial.sample])[:16]
-    return Address(key, place) if key else None
+    return _CacheKey(key, place) if key else None
 
 
 def _cache_replies(run: Run, batch: Iterable[Ended]) -> None:
-    """A call that failed has no reply, so no error is kept."""
+    """Cache the replies of these trials' calls. A failed call has no reply, so errors are never cached."""
     frozen = run_queries.frozen_of(run)
     rows = [
-        (*address, run.pk, jsontext.encode(call.reply).decode())
+        (*cache_key, run.pk, jsontext.encode(call.reply).decode())
         for trial, _, result in batch
         for call in result.trace.calls
-        if call.reply is not None and not call.cached and (address := address_of(call, trial, frozen))
+        if call.reply is not None and not call.cached and (cache_key := _cache_key(call, trial, frozen))
     ]
-    # In order, so that two runs which store the same replies cannot each wait for the other.
-    insert_rows(CachedReply, (*Address._fields, "run_id", "json"), sorted(rows), on_conflict="DO NOTHING")
+    # The rows are sorted so that two runs which store the same replies cannot deadlock.
+    insert_rows(CachedReply, (*_CacheKey._fields, "run_id", "json"), sorted(rows), on_conflict="DO NOTHING")
 
 
-def _cached_reply_at(address: Address, own_runs: Collection[int]) -> Any:
-    """That of the same trial if there is one, so that a cached run has the scores of the run that it repeats."""
-    replies = CachedReply.objects.filter(key=address.key).exclude(run__in=own_runs).order_by("pk")
-    found = replies.filter(place=address.place).first() or replies.first()
+def _find_cached_reply(cache_key: _CacheKey, own_runs: Collection[int]) -> Any:
+    """Return another run's reply to this request. Prefer the same trial's, so that a cached run repeats its scores."""
+    replies = CachedReply.objects.filter(key=cache_key.key).exclude(run__in=own_runs).order_by("pk")
+    found = replies.filter(place=cache_key.place).first() or replies.first()
     return jsontext.decode(found.json, dict) if found else None
 
 
-_SAVE = "UPDATE trials_runtrial SET taken = %s, disposition = %s, success = %s, result_json = %s WHERE id = %s"
-
-
 def _save_results(run: Run, batch: Sequence[Ended]) -> None:
-    """The caller holds the run's lock. A trial that already has a result keeps it."""
+    """Save a batch of results. A trial that already has one keeps it. The caller holds the run's lock."""
     trials = RunTrial.objects.filter(pk__in=[ended.trial.pk for ended in batch]).order_by()
     still_open = {pk for pk, disposition in trials.values_list("pk", "disposition") if not disposition}
-    made_here = [ended for ended in batch if not ended.result.trace.copied]
-    pausing.count_calls(run, (call for ended in made_here for call in ended.result.trace.calls))
-    _cache_replies(run, made_here)
+    not_copied = [ended for ended in batch if not ended.result.trace.copied]
+    pausing.count_calls(run, (call for ended in not_copied for call in ended.result.trace.calls))
+    _cache_replies(run, not_copied)
     batch = [ended for ended in batch if ended.trial.pk in still_open]
     with connection.cursor() as cursor:
-        cursor.executemany(_SAVE, list(map(_row, batch)))
+        cursor.executemany(_SAVE, list(map(_save_parameters, batch)))
     store_of(run).record(run, [ended for ended in batch if ended.result.trace.disposition != "postponed"])
     pausing.note_results(run, batch)
 
 
-def _row(ended: Ended) -> tuple[bool, str, bool, str, int]:
-    """A postponed trial stays open. Its trace is kept, so that no call that it completed is made again."""
+def _save_parameters(ended: Ended) -> tuple[bool, str, bool, str, int]:
+    """Return the parameters of `_SAVE`. A postponed trial stays open, with its trace, so no finished call repeats."""
     result = ended.result
     disposition = "" if result.trace.disposition == "postponed" else result.trace.disposition
     return False, disposition, result.success, jsontext.encode(result).decode(), ended.trial.pk
 
 
-# No result waits longer than about this to be stored, and no trial starts on older news of the run's state.
-_SAVE_EVERY_SECONDS = 0.5
-_POLL_SECONDS = 0.1
-
-
 class _Taken(NamedTuple):
     trial: RunTrial
     sample: Sample[Any, Any]
-    # What the same trial came to at the experiment's smallest cap, if no cap changes it.
+    # The same trial's trace at the experiment's smallest cap, if its condition ignores the cap.
     copied: Trace | None
 
 
 class _LookUp(NamedTuple):
-    address: Address
+    """A slot thread's request that the loop's thread read the reply cache."""
+
+    cache_key: _CacheKey
     reply: Future[Any]
 
 
 class TrialLoop:
-    """Its own thread does all the work on the database, and each slot has a thread for its trials' calls.
+    """Runs one share's trials. Each slot has a thread for its calls, and only the calling thread uses the database.
 
-    It holds a few spare trials and saves results in batches, so a free slot seldom waits for the database.
+    The loop holds a few spare trials and saves results in batches, so a free slot seldom waits for the database.
     """
 
     def __init__(
         self, share: RunShare, holder: UUID, connection: Connection, on_saved: Callable[[int], None], *, use_cache: bool
     ) -> None:
-        """`on_saved` is told how many more trials have a result."""
+        """`on_saved` is called after each save, with the number of trials that gained a result."""
         self._share = share
         self._connection = connection
         self._on_saved = on_saved
@@ -179,18 +180,18 @@ class TrialLoop:
         self._batch_size = max(1, share.slots // 2)
         self._use_cache = use_cache
         self._own_runs = list(run_queries.together_with(share.run).values_list("pk", flat=True))
-        self._copied_from = run_queries.at_the_smallest_cap(share.run)
+        self._copied_from = run_queries.smallest_cap_run(share.run)
         # Trials that no thread has started. None tells a thread to end.
         self._waiting = SimpleQueue[_Taken | None]()
         self._inbox = SimpleQueue[Ended | _LookUp | Exception]()
-        # Waiting or under way.
+        # The number of trials that are waiting or under way.
         self._held = 0
         self._unsaved: list[Ended] = []
         self._saved_at = 0.0
         self._stop = Event()
 
-    def go(self) -> None:
-        """Until no trial is left, the run is paused or cancelled, or the worker is told to stop."""
+    def run(self) -> None:
+        """Run trials until none is left, the run is paused or cancelled, or the worker is told to stop."""
         for _ in range(self._share.slots):
             # A daemon thread, unlike an executor's, lets Ctrl-C end the process without waiting for a slow model.
             Thread(target=self._work, daemon=True).start()
@@ -217,11 +218,12 @@ class TrialLoop:
                 self._inbox.put(error)
 
     def _collect(self) -> None:
+        """Wait briefly for the slot threads, then handle all their messages: results, cache look-ups and exceptions."""
         with suppress(Empty):
             message = self._inbox.get(timeout=_POLL_SECONDS)
             while not isinstance(message, Exception):
                 if isinstance(message, _LookUp):
-                    message.reply.set_result(_cached_reply_at(message.address, self._own_runs))
+                    message.reply.set_result(_find_cached_reply(message.cache_key, self._own_runs))
                 else:
                     self._held -= 1
                     self._unsaved.append(message)
@@ -239,7 +241,7 @@ class TrialLoop:
             time.monotonic() - self._saved_at >= _SAVE_EVERY_SECONDS
             or len(self._unsaved) >= self._batch_size
             or (bool(self._unsaved) and self._held < self._share.slots)
-            or any(ended.result.trace.error for ended in self._unsaved)  # It may pause the run.
+            or any(ended.result.trace.error for ended in self._unsaved)  # An error may pause the run.
         )
 
     def _save_and_take(self) -> None:
@@ -250,8 +252,8 @@ class TrialLoop:
             if self._unsaved:
                 _save_results(run, self._unsaved)
             self._connection.save(run)
-            is_ours = still_holds(self._share, self._holder)
-            if self._stop.is_set() or jobs.stopping.is_set() or not is_ours or not pausing.may_go_on(run):
+            is_ours = _still_holds(self._share, self._holder)
+            if self._stop.is_set() or jobs.stopping.is_set() or not is_ours or not pausing.may_continue(run):
                 self._stop_starting_trials()
             else:
                 taken = self._take(run)
@@ -264,14 +266,14 @@ class TrialLoop:
 
     def _take(self, run: Run) -> list[RunTrial]:
         slots = self._share.slots
-        has_a_limit = run_queries.pricing(run).max_cost is not None
-        if has_a_limit and not (any_trial_waiting(run) and pausing.may_spend(run)):
+        has_cost_limit = run_queries.pricing(run).max_cost is not None
+        if has_cost_limit and not (any_trial_waiting(run) and pausing.may_spend(run)):
             return []
         # With no spares, each result is stored and paid for before the next trial starts in its slot.
-        spares = 0 if slots == 1 or has_a_limit else slots
+        spares = 0 if slots == 1 or has_cost_limit else slots
         needed = max(0, slots - self._held)
         spare = slots + spares - self._held - needed
-        return take_trials(run, self._share, needed, spare) if needed + spare else []
+        return _take_trials(run, self._share, needed, spare) if needed + spare else []
 
     def _trace_to_copy(self, trial: RunTrial) -> Trace | None:
         if self._copied_from is None or not self._connection.pipelines[trial.condition].condition.ignores_the_cap:
@@ -281,10 +283,10 @@ class TrialLoop:
         return replace(run_queries.result_of(same).trace, copied=True) if same else None
 
     def _cached_reply(self, trial: RunTrial, call: Call) -> Any:
-        """In a slot's thread, which waits for the loop's own to read the database."""
-        if not (self._use_cache and (address := address_of(call, trial, self._frozen))):
+        """Return a call's cached reply, or None. This runs in a slot's thread, so it asks the loop's thread to look."""
+        if not (self._use_cache and (cache_key := _cache_key(call, trial, self._frozen))):
             return None
-        asked = _LookUp(address, Future())
+        asked = _LookUp(cache_key, Future())
         self._inbox.put(asked)
         return asked.reply.result()
 
@@ -301,7 +303,7 @@ class TrialLoop:
         if earlier:
             result.earlier_attempts = [*earlier.earlier_attempts, earlier.trace]
         if earlier and not copied and trace.error and trace.disposition == "error":
-            # A trial that fails again while its service answers a probe has a fault of its own, such as being too long.
+            # If a trial fails again while its service answers a probe, the trial is at fault. It may be too long.
             with suppress(NotReadyError):
                 probe([pipeline], trace.error.service, "a probe")
                 result.service_is_up = True

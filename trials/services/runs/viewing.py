@@ -1,4 +1,4 @@
-"""An experiment and its runs, as pages and files show them. Nothing is computed here that a worker has not stored."""
+"""What pages and files show of an experiment and its runs. Estimates are read as a worker stored them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -31,9 +31,9 @@ from trials.services.studies.study_queries import readers_of
 
 class RunView:
     def __init__(self, run: Run, person: User | None) -> None:
-        """`person` is who will see it, and is None for a command."""
+        """`person` is the viewer, or None for a command."""
         self._store = store_of(run)
-        if person and run.study:  # The results show packets and scores, so looking at them exposes.
+        if person and run.study:  # Results show packets and scores, so viewing them is an exposure.
             showing.open_study(actor=person, study=run.study, source=Exposure.Source.RESULTS)
         self._person = person
         self.run = run
@@ -53,7 +53,7 @@ class RunView:
 
     @cached_property
     def results(self) -> Results | None:
-        """None until the run has finished, and then while a worker is computing them."""
+        """The estimates. None until the run has finished and a worker has computed them."""
         return tabulation.stored_results(self.run)
 
     @property
@@ -65,19 +65,18 @@ class RunView:
 
     @property
     def services(self) -> dict[str, str]:
-        """What each service was asked for, and the names under which it answered."""
+        """Each service's kind and model, with the model names that its replies gave."""
         described = {}
         for key, service in self.frozen.protocol.services().items():
             asked = ", ".join(filter(None, (getattr(service, "kind", None), getattr(service, "model_name", None))))
             answered = self.summary.models.get(key) if self.summary else None
-            described[SERVICE_NAMES[key].capitalize()] = (
-                f"{asked} (answered as {', '.join(answered)})" if answered else asked
-            )
+            note = f" (answered as {', '.join(answered)})" if answered else ""
+            described[SERVICE_NAMES[key].capitalize()] = asked + note
         return described
 
     @property
     def memory_calls(self) -> dict[str, list[ModelCall]]:
-        """By memory, the trace of each call that it made to a model or an embedder."""
+        """The trace of each call that a memory made to a model or an embedder, by memory."""
         efforts = run_packets.efforts(self.run)
         calls = {name: [call for effort in own for call in effort.model_calls] for name, own in efforts.items()}
         return {name: own for name, own in calls.items() if own}
@@ -87,16 +86,16 @@ class RunView:
         return model_answers.scores_with_causes(self.run)
 
     def describe(self, trial: RunTrial) -> dict[str, str]:
-        """What a trial's page says of its sample."""
+        """Return the facts that a trial's page shows about its sample."""
         (sample,) = self._store.samples(self.run, [trial])
         return task_of(self.frozen).describe(sample, self.frozen.dataset).facts
 
 
 class ExperimentView:
-    """What every page and file of a run or an experiment is made from."""
+    """The data behind every page and file of a run or an experiment."""
 
     def __init__(self, experiment: Experiment, person: User | None) -> None:
-        """`person` is who will see it, and is None for a command."""
+        """`person` is the viewer, or None for a command."""
         self.experiment = experiment
         self.is_single = experiment.is_single
         self.runs = [RunView(run, person) for run in experiment.runs]
@@ -110,17 +109,19 @@ class ExperimentView:
 
     @property
     def title(self) -> str:
-        """For before it has results."""
+        """The title to show until there are results."""
         run = self.first.run
         models = ", ".join(self.experiment.models)
         return f"{run.task.capitalize()} {self.experiment.noun} of {models} on {run.dataset_and_version}"
 
     @cached_property
     def results(self) -> Results | None:
-        """None until every run has finished, and a worker has computed its estimates."""
+        """The estimates of all runs together. None until every run has its own."""
+        if self.is_single:
+            return self.first.results
         own = {view.name: view.results for view in self.runs if view.results}
-        if self.is_single or len(own) < len(self.runs):
-            return self.first.results if self.is_single else None
+        if len(own) < len(self.runs):
+            return None
         frozen = self.first.frozen
         count = sum(len(view.amendments) for view in self.runs)
         amended = f", amendments: {count}" if count else ""
@@ -130,18 +131,18 @@ class ExperimentView:
         return Results(heading, [part for results in own.values() for part in results.parts])
 
     def table(self) -> TrialTable | None:
-        """None whenever `results` is."""
+        """Return the table of trials of all runs together, or None whenever `results` is None."""
         tables = [table for view in self.runs if self.results and (table := tabulation.stored_table(view.run))]
         return joined(tables, self.results.heading) if self.results and len(tables) == len(self.runs) else None
 
     @property
     def judged_conditions(self) -> list[str]:
-        """Those whose answers are written out for an outside judge."""
+        """The conditions whose answers are exported for an outside judge."""
         return list(self.first.tags) if self.is_single and self.task.hypothesis else []
 
     @cached_property
     def spent(self) -> Spent | None:
-        """With the warm-up, and any packets that these runs had made. None unless something has a price."""
+        """The cost so far, including the warm-up and any packets that these runs built. None if nothing is priced."""
         if not any(view.pricing.prices for view in self.runs):
             return None
         return spent_on((view.pricing, view.run.tokens or {}) for view in self.runs)
@@ -175,21 +176,18 @@ class ExperimentView:
         return {name: value for name, value in facts.items() if value}
 
 
-# Finds the tables of trials of what a person asks to compare. Each road records the exposure.
-
-
 def tables_of(*, actor: User, studies: Sequence[Study], runs: Sequence[Run]) -> dict[str, TrialTable]:
-    """By the name that tables give each."""
+    """Return the tables of trials of the studies and runs to compare, by short name. Record the actor's exposure."""
     if len(studies) + len(runs) > MOST_COMPARED:
         raise InputError(f"Choose up to {MOST_COMPARED} studies or runs.")
-    found = {study.slug: _of_study(actor, study) for study in studies}
+    found = {study.slug: _study_table(actor, study) for study in studies}
     found |= {run.short_name: ExperimentView(run_queries.as_experiment(run), actor).table() for run in runs}
-    for name in (name for name, table in found.items() if table is None):
-        raise ConflictError(f"{name} has no report yet. It must be closed, and a worker must compute it.")
+    if missing := [name for name, table in found.items() if table is None]:
+        raise ConflictError(f"{missing[0]} has no report yet. It must be closed, and a worker must compute it.")
     return {name: table for name, table in found.items() if table}
 
 
-def _of_study(actor: User, study: Study) -> TrialTable | None:
+def _study_table(actor: User, study: Study) -> TrialTable | None:
     if run := readers_of(study).run:
         return ExperimentView(run_queries.as_experiment(run), actor).table()
     finished = study.closed_at and reports.finished_report(actor=actor, study=study)

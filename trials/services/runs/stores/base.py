@@ -1,4 +1,4 @@
-"""What the runner, the files and the pages ask of the place where a run's samples and answers are kept."""
+"""The interface of a store, which keeps a run's samples and answers, and helpers that both stores use."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -20,6 +20,9 @@ from trials.models import Run, RunTrial, User
 from trials.services.memories.building import Workload
 from trials.services.transactions.locks import insert_rows, write_in_batches
 
+_NOT_YET_RUN = {"taken": False, "disposition": "", "success": False, "result_json": ""}
+_COLUMNS = ("run_id", "position", "row", "row_number", "column", "repeat", "slot_id", *_NOT_YET_RUN)
+
 
 class PlannedTrial(NamedTuple):
     """The fields of a `RunTrial` that are known before it runs."""
@@ -31,12 +34,8 @@ class PlannedTrial(NamedTuple):
     slot_id: int | None = None
 
 
-_NOT_YET_RUN = {"taken": False, "disposition": "", "success": False, "result_json": ""}
-_COLUMNS = ("run_id", "position", "row", "row_number", "column", "repeat", "slot_id", *_NOT_YET_RUN)
-
-
 def store_plan(run: Run, plan: Iterable[PlannedTrial]) -> None:
-    """`plan` must be the same each time, because this goes on from wherever an earlier attempt stopped."""
+    """Insert the planned trials, continuing where any earlier attempt stopped. `plan` must be the same each time."""
     missing = islice(enumerate(plan, 1), run.trials.count(), None)
     rows = ((run.pk, position, *trial, *_NOT_YET_RUN.values()) for position, trial in missing)
     write_in_batches(rows, lambda batch: insert_rows(RunTrial, _COLUMNS, batch, on_conflict="DO NOTHING"))
@@ -44,12 +43,12 @@ def store_plan(run: Run, plan: Iterable[PlannedTrial]) -> None:
 
 
 class Resolved(NamedTuple):
-    """All that a protocol comes to, before anything is stored."""
+    """A protocol with its dataset found and frozen, before anything is stored."""
 
     frozen: Frozen
-    # What a file held, if the bench must store it before the run is frozen.
+    # The content of a dataset file that must be stored before the run is.
     unstored: Any = None
-    # Stores that.
+    # Stores `unstored` in the database.
     store_dataset: Callable[[], object] = lambda: None
     # The other runs of an experiment.
     later: Sequence[Frozen] = ()
@@ -60,7 +59,7 @@ class Resolved(NamedTuple):
 
 
 class Ended(NamedTuple):
-    """An attempt at a trial, which has yet to be stored."""
+    """A finished attempt at a trial, which has yet to be stored."""
 
     trial: RunTrial
     sample: Sample[Any, Any]
@@ -68,84 +67,84 @@ class Ended(NamedTuple):
 
 
 class Store(ABC):
-    """The methods come in the order of a run's life. Each one that writes is safe to repeat."""
+    """Keeps a run's samples and answers. Methods are in the order of a run's life, and each write is safe to repeat."""
 
     @abstractmethod
     def resolve(self, protocol: Any, person: User | None, folder: Path | None) -> Resolved:
-        """Find the dataset that a protocol names. A command has a `folder`, and a request has a `person`."""
+        """Find the dataset that a protocol names. A command passes a `folder`, and a request passes a `person`."""
 
     @abstractmethod
     def arms(self, protocol: RunProtocol) -> list[Arm]:
-        """The arms whose versions are frozen. No memory is called."""
+        """Return the arms whose versions are frozen with the run. No memory is called."""
 
     @abstractmethod
     def count_samples(self, resolved: Resolved) -> int:
-        """Raises if the dataset cannot be used."""
+        """Return the number of samples to run. Raise if the dataset cannot be used."""
 
     @abstractmethod
-    def stand_ins(self, resolved: Resolved, condition: Condition, *, longest: bool = False) -> list[Prompt]:
-        """For a dry run: a few prompts like the condition's, or only the longest. No memory is called."""
+    def example_prompts(self, resolved: Resolved, condition: Condition, *, longest: bool = False) -> list[Prompt]:
+        """Return a few prompts like the condition's, or only the longest, for a dry run. No memory is called."""
 
     @abstractmethod
     def workload(self, resolved: Resolved, run: Run | None = None) -> Workload:
-        """What each memory reads and is asked. A dry run has no `run`."""
+        """Return what each memory must read and answer. A dry run has no `run`."""
 
     def attach(self, run: Run, frozen: Frozen) -> None:
-        """Called in the transaction that stores the run, just before it is saved."""
+        """Create any rows that the run refers to. Called just before the run is saved, in the same transaction."""
         return
 
     @abstractmethod
     def plan(self, run: Run) -> Iterable[PlannedTrial]:
-        """The same trials each time, in the order in which they are run."""
+        """Return the trials in the order in which they run. The plan is the same each time."""
 
     @abstractmethod
     def samples(self, run: Run, trials: Sequence[RunTrial]) -> list[Sample[Any, Any]]:
-        """One for each trial, with its packet and its sealed part."""
+        """Return each trial's sample, with its packet and its sealed part."""
 
     def record(self, run: Run, batch: Sequence[Ended]) -> None:
-        """Called in the transaction that stores these results."""
+        """Keep the store's own record of these results. Called in the transaction that saves them."""
         return
 
     @abstractmethod
     def wind_up(self, run: Run, summary: Summary) -> None:
-        """Called once every trial has its last result."""
+        """Do any slow work that must precede `close`. Called once every trial has its final result."""
 
     def close(self, run: Run) -> None:
-        """Called in the transaction that marks the run as finished."""
+        """Close the store's own record. Called in the transaction that marks the run as finished."""
         return
 
     @abstractmethod
     def analyse(self, run: Run) -> None:
-        """Compute the estimates and build the bundle now, unless that is done."""
+        """Compute the estimates and build the bundle now, unless they exist."""
 
     @abstractmethod
     def forget_analysis(self, run: Run) -> None:
-        """Called in the transaction that changes what a finished run's report must say."""
+        """Invalidate the estimates and the bundle. Called in the transaction that changes a finished run's report."""
 
     @abstractmethod
     def results(self, run: Run) -> Results | None:
-        """The estimates that the bundle holds. None unless they are computed and up to date."""
+        """Return the estimates that the bundle holds, or None if they are missing or stale."""
 
     @abstractmethod
     def bundle(self, run: Run, person: User | None) -> Iterable[bytes] | None:
-        """A finished run's bundle, or None while a worker is building it."""
+        """Return a finished run's bundle, or None while a worker is building it."""
 
     @abstractmethod
     def sample_notes(self, run: Run) -> dict[str, SampleNote]:
-        """For the table of trials, by id."""
+        """Return each sample's note for the table of trials, by sample id."""
 
     def amended(self, run: Run) -> Callable[[Result], Result | None]:
-        """Gives a trial's result after any correction, or None if its sample has been excluded."""
+        """Return a function that gives a result after any correction, or None if its sample is excluded."""
         return lambda result: result
 
 
 def file_named(name_or_path: str, folder: Path | None) -> Path | None:
-    """None if this is the name of something that the bench holds."""
+    """Return the file that a dataset argument refers to, or None if it is the name of a stored dataset."""
     if folder is None:
         return None
     path = path_in(folder, name_or_path)
-    looks_like_one = "/" in name_or_path or path.suffix.lower() in (".json", *TABLE_SUFFIXES)
-    return path if looks_like_one or (len(name_or_path) < 200 and path.is_file()) else None
+    looks_like_a_path = "/" in name_or_path or path.suffix.lower() in (".json", *TABLE_SUFFIXES)
+    return path if looks_like_a_path or (len(name_or_path) < 200 and path.is_file()) else None
 
 
 def path_in(folder: Path, path: str) -> Path:

@@ -1,4 +1,4 @@
-"""The revision task's corpora. Each run gets a study, so that one audit and one bundle serve models and people."""
+"""The store of the revision task. Each run gets a study, so that one audit and one bundle serve models and people."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -69,11 +69,10 @@ class CorpusStore(Store):
             stamp = CorpusStamp(content.name, content.status, content.content_hash(), style=content.style)
             frozen = _TASK.freeze(replace(protocol, corpus=content.name), stamp)
             return Resolved(frozen, content, partial(_import_if_new, content))
-        corpus = (
-            study_queries.usable_corpus(person, protocol.corpus)
-            if person
-            else corpus_queries.managed(None, protocol.corpus)
-        )
+        if person:
+            corpus = study_queries.usable_corpus(person, protocol.corpus)
+        else:
+            corpus = corpus_queries.managed(None, protocol.corpus)
         version = corpus.current
         arm_queries.require_known(protocol.arms, version, protocol.memories)
         stamp = CorpusStamp(corpus.name, version.status, version.content_hash, style=version.style)
@@ -82,7 +81,7 @@ class CorpusStore(Store):
     def arms(self, protocol: RunProtocol) -> list[Arm]:
         return make_arms(protocol.condition_names, protocol.outside_memories())
 
-    def stand_ins(self, resolved: Resolved, condition: Condition, *, longest: bool = False) -> list[Prompt]:
+    def example_prompts(self, resolved: Resolved, condition: Condition, *, longest: bool = False) -> list[Prompt]:
         (arm,) = make_arms([condition.name], resolved.frozen.protocol.outside_memories())
         method = _built_in_stand_in(arm, resolved.frozen.dataset.style)
         shown = ((public, build_packet(method, public, condition.word_cap)) for public in _public_parts(resolved))
@@ -97,10 +96,11 @@ class CorpusStore(Store):
         limit = resolved.frozen.protocol.limit
         if resolved.unstored:
             return len(scorable_histories(resolved.unstored, limit))
-        count = _count_scorable(Corpus.objects.get(name=stamp.name).current, limit)
-        if not count:
+        # A history that the workers have yet to check counts as scorable, provided that at least one really is.
+        candidates = _histories_to_read(_current_version(resolved), limit)
+        if all(why_unscorable(sealed.load(row)) for row in candidates):
             raise InputError(f"The corpus {quoted(stamp.name)} has no scorable history. See its checks.")
-        return count
+        return candidates.count()
 
     def attach(self, run: Run, frozen: Frozen) -> None:
         protocol = frozen.protocol
@@ -121,13 +121,12 @@ class CorpusStore(Store):
     def workload(self, resolved: Resolved, run: Run | None = None) -> Workload:
         limit = resolved.frozen.protocol.limit
         if resolved.unstored:
-            threads = (
-                [history.public for history in own] for own in by_thread(scorable_histories(resolved.unstored, limit))
-            )
+            histories = scorable_histories(resolved.unstored, limit)
+            threads = ([history.public for history in thread] for thread in by_thread(histories))
             return Workload(Packet, [Space(list(map(public_hash, own)), partial(reading_of, own)) for own in threads])
-        version = _study(run).version if run else Corpus.objects.get(name=resolved.frozen.dataset.name).current
+        version = _study(run).version if run else _current_version(resolved)
         assert version is not None
-        return building.of_histories(list(_to_read(version, limit).values_list("public", flat=True)))
+        return building.of_histories(list(_histories_to_read(version, limit).values_list("public", flat=True)))
 
     def plan(self, run: Run) -> list[PlannedTrial]:
         """Lock the study, which builds its packets, and plan a trial for each of its slots."""
@@ -136,7 +135,7 @@ class CorpusStore(Store):
         study.refresh_from_db()
         if study.locked_at is None:
             raise NotReadyError(f"The trials cannot be planned. {study.lock_error}")
-        model_answers.seat_the_model(run, study)
+        model_answers.seat_model(run, study)
         slots = Slot.objects.filter(seat__study=study).order_by("seat__number", "position")
         rows = slots.values_list("pk", "cell__history__name", "cell__packet__arm", "seat__number")
         numbers: dict[str, int] = {}
@@ -147,15 +146,15 @@ class CorpusStore(Store):
 
     def samples(self, run: Run, trials: Sequence[RunTrial]) -> list[Sample[Any, Any]]:
         slots = Slot.objects.filter(pk__in=[trial.slot_id for trial in trials])
-        columns = "cell__history", "cell__packet__json"
-        cells = {pk: (history, packet) for pk, history, packet in slots.values_list("pk", *columns)}
+        rows = slots.values_list("pk", "cell__history", "cell__packet__json")
+        cells = {pk: (history, packet) for pk, history, packet in rows}
         histories = sealed.load_outlines({history for history, _ in cells.values()})
         in_order = (cells[trial.slot_id or 0] for trial in trials)
         shown = ((histories[history], decode_packet(packet)) for history, packet in in_order)
         return [Sample(one.id, one.family, one.public, one, packet=packet) for one, packet in shown]
 
     def record(self, run: Run, batch: Sequence[Ended]) -> None:
-        # An error may yet be tried again, and a submission is for ever, so errors are submitted only at the end.
+        # An error may still be retried, and a submission is permanent, so errors are submitted only in `close`.
         without_errors = [ended for ended in batch if ended.result.trace.error is None]
         if without_errors and _study(run).closed_at is None:
             model_answers.submit(run, without_errors)
@@ -169,9 +168,8 @@ class CorpusStore(Store):
             model_answers.submit_errors(run, partial(self.samples, run))
             closing.close(actor=None, study=study)
         else:
-            amending.append(
-                None, study, Amendment.Kind.RETRY, run_queries.amendments(run)[-1].text[: amending.MAX_REASON_CHARS]
-            )
+            reason = run_queries.amendments(run)[-1].text[: amending.MAX_REASON_CHARS]
+            amending.append(None, study, Amendment.Kind.RETRY, reason)
 
     def analyse(self, run: Run) -> None:
         if not Bundle.objects.filter(study=_study(run)).exists():
@@ -196,12 +194,13 @@ class CorpusStore(Store):
         excluded = set(History.objects.filter(pk__in=study_queries.excluded_ids(study)).values_list("name", flat=True))
         corrected = model_answers.corrected_scores(study)
         rewritten = (study.manifest or {}).get("rewritten_arms", ())
-        with_its_causes = model_answers.scores_with_causes(run)
+        with_causes = model_answers.scores_with_causes(run)
 
         def amend(result: Result) -> Result | None:
             score = corrected.get((result.sample, result.condition, result.repeat), result.score)
-            score = with_its_causes(replace(result, score=score))
-            if result.condition in rewritten:  # It has this only for its empty packets, which would pass for the whole.
+            score = with_causes(replace(result, score=score))
+            # A rewriting arm has this metric only for its empty packets, whose rate would be taken for the arm's.
+            if result.condition in rewritten:
                 score = score | {"support_in_packet": None}
             return None if result.sample in excluded else replace(result, score=score)
 
@@ -213,6 +212,10 @@ def _study(run: Run) -> Study:
     return run.study
 
 
+def _current_version(resolved: Resolved) -> CorpusVersion:
+    return Corpus.objects.get(name=resolved.frozen.dataset.name).current
+
+
 def _import_if_new(content: core.Corpus) -> None:
     if not Corpus.objects.filter(name=content.name).exists():
         managing.import_corpus(actor=None, content=content)
@@ -221,16 +224,16 @@ def _import_if_new(content: core.Corpus) -> None:
 def _public_parts(resolved: Resolved) -> Iterator[PublicHistory]:
     if resolved.unstored:
         return (history.public for history in resolved.unstored.histories)
-    rows = Corpus.objects.get(name=resolved.frozen.dataset.name).current.histories.select_related("public")
+    rows = _current_version(resolved).histories.select_related("public")
     return (row.public.value for row in rows.iterator(100))
 
 
 def _built_in_stand_in(arm: Arm, style: Style) -> str:
-    """An arm that is not built in is stood in for by one that fills its cap.
+    """Return the built-in arm that stands in for `arm` in a dry run. An outside arm is assumed to fill its cap.
 
-    A companion is uncapped, and its caller gives the words that it is expected to show as the cap.
+    A companion is uncapped, so the caller passes the number of words that it is expected to show as the cap.
     """
-    # To rank every thread would take minutes, and every arm but one fills its cap there.
+    # Ranking every thread would take minutes, and on threads every arm but `no_memory` fills its cap.
     if arm.name in BUILT_IN and (style == "labelled" or arm.name == "no_memory"):
         return arm.name
     return "recent" if arm.capped or isinstance(arm, CompanionArm) else "full_history"
@@ -245,14 +248,6 @@ def _require_as_frozen(corpus: Corpus, stamp: CorpusStamp) -> None:
         )
 
 
-def _to_read(version: CorpusVersion, limit: int | None) -> QuerySet[History]:
+def _histories_to_read(version: CorpusVersion, limit: int | None) -> QuerySet[History]:
     candidates = version.histories.exclude(scorable=False)
     return candidates if limit is None else candidates.filter(family__in=corpus_queries.families(version, limit))
-
-
-def _count_scorable(version: CorpusVersion, limit: int | None) -> int:
-    """Those that the workers have yet to check count as scorable, provided that one of them is."""
-    candidates = _to_read(version, limit)
-    if all(why_unscorable(sealed.load(row)) for row in candidates):
-        return 0
-    return candidates.count()

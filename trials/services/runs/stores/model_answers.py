@@ -1,4 +1,4 @@
-"""A model as a reader of the revision task. Its answers become an ordinary study's submissions."""
+"""Stores a model's answers to the revision task as the submissions of an ordinary study."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -38,28 +38,29 @@ from trials.services.studies import amending, audit_queries, study_queries
 from trials.services.transactions.locks import batches, lock_run_row, lock_study_row, write_in_batches
 
 _SESSION = {"purpose": TrialSession.Purpose.STUDY.value, "ending": "", "watched": False}
-# Never exposed: each call starts afresh, and no prompt holds the worked example.
+# A model is never exposed: its calls share no context, and no prompt holds the worked example.
 _SUBMISSION = {"after_reveal": False, "final": True, "exposed": False}
 _ANSWER = ExactTextField()
 
 
 @transaction.atomic
-def seat_the_model(run: Run, study: Study) -> None:
+def seat_model(run: Run, study: Study) -> None:
+    """Give each empty seat a participant that stands for the model. A study has one seat for each repeat."""
     lock_run_row(run.pk)
     for seat in study.seats.filter(participants=None):
-        # An account that nobody can sign in to, because a trial session has a reader.
+        # A trial session needs a reader, so the model gets an account that nobody can sign in to.
         reader = User.objects.create(username=f"{study.slug}-model-{seat.number}", password="!", is_active=False)
         study.participants.create(
-            user=reader, seat=seat, pseudonym=pseudonym(seat.number), invited=False, share=seat.size
+            user=reader, seat=seat, pseudonym=_pseudonym(seat.number), invited=False, share=seat.size
         )
 
 
-def pseudonym(repeat: int) -> str:
+def _pseudonym(repeat: int) -> str:
     return f"M{repeat}"
 
 
 class _Place(NamedTuple):
-    """Where a slot's answer belongs."""
+    """The position, seat and cell of a slot, with the ids of the cell's history and packet."""
 
     position: int
     seat_id: int
@@ -118,32 +119,34 @@ def _answer_of(result: Result, frozen: Frozen) -> str:
 
 
 def submit_errors(run: Run, samples_of: Callable[[list[RunTrial]], list[Sample[Any, Any]]]) -> None:
-    """Inside the transaction that finishes the run. Release 0.1 may have submitted some already."""
+    """Submit the trials that ended in an error, inside the transaction that finishes the run.
+
+    Release 0.1 may have submitted some already.
+    """
     submitted = TrialSession.objects.filter(slot=OuterRef("slot"), ending="")
     for trials in batches(list(run.trials.filter(~Exists(submitted), disposition="error")), 100):
         submit(run, list(map(Ended, trials, samples_of(trials), map(run_queries.result_of, trials))))
 
 
 def replace_errors(run: Run) -> None:
-    """After a retry, put each new result in the place of its error, which held no answer."""
+    """After a retry, replace each submitted error, which held no answer, with its trial's new result."""
     assert run.study is not None
     errors = study_queries.submissions(run.study).filter(absence="error")
-    mended = run.trials.filter(slot__in=errors.values("session__slot")).exclude(disposition="error")
+    retried = run.trials.filter(slot__in=errors.values("session__slot")).exclude(disposition="error")
 
     def replace_each(trial_ids: list[int]) -> None:
         study = lock_run_row(run.pk).study
         assert study is not None
         study = lock_study_row(study)
-        for trial in mended.filter(pk__in=trial_ids):
-            _replace(
-                study, errors.get(session__slot=trial.slot_id), run_queries.result_of(trial), run_queries.frozen_of(run)
-            )
+        for trial in retried.filter(pk__in=trial_ids):
+            submission = errors.get(session__slot=trial.slot_id)
+            _replace(study, submission, run_queries.result_of(trial), run_queries.frozen_of(run))
 
-    write_in_batches(list(mended.values_list("pk", flat=True)), replace_each, size=20)
+    write_in_batches(list(retried.values_list("pk", flat=True)), replace_each, size=20)
 
 
 def _replace(study: Study, submission: Submission, result: Result, frozen: Frozen) -> None:
-    """No submission may be changed, so this one is stored anew. It keeps its id, and with it any note in the audit."""
+    """Delete and reinsert the submission, since none may be updated. It keeps its id, and so its audit notes."""
     session = submission.session
     Rescore.objects.filter(submission=submission).delete()
     sql.execute("DELETE FROM trials_submission WHERE id = %s", [submission.pk])
@@ -160,7 +163,7 @@ def _replace(study: Study, submission: Submission, result: Result, frozen: Froze
 
 
 def corrected_scores(study: Study) -> dict[tuple[str, str, int], Any]:
-    """The latest that a correction gave, by history, arm and repeat."""
+    """Return the latest score that a correction gave, by history, arm and repeat."""
     rescores = study_queries.rescores(study, study.score_version)
     sessions = TrialSession.objects.filter(study=study, history__in=study.amendments.values("history"))
     places = sessions.values_list("pk", "history__name", "packet__arm", "seat__number")
@@ -168,10 +171,10 @@ def corrected_scores(study: Study) -> dict[tuple[str, str, int], Any]:
 
 
 def scores_with_causes(run: Run) -> Callable[[Result], Any]:
-    """Gives a trial's score, with the causes that only the whole run could settle."""
+    """Return a function that gives a result's score, with the causes of failure that depend on the whole run."""
     causes = audit_queries.attributed_causes(run.study) if run.study else {}
 
     def score_of(result: Result) -> Any:
-        return with_causes(result.score, causes.get((result.sample, result.condition, pseudonym(result.repeat)), {}))
+        return with_causes(result.score, causes.get((result.sample, result.condition, _pseudonym(result.repeat)), {}))
 
     return score_of

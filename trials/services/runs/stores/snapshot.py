@@ -1,4 +1,4 @@
-"""The store of any task whose samples are frozen whole with each run, such as a recall suite's."""
+"""The store of any task whose whole dataset is frozen with each run, such as a recall suite."""
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -40,6 +40,8 @@ from trials.services.runs.stores.base import PlannedTrial, Resolved, Store
 from trials.services.runs.stores.suites import resolve_suite
 from trials.services.transactions.locks import lock_run_row, write_in_batches
 
+PART_BYTES = 8 * 1024**2
+
 
 class SnapshotStore(Store):
     def resolve(self, protocol: Any, person: User | None, folder: Path | None) -> Resolved:
@@ -48,24 +50,21 @@ class SnapshotStore(Store):
         return Resolved(TASKS[protocol.task].load(protocol, folder))
 
     def arms(self, protocol: RunProtocol) -> list[Arm]:
-        """A companion's packets are derived from its memory's when they are read, so no companion is here."""
+        """Leave out companions, whose packets are derived from their memory's when they are read."""
         wanted = dict.fromkeys(one.memory for one in protocol.conditions() if isinstance(one.memory, str))
         # Release 0.2 did not freeze `shows_originals` with a run on conversations, and took it from the endpoint.
-        pointing = arm_queries.showing_originals() if isinstance(protocol, ConversationProtocol) else ()
-        return [
-            *(sources.local_makers()[name]() for name in wanted if name in BUILT_IN_ARMS),
-            *(
-                sources.outside_arm(
-                    name, replace(settings, shows_originals=True) if settings.endpoint in pointing else settings
-                )
-                for name, settings in protocol.outside_memories().items()
-            ),
-        ]
+        showing_originals = arm_queries.showing_originals() if isinstance(protocol, ConversationProtocol) else ()
+        arms = [sources.local_makers()[name]() for name in wanted if name in BUILT_IN_ARMS]
+        for name, settings in protocol.outside_memories().items():
+            if settings.endpoint in showing_originals:
+                settings = replace(settings, shows_originals=True)
+            arms.append(sources.outside_arm(name, settings))
+        return arms
 
     def count_samples(self, resolved: Resolved) -> int:
         return len(samples_to_run(resolved.frozen))
 
-    def stand_ins(self, resolved: Resolved, condition: Condition, *, longest: bool = False) -> list[Prompt]:
+    def example_prompts(self, resolved: Resolved, condition: Condition, *, longest: bool = False) -> list[Prompt]:
         task = task_of(resolved.frozen)
         by_name = _sources_of(resolved) if condition.memory else {}
         cap = None if condition.memory == FullHistory.name else condition.word_cap
@@ -81,11 +80,9 @@ class SnapshotStore(Store):
         ]
 
     def workload(self, resolved: Resolved, run: Run | None = None) -> Workload:
-        return (
-            _snapshot(run).workload
-            if run
-            else Workload(SourcePacket, spaces_of(samples_to_run(resolved.frozen), _sources_of(resolved)))
-        )
+        if run:
+            return _snapshot(run).workload
+        return Workload(SourcePacket, spaces_of(samples_to_run(resolved.frozen), _sources_of(resolved)))
 
     def plan(self, run: Run) -> Iterator[PlannedTrial]:
         protocol = run_queries.frozen_of(run).protocol
@@ -101,7 +98,7 @@ class SnapshotStore(Store):
     def wind_up(self, run: Run, summary: Summary) -> None:
         snapshot = _snapshot(run)
         for name in snapshot.frozen.protocol.outside_memories():
-            # With no turns there is nothing to recall, so that empty packet is no fault of the memory's.
+            # A space with no turns has nothing to recall, so its empty packets do not count against the memory.
             keys = [key for space in snapshot.workload.spaces if space.has_turns for key in space.keys]
             summary.memories.append(memory_stats(name, snapshot.packets(name, keys)))
         self._analyse(run, summary)
@@ -119,7 +116,7 @@ class SnapshotStore(Store):
         files = run_bundle_files(
             cover, run_queries.document_of(run), run_queries.results(run), run_results(frozen, cover, estimates)
         )
-        store_bundle(run, jsontext.encode(estimates).decode(), files)
+        _store_bundle(run, jsontext.encode(estimates).decode(), files)
 
     def forget_analysis(self, run: Run) -> None:
         forget_bundle(run)
@@ -132,10 +129,13 @@ class SnapshotStore(Store):
         return run_results(run_queries.frozen_of(run), _cover(run, run_queries.summary_of(run)), estimates)
 
     def bundle(self, run: Run, person: User | None) -> Iterable[bytes] | None:
-        pieces = bundle_pieces(run)
-        if pieces is not None:
-            log.record(actor=person, action="bundle exported", subject=run)
-        return pieces
+        analysis = RunAnalysis.objects.filter(run=run).defer("figures_json").first()
+        if analysis is None:
+            return None
+        parts = BundlePart.objects.filter(run=run).order_by("pk")
+        part_ids = list(parts.filter(attempt=analysis.rest).values_list("pk", flat=True)) if analysis.rest else []
+        log.record(actor=person, action="bundle exported", subject=run)
+        return chain([bytes(analysis.bundle)], (bytes(BundlePart.objects.get(pk=pk).data) for pk in part_ids))
 
     def sample_notes(self, run: Run) -> dict[str, SampleNote]:
         return sample_notes(run_queries.frozen_of(run))
@@ -185,7 +185,7 @@ def _snapshot(run: Run) -> _Snapshot:
 
 @lru_cache(maxsize=8)
 def _cached_snapshot(run: Run, run_id: UUID) -> _Snapshot:
-    """A `Run` is compared by its row's number, which a restored database may give to another run."""
+    """Cache by `run_id` too, since runs compare by primary key, which a restored database may give to another run."""
     return _Snapshot(run)
 
 
@@ -196,12 +196,12 @@ def _sources_of(resolved: Resolved) -> Mapping[str, Source]:
 
 @lru_cache(maxsize=4)
 def _stored_turns(transcript_hash: str) -> Sequence[Turn]:
-    """Trials go conversation by conversation, so caching the last few is enough."""
+    """Return a transcript's turns. Trials go conversation by conversation, so caching the last few is enough."""
     return run_queries.turns_of(transcript_hash)
 
 
 def _start_of(source: Source | None, word_cap: int | None) -> list[str]:
-    """As much of the source as the cap allows. In a dry run it stands in for a memory's evidence."""
+    """Return as much of the source as the cap allows. In a dry run it stands in for a memory's evidence."""
     from trials.core.memory.methods.splitting import first_words  # `regex` stays out of start-up.
 
     if source is None or not source.has_turns:
@@ -213,34 +213,31 @@ def _start_of(source: Source | None, word_cap: int | None) -> list[str]:
 
 
 def _cover(run: Run, summary: Summary | None) -> RunCover:
-    product = jsontext.convert(run.product, Product)
-    memories = summary.memories if summary else []
     return RunCover(
         format="revbench-run-bundle",
         version=1,
         id=run.uuid,
         frozen_hash=run.frozen_hash,
-        product=product,
+        product=jsontext.convert(run.product, Product),
         cautions=run_queries.cautions(run, summary),
         amendments=run_queries.amendments(run),
-        memories=memories,
+        memories=summary.memories if summary else [],
         flags=run_queries.flags(run, summary),
     )
 
 
-PART_BYTES = 8 * 1024**2
+def _store_bundle(run: Run, figures_json: str, files: Files) -> None:
+    """Store the estimates and the bundle. If two attempts race, the first to finish wins.
 
-
-def store_bundle(run: Run, figures_json: str, files: Files) -> None:
-    """If two do this at once, the first to end wins. Nothing shows a part until the analysis names it."""
+    A part is not visible until the `RunAnalysis` names its attempt.
+    """
     attempt = uuid4()
     with tempfile.TemporaryFile() as bundle:
         write_archive(bundle, files)
         bundle.seek(0)
         first = bundle.read(PART_BYTES)
-        parts = (
-            BundlePart(run=run, attempt=attempt, data=data) for data in iter(partial(bundle.read, PART_BYTES), b"")
-        )
+        rest = iter(partial(bundle.read, PART_BYTES), b"")
+        parts = (BundlePart(run=run, attempt=attempt, data=data) for data in rest)
         write_in_batches(parts, BundlePart.objects.bulk_create, size=1)
     with transaction.atomic():
         lock_run_row(run.pk)
@@ -251,17 +248,7 @@ def store_bundle(run: Run, figures_json: str, files: Files) -> None:
 
 
 def forget_bundle(run: Run) -> None:
-    """The parts of an attempt that is under way are left to it."""
+    """Delete the stored estimates and bundle. The parts of an attempt that is still under way are kept."""
     analysis = RunAnalysis.objects.filter(run=run)
     BundlePart.objects.filter(run=run, attempt__in=analysis.values("rest")).delete()
     analysis.delete()
-
-
-def bundle_pieces(run: Run) -> Iterator[bytes] | None:
-    analysis = RunAnalysis.objects.filter(run=run).defer("figures_json").first()
-    if analysis is None:
-        return None
-    parts = BundlePart.objects.filter(run=run, attempt=analysis.rest) if analysis.rest else BundlePart.objects.none()
-    part_ids = list(parts.order_by("pk").values_list("pk", flat=True))
-    rest = (bytes(BundlePart.objects.get(pk=part_id).data) for part_id in part_ids)
-    return chain([bytes(analysis.bundle)], rest)

@@ -1,4 +1,4 @@
-"""Finds the recall suite that a protocol names, in a file or on the bench. Its content decides which task it is."""
+"""Finds the recall suite that a protocol names, in a file or in the database. Its content decides the task."""
 
 from functools import partial
 from pathlib import Path
@@ -24,23 +24,22 @@ from trials.services.runs.stores.base import Resolved, file_named, path_in
 
 def resolve_suite(protocol: RecallProtocol, folder: Path | None) -> Resolved:
     path = file_named(protocol.suite, folder)
-    if path_holds_conversations(path) if path else protocol.suite in run_queries.conversation_suites():
-        return _of_conversations(
-            _with_the_benchs_memories(protocol.converted(ConversationProtocol)).completed(), path, folder
-        )
-    return _of_plain_sources(_with_the_benchs_memories(protocol), path, folder)
+    has_conversations = path_holds_conversations(path) if path else protocol.suite in run_queries.conversation_suites()
+    if has_conversations:
+        protocol = _with_known_memories(protocol.converted(ConversationProtocol)).completed()
+        return _resolve_conversations(protocol, path, folder)
+    return _resolve_plain_suite(_with_known_memories(protocol), path, folder)
 
 
-def _of_plain_sources(protocol: RecallProtocol, path: Path | None, folder: Path | None) -> Resolved:
+def _resolve_plain_suite(protocol: RecallProtocol, path: Path | None, folder: Path | None) -> Resolved:
     if protocol.errata is not None:
         raise InputError.at("$.errata", "they are for LoCoMo's own file, and this suite is not that.")
     if protocol.source is not None and folder is None:
         raise InputError.at("$.source", "store the suite first.")
     notices: list[str] = []
     if path and folder:
-        suite: Any = load_suite(
-            path, folder / protocol.source if protocol.source else None, protocol.encoding, notices.append
-        )
+        source = folder / protocol.source if protocol.source else None
+        suite: Any = load_suite(path, source, protocol.encoding, notices.append)
     else:
         suite = run_queries.usable_suite(protocol.suite)
         notices += run_queries.suite_notices(protocol.suite)
@@ -50,7 +49,7 @@ def _of_plain_sources(protocol: RecallProtocol, path: Path | None, folder: Path 
     return Resolved(RecallTask().freeze(replace(protocol, suite=suite.name, source=None), suite, notices))
 
 
-def _of_conversations(protocol: RecallProtocol, path: Path | None, folder: Path | None) -> Resolved:
+def _resolve_conversations(protocol: RecallProtocol, path: Path | None, folder: Path | None) -> Resolved:
     suite, spool = load_conversations(path) if path else (run_queries.usable_suite(protocol.suite), None)
     assert isinstance(suite, ConversationSuite)
     if protocol.errata is not None:
@@ -59,20 +58,20 @@ def _of_conversations(protocol: RecallProtocol, path: Path | None, folder: Path 
                 "$.errata", "it names a file, so only `revbench run` takes it. Upload it with the suite."
             )
         suite = with_errata_at(suite, path_in(folder, protocol.errata))
-    usual = ConversationProtocol(task=protocol.task, model=protocol.model)
-    idle = [key for key in ("encoding", "source", "grader") if getattr(protocol, key) != getattr(usual, key)]
-    notices = [f'The suite holds conversations, so the protocol\'s "{key}" changes nothing.' for key in idle]
+    defaults = ConversationProtocol(task=protocol.task, model=protocol.model)
+    ignored = [key for key in ("encoding", "source", "grader") if getattr(protocol, key) != getattr(defaults, key)]
+    notices = [f'The suite holds conversations, so the protocol\'s "{key}" changes nothing.' for key in ignored]
     frozen = ConversationTask().freeze(replace(protocol, suite=suite.name, source=None, errata=None), suite, notices)
     return Resolved(frozen, spool, partial(catalogue.store_transcripts, spool)) if spool else Resolved(frozen)
 
 
-def as_read_today(dataset: Any) -> Any:
-    """What this release makes of the file from which an earlier one froze this dataset."""
+def upgraded_dataset(dataset: Any) -> Any:
+    """Return a dataset that an earlier release froze, as this release would read it from the same file."""
     return as_its_authors_score_it(dataset) if isinstance(dataset, ConversationSuite) else dataset
 
 
-def _with_the_benchs_memories(protocol: RecallProtocol) -> RecallProtocol:
-    """An arm that is registered or installed is written into the protocol, so that its settings are frozen."""
+def _with_known_memories(protocol: RecallProtocol) -> RecallProtocol:
+    """Write each registered or installed memory among the arms into the protocol, so that its settings are frozen."""
     offered = {name: MemorySettings(kind="python") for name in installed_memories()}
     offered |= {row.name: replace(row.memory_settings, endpoint=row.name) for row in arm_queries.registered()}
     offered |= protocol.memories
