@@ -1,17 +1,37 @@
-"""The errors for unusable input and for a failed call, and helpers that make any text safe to show in one."""
+"""Errors for bad input and for failed calls, and helpers that make any text safe to encode or show.
+
+Only this module handles lone surrogates. JSON can spell half of a surrogate pair, but UTF-8 cannot encode one. Answers
+are kept exactly as given, so such text is not cleaned on input. Always encode users' text with the helpers here.
+"""
 
 import difflib
 import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple, Self
 
-# The one place that knows of lone surrogates. JSON can spell half of a surrogate pair, as in "\ud800", and UTF-8
-# cannot hold one. An answer is kept as it was given, so such text is not cleaned on its way in. Whatever turns users'
-# text into bytes does it through this module.
+MAX_LISTED_FAULTS = 50
+
+# Receives a notice: a sentence about input that was accepted, but perhaps not read as its author meant.
+Notify = Callable[[str], None]
+
+FailureKind = Literal[
+    "timeout",
+    "connection",
+    "rate_limited",
+    "no_quota",
+    "server_error",
+    "rejected",
+    "too_large",
+    "truncated",
+    "cut_off",
+    "bad_reply",
+]
+# Failures that are worth retrying.
+TRANSIENT_KINDS = ("timeout", "connection", "server_error", "bad_reply")
 
 
 def utf8(text: str) -> bytes:
-    """For text that leaves the bench. A lone surrogate is written as its escape."""
+    """Encode text for output. A lone surrogate is written as its escape."""
     return text.encode("utf-8", "backslashreplace")
 
 
@@ -20,12 +40,12 @@ def utf8_lines(lines: Iterable[str]) -> Iterator[bytes]:
 
 
 def spelled_out(text: str) -> str:
-    """For a library that will encode the text itself."""
+    """Escape lone surrogates, for a library that encodes the text itself."""
     return utf8(text).decode()
 
 
 def exact_bytes(text: str) -> bytes:
-    """For text that is stored, hashed or measured. `exact_text` gives it back unchanged."""
+    """Encode text losslessly, to store, hash or measure it. `exact_text` is the inverse."""
     return text.encode("utf-8", "surrogatepass")
 
 
@@ -34,25 +54,19 @@ def exact_text(data: bytes) -> str:
 
 
 def is_plain(text: str) -> bool:
-    """Whether any database column or service takes the text. They refuse NUL too."""
+    """Return whether the text has no NUL and no lone surrogate, which databases and services refuse."""
     return "\x00" not in text and spelled_out(text) == text
 
 
 def as_question_marks(text: str) -> str:
-    """For an embedding model, which would read an escape as words."""
+    """Replace lone surrogates with "?", for an embedding model, which would read an escape as words."""
     return text.encode(errors="replace").decode()
-
-
-MAX_LISTED_FAULTS = 50
-
-# Takes a notice: a sentence on input that was used, but perhaps not as its author meant.
-Notify = Callable[[str], None]
 
 
 class Fault(NamedTuple):
     """Something wrong in a document, and where: a path such as `$.gates[0].arm`, or words such as "Line 3"."""
 
-    # Empty if the fault has no place.
+    # Empty if the fault has no location.
     path: str
     message: str
 
@@ -66,7 +80,7 @@ class Fault(NamedTuple):
 
 
 class RefusalError(Exception):
-    """An error for a person. Its message is `parts` joined, so a page can phrase each `Fault` in its own way."""
+    """An error to show a user. Its message is `parts` joined, so that a page can format each `Fault` itself."""
 
     def __init__(self, *parts: str | Fault) -> None:
         super().__init__("".join(map(str, parts)))
@@ -74,11 +88,11 @@ class RefusalError(Exception):
 
 
 class InputError(RefusalError, ValueError):
-    """Input that cannot be used: a `summary`, and then a line for each of `faults`. Plain text has no place."""
+    """Unusable input: a `summary`, then one line for each of `faults`. A plain string is a fault with no path."""
 
     def __init__(self, summary: str | Fault, faults: Iterable[str | Fault] = ()) -> None:
         self.summary, *found = (Fault("", line) if isinstance(line, str) else line for line in (summary, *faults))
-        if len(found) > MAX_LISTED_FAULTS + 1:  # One more is as short as the line that would count it.
+        if len(found) > MAX_LISTED_FAULTS + 1:  # "and 1 more" would be no shorter than listing it.
             found[MAX_LISTED_FAULTS:] = [Fault("", f"and {len(found) - MAX_LISTED_FAULTS:,} more")]
         self.faults = found
         super().__init__(self.summary, *(part for fault in found for part in ("\n  ", fault)))
@@ -94,7 +108,7 @@ class TooLargeError(InputError):
 
 
 def unheard(notice: str) -> None:
-    """Takes the notices on input that no person gave."""
+    """Ignore a notice. This is the `Notify` for input that did not come from a user."""
 
 
 def quoted(text: str, limit: int = 80) -> str:
@@ -104,25 +118,9 @@ def quoted(text: str, limit: int = 80) -> str:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or nothing."""
+    """Return a " Did you mean …?" sentence with the closest known word, or "" if none is close."""
     nearest = difflib.get_close_matches(word[:200], list(known), n=1)
     return f" Did you mean {quoted(nearest[0])}?" if nearest else ""
-
-
-FailureKind = Literal[
-    "timeout",
-    "connection",
-    "rate_limited",
-    "no_quota",
-    "server_error",
-    "rejected",
-    "too_large",
-    "truncated",
-    "cut_off",
-    "bad_reply",
-]
-# The same call may well succeed a moment later.
-TRANSIENT_KINDS = ("timeout", "connection", "server_error", "bad_reply")
 
 
 class ServiceError(Exception):
@@ -133,9 +131,9 @@ class ServiceError(Exception):
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
-        # The tokens that the server counted all the same.
+        # Tokens that the server counted despite the failure.
         self.usage: dict[str, int] = {}
-        # Set when a call inside this one has already had its waits and retries.
+        # Set when a nested call has already used up its retries, so that this one is not retried.
         self.is_final = False
 
     @property

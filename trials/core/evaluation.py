@@ -1,4 +1,4 @@
-"""Puts a model function and memories through a corpus in this process, with no bench."""
+"""`evaluate`: run a model function and memories over a corpus in this process, with no database or server."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -37,20 +37,20 @@ from trials.core.tasks.revision.solver import why_unscorable
 from trials.core.tasks.revision.task import RevisionTask, history_columns, prompts_for
 
 Messages = list[dict[str, str]]
-# Gives its answer to a history, of which it was shown the packet.
+# Returns the answer to a history, given the packet that was shown.
 Reader = Callable[[History, Packet], str]
 
 _TASK = RevisionTask()
 
 
 def build_prompt(public: PublicHistory, packet: Packet) -> Messages:
-    """The chat messages that a run sends for one trial: the instructions, then the question with its evidence."""
+    """Return the chat messages that a run sends for one trial: the instructions, then the question and evidence."""
     prompt = _TASK.prompt(public, packet)
     return prompts_for(public.style).for_model(prompt.question, prompt.evidence)
 
 
 class Evaluation:
-    """`trials` and `summary` are the rows of trials.csv and summary.csv, as dicts. Printed, it is the ranked table."""
+    """`trials` and `summary` are the rows of trials.csv and summary.csv, as dicts. Print it for the ranked table."""
 
     def __init__(self, table: TrialTable) -> None:
         from trials.core.reports.estimator import results_of  # SciPy stays out of start-up.
@@ -97,9 +97,9 @@ def evaluate(
 
     methods = [arm if isinstance(arm, Arm) else arm_named(arm) for arm in ([arms] if isinstance(arms, str) else arms)]
     caps = sorted({word_cap} if isinstance(word_cap, int) else set(word_cap))
-    _check(corpus, methods, memories or {}, [*(caps or [0]), repeats, 1 if limit is None else limit])
+    _validate(corpus, methods, memories or {}, [*(caps or [0]), repeats, 1 if limit is None else limit])
     for title, memory in (memories or {}).items():
-        methods.append(OutsideArm(title, MemorySettings(retries=0), str, partial(_CallersMemory, memory)))
+        methods.append(OutsideArm(title, MemorySettings(retries=0), str, partial(_UserMemory, memory)))
     return Evaluation(read_corpus(corpus, ask, name, methods, caps, repeats, limit))
 
 
@@ -112,6 +112,7 @@ def read_corpus(
     repeats: int = 1,
     limit: int | None = None,
 ) -> TrialTable:
+    """Have `reader` answer every scorable history under each arm and cap, and return the scored trials."""
     histories = scorable_histories(corpus, limit)
     notes = {
         arm.name: ArmNote(arm.label, arm.capped and arm.label != CEILING, arm.name in SAME_AT_EVERY_CAP) for arm in arms
@@ -126,7 +127,7 @@ def read_corpus(
         grade = grade_of(to_builtins(score))
         place: dict[str, Any] = {"model": name, "arm": arm, "word_cap": cap, "sample": history.id, "repeat": repeat + 1}
         rows.append(graded_row(_TASK.metrics, grade, **place, packet_words=packet.words, seconds=round(seconds, 4)))
-    # With no fingerprints, since nothing here is stored or compared.
+    # Fingerprints are left empty, since this table is never stored or compared.
     samples = {h.id: SampleNote(h.family, "", history_columns(h.family, h.pair, h.id, h.kind)) for h in histories}
     return trial_table(_heading(corpus, name, limit), notes, samples, with_claims(rows, _TASK.metrics))
 
@@ -139,7 +140,7 @@ def scorable_histories(corpus: Corpus, limit: int | None = None) -> list[History
     return histories
 
 
-def _check(corpus: Corpus, arms: Sequence[Arm], memories: Mapping[str, Memory], counts: Sequence[int]) -> None:
+def _validate(corpus: Corpus, arms: Sequence[Arm], memories: Mapping[str, Memory], counts: Sequence[int]) -> None:
     names = [*(arm.name for arm in arms), *memories]
     if not names:
         raise InputError("Give arms, memories or both.")
@@ -163,24 +164,20 @@ def _heading(corpus: Corpus, name: str, limit: int | None) -> Heading:
 def _packets(
     histories: Sequence[History], arms: Sequence[Arm], caps: Sequence[int]
 ) -> Iterator[tuple[History, str, int | None, Packet]]:
-    """Thread by thread. The cap is None for a packet that stands for several."""
+    """Yield each history, arm name, cap and packet, thread by thread. The cap is None if one packet serves all caps."""
     for on_one_thread, arm in product(by_thread(histories), arms):
-        stands_for_all = arm.name in SAME_AT_EVERY_CAP and len(caps) > 1
+        serves_all_caps = arm.name in SAME_AT_EVERY_CAP and len(caps) > 1
         try:
-            by_cap = history_packets(arm, on_one_thread, caps[:1] if stands_for_all else caps)
+            by_cap = history_packets(arm, on_one_thread, caps[:1] if serves_all_caps else caps)
         except ArmError as error:
             raise InputError(str(error)) from None
         for cap, packets in by_cap.items():
             for history, packet in zip(on_one_thread, packets, strict=True):
-                yield (
-                    history,
-                    arm.name,
-                    None if stands_for_all else cap,
-                    require_within_cap(arm, packet, history.id, cap),
-                )
+                checked = require_within_cap(arm, packet, history.id, cap)
+                yield history, arm.name, None if serves_all_caps else cap, checked
 
 
-class _CallersMemory(OutsideMemory):
+class _UserMemory(OutsideMemory):
     """A `Memory` that was passed to `evaluate`. It is called in the caller's thread, and its errors are not caught."""
 
     def __init__(self, memory: Memory) -> None:

@@ -1,4 +1,4 @@
-"""Evidence recall on a suite of conversations, with no reader. It needs no bench, and stores nothing."""
+"""Measures evidence recall on a suite of conversations. It needs no reader and no database, and stores nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext
@@ -33,13 +33,13 @@ class Retrieved(NamedTuple):
     version: str
     # None for an arm that is not held to a cap.
     word_cap: int | None
-    # By the id of each case that has one.
+    # Evidence recall by case id, for the cases where it is defined.
     recalls: dict[str, float]
     categories: Sequence[CategoryEstimate]
     mean_words: float
-    # Those that fit the cap.
+    # Source turns per packet, counting only those that fit the cap.
     mean_sources: float
-    # With every source that the memory names. None unless it names more than fit.
+    # These two count every source that the memory names. None unless it names more than fit the cap.
     claimed_sources: float | None
     claimed_recall: float | None
     warnings: list[str]
@@ -53,7 +53,10 @@ def retrieve(
     limit: int | None,
     watch: Callable[[int, int], None],
 ) -> list[Retrieved]:
-    """`turns_of` takes a conversation's hash. `watch` is told how many conversations are done, and of how many."""
+    """Build the arm's packets for a suite, and return their evidence recall at each cap.
+
+    `turns_of` loads a conversation by its hash. `watch` is called with the conversations done and their total.
+    """
     samples = limited(_TASK, _TASK.samples(suite), limit)
     spaces = spaces_of(samples, _TASK.sources(suite, turns_of))
     word_caps = word_caps if arm.capped else word_caps[:1]
@@ -62,18 +65,18 @@ def retrieve(
         for done, space in enumerate(spaces):
             watch(done, len(spaces))
             for cap, packets in build_packets(arm, space.read(), word_caps).items():
-                built[cap].update(zip(space.keys, map(_without_its_turns, packets), strict=True))
+                built[cap].update(zip(space.keys, map(_without_turns, packets), strict=True))
     watch(len(spaces), len(spaces))
     keys = [packet_key(sample.source, sample.question) for sample in samples]
-    return [_retrieved(suite, arm, cap, samples, [packets[key] for key in keys]) for cap, packets in built.items()]
+    return [_measure(suite, arm, cap, samples, [packets[key] for key in keys]) for cap, packets in built.items()]
 
 
-def _without_its_turns(built: Built) -> Built:
+def _without_turns(built: Built) -> Built:
     """Drop the turns' text, to limit memory use."""
     return built._replace(packet=built.packet.as_stored())
 
 
-def _retrieved(
+def _measure(
     suite: ConversationSuite, arm: Arm, cap: int, samples: Sequence[Sample[Question, Key]], built: Sequence[Built]
 ) -> Retrieved:
     packets = [one.packet for one in built]

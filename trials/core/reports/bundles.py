@@ -1,4 +1,4 @@
-"""What the bundles of studies and of runs share: their small files, and the way that one is verified."""
+"""What study bundles and run bundles share: writers for their small files, and the base class for verifying one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -32,14 +32,14 @@ def readme_file(opening: Sequence[str], meanings: Mapping[str, str], limits: Seq
 
 
 class Verification(ABC):
-    """`faults` yields all that differs. If it yields nothing, `results` has the recomputed estimates."""
+    """Verifies a bundle. `faults` yields every mismatch. If it yields none, `results` has the recomputed estimates."""
 
     results: Results
-    # The hash that its owner could publish before the first answer.
+    # The hash that the bundle's owner could publish before the first answer.
     lock_hash: str
     # The hash in a run's PROTOCOL.md, where that is not the lock hash.
     run_hash: str | None = None
-    # What the published hash leaves open, if it is not the lock hash.
+    # What the published hash does not vouch for, if it is not the lock hash.
     caveat = ""
 
     def __init__(self, archive: Archive) -> None:
@@ -50,23 +50,23 @@ class Verification(ABC):
             yield from self._archive.hash_faults()
             self._read()
             if published_hash and published_hash.lower() != self.lock_hash:
-                yield from self._against_another_hash(published_hash.lower())
+                yield from self._check_other_hash(published_hash.lower())
             yield from self._recompute()
         except InputError as error:
             yield str(error)
 
-    def _against_another_hash(self, published_hash: str) -> Iterator[str]:
+    def _check_other_hash(self, published_hash: str) -> Iterator[str]:
         yield f"The bundle's lock hash is {self.lock_hash}, and not the one that you gave."
 
     @abstractmethod
     def _read(self) -> None:
-        """Sets `lock_hash`."""
+        """Read the bundle, and set `lock_hash`."""
 
     @abstractmethod
     def _recompute(self) -> Iterator[str]:
-        """Ends with `_against_the_report`, unless a fault leaves nothing to compute from."""
+        """Yield the faults found by recomputing. End with `_check_report`, unless a fault leaves nothing to compute."""
 
-    def _against_the_report(self, results: Results) -> Iterator[str]:
+    def _check_report(self, results: Results) -> Iterator[str]:
         self.results = results
         stored = release_0_2.as_todays_estimates(self._document("report.json", dict))
         yield from differences("report.json: $", stored, results.parts[0].estimates)
@@ -89,7 +89,7 @@ class Verification(ABC):
 
 
 def flag_faults(place: str, stored: Sequence[str], protocol: RunProtocol, *, cached: bool) -> Iterator[str]:
-    """Nothing in a bundle shows a change of price, and no figure in it depends on one."""
+    """Yield a fault for each missing flag. Repricing is not checked: no bundle shows it, or depends on prices."""
     for flag in flags_of(protocol, cached=cached, repriced=False):
         if flag not in stored:
             yield f"{place}: the run is {flag}, and its flags do not say so."
@@ -100,27 +100,27 @@ def require_known_scorer(place: str, version: object, latest: int) -> None:
         raise InputError(f"{place}: it was scored by version {version}, and this release has versions 1 to {latest}.")
 
 
-def differences(path: str, stored: Any, again: Any) -> Iterator[str]:
-    """`stored` is plain JSON. `again` may hold structs."""
-    if isinstance(again, msgspec.Struct):
-        again = _as_once_stored(again, stored)
-    if isinstance(stored, dict) and isinstance(again, dict):
+def differences(path: str, stored: Any, recomputed: Any) -> Iterator[str]:
+    """Describe each way that a recomputed value, which may hold structs, differs from the stored plain JSON."""
+    if isinstance(recomputed, msgspec.Struct):
+        recomputed = _fields_to_compare(recomputed, stored)
+    if isinstance(stored, dict) and isinstance(recomputed, dict):
         if path.endswith(".outcomes"):  # A metric may be newer than the bundle.
-            again = {name: rate for name, rate in again.items() if name in stored}
-        for key in again | stored:
-            pair = stored.get(key), again.get(key)
+            recomputed = {name: rate for name, rate in recomputed.items() if name in stored}
+        for key in recomputed | stored:
+            pair = stored.get(key), recomputed.get(key)
             yield from differences(f"{path}.{key}", *(map(bool, pair) if key in _PROSE else pair))
-    elif isinstance(stored, list | tuple) and isinstance(again, list | tuple) and len(stored) == len(again):
-        for index, (one, other) in enumerate(zip(stored, again, strict=True)):
+    elif isinstance(stored, list | tuple) and isinstance(recomputed, list | tuple) and len(stored) == len(recomputed):
+        for index, (one, other) in enumerate(zip(stored, recomputed, strict=True)):
             name = getattr(other, "name", None) or getattr(other, "condition", None)
             yield from differences(f"{path}[{quoted(name) if name else index}]", one, other)
-    elif stored != again and not _near(stored, again):
-        shown = (jsontext.encode(value).decode()[:80] for value in (stored, again))
+    elif stored != recomputed and not _is_close(stored, recomputed):
+        shown = (jsontext.encode(value).decode()[:80] for value in (stored, recomputed))
         yield "{} is {}, and recomputes as {}.".format(path, *shown)
 
 
-def _as_once_stored(value: msgspec.Struct, stored: Any) -> dict[str, Any]:
-    """A field with a default may be newer than the bundle, and is compared only if the bundle has it."""
+def _fields_to_compare(value: msgspec.Struct, stored: Any) -> dict[str, Any]:
+    """Return a struct's fields by JSON name. Skip one with a default that the bundle lacks, since it may be newer."""
     members = {}
     for field in fields(value):
         member = getattr(value, field.name)
@@ -130,8 +130,8 @@ def _as_once_stored(value: msgspec.Struct, stored: Any) -> dict[str, Any]:
     return members
 
 
-def _near(one: Any, other: Any) -> bool:
-    """The last digits depend on the processor and on SciPy's release."""
+def _is_close(one: Any, other: Any) -> bool:
+    """Compare numbers with a tolerance, since the last digits depend on the processor and on SciPy's release."""
     return (
         isinstance(one, int | float)
         and isinstance(other, float)

@@ -1,4 +1,4 @@
-"""Sets runs, experiments and studies side by side, paired on the samples that they all had. It is exploratory."""
+"""Compares runs, experiments and studies, paired on the samples that they share. Every result is exploratory."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, product
@@ -22,9 +22,9 @@ from trials.core.stats.values import Estimate, Observed, Tested
 from trials.core.tasks.task import Metric
 
 MOST_COMPARED = 20
-# The fewest clusters over which the sign test gives less than 0.05. Holm's correction alone would lift it past that.
+# The fewest clusters for which the sign test gives p < 0.05. Holm's correction would raise that p above 0.05.
 CLUSTERS_OF_A_COLLAPSE = 6
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
 class Side(NamedTuple):
@@ -46,7 +46,7 @@ class Difference(NamedTuple):
 
     @property
     def is_collapse(self) -> bool:
-        """A fall from 100% to 0%."""
+        """Whether the rate fell from 100% to 0%."""
         return self.tested.contrast.estimate == 1
 
     @property
@@ -58,7 +58,7 @@ class Difference(NamedTuple):
 
 class Comparison(NamedTuple):
     heading: Heading
-    # By name. Their estimates are on the shared samples alone.
+    # Each table's results by name, estimated on the shared samples alone.
     results: dict[str, Results]
     shared_samples: int
     differences: list[Difference]
@@ -67,7 +67,7 @@ class Comparison(NamedTuple):
 
 
 def compare(tables: Mapping[str, TrialTable], *, across_arms: bool = True) -> Comparison:
-    """`tables` are by name. Unless `across_arms`, an arm is set only against one of the same name."""
+    """Compare tables of trials, given by name. Unless `across_arms`, only arms of the same name are compared."""
     from trials.core.reports.estimator import results_of
     from trials.core.stats.estimates import corrected_tests  # SciPy stays out of start-up.
 
@@ -77,7 +77,7 @@ def compare(tables: Mapping[str, TrialTable], *, across_arms: bool = True) -> Co
     tables, shared = _with_samples_in_common(tables, left_out)
     left_out += _samples_left_out(tables, shared)
     left_out += _arms_left_out(tables, shared)
-    tables = {name: _only(table, shared) for name, table in tables.items()}
+    tables = {name: _restricted_to(table, shared) for name, table in tables.items()}
     heading = _heading(tables)
     metrics = [metric for metric in heading.metrics if metric.ranks]
     observed = {
@@ -93,7 +93,7 @@ def compare(tables: Mapping[str, TrialTable], *, across_arms: bool = True) -> Co
         (metric.name, first, second): on_both
         for metric in metrics
         for first, second in pairs
-        if (on_both := _on_both(observed[first][metric.name], observed[second][metric.name]))[0]
+        if (on_both := _on_shared(observed[first][metric.name], observed[second][metric.name]))[0]
     }
     tests = corrected_tests(list(planned.values()), heading.words.cluster, pooled=heading.metrics.pooled)
     differences = [Difference(*place, test) for place, test in zip(planned, tests, strict=True)]
@@ -102,7 +102,7 @@ def compare(tables: Mapping[str, TrialTable], *, across_arms: bool = True) -> Co
 
 
 def _scored(table: TrialTable) -> dict[str, str]:
-    """The fingerprint of each sample that has a score."""
+    """Return the fingerprint of each sample that has a score."""
     headlines = [metric.name for metric in table.heading.metrics if metric.ranks]
     scored = (row.sample for row in table.rows if any(row.scores.get(name) is not None for name in headlines))
     return {name: table.samples[name].fingerprint for name in scored}
@@ -111,7 +111,10 @@ def _scored(table: TrialTable) -> dict[str, str]:
 def _with_samples_in_common(
     tables: Mapping[str, TrialTable], left_out: list[str]
 ) -> tuple[dict[str, TrialTable], set[str]]:
-    """The largest group that has a sample in common, or of several, the one named first. The others are left out."""
+    """Keep the largest group of tables that share a sample, the first on a tie, and return their shared samples too.
+
+    The reason for dropping each other table is appended to `left_out`.
+    """
     scored = {name: set(_scored(table).items()) for name, table in tables.items()}
     holders: dict[tuple[str, tuple[str, str]], list[str]] = {}
     for name, samples in scored.items():
@@ -139,10 +142,10 @@ def _samples_left_out(tables: Mapping[str, TrialTable], shared: set[str]) -> Ite
     in_all = set.intersection(*map(set, scored.values()))
     word = next(iter(tables.values())).heading.words.sample
     if changed := in_all - shared:
-        yield f"Left out, since the {word}'s text or key is not the same in all: {_some_of(changed)}."
+        yield f"Left out, since the {word}'s text or key is not the same in all: {_list_names(changed)}."
     for name, samples in scored.items():
         if own := samples.keys() - in_all:
-            yield f"Left out of {name}, since not all the others scored that {word}: {_some_of(own)}."
+            yield f"Left out of {name}, since not all the others scored that {word}: {_list_names(own)}."
 
 
 def _arms_left_out(tables: Mapping[str, TrialTable], shared: set[str]) -> Iterator[str]:
@@ -152,12 +155,12 @@ def _arms_left_out(tables: Mapping[str, TrialTable], shared: set[str]) -> Iterat
             yield f"{arm} in {name} is left out: it was read on no {table.heading.words.sample} that all share."
 
 
-def _some_of(names: set[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(map(quoted, sorted(names)[:_MOST_NAMED])) + more
+def _list_names(names: set[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(map(quoted, sorted(names)[:_MAX_NAMED])) + more
 
 
-def _only(table: TrialTable, samples: set[str]) -> TrialTable:
+def _restricted_to(table: TrialTable, samples: set[str]) -> TrialTable:
     return trial_table(table.heading, table.arms, table.samples, [row for row in table.rows if row.sample in samples])
 
 
@@ -172,15 +175,15 @@ def _heading(tables: Mapping[str, TrialTable]) -> Heading:
 def _counterparts(
     tables: Mapping[str, TrialTable], sides: Sequence[Side], first: str, second: str, across_arms: bool
 ) -> list[tuple[Side, Side]]:
-    """A model, an arm or a cap that both have is set against itself.
+    """Pair the sides of two tables. A model, arm or cap that both have is paired with itself.
 
-    Those that only one has are set against each other. An arm that ignores the cap was read once, and is compared once.
+    Those that only one table has are paired with each other. An arm that ignores the cap ran once, and is paired once.
     """
     ours = [side.setting for side in sides if side.name == first]
     theirs = [side.setting for side in sides if side.name == second]
     in_both = [{getattr(s, part) for s in ours} & {getattr(s, part) for s in theirs} for part in Setting._fields]
 
-    def without_its_cap(side: str, setting: Setting) -> Setting:
+    def without_unused_cap(side: str, setting: Setting) -> Setting:
         return setting._replace(word_cap=None) if tables[side].arms[setting.arm].ignores_the_cap else setting
 
     pairs: dict[tuple[Setting, Setting], tuple[Side, Side]] = {}
@@ -188,7 +191,7 @@ def _counterparts(
         values = zip(one, other, in_both, strict=True)
         corresponds = all(own == their or common.isdisjoint((own, their)) for own, their, common in values)
         if corresponds and (across_arms or one.arm == other.arm):
-            trials = without_its_cap(first, one), without_its_cap(second, other)
+            trials = without_unused_cap(first, one), without_unused_cap(second, other)
             pairs.setdefault(trials, (Side(first, one), Side(second, other)))
     return list(pairs.values())
 
@@ -206,14 +209,14 @@ def _without_a_counterpart(
             yield f"{arm}{at_cap}, read by {model} in {side.name}, has a rate and no difference: it has no counterpart."
 
 
-def _on_both(one: Observed, other: Observed) -> tuple[Observed, Observed]:
-    """In a study with people, an arm may have been read on only some of the samples."""
+def _on_shared(one: Observed, other: Observed) -> tuple[Observed, Observed]:
+    """Keep the samples that both sides have. In a study with people, an arm may have been read on only some."""
     both = {found[:2] for found in one} & {found[:2] for found in other}
     return [found for found in one if found[:2] in both], [found for found in other if found[:2] in both]
 
 
 class Panel(NamedTuple):
-    # Its first four columns say whose estimate each row has: the run, the model, the arm and the cap.
+    # The first four columns identify a row: the run, the model, the arm and the cap.
     table: Table
     # One for each row.
     estimates: list[Estimate]
@@ -231,7 +234,7 @@ class Panel(NamedTuple):
         return " ".join(f"{column}: {value}." for column, value in self.in_common.items())
 
     def labels(self) -> Iterator[tuple[str, str]]:
-        """For a chart: each row's arm, and whatever else sets it apanel."""
+        """Yield each row's labels for a chart: its arm, and whatever else sets it apart."""
         table = self.table.without(list(self.in_common))
         heads = self.table.columns[:4]
         for row in table.text_rows:
@@ -240,7 +243,7 @@ class Panel(NamedTuple):
 
 
 def comparison_panels(found: Comparison, noun: str = "Run") -> dict[str, Panel]:
-    """By the name of each one's file. `noun` is what the things compared are called."""
+    """Return the panels of rates and of differences, by file name. `noun` is the word for the things compared."""
     metrics = found.heading.metrics
     panels = {}
     for metric in (metric for metric in metrics if metric.ranks):
@@ -285,7 +288,7 @@ def _differences(found: Comparison, metric: Metric, noun: str) -> Panel:
     shown: list[Estimate] = []
     for compared in (one for one in found.differences if one.metric == metric.name):
         contrast, p_holm = compared.tested
-        heads = _heads(compared)
+        heads = _head_cells(compared)
         arms = dict.fromkeys((compared.first.setting.arm, compared.second.setting.arm))
         warnings = "".join(f" ({labels[arm]})" for arm in arms if arm in labels)
         heads[2] = Term(heads[2] + warnings, difference(*map(named, arms)).plain + warnings)
@@ -295,17 +298,16 @@ def _differences(found: Comparison, metric: Metric, noun: str) -> Panel:
     clusters = found.heading.words.clusters.capitalize()
     columns = [*_head_columns(found, noun), clusters, "Points", "95% low", "95% high", HOLM_P, "Note"]
     note = f"{basis(found)} Holm's correction is over every table of differences. With no interval, p is a sign test's."
-    return Panel(
-        Table(f"{metric.title}: paired differences, in points", columns, rows, note), shown, of_differences=True
-    )
+    table = Table(f"{metric.title}: paired differences, in points", columns, rows, note)
+    return Panel(table, shown, of_differences=True)
 
 
 def _head_columns(found: Comparison, noun: str) -> list[str]:
     return [noun, "Model", found.heading.words.condition.capitalize(), "Cap"]
 
 
-def _heads(compared: Difference) -> list[str]:
-    """Each is such as "512 less 2048", or is given once if the two sides agree."""
+def _head_cells(compared: Difference) -> list[str]:
+    """Return the cells that identify a difference, such as "512 less 2048". A value that both share appears once."""
     first, second = ((side.name, *side.setting) for side in (compared.first, compared.second))
     values = (dict.fromkeys(str(value or "any") for value in both) for both in zip(first, second, strict=True))
     return [difference(*sides) for sides in values]

@@ -1,4 +1,4 @@
-"""What the estimator makes of a table of trials.
+"""The values that the estimator computes from a table of trials.
 
 `Estimates` is also a stored format, and a bundle's report.json, so a new field needs a default. Its JSON says "arm"
 for a condition and "families" for clusters.
@@ -33,7 +33,7 @@ class CategoryEstimate(Struct, kw_only=True):
 
 
 class Usage(Struct, kw_only=True):
-    """Means for a trial, over those for which each is known. A cost is known only if it is for every trial."""
+    """Means per trial, each over the trials where it is known. A cost is None unless it is known for every trial."""
 
     trials: int
     errors: int
@@ -52,13 +52,13 @@ class Usage(Struct, kw_only=True):
 
 
 class ArmEstimates(Rate, kw_only=True):
-    """One arm's results. The rate that it inherits is that of success."""
+    """One arm's results. The inherited `Rate` fields are its success rate."""
 
     condition: str = field(name="arm")
     label: str | None
     # The task's other metrics, by name.
     outcomes: dict[str, Rate]
-    # By metric: its best and its worst rank. A run's bundle has none, since it does not show which arms take a rank.
+    # The best and worst rank, by metric. A run's bundle has none, since it does not show which arms are ranked.
     ranks: dict[str, tuple[int, int]] | None = None
     # `Estimator.completed` adds these two, for a run.
     failures: dict[str, int] | UnsetType = UNSET
@@ -78,9 +78,9 @@ class GateResult(Estimate, kw_only=True):
     successes: int | UnsetType = UNSET
     trials: int | UnsetType = UNSET
     p: float | UnsetType | None = UNSET
-    # With every correction, exclusion and retry set aside. None if there has been none.
+    # The result ignoring every correction, exclusion and retry. None if there were none.
     as_locked: "GateResult | UnsetType | None" = UNSET
-    # With the excluded readers put back, and every other amendment standing. Unset if none is excluded.
+    # The result with excluded readers restored, and other amendments kept. Unset if no reader is excluded.
     with_every_reader: "GateResult | UnsetType" = UNSET
 
     @property
@@ -109,9 +109,9 @@ class Estimates(Struct, kw_only=True):
     clusters: int = field(name="families")
     conditions: Sequence[ArmEstimates] = field(name="arms")
     gates: Sequence[GateResult]
-    # On success, between every two conditions that no gate compares.
+    # Contrasts in success between every two conditions that no gate compares.
     contrasts: Sequence[ArmContrast]
-    # The same on the other metric that leads the report, if the task has one.
+    # The same contrasts on the task's other leading metric, if it has one.
     lead_contrasts: Sequence[ArmContrast] | UnsetType = UNSET
     # By condition, if the dataset has categories.
     categories: dict[str, list[CategoryEstimate]] | UnsetType = UNSET
@@ -157,7 +157,7 @@ class ArmResult(NamedTuple):
 
     setting: Setting
     note: ArmNote
-    # By metric, for each that any of its trials has.
+    # The rate of each metric that some trial of the arm has.
     rates: dict[str, Rate]
     estimates: ArmEstimates
     categories: Sequence[CategoryEstimate]
@@ -167,11 +167,11 @@ class ArmResult(NamedTuple):
         return named(self.setting.arm, self.note.label)
 
     def ranks(self, metric: str) -> Sequence[int]:
-        """Its best and its worst, or nothing if it takes no rank."""
+        """Return the arm's best and worst rank, or () if it is unranked."""
         return (self.estimates.ranks or {}).get(metric, ())
 
     def score(self, metric: str) -> float:
-        """For sorting. An arm with no estimate comes last."""
+        """Return the estimate as a sort key, or -1 so that an arm with none comes last."""
         rate = self.rates.get(metric)
         return -1 if rate is None or rate.estimate is None else rate.estimate
 
@@ -185,7 +185,7 @@ class Results:
 
     @cached_property
     def arms(self) -> list[ArmResult]:
-        """An arm that ignores the cap is here at every cap, since its rank can differ."""
+        """Every part's arms. One that ignores the cap appears at every cap, since its rank can differ."""
         return [
             ArmResult(
                 Setting(part.model, arm.condition, part.word_cap),
@@ -217,20 +217,20 @@ class Results:
 
     @property
     def leading_metrics(self) -> list[Metric]:
-        """Nobody reads both histories of a pair, so for people a metric of pairs gives way to the one behind it."""
+        """The metrics that lead the report. No person reads a whole pair, so a pair metric falls back to its base."""
         shown = {metric.name for metric in self.metrics}
         names = [one.name if one.name in shown else one.both_score for one in self.heading.metrics if one.leads]
         return [self.heading.metrics[name] for name in names if name in shown]
 
     def by_model_and_arm(self) -> dict[tuple[str, str], list[ArmResult]]:
-        """From the smallest cap up."""
+        """Group the results by model and arm, each group from the smallest cap up."""
         series: dict[tuple[str, str], list[ArmResult]] = {}
         for arm in self.arms:
             series.setdefault(arm.setting[:2], []).append(arm)
         return series
 
     def distinct(self) -> list[tuple[int | None, list[ArmResult]]]:
-        """Each set of trials once: its cap, or None if it stands for several, and the results that rest on it."""
+        """List each set of trials once, as its cap (None if it serves several) and the results that rest on it."""
         found: list[tuple[int | None, list[ArmResult]]] = []
         for series in self.by_model_and_arm().values():
             if series[0].note.ignores_the_cap and len(series) > 1:
@@ -241,7 +241,7 @@ class Results:
 
 
 def _rates_of(arm: ArmEstimates, metrics: Metrics) -> dict[str, Rate]:
-    """A claim is left out where the arm claims no more than it kept."""
+    """Return the arm's rates by metric. A claimed rate is left out if it equals the rate within the cap."""
     rates: dict[str, Rate] = {metrics.success: arm, **arm.outcomes}
     return {
         metric.name: rate

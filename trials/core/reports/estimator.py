@@ -1,6 +1,6 @@
-"""The one estimator. It computes rates, contrasts, verdicts and ranks from a table of trials.
+"""Computes rates, contrasts, verdicts and ranks from a table of trials.
 
-It loads SciPy, so code on the start-up path imports it inside a function.
+This module loads SciPy, so code on the start-up path imports it inside a function.
 """
 
 from collections import Counter
@@ -25,7 +25,7 @@ from trials.core.reports.estimates import (
     Results,
     Usage,
 )
-from trials.core.reports.table import MOST_UNANSWERED, Row, TrialTable
+from trials.core.reports.table import MAX_UNANSWERED, Row, TrialTable
 from trials.core.runs.protocol import PARTIAL
 from trials.core.stats.estimates import contrast, holm, rank_ranges, rate, verdict
 from trials.core.stats.values import Contrast, Gate, Observation, Observed, Rate
@@ -33,18 +33,18 @@ from trials.core.stats.values import Contrast, Gate, Observation, Observed, Rate
 
 @dataclass
 class Estimator:
-    """For the rows of one model, or one study's readers, at one cap."""
+    """Computes the estimates for one model, or one study's readers, at one cap."""
 
     table: TrialTable
     # By arm, in order.
     rows: Mapping[str, Sequence[Row]]
     # People differ, so their estimates also get an interval over readers.
     people: bool = False
-    # The arms under which no answer was well formed. A gain over one of those shows nothing.
+    # Arms with no well-formed answer. A gain over one of them shows nothing.
     silent: Collection[str] = ()
-    # The arms of which `is_damaged` holds. They settle no claim, either way.
+    # Arms with too many errors or refusals (see `is_damaged`). Their gates are inconclusive.
     damaged: Collection[str] = ()
-    # By arm and metric: why there is no such estimate.
+    # Why an estimate cannot be made, by arm and metric.
     unknown: Mapping[tuple[str, str], str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -101,11 +101,11 @@ class Estimator:
         return rate(observed, people=self.people, **self._weighting)
 
     def failures(self, arm: str) -> dict[str, int]:
-        """By cause."""
+        """Count the arm's failures by cause."""
         return dict(Counter(cause for row in self.rows[arm] for cause in row.causes))
 
     def ranks(self) -> dict[str, dict[str, tuple[int, int]]]:
-        """By arm and metric: the best and the worst rank that the data allow."""
+        """Return the best and the worst rank that the data allow, by arm and metric."""
         ranks: dict[str, dict[str, tuple[int, int]]] = {arm: {} for arm in self.rows}
         ranked = [arm for arm in self.rows if self.table.arms[arm].ranked]
         for metric in (metric.name for metric in self._metrics if metric.ranks):
@@ -130,7 +130,7 @@ class Estimator:
             if reason := self.unknown.get((name, gate.metric)):
                 return replace(judged, reason=reason)
         if damaged := [name for name in conditions if name in self.damaged]:
-            reason = f"More than {MOST_UNANSWERED:.0%} of the trials under {damaged[0]} were errors or refusals."
+            reason = f"More than {MAX_UNANSWERED:.0%} of the trials under {damaged[0]} were errors or refusals."
             return replace(judged, verdict="INCONCLUSIVE", reason=reason)
         if judged.verdict == "MET" and (silent := [name for name in conditions if name in self.silent]):
             return replace(judged, verdict="INCONCLUSIVE", reason=f"No answer under {silent[0]} was well formed.")

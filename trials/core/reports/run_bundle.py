@@ -34,7 +34,7 @@ from trials.core.tasks.registry import read_frozen, samples_to_run, task_of
 from trials.core.tasks.task import no_transcripts
 
 COVER = "cover.json"
-_MOST_FROZEN_BYTES = 512 * 1024**2
+_MAX_FROZEN_BYTES = 512 * 1024**2
 _MEANINGS = {
     COVER: "The run's id, the hash of run.json, the release that made it, and any cautions and amendments.",
     "run.json": "The protocol, the prompts and the samples with their answers, as frozen before the first call.",
@@ -44,14 +44,14 @@ _MEANINGS = {
 
 
 class RunCover(msgspec.Struct, frozen=True):
-    """Which run this is. A bundle holds it as cover.json."""
+    """A run's identity, cautions and amendments. A bundle holds it as cover.json."""
 
     format: Literal["revbench-run-bundle"]
     version: Literal[1]
     id: UUID
     frozen_hash: str
     product: Product
-    # What a reader must know first. It depends on the calls, so it is stored and not worked out from run.json.
+    # What a reader must know first. These depend on the calls, so they cannot be derived from run.json.
     cautions: list[str] = []
     amendments: list[AmendmentNote] = []
     memories: list[MemoryStats] = []
@@ -66,9 +66,8 @@ def sample_notes(frozen: Frozen) -> dict[str, SampleNote]:
     for sample in samples_to_run(frozen):
         columns, _, (public, sealed) = task.describe(sample, frozen.dataset)
         hashed = {"id": sample.id, "cluster": sample.cluster, "public": public, "sealed": sealed}
-        notes[sample.id] = SampleNote(
-            sample.cluster, jsontext.digest([hashed, stamps.get(sample.source)])[:16], columns
-        )
+        fingerprint = jsontext.digest([hashed, stamps.get(sample.source)])[:16]
+        notes[sample.id] = SampleNote(sample.cluster, fingerprint, columns)
     return notes
 
 
@@ -136,7 +135,7 @@ class RunVerification(Verification):
         self.lock_hash = self._cover.frozen_hash
 
     def _recompute(self) -> Iterator[str]:
-        content = self._parsed("run.json", self._archive.read("run.json", _MOST_FROZEN_BYTES), dict)
+        content = self._parsed("run.json", self._archive.read("run.json", _MAX_FROZEN_BYTES), dict)
         if jsontext.digest(content) != self.lock_hash:
             raise InputError("run.json: the protocol, the prompts or the samples are not what was frozen.")
         frozen = read_frozen(content)
@@ -145,24 +144,24 @@ class RunVerification(Verification):
             raise InputError(f"run.json: a {task.name} run has a study's bundle, and this is not one.")
         require_known_scorer("run.json", frozen.scorer_version, task.scorer_version)
         samples = {sample.id: sample for sample in samples_to_run(frozen)}
-        unmet = set(product(samples, frozen.protocol.condition_names, range(1, frozen.protocol.repeats + 1)))
+        missing = set(product(samples, frozen.protocol.condition_names, range(1, frozen.protocol.repeats + 1)))
         regraded = []
         cached = False
         for result in self._each_row("trials.jsonl", Result):
             place = (result.sample, result.condition, result.repeat)
-            if place not in unmet:
-                raise InputError(f"{_named(*place)} is not the one result of a planned trial.")
-            unmet.remove(place)
+            if place not in missing:
+                raise InputError(f"{_trial_label(*place)} is not the one result of a planned trial.")
+            missing.remove(place)
             cached |= result.trace.cached
             grade = task.score(samples[result.sample], result.trace, frozen)
             stored = {name: getattr(result, name) for name in Grade.__struct_fields__}
-            yield from differences(f"{_named(*place)}: grade", stored, grade)
+            yield from differences(f"{_trial_label(*place)}: grade", stored, grade)
             regraded.append(replace(result, **asdict(grade), trace=Trace(), earlier_attempts=[]))
-        yield from (f"{_named(*place)} is missing." for place in sorted(unmet))
+        yield from (f"{_trial_label(*place)} is missing." for place in sorted(missing))
         yield from flag_faults(COVER, self._cover.flags, frozen.protocol, cached=cached)
         estimates = run_estimates(frozen, self._cover, regraded)
-        yield from self._against_the_report(run_results(frozen, self._cover, estimates))
+        yield from self._check_report(run_results(frozen, self._cover, estimates))
 
 
-def _named(sample: str, condition: str, repeat: int) -> str:
+def _trial_label(sample: str, condition: str, repeat: int) -> str:
     return f"trials.jsonl: {quoted(sample)} under {quoted(condition)}, repeat {repeat}"

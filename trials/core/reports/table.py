@@ -1,4 +1,4 @@
-"""The table of trials, from which every estimate is computed. It holds no prompt, reply or key."""
+"""The table of trials, from which every estimate is computed. It holds no prompt, reply or answer key."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from trials.core.runs.protocol import RunProtocol, flags_of_any
 from trials.core.runs.settings import MODEL
-from trials.core.runs.spending import UNREPORTED, WAYS, Pricing, Tokens, added, tokens_to_pay_for
+from trials.core.runs.spending import TOKEN_KEYS, UNREPORTED, Pricing, Tokens, added, tokens_to_pay_for
 from trials.core.runs.trace import Grade, Result
 from trials.core.stats.values import Observation
 from trials.core.tasks.registry import TASKS
@@ -16,19 +16,19 @@ from trials.core.tasks.task import Group, Metric, Metrics, Words
 
 # The disposition of a trial whose sample an amendment excluded. It has no scores.
 EXCLUDED = "excluded"
-MOST_UNANSWERED = 0.05
+MAX_UNANSWERED = 0.05
 
 
 def is_damaged(dispositions: Sequence[str]) -> bool:
-    """Whether so many of an arm's trials were errors or refusals that its score says more about the server."""
-    return sum(one in ("error", "refused") for one in dispositions) > MOST_UNANSWERED * len(dispositions)
+    """Return whether so many of an arm's trials were errors or refusals that its score mostly reflects the server."""
+    return sum(one in ("error", "refused") for one in dispositions) > MAX_UNANSWERED * len(dispositions)
 
 
 class Heading(Struct, kw_only=True):
     """What must be shown with any estimate."""
 
     task: str
-    # Release 0.2 wrote "recall" as the task of conversations, and named them here.
+    # For conversations, release 0.2 stored "recall" as the task, and the real task here.
     variant: str = ""
     # The corpus or suite, with its status.
     dataset: str = field(name="material")
@@ -68,9 +68,9 @@ class ArmNote(Struct, frozen=True):
 
 class SampleNote(Struct, frozen=True, gc=False):
     cluster: str
-    # Of its text and its key. Two runs had the same sample only if this agrees.
+    # A hash of the sample's text and answer key. Two runs had the same sample only if it matches.
     fingerprint: str
-    # What trials.csv says of it.
+    # The sample's columns in trials.csv.
     columns: dict[str, str | None]
 
 
@@ -90,21 +90,21 @@ class Row(Struct, kw_only=True, gc=False):
     packet_words: int = 0
     # How many of a conversation's turns the packet came from, where that is known.
     source_turns: int | None = None
-    # The model's. None where its server did not say, or its call failed.
+    # The model's tokens. None if its server did not report them, or the call failed.
     input_tokens: int | None = None
     output_tokens: int | None = None
-    # Of the model, the reviewer and `ingestion_cost` together. None if any of them is unknown.
+    # The sum of the model's cost, the reviewer's and `ingestion_cost`. None if any of them is unknown.
     cost: float | None = None
     # The trial's share of what its memory spent.
     ingestion_cost: float | None = None
-    # Its run has prices, so a cost of None is one that is unknown.
+    # The run has prices, so a cost of None means that it is unknown.
     priced: bool = False
     seconds: float | None = None
     cached: bool = False
 
 
 class TrialTable(Struct, kw_only=True):
-    """A folder of results holds it as scores.json."""
+    """A row for each trial, with notes on the arms and samples. A folder of results holds it as scores.json."""
 
     format: Literal["revbench-scores"]
     version: Literal[1]
@@ -115,7 +115,7 @@ class TrialTable(Struct, kw_only=True):
     groups: Sequence[Group] = ()
 
     def by_model_and_cap(self) -> dict[tuple[str, int | None], dict[str, list[Row]]]:
-        """Each arm's rows, model by model and from the smallest cap up. A row with no cap is under every cap."""
+        """Group each arm's rows by model and cap, from the smallest cap up. A row with no cap goes under every cap."""
         caps: Sequence[int | None] = sorted({row.word_cap for row in self.rows if row.word_cap})
         caps = caps or [None]
         models = dict.fromkeys(row.model for row in self.rows)
@@ -130,7 +130,7 @@ class TrialTable(Struct, kw_only=True):
         }
 
     def observe(self, rows: Iterable[Row], metric: Metric) -> list[Observation]:
-        """The metric's value in each row that has one. `rows` are of one model, arm and cap."""
+        """Return the metric's value in each row that has one. `rows` must share a model, an arm and a cap."""
         column = metric.both_score or metric.name
         observed = [
             Observation(self.samples[row.sample].cluster, row.sample, row.reader or str(row.repeat), value)
@@ -140,7 +140,7 @@ class TrialTable(Struct, kw_only=True):
         return self._as_pairs(observed) if metric.both_score else observed
 
     def _as_pairs(self, observed: Iterable[Observation]) -> list[Observation]:
-        """The pair becomes the sample, so repeats never make an estimate surer than the pairs allow."""
+        """Score each complete pair as one sample, so that repeats cannot overstate an estimate's precision."""
         pairs: dict[tuple[str, str, str], list[float]] = {}
         for one in observed:
             if pair := self.samples[one.sample].columns.get("pair"):
@@ -155,7 +155,7 @@ def trial_table(
     rows: list[Row],
     groups: Sequence[Group] = (),
 ) -> TrialTable:
-    """Keeps only the samples that have a row."""
+    """Build a table of trials, keeping only the samples that have a row."""
     read = {row.sample: samples[row.sample] for row in rows}
     return TrialTable(
         format="revbench-scores", version=1, heading=heading, arms=dict(arms), samples=read, rows=rows, groups=groups
@@ -167,14 +167,14 @@ def graded_row(metrics: Metrics, grade: Grade, absence: str = "", **columns: Any
 
 
 def row_of(result: Result, metrics: Metrics, protocol: RunProtocol, pricing: Pricing, ingestion: Tokens) -> Row:
-    """The row of a run's trial. `ingestion` is the trial's share of its memory's tokens."""
+    """Build the row for a run's trial. `ingestion` is the trial's share of its memory's tokens."""
     trace = result.trace
     tokens = tokens_to_pay_for(
         call for one in (*result.earlier_attempts, trace) for call in one.calls if not call.reused
     )
     drafting = tokens.get(MODEL, {})
     is_known = not (drafting.get(UNREPORTED) or (trace.error and trace.draft is None))
-    input_tokens, output_tokens = (int(drafting.get(way, 0)) if is_known else None for way in WAYS)
+    input_tokens, output_tokens = (int(drafting.get(key, 0)) if is_known else None for key in TOKEN_KEYS)
     return graded_row(
         metrics,
         result,
@@ -202,7 +202,7 @@ def as_excluded(row: Row) -> Row:
 
 
 def with_claims(rows: list[Row], metrics: Metrics) -> list[Row]:
-    """If an arm claims sources beyond the cap in any trial, give it that score in all, so that its mean is whole."""
+    """If an arm claims sources beyond the cap in any trial, fill in that score for the rest, so its mean covers all."""
     for claim in (metric for metric in metrics if metric.claim_on):
         claiming = {(row.arm, row.word_cap) for row in rows if row.scores.get(claim.name) is not None}
         for row in rows:
@@ -221,19 +221,19 @@ def joined(tables: Sequence[TrialTable], heading: Heading) -> TrialTable:
                 rows.append(row)
             elif row.word_cap == tables[0].rows[0].word_cap:
                 rows.append(replace(row, word_cap=None))
-    arms = {name: _in_every_run([table.arms[name] for table in tables]) for name in tables[0].arms}
+    arms = {name: _joined_note([table.arms[name] for table in tables]) for name in tables[0].arms}
     samples = {name: note for table in reversed(tables) for name, note in table.samples.items()}
     return trial_table(heading, arms, samples, rows, tables[0].groups)
 
 
-def _in_every_run(notes: Sequence[ArmNote]) -> ArmNote:
-    """An arm keeps its warning if any run has it."""
+def _joined_note(notes: Sequence[ArmNote]) -> ArmNote:
+    """Join an arm's notes from several runs. The arm keeps its label if any run has one."""
     label = next((note.label for note in notes if note.label), None)
     return ArmNote(label, all(note.ranked for note in notes), notes[0].ignores_the_cap)
 
 
 def joined_heading(headings: Mapping[str, Heading], source: str) -> Heading:
-    """Join runs' headings, which are by name. A warning that does not hold for every run says whose it is."""
+    """Join runs' headings, given by name. A warning that applies to only some runs is prefixed with their names."""
     whose: dict[str, list[str]] = {}
     for name, heading in headings.items():
         for warning in dict.fromkeys(heading.all_warnings):

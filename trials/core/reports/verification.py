@@ -1,4 +1,4 @@
-"""Checks a study's bundle against its lock hash, and computes its scores and its report again."""
+"""Verifies a study's bundle against its lock hash and recomputes its report. Also picks the verifier for a bundle."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -25,17 +25,26 @@ from trials.core.tasks.revision.scorer import SCORER_VERSION, Score, Scorer
 from trials.core.tasks.revision.solver import why_unscorable
 from trials.core.tasks.revision.task import RevisionProtocol
 
+# For each part of the manifest, the start of the message when it does not match.
+_LOCKED = {
+    "protocol": "protocol.json: the protocol is",
+    "instructions": "instructions.txt: the instructions are",
+    "corpus": "corpus.json: the histories are",
+    "key_commitment": "corpus.json: the keys are",
+    "packets": "packets.jsonl: the packets are",
+    "schedule": "schedule.jsonl: the schedule is",
+}
 
-class StudyVerification(Verification):
+
+class _StudyVerification(Verification):
     def _recompute(self) -> Iterator[str]:
-        yield from self._against_the_lock()
-        if broken := [*self._against_the_schedule(), *self._broken_keys()]:
+        yield from self._check_lock()
+        if broken := [*self._check_schedule(), *self._check_keys()]:
             yield from broken
             return
-        yield from self._against_the_scores()
-        yield from self._against_the_report(
-            study_results(compute(self._record), self._record.head.manifest["scorer_version"])
-        )
+        yield from self._check_scores()
+        scorer_version = self._record.head.manifest["scorer_version"]
+        yield from self._check_report(study_results(compute(self._record), scorer_version))
 
     def _read(self) -> None:
         self._cover = self._document("study.json", Cover)
@@ -70,14 +79,14 @@ class StudyVerification(Verification):
             efforts={Cell(row.history, row.arm): row.effort for row in shown if row.effort},
         )
 
-    def _against_another_hash(self, published_hash: str) -> Iterator[str]:
-        """A run's own hash is the only one that exists before its first call, so it may be the published one."""
+    def _check_other_hash(self, published_hash: str) -> Iterator[str]:
+        """Accept the run's own hash too. It is the only hash before the first call, so it may be the published one."""
         if published_hash != self.run_hash:
-            yield from super()._against_another_hash(published_hash)
+            yield from super()._check_other_hash(published_hash)
             return
         frozen = read_frozen(self._document("run.json", dict))
         if not isinstance(frozen.protocol, RevisionProtocol):
-            raise InputError("run.json: it is no revision run's.")
+            raise InputError("run.json: it is not from a revision run.")
         study = self._record.protocol
         if study != study_of_run(frozen.protocol, study.slug):
             yield "protocol.json: the protocol is not the one that the run froze."
@@ -88,24 +97,24 @@ class StudyVerification(Verification):
             "Only the lock hash also vouches for the packets and the schedule."
         )
 
-    def _against_the_lock(self) -> Iterator[str]:
+    def _check_lock(self) -> Iterator[str]:
         record = self._record
         head = self._cover.study
         corpus = self._corpus
         if manifest.lock_hash(head.manifest) != head.lock_hash:
             yield "study.json: the manifest does not give the lock hash."
-        prints = [manifest.fingerprints(history) for history in corpus.histories]
+        fingerprints = [manifest.fingerprints(history) for history in corpus.histories]
         listed = {row.history: (row.public, row.sealed) for row in self._rows("fingerprints.jsonl", Fingerprint)}
-        for history, found in zip(corpus.histories, prints, strict=True):
+        for history, found in zip(corpus.histories, fingerprints, strict=True):
             for part, digest, wanted in zip(("text", "key"), found, listed.get(history.id, ("", "")), strict=True):
                 if digest != wanted:
                     yield f"corpus.json: the {part} of the history {quoted(history.id)} was altered."
         packets = {cell: jsontext.digest(packet.as_stored()) for cell, packet in record.packets.items()}
-        protocol = self._document("protocol.json", dict)  # As it was hashed, and not as today's struct.
-        again = manifest.manifest(protocol, corpus.status, prints, packets, record.schedule, self._cover.salt)
-        again["instructions"] = jsontext.digest(self._archive.read("instructions.txt").decode(errors="replace"))
+        protocol = self._document("protocol.json", dict)  # As it was hashed. Today's struct could add keys.
+        rebuilt = manifest.manifest(protocol, corpus.status, fingerprints, packets, record.schedule, self._cover.salt)
+        rebuilt["instructions"] = jsontext.digest(self._archive.read("instructions.txt").decode(errors="replace"))
         for part, what in _LOCKED.items():
-            if again[part] != head.manifest.get(part):
+            if rebuilt[part] != head.manifest.get(part):
                 yield f"{what} not what was locked."
         if (head.status, head.corpus) != (corpus.status, record.protocol.corpus):
             yield "study.json: the corpus's name or status is not the locked one."
@@ -125,26 +134,21 @@ class StudyVerification(Verification):
         if (head.readers, head.model) != (readers, model):
             yield "study.json: the readers are not those that were locked."
 
-    def _against_the_schedule(self) -> Iterator[str]:
+    def _check_schedule(self) -> Iterator[str]:
         record = self._record
         planned = record.planned()
         for cell in sorted(set(planned.values())):
-            if (
-                cell not in record.packets
-                or cell.history not in record.histories
-                or cell.arm not in record.protocol.arms
-            ):
+            if not (cell in record.packets and cell.history in record.histories and cell.arm in record.protocol.arms):
                 yield f"schedule.jsonl: {quoted(cell.history)} under {quoted(cell.arm)} has no history, arm or packet."
-        uses = Counter(
-            key for submitted in record.answers for key in (submitted.session, (submitted.seat, submitted.position))
-        )
+        slots = Counter((submitted.seat, submitted.position) for submitted in record.answers)
+        sessions = Counter(submitted.session for submitted in record.answers)
         for submitted in record.answers:
             slot = submitted.seat, submitted.position
-            if planned.get(slot) != (submitted.history, submitted.arm) or max(uses[slot], uses[submitted.session]) > 1:
-                session = submitted.session
+            session = submitted.session
+            if planned.get(slot) != (submitted.history, submitted.arm) or slots[slot] > 1 or sessions[session] > 1:
                 yield f"answers.jsonl: the answer of session {session} is not the one answer to a planned trial."
-        set_aside = {(one.seat, one.position) for one in record.answers if one.reader in record.excluded_readers}
-        if Counter(record.head.repeated) - Counter({*set_aside, *record.head.erased}):
+        excluded_slots = {(one.seat, one.position) for one in record.answers if one.reader in record.excluded_readers}
+        if Counter(record.head.repeated) - Counter({*excluded_slots, *record.head.erased}):
             yield "study.json: a trial was repeated, and no exclusion of its reader accounts for that."
         if any(one.retried for one in record.answers) and all(entry.kind != "retry" for entry in record.amendments):
             yield "amendments.jsonl: some answers were retried, and no amendment says so."
@@ -152,7 +156,7 @@ class StudyVerification(Verification):
             if entry.history is not None and entry.history not in record.histories:
                 raise InputError(f"amendments.jsonl: there is no history {quoted(entry.history)}.")
 
-    def _broken_keys(self) -> Iterator[str]:
+    def _check_keys(self) -> Iterator[str]:
         record = self._record
         in_use = [record.histories[name] for name in sorted({name for name, _ in record.packets} & {*record.histories})]
         for place, histories in (("corpus.json", in_use), ("amendments.jsonl", record.corrected().values())):
@@ -160,9 +164,9 @@ class StudyVerification(Verification):
                 if reason := next((cause for _, cause in structure_faults(history)), None) or why_unscorable(history):
                     yield f"{place}: the key of {quoted(history.id)} cannot be used: {reason}"
 
-    def _against_the_scores(self) -> Iterator[str]:
+    def _check_scores(self) -> Iterator[str]:
         record = self._record
-        corrected = self._record.corrected()
+        corrected = record.corrected()
         rows = self._rows("scores.jsonl", Scored)
         stored = {row.session: row for row in rows}
         scorers = dict[Cell, list[Scorer]]()
@@ -172,20 +176,10 @@ class StudyVerification(Verification):
             if (cell := Cell(submitted.history, submitted.arm)) not in scorers:
                 versions = filter(None, (record.histories[cell.history], corrected.get(cell.history)))
                 scorers[cell] = [record.scorer(history, record.packets[cell]) for history in versions]
-            again = [scorer.score_text(submitted.answer) for scorer in scorers[cell]]
-            self._scores[submitted.session] = Scores(again[0], again[-1])
-            yield from _score_faults(submitted, stored.pop(submitted.session, None), again[0], again[-1])
+            scores = [scorer.score_text(submitted.answer) for scorer in scorers[cell]]
+            self._scores[submitted.session] = Scores(locked=scores[0], latest=scores[-1])
+            yield from _score_faults(submitted, stored.pop(submitted.session, None), scores[0], scores[-1])
         yield from (f"answers.jsonl: the answer of session {session} is missing." for session in stored)
-
-
-_LOCKED = {
-    "protocol": "protocol.json: the protocol is",
-    "instructions": "instructions.txt: the instructions are",
-    "corpus": "corpus.json: the histories are",
-    "key_commitment": "corpus.json: the keys are",
-    "packets": "packets.jsonl: the packets are",
-    "schedule": "schedule.jsonl: the schedule is",
-}
 
 
 def _score_faults(submitted: Submitted, stored: Scored | None, locked: Score, latest: Score) -> Iterator[str]:
@@ -202,7 +196,7 @@ def _score_faults(submitted: Submitted, stored: Scored | None, locked: Score, la
 
 def verification_of(archive: Archive) -> Verification:
     if "study.json" in archive.names or "answers.jsonl" in archive.names:
-        return StudyVerification(archive)
+        return _StudyVerification(archive)
     if COVER in archive.names or "trials.jsonl" in archive.names:
         return RunVerification(archive)
     raise InputError("This zip file is not a study's bundle, nor a run's.")

@@ -1,1 +1,1 @@
-"""A model run: its protocol, its conditions, and one trial with its trace. The services are passed in."""
+"""A model run's protocol, packets, calls, costs and traces. The caller passes in the clients for outside services."""

@@ -1,4 +1,4 @@
-"""Calls to a service: what a model and a reviewer are asked, rate limits, and retries."""
+"""Calling outside services: rate limits, retries, and the interfaces that the classes in `adapters` implement."""
 
 import random
 import time
@@ -20,10 +20,26 @@ from trials.core.runs.settings import MODEL
 from trials.core.runs.trace import Call, Failure
 
 T = TypeVar("T")
+Choice = Literal["proceed", "clarify", "review"]
+ChatMessages = Sequence[Mapping[str, str]]
+
+# How long a rate limit may block every call before the caller gives up.
+_PATIENCE_SECONDS = 600
+# With two calls, one can proceed while the other waits as the server asked.
+_MIN_CALLS = 2
+_CUT_FACTOR = 0.75
+# After this long without a rate limit, concurrency doubles each round instead of growing by one.
+_CALM_SECONDS = 5
+_FIRST_WAIT = 0.25
+_MAX_WAIT = 30
+
+# Failures that say nothing about the trial. They postpone it, and are never its result.
+LIMITS = ("rate_limited", "no_quota")
+_WAIT = tenacity.wait_exponential(multiplier=0.5, max=8)
 
 
 class DaemonPool:
-    """With the standard library's pool, Ctrl-C would have to wait for a slow server."""
+    """A pool of daemon threads. With `ThreadPoolExecutor`, Ctrl-C would have to wait for a slow server."""
 
     def __init__(self, size: int) -> None:
         self._size = size
@@ -47,19 +63,8 @@ class DaemonPool:
             if outcome.set_running_or_notify_cancel():
                 try:
                     outcome.set_result(call())
-                except BaseException as error:  # Someone else's code may even call sys.exit.
+                except BaseException as error:  # Third-party code may even call sys.exit.
                     outcome.set_exception(error)
-
-
-PATIENCE_SECONDS = 600
-
-# With two, one call can go on while the other waits as the server asked.
-_FEWEST_CALLS = 2
-_CUT = 0.75
-# After this long without a rate limit, the number of calls doubles in each round, where it had grown by one.
-_CALM_SECONDS = 5
-_FIRST_WAIT = 0.25
-_LONGEST_WAIT = 30
 
 
 class StoppedError(Exception):
@@ -67,66 +72,59 @@ class StoppedError(Exception):
 
 
 class Throttle:
-    """One for each service, which all of a run's threads in a process share."""
+    """Adapts the number of concurrent calls to one service's rate limit. A run's threads in a process share it."""
 
-    def __init__(self, most_calls: int) -> None:
-        self._most_calls = most_calls
-        self._allowed = float(most_calls)
-        self._under_way = 0
+    def __init__(self, max_calls: int) -> None:
+        self._max_calls = max_calls
+        self._allowed = float(max_calls)
+        self._in_flight = 0
         self._changed = Condition()
         self._last_cut = -float("inf")
-        # These two start afresh whenever a call gets through.
+        # These two are reset by every successful call.
         self._backoff = _FIRST_WAIT / 2
         self._limited_since: float | None = None
 
     @contextmanager
     def turn(self, stop: Event) -> Iterator[float]:
-        """Yields the seconds that the call had to wait for it."""
+        """Wait for a free slot and hold it. Yield the seconds spent waiting."""
         asked = time.monotonic()
         waited = 0.0
         with self._changed:
-            while self._under_way >= int(self._allowed):
+            while self._in_flight >= int(self._allowed):
                 self._changed.wait(0.5)
                 waited = time.monotonic() - asked
                 if stop.is_set():
                     raise StoppedError
-            self._under_way += 1
+            self._in_flight += 1
         try:
             yield waited
         finally:
             with self._changed:
-                self._under_way -= 1
-                self._changed.notify(max(0, int(self._allowed) - self._under_way))
+                self._in_flight -= 1
+                self._changed.notify(max(0, int(self._allowed) - self._in_flight))
 
     def note_success(self) -> None:
         with self._changed:
             is_calm = time.monotonic() - self._last_cut > _CALM_SECONDS
-            self._allowed = min(self._most_calls, self._allowed + (1 if is_calm else 1 / self._allowed))
+            self._allowed = min(self._max_calls, self._allowed + (1 if is_calm else 1 / self._allowed))
             self._backoff = _FIRST_WAIT / 2
             self._limited_since = None
 
     def note_rate_limit(self, sent_at: float, retry_after: float | None) -> float | None:
-        """The seconds to wait. None if no call would then have got through for `PATIENCE_SECONDS`."""
+        """Cut concurrency and return the seconds to wait, or None if that would outlast `_PATIENCE_SECONDS`."""
         with self._changed:
             now = time.monotonic()
             if sent_at > self._last_cut:  # Calls that were sent together count as one.
                 self._last_cut = now
-                self._allowed = max(_FEWEST_CALLS, min(self._allowed, self._under_way) * _CUT)
-                self._backoff = min(_LONGEST_WAIT, self._backoff * 2)
+                self._allowed = max(_MIN_CALLS, min(self._allowed, self._in_flight) * _CUT_FACTOR)
+                self._backoff = min(_MAX_WAIT, self._backoff * 2)
             self._limited_since = self._limited_since or now
-            # Jitter keeps the calls that were refused together from coming back together.
+            # Jitter keeps calls that were refused together from retrying together.
             if retry_after is None:
                 wait = self._backoff * random.uniform(0.5, 1)
             else:
                 wait = retry_after + random.uniform(0, min(retry_after, 1) / 10)
-            return wait if now + wait - self._limited_since <= PATIENCE_SECONDS else None
-
-
-# Makes one call to a service. It waits out rate limits, retries as the protocol allows, and records both.
-
-# These say nothing of the trial, so they are never its result.
-LIMITS = ("rate_limited", "no_quota")
-_WAIT = tenacity.wait_exponential(multiplier=0.5, max=8)
+            return wait if now + wait - self._limited_since <= _PATIENCE_SECONDS else None
 
 
 @dataclass
@@ -136,18 +134,21 @@ class Caller:
     proxy: str | None = None
 
     def make(self, call: Call, send: Callable[[], T], stop: Event) -> T:
-        """Raises the last attempt's `ServiceError`, or `StoppedError` if `stop` is set during a wait."""
+        """Call `send`, waiting out rate limits and retrying transient failures. Record both in `call`.
+
+        Raises the last attempt's `ServiceError`, or `StoppedError` if `stop` is set during a wait.
+        """
         call.proxy = self.proxy
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda e: isinstance(e, ServiceError) and e.is_transient),
             stop=tenacity.stop_after_attempt(1 + self.retries),
-            wait=_before_a_retry,
+            wait=_retry_delay,
             sleep=partial(_wait, call, stop),
             reraise=True,
         )
-        return retrying(lambda: self._past_rate_limits(call, send, stop))
+        return retrying(lambda: self._send_past_rate_limits(call, send, stop))
 
-    def _past_rate_limits(self, call: Call, send: Callable[[], T], stop: Event) -> T:
+    def _send_past_rate_limits(self, call: Call, send: Callable[[], T], stop: Event) -> T:
         while True:
             with self.throttle.turn(stop) as waited:
                 call.waited += waited
@@ -161,7 +162,7 @@ class Caller:
                         raise
                     if (wait := self.throttle.note_rate_limit(sent_at, error.retry_after)) is None:
                         raise _out_of_patience(error) from None
-                    _wait(call, stop, wait)  # It keeps its turn, so that no other call takes its place at once.
+                    _wait(call, stop, wait)  # Hold the slot, so that no other call takes it at once.
                 else:
                     call.seconds += time.monotonic() - sent_at
                     self.throttle.note_success()
@@ -170,7 +171,7 @@ class Caller:
 
 @dataclass
 class Exchange:
-    """One call under way, for a client that may need several requests to complete it. By default each is tried once."""
+    """A call in progress, which may take a client several requests. With no `caller`, each is tried once."""
 
     caller: Caller | None = None
     call: Call = field(default_factory=lambda: Call(MODEL, None))
@@ -180,15 +181,15 @@ class Exchange:
         return self.caller.make(self.call, request, self.stop) if self.caller else request()
 
     def set_aside(self, kind: FailureKind, message: str, usage: dict[str, int]) -> Failure:
-        """Records a reply that was paid for and not used."""
+        """Record a reply that was paid for but not used."""
         self.call.failures.append(Failure(self.call.stage, kind, message, usage=usage))
         return self.call.failures[-1]
 
 
-def _before_a_retry(state: tenacity.RetryCallState) -> float:
+def _retry_delay(state: tenacity.RetryCallState) -> float:
     error = state.outcome and state.outcome.exception()
     asked = error.retry_after if isinstance(error, ServiceError) else None
-    return min(asked, PATIENCE_SECONDS) if asked else _WAIT(state)
+    return min(asked, _PATIENCE_SECONDS) if asked else _WAIT(state)
 
 
 def _wait(call: Call, stop: Event, seconds: float) -> None:
@@ -205,22 +206,16 @@ def _out_of_patience(error: ServiceError) -> ServiceError:
     return ServiceError(error.kind, f"Its rate limit lets no call through within ten minutes.{asked} {error}")
 
 
-# What a trial asks of a model and a reviewer. `adapters` has the classes that do it.
-
-Choice = Literal["proceed", "clarify", "review"]
-ChatMessages = Sequence[Mapping[str, str]]
-
-
 class Learned(msgspec.Struct):
     """What a run has found out about a model's server. It is stored, so that a resumed run and each worker know it."""
 
-    # The raised token limit that let a reply end.
+    # The raised token limit under which a reply finished.
     token_limit: int | None = None
-    # Some prompts that the server read whole: the tokens that it counted, and their characters.
+    # Token count to character count, for some prompts that the server did not truncate.
     prompt_sizes: dict[int, int] = {}
-    # It takes no bounds on the length of a list in a schema.
+    # The server rejects a schema that bounds the length of a list.
     refuses_lengths: bool = False
-    # Its replies have borne the name of the model that was asked for.
+    # The server's replies have named the model that was requested.
     names_its_model: bool = False
 
     def update(self, other: "Learned") -> None:
@@ -249,7 +244,7 @@ class Verdict(msgspec.Struct, frozen=True):
     model: str | None
     request_id: str | None
     usage: dict[str, int]
-    # An `llm` reviewer's own words. If they hold no probabilities, the choice is "review".
+    # An `llm` reviewer's raw reply. If it holds no probabilities, the choice is "review".
     text: str | None = None
     finish_reason: str | None = None
     reasoning: str | None = None
@@ -259,7 +254,7 @@ class Verdict(msgspec.Struct, frozen=True):
 class ReviewQuestion(msgspec.Struct, frozen=True):
     instructions: str
     criteria: dict[str, str]
-    # How a chat model is to reply. Jev needs no telling.
+    # The reply format for a chat model. Jev does not need one.
     reply_form: str
 
 
@@ -276,10 +271,10 @@ class Reviewer(Protocol):
 
 
 class Clients(NamedTuple):
-    """Those of one condition."""
+    """The clients that one condition uses."""
 
     model: Model
     memory: Memory | None
     reviewer: Reviewer | None
-    # For each service that the environment sends through a proxy, the proxy's host.
+    # The proxy's host, for each service that the environment routes through one.
     proxies: Mapping[str, str]

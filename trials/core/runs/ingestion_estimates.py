@@ -1,4 +1,4 @@
-"""Has a memory fill one small space, and scales what that took to a whole run."""
+"""Estimates a run's ingestion by having the memory fill one small space, and scaling up what that took."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
@@ -12,48 +12,48 @@ from trials.core.memory.packet import Packet, word_count
 from trials.core.runs.outside_memory import Used
 from trials.core.runs.packet_builder import OutsideArm, Space, as_question
 from trials.core.runs.protocol import spread_over
-from trials.core.runs.spending import CHARACTERS_A_TOKEN, Tokens, added, scaled
+from trials.core.runs.spending import CHARACTERS_PER_TOKEN, Tokens, added, scaled
 
-# The small space has this many batches. Of a memory that takes all its turns at once, it has this many turns.
+# The size of the small space: in batches, or in turns if the memory takes all its turns at once.
 _BATCHES = 12
 _TURNS = 200
 
 
 class IngestionEstimate(NamedTuple):
-    # To add and to search.
+    # Calls to the memory, to add and to search.
     calls: int
-    # To its own model and embedder.
+    # The memory's own calls to its model and embedder.
     model_calls: int
-    # By part.
+    # By part of the memory, such as its model or its embedder.
     tokens: Tokens
     seconds: float
-    # By cap, the words of a packet. It has only the caps for which the small space shows that.
+    # The words in a packet, by cap. Empty unless the small space is nearly a whole one.
     packet_words: dict[int, int]
-    # By cap, the words of the originals behind a packet, which its companion arm shows.
+    # The words in the source messages behind a packet, which its companion arm shows, by cap.
     source_words: dict[int, int]
 
 
 class _Scale(NamedTuple):
-    """How many times the small space the whole run is, by two measures."""
+    """How many times larger the whole run is than the small space, in batches and in characters."""
 
     by_batches: float
     by_text: float
-    # The characters by which the run's batches together are longer than as many of the small space's.
+    # The run's characters beyond what it would have if its batches were as long as the small space's.
     more_text: float
 
 
-class _Trial(NamedTuple):
+class _Measured(NamedTuple):
     """What the small space took."""
 
     adding: Used
-    # Each of these has one for each cap.
+    # These three have an entry for each cap.
     reading: list[Used]
     searching: list[Used]
     packets: list[Packet]
 
 
 def estimate(arm: OutsideArm, spaces: Sequence[Space], word_caps: Sequence[int]) -> IngestionEstimate:
-    """Raises `ArmError` if the memory fails."""
+    """Estimate what it takes to fill and search all the spaces. Raises `ArmError` if the memory fails."""
     spaces = [space for space in spaces if space.has_turns]
     questions = sum(len(space.keys) for space in spaces)
     with closing(arm):
@@ -61,25 +61,25 @@ def estimate(arm: OutsideArm, spaces: Sequence[Space], word_caps: Sequence[int])
         batches = arm.memory.batches(turns)[:_BATCHES]
         in_batches = [turn for batch in batches for turn in batch]
         small = in_batches[:_TURNS] if len(batches) == 1 else in_batches
-        trial = _try(arm, small, question, word_caps)
+        measured = _measure(arm, small, question, word_caps)
     all_batches, all_text = (len(spaces) * fmean(size) for size in zip(*sizes, strict=True))
     by_batches = all_batches / max(1, len(batches))
     by_text = all_text / max(1, _characters(small))
     scale = _Scale(by_batches, by_text, all_text - by_batches * _characters(small))
-    if len(small) < len(in_batches):  # Nothing shows how the memory splits its one batch, so all grows with the text.
+    if len(small) < len(in_batches):  # How the memory splits its one batch is unknown, so scale by text alone.
         scale = _Scale(by_text, by_text, 0)
-    ingesting = [trial.adding, *trial.reading]
+    ingesting = [measured.adding, *measured.reading]
 
-    def total(figure: Callable[[Used], float], times: float = scale.by_batches) -> float:
-        return times * sum(map(figure, ingesting)) + questions * sum(map(figure, trial.searching))
+    def total(value_of: Callable[[Used], float], times: float = scale.by_batches) -> float:
+        return times * sum(map(value_of, ingesting)) + questions * sum(map(value_of, measured.searching))
 
     tokens = added(
         # The facts that are written and embedded grow with the text, but each batch gives one whole summary.
-        _ingested(trial.adding, scale, scale.by_text),
-        *(_ingested(used, scale, scale.by_batches) for used in trial.reading),
-        *(scaled(used.tokens, questions) for used in trial.searching),
+        _scaled_tokens(measured.adding, scale, scale.by_text),
+        *(_scaled_tokens(used, scale, scale.by_batches) for used in measured.reading),
+        *(scaled(used.tokens, questions) for used in measured.searching),
     )
-    packets = dict(zip(word_caps, trial.packets, strict=True))
+    packets = dict(zip(word_caps, measured.packets, strict=True))
     return IngestionEstimate(
         calls=round(total(lambda used: used.calls, by_batches)),
         model_calls=round(total(lambda used: len(used.model_calls))),
@@ -91,7 +91,7 @@ def estimate(arm: OutsideArm, spaces: Sequence[Space], word_caps: Sequence[int])
 
 
 def _survey(arm: OutsideArm, typical: Iterable[Space]) -> tuple[list[tuple[int, int]], tuple[Sequence[Turn], Question]]:
-    """The batches and the characters of each typical space, and the space that has most turns."""
+    """Return each space's size in batches and characters, and the turns and first question of the longest."""
     sizes = []
     longest: tuple[Sequence[Turn], Question] = (), Question("Is anything recorded?")
     for space in typical:
@@ -103,21 +103,21 @@ def _survey(arm: OutsideArm, typical: Iterable[Space]) -> tuple[list[tuple[int, 
     return sizes or [(0, 0)], longest
 
 
-def _try(arm: OutsideArm, turns: Sequence[Turn], question: Question, word_caps: Sequence[int]) -> _Trial:
+def _measure(arm: OutsideArm, turns: Sequence[Turn], question: Question, word_caps: Sequence[int]) -> _Measured:
     with arm.temporary_space() as space:
-        trial = _Trial(arm.fill(space, turns), [], [], [])
+        measured = _Measured(arm.fill(space, turns), [], [], [])
         for cap in word_caps:
-            trial.reading.append(arm.read_for_cap(space, cap))
+            measured.reading.append(arm.read_for_cap(space, cap))
             items, used = arm.search(space, question, cap)
-            trial.searching.append(used)
-            trial.packets.append(arm.packet_of(items, turns, cap))
-    if not any(used.tokens for used in (trial.adding, *trial.reading, *trial.searching)):
-        trial.adding.tokens = arm.memory.unreported()
-    return trial
+            measured.searching.append(used)
+            measured.packets.append(arm.packet_of(items, turns, cap))
+    if not any(used.tokens for used in (measured.adding, *measured.reading, *measured.searching)):
+        measured.adding.tokens = arm.memory.unreported()
+    return measured
 
 
 def _source_words(packet: Packet, small: Sequence[Turn], whole: Sequence[Turn], word_cap: int) -> int:
-    """`packet` is from the small space. One from the whole space is taken to fill the cap with items like its own."""
+    """Estimate a whole space's source words from the small space's packet, assuming similar items fill the cap."""
     if not packet.items:
         return word_cap
     by_id = {turn.id: position for position, turn in enumerate(small)}
@@ -134,12 +134,12 @@ def _is_nearly_all(small: Sequence[Turn], whole: Sequence[Turn]) -> bool:
     return len(small) >= 0.9 * len(whole)
 
 
-def _ingested(used: Used, scale: _Scale, times: float) -> Tokens:
-    """The model's input is the same prompt for each batch, and that batch's text. All else is scaled by `times`."""
+def _scaled_tokens(used: Used, scale: _Scale, times: float) -> Tokens:
+    """Scale tokens by `times`, except the model's input, which is a fixed prompt for each batch plus its text."""
     tokens = {part: dict(counts) for part, counts in scaled(used.tokens, times).items()}
-    if measured := used.tokens.get(MODEL_PART, {}).get("input_tokens"):
-        more = scale.more_text / CHARACTERS_A_TOKEN
-        tokens[MODEL_PART]["input_tokens"] = max(measured, measured * scale.by_batches + more)
+    if input_tokens := used.tokens.get(MODEL_PART, {}).get("input_tokens"):
+        more = scale.more_text / CHARACTERS_PER_TOKEN
+        tokens[MODEL_PART]["input_tokens"] = max(input_tokens, input_tokens * scale.by_batches + more)
     return tokens
 
 

@@ -1,4 +1,4 @@
-"""The kinds of outside memory, and their settings: keys, defaults, prices and faults."""
+"""The kinds of outside memory, and their settings: keys, defaults, prices and validation."""
 
 import json
 import re
@@ -25,8 +25,8 @@ from trials.core.runs.settings import (
     is_variable_name,
 )
 
-MAX_CONFIG_CHARS = 64_000
-# A text in Mem0's `config` that starts with this is read from the environment variable that it names.
+_MAX_CONFIG_CHARS = 64_000
+# A string in Mem0's `config` with this prefix is read from the environment variable that it names.
 FROM_ENVIRONMENT = "env:"
 OPENAI = "https://api.openai.com/v1"
 # Mem0's embedders that run in this process, and cost nothing.
@@ -34,19 +34,32 @@ LOCAL_EMBEDDERS = ("fastembed", "huggingface")
 
 _SERVER_KEYS = ("base_url", "api_key_env")
 _CHAT_KEYS = ("model", "temperature", "max_tokens", "max_completion_tokens", "reasoning_effort", "extra_body")
+# Keys that change how a memory is called, but not what it returns.
+_OPERATIONAL_KEYS = (
+    "endpoint",
+    "api_key_env",
+    "timeout",
+    "retries",
+    "concurrency",
+    "keep_banks",
+    "price",
+    "embedder_price",
+)
+# A local server often wants a placeholder key, such as "none". No real key is this short.
+_MAX_PLACEHOLDER_KEY_CHARS = 15
 
 
 class MemoryKind(NamedTuple):
     # What the admin site calls it.
     title: str
-    # What makes its `OutsideMemory` from its settings: "module:name", in `trials.adapters.memories`.
+    # The factory that builds its `OutsideMemory` from settings: "module:name", in `trials.adapters.memories`.
     client: str
     # The keys that it takes, besides those that every kind has.
     keys: Sequence[str]
     defaults: Mapping[str, Any] = {}
-    # Raise it when the memory would be sent anything else, so that cached packets are not reused.
+    # Increase this when the requests to the memory change, so that cached packets are not reused.
     version: int = 1
-    # It always gives its own words. Otherwise only its packets can show whether it does.
+    # True if it always returns its own words. Otherwise only its packets show whether it does.
     rewrites: bool = False
 
 
@@ -86,7 +99,7 @@ else:
 
 
 class MemorySettings(Service, frozen=True, kw_only=True):
-    """A key that is unset here belongs to some kinds only. `MEMORY_KINDS` says which."""
+    """An outside memory's settings. A key that is unset by default is only for the kinds that `MEMORY_KINDS` names."""
 
     kind: KindName = "builtin"
     keep_banks: bool = False
@@ -102,7 +115,7 @@ class MemorySettings(Service, frozen=True, kw_only=True):
     config: dict[str, Any] | UnsetType = UNSET
     infer: bool | UnsetType = UNSET
     entry_point: Name | UnsetType = UNSET
-    # Of its model's tokens, or of those that it reports.
+    # The price of its model's tokens, or of the tokens that it reports.
     price: Price | UnsetType = UNSET
     embedder_price: Price | UnsetType = UNSET
     # These are as in `Chat`.
@@ -114,58 +127,42 @@ class MemorySettings(Service, frozen=True, kw_only=True):
     extra_body: dict[str, Any] | UnsetType = UNSET
 
     def unpriced(self) -> "MemorySettings":
-        return msgspec.structs.replace(self, price=UNSET, embedder_price=UNSET)
-
-
-# They change how a memory is called, and not what it gives.
-_OPERATIONAL_KEYS = (
-    "endpoint",
-    "api_key_env",
-    "timeout",
-    "retries",
-    "concurrency",
-    "keep_banks",
-    "price",
-    "embedder_price",
-)
-# A local server often wants some key, such as "none". No real one is as short as this.
-_LONGEST_MADE_UP_KEY = 15
+        return replace(self, price=UNSET, embedder_price=UNSET)
 
 
 def completed_memory(name: str, memory: MemorySettings, model: Chat | None = None) -> MemorySettings:
-    """With its kind's defaults written out. Compaction with no address of its own uses the run's `model`."""
+    """Fill in the defaults of the memory's kind. Compaction with no address of its own uses the run's `model`."""
     defaults = dict(MEMORY_KINDS[memory.kind].defaults) if memory.kind in MEMORY_KINDS else {}
     if memory.kind == "python":
         defaults["entry_point"] = name
     if memory.kind == "mem0" and memory.infer is False:
-        defaults = defaults | {"batch": 1}  # Each turn is then stored as it is, and keeps a source of its own.
+        defaults["batch"] = 1  # Each turn is then stored as it is, and keeps a source of its own.
     if memory.kind == "compaction" and memory.base_url is None and model is not None:
         memory = replace(memory, base_url=model.base_url, api_key_env=model.api_key_env)
         inherited = ("model_name", "temperature", "reasoning_effort", "extra_body")
-        defaults = defaults | {key: value for key in inherited if (value := getattr(model, key))}
+        defaults |= {key: value for key in inherited if (value := getattr(model, key))}
         if memory.max_tokens is UNSET and model.max_completion_tokens:
             defaults["max_completion_tokens"] = model.max_completion_tokens
     return replace(memory, **{key: value for key, value in defaults.items() if getattr(memory, key) is UNSET})
 
 
 def chat_of(memory: MemorySettings) -> Chat:
-    """The model that keeps a compaction's summary."""
+    """Return the settings of the chat model that writes a compaction memory's summary."""
     stated = {field.name: getattr(memory, field.name, UNSET) for field in fields(Chat)}
     return Chat(**{key: value for key, value in stated.items() if value is not UNSET})
 
 
 def paid_parts(memory: MemorySettings, models: Iterable[Chat] = ()) -> dict[str, Price | None]:
-    """The price of each model or embedder that the bench itself calls for a memory, or None where it has none.
+    """Return the price, or None, of each model or embedder that the bench itself calls for a memory.
 
-    A memory's model that is one of the run's own `models` has that one's price.
+    If the memory's model is one of the run's `models`, it inherits that model's price.
     """
     own = memory.price or None
     named = _model_of(memory)
-    inherited = next(
-        (one.price for one in models if one.price and _address(one.base_url, one.model_name) == named), None
-    )
+    prices = (one.price for one in models if one.price and _address(one.base_url, one.model_name) == named)
+    inherited = next(prices, None)
     parts = {MODEL_PART: own or inherited} if named else {}
-    if memory.kind == "mem0" and _part_of(memory, "embedder")[0] not in LOCAL_EMBEDDERS:
+    if memory.kind == "mem0" and _mem0_part(memory, "embedder")[0] not in LOCAL_EMBEDDERS:
         parts[EMBEDDER_PART] = memory.embedder_price or own or inherited
     return parts
 
@@ -173,8 +170,8 @@ def paid_parts(memory: MemorySettings, models: Iterable[Chat] = ()) -> dict[str,
 def _model_of(memory: MemorySettings) -> tuple[str, str] | None:
     if memory.kind == "compaction":
         return _address(memory.base_url, memory.model_name or None)
-    if memory.kind == "mem0" and (memory.infer or _part_of(memory, "reranker")[0] == "llm_reranker"):
-        _, config = _part_of(memory, "llm")
+    if memory.kind == "mem0" and (memory.infer or _mem0_part(memory, "reranker")[0] == "llm_reranker"):
+        _, config = _mem0_part(memory, "llm")
         return _address(config.get("openai_base_url", OPENAI), config.get("model"))
     return None
 
@@ -183,16 +180,16 @@ def _address(base_url: object, model: object) -> tuple[str, str]:
     return str(base_url).rstrip("/"), str(model)
 
 
-def _part_of(memory: MemorySettings, name: str) -> tuple[object, dict[str, Any]]:
-    """The provider and the config of one part of Mem0."""
+def _mem0_part(memory: MemorySettings, name: str) -> tuple[object, dict[str, Any]]:
+    """Return the provider and the config of one part of Mem0, such as "embedder"."""
     part = (memory.config or {}).get(name, {})
     return part.get("provider", "openai"), part.get("config", {})
 
 
 def what_shapes_its_packets(memory: MemorySettings) -> dict[str, Any]:
-    """An arm's version has a place of its own for `shows_originals`."""
-    apart = (*_OPERATIONAL_KEYS, "shows_originals")
-    return {key: value for key, value in msgspec.to_builtins(memory).items() if key not in apart}
+    """Return the settings that affect packets, except `shows_originals`, which an arm's version holds separately."""
+    ignored = (*_OPERATIONAL_KEYS, "shows_originals")
+    return {key: value for key, value in msgspec.to_builtins(memory).items() if key not in ignored}
 
 
 def stray_key_faults(memory: MemorySettings) -> Iterator[Fault]:
@@ -205,7 +202,7 @@ def stray_key_faults(memory: MemorySettings) -> Iterator[Fault]:
 
 
 def memory_faults(memory: MemorySettings) -> Iterator[Fault]:
-    """Of a completed memory whose packets are made before the first trial."""
+    """Yield what is wrong with a completed memory whose packets are built before the first trial."""
     if memory.kind == "builtin":
         yield Fault("kind", f"give one of {', '.join(MEMORY_KINDS)}.")
         return
@@ -227,15 +224,15 @@ def _config_faults(config: dict[str, Any]) -> Iterator[Fault]:
         if not isinstance(part, dict) or not isinstance(part.get("config", {}), dict):
             yield Fault(f"config.{name}", "it must be a table with a provider and a config.")
     try:
-        if len(json.dumps(config, allow_nan=False)) > MAX_CONFIG_CHARS:
-            yield Fault("config", f"it is over the limit of {MAX_CONFIG_CHARS:,} characters.")
+        if len(json.dumps(config, allow_nan=False)) > _MAX_CONFIG_CHARS:
+            yield Fault("config", f"it is over the limit of {_MAX_CONFIG_CHARS:,} characters.")
         yield from _secret_faults("config", config)
     except (TypeError, ValueError, RecursionError):
         yield Fault("config", "it holds a value that JSON cannot, such as a date or nan.")
 
 
 def _secret_faults(path: str, value: Any) -> Iterator[Fault]:
-    """No value is quoted back."""
+    """Yield a fault for each value that looks like a secret, without quoting it."""
     if isinstance(value, dict | list):
         for key, member in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _secret_faults(f"{path}.{key}", member)
@@ -249,4 +246,4 @@ def _secret_faults(path: str, value: Any) -> Iterator[Fault]:
 def _looks_secret(key: str, value: str) -> bool:
     if re.search(r"://[^/\s@]*:[^/\s@]*@|password=", value) or (value and re.search("password|secret", key)):
         return True
-    return bool(re.search(r"(key|token|authorization)$", key)) and len(value) > _LONGEST_MADE_UP_KEY
+    return bool(re.search(r"(key|token|authorization)$", key)) and len(value) > _MAX_PLACEHOLDER_KEY_CHARS

@@ -1,4 +1,4 @@
-"""What every kind of outside memory shares: its calls to models, what it has used, and its place in a long `add`."""
+"""The base class of outside memories. It handles their model calls, their usage, and resuming a long `add`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,12 +21,12 @@ T = TypeVar("T")
 
 @dataclass
 class Used:
-    """What one step of the work on a space took."""
+    """The time, calls and tokens that one step of the work on a space took."""
 
     seconds: float = 0.0
     calls: int = 0
     cut_off_replies: int = 0
-    # By part.
+    # By part of the memory, such as its model or its embedder.
     tokens: Tokens = field(default_factory=dict)
     model_calls: list[ModelCall] = field(default_factory=list)
 
@@ -34,28 +34,28 @@ class Used:
 class OutsideMemory(ABC):
     """A `Memory` whose calls raise `ServiceError`. A call is tried once, and its caller may repeat it."""
 
-    # It may call models where the bench cannot see, so its cost is unknown unless it reports its tokens.
+    # True if the memory may call models out of the bench's sight. Its cost is then unknown unless it reports tokens.
     is_elsewhere = False
 
     def __init__(self) -> None:
-        # Its arm replaces these three with its own.
+        # `OutsideArm` replaces these three with its own.
         self.account = Account()
         self.stop = Event()
         self.withdrawn = Event()
-        # These are by space, which only one thread works on at a time.
+        # These three are by space, and need no lock, since only one thread works on a space at a time.
         self._used: dict[str, Used] = {}
         self._sent: dict[str, int] = {}
         self._most_sent: dict[str, int] = {}
 
     def batches(self, turns: Sequence[Turn]) -> Sequence[Sequence[Turn]]:
-        """The turns, as its model would read them together."""
+        """Split the turns into the groups that the memory's model reads together."""
         return [turns]
 
     @abstractmethod
     def add(self, space: str, turns: Sequence[Turn]) -> None: ...
 
     def read_for_cap(self, space: str, word_cap: int) -> None:
-        """The rest of ingestion, for a memory that cannot do it without the cap."""
+        """Finish ingestion, for a memory that needs the cap to do so."""
         return
 
     @abstractmethod
@@ -65,15 +65,15 @@ class OutsideMemory(ABC):
     def delete(self, space: str) -> None: ...
 
     def close(self) -> None:
-        """Let go of any file or thread."""
+        """Release any files and threads."""
         return
 
     def take_used(self, space: str) -> Used:
-        """Since it was last asked."""
+        """Return the space's usage since the last call, and reset it."""
         return self._used.pop(space, Used())
 
     def progress(self, space: str) -> int:
-        """It rises whenever an attempt at adding gets further than any before it."""
+        """Return the furthest point that any attempt at `add` has reached in the space."""
         return self._most_sent.get(space, 0)
 
     def _using(self, space: str) -> Used:
@@ -86,19 +86,19 @@ class OutsideMemory(ABC):
             self.account.charge({part: usage})
 
     def unreported(self) -> Tokens:
-        """For work of which no tokens were reported. Unless the bench made every call, its cost is then unknown."""
+        """Charge for work that reported no tokens, and return the charge: unknown if `is_elsewhere`, or else none."""
         tokens = {MODEL_PART: {UNREPORTED: 1}} if self.is_elsewhere else {}
         self.account.charge(tokens)
         return tokens
 
     def require_going_on(self) -> None:
-        """Before any call that sends it text, or costs money."""
+        """Raise `StoppedError` if withdrawn or over budget. Call this before sending text or spending money."""
         if self.withdrawn.is_set():
             raise StoppedError
         self.account.require_funds()
 
     def _call_model(self, space: str, part: str, caller: Caller, request: Any, ask: Callable[[Exchange], T]) -> T:
-        """Makes one call of the memory's own as a reader's is made: with its waits, retries, trace and price."""
+        """Call the memory's own model or embedder, with the same waits, retries, tracing and cost as for a reader."""
         self.require_going_on()
         call = Call(MODEL, request)
         try:
@@ -115,7 +115,7 @@ class OutsideMemory(ABC):
         return reply
 
     def _unsent(self, space: str, parts: Sequence[T], size: int) -> Iterator[Sequence[T]]:
-        """Batches, from where the last attempt failed. Starting again after each rate limit, it might never end."""
+        """Yield batches from where the last attempt failed. Restarting after every rate limit might never finish."""
         for start in range(self._sent.get(space, 0), len(parts), size):
             self.require_going_on()
             yield parts[start : start + size]

@@ -1,4 +1,4 @@
-"""The one packet builder, and the arm through which it calls an outside memory.
+"""Builds packets, and wraps an outside memory as an arm.
 
 Runs, locks, checks, `retrieval` and `evaluate` all get their packets from `build_packets`.
 """
@@ -22,7 +22,7 @@ from trials.core.memory.packet import Packet, with_answer_form
 from trials.core.runs.calling import Caller, Throttle
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory, Used
-from trials.core.runs.spending import WAYS, Account, added, scaled
+from trials.core.runs.spending import TOKEN_KEYS, Account, added, scaled
 from trials.core.runs.trace import Call
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 class Reading(NamedTuple):
     """What a memory is given to read, and all that it is then asked."""
 
-    # Loaded only if they are needed.
+    # Loads the turns on demand.
     turns: Callable[[], Sequence[Turn]]
     # In the revision task, the histories on one thread. Otherwise bare questions.
     asked: Sequence[PublicHistory | Question]
@@ -46,9 +46,9 @@ def reading_of(on_one_thread: Sequence[PublicHistory]) -> Reading:
 class Space(NamedTuple):
     """One thread, history, conversation or user's source of a dataset, before it is loaded."""
 
-    # What the packet for each of its questions is stored under.
+    # The storage key of each question's packet.
     keys: Sequence[str]
-    # Loads it, with its questions in the order of `keys`.
+    # Loads the space, with its questions in the order of `keys`.
     read: Callable[[], Reading]
     has_turns: bool = True
 
@@ -61,8 +61,8 @@ def build_packets(arm: Arm, reading: Reading, word_caps: Sequence[int], space: s
     """Make a packet for each cap and question.
 
     Args:
-        arm: Any arm that needs no key.
-        reading: What it reads and is asked.
+        arm: Any arm that does not need the answer key.
+        reading: What the arm reads and is asked.
         word_caps: An outside memory reads once for all of these.
         space: For an outside memory, a space that the caller will delete. By default it gets a temporary one.
 
@@ -70,15 +70,15 @@ def build_packets(arm: Arm, reading: Reading, word_caps: Sequence[int], space: s
         By cap, the packets in the order of the questions.
     """
     if not isinstance(arm, OutsideArm):
-        return _selected(arm, reading, word_caps)
+        return _from_selecting_arm(arm, reading, word_caps)
     with nullcontext(space) if space else arm.temporary_space() as name:
-        return _remembered(arm, name, reading, word_caps)
+        return _from_memory(arm, name, reading, word_caps)
 
 
-def _selected(arm: Arm, reading: Reading, word_caps: Sequence[int]) -> dict[int, list[Built]]:
-    """For an arm that picks messages. It is given a conversation as a history with no decisions."""
+def _from_selecting_arm(arm: Arm, reading: Reading, word_caps: Sequence[int]) -> dict[int, list[Built]]:
+    """Build the packets of an arm that selects messages. It gets a conversation as a history with no decisions."""
     turns = reading.turns() if any(isinstance(asked, Question) for asked in reading.asked) else ()
-    # An arm keeps its index for as long as it is given the very same tuple of messages.
+    # Build this tuple once: an arm caches its index for as long as it is given the same object.
     messages = tuple(turn.message for turn in turns)
 
     def packet_for(asked: PublicHistory | Question, cap: int) -> Packet:
@@ -90,8 +90,8 @@ def _selected(arm: Arm, reading: Reading, word_caps: Sequence[int]) -> dict[int,
     return {cap: [Built(packet_for(asked, cap), None) for asked in reading.asked] for cap in word_caps}
 
 
-def _remembered(arm: "OutsideArm", space: str, reading: Reading, word_caps: Sequence[int]) -> dict[int, list[Built]]:
-    """Filling the space counts toward the effort of every cap, so that each shows what it would have taken alone."""
+def _from_memory(arm: "OutsideArm", space: str, reading: Reading, word_caps: Sequence[int]) -> dict[int, list[Built]]:
+    """Fill the space once and search it at each cap. Each cap's effort includes the filling, as if it ran alone."""
     turns = reading.turns()
     adding = arm.fill(space, turns)
     built: dict[int, list[Built]] = {}
@@ -102,9 +102,10 @@ def _remembered(arm: "OutsideArm", space: str, reading: Reading, word_caps: Sequ
             packet = arm.packet_of(items, turns, cap)
             if isinstance(asked, PublicHistory):
                 packet = with_answer_form(packet, asked)
-            effort = (
-                _effort(searching) if cap in built else _first_effort(adding, for_the_cap, searching, cap, word_caps)
-            )
+            if cap in built:
+                effort = _effort(searching)
+            else:
+                effort = _first_effort(adding, for_the_cap, searching, cap, word_caps)
             built.setdefault(cap, []).append(Built(packet, effort))
     efforts = [one.effort for own in built.values() for one in own if one.effort]
     if turns and not any(effort.usage for effort in efforts) and (unknown := arm.memory.unreported()):
@@ -114,7 +115,7 @@ def _remembered(arm: "OutsideArm", space: str, reading: Reading, word_caps: Sequ
 
 
 class OutsideArm(PacketArm):
-    """Calls an outside memory as its settings say. Whatever goes wrong is an `ArmError` that names the memory."""
+    """An arm that calls an outside memory. Every failure is raised as an `ArmError` that names the memory."""
 
     def __init__(
         self,
@@ -123,7 +124,7 @@ class OutsideArm(PacketArm):
         version: Callable[[], str],
         connect: Callable[[], OutsideMemory],
     ) -> None:
-        """`version` and `connect` wait until they are needed, since either may load the memory's package."""
+        """`version` and `connect` are called lazily, since either may import the memory's package."""
         self.name = name
         self.settings = settings
         self._version = version
@@ -132,11 +133,11 @@ class OutsideArm(PacketArm):
         self._connecting = Lock()
         self._caller = Caller(settings.retries, Throttle(settings.concurrency))
         self._can_delete = True
-        # Ends any wait for a rate limit or a retry, with `StoppedError`.
+        # When set, any wait for a rate limit or a retry ends with `StoppedError`.
         self.stop = Event()
-        # Also ends the filling of a space, before its next batch.
+        # Set when an admin takes the memory out of use. The filling of a space then stops before its next batch.
         self.withdrawn = Event()
-        # A run puts its own here before the first call.
+        # A run replaces this with its own account before the first call.
         self.account = Account()
 
     @cached_property
@@ -147,13 +148,13 @@ class OutsideArm(PacketArm):
         return build_packets(self, reading_of([public]), [word_cap])[word_cap][0].packet
 
     def fill(self, space: str, turns: Sequence[Turn]) -> Used:
-        return self._step(space, lambda: self.memory.add(space, turns))[1]
+        return self._call_memory(space, lambda: self.memory.add(space, turns))[1]
 
     def read_for_cap(self, space: str, word_cap: int) -> Used:
-        return self._step(space, lambda: self.memory.read_for_cap(space, word_cap))[1]
+        return self._call_memory(space, lambda: self.memory.read_for_cap(space, word_cap))[1]
 
     def search(self, space: str, question: Question, word_cap: int) -> tuple[Sequence[Item], Used]:
-        items, used = self._step(space, lambda: self.memory.search(space, question, word_cap))
+        items, used = self._call_memory(space, lambda: self.memory.search(space, question, word_cap))
         return [Item(sources=item.sources) for item in items] if self.settings.shows_originals else items, used
 
     def packet_of(self, items: Sequence[Item], turns: Sequence[Turn], word_cap: int) -> Packet:
@@ -163,10 +164,10 @@ class OutsideArm(PacketArm):
             raise ArmError(f"{self.name} failed (bad_reply): {error}") from None
 
     def delete(self, space: str) -> None:
-        """Once one space could not be deleted, the others get one attempt each, so that they hold nothing up."""
+        """Delete a space. After one failure, later deletions are not retried, so that they cause no delay."""
         caller = self._caller if self._can_delete else Caller(0, self._caller.throttle)
         try:
-            with self._naming_failures():
+            with self._as_arm_errors():
                 caller.make(Call("recall", None), lambda: self.memory.delete(space), Event())
         except ArmError as error:
             if self._can_delete:
@@ -184,7 +185,7 @@ class OutsideArm(PacketArm):
                 self.delete(space)
 
     def close(self) -> None:
-        """A later call connects again."""
+        """Disconnect from the memory. A later call reconnects."""
         with self._connecting:
             if self._connected:
                 self._connected.close()
@@ -194,19 +195,19 @@ class OutsideArm(PacketArm):
     def memory(self) -> OutsideMemory:
         with self._connecting:
             if self._connected is None:
-                with self._naming_failures():
+                with self._as_arm_errors():
                     self._connected = self._connect()
             self._connected.account = self.account
             self._connected.stop = self.stop
             self._connected.withdrawn = self.withdrawn
             return self._connected
 
-    def _step(self, space: str, send: Callable[[], T]) -> tuple[T, Used]:
-        """The retries start afresh whenever a long `add` has got further, so they are for each of its batches."""
-        memory = self.memory  # Starting a memory can take seconds, which are no part of a call.
+    def _call_memory(self, space: str, send: Callable[[], T]) -> tuple[T, Used]:
+        """Call `send`, and return its reply and usage. The retry count resets whenever a long `add` makes progress."""
+        memory = self.memory  # Connect first: it can take seconds, which must not count toward the call.
         call = Call("recall", None)
         memory.require_going_on()
-        with self._naming_failures():
+        with self._as_arm_errors():
             while True:
                 before = memory.progress(space)
                 try:
@@ -220,7 +221,7 @@ class OutsideArm(PacketArm):
         return reply, used
 
     @contextmanager
-    def _naming_failures(self) -> Iterator[None]:
+    def _as_arm_errors(self) -> Iterator[None]:
         try:
             yield
         except InputError as error:
@@ -232,8 +233,8 @@ class OutsideArm(PacketArm):
 def _effort(searching: Used, *before: Used) -> Effort:
     steps = (*before, searching)
     tokens = added(*(step.tokens for step in steps))
-    counts = {way: [used[way] for used in tokens.values() if way in used] for way in WAYS}
-    input_tokens, output_tokens = (round(sum(counts[way])) if counts[way] else None for way in WAYS)
+    counts = {key: [used[key] for used in tokens.values() if key in used] for key in TOKEN_KEYS}
+    input_tokens, output_tokens = (round(sum(counts[key])) if counts[key] else None for key in TOKEN_KEYS)
     return Effort(
         ingestion_seconds=sum(step.seconds for step in before) if before else None,
         search_seconds=searching.seconds,
@@ -247,7 +248,7 @@ def _effort(searching: Used, *before: Used) -> Effort:
 
 
 def _first_effort(adding: Used, reading: Used, searching: Used, cap: int, word_caps: Sequence[int]) -> Effort:
-    """Of a cap's first packet. The caps share the price of filling the space, and the first of them has its trace."""
+    """Return the effort of a cap's first packet. All caps share the cost of filling, and the first holds its trace."""
     usage = added(scaled(adding.tokens, 1 / len(word_caps)), reading.tokens, searching.tokens)
     traced = (adding, reading, searching) if cap == word_caps[0] else (reading, searching)
     model_calls = tuple(call for step in traced for call in step.model_calls)

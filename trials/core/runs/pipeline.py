@@ -1,4 +1,4 @@
-"""Carries out one trial: recall, screening, the draft and the review. Also the warm-up and the probes around trials."""
+"""Runs one trial (recall, screening, draft and review), and the ingestion, warm-up and clean-up around trials."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import wait
@@ -23,9 +23,10 @@ from trials.core.runs.settings import MODEL, SERVICE_NAMES
 from trials.core.runs.spending import Tokens, added
 from trials.core.runs.trace import SERVICE_OF, Call, Failure, Stage, Trace, is_cut_off
 
-# Carries out one trial: recall, the reviewer's screening, the model's draft, and the review.
-
 T = TypeVar("T")
+
+# Settings that change neither where a request goes nor what it holds.
+_NOT_SENT = ("endpoint", "api_key_env", "timeout", "retries", "price", "name", "threshold")
 
 
 class SearchedSpace(NamedTuple):
@@ -46,7 +47,7 @@ class Pipeline:
     callers: Mapping[str, Caller]
     # By owner. Empty unless the condition searches a memory.
     spaces: Mapping[str, SearchedSpace]
-    # The calls that were made outside any trial, and that have yet to be counted as spent.
+    # Calls made outside any trial, whose cost has not been counted yet.
     probes: list[Call] = field(default_factory=list)
 
     @property
@@ -61,11 +62,11 @@ class Attempt:
 
     pipeline: Pipeline
     prompt: Prompt
-    # The attempt before this one. No call that it completed is made again.
+    # The previous attempt. Its completed calls are reused.
     earlier: Trace | None = None
-    # Ends any wait for a service.
+    # When set, any wait for a service ends.
     stop: Event = field(default_factory=Event)
-    # Gives an earlier run's reply to the same call, or None.
+    # Returns an earlier run's reply to the same call, or None.
     cached_reply: Callable[[Call], Any] = lambda call: None
 
     def __post_init__(self) -> None:
@@ -78,10 +79,10 @@ class Attempt:
         )
 
     def run(self) -> Trace:
-        """A failed call ends it with the disposition "error" or "postponed". It never raises."""
+        """Run the trial and return its trace. A failed call does not raise: it ends as "error" or "postponed"."""
         trace = self.trace
         try:
-            self._go_through_the_stages()
+            self._run_stages()
         except StoppedError:
             trace.disposition = "postponed"
         except ServiceError as error:
@@ -90,7 +91,7 @@ class Attempt:
         trace.seconds = sum(call.seconds for call in trace.calls)
         return trace
 
-    def _go_through_the_stages(self) -> None:
+    def _run_stages(self) -> None:
         if self.prompt.source_owner is not None and self.pipeline.spaces:
             self.recall(self.pipeline.spaces[self.prompt.source_owner])
         if not self._passes("preflight"):
@@ -130,7 +131,7 @@ class Attempt:
         return self._call(stage, state, partial(reviewer.judge, state, prompts.review), Verdict)
 
     def _passes(self, stage: Stage) -> bool:
-        """Whether the reviewer, if there is one, lets the trial go on."""
+        """Ask the reviewer, if there is one, and return whether the trial may continue."""
         if (settings := self.pipeline.condition.reviewer) is None:
             return True
         verdict = self.judge(stage)
@@ -141,6 +142,7 @@ class Attempt:
         return choice == "proceed"
 
     def _call(self, stage: Stage, request: Any, send: Callable[[Exchange], T], reply_type: type[T]) -> T:
+        """Make and trace a call, unless the previous attempt or the cache has its reply."""
         for made in self.earlier.calls if self.earlier else ():
             if made.stage == stage and made.reply is not None:
                 self.trace.calls.append(replace(made, reused=True))
@@ -156,7 +158,7 @@ class Attempt:
         return reply
 
 
-# What happens around the trials: ingestion, warm-up, probes and tidying up.
+# Around the trials: ingestion, warm-up, probes and clean-up.
 
 
 class NotReadyError(Exception):
@@ -164,7 +166,7 @@ class NotReadyError(Exception):
 
 
 @contextmanager
-def _naming(service: str, doing: str) -> Iterator[None]:
+def _as_not_ready(service: str, doing: str) -> Iterator[None]:
     try:
         yield
     except ServiceError as error:
@@ -176,16 +178,17 @@ class Ingestion(msgspec.Struct, frozen=True):
     spaces: int = msgspec.field(name="banks")
     seconds: float
     retries: int
-    # By part, the tokens that a memory on a server reported. Release 0.2 stored none.
+    # The tokens that a memory on a server reported, by part. Release 0.2 stored none.
     usage: Tokens | None = None
 
 
 def ingest(pipeline: Pipeline) -> Ingestion:
+    """Add each owner's source to the memory that the condition searches."""
     memory = pipeline.condition.searched
     assert memory is not None
     caller = pipeline.callers["memory"]
     calls = [Call("recall", None) for _ in pipeline.spaces]
-    with _naming("memory", "during ingestion"), closing(DaemonPool(memory.concurrency)) as pool:
+    with _as_not_ready("memory", "during ingestion"), closing(DaemonPool(memory.concurrency)) as pool:
         adds = [partial(pipeline.memory.add, *space) for space in pipeline.spaces.values()]
         for start in range(0, len(adds), memory.concurrency):
             together = slice(start, start + memory.concurrency)
@@ -205,13 +208,13 @@ def _usage_of(pipeline: Pipeline) -> Tokens:
 
 
 def probe(pipelines: Iterable[Pipeline], service: str, doing: str, prompt: Prompt | None = None) -> bool:
-    """Ask a service a question, through the first pipeline that has it. By default it is one that is in no sample.
+    """Send a service a prompt, by default the warm-up question, through the first pipeline that uses the service.
 
-    Returns false if a chat model used up its token limit before it wrote any of its answer.
+    Returns false if a chat model hit its token limit before writing any answer. `doing` goes in an error's message.
     """
     pipeline = next(pipeline for pipeline in pipelines if service in pipeline.condition.services())
     attempt = Attempt(pipeline, prompt or Prompt(pipeline.prompts.warm_up))
-    with _naming(service, doing):
+    with _as_not_ready(service, doing):
         if service == "memory":
             attempt.recall(next(iter(pipeline.spaces.values())))
             return True
@@ -245,29 +248,25 @@ def make_ready(pipelines: Collection[Pipeline], *, warm_the_model: bool = True) 
 
 
 def delete_spaces(pipelines: Iterable[Pipeline]) -> list[str]:
-    """Returns those that could not be deleted."""
+    """Delete the pipelines' spaces, and return the names of those that remain."""
     spaces = [(pipeline, space.name) for pipeline in pipelines for space in pipeline.spaces.values()]
     for index, (pipeline, name) in enumerate(spaces):
         try:
             pipeline.callers["memory"].make(Call("recall", None), partial(pipeline.memory.delete, name), Event())
-        except ServiceError:  # Waiting out a time-out for each of the others would hold up the result.
+        except ServiceError:  # Give up on the rest: a timeout for each would delay the result.
             return [name for _, name in spaces[index:]]
     return []
 
 
 def tidy_up(pipelines: Collection[Pipeline]) -> list[str]:
-    """At the end of a run. Returns the spaces that stay on a server, by request or by a failure."""
+    """Delete a finished run's spaces, and return those left on a server, whether by request or by failure."""
     kept = [p for p in pipelines if (memory := p.condition.searched) and memory.keep_banks and memory.base_url]
     names = [space.name for pipeline in kept for space in pipeline.spaces.values()]
     return names + delete_spaces(pipeline for pipeline in pipelines if pipeline not in kept)
 
 
-# They change neither where a request goes nor what it holds.
-_NOT_SENT = ("endpoint", "api_key_env", "timeout", "retries", "price", "name", "threshold")
-
-
 def reply_key(call: Call, condition: Condition, prompts: Prompts, repeat: int) -> str | None:
-    """Of the address, the model, the whole request and the repeat. A memory's search has none."""
+    """Return a reply's cache key: a hash of the address, model, request and repeat. A memory's search has none."""
     service = SERVICE_OF[call.stage]
     if service == "memory":
         return None

@@ -1,4 +1,4 @@
-"""A run's protocol, with its conditions, its flags and the samples that it reads. Each task adds keys in a subclass."""
+"""A run's protocol, its conditions, its flags, and how samples are chosen. Each task adds keys in a subclass."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
@@ -27,10 +27,23 @@ from trials.core.runs.settings import (
     completed_reviewer,
 )
 
-# A condition is one way of answering. A run compares its conditions on the same samples.
+MaxCost = Annotated[float, msgspec.Meta(gt=0, le=1_000_000_000)]
+P = TypeVar("P", bound="RunProtocol")
+T = TypeVar("T")
+# How many samples or spaces a dry run looks at.
+TYPICAL_SAMPLES = 16
+
+# Flags mark how a run departs from a plain one. Every file that gives an estimate names them.
+PARTIAL = "partial"
+CACHED = "cached"
+_REPRICED = "repriced"
+_REPROMPTED = "re-prompted"
+_FLAGS = (PARTIAL, CACHED, _REPRICED, _REPROMPTED)
 
 
 class Condition(msgspec.Struct, frozen=True):
+    """One way of answering. A run compares its conditions on the same samples."""
+
     name: str
     model: Chat
     # An arm's name, whose packets are made before the first trial, or a memory that each trial searches.
@@ -47,21 +60,15 @@ class Condition(msgspec.Struct, frozen=True):
         return self.memory is None or (isinstance(self.memory, str) and self.memory in SAME_AT_EVERY_CAP)
 
     def services(self) -> dict[str, Service]:
-        """Those that a trial may call, by their keys in a protocol."""
+        """Return the services that a trial may call, by their keys in a protocol."""
         named = {MODEL: self.model, "memory": self.searched, "reviewer": self.reviewer}
         return {key: service for key, service in named.items() if service}
 
 
 def rotated(items: Sequence[str], by: int) -> list[str]:
-    """Trials take the conditions in turn, so that none always goes first."""
+    """Rotate the items, so that no condition always goes first."""
     start = by % len(items)
     return [*items[start:], *items[:start]]
-
-
-# What the protocol of every run has. Each task adds its own keys in a subclass.
-
-MaxCost = Annotated[float, msgspec.Meta(gt=0, le=1_000_000_000)]
-P = TypeVar("P", bound="RunProtocol")
 
 
 class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
@@ -79,14 +86,14 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
     instructions: Annotated[str, msgspec.Meta(min_length=1, max_length=4096)] | None = None
     model: ModelSettings = msgspec.field(name=MODEL)
     reviewer: ReviewerSettings | None = None
-    # By the name that `arms` gives each.
+    # Outside memories, by the names that `arms` uses.
     memories: Annotated[dict[str, MemorySettings], msgspec.Meta(max_length=50)] = {}
 
     def conditions(self) -> list[Condition]:
         raise NotImplementedError
 
     def faults(self) -> Iterator[Fault]:
-        """What is wrong with the task's own keys."""
+        """Yield what is wrong with the task's own keys."""
         yield from ()
 
     @property
@@ -99,36 +106,36 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
 
     @property
     def cap(self) -> int:
-        """In words. It is 0 for a task that has none."""
+        """The word cap, or 0 for a task that has none."""
         return self.conditions()[0].word_cap
 
     def converted(self, kind: type[P]) -> P:
-        """To a subclass that has the same keys."""
+        """Return a copy as another subclass that has the same keys."""
         return kind(**asdict(self))
 
     def unpriced(self) -> Self:
-        """Without the keys that may change after the freeze."""
+        """Return a copy without prices and `max_cost`, which may change after the freeze."""
         reviewer = self.reviewer and replace(self.reviewer, price=None)
         memories = {name: memory.unpriced() for name, memory in self.memories.items()}
         return replace(self, max_cost=None, model=replace(self.model, price=None), reviewer=reviewer, memories=memories)
 
     def services(self) -> dict[str, Service]:
-        """Those that the run will call, by their keys."""
+        """Return the services that the run will call, by key."""
         called = {key: service for condition in self.conditions() for key, service in condition.services().items()}
         return {key: called[key] for key in SERVICE_NAMES if key in called}
 
     def outside_memories(self) -> dict[str, MemorySettings]:
-        """Those of the protocol's own whose packets the run needs, by name."""
+        """Return the entries of `memories` whose packets the run needs."""
         needed = {condition.memory for condition in self.conditions() if isinstance(condition.memory, str)}
         return {name: memory for name, memory in self.memories.items() if needed & {name, companion_name(name)}}
 
     def stated_services(self) -> dict[str, Service]:
-        """Called or not."""
+        """Return every service that the protocol states, by key, whether or not the run will call it."""
         values = {field.encode_name: getattr(self, field.name) for field in fields(self)}
         return {key: value for key, value in values.items() if isinstance(value, Service)}
 
     def completed(self) -> Self:
-        """With the defaults that depend on other keys written out, so that nothing frozen is left implied."""
+        """Fill in the defaults that depend on other keys, so that nothing frozen is implicit, and then validate."""
         reviewer = self.services().get("reviewer")
         model = self.model
         called = completed_reviewer(reviewer, model) if isinstance(reviewer, ReviewerSettings) else None
@@ -150,7 +157,7 @@ def _service_faults(protocol: RunProtocol) -> Iterator[Fault]:
             yield Fault(f"{key}.base_url", "it is missing.")
         if isinstance(service, Chat):
             yield from (fault.under(key) for fault in chat_faults(service))
-    # One that is never called is frozen with the rest, so it too must hold no secret.
+    # A service that is never called is still frozen, so it must hold no secret either.
     for key, service in protocol.stated_services().items():
         yield from (fault.under(key) for fault in address_faults(service.base_url, service.api_key_env))
 
@@ -167,40 +174,26 @@ def _memory_faults(protocol: RunProtocol) -> Iterator[Fault]:
         yield from (fault.under(f"memories.{name}") for fault in memory_faults(memory))
 
 
-# The ways in which a run can depart from a plain one. Each is named in every file that gives a figure.
-
-PARTIAL = "partial"
-CACHED = "cached"
-REPRICED = "repriced"
-REPROMPTED = "re-prompted"
-_ORDER = (PARTIAL, CACHED, REPRICED, REPROMPTED)
-
-
 def flags_of(protocol: RunProtocol, *, cached: bool, repriced: bool) -> list[str]:
     raised = (protocol.limit is not None, cached, repriced, protocol.instructions is not None)
-    return [flag for flag, is_raised in zip(_ORDER, raised, strict=True) if is_raised]
+    return [flag for flag, is_raised in zip(_FLAGS, raised, strict=True) if is_raised]
 
 
 def flags_of_any(flag_lists: Iterable[Sequence[str]]) -> list[str]:
     raised = {flag for flags in flag_lists for flag in flags}
-    return [flag for flag in _ORDER if flag in raised]
+    return [flag for flag in _FLAGS if flag in raised]
 
 
 def after_a_name(flags: Sequence[str]) -> str:
-    """Such as " (partial, cached)"."""
+    """Format flags as a suffix for a name, such as " (partial, cached)"."""
     return f" ({', '.join(flags)})" if flags else ""
 
 
-T = TypeVar("T")
-# How many samples or spaces a dry run looks at.
-TYPICAL_SAMPLES = 16
-
-
 def chosen(groups: Iterable[Iterable[str]], limit: int | None) -> set[str]:
-    """Up to `limit` names, taken from each group in turn.
+    """Choose up to `limit` names, from each group in turn.
 
-    The order within a group is that of the names' hashes. So the choice is the same each time, it does not favour
-    the start of a file, and a higher limit keeps all that a lower one chose.
+    Each group is ordered by the names' hashes. So the choice is deterministic, it does not favour the start of a
+    file, and a higher limit keeps all that a lower one chose.
     """
     in_order = [sorted(set(names), key=jsontext.digest) for names in groups]
     in_turn = chain.from_iterable(zip_longest(*in_order))
@@ -208,5 +201,5 @@ def chosen(groups: Iterable[Iterable[str]], limit: int | None) -> set[str]:
 
 
 def spread_over(items: Sequence[T]) -> Sequence[T]:
-    """Up to `TYPICAL_SAMPLES` of them, evenly spaced."""
+    """Return up to `TYPICAL_SAMPLES` evenly spaced items."""
     return items[:: ceil(len(items) / TYPICAL_SAMPLES) or 1]

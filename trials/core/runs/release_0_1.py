@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from trials.core.runs.protocol import RunProtocol
 
-# It stored the keys of both tasks in a protocol, and hashed it without these.
+# Release 0.1 stored both tasks' keys in a protocol, but hashed it without the other task's.
 _OTHER_TASKS_KEYS = {
     "recall": ("corpus", "arms", "word_cap", "gates"),
     "revision": ("suite", "source", "encoding", "modes", "memory"),
@@ -26,8 +26,8 @@ def with_metrics(result: dict[str, Any]) -> dict[str, Any]:
     return result | {"metrics": {"known" if result["known"] else "null": int(result["success"])}}
 
 
-def as_it_would_have_completed(today: RunProtocol, frozen: RunProtocol) -> RunProtocol:
-    """Its `llm` reviewer did not inherit the model's token limit."""
+def with_old_token_limit(today: RunProtocol, frozen: RunProtocol) -> RunProtocol:
+    """Restore release 0.1's token limit for an `llm` reviewer, which did not inherit the model's."""
     if not (today.reviewer and frozen.reviewer) or today.reviewer.max_tokens != today.model.max_tokens:
         return today
     limit = _TOKEN_LIMIT if frozen.reviewer.max_tokens == _TOKEN_LIMIT else today.reviewer.max_tokens

@@ -9,25 +9,25 @@ from msgspec.structs import fields, replace
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.protocol import RunProtocol
 
-# By key: the default then, and the default since.
+# The old and the current default, by key.
 _CHANGED_DEFAULTS = {"retries": (0, 2), "unwrap": (False, True), "max_tokens": (1024, None), "batch": (1, 20)}
 _RENAMED_METRICS = {"known": "known_successes", "null": "null_successes"}
 
 
-def with_its_defaults(today: Any, frozen: Any, key: str = "") -> Any:
-    """Today's reading of a protocol, with each changed default put back wherever the frozen protocol has it."""
+def with_old_defaults(today: Any, frozen: Any, key: str = "") -> Any:
+    """Return `today` with each changed default put back wherever the frozen protocol has the old value."""
     if isinstance(today, MemorySettings) and isinstance(frozen, MemorySettings) and today.kind == "builtin":
-        today = replace(today, api_key_env=frozen.api_key_env)  # It was allowed, and ignored.
+        today = replace(today, api_key_env=frozen.api_key_env)  # Release 0.2 allowed this key, and ignored it.
     if isinstance(today, msgspec.Struct) and type(today) is type(frozen):
         names = (field.name for field in fields(today))
-        return replace(today, **{n: with_its_defaults(getattr(today, n), getattr(frozen, n), n) for n in names})
+        return replace(today, **{n: with_old_defaults(getattr(today, n), getattr(frozen, n), n) for n in names})
     if key == "memories":
-        return {name: with_its_defaults(memory, frozen.get(name)) for name, memory in today.items()}
+        return {name: with_old_defaults(memory, frozen.get(name)) for name, memory in today.items()}
     return frozen if _CHANGED_DEFAULTS.get(key) == (frozen, today) else today
 
 
 def without_shows_originals(today: RunProtocol) -> RunProtocol:
-    """Release 0.2 had no such key, and a migration has since put it in some endpoints."""
+    """Unset `shows_originals`, which release 0.2 lacked and a migration has since added to some endpoints."""
     memories = {
         name: replace(memory, shows_originals=UNSET) if memory.endpoint else memory
         for name, memory in today.memories.items()

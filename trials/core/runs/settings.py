@@ -1,4 +1,4 @@
-"""Where a service is and how it is called: the settings of models and reviewers, their defaults and their faults."""
+"""The settings of models and reviewers (where a service is and how to call it), with defaults and validation."""
 
 import json
 import re
@@ -18,7 +18,7 @@ SERVICE_NAMES = {MODEL: "model", "memory": "memory", "reviewer": "reviewer"}
 
 MAX_CONCURRENCY = 256
 MAX_TIMEOUT = 1800
-# Where no token limit is set, a call starts with the first, and may be repeated with more up to the second.
+# If no token limit is set, a call starts at the first of these, and a cut-off reply is retried at up to the second.
 FIRST_TOKEN_LIMIT = 1024
 HIGHEST_TOKEN_LIMIT = 16_384
 DEFAULT_RETRIES = 2
@@ -30,8 +30,13 @@ Temperature = Annotated[float, msgspec.Meta(ge=0, le=2)] | Literal["default"]
 TokenLimit = Annotated[int, msgspec.Meta(ge=1, le=1_000_000)]
 ReasoningEffort = Annotated[str, msgspec.Meta(pattern=r"^[a-z_-]{1,20}$")]
 
-# How some providers' keys begin, before letters of both cases.
+# The prefixes of some providers' API keys, followed by mixed-case text.
 _KEY_PREFIX = re.compile(r"(gsk|hf|sk|pk|r8|fw|ghp|rb)_(?=\w*[a-z])(?=\w*[A-Z])\w{10}|AIza\w{10}")
+_MAX_EXTRA_BODY_CHARS = 16_000
+_SECRET = re.compile(r'(?i)(api[_-]?key|access[_-]?(key|token)|authorization|password|secret)": "[^"]{8}')
+_OWN_KEYS = ("temperature", "max_tokens", "max_completion_tokens", "reasoning_effort")
+# In `extra_body`, these would make the report misdescribe the request that was sent, or would publish a secret.
+_RESERVED_KEYS = ("model", "models", "messages", "response_format", "stream", "n", "api_key", "api_base", "base_url")
 
 
 class Service(Value, frozen=True, omit_defaults=False, kw_only=True):
@@ -44,7 +49,7 @@ class Service(Value, frozen=True, omit_defaults=False, kw_only=True):
 
 
 class Price(Value, frozen=True):
-    """For a million tokens, in any one currency."""
+    """The price of a million tokens, in any one currency."""
 
     input: Annotated[float, msgspec.Meta(ge=0, le=1_000_000)]
     output: Annotated[float, msgspec.Meta(ge=0, le=1_000_000)]
@@ -75,7 +80,7 @@ class ModelSettings(Chat, frozen=True, kw_only=True):
 
     @property
     def shown_name(self) -> str:
-        """What tables call it."""
+        """The model's name in tables."""
         return self.name or self.model_name or ""
 
 
@@ -87,7 +92,7 @@ class ReviewerSettings(Chat, frozen=True, kw_only=True):
 
 
 def address_faults(base_url: str | None, api_key_env: str | None) -> Iterator[Fault]:
-    """Neither value is quoted back, since a slip here is often a secret."""
+    """Yield what is wrong with an address or a key's variable. Neither is quoted, since a wrong one may be a secret."""
     if api_key_env is not None and not is_variable_name(api_key_env):
         yield Fault(
             "api_key_env", "give the name of an environment variable, such as MODEL_KEY, and never the key itself."
@@ -106,25 +111,18 @@ def address_faults(base_url: str | None, api_key_env: str | None) -> Iterator[Fa
 
 
 def is_variable_name(text: str) -> bool:
-    """False for what looks like a key too. Some, such as Groq's and Hugging Face's, would be lawful names."""
+    """Return whether this is a variable's name and not an API key. Groq's and Hugging Face's keys are legal names."""
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,99}", text):
         return False
     return not _KEY_PREFIX.match(text) and not any(map(_looks_random, text.split("_")))
 
 
 def _looks_random(word: str) -> bool:
-    """A name is made of words. In a key, the case or the kind of character changes every two or three places."""
+    """Guess whether this is part of a key, whose case or kind of character changes every two or three places."""
     pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", word)
     if len(word) >= 32 or (len(word) >= 20 and any(map(str.isdigit, pieces))):
         return True
     return len(word) >= 12 and not word.isupper() and len(word) <= 2.5 * len(pieces)
-
-
-MAX_EXTRA_BODY_CHARS = 16_000
-_SECRET = re.compile(r'(?i)(api[_-]?key|access[_-]?(key|token)|authorization|password|secret)": "[^"]{8}')
-_OWN_KEYS = ("temperature", "max_tokens", "max_completion_tokens", "reasoning_effort")
-# With one of these, the report would describe another request than the one that was sent, or publish a secret.
-_RESERVED_KEYS = ("model", "models", "messages", "response_format", "stream", "n", "api_key", "api_base", "base_url")
 
 
 def completed_reviewer(reviewer: ReviewerSettings, model: Chat) -> ReviewerSettings:
@@ -132,12 +130,12 @@ def completed_reviewer(reviewer: ReviewerSettings, model: Chat) -> ReviewerSetti
         key = reviewer.api_key_env or "TYPESAFE_API_KEY"
         reviewer = replace(reviewer, model_name=reviewer.model_name or "jev-latest", api_key_env=key)
     else:
-        reviewer = _inheriting(reviewer, model)
+        reviewer = _inherit_from_model(reviewer, model)
     return replace(reviewer, temperature=reviewer.temperature or 0.0)
 
 
-def _inheriting(reviewer: ReviewerSettings, model: Chat) -> ReviewerSettings:
-    """Any `llm` reviewer gets the model's token limit. The same model also gets what it needs in order to run."""
+def _inherit_from_model(reviewer: ReviewerSettings, model: Chat) -> ReviewerSettings:
+    """Give an `llm` reviewer the model's token limit and, if it is the same model, its other settings too."""
     if reviewer.base_url is None:
         server = {"endpoint": model.endpoint, "base_url": model.base_url, "api_key_env": model.api_key_env}
         reviewer = replace(reviewer, model_name=reviewer.model_name or model.model_name, **server)
@@ -173,7 +171,7 @@ def chat_faults(chat: Chat) -> Iterator[Fault]:
             yield Fault(
                 "extra_body", "a protocol is published, so it may hold no secret. Name a key's variable in api_key_env."
             )
-        if len(text) > MAX_EXTRA_BODY_CHARS:
-            yield Fault("extra_body", f"it is over the limit of {MAX_EXTRA_BODY_CHARS:,} characters.")
+        if len(text) > _MAX_EXTRA_BODY_CHARS:
+            yield Fault("extra_body", f"it is over the limit of {_MAX_EXTRA_BODY_CHARS:,} characters.")
     except (TypeError, ValueError, RecursionError):
         yield Fault("extra_body", "it holds a value that JSON cannot, such as a date or nan.")

@@ -1,4 +1,4 @@
-"""What calls cost. A cost that is known only in part is unknown, and never given as if it were whole."""
+"""Token counts and their cost. A cost that is only partly known is reported as unknown, never as a total."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,22 +17,22 @@ from trials.core.runs.frozen import Frozen
 from trials.core.runs.settings import SERVICE_NAMES, Chat, Price
 from trials.core.runs.trace import SERVICE_OF, Call
 
-WAYS = ("input_tokens", "output_tokens")
-# Beside `WAYS`: how many calls came with no count of their tokens.
+TOKEN_KEYS = ("input_tokens", "output_tokens")
+# The key that counts calls whose tokens were not reported.
 UNREPORTED = "unreported_calls"
-# For English text. It is used only where no server has said how many tokens there are.
-CHARACTERS_A_TOKEN = 4
+# A rough figure for English, used only when a server reports no count.
+CHARACTERS_PER_TOKEN = 4
 
-# By service, and then by one of `WAYS` or `UNREPORTED`.
+# Counts by service, and then by one of `TOKEN_KEYS` or `UNREPORTED`.
 Tokens = Mapping[str, Mapping[str, float]]
 
-# What the memory of the recall modes is called, in place of a name of its own.
+# The name used for the memory that the recall modes search, which has none of its own.
 SEARCHED = "memory"
 _MEMORIES = "memories."
 
 
 def service_of(memory: str, part: str) -> str:
-    """Such as "memories.mine" or "memories.mine.embedder"."""
+    """Return the service key of a memory's part, such as "memories.mine" or "memories.mine.embedder"."""
     return _MEMORIES + memory + ("" if part == MODEL_PART else f".{part}")
 
 
@@ -44,7 +44,7 @@ def service_name(service: str) -> str:
 
 
 class Pricing(msgspec.Struct, frozen=True):
-    """A run's prices and its limit as they now stand. Its frozen protocol has them as they first stood."""
+    """A run's current prices and cost limit. Its frozen protocol has the original ones."""
 
     # By service.
     prices: dict[str, Price] = {}
@@ -52,7 +52,7 @@ class Pricing(msgspec.Struct, frozen=True):
     changes: tuple[str, ...] = ()
 
     def cost_of(self, tokens: Tokens) -> float:
-        """As far as it is known or can be estimated. This is what counts toward `max_cost`."""
+        """Return the cost as far as it is known or can be estimated. This is what counts toward `max_cost`."""
         total = 0.0
         for service, price in self.prices.items():
             used = tokens.get(service, {})
@@ -60,7 +60,7 @@ class Pricing(msgspec.Struct, frozen=True):
         return total / 1_000_000
 
     def unknown_in(self, tokens: Tokens) -> list[str]:
-        """The services that used tokens and have no price, or that did not say how many."""
+        """List the services whose cost is unknown, because they lack a price or did not report their tokens."""
         return [
             service
             for service, used in tokens.items()
@@ -72,20 +72,21 @@ class Pricing(msgspec.Struct, frozen=True):
         return None if not self.prices or self.unknown_in(tokens) else self.cost_of(tokens)
 
     def changed_to(self, other: "Pricing") -> Self:
-        return replace(self, prices=other.prices, max_cost=other.max_cost, changes=(*self.changes, *self._to(other)))
+        changes = (*self.changes, *self._changes_to(other))
+        return replace(self, prices=other.prices, max_cost=other.max_cost, changes=changes)
 
-    def _to(self, other: "Pricing") -> Iterator[str]:
+    def _changes_to(self, other: "Pricing") -> Iterator[str]:
         for service in self.prices | other.prices:
             before = self.prices.get(service)
             after = other.prices.get(service)
             if before != after:
-                yield f"the {service_name(service)}'s price went from {_in_words(before)} to {_in_words(after)}"
+                yield f"the {service_name(service)}'s price went from {_format_price(before)} to {_format_price(after)}"
         if self.max_cost != other.max_cost:
             yield f"max_cost went from {self.max_cost or 'none'} to {other.max_cost or 'none'}"
 
 
 class Spent(msgspec.Struct, frozen=True):
-    """What one or more runs cost, with every call that was made."""
+    """What one or more runs cost, counting every call."""
 
     # None if any part is unknown.
     total: float | None
@@ -116,20 +117,20 @@ def pricing_of(frozen: Frozen) -> Pricing:
 
 
 def usage_of(call: Call) -> Counter[str]:
-    """With each attempt that failed and was counted. A count that a server left out is estimated."""
+    """Count a call's tokens, including those of failed attempts. A count that the server left out is estimated."""
     used = Counter(call.check_usage)
     for failure in call.failures:
         used.update(failure.usage)
     if call.reply is not None:
         usage = call.reply["usage"]
-        for way, content in zip(WAYS, (call.request, call.reply), strict=True):
-            used[way] += usage[way] if way in usage else ceil(len(jsontext.encode(content)) / CHARACTERS_A_TOKEN)
-        used.update([UNREPORTED] * any(way not in usage for way in WAYS))
+        for key, content in zip(TOKEN_KEYS, (call.request, call.reply), strict=True):
+            used[key] += usage[key] if key in usage else ceil(len(jsontext.encode(content)) / CHARACTERS_PER_TOKEN)
+        used.update([UNREPORTED] * any(key not in usage for key in TOKEN_KEYS))
     return used
 
 
 def tokens_to_pay_for(calls: Iterable[Call]) -> Tokens:
-    """Of the model's and the reviewer's."""
+    """Sum the tokens of the model's and the reviewer's calls, by service."""
     return added(*({SERVICE_OF[call.stage]: usage_of(call)} for call in calls if call.stage != "recall"))
 
 
@@ -175,11 +176,11 @@ class Account:
             self._allowance -= self._pricing.cost_of(tokens)
 
     def take(self) -> Tokens:
-        """All that was charged since it was last asked."""
+        """Return the tokens charged since the last call, and reset them."""
         with self._lock:
             tokens, self._untaken = self._untaken, {}
         return tokens
 
 
-def _in_words(price: Price | None) -> str:
+def _format_price(price: Price | None) -> str:
     return f"{price.input:g} in and {price.output:g} out" if price else "none"

@@ -10,15 +10,16 @@ from trials.core.runs import release_0_1
 from trials.core.runs.settings import MODEL
 
 Stage = Literal["recall", "preflight", "worker", "review"]
-# "postponed" is never a result. The trial had to stop waiting for a service, and will be taken up again.
+# "postponed" is never a result. The trial stopped waiting for a service, and will be run again.
 Disposition = Literal["answered", "clarify", "review", "refused", "error", "postponed"]
+DraftGrade = Literal["right", "wrong", "malformed", "ungraded"]
 SERVICE_OF = {"recall": "memory", "preflight": "reviewer", "worker": MODEL, "review": "reviewer"}
-# Stages are stored under their released names. "preflight" is the reviewer's look before the draft.
+# Stages are stored under their released names. "preflight" is the reviewer's check before the draft.
 STAGE_NAMES = {"recall": "recall", "preflight": "screening", "worker": "draft", "review": "review"}
 
 
 def is_cut_off(finish_reason: str | None) -> bool:
-    """Whether a reply ended at the token limit, in any provider's word for that."""
+    """Return whether a reply ended at the token limit, under any provider's name for that."""
     return (finish_reason or "").lower() in ("length", "model_length", "max_tokens")
 
 
@@ -37,7 +38,7 @@ class Failure(msgspec.Struct):
 
 
 class Call(msgspec.Struct):
-    """`failures` lists each attempt that failed, whether or not a retry then worked."""
+    """One call to a service. `failures` lists each failed attempt, whether or not a retry then worked."""
 
     stage: Stage
     request: Any
@@ -45,9 +46,9 @@ class Call(msgspec.Struct):
     failures: list[Failure] = []
     # The tokens of any requests that only checked whether the server had read the whole prompt.
     check_usage: dict[str, int] = {}
-    # Of its attempts, less any that met a rate limit.
+    # Time spent in attempts, except those that hit a rate limit.
     seconds: float = 0.0
-    # Between attempts, and for its turn under a rate limit.
+    # Seconds spent waiting between attempts, or for a slot under a rate limit.
     waited: float = 0.0
     # The host of the proxy that the environment sent it through.
     proxy: str | None = None
@@ -59,15 +60,15 @@ class Call(msgspec.Struct):
 
 class Trace(msgspec.Struct):
     disposition: Disposition = "error"
-    # Where the reviewer withheld the answer.
+    # The stage at which the reviewer withheld the answer.
     stopped_at: Stage | None = None
     error: Failure | None = None
     evidence: list[str] = []
     # The positions of the conversation's turns that the evidence came from, if they are known.
     origins: list[int] | None = None
-    # All that the memory named, if that was more than fit the cap.
+    # Every source that the memory named, if more than fit the cap.
     claimed_origins: list[int] | None = None
-    # What the evidence cost of the cap, if it is a packet.
+    # The words counted toward the cap, if the evidence is a packet.
     packet_words: int | None = None
     draft: str | None = None
     finish_reason: str | None = None
@@ -77,7 +78,7 @@ class Trace(msgspec.Struct):
     empty_recall: bool = False
     calls: list[Call] = []
     seconds: float = 0.0
-    # It is a copy from the experiment's run at the smallest cap, since no cap changes its prompt.
+    # The trial was copied from the experiment's run at the smallest cap, since its prompt is the same at every cap.
     copied: bool = False
 
     @property
@@ -96,7 +97,7 @@ class Trace(msgspec.Struct):
         return is_cut_off(self.finish_reason)
 
     def seconds_in(self, service: str) -> float | None:
-        """None if the trial never called the service."""
+        """Return the seconds spent calling a service, or None if the trial never called it."""
         times = [call.seconds for call in self.calls if SERVICE_OF[call.stage] == service and not call.cached]
         return sum(times) if times else None
 
@@ -104,20 +105,17 @@ class Trace(msgspec.Struct):
         return [call.reply for call in self.calls if SERVICE_OF[call.stage] == service and call.reply is not None]
 
 
-DraftGrade = Literal["right", "wrong", "malformed", "ungraded"]
-
-
 class Grade(msgspec.Struct, kw_only=True):
-    """What a task makes of a trace."""
+    """A task's grading of a trace."""
 
     success: bool
-    # Of the draft alone, whatever the reviewer did with it. None if there was no draft, or a refusal.
+    # The grade of the draft, whatever the reviewer did with it. None if there was no draft, or a refusal.
     draft_grade: DraftGrade | None
     # The draft differed from the expected answer only in form. The protocol says whether that is right.
     near_miss: bool = False
     # 0 or 1 for each of the task's metrics that applies to this sample.
     metrics: dict[str, int] = {}
-    # The task's own account of the score, as plain JSON.
+    # The task's details of the score, as plain JSON.
     score: Any = None
 
 
@@ -128,7 +126,7 @@ class Result(Grade, kw_only=True):
     trace: Trace
     # Attempts that failed or were postponed, and were made again.
     earlier_attempts: list[Trace] = []
-    # It failed again, and a probe showed that this was no outage.
+    # The trial failed again while a probe succeeded, so the cause was not an outage.
     service_is_up: bool = False
 
 

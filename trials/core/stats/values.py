@@ -1,19 +1,16 @@
-"""What goes into the statistics, and what comes out. An undefined estimate is None, beside its reason."""
+"""The inputs and outputs of the statistics. An undefined estimate is None, and comes with a reason."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
 
 from trials.core.errors import Fault, quoted, suggestion
 from trials.core.formats.text import Name
 
-# What goes into the statistics, and what comes out. An undefined figure is None, beside its reason.
-
 Verdict = Literal["MET", "NOT_MET", "INCONCLUSIVE", "NOT_TESTED"]
 Interval = tuple[float, float]
-_LEVEL = 0.05
+_SIGNIFICANCE_LEVEL = 0.05
 
 
 class Observation(NamedTuple):
@@ -30,9 +27,9 @@ Observed = Sequence[Observation]
 
 class Estimate(Struct, kw_only=True):
     estimate: float | None
-    # 95%, over clusters.
+    # The 95% confidence interval, over clusters.
     interval: Interval | None
-    # Reports were released with the revision task's word for these.
+    # Stored reports use the revision task's word for clusters.
     clusters: int = field(name="families")
     reason: str | None
     reader_interval: Interval | None
@@ -57,7 +54,7 @@ class Tested(NamedTuple):
     @property
     def direction(self) -> int:
         """1 if the first side is significantly higher, -1 if it is significantly lower, and otherwise 0."""
-        if self.p_holm is None or self.p_holm >= _LEVEL or not self.contrast.estimate:
+        if self.p_holm is None or self.p_holm >= _SIGNIFICANCE_LEVEL or not self.contrast.estimate:
             return 0
         if (over_readers := self.contrast.reader_interval) and over_readers[0] <= 0 <= over_readers[1]:
             return 0
@@ -68,14 +65,14 @@ class FieldAgreement(Struct):
     n: int
     raw: float | None
     alpha: float | None
-    intervals: dict[str, tuple[float, float] | None]
+    intervals: dict[str, Interval | None]
     reasons: dict[str, str]
     reason: str | None
     kappa: float | UnsetType | None = UNSET
     ac1: float | UnsetType | None = UNSET
 
 
-class Gate(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Gate(Struct, frozen=True, forbid_unknown_fields=True):
     """A threshold on one arm's rate or, with `versus`, on the difference between two arms."""
 
     name: Name
@@ -93,7 +90,7 @@ class Gate(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 def gate_faults(
     gates: Sequence[Gate], arms: Sequence[str], metrics: Sequence[str], errors: Collection[str]
 ) -> Iterator[Fault]:
-    """`errors` are those of the metrics that are error rates."""
+    """Yield what is wrong with a protocol's gates. `errors` names the metrics that are error rates."""
     for index, gate in enumerate(gates):
         yield from (Fault(f"gates[{index}]", cause) for cause in _gate_faults(gate, arms, metrics, errors))
         if any(gate.name == earlier.name for earlier in gates[:index]):

@@ -1,4 +1,7 @@
-"""Every task by name, and reading the documents whose type depends on the task: protocols, sweeps and frozen runs."""
+"""The registry of tasks, and parsers for the documents whose type depends on the task.
+
+Those are protocols, frozen runs and sweeps. A sweep is a protocol that lists several models or caps.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import product
@@ -21,8 +24,16 @@ from trials.core.tasks.task import Sample, Task, limited
 TASKS: dict[str, Task[Any, Any]] = {task.name: task for task in (RecallTask(), RevisionTask(), ConversationTask())}
 DEFAULT_TASK = RecallTask.name
 
+MOST_LISTED = 20
+_MAX_RUNS = 100
+_CAP = "word_cap"
+_LISTED = msgspec.Meta(min_length=1, max_length=MOST_LISTED)
+_Cap = Annotated[int, msgspec.Meta(ge=1, le=MAX_WORD_CAP)]
+_Models = Annotated[list[ModelSettings], _LISTED]
+_Caps = Annotated[list[_Cap], _LISTED]
 
-class _Named(msgspec.Struct):
+
+class _TaskKey(msgspec.Struct):
     task: str = DEFAULT_TASK
 
 
@@ -31,11 +42,12 @@ def task_of(frozen: Frozen) -> Task[Any, Any]:
 
 
 def protocol_name(task: str) -> str:
-    """What a protocol calls the task. It says "recall" for conversations too, and its suite shows which it is."""
+    """Return a task's name in protocols. Conversations are "recall" there too: the suite tells the two apart."""
     return RecallTask.name if task == ConversationTask.name else task
 
 
-def _nameable() -> dict[str, Task[Any, Any]]:
+def _protocol_tasks() -> dict[str, Task[Any, Any]]:
+    """Return the tasks that a protocol can name."""
     return {name: task for name, task in TASKS.items() if protocol_name(name) == name}
 
 
@@ -45,21 +57,22 @@ def samples_to_run(frozen: Frozen) -> Sequence[Sample[Any, Any]]:
 
 
 def read_run_protocol(document: Any) -> RunProtocol:
-    """Checks the form. `RunProtocol.completed` checks the rest, once any endpoints are filled in."""
-    name = jsontext.convert(document, _Named).task
-    if name not in _nameable():
-        raise InputError.at("$.task", f"{quoted(name)} is not allowed. It must be one of: {', '.join(_nameable())}.")
+    """Parse a protocol, and validate its types. `RunProtocol.completed` does the rest, once endpoints are filled in."""
+    name = jsontext.convert(document, _TaskKey).task
+    tasks = _protocol_tasks()
+    if name not in tasks:
+        raise InputError.at("$.task", f"{quoted(name)} is not allowed. It must be one of: {', '.join(tasks)}.")
     if "model" in document:
         raise InputError.at("$.model", f'the model\'s settings go under "{MODEL}", as in [{MODEL}] in TOML.')
     for key in (key for key in document if key not in TASKS[name].protocol_type.__struct_encode_fields__):
-        for other in _nameable().values():
+        for other in tasks.values():
             if key in other.protocol_type.__struct_encode_fields__:
                 raise InputError.at(f"$.{key}", f'this key belongs to task = "{other.name}", and the task is "{name}".')
     return jsontext.convert(document | {"task": name}, TASKS[name].protocol_type)
 
 
 def read_frozen(content: dict[str, Any]) -> Frozen:
-    """From a `FrozenRunDocument`. The first version had no notices, and one scorer."""
+    """Parse the content of a `FrozenRunDocument`. Version 1 had no notices, and one scorer."""
     protocol = read_run_protocol(content.get("protocol"))
     variant = jsontext.convert(content.get("variant", ""), str)
     task = TASKS.get(variant or protocol.task)
@@ -79,49 +92,38 @@ def read_frozen(content: dict[str, Any]) -> Frozen:
 
 
 def protocol_of_any_task(name: str = "RunProtocol", types: Mapping[str, Any] | None = None) -> type[Any]:
-    """For a schema: one type that has the keys of every task. `types` replaces those of some keys."""
+    """Build one type with the keys of every task, for a JSON schema. `types` overrides the types of some keys."""
     keys: dict[str, Any] = {}
-    for field in (field for task in _nameable().values() for field in fields(task.protocol_type)):
-        keys[field.name] = field.name, (types or {}).get(field.encode_name, field.type), _like(field)
-    keys["task"] = "task", Literal[tuple(_nameable())], DEFAULT_TASK
+    for field in (field for task in _protocol_tasks().values() for field in fields(task.protocol_type)):
+        keys[field.name] = field.name, (types or {}).get(field.encode_name, field.type), _copy_field(field)
+    keys["task"] = "task", Literal[tuple(_protocol_tasks())], DEFAULT_TASK
     return msgspec.defstruct(name, list(keys.values()), kw_only=True, forbid_unknown_fields=True)
 
 
-def _like(field: FieldInfo) -> Any:
+def _copy_field(field: FieldInfo) -> Any:
     if field.default_factory is not msgspec.NODEFAULT:
         return msgspec.field(default_factory=field.default_factory, name=field.encode_name)
     return msgspec.field(default=field.default, name=field.encode_name)
 
 
-# A sweep is a protocol that lists several models or caps. It expands into an ordinary protocol for each pair.
-
-MOST_LISTED = 20
-MOST_RUNS = 100
-_CAP = "word_cap"
-_LISTED = msgspec.Meta(min_length=1, max_length=MOST_LISTED)
-_Cap = Annotated[int, msgspec.Meta(ge=1, le=MAX_WORD_CAP)]
-_Models = Annotated[list[ModelSettings], _LISTED]
-_Caps = Annotated[list[_Cap], _LISTED]
-
-
 def read_sweep(document: Any) -> list[RunProtocol]:
-    """Model by model as listed, and for each from the smallest cap up. A plain protocol gives one."""
+    """Expand a sweep into protocols: models as listed, each from the smallest cap up. A plain protocol gives one."""
     swept: dict[str, list[Any]] = {}
     if isinstance(document, dict) and isinstance(models := document.get(MODEL), list):
-        jsontext.convert(models, _Models, f"$.{MODEL}")  # So that a fault is named with its place in the list.
+        jsontext.convert(models, _Models, f"$.{MODEL}")  # Validate here, so that a fault's path has the list index.
         swept[MODEL] = models
     if isinstance(document, dict) and isinstance(caps := document.get(_CAP), list):
         swept[_CAP] = sorted(jsontext.convert(caps, _Caps, f"$.{_CAP}"))
         if len(set(caps)) < len(caps):
             raise InputError.at(f"$.{_CAP}", "a cap is listed twice.")
     settings = [dict(zip(swept, values, strict=True)) for values in product(*swept.values())]
-    if len(settings) > MOST_RUNS:
-        raise InputError(f"Those models and caps make {len(settings)} runs. The limit is {MOST_RUNS}.")
+    if len(settings) > _MAX_RUNS:
+        raise InputError(f"Those models and caps make {len(settings)} runs. The limit is {_MAX_RUNS}.")
     return [read_run_protocol(document | setting if setting else document) for setting in settings]
 
 
 def require_comparable(protocols: Sequence[RunProtocol]) -> None:
-    """Of a sweep's completed protocols."""
+    """Refuse a sweep whose completed protocols have two models of one name, or differ in an outside memory."""
     seen = set()
     for protocol in protocols:
         place = protocol.model.shown_name, protocol.cap
@@ -137,12 +139,12 @@ def require_comparable(protocols: Sequence[RunProtocol]) -> None:
 
 
 def sweep_of_any_task(name: str = "Sweep") -> type[Any]:
-    """For a schema."""
+    """Build the type of a sweep, for a JSON schema."""
     widened = {MODEL: ModelSettings | _Models, _CAP: _Cap | _Caps}
     return protocol_of_any_task(name, widened)
 
 
 def what_differs(protocol: RunProtocol, other: RunProtocol) -> dict[str, Any]:
-    """The values that `protocol` has and `other` has not, by attribute."""
+    """Return the values of `protocol` that differ in `other`, by attribute name."""
     names = (field.name for field in fields(protocol))
     return {name: getattr(protocol, name) for name in names if getattr(protocol, name) != getattr(other, name)}

@@ -1,4 +1,4 @@
-"""What a task is, and its table of metrics. The runner, the report and the run pages know only these."""
+"""The `Task` interface, with its samples and metrics. The runner, reports and run pages know no more of a task."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,7 +19,9 @@ from trials.core.runs.packet_builder import Reading, Space
 from trials.core.runs.protocol import RunProtocol, chosen
 from trials.core.runs.trace import Grade, Trace
 
-# A task's metrics. Every column, rate, rank and gate in a report comes from this one table.
+Public = TypeVar("Public")
+Sealed = TypeVar("Sealed")
+REPEATS_LIMIT = "Repeats ask the same cases again. They are not new scenarios."
 
 
 class Metric(NamedTuple):
@@ -28,7 +30,7 @@ class Metric(NamedTuple):
     name: str
     # The plain name. A plural or a mass noun, so that it reads well both in a sentence and over a column.
     title: str
-    # Computes it from a trial's grade, and returns None where it does not apply. Unset if a grade cannot show it.
+    # Computes the metric from a trial's grade, or returns None if it does not apply. Unset if a grade is not enough.
     value: Callable[[Grade], float | None] | None = None
     # Arms are ranked by it, and `compare` tests it for regressions.
     ranks: bool = False
@@ -36,7 +38,7 @@ class Metric(NamedTuple):
     leads: bool = False
     # Printed under its table.
     note: str = ""
-    # What guessing earns.
+    # The expected score of random guessing.
     chance: float | None = None
     # One trial can score between 0 and 1, so there is no count of successes.
     is_fraction: bool = False
@@ -46,7 +48,7 @@ class Metric(NamedTuple):
     by_category: bool = False
     # Set for a metric of pairs: a pair scores 1 if both its samples score 1 on the metric named here.
     both_score: str = ""
-    # Set for a metric that counts every source that a memory names: the metric that counts only those within the cap.
+    # Set for a metric that counts every source a memory claims. It names the metric that counts those within the cap.
     claim_on: str = ""
 
 
@@ -57,13 +59,13 @@ class Causes(NamedTuple):
     titles: Mapping[str, str]
     # Takes a grade and its trace's `absence`. Returns a cause for each part of the answer that failed.
     of: Callable[[Grade, str], Sequence[str]]
-    # What one such part is called, and how many a trial has.
+    # The name of one part of an answer, and the number of parts in a trial.
     unit: str = "answer"
     per_trial: int = 1
 
 
 def cause_of_failure(grade: Grade, absence: str) -> list[str]:
-    """The default for `Causes.of`, which needs no knowledge of the task."""
+    """Return why a trial failed, in terms that fit any task. This is the default `Causes.of`."""
     if grade.success or (grade.draft_grade == "ungraded" and not absence):
         return []
     return [absence or ("format" if grade.draft_grade == "malformed" else "wrong")]
@@ -84,11 +86,13 @@ SUCCESS = Metric("success", "Successes", lambda grade: int(grade.success), ranks
 
 @dataclass(frozen=True)
 class Metrics:
+    """A task's table of metrics. Every column, rate, rank and gate in a report comes from it."""
+
     table: Sequence[Metric]
     # The name of the metric that says whether a trial succeeded.
     success: str = SUCCESS.name
     causes: Causes = COMMON_CAUSES
-    # Every sample has equal weight in a mean. Otherwise every cluster has, whatever its size.
+    # If true, every sample has equal weight in a mean. Otherwise every cluster has, whatever its size.
     pooled: bool = False
 
     def __iter__(self) -> Iterator[Metric]:
@@ -103,7 +107,7 @@ class Metrics:
 
     @property
     def lead(self) -> str:
-        """The first metric besides success that leads a report, if there is one."""
+        """The name of the first metric besides success that has `leads` set, or ""."""
         return next((metric.name for metric in self.table if metric.leads and metric.name != self.success), "")
 
     @property
@@ -111,19 +115,12 @@ class Metrics:
         return any(metric.by_category for metric in self.table)
 
     def scores(self, grade: Grade) -> dict[str, float | None]:
-        """A trial's columns in the table of trials."""
+        """Return a trial's score on each metric, for the table of trials."""
         return {metric.name: metric.value(grade) for metric in self.table if metric.value}
 
 
-# What a task is. The runner, the report and the run pages know a task through this alone.
-
-Public = TypeVar("Public")
-Sealed = TypeVar("Sealed")
-REPEATS_LIMIT = "Repeats ask the same cases again. They are not new scenarios."
-
-
 class Sample(msgspec.Struct, Generic[Public, Sealed], frozen=True):
-    """One thing to answer. A prompt is made from `public` and `packet`, and only the score sees `sealed`."""
+    """One thing to answer. The prompt is made from `public` and `packet`. Only the scorer sees `sealed`."""
 
     id: str
     # Samples of one cluster are not independent, so intervals are taken over clusters.
@@ -132,12 +129,12 @@ class Sample(msgspec.Struct, Generic[Public, Sealed], frozen=True):
     sealed: Sealed
     # A run with a `limit` takes its samples from each category in turn.
     category: str = ""
-    # For a task that has `sources`: the name of the one that holds the answer, and what a memory is asked.
+    # If the task has `sources`: the name of the source that holds the answer, and the query for the memory.
     source: str = ""
     question: Question = Question("")
-    # The store adds what the trial's memory gave. It stays None under a condition that has no packets.
+    # The memory's packet, which the store adds. It stays None under a condition that has no packets.
     packet: Packet | None = None
-    # False if that memory never says where its words came from.
+    # False if the memory never names the sources of its text.
     is_traced: bool = True
 
 
@@ -154,27 +151,27 @@ class Source(NamedTuple):
 
 
 class SampleInfo(NamedTuple):
-    # What trials.csv says of it.
+    # The sample's columns in trials.csv.
     columns: dict[str, str | None]
-    # What a trial's page says of it.
+    # The facts shown on a trial's page.
     facts: dict[str, str]
-    # Its public and sealed parts, as they are hashed to tell whether two runs had the same sample. Never change them.
+    # The public and sealed parts, as hashed to tell whether two runs had the same sample. Never change them.
     hashed: tuple[object, object]
 
 
 class Group(msgspec.Struct, frozen=True):
-    """Samples that get figures of their own, such as those of one category."""
+    """Samples that get their own estimates, such as those of one category."""
 
     name: str
     samples: tuple[str, ...]
-    # It leaves out those whose expected answers are disputed.
+    # The group leaves out samples whose expected answers are disputed.
     without_disputed: bool = False
-    # What must be said beside its figures.
+    # A caveat to show beside the group's estimates.
     note: str = ""
 
 
 class Words(NamedTuple):
-    """What pages and reports say of a task. `sample` is also a key of a trial in results.json."""
+    """A task's terms for pages and reports. `sample` is also a trial's key in results.json."""
 
     # One sentence, for the page that starts a run.
     purpose: str
@@ -184,14 +181,14 @@ class Words(NamedTuple):
     clusters: str
     # How a withheld answer scores.
     withholding: str = "A withheld answer or an error is no success."
-    # What an answer is that is no success.
+    # The word for an unsuccessful answer.
     miss: str = "wrong"
     # A condition's key in results.json, if it is not `condition`.
     condition_key: str = ""
 
 
 class Caveats(NamedTuple):
-    # What its results cannot show.
+    # What the task's results cannot show.
     limits: Sequence[str] = (REPEATS_LIMIT,)
     # What a reader of this run's report must know first.
     cautions: Sequence[str] = ()
@@ -206,13 +203,13 @@ class Task(ABC, Generic[Public, Sealed]):
     dataset_type: type[Any]
     prompts: Prompts
     metrics = Metrics([SUCCESS])
-    # Raise it when any trace would get another grade, and keep grading by `frozen.scorer_version`.
+    # Increase this when any trace would get a different grade, and keep grading by `frozen.scorer_version`.
     scorer_version = 1
-    # Gives a trial's answer as an outside judge would get it. None if a run writes no such files.
+    # Returns a trial's answer as exported for an external judge. None if the task exports no such files.
     hypothesis: Callable[[Grade, Trace], str] | None = None
 
     def load(self, protocol: Any, folder: Path | None) -> Frozen:
-        """Read and freeze the dataset that a protocol names. Only a command has a `folder`, and may read files.
+        """Read and freeze the dataset that a protocol names. Only commands pass a `folder`, and may read files.
 
         Corpora and suites can be in the database, so the stores load those.
         """
@@ -222,11 +219,11 @@ class Task(ABC, Generic[Public, Sealed]):
         return Frozen(protocol, self.prompts, dataset, self.scorer_version, self.name, tuple(notices))
 
     def samples(self, dataset: Any) -> Sequence[Sample[Public, Sealed]]:
-        """The samples of a dataset that is frozen whole with each run. A corpus's come from its store."""
+        """Return the samples of a dataset that is frozen with the run. A corpus's samples come from its store."""
         raise NotImplementedError
 
     def sources(self, dataset: Any, transcripts: Callable[[str], Sequence[Turn]]) -> Mapping[str, Source]:
-        """What memories read, by name. `transcripts` loads a stored conversation by its hash."""
+        """Return the texts that memories read, by name. `transcripts` loads a stored conversation by its hash."""
         return {}
 
     @abstractmethod
@@ -234,10 +231,10 @@ class Task(ABC, Generic[Public, Sealed]):
 
     @abstractmethod
     def score(self, sample: Sample[Public, Sealed], trace: Trace, frozen: Frozen) -> Grade:
-        """Any trace gets a grade, even one with no draft."""
+        """Grade a trial. Every trace must get a grade, even one with no draft."""
 
     def load_scorer(self) -> None:
-        """Import what scoring needs and is slow to import, before several threads all try to."""
+        """Import the scorer's slow dependencies now, before several threads try to at once."""
         return
 
     def describe(self, sample: Sample[Public, Sealed], dataset: Any) -> SampleInfo:
@@ -259,11 +256,12 @@ def prompt_of(task: Task[Any, Any], sample: Sample[Any, Any]) -> Prompt:
 
 
 def limit_counts(task: Task[Any, Any]) -> str:
-    """What a `limit` takes whole: samples where each has equal weight, and otherwise clusters."""
+    """Return what `limit` counts, as a plural noun: samples if the metrics are pooled, and otherwise clusters."""
     return f"{task.words.sample}s" if task.metrics.pooled else task.words.clusters
 
 
 def limited(task: Task[Any, Any], samples: Sequence[Sample[Any, Any]], limit: int | None) -> Sequence[Sample[Any, Any]]:
+    """Return the samples that a run with this `limit` takes, drawn from each category in turn."""
     if limit is None:
         return samples
     unit = attrgetter("id" if task.metrics.pooled else "cluster")
@@ -275,12 +273,12 @@ def limited(task: Task[Any, Any], samples: Sequence[Sample[Any, Any]], limit: in
 
 
 def packet_key(stamp: str, question: Question) -> str:
-    """What the packet for a question about a source is stored under."""
+    """Return the storage key of the packet for a question about the source whose hash is `stamp`."""
     return jsontext.digest([stamp, *filter(None, (question.text, question.date, question.time))])
 
 
 def spaces_of(samples: Iterable[Sample[Any, Any]], sources: Mapping[str, Source]) -> list[Space]:
-    """A space for each source that is asked about. A question that is repeated is asked once."""
+    """Return a space for each source that the samples ask about. A repeated question is asked once."""
     asked: dict[str, dict[str, Question]] = {}
     for sample in samples:
         if source := sources.get(sample.source):
@@ -292,5 +290,5 @@ def spaces_of(samples: Iterable[Sample[Any, Any]], sources: Mapping[str, Source]
 
 
 def no_transcripts(stamp: str) -> Sequence[Turn]:
-    """For a caller of `Task.sources` that loads no conversation."""
+    """Stand in for `transcripts` when a caller of `Task.sources` loads no conversation."""
     raise LookupError(stamp)

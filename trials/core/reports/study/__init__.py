@@ -1,1 +1,1 @@
-"""What a study adds to a report, and its bundle. A revision run's answers are a study's too."""
+"""A study's record, estimates and bundle. A revision run stores its answers as a study, so it uses these too."""

@@ -33,7 +33,7 @@ COLUMNS = {
     "history": "The history's id.",
     "arm": "The memory method that made the packet.",
     "label": "A warning that goes with the arm, if it has one.",
-    "exposed": "True if the reader had seen this pair or its key by another road. Leave these out of blind totals.",
+    "exposed": "True if the reader had seen this pair or its key in some other way. Leave these out of blind totals.",
     "excluded": "True if an amendment excluded the history or the reader. Leave these out of every total.",
     "disposition": "answered, or for a model also withheld, refused or error. Those have no answer, and score 0.",
     "answer": "The answer's text, as given.",
@@ -57,13 +57,6 @@ _CSV_NOTE = (
     "In CSV, text that a spreadsheet could run as a formula, or that starts with an apostrophe, gets one apostrophe "
     "in front. Remove it to get the text back. JSON Lines holds every text exactly."
 )
-
-
-def codebook() -> Iterator[bytes]:
-    entries = [*COLUMNS.items(), ("(note)", _CSV_NOTE), *(("(limit on claims)", limit) for limit in LIMITS)]
-    return records_as_csv(["column", "meaning"], ({"column": name, "meaning": meaning} for name, meaning in entries))
-
-
 FILES = {
     "study.json": "The lock hash, the manifest that it is the hash of, and the salt of the key commitment.",
     "protocol.json": "The protocol, as locked.",
@@ -81,6 +74,11 @@ FILES = {
     "codebook.csv": "What the fields of answers and scores mean.",
     "run.json": "For a model: the run's frozen protocol and prompts.",
 }
+
+
+def codebook() -> Iterator[bytes]:
+    entries = [*COLUMNS.items(), ("(note)", _CSV_NOTE), *(("(limit on claims)", limit) for limit in LIMITS)]
+    return records_as_csv(["column", "meaning"], ({"column": name, "meaning": meaning} for name, meaning in entries))
 
 
 class Cover(msgspec.Struct, frozen=True):
@@ -128,11 +126,11 @@ def bundle_files(
     protocol: FrozenDocument,
     run: FrozenDocument | None,
 ) -> Files:
-    """`histories` is the whole corpus and `packets` every cell's, both in full. Each is read once, as it is written."""
+    """Yield the bundle's files. `histories` and `packets` must be complete and unabridged. Each is iterated once."""
     head = record.head
     fingerprints = []
 
-    def noting(history: History) -> History:
+    def fingerprinted(history: History) -> History:
         fingerprints.append(Fingerprint(history.id, *manifest.fingerprints(history)))
         return history
 
@@ -147,7 +145,7 @@ def bundle_files(
     yield "study.json", json_file(Cover("revbench-bundle", 1, head, salt))
     yield "protocol.json", json_file(protocol.content)
     yield "instructions.txt", [instructions.encode()]
-    yield "corpus.json", write_corpus(head.corpus, head.status, map(noting, histories), compact=True)
+    yield "corpus.json", write_corpus(head.corpus, head.status, map(fingerprinted, histories), compact=True)
     yield "fingerprints.jsonl", as_json_lines(fingerprints)
     yield "packets.jsonl", as_json_lines(packets)
     yield "schedule.jsonl", as_json_lines(Seat(n, list(cells)) for n, cells in enumerate(record.schedule, 1))

@@ -45,28 +45,6 @@ from trials.core.tasks.revision.baselines import BASELINES
 from trials.core.tasks.revision.metrics import CLAIMED_SHARE, ERROR_MEANINGS, EVIDENCE_SHARE, PAIR_CORRECT
 from trials.core.tasks.revision.scorer import CAUSE_MEANINGS, CAUSES_ON_ITEMS
 
-# Agreement on each field of the target decision. Controls always retain, so they would flatter it.
-
-_SETS = {"decisive": "decisive_premise_ids", "unresolved": "unresolved_premise_ids", "evidence": "evidence_ids"}
-
-
-def agreement_by_field(cells: Iterable[tuple[str, Sequence[DecisionAnswer]]]) -> dict[str, FieldAgreement]:
-    """`cells` holds each cell's family and its readers' well-formed answers for the target."""
-    found = list(cells)
-
-    def units(field: str, *, is_set: bool) -> list[Unit]:
-        return [
-            Unit(family, [frozenset(getattr(a, field) if is_set else [getattr(a, field)]) for a in answers])
-            for family, answers in found
-        ]
-
-    return {
-        "action": agreement(units("action", is_set=False), categories=len(ACTIONS)),
-        "option": agreement(units("selected_option_id", is_set=False)),
-        **{name: agreement(units(field, is_set=True)) for name, field in _SETS.items()},
-    }
-
-
 T = TypeVar("T")
 
 
@@ -114,18 +92,34 @@ def compute(record: Record) -> StudyEstimates:
         by_reader=[
             OfReader(reader=who, **asdict(row)) for who, row in _breakdown(record, trials, lambda t: t.submitted.reader)
         ],
-        agreement=agreement_by_field(
-            (cell[0].history.family, [trial.target for trial in cell if trial.target])
-            for cell in _grouped(trials, _cell).values()
-        ),
+        agreement=_agreement_by_field(trials),
         lead_metric=lead_metric,
         lead_contrasts=common.lead_contrasts or [],
         memories=list(_memories(record)),
     )
 
 
+def _agreement_by_field(trials: Iterable[Trial]) -> dict[str, FieldAgreement]:
+    """Measure agreement on each field of the target decision. Controls always retain, so they would inflate it."""
+    cells = _grouped(trials, _cell).values()
+
+    def units(values_of: Callable[[DecisionAnswer], Iterable[Any]]) -> list[Unit]:
+        return [
+            Unit(cell[0].history.family, [frozenset(values_of(trial.target)) for trial in cell if trial.target])
+            for cell in cells
+        ]
+
+    return {
+        "action": agreement(units(lambda answer: [answer.action]), categories=len(ACTIONS)),
+        "option": agreement(units(lambda answer: [answer.selected_option_id])),
+        "decisive": agreement(units(lambda answer: answer.decisive_premise_ids)),
+        "unresolved": agreement(units(lambda answer: answer.unresolved_premise_ids)),
+        "evidence": agreement(units(lambda answer: answer.evidence_ids)),
+    }
+
+
 def _metrics_left_out(record: Record) -> list[str]:
-    """A study under the first scorer keeps the estimates that it was released with."""
+    """List the metrics not to estimate. A study under the first scorer keeps the set that it was released with."""
     if record.head.manifest["scorer_version"] == 1:
         return [EVIDENCE_SHARE, CLAIMED_SHARE, PAIR_CORRECT]
     has_claims = any(packet.counted for packet in record.packets.values())
@@ -153,9 +147,9 @@ def _estimator(record: Record, trials: Sequence[Trial], causes: Mapping[str, Map
         rows,
         people=record.head.readers != "model",
         silent=[arm for arm, own in rows.items() if all("no_answer" in row.causes for row in own)],
-        # Under earlier scorers such an arm's gates got verdicts, which their bundles must still give.
+        # Under earlier scorers a damaged arm's gates got verdicts, and their bundles must still verify.
         damaged=damaged if record.head.manifest["scorer_version"] > 2 else (),
-        # Such an arm has this score only for its empty packets, which would pass for the whole.
+        # A rewritten arm has this score only for its empty packets, whose mean would be mistaken for the arm's.
         unknown={
             (arm, "support_in_packet"): f"{arm} gives its own words, which the oracle cannot read."
             for arm in record.rewritten_arms
@@ -166,16 +160,16 @@ def _estimator(record: Record, trials: Sequence[Trial], causes: Mapping[str, Map
 def _as_locked(record: Record) -> Sequence[GateResult | None]:
     if not any(entry.kind in ("exclusion", "correction", "retry") for entry in record.amendments):
         return [None] * len(record.protocol.gates)
-    return _judged(record, blind_trials(record, as_locked=True))
+    return _judge_gates(record, blind_trials(record, as_locked=True))
 
 
 def _with_every_reader(record: Record) -> Sequence[GateResult | UnsetType]:
     if not record.excluded_readers:
         return [UNSET] * len(record.protocol.gates)
-    return _judged(record, blind_trials(record.with_every_reader()))
+    return _judge_gates(record, blind_trials(record.with_every_reader()))
 
 
-def _judged(record: Record, trials: Sequence[Trial]) -> list[GateResult]:
+def _judge_gates(record: Record, trials: Sequence[Trial]) -> list[GateResult]:
     estimator = _estimator(record, trials, {})
     return [estimator.judge(gate) for gate in record.protocol.gates]
 
@@ -235,7 +229,7 @@ def _share(trials: Sequence[Trial]) -> Share:
 
 
 def _both_of_a_pair(trials: Iterable[Trial]) -> Share:
-    """Nobody reads both, so each answer to one history is matched with each answer to the other."""
+    """Count fully right pairs. Nobody reads both histories, so each answer to one is matched with each to the other."""
     matches = Share(successes=0, trials=0)
     for pair, found in _grouped(trials, lambda trial: trial.history.pair).items():
         sides = [_share(side) for side in _grouped(found, lambda trial: trial.history.id).values()]
@@ -252,7 +246,7 @@ def _times(trials: Sequence[Trial]) -> Times:
 
 
 def _baselines(record: Record, trials: Sequence[Trial]) -> list[BaselineCounts]:
-    """On the histories that have a blind trial."""
+    """Score each baseline on the histories that have a blind trial."""
     histories = {trial.history.id: trial.history for trial in trials}.values()
     scorers = [(history.labelled, record.scorer(history, packet_of(history.public, ()))) for history in histories]
     rows = []

@@ -1,4 +1,4 @@
-"""The estimates, warnings and tables that a study adds. A new field needs a default, for the sake of stored ones."""
+"""The estimates, warnings and tables that a study adds. A new field needs a default, so that stored ones load."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -19,6 +19,13 @@ from trials.core.tasks.revision.answer import ACTIONS
 from trials.core.tasks.revision.instructions import ILLUSTRATIVE_FIXTURE, LIMITS
 from trials.core.tasks.revision.metrics import BASELINE_NAMES, CAUSE_NAMES, KIND_NAMES, METRIC_NAMES
 from trials.core.tasks.revision.task import RevisionTask
+
+_SPLIT_CAUSES = ("retrieval", "rewriting", "reader", "unattributed")
+_ENDINGS = {"format_failure": "Malformed", "error": "Call failed", "exposed": "Reader had seen it before"}
+_PLANNED_AGAIN = " Trials of a reader who was excluded before the close were planned again, and are here twice."
+_FIELDS = {"action": "Action", "option": "Option", "decisive": "Decisive premises"}
+_FIELDS |= {"unresolved": "Unresolved premises", "evidence": "Evidence"}
+_STATISTICS = {"raw": "Raw agreement", "alpha": "Krippendorff's alpha", "kappa": "Fleiss' kappa", "ac1": "Gwet's AC1"}
 
 
 class Share(Struct, kw_only=True):
@@ -41,13 +48,13 @@ class StudyArm(ArmEstimates, kw_only=True):
     oracle: Rate
     errors: dict[str, ErrorRate]
     decisions: int
-    # Decisions, by cause.
+    # Failed decisions, by cause.
     failures: dict[str, int]
-    # Targets, by keyed action and then by given action.
+    # Counts of targets, by the key's action and then by the reader's.
     confusion: dict[str, dict[str, int]]
     both_of_a_pair: Share
     seconds: Times
-    # Whether it showed a memory's own words.
+    # Whether the arm showed a memory's own words.
     rewritten: bool = False
     # Decisions that were grounded on those words, and not on their sources. None without the companion arm.
     right_only_as_rewritten: int | None = None
@@ -81,7 +88,7 @@ class OfReader(Breakdown, kw_only=True):
 
 class StudyEstimates(Estimates, kw_only=True):
     conditions: Sequence[StudyArm] = field(name="arms")
-    # Every amendment, a withdrawal included, makes a new one.
+    # The report's version. Every amendment, including a withdrawal, increases it.
     version: int
     slug: str
     question: str
@@ -104,18 +111,18 @@ class StudyEstimates(Estimates, kw_only=True):
     kinds: list[OfKind]
     by_reader: list[OfReader]
     agreement: dict[str, FieldAgreement]
-    # The outcome that goes before the primary one, since a memory that names no sources can earn it too.
+    # The metric shown before the primary one, since a memory that names no sources can score on it too.
     lead_metric: str = "action_only"
     lead_contrasts: Sequence[ArmContrast] = []
     memories: list[MemoryStats] = []
 
 
 class CellRate(NamedTuple):
-    """For comparing studies. It is stored as a list, so no field may move."""
+    """One cell's success rate, for comparing studies. It is stored as a list, so no field may move."""
 
     arm: str
     history: str
-    # Nothing reads it, and only an earlier release's analyses have one.
+    # Unused. Only analyses from earlier releases fill it.
     fingerprint: str
     family: str
     primary: float
@@ -135,9 +142,9 @@ def study_results(estimates: StudyEstimates, scorer_version: int) -> Results:
         source=f"Study {estimates.slug}{after_a_name(estimates.flags)}, read by {read_by}{amended}. Corpus {corpus}.",
         imprint=f"Word cap {estimates.word_cap}. Report version {estimates.version}. Lock hash {estimates.lock_hash}",
         warnings=[
-            *_about_the_study(estimates),
+            *_study_warnings(estimates),
             *few_clusters_warning(estimates, RevisionTask.words),
-            *_about_the_answers(estimates),
+            *_answer_warnings(estimates),
             *(warning for memory in estimates.memories for warning in warnings_about(memory)),
             *estimates.cautions,
         ],
@@ -147,12 +154,11 @@ def study_results(estimates: StudyEstimates, scorer_version: int) -> Results:
         arm.condition: ArmNote(arm.label, takes_a_rank(arm.condition, arm.label) and arm.ranks != {})
         for arm in estimates.conditions
     }
-    return Results(
-        heading, [Part(readers, estimates.word_cap, arms, estimates, estimates.memories, estimates.amendments)]
-    )
+    part = Part(readers, estimates.word_cap, arms, estimates, estimates.memories, estimates.amendments)
+    return Results(heading, [part])
 
 
-def _about_the_study(estimates: StudyEstimates) -> Iterator[str]:
+def _study_warnings(estimates: StudyEstimates) -> Iterator[str]:
     if estimates.readers == "simulated":
         yield "The readers are SIMULATED: scripts, and not people or models."
     if estimates.status == ILLUSTRATIVE_FIXTURE:
@@ -165,7 +171,7 @@ def _about_the_study(estimates: StudyEstimates) -> Iterator[str]:
         yield "There is no blind trial, so nothing can be estimated."
 
 
-def _about_the_answers(estimates: StudyEstimates) -> Iterator[str]:
+def _answer_warnings(estimates: StudyEstimates) -> Iterator[str]:
     arms = estimates.conditions
     if missing := sum(row.trials for row in estimates.flow if row.outcome in ("unanswered", "withdrawn")):
         yield f"{missing} of {estimates.planned} planned trials have no answer, which may bias the rates."
@@ -184,16 +190,8 @@ def _about_the_answers(estimates: StudyEstimates) -> Iterator[str]:
     yield from (f"{arm.condition} is labelled {arm.label}." for arm in arms if arm.label)
 
 
-_SPLIT = ("retrieval", "rewriting", "reader", "unattributed")
-_ENDINGS = {"format_failure": "Malformed", "error": "Call failed", "exposed": "Reader had seen it before"}
-_PLANNED_AGAIN = " Trials of a reader who was excluded before the close were planned again, and are here twice."
-_FIELDS = {"action": "Action", "option": "Option", "decisive": "Decisive premises"}
-_FIELDS |= {"unresolved": "Unresolved premises", "evidence": "Evidence"}
-_STATISTICS = {"raw": "Raw agreement", "alpha": "Krippendorff's alpha", "kappa": "Fleiss' kappa", "ac1": "Gwet's AC1"}
-
-
 def study_tables(estimates: StudyEstimates, names: Mapping[str, str]) -> dict[str, Table]:
-    """By the name of each one's file. A table with nothing to say has no rows. `names` are the arms', as shown."""
+    """Return a study's own tables, by file name. Some may have no rows. `names` has each arm's display name."""
     arms = [(names[arm.condition], arm) for arm in estimates.conditions]
     readers = {row.reader: row for row in estimates.by_reader}
     return {
@@ -202,11 +200,11 @@ def study_tables(estimates: StudyEstimates, names: Mapping[str, str]) -> dict[st
             [
                 "Arm",
                 "Decisions",
-                *(Term(cause.capitalize(), CAUSE_NAMES[cause]) for cause in _SPLIT),
+                *(Term(cause.capitalize(), CAUSE_NAMES[cause]) for cause in _SPLIT_CAUSES),
                 Term("Reverse of rewriting", "Gained in rewording"),
             ],
             [
-                [name, arm.decisions, *(arm.failures[cause] for cause in _SPLIT), arm.right_only_as_rewritten]
+                [name, arm.decisions, *(arm.failures[cause] for cause in _SPLIT_CAUSES), arm.right_only_as_rewritten]
                 for name, arm in arms
                 if arm.rewritten
             ],

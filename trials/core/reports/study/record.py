@@ -24,6 +24,8 @@ from trials.core.tasks.revision.scorer import Cause, Score, Scorer, part_for, sc
 from trials.core.tasks.revision.solver import ids_behind
 from trials.core.tasks.revision.task import RevisionTask
 
+ENDINGS = ("scored", "format_failure", "withheld", "refused", "error", "exposed", "excluded", "withdrawn", "unanswered")
+
 
 class Head(msgspec.Struct, frozen=True):
     corpus: str
@@ -39,7 +41,7 @@ class Head(msgspec.Struct, frozen=True):
     # What a reader of a model run's results must know first.
     cautions: list[str] = []
     flags: list[str] = []
-    # Likewise of each trial that was planned again, at the end of its seat, because its reader was excluded.
+    # The seat and position of each trial that was planned again, at its seat's end, after its reader was excluded.
     repeated: list[tuple[int, int]] = []
 
 
@@ -56,9 +58,9 @@ class Submitted(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     disposition: Literal["answered", "withheld", "refused", "error"]
     answer: str
     seconds: float
-    # It ended in an error at first, and was tried again after the close.
+    # The trial first ended in an error, and was retried after the close.
     retried: bool = False
-    # An earlier run's reply stood for it, so its time means nothing.
+    # The reply was cached from an earlier run, so `seconds` means nothing.
     cached: bool = False
 
 
@@ -82,7 +84,7 @@ class Scores(NamedTuple):
 class Record(NamedTuple):
     head: Head
     protocol: StudyProtocol
-    # As locked. Those that are not in use may be left out, and so may chatter, here and in the packets.
+    # The histories as locked. Unused ones may be left out, and so may chatter, here and in the packets.
     histories: Mapping[str, History]
     packets: Mapping[Cell, Packet]
     schedule: Sequence[Sequence[Cell]]
@@ -90,11 +92,11 @@ class Record(NamedTuple):
     # By session.
     scores: Mapping[str, Scores]
     amendments: Sequence[Entry]
-    # Of the packets that an outside memory was called for.
+    # The effort behind each packet that came from an outside memory.
     efforts: Mapping[Cell, Effort] = {}
 
     def planned(self) -> dict[tuple[int, int], Cell]:
-        """Every trial by its seat and position: those that were locked, and the repeats."""
+        """Return every planned trial's cell by seat and position, including repeats added after the lock."""
         seats = {number: list(cells) for number, cells in enumerate(self.schedule, 1)}
         for number, position in self.head.repeated:
             if not 0 <= position < len(seats.get(number, ())):
@@ -104,7 +106,7 @@ class Record(NamedTuple):
 
     @property
     def excluded(self) -> set[str | None]:
-        """Histories."""
+        """The ids of the excluded histories."""
         return {entry.history for entry in self.amendments if entry.kind == "exclusion" and entry.history}
 
     @property
@@ -112,29 +114,26 @@ class Record(NamedTuple):
         return {entry.reader for entry in self.amendments if entry.kind == "exclusion" and entry.reader}
 
     def with_every_reader(self) -> "Record":
-        """As if no reader had been excluded. Every other amendment stands."""
+        """Return the record as if no reader had been excluded. Every other amendment stands."""
         return self._replace(amendments=[entry for entry in self.amendments if not entry.reader])
 
     @property
     def rewritten_arms(self) -> Sequence[str]:
-        """Those that showed a memory's own words."""
+        """The arms that showed a memory's own words."""
         return tuple(self.head.manifest.get("rewritten_arms", ()))
 
     @property
     def scorer(self) -> type[Scorer]:
-        """The one that the study locked."""
+        """The scorer that the study locked."""
         return scorer_of(self.head.manifest["scorer_version"])
 
     def corrected(self) -> dict[str, History]:
-        """The histories whose keys were corrected, as they now stand."""
+        """Return the histories whose keys were corrected, with their latest keys."""
         return {
             entry.history: replace(self.histories[entry.history], sealed=entry.sealed)
             for entry in self.amendments
             if entry.sealed and entry.history
         }
-
-
-ENDINGS = ("scored", "format_failure", "withheld", "refused", "error", "exposed", "excluded", "withdrawn", "unanswered")
 
 
 class Trial(NamedTuple):
@@ -153,30 +152,28 @@ class Trial(NamedTuple):
 
 
 def blind_trials(record: Record, *, as_locked: bool = False) -> list[Trial]:
-    """`as_locked` sets every correction, exclusion and retry aside."""
+    """Return the unexposed, unexcluded trials. `as_locked` ignores every correction, exclusion and retry."""
     histories = record.histories if as_locked else {**record.histories, **record.corrected()}
     excluded = set() if as_locked else record.excluded
     excluded_readers = set() if as_locked else record.excluded_readers
     trials = []
     for submitted in record.answers:
-        if not submitted.exposed and submitted.history not in excluded and submitted.reader not in excluded_readers:
-            history = histories[submitted.history]
-            scores = record.scores[submitted.session]
-            if as_locked and submitted.retried:
-                submitted = replace(submitted, disposition="error", answer="")
-                no_answer = record.scorer(history, record.packets[Cell(submitted.history, submitted.arm)]).score_text(
-                    ""
-                )
-                scores = Scores(no_answer, no_answer)
-            answer = well_formed(submitted.answer, history.sealed.key)
-            target = part_for(answer, history.sealed.target)
-            errors = errors_in(answer, history.sealed)
-            trials.append(Trial(submitted, history, scores.locked if as_locked else scores.latest, target, errors))
+        if submitted.exposed or submitted.history in excluded or submitted.reader in excluded_readers:
+            continue
+        history = histories[submitted.history]
+        scores = record.scores[submitted.session]
+        score = scores.locked if as_locked else scores.latest
+        if as_locked and submitted.retried:
+            submitted = replace(submitted, disposition="error", answer="")
+            score = record.scorer(history, record.packets[Cell(submitted.history, submitted.arm)]).score_text("")
+        answer = well_formed(submitted.answer, history.sealed.key)
+        target = part_for(answer, history.sealed.target)
+        trials.append(Trial(submitted, history, score, target, errors_in(answer, history.sealed)))
     return trials
 
 
 def endings(record: Record, trials: Iterable[Trial]) -> Counter[tuple[str, str]]:
-    """How every planned trial ended, by arm. An excluded reader's trials may have been planned a second time."""
+    """Count the planned trials by arm and ending. An excluded reader's trials may have been planned a second time."""
     blind = {(trial.submitted.seat, trial.submitted.position): trial.ending for trial in trials}
     others = dict.fromkeys(record.head.erased, "withdrawn")
     excluded_readers = record.excluded_readers
@@ -190,14 +187,14 @@ def endings(record: Record, trials: Iterable[Trial]) -> Counter[tuple[str, str]]
 
 
 class Attribution(NamedTuple):
-    # By session and decision, for those that the scorer left unattributed and the companion can settle.
+    # The causes that the scorer left unattributed and the companion arm settles, by session and decision.
     causes: dict[str, dict[str, Cause]]
-    # By arm, where it has a companion: decisions that were grounded on the memory's words, and not on its sources.
+    # For each arm with a companion, how many decisions were grounded on the memory's words but not on its sources.
     reversed: Counter[str]
 
 
 def attribute(record: Record, trials: Iterable[Trial]) -> Attribution:
-    """Say whether a memory's rewriting or its reader was at fault, by setting each arm beside its companion.
+    """Attribute failures to a memory's rewriting or to the reader, by comparing each arm with its companion.
 
     A reader is compared only with itself, so nothing is settled for people, who read a history once.
     """
@@ -222,7 +219,7 @@ def attribute(record: Record, trials: Iterable[Trial]) -> Attribution:
 
 
 def _shows_the_sources(record: Record, history: str, arm: str) -> bool:
-    """The ids are compared because an arm from before there were companions may merely have such a name."""
+    """Return whether the companion shows this packet's sources. An older arm may merely have a companion's name."""
     packet = record.packets[Cell(history, arm)]
     sources = record.packets[Cell(history, companion_name(arm))]
     behind = ids_behind(packet, record.histories[history].sealed.logic)
@@ -230,7 +227,7 @@ def _shows_the_sources(record: Record, history: str, arm: str) -> bool:
 
 
 def with_causes(score: Any, causes: Mapping[str, str]) -> Any:
-    """`score` is plain JSON, and `causes` are by decision."""
+    """Fill in the unattributed causes of a score in plain JSON. `causes` are by decision id."""
     if not causes:
         return score
     decisions = [
@@ -241,7 +238,7 @@ def with_causes(score: Any, causes: Mapping[str, str]) -> Any:
 
 
 def table_of(record: Record, trials: Sequence[Trial], causes: Mapping[str, Mapping[str, str]]) -> TrialTable:
-    """A study's table of trials. `causes` are those that `attribute` settled, by session and decision."""
+    """Build a study's table of trials. `causes` are those that `attribute` settled, by session and decision."""
     head = record.head
     rows = []
     for trial in trials:
@@ -269,14 +266,14 @@ def table_of(record: Record, trials: Sequence[Trial], causes: Mapping[str, Mappi
         flags=head.flags,
         source="",
     )
-    return trial_table(heading, {arm: _note_on(arm, record) for arm in record.protocol.arms}, samples, rows)
+    return trial_table(heading, {arm: _arm_note(arm, record) for arm in record.protocol.arms}, samples, rows)
 
 
 @lru_cache(maxsize=4096)
 def _columns(
     score: Score, errors: tuple[tuple[str, bool], ...], settled: tuple[tuple[str, str], ...]
 ) -> tuple[dict[str, float | None], Sequence[str]]:
-    """A row's scores and causes. Most trials are alike, so they share these objects."""
+    """Return a row's scores and causes. They are cached, since most trials are alike and can share the objects."""
     grade = grade_of(with_causes(msgspec.to_builtins(score), dict(settled)))
     scores = METRICS.scores(grade) | dict(errors)
     if scores[CLAIMED_SHARE] is None:
@@ -284,7 +281,7 @@ def _columns(
     return scores, METRICS.causes.of(grade, "")
 
 
-def _note_on(arm: str, record: Record) -> ArmNote:
+def _arm_note(arm: str, record: Record) -> ArmNote:
     label = tag_as_locked(arm, record.head.manifest).label
     fullest = max((packet.words for cell, packet in record.packets.items() if cell.arm == arm), default=0)
     return ArmNote(label, takes_a_rank(arm, label) and fullest <= record.protocol.word_cap)
