@@ -20,7 +20,7 @@ HANDLERS: dict[str, jobs.Handler] = {
     checks.CHECK_IN_TURN: checks.check_in_turn,
     checks.SUM_UP: checks.sum_up,
     generation.GENERATE: generation.generate,
-    locking.LOCK: locking.build,
+    locking.LOCK: locking.lock_now,
     amending.RESCORE: amending.rescore,
     analysis.ANALYSE: tabulation.analyse_study,
     execution.ADVANCE: execution.advance,

@@ -29,7 +29,7 @@ def visit(name, user, *pages):
 def study(slug, **protocol):
     arms = ("decision_ledger",)
     draft = design.create(actor=admin, protocol=StudyProtocol(slug, "private", arms, overlap=3, seed=1, **protocol))
-    locking.build(locking.request(actor=admin, study=draft).pk, lambda: None)
+    locking.lock_now(locking.request(actor=admin, study=draft).pk, lambda: None)
     return Study.objects.get(pk=draft.pk)
 
 

@@ -20,7 +20,7 @@ from trials.services.studies import design, locking, seating
 owner = people.create_user(actor=None, username="owner", roles=["coordinator"])
 protocol = StudyProtocol("slips", "illustrative", ("decision_ledger",))
 study = locking.request(actor=owner, study=design.create(actor=owner, protocol=protocol))
-locking.build(study.pk, lambda: None)
+locking.lock_now(study.pk, lambda: None)
 print(seating.invite(actor=owner, study=Study.objects.get())[1])
 """
 

@@ -39,7 +39,7 @@ def memory(service, scripted):
     with MemoryServer() as server:
         service.script(
             "from trials.services.runs import catalogue\n"
-            f"catalogue.save_endpoint(actor=None, name='mine', kind='arm', base_url='{server.url}')"
+            f"catalogue.save_endpoint(actor=None, name='mine', kind='http', base_url='{server.url}')"
         )
         yield server
 

@@ -53,7 +53,7 @@ def test_an_admin_registers_a_memory_and_audits_a_run_on_it(service, admin, sign
     scripted.draft = Reader(sample_corpus())
     page = sign_in("admin")
     faults = []
-    for name, kind, address in (("theirs", "arm", memory.url), ("reader", "chat", f"{scripted.url}/v1")):
+    for name, kind, address in (("theirs", "http", memory.url), ("reader", "chat", f"{scripted.url}/v1")):
         page.goto(f"{service.url}/admin/trials/endpoint/add/")
         for field, value in {"name": name, "base_url": address, "model": "one"}.items():
             page.locator(f"[name={field}]").fill(value)

@@ -1,5 +1,6 @@
 """A run from the browser, carried out by a real Celery worker."""
 
+import re
 import threading
 
 import pytest
@@ -42,7 +43,7 @@ def test_a_run_is_started_watched_cancelled_resumed_and_read(service, sign_in, s
     wait_for(lambda: api.get(route).json()["progress"]["done"] == 11)
     press(page, "Resume")
     expect(page.locator("#run-status")).to_have_text("finished", timeout=90_000)
-    expect(page.get_by_role("region", name="Outcomes")).to_contain_text("14/16")
+    expect(page.get_by_role("region", name="Successes by mode")).to_contain_text(re.compile(r"14\s*16"))
     assert len(scripted.calls_to("worker")) == 43
 
     faults += faults_in_every_look(page, "run")
@@ -67,12 +68,12 @@ def test_a_reasoning_model_is_run_from_the_form_and_its_error_is_tried_again(ser
     page.get_by_label("Reasoning model").check()
     page.get_by_label("Extra body").fill('{"seed": 7}')
     press(page, "Freeze and start")
-    expect(page.get_by_role("region", name="Outcomes")).to_contain_text("15/16", timeout=90_000)
+    expect(page.get_by_role("region", name="Successes by mode")).to_contain_text(re.compile(r"15\s*16"), timeout=90_000)
     assert scripted.requests[0].body.keys() == {"model", "messages", "max_completion_tokens", "seed"}
     faults = faults_of(page, "run-with-an-error")
     press(page, "Try the errors again")
     expect(page.get_by_role("heading", name="Amendments")).to_be_visible(timeout=90_000)
-    expect(page.get_by_role("region", name="Outcomes")).to_contain_text("16/16")
+    expect(page.get_by_role("region", name="Successes by mode")).to_contain_text(re.compile(r"16\s*16"))
     faults += faults_of(page, "run-retried")
     page.locator("#trial-2").click()
     expect(page.get_by_text("after waiting")).to_be_visible()

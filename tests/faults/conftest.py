@@ -33,7 +33,7 @@ managing.import_corpus(actor=admin, content=load_corpus({corpus!r}))
 if not {checked}:
     Job.objects.all().delete()
 protocol = StudyProtocol("pilot", "private", ("decision_ledger", "nn_projected"), readers=8, overlap=2, seed=7)
-locking.build(locking.request(actor=admin, study=design.create(actor=admin, protocol=protocol)).pk, lambda: None)
+locking.lock_now(locking.request(actor=admin, study=design.create(actor=admin, protocol=protocol)).pk, lambda: None)
 Job.objects.filter(kind=locking.LOCK).delete()
 for number in range(8):
     reader = people.create_user(actor=None, username=f"reader{{number}}", roles=["annotator"])

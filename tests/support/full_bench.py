@@ -54,7 +54,7 @@ def route_values(owner, sessions):
         "experiments/id": experiments,
         "experiment_id": experiments,
         "condition": ["bm25"],
-        "filename": ["primary-by-cap.svg"],
+        "filename": ["primary-by-cap.svg", "usage.csv"],
         "position": [1],
         "slug": list(Study.objects.filter(run__experiment=None).values_list("slug", flat=True)),
         "pseudonym": ["R01"],

@@ -39,8 +39,8 @@ def test_no_page_of_a_study_shows_an_identifier_and_its_files_keep_them(closed):
     for path in (*(f"/studies/pilot/{part}" for part in parts), "/studies/-/new/", "/checks/", "/guide/", "/protocol/"):
         text = strip_tags(re.sub(r"<pre.*?</pre>", "", closed.coordinator.browser.get(path).text, flags=re.DOTALL))
         assert [name for name in IDENTIFIERS if name in text] == [], path
-    assert '"decision_ledger less nn_projected' not in closed.page("report/").text
-    assert "primary, decision_ledger less nn_projected, above" in body_of(closed.page("report/gates.csv"))
+    assert '"decision_ledger minus nn_projected' not in closed.page("report/").text
+    assert "primary, decision_ledger minus nn_projected, above" in body_of(closed.page("report/gates.csv"))
 
 
 @pytest.mark.parametrize(

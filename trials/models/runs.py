@@ -128,6 +128,7 @@ class Run(models.Model):
     use_cache = models.BooleanField(null=True)
     # True if some of the run's packets are copies of an earlier run's.
     has_cached_packets = models.BooleanField(null=True)
+    # A `Summary` of its calls, once it has finished.
     figures_json = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
     finished_at = models.DateTimeField(null=True)
@@ -143,6 +144,11 @@ class Run(models.Model):
 
     def __str__(self) -> str:
         return f"run:{self.uuid}"
+
+    @property
+    def is_prepared(self) -> bool:
+        """Whether its packets are made, its trials planned and its services warmed up."""
+        return self.ingestion is not None
 
     @property
     def dataset_and_version(self) -> str:
@@ -225,6 +231,7 @@ class RunAnalysis(models.Model):
     """The estimates and the bundle of a run that has no study to hold them."""
 
     run = models.OneToOneField(Run, models.PROTECT, primary_key=True, related_name="+")
+    # `Estimates`, as in the bundle's report.json.
     figures_json = models.TextField()
     # The bundle, or the start of a large one.
     bundle = models.BinaryField()
@@ -248,13 +255,14 @@ class BundlePart(models.Model):
 
 
 class RunScores(models.Model):
-    """A finished run's score sheet and its overview."""
+    """A finished run's table of trials, and its estimates with ranks and usage."""
 
     run = models.OneToOneField(Run, models.PROTECT, primary_key=True, related_name="+")
     # The hash of all the inputs to the scores, apart from the trials.
     basis = models.CharField(max_length=64)
+    # A `Part`, as JSON.
     overview_json = models.TextField()
-    # JSON, compressed with zlib.
+    # A `TrialTable`, as JSON compressed with zlib.
     sheet = models.BinaryField()
 
     def __str__(self) -> str:

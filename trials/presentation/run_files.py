@@ -1,4 +1,4 @@
-"""The files of a run or an experiment, all from the same stored rows."""
+"""The files of a run or an experiment, made from its stored results."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
@@ -62,7 +62,7 @@ class RunFiles:
         return self.view.table()
 
     def offered(self) -> dict[str, Callable[[], Iterable[bytes] | None]]:
-        """Return a function that writes each file, by the file's name."""
+        """Map each file's name to a function that returns its bytes, or None if it is not ready."""
         view = self.view
         results = view.results
         files: dict[str, Callable[[], Iterable[bytes] | None]] = {
@@ -186,7 +186,7 @@ def _run_json(whole: ExperimentView) -> Iterator[bytes]:
 
 
 def _estimates(view: RunView) -> dict[str, object]:
-    if (results := view.results or tabulation.published_results(view.run)) is None:
+    if (results := view.results or tabulation.base_results(view.run)) is None:
         return dict.fromkeys(("gates", "cluster", "rates", "contrasts"))
     (part,) = results.parts
     rates = {arm.condition: {PRIMARY: arm, **arm.outcomes} for arm in part.estimates.conditions}

@@ -1,6 +1,7 @@
 """What a report warns of in a memory's packets."""
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.samples import sample_corpus
 from trials.core import Item
@@ -32,3 +33,10 @@ def test_items_with_text_and_sources_need_no_warning():
 def test_each_shortcoming_has_one_warning(items, said):
     (warning,) = warnings(items)
     assert said in warning
+
+
+def test_a_packet_of_chatter_counts_alike_once_a_study_has_dropped_its_text():
+    chatter = next(turn for turn in TURNS if turn.id is None)
+    packet = packet_from([Item(sources=[chatter.key])], TURNS, 100)
+    as_in_a_record = replace(packet, messages=())
+    assert memory_stats("mine", [Built(as_in_a_record, None)]) == memory_stats("mine", [Built(packet, None)])

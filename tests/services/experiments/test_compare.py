@@ -29,8 +29,8 @@ def test_capped_arms_are_compared_across_caps_and_models(run, scripted, tmp_path
     narrow = run(out="narrow", word_cap=5, worker=model_settings(scripted, "other"))
     call_command("compare", wide, narrow, "--out", tmp_path / "compared")
     (row,) = pd.read_csv(tmp_path / "compared/differences.csv").to_dict("records")
-    assert row["Model"] == "m less other"
-    assert row["Cap"] == "512 less 5"
+    assert row["Model"] == "m minus other"
+    assert row["Cap"] == "512 minus 5"
     assert row["Points"] == 25
 
 

@@ -14,8 +14,10 @@ from tests.support.service import COMMAND, wait_for
 from trials.core.formats.json_files import read_document
 from trials.core.formats.text import fixture
 from trials.core.tasks.registry import read_run_protocol
-from trials.services.runs import execution
+from trials.models import Run
+from trials.services.runs import execution, run_queries
 from trials.services.runs.stores.corpus import CorpusStore
+from trials.services.runs.stores.snapshot import SnapshotStore
 
 
 @pytest.fixture
@@ -193,3 +195,22 @@ def test_a_run_is_not_closed_while_its_last_modules_are_still_loading(db, script
     protocol = {"task": "revision", "corpus": str(CORPUS_PATH), "arms": ["no_memory"], "repeats": 1}
     call_command(*arguments(protocol | {"worker": scripted.protocol()["worker"]}))
     assert order == ["loaded", "ending"]
+
+
+def test_an_interrupt_just_after_a_save_does_not_count_its_tokens_twice(db, scripted, arguments, monkeypatch):
+    samples = SnapshotStore.samples
+    asked = []
+
+    def interrupt_the_second(store, run, trials):
+        asked.append(trials)
+        if len(asked) == 2:
+            raise KeyboardInterrupt
+        return samples(store, run, trials)
+
+    monkeypatch.setattr(SnapshotStore, "samples", interrupt_the_second)
+    with pytest.raises((KeyboardInterrupt, SystemExit)):
+        call_command(*arguments(scripted.protocol(modes=["baseline"])))
+    run = Run.objects.get()
+    (result,) = run_queries.results(run)
+    warm_up_and_one_trial = 2 * result.trace.calls[0].reply["usage"]["output_tokens"]
+    assert run.tokens["worker"]["output_tokens"] == warm_up_and_one_trial

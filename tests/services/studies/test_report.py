@@ -152,7 +152,7 @@ def test_people_and_a_model_are_compared_on_the_cells_that_they_share(coordinato
     assert "No memory at 512 words, read by people in pilot, has a rate and no difference" in page.text
     assert "exploratory" in page.text
     assert all("status AUTHORED" in body_of(compared(runs[0], f"&file=rates.{kind}")) for kind in ("svg", "csv", "tex"))
-    assert "512 less 60" in compared(runs[1]).text
+    assert "512 minus 60" in compared(runs[1]).text
     Pilot(coordinator, slug="open")
     assert "open has no report yet" in compared("open").text
     assert (

@@ -45,7 +45,7 @@ def in_a_sentence(text: str) -> str:
 def difference(*sides: str) -> Term:
     """Name the difference between two things. Given just one, return its name."""
     first, *others = sides
-    return Term(" less ".join(sides), " minus ".join([plain(first), *map(in_a_sentence, others)]))
+    return Term(" minus ".join(sides), " minus ".join([plain(first), *map(in_a_sentence, others)]))
 
 
 def counted(count: int, noun: str) -> str:

@@ -89,7 +89,8 @@ def memory_stats(name: str, built: Iterable[Built]) -> MemoryStats:
         counts["cut"] += any(item.cut for item in packet.items)
         counts["no sources"] += not packet.names_sources
         counts["some sources"] += packet.names_sources and not all(item.names_sources for item in packet.items)
-        counts["originals"] += bool(packet.messages or packet.positions)
+        # By its words, since a study's record keeps no chatter, and a packet may hold nothing else.
+        counts["originals"] += bool(packet.words and not packet.items)
         counts["excess"] += packet.counted is not None
         efforts += [effort] if effort else []
     ingestions = [effort.ingestion_seconds for effort in efforts if effort.ingestion_seconds is not None]

@@ -307,7 +307,7 @@ def _head_columns(found: Comparison, noun: str) -> list[str]:
 
 
 def _head_cells(compared: Difference) -> list[str]:
-    """Return the cells that identify a difference, such as "512 less 2048". A value that both share appears once."""
+    """Return the cells that identify a difference, such as "512 minus 2048". A value that both share appears once."""
     first, second = ((side.name, *side.setting) for side in (compared.first, compared.second))
     values = (dict.fromkeys(str(value or "any") for value in both) for both in zip(first, second, strict=True))
     return [difference(*sides) for sides in values]

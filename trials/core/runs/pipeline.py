@@ -21,7 +21,7 @@ from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.protocol import Condition
 from trials.core.runs.settings import MODEL, SERVICE_NAMES
 from trials.core.runs.spending import Tokens, added
-from trials.core.runs.trace import SERVICE_OF, Call, Failure, Stage, Trace, is_cut_off
+from trials.core.runs.trace import DRAFT, SCREENING, SERVICE_OF, Call, Failure, Stage, Trace, is_cut_off
 
 T = TypeVar("T")
 
@@ -94,7 +94,7 @@ class Attempt:
     def _run_stages(self) -> None:
         if self.prompt.source_owner is not None and self.pipeline.spaces:
             self.recall(self.pipeline.spaces[self.prompt.source_owner])
-        if not self._passes("preflight"):
+        if not self._passes(SCREENING):
             return
         if self.draft().refusal:
             self.trace.disposition = "refused"
@@ -116,7 +116,7 @@ class Attempt:
         prompts = self.pipeline.prompts
         messages = prompts.for_model(self.prompt.question, self.trace.evidence)
         complete = partial(self.pipeline.clients.model.complete, messages, prompts.schema_for(self.prompt))
-        completion = self._call("worker", messages, complete, Completion)
+        completion = self._call(DRAFT, messages, complete, Completion)
         self.trace.draft = completion.text
         self.trace.finish_reason = completion.finish_reason
         self.trace.reasoning = completion.reasoning
@@ -218,7 +218,7 @@ def probe(pipelines: Iterable[Pipeline], service: str, doing: str, prompt: Promp
         if service == "memory":
             attempt.recall(next(iter(pipeline.spaces.values())))
             return True
-        reply = attempt.draft() if service == MODEL else attempt.judge("preflight")
+        reply = attempt.draft() if service == MODEL else attempt.judge(SCREENING)
     pipeline.probes += attempt.trace.calls
     text = reply.text or ""
     return not is_cut_off(reply.finish_reason) or (bool(text.strip()) and not is_still_thinking(text))

@@ -1,6 +1,6 @@
 """The record of a trial: its calls, its trace and its grade."""
 
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 import msgspec
 
@@ -14,7 +14,9 @@ Stage = Literal["recall", "preflight", "worker", "review"]
 Disposition = Literal["answered", "clarify", "review", "refused", "error", "postponed"]
 DraftGrade = Literal["right", "wrong", "malformed", "ungraded"]
 SERVICE_OF = {"recall": "memory", "preflight": "reviewer", "worker": MODEL, "review": "reviewer"}
-# Stages are stored under their released names. "preflight" is the reviewer's check before the draft.
+# Stages are stored under their released names. Screening is the reviewer's check before the draft.
+SCREENING: Final = "preflight"
+DRAFT: Final = "worker"
 STAGE_NAMES = {"recall": "recall", "preflight": "screening", "worker": "draft", "review": "review"}
 
 

@@ -183,7 +183,7 @@ def advance(run_id: int, step: Callable[[], None]) -> None:
     with transaction.atomic():
         Run.objects.filter(pk=run_id).update(advancing=False)
         run = lock_run_row(run_id)
-        is_ready = run.ingestion is not None
+        is_ready = run.is_prepared
         if _is_running_on_workers(run) and is_ready and run.trials.filter(disposition="").exists():
             new = [(share.pk, 1) for share in trial_loop.open_shares(run, trial_loop.MAX_SHARES)]
             jobs.enqueue(kind=SHARE, subject=str(run), steps_by_target=new, long=True)

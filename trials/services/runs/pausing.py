@@ -84,7 +84,7 @@ def require_still_allowed(run: Run) -> None:
     frozen = run_queries.frozen_of(run)
     protocol = frozen.protocol
     endpoints = [service.endpoint for service in protocol.services().values()]
-    if run.ingestion is None:  # After ingestion, the memories have made every packet.
+    if not run.is_prepared:  # After ingestion, the memories have made every packet.
         endpoints += [memory.endpoint for memory in protocol.outside_memories().values()]
         endpoints += arm_queries.withdrawn_among(frozen.memory_versions.keys() - protocol.memories.keys())
     if reason := arm_queries.why_withdrawn(filter(None, endpoints)):

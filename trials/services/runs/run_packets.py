@@ -30,7 +30,10 @@ _STORE_EVERY_SECONDS = 0.5
 
 
 def build(run: Run, progress: "PacketProgress") -> None:
-    """Build the run's missing packets. Raise `ArmError` if a memory fails, or `StoppedError` if the run is stopped."""
+    """Build the run's missing packets. On a corpus, build only those of outside memories.
+
+    Raises `ArmError` if a memory fails, or `StoppedError` if the run is stopped.
+    """
     if _has_every_packet(run):
         return
     frozen = run_queries.frozen_of(run)

@@ -43,7 +43,7 @@ class Runner:
 
     def prepare(self, on_built: Watcher = lambda memory, done, total: None) -> None:
         """Build the packets, plan the trials, fill the searched memories and warm up. A failure pauses the run."""
-        if not self._may_continue() or self._run.ingestion is not None or not self._may_spend():
+        if not self._may_continue() or self._run.is_prepared or not self._may_spend():
             return
         progress = PacketProgress(self._run, on_built)
         try:
@@ -98,7 +98,7 @@ class Runner:
         with transaction.atomic():
             lock_run_row(share.run_id)
             trial_loop.claim_share(share, holder)
-        if self._may_continue() and self._connection and self._run.ingestion is not None:
+        if self._may_continue() and self._connection and self._run.is_prepared:
             self._connection.fill_local_memories()
             TrialLoop(share, holder, self._connection, on_saved, use_cache=self._use_cache).run()
         with transaction.atomic():
@@ -131,7 +131,7 @@ class Runner:
 
     def finish(self) -> None:
         """Summarise the run, delete its spaces and mark it as finished, once every trial has a result."""
-        if not self._may_continue() or self._run.ingestion is None or self._run.trials.filter(disposition="").exists():
+        if not self._may_continue() or not self._run.is_prepared or self._run.trials.filter(disposition="").exists():
             return
         run = self._run
         try:

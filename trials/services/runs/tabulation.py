@@ -1,4 +1,10 @@
-"""Builds a finished run's table of trials and completes its estimates. Both are stored, so no request computes them."""
+"""Builds a finished run's table of trials and completes its estimates. Both are stored, so no request computes them.
+
+The estimator sees a run twice. First the store has it compute the base results: the rates, contrasts and verdicts that
+go in the bundle, from nothing but what the bundle holds, so that `verify` can repeat them. For a revision run, that is
+its study's submissions. Then this module builds the table behind trials.csv from the run's own trials, which also have
+tokens, cost and time, and has the estimator add ranks and usage.
+"""
 
 import zlib
 from collections.abc import Callable
@@ -63,60 +69,60 @@ def tabulate(run: Run) -> None:
     from trials.core.reports.estimator import Estimator  # SciPy stays out of start-up.
 
     run = Run.objects.get(pk=run.pk)
-    published = published_results(run)
-    if published is None or _stored(run, published).exists():
+    base = base_results(run)
+    if base is None or _stored(run, base).exists():
         return
-    table = _table_of(run, published)
+    table = _table_of(run, base)
     ((place, rows),) = table.by_model_and_cap().items()
-    (part,) = published.parts
+    (part,) = base.parts
     estimates = Estimator(table, rows).completed(part.estimates)
     stored = {
-        "basis": _basis(run, published),
+        "basis": _basis(run, base),
         "overview_json": jsontext.encode(Part(*place, table.arms, estimates, part.memories, part.amendments)).decode(),
         "sheet": zlib.compress(jsontext.encode(table), 1),
     }
     with transaction.atomic():
         run = lock_run_row(run.pk)
-        if (published := published_results(run)) and _basis(run, published) == stored["basis"]:
+        if (base := base_results(run)) and _basis(run, base) == stored["basis"]:
             RunScores.objects.update_or_create(run=run, defaults=stored)
 
 
 def stored_results(run: Run) -> Results | None:
     """Return the run's completed estimates, or None if they are missing or stale."""
-    published = published_results(run)
-    text = _stored(run, published).values_list("overview_json", flat=True).first() if published else None
-    if published is None or text is None:
+    base = base_results(run)
+    text = _stored(run, base).values_list("overview_json", flat=True).first() if base else None
+    if base is None or text is None:
         return None
     part_type: Any = Part[StudyEstimates] if run.study else Part[Estimates]
-    return Results(published.heading, [jsontext.decode(text, part_type)])
+    return Results(base.heading, [jsontext.decode(text, part_type)])
 
 
 def stored_table(run: Run) -> TrialTable | None:
     """Return the run's table of trials, or None if it is missing or stale."""
-    published = published_results(run)
-    data = _stored(run, published).values_list("sheet", flat=True).first() if published else None
+    base = base_results(run)
+    data = _stored(run, base).values_list("sheet", flat=True).first() if base else None
     return jsontext.decode(zlib.decompress(data), TrialTable) if data else None
 
 
-def published_results(run: Run) -> Results | None:
-    """Return the results that a finished run's bundle holds, or None."""
+def base_results(run: Run) -> Results | None:
+    """Return a finished run's results before ranks and usage are added, or None."""
     results = store_of(run).results(run) if run.status == Run.Status.FINISHED else None
     if results:
         results.heading.limits = run_limits(run_queries.frozen_of(run))
     return results
 
 
-def _stored(run: Run, published: Results) -> QuerySet[RunScores]:
-    return RunScores.objects.filter(run=run, basis=_basis(run, published))
+def _stored(run: Run, base: Results) -> QuerySet[RunScores]:
+    return RunScores.objects.filter(run=run, basis=_basis(run, base))
 
 
-def _basis(run: Run, published: Results) -> str:
+def _basis(run: Run, base: Results) -> str:
     """Hash the facts on which the scores depend. The report's sentences are left out, since releases rephrase them."""
-    facts = [len(published.parts[0].amendments), published.heading.flags, run_queries.pricing(run).changes]
+    facts = [len(base.parts[0].amendments), base.heading.flags, run_queries.pricing(run).changes]
     return _FORMAT + jsontext.digest(facts)[:32]
 
 
-def _table_of(run: Run, published: Results) -> TrialTable:
+def _table_of(run: Run, base: Results) -> TrialTable:
     store = store_of(run)
     frozen = run_queries.frozen_of(run)
     protocol = frozen.protocol
@@ -124,13 +130,13 @@ def _table_of(run: Run, published: Results) -> TrialTable:
     arms = {}
     for condition in protocol.conditions():
         own = [row for row in rows if row.arm == condition.name]
-        label = published.parts[0].arms[condition.name].label
+        label = base.parts[0].arms[condition.name].label
         is_over_the_cap = any(row.word_cap and row.packet_words > row.word_cap for row in own)
-        # A protocol that allows no retries scores the server along with the model, so errors are not damage.
+        # With retries = 0 the server is scored along with the model, so an arm with many errors keeps its rank.
         damaged = protocol.model.retries > 0 and is_damaged([row.disposition for row in own])
         ranked = takes_a_rank(condition.name, label) and not is_over_the_cap and not damaged
         arms[condition.name] = ArmNote(label, ranked, condition.ignores_the_cap)
-    return trial_table(published.heading, arms, store.sample_notes(run), rows, task_of(frozen).groups(frozen.dataset))
+    return trial_table(base.heading, arms, store.sample_notes(run), rows, task_of(frozen).groups(frozen.dataset))
 
 
 def _rows(run: Run) -> list[Row]:

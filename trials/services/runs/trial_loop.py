@@ -1,4 +1,8 @@
-"""Splits a run's concurrency into shares, keeps each share's slots full of trials, and stores their results."""
+"""Splits a run's concurrency into shares, keeps each share's slots full of trials, and stores their results.
+
+A share is the part of the concurrency that one job or command has. Each of its slots is a thread that runs one trial at
+a time. These are not a study's slots, which are places in its schedule.
+"""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -257,11 +261,12 @@ class TrialLoop:
                 self._stop_starting_trials()
             else:
                 taken = self._take(run)
+        # Emptied at once, or Ctrl-C during the lines below would save the batch again and count its tokens twice.
+        saved, self._unsaved = self._unsaved, []
         for trial, sample in zip(taken, self._store.samples(run, taken) if taken else (), strict=True):
             self._held += 1
             self._waiting.put(_Taken(trial, sample, self._trace_to_copy(trial)))
-        self._on_saved(sum(ended.result.trace.disposition != "postponed" for ended in self._unsaved))
-        self._unsaved = []
+        self._on_saved(sum(ended.result.trace.disposition != "postponed" for ended in saved))
         give_back_connection()
 
     def _take(self, run: Run) -> list[RunTrial]:

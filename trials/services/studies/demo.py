@@ -40,7 +40,7 @@ def ensure_demo() -> Study:
         return study
     coordinator = people.create_user(actor=None, username="demo", roles=[Role.COORDINATOR])
     study = locking.request(actor=coordinator, study=design.create(actor=coordinator, protocol=_PROTOCOL))
-    locking.build(study.pk, lambda: None)  # No worker runs yet.
+    locking.lock_now(study.pk, lambda: None)  # No worker runs yet.
     study.refresh_from_db()
     rng = random.Random(_PROTOCOL.seed)
     for number in range(1, study.seat_count + 1):

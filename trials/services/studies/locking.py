@@ -177,7 +177,7 @@ def _is_requested(study: Study) -> bool:
     return study.status == Study.Status.LOCKED or bool(under_way and under_way.running)
 
 
-def build(study_id: int, step: Callable[[], None]) -> None:
+def lock_now(study_id: int, step: Callable[[], None]) -> None:
     study = Study.objects.filter(pk=study_id, status=Study.Status.DESIGN).first()
     if study is None or study.version is None:
         return

@@ -328,7 +328,7 @@ def rescores(study: Study, version: int) -> dict[UUID, tuple[Any, int]]:
 
 
 def basis_of(study: Study) -> str:
-    """Return a string that changes whenever the estimates could. Once they exist, withdrawals count as amendments."""
+    """Return a string that changes whenever the estimates could. A withdrawal after a report is an amendment."""
     answered = answered_in(study)
     return f"{study.status} scores={study.score_version} amendments={study.amendments.count()} answers={answered}"
 

@@ -197,7 +197,7 @@ class NearestProjected(NearestFull):
 
 
 class HmeHybrid(NearestProjected):
-    """`nn_projected` plus a field readout. No readout is built in, and without one the two give the same packets."""
+    """`nn_projected`, reordered by an installed plug-in (a readout). With none, the two give the same packets."""
 
     name = "hme_hybrid"
     title = "HME hybrid"

@@ -20,9 +20,9 @@ from trials.core.reports.study.estimates import (
     ErrorRate,
     OfKind,
     OfReader,
-    Share,
     StudyArm,
     StudyEstimates,
+    Successes,
     Times,
 )
 from trials.core.reports.study.record import (
@@ -33,7 +33,7 @@ from trials.core.reports.study.record import (
     attribute,
     blind_trials,
     endings,
-    table_of,
+    study_table,
 )
 from trials.core.reports.table import Row, is_damaged
 from trials.core.stats.agreement import Unit, agreement
@@ -135,11 +135,11 @@ def _memories(record: Record) -> Iterator[MemoryStats]:
 
 def cell_rates(record: Record) -> Iterator[CellRate]:
     for cell, trials in _grouped(blind_trials(record), _cell).items():
-        yield CellRate(cell.arm, cell.history, "", trials[0].history.family, _share(trials).successes / len(trials))
+        yield CellRate(cell.arm, cell.history, "", trials[0].history.family, _successes(trials).successes / len(trials))
 
 
 def _estimator(record: Record, trials: Sequence[Trial], causes: Mapping[str, Mapping[str, str]]) -> Estimator:
-    table = table_of(record, trials, causes)
+    table = study_table(record, trials, causes)
     rows = {arm: list[Row]() for arm in record.protocol.arms} | _grouped(table.rows, lambda row: row.arm)
     damaged = [arm for arm, own in rows.items() if is_damaged([row.disposition for row in own])]
     return Estimator(
@@ -224,15 +224,15 @@ def _arm(
     )
 
 
-def _share(trials: Sequence[Trial]) -> Share:
-    return Share(successes=sum(trial.score.primary or 0 for trial in trials), trials=len(trials))
+def _successes(trials: Sequence[Trial]) -> Successes:
+    return Successes(successes=sum(trial.score.primary or 0 for trial in trials), trials=len(trials))
 
 
-def _both_of_a_pair(trials: Iterable[Trial]) -> Share:
+def _both_of_a_pair(trials: Iterable[Trial]) -> Successes:
     """Count fully right pairs. Nobody reads both histories, so each answer to one is matched with each to the other."""
-    matches = Share(successes=0, trials=0)
+    matches = Successes(successes=0, trials=0)
     for pair, found in _grouped(trials, lambda trial: trial.history.pair).items():
-        sides = [_share(side) for side in _grouped(found, lambda trial: trial.history.id).values()]
+        sides = [_successes(side) for side in _grouped(found, lambda trial: trial.history.id).values()]
         if pair is not None and len(sides) == 2:
             matches.successes += sides[0].successes * sides[1].successes
             matches.trials += sides[0].trials * sides[1].trials
@@ -261,5 +261,5 @@ def _breakdown(
     record: Record, trials: Sequence[Trial], key: Callable[[Trial], str | None]
 ) -> Iterator[tuple[str, Breakdown]]:
     for value, found in sorted(_grouped(trials, lambda trial: key(trial) or "none").items()):
-        by_arm = {arm: _share(own) for arm, own in _by_arm(record, found).items()}
-        yield value, Breakdown(**asdict(_share(found)), median_seconds=_times(found).median, by_arm=by_arm)
+        by_arm = {arm: _successes(own) for arm, own in _by_arm(record, found).items()}
+        yield value, Breakdown(**asdict(_successes(found)), median_seconds=_times(found).median, by_arm=by_arm)

@@ -28,7 +28,7 @@ _FIELDS |= {"unresolved": "Unresolved premises", "evidence": "Evidence"}
 _STATISTICS = {"raw": "Raw agreement", "alpha": "Krippendorff's alpha", "kappa": "Fleiss' kappa", "ac1": "Gwet's AC1"}
 
 
-class Share(Struct, kw_only=True):
+class Successes(Struct, kw_only=True):
     successes: int
     trials: int
 
@@ -52,7 +52,7 @@ class StudyArm(ArmEstimates, kw_only=True):
     failures: dict[str, int]
     # Counts of targets, by the key's action and then by the reader's.
     confusion: dict[str, dict[str, int]]
-    both_of_a_pair: Share
+    both_of_a_pair: Successes
     seconds: Times
     # Whether the arm showed a memory's own words.
     rewritten: bool = False
@@ -73,9 +73,9 @@ class BaselineCounts(Struct):
     action_only: int
 
 
-class Breakdown(Share, kw_only=True):
+class Breakdown(Successes, kw_only=True):
     median_seconds: float | None
-    by_arm: dict[str, Share]
+    by_arm: dict[str, Successes]
 
 
 class OfKind(Breakdown, kw_only=True):

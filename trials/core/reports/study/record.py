@@ -237,7 +237,7 @@ def with_causes(score: Any, causes: Mapping[str, str]) -> Any:
     return score | {"decisions": decisions}
 
 
-def table_of(record: Record, trials: Sequence[Trial], causes: Mapping[str, Mapping[str, str]]) -> TrialTable:
+def study_table(record: Record, trials: Sequence[Trial], causes: Mapping[str, Mapping[str, str]]) -> TrialTable:
     """Build a study's table of trials. `causes` are those that `attribute` settled, by session and decision."""
     head = record.head
     rows = []

@@ -50,6 +50,7 @@ def _field(name: str) -> Callable[[Grade], float | None]:
 
 
 def _causes(grade: Grade, absence: str) -> list[str]:
+    """Return each failed decision's cause. A malformed, withheld, refused or failed answer counts as `no_answer`."""
     if grade.score["format_error"]:
         return ["no_answer"] * 2
     return [decision["cause"] for decision in grade.score["decisions"] if decision["cause"]]
@@ -60,6 +61,7 @@ def _error(name: str, title: str, note: str) -> Metric:
     return Metric(name, title, note=note, is_error=True)
 
 
+# A metric here may read `grade.score` and `grade.success` alone, since a person's answer has no trace.
 METRICS = Metrics(
     [
         Metric(

@@ -25,6 +25,7 @@ from trials.core.tasks.revision.corpus import (
 from trials.core.tasks.revision.solver import answer_from, ids_behind, ids_in_reach, ids_that_count, why_unscorable
 
 # Raise this when any answer's score would change, and add a class to `SCORERS`. Computed tables are keyed by it.
+# Version 3 scores answers as version 2 does, so it has no class. It changed verdicts on arms with many errors.
 SCORER_VERSION = 3
 
 OUTCOMES = ("primary", "target", "control", "action_only", "support_in_packet")

@@ -71,7 +71,8 @@ class CorpusStamp(msgspec.Struct):
     style: Style = "labelled"
 
     def __post_init__(self) -> None:
-        self.recipe = re.sub(r"^scorer=\d+ ?", "", self.recipe)  # Release 0.1 put the scorer's version first.
+        # `recipe` starts with the scorer's version, which a run freezes separately.
+        self.recipe = re.sub(r"^scorer=\d+ ?", "", self.recipe)
 
 
 def prompts_for(style: Style) -> Prompts:

@@ -123,7 +123,7 @@ class Store(ABC):
 
     @abstractmethod
     def results(self, run: Run) -> Results | None:
-        """Return the estimates that the bundle holds, or None if they are missing or stale."""
+        """Return the stored estimates, without ranks or usage, or None if they are missing or stale."""
 
     @abstractmethod
     def bundle(self, run: Run, person: User | None) -> Iterable[bytes] | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from django.db.models import QuerySet
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from trials import core
 from trials.core.errors import InputError, quoted
@@ -27,6 +27,7 @@ from trials.core.runs.trace import Result
 from trials.core.studies.protocol import study_of_run
 from trials.core.tasks.revision.corpus import by_thread
 from trials.core.tasks.revision.files.corpus import load_corpus
+from trials.core.tasks.revision.metrics import grade_of
 from trials.core.tasks.revision.solver import why_unscorable
 from trials.core.tasks.revision.task import CorpusStamp, RevisionProtocol, RevisionTask
 from trials.core.tasks.task import Sample
@@ -131,7 +132,7 @@ class CorpusStore(Store):
     def plan(self, run: Run) -> list[PlannedTrial]:
         """Lock the study, which builds its packets, and plan a trial for each of its slots."""
         study = _study(run)
-        locking.build(study.pk, lambda: None)
+        locking.lock_now(study.pk, lambda: None)
         study.refresh_from_db()
         if study.locked_at is None:
             raise NotReadyError(f"The trials cannot be planned. {study.lock_error}")
@@ -202,7 +203,8 @@ class CorpusStore(Store):
             # A rewriting arm has this metric only for its empty packets, whose rate would be taken for the arm's.
             if result.condition in rewritten:
                 score = score | {"support_in_packet": None}
-            return None if result.sample in excluded else replace(result, score=score)
+            # The grade is made from the score alone, as the study's is, so that a metric agrees in both tables.
+            return None if result.sample in excluded else replace(result, **asdict(grade_of(score)))
 
         return amend
 
