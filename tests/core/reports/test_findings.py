@@ -50,3 +50,11 @@ def test_among_people_a_lead_must_also_hold_over_readers(people, ranks):
         row.reader = "second" if row.sample.endswith("-9") else "first"
     (rows,) = table.by_model_and_cap().values()
     assert Estimator(table, rows, people=people).ranks()["mine"]["primary"] == ranks
+
+
+def test_a_finding_on_the_second_metric_says_that_the_first_showed_nothing():
+    table = sheet({("m", "mine", 512): RIGHT, ("m", "bm25", 512): WRONG})
+    for row in table.rows:
+        row.scores["primary"] = 0
+    opening = "There was no difference on fully right answers, and on pairs with right actions, mine came first"
+    assert findings(results_of(table))[0].startswith(opening)

@@ -184,7 +184,13 @@ def findings(results: Results) -> list[str]:
     ]
     metric = (telling or results.leading_metrics)[0]
     standing = _standing(results.arms, metric) if len(results.parts) == 1 else _standing_over_runs(results, metric)
-    return [f"On {in_a_sentence(Term(metric.name, metric.title))}, {standing}.", _main_cause(results)]
+    first = results.leading_metrics[0]
+    opening = "On" if metric == first else f"There was no difference on {_in_a_sentence(first)}, and on"
+    return [f"{opening} {_in_a_sentence(metric)}, {standing}.", _main_cause(results)]
+
+
+def _in_a_sentence(metric: Metric) -> str:
+    return in_a_sentence(Term(metric.name, metric.title))
 
 
 def _rivals(arms: Iterable[ArmResult], metric: Metric) -> list[ArmResult]:

@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.memory.interface import Question, Turn
 from trials.core.memory.packet import Packet
@@ -213,14 +214,14 @@ class Task(ABC, Generic[Public, Sealed]):
 
         Corpora and suites can be in the database, so the stores load those.
         """
-        raise NotImplementedError
+        raise InputError(f"The {self.name} task has no dataset of its own.")
 
     def freeze(self, protocol: RunProtocol, dataset: Any, notices: Sequence[str] = ()) -> Frozen:
         return Frozen(protocol, self.prompts, dataset, self.scorer_version, self.name, tuple(notices))
 
     def samples(self, dataset: Any) -> Sequence[Sample[Public, Sealed]]:
         """Return the samples of a dataset that is frozen with the run. A corpus's samples come from its store."""
-        raise NotImplementedError
+        return ()
 
     def sources(self, dataset: Any, transcripts: Callable[[str], Sequence[Turn]]) -> Mapping[str, Source]:
         """Return the texts that memories read, by name. `transcripts` loads a stored conversation by its hash."""
