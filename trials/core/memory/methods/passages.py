@@ -70,7 +70,7 @@ def _best_first(scores: np.ndarray, limit: int) -> np.ndarray:
     matches = np.flatnonzero(scores > 0)
     found = scores[matches].round(9)
     if len(matches) > limit:
-        lowest = np.partition(found, -limit)[-limit]
+        lowest = np.sort(found)[-limit]  # `np.partition` is many times slower when most scores tie, as they do here.
         kept = np.concatenate([np.flatnonzero(found > lowest), np.flatnonzero(found == lowest)[:limit]])[:limit]
         matches = matches[kept]
         found = found[kept]
