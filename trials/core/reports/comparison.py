@@ -5,9 +5,10 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 from trials.core.errors import InputError, quoted
-from trials.core.formats.tables import Cell, Decimals, Percent, Points, Table, Term, difference, plain
+from trials.core.formats.tables import Cell, Decimals, Percent, Points, Table, Term, difference, first_few, plain
 from trials.core.memory.built_in import named
 from trials.core.reports.estimates import Results, Setting
+from trials.core.reports.findings import name_of_run
 from trials.core.reports.table import Heading, TrialTable, joined_heading, trial_table
 from trials.core.reports.tables import (
     COUNT_COLUMNS,
@@ -24,7 +25,6 @@ from trials.core.tasks.task import Metric
 MOST_COMPARED = 20
 # The fewest clusters for which the sign test gives p < 0.05. Holm's correction would raise that p above 0.05.
 CLUSTERS_OF_A_COLLAPSE = 6
-_MAX_NAMED = 5
 
 
 class Side(NamedTuple):
@@ -156,8 +156,7 @@ def _arms_left_out(tables: Mapping[str, TrialTable], shared: set[str]) -> Iterat
 
 
 def _list_names(names: set[str]) -> str:
-    more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
-    return ", ".join(map(quoted, sorted(names)[:_MAX_NAMED])) + more
+    return first_few([quoted(name) for name in sorted(names)])
 
 
 def _restricted_to(table: TrialTable, samples: set[str]) -> TrialTable:
@@ -205,8 +204,8 @@ def _without_a_counterpart(
         model, arm, cap = side.setting
         was_read_once = tables[side.name].arms[arm].ignores_the_cap and (side.name, model, arm) in paired_at_some_cap
         if side not in paired and not was_read_once:
-            at_cap = f" at {cap:,} words" if cap else ""
-            yield f"{arm}{at_cap}, read by {model} in {side.name}, has a rate and no difference: it has no counterpart."
+            name = name_of_run(arm, cap)
+            yield f"{name}, read by {model} in {side.name}, has a rate and no difference: it has no counterpart."
 
 
 def _on_shared(one: Observed, other: Observed) -> tuple[Observed, Observed]:
@@ -261,10 +260,11 @@ def basis(found: Comparison) -> str:
 
 def regression_line(compared: Difference) -> str:
     model, arm, cap = compared.second.setting
-    at_cap = f" at {cap:,} words" if cap else ""
     p_holm = Decimals(compared.tested.p_holm or 0)
     points = str(Points(compared.tested.contrast.estimate or 0)).lstrip("+")
-    return f"{compared.metric} fell by {points} points under {arm}{at_cap}, read by {model} (Holm p {p_holm})."
+    return (
+        f"{compared.metric} fell by {points} points under {name_of_run(arm, cap)}, read by {model} (Holm p {p_holm})."
+    )
 
 
 def _rates(found: Comparison, metric: Metric, noun: str) -> Panel:

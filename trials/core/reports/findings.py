@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from trials.core.formats.tables import Percent, Points, Term, counted, difference, in_a_sentence
+from trials.core.formats.tables import Percent, Points, Term, counted, difference, in_a_sentence, listed
 from trials.core.memory.built_in import named
 from trials.core.memory.effort import MemoryStats
 from trials.core.reports.estimates import ArmResult, Estimates, GateResult, Results
@@ -17,6 +17,7 @@ from trials.core.tasks.registry import TASKS
 from trials.core.tasks.task import Metric, Metrics, Words
 
 VERDICT_NAMES = {"MET": "Met", "NOT_MET": "Not met", "INCONCLUSIVE": "Inconclusive", "NOT_TESTED": "Not tested"}
+_MOST_ARMS_IN_A_TITLE = 3
 
 
 class Judged(NamedTuple):
@@ -64,10 +65,10 @@ def claim(gate: Gate | GateResult, metrics: Metrics) -> str:
     arm = named(gate.arm).plain
     metric = _metric(gate, metrics)
     if gate.versus is None:
-        return f"{arm} has a rate of {metric} {_side(gate)} {Percent(gate.margin)}."
+        return f"{arm} has a rate of {metric} {gate.side} {Percent(gate.margin)}."
     other = in_a_sentence(named(gate.versus))
     if gate.below is not None or gate.margin < 0:
-        return f"{arm} minus {other} is {_side(gate)} {Points(gate.margin)} points on {metric}."
+        return f"{arm} minus {other} is {gate.side} {Points(gate.margin)} points on {metric}."
     by = f" by more than {_size(gate.margin)}" if gate.margin else ""
     return f"{arm} beats {other}{by} on {metric}."
 
@@ -144,15 +145,8 @@ def _size(value: float) -> str:
     return f"{number} point{'s' * (number != '1')}"
 
 
-def _side(gate: Gate | GateResult) -> str:
-    return "above" if gate.below is None else "below"
-
-
 def _metric(gate: Gate | GateResult, metrics: Metrics) -> str:
     return metrics[gate.metric].title.lower()
-
-
-_MOST_ARMS_IN_A_TITLE = 3
 
 
 def title_of_report(results: Results) -> Term:
@@ -264,8 +258,7 @@ def name_of_run(model: str, word_cap: int | None) -> str:
 
 
 def _listed(arms: Sequence[ArmResult]) -> str:
-    *others, last = (arm.name for arm in arms)
-    return f"{', '.join(others)} and {last}" if others else last
+    return listed([arm.name for arm in arms])
 
 
 def _main_cause(results: Results) -> str:

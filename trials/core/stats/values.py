@@ -83,6 +83,10 @@ class Gate(Struct, frozen=True, forbid_unknown_fields=True):
     below: float | None = None
 
     @property
+    def side(self) -> str:
+        return "above" if self.below is None else "below"
+
+    @property
     def margin(self) -> float:
         return self.below if self.below is not None else self.above or 0.0
 

@@ -9,6 +9,7 @@ from django.core.management.base import CommandError
 from trials.adapters.calls import secret_of
 from trials.core.errors import Fault, InputError, ServiceError
 from trials.core.formats.json_files import read_document
+from trials.core.formats.tables import first_few
 from trials.core.reports.calls import flag_cautions, on_malformed_drafts, scores_line, warnings
 from trials.core.reports.estimates import Results
 from trials.core.reports.findings import findings, name_of_run, verdict_count, verdicts_in, warnings_about
@@ -32,7 +33,6 @@ from trials.services.runs.stores.base import Resolved
 from trials.services.runs.viewing import ExperimentView
 
 _MAX_RUN_WARNINGS = 5
-_MAX_SPACES_NAMED = 5
 
 
 class Command(BenchCommand):
@@ -69,8 +69,7 @@ class Command(BenchCommand):
             self._execute(first, resolved, out, retry_errors=options["retry_errors"], use_cache=options["cache"])
             view = _write_results(first, out)
         if left := view.spaces_left:
-            more = f" and {len(left) - _MAX_SPACES_NAMED:,} more" if len(left) > _MAX_SPACES_NAMED else ""
-            self.note(f"Spaces that were not deleted from the memory: {', '.join(left[:_MAX_SPACES_NAMED])}{more}.")
+            self.note(f"Spaces that were not deleted from the memory: {first_few(left)}.")
         if view.spent:
             self.note(f"Spent: {view.spent}.")
         if view.status != Run.Status.FINISHED:

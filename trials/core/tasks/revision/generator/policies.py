@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from trials.core.formats.tables import listed
 from trials.core.memory.history import Message
 from trials.core.tasks.revision.corpus import Condition, FactValue, Operator, Rule
 from trials.core.tasks.revision.generator.domains import Dice, Domain, phrases
@@ -143,7 +144,7 @@ class Voice:
 
     def roster(self, premise: Premise, members: Sequence[str]) -> str:
         forms = self._book.statements["roster" if members else "roster_empty"]
-        return self._fill(forms, {"noun": premise.noun, "value": joined(members)})
+        return self._fill(forms, {"noun": premise.noun, "value": listed(members)})
 
     def withdrawal(self, record: str, project: str, premise: Premise, time: int, *, early: bool) -> str:
         noun = {"need": "the need for ", "asset": "having "}.get(premise.kind, "the ") + premise.noun
@@ -160,7 +161,7 @@ class Voice:
             return form.format(noun=premise.noun, id=premise.id, value=_amount(premise, value))
 
         rules = (
-            self.line("rule" if r.when else "otherwise", option=r.option, conditions=joined(list(map(clause, r.when))))
+            self.line("rule" if r.when else "otherwise", option=r.option, conditions=listed(list(map(clause, r.when))))
             for r in policy.rules
         )
         return self.line("policy", rules=" ".join(rules))
@@ -177,11 +178,6 @@ def small_talk(domain: Domain) -> list[Message]:
     voice = Voice(Dice("small talk", domain.policy), domain)
     drawn = [voice.line("chatter") for _ in range(_SMALL_TALK_DRAWS)]
     return [Message(type="chatter", text=text) for text in dict.fromkeys(drawn)]
-
-
-def joined(items: Sequence[str]) -> str:
-    """Join the items as "a, b and c"."""
-    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
 def _phrase_key(premise: Premise, value: FactValue) -> str:

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from trials.core.formats.tables import listed
 from trials.core.memory.history import Message, MessageType
 from trials.core.tasks.revision.corpus import DecisionKey, Fact, FactValue
 from trials.core.tasks.revision.generator.domains import Dice, Domain
-from trials.core.tasks.revision.generator.policies import Policy, Premise, Values, Voice, joined
+from trials.core.tasks.revision.generator.policies import Policy, Premise, Values, Voice
 
 # A pair differs by one note, so these counts vary widely enough to hide it.
 _TRAP_COUNTS = (2, 10)
@@ -75,7 +76,7 @@ class Story:
     def note(
         self, when: When, project: str, values: Mapping[Premise, FactValue], kind: MessageType = "note", **blanks: str
     ) -> Post:
-        clause = joined([self.voice.statement(project, premise, value, **blanks) for premise, value in values.items()])
+        clause = listed([self.voice.statement(project, premise, value, **blanks) for premise, value in values.items()])
         stated = [(project, premise.id, value) for premise, value in values.items()]
         return self._stating(kind, when, [project], clause, stated)
 

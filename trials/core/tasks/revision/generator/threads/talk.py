@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from datetime import date
 
+from trials.core.formats.tables import listed
 from trials.core.tasks.revision.corpus import Condition
 from trials.core.tasks.revision.generator.domains import Dice
-from trials.core.tasks.revision.generator.policies import joined
 from trials.core.tasks.revision.generator.threads.plots import Rulebook
 from trials.core.tasks.revision.generator.threads.team import (
     ALIAS,
@@ -183,7 +183,7 @@ class RemarkWriter(Writer):
         if isinstance(value, tuple):
             names = [self.name_for(member, ALIAS / 2) for member in value]
             context = tuple(each for name in names for each in name.context)
-            return Phrase(joined([name.text for name in names]), context, ("alias",) if context else ())
+            return Phrase(listed([name.text for name in names]), context, ("alias",) if context else ())
         if remark.premise.kind != "number":
             return Phrase(str(value))
         if remark.base is None:
@@ -216,7 +216,7 @@ class TalkWriter(Writer):
         for rule in rulebook.policy.rules:
             tests = [self._condition(rulebook, one, is_first=not index) for index, one in enumerate(rule.when)]
             form = "rule" if tests else "otherwise"
-            sentences.append(self.say(form, conditions=joined(tests), option=rulebook.options[rule.option]))
+            sentences.append(self.say(form, conditions=listed(tests), option=rulebook.options[rule.option]))
         line = self.line(self.speaker, self.say("policy", policy=rulebook.name, rules=" ".join(sentences)))
         line.type = "policy"
         return Exchange(line)
