@@ -327,7 +327,8 @@ def test_a_shorter_timeout_leaves_a_memory_that_shows_originals_as_it_is(coordin
 def test_a_run_of_release_0_2_on_such_a_memorys_own_words_still_resumes(private, memory, tmp_path):
     described = {"arms": ["hindsight"], "memories": {"hindsight": {"endpoint": "hindsight"}}}
     document = REVISION | described | {"worker": {"endpoint": "chat"}}
-    released = replace(creating.for_command(document, tmp_path).frozen, version=2)
+    frozen = creating.for_command(document, tmp_path).frozen
+    released = replace(frozen, protocol=replace(frozen.protocol, search=None), version=2)
     Endpoint.objects.filter(name="hindsight").update(options={"shows_originals": True})  # As the migration does.
     today = creating.for_command(document, tmp_path).frozen
     assert today.memory_versions != released.memory_versions

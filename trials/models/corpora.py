@@ -10,6 +10,8 @@ from trials.core.formats.text import MAX_NAME_CHARS
 from trials.core.memory import packet
 from trials.core.memory.built_in import Tag, tag
 from trials.core.memory.history import Message, PublicHistory, Style, Thread, decode_public
+from trials.core.tasks.revision.corpus import Level
+from trials.core.tasks.revision.reference import REFERENCES
 from trials.models.accounts import User
 
 
@@ -52,6 +54,11 @@ class Corpus(models.Model):
     @cached_property
     def current(self) -> "CorpusVersion":
         return self.versions.get(is_current=True)
+
+    @property
+    def is_reference(self) -> bool:
+        """False for a user's own corpus that had such a name before the reference corpora existed."""
+        return self.name in REFERENCES and self.current.content_hash == REFERENCES[self.name].digest
 
 
 class CorpusVersion(models.Model):
@@ -133,6 +140,8 @@ class History(models.Model):
     public = models.ForeignKey(PublicPart, models.PROTECT, related_name="+")
     # Null in a labelled corpus.
     thread_name = models.CharField("thread", max_length=MAX_NAME_CHARS, null=True)  # noqa: DJ001
+    # Null in a labelled corpus.
+    level: "models.CharField[Level | None, Level | None]" = models.CharField(max_length=10, null=True)  # noqa: DJ001
     content_hash = models.CharField(max_length=64)
     # A worker sets `scorable` and `findings`. Until then `scorable` is null.
     scorable = models.BooleanField(null=True)
@@ -195,6 +204,7 @@ class Generation(models.Model):
     families = models.PositiveIntegerField()
     messages = models.PositiveIntegerField()
     style: "models.CharField[Style, Style]" = models.CharField(max_length=10, default="labelled")
+    level = models.CharField(max_length=10, default="mixed")
     seed = models.CharField(max_length=200)
     # Whoever chose the seed can work out every key.
     seed_known_to = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")

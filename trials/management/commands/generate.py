@@ -5,14 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from trials.core.errors import InputError
+from trials.core.formats.text import Unstated
 from trials.core.memory.history import Style
 from trials.core.tasks.revision.files.corpus import write_corpus
 from trials.core.tasks.revision.generator import evaluation
 from trials.management.base import BenchCommand, output
-
-
-class _Unstated(int):
-    """Marks the default of --messages, so that a style can use its own default unless a number was given."""
 
 
 class Command(BenchCommand):
@@ -31,8 +28,14 @@ class Command(BenchCommand):
         parser.add_argument(
             "--messages",
             type=int,
-            default=_Unstated(evaluation.SIZES["labelled"].default),
-            help="in each history or thread (default: 400, or 10,000 for threads)",
+            default=Unstated(evaluation.SIZES["labelled"].default),
+            help="in each history or thread (default: 400, or 2,000 for threads)",
+        )
+        parser.add_argument(
+            "--level",
+            choices=evaluation.LEVEL_CHOICES,
+            default=evaluation.MIXED,
+            help="which obstacles threads have (default: %(default)s, where the families take the levels in turn)",
         )
         parser.add_argument("--seed", help="any text. It gives every key (default: secret and random)")
 
@@ -41,8 +44,8 @@ class Command(BenchCommand):
     ) -> None:
         if seed is not None and not seed.strip():
             raise InputError("--seed is empty. Leave it out for a secret one.")
-        messages = None if isinstance(options["messages"], _Unstated) else options["messages"]
-        corpus = evaluation.generate_corpus(name, families, messages, seed, style=style)
+        messages = None if isinstance(options["messages"], Unstated) else options["messages"]
+        corpus = evaluation.generate_corpus(name, families, messages, seed, style=style, level=options["level"])
         with output(out, private=True) as stream:
             stream.writelines(write_corpus(corpus.name, corpus.status, corpus.histories))
             stream.flush()

@@ -14,7 +14,7 @@ from trials.core.errors import spelled_out
 from trials.core.formats.text import MAX_MESSAGE_CHARS, MAX_NAME_CHARS
 from trials.core.memory.history import MessageType
 from trials.core.tasks.revision.answer import ACTIONS
-from trials.core.tasks.revision.corpus import FactValue, Obstacle
+from trials.core.tasks.revision.corpus import LEVELS, FactValue, Obstacle
 from trials.core.tasks.revision.solver import OPERATOR_SIGNS
 from trials.models import Corpus
 from trials.presentation.forms import NO_LONGER_ON_OFFER, EditForm, KeepingSelect
@@ -196,6 +196,9 @@ class MainForm(EditForm):
 class ThreadMainForm(MainForm):
     cutoff = _DayField()  # type: ignore[assignment]
     policy = _NameField(label="Policy record", help_text="Its id, such as M4821.")
+    level = forms.ChoiceField(
+        choices={level: level for level in LEVELS}, required=False, help_text="Reports give each level apart."
+    )
 
 
 class KeyForm(forms.Form):

@@ -168,7 +168,7 @@ class HistoryEditor:
         public = self._public(question, main["cutoff"], decisions)
         sealed = self.sealed.sealed(decisions[main["target"]].id, main["policy"])
         labels = main["id"], main["family"], main["pair"] or None, main["kind"] or None
-        return self.sealed.check(History(*labels, public, sealed))
+        return self.sealed.check(History(*labels, public, sealed, main.get("level") or self._original.level))
 
     def _public(self, question: str, cutoff: Any, decisions: tuple[Decision, ...]) -> PublicHistory:
         return PublicHistory(question, cutoff, decisions, self._messages())

@@ -9,7 +9,7 @@ from trials import access
 from trials.core.errors import quoted
 from trials.core.formats.tables import counted
 from trials.core.memory.history import Style
-from trials.core.tasks.revision.generator.evaluation import SIZES, check_request, generate_corpus
+from trials.core.tasks.revision.generator.evaluation import MIXED, SIZES, check_request, generate_corpus
 from trials.errors import ConflictError
 from trials.models import Exposure, Generation, Role, User, log
 from trials.services.corpora import managing, staging
@@ -21,11 +21,18 @@ GENERATE = "generate_corpus"
 
 @transaction.atomic
 def request(
-    *, actor: User, name: str, families: int, messages: int | None, seed: str, style: Style = "labelled"
+    *,
+    actor: User,
+    name: str,
+    families: int,
+    messages: int | None,
+    seed: str,
+    style: Style = "labelled",
+    level: str = MIXED,
 ) -> Generation:
     access.require_role(actor, Role.AUTHOR)
     messages = SIZES[style].default if messages is None else messages
-    check_request(name, families, messages, style)
+    check_request(name, families, messages, style, level)
     managing.require_free_name(name)
     for earlier in Generation.objects.filter(name=name):
         if (progress := jobs.unfinished(earlier.job_subject)) and progress.running:
@@ -35,6 +42,7 @@ def request(
         families=families,
         messages=messages,
         style=style,
+        level=level,
         seed=seed or secrets.token_hex(32),
         seed_known_to=actor if seed else None,
     )
@@ -48,7 +56,7 @@ def generate(order_id: int, step: Callable[[], None]) -> None:
     order = Generation.objects.filter(pk=order_id).first()
     if order is None:
         return
-    content = generate_corpus(order.name, order.families, order.messages, order.seed, step, order.style)
+    content = generate_corpus(order.name, order.families, order.messages, order.seed, step, order.style, order.level)
     with staging.staged(content) as version, transaction.atomic():
         if Generation.objects.filter(pk=order_id).delete()[0]:
             managing.publish_new(actor=None, version=version, name=order.name)

@@ -9,7 +9,23 @@ from trials.core.tasks.revision.files.corpus import parse_corpus, write_corpus
 
 
 def test_a_file_is_written_as_it_was_read():
-    assert json.loads(as_bytes(corpus_of(oven_document()))) == oven_document()
+    document = oven_document()
+    document["histories"][0]["level"] = "alias"
+    assert json.loads(as_bytes(corpus_of(document))) == document
+
+
+def test_a_file_with_no_levels_reads_as_full_and_keeps_its_hash_when_written_with_them():
+    older = corpus_of(oven_document())
+    (written,) = json.loads(as_bytes(older))["histories"]
+    assert written["level"] == "full"
+    assert parse_corpus(as_bytes(older)).content_hash() == older.content_hash()
+
+
+def test_a_labelled_history_has_no_level():
+    labelled = document()
+    labelled["histories"][0]["level"] = "plain"
+    with pytest.raises(InputError, match="only a history on a thread has one"):
+        corpus_of(labelled)
 
 
 def test_a_generated_corpus_survives_its_file():

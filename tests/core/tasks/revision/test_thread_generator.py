@@ -3,17 +3,19 @@ import re
 from collections import Counter
 from functools import cache
 from itertools import pairwise
+from operator import ne
 
 import pytest
 
 from tests.support.threads import as_bytes, short_threads
 from trials.core import InputError, check_corpus
-from trials.core.tasks.revision.checks.tally import needed_labels
-from trials.core.tasks.revision.corpus import by_pair, divergence
+from trials.core.tasks.revision.corpus import LEVELS, by_pair, divergence
+from trials.core.tasks.revision.diagnosis import needed_labels
 from trials.core.tasks.revision.files.corpus import illustrative_thread, parse_corpus
+from trials.core.tasks.revision.generator.domains import Dice
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
 from trials.core.tasks.revision.generator.threads import plots
-from trials.core.tasks.revision.generator.threads.families import generate_family
+from trials.core.tasks.revision.generator.threads.families import _Family, generate_family
 from trials.core.tasks.revision.generator.threads.settings import settings
 
 OBSTACLES = ("alias", "reply", "relative", "paraphrase")
@@ -21,7 +23,7 @@ OBSTACLES = ("alias", "reply", "relative", "paraphrase")
 
 @cache
 def every_setting():
-    return generate_corpus("all", len(settings()), 2000, "every setting", style="thread")
+    return generate_corpus("all", len(settings()), 2000, "every setting", style="thread", level="full")
 
 
 def threads_of(corpus):
@@ -41,7 +43,7 @@ def assert_sound(corpus):
 
 
 def test_a_seed_gives_the_same_bytes_in_every_release():
-    assert hashlib.sha256(as_bytes(short_threads())).hexdigest()[:16] == "6b6cbaa213607887"
+    assert hashlib.sha256(as_bytes(short_threads())).hexdigest()[:16] == "406bb47550ba099b"
 
 
 @pytest.mark.parametrize("messages", [299, 100_001])
@@ -60,6 +62,66 @@ def test_a_familys_threads_differ_in_one_message_for_each_pair():
     pairs = by_pair(families_of(short_threads())[0]).values()
     assert sorted(place for pair in pairs for place in divergence(*pair)) == differing
     assert len(differing) == 4
+
+
+@cache
+def mixed():
+    return generate_corpus("mixed", 8, 500, "mixed", style="thread")
+
+
+def test_the_families_take_the_levels_in_turn():
+    assert Counter(history.level for history in mixed().histories) == dict.fromkeys(LEVELS, 16)
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_a_level_has_its_obstacles_and_no_others(level):
+    labels = [label for history in mixed().histories if history.level == level for label in history.sealed.records]
+    assert {obstacle for label in labels for obstacle in label.obstacles} == set(LEVELS[level])
+
+
+def test_no_needed_record_has_context_below_the_alias_level():
+    easy = [history for history in mixed().histories if history.level in ("plain", "paraphrase")]
+    assert not any(label.context for history in easy for label in history.sealed.records if label.type != "draft")
+
+
+def test_the_plain_level_keeps_the_traps():
+    plain = [history.sealed for history in mixed().histories if history.level == "plain"]
+    assert any(label.type == "draft" for sealed in plain for label in sealed.records)
+    assert any(sealed.withdrawals for sealed in plain)
+
+
+def test_only_threads_have_levels():
+    with pytest.raises(InputError, match="Only threads have levels"):
+        generate_corpus("x", 1, level="plain")
+
+
+@pytest.mark.parametrize("messages", [300, 500, 2000])
+def test_a_project_is_as_likely_to_be_asked_about_under_the_list_policy_as_outside_it(messages):
+    family = _Family(Dice("tell"), settings()[0], messages, "full")
+    asked = {project for projects in family._queried.values() for project in projects}
+    listed = set(family._under["se"])
+    assert len(asked & listed) / len(listed) == len(asked) / len(family._projects)
+    assert len({sum(project in own for own in family._under.values()) for project in family._projects}) == 1
+
+
+@pytest.mark.slow
+def test_the_threads_of_any_family_differ_in_four_messages():
+    threads = threads_of(generate_corpus("many", 400, 300, "many", style="thread", level="full"))
+    differing = (sum(map(ne, one, other)) for one, other in zip(threads[::2], threads[1::2], strict=True))
+    assert set(differing) == {4}
+
+
+@pytest.mark.slow
+def test_every_level_is_sound():
+    assert_sound(mixed())
+
+
+@pytest.mark.slow
+def test_no_sentence_comes_more_than_once_in_five_hundred_messages():
+    messages = [message.text for thread in threads_of(every_setting())[::2] for message in thread]
+    sentences = (sentence for text in messages for sentence in re.split(r"[.?] ", text.lower().rstrip(".")))
+    ((_, count),) = Counter(sentence for sentence in sentences if len(sentence.split()) > 2).most_common(1)
+    assert count <= len(messages) / 500
 
 
 def test_there_are_at_least_twenty_settings():
@@ -90,7 +152,7 @@ def test_every_shape_of_policy_has_a_plot_in_every_setting(monkeypatch, shape):
     one_each = {slots: [shapes[shape % len(shapes)]] for slots, shapes in plots._SHAPES.items()}
     monkeypatch.setattr(plots, "_SHAPES", one_each)
     for number, setting in enumerate(settings()):
-        assert len(generate_family("shapes", number, setting, 300)) == 8
+        assert len(generate_family("shapes", number, setting, 300, "full")) == 8
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """The sealed part of a history, whole histories, and the corpus. Arms, baselines and adapters may not import this."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Literal
 
@@ -15,7 +16,16 @@ MAX_HISTORIES = 100_000
 
 Operator = Literal["eq", "ne", "lt", "le", "gt", "ge"]
 Obstacle = Literal["alias", "reply", "relative", "paraphrase"]
+Level = Literal["plain", "paraphrase", "alias", "full"]
 FactValue = bool | int | float | Text
+
+# The obstacles that a thread's records may have at each level, from the easiest level up.
+LEVELS: dict[Level, tuple[Obstacle, ...]] = {
+    "plain": (),
+    "paraphrase": ("paraphrase",),
+    "alias": ("paraphrase", "alias"),
+    "full": ("paraphrase", "alias", "reply", "relative"),
+}
 
 
 class Condition(Value, frozen=True):
@@ -124,6 +134,8 @@ class History(Value, frozen=True):
     kind: Name | None
     public: PublicHistory
     sealed: Sealed
+    # Only a history on a thread has another level. The default is not hashed, so older corpora keep their hashes.
+    level: Level = "full"
 
     @property
     def labelled(self) -> PublicHistory:
@@ -135,7 +147,8 @@ class History(Value, frozen=True):
         return PublicHistory(public.question, day_number(public.cutoff), public.decisions, records)
 
     def content_hash(self) -> str:
-        return jsontext.digest(replace(self, public=stamped(self.public)))
+        # msgspec leaves a default out only if it is the very same object, which a string from the database is not.
+        return jsontext.digest(replace(self, public=stamped(self.public), level=sys.intern(self.level)))
 
 
 def _as_a_record(label: Label, public: ThreadHistory) -> Message:

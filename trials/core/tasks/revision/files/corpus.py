@@ -29,7 +29,7 @@ from trials.core.formats.text import (
     require_content,
 )
 from trials.core.memory.history import MAX_MESSAGES, Date, Decision, Message, Thread, ThreadHistory
-from trials.core.tasks.revision.corpus import MAX_HISTORIES, Corpus, History, Sealed
+from trials.core.tasks.revision.corpus import MAX_HISTORIES, Corpus, History, Level, Sealed
 from trials.core.tasks.revision.files.structure import structure_faults, thread_faults
 from trials.core.tasks.revision.instructions import AUTHORED
 
@@ -43,8 +43,12 @@ _STATUS_PATTERN = r"^[A-Z][A-Z0-9_]{0,39}$"
 _REFUSED = "The corpus file was refused."
 # A width for `jsontext.pretty` at which each message stays on one line.
 _LINE_PER_MESSAGE = 200_000
-# A history's family, pair and kind would tell a memory where to look, and which actions are possible.
+# A history's family, pair, kind and level would tell a memory where to look, and which actions are possible.
 _PUBLIC_FIELDS = ("id", "public")
+_FIELDS = {
+    "labelled": ("id", "family", "pair", "kind", "public", "sealed"),
+    "thread": ("id", "family", "pair", "kind", "level", "public", "sealed"),
+}
 _HISTORY_COUNT = msgspec.Meta(min_length=1, max_length=MAX_HISTORIES)
 _Form = Annotated[dict[Name, Text], msgspec.Meta(max_length=MAX_FORM_ENTRIES)]
 
@@ -119,6 +123,7 @@ class HistoryOnThread(Value, frozen=True):
     kind: Name | None
     public: Asked
     sealed: Sealed
+    level: Level = "full"
 
 
 class _ThreadReader:
@@ -278,7 +283,7 @@ def write_corpus(
         entries = yield from _write_threads(chain([first], rest))
     yield b',\n  "histories": ['
     for index, entry in enumerate(entries):
-        fields = {name: value for name, value in asdict(entry).items() if not public_only or name in _PUBLIC_FIELDS}
+        fields = {name: getattr(entry, name) for name in (_PUBLIC_FIELDS if public_only else _FIELDS[style])}
         text = jsontext.on_one_line(fields) if compact else jsontext.pretty(fields, "    ", _LINE_PER_MESSAGE)
         yield f"{',' if index else ''}\n    {text}".encode()
     yield b"\n  ]\n}\n"
@@ -291,7 +296,11 @@ def _write_threads(histories: Iterable[History]) -> Generator[bytes, None, list[
     yield b',\n  "threads": {'
     for history in histories:
         asked = Asked(*(getattr(history.public, name) for name in Asked.__struct_fields__))
-        entries.append(HistoryOnThread(history.id, history.family, history.pair, history.kind, asked, history.sealed))
+        entries.append(
+            HistoryOnThread(
+                history.id, history.family, history.pair, history.kind, asked, history.sealed, history.level
+            )
+        )
         if asked.thread not in written:
             lines = b",\n      ".join(map(jsontext.encode, history.public.messages))
             yield b"," * bool(written) + b"\n    %b: [\n      %b\n    ]" % (jsontext.encode(asked.thread), lines)
@@ -317,7 +326,9 @@ def _on_threads(histories: Sequence[HistoryOnThread | None], threads: Mapping[st
     for index, history in enumerate(histories):
         if history and (thread := threads.get(history.public.thread)):
             public = ThreadHistory(messages=thread, **asdict(history.public))
-            joined[index] = History(history.id, history.family, history.pair, history.kind, public, history.sealed)
+            joined[index] = History(
+                history.id, history.family, history.pair, history.kind, public, history.sealed, history.level
+            )
     return joined
 
 

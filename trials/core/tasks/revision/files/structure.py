@@ -105,6 +105,8 @@ def structure_faults(history: History) -> Iterator[Fault]:
             return
     elif sealed.records:
         yield Fault("sealed.records", "only a history on a thread has these.")
+    elif history.level != "full":
+        yield Fault("level", "only a history on a thread has one.")
     public = history.labelled
     messages = "public.messages" if public is history.public else "sealed.records"
     yield from _message_faults(public.messages, messages)

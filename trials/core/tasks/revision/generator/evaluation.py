@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from itertools import count, cycle, islice
 from typing import NamedTuple
 
-from trials.core.errors import InputError
+from trials.core.errors import InputError, quoted
 from trials.core.formats.text import check_name
 from trials.core.memory.history import Style
-from trials.core.tasks.revision.corpus import MAX_HISTORIES, Corpus, History
+from trials.core.tasks.revision.corpus import LEVELS, MAX_HISTORIES, Corpus, History
 from trials.core.tasks.revision.files.corpus import MAX_FILE_BYTES
 from trials.core.tasks.revision.generator.domains import Dice, domains, token
 from trials.core.tasks.revision.generator.pairs import KINDS, generate_pair
@@ -19,9 +19,12 @@ from trials.core.tasks.revision.instructions import GENERATED
 
 # Raise a style's version whenever its output changes for any seed.
 GENERATOR_VERSION = 1
-THREAD_GENERATOR_VERSION = 1
+THREAD_GENERATOR_VERSION = 2
 
 DEFAULT_FAMILIES = 60
+# In place of a level: the families take the levels in turn.
+MIXED = "mixed"
+LEVEL_CHOICES = (MIXED, *LEVELS)
 
 _PER_FAMILY = 2 * len(KINDS)
 
@@ -39,13 +42,17 @@ class Sizes(NamedTuple):
 
 SIZES: dict[Style, Sizes] = {
     "labelled": Sizes(400, 80, 10_000, 125 * _PER_FAMILY, 20_000 * _PER_FAMILY),
-    "thread": Sizes(10_000, 300, 100_000, 400, 100_000),
+    "thread": Sizes(2000, 300, 100_000, 400, 100_000),
 }
 
 
-def check_request(name: str, families: int, messages: int, style: Style = "labelled") -> None:
-    """Raise `InputError` if the name or a size is invalid."""
+def check_request(name: str, families: int, messages: int, style: Style = "labelled", level: str = MIXED) -> None:
+    """Raise `InputError` if the name, a size or the level is invalid."""
     check_name(name)
+    if level not in LEVEL_CHOICES:
+        raise InputError(f"There is no level {quoted(level)}. The levels are {', '.join(LEVEL_CHOICES)}.")
+    if level != MIXED and style != "thread":
+        raise InputError("Only threads have levels. Choose the style thread, or leave the level out.")
     sizes = SIZES[style]
     if not sizes.fewest <= messages <= sizes.most:
         whole = "thread" if style == "thread" else "history"
@@ -62,17 +69,18 @@ def generate_corpus(
     seed: str | int | None = None,
     step: Callable[[], None] = lambda: None,
     style: Style = "labelled",
+    level: str = MIXED,
 ) -> Corpus:
     """Generate a corpus, calling `step` after each family.
 
     The seed determines every key, so by default it is random and is not stored.
     """
     messages = SIZES[style].default if messages is None else messages
-    check_request(name, families, messages, style)
+    check_request(name, families, messages, style, level)
     secret = str(secrets.token_hex(32) if seed is None else seed)
     histories = []
-    generate = _thread_families if style == "thread" else _labelled_families
-    for family in islice(generate(secret, messages), families):
+    endless = _thread_families(secret, messages, level) if style == "thread" else _labelled_families(secret, messages)
+    for family in islice(endless, families):
         histories += family
         step()
     # A thread corpus keeps each family together, so that code that reads it in order holds few threads in memory.
@@ -95,7 +103,8 @@ def _labelled_families(seed: str, messages: int) -> Iterator[list[History]]:
         yield family
 
 
-def _thread_families(seed: str, messages: int) -> Iterator[list[History]]:
+def _thread_families(seed: str, messages: int, wanted: str) -> Iterator[list[History]]:
     secret = f"threads {THREAD_GENERATOR_VERSION} {seed}"
-    for number, setting in enumerate(cycle(Dice(secret).shuffled(settings()))):
-        yield generate_family(secret, number, setting, messages)
+    levels = [level for level in LEVELS if wanted in (level, MIXED)]
+    for number, setting, level in zip(count(), cycle(Dice(secret).shuffled(settings())), cycle(levels)):
+        yield generate_family(secret, number, setting, messages, level)

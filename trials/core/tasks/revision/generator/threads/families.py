@@ -1,14 +1,14 @@
 """Generate a family: two threads that differ in four messages, and the eight histories on them."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from operator import attrgetter
 
 from msgspec.structs import replace
 
 from trials.core.memory.history import Decision, Message, Thread, ThreadHistory
-from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.corpus import History, Level
 from trials.core.tasks.revision.generator.domains import Dice, phrases, token
 from trials.core.tasks.revision.generator.threads.pairs import WrittenPair, decision_id, iso, write_course
 from trials.core.tasks.revision.generator.threads.plots import CourseDrawer, Plotter, draw_rulebook
@@ -17,10 +17,14 @@ from trials.core.tasks.revision.generator.threads.talk import TalkWriter
 from trials.core.tasks.revision.generator.threads.team import Exchange, Line, Team
 from trials.core.tasks.revision.generator.threads.tracks import Timeline
 
-_MOST_PROJECTS = 25
-_FEWEST_PROJECTS = 12
+# How many projects have each policy as their first. Two of them are asked about.
+_MOST_PER_POLICY = 6
+_FEWEST_PER_POLICY = 4
+_MESSAGES_PER_PROJECT = 100
 # In a thread shorter than this, a project is under two policies instead of three, and has one alias.
 _SHORT = 1000
+# In a thread shorter than this, a project is under one policy.
+_VERY_SHORT = 500
 # The shares of a thread's messages that are about premises and decisions, and about work of any kind.
 _ON_PREMISES = 0.55
 _ON_WORK = 0.8
@@ -58,51 +62,49 @@ def _interleave_day(waiting: deque[Exchange]) -> Iterator[Line]:
         place += 1
 
 
-def generate_family(secret: str, number: int, setting: Setting, messages: int) -> list[History]:
+def generate_family(secret: str, number: int, setting: Setting, messages: int, level: Level) -> list[History]:
     dice = Dice(secret, number)
-    while not (family := _Family(dice, setting, messages)).fits:
+    while not (family := _Family(dice, setting, messages, level)).fits:
         pass
     return list(family.histories(f"{secret} {number}"))
 
 
 class _Family:
-    def __init__(self, dice: Dice, setting: Setting, messages: int) -> None:
+    def __init__(self, dice: Dice, setting: Setting, messages: int, level: Level) -> None:
         self._dice = dice
+        self._level = level
         self._messages = messages
         self._timeline = timeline = Timeline(dice, messages)
-        self._team = Team(dice, setting, messages)
+        self._team = Team(dice, setting, messages, level)
         kinds = ("we", "se", *dice.shuffled(("cc", "vt")))
         self._rulebooks = {
             kind: draw_rulebook(dice, words) for kind, words in zip(kinds, setting.policies, strict=True)
         }
         names = [name for twins in dice.shuffled(phrases().look_alikes) for name in twins]
-        self._projects = dice.shuffled(names[: min(max(messages // 100, _FEWEST_PROJECTS), _MOST_PROJECTS)])
+        each = min(max(messages // _MESSAGES_PER_PROJECT // len(kinds), _FEWEST_PER_POLICY), _MOST_PER_POLICY)
+        self._projects = dice.shuffled(names[: each * len(kinds)])
         self._starts = {name: timeline.day(dice, timeline.first, timeline.started) for name in self._projects}
-        self._queried = {kind: self._projects[2 * place : 2 * place + 2] for place, kind in enumerate(kinds)}
-        self._under = self._assign_projects()
-        self._exchanges = list(self._introduce_aliases())
+        first_under = {kind: self._projects[place :: len(kinds)] for place, kind in enumerate(kinds)}
+        self._queried = {kind: projects[:2] for kind, projects in first_under.items()}
+        self._under = self._assign_projects(first_under)
+        self._exchanges = list(self._introduce_aliases()) if "alias" in self._team.obstacles else []
         self._alias_lines = [line for exchange in self._exchanges for line in exchange.lines]
         self._drawer = CourseDrawer(dice, timeline, self._starts, self._remarks_per_track())
         self._pairs = {kind: self._write_policy(kind) for kind in kinds}
         self.fits = self._team.ids.used <= messages
         self._fill_up()
 
-    def _assign_projects(self) -> dict[str, list[str]]:
-        """Choose the projects under each policy.
+    def _assign_projects(self, first_under: Mapping[str, list[str]]) -> dict[str, list[str]]:
+        """Put each project under more policies than its first, by one rule whether or not it will be asked about.
 
-        A list states a fact about every project under the `se` policy, so no other pair's projects may be under it.
+        A list states a fact about every project under the `se` policy, so that one is never added.
         """
-        under: dict[str, list[str]] = {kind: [] for kind in self._rulebooks}
-        kinds = list(under)
-        own = {project: kind for kind, projects in self._queried.items() for project in projects}
-        for place, project in enumerate(self._projects):
-            if project in own:
-                more = self._dice.shuffled(kind for kind in kinds if kind not in ("se", own[project]))
-                chosen = [own[project], *more]
-            else:
-                chosen = [kinds[(place + step) % len(kinds)] for step in range(3)]
-            for kind in chosen[: 2 if self._messages < _SHORT and project in own else 3]:
-                under[kind].append(project)
+        under: dict[str, list[str]] = {kind: [] for kind in first_under}
+        added = (self._messages >= _VERY_SHORT) + (self._messages >= _SHORT)
+        for first, projects in first_under.items():
+            for project in projects:
+                for kind in (first, *self._dice.shuffled(kind for kind in under if kind not in ("se", first))[:added]):
+                    under[kind].append(project)
         return under
 
     def _remarks_per_track(self) -> float:
@@ -189,6 +191,7 @@ class _Family:
                     family=f"f-{token(secret, 'family')}",
                     pair=f"p-{token(secret, kind, 'pair')}",
                     kind=kind,
+                    level=self._level,
                     public=public,
                     sealed=replace(sealed, key={one.id: sealed.key[one.id] for one in public.decisions}),
                 )

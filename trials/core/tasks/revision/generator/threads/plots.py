@@ -31,7 +31,8 @@ _SLOT_OF = {"number": "N", "category": "C"}
 _SETTLES_FROM = 0.4
 # Under some policies no third project fits. After this many tries, the target is drawn again.
 _TRIES_FOR_A_THIRD = 20
-# The target and the control need room for two remarks on a premise: a withdrawal and a second result.
+# A target needs room for two remarks on a premise: a withdrawal and a second result. So that no project stands out,
+# every one has as many.
 _FEWEST_REMARKS = 2
 
 
@@ -111,10 +112,8 @@ class CourseDrawer:
     # How often a premise comes up after the decision, on average.
     remarks_per_track: float
 
-    def course(
-        self, project: str, rulebook: Rulebook, lists: Track | None, *, settled_by: int | None = None, fewest: int = 0
-    ) -> Course:
-        """Draw a course with at least `fewest` remarks on each premise, and no update after the day `settled_by`."""
+    def course(self, project: str, rulebook: Rulebook, lists: Track | None, *, settled_by: int | None = None) -> Course:
+        """Draw a course with no update after the day `settled_by`."""
         dice = self.dice
         timeline = self.timeline
         decided = timeline.day(dice, self.starts[project] + 7, timeline.decided)
@@ -129,7 +128,7 @@ class CourseDrawer:
             opened = timeline.day(dice, self.starts[project], decided - 1)
             settled = min(self._settling_day(), settled_by or timeline.cutoff)
             tracks[premise.id] = drawer(dice, timeline, project, premise, grows=rulebook.words[premise.id].grows).draw(
-                opened, self._days(decided, 1, fewest), settled
+                opened, self._days(decided, 1, _FEWEST_REMARKS), settled
             )
             remarks += tracks[premise.id].remarks
         self._join_two_openings(remarks, [track.remarks[0] for track in tracks.values()])
@@ -212,10 +211,10 @@ class Plotter:
         turn = None
         while turn is None:
             lists = self.drawer.lists(self.rulebook, self.everyone)
-            target = self.drawer.course(self.target, self.rulebook, lists, fewest=_FEWEST_REMARKS)
+            target = self.drawer.course(self.target, self.rulebook, lists)
             turn = turns[kind](target)
         for _ in range(100):
-            control = self.drawer.course(self.control, self.rulebook, lists, fewest=_FEWEST_REMARKS)
+            control = self.drawer.course(self.control, self.rulebook, lists)
             if control.stands():
                 return Plot(target, control, lists, turn)
         return self.plot(kind)  # The lists leave the control no way to keep its option.

@@ -21,8 +21,7 @@ _DATE_FORMS = ("{day} {month}", "{day} {month}", "{month} {day}", "{day} {month:
 _NEAR_DAYS = 90
 
 _SENTENCE_START = re.compile(r"(?:^|(?<=[.?] ))[a-z]")
-_IN_FULL = {"can't": "cannot", "won't": "will not", "n't": " not", "I'm": "I am", "'ve": " have", "'ll": " will"}
-_CONTRACTION = re.compile("|".join(_IN_FULL))
+_NAME_OF_A_COUNT = re.compile(r"\b(count|tally|number|total)\b")
 
 
 class PremiseWords(Value, frozen=True):
@@ -120,7 +119,6 @@ def _parse_choice(tokens: Iterator[str]) -> list[_Form]:
 class Person(NamedTuple):
     name: str
     uses_capitals: bool
-    uses_contractions: bool
     ends_with_a_stop: bool
     spells_numbers: bool
     date_form: str
@@ -128,11 +126,16 @@ class Person(NamedTuple):
     mention: str
     opener: str
     closer: str
-    # The chance of adding each of three off-topic sentences to a message.
+    # The chance of adding a sentence to a settled note or a decision.
     wordiness: float
 
     def number(self, value: int) -> str:
         return _NUMBERS[value] if self.spells_numbers and value in _NUMBERS else f"{value:,}"
+
+    def amount(self, value: int, unit: str, noun: str = "") -> str:
+        """Write a number with its unit, unless `noun`, such as "page count", has just said what is counted."""
+        is_implied = _NAME_OF_A_COUNT.search(noun) and not unit.startswith("thousand")
+        return self.number(value) if is_implied else f"{self.number(value)} {unit}"
 
     def date(self, day: date, today: date) -> str:
         text = self.date_form.format(day=day.day, month=_MONTHS.split()[day.month - 1])
@@ -140,8 +143,6 @@ class Person(NamedTuple):
         return text if is_plain else f"{text} {day.year}"
 
     def writes(self, text: str) -> str:
-        if not self.uses_contractions:
-            text = _CONTRACTION.sub(lambda found: _IN_FULL[found[0]], text)
         if self.uses_capitals:
             text = _SENTENCE_START.sub(lambda found: found[0].upper(), text)
         return text if self.ends_with_a_stop else text.removesuffix(".")
@@ -154,14 +155,13 @@ def draw_people(dice: Dice) -> list[Person]:
         Person(
             name=name,
             uses_capitals=dice.chance(0.75),
-            uses_contractions=dice.chance(0.75),
             ends_with_a_stop=dice.chance(0.7),
             spells_numbers=dice.chance(0.4),
             date_form=dice.pick(_DATE_FORMS),
             mention="@" if dice.chance(0.25) else "",
             opener=opener,
             closer=dice.pick(names["closers"]) if dice.chance(0.5) else "",
-            wordiness=dice.pick((0.0, 0.0, 0.02, 0.05, 0.2)),
+            wordiness=dice.pick((0.0, 0.0, 0.05, 0.1, 0.3)),
         )
         for name, opener in zip(dice.shuffled(names["people"])[: dice.between(9, 14)], openers, strict=False)
     ]

@@ -1,6 +1,7 @@
 """Phrase a thread's remarks, policies, decisions and chatter as messages."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date
 
 from trials.core.formats.tables import listed
@@ -24,6 +25,7 @@ from trials.core.tasks.revision.generator.threads.tracks import Remark
 _MOST_WEEKS = 20
 # The share of rumours in reply form that are phrased as a firm answer to a hypothetical question.
 _SUPPOSED = 0.5
+_FRAMES = {"note": "settled", "rumour": "doubtful", "lookalike": "plain"}
 _BARE_ANSWERS = ("yes", "no", "value_answer")
 _YES_OR_NO = ("need", "asset", "roster", "test")
 
@@ -35,11 +37,15 @@ class RemarkWriter(Writer):
         """`written` has the message of each earlier remark."""
         super().__init__(team, dice, remark.day)
         self._rulebook = rulebook
-        self._remark = remark
+        # The plan is the same at every level. Without relative values, each note gives its value in full.
+        self._remark = remark = remark if "relative" in team.obstacles else replace(remark, base=None)
         self._written = written
         self._project = self.name_for(remark.project)
+        # A sentence that goes first, and says whose project is meant.
+        self._preface = ""
         if remark.kind == "lookalike":
-            self._project = self._project._replace(text=self.say("lookalike", p=self._project.text))
+            self._preface = f"{self.say('lookalike', p=self._project.text)} "
+            self._project = self._project._replace(text="theirs")
         self._noun = self._noun_of(remark)
 
     def exchange(self) -> Exchange:
@@ -48,7 +54,7 @@ class RemarkWriter(Writer):
             exchange = self._withdrawal(remark.withdraws)
         elif remark.kind == "mention":
             exchange = self._mention()
-        elif remark.kind == "question" or (self._can_be_a_reply() and self.dice.chance(REPLY)):
+        elif remark.kind == "question" or (self._can_be_a_reply() and self.draws("reply", REPLY)):
             exchange = self._as_question()
         else:
             exchange = self._as_statement()
@@ -69,39 +75,45 @@ class RemarkWriter(Writer):
         remark = self._remark
         clause, parts = self._clause(remark, self._noun)
         if remark.also:
-            more, further = self._clause(remark.also, self._noun_of(remark.also))
+            more, further = self._clause(remark.also, self._noun_of(remark.also), is_second=True)
             clause += f", and {more}"
             parts += further
         if remark.effective:
             when = self._when(remark.effective)
             clause = self.say("scheduled", clause=clause, when=when.text)
             parts += (when,)
-        text = self.say("doubtful" if remark.kind == "rumour" else "settled", clause=clause)
-        return self.statement(text, self._project, *parts)
+        text = self.say(_FRAMES[remark.kind], clause=clause)
+        return self.statement(self._preface + text, self._project, *parts, is_settled=remark.kind == "note")
 
-    def _clause(self, remark: Remark, noun: Phrase) -> tuple[str, tuple[Phrase, ...]]:
-        value = self._value(remark)
+    def _clause(self, remark: Remark, noun: Phrase, *, is_second: bool = False) -> tuple[str, tuple[Phrase, ...]]:
         rule = self._rule_for(remark)
-        if rule == "number_plain" and noun.obstacles and remark.kind != "lookalike" and self.dice.chance(0.6):
+        if rule == "number_plain" and noun.obstacles and not is_second and self.dice.chance(0.6):
             rule = f"said {remark.premise.noun}"
-        blanks = self._subject_blanks(noun) | {"value": value.text, "amount": value.text, "tester": remark.tester}
+        value = self._value(remark, "" if rule.startswith("said ") else noun.text)
+        blanks = {"p": "it", "noun": noun.text, "its": f"its {noun.text}"} if is_second else self._subject_blanks(noun)
+        blanks |= {"value": value.text, "amount": value.text, "tester": remark.tester}
         return self.say(rule, way=_direction(remark), **blanks), (noun, value)
 
     def _subject_blanks(self, noun: Phrase) -> dict[str, str]:
-        """Return the project's and premise's blanks. A paraphrase or lookalike is too long for a possessive."""
+        """Return the project's and premise's blanks. A paraphrase is too long to follow a possessive."""
         blanks = {"p": self._project.text, "noun": noun.text}
-        is_long = noun.obstacles or self._remark.kind == "lookalike"
-        return blanks | {"its": self.say("its_at_length", **blanks)} if is_long else blanks
+        if self._remark.kind == "lookalike":
+            return blanks | {"its": f"their {noun.text}"}
+        return blanks | {"its": self.say("its_at_length", **blanks)} if noun.obstacles else blanks
 
     def _rule_for(self, remark: Remark) -> str:
         kind = remark.premise.kind
         if not remark.project:
-            return "whole_list"
+            return "coming_list" if remark.effective else "whole_list"
         if remark.base:
             return f"number_{_direction(remark)}"
         stem = f"{kind}_{str(remark.value).lower()}" if kind in _YES_OR_NO else kind
         if remark.tester:
             return stem
+        if remark.kind == "lookalike":
+            return f"{stem}_theirs"
+        if remark.effective:
+            return f"{stem}_coming"
         if remark.previous is None or self.dice.chance(0.3):
             return f"{stem}_plain"
         return f"{stem}_same" if remark.previous == remark.value else f"{stem}_changed"
@@ -111,9 +123,11 @@ class RemarkWriter(Writer):
         question_rule, answer_rule = self._rules_for_asking()
         reply_rule = "sure_reply"
         blanks = self._subject_blanks(self._noun) | {"tester": remark.tester}
-        question = self.say(question_rule, **blanks)
+        question = self._preface + self.say(question_rule, **blanks)
         if remark.kind == "question":
-            return self.question(question, (self._project, self._noun), "no_reply", Phrase(""))
+            return self.question(question, (self._project, self._noun), "no_reply")
+        if remark.kind == "lookalike":
+            reply_rule = "plain_reply"
         if remark.kind == "rumour":
             reply_rule = "unsure_reply"
             if answer_rule in _BARE_ANSWERS and self.dice.chance(_SUPPOSED):
@@ -147,11 +161,10 @@ class RemarkWriter(Writer):
     def _mention(self) -> Exchange:
         kind = self._remark.premise.kind if self._remark.project else "list"
         subject = self.say(f"{kind}_subject", **self._subject_blanks(self._noun))
-        if self.dice.chance(REPLY):
+        if self.draws("reply", REPLY):
             question = self.say("mention_question", subject=subject)
-            answer = Phrase(self.say(self.dice.pick(("yes", "no"))))
-            return self.question(question, (self._project, self._noun), "sure_reply", answer)
-        text = self.say("settled", clause=self.say("mention", subject=subject))
+            return self.question(question, (self._project, self._noun), "casual_reply")
+        text = self.say("in_passing", clause=self.say("mention", subject=subject))
         return self.statement(text, self._project, self._noun)
 
     def _withdrawal(self, withdrawn: Remark) -> Exchange:
@@ -175,10 +188,12 @@ class RemarkWriter(Writer):
 
     def _noun_of(self, remark: Remark) -> Phrase:
         own, *paraphrases = self._rulebook.words[remark.premise.id].names
-        return Phrase(self.dice.pick(paraphrases), (), ("paraphrase",)) if self.dice.chance(PARAPHRASE) else Phrase(own)
+        if self.draws("paraphrase", PARAPHRASE):
+            return Phrase(self.dice.pick(paraphrases), (), ("paraphrase",))
+        return Phrase(own)
 
-    def _value(self, remark: Remark) -> Phrase:
-        """Phrase the remark's value, or for a relative note, its difference from the base value."""
+    def _value(self, remark: Remark, noun: str = "") -> Phrase:
+        """Phrase the remark's value, or for a relative note its difference from the base, to follow `noun`."""
         value = remark.value
         if isinstance(value, tuple):
             names = [self.name_for(member, ALIAS / 2) for member in value]
@@ -187,17 +202,19 @@ class RemarkWriter(Writer):
         if remark.premise.kind != "number":
             return Phrase(str(value))
         if remark.base is None:
-            return Phrase(f"{self.speaker.number(int(value))} {remark.premise.unit}")
+            return Phrase(self.speaker.amount(int(value), remark.premise.unit, noun))
         base = self._written[remark.base]
         assert isinstance(remark.base.value, int)
-        amount = self.speaker.number(abs(int(value) - remark.base.value))
-        return Phrase(f"{amount} {remark.premise.unit}", (base.id, *base.context), ("relative",))
+        amount = self.speaker.amount(abs(int(value) - remark.base.value), remark.premise.unit, noun)
+        return Phrase(amount, (base.id, *base.context), ("relative",))
 
     def _when(self, day: int) -> Phrase:
         weeks = (day - self.day) // 7
-        if self.dice.chance(0.5) or weeks > _MOST_WEEKS:
-            return Phrase(self._date(day))
-        return Phrase("a week today" if weeks == 1 else f"{self.speaker.number(weeks)} weeks today", (), ("relative",))
+        span = "a week" if weeks == 1 else f"{self.speaker.number(weeks)} weeks"
+        # Both are drawn, so that a pair's two notes use the dice alike even if only one of them can be relative.
+        relative = Phrase(self.say("from_some_weeks", weeks=span), (), ("relative",))
+        absolute = Phrase(self.say("from_a_date", date=self._date(day)))
+        return relative if self.draws("relative", 0.5) and weeks <= _MOST_WEEKS else absolute
 
     def _date(self, day: int) -> str:
         return self.speaker.date(date.fromordinal(day), date.fromordinal(self.day))
@@ -230,18 +247,18 @@ class TalkWriter(Writer):
             subject="a project" if is_first else "it",
             owner="a project's" if is_first else "its",
             noun=words.names[0],
-            value=f"{self.speaker.number(int(value))} {words.unit}" if words.unit else str(value),
+            value=self.speaker.amount(int(value), words.unit, words.names[0]) if words.unit else str(value),
         )
 
     def decision(self, project: str, rulebook: Rulebook, option: str) -> Exchange:
         name = self.name_for(project)
         blanks = {"p": name.text, "policy": rulebook.name, "option": rulebook.options[option]}
-        if self.dice.chance(REPLY):
+        if self.draws("reply", REPLY):
             question, answer = self.dice.pick((("decision_question", "option_answer"), ("option_question", "yes")))
             said = Phrase(self.say(answer, **blanks))
             exchange = self.question(self.say(question, **blanks), (name,), "decision_reply", said)
         else:
-            exchange = self.statement(self.say("decision", **blanks), name)
+            exchange = self.statement(self.say("decision", **blanks), name, is_settled=True)
         exchange.first.type = "draft"
         exchange.record.type = "decision"
         exchange.record.option = option
@@ -251,7 +268,7 @@ class TalkWriter(Writer):
         name = self.name_for(project)
         blanks = {"p": name.text, "option": rulebook.options[option]}
         if self.dice.chance(REPLY):
-            exchange = self.question(self.say("option_question", **blanks), (name,), "no_reply", Phrase(""))
+            exchange = self.question(self.say("option_question", **blanks), (name,), "no_reply")
         else:
             text = self.say("proposal", clause=self.say("decided", **blanks), **blanks)
             exchange = self.statement(text, name)
@@ -265,7 +282,7 @@ class TalkWriter(Writer):
         """
         alias = word if kind == "nickname" else self.say(f"{kind}_alias", word=word)
         name = self.name_for(project, 0.25)
-        if self.dice.chance(0.2):
+        if self.draws("reply", 0.2):
             answer = name._replace(text=self.say("tie_answer", p=name.text))
             exchange = self.question(self.say("tie_question", alias=alias), (), "plain_reply", answer)
         else:
@@ -276,30 +293,18 @@ class TalkWriter(Writer):
         return exchange
 
     def aside(self, project: str) -> Exchange:
-        """Write something irrelevant about a project, in the same sentence frames as a remark about a premise."""
+        """Write something about a project that bears on no premise."""
         name = self.name_for(project).text
         if self.dice.chance(0.06):
-            day = Phrase(self.say("weekday"))
-            return self.question(self.say("aside_open_question", p=name), (), self._any_reply(), day)
-        if self.dice.chance(REPLY):
-            return self._yes_or_no(self.say("aside_question", p=name))
-        if self.dice.chance(0.1):
-            return self.statement(self.say("resolved", clause=self.say("arrangement", p=name)))
-        frame = self.dice.pick(("plain", "plain", "plain", "settled", "doubtful"))
-        return self.statement(self.say(frame, clause=self.say("aside", p=name)))
+            return self.question(self.say("aside_open_question", p=name), (), "day_reply")
+        if self.dice.chance(0.2):
+            return self.question(self.say("aside_question", p=name), (), "casual_reply")
+        return self.statement(self.say("in_passing", clause=self.say("aside", p=name)))
 
     def policy_talk(self, rulebook: Rulebook) -> Exchange:
         return self.statement(self.say("policy_talk", policy=rulebook.name))
 
     def chatter(self) -> Exchange:
         if self.dice.chance(0.2):
-            return self._yes_or_no(self.say("small_question"))
+            return self.question(self.say("small_question"), (), "casual_reply")
         return self.statement(self.say("plain", clause=self.say("small_talk")))
-
-    def _yes_or_no(self, question: str) -> Exchange:
-        reply = self._any_reply()
-        answer = self.dice.pick(("yes", "no")) + "_guess" * (reply == "unsure_reply")
-        return self.question(question, (), reply, Phrase(self.say(answer)))
-
-    def _any_reply(self) -> str:
-        return self.dice.pick(("plain_reply", "sure_reply", "sure_reply", "unsure_reply", "no_reply"))

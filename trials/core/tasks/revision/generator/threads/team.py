@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from trials.core.tasks.revision.corpus import Obstacle
+from trials.core.tasks.revision.corpus import LEVELS, Level, Obstacle
 from trials.core.tasks.revision.generator.domains import Dice
 from trials.core.tasks.revision.generator.threads.settings import Grammar, Person, Setting, draw_people, wording
 from trials.core.tasks.revision.generator.threads.tracks import Stated
 
-# The chance of each obstacle, wherever it can occur. The chance of a relative value is in `tracks`.
+# The chance of each obstacle wherever it can occur, at the levels that have it. A relative value's is in `tracks`.
 ALIAS = 0.35
 REPLY = 0.25
 PARAPHRASE = 0.35
@@ -85,10 +85,14 @@ class Phrase(NamedTuple):
     obstacles: tuple[Obstacle, ...] = ()
 
 
-class Team:
-    """What all writers of one family share: its people, message ids, project aliases and grammar."""
+_NOTHING = Phrase("")
 
-    def __init__(self, dice: Dice, setting: Setting, messages: int) -> None:
+
+class Team:
+    """What all writers of one family share: its obstacles, people, message ids, project aliases and grammar."""
+
+    def __init__(self, dice: Dice, setting: Setting, messages: int, level: Level) -> None:
+        self.obstacles = LEVELS[level]
         self.people = draw_people(dice)
         # Some people write far more than others.
         self.by_share = [person for person in self.people for _ in range(dice.between(1, 4))]
@@ -113,8 +117,12 @@ class Writer:
     def say(self, rule: str, **blanks: str) -> str:
         return self.team.grammar.say(self.dice, rule, self._blanks | blanks)
 
+    def draws(self, obstacle: Obstacle, chance: float) -> bool:
+        """Draw whether to put up an obstacle. One that the family's level lacks is never drawn."""
+        return obstacle in self.team.obstacles and self.dice.chance(chance)
+
     def name_for(self, project: str, chance: float = ALIAS) -> Phrase:
-        wants_alias = self.dice.chance(chance)
+        wants_alias = self.draws("alias", chance)
         which = self.dice.fraction()
         aliases = self.team.aliases.get(project, ()) if wants_alias else ()
         known = [alias for alias in aliases if alias.introduced < self.day]
@@ -131,30 +139,32 @@ class Writer:
             line.obstacles += tuple(name for name in part.obstacles if name not in line.obstacles)
         return line
 
-    def statement(self, text: str, *parts: Phrase) -> Exchange:
+    def statement(self, text: str, *parts: Phrase, is_settled: bool = False) -> Exchange:
         """Write a statement with the speaker's habitual extras, and sometimes a colleague's reaction."""
         dice = self.dice
         speaker = self.speaker
-        if dice.chance(0.15):
+        if dice.chance(0.1) and not any(mark in text for mark in ",:"):  # Other texts have an opening of their own.
             text = speaker.opener + text
-        for rule in ("padding", "more_padding", "last_padding"):
+        if is_settled and ". " not in text:  # A second sentence is as much as anyone adds.
             if dice.chance(speaker.wordiness):
-                text += f" {self.say(rule)}."
-        if dice.chance(0.1):
-            text += speaker.closer
+                text += f" {self.say('padding')}."
+            elif dice.chance(0.05):
+                text += speaker.closer
         exchange = Exchange(self.line(speaker, text, *parts))
         if dice.chance(0.06):
             exchange.response = self.line(self.asker, self.say("reaction", name=self.asker.mention + speaker.name))
             exchange.gap = dice.between(0, 3)
         return exchange
 
-    def question(self, question: str, parts: tuple[Phrase, ...], rule: str, answer: Phrase) -> Exchange:
+    def question(self, question: str, parts: tuple[Phrase, ...], rule: str, answer: Phrase = _NOTHING) -> Exchange:
         """Write the asker's question, and the speaker's reply from the grammar rule `rule`."""
-        asked = self.line(self.asker, self.say("ask", question=question), *parts)
+        asked = self.line(self.asker, self.say("work_ask" if parts else "ask", question=question), *parts)
         gap = self.dice.pick((0, 0, 1, 1, 2, 3, 5))
         to = f", {self.speaker.mention}{self.asker.name}" if gap or self.dice.chance(0.3) else ""
         text = self.say(rule, answer=answer.text, to=to)
-        reply = self.line(self.speaker, text, Phrase("", (asked.id, *asked.context), ("reply",)), answer)
+        # At every level some questions get a reply that states nothing. Below the full level that is no obstacle.
+        obstacles: tuple[Obstacle, ...] = ("reply",) if "reply" in self.team.obstacles else ()
+        reply = self.line(self.speaker, text, Phrase("", (asked.id, *asked.context), obstacles), answer)
         return Exchange(asked, reply, gap, is_question=True)
 
     def _someone_but(self, *others: Person) -> Person:
