@@ -6,6 +6,7 @@ from django.contrib.auth.models import AnonymousUser
 from django.db.models import Model, Q, QuerySet
 
 from trials.core.errors import quoted
+from trials.core.tasks.revision.reference import REFERENCES
 from trials.errors import ConflictError, NotFoundError
 from trials.models import Corpus, Participant, Role, TrialSession, User
 
@@ -36,7 +37,11 @@ def corpora_seen_by(person: User) -> Q:
     if has_role(person, Role.AUTHOR):
         return Q()
     if has_role(person, Role.COORDINATOR):
-        return Q(builtin=True) | Q(pk__in=person.granted_corpora.values("pk"))
+        digests = [reference.digest for reference in REFERENCES.values()]
+        references = Corpus.objects.filter(
+            name__in=REFERENCES, versions__is_current=True, versions__content_hash__in=digests
+        )
+        return Q(builtin=True) | Q(pk__in=references.values("pk")) | Q(pk__in=person.granted_corpora.values("pk"))
     return Q(builtin=True)
 
 

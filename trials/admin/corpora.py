@@ -47,10 +47,16 @@ class _GenerateForm(forms.Form):
         required=False,
         empty_value="labelled",
     )
+    level = forms.TypedChoiceField(
+        choices={level: level for level in evaluation.LEVEL_CHOICES},
+        required=False,
+        empty_value=evaluation.MIXED,
+        help_text="For threads: which obstacles a memory meets. With mixed, the families take the four levels in turn.",
+    )
     messages = forms.IntegerField(
         required=False,
         help_text="In each labelled history: 80 to 10,000, by default 400. In each thread: 300 to 100,000, by default "
-        "10,000.",
+        "2,000.",
     )
     seed = forms.CharField(
         required=False, max_length=200, help_text="Empty: secret and random. Whoever knows it can work out every key."

@@ -73,7 +73,7 @@ class _Space:
     def search(self) -> list[Item]:
         """Search the space. A source from any other space is dropped, and noted as a leak."""
         own = {turn.key for turn in self._turns}
-        items, _ = self._arm.search(self._name, question_of(self._public), self._word_cap)
+        items, _ = self._arm.ask(self._name, question_of(self._public), self._word_cap)
         require_keys_and_not_ids(items, self._turns)
         self.leaked |= any(key not in own for item in items for key in item.sources)
         return [Item(item.text, [key for key in item.sources if key in own]) for item in items]

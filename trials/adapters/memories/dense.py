@@ -1,13 +1,14 @@
 """The arm that retrieves messages with a sentence-embedding model."""
 
 import os
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
 from trials.core.errors import InputError, as_question_marks
-from trials.core.memory.arm import Arm, ArmError, fill
-from trials.core.memory.history import PublicHistory
+from trials.core.memory.arm import ArmError, RankingArm
+from trials.core.memory.history import Message, PublicHistory, cache_last_result
 from trials.core.memory.packet import render
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -24,7 +25,7 @@ def require_installed() -> None:
         raise InputError('The arm dense needs the extra of that name. In a checkout: pip install ".[dense]"')
 
 
-class Dense(Arm):
+class Dense(RankingArm):
     """Keeps the messages, headers included, that are nearest to the question by cosine."""
 
     name = "dense"
@@ -33,17 +34,29 @@ class Dense(Arm):
         require_installed()
         # Embeddings are cached by text, since the two histories of a pair share all messages but one.
         self._vectors: dict[str, Any] = {}
+        self._matrix_of = cache_last_result(self._matrix)
 
-    def select(self, public: PublicHistory, word_cap: int) -> set[int]:
-        texts = [as_question_marks(text) for text in (public.question, *map(render, public.messages))]
+    def ranking(self, public: PublicHistory) -> list[int]:
+        if not public.messages:
+            return []
+        (question,) = self._embedded([public.question])
+        # Rounded, because the last digits depend on which texts shared a batch.
+        cosines = (self._matrix_of(public.messages) * question).sum(axis=1, dtype=float).round(4)
+        order: list[int] = (-cosines).argsort(kind="stable").tolist()
+        return order
+
+    def _matrix(self, messages: Sequence[Message]) -> Any:
+        return self._embedded(map(render, messages))
+
+    def _embedded(self, lines: Iterable[str]) -> Any:
+        import numpy as np  # NumPy stays out of start-up.
+
+        texts = list(map(as_question_marks, lines))
         if len(self._vectors) > _MAX_CACHED_VECTORS:
             self._vectors.clear()
-        if new := sorted(set(texts) - self._vectors.keys(), key=lambda text: (len(text), text)):
+        if new := sorted({text for text in texts if text not in self._vectors}, key=lambda text: (len(text), text)):
             self._vectors.update(zip(new, _model().embed(new, batch_size=32), strict=True))
-        question, *vectors = (self._vectors[text] for text in texts)
-        # Rounded, because the last digits depend on which texts shared a batch.
-        cosines = [round(float(question @ vector), 4) for vector in vectors]
-        return fill(public, sorted(range(len(cosines)), key=lambda position: -cosines[position]), word_cap)
+        return np.stack([self._vectors[text] for text in texts])
 
 
 def register_model() -> None:

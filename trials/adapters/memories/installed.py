@@ -1,4 +1,4 @@
-"""Wraps a third-party `Memory` class that is installed as an entry point."""
+"""Wraps a third-party `Memory` class that is installed as an entry point, or named as MODULE:CLASS."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -45,7 +45,9 @@ class _InstalledMemory(OutsideMemory):
         self._threads = DaemonPool(settings.concurrency)
         try:
             self._memory = self._call(lambda: found.load()())
-        except ServiceError:
+            if lacking := [name for name in ("add", "search", "delete") if not hasattr(self._memory, name)]:
+                raise InputError(f"A memory has the methods add, search and delete. {found.attr} has no {lacking[0]}.")
+        except (ServiceError, InputError):
             self.close()
             raise
 

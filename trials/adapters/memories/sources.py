@@ -1,11 +1,16 @@
 """Makes arms: built-in ones, plug-ins and outside memories. A memory's client is loaded only when it is called."""
 
 import pkgutil
+import re
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from hashlib import sha256
 from importlib.metadata import EntryPoint, PackageNotFoundError, entry_points, version
+from importlib.util import find_spec
 from operator import index
+from pathlib import Path
 
 from trials.adapters.memories import dense
 from trials.core.errors import InputError, quoted
@@ -30,6 +35,11 @@ from trials.core.runs.packet_builder import OutsideArm
 _ARMS_GROUP = "revbench.arms"
 _MEMORIES_GROUP = "revbench.memories"
 
+_IMPORT_PATH = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
+# The folders from which a command imports a memory that is named as MODULE:CLASS. In a server or a worker it is empty.
+_import_folders: list[str] = []
+_ONLY_COMMANDS_IMPORT = "Only a command takes MODULE:CLASS. To register a memory, install it as an entry point."
+
 Makers = dict[str, Callable[[], Arm]]
 
 
@@ -46,10 +56,13 @@ def outside_arm(name: str, settings: MemorySettings) -> OutsideArm:
     ]
     stamp = jsontext.digest(shapes)[:12]
     stamp = stamp if settings.version is None else f"{quoted(str(settings.version), 40)[1:-1][:150]} ({stamp})"
-    return OutsideArm(name, settings, partial(_with_rankers, stamp, settings), partial(_connect, settings))
+    return OutsideArm(name, settings, partial(_version_here, stamp, settings), partial(_connect, settings))
 
 
-def _with_rankers(stamp: str, settings: MemorySettings) -> str:
+def _version_here(stamp: str, settings: MemorySettings) -> str:
+    """Add what only this machine knows: the source file of a memory that has no package, or Mem0's rankers."""
+    if is_import_path(settings.entry_point):
+        return f"{stamp}, source {_source_hash(entry_point_of(settings))}"
     if settings.kind != "mem0":
         return stamp
     from trials.adapters.memories.mem0_setup import rankers_of
@@ -58,6 +71,10 @@ def _with_rankers(stamp: str, settings: MemorySettings) -> str:
 
 
 def _package_version(settings: MemorySettings) -> str | None:
+    if is_import_path(settings.entry_point):
+        if settings.endpoint:
+            raise InputError(_ONLY_COMMANDS_IMPORT)
+        return None
     if settings.kind == "python":
         package = entry_point_of(settings).dist
         return package.version if package else None
@@ -153,8 +170,33 @@ def installed_memories() -> dict[str, EntryPoint]:
     return {found.name: found for found in entry_points(group=_MEMORIES_GROUP)}
 
 
+def is_import_path(name: object) -> bool:
+    return isinstance(name, str) and bool(_IMPORT_PATH.fullmatch(name))
+
+
+def import_from(*folders: Path) -> None:
+    """Let this process import a memory that is named as MODULE:CLASS, from these folders or the current one."""
+    _import_folders[:] = [str(folder.resolve()) for folder in (*folders, Path())]
+
+
+def _source_hash(found: EntryPoint) -> str:
+    try:
+        spec = find_spec(found.module)
+    except (ImportError, ValueError):
+        spec = None
+    if spec is None:
+        raise InputError(f"There is no module {found.module} in {' or '.join(dict.fromkeys(_import_folders))}.")
+    return sha256(Path(spec.origin).read_bytes()).hexdigest()[:12] if spec.origin and spec.has_location else "unknown"
+
+
 def entry_point_of(settings: MemorySettings) -> EntryPoint:
     name = str(settings.entry_point)
+    if is_import_path(name):
+        if not _import_folders:
+            raise InputError(_ONLY_COMMANDS_IMPORT)
+        # These go last, so that a file of the user's cannot take the place of a package that the bench needs.
+        sys.path += [folder for folder in dict.fromkeys(_import_folders) if folder not in sys.path]
+        return EntryPoint(name, name, _MEMORIES_GROUP)
     if name not in installed_memories():
         offered = f"These are: {', '.join(installed_memories())}." if installed_memories() else "None is."
         raise InputError(f"No memory {quoted(name)} is installed in the group {_MEMORIES_GROUP}. {offered}")

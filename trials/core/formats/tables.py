@@ -15,8 +15,6 @@ Cell = str | float | None
 # Text that is aligned like a number, such as "3 of 8".
 _FIGURE = re.compile(r"[\d./,\u2013]+( of \d+| \([\d.\u2013]+\))?|none|undefined|unknown|any")
 
-_MAX_NAMED = 5
-
 
 class Term(str):
     """An identifier, for files and the console, that also carries a plain name for pages.
@@ -52,8 +50,11 @@ def difference(*sides: str) -> Term:
 
 def counted(count: int, noun: str) -> str:
     """Format a count with its noun, such as "1 history" or "2,000 histories"."""
-    plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
-    return f"{count:,} {noun if count == 1 else plural}"
+    return f"{count:,} {noun if count == 1 else plural(noun)}"
+
+
+def plural(noun: str) -> str:
+    return f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
 
 
 def listed(items: Sequence[str]) -> str:
@@ -61,10 +62,10 @@ def listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
-def first_few(items: Sequence[str]) -> str:
+def first_few(items: Sequence[str], most: int = 5) -> str:
     """Join the first items with commas, and count the rest, as in "a, b, c, d, e and 3 more"."""
-    more = f" and {len(items) - _MAX_NAMED:,} more" if len(items) > _MAX_NAMED else ""
-    return ", ".join(items[:_MAX_NAMED]) + more
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
 
 
 def readable_time(iso_time: str) -> str:

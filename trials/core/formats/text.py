@@ -43,6 +43,10 @@ class Value(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
     """Base of every part of a file. A misspelt field is an error, so nothing is silently dropped."""
 
 
+class Unstated(int):
+    """Marks an argument's default, so that another default can take its place unless a number was given."""
+
+
 @contextmanager
 def naming_the_file(path: str | os.PathLike[str]) -> Iterator[None]:
     """Add the file's name to any `InputError`, and turn an `OSError` into one."""

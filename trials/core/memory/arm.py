@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
 from trials.core.errors import Fault, InputError, quoted
 from trials.core.memory.history import PublicHistory, Style, ThreadHistory, cache_last_result
 from trials.core.memory.packet import Packet, packet_at, packet_of, positions_of, word_counts
+from trials.core.memory.search import Search, in_turn, queries_for, with_places
 
 ARM_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$"
 # Ends the name of a companion arm.
@@ -40,18 +43,83 @@ class Arm(ABC):
     remote = False
     # The kinds of history that it can read.
     styles: tuple[Style, ...] = ("labelled", "thread")
+    # True if it returns a ranked result for any query, so that several results can be merged.
+    is_searchable = False
+    search: Search = "once"
+
+    def searching(self, search: Search) -> Self:
+        """Return the arm as searched in this way. One that is not searchable is always asked once."""
+        if not self.is_searchable or search == self.search:
+            return self
+        arm = copy(self)
+        arm.search = search
+        return arm
+
+    @property
+    def packet_version(self) -> str:
+        """Its version and its search, which together decide its packets."""
+        return str(self.version) if self.search == "once" else f"{self.version}+{self.search}"
 
     @abstractmethod
     def select(self, public: PublicHistory, word_cap: int) -> Iterable[int]:
         """Return the positions of the messages to keep."""
 
+    def kept_of(self, public: PublicHistory, word_cap: int) -> Iterable[int]:
+        """Return the positions of a packet's messages. `public` has its answer form, which `select` never gets."""
+        return self.select(without_answer_form(public), word_cap)
+
     def packet_for(self, public: PublicHistory, word_cap: int) -> Packet:
         require_style(self, public.style)
-        return packet_at(public, self.select(without_answer_form(public), word_cap))
+        return packet_at(public, self.kept_of(public, word_cap))
 
     def label_for(self, public: PublicHistory, word_cap: int, packet: Packet) -> str | None:
         """Return the arm's warning, or None if it does not apply to this packet."""
         return self.label
+
+
+class _Searched(NamedTuple):
+    arm: "RankingArm"
+    public: PublicHistory
+    queries: list[str]
+    rankings: list[Sequence[int]]
+    merged: Sequence[int]
+
+
+class RankingArm(Arm):
+    """An arm that ranks the messages for a query, and keeps the best that fit."""
+
+    is_searchable = True
+    # A history is asked about at several caps in a row, so the last searches are kept.
+    _last: _Searched | None = None
+
+    @abstractmethod
+    def ranking(self, public: PublicHistory) -> Sequence[int]:
+        """Return the positions of the messages that match `public.question`, best first."""
+
+    def select(self, public: PublicHistory, word_cap: int) -> set[int]:
+        return fill(public, self.ranking(public), word_cap)
+
+    def kept_of(self, public: PublicHistory, word_cap: int) -> set[int]:
+        return fill(public, self._searched(public).merged, word_cap)
+
+    def packet_for(self, public: PublicHistory, word_cap: int) -> Packet:
+        packet = super().packet_for(public, word_cap)
+        if public.style != "thread":
+            return packet
+        searched = self._searched(public)
+        ids = (([public.messages[position].id or ""] for position in ranking) for ranking in searched.rankings)
+        return with_places(packet, searched.queries, ids)
+
+    def _searched(self, public: PublicHistory) -> _Searched:
+        last = self._last
+        if last is None or last.arm is not self or last.public is not public:
+            blind = without_answer_form(public)
+            queries = queries_for(public, self.search)
+            asked = (blind if query == blind.question else replace(blind, question=query) for query in queries)
+            rankings = list(map(self.ranking, asked))
+            merged = list(in_turn(rankings)) if len(rankings) > 1 else rankings[0]
+            self._last = last = _Searched(self, public, queries, rankings, merged)
+        return last
 
 
 class PacketArm(Arm):
@@ -119,6 +187,11 @@ def arm_faults(arms: Sequence[str]) -> Iterator[Fault]:
             yield Fault(f"arms[{index}]", f"{quoted(name)} is listed twice.")
 
 
+def require_distinct(arms: Sequence[Arm]) -> None:
+    if faults := list(arm_faults([arm.name for arm in arms])):
+        raise InputError("The arms were refused.", faults)
+
+
 def companion_name(name: str) -> str:
     return name + SUFFIX
 
@@ -133,6 +206,7 @@ class CompanionArm(PacketArm):
         self.name = companion_name(principal.name)
         self.version = principal.version
         self.styles = principal.styles
+        self.search = principal.search
 
     def packet_for(self, public: PublicHistory, word_cap: int) -> Packet:
         """Return the sources alone. Runs and studies use `sources_of`, which adds the context of a thread's records."""

@@ -23,6 +23,7 @@ from trials.core.memory.methods.arms import (
     installed_readouts,
 )
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
+from trials.core.memory.search import DEFAULT_SEARCH, Search, require_search
 
 _ALL = (
     DecisionLedger(),
@@ -55,8 +56,16 @@ USUAL: dict[Style, Usual] = {
 }
 
 
+def arm_named(name: str, style: Style, search: Search | None = None) -> Arm:
+    """Return a built-in arm, searched as `search` says, or else as is usual for the style."""
+    if name not in BUILT_IN:
+        raise InputError(f"There is no arm {quoted(name)} among the built-in ones: {', '.join(BUILT_IN)}.")
+    return BUILT_IN[name].searching(search or DEFAULT_SEARCH[style])
+
+
 def arms_for(style: Style) -> dict[str, Arm]:
-    return {name: arm for name, arm in BUILT_IN.items() if style in arm.styles}
+    """Return the built-in arms that can read a style, each with that style's default search."""
+    return {name: arm_named(name, style) for name, arm in BUILT_IN.items() if style in arm.styles}
 
 
 def public_arms(style: Style) -> dict[str, Arm]:
@@ -97,12 +106,6 @@ def title_of(name: str) -> str:
     return "Embedding search" if name == "dense" else name
 
 
-def arm_named(name: str) -> Arm:
-    if name not in BUILT_IN:
-        raise InputError(f"There is no arm {quoted(name)} among the built-in ones: {', '.join(BUILT_IN)}.")
-    return BUILT_IN[name]
-
-
 def require_fit(name: str, style: Style) -> None:
     """Refuse a built-in arm that cannot read this style of history. Other arms are not tied to a style."""
     if name in BUILT_IN:
@@ -131,9 +134,19 @@ def describe(arm: Arm | Tag) -> Term:
     return named(arm.name, arm.label)
 
 
-def build_packet(arm: Arm | str, public: PublicHistory, word_cap: int = DEFAULT_WORD_CAP) -> Packet:
-    """Return what an arm keeps of a history's public part. `arm` is an `Arm`, or the name of a built-in one."""
-    method = arm_named(arm) if isinstance(arm, str) else arm
+def build_packet(
+    arm: Arm | str, public: PublicHistory, word_cap: int = DEFAULT_WORD_CAP, search: Search | None = None
+) -> Packet:
+    """Return what an arm keeps of a history's public part.
+
+    Args:
+        arm: An `Arm`, or the name of a built-in one.
+        public: The history's public part.
+        word_cap: The most words that the packet may have.
+        search: "once" or "checklist". By default a named arm gets the checklist on a thread.
+    """
+    require_search(search)
+    method = arm_named(arm, public.style, search) if isinstance(arm, str) else arm.searching(search or arm.search)
     return method.packet_for(public, word_cap)
 
 

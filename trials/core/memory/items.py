@@ -189,6 +189,14 @@ def _ids_and_cost(text: str, known_ids: frozenset[str]) -> tuple[list[str], int]
     return ids, len(ids) + max(words, ceil(characters / _CHARS_PER_WORD))
 
 
+def ids_behind_items(results: Iterable[Sequence[Item]], turns: Sequence[Turn]) -> Iterator[Iterator[list[str]]]:
+    """Yield, for each item of each result, the ids of its sources, or else those that its text has in brackets."""
+    by_key = {turn.key: turn.id or "" for turn in turns}
+    known_ids = frozenset(by_key.values())
+    for items in results:
+        yield ([by_key[key] for key in item.sources] or _ids_and_cost(item.text, known_ids)[0] for item in items)
+
+
 def new_space() -> str:
     return f"revbench-{uuid4().hex[:16]}"
 

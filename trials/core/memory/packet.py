@@ -62,6 +62,16 @@ class CountedSources(msgspec.Struct, frozen=True, omit_defaults=True):
     near_ids: tuple[str, ...] = ()
 
 
+class SearchResult(msgspec.Struct, frozen=True):
+    """Where one search placed the messages that it found. Readers do not see it."""
+
+    query: str
+    # Only this many places are recorded.
+    depth: int
+    # By id, counting from 1.
+    places: dict[str, int]
+
+
 class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a reader gets of one history: original messages or a memory's items, never both."""
 
@@ -77,6 +87,8 @@ class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
     positions: tuple[int, ...] = ()
     # None unless its items name more sources than fit the cap.
     counted: CountedSources | None = None
+    # The searches that it was made from. Only a packet from a thread records them.
+    searches: tuple[SearchResult, ...] = ()
 
     @property
     def origins(self) -> list[int]:

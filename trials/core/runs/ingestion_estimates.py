@@ -7,16 +7,19 @@ from statistics import fmean
 from typing import NamedTuple
 
 from trials.core.memory.effort import MODEL_PART
+from trials.core.memory.history import PublicHistory
 from trials.core.memory.interface import Question, Turn
 from trials.core.memory.packet import Packet, word_count
 from trials.core.runs.outside_memory import Used
-from trials.core.runs.packet_builder import OutsideArm, Space, as_question
+from trials.core.runs.packet_builder import OutsideArm, Space
 from trials.core.runs.protocol import spread_over
 from trials.core.runs.spending import CHARACTERS_PER_TOKEN, Tokens, added, scaled
 
 # The size of the small space: in batches, or in turns if the memory takes all its turns at once.
 _BATCHES = 12
 _TURNS = 200
+
+_Asked = PublicHistory | Question
 
 
 class IngestionEstimate(NamedTuple):
@@ -90,27 +93,26 @@ def estimate(arm: OutsideArm, spaces: Sequence[Space], word_caps: Sequence[int])
     )
 
 
-def _survey(arm: OutsideArm, typical: Iterable[Space]) -> tuple[list[tuple[int, int]], tuple[Sequence[Turn], Question]]:
+def _survey(arm: OutsideArm, typical: Iterable[Space]) -> tuple[list[tuple[int, int]], tuple[Sequence[Turn], _Asked]]:
     """Return each space's size in batches and characters, and the turns and first question of the longest."""
     sizes = []
-    longest: tuple[Sequence[Turn], Question] = (), Question("Is anything recorded?")
+    longest: tuple[Sequence[Turn], _Asked] = (), Question("Is anything recorded?")
     for space in typical:
         reading = space.read()
         turns = reading.turns()
-        question = as_question(reading.asked[0])
         sizes.append((len(arm.memory.batches(turns)), _characters(turns)))
-        longest = (turns, question) if len(turns) > len(longest[0]) else longest
+        longest = (turns, reading.asked[0]) if len(turns) > len(longest[0]) else longest
     return sizes or [(0, 0)], longest
 
 
-def _measure(arm: OutsideArm, turns: Sequence[Turn], question: Question, word_caps: Sequence[int]) -> _Measured:
+def _measure(arm: OutsideArm, turns: Sequence[Turn], question: _Asked, word_caps: Sequence[int]) -> _Measured:
     with arm.temporary_space() as space:
         measured = _Measured(arm.fill(space, turns), [], [], [])
         for cap in word_caps:
             measured.reading.append(arm.read_for_cap(space, cap))
-            items, used = arm.search(space, question, cap)
+            packet, used = arm.answer(space, turns, question, cap)
             measured.searching.append(used)
-            measured.packets.append(arm.packet_of(items, turns, cap))
+            measured.packets.append(packet)
     if not any(used.tokens for used in (measured.adding, *measured.reading, *measured.searching)):
         measured.adding.tokens = arm.memory.unreported()
     return measured

@@ -12,6 +12,7 @@ from msgspec.structs import fields, replace
 from trials.core.errors import Fault
 from trials.core.formats.text import Name
 from trials.core.memory.effort import EMBEDDER_PART, MODEL_PART
+from trials.core.memory.search import Search
 from trials.core.runs.settings import (
     MAX_CONCURRENCY,
     Chat,
@@ -65,18 +66,18 @@ class MemoryKind(NamedTuple):
 
 # Protocols, endpoints, the admin site and every command take their kinds from here.
 MEMORY_KINDS = {
-    "http": MemoryKind("A memory over HTTP", "http:HttpMemory", (*_SERVER_KEYS, "batch", "price")),
+    "http": MemoryKind("A memory over HTTP", "http:HttpMemory", (*_SERVER_KEYS, "batch", "price", "search")),
     "mem0": MemoryKind(
         "Mem0",
         "mem0:Mem0Memory",
-        ("api_key_env", "batch", "config", "infer", "price", "embedder_price"),
+        ("api_key_env", "batch", "config", "infer", "price", "embedder_price", "search"),
         {"batch": 20, "config": {}, "infer": True},
         rewrites=True,
     ),
     "hindsight": MemoryKind(
         "Hindsight",
         "hindsight:for_packets",
-        (*_SERVER_KEYS, "batch", "budget", "price", "shows_originals"),
+        (*_SERVER_KEYS, "batch", "budget", "price", "shows_originals", "search"),
         {"batch": 10, "budget": "mid"},
         version=2,
         rewrites=True,
@@ -89,7 +90,7 @@ MEMORY_KINDS = {
         rewrites=True,
     ),
     "python": MemoryKind(
-        "A memory that is installed in Python", "installed:from_entry_point", ("entry_point", "price")
+        "A memory that is installed in Python", "installed:from_entry_point", ("entry_point", "price", "search")
     ),
 }
 if TYPE_CHECKING:
@@ -109,6 +110,8 @@ class MemorySettings(Service, frozen=True, kw_only=True):
     concurrency: Annotated[int, msgspec.Meta(ge=1, le=MAX_CONCURRENCY)] = 1
     # How many turns go in one call.
     batch: Annotated[int, msgspec.Meta(ge=1, le=100_000)] | UnsetType = UNSET
+    # It overrides the protocol's.
+    search: Search | UnsetType = UNSET
     budget: Literal["low", "mid", "high"] | UnsetType = UNSET
     # The reader gets the original messages behind Hindsight's facts, up to the cap, in place of the facts.
     shows_originals: bool | UnsetType = UNSET
@@ -187,8 +190,8 @@ def _mem0_part(memory: MemorySettings, name: str) -> tuple[object, dict[str, Any
 
 
 def what_shapes_its_packets(memory: MemorySettings) -> dict[str, Any]:
-    """Return the settings that affect packets, except `shows_originals`, which an arm's version holds separately."""
-    ignored = (*_OPERATIONAL_KEYS, "shows_originals")
+    """Return the settings that affect packets, except two that an arm's version holds separately."""
+    ignored = (*_OPERATIONAL_KEYS, "shows_originals", "search")
     return {key: value for key, value in msgspec.to_builtins(memory).items() if key not in ignored}
 
 

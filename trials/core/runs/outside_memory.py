@@ -30,6 +30,15 @@ class Used:
     tokens: Tokens = field(default_factory=dict)
     model_calls: list[ModelCall] = field(default_factory=list)
 
+    def __add__(self, other: "Used") -> "Used":
+        return Used(
+            self.seconds + other.seconds,
+            self.calls + other.calls,
+            self.cut_off_replies + other.cut_off_replies,
+            added(self.tokens, other.tokens),
+            self.model_calls + other.model_calls,
+        )
+
 
 class OutsideMemory(ABC):
     """A `Memory` whose calls raise `ServiceError`. A call is tried once, and its caller may repeat it."""

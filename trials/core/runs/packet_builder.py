@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property, partial
 from threading import Event, Lock
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from msgspec.structs import replace
 
@@ -17,10 +17,11 @@ from trials.core.memory.arm import Arm, ArmError, PacketArm
 from trials.core.memory.effort import Built, Effort
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.interface import Item, Question, Turn
-from trials.core.memory.items import new_space, original_messages, packet_from, question_of, turns_of
+from trials.core.memory.items import ids_behind_items, new_space, original_messages, packet_from, question_of, turns_of
 from trials.core.memory.packet import Packet, with_answer_form
+from trials.core.memory.search import Search, in_turn, queries_for, with_places
 from trials.core.runs.calling import Caller, Throttle
-from trials.core.runs.memory_kinds import MemorySettings
+from trials.core.runs.memory_kinds import MEMORY_KINDS, MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory, Used
 from trials.core.runs.spending import TOKEN_KEYS, Account, added, scaled
 from trials.core.runs.trace import Call
@@ -51,10 +52,6 @@ class Space(NamedTuple):
     # Loads the space, with its questions in the order of `keys`.
     read: Callable[[], Reading]
     has_turns: bool = True
-
-
-def as_question(asked: PublicHistory | Question) -> Question:
-    return asked if isinstance(asked, Question) else question_of(asked)
 
 
 def build_packets(arm: Arm, reading: Reading, word_caps: Sequence[int], space: str = "") -> dict[int, list[Built]]:
@@ -98,10 +95,7 @@ def _from_memory(arm: "OutsideArm", space: str, reading: Reading, word_caps: Seq
     for cap in word_caps:
         for_the_cap = arm.read_for_cap(space, cap)
         for asked in reading.asked:
-            items, searching = arm.search(space, as_question(asked), cap)
-            packet = arm.packet_of(items, turns, cap)
-            if isinstance(asked, PublicHistory):
-                packet = with_answer_form(packet, asked)
+            packet, searching = arm.answer(space, turns, asked, cap)
             if cap in built:
                 effort = _effort(searching)
             else:
@@ -127,6 +121,7 @@ class OutsideArm(PacketArm):
         """`version` and `connect` are called lazily, since either may import the memory's package."""
         self.name = name
         self.settings = settings
+        self.is_searchable = "search" in MEMORY_KINDS[settings.kind].keys if settings.kind in MEMORY_KINDS else True
         self._version = version
         self._connect = connect
         self._connected: OutsideMemory | None = None
@@ -144,6 +139,9 @@ class OutsideArm(PacketArm):
     def version(self) -> str:  # type: ignore[override]
         return self._version()
 
+    def searching(self, search: Search) -> Self:
+        return super().searching(self.settings.search or search)
+
     def packet_for(self, public: PublicHistory, word_cap: int) -> Packet:
         return build_packets(self, reading_of([public]), [word_cap])[word_cap][0].packet
 
@@ -153,7 +151,25 @@ class OutsideArm(PacketArm):
     def read_for_cap(self, space: str, word_cap: int) -> Used:
         return self._call_memory(space, lambda: self.memory.read_for_cap(space, word_cap))[1]
 
-    def search(self, space: str, question: Question, word_cap: int) -> tuple[Sequence[Item], Used]:
+    def answer(
+        self, space: str, turns: Sequence[Turn], asked: PublicHistory | Question, word_cap: int
+    ) -> tuple[Packet, Used]:
+        """Search a filled space as this arm is searched, and return the packet and what the searches took."""
+        if isinstance(asked, Question):
+            items, used = self.ask(space, asked, word_cap)
+            return self.packet_of(items, turns, word_cap), used
+        queries = queries_for(asked, self.search)
+        replies = [self.ask(space, replace(question_of(asked), text=query), word_cap) for query in queries]
+        results = [items for items, _ in replies]
+        merged = results[0]
+        if len(results) > 1:
+            merged = list(in_turn((Item(item.text, tuple(item.sources)) for item in items) for items in results))
+        packet = with_answer_form(self.packet_of(merged, turns, word_cap), asked)
+        if asked.style == "thread" and self.is_searchable:
+            packet = with_places(packet, queries, ids_behind_items(results, turns))
+        return packet, sum((used for _, used in replies), Used())
+
+    def ask(self, space: str, question: Question, word_cap: int) -> tuple[Sequence[Item], Used]:
         items, used = self._call_memory(space, lambda: self.memory.search(space, question, word_cap))
         return [Item(sources=item.sources) for item in items] if self.settings.shows_originals else items, used
 

@@ -26,13 +26,16 @@ def with_old_defaults(today: Any, frozen: Any, key: str = "") -> Any:
     return frozen if _CHANGED_DEFAULTS.get(key) == (frozen, today) else today
 
 
-def without_shows_originals(today: RunProtocol) -> RunProtocol:
-    """Unset `shows_originals`, which release 0.2 lacked and a migration has since added to some endpoints."""
+def without_newer_keys(today: RunProtocol) -> RunProtocol:
+    """Unset the keys that release 0.2 lacked, and that a run gets today even if its protocol does not state them.
+
+    A freeze fills in `search`, and a migration has added `shows_originals` to some endpoints.
+    """
     memories = {
         name: replace(memory, shows_originals=UNSET) if memory.endpoint else memory
         for name, memory in today.memories.items()
     }
-    return replace(today, memories=memories)
+    return replace(today, memories=memories, **({"search": None} if hasattr(today, "search") else {}))
 
 
 def as_todays_summary(summary: dict[str, Any]) -> dict[str, Any]:

@@ -15,6 +15,8 @@ from trials.core.tasks.revision.scorer import SCORER_VERSION
 def fingerprints(history: History) -> tuple[str, str]:
     """Return two digests of a history: one of everything that is not sealed, and one of the sealed part."""
     labels = [history.id, history.family, history.pair, history.kind]
+    if history.level != "full":  # Studies that were locked before there were levels keep their digests.
+        labels.append(history.level)
     return jsontext.digest([*labels, stamped(history.public)]), jsontext.digest(history.sealed)
 
 

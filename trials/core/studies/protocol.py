@@ -12,6 +12,7 @@ from trials.core.formats.text import Name, Text
 from trials.core.memory.arm import arm_faults
 from trials.core.memory.history import Style
 from trials.core.memory.packet import DEFAULT_WORD_CAP, MAX_WORD_CAP
+from trials.core.memory.search import Search
 from trials.core.stats.values import Gate, gate_faults
 from trials.core.studies.recruitment import DISCLOSURE, Recruitment, recruitment_faults
 from trials.core.tasks.revision.metrics import ERROR_MEANINGS, GATE_METRICS, PAIR_CORRECT
@@ -82,6 +83,8 @@ class StudyProtocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     integrity: bool = False
     # The true difference that the plan's power assumes.
     assumed_gain: Annotated[float, msgspec.Meta(ge=0, le=1)] = ASSUMED_GAIN
+    # By default, the checklist on threads.
+    search: Search | None = None
 
     @property
     def consent_text(self) -> str:
@@ -139,7 +142,9 @@ def _with_integrity_on_top(document: Any) -> Any:
 
 def study_of_run(run: RevisionProtocol, slug: str) -> StudyProtocol:
     """Return the protocol of the study that stores a run's answers."""
-    return StudyProtocol(slug, run.corpus, run.arms, overlap=run.repeats, word_cap=run.word_cap, gates=run.gates)
+    return StudyProtocol(
+        slug, run.corpus, run.arms, overlap=run.repeats, word_cap=run.word_cap, gates=run.gates, search=run.search
+    )
 
 
 def fitted_to(style: Style, protocol: StudyProtocol) -> StudyProtocol:

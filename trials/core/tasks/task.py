@@ -22,6 +22,7 @@ from trials.core.runs.trace import Grade, Trace
 
 Public = TypeVar("Public")
 Sealed = TypeVar("Sealed")
+LEVEL = "level"
 REPEATS_LIMIT = "Repeats ask the same cases again. They are not new scenarios."
 
 
@@ -33,8 +34,10 @@ class Metric(NamedTuple):
     title: str
     # Computes the metric from a trial's grade, or returns None if it does not apply. Unset if a grade is not enough.
     value: Callable[[Grade], float | None] | None = None
-    # Arms are ranked by it, and `compare` tests it for regressions.
+    # Arms are ranked by it, and `compare` tests it.
     ranks: bool = False
+    # It measures a packet alone, so it can fall while every answer fails anyway. A check for regressions tests it too.
+    of_evidence: bool = False
     # Its table is in the body of a report, and not in the appendix.
     leads: bool = False
     # Printed under its table.
@@ -43,7 +46,8 @@ class Metric(NamedTuple):
     chance: float | None = None
     # One trial can score between 0 and 1, so there is no count of successes.
     is_fraction: bool = False
-    # Lower is better.
+    lower_is_better: bool = False
+    # It is a rate of one kind of wrong answer, which a study computes from the answers and reports apart.
     is_error: bool = False
     # It is also estimated for each category of samples.
     by_category: bool = False
@@ -110,10 +114,6 @@ class Metrics:
     def lead(self) -> str:
         """The name of the first metric besides success that has `leads` set, or ""."""
         return next((metric.name for metric in self.table if metric.leads and metric.name != self.success), "")
-
-    @property
-    def has_categories(self) -> bool:
-        return any(metric.by_category for metric in self.table)
 
     def scores(self, grade: Grade) -> dict[str, float | None]:
         """Return a trial's score on each metric, for the table of trials."""
@@ -186,6 +186,8 @@ class Words(NamedTuple):
     miss: str = "wrong"
     # A condition's key in results.json, if it is not `condition`.
     condition_key: str = ""
+    # The word for a group of samples.
+    category: str = "category"
 
 
 class Caveats(NamedTuple):
@@ -204,6 +206,8 @@ class Task(ABC, Generic[Public, Sealed]):
     dataset_type: type[Any]
     prompts: Prompts
     metrics = Metrics([SUCCESS])
+    # The values of a sample's column `LEVEL`, from the easiest up. Each is a group, unless `groups` gives others.
+    levels: Sequence[str] = ()
     # Increase this when any trace would get a different grade, and keep grading by `frozen.scorer_version`.
     scorer_version = 1
     # Returns a trial's answer as exported for an external judge. None if the task exports no such files.
@@ -246,6 +250,9 @@ class Task(ABC, Generic[Public, Sealed]):
 
     def groups(self, dataset: Any) -> Sequence[Group]:
         return ()
+
+    def has_groups(self, dataset: Any) -> bool:
+        return any(metric.by_category for metric in self.metrics)
 
     def caveats(self, protocol: RunProtocol) -> Caveats:
         return Caveats()

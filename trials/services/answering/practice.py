@@ -54,7 +54,7 @@ def _open_exercise(reader: User, corpus: Corpus, history_name: str, arm_name: st
 def _open(reader: User, corpus: Corpus, history_name: str, arm_name: str) -> TrialSession:
     managing.require_in_use(corpus)
     history = corpus_queries.history_named(corpus, history_name)
-    arm = arm_named(arm_name)
+    arm = arm_named(arm_name, corpus.current.style)
     if rests_on_the_key(arm, corpus.current.style):
         raise ConflictError(f"{arm.name} is made from the key, so it is not offered in practice. Pick another arm.")
     # The `scorable` flag is set by workers and may be out of date, so check directly.

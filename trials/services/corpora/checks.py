@@ -10,6 +10,7 @@ from trials import access
 from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import BUILT_IN, arms_for
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
+from trials.core.memory.search import DEFAULT_SEARCH
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.checks.tally import Tally, summarise, tally_histories
 from trials.core.tasks.revision.corpus import content_hash
@@ -110,6 +111,10 @@ def _batched_ids(version: CorpusVersion) -> Iterator[list[int]]:
     yield batch
 
 
+def _arms_of(report: CheckReport) -> list[Arm]:
+    return packets.make_arms(report.arms, search=DEFAULT_SEARCH[report.version.style])
+
+
 def check_in_turn(report_id: int, step: Callable[[], None]) -> None:
     """Check all the batches in one job, so that a memory gets no more concurrent calls than its settings allow."""
     report = CheckReport.objects.filter(pk=report_id).select_related("version").first()
@@ -118,7 +123,7 @@ def check_in_turn(report_id: int, step: Callable[[], None]) -> None:
     hashes = list(report.version.histories.values_list("public", flat=True))
     subject = f"checks of corpus:{report.version.corpus_id}"
     scope = packets.scope_of_checks(report.version.corpus)
-    for memory in packets.memories_behind(packets.make_arms(report.arms)):
+    for memory in packets.memories_behind(_arms_of(report)):
         building.build(
             memory,
             building.of_histories(hashes),
@@ -147,7 +152,7 @@ def check_batch(batch_id: int, step: Callable[[], None]) -> None:
         return [{arm: stored[row.public_id, arm.name].value for arm in methods} for row in own]
 
     histories = [history for _, history in loaded]
-    tally = tally_histories(histories, packets.make_arms(report.arms), report.word_cap, stored_packets, step)
+    tally = tally_histories(histories, _arms_of(report), report.word_cap, stored_packets, step)
     with transaction.atomic():
         lock_corpus_row(report.version.corpus_id)
         # If the corpus was edited meanwhile, the batch has been deleted and its findings are out of date.

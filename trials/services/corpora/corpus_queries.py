@@ -14,6 +14,7 @@ from trials.core.memory.history import PublicHistory, Style
 from trials.core.runs.protocol import chosen
 from trials.core.tasks.revision.checks.preflight import TELLING_CHECKS, Checks, CheckVerdict
 from trials.core.tasks.revision.corpus import no_such_history
+from trials.core.tasks.revision.reference import REFERENCES
 from trials.core.tasks.revision.scorer import built_in_recipe
 from trials.errors import NotFoundError
 from trials.models import CheckReport, Corpus, CorpusVersion, History, Role, User
@@ -73,7 +74,14 @@ def space_count(version: CorpusVersion) -> int:
 
 def usable_styles(person: User) -> dict[str, str]:
     """Return the style of each corpus that the person can use in a new study or run, by corpus name."""
-    return dict(current_versions(person).filter(corpus__retired_at=None).values_list("corpus__name", "style"))
+    stored = dict(current_versions(person).filter(corpus__retired_at=None).values_list("corpus__name", "style"))
+    return stored | dict.fromkeys(unstored_references(), "thread")
+
+
+def unstored_references() -> list[str]:
+    """Return the names of the reference corpora that nobody has used yet. Each is stored on first use."""
+    stored = set(Corpus.objects.filter(name__in=REFERENCES).values_list("name", flat=True))
+    return [name for name in REFERENCES if name not in stored]
 
 
 def built_in(style: Style) -> Corpus | None:

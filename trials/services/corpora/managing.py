@@ -24,6 +24,7 @@ from trials.core.tasks.revision.files.corpus import (
     one_family_a_thread,
 )
 from trials.core.tasks.revision.files.structure import structure_faults
+from trials.core.tasks.revision.reference import REFERENCES, reference_corpus
 from trials.errors import ConflictError
 from trials.models import Corpus, CorpusVersion, Exposure, History, Role, User, log
 from trials.services.corpora import checks, corpus_queries, staging
@@ -41,7 +42,7 @@ _NEEDED = {
 def import_corpus(*, actor: User | None, content: core.Corpus, name: str = "", builtin: bool = False) -> Corpus:
     access.require_role(actor, Role.AUTHOR)
     name = name or content.name
-    require_free_name(name)
+    require_free_name(name, content)
     with staging.staged(content) as version:
         return publish_new(actor=actor, version=version, name=name, builtin=builtin)
 
@@ -58,7 +59,7 @@ def publish_new(*, actor: User | None, version: CorpusVersion, name: str, builti
 def replace_content(*, actor: User | None, corpus: Corpus, content: core.Corpus) -> CorpusVersion:
     """Replace a corpus's histories. This always makes a new version, so that a wrong file destroys nothing."""
     access.require_role(actor, Role.AUTHOR)
-    require_in_use(corpus)
+    _require_editable(corpus)
     if corpus.builtin:
         raise ConflictError(
             "Everyone can reveal the built-in corpus's keys, so it cannot be replaced. Upload a new one."
@@ -120,8 +121,17 @@ def require_in_use(corpus: Corpus) -> None:
     access.require_corpus_usable(None, corpus)
 
 
-def require_free_name(name: str) -> None:
+def _require_editable(corpus: Corpus) -> None:
+    require_in_use(corpus)
+    if corpus.is_reference:
+        raise ConflictError(f"{corpus.name} is a reference corpus, which never changes. Copy it, and change the copy.")
+
+
+def require_free_name(name: str, content: core.Corpus | None = None) -> None:
+    """Refuse a name that is taken. A reference corpus's name is free only for that corpus's `content`."""
     check_name(name)
+    if name in REFERENCES and (content is None or content.content_hash() != REFERENCES[name].digest):
+        raise ConflictError(f"{name} is the name of a reference corpus. Choose another name.")
     if Corpus.objects.filter(name=name).exists():
         raise _name_taken(name)
 
@@ -203,7 +213,7 @@ def remove_history(*, actor: User, row: History) -> CorpusVersion:
 
 
 def require_removable(row: History) -> None:
-    require_in_use(row.version.corpus)
+    _require_editable(row.version.corpus)
     if row.version.corpus.builtin:
         raise ConflictError(
             f"Everyone learns from the built-in corpus, so {row.name} cannot be removed or renamed. "
@@ -241,7 +251,7 @@ def _with_messages(messages: tuple[Message, ...], history: core.History) -> core
 
 def _version_to_edit(corpus: Corpus) -> CorpusVersion:
     corpus = lock_corpus_row(corpus.pk)
-    require_in_use(corpus)
+    _require_editable(corpus)
     return checks.editable_version(corpus)
 
 
@@ -277,6 +287,13 @@ def load_built_in() -> None:
             shipped = illustrative_thread() if style == "thread" else illustrative_corpus()
             with suppress(ConflictError):  # Its thread may have been edited since.
                 add_history(actor=None, corpus=corpus, history=shipped.history(name))
+
+
+def store_if_reference(name: str) -> None:
+    """Store a reference corpus when it is first named."""
+    if name in corpus_queries.unstored_references():
+        with suppress(ConflictError):  # Another process has just stored it.
+            import_corpus(actor=None, content=reference_corpus(name))
 
 
 def thread_corpus() -> Corpus:

@@ -24,7 +24,7 @@ from trials.services.transactions.locks import batches
 JSON_SUBQUERY = "(SELECT json FROM trials_sealedpart WHERE history_id = h.id)"
 
 _BATCH = {"labelled": 100, "thread": 8}
-_COPIED = "position, name, family, pair, kind, public_id, thread_name, content_hash, scorable, findings"
+_COPIED = "position, name, family, pair, kind, public_id, thread_name, level, content_hash, scorable, findings"
 _COPY_HISTORIES = f"""
     INSERT INTO trials_history (version_id, {_COPIED})
     SELECT %s, {_COPIED} FROM trials_history WHERE version_id = %s ORDER BY position
@@ -54,7 +54,8 @@ def _from_text(row: History, text: str, thread_of: Callable[[str], Thread] = thr
     public = row.public.outline if row.public.thread_id else row.public.value
     if isinstance(public, ThreadHistory) and row.thread_name:
         public = replace(public, messages=thread_of(public.thread), thread=row.thread_name)
-    return core.History(row.name, row.family, row.pair or None, row.kind or None, public, jsontext.decode(text, Sealed))
+    labels = row.name, row.family, row.pair or None, row.kind or None
+    return core.History(*labels, public, jsontext.decode(text, Sealed), row.level or "full")
 
 
 def load_corrected(study: Study, row: History, score_version: int) -> core.History:
@@ -84,15 +85,21 @@ def load_many(history_ids: Sequence[int]) -> list[tuple[History, core.History]]:
 
 def load_outlines(history_ids: Iterable[int]) -> dict[int, core.History]:
     """Load histories by id, with only the parts of their messages that a scorer reads. This is much faster."""
-    columns = ("history", "history__name", "history__family", "history__pair", "history__kind")
+    columns = ("history", "history__name", "history__family", "history__pair", "history__kind", "history__level")
     rows = SealedPart.objects.filter(history__in=history_ids).values_list(
         *columns, "history__public__outline_json", "json"
     )
     return {
         pk: core.History(
-            name, family, pair or None, kind or None, decode_public(outline), jsontext.decode(text, Sealed)
+            name,
+            family,
+            pair or None,
+            kind or None,
+            decode_public(outline),
+            jsontext.decode(text, Sealed),
+            level or "full",
         )
-        for pk, name, family, pair, kind, outline, text in rows
+        for pk, name, family, pair, kind, level, outline, text in rows
     }
 
 
@@ -154,6 +161,7 @@ def _fill_row(row: History, history: core.History) -> History:
         thread_id=public.thread if isinstance(public, ThreadHistory) else None,
     )
     row.thread_name = history.public.thread if isinstance(history.public, ThreadHistory) else None
+    row.level = history.level if row.thread_name else None
     row.content_hash = history.content_hash()
     row.scorable = None
     row.findings = ""

@@ -9,12 +9,15 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from trials import access
+from trials.core.errors import InputError, quoted
 from trials.core.memory.built_in import Tag, arms_for
 from trials.core.memory.history import Decision, Message, Thread
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
+from trials.core.reports.explanation import Casebook
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.corpus import DecisionKey, Label, unmet_needs
 from trials.core.tasks.revision.files.corpus import write_corpus
+from trials.core.tasks.revision.scorer import scorer_of
 from trials.core.tasks.revision.solver import NoSolutionError, explain, solve, why_unscorable
 from trials.errors import ConflictError, NotFoundError
 from trials.models import AuditRow, Cell, CorpusVersion, Exposure, History, Role, Study, TrialSession, User, log
@@ -85,6 +88,24 @@ def history_within(scope: Scope, row: History) -> core.History:
     """Load a history of an opened scope, with any key correction."""
     study = scope.study
     return sealed.load(row) if study is None else sealed.load_corrected(study, row, study.score_version)
+
+
+def casebook_within(scope: Scope, history_name: str, arm: str = "") -> Casebook:
+    """Diagnose the packets of one history of an opened study: those of one arm, or of all."""
+    study = scope.study
+    assert study is not None
+    cells = study.cells.filter(qualifying=False, history__name=history_name).select_related("history", "packet")
+    found = list((cells.filter(packet__arm=arm) if arm else cells).order_by("pk"))
+    if not found:
+        raise InputError.at(
+            "history", f"the study has no packet of {quoted(history_name)}{f' under {arm}' * bool(arm)}."
+        )
+    history = history_within(scope, found[0].history)
+    scorer = scorer_of((study.manifest or {})["scorer_version"])
+    casebook = Casebook.empty()
+    for packet in (cell.packet for cell in found):
+        casebook.add(history, packet.arm, packet.word_cap, packet.value, scorer(history, packet.value))
+    return casebook
 
 
 def open_history(*, author: User, row: History, source: Exposure.Source) -> core.History:

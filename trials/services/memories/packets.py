@@ -14,6 +14,7 @@ from trials.core.memory.built_in import BUILT_IN, is_built_in
 from trials.core.memory.interface import Item
 from trials.core.memory.items import Kept, PrebuiltArm
 from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.memory.search import Search
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.packet_builder import OutsideArm, build_packets, reading_of
 from trials.core.tasks.revision.sealed_packets import packet_under, rests_on_the_key, sources_of
@@ -39,7 +40,7 @@ class Scope(NamedTuple):
 
     def version_of(self, arm: Arm) -> str:
         frozen = self.versions.get(arm.name) or self.versions.get(companion_name(arm.name))
-        return self.stored_version(arm.name, frozen or str(arm.version))
+        return self.stored_version(arm.name, frozen or arm.packet_version)
 
     def stored_version(self, arm: str, version: str) -> str:
         return f"{version}@{self.name}" if self.name and not is_built_in(arm) else version
@@ -67,7 +68,9 @@ def scope_of_checks(corpus: Corpus) -> Scope:
     return Scope(f"checks{corpus.pk}.{corpus.check_round}" if corpus.check_round else "")
 
 
-def make_arms(names: Iterable[str], declared: Mapping[str, MemorySettings] | None = None) -> list[Arm]:
+def make_arms(
+    names: Iterable[str], declared: Mapping[str, MemorySettings] | None = None, search: Search = "once"
+) -> list[Arm]:
     """Make the named arms, without calling any memory. `declared` are the memories that a protocol describes itself."""
     wanted = list(names)
     makers = sources.local_makers() if BUILT_IN.keys() >= set(wanted) else _makers(declared or {})
@@ -76,7 +79,7 @@ def make_arms(names: Iterable[str], declared: Mapping[str, MemorySettings] | Non
     def make(name: str) -> Arm:
         principal = name.removesuffix(SUFFIX)
         is_companion = name != principal and principal in makers and name not in makers
-        return CompanionArm(make(principal)) if is_companion else sources.make(name, makers)
+        return CompanionArm(make(principal)) if is_companion else sources.make(name, makers).searching(search)
 
     return list(map(make, wanted))
 

@@ -31,7 +31,7 @@ _S = TypeVar("_S", bound=Service)
 
 _ADMIN_ONLY_KEYS = ("base_url", "api_key_env", "model")
 # The only keys of a memory that a request may set.
-_REQUEST_MEMORY_KEYS = ("endpoint", "kind", "timeout", "retries", "keep_banks")
+_REQUEST_MEMORY_KEYS = ("endpoint", "kind", "timeout", "retries", "keep_banks", "search")
 # For each service, the endpoint kinds that can provide it, each with the `kind` that the protocol then gets.
 _ENDPOINT_KINDS: dict[str, dict[str, str | None]] = {
     MODEL: {"chat": None},
@@ -122,7 +122,7 @@ def _frozen_today(like: Frozen, protocol: RunProtocol) -> Frozen:
 
 
 def _with_versions(frozen: Frozen) -> Frozen:
-    versions = {arm.name: str(arm.version) for arm in store_for(frozen.protocol).arms(frozen.protocol)}
+    versions = {arm.name: arm.packet_version for arm in store_for(frozen.protocol).arms(frozen.protocol)}
     return replace(frozen, memory_versions=frozen.memory_versions | versions)
 
 
@@ -145,7 +145,7 @@ def obstacles_to_resuming(frozen: Frozen, today: Frozen) -> list[Fault]:
     if frozen.version <= 2:
         if upgraded_dataset(frozen.dataset) == today.dataset:
             today = replace(today, dataset=frozen.dataset)
-        today = _with_versions(replace(today, protocol=release_0_2.without_shows_originals(today.protocol)))
+        today = _with_versions(replace(today, protocol=release_0_2.without_newer_keys(today.protocol)))
     return frozen.obstacles_to_resuming(today)
 
 
@@ -192,9 +192,9 @@ def _endpoint(name: str, service: Service) -> Endpoint:
 
 
 def _as_registered(memory: MemorySettings, endpoint: Endpoint) -> MemorySettings:
-    """Return the endpoint's settings, but with any time-out, retries or `shows_originals` that the protocol states."""
+    """Return the endpoint's settings, but with any of a few keys that the protocol states."""
     defaults = MemorySettings()
-    kept = ("timeout", "retries", "shows_originals")
+    kept = ("timeout", "retries", "shows_originals", "search")
     own = {key: value for key in kept if (value := getattr(memory, key)) != getattr(defaults, key)}
     settings = replace(endpoint.memory_settings, endpoint=endpoint.name, keep_banks=memory.keep_banks, **own)
     return completed_memory(endpoint.name, settings)

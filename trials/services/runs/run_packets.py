@@ -90,8 +90,8 @@ def _workload(run: Run) -> Workload:
 
 def _require_unchanged(frozen: Frozen, today: Iterable[Arm]) -> None:
     for arm in today:
-        if not frozen.has_version(arm.name, str(arm.version)):
-            versions = f"Its version was {frozen.memory_versions[arm.name]}, and is {arm.version}."
+        if not frozen.has_version(arm.name, arm.packet_version):
+            versions = f"Its version was {frozen.memory_versions[arm.name]}, and is {arm.packet_version}."
             raise NotReadyError(
                 f"The arm {arm.name} has changed since this run was frozen. {versions} Start a new run."
             )

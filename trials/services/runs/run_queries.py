@@ -254,6 +254,11 @@ def turns_of(transcript_hash: str) -> list[Turn]:
     return turns_in(transcript_hash, bytes(Transcript.objects.get(pk=transcript_hash).packed))
 
 
+def every_suite_name() -> list[str]:
+    """Return the names that `stored_suite` takes, with those of retired suites."""
+    return [BUILTIN_SUITE, *RecallSuite.objects.values_list("name", flat=True)]
+
+
 def stored_suite(name: str) -> Suite | ConversationSuite:
     if name == BUILTIN_SUITE:
         return builtin_suite()

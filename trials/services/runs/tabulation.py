@@ -135,7 +135,9 @@ def _table_of(run: Run, base: Results) -> TrialTable:
         # With retries = 0 the server is scored along with the model, so an arm with many errors keeps its rank.
         damaged = protocol.model.retries > 0 and is_damaged([row.disposition for row in own])
         ranked = takes_a_rank(condition.name, label) and not is_over_the_cap and not damaged
-        arms[condition.name] = ArmNote(label, ranked, condition.ignores_the_cap)
+        arms[condition.name] = ArmNote(
+            label, ranked, condition.ignores_the_cap, base.parts[0].arms[condition.name].search
+        )
     return trial_table(base.heading, arms, store.sample_notes(run), rows, task_of(frozen).groups(frozen.dataset))
 
 

@@ -105,6 +105,7 @@ class ExperimentView:
         self.flags = flags_of_any(view.flags for view in self.runs)
         self.max_cost = self.runs[-1].pricing.max_cost
         self.limits = run_limits(self.first.frozen)
+        self.has_categories = self.task.has_groups(self.first.frozen.dataset)
         self.dataset_status = self.first.frozen.dataset_status
 
     @property

@@ -8,7 +8,7 @@ from django.db import IntegrityError, transaction
 from trials import access
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
-from trials.core.memory.built_in import public_arms
+from trials.core.memory.built_in import arm_named, public_arms
 from trials.core.studies.planner import Plan
 from trials.core.studies.protocol import StudyProtocol, fitted_to
 from trials.core.tasks.revision.solver import why_unscorable
@@ -108,7 +108,8 @@ def preview(*, actor: User, study: Study) -> TrialSession:
         raise ConflictError("No scorable history was found. See the corpus's checks.")
     # All arms' packets look alike, so use one that needs no download or server.
     offered = public_arms(corpus.current.style)
-    arm = offered[secrets.choice([name for name in protocol.arms if name in offered] or ["recent"])]
+    name = secrets.choice([name for name in protocol.arms if name in offered] or ["recent"])
+    arm = arm_named(name, corpus.current.style, protocol.search)
     packet = packets.packet_for(history=history, arm=arm, word_cap=protocol.word_cap)
     return trial_sessions.open_on_current_version(
         reader=actor, history=history, packet=packet, study=study, purpose=TrialSession.Purpose.PREVIEW

@@ -12,7 +12,7 @@ from django.utils import timezone
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.memory.arm import Arm, ArmError, require_within_cap
-from trials.core.memory.built_in import BUILT_IN, arm_named
+from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.history import Style, public_hash
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.studies import manifest, schedule
@@ -50,6 +50,7 @@ _Check = Callable[[], object]
 
 def plan(person: User, protocol: StudyProtocol) -> tuple[Corpus, Plan]:
     """Plan a study on its corpus's current version. Raise `InputError` if the design cannot work."""
+    managing.store_if_reference(protocol.corpus)
     corpus = study_queries.usable_corpus(person, protocol.corpus)
     arm_queries.require_known(protocol.arms, corpus.current)
     result = _plan_version(protocol, corpus.current)
@@ -196,7 +197,7 @@ def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> No
     readers = readers_of(study)
     survey = _survey(version, step)
     seats = readers.seats(survey.entries)
-    arms = make_arms(study.protocol.arms, readers.memories)
+    arms = make_arms(study.protocol.arms, readers.memories, readers.search)
     in_use = {cell for seat in seats for cell in seat}
     scope = packets.scope_of_lock(study)
     _build_memory_packets(study, arms, {survey.public_hashes[cell.history] for cell in in_use}, scope, step)
@@ -210,6 +211,8 @@ def _build(study: Study, version: CorpusVersion, step: Callable[[], None]) -> No
     parts |= {"tested_arms": sorted(tested)} | readers.manifest_parts()
     if rewritten:
         parts["rewritten_arms"] = sorted(rewritten)
+    if searches := {arm.name: arm.search for arm in arms if arm.search != "once"}:
+        parts["searches"] = searches
     if labels := {arm.name: arm.label for arm in arms if arm.label and arm.name not in BUILT_IN}:
         parts["arm_labels"] = labels
     # The salt also marks this attempt as the one that may write, in case a worker presumed dead is still running.
@@ -351,6 +354,6 @@ def _qualifying_cells(study: Study) -> list[Cell]:
             raise InputError(
                 f"The qualification round needs {name} of the built-in corpus, which is gone or unscorable."
             )
-        packet = packets.packet_for(history=rows[name], arm=arm_named(arm), word_cap=DEFAULT_WORD_CAP)
+        packet = packets.packet_for(history=rows[name], arm=BUILT_IN[arm], word_cap=DEFAULT_WORD_CAP)
         cells.append(Cell(study=study, history=rows[name], packet=packet, qualifying=True, known_to_all=True))
     return cells

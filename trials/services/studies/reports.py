@@ -67,7 +67,7 @@ def history_notes(study: Study) -> dict[str, SampleNote]:
         content_hash = row.content_hash
         if row.pk in corrected:
             content_hash = sealed.load_corrected(study, row, study.score_version).content_hash()
-        columns = history_columns(row.family, row.pair, row.name, row.kind)
+        columns = history_columns(row.family, row.pair, row.name, row.kind, row.level)
         notes[row.name] = SampleNote(row.family, content_hash[:16], columns)
     return notes
 

@@ -13,6 +13,7 @@ from trials import access
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.jsontext import FrozenDocument
+from trials.core.memory.search import DEFAULT_SEARCH, Search
 from trials.core.reports.estimates import Results
 from trials.core.reports.study.estimates import StudyEstimates, study_results
 from trials.core.runs.memory_kinds import MemorySettings
@@ -216,6 +217,11 @@ class Readers:
         """The memories that a run's protocol describes, as opposed to registered ones."""
         return {}
 
+    @property
+    def search(self) -> Search:
+        assert self.study.version is not None
+        return self.study.protocol.search or DEFAULT_SEARCH[self.study.version.style]
+
     def manifest_parts(self) -> dict[str, Any]:
         return {"run": None}
 
@@ -267,6 +273,10 @@ class _Model(Readers):
     @property
     def memories(self) -> Mapping[str, MemorySettings]:
         return run_queries.frozen_of(self.run).protocol.outside_memories()
+
+    @property
+    def search(self) -> Search:
+        return self.study.protocol.search or "once"  # Only a run of an earlier release names none.
 
     def manifest_parts(self) -> dict[str, Any]:
         return {"run": self.run.frozen_hash, "scorer_version": run_queries.frozen_of(self.run).scorer_version}

@@ -6,9 +6,9 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from trials.core.errors import InputError
-from trials.core.memory.arm import CEILING, MECHANISM_NOT_TESTED, Arm, ArmError, fill, queried_records
+from trials.core.memory.arm import CEILING, MECHANISM_NOT_TESTED, Arm, ArmError, RankingArm, fill, queried_records
 from trials.core.memory.history import Message, PublicHistory, cache_last_result, decision_record
-from trials.core.memory.packet import Packet, packet_at, positions_of, word_counts
+from trials.core.memory.packet import Packet, positions_of, word_counts
 
 _WORD = re.compile(r"[^\W_]+")
 # A `bytes.translate` table that turns everything but letters and digits into spaces.
@@ -156,14 +156,14 @@ class NeededOnly(Arm):
         raise InputError(f"{self.name} is made from the key, so it cannot be built from a public part alone.")
 
 
-class Bm25(Arm):
+class Bm25(RankingArm):
     """Keeps the messages that best match the question by BM25, headers included."""
 
     name = "bm25"
     title = "Keyword search"
 
-    def select(self, public: PublicHistory, word_cap: int) -> set[int]:
-        return fill(public, best_matches(public), word_cap)
+    def ranking(self, public: PublicHistory) -> list[int]:
+        return best_matches(public)
 
 
 def best_matches(public: PublicHistory) -> list[int]:
@@ -172,15 +172,12 @@ def best_matches(public: PublicHistory) -> list[int]:
     return tokens.best_first(public)
 
 
-class NearestFull(Arm):
+class NearestFull(RankingArm):
     """Keeps the messages nearest to the question by cosine."""
 
     name = "nn_full"
     title = "Similarity retrieval"
     projected = False
-
-    def select(self, public: PublicHistory, word_cap: int) -> set[int]:
-        return fill(public, self.ranking(public), word_cap)
 
     def ranking(self, public: PublicHistory) -> list[int]:
         from trials.core.memory.methods import vectors  # NumPy stays out of start-up.
@@ -225,8 +222,10 @@ class HmeHybrid(NearestProjected):
         return wanted
 
     def label_for(self, public: PublicHistory, word_cap: int, packet: Packet) -> str | None:
-        plain = fill(public, super().ranking(public), word_cap)
-        return self.label if packet == packet_at(public, plain) else None
+        if not installed_readouts():
+            return self.label
+        plain = NearestProjected().searching(self.search).packet_for(public, word_cap)
+        return self.label if packet.messages == plain.messages else None
 
 
 @cache

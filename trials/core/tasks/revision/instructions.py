@@ -109,8 +109,11 @@ SECTIONS: dict[Style, dict[str, tuple[str, ...]]] = {"labelled": _LABELLED, "thr
 ILLUSTRATIVE_FIXTURE = "ILLUSTRATIVE_FIXTURE"
 AUTHORED = "AUTHORED"
 GENERATED = "GENERATED"
+# The status of a reference corpus.
+PUBLIC_KEYS = "PUBLIC_KEYS"
 PROPOSED_EVALUATION_STATUS = "DESIGN"
 
+KEYS_ARE_PUBLIC = "The corpus's keys are public, so a memory or a reader may have been tuned on them."
 LIMITS = (
     "The built-in illustrative corpus only teaches the task. A result on it is not a registered evaluation, "
     "and does not show that one memory design is better than another.",

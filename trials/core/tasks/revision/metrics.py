@@ -58,7 +58,7 @@ def _causes(grade: Grade, absence: str) -> list[str]:
 
 def _error(name: str, title: str, note: str) -> Metric:
     """Declare an error metric. `errors_in` computes its value from the answer and the key."""
-    return Metric(name, title, note=note, is_error=True)
+    return Metric(name, title, note=note, lower_is_better=True, is_error=True)
 
 
 # A metric here may read `grade.score` and `grade.success` alone, since a person's answer has no trace.
@@ -70,6 +70,7 @@ METRICS = Metrics(
             _field("primary"),
             ranks=True,
             leads=True,
+            by_category=True,
             note="A fully right answer has both decisions right, with the records that prove them.",
         ),
         Metric("target", "Fully right targets", _field("target")),
@@ -81,7 +82,14 @@ METRICS = Metrics(
             note="Both actions and options are right, whatever was cited. Always retaining earns about half of this.",
         ),
         Metric("support_in_packet", "Packets with the proof", _field("support_in_packet")),
-        Metric(EVIDENCE_SHARE, "Evidence kept", _field(EVIDENCE_SHARE), is_fraction=True),
+        Metric(
+            EVIDENCE_SHARE,
+            "Evidence kept",
+            _field(EVIDENCE_SHARE),
+            of_evidence=True,
+            is_fraction=True,
+            by_category=True,
+        ),
         Metric(CLAIMED_SHARE, "Evidence claimed", _field(CLAIMED_SHARE), is_fraction=True, claim_on=EVIDENCE_SHARE),
         Metric(
             PAIR_CORRECT,

@@ -85,11 +85,11 @@ class Scorer:
     def __init__(self, history: History, packet: Packet) -> None:
         sealed = history.sealed
         logic = sealed.logic
-        behind = ids_that_count(packet, logic)
+        self.behind = behind = ids_that_count(packet, logic)
         # The records that the packet holds, each with all its context.
         self.understood = logic.understood(behind)
         self.oracle_answer = answer_from(history.labelled, logic, behind)
-        shown = packet.record_ids if packet.items else behind
+        self._shown = shown = packet.record_ids if packet.items else behind
         in_reach = self.oracle_answer
         self.claimed_share: float | UnsetType = UNSET
         if packet.counted:
@@ -106,6 +106,13 @@ class Scorer:
         # The oracle cannot read a memory's own words, so their support is unknown.
         self.support_in_packet = None if packet.items else int(self.sources_suffice)
         self.evidence_share: float | None = evidence_share(sealed.key.values(), self.understood)
+
+    def oracle_reply(self) -> Answer:
+        """Return the oracle's answer, citing only what a reader is shown. A memory's own words hide their context."""
+        parts = self.oracle_answer.decisions
+        return Answer(
+            tuple(replace(one, evidence_ids=tuple(filter(self._shown.__contains__, one.evidence_ids))) for one in parts)
+        )
 
     def score_text(self, text: str) -> Score:
         try:
@@ -250,7 +257,7 @@ def lost_ids(keys: Iterable[DecisionKey], logic: Logic, packet: Packet) -> froze
 
 def recipe(arms: Iterable[Arm]) -> str:
     """Return the versions of the scorer and of these arms, on which their results depend."""
-    return " ".join([f"scorer={SCORER_VERSION}", *(f"{arm.name}={arm.version}" for arm in arms)])
+    return " ".join([f"scorer={SCORER_VERSION}", *(f"{arm.name}={arm.packet_version}" for arm in arms)])
 
 
 def built_in_recipe(style: Style) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from trials.core.memory.arm import Arm, CompanionArm, fill, require_style
+from trials.core.memory.effort import Built
 from trials.core.memory.history import Style
 from trials.core.memory.methods.arms import NeededOnly, best_matches
 from trials.core.memory.packet import Packet, packet_at, packet_of, positions_of, word_counts
@@ -17,26 +18,28 @@ def rests_on_the_key(arm: Arm, style: Style) -> bool:
     return isinstance(arm, NeededOnly) or (isinstance(arm, CompanionArm) and style == "thread")
 
 
-def history_packets(arm: Arm, on_one_thread: Sequence[History], word_caps: Sequence[int]) -> dict[int, list[Packet]]:
-    """Return the arm's packet for each history of one thread, by word cap."""
+def history_packets(arm: Arm, on_one_thread: Sequence[History], word_caps: Sequence[int]) -> dict[int, list[Built]]:
+    """Return the arm's packet for each history of one thread, with what it took, by word cap."""
     if isinstance(arm, NeededOnly):
         require_style(arm, on_one_thread[0].public.style)
-        return {cap: [_needed_only(history, cap) for history in on_one_thread] for cap in word_caps}
+        return {cap: [Built(_needed_only(history, cap), None) for history in on_one_thread] for cap in word_caps}
     if isinstance(arm, CompanionArm):
         principals = history_packets(arm.principal, on_one_thread, word_caps)
-        return {cap: list(map(sources_of, packets, on_one_thread)) for cap, packets in principals.items()}
-    built = build_packets(arm, reading_of([history.public for history in on_one_thread]), word_caps)
-    return {cap: [one.packet for one in own] for cap, own in built.items()}
+        return {
+            cap: [Built(sources_of(one.packet, history), None) for one, history in zip(own, on_one_thread, strict=True)]
+            for cap, own in principals.items()
+        }
+    return build_packets(arm, reading_of([history.public for history in on_one_thread]), word_caps)
 
 
 def packet_under(arm: Arm, history: History, word_cap: int) -> Packet:
-    return history_packets(arm, [history], [word_cap])[word_cap][0]
+    return history_packets(arm, [history], [word_cap])[word_cap][0].packet
 
 
 def packets_under(arms: Sequence[Arm], on_one_thread: Sequence[History], word_cap: int) -> list[dict[Arm, Packet]]:
     """Return each history's packet under each arm."""
     by_arm = {arm: history_packets(arm, on_one_thread, [word_cap])[word_cap] for arm in arms}
-    return [{arm: by_arm[arm][index] for arm in arms} for index in range(len(on_one_thread))]
+    return [{arm: by_arm[arm][index].packet for arm in arms} for index in range(len(on_one_thread))]
 
 
 def sources_of(packet: Packet, history: History) -> Packet:

@@ -56,7 +56,7 @@ def solve_project(counting: dict[str, Message], logic: Logic, project: str, visi
     if record is None or record.id is None:
         raise NoSolutionError(f"no decision record of {project} counts")
 
-    premises = _premises(counting, logic, project, seen.keys())
+    premises = premises_of(counting, logic, project, seen.keys())
     verdicts = tuple(_verdict(rule, premises) for rule in logic.rules)
     option, decisive = _apply_rules(logic.rules, verdicts, premises, project)
 
@@ -76,7 +76,8 @@ def solve_project(counting: dict[str, Message], logic: Logic, project: str, visi
     return Solution(key, record.id, record.option, premises, verdicts)
 
 
-def _premises(counting: dict[str, Message], logic: Logic, project: str, seen: Set[str]) -> dict[str, Premise]:
+def premises_of(counting: dict[str, Message], logic: Logic, project: str, seen: Set[str]) -> dict[str, Premise]:
+    """Return what the `seen` records say about each premise of one project."""
     withdrawn_by = {w.withdraws: w.record for w in logic.withdrawals if w.record in seen}
     rank = {record_id: place for place, record_id in enumerate(counting)}
     # A withdrawal tells its reader what was withdrawn, even if the withdrawn note is not visible.

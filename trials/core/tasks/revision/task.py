@@ -13,16 +13,17 @@ from trials.core.memory.arm import arm_faults
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.history import PublicHistory, Style
 from trials.core.memory.packet import DEFAULT_WORD_CAP, MAX_WORD_CAP, Packet
+from trials.core.memory.search import DEFAULT_SEARCH, Search
 from trials.core.runs.frozen import Frozen, Prompt, Prompts, object_schema, prompts_with
 from trials.core.runs.protocol import Condition, RunProtocol
 from trials.core.runs.trace import DraftGrade, Grade, Trace
 from trials.core.stats.values import Gate, gate_faults
 from trials.core.tasks.revision.answer import ACTIONS
-from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.corpus import LEVELS, History, Level
 from trials.core.tasks.revision.instructions import LIMITS, instructions_text, with_the_question
 from trials.core.tasks.revision.metrics import ERROR_MEANINGS, GATE_METRICS, METRICS
 from trials.core.tasks.revision.scorer import OUTCOMES, SCORER_VERSION, recipe, scorer_of
-from trials.core.tasks.task import REPEATS_LIMIT, Caveats, Sample, SampleInfo, Task, Words
+from trials.core.tasks.task import LEVEL, REPEATS_LIMIT, Caveats, Sample, SampleInfo, Task, Words
 
 NO_ANSWER = {
     "withheld": "The reviewer withheld the answer.",
@@ -50,6 +51,8 @@ class RevisionProtocol(RunProtocol, frozen=True, kw_only=True):
     arms: Annotated[tuple[str, ...], msgspec.Meta(max_length=50)] = ()
     word_cap: Annotated[int, msgspec.Meta(ge=1, le=MAX_WORD_CAP)] = DEFAULT_WORD_CAP
     gates: Annotated[tuple[Gate, ...], msgspec.Meta(max_length=50)] = ()
+    # The freeze fills in the corpus's default. A run that an earlier release froze has none, and searches once.
+    search: Search | None = None
 
     def conditions(self) -> list[Condition]:
         return [Condition(arm, self.model, arm, self.word_cap, self.reviewer) for arm in self.arms]
@@ -87,16 +90,20 @@ class RevisionTask(Task[PublicHistory, History]):
         condition="arm",
         cluster="family",
         clusters="families",
+        category=LEVEL,
         withholding="A success is a fully right answer. A withheld answer, a refusal or an error scores 0.",
     )
     protocol_type = RevisionProtocol
     dataset_type = CorpusStamp
     prompts = prompts_for("labelled")
     metrics = METRICS
+    levels = tuple(LEVELS)
     scorer_version = SCORER_VERSION
 
     def freeze(self, protocol: RunProtocol, dataset: CorpusStamp, notices: Sequence[str] = ()) -> Frozen:
         versions = recipe(BUILT_IN[name] for name in protocol.condition_names if name in BUILT_IN)
+        assert isinstance(protocol, RevisionProtocol)
+        protocol = replace(protocol, search=protocol.search or DEFAULT_SEARCH[dataset.style])
         frozen = super().freeze(protocol, replace(dataset, recipe=versions), notices)
         return replace(frozen, prompts=prompts_for(dataset.style))
 
@@ -128,8 +135,10 @@ class RevisionTask(Task[PublicHistory, History]):
 
     def describe(self, sample: Sample[PublicHistory, History], dataset: CorpusStamp) -> SampleInfo:
         history = sample.sealed
-        columns = history_columns(history.family, history.pair, history.id, history.kind)
-        return SampleInfo(columns, {}, (history.public, history.sealed))
+        return SampleInfo(columns_of(history), {}, (history.public, history.sealed))
+
+    def has_groups(self, dataset: CorpusStamp) -> bool:
+        return dataset.style == "thread"
 
     def caveats(self, protocol: RunProtocol) -> Caveats:
         return Caveats((*LIMITS, REPEATS_LIMIT))
@@ -147,9 +156,17 @@ def _choices(history: PublicHistory, packet: Packet) -> dict[str, Collection[str
     }
 
 
-def history_columns(family: str, pair: str | None, name: str, kind: str | None) -> dict[str, str | None]:
-    """Return a history's columns in trials.csv."""
-    return {"family": family, "pair": pair or None, "history": name, "kind": kind or None}
+def history_columns(
+    family: str, pair: str | None, name: str, kind: str | None, level: Level | None = None
+) -> dict[str, str | None]:
+    """Return a history's columns in trials.csv. Only one on a thread has a level."""
+    columns = {"family": family, "pair": pair or None, "history": name, "kind": kind or None}
+    return columns | {LEVEL: level} if level else columns
+
+
+def columns_of(history: History) -> dict[str, str | None]:
+    level = history.level if history.public.style == "thread" else None
+    return history_columns(history.family, history.pair, history.id, history.kind, level)
 
 
 def answer_in(trace: Trace, protocol: RunProtocol) -> str:

@@ -28,6 +28,7 @@ from trials.core.studies.protocol import study_of_run
 from trials.core.tasks.revision.corpus import by_thread
 from trials.core.tasks.revision.files.corpus import load_corpus
 from trials.core.tasks.revision.metrics import grade_of
+from trials.core.tasks.revision.reference import reference_corpus
 from trials.core.tasks.revision.solver import why_unscorable
 from trials.core.tasks.revision.task import CorpusStamp, RevisionProtocol, RevisionTask
 from trials.core.tasks.task import Sample
@@ -62,8 +63,9 @@ _TASK = RevisionTask()
 
 class CorpusStore(Store):
     def resolve(self, protocol: RevisionProtocol, person: User | None, folder: Path | None) -> Resolved:
-        if path := file_named(protocol.corpus, folder):
-            content = load_corpus(path)
+        path = file_named(protocol.corpus, folder)
+        if path or protocol.corpus in corpus_queries.unstored_references():
+            content = load_corpus(path) if path else reference_corpus(protocol.corpus)
             arm_queries.require_known(protocol.arms, None, protocol.memories)
             for name in protocol.arms:
                 require_fit(name, content.style)
@@ -80,7 +82,8 @@ class CorpusStore(Store):
         return Resolved(_TASK.freeze(replace(protocol, corpus=corpus.name), stamp))
 
     def arms(self, protocol: RunProtocol) -> list[Arm]:
-        return make_arms(protocol.condition_names, protocol.outside_memories())
+        assert isinstance(protocol, RevisionProtocol)
+        return make_arms(protocol.condition_names, protocol.outside_memories(), protocol.search or "once")
 
     def example_prompts(self, resolved: Resolved, condition: Condition, *, longest: bool = False) -> list[Prompt]:
         (arm,) = make_arms([condition.name], resolved.frozen.protocol.outside_memories())

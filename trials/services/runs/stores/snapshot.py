@@ -138,7 +138,8 @@ class SnapshotStore(Store):
         return chain([bytes(analysis.bundle)], (bytes(BundlePart.objects.get(pk=pk).data) for pk in part_ids))
 
     def sample_notes(self, run: Run) -> dict[str, SampleNote]:
-        return sample_notes(run_queries.frozen_of(run))
+        frozen = run_queries.frozen_of(run)
+        return sample_notes(task_of(frozen), frozen.dataset, samples_to_run(frozen))
 
 
 class _Snapshot:

@@ -8,10 +8,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from trials.core.memory.arm import Arm, companion_name, without_answer_form
+from trials.core.memory.arm import Arm, companion_name
 from trials.core.memory.built_in import ARMS, arms_for, tag
-from trials.core.memory.history import PublicHistory, cache_last_result, decision_record, space_hash
+from trials.core.memory.history import PublicHistory, space_hash
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet, positions_by_id
+from trials.core.memory.search import DEFAULT_SEARCH, Search, require_search
 from trials.core.tasks.revision.answer import Answer
 from trials.core.tasks.revision.baselines import BASELINES
 from trials.core.tasks.revision.checks import shortcut
@@ -28,7 +29,8 @@ from trials.core.tasks.revision.checks.preflight import (
     packet_findings,
     pair_findings,
 )
-from trials.core.tasks.revision.corpus import Corpus, History, Label, by_pair, by_thread, minimal_needs
+from trials.core.tasks.revision.corpus import Corpus, History, by_pair, by_thread, minimal_needs
+from trials.core.tasks.revision.diagnosis import OBSTACLES, needs_by_role, obstacle_counts
 from trials.core.tasks.revision.generator.domains import Dice
 from trials.core.tasks.revision.instructions import LIMITS
 from trials.core.tasks.revision.metrics import ERROR_MEANINGS, errors_in
@@ -46,13 +48,6 @@ ROLES = {
     "update": "A later update",
     "withdrawal": "A withdrawal",
 }
-OBSTACLES = {
-    "none": "No obstacle",
-    "alias": "Alias",
-    "reply": "Reply",
-    "relative": "Relative",
-    "paraphrase": "Paraphrase",
-}
 
 _NAMED_IN_DETAIL = 10
 # Shares are tallied as integer millionths, so that a sum does not depend on the order of its terms.
@@ -67,50 +62,10 @@ PacketSource = Callable[[Sequence[Arm], Sequence[History], int], list[dict[Arm, 
 def _loss_counts(history: History, held: frozenset[str]) -> Counter[str]:
     """Count, by role, whether the history needs a record (`needs_…`) and whether the packet lacks it (`lost_…`)."""
     counts = Counter[str]()
-    for role, group in _needs_by_role(history):
+    for role, group in needs_by_role(history):
         counts[f"needs_{role}"] = 1
         counts[f"lost_{role}"] |= group.isdisjoint(held)
     return counts
-
-
-def obstacle_counts(history: History, held: frozenset[str]) -> Counter[str]:
-    """Count the needed records that have each obstacle (`behind_…`), and how many the packet holds (`kept_…`)."""
-    counts = Counter[str]()
-    for label in needed_labels(history):
-        for obstacle in label.obstacles or ["none"]:
-            counts[f"behind_{obstacle}"] += 1
-            counts[f"kept_{obstacle}"] += label.id in held
-    return counts
-
-
-@cache_last_result
-def needed_labels(history: History) -> list[Label]:
-    """Return the notes and decisions that a citation needs, and that no other record can replace."""
-    groups = {group for key in history.sealed.key.values() for group in minimal_needs(key)}
-    return [label for label in history.sealed.records if label.type != "policy" and frozenset([label.id]) in groups]
-
-
-@cache_last_result
-def _needs_by_role(history: History) -> list[tuple[str, frozenset[str]]]:
-    counting = history.labelled.counting_records()
-    needs = []
-    sealed = history.sealed
-    order = list(counting)
-    withdrawals = {withdrawal.record for withdrawal in sealed.withdrawals}
-    for decision in history.public.decisions:
-        decided = decision_record(counting, decision.project)
-        assert decided is not None
-        later = set(order[order.index(decided.id or "") + 1 :])
-        for group in minimal_needs(sealed.key[decision.id]):
-            fits = {
-                "policy": sealed.policy in group,
-                "decision": decided.id in group,
-                "withdrawal": group <= withdrawals,
-                "update": group <= later,
-                "first_fact": True,
-            }
-            needs.append((next(role for role, applies in fits.items() if applies), group))
-    return needs
 
 
 def _length_points(on_one_thread: Sequence[History], arms: Sequence[Arm], word_cap: int) -> Iterator[_Point]:
@@ -133,7 +88,7 @@ def _points(history: History, public: PublicHistory, arms: Sequence[Arm], cap: i
     positions = positions_by_id(public.messages)
     needed_positions = {name: positions.get(name) for name in logic.with_context(chain.from_iterable(needs))}
     for arm in arms:
-        kept = set(arm.select(without_answer_form(public), cap))
+        kept = set(arm.kept_of(public, cap))
         shown = frozenset(name for name, position in needed_positions.items() if position in kept)
         has_support = not any(map(logic.understood(shown).isdisjoint, needs))
         yield f"{arm.name} {step}", {"histories": 1, "messages": len(public.messages), "support": has_support}
@@ -159,14 +114,18 @@ class Tally(msgspec.Struct):
             self.count(row, counts)
 
 
-def check_corpus(corpus: Corpus, word_cap: int = DEFAULT_WORD_CAP, more_arms: Iterable[Arm] = ()) -> dict[str, Any]:
+def check_corpus(
+    corpus: Corpus, word_cap: int = DEFAULT_WORD_CAP, more_arms: Iterable[Arm] = (), search: Search | None = None
+) -> dict[str, Any]:
     """Return the preflight results and the oracle and baseline tables, as `revbench preflight --json` prints them."""
-    plain: dict[str, Any] = msgspec.to_builtins(run_checks(corpus, word_cap, more_arms))
+    plain: dict[str, Any] = msgspec.to_builtins(run_checks(corpus, word_cap, more_arms, search))
     return plain
 
 
-def run_checks(corpus: Corpus, word_cap: int, more_arms: Iterable[Arm]) -> Checks:
-    arms = list((arms_for(corpus.style) | {arm.name: arm for arm in more_arms}).values())
+def run_checks(corpus: Corpus, word_cap: int, more_arms: Iterable[Arm], search: Search | None = None) -> Checks:
+    require_search(search)
+    by_name = arms_for(corpus.style) | {arm.name: arm for arm in more_arms}
+    arms = [arm.searching(search or DEFAULT_SEARCH[corpus.style]) for arm in by_name.values()]
     tally = tally_histories(corpus.histories, arms, word_cap)
     return summarise([tally], [arm.name for arm in arms], corpus.status, word_cap)
 

@@ -13,6 +13,7 @@ from trials.core.memory.history import PublicHistory, public_hash
 from trials.core.memory.interface import Item
 from trials.core.memory.items import Kept, packet_of_items, with_sources_counted
 from trials.core.memory.packet import packet_of, positions_of
+from trials.core.memory.search import Search
 from trials.core.tasks.revision.answer import answer_text
 from trials.core.tasks.revision.corpus import Corpus, History, no_such_history
 from trials.core.tasks.revision.scorer import score_answer
@@ -78,27 +79,33 @@ class AnswerLine(msgspec.Struct, frozen=True):
     items: tuple[StatedItem, ...] | None = None
 
 
-def score_lines(corpus: Corpus, data: bytes, word_cap: int, notify: Notify = unheard) -> Iterator[dict[str, Any]]:
+def score_lines(
+    corpus: Corpus, data: bytes, word_cap: int, notify: Notify = unheard, search: Search | None = None
+) -> Iterator[dict[str, Any]]:
     """Yield a result for each line that is not blank, in order. An unusable line gives its error."""
     histories = {history.id: history for history in corpus.histories}
     for number, line in read_lines(data, AnswerLine, notify, keep_as_text="answer"):
         try:
             if isinstance(line, InputError):
                 raise line
-            yield _score_line(line, histories, word_cap) | {"status": corpus.status}
+            yield _score_line(line, histories, word_cap, search) | {"status": corpus.status}
         except InputError as error:
             yield {"line": number, "error": str(error)}
 
 
-def _score_line(line: AnswerLine, histories: dict[str, History], word_cap: int) -> dict[str, Any]:
+def _score_line(
+    line: AnswerLine, histories: dict[str, History], word_cap: int, search: Search | None
+) -> dict[str, Any]:
     if line.history not in histories:
         raise no_such_history(line.history, histories)
     history = histories[line.history]
     if [line.arm, line.packet, line.items].count(None) != 2:
         raise InputError('Give exactly one of "arm" and "packet", or else "items".')
     source = {}
+    capped = True
     if line.arm is not None:
-        arm = arm_named(line.arm)
+        arm = arm_named(line.arm, history.public.style, search)
+        capped = arm.capped
         packet = packet_under(arm, history, word_cap)
         source = {"arm": line.arm, "label": arm.label_for(history.public, word_cap, packet)}
     elif line.packet is not None:
@@ -108,6 +115,5 @@ def _score_line(line: AnswerLine, histories: dict[str, History], word_cap: int) 
         packet = with_sources_counted(packet, history.public.messages, word_cap)
     text = line.answer if isinstance(line.answer, str) else jsontext.encode(line.answer).decode()
     score = score_answer(history, packet, answer_text(text))
-    capped = line.arm is None or arm_named(line.arm).capped
     sizes = {"packet_words": packet.words, "over_cap": capped and packet.words > word_cap}
     return {"history": history.id, **msgspec.to_builtins(score), **sizes, **source}
