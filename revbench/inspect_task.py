@@ -19,10 +19,11 @@ from trials.core.memory.arm import require_within_cap
 from trials.core.memory.built_in import describe
 from trials.core.memory.history import Thread
 from trials.core.memory.packet import DEFAULT_WORD_CAP
+from trials.core.memory.search import DEFAULT_SEARCH, Search, require_search
 from trials.core.runs.packet_builder import OutsideArm
 from trials.core.tasks.revision.corpus import by_thread
 from trials.core.tasks.revision.sealed_packets import packets_under
-from trials.core.tasks.revision.task import history_columns
+from trials.core.tasks.revision.task import columns_of
 
 _SCORES = ("primary", "action_only", "target", "control")
 
@@ -31,20 +32,24 @@ _load = lru_cache(maxsize=1)(load_corpus)
 
 
 @task
-def revision(corpus: str, arm: str = "bm25", word_cap: int = DEFAULT_WORD_CAP, unwrap: bool = True) -> Task:
+def revision(
+    corpus: str, arm: str = "bm25", word_cap: int = DEFAULT_WORD_CAP, unwrap: bool = True, search: Search | None = None
+) -> Task:
     """Does a model know when to keep, change or defer a decision, given what a memory kept?
 
     Args:
-        corpus: The path of a corpus file.
+        corpus: The path of a corpus file, or a reference corpus's name.
         arm: A built-in arm, or an installed arm or memory.
         word_cap: The most words that a packet may hold.
         unwrap: Remove one closed <think> block and one code fence from each reply before scoring it.
+        search: "once" or "checklist". By default, the checklist on threads.
     """
+    require_search(search)
     if not isinstance(word_cap, int) or word_cap < 1:
         raise InputError("word_cap must be a whole number of 1 or more.")
     _load.cache_clear()
     content = _load(corpus)
-    method = sources.make(arm, sources.local_makers())
+    method = sources.make(arm, sources.local_makers()).searching(search or DEFAULT_SEARCH[content.style])
     with closing(method) if isinstance(method, OutsideArm) else nullcontext():
         samples = list(_samples(content, method, word_cap))
     return Task(
@@ -52,7 +57,12 @@ def revision(corpus: str, arm: str = "bm25", word_cap: int = DEFAULT_WORD_CAP, u
         solver=generate(),
         scorer=grounded(corpus, unwrap),
         config=GenerateConfig(temperature=0),
-        metadata={"status": content.status, "corpus_hash": content.content_hash(), "arm": describe(method)},
+        metadata={
+            "status": content.status,
+            "corpus_hash": content.content_hash(),
+            "arm": describe(method),
+            "search": method.search,
+        },
     )
 
 
@@ -61,7 +71,7 @@ def _samples(corpus: Corpus, arm: Arm, word_cap: int) -> Iterator[Sample]:
         for history, packets in zip(histories, packets_under([arm], histories, word_cap), strict=True):
             packet = require_within_cap(arm, packets[arm], history.id, word_cap)
             instructions, question = build_prompt(history.public, packet)
-            about = history_columns(history.family, history.pair, history.id, history.kind)
+            about = columns_of(history)
             yield Sample(
                 id=history.id,
                 input=[

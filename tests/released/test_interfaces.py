@@ -9,6 +9,9 @@ from tests.released.interfaces import NEEDS, promises, shown_in
 from tests.released.record import GENERATED
 from tests.support.samples import DATA
 
+# Placeholders in a command's help, by today's name. No program depends on them.
+RENAMED = {"command retrieval needs CORPUS_OR_SUITE": "command retrieval needs SUITE"}
+
 
 @pytest.fixture(scope="module")
 def today():
@@ -27,6 +30,7 @@ def test_every_released_route_field_flag_and_name_in_the_manual_is_still_there(r
 
 
 def test_no_released_command_or_function_needs_a_new_argument(released, today):
+    today = {RENAMED.get(line, line) for line in today}
     demands = {line for line in today if NEEDS in line and line.partition(NEEDS)[0] in released}
     assert demands - released == set()
 

@@ -5,6 +5,8 @@ from contextlib import closing, nullcontext
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from trials.core.formats.tables import Cell, Percent, Table
 from trials.core.memory.arm import Arm
 from trials.core.memory.built_in import Tag, describe
@@ -12,13 +14,15 @@ from trials.core.memory.effort import Built, memory_stats
 from trials.core.memory.interface import Question, Turn
 from trials.core.memory.packet import can_be_traced
 from trials.core.reports.estimates import CategoryEstimate
-from trials.core.reports.findings import warnings_about
-from trials.core.reports.table import Heading, Row, SampleNote, trial_table
+from trials.core.reports.findings import ORACLE, WORDING_UNTESTED, warnings_about
+from trials.core.reports.run_bundle import sample_notes
+from trials.core.reports.table import ArmNote, Heading, Row, SampleNote, TrialTable, trial_table
 from trials.core.reports.tables import category_record, tables_by_category
 from trials.core.runs.packet_builder import OutsideArm, build_packets
+from trials.core.runs.protocol import after_a_name
 from trials.core.stats.values import Observation
-from trials.core.tasks.recall.conversations.scoring import EVIDENCE_RECALL, Key, evidence_recall
-from trials.core.tasks.recall.conversations.suite import ConversationSuite
+from trials.core.tasks.recall.conversations.scoring import CLAIMED_RECALL, EVIDENCE_RECALL, Key, evidence_recall
+from trials.core.tasks.recall.conversations.suite import ConversationSuite, notices_of
 from trials.core.tasks.recall.conversations.task import BUILT_IN_ARMS, ConversationTask
 from trials.core.tasks.task import Sample, limited, packet_key, spaces_of
 
@@ -43,6 +47,8 @@ class Retrieved(NamedTuple):
     claimed_sources: float | None
     claimed_recall: float | None
     warnings: list[str]
+    # One for each case that has an evidence recall.
+    rows: list[Row]
 
 
 def retrieve(
@@ -87,18 +93,32 @@ def _measure(
         if (recall := evidence_recall(sample.sealed.evidence, packet.counted_origins if is_traced else None))
         is not None
     ]
+    recalls = {one.sample: one.value for one in observed}
     claims = any(packet.counted for packet in packets)
     claimed = [evidence_recall(s.sealed.evidence, packet.origins) for s, packet in zip(samples, packets, strict=True)]
     return Retrieved(
         arm=Tag(arm.name, arm.name, arm.label),
         version=str(arm.version),
         word_cap=cap if arm.capped else None,
-        recalls={one.sample: one.value for one in observed},
+        recalls=recalls,
         categories=_by_category(suite, observed),
         mean_words=fmean(packet.words for packet in packets),
         mean_sources=fmean(len(packet.counted_origins) for packet in packets),
         claimed_sources=fmean(len(packet.origins) for packet in packets) if claims else None,
         claimed_recall=fmean(recall for recall in claimed if recall is not None) if claims and observed else None,
+        rows=[
+            Row(
+                model=ORACLE,
+                arm=arm.name,
+                word_cap=cap if arm.capped else None,
+                sample=sample.id,
+                scores={EVIDENCE_RECALL: recalls[sample.id], CLAIMED_RECALL: all_claimed if claims else None},
+                packet_words=packet.words,
+                source_turns=len(packet.counted_origins),
+            )
+            for sample, packet, all_claimed in zip(samples, packets, claimed, strict=True)
+            if sample.id in recalls
+        ],
         warnings=[] if arm.name in BUILT_IN_ARMS else list(warnings_about(memory_stats(arm.name, built))),
     )
 
@@ -112,6 +132,20 @@ def _by_category(suite: ConversationSuite, observed: Sequence[Observation]) -> l
     samples = {one.sample: SampleNote(one.cluster, "", {}) for one in observed}
     table = trial_table(_HEADING, {}, samples, rows, _TASK.groups(suite))
     return Estimator(table, {"": rows}).by_category("")
+
+
+def table_of_trials(suite: ConversationSuite, flags: list[str], found: Sequence[Retrieved]) -> TrialTable:
+    """Return a row for each arm, cap and case. The samples are described as a run's are, so the two can be compared."""
+    heading = replace(
+        _HEADING,
+        dataset=suite.name,
+        flags=flags,
+        source=f"Evidence recall, with no reader{after_a_name(flags)}. Suite {suite.name}.",
+        warnings=[WORDING_UNTESTED, *notices_of(suite), *dict.fromkeys(text for one in found for text in one.warnings)],
+    )
+    arms = {one.arm.name: ArmNote(one.arm.label, one.word_cap is not None, one.word_cap is None) for one in found}
+    samples = sample_notes(_TASK, suite, _TASK.samples(suite))
+    return trial_table(heading, arms, samples, [row for one in found for row in one.rows], _TASK.groups(suite))
 
 
 def retrieval_tables(found: Sequence[Retrieved]) -> Iterator[Table]:

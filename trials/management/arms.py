@@ -1,6 +1,7 @@
-"""Parse the commands' arm arguments: NAME, NAME=URL, NAME=FILE or NAME=PROTOCOL."""
+"""Parse the commands' arm arguments: NAME, NAME=MODULE:CLASS, NAME=URL, NAME=FILE or NAME=PROTOCOL."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from trials.adapters.memories import sources
@@ -21,15 +22,15 @@ from trials.services.memories.arm_queries import outside_memories
 from trials.services.memories.packets import make_arms, memories_behind
 
 ARM_HELP = (
-    "an installed or registered arm's NAME, NAME=URL for the HTTP contract, NAME=FILE of packets, "
-    "or NAME=PROTOCOL for a memory that a protocol describes"
+    "a built-in, installed or registered arm's NAME, NAME=MODULE:CLASS for a memory in a Python file, "
+    "NAME=URL for the HTTP contract, NAME=FILE of packets, or NAME=PROTOCOL for a memory that a protocol describes"
 )
 
 
 def split(argument: str) -> tuple[str, str]:
     """Split an argument into a name and a source, which may be empty. A bare address or path is named "outside"."""
     name, _, source = argument.partition("=")
-    return (name, source) if source or not any(sign in name for sign in "/.") else ("outside", argument)
+    return (name, source) if source or not any(sign in name for sign in "/.:") else ("outside", argument)
 
 
 def is_address(source: str) -> bool:
@@ -37,7 +38,11 @@ def is_address(source: str) -> bool:
 
 
 def memory_in(source: str, name: str) -> MemorySettings | None:
-    """Return the named memory from a protocol file, or None for any other source. A `[memory]` table fits any name."""
+    """Return the memory that a class or a protocol file gives, or else None. A `[memory]` table fits any name."""
+    if not is_address(source) and (".py:" in source or source.endswith(".py")):
+        raise InputError(f"Name a memory as MODULE:CLASS, such as {name}=my_memory:Notes, with no .py.")
+    if sources.is_import_path(source):
+        return MemorySettings(kind="python", entry_point=source, retries=0)
     document = None
     if source.lower().endswith(".toml") and not is_address(source):
         document = read_document(read_input(source))
@@ -78,15 +83,16 @@ def conversation_arm(argument: str, api_key_env: str | None) -> Arm:
         return sources.local_makers()[name]() if name in BUILT_IN_ARMS else _installed_or_registered(name)
     if memory := _outside_arm(name, source, api_key_env):
         return memory
-    raise InputError(f"{quoted(source)} is neither an address nor a protocol that describes a memory.")
+    raise InputError(f"{quoted(source)} is not MODULE:CLASS, an address or a protocol that describes a memory.")
 
 
 def _outside_arm(name: str, source: str, api_key_env: str | None) -> OutsideArm | None:
-    """Return the arm if the source is an address or a protocol that describes a memory, and otherwise None."""
+    """Return the arm if the source is an address, a class or a protocol that describes a memory, and otherwise None."""
     check_new_name(name)
     if is_address(source):
         return sources.at_address(name, source, api_key_env)
     if memory := memory_in(source, name):
+        sources.import_from(Path(source).parent)
         return sources.outside_arm(name, memory)
     return None
 

@@ -15,13 +15,16 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError, connection, connections
 
+from trials import models
 from trials.core.errors import InputError, quoted, suggestion, utf8_lines
 from trials.core.memory.arm import ArmError
+from trials.core.memory.search import SEARCHES
 from trials.core.tasks.revision.corpus import Corpus
-from trials.core.tasks.revision.files.corpus import check_file_size, load_corpus
+from trials.core.tasks.revision.files.corpus import check_file_size
+from trials.core.tasks.revision.reference import REFERENCES, load_corpus
 from trials.errors import status_of
 from trials.models import User
-from trials.services.corpora import corpus_queries
+from trials.services.corpora import corpus_queries, managing
 from trials.services.keys import showing
 from trials.services.operations import setup
 
@@ -103,11 +106,21 @@ def release_database() -> None:
 
 
 def corpus_argument(name_or_path: str) -> Corpus:
-    """Load a corpus from a file, which needs no database, or by its stored name if the argument is no path."""
-    if os.path.isfile(name_or_path) or os.sep in name_or_path or name_or_path.endswith(".json"):  # noqa: PTH113
+    """Load a corpus from a file or a reference corpus's name, which need no database, or else by its stored name."""
+    is_a_path = os.path.isfile(name_or_path) or os.sep in name_or_path or name_or_path.endswith(".json")  # noqa: PTH113
+    if is_a_path or name_or_path in REFERENCES:
         return load_corpus(name_or_path)
+    return showing.open_corpus(version=stored_corpus(name_or_path).current)
+
+
+def stored_corpus(name: str) -> models.Corpus:
     use_database()
-    return showing.open_corpus(version=corpus_queries.managed(None, name_or_path).current)
+    managing.store_if_reference(name)
+    return corpus_queries.managed(None, name)
+
+
+def add_search(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--search", choices=SEARCHES, help="how a memory is searched (default: checklist on threads)")
 
 
 def user_named(name: str) -> User:

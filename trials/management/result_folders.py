@@ -1,4 +1,4 @@
-"""Lock, write and read the output folder of a run or an experiment."""
+"""Lock, write and read the output folder of a run, an experiment or a retrieval."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,18 +12,38 @@ from filelock import FileLock, Timeout
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.text import decode_text
+from trials.core.reports.estimates import Results
+from trials.core.reports.explanation import CASEBOOK_FILE, Casebook
 from trials.core.reports.table import TrialTable
 from trials.core.tasks.registry import TASKS
 from trials.management.base import read_input, write_output
 from trials.models import Run
-from trials.presentation import run_files
+from trials.presentation import report_files, run_files
+from trials.presentation.reports import report_of
 from trials.presentation.run_files import TABLE_FILE
 from trials.services.runs import run_queries
 from trials.services.runs.viewing import ExperimentView
 
 _MARKER = ".revbench-run"
-# The files that an experiment writes under figures/. Any other file there belongs to the user.
-_FIGURES = ("ranks-*", "categories-*", "usage.*", "verdicts.*", "gates.*", "failures.*", "memories.*", "*-by-*.svg")
+# The files that an experiment or a retrieval writes under figures/. Any other file there belongs to the user.
+_FIGURES: tuple[str, ...] = (
+    "ranks-*",
+    "categories-*",
+    "usage.*",
+    "verdicts.*",
+    "gates.*",
+    "failures.*",
+    "memories.*",
+    "*-by-*.svg",
+    "rates.*",
+    "rates-*",
+    "contrasts.*",
+    "metrics.*",
+    "lacked.*",
+    "lacked-*",
+    "lost-by-*",
+    "cap-shares.*",
+)
 
 
 @contextmanager
@@ -78,11 +98,32 @@ def write_results(view: ExperimentView, out: Path) -> None:
     for condition in view.judged_conditions:
         write_files({run_files.HYPOTHESES: partial(files.hypotheses, condition)}, out / "conditions" / condition)
     if not view.is_single:
-        for pattern in _FIGURES:
-            for earlier in (out / "figures").glob(pattern):
-                earlier.unlink()  # The figure may date from before a retry.
-        if figures := files.figures():
-            write_files(figures, out / "figures")
+        _write_figures(files.figures(), out)
+
+
+def require_room_for_retrieval(out: Path) -> None:
+    """Refuse a folder that cannot be written to, or that holds a run. An earlier retrieval's files are replaced."""
+    if any((out / name).exists() for name in (_MARKER, "results.json")):
+        raise InputError(f"{out} holds a model's run, whose files this would replace. Give --out another folder.")
+    _make_folder(out)
+
+
+def write_retrieval(table: TrialTable, results: Results, casebook: Casebook | None, out: Path) -> None:
+    report = report_of(results)
+    write_files(run_files.files_of_table(table, results, report), out)
+    _write_figures(report_files.figure_files(report), out)
+    if casebook:
+        write_output([jsontext.encode(casebook), b"\n"], str(out / CASEBOOK_FILE), private=True)  # It shows keys.
+    else:
+        (out / CASEBOOK_FILE).unlink(missing_ok=True)
+
+
+def _write_figures(figures: report_files.Files, out: Path) -> None:
+    for pattern in _FIGURES:
+        for earlier in (out / "figures").glob(pattern):
+            earlier.unlink()  # It may be of results that have since been replaced.
+    if figures:
+        write_files(figures, out / "figures")
 
 
 def write_files(files: Mapping[str, Callable[[], Iterable[bytes] | None]], out: Path) -> None:

@@ -256,6 +256,8 @@ class CurveChart(Chart):
     captions: Sequence[str]
     # If all points are at a few x values, these are they. The curves are offset there, so that none is hidden.
     steps: Sequence[int] = ()
+    # Labels for the steps, in place of their values.
+    step_names: Sequence[str] = ()
     width: int = Chart.width
     template = "charts/curves.svg"
     phone_template = "charts/curves_phone.html"
@@ -309,17 +311,24 @@ class CurveChart(Chart):
                 "bottom": bottom,
                 "has_labels": column == 0,
                 "levels": [(_y(bottom, percent / 100), f"{percent}%") for percent in range(0, 101, 25)],
-                "ticks": [(self._x(left, tick), _label(tick)) for tick in self._labelled_ticks()],
+                "ticks": [(self._x(left, tick), self._label(tick)) for tick in self._labelled_ticks()],
                 "curves": [self._curve(curve, left, bottom) for curve in curves],
             }
 
+    def _label(self, tick: float) -> str:
+        if self.step_names:
+            return self.step_names[list(self._ticks).index(tick)]
+        return f"{tick:,.{max(0, -floor(log10(tick)))}f}"
+
     def _labelled_ticks(self) -> Sequence[float]:
-        room = self._panel_width // (12 + round(_LETTER_WIDTH * max(len(_label(tick)) for tick in self._ticks)))
+        if self.step_names:
+            return self._ticks
+        room = self._panel_width // (12 + round(_LETTER_WIDTH * max(len(self._label(tick)) for tick in self._ticks)))
         return self._ticks[:: ceil(len(self._ticks) / room)]
 
     def _x(self, left: int, value: float) -> int:
         low = log10(self._ticks[0])
-        share = (log10(value) - low) / (log10(self._ticks[-1]) - low)
+        share = (log10(value) - low) / (log10(self._ticks[-1]) - low) if len(self._ticks) > 1 else 0.5
         return round(left + _INSET + share * (self._panel_width - 2 * _INSET))
 
     def _curve(self, curve: Curve, left: int, bottom: int) -> dict[str, Any]:
@@ -352,10 +361,6 @@ def _round_ticks(values: Sequence[float]) -> list[float]:
         if len(ticks) <= _MOST_TICKS:
             break
     return ticks
-
-
-def _label(tick: float) -> str:
-    return f"{tick:,.{max(0, -floor(log10(tick)))}f}"
 
 
 _LINES_LEFT = 56

@@ -14,6 +14,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from trials.core.errors import Fault, InputError
 from trials.core.formats.tables import plain
 from trials.core.memory.built_in import BUILT_IN, USUAL, arms_for
+from trials.core.memory.search import SEARCHES
 from trials.models import User
 
 NO_LONGER_ON_OFFER = {"invalid_choice": "This is no longer on offer. It may be retired, or out of use."}
@@ -118,6 +119,15 @@ def arm_label(name: str, title: str) -> str:
     about = _ARM_DESCRIPTIONS.get(name, "")
     return format_html(
         '<span><span title="{}">{}</span> <span class="quiet">{}</span></span>', name, plain(title), about
+    )
+
+
+def search_field() -> forms.TypedChoiceField:
+    return forms.TypedChoiceField(
+        choices=[("", "the usual: checklist on threads"), *((search, search) for search in SEARCHES)],
+        required=False,
+        empty_value=None,
+        help_text="With the checklist, a memory is also asked for the policy, each decision and each premise.",
     )
 
 

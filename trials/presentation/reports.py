@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Cell, Table, counted, in_a_sentence, plain, readable_time
-from trials.core.memory.built_in import named
+from trials.core.memory.built_in import SAME_AT_EVERY_CAP, named
 from trials.core.reports.calls import call_tables, remarks
-from trials.core.reports.comparison import Comparison, basis, comparison_panels
+from trials.core.reports.comparison import Comparison, basis, comparison_panels, flip_lines
 from trials.core.reports.estimates import ArmContrast, ArmEstimates, ArmResult, Results
 from trials.core.reports.findings import (
     Judged,
@@ -26,12 +26,14 @@ from trials.core.reports.findings import (
     verdict_of,
     verdicts_in,
 )
+from trials.core.reports.shortfalls import advice, shortfall_tables
 from trials.core.reports.study.estimates import StudyArm, StudyEstimates, study_tables
 from trials.core.reports.table import Heading
 from trials.core.reports.tables import (
     EXPLORATORY,
     amendment_table,
     best_first,
+    category_table_name,
     category_tables,
     causes_in,
     contrast_table,
@@ -44,8 +46,8 @@ from trials.core.reports.tables import (
     usage_table,
 )
 from trials.core.runs.pipeline import Ingestion
-from trials.core.tasks.registry import task_of
-from trials.core.tasks.task import Metric
+from trials.core.tasks.registry import TASKS, task_of
+from trials.core.tasks.task import LEVEL, Metric
 from trials.models import Study, User
 from trials.presentation.charts import Bar, BarChart, BarGroup, Chart, Curve, CurveChart, ForestChart, ForestRow
 from trials.presentation.plain_words import with_plain_names
@@ -109,11 +111,13 @@ def _with_rows(exhibits: Iterable[Exhibit]) -> list[Exhibit]:
 
 
 def report_of(results: Results, view: ExperimentView | None = None) -> Report:
-    """Build the report. `view` is the run or the experiment, and is None for a study of people."""
+    """Build the report. `view` is the run or the experiment, and is None for a study of people or for `retrieval`."""
     first = results.parts[0].estimates
     is_one_study = len(results.parts) == 1 and isinstance(first, StudyEstimates)
     of_study = study_tables(first, {arm.setting.arm: arm.name for arm in results.arms}) if is_one_study else {}
     study_exhibits = {name: Exhibit(name, table) for name, table in of_study.items()}
+
+    lacked = [Exhibit(name, table) for name, table in shortfall_tables(results.shortfalls).items()]
 
     def take(name: str) -> list[Exhibit]:
         return [study_exhibits.pop(name)] if name in study_exhibits else []
@@ -122,11 +126,17 @@ def report_of(results: Results, view: ExperimentView | None = None) -> Report:
         Section("findings", "What was found", findings(results)),
         _verdicts(results),
         _ranking(results, view),
-        Section("why", "Why answers failed", exhibits=[*_failures(results), *take("causes")]),
+        Section(
+            "why",
+            "Why answers failed",
+            exhibits=[*_failures(results), *take("causes"), *lacked[:1]],
+            bullets=_advice(results),
+        ),
         _cost(results, view, take("time")),
         _limits(results.heading),
     ]
     appendix = [
+        *lacked[1:],
         *_other_estimates(results),
         *study_exhibits.values(),
         *(_calls(view.first) if view and view.is_single else ()),
@@ -157,6 +167,7 @@ def _ranking(results: Results, view: ExperimentView | None) -> Section:
     if view and view.is_single and (run := view.first).summary:
         remarked += remarks(run.frozen, run.summary, run.conditions, results.parts[0].estimates)
     exhibits = [_ranked(results, metric, with_chart=not index) for index, metric in enumerate(results.leading_metrics)]
+    exhibits[1:1] = _by_level(results)
     conditions = f"{results.heading.words.condition}s"
     title = f"How the {conditions} rank" if len(results.parts[0].arms) > 1 else "The score"
     return Section("ranking", title, remarked, exhibits=exhibits)
@@ -171,6 +182,33 @@ def _ranked(results: Results, metric: Metric, *, with_chart: bool) -> Exhibit:
         table = ranked_table(results, metric)
     is_worth_a_chart = with_chart or len(results.caps) > 1
     return Exhibit(name, table, ranking_charts(results, metric, name) if is_worth_a_chart else {})
+
+
+def _by_level(results: Results) -> list[Exhibit]:
+    """Return the headline by level, if the samples have levels."""
+    heading = results.heading
+    metric = heading.metrics[heading.metrics.success]
+    name = category_table_name(metric.name)
+    table = category_tables(results).get(name) if heading.words.category == LEVEL else None
+    if table is None:
+        return []
+    found = {one.category for arm in results.arms for one in arm.categories}
+    levels = [level for level in TASKS[heading.task].levels if level in found]
+    steps = {level: 10**index for index, level in enumerate(levels)}  # These are evenly spaced on the chart's log axis.
+    panels: dict[str, list[Curve]] = {}
+    for arm in results.arms:
+        points = [(steps[one.category], one.rate) for one in arm.categories if one.metric == metric.name]
+        panel = name_of_run(arm.setting.model, arm.setting.word_cap)
+        panels.setdefault(panel, []).append(Curve(arm.name, not arm.note.ranked, points))
+    captions = [f"Bars are 95% intervals over {heading.words.clusters}.", heading.source]
+    chart = CurveChart(table.title, "Level", panels, captions, list(steps.values()), levels)
+    return [Exhibit(name, table, {f"{metric.name}-by-level": chart})]
+
+
+def _advice(results: Results) -> list[str]:
+    """Advise on each memory that someone could improve, at its largest cap."""
+    largest = {one.arm: one for one in results.shortfalls if one.arm not in SAME_AT_EVERY_CAP}
+    return list(filter(None, map(advice, largest.values())))
 
 
 def _failures(results: Results) -> list[Exhibit]:
@@ -212,7 +250,8 @@ def _limits(heading: Heading) -> Section:
 def _other_estimates(results: Results) -> Iterator[Exhibit]:
     ranked = [metric for metric in results.ranking_metrics if metric not in results.leading_metrics]
     yield from (_ranked(results, metric, with_chart=False) for metric in ranked)
-    yield from (Exhibit(name, table) for name, table in category_tables(results).items())
+    by_level = [exhibit.name for exhibit in _by_level(results)]
+    yield from (Exhibit(name, table) for name, table in category_tables(results).items() if name not in by_level)
     if len(results.parts) > 1:
         yield Exhibit("gates", gate_table(results))
         return  # Each run's own report has the rest.
@@ -266,6 +305,7 @@ def report_of_comparison(found: Comparison, noun: str = "Run") -> Report:
     sections = [
         Section("left-out", "Left out", bullets=found.left_out),
         Section("ranking", "Rates and paired differences", exhibits=exhibits),
+        Section("flips", "What flipped", list(flip_lines(found))),
         _limits(heading),
     ]
     # A table that is published alone must also say what was left out.

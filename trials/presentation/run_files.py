@@ -13,13 +13,14 @@ from trials.core.errors import utf8_lines
 from trials.core.formats import jsontext
 from trials.core.formats.json_files import as_json_lines
 from trials.core.formats.table_files import markdown_block, markdown_paragraphs, markdown_text
-from trials.core.reports.estimates import PRIMARY
+from trials.core.reports.estimates import PRIMARY, Results
 from trials.core.reports.findings import verdicts_in
 from trials.core.reports.table import TrialTable
 from trials.core.reports.tables import category_records, summary_records, tidy_csv, trial_records
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.trace import Result
 from trials.core.stats.values import Estimate
+from trials.core.tasks.registry import task_of
 from trials.core.tasks.task import Words
 from trials.errors import ConflictError, NotFoundError
 from trials.models import Run, User
@@ -46,6 +47,9 @@ FILENAMES = (
     TABLE_FILE,
 )
 
+# By file name, a function that returns the file's bytes, or None if there is no such file yet.
+Writers = dict[str, Callable[[], Iterable[bytes] | None]]
+
 
 class RunFiles:
     """Writes the files of a run or an experiment. A writer returns None if its file does not exist yet."""
@@ -61,22 +65,21 @@ class RunFiles:
     def _table(self) -> TrialTable | None:
         return self.view.table()
 
-    def offered(self) -> dict[str, Callable[[], Iterable[bytes] | None]]:
-        """Map each file's name to a function that returns its bytes, or None if it is not ready."""
+    def offered(self) -> Writers:
         view = self.view
         results = view.results
-        files: dict[str, Callable[[], Iterable[bytes] | None]] = {
+        files: Writers = {
             "report.html": lambda: report_files.as_html(self.report) if self.report else None,
             "results.json": partial(_run_json if view.is_single else _experiment_json, view),
             "REPORT.md": lambda: report_files.as_markdown(self.report) if self.report else _unfinished_md(view),
             "PROTOCOL.md": partial(protocol_md, view),
             "trials.csv": lambda: tidy_csv(trial_records(self._table)) if self._table else None,
             "summary.csv": lambda: tidy_csv(summary_records(results)) if results else None,
-            TABLE_FILE: lambda: [jsontext.encode(self._table), b"\n"] if self._table else None,
+            TABLE_FILE: lambda: _as_json(self._table) if self._table else None,
         }
         if view.is_single:
             files["bundle.zip"] = view.first.bundle
-        if view.task.metrics.has_categories:
+        if view.has_categories:
             files["categories.csv"] = lambda: tidy_csv(category_records(results)) if results else None
         return files
 
@@ -94,11 +97,27 @@ class RunFiles:
         )
 
 
+def files_of_table(table: TrialTable, results: Results, report: Report) -> Writers:
+    """Return the files of trials that no run stored, under the names that a run gives them."""
+    return {
+        "report.html": partial(report_files.as_html, report),
+        "REPORT.md": partial(report_files.as_markdown, report),
+        "trials.csv": partial(tidy_csv, trial_records(table)),
+        "summary.csv": partial(tidy_csv, summary_records(results)),
+        "categories.csv": lambda: tidy_csv(category_records(results)) if table.groups else None,
+        TABLE_FILE: partial(_as_json, table),
+    }
+
+
+def _as_json(table: TrialTable) -> list[bytes]:
+    return [jsontext.encode(table), b"\n"]
+
+
 def download(person: User, experiment: Experiment, filename: str) -> StreamingHttpResponse | None:
     """Return a file as a download, or None while a worker is making it."""
     view = ExperimentView(experiment, person)
     if (write := RunFiles(view).offered().get(filename)) is None:
-        raise NotFoundError(f"Only a suite of conversations gives {filename}.")
+        raise NotFoundError(f"Only conversations and threads give {filename}.")
     pieces = write()
     if pieces is None and view.status != Run.Status.FINISHED:
         raise ConflictError(f"The {experiment.noun} has no {filename} until it has finished.")
@@ -197,7 +216,7 @@ def _estimates(view: RunView) -> dict[str, object]:
         "contrasts": [_plain(row, _CONTRAST) for row in part.estimates.contrasts],
         "memories": part.memories,
     }
-    if results.heading.metrics.has_categories:
+    if task_of(view.frozen).has_groups(view.frozen.dataset):
         estimates["categories"] = list(category_records(results))
     return estimates
 

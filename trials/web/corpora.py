@@ -9,7 +9,8 @@ from trials.core.formats.tables import counted
 from trials.core.memory.built_in import title_of
 from trials.core.tasks.revision.checks import shortcut
 from trials.core.tasks.revision.checks.preflight import CHECKS, Checks
-from trials.core.tasks.revision.checks.tally import OBSTACLES, ROLES
+from trials.core.tasks.revision.checks.tally import ROLES
+from trials.core.tasks.revision.diagnosis import OBSTACLES
 from trials.core.tasks.revision.examples import WORKED_HISTORY
 from trials.core.tasks.revision.files.corpus import ILLUSTRATIVE
 from trials.core.tasks.revision.metrics import ERROR_MEANINGS, METRIC_NAMES

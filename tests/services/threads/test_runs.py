@@ -42,7 +42,7 @@ def test_a_model_gets_the_answer_form_and_the_instructions_for_threads(coordinat
 def test_a_memory_reads_each_thread_once_and_never_sees_the_answer_form(coordinator, private, model, memory):
     Running(coordinator, **PROTOCOL, arms=["mine", "mine_sources"]).go()
     assert sum(len(body["messages"]) for body in memory.sent_to("add")) == 4 * 300
-    assert len(memory.sent_to("search")) == 16
+    assert len(memory.sent_to("search")) == sum(4 + 2 * len(one.public.premises) for one in short_threads().histories)
     assert not any('"P_' in body or '"O_' in body for body in memory.bodies)
     assert memory.spaces == {}
 

@@ -1,11 +1,23 @@
 """Compares runs, experiments and studies, paired on the samples that they share. Every result is exploratory."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, product
 from typing import NamedTuple
 
 from trials.core.errors import InputError, quoted
-from trials.core.formats.tables import Cell, Decimals, Percent, Points, Table, Term, difference, first_few, plain
+from trials.core.formats.tables import (
+    Cell,
+    Decimals,
+    Percent,
+    Points,
+    Table,
+    Term,
+    counted,
+    difference,
+    first_few,
+    plain,
+)
 from trials.core.memory.built_in import named
 from trials.core.reports.estimates import Results, Setting
 from trials.core.reports.findings import name_of_run
@@ -25,6 +37,7 @@ from trials.core.tasks.task import Metric
 MOST_COMPARED = 20
 # The fewest clusters for which the sign test gives p < 0.05. Holm's correction would raise that p above 0.05.
 CLUSTERS_OF_A_COLLAPSE = 6
+_MOST_FLIPS = 50
 
 
 class Side(NamedTuple):
@@ -39,6 +52,7 @@ class Difference(NamedTuple):
     first: Side
     second: Side
     tested: Tested
+    lower_is_better: bool
 
     @property
     def is_testable(self) -> bool:
@@ -46,14 +60,24 @@ class Difference(NamedTuple):
 
     @property
     def is_collapse(self) -> bool:
-        """Whether the rate fell from 100% to 0%."""
-        return self.tested.contrast.estimate == 1
+        """Whether the rate went from the best possible to the worst."""
+        return self.tested.contrast.estimate == (-1 if self.lower_is_better else 1)
 
     @property
     def is_regression(self) -> bool:
-        """Whether the second is significantly lower. A collapse over enough clusters always is."""
+        """Whether the second is significantly worse. A collapse over enough clusters always is."""
         has_enough = self.tested.contrast.clusters >= CLUSTERS_OF_A_COLLAPSE
-        return self.tested.direction > 0 or (self.is_collapse and has_enough)
+        return self.tested.direction == (-1 if self.lower_is_better else 1) or (self.is_collapse and has_enough)
+
+
+class Flips(NamedTuple):
+    """The samples on which one side always succeeded, and the other never did."""
+
+    first: Side
+    second: Side
+    # The second failed these, and the first those.
+    lost: list[str]
+    gained: list[str]
 
 
 class Comparison(NamedTuple):
@@ -64,10 +88,20 @@ class Comparison(NamedTuple):
     differences: list[Difference]
     # A sentence for each thing that is left out, with the reason.
     left_out: list[str]
+    metrics: Sequence[Metric]
+    flips: list[Flips]
 
 
-def compare(tables: Mapping[str, TrialTable], *, across_arms: bool = True) -> Comparison:
-    """Compare tables of trials, given by name. Unless `across_arms`, only arms of the same name are compared."""
+def compare(
+    tables: Mapping[str, TrialTable], *, for_regressions: bool = False, names: Sequence[str] = ()
+) -> Comparison:
+    """Compare tables of trials, given by name.
+
+    Args:
+        tables: At most `MOST_COMPARED`.
+        for_regressions: Compare only arms of the same name, and on the metrics of evidence too.
+        names: The metrics to compare on. By default, those that rank.
+    """
     from trials.core.reports.estimator import results_of
     from trials.core.stats.estimates import corrected_tests  # SciPy stays out of start-up.
 
@@ -79,15 +113,18 @@ def compare(tables: Mapping[str, TrialTable], *, across_arms: bool = True) -> Co
     left_out += _arms_left_out(tables, shared)
     tables = {name: _restricted_to(table, shared) for name, table in tables.items()}
     heading = _heading(tables)
-    metrics = [metric for metric in heading.metrics if metric.ranks]
+    metrics = _chosen_metrics(heading, names, for_regressions)
+    flipping = [heading.metrics[heading.metrics.success], *(one for one in heading.metrics if one.of_evidence)]
     observed = {
-        Side(name, Setting(model, arm, cap)): {metric.name: table.observe(rows, metric) for metric in metrics}
+        Side(name, Setting(model, arm, cap)): {one.name: table.observe(rows, one) for one in (*metrics, *flipping)}
         for name, table in tables.items()
         for (model, cap), arms in table.by_model_and_cap().items()
         for arm, rows in arms.items()
     }
     sides = list(observed)
-    pairs = [pair for names in combinations(tables, 2) for pair in _counterparts(tables, sides, *names, across_arms)]
+    pairs = [
+        pair for two in combinations(tables, 2) for pair in _counterparts(tables, sides, *two, not for_regressions)
+    ]
     left_out += _without_a_counterpart(tables, sides, pairs) if len(tables) > 1 else ()
     planned = {
         (metric.name, first, second): on_both
@@ -96,9 +133,47 @@ def compare(tables: Mapping[str, TrialTable], *, across_arms: bool = True) -> Co
         if (on_both := _on_shared(observed[first][metric.name], observed[second][metric.name]))[0]
     }
     tests = corrected_tests(list(planned.values()), heading.words.cluster, pooled=heading.metrics.pooled)
-    differences = [Difference(*place, test) for place, test in zip(planned, tests, strict=True)]
+    differences = [
+        Difference(*place, test, heading.metrics[place[0]].lower_is_better)
+        for place, test in zip(planned, tests, strict=True)
+    ]
     results = {name: results_of(table) for name, table in tables.items()}
-    return Comparison(heading, results, len(shared), differences, left_out)
+    flips = []
+    for first, second in pairs:
+        # With no reader of a suite there is no success, so finding all the evidence stands in for it.
+        for metric in [one for one in flipping if observed[first][one.name] and observed[second][one.name]][:1]:
+            flips.append(Flips(first, second, *_flipped(observed[first][metric.name], observed[second][metric.name])))
+    return Comparison(heading, results, len(shared), differences, left_out, metrics, flips)
+
+
+def _chosen_metrics(heading: Heading, names: Sequence[str], for_regressions: bool) -> list[Metric]:
+    offered = [metric.name for metric in heading.metrics if metric.value or metric.both_score]
+    for name in (name for name in names if name not in offered):
+        raise InputError(f"There is no metric {quoted(name)} to compare on. There are: {', '.join(offered)}.")
+    usual = [metric for metric in heading.metrics if metric.ranks or (for_regressions and metric.of_evidence)]
+    return [heading.metrics[name] for name in dict.fromkeys(names)] or usual
+
+
+def _flipped(one: Observed, other: Observed) -> tuple[list[str], list[str]]:
+    """Return the samples that only `one` got right, and those that only `other` did, in every repeat."""
+    (right, wrong), (other_right, other_wrong) = (
+        ({found.sample for found in side if found.value == 1}, {found.sample for found in side if found.value < 1})
+        for side in (one, other)
+    )
+    lost = (right - wrong) & (other_wrong - other_right)
+    return sorted(lost), sorted((wrong - right) & (other_right - other_wrong))
+
+
+def flip_lines(found: Comparison) -> Iterator[str]:
+    def described(side: Side) -> str:
+        return f"{name_of_run(side.setting.arm, side.setting.word_cap)}, read by {side.setting.model} in {side.name}"
+
+    for first, second, lost, gained in (one for one in found.flips if one.lost or one.gained):
+        count = counted(len(lost) + len(gained), found.heading.words.sample)
+        yield f"From {described(first)}, to {described(second)}, {count} flipped."
+        for outcome, names in (("wrong", lost), ("right", gained)):
+            if names:
+                yield f"Now {outcome} ({len(names):,}): {first_few(names, _MOST_FLIPS)}."
 
 
 def _scored(table: TrialTable) -> dict[str, str]:
@@ -166,6 +241,9 @@ def _restricted_to(table: TrialTable, samples: set[str]) -> TrialTable:
 def _heading(tables: Mapping[str, TrialTable]) -> Heading:
     headings = {name: table.heading for name, table in tables.items()}
     heading = joined_heading(headings, " ".join(f"{name}: {one.source}" for name, one in headings.items()))
+    searches = {(arm, note.search or "once") for table in tables.values() for arm, note in table.arms.items()}
+    for arm in sorted(arm for arm, count in Counter(arm for arm, _ in searches).items() if count > 1):
+        heading.warnings.insert(0, f"{arm} was not searched in the same way in all of them.")
     if len({one.scorer_version for one in headings.values()}) > 1:
         heading.warnings.insert(0, "They were scored by different versions of the scorer, which may make a difference.")
     return heading
@@ -245,7 +323,7 @@ def comparison_panels(found: Comparison, noun: str = "Run") -> dict[str, Panel]:
     """Return the panels of rates and of differences, by file name. `noun` is the word for the things compared."""
     metrics = found.heading.metrics
     panels = {}
-    for metric in (metric for metric in metrics if metric.ranks):
+    for metric in found.metrics:
         suffix = "" if metric.name == metrics.success else f"-{metric.name}".replace("_", "-")
         panels[f"rates{suffix}"] = _rates(found, metric, noun)
         panels[f"differences{suffix}"] = _differences(found, metric, noun)
@@ -261,10 +339,10 @@ def basis(found: Comparison) -> str:
 def regression_line(compared: Difference) -> str:
     model, arm, cap = compared.second.setting
     p_holm = Decimals(compared.tested.p_holm or 0)
-    points = str(Points(compared.tested.contrast.estimate or 0)).lstrip("+")
-    return (
-        f"{compared.metric} fell by {points} points under {name_of_run(arm, cap)}, read by {model} (Holm p {p_holm})."
-    )
+    points = str(Points(abs(compared.tested.contrast.estimate or 0))).lstrip("+")
+    moved = "rose" if compared.lower_is_better else "fell"
+    where = f"under {name_of_run(arm, cap)}, read by {model}"
+    return f"{compared.metric} {moved} by {points} points {where} (Holm p {p_holm})."
 
 
 def _rates(found: Comparison, metric: Metric, noun: str) -> Panel:

@@ -14,6 +14,7 @@ from msgspec import UNSET, Struct, UnsetType, field
 from trials.core.formats.tables import Term
 from trials.core.memory.built_in import named
 from trials.core.memory.effort import MemoryStats
+from trials.core.reports.shortfalls import ArmShortfall, Shortfall
 from trials.core.reports.table import ArmNote, Heading
 from trials.core.stats.values import Contrast, Estimate, Rate, Verdict
 from trials.core.tasks.task import Metric, Metrics
@@ -60,6 +61,9 @@ class ArmEstimates(Rate, kw_only=True):
     outcomes: dict[str, Rate]
     # The best and worst rank, by metric. A run's bundle has none, since it does not show which arms are ranked.
     ranks: dict[str, tuple[int, int]] | None = None
+    search: str | None = None
+    # What its packets lacked. Only the revision task has it.
+    shortfall: Shortfall | None = None
     # `Estimator.completed` adds these two, for a run.
     failures: dict[str, int] | UnsetType = UNSET
     usage: Usage | UnsetType = UNSET
@@ -221,6 +225,15 @@ class Results:
         shown = {metric.name for metric in self.metrics}
         names = [one.name if one.name in shown else one.both_score for one in self.heading.metrics if one.leads]
         return [self.heading.metrics[name] for name in names if name in shown]
+
+    @property
+    def shortfalls(self) -> list[ArmShortfall]:
+        """What each arm's packets lacked at each cap. Models read the same packets, so only the first is used."""
+        return [
+            ArmShortfall(arm.setting.arm, arm.note.label, cap, arm.estimates.shortfall)
+            for cap, (arm, *_) in self.distinct()
+            if arm.estimates.shortfall and arm.setting.model == self.models[0]
+        ]
 
     def by_model_and_arm(self) -> dict[tuple[str, str], list[ArmResult]]:
         """Group the results by model and arm, each group from the smallest cap up."""

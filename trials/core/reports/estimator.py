@@ -69,6 +69,7 @@ class Estimator:
                     **asdict(self.rate(observed)),
                     condition=arm,
                     label=self.table.arms[arm].label,
+                    search=self.table.arms[arm].search,
                     outcomes={name: rate(self.observe(arm, name), **self._weighting) for name in others},
                 )
                 for arm, observed in successes.items()
@@ -76,12 +77,12 @@ class Estimator:
             gates=[self.judge(gate) for gate in gates],
             contrasts=self._ungated_contrasts(success, gates),
             lead_contrasts=self._ungated_contrasts(lead, gates) if lead else UNSET,
-            categories={arm: self.by_category(arm) for arm in self.rows} if self.table.groups else UNSET,
+            categories=self._categories() if self.table.groups else UNSET,
             flags=list(self.table.heading.flags),
         )
 
     def completed(self, estimates: E) -> E:
-        """Add what a run's bundle lacks: ranks, usage, causes, and any metric that is newer than the bundle."""
+        """Add what a run's bundle lacks: ranks, usage, causes, and any estimate that is newer than the bundle."""
         ranks = self.ranks()
         arms = []
         for arm in estimates.conditions:
@@ -92,7 +93,8 @@ class Estimator:
             failures = self.failures(name) if arm.failures is UNSET else arm.failures
             usage = _usage(self.rows[name])
             arms.append(replace(arm, outcomes=arm.outcomes | added, ranks=ranks[name], failures=failures, usage=usage))
-        return replace(estimates, conditions=arms)
+        categories = estimates.categories or (self._categories() if self.table.groups else estimates.categories)
+        return replace(estimates, conditions=arms, categories=categories)
 
     def observe(self, arm: str, metric: str) -> list[Observation]:
         return [] if (arm, metric) in self.unknown else self.table.observe(self.rows[arm], self._metrics[metric])
@@ -150,6 +152,9 @@ class Estimator:
 
     def _contrast(self, one: Observed, other: Observed) -> Contrast:
         return contrast(one, other, people=self.people, **self._weighting)
+
+    def _categories(self) -> dict[str, list[CategoryEstimate]]:
+        return {arm: self.by_category(arm) for arm in self.rows}
 
     def by_category(self, arm: str) -> list[CategoryEstimate]:
         observed = {metric.name: self.observe(arm, metric.name) for metric in self._metrics if metric.by_category}

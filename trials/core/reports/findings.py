@@ -17,6 +17,12 @@ from trials.core.tasks.registry import TASKS
 from trials.core.tasks.task import Metric, Metrics, Words
 
 VERDICT_NAMES = {"MET": "Met", "NOT_MET": "Not met", "INCONCLUSIVE": "Inconclusive", "NOT_TESTED": "Not tested"}
+# The reader of results that no model or person earned.
+ORACLE = "oracle"
+WORDING_UNTESTED = (
+    "No model read these packets. The scores count only the messages behind them, "
+    "so a memory's own wording went untested."
+)
 _MOST_ARMS_IN_A_TITLE = 3
 
 
@@ -265,6 +271,8 @@ def _main_cause(results: Results) -> str:
     causes = results.heading.metrics.causes
     arms = [arm.estimates for _, (arm, *_) in results.distinct()]
     failures = sum((Counter(arm.failures or {}) for arm in arms), Counter[str]())
+    if results.heading.metrics.success not in {metric.name for metric in results.metrics}:
+        return "Nothing was answered: this measures the memories' packets alone."
     if not failures:
         return f"No {causes.unit} failed, so nothing could show an improvement here."
     [(cause, count)] = failures.most_common(1)

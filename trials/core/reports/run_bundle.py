@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import product
-from typing import Literal
+from typing import Any, Literal
 from uuid import UUID
 
 import msgspec
@@ -31,7 +31,7 @@ from trials.core.runs.frozen import Frozen, Product
 from trials.core.runs.protocol import after_a_name
 from trials.core.runs.trace import Grade, Result, Trace
 from trials.core.tasks.registry import read_frozen, samples_to_run, task_of
-from trials.core.tasks.task import no_transcripts
+from trials.core.tasks.task import Sample, Task, no_transcripts
 
 COVER = "cover.json"
 _MAX_FROZEN_BYTES = 512 * 1024**2
@@ -58,13 +58,13 @@ class RunCover(msgspec.Struct, frozen=True):
     flags: list[str] = []
 
 
-def sample_notes(frozen: Frozen) -> dict[str, SampleNote]:
-    task = task_of(frozen)
-    sources = task.sources(frozen.dataset, no_transcripts)
+def sample_notes(task: Task[Any, Any], dataset: Any, samples: Iterable[Sample[Any, Any]]) -> dict[str, SampleNote]:
+    """Describe samples for a table of trials. Folders of results hold these fingerprints, so never change them."""
+    sources = task.sources(dataset, no_transcripts)
     stamps = {name: jsontext.digest(source.searched) for name, source in sources.items() if source.searched}
     notes = {}
-    for sample in samples_to_run(frozen):
-        columns, _, (public, sealed) = task.describe(sample, frozen.dataset)
+    for sample in samples:
+        columns, _, (public, sealed) = task.describe(sample, dataset)
         hashed = {"id": sample.id, "cluster": sample.cluster, "public": public, "sealed": sealed}
         fingerprint = jsontext.digest([hashed, stamps.get(sample.source)])[:16]
         notes[sample.id] = SampleNote(sample.cluster, fingerprint, columns)

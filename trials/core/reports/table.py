@@ -12,7 +12,7 @@ from trials.core.runs.spending import TOKEN_KEYS, UNREPORTED, Pricing, Tokens, a
 from trials.core.runs.trace import Grade, Result
 from trials.core.stats.values import Observation
 from trials.core.tasks.registry import TASKS
-from trials.core.tasks.task import Group, Metric, Metrics, Words
+from trials.core.tasks.task import LEVEL, Group, Metric, Metrics, Words
 
 # The disposition of a trial whose sample an amendment excluded. It has no scores.
 EXCLUDED = "excluded"
@@ -64,6 +64,8 @@ class ArmNote(Struct, frozen=True):
     # False for an uncapped arm, a ceiling and an arm with many errors.
     ranked: bool = True
     ignores_the_cap: bool = False
+    # How it was searched. None where every arm is asked once as a matter of course.
+    search: str | None = None
 
 
 class SampleNote(Struct, frozen=True, gc=False):
@@ -157,9 +159,17 @@ def trial_table(
 ) -> TrialTable:
     """Build a table of trials, keeping only the samples that have a row."""
     read = {row.sample: samples[row.sample] for row in rows}
+    groups = groups or _by_level(read, TASKS[heading.task].levels)
     return TrialTable(
         format="revbench-scores", version=1, heading=heading, arms=dict(arms), samples=read, rows=rows, groups=groups
     )
+
+
+def _by_level(samples: Mapping[str, SampleNote], levels: Sequence[str]) -> list[Group]:
+    members = (
+        (level, [name for name, note in samples.items() if note.columns.get(LEVEL) == level]) for level in levels
+    )
+    return [Group(level, tuple(names)) for level, names in members if names]
 
 
 def graded_row(metrics: Metrics, grade: Grade, absence: str = "", **columns: Any) -> Row:
@@ -229,7 +239,7 @@ def joined(tables: Sequence[TrialTable], heading: Heading) -> TrialTable:
 def _joined_note(notes: Sequence[ArmNote]) -> ArmNote:
     """Join an arm's notes from several runs. The arm keeps its label if any run has one."""
     label = next((note.label for note in notes if note.label), None)
-    return ArmNote(label, all(note.ranked for note in notes), notes[0].ignores_the_cap)
+    return replace(notes[0], label=label, ranked=all(note.ranked for note in notes))
 
 
 def joined_heading(headings: Mapping[str, Heading], source: str) -> Heading:

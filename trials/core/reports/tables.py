@@ -17,13 +17,14 @@ from trials.core.formats.tables import (
     counted,
     difference,
     in_a_sentence,
+    plural,
     readable_time,
 )
 from trials.core.memory.built_in import named
 from trials.core.memory.effort import MemoryStats
 from trials.core.reports.estimates import ArmContrast, ArmResult, CategoryEstimate, Part, Results
 from trials.core.reports.findings import subject, verdict_of, verdicts_in
-from trials.core.reports.table import Heading, TrialTable
+from trials.core.reports.table import ArmNote, Heading, TrialTable
 from trials.core.stats.values import Estimate, Rate
 from trials.core.tasks.task import Metric
 
@@ -46,9 +47,9 @@ def ranked_table(results: Results, metric: Metric) -> Table:
     for arm in best_first(results.arms, metric):
         rate = arm.rates.get(metric.name) or arm.estimates.outcomes.get(metric.name, arm.estimates)
         claimed = with_interval(arm.rates.get(claim))
-        rows.append([arm.name, rank_range(arm, metric.name), *rate_cells(rate), claimed, rate.reason])
+        rows.append([arm.name, arm.note.search, rank_range(arm, metric.name), *rate_cells(rate), claimed, rate.reason])
     notes = [EXPLORATORY, metric.note, f"Intervals are over {words.clusters}, so repeats do not count as more of them."]
-    columns = [words.condition.capitalize(), "Rank", *RATE_COLUMNS, "Claimed", "Note"]
+    columns = [words.condition.capitalize(), "Search", "Rank", *RATE_COLUMNS, "Claimed", "Note"]
     table = Table(f"{metric.title} by {words.condition}", columns, rows)
     if len(rows) > 1 and any(arm.ranks(metric.name) for arm in results.arms):
         notes += [_RANK_NOTE, _UNRANKED_NOTE * any(not arm.note.ranked for arm in results.arms)]
@@ -63,11 +64,11 @@ def best_first(arms: Iterable[ArmResult], metric: Metric) -> list[ArmResult]:
     return sorted(arms, key=lambda arm: (not arm.note.ranked, -arm.score(metric.name)))
 
 
-def paper_table(results: Results, metric: Metric, title: str = "", *, sort: bool = False) -> Table:
+def paper_table(results: Results, metric: Metric, *, sort: bool = False) -> Table:
     """Tabulate for a paper or the console: a row for each model and arm, with a score and a rank for each cap."""
     words = results.heading.words
     claim = _claim_on(results, metric)
-    columns = ["Model", words.condition.capitalize()]
+    columns = ["Model", words.condition.capitalize(), "Search"]
     for cap in results.caps:
         columns += [f"{cap:,} words" if cap else "Score", "Rank", *["Claimed"] * bool(claim)]
 
@@ -78,7 +79,7 @@ def paper_table(results: Results, metric: Metric, title: str = "", *, sort: bool
     every_series = list(results.by_model_and_arm().values())
     rows = []
     for series in sorted(every_series, key=place) if sort else every_series:
-        row: list[Cell] = [series[0].setting.model, series[0].name]
+        row: list[Cell] = [series[0].setting.model, series[0].name, series[0].note.search]
         for arm in series:
             row += [with_interval(arm.rates.get(metric.name)), rank_range(arm, metric.name)]
             row += [with_interval(arm.rates.get(claim))] * bool(claim)
@@ -89,7 +90,11 @@ def paper_table(results: Results, metric: Metric, title: str = "", *, sort: bool
         _UNRANKED_NOTE * any(not arm.note.ranked for arm in results.arms),
         _CLAIM_NOTE * bool(claim),
     ]
-    return Table(title or f"{metric.title}, with ranks", columns, rows, " ".join(filter(None, notes)))
+    table = Table(
+        f"{metric.title}, with ranks" if metric.ranks else metric.title, columns, rows, " ".join(filter(None, notes))
+    )
+    has_searches = any(arm.note.search for arm in results.arms)
+    return table.without(["Search"] * (not has_searches) + ["Rank"] * (not metric.ranks))
 
 
 def _claim_on(results: Results, metric: Metric) -> str:
@@ -100,11 +105,13 @@ def rank_range(arm: ArmResult, metric: str) -> str | None:
     return "\u2013".join(map(str, dict.fromkeys(arm.ranks(metric)))) or None
 
 
-def console_lines(results: Results) -> Iterator[str]:
-    tables = [paper_table(results, metric) for metric in results.ranking_metrics]
+def console_lines(results: Results, metrics: Sequence[Metric] = ()) -> Iterator[str]:
+    """Yield the tables of `metrics`, which by default are those that rank, in all and by category."""
+    metrics = metrics or results.ranking_metrics
+    tables = [paper_table(results, metric) for metric in metrics]
     by_category = category_tables(results)
     for without_disputed in (False, True):
-        names = (category_table_name(metric.name, without_disputed) for metric in results.ranking_metrics)
+        names = (category_table_name(metric.name, without_disputed) for metric in metrics)
         tables += [by_category[name] for name in names if name in by_category]
     for table in tables:
         yield from as_text(table)
@@ -290,9 +297,10 @@ def tables_by_category(
     Each of `rows` has its cells under `columns`, and its estimates.
     """
     words = heading.words
+    samples = plural(words.sample)
     note = (
-        f"In percent, as a mean over {words.sample}s, with 95% intervals over {words.clusters}. "
-        f"Beside each heading is its number of {words.sample}s."
+        f"In percent, as a mean over {samples if heading.metrics.pooled else words.clusters}, with 95% intervals over "
+        f"{words.clusters}. Beside each heading is its number of {samples}."
     )
     tables: dict[str, Table] = {}
     for without_disputed, metric in product((False, True), heading.metrics):
@@ -308,7 +316,7 @@ def tables_by_category(
             [*heads, *(with_interval(own[name].rate) if name in own else "unknown" for name in categories)]
             for (heads, _), own in zip(rows, by_row, strict=True)
         ]
-        title = f"{metric.title} by category" + ", without the disputed answers" * without_disputed
+        title = f"{metric.title} by {words.category}" + ", without the disputed answers" * without_disputed
         notes = [note, *dict.fromkeys(one.note for one in categories.values() if one.note)]
         tables[category_table_name(metric.name, without_disputed)] = Table(title, headings, cells, " ".join(notes))
     return tables
@@ -374,6 +382,7 @@ def trial_records(table: TrialTable) -> Records:
             "model": row.model,
             "arm": row.arm,
             "word_cap": row.word_cap,
+            **_search_column(table.arms[row.arm]),
             **table.samples[row.sample].columns,
             "repeat": row.repeat,
             "disposition": row.disposition,
@@ -401,6 +410,7 @@ def summary_records(results: Results) -> Records:
                 "model": arm.setting.model,
                 "arm": arm.setting.arm,
                 "word_cap": word_cap,
+                **_search_column(arm.note),
                 "metric": metric,
                 "n": rate.trials,
                 "estimate": rate.estimate,
@@ -425,6 +435,10 @@ def tidy_csv(records: Records) -> Iterator[bytes]:
     """Write records as CSV. If every trial was excluded there are none, and the file has only a header."""
     first = next(records, None)
     return records_as_csv(list(first), chain([first], records)) if first else records_as_csv(["model", "arm"], ())
+
+
+def _search_column(note: ArmNote) -> dict[str, str]:
+    return {"search": note.search} if note.search else {}
 
 
 def _on_every_row(heading: Heading) -> dict[str, str]:

@@ -36,7 +36,14 @@ _LOCKED = {
 }
 
 
-class _StudyVerification(Verification):
+class StudyVerification(Verification):
+    def record(self) -> Record:
+        """Read the bundle's record, without its scores. Only the files' hashes are checked."""
+        for fault in self._archive.hash_faults():
+            raise InputError(fault)
+        self._read()
+        return self._record
+
     def _recompute(self) -> Iterator[str]:
         yield from self._check_lock()
         if broken := [*self._check_schedule(), *self._check_keys()]:
@@ -196,7 +203,7 @@ def _score_faults(submitted: Submitted, stored: Scored | None, locked: Score, la
 
 def verification_of(archive: Archive) -> Verification:
     if "study.json" in archive.names or "answers.jsonl" in archive.names:
-        return _StudyVerification(archive)
+        return StudyVerification(archive)
     if COVER in archive.names or "trials.jsonl" in archive.names:
         return RunVerification(archive)
     raise InputError("This zip file is not a study's bundle, nor a run's.")

@@ -4,9 +4,8 @@ from typing import Any
 from trials.core.errors import InputError, quoted
 from trials.errors import ConflictError
 from trials.management.arms import is_address, memory_in, split
-from trials.management.base import BenchCommand, read_input, use_database
+from trials.management.base import BenchCommand, read_input, stored_corpus, use_database
 from trials.services.corpora import uploads
-from trials.services.corpora.corpus_queries import managed
 from trials.services.memories import arm_queries
 from trials.services.runs import catalogue
 
@@ -40,6 +39,6 @@ class Command(BenchCommand):
         elif is_address(source):
             catalogue.save_endpoint(actor=None, name=name, kind="http", base_url=source, api_key_env=api_key_env)
         else:
-            stored = managed(None, corpus or "")
+            stored = stored_corpus(corpus or "")
             uploads.upload_packets(actor=None, corpus=stored, name=name, data=read_input(source), notify=self.note)
         self.stdout.write(name)

@@ -14,6 +14,7 @@ from trials.core.reports.comparison import (
     basis,
     compare,
     comparison_panels,
+    flip_lines,
     regression_line,
 )
 from trials.core.reports.table import TrialTable
@@ -24,10 +25,12 @@ from trials.presentation.reports import report_of_comparison
 
 
 class Command(BenchCommand):
-    help = "Set finished runs or experiments side by side, from their folders alone."
+    help = "Set finished runs, experiments or retrievals side by side, from their folders alone."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("folders", metavar="DIR", type=Path, nargs="+", help="a folder that `revbench run` wrote")
+        parser.add_argument(
+            "folders", metavar="DIR", type=Path, nargs="+", help="a folder that `run` or `retrieval` wrote"
+        )
         parser.add_argument(
             "--out", metavar="DIR", type=Path, help="where to write a report, its tables and its charts"
         )
@@ -36,8 +39,17 @@ class Command(BenchCommand):
             action="store_true",
             help="given BASE and NEW, exit with 1 if NEW is significantly lower, and with 2 if nothing can be tested",
         )
+        parser.add_argument(
+            "--metric",
+            metavar="NAME",
+            nargs="+",
+            action="extend",
+            help="what to compare on (default: the metrics that rank, and with --fail-on-regression those of evidence)",
+        )
 
-    def handle(self, *args: Any, folders: list[Path], out: Path | None, fail_on_regression: bool, **_: Any) -> None:
+    def handle(
+        self, *args: Any, folders: list[Path], out: Path | None, fail_on_regression: bool, **options: Any
+    ) -> None:
         if len(folders) > MOST_COMPARED:
             raise InputError(f"That is {len(folders)} folders. The limit is {MOST_COMPARED}.")
         if fail_on_regression and len(folders) != 2:
@@ -45,7 +57,7 @@ class Command(BenchCommand):
         if out and result_folders.holds_results(out):
             raise InputError(f"{out} holds a run, whose report this would replace. Give --out another folder.")
         tables, unread = _read(folders)
-        found = compare(tables, across_arms=not fail_on_regression) if tables else None
+        found = compare(tables, for_regressions=fail_on_regression, names=options["metric"] or ()) if tables else None
         left_out = unread + (found.left_out if found else [])
         if found is None or len(found.results) < min(2, len(folders)):
             raise InputError("There is nothing to compare.", left_out)
@@ -98,6 +110,7 @@ def _lines(found: Comparison) -> Iterator[str]:
         table = panel.table.without(["Note", *panel.in_common])
         yield from as_text(table._replace(title=f"{table.title}. {panel.said_once}".strip()))
         yield ""
+    yield from flip_lines(found)
     yield basis(found)
     yield from (f"{name}: {results.heading.source}" for name, results in found.results.items())
     yield from found.left_out

@@ -1,8 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from trials.management.base import BenchCommand, use_database, write_output
-from trials.services.corpora import corpus_queries
+from trials.management.base import BenchCommand, stored_corpus, write_output
 from trials.services.keys import showing
 
 
@@ -15,6 +14,5 @@ class Command(BenchCommand):
         parser.add_argument("--public", action="store_true", help="leave out all that is sealed")
 
     def handle(self, *args: Any, name: str, out: str | None, public: bool, **options: Any) -> None:
-        use_database()
-        version = corpus_queries.managed(None, name).current
+        version = stored_corpus(name).current
         write_output(showing.export(actor=None, version=version, public_only=public), out, private=not public)

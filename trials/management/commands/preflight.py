@@ -12,23 +12,24 @@ from trials.core.tasks.revision.checks.preflight import BaselineRow, Checks, Ora
 from trials.core.tasks.revision.checks.tally import run_checks
 from trials.core.tasks.revision.metrics import ERROR_MEANINGS
 from trials.management.arms import ARM_HELP, arm_argument
-from trials.management.base import BenchCommand, corpus_argument, positive, print_lines
+from trials.management.base import BenchCommand, add_search, corpus_argument, positive, print_lines
 
 
 class Command(BenchCommand):
     help = "Print a corpus's checks and its oracle and baseline tables. Exits with 1 if a check fails."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("corpus", metavar="CORPUS", help="a stored corpus's name, or a file")
+        parser.add_argument("corpus", metavar="CORPUS", help="a file, or a stored or reference corpus's name")
         parser.add_argument("--json", action="store_true", help="print JSON")
         parser.add_argument("--word-cap", type=positive, default=DEFAULT_WORD_CAP, help="default: %(default)s")
+        add_search(parser)
         parser.add_argument("--arm", action="append", default=[], help=f"also check {ARM_HELP}")
         parser.add_argument("--api-key-env", metavar="VARIABLE", help="the variable that holds a server's key")
 
     def handle(self, *args: Any, corpus: str, json: bool, word_cap: int, **options: Any) -> None:
         content = corpus_argument(corpus)
         more_arms = [arm_argument(arm, content, options["api_key_env"], self.note) for arm in options["arm"]]
-        checks = run_checks(content, word_cap, more_arms)
+        checks = run_checks(content, word_cap, more_arms, options["search"])
         print_lines([jsontext.pretty(checks)] if json else _lines(content.name, checks))
         if failed := checks.failed:
             raise CommandError(f"Failed: {', '.join(failed)}.")

@@ -7,6 +7,7 @@ from uuid import uuid4
 from django.core.management.base import CommandError
 
 from trials.adapters.calls import secret_of
+from trials.adapters.memories import sources
 from trials.core.errors import Fault, InputError, ServiceError
 from trials.core.formats.json_files import read_document
 from trials.core.formats.tables import first_few
@@ -18,6 +19,7 @@ from trials.core.runs.protocol import after_a_name
 from trials.management import result_folders
 from trials.management.base import (
     BenchCommand,
+    add_search,
     positive,
     print_lines,
     progress_bars,
@@ -43,6 +45,7 @@ class Command(BenchCommand):
         parser.add_argument("--out", metavar="DIR", type=Path, help="the run's folder")
         parser.add_argument("--dry-run", action="store_true", help="check each service, and estimate calls and cost")
         parser.add_argument("--limit", metavar="N", type=positive, help="read only N families or cases")
+        add_search(parser)
         parser.add_argument(
             "--cache", action="store_true", help="reuse earlier runs' packets, and their replies to the same requests"
         )
@@ -54,9 +57,10 @@ class Command(BenchCommand):
         self, *args: Any, protocol: str, out: Path | None, dry_run: bool, owner: str | None, **options: Any
     ) -> None:
         document = read_document(read_input(protocol))
-        if options["limit"] and isinstance(document, dict):
-            document["limit"] = options["limit"]
+        if isinstance(document, dict):
+            document |= {key: options[key] for key in ("limit", "search") if options[key]}
         use_database()
+        sources.import_from(Path(protocol).parent)
         resolved = creating.for_command(document, Path(protocol).parent)
         if dry_run:
             return self._dry_run(resolved)

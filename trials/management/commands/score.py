@@ -12,16 +12,17 @@ from trials.core.tasks.revision.files.answers import score_lines
 from trials.core.tasks.revision.instructions import LIMITS
 from trials.core.tasks.revision.metrics import EVIDENCE_SHARE
 from trials.core.tasks.revision.scorer import OUTCOMES
-from trials.management.base import BenchCommand, corpus_argument, positive, read_input, write_output
+from trials.management.base import BenchCommand, add_search, corpus_argument, positive, read_input, write_output
 
 
 class Command(BenchCommand):
     help = "Score a JSON Lines file of answers, with one line of output for each."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("corpus", metavar="CORPUS", help="a stored corpus's name, or a file")
+        parser.add_argument("corpus", metavar="CORPUS", help="a file, or a stored or reference corpus's name")
         parser.add_argument("answers", metavar="ANSWERS", help="a file, or - for standard input")
         parser.add_argument("--word-cap", type=positive, default=DEFAULT_WORD_CAP, help="default: %(default)s")
+        add_search(parser)
 
     def handle(self, *args: Any, corpus: str, answers: str, word_cap: int, **options: Any) -> None:
         content = corpus_argument(corpus)
@@ -30,7 +31,7 @@ class Command(BenchCommand):
         shares: list[float] = []
 
         def lines() -> Iterator[bytes]:
-            for result in score_lines(content, data, word_cap, self.note):
+            for result in score_lines(content, data, word_cap, self.note, options["search"]):
                 _count(totals, result)
                 if result.get("scorable"):
                     shares.append(result[EVIDENCE_SHARE])

@@ -28,6 +28,7 @@ from trials.presentation.forms import (
     arm_label,
     corpus_select,
     posted,
+    search_field,
 )
 from trials.presentation.plain_words import refusals_shown_on
 from trials.services.memories import arm_queries
@@ -104,6 +105,8 @@ class _RunForm(FoldedForm):
                 max_length=200,
                 help_text="The most that a memory may show. One, or several: 512 2048",
             )
+        if "search" in self.task.protocol_type.__struct_fields__:
+            self.fields["search"] = search_field()
         limited = limit_counts(self.task)
         self.fields |= {
             "repeats": forms.IntegerField(min_value=1, initial=2, help_text="How often each trial is run."),

@@ -1,7 +1,7 @@
 """The audit of a study or of practice: the table of decisions, each decision, the ruling queue and key corrections."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -15,9 +15,12 @@ from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from trials.core.formats import jsontext
+from trials.core.formats.text import MAX_NAME_CHARS
 from trials.core.memory.built_in import describe
 from trials.core.memory.history import Message
 from trials.core.memory.packet import Packet, ShownItem, packet_of, positions_of
+from trials.core.reports.explanation import USE_NAMES, Casebook, verdict_on, whereabouts
+from trials.core.reports.shortfalls import advice, shortfall_tables
 from trials.core.tasks.revision.answer import ACTIONS, DecisionAnswer
 from trials.core.tasks.revision.corpus import DecisionKey, History, surplus, unmet_needs
 from trials.core.tasks.revision.metrics import CAUSE_NAMES, FAILURE_NAMES, KIND_NAMES
@@ -37,6 +40,7 @@ from trials.presentation.editor.forms import all_valid
 from trials.presentation.editor.history import SealedEditor
 from trials.presentation.forms import EditForm, FoldedForm, SignedInRequest, paginated, posted, valid_or_refused
 from trials.presentation.plain_words import refusals_shown_on
+from trials.presentation.reports import Exhibit
 from trials.services.keys import showing
 from trials.services.studies import amending, audit_queries, study_queries
 from trials.services.studies.audit_queries import Scope
@@ -266,6 +270,54 @@ class _RulingForm(_ReasonForm):
         widget=forms.Textarea({"rows": 2}),
         help_text="An exclusion needs one, and it goes with the results.",
     )
+
+
+class _ExplainForm(forms.Form):
+    def __init__(self, data: Any, scope: Scope, arms: Sequence[str]) -> None:
+        super().__init__(data)
+        titles = {name: describe(scope.tag(name)).plain for name in arms}
+        self.fields["arm"] = forms.ChoiceField(choices={"": "Every arm", **titles}, required=False)
+        self.fields["history"] = forms.CharField(required=False, label="History's id", max_length=MAX_NAME_CHARS)
+
+
+@require_safe
+def explain(request: SignedInRequest, slug: str) -> HttpResponse:
+    """Show what each arm should fix or, for one history, what became of each message that it needs."""
+    scope = _open_scope(request, slug)
+    assert scope.study is not None
+    form = _ExplainForm(request.GET, scope, scope.study.protocol.arms)
+    context: dict[str, Any] = {"form": form}
+    if form.is_valid():
+        arm = form.cleaned_data["arm"]
+        if name := form.cleaned_data["history"]:
+            with refusals_shown_on(form):
+                context["explained"] = _explained(showing.casebook_within(scope, name, arm), name)
+        elif results := study_queries.analysis_of(scope.study).results:
+            shortfalls = [one for one in results.shortfalls if not arm or one.arm == arm]
+            context["exhibits"] = [Exhibit(*named) for named in shortfall_tables(shortfalls).items() if named[1].rows]
+            context["advised"] = [(one, advice(one)) for one in shortfalls if one.shortfall.blame]
+            context["has_results"] = bool(results.shortfalls)
+    return _render(request, "studies/explain.html", scope, context, status=400 if form.errors else 200)
+
+
+def _explained(casebook: Casebook, history: str) -> dict[str, Any]:
+    asked = casebook.histories[history]
+    cases = [
+        {
+            "verdict": verdict_on(case),
+            "needs": [
+                (
+                    need,
+                    asked.lines[need.id],
+                    whereabouts(need),
+                    [(USE_NAMES[one.use], asked.lines[one.id]) for one in need.instead],
+                )
+                for need in case.needs
+            ],
+        }
+        for case in casebook.cases
+    ]
+    return {"history": history, "question": asked.question, "cases": cases}
 
 
 @require_safe

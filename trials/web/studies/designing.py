@@ -22,7 +22,16 @@ from trials.errors import NotFoundError
 from trials.models import Role, Study, User
 from trials.presentation.downloads import attachment
 from trials.presentation.editor.forms import RowForm, all_valid, kept_rows, table
-from trials.presentation.forms import EditForm, FoldedForm, SignedInRequest, arm_label, corpus_select, paginated, posted
+from trials.presentation.forms import (
+    EditForm,
+    FoldedForm,
+    SignedInRequest,
+    arm_label,
+    corpus_select,
+    paginated,
+    posted,
+    search_field,
+)
 from trials.presentation.plain_words import refusals_shown_on
 from trials.services.corpora import corpus_queries
 from trials.services.memories import arm_queries
@@ -123,6 +132,7 @@ class _ProtocolForm(_RecruitmentFields, FoldedForm, EditForm):
     )
     question = forms.CharField(required=False, label="Research question", help_text="Readers never see it.")
     word_cap = _count_field("Word cap", "The most that a memory may show.", required=True)
+    search = search_field()
     exclude = forms.ChoiceField(choices={"pair": "pair", "family": "family"}, label="A reader gets one history of each")
     feedback = forms.ChoiceField(
         choices={"after_close": "after the close", "immediate": "at once"}, label="Readers see scores"

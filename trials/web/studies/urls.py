@@ -33,6 +33,7 @@ _one_study = [
     path("audit/", audit.table, name="audit"),
     path("audit/failures.svg", audit.chart),
     path("audit/<int:row_id>/", audit.decision),
+    path("explain/", audit.explain, name="explain"),
     path("queue/", audit.queue, name="queue"),
     path("queue/<int:cell_id>/", audit.cell, name="cell"),
     path("queue/<int:cell_id>/correct/", audit.correction, name="correction"),

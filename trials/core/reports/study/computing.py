@@ -12,6 +12,7 @@ from trials.core.memory.effort import Built, MemoryStats, memory_stats
 from trials.core.memory.packet import packet_of
 from trials.core.reports.estimates import AmendmentNote, ArmEstimates, GateResult
 from trials.core.reports.estimator import Estimator
+from trials.core.reports.shortfalls import shortfall_of
 from trials.core.reports.study.estimates import (
     BaselineCounts,
     Breakdown,
@@ -42,6 +43,7 @@ from trials.core.stats.values import FieldAgreement
 from trials.core.studies.schedule import Cell
 from trials.core.tasks.revision.answer import ACTIONS, DecisionAnswer
 from trials.core.tasks.revision.baselines import BASELINES
+from trials.core.tasks.revision.diagnosis import Diagnosis, Examiner
 from trials.core.tasks.revision.metrics import CLAIMED_SHARE, ERROR_MEANINGS, EVIDENCE_SHARE, PAIR_CORRECT
 from trials.core.tasks.revision.scorer import CAUSE_MEANINGS, CAUSES_ON_ITEMS
 
@@ -59,6 +61,7 @@ def compute(record: Record) -> StudyEstimates:
     common = estimator.estimates(protocol.gates, without, lead_metric)
     ranks = estimator.ranks() if estimator.people else {}
     by_arm = _by_arm(record, trials)
+    diagnoses = _diagnoses(record, trials)
     ended = endings(record, trials)
     flow = {name: {arm: ended[arm, name] for arm in protocol.arms} for name in ENDINGS}
     if not any(flow["refused"].values()):  # Release 0.1 had no such row, and its bundles must verify.
@@ -66,7 +69,14 @@ def compute(record: Record) -> StudyEstimates:
     return StudyEstimates(
         clusters=common.clusters,
         conditions=[
-            _arm(record, replace(arm, ranks=ranks.get(arm.condition)), by_arm[arm.condition], estimator, attribution)
+            _arm(
+                record,
+                replace(arm, ranks=ranks.get(arm.condition)),
+                by_arm[arm.condition],
+                estimator,
+                attribution,
+                diagnoses[arm.condition],
+            )
             for arm in common.conditions
         ],
         gates=[
@@ -74,6 +84,7 @@ def compute(record: Record) -> StudyEstimates:
             for gate, locked, with_all in zip(common.gates, _as_locked(record), _with_every_reader(record), strict=True)
         ],
         contrasts=common.contrasts,
+        categories=common.categories or {},
         flags=common.flags,
         version=1 + len(record.amendments),
         slug=protocol.slug,
@@ -189,14 +200,26 @@ def _by_arm(record: Record, trials: Iterable[Trial]) -> dict[str, list[Trial]]:
     return {arm: [] for arm in record.protocol.arms} | _grouped(trials, lambda trial: trial.submitted.arm)
 
 
+def _diagnoses(record: Record, trials: Iterable[Trial]) -> dict[str, list[Diagnosis]]:
+    """Diagnose, by arm, each packet that has a blind trial."""
+    diagnoses = {arm: list[Diagnosis]() for arm in record.protocol.arms}
+    for history, packets in record.shown(map(_cell, trials)):
+        examiner = Examiner(history)
+        for arm, packet in packets.items():
+            diagnoses[arm].append(examiner.diagnose(packet, record.protocol.word_cap, record.scorer(history, packet)))
+    return diagnoses
+
+
 def _arm(
-    record: Record, common: ArmEstimates, trials: Sequence[Trial], estimator: Estimator, attribution: Attribution
+    record: Record,
+    common: ArmEstimates,
+    trials: Sequence[Trial],
+    estimator: Estimator,
+    attribution: Attribution,
+    diagnoses: Sequence[Diagnosis],
 ) -> StudyArm:
     arm = common.condition
-    oracle = {}
-    for cell, (first, *_) in _grouped(trials, _cell).items():
-        scorer = record.scorer(first.history, record.packets[cell])
-        oracle[cell.history] = scorer.score(scorer.oracle_answer).primary or 0
+    oracle = {one.history: int(not one.failed) for one in diagnoses}
     is_rewritten = arm in record.rewritten_arms
     readable = [] if is_rewritten else estimator.observe(arm, "primary")
     possible = [cause for cause in CAUSE_MEANINGS if record.rewritten_arms or cause not in CAUSES_ON_ITEMS]
@@ -206,7 +229,7 @@ def _arm(
         (t.history.sealed.target_key.action, t.target.action if t.target else "none") for t in trials
     )
     return StudyArm(
-        **asdict(replace(common, failures=failures)),
+        **asdict(replace(common, failures=failures, shortfall=shortfall_of(diagnoses))),
         oracle=rate([one._replace(value=oracle[one.sample]) for one in readable]),
         errors={
             name: ErrorRate(

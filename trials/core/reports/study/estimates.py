@@ -8,7 +8,15 @@ from msgspec import Struct, field
 from trials.core.formats.tables import Cell, Decimals, Percent, Table, Term
 from trials.core.memory.built_in import takes_a_rank
 from trials.core.memory.effort import MemoryStats
-from trials.core.reports.estimates import AmendmentNote, ArmContrast, ArmEstimates, Estimates, Part, Results
+from trials.core.reports.estimates import (
+    AmendmentNote,
+    ArmContrast,
+    ArmEstimates,
+    CategoryEstimate,
+    Estimates,
+    Part,
+    Results,
+)
 from trials.core.reports.findings import few_clusters_warning, warnings_about
 from trials.core.reports.table import ArmNote, Heading
 from trials.core.reports.tables import EXPLORATORY, RATE_COLUMNS, rate_cells, shown_as
@@ -16,7 +24,7 @@ from trials.core.runs.protocol import after_a_name
 from trials.core.stats.values import FieldAgreement, Rate
 from trials.core.studies.planner import FEWEST_FAMILIES
 from trials.core.tasks.revision.answer import ACTIONS
-from trials.core.tasks.revision.instructions import ILLUSTRATIVE_FIXTURE, LIMITS
+from trials.core.tasks.revision.instructions import ILLUSTRATIVE_FIXTURE, KEYS_ARE_PUBLIC, LIMITS, PUBLIC_KEYS
 from trials.core.tasks.revision.metrics import BASELINE_NAMES, CAUSE_NAMES, KIND_NAMES, METRIC_NAMES
 from trials.core.tasks.revision.task import RevisionTask
 
@@ -115,6 +123,8 @@ class StudyEstimates(Estimates, kw_only=True):
     lead_metric: str = "action_only"
     lead_contrasts: Sequence[ArmContrast] = []
     memories: list[MemoryStats] = []
+    # By level, on threads. The default is not UNSET, so that `verify` accepts an older bundle that has none.
+    categories: dict[str, list[CategoryEstimate]] = {}
 
 
 class CellRate(NamedTuple):
@@ -151,7 +161,7 @@ def study_results(estimates: StudyEstimates, scorer_version: int) -> Results:
         limits=list(LIMITS),
     )
     arms = {
-        arm.condition: ArmNote(arm.label, takes_a_rank(arm.condition, arm.label) and arm.ranks != {})
+        arm.condition: ArmNote(arm.label, takes_a_rank(arm.condition, arm.label) and arm.ranks != {}, search=arm.search)
         for arm in estimates.conditions
     }
     part = Part(readers, estimates.word_cap, arms, estimates, estimates.memories, estimates.amendments)
@@ -163,6 +173,8 @@ def _study_warnings(estimates: StudyEstimates) -> Iterator[str]:
         yield "The readers are SIMULATED: scripts, and not people or models."
     if estimates.status == ILLUSTRATIVE_FIXTURE:
         yield "The corpus is the illustrative one, whose keys are public. Nothing here compares memory designs."
+    if estimates.status == PUBLIC_KEYS:
+        yield KEYS_ARE_PUBLIC
     if not estimates.closed:
         yield "The study is still open, so every estimate and verdict is interim."
     if estimates.unblinded_early:

@@ -1,8 +1,10 @@
 """A study's record, from which its report is computed, and that record as a table of trials."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -22,7 +24,7 @@ from trials.core.tasks.revision.corpus import History, Sealed
 from trials.core.tasks.revision.metrics import CLAIMED_SHARE, EVIDENCE_SHARE, METRICS, errors_in, grade_of
 from trials.core.tasks.revision.scorer import Cause, Score, Scorer, part_for, scorer_of, well_formed
 from trials.core.tasks.revision.solver import ids_behind
-from trials.core.tasks.revision.task import RevisionTask
+from trials.core.tasks.revision.task import RevisionTask, columns_of
 
 ENDINGS = ("scored", "format_failure", "withheld", "refused", "error", "exposed", "excluded", "withdrawn", "unanswered")
 
@@ -126,6 +128,12 @@ class Record(NamedTuple):
     def scorer(self) -> type[Scorer]:
         """The scorer that the study locked."""
         return scorer_of(self.head.manifest["scorer_version"])
+
+    def shown(self, cells: Iterable[Cell]) -> Iterator[tuple[History, dict[str, Packet]]]:
+        """Yield each history of these cells, with its latest key, and its packets by arm."""
+        histories = {**self.histories, **self.corrected()}
+        for name, own in groupby(sorted(set(cells)), attrgetter("history")):
+            yield histories[name], {cell.arm: self.packets[cell] for cell in own}
 
     def corrected(self) -> dict[str, History]:
         """Return the histories whose keys were corrected, with their latest keys."""
@@ -258,7 +266,7 @@ def study_table(record: Record, trials: Sequence[Trial], causes: Mapping[str, Ma
             )
         )
     histories = {trial.history.id: trial.history for trial in trials}.values()
-    samples = {one.id: SampleNote(one.family, "", {"pair": one.pair}) for one in histories}
+    samples = {one.id: SampleNote(one.family, "", columns_of(one)) for one in histories}
     heading = Heading(
         task=RevisionTask.name,
         dataset=head.corpus,
@@ -284,4 +292,7 @@ def _columns(
 def _arm_note(arm: str, record: Record) -> ArmNote:
     label = tag_as_locked(arm, record.head.manifest).label
     fullest = max((packet.words for cell, packet in record.packets.items() if cell.arm == arm), default=0)
-    return ArmNote(label, takes_a_rank(arm, label) and fullest <= record.protocol.word_cap)
+    searches = record.head.manifest.get("searches", {})
+    is_on_threads = any(history.public.style == "thread" for history in islice(record.histories.values(), 1))
+    search = searches.get(arm, "once") if searches or is_on_threads else None
+    return ArmNote(label, takes_a_rank(arm, label) and fullest <= record.protocol.word_cap, search=search)

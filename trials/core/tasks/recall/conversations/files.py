@@ -204,6 +204,7 @@ class _Layout(NamedTuple):
     add: Callable[[Assembly, str, Any], None]
 
 
+_CORPUS_FORMAT = "revbench-corpus"
 _BENCHMARKS = (
     _Layout("locomo", "LoCoMo", locomo.KEYS, locomo.LICENCE, [*locomo.CATEGORIES.values()], locomo.add_sample),
     _Layout(
@@ -222,6 +223,11 @@ def path_holds_conversations(path: Path) -> bool:
         return holds_conversations(file, path.name)
 
 
+def path_holds_a_corpus(path: Path) -> bool:
+    with naming_the_file(path), path.open("rb") as file:
+        return not path.name.lower().endswith(TABLE_SUFFIXES) and _head_of(file).get("format") == _CORPUS_FORMAT
+
+
 def load_conversations(path: Path) -> Loaded:
     with naming_the_file(path), path.open("rb") as file:
         return read_conversations(file, path.name)
@@ -238,7 +244,7 @@ def holds_conversations(file: IO[bytes], filename: str) -> bool:
     if _benchmark_reader(file):
         return True
     head = _head_of(file)
-    if head.get("format") == "revbench-corpus":
+    if head.get("format") == _CORPUS_FORMAT:
         raise InputError('This is a corpus, and not a suite. A protocol names it as "corpus", with task = "revision".')
     if "version" in head:
         return bool(head["version"] == 2)

@@ -16,7 +16,7 @@ from trials.core.tasks.task import COMMON_CAUSES, Causes, Metric, Metrics, cause
 
 F1 = "f1"
 EVIDENCE_RECALL = "evidence_recall"
-_CLAIMED_RECALL = "claimed_recall"
+CLAIMED_RECALL = "claimed_recall"
 _ABSTENTION = "abstention"
 _NEEDLESS_ABSTENTION = "needless_abstention"
 
@@ -119,14 +119,15 @@ METRICS = Metrics(
             "Evidence recall",
             lambda grade: grade.score[EVIDENCE_RECALL],
             ranks=True,
+            of_evidence=True,
             leads=True,
             is_fraction=True,
             by_category=True,
         ),
         Metric(
-            _CLAIMED_RECALL,
+            CLAIMED_RECALL,
             "Evidence claimed",
-            lambda grade: grade.score.get(_CLAIMED_RECALL),
+            lambda grade: grade.score.get(CLAIMED_RECALL),
             is_fraction=True,
             claim_on=EVIDENCE_RECALL,
         ),
@@ -140,6 +141,7 @@ METRICS = Metrics(
             _NEEDLESS_ABSTENTION,
             "Needless abstention",
             lambda grade: grade.metrics.get(_NEEDLESS_ABSTENTION),
+            lower_is_better=True,
             by_category=True,
         ),
     ],
@@ -180,7 +182,7 @@ def grade(key: Key, trace: Trace, draft: str | None, *, is_first_scorer: bool = 
         EVIDENCE_RECALL: evidence_recall(key.evidence, trace.origins),
     }
     if trace.claimed_origins is not None:
-        score[_CLAIMED_RECALL] = evidence_recall(key.evidence, trace.claimed_origins)
+        score[CLAIMED_RECALL] = evidence_recall(key.evidence, trace.claimed_origins)
     metrics = {_ABSTENTION if key.expected is None else _NEEDLESS_ABSTENTION: int(abstained)}
     return Grade(success=success, draft_grade=draft_grade, metrics=metrics, score=score)
 
