@@ -7,8 +7,8 @@ from importlib import import_module
 BENCHMARKS = {
     "generate": "generating",
     "seeds": "generating",
-    **dict.fromkeys(("thread_cost", "thread_service"), "thread_costs"),
-    **dict.fromkeys(("thread_seeds", "thread_subset"), "thread_arms"),
+    **dict.fromkeys(("thread_cost", "thread_service", "reference_speed"), "thread_costs"),
+    **dict.fromkeys(("thread_seeds", "reference_arms", "reference_memories"), "thread_arms"),
     **dict.fromkeys(("locomo", "locomo_memories", "locomo_http"), "locomo"),
     "phone_study": "phone",
     "long_suite": "long_suite",

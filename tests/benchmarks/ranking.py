@@ -50,7 +50,7 @@ def share_that_fire(families, pairs_of_shifts, comparisons):
         observed = simulate(rng, families, [shift for pair in pairs_of_shifts for shift in pair])
         outcomes = [np.reshape([one.value for one in arm], (families, HISTORIES)) for arm in observed]
         base, new = ({("m", f"arm{n}", 512): arm for n, arm in enumerate(outcomes[side::2])} for side in (0, 1))
-        found = compare({"base": sheet(base), "new": sheet(new)}, across_arms=False)
+        found = compare({"base": sheet(base), "new": sheet(new)}, for_regressions=True)
         fired += any(difference.is_regression for difference in found.differences)
     return fired / comparisons
 

@@ -1,33 +1,46 @@
 """How far each arm gets on threads. Every figure is the oracle's, so none is a model's score."""
 
+import csv
 import os
+import subprocess
+import sys
+import tempfile
+import time
 from collections import Counter
-from contextlib import closing
 from functools import partial
-
-from msgspec.structs import replace
+from itertools import product
+from pathlib import Path
 
 from tests.real_services import servers
 from tests.real_services.extractor import Extractor
-from trials.adapters.memories import dense, sources
+from tests.support.manual import blocks
+from trials.adapters.memories import dense
+from trials.core.formats import jsontext
 from trials.core.memory.built_in import arms_for, public_arms
-from trials.core.memory.items import question_of, turns_of
-from trials.core.runs.memory_kinds import MemorySettings
+from trials.core.reports.estimator import results_of
+from trials.core.reports.table import TrialTable
 from trials.core.tasks.revision.checks.tally import (
     CAPS,
-    OBSTACLES,
-    needed_labels,
-    obstacle_counts,
     summarise,
     tally_histories,
 )
-from trials.core.tasks.revision.corpus import by_thread
+from trials.core.tasks.revision.corpus import LEVELS
+from trials.core.tasks.revision.diagnosis import OBSTACLES, needed_labels, obstacle_counts
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
+from trials.core.tasks.revision.reference import REFERENCES
 from trials.core.tasks.revision.scorer import Scorer
 from trials.core.tasks.revision.sealed_packets import packet_under, packets_under
 
 LEXICAL = [name for name, arm in public_arms("thread").items() if arm.capped]
 OBSTACLE_CAPS = (512, 2048)
+# On threads-m, by arm and level.
+TARGETS = {
+    ("bm25", "all"): ("in", (20, 70)),
+    ("dense", "all"): ("in", (20, 70)),
+    ("bm25", "plain"): (">=", 70),
+    ("bm25", "full"): ("<=", 20),
+    **{("needed_only", level): (">=", 100) for level in LEVELS},
+}
 MEM0 = {
     "embedder": {"provider": "fastembed", "config": {"model": dense.MODEL}},
     "vector_store": {"provider": "qdrant", "config": {"embedding_model_dims": 384}},
@@ -77,10 +90,11 @@ def tabling(tables, arms, histories, word_cap):
 
 
 def thread_seeds():
+    """The hardest level, on long threads."""
     arms = arms_for("thread")
     pooled = Table()
     for seed in range(1, 6):
-        corpus = generate_corpus("bench", seed=seed, style="thread")
+        corpus = generate_corpus("bench", 60, 10_000, seed, style="thread", level="full")
         table = Table()
         tally = tally_histories(corpus.histories, list(arms.values()), 512, partial(tabling, [table, pooled]))
         checks = summarise([tally], list(arms), corpus.status, 512)
@@ -99,31 +113,43 @@ def thread_seeds():
     yield from pooled.rows("all seeds: ")
 
 
-def ask_at_every_cap(table, memory, histories):
-    turns = turns_of(histories[0].public)
-    with memory.temporary_space() as space:
-        memory.add(space, turns, max(CAPS))
-        for history in histories:
-            for cap in CAPS:
-                items, _ = memory.search(space, question_of(history.public), cap)
-                table.add(memory.name, cap, history, memory.packet_of(items, turns, cap))
+def _retrieval(folder, corpus, arm):
+    """Rank one arm with the command, and yield its figures."""
+    command = [Path(sys.executable).with_name("revbench"), "retrieval", corpus, "--arm", arm, "--out", "results"]
+    # Offline, Mem0 fetches nothing, and ranks alike on every machine.
+    offline = {"HF_HUB_OFFLINE": "1"} if "=" in arm else {}
+    started = time.perf_counter()
+    done = subprocess.run(command, cwd=folder, env=os.environ | offline, capture_output=True, text=True, check=False)
+    seconds = time.perf_counter() - started
+    assert done.returncode == 0, done.stderr
+    results = results_of(jsontext.decode((folder / "results" / "scores.json").read_bytes(), TrialTable))
+    (found,) = results.arms
+    name = f"{corpus}, {found.setting.arm}"
+    by_level = {one.category: 100 * one.rate.estimate for one in found.categories if one.metric == "primary"}
+    for level, percent in {"all": 100 * found.rates["primary"].estimate, **by_level}.items():
+        target = TARGETS.get((found.setting.arm, level), (None, None)) if corpus == "threads-m" else (None, None)
+        yield f"{name}, % grounded, {level}", percent, *target
+    for end, value in zip(("low", "high"), found.rates["primary"].interval, strict=True):
+        yield f"{name}, % grounded, 95% {end}", 100 * value, None, None
+    yield f"{name}, % evidence share", 100 * found.rates["evidence_share"].estimate, None, None
+    yield f"{name}, seconds for the command", seconds, None, None
+    if "=" in arm:
+        lines = (folder / "results" / "figures" / "memories.csv").read_text(encoding="utf-8-sig").splitlines()
+        ingestion = float(next(csv.DictReader(lines))["Ingestion, seconds in all"])
+        yield f"{name}, seconds to ingest", ingestion, None, None
 
 
-def thread_subset():
-    """It needs the servers that `make test-live` installs. Both memories store each message as it is."""
-    corpus = generate_corpus("subset", 3, 2000, 1, style="thread")
-    table = Table()
-    arms = [*(arm for arm in arms_for("thread").values() if arm.capped), dense.Dense()]
-    fill_in([table], arms, [history for histories in by_thread(corpus.histories) for history in histories])
-    os.environ["HF_HUB_OFFLINE"] = "1"  # Mem0 then fetches nothing, and ranks alike on every machine.
-    with servers.hindsight() as url, Extractor() as unused:
-        config = MEM0 | {"llm": {"provider": "openai", "config": {"model": "unused", "openai_base_url": unused.url}}}
-        described = {
-            "mem0": MemorySettings(kind="mem0", config=config, infer=False),
-            "hindsight": MemorySettings(kind="hindsight", base_url=url, batch=100, timeout=3600),
-        }
-        for name, settings in described.items():
-            with closing(sources.outside_arm(name, replace(settings, shows_originals=True))) as memory:
-                for histories in by_thread(corpus.histories):
-                    ask_at_every_cap(table, memory, histories)
-    yield from table.rows("")
+def reference_arms():
+    with tempfile.TemporaryDirectory() as folder:
+        for corpus, arm in product(REFERENCES, [*arms_for("thread"), "dense"]):
+            yield from _retrieval(Path(folder), corpus, arm)
+
+
+def reference_memories():
+    """It needs the servers that `make test-live` installs, and runs the manual's protocol."""
+    (protocol,) = blocks("ranking.md", "toml")
+    with servers.hindsight() as url, Extractor() as unused, tempfile.TemporaryDirectory() as folder:
+        here = protocol.replace("http://127.0.0.1:8888", url).replace("http://127.0.0.1:8080/v1", unused.url)
+        (Path(folder) / "reference.toml").write_text(here)
+        for name in ("mem0", "hindsight"):
+            yield from _retrieval(Path(folder), "threads-s", f"{name}=reference.toml")

@@ -36,7 +36,7 @@ def thread_cost():
             "<=",
             15.5,
         )
-        default = generating_and_checking(service, "--style=thread")
+        default = generating_and_checking(service, "--style=thread", "--messages=10000")
         for (work, (seconds, megabytes)), most in zip(default.items(), (60, 240), strict=True):
             yield f"{work} 60 families, CPU seconds", seconds, "<=", most
             yield f"{work} 60 families, MB", megabytes, "<=", MOST_MEGABYTES
@@ -49,6 +49,21 @@ def thread_cost():
             ratio = (seconds - start_up) / (short[work][0] - start_up)
             yield f"{work} 6 families of ten times the messages, ratio", ratio, "<=", 12
             yield f"{work} 6 families of ten times the messages, MB", megabytes, "<=", MOST_MEGABYTES
+
+
+def reference_speed():
+    with bench(embedded=True) as service:
+        # With an empty cache of bytecode, as on the first start after an install.
+        cold = service.env | {"PYTHONPYCACHEPREFIX": str(service.folder / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
+        for start, env, target in (("a new process", service.env, ("<=", 4)), ("no bytecode", cold, (None, None))):
+            started = time.perf_counter()
+            command = [*service.command, "retrieval", "threads-s", "--arm", "bm25"]
+            subprocess.run(command, env=env, cwd=service.folder, capture_output=True, check=True)
+            yield f"retrieval threads-s --arm bm25, from {start}, seconds", time.perf_counter() - started, *target
+        for name, target in (("threads-m", ("<=", 30)), ("threads-l", (None, None))):
+            seconds, megabytes = cost_of(service, "retrieval", name, "--arm", "bm25")
+            yield f"retrieval {name} --arm bm25, CPU seconds", seconds, *target
+            yield f"retrieval {name} --arm bm25, MB", megabytes, "<=", MOST_MEGABYTES
 
 
 def largest_process(service):
@@ -64,9 +79,11 @@ def largest_process(service):
 
 
 def thread_service():
-    """The default corpus is uploaded, checked, locked into a study, bundled and verified."""
+    """A corpus of 60 families of 10,000 messages is uploaded, checked, locked into a study, bundled and verified."""
     with bench() as service:
-        cost_of(service, "generate", "--name=corpus", "--out=corpus.json", "--seed=1", "--style=thread")
+        cost_of(
+            service, "generate", "--name=corpus", "--out=corpus.json", "--seed=1", "--style=thread", "--messages=10000"
+        )
         yield "the corpus file, MB", (service.folder / "corpus.json").stat().st_size / 2**20, None, None
         service.start()
         admin = service.client("root", "admin")
