@@ -12,9 +12,9 @@ def ranked(corpus, memory):
     return evaluate(corpus, "oracle", memories={"mine": memory})
 
 
-def regressions(base, new):
+def regressions(base, new, max_fall=100):
     found = compare({"base": base.table, "new": new.table}, for_regressions=True)
-    return [difference.metric for difference in found.differences if difference.is_regression]
+    return [one.metric for one in found.differences if one.is_regression or one.fall > max_fall]
 
 
 def blamed(memory):
@@ -47,7 +47,7 @@ def test_breaking_ties_another_way_seldom_raises_an_alarm():
     for seed in range(20):
         corpus = generate_corpus("ties", 12, 500, seed, style="thread")
         base, new = (ranked(corpus, Keywords(tie_seed=tie_seed)) for tie_seed in (2 * seed, 2 * seed + 1))
-        alarms += bool(regressions(base, new))
+        alarms += bool(regressions(base, new, max_fall=8))  # As in the manual's recipe.
         differing += base.summary != new.summary
     assert differing >= 10
     assert alarms <= 1

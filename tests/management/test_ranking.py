@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import sys
 
 import pytest
@@ -37,6 +38,27 @@ class Lawless(Notes):
 
 class Worse(Notes):
     lacks = ("policy", "is")
+
+class Picky(Notes):
+    lacks = ("Gannet",)
+
+class Waiting(Notes):
+    async def delete(self, space):
+        pass
+
+class Wordy(Notes):
+    def search(self, space, question, word_cap):
+        return ["Some text."]
+
+class Sourceless(Notes):
+    def search(self, space, question, word_cap):
+        print("Searching.")
+        return [Item(turn.speaker + turn.text) for turn in self.turns]
+
+class Helped(Notes):
+    def add(self, space, turns):
+        import own_helper
+        own_helper.look_up()
 
 class Unfinished:
     def add(self, space, turns):
@@ -97,7 +119,7 @@ def test_a_runs_folder_is_not_overwritten(folder):
 def test_a_fall_in_evidence_is_a_regression_though_both_scores_are_zero():
     rank("Lawless", "base", "threads-s")
     rank("Worse", "new", "threads-s")
-    with pytest.raises(CommandError, match=r"in 1 of .*\n  evidence_share fell"):
+    with pytest.raises(CommandError, match=r"in 1 of .*\n  Evidence kept \(evidence_share\) fell"):
         call_command("compare", "base", "new", "--fail-on-regression")
     call_command("compare", "base", "new", "--fail-on-regression", "--metric", "primary")
 
@@ -144,15 +166,50 @@ def test_explain_refuses_a_folder_with_no_results():
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
-        ("own_note:Notes", "No module named 'own_note'"),
+        ("own_note:Notes", "There is no module own_note in /"),
         ("own_notes:Note", "has no attribute 'Note'"),
         ("own_notes:Unfinished", "Unfinished has no search"),
-        ("own_notes.py:Notes", "with no .py"),
+        ("own_notes.py:Notes", "no .py"),
+        ("own_notes.Notes", "with a colon"),
+        ("own_notes:Waiting", r"Waiting\.delete is async"),
+        ("own_notes:Wordy", "and gave a str"),
     ],
 )
-def test_a_memory_that_cannot_be_imported_is_refused_with_the_cause(source, cause):
+def test_a_memory_that_cannot_be_used_is_refused_with_the_cause_alone(source, cause, caplog):
     with pytest.raises(CommandError, match=cause):
         call_command("retrieval", "short.json", "--arm", f"mine={source}")
+    assert "could not be deleted" not in caplog.text
+
+
+def test_an_error_is_placed_in_the_helper_that_raised_it(folder):
+    (folder / "own_helper.py").write_text("def look_up():\n    return {}['oops']")
+    with pytest.raises(CommandError, match=r"in look_up, own_helper\.py, line 2"):
+        rank("Helped", "new")
+
+
+@pytest.mark.parametrize("command", ["retrieval", "preflight"])
+def test_what_a_memory_prints_stays_out_of_the_json(command, capfd):
+    assert json.loads(printed(capfd, command, "short.json", "--arm", "mine=own_notes:Sourceless", "--json"))
+
+
+def test_a_memory_that_names_no_sources_is_told_to(capfd):
+    rank("Sourceless", "new")
+    assert json.loads(printed(capfd, "explain", "new", "--json"))["arms"][0]["blame"] == "sources"
+
+
+def test_checkarm_says_when_a_memory_failed_on_its_labelled_sample():
+    with pytest.raises(CommandError, match="add --corpus threads-s"):
+        call_command("checkarm", "mine=own_notes:Sourceless")
+
+
+def test_a_fall_that_is_not_significant_fails_only_above_max_fall(capfd):
+    rank("Notes", "base", "threads-s")
+    rank("Picky", "new", "threads-s")
+    said = printed(capfd, "compare", "base", "new", "--fail-on-regression")
+    fall = float(re.search(r"The largest fall could be chance: .* by ([\d.]+) points", said)[1])
+    call_command("compare", "base", "new", "--max-fall", str(fall + 0.1))
+    with pytest.raises(CommandError, match="Regressions in"):
+        call_command("compare", "base", "new", "--max-fall", str(fall - 0.1))
 
 
 def test_a_protocols_memory_is_imported_from_its_folder(folder):

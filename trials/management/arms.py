@@ -1,5 +1,6 @@
 """Parse the commands' arm arguments: NAME, NAME=MODULE:CLASS, NAME=URL, NAME=FILE or NAME=PROTOCOL."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ ARM_HELP = (
     "a built-in, installed or registered arm's NAME, NAME=MODULE:CLASS for a memory in a Python file, "
     "NAME=URL for the HTTP contract, NAME=FILE of packets, or NAME=PROTOCOL for a memory that a protocol describes"
 )
+_MISTYPED_CLASS = re.compile(r"\.py(:|$)|^\w+\.[A-Z][a-z]\w*$")
 
 
 def split(argument: str) -> tuple[str, str]:
@@ -39,8 +41,8 @@ def is_address(source: str) -> bool:
 
 def memory_in(source: str, name: str) -> MemorySettings | None:
     """Return the memory that a class or a protocol file gives, or else None. A `[memory]` table fits any name."""
-    if not is_address(source) and (".py:" in source or source.endswith(".py")):
-        raise InputError(f"Name a memory as MODULE:CLASS, such as {name}=my_memory:Notes, with no .py.")
+    if not is_address(source) and _MISTYPED_CLASS.search(source):
+        raise InputError(f"Name a memory as MODULE:CLASS, such as {name}=my_memory:Notes, with a colon and no .py.")
     if sources.is_import_path(source):
         return MemorySettings(kind="python", entry_point=source, retries=0)
     document = None

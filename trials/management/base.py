@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import IO, Any
@@ -70,11 +70,15 @@ class BenchCommand(BaseCommand):
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
-    """Yield a function `show(label, done, total)`, which updates a progress bar for each label."""
+    """Yield a function `show(label, done, total)`, which updates a progress bar for each label.
+
+    Meanwhile, whatever a user's memory prints goes to standard error, so that it cannot spoil the results.
+    """
     from rich.console import Console  # Most commands show no progress, so rich loads late.
     from rich.progress import MofNCompleteColumn, Progress
 
-    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bars:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with redirect_stdout(sys.stderr), Progress(*columns, console=Console(stderr=True)) as bars:
         row_for = cache(bars.add_task)
         yield lambda counted, done, total: bars.update(row_for(counted), completed=done, total=total)
 

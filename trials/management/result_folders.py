@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
+from trials.core.formats.tables import first_few
 from trials.core.formats.text import decode_text
 from trials.core.reports.estimates import Results
 from trials.core.reports.explanation import CASEBOOK_FILE, Casebook
@@ -143,7 +144,8 @@ def read_table(folder: Path) -> TrialTable:
     if not path.exists() and holds_results(folder):
         raise InputError(f"it has no {TABLE_FILE}. Run its `revbench run` again, which finishes it or adds that file.")
     if not path.exists():
-        raise InputError("it holds no run.")
+        inside = [str(found.parent) for found in sorted(folder.glob(f"*/{TABLE_FILE}"))]
+        raise InputError("it holds no run." + f" These do: {first_few(inside)}." * bool(inside))
     try:
         table = jsontext.convert(jsontext.loads(decode_text(read_input(str(path)))), TrialTable)
     except InputError as error:

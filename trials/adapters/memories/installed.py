@@ -1,8 +1,10 @@
 """Wraps a third-party `Memory` class that is installed as an entry point, or named as MODULE:CLASS."""
 
-from collections.abc import Callable, Sequence
+import sysconfig
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from importlib.metadata import EntryPoint
+from inspect import iscoroutinefunction
 from pathlib import Path
 from traceback import walk_tb
 from types import FrameType
@@ -22,6 +24,9 @@ from trials.core.runs.outside_memory import OutsideMemory
 
 T = TypeVar("T")
 
+_METHODS = ("add", "search", "delete")
+# "<" starts the name of a frozen module.
+_LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<")
 _MEMORY_ERRORS: ErrorMap = {
     "urllib.error.HTTPError": lambda error: ErrorReply(error.status, error.headers),
     "hindsight_client_api.exceptions.ApiException": lambda error: ErrorReply(error.status, error.headers, error.body),
@@ -45,8 +50,12 @@ class _InstalledMemory(OutsideMemory):
         self._threads = DaemonPool(settings.concurrency)
         try:
             self._memory = self._call(lambda: found.load()())
-            if lacking := [name for name in ("add", "search", "delete") if not hasattr(self._memory, name)]:
+            if lacking := [name for name in _METHODS if not hasattr(self._memory, name)]:
                 raise InputError(f"A memory has the methods add, search and delete. {found.attr} has no {lacking[0]}.")
+            if waiting := [name for name in _METHODS if iscoroutinefunction(getattr(self._memory, name))]:
+                raise InputError(
+                    f"{found.attr}.{waiting[0]} is async. Wrap it in a plain method that calls asyncio.run."
+                )
         except (ServiceError, InputError):
             self.close()
             raise
@@ -85,28 +94,29 @@ class _InstalledMemory(OutsideMemory):
             return result_within(self._threads.submit(partial(self._with_error_location, call)), self._timeout)
 
     def _with_error_location(self, call: Callable[[], T]) -> T:
-        """Make the call, and add to any error's message the last line that ran in the memory's own package."""
+        """Make the call, and add to any error's message the last line that ran in the memory's own code."""
         try:
             with as_service_error(None, _MEMORY_ERRORS):
                 return call()
         except ServiceError as error:
             frames = walk_tb(error.__context__.__traceback__) if error.__context__ else ()
-            own = [(frame, line) for frame, line in frames if _package_of(frame) == self._package]
+            own = [(frame, line) for frame, line in frames if self._is_own(frame)]
             if not own:
                 raise
             frame, line = own[-1]
             place = f"{frame.f_code.co_name}, {Path(frame.f_code.co_filename).name}, line {line}"
             raise ServiceError(error.kind, f"{error} (in {place})", error.retry_after) from None
 
-
-def _package_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
+    def _is_own(self, frame: FrameType) -> bool:
+        """Return whether the frame is in the memory's package, or in a file that is not the bench's or a library's."""
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        return package == self._package or not (package == "trials" or frame.f_code.co_filename.startswith(_LIBRARIES))
 
 
 def _validated_items(found: Any) -> list[Item]:
-    items = list(found) if found is not None else [None]
-    if not all(isinstance(item, Item) for item in items):
-        raise ServiceError("bad_reply", "search must return a list of trials.core.Item.")
+    items = list(found) if isinstance(found, Iterable) else [found]
+    if wrong := [type(item).__name__ for item in items if not isinstance(item, Item)]:
+        raise ServiceError("bad_reply", f"search must return a list of trials.core.Item, and gave a {wrong[0]}.")
     try:
         return jsontext.convert(msgspec.to_builtins(items), list[Item], "items")
     except (InputError, TypeError) as error:

@@ -4,16 +4,17 @@ import pkgutil
 import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from hashlib import sha256
+from importlib.machinery import ModuleSpec
 from importlib.metadata import EntryPoint, PackageNotFoundError, entry_points, version
 from importlib.util import find_spec
 from operator import index
 from pathlib import Path
 
 from trials.adapters.memories import dense
-from trials.core.errors import InputError, quoted
+from trials.core.errors import InputError, quoted, suggestion
 from trials.core.formats import jsontext
 from trials.core.formats.text import MAX_NAME_CHARS
 from trials.core.memory.arm import Arm, ArmError
@@ -106,7 +107,9 @@ def require_among(name: str, offered: Collection[str]) -> None:
     if name == "dense":
         dense.require_installed()
     if name not in offered:
-        raise InputError(f"There is no arm {quoted(name)}. The arms are {', '.join(offered)}.")
+        raise InputError(
+            f"There is no arm {quoted(name)}.{suggestion(name, offered)} The arms are {', '.join(offered)}."
+        )
 
 
 def make(name: str, makers: Makers) -> Arm:
@@ -179,13 +182,15 @@ def import_from(*folders: Path) -> None:
     _import_folders[:] = [str(folder.resolve()) for folder in (*folders, Path())]
 
 
+def _spec_of(found: EntryPoint) -> ModuleSpec:
+    with suppress(ImportError, ValueError):
+        if spec := find_spec(found.module):
+            return spec
+    raise InputError(f"There is no module {found.module} in {' or '.join(dict.fromkeys(_import_folders))}.")
+
+
 def _source_hash(found: EntryPoint) -> str:
-    try:
-        spec = find_spec(found.module)
-    except (ImportError, ValueError):
-        spec = None
-    if spec is None:
-        raise InputError(f"There is no module {found.module} in {' or '.join(dict.fromkeys(_import_folders))}.")
+    spec = _spec_of(found)
     return sha256(Path(spec.origin).read_bytes()).hexdigest()[:12] if spec.origin and spec.has_location else "unknown"
 
 
@@ -196,7 +201,8 @@ def entry_point_of(settings: MemorySettings) -> EntryPoint:
             raise InputError(_ONLY_COMMANDS_IMPORT)
         # These go last, so that a file of the user's cannot take the place of a package that the bench needs.
         sys.path += [folder for folder in dict.fromkeys(_import_folders) if folder not in sys.path]
-        return EntryPoint(name, name, _MEMORIES_GROUP)
+        _spec_of(found := EntryPoint(name, name, _MEMORIES_GROUP))
+        return found
     if name not in installed_memories():
         offered = f"These are: {', '.join(installed_memories())}." if installed_memories() else "None is."
         raise InputError(f"No memory {quoted(name)} is installed in the group {_MEMORIES_GROUP}. {offered}")

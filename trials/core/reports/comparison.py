@@ -59,6 +59,11 @@ class Difference(NamedTuple):
         return self.tested.contrast.clusters >= 2
 
     @property
+    def fall(self) -> float:
+        """By how many points the second is worse."""
+        return round(100 * (self.tested.contrast.estimate or 0) * (-1 if self.lower_is_better else 1), 6)
+
+    @property
     def is_collapse(self) -> bool:
         """Whether the rate went from the best possible to the worst."""
         return self.tested.contrast.estimate == (-1 if self.lower_is_better else 1)
@@ -336,13 +341,13 @@ def basis(found: Comparison) -> str:
     return f"{EXPLORATORY} {shared} Intervals are over {words.clusters} alone."
 
 
-def regression_line(compared: Difference) -> str:
+def regression_line(found: Comparison, compared: Difference) -> str:
     model, arm, cap = compared.second.setting
     p_holm = Decimals(compared.tested.p_holm or 0)
-    points = str(Points(abs(compared.tested.contrast.estimate or 0))).lstrip("+")
+    metric = f"{found.heading.metrics[compared.metric].title} ({compared.metric})"
     moved = "rose" if compared.lower_is_better else "fell"
     where = f"under {name_of_run(arm, cap)}, read by {model}"
-    return f"{compared.metric} {moved} by {points} points {where} (Holm p {p_holm})."
+    return f"{metric} {moved} by {compared.fall:.1f} points {where} (Holm p {p_holm})."
 
 
 def _rates(found: Comparison, metric: Metric, noun: str) -> Panel:

@@ -214,7 +214,7 @@ def whereabouts(need: Need) -> str:
     if need.place:
         parts.append(f'Place {need.place} in the search "{need.query}".')
     elif need.query and not need.kept:
-        parts.append(f'In the first {need.depth} results of no search. The one for it was "{need.query}".')
+        parts.append(f'No search had it in its first {need.depth} results. The one for it was "{need.query}".')
     return " ".join([*parts, *[f"Obstacles: {', '.join(need.obstacles)}."] * bool(need.obstacles)])
 
 

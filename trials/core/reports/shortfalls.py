@@ -26,6 +26,7 @@ USES = {
 _MOST_EXAMPLES = 5
 # For each thing to blame: what the failed packets did, and the remedy. Of two with equal counts, the earlier is blamed.
 _ADVICE = {
+    "sources": ("was mostly text with no source", "Only sources prove anything, so write Item(text, [turn.key])."),
     "policy": ("lacked the policy", "It is one long, early message, so keep such messages whole, however old."),
     "decision": ("lacked a decision", "Decisions are old, and later proposals look like them, so keep both apart."),
     OUTDATED: ("held an outdated value without the current one", "Find the latest settled statement of each fact."),
@@ -64,7 +65,7 @@ class Losses(Struct):
 
 
 class Shortfall(Counts, kw_only=True):
-    # What to fix first: "outdated", or one of the keys of `missing`. None if nothing is to blame.
+    # What to fix first: "sources", "outdated", or one of the keys of `missing`. None if nothing is to blame.
     blame: str | None
     # How many of the failures show it, and the ids of a few.
     blamed: int
@@ -116,6 +117,8 @@ def shortfall_of(diagnoses: Sequence[Diagnosis]) -> Shortfall:
 
 def _shows(diagnosis: Diagnosis, cause: str) -> bool:
     """Return whether a failure shows this cause. A lost note is blamed on any outdated value that took its place."""
+    if cause == "sources":
+        return diagnosis.failed and 2 * diagnosis.words.get("untraced", 0) > sum(diagnosis.words.values())
     if cause == OUTDATED:
         return diagnosis.failed and diagnosis.outdated
     return cause in diagnosis.missing and not (cause == "note" and diagnosis.outdated)
@@ -146,7 +149,10 @@ def advice(arm: ArmShortfall) -> str:
     symptom, remedy = _ADVICE[found.blame]
     at_the_cap = f" at {arm.word_cap:,} words" if arm.word_cap else ""
     failed = f"{arm.name}{at_the_cap} failed on {found.failed:,} of {counted(found.histories, 'history')}"
-    return " ".join([f"{failed}, and in {found.blamed:,} its packet {symptom}.", remedy, *_worst_obstacle(found)])
+    sentences = [f"{failed}, and in {found.blamed:,} its packet {symptom}.", remedy, *_worst_obstacle(found)]
+    if (wasted := found.cap_shares.get("other_projects", 0)) > 0.5:
+        sentences.append(f"Other projects and chatter took {wasted:.0%} of its cap, so rank them lower.")
+    return " ".join(sentences)
 
 
 def _worst_obstacle(found: Shortfall) -> Iterator[str]:

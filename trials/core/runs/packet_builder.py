@@ -193,6 +193,7 @@ class OutsideArm(PacketArm):
 
     @contextmanager
     def temporary_space(self) -> Iterator[str]:
+        self.memory  # noqa: B018  A memory that cannot be loaded has no space to delete.
         space = new_space()
         try:
             yield space

@@ -5,6 +5,7 @@ from django.core.management.base import CommandError
 
 from trials.adapters.memories.conformance import check_arm
 from trials.core.errors import InputError
+from trials.core.memory.arm import ArmError
 from trials.core.memory.items import PrebuiltArm
 from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
@@ -12,6 +13,7 @@ from trials.management.arms import ARM_HELP, arm_argument, is_address, memory_in
 from trials.management.base import BenchCommand, corpus_argument, positive
 
 _NEEDS_A_CORPUS = "A file of packets needs --corpus, the corpus that they are of."
+_WAS_LABELLED = "It was given labelled histories, with no speakers or dates. For threads, add --corpus threads-s."
 
 
 class Command(BenchCommand):
@@ -19,7 +21,7 @@ class Command(BenchCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("arm", metavar="ARM", help=ARM_HELP)
-        parser.add_argument("--corpus", help="needed for a file of packets (default: a small generated one)")
+        parser.add_argument("--corpus", help="needed for a file of packets (default: a small labelled one)")
         parser.add_argument("--word-cap", type=positive, default=DEFAULT_WORD_CAP, help="default: %(default)s")
         parser.add_argument(
             "--wait", type=positive, default=2, help="seconds for late ingestion (default: %(default)s)"
@@ -36,9 +38,12 @@ class Command(BenchCommand):
             raise InputError(_NEEDS_A_CORPUS)
         failed = []
         histories = [history.public for history in content.histories]
-        for check, passed, detail in check_arm(method, histories, word_cap, wait):
-            self.stdout.write(f"{'SKIP' if passed is None else 'PASS' if passed else 'FAIL'}  {check:<14} {detail}")
-            if passed is False:
-                failed.append(check)
+        try:
+            for check, passed, detail in check_arm(method, histories, word_cap, wait):
+                self.stdout.write(f"{'SKIP' if passed is None else 'PASS' if passed else 'FAIL'}  {check:<14} {detail}")
+                if passed is False:
+                    failed.append(check)
+        except ArmError as error:
+            raise error if corpus else ArmError(f"{error}\n{_WAS_LABELLED}") from None
         if failed:
             raise CommandError(f"{method.name} failed: {', '.join(failed)}.")

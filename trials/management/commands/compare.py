@@ -1,4 +1,4 @@
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,12 @@ class Command(BenchCommand):
             help="given BASE and NEW, exit with 1 if NEW is significantly lower, and with 2 if nothing can be tested",
         )
         parser.add_argument(
+            "--max-fall",
+            metavar="POINTS",
+            type=_points,
+            help="as --fail-on-regression, but also fail on any fall of more than this, significant or not",
+        )
+        parser.add_argument(
             "--metric",
             metavar="NAME",
             nargs="+",
@@ -50,6 +56,7 @@ class Command(BenchCommand):
     def handle(
         self, *args: Any, folders: list[Path], out: Path | None, fail_on_regression: bool, **options: Any
     ) -> None:
+        fail_on_regression |= options["max_fall"] is not None
         if len(folders) > MOST_COMPARED:
             raise InputError(f"That is {len(folders)} folders. The limit is {MOST_COMPARED}.")
         if fail_on_regression and len(folders) != 2:
@@ -68,15 +75,15 @@ class Command(BenchCommand):
         if out:
             result_folders.write_files(report_files.files_of(report_of_comparison(found)), out)
         if fail_on_regression:
-            self._require_no_regression(found)
+            self._require_no_regression(found, 100 if options["max_fall"] is None else options["max_fall"])
 
-    def _require_no_regression(self, found: Comparison) -> None:
+    def _require_no_regression(self, found: Comparison, max_fall: float) -> None:
         tested = [difference for difference in found.differences if difference.is_testable]
         clusters = found.heading.words.clusters
         comparisons = counted(len(tested), "comparison")
         if not tested:
             raise InputError(f"Nothing can be tested. That takes an arm that both have, on two {clusters} or more.")
-        if lower := [regression_line(difference) for difference in tested if difference.is_regression]:
+        if lower := [regression_line(found, one) for one in tested if one.is_regression or one.fall > max_fall]:
             raise CommandError("\n  ".join([f"Regressions in {len(lower)} of {comparisons}:", *lower]))
         if any(difference.is_collapse for difference in tested):
             raise InputError(
@@ -86,6 +93,14 @@ class Command(BenchCommand):
         if base - new and new - base:
             raise InputError(f"{min(new - base)} is not tested against {min(base - new)}. Give the two the same name.")
         self.stdout.write(f"No regression is shown, in {comparisons}. The intervals say how large one could be.")
+        if (worst := max(tested, key=lambda one: one.fall)).fall > 0:
+            self.stdout.write(f"The largest fall could be chance: {regression_line(found, worst)}")
+
+
+def _points(text: str) -> float:
+    if not 0 <= (points := float(text)) <= 100:
+        raise ArgumentTypeError(f"{text!r} is not a number of points from 0 to 100")
+    return points
 
 
 def _read(folders: Sequence[Path]) -> tuple[dict[str, TrialTable], list[str]]:

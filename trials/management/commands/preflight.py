@@ -1,5 +1,7 @@
+import sys
 from argparse import ArgumentParser
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
 from typing import Any
 
 from django.core.management.base import CommandError
@@ -29,7 +31,8 @@ class Command(BenchCommand):
     def handle(self, *args: Any, corpus: str, json: bool, word_cap: int, **options: Any) -> None:
         content = corpus_argument(corpus)
         more_arms = [arm_argument(arm, content, options["api_key_env"], self.note) for arm in options["arm"]]
-        checks = run_checks(content, word_cap, more_arms, options["search"])
+        with redirect_stdout(sys.stderr):  # A user's memory may print.
+            checks = run_checks(content, word_cap, more_arms, options["search"])
         print_lines([jsontext.pretty(checks)] if json else _lines(content.name, checks))
         if failed := checks.failed:
             raise CommandError(f"Failed: {', '.join(failed)}.")

@@ -129,7 +129,8 @@ class Examiner:
         logic = self._logic
         current = {name for own in self._current.values() for premise in own.values() for name in premise.sources}
         uses: dict[str, Use] = dict.fromkeys(logic.with_context(self._records), "related")
-        uses |= {fact.record: "outdated" for fact in logic.facts if fact.record in uses and fact.record not in current}
+        past = (uses.keys() & self._counting.keys()) - current
+        uses |= {fact.record: "outdated" for fact in logic.facts if fact.record in past}
         uses |= {name: "rumours" for name, record in self._records.items() if record.type == "draft"}
         return uses | dict.fromkeys(logic.with_context(name for _, group in self._needs for name in group), "needed")
 
