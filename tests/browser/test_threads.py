@@ -1,12 +1,15 @@
 """A thread, from the Guide to the editor."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.steps import press
 from tests.support.looks import faults_in_every_look
 from tests.support.service import wait_for
-from tests.support.threads import oven_document
+from tests.support.threads import Reader, oven_document
+from trials.core import load_corpus
 
 pytestmark = [pytest.mark.slow, pytest.mark.any_database]
 
@@ -75,3 +78,27 @@ def test_choosing_a_thread_corpus_offers_arms_and_a_cap_for_threads(service, sig
     ]
     expect(page.locator("[name=arms][value=decision_ledger]")).to_be_hidden()
     expect(page.locator("[name=word_cap]")).to_have_value("2048")
+
+
+def test_a_run_on_a_reference_corpus_is_started_and_explained(service, sign_in, scripted):
+    scripted.draft = Reader(load_corpus("threads-s"))
+    service.script(
+        "from trials.models import Endpoint; "
+        f"Endpoint.objects.create(name='perfect', kind='chat', model='m', base_url='{scripted.url}/v1')"
+    )
+    page = sign_in("coordinator", start="/runs/new/?task=revision")
+    page.get_by_label("Corpus").first.select_option("threads-s")
+    for model in page.locator("[name=worker]").all():
+        model.set_checked(model.get_attribute("value") == "perfect")
+    faults = faults_in_every_look(page, "run-form-threads")
+    press(page, "Freeze and start")
+    expect(page.locator("#run-status")).to_have_text("finished", timeout=120_000)
+    expect(page.get_by_role("region", name="Fully right answers by level").first).to_contain_text("paraphrase")
+    faults += faults_in_every_look(page, "run-threads")
+    page.get_by_role("link", name="Explain").click()
+    expect(page.get_by_role("heading", name="What to fix first")).to_be_visible()
+    faults += faults_in_every_look(page, "explain")
+    page.get_by_role("link", name=re.compile("^h-")).first.click()
+    expect(page.locator(".lost").first).to_be_visible()
+    faults += faults_in_every_look(page, "explain-history")
+    assert not faults, "\n".join(faults)
