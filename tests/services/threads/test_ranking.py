@@ -10,9 +10,9 @@ from django.core.management import CommandError, call_command
 from tests.support.bundles import unzipped, zipped
 from tests.support.memory_server import MemoryServer
 from tests.support.people import Person, body_of, run_jobs
-from tests.support.runs import Running, register
+from tests.support.runs import Running
 from tests.support.studies import Pilot
-from tests.support.threads import Reader, short_document, short_threads
+from tests.support.threads import short_document, short_threads
 from trials.core import InputError, evaluate, explain
 from trials.errors import ConflictError
 from trials.models import Corpus, Exposure, Run, Study
@@ -20,13 +20,6 @@ from trials.services.corpora import managing
 from trials.services.runs import catalogue, execution
 
 PROTOCOL = {"task": "revision", "corpus": "private", "repeats": 1, "word_cap": 300}
-
-
-@pytest.fixture
-def model(db, scripted):
-    register(scripted)
-    scripted.draft = Reader(short_threads())
-    return scripted
 
 
 @pytest.fixture

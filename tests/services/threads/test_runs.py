@@ -5,18 +5,11 @@ from django.core.management import call_command
 
 from tests.support.bundles import unzipped, zipped
 from tests.support.memory_server import MemoryServer
-from tests.support.runs import Running, register
-from tests.support.threads import Reader, short_threads
+from tests.support.runs import Running
+from tests.support.threads import short_threads
 from trials.services.runs import catalogue
 
 PROTOCOL = {"task": "revision", "corpus": "private", "repeats": 1}
-
-
-@pytest.fixture
-def model(db, scripted):
-    register(scripted)
-    scripted.draft = Reader(short_threads())
-    return scripted
 
 
 @pytest.fixture
