@@ -35,7 +35,7 @@ def design(page):
 @pytest.mark.slow
 @pytest.mark.any_database
 def test_the_blind_study(idle_service, open_page):
-    reader = Follower("blind-study", idle_service)
+    reader = Follower("tutorials/blind-study.md", idle_service)
     reader.follow(4)
     admin = open_page(re.search(r"http://\S+/link/\S+", reader.printed)[0])
     admin.get_by_label("Username").fill("first")

@@ -1,4 +1,4 @@
-"""Follows a tutorial's code blocks in order, as a reader would in an empty folder."""
+"""Follows a page's code blocks in order, as a reader would in an empty folder."""
 
 import os
 import shlex
@@ -16,7 +16,7 @@ class Follower:
     def __init__(self, page, bench, model=None):
         self.bench = bench
         self.folder = bench.folder
-        self.left = deque(blocks_in_order(f"tutorials/{page}.md"))
+        self.left = deque(blocks_in_order(page))
         self.printed = ""
         self._memory = None
         self._memory_port = free_port()
@@ -63,7 +63,7 @@ class Follower:
             wait_for(self._memory_listens)
             return ""
         done = subprocess.run(line, shell=True, cwd=self.folder, env=self._env, capture_output=True, text=True)
-        assert done.returncode == 0, f"{line}\n{done.stderr}"
+        assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
         for protocol in self.folder.glob("*.toml"):  # The reader puts their own model's address into a printed one.
             protocol.write_text(self._with_our_ports(protocol.read_text()))
         return done.stdout + done.stderr

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from tests.support.experiments import model_settings, read_tables, simulate_models, trial_calls
-from tests.support.manual import blocks
+from tests.support.manual import blocks, lines_missing
 from tests.support.samples import WORKED_ANSWER
 from tests.support.threads import as_bytes, short_threads
 from trials.core import InputError, Item, build_packet, build_prompt, evaluate, illustrative_corpus, load_corpus
@@ -41,12 +41,11 @@ class Counting:
 
 @pytest.mark.slow
 def test_the_manuals_notebook_runs_without_django(scripted, tmp_path):
-    simulate_models(scripted)
-    (tmp_path / "threads.json").write_bytes(as_bytes(short_threads()))
+    simulate_models(scripted, load_corpus("threads-s"))
     code = NOTEBOOK.replace("http://127.0.0.1:8080", scripted.url).replace("my-model", "perfect") + REPORT
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
-    assert "Fully right answers, with ranks" in done.stdout
+    assert lines_missing(blocks("library.md", "text")[0], done.stdout) == [], done.stdout
     kept = pd.read_csv(tmp_path / "summary.csv").query("metric == 'evidence_share' and arm == 'mentions'")
     assert list(kept.word_cap) == [512, 2048]
     assert kept.estimate.between(0.01, 1).all()

@@ -11,7 +11,7 @@ from tests.support.threads import oven_document
 from trials.core.tasks.registry import read_run_protocol
 
 (SOURCE,) = blocks("memories.md", "python")
-PACKAGE, PROTOCOL, *OTHERS = map(tomllib.loads, blocks("memories.md", "toml"))
+PROTOCOL, PACKAGE, *OTHERS = map(tomllib.loads, blocks("memories.md", "toml"))
 
 
 @pytest.fixture
