@@ -7,7 +7,7 @@ from django.core.management import call_command
 
 from tests.support.conversations import locomo, name_every_turn
 from tests.support.samples import corpus_of
-from tests.support.threads import Reader, as_bytes, oven_document, short_threads
+from tests.support.threads import Reader, as_bytes, oven_document, short_document, short_threads
 from trials.core import Arm, InputError, Item, evaluate, illustrative_corpus, score_answer
 from trials.core.memory.items import packet_from, turns_of
 
@@ -99,9 +99,12 @@ def test_a_run_on_threads_gives_the_share_that_fits_beside_the_claim(on_threads,
 
 
 @pytest.mark.parametrize(("word_cap", "cause"), [(310, "retrieval"), (1000, "rewriting")])
-def test_rewriting_is_blamed_only_for_a_record_within_ten_caps(on_threads, memory, scripted, word_cap, cause):
-    """A thread has about 5,000 words. The memory names every message, and puts those that matter last."""
+def test_rewriting_is_blamed_only_for_a_record_within_ten_caps(on_threads, saved, memory, scripted, word_cap, cause):
+    """A thread is padded to about 7,000 words. The memory names every message, and puts those that matter last."""
     labelled = {name for history in short_threads().histories for name in history.sealed.labelled_with_context()}
+    padded = short_document()
+    for message in (message for thread in padded["threads"].values() for message in thread):
+        message["text"] += " and so on" * 4
 
     def search(space, **_):
         messages = sorted(memory.spaces[space], key=lambda message: message["id"] in labelled)
@@ -114,7 +117,8 @@ def test_rewriting_is_blamed_only_for_a_record_within_ten_caps(on_threads, memor
         return reader(asked | {"evidence": [line for line in asked["evidence"] if not line.endswith("] x")]})
 
     scripted.draft = draft
-    trials = [trial for trial in on_threads(word_cap=word_cap).results["trials"] if trial["arm"] == "mine"]
+    folder = on_threads(word_cap=word_cap, corpus=saved("padded.json", padded))
+    trials = [trial for trial in folder.results["trials"] if trial["arm"] == "mine"]
     assert {decision["cause"] for trial in trials for decision in trial["score"]["decisions"]} == {cause}
 
 

@@ -88,6 +88,8 @@ def test_threads_survive_a_backup(idle_service, tmp_path):
     (tmp_path / "oven.json").write_text(json.dumps(oven_document()))
     idle_service.run("importcorpus", tmp_path / "oven.json")
     idle_service.run("backup", tmp_path / "backup.zip")
+    before = oven_document()
+    before["histories"][0]["level"] = "full"
     with Service(tmp_path / "other") as other:
         assert other.run("restore", tmp_path / "backup.zip").returncode == 0
-        assert json.loads(other.run("exportcorpus", "oven").stdout) == oven_document()
+        assert json.loads(other.run("exportcorpus", "oven").stdout) == before

@@ -9,7 +9,6 @@ from django.core.management import CommandError, call_command
 from tests.support.conversations import errata, locomo, name_every_turn
 from tests.support.raw_locomo import recalls_by_category
 from tests.support.runs import store_conversations
-from tests.support.samples import CORPUS_PATH
 
 pytestmark = pytest.mark.slow
 
@@ -81,13 +80,13 @@ def test_a_limit_is_labelled(retrieval):
     ("suite", "arms", "said"),
     [
         ("project-facts", ["bm25"], "marks no evidence"),
-        (str(CORPUS_PATH), ["bm25"], "This is a corpus"),
         ("missing.json", ["bm25"], "Cannot read missing.json"),
         ("talks", ["bm52"], 'Did you mean "bm25"'),
         ("talks", ["bm25", "bm25"], "listed twice"),
     ],
 )
 def test_a_slip_is_named(retrieval, db, suite, arms, said):
+    store_conversations(locomo())
     with pytest.raises(CommandError, match=said):
         retrieval("--arm", *arms, suite=suite)
 

@@ -117,13 +117,14 @@ def test_a_gate_gets_a_verdict_for_each_model_and_cap(whole):
 
 def test_the_console_prints_the_table(whole):
     header = whole.done.stdout.splitlines()[1]
-    assert header.split() == ["Model", "Arm", "200", "words", "Rank", "512", "words", "Rank", "2,048", "words", "Rank"]
+    assert " ".join(header.split()) == "Model Arm Search 200 words Rank 512 words Rank 2,048 words Rank"
 
 
 def test_the_charts_are_written_as_files(whole):
     assert {path.stem for path in whole.out.glob("figures/*.svg")} == {
         "failures",
         "primary-by-cap",
+        "primary-by-level",
         "pair-correct-by-cap",
         "primary-by-tokens",
         "primary-by-cost",
@@ -136,8 +137,9 @@ def test_the_memory_is_given_each_message_once(whole):
     assert set(keys.values()) == {1}
 
 
-def test_the_memory_is_searched_once_for_each_history_and_cap(whole):
-    assert Counter(body["word_cap"] for body in whole.memory.sent_to("search")) == dict.fromkeys(CAPS, HISTORIES)
+def test_the_memory_gets_one_checklist_for_each_history_and_cap(whole):
+    queries = sum(2 + 2 * (1 + len(history.public.premises)) for history in short_threads().histories)
+    assert Counter(body["word_cap"] for body in whole.memory.sent_to("search")) == dict.fromkeys(CAPS, queries)
 
 
 def test_a_second_run_with_the_cache_calls_no_model(whole):
