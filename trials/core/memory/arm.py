@@ -82,7 +82,6 @@ class _Searched(NamedTuple):
     public: PublicHistory
     queries: list[str]
     rankings: list[Sequence[int]]
-    merged: Sequence[int]
 
 
 class RankingArm(Arm):
@@ -100,7 +99,7 @@ class RankingArm(Arm):
         return fill(public, self.ranking(public), word_cap)
 
     def kept_of(self, public: PublicHistory, word_cap: int) -> set[int]:
-        return fill(public, self._searched(public).merged, word_cap)
+        return fill(public, in_turn(self._searched(public).rankings), word_cap)
 
     def packet_for(self, public: PublicHistory, word_cap: int) -> Packet:
         packet = super().packet_for(public, word_cap)
@@ -117,8 +116,7 @@ class RankingArm(Arm):
             queries = queries_for(public, self.search)
             asked = (blind if query == blind.question else replace(blind, question=query) for query in queries)
             rankings = list(map(self.ranking, asked))
-            merged = list(in_turn(rankings)) if len(rankings) > 1 else rankings[0]
-            self._last = last = _Searched(self, public, queries, rankings, merged)
+            self._last = last = _Searched(self, public, queries, rankings)
         return last
 
 
@@ -152,12 +150,17 @@ def without_answer_form(public: PublicHistory) -> PublicHistory:
     return replace(public, options={}, premises={}) if isinstance(public, ThreadHistory) else public
 
 
+@cache_last_result
+def _fewest(words: Sequence[int]) -> int:
+    return min(words, default=0)
+
+
 def fill(public: PublicHistory, wanted: Iterable[int], word_cap: int, kept: Iterable[int] = ()) -> set[int]:
     """Add messages to `kept` in the order wanted, skipping any that does not fit."""
     chosen = set(kept)
     words = word_counts(public.messages)
     room = word_cap - sum(words[position] for position in chosen)
-    shortest = min(words, default=0)
+    shortest = _fewest(words)
     for position in wanted:
         if room < shortest:
             break

@@ -44,7 +44,7 @@ def cache_last_result(compute: Callable[[Given], T]) -> Callable[[Given], T]:
     return cached
 
 
-class Message(Value, frozen=True, kw_only=True):
+class Message(Value, frozen=True, kw_only=True, gc=False):
     """A message. Only one with an id can be cited. In a thread it has a speaker and a date, and no labels."""
 
     id: Name | None = None

@@ -1,7 +1,7 @@
 """The built-in arms. Those that need NumPy, SciPy or the tracker import them when they are first used."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
@@ -162,11 +162,11 @@ class Bm25(RankingArm):
     name = "bm25"
     title = "Keyword search"
 
-    def ranking(self, public: PublicHistory) -> list[int]:
+    def ranking(self, public: PublicHistory) -> Sequence[int]:
         return best_matches(public)
 
 
-def best_matches(public: PublicHistory) -> list[int]:
+def best_matches(public: PublicHistory) -> Sequence[int]:
     from trials.core.memory.methods import tokens  # NumPy stays out of start-up.
 
     return tokens.best_first(public)
@@ -179,7 +179,7 @@ class NearestFull(RankingArm):
     title = "Similarity retrieval"
     projected = False
 
-    def ranking(self, public: PublicHistory) -> list[int]:
+    def ranking(self, public: PublicHistory) -> Sequence[int]:
         from trials.core.memory.methods import vectors  # NumPy stays out of start-up.
 
         return (vectors.nearest_when_projected if self.projected else vectors.nearest_first)(public)
@@ -205,7 +205,7 @@ class HmeHybrid(NearestProjected):
         readouts = (f"{found.name}-{found.dist.version if found.dist else 0}" for found in installed_readouts())
         return "+".join([str(NearestProjected.version), *readouts])
 
-    def ranking(self, public: PublicHistory) -> list[int]:
+    def ranking(self, public: PublicHistory) -> Sequence[int]:
         nearest = super().ranking(public)
         found = installed_readouts()
         if len(found) > 1:

@@ -1,9 +1,10 @@
 """A history's words as arrays of hashes, which the ranking arms share, and BM25 over them. This module loads NumPy."""
 
 import hashlib
-from collections.abc import Sequence
+from array import array
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,32 +71,44 @@ def _hash(word: str) -> bytes:
 
 
 class _Terms(NamedTuple):
+    """Each use of a content word, in the order of the words' hashes."""
+
     rows: NDArray[np.int64]
     hashes: NDArray[np.int64]
     # For each message, the term frequency at which a word earns half of its maximum score.
     half_points: NDArray[np.float64]
 
 
-@cache_last_result
-def best_first(public: PublicHistory) -> list[int]:
-    """Rank the messages that match the question by Lucene's BM25. Ties go to the later, which is likelier to stand.
+def per_question(rank: Callable[[PublicHistory], NDArray[Any]]) -> Callable[[PublicHistory], Sequence[int]]:
+    """Cache a ranking for each of the latest questions on one set of messages. A thread's histories share queries."""
 
-    Only the question's words are scored, since a history gets too few questions to repay a full index.
-    """
+    @cache_last_result
+    def on(messages: tuple[Message, ...]) -> Callable[[str], Sequence[int]]:
+        @lru_cache(maxsize=64)
+        def ranking(question: str) -> Sequence[int]:
+            return array("i", rank(PublicHistory(question, 0, (), messages)).astype(np.intc).tobytes())
+
+        return ranking
+
+    return lambda public: on(public.messages)(public.question)
+
+
+@per_question
+def best_first(public: PublicHistory) -> NDArray[np.intp]:
+    """Rank the messages that match the question by Lucene's BM25. Ties go to the later, which is likelier to stand."""
     count = len(public.messages)
     terms = _terms_of(public.messages)
     scores = np.zeros(count)
     for word in tokens_of([public.question]).hashes:
-        rows = terms.rows[terms.hashes == word]
+        rows = terms.rows[terms.hashes.searchsorted(word) : terms.hashes.searchsorted(word, "right")]
         if not len(rows):
             continue
-        counts = np.bincount(rows, minlength=count)
-        frequency = np.count_nonzero(counts)
-        idf = np.log(1 + (count - frequency + 0.5) / (frequency + 0.5))
-        scores += idf * counts / (counts + terms.half_points)
+        having, counts = np.unique(rows, return_counts=True)
+        idf = np.log(1 + (count - len(having) + 0.5) / (len(having) + 0.5))
+        scores[having] += idf * counts / (counts + terms.half_points[having])
     scores = scores.round(9)
-    positions: list[int] = scores.argsort(kind="stable")[::-1][: np.count_nonzero(scores)].tolist()
-    return positions
+    matching = scores.nonzero()[0]
+    return matching[scores[matching].argsort(kind="stable")[::-1]]
 
 
 @cache_last_result
@@ -107,7 +120,9 @@ def _terms_of(messages: Sequence[Message]) -> _Terms:
     rows = np.concatenate([field.rows for field in fields])[is_content]
     lengths = np.bincount(rows, minlength=len(messages))
     mean_length = len(rows) / len(messages) if len(rows) else 1
-    return _Terms(rows, hashes[is_content], _K1 * (1 - _B + _B * lengths / mean_length))
+    hashes = hashes[is_content]
+    order = hashes.argsort()
+    return _Terms(rows[order], hashes[order], _K1 * (1 - _B + _B * lengths / mean_length))
 
 
 @cache

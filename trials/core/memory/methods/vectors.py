@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from trials.core.memory.history import Message, PublicHistory, cache_last_result
-from trials.core.memory.methods.tokens import Tokens, fields_of, tokens_of
+from trials.core.memory.methods.tokens import Tokens, fields_of, per_question, tokens_of
 
 _DIMENSIONS = 2048
 _PROJECTED_DIMENSIONS = 64
@@ -54,15 +54,15 @@ class _Index:
 _index_of = cache_last_result(_Index)
 
 
-@cache_last_result
-def nearest_first(public: PublicHistory) -> list[int]:
+@per_question
+def nearest_first(public: PublicHistory) -> NDArray[np.intp]:
     """Rank message positions by cosine similarity to the question. Ties go to the earlier message."""
     index = _index_of(public.messages)
     return _descending_order(index.vectors @ _question_vector(public))
 
 
-@cache_last_result
-def nearest_when_projected(public: PublicHistory) -> list[int]:
+@per_question
+def nearest_when_projected(public: PublicHistory) -> NDArray[np.intp]:
     whole = _question_vector(public)
     columns = whole.nonzero()[0]
     question = np.einsum("d,dp->p", whole[columns], _projection()[columns])
@@ -70,15 +70,17 @@ def nearest_when_projected(public: PublicHistory) -> list[int]:
     return _descending_order(np.einsum("mp,p->m", _index_of(public.messages).projected, question))
 
 
-@cache_last_result
 def _question_vector(public: PublicHistory) -> NDArray[np.float64]:
     return _index_of(public.messages).embed(public.question)
 
 
-def _descending_order(cosines: NDArray[Any]) -> list[int]:
+def _descending_order(cosines: NDArray[Any]) -> NDArray[np.intp]:
     # Rounding keeps the last bits of a sum, which vary by processor, from deciding a tie.
-    order: list[int] = np.argsort(-cosines.round(9), kind="stable").tolist()
-    return order
+    billionths = np.rint(cosines * 1e9).astype(np.int64)
+    # Each key ends in its position. Sorting those is several times as fast as a stable `argsort`.
+    count = max(len(cosines), 1)
+    keys: NDArray[np.intp] = np.arange(len(cosines)) - billionths * count
+    return np.sort(keys) % count
 
 
 def _field(tokens: Tokens) -> _Field:

@@ -1,11 +1,12 @@
 """Ranks a thread's messages by how much each is worth keeping for a question."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from trials.core.memory.history import PublicHistory, cache_last_result
+from trials.core.memory.history import Message, PublicHistory, cache_last_result
 from trials.core.memory.methods.tracker.analysis import Analysis, says_yes_or_no
 from trials.core.memory.methods.tracker.chat import effective_day, parse_day
 from trials.core.memory.methods.tracker.policy import count_branches, is_relative, policy_title, read_policy
@@ -34,8 +35,6 @@ _TRUST_WEIGHT = 3
 _BASE_COST = 30
 
 _DECISION_WORD = re.compile(r"\b(decid|decision|agreed|settled|final|chose|picked|opted)")
-
-_analysis_of = cache_last_result(Analysis)
 
 
 def _chances_needed(analysis: Analysis, timeline: Sequence[Note], cutoff: date) -> Iterator[tuple[Note, float]]:
@@ -96,26 +95,33 @@ class _Candidate(NamedTuple):
     group: frozenset[int]
 
 
-@cache_last_result
 def ranked_groups(public: PublicHistory) -> list[frozenset[int]]:
     """Return groups of positions, best first. A group is a message and the messages needed to understand it."""
-    analysis = _analysis_of(public.messages)
-    projects = [decision.project for decision in public.decisions]
+    projects = tuple(decision.project for decision in public.decisions)
+    return _ranker_of(public.messages)(policy_title(public.question), projects, public.cutoff_as_shown)
+
+
+@cache_last_result
+def _ranker_of(messages: Sequence[Message]) -> Callable[[str | None, tuple[str, ...], str], list[frozenset[int]]]:
+    return lru_cache(maxsize=16)(partial(_ranked_groups, Analysis(messages), word_counts(messages)))
+
+
+def _ranked_groups(
+    analysis: Analysis, words: Sequence[int], title: str | None, projects: Sequence[str], cutoff_as_shown: str
+) -> list[frozenset[int]]:
     subjects = list(map(analysis.subject_for, projects))
     groups = []
     candidates: list[_Candidate] = []
-    title = policy_title(public.question)
     if title is not None and analysis.chat.having(title):
         policy_position = _find_policy(analysis, title)
         groups.append(frozenset({policy_position}))
         policy = read_policy(analysis.chat, policy_position)
         for subject in subjects:
             candidates += _decisions(analysis, subject, [title, *policy.outcomes])
-        cutoff = parse_day(public.cutoff_as_shown)
+        cutoff = parse_day(cutoff_as_shown)
         for timeline in timelines(analysis, policy, subjects):
             for note, chance in _chances_needed(analysis, timeline, cutoff):
                 candidates.append(_Candidate(chance, analysis.with_context(note.position, note.opening)))
-    words = word_counts(public.messages)
     candidates.sort(key=lambda candidate: _priority_per_word(candidate, words), reverse=True)
     groups.extend(candidate.group for candidate in candidates)
     groups.extend(_filler(analysis, projects))
