@@ -5,7 +5,9 @@ WORKDIR /src
 COPY requirements.txt .
 RUN pip install --requirement requirements.txt
 COPY . .
-RUN pip install --no-deps . && useradd --create-home revbench
+# The package's extras, with commas between them, such as "mem0,dense".
+ARG EXTRAS=""
+RUN pip install --constraint requirements-dev.txt ".${EXTRAS:+[$EXTRAS]}" && useradd --create-home revbench
 
 USER revbench
 WORKDIR /home/revbench

@@ -2,7 +2,11 @@
 name: revbench
 
 x-bench: &bench
-  build: .
+  build:
+    context: .
+    args: {EXTRAS: "${REVBENCH_EXTRAS:-}"}
+  # In a container 127.0.0.1 is the container itself. This is the name of the machine that it runs on.
+  extra_hosts: ["host.docker.internal:host-gateway"]
   init: true
   restart: unless-stopped
   environment:
