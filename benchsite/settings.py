@@ -60,6 +60,8 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "trials.web.middleware.WholeDownloadMiddleware",
+    "trials.web.middleware.CompressionMiddleware",
     "csp.middleware.CSPMiddleware",
     "trials.web.middleware.RequestLimitsMiddleware",
     "trials.web.repeats.RepeatMiddleware",
@@ -69,7 +71,6 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "trials.web.middleware.WholeDownloadMiddleware",
     "trials.web.middleware.RefusalMiddleware",
     "trials.web.middleware.SignInRequiredMiddleware",
     "trials.web.middleware.RecruitMiddleware",

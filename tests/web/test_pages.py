@@ -1,3 +1,4 @@
+import gzip
 import json
 from xml.etree import ElementTree
 
@@ -141,3 +142,10 @@ def test_the_untouched_form_scores_zero_in_practice(annotator):
     page = annotator.browser.post(f"/read/{session}/score/", untouched, follow=True)
     assert page.context["submission"].score.primary == 0
     assert "No action is chosen for Alder or Birch." in page.text
+
+
+def test_a_page_is_compressed_with_padding_of_random_length(annotator):
+    replies = [annotator.browser.get("/guide/", headers={"Accept-Encoding": "gzip"}) for _ in range(8)]
+    assert b"</html>" in gzip.decompress(replies[0].content)
+    # The padding is a file name in the header, which starts at the eleventh byte.
+    assert len({reply.content.index(0, 10) for reply in replies}) > 1

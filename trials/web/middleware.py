@@ -1,4 +1,4 @@
-"""Middleware for recruits' access, request limits, refusals, downloads and the sign-in check."""
+"""Middleware for recruits' access, request limits, refusals, compression, downloads and the sign-in check."""
 
 from contextlib import ExitStack
 from pathlib import PurePosixPath
@@ -11,6 +11,7 @@ from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.middleware.gzip import GZipMiddleware
 from django.shortcuts import redirect
 from django.urls import is_valid_path
 from django.utils.deprecation import MiddlewareMixin
@@ -33,6 +34,7 @@ _EXERCISES = ("read", "worked-example", "thread-example")
 _TRIAL = ("trial", "save-draft", "score", "reveal", "presence", "report-problem")
 _API = ("instructions", "own-place", "consent", "next-trial", "withdraw", "session", "submissions", "problems")
 _OPEN_TO_RECRUITS = frozenset([*_PAGES, *_EXERCISES, *_TRIAL, *(f"api:{name}" for name in _API)])
+_PACKET_BYTES = 1200
 
 
 class RecruitMiddleware(MiddlewareMixin):
@@ -112,6 +114,16 @@ def _is_a_page_load(request: HttpRequest) -> bool:
 def _page_above(path: str) -> str:
     parents = (f"{str(parent).rstrip('/')}/" for parent in PurePosixPath(path).parents)
     return iri_to_uri(next(parent for parent in parents if is_valid_path(parent)))
+
+
+class CompressionMiddleware(GZipMiddleware):
+    """Compresses replies, with Django's random padding, so that a length tells little of a secret on the page."""
+
+    def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
+        fits_one_packet = isinstance(response, HttpResponse) and len(response.content) < _PACKET_BYTES
+        if fits_one_packet or response.get("Content-Type") == "application/zip":
+            return response
+        return super().process_response(request, response)
 
 
 class WholeDownloadMiddleware(MiddlewareMixin):
