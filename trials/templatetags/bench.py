@@ -1,12 +1,15 @@
 """Template filters and tags, available in every template. Pages show plain names, with identifiers as tooltips."""
 
 from collections.abc import Iterable, Mapping
+from html import escape
+from itertools import starmap
 from typing import Any
 from urllib.parse import urlsplit
 
 from django import template
 from django.conf import settings
 from django.utils.html import format_html
+from django.utils.safestring import SafeString
 
 from trials.adapters.calls import is_this_machine
 from trials.core.formats import jsontext
@@ -22,6 +25,7 @@ from trials.core.tasks.revision.metrics import BASELINE_NAMES, CAUSE_NAMES, FAIL
 from trials.core.tasks.revision.scorer import CAUSE_MEANINGS, FAILURE_MEANINGS
 from trials.core.tasks.revision.task import NO_ANSWER
 from trials.models import Run, Study
+from trials.presentation.messages import message_html, message_items
 from trials.presentation.plain_words import in_plain_words, with_plain_names
 from trials.services.studies.recruit_queries import promise_on_ids
 from trials.services.studies.study_queries import readers_of
@@ -30,6 +34,8 @@ from trials.services.transactions.locks import batches
 register = template.Library()
 register.filter(batches)
 register.filter(counted)
+register.filter(message_html)
+register.filter(message_items)
 register.filter(plain)
 register.filter(promise_on_ids)
 register.filter(in_plain_words)
@@ -130,9 +136,24 @@ def beside(one: Iterable[Any], other: Iterable[Any]) -> Iterable[tuple[Any, Any]
 
 
 @register.filter
-def headings(table: Table) -> list[dict[str, Any]]:
-    columns = zip(table.columns, table.numeric, strict=True)
-    return [{"name": name, "label": plain(name), "is_numeric": is_numeric} for name, is_numeric in columns]
+def table_content(table: Table) -> SafeString:
+    """Write a table's head and body. A report can have thousands of cells, which a template is slow over."""
+    classes = [' class="number"' * is_numeric for is_numeric in table.numeric]
+    labels = [plain(name) for name in table.columns]
+    starts = [f'<td{own} data-label="{escape(label)}">' for own, label in zip(classes, labels, strict=True)]
+
+    def text(cell: str, label: str = "") -> str:
+        content = with_plain_names(cell) if label == "Note" else shown(cell)
+        return content if isinstance(content, SafeString) else escape(content)
+
+    def row(first: str, *cells: str) -> str:
+        rest = (
+            f"{start}{text(cell, label)}</td>" for start, cell, label in zip(starts[1:], cells, labels[1:], strict=True)
+        )
+        return f'<tr><th scope="row">{text(first)}</th>{"".join(rest)}</tr>'
+
+    head = "".join(f"<th{own}>{text(name)}</th>" for own, name in zip(classes, table.columns, strict=True))
+    return SafeString(f"<thead><tr>{head}</tr></thead>\n<tbody>{''.join(starmap(row, table.text_rows))}</tbody>")
 
 
 @register.filter

@@ -100,7 +100,7 @@ def test_one_history_exposes_its_family_under_any_name(coordinator, private):
 
 def test_a_whole_thread_is_not_stored_again_as_a_packet(pilot):
     stored = Packet.objects.filter(arm="full_history", public__thread__isnull=False)
-    assert max(len(packet.json) for packet in stored) < 300
+    assert max(len(packet.body.packed) for packet in stored) < 300
 
 
 def test_each_attempt_at_qualifying_has_every_action():

@@ -5,6 +5,7 @@ const PAUSE_MS = 150;
 // Marking the words of more messages than this would hold up typing.
 const MOST_MARKED = 500;
 const FRAMES_TO_SETTLE = 3;
+const STRETCHES_AT_ONCE = 10;
 
 const packet = byId("records");
 const field = byId("find");
@@ -20,6 +21,8 @@ let current;
 let citeToFocus = 0;
 let timer;
 let settling;
+// The stretches of messages that have yet to get their cite buttons. Null on a page where nothing can be cited.
+let bare = null;
 
 const messageOf = (element) => element?.closest(".message");
 const isShown = (element) => !messageOf(element).hidden;
@@ -34,6 +37,36 @@ export const currentMessage = () => current;
 export function isInView(element) {
   const { top, bottom } = element.getBoundingClientRect();
   return isShown(element) && bottom > topOfView() && top < innerHeight;
+}
+
+// Gives every record its cite buttons: at once near the screen, and elsewhere when the page has time.
+export function offerCites() {
+  bare = new Set(packet.querySelectorAll(".messages"));
+  const nearTheScreen = new IntersectionObserver((entries) => entries.forEach((one) => one.isIntersecting && addCites(one.target)), { rootMargin: "100%" });
+  for (const stretch of bare) nearTheScreen.observe(stretch);
+  const addSome = () => {
+    for (const stretch of [...bare].slice(0, STRETCHES_AT_ONCE)) addCites(stretch);
+    if (bare.size) setTimeout(addSome, PAUSE_MS);
+    else nearTheScreen.disconnect();
+  };
+  addSome();
+}
+
+function addCites(stretch) {
+  if (!bare?.delete(stretch)) return;
+  for (const record of stretch.querySelectorAll("[data-record]")) {
+    const holder = record.querySelector(".cite") ?? record.appendChild(Object.assign(document.createElement("p"), { className: "cite" }));
+    const buttons = byId("cite-buttons").content.cloneNode(true);
+    for (const button of buttons.children) button.setAttribute("aria-label", `Cite ${record.dataset.record} for ${button.textContent}`);
+    holder.append(buttons);
+    holder.hidden = false;
+  }
+}
+
+// A record's cite buttons, one for each decision.
+export function citesOf(record) {
+  addCites(record.closest(".messages"));
+  return record.querySelectorAll("[data-cites]");
 }
 
 // Which of a record's cite buttons takes the focus from now on.
@@ -75,6 +108,7 @@ function firstInView(shown) {
 function setCurrent(element) {
   current?.removeAttribute("aria-current");
   current = element;
+  addCites(current?.closest(".messages"));
   current?.setAttribute("aria-current", "true");
   const place = matches.indexOf(messageOf(current));
   const count = place >= 0 ? `${place + 1} of ${matches.length}` : `${matches.length} found`;
@@ -82,7 +116,7 @@ function setCurrent(element) {
 }
 
 function focusCurrent() {
-  const cite = current.querySelectorAll(".cite:not([hidden]) [data-cites]:enabled")[citeToFocus];
+  const cite = [...citesOf(current)].filter((button) => !button.disabled)[citeToFocus];
   if (!cite) current.tabIndex = -1;
   (cite ?? current).focus({ preventScroll: true });
 }

@@ -3,7 +3,7 @@ import { choose, chosen, format, inWords, parse } from "./answer.js";
 import { Draft } from "./draft.js";
 import { bringIntoView, closeDrawer, summarise } from "./drawer.js";
 import { countSigns } from "./integrity.js";
-import { currentMessage, focusCitesOf, goTo, isInView, records, step } from "./packet.js";
+import { citesOf, currentMessage, focusCitesOf, goTo, isInView, offerCites, records, step } from "./packet.js";
 import { reportPresence } from "./presence.js";
 import { forgetProblem } from "./problem.js";
 import { enableShortcuts } from "./shortcuts.js";
@@ -64,12 +64,12 @@ function renderCites(answer) {
   for (const button of pressedCites) button.setAttribute("aria-pressed", false);
   pressedCites = (answer?.decisions ?? []).flatMap((part) => {
     const cited = part.evidence_ids.flatMap((id) => recordsById.get(id) ?? []);
-    return cited.map((record) => all("[data-cites]", record)[decisionIds.indexOf(part.decision_id)]);
+    return cited.map((record) => citesOf(record)[decisionIds.indexOf(part.decision_id)]);
   });
   for (const button of pressedCites) button.setAttribute("aria-pressed", true);
   if (citesAreUsable === Boolean(answer)) return;
   citesAreUsable = Boolean(answer);
-  for (const button of all("[data-cites]")) button.disabled = !citesAreUsable;
+  for (const button of [...all("[data-cites]"), ...byId("cite-buttons").content.children]) button.disabled = !citesAreUsable;
 }
 
 // Chips are kept rather than rebuilt, so that the keyboard's focus stays where it is.
@@ -402,7 +402,8 @@ for (const form of all("[data-leaves-trial]")) {
 }
 
 if (byId("key-title")) byId("result").dataset.revealed = "yes";
-for (const control of all(".cite, #how-to-cite, [role=tablist], #reset-answer")) control.hidden = false;
+for (const control of all("#how-to-cite, [role=tablist], #reset-answer")) control.hidden = false;
+offerCites();
 const draft = new Draft({ url: editor.dataset.draftUrl, stored: data.draft, report: reportSave, ask: askAbout });
 activate(activeDecision);
 show(draft.text);
