@@ -134,7 +134,7 @@ def test_a_long_history_is_edited_a_page_at_a_time(author):
     messages += [{"type": "chatter", "text": f"Line {number}"} for number in range(450)]
     managing.import_corpus(actor=None, content=corpus_of(long))
     edit(author, {"messages-0-text": "Changed"}, url() + "?page=2")
-    messages[200]["text"] = "Changed"
+    messages[50]["text"] = "Changed"
     assert exported(author)[0] == long["histories"][0]
 
 

@@ -6,9 +6,11 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator
+from html import escape
 from typing import Any, get_args
 
 from django import forms
+from django.forms.renderers import DjangoTemplates
 
 from trials.core.errors import spelled_out
 from trials.core.formats.text import MAX_MESSAGE_CHARS, MAX_NAME_CHARS
@@ -144,8 +146,22 @@ def all_valid(*parts: Any) -> bool:
     return all([part.is_valid() for part in parts])  # noqa: C419  Every part must collect its errors.
 
 
+class _RowRenderer(DjangoTemplates):
+    """Writes the plain inputs itself. A page has hundreds, and Django's templates take five times as long."""
+
+    def render(self, template_name: str, context: dict[str, Any], request: Any = None) -> str:
+        widget = context.get("widget", {})
+        if widget.get("type") in ("text", "number"):
+            attributes = {"type": widget["type"], "name": widget["name"], "value": widget["value"]} | widget["attrs"]
+            stated = (f'{name}="{escape(str(value))}"' for name, value in attributes.items() if value is not None)
+            return f"<input {' '.join(stated)}>"
+        return super().render(template_name, context, request)
+
+
 class RowForm(forms.Form):
     """A row of a table, whose column headings are its labels."""
+
+    default_renderer = _RowRenderer()
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)

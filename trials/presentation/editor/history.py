@@ -1,7 +1,7 @@
 """Convert a history, labelled or on a thread, to forms, and the posted forms back to a history."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from django.core.paginator import Paginator
@@ -33,7 +33,9 @@ from trials.presentation.editor.forms import (
 )
 from trials.presentation.plain_words import spelled_path
 
-_MESSAGES_PER_PAGE = 200
+_MESSAGES_PER_PAGE = 50
+# A history with more labels than this shows only those of its page's messages and those that its key needs.
+_MOST_LABELS = 30
 
 _BLANK = History(
     id="",
@@ -48,8 +50,13 @@ _BLANK = History(
 class SealedEditor:
     """The forms for a history's sealed part: keys, rules, facts, withdrawals and a thread's labels."""
 
-    def __init__(self, data: Any, history: History, *, public_is_fixed: bool = False) -> None:
-        sealed = history.sealed
+    def __init__(
+        self, data: Any, history: History, *, public_is_fixed: bool = False, only: Container[str] | None = None
+    ) -> None:
+        """If `only` is given, the facts, withdrawals and labels of other records are not shown, and stay unchanged."""
+        self._stored = sealed = history.sealed
+        self._only = only
+        self.is_partial = only is not None
         decisions = history.public.decisions
         # Maps each path in the built history to the form's row that it came from, for error messages.
         self.places = {"sealed.policy": "Policy record"}
@@ -57,10 +64,12 @@ class SealedEditor:
         for form in self.keys:
             form.fields["id"].disabled = form.fields["project"].disabled = public_is_fixed
         self.rules = table(ConditionForm, data, "rules", list(_condition_rows(sealed.rules)))
-        self.facts = table(FactForm, data, "facts", [asdict(f) | {"value": show_value(f.value)} for f in sealed.facts])
-        self.withdrawals = table(WithdrawalForm, data, "withdrawals", [asdict(item) for item in sealed.withdrawals])
+        stored = (sealed.facts, sealed.withdrawals, sealed.records)
+        facts, withdrawals, labels = (list[Any](filter(self._is_shown, items)) for items in stored)
+        self.facts = table(FactForm, data, "facts", [asdict(f) | {"value": show_value(f.value)} for f in facts])
+        self.withdrawals = table(WithdrawalForm, data, "withdrawals", list(map(asdict, withdrawals)))
         on_a_thread = history.public.style == "thread"
-        self.labels = table(LabelForm, data, "labels", list(map(_label_row, sealed.records))) if on_a_thread else None
+        self.labels = table(LabelForm, data, "labels", list(map(_label_row, labels))) if on_a_thread else None
 
     def is_valid(self) -> bool:
         labels = [] if self.labels is None else [self.labels]
@@ -72,9 +81,9 @@ class SealedEditor:
     def sealed(self, target: str, policy: str) -> Sealed:
         keys = {form.cleaned_data["id"]: _key(form.cleaned_data) for form in self.keys}
         self.places |= {f"sealed.key[{quoted(decision_id)}]": f"Key of {decision_id}" for decision_id in keys}
-        facts = self._items(self.facts, Fact, "sealed.facts", "Fact")
-        withdrawals = self._items(self.withdrawals, Withdrawal, "sealed.withdrawals", "Withdrawal")
-        labels = () if self.labels is None else self._items(self.labels, Label, "sealed.records", "Label")
+        facts = self._items(self.facts, Fact, "facts", "Fact")
+        withdrawals = self._items(self.withdrawals, Withdrawal, "withdrawals", "Withdrawal")
+        labels = () if self.labels is None else self._items(self.labels, Label, "records", "Label")
         return Sealed(target, policy, self._rules(), facts, withdrawals, keys, labels)
 
     def check(self, history: History) -> History:
@@ -95,10 +104,20 @@ class SealedEditor:
             rules.append(Rule(when, rows[0]["option"]))
         return tuple(rules)
 
-    def _items(self, formset: Any, kind: Any, path: str, label: str) -> tuple[Any, ...]:
-        rows = list(kept_rows(formset))
-        self.places |= {f"{path}[{index}]": f"{label} row {number}" for index, (number, _) in enumerate(rows)}
-        return tuple(kind(**{name: row[name] for name in kind.__struct_fields__}) for _, row in rows)
+    def _is_shown(self, item: Fact | Withdrawal | Label) -> bool:
+        return self._only is None or _record_of(item) in self._only
+
+    def _items(self, formset: Any, kind: Any, field: str, label: str) -> tuple[Any, ...]:
+        """Return a table's items, with any that are not shown in their old places among them."""
+        stored = list(enumerate(getattr(self._stored, field)))
+        shown = [index for index, item in stored if self._is_shown(item)]
+        placed = [(index, item, f"{label} of {_record_of(item)}") for index, item in stored if not self._is_shown(item)]
+        for number, row in kept_rows(formset):
+            item = kind(**{name: row[name] for name in kind.__struct_fields__})
+            placed.append((shown[number - 1] if number <= len(shown) else len(stored), item, f"{label} row {number}"))
+        placed.sort(key=lambda entry: entry[0])
+        self.places |= {f"sealed.{field}[{index}]": entry[2] for index, entry in enumerate(placed)}
+        return tuple(entry[1] for entry in placed)
 
     def refuse_any(self, faults: Iterable[Fault]) -> None:
         if by_row := [Fault(self._place(fault.path), fault.message) for fault in faults]:
@@ -112,6 +131,10 @@ class SealedEditor:
         if steps and steps[-1].endswith("]"):
             steps[-1] = spelled_path(steps[-1])
         return ", ".join([self.places[prefix], *steps])
+
+
+def _record_of(item: Fact | Withdrawal | Label) -> str:
+    return item.id if isinstance(item, Label) else item.record
 
 
 def _condition_rows(rules: tuple[Rule, ...]) -> Iterator[dict[str, Any]]:
@@ -154,7 +177,11 @@ class HistoryEditor:
         messages = history.public.messages
         self.page = Paginator(range(len(messages)), _MESSAGES_PER_PAGE).get_page(page)
         self.main = self.main_form(data, initial=_main_row(history))
-        self.sealed = SealedEditor(data, history)
+        only = None
+        if len(history.sealed.records) > _MOST_LABELS:
+            cited = (name for key in history.sealed.key.values() for group in key.needs for name in group)
+            only = {*cited, *(messages[position].id or "" for position in self.page)}
+        self.sealed = SealedEditor(data, history, only=only)
         self.messages = table(self.message_form, data, "messages", [_message_row(p, messages[p]) for p in self.page])
 
     def is_valid(self) -> bool:
@@ -251,7 +278,7 @@ def editor_for(data: Any, original: History | None, query: Mapping[str, Any]) ->
     if original is None or not isinstance(original.public.messages, Thread):
         return HistoryEditor(data, original, page)
     sought = query.get("message", "").strip() if page is None else ""
-    position = original.public.messages.positions.get(sought)
+    position = original.public.messages.positions.get(sought) if sought else None
     editor = _ThreadEditor(data, original, page if position is None else 1 + position // _MESSAGES_PER_PAGE)
     editor.missing_id = sought if position is None else ""
     if position is not None and data is None:  # Autofocus also scrolls to the message.
