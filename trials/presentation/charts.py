@@ -335,15 +335,16 @@ class CurveChart(Chart):
         count = len(self._dashed)
         apart = min(6, 2 * (_INSET - 4) / count) if self.steps else 0
         shift = round(apart * (list(self._dashed).index(curve.name) - (count - 1) / 2))
-        points = [
-            {
-                "x": self._x(left, x) + shift,
-                "y": _y(bottom, rate.estimate or 0),
-                "ends": [_y(bottom, end) for end in rate.interval or ()],
-            }
-            for x, rate in curve.points
-        ]
-        return {"points": points, **self._look(curve.name)}
+        look = self._look(curve.name)
+        line = bars = markers = ""
+        for value, rate in curve.points:
+            x, y = self._x(left, value) + shift, _y(bottom, rate.estimate or 0)
+            line += f"{x},{y} "
+            markers += f"M{x} {y}{look['marker']}"
+            if rate.interval:
+                low, high = (_y(bottom, end) for end in rate.interval)
+                bars += f"M{x - 2} {low}h4m-2 0V{high}m-2 0h4"
+        return {"line": line, "bars": bars, "markers": markers, **look}
 
 
 def _y(bottom: int, share: float) -> int:

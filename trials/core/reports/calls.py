@@ -93,7 +93,7 @@ class Summary(msgspec.Struct):
 
     def total(self, key: str) -> int:
         """Sum a count over all conditions. A count that an earlier release did not keep is 0."""
-        return sum(self.counts(condition).get(key, 0) for condition in self.conditions)
+        return sum(count for own in self.conditions.values() if isinstance(count := own.get(key), int))
 
     def counts(self, condition: str) -> dict[str, int]:
         return {key: value for key, value in self.conditions[condition].items() if isinstance(value, int)}
