@@ -5,6 +5,10 @@ from typing import Any
 from django.db import migrations
 
 
+class Trigger(migrations.RunPython):
+    """The one part of the schema that the models do not describe."""
+
+
 def trigger(name: str, table: str, when: str, sqlite: str, postgresql: str | None = None) -> migrations.RunPython:
     """An operation that runs a statement for each row. `when` is such as AFTER INSERT."""
 
@@ -21,21 +25,27 @@ def trigger(name: str, table: str, when: str, sqlite: str, postgresql: str | Non
             action = f"EXECUTE FUNCTION {name}()"
         editor.execute(f"CREATE TRIGGER {name} {when} ON {table} FOR EACH ROW {action}")
 
-    return migrations.RunPython(create, drop)
+    return Trigger(create, drop)
 
 
 def refuse_outside_an_erasure(table: str) -> migrations.RunPython:
     """Replaces `refuse(table, "UPDATE")`, so that personal data can be erased from the table's text."""
+    return refuse_unless(table, "UPDATE", "SELECT 1 FROM trials_erasure WHERE is_under_way")
+
+
+def refuse_unless(table: str, statement: str, query: str) -> migrations.RunPython:
+    """Replaces `refuse(table, statement)` with a trigger that allows the statement if `query` finds a row."""
     message = f"'rows of {table} are permanent'"
-    usual = "NOT EXISTS (SELECT 1 FROM trials_erasure WHERE is_under_way)"
+    usual = f"NOT EXISTS ({query})"
+    row = "OLD" if statement == "DELETE" else "NEW"
     operation = trigger(
-        f"{table}_no_update",
+        f"{table}_no_{statement.lower()}",
         table,
-        "BEFORE UPDATE",
+        f"BEFORE {statement}",
         f"SELECT RAISE(ABORT, {message}) WHERE {usual}",
-        f"IF {usual} THEN RAISE integrity_constraint_violation USING MESSAGE = {message}; END IF; RETURN NEW",
+        f"IF {usual} THEN RAISE integrity_constraint_violation USING MESSAGE = {message}; END IF; RETURN {row}",
     )
-    return migrations.RunPython(operation.code, refuse(table, "UPDATE").code)
+    return Trigger(operation.code, refuse(table, statement).code)
 
 
 def refuse(table: str, statement: str) -> migrations.RunPython:

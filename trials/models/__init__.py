@@ -17,6 +17,7 @@ from trials.models.corpora import (
     MemoryLease,
     OpenSpace,
     Packet,
+    PacketBody,
     PublicPart,
     SourcePacket,
     StoredThread,

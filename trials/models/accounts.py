@@ -54,6 +54,8 @@ class User(AbstractUser):
     signed_out_at = models.DateTimeField(null=True, editable=False)
     # A join link made the account for one study. Its holder is unverified, so it gives access to nothing else.
     recruited = models.BooleanField(null=True, editable=False)
+    # The recruit's `id_hash` once their study is deleted, so that their exposures still follow their platform id.
+    past_id_hash = models.CharField(max_length=64, null=True, editable=False, db_index=True)  # noqa: DJ001
 
     objects: ClassVar[People] = People()
 

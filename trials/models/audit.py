@@ -50,6 +50,7 @@ class AuditRow(models.Model):
             models.Index(fields=["study", "reader", "id"]),
             models.Index(fields=["study", "family", "id"]),
             models.Index(fields=["corpus", "id"], condition=models.Q(study=None), name="practice_marks"),
+            models.Index(fields=["history"], name="marks_of_a_history"),
         )
 
     def __str__(self) -> str:
@@ -95,6 +96,9 @@ class CellTotal(models.Model):
     stances = models.PositiveIntegerField()
     failed = models.PositiveIntegerField()
     unsupported = models.PositiveIntegerField()
+
+    class Meta:
+        indexes = (models.Index(fields=["cell"], name="totals_of_a_cell"),)
 
     def __str__(self) -> str:
         return f"total of cell {self.cell_id}"

@@ -1,5 +1,6 @@
 """Corpora with their histories and checks, and the packets and spaces of arms."""
 
+import zlib
 from functools import cached_property, lru_cache
 
 from django.db import models
@@ -31,6 +32,7 @@ class Corpus(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
     retired_at = models.DateTimeField(null=True)
     # Set on the placeholder that holds an import's histories until all are stored. See `services.corpora.staging`.
+    # Once it has passed, the corpus is swept away. A deleted corpus has it too.
     staged_until = models.DateTimeField(null=True)
 
     objects = StoredCorpora()
@@ -96,11 +98,29 @@ class StoredThread(models.Model):
 # A hash always stands for the same messages, so the cache never goes stale. A family has two threads.
 @lru_cache(maxsize=4)
 def thread_with_hash(thread_hash: str) -> Thread:
-    return Thread(jsontext.decode(StoredThread.objects.get(pk=thread_hash).json, list[Message]))
+    thread = Thread(jsontext.decode(StoredThread.objects.get(pk=thread_hash).json, list[Message]))
+    thread.hash = thread_hash  # Computing it would take longer than decoding.
+    return thread
 
 
-def decode_packet(text: str) -> packet.Packet:
-    return jsontext.decode(text, packet.Packet).restored(thread_with_hash)
+class PacketBody(models.Model):
+    """A packet's content, stored once under its hash for every arm, cap, run and trial that has it."""
+
+    hash = models.CharField(max_length=64, primary_key=True)
+    # The packet's stored form, as JSON compressed with zlib.
+    packed = models.BinaryField()
+
+    def __str__(self) -> str:
+        return self.hash
+
+
+def unpack_packet(packed: bytes | memoryview) -> packet.Packet:
+    """Return a `PacketBody`'s packet in its stored form, which lacks a whole thread and a conversation's turns."""
+    return jsontext.decode(zlib.decompress(packed), packet.Packet)
+
+
+def decode_packet(packed: bytes | memoryview) -> packet.Packet:
+    return unpack_packet(packed).restored(thread_with_hash)
 
 
 class PublicPart(models.Model):
@@ -176,7 +196,7 @@ class Packet(models.Model):
     word_cap = models.PositiveIntegerField()
     # False while this packet calls for its arm's warning.
     tested = models.BooleanField()
-    json = models.TextField()
+    body = models.ForeignKey(PacketBody, models.PROTECT, related_name="+")
     # Null unless an outside memory was called for it.
     effort = models.JSONField(null=True)
 
@@ -190,7 +210,7 @@ class Packet(models.Model):
 
     @cached_property
     def value(self) -> packet.Packet:
-        return decode_packet(self.json)
+        return decode_packet(self.body.packed)
 
     @property
     def method(self) -> Tag:
@@ -271,6 +291,7 @@ class UploadedPacket(models.Model):
     items_json = models.TextField(default="")
 
     class Meta:
+        indexes = (models.Index(fields=["public"], name="uploads_of_a_part"),)
         constraints = (models.UniqueConstraint(fields=["arm", "public"], name="uploaded_packet_once"),)
 
     def __str__(self) -> str:
@@ -285,7 +306,7 @@ class SourcePacket(models.Model):
     arm = models.CharField(max_length=80)
     arm_version = models.CharField(max_length=200)
     word_cap = models.PositiveIntegerField()
-    json = models.TextField()
+    body = models.ForeignKey(PacketBody, models.PROTECT, related_name="+")
     effort = models.JSONField()
 
     class Meta:

@@ -1,8 +1,10 @@
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import models
 
 from trials.core.errors import exact_bytes, exact_text
+
+Row = TypeVar("Row", bound=models.Model)
 
 
 class ExactTextField(models.Field[str, str]):
@@ -16,3 +18,10 @@ class ExactTextField(models.Field[str, str]):
 
     def from_db_value(self, value: bytes | None, expression: Any, connection: Any) -> str | None:
         return None if value is None else exact_text(bytes(value))
+
+
+class NotDeleted(models.Manager[Row]):
+    """Hides the rows that someone has deleted, and that are still to be swept away or are kept as a record."""
+
+    def get_queryset(self) -> models.QuerySet[Row]:
+        return super().get_queryset().filter(deleted_at=None)

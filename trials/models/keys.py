@@ -19,7 +19,7 @@ class SealedPart(models.Model):
 class CorrectedPart(models.Model):
     """The sealed part that replaces a history's own in one study, after a key correction."""
 
-    amendment = models.OneToOneField(Amendment, models.PROTECT, primary_key=True, related_name="+")
+    amendment = models.OneToOneField(Amendment, models.CASCADE, primary_key=True, related_name="+")
     json = models.TextField()
 
     def __str__(self) -> str:

@@ -8,6 +8,8 @@ from trials.core.formats import jsontext
 from trials.core.runs.memory_kinds import MEMORY_KINDS, MemorySettings
 from trials.core.runs.settings import Price
 from trials.models.accounts import User
+from trials.models.corpora import PacketBody
+from trials.models.fields import NotDeleted
 from trials.models.studies import Slot, Study
 
 
@@ -132,6 +134,11 @@ class Run(models.Model):
     figures_json = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
     finished_at = models.DateTimeField(null=True)
+    # A deleted run keeps this row alone, so that later runs still list it among the earlier ones.
+    deleted_at = models.DateTimeField(null=True)
+
+    objects = NotDeleted["Run"]()
+    with_deleted = models.Manager["Run"]()
 
     class Meta:
         constraints = (
@@ -166,7 +173,7 @@ class Run(models.Model):
 
 
 class FrozenRun(models.Model):
-    """A run's protocol, suite and prompts. A trigger refuses to change or delete one."""
+    """A run's protocol, suite and prompts. A trigger refuses to change one, or to delete it before its run."""
 
     run = models.OneToOneField(Run, models.PROTECT, primary_key=True, related_name="+")
     json = models.TextField()
@@ -209,12 +216,18 @@ class RunTrial(models.Model):
     disposition = models.CharField(max_length=8, blank=True)
     success = models.BooleanField(default=False)
     result_json = models.TextField(blank=True)
+    # Whether the result only names its instructions and evidence. See `services.runs.traces`.
+    # Null if an earlier release stored it.
+    is_shortened = models.BooleanField(null=True)
+    # The evidence that the result refers to. Null if the result holds its evidence itself.
+    packet = models.ForeignKey(PacketBody, models.PROTECT, null=True, related_name="+")
 
     class Meta:
         ordering = ("position",)
         indexes = (
             models.Index(fields=["run", "position"], condition=models.Q(disposition=""), name="trials_to_run"),
             models.Index(fields=["run"], condition=models.Q(taken=True), name="trials_in_hand"),
+            models.Index(fields=["slot"], name="trials_of_a_slot"),
         )
         constraints = (
             models.UniqueConstraint(fields=["run", "position"], name="trial_position_once"),

@@ -55,7 +55,11 @@ class TrialSession(models.Model):
     watched = models.BooleanField(default=False)
 
     class Meta:
-        indexes = (models.Index(fields=["reader", "opened_at"]),)
+        indexes = (
+            models.Index(fields=["reader", "opened_at"]),
+            models.Index(fields=["slot"], name="sessions_of_a_slot"),
+            models.Index(fields=["packet"], name="sessions_of_a_packet"),
+        )
         constraints = (
             models.CheckConstraint(
                 condition=models.Q(revealed_at__isnull=True) | models.Q(scored_at__isnull=False),

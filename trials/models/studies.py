@@ -15,6 +15,7 @@ from trials.core.studies.recruitment import MAX_ID_CHARS
 from trials.core.tasks.revision.scorer import SCORER_VERSION
 from trials.models.accounts import User
 from trials.models.corpora import Corpus, CorpusVersion, History, Packet
+from trials.models.fields import NotDeleted
 
 
 class Study(models.Model):
@@ -46,6 +47,10 @@ class Study(models.Model):
     locked_at = models.DateTimeField(null=True)
     unblinded_at = models.DateTimeField(null=True)
     closed_at = models.DateTimeField(null=True)
+    deleted_at = models.DateTimeField(null=True)
+
+    objects = NotDeleted["Study"]()
+    with_deleted = models.Manager["Study"]()
 
     class Meta:
         constraints = (
@@ -87,7 +92,7 @@ class Study(models.Model):
 
 
 class Amendment(models.Model):
-    """A dated entry that goes with a study's results. A trigger refuses to change or delete one."""
+    """A dated entry that goes with a study's results. A trigger refuses to change one, or to delete it alone."""
 
     class Kind(models.TextChoices):
         NOTE = "note"
@@ -144,6 +149,7 @@ class Bundle(models.Model):
     """A closed study's zip file. Any amendment deletes it, so a withdrawn answer is in no stored bundle."""
 
     study = models.OneToOneField(Study, models.CASCADE, primary_key=True, related_name="+")
+    # On threads it lacks the corpus, which is added at each download. See `services.studies.reports.bundle`.
     content = models.BinaryField()
 
     def __str__(self) -> str:
@@ -163,6 +169,7 @@ class Cell(models.Model):
     answers = models.PositiveIntegerField(default=0)
 
     class Meta:
+        indexes = (models.Index(fields=["packet"], name="cells_of_a_packet"),)
         constraints = (models.UniqueConstraint(fields=["study", "history", "packet", "qualifying"], name="cell_once"),)
 
     def __str__(self) -> str:

@@ -100,4 +100,4 @@ def bonuses_download(person: User, study: Study, query: Mapping[str, Any]) -> St
 def bundle_download(person: User, study: Study) -> StreamingHttpResponse | None:
     """Return the study's bundle, or None while a worker is still building it."""
     content = reports.bundle(actor=person, study=study)
-    return None if content is None else attachment([content], f"{study.slug}-bundle.zip", "application/zip")
+    return None if content is None else attachment(content, f"{study.slug}-bundle.zip", "application/zip")

@@ -199,9 +199,13 @@ def _run_json(whole: ExperimentView) -> Iterator[bytes]:
         **run_queries.document_of(run).content,
     }
     yield jsontext.pretty(head).removesuffix("\n}").encode() + b',\n  "trials": ['
-    for index, result in enumerate(run_queries.results(run)):
+    traces = view.traces()
+    for index, result in enumerate(traces.exported()):
         yield (b",\n    " if index else b"\n    ") + jsontext.encode(_trial_entry(view, whole.task.words, result))
-    yield b"\n  ]\n}\n"
+    yield b'\n  ],\n  "packets": {'
+    for index, (name, lines) in enumerate(traces.large_packets()):
+        yield b'%s\n    "%s": %s' % (b"," if index else b"", name.encode(), jsontext.encode(lines))
+    yield b"\n  }\n}\n"
 
 
 def _estimates(view: RunView) -> dict[str, object]:

@@ -88,7 +88,7 @@ def create_user(*, actor: User | None, username: str, roles: Iterable[str]) -> U
     user = User(username=User.normalize_username(username.strip()))
     user.set_unusable_password()
     try:
-        user.clean_fields(exclude=["folded_name", "signed_out_at", "recruited"])
+        user.clean_fields(exclude=["folded_name", "signed_out_at", "recruited", "past_id_hash"])
     except ValidationError:
         raise InputError(
             f"{quoted(username)} cannot be a username. Use up to 150 letters, digits and @ . + - _"

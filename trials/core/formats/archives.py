@@ -3,10 +3,12 @@
 import hashlib
 import io
 import re
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -109,6 +111,19 @@ class Archive:
                 digest.update(chunk)
             if listed.get(name) != digest.hexdigest():
                 yield f"{name}: its SHA-256 is not the one in {HASHES}."
+
+
+def with_file(content: bytes, name: str, pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield an archive that `archive_of` made, with this file added unless it has one of that name."""
+    archive = Archive(zipfile.ZipFile(io.BytesIO(content)), len(content))
+    if name in archive.names:
+        yield content
+        return
+    kept = [(own, archive.chunks(own)) for own in archive.names if own not in (HASHES, _PADDING)]
+    with tempfile.TemporaryFile() as whole:
+        write_archive(whole, [*kept, (name, pieces)])
+        whole.seek(0)
+        yield from iter(partial(whole.read, _CHUNK), b"")
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The estimates and the bundle of a run whose dataset is frozen with it, and how that bundle is verified."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import Any, Literal
 from uuid import UUID
@@ -39,6 +39,7 @@ _MEANINGS = {
     COVER: "The run's id, the hash of run.json, the release that made it, and any cautions and amendments.",
     "run.json": "The protocol, the prompts and the samples with their answers, as frozen before the first call.",
     "trials.jsonl": 'Each trial, with its calls and its grade. "row" is its sample, and "column" its condition.',
+    "packets.jsonl": 'Any evidence of over 64 KiB. A trial has its "name" in place of these "lines".',
     "report.json": 'The figures. An "arm" is a condition, and "families" counts the clusters behind an interval.',
 }
 
@@ -118,7 +119,14 @@ def _heading(frozen: Frozen, cover: RunCover) -> Heading:
     )
 
 
-def run_bundle_files(cover: RunCover, document: FrozenDocument, trials: Iterable[Result], results: Results) -> Files:
+def run_bundle_files(
+    cover: RunCover,
+    document: FrozenDocument,
+    trials: Iterable[Result],
+    packets: Iterable[tuple[str, Sequence[str]]],
+    results: Results,
+) -> Files:
+    """Yield the bundle's files. `packets` are the large ones, which `trials` only name, and are read after those."""
     heading = results.heading
     opening = [heading.source, heading.imprint, "", "Check it with `revbench verify`. It holds every expected answer."]
     opening += cover.cautions
@@ -126,6 +134,7 @@ def run_bundle_files(cover: RunCover, document: FrozenDocument, trials: Iterable
     yield COVER, json_file(cover)
     yield "run.json", json_file(document.content)
     yield "trials.jsonl", as_json_lines(trials)
+    yield "packets.jsonl", as_json_lines({"name": name, "lines": lines} for name, lines in packets)
     yield "report.json", json_file(results.parts[0].estimates)
 
 

@@ -207,6 +207,13 @@ def row_of(result: Result, metrics: Metrics, protocol: RunProtocol, pricing: Pri
     )
 
 
+def row_needs_prompts(result: Result) -> bool:
+    """Return whether `row_of` must count the evidence's words or estimate a request's tokens."""
+    calls = (call for one in (*result.earlier_attempts, result.trace) for call in one.calls if call.stage != "recall")
+    is_estimated = any(call.reply is not None and TOKEN_KEYS[0] not in call.reply["usage"] for call in calls)
+    return is_estimated or (not result.trace.packet_words and isinstance(result.trace.evidence, str))
+
+
 def as_excluded(row: Row) -> Row:
     return replace(row, disposition=EXCLUDED, scores=dict.fromkeys(row.scores), causes=())
 

@@ -240,7 +240,7 @@ class EarlierRun(msgspec.Struct, frozen=True):
     id: str
     created_at: str
     status: str
-    # None if the run is too far back to have been compared.
+    # None if the run is deleted, or too far back to have been compared.
     differences: list[str] | None
 
     @property

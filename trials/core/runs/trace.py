@@ -65,7 +65,8 @@ class Trace(msgspec.Struct):
     # The stage at which the reviewer withheld the answer.
     stopped_at: Stage | None = None
     error: Failure | None = None
-    evidence: list[str] = []
+    # The lines that the model was given. Where they are kept apart, this is their name. See `abbreviation`.
+    evidence: list[str] | str = []
     # The positions of the conversation's turns that the evidence came from, if they are known.
     origins: list[int] | None = None
     # Every source that the memory named, if more than fit the cap.
@@ -132,7 +133,7 @@ class Result(Grade, kw_only=True):
     service_is_up: bool = False
 
 
-def read_result(text: str) -> Result:
+def read_result(text: str | bytes) -> Result:
     result = jsontext.decode(text, Result)
     if result.metrics:
         return result

@@ -44,7 +44,8 @@ _TO_SCORE = f"""
         h.name, h.family, h.pair, h.kind, s.position, s.cell_id,
         {sealed.JSON_SUBQUERY} AS sealed_json,
         (SELECT outline_json FROM trials_publicpart WHERE hash = h.public_id) AS outline_json,
-        (SELECT json FROM trials_packet WHERE id = t.packet_id) AS packet_json,
+        (SELECT packed FROM trials_packetbody WHERE hash = (SELECT body_id FROM trials_packet WHERE id = t.packet_id))
+            AS packet,
         (SELECT arm FROM trials_packet WHERE id = t.packet_id) AS arm,
         (SELECT corpus_id FROM trials_corpusversion WHERE id = h.version_id) AS corpus_id,
         (SELECT protocol_json FROM trials_study WHERE id = t.study_id) AS protocol_json,
@@ -93,7 +94,7 @@ class _Trial(msgspec.Struct):
     cell_id: int | None
     sealed_json: str
     outline_json: str
-    packet_json: str
+    packet: bytes
     arm: str
     corpus_id: int
     protocol_json: str | None
@@ -149,7 +150,7 @@ def _store(
     )
     version = jsontext.decode(trial.manifest_json, dict)["scorer_version"] if trial.manifest_json else SCORER_VERSION
     # No scorability check is needed: only scorable histories are served, and a served one cannot change.
-    score = scorer_of(version)(history, decode_packet(trial.packet_json)).score_text(answer)
+    score = scorer_of(version)(history, decode_packet(trial.packet)).score_text(answer)
     protocol = jsontext.decode(trial.protocol_json, StudyProtocol) if trial.protocol_json else None
     now = timezone.now()
     is_practice = trial.purpose == TrialSession.Purpose.PRACTICE

@@ -26,7 +26,8 @@ _PLACE = """
 """
 _UNANSWERED = """
     SELECT s.id, s.position, c.history_id, c.packet_id, t.id AS open_id, t.opened_at,
-        (SELECT json FROM trials_packet WHERE id = c.packet_id) AS packet_json,
+        (SELECT packed FROM trials_packetbody WHERE hash = (SELECT body_id FROM trials_packet WHERE id = c.packet_id))
+            AS packet,
         (SELECT outline_json FROM trials_publicpart WHERE hash = h.public_id) AS outline_json
     FROM trials_slot s JOIN trials_cell c ON c.id = s.cell_id JOIN trials_history h ON h.id = c.history_id
         LEFT JOIN trials_trialsession t ON t.slot_id = s.id AND t.ending = ''
@@ -59,7 +60,7 @@ class _Slot(msgspec.Struct):
     # These two come from the slot's trial, if that has already been served.
     open_id: UUID | None
     opened_at: datetime | None
-    packet_json: str
+    packet: bytes
     outline_json: str
 
 
@@ -123,7 +124,7 @@ def _study_trial(reader: User, place: _Place, slot: _Slot) -> ServedTrial:
         purpose=TrialSession.Purpose.STUDY.value,
         opened_at=slot.opened_at or timezone.now(),
         outline=decode_public(slot.outline_json),
-        packet=decode_packet(slot.packet_json),
+        packet=decode_packet(slot.packet),
     )
     if slot.open_id is None:
         session = {

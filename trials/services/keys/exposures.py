@@ -1,11 +1,12 @@
 """Records who has seen which histories, so that their later answers on those do not count as blind."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from django.db import connection
+from django.db.models import QuerySet
 from django.utils import timezone
 
-from trials.models import Exposure, Recruit, User
+from trials.models import Exposure, Recruit, TrialSession, User
 from trials.services.transactions.locks import batches, insert_rows, write_in_batches
 
 _COLUMNS = ("user_id", "public_hash", "road", "first_at")
@@ -32,10 +33,26 @@ def follow_platform_id(recruit: User) -> None:
     """Record as seen by this reader whatever was served under their platform id in another study."""
     own_id = Recruit.objects.filter(participant__user=recruit).values("id_hash")
     elsewhere = Recruit.objects.filter(id_hash__in=own_id).exclude(participant__user=recruit)
-    seen = Exposure.objects.filter(user__in=elsewhere.values("participant__user"))
+    in_deleted_studies = User.objects.filter(past_id_hash__in=own_id).values("pk")
+    seen = Exposure.objects.filter(user__in=elsewhere.values("participant__user").union(in_deleted_studies))
     # Skip copied exposures, or a reader's own trial would be copied back to them as an exposure.
     hashes = seen.exclude(source=Exposure.Source.SAME_ID).values_list("public_hash", flat=True).distinct()
     record(person=recruit, public_hashes=hashes, source=Exposure.Source.SAME_ID)
+
+
+def detach_from(sessions: QuerySet[TrialSession], before_each: Callable[[], None]) -> None:
+    """Make the exposures of these trials independent of them, so that they stay when the trials are deleted."""
+
+    def detach(exposure_ids: list[int]) -> None:
+        before_each()
+        served = Exposure.objects.filter(pk__in=exposure_ids)
+        found = served.order_by("first_at").values_list("user", "public_hash", "source", "first_at")
+        rows = [(*same, connection.ops.adapt_datetimefield_value(first_at)) for *same, first_at in found]
+        insert_rows(Exposure, _COLUMNS, rows, on_conflict="DO NOTHING")
+        served.delete()
+
+    exposure_ids = Exposure.objects.filter(session__in=sessions).order_by("first_at").values_list("pk", flat=True)
+    write_in_batches(list(exposure_ids), detach, size=500)
 
 
 def _insert(seen: Iterable[tuple[int, str]], source: Exposure.Source) -> None:

@@ -18,7 +18,7 @@ from trials.core.tasks.revision.scorer import outline_of
 from trials.models import Amendment, CorpusVersion, History, PublicPart, StoredThread, Study
 from trials.models.corpora import thread_with_hash
 from trials.models.keys import CorrectedPart, SealedPart
-from trials.services.transactions.locks import batches
+from trials.services.transactions.locks import batches, lock_shared_content
 
 # Selects the sealed part within a larger query, in which the history has the alias `h`.
 JSON_SUBQUERY = "(SELECT json FROM trials_sealedpart WHERE history_id = h.id)"
@@ -27,13 +27,14 @@ _BATCH = {"labelled": 100, "thread": 8}
 _COPIED = "position, name, family, pair, kind, public_id, thread_name, level, content_hash, scorable, findings"
 _COPY_HISTORIES = f"""
     INSERT INTO trials_history (version_id, {_COPIED})
-    SELECT %s, {_COPIED} FROM trials_history WHERE version_id = %s ORDER BY position
+    SELECT %s, {_COPIED} FROM trials_history WHERE version_id = %s AND position >= %s AND position < %s
+    ORDER BY position
 """
 _COPY_SEALED_PARTS = """
     INSERT INTO trials_sealedpart (history_id, json)
     SELECT new.id, part.json FROM trials_history new
         JOIN trials_history old ON old.name = new.name JOIN trials_sealedpart part ON part.history_id = old.id
-    WHERE new.version_id = %s AND old.version_id = %s
+    WHERE new.version_id = %s AND old.version_id = %s AND new.position >= %s AND new.position < %s
 """
 
 
@@ -132,6 +133,7 @@ def insert(histories: Sequence[Encoded]) -> None:
 
 def overwrite(row: History, history: core.History) -> None:
     _fill_row(row, history)
+    lock_shared_content()
     is_stored = StoredThread.objects.filter(pk=row.public.thread_id).exists()
     _store_public_parts([row], [] if is_stored else [_thread_row(history)])
     row.save()
@@ -139,6 +141,7 @@ def overwrite(row: History, history: core.History) -> None:
 
 
 def _store_public_parts(rows: Iterable[History], threads: Iterable[StoredThread | None]) -> None:
+    lock_shared_content()
     StoredThread.objects.bulk_create(filter(None, threads), ignore_conflicts=True)
     PublicPart.objects.bulk_create([row.public for row in rows], ignore_conflicts=True)
 
@@ -168,8 +171,8 @@ def _fill_row(row: History, history: core.History) -> History:
     return row
 
 
-def copy(source: CorpusVersion, destination: CorpusVersion) -> None:
-    """Copy a version's histories inside the database, so that even a large corpus takes one short transaction."""
+def copy(source: CorpusVersion, destination: CorpusVersion, positions: range = range(2**31 - 1)) -> None:
+    """Copy a version's histories, or those at some positions, inside the database."""
     with connection.cursor() as cursor:
         for statement in (_COPY_HISTORIES, _COPY_SEALED_PARTS):
-            cursor.execute(statement, [destination.pk, source.pk])
+            cursor.execute(statement, [destination.pk, source.pk, positions.start, positions.stop])

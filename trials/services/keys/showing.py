@@ -1,6 +1,6 @@
 """Every way in which a person can see a key. Each checks their permission and records the exposure first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -62,10 +62,14 @@ def reveal(*, reader: User, session: TrialSession) -> Reveal:
 
 def open_study(*, actor: User, study: Study, source: Exposure.Source) -> Scope:
     """Open a study's answers and keys to its coordinator. The study must come from `study_queries.run` or `run_by`."""
-    if not readers_of(study).answers_visible:
-        raise ConflictError("Answers and outcomes stay sealed until the study is closed. Close it first.")
-    _expose_unseen(actor, study.cells.filter(qualifying=False), source)
+    open_studies(actor=actor, studies=[study], source=source)
     return Scope(study.corpus, study)
+
+
+def open_studies(*, actor: User, studies: Sequence[Study], source: Exposure.Source) -> None:
+    if not all(readers_of(study).answers_visible for study in studies):
+        raise ConflictError("Answers and outcomes stay sealed until the study is closed. Close it first.")
+    _expose_unseen(actor, Cell.objects.filter(study__in=studies, qualifying=False), source)
 
 
 def open_practice(*, actor: User, corpus_name: str) -> Scope:
@@ -94,7 +98,7 @@ def casebook_within(scope: Scope, history_name: str, arm: str = "") -> Casebook:
     """Diagnose the packets of one history of an opened study: those of one arm, or of all."""
     study = scope.study
     assert study is not None
-    cells = study.cells.filter(qualifying=False, history__name=history_name).select_related("history", "packet")
+    cells = study.cells.filter(qualifying=False, history__name=history_name).select_related("history", "packet__body")
     found = list((cells.filter(packet__arm=arm) if arm else cells).order_by("pk"))
     if not found:
         raise InputError.at(

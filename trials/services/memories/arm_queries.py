@@ -86,7 +86,7 @@ def own_words(names: Iterable[str]) -> dict[str, bool | None]:
 
 
 def _latest_has_items(name: str) -> bool | None:
-    latest = Packet.objects.filter(arm=name).order_by("-pk")[:20]
+    latest = Packet.objects.filter(arm=name).select_related("body").order_by("-pk")[:20]
     return next((bool(row.value.items) for row in latest if row.value.words), None)
 
 

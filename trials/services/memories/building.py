@@ -16,7 +16,6 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from trials.core.formats import jsontext
-from trials.core.memory import packet as core
 from trials.core.memory.arm import Arm, ArmError
 from trials.core.memory.effort import Built, Effort
 from trials.core.memory.items import new_space
@@ -24,10 +23,11 @@ from trials.core.runs.calling import DaemonPool, StoppedError
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.packet_builder import OutsideArm, Reading, Space, build_packets, reading_of
 from trials.models import MemoryLease, OpenSpace, Packet, PublicPart, SourcePacket
+from trials.models.corpora import unpack_packet
 from trials.services.memories.arm_queries import why_withdrawn
-from trials.services.memories.packets import Scope
+from trials.services.memories.packets import Scope, store_packets
 from trials.services.operations.jobs import LEASE, renewing
-from trials.services.transactions.locks import batches, give_back_connection
+from trials.services.transactions.locks import batches, give_back_connection, lock_shared_content
 
 _LEASE_POLL_SECONDS = 0.25
 _POLL_SECONDS = 0.5
@@ -186,20 +186,20 @@ class _DueSpace:
 
     def store(self, built: Mapping[int, Sequence[Built]]) -> None:
         table: Any = self.workload.table
-        rows = [
-            table(
-                **{self.workload.key_field: key},
-                **({"tested": True} if table is Packet else {}),
-                arm=self.arm.name,
-                arm_version=self.version,
-                word_cap=cap,
-                json=jsontext.encode(packet.as_stored()).decode(),
-                effort=msgspec.to_builtins(effort or Effort()),
+        shared = {"arm": self.arm.name, "arm_version": self.version} | ({"tested": True} if table is Packet else {})
+
+        def row(key: str, cap: int, effort: Effort | None) -> Any:
+            return table(
+                **{self.workload.key_field: key}, **shared, word_cap=cap, effort=msgspec.to_builtins(effort or Effort())
             )
-            for cap, packets in built.items()
-            for key, (packet, effort) in zip(self._keys, packets, strict=True)
-        ]
-        table.objects.bulk_create(rows, batch_size=100, ignore_conflicts=True)
+
+        store_packets(
+            [
+                (row(key, cap, effort), packet)
+                for cap, packets in built.items()
+                for key, (packet, effort) in zip(self._keys, packets, strict=True)
+            ]
+        )
 
 
 def load(
@@ -207,19 +207,22 @@ def load(
 ) -> Iterator[Built]:
     """Yield the stored packets for some keys, or for all."""
     for rows in workload.rows(keys, arm=arm, arm_version=version, word_cap=word_cap):
-        for text, effort in rows.order_by("pk").values_list("json", "effort"):
-            packet = jsontext.decode(text, core.Packet)
-            yield Built(packet, None if effort is None else jsontext.convert(effort, Effort))
+        for packed, effort in rows.order_by("pk").values_list("body__packed", "effort"):
+            yield Built(unpack_packet(packed), None if effort is None else jsontext.convert(effort, Effort))
 
 
 def copy_cached_packets(arm: Arm, workload: Workload, scope: Scope, word_caps: Sequence[int]) -> int:
-    """Copy each packet that the scope lacks from the newest other scope that has it. Return the number copied."""
+    """Copy each packet that the scope lacks from the newest other scope that has it. Return the number copied.
+
+    A copy shares the original's body.
+    """
     own = scope.version_of(arm)
     version, is_scoped, _ = own.rpartition("@")
     if not (scope.name and is_scoped):
         return 0
     key = workload.key_field
     copied = 0
+    lock_shared_content()
     for rows in (rows for cap in word_caps for rows in workload.rows(arm=arm.name, word_cap=cap)):
         earlier = rows.filter(arm_version__startswith=f"{version}@")
         lacking = earlier.exclude(**{f"{key}__in": rows.filter(arm_version=own).values(key)})

@@ -1,14 +1,18 @@
 """Makes any arm that this bench can use, and finds or builds its stored packets."""
 
-from collections.abc import Collection, Iterable, Mapping
+import hashlib
+import zlib
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from django.db import transaction
 from msgspec.structs import replace
 
 from trials.adapters.memories import sources
 from trials.adapters.memories.sources import installed_memories
 from trials.core.formats import jsontext
+from trials.core.memory import packet as core
 from trials.core.memory.arm import SUFFIX, Arm, CompanionArm, companion_name
 from trials.core.memory.built_in import BUILT_IN, is_built_in
 from trials.core.memory.interface import Item
@@ -18,12 +22,13 @@ from trials.core.memory.search import Search
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.packet_builder import OutsideArm, build_packets, reading_of
 from trials.core.tasks.revision.sealed_packets import packet_under, rests_on_the_key, sources_of
-from trials.models import Corpus, Endpoint, History, Job, Packet, Run, Study, UploadedArm
+from trials.models import Corpus, Endpoint, History, Job, Packet, PacketBody, Run, SourcePacket, Study, UploadedArm
 from trials.services.keys import sealed
 from trials.services.memories.arm_queries import registered
 from trials.services.runs import run_queries
 from trials.services.studies import study_queries
 from trials.services.studies.study_queries import readers_of
+from trials.services.transactions.locks import batches, insert_rows, lock_shared_content
 
 
 class Scope(NamedTuple):
@@ -118,6 +123,39 @@ def _uploaded(row: UploadedArm) -> Arm:
     return PrebuiltArm(row.name, f"upload {row.version}", kept_of)
 
 
+class Body(NamedTuple):
+    """A packet that is ready to store."""
+
+    hash: str
+    content: bytes
+
+    @classmethod
+    def of(cls, packet: core.Packet) -> "Body":
+        content = jsontext.encode(packet.as_stored())
+        return cls(hashlib.sha256(content).hexdigest(), content)
+
+
+def store_bodies(bodies: Iterable[Body]) -> None:
+    """Store the bodies that are new. Call this in the transaction that stores the rows that refer to them."""
+    lock_shared_content()
+    # Sorted, so that two transactions which store the same bodies cannot deadlock.
+    for batch in map(dict, batches(sorted(dict(bodies).items()), 500)):
+        new = batch.keys() - PacketBody.objects.filter(pk__in=batch).values_list("pk", flat=True)
+        rows = [(name, zlib.compress(batch[name], 1)) for name in sorted(new)]
+        insert_rows(PacketBody, ("hash", "packed"), rows, on_conflict="DO NOTHING")
+
+
+def store_packets(made: Sequence[tuple[Packet | SourcePacket, core.Packet]]) -> None:
+    """Store rows of one table, each with its packet. A row that is there already stays as it is."""
+    bodies = [Body.of(packet) for _, packet in made]
+    rows: list[Any] = [row for row, _ in made]
+    for row, body in zip(rows, bodies, strict=True):
+        row.body_id = body.hash
+    with transaction.atomic():
+        store_bodies(bodies)
+        type(rows[0]).objects.bulk_create(rows, batch_size=200, ignore_conflicts=True)
+
+
 def packet_for(*, history: History, arm: Arm, word_cap: int = DEFAULT_WORD_CAP, scope: Scope = _SHARED) -> Packet:
     return packets_for(histories=[history], arms=[arm], word_cap=word_cap, scope=scope)[history.public_id, arm.name]
 
@@ -134,6 +172,7 @@ def packets_for(
 
     def stored() -> dict[tuple[str, str], Packet]:
         rows = Packet.objects.filter(public__in=[h.public_id for h in histories], word_cap=word_cap)
+        rows = rows.filter(arm__in=[arm.name for arm in arms]).select_related("body")
         found = {(row.public_id, row.arm, row.arm_version): row for row in rows}
         return {key: row for key, cell in wanted.items() if (row := found.get((*key, _version_for(*cell, scope))))}
 
@@ -141,7 +180,7 @@ def packets_for(
     missing = [_build(history, arm, word_cap, scope) for key, (history, arm) in wanted.items() if key not in packets]
     if not missing:
         return packets
-    Packet.objects.bulk_create(missing, batch_size=200, ignore_conflicts=True)
+    store_packets(missing)
     return stored()
 
 
@@ -151,7 +190,7 @@ def _version_for(history: History, arm: Arm, scope: Scope) -> str:
     return scope.version_of(arm) + (f"+{history.content_hash[:16]}" if is_sealed else "")
 
 
-def _build(history: History, arm: Arm, word_cap: int, scope: Scope) -> Packet:
+def _build(history: History, arm: Arm, word_cap: int, scope: Scope) -> tuple[Packet, core.Packet]:
     public = history.public.value
     if isinstance(arm, CompanionArm):
         principal = packet_for(history=history, arm=arm.principal, word_cap=word_cap, scope=scope)
@@ -160,11 +199,11 @@ def _build(history: History, arm: Arm, word_cap: int, scope: Scope) -> Packet:
         packet = packet_under(arm, sealed.load(history), word_cap)
     else:
         ((packet, _),) = build_packets(arm, reading_of([public]), [word_cap])[word_cap]
-    return Packet(
+    row = Packet(
         public_id=history.public_id,
         arm=arm.name,
         arm_version=_version_for(history, arm, scope),
         word_cap=word_cap,
         tested=arm.label_for(public, word_cap, packet) is None,
-        json=jsontext.encode(packet.as_stored()).decode(),
     )
+    return row, packet

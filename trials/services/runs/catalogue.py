@@ -29,7 +29,7 @@ from trials.services.corpora import checks, corpus_queries
 from trials.services.memories import arm_queries
 from trials.services.memories.packets import arm_of
 from trials.services.runs import run_queries
-from trials.services.transactions.locks import require_unchanged, write_in_batches
+from trials.services.transactions.locks import batches, lock_shared_content, require_unchanged, write_in_batches
 
 
 @transaction.atomic
@@ -138,6 +138,7 @@ def store_suite(
         store_transcripts(spool)
     with transaction.atomic():
         _require_free(suite.name, replace)
+        require_transcripts(suite)
         row, _ = RecallSuite.objects.update_or_create(name=suite.name, defaults=content)
         log.record(actor=actor, action="suite stored", subject=row, detail=counted(row.case_count, "case"))
     return row
@@ -164,6 +165,18 @@ def store_transcripts(spool: Spool) -> None:
     missing = (name for name in spool.hashes if not Transcript.objects.filter(pk=name).exists())
     rows = (Transcript(hash=name, packed=spool.packed(name)) for name in missing)
     write_in_batches(rows, lambda batch: Transcript.objects.bulk_create(batch, ignore_conflicts=True), size=4)
+
+
+def transcripts_of(dataset: object) -> set[str]:
+    return {one.hash for one in dataset.conversations} if isinstance(dataset, ConversationSuite) else set()
+
+
+def require_transcripts(dataset: object) -> None:
+    """Call this in the transaction that stores a suite or a run, since until then its transcripts seem unused."""
+    lock_shared_content()
+    for hashes in batches(transcripts_of(dataset), 500):
+        if Transcript.objects.filter(pk__in=hashes).count() < len(hashes):
+            raise ConflictError("`revbench prune` has just removed some of the suite's conversations. Try again.")
 
 
 class Choice(NamedTuple):

@@ -22,7 +22,7 @@ from trials.core.studies.schedule import MAX_TRIALS
 from trials.core.tasks.registry import read_frozen, read_sweep, require_comparable, task_of, what_differs
 from trials.models import Endpoint, FrozenRun, Run, User, log
 from trials.services.memories.packets import memories_behind
-from trials.services.runs import run_queries
+from trials.services.runs import catalogue, run_queries
 from trials.services.runs.stores import store_for
 from trials.services.runs.stores.base import Resolved
 from trials.services.runs.stores.suites import upgraded_dataset
@@ -230,6 +230,7 @@ def freeze(
     first.status = Run.Status.RUNNING
     resolved.store_dataset()
     with transaction.atomic():
+        catalogue.require_transcripts(resolved.frozen.dataset)
         for run, frozen, text, earlier in unsaved:
             store.attach(run, frozen)
             run.save()
@@ -282,13 +283,15 @@ def _unsaved_run(frozen: Frozen, in_common: Mapping[str, Any]) -> _Unsaved:
 
 
 def _earlier_runs(run: Run, frozen: Frozen) -> list[EarlierRun]:
-    same = Run.objects.filter(task=run.task, dataset=run.dataset, owner=run.owner).order_by("-pk")
+    same = Run.with_deleted.filter(task=run.task, dataset=run.dataset, owner=run.owner).order_by("-pk")
     return [
         EarlierRun(
             id=str(earlier.uuid),
             created_at=earlier.created_at.isoformat(timespec="seconds"),
-            status=str(earlier.status),
-            differences=_differences(earlier, frozen) if index < _EARLIER_RUNS_COMPARED else None,
+            status="deleted" if earlier.deleted_at else str(earlier.status),
+            differences=_differences(earlier, frozen)
+            if index < _EARLIER_RUNS_COMPARED and not earlier.deleted_at
+            else None,
         )
         for index, earlier in enumerate(same)
     ]

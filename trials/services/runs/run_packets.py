@@ -1,10 +1,12 @@
 """Builds a run's packets before its first trial, and records the progress and the cost."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from math import inf
+from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from trials.core.formats import jsontext
 from trials.core.memory.arm import SUFFIX, Arm
@@ -65,18 +67,23 @@ def copy_cached_packets(run: Run) -> None:
         Run.objects.filter(pk__in=[one.pk for one in together]).update(has_cached_packets=True)
 
 
-def efforts(run: Run) -> dict[str, list[Effort]]:
-    """Return each packet's effort, by outside memory. This uses the frozen versions, since a memory may be gone."""
+def stored_rows(run: Run, *, outside_only: bool = False) -> Iterator[tuple[str, QuerySet[Any]]]:
+    """Yield batches of the run's stored packets, by arm. This uses the frozen versions, since a memory may be gone."""
     frozen = run_queries.frozen_of(run)
     scope = packets.scope_of_run(run)
-    found = {}
-    for arm, version in frozen.memory_versions.items():
-        for name in {arm, arm.removesuffix(SUFFIX)} if not is_built_in(arm) else ():
+    principals = {arm.removesuffix(SUFFIX): version for arm, version in frozen.memory_versions.items()}
+    for name, version in (principals | frozen.memory_versions).items():
+        if not (outside_only and is_built_in(name)):
             place = {"arm": name, "arm_version": scope.stored_version(name, version), "word_cap": frozen.protocol.cap}
-            batches = _workload(run).rows(None, effort__isnull=False, **place)
-            stored = [effort for rows in batches for effort in rows.order_by("pk").values_list("effort", flat=True)]
-            if stored:
-                found[name] = jsontext.convert(stored, list[Effort])
+            yield from ((name, rows) for rows in _workload(run).rows(None, **place))
+
+
+def efforts(run: Run) -> dict[str, list[Effort]]:
+    """Return each packet's effort, by outside memory."""
+    found: dict[str, list[Effort]] = {}
+    for name, rows in stored_rows(run, outside_only=True):
+        for effort in rows.filter(effort__isnull=False).order_by("pk").values_list("effort", flat=True):
+            found.setdefault(name, []).append(jsontext.convert(effort, Effort))
     return found
 
 

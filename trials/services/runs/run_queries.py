@@ -1,11 +1,12 @@
 """Reads runs, experiments and recall suites. A single run is an experiment of one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, QuerySet
+from msgspec.structs import replace
 
 from trials import access
 from trials.core.errors import InputError, quoted, suggestion
@@ -44,7 +45,19 @@ def run(person: User, run_id: UUID) -> Run:
 
 
 def frozen_of(run: Run) -> Frozen:
-    return _frozen(run, run.frozen_hash)
+    return vars(run).get("frozen") or _frozen(run, run.frozen_hash)
+
+
+def load_frozen(runs: Sequence[Run]) -> None:
+    """Keep the frozen protocols of an experiment on its runs, since the cache cannot hold so many.
+
+    The runs have one dataset, so they share the first's.
+    """
+    if len(runs) > 1:
+        dataset = frozen_of(runs[0]).dataset
+        by_id = {run.pk: run for run in runs}
+        for run_id, text in FrozenRun.objects.filter(run__in=runs).values_list("run", "json").iterator(10):
+            vars(by_id[run_id])["frozen"] = replace(read_frozen(FrozenRunDocument(text).content), dataset=dataset)
 
 
 @lru_cache(maxsize=32)
@@ -123,18 +136,20 @@ def done(run: Run) -> int:
 
 def state_of(run: Run) -> tuple[str, str]:
     """Return the status and the message to show. A running run whose job has failed for good is shown as paused."""
-    failures = Job.objects.filter(subject=str(run), status=Job.Status.FAILED).values_list("error", flat=True)
-    if run.status == Run.Status.RUNNING and (failure := failures.first()):
-        return Run.Status.PAUSED.value, f"A worker failed: {failure}"
+    if run.status == Run.Status.RUNNING and (
+        job := Job.objects.filter(subject=str(run), status=Job.Status.FAILED).first()
+    ):
+        return Run.Status.PAUSED.value, f"A worker failed: {job.error}"
     return str(run.status), run.message
 
 
 def result_of(trial: RunTrial) -> Result:
+    """Return a trial's result as stored, without its evidence and instructions. `traces.Traces` restores those."""
     return read_result(trial.result_json)
 
 
 def results(run: Run, **only: object) -> Iterator[Result]:
-    """Yield the results of the trials that match `only`. Few are fetched at once, as each can hold a conversation."""
+    """Yield the stored results of the trials that match `only`. An earlier release's can be large, so fetch few."""
     trials = run.trials.filter(**only).exclude(disposition="")
     return map(read_result, trials.values_list("result_json", flat=True).iterator(25))
 

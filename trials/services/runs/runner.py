@@ -217,8 +217,10 @@ class Runner:
 
 def has_spaces_to_delete(run: Run) -> bool:
     """Return whether the run is cancelled, has no trial under way, and may have left spaces on a memory's server."""
+    return run.status == Run.Status.CANCELLED and not trial_loop.any_share_active(run) and may_have_spaces(run)
+
+
+def may_have_spaces(run: Run) -> bool:
     memories = filter(None, (condition.searched for condition in run_queries.frozen_of(run).protocol.conditions()))
     on_a_server = any(memory.base_url and not memory.keep_banks for memory in memories)
-    if run.status != Run.Status.CANCELLED or trial_loop.any_share_active(run):
-        return False
     return on_a_server or bool(building.spaces_left_by(str(run)))

@@ -7,7 +7,7 @@ tokens, cost and time, and has the estimator add ranks and usage.
 """
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from django.db import transaction
@@ -26,6 +26,7 @@ from trials.core.reports.table import (
     TrialTable,
     as_excluded,
     is_damaged,
+    row_needs_prompts,
     row_of,
     trial_table,
     with_claims,
@@ -37,6 +38,7 @@ from trials.models import Job, Run, RunScores
 from trials.services.operations import jobs
 from trials.services.runs import run_packets, run_queries
 from trials.services.runs.stores import store_of
+from trials.services.runs.traces import Traces
 from trials.services.studies import analysis
 from trials.services.transactions.locks import lock_run_row
 
@@ -87,14 +89,16 @@ def tabulate(run: Run) -> None:
             RunScores.objects.update_or_create(run=run, defaults=stored)
 
 
-def stored_results(run: Run) -> Results | None:
-    """Return the run's completed estimates, or None if they are missing or stale."""
-    base = base_results(run)
-    text = _stored(run, base).values_list("overview_json", flat=True).first() if base else None
-    if base is None or text is None:
-        return None
-    part_type: Any = Part[StudyEstimates] if run.study else Part[Estimates]
-    return Results(base.heading, [jsontext.decode(text, part_type)])
+def stored_results(runs: Sequence[Run]) -> Iterator[Results | None]:
+    """Yield the completed estimates of each of an experiment's runs, or None if they are missing or stale."""
+    stored = RunScores.objects.defer("sheet").in_bulk([run.pk for run in runs])
+    for run, base in zip(runs, _base_results(runs), strict=True):
+        scores = stored.get(run.pk)
+        if base is None or scores is None or scores.basis != _basis(run, base):
+            yield None
+        else:
+            part_type: Any = Part[StudyEstimates] if run.study else Part[Estimates]
+            yield Results(base.heading, [jsontext.decode(scores.overview_json, part_type)])
 
 
 def stored_table(run: Run) -> TrialTable | None:
@@ -106,10 +110,16 @@ def stored_table(run: Run) -> TrialTable | None:
 
 def base_results(run: Run) -> Results | None:
     """Return a finished run's results before ranks and usage are added, or None."""
-    results = store_of(run).results(run) if run.status == Run.Status.FINISHED else None
-    if results:
-        results.heading.limits = run_limits(run_queries.frozen_of(run))
-    return results
+    return _base_results([run])[0]
+
+
+def _base_results(runs: Sequence[Run]) -> list[Results | None]:
+    finished = [run for run in runs if run.status == Run.Status.FINISHED]
+    found = dict(zip(finished, store_of(runs[0]).results(finished), strict=True)) if finished else {}
+    for run, results in found.items():
+        if results:
+            results.heading.limits = run_limits(run_queries.frozen_of(run))
+    return list(map(found.get, runs))
 
 
 def _stored(run: Run, base: Results) -> QuerySet[RunScores]:
@@ -148,7 +158,7 @@ def _rows(run: Run) -> list[Row]:
     amended = store_of(run).amended(run)
     ingestion = _ingestion_by_condition(run)
     rows = []
-    for result in run_queries.results(run):
+    for result in Traces(run, store_of(run)).with_prompts(row_needs_prompts):
         corrected = amended(result)
         row = row_of(corrected or result, metrics, protocol, pricing, ingestion.get(result.condition, {}))
         rows.append(row if corrected else as_excluded(row))
@@ -189,4 +199,5 @@ def request_backfill() -> None:
 
 
 def backfill(run_id: int, step: Callable[[], None]) -> None:
-    analyse_run(Run.objects.get(pk=run_id))
+    for run in Run.objects.filter(pk=run_id):  # It may have been deleted.
+        analyse_run(run)

@@ -5,7 +5,7 @@ a time. These are not a study's slots, which are places in its schedule.
 """
 
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -26,12 +26,14 @@ from trials.core.runs.trace import Call, Result, Trace
 from trials.core.tasks.registry import task_of
 from trials.core.tasks.task import Sample, prompt_of
 from trials.models import CachedReply, Run, RunShare, RunTrial
+from trials.services.memories.packets import store_bodies
 from trials.services.operations import jobs
 from trials.services.operations.jobs import LEASE
 from trials.services.runs import pausing, run_queries
 from trials.services.runs.connecting import Connection
 from trials.services.runs.stores import store_of
 from trials.services.runs.stores.base import Ended
+from trials.services.runs.traces import Shortened, Traces, shorten
 from trials.services.transactions.locks import give_back_connection, insert_rows, lock_run_row
 
 # The most workers that can share one run.
@@ -39,7 +41,10 @@ MAX_SHARES = 4
 # Results are saved, and the run's status is read again, at about this interval or sooner.
 _SAVE_EVERY_SECONDS = 0.5
 _POLL_SECONDS = 0.1
-_SAVE = "UPDATE trials_runtrial SET taken = %s, disposition = %s, success = %s, result_json = %s WHERE id = %s"
+_SAVE = """
+    UPDATE trials_runtrial
+    SET taken = %s, disposition = %s, success = %s, result_json = %s, is_shortened = %s, packet_id = %s WHERE id = %s
+"""
 
 
 # Shares. A function that changes a share or takes trials needs its caller to hold the run's lock.
@@ -130,7 +135,7 @@ def _find_cached_reply(cache_key: _CacheKey, own_runs: Collection[int]) -> Any:
     return jsontext.decode(found.json, dict) if found else None
 
 
-def _save_results(run: Run, batch: Sequence[Ended]) -> None:
+def _save_results(run: Run, batch: Sequence[Ended], shortened: Mapping[int, Shortened]) -> None:
     """Save a batch of results. A trial that already has one keeps it. The caller holds the run's lock."""
     trials = RunTrial.objects.filter(pk__in=[ended.trial.pk for ended in batch]).order_by()
     still_open = {pk for pk, disposition in trials.values_list("pk", "disposition") if not disposition}
@@ -138,17 +143,24 @@ def _save_results(run: Run, batch: Sequence[Ended]) -> None:
     pausing.count_calls(run, (call for ended in not_copied for call in ended.result.trace.calls))
     _cache_replies(run, not_copied)
     batch = [ended for ended in batch if ended.trial.pk in still_open]
+    stored = [shortened[ended.trial.pk] for ended in batch]
+    store_bodies(short.body for short in stored if short.body)
     with connection.cursor() as cursor:
-        cursor.executemany(_SAVE, list(map(_save_parameters, batch)))
+        cursor.executemany(_SAVE, list(map(_save_parameters, batch, stored)))
     store_of(run).record(run, [ended for ended in batch if ended.result.trace.disposition != "postponed"])
     pausing.note_results(run, batch)
 
 
-def _save_parameters(ended: Ended) -> tuple[bool, str, bool, str, int]:
+def _shortened(ended: Ended, frozen: Frozen) -> Shortened:
+    result = ended.result
+    return shorten(jsontext.encode(result), result.trace.evidence, ended.sample.packet, frozen.prompts.instructions)
+
+
+def _save_parameters(ended: Ended, stored: Shortened) -> tuple[Any, ...]:
     """Return the parameters of `_SAVE`. A postponed trial stays open, with its trace, so no finished call repeats."""
     result = ended.result
     disposition = "" if result.trace.disposition == "postponed" else result.trace.disposition
-    return False, disposition, result.success, jsontext.encode(result).decode(), ended.trial.pk
+    return False, disposition, result.success, stored.text, stored.is_shortened, stored.packet_id, ended.trial.pk
 
 
 class _Taken(NamedTuple):
@@ -156,6 +168,8 @@ class _Taken(NamedTuple):
     sample: Sample[Any, Any]
     # The same trial's trace at the experiment's smallest cap, if its condition ignores the cap.
     copied: Trace | None
+    # The result of the trial's last attempt.
+    earlier: Result | None
 
 
 class _LookUp(NamedTuple):
@@ -251,10 +265,11 @@ class TrialLoop:
     def _save_and_take(self) -> None:
         self._saved_at = time.monotonic()
         taken = []
+        shortened = {ended.trial.pk: _shortened(ended, self._frozen) for ended in self._unsaved}
         with transaction.atomic():
             run = lock_run_row(self._share.run_id)
             if self._unsaved:
-                _save_results(run, self._unsaved)
+                _save_results(run, self._unsaved, shortened)
             self._connection.save(run)
             is_ours = _still_holds(self._share, self._holder)
             if self._stop.is_set() or jobs.stopping.is_set() or not is_ours or not pausing.may_continue(run):
@@ -265,7 +280,8 @@ class TrialLoop:
         saved, self._unsaved = self._unsaved, []
         for trial, sample in zip(taken, self._store.samples(run, taken) if taken else (), strict=True):
             self._held += 1
-            self._waiting.put(_Taken(trial, sample, self._trace_to_copy(trial)))
+            earlier = Traces(run, self._store).whole(trial) if trial.result_json else None
+            self._waiting.put(_Taken(trial, sample, self._trace_to_copy(trial), earlier))
         self._on_saved(sum(ended.result.trace.disposition != "postponed" for ended in saved))
         give_back_connection()
 
@@ -285,7 +301,7 @@ class TrialLoop:
             return None
         original = self._copied_from.trials.exclude(disposition="").filter(position=trial.position, sample=trial.sample)
         same = original.filter(condition=trial.condition, repeat=trial.repeat).first()
-        return replace(run_queries.result_of(same).trace, copied=True) if same else None
+        return replace(Traces(self._copied_from, self._store).whole(same).trace, copied=True) if same else None
 
     def _cached_reply(self, trial: RunTrial, call: Call) -> Any:
         """Return a call's cached reply, or None. This runs in a slot's thread, so it asks the loop's thread to look."""
@@ -295,10 +311,11 @@ class TrialLoop:
         self._inbox.put(asked)
         return asked.reply.result()
 
-    def _attempt(self, trial: RunTrial, sample: Sample[Any, Any], copied: Trace | None) -> Ended:
+    def _attempt(
+        self, trial: RunTrial, sample: Sample[Any, Any], copied: Trace | None, earlier: Result | None
+    ) -> Ended:
         task = task_of(self._frozen)
         pipeline = self._connection.pipelines[trial.condition]
-        earlier = run_queries.result_of(trial) if trial.result_json else None
         if (trace := copied) is None:
             prompt = prompt_of(task, sample)
             cached_reply = partial(self._cached_reply, trial)

@@ -25,16 +25,18 @@ from trials.services.keys import showing
 from trials.services.runs import run_packets, run_queries, tabulation
 from trials.services.runs.run_queries import Experiment
 from trials.services.runs.stores import model_answers, store_of
+from trials.services.runs.traces import Traces
 from trials.services.studies import reports
 from trials.services.studies.study_queries import readers_of
 
 
 class RunView:
-    def __init__(self, run: Run, person: User | None) -> None:
-        """`person` is the viewer, or None for a command."""
+    """One run of an `ExperimentView`."""
+
+    def __init__(self, run: Run, person: User | None, results: Results | None) -> None:
         self._store = store_of(run)
-        if person and run.study:  # Results show packets and scores, so viewing them is an exposure.
-            showing.open_study(actor=person, study=run.study, source=Exposure.Source.RESULTS)
+        # The estimates. None until the run has finished and a worker has computed them.
+        self.results = results
         self._person = person
         self.run = run
         self.frozen = run_queries.frozen_of(run)
@@ -49,16 +51,14 @@ class RunView:
 
     @property
     def done(self) -> int:
-        return run_queries.done(self.run)
-
-    @cached_property
-    def results(self) -> Results | None:
-        """The estimates. None until the run has finished and a worker has computed them."""
-        return tabulation.stored_results(self.run)
+        return self.run.planned if self.summary else run_queries.done(self.run)
 
     @property
     def amendments(self) -> Sequence[AmendmentNote]:
         return (self.results and self.results.parts[0].amendments) or run_queries.amendments(self.run)
+
+    def traces(self) -> Traces:
+        return Traces(self.run, self._store)
 
     def bundle(self) -> Iterable[bytes] | None:
         return self._store.bundle(self.run, self._person) if self.summary else None
@@ -98,7 +98,12 @@ class ExperimentView:
         """`person` is the viewer, or None for a command."""
         self.experiment = experiment
         self.is_single = experiment.is_single
-        self.runs = [RunView(run, person) for run in experiment.runs]
+        studies = [run.study for run in experiment.runs if run.study]
+        if person and studies:  # Results show packets and scores, so viewing them is an exposure.
+            showing.open_studies(actor=person, studies=studies, source=Exposure.Source.RESULTS)
+        run_queries.load_frozen(experiment.runs)
+        results = tabulation.stored_results(experiment.runs)
+        self.runs = [RunView(run, person, own) for run, own in zip(experiment.runs, results, strict=True)]
         self.first = self.runs[0]
         self.task = task_of(self.first.frozen)
         self.status, self.message = experiment.state

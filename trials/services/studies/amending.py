@@ -163,7 +163,7 @@ def rescore(study_id: int, step: Callable[[], None]) -> None:
     for amendment in study.amendments.filter(score_version__gt=study.score_version).order_by("score_version"):
         study.score_version += 1
         affected = study_queries.submissions(study).filter(session__history=amendment.history)
-        apply_correction(amendment, affected.select_related("session__packet"))
+        apply_correction(amendment, affected.select_related("session__packet__body"))
     study.save()
     analysis.request(study=study)
 

@@ -13,14 +13,14 @@ from trials.core.formats.archives import archive_of
 from trials.core.memory.effort import Effort
 from trials.core.memory.history import PublicHistory
 from trials.core.memory.packet import Packet
-from trials.core.reports.study.bundle import ShownPacket, bundle_files
+from trials.core.reports.study.bundle import CORPUS_FILE, ShownPacket, bundle_files
 from trials.core.reports.study.estimates import StudyEstimates
 from trials.core.reports.study.record import Entry, Head, Record, Scores, Submitted, attribute, blind_trials
 from trials.core.studies import schedule
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.scorer import CAUSES_ON_ITEMS, Cause, Score
 from trials.models import Amendment, Analysis, AuditRow, AuditTotal, Bundle, CellTotal, Slot, Study, TrialSession
-from trials.models.corpora import thread_with_hash
+from trials.models.corpora import thread_with_hash, unpack_packet
 from trials.services.keys import sealed
 from trials.services.operations import jobs
 from trials.services.studies import audit_queries, study_queries
@@ -84,10 +84,11 @@ def _histories(study: Study) -> Iterator[History]:
 
 
 def _stored_packets(study: Study) -> Iterator[ShownPacket]:
-    rows = _cells(study).order_by("pk").values_list("history__name", "packet__arm", "packet__json", "packet__effort")
-    for name, arm, text, effort in rows.iterator(200):
-        packet = jsontext.decode(text, Packet)
-        yield ShownPacket(name, arm, packet, None if effort is None else jsontext.convert(effort, Effort))
+    columns = ("history__name", "packet__arm", "packet__body__packed", "packet__effort")
+    for name, arm, packed, effort in _cells(study).order_by("pk").values_list(*columns).iterator(200):
+        yield ShownPacket(
+            name, arm, unpack_packet(packed), None if effort is None else jsontext.convert(effort, Effort)
+        )
 
 
 def _cells(study: Study) -> Any:
@@ -229,4 +230,5 @@ def _zipped(study: Study, record: Record, estimates: StudyEstimates) -> bytes:
         protocol=study.frozen_protocol,
         run=readers_of(study).frozen_run(),
     )
-    return archive_of(files)
+    # Threads can be a hundred times the size of the rest, and the database has them already.
+    return archive_of(file for file in files if file[0] != CORPUS_FILE or study.version.style != "thread")

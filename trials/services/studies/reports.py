@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
+from trials.core.formats.archives import with_file
 from trials.core.reports.estimates import Results
+from trials.core.reports.study.bundle import corpus_file
 from trials.core.reports.study.estimates import CellRate
 from trials.core.reports.study.record import with_causes
 from trials.core.reports.table import ArmNote, Row, SampleNote, TrialTable, trial_table
@@ -38,7 +40,7 @@ def finished_report(*, actor: User, study: Study) -> tuple[Results, bool] | None
     return None if state.results is None or state.progress else (state.results, state.stale)
 
 
-def bundle(*, actor: User | None, study: Study) -> bytes | None:
+def bundle(*, actor: User | None, study: Study) -> Iterator[bytes] | None:
     """Return the zip file, or None while a worker builds it. It holds the whole corpus, so exposes every history."""
     if study.closed_at is None or study.version is None:
         raise ConflictError("The bundle is built when the study closes. Close it first.")
@@ -50,7 +52,8 @@ def bundle(*, actor: User | None, study: Study) -> bytes | None:
     hashes = study.version.histories.values_list("public", flat=True)
     exposures.record(person=actor, public_hashes=hashes, source=Exposure.Source.BUNDLE)
     log.record(actor=actor, action="bundle exported", subject=study)
-    return bytes(content)
+    histories = (history for _, history in sealed.load_version(study.version))
+    return with_file(bytes(content), *corpus_file(study.protocol.corpus, study.corpus_status, histories))
 
 
 def _require_not_failed(progress: jobs.Progress | None) -> None:

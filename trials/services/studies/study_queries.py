@@ -1,6 +1,6 @@
 """Reads studies: their progress, who reads them, and their outcomes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
@@ -25,6 +25,7 @@ from trials.models import (
     Analysis,
     Corpus,
     Event,
+    Job,
     Participant,
     Problem,
     Rescore,
@@ -339,8 +340,17 @@ def rescores(study: Study, version: int) -> dict[UUID, tuple[Any, int]]:
 
 def basis_of(study: Study) -> str:
     """Return a string that changes whenever the estimates could. A withdrawal after a report is an amendment."""
-    answered = answered_in(study)
-    return f"{study.status} scores={study.score_version} amendments={study.amendments.count()} answers={answered}"
+    return _bases([study])[0]
+
+
+def _bases(studies: Sequence[Study]) -> list[str]:
+    readers = Participant.objects.filter(study__in=studies, is_set_aside=False)
+    answered = dict(readers.values_list("study").annotate(Sum("answered")))
+    amended = dict(Amendment.objects.filter(study__in=studies).order_by().values_list("study").annotate(Count("pk")))
+    return [
+        f"{one.status} scores={one.score_version} amendments={amended.get(one.pk, 0)} answers={answered.get(one.pk, 0)}"
+        for one in studies
+    ]
 
 
 def analysis_subject(study: Study) -> str:
@@ -357,11 +367,19 @@ def has_report(study: Study) -> bool:
 
 def analysis_of(study: Study) -> AnalysisState:
     """Return the stored report, whether it is stale, and the progress of any job that it is waiting for."""
-    analysis = Analysis.objects.filter(study=study).defer("cells", "choices").first()
-    rescoring = unfinished(rescore_subject(study))
-    stale = analysis is None or analysis.basis != basis_of(study) or rescoring is not None
-    progress = (rescoring or unfinished(analysis_subject(study))) if stale else None
-    if analysis is None or study.manifest is None:
-        return AnalysisState(None, stale, progress)
-    estimates = jsontext.convert(analysis.result, StudyEstimates)
-    return AnalysisState(study_results(estimates, study.manifest["scorer_version"]), stale, progress)
+    return next(analyses_of([study]))
+
+
+def analyses_of(studies: Sequence[Study]) -> Iterator[AnalysisState]:
+    """Like `analysis_of`, in a few queries for all the studies of an experiment."""
+    stored = Analysis.objects.defer("cells", "choices").in_bulk([study.pk for study in studies])
+    rescored = set(Job.objects.filter(subject__in=map(rescore_subject, studies)).values_list("subject", flat=True))
+    for study, basis in zip(studies, _bases(studies), strict=True):
+        analysis = stored.get(study.pk)
+        rescoring = unfinished(rescore_subject(study)) if rescore_subject(study) in rescored else None
+        stale = analysis is None or analysis.basis != basis or rescoring is not None
+        progress = (rescoring or unfinished(analysis_subject(study))) if stale else None
+        results = None
+        if analysis and study.manifest:
+            results = study_results(jsontext.convert(analysis.result, StudyEstimates), study.manifest["scorer_version"])
+        yield AnalysisState(results, stale, progress)

@@ -15,20 +15,35 @@ from typing import Any, TypeVar
 from django.db import connection, transaction
 from django.db.models import Model, QuerySet
 
-from trials.errors import ConflictError
-from trials.models import Corpus, Participant, Run, Study, TrialSession
+from trials.errors import ConflictError, NotFoundError
+from trials.models import (
+    BundlePart,
+    Corpus,
+    Participant,
+    PublicPart,
+    Run,
+    RunTrial,
+    StoredThread,
+    Study,
+    Transcript,
+    TrialSession,
+)
 from trials.services.runs.run_queries import together_with
 
 T = TypeVar("T")
+_Row = TypeVar("_Row", bound=Model)
 
 # After holding SQLite's write lock for this long, a batched write leaves a gap for other writers.
 _HOLD_SECONDS = 0.2
 # A waiting writer polls every 0.1 seconds, so it could miss a shorter gap every time.
 _GAP_SECONDS = 0.11
+_CONTENT_LOCK = 0x52455643
+# The tables in which one row can take megabytes.
+_BULKY = (BundlePart, PublicPart, RunTrial, StoredThread, Transcript)
 
 
 def lock_run_row(run_id: int) -> Run:
-    return Run.objects.select_for_update(no_key=True).get(pk=run_id)
+    return _locked(Run.objects.all(), run_id)
 
 
 def lock_together(run: Run) -> list[Run]:
@@ -38,11 +53,26 @@ def lock_together(run: Run) -> list[Run]:
 
 def lock_corpus_row(corpus_id: int) -> Corpus:
     """Lock a corpus, which serialises its edits, new trials and check results."""
-    return Corpus.objects.select_for_update(no_key=True).get(pk=corpus_id)
+    return _locked(Corpus.objects.all(), corpus_id)
 
 
 def lock_study_row(study: Study) -> Study:
-    return Study.objects.select_for_update(no_key=True).get(pk=study.pk)
+    return _locked(Study.objects.all(), study.pk)
+
+
+def _locked(rows: QuerySet[_Row], row_id: int) -> _Row:
+    for row in rows.select_for_update(no_key=True).filter(pk=row_id):
+        return row
+    raise NotFoundError(f"The {rows.model._meta.verbose_name} has been deleted.")
+
+
+def lock_shared_content(*, to_delete: bool = False) -> None:
+    """Keep content that is stored once under its hash from being deleted just as a transaction comes to refer to it.
+
+    Whoever refers to such content calls this first, and blocks only those who call it with `to_delete`.
+    """
+    if connection.vendor == "postgresql":
+        connection.cursor().execute(f"SELECT pg_advisory_xact_lock{'' if to_delete else '_shared'}({_CONTENT_LOCK})")
 
 
 def lock_participant_row(participant: Participant) -> None:
@@ -96,12 +126,23 @@ def write_in_batches(items: Iterable[T], write: Callable[[list[T]], object], siz
         held += time.monotonic() - started
 
 
-def delete_in_batches(rows: QuerySet[Any], before_each: Callable[[], object] = lambda: None) -> None:
-    def delete(row_ids: list[int]) -> None:
-        before_each()
-        rows.model._base_manager.filter(pk__in=row_ids).delete()
+def delete_in_batches(
+    rows: QuerySet[Any], before_each: Callable[[], object] = lambda: None, among: Iterable[Any] | None = None
+) -> int:
+    """Delete rows, or only those whose ids are `among` these, and return their number.
 
-    write_in_batches(list(rows.values_list("pk", flat=True)), delete, size=500)
+    `before_each` is called in each batch's transaction, after which a row goes only if it still matches.
+    """
+    deleted = 0
+
+    def delete(row_ids: list[Any]) -> None:
+        nonlocal deleted
+        before_each()
+        deleted += rows.filter(pk__in=row_ids).only("pk").delete()[1].get(rows.model._meta.label, 0)
+
+    row_ids = sorted(rows.order_by().values_list("pk", flat=True) if among is None else among)
+    write_in_batches(row_ids, delete, size=20 if rows.model in _BULKY else 250)
+    return deleted
 
 
 def insert_rows(model: type[Model], columns: Sequence[str], rows: Iterable[Any], on_conflict: str = "") -> None:

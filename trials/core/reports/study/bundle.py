@@ -1,5 +1,6 @@
 """The files of a study's bundle, and the codebook of its results."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
@@ -22,6 +23,7 @@ from trials.core.tasks.revision.files.corpus import write_corpus
 from trials.core.tasks.revision.instructions import LIMITS
 from trials.core.tasks.revision.scorer import Score
 
+CORPUS_FILE = "corpus.json"
 COLUMNS = {
     "session": "The trial session's random id.",
     "reader": "The reader's pseudonym in this study.",
@@ -61,7 +63,7 @@ FILES = {
     "study.json": "The lock hash, the manifest that it is the hash of, and the salt of the key commitment.",
     "protocol.json": "The protocol, as locked.",
     "instructions.txt": "What every reader was told.",
-    "corpus.json": "The corpus with its keys, as locked.",
+    CORPUS_FILE: "The corpus with its keys, as locked.",
     "fingerprints.jsonl": "Each history's two digests, from which the manifest's are made.",
     "packets.jsonl": "What was shown in each cell, and what an outside memory took to make it. "
     'One with "whole_thread" held all of its thread.',
@@ -126,7 +128,10 @@ def bundle_files(
     protocol: FrozenDocument,
     run: FrozenDocument | None,
 ) -> Files:
-    """Yield the bundle's files. `histories` and `packets` must be complete and unabridged. Each is iterated once."""
+    """Yield the bundle's files. `histories` and `packets` must be complete and unabridged. Each is iterated once.
+
+    The caller may skip the corpus's file.
+    """
     head = record.head
     fingerprints = []
 
@@ -145,7 +150,9 @@ def bundle_files(
     yield "study.json", json_file(Cover("revbench-bundle", 1, head, salt))
     yield "protocol.json", json_file(protocol.content)
     yield "instructions.txt", [instructions.encode()]
-    yield "corpus.json", write_corpus(head.corpus, head.status, map(fingerprinted, histories), compact=True)
+    remaining = map(fingerprinted, histories)
+    yield corpus_file(head.corpus, head.status, remaining)
+    deque(remaining, maxlen=0)
     yield "fingerprints.jsonl", as_json_lines(fingerprints)
     yield "packets.jsonl", as_json_lines(packets)
     yield "schedule.jsonl", as_json_lines(Seat(n, list(cells)) for n, cells in enumerate(record.schedule, 1))
@@ -156,6 +163,10 @@ def bundle_files(
     yield "codebook.csv", codebook()
     if run:
         yield "run.json", json_file(run.content)
+
+
+def corpus_file(name: str, status: str, histories: Iterable[History]) -> tuple[str, Iterable[bytes]]:
+    return CORPUS_FILE, write_corpus(name, status, histories, compact=True)
 
 
 def _scored(record: Record) -> Iterator[Scored]:

@@ -1,13 +1,14 @@
 """The interface of a store, which keeps a run's samples and answers, and helpers that both stores use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from trials.core.errors import InputError, quoted
 from trials.core.memory.arm import Arm
+from trials.core.memory.interface import Turn
 from trials.core.reports.calls import Summary
 from trials.core.reports.estimates import Results
 from trials.core.reports.table import SampleNote
@@ -101,6 +102,10 @@ class Store(ABC):
     def samples(self, run: Run, trials: Sequence[RunTrial]) -> list[Sample[Any, Any]]:
         """Return each trial's sample, with its packet and its sealed part."""
 
+    def turns(self, run: Run, trial: RunTrial) -> Sequence[Turn]:
+        """Return the turns of the trial's source, if its packet can be a list of positions in them."""
+        return ()
+
     def record(self, run: Run, batch: Sequence[Ended]) -> None:
         """Keep the store's own record of these results. Called in the transaction that saves them."""
         return
@@ -122,8 +127,8 @@ class Store(ABC):
         """Invalidate the estimates and the bundle. Called in the transaction that changes a finished run's report."""
 
     @abstractmethod
-    def results(self, run: Run) -> Results | None:
-        """Return the stored estimates, without ranks or usage, or None if they are missing or stale."""
+    def results(self, runs: Sequence[Run]) -> Iterator[Results | None]:
+        """Yield each run's stored estimates, without ranks or usage, or None if they are missing or stale."""
 
     @abstractmethod
     def bundle(self, run: Run, person: User | None) -> Iterable[bytes] | None:

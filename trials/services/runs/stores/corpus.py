@@ -150,7 +150,7 @@ class CorpusStore(Store):
 
     def samples(self, run: Run, trials: Sequence[RunTrial]) -> list[Sample[Any, Any]]:
         slots = Slot.objects.filter(pk__in=[trial.slot_id for trial in trials])
-        rows = slots.values_list("pk", "cell__history", "cell__packet__json")
+        rows = slots.values_list("pk", "cell__history", "cell__packet__body__packed")
         cells = {pk: (history, packet) for pk, history, packet in rows}
         histories = sealed.load_outlines({history for history, _ in cells.values()})
         in_order = (cells[trial.slot_id or 0] for trial in trials)
@@ -182,13 +182,11 @@ class CorpusStore(Store):
     def forget_analysis(self, run: Run) -> None:
         analysis.request(study=lock_study_row(_study(run)))
 
-    def results(self, run: Run) -> Results | None:
-        state = study_queries.analysis_of(_study(run))
-        return None if state.stale else state.results
+    def results(self, runs: Sequence[Run]) -> Iterator[Results | None]:
+        return (None if state.stale else state.results for state in study_queries.analyses_of(list(map(_study, runs))))
 
-    def bundle(self, run: Run, person: User | None) -> list[bytes] | None:
-        content = reports.bundle(actor=person, study=_study(run))
-        return [content] if content else None
+    def bundle(self, run: Run, person: User | None) -> Iterator[bytes] | None:
+        return reports.bundle(actor=person, study=_study(run))
 
     def sample_notes(self, run: Run) -> dict[str, SampleNote]:
         return reports.history_notes(_study(run))

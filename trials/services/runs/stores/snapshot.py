@@ -38,6 +38,7 @@ from trials.services.memories.building import Workload
 from trials.services.runs import run_queries
 from trials.services.runs.stores.base import PlannedTrial, Resolved, Store
 from trials.services.runs.stores.suites import resolve_suite
+from trials.services.runs.traces import Traces
 from trials.services.transactions.locks import lock_run_row, write_in_batches
 
 PART_BYTES = 8 * 1024**2
@@ -95,6 +96,10 @@ class SnapshotStore(Store):
     def samples(self, run: Run, trials: Sequence[RunTrial]) -> list[Sample[Any, Any]]:
         return list(map(_snapshot(run).sample_of, trials))
 
+    def turns(self, run: Run, trial: RunTrial) -> Sequence[Turn]:
+        snapshot = _snapshot(run)
+        return snapshot.sources[snapshot.samples[trial.sample_number].source].turns()
+
     def wind_up(self, run: Run, summary: Summary) -> None:
         snapshot = _snapshot(run)
         for name in snapshot.frozen.protocol.outside_memories():
@@ -113,20 +118,19 @@ class SnapshotStore(Store):
         frozen = run_queries.frozen_of(run)
         cover = _cover(run, summary)
         estimates = run_estimates(frozen, cover, run_queries.results(run))
+        traces = Traces(run, self)
+        results = run_results(frozen, cover, estimates)
         files = run_bundle_files(
-            cover, run_queries.document_of(run), run_queries.results(run), run_results(frozen, cover, estimates)
+            cover, run_queries.document_of(run), traces.exported(), traces.large_packets(), results
         )
         _store_bundle(run, jsontext.encode(estimates).decode(), files)
 
     def forget_analysis(self, run: Run) -> None:
         forget_bundle(run)
 
-    def results(self, run: Run) -> Results | None:
-        stored = RunAnalysis.objects.filter(run=run).values_list("figures_json", flat=True).first()
-        if stored is None:
-            return None
-        estimates = jsontext.convert(release_0_2.as_todays_estimates(jsontext.decode(stored, dict)), Estimates)
-        return run_results(run_queries.frozen_of(run), _cover(run, run_queries.summary_of(run)), estimates)
+    def results(self, runs: Sequence[Run]) -> Iterator[Results | None]:
+        stored = dict(RunAnalysis.objects.filter(run__in=runs).values_list("run", "figures_json"))
+        return (_results_from(stored[run.pk], run) if run.pk in stored else None for run in runs)
 
     def bundle(self, run: Run, person: User | None) -> Iterable[bytes] | None:
         analysis = RunAnalysis.objects.filter(run=run).defer("figures_json").first()
@@ -154,12 +158,12 @@ class _Snapshot:
         self._is_traced = cache(lambda memory: can_be_traced(one.packet for one in self.packets(memory)))
 
     @cached_property
-    def _sources(self) -> Mapping[str, Source]:
+    def sources(self) -> Mapping[str, Source]:
         return _sources_of(Resolved(self.frozen))
 
     @cached_property
     def workload(self) -> Workload:
-        return Workload(SourcePacket, spaces_of(self.samples, self._sources))
+        return Workload(SourcePacket, spaces_of(self.samples, self.sources))
 
     def packets(self, memory: str, keys: Iterable[str] | None = None) -> Iterator[Built]:
         version = self._scope.stored_version(memory, self.frozen.memory_versions[memory])
@@ -170,7 +174,7 @@ class _Snapshot:
         if (arm := self._arm_of.get(trial.condition)) is None:
             return sample
         memory = arm if arm in self.frozen.memory_versions else arm.removesuffix(SUFFIX)
-        source = self._sources[sample.source]
+        source = self.sources[sample.source]
         ((packet, _),) = self.packets(memory, [packet_key(source.stamp, sample.question)])
         # A stored packet has only the positions of original turns. A companion shows the turns behind a memory's items.
         if packet.positions or (packet.items and arm != memory):
@@ -211,6 +215,11 @@ def _start_of(source: Source | None, word_cap: int | None) -> list[str]:
         return [first_words(source.searched[0].text, word_cap)]
     messages = [turn.message for turn in source.turns()]
     return original_messages(range(len(messages)), messages, word_cap).lines()
+
+
+def _results_from(figures_json: str, run: Run) -> Results:
+    estimates = jsontext.convert(release_0_2.as_todays_estimates(jsontext.decode(figures_json, dict)), Estimates)
+    return run_results(run_queries.frozen_of(run), _cover(run, run_queries.summary_of(run)), estimates)
 
 
 def _cover(run: Run, summary: Summary | None) -> RunCover:
