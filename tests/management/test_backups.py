@@ -1,7 +1,9 @@
 """Files that release 0.1 wrote. Every later release must open them whole, so they are never written again."""
 
+import io
 import json
 import zipfile
+from base64 import b64decode
 
 import pytest
 import requests
@@ -10,6 +12,8 @@ from tests.support.backups import MAY_GROW, as_set, tables_in
 from tests.support.samples import DATA
 from tests.support.service import Service, wait_for
 from tests.support.threads import oven_document
+from trials.models import RecallSuite, Transcript
+from trials.services.operations import backups
 
 BACKUP = DATA / "backup-0.1.zip"
 BUNDLE = DATA / "bundle-0.1.zip"
@@ -22,6 +26,30 @@ study = Study.objects.get(slug="demo")
 scope = audit_queries.Scope(study.corpus, study)
 shown = audit_queries.queue(scope).count(), audit_queries.row_count(scope, {})
 print(json.dumps([msgspec.to_builtins(computing.compute(analysis.record_of(study)).flow), shown]))
+"""
+BOTH_SCHEMAS = """
+import json
+from django.core.management import call_command
+from django.db import connection
+from trials.services.operations import setup
+TRIGGERS = {
+    "sqlite": "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' ORDER BY 1",
+    "postgresql": "SELECT tgname, pg_get_functiondef(tgfoid) FROM pg_trigger WHERE NOT tgisinternal ORDER BY 1",
+}
+def schema(create):
+    setup.drop_tables()
+    create()
+    cursor, look = connection.cursor(), connection.introspection
+    found = {"triggers": cursor.execute(TRIGGERS[connection.vendor]).fetchall(), "due": setup.needs_migrating()}
+    for table in look.table_names():
+        # SQLite ignores a column's length.
+        described = look.get_table_description(cursor, table)
+        columns = [(one.name, str(one.type_code).partition("(")[0], one.null_ok) for one in described]
+        rules = look.get_constraints(cursor, table).values()
+        kinds = ("columns", "primary_key", "unique", "foreign_key", "check", "index")
+        found[table] = sorted(columns), sorted(str([rule[kind] for kind in kinds]) for rule in rules)
+    return found
+print(json.dumps([schema(setup.create_tables), schema(lambda: call_command("migrate", verbosity=0))]))
 """
 LATER_RELEASE = """
 from django.db import connection
@@ -93,3 +121,23 @@ def test_threads_survive_a_backup(idle_service, tmp_path):
     with Service(tmp_path / "other") as other:
         assert other.run("restore", tmp_path / "backup.zip").returncode == 0
         assert json.loads(other.run("exportcorpus", "oven").stdout) == before
+
+
+def test_long_texts_and_blobs_are_backed_up_in_pieces_that_join(db, monkeypatch):
+    monkeypatch.setattr(backups, "_LONGEST_IN_A_ROW", 10)
+    monkeypatch.setattr(backups, "_PIECE", 3000)
+    text = 'é"\\\n😀 ' * 2000
+    RecallSuite.objects.create(name="long", case_count=0, json=text)
+    Transcript.objects.create(hash="long", packed=text.encode())
+    backups.back_up(out := io.BytesIO())
+    tables = tables_in(out)
+    assert (tables["trials_recallsuite"][0]["json"], b64decode(tables["trials_transcript"][0]["packed"])) == (
+        text,
+        text.encode(),
+    )
+
+
+@pytest.mark.slow
+def test_a_new_database_is_what_the_migrations_make(idle_service):
+    created, migrated = json.loads(idle_service.script(BOTH_SCHEMAS))
+    assert created == migrated

@@ -3,6 +3,9 @@
 import io
 import json
 import zipfile
+import zlib
+from base64 import b64decode
+from contextlib import suppress
 
 from django.db import connection
 
@@ -13,13 +16,20 @@ MAY_GROW = {"trials_job", "trials_checkreport", "trials_checkbatch"}
 def tables_in(path):
     with zipfile.ZipFile(path) as archive:
         tables = json.loads(archive.read("backup.json"))["tables"]
-        return {
+        rows = {
             name: [
                 dict(zip(table["columns"], json.loads(line), strict=True))
                 for line in archive.read(f"{name}.jsonl").splitlines()
             ]
             for name, table in tables.items()
         }
+    # Earlier releases kept a packet's content in its own row.
+    bodies = {
+        row["hash"]: zlib.decompress(b64decode(row["packed"])).decode() for row in rows.get("trials_packetbody", ())
+    }
+    for row in (*rows["trials_packet"], *rows.get("trials_sourcepacket", ())) if bodies else ():
+        row["json"] = bodies[row["body_id"]]
+    return rows
 
 
 def as_set(rows, columns):
@@ -35,6 +45,8 @@ def tables_holding(text):
             if zipfile.is_zipfile(io.BytesIO(value)):
                 with zipfile.ZipFile(io.BytesIO(value)) as archive:
                     value = b"".join(map(archive.read, archive.namelist()))
+            with suppress(zlib.error):
+                value = zlib.decompress(value)
         return text.lower() in str(value).lower()
 
     with connection.cursor() as cursor:

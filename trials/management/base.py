@@ -85,21 +85,24 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
 
 def use_database(*, migrate: bool = False) -> None:
     """Prepare the database. The embedded one is migrated on demand, and a shared one only if `migrate` is set."""
+    require_home()
+    if not (migrate or connection.vendor == "sqlite") and setup.needs_migrating():
+        raise CommandError("The database is not set up for this release. Run `revbench setup` first.")
+    setup.prepare()
+
+
+def require_home() -> None:
     try:
         usable = bool(settings.SECRET_KEY)
     except ImproperlyConfigured:
         usable = False
-    embedded = connection.vendor == "sqlite"
     try:
-        if embedded:
+        if connection.vendor == "sqlite":
             settings.REVBENCH_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError:
         usable = False
     if not usable:
         raise InputError(f"Cannot write to {settings.REVBENCH_HOME}. Set REVBENCH_HOME to a folder of yours.")
-    if not (migrate or embedded) and setup.needs_migrating():
-        raise CommandError("The database is not set up for this release. Run `revbench setup` first.")
-    setup.prepare()
 
 
 def release_database() -> None:

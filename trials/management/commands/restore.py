@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from trials.core.formats.archives import open_archive
-from trials.management.base import BenchCommand, use_database
+from trials.management.base import BenchCommand, require_home
 from trials.services.operations import backups
 
 
@@ -15,6 +15,6 @@ class Command(BenchCommand):
     def handle(self, *args: Any, file: str, **options: Any) -> None:
         with open_archive(file) as archive:
             contents = backups.read_contents(archive)
-            use_database(migrate=True)
+            require_home()
             backups.restore(archive, contents)
         self.note(f"Restored {sum(table.rows for table in contents.tables.values()):,} rows.")

@@ -6,10 +6,12 @@ from typing import IO, Any, Literal
 import msgspec
 from django.apps import apps
 from django.core.exceptions import ValidationError
-from django.core.management import call_command
 from django.core.management.color import no_style
 from django.db import DataError, IntegrityError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
+from django.db.models import BinaryField, Case, QuerySet, TextField, When
+from django.db.models.functions import Length, Substr
+from django.db.models.lookups import LessThanOrEqual
 
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
@@ -28,8 +30,12 @@ _PERMISSIONS = ("auth_permission", "auth_group_permissions", "auth_user", "trial
 _LEFT_OUT = (*_PERMISSIONS, "trials_storedreply", "trials_memorylease", "trials_erasure")
 # These tables are loaded first, so that the other tables' triggers add no duplicates to them.
 _FIRST = ("trials_mark", "trials_exposure")
-# Smaller read batches for the tables whose rows are megabytes long.
-_ROWS_AT_ONCE = {"trials_bundlepart": 1, "trials_transcript": 10}
+# A longer text or blob is read in pieces, apart from its row.
+_LONGEST_IN_A_ROW = 128 * 1024
+# A multiple of three, so that each piece of a blob can be put into base64 by itself.
+_PIECE = 3 * 1024**2
+# Smaller read batches for the tables whose JSON can be megabytes long.
+_ROWS_AT_ONCE = {"trials_analysis": 1, "trials_checkbatch": 10}
 _MAX_PARAMETERS = 900
 _MAX_STATEMENT_BYTES = 8 * 1024**2
 
@@ -52,21 +58,54 @@ def back_up(out: IO[bytes]) -> Contents:
     leaves = MigrationExecutor(connection).loader.graph.leaf_nodes()
     contents = Contents("revbench-backup", 1, {app: name for app, name in leaves if app in _APPS}, {})
 
-    def lines(model: Any, table: _Table) -> Iterator[bytes]:
-        chunk_size = _ROWS_AT_ONCE.get(model._meta.db_table, 100)
-        for row in model._base_manager.order_by("pk").values_list().iterator(chunk_size):
-            table.rows += 1
-            yield jsontext.encode(row) + b"\n"
-
     def files() -> Iterator[tuple[str, Any]]:
         for name, model in _tables(apps).items():
             contents.tables[name] = _Table([field.column for field in model._meta.concrete_fields], 0)
-            yield f"{name}.jsonl", lines(model, contents.tables[name])
+            yield f"{name}.jsonl", _lines(model, contents.tables[name])
         yield "backup.json", [jsontext.pretty(contents).encode()]
 
     with snapshot():
         write_archive(out, files())
     return contents
+
+
+def _lines(model: Any, table: _Table) -> Iterator[bytes]:
+    """Yield a table as JSON Lines, in bounded memory, and count its rows."""
+    rows = model._base_manager.order_by("pk")
+    fields = model._meta.concrete_fields
+    unbounded = [field for field in fields if isinstance(field, TextField | BinaryField)]
+    lengths = [Length(field.attname) for field in unbounded]
+    columns = [
+        Case(When(LessThanOrEqual(Length(field.attname), _LONGEST_IN_A_ROW), then=field.attname))
+        if field in unbounded
+        else field.attname
+        for field in fields
+    ]
+    for found in rows.values_list(*columns, *lengths).iterator(_ROWS_AT_ONCE.get(model._meta.db_table, 200)):
+        table.rows += 1
+        row, sizes = found[: len(fields)], found[len(fields) :]
+        if all((size or 0) <= _LONGEST_IN_A_ROW for size in sizes):
+            yield jsontext.encode(row) + b"\n"
+            continue
+        own = rows.filter(pk=row[fields.index(model._meta.pk)])
+        size_of = dict(zip(unbounded, sizes, strict=True))
+        for field, value in zip(fields, row, strict=True):
+            yield b"[" if field is fields[0] else b","
+            yield from (
+                _in_pieces(own, field, size_of[field])
+                if value is None and size_of.get(field)
+                else [jsontext.encode(value)]
+            )
+        yield b"]\n"
+
+
+def _in_pieces(row: QuerySet[Any], field: Any, size: int) -> Iterator[bytes]:
+    """Yield one long value as a JSON string."""
+    yield b'"'
+    for start in range(1, size + 1, _PIECE):
+        piece = row.values_list(Substr(field.attname, start, _PIECE, output_field=field), flat=True).get()
+        yield jsontext.encode(piece)[1:-1]
+    yield b'"'
 
 
 def read_contents(archive: Archive) -> Contents:
@@ -87,13 +126,12 @@ def restore(archive: Archive, contents: Contents) -> None:
     columns = {name: {field.column for field in model._meta.concrete_fields} for name, model in tables.items()}
     if columns != {name: set(table.columns) for name, table in contents.tables.items()}:
         raise InputError("The backup's tables are not those of its release.")
-    if holds_data():
-        raise ConflictError("This bench already holds data. Restore into an empty REVBENCH_HOME or DATABASE_URL.")
-    if health.worker_is_alive():  # Its results would be saved into restored rows with the same ids.
-        raise ConflictError("A worker is using this bench. Stop `revbench serve`, wait 20 seconds, and restore again.")
-    call_command("migrate", "trials", "zero", verbosity=0)
+    if setup.has_tables():
+        setup.prepare()
+        _require_unused()
+        setup.drop_tables()
     try:
-        MigrationExecutor(connection).migrate(targets)
+        setup.create_tables(contents.migrations)
         # With constraint checks on, SQLite would scan the earlier rows for references to each new row.
         with connection.constraint_checks_disabled(), transaction.atomic(), connection.cursor() as cursor:
             cursor.execute("DELETE FROM auth_group")
@@ -108,6 +146,13 @@ def restore(archive: Archive, contents: Contents) -> None:
         ) from None
     finally:
         setup.prepare()
+
+
+def _require_unused() -> None:
+    if holds_data():
+        raise ConflictError("This bench already holds data. Restore into an empty REVBENCH_HOME or DATABASE_URL.")
+    if health.worker_is_alive():  # Its results would be saved into restored rows with the same ids.
+        raise ConflictError("A worker is using this bench. Stop `revbench serve`, wait 20 seconds, and restore again.")
 
 
 def _tables(registry: Any) -> dict[str, Any]:
