@@ -9,8 +9,8 @@ from uuid import UUID
 from celery.signals import worker_init, worker_shutting_down
 
 from benchsite.celery import RESEND_JOBS, RUN_JOB, app
-from trials.services.corpora import checks, generation, staging
-from trials.services.operations import health, jobs, purging
+from trials.services.corpora import checks, generation
+from trials.services.operations import health, jobs, purging, sweeping
 from trials.services.runs import execution, tabulation
 from trials.services.studies import amending, analysis, closing, locking
 from trials.services.transactions import repeats
@@ -26,6 +26,7 @@ HANDLERS: dict[str, jobs.Handler] = {
     execution.ADVANCE: execution.advance,
     execution.SHARE: execution.run_share,
     execution.TRIAL: execution.hand_over_trial,
+    sweeping.SWEEP: sweeping.sweep,
     tabulation.ANALYSE: tabulation.backfill,
 }
 
@@ -53,7 +54,7 @@ def resend_jobs() -> None:
     health.note_pulse()
     jobs.resend_expired()
     repeats.forget_expired()
-    staging.discard_abandoned()
+    sweeping.request()
     closing.erase_ids_that_are_due()
     purging.purge()
 

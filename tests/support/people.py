@@ -26,6 +26,9 @@ class Person:
         data = body if isinstance(body, bytes) else json.dumps({} if body is None else body)
         return self.script.post(f"/api/v1/{route}", data, content_type="application/json")
 
+    def delete(self, route):
+        return self.script.delete(f"/api/v1/{route}")
+
     def start(self, **choice):
         reply = self.post("sessions/", WORKED_TRIAL | choice)
         assert reply.status_code == 201, reply.content

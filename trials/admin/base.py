@@ -8,13 +8,16 @@ from django.contrib.auth.views import redirect_to_login
 from django.db.models import Model
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import URLPattern, path
+from django.urls import URLPattern, path, reverse
 from django.utils.text import capfirst
 
 from trials import access
 from trials.core.errors import InputError
 from trials.errors import NotFoundError
 from trials.models import Role, User
+from trials.presentation.forms import confirm_deletion
+from trials.services.operations import pruning, purging
+from trials.services.operations.deleting import Deletion
 
 Row = TypeVar("Row", bound=Model)
 
@@ -41,6 +44,18 @@ class BenchAdminSite(admin.AdminSite):
         for app in apps:
             app["models"].sort(key=lambda entry: order.index(entry["model"]))
         return apps
+
+    def get_urls(self) -> list[Any]:
+        return [path("storage/", self.admin_view(self.storage), name="storage"), *super().get_urls()]
+
+    def storage(self, request: HttpRequest) -> HttpResponse:
+        context = {
+            "title": "Storage",
+            "usage": pruning.usage(person(request)),
+            "runs": pruning.largest_runs(person(request)),
+            "total": purging.database_bytes(),
+        }
+        return render(request, "admin/trials/storage.html", self.each_context(request) | context)
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         return redirect_to_login(request.GET.get("next", "/admin/"))
@@ -105,6 +120,17 @@ class ReadOnlyAdmin(admin.ModelAdmin[Row]):
     def page(self, request: HttpRequest, template: str, title: str, **context: Any) -> HttpResponse:
         shared = self.admin_site.each_context(request) | {"opts": self.opts, "title": title}
         return render(request, f"admin/trials/{template}.html", shared | context)
+
+    def confirm(self, request: HttpRequest, row: Row, deletion: Deletion) -> HttpResponse:
+        prefix = f"admin:{self.opts.app_label}_{self.opts.model_name}"
+        return confirm_deletion(
+            request,
+            deletion,
+            title=str(row),
+            back=reverse(f"{prefix}_change", args=[row.pk]),
+            onward=f"{prefix}_changelist",
+            show=lambda context: self.page(request, "delete", f"Delete {row}", **context),
+        )
 
     def done(self, request: HttpRequest, message: str, row: Row | None = None) -> HttpResponse:
         """Show a success message on the row's page, or on the list if there is no row."""

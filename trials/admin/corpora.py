@@ -24,6 +24,7 @@ from trials.presentation.plain_words import refusals_shown_on
 from trials.services import people
 from trials.services.corpora import checks, corpus_queries, generation, managing, uploads
 from trials.services.memories import arm_queries
+from trials.services.operations.deleting import CorpusDeletion
 from trials.services.operations.jobs import unfinished
 
 
@@ -153,6 +154,10 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         return self._overview(request, self.row(request, object_id))
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        row = self.row(request, object_id)
+        return self.confirm(request, row, CorpusDeletion(person(request), row))
 
     def rerun(self, request: HttpRequest, object_id: str) -> HttpResponse:
         corpus = self.row(request, object_id)

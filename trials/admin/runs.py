@@ -28,6 +28,7 @@ from trials.models.runs import endpoint_kinds
 from trials.presentation.downloads import attachment
 from trials.presentation.forms import EditForm, posted
 from trials.presentation.plain_words import refusals_shown_on
+from trials.services.operations.deleting import SuiteDeletion
 from trials.services.runs import catalogue, run_queries
 
 _TURNS_SHOWN = 10
@@ -177,6 +178,10 @@ class SuiteAdmin(ReadOnlyAdmin[RecallSuite]):
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
         return self._upload(request, "Upload a recall suite")
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        row = self.row(request, object_id)
+        return self.confirm(request, row, SuiteDeletion(person(request), row))
 
     def replace(self, request: HttpRequest, object_id: str) -> HttpResponse:
         row = self.row(request, object_id)

@@ -16,6 +16,7 @@ from trials.errors import ConflictError
 from trials.models import Role
 from trials.presentation.downloads import corpus_download
 from trials.services.corpora import corpus_queries, managing
+from trials.services.operations.deleting import CorpusDeletion
 
 _PUBLIC = OpenApiParameter("public", bool, description="Leave out the sealed parts, which hold the keys.")
 
@@ -47,6 +48,19 @@ def _file_in(request: Request) -> bytes:
     if len(files) != 1:
         raise InputError(f"The form must hold exactly one file, and it holds {len(files)}.")
     return bytes(files[0].read())
+
+
+class OneCorpus(ApiView):
+    @route("get_corpus", {200: replies.CorpusSummary})
+    def get(self, request: Request, name: str) -> Response:
+        """Get one of the corpora that you may see."""
+        return Response(replies.corpus_summary(corpus_queries.named(corpus_queries.visible(self.person), name).current))
+
+    @route("delete_corpus", {204: None}, refusals=(409,))
+    def delete(self, request: Request, name: str) -> Response:
+        """Delete a corpus with its versions and practice, unless a study or a run rests on it. Authors only."""
+        CorpusDeletion(self.person, corpus_queries.managed(self.person, name)).carry_out()
+        return Response(status=204)
 
 
 class Histories(ApiView):

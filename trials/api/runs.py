@@ -20,6 +20,7 @@ from trials.core.tasks.registry import protocol_of_any_task, sweep_of_any_task
 from trials.models import Role, Run
 from trials.presentation import run_files
 from trials.presentation.downloads import flag_in
+from trials.services.operations.deleting import ExperimentDeletion
 from trials.services.runs import execution, run_queries
 from trials.services.runs.run_queries import Experiment
 
@@ -178,6 +179,12 @@ def routes(noun: Literal["run", "experiment"]) -> list[URLPattern]:
         def get(self, request: Request, id: UUID) -> Response:
             """Get the status and progress."""
             return Response(_summary(self.experiment))
+
+        @route(f"delete_{noun}", {204: None}, refusals=(409,))
+        def delete(self, request: Request, id: UUID) -> Response:
+            """Delete it for good, with its trials, traces, reports and bundles. It must not be running."""
+            ExperimentDeletion(self.person, self.experiment).carry_out()
+            return Response(status=204)
 
     class Cancel(DetailView):
         @route(f"cancel_{noun}", {200: summary}, refusals=(409,))

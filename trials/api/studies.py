@@ -21,6 +21,7 @@ from trials.errors import ConflictError
 from trials.models import Role, Study
 from trials.presentation.downloads import bundle_download, codebook_download, integrity_download, results_download
 from trials.presentation.forms import valid_or_refused
+from trials.services.operations.deleting import StudyDeletion
 from trials.services.studies import amending, closing, design, locking, reports, study_queries
 
 _VERSION = OpenApiParameter("score_version", int, description="1 gives the scores as locked. Default: the latest.")
@@ -76,8 +77,8 @@ class OneStudy(StudyView):
 
     @route("delete_study", {204: None}, refusals=(409,))
     def delete(self, request: Request, slug: str) -> Response:
-        """Delete a study that has not been locked, with its preview trials."""
-        design.delete(actor=self.person, study=self.study)
+        """Delete a study that has not been locked. An admin can also delete a closed one, with its answers."""
+        StudyDeletion(self.person, self.study).carry_out()
         return Response(status=204)
 
 

@@ -23,6 +23,7 @@ class _Viewer(SpectacularSwaggerSplitView):
 app_name = "api"
 urlpatterns = [
     path("corpora/", corpora.Corpora.as_view()),
+    path("corpora/<str:name>/", corpora.OneCorpus.as_view()),
     path("corpora/<str:name>/histories/", corpora.Histories.as_view()),
     path("corpora/<str:name>/checks/", corpora.Checks.as_view()),
     path("corpora/<str:name>/export/", corpora.Export.as_view()),

@@ -1,13 +1,15 @@
 """Request helpers, base forms and widgets that the views share."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
 from django import forms
+from django.contrib import messages
 from django.core.paginator import Page, Paginator
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.utils.html import format_html
 from django.utils.http import url_has_allowed_host_and_scheme
 
@@ -16,6 +18,7 @@ from trials.core.formats.tables import plain
 from trials.core.memory.built_in import BUILT_IN, USUAL, arms_for
 from trials.core.memory.search import SEARCHES
 from trials.models import User
+from trials.services.operations.deleting import Deletion
 
 NO_LONGER_ON_OFFER = {"invalid_choice": "This is no longer on offer. It may be retired, or out of use."}
 _ARM_DESCRIPTIONS = {
@@ -138,3 +141,20 @@ def corpus_select(styles: Mapping[str, str]) -> KeepingSelect:
         for style, usual in USUAL.items()
     }
     return KeepingSelect({"data-styles": json.dumps(styles), "data-suits": json.dumps(suits)})
+
+
+def confirm_deletion(
+    request: HttpRequest,
+    deletion: Deletion,
+    *,
+    title: str,
+    back: str,
+    onward: str,
+    show: Callable[[dict[str, Any]], HttpResponse],
+) -> HttpResponse:
+    """Have `show` list what would go, or carry the deletion out on a POST. `back` and `onward` are addresses."""
+    if request.method != "POST":
+        return show({"noun": deletion.noun, "named": title, "contents": deletion.preview(), "back": back})
+    deletion.carry_out()
+    messages.success(request, f"The {deletion.noun} {title} is deleted.")
+    return redirect(onward)

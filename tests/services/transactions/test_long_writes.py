@@ -12,6 +12,7 @@ from trials.errors import ConflictError
 from trials.models import Corpus, CorpusVersion, Event, Exposure, History, Job, PublicPart, RunTrial, Slot
 from trials.services.corpora import managing, staging
 from trials.services.keys import sealed
+from trials.services.operations import sweeping
 from trials.services.runs.stores import base
 from trials.services.studies import locking
 
@@ -69,10 +70,10 @@ def test_an_import_under_way_is_out_of_sight(author):
 def test_what_a_killed_import_left_is_cleared_up(db):
     before = counts()
     with staging.staged(CONTENT) as version:
-        staging.discard_abandoned()
+        sweeping.sweep()
         assert version.histories.count() == 44
         Corpus.with_staged.exclude(staged_until=None).update(staged_until=timezone.now())
-        staging.discard_abandoned()
+        sweeping.sweep()
         assert counts() == before
         with pytest.raises(ConflictError, match="nothing of it was kept"):
             managing.publish_new(actor=None, version=version, name="late")
@@ -96,3 +97,27 @@ def test_a_lock_that_was_cut_off_is_done_again_from_the_start(coordinator, monke
     run_jobs()
     assert coordinator.get("studies/pilot/").json()["status"] == "LOCKED"
     assert Slot.objects.count() == 24
+
+
+def test_a_failed_copy_leaves_nothing(author, monkeypatch):
+    corpus = managing.import_corpus(actor=None, content=CONTENT)
+    before = counts()
+    on_call(monkeypatch, managing.log, "record", 1, disk_is_full)
+    with pytest.raises(OperationalError):
+        managing.copy_corpus(actor=author.user, corpus=corpus, name="copy")
+    assert counts() == before
+
+
+def test_a_corpus_that_is_edited_while_it_is_copied_gives_no_mixed_copy(author, monkeypatch):
+    corpus = managing.import_corpus(actor=None, content=CONTENT)
+    row = corpus.current.histories.first()
+    on_call(monkeypatch, sealed, "copy", 1, lambda: managing.remove_history(actor=author.user, row=row))
+    with pytest.raises(ConflictError, match="edited while it was being copied"):
+        managing.copy_corpus(actor=author.user, corpus=corpus, name="copy")
+
+
+def test_a_copy_in_several_batches_has_every_history_in_order(author):
+    corpus = managing.import_corpus(actor=None, content=corpus_of(private_document(51)))
+    copy = managing.copy_corpus(actor=author.user, corpus=corpus, name="copy")
+    original, copied = ([history for _, history in sealed.load_version(one.current)] for one in (corpus, copy))
+    assert (len(copied), copied) == (204, original)

@@ -75,15 +75,16 @@ def replace_content(*, actor: User | None, corpus: Corpus, content: core.Corpus)
     return version
 
 
-@transaction.atomic
 def copy_corpus(*, actor: User, corpus: Corpus, name: str) -> Corpus:
     access.require_role(actor, Role.AUTHOR)
     require_free_name(name)
-    source = lock_corpus_row(corpus.pk).current
-    version = _new_corpus(name).versions.create(number=1, status=source.status, style=source.style)
-    sealed.copy(source, version)
-    checks.version_changed(version)
-    log.record(actor=actor, action="corpus copied", subject=version.corpus, detail=f"from {source}")
+    source = corpus.versions.get(is_current=True)
+    with staging.staged_copy(source) as version, transaction.atomic():
+        if lock_corpus_row(corpus.pk).current.content_hash != source.content_hash:
+            raise ConflictError(f"{corpus} was edited while it was being copied, so no copy was made. Try again.")
+        staging.publish(version, corpus=_new_corpus(name), number=1)
+        checks.version_changed(version)
+        log.record(actor=actor, action="corpus copied", subject=version.corpus, detail=f"from {source}")
     return version.corpus
 
 

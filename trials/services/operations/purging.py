@@ -1,4 +1,4 @@
-"""Removes erased text from SQLite's files, where deleted rows linger in free space and in the write-ahead log."""
+"""Rewrites the database's files, where deleted rows linger: to remove erased text from SQLite's, or to shrink them."""
 
 import logging
 from collections.abc import Iterator
@@ -53,8 +53,29 @@ def purge() -> None:
         logger.exception("Erased text could not yet be purged from the database's file.")
 
 
+def shrink() -> bool:
+    """Give the database's free space back to the disk. Return False if the bench is too busy to wait for that."""
+    is_quiet = not _vacuum_would_block_someone()
+    if connection.vendor == "sqlite":
+        if is_quiet:
+            connection.cursor().execute("VACUUM")
+        return is_quiet and _truncate_wal()
+    tables = ", ".join(map(connection.ops.quote_name, connection.introspection.django_table_names(only_existing=True)))
+    # A plain VACUUM blocks nobody, and only lets the space be used again.
+    connection.cursor().execute(f"VACUUM (ANALYZE, FULL {is_quiet}) {tables}")
+    return is_quiet
+
+
+def database_bytes() -> int:
+    if connection.vendor == "sqlite":
+        return _pragma("page_count") * _pragma("page_size")
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_database_size(current_database())")
+        return int(cursor.fetchone()[0])
+
+
 def _vacuum_would_block_someone() -> bool:
-    if _pragma("page_count") * _pragma("page_size") <= _QUICK_BYTES:
+    if database_bytes() <= _QUICK_BYTES:
         return False
     reading = TrialSession.objects.filter(scored_at=None, ending="", clock_from__gt=timezone.now() - _QUIET_FOR)
     return reading.exists() or Job.objects.filter(status=Job.Status.RUNNING).exists()

@@ -1,4 +1,4 @@
-"""Creates, changes, previews and deletes a study before it is locked."""
+"""Creates, changes and previews a study before it is locked."""
 
 import secrets
 
@@ -13,13 +13,13 @@ from trials.core.studies.planner import Plan
 from trials.core.studies.protocol import StudyProtocol, fitted_to
 from trials.core.tasks.revision.solver import why_unscorable
 from trials.errors import ConflictError
-from trials.models import Corpus, Exposure, Problem, Role, Study, Submission, TrialSession, User, log
+from trials.models import Corpus, Role, Study, TrialSession, User, log
 from trials.services.answering import trial_sessions
-from trials.services.keys import exposures, sealed
+from trials.services.keys import sealed
 from trials.services.memories import packets
 from trials.services.studies import locking, study_queries
 from trials.services.studies.study_queries import readers_of
-from trials.services.transactions.locks import lock_study_row, require_unchanged
+from trials.services.transactions.locks import lock_corpus_row, lock_study_row, require_unchanged
 
 
 def new_seed() -> int:
@@ -32,6 +32,7 @@ def create(*, actor: User, protocol: StudyProtocol) -> Study:
     study = Study(slug=protocol.slug, owner=actor)
     corpus, plan = locking.plan(actor, protocol)  # Planning can take seconds, so it stays out of the transaction.
     with transaction.atomic():
+        lock_corpus_row(corpus.pk)  # So that it is not deleted meanwhile.
         try:
             _save(study, protocol, corpus, plan, default_seed=new_seed())
         except IntegrityError:
@@ -46,32 +47,13 @@ def change(*, actor: User, study: Study, protocol: StudyProtocol, opened_hash: s
         raise InputError(f"A study keeps its slug, which is {quoted(study.slug)}.")
     corpus, plan = locking.plan(actor, protocol)
     with transaction.atomic():
+        lock_corpus_row(corpus.pk)
         study = lock_study_row(study)
         require_in_design(study)
         require_unchanged("The protocol", opened_hash=opened_hash, present_hash=study.frozen_protocol.hash)
         _save(study, protocol, corpus, plan, default_seed=study.protocol.seed)
         log.record(actor=actor, action="protocol changed", subject=study)
     return study
-
-
-def delete(*, actor: User, study: Study) -> None:
-    """Delete a draft and its preview trials. The exposures from those previews are kept."""
-
-    def still_a_draft() -> None:
-        require_in_design(lock_study_row(study))
-
-    locking.clear_schedule(study, still_a_draft)
-    with transaction.atomic():
-        still_a_draft()
-        previews = TrialSession.objects.filter(study=study)
-        for preview in previews.select_related("reader", "history"):
-            served = [preview.history.public_id]
-            exposures.record(person=preview.reader, public_hashes=served, source=Exposure.Source.SERVED)
-        for rows in (Exposure, Submission, Problem):
-            rows.objects.filter(session__in=previews).delete()
-        previews.delete()
-        log.record(actor=actor, action="study deleted", subject=study)
-        study.delete()
 
 
 def require_in_design(study: Study) -> None:

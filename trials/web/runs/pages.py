@@ -1,5 +1,6 @@
 """The pages and downloads of runs and experiments, and their cancel, resume and retry buttons."""
 
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -7,6 +8,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 from msgspec.structs import replace
 
@@ -14,8 +16,9 @@ from trials.core.formats.tables import Percent
 from trials.errors import NotFoundError
 from trials.models import Run
 from trials.presentation import report_files, run_files
-from trials.presentation.forms import SignedInRequest, paginated, valid_or_refused, wants_fragment
+from trials.presentation.forms import SignedInRequest, confirm_deletion, paginated, valid_or_refused, wants_fragment
 from trials.presentation.reports import frozen_exhibits, report_of
+from trials.services.operations.deleting import ExperimentDeletion
 from trials.services.runs import execution, run_queries
 from trials.services.runs.viewing import ExperimentView
 
@@ -59,7 +62,7 @@ def trial(request: SignedInRequest, run_id: UUID, position: int) -> HttpResponse
     run = run_queries.run(request.user, run_id)
     view = ExperimentView(run_queries.as_experiment(run), request.user)
     row = get_object_or_404(run.trials.exclude(result_json=""), position=position)
-    result = run_queries.result_of(row)
+    result = view.first.traces().whole(row)
     scores = view.task.metrics.scores(result)
     context = {
         "run": run,
@@ -121,3 +124,15 @@ def resume(request: SignedInRequest, run_id: UUID) -> HttpResponse:
 @require_POST
 def retry_errors(request: SignedInRequest, run_id: UUID) -> HttpResponse:
     return redirect_to_run(execution.retry_errors(actor=request.user, run=run_queries.run(request.user, run_id)))
+
+
+def delete(request: SignedInRequest, **ids: UUID) -> HttpResponse:
+    experiment = run_queries.find_experiment(request.user, **ids)
+    return confirm_deletion(
+        request,
+        ExperimentDeletion(request.user, experiment),
+        title=f"of {', '.join(experiment.models)} on {experiment.first.dataset}",
+        back=reverse(experiment.noun, args=[experiment.id]),
+        onward="runs",
+        show=partial(render, request, "studies/delete.html"),
+    )

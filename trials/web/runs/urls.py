@@ -9,6 +9,7 @@ def _shared(prefix: str, noun: str) -> list[URLPattern]:
     filenames = [name for name in run_files.FILENAMES if noun == "run" or name != "bundle.zip"]
     return [
         path(prefix, pages.run_page, name=noun),
+        path(f"{prefix}delete/", pages.delete, name=f"delete-{noun}"),
         path(f"{prefix}figures/<str:filename>", pages.figure),
         *(path(prefix + name, pages.download, {"filename": name}) for name in filenames),
     ]

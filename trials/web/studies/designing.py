@@ -8,6 +8,7 @@ from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from trials import access
@@ -27,6 +28,7 @@ from trials.presentation.forms import (
     FoldedForm,
     SignedInRequest,
     arm_label,
+    confirm_deletion,
     corpus_select,
     paginated,
     posted,
@@ -35,6 +37,7 @@ from trials.presentation.forms import (
 from trials.presentation.plain_words import refusals_shown_on
 from trials.services.corpora import corpus_queries
 from trials.services.memories import arm_queries
+from trials.services.operations.deleting import StudyDeletion
 from trials.services.studies import design, locking, study_queries
 from trials.services.studies.study_queries import read_by_people
 
@@ -300,12 +303,14 @@ def protocol_context(request: SignedInRequest, study: Study) -> dict[str, Any]:
 
 def delete(request: SignedInRequest, slug: str) -> HttpResponse:
     study = study_queries.run(request.user, slug)
-    if request.method != "POST":
-        design.require_in_design(study)
-        return render(request, "studies/delete.html", {"study": study})
-    design.delete(actor=request.user, study=study)
-    messages.success(request, f"The draft {slug} is deleted.")
-    return redirect("studies")
+    return confirm_deletion(
+        request,
+        StudyDeletion(request.user, study),
+        title=slug,
+        back=reverse("study", args=[slug]),
+        onward="studies",
+        show=lambda context: render(request, "studies/delete.html", context | {"study": study}),
+    )
 
 
 @require_safe
