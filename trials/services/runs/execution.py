@@ -285,7 +285,7 @@ def run_in_this_process(
 def preload_report_modules(run: Run) -> None:
     """Import the report's slow modules. A command does this while it waits for the model."""
     import_module("trials.core.reports.estimator")
-    if run.study:
+    if run.study_id:
         import_module("trials.core.reports.study.computing")
         import_module("celery.app.amqp")  # Closing the study sends a job.
 
