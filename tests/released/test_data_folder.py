@@ -4,6 +4,7 @@ import hashlib
 import json
 import sqlite3
 import zipfile
+import zlib
 from contextlib import closing
 
 import pytest
@@ -69,6 +70,9 @@ def test_migrating_keeps_every_row_and_trigger(tmp_path):
     del before["sqlite_sequence"]
     for endpoint in before["trials_endpoint"]:
         endpoint["kind"] = RENAMED_KINDS.get(endpoint["kind"], endpoint["kind"])
+    bodies = {body["hash"]: zlib.decompress(body["packed"]).decode() for body in after["trials_packetbody"]}
+    for packet in after["trials_packet"]:
+        packet["json"] = bodies[packet["body_id"]]
     for name, rows in before.items():
         assert as_before(after[name][: len(rows)], rows) == rows, name
     assert triggers <= triggers_after

@@ -86,9 +86,8 @@ def test_a_large_request_is_refused_before_its_body_is_sent(service):
         (f"/api/v1/sessions/{session}/submissions/", 900 * 1024**2, "64 KiB"),
     ):
         connection = http.client.HTTPConnection("127.0.0.1", service.port, timeout=20)
-        connection.request(
-            "POST", route, b"{", {**author.headers, "Content-Type": "application/json", "Content-Length": size}
-        )
+        headers = {"Authorization": f"Bearer {author.token}", "Content-Type": "application/json"}
+        connection.request("POST", route, b"{", headers | {"Content-Length": size})
         reply = connection.getresponse()
         assert reply.status == 413, route
         assert limit in reply.read().decode(), route

@@ -1,10 +1,12 @@
 """Walks every route of the site, so that a new one is covered without anyone listing it."""
 
 import re
+from contextlib import contextmanager, nullcontext
 from itertools import product
 from typing import NamedTuple
 from unittest.mock import patch
 
+from django.db import transaction
 from django.test.signals import template_rendered
 from django.urls import URLResolver, get_resolver
 
@@ -46,6 +48,15 @@ def urls(route, values):
     return [_PARAMETER.sub("{}", route).format(*combination) for combination in product(*choices)]
 
 
+@contextmanager
+def _undone(is_deletion):
+    """A deletion is rolled back, so that the other routes still find their rows."""
+    with transaction.atomic() if is_deletion else nullcontext():
+        yield
+        if is_deletion:
+            transaction.set_rollback(True)
+
+
 def walk(client, values, queries=("",), never_post=()):
     """Yield each `Reply`. Empty POSTs go last, as some change things."""
     addresses = [(route, url) for route in patterns() for url in urls(route, values)]
@@ -54,7 +65,7 @@ def walk(client, values, queries=("",), never_post=()):
     requests += [(route, "POST", url) for route, url in addresses if url not in never_post and route != _SIGNS_IN]
     for route, method, url in requests:
         # The test client would copy the context of every template that is drawn, which takes longer than drawing it.
-        with patch.object(template_rendered, "send", lambda **signal: None):
+        with patch.object(template_rendered, "send", lambda **signal: None), _undone(route.endswith("/delete/")):
             reply = client.generic(method, url)
         yield Reply(route, method, url, reply.status_code, f"{dict(reply.headers)} {body_of(reply, 'replace')}")
 

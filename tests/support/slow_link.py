@@ -1,5 +1,6 @@
 """Proxies between a browser and a bench, which make the network slow or cut it."""
 
+import gzip
 import http.client
 import threading
 import time
@@ -51,7 +52,8 @@ class SlowLink(ThreadingHTTPServer):
             if is_a_form:
                 location = reply.getheader("Location") or reply.getheader("HX-Redirect")
                 changed = self._state() != before
-                self.forms.append(Sent((method, path, body, headers), reply.status, location, content, changed))
+                page = gzip.decompress(content) if reply.getheader("Content-Encoding") else content
+                self.forms.append(Sent((method, path, body, headers), reply.status, location, page, changed))
         if is_a_form:
             time.sleep(self.latency)
         return reply, content

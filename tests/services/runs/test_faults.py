@@ -121,11 +121,11 @@ def test_a_run_does_not_resume_on_an_endpoint_that_has_changed(runner):
 
 
 def test_an_outage_during_which_the_run_is_cancelled_is_not_scored(runner, scripted, monkeypatch):
-    def cancel_before_the_fifth_is_saved(run, batch):
+    def cancel_before_the_fifth_is_saved(run, batch, shortened):
         if batch[0].trial.position == 5:
             running.post("cancel")
             run.refresh_from_db()
-        return save(run, batch)
+        return save(run, batch, shortened)
 
     running = Running(runner, modes=["memory"], repeats=1, worker=NO_RETRIES)
     save = trial_loop._save_results
