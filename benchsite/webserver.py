@@ -21,6 +21,7 @@ from trials.web.request_sizes import moves_a_file, size_refusal
 
 _SILENCE_SECONDS = 120
 _FILE_THREADS = 2
+_MOST_WAITING = 8
 _SETTINGS = {
     "threads": 4,
     "connection_limit": 2000,
@@ -73,6 +74,10 @@ class _Server(TcpWSGIServer):  # type: ignore[misc]
         request = connection.requests[0]
         is_file = not request.error and moves_a_file(request.path, request.content_length)
         (self._file_threads if is_file else self.task_dispatcher).add_task(connection)
+
+    def readable(self) -> bool:
+        """Leave new connections in the kernel's queue while requests are waiting. Each poll looks at every open one."""
+        return bool(super().readable()) and len(self.task_dispatcher.queue) < _MOST_WAITING
 
     def is_replying(self) -> bool:
         return any(connection.requests or connection.total_outbufs_len for connection in self.active_channels.values())
