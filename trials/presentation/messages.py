@@ -1,11 +1,15 @@
 """Writes messages as HTML. A packet can hold 100,000, and a template would take ten times as long over them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from html import escape
 
+from django.http import HttpResponse
 from django.utils.safestring import SafeString
 
 from trials.core.memory.history import Message
+
+# The browser lays out only the stretches that are near the screen. See `read.css`.
+_STRETCH = 50
 
 
 def message_html(message: Message) -> SafeString:
@@ -16,6 +20,14 @@ def message_html(message: Message) -> SafeString:
 def message_items(messages: Iterable[Message]) -> SafeString:
     """Return a list item for each message."""
     return SafeString("".join(map(_item, messages)))
+
+
+def with_messages(page: HttpResponse, messages: Sequence[Message]) -> HttpResponse:
+    """Put a packet's messages into a trial's page. Each level of the template would hold its own copy of them."""
+    before, after = page.content.split(b"<!--messages-->")
+    stretches = (messages[start : start + _STRETCH] for start in range(0, len(messages), _STRETCH))
+    page.content = [before, *(f'<ol class="messages">{message_items(one)}</ol>'.encode() for one in stretches), after]
+    return page
 
 
 def _item(message: Message) -> str:

@@ -29,10 +29,8 @@ from trials.presentation.messages import message_html, message_items
 from trials.presentation.plain_words import in_plain_words, with_plain_names
 from trials.services.studies.recruit_queries import promise_on_ids
 from trials.services.studies.study_queries import readers_of
-from trials.services.transactions.locks import batches
 
 register = template.Library()
-register.filter(batches)
 register.filter(counted)
 register.filter(message_html)
 register.filter(message_items)

@@ -25,6 +25,7 @@ from trials.core.tasks.revision.files.corpus import ILLUSTRATIVE
 from trials.errors import ConflictError, NotFoundError
 from trials.models import TrialSession
 from trials.presentation.forms import SignedInRequest, paginated, valid_or_refused, wants_fragment
+from trials.presentation.messages import with_messages
 from trials.services.answering import answers, practice, trial_sessions
 from trials.services.corpora import corpus_queries
 from trials.services.keys import showing
@@ -131,13 +132,13 @@ def _trial_page(
     if session.is_practice:
         picker = _picker(request, session.history.version.corpus.name)
         chosen = {"chosen_history": session.history.name, "chosen_arm": session.packet.arm}
-        return render(request, "pages/read.html", picker | chosen | context)
+        return with_messages(render(request, "pages/read.html", picker | chosen | context), packet.messages)
     context |= {
         "own": study_queries.progress_of_reader(session.participant) if session.participant else None,
         "ended": taking_part.WHY_ENDED.get(session.ending),
         "problems_sent": trial_sessions.problems_sent(session),
     }
-    return render(request, "studies/trial.html", context)
+    return with_messages(render(request, "studies/trial.html", context), packet.messages)
 
 
 @require_POST

@@ -49,7 +49,8 @@ export function offerCites() {
     if (bare.size) setTimeout(addSome, PAUSE_MS);
     else nearTheScreen.disconnect();
   };
-  addSome();
+  if (bare.size > STRETCHES_AT_ONCE) setTimeout(addSome, 1000);
+  else addSome();
 }
 
 function addCites(stretch) {
