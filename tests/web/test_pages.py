@@ -144,8 +144,11 @@ def test_the_untouched_form_scores_zero_in_practice(annotator):
     assert "No action is chosen for Alder or Birch." in page.text
 
 
-def test_a_page_is_compressed_with_padding_of_random_length(annotator):
+@pytest.mark.parametrize("large_from", [2000, 10**9], ids=["large", "small"])
+def test_a_page_is_compressed_with_padding_of_random_length(annotator, monkeypatch, large_from):
+    monkeypatch.setattr("trials.web.middleware._LARGE_BYTES", large_from)
     replies = [annotator.browser.get("/guide/", headers={"Accept-Encoding": "gzip"}) for _ in range(8)]
+    assert b"</html>" in annotator.browser.get("/guide/").content
     assert b"</html>" in gzip.decompress(replies[0].content)
     # The padding is a file name in the header, which starts at the eleventh byte.
     assert len({reply.content.index(0, 10) for reply in replies}) > 1

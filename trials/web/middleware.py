@@ -1,5 +1,6 @@
 """Middleware for recruits' access, request limits, refusals, compression, downloads and the sign-in check."""
 
+import gzip
 from contextlib import ExitStack
 from pathlib import PurePosixPath
 from tempfile import SpooledTemporaryFile
@@ -35,6 +36,9 @@ _TRIAL = ("trial", "save-draft", "score", "reveal", "presence", "report-problem"
 _API = ("instructions", "own-place", "consent", "next-trial", "withdraw", "session", "submissions", "problems")
 _OPEN_TO_RECRUITS = frozenset([*_PAGES, *_EXERCISES, *_TRIAL, *(f"api:{name}" for name in _API)])
 _PACKET_BYTES = 1200
+_LARGE_BYTES = 512 * 1024
+# The padding is a file name after these, which ends in a zero.
+_GZIP_HEADER_BYTES = 10
 
 
 class RecruitMiddleware(MiddlewareMixin):
@@ -123,7 +127,17 @@ class CompressionMiddleware(GZipMiddleware):
         fits_one_packet = isinstance(response, HttpResponse) and len(response.content) < _PACKET_BYTES
         if fits_one_packet or response.get("Content-Type") == "application/zip":
             return response
-        return super().process_response(request, response)
+        if not isinstance(response, HttpResponse) or len(content := response.content) < _LARGE_BYTES:
+            return super().process_response(request, response)
+        # Django's level of compression would take half of a long page's time. So it writes only the padded header.
+        response.content = content[:_PACKET_BYTES]
+        is_wanted = super().process_response(request, response).has_header("Content-Encoding")
+        if is_wanted:
+            header = response.content[: response.content.index(0, _GZIP_HEADER_BYTES) + 1]
+            content = header + gzip.compress(content, 1)[_GZIP_HEADER_BYTES:]
+        response.content = content
+        response["Content-Length"] = len(content)
+        return response
 
 
 class WholeDownloadMiddleware(MiddlewareMixin):
