@@ -3,7 +3,10 @@
 import gc
 import resource
 import sys
+from contextlib import suppress
 from typing import Any
+
+from django.db import DatabaseError, connection
 
 from benchsite.logs import Redacting
 
@@ -33,3 +36,13 @@ def post_worker_init(worker: Any) -> None:
     gc.set_threshold(10_000)
     # After each query, a request can wait this long for the GIL if a thread is busy with a file. The default is 5 ms.
     sys.setswitchinterval(0.0005)
+    if connection.vendor == "sqlite":  # Each new connection would parse the whole schema.
+        connection.settings_dict["CONN_MAX_AGE"] = None
+
+
+def on_exit(server: Any) -> None:
+    """Move SQLite's log into its file, as the last connection to close does. The workers' were never closed."""
+    if connection.vendor == "sqlite":
+        with suppress(DatabaseError):
+            connection.cursor().execute("PRAGMA wal_checkpoint")
+        connection.close()

@@ -29,6 +29,7 @@ def test_first_start_sigterm_and_restart(fresh_service):
     fresh_service.stop()
     assert fresh_service.process.returncode == 0
     assert processes().keys() & family == set()
+    assert not list(fresh_service.folder.glob("home/*.sqlite3-wal"))  # So a copy of the one file is whole.
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", fresh_service.port))
 
