@@ -69,7 +69,12 @@ class ServedTrial(NamedTuple):
     purpose: str
     opened_at: datetime
     outline: PublicHistory
-    packet: Packet
+    packed: bytes | memoryview
+
+    @property
+    def packet(self) -> Packet:
+        """Decoded on demand, so that no lock is held while a whole thread loads."""
+        return decode_packet(self.packed)
 
 
 @transaction.atomic
@@ -88,7 +93,7 @@ def next_trial(*, reader: User, slug: str) -> ServedTrial | None:
     if protocol.qualification and not place.has_qualified:
         session = _qualification_trial(Participant.objects.get(pk=place.id))
         outline = session.history.public.outline
-        return ServedTrial(session.id, str(session.purpose), session.opened_at, outline, session.packet.value)
+        return ServedTrial(session.id, str(session.purpose), session.opened_at, outline, session.packet.body.packed)
     slot = _next_slot(place)
     return _study_trial(reader, place, slot) if slot else None
 
@@ -124,7 +129,7 @@ def _study_trial(reader: User, place: _Place, slot: _Slot) -> ServedTrial:
         purpose=TrialSession.Purpose.STUDY.value,
         opened_at=slot.opened_at or timezone.now(),
         outline=decode_public(slot.outline_json),
-        packet=decode_packet(slot.packet),
+        packed=slot.packet,
     )
     if slot.open_id is None:
         session = {

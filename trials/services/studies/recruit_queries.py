@@ -73,14 +73,13 @@ def visit_hashes_of(word: str) -> set[str]:
 
 def with_id(platform_id: str) -> QuerySet[Recruit]:
     """Return the recruits with this platform id in any study, even if the id has been erased."""
-    found = Recruit.objects.filter(id_hash__in=hashes_of(platform_id) if ID.fullmatch(platform_id) else ())
-    return found.select_related("participant__user", "study")
+    return Recruit.objects.filter(id_hash__in=hashes_of(platform_id) if ID.fullmatch(platform_id) else ())
 
 
 def in_study_with_id(study: Study, platform_id: str) -> Recruit | None:
     # Release 0.2 gave separate seats to ids that differed only in case, so prefer an exact match.
     found = with_id(platform_id).filter(study=study)
-    return found.filter(platform_id=platform_id).first() or found.first()
+    return min(found, key=lambda recruit: (recruit.platform_id != platform_id, recruit.pk), default=None)
 
 
 def own_id_pattern(reader: User) -> re.Pattern[str]:
