@@ -1,7 +1,9 @@
 """What the commands share: exit statuses, the database, and reading and writing files."""
 
 import argparse
+import ctypes
 import os
+import platform
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -27,6 +29,8 @@ from trials.models import User
 from trials.services.corpora import corpus_queries, managing
 from trials.services.keys import showing
 from trials.services.operations import setup
+
+_M_MMAP_THRESHOLD = -3
 
 
 class BenchCommand(BaseCommand):
@@ -110,6 +114,12 @@ def release_database() -> None:
         open_connection.close()
         if close_pool := getattr(open_connection, "close_pool", None):
             close_pool()
+
+
+def give_back_large_blocks() -> None:
+    """Have glibc unmap each large block once it is freed. By default, many long rows leave a heap full of holes."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 512 * 1024)
 
 
 def corpus_argument(name_or_path: str) -> Corpus:

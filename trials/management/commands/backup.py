@@ -5,7 +5,7 @@ from typing import Any
 from django.db import connection
 
 from trials.core.errors import InputError
-from trials.management.base import BenchCommand, output, use_database
+from trials.management.base import BenchCommand, give_back_large_blocks, output, use_database
 from trials.services.operations import backups
 
 
@@ -17,6 +17,7 @@ class Command(BenchCommand):
 
     def handle(self, *args: Any, file: str, **options: Any) -> None:
         use_database()
+        give_back_large_blocks()
         database = connection.settings_dict["NAME"]
         # A scheduled backup that lacks the service's variables finds an empty bench, and must not replace a good file.
         if Path(file).is_file() and Path(file).stat().st_size and not backups.holds_data():

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.template.defaultfilters import filesizeformat
 
-from trials.management.base import BenchCommand, print_lines, use_database
+from trials.management.base import BenchCommand, give_back_large_blocks, print_lines, use_database
 from trials.services.operations import pruning, purging
 
 
@@ -15,6 +15,7 @@ class Command(BenchCommand):
 
     def handle(self, *args: Any, dry_run: bool, **options: Any) -> None:
         use_database()
+        give_back_large_blocks()
         before = purging.database_bytes()
         found = pruning.preview() if dry_run else pruning.prune()
         print_lines(f"{one.what.capitalize():<34} {one.rows:>10,} {_size(one.size):>10}" for one in found)
