@@ -46,6 +46,9 @@ LOCK = "lock_study"
 
 # Called inside each transaction of a batched write. It raises if the caller may no longer write the rows.
 _Check = Callable[[], object]
+_Histories = tuple[list[schedule.Entry], list[tuple[str, str]]]
+# Each run of an experiment locks a study of the same corpus, which is then read only for the first.
+_last_read: dict[tuple[str, ...], _Histories] = {}
 
 
 def plan(person: User, protocol: StudyProtocol) -> tuple[Corpus, Plan]:
@@ -259,21 +262,35 @@ def _as_requested(study: Study) -> QuerySet[Study]:
 
 
 def _survey(version: CorpusVersion, step: Callable[[], None]) -> _Survey:
-    survey = _Survey([], [], {}, {}, {}, {})
+    rows = list(version.histories.values_list("pk", "name", "public", "thread_name", "pair", "content_hash"))
+    survey = _Survey(*_read_histories(version, tuple(row[-1] for row in rows), step), {}, {}, {}, {})
     by_pair = dict[str, list[str]]()
-    for row, history in sealed.load_version(version):
-        survey.fingerprints.append(manifest.fingerprints(history))
-        survey.row_ids[row.name] = row.pk
-        survey.public_hashes[row.name] = row.public_id
-        if row.thread_name:
-            survey.threads[row.name] = row.thread_name
-        survey.pair_hashes[row.name] = by_pair.setdefault(row.pair, []) if row.pair else []
-        survey.pair_hashes[row.name].append(row.public_id)
+    for pk, name, public, thread, pair, _ in rows:
+        survey.row_ids[name] = pk
+        survey.public_hashes[name] = public
+        if thread:
+            survey.threads[name] = thread
+        survey.pair_hashes[name] = by_pair.setdefault(pair, []) if pair else []
+        survey.pair_hashes[name].append(public)
+    return survey
+
+
+def _read_histories(version: CorpusVersion, hashes: tuple[str, ...], step: Callable[[], None]) -> _Histories:
+    """Return the scorable histories' entries, and every history's fingerprints. `hashes` identify their content."""
+    if known := _last_read.get(hashes):
+        for _ in hashes:
+            step()
+        return known
+    entries, fingerprints = [], []
+    for _, history in sealed.load_version(version):
+        fingerprints.append(manifest.fingerprints(history))
         if not why_unscorable(history):
             changes = history.sealed.target_key.action != "RETAIN"
-            survey.entries.append(schedule.Entry(history.id, history.family, history.pair, history.kind, changes))
+            entries.append(schedule.Entry(history.id, history.family, history.pair, history.kind, changes))
         step()
-    return survey
+    _last_read.clear()
+    _last_read[hashes] = entries, fingerprints
+    return entries, fingerprints
 
 
 def _style(study: Study) -> Style:
