@@ -1,9 +1,9 @@
 """The public part of a history, labelled or on a thread: all that an arm or a reader may ever be given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from datetime import date
-from functools import cached_property, wraps
-from typing import Annotated, ClassVar, Literal, TypeVar
+from functools import cached_property, lru_cache, wraps
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -27,6 +27,10 @@ MessageType = Literal["policy", "decision", "note", "draft", "chatter"]
 COUNTING_TYPES = frozenset({"policy", "decision", "note"})
 DAY_ZERO = date(2000, 1, 1)
 
+Key = TypeVar("Key", bound=Hashable)
+
+_text_caches: list[Any] = []
+
 
 def cache_last_result(compute: Callable[[Given], T]) -> Callable[[Given], T]:
     """Cache the last result, by identity: hashing a long history would take as long as most of the work."""
@@ -42,6 +46,19 @@ def cache_last_result(compute: Callable[[Given], T]) -> Callable[[Given], T]:
         return result
 
     return cached
+
+
+def text_cache(compute: Callable[[Key], T]) -> Callable[[Key], T]:
+    """Cache a function of one message or text. It has room for the longest thread, since its twin shares nearly all."""
+    cached = lru_cache(maxsize=MAX_MESSAGES + MAX_MESSAGES // 10)(compute)
+    _text_caches.append(cached)
+    return cached
+
+
+def forget_texts() -> None:
+    """Empty each `text_cache`. Work that goes through many families calls this between them, to bound its memory."""
+    for cached in _text_caches:
+        cached.cache_clear()
 
 
 class Message(Value, frozen=True, kw_only=True, gc=False):
@@ -122,6 +139,10 @@ class Thread(tuple[Message, ...]):
     @cached_property
     def positions(self) -> dict[str, int]:
         return {message.id: position for position, message in enumerate(self) if message.id is not None}
+
+    def forget_positions(self) -> None:
+        """Free the index, which adds half to a thread's size. It is built again when it is needed."""
+        vars(self).pop("positions", None)
 
     def message(self, message_id: str) -> Message | None:
         return self[self.positions[message_id]] if message_id in self.positions else None

@@ -22,7 +22,9 @@ class Command(BenchCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("corpus", metavar="CORPUS", help="a file, or a stored or reference corpus's name")
-        parser.add_argument("--json", action="store_true", help="print JSON")
+        parser.add_argument(
+            "--json", action="store_true", help="print JSON, with the curves of support by cap and by length"
+        )
         parser.add_argument("--word-cap", type=positive, default=DEFAULT_WORD_CAP, help="default: %(default)s")
         add_search(parser)
         parser.add_argument("--arm", action="append", default=[], help=f"also check {ARM_HELP}")
@@ -32,7 +34,7 @@ class Command(BenchCommand):
         content = corpus_argument(corpus)
         more_arms = [arm_argument(arm, content, options["api_key_env"], self.note) for arm in options["arm"]]
         with redirect_stdout(sys.stderr):  # A user's memory may print.
-            checks = run_checks(content, word_cap, more_arms, options["search"])
+            checks = run_checks(content, word_cap, more_arms, options["search"], curves=json)
         print_lines([jsontext.pretty(checks)] if json else _lines(content.name, checks))
         if failed := checks.failed:
             raise CommandError(f"Failed: {', '.join(failed)}.")

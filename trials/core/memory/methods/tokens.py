@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trials.core.memory.history import Message, PublicHistory, Utterance, cache_last_result
+from trials.core.memory.history import Message, PublicHistory, Utterance, cache_last_result, text_cache
 from trials.core.memory.methods.arms import stop_words, words_of
 from trials.core.memory.packet import render
 
@@ -51,8 +51,7 @@ def _header_and_text(message: Message) -> tuple[bytes, bytes]:
     return _packed(render(message).removesuffix(message.text)), _packed(message.text)
 
 
-# The two histories of a pair share nearly all their messages. The cache has room for the longest history.
-_cached_header_and_text = lru_cache(maxsize=1 << 17)(_header_and_text)
+_cached_header_and_text = text_cache(_header_and_text)
 
 
 def _packed(text: str) -> bytes:

@@ -196,6 +196,12 @@ def by_pair(histories: Iterable[History]) -> dict[str, list[History]]:
     return pairs
 
 
+def forget_indexes(histories: Iterable[History]) -> None:
+    for history in histories:
+        if isinstance(history.public.messages, Thread):
+            history.public.messages.forget_positions()
+
+
 def by_thread(histories: Iterable[History]) -> list[list[History]]:
     """Group histories by their thread. A labelled history is alone in its group."""
     groups: dict[tuple[str, str], list[History]] = {}

@@ -15,11 +15,10 @@ from typing import TypeVar
 
 import msgspec
 
-from trials.core.memory.history import Message
+from trials.core.memory.history import Message, text_cache
 from trials.core.memory.methods.arms import split_words
 
-# These two bound the memory of each text cache, which has room for the distinct texts of the longest thread.
-_MAX_TEXTS = 110_000
+# A longer text is not cached.
 _MAX_CHARS = 300
 
 T = TypeVar("T")
@@ -97,7 +96,7 @@ _CLAUSE_END = re.compile(r"[.,:] ")
 
 
 def cached_if_short(compute: Callable[[str], T]) -> Callable[[str], T]:
-    cached = lru_cache(maxsize=_MAX_TEXTS)(compute)
+    cached = text_cache(compute)
 
     def result_for(text: str) -> T:
         return cached(text) if len(text) <= _MAX_CHARS else compute(text)

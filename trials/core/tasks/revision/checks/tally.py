@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from trials.core.memory.arm import Arm, companion_name
 from trials.core.memory.built_in import ARMS, arms_for, tag
-from trials.core.memory.history import PublicHistory, space_hash
+from trials.core.memory.history import PublicHistory, forget_texts, space_hash
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet, positions_by_id
 from trials.core.memory.search import DEFAULT_SEARCH, Search, require_search
 from trials.core.tasks.revision.answer import Answer
@@ -29,7 +29,7 @@ from trials.core.tasks.revision.checks.preflight import (
     packet_findings,
     pair_findings,
 )
-from trials.core.tasks.revision.corpus import Corpus, History, by_pair, by_thread, minimal_needs
+from trials.core.tasks.revision.corpus import Corpus, History, by_pair, by_thread, forget_indexes, minimal_needs
 from trials.core.tasks.revision.diagnosis import OBSTACLES, needs_by_role, obstacle_counts
 from trials.core.tasks.revision.generator.domains import Dice
 from trials.core.tasks.revision.instructions import LIMITS
@@ -122,11 +122,13 @@ def check_corpus(
     return plain
 
 
-def run_checks(corpus: Corpus, word_cap: int, more_arms: Iterable[Arm], search: Search | None = None) -> Checks:
+def run_checks(
+    corpus: Corpus, word_cap: int, more_arms: Iterable[Arm], search: Search | None = None, *, curves: bool = True
+) -> Checks:
     require_search(search)
     by_name = arms_for(corpus.style) | {arm.name: arm for arm in more_arms}
     arms = [arm.searching(search or DEFAULT_SEARCH[corpus.style]) for arm in by_name.values()]
-    tally = tally_histories(corpus.histories, arms, word_cap)
+    tally = tally_histories(corpus.histories, arms, word_cap, curves=curves)
     return summarise([tally], [arm.name for arm in arms], corpus.status, word_cap)
 
 
@@ -136,15 +138,23 @@ def tally_histories(
     word_cap: int,
     packets_of: PacketSource = packets_under,
     step: Callable[[], None] = lambda: None,
+    *,
+    curves: bool = True,
 ) -> Tally:
-    """Check a batch of histories, calling `step` for each. A batch must not split a pair or a thread's histories."""
+    """Check a batch of histories, calling `step` for each. A batch must not split a pair or a thread's histories.
+
+    The curves of support, by cap and by length, take a third of the time.
+    """
     tally = Tally(histories=len(histories), labels={arm.name: arm.label for arm in arms if arm.label})
     pairs = by_pair(histories)
     for pair in pairs.values():
         tally.findings += pair_findings(pair)
+    family = None
     for on_one_thread in by_thread(histories):
         style = on_one_thread[0].public.style
-        with_curves = [arm for arm in arms if not arm.remote and not rests_on_the_key(arm, style)]
+        if style == "thread" and family != (family := on_one_thread[0].family):
+            forget_texts()
+        with_curves = [arm for arm in arms if curves and not arm.remote and not rests_on_the_key(arm, style)]
         scorable = []
         for history, packets in zip(on_one_thread, packets_of(arms, on_one_thread, word_cap), strict=True):
             step()
@@ -159,8 +169,9 @@ def tally_histories(
                 tally.clues.append(shortcut.clues_of(history, is_second))
             tally.findings += content_findings(history)
             tally.findings += packet_findings(history, packets, word_cap)
-        if scorable:
+        if scorable and with_curves:
             tally.count_all(_length_points(scorable, with_curves, word_cap))
+        forget_indexes(on_one_thread)
     return tally
 
 

@@ -29,7 +29,7 @@ from trials.core.formats.text import (
     require_content,
 )
 from trials.core.memory.history import MAX_MESSAGES, Date, Decision, Message, Thread, ThreadHistory
-from trials.core.tasks.revision.corpus import MAX_HISTORIES, Corpus, History, Level, Sealed
+from trials.core.tasks.revision.corpus import MAX_HISTORIES, Corpus, History, Level, Sealed, forget_indexes
 from trials.core.tasks.revision.files.structure import structure_faults, thread_faults
 from trials.core.tasks.revision.instructions import AUTHORED
 
@@ -257,8 +257,9 @@ def parse_corpus(data: bytes) -> Corpus:
         file = _parse_slowly(data)
     if faults := [*_header_faults(file.name, file.status), *file.faults, *_history_faults(file.histories)]:
         raise InputError(_REFUSED, faults)
-    histories = (_keys_in_order(in_thread_order(history)) for history in file.histories.values())
-    return Corpus(file.name, file.status, tuple(histories))
+    histories = tuple(_keys_in_order(in_thread_order(history)) for history in file.histories.values())
+    forget_indexes(histories)
+    return Corpus(file.name, file.status, histories)
 
 
 def check_file_size(size: int) -> None:
