@@ -6,6 +6,7 @@ from html import escape
 from django.http import HttpResponse
 from django.utils.safestring import SafeString
 
+from trials.core.errors import utf8
 from trials.core.memory.history import Message
 
 # The browser lays out only the stretches that are near the screen. See `read.css`.
@@ -26,7 +27,7 @@ def with_messages(page: HttpResponse, messages: Sequence[Message]) -> HttpRespon
     """Put a packet's messages into a trial's page. Each level of the template would hold its own copy of them."""
     before, after = page.content.split(b"<!--messages-->")
     stretches = (messages[start : start + _STRETCH] for start in range(0, len(messages), _STRETCH))
-    page.content = [before, *(f'<ol class="messages">{message_items(one)}</ol>'.encode() for one in stretches), after]
+    page.content = [before, *(utf8(f'<ol class="messages">{message_items(one)}</ol>') for one in stretches), after]
     return page
 
 
