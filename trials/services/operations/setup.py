@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from django.apps import apps
 from django.conf import settings
 from django.contrib.auth.models import Group
 from django.core.management import call_command
@@ -53,7 +52,7 @@ def create_tables(as_of: Mapping[str, str] = {}) -> None:
     """
     executor = MigrationExecutor(connection)
     targets = [(app, as_of.get(app, name)) for app, name in executor.loader.graph.leaf_nodes()]
-    registry: Any = executor.loader.project_state(targets).apps if as_of else apps
+    registry: Any = executor.loader.project_state(targets).apps
     executor.recorder.ensure_schema()
     with connection.schema_editor() as editor:
         for model in registry.get_models():
