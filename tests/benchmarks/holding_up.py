@@ -23,6 +23,11 @@ suite = {"format": "revbench-recall", "version": 1, "name": "large", "sources": 
 catalogue.store_suite(actor=None, suite=parse_suite(json.dumps(suite).encode()))
 catalogue.save_endpoint(actor=None, name="chat", kind="chat", model="m", base_url="%s/v1")
 """
+COPY = """
+from trials.models import Corpus
+from trials.services.corpora import managing
+managing.copy_corpus(actor=None, corpus=Corpus.objects.get(name="large"), name="copy")
+"""
 
 
 @contextmanager
@@ -82,6 +87,13 @@ def long_writes():
             requests.post(f"{service.url}/api/v1/corpora/", body, headers=admin.headers, timeout=900).raise_for_status()
             service.script(NO_CHECKS)
 
+        def copy():
+            service.script(COPY + NO_CHECKS, 900)
+
+        def delete():
+            admin.delete("corpora/other/").raise_for_status()
+            assert service.run("prune", seconds=900).returncode == 0
+
         def start_a_run():
             protocol = {"suite": "large", "worker": {"endpoint": "chat"}, "reviewer": {"kind": "llm"}}
             started = time.perf_counter()
@@ -95,6 +107,8 @@ def long_writes():
         for what, work in (
             ("4,800 histories are imported by the command", by_command),
             ("4,800 are imported through the API", by_api),
+            ("4,800 are copied", copy),
+            ("4,800 are deleted and pruned", delete),
             ("a run of 800,000 trials starts", start_a_run),
         ):
             yield f"longest wait while {what}, s", max(waits_during(crowd, work)), "<=", 2

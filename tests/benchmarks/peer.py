@@ -1,6 +1,7 @@
-"""The trial cycle beside Label Studio's, on one PostgreSQL, with 2 web workers and 16 clients each."""
+"""The trial cycle beside Label Studio's and a bare pair of routes, on one PostgreSQL, with 2 web workers each."""
 
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -9,13 +10,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psycopg
 import requests
+from psycopg.types.json import Jsonb
 
-from tests.benchmarks.stage import bench, cycles_a_second, in_turns, sql, store
+from tests.benchmarks.stage import bench, cycles_a_second, in_turns, rate_of, sql, store
+from tests.support.crowd import locked_study
 from tests.support.service import free_port, wait_for
 
 PEER = Path(os.environ.get("PEER", "/var/tmp/revbench-peer"))
 SECONDS = 20
+READERS = 1000
 SET_UP = """
 from organizations.models import Organization
 from projects.models import Project
@@ -133,4 +138,49 @@ def peer():
     yield "Label Studio as shipped, cycles a second", shipped, None, None
     yield "Label Studio with persistent connections", persistent, None, None
     yield "this bench, cycles a second", ours, None, None
-    yield "times Label Studio as shipped", ours / shipped, ">=", 10
+    yield "times Label Studio as shipped", ours / shipped, ">=", 15
+
+
+@contextmanager
+def bare_pair(service):
+    """Yields a function that gives its cycles a second, for some copies of a trial."""
+    sql(service, "CREATE DATABASE bare")
+    url = urlsplit(service.env["DATABASE_URL"])._replace(path="/bare").geturl()
+    env = service.env | {"DATABASE_URL": url, "DJANGO_SETTINGS_MODULE": "tests.benchmarks.bare.settings"}
+    subprocess.run([sys.executable, "-m", "django", "migrate", "--run-syncdb", "-v0"], env=env, check=True)
+    port = free_port()
+    line = [sys.executable, "-m", "gunicorn", "django.core.wsgi:get_wsgi_application()", "--workers=2"]
+
+    def cycles_a_second(trial, count):
+        with psycopg.connect(url) as connection:
+            fill = "INSERT INTO bare_task (content, is_claimed) SELECT %s, false FROM generate_series(1, %s)"
+            connection.execute(fill, [Jsonb(trial), count])
+        return rate_of(port, "bare", ["none"] * READERS, count)
+
+    with subprocess.Popen([*line, f"--bind=127.0.0.1:{port}", "--log-level=error"], env=env) as server:
+        try:
+            yield cycles_a_second
+        finally:
+            server.terminate()
+
+
+def crowded():
+    """1,000 readers, each with a request under way at all times."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with bench() as service, bare_pair(service) as bare:
+        store(service, "corpus", 125)
+        service.start()
+        admin = service.client("root", "admin")
+        history = admin.get("corpora/corpus/histories/").json()["results"][0]["id"]
+        trial = admin.post("sessions/", json={"corpus": "corpus", "history": history, "arm": "decision_ledger"})
+        slugs = (f"round{number}" for number in range(3))
+
+        def ours():
+            protocol = {"slug": next(slugs), "corpus": "corpus", "arms": ["decision_ledger", "summary_recent"]}
+            design = {"readers": READERS, "overlap": 2, "trials_per_reader": 4, "seed": 1}
+            return rate_of(service.port, protocol["slug"], locked_study(service, admin, protocol | design, 900), 4000)
+
+        own, limit = in_turns(3, ours, lambda: bare(trial.json(), 4000))
+    yield "a bare DRF pair, cycles a second", limit, None, None
+    yield "this bench, cycles a second", own, None, None
+    yield "its share of the bare pair's", own / limit, ">=", 0.8

@@ -8,7 +8,7 @@ from statistics import median
 
 from playwright.sync_api import sync_playwright
 
-from tests.benchmarks.stage import bench
+from tests.benchmarks.stage import bench, store
 from tests.browser.steps import PHONE, press
 from tests.support.programs import chromium
 from tests.support.service import wait_for
@@ -83,8 +83,7 @@ class Phone:
 
 def phone_study():
     with bench(embedded=True) as service, sync_playwright() as playwright:
-        service.run("generate", "--style=thread", "--name=long", f"--families={TRIALS}", "--seed=1", "--out=long.json")
-        service.run("importcorpus", "long.json")
+        store(service, "long", TRIALS, 10_000, "--style=thread")
         corpus = load_corpus(service.folder / "long.json")
         service.start()
         admin = service.client("root", "admin")
@@ -112,5 +111,9 @@ def phone_study():
         admin.post("studies/long/close/").raise_for_status()
         right = admin.get("studies/long/results.jsonl").text.splitlines()
     for what, seconds in phone.seconds.items():
-        yield f"{what}, median seconds of {len(seconds)}", median(seconds), None, None
+        yield (
+            f"{what}, median seconds of {len(seconds)}",
+            median(seconds),
+            *(("<=", 2) if what == "opening a trial" else (None, None)),
+        )
     yield "fully right answers", sum(json.loads(line)["primary"] for line in right), ">=", TRIALS

@@ -47,6 +47,41 @@ catalogue.store_suite(actor=None, suite=parse_suite(open("facts.json", "rb").rea
 for name, delay in (("quick", "0.5"), ("slow", "20")):
     catalogue.save_endpoint(actor=None, name=name, kind="chat", model=delay, base_url="%s")
 """
+# The first pass records the requests. Then the bench and `requests` take turns, and only their work is timed.
+FEED_AND_SEARCH = """
+import json, statistics, time
+import requests
+from trials.adapters.json_client import JsonClient
+from trials.adapters.memories.sources import outside_arm
+from trials.core.formats import jsontext
+from trials.core.runs.memory_kinds import MemorySettings
+from trials.core.runs.packet_builder import build_packets, reading_of
+from trials.core.tasks.revision.corpus import by_thread
+from trials.core.tasks.revision.reference import reference_corpus
+url = "%s"
+threads = [[history.public for history in own] for own in by_thread(reference_corpus("threads-m").histories)]
+arm = outside_arm("mine", MemorySettings(kind="http", base_url=url)).searching("checklist")
+def ours():
+    for thread in threads:
+        build_packets(arm, reading_of(thread), [2048])
+sent, post = [], JsonClient.post
+def recording(client, route, body):
+    sent.append((route, json.loads(jsontext.encode(body))))
+    return post(client, route, body)
+JsonClient.post = recording
+ours()
+JsonClient.post = post
+def bare():
+    with requests.Session() as client:
+        client.trust_env = False
+        for route, body in sent:
+            client.post(f"{url}/{route}", json=body).json()
+def cpu(work):
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+print(json.dumps([statistics.median(own) for own in zip(*[(cpu(ours), cpu(bare)) for _ in range(3)])]))
+"""
 # Each makes 2,000 trials. The corpus has 200 histories.
 PROTOCOLS = {
     "recall": {"task": "recall", "suite": "facts", "modes": ["baseline", "memory"], "repeats": 1},
@@ -110,20 +145,37 @@ def by_inspect(service, model):
     return figures
 
 
+def beside_the_client(service, model, protocol, trials):
+    """Three rounds of the command and three of the bare client, in turn. Each is its seconds and its CPU seconds."""
+    ours = []
+    floor = []
+    for _ in range(3):
+        *figures, results = by_command(service, protocol | {"worker": {"endpoint": "quick"}})
+        ours.append(figures)
+        prompts = [trial["calls"][-1]["request"] for trial in results["trials"]]
+        assert len(prompts) == trials
+        (service.folder / "prompts.json").write_text(json.dumps(prompts))
+        floor.append(timed(service, [sys.executable, "-c", FLOOR, model.url]))
+    return ours, floor
+
+
+def run_long():
+    with bench(embedded=True) as service, stand_in() as model:
+        prepared(service, model)
+        for task, protocol in PROTOCOLS.items():
+            model.answer_with(ANSWERS[task])
+            rounds = beside_the_client(service, model, protocol | {"repeats": 5 * protocol["repeats"]}, 5 * TRIALS)
+            ours, floor = (median(seconds for seconds, _ in own) for own in rounds)
+            yield f"{task}: 10,000 trials, seconds", ours, None, None
+            yield f"{task}: times the client's time", ours / floor, "<=", 1.05
+
+
 def run_speed():
     with bench(embedded=True) as service, stand_in() as model:
         prepared(service, model)
         for task, protocol in PROTOCOLS.items():
             model.answer_with(ANSWERS[task])
-            ours = []
-            floor = []
-            for _ in range(3):
-                *figures, results = by_command(service, protocol | {"worker": {"endpoint": "quick"}})
-                ours.append(figures)
-                prompts = [trial["calls"][-1]["request"] for trial in results["trials"]]
-                assert len(prompts) == TRIALS
-                (service.folder / "prompts.json").write_text(json.dumps(prompts))
-                floor.append(timed(service, [sys.executable, "-c", FLOOR, model.url]))
+            ours, floor = beside_the_client(service, model, protocol, TRIALS)
             seconds, cpu = map(median, zip(*ours, strict=True))
             floor_seconds, floor_cpu = map(median, zip(*floor, strict=True))
             inspect_seconds, inspect_cpu = by_inspect(service, model)
@@ -138,6 +190,13 @@ def run_speed():
             yield f"{task}: times the client's time", seconds / floor_seconds, "<=", 1.15
             yield f"{task}: times the client's CPU", cpu / floor_cpu, "<=", 2
             yield f"{task}: times Inspect's CPU", cpu / inspect_cpu, "<=", 0.25
+
+
+def http_memory():
+    with bench(embedded=True) as service, stand_in() as memory:
+        ours, bare = json.loads(service.script(FEED_AND_SEARCH % memory.url, 900))
+    yield "feeding and searching threads-m, CPU seconds", ours, None, None
+    yield "times a bare client's", ours / bare, "<=", 1.5
 
 
 def start(admin, protocol, endpoint):

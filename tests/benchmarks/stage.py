@@ -1,5 +1,7 @@
 """What the benchmarks of a running bench share."""
 
+import os
+import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
@@ -29,17 +31,26 @@ def in_turns(rounds, *measures):
     return list(map(median, zip(*([measure() for measure in measures] for _ in range(rounds)), strict=True)))
 
 
-def generate(service, name, families, messages=400):
-    sizes = f"--families={families}", f"--messages={messages}"
+def cost_of(service, *arguments):
+    """The CPU seconds and the peak megabytes of one command."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*service.command, *arguments], env=service.env, cwd=service.folder, **quiet) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, arguments
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def generate(service, name, families, messages=400, *options):
+    sizes = f"--families={families}", f"--messages={messages}", *options
     assert (
         service.run("generate", "--name", name, "--out", f"{name}.json", *sizes, "--seed=1", seconds=900).returncode
         == 0
     )
 
 
-def store(service, name, families, messages=400):
+def store(service, name, families, messages=400, *options):
     """A generated corpus whose checks are not run, so that they disturb no timing."""
-    generate(service, name, families, messages)
+    generate(service, name, families, messages, *options)
     assert service.run("importcorpus", f"{name}.json", seconds=900).returncode == 0
     service.script(NO_CHECKS)
 
@@ -54,11 +65,15 @@ def cycles_a_second(service, admin, slug, corpus):
     """16 readers answer 120 trials each."""
     protocol = {"slug": slug, "corpus": corpus, "arms": ["decision_ledger", "summary_recent"], "seed": 1}
     tokens = locked_study(service, admin, protocol | {"readers": 16, "overlap": 2, "trials_per_reader": 120}, 900)
-    with Crowd([service.port], slug, tokens) as crowd:
+    return rate_of(service.port, slug, tokens, 1920)
+
+
+def rate_of(port, slug, tokens, trials):
+    with Crowd([port], slug, tokens) as crowd:
         crowd.finish()
-    assert len(crowd.acknowledged) == 1920, crowd.statuses
+    assert len(crowd.acknowledged) == trials, crowd.statuses
     assert crowd.statuses.keys() == {200, 201, 204}, crowd.statuses
-    return 1920 / (time.perf_counter() - crowd.started)
+    return trials / (time.perf_counter() - crowd.started)
 
 
 def megabytes(service, field="Pss"):

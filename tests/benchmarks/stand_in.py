@@ -1,6 +1,7 @@
 """A chat server that takes a set time over each reply, and so little CPU that it disturbs no measurement.
 
 It runs in a process of its own. The model's name is its delay in seconds.
+It is also an HTTP memory that answers at once.
 """
 
 import asyncio
@@ -71,10 +72,22 @@ def serve(port):
         seen.update(calls=0, most=0, first=None)
         return reply
 
-    server = web.Application()
+    keys = {}
+
+    async def as_a_memory(request):
+        body = await request.json()
+        route = request.match_info["route"]
+        if route == "add":
+            keys.setdefault(body["space"], []).extend(message["key"] for message in body["messages"])
+        if route == "search":
+            return web.json_response({"keys": keys[body["space"]][len(body["query"]) % 40 :: 40]})
+        return web.json_response({})
+
+    server = web.Application(client_max_size=2**26)
     server.add_routes(
         [web.post("/v1/chat/completions", complete), web.put("/v1/answer", set_answer), web.get("/v1/seen", report)]
     )
+    server.router.add_post("/v1/{route:add|search|delete}", as_a_memory)
     web.run_app(server, host="127.0.0.1", port=port, print=None, access_log=None, backlog=1024)
 
 

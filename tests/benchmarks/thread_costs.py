@@ -1,24 +1,14 @@
 """What a corpus on threads costs in time and memory, by command and in the service."""
 
-import os
 import subprocess
 import time
 from pathlib import Path
 
-from tests.benchmarks.stage import bench
+from tests.benchmarks.stage import bench, cost_of
 from tests.benchmarks.work import until_checked
 from tests.support.service import descendants
 
 MOST_MEGABYTES = 1500
-
-
-def cost_of(service, *arguments):
-    """The CPU seconds and the peak megabytes of one command."""
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([*service.command, *arguments], env=service.env, cwd=service.folder, **quiet) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, arguments
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def generating_and_checking(service, *options):
@@ -37,9 +27,12 @@ def thread_cost():
             15.5,
         )
         default = generating_and_checking(service, "--style=thread", "--messages=10000")
-        for (work, (seconds, megabytes)), most in zip(default.items(), (60, 240), strict=True):
+        for (work, (seconds, megabytes)), most in zip(default.items(), (60, 80), strict=True):
             yield f"{work} 60 families, CPU seconds", seconds, "<=", most
-            yield f"{work} 60 families, MB", megabytes, "<=", MOST_MEGABYTES
+            yield f"{work} 60 families, MB", megabytes, "<=", 500
+        seconds, megabytes = cost_of(service, "preflight", "corpus.json", "--json")
+        yield "checking them with the curves of --json, CPU seconds", seconds, None, None
+        yield "checking them with the curves of --json, MB", megabytes, "<=", 500
         least, short, long = (
             generating_and_checking(service, "--style=thread", f"--families={families}", f"--messages={messages}")
             for families, messages in ((2, 300), (6, 10_000), (6, 100_000))
