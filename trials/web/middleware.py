@@ -37,7 +37,7 @@ _API = ("instructions", "own-place", "consent", "next-trial", "withdraw", "sessi
 _OPEN_TO_RECRUITS = frozenset([*_PAGES, *_EXERCISES, *_TRIAL, *(f"api:{name}" for name in _API)])
 _PACKET_BYTES = 1200
 _LARGE_BYTES = 512 * 1024
-# The padding is a file name after these, which ends in a zero.
+# The fixed start of a gzip file. Django's padding follows it, as a file name that ends in a zero byte.
 _GZIP_HEADER_BYTES = 10
 
 

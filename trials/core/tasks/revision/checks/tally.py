@@ -152,7 +152,8 @@ def tally_histories(
     family = None
     for on_one_thread in by_thread(histories):
         style = on_one_thread[0].public.style
-        if style == "thread" and family != (family := on_one_thread[0].family):
+        if style == "thread" and on_one_thread[0].family != family:
+            family = on_one_thread[0].family
             forget_texts()
         with_curves = [arm for arm in arms if curves and not arm.remote and not rests_on_the_key(arm, style)]
         scorable = []
