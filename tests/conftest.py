@@ -4,6 +4,7 @@ from unittest.mock import patch
 
 import pytest
 from django.db import connection
+from django.utils.crypto import get_random_string
 from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
@@ -29,6 +30,13 @@ settings.load_profile("seeded")
 def _the_same_examples_each_time():
     """Hypothesis also draws the constants of whichever of our modules are loaded, so a seed alone does not fix them."""
     with patch.object(providers, "_get_local_constants", providers.Constants):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _csrf_tokens_that_spell_nothing():
+    """Each form holds 64 random letters and digits, which would now and then spell a word that a page must not have."""
+    with patch("django.middleware.csrf._get_new_csrf_string", lambda: get_random_string(32, "ab")):
         yield
 
 
