@@ -11,7 +11,7 @@ from tests.support.threads import Reader, as_bytes, oven_document, short_documen
 from trials.core import Arm, InputError, Item, evaluate, illustrative_corpus, score_answer
 from trials.core.memory.items import packet_from, turns_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.any_database]
 
 # The first two turns of each conversation have 11 and 13 words.
 TWO_TURNS = 25

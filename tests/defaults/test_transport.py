@@ -11,7 +11,7 @@ from tests.support.samples import CORPUS_PATH, sample_corpus
 from tests.support.scripted import Raw
 from tests.support.tokens import Meter, tokens_in
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.any_database]
 
 AT_ONCE = {"Retry-After": "0.001"}
 

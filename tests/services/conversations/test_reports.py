@@ -13,7 +13,7 @@ from tests.support.conversations import errata, gold_reader, locomo, longmemeval
 from trials.models import BundlePart, RunAnalysis
 from trials.services.runs.stores import snapshot
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.any_database]
 
 METRICS = ["f1", "success", "evidence_recall", "abstention", "needless_abstention"]
 

@@ -69,7 +69,9 @@ def everything(person, pilot, **only):
 
 
 @pytest.mark.parametrize(
-    "roles", [["annotator"], pytest.param(["annotator", "coordinator"], marks=pytest.mark.slow)], ids="+".join
+    "roles",
+    [["annotator"], pytest.param(["annotator", "coordinator"], marks=[pytest.mark.slow, pytest.mark.any_database])],
+    ids="+".join,
 )
 def test_no_marker_reaches_a_blind_reader(marked, roles):
     reader = Person("walker", *roles)
@@ -98,6 +100,7 @@ def test_no_marker_reaches_a_blind_reader(marked, roles):
 
 
 @pytest.mark.slow
+@pytest.mark.any_database
 def test_the_coordinator_and_the_admin_site_see_no_answer_until_the_close(marked, administrator):
     def answers_seen(person):
         found = list(everything(person, marked, slug=["pilot"]))

@@ -16,6 +16,8 @@ from tests.support.studies import Pilot
 from trials.models import Corpus, Exposure, JoinLink, Participant, Study, User
 from trials.services.corpora import managing
 
+pytestmark = pytest.mark.slow
+
 # Where an author or an admin is meant to see keys and answers.
 AUTHORS_ROADS = ("/bench/", "/export/", "/admin/trials/history/", "/admin/trials/corpus/", "/admin/trials/submission/")
 # Where they, and coordinators, audit other people's practice.
@@ -75,7 +77,7 @@ def records_an_exposure(role, method, url):
     return Exposure.objects.filter(user=fresh.user).exists()
 
 
-@pytest.mark.slow
+@pytest.mark.any_database
 def test_a_stranger_gets_nothing(stage):
     other, _, theirs = stage
     found = list(replies(Client(), other, [theirs]))
@@ -84,7 +86,7 @@ def test_a_stranger_gets_nothing(stage):
     assert {reply.route for reply in found if reply.status == 200} == open_to_all
 
 
-@pytest.mark.slow
+@pytest.mark.any_database
 def test_a_recruit_reaches_their_own_study_and_nothing_else(stage):
     other, _, theirs = stage
     recruit = Visitor(Pilot(other, slug="paid", arms=["decision_ledger"], recruitment=RECRUITMENT), "walker").joined()
@@ -103,7 +105,7 @@ def test_a_recruit_reaches_their_own_study_and_nothing_else(stage):
     assert not any(url.startswith("/studies/") or url == "/api/v1/studies/paid/" for url in answered)
 
 
-@pytest.mark.slow
+@pytest.mark.any_database
 def test_a_platforms_id_is_shown_only_with_the_payments(stage):
     other, _, theirs = stage
     found = walk(other.browser, route_values(other, [theirs]), ("", "?trials=all"))
@@ -112,7 +114,6 @@ def test_a_platforms_id_is_shown_only_with_the_payments(stage):
     assert showing == {route.format("<slug:slug>") for route in payments}
 
 
-@pytest.mark.slow
 def test_the_walk_reaches_every_route(stage):
     """A wrong id gives everyone 404, and its page would never be searched."""
     other, _, theirs = stage
@@ -123,7 +124,7 @@ def test_the_walk_reaches_every_route(stage):
 
 
 @pytest.mark.parametrize("role", ["annotator", "coordinator"])
-@pytest.mark.slow
+@pytest.mark.any_database
 def test_no_key_reaches_a_reader_who_has_not_scored(stage, role):
     other, private, theirs = stage
     person = Person("walker", role)
@@ -138,7 +139,7 @@ def test_no_key_reaches_a_reader_who_has_not_scored(stage, role):
 
 
 @pytest.mark.parametrize(("role", "more_roads"), [("author", ()), ("admin", RESULTS)], ids=["author", "admin"])
-@pytest.mark.slow
+@pytest.mark.any_database
 def test_an_author_sees_keys_only_on_roads_that_record_it(stage, role, more_roads):
     other, _, theirs = stage
     leaked = set()

@@ -13,7 +13,7 @@ from tests.support.runs import REVISION, Running
 from tests.support.samples import WORKED_ANSWER
 from trials.models import AuditRow
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.any_database]
 
 BOTH = REVISION | {"arms": ["mine", "mine_sources"]}
 
