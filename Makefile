@@ -6,6 +6,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 # These tests spend much of their time waiting, so three at once keep two cores busy.
 WAITING_PYTEST := $(BIN)/pytest --numprocesses 3 --no-loadscope-reorder
+OWN_DATABASE := env -u DATABASE_URL -u REDIS_URL
 
 # Outside the home folder, because as root PostgreSQL is started as another user.
 export REAL_SERVERS ?= /var/tmp/revbench-real-servers
@@ -20,7 +21,7 @@ run: .venv/installed
 
 # A bench of its own, so that nothing simulated ends up beside real data.
 demo: .venv/installed
-	exec env -u DATABASE_URL -u REDIS_URL -u REVBENCH_URL REVBENCH_HOME=.demo $(BIN)/revbench demo $(ARGS)
+	exec $(OWN_DATABASE) -u REVBENCH_URL REVBENCH_HOME=.demo $(BIN)/revbench demo $(ARGS)
 
 test: .venv/installed-dev
 	$(PYTEST) -m "not slow" $(ARGS)
@@ -34,10 +35,10 @@ test-database: .venv/installed-dev
 
 test-live: .venv/installed-dev
 	PYTHON=$(PYTHON) tests/real_services/install.sh $(REAL_SERVERS)
-	$(BIN)/pytest tests/real_services $(ARGS)
+	$(OWN_DATABASE) $(BIN)/pytest tests/real_services $(ARGS)
 
 test-faults: .venv/installed-dev
-	$(WAITING_PYTEST) tests/faults $(ARGS)
+	$(OWN_DATABASE) $(WAITING_PYTEST) tests/faults $(ARGS)
 
 bench: .venv/installed-dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.benchmarks $(ARGS)
