@@ -1,9 +1,8 @@
 """What a long run adds to the disk, and what backing up, pruning, restoring and setting up cost."""
 
 import json
-import time
 
-from tests.benchmarks.stage import bench, cost_of, store
+from tests.benchmarks.stage import bench, cost_of, seconds_of, store
 from tests.benchmarks.stand_in import stand_in
 from tests.support.samples import DATA, WORKED_ANSWER
 
@@ -26,13 +25,6 @@ RecallSuite.objects.create(name="huge", case_count=0, json="word " * 20_000_000)
 
 def database_megabytes(service):
     return sum(path.stat().st_size for path in (service.folder / "home").glob("revbench.sqlite3*")) / 2**20
-
-
-def seconds_of(service, *arguments, **env):
-    started = time.perf_counter()
-    done = service.run(*arguments, seconds=900, **env)
-    assert done.returncode == 0, done.stderr
-    return time.perf_counter() - started
 
 
 def run_disk():

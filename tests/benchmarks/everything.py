@@ -4,10 +4,9 @@ Each size has a labelled corpus, a corpus of threads, a closed study, a suite, c
 """
 
 import json
-import time
 
 from tests.benchmarks.running import write_suite
-from tests.benchmarks.stage import bench
+from tests.benchmarks.stage import bench, seconds_of
 from tests.benchmarks.stand_in import stand_in
 from tests.support import conversations
 from tests.support.crowd import Crowd, locked_study
@@ -91,10 +90,7 @@ def timings(size):
         write_inputs(service, model, size)
 
         def run(line, *untimed, **env):
-            started = time.perf_counter()
-            done = service.run(*line.split(), *untimed, seconds=1800, **env)
-            assert done.returncode == 0, (line, done.stderr)
-            seconds[line] = time.perf_counter() - started
+            seconds[line] = seconds_of(service, *line.split(), *untimed, **env)
 
         for line in ("--help", "setup", "adduser ann", "link ann", "token ann", "example locomo", "schema run"):
             run(line)

@@ -86,3 +86,10 @@ def megabytes(service, field="Pss"):
             continue
         total += sum(int(line.split()[1]) for line in lines if line.startswith(f"{field}:"))
     return total / 1024
+
+
+def seconds_of(service, *arguments, **env):
+    started = time.perf_counter()
+    done = service.run(*arguments, seconds=900, **env)
+    assert done.returncode == 0, (arguments, done.stderr)
+    return time.perf_counter() - started
