@@ -14,6 +14,7 @@ TURNS = [Turn(f"k{n}", Message(type="chatter", text=f"Text {n}", effective_at=n 
 @pytest.fixture
 def memory(scripted, monkeypatch):
     monkeypatch.setattr(hindsight, "_POLL_SECONDS", 0.01)
+    monkeypatch.setattr(hindsight, "_LOG_DELAY_SECONDS", 0.01)
     return hindsight.HindsightMemory(MemorySettings(kind="hindsight", base_url=scripted.url, timeout=5))
 
 
@@ -26,6 +27,31 @@ def test_adding_ends_only_when_nothing_is_left_to_consolidate(memory, scripted):
     scripted.bank_stats = lambda bank: {"pending_consolidation": pending.pop()}
     memory.add("bank", TURNS)
     assert pending == []
+
+
+def test_adding_ends_only_when_the_server_has_stopped_working(memory, scripted):
+    working = [0, 1]
+    scripted.bank_stats = lambda bank: {"operations_by_status": {"processing": working.pop()}}
+    memory.add("bank", TURNS)
+    assert working == []
+
+
+def input_charged(memory):
+    return memory.take_used("bank").tokens["model"]["input_tokens"]
+
+
+def test_calls_that_reach_the_servers_log_late_are_charged(memory, scripted):
+    scripted.logged_tokens = [90, 90, 70, 40].pop
+    memory.add("bank", TURNS)
+    assert input_charged(memory) == 90
+
+
+def test_a_consolidation_that_failed_is_charged(memory, scripted):
+    scripted.logged_tokens = lambda: 90
+    scripted.bank_stats = lambda bank: {"failed_consolidation": 2}
+    with pytest.raises(ServiceError, match="failed to consolidate 2 facts"):
+        memory.add("bank", TURNS)
+    assert input_charged(memory) == 90
 
 
 def test_consolidation_that_has_stopped_is_a_time_out(memory, scripted, monkeypatch):

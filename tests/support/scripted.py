@@ -12,6 +12,18 @@ from trials.core.tasks.recall.suite_files import builtin_suite
 
 EXPECTED = {case.question: case.expected for case in builtin_suite().cases if case.expected}
 
+_FEATURES = [
+    "mcp",
+    "worker",
+    "bank_config_api",
+    "bank_llm_health",
+    "file_upload_api",
+    "document_export_api",
+    "document_import_api",
+    "audit_log",
+    "store_document_text",
+]
+
 
 class Request(NamedTuple):
     service: str
@@ -83,6 +95,8 @@ class Scripted(ThreadingHTTPServer):
         self.verdict = verdict_on
         self.reshape = lambda request, reply: reply
         self.bank_stats = lambda bank: {}
+        # Set this to a function that gives the input tokens logged so far, for a server that logs its model's calls.
+        self.logged_tokens = None
 
     def __exit__(self, *error):
         self.released.set()
@@ -120,8 +134,13 @@ class Scripted(ThreadingHTTPServer):
 
     def _memory(self, request):
         if request.path == "/version":
-            return Raw(404, {})
+            features = dict.fromkeys(_FEATURES, False) | {"observations": True, "llm_trace": True}
+            return {"api_version": "1", "features": features} if self.logged_tokens else Raw(404, {})
         bank = request.path.split("/")[4]
+        if "/llm-requests/stats" in request.path:
+            tokens = dict.fromkeys(("input", "total"), self.logged_tokens()) | {"output": 0, "cached": 0}
+            day = {"time": "", "statuses": {}, "total": 1, "tokens": tokens}
+            return {"bank_id": bank, "period": "7d", "trunc": "day", "start": "", "buckets": [day]}
         if request.method == "PUT":
             self.banks.setdefault(bank, {})
             traits = dict.fromkeys(("skepticism", "literalism", "empathy"), 3)

@@ -42,6 +42,8 @@ _TOKENS_PER_WORD = 4
 # The value of `max_source_facts_tokens` that means no limit.
 _ALL_SOURCE_FACTS = -1
 _POLL_SECONDS = 0.5
+# The server holds a call back for half a second before it writes it to its log, and for longer when it is busy.
+_LOG_DELAY_SECONDS = 2.0
 _MAX_SPEAKERS = 20
 _CLIENT_ERRORS: ErrorMap = {
     ApiException: lambda error: ErrorReply(error.status, error.headers, error.body),
@@ -111,9 +113,14 @@ class HindsightMemory(OutsideMemory):
         bank = self._banks[space]
         for batch in self._unsent(space, list(bank.documents.values()), self._settings.batch or _BATCH):
             self._retain(space, [_document(session, has_context=bank.by_session) for session in batch])
-        if bank.documents:
-            self._wait_until_settled(space)
-            self._charge_for_consolidation(space)
+        if not bank.documents:
+            return
+        failed = self._wait_until_settled(space)
+        bank.has_failed_facts = bool(failed)
+        self._charge_for_consolidation(space)
+        if failed:
+            message = f"The server failed to consolidate {failed} facts. Check its language model."
+            raise ServiceError("server_error", message)
 
     def _extracts(self, space: str) -> bool:
         """Return whether the server has a language model read each document. Without one, it stores the text as is."""
@@ -132,10 +139,9 @@ class HindsightMemory(OutsideMemory):
         if not reply.success:
             raise ServiceError("bad_reply", "The server says that it did not store what it was given.")
 
-    def _wait_until_settled(self, space: str) -> None:
-        """Wait for consolidation. A server with a language model keeps merging facts after it has stored them."""
-        bank = self._banks[space]
-        if bank.has_failed_facts:
+    def _wait_until_settled(self, space: str) -> int:
+        """Wait while the server merges the facts that it stored. Return how many it failed to merge."""
+        if self._banks[space].has_failed_facts:
             self._follow_up(lambda client: client.banks.recover_consolidation(space))
             self._follow_up(lambda client: client.banks.trigger_consolidation(space))
         pending = None
@@ -143,34 +149,39 @@ class HindsightMemory(OutsideMemory):
             stats = self._follow_up(lambda client: client.banks.get_agent_stats(space, refresh=True))
             if not stats.total_nodes:
                 raise ServiceError("bad_reply", "The server stored nothing of its source. Check its language model.")
-            if not stats.pending_consolidation or not self._consolidates:
-                break
+            is_working = stats.pending_consolidation or (stats.operations_by_status or {}).get("processing")
+            if not is_working or not self._consolidates:
+                return stats.failed_consolidation or 0
             if stats.pending_consolidation != pending:
                 pending = stats.pending_consolidation
                 deadline = time.monotonic() + self._settings.timeout
             if time.monotonic() > deadline:
                 raise ServiceError("timeout", f"The server has stopped consolidating, with {pending} facts to go.")
             time.sleep(_POLL_SECONDS)
-        bank.has_failed_facts = bool(stats.failed_consolidation)
-        if bank.has_failed_facts:
-            failed = f"The server failed to consolidate {stats.failed_consolidation} facts."
-            raise ServiceError("server_error", f"{failed} Check its language model.")
 
     def _charge_for_consolidation(self, space: str) -> None:
         """Charge the tokens in the server's log of model calls, since a retain's reply counts only the extraction."""
-        if not self._features:
+        charged = self._banks[space].usage
+        if not self._features or not (self._consolidates or charged.total()):
             return
         if not self._features.llm_trace:
             self.charge(space, {UNREPORTED: 1} if self._consolidates else {})
             return
+        before, logged = None, self._logged_tokens(space)
+        while logged != before:
+            time.sleep(_LOG_DELAY_SECONDS)
+            before, logged = logged, self._logged_tokens(space)
+        uncharged = logged - charged
+        charged.update(uncharged)
+        self.charge(space, uncharged)
+
+    def _logged_tokens(self, space: str) -> Counter[str]:
         log = self._follow_up(
             lambda client: LLMTracesApi(client.banks.api_client).llm_request_stats(space, call_type="llm")
         )
         inputs = sum(bucket.tokens.input for bucket in log.buckets)
         outputs = sum(max(one.tokens.output, one.tokens.total - one.tokens.input) for one in log.buckets)
-        charged = self._banks[space].usage
-        logged = {"input_tokens": inputs, "output_tokens": outputs}
-        self.charge(space, {way: max(0, count - charged[way]) for way, count in logged.items()})
+        return Counter(input_tokens=inputs, output_tokens=outputs)
 
     @cached_property
     def _features(self) -> Any:
