@@ -11,6 +11,7 @@ from trials.core.memory.methods.arms import (
     Bm25,
     DecisionLedger,
     FullHistory,
+    Grep,
     HmeHybrid,
     KeywordTracker,
     LatestPerPremise,
@@ -23,7 +24,7 @@ from trials.core.memory.methods.arms import (
     installed_readouts,
 )
 from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet
-from trials.core.memory.search import DEFAULT_SEARCH, Search, require_search
+from trials.core.memory.search import DEFAULT_SEARCH, Search, require_search, without_search
 
 _ALL = (
     DecisionLedger(),
@@ -33,6 +34,7 @@ _ALL = (
     HmeHybrid(),
     Recent(),
     Bm25(),
+    Grep(),
     LatestPerPremise(),
     KeywordTracker(),
     NoMemory(),
@@ -101,6 +103,8 @@ def title_of(name: str) -> str:
     """Return what a page calls an arm. One that is not built in keeps the name that its owner gave it."""
     if name in BUILT_IN:
         return BUILT_IN[name].title
+    if (arm := without_search(name)) != name:
+        return title_of(arm) + name.removeprefix(arm)
     if name.endswith(SUFFIX) and name != SUFFIX:
         return f"Messages behind {name.removesuffix(SUFFIX)}"
     return "Embedding search" if name == "dense" else name

@@ -74,7 +74,7 @@ def test_an_arm_that_needs_labels_is_refused_with_that_reason(arm):
 
 
 def test_the_public_arms_all_work_on_a_labelled_public_part():
-    assert set(BUILT_IN) - set(ARMS) == {"keyword_tracker", "needed_only"}
+    assert set(BUILT_IN) - set(ARMS) == {"grep", "keyword_tracker", "needed_only"}
 
 
 def test_the_ceiling_cannot_be_built_from_the_public_part():

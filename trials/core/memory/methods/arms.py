@@ -8,13 +8,15 @@ from importlib.metadata import EntryPoint, entry_points
 from trials.core.errors import InputError
 from trials.core.memory.arm import CEILING, MECHANISM_NOT_TESTED, Arm, ArmError, RankingArm, fill, queried_records
 from trials.core.memory.history import Message, PublicHistory, cache_last_result, decision_record
-from trials.core.memory.packet import Packet, positions_of, word_counts
+from trials.core.memory.packet import Packet, positions_by_id, positions_of, word_counts
 
 _WORD = re.compile(r"[^\W_]+")
 # A `bytes.translate` table that turns everything but letters and digits into spaces.
 _SPACES_FOR_PUNCTUATION = re.sub(rb"[\W_]", b" ", bytes(range(256)))
 
 _READOUT_GROUP = "revbench.readouts"
+# How many messages `grep` gives on each side of an id.
+_NEIGHBOURS = 5
 
 # A readout takes the public part and `nn_projected`'s ranking of its positions, and returns positions, best first.
 _Readout = Callable[[PublicHistory, list[int]], Iterable[int]]
@@ -170,6 +172,24 @@ def best_matches(public: PublicHistory) -> Sequence[int]:
     from trials.core.memory.methods import tokens  # NumPy stays out of start-up.
 
     return tokens.best_first(public)
+
+
+class Grep(RankingArm):
+    """Keeps the messages that hold all the query's words, newest first. An id gives its message and the neighbours."""
+
+    name = "grep"
+    title = "Search of the raw log"
+    styles = ("thread",)
+
+    def ranking(self, public: PublicHistory) -> Sequence[int]:
+        ids = positions_by_id(public.messages)
+        named = public.question.strip().strip("[]")
+        if (at := ids.get(named, ids.get(named.upper()))) is not None:
+            around = range(max(0, at - _NEIGHBOURS), min(len(public.messages), at + _NEIGHBOURS + 1))
+            return sorted(around, key=lambda position: abs(position - at))
+        from trials.core.memory.methods import tokens  # NumPy stays out of start-up.
+
+        return tokens.holding_every_word(public)
 
 
 class NearestFull(RankingArm):

@@ -110,18 +110,37 @@ def best_first(public: PublicHistory) -> NDArray[np.intp]:
     return matching[scores[matching].argsort(kind="stable")[::-1]]
 
 
+@per_question
+def holding_every_word(public: PublicHistory) -> NDArray[np.intp]:
+    """List the messages that hold all the question's words, in their headers or their texts, from the newest back."""
+    rows, hashes, _ = _words_in_order(public.messages)
+    words = set(tokens_of([public.question]).hashes)
+    found = np.full(len(public.messages), bool(words))
+    for word in words:
+        has_it = np.zeros_like(found)
+        has_it[rows[hashes.searchsorted(word) : hashes.searchsorted(word, "right")]] = True
+        found &= has_it
+    return found.nonzero()[0][::-1]
+
+
 @cache_last_result
-def _terms_of(messages: Sequence[Message]) -> _Terms:
+def _words_in_order(messages: Sequence[Message]) -> Tokens:
+    """Return each use of a word, in the order of the words' hashes."""
     fields = fields_of(messages)
     hashes = np.concatenate([field.hashes for field in fields])
+    order = hashes.argsort()
+    return Tokens(np.concatenate([field.rows for field in fields])[order], hashes[order], len(messages))
+
+
+@cache_last_result
+def _terms_of(messages: Sequence[Message]) -> _Terms:
+    rows, hashes, _ = _words_in_order(messages)
     ignored = _stop_hashes()
     is_content = ignored[np.searchsorted(ignored, hashes) % len(ignored)] != hashes
-    rows = np.concatenate([field.rows for field in fields])[is_content]
+    rows = rows[is_content]
     lengths = np.bincount(rows, minlength=len(messages))
     mean_length = len(rows) / len(messages) if len(rows) else 1
-    hashes = hashes[is_content]
-    order = hashes.argsort()
-    return _Terms(rows[order], hashes[order], _K1 * (1 - _B + _B * lengths / mean_length))
+    return _Terms(rows, hashes[is_content], _K1 * (1 - _B + _B * lengths / mean_length))
 
 
 @cache
