@@ -17,8 +17,9 @@ from tests.support.scripted import Raw
 from tests.support.service import free_port
 from trials.adapters import json_client
 from trials.adapters.calls import proxy_for, without_password
-from trials.adapters.chat import ChatModel, TruncationCheck, read_completion
+from trials.adapters.chat import ChatModel, read_completion
 from trials.adapters.reviewers.jev import JevReviewer
+from trials.adapters.truncation import TruncationCheck
 from trials.core.errors import InputError, ServiceError
 from trials.core.runs.calling import Learned
 from trials.core.runs.settings import Chat, ReviewerSettings

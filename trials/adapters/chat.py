@@ -12,13 +12,15 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from trials.adapters.calls import optional_text, status_error, storable, usage_in, without_secret
 from trials.adapters.json_client import JsonClient, Reply
+from trials.adapters.truncation import TruncationCheck
 from trials.core.errors import ServiceError
 from trials.core.formats.text import is_still_thinking, unwrap
-from trials.core.runs.calling import ChatMessages, Completion, Exchange, Learned
+from trials.core.runs.calling import ChatMessages, Completion, Exchange, Learned, Tools
 from trials.core.runs.settings import FIRST_TOKEN_LIMIT, HIGHEST_TOKEN_LIMIT, Chat
 from trials.core.runs.trace import is_cut_off
 
@@ -34,20 +36,10 @@ _RAW_REASONING = re.compile(
 _RAW_END = re.compile(r"(<\|(im_end|eot_id|end|return|endoftext)\|>|<end_of_turn>|</s>)\s*$")
 _FILTER_MESSAGE = "The provider's filter stopped the reply."
 
-# No context window is this small, so a lower token count omits a cached part, or is a placeholder.
-_SMALLEST_WINDOW = 256
-# The range of a real tokenizer's characters per token, in English. Some gateways report a constant count instead.
-_MIN_CHARS_PER_TOKEN = 1
-_MAX_CHARS_PER_TOKEN = 6
-# A prompt is checked if its characters per token exceed a shorter prompt's by this factor.
-_USUAL_SPREAD = 1.3
-_PADDING = "\n" + "This line is of no use, so do not act on it. " * 6
-# Tokenizers first split text into runs of letters, of digits and of signs.
-_PIECE = re.compile(r"[^\W\d_]+|\d+|[^\w\s]+")
-_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
-
 # Raises `ServiceError` for a reply that the caller cannot use. The call is then retried like any other failure.
 Check = Callable[[Completion], None]
+# Sends messages with a token limit.
+_Post = Callable[[ChatMessages, int], Completion]
 
 # What to change in the protocol, by the request key that a server complains about.
 _ADVICE = {
@@ -56,6 +48,7 @@ _ADVICE = {
     "temperature": 'To send no temperature, set temperature = "default".',
     "reasoning_effort": "Change reasoning_effort, or leave it out.",
     "response_format": "To send no response_format, set json_schema = false.",
+    "tools": 'search = "agent" needs a model and a server that take tools.',
 }
 _LENGTH_KEYWORDS = ("minItems", "maxItems")
 # The token limit is never raised by less than this.
@@ -78,6 +71,7 @@ class _Message(msgspec.Struct):
     refusal: str | None = None
     reasoning_content: Any = None
     reasoning: Any = None
+    tool_calls: list[dict[str, Any]] | None = None
 
 
 class _Choice(msgspec.Struct):
@@ -95,16 +89,21 @@ class _Reply(msgspec.Struct):
     usage: Any = None
 
 
-def read_completion(text: str, headers: Mapping[str, str], secret: str | None) -> Completion:
+def read_completion(
+    text: str, headers: Mapping[str, str], secret: str | None, *, has_tools: bool = False
+) -> Completion:
     """Parse a chat reply of status 200. A reply that is not understood is an error, and never an empty draft."""
     try:
-        reply = msgspec.convert(json.loads(text), _Reply)
+        reply = msgspec.convert(content := json.loads(text), _Reply)
     except msgspec.ValidationError as error:
         raise ServiceError("bad_reply", storable(f"The reply is not understood. {error}: {text}", secret)) from None
     except (ValueError, RecursionError):
         raise ServiceError("bad_reply", "The reply is not JSON. Does base_url end in /v1?") from None
     try:
-        return _completion_in(reply, text, headers, secret)
+        if not (has_tools and reply.choices and reply.choices[0].message and reply.choices[0].message.tool_calls):
+            return _completion_in(reply, text, headers, secret, UNSET)
+        content = json.loads(without_secret(text, secret)) if secret else content
+        return _completion_in(reply, text, headers, secret, {"role": "assistant"} | content["choices"][0]["message"])
     except ServiceError as error:
         error.usage = _token_usage(reply.usage)
         raise
@@ -121,7 +120,9 @@ def _is_filtered(body: str) -> bool:
     return bool(re.search(r'"code"\s*:\s*"(content_filter|content_policy_violation)"', body))
 
 
-def _completion_in(reply: _Reply, text: str, headers: Mapping[str, str], secret: str | None) -> Completion:
+def _completion_in(
+    reply: _Reply, text: str, headers: Mapping[str, str], secret: str | None, with_calls: dict[str, Any] | UnsetType
+) -> Completion:
     choice = reply.choices[0] if reply.choices else _Choice()
     if is_cut_off(str(choice.native_finish_reason)):
         choice.finish_reason = "length"
@@ -135,7 +136,7 @@ def _completion_in(reply: _Reply, text: str, headers: Mapping[str, str], secret:
         raise ServiceError("server_error", f'The server gave up, with the finish reason "{choice.finish_reason}".')
     answer, reasoning, refused = _texts_of(choice.message or _Message(), secret)
     has_answer = unwrap(answer) and not is_still_thinking(answer)
-    if not (has_answer or refused or filtered or is_cut_off(choice.finish_reason)):
+    if not (has_answer or with_calls or refused or filtered or is_cut_off(choice.finish_reason)):
         raise ServiceError("bad_reply", storable(f"The reply holds no answer: {text}", secret))
     return Completion(
         text=without_secret(answer, secret),
@@ -145,6 +146,7 @@ def _completion_in(reply: _Reply, text: str, headers: Mapping[str, str], secret:
         usage=_token_usage(reply.usage),
         reasoning=optional_text(reasoning or None, secret),
         refusal=optional_text(refused or (_FILTER_MESSAGE if filtered else None), secret),
+        message=UNSET if refused or filtered else with_calls,
     )
 
 
@@ -180,75 +182,6 @@ def _as_parts(content: str | list[_Part] | None) -> list[_Part]:
     return [_Part("text", content)] if isinstance(content, str) else content or []
 
 
-class TruncationCheck:
-    """Detects a server that drops the start of a long prompt and answers anyway, as Ollama does.
-
-    It compares the server's token count for a prompt with its counts for shorter ones.
-    """
-
-    def __init__(self, learned: Learned) -> None:
-        self._learned = learned
-        # For each token count at which the server has truncated, the characters of the shortest such prompt.
-        self._cut_at: dict[int, int] = {}
-
-    def require_whole(self, sent: ChatMessages, tokens: int, count_tokens: Callable[[ChatMessages], int]) -> None:
-        """Raise if the prompt was truncated. `count_tokens` sends another prompt, so it is called only in doubt."""
-        characters = sum(len(message["content"]) for message in sent)
-        is_doubtful = False
-        if tokens >= _SMALLEST_WINDOW and not self._is_constant(tokens):
-            is_doubtful = self._is_doubtful(characters, tokens)
-            is_known = characters >= self._cut_at.get(tokens, characters + 1)
-            if is_known or _is_too_few(sent, tokens) or (is_doubtful and not _grows(sent, tokens, count_tokens)):
-                self._cut_at[tokens] = min(characters, self._cut_at.get(tokens, characters))
-                raise _truncated(sent, tokens)
-        sizes = self._learned.prompt_sizes
-        if tokens and (is_doubtful or all(tokens.bit_length() != known.bit_length() for known in sizes)):
-            self._learned.prompt_sizes = sizes | {tokens: characters}
-
-    def _is_constant(self, tokens: int) -> bool:
-        """Return whether the server gave this same count for a prompt that was too short to have been truncated."""
-        sizes = self._learned.prompt_sizes
-        return list(sizes) == [tokens] and sizes[tokens] < 5 * tokens
-
-    def _is_doubtful(self, characters: int, tokens: int) -> bool:
-        sizes = self._learned.prompt_sizes
-        shorter = [sizes[known] / known for known in sorted(sizes) if known != tokens and known < 2 * tokens]
-        trusted = [ratio for ratio in shorter if _MIN_CHARS_PER_TOKEN <= ratio <= _MAX_CHARS_PER_TOKEN]
-        ratio = characters / tokens
-        # A truncated count is a window or half of one, plus the few tokens that Ollama keeps from the start.
-        if tokens % 1024 <= 5 and ratio > 1.05 * (shorter[-1] if shorter else 4):
-            return characters > sizes.get(tokens, 0)
-        return bool(trusted) and ratio > _USUAL_SPREAD * max(shorter)
-
-
-def _is_too_few(sent: ChatMessages, tokens: int) -> bool:
-    """Return whether the count is too low. A word is at least one token. A window-sized count gets a stricter test."""
-    fills_a_window = tokens % 1024 == 0 and tokens < sum(len(_PIECE.findall(message["content"])) for message in sent)
-    return fills_a_window or tokens < 0.9 * _words(sent)
-
-
-def _grows(sent: ChatMessages, tokens: int, count_tokens: Callable[[ChatMessages], int]) -> bool:
-    """Return whether the token count rises as it should when the prompt is made a little longer."""
-    first, *rest = sent
-    more = count_tokens([{**first, "content": first["content"] + _PADDING}, *rest]) - tokens
-    return _MIN_CHARS_PER_TOKEN * more <= len(_PADDING) <= _MAX_CHARS_PER_TOKEN * more
-
-
-def _words(sent: ChatMessages) -> int:
-    """Count the words. In a script without spaces, four characters count as one word."""
-    texts = [message["content"] for message in sent]
-    return sum(len(text.split()) + (0 if text.isascii() else len(_UNSPACED.findall(text)) // 4) for text in texts)
-
-
-def _truncated(sent: ChatMessages, tokens: int) -> ServiceError:
-    why = ", which is just the size of a context window" if tokens % 1024 == 0 else ""
-    return ServiceError(
-        "truncated",
-        f"The prompt was truncated: it has {_words(sent):,} words, and the server read {tokens:,} tokens{why}. "
-        "Raise the server's context length (for Ollama, OLLAMA_CONTEXT_LENGTH) to avoid the truncation.",
-    )
-
-
 class ChatModel:
     """A chat model. Unless the settings fix a token limit, a reply that is cut off is retried with a higher one."""
 
@@ -281,14 +214,18 @@ class ChatModel:
         schema: Mapping[str, Any],
         exchange: Exchange | None = None,
         check: Check = lambda completion: None,
+        *,
+        tools: Tools | None = None,
     ) -> Completion:
+        """With `tools`, an empty `schema` is not sent."""
         exchange = exchange or Exchange()
+        post = partial(self._post, schema, tools)
         limit = self.learned.token_limit or self._first_limit
         # The highest limit that cut a reply off, with that reply, and the lowest that the server refused.
         reached, cut_off, refused = 0, None, None
         while True:
             try:
-                completion = exchange.send(partial(self._ask, messages, schema, limit, exchange, check))
+                completion = exchange.send(partial(self._ask, messages, post, limit, exchange, check))
             except ServiceError as error:
                 if error.kind not in ("rejected", "too_large") or limit == self._first_limit:
                     raise
@@ -309,12 +246,10 @@ class ChatModel:
                 exchange.call.failures.remove(record)
                 return completion
 
-    def _ask(
-        self, messages: ChatMessages, schema: Mapping[str, Any], limit: int, exchange: Exchange, check: Check
-    ) -> Completion:
+    def _ask(self, messages: ChatMessages, post: _Post, limit: int, exchange: Exchange, check: Check) -> Completion:
         def count_tokens(other: ChatMessages) -> int:
             try:
-                usage = self._post(other, schema, _COUNTING_TOKEN_LIMIT).usage
+                usage = post(other, _COUNTING_TOKEN_LIMIT).usage
             except ServiceError as error:
                 if not error.usage:
                     raise
@@ -322,7 +257,7 @@ class ChatModel:
             exchange.call.check_usage = dict(Counter(exchange.call.check_usage) + Counter(usage))
             return usage.get("input_tokens", 0)
 
-        completion = _marked_if_cut_off(self._post(messages, schema, limit), limit)
+        completion = _marked_if_cut_off(post(messages, limit), limit)
         try:
             self._require_requested_model(completion)
             self._truncation.require_whole(messages, completion.usage.get("input_tokens", 0), count_tokens)
@@ -340,34 +275,42 @@ class ChatModel:
             self.learned.names_its_model = True
         elif answered and self.learned.names_its_model:
             raise ServiceError("bad_reply", storable(f"Another model answered: {completion.model}.", None))
-        is_notice = not completion.usage and "{" not in completion.text and len(completion.text) < _LONGEST_NOTICE
+        is_notice = (
+            not (completion.usage or completion.message or "{" in completion.text)
+            and len(completion.text) < _LONGEST_NOTICE
+        )
         if is_notice and self.learned.prompt_sizes and not (completion.refusal or is_cut_off(completion.finish_reason)):
             raise ServiceError("bad_reply", storable(f"It counted no tokens, and said: {completion.text}", None))
 
-    def _post(self, messages: ChatMessages, schema: Mapping[str, Any], limit: int) -> Completion:
+    def _post(self, schema: Mapping[str, Any], tools: Tools | None, messages: ChatMessages, limit: int) -> Completion:
         request = {"model": self._settings.model_name, "messages": messages, self._limit_key: limit, **self._options}
         has_lengths = self._settings.json_schema and not self.learned.refuses_lengths
-        if self._settings.json_schema:
+        if tools:  # `extra_body` may make a weak model use every search.
+            choice = request.get("tool_choice", tools.choice) if tools.choice == "auto" else tools.choice
+            request |= {"tools": tools.offered, "tool_choice": choice}
+        elif "tools" not in request:
+            request.pop("tool_choice", None)
+        if self._settings.json_schema and (schema or not tools):
             form = {"name": "answer", "strict": True, "schema": schema if has_lengths else _without_lengths(schema)}
             request["response_format"] = {"type": "json_schema", "json_schema": form}
         reply = self._client.post("chat/completions", request)
         text = reply.data.decode(errors="replace")
         if 200 <= reply.status < 300:
-            return read_completion(text, reply.headers, self._client.secret)
+            return read_completion(text, reply.headers, self._client.secret, has_tools=bool(tools))
         if reply.status == 400 and _is_filtered(text):
             return Completion(
                 "", "content_filter", None, None, {"input_tokens": 0, "output_tokens": 0}, None, _FILTER_MESSAGE
             )
         if reply.status == 400 and has_lengths and any(keyword in text for keyword in _LENGTH_KEYWORDS):
             self.learned.refuses_lengths = True  # Azure's strict mode takes fewer keywords than OpenAI's.
-            return self._post(messages, schema, limit)
+            return self._post(schema, tools, messages, limit)
         raise _error_for(reply, request, self._client.secret)
 
 
 def _marked_if_cut_off(completion: Completion, limit: int) -> Completion:
     """Mark unfinished JSON as cut off. Some servers say "stop" at the limit, or nothing when a stream breaks."""
     is_at_limit = completion.usage.get("output_tokens") == limit
-    if (is_at_limit or completion.finish_reason is None) and not completion.refusal:
+    if (is_at_limit or completion.finish_reason is None) and not (completion.refusal or completion.message):
         text = unwrap(completion.text)
         if text.count("{") > text.count("}") or (is_at_limit and not text.endswith("}")):
             return replace(completion, finish_reason="length")

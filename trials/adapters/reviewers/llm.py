@@ -40,7 +40,8 @@ class LlmReviewer:
         # This is Jev's own formula, so that one threshold means the same for both reviewers.
         chance = 1 / len(_CHOICES)
         confidence = round((probabilities.get(choice, chance) - chance) / (1 - chance), 9)
-        return Verdict(choice, confidence, probabilities, **asdict(reply))
+        shared = {name: value for name, value in asdict(reply).items() if name in Verdict.__struct_fields__}
+        return Verdict(choice, confidence, probabilities, **shared)
 
 
 def _probabilities(reply: Completion) -> dict[str, float]:

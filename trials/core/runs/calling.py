@@ -21,7 +21,7 @@ from trials.core.runs.trace import Call, Failure
 
 T = TypeVar("T")
 Choice = Literal["proceed", "clarify", "review"]
-ChatMessages = Sequence[Mapping[str, str]]
+ChatMessages = Sequence[Mapping[str, Any]]
 
 # How long a rate limit may block every call before the caller gives up.
 _PATIENCE_SECONDS = 600
@@ -235,6 +235,19 @@ class Completion(msgspec.Struct, frozen=True):
     reasoning: str | None = None
     # Why the model, or its provider's filter, would not answer.
     refusal: str | None = None
+    # If the model called tools: its whole message, which goes back to the server unchanged.
+    message: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET
+
+    @property
+    def tool_calls(self) -> list[dict[str, Any]]:
+        return self.message["tool_calls"] if self.message else []
+
+
+class Tools(NamedTuple):
+    """The tools that a request offers, in OpenAI's format."""
+
+    offered: Sequence[Mapping[str, Any]]
+    choice: Literal["auto", "none", "required"] = "auto"
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -261,7 +274,9 @@ class ReviewQuestion(msgspec.Struct, frozen=True):
 class Model(Protocol):
     learned: Learned
 
-    def complete(self, messages: ChatMessages, schema: Mapping[str, Any], exchange: Exchange) -> Completion: ...
+    def complete(
+        self, messages: ChatMessages, schema: Mapping[str, Any], exchange: Exchange, *, tools: Tools | None = None
+    ) -> Completion: ...
 
 
 class Reviewer(Protocol):
