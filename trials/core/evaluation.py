@@ -39,7 +39,8 @@ from trials.core.reports.table import (
     trial_table,
     with_claims,
 )
-from trials.core.reports.tables import console_lines, summary_records, trial_records
+from trials.core.reports.tables import console_lines
+from trials.core.reports.tidy import summary_records, trial_records
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.packet_builder import OutsideArm

@@ -17,7 +17,8 @@ from trials.core.reports.estimates import CategoryEstimate
 from trials.core.reports.findings import ORACLE, WORDING_UNTESTED, warnings_about
 from trials.core.reports.run_bundle import sample_notes
 from trials.core.reports.table import ArmNote, Heading, Row, SampleNote, TrialTable, trial_table
-from trials.core.reports.tables import category_record, tables_by_category
+from trials.core.reports.tables import tables_by_category
+from trials.core.reports.tidy import category_record
 from trials.core.runs.packet_builder import OutsideArm, build_packets
 from trials.core.runs.protocol import after_a_name
 from trials.core.stats.values import Observation

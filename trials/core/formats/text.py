@@ -30,6 +30,10 @@ EXAMPLE_PROTOCOLS = (
     "proposed-evaluation",
     "experiment",
     "locomo",
+    "agent",
+    "aml",
+    "mcp-memory",
+    "mcp-basic-memory",
 )
 
 FENCE = re.compile(r"(?P<fence>`{3,10}|~{3,10})[ \t]*[\w+-]{0,20}(?P<body>.*)(?P=fence)", re.DOTALL)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
-from trials.core.errors import Fault, InputError, quoted
+from trials.core.errors import FailureKind, Fault, InputError, quoted
 from trials.core.memory.history import PublicHistory, Style, ThreadHistory, cache_last_result
 from trials.core.memory.packet import Packet, packet_at, packet_of, positions_of, word_counts
 from trials.core.memory.search import Search, in_turn, queries_for, with_places
@@ -27,6 +27,10 @@ _WRONG_STYLE = {
 
 class ArmError(Exception):
     """An arm could not give a packet. The message names the arm."""
+
+    def __init__(self, message: str, kind: FailureKind = "rejected") -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 class Arm(ABC):

@@ -45,6 +45,10 @@ class Effort(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # Billable tokens by part. Ingestion is split among the word caps that share the space. Release 0.2 stored none.
     usage: Mapping[str, Mapping[str, float]] | None = None
     model_calls: tuple[ModelCall, ...] = ()
+    searches: int = 0
+    empty_searches: int = 0
+    # Searches that the memory failed on, though it still answered others. Only a model's own queries can be.
+    failed_searches: int = 0
 
 
 class Built(NamedTuple):
@@ -69,6 +73,9 @@ class MemoryStats(Struct, kw_only=True):
     packets_with_excess_sources: int = 0
     # True if the bench was upgraded from release 0.2 while the run was paused with only some packets made.
     is_of_two_releases: bool = False
+    searches: int = 0
+    empty_searches: int = 0
+    failed_searches: int = 0
     cut_off_replies: int
     spaces: int
     # Each of these is None where it is not known.
@@ -105,6 +112,9 @@ def memory_stats(name: str, built: Iterable[Built]) -> MemoryStats:
         packets_with_excess_sources=counts["excess"],
         is_of_two_releases=len({effort.usage is None for effort in efforts}) == 2,
         cut_off_replies=sum(effort.cut_off_replies for effort in efforts),
+        searches=sum(effort.searches for effort in efforts),
+        empty_searches=sum(effort.empty_searches for effort in efforts),
+        failed_searches=sum(effort.failed_searches for effort in efforts),
         spaces=len(ingestions),
         ingestion_seconds=sum(ingestions) if ingestions else None,
         median_ingestion_seconds=median(ingestions) if ingestions else None,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from datetime import date
 from functools import cached_property, lru_cache, wraps
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -32,12 +32,24 @@ Key = TypeVar("Key", bound=Hashable)
 _text_caches: list[Any] = []
 
 
+class Indexed(tuple[Any, ...]):
+    """Messages or turns that keep all that `cache_last_result` computes from them, so that many can be in use."""
+
+    @cached_property
+    def results(self) -> dict[object, Any]:
+        return {}
+
+
 def cache_last_result(compute: Callable[[Given], T]) -> Callable[[Given], T]:
     """Cache the last result, by identity: hashing a long history would take as long as most of the work."""
     last: list[tuple[Given, T]] = []
 
     @wraps(compute)
     def cached(given: Given) -> T:
+        if isinstance(given, Indexed):
+            if compute not in given.results:
+                given.results[compute] = compute(given)
+            return cast("T", given.results[compute])
         for seen, result in last[:]:
             if seen is given:
                 return result

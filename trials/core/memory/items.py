@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
 from math import ceil
@@ -16,15 +17,25 @@ from trials.core.memory.arm import ArmError, PacketArm
 from trials.core.memory.history import (
     DAY_ZERO,
     MAX_MESSAGES,
+    Indexed,
     Message,
     PublicHistory,
     Utterance,
+    cache_last_result,
     day_number,
     public_hash,
     space_hash,
 )
 from trials.core.memory.interface import Item, Question, Turn
-from trials.core.memory.packet import CountedSources, Packet, ShownItem, packet_at, with_answer_form, word_count
+from trials.core.memory.packet import (
+    CountedSources,
+    Packet,
+    ShownItem,
+    packet_at,
+    positions_by_id,
+    with_answer_form,
+    word_count,
+)
 
 MAX_ITEMS = MAX_MESSAGES
 # A memory's own text costs at least one word per this many characters, which limits the gain from joining words.
@@ -53,25 +64,89 @@ KEEP_IDS = (
 Kept = Sequence[int] | Sequence[Item]
 
 
+class _Lookup(NamedTuple):
+    messages: Indexed
+    # By key.
+    positions: dict[str, int]
+    by_id: dict[str, Turn]
+    ids: frozenset[str]
+
+
+@cache_last_result
+def _lookup(turns: Sequence[Turn]) -> _Lookup:
+    by_id = {turn.id: turn for turn in turns if turn.id is not None}
+    positions = {turn.key: position for position, turn in enumerate(turns)}
+    return _Lookup(Indexed(turn.message for turn in turns), positions, by_id, frozenset(by_id))
+
+
+def messages_of(turns: Sequence[Turn]) -> Indexed:
+    return _lookup(turns).messages
+
+
 def packet_from(items: Sequence[Item], turns: Sequence[Turn], word_cap: int | None) -> Packet:
     """Build a packet from a memory's items. `turns` are all that it was given. With no `word_cap`, keep every item."""
+    sources = _source_positions(items, turns)
+    if not _has_text(items):
+        return original_messages(sources, messages_of(turns), word_cap)
+    packet = _within_the_cap(_as_shown(items, turns), turns, word_cap)
+    return packet if word_cap is None else with_sources_counted(packet, messages_of(turns), word_cap)
+
+
+def unseen_part(items: Sequence[Item], turns: Sequence[Turn], room: int, seen: set[object]) -> tuple[Packet, bool]:
+    """Build a packet of the items that `seen` lacks, and add them to it. Also return whether any was left out.
+
+    A part that holds original messages has their positions, which `joined_parts` needs.
+    """
+    sources = _source_positions(items, turns)
+    if not _has_text(items):
+        unseen = [position for position in dict.fromkeys(sources) if position not in seen]
+        kept = sorted(_fitting(unseen, messages_of(turns), room))
+        seen.update(kept)
+        return replace(original_messages(kept, messages_of(turns), None), positions=tuple(kept)), kept != sorted(unseen)
+
+    def identity(item: ShownItem) -> object:
+        return item.origins[0] if _is_an_original(item, turns) else (item.text, item.origins)
+
+    new = {name: item for item in _as_shown(items, turns) if (name := identity(item)) not in seen}
+    packet = _within_the_cap(new.values(), turns, room)
+    seen.update(next(iter(new)) if item.cut else identity(item) for item in packet.items)
+    return packet, len(packet.items) < len(new)
+
+
+def joined_parts(parts: Sequence[Packet], turns: Sequence[Turn], word_cap: int) -> Packet:
+    """Join packets from `unseen_part` into one. If any has a memory's own words, the original messages become items."""
+    if not any(part.items for part in parts):
+        return original_messages((position for part in parts for position in part.positions), messages_of(turns), None)
+    items: list[ShownItem] = []
+    for part in parts:
+        originals = [Item(sources=[turns[position].key for position in part.positions])]
+        items += part.items or _within_the_cap(_as_shown(originals, turns), turns, None).items
+    packet = Packet(sum(part.words for part in parts), (), tuple(items))
+    return with_sources_counted(packet, messages_of(turns), word_cap)
+
+
+def _has_text(items: Iterable[Item]) -> bool:
+    return any(item.text.strip() for item in items)
+
+
+def _source_positions(items: Sequence[Item], turns: Sequence[Turn]) -> list[int]:
     if len(items) > MAX_ITEMS:
         raise InputError(f"It gave {len(items):,} items, and the limit is {MAX_ITEMS:,}.")
-    positions = {turn.key: position for position, turn in enumerate(turns)}
-    sources = [key for item in items for key in item.sources]
-    if unknown := [key for key in sources if key not in positions]:
+    positions = _lookup(turns).positions
+    try:
+        return [positions[key] for item in items for key in item.sources]
+    except KeyError as error:
         require_keys_and_not_ids(items, turns)
-        raise InputError(f"It named the source {quoted(unknown[0])}, which was not added to this space.")
-    messages = [turn.message for turn in turns]
-    if not any(item.text.strip() for item in items):
-        return original_messages((positions[key] for key in sources), messages, word_cap)
-    packet = _within_the_cap(_as_shown(items, turns, positions), turns, word_cap)
-    return packet if word_cap is None else with_sources_counted(packet, messages, word_cap)
+        raise InputError(f"It named the source {quoted(error.args[0])}, which was not added to this space.") from None
+
+
+def _is_an_original(item: ShownItem, turns: Sequence[Turn]) -> bool:
+    return len(item.origins) == 1 and item.line == turns[item.origins[0]].line.strip()
 
 
 def with_sources_counted(packet: Packet, messages: Sequence[Message], word_cap: int) -> Packet:
     """Record which sources count, if the original messages behind the packet's items would not all fit the cap."""
-    by_id = {message.id: position for position, message in enumerate(messages) if message.id is not None}
+    by_id = positions_by_id(messages)
     shown = {None, *packet.record_ids}
     named = (
         position for item in packet.items for position in (*item.origins, *map(by_id.__getitem__, item.ids_in_text))
@@ -114,8 +189,9 @@ def original_messages(wanted: Iterable[int], messages: Sequence[Message], word_c
     return Packet(sum(map(word_count, kept)), kept, positions=tuple(positions) if is_of_a_conversation else ())
 
 
-def _as_shown(items: Iterable[Item], turns: Sequence[Turn], positions: Mapping[str, int]) -> Iterator[ShownItem]:
+def _as_shown(items: Iterable[Item], turns: Sequence[Turn]) -> Iterator[ShownItem]:
     """Yield the items as a reader sees them. An item with no text is replaced by its sources' own lines."""
+    positions = _lookup(turns).positions
     pointed_at = set[int]()
 
     def shown(text: str, origins: Sequence[int]) -> ShownItem:
@@ -135,14 +211,13 @@ def _as_shown(items: Iterable[Item], turns: Sequence[Turn], positions: Mapping[s
 
 def _within_the_cap(items: Iterable[ShownItem], turns: Sequence[Turn], word_cap: int | None) -> Packet:
     """Keep the items that fit the cap, in order. If the first item alone is too long, truncate it."""
-    by_id = {turn.id: turn for turn in turns if turn.id is not None}
-    known_ids = frozenset(by_id)
+    _, _, by_id, known_ids = _lookup(turns)
     kept: list[ShownItem] = []
     total = 0
     for item in items:
         ids, words = _ids_and_cost(item.text, known_ids)
-        if len(item.origins) == 1 and item.line == (turn := turns[item.origins[0]]).line.strip():
-            words = word_count(turn.message) - len(item.source_ids)  # An original costs the same under every arm.
+        if _is_an_original(item, turns):  # It costs the same under every arm.
+            words = word_count(turns[item.origins[0]].message) - len(item.source_ids)
         if word_cap is not None and total + len(item.source_ids) + words > word_cap:
             if kept:
                 continue
@@ -191,10 +266,12 @@ def _ids_and_cost(text: str, known_ids: frozenset[str]) -> tuple[list[str], int]
 
 def ids_behind_items(results: Iterable[Sequence[Item]], turns: Sequence[Turn]) -> Iterator[Iterator[list[str]]]:
     """Yield, for each item of each result, the ids of its sources, or else those that its text has in brackets."""
-    by_key = {turn.key: turn.id or "" for turn in turns}
-    known_ids = frozenset(by_key.values())
-    for items in results:
-        yield ([by_key[key] for key in item.sources] or _ids_and_cost(item.text, known_ids)[0] for item in items)
+    _, positions, _, known_ids = _lookup(turns)
+
+    def ids_of(item: Item) -> list[str]:
+        return [turns[positions[key]].id or "" for key in item.sources] or _ids_and_cost(item.text, known_ids)[0]
+
+    return (map(ids_of, items) for items in results)
 
 
 def new_space() -> str:
@@ -225,7 +302,7 @@ class Session(NamedTuple):
 
 def sessions_of(turns: Sequence[Turn]) -> list[Session]:
     """Group turns into sessions, split at a new day or a long pause. A turn with no time takes the previous turn's."""
-    moments = list(map(_moment_of, turns))
+    moments = list(map(moment_of_turn, turns))
     latest = next(filter(None, moments), None)
     sessions: list[Session] = []
     for turn, moment in zip(turns, moments, strict=True):
@@ -244,7 +321,7 @@ def as_datetime(when: str | int, time_of_day: str | None = None) -> datetime:
     return datetime.fromisoformat(f"{day}T{time_of_day or '00:00'}+00:00")
 
 
-def _moment_of(turn: Turn) -> datetime | None:
+def moment_of_turn(turn: Turn) -> datetime | None:
     when = turn.date if turn.effective_at is None else turn.effective_at
     return None if when is None else as_datetime(when, turn.time)
 
@@ -274,6 +351,36 @@ class Facts:
         named, _ = _ids_and_cost(text, frozenset(turn.id for turn in turns if turn.id))
         sources = [turn.key for turn in turns if turn.id in named] or keys
         return Item(f"{self.date(timestamp)} {text}".lstrip(), sources)
+
+
+class Quotations:
+    """Finds the sources of a memory that has no field for them: the turns whose whole line a result holds.
+
+    Ids in square brackets need no help, since a packet finds those in any text.
+    """
+
+    def __init__(self, turns: Sequence[Turn]) -> None:
+        lines = [(turn, turn.line.split()) for turn in turns]
+        self._by_line = {turn.line.strip(): turn.key for turn in turns if turn.id}
+        uses = Counter(word for turn, words in lines if not turn.id for word in words)
+        # Each line without an id, under its rarest inner word. The outer ones may be joined to a quotation mark.
+        self._by_word: dict[str, list[tuple[str, str]]] = {}
+        for turn, words in lines:
+            if words and not turn.id:
+                rarest = min(words[1:-1], key=uses.__getitem__, default="")
+                self._by_word.setdefault(rarest, []).append((" ".join(words), turn.key))
+
+    def item(self, text: str) -> Item:
+        if key := self._by_line.get(text.strip()):
+            return Item(text, [key])
+        words = text.split()
+        spaced = " ".join(words)
+        candidates = (one for word in {"", *words} for one in self._by_word.get(word, ()))
+        return Item(text, sorted(key for line, key in candidates if _holds(spaced, line)))
+
+
+def _holds(text: str, line: str) -> bool:
+    return line in text and bool(re.search(rf"(?<!\w){re.escape(line)}(?!\w)", text))
 
 
 def packet_of_items(public: PublicHistory, items: Sequence[Item], word_cap: int | None = None) -> Packet:

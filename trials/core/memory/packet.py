@@ -62,7 +62,7 @@ class CountedSources(msgspec.Struct, frozen=True, omit_defaults=True):
     near_ids: tuple[str, ...] = ()
 
 
-class SearchResult(msgspec.Struct, frozen=True):
+class SearchResult(msgspec.Struct, frozen=True, omit_defaults=True):
     """Where one search placed the messages that it found. Readers do not see it."""
 
     query: str
@@ -70,6 +70,8 @@ class SearchResult(msgspec.Struct, frozen=True):
     depth: int
     # By id, counting from 1.
     places: dict[str, int]
+    # If the reader made the search: the indexes of the packet's lines that it added.
+    shown: tuple[int, ...] | None = None
 
 
 class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -87,7 +89,7 @@ class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
     positions: tuple[int, ...] = ()
     # None unless its items name more sources than fit the cap.
     counted: CountedSources | None = None
-    # The searches that it was made from. Only a packet from a thread records them.
+    # The searches that it was made from, if it is from a thread or its reader made them.
     searches: tuple[SearchResult, ...] = ()
 
     @property
@@ -123,6 +125,13 @@ class Packet(msgspec.Struct, frozen=True, omit_defaults=True):
     def premises(self) -> list[str]:
         listed = (premise for message in self.messages for premise in message.premises)
         return list(dict.fromkeys((*self.form_premises, *listed)))
+
+    @property
+    def readers_searches(self) -> list[tuple[str, list[str]]]:
+        """Each query that its reader made, with the lines that it brought."""
+        own = [(search.query, search.shown) for search in self.searches if search.shown is not None]
+        lines = self.lines() if own else []
+        return [(query, [lines[index] for index in shown]) for query, shown in own]
 
     def lines(self) -> list[str]:
         return [*map(render, self.messages), *(item.line for item in self.items)]

@@ -1,9 +1,9 @@
-"""How a memory is searched for one packet: once, or with a checklist of queries whose results are merged."""
+"""How a memory is searched for one packet: once, with a checklist of queries, or by the model that reads it."""
 
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Literal, TypeVar, get_args
+from typing import Final, Literal, TypeVar, get_args
 
 from msgspec.structs import replace
 
@@ -14,8 +14,13 @@ from trials.core.memory.packet import Packet, SearchResult
 
 T = TypeVar("T", bound=Hashable)
 
-Search = Literal["once", "checklist"]
+# These make a packet before anyone reads it.
+PacketSearch = Literal["once", "checklist"]
+Search = Literal[PacketSearch, "agent"]
+PACKET_SEARCHES: tuple[Search, ...] = get_args(PacketSearch)
 SEARCHES: tuple[Search, ...] = get_args(Search)
+AGENT: Final = "agent"
+ONLY_MODELS_SEARCH = "only a model searches for itself, in a run. Give once or checklist."
 DEFAULT_SEARCH: dict[Style, Search] = {"labelled": "once", "thread": "checklist"}
 
 # A packet records the places of this many more results of each search than it has room for.
@@ -23,13 +28,25 @@ _PLACES_BEYOND = 40
 
 
 def require_search(search: object) -> None:
-    if search is not None and search not in SEARCHES:
-        raise InputError(f"There is no search {quoted(str(search))}. Give {' or '.join(SEARCHES)}.")
+    """Refuse anything but a search that makes packets without a model."""
+    if search == AGENT:
+        raise InputError.at("search", ONLY_MODELS_SEARCH)
+    if search is not None and search not in PACKET_SEARCHES:
+        raise InputError(f"There is no search {quoted(str(search))}. Give {' or '.join(PACKET_SEARCHES)}.")
+
+
+def with_search(arm: str, search: str | None) -> str:
+    """Name an arm where several searches of it stand side by side. No arm's own name has a space."""
+    return f"{arm} ({search})" if search else arm
+
+
+def without_search(name: str) -> str:
+    return name.partition(" (")[0]
 
 
 def queries_for(public: PublicHistory, search: Search) -> list[str]:
     """Return the queries, which are made from the question and the answer form's names alone."""
-    if search == "once":
+    if search != "checklist":
         return [public.question]
     queries = [public.question, policy_query(public)]
     premises = sorted(public.premises.values()) if isinstance(public, ThreadHistory) else []

@@ -1,7 +1,7 @@
 """What is frozen before a run's first call: its prompts, its protocol, its dataset and the version of the code."""
 
 import subprocess
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib.metadata import version
 from io import StringIO
@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from trials.core.errors import Fault, InputError, is_plain, quoted, spelled_out
 from trials.core.formats import jsontext
 from trials.core.formats.jsontext import FrozenDocument
 from trials.core.formats.text import decode_text
+from trials.core.memory.search import AGENT, Search
 from trials.core.runs import release_0_1, release_0_2
 from trials.core.runs.calling import ReviewQuestion
-from trials.core.runs.protocol import RunProtocol
+from trials.core.runs.protocol import Condition, RunProtocol
 from trials.core.runs.settings import Price
 
 _FROZEN_VERSION = 3
@@ -71,6 +73,15 @@ class Prompt(msgspec.Struct, frozen=True):
     packet_words: int | None = None
 
 
+class SearchPrompts(msgspec.Struct, frozen=True):
+    """What a model that searches for itself is told, besides the instructions."""
+
+    how_to_search: str
+    # In OpenAI's format.
+    tool: dict[str, Any]
+    answer_now: str
+
+
 class Prompts(msgspec.Struct, frozen=True):
     """What every trial of a run is told."""
 
@@ -81,6 +92,8 @@ class Prompts(msgspec.Struct, frozen=True):
     warm_up: str = "Is anything recorded about the weather?"
     # The answer's keys that hold ids. Each trial's schema lists the ids of that trial.
     id_keys: tuple[str, ...] = ()
+    # Set if the model searches for itself under some condition.
+    searching: SearchPrompts | UnsetType = UNSET
 
     def schema_for(self, prompt: Prompt) -> dict[str, Any]:
         if not self.id_keys:
@@ -89,8 +102,8 @@ class Prompts(msgspec.Struct, frozen=True):
         choices = prompt.choices or dict.fromkeys(self.id_keys, ("none",))
         return _with_choices(self.answer_schema, _within_strict_mode(choices))
 
-    def for_model(self, question: str, evidence: Sequence[str]) -> list[dict[str, str]]:
-        data = jsontext.pretty({"question": question, "evidence": list(evidence)}, width=0)
+    def for_model(self, question: str, evidence: Sequence[str], **more: object) -> list[dict[str, Any]]:
+        data = jsontext.pretty({"question": question, "evidence": list(evidence), **more}, width=0)
         return [{"role": "system", "content": self.instructions}, {"role": "user", "content": data}]
 
     def for_reviewer(self, question: str, evidence: Sequence[str], draft: str | None = None) -> dict[str, Any]:
@@ -176,6 +189,21 @@ class Frozen(msgspec.Struct, frozen=True):
     version: int = _FROZEN_VERSION
     # The prices that the memories state or inherit, by service.
     memory_prices: dict[str, Price] = {}
+    # By arm, each search other than "once".
+    searches: dict[str, Search] = {}
+
+    def search_of(self, condition: Condition) -> Search:
+        return self.searches.get(condition.memory, "once") if isinstance(condition.memory, str) else "once"
+
+    @property
+    def agents(self) -> dict[str, str]:
+        """The conditions under which the model searches for itself, each with its arm."""
+        conditions = self.protocol.conditions() if AGENT in self.searches.values() else ()
+        return {one.name: str(one.memory) for one in conditions if self.search_of(one) == AGENT}
+
+    def setting_of(self, condition: Condition) -> Hashable:
+        """Return what decides a condition's prompts. A model's runs in an experiment share the trials of a setting."""
+        return condition.name, self.search_of(condition), None if condition.ignores_the_cap else condition.word_cap
 
     @property
     def dataset_status(self) -> str | None:
@@ -190,6 +218,7 @@ class Frozen(msgspec.Struct, frozen=True):
             "scorer_version": self.scorer_version,
             "frozen_version": _FROZEN_VERSION,
             **({"memory_prices": self.memory_prices} if self.memory_prices else {}),
+            **({"searches": self.searches} if self.searches else {}),
             **({"variant": self.task} if self.task != self.protocol.task else {}),
         }
         content = {"protocol": self.protocol, "prompts": self.prompts, **datasets, "notices": self.notices, **versions}
@@ -218,7 +247,7 @@ class Frozen(msgspec.Struct, frozen=True):
         }
         today = replace(today, protocol=today.protocol.unpriced(), memory_prices={}, memory_versions=versions)
         prompts = replace(today.prompts, answer_schema=self.prompts.answer_schema, id_keys=self.prompts.id_keys)
-        today = replace(today, prompts=prompts, scorer_version=self.scorer_version)
+        today = replace(today, prompts=prompts, scorer_version=self.scorer_version, searches=self.searches)
         if self.version <= 2:
             today = replace(today, protocol=release_0_2.with_old_defaults(today.protocol, frozen.protocol))
         if self.version == 1:

@@ -1,9 +1,11 @@
 """Builds packets, and wraps an outside memory as an arm.
 
-Runs, locks, checks, `retrieval` and `evaluate` all get their packets from `build_packets`.
+Runs, locks, checks, `retrieval` and `evaluate` all get their packets from `build_packets`. A model that searches for
+itself starts from an empty one, and gets the rest from a `LiveSpace`.
 """
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property, partial
@@ -13,13 +15,21 @@ from typing import NamedTuple, Self, TypeVar
 from msgspec.structs import replace
 
 from trials.core.errors import InputError, ServiceError
-from trials.core.memory.arm import Arm, ArmError, PacketArm
+from trials.core.memory.arm import Arm, ArmError, PacketArm, RankingArm
 from trials.core.memory.effort import Built, Effort
-from trials.core.memory.history import PublicHistory
+from trials.core.memory.history import Indexed, PublicHistory
 from trials.core.memory.interface import Item, Question, Turn
-from trials.core.memory.items import ids_behind_items, new_space, original_messages, packet_from, question_of, turns_of
+from trials.core.memory.items import (
+    ids_behind_items,
+    messages_of,
+    new_space,
+    original_messages,
+    packet_from,
+    question_of,
+    turns_of,
+)
 from trials.core.memory.packet import Packet, with_answer_form
-from trials.core.memory.search import Search, in_turn, queries_for, with_places
+from trials.core.memory.search import AGENT, Search, in_turn, queries_for, with_places
 from trials.core.runs.calling import Caller, Throttle
 from trials.core.runs.memory_kinds import MEMORY_KINDS, MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory, Used
@@ -29,6 +39,14 @@ from trials.core.runs.trace import Call
 T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
+
+_HARMLESS_QUERY = "weather"
+_KINDS_A_QUERY_CAN_CAUSE = ("rejected", "too_large", "bad_reply", "server_error")
+# A line of a thread or a conversation has a date, a speaker and some text, so a cap holds only so many.
+_FEWEST_WORDS = 4
+_SPARE_RESULTS = 40
+# The built-in arms' caches are not made for threads.
+_ranking = Lock()
 
 
 class Reading(NamedTuple):
@@ -66,10 +84,16 @@ def build_packets(arm: Arm, reading: Reading, word_caps: Sequence[int], space: s
     Returns:
         By cap, the packets in the order of the questions.
     """
+    if arm.search == AGENT:
+        return {cap: [Built(for_the_reader(Packet(0, ()), one), None) for one in reading.asked] for cap in word_caps}
     if not isinstance(arm, OutsideArm):
         return _from_selecting_arm(arm, reading, word_caps)
     with nullcontext(space) if space else arm.temporary_space() as name:
         return _from_memory(arm, name, reading, word_caps)
+
+
+def for_the_reader(packet: Packet, asked: PublicHistory | Question) -> Packet:
+    return packet if isinstance(asked, Question) else with_answer_form(packet, asked)
 
 
 def _from_selecting_arm(arm: Arm, reading: Reading, word_caps: Sequence[int]) -> dict[int, list[Built]]:
@@ -171,13 +195,14 @@ class OutsideArm(PacketArm):
 
     def ask(self, space: str, question: Question, word_cap: int) -> tuple[Sequence[Item], Used]:
         items, used = self._call_memory(space, lambda: self.memory.search(space, question, word_cap))
+        used.searches["found" if any(item.text.strip() or item.sources for item in items) else "empty"] += 1
         return [Item(sources=item.sources) for item in items] if self.settings.shows_originals else items, used
 
     def packet_of(self, items: Sequence[Item], turns: Sequence[Turn], word_cap: int) -> Packet:
         try:
             return packet_from(items, turns, word_cap if self.capped else None)
         except InputError as error:
-            raise ArmError(f"{self.name} failed (bad_reply): {error}") from None
+            raise ArmError(f"{self.name} failed (bad_reply): {error}", "bad_reply") from None
 
     def delete(self, space: str) -> None:
         """Delete a space. After one failure, later deletions are not retried, so that they cause no delay."""
@@ -244,7 +269,57 @@ class OutsideArm(PacketArm):
         except InputError as error:
             raise ArmError(f"{self.name} cannot be used. {error}") from None
         except ServiceError as error:
-            raise ArmError(f"{self.name} failed ({error.kind}): {error}") from None
+            raise ArmError(f"{self.name} failed ({error.kind}): {error}", error.kind) from None
+
+
+class LiveSpace:
+    """A space that stays filled while models search it. Any thread may search, and they take turns."""
+
+    def __init__(self, arm: Arm, name: str, turns: Sequence[Turn]) -> None:
+        self.arm = arm
+        self.name = name
+        self.turns = Indexed(turns)
+        self._lock = Lock() if isinstance(arm, OutsideArm) else _ranking
+        self._adding = Used()
+
+    def fill(self) -> None:
+        if not isinstance(self.arm, OutsideArm):
+            self.find(Question(_HARMLESS_QUERY), 1)  # The first search builds the index.
+            return
+        self._adding = self.arm.fill(self.name, self.turns)
+        if self.turns and not self._adding.tokens:
+            self._adding.tokens = self.arm.memory.unreported()
+
+    def find(self, question: Question, word_cap: int) -> tuple[Sequence[Item] | ArmError, Used]:
+        """Search, and return the items or else the error, if only this query fails. Raise if the memory is at fault."""
+        with self._lock:
+            if not isinstance(self.arm, OutsideArm):
+                assert isinstance(self.arm, RankingArm)
+                asked = PublicHistory(question.text, 0, (), messages_of(self.turns))
+                best = self.arm.ranking(asked)[: word_cap // _FEWEST_WORDS + _SPARE_RESULTS] if self.turns else ()
+                return [Item("", (self.turns[position].key,)) for position in best], Used()
+            try:
+                return self.arm.ask(self.name, question, word_cap)
+            except ArmError as error:
+                if error.kind not in _KINDS_A_QUERY_CAN_CAUSE:
+                    raise
+                _, used = self.arm.ask(self.name, replace(question, text=_HARMLESS_QUERY), word_cap)
+                used.searches = Counter(failed=1)
+                return error, used
+
+    def effort(self, searching: Used, share: float, *, is_first: bool) -> Effort | None:
+        """Return a trial's effort. It pays a `share` of the filling, whose time and calls go to the first trial."""
+        if not isinstance(self.arm, OutsideArm):
+            return None
+        effort = _effort(searching, self._adding) if is_first else _effort(searching)
+        calls = (*self._adding.model_calls * is_first, *searching.model_calls)
+        return replace(effort, usage=added(scaled(self._adding.tokens, share), searching.tokens), model_calls=calls)
+
+    def delete(self) -> None:
+        with self._lock:
+            if isinstance(self.arm, OutsideArm):
+                self.arm.delete(self.name)
+            messages_of(self.turns).results.clear()  # The indexes refer back to the messages.
 
 
 def _effort(searching: Used, *before: Used) -> Effort:
@@ -261,6 +336,9 @@ def _effort(searching: Used, *before: Used) -> Effort:
         cut_off_replies=sum(step.cut_off_replies for step in steps),
         usage=tokens,
         model_calls=tuple(searching.model_calls),
+        searches=searching.searches.total(),
+        empty_searches=searching.searches["empty"],
+        failed_searches=searching.searches["failed"],
     )
 
 

@@ -1,10 +1,11 @@
-"""Runs one trial (recall, screening, draft and review), and the ingestion, warm-up and clean-up around trials."""
+"""Runs one trial (searches, screening, draft and review), and the ingestion, warm-up and clean-up around trials."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from hashlib import sha256
 from threading import Event
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,8 +15,21 @@ from msgspec.structs import replace
 from trials.core.errors import ServiceError
 from trials.core.formats import jsontext
 from trials.core.formats.text import is_still_thinking
+from trials.core.memory.arm import ArmError
 from trials.core.memory.interface import Memory, Question, Turn
-from trials.core.runs.calling import LIMITS, Caller, Clients, Completion, DaemonPool, Exchange, StoppedError, Verdict
+from trials.core.runs.agent import TOOL_CHECK, Searcher
+from trials.core.runs.calling import (
+    LIMITS,
+    Caller,
+    ChatMessages,
+    Clients,
+    Completion,
+    DaemonPool,
+    Exchange,
+    StoppedError,
+    Tools,
+    Verdict,
+)
 from trials.core.runs.frozen import Prompt, Prompts
 from trials.core.runs.outside_memory import OutsideMemory
 from trials.core.runs.protocol import Condition
@@ -27,6 +41,8 @@ T = TypeVar("T")
 
 # Settings that change neither where a request goes nor what it holds.
 _NOT_SENT = ("endpoint", "api_key_env", "timeout", "retries", "price", "name", "threshold")
+# A model that can search no more has this many turns in which to answer.
+LAST_TURNS = 2
 
 
 class SearchedSpace(NamedTuple):
@@ -68,15 +84,19 @@ class Attempt:
     stop: Event = field(default_factory=Event)
     # Returns an earlier run's reply to the same call, or None.
     cached_reply: Callable[[Call], Any] = lambda call: None
+    # Set if the model searches for itself.
+    searcher: Searcher | None = None
 
     def __post_init__(self) -> None:
-        prompt = self.prompt
-        self.trace = Trace(
-            evidence=list(prompt.evidence),
-            origins=prompt.origins,
-            claimed_origins=prompt.claimed_origins,
-            packet_words=prompt.packet_words,
-        )
+        self.trace = Trace()
+        self._show(self.prompt)
+
+    def _show(self, prompt: Prompt) -> None:
+        self.prompt = prompt
+        self.trace.evidence = list(prompt.evidence)
+        self.trace.origins = prompt.origins
+        self.trace.claimed_origins = prompt.claimed_origins
+        self.trace.packet_words = prompt.packet_words
 
     def run(self) -> Trace:
         """Run the trial and return its trace. A failed call does not raise: it ends as "error" or "postponed"."""
@@ -84,6 +104,9 @@ class Attempt:
         try:
             self._run_stages()
         except StoppedError:
+            trace.disposition = "postponed"
+        except ArmError as error:  # Its space may be gone with it, so no trial can go on.
+            trace.error = Failure("recall", error.kind, str(error))
             trace.disposition = "postponed"
         except ServiceError as error:
             trace.error = Failure(trace.calls[-1].stage, error.kind, str(error))
@@ -94,9 +117,9 @@ class Attempt:
     def _run_stages(self) -> None:
         if self.prompt.source_owner is not None and self.pipeline.spaces:
             self.recall(self.pipeline.spaces[self.prompt.source_owner])
-        if not self._passes(SCREENING):
+        if not (self.searcher or self._passes(SCREENING)):  # Before any search, there is nothing to screen.
             return
-        if self.draft().refusal:
+        if self._keep(self._search_and_draft(self.searcher) if self.searcher else self.draft()).refusal:
             self.trace.disposition = "refused"
         elif self._passes("review"):
             self.trace.disposition = "answered"
@@ -116,7 +139,56 @@ class Attempt:
         prompts = self.pipeline.prompts
         messages = prompts.for_model(self.prompt.question, self.trace.evidence)
         complete = partial(self.pipeline.clients.model.complete, messages, prompts.schema_for(self.prompt))
-        completion = self._call(DRAFT, messages, complete, Completion)
+        return self._call(DRAFT, messages, complete, Completion)
+
+    def _search_and_draft(self, searcher: Searcher) -> Completion:
+        """Answer the model's tool calls until it drafts an answer."""
+        told = self.pipeline.prompts.searching
+        assert told
+        messages = self.pipeline.prompts.for_model(
+            self.prompt.question, (), how_to_search=told.how_to_search, **searcher.left
+        )
+        self.trace.searches = 0
+        last_turns = 0
+        while True:
+            must_answer = searcher.is_spent or last_turns > 0
+            if must_answer:
+                self._show(searcher.prompt_of(searcher.packet()))  # The schema lists the ids that were shown.
+            completion = self.turn(messages, Tools([told.tool], "none" if must_answer else "auto"))
+            last_turns += must_answer
+            if completion.message and last_turns < LAST_TURNS:
+                messages += [completion.message, *(self._result(searcher, one) for one in completion.tool_calls)]
+            elif self.pipeline.condition.model.json_schema and not (must_answer or completion.refusal):
+                last_turns = 1  # On most servers a schema rules out tool calls, so only a last turn can have one.
+            else:
+                self._show(searcher.prompt_of(searcher.packet()))
+                return completion
+
+    def turn(self, messages: ChatMessages, tools: Tools) -> Completion:
+        """Ask a model that has tools. A later turn repeats what the trace holds, so only its hash and size are kept."""
+        request: dict[str, Any] = {"messages": list(messages), "tools": tools.offered, "tool_choice": tools.choice}
+        if self.trace.searches:
+            sent = jsontext.encode(request)
+            request = {"sha256": sha256(sent).hexdigest(), "bytes": len(sent)}
+        schema = self.pipeline.prompts.schema_for(self.prompt) if tools.choice == "none" else {}
+        complete = partial(self.pipeline.clients.model.complete, messages, schema, tools=tools)
+        return self._call(DRAFT, request, complete, Completion)
+
+    def _result(self, searcher: Searcher, tool_call: Mapping[str, Any]) -> dict[str, Any]:
+        if self.stop.is_set():
+            raise StoppedError
+        told = self.pipeline.prompts.searching
+        assert told
+        result: dict[str, Any] = {}
+        if not searcher.is_spent:
+            self.trace.calls.append(call := Call("recall", None))
+            call.reply = result = searcher.answer(tool_call, call)
+            self.trace.searches = searcher.count
+        if searcher.is_spent:
+            result["next"] = told.answer_now
+        return {"role": "tool", "tool_call_id": tool_call.get("id") or "", "content": jsontext.on_one_line(result)}
+
+    def _keep(self, completion: Completion) -> Completion:
         self.trace.draft = completion.text
         self.trace.finish_reason = completion.finish_reason
         self.trace.reasoning = completion.reasoning
@@ -144,7 +216,8 @@ class Attempt:
     def _call(self, stage: Stage, request: Any, send: Callable[[Exchange], T], reply_type: type[T]) -> T:
         """Make and trace a call, unless the previous attempt or the cache has its reply."""
         for made in self.earlier.calls if self.earlier else ():
-            if made.stage == stage and made.reply is not None:
+            # After a search that gave something else this time, the conversation is another one.
+            if made.stage == stage and made.reply is not None and (not self.searcher or made.request == request):
                 self.trace.calls.append(replace(made, reused=True))
                 return msgspec.convert(made.reply, reply_type)
         call = Call(stage, request)
@@ -232,6 +305,28 @@ def warm_up(pipelines: Iterable[Pipeline], service: str, doing: str, prompt: Pro
         )
 
 
+def require_tool_calls(pipelines: Iterable[Pipeline], doing: str) -> None:
+    """If the model is to search for itself, have it call the tool. Some servers silently drop a request's tools."""
+    pipeline = next(iter(pipelines))
+    if not (told := pipeline.prompts.searching):
+        return
+    attempt = Attempt(pipeline, Prompt(pipeline.prompts.warm_up))
+    messages = pipeline.prompts.for_model(attempt.prompt.question, (), how_to_search=TOOL_CHECK)
+    try:
+        with _as_not_ready(MODEL, f"{doing}, when it was offered a tool"):
+            if (
+                attempt.turn(messages, Tools([told.tool])).message
+                or attempt.turn(messages, Tools([told.tool], "required")).message
+            ):
+                return
+    finally:
+        pipeline.probes += attempt.trace.calls
+    raise NotReadyError(
+        f"The model failed {doing}: it made no tool call, even when one was required. "
+        'search = "agent" needs a model and a server that take tools. llama.cpp takes them with --jinja.'
+    )
+
+
 def make_ready(pipelines: Collection[Pipeline], *, warm_the_model: bool = True) -> list[Ingestion]:
     """Fill every space and warm up. After a failure, no space is left behind."""
     with_memory = [pipeline for pipeline in pipelines if pipeline.spaces]
@@ -241,6 +336,7 @@ def make_ready(pipelines: Collection[Pipeline], *, warm_the_model: bool = True) 
             warm_up([pipeline], "memory", "at warm-up")
         if warm_the_model:
             warm_up(pipelines, MODEL, "at warm-up")
+            require_tool_calls(pipelines, "at warm-up")
     except NotReadyError:
         delete_spaces(pipelines)
         raise

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
 from math import ceil
-from typing import Annotated, ClassVar, Self, TypeVar
+from typing import Annotated, ClassVar, NamedTuple, Self, TypeVar
 
 import msgspec
 from msgspec.structs import asdict, fields, replace
@@ -13,6 +13,8 @@ from trials.core.formats import jsontext
 from trials.core.formats.text import Value
 from trials.core.memory.arm import companion_name
 from trials.core.memory.built_in import SAME_AT_EVERY_CAP, check_new_name
+from trials.core.memory.packet import MAX_WORD_CAP
+from trials.core.memory.search import Search
 from trials.core.runs.memory_kinds import MemorySettings, completed_memory, memory_faults
 from trials.core.runs.settings import (
     MAX_CONCURRENCY,
@@ -32,6 +34,8 @@ P = TypeVar("P", bound="RunProtocol")
 T = TypeVar("T")
 # How many samples or spaces a dry run looks at.
 TYPICAL_SAMPLES = 16
+USUAL_SEARCHES = 16
+MOST_SEARCHES = 200
 
 # Flags mark how a run departs from a plain one. Every file that gives an estimate names them.
 PARTIAL = "partial"
@@ -65,6 +69,14 @@ class Condition(msgspec.Struct, frozen=True):
         return {key: service for key, service in named.items() if service}
 
 
+class Budget(NamedTuple):
+    """What a model that searches for itself may use in one trial."""
+
+    word_cap: int
+    search_words: int
+    max_searches: int
+
+
 def rotated(items: Sequence[str], by: int) -> list[str]:
     """Rotate the items, so that no condition always goes first."""
     start = by % len(items)
@@ -86,6 +98,11 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
     instructions: Annotated[str, msgspec.Meta(min_length=1, max_length=4096)] | None = None
     model: ModelSettings = msgspec.field(name=MODEL)
     reviewer: ReviewerSettings | None = None
+    # A revision run's freeze fills in its corpus's default. Without one, each memory is searched once.
+    search: Search | None = None
+    # For a model that searches for itself: the most words in one result, by default a quarter of the cap.
+    search_words: Annotated[int, msgspec.Meta(ge=1, le=MAX_WORD_CAP)] | None = None
+    max_searches: Annotated[int, msgspec.Meta(ge=1, le=MOST_SEARCHES)] | None = None
     # Outside memories, by the names that `arms` uses.
     memories: Annotated[dict[str, MemorySettings], msgspec.Meta(max_length=50)] = {}
 
@@ -108,6 +125,10 @@ class RunProtocol(Value, frozen=True, omit_defaults=False, kw_only=True):
     def cap(self) -> int:
         """The word cap, or 0 for a task that has none."""
         return self.conditions()[0].word_cap
+
+    @property
+    def budget(self) -> "Budget":
+        return Budget(self.cap, self.search_words or ceil(self.cap / 4), self.max_searches or USUAL_SEARCHES)
 
     def converted(self, kind: type[P]) -> P:
         """Return a copy as another subclass that has the same keys."""

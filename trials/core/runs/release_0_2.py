@@ -35,7 +35,7 @@ def without_newer_keys(today: RunProtocol) -> RunProtocol:
         name: replace(memory, shows_originals=UNSET) if memory.endpoint else memory
         for name, memory in today.memories.items()
     }
-    return replace(today, memories=memories, **({"search": None} if hasattr(today, "search") else {}))
+    return replace(today, memories=memories, search=None)
 
 
 def as_todays_summary(summary: dict[str, Any]) -> dict[str, Any]:

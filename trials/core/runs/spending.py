@@ -124,9 +124,17 @@ def usage_of(call: Call) -> Counter[str]:
     if call.reply is not None:
         usage = call.reply["usage"]
         for key, content in zip(TOKEN_KEYS, (call.request, call.reply), strict=True):
-            used[key] += usage[key] if key in usage else ceil(len(jsontext.encode(content)) / CHARACTERS_PER_TOKEN)
+            used[key] += usage[key] if key in usage else ceil(_size(content) / CHARACTERS_PER_TOKEN)
         used.update([UNREPORTED] * any(key not in usage for key in TOKEN_KEYS))
     return used
+
+
+def _size(content: object) -> int:
+    """Return the bytes of a request or a reply. A searching model's later requests are traced only by hash and size."""
+    match content:
+        case {"sha256": _, "bytes": int(size)}:
+            return size
+    return len(jsontext.encode(content))
 
 
 def tokens_to_pay_for(calls: Iterable[Call]) -> Tokens:

@@ -81,8 +81,10 @@ class Trace(msgspec.Struct):
     empty_recall: bool = False
     calls: list[Call] = []
     seconds: float = 0.0
-    # The trial was copied from the experiment's run at the smallest cap, since its prompt is the same at every cap.
+    # The trial was copied from an earlier run of the experiment, whose cap or search gives the same prompt.
     copied: bool = False
+    # If the model searched for itself: how many searches it used. Each is a call of the stage "recall".
+    searches: int | msgspec.UnsetType = msgspec.UNSET
 
     @property
     def cached(self) -> bool:

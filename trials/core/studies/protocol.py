@@ -12,7 +12,7 @@ from trials.core.formats.text import Name, Text
 from trials.core.memory.arm import arm_faults
 from trials.core.memory.history import Style
 from trials.core.memory.packet import DEFAULT_WORD_CAP, MAX_WORD_CAP
-from trials.core.memory.search import Search
+from trials.core.memory.search import AGENT, ONLY_MODELS_SEARCH, Search
 from trials.core.stats.values import Gate, gate_faults
 from trials.core.studies.recruitment import DISCLOSURE, Recruitment, recruitment_faults
 from trials.core.tasks.revision.metrics import ERROR_MEANINGS, GATE_METRICS, PAIR_CORRECT
@@ -129,6 +129,8 @@ def study_protocol(document: Any) -> StudyProtocol:
     for index in (index for index, gate in enumerate(protocol.gates) if gate.metric == PAIR_CORRECT):
         cause = f"no person reads both histories of a pair, so use action_only for {PAIR_CORRECT}."
         raise InputError("The protocol was refused.", [Fault(f"gates[{index}]", cause)])
+    if protocol.search == AGENT:
+        raise InputError("The protocol was refused.", [Fault("search", ONLY_MODELS_SEARCH)])
     return protocol
 
 

@@ -1,6 +1,6 @@
 """The registry of tasks, and parsers for the documents whose type depends on the task.
 
-Those are protocols, frozen runs and sweeps. A sweep is a protocol that lists several models or caps.
+Those are protocols, frozen runs and sweeps. A sweep is a protocol that lists several models, caps or searches.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,7 @@ from msgspec.structs import FieldInfo, fields
 from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.memory.packet import MAX_WORD_CAP
+from trials.core.memory.search import SEARCHES, Search
 from trials.core.runs.frozen import Frozen, Prompts
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.settings import MODEL, ModelSettings, Price
@@ -31,6 +32,8 @@ _LISTED = msgspec.Meta(min_length=1, max_length=MOST_LISTED)
 _Cap = Annotated[int, msgspec.Meta(ge=1, le=MAX_WORD_CAP)]
 _Models = Annotated[list[ModelSettings], _LISTED]
 _Caps = Annotated[list[_Cap], _LISTED]
+_SEARCH = "search"
+_Searches = Annotated[list[Search], _LISTED]
 
 
 class _TaskKey(msgspec.Struct):
@@ -88,6 +91,7 @@ def read_frozen(content: dict[str, Any]) -> Frozen:
         jsontext.convert(content.get("memory_versions", {}), dict[str, str]),
         content.get("frozen_version", 1),
         jsontext.convert(content.get("memory_prices", {}), dict[str, Price]),
+        jsontext.convert(content.get("searches", {}), dict[str, Search]),
     )
 
 
@@ -107,8 +111,12 @@ def _copy_field(field: FieldInfo) -> Any:
 
 
 def read_sweep(document: Any) -> list[RunProtocol]:
-    """Expand a sweep into protocols: models as listed, each from the smallest cap up. A plain protocol gives one."""
+    """Expand a sweep into protocols: by search, then by model, and from the smallest cap up. A plain one gives one."""
     swept: dict[str, list[Any]] = {}
+    if isinstance(document, dict) and isinstance(searches := document.get(_SEARCH), list):
+        swept[_SEARCH] = sorted(jsontext.convert(searches, _Searches, f"$.{_SEARCH}"), key=SEARCHES.index)
+        if len(set(searches)) < len(searches):
+            raise InputError.at(f"$.{_SEARCH}", "a search is listed twice.")
     if isinstance(document, dict) and isinstance(models := document.get(MODEL), list):
         jsontext.convert(models, _Models, f"$.{MODEL}")  # Validate here, so that a fault's path has the list index.
         swept[MODEL] = models
@@ -118,7 +126,7 @@ def read_sweep(document: Any) -> list[RunProtocol]:
             raise InputError.at(f"$.{_CAP}", "a cap is listed twice.")
     settings = [dict(zip(swept, values, strict=True)) for values in product(*swept.values())]
     if len(settings) > _MAX_RUNS:
-        raise InputError(f"Those models and caps make {len(settings)} runs. The limit is {_MAX_RUNS}.")
+        raise InputError(f"Those models, caps and searches make {len(settings)} runs. The limit is {_MAX_RUNS}.")
     return [read_run_protocol(document | setting if setting else document) for setting in settings]
 
 
@@ -126,7 +134,7 @@ def require_comparable(protocols: Sequence[RunProtocol]) -> None:
     """Refuse a sweep whose completed protocols have two models of one name, or differ in an outside memory."""
     seen = set()
     for protocol in protocols:
-        place = protocol.model.shown_name, protocol.cap
+        place = protocol.model.shown_name, protocol.cap, protocol.search
         if place in seen:
             raise InputError.at(f"$.{MODEL}", f"two models are called {quoted(place[0])}. Give each a name of its own.")
         seen.add(place)
@@ -140,7 +148,7 @@ def require_comparable(protocols: Sequence[RunProtocol]) -> None:
 
 def sweep_of_any_task(name: str = "Sweep") -> type[Any]:
     """Build the type of a sweep, for a JSON schema."""
-    widened = {MODEL: ModelSettings | _Models, _CAP: _Cap | _Caps}
+    widened = {MODEL: ModelSettings | _Models, _CAP: _Cap | _Caps, _SEARCH: Search | _Searches | None}
     return protocol_of_any_task(name, widened)
 
 

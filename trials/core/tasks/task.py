@@ -13,8 +13,10 @@ from msgspec.structs import replace
 
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
+from trials.core.formats.tables import listed
 from trials.core.memory.interface import Question, Turn
 from trials.core.memory.packet import Packet
+from trials.core.memory.search import Search
 from trials.core.runs.frozen import Frozen, Prompt, Prompts
 from trials.core.runs.packet_builder import Reading, Space
 from trials.core.runs.protocol import RunProtocol, chosen
@@ -208,6 +210,7 @@ class Task(ABC, Generic[Public, Sealed]):
     metrics = Metrics([SUCCESS])
     # The values of a sample's column `LEVEL`, from the easiest up. Each is a group, unless `groups` gives others.
     levels: Sequence[str] = ()
+    searches: Sequence[Search] = ("once",)
     # Increase this when any trace would get a different grade, and keep grading by `frozen.scorer_version`.
     scorer_version = 1
     # Returns a trial's answer as exported for an external judge. None if the task exports no such files.
@@ -221,6 +224,8 @@ class Task(ABC, Generic[Public, Sealed]):
         raise InputError(f"The {self.name} task has no dataset of its own.")
 
     def freeze(self, protocol: RunProtocol, dataset: Any, notices: Sequence[str] = ()) -> Frozen:
+        if protocol.search not in (None, *self.searches):
+            raise InputError.at("$.search", f"this {protocol.dataset_key} takes only {listed(self.searches)}.")
         return Frozen(protocol, self.prompts, dataset, self.scorer_version, self.name, tuple(notices))
 
     def samples(self, dataset: Any) -> Sequence[Sample[Public, Sealed]]:

@@ -209,7 +209,7 @@ class Examiner:
     def _search_for(self, record: str, packet: Packet) -> SearchResult | None:
         """Return the search that is meant to find a record: its own in a checklist, or else the only one."""
         public = self._history.public
-        if not (packet.searches and isinstance(public, ThreadHistory)):
+        if not (packet.searches and isinstance(public, ThreadHistory)) or packet.searches[0].shown is not None:
             return None
         queries = [premise_query(project, public.premises[name]) for project, name in sorted(self._subjects(record))]
         if record == self._logic.policy:

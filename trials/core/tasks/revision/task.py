@@ -7,13 +7,13 @@ from typing import Annotated
 import msgspec
 from msgspec.structs import replace
 
-from trials.core.errors import Fault
+from trials.core.errors import Fault, InputError
 from trials.core.formats.text import unwrap
 from trials.core.memory.arm import arm_faults
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.memory.history import PublicHistory, Style
 from trials.core.memory.packet import DEFAULT_WORD_CAP, MAX_WORD_CAP, Packet
-from trials.core.memory.search import DEFAULT_SEARCH, Search
+from trials.core.memory.search import AGENT, DEFAULT_SEARCH, SEARCHES
 from trials.core.runs.frozen import Frozen, Prompt, Prompts, object_schema, prompts_with
 from trials.core.runs.protocol import Condition, RunProtocol
 from trials.core.runs.trace import DraftGrade, Grade, Trace
@@ -51,8 +51,6 @@ class RevisionProtocol(RunProtocol, frozen=True, kw_only=True):
     arms: Annotated[tuple[str, ...], msgspec.Meta(max_length=50)] = ()
     word_cap: Annotated[int, msgspec.Meta(ge=1, le=MAX_WORD_CAP)] = DEFAULT_WORD_CAP
     gates: Annotated[tuple[Gate, ...], msgspec.Meta(max_length=50)] = ()
-    # The freeze fills in the corpus's default. A run that an earlier release froze has none, and searches once.
-    search: Search | None = None
 
     def conditions(self) -> list[Condition]:
         return [Condition(arm, self.model, arm, self.word_cap, self.reviewer) for arm in self.arms]
@@ -98,11 +96,14 @@ class RevisionTask(Task[PublicHistory, History]):
     prompts = prompts_for("labelled")
     metrics = METRICS
     levels = tuple(LEVELS)
+    searches = SEARCHES
     scorer_version = SCORER_VERSION
 
     def freeze(self, protocol: RunProtocol, dataset: CorpusStamp, notices: Sequence[str] = ()) -> Frozen:
         versions = recipe(BUILT_IN[name] for name in protocol.condition_names if name in BUILT_IN)
         assert isinstance(protocol, RevisionProtocol)
+        if protocol.search == AGENT and dataset.style != "thread":
+            raise InputError.at("$.search", "a model searches for itself on threads, and this corpus is labelled.")
         protocol = replace(protocol, search=protocol.search or DEFAULT_SEARCH[dataset.style])
         frozen = super().freeze(protocol, replace(dataset, recipe=versions), notices)
         return replace(frozen, prompts=prompts_for(dataset.style))

@@ -10,6 +10,7 @@ from trials.core.memory.history import moment_of
 from trials.core.memory.interface import Question, Turn
 from trials.core.memory.methods.arms import Bm25, NoMemory
 from trials.core.memory.packet import Packet
+from trials.core.memory.search import AGENT
 from trials.core.runs.frozen import Frozen, Prompt, object_schema, prompts_with
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.protocol import RunProtocol
@@ -85,6 +86,7 @@ class ConversationTask(Task[Question, Key]):
     dataset_type = ConversationSuite
     prompts = prompts_with(_INSTRUCTIONS, object_schema(answer={"type": ["string", "null"]}))
     metrics = scoring.METRICS
+    searches = ("once", AGENT)
     hypothesis = staticmethod(_hypothesis)
     # Version 1 accepted 3.10 for 3.1, and 1.5 for 15.
     scorer_version = 2
