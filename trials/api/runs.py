@@ -158,7 +158,7 @@ def routes(noun: Literal["run", "experiment"]) -> list[URLPattern]:
         def post(self, request: Request) -> Response:
             """Freeze a protocol, as JSON or TOML, and have workers run it.
 
-            Each service is `{"endpoint": NAME}`. In an experiment, `worker` and `word_cap` may be lists.
+            Each service is `{"endpoint": NAME}`. In an experiment, `worker`, `word_cap` and `search` may be lists.
             """
             self.require_role(Role.COORDINATOR, "Starting a run")
             document = read_document(self.raw_body(MAX_PROTOCOL_BYTES))

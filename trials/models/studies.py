@@ -9,6 +9,7 @@ from django.utils import timezone
 from trials.core.formats import jsontext
 from trials.core.formats.jsontext import FrozenDocument
 from trials.core.memory.built_in import Tag
+from trials.core.memory.search import AGENT
 from trials.core.studies.manifest import tag_as_locked
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.recruitment import MAX_ID_CHARS
@@ -82,6 +83,11 @@ class Study(models.Model):
     def rewritten_arms(self) -> list[str]:
         """The arms that show a memory's own words."""
         return list((self.manifest or {}).get("rewritten_arms", ()))
+
+    @property
+    def agents(self) -> list[str]:
+        """The arms under which a model searched for itself."""
+        return [arm for arm, search in (self.manifest or {}).get("searches", {}).items() if search == AGENT]
 
     def tag(self, arm: str) -> Tag:
         return tag_as_locked(arm, self.manifest or {})

@@ -24,6 +24,7 @@ from trials.models import AuditRow, Cell, CorpusVersion, Exposure, History, Role
 from trials.services.corpora import corpus_queries
 from trials.services.keys import exposures, sealed
 from trials.services.memories import packets
+from trials.services.studies import study_queries
 from trials.services.studies.audit_queries import Scope
 from trials.services.studies.study_queries import readers_of
 from trials.services.transactions.locks import lock_session_row
@@ -107,7 +108,11 @@ def casebook_within(scope: Scope, history_name: str, arm: str = "") -> Casebook:
     history = history_within(scope, found[0].history)
     scorer = scorer_of((study.manifest or {})["scorer_version"])
     casebook = Casebook.empty()
-    for packet in (cell.packet for cell in found):
+    # As in the report, a searching model's first repeat that was no error stands for its arm.
+    searched = study_queries.searching_sessions(study).filter(history=found[0].history)
+    in_order = searched.exclude(submissions__absence="error").select_related("packet__body").order_by("-seat__number")
+    own = {session.packet.arm: session.packet for session in in_order}
+    for packet in (own.get(cell.packet.arm, cell.packet) for cell in found):
         casebook.add(history, packet.arm, packet.word_cap, packet.value, scorer(history, packet.value))
     return casebook
 

@@ -19,6 +19,7 @@ from trials.core.formats import jsontext
 from trials.core.memory.arm import Arm, ArmError
 from trials.core.memory.effort import Built, Effort
 from trials.core.memory.items import new_space
+from trials.core.memory.search import AGENT
 from trials.core.runs.calling import DaemonPool, StoppedError
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.packet_builder import OutsideArm, Reading, Space, build_packets, reading_of
@@ -31,6 +32,7 @@ from trials.services.transactions.locks import batches, give_back_connection, lo
 
 _LEASE_POLL_SECONDS = 0.25
 _POLL_SECONDS = 0.5
+_KEY_FIELDS = {Packet: "public_id", SourcePacket: "asked"}
 
 # Takes the memory's name, the number of spaces done, and the total. It may raise `StoppedError` to stop the work.
 Watcher = Callable[[str, int, int], None]
@@ -42,8 +44,7 @@ def memory_lease(memory: MemorySettings, subject: str, while_waiting: Callable[[
     if memory.kind == "builtin":
         yield
         return
-    place = [memory.kind, (memory.base_url or "").rstrip("/"), memory.model_name or "", memory.entry_point or ""]
-    name = jsontext.digest([*place, memory.config or {}])
+    name = lease_name(memory)
     holder = uuid4()
     while not _take_lease(name, subject, holder):
         while_waiting()
@@ -57,12 +58,35 @@ def memory_lease(memory: MemorySettings, subject: str, while_waiting: Callable[[
         own.delete()
 
 
+def lease_name(memory: MemorySettings) -> str:
+    place = [memory.kind, (memory.base_url or "").rstrip("/"), memory.model_name or "", memory.entry_point or ""]
+    return jsontext.digest([*place, memory.config or {}, *(memory.command or ())])
+
+
 def _take_lease(memory: str, subject: str, holder: UUID) -> bool:
     """Try to take the lease. One that the same subject holds was left by a killed attempt, so it is taken over."""
     now = timezone.now()
     lease = {"subject": subject, "holder": holder, "until": now + LEASE}
     MemoryLease.objects.bulk_create([MemoryLease(memory=memory, **lease)], ignore_conflicts=True)
     return bool(MemoryLease.objects.filter(Q(until__lt=now) | Q(subject=subject), memory=memory).update(**lease))
+
+
+def open_space(arm: OutsideArm, subject: str) -> str:
+    """Name a new space, and record it before the memory hears of it."""
+    return OpenSpace.objects.create(name=new_space(), arm=arm.name, arm_version=arm.version, subject=subject).name
+
+
+def spaces_still_open(names: Collection[str]) -> set[str]:
+    return set(OpenSpace.objects.filter(name__in=names, abandoned=False).values_list("name", flat=True))
+
+
+def close_space(name: str, deletion: Future[None]) -> None:
+    if isinstance(deletion.exception(), ArmError):
+        # Any later work with the same memory tries to delete an abandoned space.
+        OpenSpace.objects.filter(name=name).update(abandoned=True)
+    else:
+        deletion.result()
+        OpenSpace.objects.filter(name=name).delete()
 
 
 def delete_spaces_left(arm: OutsideArm, subject: str) -> None:
@@ -81,6 +105,13 @@ def spaces_left_by(subject: str) -> list[str]:
     return list(OpenSpace.objects.filter(subject=subject).order_by("pk").values_list("name", flat=True))
 
 
+def packet_row(
+    table: type[Packet] | type[SourcePacket], key: str, arm: str, version: str, word_cap: int, effort: Effort | None
+) -> Packet | SourcePacket:
+    own: dict[str, Any] = {_KEY_FIELDS[table]: key} | ({"tested": True} if table is Packet else {})
+    return table(**own, arm=arm, arm_version=version, word_cap=word_cap, effort=msgspec.to_builtins(effort))
+
+
 class Workload(NamedTuple):
     """A dataset's spaces, and the table that holds their packets."""
 
@@ -89,7 +120,7 @@ class Workload(NamedTuple):
 
     @property
     def key_field(self) -> str:
-        return "public_id" if self.table is Packet else "asked"
+        return _KEY_FIELDS[self.table]
 
     def rows(self, keys: Iterable[str] | None = None, **fields: object) -> Iterator[QuerySet[Any]]:
         """Yield the stored packets for some keys, or for all, as one queryset for each batch of keys."""
@@ -129,6 +160,8 @@ def build(
         subject: The job subject. A later attempt with the same subject deletes any spaces that a kill left behind.
         watch: Called with the progress.
     """
+    if arm.search == AGENT:  # Its trials make its packets.
+        return
     total = len(workload.spaces)
     every = (_DueSpace(arm, scope.version_of(arm), workload, space, word_caps) for space in workload.spaces)
     due = deque(one for one in every if one.missing())
@@ -185,28 +218,18 @@ class _DueSpace:
         return build_packets(self.arm, self._reading, self._caps, space_name)
 
     def store(self, built: Mapping[int, Sequence[Built]]) -> None:
-        table: Any = self.workload.table
-        shared = {"arm": self.arm.name, "arm_version": self.version} | ({"tested": True} if table is Packet else {})
-
-        def row(key: str, cap: int, effort: Effort | None) -> Any:
-            return table(
-                **{self.workload.key_field: key}, **shared, word_cap=cap, effort=msgspec.to_builtins(effort or Effort())
-            )
-
         store_packets(
             [
-                (row(key, cap, effort), packet)
+                (packet_row(self.workload.table, key, self.arm.name, self.version, cap, effort or Effort()), packet)
                 for cap, packets in built.items()
                 for key, (packet, effort) in zip(self._keys, packets, strict=True)
             ]
         )
 
 
-def load(
-    workload: Workload, arm: str, version: str, word_cap: int, keys: Iterable[str] | None = None
-) -> Iterator[Built]:
-    """Yield the stored packets for some keys, or for all."""
-    for rows in workload.rows(keys, arm=arm, arm_version=version, word_cap=word_cap):
+def load(workload: Workload, place: Mapping[str, object], keys: Iterable[str] | None = None) -> Iterator[Built]:
+    """Yield the stored packets for some keys, or for all. `place` is from `packets.place_in_run`."""
+    for rows in workload.rows(keys, **place):
         for packed, effort in rows.order_by("pk").values_list("body__packed", "effort"):
             yield Built(unpack_packet(packed), None if effort is None else jsontext.convert(effort, Effort))
 
@@ -218,7 +241,7 @@ def copy_cached_packets(arm: Arm, workload: Workload, scope: Scope, word_caps: S
     """
     own = scope.version_of(arm)
     version, is_scoped, _ = own.rpartition("@")
-    if not (scope.name and is_scoped):
+    if not (scope.name and is_scoped) or arm.search == AGENT:
         return 0
     key = workload.key_field
     copied = 0
@@ -279,16 +302,14 @@ class _Builder:
             if not due.load():
                 self._left -= 1
                 continue
-            space = OpenSpace.objects.create(
-                name=new_space(), arm=self._arm.name, arm_version=self._arm.version, subject=self._subject
-            )
-            reading = self._pool.submit(partial(due.build, space.name))
+            space = open_space(self._arm, self._subject)
+            reading = self._pool.submit(partial(due.build, space))
             self._under_way[reading] = partial(self._after_reading, due, space)
 
-    def _after_reading(self, due: _DueSpace, space: OpenSpace, outcome: Future[dict[int, list[Built]]]) -> None:
+    def _after_reading(self, due: _DueSpace, space: str, outcome: Future[dict[int, list[Built]]]) -> None:
         """Store a space's packets and then delete the space, so that a kill in between costs no second reading."""
         with transaction.atomic():
-            if not OpenSpace.objects.filter(pk=space.pk, abandoned=False).exists():
+            if not spaces_still_open([space]):
                 # Another attempt presumed this builder lost, and may have emptied the space, so read it again.
                 self._due.append(due)
             elif error := outcome.exception():
@@ -296,16 +317,8 @@ class _Builder:
             else:
                 due.store(outcome.result())
                 self._left -= 1
-        deleting = self._pool.submit(partial(self._arm.delete, space.name))
-        self._under_way[deleting] = partial(self._after_deleting, space)
-
-    def _after_deleting(self, space: OpenSpace, outcome: Future[None]) -> None:
-        if isinstance(outcome.exception(), ArmError):
-            # Any later work with the same memory tries to delete an abandoned space.
-            OpenSpace.objects.filter(pk=space.pk).update(abandoned=True)
-        else:
-            outcome.result()
-            OpenSpace.objects.filter(pk=space.pk).delete()
+        deleting = self._pool.submit(partial(self._arm.delete, space))
+        self._under_way[deleting] = partial(close_space, space)
 
     def _stop(self, error: BaseException) -> None:
         """Start no more readings. Those under way continue, unless they are waiting to retry."""

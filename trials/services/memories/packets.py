@@ -18,7 +18,7 @@ from trials.core.memory.built_in import BUILT_IN, is_built_in
 from trials.core.memory.interface import Item
 from trials.core.memory.items import Kept, PrebuiltArm
 from trials.core.memory.packet import DEFAULT_WORD_CAP
-from trials.core.memory.search import Search
+from trials.core.memory.search import AGENT, Search
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.packet_builder import OutsideArm, build_packets, reading_of
 from trials.core.tasks.revision.sealed_packets import packet_under, rests_on_the_key, sources_of
@@ -59,6 +59,21 @@ def scope_of_run(run: Run) -> Scope:
     """Return a run's scope. The runs of an experiment share one."""
     frozen = run_queries.frozen_of(run)
     return Scope((run.experiment or run.uuid).hex[:12] if frozen.version > 2 else "", frozen.memory_versions)
+
+
+def version_found(run: Run, arm: str, position: int | str = "") -> str:
+    """Return the version under which one trial's own searches are stored, or with no `position`, the start of all."""
+    version = scope_of_run(run).stored_version(arm, run_queries.frozen_of(run).memory_versions[arm])
+    return f"{version}#{run.uuid.hex[:8]}.{position}"
+
+
+def place_in_run(run: Run, arm: str, version: str) -> dict[str, object]:
+    """Return the filter for the packets that a run's trials read under an arm of this frozen version."""
+    frozen = run_queries.frozen_of(run)
+    place: dict[str, object] = {"arm": arm, "word_cap": frozen.protocol.cap}
+    if frozen.searches.get(arm) == AGENT:
+        return place | {"arm_version__startswith": version_found(run, arm)}
+    return place | {"arm_version": scope_of_run(run).stored_version(arm, version)}
 
 
 def scope_of_lock(study: Study) -> Scope:

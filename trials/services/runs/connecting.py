@@ -15,7 +15,15 @@ from trials.core.runs.calling import Caller, Clients, Learned, Reviewer, Throttl
 from trials.core.runs.frozen import Frozen, Prompt
 from trials.core.runs.memory_kinds import MemorySettings
 from trials.core.runs.outside_memory import OutsideMemory
-from trials.core.runs.pipeline import NotReadyError, Pipeline, SearchedSpace, delete_spaces, ingest, warm_up
+from trials.core.runs.pipeline import (
+    NotReadyError,
+    Pipeline,
+    SearchedSpace,
+    delete_spaces,
+    ingest,
+    require_tool_calls,
+    warm_up,
+)
 from trials.core.runs.protocol import Condition
 from trials.core.runs.settings import HOSTED_JEV, MODEL, Chat, ReviewerSettings, Service
 from trials.core.runs.spending import SEARCHED, Account
@@ -183,6 +191,8 @@ def check_services(frozen: Frozen, longest: Prompt) -> Iterator[tuple[str, Check
             for pipeline in to_fill:
                 ingest(pipeline)
             warm_up(pipelines, service, "the check", None if to_fill else longest)
+            if service == MODEL:
+                require_tool_calls(pipelines, "the check")
             yield service, Checked(None, _take_probes(pipelines))
         except NotReadyError as error:
             yield service, Checked(str(error))

@@ -11,10 +11,13 @@ from django.db import transaction
 from msgspec.structs import fields, replace
 
 from trials.core.errors import Fault, InputError, quoted
+from trials.core.memory.arm import SUFFIX
 from trials.core.memory.effort import MODEL_PART
+from trials.core.memory.search import AGENT
 from trials.core.runs import release_0_2
+from trials.core.runs.agent import SEARCH_PROMPTS
 from trials.core.runs.frozen import EarlierRun, Frozen, read_instructions, this_product, with_instructions
-from trials.core.runs.memory_kinds import MEMORY_KINDS, MemorySettings, completed_memory, paid_parts
+from trials.core.runs.memory_kinds import MEMORY_KINDS, MemorySettings, completed_memory, paid_parts, why_spaces_stay
 from trials.core.runs.protocol import RunProtocol
 from trials.core.runs.settings import JEV_ADDRESS_VARIABLE, MODEL, SERVICE_NAMES, Chat, Price, ReviewerSettings, Service
 from trials.core.runs.spending import SEARCHED, service_name, service_of
@@ -122,8 +125,17 @@ def _frozen_today(like: Frozen, protocol: RunProtocol) -> Frozen:
 
 
 def _with_versions(frozen: Frozen) -> Frozen:
-    versions = {arm.name: arm.packet_version for arm in store_for(frozen.protocol).arms(frozen.protocol)}
-    return replace(frozen, memory_versions=frozen.memory_versions | versions)
+    """Add each arm's version and search, and what follows from them."""
+    arms = store_for(frozen.protocol).arms(frozen.protocol)
+    versions = frozen.memory_versions | {arm.name: arm.packet_version for arm in arms}
+    searches = {arm.name: arm.search for arm in arms if arm.search != "once"}
+    for name in frozen.protocol.condition_names:
+        if name.endswith(SUFFIX) and searches.get(name.removesuffix(SUFFIX), searches.get(name)) == AGENT:
+            raise InputError.at("arms", f"a model that searches for itself has no one packet for {name} to follow.")
+    prompts = replace(frozen.prompts, searching=SEARCH_PROMPTS) if AGENT in searches.values() else frozen.prompts
+    kept = (why_spaces_stay(arm.name, arm.settings) for arm in memories_behind(arms))
+    notices = tuple(dict.fromkeys([*frozen.notices, *filter(None, kept)]))
+    return replace(frozen, memory_versions=versions, searches=searches, prompts=prompts, notices=notices)
 
 
 def _memory_prices(every_run: Sequence[Frozen]) -> dict[str, Price | None]:

@@ -1,7 +1,7 @@
 """Tries each service of a run or an experiment once, and estimates its calls and cost. Nothing is stored."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from statistics import fmean
 from typing import NamedTuple
@@ -12,8 +12,10 @@ from trials.core.formats import jsontext
 from trials.core.formats.tables import Money, counted
 from trials.core.memory.arm import ArmError, companion_name
 from trials.core.memory.effort import MODEL_PART
+from trials.core.memory.search import AGENT, with_search
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.ingestion_estimates import IngestionEstimate, estimate
+from trials.core.runs.pipeline import LAST_TURNS
 from trials.core.runs.protocol import Condition
 from trials.core.runs.settings import MODEL
 from trials.core.runs.spending import (
@@ -52,10 +54,18 @@ class _ModelPlan(NamedTuple):
     per_condition: int
 
     @property
+    def turns(self) -> list[tuple[Condition, int]]:
+        """The conditions that make calls, over all runs, each with the most calls to the model in one trial."""
+        calling: dict[Hashable, tuple[Condition, int]] = {}
+        for frozen in self.runs:
+            most = frozen.protocol.budget.max_searches + LAST_TURNS
+            for one in frozen.protocol.conditions():
+                calling.setdefault(frozen.setting_of(one), (one, most if one.name in frozen.agents else 1))
+        return list(calling.values())
+
+    @property
     def conditions(self) -> list[Condition]:
-        """The conditions that make calls, over all runs. One that ignores the cap does so only in the first run."""
-        first, *later = (frozen.protocol.conditions() for frozen in self.runs)
-        return first + [condition for own in later for condition in own if not condition.ignores_the_cap]
+        return [condition for condition, _ in self.turns]
 
 
 def dry_run(resolved: Resolved) -> Iterator[Line]:
@@ -79,17 +89,23 @@ def dry_run(resolved: Resolved) -> Iterator[Line]:
             whose = f"{name}, " if len(plans) > 1 else ""
             yield Line(f"{whose}{service}: {'FAIL' if problem else 'OK'}, {planned[service]}", problem)
     caps = sorted({frozen.protocol.cap for frozen in resolved.every_run})
-    outside = memories_behind(store.arms(protocol))
-    ingestions: dict[str, IngestionEstimate] = {}
-    for memory in outside:
+    by_search = {frozen.protocol.search: frozen.protocol for frozen in resolved.every_run}
+    outside = {(arm.name, arm.search): arm for own in by_search.values() for arm in memories_behind(store.arms(own))}
+    # How often each question is searched at each cap. A packet that is made in advance serves every model and repeat.
+    by_agents = len(plans) * protocol.repeats * protocol.budget.max_searches
+    ingestions: dict[tuple[str, str], IngestionEstimate] = {}
+    for key, memory in outside.items():
+        name = with_search(*key) if len(by_search) > 1 else memory.name
+        times = by_agents if memory.search == AGENT else 1
         try:
-            found = ingestions[memory.name] = estimate(memory, store.workload(resolved).spaces, caps)
+            found = ingestions[key] = estimate(memory, store.workload(resolved).spaces, caps, times)
         except ArmError as error:
-            yield Line(f"{memory.name}: FAIL", str(error))
+            yield Line(f"{name}: FAIL", str(error))
         else:
             to_models = f", and {found.model_calls:,} to its model and embedder" * (found.model_calls > found.calls)
             took = timedelta(seconds=round(found.seconds))
-            yield Line(f"{memory.name}: OK, about {found.calls:,} calls{to_models}, in {took} before the trials")
+            about, when = ("at most", "during") if memory.search == AGENT else ("about", "before")
+            yield Line(f"{name}: OK, {about} {found.calls:,} calls{to_models}, in {took} {when} the trials")
     all_passed = not any(checked.problem for own in checks.values() for checked in own.values())
     if all_passed and len(ingestions) == len(outside):
         yield from map(Line, _estimates(resolved, plans, checks, ingestions))
@@ -100,10 +116,11 @@ def _planned_calls(plan: _ModelPlan) -> dict[str, str]:
     frozen = plan.runs[0]
     with_memory = sum(condition.searched is not None for condition in conditions)
     reviewed = plan.per_condition * sum(condition.reviewer is not None for condition in conditions)
-    trials = plan.per_condition * len(conditions)
+    calls = plan.per_condition * sum(turns for _, turns in plan.turns)
+    is_a_bound = reviewed or any(one.agents for one in plan.runs)
     spaces = with_memory * len(searched_sources(frozen))
     return {
-        MODEL: f"{'at most ' if reviewed else ''}{trials} calls, and {len(plan.runs)} to warm up",
+        MODEL: f"{'at most ' if is_a_bound else ''}{calls} calls, and {len(plan.runs)} to warm up",
         "memory": f"{plan.per_condition * with_memory} recalls, {with_memory} to warm up, {spaces} banks to fill",
         "reviewer": f"at most {2 * reviewed} calls",
     }
@@ -113,16 +130,21 @@ def _estimates(
     resolved: Resolved,
     plans: Mapping[str, _ModelPlan],
     checks: Mapping[str, Mapping[str, Checked]],
-    ingestions: Mapping[str, IngestionEstimate],
+    ingestions: Mapping[tuple[str, str], IngestionEstimate],
 ) -> Iterator[str]:
-    sizes = _prompt_sizes(resolved, next(iter(plans.values())).conditions, ingestions)
+    # With several searches, or a model's own, every packet is taken to fill its cap.
+    is_one_search = len({frozen.protocol.search for frozen in resolved.every_run}) == 1
+    tested = {name: found for (name, search), found in ingestions.items() if is_one_search and search != AGENT}
+    sizes = _prompt_sizes(resolved, next(iter(plans.values())).conditions, tested)
+    if any(frozen.agents for frozen in resolved.every_run):
+        yield "A model that searches is taken to use every search and resend a full cap, so these are upper bounds."
     priced = []
     for name, plan in plans.items():
         priced.append((pricing_of(plan.runs[0]), _tokens(plan, sizes, checks[name])))
         for service in priced[-1][1]:
             whose = name if service == MODEL else f"the {service_name(service)} of {name}"
             yield f"Estimate for {whose}: {_describe_usage(service, *priced[-1])}"
-    of_memories = added(*(of_memory(name, found.tokens) for name, found in ingestions.items()))
+    of_memories = added(*(of_memory(name, found.tokens) for (name, _), found in ingestions.items()))
     if any(one.searched and one.searched.base_url for one in resolved.frozen.protocol.conditions()):
         of_memories = added(of_memories, of_memory(SEARCHED, {MODEL_PART: {UNREPORTED: 1}}))
     priced.append((pricing_of(resolved.frozen), of_memories))
@@ -163,13 +185,16 @@ def _tokens(plan: _ModelPlan, sizes: Sequence[float], checks: Mapping[str, Check
     """Estimate each service's tokens, from the tokens per byte and the reply length that its check showed."""
     tokens = {}
     for service in (service for service in checks if service != "memory"):
-        (call,) = checks[service].calls
+        call = checks[service].calls[0]
         used = usage_of(Call(call.stage, call.request, call.reply))
         tokens_per_byte = used["input_tokens"] / len(jsontext.encode(call.request))
-        called = [size for one, size in zip(plan.conditions, sizes, strict=True) if service in one.services()]
-        calls_each = plan.per_condition * (1 if service == MODEL else 2)
+        called = [
+            (plan.per_condition * (turns if service == MODEL else 2), size)
+            for (one, turns), size in zip(plan.turns, sizes, strict=True)
+            if service in one.services()
+        ]
         tokens[service] = Counter(
-            input_tokens=round(calls_each * sum(called) * tokens_per_byte),
-            output_tokens=calls_each * len(called) * used["output_tokens"],
+            input_tokens=round(sum(calls * size for calls, size in called) * tokens_per_byte),
+            output_tokens=sum(calls for calls, _ in called) * used["output_tokens"],
         )
     return tokens

@@ -43,12 +43,14 @@ ShowProgress = Callable[[str, int, int], None]
 def start(*, actor: User, document: Any, as_experiment: bool | None = None, use_cache: bool = False) -> Run:
     """Freeze a protocol, queue its first job, and return its first run.
 
-    If `as_experiment` is None, the protocol makes an experiment only if it lists several models or caps.
+    If `as_experiment` is None, the protocol makes an experiment only if it lists several models, caps or searches.
     """
     access.require_role(actor, Role.COORDINATOR)
     resolved = creating.for_person(actor, document)
     if resolved.later and as_experiment is False:
-        raise InputError("Several models or caps make an experiment. Send the protocol to experiments/ instead.")
+        raise InputError(
+            "Several models, caps or searches make an experiment. Send the protocol to experiments/ instead."
+        )
     return creating.freeze(
         owner=actor, resolved=resolved, as_experiment=bool(as_experiment), use_cache=use_cache, begin=_queue_advance
     )

@@ -9,6 +9,7 @@ import msgspec
 
 from trials import access
 from trials.core.formats.tables import Money
+from trials.core.runs.calling import LIMITS
 from trials.core.runs.settings import SERVICE_NAMES
 from trials.core.runs.spending import Pricing, Spent, Tokens, added, spent_on, tokens_to_pay_for
 from trials.core.runs.trace import SERVICE_OF, Call, Result
@@ -28,24 +29,28 @@ def pause(run: Run, message: str) -> None:
         run.status = Run.Status.PAUSED
 
 
-def note_results(run: Run, batch: Iterable[Ended]) -> None:
-    """Update each service's streak of errors, and pause the run if one is down. The caller holds the run's lock."""
+def note_results(run: Run, batch: Iterable[Ended]) -> str | None:
+    """Update each service's streak of errors, and return any reason to pause. The caller holds the run's lock."""
+    reasons = []
     before = {service: streak for service, streak in run.streaks.items() if streak}
-    for trial, _, result in batch:
+    for trial, _, result, _ in batch:
         error = result.trace.error
         if result.trace.copied:
             continue
         if result.trace.disposition != "postponed":
-            _update_streaks(run, trial, result)
+            reasons.append(_update_streaks(run, trial, result))
+        elif error is not None and error.kind not in LIMITS:
+            reasons.append(f"{error.message} {RESUME_ADVICE}")
         elif error is not None:
             cause = "has no quota left" if error.kind == "no_quota" else "is refusing calls"
             name = SERVICE_NAMES[error.service]
-            pause(run, f"The {name} {cause} ({error.kind}): {error.message} Resume when it takes calls again.")
+            reasons.append(f"The {name} {cause} ({error.kind}): {error.message} Resume when it takes calls again.")
     if before != {service: streak for service, streak in run.streaks.items() if streak}:
         run.save(update_fields=["streaks"])
+    return next(filter(None, reasons), None)
 
 
-def _update_streaks(run: Run, trial: RunTrial, result: Result) -> None:
+def _update_streaks(run: Run, trial: RunTrial, result: Result) -> str | None:
     for call in (call for call in result.trace.calls if not call.reused):
         service = SERVICE_OF[call.stage]
         streak = run.streaks.get(service, [])
@@ -56,7 +61,8 @@ def _update_streaks(run: Run, trial: RunTrial, result: Result) -> None:
             run.streaks[service] = []
     if (error := result.trace.error) and len(run.streaks[error.service]) >= _MAX_STREAK:
         name = SERVICE_NAMES[error.service]
-        pause(run, f"The {name} failed {_MAX_STREAK} times in a row ({error.kind}): {error.message} {RESUME_ADVICE}")
+        return f"The {name} failed {_MAX_STREAK} times in a row ({error.kind}): {error.message} {RESUME_ADVICE}"
+    return None
 
 
 def resume(run: Run) -> None:
@@ -65,8 +71,12 @@ def resume(run: Run) -> None:
     A reopened trial loses its result, but keeps its trace.
     """
     if run.status != Run.Status.RUNNING:
-        failed = [pk for streak in run.streaks.values() for pk in streak]
-        run.trials.filter(pk__in=failed, disposition="error").update(disposition="", taken=False)
+        # A run in which the model searches for itself also runs trials of the runs that wait for it.
+        waiting = run_queries.together_with(run).filter(status=Run.Status.WAITING)
+        every = (run.streaks, *waiting.values_list("streaks", flat=True))
+        failed = [pk for streaks in every for streak in streaks.values() for pk in streak]
+        RunTrial.objects.filter(pk__in=failed, disposition="error").update(disposition="", taken=False)
+        waiting.update(streaks={})
         run.streaks = {}
     run.status = Run.Status.RUNNING
     run.message = ""
@@ -84,7 +94,7 @@ def require_still_allowed(run: Run) -> None:
     frozen = run_queries.frozen_of(run)
     protocol = frozen.protocol
     endpoints = [service.endpoint for service in protocol.services().values()]
-    if not run.is_prepared:  # After ingestion, the memories have made every packet.
+    if frozen.agents or not run.is_prepared:  # Otherwise the memories have made every packet.
         endpoints += [memory.endpoint for memory in protocol.outside_memories().values()]
         endpoints += arm_queries.withdrawn_among(frozen.memory_versions.keys() - protocol.memories.keys())
     if reason := arm_queries.why_withdrawn(filter(None, endpoints)):

@@ -40,14 +40,14 @@ def build(run: Run, progress: "PacketProgress") -> None:
         return
     frozen = run_queries.frozen_of(run)
     arms = store_of(run).arms(frozen.protocol)
-    _require_unchanged(frozen, arms)
+    require_unchanged(frozen, arms)
     # On a corpus, the packets of the other arms are made when its study is locked.
     for arm in memories_behind(arms) if run.study else arms:
         if isinstance(arm, OutsideArm):
             progress.fund(arm)
         building.build(
             arm,
-            _workload(run),
+            workload_of(run),
             scope=packets.scope_of_run(run),
             word_caps=run_queries.caps(run),
             subject=str(run),
@@ -63,19 +63,18 @@ def copy_cached_packets(run: Run) -> None:
     # A file's packets are as quick to read again as to copy.
     cacheable = (arm for arm in arms if not isinstance(arm, PrebuiltArm))
     scope, caps = packets.scope_of_run(run), run_queries.caps(run)
-    if sum(building.copy_cached_packets(arm, _workload(run), scope, caps) for arm in cacheable):
+    if sum(building.copy_cached_packets(arm, workload_of(run), scope, caps) for arm in cacheable):
         Run.objects.filter(pk__in=[one.pk for one in together]).update(has_cached_packets=True)
 
 
 def stored_rows(run: Run, *, outside_only: bool = False) -> Iterator[tuple[str, QuerySet[Any]]]:
     """Yield batches of the run's stored packets, by arm. This uses the frozen versions, since a memory may be gone."""
     frozen = run_queries.frozen_of(run)
-    scope = packets.scope_of_run(run)
     principals = {arm.removesuffix(SUFFIX): version for arm, version in frozen.memory_versions.items()}
     for name, version in (principals | frozen.memory_versions).items():
         if not (outside_only and is_built_in(name)):
-            place = {"arm": name, "arm_version": scope.stored_version(name, version), "word_cap": frozen.protocol.cap}
-            yield from ((name, rows) for rows in _workload(run).rows(None, **place))
+            place = packets.place_in_run(run, name, version)
+            yield from ((name, rows) for rows in workload_of(run).rows(None, **place))
 
 
 def efforts(run: Run) -> dict[str, list[Effort]]:
@@ -91,17 +90,24 @@ def _has_every_packet(run: Run) -> bool:
     return run.study is not None and run.study.locked_at is not None
 
 
-def _workload(run: Run) -> Workload:
+def workload_of(run: Run) -> Workload:
     return store_of(run).workload(Resolved(run_queries.frozen_of(run)), run)
 
 
-def _require_unchanged(frozen: Frozen, today: Iterable[Arm]) -> None:
+def require_unchanged(frozen: Frozen, today: Iterable[Arm]) -> None:
     for arm in today:
         if not frozen.has_version(arm.name, arm.packet_version):
             versions = f"Its version was {frozen.memory_versions[arm.name]}, and is {arm.packet_version}."
             raise NotReadyError(
                 f"The arm {arm.name} has changed since this run was frozen. {versions} Start a new run."
             )
+
+
+def fund(run: Run, memory: OutsideArm) -> None:
+    """Allow the memory to spend whatever is left of `max_cost`."""
+    pricing = run_queries.pricing(run)
+    allowance = inf if pricing.max_cost is None else pricing.max_cost - pausing.spent(run).known
+    memory.account = Account(memory.name, pricing, allowance)
 
 
 class PacketProgress:
@@ -114,11 +120,9 @@ class PacketProgress:
         self._account = Account()
 
     def fund(self, memory: OutsideArm) -> None:
-        """Allow the memory to spend whatever is left of `max_cost`."""
         self.settle()
-        pricing = run_queries.pricing(self._run)
-        allowance = inf if pricing.max_cost is None else pricing.max_cost - pausing.spent(self._run).known
-        memory.account = self._account = Account(memory.name, pricing, allowance)
+        fund(self._run, memory)
+        self._account = memory.account
 
     @transaction.atomic
     def settle(self) -> None:

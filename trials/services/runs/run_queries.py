@@ -98,11 +98,15 @@ def caps(run: Run) -> list[int]:
     return sorted({frozen_of(one).protocol.cap for one in together_with(run)})
 
 
-def smallest_cap_run(run: Run) -> Run | None:
-    """Return the same model's first run in the experiment, which has the smallest cap. Return None for that run."""
-    model = frozen_of(run).protocol.model
-    earlier = together_with(run).filter(pk__lt=run.pk, model_name=run.model_name)
-    return next((one for one in earlier if frozen_of(one).protocol.model == model), None)
+def runs_to_copy(run: Run) -> dict[str, Run]:
+    """Return, by condition, the same model's first earlier run in the experiment that has the same prompts."""
+    frozen = frozen_of(run)
+    wanted = {frozen.setting_of(condition) for condition in frozen.protocol.conditions()}
+    found: dict[str, Run] = {}
+    for earlier in together_with(run).filter(pk__lt=run.pk, model_name=run.model_name):
+        if (own := frozen_of(earlier)).protocol.model == frozen.protocol.model:
+            found = {one.name: earlier for one in own.protocol.conditions() if own.setting_of(one) in wanted} | found
+    return found
 
 
 def tags(run: Run) -> dict[str, Tag]:

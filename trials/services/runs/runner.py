@@ -23,7 +23,7 @@ from trials.models import Run, RunShare, log
 from trials.services.memories import building
 from trials.services.memories.building import Watcher
 from trials.services.memories.packets import memories_behind
-from trials.services.runs import pausing, run_packets, run_queries, trial_loop
+from trials.services.runs import pausing, run_packets, run_queries, searching, trial_loop
 from trials.services.runs.connecting import Connection, connection_of
 from trials.services.runs.run_packets import PacketProgress
 from trials.services.runs.stores import base, store_of
@@ -51,6 +51,9 @@ class Runner:
                 run_packets.copy_cached_packets(self._run)
             run_packets.build(self._run, progress)
             ingestions = self._plan_and_make_ready(progress)
+            for follower in searching.followers(self._run):
+                progress.raise_if_stopped()
+                Runner(follower, use_cache=self._use_cache)._prepare_to_follow(progress)
         except OverBudgetError:
             progress.settle()
             pausing.pause_at_max_cost(self._run)
@@ -67,6 +70,18 @@ class Runner:
             progress.settle()
             self._save_connection()
         Run.objects.filter(pk=self._run.pk).update(ingestion=msgspec.to_builtins(ingestions))
+
+    def _prepare_to_follow(self, progress: PacketProgress) -> None:
+        """Prepare a waiting run, some of whose trials an earlier one will run. That one has built the packets."""
+        if self._run.is_prepared:
+            return
+        if problem := self._connect():
+            raise NotReadyError(problem)
+        try:
+            self._plan_and_make_ready(progress)
+        finally:
+            self._save_connection()
+        Run.objects.filter(pk=self._run.pk).update(ingestion=[])
 
     def _plan_and_make_ready(self, progress: PacketProgress) -> list[Ingestion]:
         # If the cache has every reply, the model need not even be up.
@@ -100,7 +115,14 @@ class Runner:
             trial_loop.claim_share(share, holder)
         if self._may_continue() and self._connection and self._run.is_prepared:
             self._connection.fill_local_memories()
-            TrialLoop(share, holder, self._connection, on_saved, use_cache=self._use_cache).run()
+            try:
+                TrialLoop(share, holder, on_saved, use_cache=self._use_cache).run()
+            except OverBudgetError:
+                pausing.pause_at_max_cost(self._run)
+            except StoppedError:
+                pass
+            except (ArmError, InputError, NotReadyError, ServiceError) as error:
+                pausing.pause(self._run, f"{error} Every result so far is kept.")
         with transaction.atomic():
             run = lock_run_row(share.run_id)
             trial_loop.leave_share(share, holder)

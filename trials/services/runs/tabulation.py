@@ -170,13 +170,15 @@ def _ingestion_by_condition(run: Run) -> dict[str, Tokens]:
     protocol = run_queries.frozen_of(run).protocol
     conditions = protocol.conditions()
     trials_each = run.planned / len(conditions)
-    models = sum(run_queries.frozen_of(one).protocol.cap == protocol.cap for one in run_queries.together_with(run))
+    models = len({run_queries.frozen_of(one).protocol.model.shown_name for one in run_queries.together_with(run)})
+    agents = run_queries.frozen_of(run).agents.values()
     shares: dict[str, Tokens] = {}
     for memory, efforts in run_packets.efforts(run).items():
         readers = [one.name for one in conditions if one.memory == memory]
         readers = readers or [one.name for one in conditions if one.memory == companion_name(memory)]
         tokens = of_memory(memory, added(*(_or_unknown(effort.usage) for effort in efforts)))
-        shares |= dict.fromkeys(readers, scaled(tokens, 1 / (models * trials_each * max(1, len(readers)))))
+        runs = 1 if memory in agents else models  # A searching trial's effort is its own share already.
+        shares |= dict.fromkeys(readers, scaled(tokens, 1 / (runs * trials_each * max(1, len(readers)))))
     on_a_server = {one.name for one in conditions if one.searched and one.searched.base_url}
     for one in jsontext.convert(run.ingestion or [], list[Ingestion]):
         if one.condition in on_a_server:

@@ -20,17 +20,21 @@ from django.utils import timezone
 from msgspec.structs import asdict, replace
 
 from trials.core.formats import jsontext
+from trials.core.memory.arm import ArmError
+from trials.core.runs.agent import Searcher
+from trials.core.runs.calling import StoppedError
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.pipeline import Attempt, NotReadyError, probe, reply_key
-from trials.core.runs.trace import Call, Result, Trace
+from trials.core.runs.trace import Call, Failure, Result, Trace
 from trials.core.tasks.registry import task_of
 from trials.core.tasks.task import Sample, prompt_of
 from trials.models import CachedReply, Run, RunShare, RunTrial
 from trials.services.memories.packets import store_bodies
 from trials.services.operations import jobs
 from trials.services.operations.jobs import LEASE
-from trials.services.runs import pausing, run_queries
-from trials.services.runs.connecting import Connection
+from trials.services.runs import pausing, run_queries, searching
+from trials.services.runs.connecting import connection_of
+from trials.services.runs.searching import SpaceKeeper, Visit
 from trials.services.runs.stores import store_of
 from trials.services.runs.stores.base import Ended
 from trials.services.runs.traces import Shortened, Traces, shorten
@@ -52,7 +56,9 @@ _SAVE = """
 
 def open_shares(run: Run, most: int) -> list[RunShare]:
     """Create and return up to `most` shares, for the part of the run's concurrency that no share has."""
-    concurrency = run_queries.frozen_of(run).protocol.concurrency
+    frozen = run_queries.frozen_of(run)
+    concurrency = frozen.protocol.concurrency
+    most = 1 if frozen.agents else most  # See `searching`.
     held = dict(run.shares.values_list("pk", "slots"))
     run.trials.filter(taken=True).exclude(share__in=list(held)).update(taken=False)  # Their share is gone.
     free = concurrency - sum(held.values())
@@ -87,8 +93,9 @@ def any_trial_waiting(run: Run) -> bool:
 
 def _take_trials(run: Run, share: RunShare, needed: int, spare: int) -> list[RunTrial]:
     """Take `needed` waiting trials, and `spare` more if that leaves enough to fill every other share's slots."""
-    for_others = run_queries.frozen_of(run).protocol.concurrency - share.slots
-    waiting = run.trials.filter(disposition="", taken=False)
+    frozen = run_queries.frozen_of(run)
+    for_others = frozen.protocol.concurrency - share.slots
+    waiting = run.trials.filter(disposition="", taken=False).exclude(condition__in=list(frozen.agents))
     if spare and for_others and not waiting[needed + spare + for_others :].exists():
         spare = 0
     trials = list(waiting[: needed + spare])
@@ -120,7 +127,7 @@ def _cache_replies(run: Run, batch: Iterable[Ended]) -> None:
     frozen = run_queries.frozen_of(run)
     rows = [
         (*cache_key, run.pk, jsontext.encode(call.reply).decode())
-        for trial, _, result in batch
+        for trial, _, result, _ in batch
         for call in result.trace.calls
         if call.reply is not None and not call.cached and (cache_key := _cache_key(call, trial, frozen))
     ]
@@ -135,8 +142,11 @@ def _find_cached_reply(cache_key: _CacheKey, own_runs: Collection[int]) -> Any:
     return jsontext.decode(found.json, dict) if found else None
 
 
-def _save_results(run: Run, batch: Sequence[Ended], shortened: Mapping[int, Shortened]) -> None:
-    """Save a batch of results. A trial that already has one keeps it. The caller holds the run's lock."""
+def _save_results(run: Run, batch: Sequence[Ended], shortened: Mapping[int, Shortened]) -> str | None:
+    """Save a batch of results, and return any reason to pause. The caller holds the run's lock.
+
+    A trial that already has a result keeps it.
+    """
     trials = RunTrial.objects.filter(pk__in=[ended.trial.pk for ended in batch]).order_by()
     still_open = {pk for pk, disposition in trials.values_list("pk", "disposition") if not disposition}
     not_copied = [ended for ended in batch if not ended.result.trace.copied]
@@ -148,7 +158,7 @@ def _save_results(run: Run, batch: Sequence[Ended], shortened: Mapping[int, Shor
     with connection.cursor() as cursor:
         cursor.executemany(_SAVE, list(map(_save_parameters, batch, stored)))
     store_of(run).record(run, [ended for ended in batch if ended.result.trace.disposition != "postponed"])
-    pausing.note_results(run, batch)
+    return pausing.note_results(run, batch)
 
 
 def _shortened(ended: Ended, frozen: Frozen) -> Shortened:
@@ -166,10 +176,25 @@ def _save_parameters(ended: Ended, stored: Shortened) -> tuple[Any, ...]:
 class _Taken(NamedTuple):
     trial: RunTrial
     sample: Sample[Any, Any]
-    # The same trial's trace at the experiment's smallest cap, if its condition ignores the cap.
+    # The same trial's trace in an earlier run of the experiment, if that had the same prompt.
     copied: Trace | None
     # The result of the trial's last attempt.
     earlier: Result | None
+    # Set if the model searches for itself.
+    visit: Visit | None
+
+
+class _Lane:
+    """A run whose trials the loop takes."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.frozen = run_queries.frozen_of(run)
+        self.store = store_of(run)
+        self.connection = connection_of(run.uuid, self.frozen)
+
+    def whole(self, trial: RunTrial) -> Result:
+        return Traces(self.run, self.store).whole(trial)
 
 
 class _LookUp(NamedTuple):
@@ -185,37 +210,48 @@ class TrialLoop:
     The loop holds a few spare trials and saves results in batches, so a free slot seldom waits for the database.
     """
 
-    def __init__(
-        self, share: RunShare, holder: UUID, connection: Connection, on_saved: Callable[[int], None], *, use_cache: bool
-    ) -> None:
+    def __init__(self, share: RunShare, holder: UUID, on_saved: Callable[[int], None], *, use_cache: bool) -> None:
         """`on_saved` is called after each save, with the number of trials that gained a result."""
         self._share = share
-        self._connection = connection
         self._on_saved = on_saved
         self._holder = holder
-        self._frozen = run_queries.frozen_of(share.run)
-        self._store = store_of(share.run)
+        runs = [share.run, *(run for run in searching.followers(share.run) if run.is_prepared)]
+        self._lanes = {run.pk: _Lane(run) for run in runs}
         self._batch_size = max(1, share.slots // 2)
         self._use_cache = use_cache
         self._own_runs = list(run_queries.together_with(share.run).values_list("pk", flat=True))
-        self._copied_from = run_queries.smallest_cap_run(share.run)
+        self._copied_from = run_queries.runs_to_copy(share.run)
         # Trials that no thread has started. None tells a thread to end.
         self._waiting = SimpleQueue[_Taken | None]()
-        self._inbox = SimpleQueue[Ended | _LookUp | Exception]()
+        # None says that a space has been filled or deleted.
+        self._inbox = SimpleQueue[Ended | _LookUp | Exception | None]()
+        self._keeper = SpaceKeeper(runs, share.slots, partial(self._inbox.put, None))
+        # By trial, for those that are held or unsaved.
+        self._visits: dict[int, Visit] = {}
         # The number of trials that are waiting or under way.
         self._held = 0
         self._unsaved: list[Ended] = []
         self._saved_at = 0.0
         self._stop = Event()
+        self._failure: Exception | None = None
 
     def run(self) -> None:
-        """Run trials until none is left, the run is paused or cancelled, or the worker is told to stop."""
+        """Run trials until none is left, the run is paused or cancelled, or the worker is told to stop.
+
+        If a space cannot be filled, this raises the error once the trials under way have been saved.
+        """
+        with self._keeper.keeping(self._heartbeat):
+            self._run_trials()
+        if self._failure:
+            raise self._failure
+
+    def _run_trials(self) -> None:
         for _ in range(self._share.slots):
             # A daemon thread, unlike an executor's, lets Ctrl-C end the process without waiting for a slow model.
             Thread(target=self._work, daemon=True).start()
         try:
             self._save_and_take()
-            while self._held:
+            while self._held or self._unsaved or (self._keeper.is_busy and not self._stop.is_set()):
                 self._collect()
                 if self._is_time_to_save():
                     self._save_and_take()
@@ -227,6 +263,16 @@ class TrialLoop:
             self._stop_starting_trials()
             for _ in range(self._share.slots):
                 self._waiting.put(None)
+
+    @transaction.atomic
+    def _heartbeat(self) -> bool:
+        return self._may_go_on(lock_run_row(self._share.run_id))
+
+    def _may_go_on(self, run: Run) -> bool:
+        """Store what the memories have spent, and record a heartbeat. The caller holds the run's lock."""
+        if tokens := self._keeper.take_tokens():
+            pausing.count_tokens(run, tokens)
+        return _still_holds(self._share, self._holder) and not jobs.stopping.is_set() and pausing.may_continue(run)
 
     def _work(self) -> None:
         while taken := self._waiting.get():
@@ -242,6 +288,8 @@ class TrialLoop:
             while not isinstance(message, Exception):
                 if isinstance(message, _LookUp):
                     message.reply.set_result(_find_cached_reply(message.cache_key, self._own_runs))
+                elif message is None:
+                    self._saved_at = 0
                 else:
                     self._held -= 1
                     self._unsaved.append(message)
@@ -250,6 +298,7 @@ class TrialLoop:
 
     def _stop_starting_trials(self) -> None:
         self._stop.set()
+        self._keeper.stop()
         with suppress(Empty):
             while self._waiting.get_nowait():
                 self._held -= 1
@@ -264,63 +313,121 @@ class TrialLoop:
 
     def _save_and_take(self) -> None:
         self._saved_at = time.monotonic()
-        taken = []
-        shortened = {ended.trial.pk: _shortened(ended, self._frozen) for ended in self._unsaved}
+        taken: list[RunTrial] = []
+        self._postpone_those_of_lost_spaces()
+        shortened = {one.trial.pk: _shortened(one, self._lanes[one.trial.run_id].frozen) for one in self._unsaved}
         with transaction.atomic():
             run = lock_run_row(self._share.run_id)
-            if self._unsaved:
-                _save_results(run, self._unsaved, shortened)
-            self._connection.save(run)
-            is_ours = _still_holds(self._share, self._holder)
-            if self._stop.is_set() or jobs.stopping.is_set() or not is_ours or not pausing.may_continue(run):
-                self._stop_starting_trials()
-            else:
+            self._save(run, shortened)
+            if self._may_go_on(run) and not self._stop.is_set():
                 taken = self._take(run)
+            else:
+                self._stop_starting_trials()
         # Emptied at once, or Ctrl-C during the lines below would save the batch again and count its tokens twice.
         saved, self._unsaved = self._unsaved, []
-        for trial, sample in zip(taken, self._store.samples(run, taken) if taken else (), strict=True):
-            self._held += 1
-            earlier = Traces(run, self._store).whole(trial) if trial.result_json else None
-            self._waiting.put(_Taken(trial, sample, self._trace_to_copy(trial), earlier))
+        self._hand_out(taken)
+        self._tend_spaces(saved)
         self._on_saved(sum(ended.result.trace.disposition != "postponed" for ended in saved))
         give_back_connection()
+
+    def _postpone_those_of_lost_spaces(self) -> None:
+        """Keep a search of a space that may have been emptied from becoming a score."""
+        searched = [(ended, visit) for ended in self._unsaved if (visit := self._visits.get(ended.trial.pk))]
+        lost = self._keeper.lost_spaces() if searched else set()
+        for ended, visit in searched:
+            if visit.opened.live.name in lost:
+                ended.result.trace.disposition = "postponed"
+                ended.result.trace.error = Failure("recall", "connection", "Another process deleted a space in use.")
+
+    def _save(self, leader: Run, shortened: Mapping[int, Shortened]) -> None:
+        for run_id, lane in self._lanes.items():
+            batch = [ended for ended in self._unsaved if ended.trial.run_id == run_id]
+            if batch or run_id == leader.pk:
+                run = leader if run_id == leader.pk else lock_run_row(run_id)
+                if batch and (reason := _save_results(run, batch, shortened)):
+                    pausing.pause(leader, reason)
+                lane.connection.save(run)
 
     def _take(self, run: Run) -> list[RunTrial]:
         slots = self._share.slots
         has_cost_limit = run_queries.pricing(run).max_cost is not None
-        if has_cost_limit and not (any_trial_waiting(run) and pausing.may_spend(run)):
+        if has_cost_limit and not (self._has_more_to_do(run) and pausing.may_spend(run)):
             return []
         # With no spares, each result is stored and paid for before the next trial starts in its slot.
         spares = 0 if slots == 1 or has_cost_limit else slots
-        needed = max(0, slots - self._held)
-        spare = slots + spares - self._held - needed
-        return _take_trials(run, self._share, needed, spare) if needed + spare else []
+        visits = {visit.trial_id: visit for visit in self._keeper.take(slots + spares - self._held)}
+        self._visits |= visits
+        held = self._held + len(visits)
+        needed = max(0, slots - held)
+        spare = slots + spares - held - needed
+        visiting = list(RunTrial.objects.filter(pk__in=visits)) if visits else []
+        return visiting + (_take_trials(run, self._share, needed, spare) if needed + spare else [])
+
+    def _has_more_to_do(self, run: Run) -> bool:
+        unsaved = sum(ended.trial.pk in self._visits for ended in self._unsaved)
+        return self._keeper.trials_left > unsaved or any_trial_waiting(run)
+
+    def _hand_out(self, taken: Sequence[RunTrial]) -> None:
+        for run_id, lane in self._lanes.items():
+            own = [trial for trial in taken if trial.run_id == run_id]
+            for trial, sample in zip(own, lane.store.samples(lane.run, own) if own else (), strict=True):
+                self._held += 1
+                visit = self._visits.get(trial.pk)
+                earlier = lane.whole(trial) if trial.result_json else None
+                self._waiting.put(_Taken(trial, sample, self._trace_to_copy(trial), earlier, visit))
+
+    def _tend_spaces(self, saved: Sequence[Ended]) -> None:
+        ended = [visit for one in saved if (visit := self._visits.pop(one.trial.pk, None))]
+        if self._stop.is_set():
+            return
+        try:
+            self._keeper.tend(ended)
+        except (ArmError, StoppedError) as error:
+            self._failure = error
+            self._stop_starting_trials()
 
     def _trace_to_copy(self, trial: RunTrial) -> Trace | None:
-        if self._copied_from is None or not self._connection.pipelines[trial.condition].condition.ignores_the_cap:
+        if trial.run_id != self._share.run_id or (run := self._copied_from.get(trial.condition)) is None:
             return None
-        original = self._copied_from.trials.exclude(disposition="").filter(position=trial.position, sample=trial.sample)
+        original = run.trials.exclude(disposition="").filter(position=trial.position, sample=trial.sample)
         same = original.filter(condition=trial.condition, repeat=trial.repeat).first()
-        return replace(Traces(self._copied_from, self._store).whole(same).trace, copied=True) if same else None
+        return replace(Traces(run, store_of(run)).whole(same).trace, copied=True) if same else None
 
     def _cached_reply(self, trial: RunTrial, call: Call) -> Any:
         """Return a call's cached reply, or None. This runs in a slot's thread, so it asks the loop's thread to look."""
-        if not (self._use_cache and (cache_key := _cache_key(call, trial, self._frozen))):
+        if not (self._use_cache and (cache_key := _cache_key(call, trial, self._lanes[trial.run_id].frozen))):
             return None
         asked = _LookUp(cache_key, Future())
         self._inbox.put(asked)
         return asked.reply.result()
 
     def _attempt(
-        self, trial: RunTrial, sample: Sample[Any, Any], copied: Trace | None, earlier: Result | None
+        self,
+        trial: RunTrial,
+        sample: Sample[Any, Any],
+        copied: Trace | None,
+        earlier: Result | None,
+        visit: Visit | None,
     ) -> Ended:
-        task = task_of(self._frozen)
-        pipeline = self._connection.pipelines[trial.condition]
+        lane = self._lanes[trial.run_id]
+        task = task_of(lane.frozen)
+        pipeline = lane.connection.pipelines[trial.condition]
+        searcher = effort = None
+        if visit:
+            space, budget = visit.opened, lane.frozen.protocol.budget
+            searcher = Searcher(space.live, space.asked[visit.key], budget, partial(task.prompt, sample.public))
         if (trace := copied) is None:
-            prompt = prompt_of(task, sample)
             cached_reply = partial(self._cached_reply, trial)
-            trace = Attempt(pipeline, prompt, earlier.trace if earlier else None, self._stop, cached_reply).run()
-        grade = task.score(sample, trace, self._frozen)
+            earlier_trace = earlier.trace if earlier else None
+            trace = Attempt(pipeline, prompt_of(task, sample), earlier_trace, self._stop, cached_reply, searcher).run()
+        if visit and searcher:
+            effort = visit.effort(searcher.used)
+            # A trial that a failed call cut short keeps the empty packet.
+            if not trace.error and trace.disposition != "postponed":
+                sample = replace(sample, packet=(packet := searcher.packet()))
+                if not visit.is_traced(packet):
+                    trace.origins = trace.claimed_origins = None
+        grade = task.score(sample, trace, lane.frozen)
         result = Result(**asdict(grade), sample=sample.id, condition=trial.condition, repeat=trial.repeat, trace=trace)
         if earlier:
             result.earlier_attempts = [*earlier.earlier_attempts, earlier.trace]
@@ -329,4 +436,4 @@ class TrialLoop:
             with suppress(NotReadyError):
                 probe([pipeline], trace.error.service, "a probe")
                 result.service_is_up = True
-        return Ended(trial, sample, result)
+        return Ended(trial, sample, result, effort)

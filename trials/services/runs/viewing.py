@@ -6,13 +6,16 @@ from typing import Any
 
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
+from trials.core.formats.tables import Table
 from trials.core.memory.built_in import describe
 from trials.core.memory.effort import ModelCall
+from trials.core.memory.search import with_search
 from trials.core.reports.calls import dataset_label, run_limits
 from trials.core.reports.comparison import MOST_COMPARED
-from trials.core.reports.estimates import AmendmentNote, Results
+from trials.core.reports.estimates import AmendmentNote, Results, joined_parts
 from trials.core.reports.findings import name_of_run
 from trials.core.reports.table import TrialTable, joined, joined_heading
+from trials.core.reports.tables import gain_table
 from trials.core.runs.frozen import EarlierRun, Product
 from trials.core.runs.protocol import after_a_name, flags_of_any
 from trials.core.runs.settings import SERVICE_NAMES
@@ -41,6 +44,8 @@ class RunView:
         self.run = run
         self.frozen = run_queries.frozen_of(run)
         self.name = name_of_run(self.frozen.protocol.model.shown_name, self.frozen.protocol.cap)
+        # Set if its experiment has several searches.
+        self.search: str | None = None
         self.tags = run_queries.tags(run)
         self.conditions = {name: describe(shown) for name, shown in self.tags.items()}
         self.status, self.message = run_queries.state_of(run)
@@ -104,6 +109,10 @@ class ExperimentView:
         run_queries.load_frozen(experiment.runs)
         results = tabulation.stored_results(experiment.runs)
         self.runs = [RunView(run, person, own) for run, own in zip(experiment.runs, results, strict=True)]
+        if len({view.frozen.protocol.search for view in self.runs}) > 1:
+            for view in self.runs:
+                view.search = view.frozen.protocol.search
+                view.name = with_search(view.name, view.search)
         self.first = self.runs[0]
         self.task = task_of(self.first.frozen)
         self.status, self.message = experiment.state
@@ -134,12 +143,23 @@ class ExperimentView:
         dataset = f"{frozen.protocol.dataset_key.capitalize()} {dataset_label(frozen)}"
         source = f"Experiment {self.experiment.id}{after_a_name(self.flags)}{amended}. {dataset}."
         heading = joined_heading({name: results.heading for name, results in own.items()}, source)
-        return Results(heading, [part for results in own.values() for part in results.parts])
+        return Results(heading, joined_parts([part for results in own.values() for part in results.parts]))
 
     def table(self) -> TrialTable | None:
         """Return the table of trials of all runs together, or None whenever `results` is None."""
         tables = [table for view in self.runs if self.results and (table := tabulation.stored_table(view.run))]
         return joined(tables, self.results.heading) if self.results and len(tables) == len(self.runs) else None
+
+    @cached_property
+    def gains(self) -> Table | None:
+        """What a model's own searches gain, if the experiment sets them beside another search."""
+        agents = {bool(view.frozen.agents) for view in self.runs}
+        if len(agents) < 2 or not (self.results and self.results.leading_metrics and (table := self.table())):
+            return None
+        from trials.core.reports.estimator import search_gains  # SciPy stays out of start-up.
+
+        metric = self.results.leading_metrics[0]
+        return gain_table(search_gains(table, metric.name), metric, table.heading)
 
     @property
     def judged_conditions(self) -> list[str]:
@@ -177,6 +197,9 @@ class ExperimentView:
             del facts["Model"]
             facts |= {f"Model {view.frozen.protocol.model.shown_name}": view.services["Model"] for view in self.runs}
         facts["Memory versions"] = "; ".join(f"{name}: {version}" for name, version in frozen.memory_versions.items())
+        if searching := next((view.frozen.protocol for view in self.runs if view.frozen.agents), None):
+            each = f"{searching.search_words:,} words" if searching.search_words else "a quarter of the cap"
+            facts["A model's own searches"] = f"At most {searching.budget.max_searches}, each of up to {each}"
         facts["Spaces left on the server"] = ", ".join(self.spaces_left)
         facts["Product"] = str(jsontext.convert(run.product, Product))
         return {name: value for name, value in facts.items() if value}

@@ -103,6 +103,12 @@ def _answers(study: Study, slots: dict[int, tuple[int, int, str, str]]) -> tuple
     latest = study_queries.rescores(study, study.score_version)
     pseudonyms = dict(study.participants.values_list("pk", "pseudonym"))
     cached = readers_of(study).cached_slots()
+    found = {
+        session: (unpack_packet(packed), effort and jsontext.convert(effort, Effort))
+        for session, packed, effort in study_queries.searching_sessions(study)
+        .values_list("pk", "packet__body__packed", "packet__effort")
+        .iterator(200)
+    }
     answers = []
     scores = {}
     fields = ("session", "session__participant", "session__slot", "exposed", "absence", "answer", "session__seconds")
@@ -110,9 +116,8 @@ def _answers(study: Study, slots: dict[int, tuple[int, int, str, str]]) -> tuple
         study_queries.submissions(study).values_list(*fields, "result", "retried").iterator(2000)
     ):
         place = str(session), pseudonyms[reader], *slots[slot]
-        answers.append(
-            Submitted(*place, exposed, absence or "answered", answer, round(seconds, 1), bool(retried), slot in cached)
-        )
+        given: Any = exposed, absence or "answered", answer, round(seconds, 1), bool(retried), slot in cached
+        answers.append(Submitted(*place, *given, *found.get(session, ())))
         scores[answers[-1].session] = _scores(jsontext.encode([result, latest.get(session, [result])[0]]))
     return answers, scores
 

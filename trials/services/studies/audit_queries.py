@@ -159,7 +159,7 @@ def one_row(scope: Scope, row_id: int) -> Any:
 def attributed_causes(study: Study) -> dict[tuple[str, str, str], dict[str, str]]:
     """Return the causes that were settled by a companion arm, by (history, arm, reader) and then by decision."""
     causes: dict[tuple[str, str, str], dict[str, str]] = {}
-    if study.rewritten_arms:
+    if study.rewritten_arms or study.agents:
         found = AuditRow.objects.filter(study=study, cause__in=("rewriting", "reader"))
         for history, arm, reader, decision_id, cause in found.values_list(
             "history__name", "arm", "reader", "decision_id", "cause"

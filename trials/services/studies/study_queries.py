@@ -331,6 +331,11 @@ def submissions(study: Study) -> QuerySet[Submission]:
     return Submission.objects.filter(session__study=study, session__slot__isnull=False).order_by("submitted_at", "pk")
 
 
+def searching_sessions(study: Study) -> QuerySet[TrialSession]:
+    """Return the trials in which a model searched for itself. Each has a packet of its own."""
+    return TrialSession.objects.filter(study=study, packet__arm__in=study.agents)
+
+
 def rescores(study: Study, version: int) -> dict[UUID, tuple[Any, int]]:
     """Return, by session, the corrected score as of `version`, and the version that last changed it."""
     rows = Rescore.objects.filter(submission__session__study=study, version__lte=version).order_by("version")

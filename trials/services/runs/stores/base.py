@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from trials.core.errors import InputError, quoted
 from trials.core.memory.arm import Arm
+from trials.core.memory.effort import Effort
 from trials.core.memory.interface import Turn
 from trials.core.reports.calls import Summary
 from trials.core.reports.estimates import Results
@@ -17,8 +18,10 @@ from trials.core.runs.protocol import Condition, RunProtocol
 from trials.core.runs.trace import Result
 from trials.core.tasks.recall.suite_files import TABLE_SUFFIXES
 from trials.core.tasks.task import Sample
-from trials.models import Run, RunTrial, User
-from trials.services.memories.building import Workload
+from trials.models import Packet, Run, RunTrial, SourcePacket, User
+from trials.services.memories import packets
+from trials.services.memories.building import Workload, packet_row
+from trials.services.runs import run_queries
 from trials.services.transactions.locks import insert_rows, write_in_batches
 
 _NOT_YET_RUN = {"taken": False, "disposition": "", "success": False, "result_json": ""}
@@ -65,10 +68,14 @@ class Ended(NamedTuple):
     trial: RunTrial
     sample: Sample[Any, Any]
     result: Result
+    # If the model searched for itself, the sample has what it was shown, and this is what the memory took.
+    effort: Effort | None = None
 
 
 class Store(ABC):
     """Keeps a run's samples and answers. Methods are in the order of a run's life, and each write is safe to repeat."""
+
+    packet_table: type[Packet] | type[SourcePacket]
 
     @abstractmethod
     def resolve(self, protocol: Any, person: User | None, folder: Path | None) -> Resolved:
@@ -102,13 +109,31 @@ class Store(ABC):
     def samples(self, run: Run, trials: Sequence[RunTrial]) -> list[Sample[Any, Any]]:
         """Return each trial's sample, with its packet and its sealed part."""
 
+    @abstractmethod
+    def packet_keys(self, run: Run, trials: Sequence[RunTrial]) -> list[str]:
+        """Return the key under which each trial's packet is stored, as in the spaces of `workload`."""
+
     def turns(self, run: Run, trial: RunTrial) -> Sequence[Turn]:
         """Return the turns of the trial's source, if its packet can be a list of positions in them."""
         return ()
 
     def record(self, run: Run, batch: Sequence[Ended]) -> None:
-        """Keep the store's own record of these results. Called in the transaction that saves them."""
-        return
+        """Keep the store's own record of these results. Called in the transaction that saves them.
+
+        Every store keeps what a model found for itself. An error may be retried, and has only the empty packet.
+        """
+        frozen = run_queries.frozen_of(run)
+        agents = frozen.agents
+        searched = [ended for ended in batch if ended.trial.condition in agents and not ended.result.trace.error]
+        keys = self.packet_keys(run, [ended.trial for ended in searched]) if searched else []
+        found = []
+        for (trial, sample, _, effort), key in zip(searched, keys, strict=True):
+            assert sample.packet is not None
+            arm = agents[trial.condition]
+            version = packets.version_found(run, arm, trial.position)
+            found.append((packet_row(self.packet_table, key, arm, version, frozen.protocol.cap, effort), sample.packet))
+        if found:
+            packets.store_packets(found)
 
     @abstractmethod
     def wind_up(self, run: Run, summary: Summary) -> None:

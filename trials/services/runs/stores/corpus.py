@@ -62,6 +62,8 @@ _TASK = RevisionTask()
 
 
 class CorpusStore(Store):
+    packet_table = Packet
+
     def resolve(self, protocol: RevisionProtocol, person: User | None, folder: Path | None) -> Resolved:
         path = file_named(protocol.corpus, folder)
         if path or protocol.corpus in corpus_queries.unstored_references():
@@ -157,7 +159,13 @@ class CorpusStore(Store):
         shown = ((histories[history], decode_packet(packet)) for history, packet in in_order)
         return [Sample(one.id, one.family, one.public, one, packet=packet) for one, packet in shown]
 
+    def packet_keys(self, run: Run, trials: Sequence[RunTrial]) -> list[str]:
+        slots = Slot.objects.filter(pk__in=[trial.slot_id for trial in trials])
+        keys = dict(slots.values_list("pk", "cell__history__public"))
+        return [keys[trial.slot_id or 0] for trial in trials]
+
     def record(self, run: Run, batch: Sequence[Ended]) -> None:
+        super().record(run, batch)
         # An error may still be retried, and a submission is permanent, so errors are submitted only in `close`.
         without_errors = [ended for ended in batch if ended.result.trace.error is None]
         if without_errors and _study(run).closed_at is None:
@@ -195,7 +203,10 @@ class CorpusStore(Store):
         study = _study(run)
         excluded = set(History.objects.filter(pk__in=study_queries.excluded_ids(study)).values_list("name", flat=True))
         corrected = model_answers.corrected_scores(study)
-        rewritten = (study.manifest or {}).get("rewritten_arms", ())
+        # The lock cannot know whether a searching model will be shown a memory's own words.
+        searched = run_queries.results(run, condition__in=list(run_queries.frozen_of(run).agents))
+        unread = {one.condition for one in searched if one.score["support_in_packet"] is None}
+        rewritten = {*study.rewritten_arms, *unread}
         with_causes = model_answers.scores_with_causes(run)
 
         def amend(result: Result) -> Result | None:

@@ -18,6 +18,8 @@ from trials.core.tasks.revision.task import answer_in
 from trials.core.tasks.task import Sample
 from trials.models import (
     AuditRow,
+    History,
+    Packet,
     Participant,
     Rescore,
     Run,
@@ -32,6 +34,7 @@ from trials.models import (
 from trials.models.fields import ExactTextField
 from trials.services.answering import audit_rows, study_trials
 from trials.services.keys import sealed
+from trials.services.memories import packets
 from trials.services.runs import run_queries
 from trials.services.runs.stores.base import Ended
 from trials.services.studies import amending, audit_queries, study_queries
@@ -79,17 +82,19 @@ def submit(run: Run, batch: Sequence[Ended]) -> None:
     seats = {place.seat_id for place in places.values()}
     readers = {reader.seat_id: reader for reader in Participant.objects.filter(seat__in=seats)}
     frozen = run_queries.frozen_of(run)
+    found = _found_packets(run, [ended.trial for ended in batch], [place.history_id for place in places.values()])
     now = timezone.now()
     sessions = []
     submissions = []
     audited = []
-    for trial, sample, result in batch:
+    for trial, sample, result, _ in batch:
         place = places[trial.slot_id or 0]
         reader = readers[place.seat_id]
         answer = _answer_of(result, frozen)
         absence = result.trace.absence
+        packet_id = found.get(trial.pk, place.packet_id)
         who = {"reader_id": reader.user_id, "study_id": study.pk, "participant_id": reader.pk, "seat_id": place.seat_id}
-        what = {"slot_id": trial.slot_id, "history_id": place.history_id, "packet_id": place.packet_id}
+        what = {"slot_id": trial.slot_id, "history_id": place.history_id, "packet_id": packet_id}
         when = {"opened_at": now, "scored_at": now, "seconds": result.trace.seconds}
         sessions.append({"id": uuid4(), **_SESSION, **who, **what, **when})
         given = {"answer": _ANSWER.get_prep_value(answer), "absence": absence, "submitted_at": now}
@@ -112,6 +117,18 @@ def submit(run: Run, batch: Sequence[Ended]) -> None:
         study_trials.count_answer(reader.pk, place.position, result.trace.seconds, now)
     for model, rows in ((TrialSession, sessions), (Submission, submissions), (AuditRow, audited)):
         sql.insert(model._meta.db_table, *rows)
+
+
+def _found_packets(run: Run, trials: Sequence[RunTrial], history_ids: Sequence[int]) -> dict[int, int]:
+    """Return, by trial, the id of the packet that a model found for itself. Its cell has only the empty one."""
+    agents = run_queries.frozen_of(run).agents
+    searched = [trial for trial in trials if trial.condition in agents]
+    if not searched:
+        return {}
+    trial_of = {(one.condition, packets.version_found(run, one.condition, one.position)): one.pk for one in searched}
+    publics = History.objects.filter(pk__in=history_ids).values("public")
+    rows = Packet.objects.filter(public__in=publics, arm__in=agents, arm_version__in=[name for _, name in trial_of])
+    return {trial_of[arm, version]: pk for pk, arm, version in rows.values_list("pk", "arm", "arm_version")}
 
 
 def _answer_of(result: Result, frozen: Frozen) -> str:
@@ -140,6 +157,9 @@ def replace_errors(run: Run) -> None:
         study = lock_study_row(study)
         for trial in retried.filter(pk__in=trial_ids):
             submission = errors.get(session__slot=trial.slot_id)
+            for packet_id in _found_packets(run, [trial], [submission.session.history_id]).values():
+                TrialSession.objects.filter(pk=submission.session_id).update(packet=packet_id)
+                submission.session.refresh_from_db()
             _replace(study, submission, run_queries.result_of(trial), run_queries.frozen_of(run))
 
     write_in_batches(list(retried.values_list("pk", flat=True)), replace_each, size=20)

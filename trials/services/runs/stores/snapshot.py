@@ -20,6 +20,7 @@ from trials.core.memory.interface import Turn
 from trials.core.memory.items import original_messages
 from trials.core.memory.methods.arms import FullHistory
 from trials.core.memory.packet import Packet, can_be_traced, word_count
+from trials.core.memory.search import AGENT
 from trials.core.reports.bundles import Files
 from trials.core.reports.calls import Summary
 from trials.core.reports.estimates import Estimates, Results
@@ -45,6 +46,8 @@ PART_BYTES = 8 * 1024**2
 
 
 class SnapshotStore(Store):
+    packet_table = SourcePacket
+
     def resolve(self, protocol: Any, person: User | None, folder: Path | None) -> Resolved:
         if isinstance(protocol, RecallProtocol):
             return resolve_suite(protocol, folder)
@@ -60,7 +63,8 @@ class SnapshotStore(Store):
             if settings.endpoint in showing_originals:
                 settings = replace(settings, shows_originals=True)
             arms.append(sources.outside_arm(name, settings))
-        return arms
+        # There is no checklist here, so a memory whose own settings name a search is asked once.
+        return [own if (own := arm.searching(protocol.search or "once")).search == AGENT else arm for arm in arms]
 
     def count_samples(self, resolved: Resolved) -> int:
         return len(samples_to_run(resolved.frozen))
@@ -95,6 +99,10 @@ class SnapshotStore(Store):
 
     def samples(self, run: Run, trials: Sequence[RunTrial]) -> list[Sample[Any, Any]]:
         return list(map(_snapshot(run).sample_of, trials))
+
+    def packet_keys(self, run: Run, trials: Sequence[RunTrial]) -> list[str]:
+        snapshot = _snapshot(run)
+        return [snapshot.key_of(snapshot.samples[trial.sample_number]) for trial in trials]
 
     def turns(self, run: Run, trial: RunTrial) -> Sequence[Turn]:
         snapshot = _snapshot(run)
@@ -152,7 +160,8 @@ class _Snapshot:
     def __init__(self, run: Run) -> None:
         self.frozen = run_queries.frozen_of(run)
         self.samples = samples_to_run(self.frozen)
-        self._scope = packets.scope_of_run(run)
+        versions = self.frozen.memory_versions
+        self._places = {arm: packets.place_in_run(run, arm, version) for arm, version in versions.items()}
         conditions = self.frozen.protocol.conditions()
         self._arm_of = {one.name: one.memory for one in conditions if isinstance(one.memory, str)}
         self._is_traced = cache(lambda memory: can_be_traced(one.packet for one in self.packets(memory)))
@@ -166,16 +175,20 @@ class _Snapshot:
         return Workload(SourcePacket, spaces_of(self.samples, self.sources))
 
     def packets(self, memory: str, keys: Iterable[str] | None = None) -> Iterator[Built]:
-        version = self._scope.stored_version(memory, self.frozen.memory_versions[memory])
-        return building.load(self.workload, memory, version, self.frozen.protocol.cap, keys)
+        return building.load(self.workload, self._places[memory], keys)
+
+    def key_of(self, sample: Sample[Any, Any]) -> str:
+        return packet_key(self.sources[sample.source].stamp, sample.question)
 
     def sample_of(self, trial: RunTrial) -> Sample[Any, Any]:
         sample = self.samples[trial.sample_number]
         if (arm := self._arm_of.get(trial.condition)) is None:
             return sample
+        if self.frozen.searches.get(arm) == AGENT:
+            return replace(sample, packet=Packet(0, ()))
         memory = arm if arm in self.frozen.memory_versions else arm.removesuffix(SUFFIX)
         source = self.sources[sample.source]
-        ((packet, _),) = self.packets(memory, [packet_key(source.stamp, sample.question)])
+        ((packet, _),) = self.packets(memory, [self.key_of(sample)])
         # A stored packet has only the positions of original turns. A companion shows the turns behind a memory's items.
         if packet.positions or (packet.items and arm != memory):
             turns = source.turns()
