@@ -1,15 +1,18 @@
 """A thread, from the Guide to the editor."""
 
+import json
 import re
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.steps import press
+from tests.support.agents import asking, reader_of, search_as
 from tests.support.looks import faults_in_every_look
 from tests.support.service import wait_for
 from tests.support.threads import Reader, oven_document
 from trials.core import load_corpus
+from trials.core.tasks.revision.files.corpus import parse_corpus
 
 pytestmark = [pytest.mark.slow, pytest.mark.any_database]
 
@@ -101,4 +104,31 @@ def test_a_run_on_a_reference_corpus_is_started_and_explained(service, sign_in, 
     page.get_by_role("link", name=re.compile("^h-")).first.click()
     expect(page.locator(".lost").first).to_be_visible()
     faults += faults_in_every_look(page, "explain-history")
+    assert not faults, "\n".join(faults)
+
+
+def test_searches_are_set_side_by_side_and_their_queries_audited(service, admin, sign_in, scripted):
+    reader = reader_of(parse_corpus(json.dumps(oven_document()).encode()))
+    search_as(scripted, asking("policy", "Decided", "Alder", "Leeds job", "trays"), reader)
+    service.script(
+        "from trials.models import Endpoint; "
+        f"Endpoint.objects.create(name='searcher', kind='chat', model='m', base_url='{scripted.url}/v1', "
+        "options={'price': {'input': 1, 'output': 2}})"
+    )
+    page = sign_in("admin", start="/runs/new/?task=revision")
+    page.get_by_label("Corpus").first.select_option("oven")
+    ticked = {"searcher", "grep", "bm25", "nn_full", "once", "checklist", "agent"}
+    for box in page.locator("[name=worker], [name=arms]:visible, [name=search]").all():
+        box.set_checked(box.get_attribute("value") in ticked)
+    faults = faults_in_every_look(page, "run-form-searches")
+    press(page, "Freeze and start")
+    expect(page.get_by_role("region", name=re.compile("gain over the checklist"))).to_be_visible(timeout=120_000)
+    faults += faults_in_every_look(page, "experiment-searches")
+    row = service.script(
+        "from trials.models import AuditRow; row = AuditRow.objects.latest('pk'); print(row.study.slug, row.pk)"
+    )
+    page.goto("{}/studies/{}/audit/{}/".format(service.url, *row.split()))
+    page.locator(".searches summary").first.click()
+    expect(page.locator(".searches details[open]")).to_contain_text("[P1]")
+    faults += faults_in_every_look(page, "audit-searches")
     assert not faults, "\n".join(faults)

@@ -258,6 +258,8 @@ class CurveChart(Chart):
     steps: Sequence[int] = ()
     # Labels for the steps, in place of their values.
     step_names: Sequence[str] = ()
+    # Every name that could have a curve, so that each has one look in all of a report's charts.
+    names: Sequence[str] = ()
     width: int = Chart.width
     template = "charts/curves.svg"
     phone_template = "charts/curves_phone.html"
@@ -279,7 +281,7 @@ class CurveChart(Chart):
         return dataclasses.replace(self, captions=(), width=_PHONE_WIDTH)
 
     def _look(self, name: str) -> dict[str, str]:
-        number = list(self._dashed).index(name)
+        number = list(self.names or self._dashed).index(name)
         return {
             "colour": _COLOURS[number % len(_COLOURS)],
             "marker": _MARKERS[number % len(_MARKERS)],

@@ -16,7 +16,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from trials.core.errors import Fault, InputError
 from trials.core.formats.tables import plain
 from trials.core.memory.built_in import BUILT_IN, USUAL, arms_for
-from trials.core.memory.search import SEARCHES
+from trials.core.memory.search import PACKET_SEARCHES
 from trials.models import User
 from trials.services.operations.deleting import Deletion
 
@@ -30,6 +30,7 @@ _ARM_DESCRIPTIONS = {
     "hme_hybrid": "a slot for a memory that does not ship",
     "recent": "the last messages",
     "bm25": "the best matches for the question's words, by BM25",
+    "grep": "the newest messages with all of a query's words. For a model that searches for itself",
     "dense": "the nearest messages, by a small embedding model",
     "keyword_tracker": "follows aliases and replies, with no model. For threads",
     "needed_only": "a perfect memory, made from the key. Threads only",
@@ -127,7 +128,7 @@ def arm_label(name: str, title: str) -> str:
 
 def search_field() -> forms.TypedChoiceField:
     return forms.TypedChoiceField(
-        choices=[("", "the usual: checklist on threads"), *((search, search) for search in SEARCHES)],
+        choices=[("", "the usual: checklist on threads"), *((search, search) for search in PACKET_SEARCHES)],
         required=False,
         empty_value=None,
         help_text="With the checklist, a memory is also asked for the policy, each decision and each premise.",

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Cell, Table, counted, in_a_sentence, plain, readable_time
 from trials.core.memory.built_in import SAME_AT_EVERY_CAP, named
+from trials.core.memory.search import AGENT
 from trials.core.reports.calls import call_tables, remarks
 from trials.core.reports.comparison import Comparison, basis, comparison_panels, flip_lines
 from trials.core.reports.estimates import ArmContrast, ArmEstimates, ArmResult, Results
@@ -168,6 +169,7 @@ def _ranking(results: Results, view: ExperimentView | None) -> Section:
         remarked += remarks(run.frozen, run.summary, run.conditions, results.parts[0].estimates)
     exhibits = [_ranked(results, metric, with_chart=not index) for index, metric in enumerate(results.leading_metrics)]
     exhibits[1:1] = _by_level(results)
+    exhibits[1:1] = [Exhibit("gains", view.gains)] if view and view.gains else []
     conditions = f"{results.heading.words.condition}s"
     title = f"How the {conditions} rank" if len(results.parts[0].arms) > 1 else "The score"
     return Section("ranking", title, remarked, exhibits=exhibits)
@@ -372,7 +374,13 @@ def cost_charts(results: Results) -> Charts:
         f"{metric.name}-by-cost": _curves(results, metric, "cost", "Cost of a trial", usage("cost")),
     }
     drawn = [(name, chart) for name, chart in charts.items() if chart]
-    return dict(drawn if len(results.parts) > 1 else drawn[-1:])
+    drawn = drawn if len(results.parts) > 1 else drawn[-1:]
+    # A model that searches for itself may read far less than the cap.
+    if any(arm.note.search == AGENT for arm in results.arms) and (
+        by_words := _curves(results, metric, "words read", "Words read in a trial", usage("packet_words"))
+    ):
+        drawn.insert(0, (f"{metric.name}-by-words", by_words))
+    return dict(drawn)
 
 
 def gate_charts(results: Results) -> Charts:
@@ -427,7 +435,8 @@ def _curves(
     if lacking := [model for model in results.models if model not in panels]:
         note += f" Left out, with no value for {against}: {', '.join(lacking)}."
     drawn = {curve.name for curves in panels.values() for curve in curves}
-    if lacking := list(dict.fromkeys(name for one in results.arms if (name := one.name) not in drawn)):
+    names = list(dict.fromkeys(one.name for one in results.arms))
+    if lacking := [name for name in names if name not in drawn]:
         note += f" Arms with no value for {against}: {', '.join(map(plain, lacking))}."
     title = f"{metric.title} against {against}"
-    return CurveChart(title, f"{axis} (log scale)", panels, [note, heading.source], steps)
+    return CurveChart(title, f"{axis} (log scale)", panels, [note, heading.source], steps, names=names)

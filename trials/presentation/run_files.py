@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from django.http import StreamingHttpResponse
 from django.utils.text import slugify
+from msgspec import UNSET
 from msgspec.structs import asdict
 
 from trials.core.errors import utf8_lines
@@ -16,7 +17,7 @@ from trials.core.formats.table_files import markdown_block, markdown_paragraphs,
 from trials.core.reports.estimates import PRIMARY, Results
 from trials.core.reports.findings import verdicts_in
 from trials.core.reports.table import TrialTable
-from trials.core.reports.tables import category_records, summary_records, tidy_csv, trial_records
+from trials.core.reports.tidy import category_records, summary_records, tidy_csv, trial_records
 from trials.core.runs.frozen import Frozen
 from trials.core.runs.trace import Result
 from trials.core.stats.values import Estimate
@@ -136,7 +137,7 @@ def hypotheses_download(person: User, run: Run, condition: str) -> StreamingHttp
 def folder_of(number: int, view: RunView) -> str:
     """Return the folder for one of an experiment's runs. The number keeps apart two names that slugify alike."""
     protocol = view.frozen.protocol
-    parts = (number, slugify(protocol.model.shown_name.replace("/", "-"))[:60], protocol.cap)
+    parts = (number, slugify(protocol.model.shown_name.replace("/", "-"))[:60], protocol.cap, view.search)
     return "runs/" + "-".join(str(part) for part in parts if part)
 
 
@@ -162,6 +163,7 @@ def _experiment_json(view: ExperimentView) -> list[bytes]:
                 "id": one.run.uuid,
                 "model": one.frozen.protocol.model.shown_name,
                 "word_cap": one.frozen.protocol.cap,
+                **({"search": one.search} if one.search else {}),
                 "status": one.status,
                 "frozen_hash": one.run.frozen_hash,
                 "folder": folder_of(number, one),
@@ -239,7 +241,7 @@ def _trial_entry(view: RunView, words: Words, result: Result) -> dict[str, objec
         "success": result.success,
         "draft_grade": result.draft_grade,
         "near_miss": result.near_miss,
-        **asdict(result.trace),
+        **{key: value for key, value in asdict(result.trace).items() if value is not UNSET},
         "earlier_attempts": result.earlier_attempts,
     }
 

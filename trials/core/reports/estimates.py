@@ -10,12 +10,14 @@ from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec import UNSET, Struct, UnsetType, field
+from msgspec.structs import replace
 
 from trials.core.formats.tables import Term
 from trials.core.memory.built_in import named
 from trials.core.memory.effort import MemoryStats
+from trials.core.memory.search import AGENT, with_search, without_search
 from trials.core.reports.shortfalls import ArmShortfall, Shortfall
-from trials.core.reports.table import ArmNote, Heading
+from trials.core.reports.table import ArmNote, Heading, arms_by_search
 from trials.core.stats.values import Contrast, Estimate, Rate, Verdict
 from trials.core.tasks.task import Metric, Metrics
 
@@ -46,6 +48,7 @@ class Usage(Struct, kw_only=True):
     median_seconds: float | None
     source_turns: float | None = None
     priced: bool = False
+    searches: float | None = None
 
     @property
     def tokens(self) -> float | None:
@@ -139,7 +142,7 @@ E = TypeVar("E", bound=Estimates)
 
 
 class Part(Struct, Generic[E]):
-    """One run or one study. An experiment has a part for each model and cap."""
+    """One run or one study. An experiment has a part for each model, cap and search."""
 
     model: str
     # None in a task that has no cap.
@@ -154,6 +157,16 @@ class Setting(NamedTuple):
     model: str
     arm: str
     word_cap: int | None
+
+
+class Gain(NamedTuple):
+    """What a model's own searches of one memory gain over a `baseline` search, and what each took."""
+
+    setting: Setting
+    baseline: str
+    contrast: Contrast
+    usage: Usage
+    baseline_usage: Usage
 
 
 class ArmResult(NamedTuple):
@@ -228,12 +241,15 @@ class Results:
 
     @property
     def shortfalls(self) -> list[ArmShortfall]:
-        """What each arm's packets lacked at each cap. Models read the same packets, so only the first is used."""
-        return [
-            ArmShortfall(arm.setting.arm, arm.note.label, cap, arm.estimates.shortfall)
-            for cap, (arm, *_) in self.distinct()
-            if arm.estimates.shortfall and arm.setting.model == self.models[0]
-        ]
+        """What each arm's packets lacked at each cap. Models share their packets, unless they search for themselves."""
+        found = []
+        for cap, (arm, *_) in self.distinct():
+            model, name, _ = arm.setting
+            has_own_packets = arm.note.search == AGENT and len(self.models) > 1
+            name = with_search(without_search(name), f"{AGENT}, {model}") if has_own_packets else name
+            if arm.estimates.shortfall and (has_own_packets or model == self.models[0]):
+                found.append(ArmShortfall(name, arm.note.label, cap, arm.estimates.shortfall))
+        return found
 
     def by_model_and_arm(self) -> dict[tuple[str, str], list[ArmResult]]:
         """Group the results by model and arm, each group from the smallest cap up."""
@@ -251,6 +267,29 @@ class Results:
             else:
                 found += [(arm.setting.word_cap, [arm]) for arm in series]
         return found
+
+
+def joined_parts(parts: Sequence[Part[Any]]) -> list[Part[Any]]:
+    """Name an experiment's arms as `table.joined` does. One that every search shares is estimated once."""
+    joined = []
+    listed_by: dict[Setting, Part[Any]] = {}
+    for part, arms in zip(parts, arms_by_search([part.arms for part in parts]), strict=True):
+        names = {arm: name for arm, (name, _) in arms.items()}
+        own = {
+            arm: name
+            for arm, name in names.items()
+            if listed_by.setdefault(Setting(part.model, name, part.word_cap), part) is part
+        }
+        old = part.estimates
+        estimates = replace(
+            old,
+            conditions=[replace(one, condition=own[one.condition]) for one in old.conditions if one.condition in own],
+            gates=[replace(gate, arm=names[gate.arm], versus=names.get(gate.versus)) for gate in old.gates],
+            categories=old.categories and {names[arm]: found for arm, found in old.categories.items()},
+        )
+        memories = [replace(one, memory=own.get(one.memory, one.memory)) for one in part.memories]
+        joined.append(replace(part, arms=dict(arms.values()), estimates=estimates, memories=memories))
+    return joined
 
 
 def _rates_of(arm: ArmEstimates, metrics: Metrics) -> dict[str, Rate]:

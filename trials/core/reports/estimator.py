@@ -14,15 +14,18 @@ from msgspec import UNSET
 from msgspec.structs import asdict, replace
 
 from trials.core.memory.arm import CEILING
+from trials.core.memory.search import AGENT, PACKET_SEARCHES, with_search, without_search
 from trials.core.reports.estimates import (
     ArmContrast,
     ArmEstimates,
     CategoryEstimate,
     E,
     Estimates,
+    Gain,
     GateResult,
     Part,
     Results,
+    Setting,
     Usage,
 )
 from trials.core.reports.table import MAX_UNANSWERED, Row, TrialTable
@@ -119,7 +122,7 @@ class Estimator:
     def judge(self, gate: Gate) -> GateResult:
         conditions = [name for name in (gate.arm, gate.versus) if name]
         sides = [self.observe(name, gate.metric) for name in conditions]
-        estimate = self._contrast(*sides) if gate.versus else self.rate(*sides)
+        estimate = self.contrast(*sides) if gate.versus else self.rate(*sides)
         judged = GateResult(**asdict(gate), **asdict(estimate), verdict=verdict(gate, estimate))
         if PARTIAL in self.table.heading.flags:
             return replace(judged, verdict="NOT_TESTED", reason="The run is partial, so its gates get no verdict.")
@@ -143,14 +146,14 @@ class Estimator:
         observed = {arm: self.observe(arm, metric) for arm in self.rows}
         gated = [{gate.arm, gate.versus} for gate in gates if gate.metric == metric]
         pairs = [pair for pair in combinations(observed, 2) if set(pair) not in gated]
-        contrasts = [self._contrast(observed[one], observed[other]) for one, other in pairs]
+        contrasts = [self.contrast(observed[one], observed[other]) for one, other in pairs]
         corrected = holm([found.p for found in contrasts])
         return [
             ArmContrast(**asdict(found), condition=one, versus=other, p_holm=p_holm, exploratory=True)
             for (one, other), found, p_holm in zip(pairs, contrasts, corrected, strict=True)
         ]
 
-    def _contrast(self, one: Observed, other: Observed) -> Contrast:
+    def contrast(self, one: Observed, other: Observed) -> Contrast:
         return contrast(one, other, people=self.people, **self._weighting)
 
     def _categories(self) -> dict[str, list[CategoryEstimate]]:
@@ -185,6 +188,21 @@ def results_of(table: TrialTable) -> Results:
     return Results(table.heading, parts)
 
 
+def search_gains(table: TrialTable, metric: str) -> list[Gain]:
+    """Contrast each memory, as a model searched it, with the same memory under the checklist, or else asked once."""
+    gains = []
+    for (model, word_cap), rows in table.by_model_and_cap().items():
+        estimator = Estimator(table, rows)
+        for arm in (name for name in rows if table.arms[name].search == AGENT):
+            others = (with_search(without_search(arm), search) for search in reversed(PACKET_SEARCHES))
+            if baseline := next((name for name in others if name in rows), None):
+                sides = [estimator.observe(name, metric) for name in (arm, baseline)]
+                setting = Setting(model, without_search(arm), word_cap)
+                usages = _usage(rows[arm]), _usage(rows[baseline])
+                gains.append(Gain(setting, str(table.arms[baseline].search), estimator.contrast(*sides), *usages))
+    return gains
+
+
 def _usage(rows: Sequence[Row]) -> Usage:
     def known(name: str) -> list[float]:
         return [value for row in rows if (value := getattr(row, name)) is not None]
@@ -204,4 +222,5 @@ def _usage(rows: Sequence[Row]) -> Usage:
         priced=any(row.priced for row in rows),
         median_seconds=median(seconds) if (seconds := known("seconds")) else None,
         source_turns=mean("source_turns"),
+        searches=mean("searches"),
     )

@@ -15,6 +15,7 @@ from trials.core.formats.text import decode_text, naming_the_file
 from trials.core.memory.built_in import tag
 from trials.core.memory.history import cache_last_result
 from trials.core.memory.packet import Packet
+from trials.core.memory.search import AGENT, with_search, without_search
 from trials.core.reports.findings import name_of_run
 from trials.core.reports.shortfalls import ArmShortfall, advice, all_missing, shortfall_of, shortfall_tables
 from trials.core.reports.table import TrialTable
@@ -90,19 +91,31 @@ def casebook_in(path: Path) -> Casebook | None:
     from trials.core.reports.verification import StudyVerification, verification_of  # SciPy stays out of start-up.
 
     casebook = Casebook.empty()
-    done = set[tuple[str, int]]()
+    # Each arm's searches, and for each case the search that made it.
+    searches: dict[str, set[str]] = {}
+    made_by: list[str] = []
+    done = set[tuple[str, int, str]]()
     for bundle in [path] if path.is_file() else [*path.glob("bundle.zip"), *sorted(path.glob("runs/*/bundle.zip"))]:
         with open_archive(str(bundle)) as archive:
             if not isinstance(verification := verification_of(archive), StudyVerification):
                 return None
             record = verification.record()
         cap = record.protocol.word_cap
-        # An experiment's models read the same packets.
-        cells = [cell for cell in record.packets if cell.history not in record.excluded and (cell.arm, cap) not in done]
-        done |= {(cell.arm, cap) for cell in cells}
+        # An experiment's models read the same packets, unless they search for themselves.
+        search_of = dict.fromkeys(record.protocol.arms, "once") | record.head.manifest.get("searches", {})
+        search_of |= dict.fromkeys(record.agents, f"{AGENT}, {record.head.model}")
+        new = {arm for arm, search in search_of.items() if (arm, cap, search) not in done}
+        done |= {(arm, cap, search_of[arm]) for arm in new}
+        cells = [cell for cell in record.packets if cell.history not in record.excluded and cell.arm in new]
         for history, packets in record.shown(cells):
             for arm, packet in packets.items():
                 casebook.add(history, arm, cap, packet, record.scorer(history, packet))
+                searches.setdefault(arm, set()).add(search_of[arm])
+                made_by.append(search_of[arm])
+    casebook.cases[:] = [
+        replace(case, arm=with_search(case.arm, search)) if len(searches[case.arm]) > 1 else case
+        for case, search in zip(casebook.cases, made_by, strict=True)
+    ]
     return casebook if casebook.cases else None
 
 
@@ -117,8 +130,8 @@ class Explanation:
     """What to fix. Print it for the text of `revbench explain`. `as_dict()` gives what `--json` prints."""
 
     def __init__(self, casebook: Casebook, arm: str | None = None, history: str | None = None) -> None:
-        _require_among(arm, "arm", [case.arm for case in casebook.cases])
-        cases = [case for case in casebook.cases if arm in (None, case.arm)]
+        _require_among(arm, "arm", [name for case in casebook.cases for name in (without_search(case.arm), case.arm)])
+        cases = [case for case in casebook.cases if arm in (None, case.arm, without_search(case.arm))]
         _require_among(history, "history", [case.diagnosis.history for case in cases])
         self.cases = [case for case in cases if history in (None, case.diagnosis.history)]
         self.history = history
@@ -174,12 +187,14 @@ class SuiteExplanation:
     """For a suite, which has no labels: each arm's failed cases by cause, with a few ids."""
 
     def __init__(self, table: TrialTable, arm: str | None = None, case: str | None = None) -> None:
-        _require_among(arm, "arm", table.arms)
+        _require_among(arm, "arm", [*map(without_search, table.arms), *table.arms])
         _require_among(case, "case", table.samples)
         metrics = table.heading.metrics
         evidence = [metric.name for metric in metrics if metric.of_evidence]
         self._failed: dict[tuple[str, int | None, str, str], set[str]] = {}
-        for row in (row for row in table.rows if arm in (None, row.arm) and case in (None, row.sample)):
+        for row in (
+            row for row in table.rows if arm in (None, row.arm, without_search(row.arm)) and case in (None, row.sample)
+        ):
             lost_evidence = any(row.scores.get(name) not in (None, 1) for name in evidence)
             causes = ["Evidence not all found"] if lost_evidence else [metrics.causes.titles[one] for one in row.causes]
             category = table.samples[row.sample].columns.get("category") or ""

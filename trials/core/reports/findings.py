@@ -9,6 +9,7 @@ import msgspec
 from trials.core.formats.tables import Percent, Points, Term, counted, difference, in_a_sentence, listed
 from trials.core.memory.built_in import named
 from trials.core.memory.effort import MemoryStats
+from trials.core.memory.search import without_search
 from trials.core.reports.estimates import ArmResult, Estimates, GateResult, Results
 from trials.core.reports.table import Heading
 from trials.core.stats.values import Gate
@@ -57,7 +58,7 @@ def verdict_count(verdicts: Sequence[Judged]) -> str:
     tally = ", ".join(f"{count} {VERDICT_NAMES[name].lower()}" for name, count in sorted(counts.items()))
     there_are = "There is 1 verdict" if len(verdicts) == 1 else f"There are {len(verdicts)} verdicts"
     return (
-        f"{there_are}, one for each gate, model and cap: {tally}. "
+        f"{there_are}, one for each gate and run: {tally}. "
         "None is corrected for the others, so report them all, and not only those that were met."
     )
 
@@ -157,7 +158,7 @@ def _metric(gate: Gate | GateResult, metrics: Metrics) -> str:
 
 def title_of_report(results: Results) -> Term:
     """Return a title such as "bm25 against recent on the corpus threads, read by my-model"."""
-    arms = [named(arm) for arm in dict.fromkeys(arm.setting.arm for arm in results.arms)]
+    arms = [named(arm) for arm in dict.fromkeys(without_search(arm.setting.arm) for arm in results.arms)]
     if len(arms) > _MOST_ARMS_IN_A_TITLE:
         arms = [Term(counted(len(arms), results.heading.words.condition))]
     models = results.models
@@ -222,14 +223,15 @@ def _standing(arms: Sequence[ArmResult], metric: Metric) -> str:
 
 def _standing_over_runs(results: Results, metric: Metric) -> str:
     rivals = _rivals(results.arms, metric)
-    if len({arm.setting.arm for arm in rivals}) == 1:
+    if len({without_search(arm.setting.arm) for arm in rivals}) == 1:
         low, high = (f"{Percent(arm.score(metric.name))} ({_where(arm)})" for arm in (rivals[-1], rivals[0]))
-        return f"{rivals[0].name} scored from {low} to {high}"
+        return f"{_under_any_search(rivals[0])} scored from {low} to {high}"
     leads: dict[str, list[ArmResult]] = {}
     for part in results.parts:
         own = [arm for arm in rivals if (arm.setting.model, arm.setting.word_cap) == (part.model, part.word_cap)]
+        own = [arm for arm in own if arm.setting.arm in part.arms]  # Its other searches are other runs.
         if len(own) > 1 and own[0].score(metric.name) > own[1].score(metric.name):
-            leads.setdefault(own[0].setting.arm, []).append(own[0])
+            leads.setdefault(without_search(own[0].setting.arm), []).append(own[0])
     if not leads:
         return (
             f"no {results.heading.words.condition} scored above all the others in any of the {len(results.parts)} runs"
@@ -238,14 +240,14 @@ def _standing_over_runs(results: Results, metric: Metric) -> str:
     won, *also = [own for own in leads.values() if len(own) == most]
     in_runs = f"in {most} of the {len(results.parts)} runs"
     if also:
-        return f"{_listed([own[0] for own in (won, *also)])} each scored highest {in_runs}"
+        return f"{listed([_under_any_search(own[0]) for own in (won, *also)])} each scored highest {in_runs}"
     clear = sum(_is_clear_winner(arm, metric) for arm in won)
     best = max(won, key=lambda arm: arm.score(metric.name))
     shown = (
         f"and the data show it to be the best in {clear}" if clear else "but the data show it to be the best in none"
     )
     top = f"its top score was {_score_of(best, metric)}, read by {_where(best)}"
-    return f"{best.name} scored highest {in_runs}, {shown}; {top}"
+    return f"{_under_any_search(best)} scored highest {in_runs}, {shown}; {top}"
 
 
 def _score_of(arm: ArmResult, metric: Metric) -> str:
@@ -255,7 +257,12 @@ def _score_of(arm: ArmResult, metric: Metric) -> str:
 
 
 def _where(arm: ArmResult) -> str:
-    return name_of_run(arm.setting.model, arm.setting.word_cap)
+    run = name_of_run(arm.setting.model, arm.setting.word_cap)
+    return run if without_search(arm.setting.arm) == arm.setting.arm else f'{run}, with the search "{arm.note.search}"'
+
+
+def _under_any_search(arm: ArmResult) -> Term:
+    return named(without_search(arm.setting.arm), arm.note.label)
 
 
 def name_of_run(model: str, word_cap: int | None) -> str:
@@ -292,6 +299,13 @@ def warnings_about(row: MemoryStats) -> Iterator[str]:
     of_all = f"of {row.packets} packets from {row.memory}"
     if row.empty_packets:
         yield f"{row.empty_packets} {of_all} were empty."
+    if 2 * row.empty_searches > row.searches:
+        yield (
+            f"{row.empty_searches:,} of {row.searches:,} searches of {row.memory} came back empty. It may match only "
+            "exact phrases, and then its score says more about the queries than about what it kept."
+        )
+    if row.failed_searches:
+        yield f"{row.memory} failed on {row.failed_searches:,} of the model's queries, and each used up a search."
     if row.cut_packets:
         yield f"In {row.cut_packets} {of_all}, the first item was longer than the cap, and was cut."
     if row.packets_without_sources:

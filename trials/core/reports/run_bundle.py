@@ -101,7 +101,10 @@ def run_results(frozen: Frozen, cover: RunCover, estimates: Estimates) -> Result
 
 
 def _arm_notes(frozen: Frozen) -> dict[str, ArmNote]:
-    return {name: ArmNote(tag(name).label) for name in frozen.protocol.condition_names}
+    return {
+        one.name: ArmNote(tag(one.name).label, search=frozen.search_of(one) if frozen.protocol.search else None)
+        for one in frozen.protocol.conditions()
+    }
 
 
 def _heading(frozen: Frozen, cover: RunCover) -> Heading:

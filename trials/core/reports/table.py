@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, field
 from msgspec.structs import replace
 
+from trials.core.memory.search import with_search
 from trials.core.runs.protocol import RunProtocol, flags_of_any
 from trials.core.runs.settings import MODEL
 from trials.core.runs.spending import TOKEN_KEYS, UNREPORTED, Pricing, Tokens, added, tokens_to_pay_for
@@ -92,6 +93,8 @@ class Row(Struct, kw_only=True, gc=False):
     packet_words: int = 0
     # How many of a conversation's turns the packet came from, where that is known.
     source_turns: int | None = None
+    # None unless the model searched for itself.
+    searches: int | None = None
     # The model's tokens. None if its server did not report them, or the call failed.
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -197,6 +200,7 @@ def row_of(result: Result, metrics: Metrics, protocol: RunProtocol, pricing: Pri
         disposition=trace.disposition,
         packet_words=trace.packet_words or sum(len(line.split()) for line in trace.evidence),
         source_turns=None if trace.origins is None else len(trace.origins),
+        searches=None if trace.searches is UNSET else trace.searches,
         input_tokens=input_tokens,
         output_tokens=output_tokens,
         cost=pricing.whole_cost_of(added(tokens, ingestion)),
@@ -228,17 +232,32 @@ def with_claims(rows: list[Row], metrics: Metrics) -> list[Row]:
     return rows
 
 
+def arms_by_search(runs: Sequence[Mapping[str, ArmNote]]) -> list[dict[str, tuple[str, ArmNote]]]:
+    """Give each run's arms their names and notes in an experiment. One that runs search differently gets its search."""
+    if any(note.search for notes in runs for note in notes.values()):
+        runs = [{arm: replace(note, search=note.search or "once") for arm, note in notes.items()} for notes in runs]
+    varied = {arm for arm in runs[0] if len({notes[arm].search for notes in runs}) > 1}
+    return [
+        {arm: (with_search(arm, note.search) if arm in varied else arm, note) for arm, note in notes.items()}
+        for notes in runs
+    ]
+
+
 def joined(tables: Sequence[TrialTable], heading: Heading) -> TrialTable:
-    """Join the tables of an experiment's runs. A trial that no cap changes is listed once, with no cap."""
+    """Join the tables of an experiment's runs. A shared trial is listed once, with no cap if it serves several."""
     caps = {row.word_cap for table in tables for row in table.rows[:1]}
     rows = []
-    for table in tables:
+    notes: dict[str, list[ArmNote]] = {}
+    listed_by: dict[tuple[str, str, int | None], TrialTable] = {}
+    for table, own in zip(tables, arms_by_search([table.arms for table in tables]), strict=True):
+        for name, note in own.values():
+            notes.setdefault(name, []).append(note)
         for row in table.rows:
-            if len(caps) == 1 or not table.arms[row.arm].ignores_the_cap:
-                rows.append(row)
-            elif row.word_cap == tables[0].rows[0].word_cap:
-                rows.append(replace(row, word_cap=None))
-    arms = {name: _joined_note([table.arms[name] for table in tables]) for name in tables[0].arms}
+            name, note = own[row.arm]
+            cap = None if len(caps) > 1 and note.ignores_the_cap else row.word_cap
+            if listed_by.setdefault((row.model, name, cap), table) is table:
+                rows.append(replace(row, arm=name, word_cap=cap))
+    arms = {name: _joined_note(alike) for name, alike in notes.items()}
     samples = {name: note for table in reversed(tables) for name, note in table.samples.items()}
     return trial_table(heading, arms, samples, rows, tables[0].groups)
 

@@ -1,10 +1,9 @@
-"""Results as the tables that pages, files and the console share, and as tidy CSV files."""
+"""Results as the tables that pages, files and the console share."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, product
+from itertools import product
 from typing import Any
 
-from trials.core.formats.table_files import records_as_csv
 from trials.core.formats.tables import (
     Cell,
     Decimals,
@@ -22,9 +21,10 @@ from trials.core.formats.tables import (
 )
 from trials.core.memory.built_in import named
 from trials.core.memory.effort import MemoryStats
-from trials.core.reports.estimates import ArmContrast, ArmResult, CategoryEstimate, Part, Results
+from trials.core.memory.search import without_search
+from trials.core.reports.estimates import ArmContrast, ArmResult, CategoryEstimate, Gain, Part, Results
 from trials.core.reports.findings import subject, verdict_of, verdicts_in
-from trials.core.reports.table import ArmNote, Heading, TrialTable
+from trials.core.reports.table import Heading
 from trials.core.stats.values import Estimate, Rate
 from trials.core.tasks.task import Metric
 
@@ -79,14 +79,17 @@ def paper_table(results: Results, metric: Metric, *, sort: bool = False) -> Tabl
     every_series = list(results.by_model_and_arm().values())
     rows = []
     for series in sorted(every_series, key=place) if sort else every_series:
-        row: list[Cell] = [series[0].setting.model, series[0].name, series[0].note.search]
+        model, name, _ = series[0].setting
+        row: list[Cell] = [model, named(without_search(name), series[0].note.label), series[0].note.search]
         for arm in series:
             row += [with_interval(arm.rates.get(metric.name)), rank_range(arm, metric.name)]
             row += [with_interval(arm.rates.get(claim))] * bool(claim)
         rows.append(row)
+    has_several_searches = any(without_search(arm.setting.arm) != arm.setting.arm for arm in results.arms)
+    run = "model, cap and search" if has_several_searches else "model and cap"
     notes = [
         f"In percent, with 95% intervals over {words.clusters}.",
-        f"A rank is among the {words.condition}s of one model and cap. {_RANK_NOTE}",
+        f"A rank is among the {words.condition}s of one {run}. {_RANK_NOTE}",
         _UNRANKED_NOTE * any(not arm.note.ranked for arm in results.arms),
         _CLAIM_NOTE * bool(claim),
     ]
@@ -172,17 +175,48 @@ def usage_table(results: Results) -> Table:
             usage.errors,
             *("unknown" if mean is None else round(mean) for mean in means),
             None if usage.source_turns is None else f"{usage.source_turns:.1f}",
+            None if usage.searches is None else f"{usage.searches:.1f}",
             shown_as(Decimals, usage.median_seconds),
             *("unknown" if cost is None else Money(cost) for cost in (usage.cost, usage.total_cost)),
         ]
 
     costs = ["Cost of a trial", "Cost in all"]
-    columns = ["Trials", "Errors", "Evidence words", "Input tokens", "Output tokens", "Source turns", "Median seconds"]
+    columns = ["Trials", "Errors", "Evidence words", "Input tokens", "Output tokens", "Source turns"]
+    columns += ["Searches", "Median seconds"]
     note = "Words and tokens are means for a trial. Tokens are the model's, as its server reported them."
     table = _arm_table(results, "What the trials took", [*columns, *costs], cells, note).without_empty()
     if not any(usage.priced or usage.cost is not None for usage in usages.values()):
         return table.without(costs)
     return table._replace(note=f"{note} Cost includes the arm's share of what its memory spent.")
+
+
+def gain_table(gains: Sequence[Gain], metric: Metric, heading: Heading) -> Table:
+    """Tabulate what a model's own searches gain for each memory, and at what cost."""
+
+    def change(gain: Gain, name: str, shown: Callable[[float], object] = lambda mean: f"{mean:,.0f}") -> str | None:
+        before, after = (getattr(usage, name) for usage in (gain.baseline_usage, gain.usage))
+        return None if before is None or after is None else f"{shown(before)} to {shown(after)}"
+
+    rows: list[list[Cell]] = [
+        [
+            gain.setting.model,
+            named(gain.setting.arm),
+            gain.setting.word_cap,
+            *spread(gain.contrast, Points)[:3],
+            f"{gain.usage.searches or 0:.1f}",
+            *(change(gain, "packet_words"), change(gain, "tokens"), change(gain, "cost", Money)),
+            gain.contrast.reason,
+        ]
+        for gain in gains
+    ]
+    baseline = "the checklist" if gains and gains[0].baseline == "checklist" else "one search"
+    columns = ["Model", "Memory", "Cap", "Points", "95% low", "95% high", "Searches", "Words read", "Tokens", "Cost"]
+    note = (
+        f"{EXPLORATORY} Points are the paired difference in {in_a_sentence(Term(metric.name, metric.title))}, with an "
+        f"uncorrected interval over {heading.words.clusters}. The rest are means for a trial, from {baseline} to the "
+        "model's own searches."
+    )
+    return Table(f"What a model's own searches gain over {baseline}", [*columns, "Note"], rows, note).without_empty()
 
 
 def memory_table(memories: Iterable[MemoryStats]) -> Table:
@@ -226,7 +260,8 @@ def gate_table(results: Results) -> Table:
     reasons = []
     for model, word_cap, gate, _ in judged:
         kind = Points if gate.versus else Percent
-        labels = next(part.arms for part in results.parts if (part.model, part.word_cap) == (model, word_cap))
+        own = (part.arms for part in results.parts if (part.model, part.word_cap) == (model, word_cap))
+        labels = next(arms for arms in own if arms.keys() >= set(gate.conditions))
         arms = difference(*(named(name, labels[name].label) for name in gate.conditions))
         claimed = [subject(gate, results.heading.metrics, arms), kind(gate.margin)]
         verdicts = [verdict_of(one) if one else None for one in (gate, gate.as_locked or gate, gate.with_every_reader)]
@@ -368,93 +403,3 @@ def with_interval(rate: Rate | None) -> str | None:
         return None
     ends = "\u2013".join(f"{100 * end:.0f}" for end in rate.interval or ())
     return f"{100 * rate.estimate:.1f}" + (f" ({ends})" if ends else "")
-
-
-Records = Iterator[dict[str, Any]]
-
-
-def trial_records(table: TrialTable) -> Records:
-    is_priced = any(row.priced or row.cost is not None for row in table.rows)
-    is_traced = any(row.source_turns is not None for row in table.rows)
-    on_every_row = _on_every_row(table.heading)
-    for row in table.rows:
-        yield {
-            "model": row.model,
-            "arm": row.arm,
-            "word_cap": row.word_cap,
-            **_search_column(table.arms[row.arm]),
-            **table.samples[row.sample].columns,
-            "repeat": row.repeat,
-            "disposition": row.disposition,
-            **row.scores,
-            "packet_words": row.packet_words,
-            **({"source_turns": row.source_turns} if is_traced else {}),
-            "input_tokens": row.input_tokens,
-            "output_tokens": row.output_tokens,
-            **({"cost": row.cost, "ingestion_cost": row.ingestion_cost} if is_priced else {}),
-            "seconds": row.seconds,
-            "cached": row.cached,
-            "label": table.arms[row.arm].label,
-            **on_every_row,
-        }
-
-
-def summary_records(results: Results) -> Records:
-    """Yield the rows of summary.csv. An arm that stands for several caps gets the widest of its ranges of rank."""
-    for word_cap, alike in results.distinct():
-        arm = alike[0]
-        for metric, rate in arm.rates.items():
-            low, high = rate.interval or (None, None)
-            ranks = [rank for one in alike for rank in one.ranks(metric)]
-            yield {
-                "model": arm.setting.model,
-                "arm": arm.setting.arm,
-                "word_cap": word_cap,
-                **_search_column(arm.note),
-                "metric": metric,
-                "n": rate.trials,
-                "estimate": rate.estimate,
-                "low": low,
-                "high": high,
-                "clusters": rate.clusters,
-                "best_rank": min(ranks, default=None),
-                "worst_rank": max(ranks, default=None),
-                "label": arm.note.label,
-                **_on_every_row(results.heading),
-            }
-
-
-def category_records(results: Results) -> Records:
-    for word_cap, (arm, *_) in results.distinct():
-        setting = {"model": arm.setting.model, "arm": arm.setting.arm, "word_cap": word_cap}
-        for one in arm.categories:
-            yield {**setting, **category_record(one), "label": arm.note.label, **_on_every_row(results.heading)}
-
-
-def tidy_csv(records: Records) -> Iterator[bytes]:
-    """Write records as CSV. If every trial was excluded there are none, and the file has only a header."""
-    first = next(records, None)
-    return records_as_csv(list(first), chain([first], records)) if first else records_as_csv(["model", "arm"], ())
-
-
-def _search_column(note: ArmNote) -> dict[str, str]:
-    return {"search": note.search} if note.search else {}
-
-
-def _on_every_row(heading: Heading) -> dict[str, str]:
-    """Return the flags and the dataset, which go on every row so that they survive sorting and filtering."""
-    return {"flags": " ".join(heading.flags), "material": heading.dataset}
-
-
-def category_record(estimate: CategoryEstimate) -> dict[str, Any]:
-    low, high = estimate.rate.interval or (None, None)
-    return {
-        "category": estimate.category,
-        "without_disputed": estimate.without_disputed,
-        "metric": estimate.metric,
-        "cases": estimate.samples,
-        "estimate": estimate.rate.estimate,
-        "low": low,
-        "high": high,
-        "clusters": estimate.rate.clusters,
-    }

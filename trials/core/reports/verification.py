@@ -9,6 +9,7 @@ from trials.core.errors import InputError, quoted
 from trials.core.formats import jsontext
 from trials.core.formats.archives import Archive
 from trials.core.memory.history import Thread
+from trials.core.memory.packet import Packet, word_count
 from trials.core.reports.bundles import Verification, differences, flag_faults, require_known_scorer
 from trials.core.reports.run_bundle import COVER, RunVerification
 from trials.core.reports.study.bundle import Cover, Fingerprint, Scored, Seat, ShownPacket
@@ -149,11 +150,14 @@ class StudyVerification(Verification):
                 yield f"schedule.jsonl: {quoted(cell.history)} under {quoted(cell.arm)} has no history, arm or packet."
         slots = Counter((submitted.seat, submitted.position) for submitted in record.answers)
         sessions = Counter(submitted.session for submitted in record.answers)
+        agents = record.agents
         for submitted in record.answers:
             slot = submitted.seat, submitted.position
             session = submitted.session
             if planned.get(slot) != (submitted.history, submitted.arm) or slots[slot] > 1 or sessions[session] > 1:
                 yield f"answers.jsonl: the answer of session {session} is not the one answer to a planned trial."
+            if (submitted.packet is None) == (submitted.arm in agents) or _is_over(submitted.packet, record.protocol):
+                yield f"answers.jsonl: the packet of session {session} is not one that its search could give."
         excluded_slots = {(one.seat, one.position) for one in record.answers if one.reader in record.excluded_readers}
         if Counter(record.head.repeated) - Counter({*excluded_slots, *record.head.erased}):
             yield "study.json: a trial was repeated, and no exclusion of its reader accounts for that."
@@ -180,13 +184,18 @@ class StudyVerification(Verification):
         if len(stored) < len(rows):
             yield "scores.jsonl: a session has two scores."
         for submitted in record.answers:
-            if (cell := Cell(submitted.history, submitted.arm)) not in scorers:
+            if (cell := Cell(submitted.history, submitted.arm)) not in scorers or submitted.packet:
+                packet = submitted.packet or record.packets[cell]
                 versions = filter(None, (record.histories[cell.history], corrected.get(cell.history)))
-                scorers[cell] = [record.scorer(history, record.packets[cell]) for history in versions]
+                scorers[cell] = [record.scorer(history, packet) for history in versions]
             scores = [scorer.score_text(submitted.answer) for scorer in scorers[cell]]
             self._scores[submitted.session] = Scores(locked=scores[0], latest=scores[-1])
             yield from _score_faults(submitted, stored.pop(submitted.session, None), scores[0], scores[-1])
         yield from (f"answers.jsonl: the answer of session {session} is missing." for session in stored)
+
+
+def _is_over(packet: Packet | None, protocol: StudyProtocol) -> bool:
+    return packet is not None and max(packet.words, sum(map(word_count, packet.messages))) > protocol.word_cap
 
 
 def _score_faults(submitted: Submitted, stored: Scored | None, locked: Score, latest: Score) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The form that starts a run. It offers endpoints by name, and has no field for an address."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from django import forms
@@ -9,6 +10,7 @@ from django.shortcuts import render
 
 from trials.core.memory.arm import SUFFIX
 from trials.core.runs.memory_kinds import MEMORY_KINDS
+from trials.core.runs.protocol import USUAL_SEARCHES
 from trials.core.runs.settings import (
     DEFAULT_RETRIES,
     HIGHEST_TOKEN_LIMIT,
@@ -28,13 +30,18 @@ from trials.presentation.forms import (
     arm_label,
     corpus_select,
     posted,
-    search_field,
 )
 from trials.presentation.plain_words import refusals_shown_on
 from trials.services.memories import arm_queries
 from trials.services.runs import catalogue, execution, run_queries
 from trials.services.runs.catalogue import Choice
 from trials.web.runs.pages import redirect_to_run
+
+_SEARCHES = {
+    "once": "Once, with the question",
+    "checklist": "Checklist: also for the policy, each decision and each premise",
+    "agent": "Agent: the model searches for itself",
+}
 
 
 class _CapsField(forms.CharField):
@@ -61,6 +68,7 @@ class _RunForm(FoldedForm):
         "reviewer",
         "modes",
         "arms",
+        "search",
         "word_cap",
         "repeats",
         "limit",
@@ -89,7 +97,7 @@ class _RunForm(FoldedForm):
             choices=endpoint_choices("chat"),
             initial=list(endpoint_choices("chat"))[:1],
             widget=forms.CheckboxSelectMultiple,
-            help_text="Several models or several caps make an experiment, with a run for each pair.",
+            help_text="Several models, caps or searches make an experiment, with a run for each combination.",
         )
         choices = catalogue.choices(task, person)
         if "modes" in choices:
@@ -105,8 +113,7 @@ class _RunForm(FoldedForm):
                 max_length=200,
                 help_text="The most that a memory may show. One, or several: 512 2048",
             )
-        if "search" in self.task.protocol_type.__struct_fields__:
-            self.fields["search"] = search_field()
+            self.fields |= _search_fields(self.task.searches)
         limited = limit_counts(self.task)
         self.fields |= {
             "repeats": forms.IntegerField(min_value=1, initial=2, help_text="How often each trial is run."),
@@ -183,6 +190,8 @@ class _RunForm(FoldedForm):
         model_only |= {key: values[key] for key in ("reasoning_effort", "extra_body") if values[key]}
         keys = self.task.protocol_type.__struct_encode_fields__
         document = {key: values[key] for key in keys if values.get(key) not in ("", None) and key not in SERVICE_NAMES}
+        if not document.get("search", True):
+            del document["search"]
         # Two endpoints can serve the same model, so with several models each is named after its endpoint.
         models = [
             service(name) | chat | model_only | ({"name": name} if values[MODEL][1:] else {}) for name in values[MODEL]
@@ -208,6 +217,24 @@ class _RunForm(FoldedForm):
             for name in arm_queries.outside_memories()
             if changed and name in ticked
         }
+
+
+def _search_fields(searches: Sequence[str]) -> dict[str, forms.Field]:
+    return {
+        "search": forms.MultipleChoiceField(
+            label="Searches",
+            choices={search: _SEARCHES[search] for search in searches},
+            required=False,
+            widget=forms.CheckboxSelectMultiple,
+            help_text="Tick none for the usual: the checklist on threads, and otherwise once.",
+        ),
+        "max_searches": forms.IntegerField(
+            min_value=1, required=False, help_text=f"For a model that searches. Empty: {USUAL_SEARCHES}."
+        ),
+        "search_words": forms.IntegerField(
+            min_value=1, required=False, help_text="The most in one of its results. Empty: a quarter of the cap."
+        ),
+    }
 
 
 def _field_for(choice: Choice) -> forms.Field:

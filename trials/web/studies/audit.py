@@ -109,7 +109,7 @@ def _traced_items(
 
 
 def _causes(scope: Scope) -> tuple[str, ...]:
-    has_items = bool(scope.study and scope.study.rewritten_arms)
+    has_items = bool(scope.study and (scope.study.rewritten_arms or scope.study.agents))
     scored = [cause for cause in CAUSE_MEANINGS if has_items or cause not in CAUSES_ON_ITEMS]
     return (*scored, *(readers_of(scope.study).causes_of_no_answer if scope.study else [FORMAT]))
 
@@ -239,6 +239,7 @@ def decision(request: SignedInRequest, row_id: int, **which: str) -> HttpRespons
         "arm": scope.tag(packet.arm),
         "history": history,
         "view": _compare(history, packet.value, row),
+        "searches": packet.value.readers_searches,
         "form": form,
         "notes": row.notes.select_related("author"),
         "tags": audit_queries.filter_choices(scope)["tag"],
@@ -339,6 +340,11 @@ def cell(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
             return redirect("queue", slug)
     history = showing.history_within(scope, found.history)
     packet = found.packet.value
+    has_searched = found.packet.arm in found.study.agents
+
+    def packet_read(row: AuditRow) -> Packet:
+        return row.submission.session.packet.value if has_searched else packet
+
     by_submission = groupby(audit_queries.rows_of(scope, found), key=lambda row: row.submission_id)
     lost = lost_ids(history.sealed.key.values(), history.sealed.logic, packet)
     context = {
@@ -348,7 +354,8 @@ def cell(request: SignedInRequest, slug: str, cell_id: int) -> HttpResponse:
         "is_whole_thread": bool(packet.whole_thread),
         "items": _traced_items(history, packet, {}),
         "lost": [message for message in history.public.messages if message.id in lost],
-        "answers": [[_compare(history, packet, row) for row in rows] for _, rows in by_submission],
+        "answers": [[_compare(history, packet_read(row), row) for row in rows] for _, rows in by_submission],
+        "has_searched": has_searched,
         "form": form,
         "excluded": found.history_id in study_queries.excluded_ids(found.study),
     }

@@ -32,7 +32,7 @@ _one_study = [
     path("codebook.csv", report.codebook, name="codebook"),
     path("audit/", audit.table, name="audit"),
     path("audit/failures.svg", audit.chart),
-    path("audit/<int:row_id>/", audit.decision),
+    path("audit/<int:row_id>/", audit.decision, name="decision"),
     path("explain/", audit.explain, name="explain"),
     path("queue/", audit.queue, name="queue"),
     path("queue/<int:cell_id>/", audit.cell, name="cell"),

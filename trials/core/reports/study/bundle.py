@@ -69,7 +69,8 @@ FILES = {
     'One with "whole_thread" held all of its thread.',
     "schedule.jsonl": "Each seat's cells as locked, in order. Seats count from 1, and positions from 0. "
     'Any that study.json lists as "repeated" were added again at the end of their seat.',
-    "answers.jsonl": 'Every answer, as given. One marked "retried" took the place of an error after the close.',
+    "answers.jsonl": 'Every answer, as given. One marked "retried" took the place of an error after the close. '
+    'If the model searched for itself, "packet" has its queries and all that it was shown.',
     "scores.jsonl": "Each answer's score as locked, and as corrected if that differs. report.json splits unattributed.",
     "amendments.jsonl": "All that was added after the lock. A correction holds the new key.",
     "report.json": "The report's estimates and verdicts.",

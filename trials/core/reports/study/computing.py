@@ -45,7 +45,7 @@ from trials.core.tasks.revision.answer import ACTIONS, DecisionAnswer
 from trials.core.tasks.revision.baselines import BASELINES
 from trials.core.tasks.revision.diagnosis import Diagnosis, Examiner
 from trials.core.tasks.revision.metrics import CLAIMED_SHARE, ERROR_MEANINGS, EVIDENCE_SHARE, PAIR_CORRECT
-from trials.core.tasks.revision.scorer import CAUSE_MEANINGS, CAUSES_ON_ITEMS
+from trials.core.tasks.revision.scorer import CAUSE_MEANINGS, CAUSES_ON_ITEMS, Scorer
 
 T = TypeVar("T")
 
@@ -133,13 +133,17 @@ def _metrics_left_out(record: Record) -> list[str]:
     """List the metrics not to estimate. A study under the first scorer keeps the set that it was released with."""
     if record.head.manifest["scorer_version"] == 1:
         return [EVIDENCE_SHARE, CLAIMED_SHARE, PAIR_CORRECT]
-    has_claims = any(packet.counted for packet in record.packets.values())
+    found = (one.packet for one in record.searched() if one.packet)
+    has_claims = any(packet.counted for packet in (*record.packets.values(), *found))
     return [CLAIMED_SHARE] * (not has_claims) + [PAIR_CORRECT] * (record.head.readers != "model")
 
 
 def _memories(record: Record) -> Iterator[MemoryStats]:
     for arm in record.protocol.arms:
         built = [Built(packet, record.efforts.get(cell)) for cell, packet in record.packets.items() if cell.arm == arm]
+        if arm in record.agents:
+            own = (one for one in record.searched() if one.arm == arm and one.disposition != "error")
+            built = [Built(one.packet, one.effort) for one in own if one.packet]
         if arm in record.rewritten_arms or any(effort for _, effort in built):
             yield memory_stats(arm, built)
 
@@ -220,6 +224,11 @@ def _arm(
 ) -> StudyArm:
     arm = common.condition
     oracle = {one.history: int(not one.failed) for one in diagnoses}
+    on_own_packet = {
+        (trial.history.id, trial.submitted.reader): _oracle_score(record.scorer(trial.history, packet))
+        for trial in trials
+        if (packet := trial.submitted.packet) and not packet.items
+    }
     is_rewritten = arm in record.rewritten_arms
     readable = [] if is_rewritten else estimator.observe(arm, "primary")
     possible = [cause for cause in CAUSE_MEANINGS if record.rewritten_arms or cause not in CAUSES_ON_ITEMS]
@@ -230,7 +239,9 @@ def _arm(
     )
     return StudyArm(
         **asdict(replace(common, failures=failures, shortfall=shortfall_of(diagnoses))),
-        oracle=rate([one._replace(value=oracle[one.sample]) for one in readable]),
+        oracle=rate(
+            [one._replace(value=on_own_packet.get((one.sample, one.reader), oracle[one.sample])) for one in readable]
+        ),
         errors={
             name: ErrorRate(
                 **asdict(rate(estimator.observe(arm, name))),
@@ -245,6 +256,10 @@ def _arm(
         rewritten=is_rewritten,
         right_only_as_rewritten=attribution.reversed.get(arm),
     )
+
+
+def _oracle_score(scorer: Scorer) -> int:
+    return scorer.score(scorer.oracle_answer).primary or 0
 
 
 def _successes(trials: Sequence[Trial]) -> Successes:

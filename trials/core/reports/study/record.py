@@ -15,6 +15,7 @@ from trials.core.memory.arm import companion_name
 from trials.core.memory.built_in import takes_a_rank
 from trials.core.memory.effort import Effort
 from trials.core.memory.packet import Packet
+from trials.core.memory.search import AGENT
 from trials.core.reports.table import ArmNote, Heading, Row, SampleNote, TrialTable, trial_table
 from trials.core.studies.manifest import tag_as_locked
 from trials.core.studies.protocol import StudyProtocol
@@ -64,6 +65,9 @@ class Submitted(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     retried: bool = False
     # The reply was cached from an earlier run, so `seconds` means nothing.
     cached: bool = False
+    # If the model searched for itself: all that it was shown, and what the memory took. The cell's packet is empty.
+    packet: Packet | None = None
+    effort: Effort | None = None
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -122,7 +126,17 @@ class Record(NamedTuple):
     @property
     def rewritten_arms(self) -> Sequence[str]:
         """The arms that showed a memory's own words."""
-        return tuple(self.head.manifest.get("rewritten_arms", ()))
+        found = {one.arm for one in self.searched() if one.packet and one.packet.items}
+        return tuple(sorted({*self.head.manifest.get("rewritten_arms", ()), *found}))
+
+    @property
+    def agents(self) -> set[str]:
+        """The arms under which the model searched for itself."""
+        return {arm for arm, search in self.head.manifest.get("searches", {}).items() if search == AGENT}
+
+    def searched(self) -> list[Submitted]:
+        """Return the answers that have a packet of their own."""
+        return [one for one in self.answers if one.packet] if self.agents else []
 
     @property
     def scorer(self) -> type[Scorer]:
@@ -130,10 +144,15 @@ class Record(NamedTuple):
         return scorer_of(self.head.manifest["scorer_version"])
 
     def shown(self, cells: Iterable[Cell]) -> Iterator[tuple[History, dict[str, Packet]]]:
-        """Yield each history of these cells, with its latest key, and its packets by arm."""
+        """Yield each history of these cells, with its latest key, and its packets by arm.
+
+        Where the model searched for itself, the packet is that of the first repeat that was no error.
+        """
         histories = {**self.histories, **self.corrected()}
+        in_order = sorted(self.searched(), key=attrgetter("seat"), reverse=True)
+        found = {Cell(one.history, one.arm): one.packet for one in in_order if one.disposition != "error"}
         for name, own in groupby(sorted(set(cells)), attrgetter("history")):
-            yield histories[name], {cell.arm: self.packets[cell] for cell in own}
+            yield histories[name], {cell.arm: found.get(cell) or self.packets[cell] for cell in own}
 
     def corrected(self) -> dict[str, History]:
         """Return the histories whose keys were corrected, with their latest keys."""
