@@ -1,5 +1,6 @@
 """Parse the commands' arm arguments: NAME, NAME=MODULE:CLASS, NAME=URL, NAME=FILE or NAME=PROTOCOL."""
 
+import logging
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from trials.core.formats.json_files import read_document
 from trials.core.memory.arm import Arm, CompanionArm
 from trials.core.memory.built_in import check_new_name
 from trials.core.memory.items import PrebuiltArm
-from trials.core.runs.memory_kinds import MemorySettings, completed_memory
+from trials.core.runs.memory_kinds import MemorySettings, completed_memory, why_spaces_stay
 from trials.core.runs.packet_builder import OutsideArm
 from trials.core.runs.settings import MODEL, Chat
 from trials.core.tasks.recall.conversations.task import BUILT_IN_ARMS
@@ -21,6 +22,8 @@ from trials.core.tasks.revision.files.answers import parse_packets
 from trials.management.base import read_input, use_database
 from trials.services.memories.arm_queries import outside_memories
 from trials.services.memories.packets import make_arms, memories_behind
+
+logger = logging.getLogger(__name__)
 
 ARM_HELP = (
     "a built-in, installed or registered arm's NAME, NAME=MODULE:CLASS for a memory in a Python file, "
@@ -95,6 +98,8 @@ def _outside_arm(name: str, source: str, api_key_env: str | None) -> OutsideArm 
         return sources.at_address(name, source, api_key_env)
     if memory := memory_in(source, name):
         sources.import_from(Path(source).parent)
+        if reason := why_spaces_stay(name, memory):
+            logger.warning(reason)
         return sources.outside_arm(name, memory)
     return None
 

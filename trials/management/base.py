@@ -20,7 +20,7 @@ from django.db import OperationalError, connection, connections
 from trials import models
 from trials.core.errors import InputError, quoted, suggestion, utf8_lines
 from trials.core.memory.arm import ArmError
-from trials.core.memory.search import SEARCHES
+from trials.core.memory.search import PACKET_SEARCHES
 from trials.core.tasks.revision.corpus import Corpus
 from trials.core.tasks.revision.files.corpus import check_file_size
 from trials.core.tasks.revision.reference import REFERENCES, load_corpus
@@ -137,7 +137,9 @@ def stored_corpus(name: str) -> models.Corpus:
 
 
 def add_search(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--search", choices=SEARCHES, help="how a memory is searched (default: checklist on threads)")
+    parser.add_argument(
+        "--search", choices=PACKET_SEARCHES, help="how a memory is searched (default: checklist on threads)"
+    )
 
 
 def user_named(name: str) -> User:

@@ -31,6 +31,7 @@ _FIGURES: tuple[str, ...] = (
     "ranks-*",
     "categories-*",
     "usage.*",
+    "gains.*",
     "verdicts.*",
     "gates.*",
     "failures.*",

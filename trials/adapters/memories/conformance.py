@@ -70,10 +70,11 @@ class _Space:
         self.leaked = False
         arm.fill(self._name, self._turns)
 
-    def search(self) -> list[Item]:
+    def search(self, query: str | None = None) -> list[Item]:
         """Search the space. A source from any other space is dropped, and noted as a leak."""
+        question = question_of(self._public)
         own = {turn.key for turn in self._turns}
-        items, _ = self._arm.ask(self._name, question_of(self._public), self._word_cap)
+        items, _ = self._arm.ask(self._name, replace(question, text=query or question.text), self._word_cap)
         require_keys_and_not_ids(items, self._turns)
         self.leaked |= any(key not in own for item in items for key in item.sources)
         return [Item(item.text, [key for key in item.sources if key in own]) for item in items]
@@ -86,19 +87,26 @@ def _check_memory(
     arm: OutsideArm, one: PublicHistory, other: PublicHistory, word_cap: int, patience: float
 ) -> Iterator[Outcome]:
     code = f"KX{secrets.randbelow(900_000) + 100_000}"
+    project = one.decisions[0].project
     with closing(arm), ExitStack() as spaces:
         space = _Space(arm, one, word_cap, spaces)
         first = space.search()
+        first_by_word = [] if first else space.search(project)
         time.sleep(patience)
         settled = space.search()
+        # A memory that matches only exact phrases finds nothing for a whole question. It is then asked for one word.
+        needs_phrases = bool(first_by_word) and not settled
+        query, locker = (project, "locker") if needs_phrases else (None, None)
+        if needs_phrases:
+            first, settled = first_by_word, space.search(query)
         twin = _Space(arm, one, word_cap, spaces)
         planted = _Space(arm, _locker_history(other, code), word_cap, spaces)
         unplanted = _Space(arm, _locker_history(other, None), word_cap, spaces)
         time.sleep(patience)
-        space.search()
-        again = twin.packet(twin.search())
-        is_recalled = code in planted.packet(planted.search()).as_text()
-        is_leaked = any(code in item.text for item in unplanted.search())
+        space.search(query)
+        again = twin.packet(twin.search(query))
+        is_recalled = code in planted.packet(planted.search(locker)).as_text()
+        is_leaked = any(code in item.text for item in unplanted.search(locker))
     isolated = not is_leaked and not any(each.leaked for each in (space, twin, planted, unplanted))
     packet = space.packet(settled)
     yield _outcome("isolation", isolated, _ISOLATED, _FACT_LEAKED if is_leaked else _KEYS_LEAKED)
@@ -107,6 +115,8 @@ def _check_memory(
     yield Outcome("cap", packet.words <= word_cap, f"The bench kept {packet.words} words of {word_cap}.")
     told = f"Told that a locker's code is {code}"
     yield _outcome("planted fact", is_recalled, f"{told}, it gives that back.", f"{told}, it did not give that back.")
+    if needs_phrases:
+        yield Outcome("questions", None, 'It finds a word, but nothing for a question. So it suits search = "agent".')
     if packet.messages:
         yield Outcome("own words", None, "It gives no text, so a reader gets the original messages.")
     if not packet.names_sources:

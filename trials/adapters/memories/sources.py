@@ -79,10 +79,23 @@ def _package_version(settings: MemorySettings) -> str | None:
     if settings.kind == "python":
         package = entry_point_of(settings).dist
         return package.version if package else None
+    if settings.kind == "mcp":
+        _require_mcp(settings)
     try:
         return version("mem0ai") if settings.kind == "mem0" else None
     except PackageNotFoundError:
         raise InputError('Mem0 needs the extra of that name. In a checkout: pip install ".[mem0]"') from None
+
+
+def _require_mcp(settings: MemorySettings) -> None:
+    if not (find_spec("mcp") and find_spec("jmespath")):
+        raise InputError('A memory over MCP needs the extra of that name. In a checkout: pip install ".[mcp]"')
+    import jmespath
+
+    try:
+        jmespath.compile(settings.items or "@")
+    except (ValueError, RecursionError) as error:
+        raise InputError.at("items", f"it is no JMESPath expression. {str(error).splitlines()[0]}") from None
 
 
 def _connect(settings: MemorySettings) -> OutsideMemory:

@@ -55,10 +55,10 @@ class _Measured(NamedTuple):
     packets: list[Packet]
 
 
-def estimate(arm: OutsideArm, spaces: Sequence[Space], word_caps: Sequence[int]) -> IngestionEstimate:
-    """Estimate what it takes to fill and search all the spaces. Raises `ArmError` if the memory fails."""
+def estimate(arm: OutsideArm, spaces: Sequence[Space], word_caps: Sequence[int], times: int = 1) -> IngestionEstimate:
+    """Estimate what it takes to fill the spaces and ask each question `times`. May raise `ArmError`."""
     spaces = [space for space in spaces if space.has_turns]
-    questions = sum(len(space.keys) for space in spaces)
+    questions = times * sum(len(space.keys) for space in spaces)
     with closing(arm):
         sizes, (turns, question) = _survey(arm, spread_over(spaces))
         batches = arm.memory.batches(turns)[:_BATCHES]
@@ -73,8 +73,8 @@ def estimate(arm: OutsideArm, spaces: Sequence[Space], word_caps: Sequence[int])
         scale = _Scale(by_text, by_text, 0)
     ingesting = [measured.adding, *measured.reading]
 
-    def total(value_of: Callable[[Used], float], times: float = scale.by_batches) -> float:
-        return times * sum(map(value_of, ingesting)) + questions * sum(map(value_of, measured.searching))
+    def total(value_of: Callable[[Used], float], factor: float = scale.by_batches) -> float:
+        return factor * sum(map(value_of, ingesting)) + questions * sum(map(value_of, measured.searching))
 
     tokens = added(
         # The facts that are written and embedded grow with the text, but each batch gives one whole summary.

@@ -10,7 +10,7 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import fields, replace
 
 from trials.core.errors import Fault
-from trials.core.formats.text import Name
+from trials.core.formats.text import Name, Text, Value
 from trials.core.memory.effort import EMBEDDER_PART, MODEL_PART
 from trials.core.memory.search import Search
 from trials.core.runs.settings import (
@@ -27,7 +27,8 @@ from trials.core.runs.settings import (
 )
 
 _MAX_CONFIG_CHARS = 64_000
-# A string in Mem0's `config` with this prefix is read from the environment variable that it names.
+ONLY_COMMANDS_START = "only a protocol on the command line may start a program. Give base_url instead."
+# In Mem0's `config` and a command's `env`, a string with this prefix is read from the variable that it names.
 FROM_ENVIRONMENT = "env:"
 OPENAI = "https://api.openai.com/v1"
 # Mem0's embedders that run in this process, and cost nothing.
@@ -48,6 +49,20 @@ _OPERATIONAL_KEYS = (
 )
 # A local server often wants a placeholder key, such as "none". No real key is this short.
 _MAX_PLACEHOLDER_KEY_CHARS = 15
+
+
+# For each tool of a memory over MCP: the marks that its arguments may hold, starting with the one that they must.
+TOOL_MARKS = {
+    "add_tool": ("text", "key", "date", "space", "folder"),
+    "search_tool": ("query", "space", "folder"),
+    "delete_tool": ("space", "folder"),
+}
+MARK = re.compile(r"\{(space|folder|key|text|date|query)\}")
+
+
+class ToolCall(Value, frozen=True):
+    name: Name
+    arguments: dict[str, Any] = {}
 
 
 class MemoryKind(NamedTuple):
@@ -89,6 +104,18 @@ MEMORY_KINDS = {
         {"batch": 50, "temperature": 0.0},
         rewrites=True,
     ),
+    "aml": MemoryKind(
+        "A memory with the Agent Memory Leaderboard's contract",
+        "aml:AmlMemory",
+        (*_SERVER_KEYS, "top_k", "price", "search"),
+        {"top_k": 100},
+    ),
+    "mcp": MemoryKind(
+        "A memory over MCP",
+        "mcp:McpMemory",
+        (*_SERVER_KEYS, "command", "env", *TOOL_MARKS, "items", "batch", "price", "search"),
+        {"batch": 1},
+    ),
     "python": MemoryKind(
         "A memory that is installed in Python", "installed:from_entry_point", ("entry_point", "price", "search")
     ),
@@ -118,6 +145,15 @@ class MemorySettings(Service, frozen=True, kw_only=True):
     config: dict[str, Any] | UnsetType = UNSET
     infer: bool | UnsetType = UNSET
     entry_point: Name | UnsetType = UNSET
+    top_k: Annotated[int, msgspec.Meta(ge=1, le=10_000)] | UnsetType = UNSET
+    # The program that serves MCP on its standard streams, and the variables that it gets.
+    command: Annotated[tuple[Text, ...], msgspec.Meta(min_length=1, max_length=100)] | UnsetType = UNSET
+    env: Annotated[dict[Name, Text], msgspec.Meta(max_length=100)] | UnsetType = UNSET
+    add_tool: ToolCall | UnsetType = UNSET
+    search_tool: ToolCall | UnsetType = UNSET
+    delete_tool: ToolCall | UnsetType = UNSET
+    # A JMESPath expression that picks the texts from a search's structured content.
+    items: Annotated[str, msgspec.Meta(min_length=1, max_length=1000)] | UnsetType = UNSET
     # The price of its model's tokens, or of the tokens that it reports.
     price: Price | UnsetType = UNSET
     embedder_price: Price | UnsetType = UNSET
@@ -213,7 +249,9 @@ def memory_faults(memory: MemorySettings) -> Iterator[Fault]:
     yield from address_faults(memory.base_url, memory.api_key_env)
     if memory.keep_banks:
         yield Fault("keep_banks", "only the hindsight memory of the recall modes can keep its banks.")
-    if memory.base_url is None and "base_url" in MEMORY_KINDS[memory.kind].keys:
+    if memory.kind == "mcp":
+        yield from _mcp_faults(memory)
+    elif memory.base_url is None and "base_url" in MEMORY_KINDS[memory.kind].keys:
         yield Fault("base_url", "it is missing.")
     if memory.kind == "compaction":
         yield from chat_faults(chat_of(memory))
@@ -221,28 +259,72 @@ def memory_faults(memory: MemorySettings) -> Iterator[Fault]:
         yield from _config_faults(memory.config)
 
 
+def why_spaces_stay(name: str, memory: MemorySettings) -> str | None:
+    if memory.kind == "aml" or (memory.kind == "mcp" and memory.base_url and not memory.delete_tool):
+        return f'{name} has no way to delete a space. Each stays on its server, under a name that starts "revbench-".'
+    return None
+
+
+def _mcp_faults(memory: MemorySettings) -> Iterator[Fault]:
+    if memory.endpoint and memory.command:
+        yield Fault("command", ONLY_COMMANDS_START)
+    if bool(memory.command) == bool(memory.base_url):
+        yield Fault("command", "give it or base_url, and not both.")
+    if memory.env and not memory.command:
+        yield Fault("env", "it is for a command.")
+    if memory.api_key_env and memory.command:
+        yield Fault("api_key_env", f'it is for a base_url. In env, write "{FROM_ENVIRONMENT}VARIABLE".')
+    for key in (key for key in ("command", "env") if getattr(memory, key)):
+        yield from _mark_faults(key, msgspec.to_builtins(getattr(memory, key)), ("space", "folder"), ())
+    for key, marks in TOOL_MARKS.items():
+        if tool := getattr(memory, key):
+            # On a shared server, only the arguments keep one space apart from another.
+            needed = [*marks[: key != "delete_tool"], *["space"] * (not memory.command)]
+            yield from _mark_faults(f"{key}.arguments", tool.arguments, marks[: None if memory.command else -1], needed)
+        elif key != "delete_tool":
+            yield Fault(key, "it is missing.")
+
+
+def _mark_faults(path: str, value: Any, allowed: Sequence[str], needed: Sequence[str]) -> Iterator[Fault]:
+    if faults := list(_json_faults(path, value)):
+        yield from faults
+        return
+    text = json.dumps(value)
+    if "\\u0000" in text:
+        yield Fault(path, "it holds a NUL.")
+    marks = set(MARK.findall(text))
+    yield from (Fault(path, f"{{{mark}}} has no value here.") for mark in sorted(marks - set(allowed)))
+    for mark in (mark for mark in needed if mark not in marks):
+        why = " Without it, every history would share one memory." * (mark == "space")
+        yield Fault(path, f"they must use {{{mark}}}.{why}")
+
+
 def _config_faults(config: dict[str, Any]) -> Iterator[Fault]:
     for name in ("llm", "embedder", "vector_store", "reranker"):
         part = config.get(name, {})
         if not isinstance(part, dict) or not isinstance(part.get("config", {}), dict):
             yield Fault(f"config.{name}", "it must be a table with a provider and a config.")
+    yield from _json_faults("config", config)
+
+
+def _json_faults(path: str, value: Any) -> Iterator[Fault]:
     try:
-        if len(json.dumps(config, allow_nan=False)) > _MAX_CONFIG_CHARS:
-            yield Fault("config", f"it is over the limit of {_MAX_CONFIG_CHARS:,} characters.")
-        yield from _secret_faults("config", config)
+        if len(json.dumps(value, allow_nan=False)) > _MAX_CONFIG_CHARS:
+            yield Fault(path, f"it is over the limit of {_MAX_CONFIG_CHARS:,} characters.")
+        yield from _secret_faults(path, value)
     except (TypeError, ValueError, RecursionError):
-        yield Fault("config", "it holds a value that JSON cannot, such as a date or nan.")
+        yield Fault(path, "it holds a value that JSON cannot, such as a date or nan.")
 
 
 def _secret_faults(path: str, value: Any) -> Iterator[Fault]:
     """Yield a fault for each value that looks like a secret, without quoting it."""
-    if isinstance(value, dict | list):
+    if isinstance(value, dict | list | tuple):
         for key, member in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _secret_faults(f"{path}.{key}", member)
     elif isinstance(value, str) and value.startswith(FROM_ENVIRONMENT):
         if not is_variable_name(value.removeprefix(FROM_ENVIRONMENT)):
             yield Fault(path, f"after {FROM_ENVIRONMENT} give the name of an environment variable, and never the key.")
-    elif isinstance(value, str) and _looks_secret(path.rpartition(".")[2].lower(), value):
+    elif isinstance(value, str) and not MARK.search(value) and _looks_secret(path.rpartition(".")[2].lower(), value):
         yield Fault(path, f'a protocol is published, so it may hold no secret. Write "{FROM_ENVIRONMENT}VARIABLE".')
 
 

@@ -1,6 +1,7 @@
 """The base class of outside memories. It handles their model calls, their usage, and resuming a long `add`."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from threading import Event
@@ -29,6 +30,8 @@ class Used:
     # By part of the memory, such as its model or its embedder.
     tokens: Tokens = field(default_factory=dict)
     model_calls: list[ModelCall] = field(default_factory=list)
+    # How many searches ended in each way: "found", "empty" or "failed".
+    searches: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, other: "Used") -> "Used":
         return Used(
@@ -37,6 +40,7 @@ class Used:
             self.cut_off_replies + other.cut_off_replies,
             added(self.tokens, other.tokens),
             self.model_calls + other.model_calls,
+            self.searches + other.searches,
         )
 
 

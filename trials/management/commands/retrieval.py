@@ -14,7 +14,7 @@ from trials.core.memory.built_in import USUAL
 from trials.core.memory.interface import Turn
 from trials.core.memory.packet import MAX_WORD_CAP
 from trials.core.memory.search import Search
-from trials.core.reports.tables import category_records
+from trials.core.reports.tidy import category_records
 from trials.core.retrieval import Retrieved, retrieval_record, retrieval_tables, retrieve, table_of_trials
 from trials.core.runs.frozen import RANKING_BY
 from trials.core.runs.protocol import PARTIAL, after_a_name

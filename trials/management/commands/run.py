@@ -10,7 +10,8 @@ from trials.adapters.calls import secret_of
 from trials.adapters.memories import sources
 from trials.core.errors import Fault, InputError, ServiceError
 from trials.core.formats.json_files import read_document
-from trials.core.formats.tables import first_few
+from trials.core.formats.tables import as_text, first_few
+from trials.core.memory.search import SEARCHES
 from trials.core.reports.calls import flag_cautions, on_malformed_drafts, scores_line, warnings
 from trials.core.reports.estimates import Results
 from trials.core.reports.findings import findings, name_of_run, verdict_count, verdicts_in, warnings_about
@@ -19,7 +20,6 @@ from trials.core.runs.protocol import after_a_name
 from trials.management import result_folders
 from trials.management.base import (
     BenchCommand,
-    add_search,
     positive,
     print_lines,
     progress_bars,
@@ -45,7 +45,7 @@ class Command(BenchCommand):
         parser.add_argument("--out", metavar="DIR", type=Path, help="the run's folder")
         parser.add_argument("--dry-run", action="store_true", help="check each service, and estimate calls and cost")
         parser.add_argument("--limit", metavar="N", type=positive, help="read only N families or cases")
-        add_search(parser)
+        parser.add_argument("--search", choices=SEARCHES, help="how a memory is searched, in place of the protocol's")
         parser.add_argument(
             "--cache", action="store_true", help="reuse earlier runs' packets, and their replies to the same requests"
         )
@@ -133,7 +133,8 @@ class Command(BenchCommand):
 
     def _print_results(self, view: ExperimentView, results: Results, out: Path) -> None:
         """Print the results. Scripts read standard output, so a single run's tables go to standard error."""
-        tables = [*console_lines(results), "", *findings(results)]
+        gains = ["", *as_text(view.gains), view.gains.note] if view.gains else []
+        tables = [*console_lines(results), *gains, "", *findings(results)]
         summaries = [one.summary for one in view.runs if one.summary]
         print_lines(_run_lines(results) if view.is_single else _experiment_lines(results, tables))
         if view.is_single:
