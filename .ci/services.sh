@@ -17,6 +17,7 @@ install_what_tests_need() {
   command -v redis-server >/dev/null || packages+=(redis-server)
   command -v chromium-headless-shell >/dev/null || packages+=(chromium-headless-shell)
   kpsewhich booktabs.sty >/dev/null 2>&1 || packages+=(texlive-latex-recommended)
+  command -v npm >/dev/null || packages+=(npm)
   command -v ps >/dev/null || packages+=(procps)
   apt_install "${packages[@]}"
 }
