@@ -291,6 +291,7 @@ def test_one_experiment_sets_the_searches_side_by_side(root, scripted, memory, t
     report = body_of(root.browser.get(f"/runs/{route}/REPORT.md"))
     assert re.search(r"gain over the checklist.*\| mine \| 2,?000 \| \+100", report, re.DOTALL)
     assert "searches of mine came back empty" in report
+    assert "an earlier run's trial was copied: 1 trial in all" in report
     assert "(once)" not in report.partition("What was found")[2].partition("#")[0]
     page = root.browser.get(f"/runs/{route}/").text
     assert "against words read" in page

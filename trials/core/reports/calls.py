@@ -267,8 +267,8 @@ def run_cautions(frozen: Frozen, product: Product, summary: Summary | None, pric
     if summary and pricing.prices and (count := summary.total("replies_without_usage")):
         yield f"{counted(count, 'reply')} came with no count of tokens, so the cost is unknown."
     if summary and summary.total("copied_trials"):
-        copied = " and ".join(condition.name for condition in protocol.conditions() if condition.ignores_the_cap)
-        yield f"No cap changes the prompts of {copied}, so those trials are copies of the ones at the smallest cap."
+        copied = counted(summary.total("copied_trials"), "trial")
+        yield f"Where the cap or the search changes no prompt, an earlier run's trial was copied: {copied} in all."
     yield from frozen.notices
     yield from task_of(frozen).caveats(protocol).cautions
     if product.unclean:
