@@ -112,6 +112,7 @@ def test_every_built_in_arm_fills_the_cap_and_the_controls_do_not(every_arm):
     for trial in every_arm["trials"]:
         most[trial["mode"]] = max(most[trial["mode"]], len(" ".join(trial["evidence"]).split()))
     assert most.pop("no_memory") == 0
+    assert most.pop("grep") == 0  # No turn holds every word of a question.
     assert most.pop("full_history") > 70
     assert all(15 < words <= 25 for words in most.values()), most
 
