@@ -28,4 +28,5 @@ micromamba create --yes --quiet --prefix "$folder/basic-memory" --channel conda-
 uv_install "$folder/basic-memory" 'basic-memory==0.24.*'
 npm install --silent --no-audit --no-fund --prefix "$folder/npm" @modelcontextprotocol/server-memory@2026.8.31
 "$folder/python/bin/python" "$here/fetch_models.py" "$folder"
+"$folder/programs/bin/llama-quantize" "$folder/chat.gguf" "$folder/chat-q8.gguf" Q8_0 >/dev/null 2>&1
 echo "$stamp" > "$folder/installed"

@@ -46,7 +46,8 @@ def _serving(command, url, folder, **options):
 @contextmanager
 def llama(*options):
     port = free_port()
-    command = [_PROGRAMS / "llama-server", "-m", INSTALLED / "chat.gguf", "--alias", MODEL, "-c", "8192", "-np", "1"]
+    command = [_PROGRAMS / "llama-server", "-m", INSTALLED / "chat-q8.gguf", "--alias", MODEL, "-c", "8192", "-np", "1"]
+    command += ["-fa", "off", "-ctk", "f32", "-ctv", "f32"]  # On a CPU, long prompts are answered faster so.
     command += ["--host", "127.0.0.1", "--port", str(port), "--offline", "--no-ui", *options]
     command += ["--threads", "1"]  # Its threads wait by spinning, so on a busy machine more of them are slower.
     with tempfile.TemporaryDirectory() as folder, _serving(command, f"http://127.0.0.1:{port}", Path(folder)) as url:
