@@ -13,6 +13,7 @@ BENCHMARKS = {
     **dict.fromkeys(("run_disk", "setting_up"), "disk"),
     **dict.fromkeys(("long_pages", "experiment_page", "arrivals"), "pages"),
     "everything": "everything",
+    **dict.fromkeys(("searches", "plain_memories"), "searching"),
     "phone_study": "phone",
     "long_suite": "long_suite",
     "pooled_coverage": "coverage",

@@ -5,6 +5,8 @@ It is also an HTTP memory that answers at once.
 """
 
 import asyncio
+import json
+import re
 import subprocess
 import sys
 import time
@@ -53,7 +55,8 @@ def serve(port):
     seen = {"calls": 0, "most": 0, "now": 0, "first": None, "last": None}
 
     async def complete(request):
-        delay = float((await request.json())["model"])
+        body = await request.json()
+        delay = float(body["model"])
         seen["calls"] += 1
         seen["now"] += 1
         seen["most"] = max(seen["most"], seen["now"])
@@ -61,7 +64,13 @@ def serve(port):
         await asyncio.sleep(delay)
         seen["now"] -= 1
         seen["last"] = time.time()
-        return web.json_response(REPLY)
+        if body.get("tool_choice") != "auto":
+            return web.json_response(REPLY)
+        # It uses every search, on words of the question.
+        words = re.findall(r"[A-Za-z]{4,}", body["messages"][1]["content"])
+        call = {"name": "search", "arguments": json.dumps({"query": words[len(body["messages"]) // 2 % len(words)]})}
+        message = {"role": "assistant", "content": None, "tool_calls": [{"id": "1", "function": call}]}
+        return web.json_response(REPLY | {"choices": [{"finish_reason": "tool_calls", "message": message}]})
 
     async def set_answer(request):
         REPLY["choices"][0]["message"]["content"] = await request.json()

@@ -80,10 +80,24 @@ def following_aliases(talk):
         return []
     if not talk.results:
         return [f"policy {' '.join(options)}", *(f"{project} " * 3 + _NAMING for project in projects)]
+    checklist = (f"{project}: {topic}" for topic in (" ".join(options), *premises) for project in projects)
+    return [*_aliases_in(talk, projects), *checklist]
+
+
+def by_name(talk):
+    """Ask for the policy, each project and each other name met, in so few words that exact matching finds them."""
+    projects = re.findall(r"D_\w+ for (\w+)", talk.question)
+    if talk.must_answer or len(talk.results) > 1 + len(projects):
+        return []
+    return (
+        _aliases_in(talk, projects) if talk.results else ["policy", *projects]
+    )
+
+
+def _aliases_in(talk, projects):
     naming = [line.partition(": ")[2] for line in talk.lines if any(name in line for name in projects)]
     found = (name for text in naming for names in _ALIAS.findall(text) for name in names)
-    aliases = dict.fromkeys(name for name in found if name and name not in projects)
-    return [*aliases, *(f"{project}: {topic}" for topic in (" ".join(options), *premises) for project in projects)]
+    return list(dict.fromkeys(name for name in found if name and name not in projects))
 
 
 def reader_of(corpus):
