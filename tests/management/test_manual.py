@@ -1,14 +1,16 @@
 """The manual's links lead somewhere, and what it quotes from the code is still so."""
 
 import re
+import tomllib
 
 import pytest
 
 from tests.support.manual import DOCS, blocks
 from trials.core.formats.json_files import read_document
+from trials.core.formats.text import fixture
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.studies.protocol import study_protocol
-from trials.core.tasks.registry import read_run_protocol
+from trials.core.tasks.registry import read_sweep
 from trials.core.tasks.revision.metrics import METRIC_NAMES
 
 PAGES = [DOCS.parent / "README.md", DOCS.parent / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
@@ -54,7 +56,15 @@ def test_the_example_of_a_protocol_is_accepted(page):
     assert study_protocol(read_document(example.encode())).slug == "spring"
 
 
-@pytest.mark.parametrize(("page", "task"), [("runs.md", "revision"), ("recall.md", "recall")])
+@pytest.mark.parametrize(
+    ("page", "task"), [("runs.md", "revision"), ("searching.md", "revision"), ("recall.md", "recall")]
+)
 def test_the_opening_example_of_a_run_is_accepted(page, task):
     example = blocks(page, "toml")[0]
-    assert read_run_protocol(read_document(example.encode())).completed().task == task
+    assert read_sweep(read_document(example.encode()))[-1].completed().task == task
+
+
+def test_the_blocks_for_mcp_are_the_examples_that_the_real_servers_are_tested_with():
+    shown = tomllib.loads(next(block for block in blocks("memories.md", "toml") if '"mcp"' in block))["memories"]
+    examples = (tomllib.loads(fixture(f"{name}.toml").read_text()) for name in ("mcp-memory", "mcp-basic-memory"))
+    assert shown == {name: memory for example in examples for name, memory in example["memories"].items()}
