@@ -102,7 +102,7 @@ def study_summary(study: Study) -> StudySummary:
         protocol=study.protocol,
         corpus_status=study.corpus_status,
         lock_hash=study.lock_hash or None,
-        manifest=study.manifest,
+        manifest=study.hashed_manifest or None,
         lock_error=study.lock_error or None,
         unblinded_early=study.unblinded_at is not None,
         score_version=study.score_version,

@@ -1,6 +1,7 @@
 """Studies, with their schedules, seats and participants."""
 
 from functools import cached_property
+from typing import Any
 
 from django.conf import settings
 from django.db import models
@@ -88,6 +89,14 @@ class Study(models.Model):
     def agents(self) -> list[str]:
         """The arms under which a model searched for itself."""
         return [arm for arm, search in (self.manifest or {}).get("searches", {}).items() if search == AGENT]
+
+    @property
+    def hashed_manifest(self) -> dict[str, Any]:
+        """The manifest with its arms in the order in which they were hashed, which PostgreSQL does not keep."""
+        parts = dict(self.manifest or {})
+        for key in parts.keys() & {"searches", "arm_labels"}:
+            parts[key] = {arm: parts[key][arm] for arm in self.protocol.arms if arm in parts[key]}
+        return parts
 
     def tag(self, arm: str) -> Tag:
         return tag_as_locked(arm, self.manifest or {})

@@ -137,7 +137,7 @@ def _head(study: Study, erased: list[Any], repeated: list[Any]) -> Head:
         readers=readers.kind,
         model=readers.model_name,
         lock_hash=study.lock_hash,
-        manifest=study.manifest or {},
+        manifest=study.hashed_manifest,
         locked_at=_time(study.locked_at),
         closed_at=_time(study.closed_at) if study.closed_at else None,
         erased=erased,
