@@ -21,7 +21,7 @@ from trials.core.memory.built_in import BUILT_IN
 from trials.core.reports.verification import verification_of
 from trials.core.tasks.revision.files.corpus import parse_corpus
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
-from trials.models import AuditRow, Job, OpenSpace, Run
+from trials.models import AuditRow, Job, OpenSpace, Run, SourcePacket
 from trials.services.corpora import managing
 from trials.services.operations import pruning
 from trials.services.runs import catalogue
@@ -318,6 +318,7 @@ def test_on_conversations_evidence_recall_is_of_what_was_shown(root, scripted, t
     assert set(trials.query("category == 'temporal'")["evidence_recall"]) == {0}
     assert set(trials["source_turns"]) == {1}
     assert trials["evidence_recall"].max() == 1
+    assert SourcePacket.objects.filter(arm="grep", arm_version__contains="#").count() == len(trials)
     assert "gain over one search" in body_of(root.browser.get(f"/runs/{route}/REPORT.md"))
     assert [faults_in(bundle_of(root, one.uuid), tmp_path) for one in Run.objects.all()] == [[]] * 2
 

@@ -109,6 +109,7 @@ def packet_row(
     table: type[Packet] | type[SourcePacket], key: str, arm: str, version: str, word_cap: int, effort: Effort | None
 ) -> Packet | SourcePacket:
     own: dict[str, Any] = {_KEY_FIELDS[table]: key} | ({"tested": True} if table is Packet else {})
+    effort = effort if table is Packet else effort or Effort()  # Only a history's packet may have none.
     return table(**own, arm=arm, arm_version=version, word_cap=word_cap, effort=msgspec.to_builtins(effort))
 
 
