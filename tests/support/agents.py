@@ -89,9 +89,7 @@ def by_name(talk):
     projects = re.findall(r"D_\w+ for (\w+)", talk.question)
     if talk.must_answer or len(talk.results) > 1 + len(projects):
         return []
-    return (
-        _aliases_in(talk, projects) if talk.results else ["policy", *projects]
-    )
+    return _aliases_in(talk, projects) if talk.results else ["policy", *projects]
 
 
 def _aliases_in(talk, projects):
