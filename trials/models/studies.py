@@ -10,8 +10,7 @@ from django.utils import timezone
 from trials.core.formats import jsontext
 from trials.core.formats.jsontext import FrozenDocument
 from trials.core.memory.built_in import Tag
-from trials.core.memory.search import AGENT
-from trials.core.studies.manifest import tag_as_locked
+from trials.core.studies.manifest import agents_in, tag_as_locked
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.recruitment import MAX_ID_CHARS
 from trials.core.tasks.revision.scorer import SCORER_VERSION
@@ -87,8 +86,7 @@ class Study(models.Model):
 
     @property
     def agents(self) -> list[str]:
-        """The arms under which a model searched for itself."""
-        return [arm for arm, search in (self.manifest or {}).get("searches", {}).items() if search == AGENT]
+        return agents_in(self.manifest or {})
 
     @property
     def hashed_manifest(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 from trials.core.formats import jsontext
 from trials.core.memory.built_in import Tag, tag
 from trials.core.memory.history import Style, stamped
+from trials.core.memory.search import AGENT
 from trials.core.studies.schedule import Cell
 from trials.core.tasks.revision.corpus import History
 from trials.core.tasks.revision.instructions import VERSIONS, instructions_text
@@ -48,6 +49,11 @@ def manifest(
 
 def lock_hash(parts: Mapping[str, Any]) -> str:
     return jsontext.digest(dict(sorted(parts.items())))
+
+
+def agents_in(parts: Mapping[str, Any]) -> list[str]:
+    """Return the arms under which, by the manifest `parts`, a model searched for itself."""
+    return [arm for arm, search in parts.get("searches", {}).items() if search == AGENT]
 
 
 def tag_as_locked(arm: str, parts: Mapping[str, Any]) -> Tag:

@@ -15,9 +15,8 @@ from trials.core.memory.arm import companion_name
 from trials.core.memory.built_in import takes_a_rank
 from trials.core.memory.effort import Effort
 from trials.core.memory.packet import Packet
-from trials.core.memory.search import AGENT
 from trials.core.reports.table import ArmNote, Heading, Row, SampleNote, TrialTable, trial_table
-from trials.core.studies.manifest import tag_as_locked
+from trials.core.studies.manifest import agents_in, tag_as_locked
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.schedule import Cell
 from trials.core.tasks.revision.answer import DecisionAnswer
@@ -130,9 +129,8 @@ class Record(NamedTuple):
         return tuple(sorted({*self.head.manifest.get("rewritten_arms", ()), *found}))
 
     @property
-    def agents(self) -> set[str]:
-        """The arms under which the model searched for itself."""
-        return {arm for arm, search in self.head.manifest.get("searches", {}).items() if search == AGENT}
+    def agents(self) -> list[str]:
+        return agents_in(self.head.manifest)
 
     def searched(self) -> list[Submitted]:
         """Return the answers that have a packet of their own."""
