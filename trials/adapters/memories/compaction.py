@@ -14,7 +14,7 @@ from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.items import packet_from
 from trials.core.runs.calling import Completion
 from trials.core.runs.memory_kinds import MemorySettings, chat_of
-from trials.core.runs.outside_memory import OutsideMemory
+from trials.core.runs.outside_memory import OutsideMemory, in_batches
 from trials.core.runs.settings import FIRST_TOKEN_LIMIT
 from trials.core.runs.trace import is_cut_off
 
@@ -47,7 +47,7 @@ class CompactionMemory(OutsideMemory):
         self._models: dict[int, ChatModel] = {}
 
     def batches(self, turns: Sequence[Turn]) -> list[Sequence[Turn]]:
-        return [turns[start : start + self._batch] for start in range(0, len(turns), self._batch)]
+        return in_batches(turns, self._batch)
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
         self._turns[space] = turns

@@ -15,7 +15,7 @@ from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.items import new_space
 from trials.core.memory.packet import word_count
 from trials.core.runs.memory_kinds import MemorySettings
-from trials.core.runs.outside_memory import OutsideMemory
+from trials.core.runs.outside_memory import OutsideMemory, in_batches
 
 _EXPECTED_REPLY = '/search must reply {"items": [{"text": "…", "sources": ["…"]}]} or {"keys": ["…"]}.'
 # The /delete route is optional.
@@ -69,8 +69,7 @@ class HttpMemory(OutsideMemory):
         self._renamed: dict[str, str] = {}
 
     def batches(self, turns: Sequence[Turn]) -> list[Sequence[Turn]]:
-        size = self._batch or len(turns) or 1
-        return [turns[start : start + size] for start in range(0, len(turns), size)]
+        return in_batches(turns, self._batch or len(turns) or 1)
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
         if space in self._in_doubt:

@@ -29,7 +29,7 @@ from trials.core.errors import InputError, ServiceError, as_question_marks, quot
 from trials.core.memory.interface import Item, Question, Turn
 from trials.core.memory.items import Quotations, moment_of_turn
 from trials.core.runs.memory_kinds import FROM_ENVIRONMENT, MARK, TOOL_MARKS, MemorySettings, ToolCall
-from trials.core.runs.outside_memory import OutsideMemory
+from trials.core.runs.outside_memory import OutsideMemory, in_batches
 
 _GUARD = Path(__file__).with_name("guard.py")
 _LAST_WORDS_BYTES = 300
@@ -199,8 +199,7 @@ class McpMemory(OutsideMemory):
         self._quotations: dict[str, Quotations] = {}
 
     def batches(self, turns: Sequence[Turn]) -> list[Sequence[Turn]]:
-        size = self._settings.batch or 1
-        return [turns[start : start + size] for start in range(0, len(turns), size)]
+        return in_batches(turns, self._settings.batch or 1)
 
     def add(self, space: str, turns: Sequence[Turn]) -> None:
         session = self._session(space)

@@ -44,6 +44,10 @@ class Used:
         )
 
 
+def in_batches(turns: Sequence[Turn], size: int) -> list[Sequence[Turn]]:
+    return [turns[start : start + size] for start in range(0, len(turns), size)]
+
+
 class OutsideMemory(ABC):
     """A `Memory` whose calls raise `ServiceError`. A call is tried once, and its caller may repeat it."""
 

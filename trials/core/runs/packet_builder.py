@@ -45,7 +45,7 @@ _KINDS_A_QUERY_CAN_CAUSE = ("rejected", "too_large", "bad_reply", "server_error"
 # A line of a thread or a conversation has a date, a speaker and some text, so a cap holds only so many.
 _FEWEST_WORDS = 4
 _SPARE_RESULTS = 40
-# The built-in arms' caches are not made for threads.
+# The built-in arms' caches are not thread-safe.
 _ranking = Lock()
 
 
