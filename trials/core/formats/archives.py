@@ -24,7 +24,7 @@ _MAX_FILES = 200
 # Every run ends by writing an archive, and the default level, 6, takes over twice as long.
 _LEVEL = 3
 _CHUNK = 1024**2
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, ValueError)
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, ValueError)
 
 
 def write_archive(out: IO[bytes], files: Iterable[tuple[str, Iterable[bytes]]]) -> None:
@@ -81,7 +81,7 @@ class Archive:
             with self._opened.open(name) as member:
                 while chunk := member.read(_CHUNK):
                     yield chunk
-        except (*_ZIP_ERRORS, OSError) as error:
+        except (*ZIP_ERRORS, OSError) as error:
             raise InputError(f"{name} is damaged: {error}") from None
 
     def read(self, name: str, most: int = _HARMLESS_BYTES) -> bytes:
@@ -132,7 +132,7 @@ def open_archive(path: str | Path) -> Iterator[Archive]:
         opened = zipfile.ZipFile(path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except _ZIP_ERRORS:
+    except ZIP_ERRORS:
         raise InputError(f"{path} is not a zip file, or has been cut short.") from None
     with opened:
         yield Archive(opened, Path(path).stat().st_size)

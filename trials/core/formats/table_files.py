@@ -1,4 +1,4 @@
-"""Write tables as CSV, Markdown and LaTeX. Users' text is escaped, so it never acts as a formula or as markup."""
+"""Read CSV, and write CSV, Markdown and LaTeX. Users' text is escaped, so it never acts as a formula or as markup."""
 
 import codecs
 import csv
@@ -6,13 +6,14 @@ import io
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, chain, groupby
-from typing import Any
+from itertools import accumulate, chain, groupby, islice
+from typing import Any, NamedTuple
 
-from trials.core.errors import utf8, utf8_lines
+from trials.core.errors import InputError, utf8, utf8_lines
 from trials.core.formats import jsontext
 from trials.core.formats.tables import Cell, Percent, Points, Table
 
+_HEADER_SEARCH_ROWS = 20
 _RUNS_AS_FORMULA = re.compile(r"[\t\r\n']|[\s\x00-\x1f]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 _LATEX_ESCAPES = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\u2212": "$-$"}
@@ -24,6 +25,45 @@ _FLOAT_LINES = 32
 
 # The lines of each cell.
 _LatexRow = Sequence[Sequence[str]]
+
+
+class Row(NamedTuple):
+    # Such as "Line 3".
+    place: str
+    # An unreadable cell holds its error, which is raised only if the column is used.
+    cells: Sequence[str | InputError]
+
+    @property
+    def names(self) -> list[str]:
+        return [str(cell).lower() for cell in self.cells]
+
+    def has_columns(self, columns: Sequence[str]) -> bool:
+        return set(columns) <= set(self.names)
+
+
+def has_header(rows: Iterable[Row], columns: Sequence[str]) -> bool:
+    """Return whether the first rows include a header, which may be below a title."""
+    return any(row.has_columns(columns) for row in islice(rows, _HEADER_SEARCH_ROWS))
+
+
+def csv_rows(text: str, columns: Sequence[str], if_no_header: str) -> Iterator[Row]:
+    """Return the rows that are not blank, split at whichever separator gives a header with these columns."""
+    for separator in ",;\t|":
+        # With the wrong separator, quotes fall in odd places, so the search for the header forgives them.
+        if has_header(_split(text, separator, strict=False), columns):
+            return _split(text, separator, strict=True)
+    raise InputError(if_no_header)
+
+
+def _split(text: str, separator: str, *, strict: bool) -> Iterator[Row]:
+    lines = io.StringIO(text, newline=None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t", strict=strict)
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield Row(f"Line {reader.line_num}", [cell.strip() for cell in cells])
+    except csv.Error as error:
+        raise InputError(f"Line {reader.line_num} is not valid CSV: {error}. Is a quote left open?") from None
 
 
 def records_as_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:

@@ -40,6 +40,7 @@ FENCE = re.compile(r"(?P<fence>`{3,10}|~{3,10})[ \t]*[\w+-]{0,20}(?P<body>.*)(?P
 _THINKING = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
 # Some chat templates supply the opening tag. The lookahead tells the closing tag from one inside a JSON string.
 _END_OF_THINKING = re.compile(r"</think>(?=[ \t]*[\r\n{`~])")
+_USE_UTF8 = "Save the file as UTF-8."
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
@@ -70,7 +71,7 @@ def require_content(start: bytes) -> None:
         raise InputError("The file is empty.")
 
 
-def decode_text(data: bytes, encoding: str | None = None, advice: str = "Save the file as UTF-8.") -> str:
+def decode_text(data: bytes, encoding: str | None = None, advice: str = _USE_UTF8) -> str:
     """Decode a file. With no `encoding`, detect UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
     encoding = encoding or json.detect_encoding(data)
     try:
@@ -78,6 +79,15 @@ def decode_text(data: bytes, encoding: str | None = None, advice: str = "Save th
     except UnicodeDecodeError as error:
         line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
         raise InputError(f"Line {line} is not valid {encoding.upper().removesuffix('-SIG')}. {advice}") from None
+
+
+def decode_as_saved(data: bytes, encoding: str | None = None, advice: str = _USE_UTF8) -> tuple[str, bool]:
+    """Decode as Unicode, or else as `encoding`. Return the text, and whether it was Unicode."""
+    try:
+        return decode_text(data), True
+    except InputError:
+        # Windows-1252 is what Excel's plain CSV is in western Europe and the Americas.
+        return decode_text(data, encoding or "windows-1252", advice), False
 
 
 @contextmanager

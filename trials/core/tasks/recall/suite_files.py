@@ -1,23 +1,23 @@
 """Read a recall suite from JSON, or from a table of cases (CSV or a workbook) and a source text."""
 
-import csv
 import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from decimal import ROUND_HALF_UP, Decimal
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from unicodedata import normalize
 
 from trials.core.errors import InputError, Notify, TooLargeError, quoted, unheard
 from trials.core.formats import jsontext
 from trials.core.formats.json_files import check_list_size
-from trials.core.formats.text import decode_text, fixture, naming_the_file
+from trials.core.formats.table_files import Row, csv_rows, has_header
+from trials.core.formats.text import decode_as_saved, fixture, naming_the_file
 from trials.core.tasks.recall.protocol import BUILTIN_SUITE
 from trials.core.tasks.recall.suite import MAX_CASES, Suite, checked, likely_slips, number_as_written
 
@@ -28,9 +28,9 @@ _MAX_SUITE_BYTES = 256 * 1024**2
 _MAX_UNPACKED_BYTES = 64 * 1024**2
 _MAX_CELLS = 2_000_000
 _COLUMNS = ("id", "user", "question", "expected")
+_NEEDED = ("question", "expected")
 _NO_HEADER = 'No header row was found. It needs the columns "question" and "expected", and may have "id" and "user".'
 _DEFAULT_USER = "user"
-_HEADER_SEARCH_ROWS = 20
 # A number format such as 0.00 or 00000. What any other format shows depends on the locale.
 _PLAIN_DIGITS = re.compile(r"(0+)(?:\.(0+))?")
 _AS_TEXT = "Format the column as Text, and type the value again."
@@ -40,48 +40,8 @@ _ZIP_MAGIC = b"PK\x03\x04"
 _XLS_MAGIC = b"\xd0\xcf\x11\xe0"
 
 
-class _Row(NamedTuple):
-    # Such as "Line 3".
-    place: str
-    # An unreadable cell holds its error, which is raised only if the column is used.
-    cells: list[str | InputError]
-
-    @property
-    def names(self) -> list[str]:
-        return [str(cell).lower() for cell in self.cells]
-
-    @property
-    def is_header(self) -> bool:
-        return {"question", "expected"} <= set(self.names)
-
-
-def _has_header(rows: Iterable[_Row]) -> bool:
-    """Return whether the first rows include a header, which may be below a title."""
-    return any(row.is_header for row in islice(rows, _HEADER_SEARCH_ROWS))
-
-
-def _csv_rows(text: str) -> Iterator[_Row]:
-    """Return the rows that are not blank, split at whichever separator gives a header."""
-    for separator in ",;\t|":
-        # With the wrong separator, quotes fall in odd places, so the search for the header forgives them.
-        if _has_header(_split(text, separator, strict=False)):
-            return _split(text, separator, strict=True)
-    raise InputError(_NO_HEADER)
-
-
-def _split(text: str, separator: str, *, strict: bool) -> Iterator[_Row]:
-    lines = io.StringIO(text, newline=None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t", strict=strict)
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield _Row(f"Line {reader.line_num}", [cell.strip() for cell in cells])
-    except csv.Error as error:
-        raise InputError(f"Line {reader.line_num} is not valid CSV: {error}. Is a quote left open?") from None
-
-
-def _cases_in(rows: Iterator[_Row], notify: Notify) -> list[dict[str, str | None]]:
-    header = next(row for row in rows if row.is_header)
+def _cases_in(rows: Iterator[Row], notify: Notify) -> list[dict[str, str | None]]:
+    header = next(row for row in rows if row.has_columns(_NEEDED))
     names = header.names
     if twice := [name for name in _COLUMNS if names.count(name) > 1]:
         raise InputError(f"The header has two columns named {quoted(twice[0])}.")
@@ -96,7 +56,7 @@ def _cases_in(rows: Iterator[_Row], notify: Notify) -> list[dict[str, str | None
     return cases
 
 
-def _case(row: _Row, names: list[str], number: int) -> dict[str, str | None]:
+def _case(row: Row, names: list[str], number: int) -> dict[str, str | None]:
     width = max(position for position, name in enumerate(names, 1) if name)
     if any(row.cells[width:]):
         raise InputError(
@@ -125,11 +85,11 @@ def _text(cell: str | InputError) -> str:
     return normalize("NFC", cell)
 
 
-def _workbook_rows(data: bytes, notify: Notify) -> Iterator[_Row]:
+def _workbook_rows(data: bytes, notify: Notify) -> Iterator[Row]:
     """Return the rows that are not blank, from the first sheet that has a header."""
     values = _load_workbook(data, data_only=True)
     formulas = _load_workbook(data, data_only=False)
-    sheets = [sheet for sheet in values.worksheets if _has_header(_sheet_rows(sheet, formulas[sheet.title]))]
+    sheets = [sheet for sheet in values.worksheets if has_header(_sheet_rows(sheet, formulas[sheet.title]), _NEEDED)]
     if not sheets:
         raise InputError(_NO_HEADER)
     if others := ", ".join(quoted(sheet.title) for sheet in sheets[1:]):
@@ -150,7 +110,7 @@ def _load_workbook(data: bytes, *, data_only: bool) -> Any:
     raise TooLargeError("The workbook unpacks to more than 64 MiB, which is the limit. Save the sheet as CSV.")
 
 
-def _sheet_rows(sheet: Any, formulas: Any) -> Iterator[_Row]:
+def _sheet_rows(sheet: Any, formulas: Any) -> Iterator[Row]:
     if sheet.max_row * sheet.max_column > _MAX_CELLS:
         raise TooLargeError(
             f"The sheet {quoted(sheet.title)} reaches {sheet.dimensions}, and the limit is {_MAX_CELLS:,} cells. "
@@ -162,7 +122,7 @@ def _sheet_rows(sheet: Any, formulas: Any) -> Iterator[_Row]:
         places = [(merged_with.get((number, column), number), column) for column in range(1, len(cells) + 1)]
         shown = [_cell_text(sheet.cell(*place), formulas.cell(*place)) for place in places]
         if any(shown):
-            yield _Row(f"Row {number}", shown)
+            yield Row(f"Row {number}", shown)
 
 
 def _cell_text(cell: Any, formula: Any) -> str | InputError:
@@ -277,22 +237,18 @@ def _validated(document: dict[str, Any], notify: Notify) -> Suite:
     return suite
 
 
-def _rows(data: bytes, encoding: str | None, notify: Notify) -> Iterator[_Row]:
+def _rows(data: bytes, encoding: str | None, notify: Notify) -> Iterator[Row]:
     if data.startswith(_XLS_MAGIC):
         raise InputError("This workbook has a password, or is in the old .xls format. Save it as .xlsx, with none.")
     if data.startswith(_ZIP_MAGIC):
         return _workbook_rows(data, notify)
-    return _csv_rows(_decode("The table of cases", data, encoding, notify))
+    return csv_rows(_decode("The table of cases", data, encoding, notify), _NEEDED, _NO_HEADER)
 
 
 def _decode(what: str, data: bytes, encoding: str | None, notify: Notify) -> str:
     """Decode as Unicode, or else as `encoding`. A table and its source seldom come from the same program."""
-    try:
-        return decode_text(data)
-    except InputError:
-        # Windows-1252 is what Excel's plain CSV is in western Europe and the Americas.
-        text = decode_text(data, encoding or "windows-1252", advice='Name its real "encoding", or use UTF-8.')
-    if encoding is None:
+    text, is_unicode = decode_as_saved(data, encoding, 'Name its real "encoding", or use UTF-8.')
+    if not is_unicode and encoding is None:
         notify(
             f"{what} {_GUESSED} {_first_accent(text)} "
             'If that is wrong, name the "encoding", such as cp1250, or save the file as UTF-8.'
