@@ -1,6 +1,4 @@
 from tests.support.people import run_jobs
-from trials.core.formats.jsontext import digest
-from trials.core.tasks.revision.corpus import content_hash
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
 from trials.models import Corpus, Exposure, Generation
 
@@ -21,7 +19,7 @@ def test_a_worker_generates_a_corpus_and_forgets_the_seed(author, coordinator):
 
     author.browser.post(ADDRESS, order | {"name": "seeded", "seed": "known"})
     run_jobs()
-    expected = content_hash("GENERATED", [digest(h) for h in generate_corpus("any", 1, 80, "known").histories])
+    expected = generate_corpus("any", 1, 80, "known").content_hash()
     assert Corpus.objects.get(name="seeded").current.content_hash == expected
     assert Exposure.objects.count() == 8
     page = author.browser.get("/checks/?corpus=seeded")

@@ -90,7 +90,7 @@ def short_threads():
 
 
 def as_bytes(corpus):
-    return b"".join(write_corpus(corpus.name, corpus.status, corpus.histories))
+    return b"".join(write_corpus(corpus.name, corpus.status, corpus.histories, corpus.origin))
 
 
 def short_document():

@@ -1,15 +1,14 @@
-import filecmp
 from argparse import ArgumentParser
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from trials.core.errors import InputError
+from trials.core.formats.chat_logs import load_chat
 from trials.core.formats.text import Unstated
 from trials.core.memory.history import Style
-from trials.core.tasks.revision.files.corpus import write_corpus
 from trials.core.tasks.revision.generator import evaluation
-from trials.management.base import BenchCommand, output
+from trials.core.tasks.revision.generator.threads.background import DEFAULT_SHARE, Chat
+from trials.management.base import BenchCommand, save_corpus
 
 
 class Command(BenchCommand):
@@ -37,6 +36,15 @@ class Command(BenchCommand):
             default=evaluation.MIXED,
             help="which obstacles threads have (default: %(default)s, where the families take the levels in turn)",
         )
+        parser.add_argument(
+            "--background",
+            metavar="PATH",
+            type=Path,
+            help="your own chat, to weave through threads: a Slack export, JSON Lines, CSV or IRC logs",
+        )
+        parser.add_argument(
+            "--background-share", metavar="SHARE", type=float, help=f"of each thread (default: {DEFAULT_SHARE})"
+        )
         parser.add_argument("--seed", help="any text. It gives every key (default: secret and random)")
 
     def handle(
@@ -45,12 +53,14 @@ class Command(BenchCommand):
         if seed is not None and not seed.strip():
             raise InputError("--seed is empty. Leave it out for a secret one.")
         messages = None if isinstance(options["messages"], Unstated) else options["messages"]
-        corpus = evaluation.generate_corpus(name, families, messages, seed, style=style, level=options["level"])
-        with output(out, private=True) as stream:
-            stream.writelines(write_corpus(corpus.name, corpus.status, corpus.histories))
-            stream.flush()
-            if out != "-":
-                self._keep_earlier(Path(out).resolve(), stream.name)
+        path, share = options["background"], options["background_share"]
+        if path is None and share is not None:
+            raise InputError("--background-share needs --background.")
+        chat = Chat(load_chat(path), DEFAULT_SHARE if share is None else share) if path else None
+        corpus = evaluation.generate_corpus(
+            name, families, messages, seed, style=style, level=options["level"], chat=chat
+        )
+        save_corpus(corpus, out, self.note)
         on_threads = style == "thread"
         size = f"{f'on {2 * families:,} threads ' * on_threads}of {len(corpus.histories[0].public.messages):,} messages"
         version = evaluation.THREAD_GENERATOR_VERSION if on_threads else evaluation.GENERATOR_VERSION
@@ -58,9 +68,3 @@ class Command(BenchCommand):
             f"Wrote {len(corpus.histories):,} histories {size}, status {corpus.status}, "
             f"by version {version} of the {'thread ' * on_threads}generator."
         )
-
-    def _keep_earlier(self, earlier: Path, draft: str) -> None:
-        """Rename a different existing file, since a corpus from a secret seed cannot be generated again."""
-        if earlier.is_file() and earlier.stat().st_size and not filecmp.cmp(earlier, draft, shallow=False):
-            names = (earlier.with_stem(f"{earlier.stem}.earlier-{number}") for number in count(1))
-            self.note(f"The earlier file is now {earlier.rename(next(name for name in names if not name.exists()))}.")

@@ -17,6 +17,7 @@ from trials.core.tasks.revision.generator.evaluation import generate_corpus
 from trials.core.tasks.revision.generator.threads import plots
 from trials.core.tasks.revision.generator.threads.families import _Family, generate_family
 from trials.core.tasks.revision.generator.threads.settings import settings
+from trials.core.tasks.revision.generator.threads.team import MessageIds
 
 OBSTACLES = ("alias", "reply", "relative", "paraphrase")
 
@@ -97,7 +98,8 @@ def test_only_threads_have_levels():
 
 @pytest.mark.parametrize("messages", [300, 500, 2000])
 def test_a_project_is_as_likely_to_be_asked_about_under_the_list_policy_as_outside_it(messages):
-    family = _Family(Dice("tell"), settings()[0], messages, "full")
+    dice = Dice("tell")
+    family = _Family(dice, settings()[0], messages, messages, MessageIds(dice, messages), "full")
     asked = {project for projects in family._queried.values() for project in projects}
     listed = set(family._under["se"])
     assert len(asked & listed) / len(listed) == len(asked) / len(family._projects)

@@ -1,12 +1,14 @@
 """The sealed part of a history, whole histories, and the corpus. Arms, baselines and adapters may not import this."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence, Set
-from typing import Literal
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from hashlib import sha256
+from typing import Annotated, Literal
 
+from msgspec import Meta
 from msgspec.structs import replace
 
-from trials.core.errors import InputError, quoted, suggestion
+from trials.core.errors import InputError, exact_bytes, quoted, suggestion
 from trials.core.formats import jsontext
 from trials.core.formats.text import Name, Text, Value
 from trials.core.memory.history import Date, Message, PublicHistory, Style, Thread, ThreadHistory, day_number, stamped
@@ -165,17 +167,69 @@ def _as_a_record(label: Label, public: ThreadHistory) -> Message:
     )
 
 
+class Background(Value, frozen=True):
+    """How much of each thread is a user's own chat, and which messages those are."""
+
+    share: Annotated[float, Meta(gt=0, lt=1)]
+    # With a message's id, it says whether the message is from the chat. It is sealed, as the keys are.
+    salt: Name
+
+    def holds(self, message_id: str) -> bool:
+        return sha256(exact_bytes(f"{self.salt} {message_id}")).digest()[0] < 128
+
+
+class Reworded(Value, frozen=True):
+    """Which models reworded a corpus, and what their checks found."""
+
+    writer: Name
+    checker: Name
+    # The content hash of the corpus that was reworded.
+    source: Name
+    families: int
+    dropped_families: int
+    # These four count only the families that were kept.
+    messages: int
+    retried_messages: int
+    dropped_messages: int
+    # Histories that the checker got wrong on the original too, and that so show nothing either way.
+    untested_histories: int
+    style: Text = ""
+
+
+class Origin(Value, frozen=True):
+    """What was done to a thread corpus besides generating it."""
+
+    background: Background | None = None
+    reworded: Reworded | None = None
+
+    def sentences(self) -> Iterator[str]:
+        if self.background:
+            yield f"{self.background.share:.0%} of each thread is private chat, with its speakers' names replaced."
+        if done := self.reworded:
+            yield (
+                f"The model {done.writer} reworded the corpus {done.source[:12]}, and the model {done.checker} checked "
+                f"it, so the checks are model-labelled. Families kept: {done.families:,}, and dropped: "
+                f"{done.dropped_families:,}. Messages reworded: {done.messages:,}, of which {done.retried_messages:,} "
+                f"took another try, and dropped: {done.dropped_messages:,}. Histories that the checker could not "
+                f"answer even in the original: {done.untested_histories:,}."
+            )
+
+
+NO_ORIGIN = Origin()
+
+
 class Corpus(Value, frozen=True):
     name: str
     status: str
     histories: tuple[History, ...]
+    origin: Origin = NO_ORIGIN
 
     @property
     def style(self) -> Style:
         return self.histories[0].public.style
 
     def content_hash(self) -> str:
-        return content_hash(self.status, [history.content_hash() for history in self.histories])
+        return content_hash(self.status, [history.content_hash() for history in self.histories], self.origin)
 
     def history(self, history_id: str) -> History:
         for history in self.histories:
@@ -226,9 +280,9 @@ def differing_positions(one: PublicHistory, other: PublicHistory) -> list[int]:
     return list(range(head, len(longer) - tail))
 
 
-def content_hash(status: str, history_digests: Sequence[str]) -> str:
+def content_hash(status: str, history_digests: Sequence[str], origin: Origin) -> str:
     """Return a corpus's hash. Two corpora with the same hash differ at most in name."""
-    return jsontext.digest([status, history_digests])
+    return jsontext.digest([status, history_digests, *([] if origin == NO_ORIGIN else [origin])])
 
 
 def divergence(one: History, other: History) -> list[int]:

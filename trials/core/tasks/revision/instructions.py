@@ -111,6 +111,9 @@ AUTHORED = "AUTHORED"
 GENERATED = "GENERATED"
 # The status of a reference corpus.
 PUBLIC_KEYS = "PUBLIC_KEYS"
+# It holds a user's own chat, so its text leaves the bench only by an explicit choice.
+PRIVATE_CHAT = "PRIVATE_CHAT"
+REWORDED = "REWORDED"
 PROPOSED_EVALUATION_STATUS = "DESIGN"
 
 KEYS_ARE_PUBLIC = "The corpus's keys are public, so a memory or a reader may have been tuned on them."

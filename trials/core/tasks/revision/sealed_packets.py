@@ -50,7 +50,7 @@ def sources_of(packet: Packet, history: History) -> Packet:
     )
 
 
-def _needed_ids(history: History) -> list[str]:
+def needed_ids(history: History) -> list[str]:
     """Return the ids that the key needs, and then the latest source of every known premise, each with its context."""
     logic = history.sealed.logic
     try:
@@ -65,7 +65,7 @@ def _needed_ids(history: History) -> list[str]:
 def _needed_only(history: History, word_cap: int) -> Packet:
     """Pack the needed records, then fill the cap with the best matches that do not mislead the oracle."""
     public = history.public
-    kept = fill(public, positions_of(public, _needed_ids(history)), word_cap)
+    kept = fill(public, positions_of(public, needed_ids(history)), word_cap)
     words = word_counts(public.messages)
     room = word_cap - sum(words[position] for position in kept)
     labelled = history.sealed.labelled_with_context()

@@ -20,7 +20,7 @@ from trials.core.runs.trace import DraftGrade, Grade, Trace
 from trials.core.stats.values import Gate, gate_faults
 from trials.core.tasks.revision.answer import ACTIONS
 from trials.core.tasks.revision.corpus import LEVELS, History, Level
-from trials.core.tasks.revision.instructions import LIMITS, instructions_text, with_the_question
+from trials.core.tasks.revision.instructions import LIMITS, PRIVATE_CHAT, instructions_text, with_the_question
 from trials.core.tasks.revision.metrics import ERROR_MEANINGS, GATE_METRICS, METRICS
 from trials.core.tasks.revision.scorer import OUTCOMES, SCORER_VERSION, recipe, scorer_of
 from trials.core.tasks.task import LEVEL, REPEATS_LIMIT, Caveats, Sample, SampleInfo, Task, Words
@@ -31,6 +31,10 @@ NO_ANSWER = {
     "error": "A call failed, so there is no answer.",
 }
 
+_PRIVATE = (
+    "The corpus holds private chat, which goes to this run's model and memories. The bundle and the traces "
+    "are written only if you ask to include private text."
+)
 _IDS = {"type": "array", "items": {"type": "string"}}
 _DECISION = object_schema(
     decision_id={"type": "string"},
@@ -105,6 +109,8 @@ class RevisionTask(Task[PublicHistory, History]):
         if protocol.search == AGENT and dataset.style != "thread":
             raise InputError.at("$.search", "a model searches for itself on threads, and this corpus is labelled.")
         protocol = replace(protocol, search=protocol.search or DEFAULT_SEARCH[dataset.style])
+        if dataset.status == PRIVATE_CHAT:
+            notices = list(dict.fromkeys([*notices, _PRIVATE]))
         frozen = super().freeze(protocol, replace(dataset, recipe=versions), notices)
         return replace(frozen, prompts=prompts_for(dataset.style))
 

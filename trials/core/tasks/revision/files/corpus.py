@@ -29,9 +29,18 @@ from trials.core.formats.text import (
     require_content,
 )
 from trials.core.memory.history import MAX_MESSAGES, Date, Decision, Message, Thread, ThreadHistory
-from trials.core.tasks.revision.corpus import MAX_HISTORIES, Corpus, History, Level, Sealed, forget_indexes
+from trials.core.tasks.revision.corpus import (
+    MAX_HISTORIES,
+    NO_ORIGIN,
+    Corpus,
+    History,
+    Level,
+    Origin,
+    Sealed,
+    forget_indexes,
+)
 from trials.core.tasks.revision.files.structure import structure_faults, thread_faults
-from trials.core.tasks.revision.instructions import AUTHORED
+from trials.core.tasks.revision.instructions import AUTHORED, PRIVATE_CHAT
 
 FORMAT = "revbench-corpus"
 VERSIONS = {"labelled": 1, "thread": 2}
@@ -204,6 +213,7 @@ class ThreadCorpusFile(CorpusFile, frozen=True, kw_only=True):
     """A corpus of the decision revision task, on threads."""
 
     version: Literal[2]  # type: ignore[assignment]
+    origin: Origin = NO_ORIGIN
     threads: dict[Name, _Posts]
     histories: Annotated[tuple[HistoryOnThread, ...], _HISTORY_COUNT]  # type: ignore[assignment]
 
@@ -228,6 +238,7 @@ class _Envelope(Value, frozen=True, kw_only=True):
     status: str = AUTHORED
     histories: list[Any]
     threads: dict[Name, Any] | None = None
+    origin: Origin = NO_ORIGIN
 
 
 class _Parsed(NamedTuple):
@@ -238,6 +249,7 @@ class _Parsed(NamedTuple):
     # The readable histories, by their index in the file.
     histories: dict[int, History]
     faults: list[Fault]
+    origin: Origin = NO_ORIGIN
 
 
 def load_corpus(path: str | os.PathLike[str]) -> Corpus:
@@ -255,11 +267,11 @@ def parse_corpus(data: bytes) -> Corpus:
         file = _parse_quickly(as_utf8(data))
     except MALFORMED:
         file = _parse_slowly(data)
-    if faults := [*_header_faults(file.name, file.status), *file.faults, *_history_faults(file.histories)]:
+    if faults := [*_header_faults(file), *file.faults, *_history_faults(file.histories)]:
         raise InputError(_REFUSED, faults)
     histories = tuple(_keys_in_order(in_thread_order(history)) for history in file.histories.values())
     forget_indexes(histories)
-    return Corpus(file.name, file.status, histories)
+    return Corpus(file.name, file.status, histories, file.origin)
 
 
 def check_file_size(size: int) -> None:
@@ -268,7 +280,13 @@ def check_file_size(size: int) -> None:
 
 
 def write_corpus(
-    name: str, status: str, histories: Iterable[History], *, compact: bool = False, public_only: bool = False
+    name: str,
+    status: str,
+    histories: Iterable[History],
+    origin: Origin = NO_ORIGIN,
+    *,
+    compact: bool = False,
+    public_only: bool = False,
 ) -> Iterator[bytes]:
     """Yield a corpus file in pieces, with a line for each message so that it can be read and diffed.
 
@@ -277,8 +295,10 @@ def write_corpus(
     rest = iter(histories)
     first = next(rest)
     style = first.public.style
-    header = jsontext.pretty({"format": FORMAT, "version": VERSIONS[style], "name": name, "status": status}, width=0)
-    yield header.removesuffix("\n}").encode()
+    header: dict[str, object] = {"format": FORMAT, "version": VERSIONS[style], "name": name, "status": status}
+    if origin != NO_ORIGIN:
+        header["origin"] = list(origin.sentences()) if public_only else origin
+    yield jsontext.pretty(header, width=0).removesuffix("\n}").encode()
     entries: Iterable[History | HistoryOnThread] = chain([first], rest)
     if style == "thread":
         entries = yield from _write_threads(chain([first], rest))
@@ -318,7 +338,7 @@ def _parse_quickly(text: bytes | memoryview) -> _Parsed:
     reader = _ThreadReader()
     threads = {name: reader.thread_of(msgspec.json.decode(raw, type=_Posts)) for name, raw in file.threads.items()}
     histories = _on_threads(file.histories, threads)
-    return _Parsed(file.name, file.status, histories, list(_threading_faults(threads, file.histories)))
+    return _Parsed(file.name, file.status, histories, list(_threading_faults(threads, file.histories)), file.origin)
 
 
 def _on_threads(histories: Sequence[HistoryOnThread | None], threads: Mapping[str, Thread]) -> dict[int, History]:
@@ -362,7 +382,7 @@ def _parse_slowly(data: bytes) -> _Parsed:
         readable = {index: history for index, history in enumerate(histories) if history}
         return _Parsed(envelope.name, envelope.status, readable, faults)
     faults += _threading_faults(threads, histories)
-    return _Parsed(envelope.name, envelope.status, _on_threads(histories, threads), faults)
+    return _Parsed(envelope.name, envelope.status, _on_threads(histories, threads), faults, envelope.origin)
 
 
 def _envelope(document: Any) -> tuple[_Envelope, list[Fault]]:
@@ -373,6 +393,12 @@ def _envelope(document: Any) -> tuple[_Envelope, list[Fault]]:
         raise InputError.at("$.format", f'a corpus file is a JSON object whose "format" is "{FORMAT}".')
     if document.get("version") not in VERSIONS.values():
         raise InputError.at("$.version", "this release reads corpus files whose version is the number 1 or 2.")
+    histories = document.get("histories")
+    is_listed = histories and isinstance(histories, list)
+    if is_listed and all(
+        isinstance(item, dict) and "public" in item and "sealed" not in item for item in histories or ()
+    ):
+        raise InputError.at("$.histories[0]", '"sealed" is missing. A public export has no keys and cannot be scored.')
     faults = list(islice(jsontext.faults_in(document, _Envelope), MAX_LISTED_FAULTS))
     known = {key: value for key, value in document.items() if key in _Envelope.__struct_encode_fields__}
     try:
@@ -384,14 +410,17 @@ def _envelope(document: Any) -> tuple[_Envelope, list[Fault]]:
     refuse_over(MAX_HISTORIES, len(envelope.histories), "histories")
     if not envelope.histories:
         raise InputError.at("$.histories", "a corpus needs at least one history.")
-    if all(isinstance(item, dict) and "public" in item and "sealed" not in item for item in envelope.histories):
-        raise InputError.at("$.histories[0]", '"sealed" is missing. A public export has no keys and cannot be scored.')
+    if envelope.threads is None and "origin" in document:
+        raise InputError.at("$.origin", "only a corpus of threads has one.")
     return envelope, faults
 
 
-def _header_faults(name: str, status: str) -> Iterator[Fault]:
+def _header_faults(file: _Parsed) -> Iterator[Fault]:
+    status = file.status
+    if file.origin.background and status != PRIVATE_CHAT:
+        yield Fault("$.status", f"a corpus with a background has the status {PRIVATE_CHAT}.")
     try:
-        check_name(name)
+        check_name(file.name)
     except InputError as error:
         yield Fault("$.name", str(error))
     if not re.fullmatch(_STATUS_PATTERN, status):

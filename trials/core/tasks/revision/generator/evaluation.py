@@ -8,14 +8,15 @@ from typing import NamedTuple
 from trials.core.errors import InputError, quoted
 from trials.core.formats.text import check_name
 from trials.core.memory.history import Style
-from trials.core.tasks.revision.corpus import LEVELS, MAX_HISTORIES, Corpus, History
+from trials.core.tasks.revision.corpus import LEVELS, MAX_HISTORIES, Background, Corpus, History, Origin
 from trials.core.tasks.revision.files.corpus import MAX_FILE_BYTES
 from trials.core.tasks.revision.generator.domains import Dice, domains, token
 from trials.core.tasks.revision.generator.pairs import KINDS, generate_pair
 from trials.core.tasks.revision.generator.policies import SHAPES
+from trials.core.tasks.revision.generator.threads.background import Chat
 from trials.core.tasks.revision.generator.threads.families import generate_family
 from trials.core.tasks.revision.generator.threads.settings import settings
-from trials.core.tasks.revision.instructions import GENERATED
+from trials.core.tasks.revision.instructions import GENERATED, PRIVATE_CHAT
 
 # Raise a style's version whenever its output changes for any seed.
 GENERATOR_VERSION = 1
@@ -46,8 +47,10 @@ SIZES: dict[Style, Sizes] = {
 }
 
 
-def check_request(name: str, families: int, messages: int, style: Style = "labelled", level: str = MIXED) -> None:
-    """Raise `InputError` if the name, a size or the level is invalid."""
+def check_request(
+    name: str, families: int, messages: int, style: Style = "labelled", level: str = MIXED, chat: Chat | None = None
+) -> None:
+    """Raise `InputError` if the name, a size, the level or the background is invalid."""
     check_name(name)
     if level not in LEVEL_CHOICES:
         raise InputError(f"There is no level {quoted(level)}. The levels are {', '.join(LEVEL_CHOICES)}.")
@@ -60,6 +63,10 @@ def check_request(name: str, families: int, messages: int, style: Style = "label
     fit = min(MAX_HISTORIES // _PER_FAMILY, MAX_FILE_BYTES // (sizes.other_bytes + messages * sizes.bytes_per_message))
     if not 1 <= families <= fit:
         raise InputError(f"With {messages:,} messages, a corpus file of 1 GiB holds 1 to {fit:,} families.")
+    if chat and style != "thread":
+        raise InputError("Only threads have a background. Choose the style thread, or leave the background out.")
+    if chat:
+        chat.check(messages)
 
 
 def generate_corpus(
@@ -70,21 +77,27 @@ def generate_corpus(
     step: Callable[[], None] = lambda: None,
     style: Style = "labelled",
     level: str = MIXED,
+    chat: Chat | None = None,
 ) -> Corpus:
     """Generate a corpus, calling `step` after each family.
 
     The seed determines every key, so by default it is random and is not stored.
     """
     messages = SIZES[style].default if messages is None else messages
-    check_request(name, families, messages, style, level)
+    check_request(name, families, messages, style, level, chat)
     secret = str(secrets.token_hex(32) if seed is None else seed)
     histories = []
-    endless = _thread_families(secret, messages, level) if style == "thread" else _labelled_families(secret, messages)
+    mix = (chat, Background(chat.share, token(secret, "background", length=32))) if chat else None
+    endless = (
+        _thread_families(secret, messages, level, mix) if style == "thread" else _labelled_families(secret, messages)
+    )
     for family in islice(endless, families):
         histories += family
         step()
     # A thread corpus keeps each family together, so that code that reads it in order holds few threads in memory.
     histories.sort(key=lambda history: (history.family if style == "thread" else "", history.id))
+    if mix:
+        return Corpus(name, PRIVATE_CHAT, tuple(histories), Origin(background=mix[1]))
     return Corpus(name, GENERATED, tuple(histories))
 
 
@@ -103,8 +116,10 @@ def _labelled_families(seed: str, messages: int) -> Iterator[list[History]]:
         yield family
 
 
-def _thread_families(seed: str, messages: int, wanted: str) -> Iterator[list[History]]:
+def _thread_families(
+    seed: str, messages: int, wanted: str, mix: tuple[Chat, Background] | None
+) -> Iterator[list[History]]:
     secret = f"threads {THREAD_GENERATOR_VERSION} {seed}"
     levels = [level for level in LEVELS if wanted in (level, MIXED)]
     for number, setting, level in zip(count(), cycle(Dice(secret).shuffled(settings())), cycle(levels)):
-        yield generate_family(secret, number, setting, messages, level)
+        yield generate_family(secret, number, setting, messages, level, mix)

@@ -8,13 +8,14 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from trials.core.memory.history import Decision, Message, Thread, ThreadHistory
-from trials.core.tasks.revision.corpus import History, Level
+from trials.core.tasks.revision.corpus import Background, History, Level
 from trials.core.tasks.revision.generator.domains import Dice, phrases, token
+from trials.core.tasks.revision.generator.threads.background import Chat, stretches_of, woven
 from trials.core.tasks.revision.generator.threads.pairs import WrittenPair, decision_id, iso, write_course
 from trials.core.tasks.revision.generator.threads.plots import CourseDrawer, Plotter, draw_rulebook
 from trials.core.tasks.revision.generator.threads.settings import Setting, wording
 from trials.core.tasks.revision.generator.threads.talk import TalkWriter
-from trials.core.tasks.revision.generator.threads.team import Exchange, Line, Team
+from trials.core.tasks.revision.generator.threads.team import Exchange, Line, MessageIds, Team
 from trials.core.tasks.revision.generator.threads.tracks import Timeline
 
 # How many projects have each policy as their first. Two of them are asked about.
@@ -62,20 +63,32 @@ def _interleave_day(waiting: deque[Exchange]) -> Iterator[Line]:
         place += 1
 
 
-def generate_family(secret: str, number: int, setting: Setting, messages: int, level: Level) -> list[History]:
+def generate_family(
+    secret: str, number: int, setting: Setting, messages: int, level: Level, mix: tuple[Chat, Background] | None = None
+) -> list[History]:
     dice = Dice(secret, number)
-    while not (family := _Family(dice, setting, messages, level)).fits:
+    own = messages - mix[0].count_in(messages) if mix else messages
+    is_own = (lambda name: not mix[1].holds(name)) if mix else bool
+    while not (family := _Family(dice, setting, messages, own, MessageIds(dice, messages, is_own), level)).fits:
         pass
-    return list(family.histories(f"{secret} {number}"))
+    lines = list(_interleave(dice, family.exchanges))
+    if mix:
+        chat, background = mix
+        stretches = stretches_of(chat, messages, dice, family.team, family.names())
+        lines = list(woven(lines, family.exchanges, stretches, dice, MessageIds(dice, messages, background.holds)))
+    return list(family.histories(f"{secret} {number}", lines))
 
 
 class _Family:
-    def __init__(self, dice: Dice, setting: Setting, messages: int, level: Level) -> None:
+    def __init__(self, dice: Dice, setting: Setting, length: int, own: int, ids: MessageIds, level: Level) -> None:
+        """Write `own` of a thread's `length` messages. The rest are left to a background, and come off the chatter."""
         self._dice = dice
         self._level = level
-        self._messages = messages
-        self._timeline = timeline = Timeline(dice, messages)
-        self._team = Team(dice, setting, messages, level)
+        self._own = own
+        # The length of a thread with no background that has as many messages about work.
+        self._messages = messages = min(length, round(own / _ON_WORK))
+        self._timeline = timeline = Timeline(dice, length)
+        self.team = Team(dice, setting, ids, level)
         kinds = ("we", "se", *dice.shuffled(("cc", "vt")))
         self._rulebooks = {
             kind: draw_rulebook(dice, words) for kind, words in zip(kinds, setting.policies, strict=True)
@@ -87,11 +100,11 @@ class _Family:
         first_under = {kind: self._projects[place :: len(kinds)] for place, kind in enumerate(kinds)}
         self._queried = {kind: projects[:2] for kind, projects in first_under.items()}
         self._under = self._assign_projects(first_under)
-        self._exchanges = list(self._introduce_aliases()) if "alias" in self._team.obstacles else []
-        self._alias_lines = [line for exchange in self._exchanges for line in exchange.lines]
+        self.exchanges = list(self._introduce_aliases()) if "alias" in self.team.obstacles else []
+        self._alias_lines = [line for exchange in self.exchanges for line in exchange.lines]
         self._drawer = CourseDrawer(dice, timeline, self._starts, self._remarks_per_track())
         self._pairs = {kind: self._write_policy(kind) for kind in kinds}
-        self.fits = self._team.ids.used <= messages
+        self.fits = self.team.ids.used <= own
         self._fill_up()
 
     def _assign_projects(self, first_under: Mapping[str, list[str]]) -> dict[str, list[str]]:
@@ -121,12 +134,12 @@ class _Family:
             days = [start, *self._timeline.days(dice, count - 1, start, self._timeline.cutoff - 60)]
             for day, kind in zip(days, dice.shuffled(unused), strict=False):
                 other = dice.pick([name for name in self._projects if name != project])
-                yield TalkWriter(self._team, dice, day).introduce_alias(project, kind, unused[kind].pop(), other)
+                yield TalkWriter(self.team, dice, day).introduce_alias(project, kind, unused[kind].pop(), other)
 
     def _write_policy(self, kind: str) -> WrittenPair:
         """Write a policy, its pair, and the course of every other project under it."""
         dice = self._dice
-        team = self._team
+        team = self.team
         rulebook = self._rulebooks[kind]
         queried = {project for projects in self._queried.values() for project in projects}
         others = [project for project in self._under[kind] if project not in queried]
@@ -139,38 +152,45 @@ class _Family:
             pair = WrittenPair(team, dice, plotter.plot(kind), policy, self._timeline.cutoff)
             if pair.fits_the_cap(self._alias_lines):
                 break
-        self._exchanges += pair.exchanges
+        self.exchanges += pair.exchanges
         third = pair.plot.turn.third
         for project in (name for name in self._under[kind] if name not in self._queried[kind]):
             course = (
                 third if third and third.project == project else self._drawer.course(project, rulebook, pair.plot.lists)
             )
-            self._exchanges += write_course(team, dice, course)
+            self.exchanges += write_course(team, dice, course)
         return pair
 
     def _fill_up(self) -> None:
         """Add asides and then chatter, until the thread has exactly the requested length."""
         dice = self._dice
-        ids = self._team.ids
-        while (used := ids.used) < self._messages:
+        ids = self.team.ids
+        while (used := ids.used) < self._own:
             project = dice.pick(self._projects)
             is_work = used < _ON_WORK * self._messages
             after = self._starts[project] if is_work else self._timeline.first - 1
-            writer = TalkWriter(self._team, dice, self._timeline.day(dice, after, self._timeline.cutoff))
+            writer = TalkWriter(self.team, dice, self._timeline.day(dice, after, self._timeline.cutoff))
             if not is_work:
                 exchange = writer.chatter()
             elif dice.chance(0.02):
                 exchange = writer.policy_talk(dice.pick(list(self._rulebooks.values())))
             else:
                 exchange = writer.aside(project)
-            if ids.used > self._messages:
+            if ids.used > self._own:
                 ids.used = used
             else:
-                self._exchanges.append(exchange)
+                self.exchanges.append(exchange)
 
-    def histories(self, secret: str) -> Iterator[History]:
+    def names(self) -> Iterator[str]:
+        """Yield all that the thread calls its projects, policies, options and premises."""
+        yield from self._projects
+        yield from (alias.word for aliases in self.team.aliases.values() for alias in aliases)
+        for rulebook in self._rulebooks.values():
+            yield from (rulebook.name, *rulebook.options.values())
+            yield from (name for words in rulebook.words.values() for name in words.names)
+
+    def histories(self, secret: str, lines: list[Line]) -> Iterator[History]:
         dice = self._dice
-        lines = list(_interleave(dice, self._exchanges))
         positions = {line.id: position for position, line in enumerate(lines)}
         # For each pair, the thread that has the twin in place of the deciding note.
         twin_sides = {kind: dice.between(0, 1) for kind in self._pairs}
@@ -206,7 +226,7 @@ class _Family:
         first, second = (f"{decision.project} ({decision.id})" for decision in decisions)
         blanks = {"policy": rulebook.name, "cutoff": cutoff, "first": first, "second": second}
         return ThreadHistory(
-            question=self._team.grammar.say(self._dice, "question", blanks),
+            question=self.team.grammar.say(self._dice, "question", blanks),
             cutoff=cutoff,
             decisions=decisions,
             messages=(),

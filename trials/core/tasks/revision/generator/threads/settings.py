@@ -12,8 +12,8 @@ from trials.core.tasks.revision.generator.domains import Dice, load_toml
 _TOKEN = re.compile(r"\{\w+\}|[\[|\]]|[^{\[|\]]+")
 
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
-_NUMBERS = dict(enumerate([*_SMALL.split(), "seventeen", "eighteen", "nineteen", "twenty"]))
-_NUMBERS |= {30: "thirty", 40: "forty", 50: "fifty", 60: "sixty", 70: "seventy", 80: "eighty", 90: "ninety"}
+NUMBER_WORDS = dict(enumerate([*_SMALL.split(), "seventeen", "eighteen", "nineteen", "twenty"]))
+NUMBER_WORDS |= {30: "thirty", 40: "forty", 50: "fifty", 60: "sixty", 70: "seventy", 80: "eighty", 90: "ninety"}
 # The `calendar` module's month names would vary with the machine's locale.
 _MONTHS = "January February March April May June July August September October November December"
 _DATE_FORMS = ("{day} {month}", "{day} {month}", "{month} {day}", "{day} {month:.3}")
@@ -130,7 +130,7 @@ class Person(NamedTuple):
     wordiness: float
 
     def number(self, value: int) -> str:
-        return _NUMBERS[value] if self.spells_numbers and value in _NUMBERS else f"{value:,}"
+        return NUMBER_WORDS[value] if self.spells_numbers and value in NUMBER_WORDS else f"{value:,}"
 
     def amount(self, value: int, unit: str, noun: str = "") -> str:
         """Write a number with its unit, unless `noun`, such as "page count", has just said what is counted."""
@@ -165,3 +165,7 @@ def draw_people(dice: Dice) -> list[Person]:
         )
         for name, opener in zip(dice.shuffled(names["people"])[: dice.between(9, 14)], openers, strict=False)
     ]
+
+
+def without_article(name: str) -> str:
+    return re.sub(r"^(?:an?|the|our) ", "", name)

@@ -289,7 +289,7 @@ class TalkWriter(Writer):
             rule = "contrasting_tie" if self.dice.chance(0.08) else f"{kind}_tie"
             exchange = self.statement(self.say(rule, p=name.text, alias=alias, word=word, other=other), name)
         record = exchange.record
-        self.team.aliases.setdefault(project, []).append(Alias(alias, self.day, (record.id, *record.context)))
+        self.team.aliases.setdefault(project, []).append(Alias(alias, word, self.day, (record.id, *record.context)))
         return exchange
 
     def aside(self, project: str) -> Exchange:

@@ -1,5 +1,6 @@
 """A thread's messages and exchanges, the team that posts them, and the base class of the writers in `talk`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -52,26 +53,29 @@ class Exchange:
         return self.response if self.is_question and self.response else self.first
 
 
-class _Ids:
+class MessageIds:
     """Issues random message ids. Lowering `used` makes it issue the same ids again."""
 
-    def __init__(self, dice: Dice, messages: int) -> None:
+    def __init__(self, dice: Dice, messages: int, is_wanted: Callable[[str], bool] = bool) -> None:
         self._dice = dice
+        self._is_wanted = is_wanted
         self._least = 10 ** len(str(messages))
         self._ids: list[str] = []
         self._numbers: set[int] = set()
         self.used = 0
 
     def take(self) -> str:
-        if self.used == len(self._ids):
-            number = self._dice.unused(self._numbers, self._least, 10 * self._least - 1)
-            self._ids.append(f"M{number}")
+        while self.used == len(self._ids):
+            name = f"M{self._dice.unused(self._numbers, self._least, 10 * self._least - 1)}"
+            self._ids += [name] * self._is_wanted(name)
         self.used += 1
         return self._ids[self.used - 1]
 
 
 class Alias(NamedTuple):
     text: str
+    # The town, firm or nickname in it.
+    word: str
     # The alias is used only after this day.
     introduced: int
     context: tuple[str, ...]
@@ -91,12 +95,12 @@ _NOTHING = Phrase("")
 class Team:
     """What all writers of one family share: its obstacles, people, message ids, project aliases and grammar."""
 
-    def __init__(self, dice: Dice, setting: Setting, messages: int, level: Level) -> None:
+    def __init__(self, dice: Dice, setting: Setting, ids: MessageIds, level: Level) -> None:
         self.obstacles = LEVELS[level]
         self.people = draw_people(dice)
         # Some people write far more than others.
         self.by_share = [person for person in self.people for _ in range(dice.between(1, 4))]
-        self.ids = _Ids(dice, messages)
+        self.ids = ids
         self.aliases: dict[str, list[Alias]] = {}
         said = {f"said {words.names[0]}": [words.said] for policy in setting.policies for words in policy.premises}
         own = {"outsider": setting.outsiders, "thing": setting.things, "town": wording().names["towns"]}
