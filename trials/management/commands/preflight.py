@@ -35,7 +35,7 @@ class Command(BenchCommand):
         more_arms = [arm_argument(arm, content, options["api_key_env"], self.note) for arm in options["arm"]]
         with redirect_stdout(sys.stderr):  # A user's memory may print.
             checks = run_checks(content, word_cap, more_arms, options["search"], curves=json)
-        print_lines([jsontext.pretty(checks)] if json else _lines(content.name, checks))
+        print_lines([jsontext.pretty(checks)] if json else [*content.origin.sentences(), *_lines(content.name, checks)])
         if failed := checks.failed:
             raise CommandError(f"Failed: {', '.join(failed)}.")
 

@@ -199,7 +199,7 @@ def editable_version(corpus: Corpus) -> CorpusVersion:
     if not any(rows.exists() for rows in in_use):
         return current
     successor = current.corpus.versions.create(
-        number=close_version(current), status=current.status, style=current.style
+        number=close_version(current), status=current.status, style=current.style, origin_json=current.origin_json
     )
     sealed.copy(current, successor)
     return successor
@@ -215,7 +215,7 @@ def close_version(current: CorpusVersion) -> int:
 def version_changed(version: CorpusVersion) -> None:
     """Update a version's hash and size, and request new checks."""
     hashes = list(version.histories.values_list("content_hash", flat=True))
-    version.content_hash = content_hash(version.status, hashes)
+    version.content_hash = content_hash(version.status, hashes, version.origin)
     version.history_count = len(hashes)
     version.save()
     request(version=version)

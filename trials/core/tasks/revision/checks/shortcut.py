@@ -10,7 +10,7 @@ from trials.core.errors import exact_bytes
 from trials.core.memory.history import Message, PublicHistory, day_number, decision_record
 from trials.core.tasks.revision.checks.preflight import CheckVerdict
 from trials.core.tasks.revision.corpus import History
-from trials.core.tasks.revision.instructions import GENERATED, PUBLIC_KEYS
+from trials.core.tasks.revision.instructions import GENERATED, PRIVATE_CHAT, PUBLIC_KEYS
 
 CHECK = "no_shortcut"
 MEANING = "How often the target's action can be guessed without the text"
@@ -95,7 +95,7 @@ def verdict(clues: Sequence[Clues], status: str) -> CheckVerdict:
     folds = {family: index % _FOLDS for index, family in enumerate(families[:_MOST_FAMILIES])}
     used = sorted(one for one in clues if one.family in folds)
     right = _cross_validate(used, [folds[one.family] for one in used])
-    binding = status in (GENERATED, PUBLIC_KEYS) and len(families) >= _BINDING_FAMILIES
+    binding = status in (GENERATED, PUBLIC_KEYS, PRIVATE_CHAT) and len(families) >= _BINDING_FAMILIES
     limit = "The limit is" if binding else f"Only a generated corpus of {_BINDING_FAMILIES} families must stay within"
     accuracy = right / len(used)
     detail = f"Without the text, {right} of {len(used)} target actions were guessed ({accuracy:.1%}). "

@@ -15,7 +15,7 @@ from trials.core.memory.packet import DEFAULT_WORD_CAP, Packet, positions_by_id
 from trials.core.memory.search import DEFAULT_SEARCH, Search, require_search
 from trials.core.tasks.revision.answer import Answer
 from trials.core.tasks.revision.baselines import BASELINES
-from trials.core.tasks.revision.checks import shortcut
+from trials.core.tasks.revision.checks import canary, shortcut
 from trials.core.tasks.revision.checks.preflight import (
     CHECKS,
     BaselineRow,
@@ -101,6 +101,8 @@ class Tally(msgspec.Struct):
     findings: list[Finding] = []
     rows: dict[str, dict[str, int]] = {}
     clues: list[shortcut.Clues] = []
+    # Only threads have these.
+    samples: list[canary.Sample] = []
     # By arm.
     labels: dict[str, str] = {}
 
@@ -168,6 +170,8 @@ def tally_histories(
                     tally.count_all(_points(history, history.public, with_curves, cap, f"cap {cap}"))
                 is_second = history.pair is not None and pairs[history.pair][0] is not history
                 tally.clues.append(shortcut.clues_of(history, is_second))
+                if style == "thread" and not is_second:
+                    tally.samples.append(canary.sample_of(history))
             tally.findings += content_findings(history)
             tally.findings += packet_findings(history, packets, word_cap)
         if scorable and with_curves:
@@ -201,6 +205,7 @@ def summarise(tallies: Iterable[Tally], arms: Sequence[str], status: str, word_c
         total.histories += tally.histories
         total.findings += tally.findings
         total.clues += tally.clues
+        total.samples += tally.samples
         total.labels |= tally.labels
         total.count_all(tally.rows.items())
     findings = sorted(total.findings, key=lambda finding: finding.history)
@@ -211,7 +216,11 @@ def summarise(tallies: Iterable[Tally], arms: Sequence[str], status: str, word_c
         word_cap=word_cap,
         histories=total.histories,
         unscorable=[finding.history for finding in findings if finding.check == "key_matches_solver"],
-        preflight=[*verdicts, shortcut.verdict(total.clues, status)],
+        preflight=[
+            *verdicts,
+            shortcut.verdict(total.clues, status),
+            *([canary.verdict(total.samples)] if total.samples else []),
+        ],
         oracle=list(_oracle_rows(total, arms)),
         baselines=[_baseline_row(total, name) for name in BASELINES],
         limits=list(LIMITS),
