@@ -9,7 +9,7 @@ from uuid import UUID
 from celery.signals import worker_init, worker_shutting_down
 
 from benchsite.celery import RESEND_JOBS, RUN_JOB, app
-from trials.services.corpora import checks, generation
+from trials.services.corpora import checks, generation, rewording
 from trials.services.operations import health, jobs, purging, sweeping
 from trials.services.runs import execution, tabulation
 from trials.services.studies import amending, analysis, closing, locking
@@ -20,6 +20,7 @@ HANDLERS: dict[str, jobs.Handler] = {
     checks.CHECK_IN_TURN: checks.check_in_turn,
     checks.SUM_UP: checks.sum_up,
     generation.GENERATE: generation.generate,
+    rewording.REWORD: rewording.reword,
     locking.LOCK: locking.lock_now,
     amending.RESCORE: amending.rescore,
     analysis.ANALYSE: tabulation.analyse_study,
@@ -55,6 +56,7 @@ def resend_jobs() -> None:
     jobs.resend_expired()
     repeats.forget_expired()
     sweeping.request()
+    generation.forget_failed()
     closing.erase_ids_that_are_due()
     purging.purge()
 

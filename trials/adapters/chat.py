@@ -182,6 +182,46 @@ def _as_parts(content: str | list[_Part] | None) -> list[_Part]:
     return [_Part("text", content)] if isinstance(content, str) else content or []
 
 
+def _options_of(settings: Chat) -> dict[str, Any]:
+    options = {
+        "temperature": None if settings.temperature == "default" else settings.temperature,
+        "reasoning_effort": settings.reasoning_effort,
+    }
+    return {key: value for key, value in options.items() if value is not None} | settings.extra_body
+
+
+def _format_of(schema: Mapping[str, Any]) -> dict[str, Any]:
+    return {"type": "json_schema", "json_schema": {"name": "answer", "strict": True, "schema": schema}}
+
+
+def batch_line(name: str, settings: Chat, messages: ChatMessages, schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a request as a line of a file for OpenAI's batch API."""
+    limits = {"max_tokens": settings.max_tokens, "max_completion_tokens": settings.max_completion_tokens}
+    body = {"model": settings.model_name, "messages": messages, **_options_of(settings)}
+    body |= {key: limit for key, limit in limits.items() if limit}
+    body |= {"response_format": _format_of(schema)} if settings.json_schema else {}
+    return {"custom_id": name, "method": "POST", "url": "/v1/chat/completions", "body": body}
+
+
+class _BatchResponse(msgspec.Struct):
+    body: Any
+    status_code: int = 200
+
+
+class BatchReply(msgspec.Struct):
+    """A line of a file that OpenAI's batch API gives back."""
+
+    custom_id: str
+    response: _BatchResponse | None = None
+    error: Any = None
+
+    def completion(self) -> Completion:
+        if self.error or self.response is None or self.response.status_code != 200:
+            said = json.dumps(self.error or (self.response and self.response.body))
+            raise ServiceError("server_error", storable(f"The request failed: {said}", None))
+        return read_completion(json.dumps(self.response.body), {}, None)
+
+
 class ChatModel:
     """A chat model. Unless the settings fix a token limit, a reply that is cut off is retried with a higher one."""
 
@@ -202,11 +242,7 @@ class ChatModel:
         self._first_limit = settings.token_limit or first_limit
         self._highest_limit = settings.token_limit or max(first_limit, HIGHEST_TOKEN_LIMIT)
         self._limit_key = "max_completion_tokens" if settings.max_completion_tokens else limit_key
-        options = {
-            "temperature": None if settings.temperature == "default" else settings.temperature,
-            "reasoning_effort": settings.reasoning_effort,
-        }
-        self._options = {key: value for key, value in options.items() if value is not None} | settings.extra_body
+        self._options = _options_of(settings)
 
     def complete(
         self,
@@ -291,8 +327,7 @@ class ChatModel:
         elif "tools" not in request:
             request.pop("tool_choice", None)
         if self._settings.json_schema and (schema or not tools):
-            form = {"name": "answer", "strict": True, "schema": schema if has_lengths else _without_lengths(schema)}
-            request["response_format"] = {"type": "json_schema", "json_schema": form}
+            request["response_format"] = _format_of(schema if has_lengths else _without_lengths(schema))
         reply = self._client.post("chat/completions", request)
         text = reply.data.decode(errors="replace")
         if 200 <= reply.status < 300:

@@ -12,17 +12,22 @@ from django.urls import URLPattern, path, reverse
 from django.views.decorators.http import require_POST
 
 from trials.admin.base import ReadOnlyAdmin, person
+from trials.core.errors import InputError
+from trials.core.formats import jsontext
+from trials.core.formats.chat_logs import check_chat_size, parse_chat
 from trials.core.formats.tables import counted
 from trials.core.memory.built_in import BUILT_IN
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.files.corpus import check_file_size, parse_corpus
 from trials.core.tasks.revision.generator import evaluation
-from trials.models import Corpus, CorpusVersion, Generation, User
+from trials.core.tasks.revision.generator.threads.background import DEFAULT_SHARE, Chat
+from trials.core.tasks.revision.rewording.requests import Models
+from trials.models import Corpus, CorpusVersion, Endpoint, Generation, RewordingOrder, User
 from trials.presentation.downloads import corpus_download
 from trials.presentation.forms import EditForm, posted, wants_fragment
 from trials.presentation.plain_words import refusals_shown_on
 from trials.services import people
-from trials.services.corpora import checks, corpus_queries, generation, managing, uploads
+from trials.services.corpora import checks, corpus_queries, generation, managing, rewording, uploads
 from trials.services.memories import arm_queries
 from trials.services.operations.deleting import CorpusDeletion
 from trials.services.operations.jobs import unfinished
@@ -62,6 +67,48 @@ class _GenerateForm(forms.Form):
     seed = forms.CharField(
         required=False, max_length=200, help_text="Empty: secret and random. Whoever knows it can work out every key."
     )
+    background = forms.FileField(
+        required=False,
+        help_text="For threads: your own chat, to weave through them. A zipped Slack export, JSON Lines or CSV with "
+        "speaker and text, or IRC logs. Zip several files into one, of up to 64 MiB. The corpus is then private.",
+    )
+    background_share = forms.FloatField(required=False, help_text=f"Of each thread. By default {DEFAULT_SHARE}.")
+
+    def order(self) -> dict[str, Any]:
+        order = dict(self.cleaned_data)
+        file, share = order.pop("background"), order.pop("background_share")
+        if file is None and share is not None:
+            raise InputError("A share of background needs a file. Choose it again, or leave the share empty.")
+        if file:
+            check_chat_size(file.size)
+            order["chat"] = Chat(parse_chat({file.name: file.read()}), DEFAULT_SHARE if share is None else share)
+        return order
+
+
+class _CostForm(forms.Form):
+    max_cost = forms.FloatField(
+        required=False, label="Most to spend", help_text="It stops short of this. Both endpoints need a price."
+    )
+
+
+class _RewordForm(_CostForm):
+    name = forms.CharField(label="Name of the new corpus")
+    writer = forms.ChoiceField()
+    checker = forms.ChoiceField(help_text="It reads the labelled messages, so its provider could work out the keys.")
+    style = forms.CharField(required=False, help_text="Such as: terse engineers, with typos.")
+    concurrency = forms.IntegerField(initial=4, label="Calls at once")
+    field_order = ("name", "writer", "checker", "style", "concurrency")
+
+    def __init__(self, corpus: Corpus, data: QueryDict | None) -> None:
+        super().__init__(data, initial={"name": f"{corpus.name}-reworded"})
+        names = Endpoint.objects.filter(in_use=True, kind="chat").values_list("name", "name")
+        self.has_models = bool(names)
+        for role in ("writer", "checker"):
+            self.fields[role].choices = list(names)  # type: ignore[attr-defined]
+
+    def order(self) -> dict[str, Any]:
+        stated = self.cleaned_data | {role: {"endpoint": self.cleaned_data[role]} for role in ("writer", "checker")}
+        return {"name": stated.pop("name"), "models": jsontext.convert(stated, Models)}
 
 
 class _CopyForm(forms.Form):
@@ -140,7 +187,7 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
         actions = (self.rerun, self.copy, self.grant, self.retire, self.replace, self.packets)
         own = [self.route(require_POST(view)) for view in actions]
         generate = path("generate/", self.admin_site.admin_view(self.generate), name="trials_corpus_generate")
-        return [generate, *own, self.route(self.export), *super().get_urls()]
+        return [generate, *own, self.route(self.export), self.route(self.reword), *super().get_urls()]
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
         form = _UploadForm(posted(request), request.FILES or None)
@@ -175,12 +222,39 @@ class CorpusAdmin(ReadOnlyAdmin[Corpus]):
                 url = reverse("admin:trials_corpus_change", args=[get_object_or_404(Corpus, name=name).pk])
                 return HttpResponse(headers={"HX-Redirect": url}) if wants_fragment(request) else redirect(url)
             return self.page(request, "generating", f"Generating {name}", progress=progress)
-        form = _GenerateForm(posted(request))
+        form = _GenerateForm(posted(request), request.FILES or None)
         if form.is_valid():
             with refusals_shown_on(form):
-                order = generation.request(actor=person(request), **form.cleaned_data)
+                order = generation.request(actor=person(request), **form.order())
                 return redirect(reverse("admin:trials_corpus_generate", query={"name": order.name, "order": order.pk}))
         return self.page(request, "form", "Generate a corpus", form=form, button="Generate")
+
+    def reword(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        """Show the form that starts a rewording, or the progress of one."""
+        corpus = self.row(request, object_id)
+        actor = person(request)
+        order = RewordingOrder.objects.filter(corpus=corpus).first()
+        made = Corpus.objects.filter(name=request.GET.get("name", "")[:80].replace("\0", "")).first()
+        if made and not order:
+            url = reverse("admin:trials_corpus_change", args=[made.pk])
+            return HttpResponse(headers={"HX-Redirect": url}) if wants_fragment(request) else redirect(url)
+        if "discard" in request.POST:
+            rewording.discard(actor=actor, corpus=corpus)
+            return self.done(request, "The rewording is discarded.", corpus)
+        form = _CostForm(posted(request)) if order else _RewordForm(corpus, posted(request))
+        estimate = None
+        if form.is_valid():
+            with refusals_shown_on(form):
+                if not isinstance(form, _RewordForm):
+                    rewording.resume(actor=actor, corpus=corpus, **form.cleaned_data)
+                    return redirect(request.path)
+                if "estimate" not in request.POST:
+                    rewording.request(actor=actor, corpus=corpus, **form.order())
+                    return redirect(request.path)
+                estimate = rewording.estimate(actor=actor, corpus=corpus, **form.order())
+        progress = order and unfinished(str(order))
+        context = {"corpus": corpus, "order": order, "progress": progress, "estimate": estimate}
+        return self.page(request, "reword", f"Reword {corpus}", form=form, **context)
 
     def packets(self, request: HttpRequest, object_id: str) -> HttpResponse:
         corpus = self.row(request, object_id)

@@ -19,6 +19,8 @@ from trials.models.corpora import (
     Packet,
     PacketBody,
     PublicPart,
+    RewordingOrder,
+    RewordingReply,
     SourcePacket,
     StoredThread,
     UploadedArm,

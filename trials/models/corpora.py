@@ -11,7 +11,7 @@ from trials.core.formats.text import MAX_NAME_CHARS
 from trials.core.memory import packet
 from trials.core.memory.built_in import Tag, tag
 from trials.core.memory.history import Message, PublicHistory, Style, Thread, decode_public
-from trials.core.tasks.revision.corpus import Level
+from trials.core.tasks.revision.corpus import Level, Origin
 from trials.core.tasks.revision.reference import REFERENCES
 from trials.models.accounts import User
 
@@ -71,6 +71,8 @@ class CorpusVersion(models.Model):
     is_current = models.BooleanField(default=True)
     status = models.CharField(max_length=40)
     style: "models.CharField[Style, Style]" = models.CharField(max_length=10, default="labelled")
+    # Null unless the corpus has a background or was reworded.
+    origin_json = models.TextField(null=True)  # noqa: DJ001
     content_hash = models.CharField(max_length=64)
     history_count = models.PositiveIntegerField(default=0)
     created_at = models.DateTimeField(auto_now_add=True)
@@ -83,6 +85,10 @@ class CorpusVersion(models.Model):
 
     def __str__(self) -> str:
         return f"{self.corpus.name}, version {self.number}"
+
+    @property
+    def origin(self) -> Origin:
+        return jsontext.decode(self.origin_json or "{}", Origin)
 
 
 class StoredThread(models.Model):
@@ -228,6 +234,9 @@ class Generation(models.Model):
     seed = models.CharField(max_length=200)
     # Whoever chose the seed can work out every key.
     seed_known_to = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    # For a background: the chat, with no names left in it, and its share of each thread.
+    chat_json = models.TextField(null=True)  # noqa: DJ001
+    background_share = models.FloatField(null=True)
 
     def __str__(self) -> str:
         return f"generation:{self.name}"
@@ -235,6 +244,29 @@ class Generation(models.Model):
     @property
     def job_subject(self) -> str:
         return f"generation:{self.pk}"
+
+
+class RewordingOrder(models.Model):
+    """A rewording that an author has started. It is deleted, with its replies, once the new corpus is stored."""
+
+    corpus = models.OneToOneField(Corpus, models.CASCADE, related_name="rewording")
+    # Of the version that is being reworded.
+    content_hash = models.CharField(max_length=64)
+    name = models.CharField(max_length=80)
+    models_json = models.TextField()
+    # Why it has stopped, if it has.
+    problem = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return f"rewording:{self.pk}"
+
+
+class RewordingReply(models.Model):
+    order = models.ForeignKey(RewordingOrder, models.CASCADE, related_name="replies")
+    json = models.TextField()
+
+    def __str__(self) -> str:
+        return f"reply {self.pk}"
 
 
 class CheckReport(models.Model):
