@@ -6,8 +6,9 @@ from django.contrib.auth.models import AnonymousUser
 from django.db.models import Model, Q, QuerySet
 
 from trials.core.errors import quoted
+from trials.core.tasks.revision.instructions import PRIVATE_CHAT
 from trials.core.tasks.revision.reference import REFERENCES
-from trials.errors import ConflictError, NotFoundError
+from trials.errors import ConflictError, NotFoundError, PrivateError
 from trials.models import Corpus, Participant, Role, TrialSession, User
 
 NOTHING_HERE = "There is nothing here, or it is not yours to see."
@@ -98,3 +99,16 @@ def corpora_closed_to(person: User) -> Q:
 def require_practice_open(person: User, corpus: Corpus) -> None:
     if Corpus.objects.filter(corpora_closed_to(person), pk=corpus.pk).exists():
         raise ConflictError("You have a seat in a study that uses this corpus, so practice on it is closed for now.")
+
+
+def is_private(status: str | None) -> bool:
+    return status == PRIVATE_CHAT
+
+
+def require_shareable(status: str | None, include_private: bool) -> None:
+    """Refuse to hand out the text of a corpus with this status, if it is private and that was not asked for."""
+    if is_private(status) and not include_private:
+        raise PrivateError(
+            "This file would hold the corpus's private chat. To have it all the same, give a command "
+            "--include-private, or add include_private=true to the address."
+        )

@@ -10,6 +10,10 @@ class ConflictError(RefusalError):
     """The action is not possible in the current state. The message says what to do."""
 
 
+class PrivateError(ConflictError):
+    """A file would hold private chat, and nobody has chosen that it should."""
+
+
 class NotFoundError(Http404):
     """The thing does not exist, or this person may not see it. The message is the same either way."""
 

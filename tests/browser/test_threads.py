@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from tests.browser.steps import press
 from tests.support.agents import asking, reader_of, search_as
 from tests.support.looks import faults_in_every_look
+from tests.support.natural import Models, irc_log, private_threads
 from tests.support.service import wait_for
 from tests.support.threads import Reader, oven_document
 from trials.core import load_corpus
@@ -131,4 +132,41 @@ def test_searches_are_set_side_by_side_and_their_queries_audited(service, admin,
     page.locator(".searches summary").first.click()
     expect(page.locator(".searches details[open]")).to_contain_text("[P1]")
     faults += faults_in_every_look(page, "audit-searches")
+    assert not faults, "\n".join(faults)
+
+
+def test_an_author_weaves_in_a_chat_and_has_the_threads_reworded(service, sign_in, scripted, tmp_path):
+    (tmp_path / "log.txt").write_bytes(irc_log())
+    page = sign_in("author", start="/admin/trials/corpus/generate/")
+    for name, value in {
+        "name": "chatty",
+        "families": "2",
+        "messages": "300",
+        "seed": "private",
+        "background_share": "0.3",
+    }.items():
+        page.locator(f"[name={name}]").fill(value)
+    page.locator("[name=style]").select_option("thread")
+    page.locator("[name=background]").set_input_files(tmp_path / "log.txt")
+    press(page, "Generate")
+    page.get_by_role("link", name="without").click(timeout=120_000)
+    faults = faults_in_every_look(page, "private-download")
+    page.get_by_label("Include the private chat").check()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download").click()
+    assert download.value.suggested_filename == "chatty.public.json"
+    page.go_back()
+
+    scripted.draft = Models(private_threads())
+    service.script(
+        "from trials.models import Endpoint; "
+        f"Endpoint.objects.create(name='a-writer', kind='chat', model='m', base_url='{scripted.url}/v1')"
+    )
+    page.get_by_role("link", name="Reword it").click()
+    press(page, "Estimate the cost")
+    expect(page.get_by_role("status").filter(has_text="messages to reword")).to_be_visible()
+    faults += faults_in_every_look(page, "reword")
+    press(page, "Start")
+    expect(page.get_by_text("Families kept: 2")).to_be_visible(timeout=120_000)
+    faults += faults_in_every_look(page, "reworded-corpus")
     assert not faults, "\n".join(faults)

@@ -36,6 +36,8 @@ PAGE = OpenApiParameter("page", int, description="The page number, starting at 1
 CACHE = OpenApiParameter("cache", bool, description="Reuse earlier runs' packets and replies.")
 _components: dict[str, Any] = {}
 
+INCLUDE_PRIVATE = OpenApiParameter("include_private", bool, description="Include the text of a private corpus.")
+
 
 def route(
     operation: str,

@@ -8,7 +8,7 @@ from rest_framework.response import Response
 
 from trials import access
 from trials.api import replies
-from trials.api.base import PAGE, ApiView, route
+from trials.api.base import INCLUDE_PRIVATE, PAGE, ApiView, route
 from trials.core.errors import InputError
 from trials.core.tasks.revision.checks import preflight
 from trials.core.tasks.revision.files.corpus import CorpusFile, ThreadCorpusFile, check_file_size, parse_corpus
@@ -90,7 +90,7 @@ class Checks(ApiView):
 
 
 class Export(ApiView):
-    @route("export_corpus", {200: dict}, parameters=(_PUBLIC,))
+    @route("export_corpus", {200: dict}, refusals=(409,), parameters=(_PUBLIC, INCLUDE_PRIVATE))
     def get(self, request: Request, name: str) -> StreamingHttpResponse:
         """Download the corpus file with its keys, which is recorded as an exposure. Authors only."""
         return corpus_download(self.person, corpus_queries.managed(self.person, name).current, request.GET)

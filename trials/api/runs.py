@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from trials import access
-from trials.api.base import CACHE, PAGE, ApiView, pending, route
+from trials.api.base import CACHE, INCLUDE_PRIVATE, PAGE, ApiView, pending, route
 from trials.api.replies import Page, Pending
 from trials.core.formats import jsontext
 from trials.core.formats.json_files import MAX_PROTOCOL_BYTES, read_document
@@ -172,7 +172,7 @@ def routes(noun: Literal["run", "experiment"]) -> list[URLPattern]:
             return run_queries.find_experiment(self.person, **{f"{noun}_id": self.kwargs["id"]})
 
         def download(self, filename: str) -> StreamingHttpResponse | Response:
-            return run_files.download(self.person, self.experiment, filename) or pending(filename)
+            return run_files.download(self.person, self.experiment, filename, self.request.GET) or pending(filename)
 
     class Status(DetailView):
         @route(f"get_{noun}", {200: summary})
@@ -208,7 +208,7 @@ def routes(noun: Literal["run", "experiment"]) -> list[URLPattern]:
             return reply(execution.retry_errors(actor=self.person, run=self.experiment.first), 202)
 
     class Results(DetailView):
-        @route(f"get_{noun}_results", {200: dict[str, Any]})
+        @route(f"get_{noun}_results", {200: dict[str, Any]}, parameters=(INCLUDE_PRIVATE,))
         def get(self, request: Request, id: UUID) -> StreamingHttpResponse | Response:
             """Download what was frozen and, after the finish, the estimates. A run's file also has every trace."""
             return self.download("results.json")
@@ -219,7 +219,12 @@ def routes(noun: Literal["run", "experiment"]) -> list[URLPattern]:
         class File(DetailView):
             __doc__ = about
 
-            @route(f"get_{noun}_{operation}", replies, refusals=(409,))
+            @route(
+                f"get_{noun}_{operation}",
+                replies,
+                refusals=(409,),
+                parameters=(INCLUDE_PRIVATE,) * (filename == "bundle.zip"),
+            )
             def get(self, request: Request, id: UUID) -> StreamingHttpResponse | Response:
                 return self.download(filename)
 

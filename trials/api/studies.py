@@ -12,7 +12,7 @@ from rest_framework.response import Response
 
 from trials import access
 from trials.api import study_replies as replies
-from trials.api.base import PAGE, ApiView, pending, route
+from trials.api.base import INCLUDE_PRIVATE, PAGE, ApiView, pending, route
 from trials.api.replies import Page, Pending
 from trials.core.formats.json_files import MAX_PROTOCOL_BYTES, read_document
 from trials.core.studies.planner import Plan
@@ -170,7 +170,9 @@ class Report(StudyView):
 
 
 class BundleFile(StudyView):
-    @route("get_bundle", {(200, "application/zip"): bytes, 202: Pending}, refusals=(409,))
+    @route(
+        "get_bundle", {(200, "application/zip"): bytes, 202: Pending}, refusals=(409,), parameters=(INCLUDE_PRIVATE,)
+    )
     def get(self, request: Request, slug: str) -> StreamingHttpResponse | Response:
         """Download the bundle, which holds all that `revbench verify` needs, including the keys."""
-        return bundle_download(self.person, self.study) or pending("the bundle")
+        return bundle_download(self.person, self.study, request.GET) or pending("the bundle")

@@ -259,7 +259,9 @@ def _heading(corpus: Corpus, model: str, limit: int | None) -> Heading:
         scorer_version=_TASK.scorer_version,
         flags=flags,
         source=f"Read by {model}{after_a_name(flags)}. Corpus {dataset}.",
-        warnings=[WORDING_UNTESTED] * (model == ORACLE) + [KEYS_ARE_PUBLIC] * (corpus.status == PUBLIC_KEYS),
+        warnings=[WORDING_UNTESTED] * (model == ORACLE)
+        + [KEYS_ARE_PUBLIC] * (corpus.status == PUBLIC_KEYS)
+        + [*corpus.origin.sentences()],
         limits=list(LIMITS),
     )
 

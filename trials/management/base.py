@@ -2,6 +2,7 @@
 
 import argparse
 import ctypes
+import filecmp
 import os
 import platform
 import sys
@@ -9,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,11 +20,11 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError, connection, connections
 
 from trials import models
-from trials.core.errors import InputError, quoted, suggestion, utf8_lines
+from trials.core.errors import InputError, Notify, quoted, suggestion, utf8_lines
 from trials.core.memory.arm import ArmError
 from trials.core.memory.search import PACKET_SEARCHES
 from trials.core.tasks.revision.corpus import Corpus
-from trials.core.tasks.revision.files.corpus import check_file_size
+from trials.core.tasks.revision.files.corpus import check_file_size, write_corpus
 from trials.core.tasks.revision.reference import REFERENCES, load_corpus
 from trials.errors import status_of
 from trials.models import User
@@ -130,6 +132,20 @@ def corpus_argument(name_or_path: str) -> Corpus:
     return showing.open_corpus(version=stored_corpus(name_or_path).current)
 
 
+def save_corpus(corpus: Corpus, out: str, note: Notify) -> None:
+    """Write a new corpus. A different file of that name is renamed, since it may not be possible to make it again."""
+    with output(out, private=True) as stream:
+        stream.writelines(write_corpus(corpus.name, corpus.status, corpus.histories, corpus.origin))
+        stream.flush()
+        earlier = Path(out).resolve()
+        is_taken = out != "-" and earlier.is_file() and earlier.stat().st_size
+        if is_taken and not filecmp.cmp(earlier, stream.name, shallow=False):
+            names = (earlier.with_stem(f"{earlier.stem}.earlier-{number}") for number in count(1))
+            note(f"The earlier file is now {earlier.rename(next(name for name in names if not name.exists()))}.")
+    for sentence in corpus.origin.sentences():
+        note(sentence)
+
+
 def stored_corpus(name: str) -> models.Corpus:
     use_database()
     managing.store_if_reference(name)
@@ -140,6 +156,10 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--search", choices=PACKET_SEARCHES, help="how a memory is searched (default: checklist on threads)"
     )
+
+
+def add_include_private(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--include-private", action="store_true", help="write the text of a private corpus too")
 
 
 def user_named(name: str) -> User:

@@ -91,11 +91,12 @@ def run_in(out: Path) -> Run | None:
     return run
 
 
-def write_results(view: ExperimentView, out: Path) -> None:
+def write_results(view: ExperimentView, out: Path, *, include_private: bool) -> None:
     """Write the result files. An experiment also gets a subfolder for each of its runs."""
     for number, one in enumerate(view.runs, 1) if not view.is_single else ():
-        write_results(ExperimentView(run_queries.as_experiment(one.run), None), out / run_files.folder_of(number, one))
-    files = run_files.RunFiles(view)
+        alone = ExperimentView(run_queries.as_experiment(one.run), None)
+        write_results(alone, out / run_files.folder_of(number, one), include_private=include_private)
+    files = run_files.RunFiles(view, include_private=include_private)
     write_files(files.offered(), out)
     for condition in view.judged_conditions:
         write_files({run_files.HYPOTHESES: partial(files.hypotheses, condition)}, out / "conditions" / condition)

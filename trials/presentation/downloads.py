@@ -46,12 +46,17 @@ def flag_in(query: Mapping[str, Any], name: str) -> bool:
     return flag
 
 
+def includes_private(query: Mapping[str, Any]) -> bool:
+    return flag_in(query, "include_private")
+
+
 def corpus_download(person: User, version: CorpusVersion, query: Mapping[str, Any]) -> StreamingHttpResponse:
     public_only = flag_in(query, "public")
     filename = f"{version.corpus.name}.{'public' if public_only else 'corpus'}.json"
-    return attachment(
-        showing.export(actor=person, version=version, public_only=public_only), filename, "application/json"
+    pieces = showing.export(
+        actor=person, version=version, public_only=public_only, include_private=includes_private(query)
     )
+    return attachment(pieces, filename, "application/json")
 
 
 def results_download(person: User, study: Study, extension: str, query: Mapping[str, Any]) -> StreamingHttpResponse:
@@ -97,7 +102,7 @@ def bonuses_download(person: User, study: Study, query: Mapping[str, Any]) -> St
     return attachment([lines.encode()], "bonuses.csv", _CSV)
 
 
-def bundle_download(person: User, study: Study) -> StreamingHttpResponse | None:
+def bundle_download(person: User, study: Study, query: Mapping[str, Any]) -> StreamingHttpResponse | None:
     """Return the study's bundle, or None while a worker is still building it."""
-    content = reports.bundle(actor=person, study=study)
+    content = reports.bundle(actor=person, study=study, include_private=includes_private(query))
     return None if content is None else attachment(content, f"{study.slug}-bundle.zip", "application/zip")

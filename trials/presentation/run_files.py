@@ -10,6 +10,7 @@ from django.utils.text import slugify
 from msgspec import UNSET
 from msgspec.structs import asdict
 
+from trials import access
 from trials.core.errors import utf8_lines
 from trials.core.formats import jsontext
 from trials.core.formats.json_files import as_json_lines
@@ -26,6 +27,7 @@ from trials.core.tasks.task import Words
 from trials.errors import ConflictError, NotFoundError
 from trials.models import Run, User
 from trials.presentation import report_files
+from trials.presentation.downloads import includes_private
 from trials.presentation.reports import Report, frozen_exhibits, report_of
 from trials.services.runs import run_queries, tabulation
 from trials.services.runs.run_queries import Experiment
@@ -55,8 +57,10 @@ Writers = dict[str, Callable[[], Iterable[bytes] | None]]
 class RunFiles:
     """Writes the files of a run or an experiment. A writer returns None if its file does not exist yet."""
 
-    def __init__(self, view: ExperimentView) -> None:
+    def __init__(self, view: ExperimentView, *, include_private: bool = False) -> None:
         self.view = view
+        # Of a private corpus, the bundle and the traces are left out unless they are asked for.
+        self._has_text = include_private or not access.is_private(view.dataset_status)
 
     @cached_property
     def report(self) -> Report | None:
@@ -71,7 +75,7 @@ class RunFiles:
         results = view.results
         files: Writers = {
             "report.html": lambda: report_files.as_html(self.report) if self.report else None,
-            "results.json": partial(_run_json if view.is_single else _experiment_json, view),
+            "results.json": lambda: _run_json(view, self._has_text) if view.is_single else _experiment_json(view),
             "REPORT.md": lambda: report_files.as_markdown(self.report) if self.report else _unfinished_md(view),
             "PROTOCOL.md": partial(protocol_md, view),
             "trials.csv": lambda: tidy_csv(trial_records(self._table)) if self._table else None,
@@ -79,7 +83,7 @@ class RunFiles:
             TABLE_FILE: lambda: _as_json(self._table) if self._table else None,
         }
         if view.is_single:
-            files["bundle.zip"] = view.first.bundle
+            files["bundle.zip"] = view.first.bundle if self._has_text else lambda: None
         if view.has_categories:
             files["categories.csv"] = lambda: tidy_csv(category_records(results)) if results else None
         return files
@@ -114,10 +118,15 @@ def _as_json(table: TrialTable) -> list[bytes]:
     return [jsontext.encode(table), b"\n"]
 
 
-def download(person: User, experiment: Experiment, filename: str) -> StreamingHttpResponse | None:
+def download(
+    person: User, experiment: Experiment, filename: str, query: Mapping[str, Any]
+) -> StreamingHttpResponse | None:
     """Return a file as a download, or None while a worker is making it."""
     view = ExperimentView(experiment, person)
-    if (write := RunFiles(view).offered().get(filename)) is None:
+    include_private = includes_private(query)
+    if filename == "bundle.zip":
+        access.require_shareable(view.dataset_status, include_private)
+    if (write := RunFiles(view, include_private=include_private).offered().get(filename)) is None:
         raise NotFoundError(f"Only conversations and threads give {filename}.")
     pieces = write()
     if pieces is None and view.status != Run.Status.FINISHED:
@@ -178,7 +187,7 @@ def _experiment_json(view: ExperimentView) -> list[bytes]:
     return [f"{jsontext.pretty(content, width=400)}\n".encode()]
 
 
-def _run_json(whole: ExperimentView) -> Iterator[bytes]:
+def _run_json(whole: ExperimentView, with_traces: bool) -> Iterator[bytes]:
     """Stream a run's results.json. The traces go one by one, since together they may not fit in memory."""
     view = whole.first
     run = view.run
@@ -200,6 +209,9 @@ def _run_json(whole: ExperimentView) -> Iterator[bytes]:
         "earlier_runs": whole.earlier_runs,
         **run_queries.document_of(run).content,
     }
+    if not with_traces:
+        yield f"{jsontext.pretty(head | {'left_out': 'The trials and packets, which hold private chat.'})}\n".encode()
+        return
     yield jsontext.pretty(head).removesuffix("\n}").encode() + b',\n  "trials": ['
     traces = view.traces()
     for index, result in enumerate(traces.exported()):

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_safe
 from trials import access
 from trials.core.formats.tables import counted
 from trials.core.memory.built_in import title_of
-from trials.core.tasks.revision.checks import shortcut
+from trials.core.tasks.revision.checks import canary, shortcut
 from trials.core.tasks.revision.checks.preflight import CHECKS, Checks
 from trials.core.tasks.revision.checks.tally import ROLES
 from trials.core.tasks.revision.diagnosis import OBSTACLES
@@ -58,7 +58,7 @@ def checks(request: SignedInRequest) -> HttpResponse:
         "state": state,
         "corpora": corpus_queries.visible(request.user),
         "charts": state.result and _charts(state.corpus.name, state.result),
-        "check_titles": CHECKS | {shortcut.CHECK: shortcut.MEANING},
+        "check_titles": CHECKS | {shortcut.CHECK: shortcut.MEANING, canary.CHECK: canary.MEANING},
         "roles": ROLES,
         "obstacles": OBSTACLES,
         "error_meanings": ERROR_MEANINGS,

@@ -10,6 +10,7 @@ from django.template.loader import render_to_string
 
 from trials.access import NOTHING_HERE
 from trials.core.formats import jsontext
+from trials.errors import PrivateError
 from trials.presentation.forms import page_before, wants_fragment
 from trials.presentation.plain_words import in_plain_words
 from trials.web.accounts import hold_form, way_back_in
@@ -32,6 +33,8 @@ def refusal(
     if wants_fragment(request):
         return HttpResponse(str(message), status=status, content_type="text/plain; charset=utf-8")
     context = {"title": _TITLES.get(status, "That cannot be done"), "message": in_plain_words(message)}
+    if isinstance(message, PrivateError):
+        return render(request, "pages/private.html", status=status)
     if with_navigation:
         return render(request, "pages/refusal.html", context, status=status)
     return HttpResponse(render_to_string("pages/refusal.html", context), status=status)

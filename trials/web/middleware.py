@@ -19,7 +19,7 @@ from django.utils.deprecation import MiddlewareMixin
 from django.utils.encoding import iri_to_uri
 
 from trials.access import NOTHING_HERE
-from trials.errors import status_of
+from trials.errors import PrivateError, status_of
 from trials.models import User
 from trials.presentation.forms import page_before, wants_fragment
 from trials.presentation.plain_words import in_plain_words
@@ -100,7 +100,7 @@ class RefusalMiddleware(MiddlewareMixin):
         status = status_of(error)
         if status is None:
             return None
-        before = page_before(request) if _is_a_page_load(request) else None
+        before = page_before(request) if _is_a_page_load(request) and not isinstance(error, PrivateError) else None
         # Redirecting back to the page that was itself refused would loop.
         came_from_elsewhere = unquote(before or "") != unquote(request.get_full_path())
         if before and (request.method == "POST" or (status != 404 and came_from_elsewhere)):

@@ -13,7 +13,7 @@ from trials.core.memory.packet import DEFAULT_WORD_CAP
 from trials.core.stats.values import Gate
 from trials.core.studies.protocol import ATTEMPTS, PER_ATTEMPT, StudyProtocol
 from trials.core.studies.schedule import Design, Entry, design_study, rotate_arms
-from trials.core.tasks.revision.instructions import ILLUSTRATIVE_FIXTURE, PUBLIC_KEYS
+from trials.core.tasks.revision.instructions import ILLUSTRATIVE_FIXTURE, PRIVATE_CHAT, PUBLIC_KEYS
 from trials.core.tasks.revision.metrics import TARGET_ERRORS
 
 # The reading speed and answer time are assumed, not measured. A pilot's time on task is a better guide.
@@ -107,6 +107,8 @@ def plan_study(
         plan.warnings.extend(_illustrative_warnings(protocol, len(set(design.group_of.values()))))
     if status == PUBLIC_KEYS:
         plan.warnings.append("Anyone can generate this corpus with its keys. For a blind study, generate your own.")
+    if status == PRIVATE_CHAT:
+        plan.warnings.append("The corpus holds private chat, and readers will see its text. Only names are replaced.")
     if any({entry.family for entry in of_arm} != families for of_arm in read.values()):
         plan.warnings.append("The seats are too few to give every family every arm. Add readers or drop an arm.")
     plan.warnings.extend(_warnings(protocol, plan))

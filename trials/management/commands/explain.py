@@ -31,5 +31,8 @@ def _of_a_suite(folder: Path, arm: str | None, case: str | None) -> SuiteExplana
     except InputError as error:
         raise InputError(f"{folder} cannot be explained: {error}") from None
     if table.heading.task == RevisionTask.name:
-        raise InputError(f"{folder} cannot be explained: it has scores, but no {CASEBOOK_FILE} and no bundle.zip.")
+        raise InputError(
+            f"{folder} cannot be explained: it has scores, but no {CASEBOOK_FILE} and no bundle.zip. "
+            "A run on a private corpus writes its bundle only with --include-private."
+        )
     return SuiteExplanation(table, arm, case)

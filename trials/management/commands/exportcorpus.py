@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from trials.management.base import BenchCommand, stored_corpus, write_output
+from trials.management.base import BenchCommand, add_include_private, stored_corpus, write_output
 from trials.services.keys import showing
 
 
@@ -12,7 +12,10 @@ class Command(BenchCommand):
         parser.add_argument("name", metavar="NAME")
         parser.add_argument("--out", metavar="FILE", help="default: standard output")
         parser.add_argument("--public", action="store_true", help="leave out all that is sealed")
+        add_include_private(parser)
 
     def handle(self, *args: Any, name: str, out: str | None, public: bool, **options: Any) -> None:
         version = stored_corpus(name).current
-        write_output(showing.export(actor=None, version=version, public_only=public), out, private=not public)
+        asked = options["include_private"]
+        pieces = showing.export(actor=None, version=version, public_only=public, include_private=asked)
+        write_output(pieces, out, private=asked or not public)

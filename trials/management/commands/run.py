@@ -20,6 +20,7 @@ from trials.core.runs.protocol import after_a_name
 from trials.management import result_folders
 from trials.management.base import (
     BenchCommand,
+    add_include_private,
     positive,
     print_lines,
     progress_bars,
@@ -51,6 +52,7 @@ class Command(BenchCommand):
         )
         parser.add_argument("--require-gates", action="store_true", help="exit with 1 unless every gate is MET")
         parser.add_argument("--retry-errors", action="store_true", help="try the trials that ended in an error again")
+        add_include_private(parser)
         parser.add_argument("--owner", metavar="NAME", help="a coordinator who may see the run, as admins always can")
 
     def handle(
@@ -71,7 +73,7 @@ class Command(BenchCommand):
             for notice in run_queries.frozen_of(first).notices:
                 self.note(notice)
             self._execute(first, resolved, out, retry_errors=options["retry_errors"], use_cache=options["cache"])
-            view = _write_results(first, out)
+            view = _write_results(first, out, options["include_private"])
         if left := view.spaces_left:
             self.note(f"Spaces that were not deleted from the memory: {first_few(left)}.")
         if view.spent:
@@ -191,11 +193,11 @@ def _new_run(out: Path, resolved: Resolved, owner: User | None) -> Run:
     return creating.freeze(owner=owner, resolved=resolved, run_id=run_id)
 
 
-def _write_results(first: Run, out: Path) -> ExperimentView:
+def _write_results(first: Run, out: Path, include_private: bool) -> ExperimentView:
     for run in run_queries.together_with(first).filter(status=Run.Status.FINISHED):
         tabulation.analyse_run(run)  # There may be no worker, so the command runs the analysis itself.
     view = ExperimentView(run_queries.experiment_of(first), None)
-    result_folders.write_results(view, out)
+    result_folders.write_results(view, out, include_private=include_private)
     return view
 
 

@@ -12,6 +12,7 @@ from uuid import uuid4
 from django.db import DatabaseError, transaction
 from django.utils import timezone
 
+from trials.core.formats import jsontext
 from trials.core.memory.history import Style
 from trials.core.tasks.revision import corpus as core
 from trials.errors import ConflictError
@@ -31,7 +32,8 @@ _AT_ONCE = {"labelled": 20, "thread": 4}
 @contextmanager
 def staged(content: core.Corpus) -> Iterator[CorpusVersion]:
     """Yield a hidden version that holds the content. It is deleted afterwards unless the block calls `publish`."""
-    with _hidden_version(content.status, content.style) as version:
+    origin = None if content.origin == core.NO_ORIGIN else jsontext.encode(content.origin).decode()
+    with _hidden_version(content.status, content.style, origin) as version:
         _fill(version, sealed.encoded(version, content.histories), sealed.insert, _AT_ONCE[content.style])
         yield version
 
@@ -39,17 +41,19 @@ def staged(content: core.Corpus) -> Iterator[CorpusVersion]:
 @contextmanager
 def staged_copy(source: CorpusVersion) -> Iterator[CorpusVersion]:
     """Like `staged`, for a stored version. The block must check that the source has not been edited meanwhile."""
-    with _hidden_version(source.status, source.style) as version:
+    with _hidden_version(source.status, source.style, source.origin_json) as version:
         positions = list(source.histories.values_list("position", flat=True))
         _fill(version, positions, lambda batch: sealed.copy(source, version, range(batch[0], batch[-1] + 1)), 200)
         yield version
 
 
 @contextmanager
-def _hidden_version(status: str, style: Style) -> Iterator[CorpusVersion]:
+def _hidden_version(status: str, style: Style, origin_json: str | None) -> Iterator[CorpusVersion]:
     with transaction.atomic():
         stand_in = Corpus.objects.create(name=f"(staged {uuid4()})", staged_until=timezone.now() + _LEASE)
-        version = stand_in.versions.create(number=1, status=status, style=style, is_current=False)
+        version = stand_in.versions.create(
+            number=1, status=status, style=style, origin_json=origin_json, is_current=False
+        )
     try:
         yield version
     finally:

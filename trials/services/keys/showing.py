@@ -126,18 +126,23 @@ def open_history(*, author: User, row: History, source: Exposure.Source) -> core
 def open_corpus(*, version: CorpusVersion) -> core.Corpus:
     """Load a whole corpus for a command on the server, where there is no person to record as exposed."""
     histories = tuple(history for _, history in sealed.load_version(version))
-    return core.Corpus(version.corpus.name, version.status, histories)
+    return core.Corpus(version.corpus.name, version.status, histories, version.origin)
 
 
-def export(*, actor: User | None, version: CorpusVersion, public_only: bool = False) -> Iterator[bytes]:
+def export(
+    *, actor: User | None, version: CorpusVersion, public_only: bool = False, include_private: bool = False
+) -> Iterator[bytes]:
     """Stream the corpus file. Even without keys this is an exposure, since it shows both histories of each pair."""
     access.require_role(actor, Role.AUTHOR)
+    access.require_shareable(version.status, include_private)
     with transaction.atomic():
         hashes = list(version.histories.values_list("public_id", flat=True))
         exposures.record(person=actor, public_hashes=hashes, source=Exposure.Source.EXPORT)
         detail = f"version {version.number}, {'without' if public_only else 'with'} keys"
         log.record(actor=actor, action="corpus exported", subject=version.corpus, detail=detail)
-    return write_corpus(version.corpus.name, version.status, _exported(version), public_only=public_only)
+    return write_corpus(
+        version.corpus.name, version.status, _exported(version), version.origin, public_only=public_only
+    )
 
 
 def _exported(version: CorpusVersion) -> Iterator[core.History]:

@@ -169,7 +169,7 @@ def refreeze(frozen: Frozen) -> Frozen:
 def _with_endpoints(protocol: RunProtocol) -> RunProtocol:
     """Fill in the settings of each service and memory that names an endpoint."""
     attributes = {field.encode_name: field.name for field in fields(protocol)}
-    filled = {attributes[key]: _with_endpoint(key, service) for key, service in protocol.stated_services().items()}
+    filled = {attributes[key]: with_endpoint(key, service) for key, service in protocol.stated_services().items()}
     memories = {
         name: _as_registered(memory, _endpoint("memory", memory))
         for name, memory in protocol.memories.items()
@@ -178,7 +178,7 @@ def _with_endpoints(protocol: RunProtocol) -> RunProtocol:
     return replace(protocol, memories=protocol.memories | memories, **filled)
 
 
-def _with_endpoint(name: str, service: _S) -> _S:
+def with_endpoint(name: str, service: _S) -> _S:
     if service.endpoint is None:
         return service
     endpoint = _endpoint(name, service)

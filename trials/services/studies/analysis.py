@@ -141,7 +141,7 @@ def _head(study: Study, erased: list[Any], repeated: list[Any]) -> Head:
         locked_at=_time(study.locked_at),
         closed_at=_time(study.closed_at) if study.closed_at else None,
         erased=erased,
-        cautions=readers.cautions(),
+        cautions=[*(study.version.origin.sentences() if study.version else ()), *readers.cautions()],
         flags=readers.flags(),
         repeated=repeated,
     )
@@ -231,6 +231,7 @@ def _zipped(study: Study, record: Record, estimates: StudyEstimates) -> bytes:
         salt=study.salt,
         instructions=study.instructions,
         histories=(history for _, history in sealed.load_version(study.version)),
+        origin=study.version.origin,
         packets=_stored_packets(study),
         protocol=study.frozen_protocol,
         run=readers_of(study).frozen_run(),

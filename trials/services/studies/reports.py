@@ -7,6 +7,7 @@ import msgspec
 from django.db import transaction
 from msgspec.structs import replace
 
+from trials import access
 from trials.core.errors import InputError
 from trials.core.formats import jsontext
 from trials.core.formats.archives import with_file
@@ -40,10 +41,11 @@ def finished_report(*, actor: User, study: Study) -> tuple[Results, bool] | None
     return None if state.results is None or state.progress else (state.results, state.stale)
 
 
-def bundle(*, actor: User | None, study: Study) -> Iterator[bytes] | None:
+def bundle(*, actor: User | None, study: Study, include_private: bool = False) -> Iterator[bytes] | None:
     """Return the zip file, or None while a worker builds it. It holds the whole corpus, so exposes every history."""
     if study.closed_at is None or study.version is None:
         raise ConflictError("The bundle is built when the study closes. Close it first.")
+    access.require_shareable(study.corpus_status, include_private)
     content = Bundle.objects.filter(study=study).values_list("content", flat=True).first()
     if content is None:
         for subject in (study_queries.rescore_subject(study), study_queries.analysis_subject(study)):
@@ -53,7 +55,9 @@ def bundle(*, actor: User | None, study: Study) -> Iterator[bytes] | None:
     exposures.record(person=actor, public_hashes=hashes, source=Exposure.Source.BUNDLE)
     log.record(actor=actor, action="bundle exported", subject=study)
     histories = (history for _, history in sealed.load_version(study.version))
-    return with_file(bytes(content), *corpus_file(study.protocol.corpus, study.corpus_status, histories))
+    return with_file(
+        bytes(content), *corpus_file(study.protocol.corpus, study.corpus_status, histories, study.version.origin)
+    )
 
 
 def _require_not_failed(progress: jobs.Progress | None) -> None:

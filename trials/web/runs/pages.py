@@ -82,7 +82,7 @@ def trial(request: SignedInRequest, run_id: UUID, position: int) -> HttpResponse
 @require_safe
 def download(request: SignedInRequest, filename: str, **ids: UUID) -> HttpResponseBase:
     experiment = run_queries.find_experiment(request.user, **ids)
-    if found := run_files.download(request.user, experiment, filename):
+    if found := run_files.download(request.user, experiment, filename, request.GET):
         return found
     messages.info(request, f"A worker is still making {filename}. Try again in a moment.")
     return redirect(experiment.noun, experiment.id)

@@ -51,7 +51,7 @@ def file(request: SignedInRequest, slug: str, name: str, extension: str) -> Stre
 
 @require_safe
 def bundle(request: SignedInRequest, slug: str) -> HttpResponseBase:
-    if download := bundle_download(request.user, study_queries.run(request.user, slug)):
+    if download := bundle_download(request.user, study_queries.run(request.user, slug), request.GET):
         return download
     messages.info(request, "A worker is still building the bundle. Try again in a moment.")
     return redirect("report", slug)

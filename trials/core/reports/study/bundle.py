@@ -18,7 +18,7 @@ from trials.core.reports.study.record import Head, Record
 from trials.core.runs.protocol import after_a_name
 from trials.core.studies import manifest
 from trials.core.studies.schedule import Cell
-from trials.core.tasks.revision.corpus import History
+from trials.core.tasks.revision.corpus import History, Origin
 from trials.core.tasks.revision.files.corpus import write_corpus
 from trials.core.tasks.revision.instructions import LIMITS
 from trials.core.tasks.revision.scorer import Score
@@ -125,6 +125,7 @@ def bundle_files(
     salt: str,
     instructions: str,
     histories: Iterable[History],
+    origin: Origin,
     packets: Iterable[ShownPacket],
     protocol: FrozenDocument,
     run: FrozenDocument | None,
@@ -143,6 +144,7 @@ def bundle_files(
     name = record.protocol.slug + after_a_name(head.flags)
     opening = [
         f"Study {name}. Corpus {head.corpus}, status {head.status}. Readers: {head.readers}.",
+        *origin.sentences(),
         f"Lock hash: {head.lock_hash}",
         "",
         "Check it with `revbench verify`. It holds every key of the corpus, so whoever reads it is no blind reader.",
@@ -152,7 +154,7 @@ def bundle_files(
     yield "protocol.json", json_file(protocol.content)
     yield "instructions.txt", [instructions.encode()]
     remaining = map(fingerprinted, histories)
-    yield corpus_file(head.corpus, head.status, remaining)
+    yield corpus_file(head.corpus, head.status, remaining, origin)
     deque(remaining, maxlen=0)
     yield "fingerprints.jsonl", as_json_lines(fingerprints)
     yield "packets.jsonl", as_json_lines(packets)
@@ -166,8 +168,8 @@ def bundle_files(
         yield "run.json", json_file(run.content)
 
 
-def corpus_file(name: str, status: str, histories: Iterable[History]) -> tuple[str, Iterable[bytes]]:
-    return CORPUS_FILE, write_corpus(name, status, histories, compact=True)
+def corpus_file(name: str, status: str, histories: Iterable[History], origin: Origin) -> tuple[str, Iterable[bytes]]:
+    return CORPUS_FILE, write_corpus(name, status, histories, origin, compact=True)
 
 
 def _scored(record: Record) -> Iterator[Scored]:

@@ -194,7 +194,7 @@ class CorpusStore(Store):
         return (None if state.stale else state.results for state in study_queries.analyses_of(list(map(_study, runs))))
 
     def bundle(self, run: Run, person: User | None) -> Iterator[bytes] | None:
-        return reports.bundle(actor=person, study=_study(run))
+        return reports.bundle(actor=person, study=_study(run), include_private=True)  # `RunFiles` has asked.
 
     def sample_notes(self, run: Run) -> dict[str, SampleNote]:
         return reports.history_notes(_study(run))
