@@ -14,6 +14,7 @@ BENCHMARKS = {
     **dict.fromkeys(("long_pages", "experiment_page", "arrivals"), "pages"),
     "everything": "everything",
     **dict.fromkeys(("searches", "plain_memories"), "searching"),
+    **dict.fromkeys(("background", "reworded", "rewording_cost"), "natural_text"),
     "phone_study": "phone",
     "long_suite": "long_suite",
     "pooled_coverage": "coverage",
