@@ -6,14 +6,17 @@ It prints the visitors: for each, a session cookie and the pages to start from.
 import json
 
 from django.test import Client
+from msgspec import convert
 
 from trials.core.studies.protocol import StudyProtocol
 from trials.core.studies.recruitment import Recruitment
 from trials.core.tasks.revision.examples import WORKED_ANSWER
-from trials.models import Analysis, AuditRow, Corpus, JoinLink, RunTrial, Study, TrialSession, User
+from trials.core.tasks.revision.generator.evaluation import generate_corpus
+from trials.core.tasks.revision.rewording.requests import Models
+from trials.models import Analysis, AuditRow, Corpus, Endpoint, Job, JoinLink, RunTrial, Study, TrialSession, User
 from trials.services import people
 from trials.services.answering import answers, practice, study_trials, trial_sessions
-from trials.services.corpora import managing
+from trials.services.corpora import managing, rewording
 from trials.services.studies import amending, closing, design, locking, recruiting, seating
 
 admin = User.objects.get(username="root")
@@ -69,6 +72,11 @@ failed = RunTrial.objects.filter(run__by_command=False, run__status="finished", 
 RunTrial.objects.filter(pk=failed.pk).update(disposition="error")
 retired = managing.copy_corpus(actor=admin, corpus=Corpus.objects.get(name="private"), name="retired")
 managing.set_retired(actor=admin, corpus=retired, retired=True)
+threads = managing.import_corpus(actor=admin, content=generate_corpus("threads", 1, 300, "a seed", style="thread"))
+stopped = managing.copy_corpus(actor=admin, corpus=threads, name="stopped")
+chat = {"endpoint": Endpoint.objects.filter(kind="chat", in_use=True).first().name}
+rewording.request(actor=admin, corpus=stopped, name="new", models=convert({"writer": chat, "checker": chat}, Models))
+Job.objects.filter(kind=rewording.REWORD).delete()
 stale_report = f"/studies/{Analysis.objects.filter(basis='stale').first().study.slug}/report/"
 editable = f"/admin/trials/history/{Corpus.objects.get(name='private').current.histories.first().pk}/change/"
 visit(
@@ -80,6 +88,7 @@ visit(
     preview,
     f"/studies/closed/audit/{row.pk}/",
     stale_report,
+    *(f"/admin/trials/corpus/{corpus.pk}/reword/" for corpus in (threads, stopped)),
 )
 
 link = people.issue_link(actor=None, user=people.create_user(actor=None, username="new", roles=["annotator"]))

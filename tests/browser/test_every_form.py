@@ -49,6 +49,8 @@ ENTRIES = {
 }
 # Buttons that only lead to a confirmation, with the button there.
 ASKS_FIRST = dict.fromkeys(("Find this person", "Erase this person…"), "Erase this person for good")
+# This button only shows something.
+CHANGES_NOTHING = "Estimate the cost"
 # Only the reply to an expired form has these, so no crawl finds them. test_signing_in_again.py sends them twice.
 AFTER_AN_EXPIRED_FORM = {"pages/held_form.html:6", "pages/sign_in.html:8"}
 FILL = """(form, entries) => {
@@ -103,7 +105,8 @@ class Page(HTMLParser):
 
     def handle_endtag(self, tag):
         if tag == "button" and self._label is not None:
-            self.buttons.append((self._form["data-place"], self._form.get("action", ""), self._label.strip()))
+            if self._label != CHANGES_NOTHING:
+                self.buttons.append((self._form["data-place"], self._form.get("action", ""), self._label.strip()))
             self._label = None
         elif tag == "form":
             self._form = None
