@@ -69,6 +69,7 @@ def test_an_unzipped_export_reads_the_same(tmp_path):
         ("lurker left", "X left"),
         ("write to q.b+c@mail.example.org.", "write to someone@example.com."),
         ("ring +44 (20) 7946-0958 or (212) 555 0188", "ring 555-0100 or 555-0100"),
+        ("tel.4155552671 Mob-07700900123 020\u00a07946\u20110958", "tel.555-0100 Mob-555-0100"),
         ("I am on 198.51.100.7", "I am on 192.0.2.1"),
         ("bug 43560 of 2031-03-04 in 1.2.3", "bug 43560 of 2031-03-04 in 1.2.3"),
         ("\x0304red\x03 and \x01" + "0\x01", "red and 0"),
@@ -98,3 +99,15 @@ def test_a_hidden_name_a_paste_or_a_repeat_is_left_out(said):
 def test_a_bad_file_is_refused_with_its_cause(data, cause):
     with pytest.raises(InputError, match=cause):
         parse_chat({"chat": data})
+
+
+@pytest.mark.parametrize(
+    ("speaker", "said", "left"),
+    [
+        ("Li Wu", "thanks Li, ask Wu", "thanks X, ask X"),
+        ("Ines - out of the office", "ines is out of the office", "X is out of the office"),
+        ("Will May", "Will says I will", "X says I will"),
+    ],
+)
+def test_a_short_name_goes_and_a_plain_word_stays(speaker, said, left):
+    assert texts(parse_chat({"chat": json.dumps({"speaker": speaker, "text": said}).encode()})) == [left]

@@ -34,17 +34,26 @@ _SLACK_SAYINGS = (None, "me_message", "thread_broadcast")
 _IRC_SAYING = re.compile(r"[^<*=]{0,60}?(?<![\w&])<[ @+%~&]?([^\s<>]{1,50})>\s(.*)")
 _IRC_NOTICE = re.compile(r"[^<*=]{0,60}?(?:===|-!-|\*+|-->|<--)\s+([^\s<>]+)(?: is now known as (\S+))?")
 _CONTROLS = re.compile(r"\x1b\[[\d;]*m|\x03\d{0,2}(?:,\d\d?)?|[\x00-\x08\x0b-\x1f\x7f]")
+# A space or a dash of any kind.
+_GAP = r"(?:[^\S\n]|[\u2010-\u2015-])"
 _CONTACTS = (
     (re.compile(r"(?<![\w.+%-])[\w.+%-]+(?:@| ?[(\[]at[)\]] ?)[\w-]+(?:\.[\w-]+)+"), "someone@example.com"),
     (re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)"), "192.0.2.1"),
     # Seven digits or more, unless they start with a date.
     (
-        re.compile(r"(?<![\w.-])(?!\d{4}-\d\d-\d\d(?!\d))[+(]{0,2}\d(?:(?:[ ./\u2013-]|\)[ -]?| ?\(| - )?\d){6,}"),
+        re.compile(
+            rf"(?<!\d)(?<!\d[.-])(?!\d{{4}}-\d\d-\d\d(?!\d))[+(]{{0,2}}"
+            rf"\d(?:(?:{_GAP}|[./]|\){_GAP}?|{_GAP}?\(|{_GAP}{{3}})?\d){{6,}}"
+        ),
         "555-0100",
     ),
 )
 _WORD = re.compile(r"[^\W_]+")
-_PART_OF_A_NAME = re.compile(r"[^\W\d_][^\W\dA-Z_]{2,}")
+_PART_OF_A_NAME = re.compile(r"[^\W\d_][^\W\dA-Z_]+")
+# What follows a display name, as in "Ines - away until Monday".
+_STATUS = re.compile(r"\s[^\w\s'\u2019].*")
+# These first names and surnames are common words too.
+_ALSO_WORDS = {"will", "may", "can", "mark", "bill", "long", "young", "little", "day", "page", "love", "good", "best"}
 _MOST_WORDS_IN_A_NAME = 4
 # A name of this length is known even when it is split into words, or is inside a longer word.
 _DISTINCTIVE = 5
@@ -225,9 +234,12 @@ class _People:
             for name in names:
                 for key in filter(None, (_key(name), _key(re.sub(r"(?<=\D{3})\d+$|(?<=\w{3})[|\[].*", "", name)))):
                     self._numbers.setdefault(key, number)
+                words = _STATUS.sub("", name).split()
                 for part in _PART_OF_A_NAME.findall(name):
-                    is_a_word_of_it = part in name.split()
-                    (self._numbers if is_a_word_of_it else self._parts).setdefault(_key(part), number)
+                    if part in words and len(part) > 2 and part.lower() not in _ALSO_WORDS:
+                        self._numbers.setdefault(_key(part), number)
+                    elif part in words or (len(part) > 2 and (part.istitle() or " " not in name)):
+                        self._parts.setdefault(_key(part), number)
         self._hides_a_name = cache(self._has_a_name_inside)
 
     def number_of(self, speaker: str) -> int:
