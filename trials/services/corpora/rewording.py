@@ -21,7 +21,7 @@ from trials.core.formats.tables import Money, counted
 from trials.core.runs.calling import Caller, Completion, DaemonPool, Exchange, StoppedError, Throttle
 from trials.core.runs.settings import MODEL
 from trials.core.runs.spending import usage_of
-from trials.core.runs.trace import Call
+from trials.core.runs.trace import Call, is_cut_off
 from trials.core.tasks.revision.rewording.requests import Models, Request, Role
 from trials.core.tasks.revision.rewording.work import Reply, Rewording, RewordingError, require_rewordable
 from trials.errors import ConflictError
@@ -42,6 +42,7 @@ _FIRST_TOKEN_LIMIT = 4096
 _MARGIN = 1.5
 # OpenAI's batch API takes files of up to 200 MB.
 _MOST_IN_A_FILE = 10_000
+_CUT_OFF = "The reply was cut off at its token limit. Raise max_tokens, and it is asked for again."
 
 
 def completed(models: Models, *, will_call: bool) -> Models:
@@ -84,6 +85,7 @@ class _Client:
         self._model = ChatModel(settings, proxy_for(settings.base_url or ""), first_limit=_FIRST_TOKEN_LIMIT)
         self._caller = Caller(settings.retries, Throttle(models.concurrency))
         self._stop = stop
+        self._has_fixed_limit = settings.token_limit is not None
         # Until it has given one usable reply, it gets one call at a time, and an unusable reply stops the work.
         self.is_proven = False
 
@@ -101,6 +103,8 @@ class _Client:
         return Reply(request.id, request.role, text, dict(usage_of(call))), failure
 
     def _check(self, request: Request, completion: Completion) -> None:
+        if self._has_fixed_limit and self.is_proven and is_cut_off(completion.finish_reason):
+            raise ServiceError("cut_off", _CUT_OFF)
         self.is_proven = self.is_proven or request.is_answered_by(completion.text)
         if not self.is_proven:
             raise ServiceError(
@@ -186,7 +190,10 @@ def import_replies(work: Rewording, data: bytes, notify: Notify) -> None:
             elif request := pending.get(line.custom_id):
                 completion = line.completion()
                 tokens = usage_of(Call(MODEL, request.messages, msgspec.to_builtins(completion)))
-                work.record(Reply(request.id, request.role, completion.text, dict(tokens)))
+                is_whole = not is_cut_off(completion.finish_reason)
+                work.record(Reply(request.id, request.role, completion.text if is_whole else None, dict(tokens)))
+                if not is_whole:
+                    raise InputError(_CUT_OFF)
                 counts["new"] += 1
             else:
                 raise InputError("It answers no request of this corpus, these models and this style.")

@@ -3,6 +3,7 @@
 import json
 import re
 
+import msgspec
 import pytest
 
 from tests.support.natural import (
@@ -23,9 +24,11 @@ from trials.core.tasks.revision.checks.tally import run_checks
 from trials.core.tasks.revision.corpus import by_thread, differing_positions
 from trials.core.tasks.revision.files.corpus import parse_corpus
 from trials.core.tasks.revision.generator.evaluation import generate_corpus
+from trials.core.tasks.revision.rewording import requests
 from trials.core.tasks.revision.rewording.requests import claims_of
 from trials.core.tasks.revision.rewording.rules import Rules
-from trials.core.tasks.revision.rewording.work import RewordingError
+from trials.core.tasks.revision.rewording.work import Rewording, RewordingError
+from trials.services.corpora import rewording
 
 SOURCE = one_family()
 THREAD = SOURCE.histories[0].public.messages
@@ -199,3 +202,15 @@ def test_the_rules(level, after, fault):
     message = Message(id="M1", speaker="Ines", date="2031-01-01", text=text)
     found = Rules(histories, [*public.messages, message]).fault_in(message, after.format(**blanks))
     assert fault in found if fault else found is None
+
+
+def test_a_reply_that_was_cut_off_leaves_its_request_pending():
+    models = msgspec.convert({"writer": {"model": "w"}, "checker": {"model": "c"}}, requests.Models)
+    work = Rewording(one_family(), "natural", models, (), id)
+    due = rewording.requests_to_export(work)
+    body = {"choices": [{"finish_reason": "length", "message": {"content": '{"messages": [{"id'}}]}
+    lines = "\n".join(json.dumps({"custom_id": request.id, "response": {"body": body}}) for request in due)
+    notes = []
+    with pytest.raises(InputError):
+        rewording.import_replies(work, lines.encode(), notes.append)
+    assert (rewording.requests_to_export(work), "Raise max_tokens" in notes[0]) == (due, True)
