@@ -6,13 +6,15 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError, call_command
 
-from tests.support.natural import SECRET_WORD, Models, irc_log, one_family, private_threads
+from tests.support.forms import resend
+from tests.support.natural import SECRET_WORD, Models, irc_log, one_family, private_threads, reworded
 from tests.support.people import body_of, run_jobs
 from tests.support.runs import Running, register
+from tests.support.studies import Pilot
 from tests.support.threads import as_bytes
 from trials.core.formats.archives import open_archive
 from trials.core.reports.verification import verification_of
-from trials.models import Corpus, Endpoint, Exposure, Generation, Job, RewordingReply
+from trials.models import Corpus, Endpoint, Generation, Job, RewordingReply, Submission
 from trials.services.corpora import generation, managing
 
 ORDER = {"name": "mine", "families": 1, "messages": 300, "style": "thread", "background_share": 0.3}
@@ -125,11 +127,10 @@ def reword(author, scripted):
     return post
 
 
-def test_an_author_rewords_a_corpus_and_is_not_blind_to_the_result(reword, author):
+def test_an_author_rewords_a_corpus(reword, author):
     reword()
     version = Corpus.objects.get(name="natural").current
     assert (version.status, version.origin.reworded.messages) == ("REWORDED", 304)
-    assert Exposure.objects.filter(user=author.user, public_hash__in=version.histories.values("public")).count() == 8
     assert not RewordingReply.objects.exists()
 
 
@@ -150,3 +151,30 @@ def test_a_rewording_that_stopped_resumes_without_asking_again(reword, scripted)
 def test_a_rewording_can_be_discarded(reword):
     assert "could pass max_cost" in reword(max_cost=1e-9)
     assert "Estimate the cost" in reword(discard="")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("seen", "read"), [("source", "natural"), ("natural", "source"), (None, "natural")])
+def test_whoever_saw_the_keys_in_other_words_is_not_blind(administrator, author, order, seen, read):
+    for content in [one_family(), reworded(one_family(), Models(one_family()))][::order]:
+        managing.import_corpus(actor=None, content=content)
+    if seen:
+        body_of(author.get(f"corpora/{seen}/export/"))
+    pilot = Pilot(administrator, corpus=read, arms=["recent"], overlap=1, gates=[])
+    pilot.answer(pilot.seat(author), 1, lambda session: "no idea")
+    assert Submission.objects.get().exposed == bool(seen)
+
+
+def copy_a_private_history(author, **place):
+    like = stored(author, private_threads()).current.histories.first().pk
+    return resend(author.browser, f"/admin/trials/history/add/?like={like}", place)
+
+
+def test_a_new_corpus_from_a_private_history_is_private(author):
+    copy_a_private_history(author, new_corpus="fresh", corpus="")
+    assert author.get("corpora/fresh/export/?public=true").status_code == 409
+
+
+def test_a_private_history_is_not_added_to_another_corpus(author):
+    other = stored(author, one_family())
+    assert "holds private chat" in copy_a_private_history(author, corpus=other.pk).text

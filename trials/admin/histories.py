@@ -10,6 +10,7 @@ from django.urls import URLPattern, reverse
 from msgspec.structs import replace
 
 from trials.admin.base import ReadOnlyAdmin, person
+from trials.core.errors import InputError
 from trials.core.tasks.revision import corpus as core
 from trials.core.tasks.revision.checks.preflight import scope_slips
 from trials.core.tasks.revision.instructions import AUTHORED
@@ -79,7 +80,7 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
         destination = DestinationForm(posted(request), model.thread_name if model else None, corpus_id)
         if editor.is_valid() and destination.is_valid():
             with refusals_shown_on(editor.main):
-                return self._saved(request, self._add(request, editor.history(), **destination.cleaned_data))
+                return self._saved(request, self._add(request, editor.history(), model, **destination.cleaned_data))
         return self.page(request, "history", "Write a history", editor=editor, destination=destination, model=model)
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
@@ -131,13 +132,24 @@ class HistoryAdmin(ReadOnlyAdmin[History]):
         return showing.open_history(author=person(request), row=row, source=Exposure.Source.ADMIN)
 
     def _add(
-        self, request: HttpRequest, history: core.History, corpus: Any, new_corpus: str, thread: str = ""
+        self,
+        request: HttpRequest,
+        history: core.History,
+        like: History | None,
+        corpus: Any,
+        new_corpus: str,
+        thread: str = "",
     ) -> History:
+        """Save a new history. A copy of `like` takes that corpus's origin with it, so that private chat stays so."""
+        origin = like.version.origin if like else core.NO_ORIGIN
         if thread:
             history = replace(history, public=replace(history.public, thread=thread))
         if not new_corpus:
+            if origin.background and origin.background != corpus.current.origin.background:
+                raise InputError("This thread holds private chat. Add it to its own corpus, or to a new one.")
             return managing.add_history(actor=person(request), corpus=corpus, history=history)
-        content = core.Corpus(new_corpus, AUTHORED, (history,))
+        status = like.version.status if like and origin != core.NO_ORIGIN else AUTHORED
+        content = core.Corpus(new_corpus, status, (history,), origin)
         return managing.import_corpus(actor=person(request), content=content).current.histories.get()
 
     def _saved(self, request: HttpRequest, row: History, page: int = 1) -> HttpResponse:

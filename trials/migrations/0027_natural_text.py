@@ -26,6 +26,15 @@ class Migration(migrations.Migration):
             field=models.TextField(null=True),
         ),
         migrations.CreateModel(
+            name="Twin",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("public_hash", models.CharField(max_length=64)),
+                ("twin_hash", models.CharField(max_length=64)),
+            ],
+            options={"constraints": [models.UniqueConstraint(fields=("public_hash", "twin_hash"), name="twin_once")]},
+        ),
+        migrations.CreateModel(
             name="RewordingOrder",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),

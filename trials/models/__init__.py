@@ -41,7 +41,7 @@ from trials.models.runs import (
     RunTrial,
     Transcript,
 )
-from trials.models.sessions import Draft, Exposure, IntegrityCounts, Problem, Submission, TrialSession
+from trials.models.sessions import Draft, Exposure, IntegrityCounts, Problem, Submission, TrialSession, Twin
 from trials.models.studies import (
     Amendment,
     Analysis,

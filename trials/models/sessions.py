@@ -233,3 +233,16 @@ class Exposure(models.Model):
 
     def __str__(self) -> str:
         return f"{self.source} {self.public_hash[:12]}"
+
+
+class Twin(models.Model):
+    """Says that a history has the keys of another's family, in other words. An exposure to one holds for both."""
+
+    public_hash = models.CharField(max_length=64)
+    twin_hash = models.CharField(max_length=64)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["public_hash", "twin_hash"], name="twin_once"),)
+
+    def __str__(self) -> str:
+        return f"twin {self.pk}"

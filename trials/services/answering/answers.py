@@ -37,6 +37,11 @@ _EXPOSED_TO_THE_FAMILY = f"""(
         JOIN (SELECT hash AS public_id, thread_id FROM trials_publicpart) p ON p.thread_id = own.thread_id
     WHERE m.version_id = h.version_id AND m.family = h.family AND {_EXPOSED_TO.format("p")} LIMIT 1
 ) IS NOT NULL"""
+# Whether the reader has seen the family in the corpus that was reworded, or in a rewording of it.
+_EXPOSED_TO_A_TWIN = f"""(
+    SELECT 1 FROM (SELECT public_hash, twin_hash AS public_id FROM trials_twin) w
+    WHERE w.public_hash = h.public_id AND {_EXPOSED_TO.format("w")} LIMIT 1
+) IS NOT NULL"""
 # Everything that a submission needs. Each subquery finds one row by its key, which is cheaper to plan than a join.
 _TO_SCORE = f"""
     SELECT t.id, t.purpose, t.reader_id, t.study_id, t.participant_id, t.history_id, t.ending,
@@ -59,7 +64,7 @@ _TO_SCORE = f"""
                 WHERE m.version_id = h.version_id AND m.pair = h.pair AND m.id <> h.id AND {_EXPOSED_TO.format("m")}
                 LIMIT 1
             ) IS NOT NULL
-            OR h.thread_name IS NOT NULL AND {_EXPOSED_TO_THE_FAMILY} AS exposed
+            OR h.thread_name IS NOT NULL AND ({_EXPOSED_TO_THE_FAMILY} OR {_EXPOSED_TO_A_TWIN}) AS exposed
     FROM trials_trialsession t JOIN trials_history h ON h.id = t.history_id LEFT JOIN trials_slot s ON s.id = t.slot_id
     WHERE t.id = %s AND t.reader_id = %s
 """

@@ -152,10 +152,7 @@ def _publish(actor: User | None, version: CorpusVersion, corpus: Corpus, number:
     staging.publish(version, corpus=corpus, number=number)
     hashes = version.histories.values_list("public_id", flat=True)
     exposures.record(person=actor, public_hashes=hashes, source=Exposure.Source.UPLOAD)
-    if reworded := version.origin.reworded:  # It has the keys of its source.
-        before = dict(History.objects.filter(version__content_hash=reworded.source).values_list("name", "public_id"))
-        after = version.histories.values_list("name", "public_id")
-        exposures.carry_over((before[name], public_hash) for name, public_hash in after if name in before)
+    exposures.link_twins(version)
     checks.version_changed(version)
 
 

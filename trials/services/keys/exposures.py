@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 
 from django.db import connection
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from trials.models import Exposure, Recruit, TrialSession, User
+from trials.models import CorpusVersion, Exposure, History, Recruit, TrialSession, Twin, User
 from trials.services.transactions.locks import batches, insert_rows, write_in_batches
 
 _COLUMNS = ("user_id", "public_hash", "road", "first_at")
@@ -27,6 +27,21 @@ def carry_over(edits: Iterable[tuple[str, str]]) -> None:
         originals = Exposure.objects.filter(public_hash__in=old_hashes).exclude(source=Exposure.Source.SAME_ID)
         seen = originals.values_list("user_id", "public_hash").distinct()
         _insert(((user_id, new) for user_id, old in seen for new in new_hashes[old]), Exposure.Source.EARLIER_TEXT)
+
+
+def link_twins(version: CorpusVersion) -> None:
+    """Link a new version's histories to their families in its source and in the source's rewordings."""
+    reworded = version.origin.reworded
+    source = reworded.source if reworded else version.content_hash
+    related = CorpusVersion.objects.filter(Q(content_hash=source) | Q(origin_json__contains=source))
+    others = History.objects.filter(version__in=related.exclude(content_hash=version.content_hash))
+    families: dict[str, set[str]] = {}
+    for family, public_hash in others.values_list("family", "public_id"):
+        families.setdefault(family, set()).add(public_hash)
+    own = version.histories.values_list("family", "public_id") if families else ()
+    pairs = [(public_hash, twin) for family, public_hash in own for twin in families.get(family, ())]
+    both_ways = [*pairs, *(pair[::-1] for pair in pairs)]
+    insert_rows(Twin, ("public_hash", "twin_hash"), sorted(both_ways), on_conflict="DO NOTHING")
 
 
 def follow_platform_id(recruit: User) -> None:
