@@ -13,6 +13,7 @@ from trials.core.formats.text import Value, unwrap
 from trials.core.memory.history import Message, ThreadHistory
 from trials.core.memory.packet import packet_of, render
 from trials.core.runs.frozen import object_schema
+from trials.core.runs.protocol import MaxCost
 from trials.core.runs.settings import MAX_CONCURRENCY, ModelSettings, address_faults, chat_faults
 from trials.core.runs.spending import CHARACTERS_PER_TOKEN, TOKEN_KEYS
 from trials.core.tasks.revision.corpus import FactValue, History, Label, Operator
@@ -97,7 +98,7 @@ class Models(Value, frozen=True):
     writer: ModelSettings
     checker: ModelSettings
     concurrency: Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)] = 4
-    max_cost: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    max_cost: MaxCost | None = None
     style: Annotated[str, Meta(max_length=500)] = ""
 
     @property
